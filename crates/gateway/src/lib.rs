@@ -1,0 +1,1 @@
+//! The daemon that identifies local users and relays for them.

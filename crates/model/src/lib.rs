@@ -1,0 +1,1 @@
+//! The domain's types and Slurm's grammars.

@@ -1,0 +1,1 @@
+//! Runs one step's tasks on one node, as the user.

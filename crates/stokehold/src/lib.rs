@@ -1,0 +1,1 @@
+//! An HPC workload manager that speaks Slurm's commands.

@@ -1,0 +1,1 @@
+//! Messages, framing, TLS and identity.
