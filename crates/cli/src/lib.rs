@@ -1,1 +1,31 @@
-//! Slurm's commands and our own.
+//! The commands: Slurm's, and our own under `stokehold`. One executable answers to all of their names.
+//!
+//! They run on the host as the user, once per call, so they resolve names themselves and carry no async runtime, SQL
+//! or TLS. All that they know of the cluster comes through the gateway's socket.
+
+mod ask;
+pub mod command;
+mod error;
+mod getopt;
+mod help;
+mod names;
+mod own;
+mod times;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+pub use error::Error;
+
+/// Runs the command that the executable was called as.
+pub fn main() -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let called = arguments.next().unwrap_or_default();
+    let name = Path::new(&called).file_name().unwrap_or_default();
+    let arguments: Vec<OsString> = arguments.collect();
+    match command::named(name) {
+        Some(command) => command.run(arguments),
+        None => own::main(arguments),
+    }
+}

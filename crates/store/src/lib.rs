@@ -1,1 +1,6 @@
-//! The journal and the accounts, in SQL.
+//! What is kept in SQL: the controller's journal and dbd's accounts. Nothing here schedules or touches a socket.
+
+mod database;
+mod error;
+
+pub use error::Error;

@@ -1,0 +1,56 @@
+//! The requests that several commands make, each with its own type of answer.
+
+use model::{JobFilter, JobOrder, NodeView, Nothing, job_order};
+use wire::client::{self, Client};
+use wire::{Cluster, JobPage, JobQuery, NodeQuery, Order, Ordered, reply, request};
+
+use crate::Error;
+
+/// `answer!(client, REQUEST => Variant)` makes the call, and expects that kind of reply.
+macro_rules! answer {
+    ($client:expr, $request:expr => $variant:ident) => {
+        match $client.call($request) {
+            Ok(wire::reply::Kind::$variant(answer)) => Ok(answer),
+            Ok(_) => Err($crate::Error::from(wire::client::Error::Unexpected)),
+            Err(error) => Err($crate::Error::from(error)),
+        }
+    };
+}
+pub(crate) use answer;
+
+pub fn cluster(client: &mut Client) -> Result<Cluster, Error> {
+    answer!(client, request::Kind::Cluster(Nothing {}) => Cluster)
+}
+
+/// Every page, as one.
+pub fn jobs(client: &mut Client, mut query: JobQuery) -> Result<JobPage, Error> {
+    let mut all: JobPage = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;
+    while let Some(next) = all.next {
+        query.after = Some(next);
+        let page = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;
+        all.jobs.extend(page.jobs);
+        (all.next, all.now) = (page.next, page.now);
+    }
+    Ok(all)
+}
+
+/// Every node, `node2` before `node10`.
+pub fn nodes(client: &mut Client) -> Result<Vec<NodeView>, Error> {
+    let (mut nodes, mut after) = (Vec::new(), None);
+    loop {
+        let reply::Kind::Nodes(page) = client.call(request::Kind::Nodes(NodeQuery { after }))? else {
+            return Err(client::Error::Unexpected.into());
+        };
+        nodes.extend(page.nodes);
+        after = page.next;
+        if after.is_none() {
+            nodes.sort_by(|left, right| model::grammar::hostlist::compare(&left.node.name, &right.node.name));
+            return Ok(nodes);
+        }
+    }
+}
+
+pub fn order(client: &mut Client, filter: JobFilter, verb: job_order::Verb) -> Result<Ordered, Error> {
+    let order = Order { token: wire::random::token()?, order: JobOrder { filter, verb: Some(verb) } };
+    answer!(client, request::Kind::Order(order) => Ordered)
+}

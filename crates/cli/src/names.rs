@@ -1,0 +1,45 @@
+//! Users' and groups' names, from the host's NSS. The daemons know only numbers.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use model::{Gid, Text, Uid};
+use nix::unistd::{self, Group, User};
+
+use crate::Error;
+
+pub fn me() -> Uid {
+    Uid(unistd::getuid().as_raw())
+}
+
+/// The name, or the number if there is none. Each is looked up once.
+pub fn user(uid: Uid) -> String {
+    static KNOWN: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
+    remembered(&KNOWN, uid.0, || Some(User::from_uid(uid.0.into()).ok()??.name))
+}
+
+/// As [`user`].
+pub fn group(gid: Gid) -> String {
+    static KNOWN: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
+    remembered(&KNOWN, gid.0, || Some(Group::from_gid(gid.0.into()).ok()??.name))
+}
+
+fn remembered(known: &Mutex<BTreeMap<u32, String>>, id: u32, look_up: impl FnOnce() -> Option<String>) -> String {
+    let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+    known
+        .entry(id)
+        .or_insert_with(|| look_up().map_or_else(|| id.to_string(), |name| Text::from(name).to_string()))
+        .clone()
+}
+
+/// From a name or a number.
+pub fn uid(name: &str) -> Result<Uid, Error> {
+    let found = User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok());
+    found.map(Uid).ok_or_else(|| Error::failed(format!("Invalid user: {}", Text::from(name))))
+}
+
+/// From a name or a number.
+pub fn gid(name: &str) -> Result<Gid, Error> {
+    let found = Group::from_name(name).ok().flatten().map(|group| group.gid.as_raw()).or_else(|| name.parse().ok());
+    found.map(Gid).ok_or_else(|| Error::failed(format!("Invalid group: {}", Text::from(name))))
+}

@@ -1,0 +1,48 @@
+//! `stokehold` itself: our own commands, which Slurm does not have.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{Error, command};
+
+/// An HPC workload manager that speaks Slurm's commands.
+///
+/// Each of those is also a command of this one: `stokehold sbatch job.sh`.
+#[derive(Parser)]
+#[command(name = "stokehold", version)]
+pub struct Stokehold {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Run a whole cluster on this machine, with no installation
+    #[command(disable_help_flag = true)]
+    Dev,
+}
+
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let result = match arguments.split_first() {
+        Some((name, rest)) if let Some(command) = command::named(name) => return command.run(rest.to_vec()),
+        // Handed over untouched: clap would take the `--` out.
+        Some((name, _)) if name == "dev" => Err(daemon(&arguments)),
+        _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
+            Verb::Dev => Err(daemon(&arguments)),
+        },
+    };
+    ExitCode::from(result.unwrap_or_else(|error: Error| error.report("stokehold")))
+}
+
+/// Becomes the daemons' executable, which lies beside this one and carries what this one does without.
+fn daemon(arguments: &[OsString]) -> Error {
+    let path = match std::env::current_exe() {
+        Ok(path) => path.with_file_name("stokehold-daemon"),
+        Err(error) => return error.into(),
+    };
+    let error = std::process::Command::new(&path).args(arguments).exec();
+    Error::failed(format!("cannot run {}: {error}", path.display()))
+}

@@ -1,0 +1,17 @@
+//! Compiles `proto/` with protox, so that no `protoc` is needed.
+
+use std::error::Error;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let files = protox::compile(["job.proto", "cluster.proto", "fact.proto", "order.proto"], ["proto"])?;
+    let mut config = prost_build::Config::new();
+    config.extern_path(".stokehold.values", "crate");
+    // The queue orders its lines by what they ask for.
+    for message in ["Resources", "GresRequest", "Gres", "License"] {
+        config.message_attribute(format!(".stokehold.model.{message}"), "#[derive(PartialOrd, Ord)]");
+    }
+    config.message_attribute(".stokehold.model.Resources", "#[derive(Eq)]");
+    config.boxed(".stokehold.model.Fact.event.submitted");
+    Ok(config.compile_fds(files)?)
+}

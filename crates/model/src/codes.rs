@@ -1,0 +1,296 @@
+//! The enumerations. A code is stored and sent, so it never changes; a name is what Slurm prints.
+
+use std::fmt;
+
+use prost::DecodeError;
+use prost::bytes::{Buf, BufMut};
+use prost::encoding::{self, DecodeContext, WireType};
+
+/// The first variant is the default, and stands in for a code from a later release.
+macro_rules! coded {
+    ($(#[$doc:meta])* $name:ident {
+        $(#[$first_doc:meta])* $first:ident = 0 => $first_text:literal,
+        $($(#[$variant_doc:meta])* $variant:ident = $code:literal => $text:literal,)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $(#[$first_doc])*
+            #[default]
+            $first = 0,
+            $($(#[$variant_doc])* $variant = $code,)*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[Self::$first, $(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    Self::$first => $first_text,
+                    $(Self::$variant => $text,)*
+                }
+            }
+
+            /// In any case.
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|value| value.name().eq_ignore_ascii_case(name))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl prost::Message for $name {
+            fn encode_raw(&self, buffer: &mut impl BufMut) {
+                if *self != Self::$first {
+                    encoding::uint32::encode(1, &(*self as u32), buffer);
+                }
+            }
+
+            fn merge_field(
+                &mut self,
+                tag: u32,
+                wire_type: WireType,
+                buffer: &mut impl Buf,
+                context: DecodeContext,
+            ) -> Result<(), DecodeError> {
+                if tag != 1 {
+                    return encoding::skip_field(wire_type, tag, buffer, context);
+                }
+                let mut code = 0;
+                encoding::uint32::merge(wire_type, &mut code, buffer, context)?;
+                *self = match code {
+                    $($code => Self::$variant,)*
+                    _ => Self::$first,
+                };
+                Ok(())
+            }
+
+            fn encoded_len(&self) -> usize {
+                if *self == Self::$first { 0 } else { encoding::uint32::encoded_len(1, &(*self as u32)) }
+            }
+
+            fn clear(&mut self) {
+                *self = Self::$first;
+            }
+        }
+    };
+}
+
+coded! {
+    /// Of a job or a step. Some are here only so that a filter may name them.
+    JobState {
+        Pending = 0 => "PENDING",
+        Running = 1 => "RUNNING",
+        Suspended = 2 => "SUSPENDED",
+        Completed = 3 => "COMPLETED",
+        Cancelled = 4 => "CANCELLED",
+        Failed = 5 => "FAILED",
+        Timeout = 6 => "TIMEOUT",
+        NodeFail = 7 => "NODE_FAIL",
+        Preempted = 8 => "PREEMPTED",
+        BootFail = 9 => "BOOT_FAIL",
+        Deadline = 10 => "DEADLINE",
+        OutOfMemory = 11 => "OUT_OF_MEMORY",
+        Completing = 12 => "COMPLETING",
+        Configuring = 13 => "CONFIGURING",
+        Requeued = 14 => "REQUEUED",
+        Resizing = 15 => "RESIZING",
+        Revoked = 16 => "REVOKED",
+        SpecialExit = 17 => "SPECIAL_EXIT",
+        Stopped = 18 => "STOPPED",
+        RequeueHold = 19 => "REQUEUE_HOLD",
+        RequeueFed = 20 => "REQUEUE_FED",
+        ResvDelHold = 21 => "RESV_DEL_HOLD",
+        Signaling = 22 => "SIGNALING",
+        StageOut = 23 => "STAGE_OUT",
+    }
+}
+
+impl JobState {
+    /// As `squeue`'s ST column has it.
+    pub fn code(self) -> &'static str {
+        const CODES: [&str; 24] = [
+            "PD", "R", "S", "CD", "CA", "F", "TO", "NF", "PR", "BF", "DL", "OOM", "CG", "CF", "RQ", "RS", "RV", "SE",
+            "ST", "RH", "RF", "RD", "SI", "SO",
+        ];
+        CODES[self as usize]
+    }
+
+    /// By its name or its code, in any case.
+    pub fn parse(word: &str) -> Option<Self> {
+        Self::named(word).or_else(|| Self::ALL.iter().copied().find(|state| state.code().eq_ignore_ascii_case(word)))
+    }
+}
+
+coded! {
+    JobKind {
+        /// Ends with its script.
+        Batch = 0 => "batch",
+        /// Made by `srun` for itself, and ends with its first step.
+        Run = 1 => "srun",
+        /// Made by `salloc`, and ends when that gives it up.
+        Allocation = 2 => "salloc",
+    }
+}
+
+coded! {
+    /// One word each, because clients split rows on blanks.
+    Reason {
+        None = 0 => "None",
+        Priority = 1 => "Priority",
+        Resources = 2 => "Resources",
+        Dependency = 3 => "Dependency",
+        DependencyNeverSatisfied = 4 => "DependencyNeverSatisfied",
+        HeldByUser = 5 => "JobHeldUser",
+        HeldByAdmin = 6 => "JobHeldAdmin",
+        BeginTime = 7 => "BeginTime",
+        ArrayTaskLimit = 8 => "JobArrayTaskLimit",
+        Licenses = 9 => "Licenses",
+        NodeNotAvailable = 10 => "ReqNodeNotAvail",
+        PartitionDown = 11 => "PartitionDown",
+        PartitionInactive = 12 => "PartitionInactive",
+        PartitionConfig = 13 => "PartitionConfig",
+        PartitionTimeLimit = 14 => "PartitionTimeLimit",
+        NonZeroExitCode = 15 => "NonZeroExitCode",
+        LaunchFailure = 16 => "JobLaunchFailure",
+        TimeLimit = 17 => "TimeLimit",
+        NodeDown = 18 => "NodeDown",
+        SystemFailure = 19 => "SystemFailure",
+        OutOfMemory = 20 => "OutOfMemory",
+        Deadline = 21 => "DeadLine",
+    }
+}
+
+coded! {
+    Hold {
+        None = 0 => "none",
+        User = 1 => "user",
+        /// Only an administrator can release it.
+        Admin = 2 => "admin",
+    }
+}
+
+coded! {
+    /// The kinds of dependency.
+    Condition {
+        AfterAny = 0 => "afterany",
+        After = 1 => "after",
+        AfterOk = 2 => "afterok",
+        AfterNotOk = 3 => "afternotok",
+        AfterCorr = 4 => "aftercorr",
+        Singleton = 5 => "singleton",
+        /// There are no burst buffers to stage out, so this is `afterany`.
+        AfterBurstBuffer = 6 => "afterburstbuffer",
+    }
+}
+
+coded! {
+    /// What a generic resource's count is for.
+    GresScope {
+        Node = 0 => "node",
+        Job = 1 => "job",
+        Task = 2 => "task",
+        Socket = 3 => "socket",
+    }
+}
+
+coded! {
+    /// How ranks are dealt out to nodes.
+    Distribution {
+        Block = 0 => "block",
+        Cyclic = 1 => "cyclic",
+        Plane = 2 => "plane",
+        /// One rank for each entry of the node list, in its order.
+        Arbitrary = 3 => "arbitrary",
+    }
+}
+
+coded! {
+    /// Whom a job's signal reaches.
+    SignalScope {
+        /// The tasks of every step but the batch step.
+        Steps = 0 => "steps",
+        /// The batch shell alone.
+        Batch = 1 => "batch",
+        /// Every step, the batch shell and its children included.
+        Full = 2 => "full",
+    }
+}
+
+coded! {
+    MarkKind {
+        Drain = 0 => "DRAIN",
+        /// Its jobs are requeued or ended.
+        Down = 1 => "DOWN",
+        /// Drained, and expected to fail.
+        Fail = 2 => "FAIL",
+    }
+}
+
+coded! {
+    NodeState {
+        Idle = 0 => "IDLE",
+        Mixed = 1 => "MIXED",
+        Allocated = 2 => "ALLOCATED",
+        Down = 3 => "DOWN",
+    }
+}
+
+coded! {
+    PartitionState {
+        Up = 0 => "UP",
+        /// Takes jobs, and starts none.
+        Down = 1 => "DOWN",
+        /// Starts jobs, and takes none.
+        Drain = 2 => "DRAIN",
+        Inactive = 3 => "INACTIVE",
+    }
+}
+
+coded! {
+    /// Named by the message that Slurm gives, where it has one.
+    RefusalKind {
+        Other = 0 => "Unspecified error",
+        /// Nothing was done, or it is not known whether: repeat the request.
+        Unavailable = 1 => "Unable to contact slurm controller",
+        /// The request waited longer than its sender would, and was dropped.
+        Stale = 2 => "The request arrived too late",
+        InvalidJob = 3 => "Invalid job id specified",
+        AccessDenied = 4 => "Access/permission denied",
+        InvalidPartition = 5 => "Invalid partition name specified",
+        NodeConfiguration = 6 => "Requested node configuration is not available",
+        InvalidNode = 7 => "Invalid node name specified",
+        Dependency = 8 => "Job dependency problem",
+        CircularDependency = 9 => "Circular job dependency",
+        InvalidTimeLimit = 10 => "Requested time limit is invalid (missing or exceeds some limit)",
+        InvalidFeature = 11 => "Invalid feature specification",
+        InvalidGres = 12 => "Invalid generic resource (gres) specification",
+        InvalidLicense = 13 => "Invalid license specification",
+        InvalidAccount = 14 => "Invalid account or account/partition combination specified",
+        InvalidQos = 15 => "Invalid qos specification",
+        InvalidReservation = 16 => "Requested reservation is invalid",
+        InvalidArray = 17 => "Invalid job array specification",
+        AlreadyDone = 18 => "Job/step already completing or completed",
+        NotPending = 19 => "Job is no longer pending execution",
+        JobPending = 20 => "Job is pending execution",
+        Disabled = 21 => "Requested operation is presently disabled",
+        NodesBusy = 22 => "Requested nodes are busy",
+        TooManyCpus = 23 => "More processors requested than permitted",
+        InvalidNodeCount = 24 => "Node count specification invalid",
+        InvalidTaskCount = 25 => "Task count specification invalid",
+        InvalidMemory = 26 => "Memory required by task is not available",
+        InvalidNodeState = 27 => "Invalid node state specified",
+        PartitionClosed = 28 => "Required partition not available (inactive or drain)",
+        Limit = 29 => "A limit was passed",
+        /// The journal cannot be written, so nothing can change.
+        Storage = 30 => "The controller cannot record changes",
+        Unsupported = 31 => "Requested operation not supported on this system",
+        NoAccounts = 32 => "The accounts are not available",
+        NotBatch = 33 => "Only batch jobs are accepted or processed",
+        Finished = 34 => "Job has already finished",
+    }
+}

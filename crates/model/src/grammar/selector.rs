@@ -1,0 +1,73 @@
+//! Names of jobs, tasks and steps: `7`, `7_3`, `7_[1-3]`, `7.0`, `7_3.batch`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{ParseError, digits};
+use crate::{ArraySpec, JobId, Selector, StepId};
+
+const EXPECTED: &str = "a job id such as 123, 123_4, 123_[1-5] or 123.0";
+
+impl FromStr for JobId {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        // `sbatch --parsable` may print `ID;CLUSTER`, and scripts pass that on.
+        let id = digits(text.trim().split(';').next().unwrap_or_default());
+        id.filter(|id| (1..=i64::MAX as u64).contains(id))
+            .map(Self)
+            .ok_or_else(|| ParseError::malformed(text, "a job id"))
+    }
+}
+
+impl FromStr for StepId {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let named = [Self::BATCH, Self::EXTERN, Self::INTERACTIVE].into_iter().find(|id| id.to_string() == text);
+        let numbered = || digits(text)?.try_into().ok().map(Self).filter(|id| *id < Self::INTERACTIVE);
+        named.or_else(numbered).ok_or_else(|| ParseError::malformed(text, "a step's number, or `batch`"))
+    }
+}
+
+impl FromStr for Selector {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let read = || {
+            let text = text.trim();
+            let (rest, step) = text.split_once('.').map_or((text, None), |(rest, step)| (rest, Some(step)));
+            let (job, tasks) = rest.split_once('_').map_or((rest, None), |(job, tasks)| (job, Some(tasks)));
+            // squeue prints the throttle inside the brackets, and its output is fed to scancel.
+            let tasks = tasks.filter(|tasks| *tasks != "*").map(str::parse::<ArraySpec>).transpose()?;
+            Ok(Self {
+                job: job.parse()?,
+                tasks: tasks.map(|array| array.tasks),
+                step: step.map(str::parse).transpose()?,
+            })
+        };
+        read().map_err(|error| match error {
+            ParseError::Malformed { .. } => ParseError::malformed(text, EXPECTED),
+            limit @ ParseError::Limit { .. } => limit,
+        })
+    }
+}
+
+impl Selector {
+    /// Several, with commas or blanks between them.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, ParseError> {
+        super::hostlist::items(text).map(str::parse).collect()
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.job)?;
+        match &self.tasks {
+            Some(tasks) if tasks.len() == 1 => write!(f, "_{tasks}")?,
+            Some(tasks) => write!(f, "_[{}]", tasks.to_stepped_string())?,
+            None => {}
+        }
+        self.step.map_or(Ok(()), |step| write!(f, ".{step}"))
+    }
+}

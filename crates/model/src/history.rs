@@ -1,0 +1,87 @@
+//! How facts change one job's record. The scheduler and the accounts both go through here, so they cannot disagree.
+//!
+//! Nothing here decides: old journals must replay the same way under every later release.
+
+use crate::job_fact::Change;
+use crate::{Exit, Job, Split, Step, Time};
+
+impl Job {
+    /// Returns the step that the change ended, which leaves the record.
+    pub fn apply(&mut self, change: &Change, at: Time) -> Option<Step> {
+        match change {
+            Change::Amended(amendment) => {
+                let gates = |job: &Self| (job.spec.begin, job.spec.dependency.clone());
+                let before = gates(self);
+                self.spec = amendment.spec.clone();
+                self.priority = amendment.priority;
+                self.admin_comment = amendment.admin_comment.clone();
+                self.requeue_token = amendment.requeue_token;
+                if let Some(array) = &mut self.array {
+                    array.throttle = amendment.throttle;
+                }
+                if self.is_pending() && gates(self) != before {
+                    self.eligible = None;
+                }
+            }
+            Change::Held(hold) => {
+                self.hold = *hold;
+                if self.is_pending() {
+                    self.eligible = None;
+                }
+            }
+            Change::Settled(dependency) => self.spec.dependency = Some(dependency.clone()),
+            Change::Eligible(time) => self.eligible = Some(*time),
+            Change::Started(run) => self.run = Some(run.clone()),
+            Change::StepStarted(step) => {
+                if step.id.0 == self.next_step {
+                    self.next_step += 1;
+                }
+                self.steps.push(step.clone());
+            }
+            Change::StepReported(report) => {
+                let step = self.steps.iter_mut().find(|step| step.id == report.step)?;
+                step.waiting.retain(|node| *node != report.node);
+                step.result.add(&report.node, &report.result);
+            }
+            Change::StepStopped(stop) => {
+                let step = self.steps.iter_mut().find(|step| step.id == stop.step)?;
+                (step.stopping, step.stopped_by) = (Some(stop.state), stop.by);
+            }
+            Change::StepEnded(end) => {
+                let mut step = self.steps.remove(self.steps.iter().position(|step| step.id == end.step)?);
+                (step.state, step.ended) = (end.state, Some(at));
+                if step.id.0 < self.next_step {
+                    self.derived_exit = self.derived_exit.worse(step.result.exit);
+                }
+                return Some(step);
+            }
+            Change::Ended(ending) => self.ending = Some(ending.clone()),
+            Change::Cleared(node) => self.run.as_mut()?.holding.retain(|held| held != node),
+            Change::Requeued(requeue) => {
+                self.attempt += 1;
+                (self.submitted, self.hold) = (at, requeue.hold);
+                (self.eligible, self.run, self.ending) = (None, None, None);
+                (self.next_step, self.derived_exit) = (0, Exit::default());
+            }
+        }
+        None
+    }
+
+    /// Takes tasks out of an array's waiting record, and returns their new record unless they keep this one.
+    pub fn split(&mut self, split: &Split) -> Option<Self> {
+        let single = split.tasks.len() == 1;
+        let array = self.array.as_mut()?;
+        if split.id == self.id {
+            array.single = single;
+            return None;
+        }
+        // Set aside, so that a ragged set of a million tasks is not copied for each one that starts.
+        let mut rest = std::mem::take(&mut array.tasks);
+        rest.subtract(&split.tasks);
+        let mut part = Self { id: split.id, token: None, ..self.clone() };
+        self.array.as_mut()?.tasks = rest;
+        let array = part.array.as_mut()?;
+        (array.tasks, array.single) = (split.tasks.clone(), single);
+        Some(part)
+    }
+}

@@ -1,0 +1,298 @@
+//! Sets of small numbers (array tasks, CPUs, ranks), kept as runs so that a million in a row take twelve bytes.
+
+use std::fmt;
+
+use prost::DecodeError;
+use prost::bytes::{Buf, BufMut};
+use prost::encoding::{self, DecodeContext, WireType};
+
+/// `first`, `first + step`, and so on to `last`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Run {
+    first: u32,
+    last: u32,
+    step: u32,
+}
+
+impl Run {
+    fn new(first: u32, last: u32, step: u32) -> Self {
+        let last = last - (last - first) % step;
+        Self { first, last, step: if first == last { 1 } else { step } }
+    }
+
+    fn len(self) -> u64 {
+        u64::from((self.last - self.first) / self.step) + 1
+    }
+
+    /// What is left on either side once `index` is taken out, or cut between two members.
+    fn around(self, index: u32) -> impl Iterator<Item = Self> {
+        let below = (self.first < index).then(|| Self::new(self.first, index - 1, self.step));
+        let next = || index - (index - self.first) % self.step + self.step;
+        let above = (index < self.last).then(|| Self::new(next(), self.last, self.step));
+        below.into_iter().chain(above)
+    }
+}
+
+/// The runs ascend, and their spans do not overlap.
+#[derive(Clone, Default)]
+pub struct IndexSet(Vec<Run>);
+
+impl IndexSet {
+    /// Empty if `last` is below `first`.
+    pub fn stepped(first: u32, last: u32, step: u32) -> Self {
+        Self(if first <= last { vec![Run::new(first, last, step.max(1))] } else { Vec::new() })
+    }
+
+    pub fn single(index: u32) -> Self {
+        Self::stepped(index, index, 1)
+    }
+
+    /// `count` numbers from `first` on.
+    pub fn counted(first: u32, count: u32) -> Self {
+        count.checked_sub(1).map_or_else(Self::default, |more| Self::stepped(first, first.saturating_add(more), 1))
+    }
+
+    pub fn len(&self) -> u64 {
+        self.0.iter().map(|run| run.len()).sum()
+    }
+
+    /// The length of a set of CPUs, devices or ranks, whose limits keep it small.
+    pub fn count(&self) -> u32 {
+        self.len().try_into().unwrap_or(u32::MAX)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn first(&self) -> Option<u32> {
+        self.0.first().map(|run| run.first)
+    }
+
+    pub fn last(&self) -> Option<u32> {
+        self.0.last().map(|run| run.last)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> + Clone + '_ {
+        self.0.iter().flat_map(|run| (run.first..=run.last).step_by(run.step as usize))
+    }
+
+    /// The distance between neighbours, if it is the same all through.
+    pub fn step(&self) -> Option<u32> {
+        let inner = self.0.iter().filter(|run| run.first < run.last).map(|run| run.step);
+        let mut gaps = inner.chain(self.0.windows(2).map(|pair| pair[1].first - pair[0].last));
+        let first = gaps.next().unwrap_or(1);
+        gaps.all(|gap| gap == first).then_some(first)
+    }
+
+    /// The position of the first run that ends at or above `index`.
+    fn position(&self, index: u32) -> usize {
+        self.0.partition_point(|run| run.last < index)
+    }
+
+    pub fn contains(&self, index: u32) -> bool {
+        let run = self.0.get(self.position(index));
+        run.is_some_and(|run| run.first <= index && (index - run.first).is_multiple_of(run.step))
+    }
+
+    pub fn remove(&mut self, index: u32) {
+        if self.contains(index) {
+            let at = self.position(index);
+            self.0.splice(at..=at, self.0[at].around(index));
+        }
+    }
+
+    pub fn insert(&mut self, index: u32) {
+        if self.contains(index) {
+            return;
+        }
+        let mut at = self.position(index);
+        if self.0.get(at).is_some_and(|run| run.first < index) {
+            self.0.splice(at..=at, self.0[at].around(index));
+            at += 1;
+        }
+        self.0.insert(at, Run::new(index, index, 1));
+        self.join(at);
+        if at > 0 {
+            self.join(at - 1);
+        }
+    }
+
+    /// Makes one run of those at `at` and after it, if the second carries on the first.
+    fn join(&mut self, at: usize) {
+        let (Some(&left), Some(&right)) = (self.0.get(at), self.0.get(at + 1)) else { return };
+        let gap = right.first - left.last;
+        let fits = |run: Run| run.first == run.last || run.step == gap;
+        if fits(left) && fits(right) {
+            self.0[at] = Run::new(left.first, right.last, gap);
+            self.0.remove(at + 1);
+        }
+    }
+
+    /// Adds every member of `other`.
+    pub fn add(&mut self, other: &Self) {
+        if self.last() < other.first() {
+            let seam = self.0.len();
+            self.0.extend(&other.0);
+            self.join(seam.saturating_sub(1));
+        } else if other.len() <= FEW {
+            other.iter().for_each(|index| self.insert(index));
+        } else {
+            let mut all: Vec<u32> = self.iter().chain(other.iter()).collect();
+            all.sort();
+            *self = all.into_iter().collect();
+        }
+    }
+
+    /// Takes out every member of `other`.
+    pub fn subtract(&mut self, other: &Self) {
+        if self.0 == other.0 {
+            self.0.clear();
+        } else if other.len() <= FEW {
+            other.iter().for_each(|index| self.remove(index));
+        } else {
+            *self = self.iter().filter(|&index| !other.contains(index)).collect();
+        }
+    }
+
+    /// The members of both, at a cost that follows the smaller.
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.shared(other).collect()
+    }
+
+    pub fn intersects(&self, other: &Self) -> bool {
+        self.shared(other).next().is_some()
+    }
+
+    fn shared<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = u32> + 'a {
+        let apart = self.last() < other.first() || other.last() < self.first();
+        let (small, large) = if self.len() <= other.len() { (self, other) } else { (other, self) };
+        small.iter().take(if apart { 0 } else { usize::MAX }).filter(|&index| large.contains(index))
+    }
+
+    /// As Slurm shows an array's tasks: `1-39:2` where a long set has one step, else as `Display` does.
+    pub fn to_stepped_string(&self) -> String {
+        match (self.first(), self.last(), self.step()) {
+            (Some(first), Some(last), Some(step)) if step > 1 && self.len() > 5 && last - first > 10 => {
+                format!("{first}-{last}:{step}")
+            }
+            _ => self.to_string(),
+        }
+    }
+}
+
+/// Up to this many members are put in or taken out one by one; more are merged in a single pass.
+const FEW: u64 = 64;
+
+impl FromIterator<u32> for IndexSet {
+    fn from_iter<I: IntoIterator<Item = u32>>(indices: I) -> Self {
+        let mut set = Self::default();
+        for index in indices {
+            match set.0.last_mut() {
+                Some(run) if index.checked_sub(run.step) == Some(run.last) => run.last = index,
+                _ => set.insert(index),
+            }
+        }
+        set
+    }
+}
+
+/// The same members may be cut into runs in more than one way.
+impl PartialEq for IndexSet {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 || (self.len() == other.len() && self.iter().eq(other.iter()))
+    }
+}
+
+impl Eq for IndexSet {}
+
+impl std::hash::Hash for IndexSet {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.first(), self.last(), self.len()).hash(state);
+    }
+}
+
+/// `0-2,6-9,20`.
+impl fmt::Display for IndexSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spans = self.0.iter().flat_map(|run| {
+            let (stride, width) =
+                if run.step == 1 { (usize::MAX, run.last - run.first) } else { (run.step as usize, 0) };
+            (run.first..=run.last).step_by(stride).map(move |first| (first, first + width))
+        });
+        let mut spans = spans.peekable();
+        let mut comma = "";
+        while let Some((first, mut last)) = spans.next() {
+            while let Some((_, further)) = spans.next_if(|&(next, _)| next - 1 == last) {
+                last = further;
+            }
+            if first == last {
+                write!(f, "{comma}{first}")?
+            } else {
+                write!(f, "{comma}{first}-{last}")?
+            }
+            comma = ",";
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for IndexSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}]", self.to_stepped_string())
+    }
+}
+
+impl IndexSet {
+    fn numbers(&self) -> impl Iterator<Item = u64> + '_ {
+        self.0.iter().flat_map(|run| [run.first, run.last, run.step]).map(u64::from)
+    }
+
+    fn packed_len(&self) -> usize {
+        self.numbers().map(encoding::encoded_len_varint).sum()
+    }
+}
+
+/// Written by hand so that a set from a socket is checked: every method above relies on the runs' order.
+impl prost::Message for IndexSet {
+    fn encode_raw(&self, buffer: &mut impl BufMut) {
+        if !self.is_empty() {
+            encoding::encode_key(1, WireType::LengthDelimited, buffer);
+            encoding::encode_varint(self.packed_len() as u64, buffer);
+            self.numbers().for_each(|number| encoding::encode_varint(number, buffer));
+        }
+    }
+
+    fn merge_field(
+        &mut self,
+        tag: u32,
+        wire_type: WireType,
+        buffer: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        if tag != 1 {
+            return encoding::skip_field(wire_type, tag, buffer, context);
+        }
+        let mut numbers = Vec::new();
+        encoding::uint32::merge_repeated(wire_type, &mut numbers, buffer, context)?;
+        for run in numbers.chunks(3) {
+            match *run {
+                [first, last, step] if first <= last && step > 0 && self.last() < Some(first) => {
+                    self.0.push(Run::new(first, last, step));
+                }
+                #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
+                _ => return Err(DecodeError::new("the runs of an index set do not ascend")),
+            }
+        }
+        Ok(())
+    }
+
+    fn encoded_len(&self) -> usize {
+        let packed = self.packed_len();
+        if self.is_empty() { 0 } else { 1 + encoding::encoded_len_varint(packed as u64) + packed }
+    }
+
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+}

@@ -1,0 +1,251 @@
+//! What can be read off a job's record.
+
+use crate::{
+    Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, Megabytes, Run, Selector, Share, Step, StepId,
+    StepResult, Text, Time, TimeLimit, Usage,
+};
+
+impl Job {
+    /// As `squeue` shows it: COMPLETING while an ended attempt still has processes.
+    pub fn state(&self) -> JobState {
+        if self.ending.is_some() && !self.is_over() { JobState::Completing } else { self.recorded_state() }
+    }
+
+    /// As `sacct` shows it: final from the moment that the attempt ended.
+    pub fn recorded_state(&self) -> JobState {
+        match (&self.ending, &self.run) {
+            (Some(ending), _) => ending.state,
+            (None, Some(_)) => JobState::Running,
+            (None, None) => JobState::Pending,
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.run.is_none() && self.ending.is_none()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.run.is_some() && self.ending.is_none()
+    }
+
+    /// Ended, with nothing left on any node and no further attempt on its way.
+    pub fn is_over(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) && self.holding().is_empty()
+    }
+
+    /// The nodes on which it still takes up room.
+    pub fn holding(&self) -> &[String] {
+        self.run.as_ref().map_or(&[], |run| &run.holding)
+    }
+
+    pub fn shares(&self) -> &[Share] {
+        self.run.as_ref().map_or(&[], |run| &run.shares)
+    }
+
+    /// The nodes that it was given, the batch host first.
+    pub fn nodes(&self) -> impl Iterator<Item = &str> + Clone {
+        self.shares().iter().map(|share| share.node.as_str())
+    }
+
+    pub fn step(&self, id: StepId) -> Option<&Step> {
+        self.steps.iter().find(|step| step.id == id)
+    }
+
+    /// The step whose end is the job's end.
+    pub fn main_step(&self) -> Option<StepId> {
+        match self.spec.kind {
+            JobKind::Batch => Some(StepId::BATCH),
+            JobKind::Run => Some(StepId(0)),
+            JobKind::Allocation => None,
+        }
+    }
+
+    pub fn time_limit(&self) -> TimeLimit {
+        self.spec.resources.time_limit.unwrap_or(TimeLimit::UNLIMITED)
+    }
+
+    pub fn started(&self) -> Option<Time> {
+        self.run.as_ref().map(|run| run.started)
+    }
+
+    pub fn ended(&self) -> Option<Time> {
+        self.ending.as_ref().map(|ending| ending.at)
+    }
+
+    /// In seconds; zero if it never started.
+    pub fn elapsed(&self, now: Time) -> u64 {
+        self.started().map_or(0, |started| self.ended().unwrap_or(now).seconds_since(started))
+    }
+
+    /// The one that it runs in, or all that it may run in, comma-separated.
+    pub fn partition(&self) -> String {
+        self.run.as_ref().map_or_else(|| self.spec.resources.partitions.join(","), |run| run.partition.clone())
+    }
+
+    /// Zero while it is held, as in Slurm.
+    pub fn shown_priority(&self) -> u32 {
+        if self.hold == Hold::None { self.priority } else { 0 }
+    }
+
+    /// Its array's id, or else its own.
+    pub fn family(&self) -> JobId {
+        self.array.as_ref().map_or(self.id, |array| array.id)
+    }
+
+    /// Its index, if it is one task of an array.
+    pub fn task(&self) -> Option<u32> {
+        self.array.as_ref().filter(|array| array.single).and_then(|array| array.tasks.first())
+    }
+
+    /// `3` or `0-9,20%2`, if it belongs to an array.
+    pub fn task_label(&self) -> Option<String> {
+        let array = self.array.as_ref()?;
+        let tasks = array.tasks.to_stepped_string();
+        Some(match array.throttle {
+            Some(throttle) if !array.single => format!("{tasks}%{throttle}"),
+            _ => tasks,
+        })
+    }
+
+    /// `7`, `7_3` or `7_[0-9,20%2]`.
+    pub fn label(&self) -> String {
+        match (self.task(), self.task_label()) {
+            (Some(task), _) => format!("{}_{task}", self.family()),
+            (None, Some(tasks)) => format!("{}_[{tasks}]", self.family()),
+            (None, None) => self.id.to_string(),
+        }
+    }
+
+    /// Selects this record and no other.
+    pub fn selector(&self) -> Selector {
+        Selector { job: self.family(), tasks: self.array.as_ref().map(|array| array.tasks.clone()), step: None }
+    }
+
+    /// The pattern that a batch job's output goes to.
+    pub fn stdout_pattern(&self) -> Text {
+        let default = if self.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+        self.spec.stdout.clone().unwrap_or_else(|| default.into())
+    }
+
+    /// Takes out what no client needs, and unless `private` may be seen, what is the owner's alone.
+    pub fn redact(&mut self, private: bool) {
+        (self.token, self.requeue_token, self.payload) = (None, None, None);
+        if !private {
+            self.spec.arguments.clear();
+            self.spec.submit_line = None;
+        }
+        self.steps.iter_mut().for_each(|step| step.redact(private));
+    }
+}
+
+impl Step {
+    /// As [`Job::redact`].
+    pub fn redact(&mut self, private: bool) {
+        (self.token, self.payload) = (None, None);
+        if !private {
+            self.spec.submit_line = None;
+        }
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &str> + Clone {
+        self.shares.iter().map(|share| share.node.as_str())
+    }
+
+    pub fn task_count(&self) -> u32 {
+        total(&self.shares, |share| &share.tasks)
+    }
+
+    pub fn cpu_count(&self) -> u32 {
+        total(&self.shares, |share| &share.cpus)
+    }
+
+    /// In seconds.
+    pub fn elapsed(&self, now: Time) -> u64 {
+        self.ended.unwrap_or(now).seconds_since(self.started)
+    }
+}
+
+impl Run {
+    pub fn task_count(&self) -> u32 {
+        total(&self.shares, |share| &share.tasks)
+    }
+
+    pub fn cpu_count(&self) -> u32 {
+        total(&self.shares, |share| &share.cpus)
+    }
+
+    pub fn memory(&self) -> Megabytes {
+        Megabytes(self.shares.iter().fold(0, |sum, share| sum.saturating_add(share.memory.0)))
+    }
+}
+
+fn total(shares: &[Share], of: impl Fn(&Share) -> &IndexSet) -> u32 {
+    shares.iter().fold(0, |sum, share| sum.saturating_add(of(share).count()))
+}
+
+impl Exit {
+    pub fn with_code(code: u32) -> Self {
+        Self { code, signal: 0 }
+    }
+
+    pub fn by_signal(signal: u32) -> Self {
+        Self { code: 0, signal }
+    }
+
+    pub fn is_success(self) -> bool {
+        self == Self::default()
+    }
+
+    /// As a shell has it: a signal counts as 128 plus its number.
+    pub fn status(self) -> u32 {
+        if self.signal == 0 { self.code } else { self.signal.saturating_add(128) }
+    }
+
+    pub fn worse(self, other: Self) -> Self {
+        if other.status() > self.status() { other } else { self }
+    }
+}
+
+/// `CODE:SIGNAL`.
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{}:{}", self.code, self.signal))
+    }
+}
+
+impl Usage {
+    /// Adds what one node used.
+    pub fn add(&mut self, node: &str, used: &Self) {
+        self.user_micros = self.user_micros.saturating_add(used.user_micros);
+        self.system_micros = self.system_micros.saturating_add(used.system_micros);
+        self.total_memory = self.total_memory.saturating_add(used.peak_memory);
+        if self.peak_node.is_none() || used.peak_memory > self.peak_memory {
+            (self.peak_memory, self.peak_node) = (used.peak_memory, Some(node.to_owned()));
+        }
+    }
+}
+
+impl StepResult {
+    /// Adds one node's result. The first error stands.
+    pub fn add(&mut self, node: &str, result: &Self) {
+        self.exit = self.exit.worse(result.exit);
+        self.usage.add(node, &result.usage);
+        self.out_of_memory |= result.out_of_memory;
+        self.launch_failure = self.launch_failure.take().or_else(|| result.launch_failure.clone());
+        self.lost = self.lost.take().or_else(|| result.lost.clone());
+    }
+}
+
+impl Dependency {
+    /// The time from which it holds, once that is known.
+    pub fn met(&self) -> Option<Time> {
+        let mut times = self.terms.iter().map(|term| term.met);
+        if self.any { times.flatten().min() } else { times.try_fold(Time(0), |latest, met| Some(latest.max(met?))) }
+    }
+
+    /// If it can never hold, the job at the root of that.
+    pub fn failed_by(&self) -> Option<JobId> {
+        let hopeless = !self.any || self.terms.iter().all(|term| term.failed_by.is_some());
+        self.terms.iter().find_map(|term| term.failed_by).filter(|_| hopeless)
+    }
+}

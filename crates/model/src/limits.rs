@@ -1,0 +1,40 @@
+//! The bounds on input. Each is well above real use, and a refusal names the one that was passed.
+
+const MIB: usize = 1 << 20;
+
+/// A batch script.
+pub const SCRIPT_BYTES: usize = 16 * MIB;
+/// A job's or step's environment.
+pub const ENVIRONMENT_BYTES: usize = 8 * MIB;
+/// A step's command line and options.
+pub const INVOCATION_BYTES: usize = 4 * MIB;
+/// Everything else in a job's description: its name, paths, arguments, comment, node lists and dependency.
+pub const SPEC_BYTES: usize = 2 * MIB;
+/// One message on any socket.
+pub const FRAME_BYTES: usize = 32 * MIB;
+/// A job's or step's name, and a node's reason.
+pub const NAME_BYTES: usize = 1024;
+/// What is kept of a submitting command line. A longer one is cut, as it only serves as a record.
+pub const SUBMIT_LINE_BYTES: usize = 16 << 10;
+/// The tasks of one array.
+pub const ARRAY_TASKS: u64 = 4_000_000;
+/// An array's highest index.
+pub const ARRAY_INDEX: u32 = 2_000_000_000;
+/// The names that a host list expands to.
+pub const HOSTS: usize = 200_000;
+/// One host's name.
+pub const HOST_NAME_BYTES: usize = 255;
+/// The jobs that one dependency names.
+pub const DEPENDENCY_TERMS: usize = 50_000;
+/// The tasks of one job or step.
+pub const TASKS: u32 = 4_000_000;
+/// The CPUs, or the devices of one generic resource, on one node.
+pub const NODE_UNITS: u32 = 65_536;
+/// The parentheses inside one another in a constraint.
+pub const CONSTRAINT_DEPTH: usize = 32;
+/// A time limit: a hundred years.
+pub const TIME_LIMIT_SECONDS: u64 = 100 * 365 * 86_400;
+/// A size: an exbibyte.
+pub const MEGABYTES: u64 = 1 << 40;
+/// How far `--nice` may go either way, as in Slurm.
+pub const NICE: i32 = 2_147_483_645;

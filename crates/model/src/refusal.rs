@@ -1,0 +1,39 @@
+//! A "no" that a user can act on.
+
+use std::fmt;
+
+use crate::{Refusal, RefusalKind};
+
+impl RefusalKind {
+    /// `detail` names the value at fault, the limit, and what to do.
+    pub fn because(self, detail: impl fmt::Display) -> Refusal {
+        Refusal { kind: self, detail: detail.to_string() }
+    }
+}
+
+impl From<RefusalKind> for Refusal {
+    fn from(kind: RefusalKind) -> Self {
+        Self { kind, detail: String::new() }
+    }
+}
+
+impl Refusal {
+    /// Whether the same request may succeed if it is sent again at once.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, RefusalKind::Unavailable | RefusalKind::Stale)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The detail may quote a user's words.
+        let detail = crate::Text::from(self.detail.as_str());
+        match (self.kind, detail.is_empty()) {
+            (kind, true) => write!(f, "{kind}"),
+            (RefusalKind::Other, false) => write!(f, "{detail}"),
+            (kind, false) => write!(f, "{kind}: {detail}"),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
