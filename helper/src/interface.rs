@@ -1,0 +1,123 @@
+//! The D-Bus interface, on the system bus or peer to peer.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::{path::Path, sync::Arc};
+
+use tokio::{net::UnixListener, sync::Mutex};
+use zbus::fdo::{self, RequestNameFlags};
+use zbus::{Connection, Guid, OwnedFd, OwnedVariant, connection::Builder, message::Header};
+
+use crate::cgroup::{self, Limits};
+use crate::error::{Context, Error, Result, failure};
+use crate::key::{Key, WireKey};
+use crate::steps::{Counters, Listed, Steps};
+use crate::{caller, sys::Program};
+
+const NAME: &str = "org.stokehold.Helper";
+const PATH: &str = "/org/stokehold/Helper";
+
+struct Helper {
+    steps: Arc<Steps>,
+    program: Arc<Program>,
+    /// Absent peer to peer, where the caller was checked when it connected.
+    bus: Option<Connection>,
+    /// The last caller to pass the check. A bus never gives a unique name out twice.
+    trusted: Mutex<Option<String>>,
+}
+
+impl Helper {
+    async fn authorise(&self, call: &Header<'_>) -> Result<()> {
+        let Some(bus) = &self.bus else { return Ok(()) };
+        let sender = call.sender().ok_or_else(|| Error::Caller("this call has no sender".into()))?;
+        if self.trusted.lock().await.as_deref() != Some(sender.as_str()) {
+            caller::check(bus, sender).await?;
+            *self.trusted.lock().await = Some(sender.to_string());
+        }
+        Ok(())
+    }
+}
+
+#[zbus::interface(name = "org.stokehold.Helper")]
+impl Helper {
+    async fn start(
+        &self,
+        #[zbus(header)] call: Header<'_>,
+        key: WireKey,
+        uid: u32,
+        gid: u32,
+        mut limits: HashMap<String, OwnedVariant>,
+        description: OwnedFd,
+    ) -> fdo::Result<u32> {
+        self.authorise(&call).await?;
+        let limits = Limits {
+            memory: limits.remove("memory").map(u64::try_from).transpose().doing("read the limit `memory` as t")?,
+            cpus: limits.remove("cpus").map(Vec::try_from).transpose().doing("read the limit `cpus` as au")?,
+        };
+        Ok(self.steps.start(&self.program, &Key::new(key)?, (uid, gid), &limits, description.into()).await?)
+    }
+
+    #[zbus(out_args("incarnation", "controllers", "steps"))]
+    async fn list(&self, #[zbus(header)] call: Header<'_>, node: &str) -> fdo::Result<(&str, &[&str], Vec<Listed>)> {
+        self.authorise(&call).await?;
+        let controllers = self.steps.cgroups.as_ref().map(|cgroups| &cgroups.controllers[..]).unwrap_or_default();
+        Ok((&self.steps.records.incarnation, controllers, self.steps.list(node).await))
+    }
+
+    async fn measure(&self, #[zbus(header)] call: Header<'_>, key: WireKey) -> fdo::Result<Counters> {
+        self.authorise(&call).await?;
+        Ok(self.steps.find(&Key::new(key)?).await?.measure())
+    }
+
+    async fn kill(&self, #[zbus(header)] call: Header<'_>, key: WireKey, with_step: bool) -> fdo::Result<Counters> {
+        self.authorise(&call).await?;
+        let step = self.steps.find(&Key::new(key)?).await?;
+        // If time runs out, the counters say what is left.
+        tokio::time::timeout(crate::steps::PATIENCE, step.kill(with_step)).await.unwrap_or(Ok(()))?;
+        Ok(step.measure())
+    }
+
+    async fn release(&self, #[zbus(header)] call: Header<'_>, key: WireKey) -> fdo::Result<()> {
+        self.authorise(&call).await?;
+        Ok(self.steps.release(&Key::new(key)?).await?)
+    }
+}
+
+/// Fails when the bus or the scope goes away, so that systemd starts a helper that asks for them again.
+pub async fn serve_bus(steps: Steps, program: Program, bus: Connection) -> Result<()> {
+    let scope = steps.cgroups.as_ref().and_then(|cgroups| File::open(cgroups.base.join("cgroup.events")).ok());
+    let helper = Helper { steps: steps.into(), program: program.into(), bus: Some(bus.clone()), trusted: None.into() };
+    bus.object_server().at(PATH, helper).await.doing("serve on the bus")?;
+    bus.request_name_with_flags(NAME, RequestNameFlags::DO_NOT_QUEUE).await.doing(format_args!("own {NAME}"))?;
+    tokio::select! {
+        () = bus.closed() => failure("go on", "the system bus has closed"),
+        Some(_) = async { Some(cgroup::emptied(scope?).await) } => failure("go on", "the steps' scope has ended"),
+    }
+}
+
+pub async fn serve_socket(steps: Steps, program: Program, socket: &Path) -> Result<()> {
+    let action = format!("listen on {}", socket.display());
+    if fs::symlink_metadata(socket).is_ok_and(|old| old.file_type().is_socket()) {
+        fs::remove_file(socket).doing(&action)?;
+    }
+    let listener = UnixListener::bind(socket).doing(&action)?;
+    fs::set_permissions(socket, Permissions::from_mode(0o600)).doing(&action)?;
+    let (steps, program) = (Arc::new(steps), Arc::new(program));
+    loop {
+        let (stream, _) = listener.accept().await.doing(&action)?;
+        let uid = stream.peer_cred().doing(&action)?.uid();
+        if uid != nix::unistd::geteuid().as_raw() {
+            tracing::warn!("{}", Error::Caller(format!("a caller has uid {uid}")));
+            continue;
+        }
+        let helper = Helper { steps: steps.clone(), program: program.clone(), bus: None, trusted: None.into() };
+        let builder = Builder::unix_stream(stream.into_std().doing(&action)?).server(Guid::generate()).p2p();
+        tokio::spawn(async move {
+            match builder.serve_at(PATH, helper).build().await {
+                Ok(connection) => connection.closed().await,
+                Err(error) => tracing::debug!("a caller did not finish connecting: {error}"),
+            }
+        });
+    }
+}

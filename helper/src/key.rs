@@ -1,0 +1,52 @@
+//! A step's identity. It is the only text from a caller that becomes part of a path.
+
+use std::fmt;
+
+use crate::error::{Result, failure};
+
+/// Node, job, attempt and step, as they travel.
+pub type WireKey = (String, u64, u32, u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(WireKey);
+
+impl Key {
+    pub fn new(key: WireKey) -> Result<Self> {
+        let node = &key.0;
+        let plain = node.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if !plain || !(1..=64).contains(&node.len()) || node.starts_with('.') {
+            let shown: String = node.chars().take(80).collect();
+            let rule = "it must be 1 to 64 letters, digits, dots, dashes or underscores, and not start with a dot";
+            return failure(format_args!("use the node name {shown:?}"), rule);
+        }
+        Ok(Self(key))
+    }
+
+    /// The inverse of `to_string`, which names a step's record and its folder.
+    pub fn parse(name: &str) -> Option<Self> {
+        let [step, attempt, job, node] = *name.rsplitn(4, '.').collect::<Vec<_>>() else { return None };
+        let key = Self::new((node.into(), job.parse().ok()?, attempt.parse().ok()?, step.parse().ok()?)).ok()?;
+        (key.to_string() == name).then_some(key)
+    }
+
+    pub fn wire(&self) -> &WireKey {
+        &self.0
+    }
+
+    /// The name of the job's cgroup.
+    pub fn job(&self) -> String {
+        let (node, job, attempt, _) = &self.0;
+        format!("{node}.{job}.{attempt}")
+    }
+
+    /// The same job's key with another step number.
+    pub fn with_step(&self, step: u32) -> Self {
+        Self((self.0.0.clone(), self.0.1, self.0.2, step))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}.{}", self.job(), self.0.3)
+    }
+}

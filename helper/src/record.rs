@@ -1,0 +1,124 @@
+//! What the helper remembers across a restart. Nothing is synced: a reboot ends every step anyway.
+//!
+//! A step's record is made before anything else of the step and removed after everything else. The helper writes the
+//! uid. The child adds its own `/proc/self/stat`, and a third line if it fails before the exec. The child shares the
+//! folder's lock until it has written the second line and the record's lock until the exec, so a helper that starts
+//! after a SIGKILL reads only finished records.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::error::{Context, Result, failure};
+use crate::{folder::or_gone, key::Key, process::Stat};
+
+pub struct Records {
+    run: PathBuf,
+    /// The boot's id, a colon, and a random id.
+    pub incarnation: String,
+    _lock: File,
+}
+
+impl Records {
+    pub fn open(run: &Path) -> Result<Self> {
+        let action = format!("keep records in {}", run.display());
+        let lock = File::open(run).doing(&action)?;
+        if !wait_for_lock(&lock, Duration::from_secs(5)) {
+            return failure(action, "another helper is using that folder");
+        }
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").doing("read the boot id")?;
+        let incarnation = fs::read_to_string(run.join("incarnation")).unwrap_or_default();
+        let mut records = Self { run: run.into(), incarnation, _lock: lock };
+        if !records.incarnation.starts_with(boot.trim()) || !run.join("steps").exists() {
+            records.erase()?;
+            records.incarnation = format!("{}:{}", boot.trim(), random_id().doing(&action)?);
+            fs::create_dir(run.join("steps")).doing(&action)?;
+            fs::write(run.join("incarnation"), &records.incarnation).doing(&action)?;
+        }
+        Ok(records)
+    }
+
+    pub fn erase(&self) -> Result<()> {
+        or_gone(fs::remove_file(self.run.join("incarnation")))
+            .and_then(|()| or_gone(fs::remove_file(self.run.join("cgroup"))))
+            .and_then(|()| or_gone(fs::remove_dir_all(self.run.join("steps"))))
+            .doing(format_args!("erase the records in {}", self.run.display()))
+    }
+
+    pub fn id(&self) -> &str {
+        self.incarnation.rsplit(':').next().unwrap_or_default()
+    }
+
+    /// The cgroup folder of this incarnation, if it still exists.
+    pub fn cgroup(&self) -> Option<PathBuf> {
+        Some(PathBuf::from(OsString::from_vec(fs::read(self.run.join("cgroup")).ok()?))).filter(|base| base.exists())
+    }
+
+    pub fn set_cgroup(&self, base: &Path) -> Result<()> {
+        fs::write(self.run.join("cgroup"), base.as_os_str().as_encoded_bytes()).doing("record the cgroup's path")
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.run.join(format!("steps/{key}"))
+    }
+
+    pub fn begin(&self, key: &Key, uid: u32) -> Result<File> {
+        let begun = File::create_new(self.path(key)).and_then(|mut record| {
+            record.lock()?;
+            record.write_all(format!("{uid}\n").as_bytes()).map(|()| record)
+        });
+        begun.doing(format_args!("write {}", self.path(key).display()))
+    }
+
+    /// The uid and process of a step that reached its exec, or else why it did not.
+    pub fn read(&self, key: &Key) -> Result<(u32, Stat)> {
+        let text = fs::read_to_string(self.path(key)).doing(format_args!("read the record of step {key}"))?;
+        let mut lines = text.lines();
+        let (uid, stat) = (lines.next().and_then(|uid| uid.parse().ok()), lines.next().and_then(Stat::parse));
+        let fault = lines.next().and_then(|line| line.split_once(' '));
+        match (uid.zip(stat), fault.and_then(|(errno, action)| Some((errno.parse().ok()?, action)))) {
+            (_, Some((errno, action))) => failure(action, io::Error::from_raw_os_error(errno)),
+            (Some(started), None) => Ok(started),
+            (None, None) => failure(format_args!("start step {key}"), "its process ended before it was recorded"),
+        }
+    }
+
+    pub fn remove(&self, key: &Key) -> Result<()> {
+        or_gone(fs::remove_file(self.path(key))).doing(format_args!("remove the record of step {key}"))
+    }
+
+    /// The steps that earlier helpers recorded. A child that its user has stopped is not waited for long.
+    pub fn keys(&self) -> Result<Vec<Key>> {
+        let keys = keys_in(&self.run.join("steps"))?;
+        for record in keys.iter().filter_map(|key| File::open(self.path(key)).ok()) {
+            wait_for_lock(&record, Duration::from_secs(1));
+        }
+        Ok(keys)
+    }
+}
+
+pub fn keys_in(dir: &Path) -> Result<Vec<Key>> {
+    let entries = fs::read_dir(dir).doing(format_args!("list {}", dir.display()))?;
+    Ok(entries.filter_map(|entry| Key::parse(entry.ok()?.file_name().to_str()?)).collect())
+}
+
+/// Only at start-up: the kernel offers no wait for a lock that has a time limit.
+fn wait_for_lock(file: &File, patience: Duration) -> bool {
+    let began = Instant::now();
+    while file.try_lock().is_err() {
+        if began.elapsed() > patience {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    true
+}
+
+pub fn random_id() -> io::Result<String> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(format!("{:016x}", u64::from_ne_bytes(bytes)))
+}
