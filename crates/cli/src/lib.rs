@@ -10,6 +10,7 @@ mod getopt;
 mod help;
 mod names;
 mod own;
+mod streams;
 mod times;
 
 use std::ffi::OsString;

@@ -1,0 +1,150 @@
+//! The values of `--cpu-bind`, `--gpu-bind` and `--mpi`.
+
+use model::limits::NODE_UNITS;
+use model::{IndexSet, ParseError};
+use wire::cpu_bind::To;
+use wire::{CpuBind, GpuBind, Mpi};
+
+/// What `--mpi=list` shows.
+pub const MPI_TYPES: [&str; 2] = ["none", "pmi2"];
+
+pub fn mpi(text: &str) -> Result<Mpi, ParseError> {
+    match text {
+        "none" => Ok(Mpi::NoMpi),
+        "pmi2" | "pmi" | "pmi1" => Ok(Mpi::Pmi2),
+        _ => Err(ParseError::malformed(text, "one of the MPI types none and pmi2; start Open MPI with its mpirun")),
+    }
+}
+
+pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
+    let malformed =
+        || ParseError::malformed(text, "a binding such as cores, none, map_cpu:0,2 or verbose,mask_cpu:0xf");
+    let (mut bind, words) = (CpuBind::default(), words(text));
+    bind.set_to(To::Threads);
+    for (word, list) in words {
+        let (to, sets) = match (word.as_str(), list.as_str()) {
+            ("q" | "quiet" | "v" | "verbose", "") => {
+                bind.verbose = word.starts_with('v');
+                continue;
+            }
+            ("no" | "none", "") => (To::Step, None),
+            ("rank" | "thread" | "threads", "") => (To::Threads, None),
+            ("core" | "cores", "") => (To::Cores, None),
+            ("socket" | "sockets", "") => (To::Sockets, None),
+            ("ldom" | "ldoms" | "rank_ldom", "") => (To::NumaNodes, None),
+            ("map_cpu" | "mask_cpu", _) => (To::ListedCpus, Some(sets(&word, &list).ok_or_else(malformed)?)),
+            ("map_ldom" | "mask_ldom", _) => (To::ListedNumaNodes, Some(sets(&word, &list).ok_or_else(malformed)?)),
+            _ => return Err(malformed()),
+        };
+        bind.set_to(to);
+        bind.type_word = if sets.is_some() { format!("{word}:") } else { word };
+        (bind.sets, bind.list) = (sets.unwrap_or_default(), list);
+    }
+    // `quiet` or `verbose` alone leaves the binding as it would be without the option.
+    if bind.type_word.is_empty() {
+        bind.set_to(To::Step);
+    }
+    Ok(bind)
+}
+
+pub fn gpu_bind(text: &str) -> Result<GpuBind, ParseError> {
+    let malformed = || ParseError::malformed(text, "a binding such as none, per_task:2, single:1 or map_gpu:1,0");
+    let mut bind = GpuBind::default();
+    for (word, list) in words(text) {
+        let count = || list.parse().ok().filter(|&count: &u32| count > 0).ok_or_else(malformed);
+        match word.as_str() {
+            "verbose" => bind.verbose = true,
+            // Nodes do not say which CPUs a GPU is near, and then all are equally close.
+            "none" | "closest" if list.is_empty() => {}
+            "per_task" => bind.gpus_per_task = Some(count()?),
+            "single" => bind.tasks_per_gpu = Some(count()?),
+            "map_gpu" | "mask_gpu" => bind.sets = sets(&word, &list).ok_or_else(malformed)?,
+            _ => return Err(malformed()),
+        }
+    }
+    Ok(bind)
+}
+
+/// Each word, with the list after its colon. Commas part both the words and the entries of a list.
+fn words(text: &str) -> Vec<(String, String)> {
+    let mut words: Vec<(String, String)> = Vec::new();
+    for part in text.to_ascii_lowercase().split(',') {
+        let is_entry = part.starts_with(|first: char| first.is_ascii_digit())
+            || part.split('*').next().is_some_and(|mask| mask.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        match words.last_mut() {
+            Some((_, list)) if is_entry && !list.is_empty() => list.extend([",", part]),
+            _ => {
+                let (word, list) = part.split_once([':', '=']).unwrap_or((part, ""));
+                words.push((word.into(), list.into()));
+            }
+        }
+    }
+    words
+}
+
+/// `0,2*3` after a `map_` word, and `0xf,f0*2` after a `mask_` word.
+fn sets(word: &str, list: &str) -> Option<Vec<IndexSet>> {
+    let mut sets = Vec::new();
+    for entry in list.split(',') {
+        let (value, repeats) = entry.split_once('*').unwrap_or((entry, "1"));
+        let set = match value.strip_prefix("0x") {
+            hex if word.starts_with("mask") => mask(hex.unwrap_or(value))?,
+            Some(hex) => IndexSet::single(u32::from_str_radix(hex, 16).ok()?),
+            None => IndexSet::single(value.parse().ok()?),
+        };
+        let room = NODE_UNITS as usize - sets.len();
+        let repeats = repeats.parse().ok().filter(|repeats| (1..=room).contains(repeats))?;
+        set.last().filter(|&last| last < NODE_UNITS)?;
+        sets.extend(std::iter::repeat_n(set, repeats));
+    }
+    Some(sets)
+}
+
+fn mask(hex: &str) -> Option<IndexSet> {
+    let digits = hex.chars().rev().map(|digit| digit.to_digit(16)).collect::<Option<Vec<_>>>()?;
+    let bits = u32::try_from(digits.len()).ok().filter(|&digits| digits <= 256)? * 4;
+    Some((0..bits).filter(|bit| digits[*bit as usize / 4] >> (bit % 4) & 1 == 1).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn shown(sets: &[IndexSet]) -> Vec<String> {
+        sets.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn maps_and_masks_give_one_set_for_each_task() {
+        let bind = cpu_bind("v,mask_cpu:0x3*2,c,f0,quiet").unwrap();
+        assert_eq!((shown(&bind.sets), bind.verbose), (["0-1", "0-1", "2-3", "4-7"].map(String::from).into(), false));
+        assert_eq!(shown(&cpu_bind("map_cpu:2,0x10").unwrap().sets), ["2", "16"]);
+        assert_eq!(shown(&gpu_bind("verbose,map_gpu:1,0").unwrap().sets), ["1", "0"]);
+    }
+
+    #[test]
+    fn quiet_alone_binds_as_if_nothing_were_said() {
+        assert_eq!(cpu_bind("q").unwrap().to(), To::Step);
+        assert_eq!(cpu_bind("verbose,cores").unwrap().to(), To::Cores);
+    }
+
+    #[test]
+    fn what_binds_to_nothing_is_refused() {
+        for text in ["", "core,", "mask_cpu:0", "map_cpu:", "map_cpu:1*0", "map_cpu:1*99999999", "cores:2", "fast"] {
+            assert!(cpu_bind(text).is_err(), "{text}");
+        }
+        assert!(gpu_bind("per_task:0").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(512))]
+
+        #[test]
+        fn no_accepted_list_has_an_empty_set(text in "(v,|)(map_cpu:|mask_cpu:|mask_gpu:|)[0-9a-fx*,é]{0,12}") {
+            let sets = cpu_bind(&text).map(|bind| bind.sets).or_else(|_| gpu_bind(&text).map(|bind| bind.sets));
+            prop_assert!(sets.unwrap_or_default().iter().all(|set| !set.is_empty()));
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! The variables that tell a program about its job, its step and its task.
+//!
+//! Everything is worked out from the records, so a step's environment is whole even where `srun` was given nothing but
+//! `SLURM_JOB_ID`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fmt::Display;
+
+use crate::grammar::{gres, hostlist};
+use crate::{GresScope, IndexSet, Job, Resources, Share, Step, Text};
+
+/// Of one job. A name that ends in `*` is a prefix.
+#[rustfmt::skip]
+const OF_JOB: &[&str] = &[
+    "SLURM_ARRAY_*", "SLURM_CPUS_PER_GPU", "SLURM_CPUS_PER_TASK", "SLURM_DISTRIBUTION", "SLURM_DIST_PLANESIZE",
+    "SLURM_GPUS", "SLURM_GPUS_PER_*", "SLURM_HET_*", "SLURM_JOBID", "SLURM_JOB_*", "SLURM_MEM_PER_*", "SLURM_NNODES",
+    "SLURM_NODELIST", "SLURM_NODE_ALIASES", "SLURM_NPROCS", "SLURM_NTASKS", "SLURM_NTASKS_PER_*", "SLURM_OPEN_MODE",
+    "SLURM_OVERCOMMIT", "SLURM_RESTART_COUNT", "SLURM_SUBMIT_*", "SLURM_TASKS_PER_NODE", "SLURM_THREADS_PER_CORE",
+    "SLURM_TRES_PER_TASK",
+];
+
+/// Of one step, node or task.
+#[rustfmt::skip]
+const OF_STEP: &[&str] = &[
+    "PMI_*", "PMIX_GDS_MODULE", "PMIX_HOSTNAME", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_*", "PMIX_DSTORE_*",
+    "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_CPU_BIND_*", "SLURM_GPUS_ON_NODE", "SLURM_GTIDS", "SLURM_LOCALID",
+    "SLURM_NODEID", "SLURM_PRIO_PROCESS", "SLURM_PROCID", "SLURM_STEPID", "SLURM_STEP_*", "SLURM_TASK_PID",
+    "SLURM_TOPOLOGY_*", "SLURM_UMASK",
+];
+
+/// What GPU runtimes read.
+const VISIBLE_DEVICES: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+
+fn is_among(names: &[&str], name: &[u8]) -> bool {
+    names.iter().any(|known| match known.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix.as_bytes()),
+        None => name == known.as_bytes(),
+    })
+}
+
+/// Whether the variable tells of one job, step or task, and would mislead another job that inherited it.
+pub fn describes_allocation(name: &[u8]) -> bool {
+    (name.starts_with(b"SLURM") || name.starts_with(b"PMI")) && (is_among(OF_JOB, name) || is_among(OF_STEP, name))
+}
+
+/// The numbers of a share's GPUs on their node.
+pub fn gpus(share: &Share) -> IndexSet {
+    let mut all = IndexSet::default();
+    share.gres.iter().filter(|held| held.name == gres::GPU).for_each(|held| all.add(&held.indices));
+    all
+}
+
+fn commas(numbers: &IndexSet) -> String {
+    numbers.iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Environment(BTreeMap<Vec<u8>, Text>);
+
+impl<N: Into<Text>, V: Into<Text>> FromIterator<(N, V)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into().0, value.into())).collect())
+    }
+}
+
+impl Environment {
+    /// From `NAME=value` entries, each ended by a NUL. A later entry wins, and one with no `=` is dropped.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let pair = |entry| {
+            let at = <[u8]>::iter(entry).position(|&byte| byte == b'=').filter(|&at| at > 0)?;
+            Some((&entry[..at], &entry[at + 1..]))
+        };
+        bytes.split(|&byte| byte == 0).filter_map(pair).collect()
+    }
+
+    /// The reverse of [`Self::from_bytes`]. A value ends at a NUL, as it would for the program that reads it.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.0.iter().map(|(name, value)| name.len() + value.0.len() + 2).sum());
+        for (name, value) in &self.0 {
+            let value = value.0.split(|&byte| byte == 0).next().unwrap_or_default();
+            [name, &b"="[..], value, b"\0"].into_iter().for_each(|part| bytes.extend_from_slice(part));
+        }
+        bytes
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.0.iter().map(|(name, value)| (std::os::unix::ffi::OsStrExt::from_bytes(name), value.as_os_str()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Text> {
+        self.0.get(name.as_bytes())
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<Text>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name.as_bytes());
+    }
+
+    /// Adds the variables of `below` that this has no value for.
+    pub fn lay_over(&mut self, mut below: Self) {
+        below.0.append(&mut self.0);
+        *self = below;
+    }
+
+    fn show(&mut self, name: &str, value: impl Display) {
+        self.set(name, value.to_string());
+    }
+
+    fn show_any(&mut self, name: &str, value: Option<impl Display>) {
+        value.into_iter().for_each(|value| self.show(name, value));
+    }
+
+    /// What a job's script, `salloc`'s command and every task have in common, in place of what a parent left.
+    pub fn enter_job(&mut self, job: &Job, cluster: &str, user_name: &Text) {
+        // A script may rename its job for its steps, which is how some frameworks are told to ignore Slurm.
+        let within = self.get("SLURM_JOB_ID").is_some_and(|id| id.0 == job.id.to_string().as_bytes());
+        let name = self.get("SLURM_JOB_NAME").filter(|_| within).unwrap_or(&job.spec.name).clone();
+        // Without this mark the devices were the user's own choice, on a cluster that may not count GPUs at all.
+        if self.get("SLURM_GPUS_ON_NODE").is_some() {
+            VISIBLE_DEVICES.iter().for_each(|name| self.remove(name));
+        }
+        self.0.retain(|name, _| if within { !is_among(OF_STEP, name) } else { !describes_allocation(name) });
+
+        let (spec, shares, nodes) = (&job.spec, job.shares(), hostlist::compress(job.nodes()));
+        self.set("SLURM_CLUSTER_NAME", cluster);
+        self.show("SLURM_JOB_ID", job.id);
+        self.show("SLURM_JOBID", job.id);
+        self.set("SLURM_JOB_NAME", name);
+        self.set("SLURM_JOB_USER", user_name.clone());
+        self.show("SLURM_JOB_UID", job.uid);
+        self.show("SLURM_JOB_GID", job.gid);
+        self.set("SLURM_JOB_PARTITION", job.partition());
+        self.show_any("SLURM_JOB_ACCOUNT", spec.account.as_ref());
+        self.show_any("SLURM_JOB_QOS", spec.qos.as_ref());
+        self.show_any("SLURM_JOB_RESERVATION", spec.resources.reservation.as_ref());
+        self.show_any("SLURM_JOB_DEPENDENCY", spec.dependency.as_ref().filter(|waits| !waits.terms.is_empty()));
+        let licenses = spec.resources.licenses.iter().map(ToString::to_string).collect::<Vec<_>>();
+        self.show_any("SLURM_JOB_LICENSES", (!licenses.is_empty()).then(|| licenses.join(",")));
+        self.show_any("SLURM_JOB_START_TIME", job.started().map(|time| time.seconds()));
+        let limited = job.started().filter(|_| job.time_limit().seconds().is_some());
+        self.show_any("SLURM_JOB_END_TIME", limited.map(|start| job.time_limit().after(start).seconds()));
+        self.set("SLURM_JOB_NODELIST", nodes.as_str());
+        self.set("SLURM_NODELIST", nodes);
+        self.show("SLURM_JOB_NUM_NODES", shares.len());
+        self.show("SLURM_NNODES", shares.len());
+        self.set("SLURM_JOB_CPUS_PER_NODE", hostlist::counts(shares.iter().map(|share| share.cpus.count())));
+        self.set("SLURM_SUBMIT_DIR", spec.submit_dir.as_ref().unwrap_or(&spec.work_dir).clone());
+        self.set("SLURM_SUBMIT_HOST", spec.submit_host.clone());
+        self.show_any("SLURM_RESTART_COUNT", (job.attempt > 0).then_some(job.attempt));
+        self.count_tasks(job);
+        self.repeat_request(&spec.resources);
+        if let (Some(array), Some(task)) = (&job.array, job.task()) {
+            self.show("SLURM_ARRAY_JOB_ID", array.id);
+            self.show("SLURM_ARRAY_TASK_ID", task);
+            self.show("SLURM_ARRAY_TASK_MIN", array.min);
+            self.show("SLURM_ARRAY_TASK_MAX", array.max);
+            self.show("SLURM_ARRAY_TASK_STEP", array.step);
+            self.show("SLURM_ARRAY_TASK_COUNT", array.count);
+        }
+    }
+
+    /// MPI launchers size their runs by these. A job that named no count has room for a task on every CPU.
+    fn count_tasks(&mut self, job: &Job) {
+        let asked = &job.spec.resources;
+        let counted = asked.tasks.is_some() || asked.tasks_per_node.is_some();
+        let room = |share: &Share| (share.cpus.count() / asked.cpus_per_task.unwrap_or(1).max(1)).max(1);
+        let counts = job.shares().iter().map(|share| if counted { share.tasks.count() } else { room(share) });
+        self.set("SLURM_TASKS_PER_NODE", hostlist::counts(counts));
+        let total = job.run.as_ref().filter(|_| counted).map(|run| run.task_count());
+        self.show_any("SLURM_NTASKS", total);
+        self.show_any("SLURM_NPROCS", total);
+    }
+
+    /// The variables that are set only where their option was given.
+    fn repeat_request(&mut self, asked: &Resources) {
+        self.show_any("SLURM_CPUS_PER_TASK", asked.cpus_per_task);
+        self.show_any("SLURM_CPUS_PER_GPU", asked.cpus_per_gpu);
+        self.show_any("SLURM_NTASKS_PER_NODE", asked.tasks_per_node);
+        self.show_any("SLURM_DISTRIBUTION", asked.distribution.map(|distribution| distribution.name()));
+        self.show_any("SLURM_DIST_PLANESIZE", asked.plane);
+        self.show_any("SLURM_OVERCOMMIT", asked.overcommit.then_some(1));
+        let memory = [
+            ("SLURM_MEM_PER_NODE", asked.memory_per_node),
+            ("SLURM_MEM_PER_CPU", asked.memory_per_cpu),
+            ("SLURM_MEM_PER_GPU", asked.memory_per_gpu),
+        ];
+        if let Some((name, size)) = memory.iter().find_map(|(name, size)| Some((name, (*size)?))) {
+            memory.iter().for_each(|(name, _)| self.remove(name));
+            self.show(name, size.0);
+        }
+        for request in asked.gres.iter().filter(|request| request.gres.name == gres::GPU) {
+            let name = match request.per {
+                GresScope::Job => "SLURM_GPUS",
+                GresScope::Node => "SLURM_GPUS_PER_NODE",
+                GresScope::Socket => "SLURM_GPUS_PER_SOCKET",
+                GresScope::Task => "SLURM_GPUS_PER_TASK",
+            };
+            let kind = request.gres.kind.as_ref().map_or_else(String::new, |kind| format!("{kind}:"));
+            self.show(name, format_args!("{kind}{}", request.gres.count));
+        }
+    }
+
+    /// After [`Self::enter_job`], for the script, which has all that the job has on its first node.
+    pub fn enter_batch(&mut self, share: &Share) {
+        self.set("ENVIRONMENT", "BATCH");
+        self.set("HOSTNAME", share.node.as_str());
+        self.set("SLURM_GTIDS", "0");
+        self.enter_node(share, 0, "SLURM_JOB_GPUS");
+    }
+
+    /// After [`Self::enter_job`], for a numbered step on the node that has its share number `index`.
+    pub fn enter_step(&mut self, step: &Step, index: usize) {
+        let tasks = hostlist::counts(step.shares.iter().map(|share| share.tasks.count()));
+        self.show("SLURM_STEP_ID", step.id);
+        self.show("SLURM_STEPID", step.id);
+        self.set("SLURM_STEP_NODELIST", hostlist::compress(step.nodes()));
+        self.set("SLURM_STEP_TASKS_PER_NODE", tasks.as_str());
+        self.set("SLURM_TASKS_PER_NODE", tasks);
+        ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].iter().for_each(|name| self.show(name, step.shares.len()));
+        for name in ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"] {
+            self.show(name, step.task_count());
+        }
+        self.repeat_request(&step.spec.resources);
+        if let Some(share) = step.shares.get(index) {
+            self.set("SLURM_GTIDS", commas(&share.tasks));
+            self.enter_node(share, index, "SLURM_STEP_GPUS");
+        }
+    }
+
+    fn enter_node(&mut self, share: &Share, index: usize, gpus_name: &str) {
+        self.set("SLURMD_NODENAME", share.node.as_str());
+        self.set("SLURM_TOPOLOGY_ADDR", share.node.as_str());
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
+        self.set("SLURM_PRIO_PROCESS", "0");
+        self.show("SLURM_NODEID", index);
+        self.show("SLURM_CPUS_ON_NODE", share.cpus.count());
+        let gpus = gpus(share);
+        if !gpus.is_empty() {
+            self.show("SLURM_GPUS_ON_NODE", gpus.count());
+            self.set(gpus_name, commas(&gpus));
+        }
+    }
+
+    /// Last, for the task that is number `local` on its node and may see these GPUs.
+    pub fn enter_task(&mut self, rank: u32, local: usize, gpus: &IndexSet) {
+        self.show("SLURM_PROCID", rank);
+        self.show("SLURM_LOCALID", local);
+        if !gpus.is_empty() {
+            VISIBLE_DEVICES.iter().for_each(|name| self.set(name, commas(gpus)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{JobId, Megabytes, Run};
+
+    fn job(id: u64, resources: Resources) -> Job {
+        let share = |node: &str, first| Share {
+            node: node.into(),
+            cpus: IndexSet::counted(0, 4),
+            tasks: IndexSet::single(first),
+            ..Share::default()
+        };
+        let run = Run { shares: vec![share("n1", 0), share("n2", 1)], ..Run::default() };
+        let mut job = Job { id: JobId(id), run: Some(run), ..Job::default() };
+        (job.spec.resources, job.spec.name) = (resources, "named".into());
+        job
+    }
+
+    fn value(environment: &Environment, name: &str) -> Option<String> {
+        environment.get(name).map(ToString::to_string)
+    }
+
+    #[test]
+    fn a_new_job_inherits_nothing_about_its_parent() {
+        let parent = "SLURM_JOB_ID=1\0SLURM_MEM_PER_NODE=200\0SLURM_NTASKS=9\0SLURM_ARRAY_TASK_ID=3\0PMI_FD=3\0\
+            SLURM_GPUS_ON_NODE=1\0CUDA_VISIBLE_DEVICES=1\0SLURM_JOB_NAME=old\0SLURM_TIME_FORMAT=%s\0";
+        let mut environment = Environment::from_bytes(parent.as_bytes());
+        let asked = Resources { memory_per_cpu: Some(Megabytes(100)), ..Resources::default() };
+        environment.enter_job(&job(2, asked), "lab", &"alice".into());
+        for name in ["SLURM_MEM_PER_NODE", "SLURM_NTASKS", "SLURM_ARRAY_TASK_ID", "PMI_FD", "CUDA_VISIBLE_DEVICES"] {
+            assert_eq!(value(&environment, name), None, "{name}");
+        }
+        let kept = ["SLURM_MEM_PER_CPU", "SLURM_JOB_NAME", "SLURM_TIME_FORMAT", "SLURM_TASKS_PER_NODE"];
+        assert_eq!(kept.map(|name| value(&environment, name).unwrap()), ["100", "named", "%s", "4(x2)"]);
+    }
+
+    #[test]
+    fn a_step_needs_only_the_job_id_and_its_memory_replaces_the_jobs() {
+        let job = job(2, Resources { memory_per_node: Some(Megabytes(500)), tasks: Some(2), ..Resources::default() });
+        let mut step = Step { shares: job.shares()[1..].to_vec(), ..Step::default() };
+        step.spec.resources.memory_per_cpu = Some(Megabytes(100));
+        let mut environment = Environment::from_bytes(b"SLURM_JOB_ID=2\0SLURM_JOB_NAME=bash\0");
+        environment.enter_job(&job, "lab", &"alice".into());
+        environment.enter_step(&step, 0);
+        let names = ["SLURM_JOB_NODELIST", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_JOB_NAME"];
+        assert_eq!(names.map(|name| value(&environment, name).unwrap()), ["n[1-2]", "n2", "1", "bash"]);
+        assert_eq!(value(&environment, "SLURM_MEM_PER_NODE"), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded!(256))]
+
+        #[test]
+        fn any_bytes_read_the_same_once_written_back(bytes in prop::collection::vec(prop::sample::select(&b"ab=\0\xff"[..]), 0..40)) {
+            let environment = Environment::from_bytes(&bytes);
+            prop_assert_eq!(Environment::from_bytes(&environment.to_bytes()), environment);
+        }
+    }
+}
