@@ -1,0 +1,7 @@
+//! Drives the real helper over D-Bus, with a shell as the step program.
+#![allow(clippy::unwrap_used)]
+
+mod bus;
+mod lifecycle;
+mod privileges;
+mod rig;
