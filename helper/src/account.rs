@@ -1,30 +1,24 @@
 //! Decides whether a step may run as a user, and takes that user's groups from the host's NSS.
 
-use std::collections::HashMap;
-use std::ffi::CString;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
+use crate::error::{Context, Error, Result};
 use nix::unistd::{User, geteuid, getgrouplist};
+use rustix::process::{Gid, Uid};
+use std::{collections::HashMap, ffi::CString, sync::Arc, time::Duration, time::Instant};
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::error::{Context, Error, Result};
-
-const REMEMBERED_FOR: Duration = Duration::from_secs(5);
 const NOBODY: u32 = 65534;
 
 pub struct Identity {
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
+    pub uid: Uid,
+    pub gid: Gid,
+    pub groups: Vec<Gid>,
 }
 
 /// When a user was looked up, and the groups. Launches that arrive together share one look-up.
-type LookUp = (Instant, Arc<OnceCell<Vec<u32>>>);
+type LookUp = (Instant, Arc<OnceCell<Vec<Gid>>>);
 
 pub struct Accounts {
-    /// Absent where system users are allowed.
-    min_uid: Option<u32>,
+    min_uid: Option<u32>, // Absent where system users are allowed.
     recent: Mutex<HashMap<u32, LookUp>>,
 }
 
@@ -38,38 +32,26 @@ impl Accounts {
         let refuse = |reason| Err(Error::User { uid, reason });
         let own = geteuid();
         if !own.is_root() {
-            return if uid == own.as_raw() {
-                Ok(None)
-            } else {
-                refuse(format!("it serves only uid {own}, who started it"))
-            };
-        }
-        // To setresuid and setresgid, the highest number means "leave it as it is".
-        if uid == u32::MAX || gid == u32::MAX {
-            return refuse(format!("{} is not an id", u32::MAX));
-        }
-        if let Some(min) = self.min_uid.filter(|&min| uid < min || uid == 0 || uid == NOBODY) {
+            return if uid == own.as_raw() { Ok(None) } else { refuse(format!("it serves only uid {own}")) };
+        } else if uid == u32::MAX || gid == u32::MAX {
+            return refuse(format!("to the kernel, the id {} means \"leave it as it is\"", u32::MAX));
+        } else if let Some(min) = self.min_uid.filter(|&min| uid < min || uid == 0 || uid == NOBODY) {
             return refuse(format!("root, nobody and uids below {min} may run jobs only if it allows system users"));
         }
-        let look_up = {
-            let mut recent = self.recent.lock().await;
-            recent.retain(|_, (since, _)| since.elapsed() < REMEMBERED_FOR);
-            recent.entry(uid).or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
-        };
+        self.recent.lock().await.retain(|_, (since, _)| since.elapsed() < Duration::from_secs(5));
+        let look_up = self.recent.lock().await.entry(uid).or_insert((Instant::now(), Arc::default())).1.clone();
         let ask = || async { tokio::task::spawn_blocking(move || groups_of(uid)).await.doing("look up a user")? };
         let groups = look_up.get_or_try_init(ask).await?;
-        if !groups.contains(&gid) {
+        if !groups.contains(&Gid::from_raw(gid)) {
             return refuse(format!("on this host that user is not in group {gid}"));
         }
-        Ok(Some(Identity { uid, gid, groups: groups.clone() }))
+        Ok(Some(Identity { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: groups.clone() }))
     }
 }
 
-fn groups_of(uid: u32) -> Result<Vec<u32>> {
-    let action = format!("look up uid {uid}");
-    let Some(user) = User::from_uid(uid.into()).doing(&action)? else {
-        return Err(Error::User { uid, reason: "this host knows no such user".into() });
-    };
-    let groups = getgrouplist(&CString::new(user.name).doing(&action)?, user.gid).doing(&action)?;
-    Ok(groups.into_iter().map(u32::from).collect())
+fn groups_of(uid: u32) -> Result<Vec<Gid>> {
+    let user = User::from_uid(uid.into()).doing(format_args!("look up uid {uid}"))?;
+    let user = user.ok_or(Error::User { uid, reason: "this host knows no such user".into() })?;
+    let groups = getgrouplist(&CString::new(user.name).doing("use a name")?, user.gid).doing("look up groups")?;
+    Ok(groups.into_iter().map(|gid| Gid::from_raw_unchecked(gid.into())).collect())
 }

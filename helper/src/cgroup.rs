@@ -1,25 +1,13 @@
-//! The steps' cgroups, in version 2 only. Each job on a node has:
-//!
-//! ```text
-//! NODE.JOB.ATTEMPT/   the CPUs, and the memory limit with headroom
-//!   keeper/           the step processes, out of reach of the tasks' OOM
-//!   tasks/            the memory limit
-//!     STEP/           one step's tasks
-//! ```
+//! The steps' cgroups, in version 2 only. `README.md` draws their layout.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use crate::{error::Context, error::Result, key::Key, process, sys};
 use std::io::{self, ErrorKind, Write};
-use std::os::{fd::AsFd, unix::fs::chown};
-use std::path::{Path, PathBuf};
-
+use std::{collections::HashMap, fs, fs::File, os::fd::AsFd, os::unix::fs::chown, path::Path, path::PathBuf};
 use tokio::io::Interest;
-
-use crate::error::{Context, Result, failure};
-use crate::{key::Key, sys};
 
 /// What a job's step processes may use beyond its limit.
 const HEADROOM: u64 = 128 << 20;
+pub type Counters = HashMap<&'static str, u64>;
 
 pub struct Limits {
     pub memory: Option<u64>,
@@ -50,9 +38,8 @@ impl Cgroups {
     }
 
     pub fn make_job(&self, key: &Key, uid: u32, limits: &Limits) -> Result<()> {
-        let job = self.base.join(key.job());
-        let tasks = job.join("tasks");
-        [&job, &job.join("keeper"), &tasks].into_iter().try_for_each(|dir| make(dir))?;
+        let (job, tasks) = (self.base.join(key.job()), self.base.join(key.job()).join("tasks"));
+        make(&tasks).and_then(|()| make(&job.join("keeper")))?;
         if let Some(cpus) = limits.cpus.as_ref().filter(|_| self.controllers.contains(&"cpuset")) {
             write(&job, "cpuset.cpus", &cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(","))?;
         }
@@ -62,29 +49,26 @@ impl Cgroups {
             if let Some(bytes) = limits.memory {
                 write(&job, "memory.max", &bytes.saturating_add(HEADROOM).to_string())?;
                 write(&tasks, "memory.max", &bytes.to_string())?;
-                // A kernel without swap accounting lacks the file.
-                if tasks.join("memory.swap.max").exists() {
-                    write(&tasks, "memory.swap.max", "0")?;
-                }
+                let has_swap = tasks.join("memory.swap.max").exists();
+                has_swap.then(|| write(&tasks, "memory.swap.max", "0")).transpose()?;
             }
         }
-        // To start a task from `keeper` in `tasks/STEP`, the kernel wants this file of their common ancestor.
-        hand_over(&job, uid)
+        hand_over(&job, uid) // To start a task, the kernel wants this file of the common ancestor.
     }
 
-    /// Returns the cgroup in which the step process starts.
-    pub fn make_step(&self, key: &Key, uid: u32) -> Result<File> {
-        let tasks = self.tasks(key);
-        make(&tasks)?;
-        hand_over(&tasks, uid)?;
+    /// Makes the job's cgroups too if given its limits. Returns the cgroup in which the step process starts.
+    pub fn make_step(&self, key: &Key, uid: u32, new_job: Option<&Limits>) -> Result<File> {
+        new_job.map_or(Ok(()), |limits| self.make_job(key, uid, limits))?;
+        make(&self.tasks(key)).and_then(|()| hand_over(&self.tasks(key), uid))?;
         File::open(self.base.join(key.job()).join("keeper")).doing("open the job's cgroup")
     }
 
-    pub async fn remove_job(&self, key: &Key) -> Result<()> {
-        let job = self.base.join(key.job());
-        remove(&job.join("tasks")).await?;
-        remove(&job.join("keeper")).await?;
-        remove(&job).await
+    pub async fn remove_step(&self, key: &Key, with_job: bool) -> Result<()> {
+        remove(&self.tasks(key)).await?;
+        for part in if with_job { &["tasks", "keeper", ""][..] } else { &[] } {
+            remove(&self.base.join(key.job()).join(part)).await?;
+        }
+        Ok(())
     }
 }
 
@@ -104,11 +88,8 @@ pub fn write(dir: &Path, file: &str, value: &str) -> Result<()> {
 /// Kills what is in a cgroup and beneath it, and waits until that is gone.
 pub async fn kill(dir: &Path) -> Result<()> {
     let Ok(events) = File::open(dir.join("cgroup.events")) else { return Ok(()) };
-    if is_populated(&events) {
-        write(dir, "cgroup.kill", "1")?;
-        emptied(events).await.doing(format_args!("watch {}", dir.display()))?;
-    }
-    Ok(())
+    let was_populated = is_populated(&events).then(|| write(dir, "cgroup.kill", "1")).transpose()?.is_some();
+    if was_populated { emptied(events).await.doing(format_args!("watch {}", dir.display())) } else { Ok(()) }
 }
 
 pub async fn emptied(events: File) -> io::Result<()> {
@@ -135,7 +116,7 @@ pub async fn remove(dir: &Path) -> Result<()> {
 }
 
 /// The counters that the kernel keeps for a step's tasks.
-pub fn measure(dir: &Path) -> HashMap<&'static str, u64> {
+pub fn measure(dir: &Path) -> Counters {
     let read = |file| fs::read_to_string(dir.join(file)).unwrap_or_default();
     let field = |text: &str, name| text.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
     let (cpu, populated) = (read("cpu.stat"), field(&read("cgroup.events"), "populated "));
@@ -150,13 +131,14 @@ pub fn measure(dir: &Path) -> HashMap<&'static str, u64> {
     counters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-/// The folder of a process's cgroup.
-pub fn of_process(pid: &str) -> Result<PathBuf> {
-    let read = |path: &str| {
-        fs::read(path).map(|text| String::from_utf8_lossy(&text).into_owned()).doing(format_args!("read {path}"))
-    };
-    let found = locate(&read("/proc/self/mountinfo")?, &read(&format!("/proc/{pid}/cgroup"))?);
-    found.map_or_else(|| failure("use cgroup v2", "it is not mounted"), Ok)
+/// A folder beneath the helper's own cgroup that no other dev cluster shares.
+pub fn of_dev_mode(incarnation: &str) -> Result<PathBuf> {
+    Ok(of_process(std::process::id())?.join(format!("stokehold-{}", incarnation.rsplit(':').next().unwrap_or(""))))
+}
+
+pub fn of_process(pid: u32) -> Result<PathBuf> {
+    let found = locate(&process::read(std::process::id(), "mountinfo"), &process::read(pid, "cgroup"));
+    found.ok_or("it is not mounted").doing("use cgroup v2")
 }
 
 pub fn locate(mountinfo: &str, cgroups: &str) -> Option<PathBuf> {

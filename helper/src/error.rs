@@ -1,10 +1,8 @@
 //! What can go wrong, and the D-Bus error that each kind becomes.
 
-use std::fmt::Display;
-
-use zbus::fdo;
-
 use crate::key::Key;
+use std::fmt::Display;
+use zbus::fdo;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

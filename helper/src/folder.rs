@@ -1,14 +1,9 @@
 //! The folders that steps own. Root makes and removes the folder itself, and never looks inside.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown};
-use std::path::{Path, PathBuf};
-
+use crate::{account::Identity, error::Context, error::Result, error::failure};
 use nix::unistd::{geteuid, setfsgid, setfsuid};
-
-use crate::account::Identity;
-use crate::error::{Context, Result, failure};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown};
+use std::{fs, fs::DirBuilder, fs::Permissions, io, io::ErrorKind, path::Path, path::PathBuf};
 
 /// Makes or checks one of the helper's own two folders, and returns its absolute path.
 pub fn claim(dir: &Path, mode: u32) -> Result<PathBuf> {
@@ -23,21 +18,17 @@ pub fn claim(dir: &Path, mode: u32) -> Result<PathBuf> {
 
 pub fn make(dir: &Path, owner: Option<&Identity>) -> Result<()> {
     let made = DirBuilder::new().mode(0o700).create(dir);
-    made.and_then(|()| owner.map_or(Ok(()), |owner| chown(dir, Some(owner.uid), Some(owner.gid))))
+    made.and_then(|()| owner.map_or(Ok(()), |user| chown(dir, Some(user.uid.as_raw()), Some(user.gid.as_raw()))))
         .doing(format_args!("make the folder {}", dir.display()))
 }
 
 /// What cannot be removed is logged and left for the next start-up, since it holds no CPU or memory.
 pub async fn remove(dir: PathBuf) {
-    if or_gone(fs::remove_dir(&dir)).is_ok() {
-        return;
+    if or_gone(fs::remove_dir(&dir)).is_err() {
+        let warn = |error, dir: &Path| tracing::warn!("cannot remove {}: {error}", dir.display());
+        let work = move || empty_as_owner(&dir).and_then(|()| fs::remove_dir(&dir)).map_err(|error| warn(error, &dir));
+        let _ = tokio::task::spawn_blocking(work).await;
     }
-    let work = move || {
-        if let Err(error) = empty_as_owner(&dir).and_then(|()| fs::remove_dir(&dir)) {
-            tracing::warn!("cannot remove {}: {error}", dir.display());
-        }
-    };
-    let _ = tokio::task::spawn_blocking(work).await;
 }
 
 /// These ids belong to the calling thread alone, and a uid other than 0 switches off its power over files.
@@ -55,26 +46,18 @@ fn empty_as_owner(dir: &Path) -> io::Result<()> {
 /// Deeper folders are moved up to the top, so that no depth can exhaust the stack, descriptors or a path's length.
 fn empty(top: &Path) -> io::Result<()> {
     let unlock = |dir: &Path| fs::set_permissions(dir, Permissions::from_mode(0o700));
-    unlock(top)?;
-    let mut waiting = vec![top.to_owned()];
+    let mut waiting = unlock(top).map(|()| vec![top.to_owned()])?;
     while let Some(dir) = waiting.pop() {
-        for entry in fs::read_dir(&dir)? {
-            let entry = entry?;
-            let mut path = entry.path();
-            if !entry.file_type()?.is_dir() {
-                fs::remove_file(path)?;
-                continue;
+        for entry in fs::read_dir(&dir)?.collect::<io::Result<Vec<_>>>()? {
+            if entry.file_type()?.is_dir() {
+                let moved = top.join(crate::record::random_id()?);
+                unlock(&entry.path()).and_then(|()| fs::rename(entry.path(), &moved))?;
+                waiting.push(moved);
+            } else {
+                fs::remove_file(entry.path())?;
             }
-            unlock(&path)?;
-            if dir != top {
-                path = top.join(crate::record::random_id()?);
-                fs::rename(entry.path(), &path)?;
-            }
-            waiting.push(path);
         }
-        if dir != top {
-            fs::remove_dir(dir)?;
-        }
+        (dir != top).then(|| fs::remove_dir(dir)).transpose()?;
     }
     Ok(())
 }

@@ -1,26 +1,17 @@
 //! The D-Bus interface, on the system bus or peer to peer.
 
-use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::{path::Path, sync::Arc};
-
-use tokio::{net::UnixListener, sync::Mutex};
-use zbus::fdo::{self, RequestNameFlags};
-use zbus::{Connection, Guid, OwnedFd, OwnedVariant, connection::Builder, message::Header};
-
-use crate::cgroup::{self, Limits};
 use crate::error::{Context, Error, Result, failure};
-use crate::key::{Key, WireKey};
-use crate::steps::{Counters, Listed, Steps};
-use crate::{caller, sys::Program};
+use crate::{caller, cgroup, cgroup::Counters, cgroup::Limits, key::Key, key::WireKey, steps::Listed, steps::Steps};
+use futures_util::{FutureExt, TryFutureExt};
+use std::{collections::HashMap, fs, os::unix::fs::FileTypeExt, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
+use tokio::{net::UnixListener, sync::Mutex};
+use zbus::{Connection, Guid, OwnedFd, OwnedVariant, connection::Builder, fdo, message::Header};
 
 const NAME: &str = "org.stokehold.Helper";
 const PATH: &str = "/org/stokehold/Helper";
 
 struct Helper {
     steps: Arc<Steps>,
-    program: Arc<Program>,
     /// Absent peer to peer, where the caller was checked when it connected.
     bus: Option<Connection>,
     /// The last caller to pass the check. A bus never gives a unique name out twice.
@@ -51,11 +42,9 @@ impl Helper {
         description: OwnedFd,
     ) -> fdo::Result<u32> {
         self.authorise(&call).await?;
-        let limits = Limits {
-            memory: limits.remove("memory").map(u64::try_from).transpose().doing("read the limit `memory` as t")?,
-            cpus: limits.remove("cpus").map(Vec::try_from).transpose().doing("read the limit `cpus` as au")?,
-        };
-        Ok(self.steps.start(&self.program, &Key::new(key)?, (uid, gid), &limits, description.into()).await?)
+        let memory = limits.remove("memory").map(u64::try_from).transpose().doing("read the limit `memory` as t")?;
+        let cpus = limits.remove("cpus").map(Vec::try_from).transpose().doing("read the limit `cpus` as au")?;
+        Ok(self.steps.start(&Key::new(key)?, uid, gid, &Limits { memory, cpus }, description.into()).await?)
     }
 
     #[zbus(out_args("incarnation", "controllers", "steps"))]
@@ -85,25 +74,24 @@ impl Helper {
 }
 
 /// Fails when the bus or the scope goes away, so that systemd starts a helper that asks for them again.
-pub async fn serve_bus(steps: Steps, program: Program, bus: Connection) -> Result<()> {
-    let scope = steps.cgroups.as_ref().and_then(|cgroups| File::open(cgroups.base.join("cgroup.events")).ok());
-    let helper = Helper { steps: steps.into(), program: program.into(), bus: Some(bus.clone()), trusted: None.into() };
+pub async fn serve_bus(steps: Steps, bus: Connection) -> Result<()> {
+    let scope = steps.cgroups.as_ref().and_then(|cgroups| fs::File::open(cgroups.base.join("cgroup.events")).ok());
+    let helper = Helper { steps: steps.into(), bus: Some(bus.clone()), trusted: None.into() };
     bus.object_server().at(PATH, helper).await.doing("serve on the bus")?;
-    bus.request_name_with_flags(NAME, RequestNameFlags::DO_NOT_QUEUE).await.doing(format_args!("own {NAME}"))?;
+    bus.request_name_with_flags(NAME, fdo::RequestNameFlags::DO_NOT_QUEUE).await.doing(format_args!("own {NAME}"))?;
     tokio::select! {
         () = bus.closed() => failure("go on", "the system bus has closed"),
         Some(_) = async { Some(cgroup::emptied(scope?).await) } => failure("go on", "the steps' scope has ended"),
     }
 }
 
-pub async fn serve_socket(steps: Steps, program: Program, socket: &Path) -> Result<()> {
+pub async fn serve_socket(steps: Steps, socket: &Path) -> Result<()> {
     let action = format!("listen on {}", socket.display());
-    if fs::symlink_metadata(socket).is_ok_and(|old| old.file_type().is_socket()) {
-        fs::remove_file(socket).doing(&action)?;
-    }
+    let stale = fs::symlink_metadata(socket).is_ok_and(|old| old.file_type().is_socket());
+    stale.then(|| fs::remove_file(socket)).transpose().doing(&action)?;
     let listener = UnixListener::bind(socket).doing(&action)?;
-    fs::set_permissions(socket, Permissions::from_mode(0o600)).doing(&action)?;
-    let (steps, program) = (Arc::new(steps), Arc::new(program));
+    fs::set_permissions(socket, fs::Permissions::from_mode(0o600)).doing(&action)?;
+    let steps = Arc::new(steps);
     loop {
         let (stream, _) = listener.accept().await.doing(&action)?;
         let uid = stream.peer_cred().doing(&action)?.uid();
@@ -111,13 +99,9 @@ pub async fn serve_socket(steps: Steps, program: Program, socket: &Path) -> Resu
             tracing::warn!("{}", Error::Caller(format!("a caller has uid {uid}")));
             continue;
         }
-        let helper = Helper { steps: steps.clone(), program: program.clone(), bus: None, trusted: None.into() };
+        let helper = Helper { steps: steps.clone(), bus: None, trusted: None.into() };
         let builder = Builder::unix_stream(stream.into_std().doing(&action)?).server(Guid::generate()).p2p();
-        tokio::spawn(async move {
-            match builder.serve_at(PATH, helper).build().await {
-                Ok(connection) => connection.closed().await,
-                Err(error) => tracing::debug!("a caller did not finish connecting: {error}"),
-            }
-        });
+        let connecting = builder.serve_at(PATH, helper).build();
+        tokio::spawn(connecting.and_then(async |peer| peer.closed().map(Ok).await));
     }
 }

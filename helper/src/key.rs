@@ -1,8 +1,7 @@
 //! A step's identity. It is the only text from a caller that becomes part of a path.
 
-use std::fmt;
-
-use crate::error::{Result, failure};
+use crate::error::{Context, Result, failure};
+use std::{fmt, path::Path};
 
 /// Node, job, attempt and step, as they travel.
 pub type WireKey = (String, u64, u32, u32);
@@ -15,9 +14,8 @@ impl Key {
         let node = &key.0;
         let plain = node.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
         if !plain || !(1..=64).contains(&node.len()) || node.starts_with('.') {
-            let shown: String = node.chars().take(80).collect();
             let rule = "it must be 1 to 64 letters, digits, dots, dashes or underscores, and not start with a dot";
-            return failure(format_args!("use the node name {shown:?}"), rule);
+            return failure(format_args!("use the node name {:?}", format!("{node:.80}")), rule);
         }
         Ok(Self(key))
     }
@@ -27,6 +25,11 @@ impl Key {
         let [step, attempt, job, node] = *name.rsplitn(4, '.').collect::<Vec<_>>() else { return None };
         let key = Self::new((node.into(), job.parse().ok()?, attempt.parse().ok()?, step.parse().ok()?)).ok()?;
         (key.to_string() == name).then_some(key)
+    }
+
+    pub fn all_in(dir: &Path) -> Result<Vec<Self>> {
+        let entries = std::fs::read_dir(dir).doing(format_args!("list {}", dir.display()))?;
+        Ok(entries.filter_map(|entry| Self::parse(entry.ok()?.file_name().to_str()?)).collect())
     }
 
     pub fn wire(&self) -> &WireKey {
@@ -39,7 +42,6 @@ impl Key {
         format!("{node}.{job}.{attempt}")
     }
 
-    /// The same job's key with another step number.
     pub fn with_step(&self, step: u32) -> Self {
         Self((self.0.0.clone(), self.0.1, self.0.2, step))
     }

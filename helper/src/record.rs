@@ -1,19 +1,8 @@
-//! What the helper remembers across a restart. Nothing is synced: a reboot ends every step anyway.
-//!
-//! A step's record is made before anything else of the step and removed after everything else. The helper writes the
-//! uid. The child adds its own `/proc/self/stat`, and a third line if it fails before the exec. The child shares the
-//! folder's lock until it has written the second line and the record's lock until the exec, so a helper that starts
-//! after a SIGKILL reads only finished records.
+//! What the helper remembers across a restart. `README.md` says why a SIGKILL at any instant leaves it true.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-
-use crate::error::{Context, Result, failure};
-use crate::{folder::or_gone, key::Key, process::Stat};
+use crate::{error::Context, error::Result, error::failure, folder::or_gone, key::Key, process::Stat};
+use std::{ffi::OsString, fs, fs::File, io, io::Write, os::unix::ffi::OsStringExt};
+use std::{path::Path, path::PathBuf, time::Duration, time::Instant};
 
 pub struct Records {
     run: PathBuf,
@@ -48,10 +37,6 @@ impl Records {
             .doing(format_args!("erase the records in {}", self.run.display()))
     }
 
-    pub fn id(&self) -> &str {
-        self.incarnation.rsplit(':').next().unwrap_or_default()
-    }
-
     /// The cgroup folder of this incarnation, if it still exists.
     pub fn cgroup(&self) -> Option<PathBuf> {
         Some(PathBuf::from(OsString::from_vec(fs::read(self.run.join("cgroup")).ok()?))).filter(|base| base.exists())
@@ -66,11 +51,9 @@ impl Records {
     }
 
     pub fn begin(&self, key: &Key, uid: u32) -> Result<File> {
-        let begun = File::create_new(self.path(key)).and_then(|mut record| {
-            record.lock()?;
-            record.write_all(format!("{uid}\n").as_bytes()).map(|()| record)
-        });
-        begun.doing(format_args!("write {}", self.path(key).display()))
+        let mut record = File::create_new(self.path(key)).doing(format_args!("record step {key}"))?;
+        record.lock().and_then(|()| record.write_all(format!("{uid}\n").as_bytes())).doing("write a record")?;
+        Ok(record)
     }
 
     /// The uid and process of a step that reached its exec, or else why it did not.
@@ -92,7 +75,7 @@ impl Records {
 
     /// The steps that earlier helpers recorded. A child that its user has stopped is not waited for long.
     pub fn keys(&self) -> Result<Vec<Key>> {
-        let keys = keys_in(&self.run.join("steps"))?;
+        let keys = Key::all_in(&self.run.join("steps"))?;
         for record in keys.iter().filter_map(|key| File::open(self.path(key)).ok()) {
             wait_for_lock(&record, Duration::from_secs(1));
         }
@@ -100,21 +83,13 @@ impl Records {
     }
 }
 
-pub fn keys_in(dir: &Path) -> Result<Vec<Key>> {
-    let entries = fs::read_dir(dir).doing(format_args!("list {}", dir.display()))?;
-    Ok(entries.filter_map(|entry| Key::parse(entry.ok()?.file_name().to_str()?)).collect())
-}
-
 /// Only at start-up: the kernel offers no wait for a lock that has a time limit.
 fn wait_for_lock(file: &File, patience: Duration) -> bool {
     let began = Instant::now();
-    while file.try_lock().is_err() {
-        if began.elapsed() > patience {
-            return false;
-        }
+    while file.try_lock().is_err() && began.elapsed() < patience {
         std::thread::sleep(Duration::from_millis(5));
     }
-    true
+    file.try_lock().is_ok()
 }
 
 pub fn random_id() -> io::Result<String> {

@@ -1,40 +1,29 @@
-//! Asks systemd for a delegated scope, so that stopping the helper's service kills no job.
-//!
-//! A scope ends with its last process, and the helper must stay in its own service. So a child that does nothing but
-//! sleep holds the scope open.
+//! Asks systemd for a delegated scope, so that stopping the helper's service kills no job. A scope ends with its last
+//! process, and the helper must stay in its own service, so a child that only sleeps holds the scope open.
 
-use std::{fs, path::PathBuf, time::Duration};
-
+use crate::{cgroup, error::Context, error::Result, error::failure, process::Process, process::Stat, sys};
 use futures_util::StreamExt;
+use std::{fs, path::PathBuf, time::Duration};
 use zbus::{Connection, OwnedObjectPath, Proxy, Variant};
-
-use crate::error::{Context, Result, failure};
-use crate::{cgroup, process::Process, sys};
 
 /// Returns the scope's cgroup folder.
 pub async fn start(bus: &Connection) -> Result<PathBuf> {
     let pid = sys::start_sleeper().doing("start the scope's holder")?;
-    let holder = Process::open(pid).doing("watch the scope's holder")?;
-    let scope = enter(bus, pid).await;
-    if scope.is_err() {
-        holder.kill();
-    }
-    tokio::spawn(async move { holder.exited().await });
-    scope
+    let holder = Stat::of(pid).and_then(Process::find).ok_or("it has exited").doing("start the scope's holder")?;
+    enter(bus, pid).await.inspect_err(|_| _ = holder.kill())
 }
 
 async fn enter(bus: &Connection, pid: u32) -> Result<PathBuf> {
     let unit = format!("stokehold-steps-{pid}.scope");
     let action = format!("get {unit} from systemd");
     let result = tokio::time::timeout(Duration::from_secs(60), ask(bus, &unit, pid)).await.doing(&action)?;
-    let (result, base) = (result.doing(&action)?, cgroup::of_process(&pid.to_string())?);
+    let (result, base) = (result.doing(&action)?, cgroup::of_process(pid)?);
     if result != "done" || !base.ends_with(&unit) {
         return failure(action, format_args!("the result was {result:?}, and the cgroup {}", base.display()));
     }
     // A cgroup can hand controllers down only if no process is in it.
     fs::create_dir(base.join("holder")).doing(&action)?;
-    cgroup::write(&base.join("holder"), "cgroup.procs", &pid.to_string())?;
-    Ok(base)
+    cgroup::write(&base.join("holder"), "cgroup.procs", &pid.to_string()).map(|()| base)
 }
 
 /// The call only queues a job, so this waits for the job's result.
@@ -43,8 +32,7 @@ async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
     let systemd = Proxy::new(bus, name, path, "org.freedesktop.systemd1.Manager").await?;
     let mut removed = systemd.receive_signal_with_args("JobRemoved", &[(2, unit)]).await?;
     let properties = [
-        ("Description", Variant::from("Stokehold's job steps")),
-        ("PIDs", vec![pid].into()),
+        ("PIDs", Variant::from(vec![pid])),
         ("Delegate", true.into()),
         ("TasksMax", u64::MAX.into()),
         ("OOMPolicy", "continue".into()),
@@ -55,7 +43,7 @@ async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
     };
     // Before version 253, systemd has no OOM policy for scopes, and refuses the property.
     if start(&properties).await.is_err() {
-        start(&properties[..4]).await?;
+        start(&properties[..3]).await?;
     }
     let signal = removed.next().await.ok_or(zbus::Error::InvalidReply)?;
     Ok(signal.body().deserialize::<(u32, OwnedObjectPath, String, String)>()?.3)

@@ -1,111 +1,92 @@
 //! The table of steps, and the order in which a step's record, folder, cgroup and process come and go.
 
-use std::collections::{BTreeMap, HashMap};
-use std::{os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
-
-use tokio::sync::{Mutex, OwnedMutexGuard};
-use tokio::time::timeout;
-
-use crate::account::{Accounts, Identity};
-use crate::cgroup::{self, Cgroups, Limits};
+use crate::cgroup::{self, Cgroups, Counters, Limits};
 use crate::error::{Context, Error, Result, failure};
-use crate::key::{Key, WireKey};
 use crate::process::{self, Process, Stat};
-use crate::record::{self, Records};
-use crate::{folder, sys};
+use crate::{Options, account::Accounts, folder, key::Key, key::WireKey, record::Records, sys::Launch};
+use std::{collections::BTreeMap, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
+use tokio::{sync::Mutex, sync::OwnedMutexGuard, time::timeout};
 
 /// How long killed processes get to be gone.
 pub const PATIENCE: Duration = Duration::from_secs(2);
-/// How long a child gets to reach its exec. Its user can stop it on the way.
-const LAUNCH_PATIENCE: Duration = Duration::from_secs(60);
-
-pub type Counters = HashMap<&'static str, u64>;
 /// Key, uid, pid, and whether the step process is alive.
 pub type Listed = (WireKey, u32, u32, bool);
 
+#[derive(Clone)]
 pub struct Step {
     uid: u32,
     stat: Stat,
-    /// Absent if it had gone before this helper started.
-    process: Option<Arc<Process>>,
     tasks: Option<PathBuf>,
 }
 
 impl Step {
-    fn is_alive(&self) -> bool {
-        self.process.as_ref().is_some_and(|process| process.is_alive())
-    }
-
     pub fn measure(&self) -> Counters {
         let mut counters = self.tasks.as_deref().map(cgroup::measure).unwrap_or_default();
-        counters.insert("alive", self.is_alive().into());
+        counters.insert("alive", self.stat.is_alive().into());
         counters
     }
 
-    /// Returns when all is gone, so the caller sets the time limit.
+    /// Returns only when all is gone, so the caller sets the time limit.
     pub async fn kill(&self, with_step: bool) -> Result<()> {
-        if let Some(process) = self.process.as_ref().filter(|process| with_step && process.kill()) {
-            // The tasks do not wait for a step that is stuck in the kernel. They are killed again after it has
-            // gone, in case it was starting one.
-            tokio::join!(process.exited(), self.kill_tasks(process.is_alive() && self.tasks.is_some())).1?;
+        let kill_tasks = async || if let Some(tasks) = &self.tasks { cgroup::kill(tasks).await } else { Ok(()) };
+        if let Some(process) = with_step.then_some(self.stat).and_then(Process::find).filter(Process::kill) {
+            // Tasks are killed now, in case the step is stuck, and again below, in case it was starting one.
+            tokio::join!(process.exited(), kill_tasks()).1?;
         }
-        self.kill_tasks(self.tasks.is_some() || !self.is_alive()).await
-    }
-
-    async fn kill_tasks(&self, now: bool) -> Result<()> {
-        match &self.tasks {
-            Some(tasks) if now => cgroup::kill(tasks).await?,
-            None if now => process::kill_session(self.stat, self.uid).await,
-            _ => {}
+        if self.tasks.is_none() && !self.stat.is_alive() {
+            process::kill_session(self.stat, self.uid).await;
         }
-        Ok(())
+        kill_tasks().await
     }
 }
 
 pub struct Steps {
     pub records: Records,
     pub cgroups: Option<Cgroups>,
+    program: PathBuf,
+    unconfine: bool,
     work: PathBuf,
     accounts: Accounts,
-    table: Mutex<BTreeMap<Key, Arc<Step>>>,
+    table: Mutex<BTreeMap<Key, Step>>,
     /// A lock for each job that has a start or a release under way, under the key of its step 0.
     turns: Mutex<BTreeMap<Key, Arc<Mutex<()>>>>,
 }
 
 impl Steps {
     /// Finds the steps of earlier helpers again, and clears away what never started or belongs to another boot.
-    pub async fn recover(
-        records: Records,
-        work: PathBuf,
-        cgroups: Option<Cgroups>,
-        accounts: Accounts,
-    ) -> Result<Self> {
-        let (mut table, mut leftovers) = (BTreeMap::new(), record::keys_in(&work)?);
-        for key in records.keys()? {
-            if let Ok((uid, stat)) = records.read(&key) {
-                let tasks = cgroups.as_ref().map(|cgroups| cgroups.tasks(&key)).filter(|tasks| tasks.exists());
-                table.insert(key, Arc::new(Step { uid, stat, process: Process::find(stat).map(Arc::new), tasks }));
-            } else {
-                leftovers.push(key);
-            }
+    pub async fn recover(options: &Options, records: Records, cgroups: Option<Cgroups>) -> Result<Self> {
+        let program = options.step.as_ref().map(std::path::absolute).transpose().doing("find the step program")?;
+        let (program, work) = (program.unwrap_or_default(), folder::claim(&options.work, 0o711)?);
+        let unconfine = options.listen.is_none() && crate::caller::own_label().is_some_and(|own| own != "unconfined\n");
+        let accounts = Accounts::new((!options.allow_system_users).then_some(options.min_uid));
+        let (table, turns) = Default::default();
+        let steps = Self { records, cgroups, program, unconfine, work, accounts, table, turns };
+        for key in steps.records.keys()? {
+            let _ = steps.adopt(&key).await;
         }
-        leftovers.retain(|key| !table.contains_key(key));
-        let steps = Self { records, cgroups, work, accounts, table: table.into(), turns: Mutex::default() };
-        for key in leftovers {
-            steps.clear(&key).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+        for key in [steps.records.keys()?, Key::all_in(&steps.work)?].concat() {
+            if steps.get(&key).await.is_none() {
+                steps.clear(&key).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+            }
         }
         Ok(steps)
     }
 
+    /// Enters a step in the table if its record says that it reached its exec, and returns its pid.
+    async fn adopt(&self, key: &Key) -> Result<u32> {
+        let (uid, stat) = self.records.read(key)?;
+        let tasks = self.cgroups.as_ref().map(|cgroups| cgroups.tasks(key)).filter(|tasks| tasks.exists());
+        self.table.lock().await.insert(key.clone(), Step { uid, stat, tasks });
+        Ok(stat.pid)
+    }
+
     async fn turn(&self, key: &Key) -> OwnedMutexGuard<()> {
-        let mut turns = self.turns.lock().await;
-        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
-        let turn = turns.entry(key.with_step(0)).or_default().clone();
-        drop(turns);
+        self.turns.lock().await.retain(|_, turn| Arc::strong_count(turn) > 1);
+        let turn = self.turns.lock().await.entry(key.with_step(0)).or_default().clone();
         turn.lock_owned().await
     }
 
-    async fn get(&self, key: &Key) -> Option<Arc<Step>> {
+    async fn get(&self, key: &Key) -> Option<Step> {
         self.table.lock().await.get(key).cloned()
     }
 
@@ -115,88 +96,52 @@ impl Steps {
         table.range(key.with_step(0)..=key.with_step(u32::MAX)).find(|other| other.0 != key).map(|other| other.1.uid)
     }
 
-    /// A step whose start is under way is waited for.
-    pub async fn find(&self, key: &Key) -> Result<Arc<Step>> {
-        if self.get(key).await.is_none() {
-            drop(self.turn(key).await);
-        }
+    /// Waits for a start that is under way.
+    pub async fn find(&self, key: &Key) -> Result<Step> {
+        let _turn = if self.get(key).await.is_none() { Some(self.turn(key).await) } else { None };
         self.get(key).await.ok_or_else(|| Error::UnknownStep(key.clone()))
     }
 
+    /// Waits a little for starts under way, which the predecessor of a restarted daemon may have asked for.
     pub async fn list(&self, node: &str) -> Vec<Listed> {
-        // A daemon that has just restarted should see the starts that its predecessor left under way.
         let busy: Vec<_> = self.turns.lock().await.keys().filter(|key| key.wire().0 == node).cloned().collect();
         let settled = busy.iter().map(|key| async { drop(self.turn(key).await) });
         let _ = timeout(PATIENCE, futures_util::future::join_all(settled)).await;
-        let table = self.table.lock().await;
-        let on_node = table.iter().filter(|(key, _)| key.wire().0 == node);
-        on_node.map(|(key, step)| (key.wire().clone(), step.uid, step.stat.pid, step.is_alive())).collect()
+        let listed = |(key, step): (&Key, &Step)| (key.wire().clone(), step.uid, step.stat.pid, step.stat.is_alive());
+        self.table.lock().await.iter().filter(|(key, _)| key.wire().0 == node).map(listed).collect()
     }
 
-    pub async fn start(
-        &self,
-        program: &Arc<sys::Program>,
-        key: &Key,
-        (uid, gid): (u32, u32),
-        limits: &Limits,
-        description: OwnedFd,
-    ) -> Result<u32> {
+    pub async fn start(&self, key: &Key, uid: u32, gid: u32, limits: &Limits, description: OwnedFd) -> Result<u32> {
         let _turn = self.turn(key).await;
         let (started, sibling_uid) = (self.get(key).await, self.sibling_uid(key).await);
         if let Some(owner) = started.as_ref().map(|step| step.uid).or(sibling_uid).filter(|&owner| owner != uid) {
             return Err(Error::User { uid, reason: format!("job {} belongs to uid {owner}", key.job()) });
-        }
-        if let Some(step) = started {
+        } else if let Some(step) = started {
             return Ok(step.stat.pid);
         }
         let identity = self.accounts.admit(uid, gid).await?;
-        let new_job = sibling_uid.is_none().then_some(limits);
-        let launched = self.launch(program, key, (uid, identity), new_job, description).await;
+        let launch = async {
+            let (record, folder) = (self.records.begin(key, uid)?, self.work.join(key.to_string()));
+            folder::make(&folder, identity.as_ref())?;
+            let (cgroups, new_job) = (self.cgroups.as_ref(), sibling_uid.is_none().then_some(limits));
+            let keeper = cgroups.map(|cgroups| cgroups.make_step(key, uid, new_job)).transpose()?;
+            let argv = [self.program.clone(), folder].into_iter().chain(cgroups.map(|all| all.tasks(key))).collect();
+            let launch = Launch { argv, keeper, identity, record, description, unconfine: self.unconfine };
+            let mut spawning = tokio::task::spawn_blocking(move || launch.spawn());
+            loop {
+                // A user can stop the child before its exec, and must not hold the job that way for ever.
+                if let Ok(spawned) = timeout(Duration::from_secs(60), &mut spawning).await {
+                    break spawned.doing("start a process")?.doing("start a process")?;
+                }
+                self.records.read(key).ok().and_then(|(_, stat)| Process::find(stat)).map(|late| late.kill());
+            }
+            self.adopt(key).await
+        };
+        let launched = launch.await;
         if launched.is_err() {
             self.clear(key).await.unwrap_or_else(|error| tracing::warn!("{error}"));
         }
         launched.inspect(|pid| tracing::info!("started step {key} as uid {uid} and gid {gid}, with pid {pid}"))
-    }
-
-    async fn launch(
-        &self,
-        program: &Arc<sys::Program>,
-        key: &Key,
-        (uid, identity): (u32, Option<Identity>),
-        new_job: Option<&Limits>,
-        description: OwnedFd,
-    ) -> Result<u32> {
-        let record = self.records.begin(key, uid)?;
-        let folder = self.work.join(key.to_string());
-        folder::make(&folder, identity.as_ref())?;
-        if let Some((cgroups, limits)) = self.cgroups.as_ref().zip(new_job) {
-            cgroups.make_job(key, uid, limits)?;
-        }
-        let keeper = self.cgroups.as_ref().map(|cgroups| cgroups.make_step(key, uid)).transpose()?;
-        let tasks = self.cgroups.as_ref().map(|cgroups| cgroups.tasks(key));
-        let launch = sys::Launch { folder, tasks: tasks.clone(), keeper, identity, record, description };
-        let program = program.clone();
-        let mut spawning = tokio::task::spawn_blocking(move || program.spawn(&launch));
-        let spawned = loop {
-            match timeout(LAUNCH_PATIENCE, &mut spawning).await {
-                Ok(spawned) => break spawned.doing("start a process")?,
-                Err(_) => self.records.read(key).ok().and_then(|(_, stat)| Process::find(stat)).map(|late| late.kill()),
-            };
-        };
-        let pid = spawned.doing("start a process")?;
-        let process = Arc::new(Process::open(pid).inspect_err(|_| sys::abandon(pid)).doing("watch a process")?);
-        let stat = match self.records.read(key) {
-            Ok((_, stat)) => stat,
-            Err(error) => {
-                process.kill();
-                process.exited().await;
-                return Err(error);
-            }
-        };
-        let step = Step { uid, stat, process: Some(process.clone()), tasks };
-        self.table.lock().await.insert(key.clone(), Arc::new(step));
-        tokio::spawn(async move { process.exited().await });
-        Ok(pid)
     }
 
     pub async fn release(&self, key: &Key) -> Result<()> {
@@ -210,26 +155,22 @@ impl Steps {
             if let Some(step) = self.get(key).await {
                 step.kill(true).await?;
             }
-            let Some(cgroups) = &self.cgroups else { return Ok(()) };
-            cgroup::remove(&cgroups.tasks(key)).await?;
-            if self.sibling_uid(key).await.is_none() { cgroups.remove_job(key).await } else { Ok(()) }
+            let is_last = self.sibling_uid(key).await.is_none();
+            if let Some(cgroups) = &self.cgroups { cgroups.remove_step(key, is_last).await } else { Ok(()) }
         };
         let stuck = |_| failure(format_args!("release step {key}"), "a process of it has not died, 2 s after SIGKILL");
         timeout(PATIENCE, end_processes).await.unwrap_or_else(stuck)?;
         folder::remove(self.work.join(key.to_string())).await;
-        self.records.remove(key)?;
         self.table.lock().await.remove(key);
-        Ok(())
+        self.records.remove(key)
     }
 
     pub async fn release_all(self) -> Result<()> {
-        let keys: Vec<_> = self.table.lock().await.keys().cloned().collect();
+        let keys = self.records.keys()?;
         let released = futures_util::future::join_all(keys.iter().map(|key| self.release(key))).await;
         released.into_iter().collect::<Result<()>>()?;
-        if let Some(Cgroups { base, .. }) = &self.cgroups {
-            // Without its holder a scope ends, and systemd removes the folder.
-            timeout(PATIENCE, cgroup::remove(&base.join("holder"))).await.doing("end the scope")??;
-            timeout(PATIENCE, cgroup::remove(base)).await.doing("remove the cgroup folder")??;
+        for dir in self.cgroups.iter().flat_map(|cgroups| [cgroups.base.join("holder"), cgroups.base.clone()]) {
+            timeout(PATIENCE, cgroup::remove(&dir)).await.doing("remove the cgroup folder")??;
         }
         self.records.erase()
     }
