@@ -1,0 +1,211 @@
+//! Answers a question with one page, whose size and cost are bounded however much the question selects.
+
+use model::{Ending, Job, JobState, Reason, Refusal, RefusalKind, Step, Text, Time};
+use prost::Message;
+use store::accounts::{Accounts, Attempt, Found, Journal, Place, step_rank};
+use wire::{AccountsPage, AccountsQuery, AccountsQuestion, AccountsRecord, Reply, reply};
+
+use crate::search::Search;
+
+/// The rows that one page looks at.
+const ROWS: usize = 1000;
+/// A page stops before the record or step that would take it past this, unless that is its first.
+const BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("dbd cannot read its database: {0}")]
+    Store(#[from] store::Error),
+}
+
+/// Where the next page begins. Clients hand it back unread.
+#[derive(Clone, PartialEq, Message)]
+struct Bookmark {
+    #[prost(int64, tag = "1")]
+    journal: i64,
+    /// The last [`Place`] that was looked at; empty at the journal's beginning.
+    #[prost(sint64, repeated, tag = "2")]
+    place: Vec<i64>,
+    /// If the attempt there has more steps, the rank of the last one that was sent.
+    #[prost(sint64, optional, tag = "3")]
+    step: Option<i64>,
+}
+
+impl Bookmark {
+    fn after(journal: i64, Place { submitted, family, task, job, attempt }: Place, step: Option<i64>) -> Self {
+        Self { journal, place: vec![submitted, family, task, job, attempt], step }
+    }
+
+    fn place(&self) -> Option<Place> {
+        let [submitted, family, task, job, attempt] = self.place[..] else { return None };
+        Some(Place { submitted, family, task, job, attempt })
+    }
+}
+
+/// `cluster` is the one that the question came through.
+pub async fn answer(accounts: &mut Accounts, cluster: &str, question: &AccountsQuestion, now: Time) -> Reply {
+    match page(accounts, cluster, &question.query).await {
+        Ok((mut records, next)) => {
+            for AccountsRecord { job, cluster: home, .. } in &mut records {
+                // Neither a uid nor an administrator's standing carries over to another cluster.
+                job.redact(home == cluster && (question.administrator || job.uid == question.caller.uid));
+            }
+            reply::Kind::Accounts(AccountsPage { records, next: next.map(|next| next.encode_to_vec()), now }).into()
+        }
+        Err(Error::Refused(refusal)) => refusal.into(),
+        Err(error @ Error::Store(_)) => {
+            tracing::error!("{error}");
+            RefusalKind::NoAccounts.because(error).into()
+        }
+    }
+}
+
+type Page = (Vec<AccountsRecord>, Option<Bookmark>);
+
+async fn page(accounts: &mut Accounts, cluster: &str, query: &AccountsQuery) -> Result<Page, Error> {
+    let journals = chosen(accounts.journals().await?, cluster, query)?;
+    let lost = || RefusalKind::Other.because("the accounts do not know where this listing stopped; ask again");
+    let bookmark = Bookmark::decode(query.after()).map_err(|_| lost())?;
+    let passed = journals.iter().position(|journal| query.after.is_none() || journal.number == bookmark.journal);
+    let Some((journal, later)) = passed.and_then(|passed| journals[passed..].split_first()) else {
+        return Err(lost().into());
+    };
+    let mut reader = Reader { accounts, query, search: Search::new(query), journal, later };
+    let (records, next) = match (bookmark.place(), bookmark.step) {
+        (Some(place), Some(step)) => reader.more_steps(place, step).await?,
+        (after, _) => reader.attempts(after).await?,
+    };
+    Ok((records, next.or_else(|| Some(Bookmark { journal: later.first()?.number, ..Bookmark::default() }))))
+}
+
+fn chosen(mut journals: Vec<Journal>, cluster: &str, query: &AccountsQuery) -> Result<Vec<Journal>, Refusal> {
+    let is = |journal: &Journal, name: &str| journal.cluster.eq_ignore_ascii_case(name);
+    if let Some(unknown) = query.clusters.iter().find(|name| !journals.iter().any(|journal| is(journal, name))) {
+        let mut known: Vec<&str> = journals.iter().map(|journal| journal.cluster.as_str()).collect();
+        known.dedup();
+        let (unknown, known) = (Text::from(unknown.as_str()).clipped(80), known.join(", "));
+        return Err(RefusalKind::Other.because(format!("Invalid cluster name `{unknown}`: the accounts know {known}")));
+    }
+    journals.retain(|journal| match &query.clusters[..] {
+        _ if query.all_clusters => true,
+        [] => journal.cluster == cluster,
+        names => names.iter().any(|name| is(journal, name)),
+    });
+    Ok(journals)
+}
+
+/// Reads one page from one journal.
+struct Reader<'a> {
+    accounts: &'a mut Accounts,
+    query: &'a AccountsQuery,
+    search: Search<'a>,
+    journal: &'a Journal,
+    later: &'a [Journal],
+}
+
+impl Reader<'_> {
+    async fn attempts(&mut self, after: Option<Place>) -> Result<Page, store::Error> {
+        let (journal, with_steps) = (self.journal.number, !self.query.allocations_only);
+        let found = self.search.candidates(self.accounts, journal, after, ROWS).await?;
+        let size = |found: &Found| found.job_bytes + if with_steps { found.step_bytes } else { 0 };
+        let mut places: Vec<Place> = found[..fitting(&found, size)].iter().map(|found| found.place).collect();
+        let more = places.len() < found.len() || found.len() == ROWS;
+        let next = places.last().filter(|_| more).map(|last| Bookmark::after(journal, *last, None));
+        // Selected jobs are found by id, which differs from the order of submission only where one was requeued.
+        places.sort();
+        let (mut shown, mut records) = (Vec::new(), Vec::new());
+        for (place, attempt) in self.accounts.attempts(journal, &places).await? {
+            let attempt = closed(attempt, self.journal);
+            if self.search.matches(&attempt.job) && !self.is_duplicate(place, &attempt).await? {
+                shown.push(place);
+                records.push(self.record(attempt));
+            }
+        }
+        if !with_steps {
+            records.iter_mut().for_each(|record| record.job.steps.clear());
+        } else if let ([place], [record]) = (&shown[..], &mut records[..])
+            && size(&found[0]) > BYTES
+        {
+            let step = self.fill(&mut record.job, *place, i64::MIN).await?;
+            return Ok((records, step.map(|step| Bookmark::after(journal, shown[0], Some(step))).or(next)));
+        } else {
+            for (record, ended) in records.iter_mut().zip(self.accounts.steps(journal, &shown).await?) {
+                merge(&mut record.job, ended);
+            }
+        }
+        Ok((records, next))
+    }
+
+    async fn more_steps(&mut self, place: Place, after: i64) -> Result<Page, store::Error> {
+        let (mut records, mut step) = (Vec::new(), None);
+        if let Some((_, attempt)) = self.accounts.attempts(self.journal.number, &[place]).await?.pop() {
+            let mut record = AccountsRecord { continued: true, ..self.record(closed(attempt, self.journal)) };
+            step = self.fill(&mut record.job, place, after).await?;
+            records.push(record);
+        }
+        Ok((records, Some(Bookmark::after(self.journal.number, place, step))))
+    }
+
+    /// Gives the job a page of the steps whose rank is above `after`. If more follow, returns the rank of the last.
+    async fn fill(&mut self, job: &mut Job, place: Place, after: i64) -> Result<Option<i64>, store::Error> {
+        job.steps.retain(|step| step_rank(step.id) > after);
+        merge(job, self.accounts.steps_after(self.journal.number, place, after, BYTES).await?);
+        let more = job.steps.iter().map(Message::encoded_len).sum::<usize>() > BYTES;
+        job.steps.truncate(fitting(&job.steps, Message::encoded_len));
+        Ok(job.steps.last().filter(|_| more).map(|last| step_rank(last.id)))
+    }
+
+    /// Whether a later attempt is shown in its place, or a later job that was given the id that is asked for.
+    async fn is_duplicate(&mut self, place: Place, attempt: &Attempt) -> Result<bool, store::Error> {
+        if self.query.duplicates {
+            return Ok(false);
+        }
+        if let Some(id) = self.search.selected_as(&attempt.job) {
+            for newer in self.later.iter().filter(|newer| newer.cluster == self.journal.cluster) {
+                if self.accounts.knows(newer.number, id).await? {
+                    return Ok(true);
+                }
+            }
+        }
+        let shown = |later| self.search.matches(&closed(later, self.journal).job);
+        Ok(attempt.superseded && self.accounts.any_later(self.journal.number, place, shown).await?)
+    }
+
+    fn record(&self, Attempt { job, usage, .. }: Attempt) -> AccountsRecord {
+        AccountsRecord { cluster: self.journal.cluster.clone(), job, usage, continued: false }
+    }
+}
+
+/// How many of the first items make a page.
+fn fitting<T>(items: &[T], size: impl Fn(&T) -> usize) -> usize {
+    let mut total = 0;
+    let fits = |item: &&T| {
+        total += size(item);
+        total <= BYTES
+    };
+    items.iter().take_while(fits).count().max(1).min(items.len())
+}
+
+fn merge(job: &mut Job, ended: Vec<Step>) {
+    job.steps.extend(ended);
+    job.steps.sort_by_key(|step| step_rank(step.id));
+}
+
+/// Nothing more will be heard of the jobs of a journal that has been replaced, and they must not seem to run for ever.
+/// Their rows stay as they are, in case that journal comes back.
+fn closed(mut attempt: Attempt, journal: &Journal) -> Attempt {
+    if let Some(at) = journal.replaced {
+        let (state, detail) = (JobState::NodeFail, Some("the controller lost its journal".into()));
+        attempt.job.ending.get_or_insert(Ending {
+            state,
+            at,
+            reason: Reason::SystemFailure,
+            detail,
+            ..Ending::default()
+        });
+        attempt.job.steps.iter_mut().for_each(|step| (step.state, step.ended) = (state, Some(at)));
+    }
+    attempt
+}

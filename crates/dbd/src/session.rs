@@ -1,0 +1,181 @@
+//! One link to the controller: commits come in and are applied in batches, and questions are answered in their turn.
+
+use std::convert::Infallible;
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use model::limits::FRAME_BYTES;
+use model::{Fact, Facts, RefusalKind, Time};
+use prost::Message;
+use store::accounts::{Accounts, Follower};
+use tokio::io::AsyncRead;
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tokio::time::{Instant, timeout_at};
+use wire::daemon::link::{self, Receiver};
+use wire::daemon::{Backoff, Session};
+use wire::{AccountsAnswer, AccountsQuestion, Commit, FromAccounts, Reply, ToAccounts, from_accounts, to_accounts};
+
+use crate::{Error, page};
+
+/// How long commits wait for more of their kind, unless a question comes. Rows cost less in large transactions.
+const LINGER: Duration = Duration::from_millis(50);
+/// The encoded facts of one transaction, unless a single commit is larger.
+const BATCH_BYTES: usize = 512 << 10;
+/// Between tries at a database that has failed.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// A message, and its part of the room that messages may take while they wait.
+type Waiting<'r> = (to_accounts::Kind, SemaphorePermit<'r>);
+
+/// Returns `Ok` to ask for a new link at once.
+pub async fn serve(accounts: &mut Accounts, link: Session, backoff: &mut Backoff) -> Result<(), Error> {
+    let Session { welcome, receiver, writer } = link;
+    let follower = accounts.follow(&welcome.cluster, &welcome.journal).await?;
+    tracing::info!(cluster = welcome.cluster, position = follower.position(), "following the journal");
+    let (room, opened) = (Semaphore::new(FRAME_BYTES), Instant::now());
+    let ((arrivals, inbox), (outbox, departures)) = (mpsc::channel(4096), mpsc::channel(4));
+    let traffic = async {
+        tokio::select! {
+            Err(error) = receive(receiver, arrivals, &room) => Err(error),
+            sent = link::send_all(writer, departures) => sent,
+        }
+    };
+    let batch = Batch { position: follower.position(), ..Batch::default() };
+    let clerk = Clerk { accounts, follower, cluster: &welcome.cluster, outbox, batch, fault: None, missed: false };
+    // Joined, not raced: each ends when the other's channels close, and no transaction is dropped half way.
+    let (ended, ()) = tokio::join!(traffic, clerk.work(inbox));
+    // A link that fails as soon as it is made must not be made again without a growing pause.
+    if opened.elapsed() > RETRY {
+        backoff.reset();
+    }
+    Ok(ended?)
+}
+
+async fn receive<'r>(
+    mut receiver: Receiver<impl AsyncRead + Unpin>,
+    arrivals: mpsc::Sender<Waiting<'r>>,
+    room: &'r Semaphore,
+) -> io::Result<Infallible> {
+    loop {
+        let Some(kind) = receiver.next::<ToAccounts>().await?.kind else { continue };
+        let share = room.acquire_many(kind.encoded_len().min(FRAME_BYTES) as u32).await.map_err(io::Error::other)?;
+        // Nobody listens once the clerk has left, and the link closes as soon as its last words are sent.
+        let _ = arrivals.send((kind, share)).await;
+    }
+}
+
+/// The commits that have arrived and are not in the accounts yet.
+#[derive(Default)]
+struct Batch {
+    facts: Vec<Fact>,
+    bytes: usize,
+    /// Of the last of them.
+    position: u64,
+}
+
+struct Clerk<'a> {
+    accounts: &'a mut Accounts,
+    follower: Follower,
+    cluster: &'a str,
+    outbox: mpsc::Sender<FromAccounts>,
+    batch: Batch,
+    /// Why the batch could not be written.
+    fault: Option<String>,
+    /// Commits were dropped during the fault, and only a new link brings them again.
+    missed: bool,
+}
+
+impl Clerk<'_> {
+    async fn work(mut self, mut inbox: mpsc::Receiver<Waiting<'_>>) {
+        self.send(from_accounts::Kind::Follow(self.follower.position())).await;
+        // The first save, even of nothing, records which journal the cluster has.
+        let mut due = Some(Instant::now() + LINGER);
+        loop {
+            let arrived = match due {
+                Some(due) => timeout_at(due, inbox.recv()).await.ok(),
+                None => Some(inbox.recv().await),
+            };
+            let question = match arrived {
+                Some(Some((to_accounts::Kind::Commit(commit), _))) => {
+                    self.add(&commit);
+                    let due = *due.get_or_insert_with(|| Instant::now() + LINGER);
+                    if (self.batch.bytes < BATCH_BYTES || self.fault.is_some()) && Instant::now() < due {
+                        continue;
+                    }
+                    None
+                }
+                Some(Some((to_accounts::Kind::Question(question), _))) => Some(question),
+                Some(None) => return self.save().await,
+                None => None,
+            };
+            self.save().await;
+            due = self.fault.as_ref().map(|_| Instant::now() + RETRY);
+            let caught_up = !self.missed || self.fault.is_some();
+            if let Some(question) = question {
+                self.answer(&question).await;
+            }
+            if !caught_up {
+                return;
+            }
+        }
+    }
+
+    fn add(&mut self, commit: &Commit) {
+        let (batch, position) = (&mut self.batch, commit.position);
+        self.missed |= self.fault.is_some() && batch.bytes >= BATCH_BYTES;
+        if self.missed || position <= batch.position {
+            return;
+        }
+        if position != batch.position + 1 {
+            let (first, last) = (batch.position + 1, position - 1);
+            tracing::warn!(
+                "the journal no longer has commits {first} to {last}; the accounts will lack what they held"
+            );
+        }
+        match Facts::decode(&commit.facts[..]) {
+            Ok(facts) => batch.facts.extend(facts.facts),
+            Err(error) => tracing::error!("commit {position} is damaged, and is left out of the accounts: {error}"),
+        }
+        (batch.position, batch.bytes) = (position, batch.bytes + commit.facts.len());
+    }
+
+    async fn save(&mut self) {
+        let (before, position) = (self.follower.position(), self.batch.position);
+        match self.accounts.apply(&mut self.follower, &self.batch.facts, position, now()).await {
+            Ok(()) => {
+                self.batch = Batch { position, ..Batch::default() };
+                if self.fault.take().is_some() {
+                    tracing::info!("the accounts can be written again");
+                }
+                if position != before {
+                    self.send(from_accounts::Kind::Saved(position)).await;
+                }
+            }
+            Err(error) => {
+                let cause = format!("dbd cannot write its database: {error}");
+                if self.fault.as_ref() != Some(&cause) {
+                    tracing::error!("{cause}; trying again");
+                }
+                self.fault = Some(cause);
+            }
+        }
+    }
+
+    async fn answer(&mut self, question: &AccountsQuestion) {
+        let reply: Reply = match &self.fault {
+            Some(cause) => RefusalKind::NoAccounts.because(cause).into(),
+            None if self.missed => RefusalKind::Unavailable.because("dbd is catching up with the journal").into(),
+            None => page::answer(self.accounts, self.cluster, question, now()).await,
+        };
+        self.send(from_accounts::Kind::Answer(AccountsAnswer { id: question.id, reply: reply.encode_to_vec() })).await;
+    }
+
+    /// If the link has gone, the inbox says so next.
+    async fn send(&self, kind: from_accounts::Kind) {
+        let _ = self.outbox.send(FromAccounts { kind: Some(kind) }).await;
+    }
+}
+
+fn now() -> Time {
+    SystemTime::now().into()
+}

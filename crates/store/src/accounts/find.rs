@@ -1,0 +1,156 @@
+//! Finds rows by time or by id, a few at a time. Each search reads short ranges of one index, in its order, so its cost
+//! does not depend on how many jobs are stored.
+
+use std::collections::BTreeSet;
+
+use model::{JobId, Time, Uid};
+use sqlx::Row;
+
+use super::row::{SEVERAL_TASKS, SPANS};
+use super::{Accounts, list, signed, statement};
+use crate::Error;
+
+const COLUMNS: &str = "submitted, family, task, job, attempt, LENGTH(record) AS job_bytes, step_bytes";
+
+/// Where a row comes in the order of submission, and so where a search goes on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub submitted: i64,
+    pub family: i64,
+    pub task: i64,
+    pub job: i64,
+    pub attempt: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Found {
+    pub place: Place,
+    pub job_bytes: usize,
+    /// Of the steps that have ended.
+    pub step_bytes: usize,
+}
+
+/// The attempts that existed at some moment between two times, both included.
+#[derive(Clone, Copy, Debug)]
+pub struct Window<'a> {
+    pub since: Time,
+    pub until: Time,
+    /// Empty for everyone.
+    pub users: &'a [Uid],
+}
+
+/// Which rows of one job or array.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Tasks {
+    All,
+    /// These tasks, and every row that stands for several.
+    Some(BTreeSet<u32>),
+}
+
+impl Accounts {
+    /// The first `limit` rows after `after`, in the order of [`Place`].
+    pub async fn find_in_window(
+        &mut self,
+        journal: i64,
+        window: Window<'_>,
+        after: Option<Place>,
+        limit: usize,
+    ) -> Result<Vec<Found>, Error> {
+        self.find(window_sql(journal, window, after, limit)).await
+    }
+
+    /// The first `limit` rows after `after`, by id, task and attempt. `families` ascends.
+    pub async fn find_in_families(
+        &mut self,
+        journal: i64,
+        families: &[(JobId, Tasks)],
+        after: Option<Place>,
+        limit: usize,
+    ) -> Result<Vec<Found>, Error> {
+        let begun = |id: JobId| after.filter(|after| after.family == signed(id.0));
+        let whole = |(id, tasks): &(JobId, Tasks)| *tasks == Tasks::All && begun(*id).is_none();
+        let passed = families.partition_point(|(id, _)| after.is_some_and(|after| signed(id.0) < after.family));
+        let runs = families[passed..].chunk_by(|left, right| whole(left) && whole(right));
+        let mut found = Vec::new();
+        for run in runs.flat_map(|run| run.chunks(1024)) {
+            if found.len() >= limit {
+                break;
+            }
+            found.extend(self.find(families_sql(journal, run, begun(run[0].0), limit - found.len())).await?);
+        }
+        Ok(found)
+    }
+
+    /// The array and index of each of these jobs that was split off an array.
+    pub async fn find_tasks(&mut self, journal: i64, jobs: &[JobId]) -> Result<Vec<(JobId, Option<u32>)>, Error> {
+        let mut tasks = Vec::new();
+        for chunk in jobs.chunks(1024) {
+            let ids = list(chunk.iter().map(|id| signed(id.0)));
+            let sql = format!(
+                "SELECT family, task FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND attempt = 0 \
+                 AND job <> family"
+            );
+            for row in statement(sql).fetch_all(self.connection().await?).await? {
+                let (family, task): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);
+                tasks.push((JobId(family.cast_unsigned()), task.try_into().ok()));
+            }
+        }
+        Ok(tasks)
+    }
+
+    /// Whether the journal ever gave out this id.
+    pub async fn knows(&mut self, journal: i64, job: JobId) -> Result<bool, Error> {
+        let query = sqlx::query("SELECT 1 FROM jobs WHERE journal = ? AND job = ? LIMIT 1");
+        Ok(query.bind(journal).bind(signed(job.0)).fetch_optional(self.connection().await?).await?.is_some())
+    }
+
+    async fn find(&mut self, sql: String) -> Result<Vec<Found>, Error> {
+        let rows = statement(sql).fetch_all(self.connection().await?).await?;
+        let found = rows.iter().map(|row| {
+            let at = |column: usize| row.try_get::<i64, _>(column);
+            let place = Place { submitted: at(0)?, family: at(1)?, task: at(2)?, job: at(3)?, attempt: at(4)? };
+            Ok(Found { place, job_bytes: at(5)? as usize, step_bytes: at(6)? as usize })
+        });
+        found.collect()
+    }
+}
+
+pub(super) fn window_sql(journal: i64, window: Window<'_>, after: Option<Place>, limit: usize) -> String {
+    const ORDER: &str = "submitted, family, task, job, attempt";
+    let Window { since: Time(since), until: Time(until), users } = window;
+    let users = match users {
+        [] => String::new(),
+        [user] => format!("AND uid = {user}"),
+        // The sum keeps the database from the index by user, after which it would sort the whole window for each page.
+        users => format!("AND uid + 0 IN ({})", list(users.iter().map(|user| user.0.into()))),
+    };
+    let ranges = SPANS.iter().enumerate().map(|(span, longest)| {
+        let earliest = if *longest == i64::MAX { -i64::MAX } else { since.saturating_sub(*longest).max(-i64::MAX) };
+        // One lower bound, since the database might start from the lesser of two.
+        let from = match after.filter(|after| after.submitted >= earliest) {
+            Some(Place { submitted, family, task, job, attempt }) => {
+                format!("({ORDER}) > ({submitted}, {family}, {task}, {job}, {attempt})")
+            }
+            None => format!("submitted >= {earliest}"),
+        };
+        format!(
+            "SELECT * FROM (SELECT {COLUMNS} FROM jobs WHERE journal = {journal} {users} AND span = {span} AND {from} \
+             AND submitted <= {until} AND COALESCE(ended, {since}) >= {since} ORDER BY {ORDER} LIMIT {limit}) s{span}"
+        )
+    });
+    format!("{} ORDER BY {ORDER} LIMIT {limit}", ranges.collect::<Vec<_>>().join(" UNION ALL "))
+}
+
+/// For whole families, or for one that is only wanted in part or `after` a place.
+pub(super) fn families_sql(journal: i64, run: &[(JobId, Tasks)], after: Option<Place>, limit: usize) -> String {
+    let families = list(run.iter().map(|(id, _)| signed(id.0)));
+    let mut sql = format!("SELECT {COLUMNS} FROM jobs WHERE journal = {journal} AND family IN ({families})");
+    if let [(_, Tasks::Some(tasks))] = run {
+        let tasks = tasks.iter().copied().map(i64::from).filter(|task| after.is_none_or(|after| *task >= after.task));
+        sql += &format!(" AND task IN ({})", list(tasks.chain([SEVERAL_TASKS])));
+    }
+    if let Some(Place { task, job, attempt, .. }) = after {
+        sql += &format!(" AND (task, job, attempt) > ({task}, {job}, {attempt})");
+    }
+    sql + &format!(" ORDER BY family, task, job, attempt LIMIT {limit}")
+}

@@ -1,0 +1,223 @@
+//! Turns a journal's facts into rows. The cursor moves in the transaction that writes them, so none is applied twice.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::fact::Event;
+use model::job_fact::Change;
+use model::{Ending, Fact, JobId, JobState, Time};
+use prost::Message;
+use sqlx::{Connection, SqliteConnection};
+
+use super::write::{self, EndedStep};
+use super::{Accounts, Attempt, Journal, list, signed, statement};
+use crate::Error;
+
+/// Once this much has been taken into memory, it is written and let go.
+const MEMORY: usize = 16 << 20;
+/// What a record takes in memory beyond its encoded size, roughly.
+const OVERHEAD: usize = 1536;
+/// With a job that is not in memory, those that this many following facts name are read too, if they are this small.
+const LOOK_AHEAD: (usize, usize) = (256, 16 << 10);
+
+/// Follows one journal into the accounts.
+#[derive(Debug)]
+pub struct Follower {
+    journal: Journal,
+    /// The tables have this as its cluster's journal.
+    registered: bool,
+    warned: bool,
+    /// The last attempts of the jobs that more facts are expected about.
+    open: BTreeMap<JobId, Attempt>,
+    changed: BTreeSet<JobId>,
+    superseded: Vec<Attempt>,
+    steps: Vec<EndedStep>,
+    /// An upper bound on the bytes that all of these take.
+    weight: usize,
+}
+
+impl Accounts {
+    /// Writes nothing. A journal that is new to the accounts is followed from its beginning.
+    pub async fn follow(&mut self, cluster: &str, id: &str) -> Result<Follower, Error> {
+        let journals = self.journals().await?;
+        let known = journals.iter().find(|journal| journal.cluster == cluster && journal.id == id);
+        let number = journals.iter().map(|journal| journal.number).max().unwrap_or(0) + 1;
+        let new = || Journal { number, cluster: cluster.to_owned(), id: id.to_owned(), followed: 0, replaced: None };
+        Ok(Follower {
+            journal: known.cloned().unwrap_or_else(new),
+            registered: known.is_some_and(|journal| journal.replaced.is_none()),
+            warned: false,
+            open: BTreeMap::new(),
+            changed: BTreeSet::new(),
+            superseded: Vec::new(),
+            steps: Vec::new(),
+            weight: 0,
+        })
+    }
+
+    /// Applies the facts of the commits after the cursor and up to `position`: all of them, or on failure none.
+    pub async fn apply(
+        &mut self,
+        follower: &mut Follower,
+        facts: &[Fact],
+        position: u64,
+        now: Time,
+    ) -> Result<(), Error> {
+        if follower.registered && position == follower.position() {
+            return Ok(());
+        }
+        let result = follower.transact(self.connection().await?, facts, position, now).await;
+        if result.is_ok() {
+            (follower.journal.followed, follower.registered) = (position, true);
+        } else {
+            follower.forget();
+            self.broken = true;
+        }
+        result
+    }
+}
+
+fn subject(fact: &Fact) -> Option<JobId> {
+    match fact.event.as_ref()? {
+        Event::Split(split) => Some(split.from),
+        Event::Job(fact) => Some(fact.id),
+        _ => None,
+    }
+}
+
+impl Follower {
+    /// Every commit up to this one is in the accounts.
+    pub fn position(&self) -> u64 {
+        self.journal.followed
+    }
+
+    async fn transact(
+        &mut self,
+        connection: &mut SqliteConnection,
+        facts: &[Fact],
+        position: u64,
+        now: Time,
+    ) -> Result<(), Error> {
+        let mut transaction = connection.begin().await?;
+        if !self.registered {
+            self.register(&mut transaction, now).await?;
+        }
+        for (index, fact) in facts.iter().enumerate() {
+            if self.weight > MEMORY {
+                self.write(&mut transaction).await?;
+                self.forget();
+            }
+            if let Some(id) = subject(fact).filter(|id| !self.open.contains_key(id)) {
+                self.load(&mut transaction, id, &facts[index..]).await?;
+            }
+            if self.take(fact).is_none() && !std::mem::replace(&mut self.warned, true) {
+                tracing::warn!(
+                    job = subject(fact).map(|id| id.0),
+                    "the journal no longer has the submission of some jobs, and the accounts leave them out"
+                );
+            }
+        }
+        self.write(&mut transaction).await?;
+        let moved = sqlx::query("UPDATE journals SET followed = ? WHERE number = ?");
+        moved.bind(signed(position)).bind(self.journal.number).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    async fn register(&self, connection: &mut SqliteConnection, now: Time) -> Result<(), Error> {
+        let Journal { number, cluster, id, followed, .. } = &self.journal;
+        let retire = sqlx::query("UPDATE journals SET replaced = ? WHERE cluster = ? AND replaced IS NULL");
+        if retire.bind(now.0).bind(cluster).execute(&mut *connection).await?.rows_affected() > 0 {
+            tracing::warn!(cluster, "the controller has a different journal; the jobs of the one before are kept");
+        }
+        let delete = sqlx::query("DELETE FROM journals WHERE cluster = ? AND id = ?");
+        delete.bind(cluster).bind(id).execute(&mut *connection).await?;
+        let insert = sqlx::query("INSERT INTO journals (number, cluster, id, followed) VALUES (?, ?, ?, ?)");
+        insert.bind(number).bind(cluster).bind(id).bind(signed(*followed)).execute(connection).await?;
+        Ok(())
+    }
+
+    async fn load(&mut self, connection: &mut SqliteConnection, id: JobId, coming: &[Fact]) -> Result<(), Error> {
+        let (count, small) = LOOK_AHEAD;
+        let ids = coming.iter().take(count).filter_map(subject).filter(|id| !self.open.contains_key(id));
+        let (columns, journal, ids) = (Attempt::COLUMNS, self.journal.number, list(ids.map(|id| signed(id.0))));
+        let sql = format!(
+            "SELECT {columns} FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND superseded = 0 \
+             AND (job = {id} OR LENGTH(record) < {small})"
+        );
+        for row in statement(sql).fetch_all(connection).await? {
+            match Attempt::read(&row) {
+                Ok(attempt) => _ = self.keep(attempt),
+                // Failing would hold up every other job's accounts for good.
+                Err(error @ Error::Damaged(_)) => tracing::error!("{error}"),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, attempt: Attempt) -> JobId {
+        let id = attempt.job.id;
+        self.weight += attempt.job.encoded_len() + OVERHEAD;
+        self.open.insert(id, attempt);
+        id
+    }
+
+    /// `None` if it is about a job that the accounts do not know.
+    fn take(&mut self, fact: &Fact) -> Option<()> {
+        let id = match &fact.event {
+            Some(Event::Submitted(job)) => self.keep(Attempt::of((**job).clone())),
+            Some(Event::Split(split)) => {
+                if let Some(part) = self.open.get_mut(&split.from)?.job.split(split) {
+                    let id = self.keep(Attempt::of(part));
+                    self.changed.insert(id);
+                }
+                split.from
+            }
+            Some(Event::Job(model::JobFact { id, change: Some(change) })) => self.change(*id, change, fact.at)?,
+            _ => return Some(()),
+        };
+        self.changed.insert(id);
+        Some(())
+    }
+
+    fn change(&mut self, id: JobId, change: &Change, at: Time) -> Option<JobId> {
+        let attempt = self.open.get_mut(&id)?;
+        self.weight += change.encoded_len();
+        if let Change::Requeued(_) = change {
+            let mut old = std::mem::replace(attempt, Attempt::of(attempt.job.clone()));
+            old.job.ending.get_or_insert_with(|| Ending { state: JobState::Requeued, at, ..Ending::default() });
+            old.superseded = true;
+            self.weight += old.job.encoded_len() + OVERHEAD;
+            self.superseded.push(old);
+        }
+        if let Some(mut step) = attempt.job.apply(change, at) {
+            step.redact(true);
+            attempt.count(&step);
+            self.weight += OVERHEAD;
+            self.steps.push(EndedStep { job: id, attempt: attempt.job.attempt, step });
+        }
+        Some(id)
+    }
+
+    async fn write(&mut self, connection: &mut SqliteConnection) -> Result<(), Error> {
+        let changed = std::mem::take(&mut self.changed);
+        // Tokens and the names of blobs mean nothing outside the journal.
+        changed.iter().for_each(|id| self.open.get_mut(id).into_iter().for_each(|open| open.job.redact(true)));
+        self.superseded.iter_mut().for_each(|old| old.job.redact(true));
+        let rows: Vec<&Attempt> =
+            self.superseded.iter().chain(changed.iter().filter_map(|id| self.open.get(id))).collect();
+        write::jobs(connection, self.journal.number, &rows).await?;
+        write::steps(connection, self.journal.number, &self.steps).await?;
+        (self.superseded, self.steps) = (Vec::new(), Vec::new());
+        for id in changed {
+            if self.open.get(&id).is_some_and(|open| open.job.is_over()) {
+                self.open.remove(&id);
+            }
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self) {
+        (self.open, self.changed) = (BTreeMap::new(), BTreeSet::new());
+        (self.superseded, self.steps, self.weight) = (Vec::new(), Vec::new(), 0);
+    }
+}
