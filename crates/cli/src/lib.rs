@@ -9,9 +9,11 @@ mod error;
 mod getopt;
 mod help;
 mod names;
+mod node_state;
 mod own;
 mod streams;
 mod times;
+mod tres;
 
 use std::ffi::OsString;
 use std::path::Path;
