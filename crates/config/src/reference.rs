@@ -1,0 +1,35 @@
+//! The table in `docs/settings.md`, made from the schema.
+
+use crate::schema::{Kind, ROWS};
+
+/// Everything after this line of the page is generated.
+pub const MARKER: &str =
+    "<!-- Generated from crates/config/src/schema.rs: STOKEHOLD_BLESS=1 cargo test -p stokehold-config -->\n";
+
+pub fn table() -> String {
+    let mut table = String::from("| Key | Type | Default | Meaning | Restarts |\n|---|---|---|---|---|\n");
+    for row in ROWS {
+        let services: Vec<_> = row.concerns.iter().map(|service| service.name()).collect();
+        let secret = if row.secret { " It is never shown." } else { "" };
+        let (key, kind, default, meaning) = (row.key, describe(row.kind), row.default, row.meaning);
+        table += &format!("| `{key}` | {kind} | `{default}` | {meaning}{secret} | {} |\n", services.join(", "));
+    }
+    table
+}
+
+fn describe(kind: Kind) -> String {
+    let quoted = |words: &[&str]| words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ");
+    match kind {
+        Kind::Name => "name".into(),
+        Kind::Flag => "flag".into(),
+        Kind::Number => "number".into(),
+        Kind::Seconds => "seconds".into(),
+        Kind::TimeLimit => "time limit".into(),
+        Kind::Size => "size".into(),
+        Kind::Address => "address".into(),
+        Kind::Hosts => "host list".into(),
+        Kind::List => "list".into(),
+        Kind::OneOf(words) => format!("one of {}", quoted(words)),
+        Kind::SomeOf(words) => format!("list of {}", quoted(words)),
+    }
+}

@@ -1,0 +1,92 @@
+//! The settings in their own types.
+
+use model::{Gres, JobId, License, Megabytes, Partition, PartitionState, Policy, TimeLimit, Uid};
+
+use crate::{Error, Mode};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub mode: Mode,
+    pub cluster_name: String,
+    /// One of `error`, `warn`, `info`, `debug` and `trace`.
+    pub log_level: &'static str,
+    pub controller: Controller,
+    pub partitions: Vec<Partition>,
+    pub compute: Compute,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Controller {
+    /// None: on this host, where it listens.
+    pub address: Option<String>,
+    pub listen: String,
+    pub first_job_id: JobId,
+    pub licenses: Vec<License>,
+    pub administrators: Vec<Uid>,
+    pub min_job_age_seconds: u32,
+    pub kill_grace_seconds: u32,
+    pub node_timeout_seconds: u32,
+    pub requeue: bool,
+    pub kill_on_invalid_dependency: bool,
+}
+
+/// What is None is detected.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Compute {
+    pub name: Option<String>,
+    pub listen: String,
+    pub address: Option<String>,
+    pub cpus: Option<u32>,
+    pub memory: Option<Megabytes>,
+    pub gres: Option<Vec<Gres>>,
+    pub features: Vec<String>,
+    pub weight: u32,
+    pub bind_cpus: bool,
+}
+
+impl Settings {
+    /// Where this host's daemons dial the controller.
+    pub fn controller_address(&self) -> String {
+        self.controller.address.clone().unwrap_or_else(|| crate::value::nearby(&self.controller.listen))
+    }
+
+    pub fn policy(&self) -> Policy {
+        let controller = &self.controller;
+        Policy {
+            cluster: self.cluster_name.clone(),
+            first_job_id: controller.first_job_id,
+            partitions: self.partitions.clone(),
+            licenses: controller.licenses.clone(),
+            administrators: controller.administrators.clone(),
+            min_job_age_seconds: controller.min_job_age_seconds,
+            kill_grace_seconds: controller.kill_grace_seconds,
+            node_timeout_seconds: controller.node_timeout_seconds,
+            requeue: controller.requeue,
+            kill_on_invalid_dependency: controller.kill_on_invalid_dependency,
+        }
+    }
+
+    /// The rules that hold between settings.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let mut defaults = self.partitions.iter().filter(|partition| partition.default);
+        if let (Some(first), Some(second)) = (defaults.next(), defaults.next()) {
+            return Err(Error::TwoDefaults { first: first.name.clone(), second: second.name.clone() });
+        }
+        let too_long = |partition: &&Partition| partition.default_time.is_some_and(|time| time > partition.max_time);
+        self.partitions
+            .iter()
+            .find(too_long)
+            .map_or(Ok(()), |partition| Err(Error::DefaultTime(partition.name.clone())))
+    }
+}
+
+pub(crate) fn partition(name: &str) -> Partition {
+    Partition {
+        name: name.to_owned(),
+        nodes: None,
+        default: false,
+        max_time: TimeLimit::UNLIMITED,
+        default_time: None,
+        state: PartitionState::Up,
+    }
+}
