@@ -53,6 +53,7 @@ impl Job {
                 if step.id.0 < self.next_step {
                     self.derived_exit = self.derived_exit.worse(step.result.exit);
                 }
+                self.out_of_memory |= step.result.out_of_memory;
                 return Some(step);
             }
             Change::Ended(ending) => self.ending = Some(ending.clone()),
@@ -61,7 +62,7 @@ impl Job {
                 self.attempt += 1;
                 (self.submitted, self.hold) = (at, requeue.hold);
                 (self.eligible, self.run, self.ending) = (None, None, None);
-                (self.next_step, self.derived_exit) = (0, Exit::default());
+                (self.next_step, self.derived_exit, self.out_of_memory) = (0, Exit::default(), false);
             }
         }
         None

@@ -155,7 +155,7 @@ impl IndexSet {
         }
     }
 
-    /// The members of both, at a cost that follows the smaller.
+    /// The members of both, at a cost that follows their overlap.
     pub fn intersection(&self, other: &Self) -> Self {
         self.shared(other).collect()
     }
@@ -165,9 +165,21 @@ impl IndexSet {
     }
 
     fn shared<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = u32> + 'a {
-        let apart = self.last() < other.first() || other.last() < self.first();
-        let (small, large) = if self.len() <= other.len() { (self, other) } else { (other, self) };
-        small.iter().take(if apart { 0 } else { usize::MAX }).filter(|&index| large.contains(index))
+        let (few, many) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
+        few.0.iter().flat_map(move |&run| {
+            let near = many.0[many.position(run.first)..].iter().take_while(move |near| near.first <= run.last);
+            near.flat_map(move |&near| {
+                let (sparse, dense) = if run.step >= near.step { (run, near) } else { (near, run) };
+                let skipped = dense.first.saturating_sub(sparse.first).div_ceil(sparse.step) as usize;
+                let members = (sparse.first..=sparse.last.min(dense.last)).step_by(sparse.step as usize).skip(skipped);
+                members.filter(move |index| (index - dense.first).is_multiple_of(dense.step))
+            })
+        })
+    }
+
+    /// Its lowest `count` members.
+    pub fn lowest(&self, count: u32) -> Self {
+        self.iter().take(count as usize).collect()
     }
 
     /// As Slurm shows an array's tasks: `1-39:2` where a long set has one step, else as `Display` does.

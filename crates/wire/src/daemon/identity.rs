@@ -95,6 +95,7 @@ impl Identity {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(authority.clone())?;
         let roots = Arc::new(roots);
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it builds with a C compiler alone")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier =
             rustls::server::WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build();
