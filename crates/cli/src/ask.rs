@@ -22,6 +22,15 @@ pub fn cluster(client: &mut Client) -> Result<Cluster, Error> {
     answer!(client, request::Kind::Cluster(Nothing {}) => Cluster)
 }
 
+/// `-M`: fails unless each of the comma-separated names is this cluster's, or `all`.
+pub fn expect_cluster(client: &mut Client, names: &str) -> Result<(), Error> {
+    let name = cluster(client)?.policy.cluster;
+    let is_ours = |given: &&str| given.is_empty() || ["all", &name].iter().any(|ours| given.eq_ignore_ascii_case(ours));
+    names.split(',').find(|given| !is_ours(given)).map_or(Ok(()), |other| {
+        Err(Error::failed(format!("No cluster '{}' known by database: this is '{name}'", model::Text::from(other))))
+    })
+}
+
 /// Every page, as one.
 pub fn jobs(client: &mut Client, mut query: JobQuery) -> Result<JobPage, Error> {
     let mut all: JobPage = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;

@@ -33,7 +33,7 @@ pub const COMMANDS: &[&Command] = &[
 
     // sbatch
 
-    // scancel
+    &crate::scancel::COMMAND,
 
     // scontrol
 

@@ -1,0 +1,45 @@
+//! Host lists that are given on a command line or, where the word has a slash, in the file that it names.
+
+use std::fs::File;
+use std::io::Read;
+
+use model::grammar::hostlist;
+use model::{Text, limits};
+
+use crate::Error;
+use crate::getopt::utf8;
+
+/// The names, in the order given.
+pub fn named(word: &Text) -> Result<Vec<String>, Error> {
+    if !word.as_bytes().contains(&b'/') {
+        return Ok(hostlist::expand(utf8(word)?)?);
+    }
+    let file = File::open(word.as_path()).map_err(|error| Error::failed(format!("Can not open {word}: {error}")))?;
+    read(file).map_err(|error| Error::failed(format!("{word}: {error}")))
+}
+
+/// Lists on any number of lines, where `#` starts a comment.
+pub fn read(input: impl Read) -> Result<Vec<String>, Error> {
+    let mut bytes = Vec::new();
+    if input.take(limits::INVOCATION_BYTES as u64 + 1).read_to_end(&mut bytes)? > limits::INVOCATION_BYTES {
+        return Err(Error::failed(format!("the host list is past the limit of {} bytes", limits::INVOCATION_BYTES)));
+    }
+    let text = Text(bytes);
+    let lines: Vec<&str> = utf8(&text)?.lines().filter_map(|line| line.split('#').next()).collect();
+    Ok(hostlist::expand(&lines.join(","))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_may_have_comments_and_windows_line_ends() {
+        assert_eq!(read(&b"a[1-2]\r\n# none\n\nb,c # d\n"[..]).unwrap(), ["a1", "a2", "b", "c"]);
+    }
+
+    #[test]
+    fn an_endless_file_is_refused_with_the_limit() {
+        assert!(read(std::io::repeat(b'a')).unwrap_err().to_string().contains("limit"));
+    }
+}
