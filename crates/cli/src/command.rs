@@ -35,7 +35,7 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::scancel::COMMAND,
 
-    // scontrol
+    &crate::scontrol::COMMAND,
 
     // sinfo
 

@@ -13,6 +13,7 @@ mod names;
 mod node_state;
 mod own;
 mod scancel;
+mod scontrol;
 mod streams;
 mod times;
 mod tres;

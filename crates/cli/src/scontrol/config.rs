@@ -1,0 +1,141 @@
+//! `scontrol show config` and `scontrol ping`.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::time::Duration;
+
+use model::{NodeView, Text, limits};
+use wire::Cluster;
+use wire::client::{self, Client};
+
+use super::record::or_null;
+use super::session::Session;
+use crate::{Error, ask, times};
+
+/// A health check wants an answer, where other requests wait out a restart.
+const PING_PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
+    let cluster = ask::cluster(&mut session.client)?;
+    let mut settings = settings(&cluster, &ask::nodes(&mut session.client)?);
+    settings.retain(|(name, _)| key.iter().all(|key| key.0.eq_ignore_ascii_case(name.as_bytes())));
+    if let (Some(key), []) = (key.first(), &settings[..]) {
+        return session.not_found(format_args!("Setting {key}"));
+    }
+    writeln!(session.out, "Configuration data as of {}", times::show(cluster.now))?;
+    for (name, value) in settings {
+        writeln!(session.out, "{name:<23} = {}", Text::from(value))?;
+    }
+    writeln!(session.out)?;
+    up(session, &cluster)
+}
+
+/// Under Slurm's names, and with the name of the Slurm plugin whose work is done here, as clients look for those.
+fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<(&'static str, String)> {
+    let (policy, specs) = (&cluster.policy, nodes.iter().map(|view| &view.node.spec));
+    let listed = |items: Vec<String>| or_null(Some(items.join(",")));
+    let gres: BTreeSet<&String> = specs.clone().flat_map(|spec| &spec.gres).map(|gres| &gres.name).collect();
+    let tres = ["cpu", "mem", "node", "billing"].map(String::from).into_iter();
+    let tres = tres.chain(gres.iter().map(|name| format!("gres/{name}")));
+    let everywhere = |controller: &str| specs.clone().all(|spec| spec.controllers.iter().any(|has| has == controller));
+    let either = |controller, with: &str, without: &str| if everywhere(controller) { with } else { without }.to_owned();
+    let memory: BTreeSet<u64> = specs.clone().map(|spec| spec.memory.0 / u64::from(spec.cpus.max(1))).collect();
+    let mut settings = vec![
+        ("AccountingStorageEnforce", "none".into()),
+        ("AccountingStorageTRES", listed(tres.collect())),
+        ("AccountingStorageType", "accounting_storage/slurmdbd".into()),
+        ("AccountingStoreFlags", "job_comment".into()),
+        ("BOOT_TIME", times::show(cluster.controller_started)),
+        ("ClusterName", policy.cluster.clone()),
+        ("DependencyParameters", or_null(policy.kill_on_invalid_dependency.then_some("kill_invalid_depend"))),
+        ("EnforcePartLimits", "ANY".into()),
+        ("FirstJobId", policy.first_job_id.to_string()),
+        ("GresTypes", listed(gres.into_iter().cloned().collect())),
+        ("JobAcctGatherType", either("cgroup", "jobacct_gather/cgroup", "jobacct_gather/linux")),
+        ("JobFileAppend", "0".into()),
+        ("JobRequeue", u8::from(policy.requeue).to_string()),
+        ("KillOnBadExit", "0".into()),
+        ("KillWait", format!("{} sec", policy.kill_grace_seconds)),
+        ("Licenses", listed(policy.licenses.iter().map(ToString::to_string).collect())),
+        // Slurm's meaning: every array whose indices are below this is accepted.
+        ("MaxArraySize", limits::ARRAY_TASKS.to_string()),
+        ("MaxJobId", i64::MAX.to_string()),
+        ("MaxMemPerNode", "UNLIMITED".into()),
+        ("MinJobAge", format!("{} sec", policy.min_job_age_seconds)),
+        ("MpiDefault", "pmi2".into()),
+        ("NEXT_JOB_ID", cluster.next_job.to_string()),
+        ("OverTimeLimit", "0 min".into()),
+        ("PreemptMode", "OFF".into()),
+        ("PreemptType", "preempt/none".into()),
+        ("PrivateData", "none".into()),
+        ("ProctrackType", either("cgroup", "proctrack/cgroup", "proctrack/linuxproc")),
+        ("PropagateResourceLimits", "ALL".into()),
+        ("ReturnToService", "2".into()),
+        ("SchedulerParameters", format!("max_script_size={}", limits::SCRIPT_BYTES)),
+        ("SchedulerType", "sched/backfill".into()),
+        ("SelectType", "select/cons_tres".into()),
+        ("SelectTypeParameters", "CR_CPU_MEMORY".into()),
+        ("SlurmctldHost[0]", cluster.controller_host.clone()),
+        ("SlurmdTimeout", format!("{} sec", policy.node_timeout_seconds)),
+        ("SLURM_VERSION", crate::command::VERSION.split(' ').nth(1).unwrap_or_default().into()),
+        ("STOKEHOLD_VERSION", cluster.version.clone()),
+    ];
+    // The default is each node's memory per CPU, which is one number only where the nodes agree.
+    if let (Some(per_cpu), 1) = (memory.first(), memory.len()) {
+        settings.push(("DefMemPerCPU", per_cpu.to_string()));
+    }
+    settings.sort_by_key(|(name, _)| name.to_ascii_uppercase());
+    settings
+}
+
+pub fn ping(session: &mut Session, _: &[Text]) -> Result<(), Error> {
+    let mut client = Client::default();
+    if std::env::var_os(client::PATIENCE_VARIABLE).is_none() {
+        client = client.with_patience(Some(PING_PATIENCE));
+    }
+    match ask::cluster(&mut client) {
+        Ok(cluster) => up(session, &cluster),
+        Err(error) => {
+            let address = client.with_patience(Some(Duration::from_secs(1))).status().map(|it| it.controller_address);
+            writeln!(session.out, "Slurmctld(primary) at {} is DOWN", Text::from(or_null(address.ok())))?;
+            Err(error)
+        }
+    }
+}
+
+fn up(session: &mut Session, cluster: &Cluster) -> Result<(), Error> {
+    Ok(writeln!(session.out, "Slurmctld(primary) at {} is UP", Text::from(cluster.controller_host.as_str()))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Megabytes;
+
+    use super::*;
+
+    fn value(key: &str, memories: &[u64]) -> Option<String> {
+        let mut cluster = Cluster::default();
+        cluster.policy.min_job_age_seconds = 300;
+        let node = |&memory| {
+            let mut view = NodeView::default();
+            (view.node.spec.cpus, view.node.spec.memory) = (4, Megabytes(memory));
+            view
+        };
+        let nodes: Vec<NodeView> = memories.iter().map(node).collect();
+        settings(&cluster, &nodes).into_iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    #[test]
+    fn the_values_follow_the_policy_and_the_nodes() {
+        assert_eq!(value("MinJobAge", &[]).unwrap(), "300 sec");
+        assert_eq!(value("DefMemPerCPU", &[4000, 4000]).unwrap(), "1000");
+        assert_eq!(value("DefMemPerCPU", &[4000, 8000]), None);
+        assert_eq!(value("ProctrackType", &[4000]).unwrap(), "proctrack/linuxproc");
+    }
+
+    #[test]
+    fn an_array_of_max_array_size_tasks_is_accepted() {
+        let size: u32 = value("MaxArraySize", &[]).unwrap().parse().unwrap();
+        assert!(format!("0-{}", size - 1).parse::<model::ArraySpec>().is_ok());
+    }
+}

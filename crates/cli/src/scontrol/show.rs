@@ -1,0 +1,107 @@
+//! `scontrol show`: which kinds of record there are, and those that take only a few lines to show.
+
+use std::io::{self, Write};
+
+use model::Text;
+use model::grammar::hostlist;
+
+use super::record::{Record, row};
+use super::session::Session;
+use super::words::{self, Keyword};
+use super::{Action, config, job, node, partition, step};
+use crate::getopt::utf8;
+use crate::{Error, ask, hosts};
+
+type Entity = Keyword<Action>;
+
+#[rustfmt::skip]
+pub const ENTITIES: &[Entity] = &[
+    Entity::new("jobs", 1, job::show).taking(0, 1, "[JOBS]", "Jobs, until they leave the queue's memory"),
+    Entity::new("steps", 2, step::show).taking(0, 1, "[JOB[.STEP]]", "Steps that are running"),
+    Entity::new("nodes", 1, node::show).taking(0, 1, "[NODES]", "Nodes"),
+    Entity::new("partitions", 1, partition::show).taking(0, 1, "[NAME]", "Partitions"),
+    Entity::new("configuration", 1, config::show).taking(0, 1, "[KEY]", "Settings, under Slurm's names"),
+    Entity::new("licenses", 1, licenses).taking(0, 1, "[NAME]", "Licenses, and how many are in use"),
+    Entity::new("reservations", 1, reservations).taking(0, 1, "[NAME]", "Reservations; none can be made"),
+    Entity::new("hostnames", 5, host_names).taking(0, 1, "[LIST]", "A host list, or the job's, line by line"),
+    Entity::new("hostlist", 5, |s, list| host_list(s, list, false))
+        .taking(1, 1, "NAMES", "Names folded into a host list; a path or - reads them"),
+    Entity::new("hostlistsorted", 9, |s, list| host_list(s, list, true))
+        .taking(1, 1, "NAMES", "The same, sorted first"),
+];
+
+#[rustfmt::skip]
+pub const REFUSED: &[&str] = &[
+    "aliases", "assoc_mgr", "bbstat", "burstbuffer", "daemons", "dwstat", "federation", "frontend", "slurmd", "topology",
+];
+
+/// A record's first key may stand for its kind, as in `show JobId=7`.
+const KEYS: [(&str, &str); 6] = [
+    ("JobId", "jobs"),
+    ("StepId", "steps"),
+    ("NodeName", "nodes"),
+    ("PartitionName", "partitions"),
+    ("LicenseName", "licenses"),
+    ("ReservationName", "reservations"),
+];
+
+pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
+    let Some((first, rest)) = words.split_first() else { return Ok(()) };
+    let (word, glued) = words::pair(first);
+    let names: Vec<Text> = glued.into_iter().chain(rest.iter().cloned()).collect();
+    let by_key = || KEYS.iter().find(|(key, _)| words::abbreviates(&word, key, 4));
+    let entity = words::find(ENTITIES, &word).or_else(|| words::find(ENTITIES, &by_key()?.1.into()));
+    match (entity, words::among(REFUSED, &word)) {
+        (Some(entity), _) if names.len() < entity.fewest => session.fail("too few arguments for keyword:show"),
+        (Some(entity), _) if names.len() > entity.most => session.fail("too many arguments for keyword:show"),
+        (Some(entity), _) => (entity.meaning)(session, &names),
+        (None, Some(name)) => Err(Error::failed(format!("`show {name}` is not supported"))),
+        (None, None) => session.fail(format!("invalid entity:{word} for keyword:show")),
+    }
+}
+
+fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
+    let cluster = ask::cluster(&mut session.client)?;
+    if cluster.policy.licenses.is_empty() {
+        return session.note("No licenses configured in Slurm.");
+    }
+    let is_asked = |license: &&model::License| name.iter().all(|name| name.as_bytes() == license.name.as_bytes());
+    for license in cluster.policy.licenses.iter().filter(is_asked) {
+        let used = cluster.licenses_used.iter().find(|used| used.name == license.name).map_or(0, |used| used.count);
+        let mut record = Record::ending("\n");
+        row!(record, "LicenseName" => license.name);
+        row!(record,
+            "Total" => license.count, "Used" => used, "Free" => license.count.saturating_sub(used), "Reserved" => 0,
+            "Remote" => "no");
+        record.indent(1);
+        session.show(&record)?;
+    }
+    Ok(())
+}
+
+fn reservations(session: &mut Session, name: &[Text]) -> Result<(), Error> {
+    match name.first() {
+        Some(name) => session.not_found(format_args!("Reservation {name}")),
+        None => session.note("No reservations in the system"),
+    }
+}
+
+fn host_names(session: &mut Session, list: &[Text]) -> Result<(), Error> {
+    let of_job = || ["SLURM_NODELIST", "SLURM_JOB_NODELIST"].into_iter().find_map(std::env::var_os).map(Text::from);
+    let outside = || Error::failed("host list is empty: give one, or run this inside a job");
+    let list = list.first().cloned().or_else(of_job).ok_or_else(outside)?;
+    Ok(hostlist::expand(utf8(&list)?)?
+        .into_iter()
+        .try_for_each(|name| writeln!(session.out, "{}", Text::from(name)))?)
+}
+
+fn host_list(session: &mut Session, list: &[Text], sorted: bool) -> Result<(), Error> {
+    let mut names = match list.first() {
+        Some(list) if list.as_bytes() != b"-" => hosts::named(list)?,
+        _ => hosts::read(io::stdin())?,
+    };
+    if sorted {
+        names.sort_by(|left, right| hostlist::compare(left, right));
+    }
+    Ok(writeln!(session.out, "{}", Text::from(hostlist::compress(names)))?)
+}

@@ -1,0 +1,112 @@
+//! `scontrol update`: finds what is to be changed, and reads the keys through that kind's table.
+//!
+//! Every key is read before anything is sent, so a mistake in one changes nothing.
+
+use model::Text;
+
+use super::orders::is_name_key;
+use super::session::Session;
+use super::words::{self, Keyword, abbreviates};
+use super::{update_job, update_node};
+use crate::Error;
+use crate::getopt::{Setter, utf8};
+
+pub type Pair = (Text, Option<Text>);
+pub type Key<T> = Keyword<Setter<T>>;
+
+pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
+    let mut pairs = pairs(words);
+    let mut take = |is_key: fn(&Text) -> bool| {
+        let at = pairs.iter().position(|(key, value)| is_key(key) && value.is_some())?;
+        pairs.remove(at).1
+    };
+    if let Some(ids) = take(is_job_key) {
+        update_job::by_id(session, &ids, pairs)
+    } else if let Some(nodes) = take(is_node_key) {
+        update_node::main(session, &nodes, &pairs)
+    } else if let Some(name) = take(is_name_key) {
+        update_job::by_name(session, name, pairs)
+    } else {
+        let others = ["PartitionName", "ReservationName", "StepId", "FrontendName", "SlurmctldDebug"];
+        match pairs.iter().find_map(|(key, _)| words::among(&others, key)) {
+            Some(name) => Err(Error::failed(format!("`update {name}` is not supported"))),
+            None => {
+                session.fail("No valid entity in update command\nInput line must include \"JobId\" or \"NodeName\"")
+            }
+        }
+    }
+}
+
+fn is_job_key(key: &Text) -> bool {
+    abbreviates(key, "JobId", 3)
+}
+
+fn is_node_key(key: &Text) -> bool {
+    abbreviates(key, "NodeName", 4)
+}
+
+/// `job 7` is `job=7`, and `TimeLimit+=5` is `TimeLimit=+5`.
+fn pairs(words: &[Text]) -> Vec<Pair> {
+    let (mut pairs, mut words) = (Vec::new(), words.iter());
+    while let Some(word) = words.next() {
+        pairs.push(match words::pair(word) {
+            (key, None) if is_job_key(&key) || is_node_key(&key) => (key, words.next().cloned()),
+            (key, Some(value)) => match key.as_bytes() {
+                [name @ .., sign @ (b'+' | b'-')] if abbreviates(&name.into(), "TimeLimit", 5) => {
+                    (name.into(), Some(Text([&[*sign], value.as_bytes()].concat())))
+                }
+                _ => (key, Some(value)),
+            },
+            bare => bare,
+        });
+    }
+    pairs
+}
+
+pub fn read<T: Default>(keys: &[Key<T>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
+    let mut change = T::default();
+    if pairs.is_empty() {
+        return Err(Error::failed("No changes specified"));
+    }
+    for (word, value) in pairs {
+        let value = value.as_ref().ok_or_else(|| Error::failed(format!("Invalid input: {word}; write Key=value")))?;
+        let key = words::find(keys, word).ok_or_else(|| {
+            let is_known = refused.iter().any(|name| abbreviates(word, name, name.len()));
+            let mut names = keys.iter().map(|key| key.name).filter(|_| !is_known);
+            let hint = names.find(|name| is_near(word, name)).map(|name| format!("; did you mean {name}?"));
+            let pair = Text([word.as_bytes(), b"=", value.as_bytes()].concat()).clipped(200);
+            Error::failed(format!("Update of this parameter is not supported: {pair}{}", hint.unwrap_or_default()))
+        })?;
+        (key.meaning)(&mut change, value).map_err(|error| match error {
+            Error::Value(cause) => Error::failed(format!("Invalid {} value: {cause}", key.name)),
+            other => other,
+        })?;
+    }
+    Ok(change)
+}
+
+fn is_near(word: &Text, name: &str) -> bool {
+    let lower = word.clone().clipped(64).to_string().to_lowercase();
+    abbreviates(word, name, 3) || (lower.len() > 4 && strsim::damerau_levenshtein(&lower, &name.to_lowercase()) <= 2)
+}
+
+/// Gives a field its new value.
+pub fn set<T>(field: &mut Option<T>, value: T) -> Result<(), Error> {
+    *field = Some(value);
+    Ok(())
+}
+
+pub fn number<T: std::str::FromStr>(value: &Text) -> Result<T, Error> {
+    let text = utf8(value)?;
+    Ok(text.trim().parse().map_err(|_| model::ParseError::malformed(text, "a whole number in range"))?)
+}
+
+/// What `show` prints for nothing may be given back.
+pub fn words_of(value: &Text) -> Result<&str, Error> {
+    utf8(value).map(|text| if text == "(null)" { "" } else { text })
+}
+
+#[cfg(test)]
+pub fn pairs_of(line: &str) -> Vec<Pair> {
+    pairs(&words::split(line.as_bytes()).unwrap())
+}

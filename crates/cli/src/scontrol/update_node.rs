@@ -1,0 +1,101 @@
+//! `scontrol update NodeName=`.
+
+use model::grammar::{hostlist, is_name};
+use model::{FeatureList, MarkKind, NodeOrder, ParseError, Text};
+use wire::request;
+
+use super::session::Session;
+use super::update::{self, Pair, number, set, words_of};
+use crate::ask::answer;
+use crate::getopt::utf8;
+use crate::{Error, ask};
+
+type Key = update::Key<NodeOrder>;
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    Key::key("ActiveFeatures", 2, "The same as Features", features),
+    Key::key("AvailableFeatures", 2, "The same as Features", features),
+    Key::key("Comment", 3, "A remark", |o, v| set(&mut o.overrides.comment, v.clone())),
+    Key::key("Extra", 1, "Another remark", |o, v| set(&mut o.overrides.extra, v.clone())),
+    Key::key("Features", 1, "What --constraint can ask for, in place of the node's own list", features),
+    Key::key("Reason", 3, "Why it is out of service", reason),
+    Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; RESUME, UNDRAIN or IDLE to lift those", state),
+    Key::key("Weight", 1, "Lower weights are used first", |o, v| set(&mut o.overrides.weight, number(v)?)),
+];
+
+pub const REFUSED: &[&str] = &["CpuBind", "Gres", "NodeAddr", "NodeHostname", "ResumeAfter"];
+
+pub fn main(session: &mut Session, list: &Text, pairs: &[Pair]) -> Result<(), Error> {
+    let mut order = read(pairs)?;
+    order.nodes = match utf8(list)? {
+        "ALL" => ask::nodes(&mut session.client)?.into_iter().map(|view| view.node.name).collect(),
+        list => hostlist::expand(list)?,
+    };
+    if order.nodes.is_empty() {
+        return session.fail("slurm_update error: Invalid node name specified");
+    }
+    match answer!(session.client, request::Kind::NodeOrder(order) => Done) {
+        Err(error) if error.refusal().is_some() => session.fail(format!("slurm_update error: {error}")),
+        done => done.map(drop),
+    }
+}
+
+fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
+    let order: NodeOrder = update::read(KEYS, REFUSED, pairs)?;
+    if order.mark.is_some() && order.reason.as_ref().is_none_or(Text::is_empty) {
+        return Err(Error::failed("You must specify a reason when DOWNING or DRAINING a node. Request denied"));
+    }
+    Ok(order)
+}
+
+fn features(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
+    let names = words_of(value)?.split(',').filter(|name| !name.is_empty());
+    if let Some(name) = names.clone().find(|name| !is_name(name)) {
+        return Err(ParseError::malformed(name, "a feature's name").into());
+    }
+    set(&mut order.overrides.features, FeatureList { names: names.map(str::to_owned).collect() })
+}
+
+/// Scripts often quote it once more than the shell needs.
+fn reason(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
+    match value.as_bytes() {
+        [b'"', inner @ .., b'"'] => set(&mut order.reason, inner.into()),
+        _ => set(&mut order.reason, value.clone()),
+    }
+}
+
+fn state(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
+    let text = utf8(value)?;
+    (order.mark, order.resume) = match text.to_ascii_uppercase().as_str() {
+        "DRAIN" | "DRAINED" | "DRAINING" => (Some(MarkKind::Drain), false),
+        "DOWN" => (Some(MarkKind::Down), false),
+        "FAIL" | "FAILING" => (Some(MarkKind::Fail), false),
+        "RES" | "RESUME" | "UNDRAIN" | "IDLE" => (None, true),
+        _ => return Err(ParseError::malformed(text, "DRAIN, DOWN, FAIL, RESUME, UNDRAIN or IDLE").into()),
+    };
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(line: &str) -> Result<NodeOrder, String> {
+        read(&update::pairs_of(line)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn taking_a_node_out_of_service_needs_a_reason() {
+        let drain = order("state=drain reason='\"bad disk\"'").unwrap();
+        assert_eq!((drain.mark, drain.reason), (Some(MarkKind::Drain), Some("bad disk".into())));
+        assert!(order("State=DOWN Reason=").unwrap_err().contains("must specify a reason"));
+        assert!(order("State=Resume").unwrap().resume);
+    }
+
+    #[test]
+    fn states_and_features_that_cannot_be_are_refused() {
+        assert!(order("State=POWER_DOWN").unwrap_err().starts_with("Invalid State value: `POWER_DOWN`"));
+        assert!(order("Features='a,b c'").unwrap_err().starts_with("Invalid Features value: `b c`"));
+    }
+}
