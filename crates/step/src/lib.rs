@@ -1,1 +1,53 @@
-//! Runs one step's tasks on one node, as the user.
+//! One step on one node, as the user: opens the files, starts the tasks, relays streams and signals, and serves PMI.
+//!
+//! It outlives the daemons, and is trusted by none of them. It starts once per job, so it is one thread around `poll`,
+//! and a short job that succeeds costs it no name look-up, time zone, scan of `/proc` or sleep.
+
+mod binding;
+mod connection;
+mod error;
+mod family;
+mod files;
+mod launch;
+mod link;
+mod login;
+mod memory;
+mod program;
+mod running;
+mod supervisor;
+mod sys;
+mod watch;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use error::Error;
+
+/// What the helper has made ready for this step.
+#[derive(Clone, Debug)]
+struct Site {
+    /// The user's own, for the script and scratch files.
+    folder: PathBuf,
+    cgroup: Option<PathBuf>,
+}
+
+/// `stokehold-step FOLDER [CGROUP]`, with a framed invitation on descriptor 3.
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "stokehold-step: error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<(), Error> {
+    let mut arguments = std::env::args_os().skip(1).map(PathBuf::from);
+    let site = Site { folder: arguments.next().ok_or(Error::NotInvited)?, cgroup: arguments.next() };
+    let pipe = sys::invitation().ok_or(Error::NotInvited)?;
+    let children = sys::seclude()?;
+    let invitation = wire::frame::read(pipe).map_err(|_| Error::NotInvited)?;
+    Ok(supervisor::Supervisor::new(site, invitation, children).run()?)
+}

@@ -9,6 +9,7 @@ pub mod daemon;
 pub mod frame;
 pub mod random;
 pub mod socket;
+pub mod stream;
 
 #[allow(clippy::large_enum_variant, reason = "the variants mirror the schema")]
 mod messages {

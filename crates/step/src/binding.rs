@@ -1,0 +1,152 @@
+//! Which CPUs a task may run on, and which GPUs it is shown.
+
+use std::fs;
+
+use model::grammar::gres::GPU;
+use model::{GresScope, IndexSet, Share, Step};
+use rustix::thread::{CpuSet, sched_getaffinity};
+use wire::cpu_bind::To;
+use wire::{CpuBind, GpuBind};
+
+use crate::error::{Doing, Error};
+
+/// The host's CPUs for each of the share's tasks; `None` leaves a task where the step is.
+pub fn cpus(
+    share: &Share,
+    host_cpus: &[u32],
+    bind: Option<&CpuBind>,
+    tasks: usize,
+    each: Option<u32>,
+) -> Result<Vec<Option<Vec<u32>>>, Error> {
+    let to = bind.map_or(To::Step, CpuBind::to);
+    if host_cpus.is_empty() && to == To::Step {
+        return Ok(vec![None; tasks]);
+    }
+    // A node may claim more CPUs than its host has, and then they are folded onto those that are there.
+    let host = if host_cpus.is_empty() { allowed()? } else { host_cpus.to_vec() };
+    let fold = |cpu: u32| host.get(cpu as usize % host.len().max(1)).copied();
+    let own: Vec<u32> = share.cpus.iter().filter_map(fold).collect();
+    let sets = bind.map_or(&[][..], |bind| &bind.sets);
+    let for_task = |local: usize| {
+        let listed = || sets.get(local % sets.len().max(1)).cloned().unwrap_or_default();
+        let mine = part(&own, local, each.map_or(own.len() / tasks, |each| each as usize));
+        let widened = |place: fn(u32) -> Option<String>| {
+            let places: Vec<_> = mine.iter().map(|&cpu| place(cpu)).collect();
+            own.iter().copied().filter(|&cpu| places.contains(&place(cpu))).collect()
+        };
+        let mut cpus: Vec<u32> = match to {
+            To::Step => own.clone(),
+            To::Threads => mine,
+            To::Cores => widened(|cpu| topology(cpu, "thread_siblings_list").or(Some(cpu.to_string()))),
+            To::Sockets => widened(|cpu| topology(cpu, "physical_package_id")),
+            To::NumaNodes => widened(|cpu| Some(numa_node(cpu).to_string())),
+            To::ListedCpus if host_cpus.is_empty() => listed().iter().filter_map(fold).collect(),
+            To::ListedCpus => listed().iter().filter(|cpu| own.contains(cpu)).collect(),
+            To::ListedNumaNodes => own.iter().copied().filter(|&cpu| listed().contains(numa_node(cpu))).collect(),
+        };
+        cpus.sort_unstable();
+        cpus.dedup();
+        if cpus.is_empty() {
+            let (asked, node, own) = (listed(), &share.node, own.iter().copied().collect::<IndexSet>());
+            let words = format!("--cpu-bind puts a task on {asked}, but the step's CPUs on {node} are {own}");
+            return Err(Error::Binding(words));
+        }
+        Ok(Some(cpus))
+    };
+    (0..tasks).map(for_task).collect()
+}
+
+/// `each` of them, and at least one, starting again when they run out.
+fn part(all: &[u32], position: usize, each: usize) -> Vec<u32> {
+    let each = each.clamp(1, all.len().max(1));
+    all.iter().copied().cycle().skip(position * each % all.len().max(1)).take(each).collect()
+}
+
+fn allowed() -> Result<Vec<u32>, Error> {
+    let set = sched_getaffinity(None).doing("find this node's CPUs")?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(|cpu| cpu as u32).collect())
+}
+
+fn topology(cpu: u32, file: &str) -> Option<String> {
+    fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}")).ok()
+}
+
+fn numa_node(cpu: u32) -> u32 {
+    let mut entries = fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}")).into_iter().flatten().flatten();
+    entries.find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok()).unwrap_or(0)
+}
+
+/// `None` if one of them is past what the system call's set can hold; the job's cgroup still confines the task.
+pub fn cpu_set(cpus: &[u32]) -> Option<CpuSet> {
+    let mut set = CpuSet::new();
+    cpus.iter().try_for_each(|&cpu| ((cpu as usize) < CpuSet::MAX_CPU).then(|| set.set(cpu as usize)))?;
+    Some(set)
+}
+
+/// `0x1F`, as Slurm shows a binding.
+pub fn mask(cpus: &[u32]) -> String {
+    let digit = |place| cpus.iter().filter(|&&cpu| cpu / 4 == place).fold(0, |digit, cpu| digit | 1 << (cpu % 4));
+    let places = (0..=cpus.iter().max().map_or(0, |last| last / 4)).rev();
+    places.fold("0x".to_owned(), |mask, place| format!("{mask}{:X}", digit(place)))
+}
+
+/// The GPUs that task `local` of the node is shown.
+pub fn gpus(step: &Step, held: &IndexSet, bind: Option<&GpuBind>, local: usize) -> IndexSet {
+    let held: Vec<u32> = held.iter().collect();
+    let requests = step.spec.resources.gres.iter();
+    let per_task = requests.filter(|asked| asked.gres.name == GPU && asked.per == GresScope::Task);
+    let implied = per_task.map(|asked| asked.gres.count).reduce(u32::saturating_add);
+    let chosen = match (bind, bind.map_or(implied, |bind| bind.gpus_per_task)) {
+        (_, Some(each)) => part(&held, local, each as usize),
+        (Some(GpuBind { tasks_per_gpu: Some(tasks), .. }), _) => part(&held, local / (*tasks as usize).max(1), 1),
+        (Some(GpuBind { sets, .. }), _) if !sets.is_empty() => {
+            sets[local % sets.len()].iter().flat_map(|position| part(&held, position as usize, 1)).collect()
+        }
+        _ => held,
+    };
+    chosen.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{Gres, GresRequest};
+
+    use super::*;
+
+    fn bound(bind: Option<(To, &[u32])>, tasks: usize, each: Option<u32>) -> Result<Vec<Vec<u32>>, Error> {
+        let share = Share { node: "n1".into(), cpus: IndexSet::counted(2, 4), ..Share::default() };
+        let bind = bind.map(|(to, listed)| CpuBind {
+            to: to.into(),
+            sets: listed.iter().copied().map(IndexSet::single).collect(),
+            ..CpuBind::default()
+        });
+        Ok(cpus(&share, &[0, 8, 1, 9, 2, 10], bind.as_ref(), tasks, each)?.into_iter().flatten().collect())
+    }
+
+    #[test]
+    fn tasks_share_the_steps_cpus_unless_they_are_bound() {
+        assert_eq!(bound(None, 1, None).unwrap(), [[1, 2, 9, 10]]);
+        assert_eq!(bound(Some((To::Threads, &[])), 2, None).unwrap(), [[1, 9], [2, 10]]);
+        assert_eq!(bound(Some((To::Threads, &[])), 2, Some(1)).unwrap(), [[1], [9]]);
+        assert_eq!(bound(Some((To::Threads, &[])), 5, None).unwrap(), [[1], [9], [2], [10], [1]]);
+        assert_eq!(mask(&[1, 9, 10]), "0x602");
+    }
+
+    #[test]
+    fn a_listed_cpu_must_be_the_steps_own() {
+        assert_eq!(bound(Some((To::ListedCpus, &[10, 1])), 3, None).unwrap(), [[10], [1], [10]]);
+        let refusal = bound(Some((To::ListedCpus, &[8])), 1, None).unwrap_err().to_string();
+        assert_eq!(refusal, "--cpu-bind puts a task on 8, but the step's CPUs on n1 are 1-2,9-10");
+    }
+
+    #[test]
+    fn gpus_asked_for_per_task_are_shown_per_task_unless_unbound() {
+        let (mut step, held) = (Step::default(), IndexSet::counted(4, 4));
+        let gres = Gres { name: GPU.into(), kind: None, count: 2 };
+        step.spec.resources.gres.push(GresRequest { gres, per: GresScope::Task });
+        assert_eq!(gpus(&step, &held, None, 1).to_string(), "6-7");
+        assert_eq!(gpus(&step, &held, Some(&GpuBind::default()), 1), held);
+        let single = GpuBind { tasks_per_gpu: Some(2), ..GpuBind::default() };
+        assert_eq!(gpus(&step, &held, Some(&single), 3).to_string(), "5");
+    }
+}

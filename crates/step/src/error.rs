@@ -1,0 +1,51 @@
+//! Why a step could not run. The words end up in the job's record and in its error output.
+
+use std::fmt::Display;
+use std::io;
+
+use model::Text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("this program is started by the helper, once for each step; use sbatch or srun")]
+    NotInvited,
+    #[error("cannot {action}: {}", plainly(source))]
+    System { action: String, source: io::Error },
+    #[error("execve(): {path}: {}", plainly(source))]
+    Exec { path: Text, source: io::Error },
+    #[error("cannot run {interpreter}, the interpreter on the first line of {script}: {}", plainly(source))]
+    Interpreter { interpreter: Text, script: Text, source: io::Error },
+    #[error("the step's description is not whole: {0}")]
+    Description(&'static str),
+    #[error("{0}")]
+    Binding(String),
+    #[error("{}", plainly(.0))]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// The number of the system's error, if the program itself could not be run.
+    pub fn exec_errno(&self) -> Option<u32> {
+        match self {
+            Self::Exec { source, .. } | Self::Interpreter { source, .. } => source.raw_os_error()?.try_into().ok(),
+            _ => None,
+        }
+    }
+}
+
+/// As `strerror` has it.
+fn plainly(error: &io::Error) -> String {
+    let shown = error.to_string();
+    shown.split_once(" (os error").map_or(shown.as_str(), |(words, _)| words).to_owned()
+}
+
+pub trait Doing<T> {
+    /// `action` follows "cannot".
+    fn doing(self, action: impl Display) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, action: impl Display) -> Result<T, Error> {
+        self.map_err(|source| Error::System { action: action.to_string(), source: source.into() })
+    }
+}

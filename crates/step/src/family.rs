@@ -1,0 +1,142 @@
+//! The step's processes: the tasks and all that descend from them, however they have tried to get away.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use model::{Exit, Signal};
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitOptions, getpid, wait};
+
+use crate::sys;
+
+pub struct Family {
+    cgroup: Option<PathBuf>,
+}
+
+pub enum Reaped {
+    Child {
+        pid: Pid,
+        exit: Exit,
+        core_dumped: bool,
+    },
+    StillRunning,
+    /// As orphans come to us, having no child means having no descendant.
+    NoneLeft,
+}
+
+pub fn reap() -> Reaped {
+    match wait(WaitOptions::NOHANG) {
+        Ok(Some((pid, status))) => {
+            let code = Exit::with_code(status.exit_status().unwrap_or(0) as u32);
+            let exit = status.terminating_signal().map_or(code, |signal| Exit::by_signal(signal as u32));
+            Reaped::Child { pid, exit, core_dumped: exit.signal != 0 && libc::WCOREDUMP(status.as_raw()) }
+        }
+        Err(Errno::CHILD) => Reaped::NoneLeft,
+        Ok(None) | Err(_) => Reaped::StillRunning,
+    }
+}
+
+impl Family {
+    pub fn new(cgroup: Option<PathBuf>) -> Self {
+        Self { cgroup }
+    }
+
+    /// Parents before their children, so that a shell hears a signal before it hears that the signal ended a child.
+    pub fn members(&self) -> Vec<Pid> {
+        let me = getpid().as_raw_pid();
+        // Not every kernel is built with the files that list a thread's children.
+        let scanned = (!Path::new("/proc/thread-self/children").exists()).then(children_by_parent);
+        let (mut found, mut seen, mut next) = (vec![me], BTreeSet::from([me]), 0);
+        while let Some(&parent) = found.get(next) {
+            let children = match &scanned {
+                Some(all) => all.get(&parent).cloned().unwrap_or_default(),
+                None => children_of(parent),
+            };
+            found.extend(children.into_iter().filter(|&child| seen.insert(child)));
+            next += 1;
+        }
+        // The walk misses a process whose parent ends during it.
+        let listed = self.cgroup.iter().flat_map(|cgroup| numbers_in(cgroup.join("cgroup.procs")));
+        found.extend(listed.filter(|&pid| seen.insert(pid)));
+        found.into_iter().skip(1).filter_map(Pid::from_raw).collect()
+    }
+
+    pub fn signal(&self, signals: &[Signal]) {
+        let members = self.members();
+        signals.iter().for_each(|&signal| members.iter().for_each(|&pid| sys::kill(pid, signal)));
+    }
+}
+
+fn numbers_in(file: PathBuf) -> Vec<i32> {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    text.split_ascii_whitespace().filter_map(|word| word.parse().ok()).filter(|&pid| pid > 0).collect()
+}
+
+fn children_of(pid: i32) -> Vec<i32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.flat_map(|thread| numbers_in(thread.path().join("children"))).collect()
+}
+
+fn children_by_parent() -> BTreeMap<i32, Vec<i32>> {
+    let mut children = BTreeMap::<_, Vec<_>>::new();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        if let Some(stat) = Stat::of(pid) {
+            children.entry(stat.parent).or_default().push(pid);
+        }
+    }
+    children
+}
+
+/// Some of `/proc/PID/stat`. The times are in clock ticks, and include the children that it has reaped.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Stat {
+    parent: i32,
+    pub user_ticks: u64,
+    pub system_ticks: u64,
+    pub resident_pages: u64,
+}
+
+impl Stat {
+    pub fn of(pid: i32) -> Option<Self> {
+        Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
+    /// The name, in brackets, is the process's own choice and may hold anything.
+    fn parse(line: &[u8]) -> Option<Self> {
+        let rest = std::str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let fields: Vec<_> = rest.split_ascii_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        Some(Self {
+            parent: field(4)?.try_into().ok()?,
+            user_ticks: field(14)?.saturating_add(field(16)?),
+            system_ticks: field(15)?.saturating_add(field(17)?),
+            resident_pages: field(24)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_scan_finds_this_process_under_its_parent() {
+        let parent = rustix::process::getppid().unwrap().as_raw_pid();
+        assert!(children_by_parent()[&parent].contains(&getpid().as_raw_pid()));
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(128))]
+
+        #[test]
+        fn no_name_disturbs_the_figures(name in prop::collection::vec(prop::sample::select(&b") (1S\n\xff"[..]), 0..16)) {
+            let line = [b"9 (", &name[..], b") S 7 9 9 0 -1 0 0 0 0 0 10 20 1 2 20 0 1 0 5 4096 33 0\n"].concat();
+            let expected = Stat { parent: 7, user_ticks: 11, system_ticks: 22, resident_pages: 33 };
+            prop_assert_eq!(Stat::parse(&line), Some(expected));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The environment of a fresh login, for jobs that do not take their submitter's.
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use model::environment::Environment;
+use model::{Signal, Text};
+use nix::unistd::{User, getuid};
+use rustix::process::{PidfdFlags, pidfd_open};
+
+use crate::program::{DEFAULT_PATH, c_string};
+use crate::sys;
+use crate::watch::Watch;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Parts the variables from whatever the start-up files print.
+const MARK: &str = "-stokehold-environment-";
+
+pub struct Login<'a> {
+    pub user_name: &'a Text,
+    pub scratch: &'a Path,
+    pub cgroup: Option<BorrowedFd<'a>>,
+    pub gateway_socket: &'a Path,
+}
+
+impl Login<'_> {
+    /// With a warning if the shell did not answer, and only the basic variables are there.
+    pub fn environment(&self) -> (Environment, Option<String>) {
+        let account = User::from_uid(getuid()).ok().flatten();
+        let shell = account.as_ref().map(|account| account.shell.as_path()).filter(|shell| shell.is_absolute());
+        let shell = shell.unwrap_or(Path::new("/bin/sh"));
+        let mut basic = Environment::default();
+        basic.set("HOME", account.as_ref().map_or(Path::new("/"), |account| &account.dir));
+        basic.set("USER", self.user_name.clone());
+        basic.set("LOGNAME", self.user_name.clone());
+        basic.set("SHELL", shell);
+        basic.set("PATH", DEFAULT_PATH);
+
+        let answer = self.ask(shell, &basic);
+        let warning = answer.is_none().then(|| {
+            let (shell, seconds) = (Text::from(shell), PATIENCE.as_secs());
+            format!(
+                "the login shell {shell} gave no environment within {seconds} s, so only the basic variables are set"
+            )
+        });
+        let mut environment = answer.unwrap_or_default();
+        environment.lay_over(basic);
+        ["_", "SHLVL", "OLDPWD"].iter().for_each(|name| environment.remove(name));
+        self.add_commands(&mut environment);
+        (environment, warning)
+    }
+
+    /// The answer goes to a file, since an agent started by the profile would hold a pipe open.
+    fn ask(&self, shell: &Path, basic: &Environment) -> Option<Environment> {
+        let path = self.scratch.join("login-environment");
+        let (answer, null) =
+            (File::create(&path).ok()?, File::options().read(true).write(true).open("/dev/null").ok()?);
+        // A leading dash asks for a login in every shell, where csh takes -l only by itself.
+        let name = [b"-", shell.file_name()?.as_bytes()].concat();
+        let argv = [&name, &b"-c"[..], format!("/bin/echo {MARK}; exec /usr/bin/env -0").as_bytes()].map(c_string);
+        let (pid, _) = sys::spawn(&sys::Child {
+            program: &c_string(shell.as_os_str().as_bytes()),
+            argv: &argv,
+            environment: &basic.to_bytes(),
+            pid_variable: None,
+            stdio: [null.as_fd(), answer.as_fd(), null.as_fd()],
+            extra: None,
+            terminal: false,
+            limits: &[],
+            cpus: None,
+            cgroup: self.cgroup,
+        })
+        .ok()?;
+        let ended = pidfd_open(pid, PidfdFlags::empty()).is_ok_and(|process| {
+            let mut watch = Watch::default();
+            watch.read(&process);
+            watch.until(Instant::now() + PATIENCE);
+            watch.wait().is_ok_and(|ready| ready.has(&process))
+        });
+        if !ended {
+            sys::kill(pid, Signal::KILL);
+            return None;
+        }
+        let (said, mark) = (fs::read(path).ok()?, format!("{MARK}\n"));
+        let start = said.windows(mark.len()).position(|window| window == mark.as_bytes())? + mark.len();
+        Some(Environment::from_bytes(&said[start..]))
+    }
+
+    /// No profile knows where a cluster from `stokehold dev` keeps its commands.
+    fn add_commands(&self, environment: &mut Environment) {
+        let commands = self.gateway_socket.ancestors().nth(2).map(|cluster| cluster.join("bin"));
+        if let Some(commands) = commands.filter(|commands| commands.join("stokehold").exists()) {
+            let rest = environment.get("PATH").map_or(&[][..], Text::as_bytes);
+            environment.set("PATH", [commands.as_os_str().as_bytes(), b":", rest].concat());
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What the step has used, and its memory limit where no cgroup holds it to that.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use model::{Megabytes, Usage};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use rustix::process::Pid;
+
+use crate::family::{Family, Stat};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Meter {
+    limit: Megabytes,
+    /// The cgroup's `memory.events`, where the kernel enforces the limit.
+    events: Option<PathBuf>,
+    next_sample: Instant,
+    pause: Duration,
+    peak: u64,
+}
+
+impl Meter {
+    pub fn new(limit: Megabytes, enforcing_cgroup: Option<&PathBuf>) -> Self {
+        let events = enforcing_cgroup.map(|cgroup| cgroup.join("memory.events"));
+        Self { limit, events, next_sample: Instant::now() + FIRST_PAUSE, pause: FIRST_PAUSE, peak: 0 }
+    }
+
+    pub fn next_sample(&self) -> Option<Instant> {
+        self.events.is_none().then_some(self.next_sample)
+    }
+
+    /// Takes a sample if one is due, and says so if the step is past its limit.
+    pub fn excess(&mut self, family: &Family) -> Option<String> {
+        let now = Instant::now();
+        self.next_sample().filter(|&due| due <= now)?;
+        (self.next_sample, self.pause) = (now + self.pause, (self.pause * 2).min(LONGEST_PAUSE));
+        let used = self.sample(&stats(family));
+        self.is_past_limit(used)
+            .then(|| format!("It used {}M, and its limit is {}M", used.div_ceil(1 << 20), self.limit.0))
+    }
+
+    fn is_past_limit(&self, used: u64) -> bool {
+        self.limit.0 != 0 && used > self.limit.bytes()
+    }
+
+    /// Resident sizes are cheap to read, but count shared pages many times and include files that the kernel can drop.
+    fn sample(&mut self, stats: &[(Pid, Stat)]) -> u64 {
+        let page = rustix::param::page_size() as u64;
+        let mut used = stats.iter().map(|(_, stat)| stat.resident_pages * page).sum();
+        if self.is_past_limit(used) {
+            used = stats.iter().map(|(pid, _)| own_bytes(*pid)).sum();
+        }
+        self.peak = self.peak.max(used);
+        used
+    }
+
+    /// Says so if the kernel has killed any of the step's processes for want of memory.
+    pub fn kernel_kills(&self) -> Option<(u64, String)> {
+        let events = fs::read_to_string(self.events.as_ref()?).ok()?;
+        let kills = events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok());
+        kills.filter(|&kills| kills > 0).map(|kills| (kills, format!("Its limit is {}M", self.limit.0)))
+    }
+
+    /// Of the processes that have ended.
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage { peak_memory: self.peak, ..Usage::default() };
+        if let Ok(reaped) = getrusage(UsageWho::RUSAGE_CHILDREN) {
+            usage.user_micros = reaped.user_time().num_microseconds().unsigned_abs();
+            usage.system_micros = reaped.system_time().num_microseconds().unsigned_abs();
+            usage.peak_memory = self.peak.max(reaped.max_rss().unsigned_abs() << 10);
+        }
+        Usage { total_memory: usage.peak_memory, ..usage }
+    }
+
+    /// With those that are still running.
+    pub fn usage_so_far(&mut self, family: &Family) -> Usage {
+        let (stats, tick) = (stats(family), 1_000_000 / rustix::param::clock_ticks_per_second().max(1));
+        self.sample(&stats);
+        let mut usage = self.usage();
+        usage.user_micros += stats.iter().map(|(_, stat)| stat.user_ticks * tick).sum::<u64>();
+        usage.system_micros += stats.iter().map(|(_, stat)| stat.system_ticks * tick).sum::<u64>();
+        usage
+    }
+}
+
+fn stats(family: &Family) -> Vec<(Pid, Stat)> {
+    family.members().into_iter().filter_map(|pid| Some((pid, Stat::of(pid.as_raw_pid())?))).collect()
+}
+
+/// The process's share of the anonymous and shared memory that it maps. One that may not be looked into, such as a
+/// set-uid program, is charged with all of its anonymous memory.
+fn own_bytes(pid: Pid) -> u64 {
+    let read = |file: &str, names: &[&str]| {
+        let text = fs::read(format!("/proc/{}/{file}", pid.as_raw_pid())).ok()?;
+        kilobytes(&String::from_utf8_lossy(&text), names)
+    };
+    read("smaps_rollup", &["Pss_Anon", "Pss_Shmem"]).or_else(|| read("status", &["RssAnon"])).unwrap_or(0) << 10
+}
+
+fn kilobytes(text: &str, names: &[&str]) -> Option<u64> {
+    let rows = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| names.contains(name));
+    rows.filter_map(|(_, size)| size.split_ascii_whitespace().next()?.parse().ok()).reduce(u64::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mapped_files_are_not_counted() {
+        let rollup = "Rss:  900 kB\nPss:  700 kB\nPss_Anon:  30 kB\nPss_File:  658 kB\nPss_Shmem:  12 kB\n";
+        assert_eq!(kilobytes(rollup, &["Pss_Anon", "Pss_Shmem"]), Some(42));
+        assert_eq!(kilobytes(rollup, &["RssAnon"]), None);
+    }
+
+    #[test]
+    fn the_kernels_kills_are_read_from_the_cgroup_which_needs_no_samples() {
+        let cgroup = tempfile::tempdir().unwrap();
+        let meter = Meter::new(Megabytes(50), Some(&cgroup.path().to_owned()));
+        for (kills, expected) in [(0, None), (2, Some(2))] {
+            let events = format!("max 9\noom 1\noom_kill {kills}\noom_group_kill 7\n");
+            fs::write(cgroup.path().join("memory.events"), events).unwrap();
+            assert_eq!(meter.kernel_kills().map(|(kills, _)| kills), expected);
+        }
+        assert_eq!(meter.next_sample(), None);
+    }
+}

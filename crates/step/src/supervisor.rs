@@ -1,0 +1,81 @@
+//! The loop: compute's orders on one side, and the running step on the other.
+
+use std::io;
+
+use model::{Exit, Signal, StepResult};
+use nix::sys::signalfd::SignalFd;
+use wire::to_step::Kind;
+use wire::{Invitation, StepSample, from_step};
+
+use crate::Site;
+use crate::link::Link;
+use crate::running::Running;
+use crate::watch::Watch;
+
+pub struct Supervisor {
+    site: Site,
+    link: Link,
+    children: SignalFd,
+    running: Option<Box<Running>>,
+}
+
+impl Supervisor {
+    pub fn new(site: Site, invitation: Invitation, children: SignalFd) -> Self {
+        Self { site, link: Link::new(invitation), children, running: None }
+    }
+
+    /// However it returns, no task is left behind.
+    pub fn run(mut self) -> io::Result<()> {
+        let served = self.serve();
+        if let Some(running) = &mut self.running {
+            running.dismiss();
+        }
+        served
+    }
+
+    fn serve(&mut self) -> io::Result<()> {
+        while !self.link.is_abandoned() {
+            let mut watch = Watch::default();
+            watch.read(&self.children);
+            self.link.watch(&mut watch);
+            self.running.iter().for_each(|running| running.watch(&mut watch));
+            let ready = watch.wait()?;
+
+            let child_ended = ready.has(&self.children) && self.children.read_signal()?.is_some();
+            for order in self.link.advance(&ready) {
+                if matches!(order, Kind::Dismiss(_)) {
+                    return Ok(());
+                }
+                self.obey(order);
+            }
+            if let Some(result) = self.running.as_mut().and_then(|running| running.advance(&ready, child_ended)) {
+                self.link.finish(result);
+            }
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: Kind) {
+        let ended_by = |signal: Signal| StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() };
+        match (order, &mut self.running) {
+            (Kind::Go(go), _) if self.link.accept_go() => match Running::new(go, &self.site) {
+                Ok(running) => self.running = Some(Box::new(running)),
+                Err(error) => self.link.finish(&StepResult {
+                    exit: Exit::with_code(1),
+                    launch_failure: Some(error.to_string().into()),
+                    ..StepResult::default()
+                }),
+            },
+            (Kind::Signal(order), Some(running)) => running.signal(order.signal, order.leaders_only),
+            (Kind::Stop(stop), Some(running)) => running.stop(&stop),
+            (Kind::Stop(_), None) => self.link.finish(&ended_by(Signal::TERM)),
+            (Kind::Kill(_), Some(running)) => running.kill(),
+            (Kind::Kill(_), None) => self.link.finish(&ended_by(Signal::KILL)),
+            (Kind::Sample(id), running) => {
+                let usage = running.as_mut().map(|running| running.usage_so_far()).unwrap_or_default();
+                self.link.send(from_step::Kind::Sampled(StepSample { id, usage }));
+            }
+            _ => {}
+        }
+    }
+}

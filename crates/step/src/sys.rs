@@ -1,0 +1,161 @@
+//! The system calls that have no safe wrapper.
+#![allow(unsafe_code)]
+
+use std::convert::Infallible;
+use std::ffi::{CStr, CString, c_char};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
+
+use model::{Signal, Time};
+use nix::sys::signal::SigSet;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit};
+use rustix::thread::CpuSet;
+
+const CLONE_INTO_CGROUP: u64 = 1 << 33;
+
+fn checked(result: impl Into<i64>) -> io::Result<i64> {
+    Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
+}
+
+/// Descriptor 3. Call it once, before anything is opened.
+pub fn invitation() -> Option<File> {
+    // SAFETY: F_GETFD only asks whether the descriptor is open. If it is, it was inherited and has no other owner.
+    unsafe { (libc::fcntl(3, libc::F_GETFD) >= 0).then(|| File::from_raw_fd(3)) }
+}
+
+/// Puts this process out of reach of its tasks' signals and debuggers, and makes it the heir of their orphans.
+/// The descriptor is readable when a child has ended.
+pub fn seclude() -> io::Result<SignalFd> {
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    process::set_child_subreaper(Some(process::getpid()))?;
+    SigSet::all().thread_block()?;
+    // Blocked here, and so free to have the default disposition that tasks must inherit.
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: SIG_DFL installs no code. The call refuses the signals that cannot be changed, which is harmless.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    let child = SigSet::from(nix::sys::signal::Signal::SIGCHLD);
+    Ok(SignalFd::with_flags(&child, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)
+}
+
+/// Any signal, real-time ones too. A process that has gone meanwhile is no error.
+pub fn kill(pid: Pid, signal: Signal) {
+    // SAFETY: kill takes two numbers, and a Pid is positive, so it names one process.
+    unsafe { libc::kill(pid.as_raw_pid(), signal.0 as i32) };
+}
+
+/// `2026-01-31T12:00:00` in the node's zone. libc reads the zone only now, and costs the executable nothing.
+pub fn local_time(time: Time) -> String {
+    // SAFETY: `tm` is plain data for which zeroes are valid, and both pointers are to locals that outlive the call.
+    let at = unsafe {
+        let mut parts: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&(time.seconds() as _), &mut parts);
+        parts
+    };
+    let (year, month) = (i64::from(at.tm_year) + 1900, at.tm_mon + 1);
+    format!("{year}-{month:02}-{:02}T{:02}:{:02}:{:02}", at.tm_mday, at.tm_hour, at.tm_min, at.tm_sec)
+}
+
+/// A process to be started.
+pub struct Child<'a> {
+    pub program: &'a CStr,
+    pub argv: &'a [CString],
+    /// Entries, each ended by a NUL.
+    pub environment: &'a [u8],
+    /// A variable to be set to the child's own pid.
+    pub pid_variable: Option<&'a str>,
+    pub stdio: [BorrowedFd<'a>; 3],
+    /// One more descriptor to inherit, and its number there, which must be open and of no use to the child.
+    pub extra: Option<(BorrowedFd<'a>, RawFd)>,
+    /// Lead a session whose terminal is standard input, rather than a process group.
+    pub terminal: bool,
+    pub limits: &'a [(Resource, Rlimit)],
+    pub cpus: Option<&'a CpuSet>,
+    pub cgroup: Option<BorrowedFd<'a>>,
+}
+
+/// Tells whether a child got as far as its program.
+pub struct Outcome(File);
+
+pub enum Failure {
+    Setup(io::Error),
+    Exec(io::Error),
+}
+
+impl Outcome {
+    pub fn wait(mut self) -> Option<Failure> {
+        let mut report = [0; 2];
+        self.0.read_exact(&mut report).ok()?;
+        let error = io::Error::from_raw_os_error(report[1].into());
+        Some(if report[0] == 0 { Failure::Setup(error) } else { Failure::Exec(error) })
+    }
+}
+
+/// A child that cannot run its program exits with the error's number, as Slurm's does.
+pub fn spawn(child: &Child<'_>) -> io::Result<(Pid, Outcome)> {
+    // Everything is allocated first, since the child's own limits may leave it no memory to allocate.
+    let mut own_pid = child.pid_variable.map(|name| format!("{name}={}", "\0".repeat(12)).into_bytes());
+    let argv: Vec<_> = child.argv.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    let entries = child.environment.split_inclusive(|&byte| byte == 0).filter(|entry| entry.ends_with(b"\0"));
+    let mut envp: Vec<*const c_char> = entries.map(|entry| entry.as_ptr().cast()).collect();
+    envp.reserve(2);
+    let (reader, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
+    if let Some(pid) = fork(child.cgroup)? {
+        return Ok((pid, Outcome(reader.into())));
+    }
+    if let Some(entry) = &mut own_pid {
+        let digits = entry.len() - 12;
+        let _ = write!(&mut entry[digits..], "{}", process::getpid().as_raw_pid());
+        envp.push(entry.as_ptr().cast());
+    }
+    envp.push(std::ptr::null());
+    let (stage, Err(error)): (u8, io::Result<Infallible>) = match prepare(child) {
+        Err(error) => (0, Err(error)),
+        Ok(()) => {
+            // SAFETY: both lists end in a null pointer, and each other entry points to a live string that ends in NUL.
+            unsafe { libc::execve(child.program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
+            (1, Err(io::Error::last_os_error()))
+        }
+    };
+    let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
+    let _ = rustix::io::write(writer, &[stage, errno as u8]);
+    // SAFETY: _exit ends the child without running any of the parent's destructors.
+    unsafe { libc::_exit(errno) }
+}
+
+/// Moving a process into a cgroup takes milliseconds, so it is born there. The child gets `None`.
+fn fork(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
+    let pid = match cgroup {
+        // SAFETY: this process has one thread, so the child's copy of its memory is consistent.
+        None => checked(unsafe { libc::fork() }),
+        Some(cgroup) => {
+            // The eleven fields of `struct clone_args`: flags first, exit_signal fifth and cgroup last.
+            let arguments =
+                [CLONE_INTO_CGROUP, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0, 0, 0, cgroup.as_raw_fd() as u64];
+            // SAFETY: as for fork, which this is with no stack given. The child calls nothing that needs libc's record
+            // of its thread.
+            checked(unsafe { libc::syscall(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments)) })
+        }
+    };
+    Ok(Pid::from_raw(pid? as i32))
+}
+
+/// In the child. Every descriptor of ours closes on exec, and none of the sources is below 3.
+fn prepare(child: &Child<'_>) -> io::Result<()> {
+    for (source, target) in child.stdio.into_iter().zip(0..).chain(child.extra) {
+        // SAFETY: the child never again uses what was open under the target's number.
+        checked(unsafe { libc::dup2(source.as_raw_fd(), target) })?;
+    }
+    if child.terminal {
+        process::setsid()?;
+        // SAFETY: TIOCSCTTY takes a number, not a pointer.
+        checked(unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) })?;
+    } else {
+        process::setpgid(None, None)?;
+    }
+    child.cpus.map_or(Ok(()), |cpus| rustix::thread::sched_setaffinity(None, cpus))?;
+    child.limits.iter().try_for_each(|(resource, limit)| process::setrlimit(*resource, *limit))?;
+    Ok(SigSet::empty().thread_set_mask()?)
+}
