@@ -33,8 +33,9 @@ pub fn seclude() -> io::Result<SignalFd> {
     SigSet::all().thread_block()?;
     // Blocked here, and so free to have the default disposition that tasks must inherit.
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: SIG_DFL installs no code. The call refuses the signals that cannot be changed, which is harmless.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // SAFETY: zeroes, as many as the kernel's `sigaction` has, mean SIG_DFL. The signals that cannot be changed are
+        // refused, which is harmless. libc's wrapper would also refuse the two that its posix_spawn leaves ignored.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, [0_u64; 4].as_ptr(), std::ptr::null::<u8>(), 8_usize) };
     }
     let child = SigSet::from(nix::sys::signal::Signal::SIGCHLD);
     Ok(SignalFd::with_flags(&child, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)
