@@ -37,9 +37,9 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::scontrol::COMMAND,
 
-    // sinfo
+    &crate::sinfo::COMMAND,
 
-    // squeue
+    &crate::squeue::COMMAND,
 
     // srun
 ];

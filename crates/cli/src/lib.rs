@@ -4,6 +4,7 @@
 //! or TLS. All that they know of the cluster comes through the gateway's socket.
 
 mod ask;
+mod columns;
 pub mod command;
 mod error;
 mod getopt;
@@ -12,8 +13,11 @@ mod hosts;
 mod names;
 mod node_state;
 mod own;
+mod report;
 mod scancel;
 mod scontrol;
+mod sinfo;
+mod squeue;
 mod streams;
 mod times;
 mod tres;

@@ -1,0 +1,238 @@
+//! What `sinfo` can show of a line, in sections by how a field bears on which nodes share one.
+
+use std::cmp::Ordering;
+
+use model::grammar::hostlist;
+use model::{Mark, Node, NodeView, PartitionState, TimeLimit, Uid};
+
+use super::lines::Line;
+use crate::columns::{Field, Table, Value};
+use crate::node_state::State;
+use crate::{names, tres};
+
+type F = Field<Line>;
+
+const NULL: &str = "(null)";
+const UNKNOWN: &str = "Unknown";
+
+pub const NODES: Table<Line> = Table {
+    noun: "node",
+    sections: &[OF_PARTITION, SHARED, RANGED, SUMMED, UNUSED],
+    // The blanks are Slurm's.
+    all: "%a|%b|%c|%d|%e|%f|%g|%h|%l|%m|%n|%o|%p|%r|%s|%t|%u|%v|%w|%z|%A |%B |%C |%D |%E |%F |%G |%H |%I |%L |%M |\
+          %N |%O |%P |%R |%S |%T |%U |%V |%X |%Y |%Z ",
+};
+
+/// Partitions share lines where they are alike in those of these that are shown.
+#[rustfmt::skip]
+pub const OF_PARTITION: &[F] = &[
+    F::new(&["Partition"], "PARTITION", "The partition, with * if it is the default", |l| {
+        [l.partition.name.as_str(), if l.partition.default { "*" } else { "" }].concat().into()
+    }).letter(b'P').sorted(|left, right| left.partition.name.cmp(&right.partition.name)),
+    F::new(&["PartitionName"], "PARTITION", "The partition", |l| (&l.partition.name).into()).letter(b'R'),
+    F::new(&["Available"], "AVAIL", "The partition's state", |l| match l.partition.state {
+        PartitionState::Up => "up",
+        PartitionState::Down => "down",
+        PartitionState::Drain => "drain",
+        PartitionState::Inactive => "inact",
+    }.into()).letter(b'a'),
+    F::new(&["Time"], "TIMELIMIT", "The longest time limit", |l| limit(l.partition.max_time)).letter(b'l'),
+    F::new(&["DefaultTime"], "DEFAULTTIME", "The time limit of a job that gives none", |l| {
+        Value::or(l.partition.default_time.map(limit), "n/a")
+    }).letter(b'L'),
+];
+
+/// Nodes that differ in one of these are on different lines, if it is shown.
+#[rustfmt::skip]
+pub const SHARED: &[F] = &[
+    F::new(&["StateCompact"], "STATE", "The state, shortened; * if the node does not respond", |l| {
+        Value::or(l.state().map(State::short), "n/a")
+    }).letter(b't').sorted(by_state),
+    F::new(&["StateLong"], "STATE", "The state in full", |l| Value::or(l.state().map(State::long), "n/a"))
+        .letter(b'T').sorted(by_state),
+    F::new(&["StateComplete"], "STATECOMPLETE", "The state and all its flags", |l| {
+        Value::or(l.state().map(|state| state.complete().to_lowercase()), "n/a")
+    }).sorted(by_state),
+    F::new(&["Reason"], "REASON", "Why the nodes are out of service", |l| {
+        Value::or(l.mark().map(|mark| &mark.reason), "none")
+    }).letter(b'E'),
+    F::new(&["TimeStamp"], "TIMESTAMP", "Since when", |l| Value::or(l.mark().map(|mark| mark.at), UNKNOWN))
+        .letter(b'H'),
+    F::new(&["User"], "USER", "Who took them out", |l| Value::or(l.marker().map(names::user), UNKNOWN)).letter(b'u'),
+    F::new(&["UserLong"], "USER", "Likewise, with the uid", |l| {
+        Value::or(l.marker().map(|uid| format!("{}({uid})", names::user(uid))), UNKNOWN)
+    }).letter(b'U'),
+    F::new(&["Features"], "AVAIL_FEATURES", "The features", Line::features).letter(b'f'),
+    F::new(&["features_act"], "ACTIVE_FEATURES", "The same, as every feature is active", Line::features).letter(b'b'),
+    F::new(&["Gres"], "GRES", "The generic resources", |l| Value::or(l.first().and_then(tres::node_gres), NULL))
+        .letter(b'G'),
+    F::new(&["GresUsed"], "GRES_USED", "Those in use", |l| Value::or(l.first().and_then(tres::node_gres_used), NULL)),
+    F::new(&["AllocMem"], "ALLOCMEM", "The megabytes that jobs have on each node", |l| {
+        l.first().map_or(0, |view| view.allocated_memory.0).into()
+    }),
+    F::new(&["NodeHost"], "HOSTNAMES", "The host's name", |l| Value::or(l.node().map(|node| &node.spec.host_name), ""))
+        .letter(b'n').sorted(|left, right| hostlist::compare(left.host(), right.host())),
+    F::new(&["NodeAddr"], "NODE_ADDR", "The address of its daemon", |l| Value::or(l.node().map(|node| address(node).0), ""))
+        .letter(b'o'),
+    F::new(&["Version"], "VERSION", "The release of its daemon", |l| {
+        Value::or(l.node().map(|node| &node.spec.version), "N/A")
+    }).letter(b'v'),
+    F::new(&["Comment"], "COMMENT", "An administrator's comment", |l| {
+        Value::or(l.node().and_then(|node| node.overrides.comment.as_ref()), NULL)
+    }),
+    F::new(&["Extra"], "EXTRA", "An administrator's further text", |l| {
+        Value::or(l.node().and_then(|node| node.overrides.extra.as_ref()), NULL)
+    }),
+];
+
+/// A number of each node, shown as the lowest on the line, with `+` if some node has more.
+macro_rules! ranged {
+    ($name:literal, $header:literal, $about:literal, $of:expr) => {
+        F::new(&[$name], $header, $about, |line| line.range($of).into())
+            .sorted(|left, right| left.lowest($of).cmp(&right.lowest($of)))
+    };
+}
+
+/// These part nodes only with `--exact`.
+#[rustfmt::skip]
+pub const RANGED: &[F] = &[
+    ranged!("CPUs", "CPUS", "The CPUs of each node", |node| node.spec.cpus.into()).letter(b'c'),
+    ranged!("Memory", "MEMORY", "The megabytes of each node", |node| node.spec.memory.0).letter(b'm'),
+    ranged!("Sockets", "SOCKETS", "The sockets of each node", sockets).letter(b'X'),
+    ranged!("Cores", "CORES", "The cores of each socket", cores).letter(b'Y'),
+    ranged!("Threads", "THREADS", "The threads of each core", threads).letter(b'Z'),
+    ranged!("Weight", "WEIGHT", "Lower weights are used first", |node| node.weight().into()).letter(b'w'),
+    ranged!("Port", "PORT", "The port of its daemon", |node| address(node).1),
+    F::new(&["SocketCoreThread"], "S:C:T", "Sockets, cores and threads", |l| SHAPE.map(|of| l.range(of)).join(":").into())
+        .letter(b'z').sorted(|left, right| SHAPE.map(|of| left.lowest(of)).cmp(&SHAPE.map(|of| right.lowest(of)))),
+];
+
+#[rustfmt::skip]
+const SUMMED: &[F] = &[
+    F::new(&["NodeList"], "NODELIST", "The nodes", |l| hostlist::compress(l.nodes().map(|view| &view.node.name)).into())
+        .letter(b'N').sorted(|left, right| left.first_place().cmp(&right.first_place())),
+    F::new(&["Nodes"], "NODES", "How many they are", |l| l.nodes().len().into()).letter(b'D'),
+    F::new(&["NodeAI"], "NODES(A/I)", "Nodes allocated and idle", |l| slashed(&l.node_counts()[..2]))
+        .letter(b'A').sorted(|left, right| left.node_counts().cmp(&right.node_counts())),
+    F::new(&["NodeAIOT"], "NODES(A/I/O/T)", "Nodes allocated, idle, other, in all", |l| slashed(&l.node_counts()))
+        .letter(b'F').sorted(|left, right| left.node_counts().cmp(&right.node_counts())),
+    F::new(&["CPUsState"], "CPUS(A/I/O/T)", "CPUs allocated, idle, other, in all", |l| slashed(&l.cpu_counts()))
+        .letter(b'C').sorted(|left, right| left.cpu_counts().cmp(&right.cpu_counts())),
+    F::new(&["#P"], "PLACE", "For --sort: the partition's place in the configuration", |l| l.place.into()),
+];
+
+const UNUSED: &[F] = &[
+    F::unused(&["AllocNodes"], "ALLOCNODES", "all").letter(b'S'),
+    F::unused(&["Cluster"], "CLUSTER", "N/A").letter(b'V'),
+    F::unused(&["CPUsLoad"], "CPU_LOAD", "N/A").letter(b'O'),
+    F::unused(&["Disk"], "TMP_DISK", "0").letter(b'd'),
+    F::unused(&["FreeMem"], "FREE_MEM", "N/A").letter(b'e'),
+    F::unused(&["Groups"], "GROUPS", "all").letter(b'g'),
+    F::unused(&["MaxCPUsPerNode"], "MAX_CPUS_PER_NODE", "UNLIMITED").letter(b'B'),
+    F::unused(&["OverSubscribe"], "OVERSUBSCRIBE", "NO").letter(b'h'),
+    F::unused(&["PreemptMode"], "PREEMPT_MODE", "OFF").letter(b'M'),
+    F::unused(&["PriorityJobFactor"], "PRIO_JOB_FACTOR", "1").letter(b'I'),
+    F::unused(&["PriorityTier", "Priority"], "PRIO_TIER", "1").letter(b'p'),
+    F::unused(&["Root"], "ROOT", "no").letter(b'r'),
+    F::unused(&["Size"], "JOB_SIZE", "1-infinite").letter(b's'),
+];
+
+type Number = fn(&Node) -> u64;
+
+const SHAPE: [Number; 3] = [sockets, cores, threads];
+
+fn sockets(node: &Node) -> u64 {
+    node.spec.sockets.into()
+}
+
+fn cores(node: &Node) -> u64 {
+    node.spec.cores_per_socket.into()
+}
+
+fn threads(node: &Node) -> u64 {
+    node.spec.threads_per_core.into()
+}
+
+/// The host and the port.
+fn address(node: &Node) -> (&str, u64) {
+    let (host, port) = node.spec.address.rsplit_once(':').unwrap_or((&node.spec.address, ""));
+    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
+}
+
+fn limit(limit: TimeLimit) -> Value<'static> {
+    Value::or(limit.seconds().map(Value::Seconds), "infinite")
+}
+
+fn by_state(left: &Line, right: &Line) -> Ordering {
+    left.state().cmp(&right.state())
+}
+
+fn slashed(counts: &[u64]) -> Value<'static> {
+    counts.iter().map(u64::to_string).collect::<Vec<_>>().join("/").into()
+}
+
+impl Line {
+    fn node(&self) -> Option<&Node> {
+        self.first().map(|view| &view.node)
+    }
+
+    fn host(&self) -> &str {
+        self.node().map_or("", |node| &node.spec.host_name)
+    }
+
+    fn state(&self) -> Option<State> {
+        self.first().map(State::of)
+    }
+
+    fn mark(&self) -> Option<&Mark> {
+        self.node()?.reason()
+    }
+
+    /// The cluster's own marks are root's.
+    fn marker(&self) -> Option<Uid> {
+        self.mark().map(|mark| mark.by.unwrap_or(Uid::ROOT))
+    }
+
+    fn features(&self) -> Value<'_> {
+        Value::or(self.node().map(|node| node.features().join(",")).filter(|list| !list.is_empty()), NULL)
+    }
+
+    fn lowest(&self, of: Number) -> u64 {
+        self.nodes().map(|view| of(&view.node)).min().unwrap_or(0)
+    }
+
+    fn range(&self, of: Number) -> String {
+        let lowest = self.lowest(of);
+        format!("{lowest}{}", if self.nodes().any(|view| of(&view.node) > lowest) { "+" } else { "" })
+    }
+
+    fn node_counts(&self) -> [u64; 4] {
+        self.counts(|view| (State::of(view).is_busy().into(), 1))
+    }
+
+    fn cpu_counts(&self) -> [u64; 4] {
+        self.counts(|view| (view.allocated_cpus, view.node.spec.cpus))
+    }
+
+    /// Allocated, idle, other and in all, given how many of how many are allocated on each node.
+    fn counts(&self, of: fn(&NodeView) -> (u32, u32)) -> [u64; 4] {
+        let mut counts = [0; 4];
+        for view in self.nodes() {
+            let (allocated, all) = of(view);
+            counts[0] += u64::from(allocated);
+            counts[if State::of(view).is_usable() { 1 } else { 2 }] += u64::from(all.saturating_sub(allocated));
+            counts[3] += u64::from(all);
+        }
+        counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_field_has_names_and_a_letter_of_its_own() {
+        NODES.check();
+    }
+}

@@ -1,0 +1,88 @@
+//! `sinfo --states`: `idle,mix`, `idle&drain`.
+
+use std::str::FromStr;
+
+use model::ParseError;
+
+use crate::node_state::{Base, State};
+
+type Test = fn(State) -> bool;
+
+/// A word may be cut short, and then stands for the first that begins so.
+const WORDS: &[(&[&str], Test)] = &[
+    (&["down"], |state| state.base == Base::Down),
+    (&["idle"], |state| state.base == Base::Idle),
+    (&["allocated"], |state| matches!(state.base, Base::Allocated | Base::Mixed)),
+    (&["mixed"], |state| state.base == Base::Mixed),
+    (&["drain"], |state| state.drain),
+    (&["drained"], |state| state.drain && !state.is_busy()),
+    (&["draining", "drng"], |state| state.drain && state.is_busy()),
+    (&["no_respond", "not_responding"], |state| state.lost),
+    (&["completing"], |state| state.completing),
+    (&["fail"], |state| state.fail),
+    (&["failing", "failg"], |state| state.fail && state.is_busy()),
+    (&["all"], |_| true),
+    // Scripts may ask for these, though no node is ever in them.
+    (&["unknown", "future", "futr", "reserved", "resv", "perfctrs", "npc", "cloud", "maint", "inval"], |_| false),
+    (&["planned", "plnd", "reboot_issued", "reboot_requested", "reboot^"], |_| false),
+    (&["power_down", "powering_down", "powered_down", "powering_up", "power_up", "pow_dn", "pow_up"], |_| false),
+];
+
+const EXPECTED: &str = "a node's state, such as idle, mixed, allocated, completing, drain, down, fail or no_respond";
+
+/// A node must pass every test of one of the lists.
+#[derive(Debug)]
+pub struct States(Vec<Vec<Test>>);
+
+impl FromStr for States {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let choices = text.split(',').filter(|choice| !choice.trim().is_empty());
+        choices.map(|choice| choice.split('&').map(test).collect()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn test(given: &str) -> Result<Test, ParseError> {
+    let word = given.trim().to_ascii_lowercase();
+    let find = |fits: &dyn Fn(&str) -> bool| WORDS.iter().find(|(names, _)| names.iter().any(|name| fits(name)));
+    let found = find(&|name| name == word).or_else(|| find(&|name| !word.is_empty() && name.starts_with(&word)));
+    found.map(|(_, test)| *test).ok_or_else(|| ParseError::malformed(given, EXPECTED))
+}
+
+impl States {
+    pub fn allow(&self, state: State) -> bool {
+        self.0.iter().any(|tests| tests.iter().all(|test| test(state)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const DRAINING: State = State { fail: false, lost: false, completing: false, drain: true, base: Base::Mixed };
+
+    #[test]
+    fn commas_offer_a_choice_and_ampersands_ask_for_all() {
+        let allows = |text: &str| text.parse::<States>().unwrap().allow(DRAINING);
+        for text in ["DRAIN", "drng", "alloc", "al", "idle,mix", "mix&drain", "all"] {
+            assert!(allows(text), "{text}");
+        }
+        for text in ["drained", "idle&drain", "maint", "d", ""] {
+            assert!(!allows(text), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(512))]
+
+        #[test]
+        fn any_list_is_refused_or_allows_what_one_of_its_parts_does(text in "(idle|mix|dra|in|,|&| |é){0,6}") {
+            let parts: Result<Vec<States>, _> = text.split(',').map(str::parse).collect();
+            let by_parts = parts.map(|parts| parts.iter().any(|part| part.allow(DRAINING)));
+            prop_assert_eq!(text.parse::<States>().map(|states| states.allow(DRAINING)), by_parts);
+        }
+    }
+}

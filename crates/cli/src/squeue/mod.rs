@@ -1,0 +1,114 @@
+//! `squeue`: the jobs and steps that the controller has in memory.
+
+mod job_fields;
+mod options;
+mod rows;
+mod step_fields;
+
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use model::{JobFilter, RefusalKind, Selector, Text};
+use wire::client::Client;
+use wire::{JobPage, JobQuery};
+
+use self::job_fields::JOBS;
+use self::options::Options;
+use self::rows::Listing;
+use self::step_fields::STEPS;
+use crate::columns::Order;
+use crate::command::Command;
+use crate::{Error, ask, getopt, report};
+
+const NAME: &str = "squeue";
+
+pub const COMMAND: Command = Command {
+    name: NAME,
+    about: "Show the jobs and steps in the queue",
+    usage: "[OPTIONS]",
+    options: || getopt::rows(options::TABLE),
+    lists: || vec![("Fields of jobs", JOBS.list()), ("Fields of steps", STEPS.list())],
+    main,
+};
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::parse(words)?;
+    let mut client = Client::default();
+    if !options.filter.nodes.is_empty() {
+        options.filter.nodes = node_names(&mut client, &options.filter.nodes)?;
+    }
+    if options.steps { steps(&mut client, &options) } else { jobs(&mut client, &options) }
+}
+
+fn jobs(client: &mut Client, options: &Options) -> Result<u8, Error> {
+    let mut layout = report::layout(NAME, &JOBS, &options.format())?;
+    let order = Order::parse(&JOBS, &options.sort())?;
+    // A forecast is work for the controller, so it is asked for only where it would be seen.
+    let forecast = job_fields::FORECAST.iter().any(|name| layout.shows(name) || order.uses(name));
+    options.report.run(|out| {
+        let page = fetch(client, options, JobQuery { filter: options.job_filter(), forecast, ..JobQuery::default() })?;
+        if names_no_job(client, &options.filter, &page)? {
+            // Clients match these words, and take them to mean that the job is over.
+            let _ = writeln!(io::stderr(), "slurm_load_jobs error: {}", RefusalKind::InvalidJob);
+            return Ok(1);
+        }
+        options.report.open(out, &page.cluster, &mut layout)?;
+        rows::jobs(&Rc::new(Listing::new(page, options)), options, &order, |row| layout.row(out, row))?;
+        Ok(0)
+    })
+}
+
+fn steps(client: &mut Client, options: &Options) -> Result<u8, Error> {
+    let mut layout = report::layout(NAME, &STEPS, &options.format())?;
+    let order = Order::parse(&STEPS, &options.sort())?;
+    options.report.run(|out| {
+        let page = fetch(client, options, JobQuery { filter: options.job_filter(), ..JobQuery::default() })?;
+        options.report.open(out, &page.cluster, &mut layout)?;
+        let rows = rows::steps(&Rc::new(Listing::new(page, options)), &options.filter);
+        order.sort(rows).iter().try_for_each(|row| layout.row(out, row))?;
+        Ok(0)
+    })
+}
+
+fn fetch(client: &mut Client, options: &Options, query: JobQuery) -> Result<JobPage, Error> {
+    let page = if options.selects_nothing() {
+        JobPage { cluster: ask::cluster(client)?.policy.cluster, ..JobPage::default() }
+    } else {
+        ask::jobs(client, query)?
+    };
+    options.report.check(NAME, &page.cluster)?;
+    Ok(page)
+}
+
+/// Slurm fails only when it is asked for one job and has no such id. A task that its array lacks is no failure.
+fn names_no_job(client: &mut Client, filter: &JobFilter, page: &JobPage) -> Result<bool, Error> {
+    match &filter.jobs[..] {
+        [Selector { job, tasks: Some(_), .. }] if !page.unknown.is_empty() => {
+            let filter = JobFilter { jobs: vec![Selector::of(*job)], ..filter.clone() };
+            Ok(!ask::jobs(client, JobQuery { filter, ..JobQuery::default() })?.unknown.is_empty())
+        }
+        [_] => Ok(!page.unknown.is_empty()),
+        _ => Ok(false),
+    }
+}
+
+/// `-w` takes a node's name, its host's name, or `localhost`.
+fn node_names(client: &mut Client, given: &[String]) -> Result<Vec<String>, Error> {
+    let nodes = ask::nodes(client)?;
+    let here = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+    let mut names = Vec::new();
+    for name in given {
+        let found = names.len();
+        if nodes.iter().any(|view| view.node.name == *name) {
+            names.push(name.clone());
+        } else {
+            let host = if name == "localhost" { &here } else { name };
+            let hosted = nodes.iter().filter(|view| view.node.spec.host_name == *host);
+            names.extend(hosted.map(|view| view.node.name.clone()));
+        }
+        if names.len() == found {
+            return Err(Error::failed(format!("Invalid node name {}", Text::from(name.as_str()))));
+        }
+    }
+    Ok(names)
+}
