@@ -29,9 +29,9 @@ pub type List = (&'static str, Vec<(String, String)>);
 pub const COMMANDS: &[&Command] = &[
     // sacct
 
-    // salloc
+    &crate::salloc::COMMAND,
 
-    // sbatch
+    &crate::sbatch::COMMAND,
 
     &crate::scancel::COMMAND,
 
@@ -41,7 +41,7 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::squeue::COMMAND,
 
-    // srun
+    &crate::srun::COMMAND,
 ];
 
 /// Clients parse the first two words, and choose the options that they send by them.

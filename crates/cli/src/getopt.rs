@@ -45,7 +45,7 @@ pub type Setter<T> = fn(&mut T, &Text) -> Result<(), Error>;
 /// One row of a command's table.
 pub struct Opt<T> {
     pub row: Row,
-    set: Setter<T>,
+    pub set: Setter<T>,
 }
 
 impl<T> Clone for Opt<T> {

@@ -14,11 +14,15 @@ mod names;
 mod node_state;
 mod own;
 mod report;
+mod salloc;
+mod sbatch;
 mod scancel;
 mod scontrol;
 mod sinfo;
 mod squeue;
+mod srun;
 mod streams;
+mod submit;
 mod times;
 mod tres;
 

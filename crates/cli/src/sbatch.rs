@@ -1,0 +1,81 @@
+//! `sbatch`: submits a script.
+
+use std::io::Write;
+
+use model::{JobState, Text};
+use wire::r#await::Until;
+use wire::client::Client;
+
+use crate::Error;
+use crate::command::Command;
+use crate::submit::reader::Reader;
+use crate::submit::script::Script;
+use crate::submit::{Front, context, job, table, watch};
+
+pub const COMMAND: Command = Command {
+    name: "sbatch",
+    about: "Submit a script to run as a job",
+    usage: "[OPTIONS] [SCRIPT [ARGUMENTS]]",
+    options: || table::rows(Front::Sbatch),
+    lists: Vec::new,
+    main: |words| Front::Sbatch.conclude(main(words)),
+};
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let (table, submit_line) = (table::of(Front::Sbatch), context::submit_line(Front::Sbatch, &words));
+    let (mut reader, operands) = Reader::new(Front::Sbatch, &table, words)?;
+    let wrap = reader.given("wrap").cloned();
+    let (script, name, command) = match (&wrap, operands.first()) {
+        (Some(_), Some(stray)) => {
+            let hint = "put the whole command in quotes";
+            return Err(Error::failed(format!("Script arguments not permitted with --wrap option: {stray}; {hint}")));
+        }
+        (Some(command), None) => (Script::wrapping(command), "wrap".into(), None),
+        (None, None) => (Script::from_stdin(reader.warnings())?, "sbatch".into(), None),
+        (None, Some(file)) => {
+            let (script, path) = Script::from_file(file, reader.warnings())?;
+            (script, context::name_after(file), Some(context::absolute(&path.into())?))
+        }
+    };
+    reader.read_directives(&script)?;
+    let mut options = reader.finish(false, |_, _| false)?;
+    if options.wrap != wrap {
+        options.warn("--wrap has no effect in a directive: the script itself is run");
+    }
+    options.settle()?;
+
+    // A batch job's files are in its record, where they can be shown and updated.
+    let (spec, invocation) = (&mut options.job, &mut options.invocation);
+    let file = |name: Text| if name.0.eq_ignore_ascii_case(b"none") { "/dev/null".into() } else { name };
+    [spec.stdin, spec.stdout, spec.stderr] =
+        [&mut invocation.stdin, &mut invocation.stdout, &mut invocation.stderr].map(|name| name.take().map(file));
+    (spec.command, spec.submit_line) = (command, Some(submit_line));
+    spec.arguments = operands.into_iter().skip(1).collect();
+
+    let (parcel, mut client) = (options.pack(Some(script.bytes))?, Client::default());
+    let submit = job::describe(&mut client, &mut options, name, Some(parcel))?;
+    if options.test_only {
+        return job::forecast(&mut client, &options, submit);
+    }
+    let submitted = job::submit(&mut client, &options, submit)?;
+    let (id, cluster) = (submitted.job, options.clusters.as_ref().map(|_| &submitted.cluster));
+    let line = match (options.parsable, cluster) {
+        (true, None) => format!("{id}\n"),
+        (true, Some(cluster)) => format!("{id};{cluster}\n"),
+        (false, _) if options.quiet => String::new(),
+        (false, None) => format!("Submitted batch job {id}\n"),
+        (false, Some(cluster)) => format!("Submitted batch job {id} on cluster {cluster}\n"),
+    };
+    let unheard = |error| Error::failed(format!("job {id} was submitted, but its id could not be printed: {error}"));
+    std::io::stdout().write_all(line.as_bytes()).map_err(unheard)?;
+    if !options.wait {
+        return Ok(0);
+    }
+    let ended = watch::wait(client, watch::until(id, Until::Over))
+        .map_err(|error| Error::failed(format!("job {id} was submitted, but the wait for it failed: {error}")))?;
+    Ok(match ended.job.ending {
+        Some(ending) if ending.exit.code != 0 => ending.exit.code.try_into().unwrap_or(u8::MAX),
+        Some(ending) if ending.state == JobState::Completed => 0,
+        _ => 1,
+    })
+}

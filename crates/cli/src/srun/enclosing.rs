@@ -1,0 +1,69 @@
+//! The job that srun is in, and which of srun's variables are that job's own doing.
+//!
+//! A job describes itself in the very variables that srun reads as options. Taken for requests, they would clash with
+//! what the command line asks: `srun -N1` with the task count of two nodes. The controller knows the job, so only a
+//! value that someone has changed counts as a request.
+
+use model::environment::{Environment, describes_allocation};
+use model::{Job, JobId, RefusalKind, Text};
+use wire::JobQuery;
+use wire::client::Client;
+
+use crate::submit::allocation::filter;
+use crate::submit::values;
+use crate::{Error, ask};
+
+pub struct Enclosing {
+    pub id: JobId,
+    /// What the job set, and the step that srun is in. Absent where the variables tell of another job.
+    set: Option<Vec<Environment>>,
+}
+
+impl Enclosing {
+    /// From `--jobid`, or else SLURM_JOB_ID.
+    pub fn find(client: &mut Client, given: Option<&Text>) -> Result<Option<Self>, Error> {
+        let variable = |name| std::env::var_os(name).map(Text::from).filter(|value| !value.is_empty());
+        let around = variable("SLURM_JOB_ID").or_else(|| variable("SLURM_JOBID"));
+        let Some(named) = given.or(around.as_ref()) else { return Ok(None) };
+        let source = if given.is_some() { "--jobid" } else { "SLURM_JOB_ID" };
+        let id =
+            values::job(named).map_err(|cause| Error::failed(format!("Invalid {source} specification: {cause}")))?;
+        let unconfirmed = |cause: Error| Error::failed(format!("Unable to confirm allocation for job {id}: {cause}"));
+        let page = ask::jobs(client, JobQuery { filter: filter(id), ..JobQuery::default() }).map_err(unconfirmed)?;
+        let advice = if given.is_some() { "" } else { "check SLURM_JOB_ID, and unset it to run a new job" };
+        let job = match page.jobs.into_iter().map(|view| view.job).find(|job| job.id == id) {
+            None => return Err(unconfirmed(RefusalKind::InvalidJob.because(advice).into())),
+            Some(job) if job.is_over() => return Err(unconfirmed(RefusalKind::AlreadyDone.because(advice).into())),
+            Some(job) => job,
+        };
+        let step = variable("SLURM_STEP_ID");
+        let is_own = around.is_none_or(|around| values::job(&around).ok() == Some(id));
+        Ok(Some(Self { id, set: is_own.then(|| environments(&job, step.as_ref())) }))
+    }
+
+    pub fn has_set(&self, name: &str, value: &Text) -> bool {
+        // The step that started srun may have ended since, and left only these behind.
+        let of_step = match name {
+            "SLURM_NTASKS" | "SLURM_NPROCS" => std::env::var_os("SLURM_STEP_NUM_TASKS"),
+            "SLURM_NNODES" => std::env::var_os("SLURM_STEP_NUM_NODES"),
+            _ => None,
+        };
+        match &self.set {
+            _ if name == "SLURM_JOB_NAME" || of_step.is_some_and(|count| count == value.as_os_str()) => true,
+            Some(set) => set.iter().any(|environment| environment.get(name) == Some(value)),
+            None => describes_allocation(name.as_bytes()),
+        }
+    }
+}
+
+fn environments(job: &Job, step: Option<&Text>) -> Vec<Environment> {
+    let mut of_job = Environment::default();
+    of_job.enter_job(job, "", &Text::default());
+    let step = job.steps.iter().find(|running| step.is_some_and(|id| id.0 == running.id.to_string().as_bytes()));
+    let of_step = step.map(|step| {
+        let mut of_step = of_job.clone();
+        of_step.enter_step(step, 0);
+        of_step
+    });
+    of_step.into_iter().chain([of_job]).collect()
+}

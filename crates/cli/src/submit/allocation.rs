@@ -1,0 +1,87 @@
+//! A job that srun or salloc waits for, and that lasts no longer than they do.
+
+use std::time::{Duration, Instant};
+
+use model::{Job, JobFilter, JobId, JobState, Nothing, RefusalKind, Selector, job_order};
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use wire::r#await::Until;
+use wire::client::Client;
+use wire::{Await, Submit};
+
+use super::options::Options;
+use super::signals::{Event, Signals};
+use super::watch::{self, Watch};
+use super::{Front, job, status_from};
+use crate::{Error, ask};
+
+pub struct Allocation {
+    pub job: JobId,
+    pub cluster: String,
+    /// Ends with the job: for srun once it is over, and for salloc as soon as it is ending.
+    pub tether: Watch,
+}
+
+pub fn filter(job: JobId) -> JobFilter {
+    JobFilter { jobs: vec![Selector { job, tasks: None, step: None }], ..JobFilter::default() }
+}
+
+/// For `--immediate`.
+pub fn busy(opening: &str, cause: impl std::fmt::Display) -> Error {
+    Error::Failed { message: format!("{opening}: {cause}"), status: status_from("SLURM_EXIT_IMMEDIATE") }
+}
+
+const UNABLE: &str = "Unable to allocate resources";
+
+impl Allocation {
+    /// Returns once the job has started. A signal before then cancels it.
+    pub fn obtain(client: &mut Client, options: &Options, submit: Submit) -> Result<Self, Error> {
+        let detached = submit.spec.detached;
+        let submitted = job::submit(client, options, submit).map_err(|error| match error.refusal() {
+            Some(refusal) if refusal.kind == RefusalKind::NodesBusy => busy(UNABLE, refusal),
+            _ => error,
+        })?;
+        let end = if options.front == Front::Srun { Until::Over } else { Until::Ending };
+        let tether = Watch::start(Await { tether: !detached, ..watch::until(submitted.job, end) })?;
+        let allocation = Self { job: submitted.job, cluster: submitted.cluster, tether };
+        if !submitted.started {
+            allocation.await_start(options).inspect_err(|_| allocation.cancel(client))?;
+        }
+        Ok(allocation)
+    }
+
+    fn await_start(&self, options: &Options) -> Result<(), Error> {
+        let (job, signals) = (self.job, Signals::catch(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM])?);
+        if options.front == Front::Salloc {
+            options.tell(format_args!("Pending job allocation {job}"));
+        }
+        options.tell(format_args!("job {job} queued and waiting for resources"));
+        let start = Watch::start(watch::until(job, Until::Started))?;
+        let deadline = options.immediate.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
+        match signals.next(Some(start.descriptor()), deadline)? {
+            Event::Ready => {}
+            Event::TimedOut => return Err(busy(UNABLE, RefusalKind::NodesBusy)),
+            Event::Signal(signal, _) => {
+                options.tell(format_args!("Job allocation {job} has been revoked"));
+                return Err(Error::failed(format!("Job aborted due to signal {signal}")));
+            }
+        }
+        match start.join()?.job {
+            Job { ending: Some(ending), .. } => {
+                let why = ending.detail.map_or_else(|| ending.state.to_string(), |detail| detail.to_string());
+                if ending.state == JobState::Cancelled {
+                    options.tell("Job has been cancelled");
+                }
+                Err(RefusalKind::AlreadyDone.because(why).into())
+            }
+            _ => {
+                options.tell(format_args!("job {job} has been allocated resources"));
+                Ok(())
+            }
+        }
+    }
+
+    /// The tether would see to it too, but only after the command has returned.
+    pub fn cancel(&self, client: &mut Client) {
+        let _ = ask::order(client, filter(self.job), job_order::Verb::Cancel(Nothing {}));
+    }
+}

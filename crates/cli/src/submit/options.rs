@@ -1,0 +1,90 @@
+//! Everything that the options can say.
+
+use model::{ArraySpec, Gres, JobSpec, Resources, Signal, StepSpec, Text};
+use wire::Invocation;
+
+use super::Front;
+use super::export::Export;
+use crate::error::say;
+
+#[derive(Debug, Default)]
+pub struct Options {
+    pub front: Front,
+    /// Each without its resources.
+    pub job: JobSpec,
+    pub step: StepSpec,
+    /// As given: `resources::settle` reconciles them with one another and with the next two fields.
+    pub resources: Resources,
+    pub gres: GresOptions,
+    pub fewest_nodes: bool,
+    pub invocation: Invocation,
+    pub name: Option<Text>,
+    pub chdir: Option<Text>,
+    pub array: Option<ArraySpec>,
+    pub hold: bool,
+    pub test_only: bool,
+    pub clusters: Option<String>,
+    pub export: Option<Export>,
+    pub export_file: Option<Text>,
+    /// Absent for all of them.
+    pub propagate: Option<Vec<&'static str>>,
+    /// Kept as it was typed, for the job's steps to find in SLURM_GPU_BIND.
+    pub gpu_bind: Option<Text>,
+    /// Seconds.
+    pub immediate: Option<u32>,
+    pub quiet: bool,
+    pub verbose: bool,
+
+    pub wrap: Option<Text>,
+    pub parsable: bool,
+    pub wait: bool,
+
+    pub whole: bool,
+    pub multi_prog: bool,
+    pub list_mpi: bool,
+    pub prolog: Option<Text>,
+    pub epilog: Option<Text>,
+
+    pub bell: Option<bool>,
+    /// The inner one is absent where no signal was named.
+    pub kill_command: Option<Option<Signal>>,
+
+    /// The option that last set the memory, among those of the source that is being read.
+    pub memory_option: Option<&'static str>,
+    /// Held back until `--quiet` has had its chance.
+    pub warnings: Vec<String>,
+}
+
+/// Each option's own, since a repeat replaces only what the same option said.
+#[derive(Debug, Default)]
+pub struct GresOptions {
+    pub per_node: Vec<Gres>,
+    /// The GPUs in `per_node` are from `--gpus-per-node`, and outlast a `--gres` that names none.
+    pub gpus_named_apart: bool,
+    pub per_job: Vec<Gres>,
+    pub per_task: Vec<Gres>,
+    pub per_socket: Vec<Gres>,
+    pub tasks_per_gpu: Option<u32>,
+}
+
+impl Options {
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// On standard error, unless `--quiet`.
+    pub fn tell(&self, message: impl std::fmt::Display) {
+        if !self.quiet {
+            say(self.front.name(), message);
+        }
+    }
+
+    pub fn tell_warnings(&mut self) {
+        for warning in std::mem::take(&mut self.warnings) {
+            self.tell(format_args!("warning: {warning}"));
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! From directives, variables and a command line to options. Each source overrules the one before it.
+
+use model::Text;
+
+use super::directives::{self, Dialect, Directive};
+use super::options::Options;
+use super::script::Script;
+use super::{BAD_OPTION, Front, foreign, table, words};
+use crate::Error;
+use crate::getopt::{self, Operands, Opt, Row, Scanned, Support};
+
+const HETEROGENEOUS: &str = "heterogeneous jobs are not supported; submit each part as a job of its own";
+
+pub struct Reader<'t> {
+    table: &'t [Opt<Options>],
+    options: Options,
+    command_line: Vec<(&'t Opt<Options>, Text)>,
+    /// Each option that was applied, with its value and its source.
+    applied: Vec<(&'t Row, Text, &'static str)>,
+}
+
+impl<'t> Reader<'t> {
+    /// Also gives the operands.
+    pub fn new(front: Front, table: &'t [Opt<Options>], words: Vec<Text>) -> Result<(Self, Vec<Text>), Error> {
+        let Scanned { options: command_line, operands } = getopt::scan(table, words, Operands::EndOptions)?;
+        let reader =
+            Self { table, options: Options { front, ..Options::default() }, command_line, applied: Vec::new() };
+        // These answer at once, whatever is wrong with a script or a variable.
+        for (name, answer) in [("help", Error::Help), ("version", Error::Version)] {
+            if reader.given(name).is_some() {
+                return Err(answer);
+            }
+        }
+        let separators = operands.iter().take(if front == Front::Srun { usize::MAX } else { 1 });
+        if separators.into_iter().any(|word| word.0 == b":") {
+            return Err(Error::failed(format!("a lone `:` starts another component, and {HETEROGENEOUS}")));
+        }
+        Ok((reader, operands))
+    }
+
+    /// The value that the command line gives an option, for what must be known before the rest is read.
+    pub fn given(&self, long: &str) -> Option<&Text> {
+        self.command_line.iter().rfind(|(option, _)| option.row.long.contains(&long)).map(|(_, value)| value)
+    }
+
+    pub fn warnings(&mut self) -> &mut Vec<String> {
+        &mut self.options.warnings
+    }
+
+    pub fn read_directives(&mut self, script: &Script) -> Result<(), Error> {
+        let found = directives::find(script, &mut self.options.warnings);
+        let (own, others): (Vec<_>, Vec<_>) = found.iter().partition(|line| line.dialect == Dialect::Slurm);
+        let at = |line: &Directive<'_>| format!("{}, line {}", script.name, line.number);
+        let own = own.iter().map(|line| Ok((self.scan_directive(line, &at(line))?, at(line))));
+        let own = own.collect::<Result<Vec<_>, Error>>()?;
+
+        let silences = |option: &Opt<Options>| option.row.long.contains(&"ignore-pbs");
+        let silenced = || {
+            let given = own.iter().flat_map(|(options, _)| options).chain(&self.command_line);
+            given.into_iter().any(|(option, _)| silences(option))
+                || getopt::from_environment(self.table).any(|(option, ..)| silences(option))
+        };
+        if !others.is_empty() && !silenced() {
+            for line in others {
+                let place = format!("{}; --ignore-pbs skips such lines", at(line));
+                let words = words::split(line.rest).map_err(|why| Error::failed(format!("{place}: {why}")))?;
+                let (translated, ignored) = foreign::translate(line.dialect, &words);
+                if !ignored.is_empty() {
+                    self.options.warn(format!(
+                        "{}: ignoring {}, which is not translated",
+                        at(line),
+                        ignored.join(", ")
+                    ));
+                }
+                for (option, value) in getopt::scan(self.table, translated, Operands::Anywhere)?.options {
+                    self.options.memory_option = None;
+                    self.apply(option, value, "directive").map_err(|error| placed(error, &place))?;
+                }
+            }
+            self.options.memory_option = None;
+        }
+        for (options, place) in own {
+            for (option, value) in options {
+                self.apply(option, value, "directive").map_err(|error| placed(error, &place))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn scan_directive(&self, line: &Directive<'_>, place: &str) -> Result<Vec<(&'t Opt<Options>, Text)>, Error> {
+        let shown = || Text::from(line.line).clipped(200);
+        let words = words::split(line.rest).map_err(|why| Error::failed(format!("{place}: {why}: {}", shown())))?;
+        let typographic = words.iter().find_map(|word| {
+            let name = word.as_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
+            words::hint(name).filter(|_| words::looks_like_option(name))
+        });
+        let message = match (getopt::scan(self.table, words, Operands::Anywhere), typographic) {
+            (Ok(Scanned { options, operands }), _) if operands.is_empty() => return Ok(options),
+            (_, Some(hint)) => format!("{place}: {hint}: {}", shown()),
+            (Err(error), None) => return Err(placed(error, &format!("{place}: {}", shown()))),
+            (Ok(Scanned { operands, .. }), None) => {
+                let stray = operands[0].clone().clipped(80);
+                let hint = match &stray.0.to_ascii_lowercase()[..] {
+                    b"hetjob" | b"packjob" | b":" => HETEROGENEOUS,
+                    _ if line.rest.windows(2).any(|pair| pair == b"= " || pair == b" =") => "Put no blanks round `=`",
+                    _ => "Put quotes round a value that has blanks in it, and # before a remark",
+                };
+                format!("Invalid directive found in batch script: {stray} ({place}: {}). {hint}", shown())
+            }
+        };
+        Err(Error::Failed { message, status: BAD_OPTION })
+    }
+
+    /// Reads the variables, save those that `inherited` knows for no request of the user's, and then the command line.
+    pub fn finish(mut self, within_job: bool, inherited: impl Fn(&str, &Text) -> bool) -> Result<Options, Error> {
+        let idle = |option: &Opt<Options>| within_job && !table::is_for_steps(&option.row);
+        self.options.memory_option = None;
+        for (option, variable, value) in getopt::from_environment(self.table) {
+            if !idle(option) && !inherited(variable, &value) && self.given(option.row.long[0]).is_none() {
+                self.apply(option, value, variable).map_err(|error| placed(error, &format!("from {variable}")))?;
+            }
+        }
+        self.options.memory_option = None;
+        for (option, value) in std::mem::take(&mut self.command_line) {
+            match idle(option) {
+                true => {
+                    self.options.warn(format!("{} has no effect on a step: it is for a new job", option.row.name()))
+                }
+                false => self.apply(option, value, "command line")?,
+            }
+        }
+        if self.options.verbose {
+            self.list();
+        }
+        Ok(self.options)
+    }
+
+    fn apply(&mut self, option: &'t Opt<Options>, value: Text, source: &'static str) -> Result<(), Error> {
+        let row = &option.row;
+        match row.support {
+            Support::Works => (option.set)(&mut self.options, &value).map_err(|error| match error {
+                Error::Value(cause) => {
+                    let hint = words::hint(value.as_bytes()).map(|hint| format!("; {hint}")).unwrap_or_default();
+                    let message = format!("Invalid {} specification: {cause}{hint}", row.name());
+                    Error::Failed { message, status: BAD_OPTION }
+                }
+                other => other,
+            })?,
+            Support::Warns => self.options.warn(format!("{} has no effect: {}", row.name(), row.help)),
+            Support::Refused => option.apply(self.options.front.name(), &mut self.options, &value)?,
+        }
+        self.applied.push((row, value, source));
+        Ok(())
+    }
+
+    fn list(&mut self) {
+        self.applied.reverse();
+        self.applied.sort_by_key(|(row, ..)| row.long);
+        self.applied.dedup_by_key(|(row, ..)| row.long);
+        self.options.tell("defined options");
+        for (row, value, source) in &self.applied {
+            let value = if value.is_empty() { "set".into() } else { value.clone().clipped(200) };
+            self.options.tell(format_args!("{:<20}: {value} ({source})", row.long[0]));
+        }
+        self.options.tell("end of defined options");
+    }
+}
+
+/// Says where the fault is, after the words that scripts match.
+fn placed(error: Error, place: &str) -> Error {
+    match error {
+        Error::Usage(message) => Error::Usage(format!("{message} ({place})")),
+        Error::Failed { message, status } => Error::Failed { message: format!("{message} ({place})"), status },
+        other => match other.refusal() {
+            Some(refusal) => refusal.kind.because(format!("{} ({place})", refusal.detail)).into(),
+            None => other,
+        },
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use model::Megabytes;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// With no variables, so that the tests pass inside a job too.
+    pub fn read(front: Front, header: &str, line: &str) -> Result<Options, String> {
+        let table = table::of(front);
+        let script = Script { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{header}").into(), first_line: 1 };
+        let read = || {
+            let (mut reader, _) = Reader::new(front, &table, line.split_whitespace().map(Text::from).collect())?;
+            reader.read_directives(&script)?;
+            reader.finish(false, |_, _| true)
+        };
+        read().map_err(|error| error.to_string())
+    }
+
+    fn refusal(header: &str) -> String {
+        read(Front::Sbatch, header, "").unwrap_err()
+    }
+
+    #[test]
+    fn one_memory_option_replaces_another_from_an_earlier_source_only() {
+        let resources = read(Front::Sbatch, "#SBATCH --mem-per-cpu=100", "--mem=0").unwrap().resources;
+        assert_eq!((resources.memory_per_node, resources.memory_per_cpu), (Some(Megabytes(0)), None));
+        assert!(refusal("#SBATCH --mem=1\n#SBATCH --mem-per-cpu=1").contains("mutually exclusive"));
+    }
+
+    #[test]
+    fn a_faulty_directive_is_named_with_its_line_and_a_cure() {
+        for (header, expected) in [
+            ("#SBATCH -J two words", "words (job.sh, line 2: #SBATCH -J two words). Put quotes"),
+            ("#SBATCH --mem = 4G", "no blanks round"),
+            ("\n#SBATCH –time=10", "line 3: it has a typographic dash"),
+            ("#SBATCH --cpus–per–task 2", "line 2: it has a typographic dash"),
+            ("#SBATCH --array=1–9", "typographic dash"),
+            ("#SBATCH -J\n#SBATCH -t 5", "requires an argument -- 'J' (job.sh, line 2"),
+            ("#SBATCH -t soon", "1h30m (job.sh, line 2)"),
+            ("#SBATCH hetjob", "heterogeneous"),
+        ] {
+            assert!(refusal(header).contains(expected), "{}", refusal(header));
+        }
+    }
+
+    #[test]
+    fn sbatch_lines_overrule_pbs_lines_and_can_silence_them() {
+        let options = read(Front::Sbatch, "#SBATCH -J own\n#PBS -N other -q long -k oe", "").unwrap();
+        assert_eq!((options.name, options.resources.partitions), (Some("own".into()), vec!["long".to_owned()]));
+        assert_eq!(options.warnings, ["job.sh, line 3: ignoring -k oe, which is not translated"]);
+        assert_eq!(read(Front::Sbatch, "#PBS -N other\n#SBATCH --ignore-pbs", "").unwrap().name, None);
+    }
+
+    #[test]
+    fn a_bare_id_after_another_condition_gets_a_warning() {
+        let warnings = |line| read(Front::Sbatch, "", line).unwrap().warnings.concat();
+        assert!(warnings("-d afterok:7,8").contains("write afterok:7:8"));
+        assert_eq!(warnings("-d afterany:7,8,afterok:9:10"), "");
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(64))]
+
+        #[test]
+        fn every_option_takes_a_value_or_says_what_is_wrong_with_it(value in "(gpu|plane|[-0-9:,=%k*é]|99999999999){0,6}") {
+            for front in [Front::Sbatch, Front::Srun, Front::Salloc] {
+                for option in table::of(front) {
+                    let result = option.row.support != Support::Works
+                        || (option.set)(&mut Options::default(), &value.as_str().into()).err().is_none_or(|error| error.to_string().len() > 10);
+                    prop_assert!(result, "{}", option.row.name());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! A batch script's bytes: read within the limit, and rid of what editors and Windows add.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use model::Text;
+use model::limits::SCRIPT_BYTES;
+
+use crate::Error;
+
+#[derive(Debug)]
+pub struct Script {
+    /// What to call it in a message.
+    pub name: Text,
+    pub bytes: Vec<u8>,
+    /// The number, in the user's file, of the line that `bytes` starts with.
+    pub first_line: usize,
+}
+
+/// Reads to the end, unless that is further than `limit`.
+pub fn read_within(source: impl Read, limit: usize, expected: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(expected.min(limit) + 1);
+    if expected > limit || source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is past the limit of {} MiB", limit >> 20),
+        ));
+    }
+    Ok(bytes)
+}
+
+pub fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    read_within(file, limit, size.try_into().unwrap_or(usize::MAX))
+}
+
+impl Script {
+    pub fn wrapping(command: &Text) -> Self {
+        let bytes = [b"#!/bin/sh\n# This script was created by sbatch --wrap.\n\n", command.as_bytes(), b"\n"].concat();
+        Self { name: "--wrap".into(), bytes, first_line: 1 }
+    }
+
+    pub fn from_stdin(warnings: &mut Vec<String>) -> Result<Self, Error> {
+        let bytes = read_within(io::stdin().lock(), SCRIPT_BYTES, 0)
+            .map_err(|error| Error::failed(format!("Unable to read the script on standard input: {error}")))?;
+        Self::mended("standard input".into(), bytes, warnings)
+    }
+
+    /// Also gives the path at which it was found, for a bare name is looked for on PATH too.
+    pub fn from_file(name: &Text, warnings: &mut Vec<String>) -> Result<(Self, PathBuf), Error> {
+        let mut path = name.as_path().to_owned();
+        let mut read = read_file(&path, SCRIPT_BYTES);
+        if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+            && let Some(found) = on_path(name)
+        {
+            (read, path) = (read_file(&found, SCRIPT_BYTES), found);
+        }
+        let bytes = read.map_err(|error| {
+            let hint = super::words::hint(name.as_bytes()).map(|hint| format!("; {hint}")).unwrap_or_default();
+            Error::failed(format!("Unable to open file {name}: {error}{hint}"))
+        })?;
+        Ok((Self::mended(name.clone(), bytes, warnings)?, path))
+    }
+
+    pub fn mended(name: Text, mut bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Self, Error> {
+        if let Some((encoding, text)) = widened(&bytes) {
+            let problem = || Error::failed(format!("{name} is damaged {encoding}; save it as UTF-8"));
+            bytes = text.ok_or_else(problem)?.into_bytes();
+            warnings.push(format!("{name} is in {encoding}; the job gets a copy in UTF-8"));
+        }
+        if bytes.is_empty() {
+            return Err(Error::failed("Batch script is empty!"));
+        }
+        let start = bytes.len() - super::words::trim_start(&bytes).len();
+        if start == bytes.len() {
+            return Err(Error::failed("Batch script contains only whitespace!"));
+        }
+        let first_line = 1 + bytes.drain(..start).filter(|&byte| byte == b'\n').count();
+        if !bytes.starts_with(b"#!") {
+            return Err(Error::failed(
+                "This does not look like a batch script.  The first line must start with #! followed by the path to \
+                 an interpreter, such as #!/bin/sh. To submit a command, use --wrap",
+            ));
+        }
+        let mut script = Self { name, bytes, first_line };
+        if script.bytes.contains(&b'\r') {
+            script.mend_line_ends(warnings)?;
+        }
+        Ok(script)
+    }
+
+    /// The lines above any binary payload, without their line feeds, and numbered as in the user's file.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        (self.first_line..).zip(self.bytes[..text_length(&self.bytes)].split(|&byte| byte == b'\n'))
+    }
+
+    fn mend_line_ends(&mut self, warnings: &mut Vec<String>) -> Result<(), Error> {
+        let (name, length) = (&self.name, text_length(&self.bytes));
+        let (text, binary) = (&self.bytes[..length], length < self.bytes.len());
+        let ended = || (self.first_line..).zip(text.split_inclusive(|&byte| byte == b'\n'));
+        let first = |dos: bool| ended().find(|(_, line)| line.ends_with(b"\n") && line.ends_with(b"\r\n") == dos);
+        match (first(true), first(false)) {
+            (None, None) if !binary => {
+                warnings.push(format!("{name} has old Mac line endings (CR); the job gets a copy with LF"));
+                self.bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+            }
+            (None, _) => {}
+            (Some((line, _)), _) if binary => {
+                let last = self.first_line - 1 + ended().count();
+                return Err(Error::failed(format!(
+                    "Batch script contains DOS line breaks (CRLF, line {line}) and binary data, which converting its \
+                     line endings might damage. If the data is sound, mend the text with: sed -i '1,{last}s/\\r$//' {name}"
+                )));
+            }
+            (Some((dos, _)), Some((unix, _))) => {
+                return Err(Error::failed(format!(
+                    "Batch script has mixed line endings: DOS line breaks (CRLF, line {dos}) and UNIX ones (LF, line \
+                     {unix}). Mend it with dos2unix, or: sed -i 's/\\r$//' {name}"
+                )));
+            }
+            (Some(_), None) => {
+                warnings.push(format!("{name} has Windows line endings (CRLF); the job gets a copy with LF"));
+                let kept = |line: &[u8]| line.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1);
+                let lines = text.split(|&byte| byte == b'\n').map(|line| &line[..kept(line)]);
+                self.bytes = lines.collect::<Vec<_>>().join(&b'\n');
+            }
+        }
+        Ok(())
+    }
+}
+
+fn on_path(name: &Text) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH").filter(|_| !name.as_bytes().contains(&b'/'))?;
+    std::env::split_paths(&folders).map(|folder| folder.join(name.as_path())).find(|path| path.is_file())
+}
+
+/// Where the lines of text end, and a payload such as an archive begins.
+fn text_length(bytes: &[u8]) -> usize {
+    if !bytes.contains(&0) {
+        return bytes.len();
+    }
+    let is_text = |line: &&[u8]| {
+        std::str::from_utf8(line).is_ok() && line.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x0c\x1b".contains(byte))
+    };
+    bytes.split_inclusive(|&byte| byte == b'\n').take_while(is_text).map(<[u8]>::len).sum()
+}
+
+/// For UTF-16, which PowerShell's `>` writes, and UTF-32: the encoding's name, and the text if it is sound.
+fn widened(bytes: &[u8]) -> Option<(&'static str, Option<String>)> {
+    let (width, big_endian) = match bytes {
+        [0xff, 0xfe, 0, 0, ..] => (4, false),
+        [0, 0, 0xfe, 0xff, ..] => (4, true),
+        [0xff, 0xfe, ..] | [b'#', 0, b'!', 0, ..] => (2, false),
+        [0xfe, 0xff, ..] | [0, b'#', 0, b'!', ..] => (2, true),
+        _ => return None,
+    };
+    let join = |number: u32, byte: &u8| number << 8 | u32::from(*byte);
+    let units = bytes.chunks_exact(width);
+    let units = units.map(|unit| if big_endian { unit.iter().fold(0, join) } else { unit.iter().rfold(0, join) });
+    let (name, text): (_, Option<String>) = match width {
+        2 => ("UTF-16", char::decode_utf16(units.map(|unit| unit as u16)).map(Result::ok).collect()),
+        _ => ("UTF-32", units.map(char::from_u32).collect()),
+    };
+    Some((name, text.filter(|_| bytes.len().is_multiple_of(width))))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn mended(bytes: &[u8]) -> Result<(Vec<u8>, String), String> {
+        let mut warnings = Vec::new();
+        let script = Script::mended("job.sh".into(), bytes.into(), &mut warnings).map_err(|error| error.to_string())?;
+        Ok((script.bytes, warnings.join("\n")))
+    }
+
+    #[test]
+    fn line_ends_of_one_kind_are_converted_with_a_word() {
+        for given in [&b"\xef\xbb\xbf#!/bin/sh\r\necho\r\n"[..], b"#!/bin/sh\recho\r", b"#!/bin/sh\r\r\necho\r\r\n"] {
+            let (bytes, said) = mended(given).unwrap();
+            assert_eq!(bytes, b"#!/bin/sh\necho\n");
+            assert!(said.contains("line endings"), "{said}");
+        }
+    }
+
+    #[test]
+    fn mixed_line_ends_are_refused_with_their_lines_and_the_cure() {
+        let said = mended(b"\n#!/bin/sh\necho\r\n").unwrap_err();
+        assert!(said.contains("CRLF, line 3") && said.contains("LF, line 2") && said.contains("sed -i"), "{said}");
+        let said = mended(b"#!/bin/sh\r\nexit\r\n\0\x01\r\n").unwrap_err();
+        assert!(said.contains("binary data") && said.contains("'1,2s/"), "{said}");
+    }
+
+    #[test]
+    fn utf_16_is_converted_unless_it_is_damaged() {
+        let wide: Vec<u8> = "\u{feff}#!/bin/sh\r\necho é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(mended(&wide).unwrap().0, "#!/bin/sh\necho é\n".as_bytes());
+        assert!(mended(&wide[..wide.len() - 1]).unwrap_err().contains("damaged UTF-16"));
+    }
+
+    #[test]
+    fn an_endless_source_is_refused_at_the_limit() {
+        let said = read_within(io::repeat(b'#'), 1 << 20, 0).unwrap_err().to_string();
+        assert!(said.contains("limit of 1 MiB"), "{said}");
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(256))]
+
+        #[test]
+        fn a_binary_payload_arrives_unchanged(payload in prop::collection::vec(prop_oneof![any::<u8>(), Just(b'\r'), Just(b'\n')], 0..300)) {
+            let script = [&b"#!/bin/sh\nexit\n\x1f\x8b"[..], &payload, b"\0"].concat();
+            prop_assert_eq!(mended(&script), Ok((script.clone(), String::new())));
+        }
+
+        #[test]
+        fn whatever_is_accepted_starts_with_its_interpreter(bytes in prop::collection::vec(prop::sample::select(&b"#! \r\n\0\xff\xfea"[..]), 0..12)) {
+            prop_assert!(mended(&bytes).ok().is_none_or(|(bytes, _)| bytes.starts_with(b"#!")));
+        }
+    }
+}

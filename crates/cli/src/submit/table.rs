@@ -1,0 +1,337 @@
+//! The options of sbatch, srun, salloc and `#SBATCH`.
+
+use model::grammar::gres;
+
+use super::Front;
+use super::export::Export;
+use super::options::Options;
+use super::values as v;
+use crate::getopt::Takes::{self, Nothing, Optional, Value};
+use crate::getopt::{Opt, Row, Setter, utf8};
+use crate::streams::binding;
+
+/// The commands that have an option.
+type Scope = u8;
+const SBATCH: Scope = 1;
+/// srun, where it makes a job of its own.
+const SRUN_JOB: Scope = 2;
+const SALLOC: Scope = 4;
+/// srun, within a job too.
+const SRUN: Scope = SRUN_JOB | 8;
+const JOBS: Scope = SBATCH | SRUN_JOB | SALLOC;
+const ALL: Scope = SBATCH | SRUN | SALLOC;
+
+/// For sbatch, srun and salloc.
+type Variables = [&'static [&'static str]; 3];
+
+struct Entry {
+    scope: Scope,
+    option: Opt<Options>,
+    variables: Variables,
+}
+
+type Names = &'static [&'static str];
+
+const fn entry(scope: Scope, option: Opt<Options>) -> Entry {
+    Entry { scope, option, variables: [&[]; 3] }
+}
+
+const fn works(scope: Scope, long: Names, takes: Takes, help: &'static str, set: Setter<Options>) -> Entry {
+    entry(scope, Opt::new(long, takes, help, set))
+}
+
+const fn warns(scope: Scope, long: Names, takes: Takes, why: &'static str) -> Entry {
+    entry(scope, Opt::warns(long, takes, why))
+}
+
+const fn refused(scope: Scope, long: Names, takes: Takes, why: &'static str) -> Entry {
+    entry(scope, Opt::refused(long, takes, why))
+}
+
+impl Entry {
+    const fn short(mut self, letter: u8) -> Self {
+        self.option = self.option.short(letter);
+        self
+    }
+
+    const fn env(self, variables: Variables) -> Self {
+        Self { variables, ..self }
+    }
+
+    /// Variables that srun alone reads.
+    const fn srun(self, names: Names) -> Self {
+        self.env([&[], names, &[]])
+    }
+
+    fn is_for(&self, front: Front) -> bool {
+        self.scope & [SBATCH, SRUN_JOB, SALLOC][front as usize] != 0
+    }
+}
+
+/// The usual three: SBATCH_NAME, SLURM_NAME for srun, and SALLOC_NAME.
+macro_rules! each {
+    ($name:literal) => {
+        [&[concat!("SBATCH_", $name)], &[concat!("SLURM_", $name)], &[concat!("SALLOC_", $name)]]
+    };
+}
+
+/// `set!(field.path = PARSER)` stores what the parser makes of the value, and `set!(field.path)` sets a flag.
+macro_rules! set {
+    ($($field:ident).+) => { set!($($field).+ = |_| true) };
+    ($($field:ident).+ = |$value:pat_param| $parsed:expr) => {
+        |options, $value| {
+            options.$($field).+ = $parsed;
+            Ok(())
+        }
+    };
+}
+
+pub fn of(front: Front) -> Vec<Opt<Options>> {
+    let mut table = Vec::with_capacity(TABLE.len());
+    let entries = TABLE.iter().filter(|entry| entry.is_for(front));
+    table.extend(entries.map(|entry| entry.option.env(entry.variables[front as usize])));
+    table
+}
+
+pub fn rows(front: Front) -> Vec<Row> {
+    crate::getopt::rows(&of(front))
+}
+
+/// Whether one of srun's options means anything to a step of a job that exists already.
+pub fn is_for_steps(row: &Row) -> bool {
+    TABLE.iter().any(|entry| entry.scope & SRUN == SRUN && entry.option.row.long == row.long)
+}
+
+const TOPOLOGY: &str = "CPUs are handed out by count, as hardware threads, whatever their cores and sockets";
+const NO_NETWORK: &str = "the scheduler knows nothing of the network between the nodes";
+const NO_SPARES: &str = "no cores are set aside for the system";
+const NO_BUFFERS: &str = "there are no burst buffers; stage the data in the job itself";
+const NO_CONTAINERS: &str = "start the container runtime, such as apptainer, from the job itself";
+const NO_COPIES: &str = "no files are sent to the nodes";
+const OWNER: &str = "a job belongs to whoever submits it; use sudo -u, runuser or sg";
+const NO_CLOCKS: &str = "clock frequencies and power are left as the node has them";
+
+#[rustfmt::skip]
+static TABLE: &[Entry] = &[
+    // What the job is.
+    works(ALL, &["job-name"], Value("NAME"), "Name of the job or step", set!(name = |value| v::name(value)?))
+        .short(b'J').env([&["SBATCH_JOB_NAME"], &["SLURM_JOB_NAME"], &[]]),
+    works(JOBS, &["partition"], Value("NAMES"), "Run in any of these partitions", set!(resources.partitions = |value| v::names(value)?))
+        .short(b'p').env(each!("PARTITION")),
+    works(JOBS, &["account"], Value("NAME"), "Charge this account", set!(job.account = |value| v::word(value)?))
+        .short(b'A').env(each!("ACCOUNT")),
+    works(JOBS, &["qos"], Value("NAME"), "Quality of service", set!(job.qos = |value| v::word(value)?))
+        .short(b'q').env(each!("QOS")),
+    works(JOBS, &["reservation"], Value("NAME"), "Run in this reservation", set!(resources.reservation = |value| v::word(value)?))
+        .env(each!("RESERVATION")),
+    works(JOBS, &["clusters", "cluster"], Value("NAMES"), "Submit only if the cluster is one of these", set!(clusters = |value| v::word(value)?))
+        .short(b'M').env([&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"], &["SLURM_CLUSTERS"], &["SLURM_CLUSTERS", "SALLOC_CLUSTERS"]]),
+    works(JOBS, &["comment"], Value("TEXT"), "Keep this text with the job", set!(job.comment = |value| v::text(value))),
+    works(JOBS, &["wckey"], Value("KEY"), "Keep this workload key with the job", set!(job.wckey = |value| v::text(value)))
+        .env(each!("WCKEY")),
+    works(JOBS, &["mail-type"], Value("EVENTS"), "Kept with the job, but no mail is sent", v::mail_types),
+    works(JOBS, &["mail-user"], Value("ADDRESS"), "Kept with the job, but no mail is sent", set!(job.mail_user = |value| v::text(value))),
+    works(SBATCH, &["array"], Value("INDICES"), "Submit an array, such as 0-99 or 1-9:2%3", set!(array = |value| v::array(value)?))
+        .short(b'a').env([&["SBATCH_ARRAY_INX"], &[], &[]]),
+    works(SBATCH, &["wrap"], Value("COMMAND"), "Run this shell command in place of a script", set!(wrap = |value| Some(value.clone()))),
+    // srun looks for this one itself, as it decides how the others are read.
+    works(SRUN, &["jobid"], Value("JOB"), "Run as a step of this job", |_, value| v::job(value).map(drop)),
+
+    // When it runs.
+    works(ALL, &["time"], Value("TIME"), "Time limit, such as 90, 1:30:00, 2-12 or 1h30m", set!(resources.time_limit = |value| Some(v::parsed(value)?)))
+        .short(b't').env(each!("TIMELIMIT")),
+    works(JOBS, &["begin"], Value("TIME"), "Start no sooner, such as 16:00 or now+1hour", set!(job.begin = |value| Some(v::date(value)?))).short(b'b'),
+    works(JOBS, &["deadline"], Value("TIME"), "Give up if the job cannot end by then", set!(job.deadline = |value| Some(v::date(value)?))),
+    works(JOBS, &["dependency"], Value("LIST"), "Wait for other jobs, such as afterok:7:8", v::dependency)
+        .short(b'd').srun(&["SLURM_DEPENDENCY"]),
+    works(SBATCH, &["kill-on-invalid-dep"], Value("yes|no"), "Cancel the job if its dependency fails", set!(job.kill_on_invalid_dependency = |value| Some(v::switch(value)?))),
+    works(JOBS, &["hold"], Nothing, "Wait for scontrol release", set!(hold)).short(b'H'),
+    works(JOBS, &["nice"], Optional("N"), "Lower the priority by N, or by 100", set!(job.nice = |value| v::nice(value)?)),
+    works(JOBS, &["priority"], Value("N|TOP"), "Set the priority, as an administrator", set!(job.priority = |value| Some(v::priority(value)?))),
+    works(SRUN | SALLOC, &["immediate"], Optional("SECONDS"), "Give up unless it starts at once, or this soon", set!(immediate = |value| Some(v::seconds(value)?)))
+        .short(b'I').env(each!("IMMEDIATE")),
+    works(SBATCH | SRUN, &["test-only"], Nothing, "Say when the job would start, and submit nothing", set!(test_only)),
+    works(SBATCH, &["requeue"], Nothing, "Let the job be run again", set!(job.requeue = |_| Some(true))).env(each!("REQUEUE")),
+    works(SBATCH, &["no-requeue"], Nothing, "Never run the job again", set!(job.requeue = |_| Some(false))).env(each!("NO_REQUEUE")),
+    works(JOBS, &["signal"], Value("[B:]SIGNAL[@SECONDS]"), "Send a signal ahead of the time limit", v::warning).env(each!("SIGNAL")),
+    works(SBATCH | SALLOC, &["wait-all-nodes"], Value("0|1"), "Either way, a job starts with all of its nodes ready", |_, value| v::switch(value).map(drop))
+        .env(each!("WAIT_ALL_NODES")),
+
+    // What it needs.
+    works(ALL, &["nodes"], Value("MIN[-MAX]"), "Number of nodes", v::node_count).short(b'N').srun(&["SLURM_NNODES", "SLURM_JOB_NUM_NODES"]),
+    works(ALL, &["ntasks"], Value("N"), "Number of tasks", set!(resources.tasks = |value| v::count("--ntasks", value)?))
+        .short(b'n').srun(&["SLURM_NPROCS", "SLURM_NTASKS"]),
+    works(ALL, &["ntasks-per-node", "tasks-per-node"], Value("N"), "Tasks on each node", set!(resources.tasks_per_node = |value| v::count("--ntasks-per-node", value)?))
+        .srun(&["SLURM_NTASKS_PER_NODE"]),
+    works(ALL, &["cpus-per-task"], Value("N"), "CPUs for each task", v::cpus_per_task)
+        .short(b'c').srun(&["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"]),
+    works(JOBS, &["mincpus"], Value("N"), "Fewest CPUs on each node", set!(resources.min_cpus_per_node = |value| v::count("--mincpus", value)?)),
+    works(ALL, &["mem"], Value("SIZE"), "Memory on each node; 0 is all of it", |options, value| v::memory(options, "--mem", value))
+        .env(each!("MEM_PER_NODE")),
+    works(ALL, &["mem-per-cpu"], Value("SIZE"), "Memory for each CPU", |options, value| v::memory(options, "--mem-per-cpu", value))
+        .env(each!("MEM_PER_CPU")),
+    works(ALL, &["mem-per-gpu"], Value("SIZE"), "Memory for each GPU", |options, value| v::memory(options, "--mem-per-gpu", value))
+        .env(each!("MEM_PER_GPU")),
+    works(ALL, &["exclusive"], Optional("user|mcs"), "Whole nodes for a job; CPUs of its own for a step", v::exclusive).env(each!("EXCLUSIVE")),
+    works(ALL, &["overcommit"], Nothing, "Let a node's tasks share one task's CPUs", set!(resources.overcommit)).short(b'O').env(each!("OVERCOMMIT")),
+    works(ALL, &["nodelist"], Value("NODES|FILE"), "Use these nodes", set!(resources.required_nodes = |value| v::nodes(value)?)).short(b'w'),
+    works(ALL, &["nodefile"], Value("FILE"), "Use the nodes that this file names", set!(resources.required_nodes = |value| v::node_file(value)?)).short(b'F'),
+    works(ALL, &["exclude"], Value("NODES|FILE"), "Do not use these nodes", set!(resources.excluded_nodes = |value| v::nodes(value)?)).short(b'x'),
+    works(ALL, &["constraint"], Value("FEATURES"), "Node features, such as fast&(intel|amd)", set!(resources.constraint = |value| v::constraint(value)?))
+        .short(b'C').env(each!("CONSTRAINT")),
+    works(ALL, &["distribution"], Value("HOW"), "Deal tasks to nodes by block, cyclic, plane=N or arbitrary", v::distribution)
+        .short(b'm').env([&["SBATCH_DISTRIBUTION"], &["SLURM_DISTRIBUTION"], &[]]),
+    works(JOBS, &["spread-job"], Nothing, "Use as many nodes as possible", set!(resources.spread)).env(each!("SPREAD_JOB")),
+    works(ALL, &["use-min-nodes"], Nothing, "Take the low end of a range of nodes", set!(fewest_nodes)).env(each!("USE_MIN_NODES")),
+    works(JOBS, &["licenses"], Value("LIST"), "Licenses, such as matlab:2", set!(resources.licenses = |value| gres::list(utf8(value)?)?)).short(b'L'),
+    works(ALL, &["gres"], Value("LIST"), "Generic resources on each node, such as gpu:a100:2", v::gres)
+        .env([&["SBATCH_GRES"], &["SLURM_GRES", "SLURM_STEP_GRES"], &["SALLOC_GRES"]]),
+    works(ALL, &["gpus"], Value("[TYPE:]N"), "GPUs in all", set!(gres.per_job = |value| v::gpus(value)?)).short(b'G').env(each!("GPUS")),
+    works(ALL, &["gpus-per-node"], Value("[TYPE:]N"), "GPUs on each node", v::gpus_per_node).env(each!("GPUS_PER_NODE")),
+    works(ALL, &["gpus-per-socket"], Value("[TYPE:]N"), "GPUs for each socket", set!(gres.per_socket = |value| v::gpus(value)?)),
+    works(ALL, &["gpus-per-task"], Value("[TYPE:]N"), "GPUs for each task", set!(gres.per_task = |value| v::gpus(value)?)).env(each!("GPUS_PER_TASK")),
+    works(ALL, &["cpus-per-gpu"], Value("N"), "CPUs for each GPU", v::cpus_per_gpu).env(each!("CPUS_PER_GPU")),
+    works(ALL, &["ntasks-per-gpu"], Value("N"), "Tasks for each GPU", set!(gres.tasks_per_gpu = |value| v::count("--ntasks-per-gpu", value)?))
+        .srun(&["SLURM_NTASKS_PER_GPU"]),
+    works(ALL, &["tres-per-task"], Value("LIST"), "For each task, such as cpu=4,gres/gpu=1", v::per_task).env(each!("TRES_PER_TASK")),
+    works(SRUN, &["exact"], Nothing, "Give the step only the CPUs that its tasks ask for", set!(step.exact)).srun(&["SLURM_EXACT"]),
+    works(SRUN, &["whole"], Nothing, "Give the step all of the job's CPUs on its nodes", set!(whole)).srun(&["SLURM_WHOLE"]),
+    works(SRUN, &["overlap", "external-launcher"], Nothing, "Share resources with the job's other steps", set!(step.overlap)).srun(&["SLURM_OVERLAP"]),
+    works(SRUN, &["relative"], Value("N"), "Start at this node of the job, counted from 0", set!(step.relative = |value| Some(v::number(value)?))).short(b'r'),
+
+    // What its programs find.
+    works(ALL, &["chdir", "workdir"], Value("FOLDER"), "Working folder", set!(chdir = |value| v::text(value)))
+        .short(b'D').srun(&["SLURM_WORKING_DIR", "SLURM_REMOTE_CWD"]),
+    works(SBATCH | SRUN, &["input"], Value("FILE"), "Read standard input from here", set!(invocation.stdin = |value| v::text(value)))
+        .short(b'i').env([&["SBATCH_INPUT"], &["SLURM_STDINMODE", "SRUN_INPUT"], &[]]),
+    works(SBATCH | SRUN, &["output"], Value("FILE"), "Write standard output here", set!(invocation.stdout = |value| v::text(value)))
+        .short(b'o').env([&["SBATCH_OUTPUT"], &["SLURM_STDOUTMODE", "SRUN_OUTPUT"], &[]]),
+    works(SBATCH | SRUN, &["error"], Value("FILE"), "Write standard error here", set!(invocation.stderr = |value| v::text(value)))
+        .short(b'e').env([&["SBATCH_ERROR"], &["SLURM_STDERRMODE", "SRUN_ERROR"], &[]]),
+    works(SBATCH | SRUN, &["open-mode"], Value("append|truncate"), "How to open the output files", set!(invocation.append = |value| Some(v::appends(value)?)))
+        .env(each!("OPEN_MODE")),
+    works(SBATCH | SRUN, &["export"], Value("[ALL,]LIST|NONE|NIL"), "Variables to pass on or set", set!(export = |value| Some(Export::parse(value.as_bytes()))))
+        .env([&["SBATCH_EXPORT"], &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"], &[]]),
+    works(SBATCH, &["export-file"], Value("FILE|FD"), "Take the variables from here, each ended by a NUL", set!(export_file = |value| v::text(value))),
+    works(SBATCH, &["get-user-env"], Optional("MODE"), "Add the variables of a fresh login", set!(invocation.login_environment)).env(each!("GET_USER_ENV")),
+    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on only these soft limits, such as STACK,NOFILE", set!(propagate = |value| v::limits(value)?)),
+    works(ALL, &["gpu-bind"], Value("HOW"), "Which of a step's GPUs each task sees", v::gpu_bind).env(each!("GPU_BIND")),
+    works(SRUN, &["cpu-bind", "cpu_bind"], Value("HOW"), "Bind tasks to CPUs", set!(invocation.cpu_bind = |value| Some(binding::cpu_bind(utf8(value)?)?)))
+        .srun(&["SLURM_CPU_BIND"]),
+    works(SRUN, &["mpi"], Value("TYPE|list"), "How MPI programs find one another", v::mpi).srun(&["SLURM_MPI_TYPE"]),
+    works(SRUN, &["multi-prog"], Nothing, "PROGRAM is a file that names each task's program", set!(multi_prog)),
+    works(SRUN, &["preserve-env"], Nothing, "Leave SLURM_NNODES and SLURM_NTASKS as they are", set!(invocation.preserve_counts)).short(b'E'),
+    works(SRUN, &["pty"], Nothing, "Give task 0 a terminal", set!(invocation.pty)),
+    works(SRUN, &["label"], Nothing, "Put each task's rank before its lines", set!(invocation.label)).short(b'l').srun(&["SLURM_LABELIO"]),
+    works(SRUN, &["unbuffered"], Nothing, "Pass output on without waiting for whole lines", set!(invocation.unbuffered))
+        .short(b'u').srun(&["SLURM_UNBUFFEREDIO"]),
+
+    // What the command itself does.
+    works(SBATCH, &["parsable"], Nothing, "Print only the job's id", set!(parsable)),
+    works(SBATCH, &["wait"], Nothing, "Wait for the job, and exit as it did", set!(wait)).short(b'W').env(each!("WAIT")),
+    // The reader looks for this one itself, as it decides which lines are read.
+    works(SBATCH, &["ignore-pbs"], Nothing, "Ignore #PBS and #BSUB lines", |_, _| Ok(())).env(each!("IGNORE_PBS")),
+    works(SRUN, &["wait"], Value("SECONDS"), "End the step this long after its first task ends", set!(invocation.wait_seconds = |value| v::seconds(value)?))
+        .short(b'W').srun(&["SLURM_WAIT"]),
+    works(SRUN, &["kill-on-bad-exit"], Optional("0|1"), "End the step when a task fails", set!(invocation.kill_on_bad_exit = |value| v::switch(value)?))
+        .short(b'K').srun(&["SLURM_KILL_BAD_EXIT"]),
+    works(SRUN, &["quit-on-interrupt"], Nothing, "End the step on a single Ctrl-C", set!(invocation.quit_on_interrupt)),
+    works(SRUN, &["disable-status"], Nothing, "Pass Ctrl-C straight to the tasks", set!(invocation.disable_status))
+        .short(b'X').srun(&["SLURM_DISABLE_STATUS"]),
+    works(SRUN, &["prolog"], Value("PROGRAM"), "Run this on srun's host before the step", set!(prolog = |value| v::program(value))).srun(&["SLURM_PROLOG"]),
+    works(SRUN, &["epilog"], Value("PROGRAM"), "Run this on srun's host after the step", set!(epilog = |value| v::program(value))).srun(&["SLURM_EPILOG"]),
+    works(SALLOC, &["no-shell"], Nothing, "Exit once the job starts, and leave it running", set!(job.detached)),
+    works(SALLOC, &["kill-command"], Optional("SIGNAL"), "Signal the command when the job is revoked", set!(kill_command = |value| Some(v::signal(value)?)))
+        .short(b'K').env(each!("KILL_CMD")),
+    works(SALLOC, &["bell"], Nothing, "Ring the terminal's bell when the job starts", set!(bell = |_| Some(true))).env(each!("BELL")),
+    works(SALLOC, &["no-bell"], Nothing, "Never ring the bell", set!(bell = |_| Some(false))).env(each!("NO_BELL")),
+    works(ALL, &["quiet"], Nothing, "Print only errors", set!(quiet)).short(b'Q'),
+    works(ALL, &["verbose"], Nothing, "List the options in force, and where each came from", set!(verbose)).short(b'v').env(each!("DEBUG")),
+    entry(ALL, Opt::HELP).short(b'h'),
+    entry(ALL, Opt::VERSION),
+
+    warns(ALL, &["hint"], Value("TYPE"), TOPOLOGY).env([&["SLURM_HINT", "SBATCH_HINT"], &["SLURM_HINT"], &["SLURM_HINT", "SALLOC_HINT"]]),
+    warns(ALL, &["threads-per-core"], Value("N"), TOPOLOGY).env(each!("THREADS_PER_CORE")),
+    warns(ALL, &["ntasks-per-core"], Value("N"), TOPOLOGY).srun(&["SLURM_NTASKS_PER_CORE"]),
+    warns(ALL, &["ntasks-per-socket"], Value("N"), TOPOLOGY).srun(&["SLURM_NTASKS_PER_SOCKET"]),
+    warns(ALL, &["cores-per-socket"], Value("N"), TOPOLOGY),
+    warns(ALL, &["sockets-per-node"], Value("N"), TOPOLOGY),
+    warns(ALL, &["extra-node-info"], Value("S[:C[:T]]"), TOPOLOGY).short(b'B'),
+    warns(ALL, &["core-spec"], Value("N"), NO_SPARES).short(b'S').env(each!("CORE_SPEC")),
+    warns(ALL, &["thread-spec"], Value("N"), NO_SPARES).env(each!("THREAD_SPEC")),
+    warns(ALL, &["mem-bind", "mem_bind"], Value("HOW"), "the kernel places memory; use numactl to overrule it").env(each!("MEM_BIND")),
+    warns(SRUN, &["accel-bind"], Value("HOW"), "devices are bound only by --gpu-bind"),
+    warns(ALL, &["tres-bind"], Value("HOW"), "devices are bound only by --gpu-bind").env(each!("TRES_BIND")),
+    warns(ALL, &["gres-flags"], Value("FLAGS"), "devices are not tied to particular CPUs").env(each!("GRES_FLAGS")),
+    warns(ALL, &["cpu-freq"], Value("SPEC"), NO_CLOCKS).srun(&["SLURM_CPU_FREQ_REQ"]),
+    warns(ALL, &["gpu-freq"], Value("SPEC"), NO_CLOCKS).env(each!("GPU_FREQ")),
+    warns(ALL, &["power"], Value("FLAGS"), NO_CLOCKS).env(each!("POWER")),
+    warns(ALL, &["contiguous"], Nothing, NO_NETWORK),
+    warns(ALL, &["switches"], Value("N[@TIME]"), NO_NETWORK).env(each!("REQ_SWITCH")),
+    warns(ALL, &["network"], Value("SPEC"), NO_NETWORK).env(each!("NETWORK")),
+    warns(ALL, &["segment"], Value("N"), NO_NETWORK),
+    warns(ALL, &["resv-ports"], Optional("N"), "no ports are set aside").srun(&["SLURM_RESV_PORTS"]),
+    warns(ALL, &["prefer"], Value("FEATURES"), "only --constraint chooses nodes by their features"),
+    warns(ALL, &["extra"], Value("TEXT"), "only --constraint chooses nodes, and only --comment is kept"),
+    warns(ALL, &["cluster-constraint"], Value("FEATURES"), "there is one cluster"),
+    warns(ALL, &["tmp"], Value("SIZE"), "the nodes' disk space is not counted"),
+    warns(ALL, &["time-min"], Value("TIME"), "a job always gets its whole time limit"),
+    warns(ALL, &["oversubscribe"], Nothing, "jobs never share CPUs; steps do with --overlap").short(b's'),
+    warns(ALL, &["no-kill"], Optional("off"), "a job always ends when one of its nodes fails").short(b'k').env(each!("NO_KILL")),
+    warns(ALL, &["oom-kill-step"], Optional("0|1"), "what runs out of memory is always ended"),
+    warns(ALL, &["acctg-freq"], Value("SPEC"), "usage is measured for every job, at no chosen interval").env(each!("ACCTG_FREQ")),
+    warns(ALL, &["profile"], Value("TYPES"), "no profiles are gathered; see sstat and sacct").env(each!("PROFILE")),
+    warns(ALL, &["mcs-label"], Value("LABEL"), "jobs have no security categories"),
+    warns(ALL, &["delay-boot"], Value("MINUTES"), "nodes are not rebooted for jobs").env(each!("DELAY_BOOT")),
+    warns(ALL, &["stepmgr"], Nothing, "the controller always makes the steps"),
+    warns(SALLOC, &["get-user-env"], Optional("MODE"), "the command runs with salloc's own variables"),
+    warns(SRUN, &["msg-timeout"], Value("SECONDS"), "STOKEHOLD_TIMEOUT says how long to wait for the cluster"),
+    warns(SRUN, &["threads"], Value("N"), "srun does not launch the tasks itself").short(b'T').srun(&["SLURM_THREADS"]),
+    warns(SRUN, &["slurmd-debug"], Value("LEVEL"), "the daemons' logs stay on the nodes").srun(&["SLURMD_DEBUG"]),
+    warns(SRUN, &["bcast-exclude"], Value("PATHS"), NO_COPIES).srun(&["SLURM_BCAST_EXCLUDE"]),
+    warns(SRUN, &["compress"], Optional("TYPE"), NO_COPIES).srun(&["SLURM_COMPRESS"]),
+    warns(SRUN, &["send-libs"], Optional("yes|no"), NO_COPIES).srun(&["SLURM_SEND_LIBS"]),
+
+    refused(SRUN, &["bcast"], Optional("PATH"), "put the program where the nodes can read it").srun(&["SLURM_BCAST"]),
+    refused(SRUN, &["task-prolog"], Value("PROGRAM"), "run the tasks through a wrapper script").srun(&["SLURM_TASK_PROLOG"]),
+    refused(SRUN, &["task-epilog"], Value("PROGRAM"), "run the tasks through a wrapper script").srun(&["SLURM_TASK_EPILOG"]),
+    refused(SRUN, &["no-allocate"], Nothing, "every task belongs to a job").short(b'Z'),
+    refused(SRUN, &["het-group", "pack-group"], Value("GROUPS"), "there are no heterogeneous jobs"),
+    refused(SRUN | SALLOC, &["x11"], Optional("NODES"), "displays are not forwarded"),
+    refused(SBATCH, &["batch"], Value("FEATURES"), "the script runs on the job's first node; use --constraint").env(each!("BATCH")),
+    refused(ALL, &["bb"], Value("SPEC"), NO_BUFFERS).env(each!("BURST_BUFFER")),
+    refused(ALL, &["bbf"], Value("FILE"), NO_BUFFERS),
+    refused(ALL, &["container"], Value("PATH"), NO_CONTAINERS).env([&["SBATCH_CONTAINER"], &["SRUN_CONTAINER"], &["SALLOC_CONTAINER"]]),
+    refused(ALL, &["container-id"], Value("ID"), NO_CONTAINERS),
+    refused(ALL, &["reboot"], Nothing, "nodes are not rebooted for jobs"),
+    refused(ALL, &["uid"], Value("USER"), OWNER),
+    refused(ALL, &["gid"], Value("GROUP"), OWNER),
+];
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn no_command_has_a_name_letter_or_variable_twice() {
+        for front in [Front::Sbatch, Front::Srun, Front::Salloc] {
+            let mut seen = BTreeSet::new();
+            for row in rows(front) {
+                let names = row.long.iter().chain(row.env).map(|name| name.to_string());
+                for name in names.chain(row.short.map(|letter| format!("-{}", char::from(letter)))) {
+                    assert!(seen.insert(name.clone()), "{name} of {front:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_letter_may_mean_different_things_to_different_commands() {
+        let meaning = |front, letter| rows(front).into_iter().find(|row| row.short == Some(letter)).unwrap();
+        assert_eq!(meaning(Front::Srun, b'K').name(), "--kill-on-bad-exit");
+        assert_eq!(meaning(Front::Salloc, b'K').name(), "--kill-command");
+        assert_eq!((meaning(Front::Sbatch, b'W').takes, meaning(Front::Srun, b'W').takes), (Nothing, Value("SECONDS")));
+    }
+}

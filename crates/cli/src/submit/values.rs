@@ -1,0 +1,347 @@
+//! The options' values, for the table. An empty value unsets what can be unset, as templates often leave one empty.
+
+use std::str::FromStr;
+
+use model::grammar::constraint::Constraint;
+use model::grammar::date::Towards;
+use model::grammar::gres::{self, GPU};
+use model::grammar::{duration, hostlist};
+use model::{
+    ArraySpec, Condition, Dependency, Distribution, Gres, JobId, ParseError, RefusalKind, Selector, Signal, Text, Time,
+    Warning, limits,
+};
+
+use super::context::LIMITS;
+use super::options::Options;
+use super::script::read_file;
+use super::{Front, words};
+use crate::getopt::utf8;
+use crate::streams::binding;
+use crate::{Error, times};
+
+fn malformed<T>(value: &str, expected: &'static str) -> Result<T, Error> {
+    Err(ParseError::malformed(value, expected).into())
+}
+
+pub fn parsed<T: FromStr<Err = ParseError>>(value: &Text) -> Result<T, Error> {
+    Ok(utf8(value)?.parse()?)
+}
+
+pub fn text(value: &Text) -> Option<Text> {
+    (!value.is_empty()).then(|| value.clone())
+}
+
+pub fn name(value: &Text) -> Result<Option<Text>, Error> {
+    if value.0.len() > limits::NAME_BYTES {
+        return Err(ParseError::limit(&value.to_string(), limits::NAME_BYTES, "bytes in a name").into());
+    }
+    Ok(text(value))
+}
+
+pub fn program(value: &Text) -> Option<Text> {
+    text(value).filter(|program| !program.0.eq_ignore_ascii_case(b"none"))
+}
+
+pub fn word(value: &Text) -> Result<Option<String>, Error> {
+    Ok(Some(utf8(value)?.trim().to_owned()).filter(|word| !word.is_empty()))
+}
+
+pub fn names(value: &Text) -> Result<Vec<String>, Error> {
+    Ok(utf8(value)?.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+}
+
+pub fn number(value: &Text) -> Result<u32, Error> {
+    let value = utf8(value)?;
+    value.trim().parse().or_else(|_| malformed(value, "a whole number"))
+}
+
+pub fn count(option: &str, value: &Text) -> Result<Option<u32>, Error> {
+    let problem =
+        |why| Error::failed(format!("Invalid numeric value \"{}\" for {option}: {why}", value.clone().clipped(80)));
+    match utf8(value)?.trim().parse::<u128>() {
+        Ok(0) | Err(_) => Err(problem("it must be a whole number, and at least 1".to_owned())),
+        Ok(count) if count > limits::TASKS.into() => Err(problem(format!("the limit is {}", limits::TASKS))),
+        Ok(count) => Ok(Some(count as u32)),
+    }
+}
+
+/// Nothing is zero.
+pub fn seconds(value: &Text) -> Result<u32, Error> {
+    let value = utf8(value)?;
+    let with_units = || duration::with_units(value)?.try_into().ok();
+    let seconds = value.parse().ok().or(value.is_empty().then_some(0)).or_else(with_units);
+    seconds.map_or_else(|| malformed(value, "a number of seconds"), Ok)
+}
+
+/// Nothing is yes, as the option itself was given.
+pub fn switch(value: &Text) -> Result<bool, Error> {
+    match utf8(value)?.to_ascii_lowercase().as_str() {
+        "" | "1" | "y" | "yes" | "true" | "on" => Ok(true),
+        "0" | "n" | "no" | "false" | "off" => Ok(false),
+        other => malformed(other, "yes, no, 1 or 0"),
+    }
+}
+
+pub fn appends(value: &Text) -> Result<bool, Error> {
+    match utf8(value)?.to_ascii_lowercase().as_str() {
+        mode @ "" => malformed(mode, "append or truncate"),
+        mode if "append".starts_with(mode) => Ok(true),
+        mode if "truncate".starts_with(mode) => Ok(false),
+        mode => malformed(mode, "append or truncate"),
+    }
+}
+
+pub fn date(value: &Text) -> Result<Time, Error> {
+    Ok(times::parse(utf8(value)?, Towards::Future)?)
+}
+
+pub fn signal(value: &Text) -> Result<Option<Signal>, Error> {
+    text(value).as_ref().map(parsed).transpose()
+}
+
+pub fn job(value: &Text) -> Result<JobId, Error> {
+    match parsed(value)? {
+        Selector { job, tasks: None, step: None } => Ok(job),
+        _ => malformed(utf8(value)?, "a plain job id; `squeue -o %A` shows that of an array's task"),
+    }
+}
+
+pub fn nice(value: &Text) -> Result<i32, Error> {
+    let value = Some(utf8(value)?).filter(|value| !value.is_empty()).unwrap_or("100");
+    match value.parse::<i64>() {
+        Ok(nice) if nice.unsigned_abs() <= limits::NICE as u64 => Ok(nice as i32),
+        Ok(_) => Err(ParseError::limit(value, limits::NICE, "either way").into()),
+        Err(_) => malformed(value, "a whole number"),
+    }
+}
+
+pub fn priority(value: &Text) -> Result<u32, Error> {
+    if value.0.eq_ignore_ascii_case(b"top") { Ok(u32::MAX - 2) } else { number(value) }
+}
+
+/// For the values that Slurm leaves to its controller, whose words scripts know.
+fn checked<T: FromStr<Err = ParseError>>(value: &Text, kind: RefusalKind) -> Result<Option<T>, Error> {
+    let hint = || words::hint(value.as_bytes()).map(|hint| format!("; {hint}")).unwrap_or_default();
+    let parsed = text(value).as_ref().map(parsed).transpose();
+    parsed.map_err(|cause| kind.because(format!("{cause}{}", hint())).into())
+}
+
+pub fn array(value: &Text) -> Result<Option<ArraySpec>, Error> {
+    checked(value, RefusalKind::InvalidArray)
+}
+
+pub fn constraint(value: &Text) -> Result<Option<String>, Error> {
+    let value = Text::from(value.0.trim_ascii());
+    checked::<Constraint>(&value, RefusalKind::InvalidFeature)?;
+    word(&value)
+}
+
+pub fn dependency(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let dependency = checked::<Dependency>(value, RefusalKind::Dependency)?;
+    options.job.dependency = dependency.filter(|dependency| !dependency.terms.is_empty());
+    let clauses: Vec<&str> = utf8(value)?.split([',', '?']).map(str::trim).collect();
+    for pair in clauses.windows(2).filter(|pair| pair[1].starts_with(|first| ('1'..='9').contains(&first))) {
+        let condition = pair[0].split_once(':').and_then(|(head, _)| Condition::named(head));
+        if let Some(condition) = condition.filter(|condition| *condition != Condition::AfterAny) {
+            let (first, bare) = (Text::from(pair[0]), Text::from(pair[1]));
+            options.warn(format!(
+                "in --dependency, the bare {bare} means afterany:{bare}, not {condition}; to wait for both alike, \
+                 write {first}:{bare}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub fn warning(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let warning: Warning = parsed(value)?;
+    if warning.batch_only && options.front != Front::Sbatch {
+        return malformed(utf8(value)?, "possible here: only sbatch has a batch shell for B: to name");
+    }
+    options.job.warning = Some(warning);
+    Ok(())
+}
+
+/// Repeats add up.
+pub fn mail_types(options: &mut Options, value: &Text) -> Result<(), Error> {
+    const ALL: [&str; 6] = ["INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT"];
+    const OTHERS: [&str; 5] = ["TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50", "ARRAY_TASKS"];
+    let (given, kept) = (names(value)?, &mut options.job.mail_types);
+    for name in given.iter().map(|name| name.to_ascii_uppercase()) {
+        match name.as_str() {
+            "NONE" => kept.clear(),
+            "ALL" => kept.extend(ALL.map(str::to_owned)),
+            known if ALL.contains(&known) || OTHERS.contains(&known) => kept.push(name),
+            _ => return malformed(&name, "an event such as BEGIN, END, FAIL, REQUEUE, TIME_LIMIT, ALL or NONE"),
+        }
+    }
+    kept.sort_by_key(|name| ALL.iter().chain(&OTHERS).position(|known| known == name));
+    kept.dedup();
+    Ok(())
+}
+
+pub fn node_count(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let value = utf8(value)?.trim();
+    let count = |count: &str| match count.strip_suffix(['k', 'K']) {
+        Some(thousands) => thousands.parse::<u32>().ok()?.checked_mul(1024),
+        None => count.parse().ok(),
+    };
+    let (min, max) = value.split_once('-').unwrap_or((value, value));
+    let Some((min, max)) = count(min).zip(count(max)).filter(|(min, max)| min <= max) else {
+        return malformed(value, "a valid node count, such as 2 or 2-4");
+    };
+    let resources = &mut options.resources;
+    (resources.min_nodes, resources.max_nodes) = ((max > 0).then_some(min.max(1)), (max > 0).then_some(max));
+    Ok(())
+}
+
+pub fn nodes(value: &Text) -> Result<Vec<String>, Error> {
+    if value.0.contains(&b'/') { node_file(value) } else { Ok(hostlist::expand(utf8(value)?)?) }
+}
+
+/// Host lists on any number of lines, with `#` comments, and `node*4` for four times the same.
+pub fn node_file(path: &Text) -> Result<Vec<String>, Error> {
+    let bytes = read_file(path.as_path(), limits::SPEC_BYTES)
+        .map_err(|error| Error::failed(format!("Unable to read the node file {path}: {error}")))?;
+    let (file, mut nodes) = (Text::from(words::trim_start(&bytes)), Vec::new());
+    for line in utf8(&file)?.lines() {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        let repeated = line.rsplit_once('*').and_then(|(names, times)| Some((names, times.parse().ok()?)));
+        let (names, times): (_, usize) = repeated.unwrap_or((line, 1));
+        let names = hostlist::expand(names)?;
+        if names.len().saturating_mul(times).saturating_add(nodes.len()) > limits::HOSTS {
+            return Err(ParseError::limit(line, limits::HOSTS, "names in a host list").into());
+        }
+        nodes.extend(names.into_iter().flat_map(|name| std::iter::repeat_n(name, times)));
+    }
+    Ok(nodes)
+}
+
+pub fn memory(options: &mut Options, option: &'static str, value: &Text) -> Result<(), Error> {
+    let size = parsed(value)?;
+    if let Some(other) = options.memory_option.replace(option).filter(|other| *other != option) {
+        return Err(Error::failed(format!(
+            "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive: {option} was given with {other}"
+        )));
+    }
+    let resources = &mut options.resources;
+    [resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu] =
+        ["--mem", "--mem-per-cpu", "--mem-per-gpu"].map(|known| (known == option).then_some(size));
+    Ok(())
+}
+
+pub fn cpus_per_task(options: &mut Options, value: &Text) -> Result<(), Error> {
+    options.resources.cpus_per_task = count("--cpus-per-task", value)?;
+    if options.resources.cpus_per_gpu.take().is_some() {
+        options.warn("--cpus-per-task replaces the earlier --cpus-per-gpu");
+    }
+    Ok(())
+}
+
+pub fn cpus_per_gpu(options: &mut Options, value: &Text) -> Result<(), Error> {
+    options.resources.cpus_per_gpu = count("--cpus-per-gpu", value)?;
+    if options.resources.cpus_per_task.take().is_some() {
+        options.warn("--cpus-per-gpu replaces the earlier --cpus-per-task");
+    }
+    Ok(())
+}
+
+pub fn exclusive(options: &mut Options, value: &Text) -> Result<(), Error> {
+    options.resources.exclusive = match utf8(value)?.to_ascii_lowercase().as_str() {
+        "exclusive" => true,
+        kind @ ("user" | "mcs" | "topo") => {
+            options.warn(format!("--exclusive={kind} is taken for --exclusive: the job gets whole nodes"));
+            true
+        }
+        other => switch(value).or_else(|_| malformed(other, "user, mcs or topo"))?,
+    };
+    Ok(())
+}
+
+pub fn distribution(options: &mut Options, value: &Text) -> Result<(), Error> {
+    const EXPECTED: &str = "a distribution such as block, cyclic, plane=4 or arbitrary";
+    let given = utf8(value)?.to_ascii_lowercase();
+    let mut parts = given.split([':', ',']);
+    let (first, rest) = (parts.next().unwrap_or_default(), parts.collect::<Vec<_>>());
+    let (name, size) = first.split_once('=').map_or((first, None), |(name, size)| (name, Some(size.to_owned())));
+    let distribution = Distribution::named(name);
+    let size = || size.clone().or_else(|| std::env::var("SLURM_DIST_PLANESIZE").ok())?.parse().ok();
+    let plane = (name == "plane").then(size).flatten().filter(|&size| size > 0);
+    let known = |part: &&str| ["*", "block", "cyclic", "fcyclic", "pack", "nopack"].contains(part);
+    let understood =
+        if name == "plane" { plane.is_some() } else { name == first && (distribution.is_some() || known(&name)) };
+    if !understood || !rest.iter().all(known) {
+        return malformed(&given, EXPECTED);
+    }
+    if rest.iter().any(|part| *part != "*") || (distribution.is_none() && name != "*") {
+        options
+            .warn("--distribution only deals tasks to nodes: what it says of sockets, cores and packing has no effect");
+    }
+    (options.resources.distribution, options.resources.plane) = (distribution, plane);
+    Ok(())
+}
+
+/// GPUs on each node can be asked for in two ways, and the later one stands.
+pub fn gres(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let asked: Vec<Gres> = gres::list(utf8(value)?).map_err(|cause| RefusalKind::InvalidGres.because(cause))?;
+    let keeps_gpus = options.gres.gpus_named_apart && !asked.is_empty() && asked.iter().all(|gres| gres.name != GPU);
+    options.step.no_gres = value.0.eq_ignore_ascii_case(b"none");
+    options.gres.gpus_named_apart = keeps_gpus;
+    options.gres.per_node.retain(|gres| keeps_gpus && gres.name == GPU);
+    options.gres.per_node.extend(asked);
+    Ok(())
+}
+
+pub fn gpus_per_node(options: &mut Options, value: &Text) -> Result<(), Error> {
+    options.gres.gpus_named_apart = true;
+    options.gres.per_node.retain(|gres| gres.name != GPU);
+    options.gres.per_node.extend(gpus(value)?);
+    Ok(())
+}
+
+pub fn gpus(value: &Text) -> Result<Vec<Gres>, Error> {
+    let one = |item: String| match format!("{GPU}:{}", item.strip_prefix("gpu:").unwrap_or(&item)).parse::<Gres>() {
+        Ok(gres) if gres.kind.is_none() || item.contains(':') => Ok(gres),
+        _ => malformed(&item, "a count of GPUs such as 2 or a100:2"),
+    };
+    names(value)?.into_iter().map(one).collect()
+}
+
+pub fn per_task(options: &mut Options, value: &Text) -> Result<(), Error> {
+    options.gres.per_task.clear();
+    for gres in gres::list::<Gres>(utf8(value)?)? {
+        match gres.name.as_str() {
+            "cpu" => cpus_per_task(options, &gres.count.to_string().into())?,
+            _ => options.gres.per_task.push(gres),
+        }
+    }
+    Ok(())
+}
+
+pub fn gpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
+    (options.invocation.gpu_bind, options.gpu_bind) = (Some(binding::gpu_bind(utf8(value)?)?), text(value));
+    Ok(())
+}
+
+pub fn mpi(options: &mut Options, value: &Text) -> Result<(), Error> {
+    match utf8(value)? {
+        "list" => options.list_mpi = true,
+        name => {
+            let mpi = binding::mpi(name).map_err(|cause| Error::failed(format!("Invalid MPI type: {cause}")))?;
+            options.invocation.set_mpi(mpi);
+        }
+    }
+    Ok(())
+}
+
+/// Absent for all of them.
+pub fn limits(value: &Text) -> Result<Option<Vec<&'static str>>, Error> {
+    let names = names(&value.0.to_ascii_uppercase().into())?;
+    let known = |name: &String| {
+        let bare = name.strip_prefix("RLIMIT_").unwrap_or(name);
+        let found = LIMITS.iter().map(|(known, _)| *known).find(|known| *known == bare);
+        found.map_or_else(|| malformed(name, "ALL, NONE, or a limit such as CORE, MEMLOCK, NOFILE or STACK"), Ok)
+    };
+    let chosen = names.iter().filter(|name| *name != "ALL" && *name != "NONE").map(known).collect::<Result<_, _>>()?;
+    Ok((!names.is_empty() && names.iter().all(|name| name != "ALL")).then_some(chosen))
+}

@@ -1,0 +1,124 @@
+//! The words of a directive, and what word processors and web pages do to them.
+
+use model::Text;
+
+const DASH: &str = "it has a typographic dash, as word processors make; type plain hyphens (-) instead";
+const QUOTE: &str = "it has a typographic quote, as word processors make; type plain quotes (\") instead";
+
+/// Each character with its bytes. Bytes that are not UTF-8 are read as Windows-1252, as far as matters here.
+fn characters(bytes: &[u8]) -> impl Iterator<Item = (char, &[u8])> {
+    let mut rest = bytes;
+    std::iter::from_fn(move || {
+        // Only the next few bytes are looked at, so that a long script costs nothing.
+        let decoded = rest[..rest.len().min(4)].utf8_chunks().next()?.valid().chars().next();
+        let (character, length) = match (decoded, rest[0]) {
+            (Some(character), _) => (character, character.len_utf8()),
+            (None, 0x91) => ('‘', 1),
+            (None, 0x92) => ('’', 1),
+            (None, 0x93 | 0x94) => ('“', 1),
+            (None, 0x96 | 0x97) => ('–', 1),
+            (None, byte) => (char::from(byte), 1),
+        };
+        let (own, after) = rest.split_at(length);
+        rest = after;
+        Some((character, own))
+    })
+}
+
+fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{feff}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}')
+}
+
+fn is_dash(character: char) -> bool {
+    matches!(character, '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' | '\u{ff0d}')
+}
+
+fn is_quote(character: char) -> bool {
+    matches!(character, '\u{2018}'..='\u{201f}' | '«' | '»')
+}
+
+/// Without leading blanks of any kind, or byte-order marks.
+pub fn trim_start(bytes: &[u8]) -> &[u8] {
+    let blanks = characters(bytes).take_while(|&(character, _)| character.is_whitespace() || is_invisible(character));
+    &bytes[blanks.map(|(_, own)| own.len()).sum()..]
+}
+
+/// Whether it starts with a hyphen, or with what was meant for one.
+pub fn looks_like_option(bytes: &[u8]) -> bool {
+    characters(bytes).next().is_some_and(|(character, _)| character == '-' || is_dash(character))
+}
+
+/// The likely reason why these bytes were not understood.
+pub fn hint(bytes: &[u8]) -> Option<&'static str> {
+    characters(bytes).find_map(|(character, _)| match character {
+        _ if is_dash(character) => Some(DASH),
+        _ if is_quote(character) => Some(QUOTE),
+        '\u{a0}' | '\u{202f}' => Some("it has a no-break space; type a plain one instead"),
+        _ => None,
+    })
+}
+
+/// Quotes group and are removed, a backslash protects the next character, and `#` starts a comment even within a word.
+/// Nothing is expanded. The error is a sentence about the line.
+pub fn split(line: &[u8]) -> Result<Vec<Text>, &'static str> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
+    let mut characters = characters(line);
+    while let Some((character, own)) = characters.next() {
+        // Within a word, this one is an apostrophe.
+        let apostrophe = character == '’' && word.as_ref().is_some_and(|word| !word.ends_with(b"="));
+        match (quote, character) {
+            (_, '\\') => characters.next().into_iter().for_each(|(_, own)| word.get_or_insert_default().extend(own)),
+            (Some(open), _) if open == character => quote = None,
+            (None, '"' | '\'') => (quote, _) = (Some(character), word.get_or_insert_default()),
+            (None, '#') => break,
+            (None, _) if character.is_whitespace() => words.extend(word.take().map(Text)),
+            (None, _) if is_invisible(character) => {}
+            (None, _) if is_quote(character) && !apostrophe => return Err(QUOTE),
+            _ => word.get_or_insert_default().extend(own),
+        }
+    }
+    if quote.is_some() {
+        return Err(hint(line).filter(|hint| *hint == QUOTE).unwrap_or("it has an unmatched quote"));
+    }
+    words.extend(word.map(Text));
+    Ok(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        split(line.as_bytes()).unwrap().iter().map(Text::to_string).collect()
+    }
+
+    #[test]
+    fn quotes_escapes_and_comments_are_read_as_slurm_reads_them() {
+        assert_eq!(words(r#" -J "two words" --comment='a # b' # it's "odd"#), ["-J", "two words", "--comment=a # b"]);
+        assert_eq!(words(r#"-J a#b"#), ["-J", "a"]);
+        assert_eq!(words(r#"-J "a\"b\\c" $USER ''"#), ["-J", r#"a"b\c"#, "$USER", ""]);
+    }
+
+    #[test]
+    fn odd_blanks_separate_words_but_odd_quotes_are_refused() {
+        assert_eq!(words("\u{a0}-J\u{202f}Bob’s\u{200b} '“a”' # “b”"), ["-J", "Bob’s", "“a”"]);
+        assert_eq!(split(b"-J\xa0a").unwrap(), [Text::from("-J"), Text::from("a")]);
+        for line in ["-J “a”", "--comment=’a’", "-J \"a”"] {
+            assert_eq!(split(line.as_bytes()), Err(QUOTE), "{line}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(256))]
+
+        #[test]
+        fn quoted_words_come_back_whatever_they_hold(given in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..12), 0..5)) {
+            let escaped = |byte: &u8| if b"\"\\".contains(byte) { vec![b'\\', *byte] } else { vec![*byte] };
+            let quoted = |word: &Vec<u8>| [b" \"".to_vec(), word.iter().flat_map(escaped).collect(), b"\"".to_vec()].concat();
+            let line: Vec<u8> = given.iter().flat_map(quoted).collect();
+            prop_assert_eq!(split(&line), Ok(given.into_iter().map(Text).collect()));
+        }
+    }
+}
