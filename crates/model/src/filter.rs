@@ -33,7 +33,9 @@ impl JobFilter {
         let (spec, resources) = (&job.spec, &job.spec.resources);
         allows(&self.users, |uid| *uid == job.uid)
             && allows(&self.groups, |gid| *gid == job.gid)
-            && allows(&self.names, |name| *name == spec.name)
+            && allows(&self.names, |name| {
+                *name == spec.name || (self.names_in_any_case && name.0.eq_ignore_ascii_case(&spec.name.0))
+            })
             && allows(&self.partitions, |partition| match &job.run {
                 Some(run) => run.partition == *partition,
                 None => resources.partitions.contains(partition),

@@ -72,8 +72,9 @@ pub const SHARED: &[F] = &[
     }),
     F::new(&["NodeHost"], "HOSTNAMES", "The host's name", |l| Value::or(l.node().map(|node| &node.spec.host_name), ""))
         .letter(b'n').sorted(|left, right| hostlist::compare(left.host(), right.host())),
-    F::new(&["NodeAddr"], "NODE_ADDR", "The address of its daemon", |l| Value::or(l.node().map(|node| address(node).0), ""))
-        .letter(b'o'),
+    F::new(&["NodeAddr"], "NODE_ADDR", "The address of its daemon", |l| {
+        Value::or(l.node().map(|node| address(node).0), "")
+    }).letter(b'o'),
     F::new(&["Version"], "VERSION", "The release of its daemon", |l| {
         Value::or(l.node().map(|node| &node.spec.version), "N/A")
     }).letter(b'v'),
@@ -103,8 +104,9 @@ pub const RANGED: &[F] = &[
     ranged!("Threads", "THREADS", "The threads of each core", threads).letter(b'Z'),
     ranged!("Weight", "WEIGHT", "Lower weights are used first", |node| node.weight().into()).letter(b'w'),
     ranged!("Port", "PORT", "The port of its daemon", |node| address(node).1),
-    F::new(&["SocketCoreThread"], "S:C:T", "Sockets, cores and threads", |l| SHAPE.map(|of| l.range(of)).join(":").into())
-        .letter(b'z').sorted(|left, right| SHAPE.map(|of| left.lowest(of)).cmp(&SHAPE.map(|of| right.lowest(of)))),
+    F::new(&["SocketCoreThread"], "S:C:T", "Sockets, cores and threads", |l| {
+        SHAPE.map(|of| l.range(of)).join(":").into()
+    }).letter(b'z').sorted(|left, right| SHAPE.map(|of| left.lowest(of)).cmp(&SHAPE.map(|of| right.lowest(of)))),
 ];
 
 #[rustfmt::skip]

@@ -1,7 +1,7 @@
 //! What `squeue` can show of a job.
 
 use model::grammar::{hostlist, pattern};
-use model::{Exit, GresScope, Hold, Job, JobKind, JobSpec, JobState, Megabytes, Resources, Share, StepId, Text, Time};
+use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resources, Share, StepId, Text, Time};
 
 use super::rows::JobRow;
 use crate::columns::{Field, Table, Value};
@@ -27,7 +27,8 @@ pub const JOBS: Table<JobRow> = Table {
 const IDENTITY: &[F] = &[
     F::new(&["JobArrayID"], "JOBID", "The id, as 7, 7_3 or 7_[4-9]", |r| r.label().into())
         .letter(b'i').sorted(JobRow::compare_ids),
-    F::new(&["JobID"], "JOBID", "The plain id; a task has its own once it starts", |r| r.job().id.0.into()).letter(b'A'),
+    F::new(&["JobID"], "JOBID", "The plain id; a task has its own once it starts", |r| r.job().id.0.into())
+        .letter(b'A'),
     F::new(&["ArrayJobID"], "ARRAY_JOB_ID", "The array's id, or the job's", |r| r.job().family().0.into()).letter(b'F'),
     F::new(&["ArrayTaskID"], "ARRAY_TASK_ID", "The task or tasks of an array", |r| Value::or(r.tasks(), NA))
         .letter(b'K').sorted(|left, right| left.first_task().cmp(&right.first_task())),
@@ -36,11 +37,14 @@ const IDENTITY: &[F] = &[
     F::new(&["UserID"], "UID", "The owner's number", |r| r.job().uid.0.into()).letter(b'U'),
     F::new(&["GroupName"], "GROUP", "The owner's group", |r| names::group(r.job().gid).into()).letter(b'g'),
     F::new(&["GroupID"], "GROUP", "The group's number", |r| r.job().gid.0.into()).letter(b'G'),
-    F::new(&["Account"], "ACCOUNT", "The account that pays", |r| Value::or(r.spec().account.as_ref(), NULL)).letter(b'a'),
+    F::new(&["Account"], "ACCOUNT", "The account that pays", |r| Value::or(r.spec().account.as_ref(), NULL))
+        .letter(b'a'),
     F::new(&["QOS"], "QOS", "The quality of service", |r| Value::or(r.spec().qos.as_ref(), NULL)).letter(b'q'),
     F::new(&["WCKey"], "WCKEY", "As --wckey gave it", |r| Value::or(r.spec().wckey.as_ref(), NULL)).letter(b'w'),
     F::new(&["Comment"], "COMMENT", "The owner's comment", |r| Value::or(r.spec().comment.as_ref(), NULL)).letter(b'k'),
-    F::new(&["admin_comment"], "ADMIN_COMMENT", "An administrator's", |r| Value::or(r.job().admin_comment.as_ref(), NULL)),
+    F::new(&["admin_comment"], "ADMIN_COMMENT", "An administrator's", |r| {
+        Value::or(r.job().admin_comment.as_ref(), NULL)
+    }),
     F::new(&["Cluster"], "CLUSTER", "The cluster's name", |r| (&r.listing.cluster).into()),
     F::new(&["Partition"], "PARTITION", "Where it runs, or may run", JobRow::partition).letter(b'P'),
     F::new(&["AllocNodes"], "ALLOC_NODES", "The host that it came from", |r| (&r.spec().submit_host).into()),
@@ -48,16 +52,21 @@ const IDENTITY: &[F] = &[
     F::new(&["BatchFlag"], "BATCH_FLAG", "1 for a batch job", |r| (r.spec().kind == JobKind::Batch).into()),
     F::new(&["Command"], "COMMAND", "The script or program", |r| Value::or(command(r.spec()), NULL)).letter(b'o'),
     F::new(&["WorkDir"], "WORK_DIR", "The working folder", |r| (&r.spec().work_dir).into()).letter(b'Z'),
-    F::new(&["STDIN"], "STDIN", "A batch job's input file", |r| r.file(Some(r.spec().stdin.as_ref().unwrap_or(&"/dev/null".into())))),
+    F::new(&["STDIN"], "STDIN", "A batch job's input file", |r| {
+        r.file(Some(r.spec().stdin.as_ref().unwrap_or(&"/dev/null".into())))
+    }),
     F::new(&["STDOUT"], "STDOUT", "A batch job's output file", |r| r.file(r.spec().stdout.as_ref())),
-    F::new(&["STDERR"], "STDERR", "A batch job's error file", |r| r.file(r.spec().stderr.as_ref().or(r.spec().stdout.as_ref()))),
+    F::new(&["STDERR"], "STDERR", "A batch job's error file", |r| {
+        r.file(r.spec().stderr.as_ref().or(r.spec().stdout.as_ref()))
+    }),
 ];
 
 #[rustfmt::skip]
 const PROGRESS: &[F] = &[
     F::new(&["State"], "STATE", "The state's name", |r| r.job().state().name().into()).letter(b'T'),
     F::new(&["StateCompact"], "ST", "The state's code", |r| r.job().state().code().into()).letter(b't'),
-    F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.view().reason.name().into()).letter(b'r'),
+    F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.view().reason.name().into())
+        .letter(b'r'),
     F::new(&["ReasonList"], "NODELIST(REASON)", "That reason, or else the nodes", JobRow::reason_or_nodes).letter(b'R'),
     F::new(&["NodeList"], "NODELIST", "Its nodes; while it completes, those not yet clear", |r| r.nodes().into())
         .letter(b'N').sorted(|left, right| hostlist::compare(left.first_node(), right.first_node())),
@@ -72,8 +81,11 @@ const PROGRESS: &[F] = &[
         r.asked().max_nodes.filter(|_| r.job().run.is_none()).unwrap_or(r.view().nodes).into()
     }),
     F::new(&["MaxCPUs"], "MAX_CPUS", "The CPUs that it was given or needs", |r| r.view().cpus.into()),
-    F::new(&["tres-alloc", "tres"], "TRES_ALLOC", "All that it has or needs", |r| Tres::of_job(r.view()).by_kind().into()),
-    F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.job().shown_priority().into()).letter(b'Q'),
+    F::new(&["tres-alloc", "tres"], "TRES_ALLOC", "All that it has or needs", |r| {
+        Tres::of_job(r.view()).by_kind().into()
+    }),
+    F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.job().shown_priority().into())
+        .letter(b'Q'),
     F::new(&["Priority"], "PRIORITY", "The priority, between 0 and 1", |r| {
         format!("{:.14}", f64::from(r.job().shown_priority()) / f64::from(u32::MAX)).into()
     }).letter(b'p').sorted(|left, right| left.job().shown_priority().cmp(&right.job().shown_priority())),
@@ -90,7 +102,9 @@ const PROGRESS: &[F] = &[
 #[rustfmt::skip]
 const TIMES: &[F] = &[
     F::new(&["SubmitTime"], "SUBMIT_TIME", "When it was submitted", |r| r.job().submitted.into()).letter(b'V'),
-    F::new(&["EligibleTime"], "ELIGIBLE_TIME", "From when it could start", |r| Value::or(r.job().eligible.or(r.begin()), NA)),
+    F::new(&["EligibleTime"], "ELIGIBLE_TIME", "From when it could start", |r| {
+        Value::or(r.job().eligible.or(r.begin()), NA)
+    }),
     F::new(&["AccrueTime"], "ACCRUE_TIME", "Since when it has waited its turn", |r| {
         Value::or(r.job().eligible.filter(|time| *time <= r.listing.now && r.job().hold == Hold::None), NA)
     }),
@@ -98,7 +112,8 @@ const TIMES: &[F] = &[
     F::new(&["EndTime"], "END_TIME", "When it ended, or must", JobRow::end).letter(b'e'),
     F::new(&["Deadline"], "DEADLINE", "As --deadline gave it", |r| Value::or(r.spec().deadline, NA)),
     F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| r.job().time_limit().into()).letter(b'l'),
-    F::new(&["TimeUsed"], "TIME", "How long it has run", |r| Value::Seconds(r.job().elapsed(r.listing.now))).letter(b'M'),
+    F::new(&["TimeUsed"], "TIME", "How long it has run", |r| Value::Seconds(r.job().elapsed(r.listing.now)))
+        .letter(b'M'),
     F::new(&["TimeLeft"], "TIME_LEFT", "The limit less the time used", |r| {
         let left = |limit: u64| Value::Seconds(limit.saturating_sub(r.job().elapsed(r.listing.now)));
         Value::or(r.job().time_limit().seconds().map(left), "UNLIMITED")
@@ -118,11 +133,14 @@ const REQUEST: &[F] = &[
         memory if r.listing.no_convert && memory.0 > 0 => format!("{}M", memory.0).into(),
         memory => Value::Size(memory),
     }).letter(b'm').sorted(|left, right| left.memory().cmp(&right.memory())),
-    F::new(&["ReqNodes"], "REQ_NODES", "--nodelist", |r| hostlist::compress(&r.asked().required_nodes).into()).letter(b'n'),
-    F::new(&["ExcNodes"], "EXC_NODES", "--exclude", |r| hostlist::compress(&r.asked().excluded_nodes).into()).letter(b'x'),
+    F::new(&["ReqNodes"], "REQ_NODES", "--nodelist", |r| hostlist::compress(&r.asked().required_nodes).into())
+        .letter(b'n'),
+    F::new(&["ExcNodes"], "EXC_NODES", "--exclude", |r| hostlist::compress(&r.asked().excluded_nodes).into())
+        .letter(b'x'),
     F::new(&["Feature"], "FEATURES", "--constraint", |r| Value::or(r.asked().constraint.as_ref(), NULL)).letter(b'f'),
     F::new(&["Licenses"], "LICENSES", "--licenses", |r| Value::or(tres::licenses(r.asked()), NULL)).letter(b'W'),
-    F::new(&["Reservation"], "RESERVATION", "--reservation", |r| Value::or(r.asked().reservation.as_ref(), NULL)).letter(b'v'),
+    F::new(&["Reservation"], "RESERVATION", "--reservation", |r| Value::or(r.asked().reservation.as_ref(), NULL))
+        .letter(b'v'),
     F::new(&["OverSubscribe"], "OVER_SUBSCRIBE", "NO with --exclusive, else OK", |r| {
         if r.asked().exclusive { "NO" } else { "OK" }.into()
     }).letter(b'h'),
@@ -184,6 +202,13 @@ const UNUSED: &[F] = &[
 fn command(spec: &JobSpec) -> Option<Text> {
     let words = std::iter::once(spec.command.as_ref()?).chain(&spec.arguments);
     Some(words.map(Text::as_bytes).collect::<Vec<_>>().join(&b' ').into())
+}
+
+/// In the order of their names, which need not be that of the ranks.
+pub fn node_list<'a>(shares: impl Iterator<Item = &'a Share>) -> String {
+    let mut names: Vec<&str> = shares.map(|share| share.node.as_str()).collect();
+    names.sort_by(|left, right| hostlist::compare(left, right));
+    hostlist::compress(names)
 }
 
 fn wait_status(exit: Exit) -> Value<'static> {
@@ -249,7 +274,7 @@ impl JobRow {
     }
 
     fn nodes(&self) -> String {
-        hostlist::compress(self.shares().map(|share| &share.node))
+        node_list(self.shares())
     }
 
     fn reason_or_nodes(&self) -> Value<'_> {
@@ -278,7 +303,7 @@ impl JobRow {
 
     /// `--begin`, while that is what it waits for.
     fn begin(&self) -> Option<Time> {
-        self.spec().begin.filter(|begin| *begin > self.listing.now)
+        self.spec().begin.filter(|begin| *begin > self.listing.now && self.job().is_pending())
     }
 
     /// As in Slurm, a job that ended without starting started at its end.
@@ -295,7 +320,7 @@ impl JobRow {
 
     /// The path of one of a batch job's files. Without a pattern, that of the default output.
     fn file(&self, given: Option<&Text>) -> Value<'static> {
-        let job: &Job = self.job();
+        let job = self.job();
         if job.spec.kind != JobKind::Batch {
             return NA.into();
         }

@@ -196,7 +196,7 @@ impl Options {
     /// For the controller. With `-s`, the names and states are those of steps, which it does not look at.
     pub fn job_filter(&self) -> JobFilter {
         use JobState::{Completing, Configuring, Pending, Running, Suspended};
-        let mut filter = self.filter.clone();
+        let mut filter = JobFilter { names_in_any_case: true, ..self.filter.clone() };
         filter.jobs.iter_mut().for_each(|selector| selector.step = None);
         if self.steps {
             filter.names.clear();

@@ -71,23 +71,23 @@ impl Listing {
     }
 }
 
-/// Puts an array's waiting records on one row, where they ask for the same and wait for the same reason.
+/// Puts an array's waiting records on one row, where they ask for the same and wait for the same reason. The
+/// records are in order of id.
 fn join(jobs: &mut Vec<JobView>) {
     let mut firsts: BTreeMap<(JobId, model::Reason), usize> = BTreeMap::new();
-    let mut joined = vec![false; jobs.len()];
+    let mut joined = Vec::new();
     for index in 0..jobs.len() {
         let (earlier, [view, ..]) = jobs.split_at_mut(index) else { break };
         let Some(part) = view.job.array.as_ref().filter(|_| view.job.is_pending()) else { continue };
         let first = earlier.get_mut(*firsts.entry((part.id, view.reason)).or_insert(index));
-        if let Some(whole) =
-            first.filter(|first| first.job.spec == view.job.spec).and_then(|first| first.job.array.as_mut())
-        {
+        let alike = first.filter(|first| first.job.spec == view.job.spec);
+        if let Some(whole) = alike.and_then(|first| first.job.array.as_mut()) {
             whole.tasks.add(&part.tasks);
-            (whole.single, joined[index]) = (false, true);
+            whole.single = false;
+            joined.push(view.job.id);
         }
     }
-    let mut joined = joined.into_iter();
-    jobs.retain(|_| joined.next() == Some(false));
+    jobs.retain(|view| joined.binary_search(&view.job.id).is_err());
 }
 
 /// Leaves in each array record only the tasks that were asked about.
@@ -273,7 +273,7 @@ mod tests {
         #![proptest_config(model::seeded!(128))]
 
         #[test]
-        fn spread_tasks_come_in_order_across_their_records(owners in prop::collection::vec(0..4_u64, 1..30), down: bool) {
+        fn spread_tasks_come_in_order_across_records(owners in prop::collection::vec(0..4_u64, 1..30), down: bool) {
             let tasks = |id| (0..owners.len() as u32).filter(|&task| owners[task as usize] == id).collect::<IndexSet>();
             let ids = (0..4).filter(|&id| !tasks(id).is_empty());
             let jobs = ids.map(|id| record(7 + id, 7, &tasks(id).to_string(), Reason::None)).collect();

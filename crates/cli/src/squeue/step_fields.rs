@@ -3,6 +3,7 @@
 use model::grammar::hostlist;
 use model::{GresScope, Resources, TimeLimit};
 
+use super::job_fields::node_list;
 use super::rows::StepRow;
 use crate::columns::{Field, Table, Value};
 use crate::{names, tres};
@@ -16,8 +17,9 @@ pub const STEPS: Table<StepRow> =
 
 #[rustfmt::skip]
 const FIELDS: &[F] = &[
-    F::new(&["StepID"], "STEPID", "The id, as 7.0 or 7_3.batch", |r| format!("{}.{}", r.job.label(), r.step().id).into())
-        .letter(b'i').sorted(|left, right| left.job.compare_ids(&right.job).then(left.step().id.cmp(&right.step().id))),
+    F::new(&["StepID"], "STEPID", "The id, as 7.0 or 7_3.batch", |r| {
+        format!("{}.{}", r.job.label(), r.step().id).into()
+    }).letter(b'i').sorted(|left, right| left.job.compare_ids(&right.job).then(left.step().id.cmp(&right.step().id))),
     F::new(&["JobID"], "JOB_ID", "The job's plain id", |r| r.job.job().id.0.into()),
     F::new(&["ArrayJobID"], "ARRAY_JOB_ID", "The array's id, or 0", |r| {
         r.job.job().array.as_ref().map_or(0, |array| array.id.0).into()
@@ -29,15 +31,16 @@ const FIELDS: &[F] = &[
     F::new(&["UserID"], "UID", "The owner's number", |r| r.job.job().uid.0.into()).letter(b'U'),
     F::new(&["Cluster"], "CLUSTER", "The cluster's name", |r| (&r.job.listing.cluster).into()),
     F::new(&["Partition"], "PARTITION", "The job's partition", |r| r.job.partition()).letter(b'P'),
-    F::new(&["Nodes", "NodeList"], "NODELIST", "The step's nodes", |r| hostlist::compress(r.step().nodes()).into())
+    F::new(&["Nodes", "NodeList"], "NODELIST", "The step's nodes", |r| node_list(r.step().shares.iter()).into())
         .letter(b'N').sorted(|left, right| hostlist::compare(left.first_node(), right.first_node())),
     F::new(&["NumTasks"], "TASKS", "Its tasks", |r| r.step().task_count().into()).letter(b'A'),
     F::new(&["NumCPUs"], "NUM_CPUS", "Its CPUs", |r| r.step().cpu_count().into()),
     F::new(&["StartTime"], "START_TIME", "When it started", |r| r.step().started.into()).letter(b'S'),
     F::new(&["TimeUsed"], "TIME", "How long it has run", |r| Value::Seconds(r.step().elapsed(r.job.listing.now)))
         .letter(b'M'),
-    F::new(&["TimeLimit"], "TIME_LIMIT", "Its own limit", |r| r.asked().time_limit.unwrap_or(TimeLimit::UNLIMITED).into())
-        .letter(b'l'),
+    F::new(&["TimeLimit"], "TIME_LIMIT", "Its own limit", |r| {
+        r.asked().time_limit.unwrap_or(TimeLimit::UNLIMITED).into()
+    }).letter(b'l'),
     F::new(&["tres-per-node", "gres"], "TRES_PER_NODE", "--gres", |r| r.per(GresScope::Node)).letter(b'b'),
     F::new(&["tres-per-step", "tres-per-job"], "TRES_PER_STEP", "--gpus", |r| r.per(GresScope::Job)),
     F::new(&["tres-per-socket"], "TRES_PER_SOCKET", "--gpus-per-socket", |r| r.per(GresScope::Socket)),
