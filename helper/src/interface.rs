@@ -76,9 +76,10 @@ impl Helper {
 /// Fails when the bus or the scope goes away, so that systemd starts a helper that asks for them again.
 pub async fn serve_bus(steps: Steps, bus: Connection) -> Result<()> {
     let scope = steps.cgroups.as_ref().and_then(|cgroups| fs::File::open(cgroups.base.join("cgroup.events")).ok());
-    let helper = Helper { steps: steps.into(), bus: Some(bus.clone()), trusted: None.into() };
-    bus.object_server().at(PATH, helper).await.doing("serve on the bus")?;
-    bus.request_name_with_flags(NAME, fdo::RequestNameFlags::DO_NOT_QUEUE).await.doing(format_args!("own {NAME}"))?;
+    let helper = Helper { steps: steps.into(), bus: Some(bus), trusted: None.into() };
+    // A new connection, since one that is already open can lose the calls that arrive just as it begins to serve.
+    let builder = Builder::system().serve_at(PATH, helper).allow_name_replacements(false).replace_existing_names(false);
+    let bus = builder.name(NAME).build().await.doing(format_args!("own {NAME}"))?;
     tokio::select! {
         () = bus.closed() => failure("go on", "the system bus has closed"),
         Some(_) = async { Some(cgroup::emptied(scope?).await) } => failure("go on", "the steps' scope has ended"),

@@ -26,19 +26,18 @@ impl Bus {
 
     async fn serve(&self, rig: &mut Rig) -> Connection {
         rig.stop();
-        let client = Builder::address(self.1.as_str()).build().await.unwrap();
+        let patience = std::time::Duration::from_secs(60);
+        let client = Builder::address(self.1.as_str()).method_timeout(patience).build().await.unwrap();
         let bus = fdo::DBusProxy::new(&client).await.unwrap();
         let is_served = async || bus.name_has_owner("org.stokehold.Helper".try_into().unwrap()).await.unwrap();
-        let pause = || tokio::time::sleep(std::time::Duration::from_millis(5));
         while is_served().await {
-            pause().await;
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         }
         let mut command = rig.command();
         command.args(["--step", "step", "--allow-system-users"]).env("DBUS_SYSTEM_BUS_ADDRESS", &self.1);
         let helper = rig.process.insert(command.spawn().unwrap());
         while !is_served().await {
             assert_eq!(helper.try_wait().unwrap(), None);
-            pause().await;
         }
         client
     }
@@ -67,6 +66,18 @@ async fn every_method_refuses_a_caller_that_is_not_the_compute_daemon() {
         assert!(matches!(&error, Some(fdo::Error::AccessDenied(why)) if why.contains("and process")), "{error:?}");
     }
     assert_eq!(rig.count("work"), 0);
+    rig.stop();
+}
+
+#[tokio::test]
+#[ignore = "needs a server: dbus-daemon"]
+async fn a_call_made_the_moment_the_name_appears_is_answered() {
+    let mut rig = Rig::new();
+    let bus = Bus::start(&rig);
+    for _ in 0..50 {
+        let helper = HelperProxy::new(&bus.serve(&mut rig).await).await.unwrap();
+        assert!(matches!(helper.list("node1").await, Err(fdo::Error::AccessDenied(_))));
+    }
     rig.stop();
 }
 
