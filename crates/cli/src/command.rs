@@ -27,7 +27,7 @@ pub type List = (&'static str, Vec<(String, String)>);
 /// In alphabetical order, one to a line.
 #[rustfmt::skip]
 pub const COMMANDS: &[&Command] = &[
-    // sacct
+    &crate::sacct::COMMAND,
 
     &crate::salloc::COMMAND,
 
@@ -42,6 +42,8 @@ pub const COMMANDS: &[&Command] = &[
     &crate::squeue::COMMAND,
 
     &crate::srun::COMMAND,
+
+    &crate::sstat::COMMAND,
 ];
 
 /// Clients parse the first two words, and choose the options that they send by them.

@@ -1,0 +1,229 @@
+//! The fields of `sacct` and `sstat`, one to a row.
+
+use model::grammar::duration::padded;
+use model::{JobState, Text};
+
+use super::line::{self, Line, only_task, peak_task};
+use super::units::cpu_time;
+use crate::{names, tres};
+
+/// What becomes of a value that does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Cut, and ended with `+`.
+    Word,
+    /// Likewise; and as a user chose it, it is escaped where it holds the delimiter.
+    Chosen,
+    /// Never cut.
+    Number,
+    /// Cut with no mark, so that `Start%10` is the day.
+    Date,
+}
+
+use Kind::{Chosen, Date, Number, Word};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    /// Negative to align left.
+    pub width: i32,
+    pub kind: Kind,
+    pub help: &'static str,
+    pub value: fn(&Line<'_>) -> String,
+}
+
+const fn field(
+    name: &'static str,
+    width: i32,
+    kind: Kind,
+    help: &'static str,
+    value: fn(&Line<'_>) -> String,
+) -> Field {
+    Field { name, width, kind, help, value }
+}
+
+/// Scripts ask for these, and get what Slurm gives where it has nothing to say.
+const fn blank(name: &'static str, width: i32) -> Field {
+    field(name, width, Word, "Not recorded: always empty", |_| String::new())
+}
+
+const fn no_frequency(name: &'static str, width: i32) -> Field {
+    field(name, width, Word, "Always `Unknown`: no frequency can be asked for", |_| "Unknown".into())
+}
+
+const fn no_energy(name: &'static str, width: i32) -> Field {
+    field(name, width, Number, "Not measured: always 0", |_| "0".into())
+}
+
+fn text(name: &Option<String>) -> Option<Text> {
+    name.as_deref().map(Text::from)
+}
+
+fn waited(line: &Line<'_>) -> String {
+    line.own(|_| padded(line.waited()))
+}
+
+fn waited_cpu(line: &Line<'_>) -> String {
+    line.own(|_| padded(line.waited_cpu_seconds()))
+}
+
+fn waited_cpu_raw(line: &Line<'_>) -> String {
+    line.own(|_| line.waited_cpu_seconds())
+}
+
+fn only_task_node(line: &Line<'_>) -> String {
+    line.measured(|step, _| only_task(step).map(|node| format!("cpu={node},mem={node}")))
+}
+
+/// An abbreviation means the first that it fits, so the fields of later releases of Slurm come last.
+#[rustfmt::skip]
+pub const FIELDS: &[Field] = &[
+    field("Account", 10, Chosen, "The account that is charged",
+        |l| text(&l.job.spec.account).unwrap_or_default().to_string()),
+    field("AdminComment", 15, Chosen, "An administrator's comment", |l| l.given(|job| job.admin_comment.clone())),
+    field("AllocCPUS", 10, Number, "The CPUs given, or until then asked for", |l| l.size().cpus.to_string()),
+    field("AllocNodes", 10, Number, "The nodes given", |l| l.shares().len().to_string()),
+    field("AllocTRES", 10, Word, "The resources given", |l| l.tres(&l.allocated())),
+    blank("AssocID", 7),
+    field("AveCPU", 10, Word, "A step's CPU time for each task",
+        |l| l.measured(|step, _| Some(l.cpu_each(step.task_count())))),
+    blank("AveCPUFreq", 10),
+    blank("AveDiskRead", 14),
+    blank("AveDiskWrite", 14),
+    blank("AvePages", 10),
+    field("AveRSS", 10, Word, "The sum of a step's peaks of memory on its nodes, for each task",
+        |l| l.measured(|step, usage| Some(l.memory_each(usage, step.task_count())))),
+    blank("AveVMSize", 10),
+    blank("BlockID", 16),
+    field("Cluster", 10, Word, "The cluster's name", |l| Text::from(l.cluster).to_string()),
+    field("Comment", 14, Chosen, "The owner's comment", |l| l.given(|job| job.spec.comment.clone())),
+    field("Constraints", 19, Chosen, "The features asked for", |l| l.given(|job| text(&job.spec.resources.constraint))),
+    no_energy("ConsumedEnergy", 14),
+    no_energy("ConsumedEnergyRaw", 17),
+    blank("Container", 19),
+    field("CPUTime", 10, Number, "Elapsed times the CPUs given", |l| padded(l.cpu_seconds())),
+    field("CPUTimeRAW", 10, Number, "CPUTime in seconds", |l| l.cpu_seconds().to_string()),
+    blank("DBIndex", -10),
+    field("DerivedExitCode", 15, Word, "The worst exit among the numbered steps", |l| l.own(|job| job.derived_exit)),
+    field("Elapsed", 10, Number, "From Start to End, or to now", |l| padded(l.elapsed())),
+    field("ElapsedRaw", 10, Number, "Elapsed in seconds", |l| l.elapsed().to_string()),
+    field("Eligible", 19, Date, "When holds, begin time and dependency stopped keeping it back", |l| l.eligible()),
+    field("End", 19, Date, "When it ended, or `Unknown`", |l| l.end()),
+    field("ExitCode", 8, Word, "CODE:SIGNAL", |l| l.exit().to_string()),
+    field("Flags", 19, Word, "How it started: SchedSubmit, SchedMain or SchedBackfill", |l| l.given(line::flag)),
+    field("GID", 6, Number, "The group's number", |l| l.own(|job| job.gid)),
+    field("Group", 9, Chosen, "The group's name", |l| l.own(|job| names::group(job.gid))),
+    field("JobID", -12, Word, "`7`, `7_3` or `7_[4-9]`, and after a dot the step", |l| l.id()),
+    field("JobIDRaw", -12, Word, "As JobID, but with an array task's own id", |l| l.with_step(l.job.id.to_string())),
+    field("JobName", 10, Chosen, "The job's or step's name", |l| l.name()),
+    field("Layout", 9, Word, "How a step's ranks were dealt out to its nodes", |l| l.layout()),
+    blank("MaxDiskRead", 12),
+    blank("MaxDiskReadNode", 15),
+    blank("MaxDiskReadTask", 15),
+    blank("MaxDiskWrite", 12),
+    blank("MaxDiskWriteNode", 16),
+    blank("MaxDiskWriteTask", 16),
+    blank("MaxPages", 8),
+    blank("MaxPagesNode", 12),
+    blank("MaxPagesTask", 14),
+    field("MaxRSS", 10, Word, "A step's highest peak of memory on any one node",
+        |l| l.measured(|_, usage| Some(l.style.units.bytes(usage.peak_memory)))),
+    field("MaxRSSNode", 10, Word, "The node of that peak", |l| l.measured(|_, usage| usage.peak_node.clone())),
+    field("MaxRSSTask", 10, Number, "The rank on that node, if there was only one",
+        |l| l.measured(|step, usage| Some(peak_task(step, usage)?.to_string()))),
+    blank("MaxVMSize", 10),
+    blank("MaxVMSizeNode", 14),
+    blank("MaxVMSizeTask", 14),
+    blank("McsLabel", 12),
+    field("MinCPU", 10, Word, "The CPU time of a step's task, if it has only one",
+        |l| l.measured(|step, _| only_task(step).map(|_| l.cpu_each(1)))),
+    field("MinCPUNode", 10, Word, "That task's node", |l| l.measured(|step, _| only_task(step).map(str::to_owned))),
+    field("MinCPUTask", 10, Number, "That task's rank", |l| l.measured(|step, _| only_task(step).map(|_| "0".into()))),
+    field("NCPUS", 10, Number, "The same as AllocCPUS", |l| l.size().cpus.to_string()),
+    field("NNodes", 8, Number, "The nodes given, or until then asked for", |l| l.size().nodes.to_string()),
+    field("NodeList", 15, Word, "The nodes' names, or `None assigned`", |l| l.node_list()),
+    field("NTasks", 8, Number, "A step's tasks",
+        |l| l.step.map(|step| step.task_count().to_string()).unwrap_or_default()),
+    field("Partition", 10, Word, "Where it ran, or may run", |l| l.own(|job| job.partition())),
+    field("Priority", 10, Number, "Its priority; 0 while held", |l| l.own(|job| job.shown_priority())),
+    field("QOS", 10, Chosen, "Its quality of service", |l| l.given(|job| text(&job.spec.qos))),
+    blank("QOSRAW", 6),
+    field("Reason", 22, Word, "The hold, dependency or begin time that keeps or kept it back",
+        |l| l.own(|job| line::reason(job, l.now))),
+    no_frequency("ReqCPUFreq", 10),
+    no_frequency("ReqCPUFreqGov", 13),
+    no_frequency("ReqCPUFreqMax", 13),
+    no_frequency("ReqCPUFreqMin", 13),
+    field("ReqCPUS", 8, Number, "The CPUs asked for", |l| l.requested().cpus.to_string()),
+    field("ReqMem", 10, Word, "The memory asked for, in all",
+        |l| l.own(|_| l.style.units.megabytes(l.requested().memory))),
+    field("ReqNodes", 8, Number, "The fewest nodes asked for", |l| l.requested().nodes.to_string()),
+    field("ReqTRES", 10, Word, "The resources asked for", |l| l.own(|_| l.tres(&l.requested()))),
+    field("Reservation", 20, Chosen, "The reservation asked for",
+        |l| l.given(|job| text(&job.spec.resources.reservation))),
+    blank("ReservationId", 8),
+    field("Reserved", 10, Number, "From Eligible to Start", waited),
+    field("ResvCPU", 10, Number, "Reserved times the CPUs asked for", waited_cpu),
+    field("ResvCPURAW", 10, Number, "ResvCPU in seconds", waited_cpu_raw),
+    field("Start", 19, Date, "When it started; `Unknown` until then, `None` if it never did", |l| l.start()),
+    field("State", 10, Word, "Its state, and the uid of whoever cancelled it", |l| l.state()),
+    field("Submit", 19, Date, "When it was submitted or last requeued",
+        |l| line::date(Some(l.step.map_or(l.job.submitted, |step| step.started)))),
+    field("SubmitLine", 20, Chosen, "The command that submitted it; for its owner and administrators",
+        |l| l.submit_line()),
+    field("Suspended", 10, Number, "Always zero: jobs are not suspended", |_| padded(0)),
+    blank("SystemComment", 15),
+    field("SystemCPU", 10, Word, "The kernel's part of TotalCPU", |l| cpu_time(l.cpu_micros(false, true))),
+    field("Timelimit", 10, Word, "The time limit, or `UNLIMITED`", |l| l.own(|job| job.time_limit())),
+    field("TimelimitRaw", 10, Word, "Timelimit in minutes, rounded up",
+        |l| l.own(|job| job.time_limit().seconds().map_or("UNLIMITED".into(), |limit| limit.div_ceil(60).to_string()))),
+    field("TotalCPU", 10, Word, "The CPU time used; for a job, by the steps that have ended",
+        |l| cpu_time(l.cpu_micros(true, true))),
+    field("TRESUsageInAve", 14, Word, "AveCPU and AveRSS",
+        |l| l.measured(|step, usage| Some(l.usage_each(usage, step.task_count())))),
+    field("TRESUsageInMax", 14, Word, "MaxRSS, and the CPU time of a step's only task", |l| l.measured(|step, usage| {
+        let memory = format!("mem={}", l.style.units.bytes(usage.peak_memory));
+        Some(only_task(step).map_or(memory, |_| l.usage_each(usage, 1)))
+    })),
+    field("TRESUsageInMaxNode", 18, Word, "The nodes of those", |l| l.measured(|step, usage| {
+        only_task(step).map(|_| only_task_node(l)).or(usage.peak_node.as_ref().map(|node| format!("mem={node}")))
+    })),
+    field("TRESUsageInMaxTask", 18, Word, "The ranks of those", |l| l.measured(|step, usage| {
+        only_task(step).map(|_| "cpu=0,mem=0".into()).or(peak_task(step, usage).map(|rank| format!("mem={rank}")))
+    })),
+    field("TRESUsageInMin", 14, Word, "The CPU time and memory of a step's task, if it has only one",
+        |l| l.measured(|step, usage| only_task(step).map(|_| l.usage_each(usage, 1)))),
+    field("TRESUsageInMinNode", 18, Word, "That task's node", only_task_node),
+    field("TRESUsageInMinTask", 18, Word, "That task's rank",
+        |l| l.measured(|step, _| only_task(step).map(|_| "cpu=0,mem=0".into()))),
+    field("TRESUsageInTot", 14, Word, "A step's CPU time, and the sum of its peaks of memory",
+        |l| l.measured(|_, usage| Some(l.usage_each(usage, 1)))),
+    blank("TRESUsageOutAve", 15),
+    blank("TRESUsageOutMax", 15),
+    blank("TRESUsageOutMaxNode", 19),
+    blank("TRESUsageOutMaxTask", 19),
+    blank("TRESUsageOutMin", 15),
+    blank("TRESUsageOutMinNode", 19),
+    blank("TRESUsageOutMinTask", 19),
+    blank("TRESUsageOutTot", 15),
+    field("UID", 6, Number, "The owner's number", |l| l.own(|job| job.uid)),
+    field("User", 9, Chosen, "The owner's name", |l| l.own(|job| names::user(job.uid))),
+    field("UserCPU", 10, Word, "The programs' part of TotalCPU", |l| cpu_time(l.cpu_micros(true, false))),
+    field("WCKey", 10, Chosen, "The `--wckey` given", |l| l.given(|job| job.spec.wckey.clone())),
+    blank("WCKeyID", 10),
+    field("WorkDir", 20, Chosen, "The working folder", |l| l.own(|job| job.spec.work_dir.clone())),
+
+    blank("Extra", 19),
+    field("FailedNode", 10, Word, "The node of a job that ended NODE_FAIL, if it had only one", |l| l.given(|job| {
+        (job.recorded_state() == JobState::NodeFail && job.shares().len() == 1).then(|| l.node_list())
+    })),
+    field("Licenses", 10, Word, "The licenses asked for", |l| l.given(|job| tres::licenses(&job.spec.resources))),
+    field("Planned", 10, Number, "The same as Reserved", waited),
+    field("PlannedCPU", 10, Number, "The same as ResvCPU", waited_cpu),
+    field("PlannedCPURAW", 13, Number, "The same as ResvCPURAW", waited_cpu_raw),
+    field("Restarts", 8, Number, "How often it has been requeued", |l| l.own(|job| job.attempt)),
+    field("StdErr", 20, Chosen, "A batch job's `--error`", |l| l.file(|job| job.spec.stderr.clone())),
+    field("StdIn", 20, Chosen, "A batch job's input",
+        |l| l.file(|job| job.spec.stdin.clone().or(Some("/dev/null".into())))),
+    field("StdOut", 20, Chosen, "A batch job's output", |l| l.file(|job| Some(job.stdout_pattern()))),
+];

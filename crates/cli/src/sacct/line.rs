@@ -1,0 +1,275 @@
+//! What one line of output is about, a job or one of its steps, and what can be read off it.
+
+use model::grammar::{duration, hostlist, pattern};
+use model::{
+    Distribution, Exit, Hold, Job, JobKind, JobState, Megabytes, Reason, Share, Step, StepId, Text, Time, Uid, Usage,
+};
+
+use super::units::Units;
+use crate::tres::{self, Tres};
+use crate::{names, times};
+
+/// How values are written, whatever the line.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub units: Units,
+    /// `--truncate`: starts and ends are moved into this window.
+    pub window: Option<(Time, Time)>,
+    /// `SLURM_BITSTR_LEN`: the room for an array's indices.
+    pub indices: Option<usize>,
+    pub expand_patterns: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub cluster: &'a str,
+    pub job: &'a Job,
+    /// Absent on the job's own line.
+    pub step: Option<&'a Step>,
+    /// The step's, or on the job's line the sum of its steps'. Absent while it is not known.
+    pub usage: Option<&'a Usage>,
+    pub now: Time,
+    pub style: &'a Style,
+}
+
+impl Line<'_> {
+    /// For what only the job's own line shows.
+    pub fn own<T: ToString>(&self, value: impl FnOnce(&Job) -> T) -> String {
+        self.given(|job| Some(value(job)))
+    }
+
+    /// Likewise, where the job may have none.
+    pub fn given<T: ToString>(&self, value: impl FnOnce(&Job) -> Option<T>) -> String {
+        self.step.map_or_else(|| value(self.job).map(|value| value.to_string()).unwrap_or_default(), |_| String::new())
+    }
+
+    /// For what only the line of a step that has been measured shows.
+    pub fn measured(&self, value: impl FnOnce(&Step, &Usage) -> Option<String>) -> String {
+        self.step.zip(self.usage).and_then(|(step, usage)| value(step, usage)).unwrap_or_default()
+    }
+
+    pub fn id(&self) -> String {
+        let cut = |room: usize| {
+            let tasks = self.job.task_label().filter(|tasks| self.job.task().is_none() && tasks.len() >= room)?;
+            Some(format!("{}_[{}...]", self.job.family(), &tasks[..room.saturating_sub(4)]))
+        };
+        self.with_step(self.style.indices.and_then(cut).unwrap_or_else(|| self.job.label()))
+    }
+
+    pub fn with_step(&self, job: String) -> String {
+        self.step.map_or_else(|| job.clone(), |step| format!("{job}.{}", step.id))
+    }
+
+    pub fn name(&self) -> String {
+        match self.step {
+            Some(step) if step.id == StepId::BATCH => step.id.to_string(),
+            Some(step) => step.spec.name.to_string(),
+            None => self.job.spec.name.to_string(),
+        }
+    }
+
+    pub fn state(&self) -> String {
+        let (state, by): (JobState, Option<Uid>) = match self.step {
+            Some(step) if step.ended.is_none() => (JobState::Running, None),
+            // A step that went with its job does not say again who cancelled it.
+            Some(step) => {
+                (step.state, step.stopped_by.filter(|_| self.job.ended().is_none_or(|end| step.ended < Some(end))))
+            }
+            None => (self.job.recorded_state(), self.job.ending.as_ref().and_then(|ending| ending.by)),
+        };
+        match (state, by) {
+            (JobState::Cancelled, Some(by)) => format!("{state} by {by}"),
+            _ => state.to_string(),
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self.step {
+            Some(step) => step.ended.map(|_| step.result.exit),
+            None => self.job.ending.as_ref().map(|ending| ending.exit),
+        }
+        .unwrap_or_default()
+    }
+
+    /// The start and the end, after `--truncate`.
+    fn run(&self) -> (Option<Time>, Option<Time>) {
+        let (start, end) =
+            self.step.map_or((self.job.started(), self.job.ended()), |step| (Some(step.started), step.ended));
+        let Some((since, until)) = self.style.window else { return (start, end) };
+        let inside = |time: Option<Time>| time.unwrap_or(self.now).min(until).max(since.min(self.now));
+        (Some(inside(start.or(end))), Some(inside(end)))
+    }
+
+    pub fn start(&self) -> String {
+        match self.run() {
+            (None, Some(_)) => "None".into(),
+            (start, _) => date(start),
+        }
+    }
+
+    pub fn end(&self) -> String {
+        date(self.run().1)
+    }
+
+    pub fn eligible(&self) -> String {
+        let (job, spec) = (self.job, &self.job.spec);
+        let foreseen = spec.begin.filter(|_| job.is_pending() && job.hold == Hold::None && spec.dependency.is_none());
+        date(self.step.map(|step| step.started).or(job.eligible).or(job.started()).or(foreseen))
+    }
+
+    /// In seconds.
+    pub fn elapsed(&self) -> u64 {
+        let (start, end) = self.run();
+        start.map_or(0, |start| end.unwrap_or(self.now).seconds_since(start))
+    }
+
+    /// The seconds from when the job could have started until it did.
+    pub fn waited(&self) -> u64 {
+        let until = self.job.started().or(self.job.ended()).unwrap_or(self.now);
+        self.job.eligible.map_or(0, |eligible| until.seconds_since(eligible))
+    }
+
+    pub fn shares(&self) -> &[Share] {
+        self.step.map_or(self.job.shares(), |step| &step.shares)
+    }
+
+    pub fn node_list(&self) -> String {
+        let mut nodes: Vec<&str> = self.shares().iter().map(|share| share.node.as_str()).collect();
+        nodes.sort_by(|left, right| hostlist::compare(left, right));
+        if nodes.is_empty() { "None assigned".into() } else { hostlist::compress(nodes) }
+    }
+
+    pub fn allocated(&self) -> Tres {
+        let tres = Tres::of_shares(self.shares());
+        if self.step.is_none() && self.job.run.is_some() { tres.billed(&self.job.spec.resources) } else { tres }
+    }
+
+    /// What it was given, or until then what it asks for.
+    pub fn size(&self) -> Tres {
+        if self.shares().is_empty() { self.requested() } else { self.allocated() }
+    }
+
+    /// The least that the job could run on. A step's request is taken to be what it was given.
+    pub fn requested(&self) -> Tres {
+        if self.step.is_some() {
+            return self.allocated();
+        }
+        let (asked, given) = (&self.job.spec.resources, self.allocated());
+        let for_tasks = asked.tasks.zip(asked.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
+        let nodes = asked.min_nodes.unwrap_or(1).max(for_tasks).max(asked.required_nodes.len() as u32);
+        let tasks = if asked.overcommit { nodes } else { tres::tasks(asked, nodes) };
+        let cpus = tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
+        let mut tres =
+            Tres::requested(asked, nodes, cpus.max(nodes.saturating_mul(tres::min_cpus(asked))), Megabytes(0));
+        let gpus = tres.gres.get(model::grammar::gres::GPU).copied().unwrap_or(0);
+        tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
+        tres.memory.0 = match (asked.memory_per_node, asked.memory_per_cpu, asked.memory_per_gpu) {
+            (Some(each), ..) if each.0 > 0 => each.times(nodes).0,
+            (_, Some(each), _) if each.0 > 0 => each.0.saturating_mul(tres.cpus),
+            (.., Some(each)) if each.0 > 0 => each.0.saturating_mul(gpus),
+            // These two depend on the nodes: all of their memory, or a CPU's part of it for each CPU.
+            (Some(_), ..) | (_, Some(_), _) => given.memory.0,
+            _ => given.memory.0.saturating_mul(tres.cpus).checked_div(given.cpus).unwrap_or(0),
+        };
+        tres.billed(asked)
+    }
+
+    pub fn tres(&self, tres: &Tres) -> String {
+        tres.by_name(|memory| self.style.units.megabytes(memory))
+    }
+
+    pub fn cpu_seconds(&self) -> u64 {
+        self.elapsed().saturating_mul(self.allocated().cpus)
+    }
+
+    pub fn waited_cpu_seconds(&self) -> u64 {
+        self.waited().saturating_mul(self.requested().cpus)
+    }
+
+    pub fn cpu_micros(&self, user: bool, system: bool) -> u64 {
+        let part = |usage: &Usage| {
+            (usage.user_micros * u64::from(user)).saturating_add(usage.system_micros * u64::from(system))
+        };
+        self.usage.map_or(0, part)
+    }
+
+    /// Whole seconds of CPU time, shared among this many tasks.
+    pub fn cpu_each(&self, tasks: u32) -> String {
+        duration::padded(self.cpu_micros(true, true) / u64::from(tasks.max(1)) / 1_000_000)
+    }
+
+    /// The sum of the nodes' peaks, likewise.
+    pub fn memory_each(&self, usage: &Usage, tasks: u32) -> String {
+        self.style.units.bytes(usage.total_memory / u64::from(tasks.max(1)))
+    }
+
+    /// Both, as `cpu=00:00:01,mem=56M`.
+    pub fn usage_each(&self, usage: &Usage, tasks: u32) -> String {
+        format!("cpu={},mem={}", self.cpu_each(tasks), self.memory_each(usage, tasks))
+    }
+
+    pub fn layout(&self) -> String {
+        let layout = self.step.map(|step| match step.spec.resources.distribution.unwrap_or_default() {
+            _ if step.id == StepId::BATCH => "Unknown",
+            Distribution::Block => "Block",
+            Distribution::Cyclic => "Cyclic",
+            Distribution::Plane => "Plane",
+            Distribution::Arbitrary => "Arbitrary",
+        });
+        layout.unwrap_or_default().into()
+    }
+
+    pub fn submit_line(&self) -> String {
+        let line = self.step.map_or(&self.job.spec.submit_line, |step| &step.spec.submit_line);
+        line.as_ref().map(Text::to_string).unwrap_or_default()
+    }
+
+    /// One of a batch job's files.
+    pub fn file(&self, given: impl FnOnce(&Job) -> Option<Text>) -> String {
+        self.given(|job| {
+            let given = given(job).filter(|_| job.spec.kind == JobKind::Batch)?;
+            if !self.style.expand_patterns {
+                return Some(given);
+            }
+            let (user, node) = (names::user(job.uid), job.nodes().next());
+            let place = pattern::Place { user: user.as_bytes(), node, node_index: 0, step: StepId::BATCH, rank: 0 };
+            Some(job.spec.work_dir.as_path().join(pattern::expand(&given, job, &place).as_path()).into())
+        })
+    }
+}
+
+pub fn date(time: Option<Time>) -> String {
+    time.map_or_else(|| "Unknown".into(), times::show)
+}
+
+/// The rank that had the step's peak of memory, if it was alone on that node.
+pub fn peak_task(step: &Step, usage: &Usage) -> Option<u32> {
+    let share = step.shares.iter().find(|share| Some(&share.node) == usage.peak_node.as_ref())?;
+    share.tasks.first().filter(|_| share.tasks.len() == 1)
+}
+
+/// The node of a step's only task, whose figures are then the step's least and greatest alike.
+pub fn only_task(step: &Step) -> Option<&str> {
+    step.nodes().next().filter(|_| step.task_count() == 1)
+}
+
+pub const FLAGS: [&str; 3] = ["SchedSubmit", "SchedMain", "SchedBackfill"];
+
+/// How the job came to start.
+pub fn flag(job: &Job) -> Option<&'static str> {
+    job.run.as_ref().map(|run| FLAGS[if run.backfilled { 2 } else { usize::from(run.started != job.submitted) }])
+}
+
+/// What holds the job back, or last did, other than a lack of room.
+pub fn reason(job: &Job, now: Time) -> Reason {
+    let since = if job.is_pending() { now } else { job.submitted };
+    let dependency = job.spec.dependency.as_ref().filter(|dependency| !dependency.terms.is_empty());
+    match (job.hold, dependency) {
+        (Hold::User, _) if job.run.is_none() => Reason::HeldByUser,
+        (Hold::Admin, _) if job.run.is_none() => Reason::HeldByAdmin,
+        (_, Some(dependency)) if dependency.failed_by().is_some() => Reason::DependencyNeverSatisfied,
+        (_, Some(dependency)) if dependency.met().is_none_or(|met| met > since) => Reason::Dependency,
+        _ if job.spec.begin.is_some_and(|begin| begin > since) => Reason::BeginTime,
+        _ => Reason::None,
+    }
+}
