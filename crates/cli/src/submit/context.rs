@@ -47,7 +47,8 @@ pub fn name_after(path: &Text) -> Text {
 
 fn own_umask() -> u32 {
     let chosen = std::env::var("SLURM_UMASK").ok().and_then(|mask| u32::from_str_radix(&mask, 8).ok());
-    chosen.filter(|&mask| mask <= 0o777).unwrap_or_else(|| {
+    // In a step the variable only tells what the mask was at the start.
+    chosen.filter(|&mask| mask <= 0o777 && std::env::var_os("SLURM_STEP_ID").is_none()).unwrap_or_else(|| {
         let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
         umask(mask);
         mask.bits()
