@@ -19,8 +19,10 @@ fn checked(result: impl Into<i64>) -> io::Result<i64> {
     Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
 }
 
-/// Descriptor 3. Call it once, before anything is opened.
+/// Descriptor 3, with all above it closed so that no task inherits one. Call it once, before anything is opened.
 pub fn invitation() -> Option<File> {
+    // SAFETY: nothing in this process owns a descriptor yet.
+    unsafe { libc::syscall(libc::SYS_close_range, 4, u32::MAX, 0) };
     // SAFETY: F_GETFD only asks whether the descriptor is open. If it is, it was inherited and has no other owner.
     unsafe { (libc::fcntl(3, libc::F_GETFD) >= 0).then(|| File::from_raw_fd(3)) }
 }
