@@ -1,4 +1,4 @@
--- Times are milliseconds since 1970. A cluster has one journal, unless its controller has lost its state and begun anew.
+-- Times are milliseconds since 1970. A cluster has one journal, unless its controller has had to begin anew.
 CREATE TABLE journals (
     number BIGINT NOT NULL PRIMARY KEY,
     cluster VARCHAR(255) NOT NULL,

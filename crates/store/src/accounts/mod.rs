@@ -7,6 +7,8 @@ mod find;
 mod follow;
 mod read;
 mod row;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::path::Path;

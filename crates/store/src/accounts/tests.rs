@@ -1,0 +1,265 @@
+use model::fact::Event;
+use model::job_fact::Change;
+use model::{
+    ArrayPart, Ending, Exit, Fact, IndexSet, Job, JobFact, JobId, JobState, Megabytes, Requeue, Run, Share, Split,
+    Step, StepEnd, StepId, StepReport, StepResult, Uid, Usage,
+};
+use proptest::prelude::*;
+use sqlx::Row;
+use tempfile::TempDir;
+
+use super::*;
+
+const HOUR: i64 = 3_600_000;
+const EVER: Window<'static> = Window { since: Time(0), until: Time::NEVER, users: &[] };
+
+fn job(id: u64, at: i64) -> Job {
+    let mut job = Job { id: JobId(id), uid: Uid(1000), submitted: Time(at), ..Job::default() };
+    (job.spec.name, job.spec.account) = ("demo".into(), Some("physics".into()));
+    job.spec.resources.partitions.push("batch".into());
+    job
+}
+
+fn submitted(job: Job) -> Fact {
+    Fact { at: job.submitted, event: Some(Event::Submitted(Box::new(job))) }
+}
+
+fn changed(id: u64, at: i64, change: Change) -> Fact {
+    Fact { at: Time(at), event: Some(Event::Job(JobFact { id: JobId(id), change: Some(change) })) }
+}
+
+fn ended(id: u64, at: i64, state: JobState) -> Fact {
+    let requeue = (state == JobState::Requeued).then(Default::default);
+    changed(id, at, Change::Ended(Ending { state, at: Time(at), requeue, ..Ending::default() }))
+}
+
+/// From the start to the last process's end, with a batch step that uses two seconds of CPU.
+fn ran(id: u64, at: i64, state: JobState) -> Vec<Fact> {
+    let (node, cpus, tasks) = ("node1".to_owned(), IndexSet::counted(0, 2), IndexSet::single(0));
+    let shares = vec![Share { node: node.clone(), cpus, memory: Megabytes(500), tasks, gres: Vec::new() }];
+    let step = Step { id: StepId::BATCH, started: Time(at), shares: shares.clone(), ..Step::default() };
+    let run =
+        Run { started: Time(at), partition: "batch".into(), shares, holding: vec![node.clone()], backfilled: false };
+    let usage = Usage { user_micros: 1_500_000, system_micros: 500_000, peak_memory: 4096, ..Usage::default() };
+    let result = StepResult { exit: Exit::with_code(3), usage, ..StepResult::default() };
+    vec![
+        changed(id, at, Change::Started(run)),
+        changed(id, at, Change::StepStarted(step)),
+        changed(id, at + 2000, Change::StepReported(StepReport { step: StepId::BATCH, node: node.clone(), result })),
+        changed(id, at + 2000, Change::StepEnded(StepEnd { step: StepId::BATCH, state })),
+        ended(id, at + 2000, state),
+        changed(id, at + 2000, Change::Cleared(node)),
+    ]
+}
+
+fn array(id: u64, at: i64, count: u32) -> Job {
+    let array = ArrayPart { id: JobId(id), tasks: IndexSet::counted(0, count), count, ..ArrayPart::default() };
+    Job { array: Some(array), ..job(id, at) }
+}
+
+fn split(from: u64, id: u64, task: u32) -> Fact {
+    let split = Split { from: JobId(from), id: JobId(id), tasks: IndexSet::single(task) };
+    Fact { at: Time(0), event: Some(Event::Split(split)) }
+}
+
+/// Job 1 fails; array 2 runs one of its three tasks; job 4 is requeued, and waits again.
+fn history() -> Vec<Fact> {
+    let parts = [
+        vec![submitted(job(1, 1000))],
+        ran(1, 2000, JobState::Failed),
+        vec![submitted(array(2, 5000, 3)), split(2, 3, 0)],
+        ran(3, 6000, JobState::Completed),
+        vec![submitted(job(4, 9000))],
+        ran(4, 10_000, JobState::Requeued),
+        vec![changed(4, 13_000, Change::Requeued(Requeue::default()))],
+    ];
+    parts.concat()
+}
+
+const HISTORY: [&str; 5] = [
+    "1#0 FAILED 1500000 [batch 3:0]",
+    "2_0#0 COMPLETED 1500000 [batch 3:0]",
+    "2_[1-2]#0 PENDING 0 []",
+    "4#0 REQUEUED 1500000 [batch 3:0]",
+    "4#1 PENDING 0 []",
+];
+
+async fn open(folder: &TempDir) -> Accounts {
+    Accounts::open(&folder.path().join("accounts.db")).await.unwrap()
+}
+
+async fn filled(facts: &[Fact]) -> (TempDir, Accounts) {
+    let folder = TempDir::new().unwrap();
+    let mut accounts = open(&folder).await;
+    let mut follower = accounts.follow("lab", "first").await.unwrap();
+    accounts.apply(&mut follower, facts, 1, Time(0)).await.unwrap();
+    (folder, accounts)
+}
+
+async fn rows(accounts: &mut Accounts, journal: i64) -> Vec<String> {
+    let found = accounts.find_in_window(journal, EVER, None, 100).await.unwrap();
+    let places: Vec<Place> = found.iter().map(|found| found.place).collect();
+    let steps = accounts.steps(journal, &places).await.unwrap();
+    let rows = accounts.attempts(journal, &places).await.unwrap().into_iter().zip(steps);
+    let rows = rows.map(|((_, Attempt { job, usage, .. }), steps)| {
+        let steps: Vec<String> = steps.iter().map(|step| format!("{} {}", step.id, step.result.exit)).collect();
+        format!("{}#{} {} {} [{}]", job.label(), job.attempt, job.recorded_state(), usage.user_micros, steps.join(","))
+    });
+    rows.collect()
+}
+
+async fn execute(accounts: &mut Accounts, sql: &'static str) {
+    sqlx::raw_sql(sql).execute(accounts.connection().await.unwrap()).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_rows_are_the_same_wherever_a_restart_cuts_the_journal() {
+    let facts = history();
+    for cut in 0..facts.len() {
+        let (folder, accounts) = filled(&facts[..cut]).await;
+        drop(accounts);
+        let mut accounts = open(&folder).await;
+        let mut follower = accounts.follow("lab", "first").await.unwrap();
+        assert_eq!(follower.position(), 1);
+        accounts.apply(&mut follower, &facts[cut..], 2, Time(0)).await.unwrap();
+        assert_eq!(rows(&mut accounts, 1).await, HISTORY, "cut at {cut}");
+    }
+}
+
+#[tokio::test]
+async fn the_columns_agree_with_the_record() {
+    let (_folder, mut accounts) = filled(&history()).await;
+    let sql = "SELECT uid, account, partitions, state, started, ended, cpus, megabytes, system_micros, peak_memory \
+               FROM jobs WHERE job = 1";
+    let row: (i64, String, String, i64, i64, i64, i64, i64, i64, i64) =
+        sqlx::query_as(sql).fetch_one(&mut accounts.connection).await.unwrap();
+    assert_eq!(
+        row,
+        (1000, "physics".into(), "batch".into(), JobState::Failed as i64, 2000, 4000, 2, 500, 500_000, 4096)
+    );
+}
+
+#[tokio::test]
+async fn a_failed_transaction_moves_neither_rows_nor_cursor_and_can_be_repeated() {
+    let (facts, (_folder, mut accounts)) = (history(), filled(&[]).await);
+    let mut follower = accounts.follow("lab", "first").await.unwrap();
+    accounts.apply(&mut follower, &facts[..2], 2, Time(0)).await.unwrap();
+    // As on a full disk, the database gives the transaction up behind the driver's back.
+    execute(&mut accounts, "CREATE TRIGGER fault BEFORE INSERT ON steps BEGIN SELECT RAISE(ROLLBACK, 'fault'); END")
+        .await;
+    assert!(accounts.apply(&mut follower, &facts[2..], 3, Time(0)).await.is_err());
+    assert_eq!((follower.position(), accounts.journals().await.unwrap()[0].followed), (2, 2));
+    assert_eq!(rows(&mut accounts, 1).await, ["1#0 RUNNING 0 []"]);
+    execute(&mut accounts, "DROP TRIGGER fault").await;
+    accounts.apply(&mut follower, &facts[2..], 3, Time(0)).await.unwrap();
+    assert_eq!(rows(&mut accounts, 1).await, HISTORY);
+}
+
+#[tokio::test]
+async fn facts_about_unknown_jobs_are_passed_over() {
+    let facts = [ran(77, 0, JobState::Completed), vec![split(78, 79, 0)], history()].concat();
+    assert_eq!(rows(&mut filled(&facts).await.1, 1).await, HISTORY);
+}
+
+#[tokio::test]
+async fn a_batch_that_outgrows_memory_is_written_in_parts() {
+    let mut large = array(1, 0, 41);
+    large.spec.comment = Some(vec![b'x'; 1 << 20].into());
+    let splits = (0..40).map(|task| split(1, u64::from(task) + 2, task));
+    let runs = (2..42).flat_map(|id| ran(id, 0, JobState::Completed));
+    let facts: Vec<Fact> = [submitted(large)].into_iter().chain(splits).chain(runs).collect();
+    let rows = rows(&mut filled(&facts).await.1, 1).await;
+    let expected = (0..40).map(|task| format!("1_{task}#0 COMPLETED 1500000 [batch 3:0]"));
+    assert_eq!(rows, expected.chain(["1_[40]#0 PENDING 0 []".into()]).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn each_journal_has_its_own_cursor_and_ids() {
+    let (_folder, mut accounts) = filled(&history()).await;
+    for (cluster, id) in [("lab", "second"), ("other", "first")] {
+        let mut follower = accounts.follow(cluster, id).await.unwrap();
+        assert_eq!(follower.position(), 0);
+        accounts.apply(&mut follower, &[submitted(job(1, 0))], 7, Time(99)).await.unwrap();
+    }
+    assert_eq!(rows(&mut accounts, 1).await, HISTORY);
+    assert_eq!(rows(&mut accounts, 2).await, ["1#0 PENDING 0 []"]);
+    let mut returned = accounts.follow("lab", "first").await.unwrap();
+    accounts.apply(&mut returned, &[], 1, Time(100)).await.unwrap();
+    let journals = accounts.journals().await.unwrap();
+    let journals: Vec<_> =
+        journals.iter().map(|journal| (journal.number, journal.followed, journal.replaced)).collect();
+    assert_eq!(journals, [(2, 7, Some(Time(100))), (1, 1, None), (3, 7, None)]);
+}
+
+#[tokio::test]
+async fn accounts_of_the_first_format_are_read_and_followed_further() {
+    let folder = TempDir::new().unwrap();
+    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(folder.path().join("accounts.db"));
+    let mut plain = sqlx::ConnectOptions::connect(&options.create_if_missing(true)).await.unwrap();
+    sqlx::raw_sql(include_str!("../../tests/accounts-format-1.sql")).execute(&mut plain).await.unwrap();
+    sqlx::Connection::close(plain).await.unwrap();
+    let mut accounts = open(&folder).await;
+    assert_eq!(rows(&mut accounts, 1).await, HISTORY);
+    let mut follower = accounts.follow("lab", "first").await.unwrap();
+    assert_eq!(follower.position(), 1);
+    accounts.apply(&mut follower, &ran(4, 20_000, JobState::Completed), 2, Time(0)).await.unwrap();
+    assert_eq!(rows(&mut accounts, 1).await[4], "4#1 COMPLETED 1500000 [batch 3:0]");
+}
+
+#[tokio::test]
+async fn every_search_reads_a_range_of_the_index_made_for_it() {
+    let (_folder, mut accounts) = filled(&[]).await;
+    let (after, day) = (Some(Place { submitted: 9 * HOUR, ..Place::default() }), Window { since: Time(HOUR), ..EVER });
+    let window = |users, after| find::window_sql(1, Window { users, ..day }, after, 10);
+    let families = |run: &[_], after| find::families_sql(1, run, after, 10);
+    let some = Tasks::Some([3, 9].into());
+    let searches = [
+        (window(&[], None), "jobs_by_time (journal=? AND span=? AND submitted>? AND submitted<?)"),
+        (window(&[Uid(1)], None), "jobs_by_user (journal=? AND uid=? AND span=? AND submitted>? AND submitted<?)"),
+        (window(&[Uid(1)], after), "jobs_by_user (journal=? AND uid=? AND span=? AND (submitted,"),
+        (window(&[Uid(1), Uid(2)], after), "jobs_by_time (journal=? AND span=? AND (submitted,"),
+        (families(&[(JobId(1), Tasks::All), (JobId(2), Tasks::All)], None), "jobs_by_family (journal=? AND family=?)"),
+        (families(&[(JobId(1), Tasks::All)], after), "jobs_by_family (journal=? AND family=? AND (task,"),
+        (families(&[(JobId(1), some)], None), "jobs_by_family (journal=? AND family=? AND task=?)"),
+    ];
+    for (sql, index) in searches {
+        let plan = statement(format!("EXPLAIN QUERY PLAN {sql}")).fetch_all(&mut accounts.connection).await.unwrap();
+        let reads: Vec<&str> =
+            plan.iter().map(|row| row.get("detail")).filter(|line: &&str| line.contains(" jobs")).collect();
+        assert!(!reads.is_empty() && reads.iter().all(|line| line.contains(index)), "{sql}: {reads:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(model::seeded!(24))]
+
+    #[test]
+    fn pages_of_a_window_hold_exactly_the_jobs_that_overlap_it(
+        jobs in prop::collection::vec((0..6000_i64, prop::option::weighted(0.9, (0..14_u32, -1..2_i64)), 0..3_u32), 60),
+        windows in prop::collection::vec((0..60_usize, 0..2_i64, 0..500_i64, 0..3_usize), 8),
+    ) {
+        // Lengths and windows that fall on the edges of the spans, and a millisecond to either side.
+        let jobs = (1..).zip(jobs).map(|(id, (hour, length, uid))| {
+            let end = length.map(|(power, more)| Time(hour * HOUR + (HOUR << power) + more));
+            Job { uid: Uid(uid), ending: end.map(|at| Ending { at, ..Ending::default() }), ..job(id, hour * HOUR) }
+        });
+        let mut jobs: Vec<Job> = jobs.collect();
+        jobs.sort_by_key(|job| job.submitted);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let facts: Vec<Fact> = jobs.iter().cloned().map(submitted).collect();
+        let (_folder, mut accounts) = runtime.block_on(filled(&facts));
+        for (edge, past, hours, users) in windows {
+            let since = Time(jobs[edge].ended().unwrap_or(jobs[edge].submitted).0 + past);
+            let window = Window { since, until: Time(since.0 + hours * HOUR), users: &[Uid(0), Uid(2)][..users] };
+            let mut places: Vec<Place> = Vec::new();
+            while let page = runtime.block_on(accounts.find_in_window(1, window, places.last().copied(), 7)).unwrap()
+                && !page.is_empty()
+            {
+                places.extend(page.iter().map(|found| found.place));
+            }
+            let overlaps = |job: &&Job| job.submitted <= window.until && job.ended().is_none_or(|end| end >= since);
+            let expected = jobs.iter().filter(overlaps).filter(|job| users == 0 || window.users.contains(&job.uid));
+            prop_assert!(places.iter().map(|place| place.job).eq(expected.map(|job| signed(job.id.0))));
+        }
+    }
+}
