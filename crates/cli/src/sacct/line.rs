@@ -18,6 +18,8 @@ pub struct Style {
     /// `SLURM_BITSTR_LEN`: the room for an array's indices.
     pub indices: Option<usize>,
     pub expand_patterns: bool,
+    /// A node's memory and CPUs, for a job that has no nodes and leaves its memory to them.
+    pub likely_node: Option<(Megabytes, u32)>,
 }
 
 #[derive(Clone, Copy)]
@@ -163,13 +165,15 @@ impl Line<'_> {
             Tres::requested(asked, nodes, cpus.max(nodes.saturating_mul(tres::min_cpus(asked))), Megabytes(0));
         let gpus = tres.gres.get(model::grammar::gres::GPU).copied().unwrap_or(0);
         tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
+        let likely = self.style.likely_node.filter(|_| given.nodes == 0);
+        let (memory, cpus) = likely.map_or((given.memory, given.cpus), |(memory, cpus)| (memory, cpus.into()));
         tres.memory.0 = match (asked.memory_per_node, asked.memory_per_cpu, asked.memory_per_gpu) {
-            (Some(each), ..) if each.0 > 0 => each.times(nodes).0,
-            (_, Some(each), _) if each.0 > 0 => each.0.saturating_mul(tres.cpus),
-            (.., Some(each)) if each.0 > 0 => each.0.saturating_mul(gpus),
-            // These two depend on the nodes: all of their memory, or a CPU's part of it for each CPU.
-            (Some(_), ..) | (_, Some(_), _) => given.memory.0,
-            _ => given.memory.0.saturating_mul(tres.cpus).checked_div(given.cpus).unwrap_or(0),
+            // Zero is all of each node's.
+            (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => memory.times(likely.map_or(1, |_| nodes)).0,
+            (Some(each), ..) => each.times(nodes).0,
+            (None, Some(each), _) => each.0.saturating_mul(tres.cpus),
+            (None, None, Some(each)) => each.0.saturating_mul(gpus),
+            (None, None, None) => memory.0.saturating_mul(tres.cpus).checked_div(cpus).unwrap_or(0),
         };
         tres.billed(asked)
     }
@@ -186,16 +190,13 @@ impl Line<'_> {
         self.waited().saturating_mul(self.requested().cpus)
     }
 
-    pub fn cpu_micros(&self, user: bool, system: bool) -> u64 {
-        let part = |usage: &Usage| {
-            (usage.user_micros * u64::from(user)).saturating_add(usage.system_micros * u64::from(system))
-        };
-        self.usage.map_or(0, part)
+    pub fn cpu_micros(&self) -> u64 {
+        self.usage.map_or(0, |usage| usage.user_micros.saturating_add(usage.system_micros))
     }
 
     /// Whole seconds of CPU time, shared among this many tasks.
     pub fn cpu_each(&self, tasks: u32) -> String {
-        duration::padded(self.cpu_micros(true, true) / u64::from(tasks.max(1)) / 1_000_000)
+        duration::padded(self.cpu_micros() / u64::from(tasks.max(1)) / 1_000_000)
     }
 
     /// The sum of the nodes' peaks, likewise.

@@ -10,7 +10,7 @@ mod units;
 use std::io::{self, Write};
 
 use model::grammar::date::Towards;
-use model::{JobState, Reason, RefusalKind, Text, Time};
+use model::{JobState, Megabytes, Reason, RefusalKind, Text, Time};
 use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, request};
 
@@ -18,7 +18,7 @@ use self::fields::FIELDS;
 use self::options::{Instead, OPTIONS, Options};
 use self::select::Sieve;
 use self::table::Table;
-use crate::ask::answer;
+use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::error::say;
 use crate::{Error, getopt, names, times};
@@ -74,13 +74,19 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if options.instead == Some(Instead::Scripts) {
         return scripts(query);
     }
+    let shows_request = columns.iter().any(|column| matches!(column.name, "ReqMem" | "ReqTRES"));
     let (mut table, sieve) = (Table::new(columns, options.form.clone(), io::stdout().lock()), Sieve::new(&options));
-    let mut first = true;
+    let (mut first, mut style) = (true, options.style);
     each_page(query, |page| {
+        if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
+            style.likely_node = Some(leanest_node()?);
+        }
         if std::mem::take(&mut first) {
             table.header()?;
         }
-        page.records.into_iter().try_for_each(|record| sieve.lines(record, page.now, |line| table.row(line)))?;
+        page.records
+            .into_iter()
+            .try_for_each(|record| sieve.lines(record, page.now, &style, |line| table.row(line)))?;
         Ok(table.flush()?)
     })
 }
@@ -94,6 +100,13 @@ fn format(options: &Options, variable: Option<String>) -> String {
     } else {
         parts.join(",")
     }
+}
+
+/// The memory and CPUs of the node with the least memory for each CPU.
+fn leanest_node() -> Result<(Megabytes, u32), Error> {
+    let nodes =
+        ask::nodes(&mut Client::default())?.into_iter().map(|view| (view.node.spec.memory, view.node.spec.cpus));
+    Ok(nodes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default())
 }
 
 fn each_page(mut query: AccountsQuery, mut take: impl FnMut(AccountsPage) -> Result<(), Error>) -> Result<u8, Error> {

@@ -7,7 +7,7 @@ use model::grammar::constraint::Constraint;
 use model::{IndexSet, Job, JobId, JobState, Selector, Step, Time, TimeLimit, Uid};
 use wire::{AccountsQuery, AccountsRecord};
 
-use super::line::{self, Line};
+use super::line::{self, Line, Style};
 use super::options::Options;
 use crate::{Error, times};
 
@@ -69,6 +69,7 @@ impl<'o> Sieve<'o> {
         &self,
         record: AccountsRecord,
         now: Time,
+        style: &Style,
         mut show: impl FnMut(&Line<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
         let AccountsRecord { cluster, mut job, usage, continued } = record;
@@ -76,7 +77,6 @@ impl<'o> Sieve<'o> {
         let near = ids.iter().flatten().filter_map(|id| self.selectors.get(id)).flatten().copied();
         let selectors: Vec<&Selector> = near.filter(|selector| selector.selects(&job)).collect();
         narrow(&mut job, &selectors);
-        let style = &self.options.style;
         let own = Line { cluster: &cluster, job: &job, step: None, usage: Some(&usage), now, style };
         if !self.passes(&own) {
             return Ok(());
@@ -142,5 +142,94 @@ fn narrow(job: &mut Job, selectors: &[&Selector]) {
 fn keep_tasks(job: &mut Job, tasks: IndexSet) {
     if let Some(array) = &mut job.array {
         (array.single, array.tasks) = (tasks.len() == 1, tasks);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{ArrayPart, Ending, Megabytes, Run, Share, StepId, Text};
+
+    use super::*;
+    use crate::getopt;
+    use crate::sacct::fields::FIELDS;
+    use crate::sacct::options::OPTIONS;
+    use crate::sacct::table;
+
+    const NOW: Time = Time(9_000_000);
+    const MIDNIGHT: Time = Time(1000);
+
+    fn options(words: &str) -> Options {
+        let mut options = Options::default();
+        getopt::parse("sacct", OPTIONS, &mut options, words.split_whitespace().map(Text::from).collect()).unwrap();
+        options
+    }
+
+    fn shown(words: &str, style: Style, job: &Job) -> String {
+        let (options, mut lines) = (options(words), Vec::new());
+        let columns = table::columns(&options.formats.join(","), FIELDS).unwrap();
+        let record = AccountsRecord { job: job.clone(), ..AccountsRecord::default() };
+        let show = |line: &Line<'_>| {
+            lines.push(columns.iter().map(|column| (column.value)(line)).collect::<Vec<_>>().join("|"));
+            Ok(())
+        };
+        Sieve::new(&options).lines(record, NOW, &style, show).unwrap();
+        lines.join(" ")
+    }
+
+    #[test]
+    fn the_window_depends_on_whether_jobs_and_states_are_named() {
+        for (words, since, until) in [
+            ("", MIDNIGHT, None),
+            ("-j 1", Time(0), None),
+            ("-s R", Time::NEVER, None),
+            ("-s R -j 1", Time(0), None),
+            ("-S uts5", Time(5000), None),
+            ("-s R -S uts5", Time(5000), Some(Time(5999))),
+            ("-s R -S uts5 -E uts7", Time(5000), Some(Time(7999))),
+        ] {
+            let query = query(&options(words), Uid(7), NOW, MIDNIGHT).unwrap();
+            assert_eq!((query.since, query.until), (Some(since), until), "{words}");
+        }
+        assert!(query(&options("-S uts9001"), Uid(7), NOW, MIDNIGHT).is_err());
+    }
+
+    #[test]
+    fn users_see_their_own_jobs_unless_they_ask_for_others() {
+        let users = |words, me| query(&options(words), me, NOW, MIDNIGHT).unwrap().filter.users;
+        assert_eq!(users("-A physics", Uid(7)), [Uid(7)]);
+        assert_eq!(users("-a -u 8 --uid=9", Uid(7)), [Uid(8), Uid(9)]);
+        assert!([users("", Uid::ROOT), users("-j 1", Uid(7)), users("-u 8 -a", Uid(7))].iter().all(Vec::is_empty));
+    }
+
+    #[test]
+    fn a_waiting_array_shows_the_tasks_that_are_asked_about() {
+        let array = ArrayPart { id: JobId(7), tasks: IndexSet::counted(2, 3), ..ArrayPart::default() };
+        let job = Job { id: JobId(7), array: Some(array), ..Job::default() };
+        let ids = ["", "-j 7_3", "-j 7_3 -j 7_[4-9]", "-j 7,7_3", "--array", "-j 7.batch"];
+        let ids = ids.map(|words| shown(&format!("-o jobid {words}"), Style::default(), &job));
+        assert_eq!(ids, ["7_[2-4]", "7_3", "7_[3-4]", "7_[2-4]", "7_2 7_3 7_4", ""]);
+    }
+
+    #[test]
+    fn memory_that_is_left_to_the_nodes_is_worked_out_from_them() {
+        let style = Style { likely_node: Some((Megabytes(4000), 4)), ..Style::default() };
+        let mut job = Job::default();
+        job.spec.resources.tasks = Some(3);
+        assert_eq!(shown("-o reqmem,alloccpus,allocnodes", style, &job), "3000M|3|0");
+        let share = Share { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..Share::default() };
+        job.run = Some(Run { shares: vec![share], ..Run::default() });
+        assert_eq!(shown("-o reqmem,alloccpus,reqcpus", style, &job), "300M|8|3");
+        job.spec.resources.memory_per_node = Some(Megabytes(0));
+        assert_eq!(shown("-o reqmem", style, &job), "800M");
+    }
+
+    #[test]
+    fn only_a_step_that_was_cancelled_alone_says_by_whom() {
+        let (state, by) = (JobState::Cancelled, Some(Uid(7)));
+        let step =
+            |id, ended| Step { id: StepId(id), state, stopped_by: by, ended: Some(Time(ended)), ..Step::default() };
+        let ending = Some(Ending { state, by, at: Time(5), ..Ending::default() });
+        let job = Job { ending, steps: vec![step(0, 4), step(1, 6)], ..Job::default() };
+        assert_eq!(shown("-o state", Style::default(), &job), "CANCELLED by 7 CANCELLED by 7 CANCELLED");
     }
 }
