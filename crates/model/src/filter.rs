@@ -1,6 +1,6 @@
 //! Which jobs a filter selects.
 
-use crate::{Job, JobFilter, JobId, Selector};
+use crate::{IndexSet, Job, JobFilter, JobId, Selector};
 
 impl Selector {
     pub fn of(job: JobId) -> Self {
@@ -13,6 +13,20 @@ impl Selector {
             (None, _) => self.job == job.id || self.job == job.family(),
             (Some(tasks), Some(array)) => self.job == array.id && tasks.intersects(&array.tasks),
             (Some(_), None) => false,
+        }
+    }
+}
+
+impl Job {
+    /// Leaves a record of several tasks with only those that `selectors` name, for showing it. If none of them selects
+    /// the record, it stays whole.
+    pub fn narrow(&mut self, selectors: &[Selector]) {
+        let selecting = selectors.iter().filter(|selector| selector.selects(self));
+        let wanted: Option<Vec<&IndexSet>> = selecting.map(|selector| selector.tasks.as_ref()).collect();
+        if let (Some(array), Some(wanted @ [_, ..])) = (&mut self.array, wanted.as_deref()) {
+            let mut tasks = IndexSet::default();
+            wanted.iter().for_each(|wanted| tasks.add(&wanted.intersection(&array.tasks)));
+            (array.single, array.tasks) = (tasks.len() == 1, tasks);
         }
     }
 }

@@ -31,8 +31,11 @@ impl Text {
     /// At most `limit` bytes of it, ending in `...` if some are left out.
     pub fn clipped(mut self, limit: usize) -> Self {
         if self.0.len() > limit {
-            self.0.truncate(limit.saturating_sub(3));
-            self.0.extend(b"...");
+            let most = limit.saturating_sub(3);
+            // Back to the start of a character, or its remains would be shown as escapes.
+            let end = (most.saturating_sub(3)..=most).rfind(|&at| self.0[at] & 0xc0 != 0x80);
+            self.0.truncate(end.unwrap_or(most));
+            self.0.extend(&b"..."[..limit.min(3)]);
         }
         self
     }

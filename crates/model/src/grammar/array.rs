@@ -13,6 +13,7 @@ impl FromStr for ArraySpec {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let inner = unbracketed(text);
         let (tasks, throttle) = inner.split_once('%').map_or((inner, None), |(tasks, most)| (tasks, Some(most)));
+        let throttle = throttle.filter(|most| !most.is_empty());
         let throttle = throttle.map(|most| digits(most.trim()).ok_or_else(|| ParseError::malformed(text, EXPECTED)));
         // As in Slurm, a throttle of 0 is none.
         let throttle = throttle.transpose()?.filter(|&most| most > 0).map(|most| most.try_into().unwrap_or(u32::MAX));
@@ -25,7 +26,8 @@ impl FromStr for IndexSet {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (mut parts, mut count) = (Vec::new(), 0);
-        for item in unbracketed(text).trim_end_matches(',').split(',') {
+        // Scripts that build a list leave stray commas, and Slurm passes over them.
+        for item in unbracketed(text).split(',').filter(|item| !item.trim().is_empty()) {
             let (first, last, step) = range(item.trim()).ok_or_else(|| ParseError::malformed(text, EXPECTED))?;
             count = ((last - first) / step).saturating_add(1).saturating_add(count);
             if count > limits::ARRAY_TASKS {
@@ -35,6 +37,9 @@ impl FromStr for IndexSet {
                 return Err(ParseError::limit(text, limits::ARRAY_INDEX, "for an index"));
             }
             parts.push(Self::stepped(first as u32, last as u32, step.try_into().unwrap_or(u32::MAX)));
+        }
+        if parts.is_empty() {
+            return Err(ParseError::malformed(text, EXPECTED));
         }
         parts.sort_by_key(Self::first);
         if parts.windows(2).all(|pair| pair[0].last() < pair[1].first()) {

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ParseError, digits};
-use crate::{Condition, Dependency, Selector, Term, Time, limits};
+use super::{ParseError, digits, split_outside_brackets};
+use crate::{Condition, Dependency, IndexSet, Selector, Term, Time, limits};
 
 const EXPECTED: &str = "a dependency such as afterok:123:124, after:123+10 or singleton";
 
@@ -14,16 +14,25 @@ impl FromStr for Dependency {
     /// Nothing, or `0`, is no dependency: it has no terms.
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let any = text.contains('?');
-        if any && text.contains(',') {
+        if any && split_outside_brackets(text, |mark| mark == ',').nth(1).is_some() {
             return Err(ParseError::malformed(text, "a dependency with only `,` (all of them) or only `?` (any)"));
         }
         let mut terms = Vec::new();
-        let clauses = text.split([',', '?']).map(str::trim).filter(|clause| !matches!(*clause, "" | "0"));
-        for clause in clauses {
+        let mut push = |term| {
+            terms.push(term);
+            if terms.len() > limits::DEPENDENCY_TERMS {
+                return Err(ParseError::limit(text, limits::DEPENDENCY_TERMS, "jobs in a dependency"));
+            }
+            Ok(())
+        };
+        let clauses = split_outside_brackets(text, |mark| matches!(mark, ',' | '?')).map(str::trim);
+        for clause in clauses.filter(|clause| !matches!(*clause, "" | "0")) {
+            // What `squeue -o %E` prints may be given back.
+            let clause = clause.strip_suffix("(unfulfilled)").or(clause.strip_suffix("(failed)")).unwrap_or(clause);
             let (head, rest) = clause.split_once(':').map_or((clause, None), |(head, rest)| (head, Some(rest)));
             let (condition, jobs) = match (Condition::named(head), rest) {
                 (Some(Condition::Singleton), None) => {
-                    terms.push(Term { condition: Condition::Singleton, ..Term::default() });
+                    push(Term { condition: Condition::Singleton, ..Term::default() })?;
                     continue;
                 }
                 (Some(named), Some(jobs)) if named != Condition::Singleton => (named, jobs),
@@ -31,10 +40,11 @@ impl FromStr for Dependency {
                 (None, _) => (Condition::AfterAny, clause),
                 (Some(_), _) => return Err(ParseError::malformed(clause, EXPECTED)),
             };
-            for job in jobs.split(':') {
-                terms.push(term(condition, job).ok_or_else(|| ParseError::malformed(clause, EXPECTED))?);
-                if terms.len() > limits::DEPENDENCY_TERMS {
-                    return Err(ParseError::limit(text, limits::DEPENDENCY_TERMS, "jobs in a dependency"));
+            for job in split_outside_brackets(jobs, |mark| mark == ':') {
+                let (term, tasks) = term(condition, job).ok_or_else(|| ParseError::malformed(clause, EXPECTED))?;
+                match tasks {
+                    Some(tasks) => tasks.iter().try_for_each(|task| push(Term { task: Some(task), ..term }))?,
+                    None => push(term)?,
                 }
             }
         }
@@ -42,17 +52,12 @@ impl FromStr for Dependency {
     }
 }
 
-fn term(condition: Condition, text: &str) -> Option<Term> {
-    // What `squeue -o %E` prints may be given back.
-    let text = text.strip_suffix("(unfulfilled)").or(text.strip_suffix("(failed)")).unwrap_or(text);
+/// With the tasks that it names, each of which becomes a term of its own.
+fn term(condition: Condition, text: &str) -> Option<(Term, Option<IndexSet>)> {
     let (job, delay) = text.split_once('+').unwrap_or((text, "0"));
     let delay_minutes = digits(delay)?.try_into().ok()?;
     let Selector { job, tasks, step: None } = job.parse().ok()? else { return None };
-    let task = match tasks {
-        Some(tasks) if tasks.len() > 1 => return None,
-        tasks => tasks.and_then(|tasks| tasks.first()),
-    };
-    Some(Term { condition, job: Some(job), task, delay_minutes, ..Term::default() })
+    Some((Term { condition, job: Some(job), delay_minutes, ..Term::default() }, tasks))
 }
 
 impl fmt::Display for Term {

@@ -33,6 +33,7 @@ pub fn seconds(text: &str) -> Result<u64, ParseError> {
 
 fn slurm_form(text: &str) -> Option<u64> {
     let (days, clock) = match text.split_once('-') {
+        Some((days, "")) => (Some(digits(days)?), "0"),
         Some((days, clock)) => (Some(digits(days)?), clock),
         None => (None, text),
     };
@@ -61,7 +62,9 @@ pub fn with_units(text: &str) -> Option<u64> {
             _ => return None,
         };
         // To the millisecond first, so that 1.1h is not taken for a hair over 3960 s.
-        total += (number * f64::from(weight) * 1000.0).round() / 1000.0;
+        let seconds = (number * f64::from(weight) * 1000.0).round() / 1000.0;
+        // A sliver must not round to zero, which is no limit at all.
+        total += if number > 0.0 { seconds.max(0.001) } else { 0.0 };
         rest = after.trim_start();
         if rest.is_empty() {
             return Some(total.ceil() as u64);

@@ -8,9 +8,10 @@ use crate::{Gres, License};
 
 pub const GPU: &str = "gpu";
 
-/// A comma-separated list. Nothing, and `none`, are empty lists.
+/// A list with commas or semicolons. Nothing, and `none`, are empty lists.
 pub fn list<T: FromStr<Err = ParseError>>(text: &str) -> Result<Vec<T>, ParseError> {
-    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty() && !item.eq_ignore_ascii_case("none"));
+    let items =
+        text.split([',', ';']).map(str::trim).filter(|item| !item.is_empty() && !item.eq_ignore_ascii_case("none"));
     items.map(str::parse).collect()
 }
 
@@ -31,7 +32,7 @@ impl FromStr for Gres {
         let bare = text.strip_prefix("gres:").or(text.strip_prefix("gres/")).unwrap_or(text);
         let parts = match bare.splitn(4, [':', '=']).collect::<Vec<_>>()[..] {
             [name] => Some((name, None, 1)),
-            [name, last] if digits(last).is_some() || count(last).is_some() => {
+            [name, last] if digits(last.strip_suffix(['k', 'K']).unwrap_or(last)).is_some() => {
                 count(last).map(|count| (name, None, count))
             }
             [name, kind] => Some((name, Some(kind), 1)),

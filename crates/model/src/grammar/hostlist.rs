@@ -7,12 +7,7 @@ const EXPECTED: &str = "a host list such as node[01-04,07],gpu1";
 
 /// Splits at the commas and blanks that are outside brackets.
 pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
-    let mut inside = false;
-    let parts = text.split(move |character: char| {
-        inside = (inside || character == '[') && character != ']';
-        !inside && (character == ',' || character.is_whitespace())
-    });
-    parts.filter(|item| !item.is_empty())
+    super::split_outside_brackets(text, |mark| mark == ',' || mark.is_whitespace()).filter(|item| !item.is_empty())
 }
 
 /// Numbers that are written with at least `width` digits.
@@ -82,7 +77,7 @@ fn pieces(mut item: &str) -> Option<Vec<Piece<'_>>> {
 fn span(text: &str) -> Option<Span> {
     let (low, high) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
     let (first, last) = (digits(low)?, digits(high)?);
-    (first <= last && (first < u64::MAX)).then_some(Span { first, last, width: low.len() })
+    (first <= last && first < 1 << 63).then_some(Span { first, last, width: low.len() })
 }
 
 /// A name's stem and the digits that end it, if they make a number.
@@ -95,9 +90,14 @@ fn numbered(name: &str) -> (&str, Option<(u64, usize)>) {
     }
 }
 
-/// Orders names as people do: `node2` before `node10`.
+/// Orders names as people do: `node2` before `node10`, and `r2c1` before `r10c1`. As in Slurm, a number with fewer
+/// digits comes first, so that names of one width stay together.
 pub fn compare(left: &str, right: &str) -> std::cmp::Ordering {
-    numbered(left).cmp(&numbered(right))
+    fn parts(name: &str) -> impl Iterator<Item = (Option<usize>, &[u8])> {
+        let parts = name.as_bytes().chunk_by(|left, right| left.is_ascii_digit() == right.is_ascii_digit());
+        parts.map(|part| (part[0].is_ascii_digit().then_some(part.len()), part))
+    }
+    parts(left).cmp(parts(right))
 }
 
 /// Folds neighbours into brackets, and keeps the order.

@@ -43,6 +43,15 @@ fn digits(text: &str) -> Option<u64> {
     (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().unwrap_or(u64::MAX))
 }
 
+/// As `str::split`, but what is in square brackets stays whole.
+fn split_outside_brackets(text: &str, is_separator: fn(char) -> bool) -> impl Iterator<Item = &str> {
+    let mut inside = false;
+    text.split(move |character: char| {
+        inside = (inside || character == '[') && character != ']';
+        !inside && is_separator(character)
+    })
+}
+
 /// `1.5G` as 1.5 and `G`.
 fn quantity(text: &str) -> Option<(f64, &str)> {
     let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));

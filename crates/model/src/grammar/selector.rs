@@ -35,7 +35,8 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let read = || {
-            let text = text.trim();
+            // A cluster's name may have a dot or an underscore of its own.
+            let text = text.trim().split(';').next().unwrap_or_default();
             let (rest, step) = text.split_once('.').map_or((text, None), |(rest, step)| (rest, Some(step)));
             let (job, tasks) = rest.split_once('_').map_or((rest, None), |(job, tasks)| (job, Some(tasks)));
             // squeue prints the throttle inside the brackets, and its output is fed to scancel.

@@ -1,0 +1,50 @@
+use proptest::prelude::*;
+use stokehold_model::grammar::constraint::Constraint;
+use stokehold_model::{limits, seeded};
+
+use crate::{limit, refuses};
+
+fn holds(text: &str, features: &[&str]) -> bool {
+    text.parse::<Constraint>().unwrap().holds(&features.iter().map(|&name| name.into()).collect::<Vec<_>>())
+}
+
+#[test]
+fn operators_go_from_left_to_right_and_a_comma_is_and() {
+    assert!(!holds("a|b&c", &["a"]) && holds("a|(b&c)", &["a"]) && holds("a&b|c", &["c"]));
+    assert!(holds("a,b", &["a", "b"]) && !holds("a,b", &["a"]));
+    assert_eq!(" a & ( b | c ) ".parse::<Constraint>().unwrap().features(), ["a", "b", "c"]);
+}
+
+#[test]
+fn unfinished_constraints_and_slurms_counts_and_brackets_are_refused() {
+    refuses::<Constraint>(&["", "a&", "|a", "(a", "a)", "()", "a(b)", "a b", "!a", "a*2", "[a|b]"]);
+}
+
+#[test]
+fn nesting_is_bounded_and_length_costs_no_stack() {
+    let nested = |depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth));
+    assert!(holds(&nested(limits::CONSTRAINT_DEPTH), &["a"]));
+    for depth in [limits::CONSTRAINT_DEPTH + 1, 1_000_000] {
+        assert_eq!(limit(nested(depth).parse::<Constraint>()), limits::CONSTRAINT_DEPTH as u64);
+    }
+    assert!(holds(&("b|".repeat(200_000) + "a"), &["a"]));
+}
+
+/// A constraint, and whether a node with only the feature `yes` meets it.
+fn constraint() -> impl Strategy<Value = (String, bool)> {
+    let feature = any::<bool>().prop_map(|has| (if has { "yes" } else { "no" }.to_owned(), has));
+    feature.prop_recursive(5, 24, 2, |inner| {
+        (inner.clone(), inner, any::<bool>()).prop_map(|((left, a), (right, b), both)| {
+            if both { (format!("{left}&({right})"), a && b) } else { (format!("{left}|({right})"), a || b) }
+        })
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded!(256))]
+
+    #[test]
+    fn a_constraint_holds_when_its_logic_does((text, expected) in constraint()) {
+        prop_assert_eq!(holds(&text, &["yes"]), expected);
+    }
+}
