@@ -155,12 +155,17 @@ pub fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text
 pub fn from_environment<T>(table: &[Opt<T>]) -> impl Iterator<Item = (&Opt<T>, &'static str, Text)> {
     table.iter().filter_map(|option| {
         let (name, value) = option.row.env.iter().rev().find_map(|name| Some((*name, std::env::var_os(name)?)))?;
-        match option.row.takes {
-            Takes::Nothing => (value != "0" && value != "no").then(|| (option, name, Text::default())),
-            Takes::Value(_) if value.is_empty() => None,
-            _ => Some((option, name, value.into())),
-        }
+        Some((option, name, stands_for(option.row.takes, value.into())?))
     })
+}
+
+/// The value that a variable gives its option, unless it leaves the option off.
+fn stands_for(takes: Takes, value: Text) -> Option<Text> {
+    match takes {
+        Takes::Nothing => (!matches!(value.as_bytes(), b"0" | b"no")).then(Text::default),
+        Takes::Value(_) if value.is_empty() => None,
+        _ => Some(value),
+    }
 }
 
 pub fn scan<T>(table: &[Opt<T>], words: Vec<Text>, operands: Operands) -> Result<Scanned<'_, T>, Error> {
@@ -254,3 +259,6 @@ fn short<'t, T>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

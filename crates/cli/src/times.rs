@@ -17,7 +17,8 @@ pub fn now() -> Time {
 }
 
 pub fn zoned(time: Time) -> ZonedDateTime {
-    Timestamp::from_second(time.seconds()).unwrap_or(Timestamp::MAX).to_zoned_datetime(ZONE.clone())
+    let nearest = if time.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    Timestamp::from_second(time.seconds()).unwrap_or(nearest).to_zoned_datetime(ZONE.clone())
 }
 
 pub fn parse(text: &str, towards: Towards) -> Result<Time, ParseError> {
@@ -25,14 +26,17 @@ pub fn parse(text: &str, towards: Towards) -> Result<Time, ParseError> {
 }
 
 pub fn show(time: Time) -> String {
-    let zoned = zoned(time);
-    let format = match FORMAT.as_str() {
+    written(&zoned(time), &FORMAT, || zoned(now()))
+}
+
+fn written(zoned: &ZonedDateTime, format: &str, now: impl FnOnce() -> ZonedDateTime) -> String {
+    let format = match format {
         "" | "standard" => STANDARD,
-        "relative" => relative(&zoned, &self::zoned(now())),
+        "relative" => relative(zoned, &now()),
         format => format,
     };
     let config = jiff::fmt::strtime::Config::new().custom(jiff::fmt::strtime::PosixCustom::new()).lenient(true);
-    let shown = jiff::fmt::strtime::BrokenDownTime::from(&zoned).to_string_with_config(&config, format);
+    let shown = jiff::fmt::strtime::BrokenDownTime::from(zoned).to_string_with_config(&config, format);
     shown.unwrap_or_else(|_| zoned.strftime(STANDARD).to_string())
 }
 
@@ -45,5 +49,69 @@ fn relative(time: &ZonedDateTime, now: &ZonedDateTime) -> &'static str {
         2..=6 => "%a %H:%M",
         -365..=365 => "%-d %b %H:%M",
         _ => "%-d %b %Y",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// In a zone with summer time, given by its rule so that the tests need no database of zones.
+    fn at(text: &str) -> ZonedDateTime {
+        let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        text.parse::<jiff::civil::DateTime>().unwrap().to_zoned_datetime(zone).unwrap()
+    }
+
+    fn shown(time: &str, format: &str) -> String {
+        written(&at(time), format, || at("2030-03-30T23:30:00"))
+    }
+
+    #[test]
+    fn the_format_is_standard_unless_it_is_strftimes() {
+        let time = "2030-01-02T03:04:05";
+        assert_eq!([shown(time, ""), shown(time, "standard")], [time; 2]);
+        assert_eq!(shown(time, "%s"), "1893549845");
+        assert_eq!(shown(time, "%a %T %z"), "Wed 03:04:05 +0100");
+        assert_eq!(shown(time, "%c"), "Wed Jan  2 03:04:05 2030");
+    }
+
+    #[test]
+    fn relative_dates_go_by_the_calendar_even_across_a_change_of_the_clocks() {
+        for (time, expected) in [
+            ("2030-03-30T00:00:01", "00:00:01"),
+            ("2030-03-29T23:59:00", "Ystday 23:59"),
+            ("2030-03-31T00:10:00", "Tomorr 00:10"),
+            ("2030-04-01T00:10:00", "Mon 00:10"),
+            ("2030-04-06T08:00:00", "6 Apr 08:00"),
+            ("2030-03-28T08:00:00", "28 Mar 08:00"),
+            ("2032-01-05T08:00:00", "5 Jan 2032"),
+        ] {
+            assert_eq!(shown(time, "relative"), expected);
+        }
+    }
+
+    #[test]
+    fn a_time_off_the_calendar_is_shown_as_its_nearest_end() {
+        assert_eq!([Time(i64::MIN), Time::NEVER].map(|time| zoned(time).year()), [-9999, 9999]);
+    }
+
+    proptest! {
+        #![proptest_config(model::seeded!(512))]
+
+        #[test]
+        fn any_time_is_shown_in_any_format(time in any::<i64>(), format in "(%[-_0^#:.]?[0-9]{0,4}.|.){0,4}") {
+            let text = written(&zoned(Time(time)), &format!("{format}!"), || zoned(Time(0)));
+            prop_assert!(!text.is_empty());
+            prop_assert!(!written(&zoned(Time(time)), "relative", || zoned(Time(0))).is_empty());
+        }
+
+        #[test]
+        fn a_date_that_was_shown_reads_back_as_the_same_date(seconds in 0..100_000_000_000_i64) {
+            let text = |time| written(&zoned(time), "", || zoned(time));
+            let shown = text(Time::from_seconds(seconds));
+            prop_assert_eq!(text(parse(&shown, Towards::Past).unwrap()), shown);
+        }
     }
 }
