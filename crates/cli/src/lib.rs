@@ -10,6 +10,8 @@ mod error;
 mod getopt;
 mod help;
 mod hosts;
+mod job_files;
+pub mod manual;
 mod names;
 mod node_state;
 mod own;

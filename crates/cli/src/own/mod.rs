@@ -1,7 +1,10 @@
 //! `stokehold` itself: our own commands, which Slurm does not have.
 
+mod why;
+
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +26,18 @@ enum Verb {
     /// Run a whole cluster on this machine, with no installation
     #[command(disable_help_flag = true)]
     Dev,
+    /// Say why a job waits, or how it ended
+    Why {
+        /// A job, an array or some of its tasks: 7, 7_3 or 7_[1-5]
+        job: model::Selector,
+    },
+    /// Write the manual pages and the shells' completions
+    #[command(hide = true)]
+    Manual {
+        /// The folder for man1/ and completions/
+        #[arg(long, value_name = "DIR")]
+        into: PathBuf,
+    },
 }
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
@@ -32,6 +47,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Some((name, _)) if name == "dev" => Err(daemon(&arguments)),
         _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
             Verb::Dev => Err(daemon(&arguments)),
+            Verb::Why { job } => why::main(&job),
+            Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
         },
     };
     ExitCode::from(result.unwrap_or_else(|error: Error| error.report("stokehold")))

@@ -2,15 +2,14 @@
 
 use model::grammar::duration::padded;
 use model::grammar::hostlist::compress;
-use model::grammar::pattern::{self, Place};
-use model::{GresScope, Job, JobFilter, JobKind, JobView, Selector, Share, StepId, Text, Time};
+use model::{GresScope, Job, JobFilter, JobKind, JobView, Selector, Share, Text, Time};
 use wire::JobQuery;
 
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
 use crate::tres::{self, Tres};
-use crate::{Error, ask, names, times};
+use crate::{Error, ask, job_files, names, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let jobs = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
@@ -25,7 +24,7 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
         return session.note("No jobs in the system");
     }
     for mut view in page.jobs {
-        narrow(&mut view.job, &jobs);
+        view.job.narrow(&jobs);
         session.show(&record(&view, page.now, session.options.details))?;
     }
     for unknown in page.unknown {
@@ -37,17 +36,6 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// Leaves an array's waiting record with only the tasks that were asked about.
-fn narrow(job: &mut Job, asked: &[Selector]) {
-    let wanted: Option<Vec<_>> =
-        asked.iter().filter(|asked| asked.selects(job)).map(|asked| asked.tasks.as_ref()).collect();
-    if let (Some(array), Some(wanted @ [_, ..])) = (&mut job.array, wanted.as_deref()) {
-        let mut tasks = model::IndexSet::default();
-        wanted.iter().for_each(|wanted| tasks.add(&wanted.intersection(&array.tasks)));
-        (array.single, array.tasks) = (tasks.len() == 1, tasks);
-    }
 }
 
 fn record(view: &JobView, now: Time, details: bool) -> Record {
@@ -182,16 +170,9 @@ fn files(record: &mut Record, job: &Job) {
     row!(record, "WorkDir" => spec.work_dir);
     record.maybe("AdminComment", job.admin_comment.as_ref());
     record.maybe("Comment", spec.comment.as_ref());
-    let user = names::user(job.uid);
-    let place = Place { user: user.as_bytes(), node: job.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
-    let path = |pattern: &Text| {
-        let path = spec.work_dir.as_path().join(pattern::expand(pattern, job, &place).as_path());
-        (spec.kind == JobKind::Batch).then(|| Text::from(path))
-    };
-    let stdout = job.stdout_pattern();
-    record.maybe("StdErr", path(spec.stderr.as_ref().unwrap_or(&stdout)));
-    record.maybe("StdIn", path(spec.stdin.as_ref().unwrap_or(&"/dev/null".into())));
-    record.maybe("StdOut", path(&stdout));
+    record.maybe("StdErr", job_files::stderr(job));
+    record.maybe("StdIn", job_files::stdin(job));
+    record.maybe("StdOut", job_files::stdout(job));
 }
 
 fn extras(record: &mut Record, job: &Job) {
@@ -238,9 +219,9 @@ mod tests {
         let mut view = view();
         let tasks = IndexSet::counted(1, 9);
         view.job.array = Some(ArrayPart { id: JobId(7), tasks, throttle: Some(2), ..ArrayPart::default() });
-        narrow(&mut view.job, &Selector::parse_list("7,7_5").unwrap());
+        view.job.narrow(&Selector::parse_list("7,7_5").unwrap());
         assert_eq!(view.job.label(), "7_[1-9%2]");
-        narrow(&mut view.job, &Selector::parse_list("7_5,8").unwrap());
+        view.job.narrow(&Selector::parse_list("7_5,8").unwrap());
         let text = record(&view, Time(0), false).text(false);
         assert!(text.starts_with("JobId=7 ArrayJobId=7 ArrayTaskId=5 ArrayTaskThrottle=2 JobName=demo\n"), "{text}");
         assert!(text.contains("StdOut=/work/slurm-7_5.out\n"), "{text}");

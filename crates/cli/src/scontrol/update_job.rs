@@ -173,7 +173,9 @@ fn licenses(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
 }
 
 fn mail_types(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
-    set(&mut update.mail_types, utf8(value)?.to_ascii_uppercase())
+    let mut options = crate::submit::options::Options::default();
+    crate::submit::values::mail_types(&mut options, value)?;
+    set(&mut update.mail_types, options.job.mail_types.join(","))
 }
 
 fn time_limit(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {

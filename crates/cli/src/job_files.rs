@@ -1,0 +1,25 @@
+//! Where a batch job's streams go, as far as that is known. Other jobs have no such files.
+
+use model::grammar::pattern::{self, Place};
+use model::{Job, JobKind, StepId, Text};
+
+use crate::names;
+
+pub fn stdin(job: &Job) -> Option<Text> {
+    path(job, job.spec.stdin.as_ref().unwrap_or(&"/dev/null".into()))
+}
+
+pub fn stdout(job: &Job) -> Option<Text> {
+    path(job, &job.stdout_pattern())
+}
+
+pub fn stderr(job: &Job) -> Option<Text> {
+    job.spec.stderr.as_ref().map_or_else(|| stdout(job), |pattern| path(job, pattern))
+}
+
+fn path(job: &Job, pattern: &Text) -> Option<Text> {
+    let user = names::user(job.uid);
+    let place = Place { user: user.as_bytes(), node: job.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
+    let path = job.spec.work_dir.as_path().join(pattern::expand(pattern, job, &place).as_path());
+    (job.spec.kind == JobKind::Batch).then(|| path.into())
+}

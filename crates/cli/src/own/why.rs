@@ -1,0 +1,257 @@
+//! `stokehold why JOB`: why a job waits or how it ended, in a sentence or two.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use model::grammar::duration::brief;
+use model::grammar::hostlist::compress;
+use model::{Ending, Exit, IndexSet, Job, JobFilter, JobState, JobView, Reason, Selector, Signal, Text, Time};
+use wire::client::Client;
+use wire::{AccountsQuery, JobQuery, request};
+
+use crate::ask::answer;
+use crate::error::say;
+use crate::{Error, ask, job_files, names, times};
+
+/// An array's outcomes beyond these are only counted.
+const OUTCOMES_EXPLAINED: usize = 5;
+/// How much of a list of tasks is shown.
+const TASKS_BYTES: usize = 60;
+
+pub fn main(asked: &Selector) -> Result<u8, Error> {
+    if asked.step.is_some() {
+        return Err(Error::failed(format!("{asked} is a step: ask about its job, or run `sacct -j {asked}`")));
+    }
+    let (mut client, filter) = (Client::default(), JobFilter::of(asked.clone()));
+    let page = ask::jobs(&mut client, JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
+    let mut views = page.jobs;
+    views.iter_mut().for_each(|view| view.job.narrow(&filter.jobs));
+    if !is_whole(asked, &views) {
+        match accounted(&mut client, &filter) {
+            Ok(jobs) => {
+                let known: BTreeSet<_> = views.iter().map(|view| view.job.id).collect();
+                let forgotten = jobs.into_iter().filter(|job| job.ending.is_some() && !known.contains(&job.id));
+                views.extend(forgotten.map(|job| JobView { job, ..JobView::default() }));
+            }
+            Err(error) if views.is_empty() => {
+                return Err(Error::failed(format!("job {asked} is not in the queue, and: {error}")));
+            }
+            Err(error) => say("stokehold", format!("warning: tasks that ended long ago are left out: {error}")),
+        }
+    }
+    let lines = match &views[..] {
+        [] => return Err(model::RefusalKind::InvalidJob.because(format!("there is no record of job {asked}")).into()),
+        [view] => vec![explain(view, page.now)],
+        views => summarise(views, page.now),
+    };
+    writeln!(io::stdout(), "{}", lines.join("\n"))?;
+    Ok(0)
+}
+
+/// Whether the queue still remembers all that was asked about.
+fn is_whole(asked: &Selector, views: &[JobView]) -> bool {
+    let found: u64 = views.iter().map(|view| size(&view.job)).sum();
+    let wanted = match (&asked.tasks, views.first().and_then(|view| view.job.array.as_ref())) {
+        (Some(tasks), _) => tasks.len(),
+        (None, Some(array)) if array.id == asked.job => array.count.into(),
+        (None, _) => 1,
+    };
+    found >= wanted
+}
+
+fn size(job: &Job) -> u64 {
+    job.array.as_ref().map_or(1, |array| array.tasks.len())
+}
+
+fn accounted(client: &mut Client, filter: &JobFilter) -> Result<Vec<Job>, Error> {
+    let mut query = AccountsQuery { filter: filter.clone(), allocations_only: true, ..AccountsQuery::default() };
+    let mut jobs = Vec::new();
+    loop {
+        let page = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
+        jobs.extend(page.records.into_iter().map(|record| record.job));
+        query.after = page.next;
+        if query.after.is_none() {
+            jobs.iter_mut().for_each(|job| job.narrow(&filter.jobs));
+            return Ok(jobs);
+        }
+    }
+}
+
+/// A count of each state, then one task's story for each way of waiting or of ending badly.
+fn summarise(views: &[JobView], now: Time) -> Vec<String> {
+    let mut states: BTreeMap<JobState, IndexSet> = BTreeMap::new();
+    let mut outcomes: BTreeMap<_, (&JobView, u64)> = BTreeMap::new();
+    let mut views: Vec<&JobView> = views.iter().collect();
+    views.sort_by_key(|view| view.job.array.as_ref().map(|array| array.tasks.first()));
+    for &view in &views {
+        let (job, state) = (&view.job, view.job.recorded_state());
+        job.array.iter().for_each(|array| states.entry(state).or_default().add(&array.tasks));
+        if !matches!(state, JobState::Completed | JobState::Running) {
+            let cause = job.ending.as_ref().map_or((view.reason, 0), |ending| (ending.reason, ending.exit.status()));
+            outcomes.entry((state, cause)).or_insert((view, 0)).1 += size(job);
+        }
+    }
+    let counts = states.iter().map(|(state, tasks)| {
+        let listed = Text::from(tasks.to_stepped_string()).clipped(TASKS_BYTES);
+        format!("{} {} ({listed})", tasks.len(), adjective(*state))
+    });
+    let array = views.first().map(|view| view.job.family()).unwrap_or_default();
+    let total: u64 = states.values().map(IndexSet::len).sum();
+    let mut lines = vec![format!("Of {total} tasks of array {array}: {}.", counts.collect::<Vec<_>>().join(", "))];
+    lines.extend(outcomes.values().take(OUTCOMES_EXPLAINED).map(|&(view, count)| match count - size(&view.job) {
+        0 => explain(view, now),
+        others => format!("{} (and {others} more like it)", explain(view, now)),
+    }));
+    lines
+}
+
+fn adjective(state: JobState) -> String {
+    match state {
+        JobState::Timeout => "timed out".into(),
+        JobState::NodeFail => "lost with a node".into(),
+        JobState::Deadline => "past the deadline".into(),
+        state => state.name().to_lowercase().replace('_', " "),
+    }
+}
+
+fn explain(view: &JobView, now: Time) -> String {
+    let job = &view.job;
+    let story = match (&job.ending, job.started()) {
+        (Some(ending), _) => ended(job, ending),
+        (None, Some(started)) => {
+            let limit = job.time_limit().seconds().map(|seconds| times::show(started.plus_seconds(seconds)));
+            let limit = limit.map_or_else(|| "has no time limit".into(), |end| format!("must end by {end}"));
+            format!("has been running on {} for {}, and {limit}.", compress(job.nodes()), brief(job.elapsed(now)))
+        }
+        (None, None) => match view.explanation.as_deref() {
+            Some(explanation) => format!("is pending ({}). {}", view.reason, sentence(&explanation.into())),
+            None => format!("is pending ({}).", view.reason),
+        },
+    };
+    let attempt = if job.attempt > 0 { format!(" (attempt {})", u64::from(job.attempt) + 1) } else { String::new() };
+    format!("Job {}{attempt} {story}", Text::from(job.label()).clipped(TASKS_BYTES))
+}
+
+fn ended(job: &Job, ending: &Ending) -> String {
+    let when = match job.started() {
+        Some(_) => format!("after {} on {}", brief(job.elapsed(ending.at)), compress(job.nodes())),
+        None => "before it started".into(),
+    };
+    let by = ending.by.map(|uid| format!(" by {}", names::user(uid))).unwrap_or_default();
+    let detail = ending.detail.as_ref().filter(|detail| !detail.is_empty());
+    let mut sentences = vec![match ending.state {
+        JobState::Completed => format!("completed {when}."),
+        // Its exit code then only stands in for the cause.
+        JobState::Failed if detail.is_some() && ending.reason != Reason::NonZeroExitCode => format!("failed {when}."),
+        JobState::Failed => format!("failed {when}: {}.", exit(ending.exit)),
+        JobState::Cancelled => format!("was cancelled{by} at {}, {when}.", times::show(ending.at)),
+        JobState::Requeued => format!("was stopped{by} {when}."),
+        JobState::Timeout => format!("reached its time limit of {} {when}.", job.time_limit()),
+        JobState::OutOfMemory => {
+            let memory = job.run.as_ref().map(model::Run::memory).unwrap_or_default();
+            format!("ran out of memory {when}: it had {memory}, and --mem asks for more.")
+        }
+        JobState::NodeFail => format!("was lost with a node {when}."),
+        JobState::Deadline => format!("could no longer meet its deadline, and was ended {when}."),
+        state => format!("ended as {state} {when}."),
+    }];
+    sentences.extend(detail.map(sentence));
+    if let Some(root) = ending.root {
+        sentences.push(format!("The trouble began with job {root}: see `stokehold why {root}`."));
+    }
+    if ending.requeue.is_some() {
+        sentences.push("It goes back to the queue once its processes are gone.".into());
+    } else if !job.holding().is_empty() {
+        sentences.push(format!("Its processes are still being stopped on {}.", compress(job.holding())));
+    } else if ending.state == JobState::Failed && detail.is_none() {
+        sentences.extend(job_files::stderr(job).map(|path| format!("Its errors went to {path}")));
+    }
+    sentences.join(" ")
+}
+
+fn exit(exit: Exit) -> String {
+    let meaning = match exit.code {
+        _ if exit.signal != 0 => return format!("it was killed by {}", Signal(exit.signal)),
+        126 => ", which a shell gives for a program that cannot be run".into(),
+        127 => ", which a shell gives for a command that is not found".into(),
+        129..=159 => format!(", which a shell gives for a program that {} killed", Signal(exit.code - 128)),
+        _ => String::new(),
+    };
+    format!("it exited with code {}{meaning}", exit.code)
+}
+
+/// Escaped, as it may quote a user, and with a capital and a full stop.
+fn sentence(text: &Text) -> String {
+    let mut text = text.to_string();
+    // A path or an option that comes first must stay as it is.
+    let starts_with_word = text.bytes().take_while(|&byte| byte != b' ').all(|byte| byte.is_ascii_lowercase());
+    if let Some(first) = text.get_mut(..1).filter(|_| starts_with_word) {
+        first.make_ascii_uppercase();
+    }
+    if text.ends_with('.') { text } else { text + "." }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{ArrayPart, JobId, Run, Share, Uid};
+
+    use super::*;
+
+    fn view(state: JobState, reason: Reason, code: u32) -> JobView {
+        let run = Run { shares: vec![Share { node: "n1".into(), ..Share::default() }], ..Run::default() };
+        let ending = Ending { state, reason, exit: Exit::with_code(code), at: Time(65_000), ..Ending::default() };
+        let mut job = Job { id: JobId(7), run: Some(run), ending: Some(ending), ..Job::default() };
+        job.spec.work_dir = "/work".into();
+        JobView { job, ..JobView::default() }
+    }
+
+    fn tasks(mut view: JobView, tasks: &str) -> JobView {
+        let tasks: IndexSet = tasks.parse().unwrap();
+        let single = tasks.len() == 1;
+        view.job.array = Some(ArrayPart { id: JobId(7), single, tasks, count: 9, ..ArrayPart::default() });
+        view
+    }
+
+    #[test]
+    fn a_failed_script_is_told_with_its_exit_code_and_its_file() {
+        assert_eq!(
+            explain(&view(JobState::Failed, Reason::NonZeroExitCode, 127), Time(0)),
+            "Job 7 failed after 1:05 on n1: it exited with code 127, which a shell gives for a command that is not \
+             found. Its errors went to /work/slurm-7.out"
+        );
+    }
+
+    #[test]
+    fn a_failed_launch_is_told_with_the_path_and_the_systems_error_on_one_line() {
+        let mut view = view(JobState::Failed, Reason::LaunchFailure, 1);
+        view.job.ending.as_mut().unwrap().detail = Some("cannot open /a\nb: Permission denied".into());
+        assert_eq!(explain(&view, Time(0)), "Job 7 failed after 1:05 on n1. Cannot open /a\\nb: Permission denied.");
+    }
+
+    #[test]
+    fn a_cancellation_names_who_did_it_or_the_root_of_the_chain() {
+        let mut view = view(JobState::Cancelled, Reason::None, 0);
+        view.job.run = None;
+        let ending = view.job.ending.as_mut().unwrap();
+        (ending.by, ending.root) = (Some(Uid::ROOT), Some(JobId(3)));
+        let told = explain(&view, Time(0));
+        assert!(told.starts_with("Job 7 was cancelled by root at "), "{told}");
+        assert!(told.ends_with("before it started. The trouble began with job 3: see `stokehold why 3`."), "{told}");
+    }
+
+    #[test]
+    fn an_array_is_counted_by_state_with_one_story_for_each_bad_outcome() {
+        let failed = view(JobState::Failed, Reason::NonZeroExitCode, 3);
+        let explanation = Some("It is held.".into());
+        let held = JobView { reason: Reason::HeldByUser, explanation, ..JobView::default() };
+        let done = view(JobState::Completed, Reason::None, 0);
+        let views = [tasks(held, "4-9"), tasks(failed.clone(), "3"), tasks(failed, "1"), tasks(done, "2")];
+        let lines = summarise(&views, Time(0));
+        assert_eq!(lines[0], "Of 9 tasks of array 7: 6 pending (4-9), 1 completed (2), 2 failed (1,3).");
+        assert_eq!(lines[1], "Job 7_[4-9] is pending (JobHeldUser). It is held.");
+        assert!(lines[2].starts_with("Job 7_1 failed") && lines[2].ends_with("(and 1 more like it)"), "{}", lines[2]);
+        assert_eq!(lines.len(), 3);
+        let whole = Selector::of(JobId(7));
+        assert!(is_whole(&whole, &views) && !is_whole(&whole, &views[..3]) && !is_whole(&whole, &[]));
+    }
+}
