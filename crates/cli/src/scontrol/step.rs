@@ -49,7 +49,7 @@ fn record(job: &Job, step: &Step) -> Record {
     row!(record,
         "Nodes" => step.shares.len(), "CPUs" => step.cpu_count(), "Tasks" => step.task_count(),
         "Name" => step.spec.name, "Network" => "(null)");
-    row!(record, "TRES" => or_null(Some(Tres::of_shares(&step.shares).by_kind())));
+    row!(record, "TRES" => or_null(Some(Tres::of_shares(&step.shares).by_name(|memory| memory.to_string()))));
     row!(record, "ResvPorts" => "(null)");
     row!(record, "CPUFreqReq" => "Default");
     let distribution = match resources.distribution.unwrap_or_default() {
