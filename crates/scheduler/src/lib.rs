@@ -1,1 +1,16 @@
-//! The scheduler, as pure functions.
+//! The scheduler, as pure functions: [`decide`] turns a command into facts, and [`apply`] changes the state by one.
+//!
+//! There is no clock, socket, SQL or unordered iteration here, so the controller, a simulator and the property tests
+//! run the same code, and the same facts always give the same state.
+
+mod decide;
+mod dependency;
+mod fit;
+mod outlook;
+mod room;
+mod state;
+mod view;
+
+pub use decide::{Answer, Command, Decision, Delivery, Report, StepOrder, Submission, decide};
+pub use state::{State, apply};
+pub use view::{Viewer, node_view};

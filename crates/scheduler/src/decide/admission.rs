@@ -1,0 +1,297 @@
+//! Whether a job could ever run here. One that could not is refused now, with its request beside the limit.
+//!
+//! A description comes from a user's own program, so nothing in it is taken on trust.
+
+use model::grammar::constraint::Constraint;
+use model::grammar::hostlist;
+use model::{
+    Caller, GresScope, JobSpec, Megabytes, Partition, PartitionState, Policy, Refusal, RefusalKind, Resources, Time,
+    TimeLimit, limits,
+};
+
+use crate::outlook::Search;
+use crate::state::{Host, State};
+
+const ACCOUNT: &str = "default";
+const QOS: &str = "normal";
+/// Halfway up, so that any `--nice` leaves a priority that differs from its neighbours'.
+const BASE_PRIORITY: u32 = 1 << 31;
+
+pub fn priority(spec: &JobSpec) -> u32 {
+    spec.priority
+        .filter(|priority| *priority > 0)
+        .unwrap_or_else(|| BASE_PRIORITY.saturating_add_signed(spec.nice.saturating_neg()))
+}
+
+pub fn fill_defaults(policy: &Policy, spec: &mut JobSpec) {
+    let resources = &mut spec.resources;
+    if resources.partitions.is_empty() {
+        resources.partitions.extend(
+            policy.partitions.iter().find(|partition| partition.default).map(|partition| partition.name.clone()),
+        );
+    }
+    let first = resources.partitions.first().and_then(|name| policy.partition(name));
+    let default_time =
+        first.map_or(TimeLimit::UNLIMITED, |partition| partition.default_time.unwrap_or(partition.max_time));
+    resources.time_limit.get_or_insert(default_time);
+    for (name, default) in [(&mut spec.account, ACCOUNT), (&mut spec.qos, QOS)] {
+        *name = Some(
+            name.as_ref().filter(|name| !name.is_empty()).map_or(default.to_owned(), |name| name.to_ascii_lowercase()),
+        );
+    }
+    spec.requeue.get_or_insert(policy.requeue);
+    // Somebody is waiting at a terminal for any other kind of job.
+    spec.kill_on_invalid_dependency
+        .get_or_insert(policy.kill_on_invalid_dependency || spec.kind != model::JobKind::Batch);
+}
+
+pub fn check_rights(policy: &Policy, caller: &Caller, spec: &JobSpec) -> Result<(), Refusal> {
+    let unbidden = priority(&JobSpec { nice: spec.nice.max(0), ..JobSpec::default() });
+    if priority(spec) > unbidden && !policy.is_administrator(caller.uid) {
+        return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
+    }
+    Ok(())
+}
+
+/// Puts the request into its normal form, and returns warnings.
+pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
+    check_description(spec)?;
+    normalise(&mut spec.resources)?;
+    check_names(state, &spec.resources)?;
+    let needed = spec.resources.time_limit.and_then(TimeLimit::seconds).unwrap_or(1);
+    if spec.deadline.is_some_and(|deadline| spec.begin.unwrap_or(now).max(now).plus_seconds(needed) > deadline) {
+        return Err(RefusalKind::InvalidTimeLimit.because("the job could not end by its --deadline"));
+    }
+    let search = Search::new(state, &spec.resources);
+    let mut verdicts: Vec<_> =
+        search.partitions().map(|partition| check_partition(state, &search, &spec.resources, partition)).collect();
+    if !verdicts.iter().any(Result::is_ok) {
+        verdicts.pop().unwrap_or_else(|| {
+            Err(RefusalKind::InvalidPartition.because("there is no default partition; name one with -p"))
+        })?;
+    }
+    let unused = verdicts.into_iter().filter_map(Result::err);
+    Ok(unused.map(|refusal| format!("one of its partitions cannot run the job: {}", refusal.detail)).collect())
+}
+
+/// What holds for a job in any state.
+pub fn check_description(spec: &JobSpec) -> Result<(), Refusal> {
+    if spec.name.0.len() > limits::NAME_BYTES {
+        return Err(RefusalKind::Limit.because(format!("the limit for a job's name is {} bytes", limits::NAME_BYTES)));
+    }
+    if !spec.work_dir.as_path().is_absolute() {
+        return Err(
+            RefusalKind::Other.because(format!("the working folder `{}` is not an absolute path", spec.work_dir))
+        );
+    }
+    if spec.account() != ACCOUNT {
+        return Err(
+            RefusalKind::InvalidAccount.because(format!("there is no account `{}`, only `{ACCOUNT}`", spec.account()))
+        );
+    }
+    if spec.qos() != QOS {
+        return Err(RefusalKind::InvalidQos.because(format!("there is no QOS `{}`, only `{QOS}`", spec.qos())));
+    }
+    if spec
+        .resources
+        .time_limit
+        .and_then(TimeLimit::seconds)
+        .is_some_and(|seconds| seconds > limits::TIME_LIMIT_SECONDS)
+    {
+        return Err(RefusalKind::InvalidTimeLimit.because("the limit is 100 years"));
+    }
+    Ok(())
+}
+
+/// For a job or a step.
+pub fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
+    let counts = [
+        (resources.tasks, RefusalKind::InvalidTaskCount, "--ntasks"),
+        (resources.tasks_per_node, RefusalKind::InvalidTaskCount, "--ntasks-per-node"),
+        (resources.cpus_per_task, RefusalKind::InvalidTaskCount, "--cpus-per-task"),
+        (resources.plane, RefusalKind::InvalidTaskCount, "the plane's size"),
+        (resources.min_nodes, RefusalKind::InvalidNodeCount, "--nodes"),
+        (resources.max_nodes, RefusalKind::InvalidNodeCount, "--nodes"),
+    ];
+    for (count, kind, option) in counts {
+        if let Some(count) = count.filter(|count| !(1..=limits::TASKS).contains(count)) {
+            return Err(
+                kind.because(format!("{option} is {count}, and must be from 1 to the limit of {}", limits::TASKS))
+            );
+        }
+    }
+    resources.gres.retain(|request| request.gres.count > 0);
+    resources.licenses.retain(|license| license.count > 0);
+    resources.licenses.sort();
+    resources.licenses.dedup_by(|next, kept| {
+        let same = next.name == kept.name;
+        kept.count = kept.count.saturating_add(if same { next.count } else { 0 });
+        same
+    });
+    resources.constraint.take_if(|text| text.is_empty());
+    let mut seen = std::collections::BTreeSet::new();
+    resources.partitions.retain(|name| seen.insert(name.clone()));
+    if resources.distribution != Some(model::Distribution::Arbitrary) {
+        seen.clear();
+        resources.required_nodes.retain(|name| seen.insert(name.clone()));
+    }
+    merge_pooled(resources)
+}
+
+/// `--gpus` beside `--gpus-per-task` or `--gpus-per-node` only says how many tasks or nodes there are.
+fn merge_pooled(resources: &mut Resources) -> Result<(), Refusal> {
+    let pooled: Vec<_> = resources.gres.iter().filter(|request| request.per == GresScope::Job).cloned().collect();
+    let total = match &pooled[..] {
+        [] => return Ok(()),
+        [only] => &only.gres,
+        _ => return Err(RefusalKind::InvalidGres.because("--gpus takes one kind; use --gpus-per-node for several")),
+    };
+    let each = resources.gres.iter().find(|request| request.per != GresScope::Job && request.gres.name == total.name);
+    let Some(each) = each else { return Ok(()) };
+    let (count, whole) = (total.count / each.gres.count, total.count.is_multiple_of(each.gres.count));
+    let (given, what) =
+        if each.per == GresScope::Task { (&mut resources.tasks, "task") } else { (&mut resources.min_nodes, "node") };
+    if !whole || *given.get_or_insert(count) != count {
+        return Err(RefusalKind::InvalidGres
+            .because(format!("{total} in all does not agree with {} for each {what}", each.gres)));
+    }
+    resources.gres.retain(|request| request.per != GresScope::Job);
+    Ok(())
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: std::collections::BTreeSet<&str> = names.collect();
+    if names.is_empty() { "none".into() } else { names.into_iter().take(30).collect::<Vec<_>>().join(", ") }
+}
+
+fn check_names(state: &State, resources: &Resources) -> Result<(), Refusal> {
+    let (policy, nodes) = (&state.policy, || state.hosts.all().map(|host| &host.node));
+    if let Some(name) = resources.partitions.iter().find(|name| policy.partition(name).is_none()) {
+        let known = listed(policy.partitions.iter().map(|partition| partition.name.as_str()));
+        return Err(
+            RefusalKind::InvalidPartition.because(format!("there is no partition `{name}`; the cluster has {known}"))
+        );
+    }
+    if let Some(name) = &resources.reservation {
+        return Err(RefusalKind::InvalidReservation.because(format!("there is no reservation `{name}`")));
+    }
+    if let Some(name) =
+        resources.required_nodes.iter().chain(&resources.excluded_nodes).find(|name| state.node(name).is_none())
+    {
+        return Err(RefusalKind::InvalidNode.because(format!("there is no node `{name}`")));
+    }
+    if let Some(name) = resources.required_nodes.iter().find(|name| resources.excluded_nodes.contains(name)) {
+        return Err(RefusalKind::InvalidNode.because(format!("{name} is both required and excluded")));
+    }
+    if let Some(text) = &resources.constraint {
+        let constraint: Constraint = text.parse().map_err(|error| RefusalKind::InvalidFeature.because(error))?;
+        let is_known = |name: &&str| nodes().any(|node| node.features().iter().any(|feature| feature == name));
+        if let Some(name) = constraint.features().into_iter().find(|name| !is_known(name)) {
+            let known = listed(nodes().flat_map(|node| node.features()).map(String::as_str));
+            return Err(RefusalKind::InvalidFeature
+                .because(format!("no node has the feature `{name}`; the cluster has {known}")));
+        }
+    }
+    if let Some(request) = resources
+        .gres
+        .iter()
+        .find(|request| !nodes().flat_map(|node| &node.spec.gres).any(|gres| gres.name == request.gres.name))
+    {
+        let known = listed(nodes().flat_map(|node| &node.spec.gres).map(|gres| gres.name.as_str()));
+        return Err(
+            RefusalKind::InvalidGres.because(format!("no node has `{}`; the cluster has {known}", request.gres.name))
+        );
+    }
+    for wanted in &resources.licenses {
+        let total = policy.licenses.iter().find(|known| known.name == wanted.name).map_or(0, |known| known.count);
+        if wanted.count > total {
+            return Err(
+                RefusalKind::InvalidLicense.because(format!("{wanted} is asked for, but the cluster has {total}"))
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_partition(
+    state: &State,
+    search: &Search<'_>,
+    resources: &Resources,
+    partition: &Partition,
+) -> Result<(), Refusal> {
+    let name = &partition.name;
+    if matches!(partition.state, PartitionState::Drain | PartitionState::Inactive) {
+        return Err(RefusalKind::PartitionClosed.because(format!("{name} is {}", partition.state)));
+    }
+    if !search.is_short_enough(partition) {
+        let (asked, most) = (resources.time_limit.unwrap_or_default(), partition.max_time);
+        return Err(
+            RefusalKind::InvalidTimeLimit.because(format!("--time={asked}, but partition {name} allows {most}"))
+        );
+    }
+    if search.on_empty(partition, |_| true).is_some() {
+        return Ok(());
+    }
+    let hosts: Vec<&Host> = state.hosts.all().filter(|host| search.suits(host, partition)).collect();
+    Err(shortfall(search, resources, name, &hosts))
+}
+
+/// Why a request does not fit `hosts` even when they are empty.
+fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts: &[&Host]) -> Refusal {
+    let configuration = |detail: String| RefusalKind::NodeConfiguration.because(detail);
+    let (min_nodes, max_nodes) = (search.demand.min_nodes, search.demand.max_nodes);
+    let most_cpus = hosts.iter().map(|host| host.node.spec.cpus).max().unwrap_or(0);
+    let most_memory = hosts.iter().map(|host| host.node.spec.memory).max().unwrap_or_default();
+    let per_task = u64::from(resources.cpus_per_task.unwrap_or(1));
+    let is_there = |name: &&String| hosts.iter().any(|host| host.node.name == **name);
+    if let Some(name) = resources.required_nodes.iter().find(|name| !is_there(name)) {
+        return configuration(format!("{name} is not in partition {partition}, or lacks the features asked for"));
+    }
+    if hosts.is_empty() {
+        return configuration(format!("partition {partition} has no node that the job may use"));
+    }
+    if min_nodes > max_nodes {
+        let detail = format!(
+            "the request needs at least {min_nodes} nodes, but its counts of nodes, tasks and GPUs allow {max_nodes}"
+        );
+        return RefusalKind::InvalidNodeCount.because(detail);
+    }
+    let memory = resources.memory_per_node.map(|memory| (memory, format!("--mem={memory}"))).or_else(|| {
+        let each = resources.memory_per_cpu?;
+        let cpus = if per_task > 1 { format!(" for {per_task} CPUs") } else { String::new() };
+        Some((Megabytes(each.0.saturating_mul(per_task)), format!("--mem-per-cpu={each}{cpus}")))
+    });
+    if let Some((_, asked)) = memory.as_ref().filter(|(memory, _)| *memory > most_memory) {
+        return configuration(format!("{asked}, but the largest node has {most_memory}"));
+    }
+    for request in resources.gres.iter().filter(|request| request.per != GresScope::Job) {
+        let wanted = &request.gres;
+        let matches =
+            |gres: &&model::Gres| gres.name == wanted.name && (wanted.kind.is_none() || wanted.kind == gres.kind);
+        let on = |host: &&Host| host.node.spec.gres.iter().filter(matches).map(|gres| gres.count).sum::<u32>();
+        if let Some(most) = hosts.iter().map(on).max().filter(|most| *most < wanted.count) {
+            return configuration(format!("{wanted} on a node, but the most that a node has is {most}"));
+        }
+    }
+    if min_nodes as usize > hosts.len() {
+        let detail =
+            format!("the job needs {min_nodes} nodes, but partition {partition} has {} that it may use", hosts.len());
+        return RefusalKind::InvalidNodeCount.because(detail);
+    }
+    let on_one = per_task * u64::from(resources.tasks_per_node.filter(|_| resources.tasks.is_none()).unwrap_or(1));
+    let on_one = on_one.max(resources.min_cpus_per_node().into());
+    if on_one > most_cpus.into() {
+        return configuration(format!("the job needs {on_one} CPUs on one node, but the largest has {most_cpus}"));
+    }
+    let (wanted, there) =
+        (per_task * u64::from(resources.tasks()), hosts.iter().map(|host| u64::from(host.node.spec.cpus)).sum());
+    if wanted > there && !resources.overcommit {
+        return RefusalKind::TooManyCpus
+            .because(format!("the job needs {wanted} CPUs, but partition {partition} has {there}"));
+    }
+    let names = hostlist::compress(hosts.iter().take(1000).map(|host| &host.node.name));
+    let asked = crate::view::request_in_words(resources);
+    configuration(format!(
+        "{asked} cannot be laid out on {names}, the largest of which has {most_cpus} CPUs and {most_memory}"
+    ))
+}

@@ -1,0 +1,163 @@
+//! One job's way through its states. Each fact is applied to a copy of the record, so the next one can build on it.
+
+use model::job_fact::Change;
+use model::{
+    Amendment, Ending, Exit, Hold, IndexSet, Job, JobFact, JobId, JobState, Reason, Requeue, Split, Step, StepEnd,
+    StepId, StepReport, StepResult, StepStop, Text, Uid, fact::Event,
+};
+
+use super::Draft;
+
+pub(super) struct Course<'d, 'a> {
+    pub draft: &'d mut Draft<'a>,
+    pub job: Job,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn course(&mut self, job: &Job) -> Course<'_, 'a> {
+        Course { draft: self, job: job.clone() }
+    }
+}
+
+impl Course<'_, '_> {
+    pub fn record(&mut self, change: Change) -> Option<Step> {
+        let ended = self.job.apply(&change, self.draft.now);
+        self.draft.record(Event::Job(JobFact { id: self.job.id, change: Some(change) }));
+        ended
+    }
+
+    /// Goes on with these tasks alone, in a record of their own.
+    pub fn narrow(&mut self, tasks: IndexSet) {
+        let Some(part) = &self.job.array else { return };
+        let is_all = tasks.len() == part.tasks.len();
+        if is_all && (part.single || tasks.len() > 1) {
+            return;
+        }
+        let split = Split { from: self.job.id, id: if is_all { self.job.id } else { self.draft.new_id() }, tasks };
+        if let Some(part) = self.job.split(&split) {
+            self.job = part;
+        }
+        self.draft.record(Event::Split(split));
+    }
+
+    pub fn amend(&mut self, change: impl FnOnce(&mut Amendment)) {
+        let job = &self.job;
+        let before = Amendment {
+            spec: job.spec.clone(),
+            priority: job.priority,
+            throttle: job.array.as_ref().and_then(|part| part.throttle),
+            admin_comment: job.admin_comment.clone(),
+            requeue_token: job.requeue_token,
+        };
+        let mut after = before.clone();
+        change(&mut after);
+        if after != before {
+            self.record(Change::Amended(after));
+        }
+    }
+
+    pub fn ending(&self, state: JobState) -> Ending {
+        Ending { state, at: self.draft.now, ..Ending::default() }
+    }
+
+    /// Does nothing if the attempt has ended already: the first cause stands.
+    pub fn end(&mut self, ending: Ending) {
+        if self.job.ending.is_none() {
+            self.record(Change::Ended(ending));
+        }
+    }
+
+    /// Also stops a requeue that is under way.
+    pub fn cancel(&mut self, by: Option<Uid>, detail: Option<Text>) {
+        if self.job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some()) {
+            self.record(Change::Ended(Ending { by, detail, ..self.ending(JobState::Cancelled) }));
+        }
+    }
+
+    pub fn cancel_for_dependency(&mut self, root: JobId) {
+        let detail = format!("its dependency can never be satisfied, because of job {root}");
+        let ending =
+            Ending { reason: Reason::DependencyNeverSatisfied, root: Some(root), ..self.ending(JobState::Cancelled) };
+        self.end(Ending { detail: Some(detail.into()), ..ending });
+    }
+
+    pub fn end_by_exit(&mut self, exit: Exit) {
+        let (state, reason) = match exit {
+            _ if exit.is_success() => (JobState::Completed, Reason::None),
+            _ if self.job.out_of_memory => (JobState::OutOfMemory, Reason::OutOfMemory),
+            Exit { signal: 0, .. } => (JobState::Failed, Reason::NonZeroExitCode),
+            // Slurm's word for a death by signal, and clients know no other.
+            _ => (JobState::Failed, Reason::LaunchFailure),
+        };
+        self.end(Ending { exit, reason, ..self.ending(state) });
+    }
+
+    pub fn stop_step(&mut self, step: StepId, state: JobState, by: Option<Uid>) {
+        if self.job.step(step).is_some_and(|step| step.stopping.is_none()) {
+            self.record(Change::StepStopped(StepStop { step, state, by }));
+        }
+    }
+
+    pub fn report_step(&mut self, id: StepId, node: &str, result: StepResult) {
+        if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
+            return;
+        }
+        self.record(Change::StepReported(StepReport { step: id, node: node.to_owned(), result }));
+        let Some(step) = self.job.step(id).filter(|step| step.waiting.is_empty()) else { return };
+        let end = StepEnd { step: id, state: self.state_of(step) };
+        if let Some(step) = self.record(Change::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
+            self.end_with(step);
+        }
+    }
+
+    fn state_of(&self, step: &Step) -> JobState {
+        let result = &step.result;
+        match (step.stopping, self.job.ending.as_ref().map(|ending| ending.state)) {
+            _ if result.out_of_memory => JobState::OutOfMemory,
+            (Some(state), _) | (_, Some(state @ JobState::NodeFail)) => state,
+            (_, Some(_)) => JobState::Cancelled,
+            _ if result.launch_failure.is_some() || result.lost.is_some() => JobState::Failed,
+            _ if result.exit.signal != 0 => JobState::Cancelled,
+            _ if result.exit.code != 0 => JobState::Failed,
+            _ => JobState::Completed,
+        }
+    }
+
+    /// The step that the job exists for has ended.
+    fn end_with(&mut self, step: Step) {
+        let StepResult { exit, launch_failure, lost, out_of_memory, .. } = step.result;
+        let failed =
+            Ending { exit: if exit.is_success() { Exit::with_code(1) } else { exit }, ..self.ending(JobState::Failed) };
+        match step.stopping {
+            _ if out_of_memory => {
+                self.end(Ending { state: JobState::OutOfMemory, reason: Reason::OutOfMemory, ..failed })
+            }
+            Some(JobState::Timeout) => self.end(Ending { reason: Reason::TimeLimit, ..self.ending(JobState::Timeout) }),
+            Some(state) => self.end(Ending { by: step.stopped_by, ..self.ending(state) }),
+            None if launch_failure.is_some() => {
+                self.end(Ending { reason: Reason::LaunchFailure, detail: launch_failure, ..failed })
+            }
+            None if lost.is_some() => self.end(Ending { reason: Reason::SystemFailure, detail: lost, ..failed }),
+            None => self.end_by_exit(exit),
+        }
+    }
+
+    /// Nothing of an ended attempt is left on the node, so any step that never reported from there never will.
+    pub fn clear(&mut self, node: &str) {
+        if self.job.ending.is_none() || !self.job.holding().iter().any(|held| held == node) {
+            return;
+        }
+        let steps: Vec<StepId> = self.job.steps.iter().map(|step| step.id).collect();
+        steps.into_iter().for_each(|step| self.report_step(step, node, StepResult::default()));
+        self.record(Change::Cleared(node.to_owned()));
+        if let Some(hold) =
+            self.job.ending.as_ref().and_then(|ending| ending.requeue).filter(|_| self.job.holding().is_empty())
+        {
+            self.requeue(hold);
+        }
+    }
+
+    pub fn requeue(&mut self, hold: Hold) {
+        self.record(Change::Requeued(Requeue { hold: hold.max(self.job.hold) }));
+    }
+}

@@ -1,0 +1,172 @@
+//! Commands, and the facts that they lead to. One file for each verb.
+
+mod admission;
+mod advance;
+mod course;
+mod nodes;
+mod order;
+mod plan;
+mod report;
+mod step;
+mod submit;
+mod update;
+
+use model::{
+    ArraySpec, Caller, Fact, Forecast, JobId, JobOrder, JobSpec, Miss, NodeOrder, NodeSpec, Outcome, Payload, Policy,
+    Refusal, Selector, SignalOrder, StepId, StepResult, StepSpec, Time, Token, fact::Event,
+};
+
+use crate::State;
+
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a command is made, decided and dropped; none is stored")]
+pub enum Command {
+    Configure(Policy),
+    /// `recalled` has the stored outcomes of the jobs that its dependency names and the state no longer knows.
+    Submit {
+        caller: Caller,
+        submission: Submission,
+        recalled: Vec<Outcome>,
+    },
+    /// `recalled` as for `Submit`.
+    Order {
+        caller: Caller,
+        token: Token,
+        order: JobOrder,
+        recalled: Vec<Outcome>,
+    },
+    NodeOrder {
+        caller: Caller,
+        order: NodeOrder,
+    },
+    Step {
+        caller: Caller,
+        order: StepOrder,
+    },
+    /// The `srun` or `salloc` behind this job or step is gone.
+    Abandon {
+        job: JobId,
+        step: Option<StepId>,
+    },
+    Register {
+        node: String,
+        spec: NodeSpec,
+        fault: Option<String>,
+    },
+    /// The link to the node broke, or the controller has just started.
+    Lose {
+        node: String,
+    },
+    Fault {
+        node: String,
+        reason: Option<String>,
+    },
+    Report {
+        node: String,
+        job: JobId,
+        attempt: u32,
+        report: Report,
+    },
+    /// Do a bounded part of what is due: settle a dependency, follow the clock, start a job. Repeat it until it gives no facts.
+    Advance,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Submission {
+    pub token: Token,
+    pub spec: JobSpec,
+    pub payload: Option<Payload>,
+    pub array: Option<ArraySpec>,
+    pub hold: bool,
+    pub test_only: bool,
+    pub immediate: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StepOrder {
+    pub token: Token,
+    pub job: JobId,
+    pub spec: StepSpec,
+    pub payload: Payload,
+}
+
+/// A node's word on a job.
+#[derive(Clone, Debug)]
+pub enum Report {
+    StepEnded { step: StepId, result: StepResult, timed_out: bool },
+    TimedOut,
+    Cleared,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    pub facts: Vec<Fact>,
+    pub answer: Answer,
+    /// Signals change no state, so they are not facts: one whose node is out of reach is not delivered.
+    pub signals: Vec<Delivery>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Answer {
+    #[default]
+    Done,
+    Submitted {
+        job: JobId,
+        warnings: Vec<String>,
+    },
+    Forecast(Forecast),
+    Ordered {
+        misses: Vec<Miss>,
+        reached: Vec<Selector>,
+    },
+    Step(StepId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delivery {
+    pub node: String,
+    pub job: JobId,
+    pub attempt: u32,
+    pub step: Option<StepId>,
+    pub order: SignalOrder,
+}
+
+/// A decision in the making.
+struct Draft<'a> {
+    state: &'a State,
+    now: Time,
+    next_job: JobId,
+    decision: Decision,
+}
+
+impl Draft<'_> {
+    fn record(&mut self, event: Event) {
+        self.decision.facts.push(Fact { at: self.now, event: Some(event) });
+    }
+
+    fn new_id(&mut self) -> JobId {
+        let id = self.next_job;
+        self.next_job = id.next();
+        id
+    }
+}
+
+/// A refused command has no effect at all.
+pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Refusal> {
+    let mut draft = Draft { state, now, next_job: state.next_job(), decision: Decision::default() };
+    match command {
+        Command::Configure(policy) if policy == state.policy => {}
+        Command::Configure(policy) => draft.record(Event::Configured(policy)),
+        Command::Submit { caller, submission, recalled } => draft.submit(&caller, submission, &recalled)?,
+        Command::Order { caller, token, order, recalled } => draft.order(&caller, token, &order, &recalled)?,
+        Command::NodeOrder { caller, order } => draft.order_nodes(&caller, &order)?,
+        Command::Step { caller, order } => draft.create_step(&caller, order)?,
+        Command::Abandon { job, step } => draft.abandon(job, step),
+        Command::Register { node, spec, fault } => draft.register(&node, spec, fault)?,
+        Command::Lose { node } => draft.lose(&node),
+        Command::Fault { node, reason } => draft.fault(&node, reason),
+        Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
+        Command::Advance => draft.advance(),
+    }
+    Ok(draft.decision)
+}

@@ -1,0 +1,217 @@
+//! `scancel` and `scontrol`'s orders about jobs. A job that an order cannot reach is reported, and the rest go ahead.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::job_fact::Change;
+use model::job_order::Verb;
+use model::{
+    Caller, Ending, Hold, IndexSet, Job, JobId, JobKind, JobOrder, JobState, Miss, Outcome, Refusal, RefusalKind,
+    Selector, Signal, SignalOrder, SignalScope, StepId, Token, Uid,
+};
+
+use super::course::Course;
+use super::{Answer, Delivery, Draft};
+
+/// The most misses, and the most reached jobs, that an answer lists.
+const LISTED: usize = 1000;
+
+/// What an order's selectors name of one record.
+#[derive(Default)]
+struct Target {
+    /// `None` if they name no job as a whole; `Some(None)` for all of the record.
+    tasks: Option<Option<IndexSet>>,
+    steps: BTreeSet<StepId>,
+    /// Named by its own id or index, not as one of many.
+    singled_out: bool,
+}
+
+impl Draft<'_> {
+    pub(super) fn order(
+        &mut self,
+        caller: &Caller,
+        token: Token,
+        order: &JobOrder,
+        recalled: &[Outcome],
+    ) -> Result<(), Refusal> {
+        let verb = order.verb.as_ref().ok_or(RefusalKind::Unsupported)?;
+        if matches!(verb, Verb::Signal(order) if order.signal > Signal::HIGHEST) {
+            return Err(RefusalKind::Other.because("there is no such signal"));
+        }
+        let (mut misses, mut reached) = (Vec::new(), Vec::new());
+        for (id, target) in self.targets(caller, order, &mut misses) {
+            let Some(job) = self.state.job(id) else { continue };
+            let parts = target
+                .steps
+                .iter()
+                .map(|step| (None, Some(*step)))
+                .chain(target.tasks.clone().map(|tasks| (tasks, None)));
+            // A whole job takes its steps with it.
+            for (tasks, step) in parts.filter(|(_, step)| step.is_none() || target.tasks.is_none()) {
+                let named = Selector {
+                    job: job.family(),
+                    tasks: tasks.clone().or_else(|| job.task().map(IndexSet::single)),
+                    step,
+                };
+                let undo = (self.decision.facts.len(), self.next_job);
+                let mut course = self.course(job);
+                tasks.into_iter().for_each(|tasks| course.narrow(tasks));
+                let Err(refusal) = course.obey(caller, token, verb, step, recalled) else {
+                    reached.extend((reached.len() < LISTED).then_some(named));
+                    continue;
+                };
+                self.decision.facts.truncate(undo.0);
+                self.next_job = undo.1;
+                // An order to a whole array passes over the tasks that it cannot apply to.
+                let passed_over =
+                    !target.singled_out && matches!(refusal.kind, RefusalKind::AlreadyDone | RefusalKind::Finished);
+                misses.extend((!passed_over && misses.len() < LISTED).then_some(Miss { job: named, refusal }));
+            }
+        }
+        self.decision.answer = Answer::Ordered { misses, reached };
+        Ok(())
+    }
+
+    fn targets(&self, caller: &Caller, order: &JobOrder, misses: &mut Vec<Miss>) -> BTreeMap<JobId, Target> {
+        let (state, filter) = (self.state, &order.filter);
+        let passes =
+            |job: &Job| filter.describes(job) && (filter.states.is_empty() || filter.states.contains(&job.state()));
+        let mut targets = BTreeMap::<JobId, Target>::new();
+        if filter.jobs.is_empty() {
+            let jobs = state.jobs_after(JobId(0)).filter(|job| !job.is_over() && passes(job));
+            let (own, others): (Vec<&Job>, Vec<&Job>) = jobs.partition(|job| state.policy.trusts(caller, job));
+            targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Some(None), ..Target::default() })));
+            // Whoever names another user means that user's jobs, and is told that they are out of reach.
+            let denied = others.into_iter().filter(|_| !filter.users.is_empty()).take(LISTED);
+            misses.extend(denied.map(|job| Miss { job: job.selector(), refusal: RefusalKind::AccessDenied.into() }));
+        }
+        for selector in &filter.jobs {
+            let jobs = state.select(selector);
+            let refusal = match jobs.first() {
+                None => Some(RefusalKind::InvalidJob),
+                Some(job) if !state.policy.trusts(caller, job) => Some(RefusalKind::AccessDenied),
+                Some(_) => None,
+            };
+            if let Some(kind) = refusal {
+                misses.push(Miss { job: selector.clone(), refusal: kind.into() });
+                continue;
+            }
+            let singled_out = jobs.len() == 1;
+            for job in jobs.into_iter().filter(|job| passes(job)) {
+                let target = targets.entry(job.id).or_default();
+                target.singled_out |= singled_out;
+                let tasks = selector
+                    .tasks
+                    .as_ref()
+                    .zip(job.array.as_ref())
+                    .map(|(named, part)| named.intersection(&part.tasks));
+                match (selector.step, &mut target.tasks, tasks) {
+                    (Some(step), ..) => _ = target.steps.insert(step),
+                    (None, Some(Some(some)), Some(more)) => some.add(&more),
+                    (None, Some(None), _) => {}
+                    (None, named, tasks) => *named = Some(tasks),
+                }
+            }
+        }
+        targets
+    }
+
+    pub(super) fn abandon(&mut self, id: JobId, step: Option<StepId>) {
+        let Some(job) = self.state.job(id) else { return };
+        let mut course = self.course(job);
+        match step {
+            Some(step) => course.stop_step(step, JobState::Cancelled, Some(job.uid)),
+            None => {
+                course.cancel(Some(job.uid), Some(format!("the {} that asked for it went away", job.spec.kind).into()))
+            }
+        }
+    }
+}
+
+impl Course<'_, '_> {
+    fn obey(
+        &mut self,
+        caller: &Caller,
+        token: Token,
+        verb: &Verb,
+        step: Option<StepId>,
+        recalled: &[Outcome],
+    ) -> Result<(), Refusal> {
+        let is_administrator = self.draft.state.policy.is_administrator(caller.uid);
+        if step.is_some_and(|step| self.job.step(step).is_none()) {
+            return Err(
+                if self.job.ending.is_some() { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob }.into()
+            );
+        }
+        match (verb, step) {
+            (Verb::Cancel(_), Some(step)) => self.stop_step(step, JobState::Cancelled, Some(caller.uid)),
+            (Verb::Signal(order), _) => self.signal(caller.uid, *order, step)?,
+            (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
+            (Verb::Cancel(_), None) if self.job.is_over() => return Err(RefusalKind::AlreadyDone.into()),
+            (Verb::Cancel(_), None) => self.cancel(Some(caller.uid), None),
+            (Verb::Relinquish(exit), None) if self.job.spec.kind != JobKind::Batch && self.job.is_running() => {
+                self.end_by_exit(*exit)
+            }
+            (Verb::Relinquish(_), None) => self.cancel(Some(caller.uid), None),
+            (Verb::Requeue(hold), None) => self.order_requeue(token, if *hold { Hold::User } else { Hold::None })?,
+            (Verb::Update(update), None) => self.update(caller, update, recalled)?,
+            (Verb::Hold(_) | Verb::Release(_), None) if self.job.is_over() => return Err(RefusalKind::Finished.into()),
+            (Verb::Hold(_) | Verb::Release(_), None) if self.job.hold == Hold::Admin && !is_administrator => {
+                if let Verb::Release(_) = verb {
+                    return Err(RefusalKind::AccessDenied.because("an administrator holds the job"));
+                }
+            }
+            (Verb::Hold(for_owner), None) => self.hold(if *for_owner { Hold::User } else { self.hold_by(caller.uid) }),
+            (Verb::Release(_), None) => self.hold(Hold::None),
+        }
+        Ok(())
+    }
+
+    pub(super) fn hold_by(&self, uid: Uid) -> Hold {
+        if uid == self.job.uid && uid != Uid::ROOT { Hold::User } else { Hold::Admin }
+    }
+
+    pub(super) fn hold(&mut self, hold: Hold) {
+        if self.job.hold != hold {
+            self.record(Change::Held(hold));
+        }
+    }
+
+    fn signal(&mut self, by: Uid, mut order: SignalOrder, step: Option<StepId>) -> Result<(), Refusal> {
+        if self.job.is_over() {
+            return Err(RefusalKind::AlreadyDone.into());
+        }
+        if order.signal == Signal::KILL
+            && step.is_none()
+            && (order.scope != SignalScope::Batch || self.job.is_pending())
+        {
+            self.cancel(Some(by), None);
+            order.scope = SignalScope::Full;
+        } else if self.job.is_pending() {
+            return Err(RefusalKind::JobPending.into());
+        }
+        let (job, attempt) = (self.job.id, self.job.attempt);
+        let deliveries =
+            self.job.holding().iter().map(|node| Delivery { node: node.clone(), job, attempt, step, order });
+        self.draft.decision.signals.extend(deliveries);
+        Ok(())
+    }
+
+    fn order_requeue(&mut self, token: Token, hold: Hold) -> Result<(), Refusal> {
+        match &self.job {
+            job if job.requeue_token == Some(token) => return Ok(()),
+            job if job.spec.kind != JobKind::Batch => return Err(RefusalKind::NotBatch.into()),
+            job if job.is_pending() && hold == Hold::None => return Err(RefusalKind::JobPending.into()),
+            job if !job.spec.requeue() => return Err(RefusalKind::Disabled.because("the job has Requeue=0")),
+            _ => self.amend(|amendment| amendment.requeue_token = Some(token)),
+        }
+        if self.job.is_pending() {
+            self.hold(hold.max(self.job.hold));
+        } else if self.job.is_over() {
+            self.requeue(hold);
+        } else {
+            let ending = self.job.ending.clone().unwrap_or_else(|| self.ending(JobState::Requeued));
+            self.record(Change::Ended(Ending { requeue: Some(hold), ..ending }));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,23 @@
+//! What nodes say of their jobs. Any report may come twice, late, or about an attempt that has been given up.
+
+use model::{Ending, JobId, JobState, Reason};
+
+use super::{Draft, Report};
+
+impl Draft<'_> {
+    pub(super) fn report(&mut self, node: &str, id: JobId, attempt: u32, report: Report) {
+        let holds = |job: &&model::Job| job.attempt == attempt && job.holding().iter().any(|held| held == node);
+        let Some(job) = self.state.job(id).filter(holds) else { return };
+        let mut course = self.course(job);
+        match report {
+            Report::StepEnded { step, result, timed_out } => {
+                if timed_out {
+                    course.stop_step(step, JobState::Timeout, None);
+                }
+                course.report_step(step, node, result);
+            }
+            Report::TimedOut => course.end(Ending { reason: Reason::TimeLimit, ..course.ending(JobState::Timeout) }),
+            Report::Cleared => course.clear(node),
+        }
+    }
+}

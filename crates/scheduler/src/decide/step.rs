@@ -1,0 +1,200 @@
+//! `srun` inside an allocation. Whatever it does not say comes from the job's own record.
+
+use std::collections::BTreeMap;
+
+use model::job_fact::Change;
+use model::{
+    Caller, Distribution, GresScope, IndexSet, Job, JobState, Megabytes, Refusal, RefusalKind, Resources, Share, Step,
+    StepId, StepSpec, limits,
+};
+
+use super::{Answer, Draft, StepOrder, admission};
+use crate::fit::Demand;
+use crate::room::Room;
+
+/// The most steps that a job runs at once; one more waits.
+const LIVE_STEPS: usize = 10_000;
+
+impl Draft<'_> {
+    pub(super) fn create_step(&mut self, caller: &Caller, order: StepOrder) -> Result<(), Refusal> {
+        let StepOrder { token, job, mut spec, payload } = order;
+        let job = self.state.job(job).ok_or(RefusalKind::InvalidJob)?;
+        // A step runs as the job's owner, so not even an administrator may start one for somebody else.
+        if caller.uid != job.uid {
+            return Err(RefusalKind::AccessDenied.because(format!("job {} is another user's", job.id)));
+        }
+        if let Some(step) = job.steps.iter().find(|step| step.token == Some(token)) {
+            self.decision.answer = Answer::Step(step.id);
+            return Ok(());
+        }
+        if !job.is_running() {
+            return Err(if job.is_pending() { RefusalKind::JobPending } else { RefusalKind::AlreadyDone }.into());
+        }
+        if spec.name.0.len() > limits::NAME_BYTES || StepId(job.next_step) >= StepId::INTERACTIVE {
+            return Err(
+                RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))
+            );
+        }
+        admission::normalise(&mut spec.resources)?;
+        inherit(job, &mut spec)?;
+        let mut shares =
+            lay_out(job, &spec, true).filter(|_| job.steps.len() < LIVE_STEPS).ok_or(RefusalKind::NodesBusy)?;
+        rank(&mut shares, &spec.resources);
+        let (id, started) = (StepId(job.next_step), self.now);
+        self.course(job).record(Change::StepStarted(Step {
+            id,
+            spec,
+            token: Some(token),
+            payload: Some(payload),
+            started,
+            waiting: shares.iter().map(|share| share.node.clone()).collect(),
+            shares,
+            state: JobState::Running,
+            ..Step::default()
+        }));
+        self.decision.answer = Answer::Step(id);
+        Ok(())
+    }
+}
+
+/// Completes the request, and refuses one that the job could not hold even with no other step running.
+fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
+    let (outer, relative) = (&job.spec.resources, spec.relative);
+    let resources = &mut spec.resources;
+    (resources.exclusive, resources.overcommit) = (false, resources.overcommit || outer.overcommit);
+    if let Some(name) = resources.required_nodes.iter().find(|name| !job.nodes().any(|node| node == *name)) {
+        return Err(RefusalKind::NodeConfiguration.because(format!("{name} is not one of the job's nodes")));
+    }
+    resources.excluded_nodes.extend(job.nodes().take(relative.unwrap_or(0) as usize).map(str::to_owned));
+    let is_usable = |share: &&Share| !resources.excluded_nodes.contains(&share.node);
+    let usable: Vec<&Share> = job.shares().iter().filter(is_usable).collect();
+    let named = resources.required_nodes.iter().collect::<std::collections::BTreeSet<_>>().len() as u32;
+    if resources.distribution == Some(Distribution::Arbitrary) && named > 0 {
+        resources.tasks.get_or_insert(resources.required_nodes.len() as u32);
+    }
+    if resources.min_nodes.unwrap_or(1).max(named) as usize > usable.len() {
+        let (asked, there) = (resources.min_nodes.unwrap_or(1).max(named), usable.len());
+        return Err(RefusalKind::NodeConfiguration
+            .because(format!("the step needs {asked} nodes, and the job has {there} for it")));
+    }
+    match (resources.min_nodes, resources.tasks) {
+        (Some(_), _) => {}
+        (None, None) => resources.min_nodes = Some(if named > 0 { named } else { usable.len() as u32 }),
+        (None, Some(_)) if named > 0 => {}
+        (None, Some(_)) => resources.max_nodes = Some(usable.len() as u32),
+    }
+    if resources.tasks.is_none() && resources.tasks_per_node.is_none() {
+        // As many tasks as the job has on those nodes.
+        let (required, others): (Vec<&Share>, _) =
+            usable.iter().partition(|share| resources.required_nodes.contains(&share.node));
+        let chosen =
+            required.iter().chain(&others).take(resources.max_nodes.or(resources.min_nodes).unwrap_or(1) as usize);
+        resources.tasks = Some(chosen.map(|share| share.tasks.count()).sum());
+    }
+    if resources.gres.is_empty() && !spec.no_gres {
+        resources.gres.extend(outer.gres.iter().filter(|request| request.per == GresScope::Task).cloned());
+    }
+    // The job's --cpus-per-task is a default, and must not turn away a step that would fit without it.
+    let inherits = resources.cpus_per_task.is_none() && resources.cpus_per_gpu.is_none();
+    for cpus_per_task in if inherits { vec![outer.cpus_per_task, None] } else { vec![resources.cpus_per_task] } {
+        spec.resources.cpus_per_task = cpus_per_task;
+        if lay_out(job, spec, false).is_some() {
+            return Ok(());
+        }
+    }
+    Err(shortfall(job, spec))
+}
+
+fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
+    let fits_without = |change: fn(&mut Resources)| {
+        let mut spec = spec.clone();
+        change(&mut spec.resources);
+        lay_out(job, &spec, false).is_some()
+    };
+    let kind = if fits_without(|resources| {
+        (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) = (None, None, None)
+    }) {
+        RefusalKind::InvalidMemory
+    } else if fits_without(|resources| resources.gres.clear()) {
+        RefusalKind::InvalidGres
+    } else {
+        RefusalKind::TooManyCpus
+    };
+    let (cpus, memory) = job.run.as_ref().map_or((0, Megabytes(0)), |run| (run.cpu_count(), run.memory()));
+    let asked = crate::view::request_in_words(&spec.resources);
+    kind.because(format!(
+        "the step asks for {asked}, and the job has {cpus} CPUs and {memory} on {} nodes",
+        job.shares().len()
+    ))
+}
+
+/// With `busy`, around the steps that are running.
+fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
+    let resources = &spec.resources;
+    let mut rooms: BTreeMap<&str, Room> =
+        job.shares().iter().map(|share| (share.node.as_str(), Room::new(share.clone()))).collect();
+    // The job's main step is where its other steps are started from, so it stands in nobody's way.
+    let in_the_way = |step: &&Step| busy && !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
+    for step in job.steps.iter().filter(in_the_way) {
+        // What a step sees only because it asked for nothing is not its alone.
+        let (memory, gres) = (asks_for_memory(&step.spec.resources), !step.spec.resources.gres.is_empty());
+        for share in step.shares.iter().filter(|share| step.waiting.contains(&share.node)) {
+            let memory = if memory { share.memory } else { Megabytes(0) };
+            let taken = Share { memory, gres: if gres { share.gres.clone() } else { Vec::new() }, ..share.clone() };
+            rooms.entry(&share.node).and_modify(|room| room.take(&taken));
+        }
+    }
+    let usable = job
+        .nodes()
+        .filter(|node| !resources.excluded_nodes.iter().any(|name| name == node))
+        .filter_map(|node| rooms.get(node));
+    let (required, others): (Vec<&Room>, Vec<&Room>) =
+        usable.partition(|room| resources.required_nodes.contains(&room.whole.node));
+    let mut shares = Demand::of_step(resources).lay_out(&required, others.into_iter())?;
+    for share in &mut shares {
+        let room = rooms.get(share.node.as_str())?;
+        if !spec.exact {
+            share.cpus = room.free.cpus.clone();
+        }
+        if !asks_for_memory(resources) {
+            share.memory = room.whole.memory;
+        }
+        if resources.gres.is_empty() && !spec.no_gres {
+            share.gres = room.whole.gres.clone();
+        }
+    }
+    Some(shares)
+}
+
+fn asks_for_memory(resources: &Resources) -> bool {
+    [resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu]
+        .iter()
+        .flatten()
+        .any(|memory| memory.0 > 0)
+}
+
+/// The shares come with their ranks in blocks.
+fn rank(shares: &mut [Share], resources: &Resources) {
+    let mut left: Vec<u32> = shares.iter().map(|share| share.tasks.count()).collect();
+    let total: u32 = left.iter().sum();
+    let order: Vec<usize> = match resources.distribution {
+        Some(Distribution::Arbitrary) if !resources.required_nodes.is_empty() => {
+            let position = |name: &String| shares.iter().position(|share| share.node == *name);
+            resources.required_nodes.iter().filter_map(position).cycle().take(total as usize).collect()
+        }
+        Some(how @ (Distribution::Cyclic | Distribution::Plane)) => {
+            let (block, mut order) =
+                (if how == Distribution::Plane { resources.plane.unwrap_or(1) } else { 1 }, Vec::new());
+            while order.len() < total as usize {
+                for (node, left) in left.iter_mut().enumerate() {
+                    order.extend(std::iter::repeat_n(node, block.min(*left) as usize));
+                    *left = left.saturating_sub(block);
+                }
+            }
+            order
+        }
+        _ => return,
+    };
+    shares.iter_mut().for_each(|share| share.tasks = IndexSet::default());
+    (0..).zip(order).for_each(|(rank, node)| shares[node].tasks.insert(rank));
+}

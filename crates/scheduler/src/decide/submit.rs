@@ -1,0 +1,142 @@
+//! `sbatch`, and the allocations of `srun` and `salloc`.
+
+use model::job_fact::Change;
+use model::{
+    ArrayPart, ArraySpec, Caller, Forecast, Hold, Job, JobFact, JobKind, Outcome, Refusal, RefusalKind, Time,
+    fact::Event, limits,
+};
+
+use super::plan::Turn;
+use super::{Answer, Draft, Submission, admission};
+use crate::outlook::Search;
+use crate::state::{Place, opens_at};
+
+impl Draft<'_> {
+    pub(super) fn submit(
+        &mut self,
+        caller: &Caller,
+        submission: Submission,
+        recalled: &[Outcome],
+    ) -> Result<(), Refusal> {
+        let Submission { token, mut spec, payload, array, hold, test_only, immediate } = submission;
+        if let Some(job) = self.state.submitted_by(caller.uid, token) {
+            self.decision.answer = Answer::Submitted { job, warnings: Vec::new() };
+            return Ok(());
+        }
+        let is_batch = spec.kind == JobKind::Batch;
+        if is_batch != payload.as_ref().is_some_and(|payload| payload.script.is_some())
+            || (array.is_some() && !is_batch)
+        {
+            return Err(RefusalKind::NotBatch.because("a script, and an array, go with a batch job and no other"));
+        }
+        admission::fill_defaults(&self.state.policy, &mut spec);
+        admission::check_rights(&self.state.policy, caller, &spec)?;
+        let warnings = admission::check(self.state, &mut spec, self.now)?;
+        self.bind_dependency(&mut spec, recalled)?;
+        let id = self.new_id();
+        let job = Job {
+            id,
+            uid: caller.uid,
+            gid: caller.gid,
+            priority: admission::priority(&spec),
+            token: Some(token),
+            payload,
+            array: array.map(|array| part(id, array)).transpose()?,
+            submitted: self.now,
+            hold: if hold || spec.priority == Some(0) { Hold::User } else { Hold::None },
+            spec,
+            ..Job::default()
+        };
+        if test_only {
+            self.decision = super::Decision { answer: Answer::Forecast(self.forecast(&job)), ..Default::default() };
+            return Ok(());
+        }
+        self.decision.answer = Answer::Submitted { job: id, warnings };
+        if immediate {
+            return self.start_at_once(job);
+        }
+        self.record(Event::Submitted(job.into()));
+        Ok(())
+    }
+
+    fn start_at_once(&mut self, job: Job) -> Result<(), Refusal> {
+        let (state, place) = (self.state, Place::of(&job));
+        let mut turn = Turn::new(state, self.now);
+        for ahead in state.queue.heads().take_while(|ahead| *ahead < place).filter_map(|ahead| state.job(ahead.id)) {
+            turn.offer(ahead);
+        }
+        let open = opens_at(&job).is_some_and(|time| time <= self.now);
+        let placement = turn.offer(&job).filter(|_| open).ok_or(RefusalKind::NodesBusy)?;
+        self.record(Event::Submitted(job.clone().into()));
+        self.record(Event::Job(JobFact { id: job.id, change: Some(Change::Eligible(self.now)) }));
+        self.start(&job, placement, false);
+        Ok(())
+    }
+
+    /// Leaves the jobs that wait ahead of it aside, so the true start may be later.
+    fn forecast(&self, job: &Job) -> Forecast {
+        let search = Search::new(self.state, &job.spec.resources);
+        let (start, placement) = match search.reserve(self.now) {
+            Some(promise) => (Some(promise.at.max(job.spec.begin.unwrap_or_default())), Some(promise.placement)),
+            None => (None, search.partitions().find_map(|partition| search.on_empty(partition, |_| true))),
+        };
+        let (partition, shares) =
+            placement.map_or((job.partition(), Vec::new()), |found| (found.partition, found.shares));
+        Forecast {
+            job: job.id,
+            start: start.filter(|start| *start != Time::NEVER),
+            cpus: shares.iter().map(|share| share.cpus.count()).sum(),
+            nodes: shares.into_iter().map(|share| share.node).collect(),
+            partition,
+        }
+    }
+
+    /// Checks that what a dependency names exists, and brings outcomes that it needs back into memory.
+    pub(super) fn bind_dependency(&mut self, spec: &mut model::JobSpec, recalled: &[Outcome]) -> Result<(), Refusal> {
+        spec.dependency.take_if(|dependency| dependency.terms.is_empty());
+        let Some(dependency) = &mut spec.dependency else { return Ok(()) };
+        if dependency.terms.len() > limits::DEPENDENCY_TERMS {
+            return Err(
+                RefusalKind::Limit.because(format!("the limit is {} jobs in a dependency", limits::DEPENDENCY_TERMS))
+            );
+        }
+        let state = self.state;
+        let stored: std::collections::BTreeMap<_, _> = recalled.iter().map(|outcome| (outcome.id, outcome)).collect();
+        let mut needed = std::collections::BTreeMap::new();
+        for term in &mut dependency.terms {
+            (term.met, term.failed_by) = (None, None);
+            if term.job.is_none() != (term.condition == model::Condition::Singleton) {
+                return Err(RefusalKind::Dependency.because(format!("`{term}` is malformed")));
+            }
+            let Some(id) = term.job else { continue };
+            let in_memory = state.arrays.get(&id).map(|array| &array.outcome).or_else(|| state.outcomes.get(&id));
+            let outcome = if state.knows(id) {
+                in_memory
+            } else {
+                let outcome = stored
+                    .get(&id)
+                    .ok_or_else(|| RefusalKind::Dependency.because(format!("there has never been a job {id}")))?;
+                Some(*needed.entry(id).or_insert(*outcome))
+            };
+            let tasks = outcome.and_then(|outcome| outcome.array.as_ref()).map(|array| &array.tasks);
+            if let Some(task) = term.task.filter(|task| !tasks.is_some_and(|tasks| tasks.contains(*task))) {
+                return Err(RefusalKind::Dependency.because(format!("job {id} has no task {task}")));
+            }
+            term.whole_array = tasks.is_some() && term.task.is_none();
+        }
+        needed.into_values().for_each(|outcome| self.record(Event::Recalled(outcome.clone())));
+        Ok(())
+    }
+}
+
+fn part(id: model::JobId, ArraySpec { tasks, throttle }: ArraySpec) -> Result<ArrayPart, Refusal> {
+    let (Some(min), Some(max)) = (tasks.first(), tasks.last()) else {
+        return Err(RefusalKind::InvalidArray.because("it has no task"));
+    };
+    if tasks.len() > limits::ARRAY_TASKS || max > limits::ARRAY_INDEX {
+        let (most, highest) = (limits::ARRAY_TASKS, limits::ARRAY_INDEX);
+        return Err(RefusalKind::InvalidArray.because(format!("the limit is {most} tasks, and {highest} for an index")));
+    }
+    let (step, count, throttle) = (tasks.step().unwrap_or(1), tasks.count(), throttle.filter(|most| *most > 0));
+    Ok(ArrayPart { id, tasks, single: false, throttle, min, max, step, count })
+}

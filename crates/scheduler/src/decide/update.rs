@@ -1,0 +1,178 @@
+//! `scontrol update JobId=`. The changed job must pass the same checks as a new one.
+
+use std::collections::BTreeSet;
+
+use model::grammar::gres;
+use model::{
+    Caller, GresRequest, GresScope, Hold, Job, JobId, JobSpec, JobUpdate, Outcome, Refusal, RefusalKind, Resources,
+    Text, TimeLimit,
+};
+
+use super::admission;
+use super::course::Course;
+use crate::{State, dependency};
+
+impl Course<'_, '_> {
+    pub(super) fn update(&mut self, caller: &Caller, update: &JobUpdate, recalled: &[Outcome]) -> Result<(), Refusal> {
+        let (state, job) = (self.draft.state, &self.job);
+        let mut spec = job.spec.clone();
+        describe(&mut spec, update);
+        if job.is_over() && (spec != job.spec || update.time_limit.is_some()) && update.comment.is_none() {
+            return Err(RefusalKind::Finished.into());
+        }
+        let described = spec.clone();
+        prepare(&mut spec, update)?;
+        if spec != described && !job.is_pending() {
+            return Err(if job.is_over() { RefusalKind::Finished } else { RefusalKind::NotPending }.into());
+        }
+        spec.resources.time_limit = Some(time_limit(job, update)?);
+        admission::fill_defaults(&state.policy, &mut spec);
+        if !state.policy.is_administrator(caller.uid) {
+            check_rights(job, &spec, update)?;
+        }
+        if update.throttle.is_some() && job.array.is_none() {
+            return Err(RefusalKind::InvalidArray.because("the job is not an array"));
+        }
+        // What is not touched is not judged again: the cluster may have shrunk since.
+        if job.is_pending() && (spec.resources != job.spec.resources || spec.deadline != job.spec.deadline) {
+            admission::check(state, &mut spec, self.draft.now)?;
+        }
+        admission::check_description(&spec)?;
+        if update.dependency.is_some() {
+            check_no_cycle(state, job, &spec)?;
+            self.draft.bind_dependency(&mut spec, recalled)?;
+        }
+        self.amend(|amendment| {
+            amendment.priority = admission::priority(&spec);
+            amendment.spec = spec;
+            set_text(&mut amendment.admin_comment, &update.admin_comment);
+            if let Some(throttle) = update.throttle {
+                amendment.throttle = (throttle > 0).then_some(throttle);
+            }
+        });
+        match update.priority {
+            Some(0) => self.hold(self.hold_by(caller.uid).max(self.job.hold)),
+            Some(_) if state.policy.is_administrator(caller.uid) => self.hold(Hold::None),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn set<T: Clone>(field: &mut T, value: &Option<T>) {
+    value.iter().for_each(|value| *field = value.clone());
+}
+
+fn set_some<T: Clone>(field: &mut Option<T>, value: &Option<T>) {
+    *field = value.clone().or(field.take());
+}
+
+fn set_text(field: &mut Option<Text>, value: &Option<Text>) {
+    set_some(field, value);
+    field.take_if(|text| text.is_empty());
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// The fields that may change while a job runs.
+fn describe(spec: &mut JobSpec, update: &JobUpdate) {
+    set(&mut spec.name, &update.name);
+    set(&mut spec.nice, &update.nice);
+    set(&mut spec.mail_types, &update.mail_types.as_deref().map(words));
+    set_some(&mut spec.priority, &update.priority.filter(|priority| *priority > 0));
+    set_some(&mut spec.requeue, &update.requeue);
+    set_text(&mut spec.comment, &update.comment);
+    set_text(&mut spec.wckey, &update.wckey);
+    set_text(&mut spec.mail_user, &update.mail_user);
+}
+
+/// The fields that may change only before it starts.
+fn prepare(spec: &mut JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
+    set_some(&mut spec.begin, &update.begin);
+    set_some(&mut spec.deadline, &update.deadline);
+    set_some(&mut spec.dependency, &update.dependency);
+    set_some(&mut spec.account, &update.account);
+    set_some(&mut spec.qos, &update.qos);
+    set(&mut spec.work_dir, &update.work_dir);
+    set_text(&mut spec.stdin, &update.stdin);
+    set_text(&mut spec.stdout, &update.stdout);
+    set_text(&mut spec.stderr, &update.stderr);
+    resize(&mut spec.resources, update)
+}
+
+fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> {
+    set(&mut resources.partitions, &update.partitions.as_deref().map(words));
+    if update.min_nodes.is_some() {
+        (resources.min_nodes, resources.max_nodes) = (update.min_nodes, update.max_nodes);
+        // Each node needs a task.
+        resources.tasks = resources.tasks.map(|tasks| tasks.max(update.min_nodes()));
+    }
+    set_some(&mut resources.cpus_per_task, &update.cpus_per_task);
+    let per_task = resources.cpus_per_task.unwrap_or(1).max(1);
+    set_some(&mut resources.tasks, &update.tasks.or(update.cpus.map(|cpus| cpus.div_ceil(per_task))));
+    set_some(&mut resources.tasks_per_node, &update.tasks_per_node);
+    set_some(&mut resources.min_cpus_per_node, &update.min_cpus_per_node);
+    if update.memory_per_node.is_some() || update.memory_per_cpu.is_some() {
+        (resources.memory_per_node, resources.memory_per_cpu) = (update.memory_per_node, update.memory_per_cpu);
+        resources.memory_per_gpu = None;
+    }
+    set(&mut resources.required_nodes, &update.required_nodes.clone().map(|list| list.names));
+    set(&mut resources.excluded_nodes, &update.excluded_nodes.clone().map(|list| list.names));
+    set_some(&mut resources.constraint, &update.constraint);
+    set(&mut resources.exclusive, &update.exclusive);
+    if let Some(text) = &update.gres {
+        let list = gres::list(text).map_err(|error| RefusalKind::InvalidGres.because(error))?;
+        resources.gres = list.into_iter().map(|gres| GresRequest { gres, per: GresScope::Node }).collect();
+    }
+    if let Some(text) = &update.licenses {
+        resources.licenses = gres::list(text).map_err(|error| RefusalKind::InvalidLicense.because(error))?;
+    }
+    Ok(())
+}
+
+fn time_limit(job: &Job, update: &JobUpdate) -> Result<TimeLimit, Refusal> {
+    let invalid = |why: &str| RefusalKind::InvalidTimeLimit.because(why);
+    let seconds = match (update.time_limit_change_seconds, update.end) {
+        (None, None) => return Ok(update.time_limit.unwrap_or(job.time_limit())),
+        (Some(change), _) => job
+            .time_limit()
+            .seconds()
+            .ok_or_else(|| invalid("the job has no limit to change"))?
+            .checked_add_signed(change),
+        (None, Some(end)) => Some(end.seconds_since(job.started().ok_or(RefusalKind::JobPending)?)),
+    };
+    seconds.filter(|seconds| *seconds > 0).map(TimeLimit::from_seconds).ok_or_else(|| invalid("it would leave no time"))
+}
+
+fn check_rights(job: &Job, spec: &JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
+    let unbidden = admission::priority(&JobSpec::default()).max(job.priority);
+    let denied = [
+        (spec.resources.time_limit > job.spec.resources.time_limit, "raise a time limit"),
+        (
+            admission::priority(spec) > if job.spec.priority.is_some() { job.priority } else { unbidden },
+            "raise a job's priority",
+        ),
+        (update.admin_comment.is_some(), "set AdminComment"),
+    ];
+    let denied = denied.into_iter().find(|(denied, _)| *denied);
+    denied
+        .map_or(Ok(()), |(_, what)| Err(RefusalKind::AccessDenied.because(format!("only an administrator may {what}"))))
+}
+
+fn check_no_cycle(state: &State, job: &Job, spec: &JobSpec) -> Result<(), Refusal> {
+    let terms = spec.dependency.iter().flat_map(|dependency| &dependency.terms);
+    let mut next: Vec<(JobId, Option<u32>)> = terms.filter_map(|term| Some((term.job?, term.task))).collect();
+    let mut seen = BTreeSet::new();
+    while let Some((id, task)) = next.pop() {
+        let selector = model::Selector { job: id, tasks: task.map(model::IndexSet::single), step: None };
+        if selector.selects(job) {
+            return Err(RefusalKind::CircularDependency.because(format!("job {} would wait for itself", job.label())));
+        }
+        for other in state.select(&selector).into_iter().filter(|other| seen.insert(other.id)) {
+            next.extend(dependency::targets(other).map(|target| (target, None)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,252 @@
+//! Lays a request out over rooms: which nodes, how many tasks on each, and which CPUs and devices they get.
+//!
+//! Jobs and steps both come through here. Rooms are tried in the order given, and only as many as are needed.
+
+use std::collections::BTreeSet;
+
+use model::grammar::gres::GPU;
+use model::{Gres, GresScope, GresShare, IndexSet, Megabytes, Resources, Share, limits};
+
+use crate::room::Room;
+
+pub struct Demand<'a> {
+    resources: &'a Resources,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    /// Takes `max_nodes` if it can, rather than as few as will do.
+    wide: bool,
+    /// Deals tasks out in turn, rather than filling one node before the next.
+    even: bool,
+    /// A request that names no memory gets its CPUs' part of the node's.
+    default_memory: bool,
+    /// A count of devices for the whole job, such as `--gpus`.
+    pooled: Option<&'a Gres>,
+}
+
+/// What one node is to carry.
+#[derive(Clone, Copy, Debug)]
+struct Load {
+    tasks: u32,
+    pooled: u32,
+}
+
+/// A node, and the most that it could carry.
+struct Offer<'r> {
+    room: &'r Room,
+    most: Load,
+}
+
+impl<'a> Demand<'a> {
+    pub fn of_job(resources: &'a Resources) -> Self {
+        let pooled = resources.gres.iter().find(|request| request.per == GresScope::Job).map(|request| &request.gres);
+        let by_tasks = resources.tasks.zip(resources.tasks_per_node).map(|(tasks, each)| tasks.div_ceil(each.max(1)));
+        let floors =
+            [resources.min_nodes, by_tasks, u32::try_from(BTreeSet::from_iter(&resources.required_nodes).len()).ok()];
+        let min_nodes = floors.into_iter().flatten().fold(1, u32::max);
+        let ceilings = [resources.max_nodes.or(resources.min_nodes), resources.tasks, pooled.map(|gres| gres.count)];
+        Self {
+            resources,
+            min_nodes,
+            max_nodes: ceilings.into_iter().flatten().fold(u32::MAX, u32::min),
+            wide: resources.max_nodes.is_some() || (resources.spread && resources.tasks.is_some()),
+            even: resources.exclusive || resources.overcommit || resources.spread,
+            default_memory: true,
+            pooled,
+        }
+    }
+
+    pub fn of_step(resources: &'a Resources) -> Self {
+        Self { even: true, default_memory: false, ..Self::of_job(resources) }
+    }
+
+    /// `required` are all used. `others` must not repeat them.
+    pub fn lay_out<'r>(&self, required: &[&'r Room], mut others: impl Iterator<Item = &'r Room>) -> Option<Vec<Share>> {
+        let mut offers = required.iter().map(|room| self.offer(room)).collect::<Option<Vec<_>>>()?;
+        let mut total = offers.iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most));
+        let wanted = if self.wide { self.max_nodes } else { self.min_nodes } as usize;
+        while (offers.len() < wanted || !self.is_met_by(total))
+            && let Some(offer) = others.by_ref().find_map(|room| self.offer(room))
+        {
+            total = total.plus(offer.most);
+            offers.push(offer);
+        }
+        if offers.len() > self.max_nodes as usize {
+            offers.extend(others.filter_map(|room| self.offer(room)));
+            offers = self.roomiest(offers, required.len())?;
+        } else if !self.is_met_by(total) {
+            return None;
+        }
+        if offers.len() < self.min_nodes as usize {
+            return None;
+        }
+        offers.sort_by(|left, right| model::grammar::hostlist::compare(&left.room.whole.node, &right.room.whole.node));
+        Some(self.deal(&offers))
+    }
+
+    /// The first nodes were too small to do it in `max_nodes`, so keep the largest.
+    fn roomiest<'r>(&self, mut offers: Vec<Offer<'r>>, required: usize) -> Option<Vec<Offer<'r>>> {
+        let keys: [fn(Load) -> (u32, u32); 2] = [|most| (most.tasks, most.pooled), |most| (most.pooled, most.tasks)];
+        let kept = self.max_nodes as usize;
+        for key in keys.into_iter().filter(|_| required <= kept) {
+            offers[required..].sort_by_key(|offer| std::cmp::Reverse(key(offer.most)));
+            if self.is_met_by(
+                offers[..kept].iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most)),
+            ) {
+                offers.truncate(kept);
+                return Some(offers);
+            }
+        }
+        None
+    }
+
+    fn is_met_by(&self, total: Load) -> bool {
+        total.tasks >= self.resources.tasks.unwrap_or(0) && total.pooled >= self.pooled.map_or(0, |gres| gres.count)
+    }
+
+    /// The least that any node of the job carries.
+    fn least(&self) -> Load {
+        let tasks = self.resources.tasks_per_node.filter(|_| self.resources.tasks.is_none()).unwrap_or(1);
+        Load { tasks, pooled: self.pooled.is_some().into() }
+    }
+
+    fn offer<'r>(&self, room: &'r Room) -> Option<Offer<'r>> {
+        let least = self.least();
+        if !self.holds(room, least) {
+            return None;
+        }
+        let ceiling =
+            self.resources.tasks.map_or(least.tasks, |tasks| tasks.min(self.resources.tasks_per_node.unwrap_or(tasks)));
+        let pooled = highest(least.pooled, self.pooled.map_or(0, |gres| gres.count), |pooled| {
+            self.holds(room, Load { pooled, ..least })
+        });
+        let tasks = highest(least.tasks, ceiling, |tasks| self.holds(room, Load { tasks, pooled }));
+        Some(Offer { room, most: Load { tasks, pooled } })
+    }
+
+    fn holds(&self, room: &Room, load: Load) -> bool {
+        let cpus = self.cpus(room, load);
+        let floor = self.cpus_asked(load);
+        floor <= cpus
+            && cpus <= room.free.cpus.len()
+            && self.memory(room, load) <= room.free.memory
+            && (self.resources.gres.is_empty() || self.devices(room, load).is_some())
+    }
+
+    fn count(&self, gres: &Gres, per: GresScope, load: Load) -> u32 {
+        match per {
+            GresScope::Node | GresScope::Socket => gres.count,
+            GresScope::Task => gres.count.saturating_mul(load.tasks),
+            GresScope::Job => load.pooled,
+        }
+    }
+
+    fn gpus(&self, load: Load) -> u32 {
+        let requests = self.resources.gres.iter().filter(|request| request.gres.name == GPU);
+        requests.fold(0, |sum, request| sum.saturating_add(self.count(&request.gres, request.per, load)))
+    }
+
+    fn cpus_asked(&self, load: Load) -> u64 {
+        let resources = self.resources;
+        let tasks = if resources.overcommit { 1 } else { load.tasks };
+        let for_tasks = u64::from(tasks) * u64::from(resources.cpus_per_task.unwrap_or(1));
+        let for_gpus = u64::from(self.gpus(load)) * u64::from(resources.cpus_per_gpu.unwrap_or(0));
+        for_tasks.max(for_gpus).max(resources.min_cpus_per_node.unwrap_or(1).into())
+    }
+
+    fn cpus(&self, room: &Room, load: Load) -> u64 {
+        if self.resources.exclusive { room.whole.cpus.len() } else { self.cpus_asked(load) }
+    }
+
+    fn memory(&self, room: &Room, load: Load) -> Megabytes {
+        let (resources, whole, cpus) = (self.resources, &room.whole, self.cpus(room, load));
+        match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
+            (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => whole.memory,
+            (Some(memory), ..) => memory,
+            // A whole node is not refused for CPUs that the job did not ask for.
+            (None, Some(each), _) => {
+                let for_cpus = |cpus: u64| Megabytes(each.0.saturating_mul(cpus));
+                for_cpus(cpus).min(whole.memory).max(for_cpus(self.cpus_asked(load)))
+            }
+            (None, None, Some(each)) => each.times(self.gpus(load)),
+            _ if self.default_memory => {
+                Megabytes((whole.memory.0.saturating_mul(cpus) / whole.cpus.len().max(1)).max(1))
+            }
+            _ => Megabytes(0),
+        }
+    }
+
+    /// Requests that name a kind choose first, so that the others do not use up what only they can have.
+    fn devices(&self, room: &Room, load: Load) -> Option<Vec<GresShare>> {
+        let mut left = room.free.gres.clone();
+        let (typed, plain): (Vec<_>, Vec<_>) =
+            self.resources.gres.iter().partition(|request| request.gres.kind.is_some());
+        for request in typed.into_iter().chain(plain) {
+            let (gres, mut wanted) = (&request.gres, self.count(&request.gres, request.per, load));
+            for pool in
+                left.iter_mut().filter(|pool| pool.name == gres.name && (gres.kind.is_none() || gres.kind == pool.kind))
+            {
+                let taken = pool.indices.lowest(wanted);
+                wanted -= taken.count();
+                pool.indices.subtract(&taken);
+            }
+            if wanted > 0 {
+                return None;
+            }
+        }
+        let mut given = room.free.gres.clone();
+        if !self.resources.exclusive {
+            given.iter_mut().zip(&left).for_each(|(given, left)| given.indices.subtract(&left.indices));
+        }
+        given.retain(|share| !share.indices.is_empty());
+        Some(given)
+    }
+
+    fn deal(&self, offers: &[Offer<'_>]) -> Vec<Share> {
+        let least = self.least();
+        let caps = |of: fn(Load) -> u32| offers.iter().map(|offer| of(offer.most)).collect::<Vec<u32>>();
+        let tasks = portions(self.resources.tasks.unwrap_or(0), least.tasks, &caps(|most| most.tasks), self.even);
+        let pooled = portions(self.pooled.map_or(0, |gres| gres.count), least.pooled, &caps(|most| most.pooled), true);
+        let mut rank = 0_u32;
+        let shares = offers.iter().zip(tasks.into_iter().zip(pooled)).map(|(Offer { room, .. }, (tasks, pooled))| {
+            let load = Load { tasks, pooled };
+            rank = rank.saturating_add(tasks);
+            Share {
+                node: room.whole.node.clone(),
+                cpus: room.free.cpus.lowest(self.cpus(room, load).try_into().unwrap_or(limits::NODE_UNITS)),
+                memory: self.memory(room, load),
+                gres: self.devices(room, load).unwrap_or_default(),
+                tasks: IndexSet::counted(rank - tasks, tasks),
+            }
+        });
+        shares.collect()
+    }
+}
+
+impl Load {
+    fn plus(self, other: Self) -> Self {
+        Self { tasks: self.tasks.saturating_add(other.tasks), pooled: self.pooled.saturating_add(other.pooled) }
+    }
+}
+
+/// The highest number up to `high` that passes, given that `low` does and that those which pass come first.
+fn highest(mut low: u32, mut high: u32, passes: impl Fn(u32) -> bool) -> u32 {
+    while low < high {
+        let middle = high - (high - low) / 2;
+        if passes(middle) { low = middle } else { high = middle - 1 }
+    }
+    low
+}
+
+/// Shares `total` out so that each gets at least `least` and at most its cap.
+fn portions(total: u32, least: u32, caps: &[u32], even: bool) -> Vec<u32> {
+    let sum_at = |level: u32| caps.iter().map(|&cap| u64::from(cap.min(level))).sum::<u64>();
+    let level = if even { highest(least, total, |level| sum_at(level) <= total.into()) } else { least };
+    let mut rest = u64::from(total).saturating_sub(sum_at(level)) as u32;
+    let portions = caps.iter().map(|&cap| {
+        let base = cap.min(level);
+        let more = rest.min(cap - base).min(if even { 1 } else { u32::MAX });
+        rest -= more;
+        base + more
+    });
+    portions.collect()
+}

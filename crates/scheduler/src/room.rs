@@ -1,0 +1,68 @@
+//! What there is to hand out on one node: all of the node for a job, or the job's share of it for a step.
+
+use model::{GresShare, IndexSet, Megabytes, NodeSpec, Share};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Room {
+    pub whole: Share,
+    pub free: Share,
+    /// Kept beside `free`, as it may pass the whole when a node comes back smaller.
+    used_memory: u64,
+}
+
+impl Room {
+    pub fn new(whole: Share) -> Self {
+        Self { free: whole.clone(), whole, used_memory: 0 }
+    }
+
+    pub fn of_node(name: &str, spec: &NodeSpec) -> Self {
+        let mut gres: Vec<GresShare> = Vec::new();
+        for entry in &spec.gres {
+            let first = gres.iter().filter(|other| other.name == entry.name).map(|other| other.indices.count()).sum();
+            let indices = IndexSet::counted(first, entry.count);
+            gres.push(GresShare { name: entry.name.clone(), kind: entry.kind.clone(), indices });
+        }
+        let cpus = IndexSet::counted(0, spec.cpus);
+        Self::new(Share { node: name.to_owned(), cpus, memory: spec.memory, gres, tasks: IndexSet::default() })
+    }
+
+    pub fn used_memory(&self) -> Megabytes {
+        Megabytes(self.used_memory)
+    }
+
+    pub fn take(&mut self, share: &Share) {
+        self.free.cpus.subtract(&share.cpus);
+        self.set_used_memory(self.used_memory.saturating_add(share.memory.0));
+        for free in &mut self.free.gres {
+            share
+                .gres
+                .iter()
+                .filter(|taken| taken.name == free.name)
+                .for_each(|taken| free.indices.subtract(&taken.indices));
+        }
+    }
+
+    pub fn give_back(&mut self, share: &Share) {
+        self.free.cpus.add(&share.cpus.intersection(&self.whole.cpus));
+        self.set_used_memory(self.used_memory.saturating_sub(share.memory.0));
+        for (free, whole) in self.free.gres.iter_mut().zip(&self.whole.gres) {
+            for taken in share.gres.iter().filter(|taken| taken.name == whole.name) {
+                free.indices.add(&taken.indices.intersection(&whole.indices));
+            }
+        }
+    }
+
+    /// Leaves no more free here, of anything, than `other` has free. Both must be of the same node.
+    pub fn cap(&mut self, other: &Self) {
+        self.free.cpus = self.free.cpus.lowest(other.free.cpus.count());
+        self.set_used_memory(self.used_memory.max(other.used_memory));
+        for (free, other) in self.free.gres.iter_mut().zip(&other.free.gres) {
+            free.indices = free.indices.lowest(other.indices.count());
+        }
+    }
+
+    fn set_used_memory(&mut self, used: u64) {
+        self.used_memory = used;
+        self.free.memory = Megabytes(self.whole.memory.0.saturating_sub(used));
+    }
+}

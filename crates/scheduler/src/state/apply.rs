@@ -1,0 +1,258 @@
+//! How facts change the state. Nothing is decided or refused here: a fact has already happened.
+//!
+//! A job is taken out of every index before it changes and entered again afterwards, so no index can be left stale.
+
+use std::collections::BTreeSet;
+
+use model::job_fact::Change;
+use model::{ArrayProgress, Fact, Hold, Job, JobId, Node, NodeFact, Outcome, Split, Time, fact::Event, node_fact};
+
+use super::{Array, Place, State, name_key, opens_at, outcome, too_late_at};
+use crate::dependency;
+use crate::room::Room;
+
+pub fn apply(state: &mut State, fact: &Fact) {
+    match &fact.event {
+        Some(Event::Configured(policy)) => state.policy = policy.clone(),
+        Some(Event::Submitted(job)) => state.admit(job.clone()),
+        Some(Event::Split(split)) => state.split(split),
+        Some(Event::Job(change)) => {
+            if let Some(what) = &change.change {
+                state.change(change.id, what, fact.at);
+            }
+        }
+        Some(Event::Node(change)) => state.change_node(change, fact.at),
+        Some(Event::Recalled(outcome)) => _ = state.outcomes.insert(outcome.id, outcome.clone()),
+        Some(Event::Forgotten(id)) => state.forget(*id),
+        None => {}
+    }
+}
+
+pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, value: T, present: bool) {
+    if present {
+        set.insert(value)
+    } else {
+        set.remove(&value)
+    };
+}
+
+impl State {
+    fn admit(&mut self, job: Box<Job>) {
+        if let Some(part) = &job.array {
+            let array = Some(ArrayProgress { tasks: part.tasks.clone(), ..ArrayProgress::default() });
+            let outcome = Outcome { id: job.id, uid: job.uid, token: job.token, array, ..Outcome::default() };
+            self.arrays.insert(job.id, Array { outcome, ..Array::default() });
+        }
+        let id = job.id;
+        self.enter(job);
+        self.review(id);
+    }
+
+    /// Puts a record into the state and its indexes.
+    pub(super) fn enter(&mut self, job: Box<Job>) {
+        let family = job.family();
+        self.next_job = self.next_job.max(job.id.next());
+        self.tokens.extend(job.token.map(|token| ((job.uid, token), job.id)));
+        self.represent(family, false);
+        self.index(&job, true);
+        self.jobs.insert(job.id, job);
+        self.represent(family, true);
+    }
+
+    fn leave(&mut self, id: JobId) -> Option<Box<Job>> {
+        let family = self.job(id)?.family();
+        self.represent(family, false);
+        let job = self.jobs.remove(&id)?;
+        self.index(&job, false);
+        self.represent(family, true);
+        Some(job)
+    }
+
+    /// An array stands in the queue by its first ready record.
+    fn represent(&mut self, family: JobId, present: bool) {
+        let first = self.arrays.get(&family).and_then(|array| self.jobs.get(&array.ready.first()?.id));
+        match first.filter(|job| !self.is_throttled(job)) {
+            Some(job) if present => self.queue.insert(job),
+            Some(job) => self.queue.remove(job),
+            None => {}
+        }
+    }
+
+    fn index(&mut self, job: &Job, present: bool) {
+        let count = |counter: &mut u32, counted: bool| {
+            *counter = if present { *counter + u32::from(counted) } else { *counter - u32::from(counted) };
+        };
+        let (id, holds_nodes) = (job.id, !job.holding().is_empty());
+        let ready = job.is_pending() && job.hold == Hold::None && job.eligible.is_some();
+        if let Some(array) = self.arrays.get_mut(&job.family()) {
+            toggle(&mut array.members, id, present);
+            toggle(&mut array.ready, Place::of(job), present && ready);
+            count(&mut array.active, holds_nodes);
+            count(&mut array.unfinished, !job.is_over());
+            if let Some(task) = job.task() {
+                if present {
+                    array.singles.insert(task, id)
+                } else {
+                    array.singles.remove(&task)
+                };
+            }
+        } else if ready {
+            if present { self.queue.insert(job) } else { self.queue.remove(job) }
+        }
+        let opens = opens_at(job).filter(|_| job.eligible.is_none());
+        if let Some(time) = opens.into_iter().chain(too_late_at(job)).min().filter(|_| job.is_pending()) {
+            toggle(&mut self.timers, (time, id), present);
+        }
+        if job.is_over() {
+            toggle(&mut self.retired, (job.ended().unwrap_or_default(), id), present);
+        } else {
+            let (uid, hash) = name_key(job);
+            toggle(&mut self.namesakes, (uid, hash, id), present);
+        }
+        if holds_nodes {
+            toggle(&mut self.active, id, present);
+            for license in &job.spec.resources.licenses {
+                let used = self.licenses_used(&license.name);
+                match if present { used + u64::from(license.count) } else { used - u64::from(license.count) } {
+                    0 => self.licenses_used.remove(&license.name),
+                    used => self.licenses_used.insert(license.name.clone(), used),
+                };
+            }
+        }
+        dependency::targets(job).for_each(|target| toggle(&mut self.dependents, (target, id), present));
+        self.ripe.remove(&id);
+    }
+
+    fn split(&mut self, split: &Split) {
+        let Some(mut job) = self.leave(split.from) else { return };
+        let part = job.split(split);
+        self.enter(job);
+        self.review(split.from);
+        if let Some(part) = part {
+            self.enter(part.into());
+            self.review(split.id);
+        }
+    }
+
+    fn change(&mut self, id: JobId, change: &Change, at: Time) {
+        if let Change::StepStarted(_) | Change::StepReported(_) | Change::StepStopped(_) | Change::StepEnded(_) = change
+        {
+            // No index looks at steps.
+            self.jobs.get_mut(&id).and_then(|job| job.apply(change, at));
+            return;
+        }
+        let Some(mut job) = self.leave(id) else { return };
+        let milestones = |job: &Job| (job.is_pending(), job.is_over(), name_key(job));
+        let (before, targets) = (milestones(&job), dependency::targets(&job).collect::<Vec<_>>());
+        match change {
+            Change::Started(run) => run.shares.iter().for_each(|share| self.occupy(id, share, Some(at))),
+            Change::Cleared(node) if job.holding().contains(node) => self.hosts.change(node, |host| {
+                job.shares().iter().filter(|share| share.node == *node).for_each(|share| host.room.give_back(share));
+                host.jobs.remove(&id);
+                host.node.last_busy = at;
+            }),
+            _ => {}
+        }
+        job.apply(change, at);
+        let (after, family) = (milestones(&job), job.family());
+        if before != after {
+            self.note_progress(&job);
+        }
+        self.enter(job);
+        self.review(id);
+        if before != after {
+            let first_namesakes = [before.2, after.2].map(|key| self.first_namesake(key));
+            let waiting: Vec<JobId> = [id, family].into_iter().flat_map(|target| self.dependents_of(target)).collect();
+            waiting.into_iter().chain(first_namesakes.into_iter().flatten().flatten()).for_each(|id| self.review(id));
+        }
+        for target in targets {
+            if self.dependents_of(target).next().is_none() {
+                self.outcomes.remove(&target);
+            }
+        }
+    }
+
+    pub(super) fn occupy(&mut self, id: JobId, share: &model::Share, at: Option<Time>) {
+        self.hosts.change(&share.node, |host| {
+            host.room.take(share);
+            host.jobs.insert(id);
+            host.node.last_busy = at.unwrap_or(host.node.last_busy);
+        });
+    }
+
+    fn dependents_of(&self, target: JobId) -> impl Iterator<Item = JobId> + use<'_> {
+        self.dependents.range((target, JobId(0))..=(target, JobId(u64::MAX))).map(|(_, id)| *id)
+    }
+
+    /// The oldest job of that name is the only one that `singleton` can let go, with its array's other records.
+    fn first_namesake(&self, (uid, hash): (model::Uid, u64)) -> Option<Vec<JobId>> {
+        let (.., id) = self.namesakes.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX))).next()?;
+        let job = self.job(*id)?;
+        let waits = job.spec.dependency.as_ref().is_some_and(|dependency| dependency.met().is_none());
+        Some(match self.arrays.get(&job.family()) {
+            Some(array) if waits => array.members.iter().copied().collect(),
+            _ => vec![*id],
+        })
+    }
+
+    pub(super) fn review(&mut self, id: JobId) {
+        let ripe = self.job(id).is_some_and(|job| dependency::next_move(self, job).is_some());
+        toggle(&mut self.ripe, id, ripe);
+    }
+
+    /// Keeps an array's account of its tasks, which outlives their records.
+    fn note_progress(&mut self, job: &Job) {
+        let (Some(part), Some(array)) = (&job.array, self.arrays.get_mut(&job.family())) else { return };
+        let whole = &mut array.outcome;
+        let progress = whole.array.get_or_insert_default();
+        if job.is_pending() {
+            for set in [&mut progress.started, &mut progress.succeeded, &mut progress.failed] {
+                set.subtract(&part.tasks);
+            }
+            whole.failed_by = whole.failed_by.filter(|_| !progress.failed.is_empty());
+            return;
+        }
+        let own = outcome(job);
+        progress.started.add(&part.tasks);
+        whole.started = whole.started.max(own.started);
+        if job.is_over() {
+            if own.failed_by.is_some() { &mut progress.failed } else { &mut progress.succeeded }.add(&part.tasks);
+            whole.ended = whole.ended.max(own.ended);
+            whole.failed_by = whole.failed_by.or(own.failed_by);
+        }
+    }
+
+    fn forget(&mut self, id: JobId) {
+        for outcome in self.outcomes_of(id) {
+            outcome.token.map(|token| self.tokens.remove(&(outcome.uid, token)));
+            if self.dependents_of(outcome.id).next().is_some() {
+                self.outcomes.insert(outcome.id, outcome);
+            }
+        }
+        let Some(job) = self.leave(id) else { return };
+        if self.arrays.get(&job.family()).is_some_and(|array| array.members.is_empty()) {
+            self.arrays.remove(&job.family());
+        }
+    }
+
+    fn change_node(&mut self, NodeFact { name, change }: &NodeFact, at: Time) {
+        use node_fact::Change;
+        let Some(change) = change else { return };
+        if let (Change::Registered(spec), None) = (change, self.hosts.get(name)) {
+            return self.hosts.add(Node { name: name.clone(), spec: spec.clone(), last_busy: at, ..Node::default() });
+        }
+        self.hosts.change(name, |host| match change {
+            Change::Registered(spec) => {
+                (host.node.spec, host.node.lost) = (spec.clone(), None);
+                host.empty = Room::of_node(name, spec);
+                host.room = host.empty.clone();
+                let shares = host.jobs.iter().filter_map(|id| self.jobs.get(id)).flat_map(|job| job.shares());
+                shares.filter(|share| share.node == *name).for_each(|share| host.room.take(share));
+            }
+            Change::Lost(since) => host.node.lost = Some(*since),
+            Change::Marked(change) => host.node.mark = change.mark.clone(),
+            Change::Faulted(change) => host.node.fault = change.mark.clone(),
+            Change::Overridden(overrides) => host.node.overrides = overrides.clone(),
+        });
+    }
+}

@@ -1,0 +1,186 @@
+//! Everything that the scheduler knows. The records are what facts made them; the rest are indexes over the records.
+
+mod apply;
+mod audit;
+mod hosts;
+mod queue;
+mod snapshot;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::{Hold, Job, JobId, Node, Outcome, Policy, Selector, Time, Token, Uid};
+
+pub use apply::apply;
+pub(crate) use hosts::{Host, Hosts};
+pub(crate) use queue::{Place, Queue};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub(crate) policy: Policy,
+    /// The lowest id that has never been given out.
+    next_job: JobId,
+    pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
+    pub(crate) arrays: BTreeMap<JobId, Array>,
+    /// Of jobs that have left memory, for as long as a job depends on them.
+    pub(crate) outcomes: BTreeMap<JobId, Outcome>,
+    pub(crate) hosts: Hosts,
+
+    pub(crate) queue: Queue,
+    /// When each pending job becomes eligible, or misses its deadline.
+    pub(crate) timers: BTreeSet<(Time, JobId)>,
+    /// Jobs that are over, by when they ended.
+    pub(crate) retired: BTreeSet<(Time, JobId)>,
+    /// Jobs that hold nodes.
+    pub(crate) active: BTreeSet<JobId>,
+    /// Pairs of a job or array and a job that waits for it.
+    pub(crate) dependents: BTreeSet<(JobId, JobId)>,
+    /// Jobs whose dependency can now be settled.
+    pub(crate) ripe: BTreeSet<JobId>,
+    /// Jobs that are not over, by owner and a hash of the name, for `singleton`.
+    pub(crate) namesakes: BTreeSet<(Uid, u64, JobId)>,
+    pub(crate) licenses_used: BTreeMap<String, u64>,
+    tokens: BTreeMap<(Uid, Token), JobId>,
+}
+
+/// An array with any record in memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Array {
+    /// As it stands so far.
+    pub outcome: Outcome,
+    pub members: BTreeSet<JobId>,
+    /// The records that stand for one task.
+    pub singles: BTreeMap<u32, JobId>,
+    /// Records that could start. Only the first is in the queue, and not while the throttle holds it back.
+    pub ready: BTreeSet<Place>,
+    pub active: u32,
+    pub unfinished: u32,
+}
+
+impl State {
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn next_job(&self) -> JobId {
+        self.next_job.max(self.policy.first_job_id).max(JobId(1))
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id).map(|job| &**job)
+    }
+
+    /// In order of id, from the one after `after`.
+    pub fn jobs_after(&self, after: JobId) -> impl Iterator<Item = &Job> {
+        self.jobs.range(after.next()..).map(|(_, job)| &**job)
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.hosts.get(name).map(|host| &host.node)
+    }
+
+    /// In order of name, from the one after `after`.
+    pub fn nodes_after(&self, after: &str) -> impl Iterator<Item = &Node> {
+        self.hosts.after(after).map(|host| &host.node)
+    }
+
+    /// The jobs that hold the node.
+    pub fn jobs_on(&self, node: &str) -> impl Iterator<Item = &Job> {
+        self.hosts.get(node).into_iter().flat_map(|host| &host.jobs).filter_map(|id| self.job(*id))
+    }
+
+    pub fn licenses_used(&self, name: &str) -> u64 {
+        self.licenses_used.get(name).copied().unwrap_or(0)
+    }
+
+    /// The job or array that this token submitted, while it is in memory.
+    pub fn submitted_by(&self, uid: Uid, token: Token) -> Option<JobId> {
+        self.tokens.get(&(uid, token)).copied()
+    }
+
+    /// Whether a dependency on `id` can be settled without its stored outcome.
+    pub fn knows(&self, id: JobId) -> bool {
+        self.jobs.contains_key(&id) || self.arrays.contains_key(&id) || self.outcomes.contains_key(&id)
+    }
+
+    /// Whether nothing of the job, or of the whole array, will run any more. False for an id that is not in memory.
+    pub fn is_over(&self, id: JobId) -> bool {
+        self.arrays.get(&id).map_or_else(|| self.job(id).is_some_and(Job::is_over), |array| array.unfinished == 0)
+    }
+
+    /// The records that a selector names, in order of id.
+    pub fn select(&self, selector: &Selector) -> Vec<&Job> {
+        let Some(array) = self.arrays.get(&selector.job) else {
+            return self.job(selector.job).into_iter().filter(|job| selector.selects(job)).collect();
+        };
+        let one = selector
+            .tasks
+            .as_ref()
+            .filter(|tasks| tasks.len() == 1)
+            .and_then(|tasks| array.singles.get(&tasks.first()?));
+        match one {
+            Some(id) => self.job(*id).into_iter().collect(),
+            None => array.members.iter().filter_map(|id| self.job(*id)).filter(|job| selector.selects(job)).collect(),
+        }
+    }
+
+    /// When `Command::Advance` will next have something to do, unless a command comes first.
+    pub fn next_timer(&self) -> Option<Time> {
+        let (policy, timer) = (&self.policy, self.timers.first().map(|(time, _)| *time));
+        // On the next whole second, so that jobs leave in batches and not with a commit each.
+        let expiry = self.retired.first().map(|(ended, _)| ended.plus_seconds(policy.min_job_age_seconds.into()));
+        let expiry = expiry.map(|time| Time::from_seconds(time.seconds() + 1));
+        let silence =
+            self.hosts.longest_silent().map(|(lost, _)| lost.plus_seconds(policy.node_timeout_seconds.into()));
+        [timer, expiry, silence].into_iter().flatten().min()
+    }
+
+    /// What must be stored before the job is forgotten: its outcome, and its array's if it is the last of that.
+    pub fn outcomes_of(&self, id: JobId) -> Vec<Outcome> {
+        let Some(job) = self.job(id) else { return Vec::new() };
+        let own = (job.array.is_none() || job.id != job.family()).then(|| outcome(job));
+        let array = self.arrays.get(&job.family()).filter(|array| array.members.len() == 1);
+        own.into_iter().chain(array.map(|array| array.outcome.clone())).collect()
+    }
+
+    pub(crate) fn is_throttled(&self, job: &Job) -> bool {
+        let throttle = job.array.as_ref().and_then(|array| array.throttle);
+        throttle.is_some_and(|most| self.arrays.get(&job.family()).is_some_and(|array| array.active >= most))
+    }
+}
+
+/// Of a job that is over.
+pub(crate) fn outcome(job: &Job) -> Outcome {
+    let ended = job.ended().unwrap_or_default();
+    let failure = job.ending.as_ref().filter(|ending| ending.state != model::JobState::Completed);
+    Outcome {
+        id: job.id,
+        uid: job.uid,
+        token: job.token,
+        started: job.started().unwrap_or(ended),
+        ended,
+        failed_by: failure.map(|ending| ending.root.unwrap_or(job.id)),
+        array: None,
+    }
+}
+
+/// From when nothing but a lack of room holds the job back, if that is known.
+pub(crate) fn opens_at(job: &Job) -> Option<Time> {
+    let dependency = job.spec.dependency.as_ref().map_or(Some(Time(0)), model::Dependency::met)?;
+    (job.hold == Hold::None).then(|| dependency.max(job.spec.begin.unwrap_or_default()))
+}
+
+/// From when the job can no longer meet its deadline.
+pub(crate) fn too_late_at(job: &Job) -> Option<Time> {
+    let needed = job.time_limit().seconds().unwrap_or(1).saturating_mul(1000);
+    job.spec.deadline.map(|deadline| Time(deadline.0.saturating_sub_unsigned(needed).saturating_add(1)))
+}
+
+/// FNV-1a, which is the same in every process.
+pub(crate) fn name_key(job: &Job) -> (Uid, u64) {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+    (job.uid, job.spec.name.as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step))
+}

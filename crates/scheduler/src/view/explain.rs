@@ -1,0 +1,206 @@
+//! Why a job waits, in a sentence or two. Lengths of time are given, not dates: the reader's time zone is unknown.
+
+use model::grammar::{duration, hostlist};
+use model::{Condition, Job, JobId, Reason, Resources, Selector, Term, Time};
+
+use super::Viewer;
+use crate::dependency;
+use crate::outlook::Search;
+
+/// How far down a chain of waiting jobs to look for the failure at its root.
+const CHAIN: usize = 10_000;
+
+fn counted(count: impl Into<u64>, what: &str) -> String {
+    let count = count.into();
+    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `4 tasks of 2 CPUs on 2 nodes with 1G a node`.
+pub fn request_in_words(resources: &Resources) -> String {
+    let mut words = match (resources.tasks, resources.tasks_per_node) {
+        (None, Some(each)) => format!("{} a node", counted(each, "task")),
+        (tasks, _) => counted(tasks.or(resources.min_nodes).unwrap_or(1), "task"),
+    };
+    let mut add = |more: Option<String>| words.extend(more);
+    add(resources.cpus_per_task.map(|cpus| format!(" of {}", counted(cpus, "CPU"))));
+    let kind = if resources.exclusive { "whole node" } else { "node" };
+    add(resources.min_nodes.or(resources.exclusive.then_some(1)).map(|nodes| format!(" on {}", counted(nodes, kind))));
+    add(resources.memory_per_node.map(|memory| format!(" with --mem={memory}")));
+    add(resources.memory_per_cpu.map(|memory| format!(" with --mem-per-cpu={memory}")));
+    add(resources.memory_per_gpu.map(|memory| format!(" with --mem-per-gpu={memory}")));
+    resources.gres.iter().for_each(|request| add(Some(format!(", {} a {}", request.gres, request.per))));
+    add((!resources.required_nodes.is_empty())
+        .then(|| format!(" (-w {})", hostlist::compress(&resources.required_nodes))));
+    words
+}
+
+impl<'a> Viewer<'a> {
+    /// For a pending job.
+    pub fn explain(&mut self, job: &'a Job) -> String {
+        let (name, resources) = (job.label(), &job.spec.resources);
+        let release = format!("`scontrol release {}`", job.family());
+        match self.reason(job) {
+            Reason::HeldByUser => format!("Job {name} is held by its owner. {release} lets it go."),
+            Reason::HeldByAdmin => format!("Job {name} is held by an administrator, who can let it go with {release}."),
+            Reason::BeginTime => {
+                format!("Job {name} waits for its begin time, {}.", self.within(job.spec.begin.unwrap_or_default()))
+            }
+            Reason::Dependency | Reason::DependencyNeverSatisfied => self.explain_dependency(job),
+            Reason::ArrayTaskLimit => {
+                let most = job.array.as_ref().and_then(|part| part.throttle).unwrap_or(0);
+                format!("Job {name} waits because its array may run only {} at a time.", counted(most, "task"))
+            }
+            Reason::Licenses => {
+                let license = Search::new(self.state, resources).missing_license().cloned().unwrap_or_default();
+                let used = self.state.licenses_used(&license.name);
+                format!("Job {name} waits for the license {license}; running jobs have {used} of them.")
+            }
+            Reason::PartitionDown | Reason::PartitionInactive => {
+                format!("Job {name} waits because partition {} starts no jobs at present.", job.partition())
+            }
+            Reason::PartitionTimeLimit => format!(
+                "Job {name} asks for {}, which partition {} no longer allows.",
+                job.time_limit(),
+                job.partition()
+            ),
+            Reason::PartitionConfig => format!(
+                "Job {name} asks for {}, which partition {} no longer has.",
+                request_in_words(resources),
+                job.partition()
+            ),
+            _ => self.explain_room(job),
+        }
+    }
+
+    fn within(&self, time: Time) -> String {
+        format!("in {}", duration::brief(time.seconds_since(self.now)))
+    }
+
+    fn explain_room(&mut self, job: &'a Job) -> String {
+        let (name, resources) = (job.label(), &job.spec.resources);
+        let (search, asked) = (Search::new(self.state, resources), request_in_words(resources));
+        let Some(promise) = search.reserve(self.now) else {
+            let wanted = |node: &model::Node| {
+                resources.required_nodes.is_empty() || resources.required_nodes.contains(&node.name)
+            };
+            let out = self
+                .state
+                .hosts
+                .all()
+                .filter(|host| search.partitions().any(|partition| search.suits(host, partition)));
+            let out =
+                out.map(|host| &host.node).filter(|node| !node.takes_work() && wanted(node)).take(5).map(|node| {
+                    format!(
+                        "{} ({})",
+                        node.name,
+                        node.reason().map_or("not responding".into(), |mark| mark.reason.to_string())
+                    )
+                });
+            return format!(
+                "Job {name} needs {asked}, and waits for nodes that are out of service: {}.",
+                out.collect::<Vec<_>>().join(", ")
+            );
+        };
+        if let Some(rival) = self.rival(job) {
+            return format!(
+                "Job {name} waits behind job {}, which is ahead in the queue. It starts sooner only if there is room for {asked} \
+                 and its time limit shows that it would not delay that job.",
+                rival.label()
+            );
+        }
+        let nodes = promise.placement.shares.iter().map(|share| share.node.as_str());
+        let mut users: Vec<String> =
+            nodes.clone().flat_map(|node| self.state.jobs_on(node)).take(6).map(Job::label).collect();
+        users.dedup();
+        let when = match promise.at {
+            Time::NEVER => "They have no time limit, so its start cannot be foretold.".to_owned(),
+            at => format!("By their time limits it starts {} at the latest.", self.within(at)),
+        };
+        format!(
+            "Job {name} waits for room for {asked}: running jobs ({}) are using {}. {when}",
+            users.join(", "),
+            hostlist::compress(nodes)
+        )
+    }
+
+    fn explain_dependency(&self, job: &Job) -> String {
+        let (name, state) = (job.label(), self.state);
+        let dependency = dependency::current(state, job).or(job.spec.dependency.clone()).unwrap_or_default();
+        let remedy =
+            format!("Cancel it, or give it another with `scontrol update JobId={} Dependency=`.", job.family());
+        if let Some(term) = dependency.failed_by().and(dependency.terms.iter().find(|term| term.failed_by.is_some())) {
+            return format!(
+                "Job {name} can never start: its dependency {term} failed, as {}. {remedy}",
+                self.failure(term)
+            );
+        }
+        if let Some(met) = dependency.met() {
+            return format!(
+                "Job {name} waits out the delay in its dependency {dependency}, which ends {}.",
+                self.within(met)
+            );
+        }
+        if let Some((stuck, term)) = self.stuck_ancestor(job) {
+            return format!(
+                "Job {name} waits for job {}, which can never start, as {}.",
+                stuck.label(),
+                self.failure(term)
+            );
+        }
+        let open: Vec<&Term> =
+            dependency.terms.iter().filter(|term| term.met.is_none() && term.failed_by.is_none()).collect();
+        let mut waits: Vec<String> = open.iter().take(5).map(|term| self.wait(job, term)).collect();
+        waits.extend((open.len() > 5).then(|| format!("{} more", open.len() - 5)));
+        format!("Job {name} waits for {}.", waits.join(if dependency.any { ", or for " } else { ", and for " }))
+    }
+
+    fn wait(&self, job: &Job, term: &Term) -> String {
+        let Some(id) = term.job else {
+            let ahead = dependency::namesake_ahead(self.state, job).map_or_else(String::new, Job::label);
+            return format!("job {ahead}, of the same name, to end (singleton)");
+        };
+        let target = Selector { job: id, tasks: term.task.map(model::IndexSet::single), step: None };
+        let what = match term.condition {
+            Condition::After => "start",
+            Condition::AfterOk => "succeed",
+            Condition::AfterNotOk => "fail",
+            Condition::AfterCorr => "succeed, task by task",
+            _ => "end",
+        };
+        format!("job {target} to {what} ({})", term.condition)
+    }
+
+    fn failure(&self, term: &Term) -> String {
+        let root = term.failed_by.unwrap_or_default();
+        match self.state.job(root).and_then(|job| Some((job.label(), job.ending.as_ref()?))) {
+            _ if term.condition == Condition::AfterNotOk => format!("job {root} succeeded"),
+            Some((name, ending)) if ending.exit.is_success() => format!("job {name} ended {}", ending.state),
+            Some((name, ending)) => format!("job {name} ended {} with exit code {}", ending.state, ending.exit),
+            None => format!("job {root} did not succeed"),
+        }
+    }
+
+    /// A job somewhere up the chain whose own dependency has failed, and the term that did.
+    fn stuck_ancestor(&self, job: &Job) -> Option<(&'a Job, &'a Term)> {
+        let all_needed = |job: &Job| job.spec.dependency.as_ref().is_some_and(|dependency| !dependency.any);
+        let mut next: Vec<JobId> = dependency::targets(job).filter(|_| all_needed(job)).collect();
+        let mut seen = std::collections::BTreeSet::new();
+        while let Some(id) = next.pop().filter(|_| seen.len() < CHAIN) {
+            for other in self
+                .state
+                .select(&Selector::of(id))
+                .into_iter()
+                .filter(|other| other.is_pending() && seen.insert(other.id))
+            {
+                let failed = other.spec.dependency.as_ref().filter(|dependency| dependency.failed_by().is_some());
+                if let Some(term) =
+                    failed.and_then(|dependency| dependency.terms.iter().find(|term| term.failed_by.is_some()))
+                {
+                    return Some((other, term));
+                }
+                next.extend(dependency::targets(other).filter(|_| all_needed(other)));
+            }
+        }
+        None
+    }
+}
