@@ -3,5 +3,6 @@
 pub mod accounts;
 mod database;
 mod error;
+pub mod journal;
 
 pub use error::Error;

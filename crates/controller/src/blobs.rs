@@ -1,0 +1,65 @@
+//! Scripts, environments and invocations, named by their digests so that equal ones are stored once.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use model::{BlobId, Payload};
+use wire::Parcel;
+
+/// How many bytes of them are kept in memory for launches.
+const CACHE_BYTES: usize = 64 << 20;
+
+pub type Blob = (BlobId, Arc<[u8]>);
+
+/// A parcel whose parts can be shared by many launches.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    pub script: Option<Arc<[u8]>>,
+    pub environment: Arc<[u8]>,
+    pub invocation: Arc<[u8]>,
+}
+
+impl From<&Contents> for Parcel {
+    fn from(contents: &Contents) -> Self {
+        let Contents { script, environment, invocation } = contents;
+        Self {
+            script: script.as_deref().map(Vec::from),
+            environment: environment.to_vec(),
+            invocation: invocation.to_vec(),
+        }
+    }
+}
+
+pub fn digest(parcel: Parcel) -> (Payload, Vec<Blob>) {
+    let mut blobs = Vec::new();
+    let mut name = |bytes: Vec<u8>| {
+        let id = BlobId(ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref().to_vec());
+        blobs.push((id.clone(), bytes.into()));
+        id
+    };
+    let script = parcel.script.map(&mut name);
+    (Payload { script, environment: name(parcel.environment), invocation: name(parcel.invocation) }, blobs)
+}
+
+/// Which blobs the journal has, and the bytes of those that were used lately.
+#[derive(Default)]
+pub struct Blobs {
+    pub stored: HashSet<BlobId>,
+    cache: HashMap<BlobId, Arc<[u8]>>,
+    cached_bytes: usize,
+}
+
+impl Blobs {
+    pub fn cached(&self, id: &BlobId) -> Option<Arc<[u8]>> {
+        self.cache.get(id).cloned()
+    }
+
+    pub fn cache(&mut self, (id, bytes): Blob) {
+        // Starting afresh now and then costs a few reads, and needs no account of what was used when.
+        if self.cached_bytes + bytes.len() > CACHE_BYTES {
+            (self.cache, self.cached_bytes) = (HashMap::new(), 0);
+        }
+        self.cached_bytes += bytes.len() + id.0.len();
+        self.cache.insert(id, bytes);
+    }
+}

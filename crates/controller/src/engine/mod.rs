@@ -1,0 +1,264 @@
+//! The loop that owns the state: take what has arrived, decide, commit it all at once, and only then answer and launch.
+
+mod change;
+mod nodes;
+mod read;
+mod wait;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::time::{Duration, Instant, SystemTime};
+
+use model::{Fact, JobId, Policy, Refusal, RefusalKind, StepId, Time, fact::Event, job_fact::Change};
+use scheduler::{Answer, Command, Delivery};
+use store::journal::Follower;
+use tokio::sync::{mpsc, oneshot};
+use wire::daemon::Authority;
+use wire::{JobKey, NodeHello};
+
+use crate::Error;
+use crate::ledger::Ledger;
+use crate::links::LinkId;
+use crate::links::accounts::Question;
+use crate::links::gateway::{Call, CallId, Responder};
+use crate::links::node::Outgoing;
+
+/// The most inputs, and the most turns of the scheduler, in one commit. The rest wait for the next.
+const BATCH: usize = 256;
+/// How often a journal that could not be written is tried again, and lapsed tethers are looked for.
+const PATROL: Duration = Duration::from_secs(1);
+
+type Verdict<T> = oneshot::Sender<Result<T, Refusal>>;
+
+pub enum Input {
+    Call(Box<Call>),
+    HungUp(CallId),
+    GatewayGone(LinkId),
+    NodeJoined {
+        link: LinkId,
+        name: String,
+        hello: Box<NodeHello>,
+        outbox: mpsc::Sender<Outgoing>,
+        verdict: Verdict<()>,
+    },
+    FromNode {
+        link: LinkId,
+        name: String,
+        command: Box<Command>,
+    },
+    NodeGone {
+        link: LinkId,
+        name: String,
+    },
+    AccountsJoined {
+        questions: mpsc::Sender<Question>,
+        follower: Verdict<Follower>,
+    },
+}
+
+/// What is to be said and done once the staged facts are committed.
+#[derive(Default)]
+struct Sequel {
+    answers: Vec<(Responder, Answer, Option<JobId>)>,
+    /// These must not see what may yet fail to be committed.
+    reads: Vec<Box<Call>>,
+    joined: Vec<(String, Verdict<()>)>,
+    /// Jobs and arrays that somebody may be waiting on.
+    touched: BTreeSet<JobId>,
+    /// The attempts whose assignment has changed on each node, with the steps that are new there.
+    assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
+    signals: Vec<Delivery>,
+}
+
+pub struct Engine {
+    ledger: Ledger,
+    authority: Authority,
+    policy: Policy,
+    host: String,
+    started: Instant,
+    started_at: Time,
+    sequel: Sequel,
+    nodes: BTreeMap<String, (LinkId, mpsc::Sender<Outgoing>)>,
+    accounts: Option<mpsc::Sender<Question>>,
+    /// When dbd was last known to be there.
+    accounts_seen: Instant,
+    waits: wait::Waits,
+    /// Calls to take up again in the next batch.
+    again: Vec<Box<Call>>,
+    /// Why the journal cannot be written, and when it was last tried.
+    fault: Option<(String, Instant)>,
+}
+
+fn now() -> Time {
+    SystemTime::now().into()
+}
+
+impl Engine {
+    pub fn new(ledger: Ledger, authority: Authority, policy: Policy, host: String, started: Instant) -> Self {
+        Self {
+            ledger,
+            authority,
+            policy,
+            host,
+            started,
+            started_at: now(),
+            sequel: Sequel::default(),
+            nodes: BTreeMap::new(),
+            accounts: None,
+            accounts_seen: started,
+            waits: wait::Waits::default(),
+            again: Vec::new(),
+            fault: None,
+        }
+    }
+
+    pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) -> Result<Infallible, Error> {
+        self.begin();
+        let (mut batch, mut is_behind) = (Vec::new(), true);
+        loop {
+            if is_behind || !self.again.is_empty() {
+                // The links share this thread, and must get their turn however much is due.
+                tokio::task::yield_now().await;
+                batch.extend(std::iter::from_fn(|| inputs.try_recv().ok()).take(BATCH));
+            } else {
+                let _ = tokio::time::timeout(self.rest(), inputs.recv_many(&mut batch, BATCH)).await;
+            }
+            self.mend_journal().await;
+            batch.extend(self.again.drain(..).map(Input::Call));
+            for input in batch.drain(..) {
+                self.take(input).await;
+            }
+            self.cut_lapsed_tethers();
+            is_behind = self.advance();
+            match self.ledger.commit().await? {
+                Ok(()) => self.follow_through().await,
+                Err(error) => self.fail(&error).await,
+            }
+            self.ledger.snapshot_if_due().await;
+        }
+    }
+
+    /// At the start, and when the journal can be written again: every node must say afresh what it is doing.
+    fn begin(&mut self) {
+        self.nodes.clear();
+        self.note(Command::Configure(self.policy.clone()));
+        let names: Vec<String> = self.ledger.state().nodes_after("").map(|node| node.name.clone()).collect();
+        names.into_iter().for_each(|node| self.note(Command::Lose { node }));
+        self.waits.expect_tethers(self.ledger.state());
+    }
+
+    /// How long there is nothing to do, unless something arrives.
+    fn rest(&self) -> Duration {
+        // The wall clock may be set while we sleep, so it is looked at again within a minute.
+        let longest =
+            if self.fault.is_some() || self.waits.expects_tethers() { PATROL } else { Duration::from_secs(60) };
+        let timer = self.ledger.state().next_timer().filter(|_| self.fault.is_none());
+        timer.map_or(longest, |time| time.since(now()).min(longest))
+    }
+
+    async fn take(&mut self, input: Input) {
+        match input {
+            Input::Call(call) => self.call(call).await,
+            Input::HungUp(call) => self.hung_up(call),
+            Input::GatewayGone(link) => self.waits.gateway_gone(link),
+            Input::NodeJoined { link, name, hello, outbox, verdict } => {
+                self.node_joined(link, name, *hello, outbox, verdict)
+            }
+            Input::FromNode { link, name, command } if self.is_current(link, &name) => self.note(*command),
+            Input::NodeGone { link, name } if self.is_current(link, &name) => self.node_gone(name),
+            Input::FromNode { .. } | Input::NodeGone { .. } => {}
+            Input::AccountsJoined { questions, follower } => {
+                self.accounts = Some(questions);
+                let _ = follower.send(self.ledger.journal.follower().await.map_err(|error| storage(&error)));
+            }
+        }
+    }
+
+    /// Decides, and stages the facts. Says whether there were any.
+    fn decide(&mut self, command: Command) -> Result<(Answer, bool), Refusal> {
+        if let Some((fault, _)) = &self.fault {
+            return Err(storage(fault));
+        }
+        let decision = scheduler::decide(self.ledger.state(), command, now())?;
+        for fact in &decision.facts {
+            tracing::debug!(?fact);
+            self.foresee(fact);
+            self.ledger.stage(fact);
+        }
+        self.sequel.signals.extend(decision.signals);
+        Ok((decision.answer, !decision.facts.is_empty()))
+    }
+
+    /// For a command that nobody awaits. One that a failing journal turns away comes again after [`Engine::begin`].
+    fn note(&mut self, command: Command) {
+        let _ = self.decide(command);
+    }
+
+    /// Says whether more is due.
+    fn advance(&mut self) -> bool {
+        (0..BATCH).all(|_| self.decide(Command::Advance).is_ok_and(|(_, changed)| changed))
+    }
+
+    /// Notes who must hear of a fact, from the state just before it.
+    fn foresee(&mut self, fact: &Fact) {
+        let (job, change) = match &fact.event {
+            Some(Event::Submitted(job)) => return self.waits.expect_tether(job, None),
+            Some(Event::Forgotten(id)) => return self.sequel.touched.extend([*id]),
+            Some(Event::Job(fact)) => (self.ledger.state().job(fact.id), &fact.change),
+            _ => return,
+        };
+        let (Some(job), Some(change)) = (job, change) else { return };
+        self.sequel.touched.extend([job.id, job.family()]);
+        let (nodes, new_step): (&[String], _) = match change {
+            Change::Started(run) => (&run.holding, None),
+            Change::StepStarted(step) => {
+                self.waits.expect_tether(job, Some(step.id));
+                (&step.waiting, Some(step.id))
+            }
+            Change::StepReported(report) => (std::slice::from_ref(&report.node), None),
+            Change::Cleared(node) => (std::slice::from_ref(node), None),
+            Change::StepStopped(stop) => (job.step(stop.step).map_or(&[], |step| &step.waiting), None),
+            Change::Amended(_) | Change::Ended(_) => (job.holding(), None),
+            _ => return,
+        };
+        for node in nodes {
+            self.sequel.assignments.entry((node.clone(), JobKey::of(job))).or_default().extend(new_step);
+        }
+    }
+
+    async fn follow_through(&mut self) {
+        let Sequel { answers, reads, joined, touched, assignments, signals } = std::mem::take(&mut self.sequel);
+        self.brief_nodes(joined, assignments, signals).await;
+        answers.into_iter().for_each(|(responder, answer, job)| responder.reply(self.word(answer, job)));
+        touched.into_iter().for_each(|id| self.wake(id));
+        for call in reads {
+            self.read(*call).await;
+        }
+    }
+
+    /// The state is back at the last commit, and nothing that depended on the failed one is said or done.
+    async fn fail(&mut self, error: &store::Error) {
+        tracing::error!("cannot write the journal, so changes are refused until it can be: {error}");
+        self.fault = Some((error.to_string(), Instant::now()));
+        let Sequel { answers, reads, joined, .. } = std::mem::take(&mut self.sequel);
+        answers.into_iter().for_each(|(responder, ..)| responder.reply(storage(error)));
+        joined.into_iter().for_each(|(_, verdict)| _ = verdict.send(Err(storage(error))));
+        for call in reads {
+            self.read(*call).await;
+        }
+    }
+
+    async fn mend_journal(&mut self) {
+        let Some((_, tried)) = self.fault.as_mut().filter(|(_, tried)| tried.elapsed() >= PATROL / 10) else { return };
+        *tried = Instant::now();
+        if self.ledger.journal.probe().await.is_ok() {
+            tracing::info!("the journal can be written again");
+            self.fault = None;
+            self.begin();
+        }
+    }
+}
+
+fn storage(cause: &impl std::fmt::Display) -> Refusal {
+    RefusalKind::Storage.because(format!("{cause}; nothing was changed"))
+}

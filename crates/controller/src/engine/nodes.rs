@@ -1,0 +1,101 @@
+//! Tells each node what it should be doing, from the committed state alone.
+
+use std::collections::BTreeMap;
+
+use model::{Job, Nothing, StepId};
+use scheduler::{Command, Delivery};
+use tokio::sync::mpsc;
+use wire::{JobKey, NodeHello, SignalDelivery, to_node};
+
+use super::{Engine, Verdict};
+use crate::links::LinkId;
+use crate::links::node::Outgoing;
+
+impl Engine {
+    pub(super) fn is_current(&self, link: LinkId, name: &str) -> bool {
+        self.nodes.get(name).is_some_and(|(current, _)| *current == link)
+    }
+
+    /// Takes the place of any earlier link, which may not yet have been seen to break.
+    pub(super) fn node_joined(
+        &mut self,
+        link: LinkId,
+        name: String,
+        hello: NodeHello,
+        outbox: mpsc::Sender<Outgoing>,
+        verdict: Verdict<()>,
+    ) {
+        match self.decide(Command::Register { node: name.clone(), spec: hello.spec, fault: hello.fault }) {
+            Ok(_) => {
+                self.nodes.insert(name.clone(), (link, outbox));
+                self.sequel.joined.push((name, verdict));
+            }
+            Err(refusal) => _ = verdict.send(Err(refusal)),
+        }
+    }
+
+    pub(super) fn node_gone(&mut self, node: String) {
+        tracing::warn!(node, "lost a node");
+        self.nodes.remove(&node);
+        self.note(Command::Lose { node });
+    }
+
+    pub(super) async fn brief_nodes(
+        &mut self,
+        joined: Vec<(String, Verdict<()>)>,
+        mut assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
+        signals: Vec<Delivery>,
+    ) {
+        for (node, _) in &joined {
+            let jobs = self.ledger.state().jobs_on(node);
+            assignments.extend(
+                jobs.map(|job| ((node.clone(), JobKey::of(job)), job.steps.iter().map(|step| step.id).collect())),
+            );
+        }
+        for ((node, key), new_steps) in assignments {
+            if let Err(error) = self.assign(&node, key, &new_steps).await {
+                tracing::error!(node, job = %key.job, "cannot read a job's script or environment: {error}");
+                self.node_gone(node);
+            }
+        }
+        for (node, verdict) in joined {
+            let _ = verdict.send(Ok(()));
+            self.send(&node, Outgoing::Plain(to_node::Kind::Synced(Nothing {}).into()));
+        }
+        for Delivery { node, job, attempt, step, order } in signals {
+            let delivery = SignalDelivery { key: JobKey { job, attempt }, step, order };
+            self.send(&node, Outgoing::Plain(to_node::Kind::Signal(delivery).into()));
+        }
+    }
+
+    async fn assign(&mut self, node: &str, key: JobKey, new_steps: &[StepId]) -> Result<(), store::Error> {
+        let is_here = |job: &&Job| job.attempt == key.attempt && job.holding().iter().any(|held| held == node);
+        let Some(job) = self.ledger.state().job(key.job).filter(is_here) else {
+            self.send(node, Outgoing::Plain(to_node::Kind::Forget(key).into()));
+            return Ok(());
+        };
+        let mut job = Box::new(job.clone());
+        job.steps.retain(|step| step.waiting.iter().any(|waiting| waiting == node));
+        let mut parcels = Vec::new();
+        for step in job.steps.iter().filter(|step| new_steps.contains(&step.id)) {
+            if let Some(payload) = step.payload.as_ref().or(job.payload.as_ref()) {
+                parcels.push((step.id, self.ledger.contents(payload).await?));
+            }
+        }
+        job.redact(true);
+        // One parcel a frame, as several may not fit in one.
+        let (last, kill_grace_seconds) = (parcels.pop(), self.policy.kill_grace_seconds);
+        for parcel in parcels {
+            self.send(node, Outgoing::Assign { job: job.clone(), parcels: vec![parcel], kill_grace_seconds });
+        }
+        self.send(node, Outgoing::Assign { job, parcels: last.into_iter().collect(), kill_grace_seconds });
+        Ok(())
+    }
+
+    /// What cannot be sent is made up for when the node next connects.
+    fn send(&mut self, node: &str, outgoing: Outgoing) {
+        if self.nodes.get(node).is_some_and(|(_, outbox)| outbox.try_send(outgoing).is_err()) {
+            self.node_gone(node.to_owned());
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A gateway's link: many users' requests, each answered in its own time.
+
+use std::time::Instant;
+
+use model::{Caller, RefusalKind, limits};
+use prost::Message;
+use tokio::sync::mpsc;
+use wire::daemon::{Error, Role, link};
+use wire::{Answered, Relay, Relayed, Reply, Request, relayed, request};
+
+use super::{Link, LinkId, uptime_ms};
+use crate::engine::Input;
+
+/// More replies than a gateway has calls in flight.
+const OUTBOX: usize = 1 << 20;
+
+/// Names one call, for as long as it waits.
+pub type CallId = (LinkId, u64);
+
+/// A user's request.
+pub struct Call {
+    pub caller: Caller,
+    /// The node that it came from, if that is all that vouches for the caller.
+    pub node: Option<String>,
+    pub request: request::Kind,
+    pub expires_ms: Option<u64>,
+    pub repeated: bool,
+    pub responder: Responder,
+}
+
+/// The way back to a caller. Dropped unused, it tells the caller to ask again, so that nobody is left waiting.
+pub struct Responder {
+    pub id: CallId,
+    outbox: Option<mpsc::Sender<Answered>>,
+    started: Instant,
+}
+
+impl Responder {
+    pub fn reply(self, reply: impl Into<Reply>) {
+        self.reply_encoded(reply.into().encode_to_vec());
+    }
+
+    pub fn reply_encoded(mut self, mut reply: Vec<u8>) {
+        if reply.len() > limits::FRAME_BYTES - 64 {
+            let detail = format!("the answer is past the limit of {} bytes for a frame", limits::FRAME_BYTES);
+            reply = Reply::from(RefusalKind::Limit.because(detail)).encode_to_vec();
+        }
+        self.send(reply);
+    }
+
+    fn send(&mut self, reply: Vec<u8>) {
+        // If the link is gone, its gateway has told the caller so.
+        let _ = self
+            .outbox
+            .take()
+            .map(|outbox| outbox.try_send(Answered { id: self.id.1, reply, uptime_ms: uptime_ms(self.started) }));
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        if self.outbox.is_some() {
+            self.send(Reply::from(RefusalKind::Unavailable.because("the request was interrupted")).encode_to_vec());
+        }
+    }
+}
+
+pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
+    link.welcome(Ok(())).await?;
+    let Link { id: link, peer, mut receiver, writer, shared } = link;
+    tracing::info!(host = peer.name, "a gateway connected");
+    let node = (peer.role == Role::Compute).then_some(peer.name);
+    let (outbox, replies) = mpsc::channel(OUTBOX);
+    let listen = async {
+        loop {
+            let Relayed { id, kind } = receiver.next().await?;
+            match kind {
+                Some(relayed::Kind::Relay(Relay { caller, request, expires_ms, repeated })) => {
+                    let responder = Responder { id: (link, id), outbox: Some(outbox.clone()), started: shared.started };
+                    match Request::decode(&request[..]).map(|request| request.kind) {
+                        Ok(Some(request)) => {
+                            let call = Call { caller, node: node.clone(), request, expires_ms, repeated, responder };
+                            shared.tell(Input::Call(call.into())).await;
+                        }
+                        Ok(None) => {
+                            responder.reply(RefusalKind::Unsupported.because("the controller is of an earlier release"))
+                        }
+                        Err(error) => {
+                            responder.reply(RefusalKind::Other.because(format!("the request is malformed: {error}")))
+                        }
+                    }
+                }
+                Some(relayed::Kind::Abandoned(_)) => shared.tell(Input::HungUp((link, id))).await,
+                None => {}
+            }
+        }
+    };
+    let result = tokio::select! { result = listen => result, result = link::send_all(writer, replies) => result };
+    shared.tell(Input::GatewayGone(link)).await;
+    Ok(result?)
+}
