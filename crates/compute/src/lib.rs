@@ -1,1 +1,117 @@
-//! The node daemon.
+//! The node daemon. It asks the helper to start what the controller assigns, and enforces time limits.
+//!
+//! It keeps almost nothing of its own. After a restart the helper lists what is running, each `step` connects again
+//! with its result if it has one, and the controller says again what should be there. It never touches a user's path.
+
+mod agent;
+mod alarm;
+mod directory;
+mod hardware;
+mod helper;
+mod job;
+mod ports;
+mod step;
+mod uplink;
+
+use std::convert::Infallible;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use model::{Gres, Megabytes};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::mpsc;
+use wire::daemon::Identity;
+
+pub struct Options {
+    /// Holds its certificate, which names the node, and what must outlast a restart.
+    pub state: PathBuf,
+    pub controller: String,
+    /// Where gateways connect for steps' streams.
+    pub listen: String,
+    /// How other hosts reach `listen`, if not by this host's name.
+    pub address: Option<String>,
+    /// Where `step` connects.
+    pub socket: PathBuf,
+    /// For the jobs' `STOKEHOLD_SOCKET`.
+    pub gateway_socket: PathBuf,
+    /// The helper's own socket, or nothing for the system bus.
+    pub helper: Option<PathBuf>,
+    /// Whether this host is a node.
+    pub offer: bool,
+    /// These three are detected unless they are given.
+    pub cpus: Option<u32>,
+    pub memory: Option<Megabytes>,
+    pub gres: Option<Vec<Gres>>,
+    pub features: Vec<String>,
+    pub weight: u32,
+    /// Keep each job to its CPUs, where the host really has them.
+    pub bind_cpus: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Wire(#[from] wire::daemon::Error),
+    #[error("cannot {action}: {source}")]
+    System { action: String, source: io::Error },
+}
+
+fn failed_to(action: impl Into<String>) -> impl FnOnce(io::Error) -> Error {
+    |source| Error::System { action: action.into(), source }
+}
+
+/// What the daemon's tasks share.
+struct Node {
+    name: String,
+    socket: PathBuf,
+    gateway_socket: PathBuf,
+    /// The host's number for each of the node's CPUs; empty if jobs are not bound.
+    host_cpus: Vec<u32>,
+    helper: helper::Helper,
+    directory: directory::Directory,
+    events: mpsc::Sender<agent::Event>,
+}
+
+impl Node {
+    /// The agent ends only with the process.
+    async fn tell(&self, event: agent::Event) {
+        let _ = self.events.send(event).await;
+    }
+}
+
+pub async fn run(options: Options) -> Result<Infallible, Error> {
+    let identity = Identity::open(&options.state)?;
+    if !options.offer {
+        tracing::info!("this host is not a node");
+        return std::future::pending().await;
+    }
+    let port = TcpListener::bind(&options.listen).await.map_err(failed_to(format!("listen on {}", options.listen)))?;
+    let socket = wire::socket::listen(&options.socket).and_then(|listener| {
+        listener.set_nonblocking(true)?;
+        UnixListener::from_std(listener)
+    });
+    let socket = socket.map_err(failed_to(format!("listen on {}", options.socket.display())))?;
+    let described = port.local_addr().and_then(|bound| hardware::describe(&options, bound));
+    let (spec, host_cpus) = described.map_err(failed_to("find out what this machine has"))?;
+    let in_state = format!("keep files in {}", options.state.display());
+    let directory = directory::Directory::open(&options.state).map_err(failed_to(&in_state))?;
+    let alarms = alarm::Alarms::open(&options.state).map_err(failed_to(&in_state))?;
+    let (name, (events, inbox)) = (identity.me().name.clone(), mpsc::channel(1024));
+    tracing::info!(node = name, cpus = spec.cpus, memory = %spec.memory, address = spec.address, "starting");
+    let helper = helper::Helper::new(options.helper, name.clone());
+    let node = Arc::new(Node {
+        name,
+        socket: options.socket,
+        gateway_socket: options.gateway_socket,
+        host_cpus,
+        helper,
+        directory,
+        events,
+    });
+    tokio::spawn(ports::serve_steps(node.clone(), socket));
+    tokio::spawn(ports::serve_streams(node.clone(), port, identity.clone()));
+    tokio::spawn(helper::watch(node.clone()));
+    tokio::spawn(uplink::maintain(node.clone(), identity, options.controller, spec));
+    Ok(agent::Agent::new(node, alarms).run(inbox).await)
+}

@@ -18,6 +18,7 @@ impl Signal {
     pub const KILL: Self = Self(9);
     pub const TERM: Self = Self(15);
     pub const CONT: Self = Self(18);
+    pub const STOP: Self = Self(19);
     pub const HIGHEST: Self = Self(64);
 }
 

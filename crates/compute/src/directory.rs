@@ -1,0 +1,69 @@
+//! Which steps are on this node, for connections to find theirs, and the secrets by which `step` is known.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use model::Uid;
+use prost::Message;
+use ring::hmac;
+use tokio::sync::watch;
+use wire::StepKey;
+
+use crate::step::Inbox;
+
+/// How many steps that have left are remembered, so that a late `srun` is told at once.
+const REMEMBERED: usize = 4096;
+
+#[derive(Default)]
+pub struct Listing {
+    pub steps: BTreeMap<StepKey, (Uid, Inbox)>,
+    pub gone: VecDeque<StepKey>,
+    /// The helper and the controller have both said all that they know, so a step that is not listed is not wanted.
+    pub is_complete: bool,
+}
+
+pub struct Directory {
+    pub listing: watch::Sender<Listing>,
+    key: hmac::Key,
+}
+
+impl Directory {
+    /// A secret is derived from the launch's name and a key on disk, so a restart need not remember any.
+    pub fn open(state: &Path) -> io::Result<Self> {
+        let path = state.join("launch.key");
+        if !path.exists() {
+            let fresh = path.with_extension("new");
+            let mut file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
+            file.write_all(&wire::random::bytes::<32>()?)?;
+            file.sync_all()?;
+            std::fs::rename(fresh, &path)?;
+        }
+        Ok(Self { listing: watch::Sender::default(), key: hmac::Key::new(hmac::HMAC_SHA256, &std::fs::read(path)?) })
+    }
+
+    pub fn secret(&self, key: StepKey, uid: Uid) -> Vec<u8> {
+        hmac::sign(&self.key, &named(key, uid)).as_ref().to_vec()
+    }
+
+    pub fn is_secret(&self, key: StepKey, uid: Uid, secret: &[u8]) -> bool {
+        hmac::verify(&self.key, &named(key, uid), secret).is_ok()
+    }
+
+    pub fn add(&self, key: StepKey, uid: Uid, inbox: Inbox) {
+        self.listing.send_modify(|listing| _ = listing.steps.insert(key, (uid, inbox)));
+    }
+
+    pub fn remove(&self, key: StepKey) {
+        self.listing.send_modify(|listing| {
+            listing.steps.remove(&key);
+            listing.gone.truncate(REMEMBERED);
+            listing.gone.push_front(key);
+        });
+    }
+}
+
+fn named(key: StepKey, uid: Uid) -> Vec<u8> {
+    [key.encode_length_delimited_to_vec(), uid.0.to_be_bytes().to_vec()].concat()
+}

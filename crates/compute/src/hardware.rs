@@ -1,0 +1,177 @@
+//! What the machine has, from `/proc`, `/sys` and `/dev`. No vendor's library is loaded.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use model::grammar::gres::GPU;
+use model::{Gres, Megabytes, NodeSpec, Time};
+use nix::sched::{CpuSet, sched_getaffinity};
+
+use crate::Options;
+
+/// The node, and the host's number for each of its CPUs if jobs are to be bound to them.
+pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, Vec<u32>)> {
+    let root = Path::new("/");
+    let allowed = sched_getaffinity(nix::unistd::Pid::from_raw(0))?;
+    let allowed = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu).unwrap_or(false));
+    let threads = threads(root, allowed.map(|cpu| cpu as u32));
+    let cpus = options.cpus.unwrap_or(threads.len() as u32);
+    let (sockets, cores_per_socket, threads_per_core) = shape(&threads, cpus);
+    let host_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+    let by_name =
+        || if bound.ip().is_unspecified() { format!("{host_name}:{}", bound.port()) } else { bound.to_string() };
+    let (system, now) = (nix::sys::utsname::uname()?, Time::from(SystemTime::now()));
+    let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)?;
+    let spec = NodeSpec {
+        address: options.address.clone().unwrap_or_else(by_name),
+        cpus,
+        sockets,
+        cores_per_socket,
+        threads_per_core,
+        memory: options.memory.map_or_else(|| memory(root), Ok)?,
+        features: options.features.clone(),
+        gres: options.gres.clone().unwrap_or_else(|| gpus(root)),
+        architecture: system.machine().to_string_lossy().into_owned(),
+        system: format!("{} {}", system.sysname().display(), system.release().display()),
+        version: env!("CARGO_PKG_VERSION").into(),
+        booted: Time::from_seconds(now.seconds() - uptime.tv_sec()),
+        daemon_started: now,
+        weight: options.weight,
+        host_name,
+        ..NodeSpec::default()
+    };
+    let binds = options.bind_cpus && cpus as usize <= threads.len();
+    Ok((spec, threads.iter().map(|(.., cpu)| *cpu).take(if binds { cpus as usize } else { 0 }).collect()))
+}
+
+/// Socket, core and number of each CPU, in that order, so that neighbouring CPUs of the node share a core.
+fn threads(root: &Path, cpus: impl Iterator<Item = u32>) -> Vec<(u32, u32, u32)> {
+    let read = |cpu: u32, file: &str| {
+        fs::read_to_string(root.join(format!("sys/devices/system/cpu/cpu{cpu}/topology/{file}")))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+    };
+    let mut threads: Vec<_> = cpus
+        .map(|cpu| (read(cpu, "physical_package_id").unwrap_or(0), read(cpu, "core_id").unwrap_or(cpu), cpu))
+        .collect();
+    threads.sort_unstable();
+    threads
+}
+
+/// Sockets, cores a socket and threads a core; flat where those do not multiply out to `cpus`.
+fn shape(threads: &[(u32, u32, u32)], cpus: u32) -> (u32, u32, u32) {
+    let sockets = threads.iter().map(|(socket, ..)| socket).collect::<BTreeSet<_>>().len().max(1) as u32;
+    let cores = threads.iter().map(|(socket, core, _)| (socket, core)).collect::<BTreeSet<_>>().len().max(1) as u32;
+    let is_even = cpus as usize == threads.len() && cores.is_multiple_of(sockets) && cpus.is_multiple_of(cores);
+    if is_even { (sockets, cores / sockets, cpus / cores) } else { (1, cpus, 1) }
+}
+
+fn memory(root: &Path) -> io::Result<Megabytes> {
+    let text = fs::read_to_string(root.join("proc/meminfo"))?;
+    let kilobytes =
+        text.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok());
+    kilobytes
+        .map(|kilobytes| Megabytes(kilobytes >> 10))
+        .ok_or_else(|| io::Error::other("/proc/meminfo has no MemTotal"))
+}
+
+fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// NVIDIA's in the order of their bus addresses, or else AMD's. Neighbours of one model are one entry.
+fn gpus(root: &Path) -> Vec<Gres> {
+    let model = |folder: &std::path::PathBuf| {
+        let text = fs::read_to_string(folder.join("information")).ok()?;
+        kind(text.lines().find_map(|line| line.strip_prefix("Model:"))?)
+    };
+    let mut kinds: Vec<Option<String>> = entries(&root.join("proc/driver/nvidia/gpus")).iter().map(model).collect();
+    if kinds.is_empty() {
+        let is_card = |path: &&std::path::PathBuf| {
+            path.file_name().and_then(|name| name.to_str()?.strip_prefix("nvidia")?.parse::<u32>().ok()).is_some()
+        };
+        kinds = entries(&root.join("dev")).iter().filter(is_card).map(|_| None).collect();
+    }
+    if kinds.is_empty() {
+        // The CPUs are listed there too, with an id of 0.
+        let is_card =
+            |folder: &&std::path::PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
+        kinds = entries(&root.join("sys/devices/virtual/kfd/kfd/topology/nodes"))
+            .iter()
+            .filter(is_card)
+            .map(|_| None)
+            .collect();
+    }
+    kinds
+        .chunk_by(|left, right| left == right)
+        .map(|same| Gres { name: GPU.into(), kind: same[0].clone(), count: same.len() as u32 })
+        .collect()
+}
+
+/// `a100` for `NVIDIA A100-SXM4-80GB`, and `rtx4090` for `NVIDIA GeForce RTX 4090`: what people write after `gpu:`.
+fn kind(model: &str) -> Option<String> {
+    let model = model.to_ascii_lowercase();
+    let words: Vec<&str> =
+        model.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let at = words.iter().position(|word| word.contains(|character: char| character.is_ascii_digit()))?;
+    let is_bare_number = words[at].starts_with(|character: char| character.is_ascii_digit());
+    Some(words[if is_bare_number { at.checked_sub(1)? } else { at }..=at].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        root
+    }
+
+    fn found(files: &[(&str, &str)]) -> Vec<String> {
+        gpus(machine(files).path()).iter().map(Gres::to_string).collect()
+    }
+
+    #[test]
+    fn gpus_are_found_with_the_kind_that_people_write() {
+        let cards = [
+            ("proc/driver/nvidia/gpus/0000:07:00.0/information", "Model: \t\t NVIDIA A100-SXM4-80GB\nIRQ: 5\n"),
+            ("proc/driver/nvidia/gpus/0000:0a:00.0/information", "Model: \t\t NVIDIA A100-SXM4-80GB\n"),
+            ("proc/driver/nvidia/gpus/0000:41:00.0/information", "Model: \t\t NVIDIA GeForce RTX 4090\n"),
+        ];
+        assert_eq!(found(&cards), ["gpu:a100:2", "gpu:rtx4090:1"]);
+        assert_eq!(
+            found(&[("dev/nvidia0", ""), ("dev/nvidia1", ""), ("dev/nvidiactl", ""), ("dev/nvidia-uvm", "")]),
+            ["gpu:2"]
+        );
+        let amd = "sys/devices/virtual/kfd/kfd/topology/nodes";
+        assert_eq!(found(&[(&format!("{amd}/0/gpu_id"), "0\n"), (&format!("{amd}/1/gpu_id"), "4711\n")]), ["gpu:1"]);
+        assert!(found(&[("dev/null", "")]).is_empty());
+    }
+
+    #[test]
+    fn the_threads_of_one_core_are_neighbours() {
+        let paths: Vec<String> =
+            (0..4).map(|cpu| format!("sys/devices/system/cpu/cpu{cpu}/topology/core_id")).collect();
+        let files: Vec<(&str, &str)> = paths.iter().map(String::as_str).zip(["0\n", "1\n", "0\n", "1\n"]).collect();
+        let threads = threads(machine(&files).path(), 0..4);
+        assert_eq!(threads.iter().map(|(.., cpu)| *cpu).collect::<Vec<_>>(), [0, 2, 1, 3]);
+        assert_eq!((shape(&threads, 4), shape(&threads, 6)), ((1, 2, 2), (1, 6, 1)));
+    }
+
+    #[test]
+    fn memory_is_what_the_kernel_reports() {
+        assert_eq!(memory(machine(&[("proc/meminfo", "MemTotal:  24680448 kB\n")]).path()).unwrap(), Megabytes(24102));
+    }
+}

@@ -1,0 +1,210 @@
+//! The helper, over D-Bus. Every call can be repeated, so one that meets a restart of the helper simply waits it out.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::{Gid, JobId, StepId, Uid};
+use tokio::sync::{Notify, watch};
+use wire::StepKey;
+use wire::daemon::Backoff;
+use zbus::{Fd, Variant};
+
+use crate::Node;
+use crate::agent::Event;
+
+/// How often an idle helper is asked whether it is still there.
+const PROBE: Duration = Duration::from_secs(3);
+const PROBE_PATIENCE: Duration = Duration::from_secs(30);
+
+type Key<'a> = (&'a str, u64, u32, u32);
+type Listed = ((String, u64, u32, u32), u32, u32, bool);
+
+#[zbus::proxy(
+    interface = "org.stokehold.Helper",
+    default_service = "org.stokehold.Helper",
+    default_path = "/org/stokehold/Helper"
+)]
+trait Remote {
+    fn start(
+        &self,
+        key: Key<'_>,
+        uid: u32,
+        gid: u32,
+        limits: HashMap<&str, Variant<'_>>,
+        description: Fd<'_>,
+    ) -> zbus::Result<u32>;
+    fn list(&self, node: &str) -> zbus::Result<(String, Vec<String>, Vec<Listed>)>;
+    fn measure(&self, key: Key<'_>) -> zbus::Result<HashMap<String, u64>>;
+    fn kill(&self, key: Key<'_>, with_step: bool) -> zbus::Result<HashMap<String, u64>>;
+    fn release(&self, key: Key<'_>) -> zbus::Result<()>;
+}
+
+/// What is known of the helper.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// Empty until it has answered once.
+    pub incarnation: String,
+    pub controllers: Vec<String>,
+    pub fault: Option<String>,
+}
+
+/// A step to start.
+pub struct Launch {
+    pub uid: Uid,
+    pub gid: Gid,
+    /// The job's limits on this node.
+    pub memory_bytes: u64,
+    pub host_cpus: Vec<u32>,
+    /// Small enough to wait in a pipe.
+    pub description: Vec<u8>,
+}
+
+/// The helper's counters for a step. One that its cgroup cannot give is absent.
+#[derive(Debug, Default)]
+pub struct Counters(HashMap<String, u64>);
+
+impl Counters {
+    pub fn get(&self, name: &str) -> Option<u64> {
+        self.0.get(name).copied()
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| value > 0)
+    }
+}
+
+pub struct Helper {
+    socket: Option<PathBuf>,
+    node: String,
+    remote: watch::Sender<Option<RemoteProxy<'static>>>,
+    /// Nothing until the first try at reaching it has had its time.
+    pub status: watch::Sender<Option<Status>>,
+    doubt: Notify,
+}
+
+impl Helper {
+    pub fn new(socket: Option<PathBuf>, node: String) -> Self {
+        Self { socket, node, remote: watch::Sender::new(None), status: watch::Sender::new(None), doubt: Notify::new() }
+    }
+
+    fn key(&self, key: StepKey) -> Key<'_> {
+        (&self.node, key.job.0, key.attempt, key.step.0)
+    }
+
+    /// The error is the helper's own refusal.
+    async fn call<T, F>(&self, call: impl Fn(RemoteProxy<'static>) -> F) -> Result<T, String>
+    where
+        F: Future<Output = zbus::Result<T>>,
+    {
+        let mut remotes = self.remote.subscribe();
+        loop {
+            let Some(remote) = remotes.wait_for(Option::is_some).await.ok().and_then(|remote| remote.clone()) else {
+                continue;
+            };
+            let error = match call(remote.clone()).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            // The bus and AppArmor refuse with the same errors as the helper does. If it was they, no call gets through.
+            if let zbus::Error::MethodError(name, Some(message), _) = &error
+                && ["AccessDenied", "Failed", "UnknownObject"].iter().any(|ending| name.ends_with(ending))
+                && remote.list(NO_NODE).await.is_ok()
+            {
+                return Err(message.clone());
+            }
+            tracing::debug!("a call to the helper failed: {error}");
+            self.doubt.notify_one();
+            let _ = tokio::time::timeout(Duration::from_secs(1), remotes.changed()).await;
+        }
+    }
+
+    pub async fn start(&self, key: StepKey, launch: &Launch) -> Result<u32, String> {
+        let start = |remote: RemoteProxy<'static>| async move {
+            // Written whole beforehand, so that `step` gets it whatever becomes of this daemon.
+            let (description, mut writer) = std::io::pipe()?;
+            writer.write_all(&launch.description)?;
+            drop(writer);
+            let mut limits = HashMap::from([("memory", Variant::new(launch.memory_bytes))]);
+            limits.extend((!launch.host_cpus.is_empty()).then(|| ("cpus", Variant::new(launch.host_cpus.clone()))));
+            remote.start(self.key(key), launch.uid.0, launch.gid.0, limits, Fd::from(&description)).await
+        };
+        self.call(start).await
+    }
+
+    /// A step that the helper does not know has no counters, and is not alive.
+    pub async fn measure(&self, key: StepKey) -> Counters {
+        Counters(self.call(|remote| async move { remote.measure(self.key(key)).await }).await.unwrap_or_default())
+    }
+
+    pub async fn kill(&self, key: StepKey, with_step: bool) -> Counters {
+        Counters(
+            self.call(|remote| async move { remote.kill(self.key(key), with_step).await }).await.unwrap_or_default(),
+        )
+    }
+
+    pub async fn release(&self, key: StepKey) -> Result<(), String> {
+        self.call(|remote| async move { remote.release(self.key(key)).await }).await
+    }
+
+    async fn connect(&self) -> zbus::Result<RemoteProxy<'static>> {
+        let builder = match &self.socket {
+            Some(path) => zbus::connection::Builder::unix_stream(wire::socket::connect(path)?).p2p(),
+            None => zbus::connection::Builder::system(),
+        };
+        RemoteProxy::builder(&builder.build().await?).cache_properties(zbus::proxy::CacheProperties::No).build().await
+    }
+
+    /// Returns when the helper no longer answers, or has lost its records.
+    async fn attend(&self, node: &Node, backoff: &mut Backoff) -> zbus::Result<()> {
+        let remote = in_time(self.connect()).await?;
+        let (incarnation, controllers, steps) = in_time(remote.list(&self.node)).await?;
+        tracing::info!(?controllers, steps = steps.len(), "reached the helper");
+        backoff.reset();
+        if self.status.borrow().as_ref().is_none_or(|status| status.incarnation != incarnation) {
+            let steps = steps.into_iter().map(|((_, job, attempt, step), uid, ..)| {
+                (StepKey { job: JobId(job), attempt, step: StepId(step) }, Uid(uid))
+            });
+            node.tell(Event::Inventory { incarnation: incarnation.clone(), steps: steps.collect() }).await;
+        }
+        self.status.send_replace(Some(Status { incarnation: incarnation.clone(), controllers, fault: None }));
+        self.remote.send_replace(Some(remote.clone()));
+        loop {
+            let _ = tokio::time::timeout(PROBE, self.doubt.notified()).await;
+            if in_time(remote.list(NO_NODE)).await?.0 != incarnation {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A name that no node may have, whose list is therefore short.
+const NO_NODE: &str = "-";
+
+async fn in_time<T>(call: impl Future<Output = zbus::Result<T>>) -> zbus::Result<T> {
+    tokio::time::timeout(PROBE_PATIENCE, call).await.map_err(std::io::Error::from)?
+}
+
+/// Keeps the connection to the helper, and its status true.
+pub async fn watch(node: Arc<Node>) {
+    /// A helper that is only starting or restarting is not worth draining the node for.
+    const LENIENCE: Duration = Duration::from_secs(2);
+    let (helper, mut backoff, mut since) = (&node.helper, Backoff::default(), tokio::time::Instant::now());
+    loop {
+        let result = helper.attend(&node, &mut backoff).await;
+        if helper.remote.send_replace(None).is_some() {
+            since = tokio::time::Instant::now();
+        }
+        let Err(error) = result else { continue };
+        if since.elapsed() >= LENIENCE {
+            let fault = Some(format!("The helper is stopped or not connected: {error}"));
+            helper.status.send_if_modified(|status| {
+                let status = status.get_or_insert_default();
+                std::mem::replace(&mut status.fault, fault) != status.fault
+            });
+        }
+        backoff.pause("cannot reach the helper", error).await;
+    }
+}

@@ -1,0 +1,142 @@
+//! One attempt of a job on this node: its steps, its clock, and what the controller has yet to hear of it.
+
+use std::collections::BTreeMap;
+
+use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
+use wire::{JobKey, StepEnded, StepSignal, Stop, from_node};
+
+use crate::alarm::{self, Alarm};
+use crate::step::{Inbox, Message};
+
+pub struct Step {
+    pub inbox: Inbox,
+    pub result: Option<StepResult>,
+    /// Its own time limit, apart from the job's.
+    pub deadline: Option<Time>,
+    pub timed_out: bool,
+    is_stopping: bool,
+    is_reported: bool,
+}
+
+#[derive(Default)]
+pub struct Job {
+    pub steps: BTreeMap<StepId, Step>,
+    pub alarm: Option<Alarm>,
+    pub kill_grace_seconds: u32,
+    /// The step whose end here is the job's end, so that the rest can be stopped without waiting to be told.
+    pub last_word: Option<StepId>,
+    /// Once set, no more steps are started.
+    pub stop: Option<Stop>,
+    pub is_assigned: bool,
+    /// When the agent is to look at it next.
+    pub wake: Option<Time>,
+    timed_out: bool,
+    is_timeout_reported: bool,
+    pub is_clear_reported: bool,
+}
+
+impl Step {
+    pub fn new(inbox: Inbox) -> Self {
+        Self { inbox, result: None, deadline: None, timed_out: false, is_stopping: false, is_reported: false }
+    }
+
+    pub fn stop(&mut self, stop: Stop, grace_seconds: u32) {
+        if !std::mem::replace(&mut self.is_stopping, true) {
+            self.inbox.stop(stop, grace_seconds);
+        }
+    }
+}
+
+impl Job {
+    /// The first cause stands.
+    pub fn stop(&mut self, state: JobState) {
+        let stop = *self.stop.get_or_insert(Stop { state, at: alarm::now() });
+        self.steps.values_mut().for_each(|step| step.stop(stop, self.kill_grace_seconds));
+    }
+
+    pub fn signal(&self, only: Option<StepId>, SignalOrder { signal, scope }: SignalOrder) {
+        // These two must reach the script as well, or stopping a job would not stop it.
+        let scope = if scope == SignalScope::Steps && [Signal::STOP, Signal::CONT].contains(&signal) {
+            SignalScope::Full
+        } else {
+            scope
+        };
+        let reaches = |id: StepId| match (only, scope) {
+            (Some(only), _) => id == only,
+            (None, SignalScope::Steps) => id != StepId::BATCH,
+            (None, SignalScope::Batch) => id == StepId::BATCH,
+            (None, SignalScope::Full) => true,
+        };
+        for (_, step) in self.steps.iter().filter(|(id, _)| reaches(**id)) {
+            step.inbox.offer(Message::Signal(StepSignal { signal, leaders_only: scope == SignalScope::Batch }));
+        }
+    }
+
+    pub fn step_ended(&mut self, id: StepId, result: StepResult) {
+        if let Some(step) = self.steps.get_mut(&id) {
+            step.result = Some(result);
+            if self.last_word == Some(id) {
+                self.stop(JobState::Completed);
+            }
+        }
+    }
+
+    /// Acts on the clock. Says whether the alarm has changed.
+    pub fn follow(&mut self, now: Time) -> bool {
+        for step in self.steps.values_mut().filter(|step| step.result.is_none() && !step.is_stopping) {
+            if step.deadline.is_some_and(|deadline| deadline <= now) {
+                step.timed_out = true;
+                step.stop(Stop { state: JobState::Timeout, at: now }, self.kill_grace_seconds);
+            }
+        }
+        let Some(alarm) = self.alarm.as_mut().filter(|_| self.stop.is_none()) else { return false };
+        let (is_due, is_late) = (alarm.warning_at().is_some_and(|time| time <= now), alarm.deadline <= now);
+        let warning = alarm.warning.take_if(|_| is_due);
+        if let Some(warning) = warning {
+            let scope = if warning.batch_only { SignalScope::Batch } else { SignalScope::Steps };
+            self.signal(None, SignalOrder { signal: warning.signal, scope });
+        }
+        if is_late {
+            self.timed_out = true;
+            self.stop(JobState::Timeout);
+        }
+        warning.is_some()
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        let steps = self
+            .steps
+            .values()
+            .filter(|step| step.result.is_none() && !step.is_stopping)
+            .filter_map(|step| step.deadline);
+        let alarm = self.alarm.as_ref().filter(|_| self.stop.is_none());
+        steps.chain(alarm.map(|alarm| alarm.warning_at().unwrap_or(alarm.deadline))).min()
+    }
+
+    /// A new link has heard nothing.
+    pub fn relink(&mut self) {
+        (self.is_assigned, self.is_timeout_reported, self.is_clear_reported) = (false, false, false);
+        self.steps.values_mut().for_each(|step| step.is_reported = false);
+    }
+
+    /// What this link has not been told. The time-out comes first, as it is why the steps ended.
+    pub fn news(&mut self, key: JobKey) -> Vec<from_node::Kind> {
+        let once = |holds: bool, told: &mut bool| holds && !std::mem::replace(told, true);
+        let mut news = Vec::from_iter(
+            once(self.timed_out, &mut self.is_timeout_reported).then_some(from_node::Kind::TimedOut(key)),
+        );
+        for (id, step) in &mut self.steps {
+            if let Some(result) = step.result.as_ref().filter(|_| once(true, &mut step.is_reported)) {
+                news.push(from_node::Kind::StepEnded(StepEnded {
+                    key,
+                    step: *id,
+                    result: result.clone(),
+                    timed_out: step.timed_out,
+                }));
+            }
+        }
+        let is_clear = self.stop.is_some() && self.steps.values().all(|step| step.result.is_some());
+        news.extend(once(is_clear, &mut self.is_clear_reported).then_some(from_node::Kind::Cleared(key)));
+        news
+    }
+}

@@ -1,0 +1,270 @@
+//! One step on this node, from the helper's Start to its Release.
+//!
+//! `step` runs as the user, so nothing here depends on its good will: whatever it says or fails to say, the helper
+//! kills last, and the cgroup's counters overrule its own.
+
+mod control;
+mod inbox;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::{Exit, Nothing, RefusalKind, Signal, StepResult, Uid, Usage};
+use tokio::time::{Instant, sleep_until};
+use wire::{Go, Invitation, StepKey, from_step, to_step};
+
+pub use inbox::{Inbox, Message, StreamAnswer};
+
+use crate::Node;
+use crate::agent::Event;
+use crate::helper::{Counters, Launch};
+use control::Control;
+
+/// While `step` is not connected, how often the helper is asked whether it still lives.
+const PULSE: Duration = Duration::from_millis(250);
+/// How long `step` has to report after it was told to kill, before the helper does it.
+const LAST_WORDS: Duration = Duration::from_secs(3);
+/// How long `step` has to exit once it is dismissed.
+const FAREWELL: Duration = Duration::from_secs(1);
+/// How long processes may outlive their SIGKILL before the node is drained. A large one takes a while to free its memory.
+const UNKILLABLE: Duration = Duration::from_secs(60);
+const FAILURE_BYTES: usize = 8 << 10;
+
+struct Tender {
+    node: Arc<Node>,
+    key: StepKey,
+    orders: inbox::Orders,
+    control: Option<Control>,
+    /// Until `step` has had it.
+    go: Option<Box<Go>>,
+    has_started: bool,
+    /// Signals that wait for a connection.
+    signals: Vec<wire::StepSignal>,
+    streams: BTreeMap<u64, StreamAnswer>,
+    next_stream: u64,
+    is_killing: bool,
+}
+
+/// With `go`, starts the step; without, takes over one that the helper already has. It is dismissed, killed if need
+/// be, and released once the inbox that this returns is dropped.
+pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<Box<Go>>) -> Inbox {
+    let (inbox, orders) = inbox::channel();
+    node.directory.add(key, uid, inbox.visitor());
+    let (signals, streams) = (Vec::new(), BTreeMap::new());
+    let tender = Tender {
+        node,
+        key,
+        orders,
+        control: None,
+        go,
+        has_started: false,
+        signals,
+        streams,
+        next_stream: 0,
+        is_killing: false,
+    };
+    tokio::spawn(tender.run(uid));
+    inbox
+}
+
+impl Tender {
+    async fn run(mut self, uid: Uid) {
+        let result = match self.start(uid).await {
+            Ok(()) => self.watch().await,
+            Err(cause) => {
+                tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot start: {cause}");
+                Some(StepResult {
+                    exit: Exit::with_code(1),
+                    launch_failure: Some(cause.into()),
+                    ..StepResult::default()
+                })
+            }
+        };
+        if let Some(result) = result {
+            self.node.tell(Event::StepEnded(self.key, result)).await;
+            self.hold().await;
+        }
+        self.release().await;
+    }
+
+    async fn start(&self, uid: Uid) -> Result<(), String> {
+        let (node, Some(go)) = (&self.node, &self.go) else { return Ok(()) };
+        let invitation = Invitation {
+            socket: node.socket.as_path().into(),
+            key: self.key,
+            secret: node.directory.secret(self.key, uid),
+        };
+        let mut description = Vec::new();
+        wire::frame::encode(&invitation, &mut description).map_err(|error| error.to_string())?;
+        let share =
+            go.job.shares().iter().find(|share| share.node == node.name).ok_or("the job has no share of this node")?;
+        let host_cpus = share.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect();
+        let launch = Launch { uid, gid: go.job.gid, memory_bytes: share.memory.bytes(), host_cpus, description };
+        node.helper
+            .start(self.key, &launch)
+            .await
+            .map(drop)
+            .map_err(|cause| format!("the helper on {} refused: {cause}", node.name))
+    }
+
+    fn say(&mut self, order: to_step::Kind) {
+        // One that does not read what it is sent is treated as one that is not there.
+        self.control.take_if(|control| !control.send(order));
+    }
+
+    /// Says all that a connection has yet to hear. Only `go` and the signals must not be said twice.
+    fn brief(&mut self) {
+        if self.control.is_none() {
+            return;
+        }
+        let stop = self.orders.stop();
+        if let Some(go) = self.go.take().filter(|_| !self.has_started && stop.is_none()) {
+            self.has_started = true;
+            self.say(to_step::Kind::Go(*go));
+        }
+        if self.has_started {
+            std::mem::take(&mut self.signals).into_iter().for_each(|signal| self.say(to_step::Kind::Signal(signal)));
+        }
+        stop.into_iter().for_each(|(stop, _)| self.say(to_step::Kind::Stop(stop)));
+        if self.is_killing {
+            self.say(to_step::Kind::Kill(Nothing {}));
+        }
+    }
+
+    async fn take(&mut self, message: Message) {
+        match message {
+            Message::Connected { stream, started } => {
+                (self.control, self.has_started) = (Some(Control::new(stream)), self.has_started || started);
+                self.brief();
+                self.streams
+                    .keys()
+                    .copied()
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|id| self.say(to_step::Kind::OpenStream(id)));
+            }
+            Message::Go(go) if !self.has_started => {
+                self.go = Some(go);
+                self.brief();
+            }
+            Message::Signal(signal) if self.control.is_some() && self.has_started => {
+                self.say(to_step::Kind::Signal(signal))
+            }
+            Message::Signal(signal) if !self.signals.contains(&signal) => self.signals.push(signal),
+            Message::Stream(answer) => {
+                self.next_stream += 1;
+                self.streams.retain(|_, waiting| !waiting.is_closed());
+                self.streams.insert(self.next_stream, answer);
+                self.say(to_step::Kind::OpenStream(self.next_stream));
+            }
+            Message::StreamOpened(id, stream) => _ = self.streams.remove(&id).map(|answer| answer.send(Ok(stream))),
+            Message::Sample(id) if self.control.is_some() => self.say(to_step::Kind::Sample(id)),
+            Message::Sample(id) => self.sampled(id, Usage::default()).await,
+            Message::Go(_) | Message::Signal(_) => {}
+        }
+    }
+
+    async fn sampled(&self, id: u64, own: Usage) {
+        let usage = overrule(own, &self.node.helper.measure(self.key).await);
+        self.node.tell(Event::Sampled(id, Some(usage))).await;
+    }
+
+    /// Until every process of the step is gone. Gives nothing if the step is dismissed first.
+    async fn watch(&mut self) -> Option<StepResult> {
+        let mut pulse = Instant::now() + PULSE;
+        let (result, with_step) = loop {
+            let kill_at = self.orders.stop().map(|(_, at)| if self.is_killing { at + LAST_WORDS } else { at });
+            tokio::select! {
+                biased;
+                said = Control::next(&mut self.control) => match said {
+                    Some(from_step::Kind::Finished(result)) => break (result, false),
+                    Some(from_step::Kind::Sampled(sample)) => self.sampled(sample.id, sample.usage).await,
+                    None => (self.control, pulse) = (None, Instant::now() + PULSE / 25),
+                },
+                order = self.orders.next() => match order? {
+                    Some(message) => self.take(message).await,
+                    None => self.brief(),
+                },
+                () = sleep_until(pulse), if self.control.is_none() => {
+                    if !self.node.helper.measure(self.key).await.is_set("alive") {
+                        break (lost(&format!("the step process on {} died before it had reported", self.node.name)), true);
+                    }
+                    pulse = Instant::now() + PULSE;
+                }
+                () = sleep_until(kill_at.unwrap_or(pulse)), if kill_at.is_some() => {
+                    if std::mem::replace(&mut self.is_killing, true) {
+                        break (lost(&format!("the step process on {} did not answer, and was killed", self.node.name)), true);
+                    }
+                    self.say(to_step::Kind::Kill(Nothing {}));
+                }
+            }
+        };
+        let counters = self.kill(with_step).await;
+        Some(StepResult {
+            out_of_memory: result.out_of_memory || counters.is_set("oom-kills"),
+            usage: overrule(result.usage, &counters),
+            launch_failure: result.launch_failure.map(|text| text.clipped(FAILURE_BYTES)),
+            lost: result.lost.map(|text| text.clipped(FAILURE_BYTES)),
+            exit: result.exit,
+        })
+    }
+
+    /// Returns only when the tasks' cgroup is empty, so that what they held is never given to another job.
+    async fn kill(&mut self, with_step: bool) -> Counters {
+        let (since, mut is_reported) = (Instant::now(), false);
+        loop {
+            let counters = self.node.helper.kill(self.key, with_step).await;
+            let stuck = counters.is_set("populated").then(|| counters.get("first-pid").unwrap_or(0));
+            if is_reported || (stuck.is_some() && since.elapsed() >= UNKILLABLE) {
+                is_reported = true;
+                self.node.tell(Event::Stuck(self.key, stuck)).await;
+            }
+            if stuck.is_none() {
+                return counters;
+            }
+        }
+    }
+
+    /// `step` keeps its result until the controller has recorded it, in case this daemon dies first.
+    async fn hold(&mut self) {
+        self.streams.clear();
+        while let Some(order) = self.orders.next().await {
+            match order {
+                Some(Message::Connected { stream, .. }) => self.control = Some(Control::new(stream)),
+                Some(Message::Stream(answer)) => _ = answer.send(Err(RefusalKind::AlreadyDone.into())),
+                Some(Message::Sample(id)) => self.node.tell(Event::Sampled(id, None)).await,
+                _ => {}
+            }
+        }
+    }
+
+    async fn release(mut self) {
+        self.node.directory.remove(self.key);
+        self.say(to_step::Kind::Dismiss(Nothing {}));
+        if self.control.is_some() {
+            let _ = tokio::time::timeout(FAREWELL, async { while Control::next(&mut self.control).await.is_some() {} })
+                .await;
+        }
+        while let Err(cause) = self.node.helper.release(self.key).await {
+            tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot release yet: {cause}");
+            self.kill(true).await;
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+}
+
+fn lost(why: &str) -> StepResult {
+    StepResult { exit: Exit::by_signal(Signal::KILL.0), lost: Some(why.into()), ..StepResult::default() }
+}
+
+/// What is billed comes from the cgroup wherever it can.
+fn overrule(own: Usage, counters: &Counters) -> Usage {
+    Usage {
+        user_micros: counters.get("user-usec").unwrap_or(own.user_micros),
+        system_micros: counters.get("system-usec").unwrap_or(own.system_micros),
+        peak_memory: counters.get("memory-peak").unwrap_or(own.peak_memory),
+        peak_node: None,
+        ..own
+    }
+}

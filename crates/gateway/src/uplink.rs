@@ -1,0 +1,139 @@
+//! The one link to the controller, which carries every local user's requests.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use model::{Caller, Nothing, Refusal, RefusalKind};
+use tokio::sync::{mpsc, oneshot, watch};
+use wire::daemon::{Backoff, Error, Identity, Session, dial_controller, link};
+use wire::{Answered, GatewayStatus, Relay, Relayed, hello::Service, relayed};
+
+/// How long a call waits here for a link, before its caller is told why there is none and asks again.
+const LINGER: Duration = Duration::from_millis(500);
+
+pub struct Uplink {
+    address: String,
+    /// The link, or why there is none.
+    link: watch::Sender<Result<Arc<Link>, String>>,
+    next_id: AtomicU64,
+}
+
+struct Link {
+    outbox: mpsc::Sender<Relayed>,
+    calls: Mutex<Calls>,
+}
+
+struct Calls {
+    waiting: HashMap<u64, oneshot::Sender<Vec<u8>>>,
+    /// The controller's clock in milliseconds, and when it said so.
+    clock: (u64, Instant),
+}
+
+/// A request on its way. Dropped before its reply, it tells the controller that the caller has gone.
+pub struct Pending {
+    link: Arc<Link>,
+    id: u64,
+    reply: oneshot::Receiver<Vec<u8>>,
+}
+
+impl Link {
+    fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Pending {
+    /// An encoded `Reply`.
+    pub async fn reply(&mut self) -> Result<Vec<u8>, Refusal> {
+        let broken = || RefusalKind::Unavailable.because("the link to the controller broke");
+        tokio::select! {
+            biased;
+            reply = &mut self.reply => reply.map_err(|_| broken()),
+            () = self.link.outbox.closed() => Err(broken()),
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if self.link.calls().waiting.remove(&self.id).is_some() {
+            let (outbox, abandoned) =
+                (self.link.outbox.clone(), Relayed { id: self.id, kind: Some(relayed::Kind::Abandoned(Nothing {})) });
+            tokio::spawn(async move { outbox.send(abandoned).await });
+        }
+    }
+}
+
+impl Uplink {
+    pub fn new(address: String) -> Self {
+        Self {
+            address,
+            link: watch::Sender::new(Err("it has not been reached yet".into())),
+            next_id: AtomicU64::new(0),
+        }
+    }
+
+    pub fn status(&self) -> GatewayStatus {
+        GatewayStatus { fault: self.link.borrow().as_ref().err().cloned(), controller_address: self.address.clone() }
+    }
+
+    pub async fn send(
+        &self,
+        caller: &Caller,
+        request: Vec<u8>,
+        patience_ms: Option<u32>,
+        repeated: bool,
+    ) -> Result<Pending, Refusal> {
+        let (asked, mut links) = (Instant::now(), self.link.subscribe());
+        let _ = tokio::time::timeout(LINGER, links.wait_for(Result::is_ok)).await;
+        // The request has gone nowhere, so the caller need not wonder whether it took effect.
+        let unsent = |cause: &str| RefusalKind::Stale.because(format!("the controller at {}: {cause}", self.address));
+        let link = links.borrow().clone().map_err(|cause| unsent(&cause))?;
+        let (id, (answer, reply)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let (uptime_ms, at) = link.calls().clock;
+        let expires =
+            patience_ms.map(|patience| (asked + Duration::from_millis(patience.into())).saturating_duration_since(at));
+        let expires_ms = expires.map(|after| uptime_ms.saturating_add(after.as_millis() as u64));
+        let relay = Relay { caller: caller.clone(), request, expires_ms, repeated };
+        let slot = link.outbox.reserve().await.map_err(|_| unsent("the link broke"))?;
+        link.calls().waiting.insert(id, answer);
+        slot.send(Relayed { id, kind: Some(relayed::Kind::Relay(relay)) });
+        Ok(Pending { link, id, reply })
+    }
+
+    pub async fn maintain(&self, identity: &Identity) -> Infallible {
+        let mut backoff = Backoff::default();
+        loop {
+            let error = match dial_controller(identity, &self.address, Service::Gateway(Nothing {})).await {
+                Ok(session) => {
+                    tracing::info!(address = self.address, "connected to the controller");
+                    backoff.reset();
+                    self.carry(session).await
+                }
+                Err(error) => error,
+            };
+            let _ = self.link.send_replace(Err(error.to_string()));
+            backoff.pause("no link to the controller", error).await;
+        }
+    }
+
+    async fn carry(&self, Session { welcome, mut receiver, writer }: Session) -> Error {
+        let (outbox, queued) = mpsc::channel(64);
+        let calls = Calls { waiting: HashMap::new(), clock: (welcome.uptime_ms, Instant::now()) };
+        let link = Arc::new(Link { outbox, calls: calls.into() });
+        let _ = self.link.send_replace(Ok(link.clone()));
+        let listen = async {
+            loop {
+                let Answered { id, reply, uptime_ms } = receiver.next().await?;
+                let mut calls = link.calls();
+                calls.clock = (uptime_ms, Instant::now());
+                let _ = calls.waiting.remove(&id).map(|answer| answer.send(reply));
+            }
+        };
+        let result = tokio::select! { result = listen => result, result = link::send_all(writer, queued) => result };
+        result.err().unwrap_or_else(|| std::io::ErrorKind::BrokenPipe.into()).into()
+    }
+}
