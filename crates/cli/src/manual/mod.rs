@@ -67,6 +67,7 @@ mod tests {
         for command in COMMANDS {
             let name = command.name;
             let page = read(format!("man1/{name}.1"));
+            assert!(page.contains(&format!(".SH SYNOPSIS\n\\fB{name}")), "{name}");
             let shells = [format!("bash/{name}"), format!("zsh/_{name}"), format!("fish/{name}.fish")];
             let shells = shells.map(|path| read(format!("completions/{path}")));
             for row in (command.options)() {

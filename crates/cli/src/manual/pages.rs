@@ -18,7 +18,10 @@ pub fn manual_pages() -> io::Result<Vec<(String, Vec<u8>)>> {
         let variables = rows.iter().flat_map(|row| row.env.iter().map(|&name| (name.into(), row.name())));
         let mut lists = (command.lists)();
         lists.push(("Environment", variables.collect()));
-        pages.push(page(described(command, &rows).override_usage(command.usage), &lists)?);
+        pages.push(page(
+            described(command, &rows).override_usage(format!("{} {}", command.name, command.usage)),
+            &lists,
+        )?);
     }
     let mut waiting = vec![ours()];
     while let Some(command) = waiting.pop() {
@@ -29,7 +32,11 @@ pub fn manual_pages() -> io::Result<Vec<(String, Vec<u8>)>> {
 }
 
 fn page(command: clap::Command, lists: &[List]) -> io::Result<(String, Vec<u8>)> {
-    let man = Man::new(command).source(concat!("Stokehold ", env!("CARGO_PKG_VERSION"))).manual("Stokehold's commands");
+    // No date, so that a build can be repeated; but an empty one would shift the title's other fields.
+    let man = Man::new(command)
+        .date(" ")
+        .source(concat!("Stokehold ", env!("CARGO_PKG_VERSION")))
+        .manual("Stokehold's commands");
     let (mut bytes, mut roff) = (Vec::new(), Roff::new());
     man.render(&mut bytes)?;
     for (heading, entries) in lists.iter().filter(|(_, entries)| !entries.is_empty()) {
