@@ -161,13 +161,13 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
     if let Some(names) = &options.clusters {
         ask::expect_cluster(&mut client, names)?;
     }
-    let mut ordered = Ordered { misses: forbidden(&mut client, &options.filter)?, reached: Vec::new() };
+    let mut ordered = Ordered::default();
     let mut filter = options.filter.clone();
     if options.interactive {
         filter.jobs = confirmed(&mut client, &filter, &mut ordered.misses)?;
     }
     if !(options.interactive && filter.jobs.is_empty()) {
-        let Ordered { misses, reached } = send(&mut client, filter, options.verb())?;
+        let Ordered { misses, reached } = ask::order(&mut client, filter, options.verb())?;
         ordered.misses.extend(misses);
         ordered.reached = reached;
     }
@@ -176,35 +176,12 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
     Ok(status)
 }
 
-fn send(client: &mut Client, filter: JobFilter, verb: Verb) -> Result<Ordered, Error> {
-    // To kill the shell of a job that has none yet is to cancel the job.
-    let kills_shell = verb == Verb::Signal(SignalOrder { signal: Signal::KILL, scope: SignalScope::Batch });
-    let mut cancelled = Vec::new();
-    if kills_shell && (filter.states.is_empty() || filter.states.contains(&JobState::Pending)) {
-        let pending = JobFilter { states: vec![JobState::Pending], ..filter.clone() };
-        cancelled = ask::order(client, pending, Verb::Cancel(Nothing {}))?.reached;
-    }
-    let mut ordered = ask::order(client, filter, verb)?;
-    ordered.reached.extend(cancelled);
-    Ok(ordered)
-}
-
-/// An order with no job id passes over other users' jobs in silence, which would mislead one who named those users.
-fn forbidden(client: &mut Client, filter: &JobFilter) -> Result<Vec<Miss>, Error> {
-    let users: Vec<_> = filter.users.iter().copied().filter(|&uid| uid != names::me()).collect();
-    if users.is_empty() || !filter.jobs.is_empty() || ask::cluster(client)?.policy.is_administrator(names::me()) {
-        return Ok(Vec::new());
-    }
-    let page = ask::jobs(client, JobQuery { filter: JobFilter { users, ..filter.clone() }, ..JobQuery::default() })?;
-    let live = page.jobs.iter().filter(|view| view.job.ending.is_none());
-    Ok(live.map(|view| Miss { job: view.job.selector(), refusal: RefusalKind::AccessDenied.into() }).collect())
-}
-
 /// Asks about each job or step that the filter selects, and returns those that the user agreed to.
 fn confirmed(client: &mut Client, filter: &JobFilter, misses: &mut Vec<Miss>) -> Result<Vec<Selector>, Error> {
     let page = ask::jobs(client, JobQuery { filter: filter.clone(), ..JobQuery::default() })?;
     misses.extend(page.unknown.into_iter().map(|job| Miss { job, refusal: RefusalKind::InvalidJob.into() }));
-    let sees_all = !filter.jobs.is_empty() || ask::cluster(client)?.policy.is_administrator(names::me());
+    let is_named = !(filter.jobs.is_empty() && filter.users.is_empty());
+    let sees_all = is_named || ask::cluster(client)?.policy.is_administrator(names::me());
     let mut agreed = Vec::new();
     for job in page.jobs.iter().map(|view| &view.job) {
         if job.ending.is_some() || !(sees_all || job.uid == names::me()) {
@@ -248,7 +225,7 @@ impl Options {
         match (self.signal, self.batch && !self.full) {
             (None, false) => Verb::Cancel(Nothing {}),
             (given, true) => signal(given.unwrap_or(Signal::KILL), SignalScope::Batch),
-            (Some(given), false) if self.full && given != Signal::KILL => signal(given, SignalScope::Full),
+            (Some(given), false) if self.full => signal(given, SignalScope::Full),
             (Some(given), false) => signal(given, SignalScope::Steps),
         }
     }
@@ -339,7 +316,7 @@ mod tests {
             (&["-bsUSR1", "7"], signal(10, SignalScope::Batch)),
             (&["-b", "7"], signal(9, SignalScope::Batch)),
             (&["-bf", "-s", "usr2", "7"], signal(12, SignalScope::Full)),
-            (&["-f", "-s9", "7"], signal(9, SignalScope::Steps)),
+            (&["-f", "-s9", "7"], signal(9, SignalScope::Full)),
         ] {
             assert_eq!(options(line).unwrap().verb(), verb, "{line:?}");
         }

@@ -124,7 +124,7 @@ fn explain(view: &JobView, now: Time) -> String {
             format!("has been running on {} for {}, and {limit}.", compress(job.nodes()), brief(job.elapsed(now)))
         }
         (None, None) => match view.explanation.as_deref() {
-            Some(explanation) => format!("is pending ({}). {}", view.reason, sentence(&explanation.into())),
+            Some(explanation) => return Text::from(explanation).to_string(),
             None => format!("is pending ({}).", view.reason),
         },
     };
@@ -242,13 +242,13 @@ mod tests {
     #[test]
     fn an_array_is_counted_by_state_with_one_story_for_each_bad_outcome() {
         let failed = view(JobState::Failed, Reason::NonZeroExitCode, 3);
-        let explanation = Some("It is held.".into());
+        let explanation = Some("Job 7_[4-9] is held.".into());
         let held = JobView { reason: Reason::HeldByUser, explanation, ..JobView::default() };
         let done = view(JobState::Completed, Reason::None, 0);
         let views = [tasks(held, "4-9"), tasks(failed.clone(), "3"), tasks(failed, "1"), tasks(done, "2")];
         let lines = summarise(&views, Time(0));
         assert_eq!(lines[0], "Of 9 tasks of array 7: 6 pending (4-9), 1 completed (2), 2 failed (1,3).");
-        assert_eq!(lines[1], "Job 7_[4-9] is pending (JobHeldUser). It is held.");
+        assert_eq!(lines[1], "Job 7_[4-9] is held.");
         assert!(lines[2].starts_with("Job 7_1 failed") && lines[2].ends_with("(and 1 more like it)"), "{}", lines[2]);
         assert_eq!(lines.len(), 3);
         let whole = Selector::of(JobId(7));

@@ -47,7 +47,7 @@ fn record(view: &JobView, now: Time, details: bool) -> Record {
     if details && view.job.run.is_some() {
         allocation(&mut record, view.job.shares());
     }
-    request(&mut record, &view.job);
+    request(&mut record, view);
     files(&mut record, &view.job);
     extras(&mut record, &view.job);
     record
@@ -142,15 +142,15 @@ fn allocation(record: &mut Record, shares: &[Share]) {
     }
 }
 
-fn request(record: &mut Record, job: &Job) {
-    let resources = &job.spec.resources;
-    let (per_cpu, per_node) = match (resources.memory_per_cpu, resources.memory_per_node, job.shares().first()) {
-        (Some(per_cpu), ..) => (Some(per_cpu), None),
-        // The default depends on the node, so it is known only once there is one.
-        (None, None, Some(share)) if resources.memory_per_gpu.is_none() => {
-            (Some(model::Megabytes(share.memory.0 / share.cpus.len().max(1))), None)
+fn request(record: &mut Record, view: &JobView) {
+    let resources = &view.job.spec.resources;
+    let (per_cpu, per_node) = match (resources.memory_per_cpu, resources.memory_per_node) {
+        (Some(per_cpu), _) => (Some(per_cpu), None),
+        // The default is that of the nodes that it has, or would get.
+        (None, None) if resources.memory_per_gpu.is_none() => {
+            (Some(model::Megabytes(view.memory.0 / u64::from(view.cpus.max(1)))), None)
         }
-        (None, per_node, _) => (None, Some(per_node.unwrap_or_default())),
+        (None, per_node) => (None, Some(per_node.unwrap_or_default())),
     };
     row!(record, "MinCPUsNode" => tres::min_cpus(resources));
     record.also("MinMemoryCPU", per_cpu);
