@@ -31,6 +31,8 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::salloc::COMMAND,
 
+    &crate::sattach::COMMAND,
+
     &crate::sbatch::COMMAND,
 
     &crate::scancel::COMMAND,

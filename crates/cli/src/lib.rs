@@ -18,6 +18,7 @@ mod own;
 mod report;
 mod sacct;
 mod salloc;
+mod sattach;
 mod sbatch;
 mod scancel;
 mod scontrol;
@@ -27,6 +28,7 @@ mod srun;
 mod sstat;
 mod streams;
 mod submit;
+mod sys;
 mod times;
 mod tres;
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use model::grammar::gres::GPU;
-use model::{GresScope, IndexSet, Share, Step};
+use model::{GresRequest, GresScope, IndexSet, Share};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use wire::cpu_bind::To;
 use wire::{CpuBind, GpuBind};
@@ -91,10 +91,9 @@ pub fn mask(cpus: &[u32]) -> String {
 }
 
 /// The GPUs that task `local` of the node is shown.
-pub fn gpus(step: &Step, held: &IndexSet, bind: Option<&GpuBind>, local: usize) -> IndexSet {
+pub fn gpus(requests: &[GresRequest], held: &IndexSet, bind: Option<&GpuBind>, local: usize) -> IndexSet {
     let held: Vec<u32> = held.iter().collect();
-    let requests = step.spec.resources.gres.iter();
-    let per_task = requests.filter(|asked| asked.gres.name == GPU && asked.per == GresScope::Task);
+    let per_task = requests.iter().filter(|asked| asked.gres.name == GPU && asked.per == GresScope::Task);
     let implied = per_task.map(|asked| asked.gres.count).reduce(u32::saturating_add);
     let chosen = match (bind, bind.map_or(implied, |bind| bind.gpus_per_task)) {
         (_, Some(each)) => part(&held, local, each as usize),
@@ -109,7 +108,7 @@ pub fn gpus(step: &Step, held: &IndexSet, bind: Option<&GpuBind>, local: usize) 
 
 #[cfg(test)]
 mod tests {
-    use model::{Gres, GresRequest};
+    use model::Gres;
 
     use super::*;
 
@@ -141,12 +140,12 @@ mod tests {
 
     #[test]
     fn gpus_asked_for_per_task_are_shown_per_task_unless_unbound() {
-        let (mut step, held) = (Step::default(), IndexSet::counted(4, 4));
+        let held = IndexSet::counted(4, 4);
         let gres = Gres { name: GPU.into(), kind: None, count: 2 };
-        step.spec.resources.gres.push(GresRequest { gres, per: GresScope::Task });
-        assert_eq!(gpus(&step, &held, None, 1).to_string(), "6-7");
-        assert_eq!(gpus(&step, &held, Some(&GpuBind::default()), 1), held);
+        let asked = [GresRequest { gres, per: GresScope::Task }];
+        assert_eq!(gpus(&asked, &held, None, 1).to_string(), "6-7");
+        assert_eq!(gpus(&asked, &held, Some(&GpuBind::default()), 1), held);
         let single = GpuBind { tasks_per_gpu: Some(2), ..GpuBind::default() };
-        assert_eq!(gpus(&step, &held, Some(&single), 3).to_string(), "5");
+        assert_eq!(gpus(&asked, &held, Some(&single), 3).to_string(), "5");
     }
 }

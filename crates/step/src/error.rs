@@ -23,16 +23,6 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-impl Error {
-    /// The number of the system's error, if the program itself could not be run.
-    pub fn exec_errno(&self) -> Option<u32> {
-        match self {
-            Self::Exec { source, .. } | Self::Interpreter { source, .. } => source.raw_os_error()?.try_into().ok(),
-            _ => None,
-        }
-    }
-}
-
 /// As `strerror` has it.
 fn plainly(error: &io::Error) -> String {
     let shown = error.to_string();

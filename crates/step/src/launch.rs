@@ -8,10 +8,10 @@ use std::rc::Rc;
 
 use model::environment::{self, Environment};
 use model::grammar::pattern::{self, Place};
-use model::{Share, StepId, Text};
+use model::{GresRequest, Share, StepId, Text};
 use prost::Message;
 use rustix::fs::Mode;
-use rustix::process::{Pid, Resource, Rlimit, getrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use wire::{Go, Invocation, SoftLimit};
 
 use crate::error::{Doing, Error};
@@ -145,9 +145,11 @@ impl Launch {
     pub fn stage(&self, script: Option<PathBuf>) -> Result<Stage, Error> {
         let open = |path: &PathBuf| File::open(path).doing(format_args!("open the cgroup {}", path.display()));
         let cgroup = self.site.cgroup.as_ref().map(open).transpose()?;
-        let (bind, each) = (self.invocation.cpu_bind.as_ref(), self.go.step.spec.resources.cpus_per_task);
+        let each = self.go.step.spec.resources.cpus_per_task.or(self.go.job.spec.resources.cpus_per_task);
+        let bind = self.invocation.cpu_bind.as_ref();
         let cpus = binding::cpus(&self.share, &self.go.host_cpus, bind, self.ranks.len(), each)?;
-        let limits = self.invocation.limits.iter().filter_map(capped).collect();
+        let asked = self.invocation.limits.iter().filter_map(capped);
+        let limits = (!self.is_batch()).then(lift_descriptor_limit).into_iter().chain(asked).collect();
         let mut notices = Vec::new();
         let environment = self.environment(cgroup.as_ref().map(AsFd::as_fd), &mut notices);
         Ok(Stage { environment, script, limits, cpus, cgroup, notices })
@@ -188,6 +190,12 @@ impl Launch {
         environment
     }
 
+    /// A step that asks for none has them as its job asked.
+    fn gres(&self) -> &[GresRequest] {
+        let own = &self.go.step.spec.resources.gres;
+        if own.is_empty() { &self.go.job.spec.resources.gres } else { own }
+    }
+
     /// Starts the node's task number `local`.
     pub fn start(&self, stage: &mut Stage, local: usize, ends: &Ends<'_>) -> Result<Started, Error> {
         let (rank, invocation) = (self.ranks[local], &self.invocation);
@@ -204,7 +212,7 @@ impl Launch {
         };
         let gpus = match environment::gpus(&self.share) {
             held if self.is_batch() => held,
-            held => binding::gpus(&self.go.step, &held, invocation.gpu_bind.as_ref(), local),
+            held => binding::gpus(self.gres(), &held, invocation.gpu_bind.as_ref(), local),
         };
         stage.environment.enter_task(rank, local, &gpus);
         ends.variables.iter().for_each(|(name, value)| stage.environment.set(name, value.as_str()));
@@ -236,6 +244,13 @@ impl Launch {
         }
         Ok(Started { pid, outcome, program, shown })
     }
+}
+
+/// Each task takes several of our descriptors. Returns the limit as it was, for tasks that are given none of their own.
+fn lift_descriptor_limit() -> (Resource, Rlimit) {
+    let before = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: before.maximum, ..before });
+    (Resource::Nofile, before)
 }
 
 /// The submitter's soft limit, as far as this node's hard one allows.

@@ -4,7 +4,6 @@
 //! and a short job that succeeds costs it no name look-up, time zone, scan of `/proc` or sleep.
 
 mod binding;
-mod connection;
 mod error;
 mod family;
 mod files;
@@ -12,11 +11,12 @@ mod launch;
 mod link;
 mod login;
 mod memory;
+mod pmi;
 mod program;
+mod relay;
 mod running;
 mod supervisor;
 mod sys;
-mod watch;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use model::StepResult;
 use wire::{FromStep, Invitation, StepHello, ToStep, from_step, to_step};
 
-use crate::connection::Connection;
-use crate::watch::{Ready, Watch};
+use wire::connection::Connection;
+use wire::watch::{Ready, Watch};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);

@@ -13,7 +13,7 @@ use rustix::process::{PidfdFlags, pidfd_open};
 
 use crate::program::{DEFAULT_PATH, c_string};
 use crate::sys;
-use crate::watch::Watch;
+use wire::watch::Watch;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Parts the variables from whatever the start-up files print.

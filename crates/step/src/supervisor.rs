@@ -10,18 +10,20 @@ use wire::{Invitation, StepSample, from_step};
 use crate::Site;
 use crate::link::Link;
 use crate::running::Running;
-use crate::watch::Watch;
+use wire::watch::Watch;
 
 pub struct Supervisor {
     site: Site,
     link: Link,
     children: SignalFd,
     running: Option<Box<Running>>,
+    /// Those that were asked for before `go`.
+    early_streams: Vec<u64>,
 }
 
 impl Supervisor {
     pub fn new(site: Site, invitation: Invitation, children: SignalFd) -> Self {
-        Self { site, link: Link::new(invitation), children, running: None }
+        Self { site, link: Link::new(invitation), children, running: None, early_streams: Vec::new() }
     }
 
     /// However it returns, no task is left behind.
@@ -59,7 +61,12 @@ impl Supervisor {
         let ended_by = |signal: Signal| StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() };
         match (order, &mut self.running) {
             (Kind::Go(go), _) if self.link.accept_go() => match Running::new(go, &self.site) {
-                Ok(running) => self.running = Some(Box::new(running)),
+                Ok(running) => {
+                    self.running = Some(Box::new(running));
+                    std::mem::take(&mut self.early_streams)
+                        .into_iter()
+                        .for_each(|number| self.obey(Kind::OpenStream(number)));
+                }
                 Err(error) => self.link.finish(&StepResult {
                     exit: Exit::with_code(1),
                     launch_failure: Some(error.to_string().into()),
@@ -71,6 +78,11 @@ impl Supervisor {
             (Kind::Stop(_), None) => self.link.finish(&ended_by(Signal::TERM)),
             (Kind::Kill(_), Some(running)) => running.kill(),
             (Kind::Kill(_), None) => self.link.finish(&ended_by(Signal::KILL)),
+            // If this fails compute has gone, and srun's connection with it; srun will ask again.
+            (Kind::OpenStream(number), Some(running)) => {
+                self.link.open(Some(number)).into_iter().for_each(|connection| running.admit(connection));
+            }
+            (Kind::OpenStream(number), None) => self.early_streams.push(number),
             (Kind::Sample(id), running) => {
                 let usage = running.as_mut().map(|running| running.usage_so_far()).unwrap_or_default();
                 self.link.send(from_step::Kind::Sampled(StepSample { id, usage }));

@@ -5,13 +5,14 @@ use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use model::{Signal, Time};
 use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit};
 use rustix::thread::CpuSet;
+use wire::WindowSize;
 
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
 
@@ -59,6 +60,13 @@ pub fn local_time(time: Time) -> String {
     };
     let (year, month) = (i64::from(at.tm_year) + 1900, at.tm_mon + 1);
     format!("{year}-{month:02}-{:02}T{:02}:{:02}:{:02}", at.tm_mday, at.tm_hour, at.tm_min, at.tm_sec)
+}
+
+pub fn resize(terminal: &OwnedFd, size: WindowSize) {
+    let [ws_row, ws_col] = [size.rows, size.columns].map(|cells| cells.try_into().unwrap_or(u16::MAX));
+    let size = libc::winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: TIOCSWINSZ reads one `winsize`, which outlives the call.
+    unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &size) };
 }
 
 /// A process to be started.

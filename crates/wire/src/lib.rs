@@ -4,12 +4,14 @@
 //! which is all that the commands and `step` use: they start once per job, and carry no async runtime or TLS.
 
 pub mod client;
+pub mod connection;
 #[cfg(feature = "daemon")]
 pub mod daemon;
 pub mod frame;
 pub mod random;
 pub mod socket;
 pub mod stream;
+pub mod watch;
 
 #[allow(clippy::large_enum_variant, reason = "the variants mirror the schema")]
 mod messages {

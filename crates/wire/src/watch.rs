@@ -1,4 +1,4 @@
-//! One turn of `poll`: each part of the step says what it waits for, and then asks what is ready.
+//! One turn of `poll`: each part of a program says what it waits for, and then asks what is ready.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};

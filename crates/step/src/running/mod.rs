@@ -1,25 +1,29 @@
 //! A step's life on this node, from `go` until its result is known.
 
+mod start;
+
 use std::fs::File;
 use std::io::Write;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use model::{Exit, JobState, Signal, StepResult, Text, Usage};
+use model::{Exit, JobState, Signal, StepResult, Usage};
 use rustix::process::Pid;
-use wire::{Go, Stop};
+use wire::connection::Connection;
+use wire::stream::Item;
+use wire::{Go, Stop, TaskEnd};
 
 use crate::error::Error;
 use crate::family::{self, Family, Reaped};
-use crate::files::Files;
-use crate::launch::{Ends, Launch, Started};
+use crate::launch::Launch;
 use crate::memory::Meter;
-use crate::watch::{Ready, Watch};
+use crate::pmi::Pmi;
+use crate::relay::Relay;
 use crate::{Site, sys};
+use wire::watch::{Ready, Watch};
 
 /// How soon to look again for processes that were being born while their family was killed.
 const SWEEP_PAUSE: Duration = Duration::from_millis(100);
-const FAILURE_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Task {
@@ -34,11 +38,16 @@ pub struct Running {
     tasks: Vec<Task>,
     family: Family,
     meter: Meter,
-    /// The first task's error output, where that is a file.
-    errors: Option<Rc<File>>,
+    /// Each task's error output, where that is a file on this node.
+    errors: Vec<Option<Rc<File>>>,
+    /// These two are for numbered steps.
+    relay: Option<Relay>,
+    pmi: Option<Pmi>,
     /// Set while everything is being killed.
     next_sweep: Option<Instant>,
     stopped: bool,
+    /// The result is to be reported whether or not srun has heard.
+    killed: bool,
     /// No process is left, and the result is final.
     over: bool,
     result: StepResult,
@@ -52,51 +61,28 @@ impl Running {
             tasks: vec![Task::Unstarted; launch.ranks.len()],
             family: Family::new(site.cgroup.clone()),
             meter: Meter::new(launch.share.memory, enforcing),
-            errors: None,
+            errors: vec![None; launch.ranks.len()],
+            relay: (!launch.is_batch()).then(|| Relay::new(launch.go.step.shares.len())),
+            pmi: None,
+            killed: false,
             next_sweep: None,
             stopped: false,
             over: false,
             result: StepResult::default(),
             launch,
         };
-        running.start();
+        // A numbered step waits for srun, which may yet find that it cannot open its files.
+        if running.relay.is_none() {
+            running.start();
+        }
         Ok(running)
     }
 
-    /// Starts every task or, failing that, ends the step.
-    fn start(&mut self) {
-        let mut started = Vec::new();
-        let outcome = self.start_each(&mut started);
-        for error in started.into_iter().filter_map(Started::failure) {
-            self.fail(&error);
+    /// A connection from srun or sattach. The script has no streams to attach to.
+    pub fn admit(&mut self, connection: Connection) {
+        if let Some(relay) = &mut self.relay {
+            relay.admit(connection);
         }
-        if let Err(error) = outcome {
-            self.fail(&error);
-            self.give_up(Exit::with_code(1));
-            self.sweep();
-        }
-        self.reap();
-    }
-
-    fn start_each(&mut self, started: &mut Vec<Started>) -> Result<(), Error> {
-        let (entered, mut files) = (self.launch.enter(), Files::default());
-        // Opened first, and whatever else has failed, so that the reason is where the user will look for it.
-        let errors = self.launch.batch_file(2, &mut files);
-        self.errors = errors.as_ref().ok().cloned();
-        let (script, errors) = (entered?, errors?);
-        let stdio = [self.launch.batch_file(0, &mut files)?, self.launch.batch_file(1, &mut files)?, errors];
-        let mut stage = self.launch.stage(script)?;
-        std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(notice));
-        let task =
-            self.launch.start(&mut stage, 0, &Ends { stdio, terminal: false, extra: None, variables: Vec::new() })?;
-        self.tasks[0] = Task::Running(task.pid);
-        started.push(task);
-        Ok(())
-    }
-
-    fn fail(&mut self, error: &Error) {
-        self.say(&format!("stokehold: error: {error}"));
-        self.result.launch_failure.get_or_insert_with(|| Text::from(error.to_string()).clipped(FAILURE_BYTES));
     }
 
     /// Ends the tasks that have not been started.
@@ -108,20 +94,35 @@ impl Running {
         }
     }
 
-    fn say(&mut self, line: &str) {
-        if let Some(file) = &self.errors {
-            let _ = file.as_ref().write_all(format!("{line}\n").as_bytes());
+    /// In the error output of one task.
+    fn say(&mut self, local: usize, line: &str) {
+        match (self.errors.get(local), &mut self.relay) {
+            (Some(Some(file)), _) => drop(file.as_ref().write_all(format!("{line}\n").as_bytes())),
+            (_, Some(relay)) => relay.notice(line),
+            _ => {}
         }
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.relay.iter().for_each(|relay| relay.watch(watch));
+        self.pmi.iter().for_each(|pmi| pmi.watch(watch));
         if !self.over {
             self.next_sweep.or(self.meter.next_sample()).into_iter().for_each(|due| watch.until(due));
         }
     }
 
     /// The result, once it may be reported.
-    pub fn advance(&mut self, _ready: &Ready, child_ended: bool) -> Option<&StepResult> {
+    pub fn advance(&mut self, ready: &Ready, child_ended: bool) -> Option<&StepResult> {
+        for item in self.relay.as_mut().map(|relay| relay.listen(ready)).unwrap_or_default() {
+            match (item, &mut self.pmi) {
+                (Item::Start(_), _) if self.tasks.iter().all(|&task| task == Task::Unstarted) => self.start(),
+                (Item::Signal(signal), _) => self.signal(signal, false),
+                (item, Some(pmi)) => pmi.hear(item),
+                _ => {}
+            }
+        }
+        self.pmi.iter_mut().for_each(|pmi| pmi.advance(ready));
+        self.pass_on_pmi();
         if child_ended {
             self.reap();
         }
@@ -136,7 +137,14 @@ impl Running {
                 }
             }
         }
-        self.over.then_some(&self.result)
+        self.relay.iter_mut().for_each(|relay| relay.pump(ready));
+        (self.over && (self.killed || self.relay.as_ref().is_none_or(Relay::is_done))).then_some(&self.result)
+    }
+
+    fn pass_on_pmi(&mut self) {
+        if let (Some(pmi), Some(relay)) = (&mut self.pmi, &mut self.relay) {
+            pmi.take_for_srun().into_iter().for_each(|item| relay.tell_srun(item));
+        }
     }
 
     fn reap(&mut self) {
@@ -157,15 +165,30 @@ impl Running {
         if none_left {
             self.note_kernel_kills();
             (self.result.usage, self.over) = (self.meter.usage(), true);
+            self.relay.iter_mut().for_each(Relay::end);
         } else {
             self.sweep();
         }
     }
 
-    fn end(&mut self, local: usize, exit: Exit, _core_dumped: bool) {
-        let unlaunched = self.launch.is_batch() && self.result.launch_failure.is_some();
-        self.tasks[local] = Task::Ended;
-        self.result.exit = self.result.exit.worse(if unlaunched { Exit::with_code(1) } else { exit });
+    fn end(&mut self, local: usize, exit: Exit, core_dumped: bool) {
+        let failed_to_launch = self.result.launch_failure.is_some();
+        let unlaunched = std::mem::replace(&mut self.tasks[local], Task::Ended) == Task::Unstarted && failed_to_launch;
+        let exit = if failed_to_launch && self.launch.is_batch() { Exit::with_code(1) } else { exit };
+        self.result.exit = self.result.exit.worse(exit);
+        let was_killed = exit.status() == Exit::by_signal(Signal::KILL.0).status();
+        if was_killed {
+            self.note_kernel_kills();
+        }
+        let (rank, out_of_memory) = (self.launch.ranks[local], was_killed && self.result.out_of_memory);
+        if let Some(relay) = &mut self.relay {
+            relay.task_ended(TaskEnd { rank, exit, core_dumped, out_of_memory, unlaunched });
+        }
+        // Where the step is being ended anyway, a barrier that stays shut is no news.
+        if let Some(pmi) = self.pmi.as_mut().filter(|_| !self.stopped && self.next_sweep.is_none()) {
+            pmi.task_ended(local);
+            self.pass_on_pmi();
+        }
     }
 
     fn note_kernel_kills(&mut self) {
@@ -178,7 +201,7 @@ impl Running {
     fn run_out_of_memory(&mut self, kills: u64, figures: &str) {
         if !std::mem::replace(&mut self.result.out_of_memory, true) {
             let (events, step) = (if kills == 1 { "event" } else { "events" }, self.launch.name());
-            self.say(&format!(
+            self.say(0, &format!(
                 "stokehold: error: Detected {kills} oom_kill {events} in StepId={step}: the step ran out of memory on \
                  {}. {figures}; ask for more with --mem",
                 self.launch.go.node
@@ -208,7 +231,11 @@ impl Running {
 
     /// A repeated order changes nothing: a second TERM would interrupt the handler of the first.
     pub fn stop(&mut self, stop: &Stop) {
-        if std::mem::replace(&mut self.stopped, true) || self.over {
+        if std::mem::replace(&mut self.stopped, true) {
+            return;
+        }
+        self.relay.iter_mut().for_each(Relay::stop);
+        if self.over {
             return;
         }
         let what = match self.launch.is_batch() {
@@ -223,7 +250,7 @@ impl Running {
             _ => "",
         };
         let (node, at) = (&self.launch.go.node, sys::local_time(stop.at));
-        self.say(&format!("stokehold: error: *** {what} ON {node} CANCELLED AT {at}{why} ***"));
+        self.say(0, &format!("stokehold: error: *** {what} ON {node} CANCELLED AT {at}{why} ***"));
         self.family.signal(&[Signal::CONT, Signal::TERM]);
         self.give_up(Exit::by_signal(Signal::TERM.0));
         self.reap();
@@ -238,6 +265,7 @@ impl Running {
     }
 
     pub fn kill(&mut self) {
+        self.killed = true;
         self.abort();
     }
 
@@ -250,6 +278,7 @@ impl Running {
             }
             std::thread::sleep(Duration::from_millis(5));
         }
+        self.relay.iter_mut().for_each(|relay| relay.pump(&Ready::default()));
     }
 
     pub fn usage_so_far(&mut self) -> Usage {

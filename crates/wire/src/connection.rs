@@ -8,8 +8,8 @@ use prost::Message;
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use wire::frame;
 
+use crate::frame;
 use crate::watch::{Ready, Watch};
 
 pub struct Connection {
@@ -29,7 +29,7 @@ impl Connection {
     pub fn open(path: &Path) -> io::Result<Self> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-        wire::socket::with_short_name(path, |path| Ok(net::connect(&socket, &SocketAddrUnix::new(path)?)?))?;
+        crate::socket::with_short_name(path, |path| Ok(net::connect(&socket, &SocketAddrUnix::new(path)?)?))?;
         Ok(Self::new(socket))
     }
 
@@ -52,7 +52,8 @@ impl Connection {
 
     pub fn fill(&mut self, ready: &Ready) {
         if ready.has(&self.socket) {
-            self.inbox.reserve(16 << 10);
+            // A connection that has left part of a frame is a busy one.
+            self.inbox.reserve(if self.inbox.is_empty() { 8 << 10 } else { 128 << 10 });
             match rustix::io::read(&self.socket, spare_capacity(&mut self.inbox)) {
                 Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
                 Ok(0) | Err(_) => self.closed = true,

@@ -1,0 +1,91 @@
+//! What the loop knows of the step on one node, whichever connection it has to it just now.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+
+use wire::Greeting;
+use wire::connection::Connection;
+use wire::stream::{Channel, Debt, Item, Window};
+use wire::watch::{Ready, Watch};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Running,
+    /// All of its output and exits have come.
+    Ended,
+    /// It has been told that it may report, and is done once it has heard that.
+    Released,
+    /// There is nothing more to be had from it.
+    Gone,
+}
+
+pub struct Node {
+    pub stage: Stage,
+    channel: Channel,
+    connection: Option<Connection>,
+    /// `None` where no task takes input.
+    pub input: Option<Window>,
+    debt: Debt,
+    /// All of its tasks wait at a PMI barrier.
+    pub at_barrier: bool,
+    /// One of its tasks that has ended.
+    pub ended_task: Option<u32>,
+}
+
+impl Node {
+    pub fn new(takes_input: bool) -> Self {
+        let (channel, input, debt) = (Channel::default(), takes_input.then(Window::for_input), Debt::default());
+        Self { stage: Stage::Running, channel, connection: None, input, debt, at_barrier: false, ended_task: None }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.stage == Stage::Gone || (self.stage == Stage::Released && self.channel.is_settled())
+    }
+
+    pub fn connect(&mut self, stream: UnixStream, session: u64) -> io::Result<()> {
+        stream.set_nonblocking(true)?;
+        self.connection.insert(Connection::new(stream.into())).put(&Greeting { session });
+        self.channel.reconnected();
+        Ok(())
+    }
+
+    /// Lost on a node whose tasks have ended.
+    pub fn send(&mut self, item: Item) {
+        if self.stage == Stage::Running {
+            self.channel.send(item);
+        }
+    }
+
+    pub fn release(&mut self) {
+        if self.stage == Stage::Ended {
+            self.channel.send(Item::Bye(model::Nothing {}));
+            self.stage = Stage::Released;
+        }
+    }
+
+    pub fn abandon(&mut self) {
+        (self.stage, self.connection, self.input) = (Stage::Gone, None, None);
+    }
+
+    /// An item of its output has been written.
+    pub fn repay(&mut self, bytes: usize) {
+        self.debt.add(bytes).into_iter().for_each(|credit| self.send(credit));
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.connection.iter().for_each(|connection| connection.watch(watch));
+    }
+
+    /// What has arrived, and whether the connection has just broken.
+    pub fn read(&mut self, ready: &Ready) -> Result<(Vec<Item>, bool), wire::stream::OutOfStep> {
+        let Some(connection) = &mut self.connection else { return Ok((Vec::new(), false)) };
+        let items = self.channel.read(connection, ready)?;
+        Ok((items, self.connection.take_if(|connection| connection.is_closed()).is_some()))
+    }
+
+    pub fn write(&mut self) {
+        if let Some(connection) = &mut self.connection {
+            self.channel.write(connection);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Writes the tasks' output and srun's own words in the order in which they came, however slow the reader.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::mpsc;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use wire::stream::{Lines, Route};
+use wire::{Invocation, Output};
+
+use super::events::{Event, Post};
+use crate::error::say;
+
+enum Piece {
+    Output {
+        node: usize,
+        output: Output,
+    },
+    /// A task has ended, so its last line will get no longer.
+    Finish(u32),
+    /// For the tasks' error output, or else for srun's own.
+    Line {
+        line: String,
+        with_tasks: bool,
+    },
+    Last,
+}
+
+/// The nodes' windows bound what waits here.
+pub struct Writer(mpsc::Sender<Piece>);
+
+/// Where standard output or standard error goes.
+struct Sink {
+    command: &'static str,
+    file: Option<File>,
+    lines: Lines,
+    /// The one task that is shown.
+    only: Option<u32>,
+    failed: bool,
+}
+
+impl Writer {
+    /// `files` take the place of standard output and error. A raw terminal needs a carriage return on each line.
+    pub fn start(
+        post: &Post,
+        command: &'static str,
+        invocation: &Invocation,
+        tasks: u32,
+        files: [Option<File>; 2],
+        raw: bool,
+    ) -> io::Result<Self> {
+        let ([_, output, errors], [output_file, error_file]) = (invocation.routes(tasks), files);
+        let sinks = [(output, output_file), (errors, error_file)].map(|(route, file)| {
+            let only = if let Route::Task(rank) = route { Some(rank) } else { None };
+            Sink { command, file, lines: Lines::new(invocation, tasks), only, failed: false }
+        });
+        let (sender, pieces) = mpsc::channel();
+        let line_end = if raw && io::stderr().is_terminal() { "\r\n" } else { "\n" };
+        post.spawn(move |post| serve(post, &pieces, sinks, tasks, line_end))?;
+        Ok(Self(sender))
+    }
+
+    pub fn output(&self, node: usize, output: Output) {
+        let _ = self.0.send(Piece::Output { node, output });
+    }
+
+    pub fn finish(&self, rank: u32) {
+        let _ = self.0.send(Piece::Finish(rank));
+    }
+
+    /// A line from `step`.
+    pub fn notice(&self, line: String) {
+        let _ = self.0.send(Piece::Line { line, with_tasks: true });
+    }
+
+    /// A line of our own.
+    pub fn say(&self, line: String) {
+        let _ = self.0.send(Piece::Line { line, with_tasks: false });
+    }
+
+    /// Asks for [`Event::Drained`].
+    pub fn drain(&self) {
+        let _ = self.0.send(Piece::Last);
+    }
+}
+
+fn serve(post: &Post, pieces: &mpsc::Receiver<Piece>, mut sinks: [Sink; 2], tasks: u32, line_end: &str) {
+    let finish = |sinks: &mut [Sink; 2], rank| {
+        for (sink, is_error) in sinks.iter_mut().zip([false, true]) {
+            let rest = sink.lines.finish(rank);
+            sink.write(post, is_error, &rest);
+        }
+    };
+    for piece in pieces {
+        match piece {
+            Piece::Output { node, output: Output { rank, is_error, bytes } } => {
+                let (sink, length) = (&mut sinks[usize::from(is_error)], bytes.len());
+                if sink.only.is_none_or(|only| only == rank) {
+                    let ready = sink.lines.push(rank, bytes);
+                    sink.write(post, is_error, &ready);
+                }
+                post.send(Event::Written { node, bytes: length });
+            }
+            Piece::Finish(rank) => finish(&mut sinks, rank),
+            Piece::Line { line, with_tasks: true } => sinks[1].write(post, true, (line + line_end).as_bytes()),
+            Piece::Line { line, .. } => drop(write_all(io::stderr().as_fd(), (line + line_end).as_bytes())),
+            Piece::Last => {
+                (0..tasks).for_each(|rank| finish(&mut sinks, rank));
+                post.send(Event::Drained);
+            }
+        }
+    }
+}
+
+impl Sink {
+    fn write(&mut self, post: &Post, is_error: bool, bytes: &[u8]) {
+        let written = match &self.file {
+            _ if self.failed => return,
+            Some(file) => write_all(file.as_fd(), bytes),
+            None if is_error => write_all(io::stderr().as_fd(), bytes),
+            None => write_all(io::stdout().as_fd(), bytes),
+        };
+        self.failed = written.is_err();
+        match written {
+            Ok(()) => {}
+            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => drop(post.send(Event::Unread { is_error })),
+            Err(cause) => {
+                let stream = if is_error { "error output" } else { "output" };
+                say(self.command, format_args!("error: the tasks' {stream} is being lost: {cause}"));
+                post.send(Event::WriteFailed);
+            }
+        }
+    }
+}
+
+/// Another program that shares the stream may have set it not to block.
+fn write_all(sink: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(sink, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::INTR) => {}
+            Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&sink, PollFlags::OUT)], None)),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}

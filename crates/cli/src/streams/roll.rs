@@ -1,0 +1,89 @@
+//! Which tasks have ended and how, and the lines in which Slurm says so.
+
+use std::collections::BTreeMap;
+
+use model::{Exit, IndexSet, Share, Signal};
+use wire::TaskEnd;
+
+#[derive(Default)]
+pub struct Roll {
+    ended: BTreeMap<u32, Exit>,
+    worst: Exit,
+    /// By node and by what is to be said of them. Tasks that end together share a line.
+    unreported: BTreeMap<(String, String), Vec<u32>>,
+}
+
+/// `task 3` or `tasks 0-2,5`.
+pub fn tasks(ranks: &IndexSet) -> String {
+    format!("{} {ranks}", if ranks.len() == 1 { "task" } else { "tasks" })
+}
+
+impl Roll {
+    pub fn record(&mut self, end: &TaskEnd) {
+        self.ended.insert(end.rank, end.exit);
+        self.worst = self.worst.worse(end.exit);
+    }
+
+    /// Notes a failure for the next [`Self::take_report`].
+    pub fn complain(&mut self, node: &str, end: &TaskEnd) {
+        let how = match end.exit {
+            _ if end.out_of_memory => "Out Of Memory".into(),
+            Exit { code, signal: 0 } => format!("Exited with exit code {code}"),
+            Exit { signal, .. } => {
+                crate::sys::describe(Signal(signal)) + if end.core_dumped { " (core dumped)" } else { "" }
+            }
+        };
+        self.unreported.entry((node.into(), how)).or_default().push(end.rank);
+    }
+
+    pub fn take_report(&mut self) -> Vec<String> {
+        let groups = std::mem::take(&mut self.unreported).into_iter();
+        groups
+            .map(|((node, how), ranks)| format!("error: {node}: {}: {how}", tasks(&ranks.into_iter().collect())))
+            .collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.ended.len()
+    }
+
+    /// The highest, with a signal as 128 plus its number.
+    pub fn status(&self) -> u8 {
+        self.worst.status().try_into().unwrap_or(u8::MAX)
+    }
+
+    pub fn running(&self, share: &Share) -> IndexSet {
+        share.tasks.iter().filter(|rank| !self.ended.contains_key(rank)).collect()
+    }
+
+    /// `tasks 1-2: running`, and so on for each state that some task is in.
+    pub fn states(&self, total: u32) -> Vec<String> {
+        let group = |(wanted, word): (Option<bool>, &str)| {
+            let is_so = |rank: &u32| self.ended.get(rank).map(|exit| exit.is_success()) == wanted;
+            let ranks: IndexSet = (0..total).filter(is_so).collect();
+            (!ranks.is_empty()).then(|| format!("{}: {word}", tasks(&ranks)))
+        };
+        [(None, "running"), (Some(true), "exited"), (Some(false), "exited abnormally")]
+            .into_iter()
+            .filter_map(group)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_that_end_alike_share_a_line_and_the_highest_status_wins() {
+        let mut roll = Roll::default();
+        for (rank, exit) in [(2, Exit::with_code(3)), (0, Exit::by_signal(11)), (1, Exit::with_code(3))] {
+            let end = TaskEnd { rank, exit, ..TaskEnd::default() };
+            roll.record(&end);
+            roll.complain("n1", &end);
+        }
+        let lines = ["error: n1: tasks 1-2: Exited with exit code 3", "error: n1: task 0: Segmentation fault"];
+        assert_eq!((roll.take_report(), roll.status()), (lines.map(String::from).into(), 139));
+        assert_eq!(roll.states(4), ["task 3: running", "tasks 0-2: exited abnormally"]);
+    }
+}

@@ -1,0 +1,179 @@
+//! When srun ends its step: for a task's failure, for stragglers, and for signals.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use libc::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGWINCH};
+use model::{Exit, JobKind, Signal, Text};
+use wire::TaskEnd;
+use wire::stream::Item;
+
+use super::errands;
+use super::session::{Role, Session, Timer};
+use crate::sys;
+
+/// Tasks that end within this of the first share a line.
+const TOGETHER: Duration = Duration::from_millis(100);
+const DOUBLE_PRESS: Duration = Duration::from_secs(1);
+/// How long an srun that was told to go waits for the controller.
+const CONTROLLER_WAIT: Duration = Duration::from_secs(5);
+/// And how long in all, for the nodes and for whoever reads its output.
+const LEAVING_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Fate {
+    /// The controller is stopping the step, and the tasks are in their grace.
+    stopping: bool,
+    cancelled: bool,
+    killed: bool,
+    /// A signal has told srun to end.
+    told_to_go: bool,
+    forced: bool,
+    last_interrupt: Option<Instant>,
+    /// In place of the tasks' own.
+    pub status: Option<u8>,
+    /// Exit now, whatever is unfinished.
+    pub leaving: bool,
+}
+
+impl Fate {
+    pub fn is_ending(&self) -> bool {
+        self.stopping || self.cancelled
+    }
+}
+
+impl Session<'_> {
+    fn step_name(&self) -> String {
+        format!("StepId={}.{}", self.grant.job.id, self.grant.step.id)
+    }
+
+    fn has_running_tasks(&self) -> bool {
+        !self.is_over() && self.roll.count() < self.grant.step.task_count() as usize
+    }
+
+    pub(super) fn task_ended(&mut self, at: usize, end: &TaskEnd) {
+        self.roll.record(end);
+        self.writer.finish(end.rank);
+        let is_by = |signal: i32| end.exit == Exit::by_signal(signal as u32);
+        let expected = (self.unread && is_by(SIGPIPE)) || (self.fate.last_interrupt.is_some() && is_by(SIGINT));
+        if !end.exit.is_success() && !expected {
+            self.roll.complain(&self.grant.step.shares[at].node, end);
+            self.start_timer(Timer::Report, TOGETHER);
+        }
+        if self.invocation.wait_seconds > 0 && self.roll.count() == 1 {
+            self.start_timer(Timer::Stragglers, Duration::from_secs(self.invocation.wait_seconds.into()));
+        }
+        let is_fatal = end.unlaunched || (self.invocation.kill_on_bad_exit && !end.exit.is_success());
+        if is_fatal && !self.fate.is_ending() {
+            self.start_timer(Timer::Terminate, Duration::ZERO);
+        }
+    }
+
+    /// After the ends that arrived together have all been counted, since they may leave nothing to terminate.
+    pub(super) fn terminate(&mut self) -> io::Result<()> {
+        if self.role == Role::Launcher && self.has_running_tasks() && !self.fate.is_ending() {
+            self.report();
+            self.inform(format_args!("Terminating {}", self.step_name()));
+            self.cancel(false)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_stragglers(&mut self) -> io::Result<()> {
+        if self.has_running_tasks() {
+            self.inform(format_args!("First task exited {}s ago", self.invocation.wait_seconds));
+            self.show_states();
+            self.terminate()?;
+            self.kill();
+        }
+        Ok(())
+    }
+
+    pub(super) fn abort(&mut self, reason: &str, status: Option<u32>) -> io::Result<()> {
+        if !self.fate.killed {
+            self.report();
+            self.say(format_args!("error: {}", Text::from(reason)));
+            self.fate.status = status.and_then(|status| status.try_into().ok());
+            self.kill();
+            self.cancel(false)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn stopping(&mut self) {
+        if !std::mem::replace(&mut self.fate.stopping, true) && !self.fate.cancelled && self.has_running_tasks() {
+            self.inform("Job step aborted: Waiting for job step to finish.");
+        }
+    }
+
+    /// Through the controller, which records the step as cancelled and gives the tasks their grace.
+    pub(super) fn cancel(&mut self, whole_job: bool) -> io::Result<()> {
+        if self.role == Role::Launcher && !self.is_over() && !std::mem::replace(&mut self.fate.cancelled, true) {
+            errands::cancel(&self.events.post, self.grant, whole_job)?;
+            self.start_timer(Timer::Release, CONTROLLER_WAIT);
+        }
+        Ok(())
+    }
+
+    /// Now, ahead of the TERM that a cancellation brings.
+    fn kill(&mut self) {
+        self.fate.killed = true;
+        self.broadcast(&Item::Signal(Signal::KILL));
+        self.nodes.iter_mut().for_each(|node| node.write());
+    }
+
+    pub(super) fn force_termination(&mut self) -> io::Result<()> {
+        if !std::mem::replace(&mut self.fate.forced, true) {
+            self.inform("forcing job termination");
+            self.kill();
+            self.cancel(
+                self.grant.job.spec.kind == JobKind::Run && self.grant.job.main_step() == Some(self.grant.step.id),
+            )?;
+            self.start_timer(Timer::Leave, LEAVING_WAIT);
+        }
+        Ok(())
+    }
+
+    fn show_states(&self) {
+        for state in self.roll.states(self.grant.step.task_count()) {
+            self.inform(format_args!("{} {state}", self.step_name()));
+        }
+    }
+
+    pub(super) fn signalled(&mut self, signal: i32) -> io::Result<()> {
+        match signal {
+            SIGWINCH => {
+                let size = sys::window_size().filter(|_| self.invocation.pty);
+                size.into_iter().for_each(|size| self.broadcast(&Item::Resize(size)));
+            }
+            // There is no task left to pass it to, or we are not the one to do that.
+            _ if self.role != Role::Launcher || (self.is_over() && !self.fate.is_ending()) => {
+                (self.fate.leaving, self.fate.status) = (true, Some(128 + signal as u8));
+            }
+            _ if self.is_over() => self.start_timer(Timer::Leave, LEAVING_WAIT),
+            SIGINT => self.interrupted()?,
+            // Cancelling a job sends TERM to the srun in its script as well, and that must not cut the grace short.
+            SIGTERM if !std::mem::replace(&mut self.fate.told_to_go, true) => {
+                if !self.fate.stopping {
+                    errands::ask_whether_stopping(&self.events.post, self.grant)?;
+                }
+            }
+            SIGTERM | SIGHUP | SIGQUIT => self.force_termination()?,
+            _ => self.broadcast(&Item::Signal(Signal(signal as u32))),
+        }
+        Ok(())
+    }
+
+    fn interrupted(&mut self) -> io::Result<()> {
+        let again = self.fate.last_interrupt.replace(Instant::now()).is_some_and(|last| last.elapsed() < DOUBLE_PRESS);
+        let ends = again || self.invocation.quit_on_interrupt;
+        if ends || self.invocation.disable_status {
+            self.inform(format_args!("sending Ctrl-C to {}", self.step_name()));
+            self.broadcast(&Item::Signal(Signal::INT));
+        } else {
+            self.inform("interrupt (one more within 1 sec to abort)");
+            self.show_states();
+        }
+        if ends { self.force_termination() } else { Ok(()) }
+    }
+}

@@ -1,0 +1,79 @@
+//! Input on its way to the tasks, each of which reads at its own pace.
+
+use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
+
+use rustix::io::Errno;
+use wire::Input;
+use wire::watch::Watch;
+
+/// Ctrl-D, which is all that a terminal has for the end of its input.
+const END_OF_INPUT: &[u8] = b"\x04";
+
+struct Inlet {
+    rank: u32,
+    pipe: OwnedFd,
+    is_terminal: bool,
+    /// Which of the queue's entries it has got to, and how far into that.
+    entry: usize,
+    offset: usize,
+}
+
+#[derive(Default)]
+pub struct Inlets {
+    inlets: Vec<Inlet>,
+    /// With the session that sent each.
+    queue: VecDeque<(u64, Input)>,
+}
+
+impl Inlet {
+    /// False once it is to be closed.
+    fn feed(&mut self, queue: &VecDeque<(u64, Input)>) -> bool {
+        while let Some((_, input)) = queue.get(self.entry) {
+            let bytes = match &input.bytes[..] {
+                _ if input.rank.is_some_and(|rank| rank != self.rank) => &[],
+                [] if self.is_terminal => END_OF_INPUT,
+                [] => return false,
+                bytes => bytes,
+            };
+            while self.offset < bytes.len() {
+                match rustix::io::write(&self.pipe, &bytes[self.offset..]) {
+                    Ok(written) => self.offset += written,
+                    Err(error) => return error == Errno::AGAIN,
+                }
+            }
+            (self.entry, self.offset) = (self.entry + 1, 0);
+        }
+        true
+    }
+}
+
+impl Inlets {
+    pub fn add(&mut self, rank: u32, pipe: OwnedFd, is_terminal: bool) {
+        self.inlets.push(Inlet { rank, pipe, is_terminal, entry: 0, offset: 0 });
+    }
+
+    pub fn close(&mut self, rank: u32) {
+        self.inlets.retain(|inlet| inlet.rank != rank);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.inlets.is_empty()
+    }
+
+    pub fn push(&mut self, session: u64, input: Input) {
+        self.queue.push_back((session, input));
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.inlets.iter().filter(|inlet| inlet.entry < self.queue.len()).for_each(|inlet| watch.write(&inlet.pipe));
+    }
+
+    /// Writes what the tasks will take, and gives the session and size of each entry that all are done with.
+    pub fn feed(&mut self) -> Vec<(u64, usize)> {
+        self.inlets.retain_mut(|inlet| inlet.feed(&self.queue));
+        let done = self.inlets.iter().map(|inlet| inlet.entry).min().unwrap_or(self.queue.len());
+        self.inlets.iter_mut().for_each(|inlet| inlet.entry -= done);
+        self.queue.drain(..done).map(|(session, input)| (session, input.bytes.len())).collect()
+    }
+}

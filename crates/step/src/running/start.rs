@@ -1,0 +1,83 @@
+//! Starting the node's tasks: all of them, or else none is left running.
+
+use std::os::fd::AsFd;
+
+use model::{Exit, Text};
+use wire::Mpi;
+use wire::stream::Route;
+
+use super::{Running, Task};
+use crate::error::{Doing, Error};
+use crate::files::Files;
+use crate::launch::{Ends, Started};
+use crate::pmi::Pmi;
+use crate::relay::Relay;
+
+const FAILURE_BYTES: usize = 8 << 10;
+
+impl Running {
+    pub(super) fn start(&mut self) {
+        let mut started = Vec::new();
+        let outcome = self.start_each(&mut started);
+        self.relay.iter_mut().for_each(Relay::start);
+        for (local, task) in started.into_iter().enumerate() {
+            task.failure().iter().for_each(|error| self.fail(local, error));
+        }
+        if let Err(error) = outcome {
+            self.fail(0, &error);
+            self.sweep();
+            self.give_up(Exit::with_code(1));
+        }
+        self.reap();
+    }
+
+    fn start_each(&mut self, started: &mut Vec<Started>) -> Result<(), Error> {
+        let (entered, mut files) = (self.launch.enter(), Files::default());
+        // Opened first, and whatever else has failed, so that the reason is where the user will look for it.
+        let errors = self.launch.is_batch().then(|| self.launch.batch_file(2, &mut files)).transpose();
+        if let Ok(Some(file)) = &errors {
+            self.errors[0] = Some(file.clone());
+        }
+        let (script, _) = (entered?, errors?);
+        let mut stage = self.launch.stage(script)?;
+        match self.launch.invocation.mpi() {
+            Mpi::Pmi2 if self.relay.is_some() => self.pmi = Some(Pmi::new(&self.launch).doing("serve PMI")?),
+            Mpi::Pmix => return Err(Error::Description("it asks for PMIx, which this node does not serve")),
+            _ => {}
+        }
+        for local in 0..self.tasks.len() {
+            let (launch, rank) = (&self.launch, self.launch.ranks[local]);
+            let stdio = match &mut self.relay {
+                Some(relay) => {
+                    if let [_, _, Route::NodeFile(pattern)] = launch.invocation.routes(launch.go.step.task_count()) {
+                        self.errors[local] = Some(launch.output(launch.path(pattern, rank), &mut files)?);
+                    }
+                    relay.plumb(launch, rank, &mut files)?
+                }
+                None => {
+                    let mut file = |stream| launch.batch_file(stream, &mut files);
+                    [file(0)?, file(1)?, file(2)?]
+                }
+            };
+            std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(local, notice));
+            let socket = self.pmi.as_mut().map(|pmi| pmi.connect(local)).transpose().doing("serve PMI")?;
+            let ends = Ends {
+                stdio,
+                terminal: self.relay.is_some() && self.launch.invocation.pty && rank == 0,
+                extra: socket.as_ref().map(|(socket, number)| (socket.as_fd(), *number)),
+                variables: self.pmi.as_ref().map(|pmi| pmi.variables(local)).unwrap_or_default(),
+            };
+            let task = self.launch.start(&mut stage, local, &ends)?;
+            std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(local, notice));
+            self.tasks[local] = Task::Running(task.pid);
+            started.push(task);
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, local: usize, error: &Error) {
+        let words = Text::from(error.to_string()).clipped(FAILURE_BYTES);
+        self.say(local, &format!("stokehold: error: {words}"));
+        self.result.launch_failure.get_or_insert(words);
+    }
+}
