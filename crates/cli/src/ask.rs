@@ -1,8 +1,8 @@
 //! The requests that several commands make, each with its own type of answer.
 
 use model::{JobFilter, JobOrder, NodeView, Nothing, job_order};
-use wire::client::{self, Client};
-use wire::{Cluster, JobPage, JobQuery, NodeQuery, Order, Ordered, reply, request};
+use wire::client::Client;
+use wire::{Cluster, JobPage, JobQuery, Order, Ordered, request};
 
 use crate::Error;
 
@@ -45,18 +45,9 @@ pub fn jobs(client: &mut Client, mut query: JobQuery) -> Result<JobPage, Error> 
 
 /// Every node, `node2` before `node10`.
 pub fn nodes(client: &mut Client) -> Result<Vec<NodeView>, Error> {
-    let (mut nodes, mut after) = (Vec::new(), None);
-    loop {
-        let reply::Kind::Nodes(page) = client.call(request::Kind::Nodes(NodeQuery { after }))? else {
-            return Err(client::Error::Unexpected.into());
-        };
-        nodes.extend(page.nodes);
-        after = page.next;
-        if after.is_none() {
-            nodes.sort_by(|left, right| model::grammar::hostlist::compare(&left.node.name, &right.node.name));
-            return Ok(nodes);
-        }
-    }
+    let mut nodes = client.nodes()?;
+    nodes.sort_by(|left, right| model::grammar::hostlist::compare(&left.node.name, &right.node.name));
+    Ok(nodes)
 }
 
 pub fn order(client: &mut Client, filter: JobFilter, verb: job_order::Verb) -> Result<Ordered, Error> {

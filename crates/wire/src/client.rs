@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use model::{Refusal, RefusalKind};
 use prost::Message;
 
-use crate::{Attach, Call, GatewayStatus, Reply, Request, call, frame, reply, request, socket};
+use crate::{Attach, Call, GatewayStatus, NodeQuery, Reply, Request, call, frame, reply, request, socket};
 
 pub const SOCKET_VARIABLE: &str = "STOKEHOLD_SOCKET";
 /// How many seconds a command waits for the cluster before it gives up.
@@ -28,6 +28,11 @@ pub enum Error {
          {SOCKET_VARIABLE} for a cluster from `stokehold dev`", path.display()
     )]
     NoGateway { path: PathBuf, source: io::Error },
+    #[error(
+        "Access/permission denied: the cluster at {} serves only the user who started it. One that root starts serves \
+         everybody", .0.display()
+    )]
+    Private(PathBuf),
     /// The request never reached the controller.
     #[error("Unable to contact slurm controller: gave up after {seconds} s: {cause}")]
     Unreachable { seconds: u64, cause: String },
@@ -54,7 +59,10 @@ pub struct Client {
 pub fn gateway_socket() -> PathBuf {
     let beside = || Some(std::env::current_exe().ok()?.parent()?.parent()?.join("run/gateway.sock"));
     let named = std::env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-    named.or_else(|| beside().filter(|path| path.exists())).unwrap_or_else(|| SNAP_SOCKET.into())
+    // One that is closed to this user is still the cluster that was meant.
+    let is_there =
+        |path: &PathBuf| path.try_exists().unwrap_or_else(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    named.or_else(|| beside().filter(is_there)).unwrap_or_else(|| SNAP_SOCKET.into())
 }
 
 impl Default for Client {
@@ -85,6 +93,21 @@ impl Client {
         match self.repeat(call::Kind::Status(model::Nothing {}))? {
             reply::Kind::Status(status) => Ok(status),
             _ => Err(Error::Unexpected),
+        }
+    }
+
+    /// Every node, from all the pages.
+    pub fn nodes(&mut self) -> Result<Vec<model::NodeView>, Error> {
+        let (mut nodes, mut after) = (Vec::new(), None);
+        loop {
+            let reply::Kind::Nodes(page) = self.call(request::Kind::Nodes(NodeQuery { after }))? else {
+                return Err(Error::Unexpected);
+            };
+            nodes.extend(page.nodes);
+            after = page.next;
+            if after.is_none() {
+                return Ok(nodes);
+            }
         }
     }
 
@@ -130,6 +153,9 @@ impl Client {
         let stream = match self.stream.take().map_or_else(|| socket::connect(&self.path), Ok) {
             Ok(stream) => stream,
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => return Ok(Err(error)),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::Private(self.path.clone()));
+            }
             Err(source) => return Err(Error::NoGateway { path: self.path.clone(), source }),
         };
         let fresh = left.map(|left| left - COMMIT_ALLOWANCE.min(left / 4));

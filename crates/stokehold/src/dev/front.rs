@@ -1,0 +1,141 @@
+//! The process that the user started: it waits for the cluster, runs COMMAND, and has the cluster stopped.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal::{SIGHUP, SIGKILL, SIGTERM};
+use nix::sys::signal::{kill, killpg};
+use nix::unistd::Pid;
+
+use super::folder::Folder;
+use super::plan::{self, Plan};
+use super::signals::{self, End, Signals};
+use super::{ready, supervisor};
+use crate::error::{Error, say};
+use crate::sys;
+
+const START_PATIENCE: Duration = Duration::from_secs(120);
+/// What COMMAND gets after TERM or HUP. An interactive shell ignores TERM.
+const COMMAND_GRACE: Duration = Duration::from_secs(10);
+
+pub struct Front<'a> {
+    plan: &'a Plan,
+    folder: &'a Folder,
+    signals: &'a Signals,
+    supervisor: Pid,
+    supervisor_end: Option<End>,
+    /// A byte tells the supervisor that the cluster has started, and a hang-up that it is to stop.
+    line: UnixStream,
+}
+
+impl<'a> Front<'a> {
+    pub fn new(plan: &'a Plan, folder: &'a Folder, signals: &'a Signals, supervisor: Pid, line: UnixStream) -> Self {
+        Self { plan, folder, signals, supervisor, supervisor_end: None, line }
+    }
+
+    pub fn run(mut self, command: &[OsString]) -> Result<u8, Error> {
+        let outcome = self.await_cluster().and_then(|stopped| match (stopped, command.split_first()) {
+            (Some(status), _) => Ok(status),
+            (None, Some((program, arguments))) => self.run_command(program, arguments),
+            (None, None) => self.serve(),
+        });
+        let _ = self.line.shutdown(Shutdown::Both);
+        while self.supervisor_end.is_none() {
+            self.signals.wait(None, None)?;
+            self.reap(None);
+        }
+        if self.supervisor_end.is_some_and(End::by_signal) {
+            let _ = killpg(self.supervisor, SIGKILL);
+            supervisor::release_steps(self.plan, self.folder);
+            supervisor::clear_away(self.folder);
+            return Err(Error::Unsupervised);
+        }
+        outcome
+    }
+
+    /// Notes the supervisor's end, and returns that of `command`.
+    fn reap(&mut self, command: Option<Pid>) -> Option<End> {
+        let ended: Vec<_> = signals::reap().collect();
+        let end_of = |wanted| ended.iter().find(|(pid, _)| Some(*pid) == wanted).map(|(_, end)| *end);
+        self.supervisor_end = self.supervisor_end.or(end_of(Some(self.supervisor)));
+        end_of(command)
+    }
+
+    /// None once it is ready, or else the status to stop with.
+    fn await_cluster(&mut self) -> Result<Option<u8>, Error> {
+        let start = Instant::now();
+        while let Some(cause) = ready::lacking(&self.folder.gateway_socket(), &self.plan.nodes) {
+            if start.elapsed() > START_PATIENCE {
+                return Err(Error::NotReady { seconds: START_PATIENCE.as_secs(), cause });
+            }
+            let pause = Duration::from_millis(4) + start.elapsed() / 50;
+            if let Some(caught) = self.signals.wait(None, Some(Instant::now() + pause))? {
+                return Ok(Some(128 + caught.signal as u8));
+            }
+            self.reap(None);
+            // The supervisor has said why.
+            if self.supervisor_end.is_some() {
+                return Ok(Some(1));
+            }
+        }
+        let _ = self.line.write_all(&[1]);
+        Ok(None)
+    }
+
+    fn serve(&mut self) -> Result<u8, Error> {
+        let script = plan::quoted(self.folder.path("env").as_os_str());
+        let lines = [
+            b"The cluster is up, until you press Ctrl-C. To use it from another shell:\n\n    . ",
+            &script[..],
+            b"\n\n",
+        ];
+        let _ = std::io::stdout().write_all(&lines.concat());
+        while self.supervisor_end.is_none() && self.signals.wait(None, None)?.is_none() {
+            self.reap(None);
+        }
+        Ok(self.supervisor_end.map_or(0, End::status))
+    }
+
+    fn run_command(&mut self, program: &OsString, arguments: &[OsString]) -> Result<u8, Error> {
+        let mut path = self.folder.path("bin").into_os_string();
+        path.push(":");
+        path.push(
+            std::env::var_os("PATH").filter(|path| !path.is_empty()).unwrap_or("/usr/local/bin:/usr/bin:/bin".into()),
+        );
+        let mut command = Command::new(program);
+        command.args(arguments).env("PATH", path).env(wire::client::SOCKET_VARIABLE, self.folder.gateway_socket());
+        // Inside a job of some other cluster, srun would ask this one for a step of that job.
+        if std::env::var_os("SLURM_JOB_ID").is_some() {
+            for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"SLURM")) {
+                command.env_remove(name);
+            }
+        }
+        let failed = |source| Error::Command { program: program.clone().into(), source };
+        let child = sys::spawn_bound(&mut command).map_err(failed)?;
+        let (mut asked, mut deadline) = (false, None);
+        loop {
+            let caught = self.signals.wait(None, deadline)?;
+            if let Some(end) = self.reap(Some(child)) {
+                return Ok(end.status());
+            }
+            let orphaned = self.supervisor_end.is_some() && !asked;
+            if let Some(signal) =
+                caught.filter(|caught| !caught.typed).map(|caught| caught.signal).or(orphaned.then_some(SIGTERM))
+            {
+                let _ = kill(child, signal);
+                if [SIGTERM, SIGHUP].contains(&signal) && !asked {
+                    (asked, deadline) = (true, Some(Instant::now() + COMMAND_GRACE));
+                }
+            }
+            if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+                say("dev", format_args!("{} has not stopped in {COMMAND_GRACE:?}, so it is killed", program.display()));
+                let _ = kill(child, SIGKILL);
+            }
+        }
+    }
+}

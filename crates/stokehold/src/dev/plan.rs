@@ -1,0 +1,171 @@
+//! What a dev cluster consists of: its settings, its addresses, its files and its processes.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use config::{Layers, Origin, Settings};
+use wire::client::SOCKET_VARIABLE;
+use wire::daemon::{Authority, Role};
+
+use super::Options;
+use super::folder::{self, CONFIG, Folder};
+use crate::error::{Doing, Error};
+
+/// What makes the processes one cluster, or one node differ from the next.
+const RESERVED: [&str; 4] = ["snap.mode", "compute.name", "compute.listen", "compute.address"];
+const STEP: &str = "libexec/stokehold-step";
+const SETTINGS: &str = "state/settings";
+/// Relative to `state`, where the processes run, since a socket's name cannot be long.
+const HELPER_SOCKET: &str = "helper.sock";
+
+pub struct Node {
+    pub name: String,
+    pub address: String,
+}
+
+pub struct Plan {
+    pub nodes: Vec<Node>,
+    layers: Layers,
+    settings: Settings,
+    /// The folder of this executable and its three siblings.
+    programs: PathBuf,
+}
+
+impl Plan {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let programs = std::env::current_exe().doing("find this program")?.with_file_name("");
+        let siblings = ["stokehold", "stokehold-step", "stokehold-helper"].map(|name| programs.join(name));
+        siblings.into_iter().find(|path| !path.exists()).map_or(Ok(()), |path| Err(Error::Missing(path)))?;
+        let (controller, addresses) = free_addresses(options.nodes)?;
+        let layers = layers(options, &controller)?;
+        let nodes = (1..).zip(addresses).map(|(number, address)| Node { name: format!("node{number}"), address });
+        Ok(Self { nodes: nodes.collect(), settings: layers.settings()?, layers, programs })
+    }
+
+    /// Writes everything that the processes and the users need.
+    pub fn install(&self, folder: &Folder) -> Result<(), Error> {
+        ["bin", "run"].into_iter().for_each(|name| folder.clear(name));
+        for (program, copy) in [("stokehold", "bin/stokehold"), ("stokehold-step", STEP)] {
+            let path = self.programs.join(program);
+            folder.put(copy, 0o755, File::open(&path).doing(format_args!("read {}", path.display()))?)?;
+        }
+        for command in cli::command::COMMANDS {
+            let link = folder.path("bin").join(command.name);
+            std::os::unix::fs::symlink("stokehold", &link).doing(format_args!("make {}", link.display()))?;
+        }
+        folder.put("env", 0o644, &environment_script(folder)[..])?;
+        folder::make(&folder.path(SETTINGS), 0o700)?;
+        folder.put(&format!("{SETTINGS}/effective.yaml"), 0o600, self.layers.document(None).as_bytes())?;
+
+        let state = |name: &str| {
+            let path = folder.path("state").join(name);
+            folder::make(&path, 0o700).map(|()| path)
+        };
+        let authority = Authority::open_or_create(&state("controller")?)?;
+        let host = nix::unistd::gethostname().doing("read the host's name")?;
+        for (name, role) in [("controller", Role::Controller), ("dbd", Role::Dbd), ("gateway", Role::Login)] {
+            authority.issue(&state(name)?, role, &host.to_string_lossy())?;
+        }
+        self.nodes.iter().try_for_each(|node| Ok(authority.issue(&state(&node.name)?, Role::Compute, &node.name)?))
+    }
+
+    /// Each process by the name of its pid file. Those that the others dial come first.
+    pub fn processes(&self, folder: &Folder) -> Vec<(String, Command)> {
+        let daemon = |verb: &str, name: &str| {
+            let mut command = Command::new(self.programs.join("stokehold-daemon"));
+            command.arg(verb).arg("--state").arg(folder.path("state").join(name));
+            command.arg("--config").arg(folder.path(SETTINGS));
+            (name.to_owned(), command)
+        };
+        let mut helper = self.helper(folder);
+        helper.arg("--step").arg(folder.path(STEP)).arg("--listen").arg(HELPER_SOCKET);
+        helper.arg("--allow-system-users");
+        let mut gateway = daemon("gateway", "gateway");
+        gateway.1.arg("--socket").arg(folder.gateway_socket());
+        let mut all =
+            vec![daemon("controller", "controller"), ("helper".into(), helper), daemon("dbd", "dbd"), gateway];
+        for Node { name, address } in &self.nodes {
+            let (name, mut node) = daemon("compute", name);
+            node.arg("--set").arg(format!("compute.listen={address}"));
+            node.arg("--socket").arg(folder.path(format!("run/{name}.sock")));
+            node.arg("--gateway-socket").arg(folder.gateway_socket()).arg("--helper").arg(HELPER_SOCKET);
+            all.push((name, node));
+        }
+        all
+    }
+
+    pub fn helper(&self, folder: &Folder) -> Command {
+        let mut command = Command::new(self.programs.join("stokehold-helper"));
+        command.arg("--run").arg(folder.path("state/helper")).arg("--work").arg(folder.path("work"));
+        command.env("STOKEHOLD_LOG", self.settings.log_level);
+        command
+    }
+}
+
+fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
+    let mut layers = Layers::default();
+    layers.add_partition("batch", &Origin::Dev)?;
+    // The nodes share one host, so none of them owns its CPUs or its GPUs.
+    for (key, value) in [("controller.listen", controller), ("compute.bind-cpus", "false"), ("compute.gres", "none")] {
+        layers.set(key, value, &Origin::Dev)?;
+    }
+    options
+        .dir
+        .iter()
+        .try_for_each(|dir| layers.add_folder(&dir.join(CONFIG)).or_else(|error| ignore_if_no_folder(dir, error)))?;
+    options.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
+    for (key, option, value) in
+        [("compute.cpus", "--cpus", &options.cpus), ("compute.memory", "--memory", &options.memory)]
+    {
+        value.iter().try_for_each(|value| layers.set(key, value, &Origin::Option(option)))?;
+    }
+    if let Some(key) = RESERVED.into_iter().find(|key| *layers.origin(key) != Origin::Default) {
+        return Err(Error::Reserved { origin: layers.origin(key).clone(), key });
+    }
+    layers.set("snap.mode", "all", &Origin::Dev)?;
+    let uid = rustix::process::geteuid();
+    if !uid.is_root() {
+        let others = layers.settings()?.controller.administrators;
+        let all: Vec<String> =
+            others.iter().map(|other| other.0).chain([uid.as_raw()]).map(|uid| uid.to_string()).collect();
+        layers.set("controller.administrators", &all.join(","), &Origin::Dev)?;
+    }
+    Ok(layers)
+}
+
+/// What is wrong with DIR itself is better said when it is claimed.
+fn ignore_if_no_folder(dir: &Path, error: config::Error) -> Result<(), config::Error> {
+    if dir.is_dir() { Err(error) } else { Ok(()) }
+}
+
+/// For the controller, and for each node. A daemon must get its address back after a restart: these are on a loopback
+/// address of the cluster's own, and outgoing connections take their ports on 127.0.0.1.
+fn free_addresses(nodes: u16) -> Result<(String, Vec<String>), Error> {
+    let choose = || {
+        let [x, y, z, high, low] = wire::random::bytes()?;
+        let ip = Ipv4Addr::new(127, x % 254 + 1, y, z % 254 + 1);
+        let first = 10_000 + u16::from_be_bytes([high, low]) % 20_000;
+        let probe = |port| TcpListener::bind(SocketAddrV4::new(ip, port)).map(|_| format!("{ip}:{port}"));
+        Ok::<_, std::io::Error>((probe(first)?, (first + 1..=first + nodes).map(probe).collect::<Result<_, _>>()?))
+    };
+    (0..20).fold(choose(), |chosen, _| chosen.or_else(|_| choose())).doing("listen on a loopback address")
+}
+
+/// For `. DIR/env`.
+fn environment_script(folder: &Folder) -> Vec<u8> {
+    let (bin, socket) = (quoted(folder.path("bin").as_os_str()), quoted(folder.gateway_socket().as_os_str()));
+    [b"export PATH=", &bin[..], b":\"$PATH\"\nexport ", SOCKET_VARIABLE.as_bytes(), b"=", &socket, b"\n"].concat()
+}
+
+/// As one word of a shell's.
+pub fn quoted(word: &OsStr) -> Vec<u8> {
+    let word = word.as_bytes();
+    if word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(byte)) {
+        return word.to_vec();
+    }
+    [b"'", &word.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..])[..], b"'"].concat()
+}

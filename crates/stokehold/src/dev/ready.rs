@@ -1,0 +1,53 @@
+//! Tells when a dev cluster can be used.
+
+use std::path::Path;
+use std::time::Duration;
+
+use model::{MarkKind, NodeOrder, Nothing};
+use wire::client::{Client, Error};
+use wire::{reply, request};
+
+use super::plan::Node;
+
+/// The reason on a node that an earlier start had and this one has not. It also tells dev mode's marks from a user's.
+const LEFT_OUT: &str = "Beyond --nodes";
+
+/// One look, of a second or so at most. Says what is still lacking.
+pub fn lacking(socket: &Path, wanted: &[Node]) -> Option<String> {
+    let mut client = Client::at(socket).with_patience(Some(Duration::from_secs(1)));
+    look(&mut client, wanted).unwrap_or_else(|error| Some(error.to_string()))
+}
+
+fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
+    let reply::Kind::Cluster(cluster) = client.call(request::Kind::Cluster(Nothing {}))? else {
+        return Err(Error::Unexpected);
+    };
+    if !cluster.accounts_connected {
+        return Ok(Some("dbd has not reached the controller".into()));
+    }
+    let known: Vec<model::Node> = client.nodes()?.into_iter().map(|view| view.node).collect();
+    for Node { name, address } in wanted {
+        // The journal remembers the nodes of an earlier start, but they had other addresses.
+        match known.iter().find(|node| node.name == *name && node.spec.address == *address && node.lost.is_none()) {
+            None => return Ok(Some(format!("{name} has not reached the controller"))),
+            Some(model::Node { fault: Some(fault), .. }) => return Ok(Some(format!("{name}: {}", fault.reason))),
+            Some(_) => {}
+        }
+    }
+    let (mut back, mut gone) = (Vec::new(), Vec::new());
+    for node in known {
+        let left_out = node.mark.as_ref().is_some_and(|mark| mark.reason.as_bytes() == LEFT_OUT.as_bytes());
+        match (wanted.iter().any(|wanted| wanted.name == node.name), left_out) {
+            (true, true) => back.push(node.name),
+            (false, false) => gone.push(node.name),
+            _ => {}
+        }
+    }
+    let down =
+        NodeOrder { nodes: gone, mark: Some(MarkKind::Down), reason: Some(LEFT_OUT.into()), ..Default::default() };
+    let resume = NodeOrder { nodes: back, resume: true, ..Default::default() };
+    for order in [down, resume].into_iter().filter(|order| !order.nodes.is_empty()) {
+        client.call(request::Kind::NodeOrder(order))?;
+    }
+    Ok(None)
+}
