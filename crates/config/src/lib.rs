@@ -3,11 +3,14 @@
 //! [`Layers`] holds each value as it was written, with where it came from, and resolves them into [`Settings`]. The
 //! daemons never read settings: their executable does, and hands each what it needs.
 
+pub mod helper;
 mod layers;
 mod mode;
 pub mod reference;
 pub mod schema;
 mod settings;
+pub mod snap;
+pub mod table;
 mod value;
 pub mod yaml;
 

@@ -177,13 +177,13 @@ pub const ROWS: &[Row] = &[
         Once |text| compute.bind_cpus = flag(text)?),
 ];
 
-fn log_level(text: &str) -> Result<&'static str, ParseError> {
+pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {
     let word = if text.eq_ignore_ascii_case("warning") { "warn" } else { text };
     let level = LOG_LEVELS.iter().copied().find(|level| level.eq_ignore_ascii_case(word));
     level.ok_or_else(|| ParseError::malformed(text, "error, warn, info, debug or trace"))
 }
 
-fn uid(text: &str) -> Result<Uid, ParseError> {
+pub(crate) fn uid(text: &str) -> Result<Uid, ParseError> {
     let uid = number(text, 0..=u64::from(u32::MAX - 1), "").map(Uid);
     uid.map_err(|_| ParseError::malformed(text, "a uid: daemons know users by number, which `id -u NAME` prints"))
 }

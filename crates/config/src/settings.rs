@@ -44,6 +44,12 @@ pub struct Compute {
     pub bind_cpus: bool,
 }
 
+impl Compute {
+    pub fn node_name(&self, host_name: &str) -> String {
+        self.name.as_deref().unwrap_or(host_name.split('.').next().unwrap_or_default()).to_owned()
+    }
+}
+
 impl Settings {
     /// Where this host's daemons dial the controller.
     pub fn controller_address(&self) -> String {

@@ -4,7 +4,7 @@
 use model::{JobId, Megabytes, PartitionState, TimeLimit, Uid};
 use proptest::prelude::*;
 use stokehold_config::schema::{NAME, ROWS};
-use stokehold_config::{Error, Layers, Mode, Origin, Service, Settings, reference};
+use stokehold_config::{Error, Layers, Mode, Origin, Service, Settings, helper, reference, table};
 
 const SET: Origin = Origin::Option("--set");
 
@@ -220,6 +220,29 @@ fn the_reference_is_current_and_its_example_is_valid() {
     }
     let example = prose.split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
     assert_eq!(read(example).unwrap().partitions.len(), 2);
+}
+
+#[test]
+fn the_table_gives_each_value_with_its_origin_and_can_be_read_back() {
+    let mut layers = Layers::default();
+    layers.set("snap.mode", "login,\n   dbd", &Origin::Snap).unwrap();
+    let shown = table::render(&layers);
+    let line =
+        |key: &str| shown.lines().find(|line| line.starts_with(key)).unwrap().split_whitespace().collect::<Vec<_>>();
+    assert_eq!(line("snap.mode"), ["snap.mode", "login,", "dbd", "snap", "set"]);
+    assert_eq!(line("partitions.batch.default "), ["partitions.batch.default", "true", "default"]);
+    assert_eq!(table::value(&shown, "snap.mode"), Some("login, dbd"));
+}
+
+#[test]
+fn the_helper_refuses_system_users_unless_its_own_settings_allow_them() {
+    let read = |json: &str| helper::Settings::read(json.as_bytes());
+    let unset = read("{}").unwrap();
+    assert_eq!((unset.allow_system_users, unset.min_uid), (false, 1000));
+    let set = read(r#"{"allow-system-users": true, "min-uid": 500}"#).unwrap();
+    assert_eq!((set.allow_system_users, set.min_uid), (true, 500));
+    assert!(read(r#"{"minuid": 5}"#).unwrap_err().to_string().contains("the nearest is `min-uid`"));
+    assert!(read(r#"{"min-uid": -5}"#).unwrap_err().to_string().contains("min-uid: `-5` is not a uid"));
 }
 
 fn key() -> impl Strategy<Value = String> {

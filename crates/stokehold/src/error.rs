@@ -15,6 +15,8 @@ pub enum Error {
     #[error(transparent)]
     Cluster(#[from] wire::client::Error),
     #[error(transparent)]
+    Snap(#[from] hooks::Error),
+    #[error(transparent)]
     Daemon(Box<dyn std::error::Error>),
     #[error("cannot {action}: {source}")]
     System { action: String, source: io::Error },

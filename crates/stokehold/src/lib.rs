@@ -1,10 +1,12 @@
 //! The daemons' executable. It reads the settings and starts a daemon, or in dev mode a whole cluster of them.
+//! The strict snap's hooks are links to it.
 //!
 //! Nothing here schedules, stores or relays: that belongs to the daemons' own crates.
 
 mod daemon;
 mod dev;
 mod error;
+mod service;
 #[allow(unsafe_code)]
 mod sys;
 
@@ -18,14 +20,24 @@ use clap::Parser;
 enum Verb {
     #[command(flatten)]
     Daemon(daemon::Daemon),
+    /// Run a daemon as a service of the snap
+    Service {
+        #[arg(value_parser = service::named)]
+        name: config::Service,
+    },
     /// Run a whole cluster on this machine, with no installation
     #[command(bin_name = "stokehold dev")]
     Dev(dev::Options),
 }
 
 pub fn main() -> ExitCode {
+    let called = hooks::called_as();
+    if let Some(outcome) = hooks::strict::hook(&called) {
+        return ExitCode::from(outcome.map_or_else(|error| error::Error::from(error).report(&called), |()| 0));
+    }
     let (name, outcome) = match Verb::parse() {
         Verb::Daemon(daemon) => (daemon.service().name(), daemon.run().map(|()| 0)),
+        Verb::Service { name } => (name.name(), service::run(name).map(|()| 0)),
         Verb::Dev(options) => ("dev", dev::run(&options)),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| error.report(name)))

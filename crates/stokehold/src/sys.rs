@@ -27,6 +27,12 @@ pub fn ignore(which: Signal) -> nix::Result<()> {
     unsafe { signal(which, SigHandler::SigIgn) }.map(drop)
 }
 
+/// Drops every supplementary group. snapd's filter allows the call only with a null list, which nix cannot pass.
+pub fn leave_groups() -> nix::Result<()> {
+    // SAFETY: with a count of zero, the list is not read.
+    nix::Error::result(unsafe { nix::libc::setgroups(0, std::ptr::null()) }).map(drop)
+}
+
 /// Starts a child with no signal blocked, which the kernel kills when this process ends. The caller reaps it.
 pub fn spawn_bound(command: &mut Command) -> io::Result<Pid> {
     let parent = getpid();

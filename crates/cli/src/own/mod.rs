@@ -1,5 +1,7 @@
 //! `stokehold` itself: our own commands, which Slurm does not have.
 
+mod doctor;
+mod settings;
 mod why;
 
 use std::ffi::OsString;
@@ -38,10 +40,18 @@ enum Verb {
         #[arg(long, value_name = "DIR")]
         into: PathBuf,
     },
+    /// Show each setting's value, and where it came from
+    Config,
+    /// Check this host's installation, and print the command that mends each fault
+    Doctor,
 }
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let result = match arguments.split_first() {
+        Some((name, _)) if (name == "dev" || command::named(name).is_some()) && is_confined() => Err(Error::failed(
+            "this copy is confined, and cannot reach your files. The snap stokehold-helper puts the commands in \
+             /usr/local/bin; run `stokehold doctor`",
+        )),
         Some((name, rest)) if let Some(command) = command::named(name) => return command.run(rest.to_vec()),
         // Handed over untouched: clap would take the `--` out.
         Some((name, _)) if name == "dev" => Err(daemon(&arguments)),
@@ -49,9 +59,16 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             Verb::Dev => Err(daemon(&arguments)),
             Verb::Why { job } => why::main(&job),
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
+            Verb::Config => settings::main(),
+            Verb::Doctor => doctor::main(),
         },
     };
     ExitCode::from(result.unwrap_or_else(|error: Error| error.report("stokehold")))
+}
+
+/// Whether this is the strict snap's copy, started through `snap run`.
+fn is_confined() -> bool {
+    std::env::var_os("SNAP").is_some_and(|snap| std::env::current_exe().is_ok_and(|path| path.starts_with(snap)))
 }
 
 /// Becomes the daemons' executable, which lies beside this one and carries what this one does without.

@@ -1,4 +1,4 @@
-//! The four daemons, and dev mode.
+//! The four daemons, dev mode, and the strict snap's hooks.
 
 fn main() -> std::process::ExitCode {
     stokehold::main()

@@ -58,6 +58,7 @@ impl Plan {
             std::os::unix::fs::symlink("stokehold", &link).doing(format_args!("make {}", link.display()))?;
         }
         folder.put("env", 0o644, &environment_script(folder)[..])?;
+        folder.put(&format!("run/{}", config::snap::TABLE), 0o644, config::table::render(&self.layers).as_bytes())?;
         folder::make(&folder.path(SETTINGS), 0o700)?;
         folder.put(&format!("{SETTINGS}/effective.yaml"), 0o600, self.layers.document(None).as_bytes())?;
 

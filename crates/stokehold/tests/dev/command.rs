@@ -101,6 +101,14 @@ fn settings_reach_the_nodes_and_the_controller() {
 }
 
 #[test]
+fn config_shows_where_each_value_came_from_and_doctor_finds_no_fault() {
+    let script =
+        "stokehold config | grep -E '^(cluster-name|compute.cpus|log-level) ' | tr -s ' '; stokehold doctor >&2";
+    let shown = stdout(&mut dev(&["--cpus", "3", "--set", "cluster-name=x", "--", "sh", "-c", script]));
+    assert_eq!(shown, "cluster-name x --set\nlog-level info default\ncompute.cpus 3 --cpus");
+}
+
+#[test]
 fn a_bad_setting_is_refused_before_anything_starts() {
     for (options, cause) in [
         (["--set", "cluster_name=x"], "the nearest is `cluster-name`"),

@@ -1,0 +1,83 @@
+use config::Service;
+use config::snap::ServiceStatus;
+use model::{Mark, Node};
+
+use super::survey::{Files, Host, Installation, Reach, Survey};
+use super::{findings, render};
+
+type Harm = fn(&mut Host, &mut wire::Cluster, &mut Node);
+
+fn host(mode_text: &str) -> Host {
+    let mode: config::Mode = mode_text.parse().unwrap();
+    let status = |service| (service, ServiceStatus { enabled: mode.runs(service), active: mode.runs(service) });
+    Host {
+        mode,
+        mode_text: mode_text.into(),
+        node_name: "n1".into(),
+        services: Service::ALL.map(status).into(),
+        helper_installed: true,
+        helper_active: Some(true),
+        connected: true,
+        unified_cgroups: true,
+        ..Host::default()
+    }
+}
+
+fn report(host: Host, reach: Option<Reach>) -> String {
+    render(&findings::of(&Survey { installation: Installation::Snap(host), reach }))
+}
+
+fn report_after(harm: Harm) -> String {
+    let (mut host, mut cluster) = (host("all"), wire::Cluster { accounts_connected: true, ..Default::default() });
+    let mut node = Node { name: "n1".into(), ..Node::default() };
+    node.spec.controllers = ["cgroup", "memory", "cpuset"].map(String::from).into();
+    harm(&mut host, &mut cluster, &mut node);
+    report(host, Some(Reach::Cluster(cluster.into(), vec![node])))
+}
+
+#[test]
+fn a_sound_host_has_no_fault_in_any_subject() {
+    let report = report_after(|_, _, _| {});
+    let subjects: Vec<_> =
+        report.lines().map(|line| line.strip_prefix("ok").unwrap().split_whitespace().next().unwrap()).collect();
+    assert_eq!(subjects, ["mode", "services", "helper", "connection", "controller", "accounts", "node", "cgroups"]);
+}
+
+#[test]
+fn each_fault_is_found_once_with_the_command_that_mends_it() {
+    let cases: [(Harm, &str); 14] = [
+        (|host, _, _| host.files = Files::Changed, "sudo snap restart stokehold\n"),
+        (|host, _, _| host.snapd_fault = Some("gone".into()), "systemctl restart snapd"),
+        (|host, _, _| host.services[1].1.active = false, "sudo snap start --enable stokehold.dbd"),
+        (|host, _, _| host.helper_installed = false, "--classic stokehold-helper.snap"),
+        (|host, _, _| host.helper_active = Some(false), "sudo snap start --enable stokehold-helper"),
+        (|host, _, _| host.connected = false, "sudo snap connect stokehold:helper stokehold-helper:helper"),
+        (|host, _, _| host.foreign = vec!["/x/srun".into()], "sudo mv /x/srun /x/srun.old"),
+        (|host, _, _| host.unified_cgroups = false, "systemd.unified_cgroup_hierarchy=1"),
+        (|_, cluster, _| cluster.accounts_connected = false, "sudo snap restart stokehold.dbd"),
+        (|_, cluster, _| cluster.storage_fault = Some("full".into()), "df -h"),
+        (|_, _, node| node.name = "other".into(), "sudo snap restart stokehold.compute"),
+        (|_, _, node| node.fault = Some(Mark::default()), "sudo snap restart stokehold-helper"),
+        (|_, _, node| node.mark = Some(Mark::default()), "NodeName=n1 State=RESUME"),
+        (|_, _, node| node.spec.controllers.truncate(2), "has cpuset"),
+    ];
+    for (harm, mend) in cases {
+        let report = report_after(harm);
+        assert!(report.matches("FAULT").count() == 1 && report.contains(mend), "{mend}:\n{report}");
+    }
+}
+
+#[test]
+fn a_mode_whose_controller_is_elsewhere_says_so() {
+    let reach = Reach::NoController { address: "head:7817".into(), cause: "refused".into() };
+    let report = report(host("compute"), Some(reach));
+    assert!(
+        report.contains("cannot join another host's") && report.contains("snap.mode=compute,controller"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_fresh_installation_is_told_to_choose_a_mode() {
+    assert!(report(host("none"), None).contains("$ sudo snap set stokehold snap.mode=all"));
+}

@@ -1,0 +1,41 @@
+//! `stokehold config`: each setting's value, and where it came from.
+
+use std::io::Write;
+use std::path::Path;
+
+use config::snap::{COMMON, Layout, TABLE};
+use wire::client::{SNAP_SOCKET, gateway_socket};
+
+use crate::Error;
+use crate::error::say;
+
+pub const APPLY: &str = "sudo snap restart stokehold";
+
+pub fn is_snap() -> bool {
+    gateway_socket() == Path::new(SNAP_SOCKET)
+}
+
+/// The table that the cluster wrote when its settings were last applied.
+pub fn applied() -> Result<String, Error> {
+    let path = gateway_socket().with_file_name(TABLE);
+    std::fs::read_to_string(&path).map_err(|error| {
+        Error::failed(format!("cannot read the settings at {}: {error}. Run `stokehold doctor`", path.display()))
+    })
+}
+
+/// The table that the snap's files give now. None for anybody but root, who cannot read them.
+pub fn current() -> Option<Result<String, config::Error>> {
+    let layout = Layout(COMMON.into());
+    let table = || layout.layers().and_then(|layers| layers.settings().map(|_| config::table::render(&layers)));
+    (is_snap() && std::fs::read_dir(layout.private()).is_ok()).then(table)
+}
+
+pub fn main() -> Result<u8, Error> {
+    let applied = applied()?;
+    let table = current().transpose().map_err(Error::failed)?.unwrap_or_else(|| applied.clone());
+    std::io::stdout().write_all(table.as_bytes())?;
+    if table != applied {
+        say("stokehold", format_args!("config.d has changed since it was applied; `{APPLY}` applies it"));
+    }
+    Ok(0)
+}

@@ -1,0 +1,209 @@
+//! The strict snap: its folders and certificates, and which of its services run.
+//!
+//! Root has no CAP_DAC_OVERRIDE here, and so could not enter a folder that `_daemon_` owned. So root owns each folder
+//! and certificate, and `_daemon_` gets in as their group.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::path::Path;
+
+use config::snap::{Layout, ServiceStatus, TABLE};
+use config::{Layers, Origin, Service, Settings};
+use nix::unistd::{Gid, User};
+use wire::daemon::{Authority, Identity, Peer, Role};
+
+use crate::{Doing, Error, file, snap_folder, snapctl};
+
+const ACCOUNT: &str = "_daemon_";
+
+/// None if there is no such hook.
+pub fn hook(name: &str) -> Option<Result<(), Error>> {
+    let run = match name {
+        "install" | "post-refresh" => Snap::lay_out,
+        "configure" => Snap::configure,
+        _ => return None,
+    };
+    Some(Snap::find().and_then(|snap| run(&snap)))
+}
+
+pub struct Snap {
+    pub layout: Layout,
+    account: User,
+}
+
+/// What a service starts with.
+pub struct Start {
+    pub settings: Settings,
+    /// Whom it must become. Compute stays root, since the helper serves nobody else.
+    pub account: Option<User>,
+    pub warnings: Vec<String>,
+}
+
+impl Snap {
+    pub fn find() -> Result<Self, Error> {
+        let layout = Layout(snap_folder("SNAP_COMMON")?);
+        Ok(Self { layout, account: User::from_name(ACCOUNT).ok().flatten().ok_or(Error::NoAccount(ACCOUNT))? })
+    }
+
+    fn group(&self, service: Service) -> Option<Gid> {
+        (service != Service::Compute).then_some(self.account.gid)
+    }
+
+    /// The sticky bit keeps `_daemon_` from replacing root's files: the certificates, and compute's socket.
+    fn lay_out(&self) -> Result<(), Error> {
+        let (layout, group) = (&self.layout, Some(self.account.gid));
+        let mut folders = vec![
+            (layout.files(), None, 0o700),
+            (layout.private(), None, 0o700),
+            (layout.run(), group, 0o1775),
+            (layout.states(), group, 0o710),
+        ];
+        folders.extend(Service::ALL.map(|service| (layout.state(service), self.group(service), 0o1770)));
+        for (path, group, mode) in folders {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("make", &path)?;
+            share(&path, group, mode)?;
+        }
+        let controller = layout.state(Service::Controller);
+        Authority::open_or_create(&controller)?;
+        share(&controller.join(Authority::FILE), group, 0o640)
+    }
+
+    fn configure(&self) -> Result<(), Error> {
+        let (values, mut layers) = (snapctl::values()?, Layers::default());
+        layers.add_folder(&self.layout.files())?;
+        layers.add_document(&values, &Origin::Snap)?;
+        let (settings, services) = (layers.settings()?, snapctl::services()?);
+        let (mut stop, mut start, mut restart) = (Vec::new(), Vec::new(), Vec::new());
+        for service in Service::ALL {
+            let (name, record) = (format!("stokehold.{service}"), self.layout.started_with(service));
+            let current = fs::read_to_string(&record).is_ok_and(|then| then == concerning(&layers, &settings, service));
+            match change(settings.mode.runs(service), ServiceStatus::find(&services, &name), current) {
+                None => continue,
+                Some(Change::Stop) => stop.push(name),
+                Some(Change::Start) => start.push(name),
+                Some(Change::Restart) => restart.push(name),
+            }
+            if settings.mode.runs(service) {
+                snapctl::pace_restart(&record);
+            }
+        }
+        snapctl::order(&["stop", "--disable"], &stop)?;
+        snapctl::order(&["restart"], &restart)?;
+        snapctl::order(&["start", "--enable"], &start)?;
+        // Last, because snapd goes back to the old values if the hook fails.
+        self.publish(&layers)?;
+        file::replace(&self.layout.snap_values(), 0o600, &values[..])
+    }
+
+    fn publish(&self, layers: &Layers) -> Result<(), Error> {
+        file::replace(&self.layout.run().join(TABLE), 0o644, config::table::render(layers).as_bytes())
+    }
+
+    /// None if `snap.mode` does not run this service.
+    pub fn prepare(&self, service: Service) -> Result<Option<Start>, Error> {
+        let (record, mut warnings) = (self.layout.started_with(service), Vec::new());
+        let settings = match self.layout.layers().and_then(|layers| Ok((layers.settings()?, layers))) {
+            Ok((settings, _)) if !settings.mode.runs(service) => return Ok(None),
+            Ok((settings, layers)) => {
+                let recorded = file::replace(&record, 0o600, concerning(&layers, &settings, service).as_bytes());
+                // A full disk must not keep the controller from saying that it is full.
+                warnings.extend(recorded.and_then(|()| self.publish(&layers)).err().map(|error| error.to_string()));
+                settings
+            }
+            // A slip in a file must not take the cluster down at the next reboot.
+            Err(error) if record.exists() => {
+                warnings.push(format!("{error}; keeping the settings of the last start"));
+                let mut layers = Layers::default();
+                layers.add_file(&record, &Origin::File(record.clone()))?;
+                layers.settings()?
+            }
+            Err(error) => return Err(error.into()),
+        };
+        self.certify(service, &settings)?;
+        Ok(Some(Start { settings, account: self.group(service).map(|_| self.account.clone()), warnings }))
+    }
+
+    /// Issues the service's certificate, unless it has one in the right name.
+    fn certify(&self, service: Service, settings: &Settings) -> Result<(), Error> {
+        let host = nix::unistd::gethostname().doing("read", Path::new("the host's name"))?;
+        let name = settings.compute.node_name(&host.to_string_lossy());
+        let role = match service {
+            Service::Controller => Role::Controller,
+            Service::Dbd => Role::Dbd,
+            Service::Gateway => Role::Login,
+            Service::Compute => Role::Compute,
+        };
+        let (state, wanted) = (self.layout.state(service), Peer { role, name });
+        if Identity::open(&state).is_ok_and(|identity| *identity.me() == wanted) {
+            return Ok(());
+        }
+        // Written where `_daemon_` cannot have left a link.
+        let staging = self.layout.private().join(service.name());
+        fs::create_dir_all(&staging).doing("make", &staging)?;
+        Authority::open(&self.layout.state(Service::Controller))?.issue(&staging, role, &wanted.name)?;
+        share(&staging.join(Identity::FILE), self.group(service), 0o640)?;
+        fs::rename(staging.join(Identity::FILE), state.join(Identity::FILE)).doing("put a certificate in", &state)
+    }
+}
+
+/// With no group, it is root's alone.
+fn share(path: &Path, group: Option<Gid>, mode: u32) -> Result<(), Error> {
+    group.map_or(Ok(()), |group| chown(path, None, Some(group.as_raw()))).doing("set the group of", path)?;
+    let mode = if group.is_some() { mode } else { mode & 0o700 };
+    fs::set_permissions(path, Permissions::from_mode(mode)).doing("set the mode of", path)
+}
+
+/// All that a running service depends on, as a document of settings.
+fn concerning(layers: &Layers, settings: &Settings, service: Service) -> String {
+    let offered = service == Service::Compute && settings.mode.offers_node();
+    layers.document(Some(service)) + if offered { "snap.mode: compute\n" } else { "" }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Change {
+    Stop,
+    Start,
+    Restart,
+}
+
+/// `current`: it started with the settings that it would get now.
+fn change(wanted: bool, status: ServiceStatus, current: bool) -> Option<Change> {
+    match (wanted, status.enabled, status.active) {
+        (false, false, false) => None,
+        (false, ..) => Some(Change::Stop),
+        (true, _, true) if !current => Some(Change::Restart),
+        (true, true, true) => None,
+        (true, ..) => Some(Change::Start),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_is_touched_only_if_its_mode_or_its_settings_ask_for_it() {
+        let (on, off) = (ServiceStatus { enabled: true, active: true }, ServiceStatus::default());
+        let failed = ServiceStatus { enabled: true, active: false };
+        assert_eq!([change(true, on, true), change(false, off, false)], [None, None]);
+        assert_eq!(change(true, on, false), Some(Change::Restart));
+        for status in [off, failed] {
+            assert_eq!(change(true, status, true), Some(Change::Start));
+        }
+        for status in [on, failed] {
+            assert_eq!(change(false, status, true), Some(Change::Stop));
+        }
+    }
+
+    #[test]
+    fn a_change_of_mode_concerns_only_compute_and_only_if_the_node_comes_or_goes() {
+        let under = |mode| {
+            let mut layers = Layers::default();
+            layers.set("snap.mode", mode, &Origin::Snap).unwrap();
+            Service::ALL.map(|service| concerning(&layers, &layers.settings().unwrap(), service))
+        };
+        assert_eq!(under("all"), under("compute"));
+        assert_eq!(under("all")[..3], under("login")[..3]);
+        assert_ne!(under("all")[3], under("login")[3]);
+    }
+}
