@@ -152,12 +152,12 @@ fn ended(job: &Job, ending: &Ending) -> String {
             format!("ran out of memory {when}: it had {memory}, and --mem asks for more.")
         }
         JobState::NodeFail => format!("was lost with a node {when}."),
-        JobState::Deadline => format!("could no longer meet its deadline, and was ended {when}."),
+        JobState::Deadline => format!("was ended {when}."),
         state => format!("ended as {state} {when}."),
     }];
     sentences.extend(detail.map(sentence));
     if let Some(root) = ending.root {
-        sentences.push(format!("The trouble began with job {root}: see `stokehold why {root}`."));
+        sentences.push(format!("`stokehold why {root}` tells how the trouble began."));
     }
     if ending.requeue.is_some() {
         sentences.push("It goes back to the queue once its processes are gone.".into());
@@ -236,7 +236,7 @@ mod tests {
         (ending.by, ending.root) = (Some(Uid::ROOT), Some(JobId(3)));
         let told = explain(&view, Time(0));
         assert!(told.starts_with("Job 7 was cancelled by root at "), "{told}");
-        assert!(told.ends_with("before it started. The trouble began with job 3: see `stokehold why 3`."), "{told}");
+        assert!(told.ends_with("before it started. `stokehold why 3` tells how the trouble began."), "{told}");
     }
 
     #[test]
