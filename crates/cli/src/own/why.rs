@@ -25,7 +25,7 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
     let (mut client, filter) = (Client::default(), JobFilter::of(asked.clone()));
     let page = ask::jobs(&mut client, JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
     let mut views = page.jobs;
-    views.iter_mut().for_each(|view| view.job.narrow(&filter.jobs));
+    views.iter_mut().for_each(|view| narrow(view, &filter.jobs));
     if !is_whole(asked, &views) {
         match accounted(&mut client, &filter) {
             Ok(jobs) => {
@@ -46,6 +46,17 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
     };
     writeln!(io::stdout(), "{}", lines.join("\n"))?;
     Ok(0)
+}
+
+/// The controller explains a whole record, which may have more tasks than were asked about, or than fit on a line.
+fn narrow(view: &mut JobView, asked: &[Selector]) {
+    let whole = view.job.label();
+    view.job.narrow(asked);
+    view.explanation = view.explanation.take().map(|text| text.replacen(&whole, &label(&view.job), 1));
+}
+
+fn label(job: &Job) -> String {
+    Text::from(job.label()).clipped(TASKS_BYTES).to_string()
 }
 
 /// Whether the queue still remembers all that was asked about.
@@ -129,7 +140,7 @@ fn explain(view: &JobView, now: Time) -> String {
         },
     };
     let attempt = if job.attempt > 0 { format!(" (attempt {})", u64::from(job.attempt) + 1) } else { String::new() };
-    format!("Job {}{attempt} {story}", Text::from(job.label()).clipped(TASKS_BYTES))
+    format!("Job {}{attempt} {story}", label(job))
 }
 
 fn ended(job: &Job, ending: &Ending) -> String {
@@ -149,7 +160,7 @@ fn ended(job: &Job, ending: &Ending) -> String {
         JobState::Timeout => format!("reached its time limit of {} {when}.", job.time_limit()),
         JobState::OutOfMemory => {
             let memory = job.run.as_ref().map(model::Run::memory).unwrap_or_default();
-            format!("ran out of memory {when}: it had {memory}, and --mem asks for more.")
+            format!("ran out of memory {when}: it had {memory}. Ask for more with --mem.")
         }
         JobState::NodeFail => format!("was lost with a node {when}."),
         JobState::Deadline => format!("was ended {when}."),
@@ -237,6 +248,13 @@ mod tests {
         let told = explain(&view, Time(0));
         assert!(told.starts_with("Job 7 was cancelled by root at "), "{told}");
         assert!(told.ends_with("before it started. `stokehold why 3` tells how the trouble began."), "{told}");
+    }
+
+    #[test]
+    fn one_waiting_task_is_explained_under_its_own_name() {
+        let mut view = tasks(JobView { explanation: Some("Job 7_[1-9] is held.".into()), ..JobView::default() }, "1-9");
+        narrow(&mut view, &Selector::parse_list("7_3").unwrap());
+        assert_eq!(explain(&view, Time(0)), "Job 7_3 is held.");
     }
 
     #[test]

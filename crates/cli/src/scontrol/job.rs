@@ -40,7 +40,7 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
 
 fn record(view: &JobView, now: Time, details: bool) -> Record {
     let mut record = Record::ending("\n   \n\n");
-    identity(&mut record, view);
+    identity(&mut record, view, now);
     record.maybe("DerivedExitCode", details.then_some(view.job.derived_exit));
     schedule(&mut record, view, now);
     placement(&mut record, view);
@@ -53,7 +53,7 @@ fn record(view: &JobView, now: Time, details: bool) -> Record {
     record
 }
 
-fn identity(record: &mut Record, view: &JobView) {
+fn identity(record: &mut Record, view: &JobView, now: Time) {
     let (job, spec, array) = (&view.job, &view.job.spec, view.job.array.as_ref());
     row!(record, "JobId" => job.id);
     record.also("ArrayJobId", array.map(|array| array.id));
@@ -68,7 +68,7 @@ fn identity(record: &mut Record, view: &JobView) {
         "Priority" => job.shown_priority(), "Nice" => spec.nice,
         "Account" => or_null(spec.account.as_ref()), "QOS" => or_null(spec.qos.as_ref()));
     record.also("WCKey", spec.wckey.as_ref());
-    let dependency = spec.dependency.as_ref().and_then(|dependency| dependency.remaining(times::now()));
+    let dependency = spec.dependency.as_ref().and_then(|dependency| dependency.remaining(now));
     row!(record, "JobState" => job.state(), "Reason" => view.reason, "Dependency" => or_null(dependency));
     row!(record,
         "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,
