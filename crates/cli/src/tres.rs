@@ -117,8 +117,9 @@ pub fn tasks(resources: &Resources, nodes: u32) -> u32 {
 /// The CPUs that a request needs on each of its nodes: `MinCPUsNode`.
 pub fn min_cpus(resources: &Resources) -> u32 {
     let per_task = resources.cpus_per_task.unwrap_or(1);
+    let least = resources.min_cpus_per_node.max(resources.cpus_per_gpu).unwrap_or(1);
     let tasks = if resources.overcommit { 1 } else { resources.tasks_per_node.unwrap_or(1) };
-    per_task.saturating_mul(tasks).max(resources.min_cpus_per_node.unwrap_or(1))
+    per_task.saturating_mul(tasks).max(least)
 }
 
 fn listed(items: impl Iterator<Item = String>) -> Option<String> {

@@ -70,8 +70,9 @@ pub const SHARED: &[F] = &[
     F::new(&["AllocMem"], "ALLOCMEM", "The megabytes that jobs have on each node", |l| {
         l.first().map_or(0, |view| view.allocated_memory.0).into()
     }),
-    F::new(&["NodeHost"], "HOSTNAMES", "The host's name", |l| Value::or(l.node().map(|node| &node.spec.host_name), ""))
-        .letter(b'n').sorted(|left, right| hostlist::compare(left.host(), right.host())),
+    // Not the host's own name, which several nodes may share: scripts give this to --nodelist.
+    F::new(&["NodeHost"], "HOSTNAMES", "One node's name", |l| Value::or(l.node().map(|node| &node.name), ""))
+        .letter(b'n').sorted(|left, right| left.first_place().cmp(&right.first_place())),
     F::new(&["NodeAddr"], "NODE_ADDR", "The address of its daemon", |l| {
         Value::or(l.node().map(|node| address(node).0), "")
     }).letter(b'o'),
@@ -176,10 +177,6 @@ fn slashed(counts: &[u64]) -> Value<'static> {
 impl Line {
     fn node(&self) -> Option<&Node> {
         self.first().map(|view| &view.node)
-    }
-
-    fn host(&self) -> &str {
-        self.node().map_or("", |node| &node.spec.host_name)
     }
 
     fn state(&self) -> Option<State> {

@@ -39,8 +39,6 @@ pub fn gather(partitions: Vec<Partition>, nodes: Vec<NodeView>, options: &Option
     let nodes: Vec<Rc<NodeView>> = nodes.into_iter().filter(|view| options.wants_node(view)).map(Rc::new).collect();
     let alike = OF_PARTITION.iter().chain(SHARED).chain(RANGED.iter().filter(|_| options.exact));
     let alike: Vec<&Field<Line>> = alike.filter(|field| layout.shows(field.name())).collect();
-    // Several nodes may be on one host, and scripts count on a line for each.
-    let by_node = ["NodeHost", "NodeAddr"].iter().any(|name| layout.shows(name));
     let by_partition = ["Partition", "PartitionName"].iter().any(|name| layout.shows(name));
     let (mut lines, mut found) = (Vec::<Line>::new(), HashMap::new());
     for (place, partition) in partitions.into_iter().enumerate().filter(|(_, one)| options.wants_partition(one)) {
@@ -62,7 +60,7 @@ pub fn gather(partitions: Vec<Partition>, nodes: Vec<NodeView>, options: &Option
                 field.value(&line).write(&mut key);
                 key.push('\n');
             }
-            let at = *found.entry((key, by_node.then_some(index))).or_insert(lines.len());
+            let at = *found.entry(key).or_insert(lines.len());
             match lines.get_mut(at) {
                 Some(earlier) => earlier.nodes.extend(line.nodes.pop_first()),
                 None => lines.push(line),
@@ -117,6 +115,7 @@ mod tests {
     fn a_node_in_two_partitions_counts_once_unless_they_are_shown() {
         assert_eq!(shown(&["-o%D %F %C %N"], troubled), "4 1/1/2/4 1/7/8/16 n[1-4]");
         assert_eq!(shown(&["-o%R %D"], troubled), "small 2; all 4; void 0");
+        assert_eq!(shown(&["-o%n", "-Sn"], troubled), "n1; n2; n3; n4");
         assert_eq!(shown(&["-N", "-o%N"], troubled), "n1; n1; n2; n2; n3; n4");
     }
 

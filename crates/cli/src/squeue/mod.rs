@@ -5,6 +5,7 @@ mod options;
 mod rows;
 mod step_fields;
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::rc::Rc;
 
@@ -96,10 +97,11 @@ fn names_no_job(client: &mut Client, filter: &JobFilter, page: &JobPage) -> Resu
 fn node_names(client: &mut Client, given: &[String]) -> Result<Vec<String>, Error> {
     let nodes = ask::nodes(client)?;
     let here = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+    let known: HashSet<&String> = nodes.iter().map(|view| &view.node.name).collect();
     let mut names = Vec::new();
     for name in given {
         let found = names.len();
-        if nodes.iter().any(|view| view.node.name == *name) {
+        if known.contains(name) {
             names.push(name.clone());
         } else {
             let host = if name == "localhost" { &here } else { name };
