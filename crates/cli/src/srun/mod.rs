@@ -5,7 +5,7 @@ mod enclosing;
 use std::io::Write;
 use std::time::Duration;
 
-use model::{JobId, RefusalKind, StepSpec, Text, limits};
+use model::{JobId, RefusalKind, Resources, StepSpec, Text, limits};
 use wire::r#await::Until;
 use wire::client::{self, Client};
 use wire::{Await, Grant, Parcel, StepRequest, request};
@@ -77,11 +77,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     let allocation = Allocation::obtain(&mut client, &options, submit)?;
     // The job was made to measure, and the step fills it.
-    let asked = spec.resources;
-    spec.resources = model::Resources { distribution: asked.distribution, plane: asked.plane, ..Default::default() };
-    if asked.distribution == Some(model::Distribution::Arbitrary) {
-        (spec.resources.required_nodes, spec.resources.tasks) = (asked.required_nodes, asked.tasks);
-    }
+    spec.resources = Resources::default();
     let grant = create_step(client, &options, allocation.job, spec, parcel)
         .inspect_err(|_| allocation.cancel(&mut Client::default()))?;
     run(&options, &grant, &argv, allocation.tether)

@@ -62,6 +62,16 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
     let (outer, relative) = (&job.spec.resources, spec.relative);
     let resources = &mut spec.resources;
     (resources.exclusive, resources.overcommit) = (false, resources.overcommit || outer.overcommit);
+    if resources.distribution.is_none() {
+        // The job's list of a node for each task suits only a step that leaves all of the placing to it.
+        let places = resources.tasks.or(resources.min_nodes).or(resources.tasks_per_node).or(relative).is_some()
+            || !(resources.required_nodes.is_empty() && resources.excluded_nodes.is_empty());
+        resources.distribution = outer.distribution.filter(|how| *how != Distribution::Arbitrary || !places);
+        resources.plane = outer.plane;
+        if resources.distribution == Some(Distribution::Arbitrary) {
+            resources.required_nodes.clone_from(&outer.required_nodes);
+        }
+    }
     if let Some(name) = resources.required_nodes.iter().find(|name| !job.nodes().any(|node| node == *name)) {
         return Err(RefusalKind::NodeConfiguration.because(format!("{name} is not one of the job's nodes")));
     }
