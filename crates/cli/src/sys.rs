@@ -22,6 +22,12 @@ pub fn is_ignored(signal: i32) -> bool {
     }
 }
 
+/// A parent may have left SIGCHLD ignored, and then no child's end or status would be heard of.
+pub fn heed_children() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// `Segmentation fault`, as a shell would say.
 pub fn describe(signal: Signal) -> String {
     // SAFETY: strsignal gives a string for any number, good until this thread calls it again, and it is copied at once.

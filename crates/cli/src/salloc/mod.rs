@@ -102,6 +102,7 @@ fn run(
     job: JobId,
     tether: &mut Option<Watch>,
 ) -> Result<Exit, Error> {
+    crate::sys::heed_children();
     let terminal = Terminal::if_in_front();
     let child = command.spawn().map_err(|error| {
         Error::failed(format!("Unable to run command \"{}\": {error}", Text::from(command.get_program())))

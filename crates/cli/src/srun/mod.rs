@@ -142,6 +142,7 @@ fn run(options: &Options, grant: &Grant, argv: &[Text], tether: Watch) -> Result
 /// As in Slurm, it gets the step's command line as its arguments, and its failure does not stop the step.
 fn run_here(option: &str, program: Option<&Text>, grant: &Grant, argv: &[Text]) {
     let Some(program) = program else { return };
+    crate::sys::heed_children();
     let mut command = std::process::Command::new(program.as_os_str());
     command.args(argv.iter().map(Text::as_os_str));
     command.env("SLURM_JOB_ID", grant.job.id.to_string()).env("SLURM_STEP_ID", grant.step.id.to_string());

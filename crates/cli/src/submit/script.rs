@@ -9,6 +9,8 @@ use model::limits::SCRIPT_BYTES;
 
 use crate::Error;
 
+const STDIN: &str = "standard input";
+
 #[derive(Debug)]
 pub struct Script {
     /// What to call it in a message.
@@ -45,7 +47,7 @@ impl Script {
     pub fn from_stdin(warnings: &mut Vec<String>) -> Result<Self, Error> {
         let bytes = read_within(io::stdin().lock(), SCRIPT_BYTES, 0)
             .map_err(|error| Error::failed(format!("Unable to read the script on standard input: {error}")))?;
-        Self::mended("standard input".into(), bytes, warnings)
+        Self::mended(STDIN.into(), bytes, warnings)
     }
 
     /// Also gives the path at which it was found, for a bare name is looked for on PATH too.
@@ -96,6 +98,15 @@ impl Script {
         (self.first_line..).zip(self.bytes[..text_length(&self.bytes)].split(|&byte| byte == b'\n'))
     }
 
+    /// The file, as it would be typed in a shell.
+    fn operand(&self) -> String {
+        match self.name.to_string() {
+            name if name == STDIN => "FILE".to_owned(),
+            name if name.chars().all(|character| character.is_alphanumeric() || "/._-".contains(character)) => name,
+            name => format!("'{}'", name.replace('\'', r"'\''")),
+        }
+    }
+
     fn mend_line_ends(&mut self, warnings: &mut Vec<String>) -> Result<(), Error> {
         let (name, length) = (&self.name, text_length(&self.bytes));
         let (text, binary) = (&self.bytes[..length], length < self.bytes.len());
@@ -111,13 +122,15 @@ impl Script {
                 let last = self.first_line - 1 + ended().count();
                 return Err(Error::failed(format!(
                     "Batch script contains DOS line breaks (CRLF, line {line}) and binary data, which converting its \
-                     line endings might damage. If the data is sound, mend the text with: sed -i '1,{last}s/\\r$//' {name}"
+                     line endings might damage. If the data is sound, mend the text with: sed -i '1,{last}s/\\r$//' {}",
+                    self.operand()
                 )));
             }
             (Some((dos, _)), Some((unix, _))) => {
                 return Err(Error::failed(format!(
                     "Batch script has mixed line endings: DOS line breaks (CRLF, line {dos}) and UNIX ones (LF, line \
-                     {unix}). Mend it with dos2unix, or: sed -i 's/\\r$//' {name}"
+                     {unix}). Mend it with dos2unix, or: sed -i 's/\\r$//' {}",
+                    self.operand()
                 )));
             }
             (Some(_), None) => {
@@ -142,7 +155,9 @@ fn text_length(bytes: &[u8]) -> usize {
         return bytes.len();
     }
     let is_text = |line: &&[u8]| {
-        std::str::from_utf8(line).is_ok() && line.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x0c\x1b".contains(byte))
+        // A comment may be in an older encoding, and must not hide the directives below it.
+        (line.starts_with(b"#") || std::str::from_utf8(line).is_ok())
+            && line.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x0c\x1b".contains(byte))
     };
     bytes.split_inclusive(|&byte| byte == b'\n').take_while(is_text).map(<[u8]>::len).sum()
 }
@@ -200,6 +215,13 @@ mod tests {
         let wide: Vec<u8> = "\u{feff}#!/bin/sh\r\necho é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(mended(&wide).unwrap().0, "#!/bin/sh\necho é\n".as_bytes());
         assert!(mended(&wide[..wide.len() - 1]).unwrap_err().contains("damaged UTF-16"));
+    }
+
+    #[test]
+    fn a_comment_in_latin_1_is_not_taken_for_the_start_of_the_payload() {
+        let bytes = b"#!/bin/sh\n# caf\xe9\n#SBATCH -n2\n\x1f\x8b\0".to_vec();
+        let script = Script::mended("job.sh".into(), bytes, &mut Vec::new()).unwrap();
+        assert_eq!(script.lines().nth(2), Some((3, &b"#SBATCH -n2"[..])));
     }
 
     #[test]

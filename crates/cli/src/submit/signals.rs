@@ -39,11 +39,7 @@ pub struct Signals {
 impl Signals {
     /// Leaves alone those that are ignored, as under `nohup`: to block one would be to receive it.
     pub fn catch(signals: &[Signal]) -> io::Result<Self> {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let ignored =
-            status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-        let heeded = |signal: &Signal| ignored.unwrap_or(0) >> (*signal as i32 - 1) & 1 == 0;
-        let set: SigSet = signals.iter().copied().filter(heeded).collect();
+        let set: SigSet = signals.iter().copied().filter(|signal| !crate::sys::is_ignored(*signal as i32)).collect();
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self { _blocked: Blocked::new(set)?, descriptor: SignalFd::with_flags(&set, flags)? })
     }

@@ -177,7 +177,7 @@ static TABLE: &[Entry] = &[
     works(ALL, &["nodelist"], Value("NODES|FILE"), "Use these nodes", set!(resources.required_nodes = |value| v::nodes(value)?)).short(b'w'),
     works(ALL, &["nodefile"], Value("FILE"), "Use the nodes that this file names", set!(resources.required_nodes = |value| v::node_file(value)?)).short(b'F'),
     works(ALL, &["exclude"], Value("NODES|FILE"), "Do not use these nodes", set!(resources.excluded_nodes = |value| v::nodes(value)?)).short(b'x'),
-    works(ALL, &["constraint"], Value("FEATURES"), "Node features, such as fast&(intel|amd)", set!(resources.constraint = |value| v::constraint(value)?))
+    works(JOBS, &["constraint"], Value("FEATURES"), "Node features, such as fast&(intel|amd)", set!(resources.constraint = |value| v::constraint(value)?))
         .short(b'C').env(each!("CONSTRAINT")),
     works(ALL, &["distribution"], Value("HOW"), "Deal tasks to nodes by block, cyclic, plane=N or arbitrary", v::distribution)
         .short(b'm').env([&["SBATCH_DISTRIBUTION"], &["SLURM_DISTRIBUTION"], &[]]),
