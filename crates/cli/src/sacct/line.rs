@@ -258,7 +258,14 @@ pub const FLAGS: [&str; 3] = ["SchedSubmit", "SchedMain", "SchedBackfill"];
 
 /// How the job came to start.
 pub fn flag(job: &Job) -> Option<&'static str> {
-    job.run.as_ref().map(|run| FLAGS[if run.backfilled { 2 } else { usize::from(run.started != job.submitted) }])
+    let ([submit, main, backfill], run) = (FLAGS, job.run.as_ref()?);
+    // As in Slurm, only `srun` and `salloc` count as having been given their nodes on the spot.
+    let at_once = job.spec.kind != JobKind::Batch && run.started.since(job.submitted).as_secs() == 0;
+    Some(match (run.backfilled, at_once) {
+        (true, _) => backfill,
+        (false, true) => submit,
+        (false, false) => main,
+    })
 }
 
 /// What holds the job back, or last did, other than a lack of room.

@@ -147,7 +147,7 @@ fn keep_tasks(job: &mut Job, tasks: IndexSet) {
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, Ending, Megabytes, Run, Share, StepId, Text};
+    use model::{ArrayPart, Ending, JobKind, Megabytes, Run, Share, StepId, Text};
 
     use super::*;
     use crate::getopt;
@@ -221,6 +221,17 @@ mod tests {
         assert_eq!(shown("-o reqmem,alloccpus,reqcpus", style, &job), "300M|8|3");
         job.spec.resources.memory_per_node = Some(Megabytes(0));
         assert_eq!(shown("-o reqmem", style, &job), "800M");
+    }
+
+    #[test]
+    fn an_allocation_that_did_not_wait_is_flagged_as_started_on_submission() {
+        let flag = |kind, started| {
+            let mut job = Job { run: Some(Run { started: Time(started), ..Run::default() }), ..Job::default() };
+            job.spec.kind = kind;
+            shown("-o flags", Style::default(), &job)
+        };
+        let flags = [flag(JobKind::Run, 3), flag(JobKind::Run, 5000), flag(JobKind::Batch, 0)];
+        assert_eq!(flags, ["SchedSubmit", "SchedMain", "SchedMain"]);
     }
 
     #[test]
