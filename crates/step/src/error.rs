@@ -19,6 +19,8 @@ pub enum Error {
     Description(&'static str),
     #[error("{0}")]
     Binding(String),
+    #[error("cannot serve PMIx: {0}")]
+    Pmix(String),
     #[error("{}", plainly(.0))]
     Io(#[from] io::Error),
 }

@@ -37,12 +37,12 @@ pub struct Launch {
     pub share: Share,
     /// Of the tasks here. A batch step has one.
     pub ranks: Vec<u32>,
-    site: Site,
+    pub site: Site,
 }
 
 /// What the tasks have in common.
 pub struct Stage {
-    environment: Environment,
+    pub environment: Environment,
     script: Option<PathBuf>,
     limits: Vec<(Resource, Rlimit)>,
     cpus: Vec<Option<Vec<u32>>>,
@@ -57,7 +57,7 @@ pub struct Ends<'a> {
     pub terminal: bool,
     /// The PMI socket, and its number in the task.
     pub extra: Option<(BorrowedFd<'a>, RawFd)>,
-    pub variables: Vec<(&'static str, String)>,
+    pub variables: Environment,
 }
 
 /// A task that may not have reached its program yet.
@@ -215,7 +215,8 @@ impl Launch {
             held => binding::gpus(self.gres(), &held, invocation.gpu_bind.as_ref(), local),
         };
         stage.environment.enter_task(rank, local, &gpus);
-        ends.variables.iter().for_each(|(name, value)| stage.environment.set(name, value.as_str()));
+        let below = std::mem::replace(&mut stage.environment, ends.variables.clone());
+        stage.environment.lay_over(below);
         let cpus = stage.cpus[local].as_deref();
         let started = sys::spawn(&sys::Child {
             program: &c_string(program.as_os_str().as_bytes()),

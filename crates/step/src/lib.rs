@@ -12,6 +12,7 @@ mod link;
 mod login;
 mod memory;
 mod pmi;
+mod pmix;
 mod program;
 mod relay;
 mod running;
@@ -45,7 +46,10 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<(), Error> {
     let mut arguments = std::env::args_os().skip(1).map(PathBuf::from);
-    let site = Site { folder: arguments.next().ok_or(Error::NotInvited)?, cgroup: arguments.next() };
+    let site = match (arguments.next().ok_or(Error::NotInvited)?, arguments.next()) {
+        (flag, Some(folder)) if flag.as_os_str() == pmix::FLAG => return pmix::server::main(&folder),
+        (folder, cgroup) => Site { folder, cgroup },
+    };
     let pipe = sys::invitation().ok_or(Error::NotInvited)?;
     let children = sys::seclude()?;
     let invitation = wire::frame::read(pipe).map_err(|_| Error::NotInvited)?;

@@ -6,13 +6,14 @@ use wire::cpu_bind::To;
 use wire::{CpuBind, GpuBind, Mpi};
 
 /// What `--mpi=list` shows.
-pub const MPI_TYPES: [&str; 2] = ["none", "pmi2"];
+pub const MPI_TYPES: [&str; 3] = ["none", "pmi2", "pmix"];
 
 pub fn mpi(text: &str) -> Result<Mpi, ParseError> {
     match text {
         "none" => Ok(Mpi::NoMpi),
         "pmi2" | "pmi" | "pmi1" => Ok(Mpi::Pmi2),
-        _ => Err(ParseError::malformed(text, "one of the MPI types none and pmi2; start Open MPI with its mpirun")),
+        "pmix" | "pmix_v2" | "pmix_v3" | "pmix_v4" | "pmix_v5" => Ok(Mpi::Pmix),
+        _ => Err(ParseError::malformed(text, "one of the MPI types none, pmi2 and pmix")),
     }
 }
 

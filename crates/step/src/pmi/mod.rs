@@ -11,7 +11,8 @@ use std::cell::OnceCell;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
-use model::{Nothing, Share};
+use model::environment::Environment;
+use model::{Nothing, Share, Text};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use wire::Abort;
 use wire::connection::Connection;
@@ -57,6 +58,13 @@ pub struct Pmi {
     arrived: bool,
     aborted: bool,
     for_srun: Vec<Item>,
+}
+
+/// An abort is a failure, whatever its code comes to in eight bits.
+pub fn abort_by(rank: u32, code: Option<i64>, message: &[u8]) -> Item {
+    let colon = if message.is_empty() { "" } else { ": " };
+    let reason = format!("task {rank} aborted the step{colon}{}", Text::from(message).clipped(1024));
+    Item::Abort(Abort { reason, status: Some(code.map_or(1, |code| u32::from(code as u8).max(1))) })
 }
 
 impl Task {
@@ -112,13 +120,13 @@ impl Pmi {
         Ok((theirs, self.slot.as_raw_fd()))
     }
 
-    pub fn variables(&self, local: usize) -> Vec<(&'static str, String)> {
-        vec![
+    pub fn variables(&self, local: usize) -> Environment {
+        Environment::from_iter([
             ("PMI_FD", self.slot.as_raw_fd().to_string()),
             ("PMI_RANK", self.tasks[local].rank.to_string()),
             ("PMI_SIZE", self.size.to_string()),
             ("PMI_JOBID", self.name.clone()),
-        ]
+        ])
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -161,7 +169,8 @@ impl Pmi {
             return;
         }
         if let Some(gone) = self.tasks.iter().find(|task| task.ended && !task.is_at_barrier()) {
-            self.abort(format!("task {} has ended, and the others wait for it at a PMI barrier", gone.rank), None);
+            let reason = format!("task {} has ended, and the others wait for it at a PMI barrier", gone.rank);
+            self.abort(Item::Abort(Abort { reason, status: None }));
         } else if self.tasks.iter().all(Task::is_at_barrier) {
             let fresh = self.space.take_fresh();
             if self.shares.len() == 1 {
@@ -172,9 +181,9 @@ impl Pmi {
         }
     }
 
-    fn abort(&mut self, reason: String, status: Option<u32>) {
+    fn abort(&mut self, item: Item) {
         if !std::mem::replace(&mut self.aborted, true) {
-            self.for_srun.push(Item::Abort(Abort { reason, status }));
+            self.for_srun.push(item);
         }
     }
 }

@@ -1,10 +1,8 @@
 //! What each of PMI's commands does.
 
-use model::Text;
-
 use super::message::{Message, Version};
 use super::space::{LONGEST_KEY, LONGEST_VALUE, process_mapping};
-use super::{Pmi, Waiting};
+use super::{Pmi, Waiting, abort_by};
 
 const MAPPING: &[u8] = b"PMI_process_mapping";
 
@@ -165,9 +163,6 @@ impl Pmi {
     fn abort_for(&mut self, at: usize, request: &Message) {
         let code = std::str::from_utf8(request.get("exitcode")).ok().and_then(|code| code.parse::<i64>().ok());
         let said = [request.get("msg"), request.get("error_msg")].into_iter().find(|said| !said.is_empty());
-        let said = said.map(|said| format!(": {}", Text::from(said).clipped(LONGEST_VALUE))).unwrap_or_default();
-        // An abort is a failure, whatever its code comes to in eight bits.
-        let status = code.map_or(1, |code| u32::from(code as u8).max(1));
-        self.abort(format!("task {} aborted the step{said}", self.tasks[at].rank), Some(status));
+        self.abort(abort_by(self.tasks[at].rank, code, said.unwrap_or_default()));
     }
 }

@@ -18,6 +18,7 @@ use crate::family::{self, Family, Reaped};
 use crate::launch::Launch;
 use crate::memory::Meter;
 use crate::pmi::Pmi;
+use crate::pmix::Pmix;
 use crate::relay::Relay;
 use crate::{Site, sys};
 use wire::watch::{Ready, Watch};
@@ -40,9 +41,10 @@ pub struct Running {
     meter: Meter,
     /// Each task's error output, where that is a file on this node.
     errors: Vec<Option<Rc<File>>>,
-    /// These two are for numbered steps.
+    /// These three are for numbered steps.
     relay: Option<Relay>,
     pmi: Option<Pmi>,
+    pmix: Option<Pmix>,
     /// Set while everything is being killed.
     next_sweep: Option<Instant>,
     stopped: bool,
@@ -64,6 +66,7 @@ impl Running {
             errors: vec![None; launch.ranks.len()],
             relay: (!launch.is_batch()).then(|| Relay::new(launch.go.step.shares.len())),
             pmi: None,
+            pmix: None,
             killed: false,
             next_sweep: None,
             stopped: false,
@@ -106,6 +109,7 @@ impl Running {
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
         self.relay.iter().for_each(|relay| relay.watch(watch));
         self.pmi.iter().for_each(|pmi| pmi.watch(watch));
+        self.pmix.iter().for_each(|pmix| pmix.watch(watch));
         if !self.over {
             self.next_sweep.or(self.meter.next_sample()).into_iter().for_each(|due| watch.until(due));
         }
@@ -114,15 +118,19 @@ impl Running {
     /// The result, once it may be reported.
     pub fn advance(&mut self, ready: &Ready, child_ended: bool) -> Option<&StepResult> {
         for item in self.relay.as_mut().map(|relay| relay.listen(ready)).unwrap_or_default() {
-            match (item, &mut self.pmi) {
-                (Item::Start(_), _) if self.tasks.iter().all(|&task| task == Task::Unstarted) => self.start(),
-                (Item::Signal(signal), _) => self.signal(signal, false),
-                (item, Some(pmi)) => pmi.hear(item),
+            match (item, &mut self.pmi, &mut self.pmix) {
+                (Item::Start(_), ..) if self.tasks.iter().all(|&task| task == Task::Unstarted) => self.start(),
+                (Item::Signal(signal), ..) => self.signal(signal, false),
+                (item, Some(pmi), _) => pmi.hear(item),
+                (item, _, Some(pmix)) => pmix.hear(item),
                 _ => {}
             }
         }
         self.pmi.iter_mut().for_each(|pmi| pmi.advance(ready));
         self.pass_on_pmi();
+        if let (Some(pmix), Some(relay)) = (&mut self.pmix, &mut self.relay) {
+            pmix.advance(ready).into_iter().for_each(|item| relay.tell_srun(item));
+        }
         if child_ended {
             self.reap();
         }

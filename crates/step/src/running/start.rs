@@ -2,6 +2,7 @@
 
 use std::os::fd::AsFd;
 
+use model::environment::Environment;
 use model::{Exit, Text};
 use wire::Mpi;
 use wire::stream::Route;
@@ -11,6 +12,7 @@ use crate::error::{Doing, Error};
 use crate::files::Files;
 use crate::launch::{Ends, Started};
 use crate::pmi::Pmi;
+use crate::pmix::Pmix;
 use crate::relay::Relay;
 
 const FAILURE_BYTES: usize = 8 << 10;
@@ -42,7 +44,7 @@ impl Running {
         let mut stage = self.launch.stage(script)?;
         match self.launch.invocation.mpi() {
             Mpi::Pmi2 if self.relay.is_some() => self.pmi = Some(Pmi::new(&self.launch).doing("serve PMI")?),
-            Mpi::Pmix => return Err(Error::Description("it asks for PMIx, which this node does not serve")),
+            Mpi::Pmix => self.pmix = Some(Pmix::start(&self.launch, &stage.environment, &mut files)?),
             _ => {}
         }
         for local in 0..self.tasks.len() {
@@ -65,7 +67,11 @@ impl Running {
                 stdio,
                 terminal: self.relay.is_some() && self.launch.invocation.pty && rank == 0,
                 extra: socket.as_ref().map(|(socket, number)| (socket.as_fd(), *number)),
-                variables: self.pmi.as_ref().map(|pmi| pmi.variables(local)).unwrap_or_default(),
+                variables: match (&self.pmi, &self.pmix) {
+                    (Some(pmi), _) => pmi.variables(local),
+                    (_, Some(pmix)) => pmix.variables[local].clone(),
+                    _ => Environment::default(),
+                },
             };
             let task = self.launch.start(&mut stage, local, &ends)?;
             std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(local, notice));

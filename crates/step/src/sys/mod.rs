@@ -1,6 +1,8 @@
 //! The system calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
+pub mod pmix;
+
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;

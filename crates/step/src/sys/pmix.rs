@@ -1,0 +1,232 @@
+//! The server side of the node's own OpenPMIx library, release 4.1 or later, loaded when a step asks for it.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::{OnceLock, mpsc};
+
+use libloading::Library;
+
+use crate::error::Error;
+use crate::program::c_string;
+
+const LIBRARY: &str = "libpmix.so.2";
+const SUCCESS: c_int = 0;
+const SUCCEEDED_AT_ONCE: c_int = -157;
+const NOT_SUPPORTED: c_int = -47;
+pub const EVERY_RANK: u32 = u32::MAX - 1;
+
+/// `pmix_proc_t`
+#[repr(C)]
+struct Process {
+    namespace: [u8; 256],
+    rank: u32,
+}
+
+/// `pmix_data_array_t`
+#[repr(C)]
+struct Array {
+    kind: u16,
+    size: usize,
+    items: *mut c_void,
+}
+
+type Any = *mut c_void;
+type Release = unsafe extern "C" fn(Any);
+type Done = unsafe extern "C" fn(c_int, Any);
+type Collected = unsafe extern "C" fn(c_int, *const u8, usize, Any, Option<Release>, Any);
+
+pub enum Value {
+    Text(String),
+    Short(u16),
+    Number(u32),
+    Rank(u32),
+    /// Comma-separated, for the library to compress.
+    Nodes(String),
+    /// Each node's ranks comma-separated, with semicolons between the nodes.
+    Ranks(String),
+    List(Vec<(&'static CStr, Value)>),
+}
+
+/// What the library's own thread asks of us.
+pub enum Upcall {
+    Fence(Fence),
+    Abort { rank: u32, status: i32, message: Vec<u8> },
+}
+
+/// All of this node's participants wait at a fence, and have published `data`.
+pub struct Fence {
+    pub ranks: Vec<u32>,
+    pub data: Vec<u8>,
+    collected: Collected,
+    context: usize,
+}
+
+static UPCALLS: OnceLock<mpsc::Sender<Upcall>> = OnceLock::new();
+
+impl Fence {
+    /// With every node's data, one after another, or with `None` to refuse it.
+    pub fn complete(self, all: Option<Vec<u8>>) {
+        unsafe extern "C" fn release(data: Any) {
+            // SAFETY: this is the box that `complete` gave up, and the library releases it once.
+            drop(unsafe { Box::from_raw(data.cast::<Vec<u8>>()) });
+        }
+        let (status, all) = (if all.is_some() { SUCCESS } else { NOT_SUPPORTED }, Box::new(all.unwrap_or_default()));
+        let (start, length) = (if all.is_empty() { null() } else { all.as_ptr() }, all.len());
+        // SAFETY: the callback may be called once from any thread, and the data lives until it is released.
+        unsafe {
+            (self.collected)(status, start, length, self.context as Any, Some(release), Box::into_raw(all).cast())
+        }
+    }
+}
+
+/// # Safety
+/// Unless it is null, `start` points to `length` items.
+unsafe fn items<'a, T>(start: *const T, length: usize) -> &'a [T] {
+    // SAFETY: as the caller promises.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, length) } }
+}
+
+fn pass_up(upcall: Upcall, status: c_int) -> c_int {
+    UPCALLS.get().and_then(|upcalls| upcalls.send(upcall).ok()).map_or(NOT_SUPPORTED, |()| status)
+}
+
+unsafe extern "C" fn on_fence(
+    who: *const Process,
+    count: usize,
+    _: Any,
+    _: usize,
+    data: *const u8,
+    length: usize,
+    collected: Collected,
+    context: Any,
+) -> c_int {
+    // SAFETY: the library passes each array with its length, and both are copied before this returns.
+    let (who, data) = unsafe { (items(who, count), items(data, length).to_vec()) };
+    let ranks = who.iter().map(|process| process.rank).collect();
+    pass_up(Upcall::Fence(Fence { ranks, data, collected, context: context as usize }), SUCCESS)
+}
+
+/// Never answered: the task waits to be killed with the others.
+unsafe extern "C" fn on_abort(
+    who: *const Process,
+    _: Any,
+    status: c_int,
+    message: *const c_char,
+    _: Any,
+    _: usize,
+    _: Option<Done>,
+    _: Any,
+) -> c_int {
+    // SAFETY: the library passes the caller, and a message that is a C string or null.
+    let (rank, message) =
+        unsafe { ((*who).rank, (!message.is_null()).then(|| CStr::from_ptr(message).to_bytes().to_vec())) };
+    pass_up(Upcall::Abort { rank, status, message: message.unwrap_or_default() }, SUCCESS)
+}
+
+/// Lasts as long as the process, as does everything that it hands to the library.
+pub struct Server {
+    library: &'static Library,
+    namespace: [u8; 256],
+}
+
+/// Calls a function of the library that returns a status.
+macro_rules! call {
+    ($server:expr, $name:literal $(, $argument:expr => $kind:ty)*) => {
+        match ($server.function::<unsafe extern "C" fn($($kind),*) -> c_int>($name)?)($($argument),*) {
+            SUCCESS | SUCCEEDED_AT_ONCE => Ok(()),
+            status => Err(Error::Pmix(format!("{} failed with status {status}", $name))),
+        }
+    };
+}
+
+fn unusable(error: libloading::Error) -> Error {
+    let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+    Error::Pmix(format!("{cause}; install OpenPMIx 4.1 or later on the node, or use --mpi=pmi2"))
+}
+
+impl Server {
+    /// Once in a process. The library starts threads, so that process must never fork.
+    pub fn start(namespace: &str, settings: &[(&CStr, Value)], upcalls: mpsc::Sender<Upcall>) -> Result<Self, Error> {
+        // SAFETY: loading runs the library's initialisers, as in any MPI program of this user's.
+        let library = Box::leak(Box::new(unsafe { Library::new(LIBRARY) }.map_err(unusable)?));
+        let mut server = Self { library, namespace: [0; 256] };
+        server.namespace.iter_mut().zip(namespace.bytes().take(255)).for_each(|(slot, byte)| *slot = byte);
+        let _ = UPCALLS.set(upcalls);
+        // `pmix_server_module_t` is a row of function pointers, each of which may be null. This has room to spare.
+        let module = Box::leak(Box::new([null::<c_void>(); 128]));
+        (module[2], module[3]) = (on_abort as *const c_void, on_fence as *const c_void);
+        let settings = server.list(settings)?;
+        // SAFETY: the types are those of pmix_server.h, and the module and the settings are never freed.
+        unsafe {
+            call!(server, "PMIx_server_init", module.as_ptr() => *const *const c_void, settings.items => Any, settings.size => usize)
+        }?;
+        Ok(server)
+    }
+
+    /// # Safety
+    /// `T` is the function's type.
+    unsafe fn function<T: Copy>(&self, name: &str) -> Result<T, Error> {
+        // SAFETY: as the caller promises; and the library is never unloaded.
+        unsafe { self.library.get::<T>(name.as_bytes()) }.map(|symbol| *symbol).map_err(unusable)
+    }
+
+    /// The library lays out its own `pmix_info_t`s, and copies each value.
+    fn list(&self, entries: &[(&CStr, Value)]) -> Result<Array, Error> {
+        let mut array = Array { kind: 0, size: 0, items: null_mut() };
+        // SAFETY: the types are those of pmix.h, and each value is what its type's number says and outlives its call.
+        unsafe {
+            let list = self.function::<unsafe extern "C" fn() -> Any>("PMIx_Info_list_start")?();
+            for (key, value) in entries {
+                let add = |value: *const c_void, kind: u16| call!(self, "PMIx_Info_list_add", list => Any, key.as_ptr() => *const c_char, value => *const c_void, kind => u16);
+                let mut compressed: *const c_void = null();
+                match value {
+                    Value::Text(text) => add(c_string(text.as_bytes()).as_ptr().cast(), 3),
+                    Value::Short(number) => add(std::ptr::from_ref(number).cast(), 13),
+                    Value::Number(number) => add(std::ptr::from_ref(number).cast(), 14),
+                    Value::Rank(rank) => add(std::ptr::from_ref(rank).cast(), 40),
+                    Value::List(inner) => add(std::ptr::from_ref(&self.list(inner)?).cast(), 39),
+                    Value::Nodes(text) | Value::Ranks(text) => {
+                        let (text, into) = (c_string(text.as_bytes()), &raw mut compressed);
+                        match value {
+                            Value::Nodes(_) => {
+                                call!(self, "PMIx_generate_regex", text.as_ptr() => *const c_char, into => *mut *const c_void)
+                            }
+                            _ => {
+                                call!(self, "PMIx_generate_ppn", text.as_ptr() => *const c_char, into => *mut *const c_void)
+                            }
+                        }?;
+                        add(compressed, 49)
+                    }
+                }?;
+            }
+            call!(self, "PMIx_Info_list_convert", list => Any, &raw mut array => *mut Array)?;
+            self.function::<Release>("PMIx_Info_list_release")?(list);
+        }
+        Ok(array)
+    }
+
+    pub fn describe(&self, local_tasks: usize, facts: &[(&CStr, Value)]) -> Result<(), Error> {
+        let (facts, name) = (self.list(facts)?, self.namespace.as_ptr());
+        // SAFETY: the types are those of pmix_server.h. With no callback, the call is done when it returns.
+        unsafe {
+            call!(self, "PMIx_server_register_nspace", name => *const u8, local_tasks as c_int => c_int, facts.items => Any, facts.size => usize, None => Option<Done>, null_mut() => Any)
+        }
+    }
+
+    /// Lets a task of this user's connect, and gives the variables that it needs, each ended by a NUL.
+    pub fn admit(&self, rank: u32) -> Result<Vec<u8>, Error> {
+        let (process, mut variables) = (Process { namespace: self.namespace, rank }, Vec::new());
+        let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        let mut entries: *const *const c_char = null();
+        // SAFETY: as in `describe`. The library makes `entries` a list of C strings that ends in a null pointer.
+        unsafe {
+            call!(self, "PMIx_server_register_client", &process => *const Process, uid => u32, gid => u32, null_mut() => Any, None => Option<Done>, null_mut() => Any)?;
+            call!(self, "PMIx_server_setup_fork", &process => *const Process, &raw mut entries => *mut *const *const c_char)?;
+            while !entries.is_null() && !(*entries).is_null() {
+                variables.extend(CStr::from_ptr(*entries).to_bytes_with_nul());
+                entries = entries.add(1);
+            }
+        }
+        Ok(variables)
+    }
+}
