@@ -1,0 +1,152 @@
+use model::job_order::Verb;
+use model::*;
+use stokehold_scheduler::{Command, Report};
+
+use crate::site::{ALICE, BOB, MIN_JOB_AGE, NODE_TIMEOUT, Site, caller};
+
+fn limit(minutes: u64) -> Verb {
+    Verb::Update(JobUpdate { time_limit: Some(TimeLimit::from_seconds(minutes * 60)), ..Default::default() })
+}
+
+fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
+    let order = NodeOrder { nodes: vec![node.into()], mark, resume: mark.is_none(), reason: Some("test".into()), ..Default::default() };
+    site.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
+}
+
+#[test]
+fn a_job_begins_on_the_second_and_not_before() {
+    let mut site = Site::new(1);
+    let job = site.submit("begin=60");
+    assert_eq!(site.state.next_timer(), Some(Time::from_seconds(60)));
+    site.wait(59);
+    assert_eq!(site.status(job), "BeginTime");
+    site.wait(1);
+    assert_eq!(site.status(job), "RUNNING");
+}
+
+#[test]
+fn a_job_that_can_no_longer_meet_its_deadline_ends() {
+    let mut site = Site::new(1);
+    let job = site.submit("H t=1 deadline=100");
+    site.wait(41);
+    assert_eq!(site.status(job), "DEADLINE");
+}
+
+#[test]
+fn the_script_decides_how_a_job_ends() {
+    let exit = |exit| StepResult { exit, ..Default::default() };
+    let cases = [
+        (exit(Exit::with_code(0)), JobState::Completed, Reason::None),
+        (exit(Exit::with_code(3)), JobState::Failed, Reason::NonZeroExitCode),
+        (exit(Exit::by_signal(9)), JobState::Failed, Reason::LaunchFailure),
+        (StepResult { out_of_memory: true, ..exit(Exit::by_signal(9)) }, JobState::OutOfMemory, Reason::OutOfMemory),
+        (StepResult { launch_failure: Some("/x".into()), ..Default::default() }, JobState::Failed, Reason::LaunchFailure),
+        (StepResult { lost: Some("died".into()), ..Default::default() }, JobState::Failed, Reason::SystemFailure),
+    ];
+    for (result, state, reason) in cases {
+        let mut site = Site::new(1);
+        let job = site.submit("");
+        site.end_step(job, StepId::BATCH, result);
+        let ending = site.job(job).ending.as_ref().unwrap();
+        assert_eq!((ending.state, ending.reason, ending.exit.is_success()), (state, reason, state == JobState::Completed));
+    }
+}
+
+#[test]
+fn the_first_cause_of_an_end_stands_and_nodes_are_kept_until_they_are_clear() {
+    let mut site = Site::new(1);
+    let (job, next) = (site.submit("n=4"), site.submit("n=4"));
+    site.report(job, "node1", Report::Cleared);
+    assert_eq!(site.status(job), "RUNNING", "a node cannot clear a job that has not ended");
+    site.report(job, "node1", Report::TimedOut);
+    site.cancel(job);
+    site.end_step(job, StepId::BATCH, StepResult { exit: Exit::by_signal(15), ..Default::default() });
+    assert_eq!([job, next].map(|job| site.status(job)), ["COMPLETING", "Resources"]);
+    site.clear(job);
+    assert_eq!([job, next].map(|job| site.status(job)), ["TIMEOUT", "RUNNING"]);
+}
+
+#[test]
+fn an_id_is_not_given_out_again_after_its_job_is_forgotten() {
+    let mut site = Site::new(1);
+    let first = site.submit("");
+    site.finish(first, 0);
+    site.wait(MIN_JOB_AGE);
+    assert_eq!((site.state.job_count(), site.submit("")), (0, first.next()));
+}
+
+#[test]
+fn users_act_only_on_their_own_jobs_and_only_to_their_own_cost() {
+    let mut site = Site::new(1);
+    let job = site.submit("H t=10");
+    assert_eq!(site.order(BOB, job, Verb::Cancel(Nothing {})), [RefusalKind::AccessDenied]);
+    assert_eq!(site.order(ALICE, job, limit(11)), [RefusalKind::AccessDenied]);
+    assert_eq!(site.order(ALICE, job, limit(9)), []);
+    assert_eq!(site.order(Uid::ROOT, job, limit(20)), []);
+    assert_eq!(site.order(Uid::ROOT, job, Verb::Hold(false)), []);
+    assert_eq!(site.order(ALICE, job, Verb::Hold(true)), []);
+    assert_eq!(site.order(ALICE, job, Verb::Release(Nothing {})), [RefusalKind::AccessDenied]);
+    assert_eq!((site.status(job), site.job(job).time_limit().seconds()), ("JobHeldAdmin", Some(1200)));
+}
+
+#[test]
+fn an_update_that_could_never_run_changes_nothing() {
+    let mut site = Site::new(1);
+    site.submit("H a=1-9");
+    let huge = JobUpdate { memory_per_node: Some(Megabytes(9999)), ..Default::default() };
+    assert_eq!(site.order(ALICE, "1_[2-3]", Verb::Update(huge)), [RefusalKind::NodeConfiguration]);
+    assert_eq!(site.queue(), ["1_[1-9] JobHeldUser"]);
+    site.release("1_4");
+    assert_eq!(site.queue(), ["1_4 RUNNING", "1_[1-3,5-9] JobHeldUser"]);
+}
+
+#[test]
+fn a_requeued_job_runs_again_only_once_the_first_attempt_is_gone() {
+    let mut site = Site::new(2);
+    let job = site.submit("");
+    assert_eq!(site.order(ALICE, job, Verb::Requeue(false)), []);
+    assert_eq!((site.status(job), site.job(job).attempt), ("COMPLETING", 0));
+    site.clear(job);
+    let stale = Report::StepEnded { step: StepId::BATCH, result: StepResult::default(), timed_out: false };
+    site.run(Command::Report { node: "node1".into(), job, attempt: 0, report: stale }).unwrap();
+    assert_eq!((site.status(job), site.job(job).attempt), ("RUNNING", 1));
+}
+
+#[test]
+fn a_silent_node_keeps_its_jobs_until_the_time_out_and_returns_by_itself() {
+    let mut site = Site::new(2);
+    let [again, once] = ["", "no-requeue"].map(|words| site.submit(words));
+    site.run(Command::Lose { node: "node1".into() }).unwrap();
+    let elsewhere = site.submit("");
+    assert_eq!(site.job(elsewhere).holding(), ["node2"]);
+    site.wait(NODE_TIMEOUT - 1);
+    assert_eq!(site.job(again).holding(), ["node1"]);
+    site.wait(1);
+    assert_eq!((site.job(again).holding(), site.status(once)), (&["node2".to_owned()][..], "NODE_FAIL"));
+    site.register("node1", "first");
+    assert!(site.state.node("node1").unwrap().takes_work());
+}
+
+#[test]
+fn a_node_that_was_restarted_does_not_run_an_attempt_twice() {
+    let mut site = Site::new(1);
+    let job = site.submit("");
+    for (incarnation, attempt) in [("first", 0), ("", 0), ("second", 1)] {
+        site.register("node1", incarnation);
+        assert_eq!(site.job(job).attempt, attempt, "{incarnation:?}");
+    }
+}
+
+#[test]
+fn only_an_administrator_lifts_an_administrators_drain() {
+    let mut site = Site::new(1);
+    mark(&mut site, "node1", Some(MarkKind::Drain));
+    let job = site.submit("w=node1");
+    site.run(Command::Lose { node: "node1".into() }).unwrap();
+    site.wait(NODE_TIMEOUT);
+    site.register("node1", "second");
+    assert_eq!(site.status(job), "ReqNodeNotAvail");
+    assert!(site.why(job).contains("node1 (test)"), "{}", site.why(job));
+    mark(&mut site, "node1", None);
+    assert_eq!(site.status(job), "RUNNING");
+}

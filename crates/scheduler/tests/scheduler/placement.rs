@@ -1,0 +1,119 @@
+use model::{JobId, Time};
+use stokehold_scheduler::Answer;
+
+use crate::site::{ALICE, Site, layout, submission};
+
+#[test]
+fn a_request_is_laid_out_as_slurm_would() {
+    let cases = [
+        ("", "node1:1t/1c/1000M"),
+        ("N=2 n=5", "node1:4t/4c/4000M node2:1t/1c/1000M"),
+        ("n=5", "node1:4t/4c/4000M node2:1t/1c/1000M"),
+        ("N=1 max-nodes=3 n=2", "node1:1t/1c/1000M node2:1t/1c/1000M"),
+        ("N=2 c=2 mem=100", "node1:1t/2c/100M node2:1t/2c/100M"),
+        ("N=2 per-node=3", "node1:3t/3c/3000M node2:3t/3c/3000M"),
+        ("n=5 per-node=2", "node1:2t/2c/2000M node2:2t/2c/2000M node3:1t/1c/1000M"),
+        ("exclusive", "node1:1t/4c/4000M"),
+        ("N=2 n=4 exclusive", "node1:2t/4c/4000M node2:2t/4c/4000M"),
+        ("mem=0", "node1:1t/1c/4000M"),
+        ("n=3 mem-per-cpu=2000", "node1:2t/2c/4000M node2:1t/1c/2000M"),
+        ("n=9 overcommit", "node1:9t/1c/1000M"),
+        ("w=node[2-3]", "node2:1t/1c/1000M node3:1t/1c/1000M"),
+        ("x=node[1-2]", "node3:1t/1c/1000M"),
+        ("gpus=gpu:3", "node1:1t/1c/1000M/2g node2:1t/1c/1000M/1g"),
+        ("gpus=gpu:2 cpus-per-gpu=2", "node1:1t/4c/4000M/2g"),
+        ("n=3 gpus-per-task=gpu:1", "node1:2t/2c/2000M/2g node2:1t/1c/1000M/1g"),
+        ("gres=gpu:1 gres=gpu:a100:1", "node1:1t/1c/1000M/2g"),
+    ];
+    for (words, expected) in cases {
+        let mut site = Site::new(3);
+        let job = site.submit(words);
+        assert_eq!(layout(site.job(job).shares()), expected, "{words}");
+    }
+}
+
+#[test]
+fn nodes_are_used_in_the_order_in_which_people_count_them() {
+    let mut site = Site::new(11);
+    let job = site.submit("N=3");
+    assert_eq!(site.job(job).nodes().collect::<Vec<_>>(), ["node1", "node2", "node3"]);
+}
+
+#[test]
+fn nodes_that_are_too_full_are_passed_over_for_ones_that_will_do() {
+    let mut site = Site::new(3);
+    site.submit("n=3");
+    let job = site.submit("N=2 n=8");
+    assert_eq!(site.job(job).nodes().collect::<Vec<_>>(), ["node2", "node3"]);
+}
+
+#[test]
+fn memory_gpus_and_licenses_run_out_like_cpus() {
+    for (words, reason) in [("mem=3000", "Resources"), ("gres=gpu:t4:1", "Resources"), ("L=matlab:2", "Licenses")] {
+        let mut site = Site::new(1);
+        let (first, second) = (site.submit(words), site.submit(words));
+        assert_eq!(site.status(second), reason, "{words}");
+        site.finish(first, 0);
+        assert_eq!(site.status(second), "RUNNING", "{words}");
+    }
+}
+
+#[test]
+fn an_exclusive_job_waits_for_an_empty_node_and_then_shares_it_with_nobody() {
+    let mut site = Site::new(1);
+    let (small, whole) = (site.submit(""), site.submit("exclusive mem=10"));
+    assert_eq!(site.status(whole), "Resources");
+    site.finish(small, 0);
+    let late = site.submit("mem=10");
+    assert_eq!((site.status(whole), site.status(late)), ("RUNNING", "Resources"));
+}
+
+#[test]
+fn jobs_start_in_order_of_priority_and_then_of_submission() {
+    let mut site = Site::new(1);
+    let [running, nice, first, second] = ["n=4", "n=4 nice=5", "n=4", "c=4"].map(|words| site.submit(words));
+    assert_eq!([first, second, nice].map(|job| site.status(job)), ["Resources", "Priority", "Priority"]);
+    for (ending, next) in [(running, first), (first, second), (second, nice)] {
+        site.finish(ending, 0);
+        assert_eq!(site.status(next), "RUNNING");
+    }
+}
+
+#[test]
+fn backfill_starts_only_what_cannot_delay_the_first_job_that_waits() {
+    let mut site = Site::new(2);
+    site.submit("w=node1 exclusive t=30");
+    let [head, long, endless, short] = ["N=2 exclusive t=30", "t=31", "", "t=30"].map(|words| site.submit(words));
+    assert_eq!([head, long, endless, short].map(|job| site.status(job)), ["Resources", "Priority", "Priority", "RUNNING"]);
+    assert!(site.why(head).contains("starts in 30:00 at the latest"), "{}", site.why(head));
+    assert!(site.why(long).contains(&format!("behind job {head}")), "{}", site.why(long));
+}
+
+#[test]
+fn a_long_job_may_use_what_the_first_job_will_not_need() {
+    let mut site = Site::new(1);
+    site.submit("mem=3000");
+    let [head, fits, too_much] = ["mem=3500", "mem=500", "mem=500"].map(|words| site.submit(words));
+    assert_eq!([head, fits, too_much].map(|job| site.status(job)), ["Resources", "RUNNING", "Priority"]);
+}
+
+#[test]
+fn a_test_gives_the_start_and_leaves_no_job() {
+    let mut site = Site::new(1);
+    site.submit("n=4 t=10");
+    let Ok(Answer::Forecast(forecast)) = site.offer(ALICE, submission("test-only c=2")) else { panic!() };
+    assert_eq!((forecast.start, forecast.cpus, forecast.job), (Some(Time::from_seconds(600)), 2, JobId(2)));
+    assert_eq!(site.queue(), ["1 RUNNING"]);
+}
+
+#[test]
+fn an_array_stays_one_record_and_keeps_to_its_throttle() {
+    let mut site = Site::new(1);
+    let array = site.submit("a=1-1000000%2");
+    assert_eq!(site.queue(), ["1_1 RUNNING", "1_2 RUNNING", "1_[3-1000000%2] JobArrayTaskLimit"]);
+    site.cancel("1_[4-999999]");
+    site.finish("1_1", 0);
+    site.finish("1_2", 0);
+    assert_eq!(site.queue(), ["1_1000000 RUNNING", "1_3 RUNNING"]);
+    assert_eq!(site.one("1_1000000").id, array, "the last task keeps the array's id");
+}

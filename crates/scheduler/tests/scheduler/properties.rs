@@ -1,0 +1,175 @@
+//! Random histories. `Site` audits the state after every decision: nothing is oversubscribed, and every index is what
+//! the records alone would give.
+
+use std::collections::BTreeSet;
+
+use model::job_fact::Change;
+use model::job_order::Verb;
+use model::*;
+use proptest::prelude::*;
+use proptest::sample::{Index, select, subsequence};
+use prost::Message;
+use stokehold_scheduler::{Command, Report, State, Viewer, apply};
+
+use crate::site::{ALICE, NODE_TIMEOUT, Site, caller};
+
+const NODES: [&str; 3] = ["node1", "node2", "node3"];
+
+#[derive(Clone, Debug)]
+enum Act {
+    Submit(String, Option<(&'static str, Index)>),
+    Finish(Index, u32),
+    Order(Index, &'static str, Verb),
+    Step(Index, String),
+    Report(Index, &'static str, Report),
+    Lose(&'static str),
+    Register(&'static str, &'static str),
+    Mark(&'static str, Option<MarkKind>),
+    Wait(u64),
+}
+
+fn request() -> impl Strategy<Value = String> {
+    let words = vec![
+        "N=2", "max-nodes=3", "n=3", "n=6", "c=2", "per-node=2", "mem=2500", "mem-per-cpu=1500", "exclusive", "overcommit",
+        "w=node2", "x=node1", "t=1", "t=5", "p=short,batch", "gres=gpu:1", "gres=gpu:t4:1", "gpus=gpu:3", "gpus-per-task=gpu:1",
+        "L=matlab", "nice=9", "H", "a=1-5", "a=0-6:2%1", "begin=90", "deadline=900", "J=same", "kill-invalid", "no-requeue",
+        "m=cyclic", "exact", "overlap", "immediate",
+    ];
+    subsequence(words, 0..5).prop_map(|words| words.join(" "))
+}
+
+fn act() -> impl Strategy<Value = Act> {
+    let (node, job) = (|| select(&NODES[..]), any::<Index>);
+    let kinds = ["after", "afterany", "afterok", "afternotok", "aftercorr", "singleton,afterany", "singleton?afterok"];
+    let update = |update| Verb::Update(update);
+    let verbs = vec![
+        Verb::Cancel(Nothing {}),
+        Verb::Hold(true),
+        Verb::Release(Nothing {}),
+        Verb::Release(Nothing {}),
+        Verb::Requeue(false),
+        Verb::Signal(SignalOrder { signal: Signal::KILL, scope: SignalScope::Steps }),
+        update(JobUpdate { name: Some("same".into()), nice: Some(3), ..Default::default() }),
+        update(JobUpdate { tasks: Some(2), throttle: Some(2), ..Default::default() }),
+        update(JobUpdate { dependency: "afterany:2".parse().ok(), ..Default::default() }),
+    ];
+    let ended = |step| Report::StepEnded { step, result: StepResult::default(), timed_out: false };
+    let reports = vec![Report::TimedOut, Report::Cleared, ended(StepId(0)), ended(StepId::BATCH)];
+    prop_oneof![
+        8 => (request(), prop::option::weighted(0.4, (select(kinds.to_vec()), job()))).prop_map(|(words, on)| Act::Submit(words, on)),
+        6 => (job(), 0..2_u32).prop_map(|(job, code)| Act::Finish(job, code)),
+        4 => (job(), select(vec!["", "", "_2", "_[2-4]", ".0"]), select(verbs)).prop_map(|(job, part, verb)| Act::Order(job, part, verb)),
+        2 => (job(), request()).prop_map(|(job, words)| Act::Step(job, words)),
+        3 => (job(), node(), select(reports)).prop_map(|(job, node, report)| Act::Report(job, node, report)),
+        1 => node().prop_map(Act::Lose),
+        1 => (node(), select(vec!["first", "second"])).prop_map(|(node, incarnation)| Act::Register(node, incarnation)),
+        1 => (node(), prop::option::of(select(MarkKind::ALL))).prop_map(|(node, mark)| Act::Mark(node, mark)),
+        2 => select(vec![1, 60, NODE_TIMEOUT, 400]).prop_map(Act::Wait),
+    ]
+}
+
+fn active(site: &Site) -> Vec<JobId> {
+    site.state.jobs_after(JobId(0)).filter(|job| !job.holding().is_empty()).map(|job| job.id).collect()
+}
+
+fn finish(site: &mut Site, id: JobId, code: u32) {
+    if site.job(id).step(StepId::BATCH).is_some() {
+        site.end_step(id, StepId::BATCH, StepResult { exit: Exit::with_code(code), ..Default::default() });
+    }
+    site.clear(id);
+}
+
+fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
+    let order = NodeOrder { nodes: vec![node.into()], mark, resume: mark.is_none(), reason: Some("x".into()), ..Default::default() };
+    site.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
+}
+
+fn play(acts: Vec<Act>) -> Site {
+    let mut site = Site::new(NODES.len() as u32);
+    for act in acts {
+        let ever = |index: Index| JobId(index.index(site.state.next_job().0 as usize) as u64 + 1);
+        let running = |index: Index| Some(active(&site)).filter(|ids| !ids.is_empty()).map(|ids| *index.get(&ids));
+        match act {
+            Act::Submit(words, None) => drop(site.try_submit(&words)),
+            Act::Submit(words, Some((kind, job))) => drop(site.try_submit(&format!("{words} d={kind}:{}", ever(job)))),
+            Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut site, id, code)),
+            Act::Order(job, part, verb) => drop(site.order(ALICE, format!("{}{part}", ever(job)), verb)),
+            Act::Step(job, words) => drop(running(job).map(|id| site.step(id, &words))),
+            Act::Report(job, node, report) => running(job).into_iter().for_each(|id| site.report(id, node, report.clone())),
+            Act::Lose(node) => drop(site.run(Command::Lose { node: node.into() })),
+            Act::Register(node, incarnation) => site.register(node, incarnation),
+            Act::Mark(node, kind) => mark(&mut site, node, kind),
+            Act::Wait(seconds) => site.wait(seconds),
+        }
+    }
+    site
+}
+
+fn history() -> impl Strategy<Value = Vec<Act>> {
+    prop::collection::vec(act(), 1..70)
+}
+
+proptest! {
+    #![proptest_config(model::seeded!(300))]
+
+    #[test]
+    fn the_stored_journal_replays_to_the_same_state(acts in history()) {
+        let site = play(acts);
+        let stored = Facts { facts: site.journal.clone() }.encode_to_vec();
+        let mut replayed = State::default();
+        Facts::decode(&stored[..]).unwrap().facts.iter().for_each(|fact| apply(&mut replayed, fact));
+        prop_assert!(replayed == site.state);
+    }
+
+    #[test]
+    fn no_id_is_given_out_twice_and_no_attempt_starts_twice(acts in history()) {
+        let (mut ids, mut started) = (BTreeSet::new(), BTreeSet::new());
+        for fact in play(acts).journal {
+            match fact.event.unwrap() {
+                fact::Event::Submitted(job) => prop_assert!(ids.insert(job.id)),
+                fact::Event::Split(split) => prop_assert!(split.id == split.from || ids.insert(split.id)),
+                fact::Event::Job(JobFact { id, change: Some(Change::Started(_)) }) => prop_assert!(started.insert(id)),
+                fact::Event::Job(JobFact { id, change: Some(Change::Requeued(_)) }) => drop(started.remove(&id)),
+                _ => {}
+            }
+        }
+    }
+
+    #[test]
+    fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(acts in history()) {
+        let mut site = play(acts);
+        for node in NODES {
+            site.register(node, "third");
+            mark(&mut site, node, None);
+        }
+        site.wait(100);
+        while let Some(&id) = active(&site).first() {
+            finish(&mut site, id, 0);
+        }
+        let mut viewer = Viewer::new(&site.state, site.now);
+        for job in site.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
+            let (reason, why) = (viewer.view(job).reason, viewer.explain(job));
+            prop_assert!([Reason::HeldByUser, Reason::Dependency, Reason::DependencyNeverSatisfied].contains(&reason), "{why}");
+        }
+    }
+
+    #[test]
+    fn backfill_never_delays_the_job_that_it_plans_around(before in prop::collection::vec((request(), 1..20_u32), 1..8), after in prop::collection::vec((request(), 1..20_u32), 1..8)) {
+        let plain = |(words, minutes): &(String, u32)| {
+            let kept = words.split(' ').filter(|word| !["a=", "H", "begin", "deadline", "nice", "L="].iter().any(|start| word.starts_with(start)));
+            format!("{} t={minutes}", kept.collect::<Vec<_>>().join(" "))
+        };
+        let mut site = Site::new(3);
+        let ids: Vec<JobId> = before.iter().filter_map(|job| site.try_submit(&plain(job)).ok()).collect();
+        let Some(&head) = ids.iter().find(|id| site.job(**id).is_pending()) else { return Ok(()) };
+        let promise = |site: &Site| {
+            let mut viewer = Viewer::new(&site.state, site.now);
+            let mut view = viewer.view(site.job(head));
+            viewer.forecast(&mut view);
+            view.expected_start.unwrap()
+        };
+        let promised = promise(&site);
+        after.iter().for_each(|job| drop(site.try_submit(&plain(job))));
+        prop_assert_eq!(promise(&site), promised);
+    }
+}

@@ -1,0 +1,63 @@
+use model::RefusalKind::*;
+use model::{JobId, StepResult};
+
+use crate::site::{Site, layout};
+
+fn ranks(job: &str, step: &str) -> String {
+    let mut site = Site::new(2);
+    let job = site.submit(job);
+    let step = site.step(job, step).unwrap();
+    let shares = &site.job(job).step(step).unwrap().shares;
+    shares.iter().map(|share| format!("{}:{}", share.node, share.tasks)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_step_takes_what_it_does_not_say_from_its_job() {
+    assert_eq!(ranks("N=2 per-node=3", ""), "node1:0-2 node2:3-5");
+    assert_eq!(ranks("N=2 per-node=2", "N=2 n=2"), "node1:0 node2:1");
+    assert_eq!(ranks("N=2 per-node=2", "w=node2"), "node2:0-1");
+    assert_eq!(ranks("N=2 exclusive", ""), "node1:0 node2:1");
+    assert_eq!(ranks("N=2 exclusive", "n=5"), "node1:0-2 node2:3-4");
+    assert_eq!(ranks("N=2 per-node=2", "m=cyclic"), "node1:0,2 node2:1,3");
+    assert_eq!(ranks("N=2 per-node=2", "m=arbitrary w=node2,node1,node2"), "node1:1 node2:0,2");
+    assert_eq!(ranks("n=1 c=4", "n=4"), "node1:0-3");
+}
+
+#[test]
+fn a_step_inherits_cpus_per_task() {
+    let mut site = Site::new(1);
+    let job = site.submit("n=2 c=2");
+    let step = site.step(job, "n=1 exact").unwrap();
+    assert_eq!(layout(&site.job(job).step(step).unwrap().shares), "node1:1t/2c/4000M");
+}
+
+#[test]
+fn a_step_cannot_outgrow_its_job() {
+    let mut site = Site::new(2);
+    let job = site.submit("n=2 mem=100");
+    let cases = [("n=3", TooManyCpus), ("N=2", NodeConfiguration), ("w=node2", NodeConfiguration), ("mem=101", InvalidMemory), ("gres=gpu", InvalidGres)];
+    for (words, kind) in cases {
+        assert_eq!(site.step(job, words).unwrap_err().kind, kind, "{words}");
+    }
+    assert_eq!(site.step(JobId(9), "").unwrap_err().kind, InvalidJob);
+}
+
+#[test]
+fn steps_share_out_the_jobs_cpus_unless_they_overlap() {
+    let mut site = Site::new(1);
+    let job = site.submit("n=2");
+    let [first, _] = ["n=1 exact"; 2].map(|words| site.step(job, words).unwrap());
+    assert_eq!(site.step(job, "n=1 exact").unwrap_err().kind, NodesBusy);
+    site.step(job, "overlap").unwrap();
+    site.end_step(job, first, StepResult::default());
+    assert_eq!(site.step(job, "n=1").unwrap().0, 3);
+}
+
+#[test]
+fn a_jobs_end_closes_the_steps_that_never_reported() {
+    let mut site = Site::new(2);
+    let job = site.submit("N=2");
+    site.step(job, "").unwrap();
+    site.finish(job, 0);
+    assert_eq!((site.status(job), site.job(job).steps.len()), ("COMPLETED", 0));
+}
