@@ -111,7 +111,7 @@ impl<'a> Search<'a> {
         let state = self.state;
         let mut ends: Vec<(Time, &Job)> =
             state.active.iter().filter_map(|id| state.job(*id)).map(|job| (gone_by(job, now), job)).collect();
-        ends.sort_by_key(|(end, _)| *end);
+        ends.sort_by_key(|(end, job)| (*end, job.started()));
         let after = |count: usize| {
             let mut overlay = Overlay::new();
             for (_, job) in &ends[..count] {
@@ -130,8 +130,9 @@ impl<'a> Search<'a> {
         let counts: Vec<usize> = (0..=ends.len()).collect();
         let needed = counts.partition_point(|&count| after(count).is_none());
         let at = if needed == 0 { now } else { ends.get(needed - 1)?.0 };
-        // Whatever else has ended by then leaves room as well.
-        let (placement, mut later) = after(ends.partition_point(|(end, _)| *end <= at))?;
+        // Whatever else has ended by then leaves room as well; but jobs with no limit do not end together.
+        let ended = if at == Time::NEVER { needed } else { ends.partition_point(|(end, _)| *end <= at) };
+        let (placement, mut later) = after(ended)?;
         let mut spare = Overlay::new();
         for share in &placement.shares {
             let host = state.hosts.get(&share.node)?;

@@ -4,52 +4,51 @@ use model::{IndexSet, Job, JobId, Share};
 
 use super::State;
 
+macro_rules! require {
+    ($holds:expr, $otherwise:literal $(,)?) => {
+        if $holds { Ok(()) } else { Err(format!($otherwise)) }
+    };
+}
+
 impl State {
     /// Names the first invariant that does not hold.
     pub fn audit(&self) -> Result<(), String> {
-        let require = |holds: bool, what: String| if holds { Ok(()) } else { Err(what) };
         let jobs = || self.jobs_after(JobId(0));
         for node in self.nodes_after("") {
             let held = jobs().filter(|job| job.holding().contains(&node.name)).flat_map(Job::shares);
             let shares: Vec<&Share> = held.filter(|share| share.node == node.name).collect();
             let name = &node.name;
-            require(are_apart(shares.iter().map(|share| &share.cpus)), format!("two jobs have one CPU of {name}"))?;
+            require!(are_apart(shares.iter().map(|share| &share.cpus)), "two jobs have one CPU of {name}")?;
             let within = shares.iter().all(|share| share.cpus.last().is_some_and(|last| last < node.spec.cpus));
-            require(within, format!("a job has no CPU on {name}, or one that is not there"))?;
+            require!(within, "a job has no CPU on {name}, or one that is not there")?;
             let memory: u64 = shares.iter().map(|share| share.memory.0).sum();
-            require(memory <= node.spec.memory.0, format!("{memory}M are given out on {name}"))?;
+            require!(memory <= node.spec.memory.0, "{memory}M are given out on {name}")?;
             for gres in &node.spec.gres {
                 let given = shares.iter().flat_map(|share| &share.gres).filter(|given| given.name == gres.name);
-                require(are_apart(given.map(|given| &given.indices)), format!("two jobs have one {gres} of {name}"))?;
+                require!(are_apart(given.map(|given| &given.indices)), "two jobs have one {gres} of {name}")?;
             }
         }
         for license in &self.policy.licenses {
-            require(self.licenses_used(&license.name) <= license.count.into(), format!("more than {license} in use"))?;
+            require!(self.licenses_used(&license.name) <= license.count.into(), "more than {license} in use")?;
         }
         for job in jobs() {
             let id = job.id;
-            require(id < self.next_job(), format!("id {id} could be given out again"))?;
-            require(
+            require!(id < self.next_job(), "id {id} could be given out again")?;
+            require!(
                 job.run.is_none() || job.array.as_ref().is_none_or(|part| part.single),
-                format!("{id} runs as many tasks"),
+                "{id} runs as many tasks",
             )?;
-            require(
-                !job.is_running() || job.holding().len() == job.shares().len(),
-                format!("{id} runs on too few nodes"),
-            )?;
+            require!(!job.is_running() || job.holding().len() == job.shares().len(), "{id} runs on too few nodes",)?;
             let waiting = || job.steps.iter().flat_map(|step| &step.waiting);
-            require(waiting().all(|node| job.holding().contains(node)), format!("a step of {id} outlives its node"))?;
-            require(
-                job.steps.iter().all(|step| !step.waiting.is_empty()),
-                format!("a step of {id} waits for nothing"),
-            )?;
+            require!(waiting().all(|node| job.holding().contains(node)), "a step of {id} outlives its node")?;
+            require!(job.steps.iter().all(|step| !step.waiting.is_empty()), "a step of {id} waits for nothing",)?;
         }
         for (id, array) in &self.arrays {
             let parts = array.members.iter().filter_map(|id| self.job(*id)?.array.as_ref());
-            require(are_apart(parts.map(|part| &part.tasks)), format!("a task of {id} has two records"))?;
+            require!(are_apart(parts.map(|part| &part.tasks)), "a task of {id} has two records")?;
         }
         let rebuilt = Self::restore(self.head(), jobs().cloned());
-        require(rebuilt == *self, format!("the indexes differ from the records:\n{self:#?}\n{rebuilt:#?}"))
+        require!(rebuilt == *self, "the indexes differ from the records:\n{self:#?}\n{rebuilt:#?}")
     }
 }
 

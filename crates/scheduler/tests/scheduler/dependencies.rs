@@ -12,7 +12,9 @@ fn depend(text: &str) -> Verb {
 #[test]
 fn each_kind_is_settled_the_same_way_however_long_ago_the_job_ended() {
     let kinds = ["after", "afterany", "afterok", "afternotok"];
-    for (code, expected) in [(0, ["RUNNING", "RUNNING", "RUNNING", NEVER]), (1, ["RUNNING", "RUNNING", NEVER, "RUNNING"])] {
+    for (code, expected) in
+        [(0, ["RUNNING", "RUNNING", "RUNNING", NEVER]), (1, ["RUNNING", "RUNNING", NEVER, "RUNNING"])]
+    {
         let mut site = Site::new(3);
         let parent = site.submit("H");
         let early = kinds.map(|kind| site.submit(&format!("d={kind}:{parent}")));
@@ -45,7 +47,8 @@ fn a_parent_that_is_forgotten_while_another_still_runs_is_remembered() {
 fn with_a_question_mark_one_term_is_enough_and_all_must_fail() {
     let mut site = Site::new(1);
     let (first, second) = (site.submit(""), site.submit(""));
-    let [hopeful, doomed] = ["afterok", "afternotok"].map(|kind| site.submit(&format!("d=afterok:{first}?{kind}:{second}")));
+    let [hopeful, doomed] =
+        ["afterok", "afternotok"].map(|kind| site.submit(&format!("d=afterok:{first}?{kind}:{second}")));
     site.finish(first, 1);
     assert_eq!([hopeful, doomed].map(|job| site.status(job)), ["Dependency"; 2]);
     site.finish(second, 0);
@@ -86,7 +89,8 @@ fn an_array_is_waited_for_whole_by_one_task_or_task_by_task() {
 #[test]
 fn singletons_of_one_name_run_one_at_a_time_in_order() {
     let mut site = Site::new(1);
-    let [first, second, third, other] = ["J=a", "J=a d=singleton", "J=a d=singleton", "J=b d=singleton"].map(|words| site.submit(words));
+    let [first, second, third, other] =
+        ["J=a", "J=a d=singleton", "J=a d=singleton", "J=b d=singleton"].map(|words| site.submit(words));
     assert_eq!([second, third, other].map(|job| site.status(job)), ["Dependency", "Dependency", "RUNNING"]);
     site.finish(first, 1);
     assert_eq!([second, third].map(|job| site.status(job)), ["RUNNING", "Dependency"]);
@@ -96,10 +100,14 @@ fn singletons_of_one_name_run_one_at_a_time_in_order() {
 fn the_root_of_a_failed_chain_is_named_whether_the_children_wait_or_are_cancelled() {
     let mut site = Site::new(1);
     let root = site.submit("");
-    let [killed, _, waiting] = ["kill-invalid d=afterok:1", "d=afterok:2", "d=afterok:3"].map(|words| site.submit(words));
+    let [killed, _, waiting] =
+        ["kill-invalid d=afterok:1", "d=afterok:2", "d=afterok:3"].map(|words| site.submit(words));
     site.finish(root, 3);
     assert_eq!((site.status(killed), site.job(killed).ending.as_ref().unwrap().root), ("CANCELLED", Some(root)));
-    assert_eq!(site.why(waiting), "Job 4 waits for job 3, which can never start, as job 1 ended FAILED with exit code 3:0.");
+    assert_eq!(
+        site.why(waiting),
+        "Job 4 waits for job 3, which can never start, as job 1 ended FAILED with exit code 3:0."
+    );
 }
 
 #[test]

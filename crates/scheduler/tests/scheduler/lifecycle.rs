@@ -9,7 +9,13 @@ fn limit(minutes: u64) -> Verb {
 }
 
 fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
-    let order = NodeOrder { nodes: vec![node.into()], mark, resume: mark.is_none(), reason: Some("test".into()), ..Default::default() };
+    let order = NodeOrder {
+        nodes: vec![node.into()],
+        mark,
+        resume: mark.is_none(),
+        reason: Some("test".into()),
+        ..Default::default()
+    };
     site.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
 }
 
@@ -40,7 +46,11 @@ fn the_script_decides_how_a_job_ends() {
         (exit(Exit::with_code(3)), JobState::Failed, Reason::NonZeroExitCode),
         (exit(Exit::by_signal(9)), JobState::Failed, Reason::LaunchFailure),
         (StepResult { out_of_memory: true, ..exit(Exit::by_signal(9)) }, JobState::OutOfMemory, Reason::OutOfMemory),
-        (StepResult { launch_failure: Some("/x".into()), ..Default::default() }, JobState::Failed, Reason::LaunchFailure),
+        (
+            StepResult { launch_failure: Some("/x".into()), ..Default::default() },
+            JobState::Failed,
+            Reason::LaunchFailure,
+        ),
         (StepResult { lost: Some("died".into()), ..Default::default() }, JobState::Failed, Reason::SystemFailure),
     ];
     for (result, state, reason) in cases {
@@ -48,7 +58,10 @@ fn the_script_decides_how_a_job_ends() {
         let job = site.submit("");
         site.end_step(job, StepId::BATCH, result);
         let ending = site.job(job).ending.as_ref().unwrap();
-        assert_eq!((ending.state, ending.reason, ending.exit.is_success()), (state, reason, state == JobState::Completed));
+        assert_eq!(
+            (ending.state, ending.reason, ending.exit.is_success()),
+            (state, reason, state == JobState::Completed)
+        );
     }
 }
 

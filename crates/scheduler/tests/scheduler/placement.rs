@@ -13,8 +13,8 @@ fn a_request_is_laid_out_as_slurm_would() {
         ("N=2 c=2 mem=100", "node1:1t/2c/100M node2:1t/2c/100M"),
         ("N=2 per-node=3", "node1:3t/3c/3000M node2:3t/3c/3000M"),
         ("n=5 per-node=2", "node1:2t/2c/2000M node2:2t/2c/2000M node3:1t/1c/1000M"),
-        ("exclusive", "node1:1t/4c/4000M"),
-        ("N=2 n=4 exclusive", "node1:2t/4c/4000M node2:2t/4c/4000M"),
+        ("exclusive", "node1:1t/4c/4000M/2g"),
+        ("N=2 n=4 exclusive", "node1:2t/4c/4000M/2g node2:2t/4c/4000M/2g"),
         ("mem=0", "node1:1t/1c/4000M"),
         ("n=3 mem-per-cpu=2000", "node1:2t/2c/4000M node2:1t/1c/2000M"),
         ("n=9 overcommit", "node1:9t/1c/1000M"),
@@ -84,7 +84,10 @@ fn backfill_starts_only_what_cannot_delay_the_first_job_that_waits() {
     let mut site = Site::new(2);
     site.submit("w=node1 exclusive t=30");
     let [head, long, endless, short] = ["N=2 exclusive t=30", "t=31", "", "t=30"].map(|words| site.submit(words));
-    assert_eq!([head, long, endless, short].map(|job| site.status(job)), ["Resources", "Priority", "Priority", "RUNNING"]);
+    assert_eq!(
+        [head, long, endless, short].map(|job| site.status(job)),
+        ["Resources", "Priority", "Priority", "RUNNING"]
+    );
     assert!(site.why(head).contains("starts in 30:00 at the latest"), "{}", site.why(head));
     assert!(site.why(long).contains(&format!("behind job {head}")), "{}", site.why(long));
 }

@@ -30,10 +30,39 @@ enum Act {
 
 fn request() -> impl Strategy<Value = String> {
     let words = vec![
-        "N=2", "max-nodes=3", "n=3", "n=6", "c=2", "per-node=2", "mem=2500", "mem-per-cpu=1500", "exclusive", "overcommit",
-        "w=node2", "x=node1", "t=1", "t=5", "p=short,batch", "gres=gpu:1", "gres=gpu:t4:1", "gpus=gpu:3", "gpus-per-task=gpu:1",
-        "L=matlab", "nice=9", "H", "a=1-5", "a=0-6:2%1", "begin=90", "deadline=900", "J=same", "kill-invalid", "no-requeue",
-        "m=cyclic", "exact", "overlap", "immediate",
+        "N=2",
+        "max-nodes=3",
+        "n=3",
+        "n=6",
+        "c=2",
+        "per-node=2",
+        "mem=2500",
+        "mem-per-cpu=1500",
+        "exclusive",
+        "overcommit",
+        "w=node2",
+        "x=node1",
+        "t=1",
+        "t=5",
+        "p=short,batch",
+        "gres=gpu:1",
+        "gres=gpu:t4:1",
+        "gpus=gpu:3",
+        "gpus-per-task=gpu:1",
+        "L=matlab",
+        "nice=9",
+        "H",
+        "a=1-5",
+        "a=0-6:2%1",
+        "begin=90",
+        "deadline=900",
+        "J=same",
+        "kill-invalid",
+        "no-requeue",
+        "m=cyclic",
+        "exact",
+        "overlap",
+        "immediate",
     ];
     subsequence(words, 0..5).prop_map(|words| words.join(" "))
 }
@@ -80,7 +109,13 @@ fn finish(site: &mut Site, id: JobId, code: u32) {
 }
 
 fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
-    let order = NodeOrder { nodes: vec![node.into()], mark, resume: mark.is_none(), reason: Some("x".into()), ..Default::default() };
+    let order = NodeOrder {
+        nodes: vec![node.into()],
+        mark,
+        resume: mark.is_none(),
+        reason: Some("x".into()),
+        ..Default::default()
+    };
     site.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
 }
 
@@ -95,7 +130,9 @@ fn play(acts: Vec<Act>) -> Site {
             Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut site, id, code)),
             Act::Order(job, part, verb) => drop(site.order(ALICE, format!("{}{part}", ever(job)), verb)),
             Act::Step(job, words) => drop(running(job).map(|id| site.step(id, &words))),
-            Act::Report(job, node, report) => running(job).into_iter().for_each(|id| site.report(id, node, report.clone())),
+            Act::Report(job, node, report) => {
+                running(job).into_iter().for_each(|id| site.report(id, node, report.clone()))
+            }
             Act::Lose(node) => drop(site.run(Command::Lose { node: node.into() })),
             Act::Register(node, incarnation) => site.register(node, incarnation),
             Act::Mark(node, kind) => mark(&mut site, node, kind),

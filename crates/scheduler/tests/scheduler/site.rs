@@ -94,7 +94,8 @@ pub fn submission(words: &str) -> Submission {
 impl Site {
     /// `node1` and on, each with 4 CPUs, 4000M and two GPUs of different kinds. The clock starts at 0.
     pub fn new(nodes: u32) -> Self {
-        let mut site = Self { state: State::default(), now: Time(0), journal: Vec::new(), outcomes: BTreeMap::new(), tokens: 0 };
+        let mut site =
+            Self { state: State::default(), now: Time(0), journal: Vec::new(), outcomes: BTreeMap::new(), tokens: 0 };
         site.run(Command::Configure(policy())).unwrap();
         (1..=nodes).for_each(|number| site.register(&format!("node{number}"), "first"));
         site
@@ -159,7 +160,11 @@ impl Site {
     pub fn order(&mut self, uid: Uid, jobs: impl ToString, verb: Verb) -> Vec<RefusalKind> {
         let filter = JobFilter { jobs: Selector::parse_list(&jobs.to_string()).unwrap(), ..Default::default() };
         let (token, order, recalled) = (self.token(), JobOrder { filter, verb: Some(verb) }, self.recalled());
-        let Ok(Answer::Ordered { misses, .. }) = self.run(Command::Order { caller: caller(uid), token, order, recalled }) else { panic!() };
+        let Ok(Answer::Ordered { misses, .. }) =
+            self.run(Command::Order { caller: caller(uid), token, order, recalled })
+        else {
+            panic!()
+        };
         misses.into_iter().map(|miss| miss.refusal.kind).collect()
     }
 
@@ -175,7 +180,9 @@ impl Site {
         let (exact, overlap) = (words.contains("exact"), words.contains("overlap"));
         let spec = StepSpec { resources: submission(words).spec.resources, exact, overlap, ..Default::default() };
         let order = StepOrder { token: self.token(), job, spec, ..Default::default() };
-        let Answer::Step(step) = self.run(Command::Step { caller: caller(ALICE), order })? else { panic!("not a step") };
+        let Answer::Step(step) = self.run(Command::Step { caller: caller(ALICE), order })? else {
+            panic!("not a step")
+        };
         Ok(step)
     }
 
@@ -222,7 +229,8 @@ impl Site {
     /// Every record that is not over, as `7_3 RUNNING`.
     pub fn queue(&self) -> Vec<String> {
         let jobs = self.state.jobs_after(JobId(0)).filter(|job| !job.is_over());
-        let mut rows: Vec<String> = jobs.map(|job| format!("{} {}", job.label(), self.status(job.selector()))).collect();
+        let mut rows: Vec<String> =
+            jobs.map(|job| format!("{} {}", job.label(), self.status(job.selector()))).collect();
         rows.sort();
         rows
     }

@@ -35,7 +35,13 @@ fn a_step_inherits_cpus_per_task() {
 fn a_step_cannot_outgrow_its_job() {
     let mut site = Site::new(2);
     let job = site.submit("n=2 mem=100");
-    let cases = [("n=3", TooManyCpus), ("N=2", NodeConfiguration), ("w=node2", NodeConfiguration), ("mem=101", InvalidMemory), ("gres=gpu", InvalidGres)];
+    let cases = [
+        ("n=3", TooManyCpus),
+        ("N=2", NodeConfiguration),
+        ("w=node2", NodeConfiguration),
+        ("mem=101", InvalidMemory),
+        ("gres=gpu", InvalidGres),
+    ];
     for (words, kind) in cases {
         assert_eq!(site.step(job, words).unwrap_err().kind, kind, "{words}");
     }

@@ -1,0 +1,36 @@
+//! The suites of `tests/lab`, each on a fresh cluster in namespaces of its own, with the users alice and bob.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path).canonicalize().unwrap()
+}
+
+/// Whether the lab's program passed. What it prints goes to the test's output.
+fn lab(program: &str, arguments: &[&str]) -> bool {
+    let mut lab = Command::new(project("tests/lab/lab"));
+    lab.args([env!("CARGO_BIN_EXE_stokehold"), "--"]).arg(project("tests/lab").join(program)).args(arguments);
+    let output = lab.output().unwrap();
+    println!("{arguments:?}\n{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    output.status.success()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn every_file_of_cases_passes() {
+    let files = std::fs::read_dir(project("tests/cases")).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<PathBuf> =
+        files.filter(|path| path.extension().is_some_and(|ending| ending == "cases")).collect();
+    files.sort();
+    assert!(files.iter().any(|path| path.ends_with("batch.cases")));
+    files.retain(|path| !lab("conform", &[path.to_str().unwrap()]));
+    assert!(files.is_empty(), "cases failed in {files:?}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_acknowledged_job_is_lost_or_run_twice_while_each_daemon_is_killed() {
+    assert!(lab("crash", &["--rounds", "5"]));
+}
