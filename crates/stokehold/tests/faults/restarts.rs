@@ -71,7 +71,7 @@ fn a_job_whose_step_process_dies_fails_and_says_so_and_leaves_nothing() {
     kill(pids[0], Signal::SIGKILL).unwrap();
     cluster.await_end(&job, "FAILED|0:9");
     assert!(!is_running(pids[1]));
-    assert!(cluster.sh(&format!("stokehold why {job}")).contains("the step process on node1 died"));
+    assert!(cluster.sh(&format!("stokehold why {job}")).contains("step process on node1 died"));
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn after_a_reboot_a_job_is_requeued_or_fails_with_its_node() {
     cluster.restart(&["--cpus", "4", "--memory", "4000"]);
     cluster.await_output("cat runs", "run\nrun");
     assert_eq!(
-        cluster.sh(&format!("sacct -XnPD -j {again},{once} -o JobID,State")),
+        cluster.sh(&format!("sacct -XnPD -j {again},{once} -o JobID,State | sort")),
         "1|NODE_FAIL\n1|RUNNING\n2|NODE_FAIL"
     );
 }

@@ -63,8 +63,11 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
         while buffer.len() < length {
             let mut rest = (&mut self.0).take((length - buffer.len()) as u64);
             let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("silent for {} s", SILENCE.as_secs()));
-            if timeout(SILENCE, rest.read_buf(buffer)).await.map_err(silent)?? == 0 {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end hung up"));
+            match timeout(SILENCE, rest.read_buf(buffer)).await.map_err(silent)? {
+                Ok(1..) => {}
+                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+                // With or without TLS's own farewell, which a daemon that was killed does not say.
+                _ => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end hung up")),
             }
         }
         Ok(())
