@@ -187,7 +187,7 @@ fn a_launch_that_fails_names_the_path_and_the_cause() {
 #[test]
 fn a_script_past_its_memory_is_killed_and_told_so() {
     let node = Node::start();
-    node.run("printf -v held %100000000s; sleep 300");
+    node.run("printf -v held %100000000s; sleep 300; true");
     let result = node.result();
     assert!(result.out_of_memory && result.usage.peak_memory > 50 << 20);
     assert!(node.output().contains("its limit is 50M"), "{}", node.output());

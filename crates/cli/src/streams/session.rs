@@ -51,6 +51,7 @@ pub enum Timer {
     Report,
     /// `--kill-on-bad-exit`
     Terminate,
+    Grace,
     /// `--wait`
     Stragglers,
     /// The end of the wait for the controller to hear of a cancellation.
@@ -178,6 +179,7 @@ impl<'a> Session<'a> {
             self.nodes.iter_mut().for_each(Node::release);
         }
         self.nodes.iter_mut().for_each(Node::write);
+        self.hasten();
         if self.is_over() && !std::mem::replace(&mut self.draining, true) {
             self.report();
             self.writer.drain();
@@ -239,6 +241,7 @@ impl<'a> Session<'a> {
             }
             Timer::Report => self.report(),
             Timer::Terminate => self.terminate()?,
+            Timer::Grace => self.kill(),
             Timer::Stragglers => self.end_stragglers()?,
             Timer::Release => {}
             Timer::Leave => (self.fate.leaving, self.faulty) = (true, true),

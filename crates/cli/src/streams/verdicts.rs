@@ -4,21 +4,26 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use libc::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGWINCH};
-use model::{Exit, JobKind, Signal, Text};
+use model::{Exit, Nothing, Signal, Text};
 use wire::TaskEnd;
 use wire::stream::Item;
 
 use super::errands;
+use super::node::Node;
 use super::session::{Role, Session, Timer};
 use crate::sys;
 
 /// Tasks that end within this of the first share a line.
 const TOGETHER: Duration = Duration::from_millis(100);
 const DOUBLE_PRESS: Duration = Duration::from_secs(1);
+/// Between TERM and KILL where srun stops its own job: Slurm's default.
+const GRACE: Duration = Duration::from_secs(30);
 /// How long an srun that was told to go waits for the controller.
 const CONTROLLER_WAIT: Duration = Duration::from_secs(5);
-/// And how long in all, for the nodes and for whoever reads its output.
+/// For the nodes.
 const LEAVING_WAIT: Duration = Duration::from_secs(10);
+/// And once they are done, for whoever reads its output.
+const READER_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Fate {
@@ -74,7 +79,7 @@ impl Session<'_> {
         if self.role == Role::Launcher && self.has_running_tasks() && !self.fate.is_ending() {
             self.report();
             self.inform(format_args!("Terminating {}", self.step_name()));
-            self.cancel(false)?;
+            self.fail()?;
         }
         Ok(())
     }
@@ -83,8 +88,8 @@ impl Session<'_> {
         if self.has_running_tasks() {
             self.inform(format_args!("First task exited {}s ago", self.invocation.wait_seconds));
             self.show_states();
-            self.terminate()?;
             self.kill();
+            self.terminate()?;
         }
         Ok(())
     }
@@ -95,7 +100,7 @@ impl Session<'_> {
             self.say(format_args!("error: {}", Text::from(reason)));
             self.fate.status = status.and_then(|status| status.try_into().ok());
             self.kill();
-            self.cancel(false)?;
+            self.fail()?;
         }
         Ok(())
     }
@@ -104,6 +109,24 @@ impl Session<'_> {
         if !std::mem::replace(&mut self.fate.stopping, true) && !self.fate.cancelled && self.has_running_tasks() {
             self.inform("Job step aborted: Waiting for job step to finish.");
         }
+    }
+
+    fn is_whole_job(&self) -> bool {
+        self.grant.job.main_step() == Some(self.grant.step.id)
+    }
+
+    /// Ends the step for what its tasks have done. Where it is all of its job, to cancel it would record the job as
+    /// cancelled and not as failed, so srun stops it itself.
+    fn fail(&mut self) -> io::Result<()> {
+        if !self.is_whole_job() {
+            return self.cancel(false);
+        }
+        self.fate.stopping = true;
+        if !self.fate.killed {
+            self.broadcast(&Item::Stopping(Nothing {}));
+            self.start_timer(Timer::Grace, GRACE);
+        }
+        Ok(())
     }
 
     /// Through the controller, which records the step as cancelled and gives the tasks their grace.
@@ -116,22 +139,27 @@ impl Session<'_> {
     }
 
     /// Now, ahead of the TERM that a cancellation brings.
-    fn kill(&mut self) {
+    pub(super) fn kill(&mut self) {
         self.fate.killed = true;
         self.broadcast(&Item::Signal(Signal::KILL));
-        self.nodes.iter_mut().for_each(|node| node.write());
+        self.nodes.iter_mut().for_each(Node::write);
     }
 
     pub(super) fn force_termination(&mut self) -> io::Result<()> {
         if !std::mem::replace(&mut self.fate.forced, true) {
             self.inform("forcing job termination");
             self.kill();
-            self.cancel(
-                self.grant.job.spec.kind == JobKind::Run && self.grant.job.main_step() == Some(self.grant.step.id),
-            )?;
+            self.cancel(self.is_whole_job())?;
             self.start_timer(Timer::Leave, LEAVING_WAIT);
         }
         Ok(())
+    }
+
+    /// A reader that has stalled must not keep an srun that was told to go.
+    pub(super) fn hasten(&mut self) {
+        if let Some(due) = self.timers.get_mut(&Timer::Leave).filter(|_| self.nodes.iter().all(Node::is_done)) {
+            *due = (*due).min(Instant::now() + READER_WAIT);
+        }
     }
 
     fn show_states(&self) {
@@ -154,7 +182,9 @@ impl Session<'_> {
             SIGINT => self.interrupted()?,
             // Cancelling a job sends TERM to the srun in its script as well, and that must not cut the grace short.
             SIGTERM if !std::mem::replace(&mut self.fate.told_to_go, true) => {
-                if !self.fate.stopping {
+                if self.timers.contains_key(&Timer::Grace) {
+                    self.force_termination()?;
+                } else if !self.fate.stopping {
                     errands::ask_whether_stopping(&self.events.post, self.grant)?;
                 }
             }

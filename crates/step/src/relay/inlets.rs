@@ -7,8 +7,8 @@ use rustix::io::Errno;
 use wire::Input;
 use wire::watch::Watch;
 
-/// Ctrl-D, which is all that a terminal has for the end of its input.
-const END_OF_INPUT: &[u8] = b"\x04";
+/// Ctrl-D, which is all that a terminal has for the end of its input. In the middle of a line it takes two.
+const END_OF_INPUT: &[u8] = b"\x04\x04";
 
 struct Inlet {
     rank: u32,

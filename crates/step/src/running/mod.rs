@@ -5,7 +5,7 @@ mod start;
 use std::fs::File;
 use std::io::Write;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use model::{Exit, JobState, Signal, StepResult, Usage};
 use rustix::process::Pid;
@@ -120,6 +120,9 @@ impl Running {
         for item in self.relay.as_mut().map(|relay| relay.listen(ready)).unwrap_or_default() {
             match (item, &mut self.pmi, &mut self.pmix) {
                 (Item::Start(_), ..) if self.tasks.iter().all(|&task| task == Task::Unstarted) => self.start(),
+                (Item::Stopping(_), ..) => {
+                    self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into() })
+                }
                 (Item::Signal(signal), ..) => self.signal(signal, false),
                 (item, Some(pmi), _) => pmi.hear(item),
                 (item, _, Some(pmix)) => pmix.hear(item),
