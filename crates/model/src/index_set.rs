@@ -265,7 +265,7 @@ impl IndexSet {
     }
 }
 
-/// Written by hand so that a set from a socket is checked: every method above relies on the runs' order.
+/// Written by hand so that a set from a socket is checked: the methods above rely on the runs' order, and walk the members.
 impl prost::Message for IndexSet {
     fn encode_raw(&self, buffer: &mut impl BufMut) {
         if !self.is_empty() {
@@ -295,6 +295,10 @@ impl prost::Message for IndexSet {
                 #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
                 _ => return Err(DecodeError::new("the runs of an index set do not ascend")),
             }
+        }
+        if self.len() > crate::limits::ARRAY_TASKS {
+            #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
+            return Err(DecodeError::new("an index set is past the limit for an array's tasks"));
         }
         Ok(())
     }

@@ -88,6 +88,12 @@ fn runs_that_do_not_ascend_are_refused() {
     }
 }
 
+#[test]
+fn a_set_from_a_socket_cannot_be_larger_than_an_array() {
+    assert_eq!(decoded(&[1, 4_000_000, 1]).map(|set| set.len()), Some(4_000_000));
+    assert_eq!(decoded(&[0, u32::MAX, 1]), None);
+}
+
 proptest! {
     #![proptest_config(seeded!(512))]
 

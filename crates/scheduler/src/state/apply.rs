@@ -89,12 +89,10 @@ impl State {
             toggle(&mut array.ready, Place::of(job), present && ready);
             count(&mut array.active, holds_nodes);
             count(&mut array.unfinished, !job.is_over());
-            if let Some(task) = job.task() {
-                if present {
-                    array.singles.insert(task, id)
-                } else {
-                    array.singles.remove(&task)
-                };
+            match job.task() {
+                Some(task) if present => _ = array.singles.insert(task, id),
+                Some(task) => _ = array.singles.remove(&task),
+                None => toggle(&mut array.groups, id, present),
             }
         } else if ready {
             if present { self.queue.insert(job) } else { self.queue.remove(job) }
@@ -188,7 +186,8 @@ impl State {
     fn first_namesake(&self, (uid, hash): (model::Uid, u64)) -> Option<Vec<JobId>> {
         let (.., id) = self.namesakes.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX))).next()?;
         let job = self.job(*id)?;
-        let waits = job.spec.dependency.as_ref().is_some_and(|dependency| dependency.met().is_none());
+        let open = job.spec.dependency.iter().filter(|dependency| dependency.met().is_none());
+        let waits = open.flat_map(|dependency| &dependency.terms).any(|term| term.job.is_none());
         Some(match self.arrays.get(&job.family()) {
             Some(array) if waits => array.members.iter().copied().collect(),
             _ => vec![*id],

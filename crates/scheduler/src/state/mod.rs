@@ -50,6 +50,8 @@ pub(crate) struct Array {
     pub members: BTreeSet<JobId>,
     /// The records that stand for one task.
     pub singles: BTreeMap<u32, JobId>,
+    /// The others.
+    pub groups: BTreeSet<JobId>,
     /// Records that could start. Only the first is in the queue, and not while the throttle holds it back.
     pub ready: BTreeSet<Place>,
     pub active: u32,
@@ -116,15 +118,14 @@ impl State {
         let Some(array) = self.arrays.get(&selector.job) else {
             return self.job(selector.job).into_iter().filter(|job| selector.selects(job)).collect();
         };
-        let one = selector
-            .tasks
-            .as_ref()
-            .filter(|tasks| tasks.len() == 1)
-            .and_then(|tasks| array.singles.get(&tasks.first()?));
-        match one {
-            Some(id) => self.job(*id).into_iter().collect(),
-            None => array.members.iter().filter_map(|id| self.job(*id)).filter(|job| selector.selects(job)).collect(),
-        }
+        let ids: BTreeSet<&JobId> = match selector.tasks.as_ref().map(|tasks| (tasks.first(), tasks.last())) {
+            Some((Some(first), Some(last))) => {
+                array.singles.range(first..=last).map(|(_, id)| id).chain(&array.groups).collect()
+            }
+            Some(_) => BTreeSet::new(),
+            None => array.members.iter().collect(),
+        };
+        ids.into_iter().filter_map(|id| self.job(*id)).filter(|job| selector.selects(job)).collect()
     }
 
     /// When `Command::Advance` will next have something to do, unless a command comes first.

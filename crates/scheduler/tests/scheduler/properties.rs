@@ -19,7 +19,7 @@ const NODES: [&str; 3] = ["node1", "node2", "node3"];
 enum Act {
     Submit(String, Option<(&'static str, Index)>),
     Finish(Index, u32),
-    Order(Index, &'static str, Verb),
+    Order(Index, &'static str, Box<Verb>),
     Step(Index, String),
     Report(Index, &'static str, Report),
     Lose(&'static str),
@@ -87,7 +87,7 @@ fn act() -> impl Strategy<Value = Act> {
     prop_oneof![
         8 => (request(), prop::option::weighted(0.4, (select(kinds.to_vec()), job()))).prop_map(|(words, on)| Act::Submit(words, on)),
         6 => (job(), 0..2_u32).prop_map(|(job, code)| Act::Finish(job, code)),
-        4 => (job(), select(vec!["", "", "_2", "_[2-4]", ".0"]), select(verbs)).prop_map(|(job, part, verb)| Act::Order(job, part, verb)),
+        4 => (job(), select(vec!["", "", "_2", "_[2-4]", ".0"]), select(verbs)).prop_map(|(job, part, verb)| Act::Order(job, part, verb.into())),
         2 => (job(), request()).prop_map(|(job, words)| Act::Step(job, words)),
         3 => (job(), node(), select(reports)).prop_map(|(job, node, report)| Act::Report(job, node, report)),
         1 => node().prop_map(Act::Lose),
@@ -128,7 +128,7 @@ fn play(acts: Vec<Act>) -> Site {
             Act::Submit(words, None) => drop(site.try_submit(&words)),
             Act::Submit(words, Some((kind, job))) => drop(site.try_submit(&format!("{words} d={kind}:{}", ever(job)))),
             Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut site, id, code)),
-            Act::Order(job, part, verb) => drop(site.order(ALICE, format!("{}{part}", ever(job)), verb)),
+            Act::Order(job, part, verb) => drop(site.order(ALICE, format!("{}{part}", ever(job)), *verb)),
             Act::Step(job, words) => drop(running(job).map(|id| site.step(id, &words))),
             Act::Report(job, node, report) => {
                 running(job).into_iter().for_each(|id| site.report(id, node, report.clone()))
