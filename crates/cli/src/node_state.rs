@@ -92,6 +92,10 @@ impl State {
     }
 }
 
+pub fn load_average(hundredths: u64) -> String {
+    format!("{}.{:02}", hundredths / 100, hundredths % 100)
+}
+
 #[cfg(test)]
 mod tests {
     use model::{Mark, Time};

@@ -32,6 +32,7 @@ pub enum Event {
     /// A process has outlived its SIGKILL, or with nothing, has gone at last.
     Stuck(StepKey, Option<u64>),
     Sampled(u64, Option<Usage>),
+    Load(model::Load),
 }
 
 struct Link {
@@ -104,6 +105,7 @@ impl Agent {
                     self.report_stuck();
                 }
             }
+            Event::Load(load) => self.send(from_node::Kind::Load(load)),
             Event::Sampled(id, usage) => self.send(from_node::Kind::Sampled(SampleAnswer { id, usage })),
         }
     }

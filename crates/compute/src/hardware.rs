@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use model::grammar::gres::GPU;
-use model::{Gres, Megabytes, NodeSpec, Time};
+use model::{Gres, Load, Megabytes, NodeSpec, Time};
 use nix::sched::{CpuSet, sched_getaffinity};
 
 use crate::Options;
@@ -31,7 +31,7 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
         sockets,
         cores_per_socket,
         threads_per_core,
-        memory: options.memory.map_or_else(|| memory(root), Ok)?,
+        memory: options.memory.map_or_else(|| memory(root, "MemTotal:"), Ok)?,
         features: options.features.clone(),
         gres: options.gres.clone().unwrap_or_else(|| gpus(root)),
         architecture: system.machine().to_string_lossy().into_owned(),
@@ -71,13 +71,18 @@ fn shape(threads: &[(u32, u32, u32)], cpus: u32) -> (u32, u32, u32) {
     if is_even { (sockets, cores / sockets, cpus / cores) } else { (1, cpus, 1) }
 }
 
-fn memory(root: &Path) -> io::Result<Megabytes> {
+pub fn load(root: &Path) -> Option<Load> {
+    let average: f64 = fs::read_to_string(root.join("proc/loadavg")).ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(Load { hundredths: (average * 100.0).round() as u32, free_memory: memory(root, "MemAvailable:").ok()? })
+}
+
+fn memory(root: &Path, label: &str) -> io::Result<Megabytes> {
     let text = fs::read_to_string(root.join("proc/meminfo"))?;
     let kilobytes =
-        text.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok());
+        text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<u64>().ok());
     kilobytes
         .map(|kilobytes| Megabytes(kilobytes >> 10))
-        .ok_or_else(|| io::Error::other("/proc/meminfo has no MemTotal"))
+        .ok_or_else(|| io::Error::other(format!("/proc/meminfo has no {label}")))
 }
 
 fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
@@ -171,7 +176,10 @@ mod tests {
     }
 
     #[test]
-    fn memory_is_what_the_kernel_reports() {
-        assert_eq!(memory(machine(&[("proc/meminfo", "MemTotal:  24680448 kB\n")]).path()).unwrap(), Megabytes(24102));
+    fn memory_and_load_are_what_the_kernel_reports() {
+        let meminfo = ("proc/meminfo", "MemTotal:  24680448 kB\nMemFree: 1024 kB\nMemAvailable: 2048 kB\n");
+        let root = machine(&[meminfo, ("proc/loadavg", "0.10 1.15 3.00 1/200 4711\n")]);
+        assert_eq!(memory(root.path(), "MemTotal:").unwrap(), Megabytes(24102));
+        assert_eq!(load(root.path()), Some(Load { hundredths: 115, free_memory: Megabytes(2) }));
     }
 }

@@ -1,18 +1,21 @@
 //! The link to the controller.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use model::NodeSpec;
 use tokio::sync::mpsc;
 use wire::daemon::{Backoff, Error, Identity, Session, dial_controller, link};
 use wire::{NodeHello, ToNode, hello::Service};
 
-use crate::Node;
 use crate::agent::Event;
+use crate::{Node, hardware};
 
 /// With more reports than this unsent, the link is given up, and they go out on the next.
 const OUTBOX: usize = 1 << 18;
+const LOAD_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec: NodeSpec) {
     let (mut backoff, mut statuses) = (Backoff::default(), node.helper.status.subscribe());
@@ -59,7 +62,18 @@ async fn carry(
             }
         }
     };
-    let result: io::Result<()> =
-        tokio::select! { result = listen => result, result = link::send_all(writer, queued) => result };
+    let measure = async {
+        loop {
+            if let Some(load) = hardware::load(Path::new("/")) {
+                node.tell(Event::Load(load)).await;
+            }
+            tokio::time::sleep(LOAD_INTERVAL).await;
+        }
+    };
+    let result: io::Result<()> = tokio::select! {
+        result = listen => result,
+        result = measure => result,
+        result = link::send_all(writer, queued) => result,
+    };
     Ok(result?)
 }

@@ -107,7 +107,7 @@ async fn exchange(
 }
 
 async fn attach(gateway: &Gateway, caller: &Caller, Attach { address, ticket }: Attach) -> Result<Stream, Refusal> {
-    if !gateway.identity.check(&ticket).is_some_and(|admission| admission.uid == caller.uid) {
+    if gateway.identity.check(&ticket).is_none_or(|admission| admission.uid != caller.uid) {
         return Err(RefusalKind::AccessDenied.because("the ticket is not this user's"));
     }
     let unreachable =

@@ -33,7 +33,9 @@ fn record(view: &NodeView, details: bool) -> Record {
     let features = or_null(Some(node.features().join(",")));
     let (address, port) = spec.address.rsplit_once(':').unwrap_or((&spec.address, "0"));
     row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.cores_per_socket);
-    row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.cpus, "CPUTot" => spec.cpus, "CPULoad" => "N/A");
+    let load = view.load.map_or_else(|| "N/A".into(), |load| crate::node_state::load_average(load.hundredths.into()));
+    let free = view.load.map_or_else(|| "N/A".into(), |load| load.free_memory.0.to_string());
+    row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.cpus, "CPUTot" => spec.cpus, "CPULoad" => load);
     row!(record, "AvailableFeatures" => features);
     row!(record, "ActiveFeatures" => features);
     row!(record, "Gres" => or_null(tres::node_gres(view)));
@@ -44,7 +46,7 @@ fn record(view: &NodeView, details: bool) -> Record {
         "Version" => spec.version);
     row!(record, "OS" => spec.system);
     row!(record,
-        "RealMemory" => spec.memory.0, "AllocMem" => view.allocated_memory.0, "FreeMem" => "N/A",
+        "RealMemory" => spec.memory.0, "AllocMem" => view.allocated_memory.0, "FreeMem" => free,
         "Sockets" => spec.sockets, "Boards" => 1);
     row!(record,
         "State" => State::of(view).complete(), "ThreadsPerCore" => spec.threads_per_core, "TmpDisk" => 0,

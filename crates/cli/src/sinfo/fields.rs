@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use model::grammar::hostlist;
-use model::{Mark, Node, NodeView, PartitionState, TimeLimit, Uid};
+use model::{Load, Mark, Node, NodeView, PartitionState, TimeLimit, Uid};
 
 use super::lines::Line;
 use crate::columns::{Field, Table, Value};
-use crate::node_state::State;
+use crate::node_state::{self, State};
 use crate::{names, tres};
 
 type F = Field<Line>;
@@ -105,6 +105,12 @@ pub const RANGED: &[F] = &[
     ranged!("Threads", "THREADS", "The threads of each core", threads).letter(b'Z'),
     ranged!("Weight", "WEIGHT", "Lower weights are used first", |node| node.weight().into()).letter(b'w'),
     ranged!("Port", "PORT", "The port of its daemon", |node| address(node).1),
+    F::new(&["CPUsLoad"], "CPU_LOAD", "The five-minute load average", |l| {
+        l.span(|load| load.hundredths.into(), node_state::load_average)
+    }).letter(b'O').sorted(|left, right| by_load(left, right, |load| load.hundredths.into())),
+    F::new(&["FreeMem"], "FREE_MEM", "The megabytes that the kernel has available", |l| {
+        l.span(|load| load.free_memory.0, |megabytes| megabytes.to_string())
+    }).letter(b'e').sorted(|left, right| by_load(left, right, |load| load.free_memory.0)),
     F::new(&["SocketCoreThread"], "S:C:T", "Sockets, cores and threads", |l| {
         SHAPE.map(|of| l.range(of)).join(":").into()
     }).letter(b'z').sorted(|left, right| SHAPE.map(|of| left.lowest(of)).cmp(&SHAPE.map(|of| right.lowest(of)))),
@@ -127,9 +133,7 @@ const SUMMED: &[F] = &[
 const UNUSED: &[F] = &[
     F::unused(&["AllocNodes"], "ALLOCNODES", "all").letter(b'S'),
     F::unused(&["Cluster"], "CLUSTER", "N/A").letter(b'V'),
-    F::unused(&["CPUsLoad"], "CPU_LOAD", "N/A").letter(b'O'),
     F::unused(&["Disk"], "TMP_DISK", "0").letter(b'd'),
-    F::unused(&["FreeMem"], "FREE_MEM", "N/A").letter(b'e'),
     F::unused(&["Groups"], "GROUPS", "all").letter(b'g'),
     F::unused(&["MaxCPUsPerNode"], "MAX_CPUS_PER_NODE", "UNLIMITED").letter(b'B'),
     F::unused(&["OverSubscribe"], "OVERSUBSCRIBE", "NO").letter(b'h'),
@@ -170,6 +174,10 @@ fn by_state(left: &Line, right: &Line) -> Ordering {
     left.state().cmp(&right.state())
 }
 
+fn by_load(left: &Line, right: &Line, of: fn(Load) -> u64) -> Ordering {
+    left.loads().map(of).min().cmp(&right.loads().map(of).min())
+}
+
 fn slashed(counts: &[u64]) -> Value<'static> {
     counts.iter().map(u64::to_string).collect::<Vec<_>>().join("/").into()
 }
@@ -194,6 +202,19 @@ impl Line {
 
     fn features(&self) -> Value<'_> {
         Value::or(self.node().map(|node| node.features().join(",")).filter(|list| !list.is_empty()), NULL)
+    }
+
+    fn loads(&self) -> impl Iterator<Item = Load> {
+        self.nodes().filter_map(|view| view.load)
+    }
+
+    /// `LOWEST-HIGHEST`, over the nodes that have said.
+    fn span(&self, of: fn(Load) -> u64, show: fn(u64) -> String) -> Value<'static> {
+        let span = self.loads().map(of).min().zip(self.loads().map(of).max());
+        Value::or(
+            span.map(|(low, high)| if low == high { show(low) } else { format!("{}-{}", show(low), show(high)) }),
+            "N/A",
+        )
     }
 
     fn lowest(&self, of: Number) -> u64 {

@@ -22,7 +22,7 @@ impl Engine {
             return call.responder.reply(refusal);
         }
         if !matches!(call.request, Kind::Submit(_) | Kind::Order(_) | Kind::NodeOrder(_) | Kind::Step(_)) {
-            return if self.ledger.has_staged() { self.sequel.reads.push(call) } else { self.read(*call).await };
+            return if self.ledger.has_staged() { self.sequel.reads.push(*call) } else { self.read(*call).await };
         }
         let Call { caller, request, repeated, responder, node, expires_ms } = *call;
         let (answer, job) = match request {

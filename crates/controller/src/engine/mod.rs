@@ -46,6 +46,10 @@ pub enum Input {
         name: String,
         command: Box<Command>,
     },
+    Load {
+        name: String,
+        load: model::Load,
+    },
     NodeGone {
         link: LinkId,
         name: String,
@@ -61,7 +65,7 @@ pub enum Input {
 struct Sequel {
     answers: Vec<(Responder, Answer, Option<JobId>)>,
     /// These must not see what may yet fail to be committed.
-    reads: Vec<Box<Call>>,
+    reads: Vec<Call>,
     joined: Vec<(String, Verdict<()>)>,
     /// Jobs and arrays that somebody may be waiting on.
     touched: BTreeSet<JobId>,
@@ -78,13 +82,13 @@ pub struct Engine {
     started: Instant,
     started_at: Time,
     sequel: Sequel,
-    nodes: BTreeMap<String, (LinkId, mpsc::Sender<Outgoing>)>,
+    nodes: BTreeMap<String, nodes::Linked>,
     accounts: Option<mpsc::Sender<Question>>,
     /// When dbd was last known to be there.
     accounts_seen: Instant,
     waits: wait::Waits,
     /// Calls to take up again in the next batch.
-    again: Vec<Box<Call>>,
+    again: Vec<Call>,
     /// Why the journal cannot be written, and when it was last tried.
     fault: Option<(String, Instant)>,
 }
@@ -124,7 +128,7 @@ impl Engine {
                 let _ = tokio::time::timeout(self.rest(), inputs.recv_many(&mut batch, BATCH)).await;
             }
             self.mend_journal().await;
-            batch.extend(self.again.drain(..).map(Input::Call));
+            batch.extend(self.again.drain(..).map(|call| Input::Call(call.into())));
             for input in batch.drain(..) {
                 self.take(input).await;
             }
@@ -167,6 +171,7 @@ impl Engine {
             Input::FromNode { link, name, command } if self.is_current(link, &name) => self.note(*command),
             Input::NodeGone { link, name } if self.is_current(link, &name) => self.node_gone(name),
             Input::FromNode { .. } | Input::NodeGone { .. } => {}
+            Input::Load { name, load } => _ = self.nodes.entry(name).and_modify(|node| node.load = Some(load)),
             Input::AccountsJoined { questions, follower } => {
                 self.accounts = Some(questions);
                 let _ = follower.send(self.ledger.journal.follower().await.map_err(|error| storage(&error)));
@@ -232,7 +237,7 @@ impl Engine {
         answers.into_iter().for_each(|(responder, answer, job)| responder.reply(self.word(answer, job)));
         touched.into_iter().for_each(|id| self.wake(id));
         for call in reads {
-            self.read(*call).await;
+            self.read(call).await;
         }
     }
 
@@ -244,7 +249,7 @@ impl Engine {
         answers.into_iter().for_each(|(responder, ..)| responder.reply(storage(error)));
         joined.into_iter().for_each(|(_, verdict)| _ = verdict.send(Err(storage(error))));
         for call in reads {
-            self.read(*call).await;
+            self.read(call).await;
         }
     }
 

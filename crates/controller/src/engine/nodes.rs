@@ -11,9 +11,17 @@ use super::{Engine, Verdict};
 use crate::links::LinkId;
 use crate::links::node::Outgoing;
 
+/// A node that is connected.
+pub struct Linked {
+    link: LinkId,
+    pub outbox: mpsc::Sender<Outgoing>,
+    /// No decision depends on it, so it is not in the journal.
+    pub load: Option<model::Load>,
+}
+
 impl Engine {
     pub(super) fn is_current(&self, link: LinkId, name: &str) -> bool {
-        self.nodes.get(name).is_some_and(|(current, _)| *current == link)
+        self.nodes.get(name).is_some_and(|node| node.link == link)
     }
 
     /// Takes the place of any earlier link, which may not yet have been seen to break.
@@ -27,7 +35,7 @@ impl Engine {
     ) {
         match self.decide(Command::Register { node: name.clone(), spec: hello.spec, fault: hello.fault }) {
             Ok(_) => {
-                self.nodes.insert(name.clone(), (link, outbox));
+                self.nodes.insert(name.clone(), Linked { link, outbox, load: None });
                 self.sequel.joined.push((name, verdict));
             }
             Err(refusal) => _ = verdict.send(Err(refusal)),
@@ -94,7 +102,7 @@ impl Engine {
 
     /// What cannot be sent is made up for when the node next connects.
     fn send(&mut self, node: &str, outgoing: Outgoing) {
-        if self.nodes.get(node).is_some_and(|(_, outbox)| outbox.try_send(outgoing).is_err()) {
+        if self.nodes.get(node).is_some_and(|node| node.outbox.try_send(outgoing).is_err()) {
             self.node_gone(node.to_owned());
         }
     }

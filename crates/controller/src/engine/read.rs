@@ -83,7 +83,8 @@ impl Engine {
     fn node_page(&self, query: &NodeQuery) -> NodePage {
         let (state, mut page, mut bytes) = (self.ledger.state(), NodePage { now: now(), ..NodePage::default() }, 0);
         for node in state.nodes_after(query.after()) {
-            let view = scheduler::node_view(state, node);
+            let load = self.nodes.get(&node.name).and_then(|linked| linked.load);
+            let view = model::NodeView { load, ..scheduler::node_view(state, node) };
             bytes += view.encoded_len();
             page.nodes.push(view);
             if bytes >= PAGE_BYTES {
@@ -182,9 +183,9 @@ impl Engine {
             job.redact(true);
             job.steps.retain(|step| selector.step.is_none_or(|id| id == step.id));
             for (at_step, step) in job.steps.iter().enumerate() {
-                for (node, (_, outbox)) in step.waiting.iter().filter_map(|node| self.nodes.get_key_value(node)) {
+                for (node, linked) in step.waiting.iter().filter_map(|node| self.nodes.get_key_value(node)) {
                     let (answer, usage) = oneshot::channel();
-                    let _ = outbox.try_send(Outgoing::Sample { key: JobKey::of(job), step: step.id, answer });
+                    let _ = linked.outbox.try_send(Outgoing::Sample { key: JobKey::of(job), step: step.id, answer });
                     asked.push((at_job, at_step, node.clone(), usage));
                 }
             }

@@ -150,7 +150,7 @@ impl Engine {
                     }
                     responder.reply(reply);
                 }
-                (Some(Waiter::Step(call)), _) => self.again.push(call),
+                (Some(Waiter::Step(call)), _) => self.again.push(*call),
                 _ => {}
             }
         }

@@ -97,6 +97,10 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                     let _ = samples().remove(&sample.id).zip(sample.usage).map(|(answer, usage)| answer.send(usage));
                     continue;
                 }
+                Some(from_node::Kind::Load(load)) => {
+                    shared.tell(Input::Load { name: node, load }).await;
+                    continue;
+                }
                 None => continue,
             };
             shared.tell(Input::FromNode { link, name: node, command: command.into() }).await;
