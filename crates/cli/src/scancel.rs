@@ -4,11 +4,12 @@
 //! more particular (a signal, a step, a filter) is.
 
 use std::io::{self, BufRead, Read, Write};
+use std::time::{Duration, Instant};
 
 use model::job_order::Verb;
-use model::{JobFilter, JobState, Miss, Nothing, RefusalKind, Selector, Signal, SignalOrder, SignalScope, Text};
+use model::{JobFilter, JobId, JobState, Miss, Nothing, RefusalKind, Selector, Signal, SignalOrder, SignalScope, Text};
 use wire::client::Client;
-use wire::{JobQuery, Ordered};
+use wire::{Await, JobQuery, Ordered, request};
 
 use crate::command::Command;
 use crate::error::say;
@@ -28,6 +29,9 @@ pub const COMMAND: Command = Command {
 const NAME: &str = "scancel";
 /// Slurm exits with the low byte of its number for this error.
 const DENIED: u8 = 210;
+/// How long a cancellation waits in all for its jobs to leave their nodes, and for how many jobs at most.
+const LINGER: Duration = Duration::from_millis(200);
+const LINGER_JOBS: usize = 8;
 
 #[derive(Default)]
 struct Options {
@@ -173,7 +177,25 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
     }
     let (lines, status) = options.verdict(&ordered);
     lines.iter().for_each(|line| say(NAME, line));
+    let own = ["SLURM_ARRAY_JOB_ID", "SLURM_JOB_ID"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    // The jobs are cancelled, however the wait ends.
+    let _ = linger(client, options.awaited(&ordered, own));
     Ok(status)
+}
+
+/// Scripts expect a cancelled job to be gone from the very next `squeue`, as one that dies on TERM mostly is in Slurm.
+fn linger(client: Client, jobs: Vec<Selector>) -> Result<(), Error> {
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    let (began, mut client) = (Instant::now(), client.with_patience(Some(LINGER)));
+    let filter = JobFilter { jobs, states: vec![JobState::Completing], ..JobFilter::default() };
+    for view in ask::jobs(&mut client, JobQuery { filter, ..JobQuery::default() })?.jobs {
+        let Some(left) = LINGER.checked_sub(began.elapsed()) else { break };
+        client = client.with_patience(Some(left));
+        client.call(request::Kind::AwaitJob(Await { job: view.job.id, ..Await::default() }))?;
+    }
+    Ok(())
 }
 
 /// Asks about each job or step that the filter selects, and returns those that the user agreed to.
@@ -228,6 +250,14 @@ impl Options {
             (Some(given), false) if self.full => signal(given, SignalScope::Full),
             (Some(given), false) => signal(given, SignalScope::Steps),
         }
+    }
+
+    /// The jobs to wait for: those of a cancellation that names a few, unless scancel's own job or array is among them.
+    fn awaited(&self, ordered: &Ordered, own: Option<JobId>) -> Vec<Selector> {
+        let is_few = !self.filter.jobs.is_empty() && ordered.reached.len() <= LINGER_JOBS;
+        let is_doomed = ordered.reached.iter().any(|target| Some(target.job) == own);
+        let waits = is_few && !is_doomed && matches!(self.verb(), Verb::Cancel(_));
+        ordered.reached.iter().filter(|target| waits && target.step.is_none()).cloned().collect()
     }
 
     /// What to say, and the exit status.
@@ -338,6 +368,20 @@ mod tests {
     fn a_signal_to_an_array_is_content_with_the_tasks_that_run() {
         assert_eq!(verdict(&["-sUSR1", "7"], "7_[3-9]", RefusalKind::JobPending, "7_1"), (vec![], 0));
         assert_eq!(verdict(&["-sUSR1", "7"], "7_[3-9]", RefusalKind::JobPending, "").1, 1);
+    }
+
+    #[test]
+    fn only_a_cancellation_of_a_few_named_jobs_is_waited_for() {
+        let awaited = |line: &[&str], reached| {
+            let ordered = Ordered { reached: Selector::parse_list(reached).unwrap(), ..Ordered::default() };
+            let awaited = options(line).unwrap().awaited(&ordered, Some(JobId(5)));
+            awaited.iter().map(Selector::to_string).collect::<Vec<_>>().join(",")
+        };
+        assert_eq!(awaited(&["7", "8_1", "9.0"], "7,8_1,9.0"), "7,8_1");
+        assert_eq!(awaited(&["-sTERM", "7"], "7"), "");
+        assert_eq!(awaited(&["--me"], "7"), "");
+        assert_eq!(awaited(&["5", "7"], "5,7"), "");
+        assert_eq!(awaited(&["7"], "7_1,7_2,7_3,7_4,7_5,7_6,7_7,7_8,7_9"), "");
     }
 
     #[test]
