@@ -9,9 +9,10 @@ fn project(path: &str) -> PathBuf {
 }
 
 /// Whether the lab's program passed. What it prints goes to the test's output.
-fn lab(program: &str, arguments: &[&str]) -> bool {
+fn lab(options: &[&str], program: &str, arguments: &[&str]) -> bool {
     let mut lab = Command::new(project("tests/lab/lab"));
-    lab.args([env!("CARGO_BIN_EXE_stokehold"), "--"]).arg(project("tests/lab").join(program)).args(arguments);
+    lab.arg(env!("CARGO_BIN_EXE_stokehold")).args(options);
+    lab.arg("--").arg(project("tests/lab").join(program)).args(arguments);
     let output = lab.output().unwrap();
     println!("{arguments:?}\n{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     output.status.success()
@@ -25,12 +26,19 @@ fn every_file_of_cases_passes() {
         files.filter(|path| path.extension().is_some_and(|ending| ending == "cases")).collect();
     files.sort();
     assert!(files.iter().any(|path| path.ends_with("batch.cases")));
-    files.retain(|path| !lab("conform", &[path.to_str().unwrap()]));
+    files.retain(|path| !lab(&[], "conform", &[path.to_str().unwrap()]));
     assert!(files.is_empty(), "cases failed in {files:?}");
 }
 
 #[test]
 #[ignore = "needs root"]
+fn gpus_are_chosen_by_their_kind() {
+    let cases = project("tests/cases/typed/gpus.cases");
+    assert!(lab(&["--set", "compute.gres=gpu:a100:2,gpu:v100:1"], "conform", &[cases.to_str().unwrap()]));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn no_acknowledged_job_is_lost_or_run_twice_while_each_daemon_is_killed() {
-    assert!(lab("crash", &["--rounds", "5"]));
+    assert!(lab(&[], "crash", &["--rounds", "5"]));
 }
