@@ -39,6 +39,8 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::scontrol::COMMAND,
 
+    &crate::sdiag::COMMAND,
+
     &crate::sinfo::COMMAND,
 
     &crate::squeue::COMMAND,

@@ -22,6 +22,7 @@ mod sattach;
 mod sbatch;
 mod scancel;
 mod scontrol;
+mod sdiag;
 mod sinfo;
 mod squeue;
 mod srun;

@@ -59,7 +59,9 @@ impl Engine {
             return Ok(());
         }
         match &call.request {
-            Kind::Jobs(_) | Kind::Nodes(_) | Kind::Cluster(_) | Kind::Accounts(_) => call.caller = NOBODY,
+            Kind::Jobs(_) | Kind::Nodes(_) | Kind::Cluster(_) | Kind::Statistics(_) | Kind::Accounts(_) => {
+                call.caller = NOBODY
+            }
             Kind::NodeOrder(order)
                 if order.nodes == [node.clone()]
                     && order.mark == Some(MarkKind::Drain)

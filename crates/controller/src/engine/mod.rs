@@ -3,6 +3,7 @@
 mod change;
 mod nodes;
 mod read;
+mod statistics;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -72,6 +73,7 @@ struct Sequel {
     /// The attempts whose assignment has changed on each node, with the steps that are new there.
     assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
     signals: Vec<Delivery>,
+    tally: wire::Tally,
 }
 
 pub struct Engine {
@@ -87,6 +89,7 @@ pub struct Engine {
     /// When dbd was last known to be there.
     accounts_seen: Instant,
     waits: wait::Waits,
+    counted: wire::Statistics,
     /// Calls to take up again in the next batch.
     again: Vec<Call>,
     /// Why the journal cannot be written, and when it was last tried.
@@ -111,6 +114,7 @@ impl Engine {
             accounts: None,
             accounts_seen: started,
             waits: wait::Waits::default(),
+            counted: wire::Statistics::default(),
             again: Vec::new(),
             fault: None,
         }
@@ -134,7 +138,7 @@ impl Engine {
             }
             self.cut_lapsed_tethers();
             is_behind = self.advance();
-            match self.ledger.commit().await? {
+            match self.commit().await? {
                 Ok(()) => self.follow_through().await,
                 Err(error) => self.fail(&error).await,
             }
@@ -184,10 +188,13 @@ impl Engine {
         if let Some((fault, _)) = &self.fault {
             return Err(storage(fault));
         }
+        let began = Instant::now();
         let decision = scheduler::decide(self.ledger.state(), command, now())?;
+        self.count_cycle(&decision, began);
         for fact in &decision.facts {
             tracing::debug!(?fact);
             self.foresee(fact);
+            self.count_fact(fact);
             self.ledger.stage(fact);
         }
         self.sequel.signals.extend(decision.signals);
@@ -232,7 +239,8 @@ impl Engine {
     }
 
     async fn follow_through(&mut self) {
-        let Sequel { answers, reads, joined, touched, assignments, signals } = std::mem::take(&mut self.sequel);
+        let Sequel { answers, reads, joined, touched, assignments, signals, tally } = std::mem::take(&mut self.sequel);
+        self.count_committed(tally);
         self.brief_nodes(joined, assignments, signals).await;
         answers.into_iter().for_each(|(responder, answer, job)| responder.reply(self.word(answer, job)));
         touched.into_iter().for_each(|id| self.wake(id));

@@ -32,6 +32,7 @@ impl Engine {
             Kind::Jobs(query) => Ok(reply::Kind::Jobs(self.jobs(&caller, &query))),
             Kind::Nodes(query) => Ok(reply::Kind::Nodes(self.node_page(&query))),
             Kind::Cluster(_) => Ok(reply::Kind::Cluster(self.cluster())),
+            Kind::Statistics(_) => Ok(reply::Kind::Statistics(self.statistics())),
             Kind::Script(selector) => self.script(&caller, &selector).await.map(reply::Kind::Script),
             Kind::Join(selector) => self.join(&caller, &selector).map(reply::Kind::Granted),
             Kind::AwaitJob(wait) => return self.wait(caller, wait, responder),

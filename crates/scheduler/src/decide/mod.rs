@@ -104,6 +104,9 @@ pub struct Decision {
     pub answer: Answer,
     /// Signals change no state, so they are not facts: one whose node is out of reach is not delivered.
     pub signals: Vec<Delivery>,
+    /// How many lines of the queue planning tried, and whether it met a job that did not fit. Only for statistics.
+    pub depth: u64,
+    pub backfilling: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -54,8 +54,10 @@ impl Draft<'_> {
             return;
         }
         let mut turn = Turn::new(state, self.now);
-        let mut heads = state.queue.heads().take(DEPTH).filter_map(|place| state.job(place.id));
-        if let Some((job, placement)) = heads.find_map(|job| Some((job, turn.offer(job)?))) {
+        let heads = state.queue.heads().take(DEPTH).filter_map(|place| state.job(place.id));
+        let found = heads.inspect(|_| self.decision.depth += 1).find_map(|job| Some((job, turn.offer(job)?)));
+        self.decision.backfilling = turn.first.is_some();
+        if let Some((job, placement)) = found {
             self.start(job, placement, turn.first.is_some());
         }
     }
