@@ -80,7 +80,7 @@ impl Engine {
             node_backlog: self
                 .nodes
                 .values()
-                .map(|(_, outbox)| (outbox.max_capacity() - outbox.capacity()) as u64)
+                .map(|node| (node.outbox.max_capacity() - node.outbox.capacity()) as u64)
                 .sum(),
             accounts_backlog: self.ledger.position().saturating_sub(self.ledger.accounted.load(Ordering::Relaxed)),
             threads: tokio::runtime::Handle::current().metrics().num_workers() as u64,
