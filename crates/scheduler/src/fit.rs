@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use model::grammar::gres::GPU;
+use model::grammar::hostlist;
 use model::{Gres, GresScope, GresShare, IndexSet, Megabytes, Resources, Share, limits};
 
 use crate::room::Room;
@@ -14,7 +15,7 @@ pub struct Demand<'a> {
     pub min_nodes: u32,
     pub max_nodes: u32,
     /// Takes `max_nodes` if it can, rather than as few as will do.
-    wide: bool,
+    pub wide: bool,
     /// Deals tasks out in turn, rather than filling one node before the next.
     even: bool,
     /// A request that names no memory gets its CPUs' part of the node's.
@@ -79,7 +80,11 @@ impl<'a> Demand<'a> {
         if offers.len() < self.min_nodes as usize {
             return None;
         }
-        offers.sort_by(|left, right| model::grammar::hostlist::compare(&left.room.whole.node, &right.room.whole.node));
+        // Where one node is filled before the next, those that were asked for come first.
+        let (named, rest) = offers.split_at_mut(if self.even { 0 } else { required.len() });
+        for part in [named, rest] {
+            part.sort_by(|left, right| hostlist::compare(&left.room.whole.node, &right.room.whole.node));
+        }
         Some(self.deal(&offers))
     }
 
@@ -207,7 +212,9 @@ impl<'a> Demand<'a> {
         let tasks = portions(self.resources.tasks.unwrap_or(0), least.tasks, &caps(|most| most.tasks), self.even);
         let pooled = portions(self.pooled.map_or(0, |gres| gres.count), least.pooled, &caps(|most| most.pooled), true);
         let mut rank = 0_u32;
-        let shares = offers.iter().zip(tasks.into_iter().zip(pooled)).map(|(Offer { room, .. }, (tasks, pooled))| {
+        let mut loads: Vec<_> = offers.iter().zip(tasks.into_iter().zip(pooled)).collect();
+        loads.sort_by(|(left, _), (right, _)| hostlist::compare(&left.room.whole.node, &right.room.whole.node));
+        let shares = loads.into_iter().map(|(Offer { room, .. }, (tasks, pooled))| {
             let load = Load { tasks, pooled };
             rank = rank.saturating_add(tasks);
             Share {

@@ -1,5 +1,6 @@
 //! Where a request fits: now, on an empty cluster, or once running jobs have reached their time limits.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::grammar::constraint::Constraint;
@@ -8,6 +9,9 @@ use model::{Job, Partition, PartitionState, Resources, Share, Time, TimeLimit};
 use crate::fit::Demand;
 use crate::room::Room;
 use crate::state::{Host, State};
+
+/// How many more nodes than it needs a job is shown, in search of a layout on fewer.
+const LOOK_AHEAD: usize = 256;
 
 pub struct Placement {
     pub partition: String,
@@ -92,8 +96,26 @@ impl<'a> Search<'a> {
     }
 
     pub fn now(&self, overlay: &Overlay<'_>) -> Option<Placement> {
-        self.open_partitions()
-            .find_map(|partition| self.among(partition, self.state.hosts.open(), |host| in_service(host, overlay)))
+        self.open_partitions().find_map(|partition| {
+            let first = self.among(partition, self.state.hosts.open(), |host| in_service(host, overlay))?;
+            Some(self.tighter(&first, partition, overlay).unwrap_or(first))
+        })
+    }
+
+    /// A layout on fewer nodes than `first`, none of them heavier: tasks talk faster within a node than between two.
+    fn tighter(&self, first: &Placement, partition: &Partition, overlay: &Overlay<'_>) -> Option<Placement> {
+        let (hosts, used) = (&self.state.hosts, first.shares.len());
+        if self.demand.wide || used <= self.demand.min_nodes as usize {
+            return None;
+        }
+        let heaviest = first.shares.iter().filter_map(|share| Some(hosts.get(&share.node)?.node.weight())).max()?;
+        let light = hosts.open().take_while(|host| host.node.weight() <= heaviest);
+        let mut near: Vec<&Host> = light.filter(|host| self.suits(host, partition)).take(used + LOOK_AHEAD).collect();
+        near.sort_by_cached_key(|host| {
+            (host.node.weight(), Reverse(in_service(host, overlay).map(|room| room.free.cpus.len())))
+        });
+        self.among(partition, near.into_iter(), |host| in_service(host, overlay))
+            .filter(|other| other.shares.len() < used)
     }
 
     /// With nothing running, on the nodes that pass `test`.

@@ -36,8 +36,9 @@ impl PartialOrd for Rank {
 pub struct Hosts {
     by_name: BTreeMap<String, Host>,
     ranked: BTreeSet<Rank>,
-    /// Those that take work and have a free CPU, so that a full cluster costs nothing to search.
-    open: BTreeSet<Rank>,
+    /// Those that take work and have a free CPU, so that a full cluster costs nothing to search. Within a weight the
+    /// idle ones (`true`) come last, which keeps them whole for jobs that need all of one.
+    open: BTreeSet<(u32, bool, Rank)>,
     /// Those that are lost but not yet down, by how long.
     silent: BTreeSet<(Time, String)>,
 }
@@ -47,6 +48,7 @@ pub struct Hosts {
 struct Standing {
     weight: u32,
     open: bool,
+    idle: bool,
     silent: Option<Time>,
 }
 
@@ -54,7 +56,8 @@ impl Host {
     fn standing(&self) -> Standing {
         let node = &self.node;
         let open = node.takes_work() && !self.room.free.cpus.is_empty();
-        Standing { weight: node.weight(), open, silent: node.lost.filter(|_| !node.is_down()) }
+        let idle = self.room.free.cpus.len() == self.room.whole.cpus.len();
+        Standing { weight: node.weight(), open, idle, silent: node.lost.filter(|_| !node.is_down()) }
     }
 }
 
@@ -72,7 +75,7 @@ impl Hosts {
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Host> {
-        self.open.iter().filter_map(|rank| self.get(&rank.1))
+        self.open.iter().filter_map(|(.., rank)| self.get(&rank.1))
     }
 
     pub fn longest_silent(&self) -> Option<&(Time, String)> {
@@ -100,7 +103,7 @@ impl Hosts {
     fn enter(&mut self, name: &str, standing: &Standing, present: bool) {
         let rank = Rank(standing.weight, name.to_owned());
         if standing.open {
-            super::apply::toggle(&mut self.open, rank.clone(), present);
+            super::apply::toggle(&mut self.open, (standing.weight, standing.idle, rank.clone()), present);
         }
         if let Some(lost) = standing.silent {
             super::apply::toggle(&mut self.silent, (lost, name.to_owned()), present);

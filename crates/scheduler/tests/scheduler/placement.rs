@@ -48,6 +48,16 @@ fn nodes_that_are_too_full_are_passed_over_for_ones_that_will_do() {
 }
 
 #[test]
+fn small_jobs_gather_on_nodes_in_use_and_a_large_one_takes_as_few_nodes_as_it_can() {
+    let mut site = Site::new(4);
+    site.submit("w=node3");
+    for (words, expected) in [("", "node3"), ("n=4", "node1"), ("n=7", "node2 node4")] {
+        let job = site.submit(words);
+        assert_eq!(site.job(job).nodes().collect::<Vec<_>>().join(" "), expected, "{words}");
+    }
+}
+
+#[test]
 fn memory_gpus_and_licenses_run_out_like_cpus() {
     for (words, reason) in [("mem=3000", "Resources"), ("gres=gpu:t4:1", "Resources"), ("L=matlab:2", "Licenses")] {
         let mut site = Site::new(1);
