@@ -158,8 +158,10 @@ fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
         .nodes()
         .filter(|node| !resources.excluded_nodes.iter().any(|name| name == node))
         .filter_map(|node| rooms.get(node));
-    let (required, others): (Vec<&Room>, Vec<&Room>) =
+    let (required, mut others): (Vec<&Room>, Vec<&Room>) =
         usable.partition(|room| resources.required_nodes.contains(&room.whole.node));
+    // Scripts start one `srun -N1` for each node, and count on each finding a node of its own.
+    others.sort_by_key(|room| room.free.cpus.len() < room.whole.cpus.len());
     let mut shares = Demand::of_step(resources).lay_out(&required, others.into_iter())?;
     for share in &mut shares {
         let room = rooms.get(share.node.as_str())?;
