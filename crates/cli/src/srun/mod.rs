@@ -77,7 +77,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     let allocation = Allocation::obtain(&mut client, &options, submit)?;
     // The job was made to measure, and the step fills it.
-    spec.resources = Resources::default();
+    spec.resources = Resources { cpus_per_task: spec.resources.cpus_per_task, ..Resources::default() };
     let grant = create_step(client, &options, allocation.job, spec, parcel)
         .inspect_err(|_| allocation.cancel(&mut Client::default()))?;
     run(&options, &grant, &argv, allocation.tether)

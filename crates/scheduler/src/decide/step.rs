@@ -99,7 +99,12 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
             usable.iter().partition(|share| resources.required_nodes.contains(&share.node));
         let chosen =
             required.iter().chain(&others).take(resources.max_nodes.or(resources.min_nodes).unwrap_or(1) as usize);
-        resources.tasks = Some(chosen.map(|share| share.tasks.count()).sum());
+        // If nobody has counted tasks, a step that gives their size gets as many as there is room for.
+        let counted = outer.tasks.or(outer.tasks_per_node).is_some()
+            || outer.gres.iter().chain(&resources.gres).any(|request| request.per == GresScope::Task);
+        let size = resources.cpus_per_task.filter(|_| !counted);
+        let on = |share: &&Share| size.map_or(share.tasks.count(), |size| (share.cpus.count() / size).max(1));
+        resources.tasks = Some(chosen.map(on).sum());
     }
     if resources.gres.is_empty() && !spec.no_gres {
         resources.gres.extend(outer.gres.iter().filter(|request| request.per == GresScope::Task).cloned());
