@@ -50,14 +50,14 @@ impl<'a> Demand<'a> {
             min_nodes,
             max_nodes: ceilings.into_iter().flatten().fold(u32::MAX, u32::min),
             wide: resources.max_nodes.is_some() || (resources.spread && resources.tasks.is_some()),
-            even: resources.exclusive || resources.overcommit || resources.spread,
+            even: !resources.pack() && (resources.exclusive || resources.overcommit || resources.spread),
             default_memory: true,
             pooled,
         }
     }
 
     pub fn of_step(resources: &'a Resources) -> Self {
-        Self { even: true, default_memory: false, ..Self::of_job(resources) }
+        Self { even: !resources.pack(), default_memory: false, ..Self::of_job(resources) }
     }
 
     /// `required` are all used. `others` must not repeat them.
@@ -209,7 +209,11 @@ impl<'a> Demand<'a> {
     fn deal(&self, offers: &[Offer<'_>]) -> Vec<Share> {
         let least = self.least();
         let caps = |of: fn(Load) -> u32| offers.iter().map(|offer| of(offer.most)).collect::<Vec<u32>>();
-        let tasks = portions(self.resources.tasks.unwrap_or(0), least.tasks, &caps(|most| most.tasks), self.even);
+        let (total, most) = (self.resources.tasks.unwrap_or(0), caps(|most| most.tasks));
+        let tasks = match self.resources.plane.filter(|_| self.even) {
+            Some(size) => planes(total, least.tasks, &most, size),
+            None => portions(total, least.tasks, &most, self.even),
+        };
         let pooled = portions(self.pooled.map_or(0, |gres| gres.count), least.pooled, &caps(|most| most.pooled), true);
         let mut rank = 0_u32;
         let mut loads: Vec<_> = offers.iter().zip(tasks.into_iter().zip(pooled)).collect();
@@ -254,6 +258,20 @@ fn portions(total: u32, least: u32, caps: &[u32], even: bool) -> Vec<u32> {
         let more = rest.min(cap - base).min(if even { 1 } else { u32::MAX });
         rest -= more;
         base + more
+    });
+    portions.collect()
+}
+
+/// As [`portions`], dealt out in turns of `size`.
+fn planes(total: u32, least: u32, caps: &[u32], size: u32) -> Vec<u32> {
+    let after = |rounds: u32, cap: u32| rounds.saturating_mul(size).max(least).min(cap);
+    let sum_after = |rounds: u32| caps.iter().map(|&cap| u64::from(after(rounds, cap))).sum::<u64>();
+    let rounds = highest(0, total, |rounds| sum_after(rounds) <= total.into());
+    let mut rest = u64::from(total).saturating_sub(sum_after(rounds)) as u32;
+    let portions = caps.iter().map(|&cap| {
+        let more = rest.min(after(rounds.saturating_add(1), cap) - after(rounds, cap));
+        rest -= more;
+        after(rounds, cap) + more
     });
     portions.collect()
 }

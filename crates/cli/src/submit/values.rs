@@ -273,10 +273,11 @@ pub fn distribution(options: &mut Options, value: &Text) -> Result<(), Error> {
     if !understood || !rest.iter().all(known) {
         return malformed(&given, EXPECTED);
     }
-    if rest.iter().any(|part| *part != "*") || (distribution.is_none() && name != "*") {
-        options
-            .warn("--distribution only deals tasks to nodes: what it says of sockets, cores and packing has no effect");
+    let parts = || rest.iter().copied().chain(distribution.is_none().then_some(name));
+    if parts().any(|part| !["*", "pack", "nopack"].contains(&part)) {
+        options.warn("--distribution only deals tasks to nodes: what it says of sockets and cores has no effect");
     }
+    options.resources.pack = parts().rfind(|part| part.ends_with("pack")).map(|part| part == "pack");
     (options.resources.distribution, options.resources.plane) = (distribution, plane);
     Ok(())
 }

@@ -67,7 +67,7 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
         let places = resources.tasks.or(resources.min_nodes).or(resources.tasks_per_node).or(relative).is_some()
             || !(resources.required_nodes.is_empty() && resources.excluded_nodes.is_empty());
         resources.distribution = outer.distribution.filter(|how| *how != Distribution::Arbitrary || !places);
-        resources.plane = outer.plane;
+        (resources.plane, resources.pack) = (outer.plane, resources.pack.or(outer.pack));
         if resources.distribution == Some(Distribution::Arbitrary) {
             resources.required_nodes.clone_from(&outer.required_nodes);
         }
@@ -90,7 +90,7 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
     match (resources.min_nodes, resources.tasks) {
         (Some(_), _) => {}
         (None, None) => resources.min_nodes = Some(if named > 0 { named } else { usable.len() as u32 }),
-        (None, Some(_)) if named > 0 => {}
+        (None, Some(_)) if named > 0 || resources.pack() => {}
         (None, Some(_)) => resources.max_nodes = Some(usable.len() as u32),
     }
     if resources.tasks.is_none() && resources.tasks_per_node.is_none() {
