@@ -149,7 +149,11 @@ fn time_limit(job: &Job, update: &JobUpdate) -> Result<TimeLimit, Refusal> {
 fn check_rights(job: &Job, spec: &JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
     let unbidden = admission::priority(&JobSpec::default()).max(job.priority);
     let denied = [
-        (spec.resources.time_limit > job.spec.resources.time_limit, "raise a time limit"),
+        // While it waits, its owner could as well submit it anew with the longer limit.
+        (
+            spec.resources.time_limit > job.spec.resources.time_limit && !job.is_pending(),
+            "raise the time limit of a job that has started",
+        ),
         (
             admission::priority(spec) > if job.spec.priority.is_some() { job.priority } else { unbidden },
             "raise a job's priority",

@@ -93,7 +93,9 @@ fn users_act_only_on_their_own_jobs_and_only_to_their_own_cost() {
     let mut site = Site::new(1);
     let job = site.submit("H t=10");
     assert_eq!(site.order(BOB, job, Verb::Cancel(Nothing {})), [RefusalKind::AccessDenied]);
-    assert_eq!(site.order(ALICE, job, limit(11)), [RefusalKind::AccessDenied]);
+    let running = site.submit("t=10");
+    assert_eq!(site.order(ALICE, running, limit(11)), [RefusalKind::AccessDenied]);
+    assert_eq!(site.order(ALICE, job, limit(11)), []);
     assert_eq!(site.order(ALICE, job, limit(9)), []);
     assert_eq!(site.order(Uid::ROOT, job, limit(20)), []);
     assert_eq!(site.order(Uid::ROOT, job, Verb::Hold(false)), []);
