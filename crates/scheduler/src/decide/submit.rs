@@ -124,6 +124,8 @@ impl Draft<'_> {
             }
             term.whole_array = tasks.is_some() && term.task.is_none();
         }
+        let mut seen = std::collections::BTreeSet::new();
+        dependency.terms.retain(|term| seen.insert((term.condition, term.job, term.task, term.delay_minutes)));
         needed.into_values().for_each(|outcome| self.record(Event::Recalled(outcome.clone())));
         Ok(())
     }
