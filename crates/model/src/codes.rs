@@ -292,5 +292,6 @@ coded! {
         NoAccounts = 32 => "The accounts are not available",
         NotBatch = 33 => "Only batch jobs are accepted or processed",
         Finished = 34 => "Job has already finished",
+        NodesAway = 35 => "Required node not available (down, drained or reserved)",
     }
 }

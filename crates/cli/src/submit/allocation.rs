@@ -37,7 +37,9 @@ impl Allocation {
     pub fn obtain(client: &mut Client, options: &Options, submit: Submit) -> Result<Self, Error> {
         let detached = submit.spec.detached;
         let submitted = job::submit(client, options, submit).map_err(|error| match error.refusal() {
-            Some(refusal) if refusal.kind == RefusalKind::NodesBusy => busy(UNABLE, refusal),
+            Some(refusal) if matches!(refusal.kind, RefusalKind::NodesBusy | RefusalKind::NodesAway) => {
+                busy(UNABLE, refusal)
+            }
             _ => error,
         })?;
         let end = if options.front == Front::Srun { Until::Over } else { Until::Ending };

@@ -66,7 +66,10 @@ impl Draft<'_> {
             turn.offer(ahead);
         }
         let open = opens_at(&job).is_some_and(|time| time <= self.now);
-        let placement = turn.offer(&job).filter(|_| open).ok_or(RefusalKind::NodesBusy)?;
+        let placement = turn.offer(&job).filter(|_| open).ok_or_else(|| {
+            let possible = Search::new(state, &job.spec.resources).is_possible();
+            if possible { RefusalKind::NodesBusy } else { RefusalKind::NodesAway }
+        })?;
         self.record(Event::Submitted(job.clone().into()));
         self.record(Event::Job(JobFact { id: job.id, change: Some(Change::Eligible(self.now)) }));
         self.start(&job, placement, false);
