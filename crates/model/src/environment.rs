@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 
 use crate::grammar::{gres, hostlist};
-use crate::{GresScope, IndexSet, Job, Resources, Share, Step, Text};
+use crate::{GresScope, IndexSet, Job, JobKind, Resources, Share, Step, Text};
 
 /// Of one job. A name that ends in `*` is a prefix.
 #[rustfmt::skip]
@@ -153,6 +153,11 @@ impl Environment {
         self.set("SLURM_SUBMIT_HOST", spec.submit_host.clone());
         self.show_any("SLURM_RESTART_COUNT", (job.attempt > 0).then_some(job.attempt));
         self.count_tasks(job);
+        if spec.kind == JobKind::Batch && spec.resources.memory_per_node.is_none() {
+            // Scripts size their heaps by it, also where the memory was left to the default.
+            let each = shares.iter().filter_map(|share| share.memory.0.checked_div(share.cpus.len())).min();
+            self.show_any("SLURM_MEM_PER_CPU", each);
+        }
         self.repeat_request(&spec.resources);
         if let (Some(array), Some(task)) = (&job.array, job.task()) {
             self.show("SLURM_ARRAY_JOB_ID", array.id);
@@ -252,6 +257,9 @@ impl Environment {
         self.show("SLURM_LOCALID", local);
         if !gpus.is_empty() {
             VISIBLE_DEVICES.iter().for_each(|name| self.set(name, commas(gpus)));
+            if self.get("SLURM_STEP_GPUS").is_some() {
+                self.set("SLURM_STEP_GPUS", commas(gpus));
+            }
         }
     }
 }
