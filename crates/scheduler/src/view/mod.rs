@@ -52,9 +52,10 @@ impl<'a> Viewer<'a> {
     fn reason(&mut self, job: &'a Job) -> Reason {
         let dependency = job.spec.dependency.as_ref();
         match job.hold {
-            _ if !job.is_pending() => job.ending.as_ref().map_or(Reason::None, |ending| ending.reason),
+            _ if job.ending.is_some() => job.ending.as_ref().map_or(Reason::None, |ending| ending.reason),
             Hold::User => Reason::HeldByUser,
             Hold::Admin => Reason::HeldByAdmin,
+            _ if !job.is_pending() => Reason::None,
             _ if dependency.is_some_and(|dependency| dependency.failed_by().is_some()) => {
                 Reason::DependencyNeverSatisfied
             }
