@@ -53,6 +53,9 @@ impl Job {
                 if step.id.0 < self.next_step {
                     self.derived_exit = self.derived_exit.worse(step.result.exit);
                 }
+                if self.ending.is_some() && self.main_step() == Some(step.id) {
+                    self.last_exit = Some(step.result.exit);
+                }
                 self.out_of_memory |= step.result.out_of_memory;
                 return Some(step);
             }
@@ -61,7 +64,7 @@ impl Job {
             Change::Requeued(requeue) => {
                 self.attempt += 1;
                 (self.submitted, self.hold) = (at, requeue.hold);
-                (self.eligible, self.run, self.ending) = (None, None, None);
+                (self.eligible, self.run, self.ending, self.last_exit) = (None, None, None, None);
                 (self.next_step, self.derived_exit, self.out_of_memory) = (0, Exit::default(), false);
             }
         }

@@ -72,6 +72,11 @@ impl Job {
         self.ending.as_ref().map(|ending| ending.at)
     }
 
+    /// As the queue shows it. The accounts keep the ending's, which is 0:0 for a job that was cancelled.
+    pub fn shown_exit(&self) -> Exit {
+        self.last_exit.or(self.ending.as_ref().map(|ending| ending.exit)).unwrap_or_default()
+    }
+
     /// In seconds; zero if it never started.
     pub fn elapsed(&self, now: Time) -> u64 {
         self.started().map_or(0, |started| self.ended().unwrap_or(now).seconds_since(started))

@@ -73,7 +73,7 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
     row!(record,
         "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,
         "BatchFlag" => u8::from(spec.kind == JobKind::Batch), "Reboot" => 0,
-        "ExitCode" => job.ending.as_ref().map(|ending| ending.exit).unwrap_or_default());
+        "ExitCode" => job.shown_exit());
 }
 
 fn schedule(record: &mut Record, view: &JobView, now: Time) {

@@ -94,7 +94,7 @@ const PROGRESS: &[F] = &[
     }).letter(b'E'),
     F::new(&["RestartCnt"], "RESTART_COUNT", "How often it was requeued", |r| r.job().attempt.into()),
     F::new(&["exit_code"], "EXIT_CODE", "The wait status: 256 times the code, or the signal", |r| {
-        wait_status(r.job().ending.as_ref().map(|ending| ending.exit).unwrap_or_default())
+        wait_status(r.job().shown_exit())
     }),
     F::new(&["DerivedEC"], "DERIVED_EC", "Likewise, of its worst step", |r| wait_status(r.job().derived_exit)),
 ];

@@ -99,23 +99,31 @@ impl Course<'_, '_> {
     }
 
     pub fn report_step(&mut self, id: StepId, node: &str, result: StepResult) {
+        self.close_step(id, node, Some(result));
+    }
+
+    /// With no result, the node never told how the step went.
+    fn close_step(&mut self, id: StepId, node: &str, result: Option<StepResult>) {
+        let (is_heard, result) = (result.is_some(), result.unwrap_or_default());
         if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
             return;
         }
         self.record(Change::StepReported(StepReport { step: id, node: node.to_owned(), result }));
         let Some(step) = self.job.step(id).filter(|step| step.waiting.is_empty()) else { return };
-        let end = StepEnd { step: id, state: self.state_of(step) };
+        let end = StepEnd { step: id, state: self.state_of(step, is_heard) };
         if let Some(step) = self.record(Change::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
             self.end_with(step);
         }
     }
 
-    fn state_of(&self, step: &Step) -> JobState {
+    fn state_of(&self, step: &Step, is_heard: bool) -> JobState {
         let result = &step.result;
-        match (step.stopping, self.job.ending.as_ref().map(|ending| ending.state)) {
+        // A step that catches the signal at its job's end is judged by how it exits. A shell reports a signal as a code.
+        let was_cut_off = !is_heard || result.lost.is_some() || result.exit.status() > 128;
+        match step.stopping {
             _ if result.out_of_memory => JobState::OutOfMemory,
-            (Some(state), _) | (_, Some(state @ JobState::NodeFail)) => state,
-            (_, Some(_)) => JobState::Cancelled,
+            Some(state) => state,
+            _ if self.job.ending.is_some() && was_cut_off => JobState::Cancelled,
             _ if result.launch_failure.is_some() || result.lost.is_some() => JobState::Failed,
             _ if result.exit.signal != 0 => JobState::Cancelled,
             _ if result.exit.code != 0 => JobState::Failed,
@@ -148,7 +156,7 @@ impl Course<'_, '_> {
             return;
         }
         let steps: Vec<StepId> = self.job.steps.iter().map(|step| step.id).collect();
-        steps.into_iter().for_each(|step| self.report_step(step, node, StepResult::default()));
+        steps.into_iter().for_each(|step| self.close_step(step, node, None));
         self.record(Change::Cleared(node.to_owned()));
         if let Some(hold) =
             self.job.ending.as_ref().and_then(|ending| ending.requeue).filter(|_| self.job.holding().is_empty())
