@@ -139,7 +139,7 @@ impl Launch {
         if path.starts_with(self.work_dir()) {
             self.work_dir().metadata().doing(format_args!("open the output file {}", Text::from(path.as_path())))?;
         }
-        files.output(&self.invocation, &self.go.job, path)
+        files.output(&self.invocation, path)
     }
 
     pub fn stage(&self, script: Option<PathBuf>) -> Result<Stage, Error> {

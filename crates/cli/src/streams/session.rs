@@ -93,7 +93,7 @@ fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3
         let folder_is_there = || if path.starts_with(folder) { folder.metadata().map(drop) } else { Ok(()) };
         let opened = match stream {
             0 => File::open(&path),
-            _ => folder_is_there().and_then(|()| invocation.open_output(&grant.job, &path)),
+            _ => folder_is_there().and_then(|()| invocation.open_output(&path)),
         };
         opened
             .map(Some)

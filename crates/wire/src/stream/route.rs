@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use model::{Job, Text};
+use model::Text;
 use rustix::fs::OFlags;
 
 use crate::Invocation;
@@ -64,8 +64,8 @@ impl Invocation {
     }
 
     /// Opens an output file, making its folder if need be. Writes always go to its end, as others may share it.
-    pub fn open_output(&self, job: &Job, path: &Path) -> io::Result<File> {
-        let truncate = if self.append.unwrap_or(job.attempt > 0) { OFlags::empty() } else { OFlags::TRUNC };
+    pub fn open_output(&self, path: &Path) -> io::Result<File> {
+        let truncate = if self.append() { OFlags::empty() } else { OFlags::TRUNC };
         let flags = (truncate | OFlags::NOCTTY).bits() as i32;
         let open = || File::options().append(true).create(true).custom_flags(flags).open(path);
         match (open(), path.parent()) {
