@@ -193,6 +193,8 @@ impl Agent {
         let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel.parcel)).collect();
         for step in steps {
             let (id, is_main, stopping) = (step.id, record.main_step() == Some(step.id), step.stopping);
+            // A step that somebody cancels by name has no grace, as in Slurm.
+            let abrupt = Some(step.stopped_by.is_some());
             job.last_word = job.last_word.or((is_main && step.shares.len() == 1).then_some(id));
             let limit = step.spec.resources.time_limit.filter(|limit| !is_main && limit.seconds().is_some());
             let deadline = limit.map(|limit| alarm::local(limit.after(step.started), now));
@@ -223,7 +225,7 @@ impl Agent {
             }
             if let Some(known) = job.steps.get_mut(&id) {
                 known.deadline = deadline;
-                stopping.into_iter().for_each(|state| known.stop(Stop { state, at: alarm::now() }, kill_grace_seconds));
+                stopping.into_iter().for_each(|state| known.stop(Stop { state, at: alarm::now(), abrupt }, kill_grace_seconds));
             }
         }
         self.attend(key);

@@ -50,7 +50,7 @@ impl Step {
 impl Job {
     /// The first cause stands.
     pub fn stop(&mut self, state: JobState) {
-        let stop = *self.stop.get_or_insert(Stop { state, at: alarm::now() });
+        let stop = *self.stop.get_or_insert(Stop { state, at: alarm::now(), abrupt: None });
         self.steps.values_mut().for_each(|step| step.stop(stop, self.kill_grace_seconds));
     }
 
@@ -86,7 +86,7 @@ impl Job {
         for step in self.steps.values_mut().filter(|step| step.result.is_none() && !step.is_stopping) {
             if step.deadline.is_some_and(|deadline| deadline <= now) {
                 step.timed_out = true;
-                step.stop(Stop { state: JobState::Timeout, at: now }, self.kill_grace_seconds);
+                step.stop(Stop { state: JobState::Timeout, at: now, abrupt: None }, self.kill_grace_seconds);
             }
         }
         let Some(alarm) = self.alarm.as_mut().filter(|_| self.stop.is_none()) else { return false };

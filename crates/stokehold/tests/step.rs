@@ -64,7 +64,7 @@ impl Node {
     }
 
     fn stop(&self, state: JobState) {
-        self.send(Kind::Stop(Stop { state, at: Time(0) }));
+        self.send(Kind::Stop(Stop { state, at: Time(0), abrupt: None }));
     }
 
     fn result(&self) -> StepResult {

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use model::{JobFilter, Nothing, Selector, job_order};
+use model::job_order::Verb;
+use model::{Exit, JobFilter, Nothing, Selector};
 use signal_hook::iterator::Signals;
 use wire::r#await::Until;
 use wire::client::{self, Client};
@@ -31,9 +32,11 @@ fn filter(grant: &Grant, whole_job: bool) -> JobFilter {
 
 pub fn cancel(post: &Post, grant: &Grant, whole_job: bool) -> io::Result<()> {
     let filter = filter(grant, whole_job);
+    // A step that srun itself gives up keeps its grace, and is not recorded as cancelled by anybody.
+    let verb = if whole_job { Verb::Cancel(Nothing {}) } else { Verb::Relinquish(Exit::default()) };
     post.spawn(move |post| {
         // It fails if the step has ended meanwhile; and if the controller never hears, the tether ends the step.
-        let _ = ask::order(&mut Client::default(), filter, job_order::Verb::Cancel(Nothing {}));
+        let _ = ask::order(&mut Client::default(), filter, verb);
         post.send(Event::Cancelled);
     })
 }

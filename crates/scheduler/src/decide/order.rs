@@ -119,7 +119,7 @@ impl Draft<'_> {
         let Some(job) = self.state.job(id) else { return };
         let mut course = self.course(job);
         match step {
-            Some(step) => course.stop_step(step, JobState::Cancelled, Some(job.uid)),
+            Some(step) => course.stop_step(step, JobState::Cancelled, None),
             None => {
                 course.cancel(Some(job.uid), Some(format!("the {} that asked for it went away", job.spec.kind).into()))
             }
@@ -144,6 +144,7 @@ impl Course<'_, '_> {
         }
         match (verb, step) {
             (Verb::Cancel(_), Some(step)) => self.stop_step(step, JobState::Cancelled, Some(caller.uid)),
+            (Verb::Relinquish(_), Some(step)) => self.stop_step(step, JobState::Cancelled, None),
             (Verb::Signal(order), _) => self.signal(caller.uid, *order, step)?,
             (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
             (Verb::Cancel(_), None) if self.job.is_over() => return Err(RefusalKind::AlreadyDone.into()),

@@ -121,7 +121,7 @@ impl Running {
             match (item, &mut self.pmi, &mut self.pmix) {
                 (Item::Start(_), ..) if self.tasks.iter().all(|&task| task == Task::Unstarted) => self.start(),
                 (Item::Stopping(_), ..) => {
-                    self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into() })
+                    self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into(), abrupt: None })
                 }
                 (Item::Signal(signal), ..) => self.signal(signal, false),
                 (item, Some(pmi), _) => pmi.hear(item),
@@ -262,8 +262,9 @@ impl Running {
         };
         let (node, at) = (&self.launch.go.node, sys::local_time(stop.at));
         self.say(0, &format!("stokehold: error: *** {what} ON {node} CANCELLED AT {at}{why} ***"));
-        self.family.signal(&[Signal::CONT, Signal::TERM]);
-        self.give_up(Exit::by_signal(Signal::TERM.0));
+        let signal = if stop.abrupt() { Signal::KILL } else { Signal::TERM };
+        self.family.signal(&[Signal::CONT, signal]);
+        self.give_up(Exit::by_signal(signal.0));
         self.reap();
     }
 
