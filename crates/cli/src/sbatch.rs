@@ -44,6 +44,13 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     options.settle()?;
 
+    // Missing folders are made, so nothing else would tell of this mistake.
+    for file in [options.invocation.stdout.clone(), options.invocation.stderr.clone()].into_iter().flatten() {
+        if file.0.windows(2).any(|pair| pair[0] == b'$' && (pair[1] == b'{' || pair[1].is_ascii_alphabetic())) {
+            options.warn(format!("{file} is taken as written: variables are not expanded, but ~, %u, %x and %j are"));
+        }
+    }
+
     // A batch job's files are in its record, where they can be shown and updated.
     let (spec, invocation) = (&mut options.job, &mut options.invocation);
     let file = |name: Text| if name.0.eq_ignore_ascii_case(b"none") { "/dev/null".into() } else { name };

@@ -200,13 +200,13 @@ static TABLE: &[Entry] = &[
     works(SRUN, &["relative"], Value("N"), "Start at this node of the job, counted from 0", set!(step.relative = |value| Some(v::number(value)?))).short(b'r'),
 
     // What its programs find.
-    works(ALL, &["chdir", "workdir"], Value("FOLDER"), "Working folder", set!(chdir = |value| v::text(value)))
+    works(ALL, &["chdir", "workdir"], Value("FOLDER"), "Working folder", set!(chdir = |value| v::path(value)))
         .short(b'D').srun(&["SLURM_WORKING_DIR", "SLURM_REMOTE_CWD"]),
-    works(SBATCH | SRUN, &["input"], Value("FILE"), "Read standard input from here", set!(invocation.stdin = |value| v::text(value)))
+    works(SBATCH | SRUN, &["input"], Value("FILE"), "Read standard input from here", set!(invocation.stdin = |value| v::path(value)))
         .short(b'i').env([&["SBATCH_INPUT"], &["SLURM_STDINMODE", "SRUN_INPUT"], &[]]),
-    works(SBATCH | SRUN, &["output"], Value("FILE"), "Write standard output here", set!(invocation.stdout = |value| v::text(value)))
+    works(SBATCH | SRUN, &["output"], Value("FILE"), "Write standard output here", set!(invocation.stdout = |value| v::path(value)))
         .short(b'o').env([&["SBATCH_OUTPUT"], &["SLURM_STDOUTMODE", "SRUN_OUTPUT"], &[]]),
-    works(SBATCH | SRUN, &["error"], Value("FILE"), "Write standard error here", set!(invocation.stderr = |value| v::text(value)))
+    works(SBATCH | SRUN, &["error"], Value("FILE"), "Write standard error here", set!(invocation.stderr = |value| v::path(value)))
         .short(b'e').env([&["SBATCH_ERROR"], &["SLURM_STDERRMODE", "SRUN_ERROR"], &[]]),
     works(SBATCH | SRUN, &["open-mode"], Value("append|truncate"), "How to open the output files", set!(invocation.append = |value| Some(v::appends(value)?)))
         .env(each!("OPEN_MODE")),

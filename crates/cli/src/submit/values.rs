@@ -31,6 +31,15 @@ pub fn text(value: &Text) -> Option<Text> {
     (!value.is_empty()).then(|| value.clone())
 }
 
+/// No shell has seen a directive, or the `~` of `--output=~/log`. Left alone it would become a folder named `~`.
+pub fn path(value: &Text) -> Option<Text> {
+    let rest = value.0.strip_prefix(b"~").filter(|rest| rest.first().is_none_or(|&byte| byte == b'/'));
+    match (rest, std::env::home_dir()) {
+        (Some(rest), Some(home)) => Some(Text([Text::from(home).as_bytes(), rest].concat())),
+        _ => text(value),
+    }
+}
+
 pub fn name(value: &Text) -> Result<Option<Text>, Error> {
     if value.0.len() > limits::NAME_BYTES {
         return Err(ParseError::limit(&value.to_string(), limits::NAME_BYTES, "bytes in a name").into());
