@@ -225,7 +225,9 @@ impl Agent {
             }
             if let Some(known) = job.steps.get_mut(&id) {
                 known.deadline = deadline;
-                stopping.into_iter().for_each(|state| known.stop(Stop { state, at: alarm::now(), abrupt }, kill_grace_seconds));
+                stopping
+                    .into_iter()
+                    .for_each(|state| known.stop(Stop { state, at: alarm::now(), abrupt }, kill_grace_seconds));
             }
         }
         self.attend(key);
