@@ -35,6 +35,8 @@ async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
         ("PIDs", Variant::from(vec![pid])),
         ("Delegate", true.into()),
         ("TasksMax", u64::MAX.into()),
+        // At shutdown compute stops first, and so does not take the steps' deaths for their own ends.
+        ("Before", vec!["snap.stokehold.compute.service"].into()),
         ("OOMPolicy", "continue".into()),
     ];
     let start = async |properties: &[(&str, Variant<'_>)]| -> zbus::Result<OwnedObjectPath> {
@@ -43,7 +45,7 @@ async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
     };
     // Before version 253, systemd has no OOM policy for scopes, and refuses the property.
     if start(&properties).await.is_err() {
-        start(&properties[..3]).await?;
+        start(&properties[..4]).await?;
     }
     let signal = removed.next().await.ok_or(zbus::Error::InvalidReply)?;
     Ok(signal.body().deserialize::<(u32, OwnedObjectPath, String, String)>()?.3)

@@ -21,6 +21,8 @@ pub fn hook(name: &str) -> Option<Result<(), Error>> {
     let run = match name {
         "install" | "post-refresh" => Snap::lay_out,
         "configure" => Snap::configure,
+        "connect-plug-helper" => |snap: &Snap| snap.note_connection(true),
+        "disconnect-plug-helper" => |snap: &Snap| snap.note_connection(false),
         _ => return None,
     };
     Some(Snap::find().and_then(|snap| run(&snap)))
@@ -68,7 +70,19 @@ impl Snap {
         share(&controller.join(Authority::FILE), group, 0o640)
     }
 
+    /// The install hook may not have run yet, if the Store has granted an automatic connection.
+    fn note_connection(&self, connected: bool) -> Result<(), Error> {
+        let permit = self.layout.helper_permit();
+        match (connected, permit.exists()) {
+            (true, false) => self.lay_out().and_then(|()| file::replace(&permit, 0o600, std::io::empty())),
+            (false, true) => fs::remove_file(&permit).doing("remove", &permit),
+            _ => Ok(()),
+        }
+    }
+
     fn configure(&self) -> Result<(), Error> {
+        // A restored snapshot brings the note of another time.
+        self.note_connection(snapctl::is_connected("helper"))?;
         let (values, mut layers) = (snapctl::values()?, Layers::default());
         layers.add_folder(&self.layout.files())?;
         layers.add_document(&values, &Origin::Snap)?;

@@ -10,6 +10,7 @@ use model::{Gid, JobId, StepId, Uid};
 use tokio::sync::{Notify, watch};
 use wire::StepKey;
 use wire::daemon::Backoff;
+use zbus::fdo::Error::{AccessDenied, Failed, UnknownObject};
 use zbus::{Fd, Variant};
 
 use crate::Node;
@@ -78,6 +79,7 @@ impl Counters {
 
 pub struct Helper {
     socket: Option<PathBuf>,
+    permit: Option<PathBuf>,
     node: String,
     remote: watch::Sender<Option<RemoteProxy<'static>>>,
     /// Nothing until the first try at reaching it has had its time.
@@ -86,8 +88,15 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn new(socket: Option<PathBuf>, node: String) -> Self {
-        Self { socket, node, remote: watch::Sender::new(None), status: watch::Sender::new(None), doubt: Notify::new() }
+    pub fn new(socket: Option<PathBuf>, permit: Option<PathBuf>, node: String) -> Self {
+        Self {
+            socket,
+            permit,
+            node,
+            remote: watch::Sender::new(None),
+            status: watch::Sender::new(None),
+            doubt: Notify::new(),
+        }
     }
 
     fn key(&self, key: StepKey) -> Key<'_> {
@@ -109,8 +118,8 @@ impl Helper {
                 Err(error) => error,
             };
             // The bus and AppArmor refuse with the same errors as the helper does. If it was they, no call gets through.
-            if let zbus::Error::MethodError(name, Some(message), _) = &error
-                && ["AccessDenied", "Failed", "UnknownObject"].iter().any(|ending| name.ends_with(ending))
+            if let zbus::Error::FDO(refusal) = &error
+                && let AccessDenied(message) | Failed(message) | UnknownObject(message) = &**refusal
                 && remote.list(NO_NODE).await.is_ok()
             {
                 return Err(message.clone());
@@ -149,7 +158,15 @@ impl Helper {
         self.call(|remote| async move { remote.release(self.key(key)).await }).await
     }
 
+    fn check_permit(&self) -> zbus::Result<()> {
+        match &self.permit {
+            Some(permit) if !permit.exists() => Err(zbus::Error::Failure("stokehold:helper is disconnected".into())),
+            _ => Ok(()),
+        }
+    }
+
     async fn connect(&self) -> zbus::Result<RemoteProxy<'static>> {
+        self.check_permit()?;
         let builder = match &self.socket {
             Some(path) => zbus::connection::Builder::unix_stream(wire::socket::connect(path)?).p2p(),
             None => zbus::connection::Builder::system(),
@@ -173,6 +190,7 @@ impl Helper {
         self.remote.send_replace(Some(remote.clone()));
         loop {
             let _ = tokio::time::timeout(PROBE, self.doubt.notified()).await;
+            self.check_permit()?;
             if in_time(remote.list(NO_NODE)).await?.0 != incarnation {
                 return Ok(());
             }

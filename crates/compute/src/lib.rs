@@ -37,6 +37,8 @@ pub struct Options {
     pub gateway_socket: PathBuf,
     /// The helper's own socket, or nothing for the system bus.
     pub helper: Option<PathBuf>,
+    /// A file without which the helper is not called. It stands for snapd's connection, which some hosts do not enforce.
+    pub helper_permit: Option<PathBuf>,
     /// Whether this host is a node.
     pub offer: bool,
     /// These three are detected unless they are given.
@@ -99,7 +101,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let alarms = alarm::Alarms::open(&options.state).map_err(failed_to(&in_state))?;
     let (name, (events, inbox)) = (identity.me().name.clone(), mpsc::channel(1024));
     tracing::info!(node = name, cpus = spec.cpus, memory = %spec.memory, address = spec.address, "starting");
-    let helper = helper::Helper::new(options.helper, name.clone());
+    let helper = helper::Helper::new(options.helper, options.helper_permit, name.clone());
     let node = Arc::new(Node {
         name,
         socket: options.socket,

@@ -31,6 +31,11 @@ impl Layout {
         self.private().join("snap-set.json")
     }
 
+    /// There while the plug `helper` is connected.
+    pub fn helper_permit(&self) -> PathBuf {
+        self.private().join("helper-connected")
+    }
+
     pub fn started_with(&self, service: Service) -> PathBuf {
         self.private().join(format!("{service}.yaml"))
     }

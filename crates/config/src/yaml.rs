@@ -15,6 +15,8 @@ pub const DOCUMENT_BYTES: usize = 4 << 20;
 pub enum Fault {
     #[error("it is not valid YAML: {0}")]
     Syntax(#[from] serde_yaml::Error),
+    #[error("line {0} is indented with a tab, and YAML takes only blanks")]
+    Tab(usize),
     #[error("it is not UTF-8 text; save it in that encoding")]
     Encoding,
     #[error("it is past the limit of {DOCUMENT_BYTES} bytes for a settings file")]
@@ -43,8 +45,14 @@ pub fn flatten(document: &[u8]) -> Result<Vec<(String, Entry)>, Fault> {
         return Err(Fault::TooLong);
     }
     let text = str::from_utf8(document).ok().filter(|text| !text.contains('\0')).ok_or(Fault::Encoding)?;
-    let text = text.trim_start_matches('\u{feff}');
-    let mut root: Value = serde_yaml::from_str(text)?;
+    // Text from a web page brings no-break spaces.
+    let text = &text.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
+    let mut root: Value = serde_yaml::from_str(text).map_err(|error| {
+        let line = error.location().map_or(0, |location| location.line());
+        let is_tabbed =
+            text.lines().nth(line.wrapping_sub(1)).is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'));
+        if is_tabbed { Fault::Tab(line) } else { error.into() }
+    })?;
     if root.is_null() {
         return Ok(Vec::new());
     }

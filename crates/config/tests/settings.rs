@@ -68,7 +68,7 @@ fn nested_keys_dotted_keys_lists_and_json_all_say_the_same() {
     let wanted = assigned(&["compute.features=a,b", "compute.cpus=4", "partitions.p.max-time=1h"]).unwrap();
     for document in [
         "compute:\n  features: [a, b]\n  cpus: 4\npartitions:\n  p:\n    max-time: 60\n",
-        "\u{feff}---\r\ncompute.features: a, b\r\ncompute.cpus: '4'\r\npartitions.p: {max-time: 1:00:00}\r\ncontroller:\r\n",
+        "\u{feff}---\r\ncompute.features:\u{a0}a, b\r\ncompute.cpus: '4'\r\npartitions.p: {max-time: 1:00:00}\r\ncontroller:\r\n",
         "compute:\n  <<: {cpus: 4, features: c}\n  features:\n    - a\n    - b\n  memory:\npartitions.p.max-time: 1 hour",
         "{\n\t\"compute\": {\"features\": [\"a\", \"b\"], \"cpus\": 4},\n\t\"partitions\": {\"p\": {\"max-time\": 60}}\n}",
     ] {
@@ -151,7 +151,7 @@ fn a_bad_value_is_named_with_its_key_and_its_cause() {
 #[test]
 fn a_bad_file_is_named_with_its_cause() {
     for (document, cause) in [
-        (&b"compute:\n\tcpus: 4"[..], "line 2"),
+        (&b"compute:\n\tcpus: 4"[..], "line 2 is indented with a tab"),
         (b"cluster-name=lab", "`key: value`"),
         (b"compute.cpus: 1\ncompute: {cpus: 2}", "`compute.cpus` is set twice"),
         (b"compute.cpus: [1, 2]", "takes one value"),

@@ -50,6 +50,8 @@ pub enum Daemon {
         /// The helper's socket, in place of the system bus
         #[arg(long, value_name = "PATH")]
         helper: Option<PathBuf>,
+        #[arg(skip)]
+        helper_permit: Option<PathBuf>,
     },
 }
 
@@ -110,7 +112,7 @@ impl Daemon {
             Self::Gateway { base, socket } => {
                 gateway::run(gateway::Options { state: base.state, controller, socket }).await?
             }
-            Self::Compute { base, socket, gateway_socket, helper } => {
+            Self::Compute { base, socket, gateway_socket, helper, helper_permit } => {
                 let config::Compute { name: _, listen, address, cpus, memory, gres, features, weight, bind_cpus } =
                     settings.compute;
                 compute::run(compute::Options {
@@ -121,6 +123,7 @@ impl Daemon {
                     socket,
                     gateway_socket,
                     helper,
+                    helper_permit,
                     offer: settings.mode.offers_node(),
                     cpus,
                     memory,

@@ -26,7 +26,7 @@ enum Verb {
         name: config::Service,
     },
     /// Run a whole cluster on this machine, with no installation
-    #[command(bin_name = "stokehold dev")]
+    #[command(override_usage = "stokehold dev [OPTIONS] [-- COMMAND...]")]
     Dev(dev::Options),
 }
 

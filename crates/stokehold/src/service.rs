@@ -36,9 +36,13 @@ pub fn run(service: Service) -> Result<(), Error> {
         Service::Controller => Daemon::Controller(base),
         Service::Dbd => Daemon::Dbd(base),
         Service::Gateway => Daemon::Gateway { base, socket: gateway_socket },
-        Service::Compute => {
-            Daemon::Compute { base, socket: snap.layout.run().join("compute.sock"), gateway_socket, helper: None }
-        }
+        Service::Compute => Daemon::Compute {
+            base,
+            socket: snap.layout.run().join("compute.sock"),
+            gateway_socket,
+            helper: None,
+            helper_permit: Some(snap.layout.helper_permit()),
+        },
     };
     daemon.run_with(start.settings)
 }

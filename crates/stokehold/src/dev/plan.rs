@@ -41,7 +41,9 @@ impl Plan {
         let siblings = ["stokehold", "stokehold-step", "stokehold-helper"].map(|name| programs.join(name));
         siblings.into_iter().find(|path| !path.exists()).map_or(Ok(()), |path| Err(Error::Missing(path)))?;
         let (controller, addresses) = free_addresses(options.nodes)?;
-        let layers = layers(options, &controller)?;
+        let mut layers = layers(options, &controller)?;
+        // So that `stokehold config` shows one that is in use. Each node is given its own.
+        addresses.iter().take(1).try_for_each(|first| layers.set("compute.listen", first, &Origin::Dev))?;
         let nodes = (1..).zip(addresses).map(|(number, address)| Node { name: format!("node{number}"), address });
         Ok(Self { nodes: nodes.collect(), settings: layers.settings()?, layers, programs })
     }

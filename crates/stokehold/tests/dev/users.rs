@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::cluster::{STOKEHOLD, held, open_folder, stdout};
+use crate::cluster::{Cluster, STOKEHOLD, held, open_folder, stdout};
 use crate::complaint;
 
 fn as_user(id: u32, program: impl AsRef<Path>) -> Command {
@@ -55,4 +55,14 @@ fn an_ordinary_user_administers_a_cluster_that_refuses_everybody_else() {
     let said = complaint(as_user(2, build.join("stokehold")).arg("dev").arg("--dir").arg(&folder));
     assert!(said.contains("belongs to another user"), "{said}");
     assert!(dev.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_that_the_helper_refuses_fails_with_the_helpers_reason_and_the_node_goes_on() {
+    let cluster = Cluster::start(&[]);
+    let mut unknown = cluster.command("sbatch");
+    stdout(unknown.uid(3_999_999).gid(3_999_999).args(["-o", "/dev/null", "--wrap", "true"]));
+    cluster.await_output("stokehold why 1 | grep -o 'knows no such user'", "knows no such user");
+    assert_eq!(cluster.sh("srun echo fine"), "fine");
 }
