@@ -65,6 +65,9 @@ impl Options {
             self.invocation.login_environment |= self.export.as_ref().is_some_and(|export| export.login);
             self.gpu_bind.iter().for_each(|binding| environment.set("SLURM_GPU_BIND", binding.clone()));
         }
+        if let Some(name) = self.name.clone().filter(|_| self.front == Front::Srun) {
+            environment.set("SLURM_JOB_NAME", name);
+        }
         let wanted = LIMITS.iter().filter(|(name, _)| self.propagate.as_ref().is_none_or(|only| only.contains(name)));
         let limit = |&(name, resource): &(&str, Resource)| {
             let (soft, _) = getrlimit(resource).ok()?;
