@@ -174,7 +174,10 @@ fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
             share.cpus = room.free.cpus.clone();
         }
         if !asks_for_memory(resources) {
-            share.memory = room.whole.memory;
+            let each = job.spec.resources.memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
+            let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
+            let part = each.filter(|_| !takes_all).map(|each| each.times(share.cpus.count()));
+            share.memory = part.map_or(room.whole.memory, |part| part.min(room.whole.memory));
         }
         if resources.gres.is_empty() && !spec.no_gres {
             share.gres = room.whole.gres.clone();
