@@ -14,6 +14,9 @@ use crate::alarm::{self, Alarm, Alarms};
 use crate::job::{Job, Step};
 use crate::step::{self, Message};
 
+/// Longer than `step` takes to find that this daemon is back.
+const RECONNECT_SECONDS: u64 = 2;
+
 pub enum Event {
     /// What the helper has, when it is first reached and whenever it has lost its records.
     Inventory {
@@ -132,7 +135,9 @@ impl Agent {
         self.incarnation = Some(incarnation);
         for (key, uid) in steps {
             let inbox = step::spawn(self.node.clone(), key, uid, None);
-            self.jobs.entry(key.job_key()).or_default().steps.insert(key.step, Step::new(inbox));
+            let job = self.jobs.entry(key.job_key()).or_default();
+            job.steps.insert(key.step, Step::new(inbox));
+            job.lenient_until = alarm::now().plus_seconds(RECONNECT_SECONDS);
         }
         for (key, alarm) in self.alarms.load(|key| self.jobs.contains_key(&key)) {
             self.jobs
@@ -171,6 +176,7 @@ impl Agent {
         let (key, node, steps) = (JobKey::of(&record), &self.node, std::mem::take(&mut record.steps));
         let job = self.jobs.entry(key).or_default();
         (job.is_assigned, job.kill_grace_seconds) = (true, kill_grace_seconds);
+        job.clock_offset = now.0.saturating_sub(alarm::now().0);
         // A step that is no longer assigned has been recorded. Dropping its inbox dismisses it.
         job.steps.retain(|id, _| steps.iter().any(|step| step.id == *id));
         let assigned =

@@ -1,6 +1,6 @@
 //! One attempt of a job on this node: its steps, its clock, and what the controller has yet to hear of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
 use wire::{JobKey, StepEnded, StepSignal, Stop, from_node};
@@ -28,6 +28,10 @@ pub struct Job {
     /// Once set, no more steps are started.
     pub stop: Option<Stop>,
     pub is_assigned: bool,
+    /// How far the controller's clock is ahead of this host's, in milliseconds.
+    pub clock_offset: i64,
+    /// After a restart, its steps have until then to say that they ended in time.
+    pub lenient_until: Time,
     /// When the agent is to look at it next.
     pub wake: Option<Time>,
     timed_out: bool,
@@ -41,7 +45,7 @@ impl Step {
     }
 
     pub fn stop(&mut self, stop: Stop, grace_seconds: u32) {
-        if !std::mem::replace(&mut self.is_stopping, true) {
+        if self.result.is_none() && !std::mem::replace(&mut self.is_stopping, true) {
             self.inbox.stop(stop, grace_seconds);
         }
     }
@@ -89,7 +93,9 @@ impl Job {
                 step.stop(Stop { state: JobState::Timeout, at: now, abrupt: None }, self.kill_grace_seconds);
             }
         }
-        let Some(alarm) = self.alarm.as_mut().filter(|_| self.stop.is_none()) else { return false };
+        let Some(alarm) = self.alarm.as_mut().filter(|_| self.stop.is_none() && self.lenient_until <= now) else {
+            return false;
+        };
         let (is_due, is_late) = (alarm.warning_at().is_some_and(|time| time <= now), alarm.deadline <= now);
         let warning = alarm.warning.take_if(|_| is_due);
         if let Some(warning) = warning {
@@ -110,7 +116,7 @@ impl Job {
             .filter(|step| step.result.is_none() && !step.is_stopping)
             .filter_map(|step| step.deadline);
         let alarm = self.alarm.as_ref().filter(|_| self.stop.is_none());
-        steps.chain(alarm.map(|alarm| alarm.warning_at().unwrap_or(alarm.deadline))).min()
+        steps.chain(alarm.map(|alarm| alarm.warning_at().unwrap_or(alarm.deadline).max(self.lenient_until))).min()
     }
 
     /// A new link has heard nothing.
@@ -119,24 +125,22 @@ impl Job {
         self.steps.values_mut().for_each(|step| step.is_reported = false);
     }
 
-    /// What this link has not been told. The time-out comes first, as it is why the steps ended.
+    /// What this link has not been told, in the order in which it happened: the first cause of an end stands.
     pub fn news(&mut self, key: JobKey) -> Vec<from_node::Kind> {
         let once = |holds: bool, told: &mut bool| holds && !std::mem::replace(told, true);
-        let mut news = Vec::from_iter(
+        let mut news = VecDeque::from_iter(
             once(self.timed_out, &mut self.is_timeout_reported).then_some(from_node::Kind::TimedOut(key)),
         );
         for (id, step) in &mut self.steps {
-            if let Some(result) = step.result.as_ref().filter(|_| once(true, &mut step.is_reported)) {
-                news.push(from_node::Kind::StepEnded(StepEnded {
-                    key,
-                    step: *id,
-                    result: result.clone(),
-                    timed_out: step.timed_out,
-                }));
-            }
+            let Some(result) = step.result.as_ref().filter(|_| once(true, &mut step.is_reported)) else { continue };
+            let ended = result.ended.map(|ended| Time(ended.0.saturating_add(self.clock_offset)));
+            let report =
+                StepEnded { key, step: *id, result: StepResult { ended, ..result.clone() }, timed_out: step.timed_out };
+            let report = from_node::Kind::StepEnded(report);
+            if step.is_stopping { news.push_back(report) } else { news.push_front(report) }
         }
         let is_clear = self.stop.is_some() && self.steps.values().all(|step| step.result.is_some());
         news.extend(once(is_clear, &mut self.is_clear_reported).then_some(from_node::Kind::Cleared(key)));
-        news
+        news.into()
     }
 }

@@ -15,7 +15,7 @@ impl Job {
                 self.spec = amendment.spec.clone();
                 self.priority = amendment.priority;
                 self.admin_comment = amendment.admin_comment.clone();
-                self.requeue_token = amendment.requeue_token;
+                self.order_token = amendment.order_token;
                 if let Some(array) = &mut self.array {
                     array.throttle = amendment.throttle;
                 }
@@ -49,7 +49,7 @@ impl Job {
             }
             Change::StepEnded(end) => {
                 let mut step = self.steps.remove(self.steps.iter().position(|step| step.id == end.step)?);
-                (step.state, step.ended) = (end.state, Some(at));
+                (step.state, step.ended) = (end.state, step.result.ended.or(Some(at)));
                 if step.id.0 < self.next_step {
                     self.derived_exit = self.derived_exit.worse(step.result.exit);
                 }
@@ -60,11 +60,14 @@ impl Job {
                 return Some(step);
             }
             Change::Ended(ending) => self.ending = Some(ending.clone()),
-            Change::Cleared(node) => self.run.as_mut()?.holding.retain(|held| held != node),
+            Change::Cleared(node) => {
+                self.run.as_mut()?.holding.retain(|held| held != node);
+                self.cleared = Some(at);
+            }
             Change::Requeued(requeue) => {
                 self.attempt += 1;
                 (self.submitted, self.hold) = (at, requeue.hold);
-                (self.eligible, self.run, self.ending, self.last_exit) = (None, None, None, None);
+                (self.eligible, self.run, self.ending, self.cleared, self.last_exit) = (None, None, None, None, None);
                 (self.next_step, self.derived_exit, self.out_of_memory) = (0, Exit::default(), false);
             }
         }

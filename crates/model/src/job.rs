@@ -77,6 +77,11 @@ impl Job {
         self.last_exit.or(self.ending.as_ref().map(|ending| ending.exit)).unwrap_or_default()
     }
 
+    /// As it is stored and sent.
+    pub fn bytes(&self) -> usize {
+        prost::Message::encoded_len(self)
+    }
+
     /// In seconds; zero if it never started.
     pub fn elapsed(&self, now: Time) -> u64 {
         self.started().map_or(0, |started| self.ended().unwrap_or(now).seconds_since(started))
@@ -134,7 +139,7 @@ impl Job {
 
     /// Takes out what no client needs, and unless `private` may be seen, what is the owner's alone.
     pub fn redact(&mut self, private: bool) {
-        (self.token, self.requeue_token, self.payload) = (None, None, None);
+        (self.token, self.order_token, self.payload) = (None, None, None);
         if !private {
             self.spec.arguments.clear();
             self.spec.submit_line = None;
@@ -154,6 +159,11 @@ impl Step {
 
     pub fn nodes(&self) -> impl Iterator<Item = &str> + Clone {
         self.shares.iter().map(|share| share.node.as_str())
+    }
+
+    /// As it is stored and sent.
+    pub fn bytes(&self) -> usize {
+        prost::Message::encoded_len(self)
     }
 
     pub fn task_count(&self) -> u32 {
@@ -235,6 +245,7 @@ impl StepResult {
     pub fn add(&mut self, node: &str, result: &Self) {
         self.exit = self.exit.worse(result.exit);
         self.usage.add(node, &result.usage);
+        self.ended = self.ended.max(result.ended);
         self.out_of_memory |= result.out_of_memory;
         self.launch_failure = self.launch_failure.take().or_else(|| result.launch_failure.clone());
         self.lost = self.lost.take().or_else(|| result.lost.clone());

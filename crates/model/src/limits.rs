@@ -10,8 +10,10 @@ pub const ENVIRONMENT_BYTES: usize = 8 * MIB;
 pub const INVOCATION_BYTES: usize = 4 * MIB;
 /// Everything else in a job's description: its name, paths, arguments, comment, node lists and dependency.
 pub const SPEC_BYTES: usize = 2 * MIB;
-/// One message on any socket.
-pub const FRAME_BYTES: usize = 32 * MIB;
+/// A job's record with its running steps. A step that would take it past this waits for others to end.
+pub const RECORD_BYTES: usize = 8 * MIB;
+/// One message on any socket: a record and the largest script, environment and invocation.
+pub const FRAME_BYTES: usize = 40 * MIB;
 /// A job's or step's name, and a node's reason.
 pub const NAME_BYTES: usize = 1024;
 /// What is kept of a submitting command line. A longer one is cut, as it only serves as a record.

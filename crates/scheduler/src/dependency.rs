@@ -22,9 +22,27 @@ fn has_verdict(dependency: &Dependency) -> bool {
     dependency.met().is_some() || dependency.failed_by().is_some()
 }
 
-/// The jobs and arrays that `job` still waits for.
+/// The jobs and arrays that `job` still waits for, or would wait for again if it were requeued.
 pub fn targets(job: &Job) -> impl Iterator<Item = JobId> {
-    unsettled(job).into_iter().flat_map(|dependency| &dependency.terms).filter_map(|term| term.job)
+    let open = job.spec.dependency.iter().filter(|dependency| !has_verdict(dependency));
+    open.flat_map(|dependency| &dependency.terms).filter_map(|term| term.job)
+}
+
+/// False if a change in `target` cannot have given `job` a move. It spares a job that waits for thousands of others
+/// from judging them all each time that one of them starts or ends.
+pub fn may_move(state: &State, job: &Job, target: JobId) -> bool {
+    let Some(dependency) = unsettled(job) else { return false };
+    let mut has_news = false;
+    for term in dependency.terms.iter().filter(|term| term.job == Some(target)) {
+        let verdict = judge(state, job, term);
+        if counterparts(state, job, term).is_some() || verdict.is_some_and(|verdict| verdict.is_ok() == dependency.any)
+        {
+            return true;
+        }
+        has_news |= verdict.is_some();
+    }
+    // From the end, as jobs mostly finish in the order in which they were named.
+    has_news && dependency.terms.iter().rev().all(|term| judge(state, job, term).is_some())
 }
 
 pub fn next_move(state: &State, job: &Job) -> Option<Move> {

@@ -77,7 +77,8 @@ impl<'a> Demand<'a> {
         } else if !self.is_met_by(total) {
             return None;
         }
-        if offers.len() < self.min_nodes as usize {
+        let least_tasks = offers.len() as u64 * u64::from(self.least().tasks);
+        if offers.len() < self.min_nodes as usize || least_tasks > limits::TASKS.into() {
             return None;
         }
         // Where one node is filled before the next, those that were asked for come first.

@@ -12,5 +12,5 @@ mod state;
 mod view;
 
 pub use decide::{Answer, Command, Decision, Delivery, Report, StepOrder, Submission, decide};
-pub use state::{State, apply};
+pub use state::{Place, State, apply};
 pub use view::{Viewer, node_view};

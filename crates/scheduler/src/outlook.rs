@@ -176,3 +176,13 @@ fn in_service<'r>(host: &'r Host, overlay: &'r Overlay<'_>) -> Option<&'r Room> 
 fn gone_by(job: &Job, now: Time) -> Time {
     if job.ending.is_some() { now } else { job.time_limit().after(job.started().unwrap_or(now)).max(now) }
 }
+
+/// Whether `behind` waits for nodes that `ahead` wants too, as far as their requests alone can tell.
+pub fn stands_in_the_way(ahead: &Job, behind: &Job) -> bool {
+    let (theirs, own) = (&ahead.spec.resources, &behind.spec.resources);
+    let meet = |theirs: &[String], own: &[String]| theirs.iter().any(|name| own.contains(name));
+    meet(&theirs.partitions, &own.partitions)
+        && (theirs.required_nodes.is_empty() || meet(&theirs.required_nodes, &own.required_nodes))
+        && (theirs.constraint.is_none() || theirs.constraint == own.constraint)
+        && (theirs.gres.is_empty() || !own.gres.is_empty())
+}

@@ -104,8 +104,9 @@ impl Link {
     /// The first result stands, and is sent on every connection from now on.
     pub fn finish(&mut self, result: &StepResult) {
         if self.result.is_none() {
+            let result = StepResult { ended: Some(std::time::SystemTime::now().into()), ..result.clone() };
             self.result = Some(result.clone());
-            self.send(from_step::Kind::Finished(result.clone()));
+            self.send(from_step::Kind::Finished(result));
         }
     }
 }

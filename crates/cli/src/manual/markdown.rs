@@ -75,6 +75,7 @@ fn bounds() -> Vec<(&'static str, String)> {
         ("A job's or step's environment", bytes(limits::ENVIRONMENT_BYTES)),
         ("A step's command line and options, or a file of host names", bytes(limits::INVOCATION_BYTES)),
         ("The rest of a job's description: paths, arguments, comment and lists", bytes(limits::SPEC_BYTES)),
+        ("A job's record with its running steps; further steps wait", bytes(limits::RECORD_BYTES)),
         ("One message on any socket", bytes(limits::FRAME_BYTES)),
         ("A job's or step's name, or a node's reason", bytes(limits::NAME_BYTES)),
         ("What is kept of a submitting command line; a longer one is cut", bytes(limits::SUBMIT_LINE_BYTES)),

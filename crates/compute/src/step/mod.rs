@@ -16,9 +16,9 @@ use wire::{Go, Invitation, StepKey, from_step, to_step};
 
 pub use inbox::{Inbox, Message, StreamAnswer};
 
-use crate::Node;
 use crate::agent::Event;
 use crate::helper::{Counters, Launch};
+use crate::{Node, alarm};
 use control::Control;
 
 /// While `step` is not connected, how often the helper is asked whether it still lives.
@@ -44,6 +44,7 @@ struct Tender {
     streams: BTreeMap<u64, StreamAnswer>,
     next_stream: u64,
     is_killing: bool,
+    was_taken_over: bool,
 }
 
 /// With `go`, starts the step; without, takes over one that the helper already has. It is dismissed, killed if need
@@ -53,6 +54,7 @@ pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<Box<Go>>) -> In
     node.directory.add(key, uid, inbox.visitor());
     let (signals, streams) = (Vec::new(), BTreeMap::new());
     let tender = Tender {
+        was_taken_over: go.is_none(),
         node,
         key,
         orders,
@@ -172,7 +174,7 @@ impl Tender {
 
     /// Until every process of the step is gone. Gives nothing if the step is dismissed first.
     async fn watch(&mut self) -> Option<StepResult> {
-        let mut pulse = Instant::now() + PULSE;
+        let (mut pulse, watched_since) = (Instant::now() + PULSE, alarm::now());
         let (result, with_step) = loop {
             let kill_at = self.orders.stop().map(|(_, at)| if self.is_killing { at + LAST_WORDS } else { at });
             tokio::select! {
@@ -200,6 +202,9 @@ impl Tender {
                 }
             }
         };
+        // Its own word on when it ended counts only for a time at which this daemon was not there to see.
+        let was_unseen = self.was_taken_over && alarm::now().since(watched_since) < LAST_WORDS;
+        let ended = result.ended.filter(|_| was_unseen);
         let counters = self.kill(with_step).await;
         Some(StepResult {
             out_of_memory: result.out_of_memory || counters.is_set("oom-kills"),
@@ -207,6 +212,7 @@ impl Tender {
             launch_failure: result.launch_failure.map(|text| text.clipped(FAILURE_BYTES)),
             lost: result.lost.map(|text| text.clipped(FAILURE_BYTES)),
             exit: result.exit,
+            ended: ended.or(Some(alarm::now())),
         })
     }
 

@@ -4,9 +4,9 @@ use model::{
     Caller, Dependency, Gid, JobId, MarkKind, Nothing, Outcome, Refusal, RefusalKind, Uid, job_order::Verb, limits,
 };
 use prost::Message;
-use scheduler::{Answer, Command, StepOrder, Submission};
+use scheduler::{Answer, Command, Submission};
 use wire::request::Kind;
-use wire::{Order, Ordered, Reply, StepRequest, Submit, Submitted, reply};
+use wire::{Order, Ordered, Reply, Submit, Submitted, reply};
 
 use super::{Engine, storage};
 use crate::blobs;
@@ -24,26 +24,16 @@ impl Engine {
         if !matches!(call.request, Kind::Submit(_) | Kind::Order(_) | Kind::NodeOrder(_) | Kind::Step(_)) {
             return if self.ledger.has_staged() { self.sequel.reads.push(*call) } else { self.read(*call).await };
         }
-        let Call { caller, request, repeated, responder, node, expires_ms } = *call;
-        let (answer, job) = match request {
-            Kind::Submit(submit) => (self.submit(caller, submit, repeated).await, None),
-            Kind::Order(order) => (self.order(caller, order).await, None),
-            Kind::NodeOrder(order) => {
-                (self.decide(Command::NodeOrder { caller, order }).map(|(answer, _)| answer), None)
-            }
-            Kind::Step(step) => match self.step(caller.clone(), &step) {
-                Err(refusal) if step.wait && refusal.kind == RefusalKind::NodesBusy => {
-                    let (job, request) = (step.job, Kind::Step(step));
-                    return self
-                        .waits
-                        .park(job, Call { caller, request, repeated, responder, node, expires_ms }.into());
-                }
-                answer => (answer, Some(step.job)),
-            },
+        let Call { caller, request, repeated, responder, .. } = *call;
+        let answer = match request {
+            Kind::Submit(submit) => self.submit(caller, submit, repeated).await,
+            Kind::Order(order) => self.order(caller, order).await,
+            Kind::NodeOrder(order) => self.decide(Command::NodeOrder { caller, order }).map(|(answer, _)| answer),
+            Kind::Step(step) => return self.step(caller, step, responder),
             _ => return,
         };
         match answer {
-            Ok(answer) => self.sequel.answers.push((responder, answer, job)),
+            Ok(answer) => self.sequel.answers.push((responder, answer, None)),
             Err(refusal) => responder.reply(refusal),
         }
     }
@@ -112,16 +102,6 @@ impl Engine {
         Ok(self.decide(Command::Order { caller, token, order, recalled })?.0)
     }
 
-    fn step(&mut self, caller: Caller, request: &StepRequest) -> Result<Answer, Refusal> {
-        check_size("step's description", request.spec.encoded_len())?;
-        request.parcel.check()?;
-        let (payload, blobs) = blobs::digest(request.parcel.clone());
-        let order = StepOrder { token: request.token, job: request.job, spec: request.spec.clone(), payload };
-        let (answer, changed) = self.decide(Command::Step { caller, order })?;
-        self.ledger.stage_blobs(if changed { blobs } else { Vec::new() });
-        Ok(answer)
-    }
-
     /// The stored outcomes of the jobs that a dependency names and the scheduler no longer knows.
     async fn recall(&mut self, dependency: Option<&Dependency>) -> Result<Vec<Outcome>, Refusal> {
         let (mut recalled, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
@@ -140,7 +120,7 @@ impl Engine {
     pub(super) fn word(&self, answer: Answer, job: Option<JobId>) -> Reply {
         let state = self.ledger.state();
         Reply::from(match answer {
-            Answer::Done => reply::Kind::Done(Nothing {}),
+            Answer::Done | Answer::Paused(_) => reply::Kind::Done(Nothing {}),
             Answer::Submitted { job, warnings } => {
                 let started = state.job(job).is_some_and(|job| job.run.is_some());
                 reply::Kind::Submitted(Submitted { job, cluster: self.policy.cluster.clone(), warnings, started })
@@ -158,7 +138,7 @@ impl Engine {
     }
 }
 
-fn check_size(what: &str, bytes: usize) -> Result<(), Refusal> {
+pub(super) fn check_size(what: &str, bytes: usize) -> Result<(), Refusal> {
     if bytes > limits::SPEC_BYTES {
         return Err(RefusalKind::Limit
             .because(format!("the {what} has {bytes} bytes, and the limit is {} MiB", limits::SPEC_BYTES >> 20)));

@@ -4,6 +4,7 @@ mod change;
 mod nodes;
 mod read;
 mod statistics;
+mod steps;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +12,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant, SystemTime};
 
 use model::{Fact, JobId, Policy, Refusal, RefusalKind, StepId, Time, fact::Event, job_fact::Change};
-use scheduler::{Answer, Command, Delivery};
+use scheduler::{Answer, Command, Delivery, Place};
 use store::journal::Follower;
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::Authority;
@@ -90,8 +91,9 @@ pub struct Engine {
     accounts_seen: Instant,
     waits: wait::Waits,
     counted: wire::Statistics,
-    /// Calls to take up again in the next batch.
-    again: Vec<Call>,
+    parked: steps::Parked,
+    /// How far the scheduler has come through a long queue, and whether anything has changed since it set out.
+    sweep: Option<(Place, bool)>,
     /// Why the journal cannot be written, and when it was last tried.
     fault: Option<(String, Instant)>,
 }
@@ -115,7 +117,8 @@ impl Engine {
             accounts_seen: started,
             waits: wait::Waits::default(),
             counted: wire::Statistics::default(),
-            again: Vec::new(),
+            parked: steps::Parked::default(),
+            sweep: None,
             fault: None,
         }
     }
@@ -124,7 +127,7 @@ impl Engine {
         self.begin();
         let (mut batch, mut is_behind) = (Vec::new(), true);
         loop {
-            if is_behind || !self.again.is_empty() {
+            if is_behind || self.parked.is_stirred() {
                 // The links share this thread, and must get their turn however much is due.
                 tokio::task::yield_now().await;
                 batch.extend(std::iter::from_fn(|| inputs.try_recv().ok()).take(BATCH));
@@ -132,12 +135,12 @@ impl Engine {
                 let _ = tokio::time::timeout(self.rest(), inputs.recv_many(&mut batch, BATCH)).await;
             }
             self.mend_journal().await;
-            batch.extend(self.again.drain(..).map(|call| Input::Call(call.into())));
             for input in batch.drain(..) {
                 self.take(input).await;
             }
             self.cut_lapsed_tethers();
-            is_behind = self.advance();
+            self.retry_steps();
+            is_behind = self.advance(is_behind);
             match self.commit().await? {
                 Ok(()) => self.follow_through().await,
                 Err(error) => self.fail(&error).await,
@@ -168,7 +171,7 @@ impl Engine {
         match input {
             Input::Call(call) => self.call(call).await,
             Input::HungUp(call) => self.hung_up(call),
-            Input::GatewayGone(link) => self.waits.gateway_gone(link),
+            Input::GatewayGone(link) => self.gateway_gone(link),
             Input::NodeJoined { link, name, hello, outbox, verdict } => {
                 self.node_joined(link, name, *hello, outbox, verdict)
             }
@@ -207,8 +210,25 @@ impl Engine {
     }
 
     /// Says whether more is due.
-    fn advance(&mut self) -> bool {
-        (0..BATCH).all(|_| self.decide(Command::Advance).is_ok_and(|(_, changed)| changed))
+    fn advance(&mut self, is_behind: bool) -> bool {
+        let is_due = self.ledger.state().next_timer().is_some_and(|time| time <= now());
+        if !(is_behind || is_due || self.ledger.has_staged()) {
+            return false;
+        }
+        for _ in 0..BATCH {
+            let (resume, is_stale) = self.sweep.unzip();
+            let is_stale = is_stale.is_some_and(|is_stale| is_stale || self.ledger.has_staged());
+            match self.decide(Command::Advance(resume)) {
+                Ok((_, true)) => {}
+                Ok((Answer::Paused(place), _)) => {
+                    self.sweep = Some((place, is_stale));
+                    return true;
+                }
+                // What it passed over early in the sweep may fit by now.
+                _ => return self.sweep.take().is_some() && is_stale,
+            }
+        }
+        true
     }
 
     /// Notes who must hear of a fact, from the state just before it.
@@ -221,6 +241,9 @@ impl Engine {
         };
         let (Some(job), Some(change)) = (job, change) else { return };
         self.sequel.touched.extend([job.id, job.family()]);
+        if let Change::StepReported(_) | Change::Ended(_) = change {
+            self.parked.stir(job.id);
+        }
         let (nodes, new_step): (&[String], _) = match change {
             Change::Started(run) => (&run.holding, None),
             Change::StepStarted(step) => {
@@ -254,7 +277,11 @@ impl Engine {
         tracing::error!("cannot write the journal, so changes are refused until it can be: {error}");
         self.fault = Some((error.to_string(), Instant::now()));
         let Sequel { answers, reads, joined, .. } = std::mem::take(&mut self.sequel);
-        answers.into_iter().for_each(|(responder, ..)| responder.reply(storage(error)));
+        for (responder, answer, _) in answers {
+            // A repeated submission's job is from an earlier commit, and must not be disowned.
+            let stands = matches!(answer, Answer::Submitted { job, .. } if job < self.ledger.state().next_job());
+            responder.reply(if stands { self.word(answer, None) } else { storage(error).into() });
+        }
         joined.into_iter().for_each(|(_, verdict)| _ = verdict.send(Err(storage(error))));
         for call in reads {
             self.read(call).await;

@@ -3,9 +3,10 @@
 //! None of this is in the journal. After a restart the callers ask again, and what nobody asks after is cancelled.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use model::{Caller, Job, JobId, JobKind, RefusalKind, Selector, StepId};
+use model::{Caller, Job, JobId, JobKind, JobState, RefusalKind, Selector, StepId};
 use scheduler::{Command, State, Viewer};
 use wire::{Await, r#await::Until, reply};
 
@@ -16,25 +17,19 @@ use crate::links::gateway::{Call, CallId, Responder};
 /// How long a job or step may be without its tether: longer than any restart of a gateway.
 const TETHER_GRACE: Duration = Duration::from_secs(120);
 
-enum Waiter {
-    Await(Caller, Await, Responder),
-    /// A step that waits for the job's other steps to leave room.
-    Step(Box<Call>),
+struct Waiter {
+    caller: Caller,
+    wait: Await,
+    responder: Responder,
 }
 
 impl Waiter {
     fn id(&self) -> CallId {
-        match self {
-            Self::Await(_, _, responder) => responder.id,
-            Self::Step(call) => call.responder.id,
-        }
+        self.responder.id
     }
 
     fn tether(&self) -> Option<(JobId, Option<StepId>)> {
-        match self {
-            Self::Await(_, wait, _) if wait.tether => Some((wait.job, wait.step)),
-            _ => None,
-        }
+        self.wait.tether.then_some((self.wait.job, self.wait.step))
     }
 }
 
@@ -72,10 +67,6 @@ impl Waits {
         }
     }
 
-    pub fn park(&mut self, job: JobId, call: Box<Call>) {
-        self.add(job, Waiter::Step(call));
-    }
-
     pub fn expect_tether(&mut self, job: &Job, step: Option<StepId>) {
         let needs_one = match step {
             Some(_) => job.main_step() != step,
@@ -95,13 +86,6 @@ impl Waits {
     pub fn expects_tethers(&self) -> bool {
         !self.loose.is_empty()
     }
-
-    /// Its callers are probably still there, and will ask again through its successor.
-    pub fn gateway_gone(&mut self, link: LinkId) {
-        let calls: Vec<CallId> = self.jobs_by_call.range((link, 0)..=(link, u64::MAX)).map(|(call, _)| *call).collect();
-        let tethers: Vec<_> = calls.into_iter().filter_map(|call| self.remove(call)?.tether()).collect();
-        tethers.into_iter().for_each(|tether| self.loosen(tether));
-    }
 }
 
 impl Engine {
@@ -112,7 +96,7 @@ impl Engine {
         }
         match self.result(&caller, &wait) {
             Some(reply) => responder.reply(reply),
-            None => self.waits.add(wait.job, Waiter::Await(caller, wait, responder)),
+            None => self.waits.add(wait.job, Waiter { caller, wait, responder }),
         }
     }
 
@@ -122,7 +106,7 @@ impl Engine {
         let job = match (wait.step, wait.until(), state.job(wait.job)) {
             (None, Until::Over, _) if state.is_over(wait.job) => {
                 let worst = |job: &&Job| {
-                    job.ending.as_ref().map(|ending| (ending.exit.status(), ending.state != model::JobState::Completed))
+                    job.ending.as_ref().map(|ending| (ending.exit.status(), ending.state != JobState::Completed))
                 };
                 state.select(&Selector::of(wait.job)).into_iter().max_by_key(worst)?
             }
@@ -133,41 +117,55 @@ impl Engine {
             (None, Until::Ending, Some(job)) if job.ending.is_some() => job,
             _ => return None,
         };
-        Some(reply::Kind::Job(self.view(&mut Viewer::new(state, now()), caller, job)))
+        let mut view = self.view(&mut Viewer::new(state, now()), caller, job);
+        // The task that ended worst may have left memory long before the last one ended.
+        let failed =
+            state.array_outcome(wait.job).filter(|outcome| outcome.failed_by.is_some() && state.is_over(wait.job));
+        if let Some((ending, progress)) =
+            view.job.ending.as_mut().zip(failed.and_then(|outcome| outcome.array.as_ref()))
+        {
+            ending.exit = ending.exit.worse(progress.worst);
+            ending.state = if ending.state == JobState::Completed { JobState::Failed } else { ending.state };
+        }
+        Some(reply::Kind::Job(view))
     }
 
     /// The job has changed.
     pub(super) fn wake(&mut self, job: JobId) {
-        let ready = self.waits.on(job).filter_map(|waiter| match waiter {
-            Waiter::Await(caller, wait, _) => Some((waiter.id(), Some(self.result(caller, wait)?))),
-            Waiter::Step(_) => Some((waiter.id(), None)),
-        });
+        let ready =
+            self.waits.on(job).filter_map(|waiter| Some((waiter.id(), self.result(&waiter.caller, &waiter.wait)?)));
         for (call, reply) in ready.collect::<Vec<_>>() {
-            match (self.waits.remove(call), reply) {
-                (Some(Waiter::Await(_, wait, responder)), Some(reply)) => {
-                    if wait.tether && wait.until() == Until::Started {
-                        self.waits.loosen((job, wait.step));
-                    }
-                    responder.reply(reply);
-                }
-                (Some(Waiter::Step(call)), _) => self.again.push(*call),
-                _ => {}
+            let Some(Waiter { wait, responder, .. }) = self.waits.remove(call) else { continue };
+            if wait.tether && wait.until() == Until::Started {
+                self.waits.loosen((job, wait.step));
             }
+            responder.reply(reply);
         }
     }
 
+    /// Lets go of the calls in a range, wherever they wait, and returns the tethers among them.
+    fn drop_calls(&mut self, calls: RangeInclusive<CallId>) -> Vec<(JobId, Option<StepId>)> {
+        self.parked.drop_calls(|call| calls.contains(&call));
+        let deferred = self.sequel.reads.extract_if(.., |read| calls.contains(&read.responder.id));
+        let mut gone: Vec<Waiter> =
+            Vec::from_iter(deferred.filter_map(|Call { caller, request, responder, .. }| match request {
+                wire::request::Kind::AwaitJob(wait) => Some(Waiter { caller, wait, responder }),
+                _ => None,
+            }));
+        let waiting: Vec<CallId> = self.waits.jobs_by_call.range(calls).map(|(call, _)| *call).collect();
+        gone.extend(waiting.into_iter().filter_map(|call| self.waits.remove(call)));
+        let is_owners =
+            |waiter: &&Waiter| self.ledger.state().job(waiter.wait.job).is_some_and(|job| job.uid == waiter.caller.uid);
+        gone.iter().filter(is_owners).filter_map(Waiter::tether).collect()
+    }
+
     pub(super) fn hung_up(&mut self, call: CallId) {
-        self.again.retain(|again| again.responder.id != call);
-        let deferred =
-            self.sequel.reads.iter().position(|read| read.responder.id == call).map(|at| self.sequel.reads.remove(at));
-        let deferred = deferred.and_then(|read| match read.request {
-            wire::request::Kind::AwaitJob(wait) => Some(Waiter::Await(read.caller, wait, read.responder)),
-            _ => None,
-        });
-        let Some(Waiter::Await(caller, wait, _)) = self.waits.remove(call).or(deferred) else { return };
-        if wait.tether && self.ledger.state().job(wait.job).is_some_and(|job| job.uid == caller.uid) {
-            self.note(Command::Abandon { job: wait.job, step: wait.step });
-        }
+        self.drop_calls(call..=call).into_iter().for_each(|(job, step)| self.note(Command::Abandon { job, step }));
+    }
+
+    /// Its callers are probably still there, and will ask again through its successor.
+    pub(super) fn gateway_gone(&mut self, link: LinkId) {
+        self.drop_calls((link, 0)..=(link, u64::MAX)).into_iter().for_each(|tether| self.waits.loosen(tether));
     }
 
     pub(super) fn cut_lapsed_tethers(&mut self) {

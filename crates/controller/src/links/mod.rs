@@ -99,7 +99,7 @@ async fn greet(id: LinkId, socket: TcpStream, shared: Shared) -> Result<(), Erro
     let (reader, writer) = tokio::io::split(stream);
     let mut link = Link { id, peer, receiver: Receiver::new(reader), writer, shared };
     match (link.receiver.next::<Hello>().await?.service, link.peer.role) {
-        (Some(Service::Gateway(_)), _) => gateway::serve(link).await,
+        (Some(Service::Gateway(_)), Role::Login | Role::Compute) => gateway::serve(link).await,
         (Some(Service::Node(hello)), Role::Compute) => node::serve(link, hello).await,
         (Some(Service::Accounts(_)), Role::Dbd) => accounts::serve(link).await,
         (_, role) => {

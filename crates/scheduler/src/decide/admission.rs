@@ -120,6 +120,12 @@ pub fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
             );
         }
     }
+    let in_all = u64::from(resources.tasks_per_node()) * u64::from(resources.min_nodes.unwrap_or(1));
+    if resources.tasks.is_none() && in_all > limits::TASKS.into() {
+        return Err(
+            RefusalKind::InvalidTaskCount.because(format!("{in_all} tasks are past the limit of {}", limits::TASKS))
+        );
+    }
     resources.gres.retain(|request| request.gres.count > 0);
     resources.licenses.retain(|license| license.count > 0);
     resources.licenses.sort();

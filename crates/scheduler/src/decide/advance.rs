@@ -5,16 +5,17 @@ use model::{Ending, Job, JobState, Reason, fact::Event};
 
 use super::Draft;
 use crate::dependency::{self, Move};
-use crate::state::too_late_at;
+use crate::state::{Place, too_late_at};
 
 /// The most jobs that one decision follows the clock for.
 const SLICE: usize = 256;
 
 impl Draft<'_> {
     /// Each kind of work reads the state as it is, so a decision does one kind.
-    pub(super) fn advance(&mut self) {
-        let kinds: [fn(&mut Self); 5] =
-            [Self::settle, Self::follow_timers, Self::find_silent_node, Self::plan, Self::forget];
+    pub(super) fn advance(&mut self, resume: Option<Place>) {
+        let plan = |draft: &mut Self| draft.plan(resume);
+        let kinds: [&dyn Fn(&mut Self); 5] =
+            [&Self::settle, &Self::follow_timers, &Self::find_silent_node, &Self::forget, &plan];
         for kind in kinds {
             kind(self);
             if !self.decision.facts.is_empty() {
@@ -25,16 +26,16 @@ impl Draft<'_> {
 
     fn settle(&mut self) {
         let state = self.state;
-        let Some(job) = state.ripe.first().and_then(|id| state.job(*id)) else { return };
+        let mut ripe = state.ripe.iter().filter_map(|id| state.job(*id));
+        let Some((job, next)) = ripe.find_map(|job| Some((job, dependency::next_move(state, job)?))) else { return };
         let mut course = self.course(job);
-        match dependency::next_move(state, job) {
-            Some(Move::SplitOff(tasks)) => course.narrow(tasks),
-            Some(Move::Settle(dependency)) => {
+        match next {
+            Move::SplitOff(tasks) => course.narrow(tasks),
+            Move::Settle(dependency) => {
                 let root = dependency.failed_by().filter(|_| job.spec.kill_on_invalid_dependency());
                 course.record(Change::Settled(dependency));
                 root.into_iter().for_each(|root| course.cancel_for_dependency(root));
             }
-            None => {}
         }
     }
 

@@ -3,7 +3,7 @@
 use model::job_fact::Change;
 use model::{
     Amendment, Ending, Exit, Hold, IndexSet, Job, JobFact, JobId, JobState, Reason, Requeue, Split, Step, StepEnd,
-    StepId, StepReport, StepResult, StepStop, Text, Uid, fact::Event,
+    StepId, StepReport, StepResult, StepStop, Text, Time, Uid, fact::Event,
 };
 
 use super::Draft;
@@ -11,11 +11,13 @@ use super::Draft;
 pub(super) struct Course<'d, 'a> {
     pub draft: &'d mut Draft<'a>,
     pub job: Job,
+    /// The time for an ending.
+    ended_at: Time,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn course(&mut self, job: &Job) -> Course<'_, 'a> {
-        Course { draft: self, job: job.clone() }
+        Course { ended_at: self.now, draft: self, job: job.clone() }
     }
 }
 
@@ -47,7 +49,7 @@ impl Course<'_, '_> {
             priority: job.priority,
             throttle: job.array.as_ref().and_then(|part| part.throttle),
             admin_comment: job.admin_comment.clone(),
-            requeue_token: job.requeue_token,
+            order_token: job.order_token,
         };
         let mut after = before.clone();
         change(&mut after);
@@ -57,7 +59,7 @@ impl Course<'_, '_> {
     }
 
     pub fn ending(&self, state: JobState) -> Ending {
-        Ending { state, at: self.draft.now, ..Ending::default() }
+        Ending { state, at: self.ended_at, ..Ending::default() }
     }
 
     /// Does nothing if the attempt has ended already: the first cause stands.
@@ -108,11 +110,17 @@ impl Course<'_, '_> {
         if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
             return;
         }
+        let since = self.job.step(id).map_or(self.draft.now, |step| step.started.min(self.draft.now));
+        let result =
+            StepResult { ended: Some(result.ended.unwrap_or(self.draft.now).clamp(since, self.draft.now)), ..result };
         self.record(Change::StepReported(StepReport { step: id, node: node.to_owned(), result }));
         let Some(step) = self.job.step(id).filter(|step| step.waiting.is_empty()) else { return };
         let end = StepEnd { step: id, state: self.state_of(step, is_heard) };
         if let Some(step) = self.record(Change::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
+            // The job ended when its script did, however long the news took.
+            let now = std::mem::replace(&mut self.ended_at, step.ended.unwrap_or(self.draft.now));
             self.end_with(step);
+            self.ended_at = now;
         }
     }
 

@@ -16,7 +16,7 @@ use model::{
     Refusal, Selector, SignalOrder, StepId, StepResult, StepSpec, Time, Token, fact::Event,
 };
 
-use crate::State;
+use crate::state::{Place, State};
 
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a command is made, decided and dropped; none is stored")]
@@ -68,7 +68,9 @@ pub enum Command {
         report: Report,
     },
     /// Do a bounded part of what is due: settle a dependency, follow the clock, start a job. Repeat it until it gives no facts.
-    Advance,
+    ///
+    /// If it answers `Paused`, it has not been through all of a long queue: give it that place to go on from.
+    Advance(Option<Place>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -123,6 +125,7 @@ pub enum Answer {
         reached: Vec<Selector>,
     },
     Step(StepId),
+    Paused(Place),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -169,7 +172,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Lose { node } => draft.lose(&node),
         Command::Fault { node, reason } => draft.fault(&node, reason),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
-        Command::Advance => draft.advance(),
+        Command::Advance(resume) => draft.advance(resume),
     }
     Ok(draft.decision)
 }

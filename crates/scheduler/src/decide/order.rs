@@ -154,7 +154,7 @@ impl Course<'_, '_> {
             }
             (Verb::Relinquish(_), None) => self.cancel(Some(caller.uid), None),
             (Verb::Requeue(hold), None) => self.order_requeue(token, if *hold { Hold::User } else { Hold::None })?,
-            (Verb::Update(update), None) => self.update(caller, update, recalled)?,
+            (Verb::Update(update), None) => self.update(caller, token, update, recalled)?,
             (Verb::Hold(_) | Verb::Release(_), None) if self.job.is_over() => return Err(RefusalKind::Finished.into()),
             (Verb::Hold(_) | Verb::Release(_), None) if self.job.hold == Hold::Admin && !is_administrator => {
                 if let Verb::Release(_) = verb {
@@ -199,11 +199,11 @@ impl Course<'_, '_> {
 
     fn order_requeue(&mut self, token: Token, hold: Hold) -> Result<(), Refusal> {
         match &self.job {
-            job if job.requeue_token == Some(token) => return Ok(()),
+            job if job.order_token == Some(token) => return Ok(()),
             job if job.spec.kind != JobKind::Batch => return Err(RefusalKind::NotBatch.into()),
             job if job.is_pending() && hold == Hold::None => return Err(RefusalKind::JobPending.into()),
             job if !job.spec.requeue() => return Err(RefusalKind::Disabled.because("the job has Requeue=0")),
-            _ => self.amend(|amendment| amendment.requeue_token = Some(token)),
+            _ => self.amend(|amendment| amendment.order_token = Some(token)),
         }
         if self.job.is_pending() {
             self.hold(hold.max(self.job.hold));

@@ -1,64 +1,78 @@
 //! Starts the next job: in order of priority, or out of turn where that cannot delay the first job that waits.
 //!
 //! This is EASY backfill. The first job that does not fit is promised the earliest start that the running jobs' time
-//! limits allow. A later job starts only if it ends by then, or uses nothing that the first will need.
+//! limits allow, and so is the first that waits for other nodes than those. A later job starts only if, for each
+//! promise, it ends by then or uses nothing that is promised.
 
 use model::job_fact::Change;
 use model::{Job, JobKind, Run, Step, StepId, StepSpec, Time, TimeLimit};
 
-use super::Draft;
-use crate::State;
-use crate::outlook::{Overlay, Placement, Reservation, Search};
+use super::{Answer, Draft};
+use crate::outlook::{Overlay, Placement, Reservation, Search, stands_in_the_way};
+use crate::state::{Place, State};
 
-/// The most lines of the queue that one decision looks at.
-const DEPTH: usize = 1000;
+/// One decision looks at this many lines from the head of the queue, and as many from where the last one paused.
+const DEPTH: usize = 250;
+/// The most jobs that are promised a start.
+const PROMISES: usize = 16;
 
-/// The jobs ahead that did not fit, and the promise to the first of them, which is worked out only when it matters.
+/// The jobs ahead that did not fit, and the promise to each, which is worked out only when it matters.
 pub(super) struct Turn<'a> {
     state: &'a State,
     now: Time,
-    first: Option<Search<'a>>,
-    promise: Option<Option<Reservation<'a>>>,
+    ahead: Vec<(&'a Job, Option<Option<Reservation<'a>>>)>,
 }
 
 impl<'a> Turn<'a> {
     pub fn new(state: &'a State, now: Time) -> Self {
-        Self { state, now, first: None, promise: None }
+        Self { state, now, ahead: Vec::new() }
     }
 
     /// Jobs must be offered in order of priority.
     pub fn offer(&mut self, job: &'a Job) -> Option<Placement> {
-        let search = Search::new(self.state, &job.spec.resources);
+        let (state, now, search) = (self.state, self.now, Search::new(self.state, &job.spec.resources));
         if search.missing_license().is_some() {
             return None;
         }
         let Some(placement) = search.now(&Overlay::new()) else {
-            if self.first.is_none() && search.is_possible() {
-                self.first = Some(search);
+            let is_behind = self.ahead.iter().any(|(first, _)| stands_in_the_way(first, job));
+            if !is_behind && self.ahead.len() < PROMISES && search.is_possible() {
+                self.ahead.push((job, None));
             }
             return None;
         };
-        let Some(first) = &self.first else { return Some(placement) };
-        let end = job.time_limit().after(self.now);
-        match self.promise.get_or_insert_with(|| first.reserve(self.now)) {
-            Some(promise) if end > promise.at || end == Time::NEVER => search.now(&promise.spare),
-            _ => Some(placement),
+        let (end, mut spare) = (job.time_limit().after(now), Overlay::new());
+        for (first, promise) in &mut self.ahead {
+            let promise = promise.get_or_insert_with(|| Search::new(state, &first.spec.resources).reserve(now));
+            for (node, room) in promise
+                .iter()
+                .filter(|promise| end > promise.at || end == Time::NEVER)
+                .flat_map(|promise| &promise.spare)
+            {
+                spare.entry(node).and_modify(|spare| spare.cap(room)).or_insert_with(|| room.clone());
+            }
         }
+        if spare.is_empty() { Some(placement) } else { search.now(&spare) }
     }
 }
 
 impl Draft<'_> {
-    pub(super) fn plan(&mut self) {
+    pub(super) fn plan(&mut self, resume: Option<Place>) {
         let state = self.state;
         if state.hosts.open().next().is_none() {
             return;
         }
-        let mut turn = Turn::new(state, self.now);
-        let heads = state.queue.heads().take(DEPTH).filter_map(|place| state.job(place.id));
-        let found = heads.inspect(|_| self.decision.depth += 1).find_map(|job| Some((job, turn.offer(job)?)));
-        self.decision.backfilling = turn.first.is_some();
+        let (mut turn, mut last) = (Turn::new(state, self.now), None);
+        let front = state.queue.heads().take(DEPTH).last().max(resume);
+        let further = front.into_iter().flat_map(|place| state.queue.heads_after(place).take(DEPTH));
+        let heads = state.queue.heads().take(DEPTH).chain(further).inspect(|place| last = Some(*place));
+        let jobs = heads.filter_map(|place| state.job(place.id));
+        let found = jobs.inspect(|_| self.decision.depth += 1).find_map(|job| Some((job, turn.offer(job)?)));
+        self.decision.backfilling = !turn.ahead.is_empty();
         if let Some((job, placement)) = found {
-            self.start(job, placement, turn.first.is_some());
+            self.start(job, placement, self.decision.backfilling);
+        } else if let Some(last) = last.max(resume).filter(|last| state.queue.heads_after(*last).next().is_some()) {
+            self.decision.answer = Answer::Paused(last);
         }
     }
 

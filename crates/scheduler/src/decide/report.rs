@@ -8,6 +8,7 @@ impl Draft<'_> {
     pub(super) fn report(&mut self, node: &str, id: JobId, attempt: u32, report: Report) {
         let holds = |job: &&model::Job| job.attempt == attempt && job.holding().iter().any(|held| held == node);
         let Some(job) = self.state.job(id).filter(holds) else { return };
+        let (now, main) = (self.now, job.main_step().and_then(|id| job.step(id)));
         let mut course = self.course(job);
         match report {
             Report::StepEnded { step, result, timed_out } => {
@@ -16,7 +17,12 @@ impl Draft<'_> {
                 }
                 course.report_step(step, node, result);
             }
-            Report::TimedOut => course.end(Ending { reason: Reason::TimeLimit, ..course.ending(JobState::Timeout) }),
+            // Only a node that runs the main step can tell that it did not end in time.
+            Report::TimedOut if main.is_some_and(|step| !step.waiting.iter().any(|waiting| waiting == node)) => {}
+            Report::TimedOut => {
+                let at = job.time_limit().after(job.started().unwrap_or(now)).min(now);
+                course.end(Ending { reason: Reason::TimeLimit, at, ..course.ending(JobState::Timeout) });
+            }
             Report::Cleared => course.clear(node),
         }
     }

@@ -41,7 +41,7 @@ impl Draft<'_> {
             lay_out(job, &spec, true).filter(|_| job.steps.len() < LIVE_STEPS).ok_or(RefusalKind::NodesBusy)?;
         rank(&mut shares, &spec.resources);
         let (id, started) = (StepId(job.next_step), self.now);
-        self.course(job).record(Change::StepStarted(Step {
+        let step = Step {
             id,
             spec,
             token: Some(token),
@@ -51,7 +51,14 @@ impl Draft<'_> {
             shares,
             state: JobState::Running,
             ..Step::default()
-        }));
+        };
+        if job.bytes() + step.bytes() > limits::RECORD_BYTES {
+            let waits =
+                job.steps.iter().any(|step| job.main_step() != Some(step.id)) && step.bytes() < limits::SPEC_BYTES;
+            let detail = format!("the limit for a job's record with its steps is {} MiB", limits::RECORD_BYTES >> 20);
+            return Err(if waits { RefusalKind::NodesBusy } else { RefusalKind::Limit }.because(detail));
+        }
+        self.course(job).record(Change::StepStarted(step));
         self.decision.answer = Answer::Step(id);
         Ok(())
     }

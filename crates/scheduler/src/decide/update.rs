@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use model::grammar::gres;
 use model::{
     Caller, GresRequest, GresScope, Hold, Job, JobId, JobSpec, JobUpdate, Outcome, Refusal, RefusalKind, Resources,
-    Text, TimeLimit,
+    Text, TimeLimit, Token,
 };
 
 use super::admission;
@@ -13,17 +13,33 @@ use super::course::Course;
 use crate::{State, dependency};
 
 impl Course<'_, '_> {
-    pub(super) fn update(&mut self, caller: &Caller, update: &JobUpdate, recalled: &[Outcome]) -> Result<(), Refusal> {
+    pub(super) fn update(
+        &mut self,
+        caller: &Caller,
+        token: Token,
+        update: &JobUpdate,
+        recalled: &[Outcome],
+    ) -> Result<(), Refusal> {
         let (state, job) = (self.draft.state, &self.job);
-        let mut spec = job.spec.clone();
-        describe(&mut spec, update);
-        if job.is_over() && (spec != job.spec || update.time_limit.is_some()) && update.comment.is_none() {
+        // The accounts keep a finished job as it ran.
+        let remarks = JobUpdate {
+            comment: update.comment.clone(),
+            admin_comment: update.admin_comment.clone(),
+            ..JobUpdate::default()
+        };
+        if job.is_over() && *update != remarks {
             return Err(RefusalKind::Finished.into());
         }
+        let is_relative = update.time_limit_change_seconds.is_some();
+        if is_relative && job.order_token == Some(token) {
+            return Ok(());
+        }
+        let mut spec = job.spec.clone();
+        describe(&mut spec, update);
         let described = spec.clone();
         prepare(&mut spec, update)?;
         if spec != described && !job.is_pending() {
-            return Err(if job.is_over() { RefusalKind::Finished } else { RefusalKind::NotPending }.into());
+            return Err(RefusalKind::NotPending.into());
         }
         spec.resources.time_limit = Some(time_limit(job, update)?);
         admission::fill_defaults(&state.policy, &mut spec);
@@ -45,6 +61,7 @@ impl Course<'_, '_> {
         self.amend(|amendment| {
             amendment.priority = admission::priority(&spec);
             amendment.spec = spec;
+            amendment.order_token = is_relative.then_some(token).or(amendment.order_token);
             set_text(&mut amendment.admin_comment, &update.admin_comment);
             if let Some(throttle) = update.throttle {
                 amendment.throttle = (throttle > 0).then_some(throttle);
@@ -174,7 +191,7 @@ fn check_no_cycle(state: &State, job: &Job, spec: &JobSpec) -> Result<(), Refusa
         if selector.selects(job) {
             return Err(RefusalKind::CircularDependency.because(format!("job {} would wait for itself", job.label())));
         }
-        for other in state.select(&selector).into_iter().filter(|other| seen.insert(other.id)) {
+        for other in state.select(&selector).into_iter().filter(|other| other.is_pending() && seen.insert(other.id)) {
             next.extend(dependency::targets(other).map(|target| (target, None)));
         }
     }

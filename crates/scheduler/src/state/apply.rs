@@ -102,7 +102,7 @@ impl State {
             toggle(&mut self.timers, (time, id), present);
         }
         if job.is_over() {
-            toggle(&mut self.retired, (job.ended().unwrap_or_default(), id), present);
+            toggle(&mut self.retired, (job.ended().max(job.cleared).unwrap_or_default(), id), present);
         } else {
             let (uid, hash) = name_key(job);
             toggle(&mut self.namesakes, (uid, hash, id), present);
@@ -160,9 +160,18 @@ impl State {
         self.review(id);
         if before != after {
             let first_namesakes = [before.2, after.2].map(|key| self.first_namesake(key));
-            let waiting: Vec<JobId> = [id, family].into_iter().flat_map(|target| self.dependents_of(target)).collect();
-            waiting.into_iter().chain(first_namesakes.into_iter().flatten().flatten()).for_each(|id| self.review(id));
+            let may_move = |target: JobId, id: &JobId| {
+                self.ripe.contains(id) || self.job(*id).is_some_and(|job| dependency::may_move(self, job, target))
+            };
+            let targets = [id, family].into_iter().take(if id == family { 1 } else { 2 });
+            let moved = targets.flat_map(|target| self.dependents_of(target).filter(move |id| may_move(target, id)));
+            let moved: Vec<JobId> = moved.chain(first_namesakes.into_iter().flatten().flatten()).collect();
+            moved.into_iter().for_each(|id| self.review(id));
         }
+        self.drop_outcomes(targets);
+    }
+
+    fn drop_outcomes(&mut self, targets: impl IntoIterator<Item = JobId>) {
         for target in targets {
             if self.dependents_of(target).next().is_none() {
                 self.outcomes.remove(&target);
@@ -208,7 +217,9 @@ impl State {
             for set in [&mut progress.started, &mut progress.succeeded, &mut progress.failed] {
                 set.subtract(&part.tasks);
             }
-            whole.failed_by = whole.failed_by.filter(|_| !progress.failed.is_empty());
+            if progress.failed.is_empty() {
+                (whole.failed_by, progress.worst) = (None, model::Exit::default());
+            }
             return;
         }
         let own = outcome(job);
@@ -216,6 +227,7 @@ impl State {
         whole.started = whole.started.max(own.started);
         if job.is_over() {
             if own.failed_by.is_some() { &mut progress.failed } else { &mut progress.succeeded }.add(&part.tasks);
+            progress.worst = progress.worst.worse(job.ending.as_ref().map(|ending| ending.exit).unwrap_or_default());
             whole.ended = whole.ended.max(own.ended);
             whole.failed_by = whole.failed_by.or(own.failed_by);
         }
@@ -229,6 +241,7 @@ impl State {
             }
         }
         let Some(job) = self.leave(id) else { return };
+        self.drop_outcomes(dependency::targets(&job));
         if self.arrays.get(&job.family()).is_some_and(|array| array.members.is_empty()) {
             self.arrays.remove(&job.family());
         }

@@ -12,7 +12,8 @@ use model::{Hold, Job, JobId, Node, Outcome, Policy, Selector, Time, Token, Uid}
 
 pub use apply::apply;
 pub(crate) use hosts::{Host, Hosts};
-pub(crate) use queue::{Place, Queue};
+pub use queue::Place;
+pub(crate) use queue::Queue;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -28,7 +29,7 @@ pub struct State {
     pub(crate) queue: Queue,
     /// When each pending job becomes eligible, or misses its deadline.
     pub(crate) timers: BTreeSet<(Time, JobId)>,
-    /// Jobs that are over, by when they ended.
+    /// Jobs that are over, by since when.
     pub(crate) retired: BTreeSet<(Time, JobId)>,
     /// Jobs that hold nodes.
     pub(crate) active: BTreeSet<JobId>,
@@ -111,6 +112,11 @@ impl State {
     /// Whether nothing of the job, or of the whole array, will run any more. False for an id that is not in memory.
     pub fn is_over(&self, id: JobId) -> bool {
         self.arrays.get(&id).map_or_else(|| self.job(id).is_some_and(Job::is_over), |array| array.unfinished == 0)
+    }
+
+    /// How an array's tasks have ended so far, those that have left memory included.
+    pub fn array_outcome(&self, id: JobId) -> Option<&Outcome> {
+        self.arrays.get(&id).map(|array| &array.outcome)
     }
 
     /// The records that a selector names, in order of id.

@@ -33,6 +33,10 @@ impl Queue {
         self.heads.iter().copied()
     }
 
+    pub fn heads_after(&self, place: Place) -> impl Iterator<Item = Place> {
+        self.heads.range((std::ops::Bound::Excluded(place), std::ops::Bound::Unbounded)).copied()
+    }
+
     pub fn insert(&mut self, job: &Job) {
         let (place, resources) = (Place::of(job), &job.spec.resources);
         let line = match self.lines.get_mut(resources) {

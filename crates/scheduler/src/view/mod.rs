@@ -8,7 +8,7 @@ use model::{Hold, Job, JobView, Megabytes, Node, NodeState, NodeView, PartitionS
 
 pub(crate) use explain::request_in_words;
 
-use crate::outlook::Search;
+use crate::outlook::{Search, stands_in_the_way};
 use crate::state::Place;
 use crate::{State, dependency};
 
@@ -91,16 +91,12 @@ impl<'a> Viewer<'a> {
 
     /// A job ahead in the queue that waits for the same nodes.
     fn rival(&mut self, job: &Job) -> Option<&'a Job> {
-        let (state, place, own) = (self.state, Place::of(job), &job.spec.resources);
-        let mut ahead =
-            state.queue.heads().take_while(|head| *head < place).take(RIVALS).filter_map(|head| state.job(head.id));
-        ahead.find(|other| {
-            let theirs = &other.spec.resources;
+        let (state, place) = (self.state, Place::of(job));
+        let ahead = state.queue.heads().take_while(|head| *head < place).take(RIVALS);
+        ahead.filter_map(|head| state.job(head.id)).find(|other| {
             other.family() != job.family()
-                && theirs.partitions.iter().any(|name| own.partitions.contains(name))
-                && (theirs.required_nodes.is_empty()
-                    || theirs.required_nodes.iter().any(|name| own.required_nodes.contains(name)))
-                && self.obstacle(theirs).is_none()
+                && stands_in_the_way(other, job)
+                && self.obstacle(&other.spec.resources).is_none()
         })
     }
 }

@@ -14,6 +14,7 @@ fn a_job_that_could_never_run_is_refused_with_its_request_and_the_limit() {
         ("n=9", TooManyCpus, "needs 9 CPUs, but partition batch has 8"),
         ("N=3", InvalidNodeCount, "needs 3 nodes, but partition batch has 2"),
         ("N=1 w=node[1-2]", InvalidNodeCount, "at least 2 nodes"),
+        ("N=2 per-node=4000000 overcommit", InvalidTaskCount, "past the limit of 4000000"),
         ("n=0", InvalidTaskCount, "--ntasks is 0"),
         ("p=short t=11", InvalidTimeLimit, "--time=00:11:00, but partition short allows 00:10:00"),
         ("t=10 deadline=300", InvalidTimeLimit, "--deadline"),

@@ -118,3 +118,16 @@ fn a_dependency_can_be_replaced_but_not_by_a_circle() {
     assert_eq!(site.order(ALICE, third, depend("")), []);
     assert_eq!(site.status(third), "RUNNING");
 }
+
+#[test]
+fn a_requeued_job_still_knows_how_its_forgotten_parent_ended() {
+    let mut site = Site::new(1);
+    let [gone, held, child] = ["", "H", "d=afterok:1:2"].map(|words| site.submit(words));
+    site.finish(gone, 0);
+    site.wait(MIN_JOB_AGE);
+    site.cancel(child);
+    assert_eq!(site.order(ALICE, child, Verb::Requeue(false)), []);
+    site.release(held);
+    site.finish(held, 0);
+    assert_eq!(site.status(child), "RUNNING");
+}

@@ -165,3 +165,53 @@ fn only_an_administrator_lifts_an_administrators_drain() {
     mark(&mut site, "node1", None);
     assert_eq!(site.status(job), "RUNNING");
 }
+
+#[test]
+fn a_job_ends_when_its_script_did_and_stays_listed_from_when_that_is_known() {
+    for (said, recorded) in [(10, 10), (-5, 0), (9999, 1000)] {
+        let mut site = Site::new(1);
+        let job = site.submit("");
+        site.wait(1000);
+        site.end_step(job, StepId::BATCH, StepResult { ended: Some(Time::from_seconds(said)), ..Default::default() });
+        site.clear(job);
+        site.wait(MIN_JOB_AGE - 1);
+        assert_eq!(site.job(job).elapsed(site.now), recorded);
+    }
+}
+
+#[test]
+fn only_the_node_that_runs_the_script_can_time_a_batch_job_out() {
+    let mut site = Site::new(2);
+    let job = site.submit("N=2 t=1");
+    site.wait(500);
+    site.report(job, "node2", Report::TimedOut);
+    assert_eq!(site.status(job), "RUNNING");
+    site.report(job, "node1", Report::TimedOut);
+    assert_eq!((site.job(job).recorded_state(), site.job(job).elapsed(site.now)), (JobState::Timeout, 60));
+}
+
+#[test]
+fn a_repeated_change_of_a_time_limit_counts_once() {
+    let mut site = Site::new(1);
+    let job = site.submit("t=10");
+    let verb = Some(Verb::Update(JobUpdate { time_limit_change_seconds: Some(-60), ..Default::default() }));
+    let order = JobOrder { filter: JobFilter::of(Selector::of(job)), verb };
+    let command = Command::Order { caller: caller(ALICE), token: site.token(), order, recalled: Vec::new() };
+    site.run(command.clone()).unwrap();
+    site.run(command).unwrap();
+    assert_eq!(site.job(job).time_limit().seconds(), Some(540));
+}
+
+#[test]
+fn of_a_finished_job_only_the_comments_can_be_changed() {
+    let mut site = Site::new(1);
+    let job = site.submit("t=10");
+    site.finish(job, 0);
+    let comment = JobUpdate { comment: Some("note".into()), ..Default::default() };
+    let renamed = JobUpdate { name: Some("other".into()), ..comment.clone() };
+    let shortened = JobUpdate { time_limit_change_seconds: Some(-60), ..Default::default() };
+    for update in [renamed, shortened] {
+        assert_eq!(site.order(ALICE, job, Verb::Update(update)), [RefusalKind::Finished]);
+    }
+    assert_eq!(site.order(ALICE, job, Verb::Update(comment)), []);
+}

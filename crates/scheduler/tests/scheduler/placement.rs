@@ -130,3 +130,22 @@ fn an_array_stays_one_record_and_keeps_to_its_throttle() {
     assert_eq!(site.queue(), ["1_1000000 RUNNING", "1_3 RUNNING"]);
     assert_eq!(site.one("1_1000000").id, array, "the last task keeps the array's id");
 }
+
+#[test]
+fn a_job_that_waits_for_other_nodes_is_protected_from_backfill_too() {
+    let mut site = Site::new(2);
+    ["w=node1 n=4 t=60", "w=node2 t=1", "w=node1 n=4", "w=node2 n=4"]
+        .into_iter()
+        .for_each(|words| _ = site.submit(words));
+    let [long, short] = ["w=node2 t=600", "w=node2 t=1"].map(|words| site.submit(words));
+    assert_eq!([long, short].map(|job| site.status(job)), ["Priority", "RUNNING"]);
+}
+
+#[test]
+fn a_job_behind_any_number_of_different_requests_is_reached() {
+    let mut site = Site::new(2);
+    site.submit("w=node1 n=4");
+    site.submit_unaudited((1..=800).map(|minutes| format!("w=node1 t={minutes}")));
+    let last = site.submit("w=node2");
+    assert_eq!(site.status(last), "RUNNING");
+}

@@ -58,6 +58,7 @@ pub fn submission(words: &str) -> Submission {
             "N" => resources.min_nodes = count,
             "max-nodes" => resources.max_nodes = count,
             "n" => resources.tasks = count,
+            "plane" => resources.plane = count,
             "c" => resources.cpus_per_task = count,
             "per-node" => resources.tasks_per_node = count,
             "cpus-per-gpu" => resources.cpus_per_gpu = count,
@@ -119,14 +120,22 @@ impl Site {
     /// The command, and all that follows from it.
     pub fn run(&mut self, command: Command) -> Result<Answer, Refusal> {
         let (answer, _) = self.once(command)?;
-        assert!((0..1000).any(|_| !self.once(Command::Advance).unwrap().1), "the scheduler never comes to rest");
+        let mut resume = None;
+        let is_at_rest = |_| match self.once(Command::Advance(resume)).unwrap() {
+            (Answer::Paused(place), _) => {
+                resume = Some(place);
+                false
+            }
+            (_, changed) => !changed,
+        };
+        assert!((0..1000).any(is_at_rest), "the scheduler never comes to rest");
         assert!(self.state.next_timer().is_none_or(|time| time > self.now), "a timer that is due was not acted on");
         Ok(answer)
     }
 
     pub fn wait(&mut self, seconds: u64) {
         self.now = self.now.plus_seconds(seconds);
-        self.run(Command::Advance).unwrap();
+        self.run(Command::Advance(None)).unwrap();
     }
 
     pub fn register(&mut self, node: &str, incarnation: &str) {
@@ -154,6 +163,15 @@ impl Site {
 
     pub fn submit(&mut self, words: &str) -> JobId {
         self.try_submit(words).unwrap()
+    }
+
+    /// For more jobs than can be audited one by one.
+    pub fn submit_unaudited(&mut self, jobs: impl Iterator<Item = String>) {
+        for words in jobs {
+            let submission = Submission { token: self.token(), ..submission(&words) };
+            let command = Command::Submit { caller: caller(ALICE), submission, recalled: Vec::new() };
+            decide(&self.state, command, self.now).unwrap().facts.iter().for_each(|fact| apply(&mut self.state, fact));
+        }
     }
 
     /// The kinds of the misses.

@@ -67,3 +67,11 @@ fn a_jobs_end_closes_the_steps_that_never_reported() {
     site.finish(job, 0);
     assert_eq!((site.status(job), site.job(job).steps.len()), ("COMPLETED", 0));
 }
+
+#[test]
+fn a_step_too_large_to_record_is_refused() {
+    let mut site = Site::new(3);
+    let job = site.submit("N=3");
+    let refusal = site.step(job, "overcommit n=4000000 m=plane plane=2").unwrap_err();
+    assert_eq!((refusal.kind, site.job(job).steps.len()), (Limit, 1));
+}

@@ -93,3 +93,11 @@ fn a_journal_of_format_1_opens_whole() {
         "10 DependencyNeverSatisfied"
     );
 }
+
+#[test]
+fn sbatch_wait_reports_a_failed_task_that_has_left_memory() {
+    let cluster = start(&["controller.min-job-age=1s"]);
+    let script =
+        "[ $SLURM_ARRAY_TASK_ID = 0 ] && exit 3; until [ $(squeue -h -t all | wc -l) = 1 ]; do sleep 0.1; done";
+    assert_eq!(cluster.sh(&format!("sbatch -Q --wait -a 0-1 --wrap '{script}' || echo $?")), "3");
+}

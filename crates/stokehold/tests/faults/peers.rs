@@ -42,6 +42,7 @@ async fn a_certificate_gives_its_own_role_in_its_own_cluster_and_no_more() {
     let refused = |result: Result<Session, Error>| matches!(result, Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::AccessDenied);
     assert!(refused(dial(&cluster, Role::Login, "node1", Service::Node(NodeHello::default())).await));
     assert!(refused(dial(&cluster, Role::Compute, "node1", Service::Accounts(Nothing {})).await));
+    assert!(refused(dial(&cluster, Role::Dbd, "accounts", Service::Gateway(Nothing {})).await));
     let elsewhere = tempfile::tempdir().unwrap();
     let stranger = identity(&Authority::open_or_create(elsewhere.path()).unwrap(), Role::Login, "login");
     let address = cluster.client().status().unwrap().controller_address;
