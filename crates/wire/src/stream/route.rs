@@ -97,7 +97,7 @@ mod tests {
             use model::grammar::pattern::{Place, expand};
             let name = |node, number| {
                 let place = Place { user: b"u", node: Some(node), node_index: number, step: model::StepId(0), rank: number };
-                expand(&pattern.as_str().into(), &Job::default(), &place)
+                expand(&pattern.as_str().into(), &model::Job::default(), &place)
             };
             prop_assert_eq!(differs_by_task(pattern.as_bytes()), name("a", 0) != name("b", 1));
         }
