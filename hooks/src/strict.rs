@@ -162,9 +162,12 @@ impl Snap {
 
 /// With no group, it is root's alone.
 fn share(path: &Path, group: Option<Gid>, mode: u32) -> Result<(), Error> {
-    group.map_or(Ok(()), |group| chown(path, None, Some(group.as_raw()))).doing("set the group of", path)?;
     let mode = if group.is_some() { mode } else { mode & 0o700 };
-    fs::set_permissions(path, Permissions::from_mode(mode)).doing("set the mode of", path)
+    // A chmod of another group's file asks for CAP_FSETID. It works without, but AppArmor logs a denial.
+    if fs::metadata(path).doing("read", path)?.permissions().mode() & 0o7777 != mode {
+        fs::set_permissions(path, Permissions::from_mode(mode)).doing("set the mode of", path)?;
+    }
+    group.map_or(Ok(()), |group| chown(path, None, Some(group.as_raw()))).doing("set the group of", path)
 }
 
 /// All that a running service depends on, as a document of settings.

@@ -39,6 +39,8 @@ impl<'a> Front<'a> {
     }
 
     pub fn run(mut self, command: &[OsString]) -> Result<u8, Error> {
+        // If the supervisor is killed, what it had adopted comes here.
+        let _ = nix::sys::prctl::set_child_subreaper(true);
         let outcome = self.await_cluster().and_then(|stopped| match (stopped, command.split_first()) {
             (Some(status), _) => Ok(status),
             (None, Some((program, arguments))) => self.run_command(program, arguments),
@@ -52,6 +54,7 @@ impl<'a> Front<'a> {
         if self.supervisor_end.is_some_and(End::by_signal) {
             let _ = killpg(self.supervisor, SIGKILL);
             supervisor::release_steps(self.plan, self.folder);
+            supervisor::kill_orphans(self.signals);
             supervisor::clear_away(self.folder);
             return Err(Error::Unsupervised);
         }

@@ -163,7 +163,7 @@ pub fn release_steps(plan: &Plan, folder: &Folder) {
 }
 
 /// Without cgroups, a task that left its session is known only by having been adopted.
-fn kill_orphans(signals: &Signals) {
+pub fn kill_orphans(signals: &Signals) {
     let deadline = Instant::now() + STOP_PATIENCE;
     loop {
         signals::reap().for_each(drop);

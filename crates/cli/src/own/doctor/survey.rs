@@ -83,7 +83,8 @@ fn host(applied: &str) -> Host {
     let host_name = nix::unistd::gethostname().unwrap_or_default();
     let services = if is_confined() { output("snapctl", &["services"]) } else { output("snap", &["services"]) };
     let status = |name: &str| ServiceStatus::find(services.as_deref().unwrap_or_default(), name);
-    let foreign = std::fs::read_to_string(Path::new(helper::COMMON).join(helper::FOREIGN)).unwrap_or_default();
+    let foreign = (!is_confined()).then(|| Path::new(helper::COMMON).join(helper::FOREIGN));
+    let foreign = foreign.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
     Host {
         mode: value("snap.mode").parse().unwrap_or_default(),
         mode_text: value("snap.mode").to_owned(),
