@@ -38,6 +38,8 @@ async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
         // At shutdown compute stops first, and so does not take the steps' deaths for their own ends.
         ("Before", vec!["snap.stokehold.compute.service"].into()),
         ("OOMPolicy", "continue".into()),
+        // `step` outlasts SIGTERM, and would hold a shutdown up for systemd's usual 90 s.
+        ("TimeoutStopUSec", 15_000_000_u64.into()),
     ];
     let start = async |properties: &[(&str, Variant<'_>)]| -> zbus::Result<OwnedObjectPath> {
         let other_units: &[(&str, &[(&str, Variant)])] = &[];
