@@ -17,7 +17,8 @@ pub fn stderr(job: &Job) -> Option<Text> {
     job.spec.stderr.as_ref().map_or_else(|| stdout(job), |pattern| path(job, pattern))
 }
 
-fn path(job: &Job, pattern: &Text) -> Option<Text> {
+/// The pattern expanded, and made absolute.
+pub fn path(job: &Job, pattern: &Text) -> Option<Text> {
     let user = names::user(job.uid);
     let place = Place { user: user.as_bytes(), node: job.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
     let path = job.spec.work_dir.as_path().join(pattern::expand(pattern, job, &place).as_path());

@@ -1,13 +1,13 @@
 //! What one line of output is about, a job or one of its steps, and what can be read off it.
 
-use model::grammar::{duration, hostlist, pattern};
+use model::grammar::{duration, hostlist};
 use model::{
     Distribution, Exit, Hold, Job, JobKind, JobState, Megabytes, Reason, Share, Step, StepId, Text, Time, Uid, Usage,
 };
 
 use super::units::Units;
+use crate::times;
 use crate::tres::{self, Tres};
-use crate::{names, times};
 
 /// How values are written, whatever the line.
 #[derive(Clone, Copy, Debug, Default)]
@@ -229,12 +229,7 @@ impl Line<'_> {
     pub fn file(&self, given: impl FnOnce(&Job) -> Option<Text>) -> String {
         self.given(|job| {
             let given = given(job).filter(|_| job.spec.kind == JobKind::Batch)?;
-            if !self.style.expand_patterns {
-                return Some(given);
-            }
-            let (user, node) = (names::user(job.uid), job.nodes().next());
-            let place = pattern::Place { user: user.as_bytes(), node, node_index: 0, step: StepId::BATCH, rank: 0 };
-            Some(job.spec.work_dir.as_path().join(pattern::expand(&given, job, &place).as_path()).into())
+            if self.style.expand_patterns { crate::job_files::path(job, &given) } else { Some(given) }
         })
     }
 }

@@ -1,7 +1,7 @@
 //! What `squeue` can show of a job.
 
-use model::grammar::{hostlist, pattern};
-use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resources, Share, StepId, Text, Time};
+use model::grammar::hostlist;
+use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resources, Share, Text, Time};
 
 use super::rows::JobRow;
 use crate::columns::{Field, Table, Value};
@@ -324,15 +324,12 @@ impl JobRow {
         if job.spec.kind != JobKind::Batch {
             return NA.into();
         }
-        let mut name = given.cloned().unwrap_or_else(|| job.stdout_pattern());
+        let name = given.cloned().unwrap_or_else(|| job.stdout_pattern());
         // The tasks of a waiting record have no one name between them.
-        if (given.is_none() || self.listing.expand_patterns) && (job.array.is_none() || job.task().is_some()) {
-            let user = names::user(job.uid);
-            let node = job.nodes().next();
-            let place = pattern::Place { user: user.as_bytes(), node, node_index: 0, step: StepId::BATCH, rank: 0 };
-            name = pattern::expand(&name, job, &place);
-        }
-        Text::from(job.spec.work_dir.as_path().join(name.as_path())).into()
+        let expands =
+            (given.is_none() || self.listing.expand_patterns) && (job.array.is_none() || job.task().is_some());
+        let expanded = expands.then(|| crate::job_files::path(job, &name)).flatten();
+        expanded.unwrap_or_else(|| job.spec.work_dir.as_path().join(name.as_path()).into()).into()
     }
 }
 
