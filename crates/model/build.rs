@@ -4,11 +4,12 @@ use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["job.proto", "cluster.proto", "fact.proto", "order.proto"], ["proto"])?;
+    let files =
+        protox::compile(["job.proto", "cluster.proto", "roster.proto", "fact.proto", "order.proto"], ["proto"])?;
     let mut config = prost_build::Config::new();
     config.extern_path(".stokehold.values", "crate");
-    // The queue orders its lines by what they ask for.
-    for message in ["Resources", "GresRequest", "Gres", "License"] {
+    // The keys of ordered maps.
+    for message in ["Resources", "GresRequest", "Gres", "License", "Person", "AssociationKey", "Product"] {
         config.message_attribute(format!(".stokehold.model.{message}"), "#[derive(PartialOrd, Ord)]");
     }
     config.message_attribute(".stokehold.model.Resources", "#[derive(Eq)]");

@@ -131,6 +131,40 @@ pub const ROWS: &[Row] = &[
     row!("controller.kill-on-invalid-dependency", Kind::Flag => "false", [Controller],
         "Whether a job whose dependency can never be met is cancelled, rather than left pending.",
         Once |text| controller.kill_on_invalid_dependency = flag(text)?),
+    row!("controller.enrol-users", Kind::Flag => "true", [Controller],
+        "Whether a user with no association is enrolled in the account `default`, rather than refused.",
+        Once |text| controller.enrol_users = flag(text)?),
+
+    row!("priority.fair-share", Kind::Number => AUTO, [Controller],
+        "The weight of fair share. `auto` is 0 until the site has added an account, and then 10000.",
+        Once |text| priority.weights.fair_share = unless(AUTO, text, weight)?),
+    row!("priority.age", Kind::Number => AUTO, [Controller],
+        "The weight of the time that a job has waited. `auto` is 0 until the site has added an account, and then 1000.",
+        Once |text| priority.weights.age = unless(AUTO, text, weight)?),
+    row!("priority.size", Kind::Number => "0", [Controller],
+        "The weight of a job's part of the cluster.",
+        Once |text| priority.weights.size = weight(text)?),
+    row!("priority.partition", Kind::Number => "0", [Controller],
+        "The weight of the partition's `priority-factor`.",
+        Once |text| priority.weights.partition = weight(text)?),
+    row!("priority.qos", Kind::Number => "0", [Controller],
+        "The weight of the QOS's priority.",
+        Once |text| priority.weights.qos = weight(text)?),
+    row!("priority.association", Kind::Number => "0", [Controller],
+        "The weight of the association's priority.",
+        Once |text| priority.weights.association = weight(text)?),
+    row!("priority.favour-small", Kind::Flag => "false", [Controller],
+        "Whether small jobs get the larger size factor, rather than large ones.",
+        Once |text| priority.favour_small = flag(text)?),
+    row!("priority.max-age", Kind::Seconds => "7d", [Controller],
+        "The wait at which the age factor is full.",
+        Once |text| priority.max_age_seconds = seconds(text, 1)?),
+    row!("priority.half-life", Kind::Seconds => "7d", [Controller],
+        "The time in which past usage counts half as much. With 0 it never decays.",
+        Once |text| priority.half_life_seconds = seconds(text, 0)?),
+    row!("priority.period", Kind::Seconds => "10", [Controller],
+        "How often usage is counted and priorities follow it, while there are jobs.",
+        Once |text| priority.period_seconds = seconds(text, 1)?),
 
     row!("partitions.NAME.nodes", Kind::Hosts => "all", [Controller],
         "The partition's nodes, such as `node[01-16],gpu1`, or `all`.",
@@ -171,7 +205,7 @@ pub const ROWS: &[Row] = &[
         Once |text| compute.features = distinct(text, value::name, String::clone)?),
     row!("compute.weight", Kind::Number => "1", [Compute],
         "Nodes of lower weight are used first.",
-        Once |text| compute.weight = number(text, 0..=u32::MAX.into(), "for a weight")?),
+        Once |text| compute.weight = weight(text)?),
     row!("compute.bind-cpus", Kind::Flag => "true", [Compute],
         "Whether a job is kept to the CPUs that it was given.",
         Once |text| compute.bind_cpus = flag(text)?),
@@ -186,6 +220,10 @@ pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {
 pub(crate) fn uid(text: &str) -> Result<Uid, ParseError> {
     let uid = number(text, 0..=u64::from(u32::MAX - 1), "").map(Uid);
     uid.map_err(|_| ParseError::malformed(text, "a uid: daemons know users by number, which `id -u NAME` prints"))
+}
+
+fn weight(text: &str) -> Result<u32, ParseError> {
+    number(text, 0..=u32::MAX.into(), "for a weight")
 }
 
 fn nodes(text: &str) -> Result<NodeList, ParseError> {

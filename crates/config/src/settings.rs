@@ -1,6 +1,6 @@
 //! The settings in their own types.
 
-use model::{Gres, JobId, License, Megabytes, Partition, PartitionState, Policy, TimeLimit, Uid};
+use model::{Gres, JobId, License, Megabytes, Partition, Policy, PriorityPolicy, Uid};
 
 use crate::{Error, Mode};
 
@@ -11,6 +11,7 @@ pub struct Settings {
     /// One of `error`, `warn`, `info`, `debug` and `trace`.
     pub log_level: &'static str,
     pub controller: Controller,
+    pub priority: PriorityPolicy,
     pub partitions: Vec<Partition>,
     pub compute: Compute,
 }
@@ -28,6 +29,7 @@ pub struct Controller {
     pub node_timeout_seconds: u32,
     pub requeue: bool,
     pub kill_on_invalid_dependency: bool,
+    pub enrol_users: bool,
 }
 
 /// What is None is detected.
@@ -69,6 +71,9 @@ impl Settings {
             node_timeout_seconds: controller.node_timeout_seconds,
             requeue: controller.requeue,
             kill_on_invalid_dependency: controller.kill_on_invalid_dependency,
+            requires_association: !controller.enrol_users,
+            priority: self.priority,
+            ..Policy::default()
         }
     }
 
@@ -87,12 +92,5 @@ impl Settings {
 }
 
 pub(crate) fn partition(name: &str) -> Partition {
-    Partition {
-        name: name.to_owned(),
-        nodes: None,
-        default: false,
-        max_time: TimeLimit::UNLIMITED,
-        default_time: None,
-        state: PartitionState::Up,
-    }
+    Partition { name: name.to_owned(), ..Partition::default() }
 }

@@ -162,6 +162,11 @@ coded! {
         SystemFailure = 19 => "SystemFailure",
         OutOfMemory = 20 => "OutOfMemory",
         Deadline = 21 => "DeadLine",
+        /// A limit of an association or a QOS, which the view names.
+        Limit = 22 => "AccountingPolicy",
+        Reservation = 23 => "Reservation",
+        PartitionNodeLimit = 24 => "PartitionNodeLimit",
+        Preempted = 25 => "Preempted",
     }
 }
 
@@ -293,5 +298,106 @@ coded! {
         NotBatch = 33 => "Only batch jobs are accepted or processed",
         Finished = 34 => "Job has already finished",
         NodesAway = 35 => "Required node not available (down, drained or reserved)",
+        /// What the request was worked out from has changed: read it again.
+        Outdated = 36 => "The accounts changed while the command ran",
+        Policy = 37 => "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
+        GroupDenied = 38 => "User's group not permitted to use this partition",
+        ReservationDenied = 39 => "Access denied to requested reservation",
+        ReservationBusy = 40 => "Requested reservation is in use",
+        ReservationOverlap = 41 => "Requested reservation overlaps with another reservation",
+        DuplicateReservation = 42 => "Duplicate reservation name",
+        PartitionBusy = 43 => "Partition is in use",
+        NotRunning = 44 => "Job is not running",
+        NotSuspended = 45 => "Job is not suspended",
+        Suspended = 46 => "Job is current suspended, requested operation disabled",
+        InvalidRoster = 47 => "The change would leave the accounts inconsistent",
+    }
+}
+
+coded! {
+    AdminLevel {
+        None = 0 => "None",
+        /// May act on any job, node and reservation, and change all of the roster but its QOS and admin levels.
+        Operator = 1 => "Operator",
+        Administrator = 2 => "Administrator",
+    }
+}
+
+coded! {
+    /// Named as `sacctmgr dump` names it. Times are in minutes.
+    LimitKind {
+        GrpJobs = 0 => "GrpJobs",
+        GrpSubmitJobs = 1 => "GrpSubmitJobs",
+        GrpTres = 2 => "GrpTRES",
+        GrpTresMins = 3 => "GrpTRESMins",
+        GrpTresRunMins = 4 => "GrpTRESRunMins",
+        GrpWall = 5 => "GrpWall",
+        /// Of an association; of a QOS, for each user.
+        MaxJobs = 6 => "MaxJobs",
+        /// Likewise.
+        MaxSubmitJobs = 7 => "MaxSubmitJobs",
+        MaxTresPerJob = 8 => "MaxTRESPerJob",
+        MaxTresPerNode = 9 => "MaxTRESPerNode",
+        MaxTresMinsPerJob = 10 => "MaxTRESMinsPerJob",
+        MaxWall = 11 => "MaxWallDurationPerJob",
+        /// This and the four after it are a QOS's alone.
+        MaxTresPerUser = 12 => "MaxTRESPerUser",
+        MaxJobsPerAccount = 13 => "MaxJobsPerAccount",
+        MaxSubmitJobsPerAccount = 14 => "MaxSubmitJobsPerAccount",
+        MaxTresPerAccount = 15 => "MaxTRESPerAccount",
+        MinTresPerJob = 16 => "MinTRESPerJob",
+        /// An association's alone: the [`Money`](crate::Money) for each calendar month, in UTC.
+        Budget = 17 => "Budget",
+    }
+}
+
+coded! {
+    QosFlag {
+        /// A job that its limits could never let start is refused, rather than left pending.
+        DenyOnLimit = 0 => "DenyOnLimit",
+        NoDecay = 1 => "NoDecay",
+        /// Its jobs are promised no start, so they hold no other back.
+        NoReserve = 2 => "NoReserve",
+        /// Its limits come before those of the partition's QOS.
+        OverPartQos = 3 => "OverPartQOS",
+        PartitionMaxNodes = 4 => "PartitionMaxNodes",
+        PartitionMinNodes = 5 => "PartitionMinNodes",
+        PartitionTimeLimit = 6 => "PartitionTimeLimit",
+        RequiresReservation = 7 => "RequiresReservation",
+    }
+}
+
+coded! {
+    PreemptMode {
+        /// For a partition, as `Off`; for a QOS, as `Requeue`.
+        Unset = 0 => "cluster",
+        Off = 1 => "OFF",
+        /// A job that may not be requeued is cancelled.
+        Requeue = 2 => "REQUEUE",
+        Cancel = 3 => "CANCEL",
+    }
+}
+
+coded! {
+    ReservationFlag {
+        /// Its nodes were named, not chosen.
+        SpecificNodes = 0 => "SPEC_NODES",
+        /// For maintenance. It may overlap others, and their jobs do not run in it.
+        Maintenance = 1 => "MAINT",
+        /// It may be made although jobs will still be running at its start.
+        IgnoreJobs = 2 => "IGNORE_JOBS",
+        Overlap = 3 => "OVERLAP",
+        Daily = 4 => "DAILY",
+        Weekly = 5 => "WEEKLY",
+        AllNodes = 6 => "ALL_NODES",
+    }
+}
+
+coded! {
+    PowerState {
+        Awake = 0 => "AWAKE",
+        PoweringDown = 1 => "POWERING_DOWN",
+        Asleep = 2 => "POWERED_DOWN",
+        PoweringUp = 3 => "POWERING_UP",
     }
 }

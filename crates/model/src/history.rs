@@ -31,7 +31,9 @@ impl Job {
             }
             Change::Settled(dependency) => self.spec.dependency = Some(dependency.clone()),
             Change::Eligible(time) => self.eligible = Some(*time),
-            Change::Started(run) => self.run = Some(run.clone()),
+            Change::Started(run) => {
+                (self.priority, self.run) = (run.priority.unwrap_or(self.priority), Some(run.clone()))
+            }
             Change::StepStarted(step) => {
                 if step.id.0 == self.next_step {
                     self.next_step += 1;
@@ -64,6 +66,12 @@ impl Job {
                 self.run.as_mut()?.holding.retain(|held| held != node);
                 self.cleared = Some(at);
             }
+            Change::Suspended(true) => self.run.as_mut()?.suspended = Some(at),
+            Change::Suspended(false) => {
+                let run = self.run.as_mut()?;
+                run.suspended_ms += at.since(run.suspended.take()?).as_millis() as u64;
+            }
+            Change::Preempted(preemption) => self.run.as_mut()?.preemption = Some(*preemption),
             Change::Requeued(requeue) => {
                 self.attempt += 1;
                 (self.submitted, self.hold) = (at, requeue.hold);

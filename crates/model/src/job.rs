@@ -1,8 +1,8 @@
 //! What can be read off a job's record.
 
 use crate::{
-    Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, Megabytes, Run, Selector, Share, Step, StepId,
-    StepResult, Text, Time, TimeLimit, Usage,
+    Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector, Share, Step,
+    StepId, StepResult, Text, Time, TimeLimit, Usage,
 };
 
 impl Job {
@@ -15,6 +15,7 @@ impl Job {
     pub fn recorded_state(&self) -> JobState {
         match (&self.ending, &self.run) {
             (Some(ending), _) => ending.state,
+            (None, Some(run)) if run.suspended.is_some() => JobState::Suspended,
             (None, Some(_)) => JobState::Running,
             (None, None) => JobState::Pending,
         }
@@ -24,8 +25,28 @@ impl Job {
         self.run.is_none() && self.ending.is_none()
     }
 
+    /// Suspended or not.
     pub fn is_running(&self) -> bool {
         self.run.is_some() && self.ending.is_none()
+    }
+
+    /// A job that ends while it is suspended stays so in its record, as its CPUs are not taken up again.
+    pub fn is_suspended(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.suspended.is_some())
+    }
+
+    /// When it reaches its time limit: never, while it waits or is suspended.
+    pub fn runs_out(&self) -> Time {
+        let run = self.run.as_ref().filter(|run| run.suspended.is_none());
+        run.map_or(Time::NEVER, |run| {
+            self.time_limit().after(Time(run.started.0.saturating_add_unsigned(run.suspended_ms)))
+        })
+    }
+
+    /// In seconds.
+    pub fn time_suspended(&self, now: Time) -> u64 {
+        let Some(run) = &self.run else { return 0 };
+        run.suspended_ms / 1000 + run.suspended.map_or(0, |since| self.ended().unwrap_or(now).seconds_since(since))
     }
 
     /// Ended, with nothing left on any node and no further attempt on its way.
@@ -82,9 +103,10 @@ impl Job {
         prost::Message::encoded_len(self)
     }
 
-    /// In seconds; zero if it never started.
+    /// In seconds, less the time for which it was suspended; zero if it never started.
     pub fn elapsed(&self, now: Time) -> u64 {
-        self.started().map_or(0, |started| self.ended().unwrap_or(now).seconds_since(started))
+        let span = self.started().map_or(0, |started| self.ended().unwrap_or(now).seconds_since(started));
+        span.saturating_sub(self.time_suspended(now))
     }
 
     /// The one that it runs in, or all that it may run in, comma-separated.
@@ -145,6 +167,13 @@ impl Job {
             self.spec.submit_line = None;
         }
         self.steps.iter_mut().for_each(|step| step.redact(private));
+    }
+}
+
+impl JobView {
+    /// As Slurm words it.
+    pub fn shown_reason(&self) -> &str {
+        self.reason_name.as_deref().unwrap_or(self.reason.name())
     }
 }
 

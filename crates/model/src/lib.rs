@@ -12,8 +12,10 @@ mod history;
 mod index_set;
 mod job;
 pub mod limits;
+mod money;
 mod node;
 mod refusal;
+pub mod roster;
 mod text;
 mod values;
 

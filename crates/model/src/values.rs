@@ -39,6 +39,10 @@ number!(
     Time(i64 as int64)
 );
 number!(
+    /// Billionths of the cluster's currency, so that one second on a small share of a cheap node still counts.
+    Money(u64 as uint64)
+);
+number!(
     /// A signal's number on Linux.
     Signal(u32 as uint32)
 );

@@ -73,7 +73,8 @@ pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<
 
 /// `--test-only`.
 pub fn forecast(client: &mut Client, options: &Options, submit: Submit) -> Result<u8, Error> {
-    let Forecast { job, start, cpus, nodes, partition } = answer!(client, request::Kind::Submit(submit) => Forecast)?;
+    let Forecast { job, start, cpus, nodes, partition, .. } =
+        answer!(client, request::Kind::Submit(submit) => Forecast)?;
     // Clients parse the date, so where none is known it is a year from now, as in Slurm.
     let start = times::show(start.unwrap_or_else(|| times::now().plus_seconds(365 * 86_400)));
     let nodes = if nodes.is_empty() { "(null)".to_owned() } else { hostlist::compress(&nodes) };

@@ -38,9 +38,7 @@ impl Engine {
             Kind::AwaitJob(wait) => return self.wait(caller, wait, responder),
             Kind::Accounts(query) => return self.ask_accounts(caller, query, responder),
             Kind::Sample(selector) => return self.sample(&caller, &selector, responder),
-            Kind::Submit(_) | Kind::Order(_) | Kind::NodeOrder(_) | Kind::Step(_) => {
-                Err(RefusalKind::Unsupported.into())
-            }
+            _ => Err(RefusalKind::Unsupported.into()),
         };
         responder.reply(reply.unwrap_or_else(reply::Kind::Refusal));
     }
@@ -112,6 +110,7 @@ impl Engine {
             now: now(),
             accounts_connected: self.accounts.as_ref().is_some_and(|questions| !questions.is_closed()),
             storage_fault: self.fault.as_ref().map(|(fault, _)| fault.clone()),
+            reservations: Vec::new(),
         }
     }
 

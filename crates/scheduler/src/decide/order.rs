@@ -147,6 +147,7 @@ impl Course<'_, '_> {
             (Verb::Relinquish(_), Some(step)) => self.stop_step(step, JobState::Cancelled, None),
             (Verb::Signal(order), _) => self.signal(caller.uid, *order, step)?,
             (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
+            (Verb::Suspend(_), None) => return Err(RefusalKind::Unsupported.into()),
             (Verb::Cancel(_), None) if self.job.is_over() => return Err(RefusalKind::AlreadyDone.into()),
             (Verb::Cancel(_), None) => self.cancel(Some(caller.uid), None),
             (Verb::Relinquish(exit), None) if self.job.spec.kind != JobKind::Batch && self.job.is_running() => {

@@ -88,7 +88,7 @@ impl Draft<'_> {
         }
         let batch_share = shares.first().filter(|_| job.spec.kind == JobKind::Batch).cloned();
         let holding = shares.iter().map(|share| share.node.clone()).collect();
-        course.record(Change::Started(Run { started: now, partition, shares, holding, backfilled }));
+        course.record(Change::Started(Run { started: now, partition, shares, holding, backfilled, ..Run::default() }));
         if let Some(share) = batch_share {
             course.record(Change::StepStarted(Step {
                 id: StepId::BATCH,

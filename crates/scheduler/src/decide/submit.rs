@@ -91,6 +91,7 @@ impl Draft<'_> {
             cpus: shares.iter().map(|share| share.cpus.count()).sum(),
             nodes: shares.into_iter().map(|share| share.node).collect(),
             partition,
+            ..Forecast::default()
         }
     }
 

@@ -24,7 +24,7 @@ pub fn apply(state: &mut State, fact: &Fact) {
         Some(Event::Node(change)) => state.change_node(change, fact.at),
         Some(Event::Recalled(outcome)) => _ = state.outcomes.insert(outcome.id, outcome.clone()),
         Some(Event::Forgotten(id)) => state.forget(*id),
-        None => {}
+        _ => {}
     }
 }
 
@@ -265,6 +265,9 @@ impl State {
             Change::Marked(change) => host.node.mark = change.mark.clone(),
             Change::Faulted(change) => host.node.fault = change.mark.clone(),
             Change::Overridden(overrides) => host.node.overrides = overrides.clone(),
+            Change::Probed(findings) => host.node.findings = findings.clone(),
+            Change::Powered(power) => host.node.power = power.clone(),
+            Change::Deleted(_) => {}
         });
     }
 }

@@ -13,6 +13,7 @@ impl State {
             nodes: self.nodes_after("").cloned().collect(),
             outcomes: self.outcomes.values().cloned().collect(),
             arrays: self.arrays.values().map(|array| array.outcome.clone()).collect(),
+            ..SnapshotHead::default()
         }
     }
 

@@ -39,7 +39,7 @@ fn ran(id: u64, at: i64, state: JobState) -> Vec<Fact> {
     let shares = vec![Share { node: node.clone(), cpus, memory: Megabytes(500), tasks, gres: Vec::new() }];
     let step = Step { id: StepId::BATCH, started: Time(at), shares: shares.clone(), ..Step::default() };
     let run =
-        Run { started: Time(at), partition: "batch".into(), shares, holding: vec![node.clone()], backfilled: false };
+        Run { started: Time(at), partition: "batch".into(), shares, holding: vec![node.clone()], ..Run::default() };
     let usage = Usage { user_micros: 1_500_000, system_micros: 500_000, peak_memory: 4096, ..Usage::default() };
     let result = StepResult { exit: Exit::with_code(3), usage, ..StepResult::default() };
     vec![
