@@ -4,8 +4,7 @@ use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files =
-        protox::compile(["job.proto", "cluster.proto", "roster.proto", "fact.proto", "order.proto"], ["proto"])?;
+    let files = protox::compile(["fact.proto", "order.proto"], ["proto"])?;
     let mut config = prost_build::Config::new();
     config.extern_path(".stokehold.values", "crate");
     // The keys of ordered maps.

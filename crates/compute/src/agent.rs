@@ -150,6 +150,7 @@ impl Agent {
     fn obey(&mut self, order: to_node::Kind) {
         match order {
             to_node::Kind::Assign(assignment) => self.assign(assignment),
+            to_node::Kind::Site(_) => {}
             to_node::Kind::Forget(key) => self.forget(key),
             to_node::Kind::Synced(_) => {
                 let unwanted: Vec<JobKey> =

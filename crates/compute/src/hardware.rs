@@ -40,6 +40,7 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
         booted: Time::from_seconds(now.seconds() - uptime.tv_sec()),
         daemon_started: now,
         weight: options.weight,
+        tariff: options.tariff.clone(),
         host_name,
         ..NodeSpec::default()
     };

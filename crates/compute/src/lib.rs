@@ -47,6 +47,7 @@ pub struct Options {
     pub gres: Option<Vec<Gres>>,
     pub features: Vec<String>,
     pub weight: u32,
+    pub tariff: Option<model::Tariff>,
     /// Keep each job to its CPUs, where the host really has them.
     pub bind_cpus: bool,
 }

@@ -220,7 +220,7 @@ fn bad_value(key: &str, row: &Row, mut source: ParseError, origin: &Origin) -> E
 mod tests {
     use super::*;
 
-    const SECRET: Row = Row { secret: true, ..ROWS[1] };
+    const SECRET: Row = Row { secret: true, ..schema::controller::ROWS[0] };
 
     #[test]
     fn a_secret_is_shown_neither_as_a_value_nor_in_an_error() {

@@ -21,7 +21,12 @@ use model::{ParseError, Text};
 
 pub use layers::{Effective, Layers, Origin};
 pub use mode::{Mode, Service};
-pub use settings::{Compute, Controller, Settings};
+pub use schema::compute::Compute;
+pub use schema::controller::Controller;
+pub use schema::dbd::Dbd;
+pub use schema::prices::Prices;
+pub use schema::site::Site;
+pub use settings::Settings;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

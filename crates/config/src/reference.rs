@@ -4,11 +4,11 @@ use crate::schema::{Kind, ROWS};
 
 /// Everything after this line of the page is generated.
 pub const MARKER: &str =
-    "<!-- Generated from crates/config/src/schema.rs: STOKEHOLD_BLESS=1 cargo test -p stokehold-config -->\n";
+    "<!-- Generated from crates/config/src/schema: STOKEHOLD_BLESS=1 cargo test -p stokehold-config -->\n";
 
 pub fn table() -> String {
     let mut table = String::from("| Key | Type | Default | Meaning | Restarts |\n|---|---|---|---|---|\n");
-    for row in ROWS {
+    for row in ROWS.iter() {
         let services: Vec<_> = row.concerns.iter().map(|service| service.name()).collect();
         let secret = if row.secret { " It is never shown." } else { "" };
         let (key, kind, default, meaning) = (row.key, describe(row.kind), row.default, row.meaning);
@@ -28,6 +28,10 @@ fn describe(kind: Kind) -> String {
         Kind::Size => "size".into(),
         Kind::Address => "address".into(),
         Kind::Hosts => "host list".into(),
+        Kind::Path => "path".into(),
+        Kind::Url => "URL".into(),
+        Kind::Money => "money".into(),
+        Kind::Text => "text".into(),
         Kind::List => "list".into(),
         Kind::OneOf(words) => format!("one of {}", quoted(words)),
         Kind::SomeOf(words) => format!("list of {}", quoted(words)),

@@ -1,8 +1,8 @@
 //! The settings in their own types.
 
-use model::{Gres, JobId, License, Megabytes, Partition, Policy, PriorityPolicy, Uid};
+use model::{Partition, Policy, PriorityPolicy};
 
-use crate::{Error, Mode};
+use crate::{Compute, Controller, Dbd, Error, Mode, Prices, Site};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -14,42 +14,9 @@ pub struct Settings {
     pub priority: PriorityPolicy,
     pub partitions: Vec<Partition>,
     pub compute: Compute,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Controller {
-    /// None: on this host, where it listens.
-    pub address: Option<String>,
-    pub listen: String,
-    pub first_job_id: JobId,
-    pub licenses: Vec<License>,
-    pub administrators: Vec<Uid>,
-    pub min_job_age_seconds: u32,
-    pub kill_grace_seconds: u32,
-    pub node_timeout_seconds: u32,
-    pub requeue: bool,
-    pub kill_on_invalid_dependency: bool,
-    pub enrol_users: bool,
-}
-
-/// What is None is detected.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Compute {
-    pub name: Option<String>,
-    pub listen: String,
-    pub address: Option<String>,
-    pub cpus: Option<u32>,
-    pub memory: Option<Megabytes>,
-    pub gres: Option<Vec<Gres>>,
-    pub features: Vec<String>,
-    pub weight: u32,
-    pub bind_cpus: bool,
-}
-
-impl Compute {
-    pub fn node_name(&self, host_name: &str) -> String {
-        self.name.as_deref().unwrap_or(host_name.split('.').next().unwrap_or_default()).to_owned()
-    }
+    pub site: Site,
+    pub dbd: Dbd,
+    pub prices: Prices,
 }
 
 impl Settings {
@@ -73,7 +40,8 @@ impl Settings {
             kill_on_invalid_dependency: controller.kill_on_invalid_dependency,
             requires_association: !controller.enrol_users,
             priority: self.priority,
-            ..Policy::default()
+            power: self.site.power.clone(),
+            private_jobs: controller.private_jobs,
         }
     }
 

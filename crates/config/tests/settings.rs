@@ -35,7 +35,7 @@ fn the_defaults_give_one_partition_of_every_node_on_loopback() {
 
 #[test]
 fn every_key_is_one_that_snapd_allows() {
-    for row in ROWS {
+    for row in ROWS.iter() {
         let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
         assert!(row.key.replace(NAME, "name").bytes().all(allowed), "{}", row.key);
     }

@@ -88,7 +88,14 @@ impl Link {
 
     async fn page(&mut self, query: &AccountsQuery) -> Outcome<Result<AccountsPage, Refusal>> {
         let (caller, administrator) = (Caller { uid: self.caller.0, ..Caller::default() }, self.caller.1);
-        let question = AccountsQuestion { id: 9, position: self.position, caller, administrator, query: query.clone() };
+        let question = AccountsQuestion {
+            id: 9,
+            position: self.position,
+            caller,
+            administrator,
+            query: query.clone(),
+            visible_accounts: None,
+        };
         self.outbox.send(ToAccounts { kind: Some(to_accounts::Kind::Question(question)) }).await?;
         loop {
             match self.receiver.next::<FromAccounts>().await?.kind {

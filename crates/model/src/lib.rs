@@ -12,6 +12,7 @@ mod history;
 mod index_set;
 mod job;
 pub mod limits;
+mod members;
 mod money;
 mod node;
 mod refusal;

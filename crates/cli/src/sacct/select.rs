@@ -41,6 +41,7 @@ pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<Ac
         duplicates: options.duplicates,
         clusters: options.clusters.clone(),
         all_clusters: options.all_clusters,
+        cost: None,
     })
 }
 

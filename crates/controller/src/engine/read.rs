@@ -169,7 +169,10 @@ impl Engine {
         };
         let (position, administrator) = (self.ledger.position(), self.policy.is_administrator(caller.uid));
         // With too many waiting, the responder is dropped, and the caller asks again.
-        let _ = questions.try_send((AccountsQuestion { id: 0, position, caller, administrator, query }, responder));
+        let _ = questions.try_send((
+            AccountsQuestion { id: 0, position, caller, administrator, query, visible_accounts: None },
+            responder,
+        ));
     }
 
     /// Asks the nodes, and answers from a task of its own. A node that does not answer in time is left out.

@@ -68,7 +68,8 @@ impl Link {
     /// A refusal is sent, and comes back as the error that ends the link.
     async fn welcome(&mut self, verdict: Result<(), Refusal>) -> Result<(), Error> {
         let Shared { cluster, journal, started, .. } = self.shared.clone();
-        let welcome = Welcome { refusal: verdict.clone().err(), cluster, journal, uptime_ms: uptime_ms(started) };
+        let welcome =
+            Welcome { refusal: verdict.clone().err(), cluster, journal, uptime_ms: uptime_ms(started), epoch: 0 };
         link::write(&mut self.writer, &welcome).await?;
         verdict.map_err(Error::Refused)
     }

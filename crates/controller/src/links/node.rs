@@ -101,7 +101,7 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                     shared.tell(Input::Load { name: node, load }).await;
                     continue;
                 }
-                None => continue,
+                Some(from_node::Kind::Site(_)) | None => continue,
             };
             shared.tell(Input::FromNode { link, name: node, command: command.into() }).await;
         }

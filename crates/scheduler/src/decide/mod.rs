@@ -3,9 +3,11 @@
 mod admission;
 mod advance;
 mod course;
+mod node_order;
 mod nodes;
 mod order;
 mod plan;
+mod power;
 mod report;
 mod step;
 mod submit;
@@ -13,8 +15,10 @@ mod update;
 
 use model::{
     ArraySpec, Caller, Fact, Forecast, JobId, JobOrder, JobSpec, Miss, NodeOrder, NodeSpec, Outcome, Payload, Policy,
-    Refusal, Selector, SignalOrder, StepId, StepResult, StepSpec, Time, Token, fact::Event,
+    Refusal, Selector, SignalOrder, StepId, StepSpec, Time, Token, fact::Event,
 };
+
+pub use report::Report;
 
 use crate::state::{Place, State};
 
@@ -61,6 +65,19 @@ pub enum Command {
         node: String,
         reason: Option<String>,
     },
+    /// What the node's probes say now.
+    Probe {
+        node: String,
+        findings: model::Findings,
+    },
+    /// What was run for the node's power state of that time has ended, and why it failed if it did.
+    PowerDone {
+        node: String,
+        since: Time,
+        failure: Option<String>,
+    },
+    /// The controller has checked it.
+    Member(model::MemberChange),
     Report {
         node: String,
         job: JobId,
@@ -90,14 +107,6 @@ pub struct StepOrder {
     pub job: JobId,
     pub spec: StepSpec,
     pub payload: Payload,
-}
-
-/// A node's word on a job.
-#[derive(Clone, Debug)]
-pub enum Report {
-    StepEnded { step: StepId, result: StepResult, timed_out: bool },
-    TimedOut,
-    Cleared,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -171,6 +180,9 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Register { node, spec, fault } => draft.register(&node, spec, fault)?,
         Command::Lose { node } => draft.lose(&node),
         Command::Fault { node, reason } => draft.fault(&node, reason),
+        Command::Probe { node, findings } => draft.probe(&node, findings),
+        Command::PowerDone { node, since, failure } => draft.power_done(&node, since, failure),
+        Command::Member(change) => draft.record(Event::Member(change)),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
         Command::Advance(resume) => draft.advance(resume),
     }

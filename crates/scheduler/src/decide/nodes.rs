@@ -1,20 +1,20 @@
-//! Nodes coming and going, and administrators' orders about them.
+//! Nodes coming and going, and what they say of themselves.
 
 use model::grammar::hostlist;
 use model::node_fact::Change;
 use model::{
-    Caller, Ending, Hold, JobKind, JobState, Mark, MarkChange, MarkKind, Node, NodeFact, NodeOrder, NodeOverrides,
-    NodeSpec, Reason, Refusal, RefusalKind, Text, Uid, fact::Event, limits,
+    Ending, Findings, Hold, JobKind, JobState, Mark, MarkChange, MarkKind, Node, NodeFact, NodeSpec, Reason, Refusal,
+    RefusalKind, Text, Uid, fact::Event, limits,
 };
 
 use super::Draft;
 
 impl Draft<'_> {
-    fn record_node(&mut self, name: &str, change: Change) {
+    pub(super) fn record_node(&mut self, name: &str, change: Change) {
         self.record(Event::Node(NodeFact { name: name.to_owned(), change: Some(change) }));
     }
 
-    fn mark(&self, kind: MarkKind, reason: Text, by: Option<Uid>) -> MarkChange {
+    pub(super) fn mark(&self, kind: MarkKind, reason: Text, by: Option<Uid>) -> MarkChange {
         MarkChange { mark: Some(Mark { kind, reason: reason.clipped(limits::NAME_BYTES), at: self.now, by }) }
     }
 
@@ -68,7 +68,7 @@ impl Draft<'_> {
     }
 
     /// Requeues or ends every job on the nodes, and does not wait for their word.
-    fn evict(&mut self, nodes: &[&str], what_happened: &str) {
+    pub(super) fn evict(&mut self, nodes: &[&str], what_happened: &str) {
         let state = self.state;
         let jobs: std::collections::BTreeMap<_, _> =
             nodes.iter().flat_map(|node| state.jobs_on(node).map(move |job| (job.id, (job, *node)))).collect();
@@ -84,52 +84,9 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn order_nodes(&mut self, caller: &Caller, order: &NodeOrder) -> Result<(), Refusal> {
-        if !self.state.policy.is_administrator(caller.uid) {
-            return Err(RefusalKind::AccessDenied.because("only an administrator may change a node"));
+    pub(super) fn probe(&mut self, name: &str, findings: Findings) {
+        if self.state.node(name).is_some_and(|node| node.findings != findings) {
+            self.record_node(name, Change::Probed(findings));
         }
-        let reason = order.reason.clone().filter(|reason| !reason.is_empty());
-        if let (Some(kind), None) = (order.mark, &reason) {
-            return Err(RefusalKind::InvalidNodeState.because(format!("State={kind} needs a Reason=")));
-        }
-        let names: std::collections::BTreeSet<&str> = order.nodes.iter().map(String::as_str).collect();
-        for name in &names {
-            let node = self
-                .state
-                .node(name)
-                .ok_or_else(|| RefusalKind::InvalidNode.because(format!("there is no node {name}")))?;
-            let kind = order.mark.or(node.mark.as_ref().map(|mark| mark.kind));
-            match (kind, &reason) {
-                _ if order.resume => self.record_node(name, Change::Marked(MarkChange::default())),
-                (Some(kind), Some(reason)) => {
-                    self.record_node(name, Change::Marked(self.mark(kind, reason.clone(), Some(caller.uid))))
-                }
-                (None, Some(_)) => {
-                    return Err(RefusalKind::InvalidNodeState
-                        .because(format!("{name} is in service; give State=DRAIN with the reason")));
-                }
-                (_, None) => {}
-            }
-            let overrides = merged(&node.overrides, &order.overrides);
-            if overrides != node.overrides {
-                self.record_node(name, Change::Overridden(overrides));
-            }
-        }
-        if order.mark == Some(MarkKind::Down) && !order.resume {
-            self.evict(&Vec::from_iter(names), "was set down by an administrator");
-        }
-        Ok(())
-    }
-}
-
-fn merged(old: &NodeOverrides, new: &NodeOverrides) -> NodeOverrides {
-    let text = |old: &Option<Text>, new: &Option<Text>| {
-        new.clone().or(old.clone()).filter(|text| !text.is_empty()).map(|text| text.clipped(limits::NAME_BYTES))
-    };
-    NodeOverrides {
-        features: new.features.clone().or(old.features.clone()),
-        weight: new.weight.or(old.weight),
-        comment: text(&old.comment, &new.comment),
-        extra: text(&old.extra, &new.extra),
     }
 }

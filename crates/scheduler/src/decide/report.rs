@@ -1,8 +1,16 @@
 //! What nodes say of their jobs. Any report may come twice, late, or about an attempt that has been given up.
 
-use model::{Ending, JobId, JobState, Reason};
+use model::{Ending, JobId, JobState, Reason, StepId, StepResult};
 
-use super::{Draft, Report};
+use super::Draft;
+
+/// A node's word on a job.
+#[derive(Clone, Debug)]
+pub enum Report {
+    StepEnded { step: StepId, result: StepResult, timed_out: bool },
+    TimedOut,
+    Cleared,
+}
 
 impl Draft<'_> {
     pub(super) fn report(&mut self, node: &str, id: JobId, attempt: u32, report: Report) {
@@ -20,7 +28,7 @@ impl Draft<'_> {
             // Only a node that runs the main step can tell that it did not end in time.
             Report::TimedOut if main.is_some_and(|step| !step.waiting.iter().any(|waiting| waiting == node)) => {}
             Report::TimedOut => {
-                let at = job.time_limit().after(job.started().unwrap_or(now)).min(now);
+                let at = job.runs_out().min(now);
                 course.end(Ending { reason: Reason::TimeLimit, at, ..course.ending(JobState::Timeout) });
             }
             Report::Cleared => course.clear(node),

@@ -24,6 +24,7 @@ pub fn apply(state: &mut State, fact: &Fact) {
         Some(Event::Node(change)) => state.change_node(change, fact.at),
         Some(Event::Recalled(outcome)) => _ = state.outcomes.insert(outcome.id, outcome.clone()),
         Some(Event::Forgotten(id)) => state.forget(*id),
+        Some(Event::Member(change)) => state.members.apply(change, fact.at),
         _ => {}
     }
 }

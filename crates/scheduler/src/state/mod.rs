@@ -25,6 +25,7 @@ pub struct State {
     /// Of jobs that have left memory, for as long as a job depends on them.
     pub(crate) outcomes: BTreeMap<JobId, Outcome>,
     pub(crate) hosts: Hosts,
+    members: model::Members,
 
     pub(crate) queue: Queue,
     /// When each pending job becomes eligible, or misses its deadline.
@@ -62,6 +63,10 @@ pub(crate) struct Array {
 impl State {
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    pub fn members(&self) -> &model::Members {
+        &self.members
     }
 
     pub fn next_job(&self) -> JobId {

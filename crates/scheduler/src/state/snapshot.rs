@@ -13,12 +13,13 @@ impl State {
             nodes: self.nodes_after("").cloned().collect(),
             outcomes: self.outcomes.values().cloned().collect(),
             arrays: self.arrays.values().map(|array| array.outcome.clone()).collect(),
+            members: self.members.clone(),
             ..SnapshotHead::default()
         }
     }
 
     pub fn restore(head: SnapshotHead, jobs: impl IntoIterator<Item = Job>) -> Self {
-        let mut state = Self { policy: head.policy, next_job: head.next_job, ..Self::default() };
+        let mut state = Self { policy: head.policy, next_job: head.next_job, members: head.members, ..Self::default() };
         head.nodes.into_iter().for_each(|node| state.hosts.add(node));
         state.outcomes.extend(head.outcomes.into_iter().map(|outcome| (outcome.id, outcome)));
         for outcome in head.arrays {

@@ -1,5 +1,9 @@
 //! Starts one daemon: its settings, its log, its limits and its end.
 
+mod compute;
+mod controller;
+mod dbd;
+
 use std::convert::Infallible;
 use std::path::PathBuf;
 
@@ -102,37 +106,16 @@ impl Daemon {
     }
 
     async fn serve(self, settings: Settings) -> Result<Infallible, Box<dyn std::error::Error>> {
-        let controller = settings.controller_address();
         Ok(match self {
-            Self::Controller(Base { state, .. }) => {
-                let policy = settings.policy();
-                controller::run(controller::Options { state, listen: settings.controller.listen, policy }).await?
-            }
-            Self::Dbd(Base { state, .. }) => dbd::run(dbd::Options { state, controller }).await?,
+            Self::Controller(Base { state, .. }) => ::controller::run(controller::options(state, settings)).await?,
+            Self::Dbd(Base { state, .. }) => ::dbd::run(dbd::options(state, settings)).await?,
             Self::Gateway { base, socket } => {
+                let controller = settings.controller_address();
                 gateway::run(gateway::Options { state: base.state, controller, socket }).await?
             }
             Self::Compute { base, socket, gateway_socket, helper, helper_permit } => {
-                let config::Compute { name: _, listen, address, cpus, memory, gres, features, weight, bind_cpus } =
-                    settings.compute;
-                compute::run(compute::Options {
-                    state: base.state,
-                    controller,
-                    listen,
-                    address,
-                    socket,
-                    gateway_socket,
-                    helper,
-                    helper_permit,
-                    offer: settings.mode.offers_node(),
-                    cpus,
-                    memory,
-                    gres,
-                    features,
-                    weight,
-                    bind_cpus,
-                })
-                .await?
+                let paths = compute::Paths { state: base.state, socket, gateway_socket, helper, helper_permit };
+                ::compute::run(compute::options(paths, settings)).await?
             }
         })
     }

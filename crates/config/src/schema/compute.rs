@@ -1,0 +1,72 @@
+//! `compute.*`: the host as a node.
+
+use model::{Gres, Megabytes, ParseError, limits};
+
+use super::{AUTO, Kind, Row, row, weight};
+use crate::Service;
+use crate::value::{self, address, distinct, flag, number, unless};
+
+const COMPUTE_PORT: u16 = 7818;
+
+/// What is None is detected.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Compute {
+    pub name: Option<String>,
+    pub listen: String,
+    pub address: Option<String>,
+    pub cpus: Option<u32>,
+    pub memory: Option<Megabytes>,
+    pub gres: Option<Vec<Gres>>,
+    pub features: Vec<String>,
+    pub weight: u32,
+    pub bind_cpus: bool,
+}
+
+impl Compute {
+    pub fn node_name(&self, host_name: &str) -> String {
+        self.name.as_deref().unwrap_or(host_name.split('.').next().unwrap_or_default()).to_owned()
+    }
+}
+
+#[rustfmt::skip]
+pub const ROWS: &[Row] = &[
+    row!("compute.name", Kind::Name => AUTO, [Service::Compute],
+        "The node's name. `auto` is the host's name, up to its first dot.",
+        Once |text| compute.name = unless(AUTO, text, value::host)?),
+    row!("compute.listen", Kind::Address => "127.0.0.1:7818", [Service::Compute],
+        "Where the node listens for the streams of `srun`.",
+        Once |text| compute.listen = address(text, COMPUTE_PORT)?),
+    row!("compute.address", Kind::Address => AUTO, [Service::Compute],
+        "Where other hosts dial the node. `auto` follows from `compute.listen`.",
+        Once |text| compute.address = unless(AUTO, text, |text| address(text, COMPUTE_PORT))?),
+    row!("compute.cpus", Kind::Number => AUTO, [Service::Compute],
+        "The CPUs that the node offers. `auto` detects them.",
+        Once |text| compute.cpus = unless(AUTO, text, |text| number(text, 1..=limits::NODE_UNITS.into(), "CPUs"))?),
+    row!("compute.memory", Kind::Size => AUTO, [Service::Compute],
+        "The memory that the node offers. `auto` detects it.",
+        Once |text| compute.memory = unless(AUTO, text, memory)?),
+    row!("compute.gres", Kind::List => AUTO, [Service::Compute],
+        "The node's generic resources, such as `gpu:a100:4`, or `none`. `auto` detects GPUs.",
+        Once |text| compute.gres = unless(AUTO, text, resources)?),
+    row!("compute.features", Kind::List => "none", [Service::Compute],
+        "The node's features, for `--constraint`.",
+        Once |text| compute.features = distinct(text, value::name, String::clone)?),
+    row!("compute.weight", Kind::Number => "1", [Service::Compute],
+        "Nodes of lower weight are used first.",
+        Once |text| compute.weight = weight(text)?),
+    row!("compute.bind-cpus", Kind::Flag => "true", [Service::Compute],
+        "Whether a job is kept to the CPUs that it was given.",
+        Once |text| compute.bind_cpus = flag(text)?),
+];
+
+fn memory(text: &str) -> Result<Megabytes, ParseError> {
+    value::within(text, text.parse::<Megabytes>()?.0, 1..=limits::MEGABYTES, "megabytes").map(Megabytes)
+}
+
+fn resources(text: &str) -> Result<Vec<Gres>, ParseError> {
+    let one = |text: &str| {
+        let gres: Gres = text.parse()?;
+        value::within::<u32>(text, gres.count.into(), 1..=limits::NODE_UNITS.into(), "devices").map(|_| gres)
+    };
+    distinct(text, one, |gres| (gres.name.clone(), gres.kind.clone()))
+}

@@ -1,0 +1,61 @@
+//! `controller.*`: how the queue behaves.
+
+use model::{JobId, License, Uid};
+
+use super::{Kind, Row, row, uid};
+use crate::Service;
+use crate::value::{distinct, flag, list, number, seconds};
+
+/// Far enough below what a script's arithmetic can hold that ids never get there.
+const FIRST_JOB_ID: u64 = 1 << 48;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Controller {
+    /// None: on this host, where it listens.
+    pub address: Option<String>,
+    pub listen: String,
+    pub first_job_id: JobId,
+    pub licenses: Vec<License>,
+    pub administrators: Vec<Uid>,
+    pub min_job_age_seconds: u32,
+    pub kill_grace_seconds: u32,
+    pub node_timeout_seconds: u32,
+    pub requeue: bool,
+    pub kill_on_invalid_dependency: bool,
+    pub enrol_users: bool,
+    pub private_jobs: bool,
+}
+
+#[rustfmt::skip]
+pub const ROWS: &[Row] = &[
+    row!("controller.first-job-id", Kind::Number => "1", [Service::Controller],
+        "The lowest job id. Ids never go back, so lowering it later changes nothing.",
+        Once |text| controller.first_job_id = JobId(number(text, 1..=FIRST_JOB_ID, "for a first job id")?)),
+    row!("controller.licenses", Kind::List => "none", [Service::Controller],
+        "The cluster's licenses, such as `matlab:2,ansys`.",
+        Once |text| controller.licenses = distinct(text, str::parse::<License>, |license| license.name.clone())?),
+    row!("controller.administrators", Kind::List => "none", [Service::Controller],
+        "The uids that may act on any job or node, as root may.",
+        Once |text| controller.administrators = list(text, uid)?),
+    row!("controller.min-job-age", Kind::Seconds => "300", [Service::Controller],
+        "How long `squeue` and `scontrol` still know a job that has ended.",
+        Once |text| controller.min_job_age_seconds = seconds(text, 0)?),
+    row!("controller.kill-grace", Kind::Seconds => "30", [Service::Controller],
+        "The time between TERM and KILL, for a job that is cancelled or out of time.",
+        Once |text| controller.kill_grace_seconds = seconds(text, 0)?),
+    row!("controller.node-timeout", Kind::Seconds => "300", [Service::Controller],
+        "How long a node may be silent before it is down and its jobs are lost.",
+        Once |text| controller.node_timeout_seconds = seconds(text, 1)?),
+    row!("controller.requeue", Kind::Flag => "true", [Service::Controller],
+        "Whether a batch job may be requeued, unless it says `--requeue` or `--no-requeue`.",
+        Once |text| controller.requeue = flag(text)?),
+    row!("controller.kill-on-invalid-dependency", Kind::Flag => "false", [Service::Controller],
+        "Whether a job whose dependency can never be met is cancelled, rather than left pending.",
+        Once |text| controller.kill_on_invalid_dependency = flag(text)?),
+    row!("controller.enrol-users", Kind::Flag => "true", [Service::Controller],
+        "Whether a user with no association is enrolled in the account `default`, rather than refused.",
+        Once |text| controller.enrol_users = flag(text)?),
+    row!("controller.private-jobs", Kind::Flag => "false", [Service::Controller],
+        "Whether users see only their own jobs, and those of the accounts that they coordinate.",
+        Once |text| controller.private_jobs = flag(text)?),
+];

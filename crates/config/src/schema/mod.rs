@@ -1,0 +1,155 @@
+//! The table of settings, in a file for each section. A new setting is one row there and one field of [`Settings`].
+
+pub(crate) mod compute;
+pub(crate) mod controller;
+pub(crate) mod dbd;
+mod general;
+mod partitions;
+pub(crate) mod prices;
+mod priority;
+pub(crate) mod site;
+
+use std::sync::LazyLock;
+
+use model::grammar::hostlist;
+use model::{NodeList, ParseError, Partition, Uid};
+
+use crate::value::{self, YES_OR_NO, number};
+use crate::{Service, Settings};
+
+const LOG_LEVELS: &[&str] = &["error", "warn", "info", "debug", "trace"];
+/// Leaves a value to be detected or derived.
+const AUTO: &str = "auto";
+
+/// Stands for a partition's name in a key.
+pub const NAME: &str = "NAME";
+pub(crate) const PARTITIONS: &str = "partitions";
+
+/// A value's type, as the reference shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Name,
+    Flag,
+    Number,
+    Seconds,
+    TimeLimit,
+    Size,
+    Address,
+    Hosts,
+    Path,
+    Url,
+    Money,
+    Text,
+    List,
+    OneOf(&'static [&'static str]),
+    SomeOf(&'static [&'static str]),
+}
+
+impl Kind {
+    pub(crate) fn takes_list(self) -> bool {
+        matches!(self, Self::Hosts | Self::List | Self::SomeOf(_))
+    }
+
+    /// The words among which a slip is looked for.
+    pub(crate) fn words(self) -> &'static [&'static str] {
+        match self {
+            Self::OneOf(words) | Self::SomeOf(words) => words,
+            Self::Flag => YES_OR_NO,
+            _ => &[],
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Store {
+    Once(fn(&mut Settings, &str) -> Result<(), ParseError>),
+    PerPartition(fn(&mut Partition, &str) -> Result<(), ParseError>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub key: &'static str,
+    pub kind: Kind,
+    /// As one would write it.
+    pub default: &'static str,
+    pub meaning: &'static str,
+    /// Its value is never shown.
+    pub secret: bool,
+    /// The services that must restart when it changes.
+    pub concerns: &'static [Service],
+    pub(crate) store: Store,
+}
+
+/// `row!(KEY, KIND => DEFAULT, SERVICES, MEANING, STORE |text| FIELD = VALUE)`
+macro_rules! row {
+    ($key:literal, $kind:expr => $default:expr, $concerns:expr, $meaning:literal,
+     $store:ident |$text:ident| $($field:ident).+ = $value:expr) => {
+        Row {
+            key: $key,
+            kind: $kind,
+            default: $default,
+            meaning: $meaning,
+            secret: false,
+            concerns: &$concerns,
+            store: $crate::schema::Store::$store(|target, $text| {
+                target.$($field).+ = $value;
+                Ok(())
+            }),
+        }
+    };
+}
+use row;
+
+pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
+    let hosts = [general::ROWS, controller::ROWS, priority::ROWS, partitions::ROWS, compute::ROWS];
+    [hosts.concat(), site::ROWS.to_vec(), dbd::ROWS.to_vec(), prices::ROWS.to_vec()].concat()
+});
+
+pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {
+    let word = if text.eq_ignore_ascii_case("warning") { "warn" } else { text };
+    let level = LOG_LEVELS.iter().copied().find(|level| level.eq_ignore_ascii_case(word));
+    level.ok_or_else(|| ParseError::malformed(text, "error, warn, info, debug or trace"))
+}
+
+pub(crate) fn uid(text: &str) -> Result<Uid, ParseError> {
+    let uid = number(text, 0..=u64::from(u32::MAX - 1), "").map(Uid);
+    uid.map_err(|_| ParseError::malformed(text, "a uid: daemons know users by number, which `id -u NAME` prints"))
+}
+
+fn weight(text: &str) -> Result<u32, ParseError> {
+    number(text, 0..=u32::MAX.into(), "for a weight")
+}
+
+fn nodes(text: &str) -> Result<NodeList, ParseError> {
+    let mut names = if text.eq_ignore_ascii_case("none") { Vec::new() } else { hostlist::expand(text)? };
+    names.iter().try_for_each(|name| value::host(name).map(drop))?;
+    names.sort_by(|left, right| hostlist::compare(left, right));
+    names.dedup();
+    Ok(NodeList { names })
+}
+
+/// A key's row, and the partition that it names.
+pub(crate) fn find(key: &str) -> Option<(&'static Row, Option<&str>)> {
+    let (pattern, partition) = match key.splitn(3, '.').collect::<Vec<_>>()[..] {
+        [PARTITIONS, name, field] => (format!("{PARTITIONS}.{NAME}.{field}"), Some(name)),
+        _ => (key.to_owned(), None),
+    };
+    Some((ROWS.iter().find(|row| row.key == pattern)?, partition))
+}
+
+/// The key that is most like one that does not exist, also where its section was left out or is wrong.
+pub(crate) fn nearest(key: &str) -> String {
+    let key: String = key.chars().take(200).collect::<String>().to_ascii_lowercase().replace('_', "-");
+    let parts: Vec<&str> = key.split('.').collect();
+    let name = match parts[..] {
+        [_, name, _] | [PARTITIONS, name] if model::grammar::is_name(name) => name,
+        _ => NAME,
+    };
+    let last = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
+    let likeness = |known: &String| {
+        strsim::normalized_damerau_levenshtein(known, &key)
+            + strsim::normalized_damerau_levenshtein(&last(known), &last(&key))
+    };
+    let keys = ROWS.iter().rev().map(|row| row.key.replace(NAME, name));
+    keys.max_by(|left, right| likeness(left).total_cmp(&likeness(right))).unwrap_or_default()
+}

@@ -1,0 +1,57 @@
+//! Administrators' orders about nodes.
+
+use model::node_fact::Change;
+use model::{Caller, MarkChange, MarkKind, NodeOrder, NodeOverrides, Refusal, RefusalKind, Text, limits};
+
+use super::Draft;
+
+impl Draft<'_> {
+    pub(super) fn order_nodes(&mut self, caller: &Caller, order: &NodeOrder) -> Result<(), Refusal> {
+        if !self.state.policy.is_administrator(caller.uid) {
+            return Err(RefusalKind::AccessDenied.because("only an administrator may change a node"));
+        }
+        let reason = order.reason.clone().filter(|reason| !reason.is_empty());
+        if let (Some(kind), None) = (order.mark, &reason) {
+            return Err(RefusalKind::InvalidNodeState.because(format!("State={kind} needs a Reason=")));
+        }
+        let names: std::collections::BTreeSet<&str> = order.nodes.iter().map(String::as_str).collect();
+        for name in &names {
+            let node = self
+                .state
+                .node(name)
+                .ok_or_else(|| RefusalKind::InvalidNode.because(format!("there is no node {name}")))?;
+            let kind = order.mark.or(node.mark.as_ref().map(|mark| mark.kind));
+            match (kind, &reason) {
+                _ if order.resume => self.record_node(name, Change::Marked(MarkChange::default())),
+                (Some(kind), Some(reason)) => {
+                    self.record_node(name, Change::Marked(self.mark(kind, reason.clone(), Some(caller.uid))))
+                }
+                (None, Some(_)) => {
+                    return Err(RefusalKind::InvalidNodeState
+                        .because(format!("{name} is in service; give State=DRAIN with the reason")));
+                }
+                (_, None) => {}
+            }
+            let overrides = merged(&node.overrides, &order.overrides);
+            if overrides != node.overrides {
+                self.record_node(name, Change::Overridden(overrides));
+            }
+        }
+        if order.mark == Some(MarkKind::Down) && !order.resume {
+            self.evict(&Vec::from_iter(names), "was set down by an administrator");
+        }
+        Ok(())
+    }
+}
+
+fn merged(old: &NodeOverrides, new: &NodeOverrides) -> NodeOverrides {
+    let text = |old: &Option<Text>, new: &Option<Text>| {
+        new.clone().or(old.clone()).filter(|text| !text.is_empty()).map(|text| text.clipped(limits::NAME_BYTES))
+    };
+    NodeOverrides {
+        features: new.features.clone().or(old.features.clone()),
+        weight: new.weight.or(old.weight),
+        comment: text(&old.comment, &new.comment),
+        extra: text(&old.extra, &new.extra),
+    }
+}
