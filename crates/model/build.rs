@@ -13,5 +13,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     config.message_attribute(".stokehold.model.Resources", "#[derive(Eq)]");
     config.boxed(".stokehold.model.Fact.event.submitted");
+    config.boxed(".stokehold.model.Usage.tasks");
     Ok(config.compile_fds(files)?)
 }

@@ -52,7 +52,8 @@ pub async fn answer(accounts: &mut Accounts, cluster: &str, question: &AccountsQ
                 // Neither a uid nor an administrator's standing carries over to another cluster.
                 job.redact(home == cluster && (question.administrator || job.uid == question.caller.uid));
             }
-            reply::Kind::Accounts(AccountsPage { records, next: next.map(|next| next.encode_to_vec()), now }).into()
+            let next = next.map(|next| next.encode_to_vec());
+            reply::Kind::Accounts(AccountsPage { records, next, now, ..AccountsPage::default() }).into()
         }
         Err(Error::Refused(refusal)) => refusal.into(),
         Err(error @ Error::Store(_)) => {
@@ -174,7 +175,7 @@ impl Reader<'_> {
     }
 
     fn record(&self, Attempt { job, usage, .. }: Attempt) -> AccountsRecord {
-        AccountsRecord { cluster: self.journal.cluster.clone(), job, usage, continued: false }
+        AccountsRecord { cluster: self.journal.cluster.clone(), job, usage, ..AccountsRecord::default() }
     }
 }
 

@@ -3,7 +3,10 @@
 //! Nothing here decides: old journals must replay the same way under every later release.
 
 use crate::job_fact::Change;
-use crate::{Exit, Job, Split, Step, Time};
+use crate::{Exit, Job, Pause, Run, Split, Step, Time};
+
+/// The suspensions that a record tells apart.
+const PAUSES: usize = 64;
 
 impl Job {
     /// Returns the step that the change ended, which leaves the record.
@@ -67,10 +70,7 @@ impl Job {
                 self.cleared = Some(at);
             }
             Change::Suspended(true) => self.run.as_mut()?.suspended = Some(at),
-            Change::Suspended(false) => {
-                let run = self.run.as_mut()?;
-                run.suspended_ms += at.since(run.suspended.take()?).as_millis() as u64;
-            }
+            Change::Suspended(false) => self.run.as_mut()?.resume(at),
             Change::Preempted(preemption) => self.run.as_mut()?.preemption = Some(*preemption),
             Change::Requeued(requeue) => {
                 self.attempt += 1;
@@ -98,5 +98,45 @@ impl Job {
         let array = part.array.as_mut()?;
         (array.tasks, array.single) = (split.tasks.clone(), single);
         Some(part)
+    }
+}
+
+impl Run {
+    fn resume(&mut self, to: Time) {
+        let Some(from) = self.suspended.take() else { return };
+        self.suspended_ms += to.since(from).as_millis() as u64;
+        self.pauses.push(Pause { from, to });
+        let gap = |at: &usize| self.pauses[*at].from.since(self.pauses[at - 1].to);
+        if let Some(nearest) = (1..self.pauses.len()).min_by_key(gap).filter(|_| self.pauses.len() > PAUSES) {
+            self.pauses[nearest - 1].to = self.pauses.remove(nearest).to;
+        }
+    }
+}
+
+impl Job {
+    /// Every suspension, in order. One that has not ended lasts until the job's end, or else for ever.
+    pub fn pauses(&self) -> impl Iterator<Item = Pause> + '_ {
+        self.run.iter().flat_map(|run| {
+            let open = run.suspended.map(|from| Pause { from, to: self.ended().unwrap_or(Time::NEVER) });
+            run.pauses.iter().copied().chain(open)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_keeps_a_bounded_list_of_suspensions_and_their_exact_sum() {
+        let mut job = Job { run: Some(Run::default()), ..Job::default() };
+        for from in (0..64).map(|round| round * 100).chain([6311]) {
+            job.apply(&Change::Suspended(true), Time(from));
+            job.apply(&Change::Suspended(false), Time(from + 10));
+        }
+        job.apply(&Change::Suspended(true), Time(9000));
+        let pauses: Vec<(i64, i64)> = job.pauses().map(|pause| (pause.from.0, pause.to.0)).collect();
+        assert_eq!(pauses[62..], [(6200, 6210), (6300, 6321), (9000, i64::MAX)]);
+        assert_eq!(job.run.unwrap().suspended_ms, 650);
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector, Share, Step,
-    StepId, StepResult, Text, Time, TimeLimit, Usage,
+    StepId, StepResult, Text, Time, TimeLimit,
 };
 
 impl Job {
@@ -254,18 +254,6 @@ impl Exit {
 impl std::fmt::Display for Exit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(&format!("{}:{}", self.code, self.signal))
-    }
-}
-
-impl Usage {
-    /// Adds what one node used.
-    pub fn add(&mut self, node: &str, used: &Self) {
-        self.user_micros = self.user_micros.saturating_add(used.user_micros);
-        self.system_micros = self.system_micros.saturating_add(used.system_micros);
-        self.total_memory = self.total_memory.saturating_add(used.peak_memory);
-        if self.peak_node.is_none() || used.peak_memory > self.peak_memory {
-            (self.peak_memory, self.peak_node) = (used.peak_memory, Some(node.to_owned()));
-        }
     }
 }
 

@@ -18,6 +18,7 @@ mod node;
 mod refusal;
 pub mod roster;
 mod text;
+mod usage;
 mod values;
 
 #[allow(clippy::large_enum_variant, reason = "the variants mirror the schema")]

@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use model::{Exit, Signal};
-use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions, getpid, wait};
+use nix::unistd::getpgid;
+use rustix::process::{Pid, getpid};
 
 use crate::sys;
+use crate::tally::{Tally, Traffic, Used};
 
 pub struct Family {
     cgroup: Option<PathBuf>,
@@ -25,16 +26,25 @@ pub enum Reaped {
     NoneLeft,
 }
 
-pub fn reap() -> Reaped {
-    match wait(WaitOptions::NOHANG) {
-        Ok(Some((pid, status))) => {
-            let code = Exit::with_code(status.exit_status().unwrap_or(0) as u32);
-            let exit = status.terminating_signal().map_or(code, |signal| Exit::by_signal(signal as u32));
-            Reaped::Child { pid, exit, core_dumped: exit.signal != 0 && libc::WCOREDUMP(status.as_raw()) }
-        }
-        Err(Errno::CHILD) => Reaped::NoneLeft,
-        Ok(None) | Err(_) => Reaped::StillRunning,
-    }
+pub fn reap(tally: &mut Tally) -> Reaped {
+    let pid = match sys::wait::ended_child() {
+        Ok(Some(pid)) => pid,
+        Err(error) if error.raw_os_error() == Some(libc::ECHILD) => return Reaped::NoneLeft,
+        Ok(None) | Err(_) => return Reaped::StillRunning,
+    };
+    let group = getpgid(Some(nix::unistd::Pid::from_raw(pid.as_raw_pid()))).ok();
+    let group = group.and_then(|group| Pid::from_raw(group.as_raw()));
+    let (Ok((status, used)), traffic) = Traffic::of_reaped(|| sys::wait::reap(pid)) else {
+        return Reaped::StillRunning;
+    };
+    let micros = |time: libc::timeval| time.tv_sec.unsigned_abs() * 1_000_000 + time.tv_usec.unsigned_abs();
+    let (cpu_micros, resident) = (micros(used.ru_utime) + micros(used.ru_stime), used.ru_maxrss.unsigned_abs() << 10);
+    tally.reaped(pid, group, Used { cpu_micros, faults: used.ru_majflt.unsigned_abs(), traffic, resident, mapped: 0 });
+    let exit = match libc::WIFSIGNALED(status) {
+        true => Exit::by_signal(libc::WTERMSIG(status) as u32),
+        false => Exit::with_code(libc::WEXITSTATUS(status) as u32),
+    };
+    Reaped::Child { pid, exit, core_dumped: exit.signal != 0 && libc::WCOREDUMP(status) }
 }
 
 impl Family {
@@ -89,12 +99,15 @@ fn children_by_parent() -> BTreeMap<i32, Vec<i32>> {
     children
 }
 
-/// Some of `/proc/PID/stat`. The times are in clock ticks, and include the children that it has reaped.
-#[derive(Debug, PartialEq, Eq)]
+/// Some of `/proc/PID/stat`. The times are in clock ticks; they and the faults include the children that it has reaped.
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Stat {
-    parent: i32,
+    pub parent: i32,
+    pub group: i32,
+    pub faults: u64,
     pub user_ticks: u64,
     pub system_ticks: u64,
+    pub mapped_bytes: u64,
     pub resident_pages: u64,
 }
 
@@ -110,8 +123,11 @@ impl Stat {
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         Some(Self {
             parent: field(4)?.try_into().ok()?,
+            group: field(5).and_then(|group| group.try_into().ok()).unwrap_or(0),
+            faults: field(12)?.saturating_add(field(13)?),
             user_ticks: field(14)?.saturating_add(field(16)?),
             system_ticks: field(15)?.saturating_add(field(17)?),
+            mapped_bytes: field(23)?,
             resident_pages: field(24)?,
         })
     }
@@ -134,8 +150,10 @@ mod tests {
 
         #[test]
         fn no_name_disturbs_the_figures(name in prop::collection::vec(prop::sample::select(&b") (1S\n\xff"[..]), 0..16)) {
-            let line = [b"9 (", &name[..], b") S 7 9 9 0 -1 0 0 0 0 0 10 20 1 2 20 0 1 0 5 4096 33 0\n"].concat();
-            let expected = Stat { parent: 7, user_ticks: 11, system_ticks: 22, resident_pages: 33 };
+            let line = [b"9 (", &name[..], b") S 7 9 9 0 -1 0 0 0 3 4 10 20 1 2 20 0 1 0 5 4096 33 0\n"].concat();
+            let expected = Stat {
+                parent: 7, group: 9, faults: 7, user_ticks: 11, system_ticks: 22, mapped_bytes: 4096, resident_pages: 33
+            };
             prop_assert_eq!(Stat::parse(&line), Some(expected));
         }
     }

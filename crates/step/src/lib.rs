@@ -18,6 +18,7 @@ mod relay;
 mod running;
 mod supervisor;
 mod sys;
+mod tally;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -51,6 +52,7 @@ fn run() -> Result<(), Error> {
         (folder, cgroup) => Site { folder, cgroup },
     };
     let pipe = sys::invitation().ok_or(Error::NotInvited)?;
+    tally::prepare();
     let children = sys::seclude()?;
     let invitation = wire::frame::read(pipe).map_err(|_| Error::NotInvited)?;
     Ok(supervisor::Supervisor::new(site, invitation, children).run()?)

@@ -10,9 +10,12 @@ use nix::sys::time::TimeValLike;
 use rustix::process::Pid;
 
 use crate::family::{Family, Stat};
+use crate::tally::Tally;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The first and the longest pause between samples, where they enforce the limit.
+const WATCHFUL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
+/// Where they only serve the tasks' figures, and should disturb them little.
+const IDLE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
 pub struct Meter {
     limit: Megabytes,
@@ -20,35 +23,47 @@ pub struct Meter {
     events: Option<PathBuf>,
     next_sample: Instant,
     pause: Duration,
+    longest_pause: Duration,
     peak: u64,
+    pub tally: Tally,
 }
 
 impl Meter {
     pub fn new(limit: Megabytes, enforcing_cgroup: Option<&PathBuf>) -> Self {
         let events = enforcing_cgroup.map(|cgroup| cgroup.join("memory.events"));
-        Self { limit, events, next_sample: Instant::now() + FIRST_PAUSE, pause: FIRST_PAUSE, peak: 0 }
+        let (pause, longest_pause) = if events.is_some() { IDLE } else { WATCHFUL };
+        Self {
+            limit,
+            events,
+            next_sample: Instant::now() + pause,
+            pause,
+            longest_pause,
+            peak: 0,
+            tally: Tally::default(),
+        }
     }
 
-    pub fn next_sample(&self) -> Option<Instant> {
-        self.events.is_none().then_some(self.next_sample)
+    pub fn next_sample(&self) -> Instant {
+        self.next_sample
     }
 
     /// Takes a sample if one is due, and says so if the step is past its limit.
     pub fn excess(&mut self, family: &Family) -> Option<String> {
         let now = Instant::now();
-        self.next_sample().filter(|&due| due <= now)?;
-        (self.next_sample, self.pause) = (now + self.pause, (self.pause * 2).min(LONGEST_PAUSE));
+        (self.next_sample <= now).then_some(())?;
+        (self.next_sample, self.pause) = (now + self.pause, (self.pause * 2).min(self.longest_pause));
         let used = self.sample(&stats(family));
         self.is_past_limit(used)
             .then(|| format!("It used {}M, and its limit is {}M", used.div_ceil(1 << 20), self.limit.0))
     }
 
     fn is_past_limit(&self, used: u64) -> bool {
-        self.limit.0 != 0 && used > self.limit.bytes()
+        self.events.is_none() && self.limit.0 != 0 && used > self.limit.bytes()
     }
 
     /// Resident sizes are cheap to read, but count shared pages many times and include files that the kernel can drop.
     fn sample(&mut self, stats: &[(Pid, Stat)]) -> u64 {
+        self.tally.sample(stats);
         let page = rustix::param::page_size() as u64;
         let mut used = stats.iter().map(|(_, stat)| stat.resident_pages * page).sum();
         if self.is_past_limit(used) {
@@ -73,14 +88,14 @@ impl Meter {
             usage.system_micros = reaped.system_time().num_microseconds().unsigned_abs();
             usage.peak_memory = self.peak.max(reaped.max_rss().unsigned_abs() << 10);
         }
-        Usage { total_memory: usage.peak_memory, ..usage }
+        Usage { total_memory: usage.peak_memory, tasks: self.tally.usage(&[]), ..usage }
     }
 
     /// With those that are still running.
     pub fn usage_so_far(&mut self, family: &Family) -> Usage {
         let (stats, tick) = (stats(family), 1_000_000 / rustix::param::clock_ticks_per_second().max(1));
         self.sample(&stats);
-        let mut usage = self.usage();
+        let mut usage = Usage { tasks: self.tally.usage(&stats), ..self.usage() };
         usage.user_micros += stats.iter().map(|(_, stat)| stat.user_ticks * tick).sum::<u64>();
         usage.system_micros += stats.iter().map(|(_, stat)| stat.system_ticks * tick).sum::<u64>();
         usage
@@ -118,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn the_kernels_kills_are_read_from_the_cgroup_which_needs_no_samples() {
+    fn the_kernels_kills_are_read_from_the_cgroup_which_leaves_samples_nothing_to_enforce() {
         let cgroup = tempfile::tempdir().unwrap();
         let meter = Meter::new(Megabytes(50), Some(&cgroup.path().to_owned()));
         for (kills, expected) in [(0, None), (2, Some(2))] {
@@ -126,6 +141,6 @@ mod tests {
             fs::write(cgroup.path().join("memory.events"), events).unwrap();
             assert_eq!(meter.kernel_kills().map(|(kills, _)| kills), expected);
         }
-        assert_eq!(meter.next_sample(), None);
+        assert!(!meter.is_past_limit(u64::MAX));
     }
 }

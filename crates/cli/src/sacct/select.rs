@@ -33,7 +33,6 @@ pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<Ac
     }
     Ok(AccountsQuery {
         filter,
-        after: None,
         since: Some(since),
         // To the end of its second, as times are shown without their fractions.
         until: until.map(|until| Time(until.plus_seconds(1).0 - 1)),
@@ -41,7 +40,7 @@ pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<Ac
         duplicates: options.duplicates,
         clusters: options.clusters.clone(),
         all_clusters: options.all_clusters,
-        cost: None,
+        ..AccountsQuery::default()
     })
 }
 
@@ -73,7 +72,7 @@ impl<'o> Sieve<'o> {
         style: &Style,
         mut show: impl FnMut(&Line<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let AccountsRecord { cluster, mut job, usage, continued } = record;
+        let AccountsRecord { cluster, mut job, usage, continued, .. } = record;
         let ids = [Some(job.id), Some(job.family()).filter(|family| *family != job.id)];
         let near = ids.iter().flatten().filter_map(|id| self.selectors.get(id)).flatten().copied();
         let selectors: Vec<&Selector> = near.filter(|selector| selector.selects(&job)).collect();

@@ -111,7 +111,7 @@ impl Running {
         self.pmi.iter().for_each(|pmi| pmi.watch(watch));
         self.pmix.iter().for_each(|pmix| pmix.watch(watch));
         if !self.over {
-            self.next_sweep.or(self.meter.next_sample()).into_iter().for_each(|due| watch.until(due));
+            watch.until(self.next_sweep.unwrap_or(self.meter.next_sample()));
         }
     }
 
@@ -160,7 +160,7 @@ impl Running {
 
     fn reap(&mut self) {
         let none_left = loop {
-            match family::reap() {
+            match family::reap(&mut self.meter.tally) {
                 Reaped::Child { pid, exit, core_dumped } => {
                     if let Some(local) = self.tasks.iter().position(|&task| task == Task::Running(pid)) {
                         self.end(local, exit, core_dumped);

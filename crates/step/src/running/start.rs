@@ -76,6 +76,7 @@ impl Running {
             let task = self.launch.start(&mut stage, local, &ends)?;
             std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(local, notice));
             self.tasks[local] = Task::Running(task.pid);
+            self.meter.tally.started(rank, task.pid);
             started.push(task);
         }
         Ok(())

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod pmix;
+pub mod wait;
 
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};

@@ -1,0 +1,92 @@
+//! What a step used, added up over its tasks and nodes.
+
+use crate::{Extreme, Spread, TaskUsage, Usage};
+
+impl Usage {
+    /// Adds what one node used.
+    pub fn add(&mut self, node: &str, used: &Self) {
+        self.user_micros = self.user_micros.saturating_add(used.user_micros);
+        self.system_micros = self.system_micros.saturating_add(used.system_micros);
+        self.total_memory = self.total_memory.saturating_add(used.peak_memory);
+        if self.peak_node.is_none() || used.peak_memory > self.peak_memory {
+            (self.peak_memory, self.peak_node) = (used.peak_memory, Some(node.to_owned()));
+        }
+        if let Some(mut tasks) = used.tasks.as_deref().copied() {
+            // A task that is alone on its node used all that the node counted, and that count is the better one.
+            if let Some(alone) = tasks.cpu_micros.filter(|spread| spread.count == 1) {
+                tasks.cpu_micros = Some(Spread::of(alone.most.task, used.cpu_micros()));
+                tasks.resident = Some(Spread::of(alone.most.task, used.peak_memory));
+            }
+            self.tasks.get_or_insert_default().add(&tasks);
+        }
+    }
+
+    pub fn cpu_micros(&self) -> u64 {
+        self.user_micros.saturating_add(self.system_micros)
+    }
+}
+
+impl TaskUsage {
+    /// Adds the figures of other tasks.
+    pub fn add(&mut self, other: &Self) {
+        for (ours, theirs) in [
+            (&mut self.cpu_micros, other.cpu_micros),
+            (&mut self.resident, other.resident),
+            (&mut self.mapped, other.mapped),
+            (&mut self.faults, other.faults),
+            (&mut self.read, other.read),
+            (&mut self.written, other.written),
+        ] {
+            *ours = ours.iter().copied().chain(theirs).reduce(Spread::with);
+        }
+    }
+}
+
+impl Spread {
+    /// Of one task.
+    pub fn of(task: u32, value: u64) -> Self {
+        let only = Extreme { task, value };
+        Self { least: only, most: only, total: value, count: 1 }
+    }
+
+    pub fn mean(&self) -> u64 {
+        self.total / u64::from(self.count.max(1))
+    }
+
+    /// A tie goes to the lower rank, so that the order in which nodes report does not show.
+    fn with(self, other: Self) -> Self {
+        Self {
+            least: std::cmp::min_by_key(self.least, other.least, |least| (least.value, least.task)),
+            most: std::cmp::max_by_key(self.most, other.most, |most| (most.value, !most.task)),
+            total: self.total.saturating_add(other.total),
+            count: self.count.saturating_add(other.count),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(peak_memory: u64, tasks: &[(u32, u64)]) -> Usage {
+        let mut all = TaskUsage::default();
+        for (task, value) in tasks {
+            let one = Some(Spread::of(*task, *value));
+            all.add(&TaskUsage { cpu_micros: one, resident: one, ..TaskUsage::default() });
+        }
+        Usage { peak_memory, user_micros: 7, tasks: Some(Box::new(all)), ..Usage::default() }
+    }
+
+    #[test]
+    fn the_extremes_are_the_same_whichever_node_reports_first() {
+        let nodes = [node(100, &[(0, 30), (1, 50)]), node(100, &[(2, 50), (3, 30)]), node(40, &[(4, 1)])];
+        for order in [[0, 1, 2], [2, 1, 0]] {
+            let mut step = Usage::default();
+            order.iter().for_each(|at| step.add("node", &nodes[*at]));
+            let tasks = step.tasks.unwrap();
+            let (least, most) = (Extreme { task: 0, value: 30 }, Extreme { task: 1, value: 50 });
+            assert_eq!(tasks.resident, Some(Spread { least, most, total: 200, count: 5 }));
+            assert_eq!((tasks.cpu_micros.unwrap().least, tasks.mapped), (Extreme { task: 4, value: 7 }, None));
+        }
+    }
+}
