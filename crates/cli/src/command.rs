@@ -41,6 +41,8 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::sdiag::COMMAND,
 
+    &crate::sacct::seff::COMMAND,
+
     &crate::sinfo::COMMAND,
 
     &crate::squeue::COMMAND,

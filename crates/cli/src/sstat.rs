@@ -12,6 +12,9 @@ use crate::error::say;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::sacct::fields::{FIELDS, Field};
+use crate::sacct::figures::Figure::{Read, Written};
+use crate::sacct::figures::Of::{Mean, Most};
+use crate::sacct::figures::Part;
 use crate::sacct::line::{Line, Style};
 use crate::sacct::options::{selectors, set};
 use crate::sacct::table::{self, Form, Table};
@@ -74,7 +77,10 @@ fn add_format(options: &mut Options, value: &Text) -> Result<(), Error> {
 fn fields() -> Vec<Field> {
     let ours = FIELDS.iter().filter(|field| DEFAULT.split(',').chain(MORE.split(',')).any(|name| name == field.name));
     let adjusted = ours.map(|field| match field.name {
-        "AveDiskRead" | "AveDiskWrite" => Field { width: 12, ..*field },
+        "AveDiskRead" => Field { width: 12, value: |line| line.figure(Read, Mean, Part::Value), ..*field },
+        "AveDiskWrite" => Field { width: 12, value: |line| line.figure(Written, Mean, Part::Value), ..*field },
+        "MaxDiskRead" => Field { value: |line| line.figure(Read, Most, Part::Value), ..*field },
+        "MaxDiskWrite" => Field { value: |line| line.figure(Written, Most, Part::Value), ..*field },
         "NodeList" => Field { name: "Nodelist", width: 20, ..*field },
         _ => *field,
     });
@@ -114,14 +120,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         for job in &jobs {
             for step in chosen(job, options.all_steps || selector.step.is_some()) {
                 let usage = Some(&step.result.usage).filter(|usage| usage.peak_node.is_some());
-                table.row(&Line {
-                    cluster: "",
-                    job,
-                    step: Some(step),
-                    usage,
-                    now: times::now(),
-                    style: &options.style,
-                })?;
+                table.row(&Line { step: Some(step), usage, ..Line::of("", job, times::now(), &options.style) })?;
                 shown = true;
             }
         }

@@ -1,5 +1,6 @@
 //! `stokehold` itself: our own commands, which Slurm does not have.
 
+mod archive;
 mod doctor;
 mod settings;
 mod why;
@@ -44,6 +45,9 @@ enum Verb {
     Config,
     /// Check this host's installation, and print the command that mends each fault
     Doctor,
+    /// Move old jobs from the accounts to a file, and back
+    #[command(subcommand)]
+    Archive(archive::Verb),
 }
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
@@ -61,6 +65,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
             Verb::Config => settings::main(),
             Verb::Doctor => doctor::main(),
+            Verb::Archive(verb) => archive::main(verb),
         },
     };
     ExitCode::from(result.unwrap_or_else(|error: Error| error.report("stokehold")))

@@ -3,7 +3,11 @@
 use model::grammar::duration::padded;
 use model::{JobState, Text};
 
-use super::line::{self, Line, only_task, peak_task};
+use super::figures::Figure::{Cpu, Mapped, Memory, Pages, Read, Written};
+use super::figures::Of::{Least, Mean, Most, Sum};
+use super::figures::Part::{Node, Task, Value};
+use super::figures::{IN, OUT};
+use super::line::{self, Line};
 use super::units::cpu_time;
 use crate::{names, tres};
 
@@ -71,10 +75,6 @@ fn waited_cpu_raw(line: &Line<'_>) -> String {
     line.own(|_| line.waited_cpu_seconds())
 }
 
-fn only_task_node(line: &Line<'_>) -> String {
-    line.measured(|step, _| only_task(step).map(|node| format!("cpu={node},mem={node}")))
-}
-
 /// An abbreviation means the first that it fits, so the fields of later releases of Slurm come last.
 #[rustfmt::skip]
 pub const FIELDS: &[Field] = &[
@@ -84,16 +84,15 @@ pub const FIELDS: &[Field] = &[
     field("AllocCPUS", 10, Number, "The CPUs given, or until then asked for", |l| l.size().cpus.to_string()),
     field("AllocNodes", 10, Number, "The nodes given", |l| l.shares().len().to_string()),
     field("AllocTRES", 10, Word, "The resources given", |l| l.tres(&l.allocated())),
-    blank("AssocID", 7),
-    field("AveCPU", 10, Word, "A step's CPU time for each task",
-        |l| l.measured(|step, _| Some(l.cpu_each(step.task_count())))),
+    field("AssocID", 7, Number, "Its association's id, while that exists; for this cluster's jobs",
+        |l| l.style.ids.association(l.cluster, l.job).map(|id| id.to_string()).unwrap_or_default()),
+    field("AveCPU", 10, Word, "A step's CPU time for each task", |l| l.figure(Cpu, Mean, Value)),
     blank("AveCPUFreq", 10),
-    blank("AveDiskRead", 14),
-    blank("AveDiskWrite", 14),
-    blank("AvePages", 10),
-    field("AveRSS", 10, Word, "The sum of a step's peaks of memory on its nodes, for each task",
-        |l| l.measured(|step, usage| Some(l.memory_each(usage, step.task_count())))),
-    blank("AveVMSize", 10),
+    field("AveDiskRead", 14, Word, "What a step's tasks read, on average", |l| l.traffic(Read, Mean)),
+    field("AveDiskWrite", 14, Word, "What they wrote, on average", |l| l.traffic(Written, Mean)),
+    field("AvePages", 10, Number, "Their major page faults, on average", |l| l.figure(Pages, Mean, Value)),
+    field("AveRSS", 10, Word, "The mean of their peaks of memory", |l| l.figure(Memory, Mean, Value)),
+    field("AveVMSize", 10, Word, "The mean of their peaks of address space", |l| l.figure(Mapped, Mean, Value)),
     blank("BlockID", 16),
     field("Cluster", 10, Word, "The cluster's name", |l| Text::from(l.cluster).to_string()),
     field("Comment", 14, Chosen, "The owner's comment", |l| l.given(|job| job.spec.comment.clone())),
@@ -105,7 +104,7 @@ pub const FIELDS: &[Field] = &[
     field("CPUTimeRAW", 10, Number, "CPUTime in seconds", |l| l.cpu_seconds().to_string()),
     blank("DBIndex", -10),
     field("DerivedExitCode", 15, Word, "The worst exit among the numbered steps", |l| l.own(|job| job.derived_exit)),
-    field("Elapsed", 10, Number, "From Start to End, or to now", |l| padded(l.elapsed())),
+    field("Elapsed", 10, Number, "From Start to End or to now, less Suspended", |l| padded(l.elapsed())),
     field("ElapsedRaw", 10, Number, "Elapsed in seconds", |l| l.elapsed().to_string()),
     field("Eligible", 19, Date, "When holds, begin time and dependency stopped keeping it back", |l| l.eligible()),
     field("End", 19, Date, "When it ended, or `Unknown`", |l| l.end()),
@@ -117,37 +116,35 @@ pub const FIELDS: &[Field] = &[
     field("JobIDRaw", -12, Word, "As JobID, but with an array task's own id", |l| l.with_step(l.job.id.to_string())),
     field("JobName", 10, Chosen, "The job's or step's name", |l| l.name()),
     field("Layout", 9, Word, "How a step's ranks were dealt out to its nodes", |l| l.layout()),
-    blank("MaxDiskRead", 12),
-    blank("MaxDiskReadNode", 15),
-    blank("MaxDiskReadTask", 15),
-    blank("MaxDiskWrite", 12),
-    blank("MaxDiskWriteNode", 16),
-    blank("MaxDiskWriteTask", 16),
-    blank("MaxPages", 8),
-    blank("MaxPagesNode", 12),
-    blank("MaxPagesTask", 14),
-    field("MaxRSS", 10, Word, "A step's highest peak of memory on any one node",
-        |l| l.measured(|_, usage| Some(l.style.units.bytes(usage.peak_memory)))),
-    field("MaxRSSNode", 10, Word, "The node of that peak", |l| l.measured(|_, usage| usage.peak_node.clone())),
-    field("MaxRSSTask", 10, Number, "The rank on that node, if there was only one",
-        |l| l.measured(|step, usage| Some(peak_task(step, usage)?.to_string()))),
-    blank("MaxVMSize", 10),
-    blank("MaxVMSizeNode", 14),
-    blank("MaxVMSizeTask", 14),
+    field("MaxDiskRead", 12, Word, "The most that a task read, from files or anything else", |l| l.traffic(Read, Most)),
+    field("MaxDiskReadNode", 15, Word, "The node of MaxDiskRead", |l| l.figure(Read, Most, Node)),
+    field("MaxDiskReadTask", 15, Number, "The rank of MaxDiskRead", |l| l.figure(Read, Most, Task)),
+    field("MaxDiskWrite", 12, Word, "The most that a task wrote, likewise", |l| l.traffic(Written, Most)),
+    field("MaxDiskWriteNode", 16, Word, "The node of MaxDiskWrite", |l| l.figure(Written, Most, Node)),
+    field("MaxDiskWriteTask", 16, Number, "The rank of MaxDiskWrite", |l| l.figure(Written, Most, Task)),
+    field("MaxPages", 8, Number, "The most major page faults of a task", |l| l.figure(Pages, Most, Value)),
+    field("MaxPagesNode", 12, Word, "The node of MaxPages", |l| l.figure(Pages, Most, Node)),
+    field("MaxPagesTask", 14, Number, "The rank of MaxPages", |l| l.figure(Pages, Most, Task)),
+    field("MaxRSS", 10, Word, "The highest peak of memory of a task", |l| l.figure(Memory, Most, Value)),
+    field("MaxRSSNode", 10, Word, "The node of MaxRSS", |l| l.figure(Memory, Most, Node)),
+    field("MaxRSSTask", 10, Number, "The rank of MaxRSS", |l| l.figure(Memory, Most, Task)),
+    field("MaxVMSize", 10, Word, "The most address space of a task, in samples", |l| l.figure(Mapped, Most, Value)),
+    field("MaxVMSizeNode", 14, Word, "The node of MaxVMSize", |l| l.figure(Mapped, Most, Node)),
+    field("MaxVMSizeTask", 14, Number, "The rank of MaxVMSize", |l| l.figure(Mapped, Most, Task)),
     blank("McsLabel", 12),
-    field("MinCPU", 10, Word, "The CPU time of a step's task, if it has only one",
-        |l| l.measured(|step, _| only_task(step).map(|_| l.cpu_each(1)))),
-    field("MinCPUNode", 10, Word, "That task's node", |l| l.measured(|step, _| only_task(step).map(str::to_owned))),
-    field("MinCPUTask", 10, Number, "That task's rank", |l| l.measured(|step, _| only_task(step).map(|_| "0".into()))),
+    field("MinCPU", 10, Word, "The least CPU time of a task", |l| l.figure(Cpu, Least, Value)),
+    field("MinCPUNode", 10, Word, "The node of MinCPU", |l| l.figure(Cpu, Least, Node)),
+    field("MinCPUTask", 10, Number, "The rank of MinCPU", |l| l.figure(Cpu, Least, Task)),
     field("NCPUS", 10, Number, "The same as AllocCPUS", |l| l.size().cpus.to_string()),
     field("NNodes", 8, Number, "The nodes given, or until then asked for", |l| l.size().nodes.to_string()),
     field("NodeList", 15, Word, "The nodes' names, or `None assigned`", |l| l.node_list()),
     field("NTasks", 8, Number, "A step's tasks",
         |l| l.step.map(|step| step.task_count().to_string()).unwrap_or_default()),
     field("Partition", 10, Word, "Where it ran, or may run", |l| l.own(|job| job.partition())),
-    field("Priority", 10, Number, "Its priority; 0 while held", |l| l.own(|job| job.shown_priority())),
+    field("Priority", 10, Number, "Its priority when it started; 0 while held", |l| l.own(|job| job.shown_priority())),
     field("QOS", 10, Chosen, "Its quality of service", |l| l.given(|job| text(&job.spec.qos))),
-    blank("QOSRAW", 6),
+    field("QOSRAW", 6, Number, "That QOS's id, while it exists; for this cluster's jobs",
+        |l| l.given(|job| l.style.ids.qos(l.cluster, job))),
     field("Reason", 22, Word, "The hold, dependency or begin time that keeps or kept it back",
         |l| l.own(|job| line::reason(job, l.now))),
     no_frequency("ReqCPUFreq", 10),
@@ -171,7 +168,7 @@ pub const FIELDS: &[Field] = &[
         |l| line::date(Some(l.step.map_or(l.job.submitted, |step| step.started)))),
     field("SubmitLine", 20, Chosen, "The command that submitted it; for its owner and administrators",
         |l| l.submit_line()),
-    field("Suspended", 10, Number, "Always zero: jobs are not suspended", |_| padded(0)),
+    field("Suspended", 10, Number, "For how long it was suspended", |l| padded(l.suspended())),
     blank("SystemComment", 15),
     field("SystemCPU", 10, Word, "The kernel's part of TotalCPU",
         |l| cpu_time(l.usage.map_or(0, |usage| usage.system_micros))),
@@ -180,33 +177,24 @@ pub const FIELDS: &[Field] = &[
         |l| l.own(|job| job.time_limit().seconds().map_or("UNLIMITED".into(), |limit| limit.div_ceil(60).to_string()))),
     field("TotalCPU", 10, Word, "The CPU time used; for a job, by the steps that have ended",
         |l| cpu_time(l.cpu_micros())),
-    field("TRESUsageInAve", 14, Word, "AveCPU and AveRSS",
-        |l| l.measured(|step, usage| Some(l.usage_each(usage, step.task_count())))),
-    field("TRESUsageInMax", 14, Word, "MaxRSS, and the CPU time of a step's only task", |l| l.measured(|step, usage| {
-        let memory = format!("mem={}", l.style.units.bytes(usage.peak_memory));
-        Some(only_task(step).map_or(memory, |_| l.usage_each(usage, 1)))
-    })),
-    field("TRESUsageInMaxNode", 18, Word, "The nodes of those", |l| l.measured(|step, usage| {
-        only_task(step).map(|_| only_task_node(l)).or(usage.peak_node.as_ref().map(|node| format!("mem={node}")))
-    })),
-    field("TRESUsageInMaxTask", 18, Word, "The ranks of those", |l| l.measured(|step, usage| {
-        only_task(step).map(|_| "cpu=0,mem=0".into()).or(peak_task(step, usage).map(|rank| format!("mem={rank}")))
-    })),
-    field("TRESUsageInMin", 14, Word, "The CPU time and memory of a step's task, if it has only one",
-        |l| l.measured(|step, usage| only_task(step).map(|_| l.usage_each(usage, 1)))),
-    field("TRESUsageInMinNode", 18, Word, "That task's node", only_task_node),
-    field("TRESUsageInMinTask", 18, Word, "That task's rank",
-        |l| l.measured(|step, _| only_task(step).map(|_| "cpu=0,mem=0".into()))),
-    field("TRESUsageInTot", 14, Word, "A step's CPU time, and the sum of its peaks of memory",
-        |l| l.measured(|_, usage| Some(l.usage_each(usage, 1)))),
-    blank("TRESUsageOutAve", 15),
-    blank("TRESUsageOutMax", 15),
-    blank("TRESUsageOutMaxNode", 19),
-    blank("TRESUsageOutMaxTask", 19),
-    blank("TRESUsageOutMin", 15),
-    blank("TRESUsageOutMinNode", 19),
-    blank("TRESUsageOutMinTask", 19),
-    blank("TRESUsageOutTot", 15),
+    field("TRESUsageInAve", 14, Word, "The mean of the tasks' CPU time, reading, memory, faults and address space",
+        |l| l.figures(IN, Mean, Value)),
+    field("TRESUsageInMax", 14, Word, "The most of each of those among the tasks", |l| l.figures(IN, Most, Value)),
+    field("TRESUsageInMaxNode", 18, Word, "The nodes of TRESUsageInMax", |l| l.figures(IN, Most, Node)),
+    field("TRESUsageInMaxTask", 18, Word, "The ranks of TRESUsageInMax", |l| l.figures(IN, Most, Task)),
+    field("TRESUsageInMin", 14, Word, "The least of each of those among the tasks", |l| l.figures(IN, Least, Value)),
+    field("TRESUsageInMinNode", 18, Word, "The nodes of TRESUsageInMin", |l| l.figures(IN, Least, Node)),
+    field("TRESUsageInMinTask", 18, Word, "The ranks of TRESUsageInMin", |l| l.figures(IN, Least, Task)),
+    field("TRESUsageInTot", 14, Word, "The sums; for memory, of the nodes' peaks", |l| l.figures(IN, Sum, Value)),
+    field("TRESUsageOutAve", 15, Word, "The mean of what a step's tasks wrote",
+        |l| l.figures(OUT, Mean, Value)),
+    field("TRESUsageOutMax", 15, Word, "The most of that among the tasks", |l| l.figures(OUT, Most, Value)),
+    field("TRESUsageOutMaxNode", 19, Word, "The nodes of TRESUsageOutMax", |l| l.figures(OUT, Most, Node)),
+    field("TRESUsageOutMaxTask", 19, Word, "The ranks of TRESUsageOutMax", |l| l.figures(OUT, Most, Task)),
+    field("TRESUsageOutMin", 15, Word, "The least of that among the tasks", |l| l.figures(OUT, Least, Value)),
+    field("TRESUsageOutMinNode", 19, Word, "The nodes of TRESUsageOutMin", |l| l.figures(OUT, Least, Node)),
+    field("TRESUsageOutMinTask", 19, Word, "The ranks of TRESUsageOutMin", |l| l.figures(OUT, Least, Task)),
+    field("TRESUsageOutTot", 15, Word, "The sum of what they wrote", |l| l.figures(OUT, Sum, Value)),
     field("UID", 6, Number, "The owner's number", |l| l.own(|job| job.uid)),
     field("User", 9, Chosen, "The owner's name", |l| l.own(|job| names::user(job.uid))),
     field("UserCPU", 10, Word, "The programs' part of TotalCPU",

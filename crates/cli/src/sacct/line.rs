@@ -1,16 +1,17 @@
 //! What one line of output is about, a job or one of its steps, and what can be read off it.
 
-use model::grammar::{duration, hostlist};
+use model::grammar::hostlist;
 use model::{
     Distribution, Exit, Hold, Job, JobKind, JobState, Megabytes, Reason, Share, Step, StepId, Text, Time, Uid, Usage,
 };
 
+use super::ids::Ids;
 use super::units::Units;
 use crate::times;
 use crate::tres::{self, Tres};
 
 /// How values are written, whatever the line.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Style {
     pub units: Units,
     /// `--truncate`: starts and ends are moved into this window.
@@ -20,6 +21,8 @@ pub struct Style {
     pub expand_patterns: bool,
     /// A node's memory and CPUs, for a job that has no nodes and leaves its memory to them.
     pub likely_node: Option<(Megabytes, u32)>,
+    /// Empty unless a field or a filter needs them.
+    pub ids: Ids,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +37,12 @@ pub struct Line<'a> {
     pub style: &'a Style,
 }
 
-impl Line<'_> {
+impl<'a> Line<'a> {
+    /// The job's own line, with nothing known of what it used.
+    pub fn of(cluster: &'a str, job: &'a Job, now: Time, style: &'a Style) -> Self {
+        Self { cluster, job, step: None, usage: None, now, style }
+    }
+
     /// For what only the job's own line shows.
     pub fn own<T: ToString>(&self, value: impl FnOnce(&Job) -> T) -> String {
         self.given(|job| Some(value(job)))
@@ -72,6 +80,9 @@ impl Line<'_> {
 
     pub fn state(&self) -> String {
         let (state, by): (JobState, Option<Uid>) = match self.step {
+            Some(step) if step.ended.is_none() && self.job.recorded_state() == JobState::Suspended => {
+                (JobState::Suspended, None)
+            }
             Some(step) if step.ended.is_none() => (JobState::Running, None),
             // A step that went with its job does not say again who cancelled it.
             Some(step) => {
@@ -122,7 +133,18 @@ impl Line<'_> {
     /// In seconds.
     pub fn elapsed(&self) -> u64 {
         let (start, end) = self.run();
-        start.map_or(0, |start| end.unwrap_or(self.now).seconds_since(start))
+        start.map_or(0, |start| end.unwrap_or(self.now).seconds_since(start)).saturating_sub(self.suspended())
+    }
+
+    /// The seconds between the start and the end for which the job was suspended.
+    pub fn suspended(&self) -> u64 {
+        let (Some(start), end) = self.run() else { return 0 };
+        let (end, whole) = (end.unwrap_or(self.now), self.job.time_suspended(self.now));
+        if self.job.pauses().all(|pause| pause.from >= start && pause.to.min(self.now) <= end) {
+            return whole;
+        }
+        let inside = self.job.pauses().map(|pause| pause.to.min(end).since(pause.from.max(start)));
+        inside.sum::<std::time::Duration>().as_secs().min(whole)
     }
 
     /// The seconds from when the job could have started until it did.
@@ -191,22 +213,7 @@ impl Line<'_> {
     }
 
     pub fn cpu_micros(&self) -> u64 {
-        self.usage.map_or(0, |usage| usage.user_micros.saturating_add(usage.system_micros))
-    }
-
-    /// Whole seconds of CPU time, shared among this many tasks.
-    pub fn cpu_each(&self, tasks: u32) -> String {
-        duration::padded(self.cpu_micros() / u64::from(tasks.max(1)) / 1_000_000)
-    }
-
-    /// The sum of the nodes' peaks, likewise.
-    pub fn memory_each(&self, usage: &Usage, tasks: u32) -> String {
-        self.style.units.bytes(usage.total_memory / u64::from(tasks.max(1)))
-    }
-
-    /// Both, as `cpu=00:00:01,mem=56M`.
-    pub fn usage_each(&self, usage: &Usage, tasks: u32) -> String {
-        format!("cpu={},mem={}", self.cpu_each(tasks), self.memory_each(usage, tasks))
+        self.usage.map_or(0, Usage::cpu_micros)
     }
 
     pub fn layout(&self) -> String {
@@ -236,17 +243,6 @@ impl Line<'_> {
 
 pub fn date(time: Option<Time>) -> String {
     time.map_or_else(|| "Unknown".into(), times::show)
-}
-
-/// The rank that had the step's peak of memory, if it was alone on that node.
-pub fn peak_task(step: &Step, usage: &Usage) -> Option<u32> {
-    let share = step.shares.iter().find(|share| Some(&share.node) == usage.peak_node.as_ref())?;
-    share.tasks.first().filter(|_| share.tasks.len() == 1)
-}
-
-/// The node of a step's only task, whose figures are then the step's least and greatest alike.
-pub fn only_task(step: &Step) -> Option<&str> {
-    step.nodes().next().filter(|_| step.task_count() == 1)
 }
 
 pub const FLAGS: [&str; 3] = ["SchedSubmit", "SchedMain", "SchedBackfill"];

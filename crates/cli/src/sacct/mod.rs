@@ -1,8 +1,11 @@
 //! `sacct`: jobs and steps from the accounts, printed as each page arrives.
 
 pub mod fields;
+pub mod figures;
+mod ids;
 pub mod line;
 pub mod options;
+pub mod seff;
 mod select;
 pub mod table;
 mod units;
@@ -74,9 +77,12 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if options.instead == Some(Instead::Scripts) {
         return scripts(query);
     }
+    if !options.associations.is_empty() || columns.iter().any(|column| matches!(column.name, "AssocID" | "QOSRAW")) {
+        options.style.ids = ids::Ids::ask(&mut Client::default())?;
+    }
     let shows_request = columns.iter().any(|column| matches!(column.name, "ReqMem" | "ReqTRES"));
     let (mut table, sieve) = (Table::new(columns, options.form.clone(), io::stdout().lock()), Sieve::new(&options));
-    let (mut first, mut style) = (true, options.style);
+    let (mut first, mut style) = (true, options.style.clone());
     each_page(query, |page| {
         if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
             style.likely_node = Some(leanest_node()?);
@@ -109,7 +115,10 @@ fn leanest_node() -> Result<(Megabytes, u32), Error> {
     Ok(nodes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default())
 }
 
-fn each_page(mut query: AccountsQuery, mut take: impl FnMut(AccountsPage) -> Result<(), Error>) -> Result<u8, Error> {
+pub fn each_page(
+    mut query: AccountsQuery,
+    mut take: impl FnMut(AccountsPage) -> Result<(), Error>,
+) -> Result<u8, Error> {
     let mut client = Client::default();
     loop {
         let mut page: AccountsPage = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;

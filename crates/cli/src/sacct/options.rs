@@ -36,6 +36,7 @@ pub struct Options {
     pub cpus: Option<RangeInclusive<u64>>,
     pub min_time: Option<TimeLimit>,
     pub max_time: Option<TimeLimit>,
+    pub associations: Vec<u32>,
     pub features: Vec<String>,
     pub flags: Vec<&'static str>,
     pub reasons: Vec<Reason>,
@@ -104,6 +105,11 @@ fn clusters(options: &mut Options, value: &Text) -> Result<(), Error> {
     Ok(())
 }
 
+fn ids(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let expected = "an association's id; `sacctmgr show assoc format=id,account,user` lists them";
+    add(&mut options.associations, value, |word| word.parse().map_err(|_| ParseError::malformed(word, expected)))
+}
+
 fn states(options: &mut Options, value: &Text) -> Result<(), Error> {
     let expected = "a job state; --helpstate lists them";
     add(&mut options.filter.states, value, |word| JobState::parse(word).ok_or(ParseError::malformed(word, expected)))
@@ -155,7 +161,7 @@ pub const OPTIONS: &[Row] = &[
     Row::new(&["allocations"], Nothing, "Leave out the steps", |o, _| set(&mut o.allocations, true)).short(b'X'),
     Row::new(&["allusers"], Nothing, "Everyone's jobs; the default for root and with --jobs", all_users).short(b'a'),
     Row::new(&["array"], Nothing, "A row for each waiting task of an array", |o, _| set(&mut o.each_task, true)),
-    Row::refused(&["associations"], Value("LIST"), "associations have no ids; use --accounts and --user").short(b'x'),
+    Row::new(&["associations"], Value("LIST"), "Only jobs of the associations with these ids", ids).short(b'x'),
     Row::new(&["batch-script"], Nothing, "Print the scripts of --jobs that are still in the queue's memory",
         |o, _| set(&mut o.instead, Some(Instead::Scripts))).short(b'B'),
     Row::new(&["brief"], Nothing, "The fields JobID, State and ExitCode", |o, _| set(&mut o.brief, true)).short(b'b'),
@@ -206,6 +212,8 @@ pub const OPTIONS: &[Row] = &[
     Row::new(&["qos"], Value("LIST"), "Only jobs with one of these QOS",
         |o, v| words(&mut o.filter.qos, v)).short(b'q'),
     Row::new(&["reason"], Value("LIST"), "Only jobs with one of these in the field Reason", reasons).short(b'R'),
+    Row::new(&["reservations"], Value("LIST"), "Only jobs in these reservations",
+        |o, v| words(&mut o.filter.reservations, v)),
     Row::new(&["starttime"], Value("TIME"), "The start of the time window",
         |o, v| set(&mut o.since, time(v)?)).short(b'S'),
     Row::new(&["state"], Value("LIST"), "Only jobs in one of these states during the window", states).short(b's'),

@@ -77,7 +77,7 @@ impl<'o> Sieve<'o> {
         let near = ids.iter().flatten().filter_map(|id| self.selectors.get(id)).flatten().copied();
         let selectors: Vec<&Selector> = near.filter(|selector| selector.selects(&job)).collect();
         narrow(&mut job, &selectors);
-        let own = Line { cluster: &cluster, job: &job, step: None, usage: Some(&usage), now, style };
+        let own = Line { usage: Some(&usage), ..Line::of(&cluster, &job, now, style) };
         if !self.passes(&own) {
             return Ok(());
         }
@@ -112,9 +112,11 @@ impl<'o> Sieve<'o> {
             let constraint = job.spec.resources.constraint.as_ref().and_then(|text| text.parse::<Constraint>().ok());
             constraint.is_some_and(|constraint| constraint.features().contains(&feature.as_str()))
         };
+        let association = || line.style.ids.association(line.cluster, job);
         options.nodes.as_ref().is_none_or(|range| range.contains(&line.allocated().nodes))
             && options.cpus.as_ref().is_none_or(|range| range.contains(&line.allocated().cpus))
             && limits.is_none_or(|limits| limits.contains(&job.time_limit()))
+            && (options.associations.is_empty() || association().is_some_and(|id| options.associations.contains(&id)))
             && options.features.iter().all(asks_for)
             && (options.flags.is_empty() || line::flag(job).is_some_and(|flag| options.flags.contains(&flag)))
             && (options.reasons.is_empty() || options.reasons.contains(&line::reason(job, line.now)))
@@ -164,7 +166,7 @@ mod tests {
         options
     }
 
-    fn shown(words: &str, style: Style, job: &Job) -> String {
+    fn shown(words: &str, style: &Style, job: &Job) -> String {
         let (options, mut lines) = (options(words), Vec::new());
         let columns = table::columns(&options.formats.join(","), FIELDS).unwrap();
         let record = AccountsRecord { job: job.clone(), ..AccountsRecord::default() };
@@ -172,7 +174,7 @@ mod tests {
             lines.push(columns.iter().map(|column| (column.value)(line)).collect::<Vec<_>>().join("|"));
             Ok(())
         };
-        Sieve::new(&options).lines(record, NOW, &style, show).unwrap();
+        Sieve::new(&options).lines(record, NOW, style, show).unwrap();
         lines.join(" ")
     }
 
@@ -206,7 +208,7 @@ mod tests {
         let array = ArrayPart { id: JobId(7), tasks: IndexSet::counted(2, 3), ..ArrayPart::default() };
         let job = Job { id: JobId(7), array: Some(array), ..Job::default() };
         let ids = ["", "-j 7_3", "-j 7_3 -j 7_[4-9]", "-j 7,7_3", "--array", "-j 7.batch"];
-        let ids = ids.map(|words| shown(&format!("-o jobid {words}"), Style::default(), &job));
+        let ids = ids.map(|words| shown(&format!("-o jobid {words}"), &Style::default(), &job));
         assert_eq!(ids, ["7_[2-4]", "7_3", "7_[3-4]", "7_[2-4]", "7_2 7_3 7_4", ""]);
     }
 
@@ -215,12 +217,12 @@ mod tests {
         let style = Style { likely_node: Some((Megabytes(4000), 4)), ..Style::default() };
         let mut job = Job::default();
         job.spec.resources.tasks = Some(3);
-        assert_eq!(shown("-o reqmem,alloccpus,allocnodes", style, &job), "3000M|3|0");
+        assert_eq!(shown("-o reqmem,alloccpus,allocnodes", &style, &job), "3000M|3|0");
         let share = Share { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..Share::default() };
         job.run = Some(Run { shares: vec![share], ..Run::default() });
-        assert_eq!(shown("-o reqmem,alloccpus,reqcpus", style, &job), "300M|8|3");
+        assert_eq!(shown("-o reqmem,alloccpus,reqcpus", &style, &job), "300M|8|3");
         job.spec.resources.memory_per_node = Some(Megabytes(0));
-        assert_eq!(shown("-o reqmem", style, &job), "800M");
+        assert_eq!(shown("-o reqmem", &style, &job), "800M");
     }
 
     #[test]
@@ -228,10 +230,28 @@ mod tests {
         let flag = |kind, started| {
             let mut job = Job { run: Some(Run { started: Time(started), ..Run::default() }), ..Job::default() };
             job.spec.kind = kind;
-            shown("-o flags", Style::default(), &job)
+            shown("-o flags", &Style::default(), &job)
         };
         let flags = [flag(JobKind::Run, 3), flag(JobKind::Run, 5000), flag(JobKind::Batch, 0)];
         assert_eq!(flags, ["SchedSubmit", "SchedMain", "SchedMain"]);
+    }
+
+    #[test]
+    fn a_suspension_counts_for_the_steps_and_the_window_that_it_falls_in() {
+        let step = |started: i64, ended: Option<i64>| Step {
+            started: Time(started),
+            ended: ended.map(Time),
+            state: JobState::Completed,
+            ..Step::default()
+        };
+        let pauses = vec![model::Pause { from: Time(2000), to: Time(5000) }];
+        let run = Run { pauses, suspended_ms: 3000, suspended: Some(Time(NOW.0 - 4000)), ..Run::default() };
+        let steps = vec![step(0, Some(1000)), step(1000, Some(6000)), step(NOW.0 - 5000, None)];
+        let job = Job { run: Some(run), steps, ..Job::default() };
+        let all = shown("-o state,elapsedraw,suspended", &Style::default(), &job);
+        assert_eq!(all, "SUSPENDED|8993|00:00:07 COMPLETED|1|00:00:00 COMPLETED|2|00:00:03 SUSPENDED|1|00:00:04");
+        let window = Style { window: Some((Time(4000), Time(9000))), ..Style::default() };
+        assert_eq!(shown("-o elapsedraw,suspended", &window, &Job { steps: Vec::new(), ..job }), "4|00:00:01");
     }
 
     #[test]
@@ -241,6 +261,6 @@ mod tests {
             |id, ended| Step { id: StepId(id), state, stopped_by: by, ended: Some(Time(ended)), ..Step::default() };
         let ending = Some(Ending { state, by, at: Time(5), ..Ending::default() });
         let job = Job { ending, steps: vec![step(0, 4), step(1, 6)], ..Job::default() };
-        assert_eq!(shown("-o state", Style::default(), &job), "CANCELLED by 7 CANCELLED by 7 CANCELLED");
+        assert_eq!(shown("-o state", &Style::default(), &job), "CANCELLED by 7 CANCELLED by 7 CANCELLED");
     }
 }

@@ -27,6 +27,16 @@ impl Units {
         if self.unconverted && self.fixed.is_none() { self.show(size, 0) } else { self.show(size.div_ceil(1024), 1) }
     }
 
+    /// What was read or written: in megabytes, unless another unit is asked for.
+    pub fn traffic(self, bytes: u64) -> String {
+        let power = self.fixed.unwrap_or(2);
+        if bytes == 0 {
+            "0".into()
+        } else {
+            format!("{:.2}{}", bytes as f64 / 1024_f64.powi(power as i32), LETTERS[power])
+        }
+    }
+
     fn show(self, count: u64, mut power: usize) -> String {
         let mut number = count as f64;
         if count == 0 {

@@ -1,0 +1,245 @@
+//! An archive's file: a line that names the format, a frame for each page of records, an empty frame, and the CRC-64 of
+//! all that. A frame is a four-byte length and an `ArchiveBatch`.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use model::{Text, Time};
+use wire::{AccountsRecord, ArchiveBatch, frame};
+
+use crate::Error;
+
+const TITLE: &[u8] = b"stokehold archive ";
+const FORMAT: &[u8] = b"1\n";
+
+/// CRC-64/XZ, a byte at a time.
+static CRC: [u64; 256] = {
+    let (mut table, mut round) = ([0; 256], 0);
+    while round < 256 * 8 {
+        let value = if round % 8 == 0 { round as u64 / 8 } else { table[round / 8] };
+        table[round / 8] = (value >> 1) ^ if value & 1 == 0 { 0 } else { 0xc96c_5795_d787_0f42 };
+        round += 1;
+    }
+    table
+};
+
+/// Keeps the checksum of what passes through.
+struct Summed<T> {
+    inner: T,
+    sum: u64,
+}
+
+impl<T> Summed<T> {
+    fn note(&mut self, bytes: &[u8]) {
+        self.sum = !bytes.iter().fold(!self.sum, |sum, byte| CRC[usize::from(sum as u8 ^ byte)] ^ (sum >> 8));
+    }
+}
+
+impl<T: Read> Read for Summed<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).inspect(|length| self.note(&buffer[..*length]))
+    }
+}
+
+impl<T: Write> Write for Summed<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner.write(bytes).inspect(|length| self.note(&bytes[..*length]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+fn failed(doing: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("cannot {doing} {}: {cause}", Text::from(path)))
+}
+
+/// Writes beside the archive's path, which is taken only by a file that is whole and on the disk.
+pub struct Writer {
+    path: PathBuf,
+    draft: PathBuf,
+    out: Summed<BufWriter<File>>,
+}
+
+impl Writer {
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        Self::vacant(path).map_err(|error| failed("write", path, error))?;
+        let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+        // It holds everybody's command lines.
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
+        let out = Summed { inner: BufWriter::new(file.map_err(|error| failed("write", path, error))?), sum: 0 };
+        let mut writer = Self { path: path.to_owned(), draft, out };
+        writer.out.write_all(&[TITLE, FORMAT].concat()).map_err(|error| failed("write", path, error))?;
+        Ok(writer)
+    }
+
+    fn vacant(path: &Path) -> io::Result<()> {
+        let taken = "it exists, and may be the only copy of what it holds; choose another name";
+        path.symlink_metadata().map_or(Ok(()), |_| Err(io::Error::other(taken)))
+    }
+
+    pub fn add(&mut self, records: Vec<AccountsRecord>) -> Result<(), Error> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        frame::write(&mut self.out, &ArchiveBatch { records }).map_err(|error| failed("write", &self.path, error))
+    }
+
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.seal().map_err(|error| failed("write", &self.path, error))
+    }
+
+    fn seal(&mut self) -> io::Result<()> {
+        frame::write(&mut self.out, &ArchiveBatch::default())?;
+        self.out.inner.write_all(&self.out.sum.to_be_bytes())?;
+        self.out.flush()?;
+        self.out.inner.get_ref().sync_all()?;
+        // A link never replaces anything, but not every file system has them.
+        if fs::hard_link(&self.draft, &self.path).is_err() {
+            Self::vacant(&self.path)?;
+            fs::rename(&self.draft, &self.path)?;
+        }
+        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.draft);
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Contents {
+    pub attempts: u64,
+    pub steps: u64,
+    /// The first end and the last.
+    pub ended: Option<(Time, Time)>,
+}
+
+/// A file that has been read to its end and found whole.
+pub struct Archive {
+    path: PathBuf,
+    file: File,
+    pub contents: Contents,
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if !fs::metadata(path).map_err(|error| failed("read", path, error))?.is_file() {
+            return Err(failed("read", path, "it is read twice, and so must be a regular file"));
+        }
+        let file = File::open(path).map_err(|error| failed("read", path, error))?;
+        let (archive, mut contents) =
+            (Self { path: path.to_owned(), file, contents: Contents::default() }, Contents::default());
+        archive.each_batch(|batch| {
+            for AccountsRecord { job, continued, .. } in &batch.records {
+                contents.attempts += u64::from(!continued);
+                contents.steps += job.steps.len() as u64;
+                let at = job.ended().unwrap_or(job.submitted);
+                contents.ended = Some(contents.ended.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
+            }
+            Ok(())
+        })?;
+        Ok(Self { contents, ..archive })
+    }
+
+    /// Makes sure that the file is on the disk, which a fresh copy may not be.
+    pub fn secure(&self) -> Result<(), Error> {
+        use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem};
+        match self.file.sync_all() {
+            Err(error) if !matches!(error.kind(), InvalidInput | ReadOnlyFilesystem) => {
+                Err(failed("sync", &self.path, error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn each_batch(&self, mut take: impl FnMut(ArchiveBatch) -> Result<(), Error>) -> Result<(), Error> {
+        let bad = |error: io::Error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => failed("read", &self.path, "the archive is cut short, or damaged"),
+            io::ErrorKind::InvalidData => failed("read", &self.path, format!("the archive is damaged: {error}")),
+            _ => failed("read", &self.path, error),
+        };
+        (&self.file).rewind().map_err(bad)?;
+        let (mut input, mut title) = (Summed { inner: BufReader::new(&self.file), sum: 0 }, Vec::new());
+        (&mut input).take((TITLE.len() + FORMAT.len()) as u64).read_to_end(&mut title).map_err(bad)?;
+        match title.strip_prefix(TITLE) {
+            Some(FORMAT) => {}
+            Some([_, _]) => return Err(failed("read", &self.path, "the archive is of a later release's format")),
+            _ => return Err(failed("read", &self.path, "it is not an archive of Stokehold's")),
+        }
+        loop {
+            match frame::read::<ArchiveBatch>(&mut input).map_err(bad)? {
+                batch if batch.records.is_empty() => break,
+                batch => take(batch)?,
+            }
+        }
+        let mut rest = Vec::new();
+        input.inner.take(9).read_to_end(&mut rest).map_err(bad)?;
+        if rest != input.sum.to_be_bytes() {
+            return Err(failed("read", &self.path, "the archive is damaged: its checksum is wrong"));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{Ending, Step};
+
+    use super::*;
+
+    fn record(ended: i64, continued: bool) -> AccountsRecord {
+        let mut record = AccountsRecord { continued, ..AccountsRecord::default() };
+        (record.job.ending, record.job.steps) =
+            (Some(Ending { at: Time(ended), ..Ending::default() }), vec![Step::default()]);
+        record
+    }
+
+    #[test]
+    fn the_checksum_is_the_published_one() {
+        let mut summed = Summed { inner: (), sum: 0 };
+        summed.note(b"1234");
+        summed.note(b"56789");
+        assert_eq!(summed.sum, 0x995d_c9bb_df19_39fa);
+    }
+
+    #[test]
+    fn a_file_is_read_back_whole_and_refused_if_any_byte_is_changed_missing_or_added() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("old");
+        let mut writer = Writer::create(&path).unwrap();
+        for page in [vec![record(9, false)], vec![], vec![record(9, true), record(4, false)]] {
+            writer.add(page).unwrap();
+        }
+        assert!(!path.exists());
+        writer.finish().unwrap();
+        let expected = Contents { attempts: 2, steps: 3, ended: Some((Time(4), Time(9))) };
+        assert_eq!(Archive::open(&path).unwrap().contents, expected);
+        assert!(Writer::create(&path).is_err_and(|error| error.to_string().contains("it exists")));
+        let whole = fs::read(&path).unwrap();
+        for at in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[at] ^= 1;
+            for bytes in [changed, whole[..at].to_vec(), [&whole[..], &whole[at..]].concat()] {
+                fs::write(&path, bytes).unwrap();
+                assert!(Archive::open(&path).is_err(), "at {at}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_dump_that_fails_leaves_no_file_and_one_that_finds_its_name_taken_replaces_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("old");
+        let writer = Writer::create(&path).unwrap();
+        fs::write(&path, "theirs").unwrap();
+        assert!(writer.finish().is_err());
+        assert_eq!((fs::read(&path).unwrap(), fs::read_dir(folder.path()).unwrap().count()), (b"theirs".into(), 1));
+    }
+}
