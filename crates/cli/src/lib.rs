@@ -23,6 +23,7 @@ mod sbatch;
 mod scancel;
 mod scontrol;
 mod sdiag;
+mod shield;
 mod sinfo;
 mod squeue;
 mod srun;

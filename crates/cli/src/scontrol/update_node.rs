@@ -8,6 +8,7 @@ use super::session::Session;
 use super::update::{self, Pair, number, set, words_of};
 use crate::ask::answer;
 use crate::getopt::utf8;
+use crate::shield::{self, OwnJob};
 use crate::{Error, ask};
 
 type Key = update::Key<NodeOrder>;
@@ -35,7 +36,10 @@ pub fn main(session: &mut Session, list: &Text, pairs: &[Pair]) -> Result<(), Er
     if order.nodes.is_empty() {
         return session.fail("slurm_update error: Invalid node name specified");
     }
-    match answer!(session.client, request::Kind::NodeOrder(order) => Done) {
+    // The jobs of a node that goes down are stopped, and this command may be in one of them.
+    let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
+    let send = || answer!(session.client, request::Kind::NodeOrder(order) => Done);
+    match if may_hit { shield::around(None, send, |_| true) } else { send() } {
         Err(error) if error.refusal().is_some() => session.fail(format!("slurm_update error: {error}")),
         done => done.map(drop),
     }
