@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use model::{ParseError, Text};
 
-use crate::schema::{self, NAME, PARTITIONS, ROWS, Row, Store};
+use crate::schema::{self, Kind, NAME, PARTITIONS, ROWS, Row, Store};
 use crate::yaml::{self, Entry, Fault};
 use crate::{Error, Service, Settings, settings, value};
 
@@ -50,7 +50,8 @@ pub struct Effective {
 impl Effective {
     /// As it was written, unless it is a secret.
     pub fn shown(&self) -> &str {
-        if self.row.secret && self.origin != Origin::Default { "(hidden)" } else { &self.value }
+        let secret = self.row.secret || (self.row.kind == Kind::Url && model::database::may_hold_password(&self.value));
+        if secret && self.origin != Origin::Default { "(hidden)" } else { &self.value }
     }
 }
 
@@ -64,7 +65,7 @@ pub struct Layers {
 impl Layers {
     pub fn set(&mut self, key: &str, text: &str, origin: &Origin) -> Result<(), Error> {
         let (row, partition) = schema::find(key).ok_or_else(|| unknown(key, origin))?;
-        let text = text.trim();
+        let text = if row.kind == Kind::Password { text } else { text.trim() };
         let tried = match row.store {
             Store::Once(store) => store(&mut Settings::default(), text),
             Store::PerPartition(store) => store(&mut settings::partition(NAME), text),

@@ -30,6 +30,7 @@ fn describe(kind: Kind) -> String {
         Kind::Hosts => "host list".into(),
         Kind::Path => "path".into(),
         Kind::Url => "URL".into(),
+        Kind::Password => "password".into(),
         Kind::Money => "money".into(),
         Kind::Text => "text".into(),
         Kind::List => "list".into(),

@@ -1,68 +1,101 @@
-//! Opens an embedded database, and brings its tables up to date.
+//! One daemon's claim on its tables.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use crate::sql::Connection;
+use crate::{Error, Lease, Location, migrate};
 
-use crate::Error;
-
-/// A database that this process alone writes.
+/// The tables of one kind of daemon. Two schemas may share a server's database, so no two tables have one name.
 #[derive(Debug)]
+pub struct Schema {
+    /// Also names its file, and its lease.
+    pub name: &'static str,
+    /// `migrations[n]` takes format `n` to format `n + 1`. What a released migration does never changes.
+    ///
+    /// The types are `BIGINT`, `REAL`, `TEXT` and `BLOB`; in a key or an index, `VARCHAR(n)` and `VARBINARY(n)`; and
+    /// `INTEGER PRIMARY KEY` for SQLite's row id. A statement that starts with `@sqlite`, `@mariadb` or `@postgres`,
+    /// or with several of them, is for those alone. `;` and `--` appear in no string.
+    pub migrations: &'static [&'static str],
+}
+
+#[derive(Clone, Debug)]
 pub struct Database {
-    path: PathBuf,
-    _lock: File,
+    location: Location,
+    schema: &'static Schema,
+    lock: Arc<File>,
+}
+
+impl Schema {
+    /// Where SQLite keeps it, for a daemon whose folder this is.
+    pub fn file(&self, folder: &Path) -> PathBuf {
+        folder.join(self.name).with_extension("db")
+    }
+
+    /// Where the settings say that it is kept.
+    pub fn location(&self, settings: &model::database::Database, folder: &Path) -> Location {
+        Location::new(settings, &self.file(folder))
+    }
 }
 
 impl Database {
-    /// `migrations[n]` takes format `n` to format `n + 1`. A released migration never changes.
-    pub async fn open(path: &Path, migrations: &[&'static str]) -> Result<(Self, SqliteConnection), Error> {
-        let database = Self { path: path.to_owned(), _lock: lock(path)? };
-        let mut connection = database.connect().await?;
-        sqlx::raw_sql("CREATE TABLE IF NOT EXISTS formats (format BIGINT PRIMARY KEY)")
-            .execute(&mut connection)
-            .await?;
-        let found: Option<i64> =
-            sqlx::query_scalar("SELECT MAX(format) FROM formats").fetch_one(&mut connection).await?;
-        let (found, known) = (found.unwrap_or(0), migrations.len() as i64);
-        if found > known {
-            return Err(Error::TooNew { path: path.to_owned(), found, known });
-        }
-        for (format, migration) in (1..).zip(migrations).filter(|(format, _)| *format > found) {
-            let mut transaction = connection.begin().await?;
-            sqlx::raw_sql(*migration).execute(&mut *transaction).await?;
-            sqlx::query("INSERT INTO formats VALUES (?)").bind(format).execute(&mut *transaction).await?;
-            transaction.commit().await?;
-        }
-        Ok((database, connection))
+    /// Locks the daemon's `folder`, or the SQLite file, against others on this host. It asks no server anything.
+    pub fn new(schema: &'static Schema, location: Location, folder: &Path) -> Result<Self, Error> {
+        let lock = match &location {
+            Location::File(path) => lock(path).and_then(|lock| private(path).map(|_| lock))?,
+            Location::Server { .. } => lock(&schema.file(folder))?,
+        };
+        Ok(Self { location, schema, lock: Arc::new(lock) })
     }
 
-    /// A commit on this connection returns only once it would survive a power cut.
-    pub async fn connect(&self) -> Result<SqliteConnection, Error> {
-        let options = SqliteConnectOptions::new()
-            .filename(&self.path)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .busy_timeout(Duration::from_secs(30))
-            // A log that one large transaction blew up gives its room back.
-            .pragma("journal_size_limit", "16777216")
-            .disable_statement_logging();
-        Ok(options.connect().await?)
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Stands by until the lease can be had, however long that takes and whatever the server does meanwhile. It logs
+    /// why it waits. `name` is what others will say that they wait for.
+    pub async fn lead(&self, name: &str) -> Lease {
+        Lease::await_turn(&self.location, self.schema.name, name, &self.seat()).await
+    }
+
+    /// As [`Database::lead`], but tries once. The inner error names who has the lease.
+    pub async fn try_lead(&self, name: &str) -> Result<Result<Lease, String>, Error> {
+        Lease::try_take(&mut Connection::new(self.location.clone()), self.schema.name, name, &self.seat()).await
+    }
+
+    /// Brings the tables up to date. Every write on this connection checks the lease's epoch.
+    pub async fn open(&self, lease: &Lease) -> Result<Connection, Error> {
+        let mut connection = Connection::under(self.location.clone(), lease);
+        migrate::run(&mut connection, self.schema).await?;
+        Ok(connection)
+    }
+
+    /// Another connection, for reading.
+    pub fn reader(&self) -> Connection {
+        Connection::new(self.location.clone())
+    }
+
+    /// Names the lock that we hold, on this run of this kernel. Whoever had the lease from this seat is gone.
+    fn seat(&self) -> String {
+        match (std::fs::read_to_string("/proc/sys/kernel/random/boot_id"), self.lock.metadata()) {
+            (Ok(boot), Ok(lock)) => format!("{}/{}/{}", boot.trim(), lock.dev(), lock.ino()),
+            _ => format!("{}/{:?}", std::process::id(), std::time::SystemTime::now()),
+        }
     }
 }
 
+/// SQLite gives its other files the mode of the first.
+fn private(path: &Path) -> Result<File, Error> {
+    let opened = File::options().create(true).append(true).mode(0o600).open(path);
+    opened.map_err(|source| Error::Open { path: path.to_owned(), source })
+}
+
 fn lock(path: &Path) -> Result<File, Error> {
-    // SQLite gives its other files the mode of this one.
-    let private = |path: &Path| {
-        let opened = File::options().create(true).append(true).mode(0o600).open(path);
-        opened.map_err(|source| Error::Open { path: path.to_owned(), source })
-    };
     let file = private(&path.with_extension("lock"))?;
     match file.try_lock() {
-        Ok(()) => private(path).map(|_| file),
+        Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(Error::InUse(path.to_owned())),
         Err(TryLockError::Error(source)) => Err(Error::Open { path: path.to_owned(), source }),
     }

@@ -1,4 +1,4 @@
-//! How storage fails.
+//! How storage fails. No message has a password in it.
 
 use std::io;
 use std::path::PathBuf;
@@ -7,22 +7,33 @@ use std::path::PathBuf;
 pub enum Error {
     #[error("the disk is full (No space left on device)")]
     Full,
+    /// The database itself said no, so what was asked for has not happened.
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
+    /// Nothing has been written.
+    #[error("cannot reach {place}: {cause}")]
+    Unreachable { place: String, cause: String },
+    /// The write may have happened, or may yet. It is settled once another transaction has begun under a later lease.
+    #[error("lost {place} during a commit, whose outcome is unknown: {cause}")]
+    Uncertain { place: String, cause: String },
+    /// Nothing has been written, and nothing more will be under this lease.
+    #[error("the lease has lapsed, or another daemon has taken it")]
+    Deposed,
     #[error("cannot open {}: {source}", path.display())]
     Open { path: PathBuf, source: io::Error },
     #[error("{} is in use by another daemon", .0.display())]
     InUse(PathBuf),
-    #[error("{} has format {found}, and this release knows formats up to {known}; install a later one", path.display())]
-    TooNew { path: PathBuf, found: i64, known: i64 },
+    #[error("{place} has format {found}, and this release knows formats up to {known}; install a later one")]
+    TooNew { place: String, found: i64, known: i64 },
     #[error("a stored record is damaged: {0}")]
     Damaged(#[from] prost::DecodeError),
+    #[error("the database's answer is not as expected: {0}")]
+    Unexpected(String),
 }
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        // SQLITE_FULL, and SQLITE_IOERR_SHMSIZE, which is what growing the log's index gives.
-        let code = error.as_database_error().and_then(|error| error.code());
-        if matches!(code.as_deref(), Some("13" | "4874")) { Self::Full } else { Self::Database(error) }
+impl Error {
+    /// Whether it may pass with no change to this daemon or its settings.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Full | Self::Unreachable { .. } | Self::Uncertain { .. } | Self::Deposed)
     }
 }

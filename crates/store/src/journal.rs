@@ -4,31 +4,42 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
 use model::{BlobId, JobId, Outcome, Token, Uid};
 use prost::Message;
-use sqlx::{Connection, SqliteConnection};
 
-use crate::Error;
-use crate::database::Database;
+use crate::sql::{Connection, Dialect, Insert, Row, Value};
+use crate::{Database, Error, Lease, Location, Schema, values};
 
-const MIGRATIONS: &[&str] = &["
+const FORMAT_1: &str = "
     CREATE TABLE journal (position INTEGER PRIMARY KEY, facts BLOB NOT NULL);
     CREATE TABLE snapshot (part INTEGER PRIMARY KEY, position BIGINT NOT NULL, bytes BLOB NOT NULL);
-    CREATE TABLE blobs (id BLOB PRIMARY KEY, bytes BLOB NOT NULL);
-    CREATE TABLE outcomes (id INTEGER PRIMARY KEY, uid BIGINT NOT NULL, token BLOB, record BLOB NOT NULL);
-    CREATE INDEX outcomes_by_token ON outcomes (token) WHERE token IS NOT NULL;
-    CREATE TABLE identity (id TEXT NOT NULL);
-    INSERT INTO identity VALUES (lower(hex(randomblob(16))));
+    CREATE TABLE blobs (id VARBINARY(64) PRIMARY KEY, bytes BLOB NOT NULL);
+    CREATE TABLE outcomes (id INTEGER PRIMARY KEY, uid BIGINT NOT NULL, token VARBINARY(64), record BLOB NOT NULL);
+    @sqlite @postgres CREATE INDEX outcomes_by_token ON outcomes (token) WHERE token IS NOT NULL;
+    @mariadb CREATE INDEX outcomes_by_token ON outcomes (token);
+    @sqlite CREATE TABLE identity (id TEXT NOT NULL);
+    @sqlite INSERT INTO identity VALUES (lower(hex(randomblob(16))));
+    @mariadb @postgres CREATE TABLE identity (id VARCHAR(255) PRIMARY KEY);
+    @mariadb INSERT INTO identity VALUES (MD5(CONCAT(UUID(), RAND())));
+    @postgres INSERT INTO identity VALUES (replace(CAST(gen_random_uuid() AS text), '-', ''));
     CREATE TABLE probe (filler BLOB NOT NULL);
-"];
+";
 
+pub static SCHEMA: Schema = Schema { name: "journal", migrations: &[FORMAT_1] };
+
+static COMMITS: Insert = Insert::new("journal", "position facts");
+static BLOBS: Insert = Insert::replacing("blobs", "id", "bytes");
+static OUTCOMES: Insert = Insert::replacing("outcomes", "id", "uid token record");
+static PARTS: Insert = Insert::new("snapshot", "part position bytes");
+
+/// The most that is read of the commits at once, but for the one that passes it.
+const PAGE: (usize, usize) = (512, 4 << 20);
 /// How much must fit on the disk before the journal counts as having room again.
 const PROBE_BYTES: usize = 256 << 10;
 
 pub struct Journal {
     database: Database,
-    connection: SqliteConnection,
+    connection: Connection,
     id: String,
     position: u64,
 }
@@ -50,14 +61,20 @@ pub struct Snapshot {
 }
 
 /// Reads commits without getting in the writer's way.
-pub struct Follower(SqliteConnection);
+pub struct Follower(Connection);
 
 impl Journal {
     pub const FILE: &str = "journal.db";
 
+    /// In an SQLite file.
     pub async fn open(folder: &Path) -> Result<Self, Error> {
-        let (database, mut connection) = Database::open(&folder.join(Self::FILE), MIGRATIONS).await?;
-        let id = sqlx::query_scalar("SELECT id FROM identity").fetch_one(&mut connection).await?;
+        let database = Database::new(&SCHEMA, Location::File(SCHEMA.file(folder)), folder)?;
+        Self::under(&database, &database.lead("").await).await
+    }
+
+    pub async fn under(database: &Database, lease: &Lease) -> Result<Self, Error> {
+        let (database, mut connection) = (database.clone(), database.open(lease).await?);
+        let id = connection.row("SELECT id FROM identity", &[]).await?.ok_or_else(|| missing("its id"))?.get(0)?;
         let mut journal = Self { database, connection, id, position: 0 };
         journal.find_end().await?;
         Ok(journal)
@@ -75,8 +92,7 @@ impl Journal {
 
     /// After a failure: asks the database what it really holds. The last row is never pruned.
     pub async fn find_end(&mut self) -> Result<u64, Error> {
-        let last: Option<i64> =
-            sqlx::query_scalar("SELECT MAX(position) FROM journal").fetch_one(&mut self.connection).await?;
+        let last = self.connection.integer("SELECT MAX(position) FROM journal", &[]).await?;
         self.position = last.unwrap_or(0) as u64;
         Ok(self.position)
     }
@@ -87,64 +103,53 @@ impl Journal {
             // One statement is a transaction of its own, and saves two trips to the database's thread.
             write(&mut self.connection, self.position, commit).await?;
         } else {
-            let written = async {
-                let mut transaction = self.connection.begin().await?;
-                write(&mut transaction, self.position, commit).await?;
-                Ok(transaction.commit().await?)
-            };
-            let result = written.await;
-            self.settle(result).await?;
+            let mut transaction = self.connection.begin().await?;
+            write(&mut transaction, self.position, commit).await?;
+            transaction.commit().await?;
         }
         self.position += commit.rows.len() as u64;
         Ok(())
     }
 
-    /// SQLite rolls back by itself when the disk is full, after which sqlx's own rollback fails and leaves it
-    /// believing that a transaction is open. A new connection has no such belief.
-    async fn settle(&mut self, result: Result<(), Error>) -> Result<(), Error> {
-        if result.is_err() {
-            let fresh = self.database.connect().await?;
-            let _ = std::mem::replace(&mut self.connection, fresh).close().await;
-        }
-        result
-    }
-
     /// Succeeds if the journal can be written and has some room.
     pub async fn probe(&mut self) -> Result<(), Error> {
-        // The log's own room is used again from its start once its contents have moved to the database.
-        let _ = sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut self.connection).await;
-        let filler = sqlx::query("INSERT INTO probe VALUES (randomblob(?))").bind(PROBE_BYTES as i64);
-        filler.execute(&mut self.connection).await?;
-        sqlx::query("DELETE FROM probe").execute(&mut self.connection).await?;
-        Ok(())
+        if self.connection.dialect() == Dialect::Sqlite {
+            // The log's own room is used again from its start once its contents have moved to the database.
+            let _ = self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await;
+        }
+        // Bytes that a server or a file system cannot compress.
+        let noise = std::iter::successors(Some(1_u32), |last| Some(last.wrapping_mul(1_664_525).wrapping_add(1)));
+        let filler: Vec<u8> = noise.map(|number| (number >> 24) as u8).take(PROBE_BYTES).collect();
+        self.connection.execute("INSERT INTO probe VALUES (?)", &values![filler]).await?;
+        self.connection.execute("DELETE FROM probe", &[]).await.map(drop)
     }
 
     pub async fn snapshot(&mut self) -> Result<Snapshot, Error> {
-        let rows: Vec<(i64, Vec<u8>)> = sqlx::query_as("SELECT position, bytes FROM snapshot ORDER BY part")
-            .fetch_all(&mut self.connection)
-            .await?;
-        let position = rows.first().map_or(0, |(position, _)| *position as u64);
-        Ok(Snapshot { position, parts: rows.into_iter().map(|(_, bytes)| bytes).collect() })
+        let mut snapshot = Snapshot::default();
+        let mut take = |row: Row| {
+            snapshot.position = row.get::<i64>(0)? as u64;
+            snapshot.parts.push(row.get(1)?);
+            Ok(true)
+        };
+        let sql = "SELECT position, bytes FROM snapshot WHERE part >= ? ORDER BY part";
+        self.connection.each(sql, &values![0], &mut take).await?;
+        Ok(snapshot)
     }
 
     /// Replaces the snapshot, and lets go of `unused` blobs and of the commits that neither it nor the accounts need.
     pub async fn save_snapshot(&mut self, snapshot: &Snapshot, accounted: u64, unused: &[BlobId]) -> Result<(), Error> {
-        let written = async {
-            let mut transaction = self.connection.begin().await?;
-            let needless = snapshot.position.min(accounted) as i64;
-            sqlx::query("DELETE FROM journal WHERE position < ?").bind(needless).execute(&mut *transaction).await?;
-            sqlx::query("DELETE FROM snapshot").execute(&mut *transaction).await?;
-            for id in unused {
-                sqlx::query("DELETE FROM blobs WHERE id = ?").bind(&id.0).execute(&mut *transaction).await?;
-            }
-            for (part, bytes) in (0_i64..).zip(&snapshot.parts) {
-                let insert = sqlx::query("INSERT INTO snapshot VALUES (?, ?, ?)");
-                insert.bind(part).bind(snapshot.position as i64).bind(bytes).execute(&mut *transaction).await?;
-            }
-            Ok(transaction.commit().await?)
-        };
-        let result = written.await;
-        self.settle(result).await
+        let mut transaction = self.connection.begin().await?;
+        let needless = snapshot.position.min(accounted) as i64;
+        transaction.execute("DELETE FROM journal WHERE position < ?", &values![needless]).await?;
+        transaction.execute("DELETE FROM snapshot", &[]).await?;
+        for ids in unused.chunks(256) {
+            let sql = format!("DELETE FROM blobs WHERE id IN ({})", vec!["?"; ids.len()].join(","));
+            transaction.execute(&sql, &ids.iter().map(|id| Value::from(&id.0)).collect::<Vec<_>>()).await?;
+        }
+        for (part, bytes) in (0_i64..).zip(&snapshot.parts) {
+            PARTS.run(&mut transaction, &values![part, snapshot.position as i64, bytes]).await?;
+        }
+        transaction.commit().await
     }
 
     /// The commits after `position`, up to a few megabytes of them.
@@ -153,32 +158,27 @@ impl Journal {
     }
 
     pub async fn follower(&self) -> Result<Follower, Error> {
-        Ok(Follower(self.database.connect().await?))
+        Ok(Follower(self.database.reader()))
     }
 
     pub async fn blob_ids(&mut self) -> Result<Vec<BlobId>, Error> {
-        let ids: Vec<Vec<u8>> = sqlx::query_scalar("SELECT id FROM blobs").fetch_all(&mut self.connection).await?;
-        Ok(ids.into_iter().map(BlobId).collect())
+        self.connection.rows("SELECT id FROM blobs", &[]).await?.iter().map(|row| row.get(0).map(BlobId)).collect()
     }
 
     pub async fn blob(&mut self, id: &BlobId) -> Result<Vec<u8>, Error> {
-        Ok(sqlx::query_scalar("SELECT bytes FROM blobs WHERE id = ?")
-            .bind(&id.0)
-            .fetch_one(&mut self.connection)
-            .await?)
+        let row = self.connection.row("SELECT bytes FROM blobs WHERE id = ?", &values![&id.0]).await?;
+        row.ok_or_else(|| missing("a job's script or environment"))?.get(0)
     }
 
     pub async fn outcome(&mut self, id: JobId) -> Result<Option<Outcome>, Error> {
-        let query = sqlx::query_scalar("SELECT record FROM outcomes WHERE id = ?").bind(id.0 as i64);
-        let record: Option<Vec<u8>> = query.fetch_optional(&mut self.connection).await?;
-        Ok(record.map(|record| Outcome::decode(&record[..])).transpose()?)
+        let row = self.connection.row("SELECT record FROM outcomes WHERE id = ?", &values![id.0 as i64]).await?;
+        row.map(|row| Ok(Outcome::decode(row.get::<&[u8]>(0)?)?)).transpose()
     }
 
     /// The job that this token submitted, if it has left memory.
     pub async fn submitted_by(&mut self, uid: Uid, token: Token) -> Result<Option<JobId>, Error> {
-        let query = sqlx::query_scalar("SELECT id FROM outcomes WHERE token = ? AND uid = ?");
-        let id: Option<i64> =
-            query.bind(token.to_bytes().to_vec()).bind(i64::from(uid.0)).fetch_optional(&mut self.connection).await?;
+        let sql = "SELECT id FROM outcomes WHERE token = ? AND uid = ?";
+        let id = self.connection.integer(sql, &values![token.to_bytes().to_vec(), uid.0]).await?;
         Ok(id.map(|id| JobId(id as u64)))
     }
 }
@@ -190,32 +190,42 @@ impl Follower {
     }
 }
 
-async fn write(connection: &mut SqliteConnection, last: u64, commit: &Commit) -> Result<(), Error> {
-    for (id, bytes) in &commit.blobs {
-        sqlx::query("REPLACE INTO blobs VALUES (?, ?)").bind(&id.0).bind(&bytes[..]).execute(&mut *connection).await?;
-    }
-    for outcome in &commit.outcomes {
-        let insert = sqlx::query("REPLACE INTO outcomes VALUES (?, ?, ?, ?)").bind(outcome.id.0 as i64);
-        let insert = insert.bind(i64::from(outcome.uid.0)).bind(outcome.token.map(|token| token.to_bytes().to_vec()));
-        insert.bind(outcome.encode_to_vec()).execute(&mut *connection).await?;
-    }
-    for (position, facts) in (last as i64 + 1..).zip(&commit.rows) {
-        sqlx::query("INSERT INTO journal VALUES (?, ?)").bind(position).bind(facts).execute(&mut *connection).await?;
-    }
-    Ok(())
+fn missing(what: &str) -> Error {
+    Error::Unexpected(format!("the journal lacks {what}"))
 }
 
-async fn after(connection: &mut SqliteConnection, position: u64) -> Result<Vec<(u64, Vec<u8>)>, Error> {
-    let query = sqlx::query_as::<_, (i64, Vec<u8>)>(
-        "SELECT position, facts FROM journal WHERE position > ? ORDER BY position LIMIT 512",
-    );
-    let mut rows = query.bind(position as i64).fetch(connection);
-    let (mut commits, mut bytes) = (Vec::new(), 0);
-    while bytes < 4 << 20
-        && let Some((position, facts)) = rows.try_next().await?
-    {
-        bytes += facts.len();
-        commits.push((position as u64, facts));
+async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Result<(), Error> {
+    let blobs: Vec<Value> = commit.blobs.iter().flat_map(|(id, bytes)| values![&id.0, &bytes[..]]).collect();
+    BLOBS.run(connection, &blobs).await?;
+    let mut outcomes = Vec::new();
+    for outcome in &commit.outcomes {
+        let token = outcome.token.map(|token| token.to_bytes().to_vec());
+        outcomes.extend(values![outcome.id.0 as i64, outcome.uid.0, token, outcome.encode_to_vec()]);
     }
+    OUTCOMES.run(connection, &outcomes).await?;
+    let rows: Vec<Value> = (last as i64 + 1..).zip(&commit.rows).flat_map(|(at, facts)| values![at, facts]).collect();
+    COMMITS.run(connection, &rows).await
+}
+
+async fn after(connection: &mut Connection, position: u64) -> Result<Vec<(u64, Vec<u8>)>, Error> {
+    let (mut count, most) = PAGE;
+    if connection.dialect() != Dialect::Sqlite {
+        // A server sends all that was asked for, whether or not it is read.
+        let sql = "SELECT LENGTH(facts) FROM journal WHERE position > ? ORDER BY position LIMIT ?";
+        let (sizes, mut bytes) = (connection.rows(sql, &values![position as i64, count as i64]).await?, 0);
+        count = 0;
+        while let Some(size) = sizes.get(count).filter(|_| bytes < most) {
+            (count, bytes) = (count + 1, bytes + size.get::<i64>(0)? as usize);
+        }
+    }
+    let (mut commits, mut bytes) = (Vec::new(), 0);
+    let mut take = |row: Row| {
+        let facts: Vec<u8> = row.get(1)?;
+        bytes += facts.len();
+        commits.push((row.get::<i64>(0)? as u64, facts));
+        Ok(bytes < most)
+    };
+    let sql = "SELECT position, facts FROM journal WHERE position > ? ORDER BY position LIMIT ?";
+    connection.each(sql, &values![position as i64, count as i64], &mut take).await?;
     Ok(commits)
 }

@@ -1,8 +1,19 @@
-//! What is kept in SQL: the controller's journal and dbd's accounts. Nothing here schedules or touches a socket.
+//! What is kept in SQL: the controller's journal and dbd's accounts. Nothing here schedules or talks to another daemon.
+//!
+//! A daemon makes a [`Database`] from a [`Location`], waits in [`Database::lead`] for the [`Lease`], and gets from
+//! [`Database::open`] a [`sql::Connection`] whose tables are up to date and whose writes fail once another has taken
+//! over. With SQLite the lease is had at once, and for good.
 
 pub mod accounts;
 mod database;
 mod error;
 pub mod journal;
+mod lease;
+mod location;
+mod migrate;
+pub mod sql;
 
+pub use database::{Database, Schema};
 pub use error::Error;
+pub use lease::Lease;
+pub use location::Location;

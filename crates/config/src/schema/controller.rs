@@ -14,6 +14,7 @@ pub struct Controller {
     /// None: on this host, where it listens.
     pub address: Option<String>,
     pub listen: String,
+    pub database: model::database::Database,
     pub first_job_id: JobId,
     pub licenses: Vec<License>,
     pub administrators: Vec<Uid>,

@@ -2,6 +2,7 @@
 
 pub(crate) mod compute;
 pub(crate) mod controller;
+pub(crate) mod database;
 pub(crate) mod dbd;
 mod general;
 mod partitions;
@@ -38,6 +39,8 @@ pub enum Kind {
     Hosts,
     Path,
     Url,
+    /// Taken as it is, with any blanks around it.
+    Password,
     Money,
     Text,
     List,
@@ -101,7 +104,7 @@ macro_rules! row {
 use row;
 
 pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
-    let hosts = [general::ROWS, controller::ROWS, priority::ROWS, partitions::ROWS, compute::ROWS];
+    let hosts = [general::ROWS, controller::ROWS, database::ROWS, priority::ROWS, partitions::ROWS, compute::ROWS];
     [hosts.concat(), site::ROWS.to_vec(), dbd::ROWS.to_vec(), prices::ROWS.to_vec()].concat()
 });
 

@@ -4,11 +4,10 @@
 use std::collections::BTreeSet;
 
 use model::{JobId, Time, Uid};
-use sqlx::Row;
 
 use super::row::{SEVERAL_TASKS, SPANS};
-use super::{Accounts, list, signed, statement};
-use crate::Error;
+use super::{Accounts, list, signed};
+use crate::{Error, values};
 
 const COLUMNS: &str = "submitted, family, task, job, attempt, LENGTH(record) AS job_bytes, step_bytes";
 
@@ -90,8 +89,8 @@ impl Accounts {
                 "SELECT family, task FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND attempt = 0 \
                  AND job <> family"
             );
-            for row in statement(sql).fetch_all(self.connection().await?).await? {
-                let (family, task): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);
+            for row in self.connection.rows(&sql, &[]).await? {
+                let (family, task): (i64, i64) = (row.get(0)?, row.get(1)?);
                 tasks.push((JobId(family.cast_unsigned()), task.try_into().ok()));
             }
         }
@@ -100,14 +99,14 @@ impl Accounts {
 
     /// Whether the journal ever gave out this id.
     pub async fn knows(&mut self, journal: i64, job: JobId) -> Result<bool, Error> {
-        let query = sqlx::query("SELECT 1 FROM jobs WHERE journal = ? AND job = ? LIMIT 1");
-        Ok(query.bind(journal).bind(signed(job.0)).fetch_optional(self.connection().await?).await?.is_some())
+        let sql = "SELECT 1 FROM jobs WHERE journal = ? AND job = ? LIMIT 1";
+        Ok(self.connection.row(sql, &values![journal, signed(job.0)]).await?.is_some())
     }
 
     async fn find(&mut self, sql: String) -> Result<Vec<Found>, Error> {
-        let rows = statement(sql).fetch_all(self.connection().await?).await?;
+        let rows = self.connection.rows(&sql, &[]).await?;
         let found = rows.iter().map(|row| {
-            let at = |column: usize| row.try_get::<i64, _>(column);
+            let at = |column: usize| row.get::<i64>(column);
             let place = Place { submitted: at(0)?, family: at(1)?, task: at(2)?, job: at(3)?, attempt: at(4)? };
             Ok(Found { place, job_bytes: at(5)? as usize, step_bytes: at(6)? as usize })
         });

@@ -6,11 +6,11 @@ use model::fact::Event;
 use model::job_fact::Change;
 use model::{Ending, Fact, JobId, JobState, Time};
 use prost::Message;
-use sqlx::{Connection, SqliteConnection};
 
 use super::write::{self, EndedStep};
-use super::{Accounts, Attempt, Journal, list, signed, statement};
-use crate::Error;
+use super::{Accounts, Attempt, Journal, list, signed};
+use crate::sql::Connection;
+use crate::{Error, values};
 
 /// Once this much has been taken into memory, it is written and let go.
 const MEMORY: usize = 16 << 20;
@@ -65,12 +65,11 @@ impl Accounts {
         if follower.registered && position == follower.position() {
             return Ok(());
         }
-        let result = follower.transact(self.connection().await?, facts, position, now).await;
+        let result = follower.transact(&mut self.connection, facts, position, now).await;
         if result.is_ok() {
             (follower.journal.followed, follower.registered) = (position, true);
         } else {
             follower.forget();
-            self.broken = true;
         }
         result
     }
@@ -92,7 +91,7 @@ impl Follower {
 
     async fn transact(
         &mut self,
-        connection: &mut SqliteConnection,
+        connection: &mut Connection,
         facts: &[Fact],
         position: u64,
         now: Time,
@@ -117,25 +116,24 @@ impl Follower {
             }
         }
         self.write(&mut transaction).await?;
-        let moved = sqlx::query("UPDATE journals SET followed = ? WHERE number = ?");
-        moved.bind(signed(position)).bind(self.journal.number).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        let moved = "UPDATE journals SET followed = ? WHERE number = ?";
+        transaction.execute(moved, &values![signed(position), self.journal.number]).await?;
+        transaction.commit().await
     }
 
-    async fn register(&self, connection: &mut SqliteConnection, now: Time) -> Result<(), Error> {
+    async fn register(&self, connection: &mut Connection, now: Time) -> Result<(), Error> {
         let Journal { number, cluster, id, followed, .. } = &self.journal;
-        let retire = sqlx::query("UPDATE journals SET replaced = ? WHERE cluster = ? AND replaced IS NULL");
-        if retire.bind(now.0).bind(cluster).execute(&mut *connection).await?.rows_affected() > 0 {
+        let retire = "UPDATE journals SET replaced = ? WHERE cluster = ? AND replaced IS NULL";
+        if connection.execute(retire, &values![now.0, cluster]).await? > 0 {
             tracing::warn!(cluster, "the controller has a different journal; the jobs of the one before are kept");
         }
-        let delete = sqlx::query("DELETE FROM journals WHERE cluster = ? AND id = ?");
-        delete.bind(cluster).bind(id).execute(&mut *connection).await?;
-        let insert = sqlx::query("INSERT INTO journals (number, cluster, id, followed) VALUES (?, ?, ?, ?)");
-        insert.bind(number).bind(cluster).bind(id).bind(signed(*followed)).execute(connection).await?;
+        connection.execute("DELETE FROM journals WHERE cluster = ? AND id = ?", &values![cluster, id]).await?;
+        let insert = "INSERT INTO journals (number, cluster, id, followed) VALUES (?, ?, ?, ?)";
+        connection.execute(insert, &values![*number, cluster, id, signed(*followed)]).await?;
         Ok(())
     }
 
-    async fn load(&mut self, connection: &mut SqliteConnection, id: JobId, coming: &[Fact]) -> Result<(), Error> {
+    async fn load(&mut self, connection: &mut Connection, id: JobId, coming: &[Fact]) -> Result<(), Error> {
         let (count, small) = LOOK_AHEAD;
         let ids = coming.iter().take(count).filter_map(subject).filter(|id| !self.open.contains_key(id));
         let (columns, journal, ids) = (Attempt::COLUMNS, self.journal.number, list(ids.map(|id| signed(id.0))));
@@ -143,7 +141,7 @@ impl Follower {
             "SELECT {columns} FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND superseded = 0 \
              AND (job = {id} OR LENGTH(record) < {small})"
         );
-        for row in statement(sql).fetch_all(connection).await? {
+        for row in connection.rows(&sql, &[]).await? {
             match Attempt::read(&row) {
                 Ok(attempt) => _ = self.keep(attempt),
                 // Failing would hold up every other job's accounts for good.
@@ -198,7 +196,7 @@ impl Follower {
         Some(id)
     }
 
-    async fn write(&mut self, connection: &mut SqliteConnection) -> Result<(), Error> {
+    async fn write(&mut self, connection: &mut Connection) -> Result<(), Error> {
         let changed = std::mem::take(&mut self.changed);
         // Tokens and the names of blobs mean nothing outside the journal.
         changed.iter().for_each(|id| self.open.get_mut(id).into_iter().for_each(|open| open.job.redact(true)));

@@ -1,7 +1,6 @@
 //! The accounts: every attempt of every job, and its steps, followed from the journals of one or more clusters.
 //!
-//! `format-1.sql` describes the tables. The SQL is what SQLite, MariaDB and PostgreSQL share, but for the name of the
-//! type `BLOB` and the two statements in `write`.
+//! `format-1.sql` describes the tables.
 
 mod find;
 mod follow;
@@ -14,23 +13,20 @@ mod write;
 use std::path::Path;
 
 use model::Time;
-use sqlx::SqliteConnection;
 
 pub use find::{Found, Place, Tasks, Window};
 pub use follow::Follower;
 pub use row::{Attempt, step_rank};
 
-use crate::Error;
-use crate::database::Database;
+use crate::sql::Connection;
+use crate::{Database, Error, Lease, Location, Schema};
 
-const MIGRATIONS: &[&str] = &[include_str!("format-1.sql")];
+pub static SCHEMA: Schema = Schema { name: "accounts", migrations: &[include_str!("format-1.sql")] };
 
 #[derive(Debug)]
 pub struct Accounts {
-    database: Database,
-    connection: SqliteConnection,
-    /// A transaction failed, and the driver may have lost count of whether one is open.
-    broken: bool,
+    _database: Database,
+    connection: Connection,
 }
 
 /// One journal of one cluster. Job ids mean something only within it.
@@ -47,41 +43,31 @@ pub struct Journal {
 }
 
 impl Accounts {
+    /// In an SQLite file.
     pub async fn open(path: &Path) -> Result<Self, Error> {
-        let (database, connection) = Database::open(path, MIGRATIONS).await?;
-        Ok(Self { database, connection, broken: false })
+        let database = Database::new(&SCHEMA, Location::File(path.to_owned()), path)?;
+        Self::under(&database, &database.lead("").await).await
+    }
+
+    pub async fn under(database: &Database, lease: &Lease) -> Result<Self, Error> {
+        Ok(Self { connection: database.open(lease).await?, _database: database.clone() })
     }
 
     /// By cluster, and the one in use last.
     pub async fn journals(&mut self) -> Result<Vec<Journal>, Error> {
-        let rows: Vec<(i64, String, String, i64, Option<i64>)> =
-            sqlx::query_as("SELECT number, cluster, id, followed, replaced FROM journals")
-                .fetch_all(self.connection().await?)
-                .await?;
-        let journals = rows.into_iter().map(|(number, cluster, id, followed, replaced)| Journal {
-            number,
-            cluster,
-            id,
-            followed: followed.cast_unsigned(),
-            replaced: replaced.map(Time),
-        });
-        let mut journals: Vec<Journal> = journals.collect();
+        let mut journals = Vec::new();
+        for row in self.connection.rows("SELECT number, cluster, id, followed, replaced FROM journals", &[]).await? {
+            journals.push(Journal {
+                number: row.get(0)?,
+                cluster: row.get(1)?,
+                id: row.get(2)?,
+                followed: row.get::<i64>(3)?.cast_unsigned(),
+                replaced: row.get::<Option<i64>>(4)?.map(Time),
+            });
+        }
         journals.sort_by_key(|journal| (journal.cluster.clone(), journal.replaced.unwrap_or(Time::NEVER)));
         Ok(journals)
     }
-
-    async fn connection(&mut self) -> Result<&mut SqliteConnection, Error> {
-        if self.broken {
-            self.connection = self.database.connect().await?;
-            self.broken = false;
-        }
-        Ok(&mut self.connection)
-    }
-}
-
-/// A statement made of our own words and of numbers. Few of them come twice, so none is kept prepared.
-fn statement<'q>(sql: String) -> sqlx::query::Query<'q, sqlx::Sqlite, sqlx::sqlite::SqliteArguments> {
-    sqlx::query(sqlx::AssertSqlSafe(sql)).persistent(false)
 }
 
 /// For `IN (...)`. It must not be empty.

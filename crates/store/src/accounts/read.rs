@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::TryStreamExt;
 use model::Step;
 use prost::Message;
-use sqlx::Row;
 
-use super::{Accounts, Attempt, Place, list, statement};
-use crate::Error;
+use super::{Accounts, Attempt, Place, list};
+use crate::sql::Row;
+use crate::{Error, values};
 
 /// A condition for each attempt's number that occurs, which is seldom more than one.
 fn conditions(journal: i64, places: &[Place]) -> impl Iterator<Item = (i64, String)> {
@@ -25,7 +24,7 @@ impl Accounts {
         let mut read = BTreeMap::new();
         for (number, condition) in conditions(journal, places) {
             let sql = format!("SELECT {} FROM jobs WHERE {condition}", Attempt::COLUMNS);
-            for row in statement(sql).fetch_all(self.connection().await?).await? {
+            for row in self.connection.rows(&sql, &[]).await? {
                 let attempt = Attempt::read(&row)?;
                 read.insert((attempt.job.id.0.cast_signed(), number), attempt);
             }
@@ -38,18 +37,18 @@ impl Accounts {
         &mut self,
         journal: i64,
         Place { job, attempt, .. }: Place,
-        test: impl Fn(Attempt) -> bool,
+        test: impl Fn(Attempt) -> bool + Sync,
     ) -> Result<bool, Error> {
         let columns = Attempt::COLUMNS;
         let sql =
             format!("SELECT {columns} FROM jobs WHERE journal = {journal} AND job = {job} AND attempt > {attempt}");
-        let mut rows = statement(sql).fetch(self.connection().await?);
-        while let Some(row) = rows.try_next().await? {
-            if test(Attempt::read(&row)?) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let mut found = false;
+        let mut take = |row: Row| {
+            found = test(Attempt::read(&row)?);
+            Ok(!found)
+        };
+        self.connection.each(&sql, &[], &mut take).await?;
+        Ok(found)
     }
 
     /// For each place, all of its steps that have ended.
@@ -57,8 +56,8 @@ impl Accounts {
         let mut read: BTreeMap<(i64, i64), Vec<Step>> = BTreeMap::new();
         for (attempt, condition) in conditions(journal, places) {
             let sql = format!("SELECT job, record FROM steps WHERE {condition}");
-            for row in statement(sql).fetch_all(self.connection().await?).await? {
-                read.entry((row.try_get(0)?, attempt)).or_default().push(Step::decode(row.try_get::<&[u8], _>(1)?)?);
+            for row in self.connection.rows(&sql, &[]).await? {
+                read.entry((row.get(0)?, attempt)).or_default().push(Step::decode(row.get::<&[u8]>(1)?)?);
             }
         }
         Ok(places.iter().map(|place| read.remove(&(place.job, place.attempt)).unwrap_or_default()).collect())
@@ -73,16 +72,14 @@ impl Accounts {
         bytes: usize,
     ) -> Result<Vec<Step>, Error> {
         let sql = "SELECT record FROM steps WHERE journal = ? AND job = ? AND attempt = ? AND step > ? ORDER BY step";
-        let query = sqlx::query(sql).bind(journal).bind(place.job).bind(place.attempt).bind(after);
-        let mut rows = query.fetch(self.connection().await?);
         let (mut steps, mut taken) = (Vec::new(), 0);
-        while taken <= bytes
-            && let Some(row) = rows.try_next().await?
-        {
-            let step = Step::decode(row.try_get::<&[u8], _>(0)?)?;
+        let mut take = |row: Row| {
+            let step = Step::decode(row.get::<&[u8]>(0)?)?;
             taken += step.encoded_len();
             steps.push(step);
-        }
+            Ok(taken <= bytes)
+        };
+        self.connection.each(sql, &values![journal, place.job, place.attempt, after], &mut take).await?;
         Ok(steps)
     }
 }

@@ -2,10 +2,9 @@
 
 use model::{Job, Step, StepId, Time, Usage};
 use prost::Message;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
 
 use crate::Error;
+use crate::sql::Row;
 
 /// In the column `task`: several tasks of an array, which come after its single ones.
 pub(super) const SEVERAL_TASKS: i64 = 1 << 32;
@@ -38,11 +37,11 @@ impl Attempt {
     }
 
     /// From [`Self::COLUMNS`].
-    pub(super) fn read(row: &SqliteRow) -> Result<Self, Error> {
-        let number = |column: usize| row.try_get(column).map(i64::cast_unsigned);
+    pub(super) fn read(row: &Row) -> Result<Self, Error> {
+        let number = |column: usize| row.get(column).map(i64::cast_unsigned);
         let (user_micros, system_micros, peak_memory) = (number(1)?, number(2)?, number(3)?);
         Ok(Self {
-            job: Job::decode(row.try_get::<&[u8], _>(0)?)?,
+            job: Job::decode(row.get::<&[u8]>(0)?)?,
             usage: Usage { user_micros, system_micros, peak_memory, ..Usage::default() },
             superseded: number(4)? != 0,
             step_bytes: number(5)?,

@@ -5,7 +5,6 @@ use model::{
     Step, StepEnd, StepId, StepReport, StepResult, Uid, Usage,
 };
 use proptest::prelude::*;
-use sqlx::Row;
 use tempfile::TempDir;
 
 use super::*;
@@ -109,7 +108,7 @@ async fn rows(accounts: &mut Accounts, journal: i64) -> Vec<String> {
 }
 
 async fn execute(accounts: &mut Accounts, sql: &'static str) {
-    sqlx::raw_sql(sql).execute(accounts.connection().await.unwrap()).await.unwrap();
+    accounts.connection.execute(sql, &[]).await.unwrap();
 }
 
 #[tokio::test]
@@ -131,12 +130,9 @@ async fn the_columns_agree_with_the_record() {
     let (_folder, mut accounts) = filled(&history()).await;
     let sql = "SELECT uid, account, partitions, state, started, ended, cpus, megabytes, system_micros, peak_memory \
                FROM jobs WHERE job = 1";
-    let row: (i64, String, String, i64, i64, i64, i64, i64, i64, i64) =
-        sqlx::query_as(sql).fetch_one(&mut accounts.connection).await.unwrap();
-    assert_eq!(
-        row,
-        (1000, "physics".into(), "batch".into(), JobState::Failed as i64, 2000, 4000, 2, 500, 500_000, 4096)
-    );
+    let row = accounts.connection.row(sql, &[]).await.unwrap().unwrap();
+    let failed = JobState::Failed as i64;
+    assert_eq!(row.0, crate::values![1000, "physics", "batch", failed, 2000, 4000, 2, 500, 500_000, 4096]);
 }
 
 #[tokio::test]
@@ -194,10 +190,11 @@ async fn each_journal_has_its_own_cursor_and_ids() {
 #[tokio::test]
 async fn accounts_of_the_first_format_are_read_and_followed_further() {
     let folder = TempDir::new().unwrap();
-    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(folder.path().join("accounts.db"));
-    let mut plain = sqlx::ConnectOptions::connect(&options.create_if_missing(true)).await.unwrap();
-    sqlx::raw_sql(include_str!("../../tests/accounts-format-1.sql")).execute(&mut plain).await.unwrap();
-    sqlx::Connection::close(plain).await.unwrap();
+    let path = folder.path().join("accounts.db");
+    std::fs::write(&path, "").unwrap();
+    let mut plain = Connection::new(Location::File(path));
+    plain.execute(include_str!("../../tests/accounts-format-1.sql"), &[]).await.unwrap();
+    plain.close().await;
     let mut accounts = open(&folder).await;
     assert_eq!(rows(&mut accounts, 1).await, HISTORY);
     let mut follower = accounts.follow("lab", "first").await.unwrap();
@@ -223,9 +220,9 @@ async fn every_search_reads_a_range_of_the_index_made_for_it() {
         (families(&[(JobId(1), some)], None), "jobs_by_family (journal=? AND family=? AND task=?)"),
     ];
     for (sql, index) in searches {
-        let plan = statement(format!("EXPLAIN QUERY PLAN {sql}")).fetch_all(&mut accounts.connection).await.unwrap();
+        let plan = accounts.connection.rows(&format!("EXPLAIN QUERY PLAN {sql}"), &[]).await.unwrap();
         let reads: Vec<&str> =
-            plan.iter().map(|row| row.get("detail")).filter(|line: &&str| line.contains(" jobs")).collect();
+            plan.iter().map(|row| row.get(3).unwrap()).filter(|line: &&str| line.contains(" jobs")).collect();
         assert!(!reads.is_empty() && reads.iter().all(|line| line.contains(index)), "{sql}: {reads:?}");
     }
 }

@@ -1,0 +1,125 @@
+//! Where a database is, and how a connection to it is made.
+
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::database::{Database, Server, Tls, Url};
+use sqlx::ConnectOptions;
+use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+
+use crate::sql::Dialect;
+use crate::sql::driver::Driver;
+
+const PASSWORD_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    File(PathBuf),
+    Server { url: Arc<Url>, password_file: Option<PathBuf> },
+}
+
+impl Location {
+    /// The server that the settings name, or else `file`.
+    pub fn new(settings: &Database, file: &Path) -> Self {
+        let Some(url) = settings.url.clone() else { return Self::File(file.to_owned()) };
+        let url = Arc::new(Url { password: settings.password.clone().or(url.password), ..url });
+        Self::Server { url, password_file: settings.password_file.clone() }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Self::File(_) => Dialect::Sqlite,
+            Self::Server { url, .. } if url.server == Server::MariaDb => Dialect::MariaDb,
+            Self::Server { .. } => Dialect::Postgres,
+        }
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Driver, sqlx::Error> {
+        let (url, password) = match self {
+            Self::File(path) => return Ok(Driver::Sqlite(sqlite(path).connect().await?)),
+            Self::Server { url, password_file: Some(path) } => (url, Some(read_password(path)?)),
+            Self::Server { url, .. } => (url, url.password.clone().map(|password| password.0)),
+        };
+        // The drivers would not say which file they could not read.
+        for path in [&url.ca, &url.certificate, &url.key].into_iter().flatten() {
+            std::fs::File::open(path).map_err(|error| unreadable(path, &error))?;
+        }
+        Ok(match url.server {
+            Server::MariaDb => Driver::MariaDb(mariadb(url, password).connect().await?),
+            Server::Postgres => Driver::Postgres(postgres(url, password).connect().await?),
+        })
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Server { url, .. } => url.fmt(f),
+        }
+    }
+}
+
+/// A commit returns only once it would survive a power cut.
+fn sqlite(path: &Path) -> SqliteConnectOptions {
+    SqliteConnectOptions::new()
+        .filename(path)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .busy_timeout(Duration::from_secs(30))
+        // A log that one large transaction blew up gives its room back.
+        .pragma("journal_size_limit", "16777216")
+        .disable_statement_logging()
+}
+
+fn mariadb(url: &Url, password: Option<String>) -> MySqlConnectOptions {
+    let mut options = MySqlConnectOptions::new().host(&url.host).port(url.port).username(&url.user).database(&url.name);
+    options = options.ssl_mode(match url.tls {
+        Tls::Disable => MySqlSslMode::Disabled,
+        Tls::Prefer => MySqlSslMode::Preferred,
+        Tls::Require => MySqlSslMode::Required,
+        Tls::VerifyCa => MySqlSslMode::VerifyCa,
+        Tls::VerifyFull => MySqlSslMode::VerifyIdentity,
+    });
+    options = password.iter().fold(options, |options, password| options.password(password));
+    options = url.socket.iter().fold(options, MySqlConnectOptions::socket);
+    options = url.ca.iter().fold(options, MySqlConnectOptions::ssl_ca);
+    options = url.certificate.iter().fold(options, MySqlConnectOptions::ssl_client_cert);
+    url.key.iter().fold(options, MySqlConnectOptions::ssl_client_key).disable_statement_logging()
+}
+
+fn postgres(url: &Url, password: Option<String>) -> PgConnectOptions {
+    let options = PgConnectOptions::new_without_pgpass().host(&url.host).port(url.port);
+    let mut options = options.username(&url.user).database(&url.name).application_name("stokehold");
+    options = options.ssl_mode(match url.tls {
+        Tls::Disable => PgSslMode::Disable,
+        Tls::Prefer => PgSslMode::Prefer,
+        Tls::Require => PgSslMode::Require,
+        Tls::VerifyCa => PgSslMode::VerifyCa,
+        Tls::VerifyFull => PgSslMode::VerifyFull,
+    });
+    options = password.iter().fold(options, |options, password| options.password(password));
+    options = url.socket.iter().fold(options, PgConnectOptions::socket);
+    options = url.ca.iter().fold(options, PgConnectOptions::ssl_root_cert);
+    options = url.certificate.iter().fold(options, PgConnectOptions::ssl_client_cert);
+    url.key.iter().fold(options, PgConnectOptions::ssl_client_key).disable_statement_logging()
+}
+
+/// All of the file, but for one final newline.
+fn read_password(path: &Path) -> Result<String, sqlx::Error> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(PASSWORD_BYTES + 1).read_to_string(&mut text));
+    if read.map_err(|error| unreadable(path, &error))? as u64 > PASSWORD_BYTES {
+        return Err(unreadable(path, &format!("a password has at most {PASSWORD_BYTES} bytes")));
+    }
+    Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
+}
+
+fn unreadable(path: &Path, cause: &dyn fmt::Display) -> sqlx::Error {
+    sqlx::Error::InvalidArgument(format!("cannot read {}: {cause}", path.display()))
+}

@@ -1,0 +1,334 @@
+//! A connection that is made when it is needed, and again after it is lost.
+
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use sqlx::mysql::MySqlDatabaseError;
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
+
+use super::driver::{Driver, within};
+use super::{Dialect, Row, Value};
+use crate::{Error, Lease, Location};
+
+/// How long a server may be silent over a statement, unless [`Connection::set_patience`] says otherwise.
+const PATIENCE: Duration = Duration::from_secs(60);
+const CONNECTING: Duration = Duration::from_secs(5);
+
+type Take<'a> = &'a mut (dyn FnMut(Row) -> bool + Send);
+
+/// Any of its futures may be dropped half way. Outside a transaction, a read that finds the connection lost is tried once
+/// more on a new one, and a write never is.
+pub struct Connection {
+    location: Location,
+    driver: Option<Driver>,
+    patience: Duration,
+    lease: Option<Lease>,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Idle,
+    InTransaction,
+    /// A statement of the transaction failed, and so must the rest.
+    Failed,
+    /// SQLite may have a transaction open that nobody wants.
+    Abandoned,
+}
+
+/// Dropped before its commit, it is rolled back.
+pub struct Transaction<'c>(&'c mut Connection);
+
+impl Connection {
+    /// It is under no lease, and nothing has checked the tables. See [`crate::Database::open`] for one that writes.
+    pub fn new(location: Location) -> Self {
+        Self { location, driver: None, patience: PATIENCE, lease: None, phase: Phase::Idle }
+    }
+
+    pub(crate) fn under(location: Location, lease: &Lease) -> Self {
+        let lease = (location.dialect() != Dialect::Sqlite).then(|| lease.clone());
+        Self { lease, ..Self::new(location) }
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.location.dialect()
+    }
+
+    /// Returns what it was. SQLite is always waited for.
+    pub fn set_patience(&mut self, patience: Duration) -> Duration {
+        std::mem::replace(&mut self.patience, patience)
+    }
+
+    /// Returns how many rows it matched. Without values, `sql` may be several statements.
+    pub async fn execute(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64, Error> {
+        if self.is_in_transaction() {
+            self.run(sql, values, false, &mut |_| true).await
+        } else if self.lease.is_some() {
+            let transaction = self.begin().await?;
+            let written = transaction.0.run(sql, values, false, &mut |_| true).await?;
+            transaction.commit().await.map(|()| written)
+        } else {
+            self.connect().await?;
+            self.run(sql, values, false, &mut |_| true).await.map_err(uncertain)
+        }
+    }
+
+    pub async fn rows(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>, Error> {
+        let mut rows = Vec::new();
+        let mut take = |row| {
+            rows.push(row);
+            true
+        };
+        self.run(sql, values, true, &mut take).await?;
+        Ok(rows)
+    }
+
+    /// For a query that gives at most one.
+    pub async fn row(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Option<Row>, Error> {
+        Ok(self.rows(sql, values).await?.into_iter().next())
+    }
+
+    /// The first column of the first row, unless there is none or it is NULL.
+    pub async fn integer(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Option<i64>, Error> {
+        self.row(sql, values).await?.map_or(Ok(None), |row| row.get(0))
+    }
+
+    /// Gives rows to `take` for as long as it returns true. A server sends the rest all the same, so have a LIMIT too.
+    pub async fn each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        take: &mut (dyn FnMut(Row) -> Result<bool, Error> + Send),
+    ) -> Result<(), Error> {
+        let mut last = Ok(true);
+        let mut take = |row| {
+            last = take(row);
+            matches!(last, Ok(true))
+        };
+        self.run(sql, values, true, &mut take).await?;
+        last.map(drop)
+    }
+
+    /// Under a lease, this checks the epoch, and nobody can take over until the transaction has ended. The server ends
+    /// one that is left idle for a few seconds, so that a frozen daemon cannot hold up its standby.
+    pub async fn begin(&mut self) -> Result<Transaction<'_>, Error> {
+        let Some(lease) = self.lease.clone() else {
+            let sql = if self.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" };
+            return Ok(self.start(sql).await?.0);
+        };
+        if !lease.is_held() {
+            return Err(Error::Deposed);
+        }
+        let sql = format!("BEGIN; {}", lease.fence(self.dialect()));
+        let (transaction, epoch) = self.start(&sql).await?;
+        lease.check(epoch).map(|()| transaction)
+    }
+
+    /// A transaction whose reads all see the database as it was at the first of them.
+    pub async fn begin_reading(&mut self) -> Result<Transaction<'_>, Error> {
+        let sql = match self.dialect() {
+            Dialect::Sqlite => "BEGIN",
+            Dialect::MariaDb => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY",
+            Dialect::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        };
+        Ok(self.start(sql).await?.0)
+    }
+
+    async fn start(&mut self, sql: &str) -> Result<(Transaction<'_>, Option<Row>), Error> {
+        if self.is_in_transaction() {
+            return Err(Error::Unexpected("a transaction was begun within another".into()));
+        }
+        let transaction = Transaction(self);
+        transaction.0.connect().await?;
+        // Should this future be dropped, the transaction may be open all the same.
+        let row = transaction.0.row(sql, &[]).await?;
+        transaction.0.phase = Phase::InTransaction;
+        Ok((transaction, row))
+    }
+
+    /// Waits until SQLite has let go of the file.
+    pub async fn close(mut self) {
+        if let Some(Driver::Sqlite(connection)) = self.driver.take() {
+            let _ = sqlx::Connection::close(connection).await;
+        }
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        matches!(self.phase, Phase::InTransaction | Phase::Failed)
+    }
+
+    /// Boxed, so that the drivers are compiled once, and here.
+    fn run<'a>(
+        &'a mut self,
+        sql: &'a str,
+        values: &'a [Value<'a>],
+        is_repeatable: bool,
+        take: Take<'a>,
+    ) -> BoxFuture<'a, Result<u64, Error>> {
+        Box::pin(async move {
+            let mut may_repeat = is_repeatable && self.driver.is_some() && !self.is_in_transaction();
+            loop {
+                self.connect().await?;
+                let mut take = |row| {
+                    may_repeat = false;
+                    take(row)
+                };
+                match self.attempt(sql, values, &mut take).await {
+                    Err(error) if may_repeat && is_loss(&error) && !is_silence(&error) => may_repeat = false,
+                    result => return result.map_err(|error| self.explain(error)),
+                }
+            }
+        })
+    }
+
+    async fn attempt(&mut self, sql: &str, values: &[Value<'_>], take: Take<'_>) -> Result<u64, sqlx::Error> {
+        let phase = self.phase;
+        if phase == Phase::InTransaction {
+            self.phase = Phase::Failed;
+        }
+        let written = if let Some(driver @ Driver::Sqlite(_)) = &mut self.driver {
+            driver.run(sql, values, None, take).await?
+        } else {
+            // It is put back only if all goes well: otherwise there is no telling where in the protocol it stands.
+            let mut driver = self.driver.take().ok_or(sqlx::Error::PoolClosed)?;
+            let written = driver.run(sql, values, Some(self.patience), take).await?;
+            self.driver = Some(driver);
+            written
+        };
+        self.phase = phase;
+        Ok(written)
+    }
+
+    fn connect(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            match (&mut self.driver, self.phase) {
+                (_, Phase::Failed) => return Err(Error::Unexpected("the transaction has failed already".into())),
+                // SQLite has rolled back by itself if the disk was full. A new connection might find no room.
+                (Some(driver), Phase::Abandoned) => _ = driver.run("ROLLBACK", &[], None, &mut |_| true).await,
+                (Some(_), _) => return Ok(()),
+                (None, _) => self.driver = Some(self.dial().await?),
+            }
+            self.phase = Phase::Idle;
+            Ok(())
+        })
+    }
+
+    async fn dial(&mut self) -> Result<Driver, Error> {
+        if self.dialect() == Dialect::Sqlite {
+            return self.location.connect().await.map_err(|error| self.explain(error));
+        }
+        let (location, settings) = (&self.location, session_settings(self.dialect(), self.lease.is_some()));
+        let dialled = within(Some(CONNECTING.min(self.patience)), async move {
+            let mut driver = location.connect().await?;
+            driver.run(&settings, &[], None, &mut |_| true).await?;
+            Ok(driver)
+        });
+        dialled.await.map_err(|error| self.unreachable(&error))
+    }
+
+    fn explain(&self, error: sqlx::Error) -> Error {
+        let code = error.as_database_error().and_then(|error| error.code());
+        match (self.dialect(), code.as_deref()) {
+            // SQLITE_FULL, and SQLITE_IOERR_SHMSIZE, which is what growing the log's index gives.
+            (Dialect::Sqlite, Some("13" | "4874")) | (Dialect::Postgres, Some("53100")) => Error::Full,
+            (Dialect::MariaDb | Dialect::Postgres, _) if is_loss(&error) => self.unreachable(&error),
+            _ => Error::Database(error),
+        }
+    }
+
+    fn unreachable(&self, error: &sqlx::Error) -> Error {
+        let cause = match error {
+            sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => "it hung up".to_owned(),
+            sqlx::Error::Io(error) => error.to_string(),
+            sqlx::Error::Database(error) => error.message().to_owned(),
+            error => error.to_string(),
+        };
+        Error::Unreachable { place: self.location.to_string(), cause }
+    }
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Connection({})", self.location)
+    }
+}
+
+/// What makes a server behave as SQLite does, whatever its own defaults are.
+fn session_settings(dialect: Dialect, is_leased: bool) -> String {
+    let idle = crate::lease::IDLE_TRANSACTION.as_secs();
+    if dialect == Dialect::MariaDb {
+        let limits = format!(", idle_transaction_timeout = {idle}, net_read_timeout = {idle}");
+        format!(
+            "SET sql_mode = 'ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1{}; \
+             SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+            if is_leased { &limits } else { "" }
+        )
+    } else {
+        format!(
+            "SET client_min_messages = error; SET default_transaction_isolation = 'read committed'; \
+             SET idle_in_transaction_session_timeout = '{}s'; \
+             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+            if is_leased { idle } else { 0 }
+        )
+    }
+}
+
+/// Whether the connection failed, rather than the statement.
+fn is_loss(error: &sqlx::Error) -> bool {
+    let sqlx::Error::Database(error) = error else {
+        return matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_));
+    };
+    // The server is shutting down, has killed the query or the connection, or gave up on the network.
+    let mariadb = |error: &MySqlDatabaseError| matches!(error.number(), 1053 | 1152 | 1154..=1161 | 1317 | 1927);
+    let postgres = |error: &PgDatabaseError| matches!(error.severity(), PgSeverity::Fatal | PgSeverity::Panic);
+    error.try_downcast_ref().is_some_and(mariadb) || error.try_downcast_ref().is_some_and(postgres)
+}
+
+fn is_silence(error: &sqlx::Error) -> bool {
+    matches!(error, sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::TimedOut)
+}
+
+fn uncertain(error: Error) -> Error {
+    match error {
+        Error::Unreachable { place, cause } => Error::Uncertain { place, cause },
+        error => error,
+    }
+}
+
+impl Transaction<'_> {
+    /// [`Error::Uncertain`] if the server was lost before it answered.
+    pub async fn commit(self) -> Result<(), Error> {
+        self.0.run("COMMIT", &[], false, &mut |_| true).await.map_err(uncertain)?;
+        self.0.phase = Phase::Idle;
+        // It has ended, so there is nothing for `drop` to roll back.
+        std::mem::forget(self);
+        Ok(())
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        // A server rolls back when its client hangs up.
+        self.0.driver.take_if(|driver| !matches!(driver, Driver::Sqlite(_)));
+        self.0.phase = Phase::Abandoned;
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.0
+    }
+}
+
+impl DerefMut for Transaction<'_> {
+    fn deref_mut(&mut self) -> &mut Connection {
+        self.0
+    }
+}

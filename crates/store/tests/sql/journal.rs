@@ -1,0 +1,32 @@
+use model::{BlobId, JobId, Outcome, Uid};
+use stokehold_store::Location;
+use stokehold_store::journal::{Commit, Journal, SCHEMA, Snapshot};
+
+use crate::daemon;
+
+pub async fn what_is_committed_is_read_again(location: &Location) {
+    let (_folder, database) = daemon(&SCHEMA, location);
+    let mut journal = Journal::under(&database, &database.lead("first").await).await.unwrap();
+    let (kept, unused) = (BlobId(vec![0; 32]), BlobId(vec![255; 32]));
+    let outcome = Outcome { id: JobId(1 << 40), uid: Uid(u32::MAX - 1), ..Outcome::default() };
+    let commit = Commit {
+        rows: (0..7).map(|row| vec![row; 1 << 20]).collect(),
+        blobs: vec![(kept.clone(), [1, 2].into()), (unused.clone(), [].into())],
+        outcomes: vec![outcome.clone(), outcome.clone()],
+    };
+    journal.commit(&commit).await.unwrap();
+    journal.commit(&Commit { rows: vec![vec![9]], ..Commit::default() }).await.unwrap();
+    journal.save_snapshot(&Snapshot { position: 7, parts: vec![vec![1], vec![]] }, 2, &[unused]).await.unwrap();
+    journal.probe().await.unwrap();
+    let id = journal.id().to_owned();
+
+    let mut journal = Journal::under(&database, &database.lead("second").await).await.unwrap();
+    assert_eq!((journal.id(), id.len(), journal.position()), (&id[..], 32, 8));
+    let page = journal.follower().await.unwrap().after(0).await.unwrap();
+    assert_eq!(page.iter().map(|(at, facts)| (*at, facts[0])).collect::<Vec<_>>(), [(2, 1), (3, 2), (4, 3), (5, 4)]);
+    assert_eq!(journal.after(7).await.unwrap(), [(8, vec![9])]);
+    assert_eq!(journal.snapshot().await.unwrap().parts, [vec![1], vec![]]);
+    assert_eq!(journal.blob(&kept).await.unwrap(), [1, 2]);
+    assert_eq!(journal.blob_ids().await.unwrap(), [kept]);
+    assert_eq!(journal.outcome(outcome.id).await.unwrap(), Some(outcome));
+}

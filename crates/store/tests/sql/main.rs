@@ -1,0 +1,57 @@
+//! The same checks on each of the three databases. A server is started once for all of its checks.
+#![allow(clippy::unwrap_used)]
+
+mod journal;
+mod lease;
+mod statements;
+
+use stokehold_store::{Database, Location, Schema};
+use tempfile::TempDir;
+use test_server::{Kind, Server};
+
+/// A daemon's claim, from a folder of its own.
+fn daemon(schema: &'static Schema, location: &Location) -> (TempDir, Database) {
+    let folder = TempDir::new().unwrap();
+    let database = Database::new(schema, location.clone(), folder.path()).unwrap();
+    (folder, database)
+}
+
+fn location(server: &Server, name: &str) -> Location {
+    Location::new(&server.database(name), server.folder())
+}
+
+async fn check_statements(location: &Location) {
+    statements::values_come_back_as_they_were_written(location).await;
+    statements::an_unfinished_transaction_leaves_nothing(location).await;
+    statements::a_migration_that_was_cut_short_is_finished(location).await;
+}
+
+async fn check_server(kind: Kind) {
+    let mut server = Server::start(kind);
+    let location = location(&server, "stokehold");
+    check_statements(&location).await;
+    journal::what_is_committed_is_read_again(&location).await;
+    statements::a_wrong_password_is_named_and_not_shown(&server).await;
+    lease::one_leads_and_its_predecessor_cannot_write(&location).await;
+    lease::a_restarted_leader_does_not_wait_for_itself(&location).await;
+    lease::a_lost_server_leaves_a_commit_in_doubt_and_ends_the_lease(&mut server, &location).await;
+}
+
+#[tokio::test]
+async fn sqlite_passes_every_check() {
+    let folder = TempDir::new().unwrap();
+    check_statements(&Location::File(folder.path().join("test.db"))).await;
+    journal::what_is_committed_is_read_again(&Location::File(folder.path().join("journal.db"))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a database server"]
+async fn mariadb_passes_every_check() {
+    check_server(Kind::MariaDb).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a database server"]
+async fn postgres_passes_every_check() {
+    check_server(Kind::Postgres).await;
+}
