@@ -7,10 +7,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::Path;
 
-use config::snap::{Layout, ServiceStatus, TABLE};
+use config::snap::{HOST_SECRET, JOINED, Layout, ServiceStatus, TABLE};
 use config::{Layers, Origin, Service, Settings};
 use nix::unistd::{Gid, User};
-use wire::daemon::{Authority, Identity, Peer, Role};
+use wire::daemon::{Authority, Identity, Role};
 
 use crate::{Doing, Error, file, snap_folder, snapctl};
 
@@ -65,6 +65,11 @@ impl Snap {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("make", &path)?;
             share(&path, group, mode)?;
         }
+        let secret = layout.states().join(HOST_SECRET);
+        if !secret.exists() {
+            file::replace(&secret, 0o600, &wire::random::bytes::<32>().doing("make", &secret)?[..])?;
+        }
+        share(&secret, group, 0o640)?;
         let controller = layout.state(Service::Controller);
         Authority::open_or_create(&controller)?;
         share(&controller.join(Authority::FILE), group, 0o640)
@@ -90,7 +95,8 @@ impl Snap {
         let (mut stop, mut start, mut restart) = (Vec::new(), Vec::new(), Vec::new());
         for service in Service::ALL {
             let (name, record) = (format!("stokehold.{service}"), self.layout.started_with(service));
-            let current = fs::read_to_string(&record).is_ok_and(|then| then == concerning(&layers, &settings, service));
+            let current =
+                fs::read_to_string(&record).is_ok_and(|then| then == self.record(&layers, &settings, service));
             match change(settings.mode.runs(service), ServiceStatus::find(&services, &name), current) {
                 None => continue,
                 Some(Change::Stop) => stop.push(name),
@@ -109,6 +115,16 @@ impl Snap {
         file::replace(&self.layout.snap_values(), 0o600, &values[..])
     }
 
+    /// Which cluster a service belongs to, and as what, follows from the whole mode once the host has joined one.
+    fn record(&self, layers: &Layers, settings: &Settings, service: Service) -> String {
+        if settings.join.is_empty() && !self.layout.state(service).join(JOINED).exists() {
+            return concerning(layers, settings, service);
+        }
+        let name = settings.compute.name.as_ref().filter(|_| service != Service::Compute);
+        let name = name.map(|name| format!("compute.name: '{name}'\n")).unwrap_or_default();
+        format!("{}snap.mode: '{}'\n{name}", layers.document(Some(service)), settings.mode.roles())
+    }
+
     fn publish(&self, layers: &Layers) -> Result<(), Error> {
         file::replace(&self.layout.run().join(TABLE), 0o644, config::table::render(layers).as_bytes())
     }
@@ -119,7 +135,7 @@ impl Snap {
         let settings = match self.layout.layers().and_then(|layers| Ok((layers.settings()?, layers))) {
             Ok((settings, _)) if !settings.mode.runs(service) => return Ok(None),
             Ok((settings, layers)) => {
-                let recorded = file::replace(&record, 0o600, concerning(&layers, &settings, service).as_bytes());
+                let recorded = file::replace(&record, 0o600, self.record(&layers, &settings, service).as_bytes());
                 // A full disk must not keep the controller from saying that it is full.
                 warnings.extend(recorded.and_then(|()| self.publish(&layers)).err().map(|error| error.to_string()));
                 settings
@@ -137,26 +153,30 @@ impl Snap {
         Ok(Some(Start { settings, account: self.group(service).map(|_| self.account.clone()), warnings }))
     }
 
-    /// Issues the service's certificate, unless it has one in the right name.
+    /// Issues the service's certificate for the host's own cluster, unless it has one in the right name.
     fn certify(&self, service: Service, settings: &Settings) -> Result<(), Error> {
         let host = nix::unistd::gethostname().doing("read", Path::new("the host's name"))?;
         let name = settings.compute.node_name(&host.to_string_lossy());
-        let role = match service {
-            Service::Controller => Role::Controller,
-            Service::Dbd => Role::Dbd,
-            Service::Gateway => Role::Login,
-            Service::Compute => Role::Compute,
-        };
-        let (state, wanted) = (self.layout.state(service), Peer { role, name });
-        if Identity::open(&state).is_ok_and(|identity| *identity.me() == wanted) {
+        let (state, role) = (self.layout.state(service), role_of(service));
+        if Identity::open(&state).is_ok_and(|identity| identity.me().role == role && identity.me().name == name) {
             return Ok(());
         }
         // Written where `_daemon_` cannot have left a link.
         let staging = self.layout.private().join(service.name());
         fs::create_dir_all(&staging).doing("make", &staging)?;
-        Authority::open(&self.layout.state(Service::Controller))?.issue(&staging, role, &wanted.name)?;
+        Authority::open(&self.layout.state(Service::Controller))?.issue(&staging, role, &name)?;
         share(&staging.join(Identity::FILE), self.group(service), 0o640)?;
         fs::rename(staging.join(Identity::FILE), state.join(Identity::FILE)).doing("put a certificate in", &state)
+    }
+}
+
+/// What a service is on the controller's own host.
+pub fn role_of(service: Service) -> Role {
+    match service {
+        Service::Controller => Role::Controller,
+        Service::Dbd => Role::Dbd,
+        Service::Gateway => Role::Login,
+        Service::Compute => Role::Compute,
     }
 }
 

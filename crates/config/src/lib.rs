@@ -4,6 +4,7 @@
 //! daemons never read settings: their executable does, and hands each what it needs.
 
 pub mod helper;
+mod join;
 mod layers;
 mod mode;
 pub mod reference;
@@ -24,6 +25,7 @@ pub use mode::{Mode, Service};
 pub use schema::compute::Compute;
 pub use schema::controller::Controller;
 pub use schema::dbd::Dbd;
+pub use schema::general::controller_address;
 pub use schema::prices::Prices;
 pub use schema::site::Site;
 pub use settings::Settings;
@@ -42,6 +44,8 @@ pub enum Error {
     TwoDefaults { first: String, second: String },
     #[error("partitions.{0}.default-time is longer than partitions.{0}.max-time")]
     DefaultTime(String),
+    #[error("join: {0}")]
+    Join(String),
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: io::Error },
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use model::ParseError;
+use model::{ParseError, Roles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -45,6 +45,10 @@ impl Mode {
 
     pub fn is_none(self) -> bool {
         self == Self::default()
+    }
+
+    pub fn roles(self) -> Roles {
+        Roles { compute: self.compute, login: self.login, dbd: self.dbd, controller: self.controller }
     }
 
     pub fn runs(self, service: Service) -> bool {

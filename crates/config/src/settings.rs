@@ -1,12 +1,13 @@
 //! The settings in their own types.
 
-use model::{Partition, Policy, PriorityPolicy};
+use model::{Invitation, Partition, Policy, PriorityPolicy};
 
 use crate::{Compute, Controller, Dbd, Error, Mode, Prices, Site};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub mode: Mode,
+    pub join: Vec<Invitation>,
     pub cluster_name: String,
     /// One of `error`, `warn`, `info`, `debug` and `trace`.
     pub log_level: &'static str,
@@ -20,9 +21,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Where this host's daemons dial the controller.
+    /// Where this host's daemons dial the controllers, between commas.
     pub fn controller_address(&self) -> String {
-        self.controller.address.clone().unwrap_or_else(|| crate::value::nearby(&self.controller.listen))
+        self.controller.address.clone().unwrap_or_else(|| self.local_controller())
+    }
+
+    /// Where they would find one on this host.
+    pub fn local_controller(&self) -> String {
+        crate::value::nearby(&self.controller.listen)
     }
 
     pub fn policy(&self) -> Policy {
@@ -47,6 +53,7 @@ impl Settings {
 
     /// The rules that hold between settings.
     pub(crate) fn check(&self) -> Result<(), Error> {
+        self.check_join()?;
         let mut defaults = self.partitions.iter().filter(|partition| partition.default);
         if let (Some(first), Some(second)) = (defaults.next(), defaults.next()) {
             return Err(Error::TwoDefaults { first: first.name.clone(), second: second.name.clone() });

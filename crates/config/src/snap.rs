@@ -14,6 +14,15 @@ use crate::{Error, Layers, Origin, Service};
 pub const COMMON: &str = "/var/snap/stokehold/common";
 /// The settings in effect, for `stokehold config` and `stokehold doctor`. It lies beside the gateway's socket.
 pub const TABLE: &str = "settings";
+/// In a service's folder, while it belongs to a cluster that it joined.
+pub const JOINED: &str = "joined";
+/// Beside the services' folders.
+pub const HOST_SECRET: &str = "host-secret";
+
+/// Beside the gateway's socket: `ok` or `fault`, and a sentence, for each cluster that `service` joins.
+pub fn standing(service: Service) -> String {
+    format!("{service}.joining")
+}
 
 pub struct Layout(pub PathBuf);
 

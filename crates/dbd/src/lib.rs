@@ -2,6 +2,7 @@
 //!
 //! It decides nothing, and the controller never waits for it: after an outage it goes on from its cursor.
 
+mod clusters;
 mod page;
 mod search;
 mod session;
@@ -9,10 +10,9 @@ mod session;
 use std::convert::Infallible;
 use std::path::PathBuf;
 
-use model::Nothing;
-use store::accounts::Accounts;
-use wire::daemon::{Backoff, Identity, dial_controller};
-use wire::hello::Service;
+use store::accounts::{Accounts, SCHEMA};
+use store::{Database, Location};
+use wire::daemon::{Backoff, Membership, Standing};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -32,23 +32,25 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
-/// Returns only if it cannot start.
+/// For the one cluster whose identity is in `options.state`. Returns only if it cannot start.
 pub async fn run(options: Options) -> Result<Infallible, Error> {
-    let identity = Identity::open(&options.state)?;
-    let mut backoff = Backoff::default();
-    let mut accounts = loop {
-        match Accounts::open(&options.state.join("accounts.db")).await {
-            Err(full @ store::Error::Full) => backoff.pause("cannot open the accounts", full).await,
-            opened => break opened?,
-        }
-    };
-    loop {
-        let served = match dial_controller(&identity, &options.controller, Service::Accounts(Nothing {})).await {
-            Ok(link) => session::serve(&mut accounts, link, &mut backoff).await,
-            Err(error) => Err(error.into()),
+    let only = Membership { folder: options.state.clone(), controllers: options.controller.clone() };
+    serve(options, vec![only.into()]).await
+}
+
+/// For several clusters, each with its own identity and controllers. Returns only if it cannot start.
+pub async fn serve(options: Options, standings: Vec<Standing>) -> Result<Infallible, Error> {
+    let path = options.state.join("accounts.db");
+    let (database, mut backoff) = (Database::new(&SCHEMA, Location::File(path.clone()), &path)?, Backoff::default());
+    let (lease, mut clusters) = (database.lead("").await, Vec::new());
+    for standing in standings {
+        let accounts = loop {
+            match Accounts::under(&database, &lease).await {
+                Err(full @ store::Error::Full) => backoff.pause("cannot open the accounts", full).await,
+                opened => break opened?,
+            }
         };
-        if let Err(error) = served {
-            backoff.pause("cannot follow the controller", error).await;
-        }
+        clusters.push((standing, accounts));
     }
+    clusters::follow_all(clusters).await
 }

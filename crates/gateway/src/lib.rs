@@ -9,18 +9,17 @@ mod uplink;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::net::UnixListener;
-use wire::daemon::Identity;
+use wire::daemon::{Identity, Membership, Standing};
 
 pub struct Options {
-    /// Holds its certificate.
-    pub state: PathBuf,
-    pub controller: String,
     /// Where the commands connect.
     pub socket: PathBuf,
+    /// Until the host has joined, the commands are told why it has not.
+    pub standing: Standing,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,13 +32,12 @@ pub enum Error {
 
 /// What every caller's session uses.
 struct Gateway {
-    identity: Identity,
+    identity: OnceLock<Identity>,
     uplink: uplink::Uplink,
     quotas: quota::Quotas,
 }
 
 pub async fn run(options: Options) -> Result<Infallible, Error> {
-    let identity = Identity::open(&options.state)?;
     let listener = wire::socket::listen(&options.socket).and_then(|listener| {
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
@@ -47,7 +45,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let listener = listener.map_err(|source| Error::Listen { path: options.socket.clone(), source })?;
     tracing::info!(socket = %options.socket.display(), "listening");
     let gateway =
-        Arc::new(Gateway { identity, uplink: uplink::Uplink::new(options.controller), quotas: Default::default() });
+        Arc::new(Gateway { identity: OnceLock::new(), uplink: uplink::Uplink::new(), quotas: Default::default() });
     let accept = async {
         loop {
             match listener.accept().await {
@@ -60,5 +58,11 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
             }
         }
     };
-    Ok(tokio::select! { never = accept => never, never = gateway.uplink.maintain(&gateway.identity) => never })
+    let relay = async {
+        let Membership { folder, controllers } =
+            options.standing.settled(|cause| gateway.uplink.excuse(cause.into())).await;
+        let identity = Identity::open(&folder)?;
+        Ok(gateway.uplink.maintain(gateway.identity.get_or_init(|| identity), controllers).await)
+    };
+    tokio::select! { never = accept => never, failed = relay => failed }
 }

@@ -107,12 +107,15 @@ async fn exchange(
 }
 
 async fn attach(gateway: &Gateway, caller: &Caller, Attach { address, ticket }: Attach) -> Result<Stream, Refusal> {
-    if gateway.identity.check(&ticket).is_none_or(|admission| admission.uid != caller.uid) {
+    let identity =
+        gateway.identity.get().ok_or_else(|| RefusalKind::Unavailable.because("this host has not joined"))?;
+    let address = gateway.uplink.locate(address);
+    if identity.check(&ticket).is_none_or(|admission| admission.uid != caller.uid) {
         return Err(RefusalKind::AccessDenied.because("the ticket is not this user's"));
     }
     let unreachable =
         |error: &dyn std::fmt::Display| RefusalKind::Unavailable.because(format!("the node at {address}: {error}"));
-    let mut node = gateway.identity.connect(&address, Role::Compute).await.map_err(|error| unreachable(&error))?;
+    let mut node = identity.connect(&address, Role::Compute).await.map_err(|error| unreachable(&error))?;
     link::write(&mut node, &StreamHello { ticket, uid: caller.uid }).await.map_err(|error| unreachable(&error))?;
     let answer = tokio::time::timeout(TRANSFER, link::read::<Reply>(&mut node, ENVELOPE)).await;
     match answer.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))?.kind {

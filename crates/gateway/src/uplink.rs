@@ -2,20 +2,22 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use model::{Caller, Nothing, Refusal, RefusalKind};
 use tokio::sync::{mpsc, oneshot, watch};
-use wire::daemon::{Backoff, Error, Identity, Session, dial_controller, link};
+use wire::daemon::{Backoff, Error, Identity, Session, link, reach_controller};
 use wire::{Answered, GatewayStatus, Relay, Relayed, hello::Service, relayed};
 
 /// How long a call waits here for a link, before its caller is told why there is none and asks again.
 const LINGER: Duration = Duration::from_millis(500);
 
 pub struct Uplink {
-    address: String,
+    /// Where the controller was last found, or else where it is looked for.
+    address: Mutex<String>,
     /// The link, or why there is none.
     link: watch::Sender<Result<Arc<Link>, String>>,
     next_id: AtomicU64,
@@ -68,16 +70,35 @@ impl Drop for Pending {
 }
 
 impl Uplink {
-    pub fn new(address: String) -> Self {
+    pub fn new() -> Self {
         Self {
-            address,
+            address: Mutex::default(),
             link: watch::Sender::new(Err("it has not been reached yet".into())),
             next_id: AtomicU64::new(0),
         }
     }
 
+    fn address(&self) -> MutexGuard<'_, String> {
+        self.address.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Says why there is no link.
+    pub fn excuse(&self, cause: String) {
+        let _ = self.link.send_replace(Err(cause));
+    }
+
+    /// Where to dial a node. One that the controller knows by a loopback address is on the controller's host.
+    pub fn locate(&self, node: String) -> String {
+        match (node.parse::<SocketAddr>(), self.address().parse::<SocketAddr>()) {
+            (Ok(node), Ok(controller)) if node.ip().is_loopback() && !controller.ip().is_loopback() => {
+                SocketAddr::new(controller.ip(), node.port()).to_string()
+            }
+            _ => node,
+        }
+    }
+
     pub fn status(&self) -> GatewayStatus {
-        GatewayStatus { fault: self.link.borrow().as_ref().err().cloned(), controller_address: self.address.clone() }
+        GatewayStatus { fault: self.link.borrow().as_ref().err().cloned(), controller_address: self.address().clone() }
     }
 
     pub async fn send(
@@ -90,7 +111,10 @@ impl Uplink {
         let (asked, mut links) = (Instant::now(), self.link.subscribe());
         let _ = tokio::time::timeout(LINGER, links.wait_for(Result::is_ok)).await;
         // The request has gone nowhere, so the caller need not wonder whether it took effect.
-        let unsent = |cause: &str| RefusalKind::Stale.because(format!("the controller at {}: {cause}", self.address));
+        let unsent = |cause: &str| match self.address().as_str() {
+            "" => RefusalKind::Stale.because(cause),
+            address => RefusalKind::Stale.because(format!("the controller at {address}: {cause}")),
+        };
         let link = links.borrow().clone().map_err(|cause| unsent(&cause))?;
         let (id, (answer, reply)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         let (uptime_ms, at) = link.calls().clock;
@@ -104,18 +128,20 @@ impl Uplink {
         Ok(Pending { link, id, reply })
     }
 
-    pub async fn maintain(&self, identity: &Identity) -> Infallible {
+    pub async fn maintain(&self, identity: &Identity, addresses: String) -> Infallible {
+        self.address().clone_from(&addresses);
         let mut backoff = Backoff::default();
         loop {
-            let error = match dial_controller(identity, &self.address, Service::Gateway(Nothing {})).await {
-                Ok(session) => {
-                    tracing::info!(address = self.address, "connected to the controller");
+            let error = match reach_controller(identity, &addresses, Service::Gateway(Nothing {})).await {
+                Ok((session, address)) => {
+                    tracing::info!(%address, "connected to the controller");
+                    *self.address() = address.to_string();
                     backoff.reset();
                     self.carry(session).await
                 }
                 Err(error) => error,
             };
-            let _ = self.link.send_replace(Err(error.to_string()));
+            self.excuse(error.to_string());
             backoff.pause("no link to the controller", error).await;
         }
     }

@@ -30,7 +30,7 @@ pub fn run(service: Service) -> Result<(), Error> {
         drop().doing(format_args!("become {}", account.name))?;
     }
     rustix::process::umask(0o077.into());
-    let base = Base { state: snap.layout.state(service), config: None, set: Vec::new() };
+    let base = Base { state: snap.layout.state(service), config: None, set: Vec::new(), run: Some(snap.layout.run()) };
     let gateway_socket = snap.layout.run().join("gateway.sock");
     let daemon = match service {
         Service::Controller => Daemon::Controller(base),

@@ -4,7 +4,7 @@
 held=$(submit -H -o /dev/null --wrap true)
 must snap set stokehold snap.mode=login
 matches "login runs the gateway and compute" 'compute gateway' services
-becomes "the doctor says that its controller is elsewhere" '*FAULT*controller*cannot join*' 'stokehold doctor'
+becomes "the doctor says that its controller is elsewhere" '*FAULT*controller*join=TOKEN*' 'stokehold doctor'
 must snap set stokehold snap.mode=dbd,compute
 matches "a list runs the services of each role" 'compute dbd gateway' services
 must snap set stokehold snap.mode=none

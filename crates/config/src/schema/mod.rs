@@ -4,7 +4,7 @@ pub(crate) mod compute;
 pub(crate) mod controller;
 pub(crate) mod database;
 pub(crate) mod dbd;
-mod general;
+pub(crate) mod general;
 mod partitions;
 pub(crate) mod prices;
 mod priority;

@@ -1,6 +1,7 @@
 //! The loop that owns the state: take what has arrived, decide, commit it all at once, and only then answer and launch.
 
 mod change;
+pub mod members;
 mod nodes;
 mod read;
 mod statistics;
@@ -35,6 +36,7 @@ type Verdict<T> = oneshot::Sender<Result<T, Refusal>>;
 pub enum Input {
     Call(Box<Call>),
     HungUp(CallId),
+    Member(members::MemberErrand),
     GatewayGone(LinkId),
     NodeJoined {
         link: LinkId,
@@ -69,6 +71,7 @@ struct Sequel {
     /// These must not see what may yet fail to be committed.
     reads: Vec<Call>,
     joined: Vec<(String, Verdict<()>)>,
+    member_verdicts: Vec<Verdict<()>>,
     /// Jobs and arrays that somebody may be waiting on.
     touched: BTreeSet<JobId>,
     /// The attempts whose assignment has changed on each node, with the steps that are new there.
@@ -171,6 +174,7 @@ impl Engine {
         match input {
             Input::Call(call) => self.call(call).await,
             Input::HungUp(call) => self.hung_up(call),
+            Input::Member(errand) => self.member_errand(errand),
             Input::GatewayGone(link) => self.gateway_gone(link),
             Input::NodeJoined { link, name, hello, outbox, verdict } => {
                 self.node_joined(link, name, *hello, outbox, verdict)
@@ -262,7 +266,9 @@ impl Engine {
     }
 
     async fn follow_through(&mut self) {
-        let Sequel { answers, reads, joined, touched, assignments, signals, tally } = std::mem::take(&mut self.sequel);
+        self.sequel.member_verdicts.drain(..).for_each(|verdict| _ = verdict.send(Ok(())));
+        let Sequel { answers, reads, joined, touched, assignments, signals, tally, .. } =
+            std::mem::take(&mut self.sequel);
         self.count_committed(tally);
         self.brief_nodes(joined, assignments, signals).await;
         answers.into_iter().for_each(|(responder, answer, job)| responder.reply(self.word(answer, job)));

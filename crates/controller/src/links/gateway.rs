@@ -6,9 +6,9 @@ use model::{Caller, RefusalKind, limits};
 use prost::Message;
 use tokio::sync::mpsc;
 use wire::daemon::{Error, Role, link};
-use wire::{Answered, Relay, Relayed, Reply, Request, relayed, request};
+use wire::{Answered, Relay, Relayed, Reply, Request, relayed, reply, request};
 
-use super::{Link, LinkId, uptime_ms};
+use super::{Link, LinkId, members, uptime_ms};
 use crate::engine::Input;
 
 /// More replies than a gateway has calls in flight.
@@ -78,6 +78,13 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
                 Some(relayed::Kind::Relay(Relay { caller, request, expires_ms, repeated })) => {
                     let responder = Responder { id: (link, id), outbox: Some(outbox.clone()), started: shared.started };
                     match Request::decode(&request[..]).map(|request| request.kind) {
+                        Ok(Some(request::Kind::Members(request))) => {
+                            let (shared, uid) = (shared.clone(), node.is_none().then_some(caller.uid));
+                            tokio::spawn(async move {
+                                let answer = members::order(&shared, uid, request, expires_ms).await;
+                                responder.reply(answer.map_or_else(reply::Kind::Refusal, reply::Kind::Members));
+                            });
+                        }
                         Ok(Some(request)) => {
                             let call = Call { caller, node: node.clone(), request, expires_ms, repeated, responder };
                             shared.tell(Input::Call(call.into())).await;

@@ -2,22 +2,27 @@
 
 pub mod accounts;
 pub mod gateway;
+mod members;
 pub mod node;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use model::{Refusal, RefusalKind};
+use model::{Daemon, Member, Refusal, RefusalKind, Roles};
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use wire::daemon::link::{self, Receiver};
 use wire::daemon::{Error, Identity, Peer, Role, Stream};
 use wire::{Hello, Welcome, hello::Service};
 
 use crate::engine::Input;
 use crate::ledger::Ledger;
+
+/// How many connections may be at their handshake, or joining. Anybody on the network can open one.
+const STRANGERS: usize = 4096;
 
 /// Tells a link from an earlier one to the same daemon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +41,7 @@ pub struct Shared {
     pub started: Instant,
     head: watch::Receiver<u64>,
     accounted: Arc<AtomicU64>,
+    door: Arc<members::Door>,
 }
 
 /// A link that has said hello.
@@ -51,7 +57,7 @@ impl Shared {
     pub fn new(identity: Identity, inbox: mpsc::Sender<Input>, cluster: String, ledger: &Ledger) -> Self {
         let (journal, head, accounted) =
             (ledger.journal.id().to_owned(), ledger.head.subscribe(), ledger.accounted.clone());
-        Self { identity, inbox, cluster, journal, started: Instant::now(), head, accounted }
+        Self { identity, inbox, cluster, journal, started: Instant::now(), head, accounted, door: Arc::default() }
     }
 
     /// The engine ends only with the process.
@@ -76,12 +82,14 @@ impl Link {
 }
 
 pub async fn serve(listener: TcpListener, shared: Shared) {
+    let strangers = Arc::new(Semaphore::new(STRANGERS));
     for id in (0..).map(LinkId) {
+        let Ok(stranger) = strangers.clone().acquire_owned().await else { return };
         match listener.accept().await {
             Ok((socket, address)) => {
                 let shared = shared.clone();
                 tokio::spawn(async move {
-                    if let Err(error) = greet(id, socket, shared).await {
+                    if let Err(error) = greet(id, socket, address, stranger, shared).await {
                         tracing::info!(%address, "a link ended: {error}");
                     }
                 });
@@ -95,17 +103,69 @@ pub async fn serve(listener: TcpListener, shared: Shared) {
     }
 }
 
-async fn greet(id: LinkId, socket: TcpStream, shared: Shared) -> Result<(), Error> {
-    let (stream, peer) = shared.identity.accept(socket).await?;
+async fn greet(
+    id: LinkId,
+    socket: TcpStream,
+    from: SocketAddr,
+    stranger: OwnedSemaphorePermit,
+    shared: Shared,
+) -> Result<(), Error> {
+    let (stream, peer) = match shared.identity.accept_any(socket).await {
+        Ok((stream, Some(peer))) => (stream, peer),
+        Ok((stream, None)) => return members::enrol(stream, from, &shared).await,
+        Err(error @ (Error::WrongCluster | Error::Expired)) => {
+            shared.door.note_refusal(None, from, error.to_string());
+            return Ok(());
+        }
+        Err(error) => return Err(error),
+    };
+    drop(stranger);
     let (reader, writer) = tokio::io::split(stream);
-    let mut link = Link { id, peer, receiver: Receiver::new(reader), writer, shared };
-    match (link.receiver.next::<Hello>().await?.service, link.peer.role) {
+    let mut link = Link { id, peer, receiver: Receiver::new(reader), writer, shared: shared.clone() };
+    let service = link.receiver.next::<Hello>().await?.service;
+    // Before it is vouched for, so that a revocation either comes first or finds the link.
+    let mut presence = shared.door.enter(id, &link.peer, !matches!(service, Some(Service::Notices(_))));
+    let member = match members::vouch(&shared, &link.peer).await {
+        Ok(member) => member,
+        Err(refusal) => {
+            shared.door.note_refusal(Some(&link.peer.name), from, refusal.detail.clone());
+            return link.welcome(Err(refusal)).await.or(Ok(()));
+        }
+    };
+    let name = link.peer.name.clone();
+    tokio::select! {
+        result = dispatch(link, service, member, from) => return result,
+        _ = &mut presence.cut => {}
+    }
+    // The link was not left to say so itself.
+    shared.tell(Input::GatewayGone(id)).await;
+    shared.tell(Input::NodeGone { link: id, name: name.clone() }).await;
+    Err(Error::Revoked(name))
+}
+
+async fn dispatch(
+    mut link: Link,
+    service: Option<Service>,
+    member: Option<Member>,
+    from: SocketAddr,
+) -> Result<(), Error> {
+    // Every host runs compute, but only some may be nodes.
+    let node = Roles { compute: true, ..Roles::default() };
+    let may_be_node = member.is_none_or(|member| member.daemon() == Daemon::Compute && member.roles.covers(node));
+    match (service, link.peer.role) {
         (Some(Service::Gateway(_)), Role::Login | Role::Compute) => gateway::serve(link).await,
-        (Some(Service::Node(hello)), Role::Compute) => node::serve(link, hello).await,
+        (Some(Service::Node(mut hello)), Role::Compute) if may_be_node => {
+            // A node that listens everywhere is reached where it comes from, so it needs no name in DNS.
+            if let Some(all) = hello.spec.address.parse::<SocketAddr>().ok().filter(|at| at.ip().is_unspecified()) {
+                hello.spec.address = SocketAddr::new(from.ip().to_canonical(), all.port()).to_string();
+            }
+            node::serve(link, hello).await
+        }
         (Some(Service::Accounts(_)), Role::Dbd) => accounts::serve(link).await,
+        (Some(Service::Notices(hello)), _) => members::notify(link, hello).await,
         (_, role) => {
-            let detail =
-                format!("the certificate of {} has the role {}, which may not do that", link.peer.name, role.name());
+            let role = if may_be_node || role != Role::Compute { role.name() } else { "of a host that is no node" };
+            let detail = format!("the certificate of {} has the role {role}, which may not do that", link.peer.name);
             link.welcome(Err(RefusalKind::AccessDenied.because(detail))).await
         }
     }

@@ -3,9 +3,11 @@
 mod compute;
 mod controller;
 mod dbd;
+mod place;
 
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use config::{Layers, Origin, Service, Settings};
@@ -16,15 +18,18 @@ use crate::error::{Doing, Error};
 
 #[derive(Args)]
 pub struct Base {
-    /// The daemon's own folder, which holds its identity.pem
+    /// The daemon's own folder, beside those of the host's other daemons, as in /var/lib/stokehold/gateway
     #[arg(long, value_name = "DIR")]
     pub state: PathBuf,
-    /// A folder of YAML files of settings
-    #[arg(long, value_name = "DIR")]
+    /// A YAML file of settings, or a folder of them
+    #[arg(long, value_name = "PATH")]
     pub config: Option<PathBuf>,
     /// A setting that overrides those files
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
+    /// The folder of the gateway's socket, where `stokehold doctor` looks.
+    #[arg(skip)]
+    pub run: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -69,12 +74,23 @@ impl Daemon {
         }
     }
 
+    fn base(&self) -> &Base {
+        let (Self::Controller(base) | Self::Dbd(base) | Self::Gateway { base, .. } | Self::Compute { base, .. }) = self;
+        base
+    }
+
     /// Returns on SIGTERM or SIGINT.
     pub fn run(self) -> Result<(), Error> {
-        let (Self::Controller(base) | Self::Dbd(base) | Self::Gateway { base, .. } | Self::Compute { base, .. }) =
-            &self;
-        let mut layers = Layers::default();
-        base.config.iter().try_for_each(|folder| layers.add_folder(folder))?;
+        let (base, mut layers) = (self.base(), Layers::default());
+        if self.service() != Service::Gateway {
+            // Unless the settings say otherwise, whoever starts a daemon means the host to have that role.
+            layers.set("snap.mode", self.service().name(), &Origin::Option("the daemon's name"))?;
+        }
+        match &base.config {
+            Some(file) if names_a_file(file) => layers.add_file(file, &Origin::File(file.clone()))?,
+            Some(folder) => layers.add_folder(folder)?,
+            None => {}
+        }
         base.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
         self.run_with(layers.settings()?)
     }
@@ -105,18 +121,34 @@ impl Daemon {
         outcome
     }
 
-    async fn serve(self, settings: Settings) -> Result<Infallible, Box<dyn std::error::Error>> {
+    async fn serve(self, mut settings: Settings) -> Result<Infallible, Box<dyn std::error::Error>> {
+        let run = match &self {
+            Self::Gateway { socket, .. } | Self::Compute { gateway_socket: socket, .. } => socket.parent(),
+            _ => self.base().run.as_deref(),
+        };
+        let place::Places { standings, shared } = place::take(self.service(), &self.base().state, run, &settings)?;
+        let standing = standings.first().cloned().ok_or("the daemon belongs to no cluster")?;
         Ok(match self {
-            Self::Controller(Base { state, .. }) => ::controller::run(controller::options(state, settings)).await?,
-            Self::Dbd(Base { state, .. }) => ::dbd::run(dbd::options(state, settings)).await?,
-            Self::Gateway { base, socket } => {
-                let controller = settings.controller_address();
-                gateway::run(gateway::Options { state: base.state, controller, socket }).await?
+            Self::Controller(_) => {
+                ::controller::run(controller::options(standing.settled(|_| ()).await.folder, settings)).await?
             }
-            Self::Compute { base, socket, gateway_socket, helper, helper_permit } => {
-                let paths = compute::Paths { state: base.state, socket, gateway_socket, helper, helper_permit };
+            Self::Dbd(_) => ::dbd::serve(dbd::options(shared, settings), standings).await?,
+            Self::Gateway { socket, .. } => gateway::run(gateway::Options { socket, standing }).await?,
+            Self::Compute { socket, gateway_socket, helper, helper_permit, .. } => {
+                let membership = standing.settled(|_| ()).await;
+                settings.controller.address = Some(membership.controllers);
+                // The controller then fills in the address that the node comes from.
+                if settings.compute.listen.parse::<SocketAddr>().is_ok_and(|at| at.ip().is_unspecified()) {
+                    settings.compute.address.get_or_insert_with(|| settings.compute.listen.clone());
+                }
+                let paths = compute::Paths { state: membership.folder, socket, gateway_socket, helper, helper_permit };
                 ::compute::run(compute::options(paths, settings)).await?
             }
         })
     }
+}
+
+/// A folder that is missing has no settings, but a file that is missing is a slip.
+fn names_a_file(path: &Path) -> bool {
+    !path.is_dir() && (path.exists() || path.extension().is_some_and(|end| end == "yaml" || end == "yml"))
 }

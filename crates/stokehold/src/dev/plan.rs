@@ -16,7 +16,7 @@ use super::folder::{self, CONFIG, Folder};
 use crate::error::{Doing, Error};
 
 /// What makes the processes one cluster, or one node differ from the next.
-const RESERVED: [&str; 4] = ["snap.mode", "compute.name", "compute.listen", "compute.address"];
+const RESERVED: [&str; 5] = ["snap.mode", "join", "compute.name", "compute.listen", "compute.address"];
 const STEP: &str = "libexec/stokehold-step";
 const SETTINGS: &str = "state/settings";
 /// Relative to `state`, where the processes run, since a socket's name cannot be long.

@@ -1,23 +1,42 @@
 //! The cluster's own CA. It issues the daemons' certificates and signs the tickets for steps' streams.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
+use model::Time;
 use prost::Message;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    SigningKey,
+    PublicKeyData, SignatureAlgorithm, SigningKey,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
+use super::file::save;
 use super::{Error, Role};
 use crate::{Admission, Ticket};
 
 /// Goes before what a ticket's signature covers, so that no ticket can pass for a certificate.
 pub(super) const TICKET_CONTEXT: &[u8] = b"stokehold ticket\0";
+
+/// The organisation in the certificate of a host that joined with a token, which holds only while it is a member.
+pub(super) const JOINED: &str = "joined";
+/// The year 4000. X.509 cannot write every time.
+const LATEST_SECONDS: u64 = 64_060_588_800;
+
+/// An Ed25519 public key.
+struct PublicKey<'a>(&'a [u8]);
+
+impl PublicKeyData for PublicKey<'_> {
+    fn der_bytes(&self) -> &[u8] {
+        self.0
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        &rcgen::PKCS_ED25519
+    }
+}
 
 pub struct Authority {
     key: KeyPair,
@@ -33,6 +52,21 @@ fn parameters() -> CertificateParams {
     parameters
 }
 
+fn parameters_of(role: Role, name: &str) -> Result<CertificateParams, Error> {
+    let mut parameters = CertificateParams::new([role.server_name().to_owned()])?;
+    parameters.distinguished_name = rcgen::DistinguishedName::new();
+    parameters.distinguished_name.push(DnType::OrganizationalUnitName, role.name());
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
+    Ok(parameters)
+}
+
+/// Stands for the certificate of the CA whose public key a token gives. Only a root's name and key are looked at, so
+/// any key may sign it.
+pub(super) fn stand_in(authority: &[u8], signer: &KeyPair) -> Result<CertificateDer<'static>, Error> {
+    Ok(parameters().signed_by(&PublicKey(authority), &Issuer::new(parameters(), signer))?.der().clone())
+}
+
 impl Authority {
     /// Its file in the controller's state folder.
     pub const FILE: &str = "authority.pem";
@@ -42,7 +76,7 @@ impl Authority {
         let path = folder.join(Self::FILE);
         if !path.exists() {
             let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
-            save(&path, &(key.serialize_pem() + &parameters().self_signed(&key)?.pem()))?;
+            save(&path, key.serialize_pem() + &parameters().self_signed(&key)?.pem())?;
         }
         Self::open(folder)
     }
@@ -62,31 +96,32 @@ impl Authority {
 
     /// Gives the daemon whose state is in `folder` a new key, and a certificate that names its role and its host or node.
     pub fn issue(&self, folder: &Path, role: Role, name: &str) -> Result<(), Error> {
-        let mut parameters = CertificateParams::new([role.server_name().to_owned()])?;
-        parameters.distinguished_name = rcgen::DistinguishedName::new();
-        parameters.distinguished_name.push(DnType::OrganizationalUnitName, role.name());
-        parameters.distinguished_name.push(DnType::CommonName, name);
-        parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
-        let certificate = parameters.signed_by(&key, &Issuer::new(self::parameters(), &self.key))?;
-        save(&folder.join(super::Identity::FILE), &(key.serialize_pem() + &certificate.pem() + &self.certificate_pem))
+        let certificate = parameters_of(role, name)?.signed_by(&key, &Issuer::new(parameters(), &self.key))?;
+        save(&folder.join(super::Identity::FILE), key.serialize_pem() + &certificate.pem() + &self.certificate_pem)
+    }
+
+    /// A member's certificate for the key that it made, and then the CA's. It is good from long ago, so a clock that is
+    /// behind does no harm.
+    pub fn certify(&self, key: &[u8], role: Role, name: &str, until: Time) -> Result<String, Error> {
+        let mut own = parameters_of(role, name)?;
+        own.distinguished_name.push(DnType::OrganizationName, JOINED);
+        let seconds = until.seconds_since(Time(0)).min(LATEST_SECONDS);
+        own.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds);
+        Ok(own.signed_by(&PublicKey(key), &Issuer::new(parameters(), &self.key))?.pem() + &self.certificate_pem)
+    }
+
+    pub fn public_key(&self) -> &[u8] {
+        self.key.public_key_raw()
+    }
+
+    /// Its file's content, private key and all, for another controller.
+    pub fn share(&self) -> String {
+        self.key.serialize_pem() + &self.certificate_pem
     }
 
     pub fn admit(&self, admission: &Admission) -> Result<Ticket, Error> {
         let admission = admission.encode_to_vec();
         Ok(Ticket { signature: self.key.sign(&[TICKET_CONTEXT, &admission].concat())?, admission })
     }
-}
-
-/// All of it or nothing, and for the owner's eyes alone.
-fn save(path: &Path, pem: &str) -> Result<(), Error> {
-    let write = || {
-        let fresh = path.with_extension("new");
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
-        file.write_all(pem.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&fresh, path)?;
-        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
-    };
-    write().map_err(|source| Error::File { action: "write", path: path.to_owned(), source })
 }

@@ -13,6 +13,8 @@ use crate::frame;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 pub const SILENCE: Duration = Duration::from_secs(8);
+/// On a link for notices, which every daemon has and no job waits for.
+pub const SLOW_HEARTBEAT: Duration = Duration::from_secs(15);
 /// Frames that are ready together go out in one write, up to about this many bytes.
 const BURST: usize = 64 << 10;
 
@@ -37,11 +39,16 @@ pub async fn write(writer: &mut (impl AsyncWrite + Unpin), message: &impl Messag
 }
 
 /// The receiving half of a link.
-pub struct Receiver<R>(BufReader<R>);
+pub struct Receiver<R>(BufReader<R>, Duration);
 
 impl<R: AsyncRead + Unpin> Receiver<R> {
     pub fn new(reader: R) -> Self {
-        Self(BufReader::with_capacity(16 << 10, reader))
+        Self(BufReader::with_capacity(16 << 10, reader), SILENCE)
+    }
+
+    /// For a link whose heartbeats are further apart.
+    pub fn bearing(self, silence: Duration) -> Self {
+        Self(self.0, silence)
     }
 
     /// The next message that is no heartbeat. Fails after [`SILENCE`]. Not safe to cancel and call again.
@@ -60,10 +67,11 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
 
     /// Any byte counts as a sign of life, so a long frame may take as long as it needs.
     async fn fill(&mut self, buffer: &mut Vec<u8>, length: usize) -> io::Result<()> {
+        let silence = self.1;
         while buffer.len() < length {
             let mut rest = (&mut self.0).take((length - buffer.len()) as u64);
-            let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("silent for {} s", SILENCE.as_secs()));
-            match timeout(SILENCE, rest.read_buf(buffer)).await.map_err(silent)? {
+            let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("silent for {} s", silence.as_secs()));
+            match timeout(silence, rest.read_buf(buffer)).await.map_err(silent)? {
                 Ok(1..) => {}
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
                 // With or without TLS's own farewell, which a daemon that was killed does not say.

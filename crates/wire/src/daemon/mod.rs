@@ -2,12 +2,18 @@
 
 mod authority;
 mod dial;
+pub mod enrol;
+mod epoch;
+pub mod file;
 mod identity;
 pub mod link;
+mod membership;
+mod notice;
 
 pub use authority::Authority;
-pub use dial::{Backoff, Session, dial_controller};
+pub use dial::{Backoff, Session, dial_controller, reach_controller};
 pub use identity::{Identity, Peer, Role, Stream};
+pub use membership::{Membership, Standing};
 
 use std::io;
 use std::path::PathBuf;
@@ -26,6 +32,20 @@ pub enum Error {
     Certificate(&'static str),
     #[error("the controller refused: {0}")]
     Refused(model::Refusal),
+    #[error("wrong cluster: the two ends have their certificates, or the token, from different CAs")]
+    WrongCluster,
+    #[error("a certificate has expired: it was not renewed in time, or one of the two clocks is wrong")]
+    Expired,
+    #[error("the certificate of {0} has been revoked")]
+    Revoked(String),
+    #[error(
+        "it leads in epoch {offered}, and epoch {seen} has been seen, so it was deposed. If its journal was restored \
+         from a copy, remove {} and restart this daemon", path.display()
+    )]
+    Deposed { offered: u64, seen: u64, path: PathBuf },
+    /// What went wrong at each of several addresses.
+    #[error("{0}")]
+    Unreached(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -3,10 +3,11 @@
 use config::Service;
 use model::Node;
 
-use super::survey::{Files, Host, Installation, Reach, Survey};
+use super::survey::{Files, Host, Installation, Joining, Reach, Survey};
 use crate::own::settings::APPLY;
 
 const CONNECT: &str = "sudo snap connect stokehold:helper stokehold-helper:helper";
+const JOIN: &str = "sudo snap set stokehold join=TOKEN  # from `stokehold token --role ROLE` on the controller";
 const ONE_MACHINE: &str = "sudo snap set stokehold snap.mode=all";
 
 pub struct Finding {
@@ -26,6 +27,7 @@ fn fault(subject: &'static str, said: impl Into<String>, mend: impl Into<String>
 
 pub fn of(survey: &Survey) -> Vec<Finding> {
     let (host, mut findings) = match &survey.installation {
+        Installation::Dev if !survey.joining.is_empty() => (None, Vec::new()),
         Installation::Absent => {
             let said = "the snap stokehold is not installed, and STOKEHOLD_SOCKET names no cluster of `stokehold dev`";
             return vec![fault("snap", said, "sudo snap install --dangerous stokehold.snap")];
@@ -33,8 +35,31 @@ pub fn of(survey: &Survey) -> Vec<Finding> {
         Installation::Dev => (None, vec![well("mode", "dev")]),
         Installation::Snap(host) => (Some(host), on_host(host)),
     };
-    findings.extend(survey.reach.iter().flat_map(|reach| in_cluster(reach, host)));
+    findings.extend(joining(&survey.joining, host));
+    let joins = !survey.joining.is_empty();
+    let is_outside = survey.joining.iter().any(|each| each.service == Service::Gateway && !each.is_well);
+    findings.extend(survey.reach.iter().filter(|_| !is_outside).flat_map(|reach| in_cluster(reach, host, joins)));
+    findings.extend(survey.refused.iter().map(|wire::RefusedJoin { name, address, cause, .. }| {
+        let said = format!("{} at {address} is being refused: {cause}", name.as_deref().unwrap_or("a host"));
+        fault("hosts", said, "stokehold doctor  # on that host")
+    }));
     findings
+}
+
+/// A host's services mostly say the same, and that is said once.
+fn joining(all: &[Joining], host: Option<&Host>) -> Vec<Finding> {
+    let is_first = |(at, each): &(usize, &Joining)| all[..*at].iter().all(|earlier| earlier.said != each.said);
+    let judge = |(_, Joining { service, is_well, said }): (usize, &Joining)| {
+        let mend = match host {
+            _ if *is_well => return well("join", said),
+            _ if said.contains("clock offset") => "sudo timedatectl set-ntp true  # here and on the controller",
+            Some(_) if said.contains("name taken") => "sudo snap set stokehold compute.name=NAME",
+            Some(_) => JOIN,
+            None => "stokehold token --role ROLE  # on the controller; then set `join` here, and restart the daemons",
+        };
+        fault("join", format!("{service}: {said}"), mend)
+    };
+    all.iter().enumerate().filter(is_first).map(judge).collect()
 }
 
 fn on_host(host: &Host) -> Vec<Finding> {
@@ -101,9 +126,11 @@ fn services(host: &Host) -> Vec<Finding> {
     findings
 }
 
-fn in_cluster(reach: &Reach, host: Option<&Host>) -> Vec<Finding> {
+/// `joins`: the cluster is one that the host has joined.
+fn in_cluster(reach: &Reach, host: Option<&Host>, joins: bool) -> Vec<Finding> {
     let restart = |service: Service| match host {
         Some(_) => format!("sudo snap restart stokehold.{service}"),
+        None if joins => format!("stokehold-daemon {service} ...  # its log says what went wrong"),
         None => "stokehold dev --dir DIR  # DIR/log says what went wrong".to_owned(),
     };
     let with_role =
@@ -117,11 +144,9 @@ fn in_cluster(reach: &Reach, host: Option<&Host>) -> Vec<Finding> {
             let said = format!("it does not answer at {address}: {cause}");
             return vec![match lacking(Service::Controller) {
                 None => fault("controller", said, restart(Service::Controller)),
-                Some(host) => {
-                    let said = format!(
-                        "{said}. This mode has it elsewhere, and this release cannot join another host's cluster"
-                    );
-                    fault("controller", said, with_role(host, "controller"))
+                Some(_) if joins => fault("controller", said, "stokehold doctor  # on the controller's host"),
+                Some(_) => {
+                    fault("controller", format!("{said}. This mode has it elsewhere, and `join` is not set"), JOIN)
                 }
             }];
         }
@@ -138,6 +163,8 @@ fn in_cluster(reach: &Reach, host: Option<&Host>) -> Vec<Finding> {
         fault("accounts", "dbd is not connected, so sacct cannot answer", mend)
     });
     match host {
+        // Without the snap it is not known which of the nodes is this host.
+        None if joins => {}
         None => findings
             .extend(nodes.iter().map(|node| of_node(node, restart(Service::Compute), restart(Service::Compute)))),
         Some(host) if !host.mode.offers_node() => {}

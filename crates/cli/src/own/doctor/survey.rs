@@ -10,6 +10,7 @@ use model::Node;
 use wire::client::{Client, gateway_socket};
 
 use crate::ask;
+use crate::own::doctor::members;
 use crate::own::{is_confined, settings};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -56,8 +57,18 @@ pub enum Reach {
     Cluster(Box<wire::Cluster>, Vec<Node>),
 }
 
+/// What a service says of a cluster that it joins.
+pub struct Joining {
+    pub service: Service,
+    pub is_well: bool,
+    pub said: String,
+}
+
 pub struct Survey {
     pub installation: Installation,
+    pub joining: Vec<Joining>,
+    /// The hosts that the controller has turned away in the last minute. Only an administrator is told.
+    pub refused: Vec<wire::RefusedJoin>,
     /// None where there is no point in trying.
     pub reach: Option<Reach>,
 }
@@ -74,7 +85,26 @@ pub fn take() -> Survey {
         }
         other => matches!(other, Installation::Dev),
     };
-    Survey { installation, reach: worth_trying.then(reach) }
+    let runs = |service: &Service| match &installation {
+        Installation::Snap(host) => host.mode.runs(*service),
+        _ => true,
+    };
+    let joining = Service::ALL.into_iter().filter(runs).flat_map(joining).collect();
+    let reach = worth_trying.then(reach);
+    let refused = if let Some(Reach::Cluster(..)) = reach { refused() } else { Vec::new() };
+    Survey { installation, joining, refused, reach }
+}
+
+fn joining(service: Service) -> Vec<Joining> {
+    let text = std::fs::read_to_string(gateway_socket().with_file_name(config::snap::standing(service)));
+    let line = |(verdict, said): (&str, &str)| Joining { service, is_well: verdict == "ok", said: said.into() };
+    text.unwrap_or_default().lines().filter_map(|line| line.split_once(' ')).map(line).collect()
+}
+
+fn refused() -> Vec<wire::RefusedJoin> {
+    let page =
+        members::first_page(&mut Client::at(&gateway_socket()).with_patience(Some(PATIENCE))).unwrap_or_default();
+    page.refused.into_iter().filter(|refused| page.now.seconds_since(refused.at) < 60).collect()
 }
 
 fn host(applied: &str) -> Host {

@@ -24,7 +24,12 @@ fn host(mode_text: &str) -> Host {
 }
 
 fn report(host: Host, reach: Option<Reach>) -> String {
-    render(&findings::of(&Survey { installation: Installation::Snap(host), reach }))
+    render(&findings::of(&Survey {
+        installation: Installation::Snap(host),
+        joining: Vec::new(),
+        refused: Vec::new(),
+        reach,
+    }))
 }
 
 fn report_after(harm: Harm) -> String {
@@ -71,10 +76,7 @@ fn each_fault_is_found_once_with_the_command_that_mends_it() {
 fn a_mode_whose_controller_is_elsewhere_says_so() {
     let reach = Reach::NoController { address: "head:7817".into(), cause: "refused".into() };
     let report = report(host("compute"), Some(reach));
-    assert!(
-        report.contains("cannot join another host's") && report.contains("snap.mode=compute,controller"),
-        "{report}"
-    );
+    assert!(report.contains("`join` is not set") && report.contains("snap set stokehold join=TOKEN"), "{report}");
 }
 
 #[test]

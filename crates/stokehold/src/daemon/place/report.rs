@@ -1,0 +1,66 @@
+//! Tells `stokehold doctor` how a daemon stands with each cluster that it joins, in a file beside the gateway's socket.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use config::Service;
+use wire::daemon::enrol::Applicant;
+
+/// One line of the file.
+#[derive(Clone)]
+pub(super) struct Report {
+    path: Option<PathBuf>,
+    lines: Arc<Mutex<BTreeMap<usize, String>>>,
+    line: usize,
+}
+
+impl Report {
+    pub fn new(run: Option<&Path>, service: Service) -> Self {
+        let path = run.map(|run| run.join(config::snap::standing(service)));
+        let _ = path.as_ref().filter(|path| path.exists()).map(fs::remove_file);
+        Self { path, lines: Arc::default(), line: 0 }
+    }
+
+    pub fn line(&self, line: usize) -> Self {
+        Self { line, ..self.clone() }
+    }
+
+    pub fn member(&self, applicant: &Applicant) {
+        let roles = applicant.enrolment().unwrap_or_default().roles;
+        let cluster = applicant.token.as_ref().map_or("its cluster", |token| &token.cluster);
+        self.well(format!("{} has joined {cluster} as {roles}", applicant.name));
+    }
+
+    pub fn well(&self, said: String) {
+        self.say(format!("ok {said}"));
+    }
+
+    pub fn fault(&self, said: String) {
+        self.say(format!("fault {said}"));
+    }
+
+    fn say(&self, line: String) {
+        let (line, mut lines) =
+            (line.replace('\n', " ") + "\n", self.lines.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(path) = &self.path
+            && lines.insert(self.line, line.clone()) != Some(line)
+            && let Err(error) = publish(path, &lines.values().map(String::as_str).collect::<String>())
+        {
+            tracing::warn!("cannot write {}: {error}", path.display());
+        }
+    }
+}
+
+/// Compute is root, and others may write to the folder, so no file that is there already is opened.
+fn publish(path: &Path, text: &str) -> io::Result<()> {
+    let fresh = path.with_extension("joining-new");
+    let _ = fs::remove_file(&fresh);
+    let mut file = File::create_new(&fresh)?;
+    file.write_all(text.as_bytes())?;
+    file.set_permissions(Permissions::from_mode(0o644))?;
+    fs::rename(&fresh, path)
+}
