@@ -47,6 +47,8 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::squeue::COMMAND,
 
+    &crate::sreport::COMMAND,
+
     &crate::srun::COMMAND,
 
     &crate::sstat::COMMAND,

@@ -26,6 +26,7 @@ mod sdiag;
 mod shield;
 mod sinfo;
 mod squeue;
+mod sreport;
 mod srun;
 mod sstat;
 mod streams;
@@ -33,6 +34,7 @@ mod submit;
 mod sys;
 mod times;
 mod tres;
+mod usage;
 
 use std::ffi::OsString;
 use std::path::Path;

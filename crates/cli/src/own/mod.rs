@@ -1,7 +1,9 @@
 //! `stokehold` itself: our own commands, which Slurm does not have.
 
 mod archive;
+mod cost;
 mod doctor;
+mod prices;
 mod settings;
 mod why;
 
@@ -34,6 +36,10 @@ enum Verb {
         /// A job, an array or some of its tasks: 7, 7_3 or 7_[1-5]
         job: model::Selector,
     },
+    /// Show what jobs cost, by job, user, account, partition or cluster
+    Cost(cost::Options),
+    /// Show, fetch or import the prices of nodes
+    Prices(prices::Options),
     /// Write the manual pages and the shells' completions
     #[command(hide = true)]
     Manual {
@@ -62,6 +68,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
             Verb::Dev => Err(daemon(&arguments)),
             Verb::Why { job } => why::main(&job),
+            Verb::Cost(options) => cost::main(options),
+            Verb::Prices(options) => prices::main(options),
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
             Verb::Config => settings::main(),
             Verb::Doctor => doctor::main(),

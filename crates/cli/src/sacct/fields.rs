@@ -63,6 +63,10 @@ fn text(name: &Option<String>) -> Option<Text> {
     name.as_deref().map(Text::from)
 }
 
+fn cost(line: &Line<'_>) -> String {
+    line.given(|_| Some(line.cost?.cost.map_or("unpriced".into(), |cost| cost.to_string())))
+}
+
 fn waited(line: &Line<'_>) -> String {
     line.own(|_| padded(line.waited()))
 }
@@ -100,6 +104,7 @@ pub const FIELDS: &[Field] = &[
     no_energy("ConsumedEnergy", 14),
     no_energy("ConsumedEnergyRaw", 17),
     blank("Container", 19),
+    field("Cost", 12, Number, "Not in Slurm: what the attempt has cost so far, or `unpriced`", cost),
     field("CPUTime", 10, Number, "Elapsed times the CPUs given", |l| padded(l.cpu_seconds())),
     field("CPUTimeRAW", 10, Number, "CPUTime in seconds", |l| l.cpu_seconds().to_string()),
     blank("DBIndex", -10),

@@ -33,6 +33,7 @@ pub struct Line<'a> {
     pub step: Option<&'a Step>,
     /// The step's, or on the job's line the sum of its steps'. Absent while it is not known.
     pub usage: Option<&'a Usage>,
+    pub cost: Option<wire::JobCost>,
     pub now: Time,
     pub style: &'a Style,
 }
@@ -40,7 +41,7 @@ pub struct Line<'a> {
 impl<'a> Line<'a> {
     /// The job's own line, with nothing known of what it used.
     pub fn of(cluster: &'a str, job: &'a Job, now: Time, style: &'a Style) -> Self {
-        Self { cluster, job, step: None, usage: None, now, style }
+        Self { cluster, job, step: None, usage: None, cost: None, now, style }
     }
 
     /// For what only the job's own line shows.

@@ -59,7 +59,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     let columns = table::columns(&format(&options, std::env::var("SACCT_FORMAT").ok()), FIELDS)?;
     let now = Time::from_seconds(times::now().seconds());
-    let query = select::query(&options, names::me(), now, times::parse("today", Towards::Past)?)?;
+    let mut query = select::query(&options, names::me(), now, times::parse("today", Towards::Past)?)?;
     let (since, until) = (query.since.unwrap_or_default(), query.until.unwrap_or(Time::NEVER));
     options.style.window = options.truncate.then_some((since, until));
     options.style.indices =
@@ -80,6 +80,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if !options.associations.is_empty() || columns.iter().any(|column| matches!(column.name, "AssocID" | "QOSRAW")) {
         options.style.ids = ids::Ids::ask(&mut Client::default())?;
     }
+    query.with_costs = columns.iter().any(|column| column.name == "Cost").then_some(true);
     let shows_request = columns.iter().any(|column| matches!(column.name, "ReqMem" | "ReqTRES"));
     let (mut table, sieve) = (Table::new(columns, options.form.clone(), io::stdout().lock()), Sieve::new(&options));
     let (mut first, mut style) = (true, options.style.clone());

@@ -72,12 +72,12 @@ impl<'o> Sieve<'o> {
         style: &Style,
         mut show: impl FnMut(&Line<'_>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let AccountsRecord { cluster, mut job, usage, continued, .. } = record;
+        let AccountsRecord { cluster, mut job, usage, continued, cost, .. } = record;
         let ids = [Some(job.id), Some(job.family()).filter(|family| *family != job.id)];
         let near = ids.iter().flatten().filter_map(|id| self.selectors.get(id)).flatten().copied();
         let selectors: Vec<&Selector> = near.filter(|selector| selector.selects(&job)).collect();
         narrow(&mut job, &selectors);
-        let own = Line { usage: Some(&usage), ..Line::of(&cluster, &job, now, style) };
+        let own = Line { usage: Some(&usage), cost, ..Line::of(&cluster, &job, now, style) };
         if !self.passes(&own) {
             return Ok(());
         }

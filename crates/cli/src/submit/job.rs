@@ -1,7 +1,7 @@
 //! Asking the controller for a new job.
 
-use model::grammar::hostlist;
-use model::{Forecast, JobKind, JobSpec, Text};
+use model::grammar::{duration, hostlist};
+use model::{Forecast, JobKind, JobSpec, Money, Text, TimeLimit};
 use wire::client::Client;
 use wire::{Parcel, Submit, Submitted, request};
 
@@ -73,12 +73,43 @@ pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<
 
 /// `--test-only`.
 pub fn forecast(client: &mut Client, options: &Options, submit: Submit) -> Result<u8, Error> {
-    let Forecast { job, start, cpus, nodes, partition, .. } =
+    let tasks = submit.array.as_ref().map_or(1, |array| array.tasks.len());
+    let Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency } =
         answer!(client, request::Kind::Submit(submit) => Forecast)?;
     // Clients parse the date, so where none is known it is a year from now, as in Slurm.
     let start = times::show(start.unwrap_or_else(|| times::now().plus_seconds(365 * 86_400)));
     let nodes = if nodes.is_empty() { "(null)".to_owned() } else { hostlist::compress(&nodes) };
     let place = format!("using {cpus} processors on nodes {nodes} in partition {partition}");
     say(options.front.name(), format_args!("Job {job} to start at {start} {place}"));
+    if let Some(rate) = rate {
+        say(options.front.name(), most_cost(rate, time_limit, tasks, &currency));
+    }
     Ok(0)
+}
+
+/// `rate` is for an hour of one task.
+fn most_cost(rate: Money, limit: TimeLimit, tasks: u64, currency: &str) -> String {
+    let currency = if currency.is_empty() { String::new() } else { format!(" {}", Text::from(currency)) };
+    let each = if tasks > 1 { format!(" for each of {tasks} tasks") } else { String::new() };
+    let hourly = format!("{rate}{currency} an hour{each}");
+    match limit.seconds() {
+        Some(seconds) => {
+            let most = rate.over(seconds.saturating_mul(1000)).part(tasks.into(), 1);
+            format!("Cost at most {most}{currency}: {} at {hourly}", duration::padded(seconds))
+        }
+        None => format!("Cost {hourly}, with no time limit to bound it"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_that_a_job_can_cost_is_its_rate_for_its_time_limit_and_tasks() {
+        let said = |seconds, tasks| most_cost("3.6".parse().unwrap(), TimeLimit::from_seconds(seconds), tasks, "USD");
+        assert_eq!(said(1800, 1), "Cost at most 1.80 USD: 00:30:00 at 3.60 USD an hour");
+        assert_eq!(said(60, 10), "Cost at most 0.60 USD: 00:01:00 at 3.60 USD an hour for each of 10 tasks");
+        assert_eq!(said(0, 1), "Cost 3.60 USD an hour, with no time limit to bound it");
+    }
 }

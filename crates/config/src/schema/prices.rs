@@ -1,17 +1,73 @@
 //! What a node costs, and in which currency.
 
-use model::Tariff;
+use model::{Money, ParseError, Product, Tariff};
 
-use super::Row;
+use super::{Kind, Row, row};
+use crate::Service;
+use crate::value::{self, flag, unless};
+
+const NONE: &str = "none";
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Prices {}
+pub struct Prices {
+    pub price: Option<Money>,
+    pub sku: Option<String>,
+    pub region: Option<String>,
+    pub spot: bool,
+    pub currency: String,
+}
 
 impl Prices {
-    /// This host's, as a node.
+    /// This host's, as a node. A SKU with no region is a product too, which a CSV can price.
     pub fn tariff(&self) -> Option<Tariff> {
-        None
+        let region = self.region.clone().unwrap_or_default();
+        let product = self.sku.clone().map(|sku| Product { sku, region, spot: self.spot });
+        (self.price.is_some() || product.is_some()).then_some(Tariff { price: self.price, product })
     }
 }
 
-pub const ROWS: &[Row] = &[];
+#[rustfmt::skip]
+pub const ROWS: &[Row] = &[
+    row!("compute.price", Kind::Money => NONE, [Service::Compute],
+        "What an hour of the node costs, such as `3.60`. It goes before `compute.sku`.",
+        Once |text| prices.price = unless(NONE, text, str::parse)?),
+    row!("compute.sku", Kind::Name => NONE, [Service::Compute],
+        "The machine type by which the node's price is looked up, such as `Standard_HB120rs_v2`.",
+        Once |text| prices.sku = unless(NONE, text, value::name)?),
+    row!("compute.region", Kind::Name => NONE, [Service::Compute],
+        "The region of `compute.sku`, such as `westeurope`.",
+        Once |text| prices.region = unless(NONE, text, value::name)?),
+    row!("compute.spot", Kind::Flag => "false", [Service::Compute],
+        "Whether the node pays the Spot price of `compute.sku`.",
+        Once |text| prices.spot = flag(text)?),
+    row!("dbd.currency", Kind::Name => "USD", [Service::Dbd],
+        "The currency of prices, bills and budgets. Nothing is converted.",
+        Once |text| prices.currency = currency(text)?),
+];
+
+fn currency(text: &str) -> Result<String, ParseError> {
+    let is_code = text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_code
+        .then(|| text.to_ascii_uppercase())
+        .ok_or_else(|| ParseError::malformed(text, "three letters, such as USD or EUR"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_has_a_tariff_once_it_has_a_price_or_a_sku() {
+        assert_eq!(Prices { region: Some("westeurope".into()), ..Prices::default() }.tariff(), None);
+        let fixed = Prices { price: Some(Money(0)), ..Prices::default() };
+        assert_eq!(fixed.tariff(), Some(Tariff { price: Some(Money(0)), product: None }));
+        let spot = Prices { sku: Some("D2".into()), spot: true, ..Prices::default() };
+        assert_eq!(spot.tariff().unwrap().product, Some(Product { sku: "D2".into(), region: "".into(), spot: true }));
+    }
+
+    #[test]
+    fn a_currency_is_three_letters() {
+        assert_eq!(currency("eur").unwrap(), "EUR");
+        assert!(["", "$", "euro", "€", "U'D"].iter().all(|text| currency(text).is_err()));
+    }
+}

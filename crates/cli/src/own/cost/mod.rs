@@ -1,0 +1,160 @@
+//! `stokehold cost`: what jobs cost, and how that adds up to what the nodes cost.
+
+mod bill;
+mod export;
+mod table;
+
+use std::io::{self, BufWriter, Write};
+
+use clap::ValueEnum;
+use jiff::ToSpan;
+use model::grammar::date::Towards;
+use model::{JobFilter, Money, ParseError, Time};
+use wire::client::Client;
+use wire::{AccountsQuery, UsageQuery};
+
+use self::bill::{Bill, Entry, Groups};
+use self::export::{Csv, Json};
+use self::table::Table;
+use crate::{Error, names, times, usage};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What each line stands for
+    #[arg(long, value_enum, default_value = "user", ignore_case = true)]
+    by: By,
+    /// The period's start, such as 2030-01-20 or now-7days. By default, the start of the month in which it ends
+    #[arg(long, value_name = "TIME", value_parser = start)]
+    from: Option<Time>,
+    /// The period's end, which is not part of it. By default, now
+    #[arg(long, value_name = "TIME", value_parser = usage::end)]
+    to: Option<Time>,
+    /// Only the jobs of these users
+    #[arg(short, long, value_name = "USERS", value_delimiter = ',')]
+    user: Vec<String>,
+    /// Only the jobs of these accounts
+    #[arg(short = 'A', long, value_name = "ACCOUNTS", value_delimiter = ',')]
+    account: Vec<String>,
+    /// Only the jobs of these partitions
+    #[arg(short, long, value_name = "PARTITIONS", value_delimiter = ',')]
+    partition: Vec<String>,
+    /// These clusters, or `all`. By default this one, or with `--by cluster` all
+    #[arg(short = 'M', long, value_name = "NAMES", value_delimiter = ',')]
+    clusters: Vec<String>,
+    /// How it is written
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+    /// Short for --format csv
+    #[arg(long, conflicts_with_all = ["format", "json"])]
+    csv: bool,
+    /// Short for --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// The most lines of a table, 100 by default. The rest are added up in one
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    top: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum By {
+    Job,
+    User,
+    Account,
+    Partition,
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+impl By {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Job => "job",
+            Self::User => "user",
+            Self::Account => "account",
+            Self::Partition => "partition",
+            Self::Cluster => "cluster",
+        }
+    }
+}
+
+/// One of the forms of output. The entries come as they arrive, so that a million jobs take no more room than one.
+trait Writer {
+    fn begin(&mut self, out: &mut dyn Write, bill: &Bill) -> io::Result<()>;
+    fn entry(&mut self, out: &mut dyn Write, entry: Entry) -> io::Result<()>;
+    fn end(&mut self, out: &mut dyn Write, bill: &Bill) -> io::Result<()>;
+}
+
+fn start(text: &str) -> Result<Time, ParseError> {
+    times::parse(text, Towards::Past)
+}
+
+/// The start of the calendar month that `time` is in, and of the next.
+fn month(time: Time) -> (Time, Time) {
+    let zoned = times::zoned(time);
+    let midnight = |date: jiff::civil::Date| {
+        let start = date.to_datetime(jiff::civil::Time::midnight()).to_zoned_datetime(zoned.time_zone().clone());
+        start.map_or(time, |start| Time::from_seconds(start.timestamp().as_second()))
+    };
+    let first = zoned.date().first_of_month();
+    (midnight(first), first.checked_add(1.months()).map_or(time, midnight))
+}
+
+pub fn main(options: Options) -> Result<u8, Error> {
+    let (by, now) = (options.by, times::now());
+    let to = options.to.unwrap_or(Time::NEVER);
+    let from = options.from.unwrap_or_else(|| month(Time(to.0.saturating_sub(1)).min(now)).0);
+    if from >= to {
+        return Err(Error::failed(format!("--from {} is not before --to {}", times::show(from), times::show(to))));
+    }
+    let mut writer: Box<dyn Writer> = match options.format {
+        Format::Table if !options.csv && !options.json => Box::new(Table::new(options.top.unwrap_or(100) as usize)),
+        _ if options.top.is_some() => return Err(Error::failed("--top is for a table: CSV and JSON have every line")),
+        format if format == Format::Csv || options.csv => Box::new(Csv::default()),
+        _ => Box::new(Json::default()),
+    };
+    let users = options.user.iter().map(|name| names::uid(name)).collect::<Result<_, _>>()?;
+    let filter = JobFilter { users, accounts: options.account, partitions: options.partition, ..JobFilter::default() };
+    let mut about = AccountsQuery { filter, since: Some(from), until: Some(to), ..AccountsQuery::default() };
+    about.all_clusters = by == By::Cluster && options.clusters.is_empty();
+    usage::choose_clusters(&mut about, options.clusters);
+
+    let (mut client, mut out) = (Client::default(), BufWriter::with_capacity(64 << 10, io::stdout().lock()));
+    let (mut bill, mut groups, mut begun) = (Bill::new(by, from), Groups::default(), false);
+    let query = UsageQuery { by_job: by == By::Job, resources: false };
+    usage::each_page(&mut client, about.clone(), query, |page, currency| {
+        bill.count(&page, currency);
+        if !std::mem::replace(&mut begun, true) {
+            writer.begin(&mut out, &bill)?;
+        }
+        for entry in page.lines.into_iter().map(|line| Entry::of(by, &page.cluster, line)) {
+            if by == By::Job { writer.entry(&mut out, entry)? } else { groups.add(entry) }
+        }
+        Ok(())
+    })?;
+    groups.dearest_first().into_iter().try_for_each(|entry| writer.entry(&mut out, entry))?;
+    if to > now {
+        bill.forecast = forecast(&mut client, about, &bill)?;
+    }
+    writer.end(&mut out, &bill)?;
+    Ok(out.flush().map(|()| 0)?)
+}
+
+/// What the month will have cost at its end, and when that is. It goes by the month so far, whatever the period.
+fn forecast(client: &mut Client, about: AccountsQuery, period: &Bill) -> Result<Option<(Money, Time)>, Error> {
+    let (first, end) = month(period.until);
+    if period.from == first {
+        return Ok(period.projected(end).map(|amount| (amount, end)));
+    }
+    let (mut bill, about) = (Bill::new(By::Cluster, first), AccountsQuery { since: Some(first), ..about });
+    usage::each_page(client, about, UsageQuery::default(), |page, currency| {
+        bill.count(&page, currency);
+        Ok(())
+    })?;
+    Ok(bill.projected(end).map(|amount| (amount, end)))
+}

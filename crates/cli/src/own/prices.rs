@@ -1,0 +1,212 @@
+//! `stokehold prices`: the price list. dbd fetches and parses; files are read here, as the user.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use model::grammar::hostlist;
+use model::{Product, Tariff, Text, Time};
+use wire::client::Client;
+use wire::cost_answer::Kind as Answer;
+use wire::cost_query::Kind as Query;
+use wire::{AccountsQuery, DatedPrice, PriceFetch, PriceFile, PriceImport};
+
+use crate::error::say;
+use crate::usage::{self, unexpected};
+use crate::{Error, ask, times};
+
+const AZURE: &str = "https://prices.azure.com/api/retail/prices";
+/// Longer than dbd gives a sync.
+const SYNC_PATIENCE: Duration = Duration::from_secs(11 * 60);
+/// Of all the files of one import, which travel in one message.
+const IMPORT_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Show the prices in force and to come, and which nodes pay them. This is the default
+    List {
+        /// Show past prices too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Fetch the prices of the nodes' SKUs from the Azure Retail Prices API, through dbd
+    Sync {
+        /// Where the API is
+        #[arg(long, default_value = AZURE)]
+        url: String,
+    },
+    /// Read prices from saved replies of that API, or from a CSV with the columns sku, region, spot, price and date
+    Import {
+        /// `-` is the standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+}
+
+/// The nodes' names, by what they pay.
+#[derive(Default)]
+struct Payers {
+    products: BTreeMap<Product, Vec<String>>,
+    fixed: BTreeMap<model::Money, Vec<String>>,
+    unpriced: Vec<String>,
+}
+
+impl Payers {
+    fn ask(client: &mut Client) -> Result<Self, Error> {
+        let pools = ask::cluster(client)?.policy.power.pools;
+        let pooled =
+            pools.iter().flat_map(|pool| pool.nodes.iter().map(|name| (name.clone(), pool.spec.tariff.clone())));
+        let mut tariffs: BTreeMap<String, Option<Tariff>> = pooled.collect();
+        tariffs.extend(client.nodes()?.into_iter().map(|view| (view.node.name, view.node.spec.tariff)));
+        let mut payers = Self::default();
+        for (name, tariff) in tariffs {
+            match tariff.unwrap_or_default() {
+                Tariff { price: Some(price), .. } => payers.fixed.entry(price).or_default(),
+                Tariff { product: Some(product), .. } => payers.products.entry(product).or_default(),
+                _ => &mut payers.unpriced,
+            }
+            .push(name);
+        }
+        Ok(payers)
+    }
+
+    fn wanted(&self) -> Vec<Product> {
+        self.products.keys().cloned().collect()
+    }
+}
+
+pub fn main(options: Options) -> Result<u8, Error> {
+    let mut client = Client::default();
+    let payers = Payers::ask(&mut client)?;
+    match options.verb.unwrap_or(Verb::List { all: false }) {
+        Verb::List { all } => list(&mut client, &payers, all),
+        Verb::Sync { url } => sync(&mut client, &payers, url),
+        Verb::Import { files } => {
+            let mut room = IMPORT_BYTES;
+            let files = files.iter().map(|path| read(path, &mut room)).collect::<Result<_, _>>()?;
+            record(&mut client, &payers, Query::Import(PriceImport { files, products: payers.wanted() }))
+        }
+    }
+    .map(|()| 0)
+}
+
+fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
+    let (name, mut content) = (Text::from(path), Vec::new());
+    let read = if path == Path::new("-") {
+        io::stdin().take(*room + 1).read_to_end(&mut content)
+    } else {
+        File::open(path).and_then(|file| file.take(*room + 1).read_to_end(&mut content))
+    };
+    let size = read.map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
+    let too_large = || Error::failed(format!("{name} takes the import past its limit of {} MiB", IMPORT_BYTES >> 20));
+    *room = room.checked_sub(size as u64).ok_or_else(too_large)?;
+    Ok(PriceFile { name, content })
+}
+
+fn sync(client: &mut Client, payers: &Payers, url: String) -> Result<(), Error> {
+    if payers.products.is_empty() {
+        return Err(Error::failed(
+            "there is no price to look up: set compute.sku and compute.region, and no compute.price, on the nodes",
+        ));
+    }
+    // With the usual patience, so that a dbd that is away is not waited for as if it were fetching.
+    usage::ask(client, AccountsQuery::default(), Query::List(u64::MAX))?;
+    let mut patient = Client::default().with_patience(Some(SYNC_PATIENCE));
+    let fetch = Query::Fetch(PriceFetch { url, products: payers.wanted() });
+    let (Answer::Quotes(quotes), _) = usage::ask(&mut patient, AccountsQuery::default(), fetch)? else {
+        return Err(unexpected());
+    };
+    let found: BTreeSet<&Product> = quotes.quotes.iter().map(|quote| &quote.product).collect();
+    for (product, nodes) in payers.products.iter().filter(|(product, _)| !found.contains(product)) {
+        let advice = if product.region.is_empty() { "; set compute.region" } else { "" };
+        let (product, nodes) = (named(product), listed(nodes));
+        say("stokehold", format_args!("warning: the server has no price for {product}, which {nodes} needs{advice}"));
+    }
+    if found.is_empty() {
+        return Err(Error::failed("no price was found, so the prices are as they were"));
+    }
+    record(client, payers, Query::Record(quotes))
+}
+
+fn record(client: &mut Client, payers: &Payers, query: Query) -> Result<(), Error> {
+    let (Answer::Recorded(recorded), currency) = usage::ask(client, AccountsQuery::default(), query)? else {
+        return Err(unexpected());
+    };
+    for product in recorded.outdated.iter().map(named) {
+        say("stokehold", format_args!("warning: {product} keeps its price, which is of a later date than the file's"));
+    }
+    if !recorded.added.is_empty() {
+        print(&currency, recorded.added.iter().map(|price| row(price, payers.products.get(&price.product))).collect())?;
+    }
+    Ok(writeln!(io::stdout(), "{} new, {} unchanged", recorded.added.len(), recorded.unchanged)?)
+}
+
+fn list(client: &mut Client, payers: &Payers, all: bool) -> Result<(), Error> {
+    let (mut prices, mut skip) = (Vec::new(), 0);
+    let (now, currency) = loop {
+        let (Answer::Prices(page), currency) = usage::ask(client, AccountsQuery::default(), Query::List(skip))? else {
+            return Err(unexpected());
+        };
+        prices.extend(page.prices);
+        let Some(next) = page.next else { break (page.now, currency) };
+        skip = next;
+    };
+    let (mut rows, mut priced) = (Vec::new(), BTreeSet::new());
+    for history in prices.chunk_by(|left, right| left.product == right.product) {
+        let (product, begun) = (&history[0].product, history.partition_point(|price| price.since <= now));
+        priced.extend((begun > 0).then_some(product));
+        for (at, price) in history.iter().enumerate().filter(|(at, _)| all || at + 1 >= begun) {
+            rows.push(row(price, payers.products.get(product).filter(|_| at + 1 == begun)));
+        }
+    }
+    let other = |sku: &str, price: String, nodes| [sku.into(), "".into(), "".into(), price, "".into(), listed(nodes)];
+    for (product, nodes) in payers.products.iter().filter(|(product, _)| !priced.contains(product)) {
+        let [sku, region, spot] = columns(product);
+        rows.push([sku, region, spot, "unpriced".into(), String::new(), listed(nodes)]);
+    }
+    rows.extend(payers.fixed.iter().map(|(price, nodes)| other("(fixed)", price.to_string(), nodes)));
+    rows.extend((!payers.unpriced.is_empty()).then(|| other("(none)", "unpriced".into(), &payers.unpriced)));
+    print(&currency, rows)
+}
+
+fn columns(product: &Product) -> [String; 3] {
+    let spot = if product.spot { "yes" } else { "no" };
+    [product.sku.as_str(), product.region.as_str(), spot].map(|text| Text::from(text).to_string())
+}
+
+fn named(product: &Product) -> String {
+    let [sku, region, _] = columns(product);
+    let region = if region.is_empty() { region } else { format!(" in {region}") };
+    format!("{sku}{}{region}", if product.spot { " (Spot)" } else { "" })
+}
+
+fn listed(nodes: &[String]) -> String {
+    let mut nodes: Vec<&str> = nodes.iter().map(String::as_str).collect();
+    nodes.sort_by(|left, right| hostlist::compare(left, right));
+    hostlist::compress(nodes)
+}
+
+fn row(price: &DatedPrice, nodes: Option<&Vec<String>>) -> [String; 6] {
+    let ([sku, region, spot], since) = (columns(&price.product), times::show(price.since.max(Time(0))));
+    [sku, region, spot, price.price.to_string(), since, nodes.map(|nodes| listed(nodes)).unwrap_or_default()]
+}
+
+fn print(currency: &str, mut rows: Vec<[String; 6]>) -> Result<(), Error> {
+    rows.insert(0, ["SKU", "REGION", "SPOT", &format!("{currency}/HOUR"), "SINCE", "NODES"].map(str::to_owned));
+    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let (widths, mut out) = ([0, 1, 2, 3, 4, 5].map(width), io::BufWriter::new(io::stdout().lock()));
+    for row in &rows {
+        // The nodes come last, and may be many.
+        let line: String = row[..5].iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
+        writeln!(out, "{}", (line + &row[5]).trim_end())?;
+    }
+    Ok(out.flush()?)
+}
