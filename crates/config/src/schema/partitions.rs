@@ -1,10 +1,10 @@
 //! `partitions.NAME.*`.
 
-use model::{ParseError, PartitionState};
+use model::{Gid, Megabytes, ParseError, Partition, PartitionState, PreemptMode};
 
-use super::{AUTO, Kind, Row, nodes, row};
+use super::{AUTO, Kind, Row, Store, nodes, row};
 use crate::Service::Controller;
-use crate::value::{flag, unless};
+use crate::value::{distinct, flag, name, number, seconds, unless};
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
@@ -23,8 +23,161 @@ pub const ROWS: &[Row] = &[
     row!("partitions.NAME.state", Kind::OneOf(&["up", "down", "drain", "inactive"]) => "up", [Controller],
         "`down` takes jobs and starts none, `drain` starts jobs and takes none, and `inactive` does neither.",
         PerPartition |text| state = partition_state(text)?),
+    row!("partitions.NAME.allow-groups", Kind::List => "all", [Controller],
+        "The gids whose members may use it, or `all`.",
+        PerPartition |text| allow_groups = allowed(text, gid)?),
+    row!("partitions.NAME.allow-accounts", Kind::List => "all", [Controller],
+        "The accounts that may use it, with those beneath them, or `all`.",
+        PerPartition |text| allow_accounts = allowed(text, lower_name)?),
+    row!("partitions.NAME.deny-accounts", Kind::List => "none", [Controller],
+        "The accounts that may not use it, with those beneath them.",
+        PerPartition |text| deny_accounts = distinct(text, lower_name, String::clone)?),
+    row!("partitions.NAME.allow-qos", Kind::List => "all", [Controller],
+        "The QOS whose jobs may use it, or `all`.",
+        PerPartition |text| allow_qos = allowed(text, lower_name)?),
+    row!("partitions.NAME.deny-qos", Kind::List => "none", [Controller],
+        "The QOS whose jobs may not use it.",
+        PerPartition |text| deny_qos = distinct(text, lower_name, String::clone)?),
+    row!("partitions.NAME.root-only", Kind::Flag => "false", [Controller],
+        "Whether only root may use it.",
+        PerPartition |text| root_only = flag(text)?),
+    row!("partitions.NAME.hidden", Kind::Flag => "false", [Controller],
+        "Whether `sinfo`, `squeue` and `scontrol` list it only with `--all`.",
+        PerPartition |text| hidden = flag(text)?),
+    row!("partitions.NAME.qos", Kind::Name => "none", [Controller],
+        "A QOS whose limits hold for its jobs, before those of their own.",
+        PerPartition |text| qos = unless("none", text, lower_name)?),
+    row!("partitions.NAME.tier", Kind::Number => "1", [Controller],
+        "Jobs of a higher tier go first whatever their priority, and may preempt.",
+        PerPartition |text| tier = rank(text)?),
+    row!("partitions.NAME.priority-factor", Kind::Number => "1", [Controller],
+        "Its part in a job's priority, beside the largest of any partition.",
+        PerPartition |text| priority_factor = rank(text)?),
+    row!("partitions.NAME.preempt-mode", Kind::OneOf(&["off", "requeue", "cancel"]) => "off", [Controller],
+        "What becomes of its jobs when one of a higher tier needs their nodes.",
+        PerPartition |text| preempt_mode = preempt_mode(text)?),
+    row!("partitions.NAME.grace-time", Kind::Seconds => "0", [Controller],
+        "How long a preempted job may go on.",
+        PerPartition |text| grace_seconds = seconds(text, 0)?),
+    row!("partitions.NAME.min-nodes", Kind::Number => "0", [Controller],
+        "The fewest nodes that a job may ask for.",
+        PerPartition |text| min_nodes = Some(number(text, 0..=u32::MAX.into(), "nodes")?).filter(|count| *count > 0)),
+    Row {
+        key: "partitions.NAME.max-nodes", kind: Kind::Number, default: UNLIMITED,
+        meaning: "The most nodes that a job may ask for.",
+        secret: false, concerns: &[Controller], store: Store::PerPartition(max_nodes),
+    },
+    row!("partitions.NAME.exclusive", Kind::Flag => "false", [Controller],
+        "Whether its jobs get whole nodes.",
+        PerPartition |text| exclusive = flag(text)?),
+    row!("partitions.NAME.default-memory-per-cpu", Kind::Size => AUTO, [Controller],
+        "The memory for each CPU of a job that names none. `auto` is the CPU's part of its node's.",
+        PerPartition |text| default_memory_per_cpu = unless(AUTO, text, size)?),
+    Row {
+        key: "partitions.NAME.default-memory-per-node", kind: Kind::Size, default: AUTO,
+        meaning: "The memory on each node of a job that names none, in place of that for each CPU.",
+        secret: false, concerns: &[Controller], store: Store::PerPartition(default_memory_per_node),
+    },
+    row!("partitions.NAME.max-memory-per-node", Kind::Size => UNLIMITED, [Controller],
+        "The most memory that a job may ask for on a node.",
+        PerPartition |text| max_memory_per_node = unless(UNLIMITED, text, size)?),
 ];
+
+const UNLIMITED: &str = "unlimited";
+
+/// An empty list allows all, so `none` must not come to that.
+fn allowed<T: Ord + Clone>(text: &str, parse: fn(&str) -> Result<T, ParseError>) -> Result<Vec<T>, ParseError> {
+    match unless("all", text, |text| distinct(text, parse, T::clone))? {
+        Some(list) if list.is_empty() => Err(ParseError::malformed(text, "a list, or `all`; `state=drain` closes it")),
+        list => Ok(list.unwrap_or_default()),
+    }
+}
+
+fn gid(text: &str) -> Result<Gid, ParseError> {
+    let gid = number(text, 0..=u64::from(u32::MAX - 1), "").map(Gid);
+    gid.map_err(|_| {
+        ParseError::malformed(text, "a gid: daemons know groups by number, which `getent group NAME` prints")
+    })
+}
+
+/// Of an account or a QOS.
+fn lower_name(text: &str) -> Result<String, ParseError> {
+    name(&text.to_ascii_lowercase())
+}
+
+/// Here and below, a default is left absent. The partition then equals the one in a journal from before the field.
+fn rank(text: &str) -> Result<Option<u32>, ParseError> {
+    Ok(Some(number(text, 0..=u32::MAX.into(), "")?).filter(|rank| *rank != 1))
+}
+
+fn preempt_mode(text: &str) -> Result<PreemptMode, ParseError> {
+    match PreemptMode::named(text) {
+        Some(PreemptMode::Off) => Ok(PreemptMode::Unset),
+        Some(mode @ (PreemptMode::Requeue | PreemptMode::Cancel)) => Ok(mode),
+        // What a YAML 1.1 reader makes of a bare `off`.
+        _ if flag(text) == Ok(false) => Ok(PreemptMode::Unset),
+        _ => Err(ParseError::malformed(text, "off, requeue or cancel")),
+    }
+}
+
+fn size(text: &str) -> Result<Megabytes, ParseError> {
+    let size: Megabytes = text.parse()?;
+    if size.0 > 0 { Ok(size) } else { Err(ParseError::malformed(text, "more than zero")) }
+}
+
+/// The rows are stored in order, so this and the next can look at the one before.
+fn max_nodes(partition: &mut Partition, text: &str) -> Result<(), ParseError> {
+    partition.max_nodes = unless(UNLIMITED, text, |text| number(text, 1..=u32::MAX.into(), "nodes"))?;
+    match partition.min_nodes.zip(partition.max_nodes) {
+        Some((fewest, most)) if most < fewest => Err(ParseError::malformed(text, "as many as `min-nodes`")),
+        _ => Ok(()),
+    }
+}
+
+fn default_memory_per_node(partition: &mut Partition, text: &str) -> Result<(), ParseError> {
+    partition.default_memory_per_node = unless(AUTO, text, size)?;
+    match partition.default_memory_per_cpu.and(partition.default_memory_per_node) {
+        Some(_) => Err(ParseError::malformed(text, "`auto`, which it must be beside `default-memory-per-cpu`")),
+        None => Ok(()),
+    }
+}
 
 fn partition_state(text: &str) -> Result<PartitionState, ParseError> {
     PartitionState::named(text).ok_or_else(|| ParseError::malformed(text, "up, down, drain or inactive"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stored(given: &[(&str, &str)]) -> Result<Partition, ParseError> {
+        let mut partition = Partition::default();
+        for row in ROWS {
+            let Store::PerPartition(store) = row.store else { continue };
+            let text = given.iter().find(|(key, _)| row.key.rsplit('.').next() == Some(key));
+            store(&mut partition, text.map_or(row.default, |(_, text)| text))?;
+        }
+        Ok(partition)
+    }
+
+    #[test]
+    fn the_defaults_leave_every_field_absent() {
+        assert_eq!(stored(&[]), Ok(Partition::default()));
+    }
+
+    #[test]
+    fn groups_are_numbers_and_accounts_are_in_lower_case() {
+        let partition = stored(&[("allow-groups", "5, 7"), ("deny-accounts", "Art"), ("tier", "0")]).unwrap();
+        assert_eq!((partition.allow_groups, partition.deny_accounts), (vec![Gid(5), Gid(7)], vec!["art".to_owned()]));
+        assert_eq!(partition.tier, Some(0));
+    }
+
+    #[test]
+    fn what_cannot_hold_is_refused() {
+        let memory = [("default-memory-per-cpu", "1G"), ("default-memory-per-node", "1G")];
+        let nodes = [("min-nodes", "3"), ("max-nodes", "2")];
+        for given in [&[("allow-groups", "physics")][..], &[("allow-qos", "none")], &memory, &nodes] {
+            assert!(stored(given).is_err(), "{given:?}");
+        }
+    }
 }
