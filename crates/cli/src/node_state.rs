@@ -1,15 +1,18 @@
 //! A node's state, in the words that Slurm has for it.
 
-use model::{MarkKind, NodeState, NodeView};
+use model::{MarkKind, Node, NodeState, NodeView, PowerState};
 
 /// Ordered as `sinfo` sorts by state: by the flags first, in the order of these fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct State {
+    pub maintenance: bool,
+    pub power: PowerState,
     pub fail: bool,
-    /// The controller has no link to it.
+    /// The controller has no link to it, though it is meant to be awake.
     pub lost: bool,
     pub completing: bool,
     pub drain: bool,
+    pub reserved: bool,
     pub base: Base,
 }
 
@@ -33,7 +36,9 @@ impl State {
             NodeState::Mixed => Base::Mixed,
         };
         let (fail, drain) = (marked(MarkKind::Fail), marked(MarkKind::Drain));
-        Self { fail, lost: node.lost.is_some(), completing: view.completing, drain, base }
+        let (power, reserved) = (node.power.state, view.reservation.is_some());
+        let lost = node.lost.is_some() && power == PowerState::Awake;
+        Self { maintenance: view.maintenance, power, fail, lost, completing: view.completing, drain, reserved, base }
     }
 
     /// Whether some job is still there.
@@ -46,18 +51,23 @@ impl State {
         !(self.fail || self.lost || self.drain || self.base == Base::Down)
     }
 
-    /// `sinfo`'s `%t`: `mix`, `drng`, `down*`.
+    /// `sinfo`'s `%t`: `mix`, `drng`, `down*`, `idle~`.
     pub fn short(self) -> String {
-        self.starred(self.words().0)
+        self.marked(self.words().0)
     }
 
     /// `sinfo`'s `%T`: `mixed`, `draining`, `down*`.
     pub fn long(self) -> String {
-        self.starred(self.words().1)
+        self.marked(self.words().1)
     }
 
     /// As `scontrol show node` has it: `IDLE+DRAIN+NOT_RESPONDING`.
     pub fn complete(self) -> String {
+        self.flags().join("+")
+    }
+
+    /// The base, and then its flags.
+    pub fn flags(self) -> Vec<&'static str> {
         let base = match self.base {
             Base::Down => "DOWN",
             Base::Idle => "IDLE",
@@ -68,28 +78,55 @@ impl State {
             (self.completing, "COMPLETING"),
             (self.drain, "DRAIN"),
             (self.fail, "FAIL"),
+            (self.maintenance, "MAINTENANCE"),
+            (self.power != PowerState::Awake, self.power.name()),
+            (self.reserved, "RESERVED"),
             (self.lost, "NOT_RESPONDING"),
         ];
-        flags.into_iter().filter(|(set, _)| *set).fold(base.to_owned(), |words, (_, flag)| words + "+" + flag)
+        [base].into_iter().chain(flags.into_iter().filter(|(set, _)| *set).map(|(_, flag)| flag)).collect()
     }
 
     fn words(self) -> (&'static str, &'static str) {
         match self.base {
+            _ if self.is_called_maint() => ("maint", "maint"),
             Base::Down => ("down", "down"),
             _ if self.drain && self.is_busy() => ("drng", "draining"),
             _ if self.drain => ("drain", "drained"),
             _ if self.fail && self.is_busy() => ("failg", "failing"),
             _ if self.fail => ("fail", "fail"),
             _ if self.completing => ("comp", "completing"),
+            Base::Idle if self.reserved && self.mark().is_empty() => ("resv", "reserved"),
             Base::Idle => ("idle", "idle"),
             Base::Allocated => ("alloc", "allocated"),
             Base::Mixed => ("mix", "mixed"),
         }
     }
 
-    fn starred(self, word: &str) -> String {
-        format!("{word}{}", if self.lost { "*" } else { "" })
+    /// Where there is more to say than that, maintenance is only a mark.
+    fn is_called_maint(self) -> bool {
+        self.maintenance && self.base == Base::Idle && !(self.drain || self.fail || self.completing)
     }
+
+    fn mark(self) -> &'static str {
+        match self.power {
+            _ if self.maintenance && !self.is_called_maint() => "$",
+            PowerState::PoweringUp => "#",
+            PowerState::PoweringDown => "%",
+            PowerState::Asleep => "~",
+            PowerState::Awake if self.lost => "*",
+            PowerState::Awake => "",
+        }
+    }
+
+    fn marked(self, word: &str) -> String {
+        [word, self.mark()].concat()
+    }
+}
+
+/// The host and the port of its daemon.
+pub fn address(node: &Node) -> (&str, u64) {
+    let (host, port) = node.spec.address.rsplit_once(':').unwrap_or((&node.spec.address, ""));
+    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
 }
 
 pub fn load_average(hundredths: u64) -> String {
@@ -115,6 +152,30 @@ mod tests {
         assert_eq!(words(&view), "drng draining MIXED+DRAIN");
         view.state = NodeState::Idle;
         assert_eq!(words(&view), "drain drained IDLE+DRAIN");
+    }
+
+    #[test]
+    fn a_node_that_sleeps_has_its_own_mark_and_no_star() {
+        let mut view = NodeView::default();
+        view.node.lost = Some(Time(1));
+        for (power, expected) in [
+            (PowerState::PoweringDown, "idle% idle% IDLE+POWERING_DOWN"),
+            (PowerState::Asleep, "idle~ idle~ IDLE+POWERED_DOWN"),
+            (PowerState::PoweringUp, "idle# idle# IDLE+POWERING_UP"),
+        ] {
+            view.node.power.state = power;
+            assert_eq!(words(&view), expected);
+        }
+    }
+
+    #[test]
+    fn a_reservation_names_an_idle_node_and_maintenance_marks_any_other() {
+        let mut view = NodeView { reservation: Some("r".into()), ..NodeView::default() };
+        assert_eq!(words(&view), "resv reserved IDLE+RESERVED");
+        view.maintenance = true;
+        assert_eq!(words(&view), "maint maint IDLE+MAINTENANCE+RESERVED");
+        view.state = NodeState::Mixed;
+        assert_eq!(words(&view), "mix$ mixed$ MIXED+MAINTENANCE+RESERVED");
     }
 
     #[test]

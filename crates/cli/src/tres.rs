@@ -122,6 +122,19 @@ pub fn min_cpus(resources: &Resources) -> u32 {
     per_task.saturating_mul(tasks).max(least)
 }
 
+/// The memory that a job asks for: on each CPU, or else on each node. The default is that of the nodes that it has, or
+/// would get.
+pub fn memory_asked(view: &JobView) -> (Option<Megabytes>, Option<Megabytes>) {
+    let resources = &view.job.spec.resources;
+    match (resources.memory_per_cpu, resources.memory_per_node) {
+        (Some(per_cpu), _) => (Some(per_cpu), None),
+        (None, None) if resources.memory_per_gpu.is_none() => {
+            (Some(Megabytes(view.memory.0 / u64::from(view.cpus.max(1)))), None)
+        }
+        (None, per_node) => (None, Some(per_node.unwrap_or_default())),
+    }
+}
+
 fn listed(items: impl Iterator<Item = String>) -> Option<String> {
     Some(items.collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty())
 }

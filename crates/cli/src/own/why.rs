@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use model::grammar::duration::brief;
 use model::grammar::hostlist::compress;
-use model::{Ending, Exit, IndexSet, Job, JobFilter, JobState, JobView, Reason, Selector, Signal, Text, Time};
+use model::{Ending, Exit, IndexSet, Job, JobFilter, JobState, JobView, Reason, Run, Selector, Signal, Text, Time};
 use wire::client::Client;
 use wire::{AccountsQuery, JobQuery, request};
 
@@ -98,7 +98,8 @@ fn summarise(views: &[JobView], now: Time) -> Vec<String> {
         let (job, state) = (&view.job, view.job.recorded_state());
         job.array.iter().for_each(|array| states.entry(state).or_default().add(&array.tasks));
         if !matches!(state, JobState::Completed | JobState::Running) {
-            let cause = job.ending.as_ref().map_or((view.reason, 0), |ending| (ending.reason, ending.exit.status()));
+            let waits = (view.reason, view.shown_reason(), 0);
+            let cause = job.ending.as_ref().map_or(waits, |ending| (ending.reason, "", ending.exit.status()));
             outcomes.entry((state, cause)).or_insert((view, 0)).1 += size(job);
         }
     }
@@ -127,20 +128,38 @@ fn adjective(state: JobState) -> String {
 
 fn explain(view: &JobView, now: Time) -> String {
     let job = &view.job;
-    let story = match (&job.ending, job.started()) {
+    let story = match (&job.ending, &job.run) {
         (Some(ending), _) => ended(job, ending),
-        (None, Some(started)) => {
-            let limit = job.time_limit().seconds().map(|seconds| times::show(started.plus_seconds(seconds)));
-            let limit = limit.map_or_else(|| "has no time limit".into(), |end| format!("must end by {end}"));
-            format!("has been running on {} for {}, and {limit}.", compress(job.nodes()), brief(job.elapsed(now)))
-        }
+        (None, Some(run)) => running(job, run, now),
         (None, None) => match view.explanation.as_deref() {
             Some(explanation) => return Text::from(explanation).to_string(),
-            None => format!("is pending ({}).", view.reason),
+            None => format!("is pending ({}).", view.shown_reason()),
         },
     };
     let attempt = if job.attempt > 0 { format!(" (attempt {})", u64::from(job.attempt) + 1) } else { String::new() };
     format!("Job {}{attempt} {story}", label(job))
+}
+
+fn running(job: &Job, run: &Run, now: Time) -> String {
+    let (nodes, elapsed) = (compress(job.nodes()), brief(job.elapsed(now)));
+    let story = match (run.suspended, job.runs_out()) {
+        (Some(since), _) => format!(
+            "has been suspended since {}, after {elapsed} on {nodes}. Its time limit does not run meanwhile. An \
+             administrator can let it go on with `scontrol resume {}`.",
+            times::show(since),
+            job.selector()
+        ),
+        (None, _) if run.preemption.is_some() => format!("has been running on {nodes} for {elapsed}."),
+        (None, Time::NEVER) => format!("has been running on {nodes} for {elapsed}, and has no time limit."),
+        (None, end) => format!("has been running on {nodes} for {elapsed}, and must end by {}.", times::show(end)),
+    };
+    let Some(preemption) = &run.preemption else { return story };
+    let fate = if preemption.requeue { "requeued" } else { "ended" };
+    format!(
+        "{story} It must make way for job {}, and will be {fate} at {}.",
+        preemption.by,
+        times::show(preemption.deadline)
+    )
 }
 
 fn ended(job: &Job, ending: &Ending) -> String {
@@ -159,8 +178,12 @@ fn ended(job: &Job, ending: &Ending) -> String {
         JobState::Requeued => format!("was stopped{by} {when}."),
         JobState::Timeout => format!("reached its time limit of {} {when}.", job.time_limit()),
         JobState::OutOfMemory => {
-            let memory = job.run.as_ref().map(model::Run::memory).unwrap_or_default();
+            let memory = job.run.as_ref().map(Run::memory).unwrap_or_default();
             format!("ran out of memory {when}: it had {memory}. Ask for more with --mem.")
+        }
+        JobState::Preempted => {
+            let by = job.run.as_ref().and_then(|run| run.preemption.as_ref()).map(|it| format!(" by job {}", it.by));
+            format!("was preempted{} {when}.", by.unwrap_or_default())
         }
         JobState::NodeFail => format!("was lost with a node {when}."),
         JobState::Deadline => format!("was ended {when}."),
@@ -204,7 +227,7 @@ fn sentence(text: &Text) -> String {
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, JobId, Run, Share, Uid};
+    use model::{ArrayPart, JobId, Preemption, Share, Uid};
 
     use super::*;
 
@@ -248,6 +271,15 @@ mod tests {
         let told = explain(&view, Time(0));
         assert!(told.starts_with("Job 7 was cancelled by root at "), "{told}");
         assert!(told.ends_with("before it started. `stokehold why 3` tells how the trouble began."), "{told}");
+    }
+
+    #[test]
+    fn a_preempted_job_names_the_job_that_it_made_way_for() {
+        let mut view = view(JobState::Preempted, Reason::Preempted, 0);
+        view.job.run.as_mut().unwrap().preemption = Some(Preemption { by: JobId(9), ..Preemption::default() });
+        assert_eq!(explain(&view, Time(0)), "Job 7 was preempted by job 9 after 1:05 on n1.");
+        view.job.ending = None;
+        assert!(explain(&view, Time(0)).contains("It must make way for job 9, and will be ended at "));
     }
 
     #[test]

@@ -4,20 +4,28 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
-use model::{NodeView, Text, limits};
-use wire::Cluster;
+use model::grammar::duration::padded;
+use model::grammar::hostlist::compress;
+use model::{NodeView, Policy, PowerPolicy, PreemptMode, PriorityPolicy, Qos, RefusalKind, Text, limits, roster_entry};
 use wire::client::{self, Client};
+use wire::{Cluster, RosterQuery, request};
 
 use super::record::or_null;
 use super::session::Session;
+use crate::ask::answer;
 use crate::{Error, ask, times};
 
 /// A health check wants an answer, where other requests wait out a restart.
 const PING_PATIENCE: Duration = Duration::from_secs(10);
 
+type Setting = (&'static str, String);
+
 pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
     let cluster = ask::cluster(&mut session.client)?;
     let mut settings = settings(&cluster, &ask::nodes(&mut session.client)?);
+    settings.extend(preemption(&cluster.policy, &every_qos(&mut session.client)?));
+    settings.extend(priority(&cluster.policy.priority).into_iter().chain(power(&cluster.policy.power)));
+    settings.sort_by_key(|(name, _)| name.to_ascii_uppercase());
     settings.retain(|(name, _)| key.iter().all(|key| key.0.eq_ignore_ascii_case(name.as_bytes())));
     if let (Some(key), []) = (key.first(), &settings[..]) {
         return session.not_found(format_args!("Setting {key}"));
@@ -31,7 +39,7 @@ pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
 }
 
 /// Under Slurm's names, and with the name of the Slurm plugin whose work is done here, as clients look for those.
-fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<(&'static str, String)> {
+fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
     let (policy, specs) = (&cluster.policy, nodes.iter().map(|view| &view.node.spec));
     let listed = |items: Vec<String>| or_null(Some(items.join(",")));
     let gres: BTreeSet<&String> = specs.clone().flat_map(|spec| &spec.gres).map(|gres| &gres.name).collect();
@@ -41,7 +49,10 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<(&'static str, String)
     let either = |controller, with: &str, without: &str| if everywhere(controller) { with } else { without }.to_owned();
     let memory: BTreeSet<u64> = specs.clone().map(|spec| spec.memory.0 / u64::from(spec.cpus.max(1))).collect();
     let mut settings = vec![
-        ("AccountingStorageEnforce", "none".into()),
+        (
+            "AccountingStorageEnforce",
+            format!("{}limits,qos", if policy.requires_association { "associations," } else { "" }),
+        ),
         ("AccountingStorageTRES", listed(tres.collect())),
         ("AccountingStorageType", "accounting_storage/slurmdbd".into()),
         ("AccountingStoreFlags", "job_comment".into()),
@@ -65,9 +76,7 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<(&'static str, String)
         ("MpiDefault", "pmi2".into()),
         ("NEXT_JOB_ID", cluster.next_job.to_string()),
         ("OverTimeLimit", "0 min".into()),
-        ("PreemptMode", "OFF".into()),
-        ("PreemptType", "preempt/none".into()),
-        ("PrivateData", "none".into()),
+        ("PrivateData", if policy.private_jobs { "jobs" } else { "none" }.into()),
         ("ProctrackType", either("cgroup", "proctrack/cgroup", "proctrack/linuxproc")),
         ("PropagateResourceLimits", "ALL".into()),
         ("ReturnToService", "2".into()),
@@ -84,8 +93,68 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<(&'static str, String)
     if let (Some(per_cpu), 1) = (memory.first(), memory.len()) {
         settings.push(("DefMemPerCPU", per_cpu.to_string()));
     }
-    settings.sort_by_key(|(name, _)| name.to_ascii_uppercase());
     settings
+}
+
+/// They come first in the roster.
+fn every_qos(client: &mut Client) -> Result<Vec<Qos>, Error> {
+    let (mut all, mut next) = (Vec::new(), Some(0));
+    while let Some(skip) = next {
+        let page = match answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster) {
+            // A controller of the release before has no roster.
+            Err(error) if error.refusal().is_some_and(|it| it.kind == RefusalKind::Unsupported) => break,
+            page => page?,
+        };
+        for entry in page.entries {
+            let Some(roster_entry::Kind::Qos(qos)) = entry.kind else { return Ok(all) };
+            all.push(qos);
+        }
+        next = page.next;
+    }
+    Ok(all)
+}
+
+/// Slurm has one type and one mode for a cluster. Here both types hold at once, so these are the ones in use.
+fn preemption(policy: &Policy, all_qos: &[Qos]) -> [Setting; 2] {
+    let partitions = policy.partitions.iter().map(|partition| partition.preempt_mode);
+    let by_tier = partitions.map(|mode| ("preempt/partition_prio", mode.max(PreemptMode::Off)));
+    let victims = all_qos.iter().filter(|victim| all_qos.iter().any(|qos| qos.preempt.contains(&victim.name)));
+    let or_requeue = |mode| if mode == PreemptMode::Unset { PreemptMode::Requeue } else { mode };
+    let used = by_tier.chain(victims.map(|victim| ("preempt/qos", or_requeue(victim.preempt_mode))));
+    let (types, modes): (BTreeSet<&str>, BTreeSet<&str>) =
+        used.filter(|(_, mode)| *mode != PreemptMode::Off).map(|(kind, mode)| (kind, mode.name())).unzip();
+    let listed = |words: BTreeSet<&str>, none: &str| {
+        if words.is_empty() { none.into() } else { Vec::from_iter(words).join(",") }
+    };
+    [("PreemptMode", listed(modes, "OFF")), ("PreemptType", listed(types, "preempt/none"))]
+}
+
+fn priority(policy: &PriorityPolicy) -> Vec<Setting> {
+    let (weights, length) = (&policy.weights, |seconds: u32| padded(seconds.into()));
+    vec![
+        ("PriorityCalcPeriod", length(policy.period_seconds)),
+        ("PriorityDecayHalfLife", length(policy.half_life_seconds)),
+        ("PriorityFavorSmall", if policy.favour_small { "Yes" } else { "No" }.into()),
+        ("PriorityMaxAge", length(policy.max_age_seconds)),
+        ("PriorityType", "priority/multifactor".into()),
+        ("PriorityUsageResetPeriod", "NONE".into()),
+        ("PriorityWeightAge", weights.age().to_string()),
+        ("PriorityWeightAssoc", weights.association.to_string()),
+        ("PriorityWeightFairShare", weights.fair_share().to_string()),
+        ("PriorityWeightJobSize", weights.size.to_string()),
+        ("PriorityWeightPartition", weights.partition.to_string()),
+        ("PriorityWeightQOS", weights.qos.to_string()),
+    ]
+}
+
+fn power(policy: &PowerPolicy) -> Vec<Setting> {
+    let seconds = |seconds: u32| format!("{seconds} sec");
+    vec![
+        ("ResumeTimeout", seconds(policy.resume_seconds)),
+        ("SuspendExcNodes", or_null(Some(compress(&policy.keep_awake)))),
+        ("SuspendTime", policy.idle_after_seconds.map_or_else(|| "INFINITE".into(), seconds)),
+        ("SuspendTimeout", seconds(policy.suspend_seconds)),
+    ]
 }
 
 pub fn ping(session: &mut Session, _: &[Text]) -> Result<(), Error> {

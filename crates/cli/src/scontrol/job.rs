@@ -8,8 +8,9 @@ use wire::JobQuery;
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
+use crate::json::{self, Dump};
 use crate::tres::{self, Tres};
-use crate::{Error, ask, job_files, names, times};
+use crate::{Error, ask, job_files, job_times, names, partitions, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let jobs = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
@@ -19,13 +20,21 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
         jobs => jobs.unwrap_or_default(),
     };
     let filter = JobFilter { jobs: jobs.clone(), ..JobFilter::default() };
-    let page = ask::jobs(&mut session.client, JobQuery { filter, forecast: true, ..JobQuery::default() })?;
-    if jobs.is_empty() && page.jobs.is_empty() {
-        return session.note("No jobs in the system");
+    let mut page = ask::jobs(&mut session.client, JobQuery { filter, forecast: true, ..JobQuery::default() })?;
+    if jobs.is_empty() && !session.options.all {
+        let unlisted = partitions::unlisted(&ask::cluster(&mut session.client)?.policy);
+        page.jobs.retain(|view| !partitions::hides(&unlisted, &view.job));
     }
-    for mut view in page.jobs {
-        view.job.narrow(&jobs);
-        session.show(&record(&view, page.now, session.options.details))?;
+    if jobs.is_empty() && page.jobs.is_empty() {
+        session.none("jobs")?;
+    }
+    page.jobs.iter_mut().for_each(|view| view.job.narrow(&jobs));
+    if session.options.json {
+        let mut dump = Dump::open(&mut session.out, "jobs")?;
+        page.jobs.iter().try_for_each(|view| dump.push(&json::job::record(view, &page.cluster, page.now)))?;
+        dump.close(&page.cluster, page.now)?;
+    } else {
+        page.jobs.iter().try_for_each(|view| session.show(&record(view, page.now, session.options.details)))?;
     }
     for unknown in page.unknown {
         let array = JobQuery { filter: JobFilter::of(Selector::of(unknown.job)), ..JobQuery::default() };
@@ -69,7 +78,7 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
         "Account" => or_null(spec.account.as_ref()), "QOS" => or_null(spec.qos.as_ref()));
     record.also("WCKey", spec.wckey.as_ref());
     let dependency = spec.dependency.as_ref().and_then(|dependency| dependency.remaining(now));
-    row!(record, "JobState" => job.state(), "Reason" => view.reason, "Dependency" => or_null(dependency));
+    row!(record, "JobState" => job.state(), "Reason" => view.shown_reason(), "Dependency" => or_null(dependency));
     row!(record,
         "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,
         "BatchFlag" => u8::from(spec.kind == JobKind::Batch), "Reboot" => 0,
@@ -78,9 +87,7 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
 
 fn schedule(record: &mut Record, view: &JobView, now: Time) {
     let job = &view.job;
-    let begin = job.spec.begin.filter(|begin| *begin > now && job.is_pending());
-    let start = job.started().or(job.ended()).or(view.expected_start).or(begin);
-    let end = job.ended().or(start.map(|start| job.time_limit().after(start)));
+    let (begin, start, end) = (job_times::begin(job, now), job_times::start(view, now), job_times::end(view, now));
     let backfilled = job.run.as_ref().is_some_and(|run| run.backfilled);
     row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit(), "TimeMin" => "N/A");
     row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
@@ -88,9 +95,11 @@ fn schedule(record: &mut Record, view: &JobView, now: Time) {
     row!(record,
         "StartTime" => date(start), "EndTime" => date(end),
         "Deadline" => job.spec.deadline.map_or_else(|| "N/A".into(), times::show));
+    record.maybe("PreemptTime", job_times::preempted(job).map(times::show));
     // A waiting job is considered again at every event that could let it start.
     row!(record,
-        "SuspendTime" => "None", "SecsPreSuspend" => 0,
+        "SuspendTime" => job_times::suspended(job).map_or_else(|| "None".into(), times::show),
+        "SecsPreSuspend" => job_times::before_suspension(job),
         "LastSchedEval" => times::show(job.started().or(job.ended()).unwrap_or(now)),
         "Scheduler" => if backfilled { "Backfill" } else { "Main" });
 }
@@ -144,14 +153,7 @@ fn allocation(record: &mut Record, shares: &[Share]) {
 
 fn request(record: &mut Record, view: &JobView) {
     let resources = &view.job.spec.resources;
-    let (per_cpu, per_node) = match (resources.memory_per_cpu, resources.memory_per_node) {
-        (Some(per_cpu), _) => (Some(per_cpu), None),
-        // The default is that of the nodes that it has, or would get.
-        (None, None) if resources.memory_per_gpu.is_none() => {
-            (Some(model::Megabytes(view.memory.0 / u64::from(view.cpus.max(1)))), None)
-        }
-        (None, per_node) => (None, Some(per_node.unwrap_or_default())),
-    };
+    let (per_cpu, per_node) = tres::memory_asked(view);
     row!(record, "MinCPUsNode" => tres::min_cpus(resources));
     record.also("MinMemoryCPU", per_cpu);
     record.also("MinMemoryNode", per_node);

@@ -1,18 +1,23 @@
 //! `scontrol`: shows and changes jobs, nodes and the cluster, one verb at a time or from standard input.
 
 mod config;
+mod draft;
 mod job;
 mod node;
 mod orders;
 mod partition;
 mod record;
+mod reservation;
 mod script;
 mod session;
 mod show;
+mod site;
 mod step;
 mod update;
 mod update_job;
 mod update_node;
+mod update_partition;
+mod update_reservation;
 mod words;
 
 use std::io::Write;
@@ -20,11 +25,12 @@ use std::io::Write;
 use model::Text;
 
 use self::session::Session;
+use self::update::put;
 use self::words::Keyword;
 use crate::command::{Command, List};
-use crate::getopt::Takes::{Nothing as Flag, Value};
+use crate::getopt::Takes::{Nothing as Flag, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
-use crate::{Error, ask};
+use crate::{Error, ask, json};
 
 pub const COMMAND: Command = Command {
     name: NAME,
@@ -39,6 +45,8 @@ const NAME: &str = "scontrol";
 
 #[derive(Default)]
 struct Options {
+    all: bool,
+    json: bool,
     details: bool,
     oneliner: bool,
     quiet: bool,
@@ -47,7 +55,7 @@ struct Options {
 }
 
 const OPTIONS: &[Opt<Options>] = &[
-    Opt::new(&["all"], Flag, "Show hidden partitions too; none can be hidden", |_, _| Ok(()))
+    Opt::<Options>::new(&["all"], Flag, "Show hidden partitions too, and their jobs", |o, _| on(&mut o.all))
         .short(b'a')
         .env(&["SCONTROL_ALL"]),
     Opt::<Options>::new(&["clusters", "cluster"], Value("NAME"), "Fail unless this is the cluster", |o, v| {
@@ -58,7 +66,8 @@ const OPTIONS: &[Opt<Options>] = &[
     Opt::<Options>::new(&["details"], Flag, "Show the CPUs and devices in use", |o, _| on(&mut o.details)).short(b'd'),
     Opt::warns(&["federation"], Flag, "there are no federations").env(&["SCONTROL_FEDERATION"]),
     Opt::warns(&["future"], Flag, "no node is in the state FUTURE").short(b'F').env(&["SCONTROL_FUTURE"]),
-    Opt::new(&["hide"], Flag, "Leave out hidden partitions; none can be hidden", |_, _| Ok(())),
+    Opt::<Options>::new(&["hide"], Flag, "Undo --all", |o, _| put(&mut o.all, false)),
+    Opt::<Options>::new(&["json"], Optional("PARSER"), json::HELP, |o, v| put(&mut o.json, json::parser(v)?)),
     Opt::new(&["local"], Flag, "Show this cluster alone, as always", |_, _| Ok(())).env(&["SCONTROL_LOCAL"]),
     Opt::<Options>::new(&["oneliner"], Flag, "Show each record on one line", |o, _| on(&mut o.oneliner)).short(b'o'),
     Opt::<Options>::new(&["quiet"], Flag, "Say nothing of what was not found", |o, _| on(&mut o.quiet)).short(b'Q'),
@@ -89,7 +98,11 @@ const VERBS: &[Verb] = &[
     Verb::new("release", 3, orders::release).taking(1, ANY, "JOBS", "Let held jobs start"),
     Verb::new("requeue", 3, orders::requeue).taking(1, ANY, "JOBS", "Put batch jobs back in the queue"),
     Verb::new("requeuehold", 8, orders::requeue_hold).taking(1, ANY, "JOBS", "Requeue jobs, and hold them"),
-    Verb::new("update", 1, update::main).taking(1, ANY, "KEY=VALUE...", "Change jobs or nodes"),
+    Verb::new("update", 1, update::main).taking(1, ANY, "KEY=VALUE...", "Change jobs, nodes, a partition or a reservation"),
+    Verb::new("create", 2, site::create).taking(1, ANY, "KEY=VALUE...", "Make a PartitionName=NAME, or a reservation"),
+    Verb::new("delete", 3, site::delete).taking(1, 2, "KEY=NAME", "Remove a PartitionName, ReservationName or NodeName"),
+    Verb::new("suspend", 3, orders::suspend).taking(1, ANY, "JOBS", "Stop running jobs where they are"),
+    Verb::new("resume", 3, orders::resume).taking(1, ANY, "JOBS", "Let suspended jobs go on"),
     Verb::new("write", 3, script::main).taking(1, 3, "batch_script JOB [FILE]", "Save a job's script; - is output"),
     Verb::new("ping", 3, config::ping).taking(0, 0, "", "Say whether the controller answers"),
     Verb::new("version", 4, version).taking(0, 0, "", "Show the version"),
@@ -98,8 +111,8 @@ const VERBS: &[Verb] = &[
     Verb::new("oneliner", 1, |s, _| on(&mut s.options.oneliner)).taking(0, 0, "", "From here on, as -o"),
     Verb::new("quiet", 4, |s, _| on(&mut s.options.quiet)).taking(0, 0, "", "From here on, as -Q"),
     Verb::new("verbose", 4, |s, _| on(&mut s.options.verbose)).taking(0, 0, "", "From here on, as -v"),
-    Verb::new("all", 3, |_, _| Ok(())).taking(0, 0, "", "From here on, as -a"),
-    Verb::new("hide", 2, |_, _| Ok(())).taking(0, 0, "", "From here on, as --hide"),
+    Verb::new("all", 3, |s, _| on(&mut s.options.all)).taking(0, 0, "", "From here on, as -a"),
+    Verb::new("hide", 2, |s, _| put(&mut s.options.all, false)).taking(0, 0, "", "From here on, as --hide"),
     Verb::new("exit", 2, |s, _| on(&mut s.finished)).taking(0, 0, "", "Stop reading standard input"),
     Verb::new("quit", 4, |s, _| on(&mut s.finished)).taking(0, 0, "", "The same as exit"),
 ];
@@ -107,9 +120,9 @@ const VERBS: &[Verb] = &[
 /// Slurm's other verbs.
 #[rustfmt::skip]
 const REFUSED: &[&str] = &[
-    "abort", "cancel_reboot", "cluster", "completing", "create", "delete", "errnumstr", "fsdampeningfactor", "getaddrs",
-    "listpids", "notify", "pidinfo", "power", "reboot", "reconfigure", "resume", "schedloglevel", "setdebug",
-    "setdebugflags", "shutdown", "suspend", "takeover", "token", "top", "wait_job",
+    "abort", "cancel_reboot", "cluster", "completing", "errnumstr", "fsdampeningfactor", "getaddrs",
+    "listpids", "notify", "pidinfo", "power", "reboot", "reconfigure", "schedloglevel", "setdebug",
+    "setdebugflags", "shutdown", "takeover", "token", "top", "wait_job",
 ];
 
 fn lists() -> Vec<List> {
@@ -123,6 +136,8 @@ fn lists() -> Vec<List> {
         ("What show shows", with(words::entries(show::ENTITIES), show::REFUSED)),
         ("Keys that update a job", with(words::entries(update_job::KEYS), update_job::REFUSED)),
         ("Keys that update a node", with(words::entries(update_node::KEYS), update_node::REFUSED)),
+        ("Keys of a partition", with(words::entries(update_partition::KEYS), update_partition::REFUSED)),
+        ("Keys of a reservation", with(words::entries(update_reservation::KEYS), update_reservation::REFUSED)),
     ]
 }
 
@@ -147,6 +162,9 @@ fn obey(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     match (words::find(VERBS, word), words::among(REFUSED, word)) {
         (Some(verb), _) if rest.len() < verb.fewest => session.fail(format!("too few arguments for keyword:{word}")),
         (Some(verb), _) if rest.len() > verb.most => session.fail(format!("too many arguments for keyword:{word}")),
+        (Some(verb), _) if session.options.json && !["show", "help", "exit", "quit"].contains(&verb.name) => {
+            Err(Error::failed(format!("--json is not supported with `{}`", verb.name)))
+        }
         (Some(verb), _) => (verb.meaning)(session, rest),
         (None, Some(name)) => Err(Error::failed(format!("`{name}` is not supported"))),
         (None, None) => session.fail(format!("invalid keyword: {word}")),
@@ -194,5 +212,7 @@ mod tests {
         check(show::ENTITIES, show::REFUSED);
         check(update_job::KEYS, update_job::REFUSED);
         check(update_node::KEYS, update_node::REFUSED);
+        check(update_partition::KEYS, update_partition::REFUSED);
+        check(update_reservation::KEYS, update_reservation::REFUSED);
     }
 }

@@ -3,37 +3,56 @@
 use std::collections::BTreeMap;
 
 use model::grammar::hostlist;
-use model::{NodeView, Text, Uid};
+use model::{NodeView, Text, Time, Uid};
 
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
-use crate::node_state::State;
+use crate::node_state::{self, State};
 use crate::tres::{self, Tres};
-use crate::{Error, ask, names, times};
+use crate::{Error, ask, json, names, times};
 
 pub fn show(session: &mut Session, list: &[Text]) -> Result<(), Error> {
     let asked = list.first().map(|list| Ok::<_, Error>(hostlist::expand(utf8(list)?)?)).transpose()?;
-    let (nodes, details) = (ask::nodes(&mut session.client)?, session.options.details);
-    let Some(asked) = asked.filter(|asked| !asked.is_empty()) else {
-        if nodes.is_empty() {
-            return session.note("No nodes in the system");
-        }
-        return nodes.iter().try_for_each(|view| session.show(&record(view, details)));
-    };
+    let nodes = ask::nodes(&mut session.client)?;
+    let cluster = ask::cluster(&mut session.client)?;
     let named: BTreeMap<&String, &NodeView> = nodes.iter().map(|view| (&view.node.name, view)).collect();
-    asked.iter().try_for_each(|name| match named.get(name) {
-        Some(view) => session.show(&record(view, details)),
-        None => session.not_found(format_args!("Node {}", Text::from(name.as_str()))),
-    })
+    let every = || nodes.iter().map(|view| view.node.name.clone()).collect();
+    let asked: Vec<String> = asked.filter(|asked| !asked.is_empty()).unwrap_or_else(every);
+    if asked.is_empty() {
+        session.none("nodes")?;
+    }
+    for name in &asked {
+        match named.get(name) {
+            Some(_) if session.options.json => {}
+            Some(view) => session.show(&record(view, cluster.now, session.options.details))?,
+            None => session.not_found(format_args!("Node {}", Text::from(name.as_str())))?,
+        }
+    }
+    if session.options.json {
+        let found = asked.iter().filter_map(|name| named.get(name));
+        json::dump(
+            &mut session.out,
+            "nodes",
+            found.map(|view| json::site::node(view, &cluster.policy.cluster)),
+            &cluster,
+        )?;
+    }
+    Ok(())
 }
 
-fn record(view: &NodeView, details: bool) -> Record {
+/// For the whole machine. A suspended job keeps its memory there, and so still counts.
+fn idle_seconds(view: &NodeView, now: Time) -> u64 {
+    let has_jobs = view.allocated_cpus > 0 || view.allocated_memory.0 > 0 || view.completing;
+    if has_jobs { 0 } else { now.since(view.node.last_busy).as_secs() }
+}
+
+fn record(view: &NodeView, now: Time, details: bool) -> Record {
     let (mut record, node, spec) = (Record::ending("\n\n"), &view.node, &view.node.spec);
     let features = or_null(Some(node.features().join(",")));
-    let (address, port) = spec.address.rsplit_once(':').unwrap_or((&spec.address, "0"));
+    let (address, port) = node_state::address(node);
     row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.cores_per_socket);
-    let load = view.load.map_or_else(|| "N/A".into(), |load| crate::node_state::load_average(load.hundredths.into()));
+    let load = view.load.map_or_else(|| "N/A".into(), |load| node_state::load_average(load.hundredths.into()));
     let free = view.load.map_or_else(|| "N/A".into(), |load| load.free_memory.0.to_string());
     row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.cpus, "CPUTot" => spec.cpus, "CPULoad" => load);
     row!(record, "AvailableFeatures" => features);
@@ -42,7 +61,7 @@ fn record(view: &NodeView, details: bool) -> Record {
     record.maybe("GresDrain", details.then_some("N/A"));
     record.maybe("GresUsed", details.then(|| or_null(tres::node_gres_used(view))));
     row!(record,
-        "NodeAddr" => address.trim_matches(['[', ']']), "NodeHostName" => spec.host_name, "Port" => port,
+        "NodeAddr" => address, "NodeHostName" => spec.host_name, "Port" => port,
         "Version" => spec.version);
     row!(record, "OS" => spec.system);
     row!(record,
@@ -60,6 +79,13 @@ fn record(view: &NodeView, details: bool) -> Record {
     row!(record, "CurrentWatts" => 0, "AveWatts" => 0);
     row!(record, "ExtSensorsJoules" => "n/s", "ExtSensorsWatts" => 0, "ExtSensorsTemp" => "n/s");
     row!(record, "Cgroups" => or_null(Some(spec.controllers.join(","))));
+    row!(record, "IdleSeconds" => idle_seconds(view, now));
+    record.maybe("ReservationName", view.reservation.as_ref());
+    let attributes = node.findings.attributes.iter().map(|found| format!("{}={}", found.name, found.value));
+    record.maybe("Attributes", Some(attributes.collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty()));
+    record.maybe("StaysAwake", node.findings.vetoes_sleep.as_ref());
+    record.maybe("TakesNoJobs", node.findings.vetoes_jobs.as_ref());
+    record.maybe("PowerFailure", node.power.failure.as_ref());
     let signed = |mark: &model::Mark| {
         format!("{} [{}@{}]", mark.reason, names::user(mark.by.unwrap_or(Uid::ROOT)), times::show(mark.at))
     };
@@ -78,16 +104,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_node_is_idle_since_it_was_last_busy_unless_it_has_a_job() {
+        let mut view = NodeView::default();
+        view.node.last_busy = Time(1500);
+        assert_eq!(idle_seconds(&view, Time(9000)), 7);
+        view.allocated_cpus = 1;
+        assert_eq!(idle_seconds(&view, Time(9000)), 0);
+    }
+
+    #[test]
     fn a_node_shows_its_cgroups_and_both_of_its_reasons() {
         let mut view = NodeView::default();
         view.node.spec.address = "[::1]:7000".into();
         view.node.spec.controllers = vec!["cgroup".into(), "memory".into()];
         view.node.mark = Some(Mark { reason: "bad\ndisk".into(), ..Mark::default() });
         view.node.fault = Some(Mark { reason: "no helper".into(), ..Mark::default() });
-        let text = record(&view, false).text(false);
-        for expected in
-            ["NodeAddr=::1 ", " Port=7000 ", "\n   Cgroups=cgroup,memory\n   Reason=bad\\ndisk [", "Fault=no helper ["]
-        {
+        let text = record(&view, Time(0), false).text(false);
+        for expected in [
+            "NodeAddr=::1 ",
+            " Port=7000 ",
+            "\n   Cgroups=cgroup,memory\n   IdleSeconds=0\n   Reason=bad\\ndisk [",
+            "Fault=no helper [",
+        ] {
             assert!(text.contains(expected), "{expected} in {text}");
         }
     }

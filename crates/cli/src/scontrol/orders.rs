@@ -1,4 +1,4 @@
-//! `scontrol hold`, `release` and `requeue`, and how any order to jobs is sent and reported.
+//! `scontrol hold`, `release`, `requeue`, `suspend` and `resume`, and how any order to jobs is sent and reported.
 
 use model::job_order::Verb;
 use model::{JobFilter, Miss, Nothing, ParseError, RefusalKind, Selector, Text};
@@ -26,6 +26,14 @@ pub fn requeue(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
 
 pub fn requeue_hold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
     order(session, jobs, &Verb::Requeue(true))
+}
+
+pub fn suspend(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Suspend(true))
+}
+
+pub fn resume(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Suspend(false))
 }
 
 /// Each word is a list of ids, perhaps after `JobId=`, or `Name=` and a name.

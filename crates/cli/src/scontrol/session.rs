@@ -38,8 +38,24 @@ impl Session {
         if self.options.quiet { Ok(()) } else { self.fail(message) }
     }
 
-    /// Slurm says this on standard output, and clients look for it there.
+    /// Fails with a refusal, after Slurm's words for what was tried.
+    pub fn unless_refused<T>(&mut self, tried: &str, result: Result<T, Error>) -> Result<Option<T>, Error> {
+        match result {
+            Err(error) if error.refusal().is_some() => self.fail(format!("{tried}: {error}")).map(|()| None),
+            result => result.map(Some),
+        }
+    }
+
+    /// There are no such things at all, which JSON says with an empty list.
+    pub fn none(&mut self, things: &str) -> Result<(), Error> {
+        if self.options.json { Ok(()) } else { self.note(format_args!("No {things} in the system")) }
+    }
+
+    /// Slurm says this on standard output, and clients look for it there. It would spoil JSON.
     pub fn not_found(&mut self, what: impl Display) -> Result<(), Error> {
+        if self.options.json {
+            return self.fail_quietly(format_args!("{what} not found"));
+        }
         self.status = 1;
         self.note(format_args!("{what} not found"))
     }

@@ -8,7 +8,7 @@ use model::grammar::hostlist;
 use super::record::{Record, row};
 use super::session::Session;
 use super::words::{self, Keyword};
-use super::{Action, config, job, node, partition, step};
+use super::{Action, config, job, node, partition, reservation, step};
 use crate::getopt::utf8;
 use crate::{Error, ask, hosts};
 
@@ -22,7 +22,7 @@ pub const ENTITIES: &[Entity] = &[
     Entity::new("partitions", 1, partition::show).taking(0, 1, "[NAME]", "Partitions"),
     Entity::new("configuration", 1, config::show).taking(0, 1, "[KEY]", "Settings, under Slurm's names"),
     Entity::new("licenses", 1, licenses).taking(0, 1, "[NAME]", "Licenses, and how many are in use"),
-    Entity::new("reservations", 1, reservations).taking(0, 1, "[NAME]", "Reservations; none can be made"),
+    Entity::new("reservations", 1, reservation::show).taking(0, 1, "[NAME]", "Reservations"),
     Entity::new("hostnames", 5, host_names).taking(0, 1, "[LIST]", "A host list, or the job's, line by line"),
     Entity::new("hostlist", 5, |s, list| host_list(s, list, false))
         .taking(1, 1, "NAMES", "Names folded into a host list; a path or - reads them"),
@@ -34,6 +34,8 @@ pub const ENTITIES: &[Entity] = &[
 pub const REFUSED: &[&str] = &[
     "aliases", "assoc_mgr", "bbstat", "burstbuffer", "daemons", "dwstat", "federation", "frontend", "slurmd", "topology",
 ];
+
+const IN_JSON: [&str; 4] = ["jobs", "nodes", "partitions", "reservations"];
 
 /// A record's first key may stand for its kind, as in `show JobId=7`.
 const KEYS: [(&str, &str); 6] = [
@@ -54,6 +56,11 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     match (entity, words::among(REFUSED, &word)) {
         (Some(entity), _) if names.len() < entity.fewest => session.fail("too few arguments for keyword:show"),
         (Some(entity), _) if names.len() > entity.most => session.fail("too many arguments for keyword:show"),
+        (Some(entity), _) if session.options.json && !IN_JSON.contains(&entity.name) => Err(Error::failed(format!(
+            "--json is not supported with `show {}`, only with {}",
+            entity.name,
+            IN_JSON.join(", ")
+        ))),
         (Some(entity), _) => (entity.meaning)(session, &names),
         (None, Some(name)) => Err(Error::failed(format!("`show {name}` is not supported"))),
         (None, None) => session.fail(format!("invalid entity:{word} for keyword:show")),
@@ -77,13 +84,6 @@ fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
         session.show(&record)?;
     }
     Ok(())
-}
-
-fn reservations(session: &mut Session, name: &[Text]) -> Result<(), Error> {
-    match name.first() {
-        Some(name) => session.not_found(format_args!("Reservation {name}")),
-        None => session.note("No reservations in the system"),
-    }
 }
 
 fn host_names(session: &mut Session, list: &[Text]) -> Result<(), Error> {

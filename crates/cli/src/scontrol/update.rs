@@ -2,55 +2,77 @@
 //!
 //! Every key is read before anything is sent, so a mistake in one changes nothing.
 
-use model::Text;
+use model::{ParseError, Text};
 
 use super::orders::is_name_key;
 use super::session::Session;
 use super::words::{self, Keyword, abbreviates};
-use super::{update_job, update_node};
+use super::{update_job, update_node, update_partition, update_reservation};
 use crate::Error;
 use crate::getopt::{Setter, utf8};
 
 pub type Pair = (Text, Option<Text>);
 pub type Key<T> = Keyword<Setter<T>>;
 
+/// Slurm's words before a refusal.
+pub const FAILED: &str = "slurm_update error";
+
+/// A job may name a partition and a reservation, and a reservation a partition, so they are looked for in this order.
 pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     let mut pairs = pairs(words);
-    let mut take = |is_key: fn(&Text) -> bool| {
-        let at = pairs.iter().position(|(key, value)| is_key(key) && value.is_some())?;
-        pairs.remove(at).1
-    };
-    if let Some(ids) = take(is_job_key) {
+    if let Some(ids) = take(&mut pairs, is_job_key) {
         update_job::by_id(session, &ids, pairs)
-    } else if let Some(nodes) = take(is_node_key) {
+    } else if let Some(nodes) = take(&mut pairs, is_node_key) {
         update_node::main(session, &nodes, &pairs)
-    } else if let Some(name) = take(is_name_key) {
+    } else if let Some(name) = take(&mut pairs, is_name_key) {
         update_job::by_name(session, name, pairs)
+    } else if let Some(name) = take(&mut pairs, is_reservation_key) {
+        update_reservation::update(session, &name, &pairs)
+    } else if let Some(name) = take(&mut pairs, is_partition_key) {
+        update_partition::update(session, &name, &pairs)
     } else {
-        let others = ["PartitionName", "ReservationName", "StepId", "FrontendName", "SlurmctldDebug"];
+        let others = ["StepId", "FrontendName", "SlurmctldDebug"];
         match pairs.iter().find_map(|(key, _)| words::among(&others, key)) {
             Some(name) => Err(Error::failed(format!("`update {name}` is not supported"))),
-            None => {
-                session.fail("No valid entity in update command\nInput line must include \"JobId\" or \"NodeName\"")
-            }
+            None => session.fail(
+                "No valid entity in update command\n\
+                 Input line must include \"NodeName\", \"PartitionName\", \"Reservation\" or \"JobId\"",
+            ),
         }
     }
+}
+
+/// The value of the first such key that has one.
+pub fn take(pairs: &mut Vec<Pair>, is_key: fn(&Text) -> bool) -> Option<Text> {
+    let at = pairs.iter().position(|(key, value)| is_key(key) && value.is_some())?;
+    pairs.remove(at).1
+}
+
+pub fn is_partition_key(key: &Text) -> bool {
+    abbreviates(key, "PartitionName", 3)
+}
+
+pub fn is_reservation_key(key: &Text) -> bool {
+    abbreviates(key, "ReservationName", 3)
 }
 
 fn is_job_key(key: &Text) -> bool {
     abbreviates(key, "JobId", 3)
 }
 
-fn is_node_key(key: &Text) -> bool {
+pub fn is_node_key(key: &Text) -> bool {
     abbreviates(key, "NodeName", 4)
 }
 
 /// `job 7` is `job=7`, and `TimeLimit+=5` is `TimeLimit=+5`.
-fn pairs(words: &[Text]) -> Vec<Pair> {
-    let (mut pairs, mut words) = (Vec::new(), words.iter());
+pub fn pairs(words: &[Text]) -> Vec<Pair> {
+    let (mut pairs, mut words) = (Vec::new(), words.iter().peekable());
     while let Some(word) = words.next() {
         pairs.push(match words::pair(word) {
             (key, None) if is_job_key(&key) || is_node_key(&key) => (key, words.next().cloned()),
+            (key, None) if is_partition_key(&key) || is_reservation_key(&key) => {
+                (key, words.next_if(|name| words::pair(name).1.is_none()).cloned())
+            }
             (key, Some(value)) => match key.as_bytes() {
                 [name @ .., sign @ (b'+' | b'-')] if abbreviates(&name.into(), "TimeLimit", 5) => {
                     (name.into(), Some(Text([&[*sign], value.as_bytes()].concat())))
@@ -63,26 +85,36 @@ fn pairs(words: &[Text]) -> Vec<Pair> {
     pairs
 }
 
+pub fn expect_some(pairs: &[Pair]) -> Result<(), Error> {
+    if pairs.is_empty() { Err(Error::failed("No changes specified")) } else { Ok(()) }
+}
+
 pub fn read<T: Default>(keys: &[Key<T>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
     let mut change = T::default();
-    if pairs.is_empty() {
-        return Err(Error::failed("No changes specified"));
-    }
-    for (word, value) in pairs {
-        let value = value.as_ref().ok_or_else(|| Error::failed(format!("Invalid input: {word}; write Key=value")))?;
-        let key = words::find(keys, word).ok_or_else(|| {
-            let is_known = refused.iter().any(|name| abbreviates(word, name, name.len()));
-            let mut names = keys.iter().map(|key| key.name).filter(|_| !is_known);
-            let hint = names.find(|name| is_near(word, name)).map(|name| format!("; did you mean {name}?"));
-            let pair = Text([word.as_bytes(), b"=", value.as_bytes()].concat()).clipped(200);
-            Error::failed(format!("Update of this parameter is not supported: {pair}{}", hint.unwrap_or_default()))
-        })?;
-        (key.meaning)(&mut change, value).map_err(|error| match error {
-            Error::Value(cause) => Error::failed(format!("Invalid {} value: {cause}", key.name)),
-            other => other,
-        })?;
-    }
+    expect_some(pairs)?;
+    pairs.iter().try_for_each(|(word, value)| apply(&mut change, keys, refused, word, value.as_ref()))?;
     Ok(change)
+}
+
+pub fn apply<T>(
+    change: &mut T,
+    keys: &[Key<T>],
+    refused: &[&str],
+    word: &Text,
+    value: Option<&Text>,
+) -> Result<(), Error> {
+    let value = value.ok_or_else(|| Error::failed(format!("Invalid input: {word}; write Key=value")))?;
+    let key = words::find(keys, word).ok_or_else(|| {
+        let is_known = refused.iter().any(|name| abbreviates(word, name, name.len()));
+        let mut names = keys.iter().map(|key| key.name).filter(|_| !is_known);
+        let hint = names.find(|name| is_near(word, name)).map(|name| format!("; did you mean {name}?"));
+        let pair = Text([word.as_bytes(), b"=", value.as_bytes()].concat()).clipped(200);
+        Error::failed(format!("Update of this parameter is not supported: {pair}{}", hint.unwrap_or_default()))
+    })?;
+    (key.meaning)(change, value).map_err(|error| match error {
+        Error::Value(cause) => Error::failed(format!("Invalid {} value: {cause}", key.name)),
+        other => other,
+    })
 }
 
 fn is_near(word: &Text, name: &str) -> bool {
@@ -96,9 +128,30 @@ pub fn set<T>(field: &mut Option<T>, value: T) -> Result<(), Error> {
     Ok(())
 }
 
+/// As [`set`], for a field that always has one.
+pub fn put<T>(field: &mut T, value: T) -> Result<(), Error> {
+    *field = value;
+    Ok(())
+}
+
+pub fn count(value: &Text) -> Result<u32, Error> {
+    match number(value)? {
+        0 => Err(ParseError::malformed("0", "a count of 1 or more").into()),
+        count => Ok(count),
+    }
+}
+
+pub fn yes(value: &Text) -> Result<bool, Error> {
+    match utf8(value)?.to_ascii_lowercase().as_str() {
+        "1" | "y" | "yes" | "ok" => Ok(true),
+        "0" | "n" | "no" => Ok(false),
+        other => Err(ParseError::malformed(other, "yes, no, 1 or 0").into()),
+    }
+}
+
 pub fn number<T: std::str::FromStr>(value: &Text) -> Result<T, Error> {
     let text = utf8(value)?;
-    Ok(text.trim().parse().map_err(|_| model::ParseError::malformed(text, "a whole number in range"))?)
+    Ok(text.trim().parse().map_err(|_| ParseError::malformed(text, "a whole number in range"))?)
 }
 
 /// What `show` prints for nothing may be given back.

@@ -7,7 +7,7 @@ use model::job_order::Verb;
 use model::{Gres, JobFilter, JobUpdate, License, NodeList, ParseError, Text, Time, TimeLimit, limits};
 
 use super::session::Session;
-use super::update::{self, Pair, number, set, words_of};
+use super::update::{self, Pair, count, number, set, words_of, yes};
 use super::words::abbreviates;
 use super::{NAME, orders};
 use crate::error::say;
@@ -50,6 +50,7 @@ pub const KEYS: &[Key] = &[
     Key::key("ReqNodes", 8, "The same as NumNodes", node_count),
     Key::key("ReqProcs", 4, "The same as NumTasks", |u, v| set(&mut u.tasks, count(v)?)),
     Key::key("Requeue", 4, "1 or 0: whether it may be requeued", |u, v| set(&mut u.requeue, yes(v)?)),
+    Key::key("ReservationName", 3, "As --reservation; nothing lifts it", |u, v| set(&mut u.reservation, words_of(v)?.into())),
     Key::key("Shared", 2, "The same as OverSubscribe", |u, v| set(&mut u.exclusive, !yes(v)?)),
     Key::key("StartTime", 3, "As --begin", |u, v| set(&mut u.begin, date(v)?)),
     Key::key("StdErr", 4, "As --error", |u, v| set(&mut u.stderr, v.clone())),
@@ -65,7 +66,7 @@ pub const KEYS: &[Key] = &[
 #[rustfmt::skip]
 pub const REFUSED: &[&str] = &[
     "BurstBuffer", "ClusterFeatures", "Clusters", "Contiguous", "CoreSpec", "DelayBoot", "MinTmpDiskNode", "NodeList",
-    "Prefer", "Reboot", "ReqCores", "ReqSockets", "ReqThreads", "ReservationName", "ResetAccrueTime", "SiteFactor",
+    "Prefer", "Reboot", "ReqCores", "ReqSockets", "ReqThreads", "ResetAccrueTime", "SiteFactor",
     "Switches", "ThreadSpec", "TimeMin",
 ];
 
@@ -110,13 +111,6 @@ fn name(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
     set(&mut update.name, value.clone())
 }
 
-fn count(value: &Text) -> Result<u32, Error> {
-    match number(value)? {
-        0 => Err(ParseError::malformed("0", "a count of 1 or more").into()),
-        count => Ok(count),
-    }
-}
-
 /// `2`, or `2-4`.
 fn range(value: &Text) -> Result<(u32, u32), Error> {
     let text = utf8(value)?;
@@ -129,14 +123,6 @@ fn range(value: &Text) -> Result<(u32, u32), Error> {
 
 fn node_count(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
     range(value).map(|(fewest, most)| (update.min_nodes, update.max_nodes) = (Some(fewest), Some(most)))
-}
-
-fn yes(value: &Text) -> Result<bool, Error> {
-    match utf8(value)?.to_ascii_lowercase().as_str() {
-        "1" | "y" | "yes" | "ok" => Ok(true),
-        "0" | "n" | "no" => Ok(false),
-        other => Err(ParseError::malformed(other, "yes, no, 1 or 0").into()),
-    }
 }
 
 fn date(value: &Text) -> Result<Time, Error> {

@@ -1,7 +1,7 @@
 //! `scontrol update NodeName=`.
 
 use model::grammar::{hostlist, is_name};
-use model::{FeatureList, MarkKind, NodeOrder, ParseError, Text};
+use model::{FeatureList, MarkKind, NodeOrder, ParseError, PowerState, Refusal, RefusalKind, Text};
 use wire::request;
 
 use super::session::Session;
@@ -21,28 +21,29 @@ pub const KEYS: &[Key] = &[
     Key::key("Extra", 1, "Another remark", |o, v| set(&mut o.overrides.extra, v.clone())),
     Key::key("Features", 1, "What --constraint can ask for, in place of the node's own list", features),
     Key::key("Reason", 3, "Why it is out of service", reason),
-    Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; RESUME, UNDRAIN or IDLE to lift those", state),
+    Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; RESUME, UNDRAIN or IDLE to lift those; POWER_DOWN, with no job, or POWER_UP", state),
     Key::key("Weight", 1, "Lower weights are used first", |o, v| set(&mut o.overrides.weight, number(v)?)),
 ];
 
 pub const REFUSED: &[&str] = &["CpuBind", "Gres", "NodeAddr", "NodeHostname", "ResumeAfter"];
 
 pub fn main(session: &mut Session, list: &Text, pairs: &[Pair]) -> Result<(), Error> {
-    let mut order = read(pairs)?;
+    let result = send(session, list, read(pairs)?);
+    session.unless_refused(update::FAILED, result).map(drop)
+}
+
+pub fn send(session: &mut Session, list: &Text, mut order: NodeOrder) -> Result<(), Error> {
     order.nodes = match utf8(list)? {
         "ALL" => ask::nodes(&mut session.client)?.into_iter().map(|view| view.node.name).collect(),
         list => hostlist::expand(list)?,
     };
     if order.nodes.is_empty() {
-        return session.fail("slurm_update error: Invalid node name specified");
+        return Err(Refusal::from(RefusalKind::InvalidNode).into());
     }
     // The jobs of a node that goes down are stopped, and this command may be in one of them.
     let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
     let send = || answer!(session.client, request::Kind::NodeOrder(order) => Done);
-    match if may_hit { shield::around(None, send, |_| true) } else { send() } {
-        Err(error) if error.refusal().is_some() => session.fail(format!("slurm_update error: {error}")),
-        done => done.map(drop),
-    }
+    if may_hit { shield::around(None, send, |_| true) } else { send() }.map(drop)
 }
 
 fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
@@ -71,12 +72,15 @@ fn reason(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
 
 fn state(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
     let text = utf8(value)?;
-    (order.mark, order.resume) = match text.to_ascii_uppercase().as_str() {
-        "DRAIN" | "DRAINED" | "DRAINING" => (Some(MarkKind::Drain), false),
-        "DOWN" => (Some(MarkKind::Down), false),
-        "FAIL" | "FAILING" => (Some(MarkKind::Fail), false),
-        "RES" | "RESUME" | "UNDRAIN" | "IDLE" => (None, true),
-        _ => return Err(ParseError::malformed(text, "DRAIN, DOWN, FAIL, RESUME, UNDRAIN or IDLE").into()),
+    (order.mark, order.resume, order.power) = match text.to_ascii_uppercase().as_str() {
+        "DRAIN" | "DRAINED" | "DRAINING" => (Some(MarkKind::Drain), false, None),
+        "DOWN" => (Some(MarkKind::Down), false, None),
+        "FAIL" | "FAILING" => (Some(MarkKind::Fail), false, None),
+        "RES" | "RESUME" | "UNDRAIN" | "IDLE" => (None, true, None),
+        // Slurm's three differ only for a node with jobs, and that is refused.
+        "POWER_DOWN" | "POWER_DOWN_ASAP" | "POWER_DOWN_FORCE" => (None, false, Some(PowerState::PoweringDown)),
+        "POWER_UP" => (None, false, Some(PowerState::PoweringUp)),
+        _ => return Err(ParseError::malformed(text, "DRAIN, DOWN, FAIL, RESUME, POWER_DOWN or POWER_UP").into()),
     };
     Ok(())
 }
@@ -95,11 +99,12 @@ mod tests {
         assert_eq!((drain.mark, drain.reason), (Some(MarkKind::Drain), Some("bad disk".into())));
         assert!(order("State=DOWN Reason=").unwrap_err().contains("must specify a reason"));
         assert!(order("State=Resume").unwrap().resume);
+        assert_eq!(order("State=power_down").unwrap().power, Some(PowerState::PoweringDown));
     }
 
     #[test]
     fn states_and_features_that_cannot_be_are_refused() {
-        assert!(order("State=POWER_DOWN").unwrap_err().starts_with("Invalid State value: `POWER_DOWN`"));
+        assert!(order("State=FUTURE").unwrap_err().starts_with("Invalid State value: `FUTURE`"));
         assert!(order("Features='a,b c'").unwrap_err().starts_with("Invalid Features value: `b c`"));
     }
 }

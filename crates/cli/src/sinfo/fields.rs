@@ -7,8 +7,8 @@ use model::{Load, Mark, Node, NodeView, PartitionState, TimeLimit, Uid};
 
 use super::lines::Line;
 use crate::columns::{Field, Table, Value};
-use crate::node_state::{self, State};
-use crate::{names, tres};
+use crate::node_state::{self, State, address};
+use crate::{names, partitions, tres};
 
 type F = Field<Line>;
 
@@ -40,12 +40,36 @@ pub const OF_PARTITION: &[F] = &[
     F::new(&["DefaultTime"], "DEFAULTTIME", "The time limit of a job that gives none", |l| {
         Value::or(l.partition.default_time.map(limit), "n/a")
     }).letter(b'L'),
+    F::new(&["Groups"], "GROUPS", "The groups that may use it", |l| {
+        Value::or(Some(partitions::groups(&l.partition)).filter(|groups| !groups.is_empty()), "all")
+    }).letter(b'g'),
+    F::new(&["OverSubscribe"], "OVERSUBSCRIBE", "EXCLUSIVE if its jobs get whole nodes", |l| {
+        partitions::oversubscribe(&l.partition).into()
+    }).letter(b'h'),
+    F::new(&["PreemptMode"], "PREEMPT_MODE", "What a higher tier does to its jobs", |l| {
+        partitions::preempt_mode(&l.partition).name().into()
+    }).letter(b'M'),
+    F::new(&["PriorityJobFactor"], "PRIO_JOB_FACTOR", "Its part in a job's priority", |l| {
+        l.partition.priority_factor.unwrap_or(1).into()
+    }).letter(b'I'),
+    F::new(&["PriorityTier", "Priority"], "PRIO_TIER", "Jobs of a higher tier go first", |l| {
+        l.partition.tier.unwrap_or(1).into()
+    }).letter(b'p'),
+    F::new(&["Root"], "ROOT", "Whether only root may use it", |l| if l.partition.root_only { "yes" } else { "no" }.into())
+        .letter(b'r'),
+    F::new(&["Size"], "JOB_SIZE", "The fewest and most nodes of a job", |l| {
+        match (l.partition.min_nodes.unwrap_or(1).max(1), l.partition.max_nodes) {
+            (fewest, Some(most)) if fewest == most => most.to_string(),
+            (fewest, Some(most)) => format!("{fewest}-{most}"),
+            (fewest, None) => format!("{fewest}-infinite"),
+        }.into()
+    }).letter(b's'),
 ];
 
 /// Nodes that differ in one of these are on different lines, if it is shown.
 #[rustfmt::skip]
 pub const SHARED: &[F] = &[
-    F::new(&["StateCompact"], "STATE", "The state, shortened; * if the node does not respond", |l| {
+    F::new(&["StateCompact"], "STATE", "The state, shortened, with a mark: * silent, ~ asleep, % going to sleep, # waking, $ in maintenance", |l| {
         Value::or(l.state().map(State::short), "n/a")
     }).letter(b't').sorted(by_state),
     F::new(&["StateLong"], "STATE", "The state in full", |l| Value::or(l.state().map(State::long), "n/a"))
@@ -53,6 +77,9 @@ pub const SHARED: &[F] = &[
     F::new(&["StateComplete"], "STATECOMPLETE", "The state and all its flags", |l| {
         Value::or(l.state().map(|state| state.complete().to_lowercase()), "n/a")
     }).sorted(by_state),
+    F::new(&["Reservation"], "RESERVATION", "The reservation that the nodes are in at present", |l| {
+        Value::or(l.first().and_then(|view| view.reservation.as_ref()), "")
+    }),
     F::new(&["Reason"], "REASON", "Why the nodes are out of service", |l| {
         Value::or(l.mark().map(|mark| &mark.reason), "none")
     }).letter(b'E'),
@@ -134,14 +161,7 @@ const UNUSED: &[F] = &[
     F::unused(&["AllocNodes"], "ALLOCNODES", "all").letter(b'S'),
     F::unused(&["Cluster"], "CLUSTER", "N/A").letter(b'V'),
     F::unused(&["Disk"], "TMP_DISK", "0").letter(b'd'),
-    F::unused(&["Groups"], "GROUPS", "all").letter(b'g'),
     F::unused(&["MaxCPUsPerNode"], "MAX_CPUS_PER_NODE", "UNLIMITED").letter(b'B'),
-    F::unused(&["OverSubscribe"], "OVERSUBSCRIBE", "NO").letter(b'h'),
-    F::unused(&["PreemptMode"], "PREEMPT_MODE", "OFF").letter(b'M'),
-    F::unused(&["PriorityJobFactor"], "PRIO_JOB_FACTOR", "1").letter(b'I'),
-    F::unused(&["PriorityTier", "Priority"], "PRIO_TIER", "1").letter(b'p'),
-    F::unused(&["Root"], "ROOT", "no").letter(b'r'),
-    F::unused(&["Size"], "JOB_SIZE", "1-infinite").letter(b's'),
 ];
 
 type Number = fn(&Node) -> u64;
@@ -158,12 +178,6 @@ fn cores(node: &Node) -> u64 {
 
 fn threads(node: &Node) -> u64 {
     node.spec.threads_per_core.into()
-}
-
-/// The host and the port.
-fn address(node: &Node) -> (&str, u64) {
-    let (host, port) = node.spec.address.rsplit_once(':').unwrap_or((&node.spec.address, ""));
-    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
 }
 
 fn limit(limit: TimeLimit) -> Value<'static> {
@@ -191,12 +205,12 @@ impl Line {
         self.first().map(State::of)
     }
 
-    fn mark(&self) -> Option<&Mark> {
+    pub fn mark(&self) -> Option<&Mark> {
         self.node()?.reason()
     }
 
     /// The cluster's own marks are root's.
-    fn marker(&self) -> Option<Uid> {
+    pub fn marker(&self) -> Option<Uid> {
         self.mark().map(|mark| mark.by.unwrap_or(Uid::ROOT))
     }
 
@@ -204,7 +218,7 @@ impl Line {
         Value::or(self.node().map(|node| node.features().join(",")).filter(|list| !list.is_empty()), NULL)
     }
 
-    fn loads(&self) -> impl Iterator<Item = Load> {
+    pub fn loads(&self) -> impl Iterator<Item = Load> {
         self.nodes().filter_map(|view| view.load)
     }
 
@@ -226,11 +240,11 @@ impl Line {
         format!("{lowest}{}", if self.nodes().any(|view| of(&view.node) > lowest) { "+" } else { "" })
     }
 
-    fn node_counts(&self) -> [u64; 4] {
+    pub fn node_counts(&self) -> [u64; 4] {
         self.counts(|view| (State::of(view).is_busy().into(), 1))
     }
 
-    fn cpu_counts(&self) -> [u64; 4] {
+    pub fn cpu_counts(&self) -> [u64; 4] {
         self.counts(|view| (view.allocated_cpus, view.node.spec.cpus))
     }
 

@@ -1,11 +1,11 @@
 //! `sinfo`: the partitions, and their nodes gathered into lines.
 
 mod fields;
+mod json;
 mod lines;
 mod options;
+mod reservations;
 mod states;
-
-use std::io::Write;
 
 use model::Text;
 use wire::client::Client;
@@ -14,6 +14,7 @@ use self::fields::NODES;
 use self::options::Options;
 use crate::columns::{Layout, Order};
 use crate::command::Command;
+use crate::json::{dump, site};
 use crate::{Error, ask, getopt, report};
 
 const NAME: &str = "sinfo";
@@ -33,19 +34,32 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut chosen = options.format.as_ref().map(|format| report::layout(NAME, &NODES, format)).transpose()?;
     let mut client = Client::default();
     options.report.run(|out| {
-        let policy = ask::cluster(&mut client)?.policy;
-        options.report.check(NAME, &policy.cluster)?;
+        let mut cluster = ask::cluster(&mut client)?;
+        options.report.check(NAME, &cluster.policy.cluster)?;
+        options.hide(&mut cluster.policy);
         if options.reservations {
-            writeln!(out, "No reservations in the system")?;
+            let listed: Vec<_> = cluster.reservations.iter().filter(|one| options.wants_reservation(one)).collect();
+            if options.json {
+                let nodes = ask::nodes(&mut client)?;
+                dump(out, "reservations", listed.iter().map(|one| site::reservation(one, &nodes)), &cluster)?;
+            } else {
+                reservations::table(out, &listed, cluster.now, !options.report.no_header)?;
+            }
             return Ok(0);
         }
+        let policy = &cluster.policy;
         let nodes = ask::nodes(&mut client)?;
         let layout = match &mut chosen {
             Some(layout) => layout,
             None => &mut Layout::parse(&NODES, &options.default_format(&policy.partitions, &nodes))?,
         };
+        if options.json {
+            let lines = lines::gather(policy.partitions.clone(), nodes.clone(), &options, layout);
+            dump(out, "sinfo", lines.iter().map(|line| json::record(line, &nodes, &policy.cluster)), &cluster)?;
+            return Ok(0);
+        }
         options.report.open(out, &policy.cluster, layout)?;
-        let lines = lines::gather(policy.partitions, nodes, &options, layout);
+        let lines = lines::gather(cluster.policy.partitions, nodes, &options, layout);
         order.sort(lines).iter().try_for_each(|line| layout.row(out, line))?;
         Ok(0)
     })

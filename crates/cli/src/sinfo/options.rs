@@ -3,27 +3,29 @@
 use std::collections::BTreeSet;
 
 use model::grammar::hostlist;
-use model::{NodeView, Partition, Text};
+use model::{NodeView, Partition, Policy, Reservation, Text};
 
 use super::NAME;
 use super::states::States;
-use crate::Error;
 use crate::columns::Format;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::node_state::State;
 use crate::report::{self, ALONE, NO_DUMP, Report, items, set};
+use crate::{Error, json, partitions};
 
 #[derive(Debug, Default)]
 pub struct Options {
     pub report: Report,
     pub format: Option<Format>,
     pub reservations: bool,
+    pub json: bool,
     pub exact: bool,
     pub each_node: bool,
     partitions: Option<Vec<String>>,
     nodes: Option<BTreeSet<String>>,
     states: Option<States>,
+    all: bool,
     dead: bool,
     responding: bool,
     reasons: bool,
@@ -36,7 +38,8 @@ type O = Opt<Options>;
 
 #[rustfmt::skip]
 pub const TABLE: &[O] = &[
-    O::new(&["all"], Nothing, "Show every partition, as is the default", |_, _| Ok(())).short(b'a').env(&["SINFO_ALL"]),
+    O::new(&["all"], Nothing, "Show hidden partitions too, and those closed to your groups", set!(all))
+        .short(b'a').env(&["SINFO_ALL"]),
     O::new(&["clusters", "cluster"], Value("NAMES"), "This cluster's name, or `all`",
         set!(report.clusters, |value| items(value)?)).short(b'M').env(&["SLURM_CLUSTERS"]),
     O::new(&["dead"], Nothing, "Only nodes that do not respond", set!(dead)).short(b'd'),
@@ -47,10 +50,10 @@ pub const TABLE: &[O] = &[
     O::new(&["Format"], Value("FIELDS"), "Fields by name: NAME[:[.][WIDTH][SUFFIX]],...",
         set!(format, |value| Some(Format::Names(value.clone())))).short(b'O'),
     O::HELP,
-    O::new(&["hide"], Nothing, "No change, as no partition is hidden", |_, _| Ok(())),
+    O::new(&["hide"], Nothing, "Undo --all", set!(all, |_value| false)),
     O::new(&["iterate"], Value("SECONDS"), "Repeat at this interval",
         set!(report.interval, |value| Some(report::interval(value)?))).short(b'i'),
-    O::refused(&["json"], Optional("PARSER"), NO_DUMP),
+    O::new(&["json"], Optional("PARSER"), json::HELP, set!(json, |value| json::parser(value)?)),
     O::new(&["list-reasons"], Nothing, "Only nodes that are out of service, and why", set!(reasons)).short(b'R'),
     O::new(&["local"], Nothing, ALONE, |_, _| Ok(())).env(&["SINFO_LOCAL"]),
     O::new(&["long"], Nothing, "Show the date and more fields", set!(long)).short(b'l'),
@@ -61,7 +64,7 @@ pub const TABLE: &[O] = &[
     O::new(&["noheader"], Nothing, "Leave out the header", set!(report.no_header)).short(b'h'),
     O::new(&["partition", "partitions"], Value("NAMES"), "Only these partitions",
         set!(partitions, |value| Some(items(value)?))).short(b'p').env(&["SINFO_PARTITION"]),
-    O::new(&["reservation"], Nothing, "Show the reservations, of which there are none", set!(reservations)).short(b'T'),
+    O::new(&["reservation"], Nothing, "Show the reservations instead", set!(reservations)).short(b'T'),
     O::new(&["responding"], Nothing, "Only nodes that respond", set!(responding)).short(b'r'),
     O::new(&["sort"], Value("KEYS"), "Letters or names of fields; - reverses one",
         set!(sort, |value| Some(value.clone()))).short(b'S').env(&["SINFO_SORT"]),
@@ -88,7 +91,24 @@ impl Options {
         let chosen = options.summary || options.each_node || options.reasons;
         options.format.take_if(|_| chosen && !given.contains(&b'o') && !given.contains(&b'O'));
         options.report.dated = options.long;
+        if options.json {
+            json::warn_of(NAME, &given, b"lOoSs");
+            (options.format, options.exact) = (Some(Format::Names(super::json::ALIKE.into())), true);
+        }
         Ok(options)
+    }
+
+    /// Takes out the partitions that are listed only on request, unless that was made.
+    pub fn hide(&self, policy: &mut Policy) {
+        if !self.all && self.partitions.is_none() {
+            let unlisted = partitions::unlisted(policy);
+            policy.partitions.retain(|partition| !unlisted.contains(&partition.name));
+        }
+    }
+
+    pub fn wants_reservation(&self, reservation: &Reservation) -> bool {
+        self.partitions.as_ref().is_none_or(|names| reservation.partition.iter().any(|name| names.contains(name)))
+            && self.nodes.as_ref().is_none_or(|names| reservation.nodes.iter().any(|name| names.contains(name)))
     }
 
     pub fn wants_partition(&self, partition: &Partition) -> bool {

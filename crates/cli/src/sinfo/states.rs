@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use model::ParseError;
+use model::{ParseError, PowerState};
 
 use crate::node_state::{Base, State};
 
@@ -22,13 +22,18 @@ const WORDS: &[(&[&str], Test)] = &[
     (&["fail"], |state| state.fail),
     (&["failing", "failg"], |state| state.fail && state.is_busy()),
     (&["all"], |_| true),
+    (&["reserved", "resv"], |state| state.reserved),
+    (&["maint", "maintenance"], |state| state.maintenance),
+    (&["powered_down"], |state| state.power == PowerState::Asleep),
+    // An order to power down is acted on at once, so no node waits for it.
+    (&["powering_down", "power_down", "pow_dn"], |state| state.power == PowerState::PoweringDown),
+    (&["powering_up", "power_up", "pow_up"], |state| state.power == PowerState::PoweringUp),
     // Scripts may ask for these, though no node is ever in them.
-    (&["unknown", "future", "futr", "reserved", "resv", "perfctrs", "npc", "cloud", "maint", "inval"], |_| false),
+    (&["unknown", "future", "futr", "perfctrs", "npc", "cloud", "inval"], |_| false),
     (&["planned", "plnd", "reboot_issued", "reboot_requested", "reboot^"], |_| false),
-    (&["power_down", "powering_down", "powered_down", "powering_up", "power_up", "pow_dn", "pow_up"], |_| false),
 ];
 
-const EXPECTED: &str = "a node's state, such as idle, mixed, allocated, completing, drain, down, fail or no_respond";
+const EXPECTED: &str = "a node's state, such as idle, mixed, allocated, completing, drain, down, maint or powered_down";
 
 /// A node must pass every test of one of the lists.
 #[derive(Debug)]
@@ -62,15 +67,24 @@ mod tests {
 
     use super::*;
 
-    const DRAINING: State = State { fail: false, lost: false, completing: false, drain: true, base: Base::Mixed };
+    const DRAINING: State = State {
+        maintenance: false,
+        power: PowerState::Awake,
+        fail: false,
+        lost: false,
+        completing: false,
+        drain: true,
+        reserved: true,
+        base: Base::Mixed,
+    };
 
     #[test]
     fn commas_offer_a_choice_and_ampersands_ask_for_all() {
         let allows = |text: &str| text.parse::<States>().unwrap().allow(DRAINING);
-        for text in ["DRAIN", "drng", "alloc", "al", "idle,mix", "mix&drain", "all"] {
+        for text in ["DRAIN", "drng", "alloc", "al", "idle,mix", "mix&drain", "all", "resv"] {
             assert!(allows(text), "{text}");
         }
-        for text in ["drained", "idle&drain", "maint", "d", ""] {
+        for text in ["drained", "idle&drain", "maint", "powered_down", "d", ""] {
             assert!(!allows(text), "{text}");
         }
     }

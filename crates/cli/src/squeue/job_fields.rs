@@ -5,8 +5,8 @@ use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resour
 
 use super::rows::JobRow;
 use crate::columns::{Field, Table, Value};
-use crate::names;
 use crate::tres::{self, Tres};
+use crate::{job_times, names};
 
 type F = Field<JobRow>;
 
@@ -65,7 +65,7 @@ const IDENTITY: &[F] = &[
 const PROGRESS: &[F] = &[
     F::new(&["State"], "STATE", "The state's name", |r| r.job().state().name().into()).letter(b'T'),
     F::new(&["StateCompact"], "ST", "The state's code", |r| r.job().state().code().into()).letter(b't'),
-    F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.view().reason.name().into())
+    F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.view().shown_reason().into())
         .letter(b'r'),
     F::new(&["ReasonList"], "NODELIST(REASON)", "That reason, or else the nodes", JobRow::reason_or_nodes).letter(b'R'),
     F::new(&["NodeList"], "NODELIST", "Its nodes; while it completes, those not yet clear", |r| r.nodes().into())
@@ -103,16 +103,21 @@ const PROGRESS: &[F] = &[
 const TIMES: &[F] = &[
     F::new(&["SubmitTime"], "SUBMIT_TIME", "When it was submitted", |r| r.job().submitted.into()).letter(b'V'),
     F::new(&["EligibleTime"], "ELIGIBLE_TIME", "From when it could start", |r| {
-        Value::or(r.job().eligible.or(r.begin()), NA)
+        Value::or(r.job().eligible.or(job_times::begin(r.job(), r.listing.now)), NA)
     }),
     F::new(&["AccrueTime"], "ACCRUE_TIME", "Since when it has waited its turn", |r| {
         Value::or(r.job().eligible.filter(|time| *time <= r.listing.now && r.job().hold == Hold::None), NA)
     }),
-    F::new(&["StartTime"], "START_TIME", "When it started, or should", |r| Value::or(r.start(), NA)).letter(b'S'),
+    F::new(&["StartTime"], "START_TIME", "When it started, or should", |r| {
+        Value::or(job_times::start(r.view(), r.listing.now), NA)
+    }).letter(b'S'),
     F::new(&["EndTime"], "END_TIME", "When it ended, or must", JobRow::end).letter(b'e'),
+    F::new(&["PreemptTime"], "PREEMPT_TIME", "When it was told to make way for another", |r| {
+        Value::or(job_times::preempted(r.job()), NA)
+    }),
     F::new(&["Deadline"], "DEADLINE", "As --deadline gave it", |r| Value::or(r.spec().deadline, NA)),
     F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| r.job().time_limit().into()).letter(b'l'),
-    F::new(&["TimeUsed"], "TIME", "How long it has run", |r| Value::Seconds(r.job().elapsed(r.listing.now)))
+    F::new(&["TimeUsed"], "TIME", "How long it has run, less any suspension", |r| Value::Seconds(r.job().elapsed(r.listing.now)))
         .letter(b'M'),
     F::new(&["TimeLeft"], "TIME_LEFT", "The limit less the time used", |r| {
         let left = |limit: u64| Value::Seconds(limit.saturating_sub(r.job().elapsed(r.listing.now)));
@@ -178,7 +183,6 @@ const UNUSED: &[F] = &[
     F::unused(&["NTPerSocket"], "NTASKS_PER_SOCKET", NA),
     F::unused(&["Origin"], "ORIGIN", "NA"),
     F::unused(&["OriginRaw"], "ORIGIN_RAW", "NA"),
-    F::unused(&["PreemptTime"], "PREEMPT_TIME", NA),
     F::unused(&["Prefer"], "PREFER", NULL),
     F::unused(&["Profile"], "PROFILE", "NotSet"),
     F::unused(&["Reboot"], "REBOOT", "0"),
@@ -281,7 +285,7 @@ impl JobRow {
         use JobState::{Deadline, Failed, OutOfMemory, Pending, Timeout};
         match self.job().state() {
             Pending | Failed | Timeout | OutOfMemory | Deadline => {
-                ["(", self.view().reason.name(), ")"].concat().into()
+                ["(", self.view().shown_reason(), ")"].concat().into()
             }
             _ => self.nodes().into(),
         }
@@ -301,18 +305,8 @@ impl JobRow {
         asked.memory_per_node.or(asked.memory_per_cpu).unwrap_or(Megabytes(view.memory.0 / u64::from(among.max(1))))
     }
 
-    /// `--begin`, while that is what it waits for.
-    fn begin(&self) -> Option<Time> {
-        self.spec().begin.filter(|begin| *begin > self.listing.now && self.job().is_pending())
-    }
-
-    /// As in Slurm, a job that ended without starting started at its end.
-    fn start(&self) -> Option<Time> {
-        self.job().started().or(self.job().ended()).or(self.view().expected_start).or(self.begin())
-    }
-
     fn end(&self) -> Value<'_> {
-        match self.job().ended().or(self.start().map(|start| self.job().time_limit().after(start))) {
+        match job_times::end(self.view(), self.listing.now) {
             Some(Time::NEVER) if self.job().is_running() => "NONE".into(),
             end => Value::or(end.filter(|end| *end != Time::NEVER), NA),
         }

@@ -5,21 +5,23 @@ mod options;
 mod rows;
 mod step_fields;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 use std::rc::Rc;
 
 use model::{JobFilter, RefusalKind, Selector, Text};
 use wire::client::Client;
-use wire::{JobPage, JobQuery};
+use wire::{JobPage, JobQuery, request};
 
 use self::job_fields::JOBS;
 use self::options::Options;
 use self::rows::Listing;
 use self::step_fields::STEPS;
+use crate::ask::answer;
 use crate::columns::Order;
 use crate::command::Command;
-use crate::{Error, ask, getopt, report};
+use crate::json::{self, Dump};
+use crate::{Error, ask, getopt, names, partitions, report};
 
 const NAME: &str = "squeue";
 
@@ -38,7 +40,60 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if !options.filter.nodes.is_empty() {
         options.filter.nodes = node_names(&mut client, &options.filter.nodes)?;
     }
-    if options.steps { steps(&mut client, &options) } else { jobs(&mut client, &options) }
+    match options {
+        Options { json: true, .. } => dump(&mut client, &options),
+        Options { steps: true, .. } => steps(&mut client, &options),
+        _ => jobs(&mut client, &options),
+    }
+}
+
+/// In order of id, a page at a time.
+fn dump(client: &mut Client, options: &Options) -> Result<u8, Error> {
+    options.report.run(|out| {
+        let mut query = JobQuery { filter: options.job_filter(), forecast: true, ..JobQuery::default() };
+        let mut page = match options.selects_nothing() {
+            true => fetch(client, options, query.clone())?,
+            false => answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?,
+        };
+        options.report.check(NAME, &page.cluster)?;
+        if names_no_job(client, &options.filter, &page)? {
+            return Ok(no_such_job());
+        }
+        let (mut dump, mut unlisted) = (Dump::open(out, "jobs")?, None);
+        loop {
+            hide(client, options, &mut page, &mut unlisted)?;
+            for view in &mut page.jobs {
+                view.job.narrow(&options.filter.jobs);
+                dump.push(&json::job::record(view, &page.cluster, page.now))?;
+            }
+            query.after = page.next;
+            if query.after.is_none() {
+                return Ok(dump.close(&page.cluster, page.now).map(|()| 0)?);
+            }
+            page = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;
+        }
+    })
+}
+
+/// Clients match these words, and take them to mean that the job is over.
+fn no_such_job() -> u8 {
+    let _ = writeln!(io::stderr(), "slurm_load_jobs error: {}", RefusalKind::InvalidJob);
+    1
+}
+
+/// Takes out the jobs of partitions that are listed only on request. Those are asked for once, if they could matter.
+fn hide(
+    client: &mut Client,
+    options: &Options,
+    page: &mut JobPage,
+    unlisted: &mut Option<BTreeSet<String>>,
+) -> Result<(), Error> {
+    let me = names::me();
+    if unlisted.is_none() && options.hides() && page.jobs.iter().any(|view| view.job.uid != me) {
+        *unlisted = Some(partitions::unlisted(&ask::cluster(client)?.policy));
+    }
+    unlisted.iter().for_each(|unlisted| page.jobs.retain(|view| !partitions::hides(unlisted, &view.job)));
+    Ok(())
 }
 
 fn jobs(client: &mut Client, options: &Options) -> Result<u8, Error> {
@@ -49,9 +104,7 @@ fn jobs(client: &mut Client, options: &Options) -> Result<u8, Error> {
     options.report.run(|out| {
         let page = fetch(client, options, JobQuery { filter: options.job_filter(), forecast, ..JobQuery::default() })?;
         if names_no_job(client, &options.filter, &page)? {
-            // Clients match these words, and take them to mean that the job is over.
-            let _ = writeln!(io::stderr(), "slurm_load_jobs error: {}", RefusalKind::InvalidJob);
-            return Ok(1);
+            return Ok(no_such_job());
         }
         options.report.open(out, &page.cluster, &mut layout)?;
         rows::jobs(&Rc::new(Listing::new(page, options)), options, &order, |row| layout.row(out, row))?;
@@ -72,12 +125,13 @@ fn steps(client: &mut Client, options: &Options) -> Result<u8, Error> {
 }
 
 fn fetch(client: &mut Client, options: &Options, query: JobQuery) -> Result<JobPage, Error> {
-    let page = if options.selects_nothing() {
+    let mut page = if options.selects_nothing() {
         JobPage { cluster: ask::cluster(client)?.policy.cluster, ..JobPage::default() }
     } else {
         ask::jobs(client, query)?
     };
     options.report.check(NAME, &page.cluster)?;
+    hide(client, options, &mut page, &mut None)?;
     Ok(page)
 }
 

@@ -11,7 +11,7 @@ use crate::error::say;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::report::{self, ALONE, NO_DUMP, Report, items, set};
-use crate::{Error, names};
+use crate::{Error, json, names};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -28,6 +28,8 @@ pub struct Options {
     pub each_partition: bool,
     pub no_convert: bool,
     pub expand_patterns: bool,
+    pub json: bool,
+    all: bool,
     long: bool,
     start: bool,
     only_state: bool,
@@ -53,7 +55,7 @@ type O = Opt<Options>;
 pub const TABLE: &[O] = &[
     O::new(&["account", "accounts"], Value("ACCOUNTS"), "Only jobs of these accounts", list!(accounts, items))
         .short(b'A').env(&["SQUEUE_ACCOUNT"]),
-    O::new(&["all"], Nothing, "Show every partition's jobs, as is the default", |_, _| Ok(()))
+    O::new(&["all"], Nothing, "Show others' jobs in hidden partitions too, and in those closed to your groups", set!(all))
         .short(b'a').env(&["SQUEUE_ALL"]),
     O::new(&["array"], Nothing, "A row for each task of an array", set!(each_task)).short(b'r').env(&["SQUEUE_ARRAY"]),
     O::new(&["array-unique"], Nothing, "Keep apart the waiting tasks that have a job id", set!(each_record))
@@ -67,11 +69,11 @@ pub const TABLE: &[O] = &[
     O::new(&["Format"], Value("FIELDS"), "Fields by name: NAME[:[.][WIDTH][SUFFIX]],...",
         set!(names, |value| Some(value.clone()))).short(b'O').env(&["SQUEUE_FORMAT2"]),
     O::HELP,
-    O::new(&["hide"], Nothing, "No change, as no partition is hidden", |_, _| Ok(())),
+    O::new(&["hide"], Nothing, "Undo --all", set!(all, |_value| false)),
     O::new(&["iterate"], Value("SECONDS"), "Repeat at this interval",
         set!(report.interval, |value| Some(report::interval(value)?))).short(b'i'),
     O::new(&["jobs", "job"], Optional("IDS"), "Only these jobs or tasks", Options::ids).short(b'j'),
-    O::refused(&["json"], Optional("PARSER"), NO_DUMP),
+    O::new(&["json"], Optional("PARSER"), json::HELP, set!(json, |value| json::parser(value)?)),
     O::new(&["licenses", "license"], Value("NAMES"), "Only jobs that ask for one of these", list!(licenses, items))
         .short(b'L').env(&["SQUEUE_LICENSES"]),
     O::new(&["local"], Nothing, ALONE, |_, _| Ok(())).env(&["SQUEUE_LOCAL"]),
@@ -156,6 +158,12 @@ impl Options {
         if has(b'o') && options.long {
             return Err(Error::failed("Options -o(--format) and -l(--long) are mutually exclusive"));
         }
+        if options.json && options.steps {
+            return Err(Error::failed("--json is not supported with --steps: use --Format"));
+        }
+        if options.json {
+            json::warn_of(NAME, &given, b"lOoPrS");
+        }
         // The command line's choice of a table overrides the variables.
         let chosen = options.long || options.start || options.steps || options.only_state;
         options.letters.take_if(|_| !has(b'o') && (chosen || has(b'O')));
@@ -187,6 +195,11 @@ impl Options {
         self.filter.jobs.extend(ids);
         self.takes_ids = true;
         Ok(())
+    }
+
+    /// Whoever names a job or a partition is shown it, hidden or not.
+    pub fn hides(&self) -> bool {
+        !self.all && self.filter.jobs.is_empty() && self.filter.partitions.is_empty()
     }
 
     pub fn selects_nothing(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::rc::Rc;
 
-use model::{IndexSet, Job, JobFilter, JobId, JobView, Selector, Step, Time};
+use model::{IndexSet, Job, JobFilter, JobId, JobState, JobView, Selector, Step, Time};
 use wire::JobPage;
 
 use super::options::Options;
@@ -74,12 +74,12 @@ impl Listing {
 /// Puts an array's waiting records on one row, where they ask for the same and wait for the same reason. The
 /// records are in order of id.
 fn join(jobs: &mut Vec<JobView>) {
-    let mut firsts: BTreeMap<(JobId, model::Reason), usize> = BTreeMap::new();
+    let mut firsts: BTreeMap<(JobId, String), usize> = BTreeMap::new();
     let mut joined = Vec::new();
     for index in 0..jobs.len() {
         let (earlier, [view, ..]) = jobs.split_at_mut(index) else { break };
         let Some(part) = view.job.array.as_ref().filter(|_| view.job.is_pending()) else { continue };
-        let first = earlier.get_mut(*firsts.entry((part.id, view.reason)).or_insert(index));
+        let first = earlier.get_mut(*firsts.entry((part.id, view.shown_reason().to_owned())).or_insert(index));
         let alike = first.filter(|first| first.job.spec == view.job.spec);
         if let Some(whole) = alike.and_then(|first| first.job.array.as_mut()) {
             whole.tasks.add(&part.tasks);
@@ -132,6 +132,10 @@ impl JobRow {
 impl StepRow {
     pub fn step(&self) -> &Step {
         &self.job.job().steps[self.index]
+    }
+
+    pub fn state(&self) -> JobState {
+        if self.job.job().state() == JobState::Suspended { JobState::Suspended } else { self.step().state }
     }
 }
 
@@ -201,7 +205,7 @@ pub fn steps(listing: &Rc<Listing>, filter: &JobFilter) -> Vec<StepRow> {
     let wanted = |row: &StepRow| {
         let (job, step) = (row.job.job(), row.step());
         allows(&filter.jobs, |selector| selector.selects(job) && selector.step.is_none_or(|id| id == step.id))
-            && allows(&filter.states, |state| *state == step.state)
+            && allows(&filter.states, |state| *state == row.state())
             && allows(&filter.nodes, |node| step.nodes().any(|name| name == node))
             && allows(&filter.names, |name| {
                 [&step.spec.name, &job.spec.name].iter().any(|own| own.0.eq_ignore_ascii_case(&name.0))

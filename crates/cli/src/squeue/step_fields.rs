@@ -6,7 +6,7 @@ use model::{GresScope, Resources, TimeLimit};
 use super::job_fields::node_list;
 use super::rows::StepRow;
 use crate::columns::{Field, Table, Value};
-use crate::{names, tres};
+use crate::{job_times, names, tres};
 
 type F = Field<StepRow>;
 
@@ -26,7 +26,7 @@ const FIELDS: &[F] = &[
     }),
     F::new(&["ArrayTaskID"], "ARRAY_TASK_ID", "The job's index in its array", |r| Value::or(r.job.task, "N/A")),
     F::new(&["StepName", "Name"], "NAME", "The step's name", |r| (&r.step().spec.name).into()).letter(b'j'),
-    F::new(&["StepState", "State"], "STATE", "The state's name", |r| r.step().state.name().into()),
+    F::new(&["StepState", "State"], "STATE", "The state's name", |r| r.state().name().into()),
     F::new(&["UserName"], "USER", "The owner", |r| names::user(r.job.job().uid).into()).letter(b'u'),
     F::new(&["UserID"], "UID", "The owner's number", |r| r.job.job().uid.0.into()).letter(b'U'),
     F::new(&["Cluster"], "CLUSTER", "The cluster's name", |r| (&r.job.listing.cluster).into()),
@@ -36,8 +36,9 @@ const FIELDS: &[F] = &[
     F::new(&["NumTasks"], "TASKS", "Its tasks", |r| r.step().task_count().into()).letter(b'A'),
     F::new(&["NumCPUs"], "NUM_CPUS", "Its CPUs", |r| r.step().cpu_count().into()),
     F::new(&["StartTime"], "START_TIME", "When it started", |r| r.step().started.into()).letter(b'S'),
-    F::new(&["TimeUsed"], "TIME", "How long it has run", |r| Value::Seconds(r.step().elapsed(r.job.listing.now)))
-        .letter(b'M'),
+    F::new(&["TimeUsed"], "TIME", "How long it has run", |r| {
+        Value::Seconds(job_times::step_elapsed(r.job.job(), r.step(), r.job.listing.now))
+    }).letter(b'M'),
     F::new(&["TimeLimit"], "TIME_LIMIT", "Its own limit", |r| {
         r.asked().time_limit.unwrap_or(TimeLimit::UNLIMITED).into()
     }).letter(b'l'),

@@ -1,0 +1,160 @@
+//! `--json`: the names and shapes of Slurm 23.11's data parser, for the fields that have a meaning here.
+
+pub mod job;
+pub mod site;
+mod value;
+
+use std::io::{self, Write};
+
+use model::{Exit, ParseError, Signal, Text, Time, TimeLimit};
+
+pub use self::value::Json;
+use self::value::next_line;
+pub(crate) use self::value::object;
+use crate::error::say;
+use crate::getopt::utf8;
+use crate::{Error, names};
+
+const PARSER: &str = "v0.0.40";
+
+/// The option's help.
+pub const HELP: &str = "Write JSON, as Slurm's data parser v0.0.40 does";
+
+/// Checks the option's value.
+pub fn parser(value: &Text) -> Result<bool, Error> {
+    match utf8(value)?.trim_start_matches("data_parser/") {
+        "" | "latest" | PARSER => Ok(true),
+        other => Err(ParseError::malformed(other, "v0.0.40, the one data parser that there is").into()),
+    }
+}
+
+/// Says which of the options that were `given` are among those that only shape a table.
+pub fn warn_of(command: &str, given: &[u8], shaping: &[u8]) {
+    for letter in shaping.iter().filter(|letter| given.contains(letter)) {
+        say(command, format!("warning: -{} has no effect with --json", char::from(*letter)));
+    }
+}
+
+/// One document. Its records are written as they come, so that it takes no more memory than the largest of them.
+pub struct Dump<W> {
+    out: W,
+    is_empty: bool,
+}
+
+impl<W: Write> Dump<W> {
+    /// `key` names the list, as `jobs`.
+    pub fn open(mut out: W, key: &'static str) -> io::Result<Self> {
+        write!(out, "{{\n  \"{key}\": [")?;
+        Ok(Self { out, is_empty: true })
+    }
+
+    pub fn push(&mut self, record: &Json) -> io::Result<()> {
+        next_line(&mut self.out, 2, !std::mem::take(&mut self.is_empty))?;
+        record.write(&mut self.out, 2)
+    }
+
+    pub fn close(mut self, cluster: &str, now: Time) -> io::Result<()> {
+        let none = || Json::List(Vec::new());
+        self.out.write_all(if self.is_empty { b"]" } else { b"\n  ]" })?;
+        let rest =
+            [("last_update", date(Some(now))), ("meta", meta(cluster)), ("errors", none()), ("warnings", none())];
+        for (key, value) in rest {
+            write!(self.out, ",\n  \"{key}\": ")?;
+            value.write(&mut self.out, 1)?;
+        }
+        self.out.write_all(b"\n}\n")
+    }
+}
+
+/// A whole document.
+pub fn dump(
+    out: impl Write,
+    key: &'static str,
+    records: impl IntoIterator<Item = Json>,
+    cluster: &wire::Cluster,
+) -> io::Result<()> {
+    let mut dump = Dump::open(out, key)?;
+    records.into_iter().try_for_each(|record| dump.push(&record))?;
+    dump.close(&cluster.policy.cluster, cluster.now)
+}
+
+fn meta(cluster: &str) -> Json {
+    let release = crate::command::VERSION.split(' ').nth(1).unwrap_or_default();
+    let part = |at| release.split(['.', '-']).nth(at).unwrap_or("0");
+    object! {
+        "plugin" => object! {
+            "type" => "", "name" => "", "data_parser" => format!("data_parser/{PARSER}"),
+            "accounting_storage" => "accounting_storage/slurmdbd",
+        },
+        "client" => object! {
+            "source" => "", "user" => names::user(names::me()),
+            "group" => names::group(model::Gid(nix::unistd::getgid().as_raw())),
+        },
+        "command" => Json::list(std::env::args_os().map(Text::from)),
+        "slurm" => object! {
+            "version" => object! { "major" => part(0), "micro" => part(2), "minor" => part(1) },
+            "release" => release, "cluster" => cluster,
+        },
+    }
+}
+
+/// A number that may be absent.
+pub fn optional(number: Option<impl Into<Json>>) -> Json {
+    object! { "set" => number.is_some(), "infinite" => false, "number" => number.map_or(Json::Number(0), Into::into) }
+}
+
+/// One of that kind that is there.
+pub fn set(number: impl Into<Json>) -> Json {
+    optional(Some(number))
+}
+
+/// A bound that is infinite where it is absent.
+pub fn bound(number: Option<impl Into<Json>>) -> Json {
+    number.map_or_else(|| object! { "set" => false, "infinite" => true, "number" => 0 }, set)
+}
+
+/// Rounded up.
+pub fn minutes(limit: TimeLimit) -> Json {
+    bound(limit.seconds().map(|seconds| seconds.div_ceil(60)))
+}
+
+/// Since 1970. Zero is unknown.
+pub fn seconds(time: Option<Time>) -> i64 {
+    time.filter(|time| *time != Time::NEVER).map_or(0, Time::seconds)
+}
+
+pub fn date(time: Option<Time>) -> Json {
+    set(seconds(time))
+}
+
+pub fn exit(exit: Exit) -> Json {
+    let signal = (exit.signal != 0).then_some(exit.signal);
+    let status = match exit {
+        _ if signal.is_some() => "SIGNALED",
+        Exit { code: 0, .. } => "SUCCESS",
+        _ => "ERROR",
+    };
+    let name = signal.map(|signal| Signal(signal).to_string().trim_start_matches("SIG").to_owned());
+    object! {
+        "status" => Json::list([status]),
+        "return_code" => optional(signal.is_none().then_some(exit.code)),
+        "signal" => object! { "id" => optional(signal), "name" => Json::text(name) },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_is_valid_with_any_number_of_records() {
+        for count in 0..3 {
+            let mut out = Vec::new();
+            let records = (0..count).map(|_| job::record(&model::JobView::default(), "lab", Time(0)));
+            dump(&mut out, "jobs", records, &wire::Cluster::default()).unwrap();
+            let read: serde_json::Value = serde_json::from_slice(&out).unwrap();
+            assert_eq!(read["jobs"].as_array().unwrap().len(), count);
+            assert_eq!(read["meta"]["slurm"]["version"]["major"], "23");
+        }
+    }
+}

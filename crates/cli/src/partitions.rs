@@ -1,0 +1,44 @@
+//! What several commands say of a partition, and which partitions they leave out.
+
+use std::collections::BTreeSet;
+
+use model::{Gid, NodeView, Partition, Policy, PreemptMode};
+use nix::unistd;
+
+use crate::names;
+
+/// Those that are listed only on request: the hidden ones, and those closed to all of this user's groups. An
+/// administrator is shown everything.
+pub fn unlisted(policy: &Policy) -> BTreeSet<String> {
+    if policy.is_administrator(names::me()) {
+        return BTreeSet::new();
+    }
+    let groups = unistd::getgroups().unwrap_or_default().into_iter().chain([unistd::getgid()]);
+    let mine: Vec<Gid> = groups.map(|gid| Gid(gid.as_raw())).collect();
+    let is_closed = |allowed: &[Gid]| !allowed.is_empty() && !allowed.iter().any(|gid| mine.contains(gid));
+    let unlisted = policy.partitions.iter().filter(|one| one.hidden || is_closed(&one.allow_groups));
+    unlisted.map(|one| one.name.clone()).collect()
+}
+
+/// Whether a job is left out with its partitions. Unlike in Slurm one's own never is, as a script that lists its jobs
+/// takes one that is missing to have ended.
+pub fn hides(unlisted: &BTreeSet<String>, job: &model::Job) -> bool {
+    !unlisted.is_empty() && job.uid != names::me() && job.partition().split(',').all(|name| unlisted.contains(name))
+}
+
+pub fn members<'a>(partition: &Partition, nodes: &'a [NodeView]) -> Vec<&'a NodeView> {
+    nodes.iter().filter(|view| view.partitions.contains(&partition.name)).collect()
+}
+
+/// By name. Empty if it is open to all.
+pub fn groups(partition: &Partition) -> String {
+    partition.allow_groups.iter().map(|&gid| names::group(gid)).collect::<Vec<_>>().join(",")
+}
+
+pub fn preempt_mode(partition: &Partition) -> PreemptMode {
+    partition.preempt_mode.max(PreemptMode::Off)
+}
+
+pub fn oversubscribe(partition: &Partition) -> &'static str {
+    if partition.exclusive { "EXCLUSIVE" } else { "NO" }
+}

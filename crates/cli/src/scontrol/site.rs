@@ -1,0 +1,54 @@
+//! `scontrol create` and `delete`, and how an order about a partition or a reservation is sent.
+
+use model::site_order::Kind;
+use model::{NodeOrder, SiteOrder, Text};
+use wire::{SiteRequest, reply, request};
+
+use super::session::Session;
+use super::update::{self, is_node_key, is_partition_key, is_reservation_key};
+use super::{update_node, update_partition, update_reservation};
+use crate::Error;
+use crate::getopt::utf8;
+
+pub fn create(session: &mut Session, words: &[Text]) -> Result<(), Error> {
+    let mut pairs = update::pairs(words);
+    // A reservation may name a partition, and needs no name of its own.
+    if pairs.iter().any(|(key, _)| is_reservation_key(key)) {
+        let name = update::take(&mut pairs, is_reservation_key);
+        pairs.retain(|(key, value)| !(is_reservation_key(key) && value.is_none()));
+        update_reservation::create(session, name.as_ref(), &pairs)
+    } else if let Some(name) = update::take(&mut pairs, is_partition_key) {
+        update_partition::create(session, &name, &pairs)
+    } else if pairs.iter().any(|(key, _)| is_node_key(key)) {
+        Err(Error::failed("`create NodeName` is not supported: a node appears when its machine joins the cluster"))
+    } else {
+        let first = words.first().cloned().unwrap_or_default();
+        Err(Error::failed(format!("Invalid creation entity: {first}; write PartitionName=NAME or reservation")))
+    }
+}
+
+pub fn delete(session: &mut Session, words: &[Text]) -> Result<(), Error> {
+    let [(key, Some(name))] = &update::pairs(words)[..] else {
+        return Err(Error::failed("Proper format is 'delete <ENTITY>=<ID>' or 'delete <ENTITY> <ID>'"));
+    };
+    let (what, result) = if is_partition_key(key) {
+        ("partition", send(session, Kind::DeletePartition(utf8(name)?.into())).map(drop))
+    } else if is_reservation_key(key) {
+        ("reservation", send(session, Kind::DeleteReservation(utf8(name)?.into())).map(drop))
+    } else if is_node_key(key) {
+        ("node", update_node::send(session, name, NodeOrder { delete: true, ..NodeOrder::default() }))
+    } else {
+        return session.fail(format!("Invalid deletion entity: {key}={name}"));
+    };
+    session.unless_refused(&format!("delete_{what} {key}={name}"), result).map(drop)
+}
+
+/// Returns the name of a new reservation.
+pub fn send(session: &mut Session, kind: Kind) -> Result<Option<String>, Error> {
+    let order = SiteRequest { token: wire::random::token()?, order: SiteOrder { kind: Some(kind) } };
+    match session.client.call(request::Kind::SiteOrder(order))? {
+        reply::Kind::Created(name) => Ok(Some(name)),
+        reply::Kind::Done(_) => Ok(None),
+        _ => Err(wire::client::Error::Unexpected.into()),
+    }
+}

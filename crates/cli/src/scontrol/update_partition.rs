@@ -1,0 +1,217 @@
+//! `scontrol create PartitionName=` and `update PartitionName=`. The controller is sent the partition as it is to be.
+
+use model::site_order::Kind;
+use model::{Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text};
+
+use super::draft::{self, Draft, Sign, lower_name};
+use super::session::Session;
+use super::site;
+use super::update::{self, Pair, number, put, set, words_of, yes};
+use crate::getopt::utf8;
+use crate::{Error, ask, names};
+
+pub struct Change {
+    partition: Partition,
+    /// The cluster's nodes, for taking some from a partition that has all.
+    all: Vec<String>,
+}
+
+type Key = update::Key<Draft<Change>>;
+
+/// A key that sets one field.
+macro_rules! field {
+    ($field:ident = |$value:ident| $made:expr) => {
+        |draft, $value| put(&mut draft.it.partition.$field, $made)
+    };
+}
+
+/// A key for a list of who may use it.
+macro_rules! allowed {
+    ($field:ident, $read:expr) => {
+        |draft, value| allow(&mut draft.it.partition.$field, draft.sign.take(), value, $read)
+    };
+}
+
+macro_rules! denied {
+    ($field:ident) => {
+        |draft, value| {
+            draft::edit(&mut draft.it.partition.$field, draft.sign.take(), draft::items(value, lower_name)?);
+            Ok(())
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    Key::key("AllowAccounts", 6, "The accounts that may use it, or ALL", allowed!(allow_accounts, lower_name)),
+    Key::key("AllowGroups", 6, "The groups that may use it, or ALL", allowed!(allow_groups, names::gid)),
+    Key::key("AllowQos", 6, "The QOS that may use it, or ALL", allowed!(allow_qos, lower_name)),
+    Key::key("Default", 7, "YES or NO: whether jobs that name no partition go here", field!(default = |v| yes(v)?)),
+    Key::key("DefaultTime", 8, "The time limit of a job that gives none, or NONE",
+        field!(default_time = |v| unless(&["NONE"], v, |v| Ok(utf8(v)?.parse()?))?)),
+    Key::key("DefMemPerCPU", 10, "The memory for each CPU of a job that names none",
+        |d, v| default_memory(&mut d.it.partition, memory(v)?, None)),
+    Key::key("DefMemPerNode", 10, "Likewise, for each node",
+        |d, v| default_memory(&mut d.it.partition, None, memory(v)?)),
+    Key::key("DenyAccounts", 5, "The accounts that may not use it", denied!(deny_accounts)),
+    Key::key("DenyQos", 5, "The QOS that may not use it", denied!(deny_qos)),
+    Key::key("GraceTime", 5, "The seconds that a preempted job gets", field!(grace_seconds = |v| number(v)?)),
+    Key::key("Hidden", 1, "YES or NO: whether it is listed only with --all", field!(hidden = |v| yes(v)?)),
+    Key::key("MaxMemPerNode", 10, "The most memory that a job may have on a node",
+        field!(max_memory_per_node = |v| memory(v)?)),
+    Key::key("MaxNodes", 4, "The most nodes of a job", field!(max_nodes = |v| unless(ENDLESS, v, number)?)),
+    Key::key("MaxTime", 4, "The longest time limit", field!(max_time = |v| utf8(v)?.parse()?)),
+    Key::key("MinNodes", 2, "The fewest nodes of a job", field!(min_nodes = |v| Some(number(v)?))),
+    Key::key("Nodes", 1, "Its nodes, or ALL", nodes),
+    Key::key("OverSubscribe", 5, "EXCLUSIVE gives its jobs whole nodes; NO does not", field!(exclusive = |v| exclusive(v)?)),
+    Key::key("PreemptMode", 3, "OFF, REQUEUE or CANCEL: what a higher tier does to its jobs",
+        field!(preempt_mode = |v| preempt_mode(v)?)),
+    Key::key("Priority", 3, "Sets both of the next two", |d, v| {
+        d.it.partition.tier = Some(number(v)?);
+        set(&mut d.it.partition.priority_factor, number(v)?)
+    }),
+    Key::key("PriorityJobFactor", 9, "Its part in a job's priority", field!(priority_factor = |v| Some(number(v)?))),
+    Key::key("PriorityTier", 9, "Jobs of a higher tier go first", field!(tier = |v| Some(number(v)?))),
+    Key::key("QoS", 1, "The QOS whose limits hold for its jobs",
+        field!(qos = |v| unless(&["", "N/A"], v, |v| lower_name(utf8(v)?))?)),
+    Key::key("RootOnly", 3, "YES or NO: whether only root may use it", field!(root_only = |v| yes(v)?)),
+    Key::key("Shared", 2, "The same as OverSubscribe", field!(exclusive = |v| exclusive(v)?)),
+    Key::key("State", 2, "UP, DOWN (starts no job), DRAIN (takes none) or INACTIVE", field!(state = |v| state(v)?)),
+];
+
+#[rustfmt::skip]
+pub const REFUSED: &[&str] = &[
+    "AllocNodes", "Alternate", "CpuBind", "DisableRootJobs", "ExclusiveUser", "JobDefaults", "LLN", "MaxCPUsPerNode",
+    "MaxCPUsPerSocket", "MaxMemPerCPU", "OverTimeLimit", "PowerDownOnIdle", "ReqResv", "TRESBillingWeights",
+];
+
+const ENDLESS: &[&str] = &["UNLIMITED", "INFINITE", "-1"];
+
+pub fn create(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
+    let name = draft::name(utf8(name)?)?;
+    let empty = Partition { name, nodes: Some(NodeList::default()), min_nodes: Some(1), ..Partition::default() };
+    let partition = read(empty, node_names(session)?, pairs)?;
+    let result = site::send(session, Kind::CreatePartition(partition));
+    session.unless_refused("Error creating the partition", result).map(drop)
+}
+
+pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
+    update::expect_some(pairs)?;
+    let Some(partition) = ask::cluster(&mut session.client)?.policy.partition(utf8(name)?).cloned() else {
+        return session.fail(format!("{}: {}", update::FAILED, RefusalKind::InvalidPartition));
+    };
+    let partition = read(partition, node_names(session)?, pairs)?;
+    let result = site::send(session, Kind::UpdatePartition(partition));
+    session.unless_refused(update::FAILED, result).map(drop)
+}
+
+fn node_names(session: &mut Session) -> Result<Vec<String>, Error> {
+    Ok(ask::nodes(&mut session.client)?.into_iter().map(|view| view.node.name).collect())
+}
+
+fn read(partition: Partition, all: Vec<String>, pairs: &[Pair]) -> Result<Partition, Error> {
+    Ok(draft::read(Change { partition, all }, KEYS, REFUSED, pairs)?.partition)
+}
+
+/// None for any of the `words`.
+fn unless<T>(words: &[&str], value: &Text, read: fn(&Text) -> Result<T, Error>) -> Result<Option<T>, Error> {
+    let text = words_of(value)?;
+    (!words.iter().any(|word| word.eq_ignore_ascii_case(text))).then(|| read(value)).transpose()
+}
+
+/// An empty list allows everybody, which adding to it or taking from it must not bring about or undo by the way.
+fn allow<T: Ord + Clone>(
+    list: &mut Vec<T>,
+    sign: Option<Sign>,
+    value: &Text,
+    read: fn(&str) -> Result<T, Error>,
+) -> Result<(), Error> {
+    if sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL") {
+        return put(list, Vec::new());
+    }
+    if sign.is_some() && list.is_empty() {
+        return Err(Error::failed(format!("all are allowed at present, so give the whole list in place of `{value}`")));
+    }
+    draft::edit(list, sign, draft::items(value, read)?);
+    if sign.is_some() && list.is_empty() {
+        return Err(Error::failed(format!("without `{value}` none would be allowed; use State=DRAIN to close it")));
+    }
+    Ok(())
+}
+
+fn nodes(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
+    let Change { partition, all } = &mut draft.it;
+    if draft.sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL") {
+        return put(&mut partition.nodes, None);
+    }
+    let list = partition.nodes.get_or_insert_with(|| NodeList { names: all.clone() });
+    draft::edit_nodes(&mut list.names, draft.sign.take(), value)
+}
+
+/// Zero is none, as in Slurm.
+fn memory(value: &Text) -> Result<Option<Megabytes>, Error> {
+    Ok(unless(ENDLESS, value, |value| Ok(utf8(value)?.parse::<Megabytes>()?))?.filter(|memory| memory.0 > 0))
+}
+
+fn default_memory(it: &mut Partition, per_cpu: Option<Megabytes>, per_node: Option<Megabytes>) -> Result<(), Error> {
+    (it.default_memory_per_cpu, it.default_memory_per_node) = (per_cpu, per_node);
+    Ok(())
+}
+
+fn exclusive(value: &Text) -> Result<bool, Error> {
+    match utf8(value)?.to_ascii_uppercase().as_str() {
+        "EXCLUSIVE" => Ok(true),
+        "NO" => Ok(false),
+        other => Err(ParseError::malformed(other, "NO or EXCLUSIVE: jobs never share CPUs").into()),
+    }
+}
+
+fn preempt_mode(value: &Text) -> Result<PreemptMode, Error> {
+    let text = utf8(value)?;
+    Ok(PreemptMode::named(text).ok_or_else(|| ParseError::malformed(text, "OFF, REQUEUE or CANCEL"))?)
+}
+
+fn state(value: &Text) -> Result<PartitionState, Error> {
+    let text = utf8(value)?;
+    Ok(PartitionState::named(text).ok_or_else(|| ParseError::malformed(text, "UP, DOWN, DRAIN or INACTIVE"))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changed(line: &str) -> Result<Partition, String> {
+        let partition = Partition { allow_accounts: vec!["a".into()], max_nodes: Some(2), ..Partition::default() };
+        read(partition, vec!["n1".into(), "n2".into()], &update::pairs_of(line)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn keys_change_their_own_fields_and_leave_the_rest() {
+        let partition = changed("nodes-=n1 AllowAccounts+=B DefMemPerNode=1G DefMemPerCPU=100 prio=4").unwrap();
+        let expected = Partition {
+            nodes: Some(NodeList { names: vec!["n2".into()] }),
+            allow_accounts: vec!["a".into(), "b".into()],
+            default_memory_per_cpu: Some(Megabytes(100)),
+            tier: Some(4),
+            priority_factor: Some(4),
+            max_nodes: Some(2),
+            ..Partition::default()
+        };
+        assert_eq!(partition, expected);
+        assert_eq!(changed("AllowAccounts=all MaxNodes=UNLIMITED Nodes=ALL QoS=").unwrap(), Partition::default());
+    }
+
+    #[test]
+    fn a_signed_list_never_opens_or_closes_a_partition_by_the_way() {
+        assert!(changed("AllowAccounts-=a").unwrap_err().contains("none would be allowed"));
+        assert!(changed("AllowQos+=a").unwrap_err().contains("give the whole list"));
+        assert!(changed("MaxNodes+=1").unwrap_err().contains("can only be set outright"));
+    }
+
+    #[test]
+    fn what_cannot_be_honoured_is_refused() {
+        for line in ["PreemptMode=SUSPEND", "OverSubscribe=FORCE:4", "LLN=YES", "MaxMemPerCPU=1", "Hidden=perhaps"] {
+            assert!(changed(line).is_err(), "{line}");
+        }
+    }
+}
