@@ -41,6 +41,8 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
         daemon_started: now,
         weight: options.weight,
         tariff: options.tariff.clone(),
+        wake_address: options.wake_address.unwrap_or_else(crate::wake::address).map(Vec::from),
+        can_sleep: options.programs.sleep.is_some(),
         host_name,
         ..NodeSpec::default()
     };

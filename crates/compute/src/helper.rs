@@ -13,8 +13,8 @@ use wire::daemon::Backoff;
 use zbus::fdo::Error::{AccessDenied, Failed, UnknownObject};
 use zbus::{Fd, Variant};
 
-use crate::Node;
 use crate::agent::Event;
+use crate::{Node, site};
 
 /// How often an idle helper is asked whether it is still there.
 const PROBE: Duration = Duration::from_secs(3);
@@ -57,7 +57,7 @@ pub struct Launch {
     pub uid: Uid,
     pub gid: Gid,
     /// The job's limits on this node.
-    pub memory_bytes: u64,
+    pub memory_bytes: Option<u64>,
     pub host_cpus: Vec<u32>,
     /// Small enough to wait in a pipe.
     pub description: Vec<u8>,
@@ -81,6 +81,8 @@ pub struct Helper {
     socket: Option<PathBuf>,
     permit: Option<PathBuf>,
     node: String,
+    /// The name under which the helper has each kind of site program.
+    aliases: [(StepId, String); 4],
     remote: watch::Sender<Option<RemoteProxy<'static>>>,
     /// Nothing until the first try at reaching it has had its time.
     pub status: watch::Sender<Option<Status>>,
@@ -92,6 +94,8 @@ impl Helper {
         Self {
             socket,
             permit,
+            // The helper gives a job one user, so these cannot be steps of the node's jobs. No node's name starts so.
+            aliases: site::KINDS.map(|(step, kind)| (step, format!("-{kind}-{node:.56}"))),
             node,
             remote: watch::Sender::new(None),
             status: watch::Sender::new(None),
@@ -100,7 +104,8 @@ impl Helper {
     }
 
     fn key(&self, key: StepKey) -> Key<'_> {
-        (&self.node, key.job.0, key.attempt, key.step.0)
+        let alias = self.aliases.iter().find(|(step, _)| *step == key.step);
+        (alias.map_or(&self.node, |(_, alias)| alias), key.job.0, key.attempt, key.step.0)
     }
 
     /// The error is the helper's own refusal.
@@ -136,7 +141,7 @@ impl Helper {
             let (description, mut writer) = std::io::pipe()?;
             writer.write_all(&launch.description)?;
             drop(writer);
-            let mut limits = HashMap::from([("memory", Variant::new(launch.memory_bytes))]);
+            let mut limits = HashMap::from_iter(launch.memory_bytes.map(|bytes| ("memory", Variant::new(bytes))));
             limits.extend((!launch.host_cpus.is_empty()).then(|| ("cpus", Variant::new(launch.host_cpus.clone()))));
             remote.start(self.key(key), launch.uid.0, launch.gid.0, limits, Fd::from(&description)).await
         };
@@ -152,6 +157,13 @@ impl Helper {
         Counters(
             self.call(|remote| async move { remote.kill(self.key(key), with_step).await }).await.unwrap_or_default(),
         )
+    }
+
+    /// Of the step's own process.
+    pub async fn pid(&self, key: StepKey) -> Option<u64> {
+        let (node, job, attempt, step) = self.key(key);
+        let (.., steps) = self.call(|remote| async move { remote.list(node).await }).await.ok()?;
+        steps.into_iter().find(|(key, ..)| (key.1, key.2, key.3) == (job, attempt, step)).map(|listed| listed.2.into())
     }
 
     pub async fn release(&self, key: StepKey) -> Result<(), String> {
@@ -177,7 +189,10 @@ impl Helper {
     /// Returns when the helper no longer answers, or has lost its records.
     async fn attend(&self, node: &Node, backoff: &mut Backoff) -> zbus::Result<()> {
         let remote = in_time(self.connect()).await?;
-        let (incarnation, controllers, steps) = in_time(remote.list(&self.node)).await?;
+        let (incarnation, controllers, mut steps) = in_time(remote.list(&self.node)).await?;
+        for (_, alias) in &self.aliases {
+            steps.extend(in_time(remote.list(alias)).await?.2);
+        }
         tracing::info!(?controllers, steps = steps.len(), "reached the helper");
         backoff.reset();
         if self.status.borrow().as_ref().is_none_or(|status| status.incarnation != incarnation) {

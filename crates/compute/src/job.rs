@@ -3,14 +3,21 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
-use wire::{JobKey, StepEnded, StepSignal, Stop, from_node};
+use wire::{Go, JobKey, StepEnded, StepSignal, Stop, from_node};
 
 use crate::alarm::{self, Alarm};
+use crate::passage::{Passage, Stage};
 use crate::step::{Inbox, Message};
 
 pub struct Step {
     pub inbox: Inbox,
+    /// Until the prolog has ended.
+    pub go: Option<Box<Go>>,
     pub result: Option<StepResult>,
+    /// What it was last told. Unknown for one that was taken over.
+    pub is_paused: Option<bool>,
+    /// How long the job had been suspended for when this step started.
+    pub suspended_ms_before: u64,
     /// Its own time limit, apart from the job's.
     pub deadline: Option<Time>,
     pub timed_out: bool,
@@ -28,6 +35,13 @@ pub struct Job {
     /// Once set, no more steps are started.
     pub stop: Option<Stop>,
     pub is_assigned: bool,
+    pub is_suspended: bool,
+    /// The controller has ended it, and has let go of it.
+    pub is_ended: bool,
+    pub is_forgotten: bool,
+    /// Where the site has a prolog or an epilog.
+    pub passage: Option<Passage>,
+    mishaps_reported: usize,
     /// How far the controller's clock is ahead of this host's, in milliseconds.
     pub clock_offset: i64,
     /// After a restart, its steps have until then to say that they ended in time.
@@ -40,8 +54,28 @@ pub struct Job {
 }
 
 impl Step {
-    pub fn new(inbox: Inbox) -> Self {
-        Self { inbox, result: None, deadline: None, timed_out: false, is_stopping: false, is_reported: false }
+    pub fn new(inbox: Inbox, go: Box<Go>, suspended_ms_before: u64) -> Self {
+        Self { go: Some(go), is_paused: Some(false), suspended_ms_before, ..Self::taken_over(inbox) }
+    }
+
+    pub fn taken_over(inbox: Inbox) -> Self {
+        Self {
+            inbox,
+            go: None,
+            result: None,
+            is_paused: None,
+            suspended_ms_before: 0,
+            deadline: None,
+            timed_out: false,
+            is_stopping: false,
+            is_reported: false,
+        }
+    }
+
+    pub fn pause(&mut self, is_paused: bool) {
+        if self.is_paused.replace(is_paused) != Some(is_paused) {
+            self.inbox.pause(is_paused);
+        }
     }
 
     pub fn stop(&mut self, stop: Stop, grace_seconds: u32) {
@@ -59,6 +93,9 @@ impl Job {
     }
 
     pub fn signal(&self, only: Option<StepId>, SignalOrder { signal, scope }: SignalOrder) {
+        if signal == Signal::CONT && self.is_suspended {
+            return;
+        }
         // These two must reach the script as well, or stopping a job would not stop it.
         let scope = if scope == SignalScope::Steps && [Signal::STOP, Signal::CONT].contains(&signal) {
             SignalScope::Full
@@ -74,6 +111,24 @@ impl Job {
         for (_, step) in self.steps.iter().filter(|(id, _)| reaches(**id)) {
             step.inbox.offer(Message::Signal(StepSignal { signal, leaders_only: scope == SignalScope::Batch }));
         }
+    }
+
+    pub fn let_steps_go(&mut self) {
+        if self.passage.as_ref().is_none_or(|passage| passage.stage() != Stage::Prolog) {
+            for step in self.steps.values_mut() {
+                step.go.take().into_iter().for_each(|go| step.inbox.offer(Message::Go(go)));
+            }
+        }
+    }
+
+    /// Every step has its result.
+    pub fn is_empty(&self) -> bool {
+        self.steps.values().all(|step| step.result.is_some())
+    }
+
+    /// No epilog is owed.
+    pub fn has_passed(&self) -> bool {
+        self.passage.as_ref().is_none_or(|passage| passage.stage() == Stage::Done)
     }
 
     pub fn step_ended(&mut self, id: StepId, result: StepResult) {
@@ -123,10 +178,19 @@ impl Job {
     pub fn relink(&mut self) {
         (self.is_assigned, self.is_timeout_reported, self.is_clear_reported) = (false, false, false);
         self.steps.values_mut().for_each(|step| step.is_reported = false);
+        self.mishaps_reported = 0;
+    }
+
+    /// The failures of its prolog and epilog that this link has not been told.
+    pub fn mishaps(&mut self, key: JobKey) -> Vec<from_node::Kind> {
+        let all = self.passage.iter().flat_map(|passage| passage.mishaps(key));
+        let untold: Vec<_> = all.skip(self.mishaps_reported).collect();
+        self.mishaps_reported += untold.len();
+        untold
     }
 
     /// What this link has not been told, in the order in which it happened: the first cause of an end stands.
-    pub fn news(&mut self, key: JobKey) -> Vec<from_node::Kind> {
+    pub fn news(&mut self, key: JobKey, is_stuck: bool) -> Vec<from_node::Kind> {
         let once = |holds: bool, told: &mut bool| holds && !std::mem::replace(told, true);
         let mut news = VecDeque::from_iter(
             once(self.timed_out, &mut self.is_timeout_reported).then_some(from_node::Kind::TimedOut(key)),
@@ -139,7 +203,7 @@ impl Job {
             let report = from_node::Kind::StepEnded(report);
             if step.is_stopping { news.push_back(report) } else { news.push_front(report) }
         }
-        let is_clear = self.stop.is_some() && self.steps.values().all(|step| step.result.is_some());
+        let is_clear = self.stop.is_some() && self.is_empty() && self.has_passed() && !is_stuck;
         news.extend(once(is_clear, &mut self.is_clear_reported).then_some(from_node::Kind::Cleared(key)));
         news.into()
     }

@@ -9,19 +9,28 @@ mod directory;
 mod hardware;
 mod helper;
 mod job;
+mod passage;
 mod ports;
+mod shelf;
+mod site;
 mod step;
+mod stuck;
 mod uplink;
+mod wake;
 
 use std::convert::Infallible;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use model::{Gres, Megabytes};
+use model::{Gres, Megabytes, Uid};
 use tokio::net::{TcpListener, UnixListener};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use wire::daemon::Identity;
+use wire::{Invitation, StepKey};
+
+pub use site::Programs;
 
 pub struct Options {
     /// Holds its certificate, which names the node, and what must outlast a restart.
@@ -50,6 +59,11 @@ pub struct Options {
     pub tariff: Option<model::Tariff>,
     /// Keep each job to its CPUs, where the host really has them.
     pub bind_cpus: bool,
+    /// How long a process may outlive its SIGKILL before the node is drained.
+    pub unkillable_after: Duration,
+    pub programs: Programs,
+    /// For Wake-on-LAN. Detected unless it is given, and it may be given that there is none.
+    pub wake_address: Option<Option<[u8; 6]>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +85,9 @@ struct Node {
     gateway_socket: PathBuf,
     /// The host's number for each of the node's CPUs; empty if jobs are not bound.
     host_cpus: Vec<u32>,
+    unkillable_after: Duration,
+    programs: Programs,
+    condition: watch::Sender<site::Condition>,
     helper: helper::Helper,
     directory: directory::Directory,
     events: mpsc::Sender<agent::Event>,
@@ -81,40 +98,69 @@ impl Node {
     async fn tell(&self, event: agent::Event) {
         let _ = self.events.send(event).await;
     }
+
+    fn change_condition(&self, change: impl FnOnce(&mut site::Condition)) {
+        self.condition.send_if_modified(|condition| {
+            let before = condition.clone();
+            change(condition);
+            *condition != before
+        });
+    }
+
+    /// All that the helper hands to `step`.
+    fn invitation(&self, key: StepKey, uid: Uid) -> Result<Vec<u8>, String> {
+        let (socket, secret, mut framed) = (self.socket.as_path().into(), self.directory.secret(key, uid), Vec::new());
+        wire::frame::encode(&Invitation { socket, key, secret }, &mut framed).map_err(|error| error.to_string())?;
+        Ok(framed)
+    }
 }
 
 pub async fn run(options: Options) -> Result<Infallible, Error> {
     let identity = Identity::open(&options.state)?;
-    if !options.offer {
+    if !options.offer && !options.programs.serves_controller {
         tracing::info!("this host is not a node");
         return std::future::pending().await;
     }
-    let port = TcpListener::bind(&options.listen).await.map_err(failed_to(format!("listen on {}", options.listen)))?;
+    let port = if options.offer { Some(TcpListener::bind(&options.listen).await) } else { None };
+    let port = port.transpose().map_err(failed_to(format!("listen on {}", options.listen)))?;
     let socket = wire::socket::listen(&options.socket).and_then(|listener| {
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
     });
     let socket = socket.map_err(failed_to(format!("listen on {}", options.socket.display())))?;
-    let described = port.local_addr().and_then(|bound| hardware::describe(&options, bound));
-    let (spec, host_cpus) = described.map_err(failed_to("find out what this machine has"))?;
+    let described = port.as_ref().map(|port| hardware::describe(&options, port.local_addr()?));
+    let (spec, host_cpus) = described.transpose().map_err(failed_to("find out what this machine has"))?.unzip();
     let in_state = format!("keep files in {}", options.state.display());
     let directory = directory::Directory::open(&options.state).map_err(failed_to(&in_state))?;
-    let alarms = alarm::Alarms::open(&options.state).map_err(failed_to(&in_state))?;
     let (name, (events, inbox)) = (identity.me().name.clone(), mpsc::channel(1024));
-    tracing::info!(node = name, cpus = spec.cpus, memory = %spec.memory, address = spec.address, "starting");
+    match &spec {
+        Some(spec) => {
+            tracing::info!(node = name, cpus = spec.cpus, memory = %spec.memory, address = spec.address, "starting")
+        }
+        None => tracing::info!("this host is not a node, and only runs programs for its controller"),
+    }
+    let condition = if options.offer { site::checks::first_condition(&options.programs) } else { Default::default() };
     let helper = helper::Helper::new(options.helper, options.helper_permit, name.clone());
     let node = Arc::new(Node {
         name,
         socket: options.socket,
         gateway_socket: options.gateway_socket,
-        host_cpus,
+        host_cpus: host_cpus.unwrap_or_default(),
+        unkillable_after: options.unkillable_after,
+        programs: options.programs,
+        condition: watch::Sender::new(condition),
         helper,
         directory,
         events,
     });
+    let agent = agent::Agent::open(node.clone(), &options.state).map_err(failed_to(&in_state))?;
     tokio::spawn(ports::serve_steps(node.clone(), socket));
-    tokio::spawn(ports::serve_streams(node.clone(), port, identity.clone()));
+    if let Some(port) = port {
+        tokio::spawn(ports::serve_streams(node.clone(), port, identity.clone()));
+        tokio::spawn(site::checks::watch_health(node.clone()));
+        tokio::spawn(site::checks::watch_probes(node.clone()));
+    }
     tokio::spawn(helper::watch(node.clone()));
     tokio::spawn(uplink::maintain(node.clone(), identity, options.controller, spec));
-    Ok(agent::Agent::new(node, alarms).run(inbox).await)
+    Ok(agent.run(inbox).await)
 }

@@ -8,17 +8,27 @@ use std::time::Duration;
 use model::NodeSpec;
 use tokio::sync::mpsc;
 use wire::daemon::{Backoff, Error, Identity, Session, dial_controller, link};
-use wire::{NodeHello, ToNode, hello::Service};
+use wire::{Fault, NodeHello, SiteReport, ToNode, from_node, hello::Service, site_report};
 
 use crate::agent::Event;
+use crate::helper::Status;
 use crate::{Node, hardware};
 
 /// With more reports than this unsent, the link is given up, and they go out on the next.
 const OUTBOX: usize = 1 << 18;
 const LOAD_INTERVAL: Duration = Duration::from_secs(30);
+/// How long a node that has just started waits for its first health check and probes, before it joins without them.
+const FIRST_WORDS: Duration = Duration::from_secs(3);
 
-pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec: NodeSpec) {
+/// With no `spec`, the host is not a node.
+pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec: Option<NodeSpec>) {
     let (mut backoff, mut statuses) = (Backoff::default(), node.helper.status.subscribe());
+    if spec.is_some() {
+        let mut conditions = node.condition.subscribe();
+        let spoken = conditions.wait_for(|condition| !condition.is_unchecked && condition.findings.is_some());
+        let _ = tokio::time::timeout(FIRST_WORDS, spoken).await;
+    }
+    let (offers_nothing, spec) = (spec.is_none().then_some(true), spec.unwrap_or_default());
     loop {
         let Some(status) = statuses.wait_for(Option::is_some).await.ok().and_then(|status| status.clone()) else {
             return;
@@ -28,7 +38,9 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
             controllers: status.controllers.clone(),
             ..spec.clone()
         };
-        let hello = Service::Node(NodeHello { spec, fault: status.fault.clone() });
+        let condition = node.condition.borrow().clone();
+        let fault = status.fault.clone().or(condition.fault());
+        let hello = Service::Node(NodeHello { spec, fault, offers_nothing, findings: condition.findings });
         let result = match dial_controller(&identity, &address, hello).await {
             Ok(session) => {
                 tracing::info!(address, "connected to the controller");
@@ -36,7 +48,8 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
                 // News of the helper goes in a new hello, so that the controller settles what it means before it
                 // assigns anything: after a reboot, the old attempts must not be started again.
                 let changed = statuses.wait_for(|now| now.as_ref() != Some(&status));
-                let result = tokio::select! { result = carry(&node, session, status.incarnation.clone()) => result, _ = changed => Ok(()) };
+                let result =
+                    tokio::select! { result = carry(&node, session, &status) => result, _ = changed => Ok(()) };
                 node.tell(Event::Unlinked).await;
                 result
             }
@@ -48,13 +61,10 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
     }
 }
 
-async fn carry(
-    node: &Node,
-    Session { welcome, mut receiver, writer }: Session,
-    incarnation: String,
-) -> Result<(), Error> {
+async fn carry(node: &Node, Session { welcome, mut receiver, writer }: Session, status: &Status) -> Result<(), Error> {
     let (outbox, queued) = mpsc::channel(OUTBOX);
-    node.tell(Event::Linked { outbox, cluster: welcome.cluster, incarnation }).await;
+    node.tell(Event::Linked { outbox, cluster: welcome.cluster, incarnation: status.incarnation.clone() }).await;
+    let say = |report: from_node::Kind| node.tell(Event::Say(report.into()));
     let listen = async {
         loop {
             if let Some(order) = receiver.next::<ToNode>().await?.kind {
@@ -65,12 +75,24 @@ async fn carry(
     let measure = async {
         loop {
             if let Some(load) = hardware::load(Path::new("/")) {
-                node.tell(Event::Load(load)).await;
+                say(from_node::Kind::Load(load)).await;
             }
             tokio::time::sleep(LOAD_INTERVAL).await;
         }
     };
+    let confide = async {
+        let mut conditions = node.condition.subscribe();
+        loop {
+            let condition = conditions.borrow_and_update().clone();
+            say(from_node::Kind::Fault(Fault { reason: status.fault.clone().or(condition.fault()) })).await;
+            if let Some(findings) = condition.findings {
+                say(from_node::Kind::Site(SiteReport { kind: Some(site_report::Kind::Findings(findings)) })).await;
+            }
+            conditions.changed().await.map_err(io::Error::other)?;
+        }
+    };
     let result: io::Result<()> = tokio::select! {
+        result = confide => result,
         result = listen => result,
         result = measure => result,
         result = link::send_all(writer, queued) => result,

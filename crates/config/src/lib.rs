@@ -44,6 +44,8 @@ pub enum Error {
     TwoDefaults { first: String, second: String },
     #[error("partitions.{0}.default-time is longer than partitions.{0}.max-time")]
     DefaultTime(String),
+    #[error("power.pools needs a power.resume-program, to make their nodes")]
+    UnwakeablePools,
     #[error("join: {0}")]
     Join(String),
     #[error("cannot read {}: {source}", path.display())]

@@ -46,7 +46,7 @@ impl Settings {
             kill_on_invalid_dependency: controller.kill_on_invalid_dependency,
             requires_association: !controller.enrol_users,
             priority: self.priority,
-            power: self.site.power.clone(),
+            power: self.site.power(),
             private_jobs: controller.private_jobs,
         }
     }
@@ -54,6 +54,9 @@ impl Settings {
     /// The rules that hold between settings.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.check_join()?;
+        if self.site.has_unwakeable_pools() {
+            return Err(Error::UnwakeablePools);
+        }
         let mut defaults = self.partitions.iter().filter(|partition| partition.default);
         if let (Some(first), Some(second)) = (defaults.next(), defaults.next()) {
             return Err(Error::TwoDefaults { first: first.name.clone(), second: second.name.clone() });

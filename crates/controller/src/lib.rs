@@ -15,11 +15,14 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use wire::daemon::{Authority, Identity};
 
+pub use engine::site::Programs;
+
 pub struct Options {
     /// Holds the journal, the CA and the controller's own certificate.
     pub state: PathBuf,
     pub listen: String,
     pub policy: model::Policy,
+    pub programs: Programs,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,5 +51,5 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let shared = links::Shared::new(identity.clone(), inbox, options.policy.cluster.clone(), &ledger);
     let engine = engine::Engine::new(ledger, authority, options.policy, identity.me().name.clone(), shared.started);
     tokio::spawn(links::serve(listener, shared));
-    engine.run(inputs).await
+    engine.with_programs(options.programs).run(inputs).await
 }

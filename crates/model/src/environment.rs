@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 
 use crate::grammar::{gres, hostlist};
-use crate::{GresScope, IndexSet, Job, JobKind, Resources, Share, Step, Text};
+use crate::{Exit, GresScope, IndexSet, Job, JobKind, Resources, Share, Step, Text};
 
 /// Of one job. A name that ends in `*` is a prefix.
 #[rustfmt::skip]
@@ -167,6 +167,31 @@ impl Environment {
             self.show("SLURM_ARRAY_TASK_STEP", array.step);
             self.show("SLURM_ARRAY_TASK_COUNT", array.count);
         }
+    }
+
+    /// For the site's own programs. `step` adds the owner's name.
+    pub fn about_job(job: &Job, cluster: &str) -> Self {
+        /// A longer value could keep the program from starting, and so let any user drain a node.
+        const VALUE_BYTES: usize = 4096;
+        let (mut variables, spec) = (Self::default(), &job.spec);
+        variables.enter_job(job, cluster, &Text::default());
+        variables.remove("SLURM_JOB_USER");
+        variables.show("SLURM_UID", job.uid);
+        variables.show("SLURM_JOB_RESTART_COUNT", job.attempt);
+        variables.set("SLURM_JOB_WORK_DIR", spec.work_dir.clone());
+        variables.show_any("SLURM_JOB_CONSTRAINTS", spec.resources.constraint.as_ref());
+        spec.comment.iter().for_each(|comment| variables.set("SLURM_JOB_COMMENT", comment.clone()));
+        if job.ending.is_some() {
+            let as_wait_has_it = |exit: Exit| exit.code << 8 | exit.signal;
+            variables.show("SLURM_JOB_EXIT_CODE", as_wait_has_it(job.shown_exit()));
+            variables.show("SLURM_JOB_EXIT_CODE2", job.shown_exit());
+            variables.show("SLURM_JOB_DERIVED_EC", as_wait_has_it(job.derived_exit));
+        }
+        for (name, value) in &mut variables.0 {
+            let limit = if name.ends_with(b"NODELIST") { 16 * VALUE_BYTES } else { VALUE_BYTES };
+            *value = std::mem::take(value).clipped(limit);
+        }
+        variables
     }
 
     /// MPI launchers size their runs by these. A job that named no count has room for a task on every CPU.

@@ -72,6 +72,19 @@ impl Family {
         found.into_iter().skip(1).filter_map(Pid::from_raw).collect()
     }
 
+    /// Stops every process, and then those that they had just started.
+    pub fn pause(&self) {
+        let mut stopped = BTreeSet::new();
+        // A family that keeps continuing its own members must not keep `step` here.
+        for _ in 0..100 {
+            let new: Vec<Pid> = self.members().into_iter().filter(|pid| stopped.insert(pid.as_raw_pid())).collect();
+            if new.is_empty() {
+                return;
+            }
+            new.into_iter().for_each(|pid| sys::kill(pid, Signal::STOP));
+        }
+    }
+
     pub fn signal(&self, signals: &[Signal]) {
         let members = self.members();
         signals.iter().for_each(|&signal| members.iter().for_each(|&pid| sys::kill(pid, signal)));

@@ -4,6 +4,7 @@
 //! and a short job that succeeds costs it no name look-up, time zone, scan of `/proc` or sleep.
 
 mod binding;
+mod errand;
 mod error;
 mod family;
 mod files;

@@ -21,7 +21,7 @@ pub struct Link {
     pause: Duration,
     missing_since: Option<Instant>,
     started: bool,
-    result: Option<StepResult>,
+    result: Option<from_step::Kind>,
 }
 
 impl Link {
@@ -74,7 +74,7 @@ impl Link {
         self.missing_since = missing.then(|| self.missing_since.unwrap_or_else(Instant::now));
         match self.result.clone() {
             _ if self.connection.is_none() => self.back_off(),
-            Some(result) => self.send(from_step::Kind::Finished(result)),
+            Some(result) => self.send(result),
             None => {}
         }
     }
@@ -101,12 +101,16 @@ impl Link {
         }
     }
 
-    /// The first result stands, and is sent on every connection from now on.
     pub fn finish(&mut self, result: &StepResult) {
         if self.result.is_none() {
-            let result = StepResult { ended: Some(std::time::SystemTime::now().into()), ..result.clone() };
-            self.result = Some(result.clone());
-            self.send(from_step::Kind::Finished(result));
+            let ended = Some(std::time::SystemTime::now().into());
+            self.conclude(from_step::Kind::Finished(StepResult { ended, ..result.clone() }));
         }
+    }
+
+    /// The first result stands, and is sent on every connection from now on.
+    pub fn conclude(&mut self, result: from_step::Kind) {
+        let result = self.result.get_or_insert(result).clone();
+        self.send(result);
     }
 }

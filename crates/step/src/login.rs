@@ -49,7 +49,7 @@ impl Login<'_> {
         let mut environment = answer.unwrap_or_default();
         environment.lay_over(basic);
         ["_", "SHLVL", "OLDPWD"].iter().for_each(|name| environment.remove(name));
-        self.add_commands(&mut environment);
+        add_commands(self.gateway_socket, &mut environment);
         (environment, warning)
     }
 
@@ -88,13 +88,13 @@ impl Login<'_> {
         let start = said.windows(mark.len()).position(|window| window == mark.as_bytes())? + mark.len();
         Some(Environment::from_bytes(&said[start..]))
     }
+}
 
-    /// No profile knows where a cluster from `stokehold dev` keeps its commands.
-    fn add_commands(&self, environment: &mut Environment) {
-        let commands = self.gateway_socket.ancestors().nth(2).map(|cluster| cluster.join("bin"));
-        if let Some(commands) = commands.filter(|commands| commands.join("stokehold").exists()) {
-            let rest = environment.get("PATH").map_or(&[][..], Text::as_bytes);
-            environment.set("PATH", [commands.as_os_str().as_bytes(), b":", rest].concat());
-        }
+/// No profile knows where a cluster from `stokehold dev` keeps its commands.
+pub fn add_commands(gateway_socket: &Path, environment: &mut Environment) {
+    let commands = gateway_socket.ancestors().nth(2).map(|cluster| cluster.join("bin"));
+    if let Some(commands) = commands.filter(|commands| commands.join("stokehold").exists()) {
+        let rest = environment.get("PATH").map_or(&[][..], Text::as_bytes);
+        environment.set("PATH", [commands.as_os_str().as_bytes(), b":", rest].concat());
     }
 }

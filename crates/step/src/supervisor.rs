@@ -7,9 +7,9 @@ use nix::sys::signalfd::SignalFd;
 use wire::to_step::Kind;
 use wire::{Invitation, StepSample, from_step};
 
-use crate::Site;
 use crate::link::Link;
 use crate::running::Running;
+use crate::{Site, errand};
 use wire::watch::Watch;
 
 pub struct Supervisor {
@@ -73,6 +73,9 @@ impl Supervisor {
                     ..StepResult::default()
                 }),
             },
+            (Kind::Run(program), _) if self.link.accept_go() => {
+                self.link.conclude(from_step::Kind::Ran(errand::run(&program, &self.site, &self.children)))
+            }
             (Kind::Signal(order), Some(running)) => running.signal(order.signal, order.leaders_only),
             (Kind::Stop(stop), Some(running)) => running.stop(&stop),
             (Kind::Stop(_), None) => self.link.finish(&ended_by(Signal::TERM)),

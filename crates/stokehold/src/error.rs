@@ -26,6 +26,8 @@ pub enum Error {
     Missing(PathBuf),
     #[error("{origin}: dev mode chooses {key} itself")]
     Reserved { origin: config::Origin, key: &'static str },
+    #[error("{0}: dev mode never powers down its host, so it takes no power.node-program")]
+    PowersDown(config::Origin),
     #[error("{name} could not start ({status}): {said}")]
     Start { name: String, status: String, said: String },
     #[error("the cluster was not ready after {seconds} s: {cause}")]

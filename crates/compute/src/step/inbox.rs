@@ -1,4 +1,4 @@
-//! How the rest of the daemon reaches a step's task. The two orders that must never be lost, to stop and to go away,
+//! How the rest of the daemon reaches a step's task. The orders that must never be lost, to pause, stop and go away,
 //! are a state and not a message, so that no flood of other messages can crowd them out.
 
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub enum Message {
         stream: UnixStream,
         started: bool,
     },
-    /// For a step that was taken over, in case it has not had it.
+    /// Passed over by a step that has had it.
     Go(Box<Go>),
     Signal(StepSignal),
     /// `srun` wants a stream.
@@ -33,30 +33,37 @@ pub enum Message {
 /// Why to stop, and when the grace is over.
 type Stopping = Option<(Stop, Instant)>;
 
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    stopping: Stopping,
+    /// Nothing for a step that has never been suspended.
+    is_paused: Option<bool>,
+}
+
 #[derive(Clone)]
 pub struct Inbox {
     messages: mpsc::Sender<Message>,
     /// Absent for a visitor.
-    stopping: Option<Arc<watch::Sender<Stopping>>>,
+    standing: Option<Arc<watch::Sender<Standing>>>,
 }
 
 pub struct Orders {
     messages: mpsc::Receiver<Message>,
-    stopping: watch::Receiver<Stopping>,
+    standing: watch::Receiver<Standing>,
 }
 
 pub fn channel() -> (Inbox, Orders) {
-    let (messages, stopping) = (mpsc::channel(MESSAGES), watch::channel(None));
+    let (messages, standing) = (mpsc::channel(MESSAGES), watch::channel(Standing::default()));
     (
-        Inbox { messages: messages.0, stopping: Some(stopping.0.into()) },
-        Orders { messages: messages.1, stopping: stopping.1 },
+        Inbox { messages: messages.0, standing: Some(standing.0.into()) },
+        Orders { messages: messages.1, standing: standing.1 },
     )
 }
 
 impl Inbox {
     /// One that can leave messages, and does not keep the step from being dismissed.
     pub fn visitor(&self) -> Self {
-        Self { messages: self.messages.clone(), stopping: None }
+        Self { messages: self.messages.clone(), standing: None }
     }
 
     /// Dropped if the step is swamped, which only its own user can bring about.
@@ -66,20 +73,28 @@ impl Inbox {
 
     pub fn stop(&self, stop: Stop, grace_seconds: u32) {
         let kill_at = Instant::now() + Duration::from_secs(grace_seconds.into());
-        self.stopping.iter().for_each(|stopping| _ = stopping.send_replace(Some((stop, kill_at))));
+        self.standing.iter().for_each(|sender| sender.send_modify(|now| now.stopping = Some((stop, kill_at))));
+    }
+
+    pub fn pause(&self, is_paused: bool) {
+        self.standing.iter().for_each(|sender| sender.send_modify(|now| now.is_paused = Some(is_paused)));
     }
 }
 
 impl Orders {
     pub fn stop(&self) -> Stopping {
-        *self.stopping.borrow()
+        self.standing.borrow().stopping
     }
 
-    /// A message; `Some(None)` when told to stop; and `None` once dismissed.
+    pub fn is_paused(&self) -> Option<bool> {
+        self.standing.borrow().is_paused
+    }
+
+    /// A message; `Some(None)` when told to pause or stop; and `None` once dismissed.
     pub async fn next(&mut self) -> Option<Option<Message>> {
         tokio::select! {
             biased;
-            changed = self.stopping.changed() => changed.ok().map(|()| None),
+            changed = self.standing.changed() => changed.ok().map(|()| None),
             message = self.messages.recv() => message.map(Some),
         }
     }

@@ -3,8 +3,8 @@
 //! `step` runs as the user, so nothing here depends on its good will: whatever it says or fails to say, the helper
 //! kills last, and the cgroup's counters overrule its own.
 
-mod control;
-mod inbox;
+pub mod control;
+pub mod inbox;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use model::{Exit, Nothing, RefusalKind, Signal, StepResult, Uid, Usage};
 use tokio::time::{Instant, sleep_until};
-use wire::{Go, Invitation, StepKey, from_step, to_step};
+use wire::{Go, StepKey, StepSignal, from_step, to_step};
 
 pub use inbox::{Inbox, Message, StreamAnswer};
 
 use crate::agent::Event;
 use crate::helper::{Counters, Launch};
-use crate::{Node, alarm};
+use crate::{Node, alarm, stuck};
 use control::Control;
 
 /// While `step` is not connected, how often the helper is asked whether it still lives.
@@ -27,8 +27,6 @@ const PULSE: Duration = Duration::from_millis(250);
 const LAST_WORDS: Duration = Duration::from_secs(3);
 /// How long `step` has to exit once it is dismissed.
 const FAREWELL: Duration = Duration::from_secs(1);
-/// How long processes may outlive their SIGKILL before the node is drained. A large one takes a while to free its memory.
-const UNKILLABLE: Duration = Duration::from_secs(60);
 const FAILURE_BYTES: usize = 8 << 10;
 
 struct Tender {
@@ -40,39 +38,51 @@ struct Tender {
     go: Option<Box<Go>>,
     has_started: bool,
     /// Signals that wait for a connection.
-    signals: Vec<wire::StepSignal>,
+    signals: Vec<StepSignal>,
     streams: BTreeMap<u64, StreamAnswer>,
     next_stream: u64,
     is_killing: bool,
     was_taken_over: bool,
+    /// A process of it has outlived SIGKILL for too long, and the node is drained for that.
+    is_stuck: bool,
 }
 
-/// With `go`, starts the step; without, takes over one that the helper already has. It is dismissed, killed if need
-/// be, and released once the inbox that this returns is dropped.
-pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<Box<Go>>) -> Inbox {
+/// With `go`, starts the step's process, which then waits for [`Message::Go`]; without, takes over one that the helper
+/// already has. It is dismissed, killed if need be, and released once the inbox that this returns is dropped.
+pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<&Go>) -> Inbox {
     let (inbox, orders) = inbox::channel();
     node.directory.add(key, uid, inbox.visitor());
     let (signals, streams) = (Vec::new(), BTreeMap::new());
+    let launch = go.map(|go| launch(&node, key, uid, go));
     let tender = Tender {
         was_taken_over: go.is_none(),
         node,
         key,
         orders,
         control: None,
-        go,
+        go: None,
         has_started: false,
         signals,
         streams,
         next_stream: 0,
         is_killing: false,
+        is_stuck: false,
     };
-    tokio::spawn(tender.run(uid));
+    tokio::spawn(tender.run(launch));
     inbox
 }
 
+fn launch(node: &Node, key: StepKey, uid: Uid, go: &Go) -> Result<Launch, String> {
+    let share =
+        go.job.shares().iter().find(|share| share.node == node.name).ok_or("the job has no share of this node")?;
+    let host_cpus = share.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect();
+    let description = node.invitation(key, uid)?;
+    Ok(Launch { uid, gid: go.job.gid, memory_bytes: Some(share.memory.bytes()), host_cpus, description })
+}
+
 impl Tender {
-    async fn run(mut self, uid: Uid) {
-        let result = match self.start(uid).await {
+    async fn run(mut self, launch: Option<Result<Launch, String>>) {
+        let result = match self.start(launch).await {
             Ok(()) => self.watch().await,
             Err(cause) => {
                 tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot start: {cause}");
@@ -90,24 +100,10 @@ impl Tender {
         self.release().await;
     }
 
-    async fn start(&self, uid: Uid) -> Result<(), String> {
-        let (node, Some(go)) = (&self.node, &self.go) else { return Ok(()) };
-        let invitation = Invitation {
-            socket: node.socket.as_path().into(),
-            key: self.key,
-            secret: node.directory.secret(self.key, uid),
-        };
-        let mut description = Vec::new();
-        wire::frame::encode(&invitation, &mut description).map_err(|error| error.to_string())?;
-        let share =
-            go.job.shares().iter().find(|share| share.node == node.name).ok_or("the job has no share of this node")?;
-        let host_cpus = share.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect();
-        let launch = Launch { uid, gid: go.job.gid, memory_bytes: share.memory.bytes(), host_cpus, description };
-        node.helper
-            .start(self.key, &launch)
-            .await
-            .map(drop)
-            .map_err(|cause| format!("the helper on {} refused: {cause}", node.name))
+    async fn start(&self, launch: Option<Result<Launch, String>>) -> Result<(), String> {
+        let Some(launch) = launch.transpose()? else { return Ok(()) };
+        let started = self.node.helper.start(self.key, &launch).await;
+        started.map(drop).map_err(|cause| format!("the helper on {} refused: {cause}", self.node.name))
     }
 
     fn say(&mut self, order: to_step::Kind) {
@@ -127,6 +123,10 @@ impl Tender {
         }
         if self.has_started {
             std::mem::take(&mut self.signals).into_iter().for_each(|signal| self.say(to_step::Kind::Signal(signal)));
+        }
+        if let Some(is_paused) = self.orders.is_paused().filter(|_| self.has_started && stop.is_none()) {
+            let signal = if is_paused { Signal::STOP } else { Signal::CONT };
+            self.say(to_step::Kind::Signal(StepSignal { signal, leaders_only: false }));
         }
         stop.into_iter().for_each(|(stop, _)| self.say(to_step::Kind::Stop(stop)));
         if self.is_killing {
@@ -172,7 +172,7 @@ impl Tender {
         self.node.tell(Event::Sampled(id, Some(usage))).await;
     }
 
-    /// Until every process of the step is gone. Gives nothing if the step is dismissed first.
+    /// Until every process of the step is gone, or is found to be stuck. Gives nothing if the step is dismissed first.
     async fn watch(&mut self) -> Option<StepResult> {
         let (mut pulse, watched_since) = (Instant::now() + PULSE, alarm::now());
         let (result, with_step) = loop {
@@ -182,6 +182,7 @@ impl Tender {
                 said = Control::next(&mut self.control) => match said {
                     Some(from_step::Kind::Finished(result)) => break (result, false),
                     Some(from_step::Kind::Sampled(sample)) => self.sampled(sample.id, sample.usage).await,
+                    Some(from_step::Kind::Ran(_)) => {}
                     None => (self.control, pulse) = (None, Instant::now() + PULSE / 25),
                 },
                 order = self.orders.next() => match order? {
@@ -216,20 +217,31 @@ impl Tender {
         })
     }
 
-    /// Returns only when the tasks' cgroup is empty, so that what they held is never given to another job.
+    /// Returns when nothing is left, or when the node has been drained for what is. The step's result is then reported,
+    /// so that the job can leave its other nodes, but what it holds here is given to no other job.
     async fn kill(&mut self, with_step: bool) -> Counters {
-        let (since, mut is_reported) = (Instant::now(), false);
+        let since = Instant::now();
         loop {
             let counters = self.node.helper.kill(self.key, with_step).await;
-            let stuck = counters.is_set("populated").then(|| counters.get("first-pid").unwrap_or(0));
-            if is_reported || (stuck.is_some() && since.elapsed() >= UNKILLABLE) {
-                is_reported = true;
-                self.node.tell(Event::Stuck(self.key, stuck)).await;
+            if !(counters.is_set("populated") || with_step && counters.is_set("alive")) {
+                return counters;
             }
-            if stuck.is_none() {
+            if since.elapsed() >= self.node.unkillable_after {
+                self.report_stuck(&counters).await;
                 return counters;
             }
         }
+    }
+
+    async fn report_stuck(&mut self, counters: &Counters) {
+        let pid = match counters.get("first-pid") {
+            None if counters.is_set("alive") => self.node.helper.pid(self.key).await,
+            task => task,
+        };
+        let reason = stuck::reason(self.key, pid);
+        tracing::warn!("{reason}");
+        self.is_stuck = true;
+        self.node.tell(Event::Stuck(self.key, Some(reason))).await;
     }
 
     /// `step` keeps its result until the controller has recorded it, in case this daemon dies first.
@@ -252,10 +264,17 @@ impl Tender {
             let _ = tokio::time::timeout(FAREWELL, async { while Control::next(&mut self.control).await.is_some() {} })
                 .await;
         }
+        let since = Instant::now();
         while let Err(cause) = self.node.helper.release(self.key).await {
-            tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot release yet: {cause}");
-            self.kill(true).await;
-            tokio::time::sleep(Duration::from_secs(5)).await;
+            if !self.is_stuck && since.elapsed() >= self.node.unkillable_after {
+                tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot release: {cause}");
+                let counters = self.node.helper.measure(self.key).await;
+                self.report_stuck(&counters).await;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        if self.is_stuck || self.was_taken_over {
+            self.node.tell(Event::Stuck(self.key, None)).await;
         }
     }
 }

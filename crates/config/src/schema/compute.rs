@@ -4,7 +4,7 @@ use model::{Gres, Megabytes, ParseError, limits};
 
 use super::{AUTO, Kind, Row, row, weight};
 use crate::Service;
-use crate::value::{self, address, distinct, flag, number, unless};
+use crate::value::{self, address, distinct, flag, number, seconds, unless};
 
 const COMPUTE_PORT: u16 = 7818;
 
@@ -20,6 +20,7 @@ pub struct Compute {
     pub features: Vec<String>,
     pub weight: u32,
     pub bind_cpus: bool,
+    pub unkillable_seconds: u32,
 }
 
 impl Compute {
@@ -57,13 +58,16 @@ pub const ROWS: &[Row] = &[
     row!("compute.bind-cpus", Kind::Flag => "true", [Service::Compute],
         "Whether a job is kept to the CPUs that it was given.",
         Once |text| compute.bind_cpus = flag(text)?),
+    row!("compute.unkillable-timeout", Kind::Seconds => "60", [Service::Compute],
+        "How long a job's process may outlive its KILL before the node is drained. A large one is slow to free its memory.",
+        Once |text| compute.unkillable_seconds = seconds(text, 1)?),
 ];
 
-fn memory(text: &str) -> Result<Megabytes, ParseError> {
+pub(super) fn memory(text: &str) -> Result<Megabytes, ParseError> {
     value::within(text, text.parse::<Megabytes>()?.0, 1..=limits::MEGABYTES, "megabytes").map(Megabytes)
 }
 
-fn resources(text: &str) -> Result<Vec<Gres>, ParseError> {
+pub(super) fn resources(text: &str) -> Result<Vec<Gres>, ParseError> {
     let one = |text: &str| {
         let gres: Gres = text.parse()?;
         value::within::<u32>(text, gres.count.into(), 1..=limits::NODE_UNITS.into(), "devices").map(|_| gres)

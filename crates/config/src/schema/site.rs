@@ -1,12 +1,242 @@
-//! The site's own programs, and power saving.
+//! The site's own programs, power saving and mail.
 
-use model::PowerPolicy;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 
-use super::Row;
+use model::{NodeSpec, ParseError, Pool, PowerPolicy, Tariff, limits};
+
+use super::{AUTO, Kind, Row, compute, nodes, row, weight};
+use crate::Service::{Compute, Controller};
+use crate::value::{self, distinct, list, number, seconds, unless};
+
+const NONE: &str = "none";
+/// Where Wake-on-LAN packets usually go.
+const DISCARD_PORT: u16 = 9;
+
+/// A program and its arguments.
+type Words = Vec<String>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Site {
-    pub power: PowerPolicy,
+    pub user: Option<String>,
+    pub timeout_seconds: u32,
+    pub prolog: Option<Words>,
+    pub epilog: Option<Words>,
+    pub health_check: Option<Words>,
+    pub health_interval_seconds: u32,
+    pub probes: Vec<PathBuf>,
+    pub probe_interval_seconds: u32,
+    pub check_timeout_seconds: u32,
+    power: PowerPolicy,
+    pub suspend_program: Option<Words>,
+    pub resume_program: Option<Words>,
+    pub node_program: Option<Words>,
+    /// None: detected.
+    pub wake_address: Option<Option<[u8; 6]>>,
+    pub wake_via: Vec<SocketAddr>,
+    pub mail_program: Option<Words>,
+    pub mail_domain: Option<String>,
 }
 
-pub const ROWS: &[Row] = &[];
+impl Site {
+    pub fn power(&self) -> PowerPolicy {
+        let (has_suspend_program, has_resume_program) = (self.suspend_program.is_some(), self.resume_program.is_some());
+        PowerPolicy { has_suspend_program, has_resume_program, ..self.power.clone() }
+    }
+
+    /// Whether the controller has programs, which a compute daemon on its host must run for it.
+    pub fn has_errands(&self) -> bool {
+        [&self.suspend_program, &self.resume_program, &self.mail_program].iter().any(|program| program.is_some())
+    }
+
+    pub(crate) fn has_unwakeable_pools(&self) -> bool {
+        !self.power.pools.is_empty() && self.resume_program.is_none()
+    }
+}
+
+#[rustfmt::skip]
+pub const ROWS: &[Row] = &[
+    row!("site.user", Kind::Text => AUTO, [Compute],
+        "Whom site programs run as: a name in `/etc/passwd`, or `UID:GID`. Never root. `auto` is `stokehold-site`.",
+        Once |text| site.user = unless(AUTO, text, user)?),
+    row!("site.prolog", Kind::Path => NONE, [Compute],
+        "Runs on each of a job's nodes before the job. If it fails, the node is drained and the job requeued.",
+        Once |text| site.prolog = unless(NONE, text, program)?),
+    row!("site.epilog", Kind::Path => NONE, [Compute],
+        "Runs on each of a job's nodes after the job. If it fails, the node is drained.",
+        Once |text| site.epilog = unless(NONE, text, program)?),
+    row!("site.timeout", Kind::Seconds => "300", [Controller, Compute],
+        "How long a prolog, an epilog, the mail program or a program that powers a node down may take.",
+        Once |text| site.timeout_seconds = seconds(text, 1)?),
+    row!("site.health-check", Kind::Path => NONE, [Compute],
+        "The node is drained for as long as this program fails, with its output as the reason.",
+        Once |text| site.health_check = unless(NONE, text, program)?),
+    row!("site.health-interval", Kind::Seconds => "60", [Compute],
+        "The pause between health checks.",
+        Once |text| site.health_interval_seconds = seconds(text, 1)?),
+    row!("site.probes", Kind::List => NONE, [Compute],
+        "Programs whose `Key=value` lines become the node's attributes, features and vetoes.",
+        Once |text| site.probes = distinct(text, |text| path(text).map(PathBuf::from), PathBuf::clone)?),
+    row!("site.probe-interval", Kind::Seconds => "60", [Compute],
+        "The pause between the runs of each probe.",
+        Once |text| site.probe_interval_seconds = seconds(text, 1)?),
+    row!("site.check-timeout", Kind::Seconds => "60", [Compute],
+        "How long the health check or a probe may take.",
+        Once |text| site.check_timeout_seconds = seconds(text, 1)?),
+
+    row!("power.idle-after", Kind::Seconds => "never", [Controller],
+        "How long a node is idle before it is powered down, such as `1h`.",
+        Once |text| site.power.idle_after_seconds = unless("never", text, |text| seconds(text, 1))?),
+    row!("power.keep-awake", Kind::Hosts => NONE, [Controller],
+        "Nodes that are never powered down. The controller's own host never is.",
+        Once |text| site.power.keep_awake = nodes(text)?.names),
+    row!("power.suspend-program", Kind::Path => NONE, [Controller, Compute],
+        "Runs on the controller's host with a node's name, to power that node down.",
+        Once |text| site.suspend_program = unless(NONE, text, program)?),
+    row!("power.resume-program", Kind::Path => NONE, [Controller, Compute],
+        "Runs on the controller's host with a node's name, to wake that node. Without it, Wake-on-LAN is used.",
+        Once |text| site.resume_program = unless(NONE, text, program)?),
+    row!("power.suspend-timeout", Kind::Seconds => "30", [Controller],
+        "How long a node takes to power down. It is not woken before that.",
+        Once |text| site.power.suspend_seconds = seconds(text, 0)?),
+    row!("power.resume-timeout", Kind::Seconds => "300", [Controller],
+        "How long a node may take to wake, before another is tried.",
+        Once |text| site.power.resume_seconds = seconds(text, 1)?),
+    row!("power.pools", Kind::Text => NONE, [Controller],
+        "Nodes that count as asleep before they have joined, such as `cloud[1-8] cpus=4 memory=15G`. `;` parts pools.",
+        Once |text| site.power.pools = unless(NONE, text, pools)?.unwrap_or_default()),
+    row!("power.wake-via", Kind::List => "255.255.255.255:9", [Controller],
+        "Where Wake-on-LAN packets are sent: IP addresses, such as each subnet's broadcast address, with or without a port.",
+        Once |text| site.wake_via = list(text, destination)?),
+    row!("power.node-program", Kind::Path => NONE, [Compute],
+        "Runs on the node to power it down, in place of `power.suspend-program`.",
+        Once |text| site.node_program = unless(NONE, text, program)?),
+    row!("power.wake-address", Kind::Text => AUTO, [Compute],
+        "The node's hardware address for Wake-on-LAN, or `none`. `auto` is its first Ethernet card with a cable in.",
+        Once |text| site.wake_address = unless(AUTO, text, |text| unless(NONE, text, hardware_address))?),
+
+    row!("mail.program", Kind::Path => NONE, [Controller, Compute],
+        "Sends the mail of `--mail-type`. It runs on the controller's host, with `-s SUBJECT ADDRESS`.",
+        Once |text| site.mail_program = unless(NONE, text, program)?),
+    row!("mail.domain", Kind::Name => NONE, [Controller],
+        "Added to an address that has no `@`.",
+        Once |text| site.mail_domain = unless(NONE, text, value::host)?),
+];
+
+fn path(text: &str) -> Result<String, ParseError> {
+    if text.starts_with('/') && !text.contains('\0') {
+        Ok(text.to_owned())
+    } else {
+        Err(ParseError::malformed(text, "a program's absolute path, or `none`"))
+    }
+}
+
+/// No shell reads it: blanks part the arguments, and nothing quotes them.
+fn program(text: &str) -> Result<Words, ParseError> {
+    Ok(path(text)?.split_whitespace().map(str::to_owned).collect())
+}
+
+fn user(text: &str) -> Result<String, ParseError> {
+    let is_id = |id: &str| id.parse::<u32>().is_ok_and(|id| id != 0 && id != u32::MAX);
+    let is_name = model::grammar::is_name(text) && text != "root" && text.parse::<u32>() != Ok(0);
+    if text.split_once(':').map_or(is_name, |(uid, gid)| is_id(uid) && is_id(gid)) {
+        Ok(text.to_owned())
+    } else {
+        Err(ParseError::malformed(text, "an account other than root, by its name or as UID:GID"))
+    }
+}
+
+fn hardware_address(text: &str) -> Result<[u8; 6], ParseError> {
+    let is_byte = |pair: &str| pair.len() == 2 && pair.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let byte = |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| is_byte(pair));
+    let bytes = text.split([':', '-']).map(byte).collect::<Option<Vec<u8>>>();
+    let address = bytes.and_then(|bytes| bytes.try_into().ok());
+    address.ok_or_else(|| ParseError::malformed(text, "a hardware address such as 52:54:00:ab:cd:ef"))
+}
+
+/// No name, as the controller must not wait for DNS.
+fn destination(text: &str) -> Result<SocketAddr, ParseError> {
+    let parsed = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, DISCARD_PORT)));
+    let address = parsed.ok().filter(|address| address.port() != 0);
+    address.ok_or_else(|| ParseError::malformed(text, "an IP address such as 10.0.0.255 or 10.0.0.255:9"))
+}
+
+fn pools(text: &str) -> Result<Vec<Pool>, ParseError> {
+    let each = text.split([';', '\n']).map(str::trim).filter(|text| !text.is_empty());
+    let pools: Vec<Pool> = each.map(pool).collect::<Result<_, _>>()?;
+    let mut seen = std::collections::BTreeSet::new();
+    match pools.iter().flat_map(|pool| &pool.nodes).find(|node| !seen.insert(*node)) {
+        Some(twice) => Err(ParseError::malformed(twice, "in one pool only")),
+        None if seen.len() > limits::HOSTS => Err(ParseError::limit(text, limits::HOSTS, "nodes")),
+        None => Ok(pools),
+    }
+}
+
+fn pool(text: &str) -> Result<Pool, ParseError> {
+    let mut words = text.split_whitespace();
+    let name = words.next().unwrap_or_default();
+    let mut spec = NodeSpec { sockets: 1, threads_per_core: 1, weight: 1, ..NodeSpec::default() };
+    for word in words {
+        match word.split_once('=').unwrap_or_default() {
+            ("cpus", text) => spec.cpus = number(text, 1..=limits::NODE_UNITS.into(), "CPUs")?,
+            ("memory", text) => spec.memory = compute::memory(text)?,
+            ("gres", text) => spec.gres = compute::resources(text)?,
+            ("features", text) => spec.features = distinct(text, value::name, String::clone)?,
+            ("weight", text) => spec.weight = weight(text)?,
+            ("price", text) => spec.tariff = Some(Tariff { price: Some(text.parse()?), product: None }),
+            _ => {
+                return Err(ParseError::malformed(word, "one of cpus=, memory=, gres=, features=, weight= and price="));
+            }
+        }
+    }
+    if spec.cpus == 0 || spec.memory.0 == 0 {
+        return Err(ParseError::malformed(text, "a pool such as `cloud[1-8] cpus=4 memory=15G`"));
+    }
+    Ok(Pool {
+        name: name.to_owned(),
+        nodes: nodes(name)?.names,
+        spec: NodeSpec { cores_per_socket: spec.cpus, ..spec },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Layers, Origin, Settings};
+
+    fn assigned(assignments: &[&str]) -> Result<Settings, String> {
+        let mut layers = Layers::default();
+        let assigned = assignments.iter().try_for_each(|each| layers.assign(each, &Origin::Option("--set")));
+        assigned.and_then(|()| layers.settings()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn pools_and_programs_reach_the_policy() {
+        let pools = "power.pools=c[1-2] cpus=4 memory=2G features=a,b price=0.5; g1 cpus=8 memory=9000 gres=gpu:1";
+        let settings = assigned(&[pools, "power.resume-program=/bin/up  --fast", "power.idle-after=1h"]).unwrap();
+        let power = settings.policy().power;
+        assert_eq!((power.idle_after_seconds, power.has_resume_program), (Some(3600), true));
+        let sizes: Vec<_> = power.pools.iter().map(|pool| (pool.nodes.len(), pool.spec.memory.0)).collect();
+        assert_eq!(sizes, [(2, 2048), (1, 9000)]);
+        assert_eq!(settings.site.resume_program.unwrap(), ["/bin/up", "--fast"]);
+    }
+
+    #[test]
+    fn what_could_not_work_is_refused_with_its_cause() {
+        for (assignment, cause) in [
+            ("site.user=root", "other than root"),
+            ("site.user=00", "other than root"),
+            ("site.user=5:0", "other than root"),
+            ("site.prolog=prolog.sh", "absolute path"),
+            ("site.probes=/a,b", "`b` is not a program's absolute path"),
+            ("power.wake-address=52:54:00:ab:cd", "a hardware address"),
+            ("power.wake-via=head", "an IP address"),
+            ("power.pools=c1 cpus=1", "a pool such as"),
+            ("power.pools=c1 cpus=1 memory=1 ram=2", "`ram=2` is not one of"),
+            ("power.pools=c1 cpus=1 memory=1;c[1-2] cpus=1 memory=1", "`c1` is not in one pool only"),
+            ("power.pools=c1 cpus=1 memory=1", "power.resume-program"),
+        ] {
+            let said = assigned(&[assignment]).unwrap_err();
+            assert!(said.contains(cause), "{said}");
+        }
+    }
+}

@@ -85,9 +85,13 @@ impl Engine {
         }
         let recalled = self.recall(spec.dependency.as_ref()).await?;
         let (payload, blobs) = parcel.map(blobs::digest).unzip();
+        let mail_warning = self.mail_warning(&spec);
         let submission = Submission { token, spec, payload, array, hold, test_only, immediate };
-        let (answer, changed) = self.decide(Command::Submit { caller, submission, recalled })?;
+        let (mut answer, changed) = self.decide(Command::Submit { caller, submission, recalled })?;
         self.ledger.stage_blobs(blobs.filter(|_| changed).unwrap_or_default());
+        if let Answer::Submitted { warnings, .. } = &mut answer {
+            warnings.extend(mail_warning);
+        }
         Ok(answer)
     }
 

@@ -4,6 +4,7 @@ mod change;
 pub mod members;
 mod nodes;
 mod read;
+pub mod site;
 mod statistics;
 mod steps;
 mod wait;
@@ -54,6 +55,10 @@ pub enum Input {
         name: String,
         load: model::Load,
     },
+    ErrandDone {
+        name: String,
+        done: wire::ErrandDone,
+    },
     NodeGone {
         link: LinkId,
         name: String,
@@ -77,6 +82,7 @@ struct Sequel {
     /// The attempts whose assignment has changed on each node, with the steps that are new there.
     assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
     signals: Vec<Delivery>,
+    site: site::Staged,
     tally: wire::Tally,
 }
 
@@ -95,6 +101,7 @@ pub struct Engine {
     waits: wait::Waits,
     counted: wire::Statistics,
     parked: steps::Parked,
+    site: site::Site,
     /// How far the scheduler has come through a long queue, and whether anything has changed since it set out.
     sweep: Option<(Place, bool)>,
     /// Why the journal cannot be written, and when it was last tried.
@@ -121,6 +128,7 @@ impl Engine {
             waits: wait::Waits::default(),
             counted: wire::Statistics::default(),
             parked: steps::Parked::default(),
+            site: site::Site::default(),
             sweep: None,
             fault: None,
         }
@@ -143,6 +151,7 @@ impl Engine {
             }
             self.cut_lapsed_tethers();
             self.retry_steps();
+            self.settle_site();
             is_behind = self.advance(is_behind);
             match self.commit().await? {
                 Ok(()) => self.follow_through().await,
@@ -159,6 +168,7 @@ impl Engine {
         let names: Vec<String> = self.ledger.state().nodes_after("").map(|node| node.name.clone()).collect();
         names.into_iter().for_each(|node| self.note(Command::Lose { node }));
         self.waits.expect_tethers(self.ledger.state());
+        self.begin_site();
     }
 
     /// How long there is nothing to do, unless something arrives.
@@ -167,7 +177,7 @@ impl Engine {
         let longest =
             if self.fault.is_some() || self.waits.expects_tethers() { PATROL } else { Duration::from_secs(60) };
         let timer = self.ledger.state().next_timer().filter(|_| self.fault.is_none());
-        timer.map_or(longest, |time| time.since(now()).min(longest))
+        timer.map_or(longest, |time| time.since(now()).min(longest)).min(self.site.rest())
     }
 
     async fn take(&mut self, input: Input) {
@@ -182,6 +192,7 @@ impl Engine {
             Input::FromNode { link, name, command } if self.is_current(link, &name) => self.note(*command),
             Input::NodeGone { link, name } if self.is_current(link, &name) => self.node_gone(name),
             Input::FromNode { .. } | Input::NodeGone { .. } => {}
+            Input::ErrandDone { name, done } => self.errand_done(&name, done),
             Input::Load { name, load } => _ = self.nodes.entry(name).and_modify(|node| node.load = Some(load)),
             Input::AccountsJoined { questions, follower } => {
                 self.accounts = Some(questions);
@@ -203,6 +214,7 @@ impl Engine {
             self.foresee(fact);
             self.count_fact(fact);
             self.ledger.stage(fact);
+            self.note_for_site(fact);
         }
         self.sequel.signals.extend(decision.signals);
         Ok((decision.answer, !decision.facts.is_empty()))
@@ -257,7 +269,9 @@ impl Engine {
             Change::StepReported(report) => (std::slice::from_ref(&report.node), None),
             Change::Cleared(node) => (std::slice::from_ref(node), None),
             Change::StepStopped(stop) => (job.step(stop.step).map_or(&[], |step| &step.waiting), None),
-            Change::Amended(_) | Change::Ended(_) => (job.holding(), None),
+            Change::Amended(_) | Change::Ended(_) | Change::Suspended(_) | Change::Preempted(_) => {
+                (job.holding(), None)
+            }
             _ => return,
         };
         for node in nodes {
@@ -267,10 +281,11 @@ impl Engine {
 
     async fn follow_through(&mut self) {
         self.sequel.member_verdicts.drain(..).for_each(|verdict| _ = verdict.send(Ok(())));
-        let Sequel { answers, reads, joined, touched, assignments, signals, tally, .. } =
+        let Sequel { answers, reads, joined, touched, assignments, signals, site, tally, .. } =
             std::mem::take(&mut self.sequel);
         self.count_committed(tally);
         self.brief_nodes(joined, assignments, signals).await;
+        self.serve_site(site);
         answers.into_iter().for_each(|(responder, answer, job)| responder.reply(self.word(answer, job)));
         touched.into_iter().for_each(|id| self.wake(id));
         for call in reads {

@@ -13,7 +13,7 @@ use crate::links::node::Outgoing;
 
 /// A node that is connected.
 pub struct Linked {
-    link: LinkId,
+    pub link: LinkId,
     pub outbox: mpsc::Sender<Outgoing>,
     /// No decision depends on it, so it is not in the journal.
     pub load: Option<model::Load>,
@@ -33,8 +33,18 @@ impl Engine {
         outbox: mpsc::Sender<Outgoing>,
         verdict: Verdict<()>,
     ) {
+        if hello.offers_nothing() {
+            self.servant_joined(link, name, outbox);
+            let _ = verdict.send(Ok(()));
+            return;
+        }
         match self.decide(Command::Register { node: name.clone(), spec: hello.spec, fault: hello.fault }) {
             Ok(_) => {
+                // In the same commit, so that a veto holds from the first moment.
+                hello
+                    .findings
+                    .into_iter()
+                    .for_each(|findings| self.note(Command::Probe { node: name.clone(), findings }));
                 self.nodes.insert(name.clone(), Linked { link, outbox, load: None });
                 self.sequel.joined.push((name, verdict));
             }

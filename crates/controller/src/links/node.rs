@@ -7,7 +7,11 @@ use model::{Job, RefusalKind, StepId, Usage};
 use scheduler::{Command, Report};
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::{Error, link};
-use wire::{Assignment, FromNode, JobKey, NodeHello, SampleRequest, StepEnded, StepParcel, ToNode, from_node, to_node};
+use wire::site_report::Kind as Site;
+use wire::{
+    Assignment, FromNode, JobKey, JobMishap, NodeHello, SampleRequest, StepEnded, StepParcel, ToNode, from_node,
+    to_node,
+};
 
 use super::Link;
 use crate::blobs::Contents;
@@ -101,7 +105,21 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                     shared.tell(Input::Load { name: node, load }).await;
                     continue;
                 }
-                Some(from_node::Kind::Site(_)) | None => continue,
+                Some(from_node::Kind::Site(said)) => match said.kind {
+                    Some(Site::Findings(findings)) => Command::Probe { node: node.clone(), findings },
+                    Some(Site::PrologFailed(JobMishap { job, attempt, cause })) => {
+                        report(JobKey { job, attempt }, Report::PrologFailed(cause))
+                    }
+                    Some(Site::EpilogFailed(JobMishap { job, attempt, cause })) => {
+                        report(JobKey { job, attempt }, Report::EpilogFailed(cause))
+                    }
+                    Some(Site::Done(done)) => {
+                        shared.tell(Input::ErrandDone { name: node, done }).await;
+                        continue;
+                    }
+                    None => continue,
+                },
+                None => continue,
             };
             shared.tell(Input::FromNode { link, name: node, command: command.into() }).await;
         }

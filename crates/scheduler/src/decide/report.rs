@@ -1,19 +1,35 @@
 //! What nodes say of their jobs. Any report may come twice, late, or about an attempt that has been given up.
 
-use model::{Ending, JobId, JobState, Reason, StepId, StepResult};
+use model::node_fact::Change;
+use model::{Ending, Hold, JobId, JobKind, JobState, MarkKind, Reason, StepId, StepResult, Text, Uid, limits};
 
 use super::Draft;
+
+/// From this attempt on, a job whose prolog fails is held: if the job is the cause, it would drain every node.
+const HELD_FROM_ATTEMPT: u32 = 2;
 
 /// A node's word on a job.
 #[derive(Clone, Debug)]
 pub enum Report {
-    StepEnded { step: StepId, result: StepResult, timed_out: bool },
+    StepEnded {
+        step: StepId,
+        result: StepResult,
+        timed_out: bool,
+    },
     TimedOut,
     Cleared,
+    /// With the cause.
+    PrologFailed(String),
+    EpilogFailed(String),
 }
 
 impl Draft<'_> {
     pub(super) fn report(&mut self, node: &str, id: JobId, attempt: u32, report: Report) {
+        match &report {
+            Report::PrologFailed(cause) => self.drain_for(node, format!("Prolog error: for job {id}, it {cause}")),
+            Report::EpilogFailed(cause) => self.drain_for(node, format!("Epilog error: for job {id}, it {cause}")),
+            _ => {}
+        }
         let holds = |job: &&model::Job| job.attempt == attempt && job.holding().iter().any(|held| held == node);
         let Some(job) = self.state.job(id).filter(holds) else { return };
         let (now, main) = (self.now, job.main_step().and_then(|id| job.step(id)));
@@ -32,6 +48,23 @@ impl Draft<'_> {
                 course.end(Ending { reason: Reason::TimeLimit, at, ..course.ending(JobState::Timeout) });
             }
             Report::Cleared => course.clear(node),
+            Report::PrologFailed(cause) => {
+                let hold = if attempt < HELD_FROM_ATTEMPT { Hold::None } else { Hold::User };
+                course.end(Ending {
+                    reason: Reason::LaunchFailure,
+                    detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
+                    requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(hold),
+                    ..course.ending(JobState::NodeFail)
+                });
+            }
+            Report::EpilogFailed(_) => {}
+        }
+    }
+
+    /// In root's name, as in Slurm: nothing will show that the cause has gone, so only an administrator lifts it.
+    fn drain_for(&mut self, name: &str, reason: String) {
+        if self.state.node(name).is_some_and(|node| node.mark.is_none()) {
+            self.record_node(name, Change::Marked(self.mark(MarkKind::Drain, reason.into(), Some(Uid::ROOT))));
         }
     }
 }

@@ -25,6 +25,8 @@ use wire::watch::{Ready, Watch};
 
 /// How soon to look again for processes that were being born while their family was killed.
 const SWEEP_PAUSE: Duration = Duration::from_millis(100);
+/// Processes that outlast this much sweeping are stuck, as on hung storage. The helper sees to them from then on.
+const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Task {
@@ -47,6 +49,9 @@ pub struct Running {
     pmix: Option<Pmix>,
     /// Set while everything is being killed.
     next_sweep: Option<Instant>,
+    first_sweep: Option<Instant>,
+    /// The last that it was sent was STOP, which holds for tasks that are yet to start too.
+    paused: bool,
     stopped: bool,
     /// The result is to be reported whether or not srun has heard.
     killed: bool,
@@ -69,6 +74,8 @@ impl Running {
             pmix: None,
             killed: false,
             next_sweep: None,
+            first_sweep: None,
+            paused: false,
             stopped: false,
             over: false,
             result: StepResult::default(),
@@ -119,7 +126,12 @@ impl Running {
     pub fn advance(&mut self, ready: &Ready, child_ended: bool) -> Option<&StepResult> {
         for item in self.relay.as_mut().map(|relay| relay.listen(ready)).unwrap_or_default() {
             match (item, &mut self.pmi, &mut self.pmix) {
-                (Item::Start(_), ..) if self.tasks.iter().all(|&task| task == Task::Unstarted) => self.start(),
+                (Item::Start(_), ..) if self.tasks.iter().all(|&task| task == Task::Unstarted) => {
+                    self.start();
+                    if self.paused {
+                        self.family.pause();
+                    }
+                }
                 (Item::Stopping(_), ..) => {
                     self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into(), abrupt: None })
                 }
@@ -139,6 +151,7 @@ impl Running {
         }
         match self.next_sweep {
             _ if self.over => {}
+            Some(_) if self.first_sweep.is_some_and(|first| first.elapsed() >= SWEEP_PATIENCE) => self.leave_stuck(),
             Some(due) if due <= Instant::now() => self.sweep(),
             Some(_) => {}
             None => {
@@ -173,12 +186,24 @@ impl Running {
         if self.over || self.tasks.iter().any(|&task| task != Task::Ended) {
             return;
         }
-        if none_left {
-            self.note_kernel_kills();
-            (self.result.usage, self.over) = (self.meter.usage(), true);
-            self.relay.iter_mut().for_each(Relay::end);
-        } else {
-            self.sweep();
+        if none_left { self.conclude() } else { self.sweep() }
+    }
+
+    fn conclude(&mut self) {
+        self.note_kernel_kills();
+        (self.result.usage, self.over) = (self.meter.usage(), true);
+        self.relay.iter_mut().for_each(Relay::end);
+    }
+
+    fn leave_stuck(&mut self) {
+        self.reap();
+        for local in 0..self.tasks.len() {
+            if self.tasks[local] != Task::Ended {
+                self.end(local, Exit::by_signal(Signal::KILL.0), false);
+            }
+        }
+        if !self.over {
+            self.conclude();
         }
     }
 
@@ -223,6 +248,7 @@ impl Running {
     /// Kills every process, and again until none is left.
     fn sweep(&mut self) {
         self.family.signal(&[Signal::KILL]);
+        self.first_sweep.get_or_insert_with(Instant::now);
         self.next_sweep = Some(Instant::now() + SWEEP_PAUSE);
     }
 
@@ -235,7 +261,11 @@ impl Running {
             }
         } else if signal == Signal::KILL {
             self.abort();
+        } else if signal == Signal::STOP {
+            self.paused = true;
+            self.family.pause();
         } else {
+            self.paused &= signal != Signal::CONT;
             self.family.signal(&[signal]);
         }
     }

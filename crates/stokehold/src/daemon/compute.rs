@@ -1,8 +1,9 @@
 //! What the compute daemon needs of the settings.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use config::Settings;
+use config::{Service, Settings};
 
 pub struct Paths {
     pub state: PathBuf,
@@ -15,8 +16,36 @@ pub struct Paths {
 pub fn options(paths: Paths, settings: Settings) -> compute::Options {
     let Paths { state, socket, gateway_socket, helper, helper_permit } = paths;
     let (controller, tariff) = (settings.controller_address(), settings.prices.tariff());
-    let config::Compute { name: _, listen, address, cpus, memory, gres, features, weight, bind_cpus } =
-        settings.compute;
+    let is_needed = settings.mode.runs(Service::Controller) || settings.mode.runs(Service::Dbd);
+    if is_needed && settings.site.node_program.is_some() {
+        tracing::warn!("power.node-program is not used on a host that runs a controller or a dbd");
+    }
+    let config::Compute {
+        name: _,
+        listen,
+        address,
+        cpus,
+        memory,
+        gres,
+        features,
+        weight,
+        bind_cpus,
+        unkillable_seconds,
+    } = settings.compute;
+    let site = settings.site;
+    let programs = compute::Programs {
+        serves_controller: site.has_errands(),
+        user: site.user,
+        timeout_seconds: site.timeout_seconds,
+        prolog: site.prolog,
+        epilog: site.epilog,
+        health_check: site.health_check,
+        health_interval_seconds: site.health_interval_seconds,
+        probes: site.probes,
+        probe_interval_seconds: site.probe_interval_seconds,
+        check_timeout_seconds: site.check_timeout_seconds,
+        sleep: site.node_program.filter(|_| !is_needed),
+    };
     compute::Options {
         state,
         controller,
@@ -34,5 +63,8 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
         weight,
         tariff,
         bind_cpus,
+        unkillable_after: Duration::from_secs(unkillable_seconds.into()),
+        programs,
+        wake_address: site.wake_address,
     }
 }

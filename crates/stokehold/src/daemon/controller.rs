@@ -6,5 +6,14 @@ use config::Settings;
 
 pub fn options(state: PathBuf, settings: Settings) -> controller::Options {
     let policy = settings.policy();
-    controller::Options { state, listen: settings.controller.listen, policy }
+    let site = settings.site.clone();
+    let programs = controller::Programs {
+        suspend: site.suspend_program,
+        resume: site.resume_program,
+        mail: site.mail_program,
+        mail_domain: site.mail_domain,
+        timeout_seconds: site.timeout_seconds,
+        wake_via: site.wake_via,
+    };
+    controller::Options { programs, state, listen: settings.controller.listen, policy }
 }

@@ -17,6 +17,15 @@ use crate::error::{Doing, Error};
 
 /// What makes the processes one cluster, or one node differ from the next.
 const RESERVED: [&str; 5] = ["snap.mode", "join", "compute.name", "compute.listen", "compute.address"];
+/// Nothing leaves the host, and no real machine has to be waited for.
+const POWER: [(&str, &str); 4] = [
+    ("power.wake-address", "none"),
+    ("power.wake-via", "127.0.0.1:9"),
+    ("power.suspend-timeout", "2"),
+    ("power.resume-timeout", "20"),
+];
+/// The compute daemon that runs the controller's programs, if it has any. It is no node.
+const SITE: &str = "site";
 const STEP: &str = "libexec/stokehold-step";
 const SETTINGS: &str = "state/settings";
 /// Relative to `state`, where the processes run, since a socket's name cannot be long.
@@ -73,6 +82,9 @@ impl Plan {
         for (name, role) in [("controller", Role::Controller), ("dbd", Role::Dbd), ("gateway", Role::Login)] {
             authority.issue(&state(name)?, role, &host.to_string_lossy())?;
         }
+        if self.settings.site.has_errands() {
+            authority.issue(&state(SITE)?, Role::Compute, &host.to_string_lossy())?;
+        }
         self.nodes.iter().try_for_each(|node| Ok(authority.issue(&state(&node.name)?, Role::Compute, &node.name)?))
     }
 
@@ -91,9 +103,11 @@ impl Plan {
         gateway.1.arg("--socket").arg(folder.gateway_socket());
         let mut all =
             vec![daemon("controller", "controller"), ("helper".into(), helper), daemon("dbd", "dbd"), gateway];
-        for Node { name, address } in &self.nodes {
+        let nodes = self.nodes.iter().map(|node| (node.name.as_str(), format!("compute.listen={}", node.address)));
+        let site = self.settings.site.has_errands().then(|| (SITE, "snap.mode=controller".to_owned()));
+        for (name, setting) in nodes.chain(site) {
             let (name, mut node) = daemon("compute", name);
-            node.arg("--set").arg(format!("compute.listen={address}"));
+            node.arg("--set").arg(setting);
             node.arg("--socket").arg(folder.path(format!("run/{name}.sock")));
             node.arg("--gateway-socket").arg(folder.gateway_socket()).arg("--helper").arg(HELPER_SOCKET);
             all.push((name, node));
@@ -116,6 +130,7 @@ fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
     for (key, value) in [("controller.listen", controller), ("compute.bind-cpus", "false"), ("compute.gres", "none")] {
         layers.set(key, value, &Origin::Dev)?;
     }
+    POWER.iter().try_for_each(|(key, value)| layers.set(key, value, &Origin::Dev))?;
     options
         .dir
         .iter()
@@ -128,6 +143,9 @@ fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
     }
     if let Some(key) = RESERVED.into_iter().find(|key| *layers.origin(key) != Origin::Default) {
         return Err(Error::Reserved { origin: layers.origin(key).clone(), key });
+    }
+    if layers.settings()?.site.node_program.is_some() {
+        return Err(Error::PowersDown(layers.origin("power.node-program").clone()));
     }
     layers.set("snap.mode", "all", &Origin::Dev)?;
     let uid = rustix::process::geteuid();

@@ -1,18 +1,27 @@
 //! Brings the node into line with its assignments, and reports what becomes of them. It never waits for anything.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod site;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{StepResult, Time, Uid, Usage};
-use tokio::sync::mpsc;
-use wire::{Assignment, Fault, FromNode, Go, JobKey, SampleAnswer, StepKey, Stop, from_node, to_node};
+use model::{JobState, Signal, SignalOrder, SignalScope, StepResult, Time, Uid, Usage};
+use tokio::sync::{mpsc, oneshot};
+use wire::{
+    Assignment, ErrandDone, FromNode, Go, JobKey, SampleAnswer, SiteErrand, SiteOutcome, StepKey, Stop, from_node,
+    to_node,
+};
 
 use crate::Node;
-use crate::alarm::{self, Alarm, Alarms};
+use crate::alarm::{self, Alarm};
 use crate::job::{Job, Step};
+use crate::passage::{Passage, Stage};
+use crate::shelf::Shelf;
 use crate::step::{self, Message};
+use crate::stuck::Stuck;
 
 /// Longer than `step` takes to find that this daemon is back.
 const RECONNECT_SECONDS: u64 = 2;
@@ -32,10 +41,14 @@ pub enum Event {
     Unlinked,
     Order(Box<to_node::Kind>),
     StepEnded(StepKey, StepResult),
-    /// A process has outlived its SIGKILL, or with nothing, has gone at last.
-    Stuck(StepKey, Option<u64>),
+    /// Which process has outlived its SIGKILL; or with nothing, it has gone at last.
+    Stuck(StepKey, Option<String>),
     Sampled(u64, Option<Usage>),
-    Load(model::Load),
+    /// For the controller, if there is a link to it.
+    Say(Box<from_node::Kind>),
+    /// A site program has ended. It is released once the sender is dropped.
+    Ran(StepKey, SiteOutcome, oneshot::Sender<()>),
+    NeverRan(StepKey),
 }
 
 struct Link {
@@ -46,25 +59,36 @@ struct Link {
 
 pub struct Agent {
     node: Arc<Node>,
-    alarms: Alarms,
+    alarms: Shelf<Alarm>,
+    passages: Shelf<Passage>,
     jobs: BTreeMap<JobKey, Job>,
     wakes: BTreeSet<(Time, JobKey)>,
     incarnation: Option<String>,
     link: Option<Link>,
-    stuck: BTreeMap<StepKey, u64>,
+    stuck: Stuck,
+    /// The site programs under way, the errands among them, and the answers to the last few.
+    runs: BTreeSet<StepKey>,
+    errands: BTreeMap<u64, SiteErrand>,
+    answers: VecDeque<ErrandDone>,
 }
 
 impl Agent {
-    pub fn new(node: Arc<Node>, alarms: Alarms) -> Self {
-        Self {
+    pub fn open(node: Arc<Node>, state: &Path) -> std::io::Result<Self> {
+        let agent = Self {
             node,
-            alarms,
+            alarms: Shelf::open(state, "alarms")?,
+            passages: Shelf::open(state, "passages")?,
             jobs: BTreeMap::new(),
             wakes: BTreeSet::new(),
             incarnation: None,
             link: None,
-            stuck: BTreeMap::new(),
-        }
+            stuck: Stuck::new(Shelf::open(state, "stuck")?),
+            runs: BTreeSet::new(),
+            errands: BTreeMap::new(),
+            answers: VecDeque::new(),
+        };
+        agent.report_stuck();
+        Ok(agent)
     }
 
     pub async fn run(mut self, mut events: mpsc::Receiver<Event>) -> Infallible {
@@ -87,9 +111,6 @@ impl Agent {
             Event::Linked { outbox, cluster, incarnation } => {
                 self.link = Some(Link { outbox, cluster, incarnation });
                 self.jobs.values_mut().for_each(Job::relink);
-                if !self.stuck.is_empty() {
-                    self.report_stuck();
-                }
             }
             Event::Unlinked => {
                 self.link = None;
@@ -102,13 +123,14 @@ impl Agent {
                 self.jobs.entry(key.job_key()).and_modify(|job| job.step_ended(key.step, result));
                 self.attend(key.job_key());
             }
-            Event::Stuck(key, pid) => {
-                let before = if let Some(pid) = pid { self.stuck.insert(key, pid) } else { self.stuck.remove(&key) };
-                if before != pid {
-                    self.report_stuck();
-                }
+            Event::Stuck(key, reason) => {
+                self.stuck.set(key, reason);
+                self.report_stuck();
+                self.attend(key.job_key());
             }
-            Event::Load(load) => self.send(from_node::Kind::Load(load)),
+            Event::Say(report) => self.send(*report),
+            Event::Ran(key, outcome, _keeping) => self.ran(key, &outcome),
+            Event::NeverRan(key) => self.never_ran(key),
             Event::Sampled(id, usage) => self.send(from_node::Kind::Sampled(SampleAnswer { id, usage })),
         }
     }
@@ -117,12 +139,8 @@ impl Agent {
         self.node.directory.listing.send_modify(|listing| listing.is_complete = is_complete);
     }
 
-    fn report_stuck(&mut self) {
-        let reason = self
-            .stuck
-            .first_key_value()
-            .map(|(key, pid)| format!("Kill task failed: process {pid} of job {} does not end", key.job));
-        self.send(from_node::Kind::Fault(Fault { reason }));
+    fn report_stuck(&self) {
+        self.node.change_condition(|condition| condition.stuck = self.stuck.reason());
     }
 
     fn send(&mut self, report: from_node::Kind) {
@@ -131,15 +149,27 @@ impl Agent {
     }
 
     fn adopt(&mut self, incarnation: String, steps: Vec<(StepKey, Uid)>) {
-        self.jobs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|key| self.forget(key));
+        self.jobs.clear();
+        self.wakes.clear();
         self.incarnation = Some(incarnation);
+        let gone = self.stuck.steps().into_iter().filter(|key| steps.iter().all(|(listed, _)| listed != key));
+        gone.for_each(|key| self.stuck.set(key, None));
+        self.report_stuck();
         for (key, uid) in steps {
+            if crate::site::KINDS.iter().any(|(step, _)| *step == key.step) {
+                self.take_over(key, uid);
+                continue;
+            }
             let inbox = step::spawn(self.node.clone(), key, uid, None);
             let job = self.jobs.entry(key.job_key()).or_default();
-            job.steps.insert(key.step, Step::new(inbox));
+            job.steps.insert(key.step, Step::taken_over(inbox));
             job.lenient_until = alarm::now().plus_seconds(RECONNECT_SECONDS);
         }
-        for (key, alarm) in self.alarms.load(|key| self.jobs.contains_key(&key)) {
+        let alarms = self.alarms.load(|key| self.jobs.contains_key(&key));
+        for (key, passage) in self.passages.load(|_| true) {
+            self.jobs.entry(key).or_default().passage = Some(passage);
+        }
+        for (key, alarm) in alarms {
             self.jobs
                 .entry(key)
                 .and_modify(|job| (job.kill_grace_seconds, job.alarm) = (alarm.kill_grace_seconds, Some(alarm)));
@@ -150,7 +180,7 @@ impl Agent {
     fn obey(&mut self, order: to_node::Kind) {
         match order {
             to_node::Kind::Assign(assignment) => self.assign(assignment),
-            to_node::Kind::Site(_) => {}
+            to_node::Kind::Site(errand) => self.run_errand(errand),
             to_node::Kind::Forget(key) => self.forget(key),
             to_node::Kind::Synced(_) => {
                 let unwanted: Vec<JobKey> =
@@ -180,22 +210,34 @@ impl Agent {
         job.clock_offset = now.0.saturating_sub(alarm::now().0);
         // A step that is no longer assigned has been recorded. Dropping its inbox dismisses it.
         job.steps.retain(|id, _| steps.iter().any(|step| step.id == *id));
-        let assigned =
-            record.started().map(|started| record.time_limit().after(started)).filter(|end| *end != Time::NEVER);
-        if job.alarm.as_ref().map(|alarm| alarm.assigned) != assigned {
-            let alarm = |assigned| Alarm {
-                deadline: alarm::local(assigned, now),
-                assigned,
-                warning: record.spec.warning,
-                kill_grace_seconds,
-            };
-            job.alarm = assigned.map(alarm);
-            self.alarms.save(key, job.alarm.as_ref());
-        }
         if let Some(ending) = &record.ending {
             job.stop(ending.state);
             // The controller passes over a node's "clear" for as long as the job has not ended.
-            job.is_clear_reported = false;
+            (job.is_ended, job.is_clear_reported) = (true, false);
+        }
+        let (suspended, suspended_ms) = record.run.as_ref().map_or((None, 0), |run| (run.suspended, run.suspended_ms));
+        job.is_suspended = suspended.is_some();
+        let alarm = Alarm::of(&record, job.alarm.as_ref(), now, kill_grace_seconds);
+        let is_preempted = |alarm: &Option<Alarm>| alarm.as_ref().is_some_and(|alarm| alarm.is_preempted);
+        if is_preempted(&alarm) && !is_preempted(&job.alarm) && job.stop.is_none() {
+            job.signal(None, SignalOrder { signal: Signal::TERM, scope: SignalScope::Steps });
+        }
+        if job.alarm != alarm {
+            self.alarms.save(key, alarm.as_ref());
+            job.alarm = alarm;
+        }
+        let cluster = self.link.as_ref().map(|link| link.cluster.clone()).unwrap_or_default();
+        // A job that ended before this node heard of it needs neither program.
+        let is_here = !job.is_ended || !job.steps.is_empty();
+        let is_new = job.passage.is_none() && is_here && node.programs.attends_jobs();
+        if is_new {
+            // Steps that are here already were started before the site had these programs.
+            let stage = if job.steps.is_empty() { Stage::Prolog } else { Stage::Steps };
+            job.passage = Some(Passage { stage: stage.into(), ..Passage::default() });
+        }
+        if let Some(passage) = job.passage.as_mut().filter(|_| is_new || job.is_ended) {
+            passage.describe(&record, &cluster, &node.name);
+            self.passages.save(key, Some(passage));
         }
         let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel.parcel)).collect();
         for step in steps {
@@ -204,12 +246,12 @@ impl Agent {
             let abrupt = Some(step.stopped_by.is_some());
             job.last_word = job.last_word.or((is_main && step.shares.len() == 1).then_some(id));
             let limit = step.spec.resources.time_limit.filter(|limit| !is_main && limit.seconds().is_some());
-            let deadline = limit.map(|limit| alarm::local(limit.after(step.started), now));
+            let runs_out = limit.filter(|_| suspended.is_none()).map(|limit| limit.after(step.started));
             let go = parcels.remove(&id).map(|parcel| Go {
                 job: record.clone(),
                 step,
                 node: node.name.clone(),
-                cluster: self.link.as_ref().map(|link| link.cluster.clone()).unwrap_or_default(),
+                cluster: cluster.clone(),
                 parcel,
                 gateway_socket: node.gateway_socket.as_path().into(),
                 controllers: node
@@ -221,17 +263,22 @@ impl Agent {
                     .unwrap_or_default(),
                 host_cpus: node.host_cpus.clone(),
             });
-            match (job.steps.get(&id), go) {
-                (Some(known), Some(go)) => known.inbox.offer(Message::Go(go.into())),
+            match (job.steps.get_mut(&id), go.map(Box::new)) {
+                (Some(known), go @ Some(_)) => known.go = go,
                 (None, Some(go)) if job.stop.is_none() => {
-                    job.steps
-                        .insert(id, Step::new(step::spawn(node.clone(), key.step(id), record.uid, Some(go.into()))));
+                    // It is started even during the prolog, so that `srun` finds it, but runs nothing without `go`.
+                    let inbox = step::spawn(node.clone(), key.step(id), record.uid, Some(&go));
+                    job.steps.insert(id, Step::new(inbox, go, suspended_ms));
                 }
                 (None, Some(_)) => node.directory.remove(key.step(id)),
                 (_, None) => {}
             }
             if let Some(known) = job.steps.get_mut(&id) {
-                known.deadline = deadline;
+                let halted = suspended_ms.saturating_sub(known.suspended_ms_before);
+                known.deadline = runs_out.map(|time| alarm::local(Time(time.0.saturating_add_unsigned(halted)), now));
+                if suspended.is_some() || suspended_ms > 0 || known.is_paused == Some(true) {
+                    known.pause(suspended.is_some());
+                }
                 stopping
                     .into_iter()
                     .for_each(|state| known.stop(Stop { state, at: alarm::now(), abrupt }, kill_grace_seconds));
@@ -242,23 +289,46 @@ impl Agent {
 
     /// Follows the job's clock, and tells the controller what it has not heard.
     fn attend(&mut self, key: JobKey) {
+        self.conduct(key);
         let Some(job) = self.jobs.get_mut(&key) else { return };
+        job.let_steps_go();
         if job.follow(alarm::now()) {
             self.alarms.save(key, job.alarm.as_ref());
         }
         job.wake.map(|time| self.wakes.remove(&(time, key)));
         job.wake = job.next_wake();
         self.wakes.extend(job.wake.map(|time| (time, key)));
+        if self.link.is_none() {
+            return;
+        }
         // Only once it is assigned on this link is it known which of its steps' ends is the job's.
-        let news = if job.is_assigned && self.link.is_some() { job.news(key) } else { Vec::new() };
+        let mut news = job.mishaps(key);
+        news.extend(if job.is_assigned { job.news(key, self.stuck.holds(key)) } else { Vec::new() });
+        let is_gone = job.is_forgotten && job.has_passed();
         news.into_iter().for_each(|report| self.send(report));
+        if is_gone {
+            self.remove(key);
+        }
     }
 
+    /// One whose epilog is still owed stays until that has run.
     fn forget(&mut self, key: JobKey) {
+        let Some(job) = self.jobs.get_mut(&key).filter(|job| job.passage.is_some()) else { return self.remove(key) };
+        (job.is_forgotten, job.is_ended, job.is_assigned, job.kill_grace_seconds) = (true, true, false, 0);
+        job.stop(JobState::NodeFail);
+        self.attend(key);
+    }
+
+    fn remove(&mut self, key: JobKey) {
         let Some(job) = self.jobs.remove(&key) else { return };
         job.wake.map(|time| self.wakes.remove(&(time, key)));
         if job.alarm.is_some() {
             self.alarms.save(key, None);
+        }
+        if job.passage.is_some() {
+            self.passages.save(key, None);
+            let later = self.jobs.range(key..=JobKey { attempt: u32::MAX, ..key }).next();
+            later.map(|(key, _)| *key).into_iter().for_each(|key| self.attend(key));
         }
     }
 }

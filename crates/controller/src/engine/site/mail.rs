@@ -1,0 +1,135 @@
+//! When `--mail-type` asks for mail. Letters wait in memory, so those that are unsent when the controller dies are lost.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use model::job_fact::Change;
+use model::{Job, JobFact, JobId, JobSpec, JobState, Time};
+use wire::SiteProgram;
+
+use super::errands::Purpose;
+use super::letter::{self, Event, Letter};
+use crate::engine::{Engine, now};
+
+const AT_ONCE: usize = 4;
+/// Beyond this many, new letters are dropped.
+const WAITING: usize = 10_000;
+const REMINDERS: [(u64, &str); 3] = [(50, "TIME_LIMIT_50"), (80, "TIME_LIMIT_80"), (90, "TIME_LIMIT_90")];
+
+#[derive(Default)]
+pub struct Post {
+    waiting: VecDeque<SiteProgram>,
+    is_overflowing: bool,
+    /// For each running job, the next part of its time limit that it wants to hear of.
+    reminders: BTreeSet<(Time, JobId)>,
+    reminder_of: BTreeMap<JobId, (Time, u64)>,
+}
+
+impl Post {
+    pub fn rest(&self) -> Duration {
+        self.reminders.first().map_or(Duration::MAX, |(time, _)| time.since(now()))
+    }
+
+    fn remind(&mut self, job: &Job, after: Time) {
+        self.reminder_of.remove(&job.id).map(|(time, _)| self.reminders.remove(&(time, job.id)));
+        let (end, limit) = (job.runs_out(), job.time_limit().seconds().unwrap_or(0));
+        let wanted = REMINDERS.iter().filter(|(_, name)| job.is_running() && end != Time::NEVER && wants(job, name));
+        let mut times = wanted.map(|(part, _)| (Time(end.0.saturating_sub_unsigned(limit * 10 * (100 - part))), *part));
+        if let Some((time, part)) = times.find(|(time, _)| *time > after) {
+            self.reminders.insert((time, job.id));
+            self.reminder_of.insert(job.id, (time, part));
+        }
+    }
+}
+
+fn wants(job: &Job, name: &str) -> bool {
+    job.spec.mail_types.iter().any(|wanted| wanted == name)
+}
+
+/// A cancelled job has not failed. One that has, and asked only to hear of its end, hears that it failed.
+fn end_event(job: &Job, has_failed: bool) -> Option<Event> {
+    (wants(job, "END") || has_failed && wants(job, "FAIL")).then_some(if has_failed {
+        Event::Failed
+    } else {
+        Event::Ended
+    })
+}
+
+impl Engine {
+    /// For whoever submits such a job.
+    pub(in crate::engine) fn mail_warning(&self, spec: &JobSpec) -> Option<String> {
+        match &spec.mail_user {
+            None if spec.mail_types.is_empty() => None,
+            _ if self.site.programs.mail.is_none() => Some("no mail is sent: the cluster has no mail.program".into()),
+            Some(user) if letter::addresses(user, None).is_none() => {
+                Some(format!("no mail is sent: `{}` is not an address", user.clone().clipped(200)))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn reset_reminders(&mut self) {
+        let post = &mut self.site.mail;
+        (post.reminders, post.reminder_of) = Default::default();
+        if self.site.programs.mail.is_some() {
+            self.ledger.state().jobs_after(JobId(0)).for_each(|job| post.remind(job, now()));
+        }
+    }
+
+    pub(super) fn note_for_mail(&mut self, JobFact { id, change }: &JobFact) {
+        let (state, Some(change), Some(_)) = (self.ledger.state(), change, &self.site.programs.mail) else { return };
+        let Some(job) = state.job(*id).filter(|job| !job.spec.mail_types.is_empty()) else { return };
+        if let Change::Started(_) | Change::Amended(_) | Change::Suspended(_) | Change::Ended(_) = change {
+            self.site.mail.remind(job, now());
+        }
+        // Unless each task is asked for, an array is told of as one job.
+        let array = state.array_outcome(job.family()).and_then(|outcome| outcome.array.as_ref());
+        let array = array.filter(|_| !wants(job, "ARRAY_TASKS"));
+        let asked = |name: &str, event: Event| wants(job, name).then_some(event);
+        let events = match (change, array) {
+            (Change::Started(_), Some(array)) if array.started.len() > 1 || job.attempt > 0 => [None, None],
+            (Change::Started(_), _) => [asked("BEGIN", Event::Began), None],
+            (Change::Settled(dependency), _) if dependency.failed_by().is_some() => {
+                [asked("INVALID_DEPEND", Event::InvalidDependency), None]
+            }
+            (Change::Ended(_) | Change::Cleared(_), Some(array)) if state.is_over(job.family()) => {
+                [end_event(job, !array.failed.is_empty()), None]
+            }
+            (Change::Ended(ending), None) if ending.requeue.is_some() => [asked("REQUEUE", Event::Requeued), None],
+            (Change::Ended(ending), None) => [
+                asked("TIME_LIMIT", Event::Reached(100)).filter(|_| ending.state == JobState::Timeout),
+                end_event(job, !matches!(ending.state, JobState::Completed | JobState::Cancelled)),
+            ],
+            _ => return,
+        };
+        let letters = events.into_iter().flatten().map(|event| Letter { job, array, event });
+        let letters = letters.filter_map(|letter| letter.write(&self.site.programs, &self.policy.cluster, now()));
+        self.sequel.site.letters.extend(letters);
+    }
+
+    pub(super) fn post(&mut self, mut letters: Vec<SiteProgram>) {
+        let (state, post) = (self.ledger.state(), &mut self.site.mail);
+        while let Some(&(time, id)) = post.reminders.first().filter(|(time, _)| *time <= now()) {
+            post.reminders.pop_first();
+            let Some(((_, part), job)) = post.reminder_of.remove(&id).zip(state.job(id)) else { continue };
+            let letter = Letter { job, array: None, event: Event::Reached(part) };
+            // Of an array that is told of as one job, the first task stands for all.
+            let speaks = wants(job, "ARRAY_TASKS") || job.array.as_ref().is_none_or(|all| job.task() == Some(all.min));
+            letters.extend(letter.write(&self.site.programs, &self.policy.cluster, now()).filter(|_| speaks));
+            post.remind(job, time);
+        }
+        let room = WAITING.saturating_sub(post.waiting.len());
+        if letters.len() > room && !std::mem::replace(&mut post.is_overflowing, true) {
+            tracing::warn!("{WAITING} letters wait for mail.program on {}, so more are dropped", self.host);
+        }
+        post.waiting.extend(letters.into_iter().take(room));
+        if post.waiting.is_empty() {
+            post.is_overflowing = false;
+            return;
+        }
+        let under_way = self.site.errands.purposes().filter(|purpose| matches!(purpose, Purpose::Mail)).count();
+        for letter in std::iter::from_fn(|| post.waiting.pop_front()).take(AT_ONCE.saturating_sub(under_way)) {
+            self.site.errands.add(Purpose::Mail, "mail.program", self.host.clone(), Some(letter));
+        }
+    }
+}
