@@ -92,6 +92,9 @@ impl Snap {
         layers.add_folder(&self.layout.files())?;
         layers.add_document(&values, &Origin::Snap)?;
         let (settings, services) = (layers.settings()?, snapctl::services()?);
+        if settings.mode.runs(Service::Controller) && !settings.keeps_own_cluster() {
+            settings.check_standby()?;
+        }
         let (mut stop, mut start, mut restart) = (Vec::new(), Vec::new(), Vec::new());
         for service in Service::ALL {
             let (name, record) = (format!("stokehold.{service}"), self.layout.started_with(service));
@@ -122,7 +125,9 @@ impl Snap {
         }
         let name = settings.compute.name.as_ref().filter(|_| service != Service::Compute);
         let name = name.map(|name| format!("compute.name: '{name}'\n")).unwrap_or_default();
-        format!("{}snap.mode: '{}'\n{name}", layers.document(Some(service)), settings.mode.roles())
+        let cluster = (service != Service::Controller).then(|| format!("cluster-name: '{}'\n", settings.cluster_name));
+        let cluster = cluster.unwrap_or_default();
+        format!("{}snap.mode: '{}'\n{name}{cluster}", layers.document(Some(service)), settings.mode.roles())
     }
 
     fn publish(&self, layers: &Layers) -> Result<(), Error> {

@@ -36,6 +36,12 @@ impl Settings {
         tokens
     }
 
+    /// For a controller that joins. With a journal of its own, it would lead a second cluster under the same CA.
+    pub fn check_standby(&self) -> Result<(), Error> {
+        let why = "a controller that joins shares the cluster's journal, so set controller.database to that database";
+        self.controller.database.url.as_ref().map(|_| ()).ok_or_else(|| Error::Join(why.into()))
+    }
+
     pub(crate) fn check_join(&self) -> Result<(), Error> {
         let Some(first) = self.join.first().filter(|_| !self.mode.is_none()) else { return Ok(()) };
         let (own, mode) = (self.keeps_own_cluster(), self.mode.roles());
@@ -61,5 +67,51 @@ impl Settings {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Layers, Origin};
+
+    /// Each token is `CLUSTER:ROLES`, and a cluster's CA follows from its first letter. The answer has the clusters of
+    /// the controller, dbd, the gateway and compute.
+    fn clusters(mode: &str, tokens: &[&str]) -> Result<[String; 4], String> {
+        let spell = |token: &&str| {
+            let (cluster, roles) = token.split_once(':').unwrap();
+            let (authority, roles) = (vec![cluster.as_bytes()[0]; 32], roles.parse().unwrap());
+            Invitation { authority, roles, cluster: cluster.to_lowercase(), ..Invitation::default() }.spelled()
+        };
+        let mut layers = Layers::default();
+        layers.set("snap.mode", mode, &Origin::Snap).unwrap();
+        layers.set("join", &tokens.iter().map(spell).collect::<Vec<_>>().join(","), &Origin::Snap).unwrap();
+        assert!(!crate::table::render(&layers).contains("stokehold1"));
+        let settings = layers.settings().map_err(|error| error.to_string())?;
+        Ok(Service::ALL.map(|service| settings.tokens(service).iter().map(|token| &*token.cluster).collect()))
+    }
+
+    #[test]
+    fn a_host_belongs_to_the_first_cluster_and_only_dbd_to_more() {
+        assert_eq!(clusters("compute", &["a:compute"]).unwrap(), ["", "", "a", "a"]);
+        assert_eq!(clusters("compute,login", &["a:compute", "a:login"]).unwrap(), ["", "", "a", "a"]);
+        assert_eq!(clusters("all", &["a:controller", "b:dbd"]).unwrap(), ["a", "ab", "a", "a"]);
+        assert_eq!(clusters("dbd", &["a:dbd", "b:dbd", "a:dbd"]).unwrap(), ["", "ab", "a", "a"]);
+        assert_eq!(clusters("all", &["b:dbd"]).unwrap(), ["", "b", "", ""]);
+    }
+
+    #[test]
+    fn tokens_that_do_not_fit_the_mode_are_refused() {
+        let cases: [(&str, &[&str], &str); 6] = [
+            ("all", &["a:compute"], "Set snap.mode=compute"),
+            ("compute,login", &["a:compute"], "--role compute,login"),
+            ("compute", &["a:compute", "b:compute"], "a second cluster"),
+            ("controller", &["b:dbd"], "a second cluster"),
+            ("dbd", &["a:dbd", "A:dbd"], "two clusters are called a"),
+            ("all", &["stokehold:dbd"], "two clusters are called stokehold"),
+        ];
+        for (mode, tokens, why) in cases {
+            assert!(clusters(mode, tokens).unwrap_err().contains(why), "{mode} {tokens:?}");
+        }
     }
 }

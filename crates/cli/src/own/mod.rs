@@ -3,6 +3,7 @@
 mod archive;
 mod cost;
 mod doctor;
+mod members;
 mod prices;
 mod settings;
 mod why;
@@ -47,6 +48,11 @@ enum Verb {
         #[arg(long, value_name = "DIR")]
         into: PathBuf,
     },
+    /// Print a token with which another host joins this cluster, or list or revoke tokens
+    Token(members::Token),
+    /// List or revoke the hosts that have joined
+    #[command(subcommand)]
+    Host(members::Host),
     /// Show each setting's value, and where it came from
     Config,
     /// Check this host's installation, and print the command that mends each fault
@@ -71,6 +77,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             Verb::Cost(options) => cost::main(options),
             Verb::Prices(options) => prices::main(options),
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
+            Verb::Token(token) => members::token(token),
+            Verb::Host(verb) => members::host(verb),
             Verb::Config => settings::main(),
             Verb::Doctor => doctor::main(),
             Verb::Archive(verb) => archive::main(verb),

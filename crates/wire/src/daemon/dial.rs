@@ -56,7 +56,8 @@ pub async fn reach_controller(
             Ok((Session { welcome, receiver, writer }, found, turn))
         }
     };
-    let known = notice::addresses(identity.folder(), addresses, &identity.me().name);
+    let me = identity.me();
+    let known = notice::addresses(identity.folder(), addresses, (!me.joined).then_some(&me.name));
     let (session, found, _) = race(&known, attempt).await?;
     Ok((session, found))
 }

@@ -141,7 +141,7 @@ impl Applicant {
                 passing.map_or(Ok(answer), |refusal| Err(Error::Refused(refusal)))
             }
         };
-        dial::race(&notice::addresses(&self.folder, &self.controllers(), &self.name), attempt).await
+        dial::race(&notice::addresses(&self.folder, &self.controllers(), None), attempt).await
     }
 }
 

@@ -8,6 +8,18 @@ use crate::own::settings::APPLY;
 
 const CONNECT: &str = "sudo snap connect stokehold:helper stokehold-helper:helper";
 const JOIN: &str = "sudo snap set stokehold join=TOKEN  # from `stokehold token --role ROLE` on the controller";
+const ELSEWHERE: &str = "stokehold doctor  # on the controller's host";
+/// The refusals that another token mends, by the words that they open with.
+const TOKEN_FAULTS: [&str; 8] = [
+    "expired:",
+    "used:",
+    "revoked:",
+    "unknown token:",
+    "wrong role:",
+    "wrong cluster:",
+    "not a member:",
+    "name taken:",
+];
 const ONE_MACHINE: &str = "sudo snap set stokehold snap.mode=all";
 
 pub struct Finding {
@@ -37,8 +49,7 @@ pub fn of(survey: &Survey) -> Vec<Finding> {
     };
     findings.extend(joining(&survey.joining, host));
     let joins = !survey.joining.is_empty();
-    let is_outside = survey.joining.iter().any(|each| each.service == Service::Gateway && !each.is_well);
-    findings.extend(survey.reach.iter().filter(|_| !is_outside).flat_map(|reach| in_cluster(reach, host, joins)));
+    findings.extend(survey.reach.iter().flat_map(|reach| in_cluster(reach, host, joins)));
     findings.extend(survey.refused.iter().map(|wire::RefusedJoin { name, address, cause, .. }| {
         let said = format!("{} at {address} is being refused: {cause}", name.as_deref().unwrap_or("a host"));
         fault("hosts", said, "stokehold doctor  # on that host")
@@ -54,6 +65,7 @@ fn joining(all: &[Joining], host: Option<&Host>) -> Vec<Finding> {
             _ if *is_well => return well("join", said),
             _ if said.contains("clock offset") => "sudo timedatectl set-ntp true  # here and on the controller",
             Some(_) if said.contains("name taken") => "sudo snap set stokehold compute.name=NAME",
+            _ if !TOKEN_FAULTS.iter().any(|kind| said.contains(kind)) => ELSEWHERE,
             Some(_) => JOIN,
             None => "stokehold token --role ROLE  # on the controller; then set `join` here, and restart the daemons",
         };
@@ -144,7 +156,7 @@ fn in_cluster(reach: &Reach, host: Option<&Host>, joins: bool) -> Vec<Finding> {
             let said = format!("it does not answer at {address}: {cause}");
             return vec![match lacking(Service::Controller) {
                 None => fault("controller", said, restart(Service::Controller)),
-                Some(_) if joins => fault("controller", said, "stokehold doctor  # on the controller's host"),
+                Some(_) if joins => fault("controller", said, ELSEWHERE),
                 Some(_) => {
                     fault("controller", format!("{said}. This mode has it elsewhere, and `join` is not set"), JOIN)
                 }

@@ -3,9 +3,6 @@
 //! `survey` looks and `findings` judges, so that every fault can be tested without being caused.
 
 mod findings;
-#[allow(dead_code, reason = "its commands are not hooked up yet")]
-#[path = "../members.rs"]
-mod members;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -10,8 +10,7 @@ use model::Node;
 use wire::client::{Client, gateway_socket};
 
 use crate::ask;
-use crate::own::doctor::members;
-use crate::own::{is_confined, settings};
+use crate::own::{is_confined, members, settings};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -89,8 +88,9 @@ pub fn take() -> Survey {
         Installation::Snap(host) => host.mode.runs(*service),
         _ => true,
     };
-    let joining = Service::ALL.into_iter().filter(runs).flat_map(joining).collect();
-    let reach = worth_trying.then(reach);
+    let joining: Vec<_> = Service::ALL.into_iter().filter(runs).flat_map(joining).collect();
+    let is_outside = joining.iter().any(|each| each.service == Service::Gateway && !each.is_well);
+    let reach = (worth_trying && !is_outside).then(reach);
     let refused = if let Some(Reach::Cluster(..)) = reach { refused() } else { Vec::new() };
     Survey { installation, joining, refused, reach }
 }

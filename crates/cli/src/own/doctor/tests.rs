@@ -2,7 +2,7 @@ use config::Service;
 use config::snap::ServiceStatus;
 use model::{Mark, Node};
 
-use super::survey::{Files, Host, Installation, Reach, Survey};
+use super::survey::{Files, Host, Installation, Joining, Reach, Survey};
 use super::{findings, render};
 
 type Harm = fn(&mut Host, &mut wire::Cluster, &mut Node);
@@ -82,4 +82,21 @@ fn a_mode_whose_controller_is_elsewhere_says_so() {
 #[test]
 fn a_fresh_installation_is_told_to_choose_a_mode() {
     assert!(report(host("none"), None).contains("$ sudo snap set stokehold snap.mode=all"));
+}
+
+#[test]
+fn a_refused_join_is_reported_once_with_the_command_that_mends_it() {
+    for (said, mend) in [
+        ("expired: the token", "snap set stokehold join=TOKEN"),
+        ("name taken: n1", "snap set stokehold compute.name=NAME"),
+        ("clock offset: 400 s", "timedatectl"),
+        ("head:7817: Connection refused", "on the controller's host"),
+    ] {
+        let joining =
+            [Service::Gateway, Service::Compute].map(|service| Joining { service, is_well: false, said: said.into() });
+        let installation = Installation::Snap(host("compute"));
+        let report =
+            render(&findings::of(&Survey { installation, joining: joining.into(), refused: Vec::new(), reach: None }));
+        assert!(report.matches("FAULT").count() == 1 && report.contains(said) && report.contains(mend), "{report}");
+    }
 }

@@ -73,6 +73,9 @@ pub fn take(service: Service, state: &Path, run: Option<&Path>, settings: &Setti
     let own = if service == Service::Controller { state.clone() } else { state.with_file_name("controller") };
     let is_standby = settings.join.is_empty() && settings.keeps_own_cluster() && own.join(JOINED).exists();
     let keeps_own = settings.keeps_own_cluster() && !is_standby;
+    if service == Service::Controller && (is_standby || !keeps_own && !settings.join.is_empty()) {
+        settings.check_standby()?;
+    }
     let joined = clusters(service, state, settings, keeps_own)?;
     let is_own = keeps_own || joined.is_empty();
     let host = nix::unistd::gethostname().doing("read the host's name")?;
@@ -84,8 +87,8 @@ pub fn take(service: Service, state: &Path, run: Option<&Path>, settings: &Setti
         sources.push((membership, Source::Own { name: name.clone(), authority: own.clone() }));
     } else if matches!(service, Service::Gateway | Service::Controller) && own.join("journal.db").exists() {
         let said = format!(
-            "this host has left its own cluster. That queue and its accounts are kept in {}, and come back when \
-             snap.mode has `controller` and `join` is unset",
+            "this host has left its own cluster, and ends any job of that one that still runs here. That queue and its \
+             accounts are kept in {}, and come back when snap.mode has `controller` and `join` is unset",
             state.with_file_name("").display()
         );
         tracing::warn!("{said}");
