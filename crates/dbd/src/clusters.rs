@@ -1,46 +1,93 @@
-//! Follows each cluster that dbd has joined, so that none waits for another.
+//! Follows each cluster that dbd has joined, so that none waits for another, and none can pass for another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use model::Nothing;
-use store::accounts::Accounts;
-use wire::daemon::{Backoff, Identity, Membership, Standing, dial_controller};
+use store::Lease;
+use store::accounts::{Accounts, Journal};
+use wire::ClusterRecord;
+use wire::daemon::{Backoff, Identity, Membership, Standing, reach_controller};
 use wire::hello::Service;
 
-use crate::{Error, session};
+use crate::{Error, Options, session};
 
-/// The CA of each cluster's name. Rows are keyed by that name, so two clusters must not share one.
-type Names = Mutex<BTreeMap<String, Vec<u8>>>;
-
-/// Each has a connection of its own to the accounts. Returns only if an identity cannot be read.
-pub async fn follow_all(clusters: Vec<(Standing, Accounts)>) -> Result<Infallible, Error> {
-    let names = Names::default();
-    let each = clusters.into_iter().map(|(standing, accounts)| follow(standing, accounts, &names));
-    futures_util::future::try_join_all(each).await?;
-    std::future::pending().await
+/// What the links to all the clusters share, for as long as one lease lasts.
+pub struct Clusters<'a> {
+    pub options: &'a Options,
+    pub lease: &'a Lease,
+    known: Mutex<Known>,
 }
 
-async fn follow(standing: Standing, mut accounts: Accounts, names: &Names) -> Result<Infallible, Error> {
-    let Membership { folder, controllers } = standing.settled(|_| ()).await;
-    let (identity, mut backoff) = (Identity::open(&folder)?, Backoff::default());
-    let owns = |name: &str| {
-        let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);
-        names.entry(name.to_owned()).or_insert_with(|| identity.authority().to_vec()) == identity.authority()
-    };
-    loop {
-        let served = match dial_controller(&identity, &controllers, Service::Accounts(Nothing {})).await {
-            Ok(link) if owns(&link.welcome.cluster) => session::serve(&mut accounts, link, &mut backoff).await,
-            Ok(link) => {
-                let name = link.welcome.cluster;
-                Err(io::Error::other(format!("two clusters are called {name}; give each its own cluster-name")).into())
+#[derive(Default)]
+struct Known {
+    /// The CA of each cluster that dbd belongs to.
+    authorities: BTreeSet<Vec<u8>>,
+    /// The controller of each that is being followed, by the cluster's name in lower case.
+    controllers: BTreeMap<String, String>,
+}
+
+impl<'a> Clusters<'a> {
+    pub fn new(options: &'a Options, lease: &'a Lease) -> Self {
+        Self { options, lease, known: Mutex::default() }
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns only if the identity cannot be read.
+    pub async fn follow(&self, standing: Standing, mut accounts: Accounts) -> Result<Infallible, Error> {
+        let Membership { folder, controllers } = standing.settled(|_| ()).await;
+        let (identity, mut backoff) = (Identity::open(&folder)?, Backoff::default());
+        self.known().authorities.insert(identity.authority().to_vec());
+        loop {
+            if let Err(error) = self.link(&mut accounts, &identity, &controllers, &mut backoff).await {
+                backoff.pause("cannot follow the controller", error).await;
             }
-            Err(error) => Err(error.into()),
-        };
-        if let Err(error) = served {
-            backoff.pause("cannot follow the controller", error).await;
         }
+    }
+
+    async fn link(
+        &self,
+        accounts: &mut Accounts,
+        identity: &Identity,
+        controllers: &str,
+        backoff: &mut Backoff,
+    ) -> Result<(), Error> {
+        let journals = accounts.journals().await?;
+        // A new link would take the place of the next leader's.
+        if !self.lease.is_held() {
+            return Err(store::Error::Deposed.into());
+        }
+        let (link, address) = reach_controller(identity, controllers, Service::Accounts(Nothing {})).await?;
+        let name = self.take_name(&link.welcome.cluster, identity.authority(), &journals, address.to_string())?;
+        let served = session::serve(accounts, self, identity.authority(), link, backoff).await;
+        self.known().controllers.remove(&name);
+        served
+    }
+
+    /// Rows are keyed by a cluster's name, so it stays with one CA for as long as dbd belongs to that CA's cluster.
+    fn take_name(&self, cluster: &str, ours: &[u8], journals: &[Journal], address: String) -> Result<String, Error> {
+        let (mut known, name) = (self.known(), cluster.to_ascii_lowercase());
+        let is_anothers = |journal: &Journal| {
+            let owner = journal.authority.as_ref().filter(|_| journal.cluster.eq_ignore_ascii_case(cluster));
+            journal.replaced.is_none() && owner.is_some_and(|owner| owner != ours && known.authorities.contains(owner))
+        };
+        if known.controllers.contains_key(&name) || journals.iter().any(is_anothers) {
+            return Err(Error::NameTaken { cluster: cluster.to_owned(), address });
+        }
+        known.controllers.insert(name.clone(), address);
+        Ok(name)
+    }
+
+    pub fn list(&self, mut journals: Vec<Journal>) -> Vec<ClusterRecord> {
+        journals.dedup_by(|left, right| left.cluster == right.cluster);
+        let record = |journal: Journal| {
+            let controller = self.known().controllers.get(&journal.cluster.to_ascii_lowercase()).cloned();
+            ClusterRecord { name: journal.cluster, controller }
+        };
+        journals.into_iter().map(record).collect()
     }
 }

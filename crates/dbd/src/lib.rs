@@ -1,25 +1,41 @@
-//! The accounting daemon. It follows the controller's journal into tables, and answers questions from them.
+//! The accounting daemon. It follows the journals of one or more clusters into tables, and answers questions from them.
 //!
-//! It decides nothing, and the controller never waits for it: after an outage it goes on from its cursor.
+//! It decides nothing, and no controller waits for it: after an outage it goes on from its cursors. Of several that
+//! share a server's database, only the one that has the lease dials a controller or writes.
 
+mod answer;
+mod archive;
 mod clusters;
+mod expiry;
 mod page;
 mod search;
 mod session;
+mod sight;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use futures_util::future::try_join_all;
+use store::Database;
 use store::accounts::{Accounts, SCHEMA};
-use store::{Database, Location};
 use wire::daemon::{Backoff, Membership, Standing};
 
-#[derive(Clone, Debug)]
+use crate::clusters::Clusters;
+
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Its folder, which holds its identity and `accounts.db`.
     pub state: PathBuf,
     /// HOST:PORT.
     pub controller: String,
+    /// What a standby says that it waits for.
+    pub name: String,
+    pub database: model::database::Database,
+    /// How long a job is kept after its end. For ever, if absent.
+    pub purge_after: Option<Duration>,
+    /// A uid is the same person in every cluster, and an administrator of one is trusted in all.
+    pub shared_users: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -30,9 +46,11 @@ pub enum Error {
     Store(#[from] store::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error("two clusters are called {cluster}; give the one at {address} a cluster-name of its own")]
+    NameTaken { cluster: String, address: String },
 }
 
-/// For the one cluster whose identity is in `options.state`. Returns only if it cannot start.
+/// For the one cluster whose identity is in `options.state`.
 pub async fn run(options: Options) -> Result<Infallible, Error> {
     let only = Membership { folder: options.state.clone(), controllers: options.controller.clone() };
     serve(options, vec![only.into()]).await
@@ -40,17 +58,40 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
 
 /// For several clusters, each with its own identity and controllers. Returns only if it cannot start.
 pub async fn serve(options: Options, standings: Vec<Standing>) -> Result<Infallible, Error> {
-    let path = options.state.join("accounts.db");
-    let (database, mut backoff) = (Database::new(&SCHEMA, Location::File(path.clone()), &path)?, Backoff::default());
-    let (lease, mut clusters) = (database.lead("").await, Vec::new());
-    for standing in standings {
-        let accounts = loop {
-            match Accounts::under(&database, &lease).await {
-                Err(full @ store::Error::Full) => backoff.pause("cannot open the accounts", full).await,
-                opened => break opened?,
-            }
+    let database = Database::new(&SCHEMA, SCHEMA.location(&options.database, &options.state), &options.state)?;
+    // What a server refuses, such as a right that has not been granted yet, is mended there.
+    let is_refusal =
+        |error: &store::Error| options.database.url.is_some() && matches!(error, store::Error::Database(_));
+    let mut backoff = Backoff::default();
+    loop {
+        let lease = database.lead(&options.name).await;
+        let clusters = Clusters::new(&options, &lease);
+        // A daemon that was frozen must see that it has lost the lease before it does anything else.
+        let error = tokio::select! {
+            biased;
+            () = lease.lapsed() => store::Error::Deposed.into(),
+            Err(error) = lead(&database, &clusters, &standings) => error,
         };
-        clusters.push((standing, accounts));
+        lease.resign(database.location()).await;
+        match error {
+            Error::Store(error) if error.is_passing() || is_refusal(&error) => {
+                backoff.pause("cannot keep the accounts", error).await;
+            }
+            error => return Err(error),
+        }
     }
-    clusters::follow_all(clusters).await
+}
+
+/// Each cluster has a connection of its own, so that one's long question does not hold up another's journal.
+async fn lead(database: &Database, clusters: &Clusters<'_>, standings: &[Standing]) -> Result<Infallible, Error> {
+    let mut links = Vec::new();
+    for standing in standings {
+        links.push(clusters.follow(standing.clone(), Accounts::under(database, clusters.lease).await?));
+    }
+    tracing::info!(epoch = clusters.lease.epoch(), "keeping the accounts in {}", database.location());
+    let expiry = async {
+        let Some(keep) = clusters.options.purge_after else { return std::future::pending().await };
+        Ok::<_, Error>(expiry::run(Accounts::under(database, clusters.lease).await?, keep).await)
+    };
+    Ok(tokio::try_join!(try_join_all(links), expiry)?.1)
 }

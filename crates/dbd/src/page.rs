@@ -1,24 +1,18 @@
 //! Answers a question with one page, whose size and cost are bounded however much the question selects.
 
-use model::{Ending, Job, JobState, Reason, Refusal, RefusalKind, Step, Text, Time};
+use model::{Ending, Job, JobState, Reason, RefusalKind, Step, Time};
 use prost::Message;
 use store::accounts::{Accounts, Attempt, Found, Journal, Place, step_rank};
-use wire::{AccountsPage, AccountsQuery, AccountsQuestion, AccountsRecord, Reply, reply};
+use wire::{AccountsPage, AccountsQuery, AccountsRecord, Filing};
 
+use crate::answer::Error;
 use crate::search::Search;
+use crate::sight::Sight;
 
 /// The rows that one page looks at.
 const ROWS: usize = 1000;
 /// A page stops before the record or step that would take it past this, unless that is its first.
 const BYTES: usize = 1 << 20;
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("dbd cannot read its database: {0}")]
-    Store(#[from] store::Error),
-}
 
 /// Where the next page begins. Clients hand it back unread.
 #[derive(Clone, PartialEq, Message)]
@@ -44,63 +38,42 @@ impl Bookmark {
     }
 }
 
-/// `cluster` is the one that the question came through.
-pub async fn answer(accounts: &mut Accounts, cluster: &str, question: &AccountsQuestion, now: Time) -> Reply {
-    match page(accounts, cluster, &question.query).await {
-        Ok((mut records, next)) => {
-            for AccountsRecord { job, cluster: home, .. } in &mut records {
-                // Neither a uid nor an administrator's standing carries over to another cluster.
-                job.redact(home == cluster && (question.administrator || job.uid == question.caller.uid));
-            }
-            let next = next.map(|next| next.encode_to_vec());
-            reply::Kind::Accounts(AccountsPage { records, next, now, ..AccountsPage::default() }).into()
-        }
-        Err(Error::Refused(refusal)) => refusal.into(),
-        Err(error @ Error::Store(_)) => {
-            tracing::error!("{error}");
-            RefusalKind::NoAccounts.because(error).into()
-        }
-    }
-}
-
 type Page = (Vec<AccountsRecord>, Option<Bookmark>);
 
-async fn page(accounts: &mut Accounts, cluster: &str, query: &AccountsQuery) -> Result<Page, Error> {
-    let journals = chosen(accounts.journals().await?, cluster, query)?;
+/// With `archive`, only the attempts that were settled before then, and with what it takes to load them again.
+pub async fn page(
+    accounts: &mut Accounts,
+    sight: Sight<'_>,
+    query: &AccountsQuery,
+    archive: Option<Time>,
+) -> Result<AccountsPage, Error> {
+    let journals = sight.chosen(accounts.journals().await?, query)?;
     let lost = || RefusalKind::Other.because("the accounts do not know where this listing stopped; ask again");
     let bookmark = Bookmark::decode(query.after()).map_err(|_| lost())?;
     let passed = journals.iter().position(|journal| query.after.is_none() || journal.number == bookmark.journal);
     let Some((journal, later)) = passed.and_then(|passed| journals[passed..].split_first()) else {
         return Err(lost().into());
     };
-    let mut reader = Reader { accounts, query, search: Search::new(query), journal, later };
-    let (records, next) = match (bookmark.place(), bookmark.step) {
+    let (mut search, own) = (Search::new(query), [sight.question.caller.uid]);
+    if sight.sees_only_own(journal) {
+        search.look_among(&own);
+    }
+    let mut reader = Reader { accounts, sight, query, archive, search, journal, later };
+    let (mut records, next) = match (bookmark.place(), bookmark.step) {
         (Some(place), Some(step)) => reader.more_steps(place, step).await?,
         (after, _) => reader.attempts(after).await?,
     };
-    Ok((records, next.or_else(|| Some(Bookmark { journal: later.first()?.number, ..Bookmark::default() }))))
-}
-
-fn chosen(mut journals: Vec<Journal>, cluster: &str, query: &AccountsQuery) -> Result<Vec<Journal>, Refusal> {
-    let is = |journal: &Journal, name: &str| journal.cluster.eq_ignore_ascii_case(name);
-    if let Some(unknown) = query.clusters.iter().find(|name| !journals.iter().any(|journal| is(journal, name))) {
-        let mut known: Vec<&str> = journals.iter().map(|journal| journal.cluster.as_str()).collect();
-        known.dedup();
-        let (unknown, known) = (Text::from(unknown.as_str()).clipped(80), known.join(", "));
-        return Err(RefusalKind::Other.because(format!("Invalid cluster name `{unknown}`: the accounts know {known}")));
-    }
-    journals.retain(|journal| match &query.clusters[..] {
-        _ if query.all_clusters => true,
-        [] => journal.cluster == cluster,
-        names => names.iter().any(|name| is(journal, name)),
-    });
-    Ok(journals)
+    records.iter_mut().for_each(|record| sight.redact(journal, &mut record.job));
+    let next = next.or_else(|| Some(Bookmark { journal: later.first()?.number, ..Bookmark::default() }));
+    Ok(AccountsPage { records, next: next.map(|next| next.encode_to_vec()), ..AccountsPage::default() })
 }
 
 /// Reads one page from one journal.
 struct Reader<'a> {
     accounts: &'a mut Accounts,
+    sight: Sight<'a>,
     query: &'a AccountsQuery,
+    archive: Option<Time>,
     search: Search<'a>,
     journal: &'a Journal,
     later: &'a [Journal],
@@ -119,7 +92,7 @@ impl Reader<'_> {
         let (mut shown, mut records) = (Vec::new(), Vec::new());
         for (place, attempt) in self.accounts.attempts(journal, &places).await? {
             let attempt = closed(attempt, self.journal);
-            if self.search.matches(&attempt.job) && !self.is_duplicate(place, &attempt).await? {
+            if self.shows(&attempt) && !self.is_duplicate(place, &attempt).await? {
                 shown.push(place);
                 records.push(self.record(attempt));
             }
@@ -141,8 +114,11 @@ impl Reader<'_> {
 
     async fn more_steps(&mut self, place: Place, after: i64) -> Result<Page, store::Error> {
         let (mut records, mut step) = (Vec::new(), None);
-        if let Some((_, attempt)) = self.accounts.attempts(self.journal.number, &[place]).await?.pop() {
-            let mut record = AccountsRecord { continued: true, ..self.record(closed(attempt, self.journal)) };
+        let found = self.accounts.attempts(self.journal.number, &[place]).await?.pop();
+        // A bookmark is the caller's to make up.
+        let found = found.map(|(_, attempt)| closed(attempt, self.journal));
+        if let Some(attempt) = found.filter(|attempt| self.sight.sees(self.journal, &attempt.job)) {
+            let mut record = AccountsRecord { continued: true, ..self.record(attempt) };
             step = self.fill(&mut record.job, place, after).await?;
             records.push(record);
         }
@@ -158,6 +134,12 @@ impl Reader<'_> {
         Ok(job.steps.last().filter(|_| more).map(|last| step_rank(last.id)))
     }
 
+    fn shows(&self, attempt: &Attempt) -> bool {
+        self.search.matches(&attempt.job)
+            && self.sight.sees(self.journal, &attempt.job)
+            && self.archive.is_none_or(|before| self.journal.settled(attempt).is_some_and(|ended| ended < before))
+    }
+
     /// Whether a later attempt is shown in its place, or a later job that was given the id that is asked for.
     async fn is_duplicate(&mut self, place: Place, attempt: &Attempt) -> Result<bool, store::Error> {
         if self.query.duplicates {
@@ -170,12 +152,16 @@ impl Reader<'_> {
                 }
             }
         }
-        let shown = |later| self.search.matches(&closed(later, self.journal).job);
+        let shown = |later| {
+            let job = closed(later, self.journal).job;
+            self.search.matches(&job) && self.sight.sees(self.journal, &job)
+        };
         Ok(attempt.superseded && self.accounts.any_later(self.journal.number, place, shown).await?)
     }
 
-    fn record(&self, Attempt { job, usage, .. }: Attempt) -> AccountsRecord {
-        AccountsRecord { cluster: self.journal.cluster.clone(), job, usage, ..AccountsRecord::default() }
+    fn record(&self, Attempt { job, usage, superseded, step_bytes }: Attempt) -> AccountsRecord {
+        let filing = self.archive.map(|_| Filing { journal: self.journal.id.clone(), superseded, step_bytes });
+        AccountsRecord { cluster: self.journal.cluster.clone(), job, usage, filing, ..AccountsRecord::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, JobState, Selector, Time};
+use model::{Job, JobId, JobState, Selector, Time, Uid};
 use store::accounts::{Accounts, Found, Place, Tasks, Window};
 use wire::AccountsQuery;
 
@@ -21,6 +21,11 @@ impl<'q> Search<'q> {
         query.filter.jobs.iter().for_each(|selector| selectors.entry(selector.job).or_default().push(selector));
         let (since, until) = (query.since.unwrap_or(Time(0)), query.until.unwrap_or(Time::NEVER));
         Self { query, window: Window { since, until, users: &query.filter.users }, selectors }
+    }
+
+    /// Spares reading the jobs of others, which would not be shown.
+    pub fn look_among(&mut self, users: &'q [Uid]) {
+        self.window.users = users;
     }
 
     /// The next rows that may be meant. Fewer than `limit` are the last.
@@ -67,7 +72,12 @@ impl<'q> Search<'q> {
                 let left = job.started().or(job.ended());
                 left.is_none_or(|left| left.seconds() > job.submitted.seconds()) && self.overlaps(job.submitted, left)
             }
-            (JobState::Running, _) => job.started().is_some_and(|started| self.overlaps(started, job.ended())),
+            (JobState::Running, _) => job.started().is_some_and(|started| {
+                let (from, to) =
+                    (started.max(self.window.since), job.ended().unwrap_or(Time::NEVER).min(self.window.until));
+                from <= to && !job.pauses().any(|pause| pause.from <= from && to <= pause.to)
+            }),
+            (JobState::Suspended, _) => job.pauses().any(|pause| self.overlaps(pause.from, Some(pause.to))),
             (_, Some(ending)) => ending.state == state && self.overlaps(ending.at, Some(ending.at)),
             (_, None) => false,
         }

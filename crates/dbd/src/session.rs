@@ -5,7 +5,7 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use model::limits::FRAME_BYTES;
-use model::{Fact, Facts, RefusalKind, Time};
+use model::{Fact, Facts, Refusal, RefusalKind, Time};
 use prost::Message;
 use store::accounts::{Accounts, Follower};
 use tokio::io::AsyncRead;
@@ -15,7 +15,9 @@ use wire::daemon::link::{self, Receiver};
 use wire::daemon::{Backoff, Session};
 use wire::{AccountsAnswer, AccountsQuestion, Commit, FromAccounts, Reply, ToAccounts, from_accounts, to_accounts};
 
-use crate::{Error, page};
+use crate::clusters::Clusters;
+use crate::sight::Sight;
+use crate::{Error, answer};
 
 /// How long commits wait for more of their kind, unless a question comes. Rows cost less in large transactions.
 const LINGER: Duration = Duration::from_millis(50);
@@ -28,9 +30,15 @@ const RETRY: Duration = Duration::from_secs(1);
 type Waiting<'r> = (to_accounts::Kind, SemaphorePermit<'r>);
 
 /// Returns `Ok` to ask for a new link at once.
-pub async fn serve(accounts: &mut Accounts, link: Session, backoff: &mut Backoff) -> Result<(), Error> {
+pub async fn serve(
+    accounts: &mut Accounts,
+    clusters: &Clusters<'_>,
+    authority: &[u8],
+    link: Session,
+    backoff: &mut Backoff,
+) -> Result<(), Error> {
     let Session { welcome, receiver, writer } = link;
-    let follower = accounts.follow(&welcome.cluster, &welcome.journal).await?;
+    let follower = accounts.follow(&welcome.cluster, &welcome.journal).await?.vouched_by(authority);
     tracing::info!(cluster = welcome.cluster, position = follower.position(), "following the journal");
     let (room, opened) = (Semaphore::new(FRAME_BYTES), Instant::now());
     let ((arrivals, inbox), (outbox, departures)) = (mpsc::channel(4096), mpsc::channel(4));
@@ -41,7 +49,8 @@ pub async fn serve(accounts: &mut Accounts, link: Session, backoff: &mut Backoff
         }
     };
     let batch = Batch { position: follower.position(), ..Batch::default() };
-    let clerk = Clerk { accounts, follower, cluster: &welcome.cluster, outbox, batch, fault: None, missed: false };
+    let clerk =
+        Clerk { accounts, clusters, follower, cluster: &welcome.cluster, outbox, batch, fault: None, missed: false };
     // Joined, not raced: each ends when the other's channels close, and no transaction is dropped half way.
     let (ended, ()) = tokio::join!(traffic, clerk.work(inbox));
     // A link that fails as soon as it is made must not be made again without a growing pause.
@@ -75,12 +84,13 @@ struct Batch {
 
 struct Clerk<'a> {
     accounts: &'a mut Accounts,
+    clusters: &'a Clusters<'a>,
     follower: Follower,
     cluster: &'a str,
     outbox: mpsc::Sender<FromAccounts>,
     batch: Batch,
     /// Why the batch could not be written.
-    fault: Option<String>,
+    fault: Option<Refusal>,
     /// Commits were dropped during the fault, and only a new link brings them again.
     missed: bool,
 }
@@ -109,6 +119,10 @@ impl Clerk<'_> {
                 None => None,
             };
             self.save().await;
+            // A question that is dropped with the link is asked again.
+            if self.follower.is_astray() || !self.clusters.lease.is_held() {
+                return;
+            }
             due = self.fault.as_ref().map(|_| Instant::now() + RETRY);
             let caught_up = !self.missed || self.fault.is_some();
             if let Some(question) = question {
@@ -152,9 +166,9 @@ impl Clerk<'_> {
                 }
             }
             Err(error) => {
-                let cause = format!("dbd cannot write its database: {error}");
+                let cause = answer::refusal_for(&error).because(format!("dbd cannot write its database: {error}"));
                 if self.fault.as_ref() != Some(&cause) {
-                    tracing::error!("{cause}; trying again");
+                    tracing::error!("{}; trying again", cause.detail);
                 }
                 self.fault = Some(cause);
             }
@@ -162,10 +176,11 @@ impl Clerk<'_> {
     }
 
     async fn answer(&mut self, question: &AccountsQuestion) {
+        let sight = Sight { cluster: self.cluster, question, shared_users: self.clusters.options.shared_users };
         let reply: Reply = match &self.fault {
-            Some(cause) => RefusalKind::NoAccounts.because(cause).into(),
+            Some(cause) => cause.clone().into(),
             None if self.missed => RefusalKind::Unavailable.because("dbd is catching up with the journal").into(),
-            None => page::answer(self.accounts, self.cluster, question, now()).await,
+            None => answer::answer(self.accounts, self.clusters, sight, now()).await,
         };
         self.send(from_accounts::Kind::Answer(AccountsAnswer { id: question.id, reply: reply.encode_to_vec() })).await;
     }

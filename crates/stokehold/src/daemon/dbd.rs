@@ -1,9 +1,17 @@
 //! What dbd needs of the settings.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use config::Settings;
 
 pub fn options(state: PathBuf, settings: Settings) -> dbd::Options {
-    dbd::Options { state, controller: settings.controller_address() }
+    dbd::Options {
+        state,
+        controller: settings.controller_address(),
+        name: format!("the dbd on {}", nix::unistd::gethostname().unwrap_or_default().display()),
+        database: settings.dbd.database,
+        purge_after: settings.dbd.purge_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
+        shared_users: settings.dbd.shared_users,
+    }
 }

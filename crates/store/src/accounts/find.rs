@@ -7,6 +7,7 @@ use model::{JobId, Time, Uid};
 
 use super::row::{SEVERAL_TASKS, SPANS};
 use super::{Accounts, list, signed};
+use crate::sql::Dialect;
 use crate::{Error, values};
 
 const COLUMNS: &str = "submitted, family, task, job, attempt, LENGTH(record) AS job_bytes, step_bytes";
@@ -55,7 +56,7 @@ impl Accounts {
         after: Option<Place>,
         limit: usize,
     ) -> Result<Vec<Found>, Error> {
-        self.find(window_sql(journal, window, after, limit)).await
+        self.find(window_sql(self.connection.dialect(), journal, window, after, limit)).await
     }
 
     /// The first `limit` rows after `after`, by id, task and attempt. `families` ascends.
@@ -75,7 +76,8 @@ impl Accounts {
             if found.len() >= limit {
                 break;
             }
-            found.extend(self.find(families_sql(journal, run, begun(run[0].0), limit - found.len())).await?);
+            let sql = families_sql(self.connection.dialect(), journal, run, begun(run[0].0), limit - found.len());
+            found.extend(self.find(sql).await?);
         }
         Ok(found)
     }
@@ -86,7 +88,7 @@ impl Accounts {
         for chunk in jobs.chunks(1024) {
             let ids = list(chunk.iter().map(|id| signed(id.0)));
             let sql = format!(
-                "SELECT family, task FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND attempt = 0 \
+                "SELECT family, task FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND superseded = 0 \
                  AND job <> family"
             );
             for row in self.connection.rows(&sql, &[]).await? {
@@ -114,9 +116,32 @@ impl Accounts {
     }
 }
 
-pub(super) fn window_sql(journal: i64, window: Window<'_>, after: Option<Place>, limit: usize) -> String {
+/// The table, to be read through this index. MariaDB prefers another whenever its estimates are a little off.
+fn through(dialect: Dialect, index: &str) -> String {
+    if dialect == Dialect::MariaDb { format!("jobs FORCE INDEX ({index})") } else { "jobs".into() }
+}
+
+/// That the `columns`, taken in order, come after `values`, in the form from which the database starts within an index.
+fn beyond(dialect: Dialect, columns: &str, values: &[i64]) -> String {
+    if dialect != Dialect::MariaDb {
+        return format!("({columns}) > ({})", list(values.iter().copied()));
+    }
+    let pairs: Vec<_> = columns.split(", ").zip(values).collect();
+    pairs.iter().rev().fold("FALSE".into(), |rest, (column, value)| {
+        format!("({column} > {value} OR ({column} = {value} AND {rest}))")
+    })
+}
+
+pub(super) fn window_sql(
+    dialect: Dialect,
+    journal: i64,
+    window: Window<'_>,
+    after: Option<Place>,
+    limit: usize,
+) -> String {
     const ORDER: &str = "submitted, family, task, job, attempt";
     let Window { since: Time(since), until: Time(until), users } = window;
+    let jobs = through(dialect, if users.len() == 1 { "jobs_by_user" } else { "jobs_by_time" });
     let users = match users {
         [] => String::new(),
         [user] => format!("AND uid = {user}"),
@@ -128,28 +153,36 @@ pub(super) fn window_sql(journal: i64, window: Window<'_>, after: Option<Place>,
         // One lower bound, since the database might start from the lesser of two.
         let from = match after.filter(|after| after.submitted >= earliest) {
             Some(Place { submitted, family, task, job, attempt }) => {
-                format!("({ORDER}) > ({submitted}, {family}, {task}, {job}, {attempt})")
+                beyond(dialect, ORDER, &[submitted, family, task, job, attempt])
             }
             None => format!("submitted >= {earliest}"),
         };
         format!(
-            "SELECT * FROM (SELECT {COLUMNS} FROM jobs WHERE journal = {journal} {users} AND span = {span} AND {from} \
-             AND submitted <= {until} AND COALESCE(ended, {since}) >= {since} ORDER BY {ORDER} LIMIT {limit}) s{span}"
+            "SELECT * FROM (SELECT {COLUMNS} FROM {jobs} WHERE journal = {journal} {users} AND span = {span} \
+             AND {from} AND submitted <= {until} AND COALESCE(ended, {since}) >= {since} \
+             ORDER BY {ORDER} LIMIT {limit}) s{span}"
         )
     });
     format!("{} ORDER BY {ORDER} LIMIT {limit}", ranges.collect::<Vec<_>>().join(" UNION ALL "))
 }
 
 /// For whole families, or for one that is only wanted in part or `after` a place.
-pub(super) fn families_sql(journal: i64, run: &[(JobId, Tasks)], after: Option<Place>, limit: usize) -> String {
+pub(super) fn families_sql(
+    dialect: Dialect,
+    journal: i64,
+    run: &[(JobId, Tasks)],
+    after: Option<Place>,
+    limit: usize,
+) -> String {
     let families = list(run.iter().map(|(id, _)| signed(id.0)));
-    let mut sql = format!("SELECT {COLUMNS} FROM jobs WHERE journal = {journal} AND family IN ({families})");
+    let jobs = through(dialect, "jobs_by_family");
+    let mut sql = format!("SELECT {COLUMNS} FROM {jobs} WHERE journal = {journal} AND family IN ({families})");
     if let [(_, Tasks::Some(tasks))] = run {
         let tasks = tasks.iter().copied().map(i64::from).filter(|task| after.is_none_or(|after| *task >= after.task));
         sql += &format!(" AND task IN ({})", list(tasks.chain([SEVERAL_TASKS])));
     }
     if let Some(Place { task, job, attempt, .. }) = after {
-        sql += &format!(" AND (task, job, attempt) > ({task}, {job}, {attempt})");
+        sql += &format!(" AND {}", beyond(dialect, "task, job, attempt", &[task, job, attempt]));
     }
     sql + &format!(" ORDER BY family, task, job, attempt LIMIT {limit}")
 }

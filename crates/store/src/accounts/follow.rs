@@ -8,7 +8,7 @@ use model::{Ending, Fact, JobId, JobState, Time};
 use prost::Message;
 
 use super::write::{self, EndedStep};
-use super::{Accounts, Attempt, Journal, list, signed};
+use super::{Accounts, Attempt, Journal, journals, list, signed};
 use crate::sql::Connection;
 use crate::{Error, values};
 
@@ -25,6 +25,7 @@ pub struct Follower {
     journal: Journal,
     /// The tables have this as its cluster's journal.
     registered: bool,
+    astray: bool,
     warned: bool,
     /// The last attempts of the jobs that more facts are expected about.
     open: BTreeMap<JobId, Attempt>,
@@ -41,10 +42,11 @@ impl Accounts {
         let journals = self.journals().await?;
         let known = journals.iter().find(|journal| journal.cluster == cluster && journal.id == id);
         let number = journals.iter().map(|journal| journal.number).max().unwrap_or(0) + 1;
-        let new = || Journal { number, cluster: cluster.to_owned(), id: id.to_owned(), followed: 0, replaced: None };
+        let new = || Journal::new(number, cluster, id);
         Ok(Follower {
             journal: known.cloned().unwrap_or_else(new),
             registered: known.is_some_and(|journal| journal.replaced.is_none()),
+            astray: false,
             warned: false,
             open: BTreeMap::new(),
             changed: BTreeSet::new(),
@@ -71,7 +73,7 @@ impl Accounts {
         } else {
             follower.forget();
         }
-        result
+        self.concluded(result).await
     }
 }
 
@@ -89,6 +91,18 @@ impl Follower {
         self.journal.followed
     }
 
+    /// Has the next transaction record the CA that the controller was known by.
+    pub fn vouched_by(mut self, authority: &[u8]) -> Self {
+        self.registered &= self.journal.authority.replace(authority.to_vec()).is_some_and(|known| known == authority);
+        self
+    }
+
+    /// The cursor is not where this follower left it, as after a commit that seemed to fail or a restore from a backup.
+    /// It will apply nothing more: follow the journal anew.
+    pub fn is_astray(&self) -> bool {
+        self.astray
+    }
+
     async fn transact(
         &mut self,
         connection: &mut Connection,
@@ -98,12 +112,16 @@ impl Follower {
     ) -> Result<(), Error> {
         let mut transaction = connection.begin().await?;
         if !self.registered {
-            self.register(&mut transaction, now).await?;
+            self.journal.number = journals::register(&mut transaction, &self.journal, now).await?;
         }
+        self.move_cursor(&mut transaction, position, facts.last().map(|fact| fact.at)).await?;
         for (index, fact) in facts.iter().enumerate() {
             if self.weight > MEMORY {
                 self.write(&mut transaction).await?;
                 self.forget();
+            }
+            if let Some(Event::Configured(policy)) = &fact.event {
+                journals::configure(&mut transaction, &self.journal.cluster, policy).await?;
             }
             if let Some(id) = subject(fact).filter(|id| !self.open.contains_key(id)) {
                 self.load(&mut transaction, id, &facts[index..]).await?;
@@ -116,21 +134,15 @@ impl Follower {
             }
         }
         self.write(&mut transaction).await?;
-        let moved = "UPDATE journals SET followed = ? WHERE number = ?";
-        transaction.execute(moved, &values![signed(position), self.journal.number]).await?;
         transaction.commit().await
     }
 
-    async fn register(&self, connection: &mut Connection, now: Time) -> Result<(), Error> {
-        let Journal { number, cluster, id, followed, .. } = &self.journal;
-        let retire = "UPDATE journals SET replaced = ? WHERE cluster = ? AND replaced IS NULL";
-        if connection.execute(retire, &values![now.0, cluster]).await? > 0 {
-            tracing::warn!(cluster, "the controller has a different journal; the jobs of the one before are kept");
-        }
-        connection.execute("DELETE FROM journals WHERE cluster = ? AND id = ?", &values![cluster, id]).await?;
-        let insert = "INSERT INTO journals (number, cluster, id, followed) VALUES (?, ?, ?, ?)";
-        connection.execute(insert, &values![*number, cluster, id, signed(*followed)]).await?;
-        Ok(())
+    /// Comes first in the transaction, and so waits for any earlier one whose outcome is still in doubt.
+    async fn move_cursor(&mut self, connection: &mut Connection, to: u64, heard: Option<Time>) -> Result<(), Error> {
+        let sql = "UPDATE journals SET followed = ?, heard = COALESCE(?, heard) WHERE number = ? AND followed = ?";
+        let values = values![signed(to), heard.map(|at| at.0), self.journal.number, signed(self.position())];
+        self.astray = connection.execute(sql, &values).await? == 0;
+        if self.astray { Err(Error::Unexpected("the journal's cursor has moved".into())) } else { Ok(()) }
     }
 
     async fn load(&mut self, connection: &mut Connection, id: JobId, coming: &[Fact]) -> Result<(), Error> {

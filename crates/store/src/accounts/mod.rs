@@ -1,9 +1,11 @@
 //! The accounts: every attempt of every job, and its steps, followed from the journals of one or more clusters.
 //!
-//! `format-1.sql` describes the tables.
+//! The files `*.sql` describe the tables.
 
+mod archive;
 mod find;
 mod follow;
+mod journals;
 mod read;
 mod row;
 #[cfg(test)]
@@ -12,34 +14,22 @@ mod write;
 
 use std::path::Path;
 
-use model::Time;
-
+pub use archive::Archived;
 pub use find::{Found, Place, Tasks, Window};
 pub use follow::Follower;
+pub use journals::Journal;
 pub use row::{Attempt, step_rank};
 
-use crate::sql::Connection;
+use crate::sql::{Connection, Dialect};
 use crate::{Database, Error, Lease, Location, Schema};
 
-pub static SCHEMA: Schema = Schema { name: "accounts", migrations: &[include_str!("format-1.sql")] };
+pub static SCHEMA: Schema =
+    Schema { name: "accounts", migrations: &[include_str!("format-1.sql"), include_str!("format-2.sql")] };
 
 #[derive(Debug)]
 pub struct Accounts {
     _database: Database,
     connection: Connection,
-}
-
-/// One journal of one cluster. Job ids mean something only within it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Journal {
-    /// What the other tables know it by.
-    pub number: i64,
-    pub cluster: String,
-    pub id: String,
-    /// Every commit up to this position is in the accounts.
-    pub followed: u64,
-    /// When another journal took its place.
-    pub replaced: Option<Time>,
 }
 
 impl Accounts {
@@ -53,20 +43,13 @@ impl Accounts {
         Ok(Self { connection: database.open(lease).await?, _database: database.clone() })
     }
 
-    /// By cluster, and the one in use last.
-    pub async fn journals(&mut self) -> Result<Vec<Journal>, Error> {
-        let mut journals = Vec::new();
-        for row in self.connection.rows("SELECT number, cluster, id, followed, replaced FROM journals", &[]).await? {
-            journals.push(Journal {
-                number: row.get(0)?,
-                cluster: row.get(1)?,
-                id: row.get(2)?,
-                followed: row.get::<i64>(3)?.cast_unsigned(),
-                replaced: row.get::<Option<i64>>(4)?.map(Time),
-            });
+    /// Call it with the result of each transaction. SQLite's is rolled back only when its connection is next used, and
+    /// until then no other cluster's could write.
+    async fn concluded<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
+        if result.is_err() && self.connection.dialect() == Dialect::Sqlite {
+            let _ = self.connection.row("SELECT 1", &[]).await;
         }
-        journals.sort_by_key(|journal| (journal.cluster.clone(), journal.replaced.unwrap_or(Time::NEVER)));
-        Ok(journals)
+        result
     }
 }
 

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::Step;
 use prost::Message;
 
-use super::{Accounts, Attempt, Place, list};
+use super::{Accounts, Attempt, Place, list, step_rank};
 use crate::sql::Row;
 use crate::{Error, values};
 
 /// A condition for each attempt's number that occurs, which is seldom more than one.
-fn conditions(journal: i64, places: &[Place]) -> impl Iterator<Item = (i64, String)> {
+pub(super) fn conditions(journal: i64, places: &[Place]) -> impl Iterator<Item = (i64, String)> {
     let attempts: BTreeSet<i64> = places.iter().map(|place| place.attempt).collect();
     attempts.into_iter().map(move |attempt| {
         let jobs = list(places.iter().filter(|place| place.attempt == attempt).map(|place| place.job));
@@ -71,15 +71,23 @@ impl Accounts {
         after: i64,
         bytes: usize,
     ) -> Result<Vec<Step>, Error> {
-        let sql = "SELECT record FROM steps WHERE journal = ? AND job = ? AND attempt = ? AND step > ? ORDER BY step";
-        let (mut steps, mut taken) = (Vec::new(), 0);
-        let mut take = |row: Row| {
-            let step = Step::decode(row.get::<&[u8]>(0)?)?;
-            taken += step.encoded_len();
-            steps.push(step);
-            Ok(taken <= bytes)
-        };
-        self.connection.each(sql, &values![journal, place.job, place.attempt, after], &mut take).await?;
-        Ok(steps)
+        // A server sends all that a statement selects, whether or not it is read.
+        const ROWS: usize = 500;
+        let own = "journal = ? AND job = ? AND attempt = ?";
+        let sql = format!("SELECT record FROM steps WHERE {own} AND step > ? ORDER BY step LIMIT {ROWS}");
+        let (mut steps, mut taken) = (Vec::<Step>::new(), 0);
+        loop {
+            let (before, after) = (steps.len(), steps.last().map_or(after, |last| step_rank(last.id)));
+            let mut take = |row: Row| {
+                let step = Step::decode(row.get::<&[u8]>(0)?)?;
+                taken += step.encoded_len();
+                steps.push(step);
+                Ok(taken <= bytes)
+            };
+            self.connection.each(&sql, &values![journal, place.job, place.attempt, after], &mut take).await?;
+            if taken > bytes || steps.len() < before + ROWS {
+                return Ok(steps);
+            }
+        }
     }
 }

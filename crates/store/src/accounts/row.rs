@@ -26,7 +26,7 @@ pub struct Attempt {
     /// A later attempt follows.
     pub superseded: bool,
     /// The size of the steps that have ended, so that a page can be planned without reading them.
-    pub(super) step_bytes: u64,
+    pub step_bytes: u64,
 }
 
 impl Attempt {

@@ -1,8 +1,10 @@
+mod plans;
+
 use model::fact::Event;
 use model::job_fact::Change;
 use model::{
     ArrayPart, Ending, Exit, Fact, IndexSet, Job, JobFact, JobId, JobState, Megabytes, Requeue, Run, Share, Split,
-    Step, StepEnd, StepId, StepReport, StepResult, Uid, Usage,
+    Step, StepEnd, StepId, StepReport, StepResult, Time, Uid, Usage,
 };
 use proptest::prelude::*;
 use tempfile::TempDir;
@@ -193,7 +195,7 @@ async fn accounts_of_the_first_format_are_read_and_followed_further() {
     let path = folder.path().join("accounts.db");
     std::fs::write(&path, "").unwrap();
     let mut plain = Connection::new(Location::File(path));
-    plain.execute(include_str!("../../tests/accounts-format-1.sql"), &[]).await.unwrap();
+    plain.execute(include_str!("../../../tests/accounts-format-1.sql"), &[]).await.unwrap();
     plain.close().await;
     let mut accounts = open(&folder).await;
     assert_eq!(rows(&mut accounts, 1).await, HISTORY);
@@ -207,8 +209,8 @@ async fn accounts_of_the_first_format_are_read_and_followed_further() {
 async fn every_search_reads_a_range_of_the_index_made_for_it() {
     let (_folder, mut accounts) = filled(&[]).await;
     let (after, day) = (Some(Place { submitted: 9 * HOUR, ..Place::default() }), Window { since: Time(HOUR), ..EVER });
-    let window = |users, after| find::window_sql(1, Window { users, ..day }, after, 10);
-    let families = |run: &[_], after| find::families_sql(1, run, after, 10);
+    let window = |users, after| find::window_sql(Dialect::Sqlite, 1, Window { users, ..day }, after, 10);
+    let families = |run: &[_], after| find::families_sql(Dialect::Sqlite, 1, run, after, 10);
     let some = Tasks::Some([3, 9].into());
     let searches = [
         (window(&[], None), "jobs_by_time (journal=? AND span=? AND submitted>? AND submitted<?)"),

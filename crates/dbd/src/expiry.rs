@@ -1,0 +1,56 @@
+//! `dbd.purge-after`: removes old jobs, a few at a time.
+
+use std::convert::Infallible;
+use std::time::{Duration, SystemTime};
+
+use model::Time;
+use store::accounts::{Accounts, Journal, Place, Window};
+use tokio::time::{Instant, sleep};
+
+const ROUND: Duration = Duration::from_secs(3600);
+/// After a round that failed.
+const RETRY: Duration = Duration::from_secs(60);
+const ROWS: usize = 250;
+/// What was loaded from an archive is old, and would be gone before anybody had looked at it.
+const SPARED_SECONDS: u64 = 7 * 86_400;
+
+pub async fn run(mut accounts: Accounts, keep: Duration) -> Infallible {
+    loop {
+        let pause = match round(&mut accounts, keep).await {
+            Ok(()) => ROUND,
+            Err(error) => {
+                tracing::warn!("cannot purge old jobs: {error}");
+                RETRY
+            }
+        };
+        sleep(pause.min(keep / 10)).await;
+    }
+}
+
+async fn round(accounts: &mut Accounts, keep: Duration) -> Result<(), store::Error> {
+    let now = Time::from(SystemTime::now());
+    let before = Time(now.0.saturating_sub_unsigned(keep.as_secs().saturating_mul(1000)));
+    for Journal { number, cluster, .. } in accounts.journals().await? {
+        let (mut after, mut removed) = (None, 0);
+        let is_due = |journal: &Journal| {
+            journal.number == number && journal.loaded.is_none_or(|at| at.plus_seconds(SPARED_SECONDS) < now)
+        };
+        // Read anew each time, as a load may begin during a long round.
+        while let Some(journal) = accounts.journals().await?.into_iter().find(is_due) {
+            let (began, window) = (Instant::now(), Window { since: Time(0), until: before, users: &[] });
+            let found = accounts.find_in_window(number, window, after, ROWS).await?;
+            let places: Vec<Place> = found.iter().map(|found| found.place).collect();
+            removed += accounts.purge(&journal, &places, before).await?;
+            if places.len() < ROWS {
+                break;
+            }
+            after = places.last().copied();
+            // SQLite has one writer at a time, and the journals must get their turn.
+            sleep(began.elapsed()).await;
+        }
+        if removed > 0 {
+            tracing::info!(cluster, "purged {removed} jobs that were older than dbd.purge-after");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Dumping, purging and loading.
+
+use std::time::{Duration, SystemTime};
+
+use model::job_fact::Change;
+use model::{JobId, JobState, RefusalKind, Requeue, StepId, Time};
+use stokehold_dbd::Options;
+use wire::archive_query::Kind;
+use wire::{AccountsQuery, AccountsRecord, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchiveQuery};
+
+use crate::facts::*;
+use crate::rig::{Controller, Link, Outcome, connection, during, with_dbd};
+
+fn asking(kind: Kind) -> AccountsQuery {
+    AccountsQuery { archive: Some(ArchiveQuery { kind: Some(kind) }), ..all() }
+}
+
+fn dump(before: i64) -> AccountsQuery {
+    asking(Kind::Dump(Time::from_seconds(before)))
+}
+
+fn load(records: &[AccountsRecord]) -> AccountsQuery {
+    asking(Kind::Load(ArchiveBatch { records: records.to_vec() }))
+}
+
+fn purge(cluster: &str, keys: &[(u64, u32)]) -> AccountsQuery {
+    let keys = keys.iter().map(|(job, attempt)| ArchiveKey { job: JobId(*job), attempt: *attempt }).collect();
+    asking(Kind::Purge(ArchiveKeys { cluster: cluster.into(), journal: "a".into(), keys }))
+}
+
+async fn changed_by(link: &mut Link, query: AccountsQuery) -> Outcome<u64> {
+    Ok(link.page(&query).await??.changed.ok_or("it gave no count")?)
+}
+
+pub async fn what_is_dumped_purged_and_loaded_again_is_as_it_was(options: &Options) -> Outcome {
+    with_dbd(options, async |controller| {
+        let mut link = controller.accept("lab", "a").await?;
+        // 1 has more steps than a page or a transaction takes, task 3 is requeued, and 4 has only just ended.
+        link.commit([configured(0, false), submitted(1, 0, 0), submitted(2, 1, 2), split(2, 3, 0)]).await?;
+        link.commit((0..5200).flat_map(|id| step(1, StepId(id), 200, true))).await?;
+        link.commit([ended(1, 5, JobState::Completed), ended(3, 6, JobState::NodeFail)]).await?;
+        link.commit([changed(3, 7, Change::Requeued(Requeue::default()))]).await?;
+        link.commit([submitted(4, 8, 0), ended(4, 95, JobState::Failed), submitted(5, 100, 0)]).await?;
+        for query in [dump(99), load(&[]), purge("lab", &[(1, 0)])] {
+            assert_eq!(link.refusal(query).await?.kind, RefusalKind::AccessDenied);
+        }
+        link.caller.1 = true;
+        let whole = AccountsQuery { duplicates: true, ..all() };
+        let (before, archive) = (link.records(whole.clone()).await?, link.records(dump(999)).await?);
+        assert_eq!(
+            (link.list(dump(6)).await?, link.list(dump(999)).await?),
+            ("1:CD 1:CD".into(), "1:CD 1:CD 2_0:NF".into())
+        );
+        for removed in [2, 0] {
+            let keys = [(1, 0), (2, 0), (3, 0), (3, 1), (4, 0), (u64::MAX, 0)];
+            assert_eq!(changed_by(&mut link, purge("lab", &keys)).await?, removed);
+        }
+        assert_eq!(link.list(whole.clone()).await?, "2_[1]:PD 2_0:PD 4:F 5:PD");
+        assert_eq!(link.list(selecting("3")?).await?, "2_0:PD");
+        assert_eq!(connection(options).integer("SELECT COUNT(*) FROM steps", &[]).await?, Some(0));
+        for added in [2, 0] {
+            let counts =
+                [changed_by(&mut link, load(&archive[..1])).await?, changed_by(&mut link, load(&archive[1..])).await?];
+            assert_eq!(counts.iter().sum::<u64>(), added);
+        }
+        assert!(link.records(whole).await? == before);
+        let unfiled = link.refusal(load(&before[..1])).await?;
+        assert!(unfiled.detail.contains("is not as a dump would have written it"), "{unfiled}");
+        Ok(())
+    })
+    .await
+}
+
+pub async fn an_administrator_changes_no_other_clusters_jobs_but_may_load_a_strangers(options: &Options) -> Outcome {
+    let (ours, theirs) = (Controller::new().await?, Controller::new().await?);
+    during(options, &[&ours, &theirs], async {
+        let (mut east, mut west) = (ours.accept("east", "a").await?, theirs.accept("west", "a").await?);
+        (east.caller.1, west.caller.1) = (true, true);
+        west.commit([submitted(1, 0, 0), ended(1, 1, JobState::Failed), configured(99, false)]).await?;
+        let mut archive = west.records(dump(99)).await?;
+        for query in
+            [AccountsQuery { clusters: vec!["west".into()], ..dump(99) }, load(&archive), purge("west", &[(1, 0)])]
+        {
+            assert_eq!(east.refusal(query).await?.kind, RefusalKind::AccessDenied);
+        }
+        archive[0].cluster = "gone".into();
+        assert_eq!(changed_by(&mut east, load(&archive)).await?, 1);
+        assert_eq!((east.list(of_cluster("gone")).await?, east.list(all()).await?), ("1:F".into(), String::new()));
+        assert_eq!(west.refusal(of_cluster("gone")).await?.kind, RefusalKind::AccessDenied);
+        assert_eq!(changed_by(&mut east, purge("gone", &[(1, 0)])).await?, 1);
+        Ok(())
+    })
+    .await
+}
+
+pub async fn old_jobs_expire_but_not_the_unfinished_nor_those_just_loaded(options: &Options) -> Outcome {
+    let (controller, now) = (Controller::new().await?, Time::from(SystemTime::now()).seconds());
+    let expiring = Options { purge_after: Some(Duration::from_secs(1)), ..options.clone() };
+    during(&expiring, &[&controller], async {
+        let mut link = controller.accept("lab", "a").await?;
+        link.caller.1 = true;
+        let mut loaded = AccountsRecord { cluster: "gone".into(), ..AccountsRecord::default() };
+        (loaded.job.id, loaded.job.ending) =
+            (JobId(9), Some(model::Ending { state: JobState::Failed, ..Default::default() }));
+        loaded.filing = Some(wire::Filing { journal: "a".into(), ..Default::default() });
+        assert_eq!(changed_by(&mut link, load(&[loaded])).await?, 1);
+        link.commit([submitted(1, 0, 0), submitted(2, 0, 0), ended(2, now + 3600, JobState::Failed)]).await?;
+        link.commit((3..600).flat_map(|id| [submitted(id, 1, 0), ended(id, 2, JobState::Completed)])).await?;
+        link.commit([configured(now + 7200, false)]).await?;
+        while link.list(all()).await? != "1:PD 2:F" {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        assert_eq!(link.list(of_cluster("gone")).await?, "9:F");
+        Ok(())
+    })
+    .await
+}
