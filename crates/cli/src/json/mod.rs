@@ -39,22 +39,53 @@ pub fn warn_of(command: &str, given: &[u8], shaping: &[u8]) {
 pub struct Dump<W> {
     out: W,
     is_empty: bool,
+    /// If the last record has a list that is still open, whether that is empty.
+    inner: Option<bool>,
 }
 
 impl<W: Write> Dump<W> {
     /// `key` names the list, as `jobs`.
     pub fn open(mut out: W, key: &'static str) -> io::Result<Self> {
         write!(out, "{{\n  \"{key}\": [")?;
-        Ok(Self { out, is_empty: true })
+        Ok(Self { out, is_empty: true, inner: None })
     }
 
     pub fn push(&mut self, record: &Json) -> io::Result<()> {
-        next_line(&mut self.out, 2, !std::mem::take(&mut self.is_empty))?;
+        self.next_record()?;
         record.write(&mut self.out, 2)
+    }
+
+    /// A record with one more field, a list that [`Self::push_inner`] fills.
+    pub fn push_with_list(&mut self, record: &Json, key: &'static str) -> io::Result<()> {
+        self.next_record()?;
+        self.out.write_all(b"{")?;
+        for (key, value) in record.fields() {
+            write!(self.out, "\n      \"{key}\": ")?;
+            value.write(&mut self.out, 3)?;
+            self.out.write_all(b",")?;
+        }
+        self.inner = Some(true);
+        write!(self.out, "\n      \"{key}\": [")
+    }
+
+    pub fn push_inner(&mut self, record: &Json) -> io::Result<()> {
+        next_line(&mut self.out, 4, self.inner.replace(false) == Some(false))?;
+        record.write(&mut self.out, 4)
+    }
+
+    fn next_record(&mut self) -> io::Result<()> {
+        self.close_inner()?;
+        next_line(&mut self.out, 2, !std::mem::take(&mut self.is_empty))
+    }
+
+    fn close_inner(&mut self) -> io::Result<()> {
+        let ending = self.inner.take().map(|is_empty| if is_empty { "]\n    }" } else { "\n      ]\n    }" });
+        self.out.write_all(ending.unwrap_or_default().as_bytes())
     }
 
     pub fn close(mut self, cluster: &str, now: Time) -> io::Result<()> {
         let none = || Json::List(Vec::new());
+        self.close_inner()?;
         self.out.write_all(if self.is_empty { b"]" } else { b"\n  ]" })?;
         let rest =
             [("last_update", date(Some(now))), ("meta", meta(cluster)), ("errors", none()), ("warnings", none())];
@@ -62,7 +93,8 @@ impl<W: Write> Dump<W> {
             write!(self.out, ",\n  \"{key}\": ")?;
             value.write(&mut self.out, 1)?;
         }
-        self.out.write_all(b"\n}\n")
+        self.out.write_all(b"\n}\n")?;
+        self.out.flush()
     }
 }
 

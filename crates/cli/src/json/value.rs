@@ -32,6 +32,11 @@ impl Json {
         text.map_or_else(|| "".into(), Into::into)
     }
 
+    /// None, unless it is an object.
+    pub fn fields(&self) -> &[(&'static str, Self)] {
+        if let Self::Object(fields) = self { fields } else { &[] }
+    }
+
     /// Indented as if it stood `depth` levels in.
     pub fn write(&self, out: &mut impl Write, depth: usize) -> io::Result<()> {
         match self {

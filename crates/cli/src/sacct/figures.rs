@@ -35,14 +35,14 @@ pub enum Part {
     Task,
 }
 
-struct Reading<'a> {
-    value: u64,
-    node: Option<&'a str>,
-    task: Option<u32>,
+pub struct Reading<'a> {
+    pub value: u64,
+    pub node: Option<&'a str>,
+    pub task: Option<u32>,
 }
 
 impl Figure {
-    fn tres(self) -> &'static str {
+    pub fn tres(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
             Self::Read | Self::Written => "fs/disk",
@@ -67,7 +67,7 @@ impl Figure {
     }
 
     /// Where the tasks were not measured, as in records of earlier releases, the nodes' figures stand in.
-    fn read<'a>(self, of: Of, step: &'a Step, usage: &'a Usage) -> Option<Reading<'a>> {
+    pub fn read<'a>(self, of: Of, step: &'a Step, usage: &'a Usage) -> Option<Reading<'a>> {
         let plain = |value| Reading { value, node: None, task: None };
         let at = |Extreme { value, task }| {
             let share = step.shares.iter().find(|share| share.tasks.contains(task) || step.shares.len() == 1);

@@ -106,7 +106,7 @@ impl<'a> Line<'a> {
     }
 
     /// The start and the end, after `--truncate`.
-    fn run(&self) -> (Option<Time>, Option<Time>) {
+    pub fn run(&self) -> (Option<Time>, Option<Time>) {
         let (start, end) =
             self.step.map_or((self.job.started(), self.job.ended()), |step| (Some(step.started), step.ended));
         let Some((since, until)) = self.style.window else { return (start, end) };

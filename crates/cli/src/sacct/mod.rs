@@ -3,6 +3,7 @@
 pub mod fields;
 pub mod figures;
 mod ids;
+mod json;
 pub mod line;
 pub mod options;
 pub mod seff;
@@ -73,6 +74,15 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             COMMAND.name,
             "warning: with --state the time window is one moment; for jobs that have ended, give both -S and -E",
         );
+    }
+    if options.json {
+        if options.instead.is_some() {
+            return Err(Error::failed("--json is not supported with --batch-script"));
+        }
+        if options.brief || options.long || !options.formats.is_empty() {
+            say(COMMAND.name, "warning: a choice of fields has no effect with --json");
+        }
+        return json::dump(query, &options);
     }
     if options.instead == Some(Instead::Scripts) {
         return scripts(query);

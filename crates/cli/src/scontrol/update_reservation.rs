@@ -149,8 +149,7 @@ fn conclude(change: Change, now: Time) -> Result<ReservationOrder, Error> {
     }
     match order.node_count {
         Some(_) if names_nodes => return Err(Error::failed("Give Nodes or NodeCnt, and not both")),
-        Some(count) => {
-            it.nodes.truncate(count as usize);
+        Some(_) => {
             it.flags.retain(|flag| ![ReservationFlag::SpecificNodes, ReservationFlag::AllNodes].contains(flag));
         }
         None if order.constraint.is_some() => return Err(Error::failed("Features chooses nodes only with NodeCnt")),
@@ -192,8 +191,8 @@ fn nodes(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
     draft.it.names_nodes = true;
     order.all_nodes = sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL");
     draft::edit(&mut it.flags, Some(Sign::Plus), vec![ReservationFlag::SpecificNodes]);
-    let whole = if order.all_nodes { Sign::Plus } else { Sign::Minus };
-    draft::edit(&mut it.flags, Some(whole), vec![ReservationFlag::AllNodes]);
+    // The controller puts this back where it holds.
+    draft::edit(&mut it.flags, Some(Sign::Minus), vec![ReservationFlag::AllNodes]);
     if order.all_nodes {
         return update::put(&mut it.nodes, Vec::new());
     }
@@ -269,9 +268,9 @@ mod tests {
     }
 
     #[test]
-    fn a_lower_count_gives_up_the_last_nodes() {
-        let it = change("nodecnt=1 flags=maint,-daily", 0).unwrap().reservation;
-        assert_eq!((it.nodes, it.flags), (vec!["n1".to_owned()], vec![ReservationFlag::Maintenance]));
+    fn a_count_leaves_the_choice_of_nodes_to_the_controller() {
+        let order = change("nodecnt=1 flags=maint,-daily", 0).unwrap();
+        assert_eq!((order.node_count, order.reservation.flags), (Some(1), vec![ReservationFlag::Maintenance]));
         assert!(change("flags=weekday", 0).is_err() && change("nodes-=n[1-2]", 0).is_err());
     }
 }
