@@ -32,7 +32,7 @@ pub const KEYS: &[Key] = &[
     Key::key("Gres", 2, "As --gres", gres),
     Key::key("JobName", 4, "A new name; with no JobId, the name of the jobs to change", name),
     Key::key("Licenses", 1, "As --licenses", licenses),
-    Key::key("MailType", 5, "As --mail-type; it is recorded, and no mail is sent", mail_types),
+    Key::key("MailType", 5, "As --mail-type", mail_types),
     Key::key("MailUser", 5, "As --mail-user", |u, v| set(&mut u.mail_user, v.clone())),
     Key::key("MinCPUsNode", 4, "As --mincpus", |u, v| set(&mut u.min_cpus_per_node, count(v)?)),
     Key::key("MinMemoryCPU", 10, "As --mem-per-cpu", |u, v| set(&mut u.memory_per_cpu, utf8(v)?.parse()?)),
@@ -87,8 +87,10 @@ fn send(session: &mut Session, mut filter: JobFilter, pairs: Vec<Pair>) -> Resul
         filter.users.push(names::uid(utf8(&owner)?.split('(').next().unwrap_or_default())?);
     }
     let change = read(changes)?;
-    if change.mail_types.as_ref().is_some_and(|types| !types.is_empty()) {
-        say(NAME, "warning: MailType has no effect: no mail is sent");
+    if change.mail_types.as_ref().is_some_and(|types| !types.is_empty())
+        && !crate::ask::cluster(&mut session.client)?.sends_mail()
+    {
+        say(NAME, "warning: MailType has no effect: the cluster has no mail.program");
     }
     if orders::send(session, filter, &Verb::Update(change))? {
         return Ok(());

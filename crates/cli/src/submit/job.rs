@@ -40,9 +40,6 @@ pub fn describe(
     if !spec.mail_types.is_empty() {
         spec.mail_user.get_or_insert_with(|| names::user(names::me()).into());
     }
-    if spec.mail_user.is_some() {
-        options.warn("no mail is sent: --mail-type and --mail-user are only kept with the job");
-    }
     options.tell_warnings();
     Ok(Submit {
         token: wire::random::token()?,

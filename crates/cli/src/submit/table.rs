@@ -129,8 +129,8 @@ static TABLE: &[Entry] = &[
     works(JOBS, &["comment"], Value("TEXT"), "Keep this text with the job", set!(job.comment = |value| v::text(value))),
     works(JOBS, &["wckey"], Value("KEY"), "Keep this workload key with the job", set!(job.wckey = |value| v::text(value)))
         .env(each!("WCKEY")),
-    works(JOBS, &["mail-type"], Value("EVENTS"), "Kept with the job, but no mail is sent", v::mail_types),
-    works(JOBS, &["mail-user"], Value("ADDRESS"), "Kept with the job, but no mail is sent", set!(job.mail_user = |value| v::text(value))),
+    works(JOBS, &["mail-type"], Value("EVENTS"), "The events to send mail about, where the cluster has a mail program", v::mail_types),
+    works(JOBS, &["mail-user"], Value("ADDRESS"), "Where that mail goes; to the submitting user by default", set!(job.mail_user = |value| v::text(value))),
     works(SBATCH, &["array"], Value("INDICES"), "Submit an array, such as 0-99 or 1-9:2%3", set!(array = |value| v::array(value)?))
         .short(b'a').env([&["SBATCH_ARRAY_INX"], &[], &[]]),
     works(SBATCH, &["wrap"], Value("COMMAND"), "Run this shell command in place of a script", set!(wrap = |value| Some(value.clone()))),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use model::{Job, Nothing, StepId};
+use model::{Job, Nothing, RefusalKind, StepId};
 use scheduler::{Command, Delivery};
 use tokio::sync::mpsc;
 use wire::{JobKey, NodeHello, SignalDelivery, to_node};
@@ -36,6 +36,10 @@ impl Engine {
         if hello.offers_nothing() {
             self.servant_joined(link, name, outbox);
             let _ = verdict.send(Ok(()));
+            return;
+        }
+        if self.is_being_given_up(&name) {
+            let _ = verdict.send(Err(RefusalKind::Unavailable.because("it woke too late, and is being powered down")));
             return;
         }
         match self.decide(Command::Register { node: name.clone(), spec: hello.spec, fault: hello.fault }) {

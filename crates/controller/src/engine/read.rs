@@ -109,6 +109,7 @@ impl Engine {
             next_job: state.next_job(),
             now: now(),
             accounts_connected: self.accounts.as_ref().is_some_and(|questions| !questions.is_closed()),
+            sends_mail: Some(self.site.programs.mail.is_some()),
             storage_fault: self.fault.as_ref().map(|(fault, _)| fault.clone()),
             reservations: Vec::new(),
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use model::{Job, RefusalKind, StepId, Usage};
+use prost::Message;
 use scheduler::{Command, Report};
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::{Error, link};
@@ -19,6 +20,8 @@ use crate::engine::Input;
 
 /// A node that falls this far behind loses its link, and catches up on the next.
 const OUTBOX: usize = 1 << 18;
+/// More than an honest node's probes can find. What they find goes into the journal.
+const FINDINGS_BYTES: usize = 256 << 10;
 
 pub enum Outgoing {
     /// The parcels' bytes are copied only when the frame's turn comes.
@@ -35,7 +38,8 @@ pub enum Outgoing {
     },
 }
 
-pub(super) async fn serve(mut link: Link, hello: NodeHello) -> Result<(), Error> {
+pub(super) async fn serve(mut link: Link, mut hello: NodeHello) -> Result<(), Error> {
+    hello.findings.take_if(|findings| findings.encoded_len() > FINDINGS_BYTES);
     let (id, name, shared) = (link.id, link.peer.name.clone(), link.shared.clone());
     let (outbox, outgoing) = mpsc::channel(OUTBOX);
     let (verdict, registered) = oneshot::channel();
@@ -106,6 +110,7 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                     continue;
                 }
                 Some(from_node::Kind::Site(said)) => match said.kind {
+                    Some(Site::Findings(findings)) if findings.encoded_len() > FINDINGS_BYTES => continue,
                     Some(Site::Findings(findings)) => Command::Probe { node: node.clone(), findings },
                     Some(Site::PrologFailed(JobMishap { job, attempt, cause })) => {
                         report(JobKey { job, attempt }, Report::PrologFailed(cause))

@@ -30,6 +30,8 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
         // The journal remembers the nodes of an earlier start, but they had other addresses.
         match known.iter().find(|node| node.name == *name && node.spec.address == *address && node.lost.is_none()) {
             None => return Ok(Some(format!("{name} has not reached the controller"))),
+            // A health check that has failed is the site's own verdict, and no fault of the start.
+            Some(model::Node { fault: Some(fault), .. }) if fault.reason.as_bytes().starts_with(b"Health check") => {}
             Some(model::Node { fault: Some(fault), .. }) => return Ok(Some(format!("{name}: {}", fault.reason))),
             Some(_) => {}
         }

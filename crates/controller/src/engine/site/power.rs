@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use model::environment::Environment;
-use model::{Node, PowerState};
+use model::{Node, PowerState, Time};
 use scheduler::Command;
 
 use super::errands::Purpose;
@@ -25,6 +25,8 @@ pub struct Effects {
     due: BTreeSet<String>,
     /// When each that Wake-on-LAN is waking was last sent its packet.
     waking: BTreeMap<String, Instant>,
+    /// Those that have been powered down again, by when they failed to wake.
+    given_up: BTreeMap<String, Time>,
 }
 
 impl Effects {
@@ -35,7 +37,7 @@ impl Effects {
 
 impl Engine {
     pub(super) fn follow_power(&mut self, changed: Vec<String>) {
-        let Effects { due, waking } = &mut self.site.power;
+        let Effects { due, waking, .. } = &mut self.site.power;
         due.extend(changed);
         due.extend(waking.extract_if(.., |_, sent| sent.elapsed() >= WAKE_AGAIN).map(|(node, _)| node));
         if due.is_empty() {
@@ -47,20 +49,39 @@ impl Engine {
         });
         let mut busy: BTreeSet<String> = busy.collect();
         for name in std::mem::take(&mut self.site.power.due) {
-            let is_moving =
-                |node: &&Node| matches!(node.power.state, PowerState::PoweringDown | PowerState::PoweringUp);
-            let Some(node) = self.ledger.state().node(&name).filter(is_moving) else { continue };
-            let is_up = node.power.state == PowerState::PoweringUp;
+            let Some(node) = self.ledger.state().node(&name) else { continue };
+            let (power, programs) = (&node.power, &self.site.programs);
+            // One that did not wake may be half started, and in a cloud it would be paid for.
+            let is_astray = power.state == PowerState::Asleep && power.retry_at.is_some() && node.lost.is_some();
+            let is_owed = match power.state {
+                PowerState::PoweringDown | PowerState::PoweringUp => !power.is_done,
+                _ => {
+                    is_astray && programs.suspend.is_some() && self.site.power.given_up.get(&name) != Some(&power.since)
+                }
+            };
+            let (is_up, since) = (power.state == PowerState::PoweringUp, power.since);
+            let by_packet = is_up && programs.resume.is_none();
+            if !is_owed && !by_packet {
+                continue;
+            }
             // One program at a time for a node, or the last to end might not be the last that was asked for.
             if busy.contains(&name) || busy.len() >= AT_ONCE {
                 self.site.power.due.insert(name);
-            } else if is_up && self.site.programs.resume.is_none() {
+            } else if by_packet {
                 self.wake_on_lan(&node.clone());
-            } else if !node.power.is_done {
+            } else {
                 self.run_power_program(&node.clone(), is_up);
+                self.site.power.given_up.extend(is_astray.then(|| (name.clone(), since)));
                 busy.insert(name);
             }
         }
+    }
+
+    /// Such a node must not be given a job, even if it turns up after all.
+    pub(in crate::engine) fn is_being_given_up(&self, name: &str) -> bool {
+        let Some(given_up) = self.site.power.given_up.get(name) else { return false };
+        let mut purposes = self.site.errands.purposes();
+        purposes.any(|purpose| matches!(purpose, Purpose::Power { node, since } if node == name && since == given_up))
     }
 
     fn run_power_program(&mut self, node: &Node, is_up: bool) {
