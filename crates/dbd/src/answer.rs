@@ -23,15 +23,21 @@ pub fn refusal_for(error: &store::Error) -> RefusalKind {
     if is_away { RefusalKind::Unavailable } else { RefusalKind::NoAccounts }
 }
 
-pub async fn answer(accounts: &mut Accounts, clusters: &Clusters<'_>, sight: Sight<'_>, now: Time) -> Reply {
-    match find(accounts, clusters, sight, now).await {
-        Ok(page) => reply::Kind::Accounts(AccountsPage { now, ..page }).into(),
-        Err(Error::Refused(refusal)) => refusal.into(),
-        Err(ref error @ Error::Store(ref cause)) => {
-            tracing::error!("{error}");
-            refusal_for(cause).because(error).into()
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refusal) => refusal.into(),
+            Error::Store(ref cause) => {
+                tracing::error!("{error}");
+                refusal_for(cause).because(error).into()
+            }
         }
     }
+}
+
+pub async fn answer(accounts: &mut Accounts, clusters: &Clusters<'_>, sight: Sight<'_>, now: Time) -> Reply {
+    let found = find(accounts, clusters, sight, now).await;
+    found.map_or_else(Reply::from, |page| reply::Kind::Accounts(AccountsPage { now, ..page }).into())
 }
 
 async fn find(
@@ -40,19 +46,19 @@ async fn find(
     sight: Sight<'_>,
     now: Time,
 ) -> Result<AccountsPage, Error> {
-    let query = &sight.question.query;
+    let (query, desk) = (&sight.question.query, &clusters.desk);
     if query.list_clusters.is_some() {
         return Ok(AccountsPage { clusters: clusters.list(accounts.journals().await?), ..AccountsPage::default() });
     }
     let changed = match query.archive.as_ref().map(|archive| &archive.kind) {
-        None => return page::page(accounts, sight, query, None).await,
+        None => return page::page(accounts, desk, sight, query, None).await,
         Some(Some(Kind::Dump(before))) => {
             archive::admit(sight, &sight.chosen(accounts.journals().await?, query)?)?;
             // Whatever else was asked, an archive has whole attempts.
             let AccountsQuery { after, clusters, all_clusters, .. } = query.clone();
             let whole = AccountsQuery { until: Some(*before), duplicates: true, ..AccountsQuery::default() };
             let whole = AccountsQuery { after, clusters, all_clusters, ..whole };
-            return page::page(accounts, sight, &whole, Some(*before)).await;
+            return page::page(accounts, desk, sight, &whole, Some(*before)).await;
         }
         Some(Some(Kind::Load(batch))) => archive::load(accounts, sight, batch, now).await?,
         Some(Some(Kind::Purge(keys))) => archive::purge(accounts, sight, keys).await?,

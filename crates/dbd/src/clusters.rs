@@ -11,12 +11,14 @@ use wire::ClusterRecord;
 use wire::daemon::{Backoff, Identity, Membership, Standing, reach_controller};
 use wire::hello::Service;
 
+use crate::cost::Desk;
 use crate::{Error, Options, session};
 
 /// What the links to all the clusters share, for as long as one lease lasts.
 pub struct Clusters<'a> {
     pub options: &'a Options,
     pub lease: &'a Lease,
+    pub desk: Desk,
     known: Mutex<Known>,
 }
 
@@ -30,7 +32,7 @@ struct Known {
 
 impl<'a> Clusters<'a> {
     pub fn new(options: &'a Options, lease: &'a Lease) -> Self {
-        Self { options, lease, known: Mutex::default() }
+        Self { options, lease, desk: Desk::new(options.currency.clone()), known: Mutex::default() }
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {

@@ -6,6 +6,7 @@
 mod answer;
 mod archive;
 mod clusters;
+mod cost;
 mod expiry;
 mod page;
 mod search;
@@ -36,6 +37,8 @@ pub struct Options {
     pub purge_after: Option<Duration>,
     /// A uid is the same person in every cluster, and an administrator of one is trusted in all.
     pub shared_users: bool,
+    /// Of prices and bills, such as `USD`.
+    pub currency: String,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -6,6 +6,7 @@ use store::accounts::{Accounts, Attempt, Found, Journal, Place, step_rank};
 use wire::{AccountsPage, AccountsQuery, AccountsRecord, Filing};
 
 use crate::answer::Error;
+use crate::cost::Desk;
 use crate::search::Search;
 use crate::sight::Sight;
 
@@ -43,6 +44,7 @@ type Page = (Vec<AccountsRecord>, Option<Bookmark>);
 /// With `archive`, only the attempts that were settled before then, and with what it takes to load them again.
 pub async fn page(
     accounts: &mut Accounts,
+    desk: &Desk,
     sight: Sight<'_>,
     query: &AccountsQuery,
     archive: Option<Time>,
@@ -63,6 +65,9 @@ pub async fn page(
         (Some(place), Some(step)) => reader.more_steps(place, step).await?,
         (after, _) => reader.attempts(after).await?,
     };
+    if query.with_costs() {
+        desk.price(accounts, journal.number, &mut records).await?;
+    }
     records.iter_mut().for_each(|record| sight.redact(journal, &mut record.job));
     let next = next.or_else(|| Some(Bookmark { journal: later.first()?.number, ..Bookmark::default() }));
     Ok(AccountsPage { records, next: next.map(|next| next.encode_to_vec()), ..AccountsPage::default() })

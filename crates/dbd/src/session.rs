@@ -39,6 +39,7 @@ pub async fn serve(
 ) -> Result<(), Error> {
     let Session { welcome, receiver, writer } = link;
     let follower = accounts.follow(&welcome.cluster, &welcome.journal).await?.vouched_by(authority);
+    clusters.desk.load(accounts).await?;
     tracing::info!(cluster = welcome.cluster, position = follower.position(), "following the journal");
     let (room, opened) = (Semaphore::new(FRAME_BYTES), Instant::now());
     let ((arrivals, inbox), (outbox, departures)) = (mpsc::channel(4096), mpsc::channel(4));
@@ -98,6 +99,7 @@ struct Clerk<'a> {
 impl Clerk<'_> {
     async fn work(mut self, mut inbox: mpsc::Receiver<Waiting<'_>>) {
         self.send(from_accounts::Kind::Follow(self.follower.position())).await;
+        let _announcing = self.clusters.desk.announce(&self.outbox);
         // The first save, even of nothing, records which journal the cluster has.
         let mut due = Some(Instant::now() + LINGER);
         loop {
@@ -180,6 +182,10 @@ impl Clerk<'_> {
         let reply: Reply = match &self.fault {
             Some(cause) => cause.clone().into(),
             None if self.missed => RefusalKind::Unavailable.because("dbd is catching up with the journal").into(),
+            None if question.query.cost.is_some() => {
+                let Some(reply) = self.clusters.desk.answer(self.accounts, sight, &self.outbox).await else { return };
+                reply
+            }
             None => answer::answer(self.accounts, self.clusters, sight, now()).await,
         };
         self.send(from_accounts::Kind::Answer(AccountsAnswer { id: question.id, reply: reply.encode_to_vec() })).await;

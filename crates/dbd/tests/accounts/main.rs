@@ -1,6 +1,7 @@
 //! The whole daemon against stand-ins for controllers, with the same checks on each of the three databases.
 
 mod archive;
+mod cost;
 mod facts;
 mod follow;
 mod outage;
@@ -47,6 +48,11 @@ checks! {
     follow::a_new_journal_or_cluster_keeps_the_old_rows_though_ids_repeat,
     follow::while_the_database_fails_questions_are_refused_and_afterwards_nothing_is_missing,
     follow::a_cursor_that_has_moved_is_followed_anew_so_that_no_fact_counts_twice,
+    cost::a_job_pays_for_its_largest_share_at_each_moments_price_while_it_runs,
+    cost::an_old_bill_outlasts_a_new_price_a_purge_and_a_restart,
+    cost::the_controller_hears_of_a_dated_price_when_its_time_comes,
+    cost::hidden_jobs_are_in_no_bill_and_only_an_administrator_changes_prices,
+    cost::a_long_bill_comes_in_pages_that_count_each_job_once,
     sight::hidden_jobs_are_found_by_no_filter_and_no_bookmark,
     sight::a_uid_means_something_in_another_cluster_only_if_the_site_says_so,
     sight::a_clusters_name_is_not_taken_by_another_while_it_is_away,

@@ -36,6 +36,8 @@ pub struct Link {
     /// Of the last commit that was sent; at first, dbd's cursor.
     pub position: u64,
     pub saved: u64,
+    /// The last that dbd sent.
+    pub rates: model::Rates,
     /// Who asks, and whether that is an administrator.
     pub caller: (Uid, bool),
     pub visible: Option<Vec<String>>,
@@ -70,7 +72,7 @@ pub async fn meddle(options: &Options, sql: &str) -> Outcome {
 }
 
 pub fn options(database: model::database::Database, state: &Path) -> Options {
-    Options { state: state.into(), database, ..Options::default() }
+    Options { state: state.into(), database, currency: "USD".into(), ..Options::default() }
 }
 
 impl Controller {
@@ -95,7 +97,15 @@ impl Controller {
         };
         let (outbox, departures) = mpsc::channel(16);
         spawn_local(link::send_all(writer, departures));
-        Ok(Link { receiver, outbox, position, saved: 0, caller: (OWNER, false), visible: None })
+        Ok(Link {
+            receiver,
+            outbox,
+            position,
+            saved: 0,
+            rates: Default::default(),
+            caller: (OWNER, false),
+            visible: None,
+        })
     }
 
     /// As `accept`, passing over the calls of a daemon that has gone since.
@@ -116,6 +126,14 @@ impl Link {
     }
 
     pub async fn page(&mut self, query: &AccountsQuery) -> Outcome<Result<AccountsPage, Refusal>> {
+        match self.ask(query).await? {
+            reply::Kind::Accounts(page) => Ok(Ok(page)),
+            reply::Kind::Refusal(refusal) => Ok(Err(refusal)),
+            _ => Err("the reply is of the wrong kind".into()),
+        }
+    }
+
+    pub async fn ask(&mut self, query: &AccountsQuery) -> Outcome<reply::Kind> {
         let (caller, administrator) = (Caller { uid: self.caller.0, ..Caller::default() }, self.caller.1);
         let question = AccountsQuestion {
             id: 9,
@@ -129,12 +147,13 @@ impl Link {
         loop {
             match self.receiver.next::<FromAccounts>().await?.kind {
                 Some(from_accounts::Kind::Saved(position)) => self.saved = position,
-                Some(from_accounts::Kind::Answer(answer)) => match Reply::decode(&answer.reply[..])?.kind {
-                    Some(reply::Kind::Accounts(page)) if answer.reply.len() < 1_200_000 => return Ok(Ok(page)),
-                    Some(reply::Kind::Refusal(refusal)) => return Ok(Err(refusal)),
-                    _ => return Err("the reply is of the wrong kind, or too long".into()),
-                },
-                Some(from_accounts::Kind::Rates(_)) => {}
+                Some(from_accounts::Kind::Answer(answer)) if answer.reply.len() > 1_200_000 => {
+                    return Err("the reply is too long".into());
+                }
+                Some(from_accounts::Kind::Answer(answer)) => {
+                    return Ok(Reply::decode(&answer.reply[..])?.kind.ok_or("the reply is empty")?);
+                }
+                Some(from_accounts::Kind::Rates(rates)) => self.rates = rates,
                 other => return Err(format!("unexpected: {other:?}").into()),
             }
         }

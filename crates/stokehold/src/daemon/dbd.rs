@@ -12,6 +12,7 @@ pub fn options(state: PathBuf, settings: Settings) -> dbd::Options {
         name: format!("the dbd on {}", nix::unistd::gethostname().unwrap_or_default().display()),
         database: settings.dbd.database,
         purge_after: settings.dbd.purge_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
+        currency: settings.prices.currency,
         shared_users: settings.dbd.shared_users,
     }
 }

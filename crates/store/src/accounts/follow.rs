@@ -7,6 +7,7 @@ use model::job_fact::Change;
 use model::{Ending, Fact, JobId, JobState, Time};
 use prost::Message;
 
+use super::costs::{self, Runs};
 use super::write::{self, EndedStep};
 use super::{Accounts, Attempt, Journal, journals, list, signed};
 use crate::sql::Connection;
@@ -32,6 +33,7 @@ pub struct Follower {
     changed: BTreeSet<JobId>,
     superseded: Vec<Attempt>,
     steps: Vec<EndedStep>,
+    runs: Runs,
     /// An upper bound on the bytes that all of these take.
     weight: usize,
 }
@@ -52,6 +54,7 @@ impl Accounts {
             changed: BTreeSet::new(),
             superseded: Vec::new(),
             steps: Vec::new(),
+            runs: Runs::default(),
             weight: 0,
         })
     }
@@ -115,6 +118,7 @@ impl Follower {
             self.journal.number = journals::register(&mut transaction, &self.journal, now).await?;
         }
         self.move_cursor(&mut transaction, position, facts.last().map(|fact| fact.at)).await?;
+        costs::follow(&mut transaction, self.journal.number, facts).await?;
         for (index, fact) in facts.iter().enumerate() {
             if self.weight > MEMORY {
                 self.write(&mut transaction).await?;
@@ -196,6 +200,7 @@ impl Follower {
             let mut old = std::mem::replace(attempt, Attempt::of(attempt.job.clone()));
             old.job.ending.get_or_insert_with(|| Ending { state: JobState::Requeued, at, ..Ending::default() });
             old.superseded = true;
+            self.runs.note(&old.job, change);
             self.weight += old.job.encoded_len() + OVERHEAD;
             self.superseded.push(old);
         }
@@ -205,6 +210,7 @@ impl Follower {
             self.weight += OVERHEAD;
             self.steps.push(EndedStep { job: id, attempt: attempt.job.attempt, step });
         }
+        self.runs.note(&attempt.job, change);
         Some(id)
     }
 
@@ -217,6 +223,7 @@ impl Follower {
             self.superseded.iter().chain(changed.iter().filter_map(|id| self.open.get(id))).collect();
         write::jobs(connection, self.journal.number, &rows).await?;
         write::steps(connection, self.journal.number, &self.steps).await?;
+        self.runs.write(connection, self.journal.number).await?;
         (self.superseded, self.steps) = (Vec::new(), Vec::new());
         for id in changed {
             if self.open.get(&id).is_some_and(|open| open.job.is_over()) {
@@ -227,7 +234,7 @@ impl Follower {
     }
 
     fn forget(&mut self) {
-        (self.open, self.changed) = (BTreeMap::new(), BTreeSet::new());
+        (self.open, self.changed, self.runs) = (BTreeMap::new(), BTreeSet::new(), Runs::default());
         (self.superseded, self.steps, self.weight) = (Vec::new(), Vec::new(), 0);
     }
 }

@@ -3,6 +3,7 @@
 //! The files `*.sql` describe the tables.
 
 mod archive;
+pub mod costs;
 mod find;
 mod follow;
 mod journals;
@@ -23,8 +24,13 @@ pub use row::{Attempt, step_rank};
 use crate::sql::{Connection, Dialect};
 use crate::{Database, Error, Lease, Location, Schema};
 
-pub static SCHEMA: Schema =
-    Schema { name: "accounts", migrations: &[include_str!("format-1.sql"), include_str!("format-2.sql")] };
+pub static SCHEMA: Schema = Schema {
+    name: "accounts",
+    migrations: &[
+        include_str!("format-1.sql"),
+        concat!(include_str!("format-2.sql"), include_str!("costs/format-2.sql")),
+    ],
+};
 
 #[derive(Debug)]
 pub struct Accounts {

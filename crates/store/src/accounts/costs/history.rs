@@ -1,0 +1,125 @@
+//! Follows the facts about nodes and reservations into periods. A period that has ended is never changed.
+
+use model::fact::Event;
+use model::node_fact::Change;
+use model::{Fact, MarkKind, NodeFact, NodeSpec, PowerState, Time, limits};
+use prost::Message;
+
+use super::span;
+use crate::sql::{Connection, Insert};
+use crate::{Error, values};
+
+static HISTORY: Insert = Insert::replacing("history", "journal kind name started", "ended span record");
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Size = 0,
+    Condition = 1,
+    Reservation = 2,
+}
+
+/// What keeps a node from working. One that works has no such period.
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
+pub struct Condition {
+    #[prost(bool, tag = "1")]
+    pub down: bool,
+    /// By an administrator, and by the node itself.
+    #[prost(bool, tag = "2")]
+    pub drained: bool,
+    #[prost(bool, tag = "3")]
+    pub faulty: bool,
+    /// Powered down. It is not yet while it goes down, and no longer while it comes up.
+    #[prost(bool, tag = "4")]
+    pub asleep: bool,
+}
+
+struct History<'c> {
+    connection: &'c mut Connection,
+    journal: i64,
+    at: Time,
+}
+
+pub async fn follow(connection: &mut Connection, journal: i64, facts: &[Fact]) -> Result<(), Error> {
+    for fact in facts {
+        let mut history = History { connection, journal, at: fact.at };
+        match &fact.event {
+            Some(Event::Node(NodeFact { name, change: Some(change) })) => history.node(name, change).await?,
+            Some(Event::Reservation(change)) => {
+                let record = change.reservation.as_ref().map(Message::encode_to_vec);
+                history.change(Kind::Reservation, &change.name, |_| record).await?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn size(spec: &NodeSpec) -> Vec<u8> {
+    let (gres, tariff) = (spec.gres.clone(), spec.tariff.clone());
+    NodeSpec { cpus: spec.cpus, memory: spec.memory, gres, tariff, ..NodeSpec::default() }.encode_to_vec()
+}
+
+impl History<'_> {
+    async fn node(&mut self, name: &str, change: &Change) -> Result<(), Error> {
+        match change {
+            Change::Registered(spec) => self.change(Kind::Size, name, |_| Some(size(spec))).await,
+            Change::Deleted(_) => {
+                self.change(Kind::Size, name, |_| None).await?;
+                self.condition(name, |_| Condition::default()).await
+            }
+            Change::Marked(change) => {
+                let down = change.mark.as_ref().is_some_and(|mark| mark.kind == MarkKind::Down);
+                self.condition(name, |was| Condition { down, drained: change.mark.is_some() && !down, ..was }).await
+            }
+            Change::Faulted(change) => {
+                self.condition(name, |was| Condition { faulty: change.mark.is_some(), ..was }).await
+            }
+            Change::Powered(power) => {
+                self.condition(name, |was| Condition { asleep: power.state == PowerState::Asleep, ..was }).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn condition(&mut self, name: &str, change: impl FnOnce(Condition) -> Condition) -> Result<(), Error> {
+        let change = |was: Option<Vec<u8>>| {
+            let is = change(was.and_then(|was| Condition::decode(&was[..]).ok()).unwrap_or_default());
+            (is != Condition::default()).then(|| is.encode_to_vec())
+        };
+        self.change(Kind::Condition, name, change).await
+    }
+
+    /// `change` gets the record that holds now, if any, and gives the one that is to.
+    async fn change(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        change: impl FnOnce(Option<Vec<u8>>) -> Option<Vec<u8>>,
+    ) -> Result<(), Error> {
+        // No controller accepts such a name, and a server would refuse it and so hold up the accounts for good.
+        if name.len() > limits::HOST_NAME_BYTES || name.contains('\0') {
+            return Ok(());
+        }
+        let (journal, kind) = (self.journal, kind as i64);
+        let sql = "SELECT started, ended, record FROM history WHERE journal = ? AND kind = ? AND name = ? \
+                   ORDER BY started DESC LIMIT 1";
+        let (started, ended, record) = match self.connection.row(sql, &values![journal, kind, name]).await? {
+            Some(row) => (Time(row.get(0)?), Time(row.get(1)?), Some(row.get::<Vec<u8>>(2)?)),
+            None => (self.at, self.at, None),
+        };
+        let old = record.filter(|_| ended == Time::NEVER);
+        let new = change(old.clone());
+        if new == old {
+            return Ok(());
+        }
+        // Periods do not overlap, even if the controller's clock has gone back.
+        let at = self.at.max(if old.is_some() { started } else { ended });
+        for (started, ended, record) in [(started, at, old), (at, Time::NEVER, new)] {
+            if let Some(record) = record {
+                let row = values![journal, kind, name, started.0, ended.0, span(started, ended), record];
+                HISTORY.run(self.connection, &row).await?;
+            }
+        }
+        Ok(())
+    }
+}
