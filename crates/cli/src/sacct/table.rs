@@ -134,7 +134,7 @@ fn room(column: &Field) -> Option<usize> {
     Some(column.width.unsigned_abs() as usize).filter(|room| *room > 0)
 }
 
-fn fitted(value: String, kind: Kind, room: Option<usize>) -> String {
+pub fn fitted(value: String, kind: Kind, room: Option<usize>) -> String {
     match (kind, room.filter(|room| value.chars().count() > *room)) {
         (Kind::Number, _) | (_, None) => value,
         (Kind::Date, Some(room)) => value.chars().take(room).collect(),
@@ -143,7 +143,7 @@ fn fitted(value: String, kind: Kind, room: Option<usize>) -> String {
 }
 
 /// With no place left where the delimiter begins, even if it would end in the real one that follows.
-fn escaped(value: String, delimiter: &str) -> String {
+pub fn escaped(value: String, delimiter: &str) -> String {
     if delimiter.chars().next().is_none_or(|first| !value.contains(first)) {
         return value;
     }

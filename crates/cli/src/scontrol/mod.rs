@@ -18,7 +18,7 @@ mod update_job;
 mod update_node;
 mod update_partition;
 mod update_reservation;
-mod words;
+pub mod words;
 
 use std::io::Write;
 
