@@ -30,7 +30,7 @@ pub fn hook(name: &str) -> Option<Result<(), Error>> {
 
 pub struct Snap {
     pub layout: Layout,
-    account: User,
+    pub account: User,
 }
 
 /// What a service starts with.

@@ -45,6 +45,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use error::Error;
+pub use own::backup;
 
 /// Runs the command that the executable was called as.
 pub fn main() -> ExitCode {

@@ -48,6 +48,8 @@ pub enum Error {
     UnwakeablePools,
     #[error("join: {0}")]
     Join(String),
+    #[error("{key} {why}")]
+    Database { key: &'static str, why: &'static str },
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: io::Error },
 }

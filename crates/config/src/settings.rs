@@ -54,6 +54,13 @@ impl Settings {
     /// The rules that hold between settings.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.check_join()?;
+        for (key, database) in
+            [("controller.database", &self.controller.database), ("dbd.database", &self.dbd.database)]
+        {
+            let is_stray = database.url.is_none() && (database.password.is_some() || database.password_file.is_some());
+            let stray = is_stray.then_some("is sqlite, which takes no password; set the server's URL along with it");
+            database.conflict().or(stray).map_or(Ok(()), |why| Err(Error::Database { key, why }))?;
+        }
         if self.site.has_unwakeable_pools() {
             return Err(Error::UnwakeablePools);
         }

@@ -2,7 +2,6 @@
 //! is made again from what the journal really holds.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,6 +9,7 @@ use model::{BlobId, Fact, Facts, Job, JobId, Payload, SnapshotHead, fact::Event}
 use prost::Message;
 use scheduler::State;
 use store::journal::{Commit, Journal, Snapshot};
+use store::{Database, Lease};
 use tokio::sync::watch;
 
 use crate::Error;
@@ -34,10 +34,10 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub async fn open(folder: &Path) -> Result<Self, Error> {
+    pub async fn open(database: &Database, lease: &Lease) -> Result<Self, Error> {
         let mut ledger = Self {
             state: State::default(),
-            journal: Journal::open(folder).await?,
+            journal: Journal::under(database, lease).await?,
             blobs: Blobs::default(),
             staged: Commit::default(),
             bytes_since_snapshot: 0,
@@ -118,7 +118,8 @@ impl Ledger {
         self.staged.blobs.extend(blobs.into_iter().filter(|(id, _)| self.blobs.stored.insert(id.clone())));
     }
 
-    /// The inner error means that nothing staged has happened. The outer one means that not even the past can be read.
+    /// The inner error means that nothing staged has happened. The outer one ends the term: there is no telling what
+    /// the journal holds until it is opened under a new lease.
     pub async fn commit(&mut self) -> Result<Result<(), store::Error>, Error> {
         let commit = std::mem::take(&mut self.staged);
         if commit.rows.is_empty() {
@@ -126,6 +127,9 @@ impl Ledger {
         }
         let before = self.journal.position();
         if let Err(error) = self.journal.commit(&commit).await {
+            if error.is_passing() && !matches!(error, store::Error::Full) {
+                return Err(error.into());
+            }
             self.replay().await?;
             // A commit that reported a failure may be there all the same.
             return Ok(if self.journal.position() > before { Ok(()) } else { Err(error) });
@@ -163,9 +167,18 @@ impl Ledger {
         if self.bytes_since_snapshot < SNAPSHOT_AFTER_BYTES.max(self.snapshot_bytes) {
             return;
         }
+        if let Err(error) = self.snapshot(JobId(0)).await {
+            tracing::warn!("cannot take a snapshot: {error}");
+        }
+    }
+
+    /// Whoever starts from it gives out no id below `next_job`.
+    pub async fn snapshot(&mut self, next_job: JobId) -> Result<(), store::Error> {
         self.bytes_since_snapshot = 0;
+        let mut head = self.state.head();
+        head.next_job = head.next_job.max(next_job);
         let jobs = || self.state.jobs_after(JobId(0));
-        let mut parts = vec![self.state.head().encode_to_vec(), Vec::new()];
+        let mut parts = vec![head.encode_to_vec(), Vec::new()];
         for job in jobs() {
             match parts.last_mut().filter(|part| part.len() < PART_BYTES) {
                 Some(part) => part.extend(job.encode_length_delimited_to_vec()),
@@ -179,10 +192,9 @@ impl Ledger {
         unused.iter().for_each(|id| _ = self.blobs.stored.remove(id));
         self.snapshot_bytes = parts.iter().map(Vec::len).sum();
         let snapshot = Snapshot { position: self.journal.position(), parts };
-        match self.journal.save_snapshot(&snapshot, self.accounted.load(Ordering::Relaxed), &unused).await {
-            Ok(()) => tracing::info!(position = snapshot.position, bytes = self.snapshot_bytes, "took a snapshot"),
-            Err(error) => tracing::warn!("cannot take a snapshot: {error}"),
-        }
+        self.journal.save_snapshot(&snapshot, self.accounted.load(Ordering::Relaxed), &unused).await?;
+        tracing::info!(position = snapshot.position, bytes = self.snapshot_bytes, "took a snapshot");
+        Ok(())
     }
 }
 

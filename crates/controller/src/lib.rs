@@ -7,19 +7,23 @@ mod blobs;
 mod engine;
 mod ledger;
 mod links;
+pub mod restore;
+mod term;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use wire::daemon::{Authority, Identity};
+use store::journal::SCHEMA;
+use store::{Database, Location};
+use wire::daemon::{Authority, Backoff, Identity};
 
 pub use engine::site::Programs;
 
 pub struct Options {
-    /// Holds the journal, the CA and the controller's own certificate.
+    /// Holds the CA, the controller's own certificate, and the journal unless a server does.
     pub state: PathBuf,
+    pub database: model::database::Database,
     pub listen: String,
     pub policy: model::Policy,
     pub programs: Programs,
@@ -35,21 +39,28 @@ pub enum Error {
     Listen { address: String, source: std::io::Error },
     #[error("the journal is damaged at position {position}: {cause}")]
     Damaged { position: u64, cause: String },
+    #[error("the system failed the controller: {0}")]
+    Runtime(std::io::Error),
 }
 
-/// How many inputs may wait for the engine before the links stop reading.
-const INBOX: usize = 1024;
-
+/// With a server's database, it stands by whenever it does not lead, and listens only while it does.
 pub async fn run(options: Options) -> Result<Infallible, Error> {
-    let (identity, authority) = (Identity::open(&options.state)?, Authority::open(&options.state)?);
-    let ledger = ledger::Ledger::open(&options.state).await?;
-    let bound = TcpListener::bind(&options.listen).await;
-    let listener = bound.map_err(|source| Error::Listen { address: options.listen.clone(), source })?;
-    let (jobs, position) = (ledger.state().job_count(), ledger.position());
-    tracing::info!(address = options.listen, jobs, position, "listening");
-    let (inbox, inputs) = mpsc::channel(INBOX);
-    let shared = links::Shared::new(identity.clone(), inbox, options.policy.cluster.clone(), &ledger);
-    let engine = engine::Engine::new(ledger, authority, options.policy, identity.me().name.clone(), shared.started);
-    tokio::spawn(links::serve(listener, shared));
-    engine.with_programs(options.programs).run(inputs).await
+    // A standby that could not lead should say so now, and not when it is needed.
+    let (identity, _) = (Identity::open(&options.state)?, Authority::open(&options.state)?);
+    let location = SCHEMA.location(&options.database, &options.state);
+    let is_shared = matches!(location, Location::Server { .. });
+    let (database, options) = (Database::new(&SCHEMA, location, &options.state)?, Arc::new(options));
+    let mut backoff = Backoff::default();
+    loop {
+        let (lease, began) = (database.lead(&identity.me().name).await, std::time::Instant::now());
+        match term::serve(&options, &database, lease).await {
+            Error::Store(error) if is_shared && error.is_passing() => {
+                if began.elapsed().as_secs() > 1 {
+                    backoff.reset();
+                }
+                backoff.pause("no longer leading", error).await;
+            }
+            error => return Err(error),
+        }
+    }
 }

@@ -3,6 +3,7 @@
 //!
 //! Nothing here schedules, stores or relays: that belongs to the daemons' own crates.
 
+mod backup;
 mod daemon;
 mod dev;
 mod error;
@@ -28,6 +29,8 @@ enum Verb {
     /// Run a whole cluster on this machine, with no installation
     #[command(override_usage = "stokehold dev [OPTIONS] [-- COMMAND...]")]
     Dev(dev::Options),
+    #[command(flatten)]
+    Backup(cli::backup::Verb),
 }
 
 pub fn main() -> ExitCode {
@@ -38,6 +41,7 @@ pub fn main() -> ExitCode {
     let (name, outcome) = match Verb::parse() {
         Verb::Daemon(daemon) => (daemon.service().name(), daemon.run().map(|()| 0)),
         Verb::Service { name } => (name.name(), service::run(name).map(|()| 0)),
+        Verb::Backup(verb) => (verb.name(), backup::run(&verb).map(|()| 0)),
         Verb::Dev(options) => ("dev", dev::run(&options)),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| error.report(name)))

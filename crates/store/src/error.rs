@@ -25,6 +25,16 @@ pub enum Error {
     InUse(PathBuf),
     #[error("{place} has format {found}, and this release knows formats up to {known}; install a later one")]
     TooNew { place: String, found: i64, known: i64 },
+    #[error("{bytes} bytes are too many for the server's max_allowed_packet of {limit}; raise that to 64M")]
+    TooLarge { bytes: usize, limit: usize },
+    #[error("a restore or migration into {0} did not finish; run it again")]
+    Unfinished(String),
+    #[error(
+        "{} was migrated to a server, and the settings name none; to begin anew, move that file away", .0.display()
+    )]
+    Migrated(PathBuf),
+    #[error("{0}")]
+    Backup(String),
     #[error("a stored record is damaged: {0}")]
     Damaged(#[from] prost::DecodeError),
     #[error("the database's answer is not as expected: {0}")]

@@ -1,14 +1,14 @@
 //! The controller's journal: commits of facts, the snapshot that bounds their replay, scripts and environments stored
 //! once each, and the outcomes of jobs that have left memory.
 
-use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use model::{BlobId, JobId, Outcome, Token, Uid};
+use model::{BlobId, JobId, Outcome, Time, Token, Uid};
 use prost::Message;
 
 use crate::sql::{Connection, Dialect, Insert, Row, Value};
-use crate::{Database, Error, Lease, Location, Schema, values};
+use crate::{Database, Error, Lease, Schema, values};
 
 const FORMAT_1: &str = "
     CREATE TABLE journal (position INTEGER PRIMARY KEY, facts BLOB NOT NULL);
@@ -37,10 +37,19 @@ const PAGE: (usize, usize) = (512, 4 << 20);
 /// How much must fit on the disk before the journal counts as having room again.
 const PROBE_BYTES: usize = 256 << 10;
 
+/// How long a server may keep the whole controller waiting, other than for a snapshot.
+const PATIENCE: Duration = Duration::from_secs(10);
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(120);
+/// A journal that is restored goes on from a multiple of this.
+pub const GENERATION: u64 = 1 << 32;
+/// The start of 2026, from which generations count seconds.
+const FIRST_GENERATION: Time = Time(1_767_225_600_000);
+
 pub struct Journal {
     database: Database,
     connection: Connection,
     id: String,
+    epoch: u64,
     position: u64,
 }
 
@@ -66,23 +75,35 @@ pub struct Follower(Connection);
 impl Journal {
     pub const FILE: &str = "journal.db";
 
-    /// In an SQLite file.
-    pub async fn open(folder: &Path) -> Result<Self, Error> {
-        let database = Database::new(&SCHEMA, Location::File(SCHEMA.file(folder)), folder)?;
-        Self::under(&database, &database.lead("").await).await
-    }
-
     pub async fn under(database: &Database, lease: &Lease) -> Result<Self, Error> {
         let (database, mut connection) = (database.clone(), database.open(lease).await?);
         let id = connection.row("SELECT id FROM identity", &[]).await?.ok_or_else(|| missing("its id"))?.get(0)?;
-        let mut journal = Self { database, connection, id, position: 0 };
-        journal.find_end().await?;
+        let mut journal = Self { database, connection, id, epoch: 0, position: 0 };
+        journal.epoch = journal.find_end().await? / GENERATION * GENERATION + lease.epoch();
+        journal.connection.set_patience(PATIENCE);
         Ok(journal)
     }
 
     /// Tells this journal from any other of the same cluster.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Higher than that of any controller which led this journal before, in this database or before a restore.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// For a journal from a backup: puts its next commit past `position`, and past any that the original can have reached
+    /// by `now`. So dbd's cursor is behind it again, and its epochs outrank those that the nodes have seen. A snapshot
+    /// must follow that commit, as no replay crosses the gap.
+    pub fn leap(&mut self, position: u64, now: Time) {
+        let generation = (self.position.max(position) / GENERATION + 1).max(now.since(FIRST_GENERATION).as_secs());
+        self.position = generation.min(i64::MAX as u64 / GENERATION) * GENERATION - 1;
+    }
+
+    pub async fn close(self) {
+        self.connection.close().await;
     }
 
     /// Of the last commit.
@@ -138,6 +159,13 @@ impl Journal {
 
     /// Replaces the snapshot, and lets go of `unused` blobs and of the commits that neither it nor the accounts need.
     pub async fn save_snapshot(&mut self, snapshot: &Snapshot, accounted: u64, unused: &[BlobId]) -> Result<(), Error> {
+        self.connection.set_patience(SNAPSHOT_PATIENCE);
+        let replaced = self.replace_snapshot(snapshot, accounted, unused).await;
+        self.connection.set_patience(PATIENCE);
+        replaced
+    }
+
+    async fn replace_snapshot(&mut self, snapshot: &Snapshot, accounted: u64, unused: &[BlobId]) -> Result<(), Error> {
         let mut transaction = self.connection.begin().await?;
         let needless = snapshot.position.min(accounted) as i64;
         transaction.execute("DELETE FROM journal WHERE position < ?", &values![needless]).await?;

@@ -22,6 +22,7 @@ const RENEWAL: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(250);
 /// How long the server may be silent before a new connection is tried.
 const PATIENCE: Duration = Duration::from_secs(3);
+const RESIGNING: Duration = Duration::from_secs(1);
 /// After this, the server ends a leader's transaction in which nothing happens.
 pub(crate) const IDLE_TRANSACTION: Duration = Duration::from_secs(4);
 
@@ -87,8 +88,20 @@ impl Lease {
     pub async fn resign(&self, location: &Location) {
         self.end();
         if location.dialect() != Dialect::Sqlite {
-            release(&mut patient(location), self.0.name, self.0.epoch).await;
+            let _ = tokio::time::timeout(RESIGNING, release(&mut patient(location), self.0.name, self.0.epoch)).await;
         }
+    }
+
+    /// As [`Lease::resign`], for a `Drop` at a daemon's last moment. It blocks the thread.
+    pub fn resign_now(&self, location: &Location) {
+        self.end();
+        let tell = || {
+            if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() {
+                runtime.block_on(self.resign(location));
+                runtime.shutdown_background();
+            }
+        };
+        std::thread::scope(|scope| _ = std::thread::Builder::new().spawn_scoped(scope, tell));
     }
 
     /// The query with which a transaction starts.

@@ -5,6 +5,7 @@
 //! over. With SQLite the lease is had at once, and for good.
 
 pub mod accounts;
+pub mod backup;
 mod database;
 mod error;
 pub mod journal;
@@ -17,3 +18,4 @@ pub use database::{Database, Schema};
 pub use error::Error;
 pub use lease::Lease;
 pub use location::Location;
+pub use migrate::Contents;

@@ -17,20 +17,79 @@ const PROGRESS: &str = "CREATE TABLE IF NOT EXISTS migrating (
 static NOTE: Insert = Insert::replacing("migrating", "name format", "done doubtful");
 
 /// The table that lists the migrations which have been run.
-pub fn formats(dialect: Dialect, schema: &Schema) -> String {
+fn formats(dialect: Dialect, schema: &Schema) -> String {
     if dialect == Dialect::Sqlite { "formats".to_owned() } else { format!("{}_formats", schema.name) }
 }
 
-pub async fn run(connection: &mut Connection, schema: &Schema) -> Result<(), Error> {
-    let (dialect, known) = (connection.dialect(), schema.migrations.len() as i64);
-    let formats = formats(dialect, schema);
-    create(connection, &format!("CREATE TABLE IF NOT EXISTS {formats} (format BIGINT PRIMARY KEY)")).await?;
-    let found = connection.integer(&format!("SELECT MAX(format) FROM {formats}"), &[]).await?.unwrap_or(0);
-    if found > known {
-        return Err(Error::TooNew { place: connection.location().to_string(), found, known });
+/// In that table, it marks a database that is being filled from a backup.
+const UNFINISHED: i64 = -1;
+
+/// What a database has of one schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    Nothing,
+    Unfinished,
+    Tables,
+}
+
+/// Writes nothing.
+pub async fn contents(connection: &mut Connection, schema: &Schema) -> Result<Contents, Error> {
+    let formats = formats(connection.dialect(), schema);
+    let tables = "information_schema.tables WHERE table_name = ? AND table_schema";
+    let exists = match connection.dialect() {
+        Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = ?".to_owned(),
+        Dialect::MariaDb => format!("SELECT 1 FROM {tables} = DATABASE()"),
+        Dialect::Postgres => format!("SELECT 1 FROM {tables} = current_schema()"),
+    };
+    if connection.row(&exists, &values![&formats]).await?.is_none() {
+        return Ok(Contents::Nothing);
     }
+    Ok(match connection.integer(&format!("SELECT MIN(format) FROM {formats}"), &[]).await? {
+        None => Contents::Nothing,
+        Some(UNFINISHED) => Contents::Unfinished,
+        Some(_) => Contents::Tables,
+    })
+}
+
+/// Fails if it is a later one than this release knows.
+pub async fn format(connection: &mut Connection, schema: &Schema) -> Result<i64, Error> {
+    let sql = format!("SELECT MAX(format) FROM {}", formats(connection.dialect(), schema));
+    let (found, known) = (connection.integer(&sql, &[]).await?.unwrap_or(0), schema.migrations.len() as i64);
+    if found > known {
+        Err(Error::TooNew { place: connection.location().to_string(), found, known })
+    } else {
+        Ok(found)
+    }
+}
+
+/// Marks the database as unfinished, and forgets every migration.
+pub async fn start_afresh(connection: &mut Connection, schema: &Schema) -> Result<(), Error> {
+    let formats = prepare(connection, schema).await?;
+    let mut transaction = connection.begin().await?;
+    if transaction.dialect() == Dialect::MariaDb {
+        transaction.execute("DELETE FROM migrating WHERE name = ?", &values![schema.name]).await?;
+    }
+    transaction.execute(&format!("DELETE FROM {formats}; INSERT INTO {formats} VALUES ({UNFINISHED})"), &[]).await?;
+    transaction.commit().await
+}
+
+pub async fn finish(connection: &mut Connection, schema: &Schema) -> Result<(), Error> {
+    let sql = format!("DELETE FROM {} WHERE format = {UNFINISHED}", formats(connection.dialect(), schema));
+    connection.execute(&sql, &[]).await.map(drop)
+}
+
+/// Returns the name of the table of formats.
+async fn prepare(connection: &mut Connection, schema: &Schema) -> Result<String, Error> {
+    let formats = formats(connection.dialect(), schema);
+    let script = format!("CREATE TABLE IF NOT EXISTS {formats} (format BIGINT PRIMARY KEY); @mariadb {PROGRESS}");
+    create(connection, &script).await.map(|()| formats)
+}
+
+pub async fn up_to(connection: &mut Connection, schema: &Schema, last: i64) -> Result<(), Error> {
+    let (dialect, formats) = (connection.dialect(), prepare(connection, schema).await?);
+    let found = format(connection, schema).await?;
     let usual = connection.set_patience(PATIENCE);
-    for (format, migration) in (1_i64..).zip(schema.migrations).filter(|(format, _)| *format > found) {
+    for (format, migration) in (1..=last).zip(schema.migrations).filter(|(format, _)| *format > found) {
         let mut statements = translate(dialect, migration);
         if dialect == Dialect::MariaDb {
             one_by_one(connection, schema.name, format, &std::mem::take(&mut statements)).await?;
@@ -57,7 +116,6 @@ pub async fn create(connection: &mut Connection, script: &str) -> Result<(), Err
 /// MariaDB commits whenever a table is made or altered. So each statement is counted in its own transaction, and one that
 /// may have committed without its count is forgiven for finding its work done.
 async fn one_by_one(connection: &mut Connection, name: &str, format: i64, statements: &[String]) -> Result<(), Error> {
-    create(connection, PROGRESS).await?;
     let sql = "SELECT done, doubtful FROM migrating WHERE name = ? AND format = ?";
     let (done, mut doubtful): (i64, bool) = match connection.row(sql, &values![name, format]).await? {
         Some(row) => (row.get(0)?, row.get(1)?),

@@ -1,6 +1,7 @@
 //! `stokehold` itself: our own commands, which Slurm does not have.
 
 mod archive;
+pub mod backup;
 mod cost;
 mod doctor;
 mod members;
@@ -60,6 +61,8 @@ enum Verb {
     /// Move old jobs from the accounts to a file, and back
     #[command(subcommand)]
     Archive(archive::Verb),
+    #[command(flatten)]
+    Backup(backup::Verb),
 }
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
@@ -81,6 +84,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             Verb::Host(verb) => members::host(verb),
             Verb::Config => settings::main(),
             Verb::Doctor => doctor::main(),
+            Verb::Backup(verb) => backup::main(&verb),
             Verb::Archive(verb) => archive::main(verb),
         },
     };

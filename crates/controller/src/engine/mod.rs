@@ -3,6 +3,7 @@
 mod change;
 pub mod members;
 mod nodes;
+mod outage;
 mod read;
 pub mod site;
 mod statistics;
@@ -13,13 +14,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::{Duration, Instant, SystemTime};
 
-use model::{Fact, JobId, Policy, Refusal, RefusalKind, StepId, Time, fact::Event, job_fact::Change};
+use model::{Fact, JobId, Policy, Refusal, StepId, Time, fact::Event, job_fact::Change};
 use scheduler::{Answer, Command, Delivery, Place};
 use store::journal::Follower;
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::Authority;
 use wire::{JobKey, NodeHello};
 
+use self::outage::storage;
 use crate::Error;
 use crate::ledger::Ledger;
 use crate::links::LinkId;
@@ -204,7 +206,7 @@ impl Engine {
     /// Decides, and stages the facts. Says whether there were any.
     fn decide(&mut self, command: Command) -> Result<(Answer, bool), Refusal> {
         if let Some((fault, _)) = &self.fault {
-            return Err(storage(fault));
+            return Err(outage::unchanged(fault));
         }
         let began = Instant::now();
         let decision = scheduler::decide(self.ledger.state(), command, now())?;
@@ -292,34 +294,4 @@ impl Engine {
             self.read(call).await;
         }
     }
-
-    /// The state is back at the last commit, and nothing that depended on the failed one is said or done.
-    async fn fail(&mut self, error: &store::Error) {
-        tracing::error!("cannot write the journal, so changes are refused until it can be: {error}");
-        self.fault = Some((error.to_string(), Instant::now()));
-        let Sequel { answers, reads, joined, .. } = std::mem::take(&mut self.sequel);
-        for (responder, answer, _) in answers {
-            // A repeated submission's job is from an earlier commit, and must not be disowned.
-            let stands = matches!(answer, Answer::Submitted { job, .. } if job < self.ledger.state().next_job());
-            responder.reply(if stands { self.word(answer, None) } else { storage(error).into() });
-        }
-        joined.into_iter().for_each(|(_, verdict)| _ = verdict.send(Err(storage(error))));
-        for call in reads {
-            self.read(call).await;
-        }
-    }
-
-    async fn mend_journal(&mut self) {
-        let Some((_, tried)) = self.fault.as_mut().filter(|(_, tried)| tried.elapsed() >= PATROL / 10) else { return };
-        *tried = Instant::now();
-        if self.ledger.journal.probe().await.is_ok() {
-            tracing::info!("the journal can be written again");
-            self.fault = None;
-            self.begin();
-        }
-    }
-}
-
-fn storage(cause: &impl std::fmt::Display) -> Refusal {
-    RefusalKind::Storage.because(format!("{cause}; nothing was changed"))
 }

@@ -38,6 +38,7 @@ pub struct Shared {
     inbox: mpsc::Sender<Input>,
     cluster: String,
     journal: String,
+    epoch: u64,
     pub started: Instant,
     head: watch::Receiver<u64>,
     accounted: Arc<AtomicU64>,
@@ -57,7 +58,18 @@ impl Shared {
     pub fn new(identity: Identity, inbox: mpsc::Sender<Input>, cluster: String, ledger: &Ledger) -> Self {
         let (journal, head, accounted) =
             (ledger.journal.id().to_owned(), ledger.head.subscribe(), ledger.accounted.clone());
-        Self { identity, inbox, cluster, journal, started: Instant::now(), head, accounted, door: Arc::default() }
+        let epoch = ledger.journal.epoch();
+        Self {
+            identity,
+            inbox,
+            cluster,
+            journal,
+            epoch,
+            started: Instant::now(),
+            head,
+            accounted,
+            door: Arc::default(),
+        }
     }
 
     /// The engine ends only with the process.
@@ -73,9 +85,9 @@ pub fn uptime_ms(started: Instant) -> u64 {
 impl Link {
     /// A refusal is sent, and comes back as the error that ends the link.
     async fn welcome(&mut self, verdict: Result<(), Refusal>) -> Result<(), Error> {
-        let Shared { cluster, journal, started, .. } = self.shared.clone();
+        let Shared { cluster, journal, epoch, started, .. } = self.shared.clone();
         let welcome =
-            Welcome { refusal: verdict.clone().err(), cluster, journal, uptime_ms: uptime_ms(started), epoch: 0 };
+            Welcome { refusal: verdict.clone().err(), cluster, journal, uptime_ms: uptime_ms(started), epoch };
         link::write(&mut self.writer, &welcome).await?;
         verdict.map_err(Error::Refused)
     }

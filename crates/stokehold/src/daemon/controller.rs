@@ -15,5 +15,6 @@ pub fn options(state: PathBuf, settings: Settings) -> controller::Options {
         timeout_seconds: site.timeout_seconds,
         wake_via: site.wake_via,
     };
-    controller::Options { programs, state, listen: settings.controller.listen, policy }
+    let config::Controller { database, listen, .. } = settings.controller;
+    controller::Options { programs, state, database, listen, policy }
 }

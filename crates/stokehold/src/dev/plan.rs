@@ -68,6 +68,11 @@ impl Plan {
             let link = folder.path("bin").join(command.name);
             std::os::unix::fs::symlink("stokehold", &link).doing(format_args!("make {}", link.display()))?;
         }
+        // For `stokehold backup`, which only the cluster's owner can use.
+        let daemon = folder.path("libexec/stokehold-daemon");
+        let _ = std::fs::remove_file(&daemon);
+        let linked = std::os::unix::fs::symlink(self.programs.join("stokehold-daemon"), &daemon);
+        linked.doing(format_args!("make {}", daemon.display()))?;
         folder.put("env", 0o644, &environment_script(folder)[..])?;
         folder.put(&format!("run/{}", config::snap::TABLE), 0o644, config::table::render(&self.layers).as_bytes())?;
         folder::make(&folder.path(SETTINGS), 0o700)?;

@@ -1,6 +1,7 @@
 //! What happens to jobs when daemons die or freeze, the disk fills, or a peer oversteps.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod backups;
 #[path = "../cluster/mod.rs"]
 mod cluster;
 mod journal;

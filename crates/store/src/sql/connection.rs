@@ -1,6 +1,7 @@
 //! A connection that is made when it is needed, and again after it is lost.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Once;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -25,6 +26,8 @@ pub struct Connection {
     patience: Duration,
     lease: Option<Lease>,
     phase: Phase,
+    /// The most that the server takes in one statement. It would hang up on more.
+    packet_bytes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +46,7 @@ pub struct Transaction<'c>(&'c mut Connection);
 impl Connection {
     /// It is under no lease, and nothing has checked the tables. See [`crate::Database::open`] for one that writes.
     pub fn new(location: Location) -> Self {
-        Self { location, driver: None, patience: PATIENCE, lease: None, phase: Phase::Idle }
+        Self { location, driver: None, patience: PATIENCE, lease: None, phase: Phase::Idle, packet_bytes: usize::MAX }
     }
 
     pub(crate) fn under(location: Location, lease: &Lease) -> Self {
@@ -174,6 +177,11 @@ impl Connection {
             let mut may_repeat = is_repeatable && self.driver.is_some() && !self.is_in_transaction();
             loop {
                 self.connect().await?;
+                let bytes = sql.len() + values.iter().map(Value::size).sum::<usize>() + 1024;
+                if bytes > self.packet_bytes {
+                    self.phase = if self.is_in_transaction() { Phase::Failed } else { self.phase };
+                    return Err(Error::TooLarge { bytes, limit: self.packet_bytes });
+                }
                 let mut take = |row| {
                     may_repeat = false;
                     take(row)
@@ -223,12 +231,21 @@ impl Connection {
             return self.location.connect().await.map_err(|error| self.explain(error));
         }
         let (location, settings) = (&self.location, session_settings(self.dialect(), self.lease.is_some()));
-        let dialled = within(Some(CONNECTING.min(self.patience)), async move {
+        let mut answer = None;
+        let dialled = within(Some(CONNECTING.min(self.patience)), async {
             let mut driver = location.connect().await?;
-            driver.run(&settings, &[], None, &mut |_| true).await?;
+            driver.run(&settings, &[], None, &mut |row| answer.replace(row).is_none()).await?;
             Ok(driver)
         });
-        dialled.await.map_err(|error| self.unreachable(&error))
+        let driver = dialled.await.map_err(|error| self.unreachable(&error))?;
+        let Some(answer) = answer else { return Ok(driver) };
+        self.packet_bytes = answer.get::<i64>(0)?.try_into().unwrap_or(usize::MAX);
+        if self.lease.is_some() && !answer.get::<bool>(1)? {
+            static SAID: Once = Once::new();
+            let setting = if self.dialect() == Dialect::MariaDb { "innodb_flush_log_at_trx_commit" } else { "fsync" };
+            SAID.call_once(|| tracing::warn!("with the server's {setting} as it is, a power cut may lose commits"));
+        }
+        Ok(driver)
     }
 
     fn explain(&self, error: sqlx::Error) -> Error {
@@ -258,21 +275,24 @@ impl std::fmt::Debug for Connection {
     }
 }
 
-/// What makes a server behave as SQLite does, whatever its own defaults are.
+/// What makes a server behave as SQLite does, whatever its own defaults are. The one row of the answer says how large a
+/// statement may be, and whether commits are durable.
 fn session_settings(dialect: Dialect, is_leased: bool) -> String {
     let idle = crate::lease::IDLE_TRANSACTION.as_secs();
     if dialect == Dialect::MariaDb {
         let limits = format!(", idle_transaction_timeout = {idle}, net_read_timeout = {idle}");
         format!(
             "SET sql_mode = 'ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1{}; \
-             SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+             SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+             SELECT CAST(@@max_allowed_packet AS SIGNED), @@innodb_flush_log_at_trx_commit IN (1, 3)",
             if is_leased { &limits } else { "" }
         )
     } else {
         format!(
             "SET client_min_messages = error; SET default_transaction_isolation = 'read committed'; \
              SET idle_in_transaction_session_timeout = '{}s'; \
-             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+             SELECT 1 << 30, current_setting('fsync') = 'on', set_config('synchronous_commit', \
+             replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
             if is_leased { idle } else { 0 }
         )
     }

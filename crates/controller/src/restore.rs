@@ -1,0 +1,78 @@
+//! Makes a journal that has come from a backup fit to lead from, although the cluster went on after the backup.
+
+use std::time::SystemTime;
+
+use model::fact::Event;
+use model::job_fact::Change;
+use model::job_order::Verb;
+use model::{Caller, Fact, Gid, Hold, JobFact, JobFilter, JobId, JobOrder, JobState, Nothing, Time, Uid};
+use scheduler::Command;
+use store::{Database, Lease};
+
+use crate::Error;
+use crate::ledger::Ledger;
+
+/// How far a journal had come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reach {
+    pub next_job: JobId,
+    pub position: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Restored {
+    pub next_job: JobId,
+    pub held: usize,
+    pub requeued: usize,
+    pub cancelled: usize,
+}
+
+pub async fn reach(database: &Database, lease: &Lease) -> Result<Reach, Error> {
+    let ledger = Ledger::open(database, lease).await?;
+    let reach = Reach { next_job: ledger.state().next_job(), position: ledger.position() };
+    ledger.journal.close().await;
+    Ok(reach)
+}
+
+/// The journal goes on from beyond `past`. If `is_outdated`, any of its jobs may have run since, so none is left to
+/// start until somebody says so.
+pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated: bool) -> Result<Restored, Error> {
+    let (mut ledger, at) = (Ledger::open(database, lease).await?, Time::from(SystemTime::now()));
+    ledger.journal.leap(past.position, at);
+    // There must be a commit at the new position, even if no job is touched.
+    ledger.stage(&Fact { at, event: Some(Event::Configured(ledger.state().head().policy)) });
+    let mut restored = Restored::default();
+    if is_outdated {
+        let waiting = ledger.state().jobs_after(JobId(0)).filter(|job| job.is_pending() && job.hold == Hold::None);
+        for id in waiting.map(|job| job.id).collect::<Vec<_>>() {
+            let change = Some(Change::Held(Hold::User));
+            ledger.stage(&Fact { at, event: Some(Event::Job(JobFact { id, change })) });
+            restored.held += 1;
+        }
+        restored.requeued = stop_running(&mut ledger, Verb::Requeue(true), at)?;
+        restored.cancelled = stop_running(&mut ledger, Verb::Cancel(Nothing {}), at)?;
+    }
+    ledger.commit().await??;
+    restored.next_job = ledger.state().next_job().max(past.next_job);
+    ledger.snapshot(restored.next_job).await?;
+    ledger.journal.close().await;
+    Ok(restored)
+}
+
+/// Returns how many the order stopped.
+fn stop_running(ledger: &mut Ledger, verb: Verb, at: Time) -> Result<usize, Error> {
+    let states = vec![JobState::Running, JobState::Suspended];
+    let count =
+        |ledger: &Ledger| ledger.state().jobs_after(JobId(0)).filter(|job| states.contains(&job.state())).count();
+    let command = Command::Order {
+        caller: Caller { uid: Uid::ROOT, gid: Gid(0), groups: Vec::new() },
+        token: wire::random::token().map_err(Error::Runtime)?,
+        order: JobOrder { filter: JobFilter { states: states.clone(), ..JobFilter::default() }, verb: Some(verb) },
+        recalled: Vec::new(),
+    };
+    let (before, position) = (count(ledger), ledger.position());
+    let decision = scheduler::decide(ledger.state(), command, at);
+    let decision = decision.map_err(|refusal| Error::Damaged { position, cause: refusal.to_string() })?;
+    decision.facts.iter().for_each(|fact| ledger.stage(fact));
+    Ok(before.saturating_sub(count(ledger)))
+}

@@ -1,0 +1,129 @@
+//! Backups, restores and migrations, of a cluster that has a past and a queue.
+
+use std::process::Command;
+
+use test_server::{Kind, Server};
+
+use crate::cluster::{Cluster, STOKEHOLD};
+use crate::{WAITER, start};
+
+const SIZE: [&str; 4] = ["--cpus", "4", "--memory", "4000"];
+const HISTORY: &str = "sacct -XnP -S now-1hour -o JobID,State | cut -d' ' -f1 | xargs";
+
+/// As options of `stokehold dev`, `migrate` and `restore`.
+fn settings(server: &Server, name: &str) -> Vec<String> {
+    let (url, file) = (server.url(name), server.password_file());
+    let each = |daemon| {
+        [format!("--set={daemon}.database={url}"), format!("--set={daemon}.database-password-file={}", file.display())]
+    };
+    [each("controller"), each("dbd")].concat()
+}
+
+impl Cluster {
+    /// Runs `stokehold WORDS`, which must end as `succeeds` says, and say `wanted`.
+    #[track_caller]
+    fn manages(&self, words: &str, settings: &[String], succeeds: bool, wanted: &str) {
+        let mut command = Command::new(STOKEHOLD);
+        command.args(words.split(' ')).arg("--state").arg(self.path("state")).args(settings).current_dir(self.work());
+        let output = command.output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() == succeeds && said.contains(wanted), "{words}: {said}");
+    }
+
+    fn resume(&mut self, settings: &[String]) {
+        self.restart(&SIZE.into_iter().chain(settings.iter().map(String::as_str)).collect::<Vec<_>>());
+    }
+}
+
+/// Job 1 has failed, 2 runs, and 3 waits for it. `settings` name the databases that it runs on, and `target` those that it is restored into.
+fn check_restore(mut cluster: Cluster, settings: &[String], target: &[String]) {
+    cluster.sh("stokehold backup copy; test $(stat -c %a copy) = 600");
+    cluster.sh("touch stop; sbatch -Q -W -d afterany:3 -o /dev/null --wrap true; rm stop");
+    cluster.await_output(HISTORY, "1|FAILED 2|FAILED 3|COMPLETED 4|COMPLETED");
+    cluster.manages("restore copy --replace", settings, false, "first");
+    cluster.stop();
+    cluster.manages("restore copy", settings, false, "--replace");
+    cluster.manages("restore copy --replace --first-job-id=4", settings, false, "ids below 5 have been given out");
+    cluster.manages("restore copy --replace", target, true, "1 waiting are held, 1 running are requeued");
+    cluster.resume(target);
+    assert_eq!(cluster.sh("sbatch --parsable -W -o /dev/null --wrap true"), "1001001");
+    cluster.await_output("squeue -h -S i -o '%i %r'", "2 JobHeldUser\n3 JobHeldUser");
+    assert_eq!((&cluster.read("runs")[..], &cluster.read("thirds")[..]), ("run\n", "third\n"));
+    cluster.sh("touch stop; scontrol release 2,3");
+    cluster.await_output("cat thirds", "third\nthird");
+    cluster.kill("controller");
+    cluster.await_output(HISTORY, "1|FAILED 2|FAILED 3|COMPLETED 1001001|COMPLETED");
+}
+
+#[test]
+fn a_restored_cluster_reuses_no_id_and_repeats_no_job_unasked() {
+    let cluster = start(&[]);
+    cluster.sh("sbatch -Q -W -o /dev/null --wrap false || true");
+    cluster.waiter("");
+    cluster.sh("sbatch -Q -d afterany:2 -o /dev/null --wrap 'echo third >>thirds'");
+    check_restore(cluster, &[], &[]);
+}
+
+#[test]
+fn accounts_that_are_ahead_of_a_restored_journal_follow_it_and_a_damaged_backup_changes_nothing() {
+    let mut cluster = start(&[]);
+    cluster.sh("sbatch -Q -W --wrap true; stokehold backup - >copy; sbatch -Q -W -a 1-3 --wrap true; sacct >/dev/null");
+    cluster.sh("head -c -1 copy >short; sed s/batch/botch/ copy >altered; echo words >text");
+    cluster.stop();
+    for (file, wanted) in [("short", "cut short"), ("altered", "damaged"), ("text", "not a backup"), ("none", "none")] {
+        cluster.manages(&format!("restore {file} --replace"), &[], false, wanted);
+    }
+    assert_eq!(cluster.sh("ls ../cluster/state/*/ | grep -c 'replaced\\|part' || true"), "0");
+    cluster.sh("cd ../cluster/state/controller; rm journal.db*; yes | head -c 9999 >journal.db");
+    cluster.manages("backup copy", &[], false, "not a database");
+    cluster.manages("restore copy --replace --only journal --first-job-id=50", &[], true, "the next job is 50");
+    cluster.resume(&[]);
+    cluster.sh("sbatch -Q -W --wrap true");
+    assert_eq!(cluster.sh("sacct -XnP -S now-1hour -o JobID | xargs"), "1 2_1 2_2 2_3 50");
+}
+
+#[test]
+fn a_backup_of_format_1_is_restored_whole() {
+    let mut cluster = start(&[]);
+    cluster.stop();
+    std::fs::write(cluster.work().join("old"), include_bytes!("fixtures/backup-1")).unwrap();
+    cluster.manages("restore old --replace --as-is", &[], true, "the next job is 3");
+    cluster.resume(&[]);
+    cluster.sh("scontrol release 2");
+    cluster.await_output(&HISTORY.replace("now-1hour", "2026-01-01"), "1|FAILED 2|COMPLETED");
+}
+
+fn check_server(kind: Kind) {
+    let (server, mut cluster) = (Server::start(kind), start(&[]));
+    let (there, spare) = (settings(&server, "stokehold"), settings(&server, "spare"));
+    cluster.sh(&format!("sbatch -Q -W -o /dev/null --wrap false || true; sbatch -Q -H -o out --wrap '{WAITER}'"));
+    cluster.sh("sbatch -Q -d afterany:2 -o /dev/null --wrap 'echo third >>thirds'");
+    cluster.manages("migrate", &there, false, "first");
+    cluster.stop();
+    cluster.manages("migrate", &[], false, "no server is named");
+    cluster.manages("migrate", &there, true, "journal.db.migrated");
+    cluster.manages("migrate", &there, false, "no SQLite file");
+    let mut forgetful = Command::new(STOKEHOLD);
+    let said = forgetful.arg("dev").arg("--dir").arg(cluster.path("")).args(["--", "true"]).output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().contains("was migrated to a server"));
+    cluster.resume(&there);
+    assert_eq!(cluster.sh(HISTORY), "1|FAILED 2|PENDING 3|PENDING");
+    cluster.sh("scontrol release 2");
+    cluster.await_output("cat runs", "run");
+    // A new database counts its leases from 1 again, and the nodes have seen more.
+    cluster.kill("controller");
+    cluster.sh("squeue");
+    check_restore(cluster, &there, if kind == Kind::MariaDb { &there } else { &spare });
+}
+
+#[test]
+#[ignore = "needs a database server"]
+fn a_cluster_is_migrated_to_mariadb_and_restored_over_itself() {
+    check_server(Kind::MariaDb);
+}
+
+#[test]
+#[ignore = "needs a database server"]
+fn a_cluster_is_migrated_to_postgres_and_restored_into_another_database() {
+    check_server(Kind::Postgres);
+}
