@@ -19,7 +19,7 @@ pub struct Uplink {
     /// Where the controller was last found, or else where it is looked for.
     address: Mutex<String>,
     /// The link, or why there is none.
-    link: watch::Sender<Result<Arc<Link>, String>>,
+    link: watch::Sender<Result<Arc<Link>, Refusal>>,
     next_id: AtomicU64,
 }
 
@@ -73,7 +73,7 @@ impl Uplink {
     pub fn new() -> Self {
         Self {
             address: Mutex::default(),
-            link: watch::Sender::new(Err("it has not been reached yet".into())),
+            link: watch::Sender::new(Err(RefusalKind::Stale.because("it has not been reached yet"))),
             next_id: AtomicU64::new(0),
         }
     }
@@ -82,9 +82,9 @@ impl Uplink {
         self.address.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Says why there is no link.
+    /// Says why there is no link for now. A request goes nowhere, so its caller need not wonder whether it took effect.
     pub fn excuse(&self, cause: String) {
-        let _ = self.link.send_replace(Err(cause));
+        let _ = self.link.send_replace(Err(RefusalKind::Stale.because(cause)));
     }
 
     /// Where to dial a node. One that the controller knows by a loopback address is on the controller's host.
@@ -98,7 +98,7 @@ impl Uplink {
     }
 
     pub fn status(&self) -> GatewayStatus {
-        GatewayStatus { fault: self.link.borrow().as_ref().err().cloned(), controller_address: self.address().clone() }
+        GatewayStatus { fault: self.link.borrow().as_ref().err().map(|refusal| refusal.detail.clone()), controller_address: self.address().clone() }
     }
 
     pub async fn send(
@@ -109,20 +109,21 @@ impl Uplink {
         repeated: bool,
     ) -> Result<Pending, Refusal> {
         let (asked, mut links) = (Instant::now(), self.link.subscribe());
-        let _ = tokio::time::timeout(LINGER, links.wait_for(Result::is_ok)).await;
-        // The request has gone nowhere, so the caller need not wonder whether it took effect.
-        let unsent = |cause: &str| match self.address().as_str() {
-            "" => RefusalKind::Stale.because(cause),
-            address => RefusalKind::Stale.because(format!("the controller at {address}: {cause}")),
+        // A caller who is about to give up should hear the cause first.
+        let linger = patience_ms.map_or(LINGER, |patience| LINGER.min(Duration::from_millis(patience.into()) / 4));
+        let _ = tokio::time::timeout(linger, links.wait_for(Result::is_ok)).await;
+        let unsent = |refusal: Refusal| match self.address().as_str() {
+            "" => refusal,
+            address => refusal.kind.because(format!("the controller at {address}: {}", refusal.detail)),
         };
-        let link = links.borrow().clone().map_err(|cause| unsent(&cause))?;
+        let link = links.borrow().clone().map_err(unsent)?;
         let (id, (answer, reply)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         let (uptime_ms, at) = link.calls().clock;
         let expires =
             patience_ms.map(|patience| (asked + Duration::from_millis(patience.into())).saturating_duration_since(at));
         let expires_ms = expires.map(|after| uptime_ms.saturating_add(after.as_millis() as u64));
         let relay = Relay { caller: caller.clone(), request, expires_ms, repeated };
-        let slot = link.outbox.reserve().await.map_err(|_| unsent("the link broke"))?;
+        let slot = link.outbox.reserve().await.map_err(|_| unsent(RefusalKind::Stale.because("the link broke")))?;
         link.calls().waiting.insert(id, answer);
         slot.send(Relayed { id, kind: Some(relayed::Kind::Relay(relay)) });
         Ok(Pending { link, id, reply })
@@ -141,7 +142,13 @@ impl Uplink {
                 }
                 Err(error) => error,
             };
-            self.excuse(error.to_string());
+            match &error {
+                // Waiting will not mend this, so the commands are told at once.
+                Error::Refused(refusal) if refusal.kind == RefusalKind::AccessDenied => {
+                    let _ = self.link.send_replace(Err(refusal.clone()));
+                }
+                error => self.excuse(error.to_string()),
+            }
             backoff.pause("no link to the controller", error).await;
         }
     }
