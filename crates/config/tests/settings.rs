@@ -21,7 +21,7 @@ fn read(document: impl AsRef<[u8]>) -> Result<Settings, Error> {
 }
 
 #[test]
-fn the_defaults_give_one_partition_of_every_node_on_loopback() {
+fn the_defaults_give_one_partition_of_every_node_and_a_controller_on_this_host() {
     let settings = assigned(&[]).unwrap();
     let policy = settings.policy();
     let [batch] = &policy.partitions[..] else { panic!("{policy:?}") };

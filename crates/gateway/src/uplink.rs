@@ -98,7 +98,10 @@ impl Uplink {
     }
 
     pub fn status(&self) -> GatewayStatus {
-        GatewayStatus { fault: self.link.borrow().as_ref().err().map(|refusal| refusal.detail.clone()), controller_address: self.address().clone() }
+        GatewayStatus {
+            fault: self.link.borrow().as_ref().err().map(|refusal| refusal.detail.clone()),
+            controller_address: self.address().clone(),
+        }
     }
 
     pub async fn send(

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2034
 # After the reboot, and then removal.
 
 # shellcheck source=/dev/null
@@ -17,6 +17,31 @@ must snap remove --purge stokehold-helper
 matches "removing the helper removes our files, and no other" 'theirs' \
   'find /usr/local | sort | diff - /var/lib/local-before; cat /usr/local/bin/sstat'
 becomes "it leaves no process and no cgroup" '' 'pgrep -au carol; ls /sys/fs/cgroup/system.slice | grep stokehold-steps'
+
+# The snap joins a second cluster, whose controller runs unconfined beside it.
+bin=/snap/stokehold/current/bin denied=$(denials)
+mkdir /var/lib/other
+other() { STOKEHOLD_SOCKET=/var/lib/other/gateway.sock $bin/stokehold "$@"; }
+elsewhere=(--set controller.listen=127.0.0.1:7917 --set compute.name=head --set cluster-name=other)
+$bin/stokehold-daemon controller --state /var/lib/other/controller "${elsewhere[@]}" &>/var/lib/other/controller.log &
+others=$!
+$bin/stokehold-daemon gateway --state /var/lib/other/gateway --socket /var/lib/other/gateway.sock "${elsewhere[@]}" \
+  &>/var/lib/other/gateway.log &
+others+=" $!"
+becomes "a controller outside the snap makes a token" 'stokehold1-*' \
+  'other token --role compute 2>/dev/null | tee /var/lib/other/token'
+matches "a token that does not cover the mode fails the hook" '*wrong role*' 'snap set stokehold join=$(</var/lib/other/token)'
+matches "the mode and the token are all that is set" '' 'snap set stokehold snap.mode=compute join=$(</var/lib/other/token)'
+becomes "the host is a node of that cluster" 'snapvm' 'other sinfo -h -N -o %N'
+becomes "its own gateway speaks to that cluster" '*cluster other*' '$bin/stokehold doctor'
+matches "the doctor says what became of its own" '*left its own cluster*' '$bin/stokehold doctor'
+matches "the token is not shown" 'join (hidden) snap set' '$bin/stokehold config | grep "^join " | xargs'
+matches "it can go back" '' 'snap set stokehold snap.mode=all join=none'
+becomes "its own queue is as it was" 'JobHeldUser' '$bin/stokehold squeue -h -j $held -o %r'
+matches "confinement denied none of that" '' '[[ $(denials) == "$denied" ]] || denials'
+# shellcheck disable=SC2086 # two pids
+kill $others && wait $others
+
 must snap remove --purge stokehold
 matches "removing the strict snap leaves nothing" '' 'pgrep -a stokehold; ls -d /var/snap/stokehold* /run/stokehold* 2>/dev/null'
 finish

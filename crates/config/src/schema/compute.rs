@@ -32,13 +32,14 @@ impl Compute {
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     row!("compute.name", Kind::Name => AUTO, [Service::Compute],
-        "The node's name. `auto` is the host's name, up to its first dot.",
+        "The node's name, and the one that any host joins under. `auto` is the host's name, up to its first dot.",
         Once |text| compute.name = unless(AUTO, text, value::host)?),
-    row!("compute.listen", Kind::Address => "127.0.0.1:7818", [Service::Compute],
+    row!("compute.listen", Kind::Address => "0.0.0.0:7818", [Service::Compute],
         "Where the node listens for the streams of `srun`.",
         Once |text| compute.listen = address(text, COMPUTE_PORT)?),
     row!("compute.address", Kind::Address => AUTO, [Service::Compute],
-        "Where other hosts dial the node. `auto` follows from `compute.listen`.",
+        "Where other hosts dial the node. `auto` is `compute.listen`, or if that is every address, the one that \
+         the controller sees it come from.",
         Once |text| compute.address = unless(AUTO, text, |text| address(text, COMPUTE_PORT))?),
     row!("compute.cpus", Kind::Number => AUTO, [Service::Compute],
         "The CPUs that the node offers. `auto` detects them.",

@@ -16,6 +16,8 @@ pub struct Host {
     /// A loopback address of its own, so the usual ports are free.
     pub ip: String,
     folder: TempDir,
+    /// The process whose network namespace it is in, if it has one.
+    network: Option<u32>,
     running: BTreeMap<&'static str, Child>,
 }
 
@@ -23,7 +25,7 @@ impl Host {
     pub fn new(name: &str, settings: &str) -> Self {
         let [x, y, z] = wire::random::bytes().unwrap();
         let ip = format!("127.{}.{y}.{}", x % 254 + 1, z % 254 + 1);
-        let host = Self { name: name.into(), ip, folder: open_folder(), running: BTreeMap::new() };
+        let host = Self { name: name.into(), ip, folder: open_folder(), network: None, running: BTreeMap::new() };
         fs::create_dir(host.path("run")).unwrap();
         host.configure(settings);
         host
@@ -62,11 +64,28 @@ impl Host {
         self.folder.path().join(name)
     }
 
+    /// Gives it a network of its own, and returns the pid that names it.
+    pub fn isolate(&mut self) -> u32 {
+        let holder = Command::new("unshare").args(["--net", "cat"]).stdin(Stdio::piped()).spawn().unwrap();
+        let pid = *self.network.insert(holder.id());
+        self.running.insert("network", holder);
+        let ours = fs::read_link("/proc/self/ns/net").unwrap();
+        until("it has left our network", || fs::read_link(format!("/proc/{pid}/ns/net")).unwrap() != ours);
+        pid
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let Some(pid) = self.network else { return Command::new(program) };
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--net=/proc/{pid}/ns/net")).arg(program);
+        command
+    }
+
     pub fn daemon(&self, name: &str) -> Command {
         let is_helper = name == "helper";
         let program =
             if is_helper { env!("CARGO_BIN_EXE_stokehold-helper") } else { env!("CARGO_BIN_EXE_stokehold-daemon") };
-        let mut command = Command::new(program);
+        let mut command = self.command(program);
         command.current_dir(self.path("")).stdin(Stdio::null());
         if is_helper {
             command.arg("--run").arg(self.path("helper")).arg("--work").arg(self.path("work"));
@@ -174,6 +193,7 @@ impl Drop for Host {
     fn drop(&mut self) {
         let all: Vec<_> = self.running.keys().copied().collect();
         self.stop(&all);
+        self.network = None;
         if self.path("helper").exists() {
             let _ = self.daemon("helper").arg("--release-all").output();
         }

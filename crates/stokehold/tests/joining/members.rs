@@ -7,7 +7,7 @@ use wire::daemon::{Error, Identity, Role, dial_controller, link};
 use wire::hello::Service;
 use wire::{Reply, StreamHello};
 
-use crate::cluster::until;
+use crate::cluster::{stdout, until};
 use crate::hosts::{Host, now};
 
 #[test]
@@ -29,6 +29,30 @@ fn a_node_and_a_login_host_join_with_a_token_each_and_run_a_job_between_them() {
     head.awaits_node("n1 idle*");
     node.start(&["gateway", "compute"]);
     node.awaits_node("n1 idle");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn two_machines_reach_each_other_with_no_address_in_their_settings() {
+    let (mut head, mut node) = (Host::new("head", ""), Host::new("n1", ""));
+    let (_, other) = (head.isolate(), node.isolate());
+    let cable = format!("ip link add wire type veth peer name wire netns {other}");
+    stdout(head.command("sh").args(["-ec", &cable]));
+    for (host, number) in [(&head, 1), (&node, 2)] {
+        let plug = format!("ip link set lo up; ip address add 10.77.0.{number}/24 dev wire; ip link set wire up");
+        stdout(host.command("sh").args(["-ec", &plug]));
+    }
+    fs::write(head.path("stokehold.yaml"), "snap.mode: all\ncompute.name: head").unwrap();
+    head.start(&["helper", "controller", "gateway", "compute"]);
+    let token = head.token("--role compute,login");
+    fs::write(node.path("stokehold.yaml"), format!("snap.mode: compute,login\ncompute.name: n1\njoin: {token}"))
+        .unwrap();
+    node.start(&["helper", "gateway", "compute"]);
+    head.awaits_node("head idle");
+    head.awaits_node("n1 idle");
+    for host in [&head, &node] {
+        assert_eq!(host.sh("stokehold srun -N2 printenv SLURMD_NODENAME | sort"), "head\nn1");
+    }
 }
 
 #[test]
