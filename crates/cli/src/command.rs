@@ -29,6 +29,8 @@ pub type List = (&'static str, Vec<(String, String)>);
 pub const COMMANDS: &[&Command] = &[
     &crate::sacct::COMMAND,
 
+    &crate::sacctmgr::COMMAND,
+
     &crate::salloc::COMMAND,
 
     &crate::sattach::COMMAND,
@@ -45,11 +47,15 @@ pub const COMMANDS: &[&Command] = &[
 
     &crate::sinfo::COMMAND,
 
+    &crate::sprio::COMMAND,
+
     &crate::squeue::COMMAND,
 
     &crate::sreport::COMMAND,
 
     &crate::srun::COMMAND,
+
+    &crate::sshare::COMMAND,
 
     &crate::sstat::COMMAND,
 ];

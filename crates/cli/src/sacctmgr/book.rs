@@ -1,0 +1,162 @@
+//! The roster as this host sees it, with names for the uids.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::roster::{ROOT, Roster};
+use model::roster_entry::Kind;
+use model::{Association, AssociationKey, Person, RefusalKind, RosterEdit, RosterEntry, Text, Uid};
+use wire::client::Client;
+use wire::{RosterPage, RosterQuery, request};
+
+use crate::ask::{self, answer};
+use crate::{Error, names};
+
+/// How often a command starts again because somebody else changed the roster.
+pub const TRIES: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Book {
+    pub roster: Roster,
+    pub version: u64,
+    pub cluster: String,
+    pub enrols: bool,
+}
+
+impl Book {
+    pub fn read(client: &mut Client) -> Result<Self, Error> {
+        let mut page = |skip| -> Result<RosterPage, Error> {
+            answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)
+        };
+        'again: for _ in 0..TRIES {
+            let RosterPage { mut entries, mut next, version, cluster, enrols } = page(0)?;
+            while let Some(skip) = next {
+                let page = page(skip)?;
+                if page.version != version {
+                    continue 'again;
+                }
+                entries.extend(page.entries);
+                next = page.next;
+            }
+            return Ok(Self { roster: entries.into_iter().collect(), version, cluster, enrols });
+        }
+        Err(model::Refusal::from(RefusalKind::Outdated).into())
+    }
+
+    /// Whom a name stands for. One that is kept without a uid stays so until an administrator's command adopts it.
+    pub fn person(&self, name: &str) -> Person {
+        let named = Person { uid: None, name: Some(name.to_lowercase()) };
+        match uid(name) {
+            Some(uid) if !self.roster.users.contains_key(&named) => Person::of(uid),
+            _ => named,
+        }
+    }
+
+    pub fn has_association(&self, person: &Person) -> bool {
+        let home = self.roster.users.get(person).map(|user| &user.default_account);
+        home.is_some_and(|account| self.roster.of_user(account, person).next().is_some())
+    }
+
+    /// Does what the user's first submission would do.
+    pub fn enrol(&mut self, uid: Uid) {
+        if self.enrols && !self.has_association(&Person::of(uid)) {
+            let edit = self.roster.enrolment(uid);
+            self.roster.apply(&edit);
+        }
+    }
+
+    /// Gives a user another identity. If that has entries already, those of `old` take their place.
+    pub fn rename(&mut self, old: &Person, new: &Person) {
+        let roster = &mut self.roster;
+        let Some(user) = roster.users.remove(old) else { return };
+        let level = roster.users.get(new).map_or(user.level, |known| known.level.max(user.level));
+        roster.put(Kind::User(model::User { person: new.clone(), level, ..user }));
+        let moved: Vec<_> = roster.associations.extract_if(.., |key, _| key.user.as_ref() == Some(old)).collect();
+        for (key, association) in moved {
+            let key = AssociationKey { user: Some(new.clone()), ..key };
+            roster.put(Kind::Association(Association { key, ..association }));
+        }
+        for account in roster.accounts.values_mut().filter(|account| account.coordinators.contains(old)) {
+            account.coordinators.retain(|each| each != old && each != new);
+            account.coordinators.push(new.clone());
+        }
+    }
+
+    /// Gives their uids to the users whom the host has come to know, and returns their names.
+    pub fn adopt(&mut self) -> Vec<String> {
+        let known = |person: &Person| Some((person.clone(), uid(person.name.as_deref()?)?));
+        let found: Vec<(Person, Uid)> = self.roster.users.keys().filter_map(known).collect();
+        found.iter().for_each(|(old, uid)| self.rename(old, &Person::of(*uid)));
+        found.iter().map(|(old, _)| name(old)).collect()
+    }
+
+    /// From the top down: each account is followed by its users, and then by its sub-accounts, each by name.
+    pub fn tree(&self) -> Vec<&Association> {
+        let mut beneath = self.beneath();
+        let (mut tree, mut next) = (Vec::new(), Vec::from_iter(self.roster.of_account(ROOT)));
+        while let Some(association) = next.pop() {
+            tree.push(association);
+            if association.key.user.is_none() {
+                next.extend(beneath.remove(association.key.account.as_str()).into_iter().flatten().rev());
+            }
+        }
+        tree
+    }
+
+    /// What is directly beneath each account, in the order of the tree.
+    pub fn beneath(&self) -> BTreeMap<&str, Vec<&Association>> {
+        let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
+        for association in self.roster.associations.values() {
+            association.above().into_iter().for_each(|above| beneath.entry(above).or_default().push(association));
+        }
+        for all in beneath.values_mut() {
+            all.sort_by_cached_key(|each| (each.key.user.is_none(), each.key.user.as_ref().map(name)));
+        }
+        beneath
+    }
+
+    /// What makes `before` into this.
+    pub fn edit_of(&self, before: &Roster) -> RosterEdit {
+        let mut after = self.roster.clone();
+        // The ids are the scheduler's, and no difference.
+        for (key, association) in &mut after.associations {
+            association.id = before.associations.get(key).map_or(0, |old| old.id);
+        }
+        let mut edit = RosterEdit::default();
+        differences(&mut edit, &before.qos, &after.qos, Kind::Qos);
+        differences(&mut edit, &before.accounts, &after.accounts, Kind::Account);
+        differences(&mut edit, &before.users, &after.users, Kind::User);
+        differences(&mut edit, &before.associations, &after.associations, Kind::Association);
+        edit
+    }
+}
+
+fn differences<K: Ord, V: Clone + PartialEq>(
+    edit: &mut RosterEdit,
+    before: &BTreeMap<K, V>,
+    after: &BTreeMap<K, V>,
+    kind: fn(V) -> Kind,
+) {
+    let entry = |(_, value): (&K, &V)| RosterEntry::from(kind(value.clone()));
+    edit.removed.extend(before.iter().filter(|(key, _)| !after.contains_key(key)).map(entry));
+    edit.put.extend(after.iter().filter(|(key, value)| before.get(key) != Some(value)).map(entry));
+}
+
+/// Slurm keeps names in lower case, so that is tried too.
+pub fn uid(name: &str) -> Option<Uid> {
+    names::uid(name).or_else(|_| names::uid(&name.to_lowercase())).ok()
+}
+
+pub fn name(person: &Person) -> String {
+    person.uid.map_or_else(|| Text::from(person.name()).to_string(), names::user)
+}
+
+/// The generic resources and licenses that the cluster has now, named as limits name them.
+pub fn resources(client: &mut Client) -> Result<BTreeSet<String>, Error> {
+    let licenses = ask::cluster(client)?.policy.licenses;
+    let mut all: BTreeSet<String> = licenses.iter().map(|license| format!("license/{}", license.name)).collect();
+    for gres in client.nodes()?.iter().flat_map(|view| &view.node.spec.gres) {
+        all.insert(format!("gres/{}", gres.name));
+        all.extend(gres.kind.iter().map(|kind| format!("gres/{}:{kind}", gres.name)));
+    }
+    Ok(all.iter().map(|name| name.to_lowercase()).collect())
+}
