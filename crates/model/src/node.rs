@@ -1,10 +1,18 @@
 //! What can be read off a node's record, and off the policy.
 
-use crate::{Caller, Job, Mark, MarkKind, Node, Partition, Policy, Uid};
+use std::borrow::Cow;
+
+use crate::{Caller, Job, Mark, MarkKind, Node, Partition, Policy, PowerState, Uid};
 
 impl Node {
-    pub fn features(&self) -> &[String] {
-        self.overrides.features.as_ref().map_or(&self.spec.features, |features| &features.names)
+    /// Those of its settings, or an administrator's in their place, and those that its probes found.
+    pub fn features(&self) -> Cow<'_, [String]> {
+        let given = self.overrides.features.as_ref().map_or(&self.spec.features, |features| &features.names);
+        let mut features = Cow::from(given);
+        for found in self.findings.features.iter().filter(|found| !given.contains(found)) {
+            features.to_mut().push(found.clone());
+        }
+        features
     }
 
     pub fn weight(&self) -> u32 {
@@ -21,7 +29,17 @@ impl Node {
     }
 
     pub fn takes_work(&self) -> bool {
-        self.lost.is_none() && self.reason().is_none()
+        self.power.state == PowerState::Awake && self.will_take_work()
+    }
+
+    /// Now, or once it has been woken.
+    pub fn will_take_work(&self) -> bool {
+        let is_at_hand = if self.power.state == PowerState::Awake {
+            self.lost.is_none() && self.findings.vetoes_jobs.is_none()
+        } else {
+            self.power.retry_at.is_none()
+        };
+        is_at_hand && self.reason().is_none()
     }
 }
 
@@ -40,7 +58,7 @@ impl Policy {
         uid == Uid::ROOT || self.administrators.contains(&uid)
     }
 
-    /// Whether `caller` may act on `job`, and see all of it.
+    /// Whether the settings alone let `caller` act on `job`. The roster may let others.
     pub fn trusts(&self, caller: &Caller, job: &Job) -> bool {
         caller.uid == job.uid || self.is_administrator(caller.uid)
     }

@@ -10,6 +10,7 @@ use model::{Gres, GresScope, GresShare, IndexSet, Megabytes, Resources, Share, l
 
 use crate::room::Room;
 
+#[derive(Clone, Copy)]
 pub struct Demand<'a> {
     resources: &'a Resources,
     pub min_nodes: u32,

@@ -6,11 +6,13 @@
 mod decide;
 mod dependency;
 mod fit;
+mod limits;
 mod outlook;
 mod room;
 mod state;
+mod tres;
 mod view;
 
 pub use decide::{Answer, Command, Decision, Delivery, Report, StepOrder, Submission, decide};
 pub use state::{Place, State, apply};
-pub use view::{Viewer, node_view};
+pub use view::{Viewer, node_view, node_view_at, standings};

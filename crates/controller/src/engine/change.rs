@@ -6,7 +6,7 @@ use model::{
 use prost::Message;
 use scheduler::{Answer, Command, Submission};
 use wire::request::Kind;
-use wire::{Order, Ordered, Reply, Submit, Submitted, reply};
+use wire::{Order, Ordered, Reply, RosterOrder, SiteRequest, Submit, Submitted, reply};
 
 use super::{Engine, storage};
 use crate::blobs;
@@ -21,7 +21,15 @@ impl Engine {
         if let Err(refusal) = self.vet(&mut call) {
             return call.responder.reply(refusal);
         }
-        if !matches!(call.request, Kind::Submit(_) | Kind::Order(_) | Kind::NodeOrder(_) | Kind::Step(_)) {
+        if !matches!(
+            call.request,
+            Kind::Submit(_)
+                | Kind::Order(_)
+                | Kind::NodeOrder(_)
+                | Kind::Step(_)
+                | Kind::RosterOrder(_)
+                | Kind::SiteOrder(_)
+        ) {
             return if self.ledger.has_staged() { self.sequel.reads.push(*call) } else { self.read(*call).await };
         }
         let Call { caller, request, repeated, responder, .. } = *call;
@@ -29,6 +37,11 @@ impl Engine {
             Kind::Submit(submit) => self.submit(caller, submit, repeated).await,
             Kind::Order(order) => self.order(caller, order).await,
             Kind::NodeOrder(order) => self.decide(Command::NodeOrder { caller, order }).map(|(answer, _)| answer),
+            Kind::RosterOrder(RosterOrder { token, version, edit }) => {
+                self.decide(Command::Roster { caller, token, version, edit }).map(|(answer, _)| answer)
+            }
+            Kind::SiteOrder(SiteRequest { token, order }) => check_size("order", order.encoded_len())
+                .and_then(|()| Ok(self.decide(Command::Site { caller, token, order })?.0)),
             Kind::Step(step) => return self.step(caller, step, responder),
             _ => return,
         };
@@ -49,13 +62,17 @@ impl Engine {
             return Ok(());
         }
         match &call.request {
-            Kind::Jobs(_) | Kind::Nodes(_) | Kind::Cluster(_) | Kind::Statistics(_) | Kind::Accounts(_) => {
-                call.caller = NOBODY
-            }
+            Kind::Jobs(_)
+            | Kind::Nodes(_)
+            | Kind::Cluster(_)
+            | Kind::Statistics(_)
+            | Kind::Accounts(_)
+            | Kind::Roster(_)
+            | Kind::Standings(_) => call.caller = NOBODY,
             Kind::NodeOrder(order)
                 if order.nodes == [node.clone()]
                     && order.mark == Some(MarkKind::Drain)
-                    && !order.resume
+                    && !(order.resume || order.delete || order.power.is_some())
                     && order.overrides == Default::default() => {}
             _ => {
                 return Err(RefusalKind::AccessDenied
@@ -129,6 +146,7 @@ impl Engine {
                 let started = state.job(job).is_some_and(|job| job.run.is_some());
                 reply::Kind::Submitted(Submitted { job, cluster: self.policy.cluster.clone(), warnings, started })
             }
+            Answer::Created(name) => reply::Kind::Created(name),
             Answer::Forecast(forecast) => reply::Kind::Forecast(forecast),
             Answer::Ordered { misses, reached } => reply::Kind::Ordered(Ordered { misses, reached }),
             Answer::Step(step) => {

@@ -39,6 +39,7 @@ type Verdict<T> = oneshot::Sender<Result<T, Refusal>>;
 pub enum Input {
     Call(Box<Call>),
     HungUp(CallId),
+    Priced(model::Rates),
     Member(members::MemberErrand),
     GatewayGone(LinkId),
     NodeJoined {
@@ -185,6 +186,7 @@ impl Engine {
     async fn take(&mut self, input: Input) {
         match input {
             Input::Call(call) => self.call(call).await,
+            Input::Priced(rates) => self.note(Command::Price(rates)),
             Input::HungUp(call) => self.hung_up(call),
             Input::Member(errand) => self.member_errand(errand),
             Input::GatewayGone(link) => self.gateway_gone(link),

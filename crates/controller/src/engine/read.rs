@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use wire::request::Kind;
 use wire::{
     AccountsQuery, AccountsQuestion, Admission, Cluster, Grant, JobKey, JobPage, JobQuery, NodePage, NodeQuery,
-    Sampled, reply,
+    RosterPage, RosterQuery, Sampled, StandingPage, reply,
 };
 
 use super::{Engine, now, storage};
@@ -26,12 +26,28 @@ const PAGE_FORECASTS: usize = 100;
 const ACCOUNTS_PATIENCE: Duration = Duration::from_secs(30);
 const SAMPLE_PATIENCE: Duration = Duration::from_secs(5);
 
+/// With where the next begins.
+fn page_of<T: Message>(all: impl Iterator<Item = T>, query: RosterQuery) -> (Vec<T>, Option<u64>) {
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for item in all.skip(query.skip.try_into().unwrap_or(usize::MAX)) {
+        if bytes >= PAGE_BYTES {
+            let next = query.skip + page.len() as u64;
+            return (page, Some(next));
+        }
+        bytes += item.encoded_len();
+        page.push(item);
+    }
+    (page, None)
+}
+
 impl Engine {
     pub(super) async fn read(&mut self, Call { caller, request, responder, .. }: Call) {
         let reply = match request {
             Kind::Jobs(query) => Ok(reply::Kind::Jobs(self.jobs(&caller, &query))),
             Kind::Nodes(query) => Ok(reply::Kind::Nodes(self.node_page(&query))),
             Kind::Cluster(_) => Ok(reply::Kind::Cluster(self.cluster())),
+            Kind::Roster(query) => Ok(reply::Kind::Roster(self.roster_page(query))),
+            Kind::Standings(query) => Ok(reply::Kind::Standings(self.standing_page(query))),
             Kind::Statistics(_) => Ok(reply::Kind::Statistics(self.statistics())),
             Kind::Script(selector) => self.script(&caller, &selector).await.map(reply::Kind::Script),
             Kind::Join(selector) => self.join(&caller, &selector).map(reply::Kind::Granted),
@@ -45,7 +61,7 @@ impl Engine {
 
     pub(super) fn view<'a>(&'a self, viewer: &mut Viewer<'a>, caller: &Caller, job: &'a Job) -> JobView {
         let mut view = viewer.view(job);
-        view.job.redact(self.policy.trusts(caller, job));
+        view.job.redact(self.ledger.state().confides(caller, job));
         view
     }
 
@@ -54,19 +70,25 @@ impl Engine {
         let mut page = JobPage { now: now(), cluster: self.policy.cluster.clone(), ..JobPage::default() };
         let mut selected = BTreeMap::<JobId, &Job>::new();
         for selector in &filter.jobs {
-            let jobs = state.select(selector);
+            let mut jobs = state.select(selector);
+            jobs.retain(|job| state.shows(caller, job));
             page.unknown.extend(jobs.is_empty().then(|| selector.clone()));
             selected.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
         }
         let all = state.jobs_after(after).take(if filter.jobs.is_empty() { usize::MAX } else { 0 });
         let (mut viewer, mut bytes, mut forecasts) = (Viewer::new(state, page.now), 0, 0);
         for (seen, job) in selected.into_values().chain(all).enumerate() {
-            if (filter.states.is_empty() || filter.states.contains(&job.state())) && filter.describes(job) {
+            if (filter.states.is_empty() || filter.states.contains(&job.state()))
+                && filter.describes(job)
+                && state.shows(caller, job)
+            {
                 let mut view = self.view(&mut viewer, caller, job);
-                if job.is_pending() && (query.explain || (query.forecast && view.reason == model::Reason::Resources)) {
+                if job.is_pending() && (query.explain || query.forecast) {
                     view.explanation = query.explain.then(|| viewer.explain(job));
-                    viewer.forecast(&mut view);
-                    forecasts += 1;
+                    forecasts += usize::from(viewer.forecast(&mut view) || query.explain);
+                }
+                if query.factors {
+                    viewer.factors(&mut view);
                 }
                 bytes += view.encoded_len();
                 page.jobs.push(view);
@@ -83,7 +105,7 @@ impl Engine {
         let (state, mut page, mut bytes) = (self.ledger.state(), NodePage { now: now(), ..NodePage::default() }, 0);
         for node in state.nodes_after(query.after()) {
             let load = self.nodes.get(&node.name).and_then(|linked| linked.load);
-            let view = model::NodeView { load, ..scheduler::node_view(state, node) };
+            let view = model::NodeView { load, ..scheduler::node_view_at(state, node, page.now) };
             bytes += view.encoded_len();
             page.nodes.push(view);
             if bytes >= PAGE_BYTES {
@@ -94,6 +116,19 @@ impl Engine {
         page
     }
 
+    fn roster_page(&self, query: RosterQuery) -> RosterPage {
+        let state = self.ledger.state();
+        let (entries, next) = page_of(state.roster().entries(), query);
+        let (cluster, enrols) = (self.policy.cluster.clone(), !self.policy.requires_association);
+        RosterPage { entries, next, version: state.roster_version(), cluster, enrols }
+    }
+
+    fn standing_page(&self, query: RosterQuery) -> StandingPage {
+        let state = self.ledger.state();
+        let (standings, next) = page_of(scheduler::standings(state, now()), query);
+        StandingPage { standings, next, cluster: self.policy.cluster.clone(), currency: state.currency().to_owned() }
+    }
+
     fn cluster(&self) -> Cluster {
         let state = self.ledger.state();
         let used = |name: &String| License {
@@ -101,7 +136,7 @@ impl Engine {
             count: state.licenses_used(name).try_into().unwrap_or(u32::MAX),
         };
         Cluster {
-            policy: self.policy.clone(),
+            policy: state.policy().clone(),
             licenses_used: self.policy.licenses.iter().map(|license| used(&license.name)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
             controller_host: self.host.clone(),
@@ -111,7 +146,7 @@ impl Engine {
             accounts_connected: self.accounts.as_ref().is_some_and(|questions| !questions.is_closed()),
             sends_mail: Some(self.site.programs.mail.is_some()),
             storage_fault: self.fault.as_ref().map(|(fault, _)| fault.clone()),
-            reservations: Vec::new(),
+            reservations: state.reservations().cloned().collect(),
         }
     }
 
@@ -120,7 +155,7 @@ impl Engine {
         let jobs = self.ledger.state().select(selector);
         match jobs.first() {
             None => Err(RefusalKind::InvalidJob.into()),
-            Some(job) if !self.policy.trusts(caller, job) => Err(RefusalKind::AccessDenied.into()),
+            Some(job) if !self.ledger.state().confides(caller, job) => Err(RefusalKind::AccessDenied.into()),
             Some(_) => Ok(jobs),
         }
     }
@@ -168,10 +203,11 @@ impl Engine {
             };
             return responder.reply(kind.because("dbd is not connected to the controller"));
         };
-        let (position, administrator) = (self.ledger.position(), self.policy.is_administrator(caller.uid));
+        let (position, administrator) = (self.ledger.position(), self.ledger.state().is_operator(caller.uid));
+        let visible_accounts = self.ledger.state().visible_accounts(&caller).map(|names| model::NameList { names });
         // With too many waiting, the responder is dropped, and the caller asks again.
         let _ = questions.try_send((
-            AccountsQuestion { id: 0, position, caller, administrator, query, visible_accounts: None },
+            AccountsQuestion { id: 0, position, caller, administrator, query, visible_accounts },
             responder,
         ));
     }

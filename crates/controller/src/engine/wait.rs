@@ -94,6 +94,11 @@ impl Engine {
         if wait.tether && state.job(wait.job).is_some_and(|job| job.uid != caller.uid) {
             return responder.reply(RefusalKind::AccessDenied.because("only its owner may tether a job"));
         }
+        if state.policy().private_jobs
+            && state.select(&model::Selector::of(wait.job)).first().is_some_and(|job| !state.shows(&caller, job))
+        {
+            return responder.reply(model::Refusal::from(RefusalKind::InvalidJob));
+        }
         match self.result(&caller, &wait) {
             Some(reply) => responder.reply(reply),
             None => self.waits.add(wait.job, Waiter { caller, wait, responder }),

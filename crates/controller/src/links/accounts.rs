@@ -95,7 +95,8 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
                         .into_iter()
                         .for_each(|responder| responder.reply_encoded(answer.reply.clone()));
                 }
-                Some(from_accounts::Kind::Follow(_) | from_accounts::Kind::Rates(_)) | None => {}
+                Some(from_accounts::Kind::Rates(rates)) => shared.tell(Input::Priced(rates)).await,
+                Some(from_accounts::Kind::Follow(_)) | None => {}
             }
         }
     };

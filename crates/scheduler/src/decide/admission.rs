@@ -5,39 +5,22 @@
 use model::grammar::constraint::Constraint;
 use model::grammar::hostlist;
 use model::{
-    Caller, GresScope, JobSpec, Megabytes, Partition, PartitionState, Policy, Refusal, RefusalKind, Resources, Time,
-    TimeLimit, limits,
+    GresScope, Job, JobSpec, Megabytes, Partition, PartitionState, Refusal, RefusalKind, Resources, Time, TimeLimit,
+    Uid, limits,
 };
 
 use crate::outlook::Search;
+use crate::state::tally::Payer;
 use crate::state::{Host, State};
 
-const ACCOUNT: &str = "default";
-const QOS: &str = "normal";
-/// Halfway up, so that any `--nice` leaves a priority that differs from its neighbours'.
-const BASE_PRIORITY: u32 = 1 << 31;
-
-pub fn priority(spec: &JobSpec) -> u32 {
-    spec.priority
-        .filter(|priority| *priority > 0)
-        .unwrap_or_else(|| BASE_PRIORITY.saturating_add_signed(spec.nice.saturating_neg()))
-}
-
-pub fn fill_defaults(policy: &Policy, spec: &mut JobSpec) {
-    let resources = &mut spec.resources;
+/// The partition, and what else a job has unless it says otherwise.
+pub fn fill_defaults(state: &State, spec: &mut JobSpec) {
+    let (policy, resources) = (&state.policy, &mut spec.resources);
+    resources.reservation.take_if(|name| name.is_empty());
     if resources.partitions.is_empty() {
-        resources.partitions.extend(
-            policy.partitions.iter().find(|partition| partition.default).map(|partition| partition.name.clone()),
-        );
-    }
-    let first = resources.partitions.first().and_then(|name| policy.partition(name));
-    let default_time =
-        first.map_or(TimeLimit::UNLIMITED, |partition| partition.default_time.unwrap_or(partition.max_time));
-    resources.time_limit.get_or_insert(default_time);
-    for (name, default) in [(&mut spec.account, ACCOUNT), (&mut spec.qos, QOS)] {
-        *name = Some(
-            name.as_ref().filter(|name| !name.is_empty()).map_or(default.to_owned(), |name| name.to_ascii_lowercase()),
-        );
+        let booking = resources.reservation.as_ref().and_then(|name| state.bookings.get(name));
+        let usual = policy.partitions.iter().find(|partition| partition.default).map(|partition| &partition.name);
+        resources.partitions.extend(booking.and_then(|booking| booking.record.partition.as_ref()).or(usual).cloned());
     }
     spec.requeue.get_or_insert(policy.requeue);
     // Somebody is waiting at a terminal for any other kind of job.
@@ -45,24 +28,47 @@ pub fn fill_defaults(policy: &Policy, spec: &mut JobSpec) {
         .get_or_insert(policy.kill_on_invalid_dependency || spec.kind != model::JobKind::Batch);
 }
 
-pub fn check_rights(policy: &Policy, caller: &Caller, spec: &JobSpec) -> Result<(), Refusal> {
-    let unbidden = priority(&JobSpec { nice: spec.nice.max(0), ..JobSpec::default() });
-    if priority(spec) > unbidden && !policy.is_administrator(caller.uid) {
-        return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
+/// What follows from its partitions and its limits.
+pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
+    let resources = &mut spec.resources;
+    let partitions: Vec<&Partition> =
+        resources.partitions.iter().filter_map(|name| state.policy.partition(name)).collect();
+    let Some(first) = partitions.first() else { return };
+    resources.exclusive |= partitions.iter().any(|partition| partition.exclusive);
+    if resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_none() {
+        (resources.memory_per_node, resources.memory_per_cpu) =
+            (first.default_memory_per_node, first.default_memory_per_cpu);
     }
-    Ok(())
+    if resources.time_limit.is_none() {
+        let longest = crate::limits::longest(state, &Payer::new(owner, spec), &Search::new(state, spec).narrow());
+        spec.resources.time_limit = Some(first.default_time.unwrap_or(first.max_time).min(longest));
+    }
 }
 
-/// Puts the request into its normal form, and returns warnings.
-pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
+/// Whether the job would have a higher priority than it has unbidden, or than it had `before`.
+pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
+    let (scale, spec) = (state.scale(), &job.spec);
+    let (nice, fixed) = before.map_or((0, None), |before| (before.spec.nice.min(0), before.spec.priority));
+    match spec.priority.filter(|priority| *priority > 0) {
+        None => spec.nice < nice,
+        Some(wanted) => {
+            let unbidden =
+                || scale.priority(&Job { spec: JobSpec { nice, priority: None, ..spec.clone() }, ..job.clone() });
+            // Or a lower one could be asked for, and then a higher one through `--nice`.
+            spec.nice < nice || wanted > fixed.filter(|fixed| *fixed > 0).unwrap_or_else(unbidden)
+        }
+    }
+}
+
+/// For a request in its normal form. Returns warnings.
+pub fn check(state: &State, spec: &JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
     check_description(spec)?;
-    normalise(&mut spec.resources)?;
     check_names(state, &spec.resources)?;
     let needed = spec.resources.time_limit.and_then(TimeLimit::seconds).unwrap_or(1);
     if spec.deadline.is_some_and(|deadline| spec.begin.unwrap_or(now).max(now).plus_seconds(needed) > deadline) {
         return Err(RefusalKind::InvalidTimeLimit.because("the job could not end by its --deadline"));
     }
-    let search = Search::new(state, &spec.resources);
+    let search = Search::new(state, spec);
     let mut verdicts: Vec<_> =
         search.partitions().map(|partition| check_partition(state, &search, &spec.resources, partition)).collect();
     if !verdicts.iter().any(Result::is_ok) {
@@ -83,14 +89,6 @@ pub fn check_description(spec: &JobSpec) -> Result<(), Refusal> {
         return Err(
             RefusalKind::Other.because(format!("the working folder `{}` is not an absolute path", spec.work_dir))
         );
-    }
-    if spec.account() != ACCOUNT {
-        return Err(
-            RefusalKind::InvalidAccount.because(format!("there is no account `{}`, only `{ACCOUNT}`", spec.account()))
-        );
-    }
-    if spec.qos() != QOS {
-        return Err(RefusalKind::InvalidQos.because(format!("there is no QOS `{}`, only `{QOS}`", spec.qos())));
     }
     if spec
         .resources
@@ -165,7 +163,7 @@ fn merge_pooled(resources: &mut Resources) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names: std::collections::BTreeSet<&str> = names.collect();
     if names.is_empty() { "none".into() } else { names.into_iter().take(30).collect::<Vec<_>>().join(", ") }
 }
@@ -177,9 +175,6 @@ fn check_names(state: &State, resources: &Resources) -> Result<(), Refusal> {
         return Err(
             RefusalKind::InvalidPartition.because(format!("there is no partition `{name}`; the cluster has {known}"))
         );
-    }
-    if let Some(name) = &resources.reservation {
-        return Err(RefusalKind::InvalidReservation.because(format!("there is no reservation `{name}`")));
     }
     if let Some(name) =
         resources.required_nodes.iter().chain(&resources.excluded_nodes).find(|name| state.node(name).is_none())
@@ -193,7 +188,8 @@ fn check_names(state: &State, resources: &Resources) -> Result<(), Refusal> {
         let constraint: Constraint = text.parse().map_err(|error| RefusalKind::InvalidFeature.because(error))?;
         let is_known = |name: &&str| nodes().any(|node| node.features().iter().any(|feature| feature == name));
         if let Some(name) = constraint.features().into_iter().find(|name| !is_known(name)) {
-            let known = listed(nodes().flat_map(|node| node.features()).map(String::as_str));
+            let known: Vec<_> = nodes().map(model::Node::features).collect();
+            let known = listed(known.iter().flat_map(|features| features.iter()).map(String::as_str));
             return Err(RefusalKind::InvalidFeature
                 .because(format!("no node has the feature `{name}`; the cluster has {known}")));
         }
@@ -235,8 +231,24 @@ fn check_partition(
             RefusalKind::InvalidTimeLimit.because(format!("--time={asked}, but partition {name} allows {most}"))
         );
     }
-    if search.on_empty(partition, |_| true).is_some() {
-        return Ok(());
+    let (least, most) = (partition.min_nodes.unwrap_or(1), partition.max_nodes);
+    let node_limits = || {
+        let most = most.map_or("or more".into(), |most| format!("to {most}"));
+        RefusalKind::InvalidNodeCount.because(format!("partition {name} is for jobs of {least} {most} nodes"))
+    };
+    if !search.is_within_node_limits(partition) {
+        return Err(node_limits());
+    }
+    if let Some(placement) = search.on_empty(partition, |_| true) {
+        let is_asked = resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_some();
+        let asked = placement.shares.iter().map(|share| share.memory).max().unwrap_or_default();
+        return partition.max_memory_per_node.filter(|most| is_asked && asked > *most).map_or(Ok(()), |most| {
+            Err(RefusalKind::InvalidMemory
+                .because(format!("the job asks for {asked} on a node, but partition {name} allows {most}")))
+        });
+    }
+    if search.on_empty(&Partition { min_nodes: None, max_nodes: None, ..partition.clone() }, |_| true).is_some() {
+        return Err(node_limits());
     }
     let hosts: Vec<&Host> = state.hosts.all().filter(|host| search.suits(host, partition)).collect();
     Err(shortfall(search, resources, name, &hosts))
@@ -251,7 +263,9 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
     let per_task = u64::from(resources.cpus_per_task.unwrap_or(1));
     let is_there = |name: &&String| hosts.iter().any(|host| host.node.name == **name);
     if let Some(name) = resources.required_nodes.iter().find(|name| !is_there(name)) {
-        return configuration(format!("{name} is not in partition {partition}, or lacks the features asked for"));
+        return configuration(format!(
+            "{name} is not in partition {partition} or the reservation, or lacks the features asked for"
+        ));
     }
     if hosts.is_empty() {
         return configuration(format!("partition {partition} has no node that the job may use"));

@@ -1,10 +1,12 @@
 //! What follows from the state and the clock, with nobody asking.
 
 use model::job_fact::Change;
-use model::{Ending, Job, JobState, Reason, fact::Event};
+use model::{Ending, Job, JobState, Reason, Reckoning, fact::Event};
 
-use super::Draft;
+use super::{Answer, Draft};
 use crate::dependency::{self, Move};
+use crate::limits;
+use crate::state::books::month;
 use crate::state::{Place, too_late_at};
 
 /// The most jobs that one decision follows the clock for.
@@ -14,8 +16,23 @@ impl Draft<'_> {
     /// Each kind of work reads the state as it is, so a decision does one kind.
     pub(super) fn advance(&mut self, resume: Option<Place>) {
         let plan = |draft: &mut Self| draft.plan(resume);
-        let kinds: [&dyn Fn(&mut Self); 5] =
-            [&Self::settle, &Self::follow_timers, &Self::find_silent_node, &Self::forget, &plan];
+        let make_way = |draft: &mut Self| {
+            if draft.decision.answer == Answer::Done {
+                draft.make_way();
+            }
+        };
+        let kinds: [&dyn Fn(&mut Self); 10] = [
+            &Self::settle,
+            &Self::follow_timers,
+            &Self::find_silent_node,
+            &Self::close_reservation,
+            &Self::reckon,
+            &Self::stop_overdrawn,
+            &Self::forget,
+            &plan,
+            &make_way,
+            &Self::follow_power,
+        ];
         for kind in kinds {
             kind(self);
             if !self.decision.facts.is_empty() {
@@ -43,7 +60,9 @@ impl Draft<'_> {
         let (state, now) = (self.state, self.now);
         let due = state.timers.iter().take_while(|(time, _)| *time <= now).take(SLICE);
         for job in due.filter_map(|(_, id)| state.job(*id)) {
-            if too_late_at(job).is_some_and(|time| time <= now) {
+            if job.is_running() {
+                self.course(job).give_way();
+            } else if too_late_at(job).is_some_and(|time| time <= now) {
                 self.miss_deadline(job);
             } else {
                 self.record(Event::Job(model::JobFact { id: job.id, change: Some(Change::Eligible(now)) }));
@@ -62,6 +81,29 @@ impl Draft<'_> {
         let overdue = state.hosts.longest_silent().filter(|(lost, _)| lost.plus_seconds(timeout) <= self.now);
         if let Some(node) = overdue.and_then(|(_, name)| state.node(name)) {
             self.give_up(node);
+        }
+    }
+
+    fn reckon(&mut self) {
+        let (state, now, last) = (self.state, self.now, self.state.books.reckoned);
+        // After the clock was set back, too.
+        let is_ahead = last > now.plus_seconds(state.policy.priority.period_seconds.into());
+        if state.next_reckoning().is_some_and(|time| time <= now || is_ahead) {
+            let half_life = f64::from(state.policy.priority.half_life_seconds);
+            let kept = if half_life == 0.0 { 1.0 } else { 0.5_f64.powf(now.since(last).as_secs_f64() / half_life) };
+            self.record(Event::Reckoned(Reckoning { kept, new_month: month(now) > month(last) }));
+        }
+    }
+
+    /// Ends the jobs of an association or QOS that has used all of its minutes.
+    fn stop_overdrawn(&mut self) {
+        let state = self.state;
+        let tallies = state.books.digest.overdrawn.iter().filter_map(|pot| state.tallies.get(*pot));
+        let ids: std::collections::BTreeSet<_> = tallies.flat_map(|tally| &tally.running).collect();
+        let jobs = ids.into_iter().filter_map(|id| state.job(*id));
+        for (job, breach) in jobs.filter_map(|job| Some((job, limits::exhausted(state, job)?))).take(SLICE) {
+            let (mut course, detail) = (self.course(job), Some(breach.to_string().into()));
+            course.end(Ending { reason: Reason::TimeLimit, detail, ..course.ending(JobState::Timeout) });
         }
     }
 

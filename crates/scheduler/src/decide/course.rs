@@ -65,7 +65,9 @@ impl Course<'_, '_> {
     /// Does nothing if the attempt has ended already: the first cause stands.
     pub fn end(&mut self, ending: Ending) {
         if self.job.ending.is_none() {
-            self.record(Change::Ended(ending));
+            // A job that was told to make way, and did so within its grace, was preempted however it exited.
+            let by_itself = matches!(ending.state, JobState::Completed | JobState::Failed);
+            self.record(Change::Ended(self.preempted().filter(|_| by_itself).unwrap_or(ending)));
         }
     }
 

@@ -1,14 +1,19 @@
 //! Commands, and the facts that they lead to. One file for each verb.
 
+mod access;
 mod admission;
 mod advance;
 mod course;
 mod node_order;
 mod nodes;
 mod order;
+mod partition;
 mod plan;
 mod power;
+mod rehearsal;
 mod report;
+mod reservation;
+mod roster;
 mod step;
 mod submit;
 mod update;
@@ -43,6 +48,20 @@ pub enum Command {
         caller: Caller,
         order: NodeOrder,
     },
+    /// `version` is that of the roster which the edit was worked out from.
+    Roster {
+        caller: Caller,
+        token: Token,
+        version: u64,
+        edit: model::RosterEdit,
+    },
+    Site {
+        caller: Caller,
+        token: Token,
+        order: model::SiteOrder,
+    },
+    /// The prices that are in force.
+    Price(model::Rates),
     Step {
         caller: Caller,
         order: StepOrder,
@@ -134,6 +153,8 @@ pub enum Answer {
         reached: Vec<Selector>,
     },
     Step(StepId),
+    /// A reservation, by its name.
+    Created(String),
     Paused(Place),
 }
 
@@ -170,14 +191,25 @@ impl Draft<'_> {
 pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Refusal> {
     let mut draft = Draft { state, now, next_job: state.next_job(), decision: Decision::default() };
     match command {
-        Command::Configure(policy) if policy == state.policy => {}
-        Command::Configure(policy) => draft.record(Event::Configured(policy)),
+        Command::Configure(policy) => {
+            if policy != state.settings {
+                draft.record(Event::Configured(policy.clone()));
+            }
+            draft.stock_pools(&policy);
+        }
+        Command::Roster { caller, token, version, edit } => draft.edit_roster(&caller, token, version, edit)?,
+        Command::Site { caller, token, order } => draft.order_site(&caller, token, order)?,
+        Command::Price(rates) if rates == state.rates => {}
+        Command::Price(rates) => draft.record(Event::Priced(rates)),
         Command::Submit { caller, submission, recalled } => draft.submit(&caller, submission, &recalled)?,
         Command::Order { caller, token, order, recalled } => draft.order(&caller, token, &order, &recalled)?,
         Command::NodeOrder { caller, order } => draft.order_nodes(&caller, &order)?,
         Command::Step { caller, order } => draft.create_step(&caller, order)?,
         Command::Abandon { job, step } => draft.abandon(job, step),
-        Command::Register { node, spec, fault } => draft.register(&node, spec, fault)?,
+        Command::Register { node, spec, fault } => {
+            draft.register(&node, spec, fault)?;
+            draft.find_awake(&node);
+        }
         Command::Lose { node } => draft.lose(&node),
         Command::Fault { node, reason } => draft.fault(&node, reason),
         Command::Probe { node, findings } => draft.probe(&node, findings),

@@ -1,13 +1,13 @@
 //! Administrators' orders about nodes.
 
 use model::node_fact::Change;
-use model::{Caller, MarkChange, MarkKind, NodeOrder, NodeOverrides, Refusal, RefusalKind, Text, limits};
+use model::{Caller, MarkChange, MarkKind, Node, NodeOrder, NodeOverrides, Refusal, RefusalKind, Text, limits};
 
 use super::Draft;
 
 impl Draft<'_> {
     pub(super) fn order_nodes(&mut self, caller: &Caller, order: &NodeOrder) -> Result<(), Refusal> {
-        if !self.state.policy.is_administrator(caller.uid) {
+        if !self.state.is_operator(caller.uid) {
             return Err(RefusalKind::AccessDenied.because("only an administrator may change a node"));
         }
         let reason = order.reason.clone().filter(|reason| !reason.is_empty());
@@ -20,6 +20,11 @@ impl Draft<'_> {
                 .state
                 .node(name)
                 .ok_or_else(|| RefusalKind::InvalidNode.because(format!("there is no node {name}")))?;
+            if order.delete {
+                self.delete_node(node)?;
+                continue;
+            }
+            order.power.map_or(Ok(()), |wanted| self.order_power(node, wanted))?;
             let kind = order.mark.or(node.mark.as_ref().map(|mark| mark.kind));
             match (kind, &reason) {
                 _ if order.resume => self.record_node(name, Change::Marked(MarkChange::default())),
@@ -40,6 +45,18 @@ impl Draft<'_> {
         if order.mark == Some(MarkKind::Down) && !order.resume {
             self.evict(&Vec::from_iter(names), "was set down by an administrator");
         }
+        Ok(())
+    }
+
+    fn delete_node(&mut self, node: &Node) -> Result<(), Refusal> {
+        let name = &node.name;
+        if let Some(job) = self.state.jobs_on(name).next() {
+            return Err(RefusalKind::NodesBusy.because(format!("job {} is on {name}", job.label())));
+        }
+        if node.lost.is_none() {
+            return Err(RefusalKind::NodesBusy.because(format!("{name} is connected; stop its compute service first")));
+        }
+        self.record_node(name, Change::Deleted(true));
         Ok(())
     }
 }

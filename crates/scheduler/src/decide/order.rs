@@ -62,8 +62,12 @@ impl Draft<'_> {
                 self.decision.facts.truncate(undo.0);
                 self.next_job = undo.1;
                 // An order to a whole array passes over the tasks that it cannot apply to.
-                let passed_over =
-                    !target.singled_out && matches!(refusal.kind, RefusalKind::AlreadyDone | RefusalKind::Finished);
+                let passed_over = !target.singled_out
+                    && (matches!(refusal.kind, RefusalKind::AlreadyDone | RefusalKind::Finished)
+                        || matches!(
+                            (verb, refusal.kind),
+                            (Verb::Suspend(_), RefusalKind::JobPending | RefusalKind::NotSuspended)
+                        ));
                 misses.extend((!passed_over && misses.len() < LISTED).then_some(Miss { job: named, refusal }));
             }
         }
@@ -78,7 +82,7 @@ impl Draft<'_> {
         let mut targets = BTreeMap::<JobId, Target>::new();
         if filter.jobs.is_empty() {
             let jobs = state.jobs_after(JobId(0)).filter(|job| !job.is_over() && passes(job));
-            let (own, others): (Vec<&Job>, Vec<&Job>) = jobs.partition(|job| state.policy.trusts(caller, job));
+            let (own, others): (Vec<&Job>, Vec<&Job>) = jobs.partition(|job| state.trusts(caller, job));
             targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Some(None), ..Target::default() })));
             // Whoever names another user means that user's jobs, and is told that they are out of reach.
             let denied = others.into_iter().filter(|_| !filter.users.is_empty()).take(LISTED);
@@ -88,7 +92,7 @@ impl Draft<'_> {
             let jobs = state.select(selector);
             let refusal = match jobs.first() {
                 None => Some(RefusalKind::InvalidJob),
-                Some(job) if !state.policy.trusts(caller, job) => Some(RefusalKind::AccessDenied),
+                Some(job) if !state.trusts(caller, job) => Some(RefusalKind::AccessDenied),
                 Some(_) => None,
             };
             if let Some(kind) = refusal {
@@ -136,7 +140,8 @@ impl Course<'_, '_> {
         step: Option<StepId>,
         recalled: &[Outcome],
     ) -> Result<(), Refusal> {
-        let is_administrator = self.draft.state.policy.is_administrator(caller.uid);
+        // Whoever else reaches the job coordinates its account.
+        let is_administrator = self.draft.state.is_operator(caller.uid) || caller.uid != self.job.uid;
         if step.is_some_and(|step| self.job.step(step).is_none()) {
             return Err(
                 if self.job.ending.is_some() { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob }.into()
@@ -147,7 +152,14 @@ impl Course<'_, '_> {
             (Verb::Relinquish(_), Some(step)) => self.stop_step(step, JobState::Cancelled, None),
             (Verb::Signal(order), _) => self.signal(caller.uid, *order, step)?,
             (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
-            (Verb::Suspend(_), None) => return Err(RefusalKind::Unsupported.into()),
+            (Verb::Suspend(_), None)
+                if !is_administrator && !self.draft.state.roster().coordinates(caller.uid, self.job.spec.account()) =>
+            {
+                return Err(
+                    RefusalKind::AccessDenied.because("only an operator or a coordinator may suspend or resume a job")
+                );
+            }
+            (Verb::Suspend(wanted), None) => self.suspend(token, *wanted)?,
             (Verb::Cancel(_), None) if self.job.is_over() => return Err(RefusalKind::AlreadyDone.into()),
             (Verb::Cancel(_), None) => self.cancel(Some(caller.uid), None),
             (Verb::Relinquish(exit), None) if self.job.spec.kind != JobKind::Batch && self.job.is_running() => {
@@ -176,6 +188,21 @@ impl Course<'_, '_> {
         if self.job.hold != hold {
             self.record(Change::Held(hold));
         }
+    }
+
+    fn suspend(&mut self, token: Token, wanted: bool) -> Result<(), Refusal> {
+        match &self.job {
+            job if job.order_token == Some(token) => {}
+            job if job.ending.is_some() => return Err(RefusalKind::AlreadyDone.into()),
+            job if job.is_pending() => return Err(RefusalKind::JobPending.into()),
+            job if !job.is_suspended() && !wanted => return Err(RefusalKind::NotSuspended.into()),
+            job if job.is_suspended() && wanted => {}
+            _ => {
+                self.amend(|amendment| amendment.order_token = Some(token));
+                self.record(Change::Suspended(wanted));
+            }
+        }
+        Ok(())
     }
 
     fn signal(&mut self, by: Uid, mut order: SignalOrder, step: Option<StepId>) -> Result<(), Refusal> {

@@ -4,55 +4,92 @@
 //! limits allow, and so is the first that waits for other nodes than those. A later job starts only if, for each
 //! promise, it ends by then or uses nothing that is promised.
 
+use std::collections::BTreeSet;
+
 use model::job_fact::Change;
-use model::{Job, JobKind, Run, Step, StepId, StepSpec, Time, TimeLimit};
+use model::{Job, JobKind, QosFlag, Resources, Run, Step, StepId, StepSpec, Time, TimeLimit};
 
 use super::{Answer, Draft};
-use crate::outlook::{Overlay, Placement, Reservation, Search, stands_in_the_way};
+use crate::limits;
+use crate::outlook::{Overlay, Placement, Promise, Search, stands_in_the_way};
 use crate::state::{Place, State};
 
 /// One decision looks at this many lines from the head of the queue, and as many from where the last one paused.
-const DEPTH: usize = 250;
+pub(super) const DEPTH: usize = 250;
 /// The most jobs that are promised a start.
 const PROMISES: usize = 16;
 
-/// The jobs ahead that did not fit, and the promise to each, which is worked out only when it matters.
+/// A job that did not fit.
+struct Ahead<'a> {
+    job: &'a Job,
+    /// It waits for a reservation to start or end, so those behind it do not wait for it.
+    is_fenced: bool,
+    /// Worked out only when it matters.
+    promise: Option<Option<Promise<'a>>>,
+}
+
+/// The jobs ahead that did not fit, and the promise to each.
 pub(super) struct Turn<'a> {
     state: &'a State,
     now: Time,
-    ahead: Vec<(&'a Job, Option<Option<Reservation<'a>>>)>,
+    ahead: Vec<Ahead<'a>>,
+    /// Requests for which there is no room, whoever makes them.
+    misfits: BTreeSet<(&'a Resources, &'a [QosFlag])>,
 }
 
 impl<'a> Turn<'a> {
     pub fn new(state: &'a State, now: Time) -> Self {
-        Self { state, now, ahead: Vec::new() }
+        Self { state, now, ahead: Vec::new(), misfits: BTreeSet::new() }
     }
 
     /// Jobs must be offered in order of priority.
     pub fn offer(&mut self, job: &'a Job) -> Option<Placement> {
-        let (state, now, search) = (self.state, self.now, Search::new(self.state, &job.spec.resources));
+        let (state, now, search) = (self.state, self.now, Search::new(self.state, &job.spec));
         if search.missing_license().is_some() {
             return None;
         }
-        let Some(placement) = search.now(&Overlay::new()) else {
-            let is_behind = self.ahead.iter().any(|(first, _)| stands_in_the_way(first, job));
-            if !is_behind && self.ahead.len() < PROMISES && search.is_possible() {
-                self.ahead.push((job, None));
-            }
+        let shape = (search.resources, search.flags);
+        let free = (!self.misfits.contains(&shape)).then(|| search.now(now, &Overlay::new(), |_| true));
+        let Some(placement) = free.flatten() else {
+            self.misfits.insert(shape);
+            self.wait(job, &search);
             return None;
         };
+        let spare = self.spare(job);
+        if spare.is_empty() && !state.books.digest.has_limits {
+            Some(placement)
+        } else {
+            limits::place(state, now, job, &spare)
+        }
+    }
+
+    /// Promises the job a start, if it is the first that waits for its nodes and for nothing else.
+    pub fn wait(&mut self, job: &'a Job, search: &Search<'_>) {
+        let (state, now) = (self.state, self.now);
+        let is_behind = self.ahead.iter().any(|first| !first.is_fenced && stands_in_the_way(first.job, job));
+        let is_full = self.ahead.len() >= PROMISES;
+        if is_behind || is_full || search.flags.contains(&QosFlag::NoReserve) || search.missing_license().is_some() {
+            return;
+        }
+        let is_fenced = !state.bookings.is_empty() && !search.is_possible_at(now);
+        let is_second = is_fenced && self.ahead.iter().any(|first| stands_in_the_way(first.job, job));
+        if !is_second && search.is_possible() && limits::obstacle(state, now, job).is_none() {
+            self.ahead.push(Ahead { job, is_fenced, promise: None });
+        }
+    }
+
+    /// What is left for the job on the nodes that are promised to others before it would end.
+    pub fn spare(&mut self, job: &Job) -> Overlay<'a> {
+        let (state, now) = (self.state, self.now);
         let (end, mut spare) = (job.time_limit().after(now), Overlay::new());
-        for (first, promise) in &mut self.ahead {
-            let promise = promise.get_or_insert_with(|| Search::new(state, &first.spec.resources).reserve(now));
-            for (node, room) in promise
-                .iter()
-                .filter(|promise| end > promise.at || end == Time::NEVER)
-                .flat_map(|promise| &promise.spare)
-            {
+        for first in &mut self.ahead {
+            let promise = first.promise.get_or_insert_with(|| Search::new(state, &first.job.spec).promise(now));
+            let met = promise.iter().filter(|promise| end > promise.at || end == Time::NEVER);
+            for (node, room) in met.flat_map(|promise| &promise.spare) {
                 spare.entry(node).and_modify(|spare| spare.cap(room)).or_insert_with(|| room.clone());
             }
         }
-        if spare.is_empty() { Some(placement) } else { search.now(&spare) }
+        spare
     }
 }
 
@@ -77,7 +114,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn start(&mut self, job: &Job, Placement { partition, shares }: Placement, backfilled: bool) {
-        let now = self.now;
+        let (now, priority, rate) = (self.now, Some(self.state.scale().priority(job)), self.state.rate(&shares));
         let mut course = self.course(job);
         if let Some(task) = job.array.as_ref().and_then(|part| part.tasks.first()) {
             course.narrow(model::IndexSet::single(task));
@@ -88,7 +125,16 @@ impl Draft<'_> {
         }
         let batch_share = shares.first().filter(|_| job.spec.kind == JobKind::Batch).cloned();
         let holding = shares.iter().map(|share| share.node.clone()).collect();
-        course.record(Change::Started(Run { started: now, partition, shares, holding, backfilled, ..Run::default() }));
+        course.record(Change::Started(Run {
+            started: now,
+            partition,
+            shares,
+            holding,
+            backfilled,
+            priority,
+            rate,
+            ..Run::default()
+        }));
         if let Some(share) = batch_share {
             course.record(Change::StepStarted(Step {
                 id: StepId::BATCH,

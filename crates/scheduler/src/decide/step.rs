@@ -30,6 +30,9 @@ impl Draft<'_> {
         if !job.is_running() {
             return Err(if job.is_pending() { RefusalKind::JobPending } else { RefusalKind::AlreadyDone }.into());
         }
+        if job.is_suspended() {
+            return Err(RefusalKind::Suspended.into());
+        }
         if spec.name.0.len() > limits::NAME_BYTES || StepId(job.next_step) >= StepId::INTERACTIVE {
             return Err(
                 RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))

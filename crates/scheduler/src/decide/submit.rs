@@ -2,14 +2,14 @@
 
 use model::job_fact::Change;
 use model::{
-    ArrayPart, ArraySpec, Caller, Forecast, Hold, Job, JobFact, JobKind, Outcome, Refusal, RefusalKind, Time,
+    ArrayPart, ArraySpec, Caller, Forecast, Hold, Job, JobFact, JobKind, Money, Outcome, Refusal, RefusalKind, Time,
     fact::Event, limits,
 };
 
 use super::plan::Turn;
-use super::{Answer, Draft, Submission, admission};
+use super::{Answer, Draft, Submission, access, admission};
 use crate::outlook::Search;
-use crate::state::{Place, opens_at};
+use crate::state::{Host, opens_at};
 
 impl Draft<'_> {
     pub(super) fn submit(
@@ -29,16 +29,20 @@ impl Draft<'_> {
         {
             return Err(RefusalKind::NotBatch.because("a script, and an array, go with a batch job and no other"));
         }
-        admission::fill_defaults(&self.state.policy, &mut spec);
-        admission::check_rights(&self.state.policy, caller, &spec)?;
-        let warnings = admission::check(self.state, &mut spec, self.now)?;
+        let state = self.state;
+        admission::fill_defaults(state, &mut spec);
+        admission::normalise(&mut spec.resources)?;
+        let enrolment = access::associate(state, caller, caller.uid, &mut spec)?;
+        let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
+        admission::fill_request(state, caller.uid, &mut spec);
+        warnings.extend(admission::check(state, &spec, self.now)?);
+        enrolment.into_iter().for_each(|edit| self.record(Event::Roster(edit)));
         self.bind_dependency(&mut spec, recalled)?;
         let id = self.new_id();
-        let job = Job {
+        let mut job = Job {
             id,
             uid: caller.uid,
             gid: caller.gid,
-            priority: admission::priority(&spec),
             token: Some(token),
             payload,
             array: array.map(|array| part(id, array)).transpose()?,
@@ -47,6 +51,11 @@ impl Draft<'_> {
             spec,
             ..Job::default()
         };
+        if admission::is_raised(state, &job, None) && !state.is_operator(caller.uid) {
+            return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
+        }
+        job.priority = state.scale().priority(&job);
+        warnings.extend(access::weigh(state, self.now, &job, None)?);
         if test_only {
             self.decision = super::Decision { answer: Answer::Forecast(self.forecast(&job)), ..Default::default() };
             return Ok(());
@@ -60,16 +69,18 @@ impl Draft<'_> {
     }
 
     fn start_at_once(&mut self, job: Job) -> Result<(), Refusal> {
-        let (state, place) = (self.state, Place::of(&job));
+        let (state, place) = (self.state, self.state.scale().place(&job));
         let mut turn = Turn::new(state, self.now);
         for ahead in state.queue.heads().take_while(|ahead| *ahead < place).filter_map(|ahead| state.job(ahead.id)) {
             turn.offer(ahead);
         }
         let open = opens_at(&job).is_some_and(|time| time <= self.now);
-        let placement = turn.offer(&job).filter(|_| open).ok_or_else(|| {
-            let possible = Search::new(state, &job.spec.resources).is_possible();
-            if possible { RefusalKind::NodesBusy } else { RefusalKind::NodesAway }
-        })?;
+        let placement =
+            turn.offer(&job).filter(|_| open).ok_or_else(|| match crate::limits::obstacle(state, self.now, &job) {
+                Some(breach) => RefusalKind::Policy.because(format!("{}: {breach}", breach.code())),
+                None if Search::new(state, &job.spec).is_possible_at(self.now) => RefusalKind::NodesBusy.into(),
+                None => RefusalKind::NodesAway.into(),
+            })?;
         self.record(Event::Submitted(job.clone().into()));
         self.record(Event::Job(JobFact { id: job.id, change: Some(Change::Eligible(self.now)) }));
         self.start(&job, placement, false);
@@ -78,8 +89,8 @@ impl Draft<'_> {
 
     /// Leaves the jobs that wait ahead of it aside, so the true start may be later.
     fn forecast(&self, job: &Job) -> Forecast {
-        let search = Search::new(self.state, &job.spec.resources);
-        let (start, placement) = match search.reserve(self.now) {
+        let search = Search::new(self.state, &job.spec);
+        let (start, placement) = match search.promise(self.now) {
             Some(promise) => (Some(promise.at.max(job.spec.begin.unwrap_or_default())), Some(promise.placement)),
             None => (None, search.partitions().find_map(|partition| search.on_empty(partition, |_| true))),
         };
@@ -89,10 +100,28 @@ impl Draft<'_> {
             job: job.id,
             start: start.filter(|start| *start != Time::NEVER),
             cpus: shares.iter().map(|share| share.cpus.count()).sum(),
+            rate: self.state.rate(&shares).max(self.dearest(&search)).filter(|_| self.state.rate(&shares).is_some()),
+            time_limit: job.time_limit(),
+            currency: self.state.currency().to_owned(),
             nodes: shares.into_iter().map(|share| share.node).collect(),
             partition,
-            ..Forecast::default()
         }
+    }
+
+    /// What an hour of it would cost on the dearest nodes that it may get: by the node, or by the CPU.
+    fn dearest(&self, search: &Search<'_>) -> Option<Money> {
+        let state = self.state;
+        let mut hosts: Vec<(&Host, Money)> =
+            state.hosts.all().filter_map(|host| Some((host, state.price(&host.node.spec)?))).collect();
+        let keys: [fn(&Host, Money) -> Money; 2] =
+            [|_, price| price, |host, price| price.part(1, host.node.spec.cpus.into())];
+        let rates = keys.into_iter().filter_map(|key| {
+            hosts.sort_by_key(|(host, price)| std::cmp::Reverse(key(host, *price)));
+            let placed =
+                |partition| search.among(partition, hosts.iter().map(|(host, _)| *host), |host| Some(&host.empty));
+            search.partitions().filter_map(|partition| state.rate(&placed(partition)?.shares)).max()
+        });
+        rates.max()
     }
 
     /// Checks that what a dependency names exists, and brings outcomes that it needs back into memory.

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use model::grammar::gres;
 use model::{
-    Caller, GresRequest, GresScope, Hold, Job, JobId, JobSpec, JobUpdate, Outcome, Refusal, RefusalKind, Resources,
-    Text, TimeLimit, Token,
+    AdminLevel, Caller, GresRequest, GresScope, Hold, Job, JobId, JobSpec, JobUpdate, Outcome, Refusal, RefusalKind,
+    Resources, Text, TimeLimit, Token,
 };
 
-use super::admission;
 use super::course::Course;
+use super::{access, admission};
 use crate::{State, dependency};
 
 impl Course<'_, '_> {
@@ -42,24 +42,57 @@ impl Course<'_, '_> {
             return Err(RefusalKind::NotPending.into());
         }
         spec.resources.time_limit = Some(time_limit(job, update)?);
-        admission::fill_defaults(&state.policy, &mut spec);
-        if !state.policy.is_administrator(caller.uid) {
-            check_rights(job, &spec, update)?;
+        admission::fill_defaults(state, &mut spec);
+        let payer = |spec: &JobSpec| {
+            (
+                spec.account.clone(),
+                spec.qos.clone(),
+                spec.resources.partitions.clone(),
+                spec.resources.reservation.clone(),
+            )
+        };
+        let mut enrolment = None;
+        if payer(&spec) != payer(&job.spec) {
+            // A QOS that the new account lacks gives way to that account's own.
+            let mut usual = JobSpec { qos: None, ..spec.clone() };
+            enrolment = access::associate(state, caller, job.uid, &mut spec).or_else(|refusal| {
+                let is_forced = update.qos.is_none() && refusal.kind == RefusalKind::InvalidQos;
+                let enrolment =
+                    if is_forced { access::associate(state, caller, job.uid, &mut usual)? } else { Err(refusal)? };
+                spec = usual;
+                Ok::<_, Refusal>(enrolment)
+            })?;
+            access::admit(state, caller, job.uid, &mut spec)?;
+            admission::fill_request(state, job.uid, &mut spec);
         }
+        check_rights(state, caller, job, &spec, update)?;
         if update.throttle.is_some() && job.array.is_none() {
             return Err(RefusalKind::InvalidArray.because("the job is not an array"));
         }
         // What is not touched is not judged again: the cluster may have shrunk since.
         if job.is_pending() && (spec.resources != job.spec.resources || spec.deadline != job.spec.deadline) {
-            admission::check(state, &mut spec, self.draft.now)?;
+            admission::normalise(&mut spec.resources)?;
+            spec.resources.exclusive |= spec
+                .resources
+                .partitions
+                .iter()
+                .any(|name| state.policy.partition(name).is_some_and(|each| each.exclusive));
+            admission::check(state, &spec, self.draft.now)?;
         }
+        let changed = Job { spec: spec.clone(), ..job.clone() };
+        if job.is_pending() && (spec.resources != job.spec.resources || payer(&spec) != payer(&job.spec)) {
+            access::weigh(state, self.draft.now, &changed, Some(job))?;
+        }
+        let is_reweighed = job.is_pending() || update.priority.is_some() || update.nice.is_some();
+        let priority = if is_reweighed { state.scale().priority(&changed) } else { job.priority };
         admission::check_description(&spec)?;
         if update.dependency.is_some() {
             check_no_cycle(state, job, &spec)?;
             self.draft.bind_dependency(&mut spec, recalled)?;
         }
+        enrolment.into_iter().for_each(|edit| self.draft.record(model::fact::Event::Roster(edit)));
         self.amend(|amendment| {
-            amendment.priority = admission::priority(&spec);
+            amendment.priority = priority;
             amendment.spec = spec;
             amendment.order_token = is_relative.then_some(token).or(amendment.order_token);
             set_text(&mut amendment.admin_comment, &update.admin_comment);
@@ -69,7 +102,7 @@ impl Course<'_, '_> {
         });
         match update.priority {
             Some(0) => self.hold(self.hold_by(caller.uid).max(self.job.hold)),
-            Some(_) if state.policy.is_administrator(caller.uid) => self.hold(Hold::None),
+            Some(_) if state.is_operator(caller.uid) => self.hold(Hold::None),
             _ => {}
         }
         Ok(())
@@ -138,6 +171,8 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
     set(&mut resources.required_nodes, &update.required_nodes.clone().map(|list| list.names));
     set(&mut resources.excluded_nodes, &update.excluded_nodes.clone().map(|list| list.names));
     set_some(&mut resources.constraint, &update.constraint);
+    set_some(&mut resources.reservation, &update.reservation);
+    resources.reservation.take_if(|name| name.is_empty());
     set(&mut resources.exclusive, &update.exclusive);
     if let Some(text) = &update.gres {
         let list = gres::list(text).map_err(|error| RefusalKind::InvalidGres.because(error))?;
@@ -163,19 +198,27 @@ fn time_limit(job: &Job, update: &JobUpdate) -> Result<TimeLimit, Refusal> {
     seconds.filter(|seconds| *seconds > 0).map(TimeLimit::from_seconds).ok_or_else(|| invalid("it would leave no time"))
 }
 
-fn check_rights(job: &Job, spec: &JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
-    let unbidden = admission::priority(&JobSpec::default()).max(job.priority);
+fn check_rights(state: &State, caller: &Caller, job: &Job, spec: &JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
+    let level = state.level(caller.uid);
+    let paths =
+        |spec: &JobSpec| [Some(spec.work_dir.clone()), spec.stdin.clone(), spec.stdout.clone(), spec.stderr.clone()];
+    let is_user = level == AdminLevel::None;
     let denied = [
+        // That would be to read and write files as its owner.
+        (
+            caller.uid != job.uid && level != AdminLevel::Administrator && paths(spec) != paths(&job.spec),
+            "change the files of another user's job",
+        ),
         // While it waits, its owner could as well submit it anew with the longer limit.
         (
-            spec.resources.time_limit > job.spec.resources.time_limit && !job.is_pending(),
+            is_user && spec.resources.time_limit > job.spec.resources.time_limit && !job.is_pending(),
             "raise the time limit of a job that has started",
         ),
         (
-            admission::priority(spec) > if job.spec.priority.is_some() { job.priority } else { unbidden },
+            is_user && admission::is_raised(state, &Job { spec: spec.clone(), ..job.clone() }, Some(job)),
             "raise a job's priority",
         ),
-        (update.admin_comment.is_some(), "set AdminComment"),
+        (is_user && update.admin_comment.is_some(), "set AdminComment"),
     ];
     let denied = denied.into_iter().find(|(denied, _)| *denied);
     denied

@@ -2,18 +2,21 @@
 //!
 //! A job is taken out of every index before it changes and entered again afterwards, so no index can be left stale.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use model::job_fact::Change;
-use model::{ArrayProgress, Fact, Hold, Job, JobId, Node, NodeFact, Outcome, Split, Time, fact::Event, node_fact};
+use model::{
+    ArrayProgress, Fact, Hold, Job, JobId, Node, NodeFact, Outcome, PowerState, Split, Time, fact::Event, node_fact,
+};
 
-use super::{Array, Place, State, name_key, opens_at, outcome, too_late_at};
+use super::{Array, Scale, State, held, name_key, opens_at, outcome, priority, too_late_at};
 use crate::dependency;
 use crate::room::Room;
 
 pub fn apply(state: &mut State, fact: &Fact) {
     match &fact.event {
-        Some(Event::Configured(policy)) => state.policy = policy.clone(),
+        Some(Event::Configured(policy)) => state.configure(policy.clone()),
         Some(Event::Submitted(job)) => state.admit(job.clone()),
         Some(Event::Split(split)) => state.split(split),
         Some(Event::Job(change)) => {
@@ -25,7 +28,29 @@ pub fn apply(state: &mut State, fact: &Fact) {
         Some(Event::Recalled(outcome)) => _ = state.outcomes.insert(outcome.id, outcome.clone()),
         Some(Event::Forgotten(id)) => state.forget(*id),
         Some(Event::Member(change)) => state.members.apply(change, fact.at),
-        _ => {}
+        Some(Event::Roster(edit)) => {
+            state.books.edit(edit);
+            state.enforce();
+        }
+        Some(Event::Reckoned(reckoning)) => {
+            let jobs = state.active.iter().filter_map(|id| state.jobs.get(id)).map(|job| &**job);
+            state.books.reckon(&state.policy, *reckoning, fact.at, jobs);
+            if state.scale().is_weighted() {
+                state.regrade();
+            }
+        }
+        Some(Event::Partition(change)) => {
+            state.partitions.insert(change.name.clone(), change.partition.clone());
+            state.partitions.retain(|name, changed| changed.as_ref() != state.settings.partition(name));
+            state.enforce();
+        }
+        Some(Event::Reservation(change)) => {
+            state.bookings.remove(&change.name);
+            state.bookings.extend(change.reservation.clone().map(|record| (change.name.clone(), record.into())));
+        }
+        Some(Event::Priced(rates)) => state.rates = rates.clone(),
+        Some(Event::Receipt(receipt)) => state.keep_receipt(receipt.clone()),
+        None => {}
     }
 }
 
@@ -71,9 +96,11 @@ impl State {
 
     /// An array stands in the queue by its first ready record.
     fn represent(&mut self, family: JobId, present: bool) {
-        let first = self.arrays.get(&family).and_then(|array| self.jobs.get(&array.ready.first()?.id));
+        let first = self.arrays.get(&family).and_then(|array| self.jobs.get(&array.ready.first()?.2));
         match first.filter(|job| !self.is_throttled(job)) {
-            Some(job) if present => self.queue.insert(job),
+            Some(job) if present => {
+                self.queue.insert(job, &Scale { policy: &self.policy, books: &self.books, hosts: &self.hosts })
+            }
             Some(job) => self.queue.remove(job),
             None => {}
         }
@@ -87,7 +114,8 @@ impl State {
         let ready = job.is_pending() && job.hold == Hold::None && job.eligible.is_some();
         if let Some(array) = self.arrays.get_mut(&job.family()) {
             toggle(&mut array.members, id, present);
-            toggle(&mut array.ready, Place::of(job), present && ready);
+            let first = job.array.as_ref().and_then(|part| part.tasks.first());
+            toggle(&mut array.ready, (Reverse(priority::wish(&job.spec)), first, id), present && ready);
             count(&mut array.active, holds_nodes);
             count(&mut array.unfinished, !job.is_over());
             match job.task() {
@@ -95,8 +123,14 @@ impl State {
                 Some(task) => _ = array.singles.remove(&task),
                 None => toggle(&mut array.groups, id, present),
             }
+        } else if ready && present {
+            self.queue.insert(job, &Scale { policy: &self.policy, books: &self.books, hosts: &self.hosts });
         } else if ready {
-            if present { self.queue.insert(job) } else { self.queue.remove(job) }
+            self.queue.remove(job);
+        }
+        self.tallies.count(job, present, &self.books, &self.policy);
+        if let Some(preemption) = job.run.as_ref().and_then(|run| run.preemption).filter(|_| job.is_running()) {
+            toggle(&mut self.timers, (preemption.deadline, id), present);
         }
         let opens = opens_at(job).filter(|_| job.eligible.is_none());
         if let Some(time) = opens.into_iter().chain(too_late_at(job)).min().filter(|_| job.is_pending()) {
@@ -146,18 +180,27 @@ impl State {
         match change {
             Change::Started(run) => run.shares.iter().for_each(|share| self.occupy(id, share, Some(at))),
             Change::Cleared(node) if job.holding().contains(node) => self.hosts.change(node, |host| {
-                job.shares().iter().filter(|share| share.node == *node).for_each(|share| host.room.give_back(share));
+                job.shares()
+                    .iter()
+                    .filter(|share| share.node == *node)
+                    .for_each(|share| host.give_back(&held(&job, share)));
                 host.jobs.remove(&id);
                 host.node.last_busy = at;
+                if host.is_crowded() {
+                    host.refit(&self.jobs);
+                }
             }),
             _ => {}
         }
+        self.meter(&job, change, at);
         job.apply(change, at);
+        let moved = if let Change::Suspended(_) = change { job.holding().to_vec() } else { Vec::new() };
         let (after, family) = (milestones(&job), job.family());
         if before != after {
             self.note_progress(&job);
         }
         self.enter(job);
+        moved.iter().for_each(|node| self.hosts.change(node, |host| host.refit(&self.jobs)));
         self.review(id);
         if before != after {
             let first_namesakes = [before.2, after.2].map(|key| self.first_namesake(key));
@@ -172,6 +215,18 @@ impl State {
         self.drop_outcomes(targets);
     }
 
+    /// A reckoning counts a running job from the one before, so what that would miss or count wrongly is put right here.
+    fn meter(&mut self, job: &Job, change: &Change, at: Time) {
+        let milliseconds = match change {
+            _ if !job.is_running() => return,
+            Change::Ended(ending) if !job.is_suspended() => self.books.uncounted_ms(job, ending.at),
+            Change::Suspended(true) if !job.is_suspended() => self.books.uncounted_ms(job, at),
+            Change::Suspended(false) if job.is_suspended() => self.books.uncounted_ms(job, at).saturating_neg(),
+            _ => return,
+        };
+        self.books.charge(&self.policy, job, milliseconds);
+    }
+
     fn drop_outcomes(&mut self, targets: impl IntoIterator<Item = JobId>) {
         for target in targets {
             if self.dependents_of(target).next().is_none() {
@@ -182,7 +237,7 @@ impl State {
 
     pub(super) fn occupy(&mut self, id: JobId, share: &model::Share, at: Option<Time>) {
         self.hosts.change(&share.node, |host| {
-            host.room.take(share);
+            host.take(share);
             host.jobs.insert(id);
             host.node.last_busy = at.unwrap_or(host.node.last_busy);
         });
@@ -251,24 +306,39 @@ impl State {
     fn change_node(&mut self, NodeFact { name, change }: &NodeFact, at: Time) {
         use node_fact::Change;
         let Some(change) = change else { return };
-        if let (Change::Registered(spec), None) = (change, self.hosts.get(name)) {
-            return self.hosts.add(Node { name: name.clone(), spec: spec.clone(), last_busy: at, ..Node::default() });
-        }
-        self.hosts.change(name, |host| match change {
-            Change::Registered(spec) => {
-                (host.node.spec, host.node.lost) = (spec.clone(), None);
-                host.empty = Room::of_node(name, spec);
-                host.room = host.empty.clone();
-                let shares = host.jobs.iter().filter_map(|id| self.jobs.get(id)).flat_map(|job| job.shares());
-                shares.filter(|share| share.node == *name).for_each(|share| host.room.take(share));
+        let size = self.hosts.totals();
+        match (change, self.hosts.get(name)) {
+            (Change::Registered(spec), None) => {
+                self.hosts.add(Node { name: name.clone(), spec: spec.clone(), last_busy: at, ..Node::default() })
             }
-            Change::Lost(since) => host.node.lost = Some(*since),
-            Change::Marked(change) => host.node.mark = change.mark.clone(),
-            Change::Faulted(change) => host.node.fault = change.mark.clone(),
-            Change::Overridden(overrides) => host.node.overrides = overrides.clone(),
-            Change::Probed(findings) => host.node.findings = findings.clone(),
-            Change::Powered(power) => host.node.power = power.clone(),
-            Change::Deleted(_) => {}
-        });
+            (Change::Deleted(_), _) => self.hosts.remove(name),
+            _ => self.hosts.change(name, |host| {
+                let node = &mut host.node;
+                let restarts_idling = match change {
+                    Change::Registered(spec) => spec.incarnation != node.spec.incarnation,
+                    Change::Probed(new) => node.findings.vetoes_sleep.is_some() && new.vetoes_sleep.is_none(),
+                    Change::Powered(new) => node.power.state != PowerState::Awake && new.state == PowerState::Awake,
+                    _ => false,
+                };
+                node.last_busy = if restarts_idling { at } else { node.last_busy };
+                match change {
+                    Change::Registered(spec) => {
+                        (node.spec, node.lost) = (spec.clone(), None);
+                        host.empty = Room::of_node(name, spec);
+                        host.refit(&self.jobs);
+                    }
+                    Change::Lost(since) => node.lost = Some(*since),
+                    Change::Marked(change) => node.mark = change.mark.clone(),
+                    Change::Faulted(change) => node.fault = change.mark.clone(),
+                    Change::Overridden(overrides) => node.overrides = overrides.clone(),
+                    Change::Probed(findings) => node.findings = findings.clone(),
+                    Change::Powered(power) => node.power = power.clone(),
+                    Change::Deleted(_) => {}
+                }
+            }),
+        }
+        if self.policy.priority.weights.size > 0 && size != self.hosts.totals() {
+            self.regrade();
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The invariants, for tests and simulations to check after every step. Too slow for the controller.
 
-use model::{IndexSet, Job, JobId, Share};
+use model::{IndexSet, Job, JobId, PowerState, Share};
 
 use super::State;
 
@@ -18,7 +18,12 @@ impl State {
             let held = jobs().filter(|job| job.holding().contains(&node.name)).flat_map(Job::shares);
             let shares: Vec<&Share> = held.filter(|share| share.node == node.name).collect();
             let name = &node.name;
-            require!(are_apart(shares.iter().map(|share| &share.cpus)), "two jobs have one CPU of {name}")?;
+            // A suspended job's CPUs may be given out, and it may be resumed all the same.
+            let is_steady =
+                |job: &&Job| job.run.as_ref().is_some_and(|run| run.suspended.is_none() && run.suspended_ms == 0);
+            let steady = self.jobs_on(name).filter(is_steady).flat_map(Job::shares).filter(|share| share.node == *name);
+            require!(are_apart(steady.map(|share| &share.cpus)), "two jobs have one CPU of {name}")?;
+            require!(shares.is_empty() || node.power.state == PowerState::Awake, "{name} has jobs, and is not awake")?;
             let within = shares.iter().all(|share| share.cpus.last().is_some_and(|last| last < node.spec.cpus));
             require!(within, "a job has no CPU on {name}, or one that is not there")?;
             let memory: u64 = shares.iter().map(|share| share.memory.0).sum();

@@ -2,22 +2,42 @@
 
 mod apply;
 mod audit;
+mod booking;
+pub(crate) mod books;
 mod hosts;
+pub(crate) mod priority;
 mod queue;
+pub(crate) mod shares;
+mod site;
 mod snapshot;
+pub(crate) mod tally;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use model::{Hold, Job, JobId, Node, Outcome, Policy, Selector, Time, Token, Uid};
+use model::{Hold, Job, JobId, Node, Outcome, Partition, Policy, Rates, Receipt, Selector, Share, Time, Token, Uid};
 
 pub use apply::apply;
+pub(crate) use booking::Booking;
+pub(crate) use books::Books;
 pub(crate) use hosts::{Host, Hosts};
+pub(crate) use priority::Scale;
 pub use queue::Place;
 pub(crate) use queue::Queue;
+pub(crate) use site::{includes, tier};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
+    /// As it was configured.
+    pub(crate) settings: Policy,
+    /// What `scontrol` made of partitions: None for one that it deleted.
+    pub(crate) partitions: BTreeMap<String, Option<Partition>>,
     pub(crate) policy: Policy,
+    pub(crate) books: Books,
+    pub(crate) bookings: BTreeMap<String, Booking>,
+    pub(crate) rates: Rates,
+    receipts: VecDeque<Receipt>,
     /// The lowest id that has never been given out.
     next_job: JobId,
     pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
@@ -28,7 +48,8 @@ pub struct State {
     members: model::Members,
 
     pub(crate) queue: Queue,
-    /// When each pending job becomes eligible, or misses its deadline.
+    pub(crate) tallies: tally::Tallies,
+    /// When each pending job becomes eligible or misses its deadline, and when a preempted one's grace is over.
     pub(crate) timers: BTreeSet<(Time, JobId)>,
     /// Jobs that are over, by since when.
     pub(crate) retired: BTreeSet<(Time, JobId)>,
@@ -55,16 +76,12 @@ pub(crate) struct Array {
     /// The others.
     pub groups: BTreeSet<JobId>,
     /// Records that could start. Only the first is in the queue, and not while the throttle holds it back.
-    pub ready: BTreeSet<Place>,
+    pub ready: BTreeSet<(Reverse<u32>, Option<u32>, JobId)>,
     pub active: u32,
     pub unfinished: u32,
 }
 
 impl State {
-    pub fn policy(&self) -> &Policy {
-        &self.policy
-    }
-
     pub fn members(&self) -> &model::Members {
         &self.members
     }
@@ -102,6 +119,11 @@ impl State {
 
     pub fn licenses_used(&self, name: &str) -> u64 {
         self.licenses_used.get(name).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn licenses_free(&self, name: &str) -> u64 {
+        let known = self.policy.licenses.iter().find(|known| known.name == name);
+        u64::from(known.map_or(0, |known| known.count)).saturating_sub(self.licenses_used(name))
     }
 
     /// The job or array that this token submitted, while it is in memory.
@@ -147,7 +169,22 @@ impl State {
         let expiry = expiry.map(|time| Time::from_seconds(time.seconds() + 1));
         let silence =
             self.hosts.longest_silent().map(|(lost, _)| lost.plus_seconds(policy.node_timeout_seconds.into()));
-        [timer, expiry, silence].into_iter().flatten().min()
+        let over = self.reservations().map(|reservation| reservation.end).filter(|end| *end != Time::NEVER).min();
+        let power = self.hosts.power_timers().next().map(|(time, _)| time);
+        [timer, expiry, silence, over, power, self.next_reckoning()].into_iter().flatten().min()
+    }
+
+    /// An idle cluster has none. One falls on each reservation's start, which its jobs are waiting for.
+    pub(crate) fn next_reckoning(&self) -> Option<Time> {
+        let (last, period) = (self.books.reckoned, self.policy.priority.period_seconds);
+        let starts = self.reservations().map(|reservation| reservation.start).filter(|start| *start > last);
+        let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.books.has_fresh_usage();
+        starts.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)
+    }
+
+    /// The jobs that hold nodes.
+    pub(crate) fn active_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.active.iter().filter_map(|id| self.job(*id))
     }
 
     /// What must be stored before the job is forgotten: its outcome, and its array's if it is the last of that.
@@ -161,6 +198,15 @@ impl State {
     pub(crate) fn is_throttled(&self, job: &Job) -> bool {
         let throttle = job.array.as_ref().and_then(|array| array.throttle);
         throttle.is_some_and(|most| self.arrays.get(&job.family()).is_some_and(|array| array.active >= most))
+    }
+}
+
+/// What the job keeps from others, of one of its shares: a suspended job's CPUs are free, but its memory is not.
+pub(crate) fn held<'a>(job: &Job, share: &'a Share) -> Cow<'a, Share> {
+    if job.is_suspended() {
+        Cow::Owned(Share { cpus: Default::default(), ..share.clone() })
+    } else {
+        Cow::Borrowed(share)
     }
 }
 

@@ -1,34 +1,52 @@
 //! The state as records alone, from which its indexes are made again.
 
-use model::{Job, JobId, SnapshotHead};
+use model::{Job, JobId, PartitionChange, SnapshotHead};
 
-use super::{Array, State};
+use super::{Array, Books, State, held};
 
 impl State {
     /// All but the jobs, which are many: see [`State::jobs_after`].
     pub fn head(&self) -> SnapshotHead {
+        let partitions = self.partitions.clone().into_iter();
+        let partitions = partitions.map(|(name, partition)| PartitionChange { name, partition });
         SnapshotHead {
-            policy: self.policy.clone(),
+            policy: self.settings.clone(),
             next_job: self.next_job,
             nodes: self.nodes_after("").cloned().collect(),
             outcomes: self.outcomes.values().cloned().collect(),
             arrays: self.arrays.values().map(|array| array.outcome.clone()).collect(),
             members: self.members.clone(),
-            ..SnapshotHead::default()
+            roster: Some(self.books.snapshot()),
+            partitions: partitions.collect(),
+            reservations: self.reservations().cloned().collect(),
+            rates: self.rates.clone(),
+            receipts: self.receipts.iter().cloned().collect(),
         }
     }
 
     pub fn restore(head: SnapshotHead, jobs: impl IntoIterator<Item = Job>) -> Self {
-        let mut state = Self { policy: head.policy, next_job: head.next_job, members: head.members, ..Self::default() };
+        let mut state = Self {
+            settings: head.policy,
+            partitions: head.partitions.into_iter().map(|change| (change.name, change.partition)).collect(),
+            books: head.roster.map_or_else(Books::default, Books::restore),
+            bookings: head.reservations.into_iter().map(|record| (record.name.clone(), record.into())).collect(),
+            rates: head.rates,
+            receipts: head.receipts.into(),
+            next_job: head.next_job,
+            members: head.members,
+            ..Self::default()
+        };
+        state.hosts.follow(&state.settings.power);
         head.nodes.into_iter().for_each(|node| state.hosts.add(node));
+        state.enforce();
         state.outcomes.extend(head.outcomes.into_iter().map(|outcome| (outcome.id, outcome)));
         for outcome in head.arrays {
             state.tokens.extend(outcome.token.map(|token| ((outcome.uid, token), outcome.id)));
             state.arrays.insert(outcome.id, Array { outcome, ..Array::default() });
         }
         for job in jobs {
-            let held = job.shares().iter().filter(|share| job.holding().contains(&share.node));
-            held.for_each(|share| state.occupy(job.id, share, None));
+            let shares = job.shares().iter().filter(|share| job.holding().contains(&share.node));
+            shares.for_each(|share| state.occupy(job.id, &held(&job, share), None));
             state.enter(job.into());
         }
         let ids: Vec<JobId> = state.jobs.keys().copied().collect();

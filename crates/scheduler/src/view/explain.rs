@@ -1,11 +1,11 @@
 //! Why a job waits, in a sentence or two. Lengths of time are given, not dates: the reader's time zone is unknown.
 
 use model::grammar::{duration, hostlist};
-use model::{Condition, Job, JobId, Reason, Resources, Selector, Term, Time};
+use model::{Condition, Job, JobId, PowerState, Reason, Resources, Selector, Term, Time};
 
 use super::Viewer;
 use crate::dependency;
-use crate::outlook::Search;
+use crate::outlook::{Promise, Search};
 
 /// How far down a chain of waiting jobs to look for the failure at its root.
 const CHAIN: usize = 10_000;
@@ -34,6 +34,15 @@ pub fn request_in_words(resources: &Resources) -> String {
     words
 }
 
+fn why_out(node: &model::Node) -> String {
+    match (node.reason(), &node.findings.vetoes_jobs) {
+        (Some(mark), _) => mark.reason.to_string(),
+        _ if node.power.state != PowerState::Awake => "powered down".into(),
+        (None, Some(veto)) if node.lost.is_none() => veto.clone(),
+        (None, _) => "not responding".into(),
+    }
+}
+
 impl<'a> Viewer<'a> {
     /// For a pending job.
     pub fn explain(&mut self, job: &'a Job) -> String {
@@ -51,7 +60,7 @@ impl<'a> Viewer<'a> {
                 format!("Job {name} waits because its array may run only {} at a time.", counted(most, "task"))
             }
             Reason::Licenses => {
-                let license = Search::new(self.state, resources).missing_license().cloned().unwrap_or_default();
+                let license = Search::new(self.state, &job.spec).missing_license().cloned().unwrap_or_default();
                 let used = self.state.licenses_used(&license.name);
                 format!("Job {name} waits for the license {license}; running jobs have {used} of them.")
             }
@@ -68,18 +77,41 @@ impl<'a> Viewer<'a> {
                 request_in_words(resources),
                 job.partition()
             ),
-            _ => self.explain_room(job),
+            Reason::PartitionNodeLimit => {
+                format!("Job {name} asks for a number of nodes that partition {} no longer allows.", job.partition())
+            }
+            Reason::Reservation => self.explain_own_reservation(job),
+            _ if let Some(breach) = self.breach(job) => {
+                format!("Job {name} waits for a limit ({}): {breach}.", breach.code())
+            }
+            _ => self
+                .explain_reserved(job)
+                .or_else(|| self.explain_preemption(job))
+                .unwrap_or_else(|| self.explain_nodes(job)),
         }
     }
 
-    fn within(&self, time: Time) -> String {
+    pub(super) fn within(&self, time: Time) -> String {
         format!("in {}", duration::brief(time.seconds_since(self.now)))
     }
 
-    fn explain_room(&mut self, job: &'a Job) -> String {
+    fn explain_nodes(&mut self, job: &'a Job) -> String {
+        let promise = Search::new(self.state, &job.spec).promise(self.now);
+        let shares = promise.iter().flat_map(|promise| &promise.placement.shares);
+        let nodes: Vec<String> = shares.map(|share| share.node.clone()).collect();
+        let is_waking = |name: &String| {
+            self.state
+                .node(name)
+                .is_some_and(|node| matches!(node.power.state, PowerState::PoweringUp | PowerState::PoweringDown))
+        };
+        let room = (!nodes.iter().any(is_waking)).then(|| self.explain_room(job, promise));
+        room.into_iter().chain(self.explain_power(job, &nodes)).collect::<Vec<_>>().join(" ")
+    }
+
+    fn explain_room(&mut self, job: &'a Job, promise: Option<Promise<'a>>) -> String {
         let (name, resources) = (job.label(), &job.spec.resources);
-        let (search, asked) = (Search::new(self.state, resources), request_in_words(resources));
-        let Some(promise) = search.reserve(self.now) else {
+        let (search, asked) = (Search::new(self.state, &job.spec), request_in_words(resources));
+        let Some(promise) = promise else {
             let wanted = |node: &model::Node| {
                 resources.required_nodes.is_empty() || resources.required_nodes.contains(&node.name)
             };
@@ -88,14 +120,11 @@ impl<'a> Viewer<'a> {
                 .hosts
                 .all()
                 .filter(|host| search.partitions().any(|partition| search.suits(host, partition)));
-            let out =
-                out.map(|host| &host.node).filter(|node| !node.takes_work() && wanted(node)).take(5).map(|node| {
-                    format!(
-                        "{} ({})",
-                        node.name,
-                        node.reason().map_or("not responding".into(), |mark| mark.reason.to_string())
-                    )
-                });
+            let out = out
+                .map(|host| &host.node)
+                .filter(|node| !node.will_take_work() && wanted(node))
+                .take(5)
+                .map(|node| format!("{} ({})", node.name, why_out(node)));
             return format!(
                 "Job {name} needs {asked}, and waits for nodes that are out of service: {}.",
                 out.collect::<Vec<_>>().join(", ")

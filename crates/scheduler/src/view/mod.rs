@@ -1,15 +1,25 @@
 //! What only the scheduler can tell about a job or a node. Worked out when somebody asks, and never stored.
 
 mod explain;
+mod hindrance;
+mod preview;
+mod standings;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use model::{Hold, Job, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, Reason, Resources, Time};
+use model::{
+    Hold, Job, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, QosFlag, Reason,
+    ReservationFlag, Resources, Time,
+};
 
 pub(crate) use explain::request_in_words;
+pub use standings::standings;
 
+use crate::limits::{self, Breach};
 use crate::outlook::{Search, stands_in_the_way};
-use crate::state::Place;
+use crate::state::tally::Payer;
+use crate::state::{Booking, includes};
 use crate::{State, dependency};
 
 /// How many lines ahead of a job are searched for one that stands in its way.
@@ -20,33 +30,60 @@ pub struct Viewer<'a> {
     state: &'a State,
     now: Time,
     sizes: BTreeMap<&'a Resources, (u32, u32, Megabytes)>,
-    obstacles: BTreeMap<&'a Resources, Option<Reason>>,
+    obstacles: BTreeMap<(&'a Resources, &'a str), Option<Reason>>,
+    breaches: BTreeMap<(&'a Resources, Payer), Option<Breach<'a>>>,
+    /// Made when it is first needed.
+    preview: RefCell<Option<Option<preview::Preview>>>,
 }
 
 impl<'a> Viewer<'a> {
     pub fn new(state: &'a State, now: Time) -> Self {
-        Self { state, now, sizes: BTreeMap::new(), obstacles: BTreeMap::new() }
+        let (sizes, obstacles, breaches, preview) = Default::default();
+        Self { state, now, sizes, obstacles, breaches, preview }
     }
 
     pub fn view(&mut self, job: &'a Job) -> JobView {
         let (nodes, cpus, memory) = match &job.run {
             Some(run) => (run.shares.len() as u32, run.cpu_count(), run.memory()),
-            None => *self.sizes.entry(&job.spec.resources).or_insert_with(|| size(self.state, &job.spec.resources)),
+            None => *self.sizes.entry(&job.spec.resources).or_insert_with(|| size(self.state, &job.spec)),
         };
         let mut view =
             JobView { job: job.clone(), reason: self.reason(job), nodes, cpus, memory, ..JobView::default() };
         view.job.spec.dependency = dependency::current(self.state, job).or(view.job.spec.dependency);
         view.expected_start = job.spec.begin.filter(|_| view.reason == Reason::BeginTime);
+        if job.is_pending() {
+            view.job.priority = self.state.scale().priority(job);
+        }
+        if view.reason == Reason::Limit {
+            view.reason_name = self.breach(job).map(|breach| breach.code());
+        }
         view
     }
 
-    /// Adds when and where the job will start, if it is the next in its line of nodes.
-    pub fn forecast(&self, view: &mut JobView) {
-        let promise = (view.reason == Reason::Resources)
-            .then(|| Search::new(self.state, &view.job.spec.resources).reserve(self.now));
-        let Some(promise) = promise.flatten().filter(|promise| promise.at != Time::NEVER) else { return };
-        let (at, nodes) = (promise.at, promise.placement.shares.into_iter().map(|share| share.node).collect());
-        (view.expected_start, view.expected_nodes) = (Some(at), nodes);
+    /// Adds what the job's priority is made of, unless it is held, waits for its time or was given one outright.
+    pub fn factors(&self, view: &mut JobView) {
+        let job = &view.job;
+        let is_ranked = job.is_pending() && job.eligible.is_some() && job.spec.priority.is_none_or(|fixed| fixed == 0);
+        view.factors = is_ranked.then(|| self.state.scale().factors(job));
+    }
+
+    /// Adds when and where the job will start if every job runs to its time limit. Says whether that took a search.
+    pub fn forecast(&self, view: &mut JobView) -> bool {
+        let is_first = matches!(view.reason, Reason::Resources | Reason::NodeNotAvailable | Reason::Reservation);
+        let start = if is_first {
+            let promise = Search::new(self.state, &view.job.spec).promise(self.now);
+            promise.map(|promise| (promise.at, promise.placement.shares.into_iter().map(|share| share.node).collect()))
+        } else if view.reason == Reason::Priority {
+            let mut preview = self.preview.borrow_mut();
+            let preview = preview.get_or_insert_with(|| preview::Preview::new(self.state, self.now));
+            preview.as_mut().and_then(|preview| preview.start(view.job.id).cloned())
+        } else {
+            None
+        };
+        if let Some((at, nodes)) = start.filter(|(at, _)| *at != Time::NEVER) {
+            (view.expected_start, view.expected_nodes) = (Some(at), nodes);
+        }
+        is_first
     }
 
     fn reason(&mut self, job: &'a Job) -> Reason {
@@ -64,19 +101,28 @@ impl<'a> Viewer<'a> {
             }
             _ if job.spec.begin.is_some_and(|begin| begin > self.now) => Reason::BeginTime,
             _ if self.state.is_throttled(job) => Reason::ArrayTaskLimit,
+            _ if self.breach(job).is_some() => Reason::Limit,
             _ => self
-                .obstacle(&job.spec.resources)
+                .obstacle(job)
                 .unwrap_or_else(|| if self.rival(job).is_some() { Reason::Priority } else { Reason::Resources }),
         }
     }
 
+    fn breach(&mut self, job: &'a Job) -> Option<Breach<'a>> {
+        let key = self.state.books.digest.has_limits.then(|| (&job.spec.resources, Payer::of(job)))?;
+        *self.breaches.entry(key).or_insert_with(|| limits::obstacle(self.state, self.now, job))
+    }
+
     /// What would keep the request waiting even at the head of the queue, other than running jobs' nodes.
-    fn obstacle(&mut self, resources: &'a Resources) -> Option<Reason> {
-        *self.obstacles.entry(resources).or_insert_with(|| {
-            let search = Search::new(self.state, resources);
+    fn obstacle(&mut self, job: &'a Job) -> Option<Reason> {
+        let resources = &job.spec.resources;
+        *self.obstacles.entry((resources, job.spec.qos())).or_insert_with(|| {
+            let search = Search::new(self.state, &job.spec);
             Some(match search.partitions().next() {
+                _ if search.fence(self.now).is_none() => Reason::Reservation,
                 _ if search.missing_license().is_some() => Reason::Licenses,
-                _ if search.is_possible() => return None,
+                _ if search.is_possible_at(self.now) => return None,
+                _ if search.is_possible() => Reason::NodeNotAvailable,
                 _ if search.open_partitions().any(|partition| search.on_empty(partition, |_| true).is_some()) => {
                     // ReFrame cancels a job with this reason, so it is kept for jobs that no other node will do for.
                     if resources.required_nodes.is_empty() { Reason::Resources } else { Reason::NodeNotAvailable }
@@ -84,6 +130,7 @@ impl<'a> Viewer<'a> {
                 Some(partition) if partition.state == PartitionState::Down => Reason::PartitionDown,
                 Some(partition) if partition.state == PartitionState::Inactive => Reason::PartitionInactive,
                 Some(partition) if !search.is_short_enough(partition) => Reason::PartitionTimeLimit,
+                Some(partition) if !search.is_within_node_limits(partition) => Reason::PartitionNodeLimit,
                 _ => Reason::PartitionConfig,
             })
         })
@@ -91,22 +138,25 @@ impl<'a> Viewer<'a> {
 
     /// A job ahead in the queue that waits for the same nodes.
     fn rival(&mut self, job: &Job) -> Option<&'a Job> {
-        let (state, place) = (self.state, Place::of(job));
+        let (state, place) = (self.state, self.state.scale().place(job));
         let ahead = state.queue.heads().take_while(|head| *head < place).take(RIVALS);
         ahead.filter_map(|head| state.job(head.id)).find(|other| {
             other.family() != job.family()
                 && stands_in_the_way(other, job)
-                && self.obstacle(&other.spec.resources).is_none()
+                && self.obstacle(other).is_none()
+                && self.breach(other).is_none()
+                && !state.roster().qos.get(other.spec.qos()).is_some_and(|qos| qos.has(QosFlag::NoReserve))
         })
     }
 }
 
 /// The fewest nodes that a request could run on, and what it would have on them.
-fn size(state: &State, resources: &Resources) -> (u32, u32, Megabytes) {
+fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
+    let resources = &spec.resources;
     let fewest =
         Resources { max_nodes: resources.max_nodes.and(resources.min_nodes), exclusive: false, ..resources.clone() };
     let placed = [&fewest, resources].into_iter().find_map(|resources| {
-        let search = Search::new(state, resources);
+        let search = Search::instead(state, spec, resources);
         search.partitions().find_map(|partition| search.on_empty(partition, |_| true))
     });
     let run = model::Run { shares: placed.map(|placement| placement.shares).unwrap_or_default(), ..Default::default() };
@@ -115,8 +165,18 @@ fn size(state: &State, resources: &Resources) -> (u32, u32, Megabytes) {
     (nodes, if run.shares.is_empty() { cpus } else { run.cpu_count() }, run.memory())
 }
 
+/// With the reservation that it is in at that time.
+pub fn node_view_at(state: &State, node: &Node, now: Time) -> NodeView {
+    let is_maintenance = |booking: &Booking| booking.has(ReservationFlag::Maintenance);
+    let bookings =
+        state.bookings.values().filter(|booking| booking.is_active(now) && booking.nodes.contains(&node.name));
+    let booking = bookings.max_by_key(|booking| is_maintenance(booking));
+    let reservation = booking.map(|booking| booking.record.name.clone());
+    NodeView { reservation, maintenance: booking.is_some_and(is_maintenance), ..node_view(state, node) }
+}
+
 pub fn node_view(state: &State, node: &Node) -> NodeView {
-    let partitions = state.policy.partitions.iter().filter(|partition| partition.has(&node.name));
+    let partitions = state.policy.partitions.iter().filter(|partition| includes(partition, &node.name));
     let mut view = NodeView {
         node: node.clone(),
         partitions: partitions.map(|partition| partition.name.clone()).collect(),

@@ -3,8 +3,14 @@
 
 mod admission;
 mod dependencies;
+mod fair_share;
 mod lifecycle;
+mod limits;
 mod placement;
+mod power;
+mod preemption;
 mod properties;
+mod reservations;
+mod roster;
 mod site;
 mod steps;

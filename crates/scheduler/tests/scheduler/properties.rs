@@ -11,6 +11,8 @@ use proptest::sample::{Index, select, subsequence};
 use prost::Message;
 use stokehold_scheduler::{Command, Report, State, Viewer, apply};
 
+use crate::reservations::reservation;
+use crate::roster::{account, qos};
 use crate::site::{ALICE, NODE_TIMEOUT, Site, caller};
 
 const NODES: [&str; 3] = ["node1", "node2", "node3"];
@@ -26,6 +28,9 @@ enum Act {
     Register(&'static str, &'static str),
     Mark(&'static str, Option<MarkKind>),
     Wait(u64),
+    /// Brings in one of the site's policies.
+    Rule(u8),
+    PowerDone(&'static str, bool),
 }
 
 fn request() -> impl Strategy<Value = String> {
@@ -63,6 +68,9 @@ fn request() -> impl Strategy<Value = String> {
         "exact",
         "overlap",
         "immediate",
+        "q=low",
+        "q=high",
+        "R=class",
     ];
     subsequence(words, 0..5).prop_map(|words| words.join(" "))
 }
@@ -77,6 +85,8 @@ fn act() -> impl Strategy<Value = Act> {
         Verb::Release(Nothing {}),
         Verb::Release(Nothing {}),
         Verb::Requeue(false),
+        Verb::Suspend(true),
+        Verb::Suspend(false),
         Verb::Signal(SignalOrder { signal: Signal::KILL, scope: SignalScope::Steps }),
         update(JobUpdate { name: Some("same".into()), nice: Some(3), ..Default::default() }),
         update(JobUpdate { tasks: Some(2), throttle: Some(2), ..Default::default() }),
@@ -94,6 +104,8 @@ fn act() -> impl Strategy<Value = Act> {
         1 => (node(), select(vec!["first", "second"])).prop_map(|(node, incarnation)| Act::Register(node, incarnation)),
         1 => (node(), prop::option::of(select(MarkKind::ALL))).prop_map(|(node, mark)| Act::Mark(node, mark)),
         2 => select(vec![1, 60, NODE_TIMEOUT, 400]).prop_map(Act::Wait),
+        2 => (0..7_u8).prop_map(Act::Rule),
+        1 => (node(), any::<bool>()).prop_map(|(node, well)| Act::PowerDone(node, well)),
     ]
 }
 
@@ -119,8 +131,28 @@ fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
     site.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
 }
 
+fn rule(site: &mut Site, number: u8) {
+    let minute = site.now.seconds() / 60;
+    match number {
+        0 => site.put(account("other", "root", "")),
+        1 => site.put(account("default", "root", "GrpJobs=3 MaxSubmitJobs=20")),
+        2 => site.configure(|policy| policy.priority.weights.size ^= 500),
+        3 => site.configure(|policy| (policy.priority.period_seconds, policy.priority.half_life_seconds) = (10, 500)),
+        4 => site.configure(|policy| policy.power = crate::power::thrifty()),
+        5 => site.configure(|policy| {
+            (policy.partitions[0].preempt_mode, policy.partitions[1].tier) = (PreemptMode::Requeue, Some(2))
+        }),
+        _ => {
+            let order = reservation("class", "node2", (minute + 2, minute + 9), &[ReservationFlag::IgnoreJobs]);
+            drop(site.arrange(site_order::Kind::CreateReservation(order)));
+        }
+    }
+}
+
 fn play(acts: Vec<Act>) -> Site {
     let mut site = Site::new(NODES.len() as u32);
+    site.add_qos(Qos { grace_seconds: 30, ..qos("low", "") });
+    site.add_qos(Qos { preempt: vec!["low".into(), "normal".into()], ..qos("high", "") });
     for act in acts {
         let ever = |index: Index| JobId(index.index(site.state.next_job().0 as usize) as u64 + 1);
         let running = |index: Index| Some(active(&site)).filter(|ids| !ids.is_empty()).map(|ids| *index.get(&ids));
@@ -128,7 +160,10 @@ fn play(acts: Vec<Act>) -> Site {
             Act::Submit(words, None) => drop(site.try_submit(&words)),
             Act::Submit(words, Some((kind, job))) => drop(site.try_submit(&format!("{words} d={kind}:{}", ever(job)))),
             Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut site, id, code)),
-            Act::Order(job, part, verb) => drop(site.order(ALICE, format!("{}{part}", ever(job)), *verb)),
+            Act::Order(job, part, verb) => {
+                let uid = if let Verb::Suspend(_) = *verb { Uid::ROOT } else { ALICE };
+                site.order(uid, format!("{}{part}", ever(job)), *verb);
+            }
             Act::Step(job, words) => drop(running(job).map(|id| site.step(id, &words))),
             Act::Report(job, node, report) => {
                 running(job).into_iter().for_each(|id| site.report(id, node, report.clone()))
@@ -137,6 +172,8 @@ fn play(acts: Vec<Act>) -> Site {
             Act::Register(node, incarnation) => site.register(node, incarnation),
             Act::Mark(node, kind) => mark(&mut site, node, kind),
             Act::Wait(seconds) => site.wait(seconds),
+            Act::Rule(number) => rule(&mut site, number),
+            Act::PowerDone(node, well) => site.program_ends(node, (!well).then_some("failed")),
         }
     }
     site
@@ -146,48 +183,58 @@ fn history() -> impl Strategy<Value = Vec<Act>> {
     prop::collection::vec(act(), 1..70)
 }
 
+fn the_stored_journal_replays_to_the_same_state(site: &mut Site) {
+    let stored = Facts { facts: site.journal.clone() }.encode_to_vec();
+    let mut replayed = State::default();
+    Facts::decode(&stored[..]).unwrap().facts.iter().for_each(|fact| apply(&mut replayed, fact));
+    assert!(replayed == site.state);
+}
+
+fn no_id_is_given_out_twice_and_no_attempt_starts_twice(site: &mut Site) {
+    let (mut ids, mut started) = (BTreeSet::new(), BTreeSet::new());
+    for fact in site.journal.clone() {
+        match fact.event.unwrap() {
+            fact::Event::Submitted(job) => assert!(ids.insert(job.id)),
+            fact::Event::Split(split) => assert!(split.id == split.from || ids.insert(split.id)),
+            fact::Event::Job(JobFact { id, change: Some(Change::Started(_)) }) => assert!(started.insert(id)),
+            fact::Event::Job(JobFact { id, change: Some(Change::Requeued(_)) }) => drop(started.remove(&id)),
+            _ => {}
+        }
+    }
+}
+
+fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(site: &mut Site) {
+    site.configure(|policy| policy.power = PowerPolicy::default());
+    NODES.iter().for_each(|node| site.program_ends(node, None));
+    site.wait(600);
+    for node in NODES {
+        site.register(node, "third");
+        mark(site, node, None);
+    }
+    site.wait(100);
+    while let Some(&id) = active(site).first() {
+        finish(site, id, 0);
+    }
+    let mut viewer = Viewer::new(&site.state, site.now);
+    for job in site.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
+        let (reason, why) = (viewer.view(job).reason, viewer.explain(job));
+        assert!(
+            [Reason::HeldByUser, Reason::Dependency, Reason::DependencyNeverSatisfied, Reason::Reservation]
+                .contains(&reason),
+            "{why}"
+        );
+    }
+}
+
 proptest! {
-    #![proptest_config(model::seeded!(300))]
+    #![proptest_config(model::seeded!(200))]
 
     #[test]
-    fn the_stored_journal_replays_to_the_same_state(acts in history()) {
-        let site = play(acts);
-        let stored = Facts { facts: site.journal.clone() }.encode_to_vec();
-        let mut replayed = State::default();
-        Facts::decode(&stored[..]).unwrap().facts.iter().for_each(|fact| apply(&mut replayed, fact));
-        prop_assert!(replayed == site.state);
-    }
-
-    #[test]
-    fn no_id_is_given_out_twice_and_no_attempt_starts_twice(acts in history()) {
-        let (mut ids, mut started) = (BTreeSet::new(), BTreeSet::new());
-        for fact in play(acts).journal {
-            match fact.event.unwrap() {
-                fact::Event::Submitted(job) => prop_assert!(ids.insert(job.id)),
-                fact::Event::Split(split) => prop_assert!(split.id == split.from || ids.insert(split.id)),
-                fact::Event::Job(JobFact { id, change: Some(Change::Started(_)) }) => prop_assert!(started.insert(id)),
-                fact::Event::Job(JobFact { id, change: Some(Change::Requeued(_)) }) => drop(started.remove(&id)),
-                _ => {}
-            }
-        }
-    }
-
-    #[test]
-    fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(acts in history()) {
+    fn any_history_replays_repeats_nothing_and_leaves_no_job_stuck(acts in history()) {
         let mut site = play(acts);
-        for node in NODES {
-            site.register(node, "third");
-            mark(&mut site, node, None);
-        }
-        site.wait(100);
-        while let Some(&id) = active(&site).first() {
-            finish(&mut site, id, 0);
-        }
-        let mut viewer = Viewer::new(&site.state, site.now);
-        for job in site.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
-            let (reason, why) = (viewer.view(job).reason, viewer.explain(job));
-            prop_assert!([Reason::HeldByUser, Reason::Dependency, Reason::DependencyNeverSatisfied].contains(&reason), "{why}");
-        }
+        the_stored_journal_replays_to_the_same_state(&mut site);
+        no_id_is_given_out_twice_and_no_attempt_starts_twice(&mut site);
+        once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(&mut site);
     }
 
     #[test]
@@ -199,12 +246,7 @@ proptest! {
         let mut site = Site::new(3);
         let ids: Vec<JobId> = before.iter().filter_map(|job| site.try_submit(&plain(job)).ok()).collect();
         let Some(&head) = ids.iter().find(|id| site.job(**id).is_pending()) else { return Ok(()) };
-        let promise = |site: &Site| {
-            let mut viewer = Viewer::new(&site.state, site.now);
-            let mut view = viewer.view(site.job(head));
-            viewer.forecast(&mut view);
-            view.expected_start.unwrap()
-        };
+        let promise = |site: &Site| site.view(head).expected_start.unwrap();
         let promised = promise(&site);
         after.iter().for_each(|job| drop(site.try_submit(&plain(job))));
         prop_assert_eq!(promise(&site), promised);

@@ -73,6 +73,10 @@ pub fn submission(words: &str) -> Submission {
             "m" => resources.distribution = Distribution::named(value),
             "exclusive" => resources.exclusive = true,
             "overcommit" => resources.overcommit = true,
+            "A" => spec.account = Some(value.into()),
+            "q" => spec.qos = Some(value.into()),
+            "R" => resources.reservation = Some(value.into()),
+            "priority" => spec.priority = count,
             "J" => spec.name = value.into(),
             "d" => spec.dependency = Some(value.parse().unwrap()),
             "nice" => spec.nice = value.parse().unwrap(),
@@ -156,8 +160,12 @@ impl Site {
     }
 
     pub fn try_submit(&mut self, words: &str) -> Result<JobId, Refusal> {
+        self.submit_as(ALICE, words)
+    }
+
+    pub fn submit_as(&mut self, uid: Uid, words: &str) -> Result<JobId, Refusal> {
         let submission = Submission { token: self.token(), ..submission(words) };
-        let Answer::Submitted { job, .. } = self.offer(ALICE, submission)? else { panic!("not a submission") };
+        let Answer::Submitted { job, .. } = self.offer(uid, submission)? else { panic!("not a submission") };
         Ok(job)
     }
 
@@ -237,7 +245,30 @@ impl Site {
     /// Its reason if it waits, and otherwise its state.
     pub fn status(&self, job: impl ToString) -> &'static str {
         let job = self.one(job);
-        if job.is_pending() { Viewer::new(&self.state, self.now).view(job).reason.name() } else { job.state().name() }
+        if job.is_pending() {
+            Viewer::new(&self.state, self.now).view(job).shown_reason().to_owned().leak()
+        } else {
+            job.state().name()
+        }
+    }
+
+    pub fn view(&self, id: JobId) -> JobView {
+        let mut viewer = Viewer::new(&self.state, self.now);
+        let mut view = viewer.view(self.job(id));
+        viewer.forecast(&mut view);
+        viewer.factors(&mut view);
+        view
+    }
+
+    pub fn configure(&mut self, change: impl FnOnce(&mut Policy)) {
+        let mut policy = self.state.head().policy;
+        change(&mut policy);
+        self.run(Command::Configure(policy)).unwrap();
+    }
+
+    pub fn arrange(&mut self, kind: site_order::Kind) -> Result<Answer, Refusal> {
+        let (caller, token) = (caller(Uid::ROOT), self.token());
+        self.run(Command::Site { caller, token, order: SiteOrder { kind: Some(kind) } })
     }
 
     pub fn why(&self, job: impl ToString) -> String {

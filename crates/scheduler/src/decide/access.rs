@@ -1,0 +1,167 @@
+//! Whether a user may run a job so: under that account and QOS, in those partitions and that reservation, and within
+//! the limits that hold for them.
+
+use model::roster::{DEFAULT_ACCOUNT, NORMAL_QOS};
+use model::{
+    AssociationKey, Caller, Job, JobSpec, Partition, Person, QosFlag, Refusal, RefusalKind, Reservation, RosterEdit,
+    Time, Uid,
+};
+
+use super::admission::listed;
+use crate::limits;
+use crate::state::State;
+use crate::state::tally::{Payer, counted_partition};
+
+fn lowered(name: &Option<String>) -> Option<String> {
+    name.as_ref().filter(|name| !name.is_empty()).map(|name| name.to_ascii_lowercase())
+}
+
+/// Fills in the account, association and QOS of `owner`'s job. Returns the enrolment that it needs, if it needs one.
+pub fn associate(
+    state: &State,
+    caller: &Caller,
+    owner: Uid,
+    spec: &mut JobSpec,
+) -> Result<Option<RosterEdit>, Refusal> {
+    let (roster, person) = (state.roster(), Person::of(owner));
+    let usual = roster.users.get(&person).map(|user| &user.default_account).filter(|name| !name.is_empty());
+    let account = lowered(&spec.account).or(usual.cloned()).unwrap_or_else(|| DEFAULT_ACCOUNT.into());
+    let own = roster.of_user(&account, &person).map(|association| &association.key);
+    let fitting =
+        own.filter(|key| key.partition.as_ref().is_none_or(|name| spec.resources.partitions.first() == Some(name)));
+    let may_enrol = !state.policy.requires_association && (usual.is_none() || owner == Uid::ROOT);
+    let (key, enrolment) = match fitting.last() {
+        Some(key) => (key.clone(), None),
+        None if may_enrol && account == DEFAULT_ACCOUNT && roster.of_account(&account).is_some() => {
+            let mut edit = roster.enrolment(owner);
+            // Root keeps the default that it has.
+            edit.put.retain(|entry| {
+                usual.is_none() || matches!(entry.kind, Some(model::roster_entry::Kind::Association(_)))
+            });
+            (AssociationKey::of_account(&account), Some(edit))
+        }
+        None => return Err(no_association(state, &person, &account, spec)),
+    };
+    let allowed = roster.allowed_qos(&key);
+    let only = allowed.first().copied().filter(|_| allowed.len() == 1);
+    let qos = lowered(&spec.qos).unwrap_or_else(|| roster.default_qos(&key).or(only).unwrap_or(NORMAL_QOS).into());
+    let exists = roster.qos.contains_key(&qos);
+    if !exists || !(allowed.contains(qos.as_str()) || state.is_operator(caller.uid)) {
+        let fault =
+            if exists { format!("QOS `{qos}` is not for this user") } else { format!("there is no QOS `{qos}`") };
+        let choice = listed(allowed.into_iter());
+        return Err(RefusalKind::InvalidQos.because(format!("{fault}; in account {account} the user has {choice}")));
+    }
+    (spec.account, spec.qos, spec.association_partition) = (Some(account), Some(qos), key.partition);
+    Ok(enrolment)
+}
+
+fn no_association(state: &State, person: &Person, account: &str, spec: &JobSpec) -> Refusal {
+    let roster = state.roster();
+    let own = roster.associations.keys().filter(|key| key.user.as_ref() == Some(person));
+    let own: Vec<String> = own
+        .map(|key| {
+            key.partition.as_ref().map_or(key.account.clone(), |name| format!("{} (in partition {name})", key.account))
+        })
+        .collect();
+    let partition = spec.resources.partitions.first().map_or("", String::as_str);
+    let fault = match roster.accounts.contains_key(account) {
+        false => format!("there is no account `{account}`"),
+        true => format!("the user may not use account `{account}` in partition {partition}"),
+    };
+    RefusalKind::InvalidAccount.because(match own.is_empty() {
+        true => format!("{fault}, and the user is in no account; an administrator adds one with `sacctmgr add user`"),
+        false => format!("{fault}; the user has {}", listed(own.iter().map(String::as_str))),
+    })
+}
+
+/// Takes out the partitions that the job may not use, and says so. An operator who changes another's job vouches for
+/// its owner's groups, which only the owner's own request shows.
+pub fn admit(state: &State, caller: &Caller, owner: Uid, spec: &mut JobSpec) -> Result<Vec<String>, Refusal> {
+    let is_in = |groups: &[model::Gid]| {
+        let is_vouched = caller.uid != owner && state.is_operator(caller.uid);
+        let is_member =
+            || caller.uid == owner && groups.iter().any(|gid| *gid == caller.gid || caller.groups.contains(gid));
+        is_vouched || is_member()
+    };
+    if let Some(name) = &spec.resources.reservation {
+        let booking = state.bookings.get(name).ok_or_else(|| {
+            let known = listed(state.bookings.keys().map(String::as_str));
+            RefusalKind::InvalidReservation
+                .because(format!("there is no reservation `{name}`; the cluster has {known}"))
+        })?;
+        if owner != Uid::ROOT && !is_for(state, &booking.record, owner, spec.account(), is_in(&booking.record.groups)) {
+            return Err(RefusalKind::ReservationDenied
+                .because(format!("{name} is not for this user in account {}", spec.account())));
+        }
+    } else if state.roster().qos.get(spec.qos()).is_some_and(|qos| qos.has(QosFlag::RequiresReservation)) {
+        return Err(
+            RefusalKind::InvalidQos.because(format!("QOS {} is only for jobs with a --reservation", spec.qos()))
+        );
+    }
+    let partitions = spec.resources.partitions.iter().filter_map(|name| state.policy.partition(name));
+    let denials = partitions
+        .filter_map(|each| Some((each.name.clone(), deny(state, each, owner, spec, is_in(&each.allow_groups))?)));
+    let mut denials: Vec<(String, Refusal)> = denials.collect();
+    spec.resources.partitions.retain(|name| denials.iter().all(|(denied, _)| denied != name));
+    if let Some((_, refusal)) = denials.pop_if(|_| spec.resources.partitions.is_empty()) {
+        return Err(refusal);
+    }
+    Ok(denials
+        .into_iter()
+        .map(|(_, refusal)| format!("one of its partitions cannot run the job: {}", refusal.detail))
+        .collect())
+}
+
+fn is_within(state: &State, account: &str, list: &[String]) -> bool {
+    list.iter().any(|listed| state.roster().is_within(account, &listed.to_ascii_lowercase()))
+}
+
+fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str, is_in_groups: bool) -> bool {
+    let Reservation { users, groups, accounts, denied_users, denied_accounts, .. } = reservation;
+    ((users.is_empty() && groups.is_empty()) || users.contains(&uid) || (is_in_groups && !groups.is_empty()))
+        && (accounts.is_empty() || is_within(state, account, accounts))
+        && !denied_users.contains(&uid)
+        && !is_within(state, account, denied_accounts)
+}
+
+fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_groups: bool) -> Option<Refusal> {
+    let Partition { name, allow_accounts, deny_accounts, allow_qos, deny_qos, .. } = partition;
+    let (account, qos) = (spec.account(), spec.qos());
+    let has_qos = |list: &[String]| list.iter().any(|listed| listed.eq_ignore_ascii_case(qos));
+    Some(if partition.root_only && owner != Uid::ROOT {
+        RefusalKind::AccessDenied.because(format!("partition {name} is for root alone"))
+    } else if !(partition.allow_groups.is_empty() || is_in_groups || owner == Uid::ROOT) {
+        RefusalKind::GroupDenied.because(format!("`scontrol show partition {name}` lists the groups that may use it"))
+    } else if !(allow_accounts.is_empty() || is_within(state, account, allow_accounts))
+        || is_within(state, account, deny_accounts)
+    {
+        RefusalKind::InvalidAccount.because(format!("partition {name} is not for account {account}"))
+    } else if !(allow_qos.is_empty() || has_qos(allow_qos)) || has_qos(deny_qos) {
+        RefusalKind::InvalidQos.because(format!("partition {name} is not for QOS {qos}"))
+    } else {
+        return None;
+    })
+}
+
+/// Refuses one job too many, and warns of one that its limits will never let start. `before` is the job as it is, if
+/// this is a change.
+pub fn weigh(state: &State, now: Time, job: &Job, before: Option<&Job>) -> Result<Option<String>, Refusal> {
+    if !state.books.digest.has_limits {
+        return Ok(None);
+    }
+    let refusal = |breach: &limits::Breach<'_>| RefusalKind::Policy.because(format!("{}: {breach}", breach.code()));
+    let counted = before.map(|job| state.books.pots(&state.policy, &Payer::of(job), counted_partition(job)));
+    let tasks = job.array.as_ref().map_or(1, |part| part.tasks.len());
+    if let Some(breach) =
+        limits::too_many(state, &Payer::of(job), counted_partition(job), tasks, &counted.unwrap_or_default())
+    {
+        return Err(refusal(&breach));
+    }
+    match limits::obstacle(state, now, job).filter(limits::Breach::is_lasting) {
+        Some(breach) if breach.denies(state, job) => Err(refusal(&breach)),
+        breach => {
+            Ok(breach.map(|breach| format!("the job will wait until a limit is changed: {breach} ({})", breach.code())))
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Reservations: making them, choosing their nodes, and their end.
+
+use std::collections::BTreeSet;
+
+use model::grammar::constraint::Constraint;
+use model::grammar::{hostlist, is_name};
+use model::{
+    Ending, Job, JobId, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
+    ReservationFlag, ReservationOrder, Time, fact::Event,
+};
+
+use super::Draft;
+use crate::outlook::gone_by;
+use crate::state::{Booking, Host, includes};
+
+/// Every placement looks at each.
+const RESERVATIONS: usize = 1000;
+/// Two that repeat daily or weekly meet within this many times of the first, or never.
+const REPEATS: usize = 9;
+
+fn uses(job: &Job, name: &str) -> bool {
+    job.spec.resources.reservation.as_deref() == Some(name)
+}
+
+fn coincide(one: &Booking, other: &Booking) -> bool {
+    let first = one.window(one.record.start.max(other.record.start));
+    let windows = std::iter::successors(first, |(_, end)| one.window(*end));
+    windows.take(REPEATS).any(|(start, end)| other.meets(start, end))
+}
+
+impl<'a> Draft<'a> {
+    /// Returns its name.
+    pub(super) fn put_reservation(&mut self, order: ReservationOrder, is_new: bool) -> Result<String, Refusal> {
+        let mut booking = Booking::from(order.reservation.clone());
+        if is_new && booking.record.name.is_empty() {
+            let numbers = self.state.bookings.keys().filter_map(|name| name.rsplit_once('_')?.1.parse::<u32>().ok());
+            booking.record.name = format!("{}_{}", order.stem, u64::from(numbers.max().unwrap_or(0)) + 1);
+        }
+        self.check_reservation(&booking, is_new)?;
+        let nodes = self.choose_nodes(&booking, &order)?;
+        let mut record = Reservation { nodes, ..booking.record };
+        let are_named = order.node_count.is_none() && (is_new || order.all_nodes);
+        record.flags.extend(are_named.then_some(ReservationFlag::SpecificNodes));
+        record.flags.extend((order.all_nodes && record.partition.is_none()).then_some(ReservationFlag::AllNodes));
+        record.flags = BTreeSet::from_iter(record.flags).into_iter().collect();
+        let name = record.name.clone();
+        self.record(Event::Reservation(ReservationChange { name: name.clone(), reservation: Some(record) }));
+        Ok(name)
+    }
+
+    fn check_reservation(&self, booking: &Booking, is_new: bool) -> Result<(), Refusal> {
+        let (
+            state,
+            Reservation { name, start, end, users, groups, accounts, denied_users, denied_accounts, partition, .. },
+        ) = (self.state, &booking.record);
+        let invalid = |why: String| Err(RefusalKind::InvalidReservation.because(why));
+        match state.bookings.contains_key(name) {
+            true if is_new => return Err(RefusalKind::DuplicateReservation.because(name)),
+            false if !is_new => return invalid(format!("there is no reservation {name}")),
+            false if state.bookings.len() >= RESERVATIONS => {
+                return Err(RefusalKind::Limit.because(format!("the limit is {RESERVATIONS} reservations")));
+            }
+            _ => {}
+        }
+        if !is_name(name) {
+            return invalid(format!("`{name}` is not a name of letters, digits and `_-.+@=`"));
+        }
+        if end <= start || (is_new && *end <= self.now) || start.0 < 0 {
+            return invalid("it must end after its start, and in the future".into());
+        }
+        if booking.period().is_some_and(|period| end.0 - start.0 > period) {
+            return invalid("it lasts longer than the time after which it repeats".into());
+        }
+        if users.len() + groups.len() + accounts.len() + denied_users.len() + denied_accounts.len() == 0 {
+            return invalid("it needs Users=, Groups= or Accounts=".into());
+        }
+        let is_account = |name: &&String| state.roster().accounts.contains_key(&name.to_ascii_lowercase());
+        if let Some(account) = accounts.iter().chain(denied_accounts).find(|name| !is_account(name)) {
+            return Err(RefusalKind::InvalidAccount.because(format!("there is no account {account}")));
+        }
+        if let Some(partition) = partition.as_ref().filter(|name| state.policy.partition(name).is_none()) {
+            return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {partition}")));
+        }
+        let running = state.active_jobs().find(|job| job.is_running() && uses(job, name));
+        running.filter(|_| *start > self.now).map_or(Ok(()), |job| {
+            Err(RefusalKind::ReservationBusy
+                .because(format!("job {} runs in it, so it cannot start later", job.label())))
+        })
+    }
+
+    fn choose_nodes(&self, booking: &Booking, order: &ReservationOrder) -> Result<Vec<String>, Refusal> {
+        let (state, record) = (self.state, &booking.record);
+        let named = record.partition.as_ref().and_then(|name| state.policy.partition(name));
+        let usual = state.policy.partitions.iter().find(|partition| partition.default && !order.all_nodes);
+        let constraint = order.constraint.as_ref().map(|text| text.parse::<Constraint>()).transpose();
+        let constraint = constraint.map_err(|error| RefusalKind::InvalidFeature.because(error))?;
+        let suits = |host: &&Host| {
+            named.or(usual).is_none_or(|partition| includes(partition, &host.node.name))
+                && constraint.as_ref().is_none_or(|constraint| constraint.holds(&host.node.features()))
+        };
+        let mut chosen: Vec<&Host> =
+            if order.all_nodes { state.hosts.all().filter(suits).collect() } else { Vec::new() };
+        for name in booking.nodes.iter().filter(|_| !order.all_nodes) {
+            let is_kept = state.bookings.get(&record.name).is_some_and(|old| old.nodes.contains(name));
+            match state.hosts.get(name) {
+                None if !is_kept => return Err(RefusalKind::InvalidNode.because(format!("there is no node {name}"))),
+                host => chosen.extend(host),
+            }
+        }
+        if let Some(count) = order.node_count.map(|count| count as usize) {
+            chosen.sort_by_key(|host| !state.jobs_on(&host.node.name).any(|job| uses(job, &record.name)));
+            chosen.truncate(count);
+            let others =
+                state.hosts.at_hand().into_iter().filter(suits).filter(|host| !booking.nodes.contains(&host.node.name));
+            let mut others: Vec<&Host> = others.filter(|host| self.conflict(booking, host).is_none()).collect();
+            others.sort_by_key(|host| !host.jobs.is_empty());
+            chosen.extend(others.into_iter().take(count - chosen.len()));
+            if chosen.len() < count {
+                let detail = format!("{count} nodes are asked for, and {} will be free then", chosen.len());
+                return Err(RefusalKind::NodesBusy.because(detail));
+            }
+        }
+        if chosen.is_empty() {
+            return Err(RefusalKind::InvalidNode.because("the reservation would have no node; give Nodes= or NodeCnt="));
+        }
+        chosen.iter().find_map(|host| self.conflict(booking, host)).map_or(Ok(()), Err)?;
+        let mut names: Vec<String> = chosen.into_iter().map(|host| host.node.name.clone()).collect();
+        names.sort_by(|left, right| hostlist::compare(left, right));
+        Ok(names)
+    }
+
+    /// What keeps the node out of the reservation.
+    fn conflict(&self, booking: &Booking, host: &Host) -> Option<Refusal> {
+        let (state, record, node) = (self.state, &booking.record, &host.node.name);
+        let may_overlap =
+            |booking: &Booking| booking.has(ReservationFlag::Maintenance) || booking.has(ReservationFlag::Overlap);
+        let mut others =
+            state.bookings.values().filter(|other| other.record.name != record.name && other.nodes.contains(node));
+        if let Some(other) =
+            others.find(|other| !may_overlap(booking) && !may_overlap(other) && coincide(booking, other))
+        {
+            return Some(RefusalKind::ReservationOverlap.because(format!("{node} is in {} then", other.record.name)));
+        }
+        let had = state
+            .bookings
+            .get(&record.name)
+            .is_some_and(|old| old.nodes.contains(node) && old.record.start <= record.start);
+        let mut jobs = state.jobs_on(node).filter(|job| job.is_running() && !uses(job, &record.name));
+        let job = jobs.find(|job| gone_by(state, job, self.now) > record.start)?;
+        let detail = format!(
+            "job {} may still be running on {node} then; Flags=IGNORE_JOBS reserves it all the same",
+            job.label()
+        );
+        (!had && !booking.has(ReservationFlag::IgnoreJobs)).then(|| RefusalKind::NodesBusy.because(detail))
+    }
+
+    pub(super) fn delete_reservation(&mut self, name: String) -> Result<(), Refusal> {
+        if !self.state.bookings.contains_key(&name) {
+            return Err(RefusalKind::InvalidReservation.because(format!("there is no reservation {name}")));
+        }
+        if let Some(job) = self.state.jobs_after(JobId(0)).find(|job| job.ending.is_none() && uses(job, &name)) {
+            return Err(RefusalKind::ReservationBusy.because(format!("job {} is in it", job.label())));
+        }
+        self.record(Event::Reservation(ReservationChange { name, reservation: None }));
+        Ok(())
+    }
+
+    /// Its running jobs end with it. A batch job that waits for it stays, so that it can be moved to another.
+    pub(super) fn close_reservation(&mut self) {
+        let (state, now) = (self.state, self.now);
+        let Some(booking) = state.bookings.values().find(|booking| booking.record.end <= now) else { return };
+        let next =
+            booking.window(now).map(|(start, end): (Time, Time)| Reservation { start, end, ..booking.record.clone() });
+        let (name, is_last) = (&booking.record.name, next.is_none());
+        let detail = || Some(format!("its reservation {name} ended").into());
+        for job in state.jobs_after(JobId(0)).filter(|job| job.ending.is_none() && uses(job, name)) {
+            if job.is_running() {
+                let mut course = self.course(job);
+                course.end(Ending { reason: Reason::TimeLimit, detail: detail(), ..course.ending(JobState::Timeout) });
+            } else if is_last && job.spec.kind != JobKind::Batch {
+                self.course(job).cancel(None, detail());
+            }
+        }
+        self.record(Event::Reservation(ReservationChange { name: name.clone(), reservation: next }));
+    }
+}

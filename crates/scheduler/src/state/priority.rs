@@ -1,0 +1,158 @@
+//! A job's priority: weighted factors, less `--nice`.
+
+use model::{Factors, Job, JobSpec, Policy, Resources, Time, Weights};
+
+use super::tally::Payer;
+use super::{Books, Hosts};
+use crate::fit::Demand;
+
+/// While every weight is 0. Halfway up, so that any `--nice` leaves a priority that differs from its neighbours'.
+const UNWEIGHTED: u32 = 1 << 31;
+
+/// All that a job's priority depends on, but for its request and its age.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claimant {
+    payer: Payer,
+    nice: i32,
+    /// Set outright.
+    fixed: Option<u32>,
+}
+
+impl Claimant {
+    pub fn of(job: &Job) -> Self {
+        Self { payer: Payer::of(job), nice: job.spec.nice, fixed: job.spec.priority.filter(|priority| *priority > 0) }
+    }
+}
+
+/// What orders jobs that have one claimant but for their own wishes, as an array's tasks do.
+pub fn wish(spec: &JobSpec) -> u32 {
+    spec.priority
+        .filter(|priority| *priority > 0)
+        .unwrap_or(UNWEIGHTED.saturating_add_signed(spec.nice.saturating_neg()))
+}
+
+/// What comes before any priority: having a reservation, the partition's tier, and the QOS's right to preempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Class {
+    reserved: bool,
+    tier: u32,
+    rank: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grade {
+    pub class: Class,
+    /// The weighted factors other than age.
+    points: f64,
+    nice: i32,
+    fixed: Option<u32>,
+}
+
+/// How waiting counts, as of the last reckoning.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ageing {
+    pub weight: u32,
+    full_seconds: u32,
+    reckoned: Time,
+}
+
+impl Ageing {
+    fn factor(&self, since: Time) -> f64 {
+        (self.reckoned.since(since).as_secs_f64() / f64::from(self.full_seconds.max(1))).min(1.0)
+    }
+}
+
+impl Grade {
+    /// May be below what can be shown, so that a large `--nice` still orders jobs.
+    pub fn score(&self, ageing: &Ageing, since: Time) -> i64 {
+        let points = self.points + f64::from(ageing.weight) * ageing.factor(since);
+        self.fixed.map_or(points as i64 - i64::from(self.nice), i64::from)
+    }
+}
+
+/// The parts of the state that priorities are read from.
+pub struct Scale<'a> {
+    pub policy: &'a Policy,
+    pub books: &'a Books,
+    pub hosts: &'a Hosts,
+}
+
+impl Scale<'_> {
+    fn weights(&self) -> [u32; 6] {
+        let weights: &Weights = &self.policy.priority.weights;
+        [weights.age(), weights.fair_share(), weights.size, weights.partition, weights.qos, weights.association]
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.weights() != [0; 6]
+    }
+
+    pub fn ageing(&self) -> Ageing {
+        match self.policy.priority.weights.age() {
+            0 => Ageing::default(),
+            weight => {
+                Ageing { weight, full_seconds: self.policy.priority.max_age_seconds, reckoned: self.books.reckoned }
+            }
+        }
+    }
+
+    pub fn factors(&self, job: &Job) -> Factors {
+        let age = self.ageing().factor(job.eligible.unwrap_or(Time::NEVER));
+        Factors { age, ..self.lasting_factors(&job.spec.resources, &Payer::of(job)) }
+    }
+
+    fn lasting_factors(&self, resources: &Resources, payer: &Payer) -> Factors {
+        if !self.is_weighted() {
+            return Factors { site: UNWEIGHTED, ..Factors::default() };
+        }
+        let (roster, digest, home) = (&self.books.roster, &self.books.digest, self.books.home(payer));
+        let part = |own: Option<u32>, top: u32| super::shares::part(own.unwrap_or(0).into(), top.into());
+        let factor = |partition: &model::Partition| partition.priority_factor.unwrap_or(1);
+        let own = resources.partitions.iter().filter_map(|name| self.policy.partition(name)).map(factor).max();
+        Factors {
+            // A user who is not enrolled yet has used nothing.
+            fair_share: home.and_then(|home| digest.fair_share.get(&home.id)).copied().unwrap_or(1.0),
+            size: if self.policy.priority.weights.size == 0 { 0.0 } else { self.size(resources) },
+            partition: part(own, self.policy.partitions.iter().map(factor).max().unwrap_or(0)),
+            qos: part(roster.qos.get(&payer.qos).map(|qos| qos.priority), digest.top_qos_priority),
+            association: part(home.and_then(|home| roster.priority(&home.key)), digest.top_association_priority),
+            ..Factors::default()
+        }
+    }
+
+    /// The mean of its parts of the cluster's nodes and CPUs.
+    fn size(&self, resources: &Resources) -> f64 {
+        let (all_nodes, all_cpus) = self.hosts.totals();
+        let nodes = Demand::of_job(resources).min_nodes;
+        let tasks = resources.tasks.unwrap_or(nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)));
+        let cpus = f64::from(tasks) * f64::from(resources.cpus_per_task.unwrap_or(1));
+        let part = |own: f64, all: u64| super::shares::part(own, all as f64).min(1.0);
+        if self.policy.priority.favour_small {
+            1.0 - (part(f64::from(nodes - 1), all_nodes) + part(cpus, all_cpus)) / 2.0
+        } else {
+            (part(nodes.into(), all_nodes) + part(cpus, all_cpus)) / 2.0
+        }
+    }
+
+    pub fn grade(&self, resources: &Resources, claimant: &Claimant) -> Grade {
+        let factors = self.lasting_factors(resources, &claimant.payer);
+        let parts = [0.0, factors.fair_share, factors.size, factors.partition, factors.qos, factors.association];
+        let points: f64 = self.weights().into_iter().zip(parts).map(|(weight, part)| f64::from(weight) * part).sum();
+        let partitions = resources.partitions.iter().filter_map(|name| self.policy.partition(name));
+        let class = Class {
+            reserved: resources.reservation.is_some(),
+            tier: partitions.map(super::tier).max().unwrap_or(1),
+            rank: self.books.digest.ranks.get(&claimant.payer.qos).copied().unwrap_or(0),
+        };
+        Grade { class, points: points + f64::from(factors.site), nice: claimant.nice, fixed: claimant.fixed }
+    }
+
+    /// Of a job that has not started. Never 0, which means held.
+    pub fn priority(&self, job: &Job) -> u32 {
+        if !self.is_weighted() {
+            return wish(&job.spec);
+        }
+        let grade = self.grade(&job.spec.resources, &Claimant::of(job));
+        grade.score(&self.ageing(), job.eligible.unwrap_or(Time::NEVER)).clamp(1, u32::MAX.into()) as u32
+    }
+}
