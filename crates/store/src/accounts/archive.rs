@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use model::job_fact::Change;
 use model::{Job, Time, Usage};
 
+use super::costs::Runs;
 use super::read::conditions;
 use super::write::{self, EndedStep};
 use super::{Accounts, Attempt, Journal, Place, journals, signed};
@@ -91,6 +93,7 @@ impl Accounts {
                 let sql = format!("SELECT {} FROM jobs WHERE {condition}", Attempt::COLUMNS);
                 self.connection.each(&sql, &[], &mut take).await?;
             }
+            self.keep_for_bills(journal.number, &Vec::from_iter(old.iter().map(|(place, _)| *place))).await?;
             let (mut together, mut bytes) = (Vec::new(), 0);
             for (place, step_bytes) in old {
                 if step_bytes > STEP_BYTES {
@@ -106,6 +109,21 @@ impl Accounts {
             removed += self.remove(journal.number, &together).await?;
         }
         Ok(removed)
+    }
+
+    /// The bill for an attempt of format 1 is read from its record, until that is about to go.
+    async fn keep_for_bills(&mut self, journal: i64, places: &[Place]) -> Result<(), Error> {
+        let mut runs = Runs::default();
+        let mut take = |row: Row| {
+            runs.note(&Attempt::read(&row)?.job, &Change::Ended(Default::default()));
+            Ok(true)
+        };
+        for (_, condition) in conditions(journal, places) {
+            let older = format!("SELECT job FROM runs WHERE {condition} AND record IS NULL");
+            let sql = format!("SELECT {} FROM jobs WHERE {condition} AND job IN ({older})", Attempt::COLUMNS);
+            self.connection.each(&sql, &[], &mut take).await?;
+        }
+        runs.write(&mut self.connection, journal).await
     }
 
     /// Removes steps until few are left.

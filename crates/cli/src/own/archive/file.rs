@@ -233,6 +233,23 @@ mod tests {
         }
     }
 
+    /// The file never changes: every later release must read it.
+    #[test]
+    fn an_archive_of_the_first_format_is_read() {
+        let archive = Archive::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/archive-1").as_ref()).unwrap();
+        let mut jobs = Vec::new();
+        let shown = |AccountsRecord { cluster, job, filing, .. }: AccountsRecord| {
+            format!("{cluster} {} {} {}", job.label(), job.recorded_state(), filing.is_some())
+        };
+        let take = |batch: ArchiveBatch| {
+            jobs.extend(batch.records.into_iter().map(shown));
+            Ok(())
+        };
+        archive.each_batch(take).unwrap();
+        assert_eq!(jobs, ["lab 700001 COMPLETED true", "lab 700002_1 FAILED true", "lab 700002_2 FAILED true"]);
+        assert_eq!(archive.contents.steps, 4);
+    }
+
     #[test]
     fn a_dump_that_fails_leaves_no_file_and_one_that_finds_its_name_taken_replaces_nothing() {
         let folder = tempfile::tempdir().unwrap();

@@ -189,15 +189,35 @@ async fn each_journal_has_its_own_cursor_and_ids() {
     assert_eq!(journals, [(2, 7, Some(Time(100))), (1, 1, None), (3, 7, None)]);
 }
 
-#[tokio::test]
-async fn accounts_of_the_first_format_are_read_and_followed_further() {
+async fn from_dump(dump: &str) -> (TempDir, Accounts) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("accounts.db");
     std::fs::write(&path, "").unwrap();
     let mut plain = Connection::new(Location::File(path));
-    plain.execute(include_str!("../../../tests/accounts-format-1.sql"), &[]).await.unwrap();
+    plain.execute(dump, &[]).await.unwrap();
     plain.close().await;
-    let mut accounts = open(&folder).await;
+    let accounts = open(&folder).await;
+    (folder, accounts)
+}
+
+#[tokio::test]
+async fn a_purge_leaves_what_bills_need_of_jobs_of_the_first_format() {
+    let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-1.sql")).await;
+    let mut follower = accounts.follow("lab", "first").await.unwrap();
+    let later = Fact { at: Time(HOUR), event: Some(Event::Configured(Default::default())) };
+    accounts.apply(&mut follower, &[later], 2, Time(0)).await.unwrap();
+    let places =
+        Vec::from_iter(accounts.find_in_window(1, EVER, None, 9).await.unwrap().iter().map(|found| found.place));
+    let journal = accounts.journals().await.unwrap().remove(0);
+    assert_eq!(accounts.purge(&journal, &places, Time::NEVER).await.unwrap(), 3);
+    assert_eq!(rows(&mut accounts, 1).await, [HISTORY[2], HISTORY[4]]);
+    let runs = accounts.runs(1, Time(0)..Time(HOUR)).await.unwrap();
+    assert_eq!(Vec::from_iter(runs.iter().map(|job| (job.id.0, job.elapsed(Time(0))))), [(1, 2), (3, 2), (4, 2)]);
+}
+
+#[tokio::test]
+async fn accounts_of_the_first_format_are_read_and_followed_further() {
+    let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-1.sql")).await;
     assert_eq!(rows(&mut accounts, 1).await, HISTORY);
     let mut follower = accounts.follow("lab", "first").await.unwrap();
     assert_eq!(follower.position(), 1);
