@@ -1,6 +1,7 @@
 //! Hosts that join a cluster: the real daemons, each started from a YAML file, on loopback.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod accounts;
 #[path = "../cluster/mod.rs"]
 mod cluster;
 mod controllers;
