@@ -142,7 +142,8 @@ impl Clerk<'_> {
         if self.missed || position <= batch.position {
             return;
         }
-        if position != batch.position + 1 {
+        // A restored journal skips ahead to where a generation starts.
+        if position != batch.position + 1 && !position.is_multiple_of(store::journal::GENERATION) {
             let (first, last) = (batch.position + 1, position - 1);
             tracing::warn!(
                 "the journal no longer has commits {first} to {last}; the accounts will lack what they held"

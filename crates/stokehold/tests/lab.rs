@@ -42,3 +42,21 @@ fn gpus_are_chosen_by_their_kind() {
 fn no_acknowledged_job_is_lost_or_run_twice_while_each_daemon_is_killed() {
     assert!(lab(&[], "crash", &["--rounds", "5"]));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn no_job_is_lost_with_the_journal_and_the_accounts_on_either_server() {
+    std::thread::scope(|scope| {
+        for server in ["mariadb", "postgres"] {
+            scope.spawn(move || assert!(lab(&["--database", server], "crash", &["--rounds", "2"]), "{server}"));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_site_of_many_hosts_survives_each_role_being_killed_frozen_and_cut_off() {
+    let output = Command::new(project("tests/hosts/run")).arg(env!("CARGO_BIN_EXE_stokehold")).output().unwrap();
+    println!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success());
+}

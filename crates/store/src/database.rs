@@ -82,6 +82,7 @@ impl Database {
     /// why it waits. `name` is what others will say that they wait for.
     pub async fn lead(&self, name: &str) -> Lease {
         let (mut connection, mut said) = (self.reader(), None);
+        connection.set_patience(crate::lease::PATIENCE);
         while let Some(reason) = self.hindrance(&mut connection).await {
             if said.replace(reason.clone()).as_ref() != Some(&reason) {
                 tracing::warn!("standing by: {reason}");

@@ -21,7 +21,7 @@ const RENEWAL: Duration = Duration::from_millis(500);
 /// How often a standby asks.
 const POLL: Duration = Duration::from_millis(250);
 /// How long the server may be silent before a new connection is tried.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 const RESIGNING: Duration = Duration::from_secs(1);
 /// After this, the server ends a leader's transaction in which nothing happens.
 pub(crate) const IDLE_TRANSACTION: Duration = Duration::from_secs(4);

@@ -1,14 +1,14 @@
 //! Backups, restores and migrations, of a cluster that has a past and a queue.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use test_server::{Kind, Server};
 
-use crate::cluster::{Cluster, STOKEHOLD};
+use crate::cluster::{Cluster, STOKEHOLD, until};
 use crate::{WAITER, start};
 
 const SIZE: [&str; 4] = ["--cpus", "4", "--memory", "4000"];
-const HISTORY: &str = "sacct -XnP -S now-1hour -o JobID,State | cut -d' ' -f1 | xargs";
+const HISTORY: &str = "sacct -XnP -S now-1hour -o JobID,State | sort -n | xargs";
 
 /// As options of `stokehold dev`, `migrate` and `restore`.
 fn settings(server: &Server, name: &str) -> Vec<String> {
@@ -82,15 +82,17 @@ fn accounts_that_are_ahead_of_a_restored_journal_follow_it_and_a_damaged_backup_
     assert_eq!(cluster.sh("sacct -XnP -S now-1hour -o JobID | xargs"), "1 2_1 2_2 2_3 50");
 }
 
+/// `backup-1` is of `journal-1.db`, and of the accounts in the store's `accounts-format-1.sql`.
 #[test]
 fn a_backup_of_format_1_is_restored_whole() {
     let mut cluster = start(&[]);
     cluster.stop();
     std::fs::write(cluster.work().join("old"), include_bytes!("fixtures/backup-1")).unwrap();
-    cluster.manages("restore old --replace --as-is", &[], true, "the next job is 3");
+    cluster.manages("restore old --replace --as-is", &[], true, "the next job is 10");
     cluster.resume(&[]);
-    cluster.sh("scontrol release 2");
-    cluster.await_output(&HISTORY.replace("now-1hour", "2026-01-01"), "1|FAILED 2|COMPLETED");
+    let queue = cluster.sh("squeue -h -S i -o '%i|%j|%U|%r|%l|%E|%k'");
+    assert_eq!(queue, include_str!("fixtures/journal-1.queue").trim_end());
+    assert!(cluster.sh("stokehold backup - | grep -ac physics") != "0");
 }
 
 fn check_server(kind: Kind) {
@@ -101,11 +103,19 @@ fn check_server(kind: Kind) {
     cluster.manages("migrate", &there, false, "first");
     cluster.stop();
     cluster.manages("migrate", &[], false, "no server is named");
-    cluster.manages("migrate", &there, true, "journal.db.migrated");
+    // Daemons that are given the server first stand by, and go on once the files have been moved.
+    let dev = |settings: &[String]| {
+        let mut dev = Command::new(STOKEHOLD);
+        dev.arg("dev").arg("--dir").arg(cluster.path("")).args(SIZE).args(settings).args(["--", "sacct"]);
+        dev.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    let early = dev(&there);
+    until("both stand by", || ["controller", "dbd"].iter().all(|name| cluster.log(name).contains("stokehold migrate")));
+    cluster.manages("migrate", &[], true, "journal.db.migrated");
+    assert!(early.wait_with_output().unwrap().status.success());
     cluster.manages("migrate", &there, false, "no SQLite file");
-    let mut forgetful = Command::new(STOKEHOLD);
-    let said = forgetful.arg("dev").arg("--dir").arg(cluster.path("")).args(["--", "true"]).output().unwrap().stderr;
-    assert!(String::from_utf8(said).unwrap().contains("was migrated to a server"));
+    let forgetful = dev(&[]).wait_with_output().unwrap().stderr;
+    assert!(String::from_utf8(forgetful).unwrap().contains("was migrated to a server"));
     cluster.resume(&there);
     assert_eq!(cluster.sh(HISTORY), "1|FAILED 2|PENDING 3|PENDING");
     cluster.sh("scontrol release 2");

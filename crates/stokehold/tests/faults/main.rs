@@ -8,6 +8,7 @@ mod journal;
 mod limits;
 mod peers;
 mod restarts;
+mod servers;
 
 use cluster::Cluster;
 

@@ -280,7 +280,8 @@ impl std::fmt::Debug for Connection {
 fn session_settings(dialect: Dialect, is_leased: bool) -> String {
     let idle = crate::lease::IDLE_TRANSACTION.as_secs();
     if dialect == Dialect::MariaDb {
-        let limits = format!(", idle_transaction_timeout = {idle}, net_read_timeout = {idle}");
+        let limits =
+            format!(", idle_transaction_timeout = {idle}, net_read_timeout = {idle}, net_write_timeout = {idle}");
         format!(
             "SET sql_mode = 'ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1{}; \
              SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
@@ -290,7 +291,7 @@ fn session_settings(dialect: Dialect, is_leased: bool) -> String {
     } else {
         format!(
             "SET client_min_messages = error; SET default_transaction_isolation = 'read committed'; \
-             SET idle_in_transaction_session_timeout = '{}s'; \
+             SET idle_in_transaction_session_timeout = '{0}s'; SET tcp_user_timeout = '{0}s'; \
              SELECT 1 << 30, current_setting('fsync') = 'on', set_config('synchronous_commit', \
              replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
             if is_leased { idle } else { 0 }

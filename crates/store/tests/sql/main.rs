@@ -32,6 +32,7 @@ async fn check_server(kind: Kind) {
     check_statements(&location).await;
     journal::what_is_committed_is_read_again(&location).await;
     statements::a_wrong_password_is_named_and_not_shown(&server).await;
+    statements::a_server_without_tls_is_refused_if_that_is_required(&server).await;
     lease::one_leads_and_its_predecessor_cannot_write(&location).await;
     lease::a_restarted_leader_does_not_wait_for_itself(&location).await;
     lease::a_lost_server_leaves_a_commit_in_doubt_and_ends_the_lease(&mut server, &location).await;

@@ -79,3 +79,10 @@ pub async fn a_wrong_password_is_named_and_not_shown(server: &Server) {
     let shown = format!("{error} {error:?} {location:?}");
     assert!(error.to_string().contains("password") && !shown.contains("hunter2"), "{shown}");
 }
+
+pub async fn a_server_without_tls_is_refused_if_that_is_required(server: &Server) {
+    let mut settings = server.database("stokehold");
+    settings.url = Some(format!("{}&ssl-mode=require", server.url("stokehold")).parse().unwrap());
+    let error = Connection::new(Location::new(&settings, server.folder())).row("SELECT 1", &[]).await.unwrap_err();
+    assert!(error.to_string().contains("TLS"), "{error}");
+}
