@@ -6,6 +6,7 @@
 pub mod classic;
 mod copies;
 mod file;
+pub mod leaving;
 mod snapctl;
 pub mod strict;
 
@@ -23,6 +24,11 @@ pub enum Error {
     System { action: String, source: io::Error },
     #[error("`{command}` failed: {said}")]
     Command { command: String, said: String },
+    #[error(
+        "join: job {0} of this host's own cluster is running, and joining another would kill it. Let the jobs end, or \
+         scancel them; those that wait are kept"
+    )]
+    Running(model::JobId),
     #[error("{0} is not set; only snapd runs this")]
     OutsideSnap(&'static str),
     #[error("there is no account {0}, which snapd makes for this snap")]

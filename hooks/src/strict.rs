@@ -12,7 +12,7 @@ use config::{Layers, Origin, Service, Settings};
 use nix::unistd::{Gid, User};
 use wire::daemon::{Authority, Identity, Role};
 
-use crate::{Doing, Error, file, snap_folder, snapctl};
+use crate::{Doing, Error, file, leaving, snap_folder, snapctl};
 
 const ACCOUNT: &str = "_daemon_";
 
@@ -94,6 +94,11 @@ impl Snap {
         let (settings, services) = (layers.settings()?, snapctl::services()?);
         if settings.mode.runs(Service::Controller) && !settings.keeps_own_cluster() {
             settings.check_standby()?;
+        }
+        let has_own = ServiceStatus::find(&services, "stokehold.controller").active
+            && !self.layout.state(Service::Controller).join(JOINED).exists();
+        if has_own && !settings.tokens(Service::Compute).is_empty() {
+            leaving::check(&self.layout.run().join("gateway.sock"))?;
         }
         let (mut stop, mut start, mut restart) = (Vec::new(), Vec::new(), Vec::new());
         for service in Service::ALL {

@@ -136,7 +136,7 @@ async fn greet(
     let mut link = Link { id, peer, receiver: Receiver::new(reader), writer, shared: shared.clone() };
     let service = link.receiver.next::<Hello>().await?.service;
     // Before it is vouched for, so that a revocation either comes first or finds the link.
-    let mut presence = shared.door.enter(id, &link.peer, !matches!(service, Some(Service::Notices(_))));
+    let mut presence = shared.door.enter(id, &link.peer);
     let member = match members::vouch(&shared, &link.peer).await {
         Ok(member) => member,
         Err(refusal) => {
@@ -144,6 +144,10 @@ async fn greet(
             return link.welcome(Err(refusal)).await.or(Ok(()));
         }
     };
+    // A link for notices is slow to be missed, so it does not keep others from the name.
+    if !matches!(service, Some(Service::Notices(_))) {
+        presence.hold_name();
+    }
     let name = link.peer.name.clone();
     tokio::select! {
         result = dispatch(link, service, member, from) => return result,

@@ -130,7 +130,7 @@ impl Host {
         }
     }
 
-    fn shell(&self, script: &str) -> Command {
+    pub fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("bash");
         let prelude = format!("stokehold() {{ '{STOKEHOLD}' \"$@\"; }}\n");
         command.args(["-c", &(prelude + script)]).env_clear().env("PATH", "/usr/bin:/bin");

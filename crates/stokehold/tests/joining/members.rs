@@ -167,6 +167,13 @@ fn a_host_that_had_a_cluster_of_its_own_is_told_so_and_finds_it_again() {
     host.start(&["helper", "controller", "gateway", "compute"]);
     host.awaits_node("n1 idle");
     host.sh("stokehold sbatch -H -J mine --wrap true");
+    let socket = host.path("run/gateway.sock");
+    host.sh("stokehold sbatch -o /dev/null --wrap 'sleep 600'");
+    assert!(hooks::leaving::check(&socket).unwrap_err().to_string().contains("job 2 of this host's own cluster"));
+    host.sh("stokehold scancel 2");
+    until("the job has gone", || host.sh("stokehold squeue -h -o %j") == "mine");
+    hooks::leaving::check(&socket).unwrap();
+    assert!(host.shell("stokehold doctor").output().unwrap().stdout.starts_with(b"ok     mode        without snapd"));
     host.stop(&["controller", "gateway", "compute"]);
 
     let token = head.token("--role compute");

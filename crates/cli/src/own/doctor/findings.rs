@@ -39,7 +39,7 @@ fn fault(subject: &'static str, said: impl Into<String>, mend: impl Into<String>
 
 pub fn of(survey: &Survey) -> Vec<Finding> {
     let (host, mut findings) = match &survey.installation {
-        Installation::Dev if !survey.joining.is_empty() => (None, Vec::new()),
+        Installation::Plain => (None, vec![well("mode", "without snapd")]),
         Installation::Absent => {
             let said = "the snap stokehold is not installed, and STOKEHOLD_SOCKET names no cluster of `stokehold dev`";
             return vec![fault("snap", said, "sudo snap install --dangerous stokehold.snap")];
@@ -48,8 +48,7 @@ pub fn of(survey: &Survey) -> Vec<Finding> {
         Installation::Snap(host) => (Some(host), on_host(host)),
     };
     findings.extend(joining(&survey.joining, host));
-    let joins = !survey.joining.is_empty();
-    findings.extend(survey.reach.iter().flat_map(|reach| in_cluster(reach, host, joins)));
+    findings.extend(survey.reach.iter().flat_map(|reach| in_cluster(reach, host, survey)));
     findings.extend(survey.refused.iter().map(|wire::RefusedJoin { name, address, cause, .. }| {
         let said = format!("{} at {address} is being refused: {cause}", name.as_deref().unwrap_or("a host"));
         fault("hosts", said, "stokehold doctor  # on that host")
@@ -138,11 +137,11 @@ fn services(host: &Host) -> Vec<Finding> {
     findings
 }
 
-/// `joins`: the cluster is one that the host has joined.
-fn in_cluster(reach: &Reach, host: Option<&Host>, joins: bool) -> Vec<Finding> {
+fn in_cluster(reach: &Reach, host: Option<&Host>, survey: &Survey) -> Vec<Finding> {
+    let (joins, is_plain) = (!survey.joining.is_empty(), matches!(survey.installation, Installation::Plain));
     let restart = |service: Service| match host {
         Some(_) => format!("sudo snap restart stokehold.{service}"),
-        None if joins => format!("stokehold-daemon {service} ...  # its log says what went wrong"),
+        None if is_plain => format!("stokehold-daemon {service} ...  # its log says what went wrong"),
         None => "stokehold dev --dir DIR  # DIR/log says what went wrong".to_owned(),
     };
     let with_role =
@@ -176,7 +175,7 @@ fn in_cluster(reach: &Reach, host: Option<&Host>, joins: bool) -> Vec<Finding> {
     });
     match host {
         // Without the snap it is not known which of the nodes is this host.
-        None if joins => {}
+        None if is_plain => {}
         None => findings
             .extend(nodes.iter().map(|node| of_node(node, restart(Service::Compute), restart(Service::Compute)))),
         Some(host) if !host.mode.offers_node() => {}

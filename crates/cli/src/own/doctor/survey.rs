@@ -18,6 +18,8 @@ pub enum Installation {
     Absent,
     /// A cluster of `stokehold dev`, where every node is this host's.
     Dev,
+    /// Daemons that were started from a file of settings.
+    Plain,
     Snap(Host),
 }
 
@@ -74,6 +76,7 @@ pub struct Survey {
 
 pub fn take() -> Survey {
     let installation = match settings::applied() {
+        Err(_) if !settings::is_snap() && gateway_socket().exists() => Installation::Plain,
         _ if !settings::is_snap() => Installation::Dev,
         Ok(table) => Installation::Snap(host(&table)),
         Err(_) => Installation::Absent,
@@ -82,7 +85,7 @@ pub fn take() -> Survey {
         Installation::Snap(host) => {
             host.services.iter().any(|(each, status)| *each == Service::Gateway && status.active)
         }
-        other => matches!(other, Installation::Dev),
+        other => !matches!(other, Installation::Absent),
     };
     let runs = |service: &Service| match &installation {
         Installation::Snap(host) => host.mode.runs(*service),

@@ -37,7 +37,6 @@ pub(super) struct Door {
 
 struct Present {
     key: Vec<u8>,
-    /// A link for notices is slow to be missed, so it does not hold a name.
     holds_name: bool,
     /// Dropping it ends the link.
     _tie: oneshot::Sender<()>,
@@ -48,6 +47,13 @@ pub(super) struct Presence {
     door: Arc<Door>,
     place: (String, LinkId),
     pub cut: oneshot::Receiver<()>,
+}
+
+impl Presence {
+    /// Only once it has been vouched for: a host that is being turned away holds nothing.
+    pub fn hold_name(&self) {
+        self.door.links().entry(self.place.clone()).and_modify(|link| link.holds_name = true);
+    }
 }
 
 impl Drop for Presence {
@@ -69,9 +75,9 @@ impl Door {
         self.refused.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn enter(self: &Arc<Self>, id: LinkId, peer: &Peer, holds_name: bool) -> Presence {
+    pub fn enter(self: &Arc<Self>, id: LinkId, peer: &Peer) -> Presence {
         let ((tie, cut), place) = (oneshot::channel(), (peer.name.clone(), id));
-        self.links().insert(place.clone(), Present { key: peer.key.clone(), holds_name, _tie: tie });
+        self.links().insert(place.clone(), Present { key: peer.key.clone(), holds_name: false, _tie: tie });
         Presence { door: self.clone(), place, cut }
     }
 

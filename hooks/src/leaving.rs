@@ -1,0 +1,22 @@
+//! A node kills what its controller does not know of, so a host must not leave its own cluster under running jobs.
+
+use std::path::Path;
+use std::time::Duration;
+
+use model::{JobFilter, JobState};
+use wire::client::Client;
+use wire::{JobQuery, reply, request};
+
+use crate::Error;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Asks the cluster behind the gateway's `socket`. One that does not answer is no reason to stay in it.
+pub fn check(socket: &Path) -> Result<(), Error> {
+    let filter = JobFilter { states: vec![JobState::Running, JobState::Suspended], ..JobFilter::default() };
+    let query = request::Kind::Jobs(JobQuery { filter, ..JobQuery::default() });
+    match Client::at(socket).with_patience(Some(PATIENCE)).call(query) {
+        Ok(reply::Kind::Jobs(page)) => page.jobs.first().map_or(Ok(()), |view| Err(Error::Running(view.job.id))),
+        _ => Ok(()),
+    }
+}
