@@ -14,5 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     config.message_attribute(".stokehold.model.Resources", "#[derive(Eq)]");
     config.boxed(".stokehold.model.Fact.event.submitted");
     config.boxed(".stokehold.model.Usage.tasks");
+    config.boxed(".stokehold.model.JobSpec.transfer");
+    config.boxed(".stokehold.model.Job.shipment");
     Ok(config.compile_fds(files)?)
 }

@@ -12,5 +12,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     for message in ["JobKey", "StepKey"] {
         config.message_attribute(format!(".stokehold.wire.{message}"), "#[derive(PartialOrd, Ord)]");
     }
+    config.boxed(".stokehold.wire.SiteProgram.consignment");
     Ok(config.compile_fds(protox::compile(files, ["proto", "../model/proto"])?)?)
 }

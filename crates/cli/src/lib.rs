@@ -40,6 +40,7 @@ mod streams;
 mod submit;
 mod sys;
 mod times;
+mod transfer;
 mod tres;
 mod usage;
 

@@ -6,11 +6,11 @@ use model::{JobState, Text};
 use wire::r#await::Until;
 use wire::client::Client;
 
-use crate::Error;
 use crate::command::Command;
 use crate::submit::reader::Reader;
 use crate::submit::script::Script;
 use crate::submit::{Front, context, job, table, watch};
+use crate::{Error, transfer};
 
 pub const COMMAND: Command = Command {
     name: "sbatch",
@@ -60,11 +60,15 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     spec.arguments = operands.into_iter().skip(1).collect();
 
     let (parcel, mut client) = (options.pack(Some(script.bytes))?, Client::default());
-    let submit = job::describe(&mut client, &mut options, name, Some(parcel))?;
+    let files = std::mem::take(&mut options.transfer).request()?;
+    let mut submit = job::describe(&mut client, &mut options, name, Some(parcel))?;
     if options.test_only {
         return job::forecast(&mut client, &options, submit);
     }
-    let submitted = job::submit(&mut client, &options, submit)?;
+    files.iter().try_for_each(|files| transfer::attach(&mut submit, files))?;
+    let spooled = submit.spec.transfer.clone();
+    let submitted = job::submit(&mut client, &options, submit)
+        .inspect_err(|error| error.refusal().and(spooled.as_deref()).into_iter().for_each(transfer::discard))?;
     let (id, cluster) = (submitted.job, options.clusters.as_ref().map(|_| &submitted.cluster));
     let line = match (options.parsable, cluster) {
         (true, None) => format!("{id}\n"),
@@ -80,9 +84,11 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     let ended = watch::wait(client, watch::until(id, Until::Over))
         .map_err(|error| Error::failed(format!("job {id} was submitted, but the wait for it failed: {error}")))?;
+    let fault = ended.job.shipment.and_then(|shipment| shipment.fault);
+    fault.iter().for_each(|fault| options.tell(format_args!("error: not all of the output has come back: {fault}")));
     Ok(match ended.job.ending {
         Some(ending) if ending.exit.code != 0 => ending.exit.code.try_into().unwrap_or(u8::MAX),
-        Some(ending) if ending.state == JobState::Completed => 0,
+        Some(ending) if ending.state == JobState::Completed && fault.is_none() => 0,
         _ => 1,
     })
 }

@@ -62,6 +62,8 @@ pub struct Options {
     /// How long a process may outlive its SIGKILL before the node is drained.
     pub unkillable_after: Duration,
     pub programs: Programs,
+    /// Nothing for a host that shares its files with no other.
+    pub filesystem_domain: Option<String>,
     /// For Wake-on-LAN. Detected unless it is given, and it may be given that there is none.
     pub wake_address: Option<Option<[u8; 6]>>,
 }
@@ -87,6 +89,7 @@ struct Node {
     host_cpus: Vec<u32>,
     unkillable_after: Duration,
     programs: Programs,
+    filesystem_domain: String,
     condition: watch::Sender<site::Condition>,
     helper: helper::Helper,
     directory: directory::Directory,
@@ -142,6 +145,8 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let condition = if options.offer { site::checks::first_condition(&options.programs) } else { Default::default() };
     let helper = helper::Helper::new(options.helper, options.helper_permit, name.clone());
     let node = Arc::new(Node {
+        // No setting can have a colon.
+        filesystem_domain: options.filesystem_domain.unwrap_or_else(|| format!("host:{name}")),
         name,
         socket: options.socket,
         gateway_socket: options.gateway_socket,

@@ -40,7 +40,8 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
         };
         let condition = node.condition.borrow().clone();
         let fault = status.fault.clone().or(condition.fault());
-        let hello = Service::Node(NodeHello { spec, fault, offers_nothing, findings: condition.findings });
+        let (findings, filesystem_domain) = (condition.findings, Some(node.filesystem_domain.clone()));
+        let hello = Service::Node(NodeHello { spec, fault, offers_nothing, findings, filesystem_domain });
         let result = match dial_controller(&identity, &address, hello).await {
             Ok(session) => {
                 tracing::info!(address, "connected to the controller");

@@ -28,6 +28,7 @@ pub use schema::dbd::Dbd;
 pub use schema::general::controller_address;
 pub use schema::prices::Prices;
 pub use schema::site::Site;
+pub use schema::transfer::Transfer;
 pub use settings::Settings;
 
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use model::{Invitation, Partition, Policy, PriorityPolicy};
 
-use crate::{Compute, Controller, Dbd, Error, Mode, Prices, Site};
+use crate::{Compute, Controller, Dbd, Error, Mode, Prices, Site, Transfer};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -16,6 +16,7 @@ pub struct Settings {
     pub partitions: Vec<Partition>,
     pub compute: Compute,
     pub site: Site,
+    pub transfer: Transfer,
     pub dbd: Dbd,
     pub prices: Prices,
 }
@@ -47,6 +48,7 @@ impl Settings {
             requires_association: !controller.enrol_users,
             priority: self.priority,
             power: self.site.power(),
+            transfer: self.transfer.policy,
             private_jobs: controller.private_jobs,
         }
     }

@@ -14,6 +14,8 @@ pub const SPEC_BYTES: usize = 2 * MIB;
 pub const RECORD_BYTES: usize = 8 * MIB;
 /// One message on any socket: a record and the largest script, environment and invocation.
 pub const FRAME_BYTES: usize = 40 * MIB;
+/// One piece of a file that is transferred.
+pub const CHUNK_BYTES: usize = MIB;
 /// A job's or step's name, and a node's reason.
 pub const NAME_BYTES: usize = 1024;
 /// What is kept of a submitting command line. A longer one is cut, as it only serves as a record.

@@ -34,7 +34,13 @@ impl Link {
     pub fn open(&self, stream: Option<u64>) -> io::Result<Connection> {
         let Invitation { socket, key, secret } = &self.invitation;
         let mut connection = Connection::open(socket.as_path())?;
-        connection.put(&StepHello { key: *key, secret: secret.clone(), started: self.started, stream });
+        connection.put(&StepHello {
+            key: *key,
+            secret: secret.clone(),
+            started: self.started,
+            stream,
+            for_cache: None,
+        });
         connection.flush();
         Ok(connection)
     }

@@ -38,6 +38,7 @@ pub struct Options {
     pub wrap: Option<Text>,
     pub parsable: bool,
     pub wait: bool,
+    pub transfer: crate::transfer::options::Asked,
 
     pub whole: bool,
     pub multi_prog: bool,

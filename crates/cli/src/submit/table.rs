@@ -9,6 +9,7 @@ use super::values as v;
 use crate::getopt::Takes::{self, Nothing, Optional, Value};
 use crate::getopt::{Opt, Row, Setter, utf8};
 use crate::streams::binding;
+use crate::transfer::options as files;
 
 /// The commands that have an option.
 type Scope = u8;
@@ -210,6 +211,10 @@ static TABLE: &[Entry] = &[
         .short(b'e').env([&["SBATCH_ERROR"], &["SLURM_STDERRMODE", "SRUN_ERROR"], &[]]),
     works(SBATCH | SRUN, &["open-mode"], Value("append|truncate"), "How to open the output files", set!(invocation.append = |value| Some(v::appends(value)?)))
         .env(each!("OPEN_MODE")),
+    works(SBATCH, &["transfer"], Value("yes|if-needed|no"), "Run in a scratch folder on the node, and bring the output back", set!(transfer.mode = |value| Some(files::mode(value)?))),
+    works(SBATCH, &["transfer-input"], Value("PATHS"), "Copy these files and folders to the scratch folder", set!(transfer.task.inputs = |value| files::list(value))),
+    works(SBATCH, &["transfer-output"], Value("PATHS"), "Bring these back, in place of all new files", set!(transfer.task.outputs = |value| Some(files::list(value)))),
+    works(SBATCH, &["transfer-remap"], Value("NAME=PATH,..."), "Put these outputs elsewhere", set!(transfer.task.remaps = |value| files::remaps(value)?)),
     works(SBATCH | SRUN, &["export"], Value("[ALL,]LIST|NONE|NIL"), "Variables to pass on or set", set!(export = |value| Some(Export::parse(value.as_bytes()))))
         .env([&["SBATCH_EXPORT"], &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"], &[]]),
     works(SBATCH, &["export-file"], Value("FILE|FD"), "Take the variables from here, each ended by a NUL", set!(export_file = |value| v::text(value))),

@@ -262,6 +262,7 @@ impl Agent {
                     .map(|status| status.controllers.clone())
                     .unwrap_or_default(),
                 host_cpus: node.host_cpus.clone(),
+                filesystem_domain: Some(node.filesystem_domain.clone()),
             });
             match (job.steps.get_mut(&id), go.map(Box::new)) {
                 (Some(known), go @ Some(_)) => known.go = go,

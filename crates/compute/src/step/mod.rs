@@ -213,6 +213,7 @@ impl Tender {
             launch_failure: result.launch_failure.map(|text| text.clipped(FAILURE_BYTES)),
             lost: result.lost.map(|text| text.clipped(FAILURE_BYTES)),
             exit: result.exit,
+            is_sending: result.is_sending,
             ended: ended.or(Some(alarm::now())),
         })
     }

@@ -9,6 +9,7 @@ mod partitions;
 pub(crate) mod prices;
 mod priority;
 pub(crate) mod site;
+pub(crate) mod transfer;
 
 use std::sync::LazyLock;
 
@@ -105,7 +106,7 @@ use row;
 
 pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
     let hosts = [general::ROWS, controller::ROWS, database::ROWS, priority::ROWS, partitions::ROWS, compute::ROWS];
-    [hosts.concat(), site::ROWS.to_vec(), dbd::ROWS.to_vec(), prices::ROWS.to_vec()].concat()
+    [hosts.concat(), site::ROWS.to_vec(), transfer::ROWS.to_vec(), dbd::ROWS.to_vec(), prices::ROWS.to_vec()].concat()
 });
 
 pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {

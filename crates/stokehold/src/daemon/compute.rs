@@ -65,6 +65,7 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
         bind_cpus,
         unkillable_after: Duration::from_secs(unkillable_seconds.into()),
         programs,
+        filesystem_domain: settings.transfer.domain,
         wake_address: site.wake_address,
     }
 }

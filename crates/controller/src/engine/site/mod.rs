@@ -59,7 +59,7 @@ impl Site {
 /// What it leaves in the background may be the real work, as with `sendmail`.
 fn program(words: &[String], arguments: &[&str], environment: Vec<u8>, timeout_seconds: u32) -> SiteProgram {
     let argv = words.iter().map(String::as_str).chain(arguments.iter().copied()).map(Into::into).collect();
-    SiteProgram { argv, environment, timeout_seconds, lingers: true, addresses_owner: false }
+    SiteProgram { argv, environment, timeout_seconds, lingers: true, ..SiteProgram::default() }
 }
 
 impl Engine {

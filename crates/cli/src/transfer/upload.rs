@@ -1,0 +1,221 @@
+//! From a request to a plan in the spool.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use model::grammar::pattern::{self, Place};
+use model::{ArrayPart, IndexSet, Job, StepId, Text, Transfer};
+use prost::Message;
+use transfer::content::{self, Sink};
+use transfer::pack::Packer;
+use transfer::spool::Spool;
+use transfer::{paths, plan};
+use wire::client::Client;
+use wire::{
+    Content, FileList, FilePlan, Invocation, PlanPage, Remap, Submit, TaskFiles, TaskList, Words, bundle, file_request,
+};
+
+use super::{Mode, Request, Task};
+use crate::Error;
+
+/// A task reads only its own page of the plan.
+const PAGE_TASKS: usize = 256;
+/// The tasks of an array that can each be described.
+const DESCRIBED_TASKS: u64 = 1_000_000;
+
+/// An input's list, and the names that it takes up in the scratch folder.
+type Packed = Rc<(Content, Vec<Text>)>;
+
+struct Upload {
+    spool: Spool,
+    mode: Mode,
+    /// Stands for each task in turn, for the patterns.
+    job: Job,
+    user_name: Text,
+    /// What several tasks name is read once.
+    packed: BTreeMap<Text, Packed>,
+}
+
+impl From<transfer::Error> for Error {
+    fn from(error: transfer::Error) -> Self {
+        match error {
+            transfer::Error::Cluster(error) => Self::Cluster(error),
+            error => Self::failed(error),
+        }
+    }
+}
+
+/// Once this returns, the inputs are on the controller's disk. If the job is then refused, call [`discard`].
+pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
+    let resources = &mut submit.spec.resources;
+    if request.mode != Mode::Never {
+        if resources.min_nodes.is_some_and(|nodes| nodes > 1) || resources.required_nodes.len() > 1 {
+            return Err(Error::failed("files are transferred to one node, and the job asks for more"));
+        }
+        (resources.min_nodes, resources.max_nodes) = (Some(1), Some(1));
+    }
+    let invocation = submit.parcel.as_ref().and_then(|parcel| Invocation::decode(&parcel.invocation[..]).ok());
+    let invocation = invocation.unwrap_or_default();
+    let bundle = wire::random::token()?;
+    let mut upload = Upload {
+        spool: Spool::new(Client::default(), bundle::Kind::Draft(bundle)),
+        mode: request.mode,
+        job: Job { spec: submit.spec.clone(), ..Job::default() },
+        user_name: invocation.user_name.clone(),
+        packed: BTreeMap::new(),
+    };
+    let (append, umask) = (invocation.append(), invocation.umask);
+    let plan = FilePlan { append, umask, user_name: invocation.user_name, ..FilePlan::default() };
+    let stored = upload.plan(plan, submit.array.as_ref().map(|array| &array.tasks), &request.tasks).and_then(|plan| {
+        let root = content::root(&mut upload.spool, &plan)?;
+        let plan = upload.spool.put(&root)?;
+        upload.spool.ask(file_request::Kind::Seal(bundle))?;
+        Ok(plan)
+    });
+    let plan = stored.inspect_err(|error| {
+        // A cluster that does not answer is not waited for a second time.
+        if !matches!(error, Error::Cluster(_)) || error.refusal().is_some() {
+            let _ = upload.spool.discard();
+        }
+    })?;
+    let logged = request.tasks.iter().any(|task| task.log.is_some());
+    submit.spec.transfer =
+        Some(Transfer { mode: request.mode.into(), bundle, plan, logged, ..Transfer::default() }.into());
+    Ok(())
+}
+
+/// Gives the room back at once. The controller would within the hour, and does not if a job has the files after all.
+pub fn discard(transfer: &Transfer) {
+    let _ = Spool::new(Client::default(), bundle::Kind::Draft(transfer.bundle)).discard();
+}
+
+/// The letter of each `%` in a pattern.
+fn letters(pattern: &Text) -> Vec<u8> {
+    let (mut rest, mut letters) = (pattern.0.iter().filter(|_| !pattern.0.contains(&b'\\')), Vec::new());
+    while rest.any(|byte| *byte == b'%') {
+        letters.extend(rest.find(|byte| !byte.is_ascii_digit()));
+    }
+    letters
+}
+
+impl Upload {
+    fn plan(&mut self, mut plan: FilePlan, array: Option<&IndexSet>, tasks: &[Task]) -> Result<FilePlan, Error> {
+        let count = array.map_or(1, IndexSet::len);
+        if tasks.len() != 1 && tasks.len() as u64 != count {
+            return Err(Error::failed(format!("{} tasks are described, and the job has {count}", tasks.len())));
+        }
+        let stdin = |task: &Task| task.stdin.clone().or(self.job.spec.stdin.clone());
+        let varies = |task: &Task| {
+            let mut used = task.inputs.iter().cloned().chain(stdin(task)).flat_map(|input| letters(&input));
+            used.any(|letter| b"ab".contains(&letter))
+        };
+        let Some(indices) = array.filter(|_| tasks.len() > 1 || tasks.iter().any(varies)) else {
+            plan.common = self.describe(&tasks[0])?;
+            return Ok(plan);
+        };
+        if count > DESCRIBED_TASKS {
+            return Err(Error::failed(format!("the limit is {DESCRIBED_TASKS} tasks that have files of their own")));
+        }
+        let mut each = indices.iter().zip(tasks.iter().cycle()).peekable();
+        while let Some(&(first, _)) = each.peek() {
+            let mut page = TaskList::default();
+            for (index, task) in each.by_ref().take(PAGE_TASKS) {
+                self.job.array =
+                    Some(ArrayPart { tasks: IndexSet::single(index), single: true, ..ArrayPart::default() });
+                page.tasks.push(TaskFiles { index, ..self.describe(task)? });
+            }
+            plan.pages.push(PlanPage { first, tasks: content::store_message(&mut self.spool, &page)? });
+        }
+        Ok(plan)
+    }
+
+    fn describe(&mut self, task: &Task) -> Result<TaskFiles, Error> {
+        let own_folder = task.work_dir.as_ref().map(|folder| self.job.spec.work_dir.as_path().join(folder.as_path()));
+        let folder = own_folder.clone().unwrap_or_else(|| self.job.spec.work_dir.as_path().to_owned());
+        task.outputs.iter().flatten().try_for_each(paths::check_output)?;
+        task.remaps.iter().try_for_each(|(from, _)| paths::check_output(from))?;
+        let words = |words: &Option<Vec<Text>>| words.clone().map(|words| Words { words });
+        let mut files = TaskFiles {
+            work_dir: own_folder.map(Text::from),
+            arguments: words(&task.arguments),
+            stdin: task.stdin.clone(),
+            stdout: task.stdout.clone(),
+            stderr: task.stderr.clone(),
+            environment: task.environment.clone(),
+            executable: task.executable.clone(),
+            outputs: words(&task.outputs),
+            remaps: task.remaps.iter().cloned().map(|(from, to)| Remap { from, to }).collect(),
+            log: task.log.clone(),
+            ..TaskFiles::default()
+        };
+        if self.mode == Mode::Never {
+            return Ok(files);
+        }
+        let stdin = task.stdin.as_ref().or(self.job.spec.stdin.as_ref()).filter(|stdin| !plan::is_null(stdin));
+        let stdin = stdin.map(|stdin| self.expand(stdin)).transpose()?;
+        let executable = task.executable.clone().filter(|_| !task.is_executable_there);
+        if let Some(file) = stdin.iter().chain(&executable).find(|file| folder.join(file.as_path()).is_dir()) {
+            return Err(Error::failed(format!("{file} is a folder, and a file is needed")));
+        }
+        files.stdin_input = stdin.as_ref().and_then(paths::landing);
+        files.executable_input = executable.as_ref().and_then(paths::landing);
+        let listed = task.inputs.iter().map(|input| self.expand(input)).collect::<Result<Vec<_>, _>>()?;
+        let mut taken = BTreeMap::<Text, Text>::new();
+        for input in executable.into_iter().chain(stdin).chain(listed) {
+            let packed = self.pack(&folder, &input)?;
+            if files.inputs.contains(&packed.0) {
+                continue;
+            }
+            let origin = |name: &Text| match paths::landing(&input) {
+                Some(_) => folder.join(input.as_path()),
+                None => folder.join(input.as_path()).join(name.as_path()),
+            };
+            for name in &packed.1 {
+                let path = Text::from(origin(name).components().collect::<PathBuf>());
+                if let Some(other) = taken.insert(name.clone(), path.clone()).filter(|other| *other != path) {
+                    return Err(Error::failed(format!("{other} and {path} would both be {name} on the node")));
+                }
+            }
+            files.inputs.push(packed.0.clone());
+        }
+        Ok(files)
+    }
+
+    fn expand(&self, input: &Text) -> Result<Text, Error> {
+        if let Some(letter) = letters(input).into_iter().find(|letter| b"AjJNr".contains(letter)) {
+            let letter = char::from(letter);
+            return Err(Error::failed(format!("{input}: inputs are read now, before %{letter} is known")));
+        }
+        if input.0.windows(3).any(|three| three == b"://") {
+            return Err(Error::failed(format!("{input}: URLs are not transferred; fetch it from the job itself")));
+        }
+        let place = Place { user: self.user_name.as_bytes(), node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
+        Ok(pattern::expand(input, &self.job, &place))
+    }
+
+    fn pack(&mut self, folder: &Path, input: &Text) -> Result<Packed, Error> {
+        let path = Text::from(folder.join(input.as_path()));
+        if let Some(packed) = self.packed.get(&path) {
+            return Ok(packed.clone());
+        }
+        let mut packer = Packer::for_inputs(&mut self.spool);
+        packer.add(folder, input)?;
+        let list = FileList { entries: packer.entries };
+        let tops = list.entries.iter().map(|entry| entry.name.clone()).filter(|name| !name.0.contains(&b'/'));
+        let packed = Rc::new((content::store_message(&mut self.spool, &list)?, tops.collect()));
+        self.packed.insert(path, packed.clone());
+        Ok(packed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patterns_letters_are_found_past_widths_and_not_past_a_doubled_sign() {
+        assert_eq!(letters(&"in-%03a.%x-100%%a%".into()), b"ax%");
+        assert_eq!(letters(&"\\%j".into()), b"");
+    }
+}

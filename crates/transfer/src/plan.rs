@@ -1,0 +1,112 @@
+//! A job's plan, as one of its tasks sees it.
+
+use std::path::PathBuf;
+
+use model::grammar::pattern::{self, Place};
+use model::{Job, StepId, Text};
+use wire::{FileList, FilePlan, Remap, TaskFiles, TaskList};
+
+use crate::Error;
+use crate::content::{self, Source};
+use crate::paths::Wanted;
+use crate::unpack::{self, Lasting};
+
+pub struct Plan {
+    whole: FilePlan,
+    /// The page that was read last.
+    page: Option<(usize, TaskList)>,
+}
+
+pub struct Task {
+    /// With the folder, arguments and streams that the plan gives this task.
+    pub job: Job,
+    pub files: TaskFiles,
+    pub append: bool,
+    user_name: Text,
+}
+
+impl Plan {
+    pub fn load(inputs: &mut dyn Source, job: &Job) -> Result<Self, Error> {
+        let transfer = job.spec.transfer.as_ref().ok_or(Error::Damaged("the job has no plan"))?;
+        Ok(Self { whole: content::load_root(inputs, &transfer.plan)?, page: None })
+    }
+
+    pub fn umask(&self) -> u32 {
+        self.whole.umask
+    }
+
+    /// `job` is a job, or one task of an array.
+    pub fn task(&mut self, inputs: &mut dyn Source, job: &Job) -> Result<Task, Error> {
+        let files = match self.whole.pages.is_empty() {
+            true => self.whole.common.clone(),
+            false => self.own(inputs, job.task().unwrap_or(0))?.ok_or(Error::Damaged("the plan lacks this task"))?,
+        };
+        let mut job = job.clone();
+        let spec = &mut job.spec;
+        files.work_dir.iter().for_each(|folder| spec.work_dir = folder.clone());
+        files.arguments.iter().for_each(|arguments| spec.arguments = arguments.words.clone());
+        let streams =
+            [(&mut spec.stdin, &files.stdin), (&mut spec.stdout, &files.stdout), (&mut spec.stderr, &files.stderr)];
+        streams.into_iter().filter(|(_, own)| own.is_some()).for_each(|(stream, own)| stream.clone_from(own));
+        Ok(Task { job, files, append: self.whole.append, user_name: self.whole.user_name.clone() })
+    }
+
+    fn own(&mut self, inputs: &mut dyn Source, index: u32) -> Result<Option<TaskFiles>, Error> {
+        let Some(at) = self.whole.pages.iter().rposition(|page| page.first <= index) else { return Ok(None) };
+        let page = match self.page.take().filter(|(read, _)| *read == at) {
+            Some((_, page)) => page,
+            None => content::load_message(inputs, &self.whole.pages[at].tasks)?,
+        };
+        Ok(self.page.insert((at, page)).1.tasks.iter().find(|task| task.index == index).cloned())
+    }
+}
+
+/// Nothing is read from this, and nothing need be kept of what is written to it.
+pub fn is_null(pattern: &Text) -> bool {
+    pattern.as_bytes() == b"/dev/null" || pattern.0.eq_ignore_ascii_case(b"none")
+}
+
+impl Task {
+    pub fn load(inputs: &mut dyn Source, job: &Job) -> Result<Self, Error> {
+        Plan::load(inputs, job)?.task(inputs, job)
+    }
+
+    pub fn expand(&self, text: &Text) -> Text {
+        let (user, node) = (self.user_name.as_bytes(), self.job.nodes().next());
+        pattern::expand(text, &self.job, &Place { user, node, node_index: 0, step: StepId::BATCH, rank: 0 })
+    }
+
+    /// On the submit host.
+    pub fn path(&self, pattern: &Text) -> PathBuf {
+        self.job.spec.work_dir.as_path().join(self.expand(pattern).as_path())
+    }
+
+    /// Where standard output and error go on the submit host, if anywhere. They may be the same.
+    pub fn streams(&self) -> [Option<PathBuf>; 2] {
+        let stdout = self.job.stdout_pattern();
+        let stderr = self.job.spec.stderr.as_ref().unwrap_or(&stdout);
+        [&stdout, stderr].map(|pattern| (!is_null(pattern)).then(|| self.path(pattern)))
+    }
+
+    pub fn wanted(&self) -> Wanted {
+        let remap = |Remap { from, to }: &Remap| Remap { from: self.expand(from), to: self.expand(to) };
+        Wanted {
+            folder: self.job.spec.work_dir.as_path().to_owned(),
+            listed: self.files.outputs.as_ref().map(|list| list.words.iter().map(|item| self.expand(item)).collect()),
+            remaps: self.files.remaps.iter().map(remap).collect(),
+        }
+    }
+
+    /// Writes the inputs to the scratch folder.
+    pub fn fetch(&self, inputs: &mut dyn Source, scratch: &std::path::Path) -> Result<(), Error> {
+        for input in &self.files.inputs {
+            for mut entry in content::load_message::<FileList>(inputs, input)?.entries {
+                if self.files.executable_input.as_ref() == Some(&entry.name) {
+                    entry.mode |= 0o500;
+                }
+                unpack::beneath(inputs, scratch, &entry.name, &entry, Lasting::Scratch)?;
+            }
+        }
+        Ok(())
+    }
+}
