@@ -137,15 +137,15 @@ impl<'a> Line<'a> {
         start.map_or(0, |start| end.unwrap_or(self.now).seconds_since(start)).saturating_sub(self.suspended())
     }
 
-    /// The seconds between the start and the end for which the job was suspended.
+    /// The seconds between the start and the end for which the job was suspended. They go by the clock's whole seconds,
+    /// as the start and the end do, so that neither this nor the elapsed time ever steps back.
     pub fn suspended(&self) -> u64 {
-        let (Some(start), end) = self.run() else { return 0 };
-        let (end, whole) = (end.unwrap_or(self.now), self.job.time_suspended(self.now));
-        if self.job.pauses().all(|pause| pause.from >= start && pause.to.min(self.now) <= end) {
-            return whole;
-        }
-        let inside = self.job.pauses().map(|pause| pause.to.min(end).since(pause.from.max(start)));
-        inside.sum::<std::time::Duration>().as_secs().min(whole)
+        let ((Some(start), end), Some(run)) = (self.run(), &self.job.run) else { return 0 };
+        let end = end.unwrap_or(self.now);
+        let inside = self.job.pauses().map(|pause| pause.to.min(end).seconds_since(pause.from.max(start))).sum();
+        let listed: u128 = run.pauses.iter().map(|pause| pause.to.since(pause.from).as_millis()).sum();
+        // The record of very many suspensions has some of them joined.
+        if listed > run.suspended_ms.into() { self.job.time_suspended(self.now).min(inside) } else { inside }
     }
 
     /// The seconds from when the job could have started until it did.

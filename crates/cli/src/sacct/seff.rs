@@ -7,6 +7,7 @@ use model::grammar::duration::padded;
 use model::{JobFilter, JobState, Selector, Text, Time};
 use wire::{AccountsQuery, AccountsRecord};
 
+use super::line::{Line, Style};
 use super::options::set;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
@@ -106,7 +107,7 @@ fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u
         });
         return text;
     };
-    let (elapsed, given) = (job.elapsed(now), run.memory().bytes());
+    let (elapsed, given) = (Line::of(cluster, job, now, &Style::default()).elapsed(), run.memory().bytes());
     // To the millisecond, so that a job of a second or two does not seem to have used more than it had.
     let paused = run.suspended.map_or(0.0, |since| job.ended().unwrap_or(now).since(since).as_secs_f64());
     let ran = job.ended().unwrap_or(now).since(run.started).as_secs_f64() - run.suspended_ms as f64 / 1e3 - paused;
@@ -142,7 +143,8 @@ mod tests {
         let mut record = AccountsRecord { cluster: "lab".into(), ..AccountsRecord::default() };
         let share = Share { cpus: IndexSet::counted(0, 4), memory: Megabytes(2048), ..Share::default() };
         // Two hours on eight CPUs, of which it was suspended for one.
-        let run = Run { shares: vec![share; 2], suspended_ms: 3_600_000, ..Run::default() };
+        let pauses = vec![model::Pause { from: Time(1000), to: Time(3_601_000) }];
+        let run = Run { shares: vec![share; 2], pauses, suspended_ms: 3_600_000, ..Run::default() };
         let ending =
             Ending { state: JobState::Failed, at: Time(7_200_000), exit: Exit::with_code(3), ..Ending::default() };
         (record.job.id, record.job.run, record.job.ending) = (JobId(7), Some(run), Some(ending));

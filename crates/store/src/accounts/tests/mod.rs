@@ -226,6 +226,23 @@ async fn accounts_of_the_first_format_are_read_and_followed_further() {
 }
 
 #[tokio::test]
+async fn accounts_of_the_second_format_are_read_and_followed_further() {
+    let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-2.sql")).await;
+    let journal = accounts.journals().await.unwrap().remove(0);
+    assert_eq!((journal.followed, journal.hides_jobs, journal.authority.is_some()), (16, Some(true), true));
+    let mut follower = accounts.follow("lab", &journal.id).await.unwrap();
+    accounts.apply(&mut follower, &[ended(700_003, 1_798_196_270_000, JobState::Timeout)], 17, Time(0)).await.unwrap();
+    let expected = ["700001#0 COMPLETED 0 [batch 0:0,0 0:0]", "700002#0 FAILED 0 [batch 3:0]", "700003#0 TIMEOUT 0 []"];
+    assert_eq!(rows(&mut accounts, 1).await, expected);
+    let steps = accounts.steps(1, &[Place { job: 700_001, ..Place::default() }]).await.unwrap().remove(0);
+    assert_eq!(steps[1].result.usage.tasks.as_ref().unwrap().resident.unwrap().count, 2);
+    let runs = accounts.runs(1, Time(0)..Time(1_798_196_280_000)).await.unwrap();
+    assert_eq!(Vec::from_iter(runs.iter().map(|job| job.pauses().count())), [0, 0, 1]);
+    assert_eq!(accounts.sizes(1, Time(0)..Time::NEVER).await.unwrap().len(), 2);
+    assert_eq!(accounts.prices("USD").await.unwrap()[0].price, model::Money(500_000_000));
+}
+
+#[tokio::test]
 async fn every_search_reads_a_range_of_the_index_made_for_it() {
     let (_folder, mut accounts) = filled(&[]).await;
     let (after, day) = (Some(Place { submitted: 9 * HOUR, ..Place::default() }), Window { since: Time(HOUR), ..EVER });
