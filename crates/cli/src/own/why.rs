@@ -181,10 +181,8 @@ fn ended(job: &Job, ending: &Ending) -> String {
             let memory = job.run.as_ref().map(Run::memory).unwrap_or_default();
             format!("ran out of memory {when}: it had {memory}. Ask for more with --mem.")
         }
-        JobState::Preempted => {
-            let by = job.run.as_ref().and_then(|run| run.preemption.as_ref()).map(|it| format!(" by job {}", it.by));
-            format!("was preempted{} {when}.", by.unwrap_or_default())
-        }
+        // The detail says for which job.
+        JobState::Preempted => format!("was stopped {when}."),
         JobState::NodeFail => format!("was lost with a node {when}."),
         JobState::Deadline => format!("was ended {when}."),
         state => format!("ended as {state} {when}."),
@@ -277,7 +275,8 @@ mod tests {
     fn a_preempted_job_names_the_job_that_it_made_way_for() {
         let mut view = view(JobState::Preempted, Reason::Preempted, 0);
         view.job.run.as_mut().unwrap().preemption = Some(Preemption { by: JobId(9), ..Preemption::default() });
-        assert_eq!(explain(&view, Time(0)), "Job 7 was preempted by job 9 after 1:05 on n1.");
+        view.job.ending.as_mut().unwrap().detail = Some("it was preempted for job 9".into());
+        assert_eq!(explain(&view, Time(0)), "Job 7 was stopped after 1:05 on n1. It was preempted for job 9.");
         view.job.ending = None;
         assert!(explain(&view, Time(0)).contains("It must make way for job 9, and will be ended at "));
     }

@@ -62,9 +62,12 @@ pub const REFUSED: &[&str] =
 
 pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Result<(), Error> {
     let name = name.filter(|name| !name.is_empty()).map(|name| draft::name(utf8(name)?)).transpose()?;
-    let now = ask::cluster(&mut session.client)?.now;
-    let order = new(name.unwrap_or_default(), pairs, now)
+    let cluster = ask::cluster(&mut session.client)?;
+    let mut order = new(name.unwrap_or_default(), pairs, cluster.now)
         .map_err(|error| Error::failed(format!("{error}.  No reservation created.")))?;
+    if order.node_count.is_some() && order.reservation.partition.is_none() {
+        order.reservation.partition = cluster.policy.partitions.into_iter().find(|one| one.default).map(|one| one.name);
+    }
     let result = site::send(session, Kind::CreateReservation(order));
     match session.unless_refused("Error creating the reservation", result)?.flatten() {
         Some(name) => session.note(format_args!("Reservation created: {}", Text::from(name))),
@@ -171,16 +174,26 @@ fn duration(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
     set(&mut draft.it.duration, (draft.sign.take(), text.parse()?))
 }
 
-/// The lists are of those who may use it, and of those who may not.
+/// The lists are of those who may use it, and of those who may not. As in Slurm, `=+a,-b` changes a list of the first
+/// kind that is there: taking `-b` for a denial would let everybody else in.
 fn access<T: Ord + Clone>(
     [allowed, denied]: [&mut Vec<T>; 2],
     sign: Option<Sign>,
     value: &Text,
     read: fn(&str) -> Result<T, Error>,
 ) -> Result<(), Error> {
-    let items = draft::items(value, |item| Ok((item.starts_with('-'), read(item.trim_start_matches('-'))?)))?;
-    for (list, is_denied) in [(allowed, false), (denied, true)] {
-        draft::edit(list, sign, items.iter().filter(|item| item.0 == is_denied).map(|item| item.1.clone()).collect());
+    let items = draft::items(value, |item| {
+        Ok((item.chars().next().filter(|first| "+-".contains(*first)), read(item.trim_start_matches(['+', '-']))?))
+    })?;
+    let [plain, minus] = [false, true].map(|is_minus| {
+        items.iter().filter(|item| (item.0 == Some('-')) == is_minus).map(|item| item.1.clone()).collect::<Vec<_>>()
+    });
+    if sign.is_none() && !allowed.is_empty() && !items.is_empty() && items.iter().all(|item| item.0.is_some()) {
+        draft::edit(allowed, Some(Sign::Plus), plain);
+        draft::edit(allowed, Some(Sign::Minus), minus);
+    } else {
+        draft::edit(allowed, sign, plain);
+        draft::edit(denied, sign, minus);
     }
     Ok(())
 }
@@ -260,10 +273,11 @@ mod tests {
     }
 
     #[test]
-    fn a_minus_before_the_equals_removes_a_user_and_one_after_it_denies() {
+    fn a_minus_takes_a_user_off_the_list_and_denies_only_where_there_is_none() {
         let users = |line| change(line, 0).map(|order| (order.reservation.users, order.reservation.denied_users));
         assert_eq!(users("users+=70002 users-=70001").unwrap(), (vec![Uid(70_002)], vec![]));
-        assert_eq!(users("users=-70001").unwrap(), (vec![], vec![Uid(70_001)]));
+        assert_eq!(users("users=+70002,-70001").unwrap(), (vec![Uid(70_002)], vec![]));
+        assert_eq!(users("users= users=-70001").unwrap(), (vec![], vec![Uid(70_001)]));
         assert!(users("users-=70001").unwrap_err().contains("must be specified"));
     }
 
