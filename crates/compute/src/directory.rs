@@ -9,7 +9,7 @@ use model::Uid;
 use prost::Message;
 use ring::hmac;
 use tokio::sync::watch;
-use wire::StepKey;
+use wire::{JobKey, StepKey};
 
 use crate::step::Inbox;
 
@@ -20,6 +20,8 @@ const REMEMBERED: usize = 4096;
 pub struct Listing {
     pub steps: BTreeMap<StepKey, (Uid, Inbox)>,
     pub gone: VecDeque<StepKey>,
+    /// Jobs whose prolog failed, with the cause, for their `srun`.
+    pub barred: VecDeque<(JobKey, String)>,
     /// The helper and the controller have both said all that they know, so a step that is not listed is not wanted.
     pub is_complete: bool,
 }
@@ -53,6 +55,13 @@ impl Directory {
 
     pub fn add(&self, key: StepKey, uid: Uid, inbox: Inbox) {
         self.listing.send_modify(|listing| _ = listing.steps.insert(key, (uid, inbox)));
+    }
+
+    pub fn bar(&self, key: JobKey, cause: String) {
+        self.listing.send_modify(|listing| {
+            listing.barred.truncate(REMEMBERED);
+            listing.barred.push_front((key, cause));
+        });
     }
 
     pub fn remove(&self, key: StepKey) {

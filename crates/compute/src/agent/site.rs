@@ -65,6 +65,9 @@ impl Agent {
             _ => return,
         }
         self.passages.save(key.job_key(), Some(passage));
+        if let Some(cause) = passage.prolog_failure.clone().filter(|_| key.step == PROLOG) {
+            self.node.directory.bar(key.job_key(), cause);
+        }
         self.attend(key.job_key());
     }
 
