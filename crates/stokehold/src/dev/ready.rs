@@ -39,7 +39,8 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
     let (mut back, mut gone) = (Vec::new(), Vec::new());
     for node in known {
         let left_out = node.mark.as_ref().is_some_and(|mark| mark.reason.as_bytes() == LEFT_OUT.as_bytes());
-        match (wanted.iter().any(|wanted| wanted.name == node.name), left_out) {
+        let is_pooled = cluster.policy.power.pools.iter().any(|pool| pool.nodes.contains(&node.name));
+        match (is_pooled || wanted.iter().any(|wanted| wanted.name == node.name), left_out) {
             (true, true) => back.push(node.name),
             (false, false) => gone.push(node.name),
             _ => {}
