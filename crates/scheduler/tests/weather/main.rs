@@ -1,0 +1,84 @@
+//! A seeded simulation of controllers, nodes and clients in bad weather: messages are lost, repeated and delayed, links
+//! break, commits fail, daemons crash, nodes reboot, and a frozen leader thaws after another has taken over.
+//!
+//! The decisions, the state and the journal's encoding are the real ones. The daemons around them are models of the
+//! protocol in `wire/proto/link.proto`; `tests/hosts` puts the real daemons through the same faults.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod controller;
+mod node;
+mod world;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::job_fact::Change;
+use model::{Job, JobFact, JobId, JobState, fact::Event};
+
+use world::World;
+
+const SEEDS: u64 = 2000;
+
+/// The jobs as dbd would have them, from the journal alone.
+fn accounts(world: &World) -> BTreeMap<JobId, Job> {
+    let (mut jobs, mut started) = (BTreeMap::<JobId, Job>::new(), BTreeSet::new());
+    for fact in world.database.facts() {
+        let new = match fact.event.unwrap() {
+            Event::Submitted(job) => Some(*job),
+            Event::Split(split) => jobs.get_mut(&split.from).unwrap().split(&split),
+            Event::Job(JobFact { id, change: Some(change) }) => {
+                let job = jobs.get_mut(&id).unwrap();
+                assert!(
+                    !matches!(change, Change::Started(_)) || started.insert((id, job.attempt)),
+                    "{id} started twice"
+                );
+                job.apply(&change, fact.at);
+                None
+            }
+            _ => None,
+        };
+        new.into_iter().for_each(|job| assert!(jobs.insert(job.id, job).is_none(), "an id was given out twice"));
+    }
+    assert!(world.launches.keys().all(|key| started.contains(key)), "something ran that was never recorded");
+    jobs
+}
+
+fn audit(world: &World) {
+    let (state, jobs) = (&world.leader().state, accounts(world));
+    state.audit().unwrap();
+    for (token, ids) in &world.acknowledged {
+        let submitted: Vec<JobId> = jobs.values().filter(|job| job.token == Some(*token)).map(|job| job.id).collect();
+        assert!(
+            submitted.len() == 1 && ids.iter().all(|id| *id == submitted[0]),
+            "{ids:?} was acknowledged as {submitted:?}"
+        );
+    }
+    assert!(world.launches.values().all(|count| *count == 1), "an attempt ran twice: {:?}", world.launches);
+    for job in jobs.values() {
+        assert!(job.is_over(), "{} is stuck: {job:#?}", job.id);
+        assert_eq!(state.job(job.id), Some(job), "the accounts differ from the queue");
+        match job.state() {
+            JobState::Completed => assert!(world.finished.contains(&(job.id, job.attempt)), "{} did not run", job.id),
+            JobState::Cancelled => assert!(world.cancelled.contains(&job.family()), "nobody cancelled {}", job.id),
+            state => assert!(state == JobState::NodeFail && !job.spec.requeue(), "{} ended {state}", job.id),
+        }
+    }
+    assert!(world.nodes.iter().all(|node| node.attempts.is_empty()), "a node still has something");
+}
+
+#[test]
+fn no_acknowledged_job_is_lost_no_id_is_reused_no_attempt_runs_twice_and_the_accounts_match() {
+    let (first, mut met) = (model::testing::seed() * SEEDS, BTreeMap::<&str, u64>::new());
+    for seed in first..first + SEEDS {
+        let run = std::panic::catch_unwind(|| {
+            let world = World::weather(seed);
+            audit(&world);
+            world.met
+        });
+        run.unwrap_or_else(|_| panic!("seed {seed} failed"))
+            .into_iter()
+            .for_each(|what| *met.entry(what).or_default() += 1);
+    }
+    for what in ["fenced", "requeued", "superseded", "repeated submission", "unknown outcome"] {
+        assert!(met.get(what).is_some_and(|seeds| *seeds > SEEDS / 50), "too few seeds met `{what}`: {met:?}");
+    }
+}
