@@ -50,6 +50,7 @@ impl Settings {
             power: self.site.power(),
             transfer: self.transfer.policy,
             private_jobs: controller.private_jobs,
+            backfill: controller.backfill,
         }
     }
 

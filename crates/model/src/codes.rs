@@ -401,3 +401,14 @@ coded! {
         PoweringUp = 3 => "POWERING_UP",
     }
 }
+
+coded! {
+    /// Which job goes first, of those that can pass a waiting one without delaying it.
+    Backfill {
+        Priority = 0 => "priority",
+        /// The one that is likely to end soonest, by its owner's last runs.
+        Shortest = 1 => "shortest",
+        /// None does.
+        Off = 2 => "off",
+    }
+}

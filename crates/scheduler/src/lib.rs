@@ -8,6 +8,7 @@ mod dependency;
 mod fit;
 mod limits;
 mod outlook;
+pub mod replay;
 mod room;
 mod state;
 mod tres;

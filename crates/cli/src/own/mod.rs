@@ -7,6 +7,7 @@ mod doctor;
 mod members;
 mod prices;
 mod settings;
+mod simulate;
 mod why;
 
 use std::ffi::OsString;
@@ -42,6 +43,8 @@ enum Verb {
     Cost(cost::Options),
     /// Show, fetch or import the prices of nodes
     Prices(prices::Options),
+    /// Replay a log of jobs through the scheduler, to see what a policy makes of it
+    Simulate(simulate::Options),
     /// Write the manual pages and the shells' completions
     #[command(hide = true)]
     Manual {
@@ -82,6 +85,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
             Verb::Token(token) => members::token(token),
             Verb::Host(verb) => members::host(verb),
+            Verb::Simulate(options) => simulate::main(&options),
             Verb::Config => settings::main(),
             Verb::Doctor => doctor::main(),
             Verb::Backup(verb) => backup::main(&verb),

@@ -1,6 +1,6 @@
 //! `controller.*`: how the queue behaves.
 
-use model::{JobId, License, Uid};
+use model::{Backfill, JobId, License, ParseError, Uid};
 
 use super::{Kind, Row, row, uid};
 use crate::Service;
@@ -25,6 +25,7 @@ pub struct Controller {
     pub kill_on_invalid_dependency: bool,
     pub enrol_users: bool,
     pub private_jobs: bool,
+    pub backfill: Backfill,
 }
 
 #[rustfmt::skip]
@@ -59,4 +60,13 @@ pub const ROWS: &[Row] = &[
     row!("controller.private-jobs", Kind::Flag => "false", [Service::Controller],
         "Whether users see only their own jobs, and those of the accounts that they coordinate.",
         Once |text| controller.private_jobs = flag(text)?),
+    row!("controller.backfill", Kind::OneOf(&["shortest", "priority", "off"]) => "shortest", [Service::Controller],
+        "Which job passes one that waits, of those that cannot delay it. `shortest` goes by its owner's last two runs.",
+        Once |text| controller.backfill = backfill(text)?),
 ];
+
+fn backfill(text: &str) -> Result<Backfill, ParseError> {
+    // YAML and `snap set` may have read `off` as a flag.
+    let off = (flag(text) == Ok(false)).then_some(Backfill::Off);
+    off.or(Backfill::named(text)).ok_or_else(|| ParseError::malformed(text, "shortest, priority or off"))
+}

@@ -2,12 +2,13 @@
 //!
 //! This is EASY backfill. The first job that does not fit is promised the earliest start that the running jobs' time
 //! limits allow, and so is the first that waits for other nodes than those. A later job starts only if, for each
-//! promise, it ends by then or uses nothing that is promised.
+//! promise, it ends by then or uses nothing that is promised. Of the jobs that can, the one that is likely to be
+//! shortest goes first, which lowers the mean wait and cannot lengthen that of the first.
 
 use std::collections::BTreeSet;
 
 use model::job_fact::Change;
-use model::{Job, JobKind, QosFlag, Resources, Run, Step, StepId, StepSpec, Time, TimeLimit};
+use model::{Backfill, Job, JobKind, QosFlag, Resources, Run, Step, StepId, StepSpec, Time, TimeLimit};
 
 use super::{Answer, Draft};
 use crate::limits;
@@ -45,7 +46,7 @@ impl<'a> Turn<'a> {
     /// Jobs must be offered in order of priority.
     pub fn offer(&mut self, job: &'a Job) -> Option<Placement> {
         let (state, now, search) = (self.state, self.now, Search::new(self.state, &job.spec));
-        if search.missing_license().is_some() {
+        if search.missing_license().is_some() || (state.policy.backfill == Backfill::Off && self.is_behind(job)) {
             return None;
         }
         let shape = (search.resources, search.flags);
@@ -63,10 +64,31 @@ impl<'a> Turn<'a> {
         }
     }
 
+    fn is_behind(&self, job: &Job) -> bool {
+        self.ahead.iter().any(|first| !first.is_fenced && stands_in_the_way(first.job, job))
+    }
+
+    /// The job to start, of these in order of priority. `depth` counts those that were tried.
+    fn choose(&mut self, heads: impl Iterator<Item = Place>, depth: &mut u64) -> Option<(&'a Job, Placement)> {
+        let state = self.state;
+        let mut jobs = heads.filter_map(|place| Some((place, state.job(place.id)?))).inspect(|_| *depth += 1);
+        let (first, mut best) = jobs.find_map(|(place, job)| Some((place, (job, self.offer(job)?))))?;
+        if state.policy.backfill == Backfill::Shortest && self.is_behind(best.0) {
+            for (_, job) in jobs.take_while(|(place, _)| place.class() == first.class()) {
+                // One that waits for other nodes is offered all the same, as it may be owed a promise.
+                let is_behind = self.is_behind(job);
+                if !is_behind || state.likely_length(job) < state.likely_length(best.0) {
+                    best = self.offer(job).filter(|_| is_behind).map_or(best, |placement| (job, placement));
+                }
+            }
+        }
+        Some(best)
+    }
+
     /// Promises the job a start, if it is the first that waits for its nodes and for nothing else.
     pub fn wait(&mut self, job: &'a Job, search: &Search<'_>) {
         let (state, now) = (self.state, self.now);
-        let is_behind = self.ahead.iter().any(|first| !first.is_fenced && stands_in_the_way(first.job, job));
+        let is_behind = self.is_behind(job);
         let is_full = self.ahead.len() >= PROMISES;
         if is_behind || is_full || search.flags.contains(&QosFlag::NoReserve) || search.missing_license().is_some() {
             return;
@@ -103,8 +125,7 @@ impl Draft<'_> {
         let front = state.queue.heads().take(DEPTH).last().max(resume);
         let further = front.into_iter().flat_map(|place| state.queue.heads_after(place).take(DEPTH));
         let heads = state.queue.heads().take(DEPTH).chain(further).inspect(|place| last = Some(*place));
-        let jobs = heads.filter_map(|place| state.job(place.id));
-        let found = jobs.inspect(|_| self.decision.depth += 1).find_map(|job| Some((job, turn.offer(job)?)));
+        let found = turn.choose(heads, &mut self.decision.depth);
         self.decision.backfilling = !turn.ahead.is_empty();
         if let Some((job, placement)) = found {
             self.start(job, placement, self.decision.backfilling);

@@ -193,7 +193,12 @@ impl State {
             _ => {}
         }
         self.meter(&job, change, at);
+        let was_running = job.is_running();
         job.apply(change, at);
+        if was_running && !job.is_running() {
+            let runs = self.habits.entry(job.uid).or_default();
+            *runs = [job.elapsed(at)].into_iter().chain(runs.first().copied()).collect();
+        }
         let moved = if let Change::Suspended(_) = change { job.holding().to_vec() } else { Vec::new() };
         let (after, family) = (milestones(&job), job.family());
         if before != after {

@@ -38,6 +38,8 @@ pub struct State {
     pub(crate) bookings: BTreeMap<String, Booking>,
     pub(crate) rates: Rates,
     receipts: VecDeque<Receipt>,
+    /// How long each user's last two jobs ran, in seconds, the latest first.
+    habits: BTreeMap<Uid, Vec<u64>>,
     /// The lowest id that has never been given out.
     next_job: JobId,
     pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
@@ -180,6 +182,12 @@ impl State {
         let starts = self.reservations().map(|reservation| reservation.start).filter(|start| *start > last);
         let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.books.has_fresh_usage();
         starts.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)
+    }
+
+    /// A guess, in seconds, that only orders backfill: what may start is decided by time limits alone.
+    pub(crate) fn likely_length(&self, job: &Job) -> u64 {
+        let mean = self.habits.get(&job.uid).and_then(|runs| runs.iter().sum::<u64>().checked_div(runs.len() as u64));
+        mean.into_iter().chain(job.time_limit().seconds()).min().unwrap_or(u64::MAX)
     }
 
     /// The jobs that hold nodes.

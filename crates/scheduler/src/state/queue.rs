@@ -17,6 +17,12 @@ pub struct Place {
     pub id: JobId,
 }
 
+impl Place {
+    pub(crate) fn class(self) -> Class {
+        self.worth.0.0
+    }
+}
+
 /// A job's place within its line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {

@@ -1,6 +1,6 @@
 //! The state as records alone, from which its indexes are made again.
 
-use model::{Job, JobId, PartitionChange, SnapshotHead};
+use model::{Habit, Job, JobId, PartitionChange, SnapshotHead};
 
 use super::{Array, Books, State, held};
 
@@ -20,6 +20,7 @@ impl State {
             partitions: partitions.collect(),
             reservations: self.reservations().cloned().collect(),
             rates: self.rates.clone(),
+            habits: self.habits.clone().into_iter().map(|(uid, seconds)| Habit { uid, seconds }).collect(),
             receipts: self.receipts.iter().cloned().collect(),
         }
     }
@@ -31,6 +32,7 @@ impl State {
             books: head.roster.map_or_else(Books::default, Books::restore),
             bookings: head.reservations.into_iter().map(|record| (record.name.clone(), record.into())).collect(),
             rates: head.rates,
+            habits: head.habits.into_iter().map(|habit| (habit.uid, habit.seconds)).collect(),
             receipts: head.receipts.into(),
             next_job: head.next_job,
             members: head.members,

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admission;
+mod backfill;
 mod dependencies;
 mod fair_share;
 mod lifecycle;

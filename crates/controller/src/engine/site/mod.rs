@@ -90,7 +90,16 @@ impl Engine {
 
     /// Before a commit.
     pub(super) fn settle_site(&mut self) {
-        std::mem::take(&mut self.site.verdicts).into_iter().for_each(|verdict| self.note(verdict));
+        for verdict in std::mem::take(&mut self.site.verdicts) {
+            // A link from before its sleep does not show that a node is back. One that is dials again at once.
+            if let Command::PowerDone { node, failure: None, .. } = &verdict
+                && self.ledger.state().node(node).is_some_and(|node| node.power.state == model::PowerState::PoweringUp)
+                && self.nodes.remove(node).is_some()
+            {
+                self.note(Command::Lose { node: node.clone() });
+            }
+            self.note(verdict);
+        }
     }
 
     /// After a commit.

@@ -1,0 +1,84 @@
+//! `stokehold simulate`: what a policy would have made of a log of jobs.
+
+mod history;
+mod swf;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use model::Backfill;
+use scheduler::replay::{Figures, replay};
+
+use crate::Error;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A log in the Standard Workload Format
+    #[arg(value_name = "TRACE.swf", required_unless_present = "history")]
+    trace: Option<PathBuf>,
+    /// Replay this cluster's own jobs instead, on its present nodes, partitions, accounts and weights
+    #[arg(long, conflicts_with_all = ["trace", "cpus"])]
+    history: bool,
+    /// The jobs submitted from this time on [default: all]
+    #[arg(long, value_name = "TIME", requires = "history", conflicts_with = "trace")]
+    from: Option<String>,
+    /// The jobs submitted before this time
+    #[arg(long, value_name = "TIME", requires = "history", conflicts_with = "trace")]
+    to: Option<String>,
+    /// The size of the log's machine [default: its MaxProcs, or else its largest job]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=swf::CPUS))]
+    cpus: Option<u32>,
+    #[arg(long, value_enum, default_value = "default")]
+    policy: Policy,
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Policy {
+    /// No job passes another: controller.backfill=off
+    Fcfs,
+    /// Backfill in order of priority: controller.backfill=priority
+    Easy,
+    /// Backfill the job whose owner's last runs were shortest: controller.backfill=shortest
+    Default,
+}
+
+pub fn main(options: &Options) -> Result<u8, Error> {
+    let (mut cluster, arrivals) = match &options.trace {
+        Some(path) => swf::read(path, options.cpus)?,
+        None => history::read(options.from.as_deref(), options.to.as_deref())?,
+    };
+    cluster.policy.backfill = match options.policy {
+        Policy::Fcfs => Backfill::Off,
+        Policy::Easy => Backfill::Priority,
+        Policy::Default => Backfill::Shortest,
+    };
+    let all = arrivals.len() as u64;
+    let Figures { jobs, mean_bounded_slowdown, mean_wait_seconds, max_wait_seconds, utilisation, first_refusal } =
+        replay(cluster, arrivals);
+    let cause = first_refusal.map(|cause| format!("; the first that was refused: {cause}")).unwrap_or_default();
+    if jobs == 0 {
+        return Err(Error::failed(format!("there is no job to replay{cause}")));
+    }
+    if jobs < all {
+        warn(format_args!("{} of {all} jobs did not run to their end, and are left out{cause}", all - jobs));
+    }
+    let text = if options.json {
+        format!(
+            "{{\"jobs\": {jobs}, \"mean_bounded_slowdown\": {mean_bounded_slowdown:.3}, \"mean_wait_seconds\": \
+             {mean_wait_seconds:.3}, \"max_wait_seconds\": {max_wait_seconds:.0}, \"utilisation\": {utilisation:.4}}}\n"
+        )
+    } else {
+        format!(
+            "Jobs                   {jobs}\nMean bounded slowdown  {mean_bounded_slowdown:.1}\nMean wait              \
+             {mean_wait_seconds:.0} s\nLongest wait           {max_wait_seconds:.0} s\nUtilisation            {:.1}%\n",
+            utilisation * 100.0
+        )
+    };
+    Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?)
+}
+
+fn warn(message: std::fmt::Arguments<'_>) {
+    let _ = writeln!(std::io::stderr(), "stokehold: warning: {message}");
+}

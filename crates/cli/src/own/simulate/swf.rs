@@ -1,0 +1,74 @@
+//! The Standard Workload Format: a line of numbers for each job, in which -1 is unknown, and comments after `;`.
+
+use std::io::BufRead;
+use std::path::Path;
+
+use model::{
+    JobSpec, Megabytes, Node, NodeSpec, Partition, Policy, Resources, SnapshotHead, Text, Time, TimeLimit, Uid, limits,
+};
+use scheduler::replay::Arrival;
+
+use crate::Error;
+
+pub const CPUS: i64 = 1 << 24;
+
+/// The machine is one pool of CPUs, as the format knows no nodes.
+pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arrival>), Error> {
+    let unreadable = |error| Error::failed(format!("cannot read {}: {error}", path.display()));
+    let file = std::io::BufReader::new(std::fs::File::open(path).map_err(unreadable)?);
+    let (mut arrivals, mut unknown) = (Vec::new(), 0);
+    for (line, number) in file.split(b'\n').zip(1..) {
+        let line = line.map_err(unreadable)?;
+        if number == 1 && line.starts_with(&[0x1f, 0x8b]) {
+            return Err(Error::failed(format!("{} is compressed; unpack it with gunzip", path.display())));
+        }
+        let line = String::from_utf8_lossy(&line);
+        let (fields, comment) = line.trim_start_matches('\u{feff}').split_once(';').unwrap_or((&line, ""));
+        let size =
+            comment.trim().strip_prefix("MaxProcs:").and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+        cpus = cpus.or(size.filter(|size| (1..=CPUS).contains(&i64::from(*size))));
+        if fields.trim().is_empty() {
+            continue;
+        }
+        match job(fields).map_err(|fault| Error::failed(format!("{}, line {number}: {fault}", path.display())))? {
+            Some(arrival) => arrivals.push(arrival),
+            None => unknown += 1,
+        }
+    }
+    if unknown > 0 {
+        super::warn(format_args!("{unknown} jobs have no submit time, run time or size, and are left out"));
+    }
+    let largest = arrivals.iter().filter_map(|arrival| arrival.spec.resources.tasks).max();
+    Ok((machine(cpus.or(largest).unwrap_or(1)), arrivals))
+}
+
+fn job(line: &str) -> Result<Option<Arrival>, String> {
+    let number = |word: &str| {
+        let value = word.parse().ok().filter(|value: &f64| value.abs() < 1e12);
+        value.ok_or_else(|| format!("`{}` is not a number", Text::from(word).clipped(40)))
+    };
+    let fields = line.split_whitespace().map(number).collect::<Result<Vec<f64>, _>>()?;
+    let [_, submitted, _, ran, given, _, _, asked, limit, _, _, user, ..] = fields[..] else {
+        return Err(format!("a job has 18 fields, and this has {}", fields.len()));
+    };
+    let cpus = if asked >= 1.0 { asked } else { given };
+    if submitted < 0.0 || ran < 0.0 || cpus < 1.0 {
+        return Ok(None);
+    }
+    // With no time asked for it has no limit: its run time is not known in advance.
+    let time_limit = Some(TimeLimit::from_seconds((limit.max(0.0).ceil() as u64).min(limits::TIME_LIMIT_SECONDS)));
+    let resources = Resources { tasks: Some(cpus.min(CPUS as f64) as u32), time_limit, ..Resources::default() };
+    let (at, uid) = (Time::from_seconds(submitted as i64), Uid((user.max(0.0) as u32).saturating_add(1)));
+    Ok(Some(Arrival { at, uid, spec: JobSpec { resources, ..JobSpec::default() }, seconds: ran.ceil() as u64 }))
+}
+
+fn machine(cpus: u32) -> SnapshotHead {
+    let node = |first: u32| {
+        let cpus = (cpus - first).min(limits::NODE_UNITS);
+        let spec = NodeSpec { cpus, memory: Megabytes(cpus.into()), ..NodeSpec::default() };
+        Node { name: format!("pool{first}"), spec, ..Node::default() }
+    };
+    let partitions = vec![Partition { name: "all".into(), default: true, ..Partition::default() }];
+    let nodes = (0..cpus).step_by(limits::NODE_UNITS as usize).map(node).collect();
+    SnapshotHead { policy: Policy { partitions, ..Policy::default() }, nodes, ..SnapshotHead::default() }
+}

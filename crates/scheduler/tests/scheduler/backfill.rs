@@ -1,0 +1,54 @@
+//! The order of backfill, and replaying a log.
+
+use model::*;
+use stokehold_scheduler::replay::{Arrival, replay};
+
+use crate::site::{ALICE, BOB, Site, submission};
+
+/// Which of alice's and bob's jobs gets the one CPU that comes free, after her jobs have run long and his have not.
+fn passes(backfill: Backfill) -> [bool; 2] {
+    let mut site = Site::new(1);
+    site.configure(|policy| policy.backfill = backfill);
+    site.submit("c=2 t=600");
+    let (long, short) = (site.submit("t=60"), site.submit_as(BOB, "t=60").unwrap());
+    site.wait(5);
+    site.finish(short, 0);
+    site.submit("t=600");
+    site.submit("exclusive t=10");
+    let jobs = [ALICE, BOB].map(|uid| site.submit_as(uid, "t=60").unwrap());
+    site.wait(3000);
+    site.finish(long, 0);
+    jobs.map(|job| site.job(job).is_running())
+}
+
+#[test]
+fn the_job_whose_owner_ran_the_shortest_passes_first_unless_the_site_says_otherwise() {
+    assert_eq!(
+        [Backfill::Shortest, Backfill::Priority, Backfill::Off].map(passes),
+        [[false, true], [true, false], [false, false]]
+    );
+}
+
+#[test]
+fn a_replay_gives_the_figures_that_were_worked_out_by_hand() {
+    let figures = |backfill| {
+        let mut cluster = Site::new(1).state.head();
+        cluster.policy.backfill = backfill;
+        let log = [(0, "c=2 t=2", 100), (10, "c=4 t=1", 500), (20, "c=2 t=1", 5), (30, "c=5", 5)];
+        let arrival = |(at, words, seconds)| Arrival {
+            at: Time::from_seconds(at),
+            uid: ALICE,
+            spec: submission(words).spec,
+            seconds,
+        };
+        replay(cluster, log.map(arrival).into())
+    };
+    // The second waits 90 s and is stopped after 60. The third passes it, or else waits 140 s. The last never fits.
+    let (easy, fcfs) = (figures(Backfill::Priority), figures(Backfill::Off));
+    assert_eq!(
+        (easy.jobs, easy.mean_wait_seconds, easy.mean_bounded_slowdown, easy.utilisation),
+        (3, 30.0, 1.5, 450.0 / 640.0)
+    );
+    assert_eq!((fcfs.max_wait_seconds, fcfs.mean_bounded_slowdown), (140.0, 6.0));
+    assert!(easy.first_refusal.unwrap().contains("5 CPUs"));
+}
