@@ -118,7 +118,14 @@ impl Rights<'_> {
             each.key.user.is_none() && each.key != *key && self.coordinates(self.after, &each.key.account)
         };
         let Some(top) = self.after.lineage(key).filter(is_own).last().map(|top| &top.key) else { return Ok(()) };
-        let (account, given, had) = (&top.account, self.before.allowed_qos(top), self.before.allowed_qos(key));
+        let (account, mut given, had) = (&top.account, self.before.allowed_qos(top), self.before.allowed_qos(key));
+        // A sub-account may have been given more, and what is put beneath it inherits that.
+        given.extend(
+            association
+                .above()
+                .into_iter()
+                .flat_map(|above| self.after.allowed_qos(&AssociationKey::of_account(above))),
+        );
         if let Some(qos) =
             self.after.allowed_qos(key).into_iter().find(|qos| !given.contains(qos) && !had.contains(qos))
         {

@@ -31,6 +31,10 @@ impl Draft<'_> {
         }
         let state = self.state;
         admission::fill_defaults(state, &mut spec);
+        if spec.wckey.is_none() {
+            spec.wckey =
+                state.roster().users.get(&model::Person::of(caller.uid)).and_then(|user| user.default_wckey.clone());
+        }
         admission::normalise(&mut spec.resources)?;
         let enrolment = access::associate(state, caller, caller.uid, &mut spec)?;
         let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
