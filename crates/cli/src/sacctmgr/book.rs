@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::roster::{ROOT, Roster};
+use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
 use model::roster_entry::Kind;
 use model::{Association, AssociationKey, Person, RefusalKind, RosterEdit, RosterEntry, Text, Uid};
 use wire::client::Client;
@@ -58,7 +58,8 @@ impl Book {
 
     /// Does what the user's first submission would do.
     pub fn enrol(&mut self, uid: Uid) {
-        if self.enrols && !self.has_association(&Person::of(uid)) {
+        if self.enrols && self.roster.accounts.contains_key(DEFAULT_ACCOUNT) && !self.has_association(&Person::of(uid))
+        {
             let edit = self.roster.enrolment(uid);
             self.roster.apply(&edit);
         }

@@ -24,7 +24,7 @@ pub fn run(draft: &mut Draft, request: &Request) -> Result<(), Error> {
         }
         _ => return Err(Purpose::Delete.no_entity()),
     };
-    if request.conditions.is_empty() {
+    if request.conditions.iter().all(|term| term.key == Key::Cluster) {
         return Err(Error::failed(" No conditions given to remove, not executing."));
     }
     delete(draft, request)?;

@@ -204,7 +204,11 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
         }
         Class::Qos => {
             let known = draft.book.roster.qos.get(&name).cloned().unwrap_or_default();
-            let mut qos = if is_clean { Qos { name, id: known.id, ..Qos::default() } } else { known };
+            let mut qos = if is_clean {
+                Qos { name, id: known.id, description: known.description, ..Qos::default() }
+            } else {
+                known
+            };
             for term in terms {
                 settings::of_qos(draft, &mut qos, term)?.then_some(()).ok_or_else(|| term.unknown())?;
             }

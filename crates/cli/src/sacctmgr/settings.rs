@@ -170,6 +170,8 @@ fn choose_qos(roster: &Roster, choice: &mut QosChoice, term: &Term) -> Result<()
 
 pub fn of_qos(draft: &mut Draft, qos: &mut Qos, term: &Term) -> Result<bool, Error> {
     match term.key {
+        // That of `normal` has capitals, which a dump brings back.
+        Key::Description if term.value.as_bytes() == qos.description.as_bytes() => {}
         Key::Description => qos.description = text(term)?,
         Key::Priority => qos.priority = number(term)?.unwrap_or(0),
         // A bare number is seconds here, and minutes everywhere else.

@@ -157,7 +157,10 @@ fn users<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 fn qos<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut chosen: Vec<_> =
         blank.book.roster.qos.values().filter(|qos| blank.request.selects_qos(blank.book, qos)).collect();
-    chosen.sort_by_key(|qos| qos.id);
+    // As in Slurm, those that are asked for by name come in order of name.
+    if !blank.request.names(Key::Qos) {
+        chosen.sort_by_key(|qos| qos.id);
+    }
     chosen.into_iter().map(|qos| Row { qos: Some(qos), ..blank.clone() }).collect()
 }
 

@@ -120,6 +120,7 @@ fn an_empty_name_selects_nothing() {
     for line in ["delete user name=", "delete account name=", "delete qos name=", "modify user name= set maxjobs=1"] {
         assert!(obey(&mut first(), line).unwrap().is_idle, "{line}");
     }
+    assert!(obey(&mut first(), "delete qos cluster=lab").is_err());
 }
 
 const COMMAND: &str = "(add|add|modify|delete) (account (a|b|c|a,b)|user (70001|70002) account=(a|b|a,c)|user 70001|qos (q|r)\
