@@ -6,6 +6,8 @@
 mod history;
 mod read;
 mod runs;
+#[cfg(test)]
+mod tests;
 
 use model::{Money, Product, Time};
 

@@ -15,7 +15,7 @@ use crate::{Error, values};
 static PRICES: Insert = Insert::replacing("prices", "currency sku region spot started", "dated price");
 
 /// `select` ends in a condition. Rows that end at the window's very start are given too, as some have no length.
-fn overlapping(select: &str, Range { start: Time(from), end: Time(to) }: Range<Time>) -> String {
+pub(super) fn overlapping(select: &str, Range { start: Time(from), end: Time(to) }: Range<Time>) -> String {
     let ranges = SPANS.iter().enumerate().map(|(span, longest)| {
         let earliest = from.saturating_sub(*longest).max(-i64::MAX);
         format!("{select} AND span = {span} AND started >= {earliest} AND started < {to} AND ended >= {from}")
