@@ -13,6 +13,7 @@ use super::Options;
 use super::conditions::{Conditions, abbreviates};
 use super::sheet::{Row, Sheet};
 use crate::command::List;
+use crate::sacctmgr::book::Book;
 use crate::{Error, names, times, usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -250,16 +251,11 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
         Ok(())
     })?;
     // Another cluster's tree is with its own controller.
-    let (home, roster) = if report == Report::AccountByUser { roster(&mut client)? } else { Default::default() };
+    let book = (report == Report::AccountByUser).then(|| Book::read(&mut client)).transpose()?;
     let (flat, mut rows) = (Roster::default(), Vec::new());
     for (cluster, tally) in &tallies {
-        rows.extend(tally.rows(
-            cluster,
-            report,
-            &options.tres,
-            conditions,
-            if *cluster == home { &roster } else { &flat },
-        ));
+        let roster = book.as_ref().filter(|book| book.cluster == *cluster).map_or(&flat, |book| &book.roster);
+        rows.extend(tally.rows(cluster, report, &options.tres, conditions, roster));
     }
     let seconds = until.since(start).as_secs_f64().max(0.001);
     rows.iter_mut().for_each(|row| row.count = row.capacity.reported / seconds);
@@ -268,22 +264,6 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
     let mut out = BufWriter::new(io::stdout().lock());
     sheet.print(&mut out, &[title, format!("Usage reported in {unit}")], &rows)?;
     Ok(out.flush()?)
-}
-
-/// This cluster's name and roster.
-fn roster(client: &mut Client) -> Result<(String, Roster), Error> {
-    let (mut entries, mut skip, mut version) = (Vec::new(), 0, None);
-    loop {
-        let page: wire::RosterPage =
-            crate::ask::answer!(client, wire::request::Kind::Roster(wire::RosterQuery { skip }) => Roster)?;
-        if version.replace(page.version).is_some_and(|before| before != page.version) {
-            (entries, skip) = (Vec::new(), 0);
-            continue;
-        }
-        entries.extend(page.entries);
-        let Some(next) = page.next else { return Ok((page.cluster, entries.into_iter().collect())) };
-        skip = next;
-    }
 }
 
 #[cfg(test)]

@@ -170,3 +170,28 @@ fn a_changed_fixed_price_leaves_an_old_bill_as_it_was() {
     let table = cluster.sh("stokehold cost --by job --from now-1hour");
     assert!(["EUR", "█", "(idle)", "Forecast to the end of"].iter().all(|word| table.contains(word)), "{table}");
 }
+
+#[test]
+fn a_job_that_could_pass_its_accounts_budget_waits_until_the_price_falls() {
+    let cluster = start(&["compute.sku=rack"]);
+    let estimate = |command: &str| cluster.sh(&format!("{command} 2>&1 | tail -n +2"));
+    assert_eq!(estimate("sbatch --test-only -t 30 --wrap true"), "");
+    cluster.sh("printf 'sku,price\\nrack,3.60' | stokehold prices import -");
+    let said = [estimate("sbatch --test-only -t 30 --wrap true"), estimate("srun --test-only -t 60 --exclusive true")];
+    let expected = [
+        "sbatch: Cost at most 0.45 USD: 00:30:00 at 0.90 USD an hour",
+        "srun: Cost at most 3.60 USD: 01:00:00 at 3.60 USD an hour",
+    ];
+    assert_eq!(said, expected);
+
+    cluster.sh("sacctmgr -i add account science Budget=2; sacctmgr -i add account physics parent=science");
+    cluster.sh("sacctmgr -i add user $(id -un) account=physics");
+    cluster.sh("sbatch -W -A physics -t 30 --exclusive --wrap true; sbatch -A physics -t 60 --exclusive --wrap true");
+    cluster.await_output("squeue -h -o %r", "AssocBudgetLimit");
+    assert!(cluster.sh("stokehold why 2").contains("could cost 3.60"));
+    cluster.sh("printf 'sku,price\\nrack,1' | stokehold prices import -");
+    cluster.await_output("sacct -XnP -j 2 -o State", "COMPLETED");
+
+    let tree = cluster.sh("sreport -nP cluster AccountUtilizationByUser tree start=now-1hour end=now format=account");
+    assert_eq!(tree, "root\n science\n  physics\n   physics");
+}
