@@ -54,6 +54,9 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     (options.job.command, options.job.submit_line) = (argv.first().cloned(), Some(submit_line));
     let (mut client, asked) = (Client::default(), Instant::now());
     let submit = job::describe(&mut client, &mut options, "interactive".into(), None)?;
+    if options.test_only {
+        return job::forecast(&mut client, &options, submit);
+    }
     let Allocation { job: id, cluster, tether } = Allocation::obtain(&mut client, &options, submit)?;
     options.tell(format_args!("Granted job allocation {id}"));
     if options.bell.unwrap_or(asked.elapsed() > BELL_AFTER) && std::io::stderr().is_terminal() {

@@ -151,7 +151,7 @@ static TABLE: &[Entry] = &[
     works(JOBS, &["priority"], Value("N|TOP"), "Set the priority, as an administrator", set!(job.priority = |value| Some(v::priority(value)?))),
     works(SRUN | SALLOC, &["immediate"], Optional("SECONDS"), "Give up unless it starts at once, or this soon", set!(immediate = |value| Some(v::seconds(value)?)))
         .short(b'I').env(each!("IMMEDIATE")),
-    works(SBATCH | SRUN, &["test-only"], Nothing, "Say when the job would start, and submit nothing", set!(test_only)),
+    works(ALL, &["test-only"], Nothing, "Say when the job would start and the most that it can cost, and submit nothing", set!(test_only)),
     works(SBATCH, &["requeue"], Nothing, "Let the job be run again", set!(job.requeue = |_| Some(true))).env(each!("REQUEUE")),
     works(SBATCH, &["no-requeue"], Nothing, "Never run the job again", set!(job.requeue = |_| Some(false))).env(each!("NO_REQUEUE")),
     works(JOBS, &["signal"], Value("[B:]SIGNAL[@SECONDS]"), "Send a signal ahead of the time limit", v::warning).env(each!("SIGNAL")),

@@ -167,6 +167,7 @@ fn a_changed_fixed_price_leaves_an_old_bill_as_it_was() {
         Money((to - from) * rate).to_string()
     });
     assert_eq!(cluster.sh("sacct -XnP -j 1,2 -o Cost"), expected.join("\n"));
+    assert!(cluster.sh("! stokehold cost --from tomorrow 2>&1").contains("is in the future"));
     let table = cluster.sh("stokehold cost --by job --from now-1hour");
     assert!(["EUR", "█", "(idle)", "Forecast to the end of"].iter().all(|word| table.contains(word)), "{table}");
 }
@@ -183,6 +184,7 @@ fn a_job_that_could_pass_its_accounts_budget_waits_until_the_price_falls() {
         "srun: Cost at most 3.60 USD: 01:00:00 at 3.60 USD an hour",
     ];
     assert_eq!(said, expected);
+    assert_eq!(estimate("salloc --test-only -c 2"), "salloc: Cost 1.80 USD an hour, with no time limit to bound it");
 
     cluster.sh("sacctmgr -i add account science Budget=2; sacctmgr -i add account physics parent=science");
     cluster.sh("sacctmgr -i add user $(id -un) account=physics");

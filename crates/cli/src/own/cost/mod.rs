@@ -109,7 +109,9 @@ pub fn main(options: Options) -> Result<u8, Error> {
     let (by, now) = (options.by, times::now());
     let to = options.to.unwrap_or(Time::NEVER);
     let from = options.from.unwrap_or_else(|| month(Time(to.0.saturating_sub(1)).min(now)).0);
-    if from >= to {
+    if from > now {
+        return Err(Error::failed(format!("--from {} is in the future", times::show(from))));
+    } else if from >= to {
         return Err(Error::failed(format!("--from {} is not before --to {}", times::show(from), times::show(to))));
     }
     let mut writer: Box<dyn Writer> = match options.format {
