@@ -121,9 +121,10 @@ impl Job {
         }
     }
 
-    /// Every step has its result.
+    /// Every step has its result, and none is sending outputs that are still wanted.
     pub fn is_empty(&self) -> bool {
-        self.steps.values().all(|step| step.result.is_some())
+        let is_done = |result: &StepResult| !result.is_sending() || self.is_forgotten;
+        self.steps.values().all(|step| step.result.as_ref().is_some_and(is_done))
     }
 
     /// No epilog is owed.

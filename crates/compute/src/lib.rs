@@ -5,6 +5,7 @@
 
 mod agent;
 mod alarm;
+mod cache;
 mod directory;
 mod hardware;
 mod helper;
@@ -64,6 +65,8 @@ pub struct Options {
     pub programs: Programs,
     /// Nothing for a host that shares its files with no other.
     pub filesystem_domain: Option<String>,
+    /// What it may keep of jobs' inputs.
+    pub cache: Megabytes,
     /// For Wake-on-LAN. Detected unless it is given, and it may be given that there is none.
     pub wake_address: Option<Option<[u8; 6]>>,
 }
@@ -90,6 +93,7 @@ struct Node {
     unkillable_after: Duration,
     programs: Programs,
     filesystem_domain: String,
+    cache: Arc<cache::Cache>,
     condition: watch::Sender<site::Condition>,
     helper: helper::Helper,
     directory: directory::Directory,
@@ -120,10 +124,6 @@ impl Node {
 
 pub async fn run(options: Options) -> Result<Infallible, Error> {
     let identity = Identity::open(&options.state)?;
-    if !options.offer && !options.programs.serves_controller {
-        tracing::info!("this host is not a node");
-        return std::future::pending().await;
-    }
     let port = if options.offer { Some(TcpListener::bind(&options.listen).await) } else { None };
     let port = port.transpose().map_err(failed_to(format!("listen on {}", options.listen)))?;
     let socket = wire::socket::listen(&options.socket).and_then(|listener| {
@@ -140,7 +140,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
         Some(spec) => {
             tracing::info!(node = name, cpus = spec.cpus, memory = %spec.memory, address = spec.address, "starting")
         }
-        None => tracing::info!("this host is not a node, and only runs programs for its controller"),
+        None => tracing::info!("this host is not a node, and only delivers files and runs programs for its controller"),
     }
     let condition = if options.offer { site::checks::first_condition(&options.programs) } else { Default::default() };
     let helper = helper::Helper::new(options.helper, options.helper_permit, name.clone());
@@ -153,6 +153,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
         host_cpus: host_cpus.unwrap_or_default(),
         unkillable_after: options.unkillable_after,
         programs: options.programs,
+        cache: cache::Cache::open(&options.state, options.cache).map_err(failed_to(&in_state))?,
         condition: watch::Sender::new(condition),
         helper,
         directory,
@@ -162,6 +163,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     tokio::spawn(ports::serve_steps(node.clone(), socket));
     if let Some(port) = port {
         tokio::spawn(ports::serve_streams(node.clone(), port, identity.clone()));
+        tokio::spawn(node.cache.clone().expire());
         tokio::spawn(site::checks::watch_health(node.clone()));
         tokio::spawn(site::checks::watch_probes(node.clone()));
     }

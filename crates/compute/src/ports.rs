@@ -58,6 +58,8 @@ async fn greet_step(node: &Node, mut stream: UnixStream) -> io::Result<()> {
         (listing.steps.get(&hello.key).map(|(_, inbox)| inbox.clone()), listing.is_complete)
     };
     match (inbox, hello.stream) {
+        (Some(_), _) if hello.for_cache() => _ = tokio::spawn(node.cache.clone().serve(stream, uid)),
+        (None, _) if hello.for_cache() => {}
         (Some(inbox), Some(id)) => inbox.offer(Message::StreamOpened(id, stream)),
         (Some(inbox), None) => inbox.offer(Message::Connected { stream, started: hello.started }),
         (None, None) if is_complete => {

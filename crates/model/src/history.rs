@@ -72,7 +72,9 @@ impl Job {
             Change::Suspended(true) => self.run.as_mut()?.suspended = Some(at),
             Change::Suspended(false) => self.run.as_mut()?.resume(at),
             Change::Preempted(preemption) => self.run.as_mut()?.preemption = Some(*preemption),
+            Change::Shipped(shipment) => self.shipment = Some(shipment.clone().into()),
             Change::Requeued(requeue) => {
+                self.shipment = None;
                 self.attempt += 1;
                 (self.submitted, self.hold) = (at, requeue.hold);
                 (self.eligible, self.run, self.ending, self.cleared, self.last_exit) = (None, None, None, None, None);

@@ -1,5 +1,6 @@
 //! What can be read off a job's record.
 
+use crate::shipment::Stage;
 use crate::{
     Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector, Share, Step,
     StepId, StepResult, Text, Time, TimeLimit,
@@ -49,9 +50,20 @@ impl Job {
         run.suspended_ms / 1000 + run.suspended.map_or(0, |since| self.ended().unwrap_or(now).seconds_since(since))
     }
 
-    /// Ended, with nothing left on any node and no further attempt on its way.
+    /// Ended, with nothing left on any node, and neither outputs nor a further attempt on their way.
     pub fn is_over(&self) -> bool {
-        self.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) && self.holding().is_empty()
+        self.ending.as_ref().is_some_and(|ending| ending.requeue.is_none())
+            && self.holding().is_empty()
+            && !self.is_shipping()
+    }
+
+    pub fn shipment_stage(&self) -> Option<Stage> {
+        self.shipment.as_ref().map(|shipment| shipment.stage())
+    }
+
+    /// Its outputs are on their way to the submit host.
+    pub fn is_shipping(&self) -> bool {
+        matches!(self.shipment_stage(), Some(Stage::Sending | Stage::Delivering))
     }
 
     /// The nodes on which it still takes up room.

@@ -112,7 +112,8 @@ impl Launch {
 
     /// Writes the script, if there is one, and takes on the job's umask and folder for the files and tasks to come.
     pub fn enter(&self) -> Result<Option<PathBuf>, Error> {
-        let script = self.is_batch().then(|| files::write_script(&self.site.folder, self.go.parcel.script()));
+        let write = || files::write_script(&self.site.folder, self.go.parcel.script());
+        let script = self.is_batch().then(|| self.site.executable.clone().map_or_else(write, Ok));
         rustix::process::umask(Mode::from_bits_truncate(self.invocation.umask));
         let entered = std::env::set_current_dir(self.work_dir());
         entered.doing(format_args!("enter the working folder {}", Text::from(self.work_dir())))?;
@@ -202,7 +203,8 @@ impl Launch {
         let (program, argv, shown) = match &stage.script {
             Some(script) => {
                 let arguments = self.go.job.spec.arguments.iter().cloned();
-                (script.clone(), [script.as_path().into()].into_iter().chain(arguments).collect(), "the script".into())
+                let shown = self.site.executable.clone().map_or("the script".into(), Text::from);
+                (script.clone(), [script.as_path().into()].into_iter().chain(arguments).collect(), shown)
             }
             None => {
                 let argv = program::argv(invocation, rank)?;

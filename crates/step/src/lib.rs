@@ -20,6 +20,7 @@ mod running;
 mod supervisor;
 mod sys;
 mod tally;
+mod transfer;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -33,6 +34,8 @@ struct Site {
     /// The user's own, for the script and scratch files.
     folder: PathBuf,
     cgroup: Option<PathBuf>,
+    /// Runs in place of a batch job's script.
+    executable: Option<PathBuf>,
 }
 
 /// `stokehold-step FOLDER [CGROUP]`, with a framed invitation on descriptor 3.
@@ -50,7 +53,7 @@ fn run() -> Result<(), Error> {
     let mut arguments = std::env::args_os().skip(1).map(PathBuf::from);
     let site = match (arguments.next().ok_or(Error::NotInvited)?, arguments.next()) {
         (flag, Some(folder)) if flag.as_os_str() == pmix::FLAG => return pmix::server::main(&folder),
-        (folder, cgroup) => Site { folder, cgroup },
+        (folder, cgroup) => Site { folder, cgroup, executable: None },
     };
     let pipe = sys::invitation().ok_or(Error::NotInvited)?;
     tally::prepare();

@@ -90,6 +90,14 @@ impl Link {
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }
 
+    pub fn invitation(&self) -> Invitation {
+        self.invitation.clone()
+    }
+
+    pub fn has_result(&self) -> bool {
+        self.result.is_some()
+    }
+
     pub fn is_abandoned(&self) -> bool {
         self.missing_since.is_some_and(|since| since.elapsed() >= ABANDONED_AFTER)
     }

@@ -5,10 +5,11 @@ use std::io;
 use model::{Exit, Signal, StepResult};
 use nix::sys::signalfd::SignalFd;
 use wire::to_step::Kind;
-use wire::{Invitation, StepSample, from_step};
+use wire::{Go, Invitation, StepSample, from_step};
 
 use crate::link::Link;
 use crate::running::Running;
+use crate::transfer::{self, Arrival, Arrived, Scratch, courier};
 use crate::{Site, errand};
 use wire::watch::Watch;
 
@@ -19,11 +20,24 @@ pub struct Supervisor {
     running: Option<Box<Running>>,
     /// Those that were asked for before `go`.
     early_streams: Vec<u64>,
+    arrival: Option<Arrival>,
+    /// The job was suspended while its inputs were arriving.
+    is_paused: bool,
+    scratch: Option<Scratch>,
 }
 
 impl Supervisor {
     pub fn new(site: Site, invitation: Invitation, children: SignalFd) -> Self {
-        Self { site, link: Link::new(invitation), children, running: None, early_streams: Vec::new() }
+        Self {
+            site,
+            link: Link::new(invitation),
+            children,
+            running: None,
+            early_streams: Vec::new(),
+            arrival: None,
+            is_paused: false,
+            scratch: None,
+        }
     }
 
     /// However it returns, no task is left behind.
@@ -41,6 +55,7 @@ impl Supervisor {
             watch.read(&self.children);
             self.link.watch(&mut watch);
             self.running.iter().for_each(|running| running.watch(&mut watch));
+            self.arrival.iter().for_each(|arrival| watch.read(&arrival.done));
             let ready = watch.wait()?;
 
             let child_ended = ready.has(&self.children) && self.children.read_signal()?.is_some();
@@ -50,31 +65,70 @@ impl Supervisor {
                 }
                 self.obey(order);
             }
+            if let Some(arrival) = self.arrival.take_if(|arrival| ready.has(&arrival.done)) {
+                self.unpack(arrival.finish());
+            }
             if let Some(result) = self.running.as_mut().and_then(|running| running.advance(&ready, child_ended)) {
-                self.link.finish(result);
+                // The job ends when its script does, however long its outputs then take.
+                let scratch = self.scratch.take();
+                self.link.finish(&StepResult { is_sending: scratch.as_ref().map(|_| true), ..result.clone() });
+                scratch.map(Scratch::send).transpose()?;
             }
         }
         Ok(())
     }
 
+    fn start(&mut self, go: Go) {
+        match Running::new(go, &self.site) {
+            Ok(running) => {
+                self.running = Some(Box::new(running));
+                std::mem::take(&mut self.early_streams)
+                    .into_iter()
+                    .for_each(|number| self.obey(Kind::OpenStream(number)));
+            }
+            Err(error) => self.fail(error.to_string()),
+        }
+    }
+
+    fn fail(&mut self, cause: String) {
+        let launch_failure = Some(cause.into());
+        self.link.finish(&StepResult { exit: Exit::with_code(1), launch_failure, ..StepResult::default() })
+    }
+
+    fn unpack(&mut self, arrived: Result<Arrived, String>) {
+        match arrived {
+            // It was stopped meanwhile.
+            _ if self.link.has_result() => {}
+            Ok(Arrived { go, executable, scratch }) => {
+                (self.site.executable, self.scratch) = (executable, scratch);
+                self.start(go);
+                self.running
+                    .iter_mut()
+                    .filter(|_| self.is_paused)
+                    .for_each(|running| running.signal(Signal::STOP, false));
+            }
+            Err(cause) => self.fail(cause),
+        }
+    }
+
     fn obey(&mut self, order: Kind) {
         let ended_by = |signal: Signal| StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() };
         match (order, &mut self.running) {
-            (Kind::Go(go), _) if self.link.accept_go() => match Running::new(go, &self.site) {
-                Ok(running) => {
-                    self.running = Some(Box::new(running));
-                    std::mem::take(&mut self.early_streams)
-                        .into_iter()
-                        .for_each(|number| self.obey(Kind::OpenStream(number)));
-                }
-                Err(error) => self.link.finish(&StepResult {
-                    exit: Exit::with_code(1),
-                    launch_failure: Some(error.to_string().into()),
-                    ..StepResult::default()
-                }),
+            (Kind::Go(go), _) if self.link.accept_go() => match transfer::has_plan(&go) {
+                false => self.start(go),
+                true => match Arrival::begin(go, &self.site, self.link.invitation()) {
+                    Ok(arrival) => self.arrival = Some(arrival),
+                    Err(error) => self.fail(format!("cannot fetch the job's files: {error}")),
+                },
             },
             (Kind::Run(program), _) if self.link.accept_go() => {
-                self.link.conclude(from_step::Kind::Ran(errand::run(&program, &self.site, &self.children)))
+                self.link.conclude(from_step::Kind::Ran(match &program.consignment {
+                    Some(consignment) => courier::run(consignment, &program.environment),
+                    None => errand::run(&program, &self.site, &self.children),
+                }))
+            }
+            (Kind::Signal(order), None) if [Signal::STOP, Signal::CONT].contains(&order.signal) => {
+                self.is_paused = order.signal == Signal::STOP
             }
             (Kind::Signal(order), Some(running)) => running.signal(order.signal, order.leaders_only),
             (Kind::Stop(stop), Some(running)) => running.stop(&stop),

@@ -5,6 +5,7 @@ pub mod backup;
 mod cost;
 mod doctor;
 mod members;
+mod output;
 mod prices;
 mod settings;
 mod simulate;
@@ -39,6 +40,8 @@ enum Verb {
         /// A job, an array or some of its tasks: 7, 7_3 or 7_[1-5]
         job: model::Selector,
     },
+    /// List, fetch or discard output that could not be delivered
+    Output(output::Options),
     /// Show what jobs cost, by job, user, account, partition or cluster
     Cost(cost::Options),
     /// Show, fetch or import the prices of nodes
@@ -80,6 +83,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
             Verb::Dev => Err(daemon(&arguments)),
             Verb::Why { job } => why::main(&job),
+            Verb::Output(options) => output::main(options),
             Verb::Cost(options) => cost::main(options),
             Verb::Prices(options) => prices::main(options),
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),

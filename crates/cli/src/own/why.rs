@@ -97,10 +97,11 @@ fn summarise(views: &[JobView], now: Time) -> Vec<String> {
     for &view in &views {
         let (job, state) = (&view.job, view.job.recorded_state());
         job.array.iter().for_each(|array| states.entry(state).or_default().add(&array.tasks));
-        if !matches!(state, JobState::Completed | JobState::Running) {
+        let trouble = job.shipment_stage().filter(|stage| *stage != model::shipment::Stage::Delivered);
+        if !matches!(state, JobState::Completed | JobState::Running) || trouble.is_some() {
             let waits = (view.reason, view.shown_reason(), 0);
             let cause = job.ending.as_ref().map_or(waits, |ending| (ending.reason, "", ending.exit.status()));
-            outcomes.entry((state, cause)).or_insert((view, 0)).1 += size(job);
+            outcomes.entry((state, cause, trouble)).or_insert((view, 0)).1 += size(job);
         }
     }
     let counts = states.iter().map(|(state, tasks)| {
@@ -191,11 +192,13 @@ fn ended(job: &Job, ending: &Ending) -> String {
     if let Some(root) = ending.root {
         sentences.push(format!("`stokehold why {root}` tells how the trouble began."));
     }
+    let shipment = super::output::story(job);
+    sentences.extend(shipment.clone());
     if ending.requeue.is_some() {
         sentences.push("It goes back to the queue once its processes are gone.".into());
-    } else if !job.holding().is_empty() {
+    } else if !job.holding().is_empty() && !job.is_shipping() {
         sentences.push(format!("Its processes are still being stopped on {}.", compress(job.holding())));
-    } else if ending.state == JobState::Failed && detail.is_none() {
+    } else if ending.state == JobState::Failed && detail.is_none() && shipment.is_none() {
         sentences.extend(job_files::stderr(job).map(|path| format!("Its errors went to {path}")));
     }
     sentences.join(" ")

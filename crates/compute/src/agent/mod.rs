@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{JobState, Signal, SignalOrder, SignalScope, StepResult, Time, Uid, Usage};
+use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time, Uid, Usage};
 use tokio::sync::{mpsc, oneshot};
 use wire::{
     Assignment, ErrandDone, FromNode, Go, JobKey, SampleAnswer, SiteErrand, SiteOutcome, StepKey, Stop, from_node,
@@ -208,8 +208,10 @@ impl Agent {
         let job = self.jobs.entry(key).or_default();
         (job.is_assigned, job.kill_grace_seconds) = (true, kill_grace_seconds);
         job.clock_offset = now.0.saturating_sub(alarm::now().0);
-        // A step that is no longer assigned has been recorded. Dropping its inbox dismisses it.
-        job.steps.retain(|id, _| steps.iter().any(|step| step.id == *id));
+        // A step that is no longer assigned has been recorded. Dropping its inbox dismisses it, and takes its
+        // scratch folder with it.
+        let is_sending = record.shipment_stage() == Some(model::shipment::Stage::Sending);
+        job.steps.retain(|id, _| steps.iter().any(|step| step.id == *id) || (is_sending && *id == StepId::BATCH));
         if let Some(ending) = &record.ending {
             job.stop(ending.state);
             // The controller passes over a node's "clear" for as long as the job has not ended.

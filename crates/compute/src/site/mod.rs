@@ -37,8 +37,6 @@ pub struct Programs {
     pub check_timeout_seconds: u32,
     /// Powers this host down.
     pub sleep: Option<Words>,
-    /// The controller may ask for programs to be run here, so a host that is no node links to it all the same.
-    pub serves_controller: bool,
 }
 
 impl Programs {

@@ -49,12 +49,14 @@ impl Run {
         environment.set(wire::client::SOCKET_VARIABLE, node.gateway_socket.as_path());
         program.environment = environment.to_bytes();
         let launch = async {
-            let (uid, gid) = account::find(node.programs.user.as_deref())?;
+            let owner = program.consignment.as_ref().map(|consignment| (consignment.job.uid, consignment.job.gid));
+            let (uid, gid) = owner.map_or_else(|| account::find(node.programs.user.as_deref()), Ok)?;
             node.directory.add(key, uid, self.inbox.visitor());
             let description = node.invitation(key, uid)?;
             let launch = Launch { uid, gid, memory_bytes: None, host_cpus: Vec::new(), description };
             let started = node.helper.start(key, &launch).await;
-            started.map_err(|cause| format!("the helper refused: {cause}{}", account::advice(uid)))
+            let advice = if owner.is_none() { account::advice(uid) } else { Default::default() };
+            started.map_err(|cause| format!("the helper refused: {cause}{advice}"))
         };
         match launch.await {
             Ok(_) => self.watch(program.timeout_seconds, Some(program)).await.unwrap_or_default(),

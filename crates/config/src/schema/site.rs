@@ -44,11 +44,6 @@ impl Site {
         PowerPolicy { has_suspend_program, has_resume_program, ..self.power.clone() }
     }
 
-    /// Whether the controller has programs, which a compute daemon on its host must run for it.
-    pub fn has_errands(&self) -> bool {
-        [&self.suspend_program, &self.resume_program, &self.mail_program].iter().any(|program| program.is_some())
-    }
-
     pub(crate) fn has_unwakeable_pools(&self) -> bool {
         !self.power.pools.is_empty() && self.resume_program.is_none()
     }

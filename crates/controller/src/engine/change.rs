@@ -83,7 +83,7 @@ impl Engine {
     }
 
     async fn submit(&mut self, caller: Caller, submit: Submit, repeated: bool) -> Result<Answer, Refusal> {
-        let Submit { token, spec, parcel, array, hold, test_only, immediate, cluster } = submit;
+        let Submit { token, mut spec, parcel, array, hold, test_only, immediate, cluster } = submit;
         if let Some(name) = cluster.filter(|name| *name != self.policy.cluster && name != "all") {
             return Err(RefusalKind::Other
                 .because(format!("Invalid cluster name: this is `{}`, not `{name}`", self.policy.cluster)));
@@ -100,6 +100,7 @@ impl Engine {
                 return Ok(Answer::Submitted { job, warnings: Vec::new() });
             }
         }
+        self.admit_transfer(&mut spec)?;
         let recalled = self.recall(spec.dependency.as_ref()).await?;
         let (payload, blobs) = parcel.map(blobs::digest).unzip();
         let mail_warning = self.mail_warning(&spec);

@@ -8,6 +8,7 @@ mod read;
 pub mod site;
 mod statistics;
 mod steps;
+pub mod transfer;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,6 +42,8 @@ pub enum Input {
     HungUp(CallId),
     Priced(model::Rates),
     Member(members::MemberErrand),
+    /// The verdict comes once all that the work saw and changed is committed.
+    Files(transfer::Work, Verdict<()>),
     GatewayGone(LinkId),
     NodeJoined {
         link: LinkId,
@@ -86,6 +89,7 @@ struct Sequel {
     assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
     signals: Vec<Delivery>,
     site: site::Staged,
+    consignments: Vec<wire::Consignment>,
     tally: wire::Tally,
 }
 
@@ -105,6 +109,7 @@ pub struct Engine {
     counted: wire::Statistics,
     parked: steps::Parked,
     site: site::Site,
+    transfers: transfer::Transfers,
     /// How far the scheduler has come through a long queue, and whether anything has changed since it set out.
     sweep: Option<(Place, bool)>,
     /// Why the journal cannot be written, and when it was last tried.
@@ -132,6 +137,7 @@ impl Engine {
             counted: wire::Statistics::default(),
             parked: steps::Parked::default(),
             site: site::Site::default(),
+            transfers: transfer::Transfers::default(),
             sweep: None,
             fault: None,
         }
@@ -155,6 +161,7 @@ impl Engine {
             self.cut_lapsed_tethers();
             self.retry_steps();
             self.settle_site();
+            self.patrol_transfers();
             is_behind = self.advance(is_behind);
             match self.commit().await? {
                 Ok(()) => self.follow_through().await,
@@ -172,6 +179,7 @@ impl Engine {
         names.into_iter().for_each(|node| self.note(Command::Lose { node }));
         self.waits.expect_tethers(self.ledger.state());
         self.begin_site();
+        self.begin_transfers();
     }
 
     /// How long there is nothing to do, unless something arrives.
@@ -180,7 +188,7 @@ impl Engine {
         let longest =
             if self.fault.is_some() || self.waits.expects_tethers() { PATROL } else { Duration::from_secs(60) };
         let timer = self.ledger.state().next_timer().filter(|_| self.fault.is_none());
-        timer.map_or(longest, |time| time.since(now()).min(longest)).min(self.site.rest())
+        timer.map_or(longest, |time| time.since(now()).min(longest)).min(self.site.rest()).min(self.transfers.rest())
     }
 
     async fn take(&mut self, input: Input) {
@@ -189,14 +197,22 @@ impl Engine {
             Input::Priced(rates) => self.note(Command::Price(rates)),
             Input::HungUp(call) => self.hung_up(call),
             Input::Member(errand) => self.member_errand(errand),
+            Input::Files(work, verdict) => {
+                work(self);
+                self.sequel.member_verdicts.push(verdict);
+            }
             Input::GatewayGone(link) => self.gateway_gone(link),
             Input::NodeJoined { link, name, hello, outbox, verdict } => {
+                self.transfers.greet(&name, hello.filesystem_domain.clone());
                 self.node_joined(link, name, *hello, outbox, verdict)
             }
             Input::FromNode { link, name, command } if self.is_current(link, &name) => self.note(*command),
             Input::NodeGone { link, name } if self.is_current(link, &name) => self.node_gone(name),
             Input::FromNode { .. } | Input::NodeGone { .. } => {}
-            Input::ErrandDone { name, done } => self.errand_done(&name, done),
+            Input::ErrandDone { name, done } => {
+                self.courier_done(&name, &done);
+                self.errand_done(&name, done)
+            }
             Input::Load { name, load } => _ = self.nodes.entry(name).and_modify(|node| node.load = Some(load)),
             Input::AccountsJoined { questions, follower } => {
                 self.accounts = Some(questions);
@@ -219,6 +235,7 @@ impl Engine {
             self.count_fact(fact);
             self.ledger.stage(fact);
             self.note_for_site(fact);
+            self.note_for_transfer(fact);
         }
         self.sequel.signals.extend(decision.signals);
         Ok((decision.answer, !decision.facts.is_empty()))
@@ -273,9 +290,11 @@ impl Engine {
             Change::StepReported(report) => (std::slice::from_ref(&report.node), None),
             Change::Cleared(node) => (std::slice::from_ref(node), None),
             Change::StepStopped(stop) => (job.step(stop.step).map_or(&[], |step| &step.waiting), None),
-            Change::Amended(_) | Change::Ended(_) | Change::Suspended(_) | Change::Preempted(_) => {
-                (job.holding(), None)
-            }
+            Change::Amended(_)
+            | Change::Ended(_)
+            | Change::Suspended(_)
+            | Change::Preempted(_)
+            | Change::Shipped(_) => (job.holding(), None),
             _ => return,
         };
         for node in nodes {
@@ -285,11 +304,12 @@ impl Engine {
 
     async fn follow_through(&mut self) {
         self.sequel.member_verdicts.drain(..).for_each(|verdict| _ = verdict.send(Ok(())));
-        let Sequel { answers, reads, joined, touched, assignments, signals, site, tally, .. } =
+        let Sequel { answers, reads, joined, touched, assignments, signals, site, consignments, tally, .. } =
             std::mem::take(&mut self.sequel);
         self.count_committed(tally);
         self.brief_nodes(joined, assignments, signals).await;
         self.serve_site(site);
+        self.send_couriers(consignments);
         answers.into_iter().for_each(|(responder, answer, job)| responder.reply(self.word(answer, job)));
         touched.into_iter().for_each(|id| self.wake(id));
         for call in reads {

@@ -8,8 +8,9 @@ use tokio::sync::mpsc;
 use wire::daemon::{Error, Role, link};
 use wire::{Answered, Relay, Relayed, Reply, Request, relayed, reply, request};
 
-use super::{Link, LinkId, members, uptime_ms};
+use super::{Link, LinkId, files, members, uptime_ms};
 use crate::engine::Input;
+use crate::engine::transfer::Asker;
 
 /// More replies than a gateway has calls in flight.
 const OUTBOX: usize = 1 << 20;
@@ -69,7 +70,7 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
     link.welcome(Ok(())).await?;
     let Link { id: link, peer, mut receiver, writer, shared } = link;
     tracing::info!(host = peer.name, "a gateway connected");
-    let node = (peer.role == Role::Compute).then_some(peer.name);
+    let node = (peer.role == Role::Compute).then(|| peer.name.clone());
     let (outbox, replies) = mpsc::channel(OUTBOX);
     let listen = async {
         loop {
@@ -85,7 +86,15 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
                                 responder.reply(answer.map_or_else(reply::Kind::Refusal, reply::Kind::Members));
                             });
                         }
-                        Ok(Some(request)) => {
+                        Ok(Some(request::Kind::Files(request))) => {
+                            let (shared, asker) = (shared.clone(), Asker { uid: caller.uid, node: node.clone() });
+                            tokio::spawn(async move { responder.reply(files::serve(&shared, asker, request).await) });
+                        }
+                        Ok(Some(mut request)) => {
+                            // Outputs are written on the host that the job came from, and no other.
+                            if let request::Kind::Submit(submit) = &mut request {
+                                submit.spec.transfer.iter_mut().for_each(|own| own.origin.clone_from(&peer.name));
+                            }
                             let call = Call { caller, node: node.clone(), request, expires_ms, repeated, responder };
                             shared.tell(Input::Call(call.into())).await;
                         }

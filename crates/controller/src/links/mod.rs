@@ -1,6 +1,7 @@
 //! The controller's one port. A daemon's certificate names its role, and its first frame the service that it wants.
 
 pub mod accounts;
+pub mod files;
 pub mod gateway;
 mod members;
 pub mod node;
@@ -43,6 +44,7 @@ pub struct Shared {
     head: watch::Receiver<u64>,
     accounted: Arc<AtomicU64>,
     door: Arc<members::Door>,
+    spool: Arc<files::Spool>,
 }
 
 /// A link that has said hello.
@@ -60,6 +62,7 @@ impl Shared {
             (ledger.journal.id().to_owned(), ledger.head.subscribe(), ledger.accounted.clone());
         let epoch = ledger.journal.epoch();
         Self {
+            spool: files::Spool::new(identity.folder()).into(),
             identity,
             inbox,
             cluster,
@@ -94,6 +97,7 @@ impl Link {
 }
 
 pub async fn serve(listener: TcpListener, shared: Shared) {
+    tokio::spawn(files::sweep(shared.clone()));
     let strangers = Arc::new(Semaphore::new(STRANGERS));
     for id in (0..).map(LinkId) {
         let Ok(stranger) = strangers.clone().acquire_owned().await else { return };

@@ -1,12 +1,13 @@
 //! One job's way through its states. Each fact is applied to a copy of the record, so the next one can build on it.
 
 use model::job_fact::Change;
+use model::shipment::Stage;
 use model::{
     Amendment, Ending, Exit, Hold, IndexSet, Job, JobFact, JobId, JobState, Reason, Requeue, Split, Step, StepEnd,
     StepId, StepReport, StepResult, StepStop, Text, Time, Uid, fact::Event,
 };
 
-use super::Draft;
+use super::{Draft, Progress};
 
 pub(super) struct Course<'d, 'a> {
     pub draft: &'d mut Draft<'a>,
@@ -71,10 +72,14 @@ impl Course<'_, '_> {
         }
     }
 
-    /// Also stops a requeue that is under way.
+    /// Also stops a requeue that is under way, and a wait for outputs that are held up.
     pub fn cancel(&mut self, by: Option<Uid>, detail: Option<Text>) {
         if self.job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some()) {
             self.record(Change::Ended(Ending { by, detail, ..self.ending(JobState::Cancelled) }));
+        }
+        // Outputs that are leaving their node would be lost, so a job that is cancelled twice still sends them.
+        if self.job.shipment.as_ref().is_some_and(|shipment| shipment.root.is_some() || shipment.fault.is_some()) {
+            self.ship(Progress::Failed("the job was cancelled meanwhile".into()));
         }
     }
 
@@ -121,8 +126,12 @@ impl Course<'_, '_> {
         if let Some(step) = self.record(Change::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
             // The job ended when its script did, however long the news took.
             let now = std::mem::replace(&mut self.ended_at, step.ended.unwrap_or(self.draft.now));
+            let is_sending = step.result.is_sending;
             self.end_with(step);
             self.ended_at = now;
+            if is_sending == Some(true) {
+                self.expect_outputs();
+            }
         }
     }
 
@@ -167,10 +176,16 @@ impl Course<'_, '_> {
         }
         let steps: Vec<StepId> = self.job.steps.iter().map(|step| step.id).collect();
         steps.into_iter().for_each(|step| self.close_step(step, node, None));
+        if self.job.shipment_stage() == Some(Stage::Sending) && self.job.nodes().next() == Some(node) {
+            self.ship(Progress::Failed(format!("the job left {node} before its output was sent").into()));
+        }
         self.record(Change::Cleared(node.to_owned()));
-        if let Some(hold) =
-            self.job.ending.as_ref().and_then(|ending| ending.requeue).filter(|_| self.job.holding().is_empty())
-        {
+        self.requeue_if_due();
+    }
+
+    pub fn requeue_if_due(&mut self) {
+        let is_clear = self.job.holding().is_empty() && !self.job.is_shipping();
+        if let Some(hold) = self.job.ending.as_ref().and_then(|ending| ending.requeue).filter(|_| is_clear) {
             self.requeue(hold);
         }
     }

@@ -14,6 +14,7 @@ mod rehearsal;
 mod report;
 mod reservation;
 mod roster;
+mod shipment;
 mod step;
 mod submit;
 mod update;
@@ -24,6 +25,7 @@ use model::{
 };
 
 pub use report::Report;
+pub use shipment::Progress;
 
 use crate::state::{Place, State};
 
@@ -102,6 +104,12 @@ pub enum Command {
         job: JobId,
         attempt: u32,
         report: Report,
+    },
+    /// News of an attempt's outputs.
+    Ship {
+        job: JobId,
+        attempt: u32,
+        progress: Progress,
     },
     /// Do a bounded part of what is due: settle a dependency, follow the clock, start a job. Repeat it until it gives no facts.
     ///
@@ -216,6 +224,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::PowerDone { node, since, failure } => draft.power_done(&node, since, failure),
         Command::Member(change) => draft.record(Event::Member(change)),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
+        Command::Ship { job, attempt, progress } => draft.ship(job, attempt, progress),
         Command::Advance(resume) => draft.advance(resume),
     }
     Ok(draft.decision)

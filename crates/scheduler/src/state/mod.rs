@@ -221,7 +221,9 @@ pub(crate) fn held<'a>(job: &Job, share: &'a Share) -> Cow<'a, Share> {
 /// Of a job that is over.
 pub(crate) fn outcome(job: &Job) -> Outcome {
     let ended = job.ended().unwrap_or_default();
-    let failure = job.ending.as_ref().filter(|ending| ending.state != model::JobState::Completed);
+    // What comes after a job counts on its outputs too.
+    let lacks_outputs = job.shipment_stage() == Some(model::shipment::Stage::Failed);
+    let failure = job.ending.as_ref().filter(|ending| ending.state != model::JobState::Completed || lacks_outputs);
     Outcome {
         id: job.id,
         uid: job.uid,

@@ -34,7 +34,6 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
     } = settings.compute;
     let site = settings.site;
     let programs = compute::Programs {
-        serves_controller: site.has_errands(),
         user: site.user,
         timeout_seconds: site.timeout_seconds,
         prolog: site.prolog,
@@ -66,6 +65,7 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
         unkillable_after: Duration::from_secs(unkillable_seconds.into()),
         programs,
         filesystem_domain: settings.transfer.domain,
+        cache: settings.transfer.cache,
         wake_address: site.wake_address,
     }
 }

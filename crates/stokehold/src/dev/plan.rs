@@ -24,7 +24,7 @@ const POWER: [(&str, &str); 4] = [
     ("power.suspend-timeout", "2"),
     ("power.resume-timeout", "20"),
 ];
-/// The compute daemon that runs the controller's programs, if it has any. It is no node.
+/// The compute daemon that delivers jobs' outputs and runs the controller's programs. It is no node.
 const SITE: &str = "site";
 const STEP: &str = "libexec/stokehold-step";
 const SETTINGS: &str = "state/settings";
@@ -87,9 +87,7 @@ impl Plan {
         for (name, role) in [("controller", Role::Controller), ("dbd", Role::Dbd), ("gateway", Role::Login)] {
             authority.issue(&state(name)?, role, &host.to_string_lossy())?;
         }
-        if self.settings.site.has_errands() {
-            authority.issue(&state(SITE)?, Role::Compute, &host.to_string_lossy())?;
-        }
+        authority.issue(&state(SITE)?, Role::Compute, &host.to_string_lossy())?;
         self.nodes.iter().try_for_each(|node| Ok(authority.issue(&state(&node.name)?, Role::Compute, &node.name)?))
     }
 
@@ -109,8 +107,7 @@ impl Plan {
         let mut all =
             vec![daemon("controller", "controller"), ("helper".into(), helper), daemon("dbd", "dbd"), gateway];
         let nodes = self.nodes.iter().map(|node| (node.name.as_str(), format!("compute.listen={}", node.address)));
-        let site = self.settings.site.has_errands().then(|| (SITE, "snap.mode=controller".to_owned()));
-        for (name, setting) in nodes.chain(site) {
+        for (name, setting) in nodes.chain([(SITE, "snap.mode=controller".to_owned())]) {
             let (name, mut node) = daemon("compute", name);
             node.arg("--set").arg(setting);
             node.arg("--socket").arg(folder.path(format!("run/{name}.sock")));

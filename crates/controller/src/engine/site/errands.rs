@@ -63,7 +63,7 @@ impl Engine {
         self.site.errands.servants.insert(name, (link, outbox));
     }
 
-    fn link_to(&self, host: &str) -> Option<(LinkId, mpsc::Sender<Outgoing>)> {
+    pub(in crate::engine) fn link_to(&self, host: &str) -> Option<(LinkId, mpsc::Sender<Outgoing>)> {
         let servant = self.site.errands.servants.get(host).filter(|(_, outbox)| !outbox.is_closed()).cloned();
         servant.or_else(|| self.nodes.get(host).map(|node| (node.link, node.outbox.clone())))
     }

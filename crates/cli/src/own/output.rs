@@ -1,0 +1,113 @@
+//! `stokehold output`: outputs that could not be delivered, and are kept in the controller's spool.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use model::shipment::Stage;
+use model::{Job, Selector, Text};
+use transfer::outputs;
+use transfer::plan::Task;
+use transfer::spool::{self, Spool};
+use wire::client::Client;
+use wire::{Attempt, file_reply, file_request};
+
+use crate::error::say;
+use crate::{Error, times};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A job, an array or some of its tasks. Without one, your kept outputs are listed
+    job: Option<Selector>,
+    /// Put everything in this folder, and not where the job would have
+    #[arg(long, value_name = "DIR", requires = "job")]
+    into: Option<PathBuf>,
+    /// Remove the outputs from the spool without fetching them
+    #[arg(long, requires = "job", conflicts_with = "into")]
+    discard: bool,
+}
+
+pub fn main(options: Options) -> Result<u8, Error> {
+    let mut jobs = kept()?;
+    let Some(asked) = &options.job else { return list(&jobs) };
+    jobs.retain(|job| is_named(job, asked));
+    if jobs.is_empty() {
+        return Err(Error::failed(format!(
+            "no output of yours is kept for job {asked}; `stokehold why {asked}` may tell more"
+        )));
+    }
+    let mut status = 0;
+    for job in &jobs {
+        let mut outputs = Spool::outputs(Client::default(), job);
+        let done = match options.discard {
+            true => Ok("was discarded".into()),
+            false => fetch(job, &mut outputs, &options).map(|folder| format!("is in {folder}")),
+        };
+        match done {
+            Ok(done) => {
+                outputs.discard()?;
+                writeln!(io::stdout(), "The output of job {} {done}", job.label())?;
+            }
+            Err(error @ Error::Cluster(_)) if error.refusal().is_none() => return Err(error),
+            Err(error) => {
+                say("stokehold", format!("error: the output of job {} is still kept: {error}", job.label()));
+                status = 1;
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn kept() -> Result<Vec<Job>, Error> {
+    let (mut client, mut jobs) = (Client::default(), Vec::<Job>::new());
+    loop {
+        let after = jobs.last().map_or(Attempt::default(), spool::attempt);
+        match spool::ask(&mut client, file_request::Kind::Kept(after))? {
+            file_reply::Kind::Kept(page) if page.jobs.is_empty() => return Ok(jobs),
+            file_reply::Kind::Kept(page) => jobs.extend(page.jobs),
+            _ => return Err(wire::client::Error::Unexpected.into()),
+        }
+    }
+}
+
+fn is_named(job: &Job, asked: &Selector) -> bool {
+    match &asked.tasks {
+        Some(tasks) => job.family() == asked.job && job.task().is_some_and(|task| tasks.contains(task)),
+        None => job.family() == asked.job || job.id == asked.job,
+    }
+}
+
+fn list(jobs: &[Job]) -> Result<u8, Error> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{:<14} {:<19} {:<16} NAME", "JOBID", "ENDED", "SUBMIT_HOST")?;
+    for job in jobs {
+        let host = job.spec.transfer.as_ref().map_or("", |transfer| &transfer.origin);
+        let ended = times::show(job.ended().unwrap_or_default());
+        writeln!(out, "{:<14} {ended:<19} {host:<16} {}", job.label(), job.spec.name)?;
+    }
+    Ok(0)
+}
+
+/// Returns the folder.
+fn fetch(job: &Job, spool: &mut Spool, options: &Options) -> Result<Text, Error> {
+    let task = Task::load(&mut Spool::inputs(Client::default(), job), job)?;
+    let root = job.shipment.as_ref().and_then(|shipment| shipment.root.clone()).unwrap_or_default();
+    let faults = outputs::deliver(spool, &task, &root, options.into.as_deref())?;
+    let folder = options.into.clone().map_or(task.job.spec.work_dir, Text::from);
+    faults.summary().map_or(Ok(folder), |faults| Err(Error::failed(faults)))
+}
+
+/// For `stokehold why`: what holds an ended job's output up, or became of it, unless all of it has come back.
+pub fn story(job: &Job) -> Option<String> {
+    let (shipment, origin) = (job.shipment.as_ref()?, &job.spec.transfer.as_ref()?.origin);
+    let (node, label, since) = (job.nodes().next()?, job.label(), times::show(shipment.since));
+    Some(match (shipment.stage(), &shipment.fault) {
+        (Stage::Sending, None) => format!("Its output has been on its way from {node} since {since}."),
+        (Stage::Sending, Some(cause)) => format!("Its output waits on {node}. {cause}."),
+        (Stage::Delivering, _) => format!("Its output has been waiting to be written on {origin} since {since}."),
+        (Stage::Failed, Some(cause)) if shipment.root.is_some() => {
+            format!("Its output could not be delivered: {cause}. It was kept for `stokehold output {label}`.")
+        }
+        (Stage::Failed, Some(cause)) => format!("Not all of its output has come back: {cause}."),
+        _ => return None,
+    })
+}

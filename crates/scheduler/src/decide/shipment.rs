@@ -1,0 +1,65 @@
+//! A job's outputs on their way from its node to its submit host. What becomes of them never changes how it ended.
+
+use model::job_fact::Change;
+use model::shipment::Stage;
+use model::transfer::Mode;
+use model::{BlobId, JobId, Shipment, Text};
+
+use super::Draft;
+use super::course::Course;
+
+/// Any of these may come twice, or too late.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    /// The node waits for room in the spool.
+    Stalled(Text),
+    /// The spool has all that it will get.
+    Sent {
+        root: Option<BlobId>,
+        fault: Option<Text>,
+    },
+    Delivered,
+    /// What the spool has is kept.
+    Failed(Text),
+}
+
+impl Draft<'_> {
+    pub(super) fn ship(&mut self, id: JobId, attempt: u32, progress: Progress) {
+        if let Some(job) = self.state.job(id).filter(|job| job.attempt == attempt) {
+            self.course(job).ship(progress);
+        }
+    }
+}
+
+impl Course<'_, '_> {
+    /// Its script has ended, and its node is sending the outputs. Those of an attempt that is to be run again are not wanted.
+    pub fn expect_outputs(&mut self) {
+        let travels = self.job.spec.transfer.as_ref().is_some_and(|transfer| transfer.mode() != Mode::Never);
+        if travels && self.job.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) {
+            self.record(Change::Shipped(Shipment { since: self.draft.now, ..Shipment::default() }));
+        }
+    }
+
+    pub fn ship(&mut self, progress: Progress) {
+        let Some(before) = self.job.shipment.as_deref().cloned() else { return };
+        let next = |stage: Stage, root, fault| Shipment { stage: stage.into(), since: self.draft.now, root, fault };
+        let after = match (before.stage(), progress) {
+            (Stage::Sending, Progress::Stalled(cause)) => Shipment { fault: Some(cause), ..before.clone() },
+            (Stage::Sending, Progress::Sent { root: None, fault }) => {
+                next(Stage::Failed, None, fault.or(Some("the node sent nothing".into())))
+            }
+            (Stage::Sending, Progress::Sent { root, fault }) => next(Stage::Delivering, root, fault),
+            (Stage::Delivering, Progress::Delivered) if before.fault.is_none() => next(Stage::Delivered, None, None),
+            (Stage::Delivering, Progress::Delivered) => next(Stage::Failed, None, before.fault.clone()),
+            (Stage::Sending | Stage::Delivering, Progress::Failed(cause)) => {
+                let causes: Vec<&[u8]> = before.fault.iter().chain([&cause]).map(Text::as_bytes).collect();
+                next(Stage::Failed, before.root.clone(), Some(Text(causes.join(&b"; "[..]))))
+            }
+            _ => return,
+        };
+        if after != before {
+            self.record(Change::Shipped(after));
+            self.requeue_if_due();
+        }
+    }
+}

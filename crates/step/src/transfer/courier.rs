@@ -1,0 +1,51 @@
+//! `step` on a job's submit host, as the job's owner: it writes the outputs, or adds to the job's log.
+//!
+//! Compute has nothing to say to it, so this simply runs to the end. It may be run a second time after a crash.
+
+use std::path::Path;
+
+use model::environment::Environment;
+use model::{IndexSet, Job};
+use transfer::plan::Plan;
+use transfer::spool::Spool;
+use transfer::{Error, Faults, outputs};
+use wire::consignment::Occasion;
+use wire::{Consignment, SiteOutcome};
+
+use super::{client, log};
+
+/// `environment` names the gateway.
+pub fn run(consignment: &Consignment, environment: &[u8]) -> SiteOutcome {
+    let gateway = Environment::from_bytes(environment).get(wire::client::SOCKET_VARIABLE).cloned().unwrap_or_default();
+    let failure =
+        attempt(consignment, gateway.as_path()).map_or_else(|error| Some(error.to_string()), |faults| faults.summary());
+    let failure = failure.map(|words| model::Text::from(words).clipped(8 << 10).to_string());
+    SiteOutcome { failure, ..SiteOutcome::default() }
+}
+
+fn attempt(consignment: &Consignment, gateway: &Path) -> Result<Faults, Error> {
+    let (job, occasion) = (&consignment.job, consignment.occasion());
+    let mut inputs = Spool::inputs(client(gateway), job);
+    let mut plan = Plan::load(&mut inputs, job)?;
+    rustix::process::umask(rustix::fs::Mode::from_bits_truncate(plan.umask()));
+    if occasion == Occasion::Delivery {
+        let root = job.shipment.as_ref().and_then(|shipment| shipment.root.as_ref());
+        let (root, task) = (root.ok_or(Error::Damaged("the job has no outputs"))?, plan.task(&mut inputs, job)?);
+        return outputs::deliver(&mut Spool::outputs(client(gateway), job), &task, root, None);
+    }
+    let mut faults = Faults::default();
+    for job in each_task(job) {
+        faults.note(log::tell(&plan.task(&mut inputs, &job)?, occasion))?;
+    }
+    Ok(faults)
+}
+
+/// Tasks that were cancelled before they started share one record.
+fn each_task(job: &Job) -> impl Iterator<Item = Job> {
+    let tasks = job.array.iter().flat_map(|array| array.tasks.iter()).map(|index| {
+        let mut task = job.clone();
+        task.array.iter_mut().for_each(|array| (array.tasks, array.single) = (IndexSet::single(index), true));
+        task
+    });
+    tasks.chain(job.array.is_none().then(|| job.clone()))
+}

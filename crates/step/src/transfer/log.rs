@@ -1,0 +1,61 @@
+//! A task's log on its submit host, which gets a record when the task starts and when it is over.
+//!
+//! Whoever submits names the file in `Task::log` of the commands' `transfer`. The controller then has [`tell`] run there,
+//! as the owner and in order: with `Start` for each attempt, and with `End` once the outputs are in place or the task was
+//! cancelled. To say something else, change [`record`]; to write any other small record as the owner, call [`append`].
+//!
+//! After a restart of the controller an occasion may come again. So a record must follow from the job alone, never from
+//! the clock, and one that the end of the file has already is not added again.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use transfer::plan::Task;
+use transfer::{Error, failed_to};
+use wire::consignment::Occasion;
+
+use crate::sys;
+
+/// How far back a record is looked for.
+const TAIL_BYTES: u64 = 1 << 20;
+
+pub fn tell(task: &Task, occasion: Occasion) -> Result<(), Error> {
+    let Some(path) = task.files.log.as_ref().map(|pattern| task.path(pattern)) else { return Ok(()) };
+    append(&path, &record(task, occasion)).map_err(failed_to("add to", &path))
+}
+
+fn record(task: &Task, occasion: Occasion) -> String {
+    let job = &task.job;
+    let (at, what) = match (occasion, &job.ending) {
+        (Occasion::End, Some(ending)) => (ending.at, format!("ended {} {}", ending.state, job.shown_exit())),
+        _ => (job.started().unwrap_or_default(), format!("started on {}", job.nodes().next().unwrap_or_default())),
+    };
+    format!("{} {} {what}\n", sys::local_time(at), job.label())
+}
+
+/// In one write, and under a lock where the file system has them, as many tasks share a log.
+pub fn append(path: &Path, record: &str) -> io::Result<()> {
+    let mut file = File::options().read(true).append(true).create(true).custom_flags(libc::O_NOCTTY).open(path)?;
+    let mut tail = Vec::new();
+    if file.metadata()?.is_file() {
+        let _ = file.lock();
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+        (&file).take(TAIL_BYTES).read_to_end(&mut tail)?;
+    }
+    if String::from_utf8_lossy(&tail).contains(record) { Ok(()) } else { file.write_all(record.as_bytes()) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_record_that_comes_again_is_added_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        ["7_1 started\n", "7_2 started\n", "7_1 started\n"]
+            .iter()
+            .for_each(|record| super::append(&path, record).unwrap());
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "7_1 started\n7_2 started\n");
+    }
+}
