@@ -42,6 +42,7 @@ impl Accounts {
         records: Vec<Archived>,
         now: Time,
     ) -> Result<u64, Error> {
+        let _turn = journals::ENTERING.lock().await;
         let result = self.try_restore(home, host, records, now).await;
         self.concluded(result).await
     }

@@ -70,6 +70,7 @@ impl Accounts {
         if follower.registered && position == follower.position() {
             return Ok(());
         }
+        let _turn = if follower.registered { None } else { Some(journals::ENTERING.lock().await) };
         let result = follower.transact(&mut self.connection, facts, position, now).await;
         if result.is_ok() {
             (follower.journal.followed, follower.registered) = (position, true);

@@ -75,8 +75,11 @@ impl Accounts {
     }
 }
 
-/// The journal's number. One that is new gets a row, as replaced at `now`. Of two transactions that take the same number
-/// one fails, and takes the next when it is tried again.
+/// Held through each transaction that may [`enter`] a journal, so that two do not take the same number. The lease keeps
+/// other processes out.
+pub(super) static ENTERING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+/// The journal's number. One that is new gets a row, as replaced at `now`.
 pub(super) async fn enter(connection: &mut Connection, cluster: &str, id: &str, now: Time) -> Result<i64, Error> {
     let known = "SELECT number FROM journals WHERE cluster = ? AND id = ?";
     if let Some(number) = connection.integer(known, &values![cluster, id]).await? {
