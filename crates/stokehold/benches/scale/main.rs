@@ -1,0 +1,260 @@
+//! The controller at the scale of a large site, with emulated nodes and users on loopback. Run it as root.
+//!
+//!     cargo bench -p stokehold --bench scale [-- --jobs N --nodes N] [idle|queue|nodes|history]...
+//!
+//! Each line has a figure, what it is held against, and whether its target is met.
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+#[path = "../../tests/cluster/mod.rs"]
+mod cluster;
+mod pool;
+
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use cluster::Cluster;
+use model::Nothing;
+use pool::{ENDLESS, Pool};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use wire::daemon::Authority;
+use wire::request;
+
+const FEW: u64 = 1000;
+
+#[derive(Parser)]
+struct Options {
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(10 * FEW..))]
+    jobs: u64,
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(10..))]
+    nodes: u64,
+    #[arg(value_parser = ["idle", "queue", "nodes", "history"], default_values = ["idle", "queue", "nodes", "history"])]
+    parts: Vec<String>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() {
+    let options = Options::parse();
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files).unwrap();
+    for part in &options.parts {
+        let cluster = Cluster::start(&["--set", "controller.min-job-age=0", "--set", "log-level=warn"]);
+        match part.as_str() {
+            "idle" => idle(&cluster),
+            "queue" => queue(&cluster, options.jobs),
+            "nodes" => nodes(&cluster, options.nodes),
+            _ => history(&cluster, options.jobs),
+        }
+    }
+}
+
+fn patiently(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(1200), "gave up waiting");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn at_most(what: &str, figure: f64, unit: &str, most: f64) {
+    println!("{what}: {figure:.2} {unit}; target {most}: {}", if figure <= most { "met" } else { "MISSED" });
+}
+
+fn ratio(what: &str, (few, many): (f64, f64), unit: &str, most: f64) {
+    at_most(&format!("{what} ({few:.2} and {many:.2} {unit})"), many / few, "times", most);
+}
+
+/// A line of /proc/PID/FILE, in megabytes.
+fn megabytes(cluster: &Cluster, daemon: &str, file: &str, line: &str) -> f64 {
+    let text = std::fs::read_to_string(format!("/proc/{}/{file}", cluster.pid(daemon))).unwrap();
+    let words = text.lines().find_map(|each| each.strip_prefix(line)).unwrap();
+    words.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+fn cpu_ms(cluster: &Cluster, daemon: &str) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", cluster.pid(daemon))).unwrap();
+    let times = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    times.map(|text| text.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e6).sum()
+}
+
+/// The median, as an ordinary user.
+fn command_ms(cluster: &Cluster, words: &str) -> f64 {
+    let (program, arguments) = words.split_once(' ').unwrap();
+    let once = |_| {
+        let (mut command, began) = (cluster.command(program), Instant::now());
+        assert!(
+            command.args(arguments.split(' ')).uid(65534).stdout(Stdio::null()).status().unwrap().success(),
+            "{words}"
+        );
+        began.elapsed().as_secs_f64() * 1000.0
+    };
+    let mut times: Vec<f64> = (0..41).map(once).collect();
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// While `threads` do `load` over and over.
+fn beside<T>(threads: usize, load: impl Fn() + Sync, measure: impl FnOnce() -> T) -> T {
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        (0..threads).for_each(|_| {
+            _ = scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    load()
+                }
+            })
+        });
+        std::thread::sleep(Duration::from_millis(200));
+        let figure = measure();
+        is_done.store(true, Ordering::Relaxed);
+        figure
+    })
+}
+
+/// Dev mode's own node takes no part.
+fn pool(cluster: &Cluster, nodes: u64) -> Pool {
+    cluster.sh("scontrol update NodeName=node1 State=DRAIN Reason=real");
+    let (authority, address) = (
+        Authority::open(&cluster.path("state/controller")).unwrap(),
+        cluster.client().status().unwrap().controller_address,
+    );
+    let mut pool = Pool::new(authority, cluster.path("emulated"), address);
+    pool.grow_to(nodes);
+    pool
+}
+
+/// So that dbd's work is not part of what is timed.
+fn let_dbd_catch_up(cluster: &Cluster) {
+    patiently(|| cluster.command("sacct").args(["-j", "1"]).output().unwrap().status.success());
+}
+
+fn idle(cluster: &Cluster) {
+    cluster.sh("srun true");
+    let services = ["node1", "gateway", "helper"];
+    let cpu = || services.iter().map(|daemon| cpu_ms(cluster, daemon)).sum::<f64>();
+    let before = cpu();
+    std::thread::sleep(Duration::from_secs(10));
+    at_most("an idle node's CPU", (cpu() - before) / 100.0, "% of a core", 0.1);
+    at_most(
+        "its services' memory (PSS)",
+        services.iter().map(|daemon| megabytes(cluster, daemon, "smaps_rollup", "Pss:")).sum(),
+        "MB",
+        30.0,
+    );
+    let (sbatch, resident) = ("sbatch -H --wrap true", || megabytes(cluster, "controller", "status", "VmRSS:"));
+    let (one, before) = (command_ms(cluster, sbatch), resident());
+    ratio(
+        "sbatch of one job, and of an array of a million",
+        (one, command_ms(cluster, "sbatch -H -a 1-1000000 --wrap true")),
+        "ms",
+        2.0,
+    );
+    at_most("the controller's memory for 41 such arrays", resident() - before, "MB", 2.0);
+    let flood = || {
+        let mut client = cluster.client();
+        (0..100).for_each(|_| _ = client.call(request::Kind::Cluster(Nothing {})).unwrap());
+    };
+    ratio(
+        "sbatch alone, and while another user floods 200 connections",
+        (one, beside(200, flood, || command_ms(cluster, sbatch))),
+        "ms",
+        20.0,
+    );
+}
+
+fn queue(cluster: &Cluster, jobs: u64) {
+    let pool = pool(cluster, 1);
+    let measure = || {
+        let_dbd_catch_up(cluster);
+        ["sbatch --wrap true", "squeue -j 500"].map(|words| command_ms(cluster, words))
+    };
+    pool.submit(FEW, ENDLESS, None);
+    let few = measure();
+    pool.submit(jobs - FEW, ENDLESS, None);
+    let many = measure();
+    at_most(
+        &format!("the controller's memory with {jobs} pending jobs"),
+        megabytes(cluster, "controller", "status", "VmRSS:"),
+        "MB",
+        1024.0,
+    );
+    ratio(&format!("sbatch with {FEW} pending, and with {jobs}"), (few[0], many[0]), "ms", 2.0);
+    ratio("squeue -j likewise", (few[1], many[1]), "ms", 2.0);
+    let list = || assert!(cluster.command("squeue").stdout(Stdio::null()).status().unwrap().success());
+    ratio(
+        "sbatch alone, and beside a full squeue",
+        (many[0], beside(1, list, || command_ms(cluster, "sbatch --wrap true"))),
+        "ms",
+        5.0,
+    );
+}
+
+/// Returns the controller's CPU time for each, in milliseconds.
+fn run_jobs(cluster: &Cluster, pool: &Pool, jobs: u64) -> f64 {
+    let finished = || pool.counts.finished.load(Ordering::Relaxed);
+    let (before, cpu) = (finished(), cpu_ms(cluster, "controller"));
+    pool.submit(1, "short", format!("1-{jobs}").parse().ok());
+    patiently(|| finished() >= before + jobs);
+    (cpu_ms(cluster, "controller") - cpu) / jobs as f64
+}
+
+/// Until the controller answers again, in milliseconds.
+fn restart(cluster: &Cluster) -> f64 {
+    let began = Instant::now();
+    cluster.kill("controller");
+    patiently(|| cluster.client().call(request::Kind::Cluster(Nothing {})).is_ok());
+    began.elapsed().as_secs_f64() * 1000.0
+}
+
+fn nodes(cluster: &Cluster, nodes: u64) {
+    let mut pool = pool(cluster, nodes / 10);
+    let few = run_jobs(cluster, &pool, 2 * nodes);
+    pool.grow_to(nodes);
+    ratio(
+        &format!("the controller's CPU for a job with {} nodes, and with {nodes}", nodes / 10),
+        (few, run_jobs(cluster, &pool, 2 * nodes)),
+        "ms",
+        3.0,
+    );
+    let (synced, began) = (pool.counts.synced.load(Ordering::Relaxed), Instant::now());
+    restart(cluster);
+    let counts = &pool.counts;
+    patiently(|| {
+        counts.synced.load(Ordering::Relaxed) >= synced + nodes && counts.connected.load(Ordering::Relaxed) == nodes
+    });
+    at_most(
+        "all of them back after a restart, against controller.node-timeout",
+        began.elapsed().as_secs_f64(),
+        "s",
+        300.0,
+    );
+}
+
+fn history(cluster: &Cluster, jobs: u64) {
+    let pool = pool(cluster, 100);
+    let after = |jobs: u64| {
+        for _ in 0..jobs / (10 * FEW) {
+            run_jobs(cluster, &pool, 10 * FEW);
+            let_dbd_catch_up(cluster);
+        }
+        let size =
+            |name: &str| std::fs::metadata(cluster.path("state/controller").join(name)).map_or(0, |file| file.len());
+        let journal = (size("journal.db") + size("journal.db-wal")) as f64 / f64::from(1 << 20);
+        [megabytes(cluster, "controller", "status", "VmRSS:"), journal, restart(cluster)]
+    };
+    let first = (jobs / 10).max(10 * FEW);
+    let (few, many) = (after(first), after(jobs - first));
+    ratio(
+        &format!("the controller's memory after {first} finished jobs, and after {jobs}"),
+        (few[0], many[0]),
+        "MB",
+        1.5,
+    );
+    ratio("the journal, with its table of outcomes", (few[1], many[1]), "MB", 1.5);
+    ratio("a restart", (few[2], many[2]), "ms", 2.0);
+}
