@@ -4,10 +4,11 @@ use model::grammar::hostlist;
 use model::node_fact::Change;
 use model::{
     Ending, Findings, Hold, JobKind, JobState, Mark, MarkChange, MarkKind, Node, NodeFact, NodeSpec, Reason, Refusal,
-    RefusalKind, Text, Uid, fact::Event, limits,
+    RefusalKind, Text, Time, Uid, fact::Event, limits,
 };
 
 use super::Draft;
+use crate::state::has_rebooted;
 
 impl Draft<'_> {
     pub(super) fn record_node(&mut self, name: &str, change: Change) {
@@ -36,8 +37,15 @@ impl Draft<'_> {
         if known.is_some_and(|node| node.spec.incarnation != spec.incarnation) {
             self.evict(&[name], "was restarted while the job ran");
         }
+        let is_recent = |time: &Time| time.plus_seconds(3600) > self.now;
+        let keeps_rebooting =
+            known.is_some_and(|node| has_rebooted(node, &spec) && node.reboots.get(1).is_some_and(is_recent));
         self.record_node(name, Change::Registered(spec));
-        if known.and_then(|node| node.mark.as_ref()).is_some_and(|mark| mark.by.is_none()) {
+        if keeps_rebooting {
+            // As root's, so that the next reboot does not lift it.
+            let mark = self.mark(MarkKind::Drain, "Rebooted three times within an hour".into(), Some(Uid::ROOT));
+            self.record_node(name, Change::Marked(mark));
+        } else if known.and_then(|node| node.mark.as_ref()).is_some_and(|mark| mark.by.is_none()) {
             self.record_node(name, Change::Marked(MarkChange::default()));
         }
         self.fault(name, fault);

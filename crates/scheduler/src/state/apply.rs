@@ -328,6 +328,9 @@ impl State {
                 node.last_busy = if restarts_idling { at } else { node.last_busy };
                 match change {
                     Change::Registered(spec) => {
+                        if super::has_rebooted(node, spec) {
+                            node.reboots = [at].into_iter().chain(node.reboots.first().copied()).collect();
+                        }
                         (node.spec, node.lost) = (spec.clone(), None);
                         host.empty = Room::of_node(name, spec);
                         host.refit(&self.jobs);

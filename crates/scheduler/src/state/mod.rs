@@ -218,6 +218,15 @@ pub(crate) fn held<'a>(job: &Job, share: &'a Share) -> Cow<'a, Share> {
     }
 }
 
+/// Whether a node that now describes itself so has rebooted, and not for a power-up or under an administrator's eye.
+pub(crate) fn has_rebooted(node: &Node, spec: &model::NodeSpec) -> bool {
+    // The time of a boot is worked out from two clocks, and so wavers.
+    let is_later = spec.booted > node.spec.booted.plus_seconds(5);
+    let is_expected =
+        node.power.state != model::PowerState::Awake || node.mark.as_ref().is_some_and(|mark| mark.by.is_some());
+    is_later && spec.incarnation != node.spec.incarnation && !is_expected
+}
+
 /// Of a job that is over.
 pub(crate) fn outcome(job: &Job) -> Outcome {
     let ended = job.ended().unwrap_or_default();

@@ -215,3 +215,15 @@ fn of_a_finished_job_only_the_comments_can_be_changed() {
     }
     assert_eq!(site.order(ALICE, job, Verb::Update(comment)), []);
 }
+
+#[test]
+fn a_rebooted_node_comes_back_by_itself_until_it_has_done_so_three_times_in_an_hour() {
+    let mut site = Site::new(1);
+    let in_service = [1000, 3000, 1000, 1000, 9000].map(|seconds| {
+        site.wait(seconds);
+        let spec = NodeSpec { booted: site.now, ..crate::site::node_spec(&site.now.0.to_string()) };
+        site.run(Command::Register { node: "node1".into(), spec, fault: None }).unwrap();
+        site.state.node("node1").unwrap().takes_work()
+    });
+    assert_eq!(in_service, [true, true, true, false, false]);
+}
