@@ -15,11 +15,16 @@ becomes "the node returns with the connection" 'snapvm mix' node
 
 rm /usr/local/bin/sstat
 (while [[ ! -e /run/refreshed ]]; do [[ -x /usr/local/bin/sbatch ]] || echo missing; sleep 0.2; done >/run/gaps) &
-must snap install --dangerous --classic stokehold-helper.snap
+# The charm makes both refreshes. Should it fail, they are made here, for the sake of the checks that follow.
+matches "the charm installs both snaps and configures them" \
+  '*blocked: set mode*mix?active: all?partitions.batch.nodes snapvm snap set' \
+  'PYTHONPATH=/share/charm/src:/share/charm/packages python3 -B /share/charm/tests/on_snapd.py' || {
+  must snap install --dangerous --classic stokehold-helper.snap
+  must snap install --dangerous stokehold.snap
+}
 touch /run/refreshed
 wait $!
 matches "the commands are there all through a refresh, which adds what was lacking" 'slurm *' 'cat /run/gaps; sstat --version'
-must snap install --dangerous stokehold.snap
 becomes "the node returns after both refreshes" 'snapvm mix' node
 touch /scratch/finish
 becomes "the job survived all that, and its exit code is recorded" 'FAILED|7:0' 'outcome $survivor'
