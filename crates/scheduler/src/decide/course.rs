@@ -114,6 +114,7 @@ impl Course<'_, '_> {
     /// With no result, the node never told how the step went.
     fn close_step(&mut self, id: StepId, node: &str, result: Option<StepResult>) {
         let (is_heard, result) = (result.is_some(), result.unwrap_or_default());
+        let is_sending = result.is_sending();
         if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
             return;
         }
@@ -126,10 +127,9 @@ impl Course<'_, '_> {
         if let Some(step) = self.record(Change::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
             // The job ended when its script did, however long the news took.
             let now = std::mem::replace(&mut self.ended_at, step.ended.unwrap_or(self.draft.now));
-            let is_sending = step.result.is_sending;
             self.end_with(step);
             self.ended_at = now;
-            if is_sending == Some(true) {
+            if is_sending {
                 self.expect_outputs();
             }
         }
