@@ -63,7 +63,8 @@ fn check(kind: Kind) {
 
     let largest =
         "{ echo '#!/bin/sh'; yes exit; } | head -c 16777216 >large.sh; sbatch --parsable -H large.sh 2>&1 || true";
-    assert!(cluster.sh(largest).contains(if kind == Kind::MariaDb { "max_allowed_packet" } else { "4" }));
+    let said = cluster.sh(largest);
+    assert!(if kind == Kind::MariaDb { said.contains("max_allowed_packet") } else { said == "4" }, "{said}");
     cluster.sh("touch stop");
     cluster.await_end(&running, "FAILED|7:0");
     assert_eq!((cluster.read("runs").as_str(), cluster.pid("controller")), ("run\n", controller));
