@@ -120,14 +120,7 @@ impl Journal {
 
     /// Returns once the commit would survive a power cut.
     pub async fn commit(&mut self, commit: &Commit) -> Result<(), Error> {
-        if commit.rows.len() == 1 && commit.blobs.is_empty() && commit.outcomes.is_empty() {
-            // One statement is a transaction of its own, and saves two trips to the database's thread.
-            write(&mut self.connection, self.position, commit).await?;
-        } else {
-            let mut transaction = self.connection.begin().await?;
-            write(&mut transaction, self.position, commit).await?;
-            transaction.commit().await?;
-        }
+        write(&mut self.connection, self.position, commit).await?;
         self.position += commit.rows.len() as u64;
         Ok(())
     }
@@ -224,15 +217,17 @@ fn missing(what: &str) -> Error {
 
 async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Result<(), Error> {
     let blobs: Vec<Value> = commit.blobs.iter().flat_map(|(id, bytes)| values![&id.0, &bytes[..]]).collect();
-    BLOBS.run(connection, &blobs).await?;
     let mut outcomes = Vec::new();
     for outcome in &commit.outcomes {
         let token = outcome.token.map(|token| token.to_bytes().to_vec());
         outcomes.extend(values![outcome.id.0 as i64, outcome.uid.0, token, outcome.encode_to_vec()]);
     }
-    OUTCOMES.run(connection, &outcomes).await?;
     let rows: Vec<Value> = (last as i64 + 1..).zip(&commit.rows).flat_map(|(at, facts)| values![at, facts]).collect();
-    COMMITS.run(connection, &rows).await
+    let mut statements = Vec::new();
+    for (insert, values) in [(&BLOBS, &blobs), (&OUTCOMES, &outcomes), (&COMMITS, &rows)] {
+        statements.extend(insert.statements(connection.dialect(), values)?);
+    }
+    connection.execute_together(&statements).await
 }
 
 async fn after(connection: &mut Connection, position: u64) -> Result<Vec<(u64, Vec<u8>)>, Error> {

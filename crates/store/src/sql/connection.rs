@@ -15,6 +15,8 @@ use crate::{Error, Lease, Location};
 /// How long a server may be silent over a statement, unless [`Connection::set_patience`] says otherwise.
 const PATIENCE: Duration = Duration::from_secs(60);
 const CONNECTING: Duration = Duration::from_secs(5);
+/// The most statements that are sent as one. Each combination stays prepared.
+const TOGETHER: usize = 4;
 
 type Take<'a> = &'a mut (dyn FnMut(Row) -> bool + Send);
 
@@ -79,6 +81,22 @@ impl Connection {
             self.connect().await?;
             self.run(sql, values, false, &mut |_| true).await.map_err(uncertain)
         }
+    }
+
+    /// As one transaction. A short one takes a single trip to SQLite's thread, which costs more than a statement does.
+    pub async fn execute_together(&mut self, statements: &[(&str, &[Value<'_>])]) -> Result<(), Error> {
+        if self.dialect() != Dialect::Sqlite || statements.len() > TOGETHER || self.is_in_transaction() {
+            let transaction = self.begin().await?;
+            for (sql, values) in statements {
+                transaction.0.run(sql, values, false, &mut |_| true).await?;
+            }
+            return transaction.commit().await;
+        }
+        let (sql, values): (Vec<&str>, Vec<&[Value<'_>]>) = statements.iter().copied().unzip();
+        let (sql, transaction) = (format!("BEGIN IMMEDIATE; {}; COMMIT", sql.join("; ")), Transaction(self));
+        transaction.0.run(&sql, &values.concat(), false, &mut |_| true).await?;
+        std::mem::forget(transaction);
+        Ok(())
     }
 
     pub async fn rows(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>, Error> {

@@ -48,8 +48,20 @@ impl<'a> Insert<'a> {
     }
 
     /// `values` has one row after another, each with the key's columns first. Only in a transaction is it all or nothing.
-    pub async fn run(&self, connection: &mut Connection, mut values: &[Value<'_>]) -> Result<(), Error> {
-        let (dialect, keys) = (connection.dialect(), self.key.split_whitespace().count());
+    pub async fn run(&self, connection: &mut Connection, values: &[Value<'_>]) -> Result<(), Error> {
+        for (sql, chunk) in self.statements(connection.dialect(), values)? {
+            connection.execute(sql, chunk).await?;
+        }
+        Ok(())
+    }
+
+    /// What [`Insert::run`] would execute, for [`Connection::execute_together`].
+    pub fn statements<'s>(
+        &'s self,
+        dialect: Dialect,
+        mut values: &'s [Value<'s>],
+    ) -> Result<Vec<(&'s str, &'s [Value<'s>])>, Error> {
+        let (mut statements, keys) = (Vec::new(), self.key.split_whitespace().count());
         let width = keys + self.rest.split_whitespace().count();
         let fits = |chunk: &[Value<'_>]| {
             let keys = || chunk.chunks(width).map(|row| &row[..keys]);
@@ -65,10 +77,10 @@ impl<'a> Insert<'a> {
                 .split_at_checked(SIZES[index] * width)
                 .ok_or_else(|| Error::Unexpected(format!("a row of {} has {width} columns", self.table)))?;
             let sql = self.statements[dialect as usize][index].get_or_init(|| self.statement(dialect, SIZES[index]));
-            connection.execute(sql, chunk).await?;
+            statements.push((sql.as_str(), chunk));
             values = rest;
         }
-        Ok(())
+        Ok(statements)
     }
 
     fn statement(&self, dialect: Dialect, rows: usize) -> String {

@@ -49,6 +49,8 @@ pub async fn an_unfinished_transaction_leaves_nothing(location: &Location) {
     transaction.execute("DELETE FROM things", &[]).await.unwrap();
     assert!(transaction.execute("INSERT INTO tally VALUES (1, 1)", &[]).await.is_err());
     assert!(transaction.commit().await.is_err());
+    let (delete, clash) = (("DELETE FROM things WHERE 1 = ?", values![1]), "INSERT INTO tally VALUES (1, 1)");
+    assert!(connection.execute_together(&[(delete.0, &delete.1), (clash, &[])]).await.is_err());
     assert_eq!(connection.integer("SELECT COUNT(*) FROM things", &[]).await.unwrap(), Some(3));
 }
 
