@@ -57,7 +57,7 @@ fn progress(view: &JobView, now: Time) -> Json {
     let dependency = job.spec.dependency.as_ref().and_then(|dependency| dependency.remaining(now));
     object! {
         "job_state" => Json::list(states.into_iter().flatten().map(JobState::name)),
-        "state_reason" => view.shown_reason(),
+        "state_reason" => view.shown_reason().split(',').next().unwrap_or_default(),
         "state_description" => Json::text(job.ending.as_ref().and_then(|ending| ending.detail.as_ref())),
         "hold" => job.hold != Hold::None,
         "priority" => set(job.shown_priority()),

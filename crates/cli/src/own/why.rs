@@ -177,6 +177,8 @@ fn ended(job: &Job, ending: &Ending) -> String {
         JobState::Failed => format!("failed {when}: {}.", exit(ending.exit)),
         JobState::Cancelled => format!("was cancelled{by} at {}, {when}.", times::show(ending.at)),
         JobState::Requeued => format!("was stopped{by} {when}."),
+        // The detail says what ran out: its reservation, or its account's minutes.
+        JobState::Timeout if detail.is_some() => format!("was stopped {when}."),
         JobState::Timeout => format!("reached its time limit of {} {when}.", job.time_limit()),
         JobState::OutOfMemory => {
             let memory = job.run.as_ref().map(Run::memory).unwrap_or_default();
@@ -282,6 +284,13 @@ mod tests {
         assert_eq!(explain(&view, Time(0)), "Job 7 was stopped after 1:05 on n1. It was preempted for job 9.");
         view.job.ending = None;
         assert!(explain(&view, Time(0)).contains("It must make way for job 9, and will be ended at "));
+    }
+
+    #[test]
+    fn a_job_that_ended_with_its_reservation_is_not_said_to_have_reached_its_time_limit() {
+        let mut view = view(JobState::Timeout, Reason::TimeLimit, 0);
+        view.job.ending.as_mut().unwrap().detail = Some("its reservation class ended".into());
+        assert_eq!(explain(&view, Time(0)), "Job 7 was stopped after 1:05 on n1. Its reservation class ended.");
     }
 
     #[test]

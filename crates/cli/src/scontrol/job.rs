@@ -78,7 +78,7 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
         "Account" => or_null(spec.account.as_ref()), "QOS" => or_null(spec.qos.as_ref()));
     record.also("WCKey", spec.wckey.as_ref());
     let dependency = spec.dependency.as_ref().and_then(|dependency| dependency.remaining(now));
-    row!(record, "JobState" => job.state(), "Reason" => view.shown_reason(), "Dependency" => or_null(dependency));
+    row!(record, "JobState" => job.state(), "Reason" => view.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
     row!(record,
         "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,
         "BatchFlag" => u8::from(spec.kind == JobKind::Batch), "Reboot" => 0,

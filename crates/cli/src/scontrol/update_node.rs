@@ -47,9 +47,13 @@ pub fn send(session: &mut Session, list: &Text, mut order: NodeOrder) -> Result<
 }
 
 fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
-    let order: NodeOrder = update::read(KEYS, REFUSED, pairs)?;
+    let mut order: NodeOrder = update::read(KEYS, REFUSED, pairs)?;
     if order.mark.is_some() && order.reason.as_ref().is_none_or(Text::is_empty) {
         return Err(Error::failed("You must specify a reason when DOWNING or DRAINING a node. Request denied"));
+    }
+    // Scripts for Slurm's clouds give one.
+    if order.power.is_some() && order.reason.take().is_some() {
+        crate::error::say("scontrol", "warning: Reason is not kept: a node that sleeps is still in service");
     }
     Ok(order)
 }
@@ -100,6 +104,7 @@ mod tests {
         assert!(order("State=DOWN Reason=").unwrap_err().contains("must specify a reason"));
         assert!(order("State=Resume").unwrap().resume);
         assert_eq!(order("State=power_down").unwrap().power, Some(PowerState::PoweringDown));
+        assert_eq!(order("State=power_down_force Reason=idle").unwrap(), order("State=power_down").unwrap());
     }
 
     #[test]

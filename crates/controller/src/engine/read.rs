@@ -76,7 +76,7 @@ impl Engine {
             selected.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
         }
         let all = state.jobs_after(after).take(if filter.jobs.is_empty() { usize::MAX } else { 0 });
-        let (mut viewer, mut bytes, mut forecasts) = (Viewer::new(state, page.now), 0, 0);
+        let (mut viewer, mut bytes, mut forecasts) = (Viewer::new(state, page.now).for_reader(caller), 0, 0);
         for (seen, job) in selected.into_values().chain(all).enumerate() {
             if (filter.states.is_empty() || filter.states.contains(&job.state()))
                 && filter.describes(job)
@@ -155,6 +155,7 @@ impl Engine {
         let jobs = self.ledger.state().select(selector);
         match jobs.first() {
             None => Err(RefusalKind::InvalidJob.into()),
+            Some(job) if !self.ledger.state().shows(caller, job) => Err(RefusalKind::InvalidJob.into()),
             Some(job) if !self.ledger.state().confides(caller, job) => Err(RefusalKind::AccessDenied.into()),
             Some(_) => Ok(jobs),
         }

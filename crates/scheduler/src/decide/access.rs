@@ -8,7 +8,7 @@ use model::{
 };
 
 use super::admission::listed;
-use crate::limits;
+use crate::limits::{self, Arrivals};
 use crate::state::State;
 use crate::state::tally::{Payer, counted_partition};
 
@@ -117,7 +117,7 @@ fn is_within(state: &State, account: &str, list: &[String]) -> bool {
     list.iter().any(|listed| state.roster().is_within(account, &listed.to_ascii_lowercase()))
 }
 
-fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str, is_in_groups: bool) -> bool {
+pub fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str, is_in_groups: bool) -> bool {
     let Reservation { users, groups, accounts, denied_users, denied_accounts, .. } = reservation;
     ((users.is_empty() && groups.is_empty()) || users.contains(&uid) || (is_in_groups && !groups.is_empty()))
         && (accounts.is_empty() || is_within(state, account, accounts))
@@ -129,7 +129,14 @@ fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_
     let Partition { name, allow_accounts, deny_accounts, allow_qos, deny_qos, .. } = partition;
     let (account, qos) = (spec.account(), spec.qos());
     let has_qos = |list: &[String]| list.iter().any(|listed| listed.eq_ignore_ascii_case(qos));
-    Some(if partition.root_only && owner != Uid::ROOT {
+    let person = Person::of(owner);
+    let own = state.roster().of_user(account, &person);
+    let own = own.filter_map(|association| association.key.partition.as_ref()).find(|own| *own == name);
+    Some(if own != spec.association_partition.as_ref() {
+        // A job has one association, whose limits would not be those of this partition.
+        RefusalKind::InvalidAccount
+            .because(format!("the user's association with {account} for the job's first partition is not for {name}"))
+    } else if partition.root_only && owner != Uid::ROOT {
         RefusalKind::AccessDenied.because(format!("partition {name} is for root alone"))
     } else if !(partition.allow_groups.is_empty() || is_in_groups || owner == Uid::ROOT) {
         RefusalKind::GroupDenied.because(format!("`scontrol show partition {name}` lists the groups that may use it"))
@@ -146,22 +153,45 @@ fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_
 
 /// Refuses one job too many, and warns of one that its limits will never let start. `before` is the job as it is, if
 /// this is a change.
-pub fn weigh(state: &State, now: Time, job: &Job, before: Option<&Job>) -> Result<Option<String>, Refusal> {
+pub fn weigh(
+    state: &State,
+    now: Time,
+    job: &Job,
+    before: Option<&Job>,
+    arrivals: &mut Arrivals,
+) -> Result<Option<String>, Refusal> {
     if !state.books.digest.has_limits {
         return Ok(None);
     }
     let refusal = |breach: &limits::Breach<'_>| RefusalKind::Policy.because(format!("{}: {breach}", breach.code()));
     let counted = before.map(|job| state.books.pots(&state.policy, &Payer::of(job), counted_partition(job)));
-    let tasks = job.array.as_ref().map_or(1, |part| part.tasks.len());
-    if let Some(breach) =
-        limits::too_many(state, &Payer::of(job), counted_partition(job), tasks, &counted.unwrap_or_default())
-    {
-        return Err(refusal(&breach));
-    }
-    match limits::obstacle(state, now, job).filter(limits::Breach::is_lasting) {
+    arrivals.admit(state, job, &counted.unwrap_or_default()).map_err(|breach| refusal(&breach))?;
+    match limits::lasting_obstacle(state, now, job) {
         Some(breach) if breach.denies(state, job) => Err(refusal(&breach)),
         breach => {
             Ok(breach.map(|breach| format!("the job will wait until a limit is changed: {breach} ({})", breach.code())))
         }
     }
+}
+
+/// A job that has ended comes back only if its owner could still submit it. Returns it as it will wait, with the
+/// enrolment that it needs.
+pub fn readmit(
+    state: &State,
+    now: Time,
+    caller: &Caller,
+    job: &Job,
+    arrivals: &mut Arrivals,
+) -> Result<(JobSpec, Option<RosterEdit>), Refusal> {
+    let mut job = Job { run: None, ending: None, ..job.clone() };
+    if job.spec.resources.partitions.iter().all(|name| state.policy.partition(name).is_none()) {
+        return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {} now", job.partition())));
+    }
+    let enrolment = associate(state, caller, job.uid, &mut job.spec)?;
+    // A coordinator's request does not show the owner's groups.
+    if caller.uid == job.uid {
+        admit(state, caller, job.uid, &mut job.spec)?;
+    }
+    weigh(state, now, &job, None, arrivals)?;
+    Ok((job.spec, enrolment))
 }

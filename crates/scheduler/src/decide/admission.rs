@@ -60,8 +60,17 @@ pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
     }
 }
 
-/// For a request in its normal form. Returns warnings.
-pub fn check(state: &State, spec: &JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
+/// Makes the priority that a user asks for a `--nice`. Set outright, it would stay up while his or her fair share fell.
+pub fn lower_by_nice(state: &State, job: &mut Job) {
+    let scale = state.scale();
+    let Some(wanted) = job.spec.priority.take_if(|wanted| *wanted > 0 && scale.is_weighted()) else { return };
+    job.spec.nice = job.spec.nice.min(0);
+    job.spec.nice = job.spec.nice.saturating_add_unsigned(scale.priority(job).saturating_sub(wanted));
+}
+
+/// For a request in its normal form. Takes out the partitions that refuse it and would start it all the same, and
+/// returns warnings.
+pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
     check_description(spec)?;
     check_names(state, &spec.resources)?;
     let needed = spec.resources.time_limit.and_then(TimeLimit::seconds).unwrap_or(1);
@@ -76,6 +85,13 @@ pub fn check(state: &State, spec: &JobSpec, now: Time) -> Result<Vec<String>, Re
             Err(RefusalKind::InvalidPartition.because("there is no default partition; name one with -p"))
         })?;
     }
+    let is_closed = |partition: &Partition, refusal: &Refusal| {
+        refusal.kind == RefusalKind::InvalidMemory || partition.state == PartitionState::Drain
+    };
+    let closed = search.partitions().zip(&verdicts);
+    let closed = closed.filter(|(partition, verdict)| verdict.as_ref().is_err_and(|why| is_closed(partition, why)));
+    let closed: Vec<String> = closed.map(|(partition, _)| partition.name.clone()).collect();
+    spec.resources.partitions.retain(|name| !closed.contains(name));
     let unused = verdicts.into_iter().filter_map(Result::err);
     Ok(unused.map(|refusal| format!("one of its partitions cannot run the job: {}", refusal.detail)).collect())
 }

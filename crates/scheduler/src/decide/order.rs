@@ -10,7 +10,8 @@ use model::{
 };
 
 use super::course::Course;
-use super::{Answer, Delivery, Draft};
+use super::{Answer, Delivery, Draft, access};
+use crate::limits::Arrivals;
 
 /// The most misses, and the most reached jobs, that an answer lists.
 const LISTED: usize = 1000;
@@ -37,7 +38,7 @@ impl Draft<'_> {
         if matches!(verb, Verb::Signal(order) if order.signal > Signal::HIGHEST) {
             return Err(RefusalKind::Other.because("there is no such signal"));
         }
-        let (mut misses, mut reached) = (Vec::new(), Vec::new());
+        let (mut misses, mut reached, mut arrivals) = (Vec::new(), Vec::new(), Arrivals::default());
         for (id, target) in self.targets(caller, order, &mut misses) {
             let Some(job) = self.state.job(id) else { continue };
             let parts = target
@@ -55,7 +56,7 @@ impl Draft<'_> {
                 let undo = (self.decision.facts.len(), self.next_job);
                 let mut course = self.course(job);
                 tasks.into_iter().for_each(|tasks| course.narrow(tasks));
-                let Err(refusal) = course.obey(caller, token, verb, step, recalled) else {
+                let Err(refusal) = course.obey(caller, token, verb, step, recalled, &mut arrivals) else {
                     reached.extend((reached.len() < LISTED).then_some(named));
                     continue;
                 };
@@ -85,13 +86,15 @@ impl Draft<'_> {
             let (own, others): (Vec<&Job>, Vec<&Job>) = jobs.partition(|job| state.trusts(caller, job));
             targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Some(None), ..Target::default() })));
             // Whoever names another user means that user's jobs, and is told that they are out of reach.
-            let denied = others.into_iter().filter(|_| !filter.users.is_empty()).take(LISTED);
+            let denied =
+                others.into_iter().filter(|job| !filter.users.is_empty() && state.shows(caller, job)).take(LISTED);
             misses.extend(denied.map(|job| Miss { job: job.selector(), refusal: RefusalKind::AccessDenied.into() }));
         }
         for selector in &filter.jobs {
             let jobs = state.select(selector);
             let refusal = match jobs.first() {
                 None => Some(RefusalKind::InvalidJob),
+                Some(job) if !state.shows(caller, job) => Some(RefusalKind::InvalidJob),
                 Some(job) if !state.trusts(caller, job) => Some(RefusalKind::AccessDenied),
                 Some(_) => None,
             };
@@ -139,6 +142,7 @@ impl Course<'_, '_> {
         verb: &Verb,
         step: Option<StepId>,
         recalled: &[Outcome],
+        arrivals: &mut Arrivals,
     ) -> Result<(), Refusal> {
         // Whoever else reaches the job coordinates its account.
         let is_administrator = self.draft.state.is_operator(caller.uid) || caller.uid != self.job.uid;
@@ -166,8 +170,10 @@ impl Course<'_, '_> {
                 self.end_by_exit(*exit)
             }
             (Verb::Relinquish(_), None) => self.cancel(Some(caller.uid), None),
-            (Verb::Requeue(hold), None) => self.order_requeue(token, if *hold { Hold::User } else { Hold::None })?,
-            (Verb::Update(update), None) => self.update(caller, token, update, recalled)?,
+            (Verb::Requeue(hold), None) => {
+                self.order_requeue(caller, token, if *hold { Hold::User } else { Hold::None }, arrivals)?
+            }
+            (Verb::Update(update), None) => self.update(caller, token, update, recalled, arrivals)?,
             (Verb::Hold(_) | Verb::Release(_), None) if self.job.is_over() => return Err(RefusalKind::Finished.into()),
             (Verb::Hold(_) | Verb::Release(_), None) if self.job.hold == Hold::Admin && !is_administrator => {
                 if let Verb::Release(_) = verb {
@@ -225,13 +231,25 @@ impl Course<'_, '_> {
         Ok(())
     }
 
-    fn order_requeue(&mut self, token: Token, hold: Hold) -> Result<(), Refusal> {
+    fn order_requeue(
+        &mut self,
+        caller: &Caller,
+        token: Token,
+        hold: Hold,
+        arrivals: &mut Arrivals,
+    ) -> Result<(), Refusal> {
         match &self.job {
             job if job.order_token == Some(token) => return Ok(()),
             job if job.spec.kind != JobKind::Batch => return Err(RefusalKind::NotBatch.into()),
             job if job.is_pending() && hold == Hold::None => return Err(RefusalKind::JobPending.into()),
             job if !job.spec.requeue() => return Err(RefusalKind::Disabled.because("the job has Requeue=0")),
             _ => self.amend(|amendment| amendment.order_token = Some(token)),
+        }
+        let (state, has_left) = (self.draft.state, self.job.ending.as_ref().is_some_and(|end| end.requeue.is_none()));
+        if has_left && !state.is_operator(caller.uid) {
+            let (spec, enrolment) = access::readmit(state, self.draft.now, caller, &self.job, arrivals)?;
+            enrolment.into_iter().for_each(|edit| self.draft.record(model::fact::Event::Roster(edit)));
+            self.amend(|amendment| amendment.spec = spec);
         }
         if self.job.is_pending() {
             self.hold(hold.max(self.job.hold));

@@ -46,7 +46,7 @@ impl<'a> Turn<'a> {
     /// Jobs must be offered in order of priority.
     pub fn offer(&mut self, job: &'a Job) -> Option<Placement> {
         let (state, now, search) = (self.state, self.now, Search::new(self.state, &job.spec));
-        if search.missing_license().is_some() || (state.policy.backfill == Backfill::Off && self.is_behind(job)) {
+        if search.missing_license().is_some() || self.is_out_of_turn(job) {
             return None;
         }
         let shape = (search.resources, search.flags);
@@ -62,6 +62,11 @@ impl<'a> Turn<'a> {
         } else {
             limits::place(state, now, job, &spare)
         }
+    }
+
+    /// Whether it must wait for a job ahead whatever room there is, as the site has no backfill.
+    pub fn is_out_of_turn(&self, job: &Job) -> bool {
+        self.state.policy.backfill == Backfill::Off && self.is_behind(job)
     }
 
     fn is_behind(&self, job: &Job) -> bool {
@@ -135,7 +140,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn start(&mut self, job: &Job, Placement { partition, shares }: Placement, backfilled: bool) {
-        let (now, priority, rate) = (self.now, Some(self.state.scale().priority(job)), self.state.rate(&shares));
+        let (now, priority, rate) = (self.now, Some(self.state.scale().priority(job)), self.state.known_rate(&shares));
         let mut course = self.course(job);
         if let Some(task) = job.array.as_ref().and_then(|part| part.tasks.first()) {
             course.narrow(model::IndexSet::single(task));

@@ -20,6 +20,10 @@ use crate::state::{Host, State, tier};
 /// The most jobs that are laid out, and the most for which others are preempted, in one decision.
 const PLACEMENTS: usize = 4096;
 const PREEMPTORS: usize = 16;
+/// How many more lines are searched for those that no limit holds, so that jobs at a limit keep no node asleep for others.
+const LIMITED_LINES: usize = 8 * DEPTH;
+/// Beyond the time that it takes to stop, for which a preempted job that would be ahead in the queue is kept out of it.
+const HEAD_START_SECONDS: u64 = 10;
 
 pub(super) struct Rehearsal<'a> {
     state: &'a State,
@@ -60,9 +64,12 @@ impl<'a> Rehearsal<'a> {
             victims: BTreeMap::new(),
         };
         let (mut turn, mut left) = (Turn::new(state, now), PLACEMENTS);
-        for head in state.queue.heads().take(DEPTH).filter_map(|place| state.job(place.id)) {
+        let heads = || state.queue.heads().filter_map(|place| state.job(place.id));
+        let further = heads().skip(DEPTH).take(if state.books.digest.has_limits { LIMITED_LINES } else { 0 });
+        let further = further.filter(|job| limits::obstacle(state, now, job).is_none()).take(DEPTH);
+        for head in heads().take(DEPTH).chain(further) {
             let search = Search::new(state, &head.spec).narrow();
-            let Some(fence) = search.fence(now) else { continue };
+            let Some(fence) = search.fence(now).filter(|_| !turn.is_out_of_turn(head)) else { continue };
             let promised = turn.spare(head);
             let mut attempt = Attempt { job: head, search, fence, promised: &promised };
             let line = state.queue.line(head).filter_map(|place| state.job(place.id));
@@ -236,8 +243,15 @@ impl Draft<'_> {
         let Rehearsal { needed, victims, .. } = Rehearsal::new(state, self.now);
         let asleep = needed.into_iter().filter_map(|name| state.node(name));
         asleep.filter(|node| node.power.state == PowerState::Asleep).for_each(|node| self.wake(node));
+        let last = victims.values().map(|preemption| preemption.deadline).max().unwrap_or(self.now);
+        let clear = last.plus_seconds(u64::from(state.policy.kill_grace_seconds) + HEAD_START_SECONDS);
+        let class = |job: &Job| state.scale().place(job).class();
         for (job, preemption) in victims.into_iter().filter_map(|(id, preemption)| Some((state.job(id)?, preemption))) {
             let mut course = self.course(job);
+            // One that also names a higher partition would take the room back, and be preempted again without end.
+            if preemption.requeue && state.job(preemption.by).is_some_and(|by| class(job) >= class(by)) {
+                course.amend(|amendment| amendment.spec.begin = Some(clear));
+            }
             course.record(Change::Preempted(preemption));
             if preemption.deadline == preemption.at {
                 course.give_way();

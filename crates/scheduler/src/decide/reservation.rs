@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use model::grammar::constraint::Constraint;
 use model::grammar::{hostlist, is_name};
 use model::{
-    Ending, Job, JobId, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
-    ReservationFlag, ReservationOrder, Time, fact::Event,
+    Ending, Hold, Job, JobId, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
+    ReservationFlag, ReservationOrder, Time, Uid, fact::Event,
 };
 
-use super::Draft;
+use super::{Draft, access};
 use crate::outlook::gone_by;
 use crate::state::{Booking, Host, includes};
 
@@ -44,8 +44,24 @@ impl<'a> Draft<'a> {
         record.flags.extend((order.all_nodes && record.partition.is_none()).then_some(ReservationFlag::AllNodes));
         record.flags = BTreeSet::from_iter(record.flags).into_iter().collect();
         let name = record.name.clone();
+        self.hold_strangers(&record);
         self.record(Event::Reservation(ReservationChange { name: name.clone(), reservation: Some(record) }));
         Ok(name)
+    }
+
+    /// Holds the waiting jobs that it is not for, such as those of an earlier reservation of its name.
+    fn hold_strangers(&mut self, record: &Reservation) {
+        let state = self.state;
+        let old = state.bookings.get(&record.name).map(|old| &old.record);
+        // A job keeps only its owner's own group. Any other was looked at when the job came in.
+        let are_groups_kept = old.is_some_and(|old| old.groups.iter().all(|gid| record.groups.contains(gid)));
+        let waiting = state.jobs_after(JobId(0)).filter(|job| job.is_pending() && uses(job, &record.name));
+        for job in waiting.filter(|job| job.uid != Uid::ROOT) {
+            let is_in_groups = are_groups_kept || record.groups.contains(&job.gid);
+            if !access::is_for(state, record, job.uid, job.spec.account(), is_in_groups) {
+                self.course(job).hold(Hold::Admin);
+            }
+        }
     }
 
     fn check_reservation(&self, booking: &Booking, is_new: bool) -> Result<(), Refusal> {

@@ -39,7 +39,7 @@ impl Draft<'_> {
         let enrolment = access::associate(state, caller, caller.uid, &mut spec)?;
         let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
         admission::fill_request(state, caller.uid, &mut spec);
-        warnings.extend(admission::check(state, &spec, self.now)?);
+        warnings.extend(admission::check(state, &mut spec, self.now)?);
         enrolment.into_iter().for_each(|edit| self.record(Event::Roster(edit)));
         self.bind_dependency(&mut spec, recalled)?;
         let id = self.new_id();
@@ -55,11 +55,14 @@ impl Draft<'_> {
             spec,
             ..Job::default()
         };
-        if admission::is_raised(state, &job, None) && !state.is_operator(caller.uid) {
-            return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
+        if !state.is_operator(caller.uid) {
+            if admission::is_raised(state, &job, None) {
+                return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
+            }
+            admission::lower_by_nice(state, &mut job);
         }
         job.priority = state.scale().priority(&job);
-        warnings.extend(access::weigh(state, self.now, &job, None)?);
+        warnings.extend(access::weigh(state, self.now, &job, None, &mut Default::default())?);
         if test_only {
             self.decision = super::Decision { answer: Answer::Forecast(self.forecast(&job)), ..Default::default() };
             return Ok(());

@@ -10,6 +10,7 @@ use model::{
 
 use super::course::Course;
 use super::{access, admission};
+use crate::limits::Arrivals;
 use crate::{State, dependency};
 
 impl Course<'_, '_> {
@@ -19,6 +20,7 @@ impl Course<'_, '_> {
         token: Token,
         update: &JobUpdate,
         recalled: &[Outcome],
+        arrivals: &mut Arrivals,
     ) -> Result<(), Refusal> {
         let (state, job) = (self.draft.state, &self.job);
         // The accounts keep a finished job as it ran.
@@ -77,11 +79,16 @@ impl Course<'_, '_> {
                 .partitions
                 .iter()
                 .any(|name| state.policy.partition(name).is_some_and(|each| each.exclusive));
-            admission::check(state, &spec, self.draft.now)?;
+            admission::check(state, &mut spec, self.draft.now)?;
         }
-        let changed = Job { spec: spec.clone(), ..job.clone() };
+        let mut changed = Job { spec: spec.clone(), ..job.clone() };
+        // What an administrator has set outright stays so.
+        if !state.is_operator(caller.uid) && job.spec.priority.unwrap_or(0) == 0 {
+            admission::lower_by_nice(state, &mut changed);
+            (spec.nice, spec.priority) = (changed.spec.nice, changed.spec.priority);
+        }
         if job.is_pending() && (spec.resources != job.spec.resources || payer(&spec) != payer(&job.spec)) {
-            access::weigh(state, self.draft.now, &changed, Some(job))?;
+            access::weigh(state, self.draft.now, &changed, Some(job), arrivals)?;
         }
         let is_reweighed = job.is_pending() || update.priority.is_some() || update.nice.is_some();
         let priority = if is_reweighed { state.scale().priority(&changed) } else { job.priority };

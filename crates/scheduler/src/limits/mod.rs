@@ -12,7 +12,7 @@ use model::{AssociationKey, Job, Limit, LimitKind, Money, Qos, QosFlag, Share, T
 use crate::outlook::{Overlay, Placement, Search};
 use crate::state::State;
 use crate::state::books::minutes_used;
-use crate::state::tally::{Payer, Pot};
+use crate::state::tally::{Payer, Pot, counted_partition};
 use crate::tres::{Amounts, NODE};
 
 /// What a job with no time limit counts as: against minutes a year, and against a month's budget the longest month.
@@ -108,7 +108,7 @@ pub fn bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Bin
 
 fn most_cost(state: &State, job: &Job, shares: &[Share]) -> Money {
     let seconds = job.time_limit().seconds().unwrap_or(MONTH_SECONDS);
-    state.rate(shares).unwrap_or_default().over(seconds.saturating_mul(1000))
+    state.known_rate(shares).unwrap_or_default().over(seconds.saturating_mul(1000))
 }
 
 /// A job, placed somewhere, beside the limits.
@@ -234,13 +234,35 @@ pub fn obstacle<'a>(state: &'a State, now: Time, job: &Job) -> Option<Breach<'a>
     first
 }
 
-/// The limit on submissions that so many more jobs would pass.
-pub fn too_many<'a>(state: &'a State, payer: &Payer, partition: &str, asked: u64, own: &[Pot]) -> Option<Breach<'a>> {
-    let all = bindings(state, payer, partition).into_iter();
-    all.filter(|binding| is_on_submissions(binding.limit.kind) && !own.contains(&binding.pot)).find_map(|binding| {
-        let used = state.tallies.get(binding.pot).map_or(0, |tally| tally.submitted);
-        (used + asked > binding.limit.value).then_some(Breach { binding, used, asked })
-    })
+/// The limit that no wait will get the job past. How the free room happens to lie now does not decide that.
+pub fn lasting_obstacle<'a>(state: &'a State, now: Time, job: &Job) -> Option<Breach<'a>> {
+    let (search, planned) = (Search::new(state, &job.spec).narrow(), Planned::default());
+    let is_barred =
+        |placement: Placement| breach(state, now, job, &placement, &planned).is_some_and(|breach| breach.is_lasting());
+    let mut alone = search.open_partitions().filter_map(|partition| search.on_empty(partition, |_| true));
+    obstacle(state, now, job).filter(|breach| breach.is_lasting() && alone.all(is_barred))
+}
+
+/// The jobs that one command has brought under limits on submissions so far, which the state does not show yet.
+#[derive(Default)]
+pub struct Arrivals(BTreeMap<Pot, u64>);
+
+impl Arrivals {
+    /// Counts the job, unless it would pass such a limit in any of its partitions. `own` count it already.
+    pub fn admit<'a>(&mut self, state: &'a State, job: &Job, own: &[Pot]) -> Result<(), Breach<'a>> {
+        let (payer, asked) = (Payer::of(job), job.array.as_ref().map_or(1, |part| part.tasks.len()));
+        let all = job.spec.resources.partitions.iter().flat_map(|partition| bindings(state, &payer, partition));
+        for binding in all.filter(|binding| is_on_submissions(binding.limit.kind) && !own.contains(&binding.pot)) {
+            let arrived = self.0.get(&binding.pot).copied().unwrap_or(0);
+            let used = state.tallies.get(binding.pot).map_or(0, |tally| tally.submitted) + arrived;
+            if used + asked > binding.limit.value {
+                return Err(Breach { binding, used, asked });
+            }
+        }
+        let pots = state.books.pots(&state.policy, &payer, counted_partition(job));
+        pots.into_iter().filter(|pot| !own.contains(pot)).for_each(|pot| *self.0.entry(pot).or_default() += asked);
+        Ok(())
+    }
 }
 
 /// The longest time limit that its limits allow a job that names none.
@@ -279,7 +301,7 @@ impl Breach<'_> {
 
     /// Whether such a job is refused, rather than left to wait for the limit to be raised.
     pub fn denies(&self, state: &State, job: &Job) -> bool {
-        let all = state.books.qos_of(&state.policy, &Payer::of(job), crate::state::tally::counted_partition(job));
+        let all = state.books.qos_of(&state.policy, &Payer::of(job), counted_partition(job));
         all.iter().any(|qos| qos.has(QosFlag::DenyOnLimit))
     }
 }

@@ -1,6 +1,6 @@
 //! A job's priority: weighted factors, less `--nice`.
 
-use model::{Factors, Job, JobSpec, Policy, Resources, Time, Weights};
+use model::{Factors, Job, JobSpec, Partition, PartitionState, Policy, QosFlag, Resources, Time, TimeLimit, Weights};
 
 use super::tally::Payer;
 use super::{Books, Hosts};
@@ -101,14 +101,26 @@ impl Scale<'_> {
         Factors { age, ..self.lasting_factors(&job.spec.resources, &Payer::of(job)) }
     }
 
+    /// The most that any of the job's partitions is worth. Naming one that would not start it gains it nothing elsewhere.
+    fn best(&self, resources: &Resources, payer: &Payer, worth: impl Fn(&Partition) -> u32) -> Option<u32> {
+        let is_exempt =
+            || self.books.roster.qos.get(&payer.qos).is_some_and(|qos| qos.has(QosFlag::PartitionTimeLimit));
+        let would_start = |partition: &Partition| {
+            matches!(partition.state, PartitionState::Up | PartitionState::Drain)
+                && (resources.time_limit.unwrap_or(TimeLimit::UNLIMITED) <= partition.max_time || is_exempt())
+        };
+        let partitions = resources.partitions.iter().filter_map(|name| self.policy.partition(name));
+        partitions.map(|partition| (would_start(partition), worth(partition))).max().map(|(_, worth)| worth)
+    }
+
     fn lasting_factors(&self, resources: &Resources, payer: &Payer) -> Factors {
         if !self.is_weighted() {
             return Factors { site: UNWEIGHTED, ..Factors::default() };
         }
         let (roster, digest, home) = (&self.books.roster, &self.books.digest, self.books.home(payer));
         let part = |own: Option<u32>, top: u32| super::shares::part(own.unwrap_or(0).into(), top.into());
-        let factor = |partition: &model::Partition| partition.priority_factor.unwrap_or(1);
-        let own = resources.partitions.iter().filter_map(|name| self.policy.partition(name)).map(factor).max();
+        let factor = |partition: &Partition| partition.priority_factor.unwrap_or(1);
+        let own = self.best(resources, payer, factor);
         Factors {
             // A user who is not enrolled yet has used nothing.
             fair_share: home.and_then(|home| digest.fair_share.get(&home.id)).copied().unwrap_or(1.0),
@@ -138,10 +150,9 @@ impl Scale<'_> {
         let factors = self.lasting_factors(resources, &claimant.payer);
         let parts = [0.0, factors.fair_share, factors.size, factors.partition, factors.qos, factors.association];
         let points: f64 = self.weights().into_iter().zip(parts).map(|(weight, part)| f64::from(weight) * part).sum();
-        let partitions = resources.partitions.iter().filter_map(|name| self.policy.partition(name));
         let class = Class {
             reserved: resources.reservation.is_some(),
-            tier: partitions.map(super::tier).max().unwrap_or(1),
+            tier: self.best(resources, &claimant.payer, super::tier).unwrap_or(1),
             rank: self.books.digest.ranks.get(&claimant.payer.qos).copied().unwrap_or(0),
         };
         Grade { class, points: points + f64::from(factors.site), nice: claimant.nice, fixed: claimant.fixed }

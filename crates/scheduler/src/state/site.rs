@@ -90,6 +90,11 @@ impl State {
         })
     }
 
+    /// For an hour of those that have a price, if any has. Budgets count by this, so one unpriced node makes no job free.
+    pub(crate) fn known_rate(&self, shares: &[Share]) -> Option<Money> {
+        shares.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
+    }
+
     pub(crate) fn receipt(&self, token: Token) -> Option<&Receipt> {
         self.receipts.iter().find(|receipt| receipt.token == token)
     }

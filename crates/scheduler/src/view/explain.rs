@@ -130,24 +130,28 @@ impl<'a> Viewer<'a> {
                 out.collect::<Vec<_>>().join(", ")
             );
         };
-        if let Some(rival) = self.rival(job) {
+        let rival = self.rival(job);
+        if rival.is_some() || self.has_room(job) {
+            let shown = rival.filter(|rival| self.shows(rival));
+            let ahead = shown.map_or("another job".into(), |rival| format!("job {}", rival.label()));
             return format!(
-                "Job {name} waits behind job {}, which is ahead in the queue. It starts sooner only if there is room for {asked} \
-                 and its time limit shows that it would not delay that job.",
-                rival.label()
+                "Job {name} waits behind {ahead}, which is ahead in the queue. It starts sooner only if there is room for {asked} \
+                 and its time limit shows that it would not delay that job."
             );
         }
         let nodes = promise.placement.shares.iter().map(|share| share.node.as_str());
-        let mut users: Vec<String> =
-            nodes.clone().flat_map(|node| self.state.jobs_on(node)).take(6).map(Job::label).collect();
-        users.dedup();
+        let users = || nodes.clone().flat_map(|node| self.state.jobs_on(node));
+        if users().next().is_none() {
+            let when = if promise.at > self.now { self.within(promise.at) } else { "once its turn has come".into() };
+            return format!("Job {name} needs {asked}, and can have {} {when}.", hostlist::compress(nodes));
+        }
         let when = match promise.at {
             Time::NEVER => "They have no time limit, so its start cannot be foretold.".to_owned(),
             at => format!("By their time limits it starts {} at the latest.", self.within(at)),
         };
         format!(
-            "Job {name} waits for room for {asked}: running jobs ({}) are using {}. {when}",
-            users.join(", "),
+            "Job {name} waits for room for {asked}: running jobs{} are using {}. {when}",
+            self.named(users()),
             hostlist::compress(nodes)
         )
     }
@@ -201,7 +205,8 @@ impl<'a> Viewer<'a> {
 
     fn failure(&self, term: &Term) -> String {
         let root = term.failed_by.unwrap_or_default();
-        match self.state.job(root).and_then(|job| Some((job.label(), job.ending.as_ref()?))) {
+        let shown = self.state.job(root).filter(|job| self.shows(job));
+        match shown.and_then(|job| Some((job.label(), job.ending.as_ref()?))) {
             _ if term.condition == Condition::AfterNotOk => format!("job {root} succeeded"),
             Some((name, ending)) if ending.exit.is_success() => format!("job {name} ended {}", ending.state),
             Some((name, ending)) => format!("job {name} ended {} with exit code {}", ending.state, ending.exit),
@@ -219,7 +224,7 @@ impl<'a> Viewer<'a> {
                 .state
                 .select(&Selector::of(id))
                 .into_iter()
-                .filter(|other| other.is_pending() && seen.insert(other.id))
+                .filter(|other| other.is_pending() && self.shows(other) && seen.insert(other.id))
             {
                 let failed = other.spec.dependency.as_ref().filter(|dependency| dependency.failed_by().is_some());
                 if let Some(term) =

@@ -49,6 +49,9 @@ impl<'a> Viewer<'a> {
             let room = |host: &'a Host| (host.node.will_take_work() && fence.admits(host)).then_some(&host.room);
             search.open_partitions().any(|partition| search.among(partition, self.state.hosts.all(), room).is_some())
         };
+        if fits_until(job.time_limit().after(now)) {
+            return None;
+        }
         let told = |booking: &Booking| {
             let kind =
                 if booking.has(ReservationFlag::Maintenance) { "maintenance reservation" } else { "reservation" };
@@ -119,11 +122,10 @@ impl<'a> Viewer<'a> {
             |victim: &'a Job| Some((victim, victim.run.as_ref()?.preemption.filter(|order| order.by == job.id)?));
         let victims: Vec<_> = self.state.active_jobs().filter_map(ordered).collect();
         let deadline = victims.iter().map(|(_, order)| order.deadline).max()?;
-        let names: Vec<String> = victims.iter().take(6).map(|(victim, _)| victim.label()).collect();
         Some(format!(
-            "Job {} waits for the jobs that it has preempted ({}) to end. Their grace is over {}.",
+            "Job {} waits for the jobs that it has preempted{} to end. Their grace is over {}.",
             job.label(),
-            names.join(", "),
+            self.named(victims.iter().map(|(victim, _)| *victim)),
             self.within(deadline)
         ))
     }

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use model::{
-    Hold, Job, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, QosFlag, Reason,
+    Caller, Hold, Job, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, QosFlag, Reason,
     ReservationFlag, Resources, Time,
 };
 
@@ -17,7 +17,7 @@ pub(crate) use explain::request_in_words;
 pub use standings::standings;
 
 use crate::limits::{self, Breach};
-use crate::outlook::{Search, stands_in_the_way};
+use crate::outlook::{Overlay, Search, stands_in_the_way};
 use crate::state::tally::Payer;
 use crate::state::{Booking, includes};
 use crate::{State, dependency};
@@ -29,8 +29,11 @@ const RIVALS: usize = 100;
 pub struct Viewer<'a> {
     state: &'a State,
     now: Time,
+    /// Explanations name no job that the site hides from this user.
+    reader: Option<Caller>,
     sizes: BTreeMap<&'a Resources, (u32, u32, Megabytes)>,
     obstacles: BTreeMap<(&'a Resources, &'a str), Option<Reason>>,
+    reserved: BTreeMap<(&'a Resources, &'a str), Option<&'static str>>,
     breaches: BTreeMap<(&'a Resources, Payer), Option<Breach<'a>>>,
     /// Made when it is first needed.
     preview: RefCell<Option<Option<preview::Preview>>>,
@@ -38,8 +41,29 @@ pub struct Viewer<'a> {
 
 impl<'a> Viewer<'a> {
     pub fn new(state: &'a State, now: Time) -> Self {
-        let (sizes, obstacles, breaches, preview) = Default::default();
-        Self { state, now, sizes, obstacles, breaches, preview }
+        let (sizes, obstacles, reserved, breaches, preview) = Default::default();
+        Self { state, now, reader: None, sizes, obstacles, reserved, breaches, preview }
+    }
+
+    pub fn for_reader(self, reader: &Caller) -> Self {
+        Self { reader: Some(reader.clone()), ..self }
+    }
+
+    fn shows(&self, job: &Job) -> bool {
+        self.reader.as_ref().is_none_or(|reader| self.state.shows(reader, job))
+    }
+
+    /// ` (7, 8)`, or nothing if the reader may see none of them.
+    fn named<'j>(&self, jobs: impl Iterator<Item = &'j Job>) -> String {
+        let mut seen = std::collections::BTreeSet::new();
+        let shown = jobs.filter(|job| self.shows(job) && seen.insert(job.id));
+        let names: Vec<String> = shown.take(6).map(Job::label).collect();
+        if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) }
+    }
+
+    /// If there is room for a job that waits, that room is promised to another.
+    fn has_room(&self, job: &Job) -> bool {
+        Search::new(self.state, &job.spec).now(self.now, &Overlay::new(), |_| true).is_some()
     }
 
     pub fn view(&mut self, job: &'a Job) -> JobView {
@@ -56,6 +80,8 @@ impl<'a> Viewer<'a> {
         }
         if view.reason == Reason::Limit {
             view.reason_name = self.breach(job).map(|breach| breach.code());
+        } else if view.reason == Reason::NodeNotAvailable && job.is_pending() {
+            view.reason_name = self.reserved(job).map(|words| format!("{}, {words}", view.reason.name()));
         }
         view
     }
@@ -70,10 +96,10 @@ impl<'a> Viewer<'a> {
     /// Adds when and where the job will start if every job runs to its time limit. Says whether that took a search.
     pub fn forecast(&self, view: &mut JobView) -> bool {
         let is_first = matches!(view.reason, Reason::Resources | Reason::NodeNotAvailable | Reason::Reservation);
-        let start = if is_first {
+        let start = if is_first && !self.has_room(&view.job) {
             let promise = Search::new(self.state, &view.job.spec).promise(self.now);
             promise.map(|promise| (promise.at, promise.placement.shares.into_iter().map(|share| share.node).collect()))
-        } else if view.reason == Reason::Priority {
+        } else if is_first || view.reason == Reason::Priority {
             let mut preview = self.preview.borrow_mut();
             let preview = preview.get_or_insert_with(|| preview::Preview::new(self.state, self.now));
             preview.as_mut().and_then(|preview| preview.start(view.job.id).cloned())
@@ -133,6 +159,18 @@ impl<'a> Viewer<'a> {
                 Some(partition) if !search.is_within_node_limits(partition) => Reason::PartitionNodeLimit,
                 _ => Reason::PartitionConfig,
             })
+        })
+    }
+
+    /// Slurm's words, if it is reservations that keep the job from its nodes.
+    fn reserved(&mut self, job: &'a Job) -> Option<&'static str> {
+        *self.reserved.entry((&job.spec.resources, job.spec.qos())).or_insert_with(|| {
+            let search = Search::new(self.state, &job.spec);
+            let mut fence =
+                search.fence(self.now).filter(|fence| !fence.bookings.is_empty() && search.is_possible())?;
+            fence.bookings.retain(|booking| !booking.has(ReservationFlag::Maintenance));
+            let is_maintenance = search.is_possible_behind(&fence);
+            Some(if is_maintenance { "Reserved for maintenance" } else { "May be reserved for other job" })
         })
     }
 

@@ -78,6 +78,10 @@ fn a_user_cannot_ask_for_more_priority_than_the_job_would_have() {
     let mut site = shared();
     assert_eq!(site.try_submit("priority=20000").unwrap_err().kind, RefusalKind::AccessDenied);
     let job = site.submit("H priority=5");
+    let spec = &site.job(job).spec;
+    assert_eq!((site.view(job).job.priority, spec.priority), (5, None), "it falls with the user's fair share");
+    let lower = Verb::Update(JobUpdate { priority: Some(4), ..Default::default() });
+    assert_eq!(site.order(Uid::ROOT, job, lower), []);
     let raise = || Verb::Update(JobUpdate { priority: Some(6), ..Default::default() });
     assert_eq!(site.order(ALICE, job, raise()), [RefusalKind::AccessDenied]);
     assert_eq!(site.order(Uid::ROOT, job, raise()), []);

@@ -4,9 +4,11 @@
 mod admission;
 mod backfill;
 mod dependencies;
+mod explanations;
 mod fair_share;
 mod lifecycle;
 mod limits;
+mod loopholes;
 mod placement;
 mod power;
 mod preemption;

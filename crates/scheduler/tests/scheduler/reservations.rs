@@ -26,7 +26,7 @@ fn a_job_that_would_reach_into_maintenance_waits_and_is_told_the_longest_limit_t
     site.arrange(Kind::CreateReservation(reservation("works", "node1", (60, 90), &[ReservationFlag::Maintenance])))
         .unwrap();
     let (long, short) = (site.submit("t=120"), site.submit("t=60"));
-    assert_eq!([site.status(long), site.status(short)], ["ReqNodeNotAvail", "RUNNING"]);
+    assert_eq!([site.status(long), site.status(short)], ["ReqNodeNotAvail, Reserved for maintenance", "RUNNING"]);
     assert!(
         site.why(long).contains("maintenance reservation works") && site.why(long).contains("TimeLimit=60"),
         "{}",
@@ -35,7 +35,7 @@ fn a_job_that_would_reach_into_maintenance_waits_and_is_told_the_longest_limit_t
     assert_eq!(site.view(long).expected_start, Some(Time::from_seconds(5400)));
     site.finish(short, 0);
     site.wait(5399);
-    assert_eq!(site.status(long), "ReqNodeNotAvail");
+    assert_eq!(site.status(long), "ReqNodeNotAvail, Reserved for maintenance");
     site.wait(1);
     assert_eq!((site.status(long), site.state.reservations().count()), ("RUNNING", 0));
 }
