@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use model::{Nothing, Text, Time};
 use wire::client::Client;
-use wire::{Series, Statistics, request};
+use wire::{PartitionLoad, Series, Statistics, request};
 
 use crate::ask::{self, answer};
 use crate::command::Command;
@@ -57,7 +57,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
 }
 
 fn write(out: &mut impl Write, statistics: &Statistics) -> io::Result<()> {
-    let Statistics { since, now, jobs, planning, backfilling, commits, .. } = *statistics;
+    let &Statistics { since, now, .. } = statistics;
+    let Statistics { jobs, planning, backfilling, commits, .. } = statistics;
     let rule = "*".repeat(55);
     writeln!(out, "{rule}\nsdiag output at {}\nData since      {}\n{rule}", stamp(now), stamp(since))?;
     writeln!(out, "Server thread count:  {}", statistics.threads)?;
@@ -74,16 +75,16 @@ fn write(out: &mut impl Write, statistics: &Statistics) -> io::Result<()> {
     writeln!(out, "Jobs pending:   {}", statistics.pending)?;
     writeln!(out, "Jobs running:   {}", statistics.running)?;
 
-    let took = planning.microseconds;
+    let took = &planning.microseconds;
     writeln!(out, "\nMain schedule statistics (microseconds):")?;
     writeln!(out, "\tLast cycle:   {}", took.last)?;
     writeln!(out, "\tMax cycle:    {}", took.max)?;
     writeln!(out, "\tTotal cycles: {}", took.count)?;
     writeln!(out, "\tMean cycle:   {}", mean(took))?;
-    writeln!(out, "\tMean depth cycle:  {}", mean(planning.depth))?;
+    writeln!(out, "\tMean depth cycle:  {}", mean(&planning.depth))?;
     writeln!(out, "\tCycles per minute: {}", took.count.saturating_mul(60) / now.seconds_since(since).max(60))?;
 
-    let took = backfilling.microseconds;
+    let took = &backfilling.microseconds;
     writeln!(out, "\nBackfilling stats")?;
     writeln!(out, "\tTotal backfilled jobs (since last slurm start): {}", jobs.backfilled)?;
     writeln!(out, "\tTotal backfilled jobs (since last stats cycle start): {}", jobs.backfilled)?;
@@ -92,16 +93,41 @@ fn write(out: &mut impl Write, statistics: &Statistics) -> io::Result<()> {
     writeln!(out, "\tMax cycle:  {}", took.max)?;
     writeln!(out, "\tMean cycle: {}", mean(took))?;
     writeln!(out, "\tLast depth cycle: {}", backfilling.depth.last)?;
-    writeln!(out, "\tDepth Mean: {}", mean(backfilling.depth))?;
+    writeln!(out, "\tDepth Mean: {}", mean(&backfilling.depth))?;
 
     writeln!(out, "\nJournal statistics (microseconds):")?;
     writeln!(out, "\tLast commit:   {}", commits.last)?;
     writeln!(out, "\tMax commit:    {}", commits.max)?;
     writeln!(out, "\tTotal commits: {}", commits.count)?;
-    writeln!(out, "\tMean commit:   {}", mean(commits))
+    writeln!(out, "\tMean commit:   {}", mean(commits))?;
+    write_census(out, statistics)
 }
 
-fn mean(series: Series) -> u64 {
+/// The rest of what the metrics have, under names that Slurm's `sdiag` does not use.
+fn write_census(out: &mut impl Write, Statistics { jobs, census, .. }: &Statistics) -> io::Result<()> {
+    writeln!(out, "\nWait statistics (seconds):")?;
+    writeln!(out, "\tLast wait: {}", jobs.waits.last)?;
+    writeln!(out, "\tMax wait:  {}", jobs.waits.max)?;
+    writeln!(out, "\tMean wait: {}", mean(&jobs.waits))?;
+    writeln!(out, "\tLongest still waiting: {}", census.longest_wait_seconds)?;
+
+    writeln!(out, "\nQueue by partition:")?;
+    for PartitionLoad { name, pending, running, suspended, completing, cpus, hourly_cost } in &census.partitions {
+        let jobs = format!("pending={pending} running={running} suspended={suspended} completing={completing}");
+        writeln!(out, "\t{name} {jobs} cpus={cpus} hourly_cost={hourly_cost}")?;
+    }
+    writeln!(out, "\nNodes by state:")?;
+    for nodes in census.nodes.iter().filter(|nodes| nodes.count > 0) {
+        writeln!(out, "\t{} nodes={} cpus={}", nodes.state, nodes.count, nodes.cpus)?;
+    }
+    let word = |holds| if holds { "yes" } else { "no" };
+    writeln!(out, "\nHourly cost of nodes: {}", census.hourly_cost)?;
+    writeln!(out, "Failed launches:      {}", jobs.failed_launches)?;
+    writeln!(out, "DBD connected:        {}", word(census.accounts_connected))?;
+    writeln!(out, "Journal writable:     {}", word(!census.is_read_only))
+}
+
+fn mean(series: &Series) -> u64 {
     series.total / series.count.max(1)
 }
 

@@ -63,6 +63,7 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
 }
 
 async fn carry(node: &Node, Session { welcome, mut receiver, writer }: Session, status: &Status) -> Result<(), Error> {
+    let _linked = wire::daemon::metrics::LINKS.hold();
     let (outbox, queued) = mpsc::channel(OUTBOX);
     node.tell(Event::Linked { outbox, cluster: welcome.cluster, incarnation: status.incarnation.clone() }).await;
     let say = |report: from_node::Kind| node.tell(Event::Say(report.into()));

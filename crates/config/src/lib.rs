@@ -26,6 +26,7 @@ pub use schema::compute::Compute;
 pub use schema::controller::Controller;
 pub use schema::dbd::Dbd;
 pub use schema::general::controller_address;
+pub use schema::metrics::Metrics;
 pub use schema::prices::Prices;
 pub use schema::site::Site;
 pub use schema::transfer::Transfer;

@@ -2,7 +2,7 @@
 
 use model::{Invitation, Partition, Policy, PriorityPolicy};
 
-use crate::{Compute, Controller, Dbd, Error, Mode, Prices, Site, Transfer};
+use crate::{Compute, Controller, Dbd, Error, Metrics, Mode, Prices, Site, Transfer};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -19,6 +19,7 @@ pub struct Settings {
     pub transfer: Transfer,
     pub dbd: Dbd,
     pub prices: Prices,
+    pub metrics: Metrics,
 }
 
 impl Settings {

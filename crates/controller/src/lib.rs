@@ -7,6 +7,7 @@ mod blobs;
 mod engine;
 mod ledger;
 mod links;
+pub mod metrics;
 pub mod restore;
 mod term;
 

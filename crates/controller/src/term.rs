@@ -62,6 +62,7 @@ async fn lead(options: &Options, database: &Database, lease: &Lease) -> Result<I
     let (jobs, position, epoch) = (ledger.state().job_count(), ledger.position(), ledger.journal.epoch());
     tracing::info!(address = options.listen, jobs, position, epoch, "listening");
     let (inbox, inputs) = mpsc::channel(INBOX);
+    crate::metrics::attend(&inbox);
     let shared = links::Shared::new(identity.clone(), inbox, options.policy.cluster.clone(), &ledger);
     let (policy, host) = (options.policy.clone(), identity.me().name.clone());
     let engine = engine::Engine::new(ledger, authority, policy, host, shared.started);

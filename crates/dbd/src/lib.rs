@@ -87,7 +87,7 @@ pub async fn serve(options: Options, standings: Vec<Standing>) -> Result<Infalli
 
 /// Each cluster has a connection of its own, so that one's long question does not hold up another's journal.
 async fn lead(database: &Database, clusters: &Clusters<'_>, standings: &[Standing]) -> Result<Infallible, Error> {
-    let mut links = Vec::new();
+    let (mut links, _leading) = (Vec::new(), wire::daemon::metrics::DBD_LEADS.hold());
     for standing in standings {
         links.push(clusters.follow(standing.clone(), Accounts::under(database, clusters.lease).await?));
     }

@@ -12,7 +12,7 @@ use tokio::io::AsyncRead;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::{Instant, timeout_at};
 use wire::daemon::link::{self, Receiver};
-use wire::daemon::{Backoff, Session};
+use wire::daemon::{Backoff, Session, metrics};
 use wire::{AccountsAnswer, AccountsQuestion, Commit, FromAccounts, Reply, ToAccounts, from_accounts, to_accounts};
 
 use crate::clusters::Clusters;
@@ -41,6 +41,7 @@ pub async fn serve(
     let follower = accounts.follow(&welcome.cluster, &welcome.journal).await?.vouched_by(authority);
     clusters.desk.load(accounts).await?;
     tracing::info!(cluster = welcome.cluster, position = follower.position(), "following the journal");
+    let _linked = metrics::LINKS.hold();
     let (room, opened) = (Semaphore::new(FRAME_BYTES), Instant::now());
     let ((arrivals, inbox), (outbox, departures)) = (mpsc::channel(4096), mpsc::channel(4));
     let traffic = async {
@@ -165,10 +166,12 @@ impl Clerk<'_> {
                     tracing::info!("the accounts can be written again");
                 }
                 if position != before {
+                    metrics::DBD_WRITES.count();
                     self.send(from_accounts::Kind::Saved(position)).await;
                 }
             }
             Err(error) => {
+                metrics::DBD_FAILURES.count();
                 let cause = answer::refusal_for(&error).because(format!("dbd cannot write its database: {error}"));
                 if self.fault.as_ref() != Some(&cause) {
                     tracing::error!("{}; trying again", cause.detail);

@@ -9,7 +9,7 @@ use model::{Caller, Refusal, RefusalKind};
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use wire::daemon::{Role, Stream, link};
+use wire::daemon::{Role, Stream, link, metrics};
 use wire::{Attach, Call, Reply, StreamHello, call, frame, reply};
 
 use crate::quota::{self, Quota};
@@ -24,6 +24,7 @@ const ENVELOPE: usize = 1 << 20;
 const STREAM_BUFFER: usize = 64 << 10;
 
 pub async fn serve(gateway: Arc<Gateway>, mut stream: UnixStream) {
+    let _connected = metrics::CALLERS.hold();
     if let Err(error) = converse(&gateway, &mut stream).await
         && !matches!(
             error.kind(),
@@ -75,6 +76,7 @@ async fn exchange(
     let mut body = vec![0; length];
     tokio::time::timeout(TRANSFER, stream.read_exact(&mut body)).await??;
     let Call { patience_ms, repeated, kind } = Call::decode(&std::mem::take(&mut body)[..])?;
+    metrics::CALLS.count();
     let answer = async {
         match kind {
             Some(call::Kind::Request(request)) => {

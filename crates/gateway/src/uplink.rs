@@ -157,6 +157,7 @@ impl Uplink {
     }
 
     async fn carry(&self, Session { welcome, mut receiver, writer }: Session) -> Error {
+        let _linked = wire::daemon::metrics::LINKS.hold();
         let (outbox, queued) = mpsc::channel(64);
         let calls = Calls { waiting: HashMap::new(), clock: (welcome.uptime_ms, Instant::now()) };
         let link = Arc::new(Link { outbox, calls: calls.into() });

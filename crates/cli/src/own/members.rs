@@ -146,7 +146,7 @@ pub fn host(verb: Host) -> Result<u8, Error> {
     Ok(status)
 }
 
-fn list_hosts(client: &mut Client) -> Result<u8, Error> {
+pub fn all_hosts(client: &mut Client) -> Result<MemberReply, Error> {
     let mut all = first_page(client)?;
     while let Some(after) = all.next {
         let page = ask(client, Kind::List(after))?;
@@ -154,6 +154,11 @@ fn list_hosts(client: &mut Client) -> Result<u8, Error> {
         all.next = page.next;
     }
     all.hosts.sort_by(|left, right| hostlist::compare(&left.name, &right.name));
+    Ok(all)
+}
+
+fn list_hosts(client: &mut Client) -> Result<u8, Error> {
+    let all = all_hosts(client)?;
     let row = |host: &HostView| {
         let state = match (host.revoked, host.connected) {
             (Some(_), _) => "revoked",

@@ -4,11 +4,13 @@ mod archive;
 pub mod backup;
 mod cost;
 mod doctor;
+mod import;
 mod members;
 mod output;
 mod prices;
 mod settings;
 mod simulate;
+mod status;
 mod why;
 
 use std::ffi::OsString;
@@ -35,6 +37,14 @@ enum Verb {
     /// Run a whole cluster on this machine, with no installation
     #[command(disable_help_flag = true)]
     Dev,
+    /// Show roles, leader, nodes, queue and anything wrong; exit with 1 if something is
+    Status,
+    /// Print a slurm.conf as our settings, and list what does not carry over
+    Import {
+        /// The file, whose Include lines are followed
+        #[arg(value_name = "SLURM.CONF")]
+        file: PathBuf,
+    },
     /// Say why a job waits, or how it ended
     Why {
         /// A job, an array or some of its tasks: 7, 7_3 or 7_[1-5]
@@ -82,6 +92,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Some((name, _)) if name == "dev" => Err(daemon(&arguments)),
         _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
             Verb::Dev => Err(daemon(&arguments)),
+            Verb::Status => status::main(),
+            Verb::Import { file } => import::main(&file),
             Verb::Why { job } => why::main(&job),
             Verb::Output(options) => output::main(options),
             Verb::Cost(options) => cost::main(options),

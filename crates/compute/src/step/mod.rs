@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use model::{Exit, Nothing, RefusalKind, Signal, StepResult, Uid, Usage};
 use tokio::time::{Instant, sleep_until};
+use wire::daemon::metrics;
 use wire::{Go, StepKey, StepSignal, from_step, to_step};
 
 pub use inbox::{Inbox, Message, StreamAnswer};
@@ -82,6 +83,7 @@ fn launch(node: &Node, key: StepKey, uid: Uid, go: &Go) -> Result<Launch, String
 
 impl Tender {
     async fn run(mut self, launch: Option<Result<Launch, String>>) {
+        let _present = metrics::STEPS.hold();
         let result = match self.start(launch).await {
             Ok(()) => self.watch().await,
             Err(cause) => {
@@ -102,7 +104,8 @@ impl Tender {
 
     async fn start(&self, launch: Option<Result<Launch, String>>) -> Result<(), String> {
         let Some(launch) = launch.transpose()? else { return Ok(()) };
-        let started = self.node.helper.start(self.key, &launch).await;
+        metrics::LAUNCHES.count();
+        let started = self.node.helper.start(self.key, &launch).await.inspect_err(|_| metrics::REFUSALS.count());
         started.map(drop).map_err(|cause| format!("the helper on {} refused: {cause}", self.node.name))
     }
 

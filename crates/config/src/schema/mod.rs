@@ -5,6 +5,7 @@ pub(crate) mod controller;
 pub(crate) mod database;
 pub(crate) mod dbd;
 pub(crate) mod general;
+pub(crate) mod metrics;
 mod partitions;
 pub(crate) mod prices;
 mod priority;
@@ -106,7 +107,7 @@ use row;
 
 pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
     let hosts = [general::ROWS, controller::ROWS, database::ROWS, priority::ROWS, partitions::ROWS, compute::ROWS];
-    [hosts.concat(), site::ROWS.to_vec(), transfer::ROWS.to_vec(), dbd::ROWS.to_vec(), prices::ROWS.to_vec()].concat()
+    [&hosts.concat()[..], site::ROWS, transfer::ROWS, dbd::ROWS, prices::ROWS, metrics::ROWS].concat()
 });
 
 pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {

@@ -44,6 +44,7 @@ pub enum Input {
     Member(members::MemberErrand),
     /// The verdict comes once all that the work saw and changed is committed.
     Files(transfer::Work, Verdict<()>),
+    Scrape(oneshot::Sender<wire::Statistics>),
     GatewayGone(LinkId),
     NodeJoined {
         link: LinkId,
@@ -201,6 +202,7 @@ impl Engine {
                 work(self);
                 self.sequel.member_verdicts.push(verdict);
             }
+            Input::Scrape(answer) => _ = answer.send(self.statistics()),
             Input::GatewayGone(link) => self.gateway_gone(link),
             Input::NodeJoined { link, name, hello, outbox, verdict } => {
                 self.transfers.greet(&name, hello.filesystem_domain.clone());

@@ -1,14 +1,19 @@
-//! The figures of `sdiag`. None is in the journal, so they start from zero with the process.
+//! The figures of `sdiag` and of the metrics. None is in the journal, so they start from zero with the process.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use model::{Fact, Job, JobId, JobState, fact::Event, job_fact::Change};
+use model::{Fact, Job, JobState, NodeState, NodeView, PowerState, fact::Event, job_fact::Change};
 use scheduler::Decision;
-use wire::{Series, Statistics, Tally};
+use wire::{Census, NodeCount, PartitionLoad, Series, Statistics, Tally};
 
 use super::{Engine, now};
 use crate::Error;
+
+/// Each is always given, so that an alert can compare it with zero.
+const NODE_STATES: [&str; 9] =
+    ["idle", "mixed", "allocated", "drained", "unreachable", "down", "powering_down", "asleep", "powering_up"];
 
 impl Engine {
     /// The ledger's commit, timed.
@@ -41,6 +46,11 @@ impl Engine {
                 Some(Change::Started(run)) => {
                     tally.started += 1;
                     tally.backfilled += u64::from(run.backfilled);
+                    let eligible = self.ledger.state().job(fact.id).and_then(|job| job.eligible);
+                    add(&mut tally.waits, eligible.map_or(0, |eligible| run.started.seconds_since(eligible)));
+                }
+                Some(Change::StepReported(report)) if report.result.launch_failure.is_some() => {
+                    tally.failed_launches += 1;
                 }
                 Some(Change::Ended(ending)) if ending.requeue.is_none() => {
                     let count = match ending.state {
@@ -64,19 +74,55 @@ impl Engine {
         jobs.completed += more.completed;
         jobs.cancelled += more.cancelled;
         jobs.failed += more.failed;
+        jobs.failed_launches += more.failed_launches;
+        merge(&mut jobs.waits, &more.waits);
+    }
+
+    fn census(&self) -> Census {
+        let (state, now) = (self.ledger.state(), now());
+        let waiting = state.pending_by_partition().into_iter();
+        let mut loads: BTreeMap<&str, PartitionLoad> =
+            waiting.map(|(name, pending)| (name, PartitionLoad { pending, ..PartitionLoad::default() })).collect();
+        for (job, run) in state.jobs_holding_nodes().filter_map(|job| Some((job, job.run.as_ref()?))) {
+            let load = loads.entry(&run.partition).or_default();
+            match job.state() {
+                JobState::Running => {
+                    load.running += 1;
+                    load.cpus += u64::from(run.cpu_count());
+                    load.hourly_cost = load.hourly_cost.plus(run.rate.unwrap_or_default());
+                }
+                JobState::Suspended => load.suspended += 1,
+                _ => load.completing += 1,
+            }
+        }
+        let mut census = Census {
+            partitions: loads.into_iter().map(|(name, load)| PartitionLoad { name: name.into(), ..load }).collect(),
+            nodes: NODE_STATES.map(|state| NodeCount { state: state.into(), count: 0, cpus: 0 }).into(),
+            longest_wait_seconds: state.waiting_since().map_or(0, |since| now.seconds_since(since)),
+            accounts_connected: self.accounts.as_ref().is_some_and(|questions| !questions.is_closed()),
+            is_read_only: self.fault.is_some(),
+            ..Census::default()
+        };
+        for node in state.nodes_after("") {
+            let word = node_state(&scheduler::node_view_at(state, node, now));
+            if let Some(nodes) = census.nodes.iter_mut().find(|nodes| nodes.state == word) {
+                nodes.count += 1;
+                nodes.cpus += u64::from(node.spec.cpus);
+            }
+            let price = state.hourly_price(node).filter(|_| node.power.state != PowerState::Asleep);
+            census.hourly_cost = census.hourly_cost.plus(price.unwrap_or_default());
+        }
+        census
     }
 
     pub(super) fn statistics(&self) -> Statistics {
-        let (mut pending, mut running) = (0, 0);
-        for job in self.ledger.state().jobs_after(JobId(0)) {
-            pending += if job.is_pending() { tasks(job) } else { 0 };
-            running += u64::from(job.is_running());
-        }
+        let census = self.census();
         Statistics {
             since: self.started_at,
             now: now(),
-            pending,
-            running,
+            pending: census.partitions.iter().map(|load| load.pending).sum(),
+            running: census.partitions.iter().map(|load| load.running + load.suspended).sum(),
+            census,
             node_backlog: self
                 .nodes
                 .values()
@@ -84,8 +130,23 @@ impl Engine {
                 .sum(),
             accounts_backlog: self.ledger.position().saturating_sub(self.ledger.accounted.load(Ordering::Relaxed)),
             threads: tokio::runtime::Handle::current().metrics().num_workers() as u64,
-            ..self.counted
+            ..self.counted.clone()
         }
+    }
+}
+
+fn node_state(NodeView { node, state, .. }: &NodeView) -> &'static str {
+    match (node.power.state, state) {
+        _ if node.is_down() => "down",
+        (PowerState::PoweringDown, _) => "powering_down",
+        (PowerState::Asleep, _) => "asleep",
+        (PowerState::PoweringUp, _) => "powering_up",
+        _ if node.lost.is_some() => "unreachable",
+        (_, NodeState::Down) => "down",
+        _ if node.reason().is_some() => "drained",
+        (_, NodeState::Idle) => "idle",
+        (_, NodeState::Mixed) => "mixed",
+        (_, NodeState::Allocated) => "allocated",
     }
 }
 
@@ -98,6 +159,19 @@ fn microseconds(since: Instant) -> u64 {
 }
 
 fn add(series: &mut Series, value: u64) {
-    let Series { count, max, total, .. } = *series;
-    *series = Series { count: count + 1, last: value, max: max.max(value), total: total.saturating_add(value) };
+    let power = (u64::BITS - value.saturating_sub(1).leading_zeros()).div_ceil(2) as usize;
+    series.buckets.resize(series.buckets.len().max(power + 1), 0);
+    series.buckets[power] += 1;
+    (series.count, series.last) = (series.count + 1, value);
+    (series.max, series.total) = (series.max.max(value), series.total.saturating_add(value));
+}
+
+fn merge(series: &mut Series, later: &Series) {
+    if later.count == 0 {
+        return;
+    }
+    series.buckets.resize(series.buckets.len().max(later.buckets.len()), 0);
+    series.buckets.iter_mut().zip(&later.buckets).for_each(|(sum, more)| *sum += more);
+    (series.count, series.last) = (series.count + later.count, later.last);
+    (series.max, series.total) = (series.max.max(later.max), series.total.saturating_add(later.total));
 }

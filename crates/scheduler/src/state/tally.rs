@@ -1,5 +1,7 @@
 //! How many jobs, and how much of each resource, every association and QOS has at present.
 
+mod census;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Job, JobId, JobSpec, Policy, Uid};

@@ -3,6 +3,7 @@
 mod compute;
 mod controller;
 mod dbd;
+mod metrics;
 mod place;
 
 use std::convert::Infallible;
@@ -122,6 +123,7 @@ impl Daemon {
     }
 
     async fn serve(self, mut settings: Settings) -> Result<Infallible, Box<dyn std::error::Error>> {
+        metrics::start(self.service(), &settings);
         let run = match &self {
             Self::Gateway { socket, .. } | Self::Compute { gateway_socket: socket, .. } => socket.parent(),
             _ => self.base().run.as_deref(),

@@ -35,7 +35,10 @@ pub struct Options {
     /// Each node's memory, in megabytes or with a unit [default: this machine's]
     #[arg(long, value_name = "MB")]
     memory: Option<String>,
-    /// A setting, over those in DIR/config.d/*.yaml
+    /// A YAML file of settings, over those in DIR/config.d/*.yaml
+    #[arg(long, value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// A setting, over those in the files
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Run this against the cluster, then stop and return its status [default: serve until interrupted]

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use config::{Layers, Origin, Settings};
+use config::{Layers, Origin, Service, Settings};
 use wire::client::SOCKET_VARIABLE;
 use wire::daemon::{Authority, Role};
 
@@ -107,8 +107,12 @@ impl Plan {
         let mut all =
             vec![daemon("controller", "controller"), ("helper".into(), helper), daemon("dbd", "dbd"), gateway];
         let nodes = self.nodes.iter().map(|node| (node.name.as_str(), format!("compute.listen={}", node.address)));
+        // The nodes share an address, so each takes the next port.
+        let first = self.settings.metrics.address(Service::Compute).map(|address| u32::from(address.port()));
+        let mut metrics_ports = first.into_iter().flat_map(|first| first..);
         for (name, setting) in nodes.chain([(SITE, "snap.mode=controller".to_owned())]) {
             let (name, mut node) = daemon("compute", name);
+            node.args(metrics_ports.next().map(|port| format!("--set=metrics.compute-port={port}")));
             node.arg("--set").arg(setting);
             node.arg("--socket").arg(folder.path(format!("run/{name}.sock")));
             node.arg("--gateway-socket").arg(folder.gateway_socket()).arg("--helper").arg(HELPER_SOCKET);
@@ -137,6 +141,7 @@ fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
         .dir
         .iter()
         .try_for_each(|dir| layers.add_folder(&dir.join(CONFIG)).or_else(|error| ignore_if_no_folder(dir, error)))?;
+    options.config.iter().try_for_each(|file| layers.add_file(file, &Origin::File(file.clone())))?;
     options.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
     for (key, option, value) in
         [("compute.cpus", "--cpus", &options.cpus), ("compute.memory", "--memory", &options.memory)]

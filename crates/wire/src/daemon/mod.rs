@@ -8,6 +8,7 @@ pub mod file;
 mod identity;
 pub mod link;
 mod membership;
+pub mod metrics;
 mod notice;
 
 pub use authority::Authority;

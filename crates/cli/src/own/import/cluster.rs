@@ -1,0 +1,219 @@
+//! The lines that hold for the whole cluster.
+
+use model::grammar::{duration, hostlist};
+
+use super::{Import, NO_SETTING, Pair, Verdict, is_any, is_unlimited};
+
+/// Those whose value is written the same way here.
+const SAME: &[(&str, &str)] = &[
+    ("FirstJobId", "controller.first-job-id"),
+    ("MinJobAge", "controller.min-job-age"),
+    ("KillWait", "controller.kill-grace"),
+    ("SlurmdTimeout", "controller.node-timeout"),
+    ("JobRequeue", "controller.requeue"),
+    ("UnkillableStepTimeout", "compute.unkillable-timeout"),
+    ("PrologEpilogTimeout", "site.timeout"),
+    ("MailDomain", "mail.domain"),
+    ("SuspendTimeout", "power.suspend-timeout"),
+    ("ResumeTimeout", "power.resume-timeout"),
+];
+const WEIGHTS: &[(&str, &str)] = &[
+    ("PriorityWeightFairshare", "priority.fair-share"),
+    ("PriorityWeightAge", "priority.age"),
+    ("PriorityWeightJobSize", "priority.size"),
+    ("PriorityWeightPartition", "priority.partition"),
+    ("PriorityWeightQOS", "priority.qos"),
+    ("PriorityWeightAssoc", "priority.association"),
+    ("PriorityFavorSmall", "priority.favour-small"),
+];
+/// A bare number is minutes there, and seconds here.
+const MINUTES: &[(&str, &str)] = &[
+    ("PriorityMaxAge", "priority.max-age"),
+    ("PriorityDecayHalfLife", "priority.half-life"),
+    ("PriorityCalcPeriod", "priority.period"),
+];
+const PROGRAMS: &[(&str, &str)] = &[
+    ("Prolog", "site.prolog"),
+    ("Epilog", "site.epilog"),
+    ("MailProg", "mail.program"),
+    ("SuspendProgram", "power.suspend-program"),
+    ("ResumeProgram", "power.resume-program"),
+];
+
+/// Keys about Slurm's own machinery, by how they begin.
+#[rustfmt::skip]
+const MACHINERY: &[(&str, &str)] = &[
+    ("SlurmctldHost SlurmctldAddr SlurmctldPort SlurmdPort ControlMachine ControlAddr BackupController BackupAddr \
+      SchedulerPort SrunPortRange TreeWidth RoutePlugin CommunicationParameters MessageTimeout TCPTimeout \
+      SlurmctldTimeout MaxNodeCount",
+        "hosts find the controller by a token from `stokehold token`"),
+    ("Auth CredType CryptoType JobCredential", "the cluster has its own certificates"),
+    ("SlurmUser SlurmdUser SlurmctldPidFile SlurmdPidFile SlurmdSpoolDir StateSaveLocation PluginDir CacheGroups \
+      FastSchedule GroupUpdate", "the daemons see to this themselves"),
+    ("SlurmctldLogFile SlurmdLogFile SlurmctldDebug SlurmdDebug SlurmctldSyslog SlurmdSyslog SlurmSchedLog DebugFlags \
+      LogTimeFormat", "the daemons log to the system's journal, at `log-level`"),
+    ("ProctrackType TaskPlugin JobAcctGatherType JobAcctGatherFrequency LaunchType",
+        "jobs are held and measured by cgroups"),
+    ("AccountingStorageType AccountingStorageHost AccountingStorageBackupHost AccountingStoragePort \
+      AccountingStorageUser AccountingStoragePass AccountingStorageLoc DefaultStorage",
+        "dbd always keeps the accounts, where `dbd.database` says"),
+    ("GresTypes", "nodes say what they have"),
+    ("MaxJobCount MaxJobId", "the queue has no such limit"),
+];
+/// Each of these, as 0 or `none`, turns off something that is not there to turn on.
+const OFF: &str = "InactiveLimit WaitTime OverTimeLimit MpiDefault SwitchType JobCompType TopologyPlugin CheckpointType \
+                   AcctGatherEnergyType AcctGatherProfileType AcctGatherFilesystemType AcctGatherInterconnectType \
+                   PriorityUsageResetPeriod KillOnBadExit DisableRootJobs UsePAM TrackWCKey VSizeFactor";
+
+pub fn why_needless(pair: &Pair) -> Option<&'static str> {
+    let key = pair.key.to_ascii_lowercase();
+    let has = |keys: &str| keys.split_whitespace().any(|start| key.starts_with(&start.to_ascii_lowercase()));
+    let is_off = is_any(pair.value.rsplit('/').next().unwrap_or_default(), &["0", "no", "none"]) && has(OFF);
+    let why = MACHINERY.iter().find(|(keys, _)| has(keys)).map(|(_, why)| *why);
+    why.or((is_off || pair.value.is_empty()).then_some("it turns nothing on"))
+}
+
+impl Import {
+    pub(super) fn cluster(&mut self) {
+        if let Some(pair) = self.take("ClusterName") {
+            self.carry(&pair, "cluster-name", &pair.value.to_ascii_lowercase());
+        }
+        self.copy(SAME);
+        if let Some(pair) = self.take("Licenses") {
+            self.carry(&pair, "controller.licenses", &pair.value.replace('*', ":"));
+        }
+        if let Some(pair) = self.take("SchedulerType") {
+            match pair.value.to_ascii_lowercase().trim_start_matches("sched/") {
+                "backfill" => self.set("controller.backfill", "priority"),
+                "builtin" => self.set("controller.backfill", "off"),
+                _ => self.lose(&pair, "the schedulers are backfill and builtin"),
+            }
+        }
+        let invalid = ("controller.kill-on-invalid-dependency", "true");
+        self.options("SchedulerParameters", &["kill_invalid_depend"], invalid);
+        self.options("DependencyParameters", &["kill_invalid_depend"], invalid);
+        self.options("PrivateData", &["jobs"], ("controller.private-jobs", "true"));
+        let enforced = ["associations", "limits", "qos", "safe", "all", "1", "2"];
+        if let Some(pair) = self.options("AccountingStorageEnforce", &enforced, ("controller.enrol-users", "false")) {
+            self.note(Verdict::Changed, &pair, "nobody can submit until `sacctmgr load` has brought the associations");
+        }
+        self.priority();
+        self.programs();
+    }
+
+    fn copy(&mut self, keys: &[(&str, &str)]) {
+        for (theirs, ours) in keys {
+            if let Some(pair) = self.take(theirs) {
+                self.carry(&pair, ours, &pair.value);
+            }
+        }
+    }
+
+    /// For a list of options, of which `words` make a setting. Returns the pair if they did.
+    fn options(&mut self, theirs: &str, words: &[&str], (key, value): (&str, &str)) -> Option<Pair> {
+        let pair = self.take(theirs)?;
+        let items = pair.value.split(',').filter(|item| !is_any(item, &["", "0", "none"]));
+        let (known, others): (Vec<_>, Vec<_>) = items.partition(|item| is_any(item, words));
+        if !others.is_empty() {
+            self.lose(&Pair { value: others.join(","), ..pair.clone() }, NO_SETTING);
+        }
+        (!known.is_empty() && self.carry(&pair, key, value)).then_some(pair)
+    }
+
+    fn priority(&mut self) {
+        // Slurm's weights are 0 unless they are given, and ours are not.
+        ["priority.fair-share", "priority.age"].into_iter().for_each(|key| self.set(key, "0"));
+        if self.take("PriorityType").is_some_and(|pair| is_any(&pair.value, &["priority/basic", "basic"])) {
+            let unused: Vec<_> = WEIGHTS.iter().chain(MINUTES).filter_map(|(theirs, _)| self.take(theirs)).collect();
+            unused.iter().for_each(|pair| self.note(Verdict::Needless, pair, "priority/basic does not use it"));
+        }
+        self.copy(WEIGHTS);
+        for (theirs, ours) in MINUTES {
+            let Some(pair) = self.take(theirs) else { continue };
+            match duration::seconds(&pair.value) {
+                Ok(seconds) => _ = self.carry(&pair, ours, &with_unit(seconds)),
+                Err(error) => self.lose(&pair, error),
+            }
+        }
+    }
+
+    fn programs(&mut self) {
+        // Slurm runs it only if it is given an interval.
+        let interval = self.take("HealthCheckInterval").filter(|pair| pair.value != "0");
+        let check = interval.filter(|pair| self.carry(pair, "site.health-interval", &pair.value));
+        let check = check.map(|_| ("HealthCheckProgram", "site.health-check"));
+        for (theirs, ours) in PROGRAMS.iter().copied().chain(check) {
+            let Some(pair) = self.take(theirs) else { continue };
+            if pair.value.contains('*') {
+                self.lose(&pair, format!("{ours} is one program; write one that runs these"));
+            } else if self.carry(&pair, ours, &pair.value) {
+                let more = match ours {
+                    "site.health-check" => ", and drains its node by failing",
+                    _ if ours.starts_with("power.") => ", once for each node",
+                    _ => "",
+                };
+                self.note(Verdict::Changed, &pair, format!("it runs as `site.user`, never as root{more}"));
+            }
+        }
+        if let Some(pair) = self.take("HealthCheckProgram") {
+            self.note(Verdict::Needless, &pair, "it has no HealthCheckInterval");
+        }
+    }
+
+    /// After the nodes and the partitions, which it names.
+    pub(super) fn power(&mut self) {
+        let mut awake = Vec::new();
+        if let Some(pair) = self.take("SuspendExcNodes") {
+            if pair.value.contains(':') {
+                self.note(Verdict::Changed, &pair, "all of these stay awake, and not only so many of them");
+            }
+            let without_count = |(at, part): (usize, &str)| {
+                if at == 0 { part.to_owned() } else { part.trim_start_matches(char::is_numeric).to_owned() }
+            };
+            let value = pair.value.split(':').enumerate().map(without_count).collect();
+            let named = self.node_list(&Pair { value, ..pair });
+            awake.extend(named.map_or(Vec::new(), |named| named.unwrap_or_else(|| self.nodes.names())));
+        }
+        if let Some(pair) = self.take("SuspendExcParts") {
+            for name in pair.value.split(',') {
+                match self.partitions.get(name) {
+                    Some(nodes) => awake.extend(nodes.clone().unwrap_or_else(|| self.nodes.names())),
+                    None => self.lose(&pair, format!("there is no partition {name}")),
+                }
+            }
+        }
+        if !awake.is_empty() {
+            self.set("power.keep-awake", &hostlist::compress(super::nodes::sorted(awake)));
+        }
+        match self.take("SuspendTime") {
+            Some(pair) if is_unlimited(&pair.value) || is_any(&pair.value, &["none"]) => {}
+            Some(pair) if self.has("power.suspend-program") && self.has("power.resume-program") => {
+                self.carry(&pair, "power.idle-after", &pair.value);
+            }
+            Some(pair) => self.lose(&pair, "it needs both SuspendProgram and ResumeProgram"),
+            None => {}
+        }
+    }
+
+    pub(super) fn dismiss_the_rest(&mut self) {
+        for (key, pair) in std::mem::take(&mut self.general) {
+            match (why_needless(&pair), key.as_str()) {
+                (Some(why), _) => self.note(Verdict::Needless, &pair, why),
+                (None, "selecttypeparameters") => {
+                    self.note(Verdict::Changed, &pair, "jobs are always given CPUs and memory, and are held to both");
+                }
+                (None, "returntoservice") => {
+                    self.note(Verdict::Changed, &pair, "a node that went silent always comes back by itself");
+                }
+                (None, "mpidefault") => self.lose(&pair, "`srun --mpi` and SLURM_MPI_TYPE choose it"),
+                (None, _) => self.lose(&pair, NO_SETTING),
+            }
+        }
+    }
+}
+
+fn with_unit(seconds: u64) -> String {
+    let mut units = [(86_400, "d"), (3600, "h"), (60, "m")].into_iter();
+    let (size, unit) = units.find(|(size, _)| seconds > 0 && seconds.is_multiple_of(*size)).unwrap_or((1, ""));
+    format!("{}{unit}", seconds / size)
+}

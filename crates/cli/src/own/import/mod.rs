@@ -1,0 +1,222 @@
+//! `stokehold import`: a site's `slurm.conf` as our settings, with a list of all that did not carry over.
+//!
+//! Each value is tried against the schema before it is written, so what is printed always loads.
+
+mod cluster;
+mod nodes;
+mod partitions;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write as _};
+use std::io::Write;
+use std::path::Path;
+use std::rc::Rc;
+
+use config::{Layers, Origin};
+use model::Text;
+
+use self::read::Pair;
+use crate::Error;
+
+const ORIGIN: Origin = Origin::Option("here");
+const NO_SETTING: &str = "Stokehold has no such setting";
+
+#[derive(Clone, Debug, Default)]
+struct Place {
+    /// Among the lines of all the files.
+    order: usize,
+    /// `FILE:LINE`
+    name: Rc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Needless,
+    Changed,
+    Lost,
+}
+
+struct Note {
+    verdict: Verdict,
+    place: Place,
+    what: String,
+    why: String,
+}
+
+#[derive(Default)]
+struct Import {
+    /// The lines that are not about nodes or partitions, by key in lower case, until each has been dealt with.
+    general: BTreeMap<String, Pair>,
+    settings: Vec<(String, String)>,
+    notes: Vec<Note>,
+    nodes: nodes::Nodes,
+    /// Each one's nodes, or None for all.
+    partitions: BTreeMap<String, Option<Vec<String>>>,
+}
+
+pub fn main(path: &Path) -> Result<u8, Error> {
+    let import = Import::of(path)?;
+    std::io::stdout().write_all(import.document().as_bytes())?;
+    std::io::stderr().write_all(import.report().as_bytes())?;
+    Ok(0)
+}
+
+impl Import {
+    fn of(path: &Path) -> Result<Self, Error> {
+        let failed = |cause: &dyn Display| Error::failed(format!("cannot import {}: {cause}", path.display()));
+        let reader = read::read(path).map_err(|error| failed(&error))?;
+        if reader.lines.is_empty() {
+            return Err(failed(&"it has no line of the form Key=value"));
+        }
+        let mut import = Self { notes: reader.notes, ..Self::default() };
+        let (mut nodes, mut sets, mut partitions) = (Vec::new(), Vec::new(), Vec::new());
+        for line in reader.lines {
+            let Some((head, rest)) = line.split_first() else { continue };
+            match head.key.to_ascii_lowercase().as_str() {
+                "nodename" => nodes.push((head.clone(), rest.to_vec())),
+                "nodeset" => sets.push((head.clone(), rest.to_vec())),
+                "partitionname" => partitions.push((head.clone(), rest.to_vec())),
+                "downnodes" => import.lose(head, "once they have joined, use `scontrol update NodeName=... State=`"),
+                "frontendname" => import.lose(head, "there are no front-end nodes"),
+                _ => line.into_iter().for_each(|pair| import.keep(pair)),
+            }
+        }
+        import.cluster();
+        import.describe_nodes(nodes);
+        sets.into_iter().for_each(|(head, pairs)| import.node_set(&head, &pairs));
+        import.add_partitions(partitions);
+        import.power();
+        import.dismiss_the_rest();
+        let mut layers = Layers::default();
+        let loaded = layers.add_document(import.document().as_bytes(), &ORIGIN).and_then(|()| layers.settings());
+        loaded.map_err(|error| failed(&error)).map(|_| import)
+    }
+
+    fn keep(&mut self, pair: Pair) {
+        let why = format!("{} sets it again", pair.place.name);
+        if let Some(earlier) = self.general.insert(pair.key.to_ascii_lowercase(), pair) {
+            self.note(Verdict::Needless, &earlier, cluster::why_needless(&earlier).unwrap_or(&why));
+        }
+    }
+
+    fn take(&mut self, key: &str) -> Option<Pair> {
+        self.general.remove(&key.to_ascii_lowercase()).filter(|pair| !pair.value.is_empty())
+    }
+
+    fn note(&mut self, verdict: Verdict, pair: &Pair, why: impl Display) {
+        let is_secret = pair.key.to_ascii_lowercase().ends_with("pass");
+        let what = format!("{}={}", pair.key, if is_secret { "(hidden)" } else { &pair.value });
+        self.notes.push(Note { verdict, place: pair.place.clone(), what, why: why.to_string() });
+    }
+
+    fn lose(&mut self, pair: &Pair, why: impl Display) {
+        self.note(Verdict::Lost, pair, why);
+    }
+
+    /// Whether the setting takes the value. If not, the pair is listed.
+    fn admits(&mut self, pair: &Pair, key: &str, value: &str) -> bool {
+        match Layers::default().set(key, value, &ORIGIN) {
+            Ok(()) => return true,
+            Err(config::Error::Value { source, .. }) => self.lose(pair, source),
+            Err(error) => self.lose(pair, error),
+        }
+        false
+    }
+
+    fn carry(&mut self, pair: &Pair, key: &str, value: &str) -> bool {
+        let is_fit = self.admits(pair, key, value);
+        if is_fit {
+            self.set(key, value);
+        }
+        is_fit
+    }
+
+    fn set(&mut self, key: &str, value: &str) {
+        match self.settings.iter_mut().find(|(known, _)| known == key) {
+            Some((_, known)) => *known = value.to_owned(),
+            None => self.settings.push((key.to_owned(), value.to_owned())),
+        }
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.settings.iter().any(|(known, _)| known == key)
+    }
+
+    fn document(&self) -> String {
+        let mut settings: Vec<_> = self.settings.iter().collect();
+        // Stable, so that the partitions keep their order.
+        settings.sort_by_key(|&(key, _)| key.split_once('.').map(|(section, _)| section));
+        let (mut out, mut above) = (String::from("# Made by `stokehold import`.\n"), Vec::new());
+        for (key, value) in settings {
+            let parts: Vec<&str> = key.split('.').collect();
+            let shared = parts.iter().zip(&above).take_while(|(part, known)| part == known).count();
+            for (depth, part) in parts.iter().enumerate().skip(shared) {
+                let value = if depth + 1 == parts.len() { format!(" {}", scalar(value)) } else { String::new() };
+                let _ = writeln!(out, "{}{}:{value}", "  ".repeat(depth), scalar(part));
+            }
+            above = parts;
+        }
+        out + &self.nodes.advice()
+    }
+
+    /// What matters most comes last, where it stays on the screen.
+    fn report(&self) -> String {
+        let mut notes: Vec<_> = self.notes.iter().collect();
+        notes.sort_by_key(|note| (note.verdict, note.place.order, &note.what, &note.why));
+        // A DEFAULT line's values are met once for each line that inherits them.
+        notes.dedup_by_key(|note| (note.verdict, note.place.order, note.what.clone(), note.why.clone()));
+        let mut out = String::new();
+        for Note { verdict, place, what, why } in &notes {
+            let verdict = match verdict {
+                Verdict::Needless => "not needed",
+                Verdict::Changed => "changed",
+                Verdict::Lost => "not carried over",
+            };
+            let [name, what, why] = [&*place.name, what.as_str(), why.as_str()].map(Text::from);
+            let _ = writeln!(out, "{name}: {verdict}: {}: {why}", what.clipped(200));
+        }
+        let count = |verdict| notes.iter().filter(|note| note.verdict == verdict).count();
+        let [lost, changed, needless] = [Verdict::Lost, Verdict::Changed, Verdict::Needless].map(count);
+        let written = self.settings.len();
+        out + &format!(
+            "{written} settings written; {lost} not carried over, {changed} changed, {needless} not needed\n"
+        )
+    }
+}
+
+/// As YAML that reads back as this text.
+fn scalar(text: &str) -> String {
+    let is_plain = text.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '/')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./,[]".contains(&byte))
+        && !text.eq_ignore_ascii_case("null");
+    // `007` and `1e3` would be read as numbers.
+    let is_numeric = text.starts_with(|first: char| first.is_ascii_digit());
+    if is_plain && (!is_numeric || text.parse::<u64>().is_ok_and(|number| number.to_string() == text)) {
+        return text.to_owned();
+    }
+    let escaped = |letter: char| match letter {
+        '"' | '\\' => format!("\\{letter}"),
+        ' '..='~' => letter.to_string(),
+        _ => format!("\\U{:08x}", u32::from(letter)),
+    };
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
+}
+
+fn is_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+fn is_unlimited(text: &str) -> bool {
+    is_any(text, &["infinite", "unlimited", "-1"])
+}
+
+/// Lays a line over what the DEFAULT lines before it said. `alias` gives the one name of a key that has several.
+fn overlay(defaults: &BTreeMap<String, Pair>, pairs: Vec<Pair>, alias: fn(&str) -> &str) -> BTreeMap<String, Pair> {
+    let mut all = defaults.clone();
+    all.extend(pairs.into_iter().map(|pair| (alias(&pair.key.to_ascii_lowercase()).to_owned(), pair)));
+    all.retain(|_, pair| !pair.value.is_empty());
+    all
+}

@@ -1,0 +1,157 @@
+//! `PartitionName`, and the cluster-wide lines that become a setting of each partition.
+
+use std::collections::BTreeMap;
+
+use config::Layers;
+use model::grammar::hostlist;
+
+use super::{Import, NO_SETTING, ORIGIN, Pair, Verdict, is_any, is_unlimited, overlay};
+use crate::names;
+
+const PARTITIONS: usize = 1000;
+
+/// Those whose value is written the same way here, each after any that it must agree with.
+const SAME: &[(&str, &str)] = &[
+    ("default", "default"),
+    ("state", "state"),
+    ("maxtime", "max-time"),
+    ("defaulttime", "default-time"),
+    ("minnodes", "min-nodes"),
+    ("maxnodes", "max-nodes"),
+    ("defmempercpu", "default-memory-per-cpu"),
+    ("defmempernode", "default-memory-per-node"),
+    ("maxmempernode", "max-memory-per-node"),
+    ("allowaccounts", "allow-accounts"),
+    ("denyaccounts", "deny-accounts"),
+    ("allowqos", "allow-qos"),
+    ("denyqos", "deny-qos"),
+    ("qos", "qos"),
+    ("rootonly", "root-only"),
+    ("hidden", "hidden"),
+    ("prioritytier", "tier"),
+    ("priorityjobfactor", "priority-factor"),
+    ("gracetime", "grace-time"),
+];
+const MEMORY: [&str; 2] = ["defmempercpu", "defmempernode"];
+
+fn alias(key: &str) -> &str {
+    if key == "shared" { "oversubscribe" } else { key }
+}
+
+/// What the cluster-wide lines say of every partition.
+struct Common {
+    whole_nodes: bool,
+    preempts_by_tier: bool,
+}
+
+impl Import {
+    pub(super) fn add_partitions(&mut self, lines: Vec<(Pair, Vec<Pair>)>) {
+        if lines.iter().all(|(head, _)| is_any(&head.value, &["default"])) {
+            let why = "it only gives defaults, and no partition follows; the cluster gets `batch`, with every node";
+            return lines.iter().for_each(|(head, _)| self.lose(head, why));
+        }
+        let whole_nodes = self.take("SelectType").is_some_and(|pair| pair.value.to_lowercase().ends_with("linear"));
+        let preemption = self.take("PreemptType").filter(|pair| !pair.value.to_lowercase().ends_with("none"));
+        let preempts_by_tier = preemption.as_ref().is_some_and(|pair| pair.value.to_lowercase().ends_with("_prio"));
+        if let Some(pair) = preemption.filter(|_| !preempts_by_tier) {
+            self.note(Verdict::Changed, &pair, "give each QOS its Preempt and PreemptMode with `sacctmgr`");
+        }
+        let inherited = ["DefMemPerCPU", "DefMemPerNode", "MaxMemPerNode", "PreemptMode"];
+        let inherited = inherited.into_iter().filter_map(|key| self.take(key)).collect();
+        let mut defaults = overlay(&BTreeMap::new(), inherited, alias);
+        for (head, pairs) in lines {
+            let mut below = defaults.clone();
+            if pairs.iter().any(|pair| is_any(&pair.key, &MEMORY)) {
+                below.retain(|key, _| !is_any(key, &MEMORY));
+            }
+            let pairs = overlay(&below, pairs, alias);
+            if is_any(&head.value, &["default"]) {
+                defaults = pairs;
+            } else if self.partitions.contains_key(&head.value) {
+                self.lose(&head, "an earlier line has this name");
+            } else if self.partitions.len() >= PARTITIONS {
+                self.lose(&head, format!("the limit is {PARTITIONS} partitions"));
+            } else if head.value.contains('.') {
+                self.lose(&head, "a partition's name cannot have a dot in the settings");
+            } else if self.admits(&head, &format!("partitions.{}.nodes", head.value), "all") {
+                self.partition(&head, pairs, &Common { whole_nodes, preempts_by_tier });
+            }
+        }
+    }
+
+    fn partition(&mut self, head: &Pair, mut pairs: BTreeMap<String, Pair>, common: &Common) {
+        let key = |ours: &str| format!("partitions.{}.{ours}", head.value);
+        // One whose nodes cannot be read gets none, and not all.
+        let named = pairs.remove("nodes");
+        let nodes = named.as_ref().and_then(|pair| self.node_list(pair)).unwrap_or(Some(Vec::new()));
+        self.set(&key("nodes"), "none");
+        if nodes.as_ref().is_none_or(|nodes| !nodes.is_empty()) {
+            let list = nodes.as_ref().map_or_else(|| "all".to_owned(), hostlist::compress);
+            self.carry(named.as_ref().unwrap_or(head), &key("nodes"), &list);
+        }
+        self.partitions.insert(head.value.clone(), nodes);
+        if let Some(both) = pairs.remove("priority") {
+            for name in ["prioritytier", "priorityjobfactor"] {
+                pairs.entry(name.into()).or_insert_with(|| both.clone());
+            }
+        }
+        let mut accepted = Layers::default();
+        for (theirs, ours) in SAME {
+            let Some(pair) = pairs.remove(*theirs) else { continue };
+            let value = match *theirs {
+                "defaulttime" if is_any(&pair.value, &["none"]) => continue,
+                _ if theirs.contains("memper") && (pair.value == "0" || is_unlimited(&pair.value)) => continue,
+                "maxtime" | "defaulttime" | "maxnodes" if is_unlimited(&pair.value) => "unlimited".to_owned(),
+                "default" | "rootonly" | "hidden" if is_any(&pair.value, &["yes"]) => "true".to_owned(),
+                "default" | "rootonly" | "hidden" if is_any(&pair.value, &["no"]) => "false".to_owned(),
+                _ => pair.value.to_ascii_lowercase(),
+            };
+            let mut tried = accepted.clone();
+            match tried.set(&key(ours), &value, &ORIGIN).and_then(|()| tried.settings()) {
+                Ok(settings) => {
+                    if *theirs == "default" && value != "false" && settings.partitions.iter().any(|it| it.default) {
+                        // As in Slurm, the last to say so is the default.
+                        self.settings.retain(|(key, _)| !key.ends_with(".default"));
+                    }
+                    self.set(&key(ours), &value);
+                    accepted = tried;
+                }
+                Err(config::Error::Value { source, .. }) => self.lose(&pair, source),
+                Err(error) => self.lose(&pair, error),
+            }
+        }
+        if common.whole_nodes {
+            self.set(&key("exclusive"), "true");
+        }
+        for (theirs, pair) in pairs {
+            match (theirs.as_str(), pair.value.to_ascii_lowercase().as_str()) {
+                ("allowgroups" | "allocnodes", "all") | ("preemptmode", "off") => {}
+                ("allowgroups", _) => self.allow_groups(&pair, &key("allow-groups")),
+                ("oversubscribe", "exclusive") => self.set(&key("exclusive"), "true"),
+                ("oversubscribe" | "lln" | "exclusiveuser" | "reqresv" | "disablerootjobs", "no") => {}
+                ("oversubscribe", _) => self.lose(&pair, "jobs share nodes, but never a CPU"),
+                ("preemptmode", mode) if common.preempts_by_tier => _ = self.carry(&pair, &key("preempt-mode"), mode),
+                ("preemptmode", _) => self.lose(&pair, "only preempt/partition_prio gives partitions a mode"),
+                (_, value) if theirs.starts_with("max") && (is_unlimited(value) || value == "0") => {}
+                _ => self.lose(&pair, NO_SETTING),
+            }
+        }
+    }
+
+    /// A group that is unknown here must not leave the partition open to all.
+    fn allow_groups(&mut self, pair: &Pair, key: &str) {
+        let mut gids = Vec::new();
+        for name in pair.value.split(',').filter(|name| !name.is_empty()) {
+            match names::gid(name) {
+                Ok(gid) => gids.push(gid.0),
+                Err(_) => self.lose(pair, format!("this host has no group {name}; add its gid to {key}")),
+            }
+        }
+        gids.sort_unstable();
+        gids.dedup();
+        self.set(key, "0");
+        if !gids.is_empty() {
+            self.carry(pair, key, &gids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+        }
+    }
+}

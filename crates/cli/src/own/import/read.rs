@@ -1,0 +1,163 @@
+//! The grammar of `slurm.conf`: comments, continued lines, `Include`, and `Key=value` with or without quotes.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::{Note, Place, Verdict};
+
+/// Of all the files together.
+const BYTES: u64 = 16 << 20;
+const FILES: usize = 10_000;
+const DEPTH: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub key: String,
+    pub value: String,
+    pub place: Place,
+}
+
+impl Pair {
+    pub fn is(&self, key: &str) -> bool {
+        self.key.eq_ignore_ascii_case(key)
+    }
+}
+
+#[derive(Default)]
+pub struct Reader {
+    /// None is empty.
+    pub lines: Vec<Vec<Pair>>,
+    pub notes: Vec<Note>,
+    /// The files that are being read, the outermost first.
+    open: Vec<PathBuf>,
+    /// Of the first file, which relative names start from.
+    folder: PathBuf,
+    /// For `%c`.
+    cluster: String,
+    bytes: u64,
+    files: usize,
+    order: usize,
+}
+
+pub fn read(path: &Path) -> io::Result<Reader> {
+    let mut reader = Reader { folder: path.parent().unwrap_or(path).to_owned(), ..Reader::default() };
+    reader.file(path).map(|()| reader)
+}
+
+impl Reader {
+    fn file(&mut self, path: &Path) -> io::Result<()> {
+        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.open.contains(&identity) {
+            return Err(io::Error::other("it includes itself"));
+        }
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(BYTES.saturating_sub(self.bytes) + 1).read_to_end(&mut bytes)?;
+        (self.bytes, self.files) = (self.bytes + bytes.len() as u64, self.files + 1);
+        if self.bytes > BYTES || self.files > FILES || self.open.len() >= DEPTH {
+            let limits = format!("the limits are {} MiB in all, in {FILES} files, {DEPTH} deep", BYTES >> 20);
+            return Err(io::Error::other(limits));
+        }
+        self.open.push(identity);
+        let (text, mut joined, mut first) = (String::from_utf8_lossy(&bytes), String::new(), None);
+        // The empty line at the end closes one that is left continued.
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().chain([""])) {
+            let (line, start) = (uncommented(line), *first.get_or_insert(number));
+            let continued = line.trim_end().strip_suffix('\\');
+            joined.push_str(continued.unwrap_or(&line));
+            if continued.is_none() {
+                self.order += 1;
+                let place = Place { order: self.order, name: format!("{}:{start}", path.display()).into() };
+                self.line(std::mem::take(&mut joined).trim(), &place);
+                first = None;
+            }
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    fn note(&mut self, verdict: Verdict, place: &Place, what: &str, why: String) {
+        self.notes.push(Note { verdict, place: place.clone(), what: what.to_owned(), why });
+    }
+
+    fn line(&mut self, line: &str, place: &Place) {
+        if let Some((word, name)) = line.split_once(char::is_whitespace)
+            && word.eq_ignore_ascii_case("include")
+        {
+            return self.include(line, name.trim().trim_matches('"'), place);
+        }
+        match pairs(line, place) {
+            Some(pairs) if pairs.is_empty() => {}
+            Some(pairs) => {
+                if let Some(name) = pairs.iter().find(|pair| pair.is("ClusterName")) {
+                    self.cluster = name.value.to_ascii_lowercase();
+                }
+                self.lines.push(pairs);
+            }
+            None => self.note(Verdict::Lost, place, line, "it is not of the form Key=value".into()),
+        }
+    }
+
+    fn include(&mut self, line: &str, name: &str, place: &Place) {
+        let named = self.folder.join(name.replace("%c", &self.cluster));
+        // A site's files are often copied to another machine, where /etc/slurm does not have them.
+        let beside = named.file_name().map(|name| self.folder.join(name)).filter(|path| path.exists());
+        let paths = match beside.filter(|_| !named.exists()) {
+            Some(path) => {
+                let why = format!("there is no such file, so {} was read", path.display());
+                self.note(Verdict::Changed, place, line, why);
+                vec![path]
+            }
+            None => matches(&named).unwrap_or_else(|| vec![named]),
+        };
+        for path in paths {
+            if let Err(error) = self.file(&path) {
+                self.note(Verdict::Lost, place, line, format!("cannot read {}: {error}", path.display()));
+            }
+        }
+    }
+}
+
+/// For a name whose last part has a `*`, in a folder that can be read.
+fn matches(pattern: &Path) -> Option<Vec<PathBuf>> {
+    let (start, end) = pattern.file_name()?.to_str()?.split_once('*')?;
+    let folder = pattern.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let fits = |name: &str| !name.starts_with('.') && name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
+    let entries = folder.read_dir().ok()?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(fits));
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    Some(paths).filter(|paths| !paths.is_empty())
+}
+
+fn uncommented(line: &str) -> String {
+    let mut kept = String::new();
+    for letter in line.chars() {
+        match letter {
+            '#' if kept.ends_with('\\') => _ = kept.pop(),
+            '#' => break,
+            _ => {}
+        }
+        kept.push(letter);
+    }
+    kept
+}
+
+fn pairs(mut rest: &str, place: &Place) -> Option<Vec<Pair>> {
+    let is_key = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let mut pairs = Vec::new();
+    while !rest.is_empty() {
+        let (key, after) = rest.split_once('=').filter(|(key, _)| is_key(key.trim_end()))?;
+        let (is_tight, text) = (key.trim_end() == key, after.trim_start());
+        let word = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let (value, more) = match text.strip_prefix('"') {
+            Some(quoted) => quoted.split_once('"')?,
+            // `Feature= Weight=2` has an empty value.
+            None if is_tight && text != after && word.0.split_once('=').is_some_and(|(key, _)| is_key(key)) => {
+                ("", text)
+            }
+            None => word,
+        };
+        pairs.push(Pair { key: key.trim_end().to_owned(), value: value.to_owned(), place: place.clone() });
+        rest = more.trim_start();
+    }
+    Some(pairs)
+}

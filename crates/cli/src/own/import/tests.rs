@@ -1,0 +1,85 @@
+use config::Settings;
+
+use super::*;
+
+/// The first file is imported. Returns what its YAML loads as, the YAML, and the report.
+fn imported(files: &[(&str, &str)]) -> (Settings, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    let import = Import::of(&folder.path().join(files[0].0)).unwrap();
+    let mut layers = Layers::default();
+    layers.add_document(import.document().as_bytes(), &ORIGIN).unwrap();
+    let report = import.report().replace(&format!("{}/", folder.path().display()), "");
+    (layers.settings().unwrap(), import.document(), report)
+}
+
+fn one(text: &str) -> (Settings, String, String) {
+    imported(&[("slurm.conf", text)])
+}
+
+#[track_caller]
+fn has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in\n{text}"));
+}
+
+#[test]
+fn includes_are_followed_and_one_that_cannot_be_is_listed() {
+    let main = "ClusterName=Lab\nINCLUDE %c.conf\ninclude /no/such/parts.conf\nInclude gone.conf\nInclude x*.conf";
+    let (settings, _, report) = imported(&[
+        ("slurm.conf", main),
+        ("lab.conf", "killwait = 7 # seconds\r\nInclude slurm.conf\r\nTaskProlog=/a\\#b\r\n"),
+        ("parts.conf", "PartitionName=p \\ # more\n  Nodes=\"a[1-2]\" AllowQos= LLN=YES\\"),
+        ("x1.conf", "MinJobAge=9\n{% if x %}"),
+    ]);
+    assert_eq!((settings.controller.kill_grace_seconds, settings.controller.min_job_age_seconds), (7, 9));
+    assert_eq!(settings.partitions[0].nodes.as_ref().unwrap().names, ["a1", "a2"]);
+    has(&report, &["lab.conf:2: not carried over", "includes itself", "lab.conf:3: not carried over: TaskProlog=/a#b"]);
+    has(&report, &["slurm.conf:3: changed", "slurm.conf:4: not carried", "parts.conf:1: not carried over: LLN=YES"]);
+    has(&report, &["x1.conf:2: not carried over: {% if x %}"]);
+}
+
+#[test]
+fn defaults_add_up_and_hold_for_the_lines_after_them() {
+    let (settings, ..) =
+        one("DefMemPerCPU=100\nPartitionName=007 Default=YES\nPartitionName=DEFAULT MaxTime=30 Nodes=ALL\n\
+         PartitionName=default Priority=5\nPartitionName=B DefMemPerNode=900 Default=yes Shared=EXCLUSIVE");
+    let [first, second] = &settings.partitions[..] else { panic!() };
+    assert_eq!((first.name.as_str(), first.default, first.max_time.seconds()), ("007", false, None));
+    assert_eq!((first.default_memory_per_cpu.unwrap().0, first.nodes.as_ref().unwrap().names.len()), (100, 0));
+    assert_eq!((second.default, second.max_time.seconds(), second.tier), (true, Some(1800), Some(5)));
+    assert!(second.exclusive && second.nodes.is_none() && second.default_memory_per_cpu.is_none());
+}
+
+#[test]
+fn priority_keeps_slurms_units_and_its_weights_of_zero() {
+    let priority = one("PriorityWeightAge=5 PriorityMaxAge=90\nPriorityDecayHalfLife=14-0").0.priority;
+    assert_eq!((priority.weights.age, priority.weights.fair_share), (Some(5), Some(0)));
+    assert_eq!((priority.max_age_seconds, priority.half_life_seconds), (5400, 14 * 86_400));
+    assert_eq!(one("PriorityWeightAge=5\nPriorityType=priority/basic").0.priority.weights.age, Some(0));
+}
+
+#[test]
+fn cloud_nodes_become_a_pool_and_the_others_a_command() {
+    let (settings, yaml, _) =
+        one("SuspendProgram=/down\nResumeProgram=/up\nSuspendTime=600\nSuspendExcNodes=n[1-2]:1,n4\n\
+         NodeName=DEFAULT Sockets=2 CoresPerSocket=4 RealMemory=9000\nNodeName=n[1-4] Feature=ib MemSpecLimit=1000\n\
+         NodeName=c[1-3] State=CLOUD Gres=gpu:t4:1\nNodeSet=fast Feature=ib\nPartitionName=p Nodes=fast,c1");
+    let power = settings.policy().power;
+    assert_eq!((power.idle_after_seconds, power.pools[0].nodes.len(), power.pools[0].spec.cpus), (Some(600), 3, 8));
+    assert_eq!(power.keep_awake, ["n1", "n2", "n4"]);
+    has(
+        &yaml,
+        &["nodes: c1,n[1-4]", "n[1-4]: snap set stokehold compute.cpus=8 compute.memory=8000 compute.features=ib"],
+    );
+}
+
+#[test]
+fn what_cannot_hold_is_listed_and_never_opens_a_partition() {
+    let (settings, _, report) =
+        one("PartitionName=p Nodes=n[1- AllowGroups=no-such-group MaxTime=5 DefaultTime=10 MaxNodes=x\n\
+         AccountingStoragePass=hunter2\nSchedulerParameters=defer,kill_invalid_depend");
+    let partition = &settings.partitions[0];
+    assert_eq!((partition.nodes.as_ref().unwrap().names.len(), &partition.allow_groups[..]), (0, &[model::Gid(0)][..]));
+    assert!(settings.controller.kill_on_invalid_dependency && !report.contains("hunter2"));
+    has(&report, &["over: Nodes=", "over: AllowGroups=", "over: DefaultTime=10", "over: MaxNodes=x", "=defer:"]);
+}

@@ -1,0 +1,25 @@
+//! What an operator uses: metrics, `stokehold status` and `stokehold import`.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+#[path = "../cluster/mod.rs"]
+mod cluster;
+mod import;
+mod metrics;
+
+use cluster::Cluster;
+
+#[test]
+fn status_shows_the_cluster_and_fails_while_something_is_wrong() {
+    let cluster = Cluster::start(&["--nodes", "3", "--cpus", "2"]);
+    cluster.sh("sbatch -w node1 --wrap 'sleep 300'; sbatch -H -a 1-4 --wrap true");
+    cluster.await_output(
+        "stokehold status | grep -e ^Queue -e ^Wrong",
+        "Queue     1 running, 4 pending\nWrong     nothing",
+    );
+    assert!(cluster.sh("stokehold status").contains("2 idle: node[2-3]"));
+    cluster.sh("scontrol update NodeName=node[2-3] State=drain Reason=fans");
+    assert_eq!(
+        cluster.sh("stokehold status | tail -1; stokehold status >out || echo $?"),
+        "Wrong     node[2-3] drained: fans\n1"
+    );
+}
