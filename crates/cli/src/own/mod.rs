@@ -11,6 +11,7 @@ mod prices;
 mod settings;
 mod simulate;
 mod status;
+mod top;
 mod why;
 
 use std::ffi::OsString;
@@ -39,6 +40,8 @@ enum Verb {
     Dev,
     /// Show roles, leader, nodes, queue and anything wrong; exit with 1 if something is
     Status,
+    /// Watch the nodes, their use and the queue
+    Top(top::Options),
     /// Print a slurm.conf as our settings, and list what does not carry over
     Import {
         /// The file, whose Include lines are followed
@@ -93,6 +96,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
             Verb::Dev => Err(daemon(&arguments)),
             Verb::Status => status::main(),
+            Verb::Top(options) => top::main(&options),
             Verb::Import { file } => import::main(&file),
             Verb::Why { job } => why::main(&job),
             Verb::Output(options) => output::main(options),

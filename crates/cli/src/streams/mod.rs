@@ -12,7 +12,7 @@ mod output;
 pub mod plan;
 mod roll;
 mod session;
-mod terminal;
+pub mod terminal;
 mod verdicts;
 
 use wire::{Grant, Invocation};
