@@ -37,8 +37,7 @@ impl Host {
         );
         fs::write(folder.join("stokehold.yaml"), usual + settings).unwrap();
         // The scratch folders are in memory, as the tasks' copies of the input come to 20 GB.
-        let mounts =
-            "mount --bind hosts/$0 here; mount -t tmpfs none hosts; mount -t tmpfs none here/work; echo; exec cat";
+        let mounts = "mount --bind hosts/$0 here; mount -t tmpfs none hosts; mount -t tmpfs -o mode=755 none here/work; echo; exec cat";
         let mut holder = Command::new("unshare");
         holder
             .args(["--mount", "sh", "-ec", mounts, name])

@@ -50,12 +50,13 @@ fn a_job_frees_its_node_and_stays_completing_while_its_submit_host_is_away() {
 
 #[test]
 fn the_quota_refuses_inputs_and_costs_a_job_only_the_outputs_that_do_not_fit() {
-    let cluster = Cluster::start(&["--set", "transfer.quota=3M", "--set", "transfer.time-limit=12"]);
+    let cluster = Cluster::start(&["--set", "transfer.quota=3M", "--set", "transfer.time-limit=16"]);
     let said = cluster.sh("head -c 4M /dev/urandom >large; ! sbatch --transfer-input=large --wrap true 2>&1");
     assert!(said.contains("transfer.quota, which is 3M"), "{said}");
     cluster
         .sh("sbatch --transfer-output=small,absent,huge --wrap 'echo a >small; head -c 4M /dev/urandom >huge; exit 4'");
     await_why(&cluster, 1, "Its output waits on node1");
+    ["node1", "gateway"].iter().for_each(|daemon| cluster.kill(daemon));
     await_why(&cluster, 1, "absent: No such file or directory; huge is lost");
     cluster.await_output("squeue -h; cat small; sacct -nPX -o State,ExitCode", "a\nFAILED|4:0");
 }

@@ -229,6 +229,10 @@ impl Engine {
         }
     }
 
+    pub fn claim_inputs(&mut self, job: &Job) {
+        self.transfers.claims.extend(job.spec.transfer.as_ref().map(|own| ((job.uid, own.bundle), job.family())));
+    }
+
     pub fn swept(&mut self, uid: Uid, bundles: &[Bundle]) {
         for bundle in bundles {
             match *bundle {

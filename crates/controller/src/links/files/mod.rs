@@ -121,14 +121,19 @@ async fn discard(shared: &Shared, asker: Asker, asked: wire::Bundle) -> Result<A
         return Err(RefusalKind::AccessDenied.because("a job still needs these files"));
     }
     let remove = move |store: &mut spool::Store<'_>| {
-        if matches!(bundle, Bundle::Outputs(..))
-            && !store.shelf.record(bundle).is_some_and(|job| asker.is_at_origin(&job))
-        {
-            return Ok(());
+        let record = store.shelf.record(bundle).filter(|job| asker.is_at_origin(job));
+        if record.is_some() || matches!(bundle, Bundle::Inputs(_)) {
+            store.remove(bundle).map_err(fault)?;
         }
-        store.remove(bundle).map_err(fault)
+        Ok(record)
     };
-    shared.spool.change(uid, remove).await.map(|()| DONE)
+    let Some(record) = shared.spool.change(uid, remove).await? else { return Ok(DONE) };
+    // After a restart the engine would take the job's inputs for an upload, and leave them an hour.
+    consult(shared, move |engine| {
+        engine.claim_inputs(&record);
+        Ok(DONE)
+    })
+    .await
 }
 
 async fn sent(shared: &Shared, asker: Asker, report: OutputReport) -> Result<Answer, Refusal> {
