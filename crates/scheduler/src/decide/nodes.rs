@@ -88,6 +88,7 @@ impl Draft<'_> {
                 requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(Hold::None),
                 ..course.ending(JobState::NodeFail)
             });
+            course.rerun_for_outputs(nodes);
             nodes.iter().for_each(|node| course.clear(node));
         }
     }

@@ -3,7 +3,7 @@
 use model::job_fact::Change;
 use model::shipment::Stage;
 use model::transfer::Mode;
-use model::{BlobId, JobId, Shipment, Text};
+use model::{BlobId, Ending, Hold, JobId, JobState, Shipment, Text};
 
 use super::Draft;
 use super::course::Course;
@@ -37,6 +37,18 @@ impl Course<'_, '_> {
         let travels = self.job.spec.transfer.as_ref().is_some_and(|transfer| transfer.mode() != Mode::Never);
         if travels && self.job.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) {
             self.record(Change::Shipped(Shipment { since: self.draft.now, ..Shipment::default() }));
+        }
+    }
+
+    /// These nodes are lost. If the outputs of a script that ran to its end go with one, only another attempt can make
+    /// them again. This one keeps its own ending.
+    pub fn rerun_for_outputs(&mut self, nodes: &[&str]) {
+        let job = &self.job;
+        let is_lost =
+            job.shipment_stage() == Some(Stage::Sending) && job.nodes().take(1).any(|own| nodes.contains(&own));
+        let ran_out = |ending: &Ending| matches!(ending.state, JobState::Completed | JobState::Failed);
+        if let Some(ending) = job.ending.clone().filter(|ending| is_lost && job.spec.requeue() && ran_out(ending)) {
+            self.record(Change::Ended(Ending { requeue: ending.requeue.or(Some(Hold::None)), ..ending }));
         }
     }
 

@@ -172,7 +172,11 @@ fn a_hundred_tasks_share_200_mb_and_return_every_output_although_the_controller_
         desk.sh(USER, "stokehold squeue -hrt all -o %T | uniq -c | xargs; stokehold output | wc -l"),
         "100 COMPLETED\n1"
     );
-    assert_eq!(desk.sh(USER, "cd home; cat parts/* | cmp - original; cat said/* | uniq -c | xargs"), "100 1 209715200");
+    assert_eq!(desk.sh(USER, "stokehold why 1"), "Of 100 tasks of array 1: 100 completed (0-99).");
+    assert_eq!(
+        desk.sh(USER, "cd home; cat parts/* | cmp - original >&2; cat said/* | uniq -c | xargs"),
+        "100 1 209715200"
+    );
     assert_eq!(desk.sh("0", &format!("find home ! -uid {USER}")), "");
     head.awaits("[ -z \"$(find state/controller/spool -name 'out-*')\" ]");
     let megabytes =

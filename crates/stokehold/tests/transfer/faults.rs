@@ -62,6 +62,16 @@ fn the_quota_refuses_inputs_and_costs_a_job_only_the_outputs_that_do_not_fit() {
 }
 
 #[test]
+fn a_job_whose_node_is_lost_while_it_sends_is_run_again() {
+    let cluster = Cluster::start(&["--nodes", "2", "--set", "transfer.quota=1M"]);
+    let script = "[ -n \"$SLURM_RESTART_COUNT\" ] || head -c 2M /dev/urandom >huge; echo $SLURMD_NODENAME";
+    cluster.sh(&format!("sbatch --requeue --transfer=yes --wrap '{script}'"));
+    await_why(&cluster, 1, "Its output waits on node1");
+    cluster.sh("scontrol update node=node1 state=down reason=test");
+    cluster.await_output("cat slurm-1.out; sacct -nPXD -o State,NodeList", "node2\nCOMPLETED|node1\nCOMPLETED|node2");
+}
+
+#[test]
 fn a_job_that_is_cancelled_returns_what_it_has_and_one_that_is_requeued_returns_its_last_attempt() {
     let cluster = Cluster::start(&[]);
     let started = cluster.work().join("started");
