@@ -96,8 +96,8 @@ impl Tender {
             }
         };
         if let Some(result) = result {
-            self.node.tell(Event::StepEnded(self.key, result)).await;
-            self.hold().await;
+            self.node.tell(Event::StepEnded(self.key, result.clone())).await;
+            self.hold(result).await;
         }
         self.release().await;
     }
@@ -249,9 +249,21 @@ impl Tender {
     }
 
     /// `step` keeps its result until the controller has recorded it, in case this daemon dies first.
-    async fn hold(&mut self) {
+    async fn hold(&mut self, mut result: StepResult) {
         self.streams.clear();
-        while let Some(order) = self.orders.next().await {
+        loop {
+            let order = tokio::select! {
+                order = self.orders.next() => order,
+                // One that dies while it sends its outputs must not keep the job on the node.
+                () = tokio::time::sleep(8 * PULSE), if result.is_sending() => {
+                    if !self.node.helper.measure(self.key).await.is_set("alive") {
+                        result.is_sending = None;
+                        self.node.tell(Event::StepEnded(self.key, result.clone())).await;
+                    }
+                    continue;
+                }
+            };
+            let Some(order) = order else { return };
             match order {
                 Some(Message::Connected { stream, .. }) => self.control = Some(Control::new(stream)),
                 Some(Message::Stream(answer)) => _ = answer.send(Err(RefusalKind::AlreadyDone.into())),

@@ -109,3 +109,13 @@ fn a_plan_gives_a_task_its_own_program_and_its_log_hears_of_the_start_and_the_en
         "1 started on node1\n1 ended COMPLETED 0:0\nhello\n640",
     );
 }
+
+#[test]
+fn a_step_that_dies_while_it_sends_frees_its_node_and_the_job_says_so() {
+    let cluster = Cluster::start(&["--set", "transfer.quota=1M"]);
+    cluster.sh("sbatch --transfer=yes --wrap 'echo $PPID >$SLURM_SUBMIT_DIR/pid; head -c 2M /dev/urandom >huge'");
+    await_why(&cluster, 1, "Its output waits on node1");
+    cluster.sh("kill -KILL $(cat pid)");
+    await_why(&cluster, 1, "the job left node1 before its output was sent");
+    cluster.await_output("squeue -h; sinfo -ho %t; sacct -nPX -o State", "idle\nCOMPLETED");
+}
