@@ -87,6 +87,7 @@ fn bounds() -> Vec<(&'static str, String)> {
         ("Tasks in a job or step", count(limits::TASKS)),
         ("CPUs, or devices of one kind, on a node", count(limits::NODE_UNITS)),
         ("Parentheses inside one another in a constraint", count(limits::CONSTRAINT_DEPTH)),
+        ("One piece of a transferred file", bytes(limits::CHUNK_BYTES)),
         ("A time limit", format!("{} days", count(limits::TIME_LIMIT_SECONDS / 86_400))),
         ("A size", model::Megabytes(limits::MEGABYTES).to_string()),
         ("`--nice`, either way", count(limits::NICE)),
