@@ -1,4 +1,4 @@
-//! The table of Slurm's commands. It also feeds `--help`, the manual pages, the completions and the reference.
+//! The table of Slurm's and HTCondor's commands. It also feeds `--help`, the manual pages, completions and reference.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
@@ -27,6 +27,22 @@ pub type List = (&'static str, Vec<(String, String)>);
 /// In alphabetical order, one to a line.
 #[rustfmt::skip]
 pub const COMMANDS: &[&Command] = &[
+    &crate::condor::queue::HISTORY,
+
+    &crate::condor::orders::HOLD,
+
+    &crate::condor::queue::QUEUE,
+
+    &crate::condor::orders::RELEASE,
+
+    &crate::condor::orders::REMOVE,
+
+    &crate::condor::status::COMMAND,
+
+    &crate::condor::submit::COMMAND,
+
+    &crate::condor::log::WAIT,
+
     &crate::sacct::COMMAND,
 
     &crate::sacctmgr::COMMAND,

@@ -6,6 +6,7 @@
 mod ask;
 mod columns;
 pub mod command;
+mod condor;
 mod error;
 mod getopt;
 mod help;

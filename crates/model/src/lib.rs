@@ -5,6 +5,7 @@
 
 mod blob;
 mod codes;
+pub mod condor;
 pub mod database;
 pub mod environment;
 mod filter;

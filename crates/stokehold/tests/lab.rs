@@ -39,6 +39,13 @@ fn gpus_are_chosen_by_their_kind() {
 
 #[test]
 #[ignore = "needs root"]
+fn htcondors_commands_run_a_pool_of_four_cpus() {
+    let cases = project("tests/cases/pool/condor-ours.cases");
+    assert!(lab(&["--cpus", "2"], "conform", &[cases.to_str().unwrap()]));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn no_acknowledged_job_is_lost_or_run_twice_while_each_daemon_is_killed() {
     assert!(lab(&[], "crash", &["--rounds", "5"]));
 }

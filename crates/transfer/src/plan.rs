@@ -37,14 +37,20 @@ impl Plan {
 
     /// `job` is a job, or one task of an array.
     pub fn task(&mut self, inputs: &mut dyn Source, job: &Job) -> Result<Task, Error> {
-        let files = match self.whole.pages.is_empty() {
+        let mut files = match self.whole.pages.is_empty() {
             true => self.whole.common.clone(),
             false => self.own(inputs, job.task().unwrap_or(0))?.ok_or(Error::Damaged("the plan lacks this task"))?,
         };
+        let (cluster, process) = (job.family().0, job.task().unwrap_or(0));
         let mut job = job.clone();
         let spec = &mut job.spec;
         files.work_dir.iter().for_each(|folder| spec.work_dir = folder.clone());
         files.arguments.iter().for_each(|arguments| spec.arguments = arguments.words.clone());
+        if spec.condor() {
+            let fill = |text: &[u8]| model::condor::fill(text, cluster, process);
+            spec.arguments.iter_mut().for_each(|word| word.0 = fill(&word.0));
+            files.environment = fill(&files.environment);
+        }
         let streams =
             [(&mut spec.stdin, &files.stdin), (&mut spec.stdout, &files.stdout), (&mut spec.stderr, &files.stderr)];
         streams.into_iter().filter(|(_, own)| own.is_some()).for_each(|(stream, own)| stream.clone_from(own));

@@ -1,6 +1,7 @@
 //! Slurm's small languages, each read once at the edge and written back the way Slurm writes it.
 
 pub mod array;
+pub mod classad;
 pub mod constraint;
 pub mod date;
 pub mod dependency;

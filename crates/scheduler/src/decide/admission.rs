@@ -77,7 +77,7 @@ pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>
     if spec.deadline.is_some_and(|deadline| spec.begin.unwrap_or(now).max(now).plus_seconds(needed) > deadline) {
         return Err(RefusalKind::InvalidTimeLimit.because("the job could not end by its --deadline"));
     }
-    let search = Search::new(state, spec);
+    let search = Search::new(state, spec).on_any_day();
     let mut verdicts: Vec<_> =
         search.partitions().map(|partition| check_partition(state, &search, &spec.resources, partition)).collect();
     if !verdicts.iter().any(Result::is_ok) {

@@ -6,6 +6,7 @@ mod promise;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use model::grammar::classad::{Expression, Value};
 use model::grammar::constraint::Constraint;
 use model::{Job, JobSpec, Partition, PartitionState, QosFlag, Resources, Share, Time, TimeLimit};
 
@@ -36,6 +37,7 @@ pub struct Search<'a> {
     pub flags: &'a [QosFlag],
     pub demand: Demand<'a>,
     constraint: Option<Constraint>,
+    requirements: Option<Expression>,
     excluded: BTreeSet<&'a str>,
     /// The one that it asks for, unless that is gone.
     pub booking: Option<&'a Booking>,
@@ -54,9 +56,16 @@ impl<'a> Search<'a> {
             flags: state.roster().qos.get(spec.qos()).map_or(&[], |qos| &qos.flags),
             demand: Demand::of_job(resources),
             constraint: resources.constraint.as_ref().and_then(|text| text.parse().ok()),
+            requirements: (resources.requirements.as_ref())
+                .map(|text| text.parse().unwrap_or(Expression::Value(Value::Error))),
             excluded: resources.excluded_nodes.iter().map(String::as_str).collect(),
             booking: resources.reservation.as_ref().and_then(|name| state.bookings.get(name)),
         }
+    }
+
+    /// Nodes' attributes change, so requirements that none meets now are no reason to refuse a job.
+    pub fn on_any_day(self) -> Self {
+        Self { requirements: None, ..self }
     }
 
     /// Takes no more nodes than it needs, where it would take all that it may.
@@ -109,6 +118,7 @@ impl<'a> Search<'a> {
         includes(partition, &node.name)
             && !self.excluded.contains(node.name.as_str())
             && self.constraint.as_ref().is_none_or(|constraint| constraint.holds(&node.features()))
+            && self.requirements.as_ref().is_none_or(|requirements| node.meets(requirements, self.resources))
             && (self.resources.reservation.is_none() || self.booking.is_some_and(|own| own.nodes.contains(&node.name)))
     }
 
@@ -204,5 +214,6 @@ pub fn stands_in_the_way(ahead: &Job, behind: &Job) -> bool {
         && theirs.reservation == own.reservation
         && (theirs.required_nodes.is_empty() || meet(&theirs.required_nodes, &own.required_nodes))
         && (theirs.constraint.is_none() || theirs.constraint == own.constraint)
+        && (theirs.requirements.is_none() || theirs.requirements == own.requirements)
         && (theirs.gres.is_empty() || !own.gres.is_empty())
 }

@@ -28,11 +28,25 @@ pub fn tell(task: &Task, occasion: Occasion) -> Result<(), Error> {
 
 fn record(task: &Task, occasion: Occasion) -> String {
     let job = &task.job;
+    if job.spec.condor() {
+        return condor_record(job, occasion);
+    }
     let (at, what) = match (occasion, &job.ending) {
         (Occasion::End, Some(ending)) => (ending.at, format!("ended {} {}", ending.state, job.shown_exit())),
         _ => (job.started().unwrap_or_default(), format!("started on {}", job.nodes().next().unwrap_or_default())),
     };
     format!("{} {} {what}\n", sys::local_time(at), job.label())
+}
+
+fn condor_record(job: &model::Job, occasion: Occasion) -> String {
+    let (at, (code, words)) = match (occasion, job.ended()) {
+        (Occasion::End, Some(ended)) => (ended, model::condor::last_event(job)),
+        _ => {
+            let words = format!("Job executing on host: <{}>", job.nodes().next().unwrap_or_default());
+            (job.started().unwrap_or_default(), (1, words))
+        }
+    };
+    model::condor::event(code, job.family().0, job.task().unwrap_or(0), &sys::local_time(at).replace('T', " "), &words)
 }
 
 /// In one write, and under a lock where the file system has them, as many tasks share a log.

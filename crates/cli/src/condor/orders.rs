@@ -1,0 +1,163 @@
+//! `condor_rm`, `condor_hold` and `condor_release`.
+
+use std::io::Write;
+
+use model::job_order::Verb;
+use model::{JobFilter, JobState, Miss, Nothing, Selector, Text, Uid};
+use wire::client::Client;
+
+use super::ads::{self, Ad, Choice, Plans, Status};
+use super::{log, set};
+use crate::command::Command;
+use crate::error::say;
+use crate::getopt::{self, Opt, Takes};
+use crate::{Error, ask, names};
+
+const fn command(name: &'static str, about: &'static str, main: fn(Vec<Text>) -> Result<u8, Error>) -> Command {
+    let usage = "[OPTIONS] [CLUSTER[.PROCESS] | OWNER]...";
+    Command { name, about, usage, options: || getopt::rows(OPTIONS), lists: Vec::new, main }
+}
+
+pub const REMOVE: Command = command("condor_rm", "Remove jobs from the queue", |words| main(Order::Remove, words));
+pub const HOLD: Command =
+    command("condor_hold", "Hold jobs, stopping those that run", |words| main(Order::Hold, words));
+pub const RELEASE: Command = command("condor_release", "Release held jobs", |words| main(Order::Release, words));
+
+#[derive(Default)]
+struct Options {
+    all: bool,
+    constraints: Vec<Text>,
+}
+
+#[rustfmt::skip]
+const OPTIONS: &[Opt<Options>] = &[
+    Opt::new(&["all"], Takes::Nothing, "All of your jobs, or for root everybody's", |o, _| set(&mut o.all, true)),
+    Opt::new(&["constraint"], Takes::Value("EXPRESSION"), "Those of them for which this holds", |o, v| {
+        o.constraints.push(v.clone());
+        Ok(())
+    }),
+    Opt::warns(&["reason"], Takes::Value("TEXT"), "no reason is kept"),
+    Opt::HELP,
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Remove,
+    Hold,
+    Release,
+}
+
+impl Order {
+    /// The command's name, what it does, and what it has done.
+    fn words(self) -> [&'static str; 3] {
+        match self {
+            Self::Remove => ["condor_rm", "remove", "marked for removal"],
+            Self::Hold => ["condor_hold", "hold", "held"],
+            Self::Release => ["condor_release", "release", "released"],
+        }
+    }
+
+    fn applies_to(self, ad: &Ad<'_>) -> bool {
+        match self {
+            Self::Remove => true,
+            Self::Hold => matches!(ad.status(), Status::Idle | Status::Running | Status::Suspended),
+            Self::Release => ad.status() == Status::Held,
+        }
+    }
+
+    /// Whether it reached all of them.
+    fn give(self, client: &mut Client, ads: &[Ad<'_>], plans: &Plans) -> Result<bool, Error> {
+        let selector = |ads: &[Ad<'_>]| {
+            let tasks = ads[0].job.array.as_ref().map(|_| ads.iter().map(|ad| ad.process).collect());
+            Selector { job: ads[0].job.family(), tasks, step: None }
+        };
+        let selectors = |ads: &[Ad<'_>]| ads.chunk_by(|a, b| a.job.family() == b.job.family()).map(selector).collect();
+        // These are on their way back to the queue, and it is their requeue that says whether they will be held.
+        let stopping: Vec<Ad<'_>> = ads.iter().filter(|ad| ad.job.ending.is_some()).copied().collect();
+        let requeue = (&stopping[..], vec![JobState::Completing], Verb::Requeue(self == Self::Hold));
+        let steps = match self {
+            Self::Remove => vec![(ads, Vec::new(), Verb::Cancel(Nothing {}))],
+            // Those that wait come first, or they would start in the room that the others leave.
+            Self::Hold => vec![
+                requeue,
+                (ads, vec![JobState::Pending], Verb::Hold(true)),
+                (ads, vec![JobState::Running, JobState::Suspended], Verb::Requeue(true)),
+            ],
+            Self::Release => vec![requeue, (ads, Vec::new(), Verb::Release(Nothing {}))],
+        };
+        let mut misses = Vec::<Miss>::new();
+        for (ads, states, verb) in steps.into_iter().filter(|(ads, ..)| !ads.is_empty()) {
+            let filter = JobFilter { jobs: selectors(ads), states, ..JobFilter::default() };
+            misses.extend(ask::order(client, filter, verb)?.misses);
+        }
+        misses.dedup();
+        misses.iter().for_each(|miss| say(self.words()[0], format!("error: job {}: {}", miss.job.job, miss.refusal)));
+        let (code, words) = match self {
+            Self::Remove => return Ok(misses.is_empty()),
+            Self::Hold => (12, "Job was held.\n\tvia condor_hold\n\tCode 1 Subcode 0"),
+            Self::Release => (13, "Job was released.\n\tvia condor_release"),
+        };
+        let mut writer = log::Writer::new();
+        let mut reached = ads.iter().filter(|ad| misses.iter().all(|miss| !miss.job.selects(ad.job)));
+        let logged =
+            reached.try_for_each(|ad| ad.log(plans).map_or(Ok(()), |path| writer.add(path, code, ad.id(), words)));
+        if let Err(error) = logged.and_then(|()| writer.flush()) {
+            say(self.words()[0], format!("warning: {error}"));
+        }
+        Ok(misses.is_empty())
+    }
+}
+
+fn main(order: Order, words: Vec<Text>) -> Result<u8, Error> {
+    let (mut options, [name, verb, done]) = (Options::default(), order.words());
+    let operands = super::parse(name, OPTIONS, &mut options, words)?;
+    let own = || Choice {
+        owners: Some(names::me()).filter(|me| *me != Uid::ROOT).into_iter().collect(),
+        ..Choice::default()
+    };
+    let mut targets = Vec::new();
+    for word in &operands {
+        let mut choice = Choice::default();
+        choice.name(word)?;
+        let whose = match ads::id(word) {
+            Some((_, Some(_))) => None,
+            Some((cluster, None)) => Some(format!(" in cluster {cluster}")),
+            None => Some(format!(" of user \"{word}\"")),
+        };
+        targets.push((choice, whose, word.as_str()));
+    }
+    for text in &options.constraints {
+        let mut choice = own();
+        choice.constrain(text)?;
+        targets.push((choice, Some(format!(" matching constraint ({text})")), ""));
+    }
+    match (options.all, targets.is_empty()) {
+        (true, true) => targets.push((own(), Some(String::new()), "")),
+        (false, false) => {}
+        _ => return Err(Error::Usage("name jobs, owners or a constraint, or else give -all".into())),
+    }
+    let (mut client, plans, mut status) = (Client::default(), Plans::default(), 0);
+    for (choice, whose, word) in targets {
+        let jobs = ads::queued(&mut client, choice.filter())?;
+        let mut ads = choice.among(&jobs, &plans);
+        let is_found = !ads.is_empty();
+        ads.retain(|ad| order.applies_to(ad));
+        let said = match (!ads.is_empty() && order.give(&mut client, &ads, &plans)?, whose) {
+            (true, Some(whose)) => Ok(format!("All jobs{whose} have been {done}")),
+            (true, None) => Ok(format!("Job {word} {done}")),
+            (false, Some(whose)) => Err(format!("Couldn't find/{verb} all jobs{whose}")),
+            (false, None) if !is_found => Err(format!("Job {word} not found")),
+            (false, None) if ads.is_empty() && order == Order::Release => {
+                Err(format!("Job {word} not held to be released"))
+            }
+            (false, None) if ads.is_empty() => Err(format!("Job {word} is already held, or has ended")),
+            (false, None) => Err(format!("Couldn't {verb} job {word}")),
+        };
+        status |= u8::from(said.is_err());
+        match said {
+            Ok(line) => writeln!(std::io::stdout(), "{line}")?,
+            Err(line) => writeln!(std::io::stderr(), "{line}")?,
+        }
+    }
+    Ok(status)
+}

@@ -1,0 +1,221 @@
+//! `condor_q`, and `condor_history`, which asks the accounts.
+
+use std::io::{self, BufWriter, Write};
+
+use model::{Job, Text, Time, Uid};
+use wire::AccountsQuery;
+use wire::client::Client;
+
+use super::ads::{self, Ad, Choice, Plans, Status};
+use super::autoformat::{self, Autoformat};
+use super::{date, number, set, span};
+use crate::command::Command;
+use crate::getopt::Takes::{Nothing, Value};
+use crate::getopt::{self, Opt};
+use crate::{Error, names, sacct, times};
+
+pub const QUEUE: Command = Command {
+    name: "condor_q",
+    about: "Show the queue as HTCondor does",
+    usage: "[OPTIONS] [CLUSTER[.PROCESS] | OWNER]...",
+    options: || getopt::rows(QUEUE_OPTIONS),
+    lists: Vec::new,
+    main: queue,
+};
+
+pub const HISTORY: Command = Command {
+    name: "condor_history",
+    about: "Show the jobs that have ended as HTCondor does, the latest first",
+    usage: "[OPTIONS] [CLUSTER[.PROCESS] | OWNER]...",
+    options: || getopt::rows(HISTORY_OPTIONS),
+    lists: Vec::new,
+    main: history,
+};
+
+const DAY: &str = "%-m/%-d %H:%M";
+
+#[derive(Default)]
+struct Options {
+    choice: Choice,
+    format: Autoformat,
+    only: Option<Status>,
+    limit: Option<usize>,
+    all_users: bool,
+    one_by_one: bool,
+    totals: bool,
+    forwards: bool,
+}
+
+const FORMAT: Opt<Options> =
+    Opt::new(&["autoformat", "af"], Value("ATTRIBUTES"), autoformat::HELP, |o, v| o.format.add(v));
+const CONSTRAINT: Opt<Options> =
+    Opt::new(&["constraint"], Value("EXPRESSION"), "Only the jobs for which this holds", |o, v| o.choice.constrain(v));
+const LIMIT: Opt<Options> =
+    Opt::new(&["limit", "match"], Value("COUNT"), "At most this many jobs", |o, v| set(&mut o.limit, Some(number(v)?)));
+const LONG: Opt<Options> = Opt::refused(&["long", "json", "xml"], Nothing, "jobs are not kept as ClassAds; use -af");
+
+#[rustfmt::skip]
+const QUEUE_OPTIONS: &[Opt<Options>] = &[
+    Opt::new(&["allusers"], Nothing, "Everybody's jobs", |o, _| set(&mut o.all_users, true)),
+    Opt::new(&["nobatch"], Nothing, "A line for each job", |o, _| set(&mut o.one_by_one, true)),
+    Opt::new(&["batch"], Nothing, "A line for each cluster, which is the default", |o, _| set(&mut o.one_by_one, false)),
+    Opt::new(&["run"], Nothing, "The running jobs and their hosts", |o, _| set(&mut o.only, Some(Status::Running))),
+    Opt::HELP,
+    Opt::new(&["hold", "held"], Nothing, "The held jobs", |o, _| set(&mut o.only, Some(Status::Held))),
+    Opt::new(&["idle"], Nothing, "The idle jobs", |o, _| set(&mut o.only, Some(Status::Idle))),
+    Opt::new(&["totals"], Nothing, "Only the totals", |o, _| set(&mut o.totals, true)),
+    Opt::new(&["wide", "global"], Nothing, "Always so: nothing is cut short, and there is one queue", |_, _| Ok(())),
+    Opt::refused(&["analyze", "better-analyze"], Nothing, "use stokehold why CLUSTER_PROCESS"),
+    FORMAT, CONSTRAINT, LONG, LIMIT,
+];
+
+#[rustfmt::skip]
+const HISTORY_OPTIONS: &[Opt<Options>] = &[
+    Opt::new(&["forwards"], Nothing, "The earliest first", |o, _| set(&mut o.forwards, true)),
+    Opt::new(&["backwards"], Nothing, "The latest first, which is the default", |o, _| set(&mut o.forwards, false)),
+    FORMAT, CONSTRAINT, LONG, LIMIT, Opt::HELP,
+];
+
+fn options(command: &str, table: &[Opt<Options>], words: Vec<Text>) -> Result<Options, Error> {
+    let mut options = Options::default();
+    super::parse(command, table, &mut options, words)?.iter().try_for_each(|word| options.choice.name(word))?;
+    Ok(options)
+}
+
+fn count(ads: &[Ad<'_>], wanted: &[Status]) -> usize {
+    ads.iter().filter(|ad| wanted.contains(&ad.status())).count()
+}
+
+const RUNNING: &[Status] = &[Status::Running, Status::Transferring];
+
+fn totals(whose: &str, ads: &[Ad<'_>]) -> String {
+    let [completed, removed, idle, held, suspended] =
+        [Status::Completed, Status::Removed, Status::Idle, Status::Held, Status::Suspended].map(|is| count(ads, &[is]));
+    let (all, running) = (ads.len(), count(ads, RUNNING));
+    format!(
+        "Total for {whose}: {all} jobs; {completed} completed, {removed} removed, {idle} idle, {running} running, \
+         {held} held, {suspended} suspended"
+    )
+}
+
+fn letter(ad: &Ad<'_>) -> char {
+    char::from(b" IRXCH>S"[ad.status() as usize])
+}
+
+fn batches(out: &mut dyn Write, ads: &[Ad<'_>]) -> io::Result<()> {
+    let clusters: Vec<&[Ad<'_>]> = ads.chunk_by(|one, next| one.job.family() == next.job.family()).collect();
+    let name =
+        |ad: &Ad<'_>| ad.batch_name().map_or_else(|| format!("ID: {}", ad.job.family()), |name| name.to_string());
+    let owners = clusters.iter().map(|ads| names::user(ads[0].job.uid).len()).fold(5, usize::max);
+    let widest = clusters.iter().map(|ads| name(&ads[0]).len()).fold(11, usize::max).min(99);
+    let has_held = count(ads, &[Status::Held]) > 0;
+    let hold = if has_held { "   HOLD" } else { "" };
+    writeln!(
+        out,
+        "{:owners$} {:widest$}   SUBMITTED   DONE   RUN    IDLE{hold}  TOTAL JOB_IDS",
+        "OWNER", "BATCH_NAME"
+    )?;
+    for ads in clusters {
+        let (first, last) = (&ads[0], &ads[ads.len() - 1]);
+        let total = first.job.array.as_ref().map_or(1, |array| array.count as usize);
+        let [idle, held] = [Status::Idle, Status::Held].map(|status| count(ads, &[status]));
+        let figures = [total.saturating_sub(ads.len()), count(ads, RUNNING), idle].into_iter();
+        let shown = |figure: usize| if figure == 0 { "      _".to_owned() } else { format!(" {figure:6}") };
+        let figures: String = figures.chain(has_held.then_some(held)).chain([total]).map(shown).collect();
+        let ids = if ads.len() > 1 { format!("{}-{}", first.label(), last.process) } else { first.label() };
+        let (owner, submitted) = (names::user(first.job.uid), date(first.job.submitted, DAY));
+        writeln!(out, "{owner:owners$} {:widest$} {submitted:>11}{figures} {ids}", name(first))?;
+    }
+    Ok(())
+}
+
+fn lines(out: &mut dyn Write, ads: &[Ad<'_>], only: Option<Status>, plans: &Plans) -> io::Result<()> {
+    let heading = match only {
+        Some(Status::Running) => "  SUBMITTED     RUN_TIME HOST(S)",
+        Some(Status::Held) => "  SUBMITTED HOLD_REASON",
+        _ => "  SUBMITTED     RUN_TIME ST PRI SIZE CMD",
+    };
+    let (width, now) = (ads.last().map_or(0, |ad| ad.job.family().to_string().len()).max(4), times::now());
+    writeln!(out, "{:width$}     OWNER          {heading}", " ID")?;
+    for ad in ads {
+        let (job, process, time) = (ad.job, ad.process, span(ad.job.elapsed(now)));
+        let rest = match only {
+            Some(Status::Running) => format!("{time:>12} {}", ad.slot().unwrap_or_default()),
+            Some(Status::Held) => ad.hold_reason().into(),
+            _ => format!("{time:>12} {}  {:<3}  0.0 {}", letter(ad), -i64::from(job.spec.nice), ad.command(plans)),
+        };
+        let (owner, submitted) = (names::user(job.uid), date(job.submitted, DAY));
+        writeln!(out, "{:>width$}.{process:<3} {owner:14} {submitted:>11} {rest}", job.family().0)?;
+    }
+    Ok(())
+}
+
+fn queue(words: Vec<Text>) -> Result<u8, Error> {
+    let (mut options, plans) = (options(QUEUE.name, QUEUE_OPTIONS, words)?, Plans::default());
+    let (choice, me) = (&mut options.choice, names::me());
+    let is_own = choice.ids.is_empty() && choice.owners.is_empty() && !options.all_users && me != Uid::ROOT;
+    choice.owners.extend(is_own.then_some(me));
+    // The totals are of everybody's jobs.
+    let filter = if options.format.is_given() { choice.filter() } else { Default::default() };
+    let jobs = ads::queued(&mut Client::default(), filter)?;
+    let (mut ads, mut out) = (choice.among(&jobs, &plans), BufWriter::new(io::stdout().lock()));
+    ads.retain(|ad| options.only.is_none_or(|only| ad.status() == only));
+    ads.truncate(options.limit.unwrap_or(usize::MAX));
+    if options.format.is_given() {
+        ads.iter()
+            .try_for_each(|ad| options.format.print(&mut out, &ad.label(), &|name| ad.attribute(name, &plans)))?;
+        return Ok(out.flush().map(|()| 0)?);
+    }
+    writeln!(out, "\n\n-- Schedd: {} @ {}", super::host(), date(times::now(), "%m/%d/%y %H:%M:%S"))?;
+    match options.only {
+        _ if options.totals => {}
+        None if !options.one_by_one => batches(&mut out, &ads)?,
+        only => lines(&mut out, &ads, only, &plans)?,
+    }
+    if options.totals || options.only != Some(Status::Running) {
+        writeln!(out, "{}{}", if options.totals { "" } else { "\n" }, totals("query", &ads))?;
+        let mut all = Choice::default().among(&jobs, &plans);
+        let everybody = totals("all users", &all);
+        all.retain(|ad| ad.job.uid == me);
+        is_own.then(|| writeln!(out, "{}", totals(&names::user(me), &all))).transpose()?;
+        writeln!(out, "{everybody}\n")?;
+    }
+    Ok(out.flush().map(|()| 0)?)
+}
+
+fn history(words: Vec<Text>) -> Result<u8, Error> {
+    let (mut options, plans) = (options(HISTORY.name, HISTORY_OPTIONS, words)?, Plans::default());
+    let (filter, limit, mut jobs) = (options.choice.filter(), options.limit.unwrap_or(usize::MAX), Vec::<Job>::new());
+    let query = AccountsQuery { filter, since: Some(Time(0)), allocations_only: true, ..AccountsQuery::default() };
+    sacct::each_page(query, |page| {
+        for mut job in page.records.into_iter().map(|record| record.job) {
+            // The accounts need not have heard that its nodes are clear.
+            job.run.iter_mut().for_each(|run| run.holding.clear());
+            let is_chosen = job.is_over() && !options.choice.among(std::slice::from_ref(&job), &plans).is_empty();
+            jobs.extend(is_chosen.then_some(job));
+        }
+        jobs.sort_by_key(|job| (job.ended(), job.family(), job.task()));
+        let spare = jobs.len().saturating_sub(limit);
+        jobs.drain(if options.forwards { jobs.len() - spare..jobs.len() } else { 0..spare });
+        Ok(())
+    })?;
+    let (mut ads, mut out) = (options.choice.among(&jobs, &plans), BufWriter::new(io::stdout().lock()));
+    ads.sort_by_key(|ad| ad.job.ended());
+    if !options.forwards {
+        ads.reverse();
+    }
+    if !options.format.is_given() {
+        writeln!(out, " ID          OWNER            SUBMITTED   RUN_TIME   ST   COMPLETED CMD")?;
+    }
+    for ad in ads.iter().take(limit) {
+        if options.format.is_given() {
+            options.format.print(&mut out, &ad.label(), &|name| ad.attribute(name, &plans))?;
+            continue;
+        }
+        let (owner, ended) = (names::user(ad.job.uid), ad.job.ended().unwrap_or_default());
+        let (submitted, time, ended) = (date(ad.job.submitted, DAY), span(ad.job.elapsed(ended)), date(ended, DAY));
+        let (id, status, command) = (ad.label(), letter(ad), ad.command(&plans));
+        writeln!(out, "{id:12} {owner:14} {submitted:>11} {time:>12} {status}  {ended:>11} {command}")?;
+    }
+    Ok(out.flush().map(|()| 0)?)
+}

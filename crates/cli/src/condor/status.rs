@@ -1,0 +1,162 @@
+//! `condor_status`: each CPU of each node that is in service is one slot.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+
+use model::grammar::classad::{Expression, Value};
+use model::{Job, JobFilter, JobState, NodeView, Text};
+use wire::client::Client;
+
+use super::autoformat::{self, Autoformat};
+use super::{ads, set, span, utf8};
+use crate::command::Command;
+use crate::getopt::{self, Opt, Takes};
+use crate::{Error, ask, names, times};
+
+pub const COMMAND: Command = Command {
+    name: "condor_status",
+    about: "Show the nodes' CPUs as HTCondor's slots",
+    usage: "[OPTIONS] [NODE | SLOT]...",
+    options: || getopt::rows(OPTIONS),
+    lists: Vec::new,
+    main,
+};
+
+#[derive(Default)]
+struct Options {
+    format: Autoformat,
+    constraints: Vec<Expression>,
+    only: Option<&'static str>,
+    total: bool,
+}
+
+#[rustfmt::skip]
+const OPTIONS: &[Opt<Options>] = &[
+    Opt::new(&["available"], Takes::Nothing, "Only the unclaimed slots", |o, _| set(&mut o.only, Some("Unclaimed"))),
+    Opt::new(&["autoformat", "af"], Takes::Value("ATTRIBUTES"), autoformat::HELP, |o, v| o.format.add(v)),
+    Opt::new(&["constraint"], Takes::Value("EXPRESSION"), "Only the slots for which this holds", |o, v| {
+        o.constraints.push(utf8(v)?.parse()?);
+        Ok(())
+    }),
+    Opt::new(&["claimed", "run"], Takes::Nothing, "Only the claimed slots", |o, _| set(&mut o.only, Some("Claimed"))),
+    Opt::new(&["total"], Takes::Nothing, "Only the totals", |o, _| set(&mut o.total, true)),
+    Opt::refused(&["long", "json", "xml"], Takes::Nothing, "nodes are not kept as ClassAds; use -af"),
+    Opt::refused(&["compact"], Takes::Nothing, "use sinfo -N"),
+    Opt::HELP,
+];
+
+/// The columns of the totals, each with its heading.
+const STATES: [(&str, &str); 8] = [
+    ("Owner", "Owner"),
+    ("Claimed", "Claimed"),
+    ("Unclaimed", "Unclaimed"),
+    ("Matched", "Matched"),
+    ("Preempting", "Preempting"),
+    ("Drained", " Drain"),
+    ("Backfill", "Backfill"),
+    ("BkIdle", "BkIdle"),
+];
+
+struct Slot<'a> {
+    view: &'a NodeView,
+    cpu: u32,
+    state: &'static str,
+    job: Option<&'a Job>,
+}
+
+impl Slot<'_> {
+    fn attribute(&self, name: &str) -> Value {
+        let node = &self.view.node;
+        let (cpus, load) = (node.spec.cpus.max(1), self.view.load.as_ref().map_or(0, |load| load.hundredths));
+        match (name, self.job) {
+            ("name", _) => Value::String(format!("slot{}@{}", self.cpu + 1, node.name)),
+            ("slotid", _) => Value::count(self.cpu + 1),
+            ("state", _) => Value::text(self.state),
+            ("activity", _) => Value::text(if self.state == "Claimed" { "Busy" } else { "Idle" }),
+            ("cpus", _) => Value::Int(1),
+            ("memory", _) => Value::count(node.spec.memory.0 / u64::from(cpus)),
+            ("loadavg", _) => Value::Real(f64::from(load) / 100.0 / f64::from(cpus)),
+            ("remoteowner" | "remoteuser", Some(job)) => Value::text(names::user(job.uid)),
+            ("jobid", Some(job)) => Value::String(format!("{}.{}", job.family(), job.task().unwrap_or(0))),
+            _ => node.attribute(name),
+        }
+    }
+}
+
+fn slots<'a>(nodes: &'a [NodeView], jobs: &'a [Job]) -> Vec<Slot<'a>> {
+    let mut claims = BTreeMap::<&str, BTreeMap<u32, &Job>>::new();
+    for job in jobs {
+        for share in job.shares().iter().filter(|share| job.holding().contains(&share.node)) {
+            claims.entry(&share.node).or_default().extend(share.cpus.iter().map(|cpu| (cpu, job)));
+        }
+    }
+    let mut slots = Vec::new();
+    for view in nodes.iter().filter(|view| !view.node.is_down()) {
+        let claims = claims.remove(view.node.name.as_str()).unwrap_or_default();
+        // The CPUs of jobs that the caller may not see.
+        let mut hidden = claims.len()..view.allocated_cpus as usize;
+        for cpu in 0..view.node.spec.cpus {
+            let job = claims.get(&cpu).copied();
+            let state = match () {
+                () if job.is_some() || hidden.next().is_some() => "Claimed",
+                () if view.node.will_take_work() => "Unclaimed",
+                () if view.node.findings.vetoes_jobs.is_some() => "Owner",
+                () => "Drained",
+            };
+            slots.push(Slot { view, cpu, state, job });
+        }
+    }
+    slots
+}
+
+fn table(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
+    let width = slots.iter().map(|slot| slot.attribute("name").to_string().len()).fold(18, usize::max);
+    writeln!(out, "{:width$} OpSys      Arch     State     Activity LoadAv Mem   ActvtyTime\n", "Name")?;
+    for slot in slots {
+        let [name, system, arch, state, activity, memory] =
+            ["name", "opsys", "arch", "state", "activity", "memory"].map(|name| slot.attribute(name).to_string());
+        let since = slot.job.and_then(Job::started).unwrap_or(slot.view.node.last_busy);
+        let (load, time) = (slot.attribute("loadavg").number().unwrap_or(0.0), span(times::now().seconds_since(since)));
+        writeln!(out, "{name:width$} {system:10} {arch:8} {state:9} {activity:8} {load:6.3} {memory:>4} {time:>11}")?;
+    }
+    Ok(())
+}
+
+fn totals(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
+    let mut kinds = BTreeMap::<String, Vec<&str>>::new();
+    for slot in slots {
+        kinds.entry(format!("{}/{}", slot.attribute("arch"), slot.attribute("opsys"))).or_default().push(slot.state);
+    }
+    let line = |name: &str, states: &[&str]| {
+        let count = |wanted: &str| states.iter().filter(|state| **state == wanted).count();
+        let counts = STATES.map(|(state, heading)| format!("{:1$}", count(state), heading.len()));
+        format!("{name:>14} {:5} {}", states.len(), counts.join(" "))
+    };
+    writeln!(out, "\n{:14} Total {}\n", "", STATES.map(|(_, heading)| heading).join(" "))?;
+    kinds.iter().try_for_each(|(kind, states)| writeln!(out, "{}", line(kind, states)))?;
+    writeln!(out, "\n{}", line("Total", &kinds.into_values().flatten().collect::<Vec<_>>()))
+}
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let (mut options, mut client) = (Options::default(), Client::default());
+    let named = super::parse(COMMAND.name, OPTIONS, &mut options, words)?;
+    let filter = JobFilter { states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
+    let (nodes, jobs) = (ask::nodes(&mut client)?, ads::queued(&mut client, filter)?);
+    let (mut slots, mut out) = (slots(&nodes, &jobs), BufWriter::new(io::stdout().lock()));
+    slots.retain(|slot| {
+        (named.is_empty()
+            || named.contains(&slot.view.node.name)
+            || named.contains(&slot.attribute("name").to_string()))
+            && options.only.is_none_or(|only| only == slot.state)
+            && options.constraints.iter().all(|test| test.holds(&|name| slot.attribute(name)))
+    });
+    if options.format.is_given() {
+        for slot in &slots {
+            options.format.print(&mut out, &slot.attribute("name").to_string(), &|name| slot.attribute(name))?;
+        }
+    } else if !slots.is_empty() {
+        (!options.total).then(|| table(&mut out, &slots)).transpose()?;
+        totals(&mut out, &slots)?;
+    }
+    Ok(out.flush().map(|()| 0)?)
+}

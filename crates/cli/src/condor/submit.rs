@@ -1,0 +1,265 @@
+//! `condor_submit`: one submit file becomes one array.
+
+use std::io::Write;
+
+use model::environment::Environment;
+use model::grammar::classad::Expression;
+use model::job_order::Verb;
+use model::{ArraySpec, IndexSet, JobFilter, JobId, Nothing, Selector, Text, Uid, condor, limits};
+use wire::Submit;
+use wire::client::Client;
+
+use super::describe::{self, Shared};
+use super::items::{self, Queue};
+use super::macros::{Macros, fault};
+use super::{log, set, utf8, words};
+use crate::command::Command;
+use crate::error::say;
+use crate::getopt::Takes::{Nothing as Flag, Value};
+use crate::getopt::{self, Opt};
+use crate::submit::{context, job, options};
+use crate::transfer::{self, Request, Task};
+use crate::{Error, ask, names};
+
+pub const COMMAND: Command = Command {
+    name: "condor_submit",
+    about: "Submit the jobs that an HTCondor submit file describes",
+    usage: "[OPTIONS] [NAME=VALUE]... [FILE]",
+    options: || getopt::rows(OPTIONS),
+    lists: Vec::new,
+    main,
+};
+
+/// The tasks that differ in more than their numbers.
+const DESCRIBED: u64 = 1_000_000;
+/// Each task has an executable, which runs in place of this.
+const SCRIPT: &str = "#!/bin/sh\necho 'This job is from condor_submit, and has no script.' >&2\nexit 1\n";
+
+#[derive(Default)]
+struct Options {
+    terse: bool,
+    appended: Vec<String>,
+    queue: Option<String>,
+}
+
+#[rustfmt::skip]
+const OPTIONS: &[Opt<Options>] = &[
+    Opt::new(&["terse"], Flag, "Print only the first and last job's ids", |o, _| set(&mut o.terse, true)),
+    Opt::new(&["append"], Value("LINE"), "A command that goes before each queue statement", |o, v| utf8(v).map(|line| o.appended.push(line))),
+    Opt::new(&["batch-name"], Value("NAME"), "As batch_name", |o, v| utf8(v).map(|name| o.appended.push(format!("batch_name={name}")))),
+    Opt::new(&["queue"], Value("ITEMS"), "The queue statement, for a file that has none", |o, v| set(&mut o.queue, Some(utf8(v)?))),
+    Opt::refused(&["interactive"], Flag, "use srun --pty"),
+    Opt::refused(&["name", "remote", "pool"], Value("NAME"), "there is one queue"),
+    Opt::refused(&["dry-run", "dump"], Value("FILE"), "jobs are not kept as ClassAds"),
+    Opt::warns(&["spool"], Flag, "inputs are always read at once, and outputs always come back"),
+    Opt::HELP,
+];
+
+#[derive(Default)]
+struct Cluster {
+    macros: Macros,
+    shared: Option<Shared>,
+    /// One for all, or one for each.
+    tasks: Vec<Task>,
+    count: u64,
+}
+
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=').map(|(name, value)| (name.trim(), value.trim()))?;
+    let bare = name.strip_prefix('+').unwrap_or(name);
+    (!bare.is_empty() && bare.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))).then_some((name, value))
+}
+
+/// What follows the word `queue`.
+fn statement(line: &str) -> Option<&str> {
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    word.eq_ignore_ascii_case("queue").then_some(rest)
+}
+
+impl Cluster {
+    fn define(&mut self, text: &str, line: usize) -> Result<(), Error> {
+        let unknown = || fault(line, format!("`{text}` is neither NAME = VALUE nor a queue statement"));
+        let (name, value) = assignment(text).ok_or_else(unknown)?;
+        self.macros.define(name, value, line)
+    }
+
+    fn read(&mut self, text: &str, options: &Options) -> Result<(), Error> {
+        let is_alone = text.lines().filter_map(|line| statement(line.trim())).count() <= 1;
+        let (mut lines, mut has_statement) = (text.lines().zip(1..), false);
+        while let Some((first, line)) = lines.next() {
+            let mut whole = first.trim().to_owned();
+            while !whole.starts_with('#') && whole.ends_with('\\') {
+                whole.pop();
+                whole.extend(lines.by_ref().map(|(next, _)| next.trim()).find(|next| !next.starts_with('#')));
+            }
+            match statement(&whole) {
+                Some(_) if options.queue.is_some() => return Err(fault(line, "-queue is given as well")),
+                Some(rest) => {
+                    has_statement = true;
+                    self.queue(rest, &mut lines.by_ref().map(|(next, _)| next), line, options, is_alone)?;
+                }
+                None if whole.is_empty() || whole.starts_with('#') => {}
+                None => self.define(&whole, line)?,
+            }
+        }
+        match &options.queue {
+            Some(rest) => self.queue(rest, &mut std::iter::empty(), 0, options, true),
+            None if has_statement => Ok(()),
+            None => Err(Error::failed("the submit file has no queue statement")),
+        }
+    }
+
+    fn queue(
+        &mut self,
+        text: &str,
+        following: &mut dyn Iterator<Item = &str>,
+        line: usize,
+        options: &Options,
+        is_alone: bool,
+    ) -> Result<(), Error> {
+        options.appended.iter().try_for_each(|text| self.define(text, 0))?;
+        self.macros.live.clear();
+        let queue = Queue::parse(text, &self.macros, following).map_err(|why| fault(line, why))?;
+        let total = queue.count.saturating_mul(queue.items.len() as u64).saturating_add(self.count);
+        // One description does for all, unless something needs a task's number at once. That fails here.
+        if is_alone
+            && queue.names.is_empty()
+            && total > 0
+            && self.add(condor::PROCESS, condor::PROCESS, 0, line).is_ok()
+        {
+            self.count = total;
+        }
+        let limit = if self.count == total { limits::ARRAY_TASKS } else { DESCRIBED };
+        if total > limit {
+            return Err(fault(line, format!("{total} jobs are past the limit of {limit}")));
+        }
+        for (row, item) in &queue.items {
+            self.macros.live.extend(queue.values(item));
+            for step in 0..queue.count.min(total - self.count) {
+                self.add(&self.count.to_string(), &step.to_string(), *row, line)?;
+                self.count += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, process: &str, step: &str, row: usize, line: usize) -> Result<(), Error> {
+        let (cluster, row) = (condor::CLUSTER, &*row.to_string());
+        let names = ["cluster", "clusterid", "process", "procid", "step", "row", "itemindex"].map(String::from);
+        let values = [cluster, cluster, process, process, step, row, row].map(String::from);
+        self.macros.live.extend(names.into_iter().zip(values));
+        let shared = describe::shared(&self.macros)?;
+        let task = describe::task(&self.macros, shared.mode, line)?;
+        if *self.shared.get_or_insert_with(|| shared.clone()) != shared {
+            let what = "requests, requirements, priority, hold, getenv, batch name, group or should_transfer_files";
+            return Err(fault(line, format!("job {process} differs from job 0 in its {what}; submit it on its own")));
+        }
+        self.tasks.push(task);
+        Ok(())
+    }
+}
+
+/// `getenv` is a truth, or patterns of which those after a `!` exclude.
+fn inherited(getenv: &str) -> Environment {
+    let patterns = words::truth(getenv).map_or(getenv, |all| if all { "*" } else { "" }).to_ascii_lowercase();
+    let (unwanted, wanted): (Vec<&str>, Vec<&str>) =
+        patterns.split([',', ' ', ';']).filter(|word| !word.is_empty()).partition(|word| word.starts_with('!'));
+    let is_taken = |name: &[u8]| {
+        let is_among = |patterns: &[&str]| patterns.iter().any(|word| words::fits(word.trim_start_matches('!'), name));
+        (is_among(&wanted) || (wanted.is_empty() && !unwanted.is_empty())) && !is_among(&unwanted)
+    };
+    std::env::vars_os().filter(|(name, _)| is_taken(&name.as_encoded_bytes().to_ascii_lowercase())).collect()
+}
+
+fn warn(warning: impl std::fmt::Display) {
+    say(COMMAND.name, format!("warning: {warning}"));
+}
+
+/// The job's own record has what all of its tasks agree on, for the other commands to show.
+fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) -> Result<Submit, Error> {
+    fn agreed<T: Clone + PartialEq>(tasks: &[Task], field: fn(&Task) -> &Option<T>) -> Option<T> {
+        field(tasks.first()?).clone().filter(|first| tasks.iter().all(|task| field(task).as_ref() == Some(first)))
+    }
+    let mut spec = shared.spec.clone();
+    (spec.condor, spec.requeue) = (Some(true), Some(true));
+    spec.command = agreed(tasks, |task| &task.executable);
+    spec.arguments = agreed(tasks, |task| &task.arguments).unwrap_or_default();
+    spec.stdin = agreed(tasks, |task| &task.stdin);
+    spec.stdout = agreed(tasks, |task| &task.stdout);
+    spec.stderr = agreed(tasks, |task| &task.stderr);
+    if spec.nice < 0 && names::me() != Uid::ROOT {
+        warn("a priority above 0 counts as 0, as it would pass other users' jobs; give your other jobs one below 0");
+        spec.nice = 0;
+    }
+    if let Some(requirements) = spec.resources.requirements.as_ref().and_then(|text| text.parse::<Expression>().ok())
+        && !ask::nodes(client)?.iter().any(|view| view.node.meets(&requirements, &spec.resources))
+    {
+        warn("no node meets the requirements at present, and the jobs wait until one does");
+    }
+    let name = (!spec.name.is_empty()).then(|| spec.name.clone());
+    let default_name = spec.command.as_ref().map_or("condor_submit".into(), context::name_after);
+    let mut options = options::Options {
+        name,
+        resources: spec.resources.clone(),
+        job: spec,
+        chdir: agreed(tasks, |task| &task.work_dir),
+        array: Some(ArraySpec { tasks: IndexSet::counted(0, count), throttle: None }),
+        hold: shared.hold,
+        ..options::Options::default()
+    };
+    let mut parcel = options.pack(Some(SCRIPT.into()))?;
+    parcel.environment = inherited(&shared.getenv).to_bytes();
+    job::describe(client, &mut options, default_name, Some(parcel))
+}
+
+fn order(client: &mut Client, job: JobId, verb: Verb) -> Result<(), Error> {
+    let missed = ask::order(client, JobFilter::of(Selector::of(job)), verb)?.misses.into_iter().next();
+    missed.map_or(Ok(()), |miss| Err(miss.refusal.into()))
+}
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let (mut options, mut cluster, mut file) = (Options::default(), Cluster::default(), None);
+    for operand in super::parse(COMMAND.name, OPTIONS, &mut options, words)? {
+        if assignment(&operand).is_some() {
+            cluster.define(&operand, 0)?;
+        } else if file.replace(operand).is_some() {
+            return Err(Error::Usage("only one submit file can be given".into()));
+        }
+    }
+    cluster
+        .read(&items::read(file.as_deref().unwrap_or("-")).map_err(|why| Error::failed(Text::from(why)))?, &options)?;
+    let (Some(shared), mut out) = (cluster.shared, std::io::stdout()) else {
+        warn("the queue statement makes no job");
+        return Ok(0);
+    };
+    describe::unread(&cluster.macros)?.into_iter().for_each(warn);
+
+    let (mut client, count) = (Client::default(), cluster.count as u32);
+    let mut submit = describe(&mut client, &shared, &cluster.tasks, count)?;
+    let request = Request { mode: shared.mode, tasks: cluster.tasks };
+    // Held until the log has its first records, so that none of a start can come before them.
+    let is_logged = request.tasks.iter().any(|task| task.log.is_some());
+    submit.hold |= is_logged;
+    transfer::attach(&mut submit, &request)?;
+    let spec = submit.spec.clone();
+    let id = job::submit(&mut client, &options::Options::default(), submit)
+        .inspect_err(|error| error.refusal().and(spec.transfer.as_deref()).into_iter().for_each(transfer::discard))?
+        .job;
+    if is_logged {
+        if let Err(error) = log::submitted(id, spec, &request.tasks, count) {
+            order(&mut client, id, Verb::Cancel(Nothing {}))?;
+            return Err(Error::failed(format!("{error}; cluster {id} is removed")));
+        }
+        if !shared.hold {
+            order(&mut client, id, Verb::Release(Nothing {}))
+                .map_err(|error| Error::failed(format!("cluster {id} was submitted, and may be held: {error}")))?;
+        }
+    }
+    if options.terse {
+        writeln!(out, "{id}.0 - {id}.{}", count - 1)?;
+    } else {
+        let dots = ".".repeat(count.min(1000) as usize);
+        writeln!(out, "Submitting job(s){dots}\n{count} job(s) submitted to cluster {id}.")?;
+    }
+    Ok(0)
+}
