@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path).canonicalize().unwrap()
@@ -26,8 +27,21 @@ fn every_file_of_cases_passes() {
         files.filter(|path| path.extension().is_some_and(|ending| ending == "cases")).collect();
     files.sort();
     assert!(files.iter().any(|path| path.ends_with("batch.cases")));
-    files.retain(|path| !lab(&[], "conform", &[path.to_str().unwrap()]));
-    assert!(files.is_empty(), "cases failed in {files:?}");
+    // They mostly wait, so two run at a time.
+    let (files, failed) = (Mutex::new(files), Mutex::new(Vec::new()));
+    let work = || {
+        for path in std::iter::from_fn(|| files.lock().unwrap().pop()) {
+            if !lab(&[], "conform", &[path.to_str().unwrap()]) {
+                failed.lock().unwrap().push(path);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(work);
+        work();
+    });
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_empty(), "cases failed in {failed:?}");
 }
 
 #[test]

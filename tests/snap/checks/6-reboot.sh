@@ -31,6 +31,9 @@ others+=" $!"
 becomes "a controller outside the snap makes a token" 'stokehold1-*' \
   'other token --role compute 2>/dev/null | tee /var/lib/other/token'
 matches "a token that does not cover the mode fails the hook" '*wrong role*' 'snap set stokehold join=$(</var/lib/other/token)'
+matches "so does joining while a job of its own may run" '*is running*' \
+  'snap set stokehold snap.mode=compute join=$(</var/lib/other/token)'
+$bin/stokehold scontrol update NodeName=snapvm State=DOWN Reason=leaving
 matches "the mode and the token are all that is set" '' 'snap set stokehold snap.mode=compute join=$(</var/lib/other/token)'
 becomes "the host is a node of that cluster" 'snapvm' 'other sinfo -h -N -o %N'
 becomes "its own gateway speaks to that cluster" '*cluster other*' '$bin/stokehold doctor'
