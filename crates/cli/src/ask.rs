@@ -42,6 +42,7 @@ pub fn jobs(client: &mut Client, mut query: JobQuery) -> Result<JobPage, Error> 
         query.after = Some(next);
         let page = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;
         all.jobs.extend(page.jobs);
+        all.briefs.extend(page.briefs);
         (all.next, all.now) = (page.next, page.now);
     }
     Ok(all)

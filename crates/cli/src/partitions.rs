@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::{Gid, NodeView, Partition, Policy, PreemptMode};
+use model::{Gid, NodeView, Partition, Policy, PreemptMode, Uid};
 use nix::unistd;
 
 use crate::names;
@@ -23,7 +23,12 @@ pub fn unlisted(policy: &Policy) -> BTreeSet<String> {
 /// Whether a job is left out with its partitions. Unlike in Slurm one's own never is, as a script that lists its jobs
 /// takes one that is missing to have ended.
 pub fn hides(unlisted: &BTreeSet<String>, job: &model::Job) -> bool {
-    !unlisted.is_empty() && job.uid != names::me() && job.partition().split(',').all(|name| unlisted.contains(name))
+    !unlisted.is_empty() && hides_in(unlisted, job.uid, &job.partition())
+}
+
+/// As [`hides`], by the job's owner and its comma-separated partitions.
+pub fn hides_in(unlisted: &BTreeSet<String>, owner: Uid, partitions: &str) -> bool {
+    partitions.split(',').all(|name| unlisted.contains(name)) && owner != names::me()
 }
 
 pub fn members<'a>(partition: &Partition, nodes: &'a [NodeView]) -> Vec<&'a NodeView> {

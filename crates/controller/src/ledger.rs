@@ -1,22 +1,21 @@
 //! The state and the journal, kept as one: facts are applied as they are staged, and if their commit fails the state
 //! is made again from what the journal really holds.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use model::{BlobId, Fact, Facts, Job, JobId, Payload, SnapshotHead, fact::Event};
+use model::{BlobId, Fact, Facts, JobId, Payload, fact::Event};
 use prost::Message;
 use scheduler::State;
 use store::journal::{Commit, Journal, Snapshot};
 use store::{Database, Lease};
 use tokio::sync::watch;
 
-use crate::Error;
 use crate::blobs::{Blob, Blobs, Contents};
+use crate::{Error, snapshot};
 
 /// A row of facts, or a part of a snapshot, is closed once it has this many bytes.
-const PART_BYTES: usize = 1 << 20;
+pub const PART_BYTES: usize = 1 << 20;
 /// A snapshot is taken once the journal has grown by this much, or by the last snapshot's size if that is more.
 const SNAPSHOT_AFTER_BYTES: usize = 8 << 20;
 
@@ -62,11 +61,13 @@ impl Ledger {
     }
 
     async fn replay(&mut self) -> Result<(), Error> {
+        // Or two of them would be in memory at once.
+        self.state = State::default();
         let Snapshot { mut position, parts } = self.journal.snapshot().await?;
         let damaged =
             |position: u64, cause: &dyn std::fmt::Display| Error::Damaged { position, cause: cause.to_string() };
         (self.snapshot_bytes, self.bytes_since_snapshot) = (parts.iter().map(Vec::len).sum(), 0);
-        self.state = restore(&parts).map_err(|cause| damaged(position, &cause))?;
+        self.state = snapshot::restore(parts).map_err(|cause| damaged(position, &cause))?;
         let end = self.journal.find_end().await?;
         while position < end {
             for (next, facts) in self.journal.after(position).await? {
@@ -162,12 +163,13 @@ impl Ledger {
         })
     }
 
-    /// With nothing staged. A failure loses nothing, as the journal is still whole.
-    pub async fn snapshot_if_due(&mut self) {
-        if self.bytes_since_snapshot < SNAPSHOT_AFTER_BYTES.max(self.snapshot_bytes) {
-            return;
-        }
-        if let Err(error) = self.snapshot(JobId(0)).await {
+    /// With nothing staged: gives back memory, and takes a snapshot if one is due. A failure of that loses nothing, as
+    /// the journal is still whole.
+    pub async fn tidy(&mut self) {
+        self.state.tidy();
+        if self.bytes_since_snapshot >= SNAPSHOT_AFTER_BYTES.max(self.snapshot_bytes)
+            && let Err(error) = self.snapshot(JobId(0)).await
+        {
             tracing::warn!("cannot take a snapshot: {error}");
         }
     }
@@ -177,23 +179,10 @@ impl Ledger {
         self.bytes_since_snapshot = 0;
         let mut head = self.state.head();
         head.next_job = head.next_job.max(next_job);
-        let jobs = || self.state.jobs_after(JobId(0));
-        let mut parts = vec![head.encode_to_vec(), Vec::new()];
-        for job in jobs() {
-            match parts.last_mut().filter(|part| part.len() < PART_BYTES) {
-                Some(part) => part.extend(job.encode_length_delimited_to_vec()),
-                None => parts.push(job.encode_length_delimited_to_vec()),
-            }
-        }
-        let payloads = jobs().flat_map(|job| job.payload.iter().chain(job.steps.iter().flat_map(|step| &step.payload)));
-        let used: HashSet<&BlobId> = payloads.flat_map(Payload::blobs).collect();
-        let unused: Vec<BlobId> = self.blobs.stored.iter().filter(|id| !used.contains(id)).cloned().collect();
-        // Whether or not they turn out to be deleted: storing one again does no harm.
-        unused.iter().for_each(|id| _ = self.blobs.stored.remove(id));
-        self.snapshot_bytes = parts.iter().map(Vec::len).sum();
-        let snapshot = Snapshot { position: self.journal.position(), parts };
-        self.journal.save_snapshot(&snapshot, self.accounted.load(Ordering::Relaxed), &unused).await?;
-        tracing::info!(position = snapshot.position, bytes = self.snapshot_bytes, "took a snapshot");
+        let (position, accounted) = (self.journal.position(), self.accounted.load(Ordering::Relaxed));
+        let pieces = snapshot::pieces(&head, &self.state, &mut self.blobs.stored);
+        self.snapshot_bytes = self.journal.save_snapshot(position, accounted, pieces).await?;
+        tracing::info!(position, bytes = self.snapshot_bytes, "took a snapshot");
         Ok(())
     }
 }
@@ -205,16 +194,4 @@ fn is_known(fact: &Fact) -> bool {
         Some(Event::Node(fact)) => fact.change.is_some(),
         event => event.is_some(),
     }
-}
-
-/// The first part is the head, and the others are jobs.
-fn restore(parts: &[Vec<u8>]) -> Result<State, prost::DecodeError> {
-    let Some((head, rest)) = parts.split_first() else { return Ok(State::default()) };
-    let mut jobs = Vec::new();
-    for mut part in rest.iter().map(Vec::as_slice) {
-        while !part.is_empty() {
-            jobs.push(Job::decode_length_delimited(&mut part)?);
-        }
-    }
-    Ok(State::restore(SnapshotHead::decode(&head[..])?, jobs))
 }

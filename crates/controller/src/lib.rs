@@ -9,6 +9,7 @@ mod ledger;
 mod links;
 pub mod metrics;
 pub mod restore;
+mod snapshot;
 mod term;
 
 use std::convert::Infallible;

@@ -43,7 +43,7 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
     ledger.stage(&Fact { at, event: Some(Event::Configured(ledger.state().head().policy)) });
     let mut restored = Restored::default();
     if is_outdated {
-        let waiting = ledger.state().jobs_after(JobId(0)).filter(|job| job.is_pending() && job.hold == Hold::None);
+        let waiting = ledger.state().scan().filter(|job| job.is_pending() && job.hold == Hold::None);
         for id in waiting.map(|job| job.id).collect::<Vec<_>>() {
             let change = Some(Change::Held(Hold::User));
             ledger.stage(&Fact { at, event: Some(Event::Job(JobFact { id, change })) });
@@ -62,8 +62,7 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
 /// Returns how many the order stopped.
 fn stop_running(ledger: &mut Ledger, verb: Verb, at: Time) -> Result<usize, Error> {
     let states = vec![JobState::Running, JobState::Suspended];
-    let count =
-        |ledger: &Ledger| ledger.state().jobs_after(JobId(0)).filter(|job| states.contains(&job.state())).count();
+    let count = |ledger: &Ledger| ledger.state().scan().filter(|job| states.contains(&job.state())).count();
     let command = Command::Order {
         caller: Caller { uid: Uid::ROOT, gid: Gid(0), groups: Vec::new() },
         token: wire::random::token().map_err(Error::Runtime)?,

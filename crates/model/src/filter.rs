@@ -1,6 +1,6 @@
 //! Which jobs a filter selects.
 
-use crate::{IndexSet, Job, JobFilter, JobId, Selector};
+use crate::{IndexSet, Job, JobFilter, JobId, JobState, Selector, Uid};
 
 impl Selector {
     pub fn of(job: JobId) -> Self {
@@ -40,6 +40,11 @@ impl JobFilter {
         allows(&self.jobs, |selector| selector.selects(job))
             && allows(&self.states, |state| *state == job.state())
             && self.describes(job)
+    }
+
+    /// Whether a job of this owner and in this state could match.
+    pub fn may_match(&self, owner: Uid, state: JobState) -> bool {
+        allows(&self.users, |uid| *uid == owner) && allows(&self.states, |wanted| *wanted == state)
     }
 
     /// As `matches`, leaving out the selectors and the states.

@@ -69,6 +69,13 @@ pub struct Snapshot {
     pub parts: Vec<Vec<u8>>,
 }
 
+/// Of a snapshot that is being saved.
+pub enum Piece {
+    Part(Vec<u8>),
+    /// Blobs that no job in it needs.
+    Unused(Vec<BlobId>),
+}
+
 /// Reads commits without getting in the writer's way.
 pub struct Follower(Connection);
 
@@ -150,27 +157,45 @@ impl Journal {
         Ok(snapshot)
     }
 
-    /// Replaces the snapshot, and lets go of `unused` blobs and of the commits that neither it nor the accounts need.
-    pub async fn save_snapshot(&mut self, snapshot: &Snapshot, accounted: u64, unused: &[BlobId]) -> Result<(), Error> {
+    /// Replaces the snapshot with one at `position`, and lets go of the commits that neither it nor the accounts need.
+    /// Returns its size.
+    pub async fn save_snapshot(
+        &mut self,
+        position: u64,
+        accounted: u64,
+        pieces: impl Iterator<Item = Piece>,
+    ) -> Result<usize, Error> {
         self.connection.set_patience(SNAPSHOT_PATIENCE);
-        let replaced = self.replace_snapshot(snapshot, accounted, unused).await;
+        let replaced = self.replace_snapshot(position, accounted, pieces).await;
         self.connection.set_patience(PATIENCE);
         replaced
     }
 
-    async fn replace_snapshot(&mut self, snapshot: &Snapshot, accounted: u64, unused: &[BlobId]) -> Result<(), Error> {
-        let mut transaction = self.connection.begin().await?;
-        let needless = snapshot.position.min(accounted) as i64;
+    async fn replace_snapshot(
+        &mut self,
+        position: u64,
+        accounted: u64,
+        pieces: impl Iterator<Item = Piece>,
+    ) -> Result<usize, Error> {
+        let (mut transaction, mut size) = (self.connection.begin().await?, 0);
+        let needless = position.min(accounted) as i64;
         transaction.execute("DELETE FROM journal WHERE position < ?", &values![needless]).await?;
         transaction.execute("DELETE FROM snapshot", &[]).await?;
-        for ids in unused.chunks(256) {
-            let sql = format!("DELETE FROM blobs WHERE id IN ({})", vec!["?"; ids.len()].join(","));
-            transaction.execute(&sql, &ids.iter().map(|id| Value::from(&id.0)).collect::<Vec<_>>()).await?;
+        for (part, piece) in (0_i64..).zip(pieces) {
+            match piece {
+                Piece::Part(bytes) => {
+                    size += bytes.len();
+                    PARTS.run(&mut transaction, &values![part, position as i64, bytes]).await?;
+                }
+                Piece::Unused(blobs) => {
+                    for ids in blobs.chunks(256) {
+                        let sql = format!("DELETE FROM blobs WHERE id IN ({})", vec!["?"; ids.len()].join(","));
+                        transaction.execute(&sql, &ids.iter().map(|id| Value::from(&id.0)).collect::<Vec<_>>()).await?;
+                    }
+                }
+            }
         }
-        for (part, bytes) in (0_i64..).zip(&snapshot.parts) {
-            PARTS.run(&mut transaction, &values![part, snapshot.position as i64, bytes]).await?;
-        }
-        transaction.commit().await
+        transaction.commit().await.map(|()| size)
     }
 
     /// The commits after `position`, up to a few megabytes of them.

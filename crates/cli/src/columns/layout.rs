@@ -90,7 +90,12 @@ impl<R> Layout<R> {
 
     /// Whether it has the field of that first name.
     pub fn shows(&self, name: &str) -> bool {
-        self.columns.iter().filter_map(|column| column.field).any(|field| field.name() == name)
+        self.shown().any(|shown| shown == name)
+    }
+
+    /// The first names of its fields.
+    pub fn shown(&self) -> impl Iterator<Item = &'static str> {
+        self.columns.iter().filter_map(|column| column.field).map(Field::name)
     }
 
     pub fn header(&mut self, out: &mut impl Write) -> io::Result<()> {

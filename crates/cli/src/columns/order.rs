@@ -39,7 +39,12 @@ impl<R> Order<R> {
 
     /// Whether it sorts by the field of that first name.
     pub fn uses(&self, name: &str) -> bool {
-        self.0.iter().any(|key| key.field.name() == name)
+        self.names().any(|used| used == name)
+    }
+
+    /// The first names of its fields.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|key| key.field.name())
     }
 
     pub fn compare(&self, left: &R, right: &R) -> Ordering {

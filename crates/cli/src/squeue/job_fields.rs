@@ -1,7 +1,7 @@
 //! What `squeue` can show of a job.
 
 use model::grammar::hostlist;
-use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resources, Share, Text, Time};
+use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resources, Share, Text, Time, Uid};
 
 use super::rows::JobRow;
 use crate::columns::{Field, Table, Value};
@@ -16,6 +16,14 @@ const NA: &str = "N/A";
 /// The fields that need the scheduler's forecast.
 pub const FORECAST: [&str; 3] = ["StartTime", "EndTime", "SchedNodes"];
 
+/// The fields that can be read from a brief. A listing of no others is much cheaper for a long queue.
+#[rustfmt::skip]
+pub const BRIEF: [&str; 20] = [
+    "JobArrayID", "JobID", "ArrayJobID", "ArrayTaskID", "Name", "UserName", "UserID", "Partition", "State",
+    "StateCompact", "Reason", "ReasonList", "NodeList", "NumNodes", "NumCPUs", "PriorityLong", "Priority", "SubmitTime",
+    "TimeLimit", "TimeUsed",
+];
+
 pub const JOBS: Table<JobRow> = Table {
     noun: "job",
     sections: &[IDENTITY, PROGRESS, TIMES, REQUEST, UNUSED],
@@ -27,14 +35,16 @@ pub const JOBS: Table<JobRow> = Table {
 const IDENTITY: &[F] = &[
     F::new(&["JobArrayID"], "JOBID", "The id, as 7, 7_3 or 7_[4-9]", |r| r.label().into())
         .letter(b'i').sorted(JobRow::compare_ids),
-    F::new(&["JobID"], "JOBID", "The plain id; a task has its own once it starts", |r| r.job().id.0.into())
+    F::new(&["JobID"], "JOBID", "The plain id; a task has its own once it starts", |r| r.id().0.into())
         .letter(b'A'),
-    F::new(&["ArrayJobID"], "ARRAY_JOB_ID", "The array's id, or the job's", |r| r.job().family().0.into()).letter(b'F'),
+    F::new(&["ArrayJobID"], "ARRAY_JOB_ID", "The array's id, or the job's", |r| r.family().0.into()).letter(b'F'),
     F::new(&["ArrayTaskID"], "ARRAY_TASK_ID", "The task or tasks of an array", |r| Value::or(r.tasks(), NA))
         .letter(b'K').sorted(|left, right| left.first_task().cmp(&right.first_task())),
-    F::new(&["Name"], "NAME", "The job's name", |r| (&r.spec().name).into()).letter(b'j'),
-    F::new(&["UserName"], "USER", "The owner", |r| names::user(r.job().uid).into()).letter(b'u'),
-    F::new(&["UserID"], "UID", "The owner's number", |r| r.job().uid.0.into()).letter(b'U'),
+    F::new(&["Name"], "NAME", "The job's name", |r| {
+        Value::Words(r.brief().map_or(&r.spec().name.0, |brief| &brief.name).into())
+    }).letter(b'j'),
+    F::new(&["UserName"], "USER", "The owner", |r| names::user(r.owner()).into()).letter(b'u'),
+    F::new(&["UserID"], "UID", "The owner's number", |r| r.owner().0.into()).letter(b'U'),
     F::new(&["GroupName"], "GROUP", "The owner's group", |r| names::group(r.job().gid).into()).letter(b'g'),
     F::new(&["GroupID"], "GROUP", "The group's number", |r| r.job().gid.0.into()).letter(b'G'),
     F::new(&["Account"], "ACCOUNT", "The account that pays", |r| Value::or(r.spec().account.as_ref(), NULL))
@@ -65,7 +75,7 @@ const IDENTITY: &[F] = &[
 const PROGRESS: &[F] = &[
     F::new(&["State"], "STATE", "The state's name", |r| r.job().state().name().into()).letter(b'T'),
     F::new(&["StateCompact"], "ST", "The state's code", |r| r.job().state().code().into()).letter(b't'),
-    F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.view().shown_reason().into())
+    F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.reason().into())
         .letter(b'r'),
     F::new(&["ReasonList"], "NODELIST(REASON)", "That reason, or else the nodes", JobRow::reason_or_nodes).letter(b'R'),
     F::new(&["NodeList"], "NODELIST", "Its nodes; while it completes, those not yet clear", |r| r.nodes().into())
@@ -74,9 +84,12 @@ const PROGRESS: &[F] = &[
         Value::or(Some(hostlist::compress(&r.view().expected_nodes)).filter(|nodes| !nodes.is_empty()), NULL)
     }).letter(b'Y'),
     F::new(&["BatchHost"], "EXEC_HOST", "Where its script, srun or salloc runs", JobRow::batch_host).letter(b'B'),
-    F::new(&["NumNodes"], "NODES", "The nodes that it has or needs", |r| r.count(r.view().nodes, |_| 1)).letter(b'D'),
-    F::new(&["NumCPUs"], "CPUS", "The CPUs that it has or needs", |r| r.count(r.view().cpus, |share| share.cpus.len()))
-        .letter(b'C'),
+    F::new(&["NumNodes"], "NODES", "The nodes that it has or needs", |r| {
+        r.count(r.brief().map_or(r.view().nodes, |brief| brief.nodes), |_| 1)
+    }).letter(b'D'),
+    F::new(&["NumCPUs"], "CPUS", "The CPUs that it has or needs", |r| {
+        r.count(r.brief().map_or(r.view().cpus, |brief| brief.cpus), |share| share.cpus.len())
+    }).letter(b'C'),
     F::new(&["MaxNodes"], "MAX_NODES", "The most nodes that it may get", |r| {
         r.asked().max_nodes.filter(|_| r.job().run.is_none()).unwrap_or(r.view().nodes).into()
     }),
@@ -84,11 +97,11 @@ const PROGRESS: &[F] = &[
     F::new(&["tres-alloc", "tres"], "TRES_ALLOC", "All that it has or needs", |r| {
         Tres::of_job(r.view()).by_kind().into()
     }),
-    F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.job().shown_priority().into())
+    F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.priority().into())
         .letter(b'Q'),
     F::new(&["Priority"], "PRIORITY", "The priority, between 0 and 1", |r| {
-        format!("{:.14}", f64::from(r.job().shown_priority()) / f64::from(u32::MAX)).into()
-    }).letter(b'p').sorted(|left, right| left.job().shown_priority().cmp(&right.job().shown_priority())),
+        format!("{:.14}", f64::from(r.priority()) / f64::from(u32::MAX)).into()
+    }).letter(b'p').sorted(|left, right| left.priority().cmp(&right.priority())),
     F::new(&["Dependency"], "DEPENDENCY", "What it still depends on", |r| {
         Value::or(r.spec().dependency.as_ref().and_then(|dependency| dependency.remaining(r.listing.now)), NULL)
     }).letter(b'E'),
@@ -101,7 +114,9 @@ const PROGRESS: &[F] = &[
 
 #[rustfmt::skip]
 const TIMES: &[F] = &[
-    F::new(&["SubmitTime"], "SUBMIT_TIME", "When it was submitted", |r| r.job().submitted.into()).letter(b'V'),
+    F::new(&["SubmitTime"], "SUBMIT_TIME", "When it was submitted", |r| {
+        r.brief().map_or(r.job().submitted, |brief| brief.submitted).into()
+    }).letter(b'V'),
     F::new(&["EligibleTime"], "ELIGIBLE_TIME", "From when it could start", |r| {
         Value::or(r.job().eligible.or(job_times::begin(r.job(), r.listing.now)), NA)
     }),
@@ -116,7 +131,9 @@ const TIMES: &[F] = &[
         Value::or(job_times::preempted(r.job()), NA)
     }),
     F::new(&["Deadline"], "DEADLINE", "As --deadline gave it", |r| Value::or(r.spec().deadline, NA)),
-    F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| r.job().time_limit().into()).letter(b'l'),
+    F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| {
+        r.brief().and_then(|brief| brief.time_limit).unwrap_or(r.job().time_limit()).into()
+    }).letter(b'l'),
     F::new(&["TimeUsed"], "TIME", "How long it has run, less any suspension", |r| Value::Seconds(r.job().elapsed(r.listing.now)))
         .letter(b'M'),
     F::new(&["TimeLeft"], "TIME_LEFT", "The limit less the time used", |r| {
@@ -228,6 +245,21 @@ impl JobRow {
         &self.spec().resources
     }
 
+    fn owner(&self) -> Uid {
+        self.brief().map_or(self.job().uid, |brief| Uid(brief.uid))
+    }
+
+    fn priority(&self) -> u32 {
+        self.brief().map_or_else(|| self.job().shown_priority(), |brief| brief.priority)
+    }
+
+    fn reason(&self) -> &str {
+        match self.brief() {
+            Some(brief) => brief.reason_name.as_deref().unwrap_or(brief.reason.name()),
+            None => self.view().shown_reason(),
+        }
+    }
+
     fn per(&self, scope: GresScope) -> Value<'_> {
         Value::or(tres::per(self.asked(), scope), NA)
     }
@@ -246,7 +278,7 @@ impl JobRow {
     }
 
     pub fn label(&self) -> String {
-        let family = self.job().family();
+        let family = self.family();
         match self.task {
             Some(task) => format!("{family}_{task}"),
             None => self.tasks().map_or_else(|| family.to_string(), |tasks| format!("{family}_[{tasks}]")),
@@ -254,6 +286,9 @@ impl JobRow {
     }
 
     pub fn partition(&self) -> Value<'_> {
+        if let Some(brief) = self.brief() {
+            return (&brief.partitions).into();
+        }
         match (&self.job().run, &self.asked().partitions[..], self.partition) {
             (Some(run), ..) => (&run.partition).into(),
             (None, [only], _) => only.into(),
@@ -284,9 +319,7 @@ impl JobRow {
     fn reason_or_nodes(&self) -> Value<'_> {
         use JobState::{Deadline, Failed, OutOfMemory, Pending, Timeout};
         match self.job().state() {
-            Pending | Failed | Timeout | OutOfMemory | Deadline => {
-                ["(", self.view().shown_reason(), ")"].concat().into()
-            }
+            Pending | Failed | Timeout | OutOfMemory | Deadline => ["(", self.reason(), ")"].concat().into(),
             _ => self.nodes().into(),
         }
     }

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use model::{JobFilter, RefusalKind, Selector, Text};
+use model::{JobFilter, RefusalKind, Selector, Text, Uid};
 use wire::client::Client;
 use wire::{JobPage, JobQuery, request};
 
@@ -89,10 +89,14 @@ fn hide(
     unlisted: &mut Option<BTreeSet<String>>,
 ) -> Result<(), Error> {
     let me = names::me();
-    if unlisted.is_none() && options.hides() && page.jobs.iter().any(|view| view.job.uid != me) {
+    let mut owners = page.jobs.iter().map(|view| view.job.uid).chain(page.briefs.iter().map(|brief| Uid(brief.uid)));
+    if unlisted.is_none() && options.hides() && owners.any(|owner| owner != me) {
         *unlisted = Some(partitions::unlisted(&ask::cluster(client)?.policy));
     }
-    unlisted.iter().for_each(|unlisted| page.jobs.retain(|view| !partitions::hides(unlisted, &view.job)));
+    if let Some(unlisted) = unlisted {
+        page.jobs.retain(|view| !partitions::hides(unlisted, &view.job));
+        page.briefs.retain(|brief| !partitions::hides_in(unlisted, Uid(brief.uid), &brief.partitions));
+    }
     Ok(())
 }
 
@@ -101,8 +105,11 @@ fn jobs(client: &mut Client, options: &Options) -> Result<u8, Error> {
     let order = Order::parse(&JOBS, &options.sort())?;
     // A forecast is work for the controller, so it is asked for only where it would be seen.
     let forecast = job_fields::FORECAST.iter().any(|name| layout.shows(name) || order.uses(name));
+    let is_brief = layout.shown().chain(order.names()).all(|name| job_fields::BRIEF.contains(&name));
+    let brief = Some(is_brief && !options.each_partition);
     options.report.run(|out| {
-        let page = fetch(client, options, JobQuery { filter: options.job_filter(), forecast, ..JobQuery::default() })?;
+        let query = JobQuery { filter: options.job_filter(), forecast, brief, ..JobQuery::default() };
+        let page = fetch(client, options, query)?;
         if names_no_job(client, &options.filter, &page)? {
             return Ok(no_such_job());
         }

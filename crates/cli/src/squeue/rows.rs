@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::rc::Rc;
 
-use model::{IndexSet, Job, JobFilter, JobId, JobState, JobView, Selector, Step, Time};
+use model::{IndexSet, Job, JobBrief, JobFilter, JobId, JobState, JobView, Selector, Step, Time};
 use wire::JobPage;
 
 use super::options::Options;
@@ -17,6 +17,9 @@ const TASKS_BYTES: usize = 64;
 /// What all the rows of one report share.
 pub struct Listing {
     jobs: Vec<JobView>,
+    briefs: Vec<JobBrief>,
+    /// What the briefs have in common: they wait, and are no arrays.
+    blank: JobView,
     pub now: Time,
     pub cluster: String,
     pub no_convert: bool,
@@ -28,6 +31,7 @@ pub struct Listing {
 #[derive(Clone)]
 pub struct JobRow {
     pub listing: Rc<Listing>,
+    /// Among the jobs, and on from there among the briefs.
     index: usize,
     /// The one task that the row stands for.
     pub task: Option<u32>,
@@ -52,6 +56,8 @@ impl Listing {
         let tasks_bytes = std::env::var("SLURM_BITSTR_LEN").ok().and_then(|bytes| bytes.parse().ok());
         Self {
             jobs,
+            briefs: page.briefs,
+            blank: JobView::default(),
             now: page.now,
             cluster: page.cluster,
             no_convert: options.no_convert,
@@ -61,13 +67,12 @@ impl Listing {
     }
 
     fn rows(self: &Rc<Self>) -> impl Iterator<Item = JobRow> {
-        let row = |(index, view): (usize, &JobView)| JobRow {
-            listing: self.clone(),
-            index,
-            task: view.job.task(),
-            partition: None,
-        };
-        self.jobs.iter().enumerate().map(row)
+        let row = |index| JobRow { listing: self.clone(), index, task: self.view(index).job.task(), partition: None };
+        (0..self.jobs.len() + self.briefs.len()).map(row)
+    }
+
+    fn view(&self, index: usize) -> &JobView {
+        self.jobs.get(index).unwrap_or(&self.blank)
     }
 }
 
@@ -111,7 +116,20 @@ fn narrow(jobs: &mut [JobView], selectors: &[Selector]) {
 
 impl JobRow {
     pub fn view(&self) -> &JobView {
-        &self.listing.jobs[self.index]
+        self.listing.view(self.index)
+    }
+
+    /// If there is one, [`JobRow::view`] is blank.
+    pub fn brief(&self) -> Option<&JobBrief> {
+        self.listing.briefs.get(self.index.checked_sub(self.listing.jobs.len())?)
+    }
+
+    pub fn id(&self) -> JobId {
+        self.brief().map_or(self.job().id, |brief| JobId(brief.id))
+    }
+
+    pub fn family(&self) -> JobId {
+        self.brief().map_or_else(|| self.job().family(), |brief| JobId(brief.id))
     }
 
     pub fn job(&self) -> &Job {
@@ -124,7 +142,7 @@ impl JobRow {
     }
 
     pub fn compare_ids(&self, other: &Self) -> Ordering {
-        let key = |row: &Self| (row.job().family(), row.first_task());
+        let key = |row: &Self| (row.family(), row.first_task());
         key(self).cmp(&key(other))
     }
 }
@@ -146,7 +164,7 @@ pub fn jobs(
     order: &Order<JobRow>,
     show: impl FnMut(&JobRow) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut rows = Vec::with_capacity(listing.jobs.len());
+    let mut rows = Vec::with_capacity(listing.jobs.len() + listing.briefs.len());
     for row in listing.rows() {
         let (partitions, wanted) = (&row.job().spec.resources.partitions, &options.filter.partitions);
         if options.each_partition && row.job().is_pending() && partitions.len() > 1 {
@@ -167,7 +185,7 @@ fn spread(
     order: &Order<JobRow>,
     mut show: impl FnMut(&JobRow) -> io::Result<()>,
 ) -> io::Result<()> {
-    let tasks = |row: &JobRow| listing.jobs[row.index].job.array.as_ref().map(|array| &array.tasks);
+    let tasks = |row: &JobRow| listing.view(row.index).job.array.as_ref().map(|array| &array.tasks);
     for row in &mut rows {
         let Some(tasks) = tasks(row) else { continue };
         let [first, last] = [tasks.first(), tasks.last()].map(|task| JobRow { task, ..row.clone() });

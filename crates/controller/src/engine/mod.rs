@@ -168,7 +168,7 @@ impl Engine {
                 Ok(()) => self.follow_through().await,
                 Err(error) => self.fail(&error).await,
             }
-            self.ledger.snapshot_if_due().await;
+            self.ledger.tidy().await;
         }
     }
 

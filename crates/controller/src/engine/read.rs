@@ -19,7 +19,7 @@ use crate::links::node::Outgoing;
 
 /// A page ends after this many bytes, or once this many jobs have been looked at, so that others get their turn.
 const PAGE_BYTES: usize = 512 << 10;
-const PAGE_SCAN: usize = 100_000;
+const PAGE_SCAN: usize = 2000;
 /// The most jobs on a page that are given a forecast or an explanation, each of which searches the whole cluster.
 const PAGE_FORECASTS: usize = 100;
 /// How long a question waits for a dbd that is not connected. After that, it is not just restarting.
@@ -75,13 +75,15 @@ impl Engine {
             page.unknown.extend(jobs.is_empty().then(|| selector.clone()));
             selected.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
         }
-        let all = state.jobs_after(after).take(if filter.jobs.is_empty() { usize::MAX } else { 0 });
+        let all = state.candidates(after, filter).take(if filter.jobs.is_empty() { usize::MAX } else { 0 });
         let (mut viewer, mut bytes, mut forecasts) = (Viewer::new(state, page.now).for_reader(caller), 0, 0);
         for (seen, job) in selected.into_values().chain(all).enumerate() {
-            if (filter.states.is_empty() || filter.states.contains(&job.state()))
-                && filter.describes(job)
-                && state.shows(caller, job)
-            {
+            let is_listed = filter.may_match(job.uid, job.state()) && filter.describes(job) && state.shows(caller, job);
+            if is_listed && query.brief() && job.is_pending() && job.array.is_none() {
+                let brief = viewer.brief(job);
+                bytes += brief.encoded_len();
+                page.briefs.push(brief);
+            } else if is_listed {
                 let mut view = self.view(&mut viewer, caller, job);
                 if job.is_pending() && (query.explain || query.forecast) {
                     view.explanation = query.explain.then(|| viewer.explain(job));

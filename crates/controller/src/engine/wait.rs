@@ -78,8 +78,8 @@ impl Waits {
     }
 
     pub fn expect_tethers(&mut self, state: &State) {
-        for job in state.jobs_after(JobId(0)) {
-            job.steps.iter().map(|step| Some(step.id)).chain([None]).for_each(|step| self.expect_tether(job, step));
+        for job in state.scan() {
+            job.steps.iter().map(|step| Some(step.id)).chain([None]).for_each(|step| self.expect_tether(&job, step));
         }
     }
 

@@ -82,7 +82,7 @@ impl Draft<'_> {
             |job: &Job| filter.describes(job) && (filter.states.is_empty() || filter.states.contains(&job.state()));
         let mut targets = BTreeMap::<JobId, Target>::new();
         if filter.jobs.is_empty() {
-            let jobs = state.jobs_after(JobId(0)).filter(|job| !job.is_over() && passes(job));
+            let jobs = state.jobs_among(|uid, now| filter.may_match(uid, now), |job| !job.is_over() && passes(job));
             let (own, others): (Vec<&Job>, Vec<&Job>) = jobs.partition(|job| state.trusts(caller, job));
             targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Some(None), ..Target::default() })));
             // Whoever names another user means that user's jobs, and is told that they are out of reach.

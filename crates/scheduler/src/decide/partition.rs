@@ -3,7 +3,7 @@
 use model::grammar::is_name;
 use model::site_order::Kind;
 use model::{
-    AdminLevel, Caller, JobId, Partition, PartitionChange, Receipt, Refusal, RefusalKind, SiteOrder, Token, fact::Event,
+    AdminLevel, Caller, Partition, PartitionChange, Receipt, Refusal, RefusalKind, SiteOrder, Token, fact::Event,
 };
 
 use super::{Answer, Draft};
@@ -101,13 +101,13 @@ impl Draft<'_> {
             .policy
             .partition(&name)
             .ok_or_else(|| RefusalKind::InvalidPartition.because(format!("there is no partition {name}")))?;
-        let uses = |job: &&model::Job| {
+        let uses = |job: &model::Job| {
             job.run.as_ref().map_or_else(|| job.spec.resources.partitions.contains(&name), |run| run.partition == name)
         };
         if let Some(job) = state
-            .jobs_after(JobId(0))
+            .scan()
             .filter(|job| !job.is_over() && job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some()))
-            .find(uses)
+            .find(|job| uses(job))
         {
             return Err(RefusalKind::PartitionBusy.because(format!("job {} is in it", job.label())));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use model::grammar::constraint::Constraint;
 use model::grammar::{hostlist, is_name};
 use model::{
-    Ending, Hold, Job, JobId, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
+    Ending, Hold, Job, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
     ReservationFlag, ReservationOrder, Time, Uid, fact::Event,
 };
 
@@ -55,7 +55,7 @@ impl<'a> Draft<'a> {
         let old = state.bookings.get(&record.name).map(|old| &old.record);
         // A job keeps only its owner's own group. Any other was looked at when the job came in.
         let are_groups_kept = old.is_some_and(|old| old.groups.iter().all(|gid| record.groups.contains(gid)));
-        let waiting = state.jobs_after(JobId(0)).filter(|job| job.is_pending() && uses(job, &record.name));
+        let waiting = state.jobs_where(|job| job.is_pending() && uses(job, &record.name));
         for job in waiting.filter(|job| job.uid != Uid::ROOT) {
             let is_in_groups = are_groups_kept || record.groups.contains(&job.gid);
             if !access::is_for(state, record, job.uid, job.spec.account(), is_in_groups) {
@@ -174,7 +174,7 @@ impl<'a> Draft<'a> {
         if !self.state.bookings.contains_key(&name) {
             return Err(RefusalKind::InvalidReservation.because(format!("there is no reservation {name}")));
         }
-        if let Some(job) = self.state.jobs_after(JobId(0)).find(|job| job.ending.is_none() && uses(job, &name)) {
+        if let Some(job) = self.state.scan().find(|job| job.ending.is_none() && uses(job, &name)) {
             return Err(RefusalKind::ReservationBusy.because(format!("job {} is in it", job.label())));
         }
         self.record(Event::Reservation(ReservationChange { name, reservation: None }));
@@ -189,7 +189,7 @@ impl<'a> Draft<'a> {
             booking.window(now).map(|(start, end): (Time, Time)| Reservation { start, end, ..booking.record.clone() });
         let (name, is_last) = (&booking.record.name, next.is_none());
         let detail = || Some(format!("its reservation {name} ended").into());
-        for job in state.jobs_after(JobId(0)).filter(|job| job.ending.is_none() && uses(job, name)) {
+        for job in state.jobs_where(|job| job.ending.is_none() && uses(job, name)) {
             if job.is_running() {
                 let mut course = self.course(job);
                 course.end(Ending { reason: Reason::TimeLimit, detail: detail(), ..course.ending(JobState::Timeout) });

@@ -15,6 +15,7 @@ use crate::dependency;
 use crate::room::Room;
 
 pub fn apply(state: &mut State, fact: &Fact) {
+    state.tidy();
     match &fact.event {
         Some(Event::Configured(policy)) => state.configure(policy.clone()),
         Some(Event::Submitted(job)) => state.admit(job.clone()),
@@ -33,7 +34,7 @@ pub fn apply(state: &mut State, fact: &Fact) {
             state.enforce();
         }
         Some(Event::Reckoned(reckoning)) => {
-            let jobs = state.active.iter().filter_map(|id| state.jobs.get(id)).map(|job| &**job);
+            let jobs = state.active.iter().filter_map(|id| state.jobs.get(*id));
             state.books.reckon(&state.policy, *reckoning, fact.at, jobs);
             if state.scale().is_weighted() {
                 state.regrade();
@@ -81,14 +82,14 @@ impl State {
         self.tokens.extend(job.token.map(|token| ((job.uid, token), job.id)));
         self.represent(family, false);
         self.index(&job, true);
-        self.jobs.insert(job.id, job);
+        self.jobs.insert(job);
         self.represent(family, true);
     }
 
     fn leave(&mut self, id: JobId) -> Option<Box<Job>> {
         let family = self.job(id)?.family();
         self.represent(family, false);
-        let job = self.jobs.remove(&id)?;
+        let job = self.jobs.remove(id)?;
         self.index(&job, false);
         self.represent(family, true);
         Some(job)
@@ -96,7 +97,7 @@ impl State {
 
     /// An array stands in the queue by its first ready record.
     fn represent(&mut self, family: JobId, present: bool) {
-        let first = self.arrays.get(&family).and_then(|array| self.jobs.get(&array.ready.first()?.2));
+        let first = self.arrays.get(&family).and_then(|array| self.jobs.get(array.ready.first()?.2));
         match first.filter(|job| !self.is_throttled(job)) {
             Some(job) if present => {
                 self.queue.insert(job, &Scale { policy: &self.policy, books: &self.books, hosts: &self.hosts })
@@ -171,7 +172,7 @@ impl State {
         if let Change::StepStarted(_) | Change::StepReported(_) | Change::StepStopped(_) | Change::StepEnded(_) = change
         {
             // No index looks at steps.
-            self.jobs.get_mut(&id).and_then(|job| job.apply(change, at));
+            self.jobs.get_mut(id).and_then(|job| job.apply(change, at));
             return;
         }
         let Some(mut job) = self.leave(id) else { return };

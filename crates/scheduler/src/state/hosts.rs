@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use model::{Job, JobId, Node, PowerPolicy, PowerState, Share, Time};
+use model::{JobId, Node, PowerPolicy, PowerState, Share, Time};
 
+use super::Records;
 use super::apply::toggle;
 use crate::room::Room;
 use crate::tres::shifted;
@@ -122,9 +123,9 @@ impl Host {
     }
 
     /// Works the room out afresh.
-    pub fn refit(&mut self, jobs: &BTreeMap<JobId, Box<Job>>) {
+    pub(super) fn refit(&mut self, jobs: &Records) {
         (self.room, self.cpus_given) = (self.empty.clone(), 0);
-        for job in self.jobs.clone().iter().filter_map(|id| jobs.get(id)) {
+        for job in self.jobs.clone().iter().filter_map(|id| jobs.get(*id)) {
             if let Some(share) = job.shares().iter().find(|share| share.node == self.node.name) {
                 self.take(&super::held(job, share));
             }

@@ -7,6 +7,7 @@ pub(crate) mod books;
 mod hosts;
 pub(crate) mod priority;
 mod queue;
+mod records;
 pub(crate) mod shares;
 mod site;
 mod snapshot;
@@ -16,7 +17,10 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use model::{Hold, Job, JobId, Node, Outcome, Partition, Policy, Rates, Receipt, Selector, Share, Time, Token, Uid};
+use model::{
+    Hold, Job, JobFilter, JobId, JobState, Node, Outcome, Partition, Policy, Rates, Receipt, Selector, Share, Time,
+    Token, Uid,
+};
 
 pub use apply::apply;
 pub(crate) use booking::Booking;
@@ -25,6 +29,7 @@ pub(crate) use hosts::{Host, Hosts};
 pub(crate) use priority::Scale;
 pub use queue::Place;
 pub(crate) use queue::Queue;
+use records::Records;
 pub(crate) use site::{includes, tier};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,7 +47,7 @@ pub struct State {
     habits: BTreeMap<Uid, Vec<u64>>,
     /// The lowest id that has never been given out.
     next_job: JobId,
-    pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
+    jobs: Records,
     pub(crate) arrays: BTreeMap<JobId, Array>,
     /// Of jobs that have left memory, for as long as a job depends on them.
     pub(crate) outcomes: BTreeMap<JobId, Outcome>,
@@ -93,12 +98,46 @@ impl State {
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(&id).map(|job| &**job)
+        self.jobs.get(id)
     }
 
-    /// In order of id, from the one after `after`.
+    /// In order of id, from the one after `after`. Each takes up its full size until the next [`State::tidy`].
     pub fn jobs_after(&self, after: JobId) -> impl Iterator<Item = &Job> {
-        self.jobs.range(after.next()..).map(|(_, job)| &**job)
+        self.jobs.after(after, |_, _| true)
+    }
+
+    /// As [`State::jobs_after`], passing quickly over those of other users and states than the filter's.
+    pub fn candidates(&self, after: JobId, filter: &JobFilter) -> impl Iterator<Item = &Job> {
+        self.jobs.after(after, |uid, state| filter.may_match(uid, state))
+    }
+
+    /// Every job, in order of id and in constant memory.
+    pub fn scan(&self) -> impl Iterator<Item = Cow<'_, Job>> {
+        self.jobs.scan(|_, _| true)
+    }
+
+    /// Those that pass the test, in order of id. Only they take up more memory for it.
+    pub fn jobs_where(&self, test: impl Fn(&Job) -> bool) -> impl Iterator<Item = &Job> {
+        self.jobs_among(|_, _| true, test)
+    }
+
+    /// As [`State::jobs_where`], testing only those whose owner and state are `wanted`.
+    pub(crate) fn jobs_among(
+        &self,
+        wanted: impl Fn(Uid, JobState) -> bool,
+        test: impl Fn(&Job) -> bool,
+    ) -> impl Iterator<Item = &Job> {
+        self.jobs.scan(wanted).filter(move |job| test(job)).filter_map(|job| self.job(job.id))
+    }
+
+    /// Gives back the memory that looking at many jobs has taken. [`apply`] does so too.
+    pub fn tidy(&mut self) {
+        self.jobs.tidy();
+    }
+
+    /// For tests: as [`State::tidy`] does with a long queue, however short this one is.
+    pub fn pack(&mut self) {
+        self.jobs.pack();
     }
 
     pub fn job_count(&self) -> usize {
@@ -135,7 +174,7 @@ impl State {
 
     /// Whether a dependency on `id` can be settled without its stored outcome.
     pub fn knows(&self, id: JobId) -> bool {
-        self.jobs.contains_key(&id) || self.arrays.contains_key(&id) || self.outcomes.contains_key(&id)
+        self.jobs.contains(id) || self.arrays.contains_key(&id) || self.outcomes.contains_key(&id)
     }
 
     /// Whether nothing of the job, or of the whole array, will run any more. False for an id that is not in memory.

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Job, JobId, Resources, Time};
 
+use super::Records;
 use super::priority::{Ageing, Claimant, Class, Grade, Scale};
 
 /// By class, then higher priority first; then in order of submission, and an array's tasks by index.
@@ -123,7 +124,7 @@ impl Queue {
     }
 
     /// After anything that priorities depend on has changed.
-    pub fn regrade(&mut self, scale: &Scale<'_>, jobs: &BTreeMap<JobId, Box<Job>>) {
+    pub(super) fn regrade(&mut self, scale: &Scale<'_>, jobs: &Records) {
         let ageing = scale.ageing();
         let reorders = (ageing.weight == 0) != (self.ageing.weight == 0);
         (self.ageing, self.heads) = (ageing, BTreeSet::new());
@@ -131,8 +132,8 @@ impl Queue {
             for (claimant, line) in lines {
                 line.grade = scale.grade(resources, claimant);
                 if reorders {
-                    let jobs = line.entries.iter().filter_map(|entry| jobs.get(&entry.id));
-                    line.entries = jobs.map(|job| Entry::of(job, &ageing)).collect();
+                    let jobs = line.entries.iter().filter_map(|entry| jobs.peek(entry.id));
+                    line.entries = jobs.map(|job| Entry::of(&job, &ageing)).collect();
                 }
                 self.heads.extend(line.head(&ageing));
             }

@@ -1,11 +1,11 @@
 //! The state as records alone, from which its indexes are made again.
 
-use model::{Habit, Job, JobId, PartitionChange, SnapshotHead};
+use model::{Habit, Job, PartitionChange, SnapshotHead};
 
 use super::{Array, Books, State, held};
 
 impl State {
-    /// All but the jobs, which are many: see [`State::jobs_after`].
+    /// All but the jobs, which are many: see [`State::scan`].
     pub fn head(&self) -> SnapshotHead {
         let partitions = self.partitions.clone().into_iter();
         let partitions = partitions.map(|(name, partition)| PartitionChange { name, partition });
@@ -46,13 +46,18 @@ impl State {
             state.tokens.extend(outcome.token.map(|token| ((outcome.uid, token), outcome.id)));
             state.arrays.insert(outcome.id, Array { outcome, ..Array::default() });
         }
+        let mut dependent = Vec::new();
         for job in jobs {
+            dependent.extend(job.spec.dependency.is_some().then_some(job.id));
             let shares = job.shares().iter().filter(|share| job.holding().contains(&share.node));
             shares.for_each(|share| state.occupy(job.id, &held(&job, share), None));
             state.enter(job.into());
+            state.tidy();
         }
-        let ids: Vec<JobId> = state.jobs.keys().copied().collect();
-        ids.into_iter().for_each(|id| state.review(id));
+        for id in dependent {
+            state.review(id);
+            state.tidy();
+        }
         state
     }
 }

@@ -9,8 +9,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use model::{
-    Caller, Hold, Job, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, QosFlag, Reason,
-    ReservationFlag, Resources, Time,
+    Caller, Hold, Job, JobBrief, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, QosFlag,
+    Reason, ReservationFlag, Resources, Time,
 };
 
 pub(crate) use explain::request_in_words;
@@ -67,23 +67,50 @@ impl<'a> Viewer<'a> {
     }
 
     pub fn view(&mut self, job: &'a Job) -> JobView {
-        let (nodes, cpus, memory) = match &job.run {
-            Some(run) => (run.shares.len() as u32, run.cpu_count(), run.memory()),
-            None => *self.sizes.entry(&job.spec.resources).or_insert_with(|| size(self.state, &job.spec)),
-        };
-        let mut view =
-            JobView { job: job.clone(), reason: self.reason(job), nodes, cpus, memory, ..JobView::default() };
+        let ((nodes, cpus, memory), reason) = (self.size(job), self.reason(job));
+        let reason_name = self.reason_name(job, reason);
+        let mut view = JobView { job: job.clone(), reason, reason_name, nodes, cpus, memory, ..JobView::default() };
         view.job.spec.dependency = dependency::current(self.state, job).or(view.job.spec.dependency);
         view.expected_start = job.spec.begin.filter(|_| view.reason == Reason::BeginTime);
         if job.is_pending() {
             view.job.priority = self.state.scale().priority(job);
         }
-        if view.reason == Reason::Limit {
-            view.reason_name = self.breach(job).map(|breach| breach.code());
-        } else if view.reason == Reason::NodeNotAvailable && job.is_pending() {
-            view.reason_name = self.reserved(job).map(|words| format!("{}, {words}", view.reason.name()));
-        }
         view
+    }
+
+    /// Of a job that waits.
+    pub fn brief(&mut self, job: &'a Job) -> JobBrief {
+        let ((nodes, cpus, _), reason) = (self.size(job), self.reason(job));
+        JobBrief {
+            id: job.id.0,
+            uid: job.uid.0,
+            name: job.spec.name.0.clone(),
+            partitions: job.partition(),
+            priority: if job.hold == Hold::None { self.state.scale().priority(job) } else { 0 },
+            reason,
+            reason_name: self.reason_name(job, reason),
+            nodes,
+            cpus,
+            time_limit: job.spec.resources.time_limit,
+            submitted: job.submitted,
+        }
+    }
+
+    fn size(&mut self, job: &'a Job) -> (u32, u32, Megabytes) {
+        match &job.run {
+            Some(run) => (run.shares.len() as u32, run.cpu_count(), run.memory()),
+            None => *self.sizes.entry(&job.spec.resources).or_insert_with(|| size(self.state, &job.spec)),
+        }
+    }
+
+    fn reason_name(&mut self, job: &'a Job, reason: Reason) -> Option<String> {
+        match reason {
+            Reason::Limit => self.breach(job).map(|breach| breach.code()),
+            Reason::NodeNotAvailable if job.is_pending() => {
+                self.reserved(job).map(|words| format!("{}, {words}", reason.name()))
+            }
+            _ => None,
+        }
     }
 
     /// Adds what the job's priority is made of, unless it is held, waits for its time or was given one outright.

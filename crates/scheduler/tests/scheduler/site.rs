@@ -117,6 +117,7 @@ impl Site {
         if let Err(fault) = self.state.audit() {
             panic!("after {:#?}: {fault}", decision.facts);
         }
+        self.state.pack();
         self.journal.extend(decision.facts.iter().cloned());
         Ok((decision.answer, !decision.facts.is_empty()))
     }

@@ -1,10 +1,12 @@
-//! What an operator uses: metrics, `stokehold status` and `stokehold import`.
+//! What an operator uses: metrics, listings, and `stokehold status`, `import` and `simulate`.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 #[path = "../cluster/mod.rs"]
 mod cluster;
 mod import;
+mod listings;
 mod metrics;
+mod simulate;
 
 use cluster::Cluster;
 

@@ -1,6 +1,6 @@
 use model::{BlobId, JobId, Outcome, Uid};
 use stokehold_store::Location;
-use stokehold_store::journal::{Commit, Journal, SCHEMA, Snapshot};
+use stokehold_store::journal::{Commit, Journal, Piece, SCHEMA};
 
 use crate::daemon;
 
@@ -16,7 +16,8 @@ pub async fn what_is_committed_is_read_again(location: &Location) {
     };
     journal.commit(&commit).await.unwrap();
     journal.commit(&Commit { rows: vec![vec![9]], ..Commit::default() }).await.unwrap();
-    journal.save_snapshot(&Snapshot { position: 7, parts: vec![vec![1], vec![]] }, 2, &[unused]).await.unwrap();
+    let pieces = [Piece::Part(vec![1]), Piece::Part(vec![]), Piece::Unused(vec![unused])];
+    assert_eq!(journal.save_snapshot(7, 2, pieces.into_iter()).await.unwrap(), 1);
     journal.probe().await.unwrap();
     let id = journal.id().to_owned();
 

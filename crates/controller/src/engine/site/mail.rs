@@ -72,7 +72,7 @@ impl Engine {
         let post = &mut self.site.mail;
         (post.reminders, post.reminder_of) = Default::default();
         if self.site.programs.mail.is_some() {
-            self.ledger.state().jobs_after(JobId(0)).for_each(|job| post.remind(job, now()));
+            self.ledger.state().jobs_holding_nodes().for_each(|job| post.remind(job, now()));
         }
     }
 

@@ -111,10 +111,10 @@ impl Engine {
     pub(super) fn begin_transfers(&mut self) {
         let domains = std::mem::take(&mut self.transfers.domains);
         self.transfers = Transfers { domains, ..Transfers::default() };
-        for job in self.ledger.state().jobs_after(JobId(0)).filter(|job| job.spec.transfer.is_some()) {
+        for job in self.ledger.state().scan().filter(|job| job.spec.transfer.is_some()) {
             let is_new = job.is_running() && job.started().is_some_and(|started| now().since(started) < RECENT);
             let log = if is_new { Occasion::Start } else { Occasion::End };
-            self.sequel.consignments.extend(self.transfers.follow(job, Some(log)));
+            self.sequel.consignments.extend(self.transfers.follow(&job, Some(log)));
         }
     }
 

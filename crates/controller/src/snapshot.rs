@@ -1,0 +1,86 @@
+//! The state as a snapshot's parts: the head first, and then the jobs. Neither way is all of it in memory twice.
+
+use std::collections::HashSet;
+
+use model::{BlobId, Job, Payload, SnapshotHead};
+use prost::{DecodeError, Message};
+use scheduler::State;
+use store::journal::Piece;
+
+use crate::ledger::PART_BYTES;
+
+/// Leaves in `stored` only the blobs that a job uses. Should the others not be deleted after all, storing one of them
+/// again does no harm.
+pub fn pieces<'a>(
+    head: &SnapshotHead,
+    state: &'a State,
+    stored: &'a mut HashSet<BlobId>,
+) -> impl Iterator<Item = Piece> + use<'a> {
+    let (mut jobs, mut unused) = (state.scan(), Some(std::mem::take(stored)));
+    let rest = std::iter::from_fn(move || {
+        let (mut part, unseen) = (Vec::new(), unused.as_mut()?);
+        while part.len() < PART_BYTES
+            && let Some(job) = jobs.next()
+        {
+            let payloads = job.payload.iter().chain(job.steps.iter().flat_map(|step| &step.payload));
+            stored.extend(payloads.flat_map(Payload::blobs).filter_map(|id| unseen.take(id)));
+            part.extend(job.encode_length_delimited_to_vec());
+        }
+        Some(if part.is_empty() { Piece::Unused(unused.take()?.into_iter().collect()) } else { Piece::Part(part) })
+    });
+    std::iter::once(Piece::Part(head.encode_to_vec())).chain(rest)
+}
+
+pub fn restore(parts: Vec<Vec<u8>>) -> Result<State, DecodeError> {
+    let (mut parts, mut outcome) = (parts.into_iter(), Ok(()));
+    let Some(head) = parts.next() else { return Ok(State::default()) };
+    let jobs = parts.map_while(|part| jobs_in(&part).map_err(|error| outcome = Err(error)).ok());
+    let state = State::restore(SnapshotHead::decode(&head[..])?, jobs.flatten());
+    outcome.map(|()| state)
+}
+
+fn jobs_in(mut part: &[u8]) -> Result<Vec<Job>, DecodeError> {
+    std::iter::from_fn(|| (!part.is_empty()).then(|| Job::decode_length_delimited(&mut part))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use model::JobId;
+
+    use super::*;
+
+    fn state() -> State {
+        let job = |id: u64| {
+            let payload = Payload { environment: BlobId(vec![id as u8]), ..Payload::default() };
+            let mut job = Job { id: JobId(id), payload: Some(payload), ..Job::default() };
+            job.spec.name = vec![b'x'; PART_BYTES / 2].into();
+            job
+        };
+        State::restore(SnapshotHead::default(), (1..=5).map(job))
+    }
+
+    fn saved(state: &State, stored: &mut HashSet<BlobId>) -> (Vec<Vec<u8>>, Vec<BlobId>) {
+        let (mut parts, mut unused) = (Vec::new(), Vec::new());
+        pieces(&state.head(), state, stored).for_each(|piece| match piece {
+            Piece::Part(part) => parts.push(part),
+            Piece::Unused(ids) => unused.extend(ids),
+        });
+        (parts, unused)
+    }
+
+    #[test]
+    fn packed_jobs_come_back_whole_and_keep_their_blobs() {
+        let (mut state, mut stored) = (state(), [5, 6].map(|id| BlobId(vec![id])).into());
+        state.pack();
+        let (parts, unused) = saved(&state, &mut stored);
+        assert_eq!((parts.len(), unused, stored), (4, vec![BlobId(vec![6])], [BlobId(vec![5])].into()));
+        assert!(restore(parts).unwrap() == state);
+    }
+
+    #[test]
+    fn a_damaged_part_is_an_error_and_not_a_shorter_queue() {
+        let (mut parts, _) = saved(&state(), &mut HashSet::new());
+        parts[2].pop();
+        assert!(restore(parts).is_err());
+    }
+}

@@ -1,0 +1,161 @@
+//! The jobs' records. Where there are many, those that hold no node are kept encoded, in a fifth of the memory.
+//!
+//! One that is looked at is unpacked, and stays so until the next tidying. Nothing but the cost tells the two apart.
+
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+
+use model::{Job, JobId, JobState, Uid};
+use prost::Message;
+
+/// Up to this many records, none is packed.
+const ROOMY: usize = 20_000;
+/// How many are left unpacked between two tidyings: more than planning looks at.
+const LOOSE: usize = 4096;
+
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    by_id: BTreeMap<JobId, Record>,
+    /// Those that have been entered or unpacked since the last tidying.
+    loose: RefCell<Vec<JobId>>,
+}
+
+/// It is whole, packed, or both.
+#[derive(Clone, Debug)]
+struct Record {
+    whole: OnceCell<Box<Job>>,
+    packed: Option<Box<[u8]>>,
+    uid: Uid,
+    state: JobState,
+}
+
+impl Record {
+    fn unpack(&self) -> Job {
+        Job::decode(self.packed.as_deref().unwrap_or_default()).expect("the bytes were encoded here")
+    }
+
+    fn peek(&self) -> Cow<'_, Job> {
+        self.whole.get().map_or_else(|| Cow::Owned(self.unpack()), |job| Cow::Borrowed(&**job))
+    }
+}
+
+impl Records {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn contains(&self, id: JobId) -> bool {
+        self.by_id.contains_key(&id)
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.by_id.get(&id).map(|record| self.open(id, record))
+    }
+
+    /// Leaves it as it is.
+    pub fn peek(&self, id: JobId) -> Option<Cow<'_, Job>> {
+        self.by_id.get(&id).map(Record::peek)
+    }
+
+    fn open<'a>(&self, id: JobId, record: &'a Record) -> &'a Job {
+        record.whole.get_or_init(|| {
+            self.loose.borrow_mut().push(id);
+            record.unpack().into()
+        })
+    }
+
+    /// For a change that leaves the job's owner and state as they are.
+    pub fn get_mut(&mut self, id: JobId) -> Option<&mut Job> {
+        self.get(id)?;
+        let record = self.by_id.get_mut(&id)?;
+        record.packed = None;
+        record.whole.get_mut().map(|job| &mut **job)
+    }
+
+    pub fn insert(&mut self, job: Box<Job>) {
+        let (id, uid, state) = (job.id, job.uid, job.state());
+        self.loose.get_mut().push(id);
+        self.by_id.insert(id, Record { whole: job.into(), packed: None, uid, state });
+    }
+
+    pub fn remove(&mut self, id: JobId) -> Option<Box<Job>> {
+        let mut record = self.by_id.remove(&id)?;
+        Some(record.whole.take().unwrap_or_else(|| record.unpack().into()))
+    }
+
+    /// In order of id. Only those whose owner and state `wanted` allows are unpacked.
+    pub fn after(&self, after: JobId, wanted: impl Fn(Uid, JobState) -> bool) -> impl Iterator<Item = &Job> {
+        let records = self.by_id.range(after.next()..).filter(move |(_, record)| wanted(record.uid, record.state));
+        records.map(|(id, record)| self.open(*id, record))
+    }
+
+    /// In order of id, leaving each as it is.
+    pub fn scan(&self, wanted: impl Fn(Uid, JobState) -> bool) -> impl Iterator<Item = Cow<'_, Job>> {
+        self.by_id.values().filter(move |record| wanted(record.uid, record.state)).map(Record::peek)
+    }
+
+    pub fn tidy(&mut self) {
+        match self.loose.get_mut() {
+            loose if loose.len() < LOOSE => {}
+            loose if self.by_id.len() < ROOMY => loose.clear(),
+            _ => self.pack(),
+        }
+    }
+
+    pub fn pack(&mut self) {
+        for id in self.loose.take() {
+            let Some(record) = self.by_id.get_mut(&id) else { continue };
+            if record.whole.get().is_some_and(|job| job.holding().is_empty())
+                && let Some(job) = record.whole.take()
+            {
+                record.packed.get_or_insert_with(|| job.encode_to_vec().into());
+            }
+        }
+    }
+}
+
+impl PartialEq for Records {
+    fn eq(&self, other: &Self) -> bool {
+        let is_same = |(one, other): (&Record, &Record)| {
+            (one.uid, one.state) == (other.uid, other.state) && one.peek() == other.peek()
+        };
+        self.len() == other.len() && self.by_id.values().zip(other.by_id.values()).all(is_same)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn whole(records: &Records) -> usize {
+        records.by_id.values().filter(|record| record.whole.get().is_some()).count()
+    }
+
+    #[test]
+    fn a_long_queue_stays_packed_through_scans_and_listings() {
+        let (mut records, count) = (Records::default(), 3 * ROOMY);
+        for id in 1..=count as u64 {
+            records.insert(Job { id: JobId(id), uid: Uid(id as u32 % 1000), ..Job::default() }.into());
+            records.tidy();
+        }
+        let before = whole(&records);
+        assert!(before < ROOMY + LOOSE);
+        assert_eq!((records.scan(|_, _| true).count(), whole(&records)), (count, before));
+        assert_eq!(records.after(JobId(0), |uid, _| uid == Uid(7)).count(), count / 1000);
+        assert!(whole(&records) <= before + count / 1000);
+        assert!(records.after(JobId(0), |_, _| true).map(|job| job.id.0).eq(1..=count as u64));
+        records.tidy();
+        assert!(whole(&records) <= before);
+    }
+
+    #[test]
+    fn a_change_to_a_packed_record_outlasts_the_next_packing() {
+        let mut records = Records::default();
+        records.insert(Job { id: JobId(1), ..Job::default() }.into());
+        records.pack();
+        records.get_mut(JobId(1)).unwrap().next_step = 5;
+        records.pack();
+        assert_eq!((whole(&records), records.remove(JobId(1)).unwrap().next_step), (0, 5));
+    }
+}
