@@ -177,21 +177,17 @@ fn queue(cluster: &Cluster, jobs: u64) {
     let few = measure();
     pool.submit(jobs - FEW, ENDLESS, None);
     let many = measure();
-    at_most(
-        &format!("the controller's memory with {jobs} pending jobs"),
-        megabytes(cluster, "controller", "status", "VmRSS:"),
-        "MB",
-        1024.0,
-    );
     ratio(&format!("sbatch with {FEW} pending, and with {jobs}"), (few[0], many[0]), "ms", 2.0);
     ratio("squeue -j likewise", (few[1], many[1]), "ms", 2.0);
+    let began = Instant::now();
     let list = || assert!(cluster.command("squeue").stdout(Stdio::null()).status().unwrap().success());
-    ratio(
-        "sbatch alone, and beside a full squeue",
-        (many[0], beside(1, list, || command_ms(cluster, "sbatch --wrap true"))),
-        "ms",
-        5.0,
-    );
+    let beside_list = beside(1, list, || command_ms(cluster, "sbatch --wrap true"));
+    ratio("sbatch alone, and beside a full squeue", (many[0], beside_list), "ms", 5.0);
+    println!("that squeue: {:.1?}", began.elapsed());
+    let peak = || megabytes(cluster, "controller", "status", "VmHWM:");
+    at_most(&format!("the controller's peak memory with {jobs} pending jobs"), peak(), "MB", 1024.0);
+    println!("a restart with them: {:.1} s", restart(cluster) / 1000.0);
+    at_most("its peak after that restart", peak(), "MB", 1024.0);
 }
 
 /// Returns the controller's CPU time for each, in milliseconds.
@@ -235,26 +231,33 @@ fn nodes(cluster: &Cluster, nodes: u64) {
     );
 }
 
+/// The bytes of the commits, the snapshot and the scripts.
+fn journal_bytes(cluster: &Cluster) -> f64 {
+    let mut journal = store::sql::Connection::new(store::Location::File(cluster.path("state/controller/journal.db")));
+    let sql = "SELECT SUM(size) FROM (SELECT LENGTH(facts) AS size FROM journal \
+        UNION ALL SELECT LENGTH(bytes) FROM snapshot UNION ALL SELECT LENGTH(bytes) FROM blobs)";
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(journal.integer(sql, &[])).unwrap().unwrap() as f64
+}
+
 fn history(cluster: &Cluster, jobs: u64) {
     let pool = pool(cluster, 100);
     let after = |jobs: u64| {
+        // Both follow the journal's growth between snapshots, so the highest counts.
+        let (mut journal, mut memory) = (0.0_f64, 0.0_f64);
         for _ in 0..jobs / (10 * FEW) {
             run_jobs(cluster, &pool, 10 * FEW);
             let_dbd_catch_up(cluster);
+            journal = journal.max(journal_bytes(cluster) / f64::from(1 << 20));
+            memory = memory.max(megabytes(cluster, "controller", "status", "VmRSS:"));
         }
-        let size =
-            |name: &str| std::fs::metadata(cluster.path("state/controller").join(name)).map_or(0, |file| file.len());
-        let journal = (size("journal.db") + size("journal.db-wal")) as f64 / f64::from(1 << 20);
-        [megabytes(cluster, "controller", "status", "VmRSS:"), journal, restart(cluster)]
+        let file = std::fs::metadata(cluster.path("state/controller/journal.db")).unwrap().len();
+        [memory, journal, restart(cluster), file as f64]
     };
     let first = (jobs / 10).max(10 * FEW);
     let (few, many) = (after(first), after(jobs - first));
-    ratio(
-        &format!("the controller's memory after {first} finished jobs, and after {jobs}"),
-        (few[0], many[0]),
-        "MB",
-        1.5,
-    );
-    ratio("the journal, with its table of outcomes", (few[1], many[1]), "MB", 1.5);
+    ratio(&format!("the controller's memory over {first} finished jobs, and {jobs}"), (few[0], many[0]), "MB", 1.5);
+    ratio("the journal's commits and snapshot", (few[1], many[1]), "MB", 1.5);
     ratio("a restart", (few[2], many[2]), "ms", 2.0);
+    println!("the table of outcomes, which is kept: {:.0} bytes a job", (many[3] - few[3]) / (jobs - first) as f64);
 }

@@ -15,7 +15,7 @@ use wire::{
     from_node, relayed, reply, request, to_node,
 };
 
-/// A job of this name never ends, and any other ends at once.
+/// A job whose name starts so never ends, and any other ends at once.
 pub const ENDLESS: &str = "endless";
 const USERS: u64 = 1000;
 /// The submissions that are on their way at a time.
@@ -108,14 +108,16 @@ impl Drop for Pool {
     }
 }
 
+/// No two are alike.
 fn submission(id: u64, name: &str, array: Option<ArraySpec>) -> Relayed {
     let uid = Uid(50_000 + (id % USERS) as u32);
     let spec = JobSpec {
-        name: name.into(),
+        name: format!("{name}-{id}").into(),
         resources: Resources { time_limit: "60".parse().ok(), ..Resources::default() },
         work_dir: format!("/home/user{uid}/project").into(),
         command: Some(format!("/home/user{uid}/project/job.sh").into()),
-        submit_line: Some("sbatch -t 60 job.sh".into()),
+        arguments: vec![format!("sample-{id}.dat").into()],
+        submit_line: Some(format!("sbatch -t 60 -J {name}-{id} job.sh sample-{id}.dat").into()),
         submit_host: "login".into(),
         ..JobSpec::default()
     };
@@ -137,7 +139,7 @@ async fn node(Session { mut receiver, writer, .. }: Session, counts: &Counts) ->
             let report = match receiver.next::<ToNode>().await?.kind {
                 Some(to_node::Kind::Assign(assignment)) => match (JobKey::of(&assignment.job), assignment.job) {
                     (key, job) if job.ending.is_some() => from_node::Kind::Cleared(key),
-                    (key, job) if job.spec.name.as_bytes() != ENDLESS.as_bytes() && !job.steps.is_empty() => {
+                    (key, job) if !job.spec.name.0.starts_with(ENDLESS.as_bytes()) && !job.steps.is_empty() => {
                         from_node::Kind::StepEnded(StepEnded {
                             key,
                             step: job.steps[0].id,
