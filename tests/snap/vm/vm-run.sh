@@ -27,10 +27,14 @@ cp "$script" "$tmp/share/.script"
 snapshot=on
 [ "${VM_PERSIST:-0}" = 0 ] || snapshot=off
 
+# With a thread for each CPU, QEMU 7.2 can run a stale copy of code that the kernel has just patched: "Oops: int3".
+accel=${VM_ACCEL:-tcg}
+[ "$accel" != tcg ] || accel=tcg,thread=single
+
 # Files travel over 9p, output over a virtio-serial port, kernel messages over ttyS0.
 timeout "${VM_TIMEOUT:-900}" qemu-system-x86_64 \
     -nic none -nodefaults -display none \
-    -accel "${VM_ACCEL:-tcg}" -smp "${VM_CPUS:-2}" -m "${VM_MEM:-2048}" \
+    -accel "$accel" -smp "${VM_CPUS:-2}" -m "${VM_MEM:-2048}" \
     -kernel "$image/vmlinuz" -initrd "$image/initrd.img" \
     -append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off fsck.mode=skip' \
     -drive "file=$image/disk.img,format=raw,if=virtio,cache=unsafe,snapshot=$snapshot" \
@@ -40,6 +44,11 @@ timeout "${VM_TIMEOUT:-900}" qemu-system-x86_64 \
     -device virtserialport,chardev=output,name=output \
     -serial "file:$tmp/console.log" </dev/null &
 vm=$!
+# A guest that has panicked would spin until the time is up.
+while kill -0 "$vm" 2>/dev/null; do
+    ! grep -qs 'end Kernel panic' "$tmp/console.log" || kill "$vm"
+    sleep 1
+done &
 tail -n +1 -s 0.2 -f --pid="$vm" "$tmp/output"
 qemu_status=0
 wait "$vm" || qemu_status=$?
