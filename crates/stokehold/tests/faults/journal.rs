@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::cluster::{STOKEHOLD, open_folder, stdout};
+use crate::cluster::{Cluster, STOKEHOLD, open_folder, stdout};
 use crate::start;
 
 #[test]
@@ -75,14 +75,34 @@ fn on_a_full_disk_changes_are_refused_with_the_cause_and_service_resumes() {
     }
 }
 
-/// `journal-1.db` was made by `journal-1.sh`. It has a snapshot, commits after that, and stored outcomes.
-#[test]
-fn a_journal_of_format_1_opens_whole() {
+fn stopped_without_a_journal() -> Cluster {
     let mut cluster = start(&[]);
     cluster.stop();
     for file in ["journal.db", "journal.db-wal", "journal.db-shm"] {
         let _ = std::fs::remove_file(cluster.path("state/controller").join(file));
     }
+    cluster
+}
+
+/// `spool-1.tar.gz` was made by `spool-1.sh`. It has the kept output of job 1, and the input of job 2, which is held.
+#[test]
+#[ignore = "needs root"]
+fn a_spool_of_format_1_opens_whole() {
+    let mut cluster = stopped_without_a_journal();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/fixtures/spool-1.tar.gz");
+    // With their own dates, the outputs would be too old to keep.
+    stdout(Command::new("tar").args(["--touch", "-xzf", fixture, "-C"]).arg(cluster.path("state/controller")));
+    cluster.restart(&[]);
+    let fetched = cluster.sh("stokehold output 1 --into saved >/dev/null; cat saved/result saved/slurm-1.out");
+    assert_eq!(fetched, "1\n2\n3\nsaid");
+    cluster.sh("scontrol release 2");
+    cluster.await_output(&format!("cat {}", cluster.path("run/found").display()), "carried");
+}
+
+/// `journal-1.db` was made by `journal-1.sh`. It has a snapshot, commits after that, and stored outcomes.
+#[test]
+fn a_journal_of_format_1_opens_whole() {
+    let mut cluster = stopped_without_a_journal();
     std::fs::write(cluster.path("state/controller/journal.db"), include_bytes!("fixtures/journal-1.db")).unwrap();
     cluster.restart(&["--cpus", "4", "--memory", "4000"]);
     let queue = cluster.sh("squeue -h -S i -o '%i|%j|%U|%r|%l|%E|%k'");
