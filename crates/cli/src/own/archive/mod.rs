@@ -28,14 +28,24 @@ pub enum Verb {
         /// Then read the file back, and remove from the accounts what it holds
         #[arg(long)]
         purge: bool,
+        /// It must not exist yet
         file: PathBuf,
     },
     /// Check that a file is whole, and say what it holds
-    Check { file: PathBuf },
+    Check {
+        /// An archive
+        file: PathBuf,
+    },
     /// Put a file's jobs back in the accounts
-    Load { file: PathBuf },
+    Load {
+        /// An archive
+        file: PathBuf,
+    },
     /// Remove from the accounts the jobs that a file holds, if it is whole
-    Purge { file: PathBuf },
+    Purge {
+        /// An archive
+        file: PathBuf,
+    },
 }
 
 pub fn main(verb: Verb) -> Result<u8, Error> {

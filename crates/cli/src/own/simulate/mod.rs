@@ -28,8 +28,10 @@ pub struct Options {
     /// The size of the log's machine [default: its MaxProcs, or else its largest job]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=swf::CPUS))]
     cpus: Option<u32>,
+    /// How jobs may pass one that waits: fcfs, easy or default
     #[arg(long, value_enum, default_value = "default")]
     policy: Policy,
+    /// Print the figures as JSON
     #[arg(long)]
     json: bool,
 }
