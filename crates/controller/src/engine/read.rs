@@ -20,6 +20,8 @@ use crate::links::node::Outgoing;
 /// A page ends after this many bytes, or once this many jobs have been looked at, so that others get their turn.
 const PAGE_BYTES: usize = 512 << 10;
 const PAGE_SCAN: usize = 2000;
+/// Unpacking a record costs about ten times what listing it does.
+const PAGE_SCAN_PACKED: usize = 200;
 /// The most jobs on a page that are given a forecast or an explanation, each of which searches the whole cluster.
 const PAGE_FORECASTS: usize = 100;
 /// How long a question waits for a dbd that is not connected. After that, it is not just restarting.
@@ -77,6 +79,7 @@ impl Engine {
         }
         let all = state.candidates(after, filter).take(if filter.jobs.is_empty() { usize::MAX } else { 0 });
         let (mut viewer, mut bytes, mut forecasts) = (Viewer::new(state, page.now).for_reader(caller), 0, 0);
+        let scan = if state.packs() { PAGE_SCAN_PACKED } else { PAGE_SCAN };
         for (seen, job) in selected.into_values().chain(all).enumerate() {
             let is_listed = filter.may_match(job.uid, job.state()) && filter.describes(job) && state.shows(caller, job);
             if is_listed && query.brief() && job.is_pending() && job.array.is_none() {
@@ -95,7 +98,7 @@ impl Engine {
                 bytes += view.encoded_len();
                 page.jobs.push(view);
             }
-            if bytes >= PAGE_BYTES || seen >= PAGE_SCAN || forecasts >= PAGE_FORECASTS {
+            if bytes >= PAGE_BYTES || seen >= scan || forecasts >= PAGE_FORECASTS {
                 page.next = Some(job.id);
                 break;
             }

@@ -140,6 +140,11 @@ impl State {
         self.jobs.pack();
     }
 
+    /// Whether there are so many jobs that looking at one is likely to unpack it.
+    pub fn packs(&self) -> bool {
+        self.jobs.len() >= records::ROOMY
+    }
+
     pub fn job_count(&self) -> usize {
         self.jobs.len()
     }

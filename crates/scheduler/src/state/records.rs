@@ -10,7 +10,7 @@ use model::{Job, JobId, JobState, Uid};
 use prost::Message;
 
 /// Up to this many records, none is packed.
-const ROOMY: usize = 20_000;
+pub const ROOMY: usize = 20_000;
 /// How many are left unpacked between two tidyings: more than planning looks at.
 const LOOSE: usize = 4096;
 
