@@ -1,5 +1,8 @@
 //! Dates in the user's time zone, shown as `SLURM_TIME_FORMAT` asks.
 
+use std::env::var_os;
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
@@ -9,8 +12,17 @@ use model::{ParseError, Time};
 
 const STANDARD: &str = "%Y-%m-%dT%H:%M:%S";
 
-static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
+static ZONE: LazyLock<TimeZone> =
+    LazyLock::new(|| zone_in_file(var_os("TZ"), var_os("TZDIR")).unwrap_or_else(TimeZone::system));
 static FORMAT: LazyLock<String> = LazyLock::new(|| std::env::var("SLURM_TIME_FORMAT").unwrap_or_default());
+
+/// The usual cases. [`TimeZone::system`] lists every zone's file first, which takes longer than all the rest of a command.
+fn zone_in_file(name: Option<OsString>, folder: Option<OsString>) -> Option<TimeZone> {
+    let folder = folder.unwrap_or_else(|| "/usr/share/zoneinfo".into());
+    let path = name.map_or_else(|| "/etc/localtime".into(), |name| Path::new(&folder).join(name));
+    let bytes = path.is_file().then(|| std::fs::read(&path).ok())??;
+    TimeZone::tzif("Local", &bytes).ok()
+}
 
 pub fn now() -> Time {
     std::time::SystemTime::now().into()
@@ -66,6 +78,20 @@ mod tests {
 
     fn shown(time: &str, format: &str) -> String {
         written(&at(time), format, || at("2030-03-30T23:30:00"))
+    }
+
+    #[test]
+    fn a_zone_is_read_from_its_file_and_anything_else_is_left_to_the_system() {
+        // No transitions, and one offset with a name of four bytes.
+        let counts = [0_u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+        let zone = [&b"TZif"[..], &[0; 16], &counts, &19_800_i32.to_be_bytes(), b"\0\0IST\0"].concat();
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("East"), zone).unwrap();
+        std::fs::write(folder.path().join("Damaged"), "TZif").unwrap();
+        let read = |name: &str| zone_in_file(Some(name.into()), Some(folder.path().into()));
+        let epoch = Timestamp::UNIX_EPOCH.to_zoned_datetime(read("East").unwrap());
+        assert_eq!(written(&epoch, "%R %Z", || epoch.clone()), "05:30 IST");
+        assert!(["", "Damaged", "Absent", "CET-1", "/dev/zero"].into_iter().all(|name| read(name).is_none()));
     }
 
     #[test]
