@@ -9,8 +9,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Each `srun` takes two or three, and one more for each of its nodes.
 pub const CONNECTIONS: usize = 16_384;
-/// The least that a call counts for, which lets a user have 64 small ones in flight.
-const CALL_BYTES: usize = BYTES / 64;
+/// The least that a call counts for, which lets a user have 16 small ones in flight. Others wait behind those.
+const CALL_BYTES: usize = BYTES / 16;
 const BYTES: usize = 2 * FRAME_BYTES;
 
 /// Shared by a user's connections, and gone with the last of them.
