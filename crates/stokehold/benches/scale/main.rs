@@ -23,6 +23,7 @@ use wire::daemon::Authority;
 use wire::request;
 
 const FEW: u64 = 1000;
+const RESTARTS: u32 = 15;
 
 #[derive(Parser)]
 struct Options {
@@ -252,12 +253,20 @@ fn history(cluster: &Cluster, jobs: u64) {
             memory = memory.max(megabytes(cluster, "controller", "status", "VmRSS:"));
         }
         let file = std::fs::metadata(cluster.path("state/controller/journal.db")).unwrap().len();
-        [memory, journal, restart(cluster), file as f64]
+        // A restart replays what has come since the last snapshot, so they are spread over that cycle.
+        let restarts = (0..RESTARTS).map(|_| {
+            run_jobs(cluster, &pool, FEW);
+            let_dbd_catch_up(cluster);
+            // Dev mode pauses before it restarts a daemon that keeps dying young.
+            std::thread::sleep(Duration::from_secs(1));
+            restart(cluster)
+        });
+        [memory, journal, restarts.sum::<f64>() / f64::from(RESTARTS), file as f64]
     };
     let first = (jobs / 10).max(10 * FEW);
     let (few, many) = (after(first), after(jobs - first));
     ratio(&format!("the controller's memory over {first} finished jobs, and {jobs}"), (few[0], many[0]), "MB", 1.5);
     ratio("the journal's commits and snapshot", (few[1], many[1]), "MB", 1.5);
-    ratio("a restart", (few[2], many[2]), "ms", 2.0);
+    ratio("the mean restart", (few[2], many[2]), "ms", 2.0);
     println!("the table of outcomes, which is kept: {:.0} bytes a job", (many[3] - few[3]) / (jobs - first) as f64);
 }
