@@ -34,12 +34,13 @@ matches "a token that does not cover the mode fails the hook" '*wrong role*' 'sn
 matches "so does joining while a job of its own may run" '*is running*' \
   'snap set stokehold snap.mode=compute join=$(</var/lib/other/token)'
 $bin/stokehold scontrol update NodeName=snapvm State=DOWN Reason=leaving
-matches "the mode and the token are all that is set" '' 'snap set stokehold snap.mode=compute join=$(</var/lib/other/token)'
+matches "the mode and the token are all that is set" 'status 0' \
+  'snap set stokehold snap.mode=compute join=$(</var/lib/other/token); echo status $?'
 becomes "the host is a node of that cluster" 'snapvm' 'other sinfo -h -N -o %N'
 becomes "its own gateway speaks to that cluster" '*cluster other*' '$bin/stokehold doctor'
 matches "the doctor says what became of its own" '*left its own cluster*' '$bin/stokehold doctor'
 matches "the token is not shown" 'join (hidden) snap set' '$bin/stokehold config | grep "^join " | xargs'
-matches "it can go back" '' 'snap set stokehold snap.mode=all join=none'
+matches "it can go back" 'status 0' 'snap set stokehold snap.mode=all join=none; echo status $?'
 becomes "its own queue is as it was" 'JobHeldUser' '$bin/stokehold squeue -h -j $held -o %r'
 matches "confinement denied none of that" '' '[[ $(denials) == "$denied" ]] || denials'
 # shellcheck disable=SC2086 # two pids

@@ -16,10 +16,13 @@ matches() { try 0 "$@"; }
 # becomes NAME PATTERN SCRIPT: likewise, but SCRIPT is run again until it does
 becomes() { try "${PATIENCE:-90}" "$@"; }
 
+# `snap` prints this note of snapd's if it happens to poll just as a hook's order to a service is carried out.
+without_progress() { sed -E '/^[0-9TZ:+-]+ INFO task ignored$/d'; }
+
 try() {
   local said until=$((SECONDS + $1))
   # shellcheck disable=SC2053 # it is a pattern
-  until said=$(eval "$4" 2>&1); [[ $said == $3 ]]; do
+  until said=$(eval "$4" 2>&1 | without_progress); [[ $said == $3 ]]; do
     if ((SECONDS >= until)); then
       verdict FAILED "$2"
       printf '  ran:\n%s\n  expected:\n%s\n  got:\n%s\n' "$4" "$3" "$said"
