@@ -62,7 +62,8 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
 /// Returns how many the order stopped.
 fn stop_running(ledger: &mut Ledger, verb: Verb, at: Time) -> Result<usize, Error> {
     let states = vec![JobState::Running, JobState::Suspended];
-    let count = |ledger: &Ledger| ledger.state().scan().filter(|job| states.contains(&job.state())).count();
+    let count =
+        |ledger: &Ledger| ledger.state().jobs_holding_nodes().filter(|job| states.contains(&job.state())).count();
     let command = Command::Order {
         caller: Caller { uid: Uid::ROOT, gid: Gid(0), groups: Vec::new() },
         token: wire::random::token().map_err(Error::Runtime)?,

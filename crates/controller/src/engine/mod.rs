@@ -178,9 +178,13 @@ impl Engine {
         self.note(Command::Configure(self.policy.clone()));
         let names: Vec<String> = self.ledger.state().nodes_after("").map(|node| node.name.clone()).collect();
         names.into_iter().for_each(|node| self.note(Command::Lose { node }));
-        self.waits.expect_tethers(self.ledger.state());
         self.begin_site();
-        self.begin_transfers();
+        self.transfers.begin();
+        // In one pass, as it unpacks every job.
+        for job in self.ledger.state().scan() {
+            self.waits.expect_tethers(&job);
+            self.sequel.consignments.extend(self.transfers.resume(&job));
+        }
     }
 
     /// How long there is nothing to do, unless something arrives.

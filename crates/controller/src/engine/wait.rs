@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use model::{Caller, Job, JobId, JobKind, JobState, RefusalKind, Selector, StepId};
-use scheduler::{Command, State, Viewer};
+use scheduler::{Command, Viewer};
 use wire::{Await, r#await::Until, reply};
 
 use super::{Engine, PATROL, now};
@@ -77,10 +77,9 @@ impl Waits {
         }
     }
 
-    pub fn expect_tethers(&mut self, state: &State) {
-        for job in state.scan() {
-            job.steps.iter().map(|step| Some(step.id)).chain([None]).for_each(|step| self.expect_tether(&job, step));
-        }
+    /// The job's own, and its steps'.
+    pub fn expect_tethers(&mut self, job: &Job) {
+        job.steps.iter().map(|step| Some(step.id)).chain([None]).for_each(|step| self.expect_tether(job, step));
     }
 
     pub fn expects_tethers(&self) -> bool {

@@ -80,6 +80,16 @@ impl Transfers {
         };
     }
 
+    /// Forgets all that came from jobs. Each must then be [resumed](Self::resume).
+    pub fn begin(&mut self) {
+        *self = Self { domains: std::mem::take(&mut self.domains), ..Self::default() };
+    }
+
+    pub fn resume(&mut self, job: &Job) -> Vec<Consignment> {
+        let is_new = job.is_running() && job.started().is_some_and(|started| now().since(started) < RECENT);
+        self.follow(job, Some(if is_new { Occasion::Start } else { Occasion::End }))
+    }
+
     /// What the job calls for as it stands. `log` is what its log is to hear, if that has come about.
     fn follow(&mut self, job: &Job, log: Option<Occasion>) -> Vec<Consignment> {
         let Some(transfer) = &job.spec.transfer else { return Vec::new() };
@@ -106,16 +116,6 @@ impl Transfers {
 impl Engine {
     pub fn transfer_policy(&self) -> TransferPolicy {
         self.policy.transfer
-    }
-
-    pub(super) fn begin_transfers(&mut self) {
-        let domains = std::mem::take(&mut self.transfers.domains);
-        self.transfers = Transfers { domains, ..Transfers::default() };
-        for job in self.ledger.state().scan().filter(|job| job.spec.transfer.is_some()) {
-            let is_new = job.is_running() && job.started().is_some_and(|started| now().since(started) < RECENT);
-            let log = if is_new { Occasion::Start } else { Occasion::End };
-            self.sequel.consignments.extend(self.transfers.follow(&job, Some(log)));
-        }
     }
 
     /// With the state just after the fact.
