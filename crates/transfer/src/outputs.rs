@@ -1,13 +1,13 @@
 //! A task's outputs: finding them on the node, and putting them in their places on the submit host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use model::{BlobId, Text};
-use wire::{FileEntry, Outputs};
+use wire::{Content, FileEntry, Outputs};
 
 use crate::content::{self, Sink, Source};
 use crate::pack::{self, Packer};
@@ -52,25 +52,24 @@ pub fn collect(
         let lost = |error: Error| if error.is_full() { Error::unfit(name, pack::NO_ROOM) } else { error };
         *content = faults.note(pack::file(sink, path).map_err(lost))?;
     }
-    let mut listed = match task.wanted().listed {
+    let listed = match task.wanted().listed {
         Some(listed) => listed,
         None => faults.note(Survey::of(scratch))?.unwrap_or_default().since(before),
     };
-    listed.retain(|item| matches!(faults.note(paths::check_output(item)), Ok(Some(()))));
+    let is_sound = |(_, item): &(u32, Text)| matches!(faults.note(paths::check_output(item)), Ok(Some(())));
+    let listed: Vec<_> = (0..).zip(listed).filter(is_sound).collect();
     let mut packer = Packer::for_outputs(sink, scratch.to_owned(), faults);
-    listed.iter().try_for_each(|item| packer.add(scratch, item))?;
-    let (entries, mut seen) = (packer.entries, BTreeMap::new());
-    for entry in entries {
-        match seen.insert(entry.name.clone(), entry.content.clone()) {
-            Some(earlier) if earlier == entry.content => {}
-            Some(_) => _ = faults.note::<()>(Err(Error::unfit(entry.name, "is the name of two outputs")))?,
-            None => outputs.entries.push(entry),
-        }
+    for (at, item) in listed {
+        let first = packer.entries.len();
+        packer.add(scratch, &item)?;
+        packer.entries[first..].iter_mut().for_each(|entry| entry.listed = Some(at));
     }
+    outputs.entries = packer.entries;
     content::root(sink, &outputs)
 }
 
-/// Writes all that can be written. With `into`, everything goes to that folder, and remaps are left aside.
+/// Writes all that can be written, and no output over another. With `into`, everything goes to that folder, remaps are
+/// left aside, and a name that is taken gets a number.
 pub fn deliver(source: &mut dyn Source, task: &Task, root: &BlobId, into: Option<&Path>) -> Result<Faults, Error> {
     let outputs: Outputs = content::load_root(source, root)?;
     let (mut wanted, mut streams, mut faults) = (task.wanted(), task.streams(), Faults::default());
@@ -81,14 +80,25 @@ pub fn deliver(source: &mut dyn Source, task: &Task, root: &BlobId, into: Option
     }
     // A job's folder that has gone is not made again, as it may be a mount that is missing.
     fs::metadata(&wanted.folder).map_err(failed_to("write in", &wanted.folder))?;
-    for entry in &outputs.entries {
-        faults.note(wanted.place(&entry.name, entry.content.is_none()).and_then(|place| put(source, entry, place)))?;
-    }
-    let mut written = BTreeSet::new();
-    for (content, path) in [outputs.stdout, outputs.stderr].iter().zip(&streams) {
+    let mut taken = BTreeMap::<PathBuf, &Content>::new();
+    for (content, path) in [&outputs.stdout, &outputs.stderr].into_iter().zip(&streams) {
         if let (Some(content), Some(path)) = (content, path) {
-            faults.note(unpack::named(source, path, content, !written.insert(path) || task.append))?;
+            faults.note(unpack::named(source, path, content, taken.contains_key(path) || task.append))?;
+            taken.extend((content.size > 0 && path.is_file()).then(|| (path.clone(), content)));
         }
+    }
+    for entry in &outputs.entries {
+        let is_free = |place: &Place| taken.get(&place.path()).is_none_or(|had| Some(*had) == entry.content.as_ref());
+        let place = wanted.place(entry).and_then(|place| {
+            let others = (2..).map(|number| place.numbered(number)).take_while(|_| into.is_some());
+            let free = std::iter::once(place.clone()).chain(others).find(is_free);
+            free.ok_or_else(|| Error::unfit(place.path(), "is the place of two outputs"))
+        });
+        let Some(place) = faults.note(place)? else { continue };
+        let path = place.path();
+        faults.note(put(source, entry, place))?;
+        // A device, such as /dev/null, takes any number.
+        taken.extend(entry.content.as_ref().filter(|_| path.is_file()).map(|content| (path, content)));
     }
     Ok(faults)
 }
@@ -97,7 +107,11 @@ fn put(source: &mut dyn Source, entry: &FileEntry, place: Place) -> Result<(), E
     // The node has no say in a file's date.
     let entry = &FileEntry { modified: None, ..entry.clone() };
     match (place, &entry.content) {
-        (Place::Beneath(folder, name), _) => unpack::beneath(source, &folder, &name, entry, Lasting::Durable),
+        (Place::Beneath(folder, name), _) => {
+            // No entry stands for the folder that `name/` is remapped to.
+            fs::create_dir_all(&folder).map_err(failed_to("make", &folder))?;
+            unpack::beneath(source, &folder, &name, entry, Lasting::Durable)
+        }
         (Place::Named(path), None) => fs::create_dir_all(&path).map_err(failed_to("make", &path)),
         (Place::Named(path), Some(content)) => {
             let is_new = !path.exists();

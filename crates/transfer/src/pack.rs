@@ -79,7 +79,7 @@ impl<'a> Packer<'a> {
             return Err(Error::unfit(path, "is a link that leads out of the scratch folder"));
         }
         let modified = self.confined.is_none().then(|| found.mtime().try_into().unwrap_or(0));
-        let entry = FileEntry { name: name.into(), mode: found.mode() & 0o777, content: None, modified };
+        let entry = FileEntry { name: name.into(), mode: found.mode() & 0o777, modified, ..FileEntry::default() };
         if found.is_file() {
             let content = file(self.sink, path).map_err(|error| match error.is_full() && self.confined.is_some() {
                 true => Error::unfit(path, NO_ROOM),

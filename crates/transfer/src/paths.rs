@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use model::Text;
-use wire::Remap;
+use wire::{FileEntry, Remap};
 
 use crate::Error;
 
@@ -38,12 +38,39 @@ pub fn check_output(listed: &Text) -> Result<(), Error> {
 }
 
 /// Where a returned name goes.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Place {
     /// The owner named this very path.
     Named(PathBuf),
     /// The owner named the folder, and the node the rest.
     Beneath(PathBuf, Text),
+}
+
+impl Place {
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::Named(path) => path.clone(),
+            Self::Beneath(folder, name) => folder.join(name.as_path()),
+        }
+    }
+
+    /// Beside this one, as `result.2` is beside `result`.
+    pub fn numbered(&self, number: u32) -> Self {
+        match self {
+            Self::Named(path) => Self::Named(path.with_added_extension(number.to_string())),
+            Self::Beneath(folder, name) => {
+                Self::Beneath(folder.clone(), name.as_path().with_added_extension(number.to_string()).into())
+            }
+        }
+    }
+}
+
+/// Whether a remap of `from` can apply to anything that comes back. One with a pattern may.
+pub fn may_match(from: &Text, listed: Option<&[Text]>) -> bool {
+    let varies = |text: &Text| text.as_bytes().contains(&b'%');
+    let Some(listed) = listed else { return from.as_path().iter().count() == 1 && from.as_bytes() != b"." };
+    let fits = |top: Text| varies(&top) || from.as_path().starts_with(top.as_path());
+    listed.iter().any(|item| item == from || varies(from) || landing(item).is_none_or(fits))
 }
 
 /// What the owner asked to get back, with its patterns expanded.
@@ -55,7 +82,8 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    pub fn place(&self, name: &Text, is_folder: bool) -> Result<Place, Error> {
+    pub fn place(&self, entry: &FileEntry) -> Result<Place, Error> {
+        let (name, is_folder) = (&entry.name, entry.content.is_none());
         let parts = parts(name)?;
         let is_asked_for = match &self.listed {
             None => parts.len() == 1 && !is_folder,
@@ -64,10 +92,16 @@ impl Wanted {
         if !is_asked_for {
             return Err(Error::unfit(name.clone(), "is not among the outputs that were asked for"));
         }
+        let listed = self.listed.as_deref().unwrap_or_default();
+        let own = entry.listed.and_then(|at| listed.get(at as usize));
         let matches = self.remaps.iter().filter_map(|remap| {
-            // An output may be called by the path under which it was listed.
-            let is_listed = self.listed.as_ref().is_some_and(|listed| listed.contains(&remap.from));
-            let from = landing(&remap.from).filter(|_| is_listed).unwrap_or_else(|| remap.from.clone());
+            // An output may be called by the path under which it was listed, which tells two of one name apart.
+            let from = match (listed.contains(&remap.from), landing(&remap.from)) {
+                (true, top) if own == Some(&remap.from) => top.unwrap_or_default(),
+                (true, Some(top)) if own.is_none() => top,
+                (true, Some(top)) if top == remap.from => return None,
+                _ => remap.from.clone(),
+            };
             Some((name.as_path().strip_prefix(from.as_path()).ok()?, self.folder.join(remap.to.as_path())))
         });
         Ok(match matches.min_by_key(|(rest, _)| rest.as_os_str().len()) {

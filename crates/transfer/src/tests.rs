@@ -179,7 +179,8 @@ fn no_name_that_a_node_returns_reaches_outside_the_jobs_folder_or_sets_a_special
     let task = rig.task(&[], listing(&["./"])).unwrap();
     let absolute = rig.root.join("escaped").display().to_string();
     let content = Some(Content { size: 1, inline: Some(b"x".to_vec()), ..Content::default() });
-    let entry = |name: &str| FileEntry { name: name.into(), mode: 0o6755, content: content.clone(), modified: None };
+    let entry =
+        |name: &str| FileEntry { name: name.into(), mode: 0o6755, content: content.clone(), ..FileEntry::default() };
     let entries = ["../escaped", &absolute, "a/../../escaped", "", ".", "a//b", "a\0b", "fine"].map(entry).into();
     let root = content::root(&mut rig.spool, &Outputs { entries, ..Outputs::default() }).unwrap();
     let root = rig.spool.put(&root).unwrap();
@@ -192,13 +193,50 @@ fn no_name_that_a_node_returns_reaches_outside_the_jobs_folder_or_sets_a_special
 #[test]
 fn only_what_was_asked_for_is_placed_and_the_longest_remap_wins() {
     let unlisted = Wanted { folder: "/home".into(), ..Wanted::default() };
-    assert!(unlisted.place(&".ssh/key".into(), false).is_err() && unlisted.place(&"folder".into(), true).is_err());
+    let file = |name: &str| FileEntry { name: name.into(), content: Some(Content::default()), ..FileEntry::default() };
+    let folder = FileEntry { content: None, ..file("folder") };
+    assert!(unlisted.place(&file(".ssh/key")).is_err() && unlisted.place(&folder).is_err());
     let (listed, remaps) = (Some(texts(&["a/res", "rest"])), remaps(&[("res", "/far"), ("res/x", "near")]));
     let wanted = Wanted { listed, remaps, ..unlisted };
-    let place = |name: &str| wanted.place(&name.into(), false).ok();
+    let place = |name: &str| wanted.place(&file(name)).ok();
     assert_eq!(place("res/y/z"), Some(Place::Beneath("/far".into(), "y/z".into())));
     assert_eq!(place("res/x"), Some(Place::Named("/home/near".into())));
     assert_eq!(place("rest"), Some(Place::Beneath("/home".into(), "rest".into())));
     assert_eq!([place(".bashrc"), place("res/../x")], [None, None]);
     assert!(texts(&["", "/a", "../a", "a/../b"]).iter().all(|item| paths::check_output(item).is_err()));
+}
+
+#[test]
+fn outputs_of_one_name_are_told_apart_by_their_remaps() {
+    let mut rig = Rig::with(&["scratch/a/r", "scratch/b/r", "scratch/r", "scratch/c/r", "scratch/x", "scratch/y"]);
+    let remaps = remaps(&[("a/r", "first"), ("r", "top"), ("c/", "all"), ("x", "/dev/null"), ("y", "/dev/null")]);
+    let task = rig.task(&[], TaskFiles { remaps, ..listing(&["a/r", "b/r", "r", "c/", "x", "y"]) }).unwrap();
+    assert_eq!(rig.bring_back(&task, &Survey::default()), ["", ""]);
+    assert_eq!(rig.files("home"), ["all/r=scratch/c/r", "first=scratch/a/r", "r=scratch/b/r", "top=scratch/r"]);
+}
+
+#[test]
+fn no_output_is_written_over_another_and_a_folder_of_their_own_takes_them_all() {
+    let mut rig = Rig::with(&["scratch/a/r", "scratch/b/r", "scratch/x", "scratch/y", "scratch/log", "said"]);
+    let remaps = remaps(&[("x", "same"), ("y", "./same")]);
+    let files = TaskFiles { remaps, stdout: Some("log".into()), ..listing(&["a/r", "b/r", "a/r", "x", "y", "log"]) };
+    let (task, scratch, streams) =
+        (rig.task(&[], files).unwrap(), rig.root.join("scratch"), [Some(rig.root.join("said")), None]);
+    let root =
+        outputs::collect(&mut rig.spool, &task, (&scratch, &Survey::default()), &streams, &mut Faults::default());
+    let root = rig.spool.put(&root.unwrap()).unwrap();
+    let faults = outputs::deliver(&mut rig.spool, &task, &root, None).unwrap().summary().unwrap();
+    assert_eq!(faults.matches("is the place of two outputs").count(), 3, "{faults}");
+    assert_eq!(rig.files("home"), ["log=said", "r=scratch/a/r", "same=scratch/x"]);
+    assert_eq!(outputs::deliver(&mut rig.spool, &task, &root, Some(&rig.root.join("saved"))).unwrap().summary(), None);
+    let all = ["log=said", "log.2=scratch/log", "r=scratch/a/r", "r.2=scratch/b/r", "x=scratch/x", "y=scratch/y"];
+    assert_eq!(rig.files("saved"), all);
+}
+
+#[test]
+fn a_remap_that_can_match_no_output_is_known() {
+    let may_match = |from: &str, listed: &[&str]| paths::may_match(&from.into(), Some(&texts(listed)));
+    assert!(may_match("a/r", &["a/r"]) && may_match("r/x", &["a/r"]) && may_match("x", &["a/"]));
+    assert!(may_match("7.log", &["%j.log"]) && paths::may_match(&"r".into(), None));
+    assert!(!may_match("x", &["r"]) && !may_match("r", &[]) && !paths::may_match(&"a/r".into(), None));
 }

@@ -237,6 +237,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let (mut client, count) = (Client::default(), cluster.count as u32);
     let mut submit = describe(&mut client, &shared, &cluster.tasks, count)?;
     let request = Request { mode: shared.mode, tasks: cluster.tasks };
+    request.warning().into_iter().for_each(warn);
     // Held until the log has its first records, so that none of a start can come before them.
     let is_logged = request.tasks.iter().any(|task| task.log.is_some());
     submit.hold |= is_logged;

@@ -42,3 +42,16 @@ pub struct Request {
     /// One for all of the job's tasks, or else one for each, in the order of the array's indices.
     pub tasks: Vec<Task>,
 }
+
+impl Request {
+    /// About the first remap that would do nothing.
+    pub fn warning(&self) -> Option<String> {
+        let idle = |task: &Task| {
+            let may_match =
+                |from| self.mode != Mode::Never && transfer::paths::may_match(from, task.outputs.as_deref());
+            task.remaps.iter().map(|(from, _)| from).find(|from| !may_match(from)).cloned()
+        };
+        let from = self.tasks.iter().find_map(idle)?;
+        Some(format!("the remap of {from} has no effect, as no output comes back under that name"))
+    }
+}

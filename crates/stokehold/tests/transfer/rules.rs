@@ -50,6 +50,14 @@ fn each_task_has_its_own_inputs_and_outputs_by_pattern() {
 }
 
 #[test]
+fn outputs_that_would_overwrite_one_another_are_kept() {
+    let cluster = Cluster::start(&[]);
+    let said = cluster.sh("! sbatch -W --transfer-remap=a/b=c -o res --wrap 'echo said; echo written >res' 2>&1");
+    assert!(said.contains("the remap of a/b has no effect") && said.contains("res is the place of two"), "{said}");
+    assert_eq!(cluster.sh("stokehold output 1 --into saved >/dev/null; cat res saved/res.2"), "said\nwritten");
+}
+
+#[test]
 fn if_needed_transfers_only_between_domains() {
     let script =
         "echo hi >in; sbatch -QW --transfer=if-needed --transfer-input=in -o out --wrap 'cat in; pwd'; cat out";
