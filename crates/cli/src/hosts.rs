@@ -24,7 +24,7 @@ pub fn read(input: impl Read) -> Result<Vec<String>, Error> {
     if input.take(limits::INVOCATION_BYTES as u64 + 1).read_to_end(&mut bytes)? > limits::INVOCATION_BYTES {
         return Err(Error::failed(format!("the host list is past the limit of {} bytes", limits::INVOCATION_BYTES)));
     }
-    let text = Text(bytes);
+    let text = Text(crate::encoding::plain(bytes)?);
     let lines: Vec<&str> = utf8(&text)?.lines().filter_map(|line| line.split('#').next()).collect();
     Ok(hostlist::expand(&lines.join(","))?)
 }
@@ -35,7 +35,7 @@ mod tests {
 
     #[test]
     fn a_file_may_have_comments_and_windows_line_ends() {
-        assert_eq!(read(&b"a[1-2]\r\n# none\n\nb,c # d\n"[..]).unwrap(), ["a1", "a2", "b", "c"]);
+        assert_eq!(read(&b"\xef\xbb\xbfa[1-2]\r\n# none\n\nb,c # d\n"[..]).unwrap(), ["a1", "a2", "b", "c"]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod ask;
 mod columns;
 pub mod command;
 mod condor;
+mod encoding;
 mod error;
 mod getopt;
 mod help;

@@ -18,12 +18,13 @@ pub struct Queue {
 }
 
 pub fn read(path: &str) -> Result<String, String> {
-    let (mut text, failed) = (String::new(), |error: std::io::Error| format!("cannot read {path}: {error}"));
+    let (mut bytes, failed) = (Vec::new(), |error: std::io::Error| format!("cannot read {path}: {error}"));
     let file: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path).map_err(failed)?) };
-    if file.take(FILE_BYTES + 1).read_to_string(&mut text).map_err(failed)? as u64 > FILE_BYTES {
+    if file.take(FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > FILE_BYTES {
         return Err(format!("{path} is past the limit of {FILE_BYTES} bytes"));
     }
+    let text = crate::encoding::text(bytes).map_err(failed)?;
     if text.contains('\0') { Err(format!("{path} is not text")) } else { Ok(text) }
 }
 

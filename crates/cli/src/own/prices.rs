@@ -108,6 +108,8 @@ fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
     let size = read.map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
     let too_large = || Error::failed(format!("{name} takes the import past its limit of {} MiB", IMPORT_BYTES >> 20));
     *room = room.checked_sub(size as u64).ok_or_else(too_large)?;
+    let content =
+        crate::encoding::plain(content).map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
     Ok(PriceFile { name, content })
 }
 

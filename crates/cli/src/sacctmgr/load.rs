@@ -43,12 +43,13 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         }
     }
     let path = file.ok_or_else(|| Error::failed(" No filename given, specify one with file=''"))?;
-    let mut text = String::new();
-    let read = std::fs::File::open(&path).and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_string(&mut text));
-    if read.map_err(|error| Error::failed(format!(" Unable to read \"{}\": {error}", quoted(&path))))? > FILE_BYTES {
+    let unreadable = |error| Error::failed(format!(" Unable to read \"{}\": {error}", quoted(&path)));
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(&path).and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(unreadable)? > FILE_BYTES {
         return Err(Error::failed(format!(" \"{}\" is past the limit of {FILE_BYTES} bytes", quoted(&path))));
     }
-    let lines = parse(&text)?;
+    let lines = parse(&crate::encoding::text(bytes).map_err(unreadable)?)?;
     session.change(|draft| apply(draft, &lines, cluster.as_deref(), is_clean))
 }
 

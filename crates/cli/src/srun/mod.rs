@@ -86,6 +86,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
 fn read_plan(options: &mut Options) -> Result<(), Error> {
     let path = options.invocation.argv.remove(0);
     let file = script::read_file(path.as_path(), limits::INVOCATION_BYTES)
+        .and_then(crate::encoding::plain)
         .map_err(|error| Error::failed(format!("Unable to open the --multi-prog file {path}: {error}")))?;
     let (programs, implied) = plan::parse(&file)?;
     let resources = &mut options.resources;

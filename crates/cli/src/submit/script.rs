@@ -8,6 +8,7 @@ use model::Text;
 use model::limits::SCRIPT_BYTES;
 
 use crate::Error;
+use crate::encoding::widened;
 
 const STDIN: &str = "standard input";
 
@@ -160,25 +161,6 @@ fn text_length(bytes: &[u8]) -> usize {
             && line.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x0c\x1b".contains(byte))
     };
     bytes.split_inclusive(|&byte| byte == b'\n').take_while(is_text).map(<[u8]>::len).sum()
-}
-
-/// For UTF-16, which PowerShell's `>` writes, and UTF-32: the encoding's name, and the text if it is sound.
-fn widened(bytes: &[u8]) -> Option<(&'static str, Option<String>)> {
-    let (width, big_endian) = match bytes {
-        [0xff, 0xfe, 0, 0, ..] => (4, false),
-        [0, 0, 0xfe, 0xff, ..] => (4, true),
-        [0xff, 0xfe, ..] | [b'#', 0, b'!', 0, ..] => (2, false),
-        [0xfe, 0xff, ..] | [0, b'#', 0, b'!', ..] => (2, true),
-        _ => return None,
-    };
-    let join = |number: u32, byte: &u8| number << 8 | u32::from(*byte);
-    let units = bytes.chunks_exact(width);
-    let units = units.map(|unit| if big_endian { unit.iter().fold(0, join) } else { unit.iter().rfold(0, join) });
-    let (name, text): (_, Option<String>) = match width {
-        2 => ("UTF-16", char::decode_utf16(units.map(|unit| unit as u16)).map(Result::ok).collect()),
-        _ => ("UTF-32", units.map(char::from_u32).collect()),
-    };
-    Some((name, text.filter(|_| bytes.len().is_multiple_of(width))))
 }
 
 #[cfg(test)]

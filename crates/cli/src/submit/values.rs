@@ -211,6 +211,7 @@ pub fn nodes(value: &Text) -> Result<Vec<String>, Error> {
 /// Host lists on any number of lines, with `#` comments, and `node*4` for four times the same.
 pub fn node_file(path: &Text) -> Result<Vec<String>, Error> {
     let bytes = read_file(path.as_path(), limits::SPEC_BYTES)
+        .and_then(crate::encoding::plain)
         .map_err(|error| Error::failed(format!("Unable to read the node file {path}: {error}")))?;
     let (file, mut nodes) = (Text::from(words::trim_start(&bytes)), Vec::new());
     for line in utf8(&file)?.lines() {

@@ -57,10 +57,11 @@ impl Reader {
             let limits = format!("the limits are {} MiB in all, in {FILES} files, {DEPTH} deep", BYTES >> 20);
             return Err(io::Error::other(limits));
         }
+        let bytes = crate::encoding::plain(bytes)?;
         self.open.push(identity);
         let (text, mut joined, mut first) = (String::from_utf8_lossy(&bytes), String::new(), None);
         // The empty line at the end closes one that is left continued.
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().chain([""])) {
+        for (number, line) in (1..).zip(text.lines().chain([""])) {
             let (line, start) = (uncommented(line), *first.get_or_insert(number));
             let continued = line.trim_end().strip_suffix('\\');
             joined.push_str(continued.unwrap_or(&line));
