@@ -33,6 +33,11 @@ impl Autoformat {
         !self.columns.is_empty()
     }
 
+    /// Refuses to be given along with an option that asks for another output.
+    pub fn exclude(&self, option: &str, is_there: bool) -> Result<(), Error> {
+        if is_there && self.is_given() { Err(Error::Usage(format!("{option} does not go with -af"))) } else { Ok(()) }
+    }
+
     pub fn print(&mut self, out: &mut dyn Write, id: &str, attribute: &dyn Fn(&str) -> Value) -> io::Result<()> {
         let has = |letter: char| self.letters.contains(letter);
         let cell = |(name, expression): &(String, Expression)| {

@@ -98,6 +98,14 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
     })
 }
 
+fn no_executable(macros: &Macros, line: usize) -> Error {
+    let is_slip = |name: &str| matches!(strsim::damerau_levenshtein(name, "executable"), 1 | 2);
+    match macros.defined.iter().find(|(name, _)| is_slip(name)) {
+        Some((name, (_, line))) => fault(*line, format!("no executable was given. Is '{name}' a typo?")),
+        None => fault(line, "no executable was given"),
+    }
+}
+
 /// `line` is that of the `queue` statement.
 pub fn task(macros: &Macros, mode: Mode, line: usize) -> Result<Task, Error> {
     let existing = |value: &str, kind: &str, is_there: &dyn Fn(&Path) -> bool| -> Result<Text, String> {
@@ -113,7 +121,7 @@ pub fn task(macros: &Macros, mode: Mode, line: usize) -> Result<Task, Error> {
         _ => words::patterns(value),
     };
     Ok(Task {
-        executable: Some(executable.ok_or_else(|| fault(line, "no executable was given"))?),
+        executable: Some(executable.ok_or_else(|| no_executable(macros, line))?),
         is_executable_there,
         work_dir: macros
             .get(&["initialdir", "initial_dir", "iwd"], |value| existing(value, "folder", &Path::is_dir))?,

@@ -152,6 +152,7 @@ fn lines(out: &mut dyn Write, ads: &[Ad<'_>], only: Option<Status>, plans: &Plan
 
 fn queue(words: Vec<Text>) -> Result<u8, Error> {
     let (mut options, plans) = (options(QUEUE.name, QUEUE_OPTIONS, words)?, Plans::default());
+    options.format.exclude("-totals", options.totals)?;
     let (choice, me) = (&mut options.choice, names::me());
     let is_own = choice.ids.is_empty() && choice.owners.is_empty() && !options.all_users && me != Uid::ROOT;
     choice.owners.extend(is_own.then_some(me));

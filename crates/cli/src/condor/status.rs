@@ -140,6 +140,7 @@ fn totals(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
 fn main(words: Vec<Text>) -> Result<u8, Error> {
     let (mut options, mut client) = (Options::default(), Client::default());
     let named = super::parse(COMMAND.name, OPTIONS, &mut options, words)?;
+    options.format.exclude("-total", options.total)?;
     let filter = JobFilter { states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
     let (nodes, jobs) = (ask::nodes(&mut client)?, ads::queued(&mut client, filter)?);
     let (mut slots, mut out) = (slots(&nodes, &jobs), BufWriter::new(io::stdout().lock()));
