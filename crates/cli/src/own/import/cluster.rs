@@ -7,7 +7,6 @@ use super::{Import, NO_SETTING, Pair, Verdict, is_any, is_unlimited};
 /// Those whose value is written the same way here.
 const SAME: &[(&str, &str)] = &[
     ("FirstJobId", "controller.first-job-id"),
-    ("MinJobAge", "controller.min-job-age"),
     ("KillWait", "controller.kill-grace"),
     ("SlurmdTimeout", "controller.node-timeout"),
     ("JobRequeue", "controller.requeue"),
@@ -79,6 +78,14 @@ impl Import {
             self.carry(&pair, "cluster-name", &pair.value.to_ascii_lowercase());
         }
         self.copy(SAME);
+        match self.take("MinJobAge") {
+            // Here, 0 would forget a job at once.
+            Some(pair) if pair.value.parse() == Ok(0_u32) => {
+                self.lose(&pair, "ended jobs leave `squeue` after controller.min-job-age; `sacct` has them for good");
+            }
+            Some(pair) => _ = self.carry(&pair, "controller.min-job-age", &pair.value),
+            None => {}
+        }
         if let Some(pair) = self.take("Licenses") {
             self.carry(&pair, "controller.licenses", &pair.value.replace('*', ":"));
         }

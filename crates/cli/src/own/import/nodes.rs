@@ -50,6 +50,12 @@ fn alias(key: &str) -> &str {
     }
 }
 
+/// Slurm's key for what a pool must have, and a node's `settings` do not.
+fn lacking(settings: &[(&str, String)]) -> Option<&'static str> {
+    let mut needed = [("cpus", "CPUs"), ("memory", "RealMemory")].into_iter();
+    needed.find(|(ours, _)| settings.iter().all(|(key, _)| key != ours)).map(|(_, theirs)| theirs)
+}
+
 impl Import {
     pub(super) fn describe_nodes(&mut self, lines: Vec<(Pair, Vec<Pair>)>) {
         let (mut defaults, mut pools, mut count) = (BTreeMap::new(), Vec::new(), 0);
@@ -75,6 +81,9 @@ impl Import {
                     self.lose(&state, "once a node has joined, use `scontrol update NodeName=... State=`");
                 }
                 Some(state) if !self.has("power.resume-program") => self.lose(&state, "it needs a ResumeProgram"),
+                Some(state) if let Some(key) = lacking(&settings) => {
+                    self.lose(&state, format!("it needs {key}, as a node that is not there yet cannot be measured"));
+                }
                 Some(_) => {
                     let words: String = settings.iter().map(|(key, value)| format!(" {key}={value}")).collect();
                     pools.push(format!("{}{words}", head.value));

@@ -95,6 +95,14 @@ impl Import {
                 pairs.entry(name.into()).or_insert_with(|| both.clone());
             }
         }
+        for (allow, deny) in [("allowaccounts", "denyaccounts"), ("allowqos", "denyqos")] {
+            // Here both would hold.
+            if let Some(allow) = pairs.get(allow).filter(|pair| !is_any(&pair.value, &["all"])).cloned()
+                && let Some(deny) = pairs.remove(deny)
+            {
+                self.note(Verdict::Needless, &deny, format!("Slurm does not heed it beside {}", allow.key));
+            }
+        }
         let mut accepted = Layers::default();
         for (theirs, ours) in SAME {
             let Some(pair) = pairs.remove(*theirs) else { continue };
@@ -112,6 +120,9 @@ impl Import {
                     if *theirs == "default" && value != "false" && settings.partitions.iter().any(|it| it.default) {
                         // As in Slurm, the last to say so is the default.
                         self.settings.retain(|(key, _)| !key.ends_with(".default"));
+                    }
+                    if *theirs == "qos" && value != "normal" {
+                        self.note(Verdict::Changed, &pair, "its limits hold only once `sacctmgr` has added this QOS");
                     }
                     self.set(&key(ours), &value);
                     accepted = tried;

@@ -83,3 +83,13 @@ fn what_cannot_hold_is_listed_and_never_opens_a_partition() {
     assert!(settings.controller.kill_on_invalid_dependency && !report.contains("hunter2"));
     has(&report, &["over: Nodes=", "over: AllowGroups=", "over: DefaultTime=10", "over: MaxNodes=x", "=defer:"]);
 }
+
+#[test]
+fn what_would_mean_something_else_here_is_left_out_or_told_of() {
+    let (settings, _, report) = one("MinJobAge=0\nResumeProgram=/up\nNodeName=c1 CPUs=2 State=CLOUD\n\
+         PartitionName=p AllowAccounts=a DenyAccounts=b AllowQos=ALL DenyQos=low QOS=capped");
+    let partition = &settings.partitions[0];
+    assert_eq!((settings.controller.min_job_age_seconds, partition.deny_accounts.len()), (300, 0));
+    assert_eq!(partition.deny_qos, ["low"]);
+    has(&report, &["over: MinJobAge=0", "needed: DenyAccounts=b", "changed: QOS=capped", "it needs RealMemory"]);
+}
