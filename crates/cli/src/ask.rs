@@ -1,8 +1,8 @@
 //! The requests that several commands make, each with its own type of answer.
 
-use model::{JobFilter, JobOrder, NodeView, Nothing, job_order};
+use model::{Job, JobFilter, JobOrder, NodeView, Nothing, job_order};
 use wire::client::Client;
-use wire::{Cluster, JobPage, JobQuery, Order, Ordered, request};
+use wire::{AccountsQuery, Cluster, JobPage, JobQuery, Order, Ordered, request};
 
 use crate::Error;
 use crate::shield::{self, OwnJob};
@@ -46,6 +46,21 @@ pub fn jobs(client: &mut Client, mut query: JobQuery) -> Result<JobPage, Error> 
         (all.next, all.now) = (page.next, page.now);
     }
     Ok(all)
+}
+
+/// As the accounts have them, without their steps.
+pub fn accounted(client: &mut Client, filter: &JobFilter) -> Result<Vec<Job>, Error> {
+    let mut query = AccountsQuery { filter: filter.clone(), allocations_only: true, ..AccountsQuery::default() };
+    let mut jobs = Vec::new();
+    loop {
+        let page = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
+        jobs.extend(page.records.into_iter().map(|record| record.job));
+        query.after = page.next;
+        if query.after.is_none() {
+            jobs.iter_mut().for_each(|job| job.narrow(&filter.jobs));
+            return Ok(jobs);
+        }
+    }
 }
 
 /// Every node, `node2` before `node10`.

@@ -1,4 +1,4 @@
-//! `stokehold why` about jobs that have left the queue's memory, which the lab's clusters keep for too long.
+//! `stokehold why` and `sbatch --wait` about jobs that have left the queue's memory, which the lab's clusters keep for too long.
 
 mod cluster;
 
@@ -17,4 +17,12 @@ fn a_job_and_an_arrays_early_tasks_are_explained_from_the_accounts() {
     let told = cluster.sh(&format!("stokehold why {array}"));
     assert!(told.starts_with(&format!("Of 3 tasks of array {array}: 2 pending (2-3), 1 failed (1).\n")), "{told}");
     assert!(told.contains("it exited with code 4"), "{told}");
+}
+
+#[test]
+fn a_wait_gives_the_result_of_a_job_that_is_forgotten_as_it_ends() {
+    let cluster = Cluster::start(&["--nodes", "1", "--set", "controller.min-job-age=0"]);
+    let script = "for _ in 1 2 3 4 5; do sbatch -QW --wrap true; sbatch -QW --wrap 'exit 3' || echo $?
+        sbatch -QW -a 0-4 --wrap 'exit $SLURM_ARRAY_TASK_ID' || echo $?; srun -Q true; salloc -Q true; done | xargs";
+    assert_eq!(cluster.sh(script), "3 4 3 4 3 4 3 4 3 4");
 }

@@ -6,10 +6,9 @@ use std::io::{self, Write};
 use model::grammar::duration::brief;
 use model::grammar::hostlist::compress;
 use model::{Ending, Exit, IndexSet, Job, JobFilter, JobState, JobView, Reason, Run, Selector, Signal, Text, Time};
+use wire::JobQuery;
 use wire::client::Client;
-use wire::{AccountsQuery, JobQuery, request};
 
-use crate::ask::answer;
 use crate::error::say;
 use crate::{Error, ask, job_files, names, times};
 
@@ -27,7 +26,7 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
     let mut views = page.jobs;
     views.iter_mut().for_each(|view| narrow(view, &filter.jobs));
     if !is_whole(asked, &views) {
-        match accounted(&mut client, &filter) {
+        match ask::accounted(&mut client, &filter) {
             Ok(jobs) => {
                 let known: BTreeSet<_> = views.iter().map(|view| view.job.id).collect();
                 let forgotten = jobs.into_iter().filter(|job| job.ending.is_some() && !known.contains(&job.id));
@@ -72,20 +71,6 @@ fn is_whole(asked: &Selector, views: &[JobView]) -> bool {
 
 fn size(job: &Job) -> u64 {
     job.array.as_ref().map_or(1, |array| array.tasks.len())
-}
-
-fn accounted(client: &mut Client, filter: &JobFilter) -> Result<Vec<Job>, Error> {
-    let mut query = AccountsQuery { filter: filter.clone(), allocations_only: true, ..AccountsQuery::default() };
-    let mut jobs = Vec::new();
-    loop {
-        let page = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
-        jobs.extend(page.records.into_iter().map(|record| record.job));
-        query.after = page.next;
-        if query.after.is_none() {
-            jobs.iter_mut().for_each(|job| job.narrow(&filter.jobs));
-            return Ok(jobs);
-        }
-    }
 }
 
 /// A count of each state, then one task's story for each way of waiting or of ending badly.

@@ -4,7 +4,7 @@ use std::io::PipeReader;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::JoinHandle;
 
-use model::{JobId, JobView};
+use model::{Job, JobFilter, JobId, JobState, JobView, RefusalKind, Selector};
 use nix::sys::signal::SigSet;
 use wire::r#await::Until;
 use wire::client::Client;
@@ -12,14 +12,29 @@ use wire::{Await, request};
 
 use super::signals::Blocked;
 use crate::Error;
-use crate::ask::answer;
+use crate::ask::{self, answer};
 
 pub fn until(job: JobId, until: Until) -> Await {
     Await { job, until: until.into(), step: None, tether: false }
 }
 
 pub fn wait(client: Client, what: Await) -> Result<JobView, Error> {
-    answer!(client.with_patience(None), request::Kind::AwaitJob(what) => Job)
+    let (mut client, job) = (client.with_patience(None), what.job);
+    match answer!(client, request::Kind::AwaitJob(what) => Job) {
+        Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::InvalidJob) => {
+            forgotten(&mut client, job).ok_or(error)
+        }
+        answer => answer,
+    }
+}
+
+/// A job may end and leave the queue's memory before the wait arrives. Of an array, the task that ended worst.
+fn forgotten(client: &mut Client, job: JobId) -> Option<JobView> {
+    let worst =
+        |job: &Job| job.ending.as_ref().map(|ending| (ending.exit.status(), ending.state != JobState::Completed));
+    let jobs = ask::accounted(client, &JobFilter::of(Selector::of(job))).ok()?;
+    let job = jobs.into_iter().max_by_key(worst).filter(|job| job.ending.is_some())?;
+    Some(JobView { job, ..JobView::default() })
 }
 
 /// A wait on a connection and a thread of its own. A tether lasts as long as the process, even if this is dropped.
