@@ -171,16 +171,21 @@ fn pool(text: &str) -> Result<Pool, ParseError> {
     let mut words = text.split_whitespace();
     let name = words.next().unwrap_or_default();
     let mut spec = NodeSpec { sockets: 1, threads_per_core: 1, weight: 1, ..NodeSpec::default() };
+    spec.architecture = std::env::consts::ARCH.into();
     for word in words {
         match word.split_once('=').unwrap_or_default() {
             ("cpus", text) => spec.cpus = number(text, 1..=limits::NODE_UNITS.into(), "CPUs")?,
             ("memory", text) => spec.memory = compute::memory(text)?,
             ("gres", text) => spec.gres = compute::resources(text)?,
             ("features", text) => spec.features = distinct(text, value::name, String::clone)?,
+            ("arch", text) => spec.architecture = value::name(text)?.to_ascii_lowercase(),
             ("weight", text) => spec.weight = weight(text)?,
             ("price", text) => spec.tariff = Some(Tariff { price: Some(text.parse()?), product: None }),
             _ => {
-                return Err(ParseError::malformed(word, "one of cpus=, memory=, gres=, features=, weight= and price="));
+                return Err(ParseError::malformed(
+                    word,
+                    "one of cpus=, memory=, gres=, features=, arch=, weight= and price=",
+                ));
             }
         }
     }
@@ -206,12 +211,15 @@ mod tests {
 
     #[test]
     fn pools_and_programs_reach_the_policy() {
-        let pools = "power.pools=c[1-2] cpus=4 memory=2G features=a,b price=0.5; g1 cpus=8 memory=9000 gres=gpu:1";
+        let pools =
+            "power.pools=c[1-2] cpus=4 memory=2G features=a,b price=0.5; g1 cpus=8 memory=9000 gres=gpu:1 arch=PPC64LE";
         let settings = assigned(&[pools, "power.resume-program=/bin/up  --fast", "power.idle-after=1h"]).unwrap();
         let power = settings.policy().power;
         assert_eq!((power.idle_after_seconds, power.has_resume_program), (Some(3600), true));
         let sizes: Vec<_> = power.pools.iter().map(|pool| (pool.nodes.len(), pool.spec.memory.0)).collect();
         assert_eq!(sizes, [(2, 2048), (1, 9000)]);
+        let kinds: Vec<_> = power.pools.iter().map(|pool| pool.spec.architecture.as_str()).collect();
+        assert_eq!(kinds, [std::env::consts::ARCH, "ppc64le"]);
         assert_eq!(settings.site.resume_program.unwrap(), ["/bin/up", "--fast"]);
     }
 

@@ -49,7 +49,7 @@ impl<'a> Viewer<'a> {
         let (name, resources) = (job.label(), &job.spec.resources);
         let release = format!("`scontrol release {}`", job.family());
         match self.reason(job) {
-            Reason::HeldByUser => format!("Job {name} is held by its owner. {release} lets it go."),
+            Reason::HeldByUser => format!("Job {name} is held, and its owner may release it. {release} lets it go."),
             Reason::HeldByAdmin => format!("Job {name} is held by an administrator, who can let it go with {release}."),
             Reason::BeginTime => {
                 format!("Job {name} waits for its begin time, {}.", self.within(job.spec.begin.unwrap_or_default()))
@@ -72,6 +72,10 @@ impl<'a> Viewer<'a> {
                 job.time_limit(),
                 job.partition()
             ),
+            Reason::PartitionConfig if let Some(requirements) = self.unmet_requirements(job) => format!(
+                "Job {name} needs {}, and no node that could hold it meets its requirements: {requirements}",
+                request_in_words(resources)
+            ),
             Reason::PartitionConfig => format!(
                 "Job {name} asks for {}, which partition {} no longer has.",
                 request_in_words(resources),
@@ -89,6 +93,13 @@ impl<'a> Viewer<'a> {
                 .or_else(|| self.explain_preemption(job))
                 .unwrap_or_else(|| self.explain_nodes(job)),
         }
+    }
+
+    /// Those of a job that fits no node, if it would fit without them.
+    fn unmet_requirements(&self, job: &'a Job) -> Option<&'a String> {
+        let (requirements, search) =
+            (job.spec.resources.requirements.as_ref()?, Search::new(self.state, &job.spec).on_any_day());
+        search.open_partitions().any(|partition| search.on_empty(partition, |_| true).is_some()).then_some(requirements)
     }
 
     pub(super) fn within(&self, time: Time) -> String {

@@ -45,3 +45,10 @@ fn neither_an_explanation_nor_a_refused_order_tells_of_a_private_job() {
     let answer = site.run(Command::Order { caller: caller(BOB), token, order, recalled: Vec::new() });
     assert_eq!(answer.unwrap(), Answer::Ordered { misses: Vec::new(), reached: Vec::new() });
 }
+
+#[test]
+fn requirements_that_no_node_meets_are_named_as_the_cause() {
+    let mut site = Site::new(2);
+    let job = site.submit("requires=Memory>9000");
+    assert!(site.why(job).ends_with("meets its requirements: Memory>9000"), "{}", site.why(job));
+}

@@ -69,6 +69,7 @@ pub fn submission(words: &str) -> Submission {
             "x" => resources.excluded_nodes = grammar::hostlist::expand(value).unwrap(),
             "p" => resources.partitions = value.split(',').map(String::from).collect(),
             "C" => resources.constraint = Some(value.into()),
+            "requires" => resources.requirements = Some(value.into()),
             "L" => resources.licenses = grammar::gres::list(value).unwrap(),
             "m" => resources.distribution = Distribution::named(value),
             "exclusive" => resources.exclusive = true,
