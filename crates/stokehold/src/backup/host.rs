@@ -79,6 +79,7 @@ fn packaged() -> Result<Installation, Failure> {
 }
 
 fn unpackaged(state: &Path, config: Option<&Path>) -> Result<Installation, Failure> {
+    check_level(state)?;
     let mut layers = Layers::default();
     match config {
         Some(folder) if folder.is_dir() => layers.add_folder(folder)?,
@@ -89,6 +90,22 @@ fn unpackaged(state: &Path, config: Option<&Path>) -> Result<Installation, Failu
     let folders = [state.join("controller"), state.join("dbd"), state.to_owned()];
     let owner = folders.iter().find_map(|folder| folder.metadata().ok());
     Ok((state.to_owned(), layers, owner.map(|found| (found.uid().into(), found.gid().into()))))
+}
+
+/// One folder too high or too low, a restore would succeed where no daemon looks.
+fn check_level(state: &Path) -> Result<(), Failure> {
+    let has_daemons = |folder: &Path| ["controller", "dbd"].iter().any(|name| folder.join(name).is_dir());
+    let is_a_daemons = [&store::journal::SCHEMA, &store::accounts::SCHEMA].iter().any(|it| it.file(state).exists());
+    let meant = if is_a_daemons { state.join("..") } else { state.join("state") };
+    if !has_daemons(state) && has_daemons(&meant) {
+        let meant = meant.canonicalize().unwrap_or(meant);
+        return refuse(format!(
+            "{} does not hold the daemons' folders; use --state {}",
+            state.display(),
+            meant.display()
+        ));
+    }
+    Ok(())
 }
 
 /// A daemon that has joined another host's cluster keeps its tables apart from those of the host's own.

@@ -33,7 +33,10 @@ pub fn run(verb: &Verb) -> Result<(), Error> {
         let all = host::find(verb.host(), matches!(verb, Verb::Restore { .. }))?;
         let here: Vec<&Holding> = all.iter().filter(|holding| holding.is_here).collect();
         match verb {
-            _ if here.is_empty() => refuse("this host has neither a controller nor a dbd"),
+            _ if here.is_empty() => match &verb.host().state {
+                Some(state) => refuse(format!("{} has neither `controller` nor `dbd` in it", state.display())),
+                None => refuse("this host has neither a controller nor a dbd"),
+            },
             Verb::Backup { file, .. } | Verb::Restore { file, .. } if file != Path::new(STREAM) => {
                 refuse(format!("only `{STREAM}` is taken here; `stokehold {}` takes a file", verb.name()))
             }
@@ -62,6 +65,9 @@ async fn restore(holdings: Vec<&Holding>, accounts: &Holding, manner: &Manner) -
             false if holdings.len() == 1 => return refuse(format!("the backup has no {}", holding.schema.name)),
             false => say("restore", format_args!("the backup has no {}, so that is left alone", holding.schema.name)),
         }
+    }
+    if (manner.as_is || manner.first_job_id.is_some()) && targets.iter().all(|it| it.holding.part != Part::Journal) {
+        say("restore", "warning: --as-is and --first-job-id have no effect, as the journal is not restored");
     }
     // What is about to be replaced may know of later jobs than the backup does. It may also be past reading.
     let mut past = Reach { next_job: after_last_job(&accounts.location).await, position: 0 };

@@ -82,6 +82,20 @@ fn accounts_that_are_ahead_of_a_restored_journal_follow_it_and_a_damaged_backup_
     assert_eq!(cluster.sh("sacct -XnP -S now-1hour -o JobID | xargs"), "1 2_1 2_2 2_3 50");
 }
 
+#[test]
+fn a_state_folder_that_is_one_level_off_is_refused_and_an_idle_option_is_told_of() {
+    let mut cluster = start(&[]);
+    cluster.sh("stokehold backup copy");
+    cluster.stop();
+    let said = |words: &str| cluster.sh(&format!("! {STOKEHOLD} {words} 2>&1"));
+    for folder in ["../cluster", "../cluster/state/controller"] {
+        let said = said(&format!("restore copy --replace --state {folder}"));
+        assert!(said.contains("use --state /") && said.ends_with("/cluster/state"), "{said}");
+    }
+    assert!(said("backup other --state nowhere").contains("nowhere has neither"));
+    cluster.manages("restore copy --replace --only accounts --first-job-id=9", &[], true, "have no effect");
+}
+
 /// `backup-1` is of `journal-1.db`, and of the accounts in the store's `accounts-format-1.sql`.
 #[test]
 fn a_backup_of_format_1_is_restored_whole() {
