@@ -46,7 +46,7 @@ pub fn gather(partitions: Vec<Partition>, nodes: Vec<NodeView>, options: &Option
         let line = |nodes| Line { partition: partition.clone(), place, nodes };
         let mut members =
             nodes.iter().enumerate().filter(|(_, view)| view.partitions.contains(&partition.name)).peekable();
-        if members.peek().is_none() && by_partition && !options.each_node {
+        if members.peek().is_none() && by_partition && !options.each_node && !(options.json && options.reasons) {
             lines.push(line(BTreeMap::new()));
         }
         for (index, view) in members {
@@ -131,5 +131,6 @@ mod tests {
         assert_eq!(shown(&["-d", "-o%N"], troubled), "n3");
         assert_eq!(shown(&["-r", "-o%N"], troubled), "n[1-2,4]");
         assert_eq!(shown(&["-R", "-o%N %E"], troubled), "n4 no\\nhelper");
+        assert_eq!(shown(&["-R", "--json"], |_| {}), "");
     }
 }

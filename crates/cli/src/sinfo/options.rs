@@ -28,7 +28,7 @@ pub struct Options {
     all: bool,
     dead: bool,
     responding: bool,
-    reasons: bool,
+    pub reasons: bool,
     summary: bool,
     long: bool,
     sort: Option<Text>,
