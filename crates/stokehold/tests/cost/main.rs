@@ -60,6 +60,8 @@ fn synced_prices_give_the_bill_that_was_worked_out_by_hand_across_a_change_in_th
     cluster.sh("sbatch -W -c 1 --wrap true");
     assert_eq!(cluster.sh("sacct -nP -j 1 -o Cost"), "unpriced");
     assert!(cluster.sh("stokehold cost --csv").contains("(total),unpriced,USD,1,1"));
+    assert!(cluster.sh("stokehold cost -A nosuch 2>&1").contains("no job of those accounts"));
+    assert!(!cluster.sh("stokehold cost -p batch 2>&1").contains("no job of those accounts"));
 
     server.will_give(server.two_pages("3.6"));
     assert!(cluster.sh(&sync).ends_with("node1\n1 new, 0 unchanged"));

@@ -121,6 +121,8 @@ pub fn main(options: Options) -> Result<u8, Error> {
         _ => Box::new(Json::default()),
     };
     let users = options.user.iter().map(|name| names::uid(name)).collect::<Result<_, _>>()?;
+    // Names cannot be checked, as an account or partition that is gone still has a bill.
+    let mut may_be_misspelt = !options.account.is_empty() || !options.partition.is_empty();
     let filter = JobFilter { users, accounts: options.account, partitions: options.partition, ..JobFilter::default() };
     let mut about = AccountsQuery { filter, since: Some(from), until: Some(to), ..AccountsQuery::default() };
     about.all_clusters = by == By::Cluster && options.clusters.is_empty();
@@ -131,6 +133,7 @@ pub fn main(options: Options) -> Result<u8, Error> {
     let query = UsageQuery { by_job: by == By::Job, resources: false };
     usage::each_page(&mut client, about.clone(), query, |page, currency| {
         bill.count(&page, currency);
+        may_be_misspelt &= page.lines.is_empty();
         if !std::mem::replace(&mut begun, true) {
             writer.begin(&mut out, &bill)?;
         }
@@ -140,6 +143,9 @@ pub fn main(options: Options) -> Result<u8, Error> {
         Ok(())
     })?;
     groups.dearest_first().into_iter().try_for_each(|entry| writer.entry(&mut out, entry))?;
+    if may_be_misspelt {
+        crate::error::say("stokehold", "warning: no job of those accounts or partitions ran in the period");
+    }
     if to > now {
         bill.forecast = forecast(&mut client, about, &bill)?;
     }
