@@ -63,3 +63,20 @@ impl Policy {
         caller.uid == job.uid || self.is_administrator(caller.uid)
     }
 }
+
+impl crate::Findings {
+    /// The attribute that tells of a probe's failure.
+    pub const FAILED: &str = "ProbeFailed";
+
+    pub fn failure(&self) -> Option<&str> {
+        self.attributes.iter().find(|found| found.name == Self::FAILED).map(|found| found.value.as_str())
+    }
+}
+
+impl crate::PowerPolicy {
+    /// Whether there is a means to power the node down, and one to wake it.
+    pub fn can_sleep(&self, node: &Node) -> bool {
+        let can_wake = self.has_resume_program || node.spec.wake_address.is_some();
+        self.has_suspend_program || (node.spec.can_sleep && can_wake)
+    }
+}

@@ -3,6 +3,7 @@
 mod archive;
 pub mod backup;
 mod cost;
+mod defunct;
 mod doctor;
 mod import;
 mod members;

@@ -52,6 +52,9 @@ impl Overview {
         for partition in cluster.policy.partitions.iter().filter(|partition| partition.state != PartitionState::Up) {
             faults.push(format!("partition {} is {}", partition.name, partition.state.name().to_lowercase()));
         }
+        faults.extend(
+            super::defunct::settings(cluster, nodes.iter().map(|view| &view.node)).into_iter().map(|it| it.said),
+        );
         let troubled = grouped(nodes.iter().filter_map(|view| Some((trouble(view)?, view.node.name.as_str()))));
         faults.extend(troubled.into_iter().map(|(trouble, names)| format!("{} {trouble}", list(&names))));
         faults

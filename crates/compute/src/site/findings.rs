@@ -9,14 +9,12 @@ use wire::SiteOutcome;
 /// They go into the journal each time that they change.
 const MOST: usize = 128;
 const VALUE_BYTES: usize = 256;
-/// The attribute that tells of a probe's failure.
-const FAILED: &str = "ProbeFailed";
 
 /// One that fails has found nothing, but has not withdrawn its vetoes either.
 pub fn read(name: &str, outcome: &SiteOutcome, before: Option<&Findings>) -> Findings {
     let shown = |bytes: &[u8]| Text::from(bytes).clipped(VALUE_BYTES).to_string();
     if let Some(cause) = super::failure(outcome) {
-        let failure = Attribute { name: FAILED.into(), value: shown(format!("{name} {cause}").as_bytes()) };
+        let failure = Attribute { name: Findings::FAILED.into(), value: shown(format!("{name} {cause}").as_bytes()) };
         return Findings { attributes: vec![failure], features: Vec::new(), ..before.cloned().unwrap_or_default() };
     }
     let mut found = Findings::default();

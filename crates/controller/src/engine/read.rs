@@ -47,7 +47,7 @@ impl Engine {
         let reply = match request {
             Kind::Jobs(query) => Ok(reply::Kind::Jobs(self.jobs(&caller, &query))),
             Kind::Nodes(query) => Ok(reply::Kind::Nodes(self.node_page(&query))),
-            Kind::Cluster(_) => Ok(reply::Kind::Cluster(self.cluster())),
+            Kind::Cluster(_) => Ok(reply::Kind::Cluster(self.cluster(&caller))),
             Kind::Roster(query) => Ok(reply::Kind::Roster(self.roster_page(query))),
             Kind::Standings(query) => Ok(reply::Kind::Standings(self.standing_page(query))),
             Kind::Statistics(_) => Ok(reply::Kind::Statistics(self.statistics())),
@@ -134,13 +134,21 @@ impl Engine {
         StandingPage { standings, next, cluster: self.policy.cluster.clone(), currency: state.currency().to_owned() }
     }
 
-    fn cluster(&self) -> Cluster {
+    fn cluster(&self, caller: &Caller) -> Cluster {
         let state = self.ledger.state();
         let used = |name: &String| License {
             name: name.clone(),
             count: state.licenses_used(name).try_into().unwrap_or(u32::MAX),
         };
+        let named = state.policy().partitions.iter().filter_map(|partition| partition.qos.as_ref());
+        let may_hear = self.policy.is_administrator(caller.uid);
         Cluster {
+            missing_qos: named.filter(|name| !state.roster().qos.contains_key(*name)).cloned().collect(),
+            mail_fault: self
+                .site
+                .mail_fault
+                .clone()
+                .map(|fault| if may_hear { fault } else { "mail.program failed".into() }),
             policy: state.policy().clone(),
             licenses_used: self.policy.licenses.iter().map(|license| used(&license.name)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),

@@ -61,11 +61,6 @@ struct Power {
 }
 
 impl Power {
-    fn can_sleep(&self, node: &Node) -> bool {
-        let can_wake = self.policy.has_resume_program || node.spec.wake_address.is_some();
-        self.policy.has_suspend_program || (node.spec.can_sleep && can_wake)
-    }
-
     fn due(&self, host: &Host) -> Option<Time> {
         let (node, power) = (&host.node, &host.node.power);
         match power.state {
@@ -73,7 +68,7 @@ impl Power {
                 let idle_after = self.policy.idle_after_seconds?;
                 // Somebody may be at work on a node that is out of service.
                 let is_idle = host.jobs.is_empty() && node.takes_work() && node.findings.vetoes_sleep.is_none();
-                (is_idle && self.can_sleep(node) && !self.keep_awake.contains(&node.name))
+                (is_idle && self.policy.can_sleep(node) && !self.keep_awake.contains(&node.name))
                     .then(|| node.last_busy.max(power.since).plus_seconds(idle_after.max(1).into()))
             }
             PowerState::PoweringDown => {
@@ -175,7 +170,7 @@ impl Hosts {
     }
 
     pub fn can_sleep(&self, node: &Node) -> bool {
-        self.power.can_sleep(node)
+        self.power.policy.can_sleep(node)
     }
 
     /// Of nodes, and of CPUs.

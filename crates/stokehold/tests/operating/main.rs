@@ -25,3 +25,18 @@ fn status_shows_the_cluster_and_fails_while_something_is_wrong() {
         "Wrong     node[2-3] drained: fans\n1"
     );
 }
+
+#[test]
+fn status_and_doctor_tell_of_settings_that_do_not_work() {
+    let settings = ["mail.program=/nope", "site.probes=/bin/false", "power.idle-after=1h", "partitions.p.qos=capped"];
+    let cluster = Cluster::start(&settings.into_iter().flat_map(|setting| ["--set", setting]).collect::<Vec<_>>());
+    cluster.sh("sbatch -QW --mail-type=END --wrap true");
+    let told = |command: &str| {
+        format!(
+            "{{ stokehold {command} || true; }} | grep -oE 'QOS capped|last letter|idle-after is|probe fails' | xargs"
+        )
+    };
+    cluster.await_output(&told("status"), "QOS capped last letter idle-after is probe fails");
+    cluster.sh("sacctmgr -i add qos capped");
+    cluster.await_output(&told("doctor"), "last letter idle-after is probe fails");
+}

@@ -4,6 +4,7 @@ use config::Service;
 use model::Node;
 
 use super::survey::{Files, Host, Installation, Joining, Reach, Survey};
+use crate::own::defunct;
 use crate::own::settings::APPLY;
 
 const CONNECT: &str = "sudo snap connect stokehold:helper stokehold-helper:helper";
@@ -173,6 +174,7 @@ fn in_cluster(reach: &Reach, host: Option<&Host>, survey: &Survey) -> Vec<Findin
         let mend = lacking(Service::Dbd).map_or_else(|| restart(Service::Dbd), |host| with_role(host, "dbd"));
         fault("accounts", "dbd is not connected, so sacct cannot answer", mend)
     });
+    findings.extend(defunct::settings(cluster, nodes.iter()).into_iter().map(|it| fault(it.subject, it.said, it.mend)));
     match host {
         // Without the snap it is not known which of the nodes is this host.
         None if is_plain => {}

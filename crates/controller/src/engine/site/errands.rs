@@ -114,7 +114,10 @@ impl Engine {
     fn close_errand(&mut self, id: u64, failure: Option<String>) {
         let Some(Errand { purpose, key, .. }) = self.site.errands.open.remove(&id) else { return };
         match (purpose, failure.map(|cause| format!("{key} {cause}"))) {
-            (Purpose::Mail, failure) => failure.iter().for_each(|failure| tracing::warn!("{failure}")),
+            (Purpose::Mail, failure) => {
+                failure.iter().for_each(|failure| tracing::warn!("{failure}"));
+                self.site.mail_fault = failure;
+            }
             (Purpose::Power { node, since }, failure) => {
                 failure.iter().for_each(|failure| tracing::warn!(node, "{failure}"));
                 self.site.verdicts.push(Command::PowerDone { node, since, failure });

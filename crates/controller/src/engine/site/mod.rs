@@ -32,6 +32,8 @@ pub struct Programs {
 #[derive(Default)]
 pub struct Site {
     pub programs: Programs,
+    /// Why the last letter was not sent.
+    pub mail_fault: Option<String>,
     errands: errands::Errands,
     power: power::Effects,
     mail: mail::Post,
