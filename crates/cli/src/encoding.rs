@@ -14,12 +14,13 @@ pub fn plain(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// As [`plain`], for what must then be UTF-8.
+/// As [`plain`], for what must then be UTF-8. Lines that all end in a bare CR are lines too.
 pub fn text(bytes: Vec<u8>) -> io::Result<String> {
-    String::from_utf8(plain(bytes)?).map_err(|error| {
+    let text = String::from_utf8(plain(bytes)?).map_err(|error| {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
         io::Error::other(format!("line {line} is not UTF-8"))
-    })
+    })?;
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }
 
 /// For UTF-16, which PowerShell's `>` writes, and UTF-32: the encoding's name, and the text if it is sound.
@@ -50,6 +51,7 @@ mod tests {
         let marked = "\u{feff}a = é\n";
         let wide: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!([text(marked.into()).unwrap(), text(wide.clone()).unwrap()], ["a = é\n"; 2]);
+        assert_eq!(text(b"a\rb\r".into()).unwrap(), "a\nb\n");
         assert!(text(wide[..5].into()).unwrap_err().to_string().contains("damaged UTF-16"));
         assert_eq!(text(b"a\n\xe9".into()).unwrap_err().to_string(), "line 2 is not UTF-8");
     }
