@@ -61,10 +61,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
 
     let (parcel, mut client) = (options.pack(Some(script.bytes))?, Client::default());
     let files = std::mem::take(&mut options.transfer).request()?;
-    files
-        .iter()
-        .filter_map(transfer::Request::warning)
-        .for_each(|why| crate::error::say("sbatch", format_args!("warning: {why}")));
+    files.iter().filter_map(transfer::Request::warning).for_each(|why| options.warn(why));
     let mut submit = job::describe(&mut client, &mut options, name, Some(parcel))?;
     if options.test_only {
         return job::forecast(&mut client, &options, submit);
