@@ -96,20 +96,22 @@ pub fn deliver(source: &mut dyn Source, task: &Task, root: &BlobId, into: Option
         });
         let Some(place) = faults.note(place)? else { continue };
         let path = place.path();
-        faults.note(put(source, entry, place))?;
+        faults.note(put(source, entry, place, &wanted.folder))?;
         // A device, such as /dev/null, takes any number.
         taken.extend(entry.content.as_ref().filter(|_| path.is_file()).map(|content| (path, content)));
     }
     Ok(faults)
 }
 
-fn put(source: &mut dyn Source, entry: &FileEntry, place: Place) -> Result<(), Error> {
+fn put(source: &mut dyn Source, entry: &FileEntry, place: Place, own_folder: &Path) -> Result<(), Error> {
     // The node has no say in a file's date.
     let entry = &FileEntry { modified: None, ..entry.clone() };
     match (place, &entry.content) {
         (Place::Beneath(folder, name), _) => {
             // No entry stands for the folder that `name/` is remapped to.
-            fs::create_dir_all(&folder).map_err(failed_to("make", &folder))?;
+            if folder != own_folder {
+                fs::create_dir_all(&folder).map_err(failed_to("make", &folder))?;
+            }
             unpack::beneath(source, &folder, &name, entry, Lasting::Durable)
         }
         (Place::Named(path), None) => fs::create_dir_all(&path).map_err(failed_to("make", &path)),
