@@ -2,7 +2,7 @@
 
 use model::{Job, JobFilter, JobOrder, NodeView, Nothing, job_order};
 use wire::client::Client;
-use wire::{AccountsQuery, Cluster, JobPage, JobQuery, Order, Ordered, request};
+use wire::{AccountsPage, AccountsQuery, Cluster, JobPage, JobQuery, Order, Ordered, request};
 
 use crate::Error;
 use crate::shield::{self, OwnJob};
@@ -48,19 +48,32 @@ pub fn jobs(client: &mut Client, mut query: JobQuery) -> Result<JobPage, Error> 
     Ok(all)
 }
 
-/// As the accounts have them, without their steps.
-pub fn accounted(client: &mut Client, filter: &JobFilter) -> Result<Vec<Job>, Error> {
-    let mut query = AccountsQuery { filter: filter.clone(), allocations_only: true, ..AccountsQuery::default() };
-    let mut jobs = Vec::new();
+/// Hands over each page as it arrives.
+pub fn accounts(
+    client: &mut Client,
+    mut query: AccountsQuery,
+    mut take: impl FnMut(AccountsPage) -> Result<(), Error>,
+) -> Result<(), Error> {
     loop {
-        let page = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
-        jobs.extend(page.records.into_iter().map(|record| record.job));
-        query.after = page.next;
+        let mut page: AccountsPage = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
+        query.after = page.next.take();
+        take(page)?;
         if query.after.is_none() {
-            jobs.iter_mut().for_each(|job| job.narrow(&filter.jobs));
-            return Ok(jobs);
+            return Ok(());
         }
     }
+}
+
+/// As the accounts have them, without their steps.
+pub fn accounted(client: &mut Client, filter: &JobFilter) -> Result<Vec<Job>, Error> {
+    let query = AccountsQuery { filter: filter.clone(), allocations_only: true, ..AccountsQuery::default() };
+    let mut jobs = Vec::new();
+    accounts(client, query, |page| {
+        jobs.extend(page.records.into_iter().map(|record| record.job));
+        Ok(())
+    })?;
+    jobs.iter_mut().for_each(|job| job.narrow(&filter.jobs));
+    Ok(jobs)
 }
 
 /// Every node, `node2` before `node10`.

@@ -57,6 +57,11 @@ impl Job {
             && !self.is_shipping()
     }
 
+    /// The greatest among an array's tasks is the one whose result stands for all of them.
+    pub fn badness(&self) -> Option<impl Ord + use<>> {
+        self.ending.as_ref().map(|ending| (ending.exit.status(), ending.state != JobState::Completed))
+    }
+
     pub fn shipment_stage(&self) -> Option<Stage> {
         self.shipment.as_ref().map(|shipment| shipment.stage())
     }

@@ -105,11 +105,11 @@ fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
     } else {
         File::open(path).and_then(|file| file.take(*room + 1).read_to_end(&mut content))
     };
-    let size = read.map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
+    let unreadable = |error| Error::failed(format!("cannot read {name}: {error}"));
+    let size = read.map_err(unreadable)?;
     let too_large = || Error::failed(format!("{name} takes the import past its limit of {} MiB", IMPORT_BYTES >> 20));
     *room = room.checked_sub(size as u64).ok_or_else(too_large)?;
-    let content =
-        crate::encoding::plain(content).map_err(|error| Error::failed(format!("cannot read {name}: {error}")))?;
+    let content = crate::encoding::plain(content).map_err(unreadable)?;
     Ok(PriceFile { name, content })
 }
 

@@ -126,19 +126,8 @@ fn leanest_node() -> Result<(Megabytes, u32), Error> {
     Ok(nodes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default())
 }
 
-pub fn each_page(
-    mut query: AccountsQuery,
-    mut take: impl FnMut(AccountsPage) -> Result<(), Error>,
-) -> Result<u8, Error> {
-    let mut client = Client::default();
-    loop {
-        let mut page: AccountsPage = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
-        query.after = page.next.take();
-        take(page)?;
-        if query.after.is_none() {
-            return Ok(0);
-        }
-    }
+pub fn each_page(query: AccountsQuery, take: impl FnMut(AccountsPage) -> Result<(), Error>) -> Result<u8, Error> {
+    crate::ask::accounts(&mut Client::default(), query, take).map(|()| 0)
 }
 
 /// The accounts say which jobs are meant, and the controller has the scripts of those that it remembers.

@@ -4,7 +4,7 @@ use std::io::PipeReader;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::JoinHandle;
 
-use model::{Job, JobFilter, JobId, JobState, JobView, RefusalKind, Selector};
+use model::{Job, JobFilter, JobId, JobView, RefusalKind, Selector};
 use nix::sys::signal::SigSet;
 use wire::r#await::Until;
 use wire::client::Client;
@@ -30,10 +30,8 @@ pub fn wait(client: Client, what: Await) -> Result<JobView, Error> {
 
 /// A job may end and leave the queue's memory before the wait arrives. Of an array, the task that ended worst.
 fn forgotten(client: &mut Client, job: JobId) -> Option<JobView> {
-    let worst =
-        |job: &Job| job.ending.as_ref().map(|ending| (ending.exit.status(), ending.state != JobState::Completed));
     let jobs = ask::accounted(client, &JobFilter::of(Selector::of(job))).ok()?;
-    let job = jobs.into_iter().max_by_key(worst).filter(|job| job.ending.is_some())?;
+    let job = jobs.into_iter().max_by_key(Job::badness).filter(|job| job.ending.is_some())?;
     Some(JobView { job, ..JobView::default() })
 }
 

@@ -109,10 +109,7 @@ impl Engine {
         let state = self.ledger.state();
         let job = match (wait.step, wait.until(), state.job(wait.job)) {
             (None, Until::Over, _) if state.is_over(wait.job) => {
-                let worst = |job: &&Job| {
-                    job.ending.as_ref().map(|ending| (ending.exit.status(), ending.state != JobState::Completed))
-                };
-                state.select(&Selector::of(wait.job)).into_iter().max_by_key(worst)?
+                state.select(&Selector::of(wait.job)).into_iter().max_by_key(|job| job.badness())?
             }
             (None, Until::Over, None) if !state.select(&Selector::of(wait.job)).is_empty() => return None,
             (.., None) => return Some(reply::Kind::Refusal(RefusalKind::InvalidJob.into())),

@@ -177,6 +177,11 @@ impl<'a> Search<'a> {
         self.among(partition, self.state.hosts.all(), |host| test(host).then_some(&host.empty))
     }
 
+    /// Whether it could start with nothing running, and every node in service.
+    pub fn fits_at_all(&self) -> bool {
+        self.open_partitions().any(|partition| self.on_empty(partition, |_| true).is_some())
+    }
+
     /// Whether it could start without any node coming back into service, leaving others' reservations aside.
     pub fn is_possible(&self) -> bool {
         self.is_possible_behind(&Fence::default())

@@ -97,9 +97,8 @@ impl<'a> Viewer<'a> {
 
     /// Those of a job that fits no node, if it would fit without them.
     fn unmet_requirements(&self, job: &'a Job) -> Option<&'a String> {
-        let (requirements, search) =
-            (job.spec.resources.requirements.as_ref()?, Search::new(self.state, &job.spec).on_any_day());
-        search.open_partitions().any(|partition| search.on_empty(partition, |_| true).is_some()).then_some(requirements)
+        let requirements = job.spec.resources.requirements.as_ref();
+        requirements.filter(|_| Search::new(self.state, &job.spec).on_any_day().fits_at_all())
     }
 
     pub(super) fn within(&self, time: Time) -> String {

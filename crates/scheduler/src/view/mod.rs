@@ -176,7 +176,7 @@ impl<'a> Viewer<'a> {
                 _ if search.missing_license().is_some() => Reason::Licenses,
                 _ if search.is_possible_at(self.now) => return None,
                 _ if search.is_possible() => Reason::NodeNotAvailable,
-                _ if search.open_partitions().any(|partition| search.on_empty(partition, |_| true).is_some()) => {
+                _ if search.fits_at_all() => {
                     // ReFrame cancels a job with this reason, so it is kept for jobs that no other node will do for.
                     if resources.required_nodes.is_empty() { Reason::Resources } else { Reason::NodeNotAvailable }
                 }
