@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 TABLES = {"controller": "journal", "dbd": "accounts"}
 # The doctor's subjects whose faults often pass by themselves.
 PASSING = ("gateway", "join", "controller", "node", "hosts")
+# Every host is told of these, so only the units that have the journal or the accounts show them.
+CLUSTER_WIDE = ("accounts", "partition", "mail", "power", "probes")
 SETTLE_SECONDS = 15
 SILENCE_SECONDS = 120
 
@@ -224,9 +226,8 @@ class StokeholdCharm(ops.CharmBase):
         """The status is the doctor's first finding."""
         deadline = time.monotonic() + patience
         while True:
-            # Every host is told of a missing dbd, and only these can do something about it.
             keeps = TABLES.keys() & set(self._stored.roles)
-            faults = [fault for fault in cluster.faults() if keeps or fault[0] != "accounts"]
+            faults = [fault for fault in cluster.faults() if keeps or fault[0] not in CLUSTER_WIDE]
             is_starting = any(subject in PASSING or "dbd" in keeps for subject, _ in faults)
             if not is_starting or time.monotonic() >= deadline:
                 break

@@ -92,6 +92,12 @@ def test_the_status_is_the_doctors_first_fault(unit, machine):
     assert head.run().status == "waiting: node: here has not registered"
 
 
+@pytest.mark.parametrize("subject", ["accounts", "partition", "mail", "power", "probes"])
+def test_a_fault_of_the_whole_cluster_does_not_block_each_node(node, machine, subject):
+    machine.faults = [f"{subject} something"]
+    assert node.run().status == "active: compute"
+
+
 def test_services_are_given_time_to_start(unit, machine):
     machine.faults = ["gateway     it does not answer"]
     machine.meanwhile = machine.faults.clear
