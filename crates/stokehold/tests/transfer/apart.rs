@@ -36,8 +36,10 @@ impl Host {
              compute: {{name: {name}, listen: {ip}, cpus: 2, bind-cpus: false, gres: none}}\n"
         );
         fs::write(folder.join("stokehold.yaml"), usual + settings).unwrap();
-        // The scratch folders are in memory, as the tasks' copies of the input come to 20 GB.
-        let mounts = "mount --bind hosts/$0 here; mount -t tmpfs none hosts; mount -t tmpfs -o mode=755 none here/work; echo; exec cat";
+        // The scratch folders are in memory, as the tasks' copies of the input come to 20 GB. The size makes
+        // copies that outlive their tasks fail the test rather than use up the machine's memory.
+        let mounts = "mount --bind hosts/$0 here; mount -t tmpfs none hosts; \
+                      mount -t tmpfs -o mode=755,size=3g none here/work; echo; exec cat";
         let mut holder = Command::new("unshare");
         holder
             .args(["--mount", "sh", "-ec", mounts, name])
