@@ -94,13 +94,33 @@ fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
     paths
 }
 
+/// The driver's folder for each card. The snap may list the PCI bus and read in those folders, but may not list them.
+fn nvidia_cards(root: &Path) -> Vec<std::path::PathBuf> {
+    let driver = root.join("proc/driver/nvidia/gpus");
+    if !driver.exists() {
+        return Vec::new();
+    }
+    let devices = entries(&root.join("sys/bus/pci/devices"));
+    if devices.is_empty() {
+        return entries(&driver);
+    }
+    let folders = devices.iter().filter_map(|device| Some(driver.join(device.file_name()?)));
+    folders.filter(|folder| folder.exists()).collect()
+}
+
+/// AMD's driver numbers its folders from 0, and the snap may not list them either.
+fn amd_nodes(root: &Path) -> impl Iterator<Item = std::path::PathBuf> {
+    let nodes = root.join("sys/devices/virtual/kfd/kfd/topology/nodes");
+    (0_u32..).map(move |number| nodes.join(number.to_string())).take_while(|folder| folder.exists())
+}
+
 /// NVIDIA's in the order of their bus addresses, or else AMD's. Neighbours of one model are one entry.
 fn gpus(root: &Path) -> Vec<Gres> {
     let model = |folder: &std::path::PathBuf| {
         let text = fs::read_to_string(folder.join("information")).ok()?;
         kind(text.lines().find_map(|line| line.strip_prefix("Model:"))?)
     };
-    let mut kinds: Vec<Option<String>> = entries(&root.join("proc/driver/nvidia/gpus")).iter().map(model).collect();
+    let mut kinds: Vec<Option<String>> = nvidia_cards(root).iter().map(model).collect();
     if kinds.is_empty() {
         let is_card = |path: &&std::path::PathBuf| {
             path.file_name().and_then(|name| name.to_str()?.strip_prefix("nvidia")?.parse::<u32>().ok()).is_some()
@@ -110,12 +130,8 @@ fn gpus(root: &Path) -> Vec<Gres> {
     if kinds.is_empty() {
         // The CPUs are listed there too, with an id of 0.
         let is_card =
-            |folder: &&std::path::PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
-        kinds = entries(&root.join("sys/devices/virtual/kfd/kfd/topology/nodes"))
-            .iter()
-            .filter(is_card)
-            .map(|_| None)
-            .collect();
+            |folder: &std::path::PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
+        kinds = amd_nodes(root).filter(is_card).map(|_| None).collect();
     }
     kinds
         .chunk_by(|left, right| left == right)
@@ -166,6 +182,19 @@ mod tests {
         let amd = "sys/devices/virtual/kfd/kfd/topology/nodes";
         assert_eq!(found(&[(&format!("{amd}/0/gpu_id"), "0\n"), (&format!("{amd}/1/gpu_id"), "4711\n")]), ["gpu:1"]);
         assert!(found(&[("dev/null", "")]).is_empty());
+    }
+
+    #[test]
+    fn nvidias_cards_are_those_devices_on_the_bus_that_its_driver_describes() {
+        let files = [
+            ("sys/bus/pci/devices/0000:00:1f.0/vendor", "0x8086\n"),
+            ("sys/bus/pci/devices/0000:07:00.0/vendor", "0x10de\n"),
+            ("sys/bus/pci/devices/0000:07:00.1/vendor", "0x10de\n"),
+            ("proc/driver/nvidia/gpus/0000:07:00.0/information", "Model: \t\t NVIDIA H100 PCIe\n"),
+            // Only a listing of the driver's folder, which the snap is denied, would find this one.
+            ("proc/driver/nvidia/gpus/0000:99:00.0/information", "Model: \t\t Tesla T4\n"),
+        ];
+        assert_eq!(found(&files), ["gpu:h100:1"]);
     }
 
     #[test]

@@ -24,6 +24,9 @@ pub struct Passage {
     pub prolog_failure: Option<String>,
     #[prost(string, optional, tag = "4")]
     pub epilog_failure: Option<String>,
+    /// The node could start nothing when its prolog failed.
+    #[prost(bool, optional, tag = "5")]
+    pub is_nodes_fault: Option<bool>,
 }
 
 impl Passage {
@@ -38,9 +41,11 @@ impl Passage {
     }
 
     pub fn mishaps(&self, JobKey { job, attempt }: JobKey) -> impl Iterator<Item = from_node::Kind> {
-        let mishap = |cause: &Option<String>| cause.clone().map(|cause| JobMishap { job, attempt, cause });
-        let prolog = mishap(&self.prolog_failure).map(site_report::Kind::PrologFailed);
-        let epilog = mishap(&self.epilog_failure).map(site_report::Kind::EpilogFailed);
+        let mishap = |cause: &Option<String>, is_nodes_fault| {
+            cause.clone().map(|cause| JobMishap { job, attempt, cause, is_nodes_fault })
+        };
+        let prolog = mishap(&self.prolog_failure, self.is_nodes_fault).map(site_report::Kind::PrologFailed);
+        let epilog = mishap(&self.epilog_failure, None).map(site_report::Kind::EpilogFailed);
         prolog.into_iter().chain(epilog).map(|kind| from_node::Kind::Site(SiteReport { kind: Some(kind) }))
     }
 }

@@ -281,7 +281,10 @@ impl StepResult {
         self.usage.add(node, &result.usage);
         self.ended = self.ended.max(result.ended);
         self.out_of_memory |= result.out_of_memory;
-        self.launch_failure = self.launch_failure.take().or_else(|| result.launch_failure.clone());
+        if self.launch_failure.is_none() {
+            self.launch_failure.clone_from(&result.launch_failure);
+            self.is_nodes_fault = result.is_nodes_fault;
+        }
         self.lost = self.lost.take().or_else(|| result.lost.clone());
     }
 }

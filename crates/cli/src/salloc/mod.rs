@@ -145,7 +145,13 @@ fn tell_of_end(options: &Options, job: JobId, ended: Option<Result<model::JobVie
         Ok(Some(ending)) if ending.state == JobState::Timeout => {
             options.tell(format_args!("Job {job} has exceeded its time limit and its allocation has been revoked."));
         }
-        Ok(_) => options.tell(format_args!("Job allocation {job} has been revoked.")),
+        Ok(ending) => {
+            options.tell(format_args!("Job allocation {job} has been revoked."));
+            let failure = ending.filter(|ending| ending.state == JobState::NodeFail);
+            if let Some(cause) = failure.and_then(|ending| ending.detail) {
+                say("salloc", format_args!("error: {cause}"));
+            }
+        }
         Err(error) => say("salloc", format_args!("error: Job allocation {job} is lost: {error}")),
     }
 }

@@ -30,20 +30,36 @@ pub struct Node {
     pub at_barrier: bool,
     /// One of its tasks that has ended.
     pub ended_task: Option<u32>,
+    has_connected: bool,
 }
 
 impl Node {
     pub fn new(takes_input: bool) -> Self {
         let (channel, input, debt) = (Channel::default(), takes_input.then(Window::for_input), Debt::default());
-        Self { stage: Stage::Running, channel, connection: None, input, debt, at_barrier: false, ended_task: None }
+        Self {
+            stage: Stage::Running,
+            channel,
+            connection: None,
+            input,
+            debt,
+            at_barrier: false,
+            ended_task: None,
+            has_connected: false,
+        }
     }
 
     pub fn is_done(&self) -> bool {
         self.stage == Stage::Gone || (self.stage == Stage::Released && self.channel.is_settled())
     }
 
+    /// Its step has never been reached, and has not been given up either.
+    pub fn is_unheard(&self) -> bool {
+        self.stage == Stage::Running && !self.has_connected
+    }
+
     pub fn connect(&mut self, stream: UnixStream, session: u64) -> io::Result<()> {
         stream.set_nonblocking(true)?;
+        self.has_connected = true;
         self.connection.insert(Connection::new(stream.into())).put(&Greeting { session });
         self.channel.reconnected();
         Ok(())

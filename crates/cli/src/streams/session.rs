@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use model::grammar::pattern::{self, Place};
-use model::{Nothing, RefusalKind, Text};
+use model::{Nothing, Refusal, RefusalKind, Text};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wire::stream::{Item, Route, Window};
 use wire::watch::{Ready, Watch};
@@ -257,8 +257,21 @@ impl<'a> Session<'a> {
             Err(client::Error::Refused(refusal)) if refusal.kind == RefusalKind::AlreadyDone => {
                 self.lose(at, "the step is no longer on the node")
             }
+            Err(client::Error::Refused(refusal))
+                if refusal.kind == RefusalKind::Other && self.nodes[at].is_unheard() =>
+            {
+                self.refused(at, &refusal)
+            }
             Err(error) => self.lose(at, error),
         }
+    }
+
+    /// The node has started no task, so there is neither a status nor any output to miss.
+    fn refused(&mut self, at: usize, cause: &Refusal) -> io::Result<()> {
+        self.faulty = true;
+        self.nodes[at].abandon();
+        self.say(format_args!("error: {}: {cause}", self.grant.step.shares[at].node));
+        self.cancel(false)
     }
 
     /// Gives up on a node, and on the step if that leaves it short of tasks.

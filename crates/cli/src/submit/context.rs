@@ -68,7 +68,9 @@ impl Options {
         if let Some(name) = self.name.clone().filter(|_| self.front == Front::Srun) {
             environment.set("SLURM_JOB_NAME", name);
         }
-        let wanted = LIMITS.iter().filter(|(name, _)| self.propagate.as_ref().is_none_or(|only| only.contains(name)));
+        // RDMA needs far more locked memory than a login host allows, so that limit is passed on only when asked for.
+        let is_wanted = |name| self.propagate.as_ref().map_or(name != "MEMLOCK", |only| only.contains(&name));
+        let wanted = LIMITS.iter().filter(|(name, _)| is_wanted(*name));
         let limit = |&(name, resource): &(&str, Resource)| {
             let (soft, _) = getrlimit(resource).ok()?;
             Some(SoftLimit { resource: name.to_owned(), value: (soft != RLIM_INFINITY).then_some(soft) })

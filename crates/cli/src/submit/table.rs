@@ -219,7 +219,7 @@ static TABLE: &[Entry] = &[
         .env([&["SBATCH_EXPORT"], &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"], &[]]),
     works(SBATCH, &["export-file"], Value("FILE|FD"), "Take the variables from here, each ended by a NUL", set!(export_file = |value| v::text(value))),
     works(SBATCH, &["get-user-env"], Optional("MODE"), "Add the variables of a fresh login", set!(invocation.login_environment)).env(each!("GET_USER_ENV")),
-    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on only these soft limits, such as STACK,NOFILE", set!(propagate = |value| v::limits(value)?)),
+    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on these soft limits, such as STACK,NOFILE; without it, all but MEMLOCK", set!(propagate = |value| v::limits(value)?)),
     works(ALL, &["gpu-bind"], Value("HOW"), "Which of a step's GPUs each task sees", v::gpu_bind).env(each!("GPU_BIND")),
     works(SRUN, &["cpu-bind", "cpu_bind"], Value("HOW"), "Bind tasks to CPUs", set!(invocation.cpu_bind = |value| Some(binding::cpu_bind(utf8(value)?)?)))
         .srun(&["SLURM_CPU_BIND"]),

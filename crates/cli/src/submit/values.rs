@@ -345,7 +345,7 @@ pub fn mpi(options: &mut Options, value: &Text) -> Result<(), Error> {
     Ok(())
 }
 
-/// Absent for all of them.
+/// With no name, all of them.
 pub fn limits(value: &Text) -> Result<Option<Vec<&'static str>>, Error> {
     let names = names(&value.0.to_ascii_uppercase().into())?;
     let known = |name: &String| {
@@ -354,5 +354,6 @@ pub fn limits(value: &Text) -> Result<Option<Vec<&'static str>>, Error> {
         found.map_or_else(|| malformed(name, "ALL, NONE, or a limit such as CORE, MEMLOCK, NOFILE or STACK"), Ok)
     };
     let chosen = names.iter().filter(|name| *name != "ALL" && *name != "NONE").map(known).collect::<Result<_, _>>()?;
-    Ok((!names.is_empty() && names.iter().all(|name| name != "ALL")).then_some(chosen))
+    let is_all = names.is_empty() || names.iter().any(|name| name == "ALL");
+    Ok(Some(if is_all { LIMITS.iter().map(|(name, _)| *name).collect() } else { chosen }))
 }

@@ -217,6 +217,7 @@ impl Tender {
             lost: result.lost.map(|text| text.clipped(FAILURE_BYTES)),
             exit: result.exit,
             is_sending: result.is_sending,
+            is_nodes_fault: None,
             ended: ended.or(Some(alarm::now())),
         })
     }

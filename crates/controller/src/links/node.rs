@@ -112,10 +112,13 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                 Some(from_node::Kind::Site(said)) => match said.kind {
                     Some(Site::Findings(findings)) if findings.encoded_len() > FINDINGS_BYTES => continue,
                     Some(Site::Findings(findings)) => Command::Probe { node: node.clone(), findings },
-                    Some(Site::PrologFailed(JobMishap { job, attempt, cause })) => {
+                    Some(Site::PrologFailed(JobMishap { job, attempt, cause, is_nodes_fault: Some(true) })) => {
+                        report(JobKey { job, attempt }, Report::PrologHitFault(cause))
+                    }
+                    Some(Site::PrologFailed(JobMishap { job, attempt, cause, .. })) => {
                         report(JobKey { job, attempt }, Report::PrologFailed(cause))
                     }
-                    Some(Site::EpilogFailed(JobMishap { job, attempt, cause })) => {
+                    Some(Site::EpilogFailed(JobMishap { job, attempt, cause, .. })) => {
                         report(JobKey { job, attempt }, Report::EpilogFailed(cause))
                     }
                     Some(Site::Done(done)) => {

@@ -3,8 +3,8 @@
 use model::job_fact::Change;
 use model::shipment::Stage;
 use model::{
-    Amendment, Ending, Exit, Hold, IndexSet, Job, JobFact, JobId, JobState, Reason, Requeue, Split, Step, StepEnd,
-    StepId, StepReport, StepResult, StepStop, Text, Time, Uid, fact::Event,
+    Amendment, Ending, Exit, Hold, IndexSet, Job, JobFact, JobId, JobKind, JobState, Reason, Requeue, Split, Step,
+    StepEnd, StepId, StepReport, StepResult, StepStop, Text, Time, Uid, fact::Event,
 };
 
 use super::{Draft, Progress};
@@ -152,6 +152,7 @@ impl Course<'_, '_> {
 
     /// The step that the job exists for has ended.
     fn end_with(&mut self, step: Step) {
+        let is_nodes_fault = step.result.is_nodes_fault();
         let StepResult { exit, launch_failure, lost, out_of_memory, .. } = step.result;
         let failed =
             Ending { exit: if exit.is_success() { Exit::with_code(1) } else { exit }, ..self.ending(JobState::Failed) };
@@ -160,7 +161,14 @@ impl Course<'_, '_> {
                 self.end(Ending { state: JobState::OutOfMemory, reason: Reason::OutOfMemory, ..failed })
             }
             Some(JobState::Timeout) => self.end(Ending { reason: Reason::TimeLimit, ..self.ending(JobState::Timeout) }),
-            Some(state) => self.end(Ending { by: step.stopped_by, ..self.ending(state) }),
+            Some(state) => self.end(Ending { by: step.stopped_by, detail: launch_failure, ..self.ending(state) }),
+            // The script never ran, so there is nothing that --no-requeue could keep from running twice.
+            None if is_nodes_fault => self.end(Ending {
+                reason: Reason::LaunchFailure,
+                detail: launch_failure,
+                requeue: (self.job.spec.kind == JobKind::Batch).then_some(Hold::None),
+                ..self.ending(JobState::NodeFail)
+            }),
             None if launch_failure.is_some() => {
                 self.end(Ending { reason: Reason::LaunchFailure, detail: launch_failure, ..failed })
             }

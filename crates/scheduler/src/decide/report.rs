@@ -20,6 +20,8 @@ pub enum Report {
     Cleared,
     /// With the cause.
     PrologFailed(String),
+    /// The prolog failed on a node that could start nothing at all, and that says so itself for as long as it lasts.
+    PrologHitFault(String),
     EpilogFailed(String),
 }
 
@@ -54,6 +56,16 @@ impl Draft<'_> {
                     reason: Reason::LaunchFailure,
                     detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
                     requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(hold),
+                    ..course.ending(JobState::NodeFail)
+                });
+            }
+            Report::PrologHitFault(cause) => {
+                // On the job's other nodes, it comes too late to hold the script back.
+                let may_rerun = job.spec.requeue() || job.nodes().next() == Some(node);
+                course.end(Ending {
+                    reason: Reason::LaunchFailure,
+                    detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
+                    requeue: (job.spec.kind == JobKind::Batch && may_rerun).then_some(Hold::None),
                     ..course.ending(JobState::NodeFail)
                 });
             }

@@ -66,6 +66,17 @@ fn the_script_decides_how_a_job_ends() {
 }
 
 #[test]
+fn a_script_that_its_node_could_not_start_is_requeued_even_with_no_requeue() {
+    let mut site = Site::new(1);
+    let job = site.submit("no-requeue");
+    let result =
+        StepResult { launch_failure: Some("no space".into()), is_nodes_fault: Some(true), ..Default::default() };
+    site.end_step(job, StepId::BATCH, result);
+    let ending = site.job(job).ending.as_ref().unwrap();
+    assert_eq!((ending.state, ending.requeue), (JobState::NodeFail, Some(model::Hold::None)));
+}
+
+#[test]
 fn the_first_cause_of_an_end_stands_and_nodes_are_kept_until_they_are_clear() {
     let mut site = Site::new(1);
     let (job, next) = (site.submit("n=4"), site.submit("n=4"));
