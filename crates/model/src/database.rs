@@ -23,10 +23,22 @@ impl fmt::Debug for Password {
     }
 }
 
+/// What a URL's scheme names. MariaDB and MySQL have one protocol, so either scheme reaches either server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Server {
     MariaDb,
+    MySql,
     Postgres,
+}
+
+impl Server {
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::MariaDb => "mariadb",
+            Self::MySql => "mysql",
+            Self::Postgres => "postgres",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +57,7 @@ pub struct Url {
     pub password: Option<Password>,
     pub host: String,
     pub port: u16,
-    /// In place of the host: MariaDB's socket, or the folder that has PostgreSQL's.
+    /// In place of the host: MariaDB's or MySQL's socket, or the folder that has PostgreSQL's.
     pub socket: Option<PathBuf>,
     pub name: String,
     pub tls: Tls,
@@ -84,7 +96,8 @@ fn parse(text: &str) -> Result<Url, &'static str> {
     const FORM: &str = "a URL such as mariadb://USER@HOST/DATABASE or postgres://USER@HOST:PORT/DATABASE";
     const PLAIN: &str = "a well-formed URL: give a password that has `/`, `?` or `#` as its own setting";
     let (server, port, rest) = match text.split_once("://") {
-        Some(("mariadb" | "mysql", rest)) => (Server::MariaDb, 3306, rest),
+        Some(("mariadb", rest)) => (Server::MariaDb, 3306, rest),
+        Some(("mysql", rest)) => (Server::MySql, 3306, rest),
         Some(("postgres" | "postgresql", rest)) => (Server::Postgres, 5432, rest),
         _ => return Err(FORM),
     };
@@ -181,7 +194,7 @@ fn decode(text: &str) -> Result<String, &'static str> {
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { user, host, port, name, .. } = self;
-        write!(f, "{}://{user}@", if self.server == Server::MariaDb { "mariadb" } else { "postgres" })?;
+        write!(f, "{}://{user}@", self.server.scheme())?;
         match &self.socket {
             Some(socket) => write!(f, "/{name}?socket={}", socket.display()),
             None if host.contains(':') => write!(f, "[{host}]:{port}/{name}"),
@@ -197,12 +210,12 @@ mod tests {
     #[test]
     fn urls_are_read_as_both_servers_write_them_and_shown_without_the_password() {
         for (text, shown, tls) in [
-            ("mysql://me:p%40ss@db/jobs", "mariadb://me@db:3306/jobs", Tls::Prefer),
+            ("mysql://me:p%40ss@db/jobs", "mysql://me@db:3306/jobs", Tls::Prefer),
             ("mariadb://me@localhost/jobs?socket=/run/s", "mariadb://me@/jobs?socket=/run/s", Tls::Disable),
             ("postgresql:///jobs?host=/run&user=me", "postgres://me@/jobs?socket=/run", Tls::Disable),
             ("postgres://me@%2Frun/jobs", "postgres://me@/jobs?socket=/run", Tls::Disable),
             ("postgres://me@[::1]/jobs?sslrootcert=/ca", "postgres://me@[::1]:5432/jobs", Tls::VerifyFull),
-            ("mysql://me@[::1]:7/jobs?ssl-mode=REQUIRED", "mariadb://me@[::1]:7/jobs", Tls::Require),
+            ("mysql://me@[::1]:7/jobs?ssl-mode=REQUIRED", "mysql://me@[::1]:7/jobs", Tls::Require),
         ] {
             let url: Url = text.parse().unwrap();
             assert_eq!((url.to_string().as_str(), url.tls), (shown, tls));

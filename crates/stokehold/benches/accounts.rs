@@ -1,6 +1,6 @@
 //! What `sacct` costs with few jobs stored and with ten times as many, through a real dev cluster.
 //!
-//!     cargo bench -p stokehold --bench accounts [-- --jobs N] [--database mariadb|postgres]
+//!     cargo bench -p stokehold --bench accounts [-- --jobs N] [--database mariadb|mysql|postgres]
 //!
 //! It fails if a look-up takes more than twice as long with the larger number, or if an export takes more memory.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
@@ -38,7 +38,7 @@ struct Options {
     /// The larger number of jobs
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(100..))]
     jobs: u64,
-    #[arg(long, default_value = "sqlite", value_parser = ["sqlite", "mariadb", "postgres"])]
+    #[arg(long, default_value = "sqlite", value_parser = ["sqlite", "mariadb", "mysql", "postgres"])]
     database: String,
     /// Cargo passes this
     #[arg(long, hide = true)]
@@ -89,7 +89,7 @@ async fn fill(cluster: &Cluster, settings: &model::database::Database, ids: Rang
     }
     // The servers would by themselves, a little later.
     let analyse =
-        settings.url.as_ref().map(|url| if url.server == Kind::MariaDb { "ANALYZE TABLE" } else { "ANALYZE" });
+        settings.url.as_ref().map(|url| if url.server == Kind::Postgres { "ANALYZE" } else { "ANALYZE TABLE" });
     if let Some(analyse) = analyse {
         database.reader().rows(&format!("{analyse} jobs, steps"), &[]).await.unwrap();
     }
@@ -160,9 +160,8 @@ fn export(cluster: &Cluster, jobs: u64) -> (f64, [u64; 4]) {
 
 fn main() -> ExitCode {
     let Options { jobs, database, .. } = Options::parse();
-    let kind =
-        [("mariadb", Kind::MariaDb), ("postgres", Kind::Postgres)].into_iter().find(|(name, _)| *name == database);
-    let server = kind.map(|(_, kind)| Server::start(kind));
+    let kind = test_server::KINDS.into_iter().find(|kind| kind.scheme() == database);
+    let server = kind.map(Server::start);
     let settings = server.as_ref().map(|server| server.database("stokehold")).unwrap_or_default();
     let options = server.iter().flat_map(|server| {
         let file = format!("--set=dbd.database-password-file={}", server.password_file().display());

@@ -66,9 +66,9 @@ fn no_acknowledged_job_is_lost_or_run_twice_while_each_daemon_is_killed() {
 
 #[test]
 #[ignore = "needs root"]
-fn no_job_is_lost_with_the_journal_and_the_accounts_on_either_server() {
+fn no_job_is_lost_with_the_journal_and_the_accounts_on_any_server() {
     std::thread::scope(|scope| {
-        for server in ["mariadb", "postgres"] {
+        for server in ["mariadb", "mysql", "postgres"] {
             scope.spawn(move || assert!(lab(&["--database", server], "crash", &["--rounds", "2"]), "{server}"));
         }
     });

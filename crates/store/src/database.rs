@@ -18,7 +18,7 @@ pub struct Schema {
     ///
     /// The types are `BIGINT`, `REAL`, `TEXT` and `BLOB`; in a key or an index, `VARCHAR(n)` and `VARBINARY(n)`; and
     /// `INTEGER PRIMARY KEY` for SQLite's row id. A statement that starts with `@sqlite`, `@mariadb` or `@postgres`,
-    /// or with several of them, is for those alone. `;` and `--` appear in no string.
+    /// or with several of them, is for those alone; `@mariadb` takes in MySQL. `;` and `--` appear in no string.
     pub migrations: &'static [&'static str],
 }
 

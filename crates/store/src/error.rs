@@ -25,6 +25,8 @@ pub enum Error {
     InUse(PathBuf),
     #[error("{place} has format {found}, and this release knows formats up to {known}; install a later one")]
     TooNew { place: String, found: i64, known: i64 },
+    #[error("{place} has version {version}; use MySQL 8.0.17 or later, or MariaDB")]
+    OldServer { place: String, version: String },
     #[error("{bytes} bytes are too many for the server's max_allowed_packet of {limit}; raise that to 64M")]
     TooLarge { bytes: usize, limit: usize },
     #[error("a restore or migration into {0} did not finish; run it again")]

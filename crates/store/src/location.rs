@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use model::database::{Database, Server, Tls, Url};
 use sqlx::ConnectOptions;
-use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 
@@ -34,8 +34,10 @@ impl Location {
     pub fn dialect(&self) -> Dialect {
         match self {
             Self::File(_) => Dialect::Sqlite,
-            Self::Server { url, .. } if url.server == Server::MariaDb => Dialect::MariaDb,
-            Self::Server { .. } => Dialect::Postgres,
+            Self::Server { url, .. } => match url.server {
+                Server::MariaDb | Server::MySql => Dialect::MariaDb,
+                Server::Postgres => Dialect::Postgres,
+            },
         }
     }
 
@@ -50,7 +52,7 @@ impl Location {
             std::fs::File::open(path).map_err(|error| unreadable(path, &error))?;
         }
         Ok(match url.server {
-            Server::MariaDb => Driver::MariaDb(mariadb(url, password).connect().await?),
+            Server::MariaDb | Server::MySql => Driver::MariaDb(log_in(url, mariadb(url, password)).await?),
             Server::Postgres => Driver::Postgres(postgres(url, password).connect().await?),
         })
     }
@@ -91,6 +93,25 @@ fn mariadb(url: &Url, password: Option<String>) -> MySqlConnectOptions {
     options = url.ca.iter().fold(options, MySqlConnectOptions::ssl_ca);
     options = url.certificate.iter().fold(options, MySqlConnectOptions::ssl_client_cert);
     url.key.iter().fold(options, MySqlConnectOptions::ssl_client_key).disable_statement_logging()
+}
+
+/// Until MySQL has cached a user's password, it wants that in full. On a Unix socket it expects it in clear, where sqlx
+/// asks for an RSA key and is refused. Over TLS the two agree.
+async fn log_in(url: &Url, options: MySqlConnectOptions) -> Result<MySqlConnection, sqlx::Error> {
+    const ACCESS_DENIED: u16 = 1045;
+    let result = options.connect().await;
+    let refusal = result.as_ref().err().and_then(sqlx::Error::as_database_error);
+    let number = refusal.and_then(|error| error.try_downcast_ref()).map(MySqlDatabaseError::number);
+    if number != Some(ACCESS_DENIED) || url.socket.is_none() || url.tls != Tls::Disable {
+        return result;
+    }
+    match options.ssl_mode(MySqlSslMode::Required).connect().await {
+        Err(sqlx::Error::Tls(_)) => result.map_err(|error| {
+            let advice = "if it is MySQL and the password is right, turn on its TLS or reach it over TCP";
+            sqlx::Error::InvalidArgument(format!("{error}; {advice}"))
+        }),
+        over_tls => over_tls,
+    }
 }
 
 fn postgres(url: &Url, password: Option<String>) -> PgConnectOptions {

@@ -16,6 +16,11 @@ const PROGRESS: &str = "CREATE TABLE IF NOT EXISTS migrating (
     PRIMARY KEY (name, format))";
 static NOTE: Insert = Insert::replacing("migrating", "name format", "done doubtful");
 
+/// Text compares byte by byte, trailing blanks included. MariaDB and MySQL have different names for that collation, and
+/// each reads only the comment that is marked as its own.
+const TABLE_OPTIONS: &str =
+    " ENGINE=InnoDB ROW_FORMAT=DYNAMIC CHARSET=utf8mb4 COLLATE /*M! utf8mb4_nopad_bin */ /*!80017 utf8mb4_0900_bin */";
+
 /// The table that lists the migrations which have been run.
 fn formats(dialect: Dialect, schema: &Schema) -> String {
     if dialect == Dialect::Sqlite { "formats".to_owned() } else { format!("{}_formats", schema.name) }
@@ -163,7 +168,7 @@ pub fn translate(dialect: Dialect, script: &str) -> Vec<String> {
         }
         let mut sql = words.iter().map(|word| retype(dialect, word)).collect::<Vec<_>>().join(" ");
         if dialect == Dialect::MariaDb && sql.starts_with("CREATE TABLE") && sql.ends_with(')') {
-            sql += " ENGINE=InnoDB ROW_FORMAT=DYNAMIC CHARSET=utf8mb4 COLLATE=utf8mb4_nopad_bin";
+            sql += TABLE_OPTIONS;
         }
         Some(sql)
     };

@@ -1,4 +1,4 @@
-//! A throw-away MariaDB or PostgreSQL on a Unix socket, started in about a second by `tests/lab/database`.
+//! A throw-away MariaDB, MySQL or PostgreSQL on a Unix socket, started in a few seconds by `tests/lab/database`.
 //!
 //! A test that uses one is `#[ignore = "needs a database server"]`. The server ends with the thread that started it.
 
@@ -12,7 +12,7 @@ pub use model::database::Server as Kind;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-pub const KINDS: [Kind; 2] = [Kind::MariaDb, Kind::Postgres];
+pub const KINDS: [Kind; 3] = [Kind::MariaDb, Kind::MySql, Kind::Postgres];
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/lab/database");
 
 pub struct Server {
@@ -72,8 +72,7 @@ impl Server {
         self.kill();
         let script = |verb: &str| {
             let mut command = Command::new(SCRIPT);
-            let kind = if self.kind == Kind::Postgres { "postgres" } else { "mariadb" };
-            command.args([verb, kind]).arg(self.folder.path()).stdin(Stdio::null());
+            command.args([verb, self.kind.scheme()]).arg(self.folder.path()).stdin(Stdio::null());
             command
         };
         let process = self.process.insert(script("run").args(&self.options).spawn().expect("tests/lab/database"));

@@ -91,6 +91,12 @@ async fn mariadb_passes_every_check() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a database server"]
+async fn mysql_passes_every_check() -> Outcome {
+    check_server(Kind::MySql).await
+}
+
+#[tokio::test]
+#[ignore = "needs a database server"]
 async fn postgres_passes_every_check() -> Outcome {
     check_server(Kind::Postgres).await
 }

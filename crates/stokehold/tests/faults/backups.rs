@@ -137,13 +137,19 @@ fn check_server(kind: Kind) {
     // A new database counts its leases from 1 again, and the nodes have seen more.
     cluster.kill("controller");
     cluster.sh("squeue");
-    check_restore(cluster, &there, if kind == Kind::MariaDb { &there } else { &spare });
+    check_restore(cluster, &there, if kind == Kind::Postgres { &spare } else { &there });
 }
 
 #[test]
 #[ignore = "needs a database server"]
 fn a_cluster_is_migrated_to_mariadb_and_restored_over_itself() {
     check_server(Kind::MariaDb);
+}
+
+#[test]
+#[ignore = "needs a database server"]
+fn a_cluster_is_migrated_to_mysql_and_restored_over_itself() {
+    check_server(Kind::MySql);
 }
 
 #[test]

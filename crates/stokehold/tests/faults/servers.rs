@@ -44,7 +44,7 @@ fn relay(listener: UnixListener, server: PathBuf, loss: Arc<Mutex<Option<Loss>>>
 
 fn check(kind: Kind) {
     let (server, folder, loss) = (Server::start(kind), open_folder(), Arc::new(Mutex::new(None)));
-    let (real, socket) = (server.folder().join("run"), if kind == Kind::MariaDb { "socket" } else { ".s.PGSQL.5432" });
+    let (real, socket) = (server.folder().join("run"), if kind == Kind::Postgres { ".s.PGSQL.5432" } else { "socket" });
     let url = server.url("stokehold").replace(real.to_str().unwrap(), folder.path().to_str().unwrap());
     let (listener, losses) = (UnixListener::bind(folder.path().join(socket)).unwrap(), loss.clone());
     std::thread::spawn(move || relay(listener, real.join(socket), losses));
@@ -75,6 +75,12 @@ fn check(kind: Kind) {
 #[ignore = "needs a database server"]
 fn a_submission_whose_commit_on_mariadb_is_in_doubt_makes_one_job() {
     check(Kind::MariaDb);
+}
+
+#[test]
+#[ignore = "needs a database server"]
+fn a_submission_whose_commit_on_mysql_is_in_doubt_makes_one_job() {
+    check(Kind::MySql);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
 use super::driver::{Driver, within};
 use super::{Dialect, Row, Value};
+use crate::lease::IDLE_TRANSACTION;
 use crate::{Error, Lease, Location};
 
 /// How long a server may be silent over a statement, unless [`Connection::set_patience`] says otherwise.
@@ -145,7 +146,13 @@ impl Connection {
         if !lease.is_held() {
             return Err(Error::Deposed);
         }
-        let sql = format!("BEGIN; {}", lease.fence(self.dialect()));
+        let fence = lease.fence(self.dialect());
+        let sql = if self.dialect() == Dialect::MariaDb {
+            // MySQL has no limit for idle transactions, so the one for idle connections is lowered until the commit.
+            format!("SET wait_timeout = {}; BEGIN; {fence}", IDLE_TRANSACTION.as_secs())
+        } else {
+            format!("BEGIN; {fence}")
+        };
         let (transaction, epoch) = self.start(&sql).await?;
         lease.check(epoch).map(|()| transaction)
     }
@@ -257,10 +264,17 @@ impl Connection {
         });
         let driver = dialled.await.map_err(|error| self.unreachable(&error))?;
         let Some(answer) = answer else { return Ok(driver) };
+        if self.dialect() == Dialect::MariaDb && is_old_mysql(answer.get(2)?) {
+            return Err(Error::OldServer { place: self.location.to_string(), version: answer.get(2)? });
+        }
         self.packet_bytes = answer.get::<i64>(0)?.try_into().unwrap_or(usize::MAX);
         if self.lease.is_some() && !answer.get::<bool>(1)? {
             static SAID: Once = Once::new();
-            let setting = if self.dialect() == Dialect::MariaDb { "innodb_flush_log_at_trx_commit" } else { "fsync" };
+            let setting = if self.dialect() == Dialect::MariaDb {
+                "innodb_flush_log_at_trx_commit or sync_binlog"
+            } else {
+                "fsync"
+            };
             SAID.call_once(|| tracing::warn!("with the server's {setting} as it is, a power cut may lose commits"));
         }
         Ok(driver)
@@ -294,16 +308,16 @@ impl std::fmt::Debug for Connection {
 }
 
 /// What makes a server behave as SQLite does, whatever its own defaults are. The one row of the answer says how large a
-/// statement may be, and whether commits are durable.
+/// statement may be, whether commits are durable, and for MariaDB and MySQL the version.
 fn session_settings(dialect: Dialect, is_leased: bool) -> String {
-    let idle = crate::lease::IDLE_TRANSACTION.as_secs();
+    let idle = IDLE_TRANSACTION.as_secs();
     if dialect == Dialect::MariaDb {
-        let limits =
-            format!(", idle_transaction_timeout = {idle}, net_read_timeout = {idle}, net_write_timeout = {idle}");
+        let limits = format!(", net_read_timeout = {idle}, net_write_timeout = {idle}");
         format!(
             "SET sql_mode = 'ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1{}; \
              SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
-             SELECT CAST(@@max_allowed_packet AS SIGNED), @@innodb_flush_log_at_trx_commit IN (1, 3)",
+             SELECT CAST(@@max_allowed_packet AS SIGNED), \
+             @@innodb_flush_log_at_trx_commit IN (1, 3) AND (@@log_bin = 0 OR @@sync_binlog = 1), VERSION()",
             if is_leased { &limits } else { "" }
         )
     } else {
@@ -317,13 +331,19 @@ fn session_settings(dialect: Dialect, is_leased: bool) -> String {
     }
 }
 
+/// Before 8.0.17, MySQL has no collation that compares byte by byte. MariaDB's versions start at 10.
+fn is_old_mysql(version: &str) -> bool {
+    let numbers = version.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
+    numbers.take(3).lt([8, 0, 17])
+}
+
 /// Whether the connection failed, rather than the statement.
 fn is_loss(error: &sqlx::Error) -> bool {
     let sqlx::Error::Database(error) = error else {
         return matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_));
     };
-    // The server is shutting down, has killed the query or the connection, or gave up on the network.
-    let mariadb = |error: &MySqlDatabaseError| matches!(error.number(), 1053 | 1152 | 1154..=1161 | 1317 | 1927);
+    // The server is shutting down, has killed the query or the connection, or gave up on the network or on us.
+    let mariadb = |error: &MySqlDatabaseError| matches!(error.number(), 1053 | 1152 | 1154..=1161 | 1317 | 1927 | 4031);
     let postgres = |error: &PgDatabaseError| matches!(error.severity(), PgSeverity::Fatal | PgSeverity::Panic);
     error.try_downcast_ref().is_some_and(mariadb) || error.try_downcast_ref().is_some_and(postgres)
 }
@@ -342,7 +362,9 @@ fn uncertain(error: Error) -> Error {
 impl Transaction<'_> {
     /// [`Error::Uncertain`] if the server was lost before it answered.
     pub async fn commit(self) -> Result<(), Error> {
-        self.0.run("COMMIT", &[], false, &mut |_| true).await.map_err(uncertain)?;
+        let restores_timeout = self.0.dialect() == Dialect::MariaDb && self.0.lease.is_some();
+        let sql = if restores_timeout { "COMMIT; SET wait_timeout = DEFAULT" } else { "COMMIT" };
+        self.0.run(sql, &[], false, &mut |_| true).await.map_err(uncertain)?;
         self.0.phase = Phase::Idle;
         // It has ended, so there is nothing for `drop` to roll back.
         std::mem::forget(self);
@@ -369,5 +391,20 @@ impl Deref for Transaction<'_> {
 impl DerefMut for Transaction<'_> {
     fn deref_mut(&mut self) -> &mut Connection {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_old_mysql;
+
+    #[test]
+    fn mysql_is_taken_from_the_first_version_with_a_bytewise_collation() {
+        for version in ["5.7.44-log", "8.0.16"] {
+            assert!(is_old_mysql(version), "{version}");
+        }
+        for version in ["8.0.17", "8.0.39-0ubuntu0.22.04.1", "8.4.2", "10.11.6-MariaDB-0+deb12u1"] {
+            assert!(!is_old_mysql(version), "{version}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! One way to talk to SQLite, MariaDB and PostgreSQL.
+//! One way to talk to SQLite, MariaDB or MySQL, and PostgreSQL.
 //!
 //! Statements are written once, in what the three share:
 //!
@@ -7,6 +7,7 @@
 //! - `"name"` quotes a name, such as `"user"` or `"partition"`, and `||` joins text.
 //! - Integers have 64 bits, and `SUM` of them reads as one. `/` on integers differs: see [`Dialect::quotient`].
 //! - Text compares byte by byte. A subquery in `FROM` needs a name.
+//! - Every table has a primary key, which MySQL's replication needs.
 //! - MariaDB does not use an index for `(a, b) > (1, 2)`.
 
 mod connection;
@@ -21,6 +22,7 @@ pub use value::{FromValue, Kind, Row, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Sqlite,
+    /// MySQL 8 too: what is written for it must run on both.
     MariaDb,
     Postgres,
 }

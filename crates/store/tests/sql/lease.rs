@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use stokehold_store::sql::Connection;
 use stokehold_store::{Error, Location};
 use test_server::Server;
@@ -23,6 +25,15 @@ pub async fn one_leads_and_its_predecessor_cannot_write(location: &Location) {
     assert!(transaction.commit().await.is_err());
     assert!(matches!(idle.execute(WRITE, &[]).await, Err(Error::Deposed)));
     assert_eq!((old.is_held(), plain.integer(READ, &[]).await.unwrap()), (false, Some(2)));
+}
+
+pub async fn a_leader_that_is_idle_between_transactions_keeps_its_connection(location: &Location) {
+    let (_folder, database) = daemon(&NEW, location);
+    let mut connection = database.open(&database.lead("only").await).await.unwrap();
+    connection.execute("CREATE TEMPORARY TABLE mine (id BIGINT PRIMARY KEY)", &[]).await.unwrap();
+    // Longer than a transaction may be idle.
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert_eq!(connection.integer("SELECT COUNT(*) FROM mine", &[]).await.unwrap(), Some(0));
 }
 
 pub async fn a_restarted_leader_does_not_wait_for_itself(location: &Location) {

@@ -12,7 +12,7 @@ const FIRST: &str = "
 const SECOND: &str = "
     INSERT INTO tally VALUES (100, 1);
     ALTER TABLE tally ADD COLUMN more BIGINT;
-    CREATE TABLE obstacle (id BIGINT);
+    CREATE TABLE obstacle (id BIGINT PRIMARY KEY);
     UPDATE tally SET count = count + 1 WHERE id = 100";
 pub static OLD: Schema = Schema { name: "test", migrations: &[FIRST] };
 pub static NEW: Schema = Schema { name: "test", migrations: &[FIRST, SECOND] };
@@ -56,11 +56,11 @@ pub async fn an_unfinished_transaction_leaves_nothing(location: &Location) {
 
 pub async fn a_migration_that_was_cut_short_is_finished(location: &Location) {
     let mut plain = Connection::new(location.clone());
-    plain.execute("CREATE TABLE obstacle (id BIGINT)", &[]).await.unwrap();
+    plain.execute("CREATE TABLE obstacle (id BIGINT PRIMARY KEY)", &[]).await.unwrap();
     for _ in 0..2 {
         assert!(open(&NEW, location).await.unwrap_err().to_string().contains("obstacle"));
     }
-    // For MariaDB, this is what a crash just after the table was made leaves.
+    // For MariaDB and MySQL, this is what a crash just after the table was made leaves.
     let is_mariadb = plain.dialect() == Dialect::MariaDb;
     let sql = if is_mariadb { "UPDATE migrating SET doubtful = 1 WHERE format = 2" } else { "DROP TABLE obstacle" };
     plain.execute(sql, &[]).await.unwrap();

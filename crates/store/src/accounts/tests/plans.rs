@@ -20,8 +20,16 @@ fn many() -> Vec<Fact> {
 }
 
 /// The index and the number of rows of each read of `jobs`.
-async fn reads(connection: &mut Connection, sql: &str) -> Vec<(String, f64)> {
-    if connection.dialect() == Dialect::MariaDb {
+async fn reads(kind: Kind, connection: &mut Connection, sql: &str) -> Vec<(String, f64)> {
+    if kind == Kind::MySql {
+        let plan = connection.row(&format!("EXPLAIN ANALYZE {sql}"), &[]).await.unwrap().unwrap();
+        // A look-up of one row by its whole key is made while the query is planned.
+        let is_read = |line: &&str| line.contains(" on jobs") || line.contains("Rows fetched before execution");
+        let count = |line: &str| line.split_once("(actual")?.1.split_once("rows=")?.1.split(' ').next()?.parse().ok();
+        let reads = plan.get::<&str>(0).unwrap().lines().filter(is_read);
+        return reads.map(|line| (line.to_owned(), count(line).unwrap_or(0.0))).collect();
+    }
+    if kind == Kind::MariaDb {
         let plan = connection.rows(&format!("ANALYZE {sql}"), &[]).await.unwrap();
         let text = |row: &crate::sql::Row, column| row.get::<Option<String>>(column).unwrap().unwrap_or_default();
         let reads = plan.iter().filter(|row| text(row, 2) == "jobs");
@@ -50,8 +58,8 @@ async fn check(kind: Kind) {
         accounts.apply(&mut follower, facts, position, Time(0)).await.unwrap();
     }
     let (mut connection, dialect) = (database.reader(), database.location().dialect());
-    // As both servers do by themselves, a little later.
-    connection.rows(if kind == Kind::MariaDb { "ANALYZE TABLE jobs" } else { "ANALYZE jobs" }, &[]).await.unwrap();
+    // As the servers do by themselves, a little later.
+    connection.rows(if kind == Kind::Postgres { "ANALYZE jobs" } else { "ANALYZE TABLE jobs" }, &[]).await.unwrap();
     let (family, middle) = (JobId(JOBS + 1), Some(Place { submitted: 500 * HOUR, ..Place::default() }));
     let in_array = Some(Place { submitted: 2000 * HOUR, family: signed(family.0), task: 1500, ..Place::default() });
     let day = Window { since: Time(500 * HOUR), until: Time(524 * HOUR), users: &[] };
@@ -72,7 +80,7 @@ async fn check(kind: Kind) {
         families(&[(family, Tasks::Some([3, 2900].into()))], None),
         format!("SELECT record FROM jobs WHERE {by_key}"),
     ] {
-        let reads = reads(&mut connection, &sql).await;
+        let reads = reads(kind, &mut connection, &sql).await;
         assert!(!reads.is_empty() && reads.iter().all(|(_, rows)| *rows <= ROWS), "{sql}: {reads:#?}");
     }
 }
@@ -81,6 +89,12 @@ async fn check(kind: Kind) {
 #[ignore = "needs a database server"]
 async fn no_search_makes_mariadb_read_far_more_than_it_returns() {
     check(Kind::MariaDb).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a database server"]
+async fn no_search_makes_mysql_read_far_more_than_it_returns() {
+    check(Kind::MySql).await;
 }
 
 #[tokio::test]
