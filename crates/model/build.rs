@@ -1,5 +1,8 @@
 //! Compiles `proto/` with protox, so that no `protoc` is needed.
 
+#[path = "build/known_codes.rs"]
+mod known_codes;
+
 use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -16,5 +19,5 @@ fn main() -> Result<(), Box<dyn Error>> {
     config.boxed(".stokehold.model.Usage.tasks");
     config.boxed(".stokehold.model.JobSpec.transfer");
     config.boxed(".stokehold.model.Job.shipment");
-    Ok(config.compile_fds(files)?)
+    known_codes::compile(config, files, "stokehold.model", "crate")
 }

@@ -1,5 +1,8 @@
 //! Compiles `proto/` with protox, so that no `protoc` is needed.
 
+#[path = "../model/build/known_codes.rs"]
+mod known_codes;
+
 use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -13,5 +16,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         config.message_attribute(format!(".stokehold.wire.{message}"), "#[derive(PartialOrd, Ord)]");
     }
     config.boxed(".stokehold.wire.SiteProgram.consignment");
-    Ok(config.compile_fds(protox::compile(files, ["proto", "../model/proto"])?)?)
+    let files = protox::compile(files, ["proto", "../model/proto"])?;
+    known_codes::compile(config, files, "stokehold.wire", "::model")
 }

@@ -51,8 +51,17 @@ pub async fn serve(
         }
     };
     let batch = Batch { position: follower.position(), ..Batch::default() };
-    let clerk =
-        Clerk { accounts, clusters, follower, cluster: &welcome.cluster, outbox, batch, fault: None, missed: false };
+    let clerk = Clerk {
+        accounts,
+        clusters,
+        follower,
+        cluster: &welcome.cluster,
+        outbox,
+        batch,
+        fault: None,
+        missed: false,
+        too_new: None,
+    };
     // Joined, not raced: each ends when the other's channels close, and no transaction is dropped half way.
     let (ended, ()) = tokio::join!(traffic, clerk.work(inbox));
     // A link that fails as soon as it is made must not be made again without a growing pause.
@@ -95,6 +104,8 @@ struct Clerk<'a> {
     fault: Option<Refusal>,
     /// Commits were dropped during the fault, and only a new link brings them again.
     missed: bool,
+    /// Why the next commit cannot be read. The cursor stays before it, so the journal keeps it for a later release.
+    too_new: Option<Refusal>,
 }
 
 impl Clerk<'_> {
@@ -140,7 +151,7 @@ impl Clerk<'_> {
     fn add(&mut self, commit: &Commit) {
         let (batch, position) = (&mut self.batch, commit.position);
         self.missed |= self.fault.is_some() && batch.bytes >= BATCH_BYTES;
-        if self.missed || position <= batch.position {
+        if self.missed || self.too_new.is_some() || position <= batch.position {
             return;
         }
         // A restored journal skips ahead to where a generation starts.
@@ -152,6 +163,12 @@ impl Clerk<'_> {
         }
         match Facts::decode(&commit.facts[..]) {
             Ok(facts) => batch.facts.extend(facts.facts),
+            Err(error) if model::is_unknown_code(&error) => {
+                let cause = format!("dbd must be upgraded before it can follow the journal further: {error}");
+                tracing::error!(position, "{cause}");
+                self.too_new = Some(RefusalKind::NoAccounts.because(cause));
+                return;
+            }
             Err(error) => tracing::error!("commit {position} is damaged, and is left out of the accounts: {error}"),
         }
         (batch.position, batch.bytes) = (position, batch.bytes + commit.facts.len());
@@ -183,7 +200,7 @@ impl Clerk<'_> {
 
     async fn answer(&mut self, question: &AccountsQuestion) {
         let sight = Sight { cluster: self.cluster, question, shared_users: self.clusters.options.shared_users };
-        let reply: Reply = match &self.fault {
+        let reply: Reply = match self.fault.as_ref().or(self.too_new.as_ref()) {
             Some(cause) => cause.clone().into(),
             None if self.missed => RefusalKind::Unavailable.because("dbd is catching up with the journal").into(),
             None if question.query.cost.is_some() => {

@@ -6,7 +6,20 @@ use prost::DecodeError;
 use prost::bytes::{Buf, BufMut};
 use prost::encoding::{self, DecodeContext, WireType};
 
-/// The first variant is the default, and stands in for a code from a later release.
+const UNKNOWN: &str = "is not known to this release";
+
+/// What reading a message gives, if it has a code that a later release has added.
+#[allow(deprecated, reason = "prost offers no other way to refuse a value")]
+pub fn unknown_code(enumeration: &str, code: i64) -> DecodeError {
+    DecodeError::new(format!("code {code} for {enumeration} {UNKNOWN}"))
+}
+
+/// Whether a later release could read the message.
+pub fn is_unknown_code(error: &DecodeError) -> bool {
+    error.to_string().contains(UNKNOWN)
+}
+
+/// The first variant is the default. A message with any other code than these cannot be read.
 macro_rules! coded {
     ($(#[$doc:meta])* $name:ident {
         $(#[$first_doc:meta])* $first:ident = 0 => $first_text:literal,
@@ -61,10 +74,11 @@ macro_rules! coded {
                     return encoding::skip_field(wire_type, tag, buffer, context);
                 }
                 let mut code = 0;
-                encoding::uint32::merge(wire_type, &mut code, buffer, context)?;
+                encoding::int64::merge(wire_type, &mut code, buffer, context)?;
                 *self = match code {
+                    0 => Self::$first,
                     $($code => Self::$variant,)*
-                    _ => Self::$first,
+                    _ => return Err(unknown_code(stringify!($name), code)),
                 };
                 Ok(())
             }

@@ -23,6 +23,10 @@ mod text;
 mod usage;
 mod values;
 
+mod known_codes {
+    include!(concat!(env!("OUT_DIR"), "/known_codes.rs"));
+}
+
 #[allow(clippy::large_enum_variant, reason = "the variants mirror the schema")]
 mod records {
     include!(concat!(env!("OUT_DIR"), "/stokehold.model.rs"));

@@ -44,6 +44,8 @@ pub enum Error {
     Unanswered { seconds: u64, cause: String },
     #[error("the cluster gave an answer that this command does not know; they may be of different releases")]
     Unexpected,
+    #[error("this command cannot read the cluster's answer; they may be of different releases: {0}")]
+    Unreadable(io::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -175,6 +177,7 @@ impl Client {
                 self.stream = Some(stream).filter(|_| !hung_up);
                 reply.kind.map(Ok).ok_or(Error::Unexpected)
             }
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(Error::Unreadable(error)),
             Err(error) => {
                 call.repeated = true;
                 Ok(Err(error))

@@ -13,6 +13,10 @@ pub mod socket;
 pub mod stream;
 pub mod watch;
 
+mod known_codes {
+    include!(concat!(env!("OUT_DIR"), "/known_codes.rs"));
+}
+
 #[allow(clippy::large_enum_variant, reason = "the variants mirror the schema")]
 mod messages {
     include!(concat!(env!("OUT_DIR"), "/stokehold.wire.rs"));

@@ -215,3 +215,19 @@ pub async fn a_cursor_that_has_moved_is_followed_anew_so_that_no_fact_counts_twi
     })
     .await
 }
+
+#[tokio::test]
+async fn a_commit_with_an_unknown_code_is_left_in_the_journal_for_a_later_release() -> Outcome {
+    let state = tempfile::TempDir::new()?;
+    crate::rig::with_dbd(&crate::rig::options(Default::default(), state.path()), async |controller| {
+        let mut link = controller.accept("lab", "first").await?;
+        link.commit([submitted(1, 0, 0)]).await?;
+        link.commit([changed(1, 1, Change::Shipped(model::Shipment { stage: 99, ..Default::default() }))]).await?;
+        link.commit([submitted(2, 2, 0)]).await?;
+        let refusal = link.refusal(all()).await?;
+        assert!(refusal.detail.contains("must be upgraded") && refusal.detail.contains("code 99"), "{refusal}");
+        assert_eq!(link.saved, 1);
+        Ok(())
+    })
+    .await
+}
