@@ -1,4 +1,4 @@
-//! The server side of the node's own OpenPMIx library, release 4.1 or later, loaded when a step asks for it.
+//! The server side of the node's own OpenPMIx library, release 3.2 or later, loaded when a step asks for it.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -13,6 +13,8 @@ const LIBRARY: &str = "libpmix.so.2";
 const SUCCESS: c_int = 0;
 const SUCCEEDED_AT_ONCE: c_int = -157;
 const NOT_SUPPORTED: c_int = -47;
+const INFO: u16 = 24;
+const ARRAY_END: u32 = 2;
 pub const EVERY_RANK: u32 = u32::MAX - 1;
 
 /// `pmix_proc_t`
@@ -30,7 +32,23 @@ struct Array {
     items: *mut c_void,
 }
 
+/// `pmix_info_t`
+#[repr(C)]
+struct Info {
+    key: [u8; 512],
+    flags: u32,
+    value: Slot,
+}
+
+/// `pmix_value_t`. The largest member of its union is `pmix_envar_t`: two pointers and a character.
+#[repr(C)]
+struct Slot {
+    kind: u16,
+    data: [usize; 3],
+}
+
 type Any = *mut c_void;
+type Load = unsafe extern "C" fn(*mut Slot, *const c_void, u16);
 type Release = unsafe extern "C" fn(Any);
 type Done = unsafe extern "C" fn(c_int, Any);
 type Collected = unsafe extern "C" fn(c_int, *const u8, usize, Any, Option<Release>, Any);
@@ -131,7 +149,7 @@ pub struct Server {
 
 /// Calls a function of the library that returns a status.
 macro_rules! call {
-    ($server:expr, $name:literal $(, $argument:expr => $kind:ty)*) => {
+    ($server:expr, $name:expr $(, $argument:expr => $kind:ty)*) => {
         match ($server.function::<unsafe extern "C" fn($($kind),*) -> c_int>($name)?)($($argument),*) {
             SUCCESS | SUCCEEDED_AT_ONCE => Ok(()),
             status => Err(Error::Pmix(format!("{} failed with status {status}", $name))),
@@ -141,7 +159,7 @@ macro_rules! call {
 
 fn unusable(error: libloading::Error) -> Error {
     let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-    Error::Pmix(format!("{cause}; install OpenPMIx 4.1 or later on the node, or use --mpi=pmi2"))
+    Error::Pmix(format!("{cause}; install OpenPMIx 3.2 or later on the node, or use --mpi=pmi2"))
 }
 
 impl Server {
@@ -170,39 +188,42 @@ impl Server {
         unsafe { self.library.get::<T>(name.as_bytes()) }.map(|symbol| *symbol).map_err(unusable)
     }
 
-    /// The library lays out its own `pmix_info_t`s, and copies each value.
+    /// The library's functions for lists came with release 4 and changed their names in 4.1.3, so the array is laid out
+    /// here, as the standard has it. The library copies each value into it.
     fn list(&self, entries: &[(&CStr, Value)]) -> Result<Array, Error> {
-        let mut array = Array { kind: 0, size: 0, items: null_mut() };
-        // SAFETY: the types are those of pmix.h, and each value is what its type's number says and outlives its call.
-        unsafe {
-            let list = self.function::<unsafe extern "C" fn() -> Any>("PMIx_Info_list_start")?();
-            for (key, value) in entries {
-                let add = |value: *const c_void, kind: u16| call!(self, "PMIx_Info_list_add", list => Any, key.as_ptr() => *const c_char, value => *const c_void, kind => u16);
-                let mut compressed: *const c_void = null();
-                match value {
-                    Value::Text(text) => add(c_string(text.as_bytes()).as_ptr().cast(), 3),
-                    Value::Short(number) => add(std::ptr::from_ref(number).cast(), 13),
-                    Value::Number(number) => add(std::ptr::from_ref(number).cast(), 14),
-                    Value::Rank(rank) => add(std::ptr::from_ref(rank).cast(), 40),
-                    Value::List(inner) => add(std::ptr::from_ref(&self.list(inner)?).cast(), 39),
-                    Value::Nodes(text) | Value::Ranks(text) => {
-                        let (text, into) = (c_string(text.as_bytes()), &raw mut compressed);
-                        match value {
-                            Value::Nodes(_) => {
-                                call!(self, "PMIx_generate_regex", text.as_ptr() => *const c_char, into => *mut *const c_void)
-                            }
-                            _ => {
-                                call!(self, "PMIx_generate_ppn", text.as_ptr() => *const c_char, into => *mut *const c_void)
-                            }
-                        }?;
-                        add(compressed, 49)
-                    }
-                }?;
+        // SAFETY: both have this type, but that the newer also returns a status. An entry's kind tells as much.
+        let load = unsafe { self.function::<Load>("PMIx_Value_load").or_else(|_| self.function("pmix_value_load")) }?;
+        let mut infos = Vec::new();
+        for (key, value) in entries {
+            let mut info = Info { key: [0; 512], flags: 0, value: Slot { kind: 0, data: [0; 3] } };
+            info.key.iter_mut().zip(key.to_bytes()).for_each(|(slot, byte)| *slot = *byte);
+            // SAFETY: each value below is what its type's number says, and outlives the call.
+            let mut fill = |data: *const c_void, kind: u16| unsafe { load(&raw mut info.value, data, kind) };
+            match value {
+                Value::Text(text) => fill(c_string(text.as_bytes()).as_ptr().cast(), 3),
+                Value::Short(number) => fill(std::ptr::from_ref(number).cast(), 13),
+                Value::Number(number) => fill(std::ptr::from_ref(number).cast(), 14),
+                Value::Rank(rank) => fill(std::ptr::from_ref(rank).cast(), 40),
+                Value::List(inner) => fill(std::ptr::from_ref(&self.list(inner)?).cast(), 39),
+                Value::Nodes(text) => fill(self.compress("PMIx_generate_regex", text)?, 49),
+                Value::Ranks(text) => fill(self.compress("PMIx_generate_ppn", text)?, 49),
             }
-            call!(self, "PMIx_Info_list_convert", list => Any, &raw mut array => *mut Array)?;
-            self.function::<Release>("PMIx_Info_list_release")?(list);
+            if info.value.kind == 0 {
+                return Err(Error::Pmix(format!("the library did not take the value of {}", key.to_string_lossy())));
+            }
+            infos.push(info);
         }
-        Ok(array)
+        if let Some(last) = infos.last_mut() {
+            last.flags = ARRAY_END;
+        }
+        Ok(Array { kind: INFO, size: infos.len(), items: infos.leak().as_mut_ptr().cast() })
+    }
+
+    fn compress(&self, function: &'static str, text: &str) -> Result<*const c_void, Error> {
+        let (text, mut compressed) = (c_string(text.as_bytes()), null());
+        // SAFETY: both functions that this is called for have these types in pmix_server.h.
+        unsafe { call!(self, function, text.as_ptr() => *const c_char, &raw mut compressed => *mut *const c_void) }?;
+        Ok(compressed)
     }
 
     pub fn describe(&self, local_tasks: usize, facts: &[(&CStr, Value)]) -> Result<(), Error> {
