@@ -48,7 +48,8 @@ apps:
     daemon: simple
     install-mode: disable
     restart-delay: 2s
-    plugs: [network, network-bind, helper]
+    # opengl is the interface that shows the GPUs' drivers, and that connects by itself.
+    plugs: [network, network-bind, opengl, helper]
 
 parts:
   stokehold:
@@ -56,4 +57,4 @@ parts:
     source: .
     override-build: |
       cargo build --release --locked -p stokehold
-      snap/stage stokehold target/release "$CRAFT_PART_INSTALL"
+      "$CRAFT_PROJECT_DIR/snap/stage" stokehold target/release "$CRAFT_PART_INSTALL"

@@ -1,4 +1,5 @@
-//! The commands and `step` start once for each job, so the dynamic loader is given as little to do as can be.
+//! How the programs are linked. Those of the helper's snap must start with the host's glibc, from 2.34 on, wherever
+//! they were built: `snap/check-glibc` tells whether they would.
 
 use std::env::var;
 
@@ -8,10 +9,12 @@ fn main() {
     if is_static || var("CARGO_CFG_TARGET_ENV").is_ok_and(|libc| libc != "gnu") {
         return;
     }
-    // With the unwinder linked in, libgcc_s is not loaded.
-    for program in ["stokehold", "stokehold-step"] {
-        println!("cargo::rustc-link-arg-bin={program}=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state");
+    // The standard library does without these where they are missing, but linking with a glibc that has them makes
+    // its version a must. Wrapped, they go by a name that nothing defines.
+    for optional in ["pidfd_spawnp", "pidfd_getpid", "posix_spawn_file_actions_addchdir"] {
+        println!("cargo::rustc-link-arg-bins=-Wl,--wrap={optional}");
     }
-    // Their tables of options and fields would need some 19,000 relocations. They have no privilege and open no port.
+    // The commands start once for each job, and their tables of options and fields would need some 19,000 relocations.
+    // They have no privilege and open no port.
     println!("cargo::rustc-link-arg-bin=stokehold=-no-pie");
 }

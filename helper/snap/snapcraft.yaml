@@ -25,9 +25,11 @@ apps:
 parts:
   stokehold-helper:
     plugin: rust
-    source: ..
+    # The workspace's root, where snap/craft puts this file.
+    source: .
     # The programs must keep the host's glibc, which loads the host's NSS modules.
     build-attributes: [no-patchelf]
     override-build: |
       cargo build --release --locked -p stokehold
-      snap/stage stokehold-helper target/release "$CRAFT_PART_INSTALL"
+      "$CRAFT_PROJECT_DIR/snap/check-glibc" target/release
+      "$CRAFT_PROJECT_DIR/snap/stage" stokehold-helper target/release "$CRAFT_PART_INSTALL"

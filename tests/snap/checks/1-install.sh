@@ -29,9 +29,12 @@ matches "so are the manual pages and the completions" '2' \
 matches "a file that is not ours is left, and the doctor says so" 'theirs*FAULT*/usr/local/bin/sstat*' \
   'cat /usr/local/bin/sstat; stokehold doctor'
 
-matches "the snap is strict, and has no interface but these" 'strict dbus network network-bind' \
+matches "the snap is strict, and has no interface but these" 'strict dbus network network-bind opengl' \
   'echo $(sed -n "s/^confinement: //p" /snap/stokehold/current/meta/snap.yaml) \
      $(snap connections stokehold | awk "NR > 1 { print \$1 }" | sort -u)'
+matches "compute may list the PCI bus and read what the GPUs' drivers describe" '3' \
+  'grep -cE "^ *(/sys/bus/pci/devices/|@\{PROC\}/driver/nvidia/gpus/./information|/dev/nvidia.) rw?," \
+     <(sort -u /var/lib/snapd/apparmor/profiles/snap.stokehold.compute)'
 for service in controller dbd gateway compute; do
   account=_daemon_
   [[ $service != compute ]] || account=root
