@@ -1,7 +1,7 @@
 //! Decides whether a step may run as a user, and takes that user's groups from the host's NSS.
 
 use crate::error::{Context, Error, Result};
-use nix::unistd::{User, geteuid, getgrouplist};
+use nix::unistd::{User, getegid, geteuid, getgrouplist};
 use rustix::process::{Gid, Uid};
 use std::{collections::HashMap, ffi::CString, sync::Arc, time::Duration, time::Instant};
 use tokio::sync::{Mutex, OnceCell};
@@ -12,6 +12,13 @@ pub struct Identity {
     pub uid: Uid,
     pub gid: Gid,
     pub groups: Vec<Gid>,
+}
+
+impl Identity {
+    /// None where the helper is not root.
+    pub fn without_groups(uid: u32, gid: u32) -> Option<Self> {
+        geteuid().is_root().then(|| Self { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: Vec::new() })
+    }
 }
 
 /// When a user was looked up, and the groups. Launches that arrive together share one look-up.
@@ -27,6 +34,12 @@ impl Accounts {
         Self { min_uid, recent: Mutex::default() }
     }
 
+    /// A uid and gid that no user can interfere with. Where root may run jobs, they may be the only ones that can start.
+    pub fn for_trials(&self) -> (u32, u32) {
+        let own = (geteuid().as_raw(), getegid().as_raw());
+        if geteuid().is_root() && self.min_uid.is_some() { (NOBODY, NOBODY) } else { own }
+    }
+
     /// The ids that the child must take: none where the helper is not root.
     pub async fn admit(&self, uid: u32, gid: u32) -> Result<Option<Identity>> {
         let refuse = |reason| Err(Error::User { uid, reason });
@@ -36,7 +49,7 @@ impl Accounts {
         } else if uid == u32::MAX || gid == u32::MAX {
             return refuse(format!("to the kernel, the id {} means \"leave it as it is\"", u32::MAX));
         } else if let Some(min) = self.min_uid.filter(|&min| uid < min || uid == 0 || uid == NOBODY) {
-            return refuse(format!("root, nobody and uids below {min} may run jobs only if it allows system users"));
+            return Err(Error::SystemUser { uid, min });
         }
         self.recent.lock().await.retain(|_, (since, _)| since.elapsed() < Duration::from_secs(5));
         let look_up = self.recent.lock().await.entry(uid).or_insert((Instant::now(), Arc::default())).1.clone();

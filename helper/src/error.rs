@@ -10,6 +10,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("the helper refuses uid {uid}: {reason}")]
     User { uid: u32, reason: String },
+    #[error(
+        "the helper refuses {}, as it does all system users (root, nobody and uids below {min}). Run the job as an \
+         ordinary user, or allow them on the node with `sudo snap set stokehold-helper allow-system-users=true`",
+        if *uid == 0 { "root".into() } else { format!("uid {uid}") }
+    )]
+    SystemUser { uid: u32, min: u32 },
     #[error("the helper serves only Stokehold's compute daemon, and {0}")]
     Caller(String),
     #[error("the helper has no step {0}")]
@@ -38,7 +44,7 @@ impl From<Error> for fdo::Error {
     fn from(error: Error) -> Self {
         let reply = match error {
             Error::UnknownStep(_) => return Self::UnknownObject(error.to_string()),
-            Error::User { .. } | Error::Caller(_) => Self::AccessDenied,
+            Error::User { .. } | Error::SystemUser { .. } | Error::Caller(_) => Self::AccessDenied,
             Error::Failed { .. } => Self::Failed,
         };
         tracing::warn!("{error}");

@@ -1,7 +1,8 @@
 //! The D-Bus interface, on the system bus or peer to peer.
 
 use crate::error::{Context, Error, Result, failure};
-use crate::{caller, cgroup, cgroup::Counters, cgroup::Limits, key::Key, key::WireKey, steps::Listed, steps::Steps};
+use crate::steps::{Listed, Purpose, Steps};
+use crate::{caller, cgroup, cgroup::Counters, cgroup::Limits, key::Key, key::WireKey};
 use futures_util::{FutureExt, TryFutureExt};
 use std::{collections::HashMap, fs, os::unix::fs::FileTypeExt, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
 use tokio::{net::UnixListener, sync::Mutex};
@@ -38,13 +39,23 @@ impl Helper {
         key: WireKey,
         uid: u32,
         gid: u32,
-        mut limits: HashMap<String, OwnedVariant>,
+        limits: HashMap<String, OwnedVariant>,
         description: OwnedFd,
     ) -> fdo::Result<u32> {
         self.authorise(&call).await?;
-        let memory = limits.remove("memory").map(u64::try_from).transpose().doing("read the limit `memory` as t")?;
-        let cpus = limits.remove("cpus").map(Vec::try_from).transpose().doing("read the limit `cpus` as au")?;
-        Ok(self.steps.start(&Key::new(key)?, uid, gid, &Limits { memory, cpus }, description.into()).await?)
+        let purpose = Purpose::Job { uid, gid };
+        Ok(self.steps.start(&Key::new(key)?, purpose, &read_limits(limits)?, description.into()).await?)
+    }
+
+    async fn start_trial(
+        &self,
+        #[zbus(header)] call: Header<'_>,
+        key: WireKey,
+        limits: HashMap<String, OwnedVariant>,
+        verdict: OwnedFd,
+    ) -> fdo::Result<u32> {
+        self.authorise(&call).await?;
+        Ok(self.steps.start(&Key::new(key)?, Purpose::Trial, &read_limits(limits)?, verdict.into()).await?)
     }
 
     #[zbus(out_args("incarnation", "controllers", "steps"))]
@@ -73,10 +84,16 @@ impl Helper {
     }
 }
 
+fn read_limits(mut limits: HashMap<String, OwnedVariant>) -> Result<Limits> {
+    let memory = limits.remove("memory").map(u64::try_from).transpose().doing("read the limit `memory` as t")?;
+    let cpus = limits.remove("cpus").map(Vec::try_from).transpose().doing("read the limit `cpus` as au")?;
+    Ok(Limits { memory, cpus })
+}
+
 /// Fails when the bus or the scope goes away, so that systemd starts a helper that asks for them again.
-pub async fn serve_bus(steps: Steps, bus: Connection) -> Result<()> {
+pub async fn serve_bus(steps: Arc<Steps>, bus: Connection) -> Result<()> {
     let scope = steps.cgroups.as_ref().and_then(|cgroups| fs::File::open(cgroups.base.join("cgroup.events")).ok());
-    let helper = Helper { steps: steps.into(), bus: Some(bus), trusted: None.into() };
+    let helper = Helper { steps, bus: Some(bus), trusted: None.into() };
     // A new connection, since one that is already open can lose the calls that arrive just as it begins to serve.
     let builder = Builder::system().serve_at(PATH, helper).allow_name_replacements(false).replace_existing_names(false);
     let bus = builder.name(NAME).build().await.doing(format_args!("own {NAME}"))?;
@@ -86,13 +103,12 @@ pub async fn serve_bus(steps: Steps, bus: Connection) -> Result<()> {
     }
 }
 
-pub async fn serve_socket(steps: Steps, socket: &Path) -> Result<()> {
+pub async fn serve_socket(steps: Arc<Steps>, socket: &Path) -> Result<()> {
     let action = format!("listen on {}", socket.display());
     let stale = fs::symlink_metadata(socket).is_ok_and(|old| old.file_type().is_socket());
     stale.then(|| fs::remove_file(socket)).transpose().doing(&action)?;
     let listener = UnixListener::bind(socket).doing(&action)?;
     fs::set_permissions(socket, fs::Permissions::from_mode(0o600)).doing(&action)?;
-    let steps = Arc::new(steps);
     loop {
         let (stream, _) = listener.accept().await.doing(&action)?;
         let uid = stream.peer_cred().doing(&action)?.uid();

@@ -19,8 +19,11 @@ mod tests;
 
 use crate::{cgroup::Cgroups, error::Context, error::Result, record::Records, steps::Steps};
 use caps::{CapSet, Capability::*};
-use std::{path::PathBuf, process::ExitCode};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::{io::ErrorKind, path::Path, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
+
+const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// Starts Stokehold's job steps as their users, and lists, measures, kills and releases them.
 #[derive(clap::Parser)]
@@ -38,6 +41,8 @@ struct Options {
     allow_system_users: bool,
     #[arg(long, value_name = "N", default_value_t = 1000, help = "The lowest uid that is not a system user's")]
     min_uid: u32,
+    #[arg(long, value_name = "PATH", help = "The daemons' folder: once it is gone, every step is killed")]
+    daemons: Option<PathBuf>,
     #[arg(long, conflicts_with_all = ["step", "listen"], help = "Kill and release every recorded step, and exit")]
     release_all: bool,
 }
@@ -46,8 +51,12 @@ pub fn main() -> ExitCode {
     let options = <Options as clap::Parser>::parse();
     let level = std::env::var("STOKEHOLD_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO)).with_writer(std::io::stderr).init();
+    lift_memory_lock_limit();
     let outcome = shed_privileges().and_then(|()| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
+        // With no thread left for blocking work, tokio would panic on a host that has run out of processes.
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().thread_keep_alive(FOR_EVER).build().doing("start the runtime")?;
+        runtime.spawn_blocking(|| ());
         let outcome = runtime.block_on(async {
             let mut terminate = signal(SignalKind::terminate()).doing("watch for SIGTERM")?;
             tokio::spawn(process::reap(signal(SignalKind::child()).doing("watch for SIGCHLD")?));
@@ -57,6 +66,14 @@ pub fn main() -> ExitCode {
         outcome
     });
     outcome.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// RDMA pins its buffers, and steps inherit this limit. Without CAP_SYS_RESOURCE, the hard limit is the most to be had.
+fn lift_memory_lock_limit() {
+    if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
+        let maximum = getrlimit(Resource::Memlock).maximum;
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+    }
 }
 
 /// Capabilities belong to a thread, so this runs before there is a second one. Jobs need the bounding set whole.
@@ -78,11 +95,31 @@ async fn run(options: Options) -> Result<()> {
     }
     if let Some(socket) = &options.listen {
         let cgroups = find_cgroups(&records, async { cgroup::of_dev_mode(&records.incarnation) }).await;
-        return interface::serve_socket(Steps::recover(&options, records, cgroups).await?, socket).await;
+        let steps = Arc::new(Steps::recover(&options, records, cgroups).await?);
+        return until_abandoned(&options, &steps, interface::serve_socket(steps.clone(), socket)).await;
     }
     let bus = zbus::Connection::system().await.doing("connect to the system bus")?;
     let cgroups = find_cgroups(&records, scope::start(&bus)).await;
-    interface::serve_bus(Steps::recover(&options, records, cgroups).await?, bus).await
+    let steps = Arc::new(Steps::recover(&options, records, cgroups).await?);
+    until_abandoned(&options, &steps, interface::serve_bus(steps.clone(), bus)).await
+}
+
+/// Once the daemons have been removed, nothing would enforce a time limit or end a job. This then kills the steps and
+/// fails, so that the next helper has a new incarnation: daemons that are restored learn from it that the jobs are lost.
+async fn until_abandoned(options: &Options, steps: &Steps, serving: impl Future<Output = Result<()>>) -> Result<()> {
+    let Some(daemons) = &options.daemons else { return serving.await };
+    let is_gone = |path: &Path| path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    let abandoned = async {
+        while steps.is_empty().await || !is_gone(daemons) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    tokio::select! {
+        outcome = serving => return outcome,
+        () = abandoned => {}
+    }
+    steps.release_all().await?;
+    error::failure("go on", format_args!("{} has been removed, so every step was killed", daemons.display()))
 }
 
 /// The folder that the last helper used, or else a new one.

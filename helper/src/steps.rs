@@ -1,9 +1,10 @@
 //! The table of steps, and the order in which a step's record, folder, cgroup and process come and go.
 
+use crate::account::{Accounts, Identity};
 use crate::cgroup::{self, Cgroups, Counters, Limits};
 use crate::error::{Context, Error, Result, failure};
 use crate::process::{self, Process, Stat};
-use crate::{Options, account::Accounts, folder, key::Key, key::WireKey, record::Records, sys::Launch};
+use crate::{Options, folder, key::Key, key::WireKey, record::Records, sys::Launch};
 use std::{collections::BTreeMap, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
 use tokio::{sync::Mutex, sync::OwnedMutexGuard, time::timeout};
 
@@ -11,6 +12,16 @@ use tokio::{sync::Mutex, sync::OwnedMutexGuard, time::timeout};
 pub const PATIENCE: Duration = Duration::from_secs(2);
 /// Key, uid, pid, and whether the step process is alive.
 pub type Listed = (WireKey, u32, u32, bool);
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Job {
+        uid: u32,
+        gid: u32,
+    },
+    /// `step` tries out the node, and takes no orders. So the caller may have it run as an account that jobs may not use.
+    Trial,
+}
 
 #[derive(Clone)]
 pub struct Step {
@@ -111,21 +122,33 @@ impl Steps {
         self.table.lock().await.iter().filter(|(key, _)| key.wire().0 == node).map(listed).collect()
     }
 
-    pub async fn start(&self, key: &Key, uid: u32, gid: u32, limits: &Limits, description: OwnedFd) -> Result<u32> {
+    pub async fn is_empty(&self) -> bool {
+        self.table.lock().await.is_empty()
+    }
+
+    pub async fn start(&self, key: &Key, purpose: Purpose, limits: &Limits, description: OwnedFd) -> Result<u32> {
         let _turn = self.turn(key).await;
+        let (uid, gid) = match purpose {
+            Purpose::Job { uid, gid } => (uid, gid),
+            Purpose::Trial => self.accounts.for_trials(),
+        };
         let (started, sibling_uid) = (self.get(key).await, self.sibling_uid(key).await);
         if let Some(owner) = started.as_ref().map(|step| step.uid).or(sibling_uid).filter(|&owner| owner != uid) {
             return Err(Error::User { uid, reason: format!("job {} belongs to uid {owner}", key.job()) });
         } else if let Some(step) = started {
             return Ok(step.stat.pid);
         }
-        let identity = self.accounts.admit(uid, gid).await?;
+        let (identity, flag) = match purpose {
+            Purpose::Job { .. } => (self.accounts.admit(uid, gid).await?, None),
+            Purpose::Trial => (Identity::without_groups(uid, gid), Some("--trial".into())),
+        };
         let launch = async {
             let (record, folder) = (self.records.begin(key, uid)?, self.work.join(key.to_string()));
             folder::make(&folder, identity.as_ref())?;
             let (cgroups, new_job) = (self.cgroups.as_ref(), sibling_uid.is_none().then_some(limits));
             let keeper = cgroups.map(|cgroups| cgroups.make_step(key, uid, new_job)).transpose()?;
-            let argv = [self.program.clone(), folder].into_iter().chain(cgroups.map(|all| all.tasks(key))).collect();
+            let words = [Some(self.program.clone()), flag, Some(folder), cgroups.map(|all| all.tasks(key))];
+            let argv = words.into_iter().flatten().collect();
             let launch = Launch { argv, keeper, identity, record, description, unconfine: self.unconfine };
             let mut spawning = tokio::task::spawn_blocking(move || launch.spawn());
             loop {
@@ -165,7 +188,7 @@ impl Steps {
         self.records.remove(key)
     }
 
-    pub async fn release_all(self) -> Result<()> {
+    pub async fn release_all(&self) -> Result<()> {
         let keys = self.records.keys()?;
         let released = futures_util::future::join_all(keys.iter().map(|key| self.release(key))).await;
         released.into_iter().collect::<Result<()>>()?;

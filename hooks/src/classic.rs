@@ -12,6 +12,8 @@ use crate::{Doing, Error, file, snap_folder, snapctl};
 
 /// The records of running steps, which must not outlive a boot.
 const RUN: &str = "/run/stokehold-helper";
+/// snapd keeps this through a refresh, a revert and a restore of the strict snap, and deletes it when that is removed.
+const DAEMONS: &str = "/var/snap/stokehold";
 
 pub fn main() -> ExitCode {
     let verb = std::env::args_os().nth(1).map_or_else(crate::called_as, |verb| verb.to_string_lossy().into_owned());
@@ -98,6 +100,7 @@ impl Snap {
         self.copy().unwrap_or_else(say);
         let (settings, mut helper) = (self.settings()?, self.helper());
         helper.arg("--step").arg(self.files.join("bin/stokehold-step"));
+        helper.args(["--daemons", DAEMONS]);
         helper.arg("--min-uid").arg(settings.min_uid.to_string()).env("STOKEHOLD_LOG", settings.log_level);
         helper.args(settings.allow_system_users.then_some("--allow-system-users"));
         Err(helper.exec()).doing("run", Path::new(helper.get_program()))

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use model::Uid;
+use model::{Refusal, RefusalKind, StepId, Uid};
 use prost::Message;
 use ring::hmac;
 use tokio::sync::watch;
@@ -20,10 +20,19 @@ const REMEMBERED: usize = 4096;
 pub struct Listing {
     pub steps: BTreeMap<StepKey, (Uid, Inbox)>,
     pub gone: VecDeque<StepKey>,
-    /// Jobs whose prolog failed, with the cause, for their `srun`.
-    pub barred: VecDeque<(JobKey, String)>,
+    /// Steps that could not be started, or with no step whole jobs, and the cause, for their `srun`.
+    barred: VecDeque<(JobKey, Option<StepId>, String)>,
     /// The helper and the controller have both said all that they know, so a step that is not listed is not wanted.
     pub is_complete: bool,
+}
+
+impl Listing {
+    pub fn refusal(&self, key: StepKey) -> Option<Refusal> {
+        let mut barred = self.barred.iter();
+        let (.., cause) =
+            barred.find(|(job, step, _)| *job == key.job_key() && step.is_none_or(|id| id == key.step))?;
+        Some(RefusalKind::Other.because(format!("the step was never started: {cause}")))
+    }
 }
 
 pub struct Directory {
@@ -57,10 +66,10 @@ impl Directory {
         self.listing.send_modify(|listing| _ = listing.steps.insert(key, (uid, inbox)));
     }
 
-    pub fn bar(&self, key: JobKey, cause: String) {
+    pub fn bar(&self, key: JobKey, step: Option<StepId>, cause: String) {
         self.listing.send_modify(|listing| {
             listing.barred.truncate(REMEMBERED);
-            listing.barred.push_front((key, cause));
+            listing.barred.push_front((key, step, cause));
         });
     }
 

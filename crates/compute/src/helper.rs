@@ -1,12 +1,14 @@
 //! The helper, over D-Bus. Every call can be repeated, so one that meets a restart of the helper simply waits it out.
 
 use std::collections::HashMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{Gid, JobId, StepId, Uid};
+use model::{Gid, JobId, StepId, Text, Uid};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::unix::pipe;
 use tokio::sync::{Notify, watch};
 use wire::StepKey;
 use wire::daemon::Backoff;
@@ -19,6 +21,7 @@ use crate::{Node, site};
 /// How often an idle helper is asked whether it is still there.
 const PROBE: Duration = Duration::from_secs(3);
 const PROBE_PATIENCE: Duration = Duration::from_secs(30);
+const VERDICT_BYTES: u64 = 4096;
 
 type Key<'a> = (&'a str, u64, u32, u32);
 type Listed = ((String, u64, u32, u32), u32, u32, bool);
@@ -37,6 +40,7 @@ trait Remote {
         limits: HashMap<&str, Variant<'_>>,
         description: Fd<'_>,
     ) -> zbus::Result<u32>;
+    fn start_trial(&self, key: Key<'_>, limits: HashMap<&str, Variant<'_>>, verdict: Fd<'_>) -> zbus::Result<u32>;
     fn list(&self, node: &str) -> zbus::Result<(String, Vec<String>, Vec<Listed>)>;
     fn measure(&self, key: Key<'_>) -> zbus::Result<HashMap<String, u64>>;
     fn kill(&self, key: Key<'_>, with_step: bool) -> zbus::Result<HashMap<String, u64>>;
@@ -61,6 +65,15 @@ pub struct Launch {
     pub host_cpus: Vec<u32>,
     /// Small enough to wait in a pipe.
     pub description: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The helper will not run anything for that user.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Failed(String),
 }
 
 /// The helper's counters for a step. One that its cgroup cannot give is absent.
@@ -108,8 +121,8 @@ impl Helper {
         (alias.map_or(&self.node, |(_, alias)| alias), key.job.0, key.attempt, key.step.0)
     }
 
-    /// The error is the helper's own refusal.
-    async fn call<T, F>(&self, call: impl Fn(RemoteProxy<'static>) -> F) -> Result<T, String>
+    /// The error is the helper's own answer.
+    async fn call<T, F>(&self, call: impl Fn(RemoteProxy<'static>) -> F) -> Result<T, Error>
     where
         F: Future<Output = zbus::Result<T>>,
     {
@@ -127,7 +140,8 @@ impl Helper {
                 && let AccessDenied(message) | Failed(message) | UnknownObject(message) = &**refusal
                 && remote.list(NO_NODE).await.is_ok()
             {
-                return Err(message.clone());
+                let kind = if matches!(**refusal, AccessDenied(_)) { Error::Refused } else { Error::Failed };
+                return Err(kind(message.clone()));
             }
             tracing::debug!("a call to the helper failed: {error}");
             self.doubt.notify_one();
@@ -135,17 +149,44 @@ impl Helper {
         }
     }
 
-    pub async fn start(&self, key: StepKey, launch: &Launch) -> Result<u32, String> {
+    pub async fn start(&self, key: StepKey, launch: &Launch) -> Result<u32, Error> {
         let start = |remote: RemoteProxy<'static>| async move {
             // Written whole beforehand, so that `step` gets it whatever becomes of this daemon.
-            let (description, mut writer) = std::io::pipe()?;
-            writer.write_all(&launch.description)?;
-            drop(writer);
-            let mut limits = HashMap::from_iter(launch.memory_bytes.map(|bytes| ("memory", Variant::new(bytes))));
-            limits.extend((!launch.host_cpus.is_empty()).then(|| ("cpus", Variant::new(launch.host_cpus.clone()))));
-            remote.start(self.key(key), launch.uid.0, launch.gid.0, limits, Fd::from(&description)).await
+            let filled =
+                io::pipe().and_then(|(reader, mut writer)| writer.write_all(&launch.description).map(|()| reader));
+            let description = match filled {
+                Ok(description) => description,
+                Err(error) => return Ok(Err(no_pipe(error))),
+            };
+            let limits = limits(launch.memory_bytes, &launch.host_cpus);
+            remote.start(self.key(key), launch.uid.0, launch.gid.0, limits, Fd::from(&description)).await.map(Ok)
         };
-        self.call(start).await
+        self.call(start).await?
+    }
+
+    /// Has `step` try out the node, on these CPUs. The error is what it could not do.
+    pub async fn trial(&self, host_cpus: &[u32]) -> Result<(), String> {
+        let name = format!("-trial-{:.56}", self.node);
+        let key = (name.as_str(), 0, 0, 0);
+        let start = |remote: RemoteProxy<'static>| async move {
+            // A trial that was given up, or cut short by a restart, is still there.
+            remote.release(key).await?;
+            let (writer, verdict) =
+                match pipe::pipe().and_then(|(writer, reader)| Ok((writer.into_blocking_fd()?, reader))) {
+                    Ok(ends) => ends,
+                    Err(error) => return Ok(Err(no_pipe(error))),
+                };
+            remote.start_trial(key, limits(None, host_cpus), Fd::from(&writer)).await.map(|_| Ok(verdict))
+        };
+        let verdict = self.call(start).await.flatten().map_err(|error| error.to_string())?;
+        let mut line = Vec::new();
+        let _ = BufReader::new(verdict.take(VERDICT_BYTES)).read_until(b'\n', &mut line).await;
+        let _ = self.call(|remote| async move { remote.release(key).await }).await;
+        match &line[..] {
+            b"\n" => Ok(()),
+            b"" => Err("the step program dies as it starts".into()),
+            fault => Err(Text::from(fault.trim_ascii()).to_string()),
+        }
     }
 
     /// A step that the helper does not know has no counters, and is not alive.
@@ -166,7 +207,7 @@ impl Helper {
         steps.into_iter().find(|(key, ..)| (key.1, key.2, key.3) == (job, attempt, step)).map(|listed| listed.2.into())
     }
 
-    pub async fn release(&self, key: StepKey) -> Result<(), String> {
+    pub async fn release(&self, key: StepKey) -> Result<(), Error> {
         self.call(|remote| async move { remote.release(self.key(key)).await }).await
     }
 
@@ -211,6 +252,16 @@ impl Helper {
             }
         }
     }
+}
+
+fn limits(memory_bytes: Option<u64>, host_cpus: &[u32]) -> HashMap<&'static str, Variant<'static>> {
+    let mut limits = HashMap::from_iter(memory_bytes.map(|bytes| ("memory", Variant::new(bytes))));
+    limits.extend((!host_cpus.is_empty()).then(|| ("cpus", Variant::new(host_cpus.to_vec()))));
+    limits
+}
+
+fn no_pipe(error: io::Error) -> Error {
+    Error::Failed(format!("the compute daemon cannot make a pipe: {error}"))
 }
 
 /// A name that no node may have, whose list is therefore short.

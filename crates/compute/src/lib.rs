@@ -16,6 +16,7 @@ mod shelf;
 mod site;
 mod step;
 mod stuck;
+mod trial;
 mod uplink;
 mod wake;
 
@@ -96,6 +97,7 @@ struct Node {
     cache: Arc<cache::Cache>,
     condition: watch::Sender<site::Condition>,
     helper: helper::Helper,
+    trials: trial::Trials,
     directory: directory::Directory,
     events: mpsc::Sender<agent::Event>,
 }
@@ -156,6 +158,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
         cache: cache::Cache::open(&options.state, options.cache).map_err(failed_to(&in_state))?,
         condition: watch::Sender::new(condition),
         helper,
+        trials: trial::Trials::default(),
         directory,
         events,
     });
@@ -167,6 +170,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
         tokio::spawn(site::checks::watch_health(node.clone()));
         tokio::spawn(site::checks::watch_probes(node.clone()));
     }
+    tokio::spawn(trial::hold_on_request(node.clone()));
     tokio::spawn(helper::watch(node.clone()));
     tokio::spawn(uplink::maintain(node.clone(), identity, options.controller, spec));
     Ok(agent.run(inbox).await)

@@ -116,9 +116,7 @@ async fn open(node: &Node, key: StepKey, uid: Uid) -> Result<UnixStream, Refusal
     .await;
     let (answer, opened) = oneshot::channel();
     match &*listings.borrow() {
-        listing if let Some((_, cause)) = listing.barred.iter().find(|(job, _)| *job == key.job_key()) => {
-            return Err(RefusalKind::Other.because(format!("the step was never started, as the prolog {cause}")));
-        }
+        listing if let Some(refusal) = listing.refusal(key) => return Err(refusal),
         listing if let Some((_, inbox)) = listing.steps.get(&key).filter(|(owner, _)| *owner == uid) => {
             inbox.offer(Message::Stream(answer))
         }

@@ -11,6 +11,8 @@ pub enum Error {
     NotInvited,
     #[error("cannot {action}: {}", plainly(source))]
     System { action: String, source: io::Error },
+    #[error("cannot write the script to {path}: {}", plainly(source))]
+    Script { path: Text, source: io::Error },
     #[error("execve(): {path}: {}", plainly(source))]
     Exec { path: Text, source: io::Error },
     #[error("cannot run {interpreter}, the interpreter on the first line of {script}: {}", plainly(source))]
@@ -23,6 +25,19 @@ pub enum Error {
     Pmix(String),
     #[error("{}", plainly(.0))]
     Io(#[from] io::Error),
+}
+
+impl Error {
+    /// Whether it looks like the node's doing rather than the user's. Compute decides.
+    pub fn blames_the_node(&self) -> bool {
+        match self {
+            Self::Script { .. } => true,
+            Self::System { source, .. } | Self::Exec { source, .. } | Self::Io(source) => {
+                matches!(source.raw_os_error(), Some(libc::EAGAIN | libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+            }
+            _ => false,
+        }
+    }
 }
 
 /// As `strerror` has it.

@@ -48,6 +48,6 @@ pub fn write_script(folder: &Path, script: &[u8]) -> Result<PathBuf, Error> {
     let path = folder.join("slurm_script");
     let file = File::options().write(true).create(true).truncate(true).mode(0o700).open(&path);
     let written = file.and_then(|mut file| file.write_all(script));
-    written.doing(format_args!("write the script to {}", Text::from(path.as_path())))?;
+    written.map_err(|source| Error::Script { path: path.as_path().into(), source })?;
     Ok(path)
 }

@@ -21,6 +21,7 @@ mod supervisor;
 mod sys;
 mod tally;
 mod transfer;
+mod trial;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -53,6 +54,10 @@ fn run() -> Result<(), Error> {
     let mut arguments = std::env::args_os().skip(1).map(PathBuf::from);
     let site = match (arguments.next().ok_or(Error::NotInvited)?, arguments.next()) {
         (flag, Some(folder)) if flag.as_os_str() == pmix::FLAG => return pmix::server::main(&folder),
+        (flag, Some(folder)) if flag.as_os_str() == trial::FLAG => {
+            let site = Site { folder, cgroup: arguments.next(), executable: None };
+            return trial::main(&site, sys::invitation().ok_or(Error::NotInvited)?);
+        }
         (folder, cgroup) => Site { folder, cgroup, executable: None },
     };
     let pipe = sys::invitation().ok_or(Error::NotInvited)?;

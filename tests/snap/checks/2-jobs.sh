@@ -14,6 +14,7 @@ echo "label $(cat /proc/self/attr/apparmor/current)"
 echo "filter" $(awk '/^(Seccomp|CapEff|NoNewPrivs):/ { print $2 }' /proc/self/status)
 echo "mounts $(readlink /proc/self/ns/mnt)"
 echo "limits $(cat "$cgroup/../memory.max") $(cat "$cgroup/../../cpuset.cpus") $(nproc)"
+echo "locked $(ulimit -Sl) $(ulimit -Hl)"
 echo "variables $(env | grep -c ^SNAP)"
 [[ /sys/fs/cgroup$(srun cut -d: -f3 /proc/self/cgroup) == "${cgroup%/*}"/* ]] && echo "srun inside"
 mkfifo script
@@ -32,6 +33,7 @@ matches "it has no capability, no seccomp filter and none of snapd's variables" 
   'echo $(said filter) $(said variables)'
 matches "it sees the host's mounts" '' '[[ $(said mounts) == "$(readlink /proc/1/ns/mnt)" ]] || said mounts'
 matches "its cgroup has memory.max and cpuset.cpus" '104857600 [01] 1' 'said limits'
+matches "it may lock any amount of memory, as RDMA needs" 'unlimited unlimited' 'said locked'
 matches "srun and sbatch inside it stay in its cgroup" 'inside inside' 'echo $(said srun) $(said sbatch)'
 matches "srun carries the streams and the status" 'typed status 3' \
   'echo $(echo typed | carol srun --mem=50M sh -c "cat; exit 3" 2>/dev/null; echo status $?)'
@@ -57,8 +59,18 @@ matches "the helper refuses root on the bus" 'Call failed: *' 'call env'
 becomes "it logs both refusals" '*has uid 70001*is "unconfined*' helper_log
 matches "it logs each launch" '*70001*' 'helper_log | grep -F "snapvm.$job."'
 
+scope=$(</run/stokehold-helper/cgroup)
+echo 1 >"$scope/pids.max"
+job=$(submit --no-requeue -o /dev/null --wrap true)
+becomes "a node that has run out of processes drains itself, with the cause" '*Resource temporarily unavailable*' 'sinfo -hR -o %E'
+becomes "its job goes back to the queue" 'PENDING' 'squeue -h -j $job -o %T'
+echo max >"$scope/pids.max"
+becomes "the node returns by itself, and runs the job" 'COMPLETED|0:0' 'outcome $job'
+
 job=$(sbatch --parsable --mem=50M --no-requeue -D /scratch -o root.out --wrap 'id -u')
 becomes "root's job is refused, and stokehold why gives the reason" '*system users*' 'stokehold why $job'
+matches "srun says that the helper refuses root, and how to allow it" \
+  'srun: error: snapvm: *refuses root*snap set stokehold-helper allow-system-users=true*' 'srun --mem=50M true'
 matches "that takes no node out of service" 'snapvm idle' 'test ! -e /scratch/root.out && node'
 matches "a bad setting of the helper's is refused" '*the nearest is `allow-system-users`*' \
   'snap set stokehold-helper allow-system-user=true'

@@ -16,7 +16,8 @@ mv /usr/local/bin/.sstat /usr/local/bin/sstat
 must snap remove --purge stokehold-helper
 matches "removing the helper removes our files, and no other" 'theirs' \
   'find /usr/local | sort | diff - /var/lib/local-before; cat /usr/local/bin/sstat'
-becomes "it leaves no process and no cgroup" '' 'pgrep -au carol; ls /sys/fs/cgroup/system.slice | grep stokehold-steps'
+becomes "it leaves no process, cgroup or folder" '' \
+  'pgrep -au carol; ls /sys/fs/cgroup/system.slice | grep stokehold-steps; ls -d /{run,var/snap}/stokehold-helper 2>/dev/null'
 
 # The snap joins a second cluster, whose controller runs unconfined beside it.
 bin=/snap/stokehold/current/bin denied=$(denials)
@@ -46,6 +47,14 @@ matches "confinement denied none of that" '' '[[ $(denials) == "$denied" ]] || d
 # shellcheck disable=SC2086 # two pids
 kill $others && wait $others
 
+must snap install --dangerous --classic stokehold-helper.snap
+must snap connect stokehold:helper stokehold-helper:helper
+scontrol update NodeName=snapvm State=RESUME
+# Its `step` is stopped, so that only the helper can end it.
+submit -o stubborn.out --wrap 'kill -STOP $PPID; echo run; sleep 3600' >/dev/null
+becomes "a job runs into the removal of the strict snap" 'run' 'cat /scratch/stubborn.out'
 must snap remove --purge stokehold
-matches "removing the strict snap leaves nothing" '' 'pgrep -a stokehold; ls -d /var/snap/stokehold* /run/stokehold* 2>/dev/null'
+PATIENCE=30 becomes "removing the strict snap kills the jobs" '' 'pgrep -au carol; ls /run/stokehold-helper/steps'
+becomes "it leaves only the helper" '/var/snap/stokehold-helper active' \
+  'echo $(pgrep -af "stokehold-(daemon|step)( |$)"; ls -d /var/snap/stokehold*; systemctl is-active snap.stokehold-helper.helper)'
 finish

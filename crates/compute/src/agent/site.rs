@@ -42,6 +42,9 @@ impl Agent {
                 run.release().await;
                 return node.tell(Event::NeverRan(key)).await;
             };
+            if key.step == PROLOG && outcome.failure.is_some() {
+                node.trials.find_fault().await;
+            }
             // `step` keeps the outcome until it is on disk here.
             let (keeping, kept) = oneshot::channel();
             node.tell(Event::Ran(key, outcome, keeping)).await;
@@ -60,13 +63,16 @@ impl Agent {
         let Some(job) = self.jobs.get_mut(&key.job_key()) else { return };
         let Some(passage) = &mut job.passage else { return };
         match (key.step, passage.stage()) {
-            (PROLOG, Stage::Prolog) => (passage.stage, passage.prolog_failure) = (Stage::Steps.into(), failure),
+            (PROLOG, Stage::Prolog) => {
+                passage.is_nodes_fault = Some(self.node.condition.borrow().launch_fault.is_some());
+                (passage.stage, passage.prolog_failure) = (Stage::Steps.into(), failure);
+            }
             (EPILOG, Stage::Epilog) => (passage.stage, passage.epilog_failure) = (Stage::Done.into(), failure),
             _ => return,
         }
         self.passages.save(key.job_key(), Some(passage));
         if let Some(cause) = passage.prolog_failure.clone().filter(|_| key.step == PROLOG) {
-            self.node.directory.bar(key.job_key(), cause);
+            self.node.directory.bar(key.job_key(), None, format!("the prolog {cause}"));
         }
         self.attend(key.job_key());
     }

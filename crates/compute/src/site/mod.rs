@@ -58,6 +58,7 @@ pub fn context(name: &str) -> Vec<u8> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Condition {
     pub stuck: Option<String>,
+    pub launch_fault: Option<String>,
     pub sickness: Option<String>,
     /// The first health check has not ended yet.
     pub is_unchecked: bool,
@@ -68,7 +69,7 @@ pub struct Condition {
 impl Condition {
     pub fn fault(&self) -> Option<String> {
         let unchecked = || self.is_unchecked.then(|| "The first health check has not ended yet".to_owned());
-        self.stuck.clone().or(self.sickness.clone()).or_else(unchecked)
+        self.stuck.clone().or(self.launch_fault.clone()).or(self.sickness.clone()).or_else(unchecked)
     }
 }
 

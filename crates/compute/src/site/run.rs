@@ -56,7 +56,7 @@ impl Run {
             let launch = Launch { uid, gid, memory_bytes: None, host_cpus: Vec::new(), description };
             let started = node.helper.start(key, &launch).await;
             let advice = if owner.is_none() { account::advice(uid) } else { Default::default() };
-            started.map_err(|cause| format!("the helper refused: {cause}{advice}"))
+            started.map_err(|cause| format!("{cause}{advice}"))
         };
         match launch.await {
             Ok(_) => self.watch(program.timeout_seconds, Some(program)).await.unwrap_or_default(),

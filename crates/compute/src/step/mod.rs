@@ -5,6 +5,7 @@
 
 pub mod control;
 pub mod inbox;
+mod start;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,6 +39,10 @@ struct Tender {
     /// Until `step` has had it.
     go: Option<Box<Go>>,
     has_started: bool,
+    /// The job has run nothing before this step, and so can be given back.
+    is_main: bool,
+    /// The helper may yet start it, although it has been given up.
+    is_start_unanswered: bool,
     /// Signals that wait for a connection.
     signals: Vec<StepSignal>,
     streams: BTreeMap<u64, StreamAnswer>,
@@ -63,6 +68,8 @@ pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<&Go>) -> Inbox 
         control: None,
         go: None,
         has_started: false,
+        is_main: go.is_some_and(|go| go.job.main_step() == Some(key.step)),
+        is_start_unanswered: false,
         signals,
         streams,
         next_stream: 0,
@@ -84,29 +91,26 @@ fn launch(node: &Node, key: StepKey, uid: Uid, go: &Go) -> Result<Launch, String
 impl Tender {
     async fn run(mut self, launch: Option<Result<Launch, String>>) {
         let _present = metrics::STEPS.hold();
-        let result = match self.start(launch).await {
+        let started = match launch {
+            Some(launch) => self.start(launch).await,
+            None => Ok(()),
+        };
+        let result = match started {
             Ok(()) => self.watch().await,
-            Err(cause) => {
-                tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot start: {cause}");
-                Some(StepResult {
-                    exit: Exit::with_code(1),
-                    launch_failure: Some(cause.into()),
-                    ..StepResult::default()
-                })
-            }
+            Err(result) => Some(result),
         };
         if let Some(result) = result {
+            if let Some(cause) = &result.launch_failure {
+                // `step` has told the user what it could not do itself.
+                if !self.has_started {
+                    tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot start: {cause}");
+                }
+                self.node.directory.bar(self.key.job_key(), Some(self.key.step), cause.to_string());
+            }
             self.node.tell(Event::StepEnded(self.key, result.clone())).await;
             self.hold(result).await;
         }
         self.release().await;
-    }
-
-    async fn start(&self, launch: Option<Result<Launch, String>>) -> Result<(), String> {
-        let Some(launch) = launch.transpose()? else { return Ok(()) };
-        metrics::LAUNCHES.count();
-        let started = self.node.helper.start(self.key, &launch).await.inspect_err(|_| metrics::REFUSALS.count());
-        started.map(drop).map_err(|cause| format!("the helper on {} refused: {cause}", self.node.name))
     }
 
     fn say(&mut self, order: to_step::Kind) {
@@ -178,6 +182,7 @@ impl Tender {
     /// Until every process of the step is gone, or is found to be stuck. Gives nothing if the step is dismissed first.
     async fn watch(&mut self) -> Option<StepResult> {
         let (mut pulse, watched_since) = (Instant::now() + PULSE, alarm::now());
+        let mut suspect_at = Instant::now() + start::SLOW;
         let (result, with_step) = loop {
             let kill_at = self.orders.stop().map(|(_, at)| if self.is_killing { at + LAST_WORDS } else { at });
             tokio::select! {
@@ -193,8 +198,19 @@ impl Tender {
                     None => self.brief(),
                 },
                 () = sleep_until(pulse), if self.control.is_none() => {
+                    let has_run_nothing = !self.has_started && !self.was_taken_over;
                     if !self.node.helper.measure(self.key).await.is_set("alive") {
-                        break (lost(&format!("the step process on {} died before it had reported", self.node.name)), true);
+                        let death = format!("the step process on {} died before it had", self.node.name);
+                        if has_run_nothing {
+                            break (start::unstarted(format!("{death} started anything"), true), true);
+                        }
+                        break (lost(&format!("{death} reported")), true);
+                    }
+                    if has_run_nothing && self.is_main && suspect_at <= Instant::now() {
+                        if let Some(fault) = self.node.trials.find_fault().await {
+                            return Some(start::unstarted(fault, true));
+                        }
+                        suspect_at = Instant::now() + start::SLOW;
                     }
                     pulse = Instant::now() + PULSE;
                 }
@@ -210,16 +226,17 @@ impl Tender {
         let was_unseen = self.was_taken_over && alarm::now().since(watched_since) < LAST_WORDS;
         let ended = result.ended.filter(|_| was_unseen);
         let counters = self.kill(with_step).await;
-        Some(StepResult {
+        let result = StepResult {
             out_of_memory: result.out_of_memory || counters.is_set("oom-kills"),
             usage: overrule(result.usage, &counters),
             launch_failure: result.launch_failure.map(|text| text.clipped(FAILURE_BYTES)),
             lost: result.lost.map(|text| text.clipped(FAILURE_BYTES)),
             exit: result.exit,
             is_sending: result.is_sending,
-            is_nodes_fault: None,
+            is_nodes_fault: result.is_nodes_fault,
             ended: ended.or(Some(alarm::now())),
-        })
+        };
+        Some(self.judge(result).await)
     }
 
     /// Returns when nothing is left, or when the node has been drained for what is. The step's result is then reported,
@@ -251,6 +268,9 @@ impl Tender {
 
     /// `step` keeps its result until the controller has recorded it, in case this daemon dies first.
     async fn hold(&mut self, mut result: StepResult) {
+        let refusal = self.node.directory.listing.borrow().refusal(self.key);
+        let refusal = refusal.unwrap_or_else(|| RefusalKind::AlreadyDone.into());
+        // Each `srun` that waits asks again.
         self.streams.clear();
         loop {
             let order = tokio::select! {
@@ -267,7 +287,7 @@ impl Tender {
             let Some(order) = order else { return };
             match order {
                 Some(Message::Connected { stream, .. }) => self.control = Some(Control::new(stream)),
-                Some(Message::Stream(answer)) => _ = answer.send(Err(RefusalKind::AlreadyDone.into())),
+                Some(Message::Stream(answer)) => _ = answer.send(Err(refusal.clone())),
                 Some(Message::Sample(id)) => self.node.tell(Event::Sampled(id, None)).await,
                 _ => {}
             }
@@ -280,6 +300,10 @@ impl Tender {
         if self.control.is_some() {
             let _ = tokio::time::timeout(FAREWELL, async { while Control::next(&mut self.control).await.is_some() {} })
                 .await;
+        }
+        if self.is_start_unanswered {
+            // Or the release could overtake the start.
+            self.node.trials.until_sound().await;
         }
         let since = Instant::now();
         while let Err(cause) = self.node.helper.release(self.key).await {

@@ -85,6 +85,9 @@ impl Running {
     fn fail(&mut self, local: usize, error: &Error) {
         let words = Text::from(error.to_string()).clipped(FAILURE_BYTES);
         self.say(local, &format!("stokehold: error: {words}"));
-        self.result.launch_failure.get_or_insert(words);
+        if self.result.launch_failure.is_none() {
+            self.result.launch_failure = Some(words);
+            self.result.is_nodes_fault = error.blames_the_node().then_some(true);
+        }
     }
 }

@@ -29,6 +29,25 @@ async fn a_step_inherits_nothing_but_its_description() {
 }
 
 #[tokio::test]
+async fn steps_are_killed_once_the_daemons_are_removed_and_the_next_helper_has_a_new_incarnation() {
+    let (mut rig, flags) = (Rig::new(), ["--allow-system-users", "--daemons", "daemons"]);
+    fs::create_dir(rig.path("daemons")).unwrap();
+    let helper = rig.serve(&flags).await;
+    let (step, _lines) = start(&helper, KEY, "sleep 600 & echo $! > $1/task").await.unwrap();
+    let task = rig.pid_in("task").await;
+    let helper = rig.serve(&flags).await;
+    let (incarnation, ..) = helper.list("node1").await.unwrap();
+    assert!(runs(step) && runs(task));
+
+    fs::remove_dir(rig.path("daemons")).unwrap();
+    let status = eventually(|| rig.process.as_mut().unwrap().try_wait().unwrap()).await;
+    assert!(!status.success(), "systemd restarts it only after a failure");
+    until(|| !runs(step) && !runs(task)).await;
+    let (next, _, steps) = rig.serve(&flags).await.list("node1").await.unwrap();
+    assert_eq!((next == incarnation, steps.len(), rig.count("work")), (false, 0, 0));
+}
+
+#[tokio::test]
 async fn a_start_repeated_at_once_or_after_a_restart_runs_one_step() {
     let mut rig = Rig::new();
     let helper = rig.serve(ANYONE).await;

@@ -22,6 +22,26 @@ async fn a_uid_that_the_helper_does_not_serve_is_refused() {
 
 #[tokio::test]
 #[ignore = "needs root"]
+async fn root_is_told_how_to_allow_its_jobs() {
+    let mut rig = Rig::new();
+    let Err(Error::AccessDenied(why)) = start_as(&rig.serve(&[]).await, KEY, (0, 0), "").await else { panic!() };
+    assert!(why.starts_with("the helper refuses root") && why.contains("allow-system-users=true"), "{why}");
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_trial_runs_as_nobody_and_is_told_that_it_is_one() {
+    let mut rig = Rig::new();
+    let helper = rig.serve(&[]).await;
+    let (waiting, _open) = std::io::pipe().unwrap();
+    let pid = helper.start_trial(KEY, Default::default(), (&waiting).into()).await.unwrap();
+    until(|| read(format!("/proc/{pid}/cmdline")).contains("/step\0--trial\0")).await;
+    assert_eq!([status(pid, "Uid"), status(pid, "Gid")], ["65534 65534 65534 65534"; 2]);
+    assert_eq!([status(pid, "Groups"), status(pid, "CapPrm")], ["", "0000000000000000"]);
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
 async fn a_gid_that_is_not_the_users_and_a_second_user_in_one_job_are_refused() {
     let mut rig = Rig::new();
     let helper = rig.serve(&["--allow-system-users"]).await;

@@ -31,6 +31,7 @@ pub trait Helper {
         limits: HashMap<&str, Variant<'_>>,
         description: zbus::Fd<'_>,
     ) -> fdo::Result<u32>;
+    fn start_trial(&self, key: Key<'_>, limits: HashMap<&str, Variant<'_>>, verdict: zbus::Fd<'_>) -> fdo::Result<u32>;
     fn list(&self, node: &str) -> fdo::Result<(String, Vec<String>, Vec<Listed>)>;
     fn measure(&self, key: Key<'_>) -> fdo::Result<HashMap<String, u64>>;
     fn kill(&self, key: Key<'_>, with_step: bool) -> fdo::Result<HashMap<String, u64>>;

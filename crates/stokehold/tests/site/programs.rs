@@ -37,6 +37,20 @@ fn a_failed_prolog_drains_its_node_until_it_is_resumed_and_the_job_runs_elsewher
 }
 
 #[test]
+fn a_prolog_that_a_broken_node_cannot_start_loses_no_job_and_needs_no_resume() {
+    let site = Site::new();
+    let cluster = start(1, &[&site.program("site.prolog", "echo ran >>prologs")]);
+    let (step, away) = (cluster.path("libexec/stokehold-step"), cluster.path("libexec/away"));
+    std::fs::rename(&step, &away).unwrap();
+    cluster.sh("sbatch -Q --no-requeue --wrap true");
+    let fault = "the helper cannot run the step program: No such file or directory (os error 2)";
+    cluster.await_node("node1", &format!("drained Cannot launch jobs: {fault}"));
+    std::fs::rename(&away, &step).unwrap();
+    cluster.await_job("1", "COMPLETED");
+    assert_eq!(site.read("prologs"), "ran");
+}
+
+#[test]
 fn an_epilog_that_takes_too_long_is_killed_and_drains_its_node() {
     let site = Site::new();
     let cluster =

@@ -1,0 +1,72 @@
+//! `stokehold-step --trial FOLDER [CGROUP]`: does what each launch needs of the node, for no user and on no orders.
+//!
+//! Compute asks for this after a launch has failed, to learn whether the node is at fault. The verdict is one line on
+//! descriptor 3, which is empty if all went well.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::error::{Doing, Error};
+use crate::program::c_string;
+use crate::sys::{self, Failure};
+use crate::{Site, files};
+
+pub const FLAG: &str = "--trial";
+
+/// A node needs some of each to spare, or it would pass this and fail the next job.
+const DESCRIPTORS: usize = 16;
+const INODES: u64 = 16;
+/// A twentieth is enough, of a file system so small that this is more.
+const BYTES: u64 = 64 << 20;
+
+pub fn main(site: &Site, mut verdict: File) -> Result<(), Error> {
+    let fault = launch(site).err().map(|error| error.to_string()).unwrap_or_default();
+    Ok(verdict.write_all(format!("{fault}\n").as_bytes())?)
+}
+
+fn launch(site: &Site) -> Result<(), Error> {
+    check_room(&site.folder)?;
+    let open = |_| File::open("/dev/null").doing("open a file");
+    let files = (0..DESCRIPTORS).map(open).collect::<Result<Vec<_>, _>>()?;
+    let cgroup = site.cgroup.as_ref().map(File::open).transpose().doing("open a cgroup")?;
+    let script = files::write_script(&site.folder, b"#!/bin/sh\n")?;
+    let program = c_string(script.as_os_str().as_bytes());
+    let spawned = sys::spawn(&sys::Child {
+        program: &program,
+        argv: std::slice::from_ref(&program),
+        environment: &[],
+        pid_variable: None,
+        stdio: [files[0].as_fd(); 3],
+        extra: None,
+        terminal: false,
+        limits: &[],
+        cpus: None,
+        cgroup: cgroup.as_ref().map(AsFd::as_fd),
+    });
+    let (_, outcome) = spawned.doing("start a task")?;
+    match outcome.wait() {
+        Some(Failure::Setup(error) | Failure::Exec(error)) => {
+            Err(error).doing(format_args!("run the script {}", script.display()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// By what is left for users, as blocks may be reserved for root. A total of 0 means that there is no fixed number.
+fn check_room(folder: &Path) -> Result<(), Error> {
+    let work = folder.parent().unwrap_or(folder).display();
+    let room = rustix::fs::statvfs(folder).doing(format_args!("measure {work}"))?;
+    let free = room.f_bavail.saturating_mul(room.f_frsize);
+    let total = room.f_blocks.saturating_mul(room.f_frsize);
+    let left = if free < BYTES.min(total / 20) {
+        format!("{} KiB", free >> 10)
+    } else if room.f_files > 0 && room.f_favail < INODES {
+        format!("{} inodes", room.f_favail)
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::from_raw_os_error(libc::ENOSPC)).doing(format_args!("write in {work}, which has {left} free"))
+}
