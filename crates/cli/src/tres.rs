@@ -30,14 +30,15 @@ impl Tres {
     /// A job's request, given the counts that the scheduler made of it.
     pub fn requested(resources: &Resources, nodes: u32, cpus: u32, memory: Megabytes) -> Self {
         let mut tres = Self { cpus: cpus.into(), memory, nodes: nodes.into(), ..Self::default() };
-        for request in &resources.gres {
-            let times = match request.per {
+        let devices = resources.devices(|gres, per| {
+            gres.count.saturating_mul(match per {
                 GresScope::Job => 1,
                 GresScope::Node | GresScope::Socket => nodes,
                 GresScope::Task => tasks(resources, nodes),
-            };
-            let Gres { name, kind, count } = &request.gres;
-            tres.add_gres(name, kind.as_deref(), u64::from(*count) * u64::from(times));
+            })
+        });
+        for Gres { name, kind, count } in devices {
+            tres.add_gres(&name, kind.as_deref(), count.into());
         }
         tres.billed(resources)
     }

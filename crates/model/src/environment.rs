@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Display;
+use std::str::FromStr;
 
 use crate::grammar::{gres, hostlist};
-use crate::{Exit, GresScope, IndexSet, Job, JobKind, Resources, Share, Step, Text};
+use crate::{Exit, GresScope, IndexSet, Job, JobKind, ParseError, Resources, Share, Step, Text};
 
 /// Of one job. A name that ends in `*` is a prefix.
 #[rustfmt::skip]
@@ -27,11 +28,37 @@ const OF_STEP: &[&str] = &[
     "PMIX_BFROP_BUFFER_TYPE", "PMIX_SECURITY_MODE", "PMIX_SYSTEM_TMPDIR", "PMIX_VERSION",
     "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_CPU_BIND_*", "SLURM_GPUS_ON_NODE", "SLURM_GTIDS", "SLURM_LOCALID",
     "SLURM_NODEID", "SLURM_PRIO_PROCESS", "SLURM_PROCID", "SLURM_STEPID", "SLURM_STEP_*", "SLURM_TASK_PID",
-    "SLURM_TOPOLOGY_*", "SLURM_UMASK",
+    "SLURM_TOPOLOGY_*", "SLURM_UMASK", "SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_*",
 ];
 
 /// What GPU runtimes read.
-const VISIBLE_DEVICES: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+const VISIBLE_DEVICES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+
+/// Decides which variable tells a program its GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuMaker {
+    Nvidia,
+    Amd,
+}
+
+impl GpuMaker {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nvidia => "nvidia",
+            Self::Amd => "amd",
+        }
+    }
+}
+
+impl FromStr for GpuMaker {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let found = [Self::Nvidia, Self::Amd].into_iter().find(|maker| maker.name().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| ParseError::malformed(text, "nvidia or amd"))
+    }
+}
 
 fn is_among(names: &[&str], name: &[u8]) -> bool {
     names.iter().any(|known| match known.strip_suffix('*') {
@@ -120,9 +147,13 @@ impl Environment {
         // A script may rename its job for its steps, which is how some frameworks are told to ignore Slurm.
         let within = self.get("SLURM_JOB_ID").is_some_and(|id| id.0 == job.id.to_string().as_bytes());
         let name = self.get("SLURM_JOB_NAME").filter(|_| within).unwrap_or(&job.spec.name).clone();
-        // Without this mark the devices were the user's own choice, on a cluster that may not count GPUs at all.
-        if self.get("SLURM_GPUS_ON_NODE").is_some() {
-            VISIBLE_DEVICES.iter().for_each(|name| self.remove(name));
+        // Any other list of devices is the user's own choice, for a node that may not count its GPUs at all.
+        let had_gpus = self.get("SLURM_GPUS_ON_NODE").is_some();
+        let is_from_a_task = self.get("SLURMD_NODENAME").is_some();
+        for name in VISIBLE_DEVICES {
+            if had_gpus || (is_from_a_task && self.get(name).is_some_and(Text::is_empty)) {
+                self.remove(name);
+            }
         }
         self.0.retain(|name, _| if within { !is_among(OF_STEP, name) } else { !describes_allocation(name) });
 
@@ -211,6 +242,7 @@ impl Environment {
         self.show_any("SLURM_CPUS_PER_TASK", asked.cpus_per_task);
         self.show_any("SLURM_CPUS_PER_GPU", asked.cpus_per_gpu);
         self.show_any("SLURM_NTASKS_PER_NODE", asked.tasks_per_node);
+        self.show_any("SLURM_NTASKS_PER_GPU", asked.tasks_per_gpu);
         self.show_any("SLURM_DISTRIBUTION", asked.distribution.map(|distribution| distribution.name()));
         self.show_any("SLURM_DIST_PLANESIZE", asked.plane);
         self.show_any("SLURM_OVERCOMMIT", asked.overcommit.then_some(1));
@@ -223,15 +255,22 @@ impl Environment {
             memory.iter().for_each(|(name, _)| self.remove(name));
             self.show(name, size.0);
         }
-        for request in asked.gres.iter().filter(|request| request.gres.name == gres::GPU) {
-            let name = match request.per {
+        for &per in GresScope::ALL {
+            let name = match per {
                 GresScope::Job => "SLURM_GPUS",
                 GresScope::Node => "SLURM_GPUS_PER_NODE",
                 GresScope::Socket => "SLURM_GPUS_PER_SOCKET",
                 GresScope::Task => "SLURM_GPUS_PER_TASK",
             };
-            let kind = request.gres.kind.as_ref().map_or_else(String::new, |kind| format!("{kind}:"));
-            self.show(name, format_args!("{kind}{}", request.gres.count));
+            let requests = asked.gres.iter().filter(|request| request.per == per && request.gres.name == gres::GPU);
+            let counts = requests.map(|request| match &request.gres.kind {
+                Some(kind) => format!("{kind}:{}", request.gres.count),
+                None => request.gres.count.to_string(),
+            });
+            let counts: Vec<String> = counts.collect();
+            if !counts.is_empty() {
+                self.set(name, counts.join(","));
+            }
         }
     }
 
@@ -276,15 +315,32 @@ impl Environment {
         }
     }
 
-    /// Last, for the task that is number `local` on its node and may see these GPUs.
-    pub fn enter_task(&mut self, rank: u32, local: usize, gpus: &IndexSet) {
+    /// Last, for the task that is number `local` on its node and may see these GPUs. A node that offers no GPUs has no
+    /// `maker`, and leaves the choice of devices to the user.
+    pub fn enter_task(&mut self, rank: u32, local: usize, gpus: &IndexSet, maker: Option<GpuMaker>) {
         self.show("SLURM_PROCID", rank);
         self.show("SLURM_LOCALID", local);
-        if !gpus.is_empty() {
-            VISIBLE_DEVICES.iter().for_each(|name| self.set(name, commas(gpus)));
-            if self.get("SLURM_STEP_GPUS").is_some() {
-                self.set("SLURM_STEP_GPUS", commas(gpus));
+        if let Some(maker) = maker {
+            self.show_gpus(gpus, maker);
+        }
+        if self.get("SLURM_STEP_GPUS").is_some() {
+            self.set("SLURM_STEP_GPUS", commas(gpus));
+        }
+    }
+
+    /// An empty list hides every GPU. Only one variable is set: on AMD's, any of the others would pick from what
+    /// `ROCR_VISIBLE_DEVICES` has left and numbered anew.
+    pub fn show_gpus(&mut self, gpus: &IndexSet, maker: GpuMaker) {
+        for name in VISIBLE_DEVICES {
+            self.remove(name);
+        }
+        match maker {
+            GpuMaker::Nvidia => {
+                self.set("CUDA_VISIBLE_DEVICES", commas(gpus));
+                // A node numbers its GPUs by bus address, and CUDA by speed unless it is told this.
+                self.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
             }
+            GpuMaker::Amd => self.set("ROCR_VISIBLE_DEVICES", commas(gpus)),
         }
     }
 }
@@ -338,6 +394,21 @@ mod tests {
         let names = ["SLURM_JOB_NODELIST", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_JOB_NAME"];
         assert_eq!(names.map(|name| value(&environment, name).unwrap()), ["n[1-2]", "n2", "1", "bash"]);
         assert_eq!(value(&environment, "SLURM_MEM_PER_NODE"), None);
+    }
+
+    #[test]
+    fn a_task_has_the_variables_of_its_gpus_maker_alone() {
+        let told = |gpus: IndexSet, maker| {
+            let mut environment = Environment::from_bytes(b"CUDA_VISIBLE_DEVICES=7\0HIP_VISIBLE_DEVICES=7\0");
+            environment.enter_task(0, 0, &gpus, maker);
+            let of_gpus = environment.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SLURM"));
+            of_gpus.map(|(name, value)| format!("{}={}", name.display(), value.display())).collect::<Vec<_>>()
+        };
+        let nvidia = Some(GpuMaker::Nvidia);
+        assert_eq!(told(IndexSet::counted(1, 2), nvidia), ["CUDA_DEVICE_ORDER=PCI_BUS_ID", "CUDA_VISIBLE_DEVICES=1,2"]);
+        assert_eq!(told(IndexSet::single(1), Some(GpuMaker::Amd)), ["ROCR_VISIBLE_DEVICES=1"]);
+        assert_eq!(told(IndexSet::default(), Some(GpuMaker::Amd)), ["ROCR_VISIBLE_DEVICES="]);
+        assert_eq!(told(IndexSet::default(), None), ["CUDA_VISIBLE_DEVICES=7", "HIP_VISIBLE_DEVICES=7"]);
     }
 
     proptest! {

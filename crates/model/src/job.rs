@@ -1,5 +1,7 @@
 //! What can be read off a job's record.
 
+mod devices;
+
 use crate::shipment::Stage;
 use crate::{
     Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector, Share, Step,

@@ -2,11 +2,11 @@
 //!
 //! Jobs and steps both come through here. Rooms are tried in the order given, and only as many as are needed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use model::grammar::gres::GPU;
 use model::grammar::hostlist;
-use model::{Gres, GresScope, GresShare, IndexSet, Megabytes, Resources, Share, limits};
+use model::{Distribution, Gres, GresScope, GresShare, IndexSet, Megabytes, Resources, Share, limits};
 
 use crate::room::Room;
 
@@ -21,8 +21,12 @@ pub struct Demand<'a> {
     even: bool,
     /// A request that names no memory gets its CPUs' part of the node's.
     default_memory: bool,
-    /// A count of devices for the whole job, such as `--gpus`.
+    /// A count of devices for the whole job, such as `--gpus`, where nothing says how many each node or task has.
     pooled: Option<&'a Gres>,
+    /// The tasks that go with each of the pooled devices.
+    tasks_per_pooled: Option<u32>,
+    /// The most tasks that any node may run.
+    most_tasks: Option<u32>,
 }
 
 /// What one node is to carry.
@@ -38,10 +42,26 @@ struct Offer<'r> {
     most: Load,
 }
 
+/// The most tasks that a node's count of devices has room for, where each task has a count too, and the devices' name.
+pub fn most_tasks_for_devices(resources: &Resources) -> Option<(u32, &str)> {
+    let room = resources.gres.iter().filter_map(|request| {
+        let name = request.gres.name.as_str();
+        let per_node = resources.devices_per(GresScope::Node, name)?;
+        Some((per_node.checked_div(resources.devices_per(GresScope::Task, name)?)?, name))
+    });
+    room.min()
+}
+
 impl<'a> Demand<'a> {
     pub fn of_job(resources: &'a Resources) -> Self {
-        let pooled = resources.gres.iter().find(|request| request.per == GresScope::Job).map(|request| &request.gres);
-        let by_tasks = resources.tasks.zip(resources.tasks_per_node).map(|(tasks, each)| tasks.div_ceil(each.max(1)));
+        let is_divided = |total: &Gres| {
+            resources.gres.iter().any(|request| request.per != GresScope::Job && request.gres.name == total.name)
+        };
+        let total = resources.gres.iter().find(|request| request.per == GresScope::Job).map(|request| &request.gres);
+        let pooled = total.filter(|total| !is_divided(total));
+        let for_devices = most_tasks_for_devices(resources).map(|(tasks, _)| tasks.max(1));
+        let most_tasks = resources.tasks_per_node.into_iter().chain(for_devices).min();
+        let by_tasks = resources.tasks.zip(most_tasks).map(|(tasks, each)| tasks.div_ceil(each.max(1)));
         let floors =
             [resources.min_nodes, by_tasks, u32::try_from(BTreeSet::from_iter(&resources.required_nodes).len()).ok()];
         let min_nodes = floors.into_iter().flatten().fold(1, u32::max);
@@ -54,6 +74,8 @@ impl<'a> Demand<'a> {
             even: !resources.pack() && (resources.exclusive || resources.overcommit || resources.spread),
             default_memory: true,
             pooled,
+            tasks_per_pooled: resources.tasks_per_gpu.filter(|_| pooled.is_some_and(|gres| gres.name == GPU)),
+            most_tasks,
         }
     }
 
@@ -63,6 +85,9 @@ impl<'a> Demand<'a> {
 
     /// `required` are all used. `others` must not repeat them.
     pub fn lay_out<'r>(&self, required: &[&'r Room], mut others: impl Iterator<Item = &'r Room>) -> Option<Vec<Share>> {
+        if self.resources.distribution == Some(Distribution::Arbitrary) && !self.resources.required_nodes.is_empty() {
+            return self.lay_out_as_listed(required);
+        }
         let mut offers = required.iter().map(|room| self.offer(room)).collect::<Option<Vec<_>>>()?;
         let mut total = offers.iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most));
         let wanted = if self.wide { self.max_nodes } else { self.min_nodes } as usize;
@@ -90,6 +115,32 @@ impl<'a> Demand<'a> {
         Some(self.deal(&offers))
     }
 
+    /// The node list has an entry for each task, and is gone through again if there are more tasks.
+    fn lay_out_as_listed(&self, rooms: &[&Room]) -> Option<Vec<Share>> {
+        let list = &self.resources.required_nodes;
+        let tasks = self.resources.tasks.map_or(list.len(), |tasks| tasks as usize);
+        let mut listed = BTreeMap::<&str, usize>::new();
+        for (position, name) in list.iter().enumerate() {
+            *listed.entry(name).or_default() += tasks.saturating_sub(position).div_ceil(list.len());
+        }
+        let mut offers = Vec::new();
+        for room in rooms {
+            let tasks = u32::try_from(*listed.get(room.whole.node.as_str())?).ok()?;
+            let least = Load { tasks, ..self.least() };
+            if !(1..=self.most_tasks.unwrap_or(tasks)).contains(&tasks) || !self.holds(room, least) {
+                return None;
+            }
+            let pooled = highest(least.pooled, self.pooled_in_all(), |pooled| self.holds(room, Load { tasks, pooled }));
+            offers.push(Offer { room, most: Load { tasks, pooled } });
+        }
+        let total = offers.iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most));
+        if !(self.min_nodes as usize..=self.max_nodes as usize).contains(&offers.len()) || !self.is_met_by(total) {
+            return None;
+        }
+        let tasks = offers.iter().map(|offer| offer.most.tasks).collect();
+        Some(self.shares(&offers, tasks, self.deal_pooled(&offers)))
+    }
+
     /// The first nodes were too small to do it in `max_nodes`, so keep the largest.
     fn roomiest<'r>(&self, mut offers: Vec<Offer<'r>>, required: usize) -> Option<Vec<Offer<'r>>> {
         let keys: [fn(Load) -> (u32, u32); 2] = [|most| (most.tasks, most.pooled), |most| (most.pooled, most.tasks)];
@@ -106,8 +157,12 @@ impl<'a> Demand<'a> {
         None
     }
 
+    fn pooled_in_all(&self) -> u32 {
+        self.pooled.map_or(0, |gres| gres.count)
+    }
+
     fn is_met_by(&self, total: Load) -> bool {
-        total.tasks >= self.resources.tasks.unwrap_or(0) && total.pooled >= self.pooled.map_or(0, |gres| gres.count)
+        total.tasks >= self.resources.tasks.unwrap_or(0) && total.pooled >= self.pooled_in_all()
     }
 
     /// The least that any node of the job carries.
@@ -117,17 +172,25 @@ impl<'a> Demand<'a> {
     }
 
     fn offer<'r>(&self, room: &'r Room) -> Option<Offer<'r>> {
+        if let Some(each) = self.tasks_per_pooled {
+            return self.offer_by_gpus(room, each);
+        }
         let least = self.least();
         if !self.holds(room, least) {
             return None;
         }
-        let ceiling =
-            self.resources.tasks.map_or(least.tasks, |tasks| tasks.min(self.resources.tasks_per_node.unwrap_or(tasks)));
-        let pooled = highest(least.pooled, self.pooled.map_or(0, |gres| gres.count), |pooled| {
-            self.holds(room, Load { pooled, ..least })
-        });
+        let ceiling = self.resources.tasks.map_or(least.tasks, |tasks| tasks.min(self.most_tasks.unwrap_or(tasks)));
+        let pooled = highest(least.pooled, self.pooled_in_all(), |pooled| self.holds(room, Load { pooled, ..least }));
         let tasks = highest(least.tasks, ceiling, |tasks| self.holds(room, Load { tasks, pooled }));
         Some(Offer { room, most: Load { tasks, pooled } })
+    }
+
+    /// A node takes a GPU only together with `each` tasks.
+    fn offer_by_gpus<'r>(&self, room: &'r Room, each: u32) -> Option<Offer<'r>> {
+        let in_all = self.resources.tasks.unwrap_or(u32::MAX);
+        let load = |pooled: u32| Load { tasks: pooled.saturating_mul(each).min(in_all), pooled };
+        let fits = |pooled| load(pooled).tasks <= self.most_tasks.unwrap_or(u32::MAX) && self.holds(room, load(pooled));
+        fits(1).then(|| Offer { room, most: load(highest(1, self.pooled_in_all(), fits)) })
     }
 
     fn holds(&self, room: &Room, load: Load) -> bool {
@@ -139,24 +202,24 @@ impl<'a> Demand<'a> {
             && (self.resources.gres.is_empty() || self.devices(room, load).is_some())
     }
 
-    fn count(&self, gres: &Gres, per: GresScope, load: Load) -> u32 {
-        match per {
+    fn devices_asked(&self, load: Load) -> Vec<Gres> {
+        self.resources.devices(|gres, per| match per {
             GresScope::Node | GresScope::Socket => gres.count,
             GresScope::Task => gres.count.saturating_mul(load.tasks),
             GresScope::Job => load.pooled,
-        }
+        })
     }
 
     fn gpus(&self, load: Load) -> u32 {
-        let requests = self.resources.gres.iter().filter(|request| request.gres.name == GPU);
-        requests.fold(0, |sum, request| sum.saturating_add(self.count(&request.gres, request.per, load)))
+        let asked = self.devices_asked(load);
+        asked.iter().filter(|gres| gres.name == GPU).fold(0, |sum, gres| sum.saturating_add(gres.count))
     }
 
     fn cpus_asked(&self, load: Load) -> u64 {
         let resources = self.resources;
         let tasks = if resources.overcommit { 1 } else { load.tasks };
         let for_tasks = u64::from(tasks) * u64::from(resources.cpus_per_task.unwrap_or(1));
-        let for_gpus = u64::from(self.gpus(load)) * u64::from(resources.cpus_per_gpu.unwrap_or(0));
+        let for_gpus = resources.cpus_per_gpu.map_or(0, |each| u64::from(self.gpus(load)) * u64::from(each));
         for_tasks.max(for_gpus).max(resources.min_cpus_per_node.unwrap_or(1).into())
     }
 
@@ -185,10 +248,8 @@ impl<'a> Demand<'a> {
     /// Requests that name a kind choose first, so that the others do not use up what only they can have.
     fn devices(&self, room: &Room, load: Load) -> Option<Vec<GresShare>> {
         let mut left = room.free.gres.clone();
-        let (typed, plain): (Vec<_>, Vec<_>) =
-            self.resources.gres.iter().partition(|request| request.gres.kind.is_some());
-        for request in typed.into_iter().chain(plain) {
-            let (gres, mut wanted) = (&request.gres, self.count(&request.gres, request.per, load));
+        for gres in self.devices_asked(load) {
+            let mut wanted = gres.count;
             for pool in
                 left.iter_mut().filter(|pool| pool.name == gres.name && (gres.kind.is_none() || gres.kind == pool.kind))
             {
@@ -210,13 +271,27 @@ impl<'a> Demand<'a> {
 
     fn deal(&self, offers: &[Offer<'_>]) -> Vec<Share> {
         let least = self.least();
-        let caps = |of: fn(Load) -> u32| offers.iter().map(|offer| of(offer.most)).collect::<Vec<u32>>();
-        let (total, most) = (self.resources.tasks.unwrap_or(0), caps(|most| most.tasks));
-        let tasks = match self.resources.plane.filter(|_| self.even) {
-            Some(size) => planes(total, least.tasks, &most, size),
-            None => portions(total, least.tasks, &most, self.even),
+        let total = self.resources.tasks.unwrap_or(0);
+        let most: Vec<u32> = offers.iter().map(|offer| offer.most.tasks).collect();
+        let pooled = self.deal_pooled(offers);
+        let tasks = match (self.tasks_per_pooled, self.resources.plane.filter(|_| self.even)) {
+            (Some(each), _) => {
+                let for_gpus: Vec<u32> = pooled.iter().map(|gpus| gpus.saturating_mul(each)).collect();
+                portions(total, least.tasks, &for_gpus, false)
+            }
+            (None, Some(size)) => planes(total, least.tasks, &most, size),
+            (None, None) => portions(total, least.tasks, &most, self.even),
         };
-        let pooled = portions(self.pooled.map_or(0, |gres| gres.count), least.pooled, &caps(|most| most.pooled), true);
+        self.shares(offers, tasks, pooled)
+    }
+
+    fn deal_pooled(&self, offers: &[Offer<'_>]) -> Vec<u32> {
+        let most: Vec<u32> = offers.iter().map(|offer| offer.most.pooled).collect();
+        portions(self.pooled_in_all(), self.least().pooled, &most, true)
+    }
+
+    /// From the tasks and the pooled devices of each offer.
+    fn shares(&self, offers: &[Offer<'_>], tasks: Vec<u32>, pooled: Vec<u32>) -> Vec<Share> {
         let mut rank = 0_u32;
         let mut loads: Vec<_> = offers.iter().zip(tasks.into_iter().zip(pooled)).collect();
         loads.sort_by(|(left, _), (right, _)| hostlist::compare(&left.room.whole.node, &right.room.whole.node));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use model::grammar::gres::GPU;
-use model::{GresRequest, GresScope, IndexSet, Share};
+use model::{GresScope, IndexSet, Resources, Share};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use wire::cpu_bind::To;
 use wire::{CpuBind, GpuBind};
@@ -90,15 +90,26 @@ pub fn mask(cpus: &[u32]) -> String {
     places.fold("0x".to_owned(), |mask, place| format!("{mask}{:X}", digit(place)))
 }
 
+/// The binding of a step that names none and has this many tasks on the node: as it or its job counted GPUs by tasks.
+pub fn implied_gpu_bind(step: &Resources, job: &Resources, tasks: usize) -> GpuBind {
+    let of = |asked: &Resources| GpuBind {
+        gpus_per_task: asked.devices_per(GresScope::Task, GPU),
+        tasks_per_gpu: asked.tasks_per_gpu,
+        ..GpuBind::default()
+    };
+    let own = of(step);
+    // A step that names several GPUs for a lone task means it to have them all.
+    let is_lone = tasks == 1 && step.gres.iter().any(|request| request.gres.name == GPU);
+    if own != GpuBind::default() || is_lone { own } else { of(job) }
+}
+
 /// The GPUs that task `local` of the node is shown.
-pub fn gpus(requests: &[GresRequest], held: &IndexSet, bind: Option<&GpuBind>, local: usize) -> IndexSet {
+pub fn gpus(bind: &GpuBind, held: &IndexSet, local: usize) -> IndexSet {
     let held: Vec<u32> = held.iter().collect();
-    let per_task = requests.iter().filter(|asked| asked.gres.name == GPU && asked.per == GresScope::Task);
-    let implied = per_task.map(|asked| asked.gres.count).reduce(u32::saturating_add);
-    let chosen = match (bind, bind.map_or(implied, |bind| bind.gpus_per_task)) {
-        (_, Some(each)) => part(&held, local, each as usize),
-        (Some(GpuBind { tasks_per_gpu: Some(tasks), .. }), _) => part(&held, local / (*tasks as usize).max(1), 1),
-        (Some(GpuBind { sets, .. }), _) if !sets.is_empty() => {
+    let chosen = match bind {
+        GpuBind { gpus_per_task: Some(each), .. } => part(&held, local, *each as usize),
+        GpuBind { tasks_per_gpu: Some(tasks), .. } => part(&held, local / (*tasks as usize).max(1), 1),
+        GpuBind { sets, .. } if !sets.is_empty() => {
             sets[local % sets.len()].iter().flat_map(|position| part(&held, position as usize, 1)).collect()
         }
         _ => held,
@@ -108,7 +119,7 @@ pub fn gpus(requests: &[GresRequest], held: &IndexSet, bind: Option<&GpuBind>, l
 
 #[cfg(test)]
 mod tests {
-    use model::Gres;
+    use model::{Gres, GresRequest};
 
     use super::*;
 
@@ -141,11 +152,17 @@ mod tests {
     #[test]
     fn gpus_asked_for_per_task_are_shown_per_task_unless_unbound() {
         let held = IndexSet::counted(4, 4);
-        let gres = Gres { name: GPU.into(), kind: None, count: 2 };
-        let asked = [GresRequest { gres, per: GresScope::Task }];
-        assert_eq!(gpus(&asked, &held, None, 1).to_string(), "6-7");
-        assert_eq!(gpus(&asked, &held, Some(&GpuBind::default()), 1), held);
-        let single = GpuBind { tasks_per_gpu: Some(2), ..GpuBind::default() };
-        assert_eq!(gpus(&asked, &held, Some(&single), 3).to_string(), "5");
+        let asked = |count, per| {
+            let gres = Gres { name: GPU.into(), kind: None, count };
+            Resources { gres: vec![GresRequest { gres, per }], ..Resources::default() }
+        };
+        let job = asked(2, GresScope::Task);
+        let shown = |step, tasks| gpus(&implied_gpu_bind(&step, &job, tasks), &held, tasks - 1).to_string();
+        assert_eq!(shown(Resources::default(), 2), "6-7");
+        assert_eq!(shown(asked(4, GresScope::Node), 2), "6-7");
+        assert_eq!(shown(asked(4, GresScope::Node), 1), "4-7");
+        assert_eq!(shown(asked(1, GresScope::Task), 2), "5");
+        assert_eq!(shown(Resources { tasks_per_gpu: Some(2), ..asked(2, GresScope::Job) }, 4), "5");
+        assert_eq!(gpus(&GpuBind::default(), &held, 1), held);
     }
 }

@@ -8,9 +8,9 @@ use std::rc::Rc;
 
 use model::environment::{self, Environment};
 use model::grammar::pattern::{self, Place};
-use model::{GresRequest, Share, StepId, Text};
+use model::{Share, StepId, Text};
 use prost::Message;
-use rustix::fs::Mode;
+use rustix::fs::{Access, Mode, access};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use wire::{Go, Invocation, SoftLimit};
 
@@ -188,13 +188,8 @@ impl Launch {
         environment.set(wire::client::SOCKET_VARIABLE, go.gateway_socket.clone());
         environment.set("PWD", self.work_dir());
         provide_temporary_folder(&mut environment, notices);
+        forget_missing_runtime_folder(&mut environment);
         environment
-    }
-
-    /// A step that asks for none has them as its job asked.
-    fn gres(&self) -> &[GresRequest] {
-        let own = &self.go.step.spec.resources.gres;
-        if own.is_empty() { &self.go.job.spec.resources.gres } else { own }
     }
 
     /// Starts the node's task number `local`.
@@ -214,9 +209,14 @@ impl Launch {
         };
         let gpus = match environment::gpus(&self.share) {
             held if self.is_batch() => held,
-            held => binding::gpus(self.gres(), &held, invocation.gpu_bind.as_ref(), local),
+            held => {
+                let (step, job) = (&self.go.step.spec.resources, &self.go.job.spec.resources);
+                let implied = binding::implied_gpu_bind(step, job, self.ranks.len());
+                let named = invocation.gpu_bind.as_ref().filter(|bind| !bind.only_verbose());
+                binding::gpus(named.unwrap_or(&implied), &held, local)
+            }
         };
-        stage.environment.enter_task(rank, local, &gpus);
+        stage.environment.enter_task(rank, local, &gpus, Some(environment::GpuMaker::Nvidia));
         let below = std::mem::replace(&mut stage.environment, ends.variables.clone());
         stage.environment.lay_over(below);
         let cpus = stage.cpus[local].as_deref();
@@ -261,6 +261,21 @@ fn capped(limit: &SoftLimit) -> Option<(Resource, Rlimit)> {
     let (_, resource) = RESOURCES.into_iter().find(|(name, _)| *name == limit.resource)?;
     let maximum = getrlimit(resource).maximum;
     Some((resource, Rlimit { current: [limit.value, maximum].into_iter().flatten().min(), maximum }))
+}
+
+/// A login session's folder is on the login host. Programs that find none make do, but fail on one that they cannot use.
+fn forget_missing_runtime_folder(environment: &mut Environment) {
+    let Some(folder) = environment.get("XDG_RUNTIME_DIR").cloned() else { return };
+    if folder.as_path().is_dir() && access(folder.as_path(), Access::WRITE_OK | Access::EXEC_OK).is_ok() {
+        return;
+    }
+    environment.remove("XDG_RUNTIME_DIR");
+    let in_folder = [b"unix:path=", folder.as_bytes(), b"/"].concat();
+    if !folder.is_empty()
+        && environment.get("DBUS_SESSION_BUS_ADDRESS").is_some_and(|bus| bus.0.starts_with(&in_folder))
+    {
+        environment.remove("DBUS_SESSION_BUS_ADDRESS");
+    }
 }
 
 /// The submitter's TMPDIR is often one that only the login host has.

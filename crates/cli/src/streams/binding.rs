@@ -50,8 +50,10 @@ pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
 
 pub fn gpu_bind(text: &str) -> Result<GpuBind, ParseError> {
     let malformed = || ParseError::malformed(text, "a binding such as none, per_task:2, single:1 or map_gpu:1,0");
-    let mut bind = GpuBind::default();
-    for (word, list) in words(text) {
+    let words = words(text);
+    let only_verbose = words.iter().all(|(word, _)| word == "verbose").then_some(true);
+    let mut bind = GpuBind { only_verbose, ..GpuBind::default() };
+    for (word, list) in words {
         let count = || list.parse().ok().filter(|&count: &u32| count > 0).ok_or_else(malformed);
         match word.as_str() {
             "verbose" => bind.verbose = true,

@@ -8,6 +8,7 @@ use nix::sys::stat::{Mode, umask};
 use prost::Message;
 use wire::{Parcel, SoftLimit};
 
+use super::export::Export;
 use super::options::Options;
 use super::{Front, export};
 use crate::{Error, names};
@@ -61,9 +62,17 @@ impl Options {
         let file = self.export_file.as_ref().map(export::read).transpose()?;
         let own = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
         let mut environment = export::select(own, self.export.as_ref(), file.as_ref());
+        for doubt in self.export.as_ref().map(|export| export.doubts(&environment)).unwrap_or_default() {
+            self.warn(doubt);
+        }
         if self.front == Front::Sbatch {
-            self.invocation.login_environment |= self.export.as_ref().is_some_and(|export| export.login);
-            self.gpu_bind.iter().for_each(|binding| environment.set("SLURM_GPU_BIND", binding.clone()));
+            self.invocation.login_environment |= self.export.as_ref().is_some_and(Export::wants_login);
+            match &self.gpu_bind {
+                Some(binding) => environment.set("SLURM_GPU_BIND", binding.clone()),
+                // It is the binding of the job that this one is submitted from.
+                None if environment.get("SLURM_JOB_ID").is_some() => environment.remove("SLURM_GPU_BIND"),
+                None => {}
+            }
         }
         if let Some(name) = self.name.clone().filter(|_| self.front == Front::Srun) {
             environment.set("SLURM_JOB_NAME", name);

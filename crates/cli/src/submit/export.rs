@@ -7,58 +7,92 @@ use model::environment::Environment;
 use model::limits::ENVIRONMENT_BYTES;
 
 use super::script::read_file;
+use super::words;
 use crate::Error;
 
 /// `--export`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Export {
-    all: bool,
-    /// What is left out is made up for by the variables of a fresh login.
-    pub login: bool,
+    base: Option<Base>,
     /// Each name, with its value unless the submitter's is meant.
     named: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 }
 
+/// What goes along beside the variables that are named. Of two in one list, the greater stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Base {
+    None,
+    Nil,
+    All,
+}
+
 impl Export {
+    /// As in Slurm, quotes round a whole item go, and those round a value stay.
     pub fn parse(list: &[u8]) -> Self {
-        let (mut all, mut nil, mut named) = (false, false, Vec::new());
-        for item in items(list) {
-            match assignment(item) {
-                Some((name, value)) => named.push((name.trim_ascii().to_vec(), Some(value.to_vec()))),
-                None => match &item.trim_ascii().to_ascii_uppercase()[..] {
-                    b"ALL" => all = true,
-                    b"NIL" => nil = true,
-                    b"NONE" | b"" => {}
-                    _ => named.push((item.trim_ascii().to_vec(), None)),
-                },
+        let mut export = Self { base: None, named: Vec::new() };
+        let mut follows_value = false;
+        for item in words::items(list) {
+            let item = words::unquoted(item.as_bytes());
+            let (name, value) = assignment(item).map_or((item, None), |(name, value)| (name, Some(value)));
+            let name = name.trim_ascii();
+            let base = match &item.trim_ascii().to_ascii_uppercase()[..] {
+                b"" => continue,
+                b"ALL" => Some(Base::All),
+                b"NIL" => Some(Base::Nil),
+                b"NONE" => Some(Base::None),
+                _ => None,
+            };
+            match export.named.last_mut() {
+                _ if base.is_some() => export.base = export.base.max(base),
+                // A shell has taken the quotes off SIZES="1,2,4", but no variable is called 2.
+                Some((_, Some(earlier))) if follows_value && !is_name(name, value.is_some()) => {
+                    earlier.push(b',');
+                    earlier.extend(item);
+                    continue;
+                }
+                _ => export.named.push((name.to_vec(), value.map(<[u8]>::to_vec))),
             }
+            follows_value = value.is_some();
         }
-        Self { all, login: !all && !nil, named }
+        export
     }
+
+    /// The variables of both. A later ALL, NONE or NIL replaces an earlier one.
+    pub fn and(self, later: Self) -> Self {
+        Self { base: later.base.or(self.base), named: [self.named, later.named].concat() }
+    }
+
+    /// Whether what is left out is made up for by the variables of a fresh login.
+    pub fn wants_login(&self) -> bool {
+        matches!(self.base, None | Some(Base::None))
+    }
+
+    /// For each name that follows a value and is not among `exported`: it may have been meant as a part of that value.
+    pub fn doubts(&self, exported: &Environment) -> Vec<String> {
+        let doubt = |pair: &[(Vec<u8>, Option<Vec<u8>>)]| {
+            let [(first, Some(value)), (name, None)] = pair else { return None };
+            let [first, value, name] = [first, value, name].map(|bytes| Text::from(&bytes[..]).clipped(80));
+            exported.get(&name.to_string()).is_none().then(|| {
+                format!(
+                    "in --export, {name} is taken for a variable, and is not set; if it is a part of {first}'s value, \
+                     write '\"{first}={value},{name}\"'"
+                )
+            })
+        };
+        self.named.windows(2).filter_map(doubt).collect()
+    }
+}
+
+/// Names such as `my.name` are odd but possible, so one that is given a value need only start well. Bash exports a
+/// function as `BASH_FUNC_name%%`.
+fn is_name(name: &[u8], has_value: bool) -> bool {
+    let starts_well = name.first().is_some_and(|&first| first.is_ascii_alphabetic() || first == b'_');
+    starts_well && (has_value || name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_%".contains(byte)))
 }
 
 fn assignment(item: &[u8]) -> Option<(&[u8], &[u8])> {
     let at = item.iter().position(|&byte| byte == b'=').filter(|&at| at > 0)?;
     Some((&item[..at], &item[at + 1..]))
-}
-
-/// A comma between quotes separates nothing. As in Slurm, quotes round a whole item go, and those round a value stay.
-fn items(mut list: &[u8]) -> Vec<&[u8]> {
-    let mut items = Vec::new();
-    while !list.is_empty() {
-        let mut end = 0;
-        while let Some(byte) = list.get(end).filter(|&&byte| byte != b',') {
-            let opens = b"\"'".contains(byte) && (end == 0 || list[end - 1] == b'=');
-            let quoted = opens.then(|| list[end + 1..].iter().position(|other| other == byte)).flatten();
-            end += quoted.map_or(1, |length| length + 2);
-        }
-        items.push(match &list[..end] {
-            [open @ (b'"' | b'\''), inner @ .., close] if open == close => inner,
-            item => item,
-        });
-        list = list.get(end + 1..).unwrap_or_default();
-    }
-    items
 }
 
 /// `--export-file`: assignments that each end in a NUL, from a file or a descriptor.
@@ -82,7 +116,8 @@ pub fn select(
     export: Option<&Export>,
     file: Option<&Environment>,
 ) -> Environment {
-    let (all, named) = export.map_or((file.is_none(), &[][..]), |export| (export.all, &export.named));
+    let (all, named) =
+        export.map_or((file.is_none(), &[][..]), |export| (export.base == Some(Base::All), &export.named));
     let wanted = |name: &[u8]| all || name.starts_with(b"SLURM_") || named.iter().any(|(wanted, _)| wanted == name);
     let filed = file.into_iter().flat_map(Environment::iter).map(|(name, value)| (name.into(), value.into()));
     let assigned = named.iter().filter_map(|(name, value)| Some((Text(name.clone()), Text(value.clone()?))));
@@ -114,8 +149,33 @@ mod tests {
     }
 
     #[test]
+    fn what_cannot_be_a_name_goes_on_the_value_before_it() {
+        assert_eq!(
+            selected("S=1,2,4,A,F=a.txt,b.txt,O=-a=1,-b=2,"),
+            "A=1 F=a.txt,b.txt O=-a=1,-b=2 S=1,2,4 SLURM_X=3 "
+        );
+        let doubts = Export::parse(b"UNSET,C=red,green,D=1,A").doubts(&Environment::from_bytes(b"A=1\0"));
+        assert!(matches!(&doubts[..], [doubt] if doubt.ends_with(r#"'"C=red,green"'"#)), "{doubts:?}");
+    }
+
+    #[test]
+    fn a_directives_quotes_protect_commas_unless_they_are_round_the_whole_list() {
+        let exported = |header: &str| {
+            let export = crate::submit::reader::tests::read(crate::submit::Front::Sbatch, header, "").unwrap().export;
+            let bytes = select([("B".into(), "2".into())].into_iter(), export.as_ref(), None).to_bytes();
+            String::from_utf8(bytes).unwrap().replace('\0', " ")
+        };
+        assert_eq!(exported(r#"#SBATCH --export=ALL,C="x,y",'D=a,E=b',F=p\,q"#), "B=2 C=x,y D=a,E=b F=p,q ");
+        assert_eq!(exported(r#"#SBATCH --export C="x,y""#), "C=x,y ");
+        assert_eq!(exported(r#"#SBATCH --export="ALL,C=x,D=y" # so"#), "B=2 C=x D=y ");
+        assert_eq!(exported(r#"#PBS -v C='x,y',D=z"#), "B=2 C=x,y D=z ");
+        assert_eq!(exported("#SBATCH --export=ALL\n#SBATCH --export=C=x --export=D=y"), "B=2 C=x D=y ");
+        assert_eq!(exported("#SBATCH --export=ALL,C=x --export=NONE"), "C=x ");
+    }
+
+    #[test]
     fn only_all_and_nil_go_without_a_login() {
-        let logins = ["ALL", "ALL,A=1", "NIL", "NONE", "A"].map(|list| Export::parse(list.as_bytes()).login);
+        let logins = ["ALL", "ALL,A=1", "NIL", "NONE", "A"].map(|list| Export::parse(list.as_bytes()).wants_login());
         assert_eq!(logins, [false, false, false, true, true]);
     }
 

@@ -2,10 +2,13 @@
 
 pub mod allocation;
 pub mod context;
+mod devices;
 mod directives;
 mod export;
 mod foreign;
+mod hostfile;
 pub mod job;
+mod lists;
 pub mod options;
 pub mod reader;
 mod resources;
@@ -14,7 +17,7 @@ pub mod signals;
 pub mod table;
 pub mod values;
 pub mod watch;
-mod words;
+pub mod words;
 
 use crate::Error;
 

@@ -1,9 +1,10 @@
 //! Everything that the options can say.
 
-use model::{ArraySpec, Gres, JobSpec, Resources, Signal, StepSpec, Text};
+use model::{ArraySpec, JobSpec, Resources, Signal, StepSpec, Text};
 use wire::Invocation;
 
 use super::Front;
+use super::devices::Named;
 use super::export::Export;
 use crate::error::say;
 
@@ -15,7 +16,7 @@ pub struct Options {
     pub step: StepSpec,
     /// As given: `resources::settle` reconciles them with one another and with the next two fields.
     pub resources: Resources,
-    pub gres: GresOptions,
+    pub devices: Vec<Named>,
     pub fewest_nodes: bool,
     pub invocation: Invocation,
     pub name: Option<Text>,
@@ -52,23 +53,24 @@ pub struct Options {
 
     /// The option that last set the memory, among those of the source that is being read.
     pub memory_option: Option<&'static str>,
+    /// The options that the source that is being read has given so far, by their first names.
+    pub given: Vec<&'static str>,
     /// Held back until `--quiet` has had its chance.
     pub warnings: Vec<String>,
 }
 
-/// Each option's own, since a repeat replaces only what the same option said.
-#[derive(Debug, Default)]
-pub struct GresOptions {
-    pub per_node: Vec<Gres>,
-    /// The GPUs in `per_node` are from `--gpus-per-node`, and outlast a `--gres` that names none.
-    pub gpus_named_apart: bool,
-    pub per_job: Vec<Gres>,
-    pub per_task: Vec<Gres>,
-    pub per_socket: Vec<Gres>,
-    pub tasks_per_gpu: Option<u32>,
-}
-
 impl Options {
+    /// The start of the `#SBATCH` lines, the variables or the command line, each of which overrules what came before.
+    pub fn begin_source(&mut self) {
+        self.memory_option = None;
+        self.given.clear();
+    }
+
+    /// Whether the source that is being read has given this option before.
+    pub fn has_given(&self, long: &str) -> bool {
+        self.given.contains(&long)
+    }
+
     pub fn warn(&mut self, warning: impl Into<String>) {
         let warning = warning.into();
         if !self.warnings.contains(&warning) {

@@ -5,7 +5,7 @@ use model::Text;
 use super::directives::{self, Dialect, Directive};
 use super::options::Options;
 use super::script::Script;
-use super::{BAD_OPTION, Front, foreign, table, words};
+use super::{BAD_OPTION, Front, foreign, lists, table, words};
 use crate::Error;
 use crate::getopt::{self, Operands, Opt, Row, Scanned, Support};
 
@@ -15,7 +15,7 @@ pub struct Reader<'t> {
     table: &'t [Opt<Options>],
     options: Options,
     command_line: Vec<(&'t Opt<Options>, Text)>,
-    /// Each option that was applied, with its value and its source.
+    /// Each use of an option in the last source that gave it, with its value and that source.
     applied: Vec<(&'t Row, Text, &'static str)>,
 }
 
@@ -77,7 +77,7 @@ impl<'t> Reader<'t> {
                     self.apply(option, value, "directive").map_err(|error| placed(error, &place))?;
                 }
             }
-            self.options.memory_option = None;
+            self.options.begin_source();
         }
         for (options, place) in own {
             for (option, value) in options {
@@ -99,7 +99,7 @@ impl<'t> Reader<'t> {
             (_, Some(hint)) => format!("{place}: {hint}: {}", shown()),
             (Err(error), None) => return Err(placed(error, &format!("{place}: {}", shown()))),
             (Ok(Scanned { operands, .. }), None) => {
-                let stray = operands[0].clone().clipped(80);
+                let stray = words::unmarked(operands[0].as_bytes()).clipped(80);
                 let hint = match &stray.0.to_ascii_lowercase()[..] {
                     b"hetjob" | b"packjob" | b":" => HETEROGENEOUS,
                     _ if line.rest.windows(2).any(|pair| pair == b"= " || pair == b" =") => "Put no blanks round `=`",
@@ -114,13 +114,13 @@ impl<'t> Reader<'t> {
     /// Reads the variables, save those that `inherited` knows for no request of the user's, and then the command line.
     pub fn finish(mut self, within_job: bool, inherited: impl Fn(&str, &Text) -> bool) -> Result<Options, Error> {
         let idle = |option: &Opt<Options>| within_job && !table::is_for_steps(&option.row);
-        self.options.memory_option = None;
+        self.options.begin_source();
         for (option, variable, value) in getopt::from_environment(self.table) {
             if !idle(option) && !inherited(variable, &value) && self.given(option.row.long[0]).is_none() {
                 self.apply(option, value, variable).map_err(|error| placed(error, &format!("from {variable}")))?;
             }
         }
-        self.options.memory_option = None;
+        self.options.begin_source();
         for (option, value) in std::mem::take(&mut self.command_line) {
             match idle(option) {
                 true => {
@@ -137,8 +137,19 @@ impl<'t> Reader<'t> {
 
     fn apply(&mut self, option: &'t Opt<Options>, value: Text, source: &'static str) -> Result<(), Error> {
         let row = &option.row;
+        let long = row.long[0];
+        let marked = value;
+        let value = words::unmarked(marked.as_bytes());
+        let before = self.applied.iter().rfind(|(other, ..)| other.long == row.long && self.options.has_given(long));
+        if let Some((_, first, _)) =
+            before.filter(|(_, first, _)| lists::ONLY_ONCE.contains(&long) && !first.is_empty())
+            && *first != value
+        {
+            return Err(lists::refuse_repeat(long, first, &value));
+        }
+        let given = if lists::WITH_QUOTES.contains(&long) { &marked } else { &value };
         match row.support {
-            Support::Works => (option.set)(&mut self.options, &value).map_err(|error| match error {
+            Support::Works => (option.set)(&mut self.options, given).map_err(|error| match error {
                 Error::Value(cause) => {
                     let hint = words::hint(value.as_bytes()).map(|hint| format!("; {hint}")).unwrap_or_default();
                     let message = format!("Invalid {} specification: {cause}{hint}", row.name());
@@ -149,14 +160,16 @@ impl<'t> Reader<'t> {
             Support::Warns => self.options.warn(format!("{} has no effect: {}", row.name(), row.help)),
             Support::Refused => option.apply(self.options.front.name(), &mut self.options, &value)?,
         }
+        if !self.options.has_given(long) {
+            self.options.given.push(long);
+            self.applied.retain(|(other, ..)| other.long != row.long);
+        }
         self.applied.push((row, value, source));
         Ok(())
     }
 
     fn list(&mut self) {
-        self.applied.reverse();
         self.applied.sort_by_key(|(row, ..)| row.long);
-        self.applied.dedup_by_key(|(row, ..)| row.long);
         self.options.tell("defined options");
         for (row, value, source) in &self.applied {
             let value = if value.is_empty() { "set".into() } else { value.clone().clipped(200) };

@@ -1,14 +1,12 @@
 //! The options of sbatch, srun, salloc and `#SBATCH`.
 
-use model::grammar::gres;
+use model::GresScope;
 
-use super::Front;
-use super::export::Export;
 use super::options::Options;
 use super::values as v;
+use super::{Front, devices, lists};
 use crate::getopt::Takes::{self, Nothing, Optional, Value};
-use crate::getopt::{Opt, Row, Setter, utf8};
-use crate::streams::binding;
+use crate::getopt::{Opt, Row, Setter};
 use crate::transfer::options as files;
 
 /// The commands that have an option.
@@ -117,7 +115,7 @@ static TABLE: &[Entry] = &[
     // What the job is.
     works(ALL, &["job-name"], Value("NAME"), "Name of the job or step", set!(name = |value| v::name(value)?))
         .short(b'J').env([&["SBATCH_JOB_NAME"], &["SLURM_JOB_NAME"], &[]]),
-    works(JOBS, &["partition"], Value("NAMES"), "Run in any of these partitions", set!(resources.partitions = |value| v::names(value)?))
+    works(JOBS, &["partition"], Value("NAMES"), "Run in any of these partitions", lists::partitions)
         .short(b'p').env(each!("PARTITION")),
     works(JOBS, &["account"], Value("NAME"), "Charge this account", set!(job.account = |value| v::word(value)?))
         .short(b'A').env(each!("ACCOUNT")),
@@ -125,13 +123,13 @@ static TABLE: &[Entry] = &[
         .short(b'q').env(each!("QOS")),
     works(JOBS, &["reservation"], Value("NAME"), "Run in this reservation", set!(resources.reservation = |value| v::word(value)?))
         .env(each!("RESERVATION")),
-    works(JOBS, &["clusters", "cluster"], Value("NAMES"), "Submit only if the cluster is one of these", set!(clusters = |value| v::word(value)?))
+    works(JOBS, &["clusters", "cluster"], Value("NAMES"), "Submit only if the cluster is one of these", lists::clusters)
         .short(b'M').env([&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"], &["SLURM_CLUSTERS"], &["SLURM_CLUSTERS", "SALLOC_CLUSTERS"]]),
     works(JOBS, &["comment"], Value("TEXT"), "Keep this text with the job", set!(job.comment = |value| v::text(value))),
     works(JOBS, &["wckey"], Value("KEY"), "Keep this workload key with the job", set!(job.wckey = |value| v::text(value)))
         .env(each!("WCKEY")),
     works(JOBS, &["mail-type"], Value("EVENTS"), "The events to send mail about, where the cluster has a mail program", v::mail_types),
-    works(JOBS, &["mail-user"], Value("ADDRESS"), "Where that mail goes; to the submitting user by default", set!(job.mail_user = |value| v::text(value))),
+    works(JOBS, &["mail-user"], Value("ADDRESS"), "Where that mail goes; to the submitting user by default", lists::mail_users),
     works(SBATCH, &["array"], Value("INDICES"), "Submit an array, such as 0-99 or 1-9:2%3", set!(array = |value| v::array(value)?))
         .short(b'a').env([&["SBATCH_ARRAY_INX"], &[], &[]]),
     works(SBATCH, &["wrap"], Value("COMMAND"), "Run this shell command in place of a script", set!(wrap = |value| Some(value.clone()))),
@@ -143,7 +141,7 @@ static TABLE: &[Entry] = &[
         .short(b't').env(each!("TIMELIMIT")),
     works(JOBS, &["begin"], Value("TIME"), "Start no sooner, such as 16:00 or now+1hour", set!(job.begin = |value| Some(v::date(value)?))).short(b'b'),
     works(JOBS, &["deadline"], Value("TIME"), "Give up if the job cannot end by then", set!(job.deadline = |value| Some(v::date(value)?))),
-    works(JOBS, &["dependency"], Value("LIST"), "Wait for other jobs, such as afterok:7:8", v::dependency)
+    works(JOBS, &["dependency"], Value("LIST"), "Wait for other jobs, such as afterok:7:8", lists::dependency)
         .short(b'd').srun(&["SLURM_DEPENDENCY"]),
     works(SBATCH, &["kill-on-invalid-dep"], Value("yes|no"), "Cancel the job if its dependency fails", set!(job.kill_on_invalid_dependency = |value| Some(v::switch(value)?))),
     works(JOBS, &["hold"], Nothing, "Wait for scontrol release", set!(hold)).short(b'H'),
@@ -175,26 +173,26 @@ static TABLE: &[Entry] = &[
         .env(each!("MEM_PER_GPU")),
     works(ALL, &["exclusive"], Optional("user|mcs"), "Whole nodes for a job; CPUs of its own for a step", v::exclusive).env(each!("EXCLUSIVE")),
     works(ALL, &["overcommit"], Nothing, "Let a node's tasks share one task's CPUs", set!(resources.overcommit)).short(b'O').env(each!("OVERCOMMIT")),
-    works(ALL, &["nodelist"], Value("NODES|FILE"), "Use these nodes", set!(resources.required_nodes = |value| v::nodes(value)?)).short(b'w'),
-    works(ALL, &["nodefile"], Value("FILE"), "Use the nodes that this file names", set!(resources.required_nodes = |value| v::node_file(value)?)).short(b'F'),
-    works(ALL, &["exclude"], Value("NODES|FILE"), "Do not use these nodes", set!(resources.excluded_nodes = |value| v::nodes(value)?)).short(b'x'),
-    works(JOBS, &["constraint"], Value("FEATURES"), "Node features, such as fast&(intel|amd)", set!(resources.constraint = |value| v::constraint(value)?))
+    works(ALL, &["nodelist"], Value("NODES|FILE"), "Use these nodes", lists::node_list).short(b'w'),
+    works(ALL, &["nodefile"], Value("FILE"), "Use the nodes that this file names", lists::node_file).short(b'F'),
+    works(ALL, &["exclude"], Value("NODES|FILE"), "Do not use these nodes", lists::exclude).short(b'x'),
+    works(JOBS, &["constraint"], Value("FEATURES"), "Node features, such as fast&(intel|amd)", lists::constraint)
         .short(b'C').env(each!("CONSTRAINT")),
     works(ALL, &["distribution"], Value("HOW"), "Deal tasks to nodes by block, cyclic, plane=N or arbitrary", v::distribution)
         .short(b'm').env([&["SBATCH_DISTRIBUTION"], &["SLURM_DISTRIBUTION"], &[]]),
     works(JOBS, &["spread-job"], Nothing, "Use as many nodes as possible", set!(resources.spread)).env(each!("SPREAD_JOB")),
     works(ALL, &["use-min-nodes"], Nothing, "Take the low end of a range of nodes", set!(fewest_nodes)).env(each!("USE_MIN_NODES")),
-    works(JOBS, &["licenses"], Value("LIST"), "Licenses, such as matlab:2", set!(resources.licenses = |value| gres::list(utf8(value)?)?)).short(b'L'),
-    works(ALL, &["gres"], Value("LIST"), "Generic resources on each node, such as gpu:a100:2", v::gres)
+    works(JOBS, &["licenses"], Value("LIST"), "Licenses, such as matlab:2", lists::licenses).short(b'L'),
+    works(ALL, &["gres"], Value("LIST"), "Generic resources on each node, such as gpu:a100:2", devices::gres)
         .env([&["SBATCH_GRES"], &["SLURM_GRES", "SLURM_STEP_GRES"], &["SALLOC_GRES"]]),
-    works(ALL, &["gpus"], Value("[TYPE:]N"), "GPUs in all", set!(gres.per_job = |value| v::gpus(value)?)).short(b'G').env(each!("GPUS")),
-    works(ALL, &["gpus-per-node"], Value("[TYPE:]N"), "GPUs on each node", v::gpus_per_node).env(each!("GPUS_PER_NODE")),
-    works(ALL, &["gpus-per-socket"], Value("[TYPE:]N"), "GPUs for each socket", set!(gres.per_socket = |value| v::gpus(value)?)),
-    works(ALL, &["gpus-per-task"], Value("[TYPE:]N"), "GPUs for each task", set!(gres.per_task = |value| v::gpus(value)?)).env(each!("GPUS_PER_TASK")),
+    works(ALL, &["gpus"], Value("[TYPE:]N"), "GPUs in all", |options, value| devices::gpus(options, GresScope::Job, value)).short(b'G').env(each!("GPUS")),
+    works(ALL, &["gpus-per-node"], Value("[TYPE:]N"), "GPUs on each node", |options, value| devices::gpus(options, GresScope::Node, value)).env(each!("GPUS_PER_NODE")),
+    works(ALL, &["gpus-per-socket"], Value("[TYPE:]N"), "GPUs for each socket", |options, value| devices::gpus(options, GresScope::Socket, value)),
+    works(ALL, &["gpus-per-task"], Value("[TYPE:]N"), "GPUs for each task", |options, value| devices::gpus(options, GresScope::Task, value)).env(each!("GPUS_PER_TASK")),
     works(ALL, &["cpus-per-gpu"], Value("N"), "CPUs for each GPU", v::cpus_per_gpu).env(each!("CPUS_PER_GPU")),
-    works(ALL, &["ntasks-per-gpu"], Value("N"), "Tasks for each GPU", set!(gres.tasks_per_gpu = |value| v::count("--ntasks-per-gpu", value)?))
+    works(ALL, &["ntasks-per-gpu"], Value("N"), "Tasks for each GPU", set!(resources.tasks_per_gpu = |value| v::count("--ntasks-per-gpu", value)?))
         .srun(&["SLURM_NTASKS_PER_GPU"]),
-    works(ALL, &["tres-per-task"], Value("LIST"), "For each task, such as cpu=4,gres/gpu=1", v::per_task).env(each!("TRES_PER_TASK")),
+    works(ALL, &["tres-per-task"], Value("LIST"), "For each task, such as cpu=4,gres/gpu=1", devices::tres_per_task).env(each!("TRES_PER_TASK")),
     works(SRUN, &["exact"], Nothing, "Give the step only the CPUs that its tasks ask for", set!(step.exact)).srun(&["SLURM_EXACT"]),
     works(SRUN, &["whole"], Nothing, "Give the step all of the job's CPUs on its nodes", set!(whole)).srun(&["SLURM_WHOLE"]),
     works(SRUN, &["overlap", "external-launcher"], Nothing, "Share resources with the job's other steps", set!(step.overlap)).srun(&["SLURM_OVERLAP"]),
@@ -212,16 +210,16 @@ static TABLE: &[Entry] = &[
     works(SBATCH | SRUN, &["open-mode"], Value("append|truncate"), "How to open the output files", set!(invocation.append = |value| Some(v::appends(value)?)))
         .env(each!("OPEN_MODE")),
     works(SBATCH, &["transfer"], Value("yes|if-needed|no"), "Run in a scratch folder on the node, and bring the output back", set!(transfer.mode = |value| Some(files::mode(value)?))),
-    works(SBATCH, &["transfer-input"], Value("PATHS"), "Copy these files and folders to the scratch folder", set!(transfer.task.inputs = |value| files::list(value))),
-    works(SBATCH, &["transfer-output"], Value("PATHS"), "Bring these back, in place of all new files", set!(transfer.task.outputs = |value| Some(files::list(value)))),
-    works(SBATCH, &["transfer-remap"], Value("NAME=PATH,..."), "Put these outputs elsewhere", set!(transfer.task.remaps = |value| files::remaps(value)?)),
-    works(SBATCH | SRUN, &["export"], Value("[ALL,]LIST|NONE|NIL"), "Variables to pass on or set", set!(export = |value| Some(Export::parse(value.as_bytes()))))
+    works(SBATCH, &["transfer-input"], Value("PATHS"), "Copy these files and folders to the scratch folder", lists::transfer_inputs),
+    works(SBATCH, &["transfer-output"], Value("PATHS"), "Bring these back, in place of all new files", lists::transfer_outputs),
+    works(SBATCH, &["transfer-remap"], Value("NAME=PATH,..."), "Put these outputs elsewhere", lists::transfer_remaps),
+    works(SBATCH | SRUN, &["export"], Value("[ALL,]LIST|NONE|NIL"), "Variables to pass on or set", lists::export)
         .env([&["SBATCH_EXPORT"], &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"], &[]]),
     works(SBATCH, &["export-file"], Value("FILE|FD"), "Take the variables from here, each ended by a NUL", set!(export_file = |value| v::text(value))),
     works(SBATCH, &["get-user-env"], Optional("MODE"), "Add the variables of a fresh login", set!(invocation.login_environment)).env(each!("GET_USER_ENV")),
-    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on these soft limits, such as STACK,NOFILE; without it, all but MEMLOCK", set!(propagate = |value| v::limits(value)?)),
+    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on these soft limits, such as STACK,NOFILE; without it, all but MEMLOCK", lists::propagate),
     works(ALL, &["gpu-bind"], Value("HOW"), "Which of a step's GPUs each task sees", v::gpu_bind).env(each!("GPU_BIND")),
-    works(SRUN, &["cpu-bind", "cpu_bind"], Value("HOW"), "Bind tasks to CPUs", set!(invocation.cpu_bind = |value| Some(binding::cpu_bind(utf8(value)?)?)))
+    works(SRUN, &["cpu-bind", "cpu_bind"], Value("HOW"), "Bind tasks to CPUs", v::cpu_bind)
         .srun(&["SLURM_CPU_BIND"]),
     works(SRUN, &["mpi"], Value("TYPE|list"), "How MPI programs find one another", v::mpi).srun(&["SLURM_MPI_TYPE"]),
     works(SRUN, &["multi-prog"], Nothing, "PROGRAM is a file that names each task's program", set!(multi_prog)),

@@ -4,16 +4,14 @@ use std::str::FromStr;
 
 use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
-use model::grammar::gres::{self, GPU};
-use model::grammar::{duration, hostlist};
+use model::grammar::duration;
 use model::{
-    ArraySpec, Condition, Dependency, Distribution, Gres, JobId, ParseError, RefusalKind, Selector, Signal, Text, Time,
+    ArraySpec, Condition, Dependency, Distribution, JobId, ParseError, RefusalKind, Selector, Signal, Text, Time,
     Warning, limits,
 };
 
 use super::context::LIMITS;
 use super::options::Options;
-use super::script::read_file;
 use super::{Front, words};
 use crate::getopt::utf8;
 use crate::streams::binding;
@@ -145,9 +143,8 @@ pub fn constraint(value: &Text) -> Result<Option<String>, Error> {
     word(&value)
 }
 
-pub fn dependency(options: &mut Options, value: &Text) -> Result<(), Error> {
+pub fn dependency(options: &mut Options, value: &Text) -> Result<Option<Dependency>, Error> {
     let dependency = checked::<Dependency>(value, RefusalKind::Dependency)?;
-    options.job.dependency = dependency.filter(|dependency| !dependency.terms.is_empty());
     let clauses: Vec<&str> = utf8(value)?.split([',', '?']).map(str::trim).collect();
     for pair in clauses.windows(2).filter(|pair| pair[1].starts_with(|first| ('1'..='9').contains(&first))) {
         let condition = pair[0].split_once(':').and_then(|(head, _)| Condition::named(head));
@@ -159,7 +156,7 @@ pub fn dependency(options: &mut Options, value: &Text) -> Result<(), Error> {
             ));
         }
     }
-    Ok(())
+    Ok(dependency.filter(|dependency| !dependency.terms.is_empty()))
 }
 
 pub fn warning(options: &mut Options, value: &Text) -> Result<(), Error> {
@@ -202,29 +199,6 @@ pub fn node_count(options: &mut Options, value: &Text) -> Result<(), Error> {
     let resources = &mut options.resources;
     (resources.min_nodes, resources.max_nodes) = ((max > 0).then_some(min.max(1)), (max > 0).then_some(max));
     Ok(())
-}
-
-pub fn nodes(value: &Text) -> Result<Vec<String>, Error> {
-    if value.0.contains(&b'/') { node_file(value) } else { Ok(hostlist::expand(utf8(value)?)?) }
-}
-
-/// Host lists on any number of lines, with `#` comments, and `node*4` for four times the same.
-pub fn node_file(path: &Text) -> Result<Vec<String>, Error> {
-    let bytes = read_file(path.as_path(), limits::SPEC_BYTES)
-        .and_then(crate::encoding::plain)
-        .map_err(|error| Error::failed(format!("Unable to read the node file {path}: {error}")))?;
-    let (file, mut nodes) = (Text::from(words::trim_start(&bytes)), Vec::new());
-    for line in utf8(&file)?.lines() {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        let repeated = line.rsplit_once('*').and_then(|(names, times)| Some((names, times.parse().ok()?)));
-        let (names, times): (_, usize) = repeated.unwrap_or((line, 1));
-        let names = hostlist::expand(names)?;
-        if names.len().saturating_mul(times).saturating_add(nodes.len()) > limits::HOSTS {
-            return Err(ParseError::limit(line, limits::HOSTS, "names in a host list").into());
-        }
-        nodes.extend(names.into_iter().flat_map(|name| std::iter::repeat_n(name, times)));
-    }
-    Ok(nodes)
 }
 
 pub fn memory(options: &mut Options, option: &'static str, value: &Text) -> Result<(), Error> {
@@ -292,45 +266,31 @@ pub fn distribution(options: &mut Options, value: &Text) -> Result<(), Error> {
     Ok(())
 }
 
-/// GPUs on each node can be asked for in two ways, and the later one stands.
-pub fn gres(options: &mut Options, value: &Text) -> Result<(), Error> {
-    let asked: Vec<Gres> = gres::list(utf8(value)?).map_err(|cause| RefusalKind::InvalidGres.because(cause))?;
-    let keeps_gpus = options.gres.gpus_named_apart && !asked.is_empty() && asked.iter().all(|gres| gres.name != GPU);
-    options.step.no_gres = value.0.eq_ignore_ascii_case(b"none");
-    options.gres.gpus_named_apart = keeps_gpus;
-    options.gres.per_node.retain(|gres| keeps_gpus && gres.name == GPU);
-    options.gres.per_node.extend(asked);
-    Ok(())
-}
-
-pub fn gpus_per_node(options: &mut Options, value: &Text) -> Result<(), Error> {
-    options.gres.gpus_named_apart = true;
-    options.gres.per_node.retain(|gres| gres.name != GPU);
-    options.gres.per_node.extend(gpus(value)?);
-    Ok(())
-}
-
-pub fn gpus(value: &Text) -> Result<Vec<Gres>, Error> {
-    let one = |item: String| match format!("{GPU}:{}", item.strip_prefix("gpu:").unwrap_or(&item)).parse::<Gres>() {
-        Ok(gres) if gres.kind.is_none() || item.contains(':') => Ok(gres),
-        _ => malformed(&item, "a count of GPUs such as 2 or a100:2"),
-    };
-    names(value)?.into_iter().map(one).collect()
-}
-
-pub fn per_task(options: &mut Options, value: &Text) -> Result<(), Error> {
-    options.gres.per_task.clear();
-    for gres in gres::list::<Gres>(utf8(value)?)? {
-        match gres.name.as_str() {
-            "cpu" => cpus_per_task(options, &gres.count.to_string().into())?,
-            _ => options.gres.per_task.push(gres),
-        }
-    }
-    Ok(())
-}
-
+/// `verbose` alone adds to the binding that there is, which for a step may be its job's.
 pub fn gpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
-    (options.invocation.gpu_bind, options.gpu_bind) = (Some(binding::gpu_bind(utf8(value)?)?), text(value));
+    let is_only_verbose = |value: &Text| value.0.eq_ignore_ascii_case(b"verbose");
+    let of_job = || std::env::var_os("SLURM_GPU_BIND").map(Text::from).filter(|_| options.front == Front::Srun);
+    let before = options.gpu_bind.take().or_else(of_job).filter(|before| !before.is_empty());
+    let value = match before {
+        Some(before) if is_only_verbose(value) || (is_only_verbose(&before) && options.has_given("gpu-bind")) => {
+            Text([before.as_bytes(), value.as_bytes()].join(&b','))
+        }
+        _ => value.clone(),
+    };
+    options.invocation.gpu_bind = Some(binding::gpu_bind(utf8(&value)?)?);
+    options.gpu_bind = Some(value);
+    Ok(())
+}
+
+/// `verbose` or `quiet` alone adds to a binding that the same source has named, and such a binding to it.
+pub fn cpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let mut bind = binding::cpu_bind(utf8(value)?)?;
+    match options.invocation.cpu_bind.take().filter(|_| options.has_given("cpu-bind")) {
+        Some(before) if bind.type_word.is_empty() => bind = wire::CpuBind { verbose: bind.verbose, ..before },
+        Some(before) if before.type_word.is_empty() => bind.verbose |= before.verbose,
+        _ => {}
+    }
+    options.invocation.cpu_bind = Some(bind);
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use model::{ParseError, Text};
 
 use super::{Mode, Request, Task};
 use crate::Error;
+use crate::submit::words;
 
 #[derive(Debug, Default)]
 pub struct Asked {
@@ -20,23 +21,20 @@ pub fn mode(value: &Text) -> Result<Mode, ParseError> {
     }
 }
 
-/// Between commas.
+/// Between commas that are not in quotes.
 pub fn list(value: &Text) -> Vec<Text> {
-    value
-        .0
-        .split(|byte| *byte == b',')
-        .map(<[u8]>::trim_ascii)
-        .filter(|item| !item.is_empty())
-        .map(Text::from)
-        .collect()
+    words::items(value.as_bytes()).iter().filter_map(|item| path(item.as_bytes())).collect()
+}
+
+fn path(item: &[u8]) -> Option<Text> {
+    Some(Text::from(words::unquoted(item.trim_ascii()))).filter(|path| !path.is_empty())
 }
 
 /// `NAME=PATH`, between commas.
 pub fn remaps(value: &Text) -> Result<Vec<(Text, Text)>, ParseError> {
     let pair = |item: Text| {
-        let mut sides = item.0.splitn(2, |byte| *byte == b'=').map(<[u8]>::trim_ascii).filter(|side| !side.is_empty());
-        let pair = sides.next().map(Text::from).zip(sides.next().map(Text::from));
-        pair.ok_or_else(|| ParseError::malformed(&item.to_string(), "NAME=PATH"))
+        let mut sides = item.0.splitn(2, |byte| *byte == b'=').filter_map(path);
+        sides.next().zip(sides.next()).ok_or_else(|| ParseError::malformed(&item.to_string(), "NAME=PATH"))
     };
     list(value).into_iter().map(pair).collect()
 }

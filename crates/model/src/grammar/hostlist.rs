@@ -6,7 +6,7 @@ use crate::limits;
 const EXPECTED: &str = "a host list such as node[01-04,07],gpu1";
 
 /// Splits at the commas and blanks that are outside brackets.
-pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
+pub fn items(text: &str) -> impl Iterator<Item = &str> {
     super::split_outside_brackets(text, |mark| mark == ',' || mark.is_whitespace()).filter(|item| !item.is_empty())
 }
 

@@ -19,6 +19,20 @@ const NO_TASK: u64 = 4_294_967_294;
 /// Slurm pads to this many digits at most.
 const WIDEST: usize = 10;
 
+/// Whether the pattern has any of these letters after a `%`.
+pub fn uses(pattern: &Text, letters: &[u8]) -> bool {
+    if pattern.0.contains(&b'\\') {
+        return false;
+    }
+    let mut bytes = pattern.0.iter();
+    while bytes.any(|&byte| byte == b'%') {
+        if bytes.find(|byte| !byte.is_ascii_digit()).is_some_and(|letter| letters.contains(letter)) {
+            return true;
+        }
+    }
+    false
+}
+
 /// A backslash anywhere turns the letters off, and is itself dropped, as in Slurm.
 pub fn expand(pattern: &Text, job: &Job, place: &Place<'_>) -> Text {
     let mut rest = pattern.as_bytes();

@@ -119,10 +119,21 @@ pub fn check_description(spec: &JobSpec) -> Result<(), Refusal> {
 
 /// For a job or a step.
 pub fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
+    check_counts(resources)?;
+    resources.gres.retain(|request| request.gres.count > 0);
+    super::devices::reconcile(resources)?;
+    // It may have worked some of them out.
+    check_counts(resources)?;
+    tidy_lists(resources);
+    Ok(())
+}
+
+fn check_counts(resources: &Resources) -> Result<(), Refusal> {
     let counts = [
         (resources.tasks, RefusalKind::InvalidTaskCount, "--ntasks"),
         (resources.tasks_per_node, RefusalKind::InvalidTaskCount, "--ntasks-per-node"),
         (resources.cpus_per_task, RefusalKind::InvalidTaskCount, "--cpus-per-task"),
+        (resources.tasks_per_gpu, RefusalKind::InvalidTaskCount, "--ntasks-per-gpu"),
         (resources.plane, RefusalKind::InvalidTaskCount, "the plane's size"),
         (resources.min_nodes, RefusalKind::InvalidNodeCount, "--nodes"),
         (resources.max_nodes, RefusalKind::InvalidNodeCount, "--nodes"),
@@ -140,7 +151,10 @@ pub fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
             RefusalKind::InvalidTaskCount.because(format!("{in_all} tasks are past the limit of {}", limits::TASKS))
         );
     }
-    resources.gres.retain(|request| request.gres.count > 0);
+    Ok(())
+}
+
+fn tidy_lists(resources: &mut Resources) {
     resources.licenses.retain(|license| license.count > 0);
     resources.licenses.sort();
     resources.licenses.dedup_by(|next, kept| {
@@ -155,28 +169,6 @@ pub fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
         seen.clear();
         resources.required_nodes.retain(|name| seen.insert(name.clone()));
     }
-    merge_pooled(resources)
-}
-
-/// `--gpus` beside `--gpus-per-task` or `--gpus-per-node` only says how many tasks or nodes there are.
-fn merge_pooled(resources: &mut Resources) -> Result<(), Refusal> {
-    let pooled: Vec<_> = resources.gres.iter().filter(|request| request.per == GresScope::Job).cloned().collect();
-    let total = match &pooled[..] {
-        [] => return Ok(()),
-        [only] => &only.gres,
-        _ => return Err(RefusalKind::InvalidGres.because("--gpus takes one kind; use --gpus-per-node for several")),
-    };
-    let each = resources.gres.iter().find(|request| request.per != GresScope::Job && request.gres.name == total.name);
-    let Some(each) = each else { return Ok(()) };
-    let (count, whole) = (total.count / each.gres.count, total.count.is_multiple_of(each.gres.count));
-    let (given, what) =
-        if each.per == GresScope::Task { (&mut resources.tasks, "task") } else { (&mut resources.min_nodes, "node") };
-    if !whole || *given.get_or_insert(count) != count {
-        return Err(RefusalKind::InvalidGres
-            .because(format!("{total} in all does not agree with {} for each {what}", each.gres)));
-    }
-    resources.gres.retain(|request| request.per != GresScope::Job);
-    Ok(())
 }
 
 pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {

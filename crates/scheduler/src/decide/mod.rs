@@ -4,6 +4,7 @@ mod access;
 mod admission;
 mod advance;
 mod course;
+mod devices;
 mod node_order;
 mod nodes;
 mod order;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use model::environment;
+use model::grammar::gres::GPU;
 use model::job_fact::Change;
 use model::{
     Caller, Distribution, GresScope, IndexSet, Job, JobState, Megabytes, Refusal, RefusalKind, Resources, Share, Step,
@@ -38,7 +40,12 @@ impl Draft<'_> {
                 RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))
             );
         }
-        admission::normalise(&mut spec.resources)?;
+        // Without a count of GPUs or tasks, it is the job's GPUs that are meant, and `inherit` counts those.
+        let resources = &mut spec.resources;
+        let is_counted = resources.tasks.or(resources.tasks_per_node).is_some() || asks_for_gpus(resources);
+        let tasks_per_gpu = resources.tasks_per_gpu.take_if(|each| !is_counted && *each > 0);
+        admission::normalise(resources)?;
+        resources.tasks_per_gpu = resources.tasks_per_gpu.or(tasks_per_gpu);
         inherit(job, &mut spec)?;
         let mut shares =
             lay_out(job, &spec, true).filter(|_| job.steps.len() < LIVE_STEPS).ok_or(RefusalKind::NodesBusy)?;
@@ -113,21 +120,45 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
         let counted = outer.tasks.or(outer.tasks_per_node).is_some()
             || outer.gres.iter().chain(&resources.gres).any(|request| request.per == GresScope::Task);
         let size = resources.cpus_per_task.filter(|_| !counted);
-        let on = |share: &&Share| size.map_or(share.tasks.count(), |size| (share.cpus.count() / size).max(1));
-        resources.tasks = Some(chosen.map(on).sum());
+        let on = |share: &&Share| match (resources.tasks_per_gpu, size) {
+            (Some(each), _) => environment::gpus(share).count().max(1).saturating_mul(each),
+            (None, Some(size)) => (share.cpus.count() / size).max(1),
+            (None, None) => share.tasks.count(),
+        };
+        resources.tasks = Some(chosen.map(on).fold(0, u32::saturating_add));
+        if resources.tasks_per_gpu.is_some() {
+            admission::normalise(resources)?;
+        }
     }
     if resources.gres.is_empty() && !spec.no_gres {
         resources.gres.extend(outer.gres.iter().filter(|request| request.per == GresScope::Task).cloned());
     }
-    // The job's --cpus-per-task is a default, and must not turn away a step that would fit without it.
+    // The job's --ntasks-per-gpu and --cpus-per-task are defaults, and must not turn away a step that would fit without.
     let inherits = resources.cpus_per_task.is_none() && resources.cpus_per_gpu.is_none();
-    for cpus_per_task in if inherits { vec![outer.cpus_per_task, None] } else { vec![resources.cpus_per_task] } {
-        spec.resources.cpus_per_task = cpus_per_task;
-        if lay_out(job, spec, false).is_some() {
-            return Ok(());
+    let sizes = if inherits { vec![outer.cpus_per_task, None] } else { vec![resources.cpus_per_task] };
+    let own = resources.clone();
+    for resources in with_tasks_per_gpu(job, spec).into_iter().chain([own]) {
+        spec.resources = resources;
+        for &cpus_per_task in &sizes {
+            spec.resources.cpus_per_task = cpus_per_task;
+            if lay_out(job, spec, false).is_some() {
+                return Ok(());
+            }
         }
     }
     Err(shortfall(job, spec))
+}
+
+/// The request of a step that leaves its devices to a job with `--ntasks-per-gpu`.
+fn with_tasks_per_gpu(job: &Job, spec: &StepSpec) -> Option<Resources> {
+    let each = job.spec.resources.tasks_per_gpu.filter(|_| spec.resources.gres.is_empty() && !spec.no_gres)?;
+    let mut resources = Resources { tasks_per_gpu: Some(each), ..spec.resources.clone() };
+    admission::normalise(&mut resources).ok()?;
+    Some(resources)
+}
+
+fn asks_for_gpus(resources: &Resources) -> bool {
+    resources.gres.iter().any(|request| request.gres.name == GPU && request.gres.count > 0)
 }
 
 fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {

@@ -184,6 +184,7 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
     if let Some(text) = &update.gres {
         let list = gres::list(text).map_err(|error| RefusalKind::InvalidGres.because(error))?;
         resources.gres = list.into_iter().map(|gres| GresRequest { gres, per: GresScope::Node }).collect();
+        resources.tasks_per_gpu.take_if(|_| !resources.gres.iter().any(|request| request.gres.name == gres::GPU));
     }
     if let Some(text) = &update.licenses {
         resources.licenses = gres::list(text).map_err(|error| RefusalKind::InvalidLicense.because(error))?;

@@ -29,6 +29,7 @@ pub fn request_in_words(resources: &Resources) -> String {
     add(resources.memory_per_cpu.map(|memory| format!(" with --mem-per-cpu={memory}")));
     add(resources.memory_per_gpu.map(|memory| format!(" with --mem-per-gpu={memory}")));
     resources.gres.iter().for_each(|request| add(Some(format!(", {} a {}", request.gres, request.per))));
+    add(resources.tasks_per_gpu.map(|tasks| format!(", {} a GPU", counted(tasks, "task"))));
     add((!resources.required_nodes.is_empty())
         .then(|| format!(" (-w {})", hostlist::compress(&resources.required_nodes))));
     words

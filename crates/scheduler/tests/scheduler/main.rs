@@ -4,6 +4,7 @@
 mod admission;
 mod backfill;
 mod dependencies;
+mod devices;
 mod explanations;
 mod fair_share;
 mod lifecycle;

@@ -61,6 +61,7 @@ pub fn submission(words: &str) -> Submission {
             "plane" => resources.plane = count,
             "c" => resources.cpus_per_task = count,
             "per-node" => resources.tasks_per_node = count,
+            "per-gpu" => resources.tasks_per_gpu = count,
             "cpus-per-gpu" => resources.cpus_per_gpu = count,
             "mem" => resources.memory_per_node = Some(value.parse().unwrap()),
             "mem-per-cpu" => resources.memory_per_cpu = Some(value.parse().unwrap()),
