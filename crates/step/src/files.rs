@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use model::Text;
-use wire::Invocation;
+use wire::stream::OpenMode;
 
 use crate::error::{Doing, Error};
 
@@ -26,11 +26,11 @@ impl Files {
         Ok(self.null.insert(null).clone())
     }
 
-    pub fn output(&mut self, invocation: &Invocation, path: PathBuf) -> Result<Rc<File>, Error> {
+    pub fn output(&mut self, mode: OpenMode, path: PathBuf) -> Result<Rc<File>, Error> {
         if let Some(file) = self.outputs.get(&path) {
             return Ok(file.clone());
         }
-        let opened = invocation.open_output(&path);
+        let opened = mode.open(&path);
         let file = Rc::new(opened.doing(format_args!("open the output file {}", Text::from(path.as_path())))?);
         self.outputs.insert(path, file.clone());
         Ok(file)

@@ -12,6 +12,7 @@ use model::{Share, StepId, Text};
 use prost::Message;
 use rustix::fs::{Access, Mode, access};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use wire::stream::OpenMode;
 use wire::{Go, Invocation, SoftLimit};
 
 use crate::error::{Doing, Error};
@@ -131,16 +132,16 @@ impl Launch {
         let Some(pattern) = pattern.filter(|pattern| !pattern.0.eq_ignore_ascii_case(b"none")) else {
             return files.null();
         };
-        let path = self.path(&pattern, 0);
-        if stream == 0 { files::input(&path) } else { self.output(path, files) }
+        if stream == 0 { files::input(&self.path(&pattern, 0)) } else { self.output(&pattern, 0, files) }
     }
 
     /// A working folder that is missing is not made along with the output's, or the next job would run in it.
-    pub fn output(&self, path: PathBuf, files: &mut Files) -> Result<Rc<File>, Error> {
+    pub fn output(&self, pattern: &Text, rank: u32, files: &mut Files) -> Result<Rc<File>, Error> {
+        let path = self.path(pattern, rank);
         if path.starts_with(self.work_dir()) {
             self.work_dir().metadata().doing(format_args!("open the output file {}", Text::from(path.as_path())))?;
         }
-        files.output(&self.invocation, path)
+        files.output(OpenMode::of(self.invocation.append, &self.go.job, pattern), path)
     }
 
     pub fn stage(&self, script: Option<PathBuf>) -> Result<Stage, Error> {

@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime};
 use model::Text;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
-use wire::{Content, FileEntry, Invocation};
+use wire::stream::OpenMode;
+use wire::{Content, FileEntry};
 
 use crate::content::{self, Source};
 use crate::{Error, failed_to, paths};
@@ -74,8 +75,8 @@ fn enter(parent: &OwnedFd, name: &OsStr, mode: u32, path: &Path) -> Result<Owned
 
 /// To a path that its owner chose, and as a job on this host would write it: in place, making its folder if need be.
 pub fn named(source: &mut dyn Source, path: &Path, content: &Content, append: bool) -> Result<File, Error> {
-    let opening = Invocation { append: Some(append), ..Invocation::default() };
-    let mut file = opening.open_output(path).map_err(failed_to("write", path))?;
+    let mode = if append { OpenMode::Append } else { OpenMode::Truncate };
+    let mut file = mode.open(path).map_err(failed_to("write", path))?;
     content::write(source, content, &mut file, path)?;
     if file.metadata().is_ok_and(|found| found.is_file()) {
         file.sync_all().map_err(failed_to("write", path))?;

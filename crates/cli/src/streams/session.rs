@@ -11,7 +11,7 @@ use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH
 use model::grammar::pattern::{self, Place};
 use model::{Nothing, Refusal, RefusalKind, Text};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use wire::stream::{Item, Route, Window};
+use wire::stream::{Item, OpenMode, Route, Window};
 use wire::watch::{Ready, Watch};
 use wire::{Grant, Input, Invocation, WindowSize, client};
 
@@ -93,7 +93,7 @@ fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3
         let folder_is_there = || if path.starts_with(folder) { folder.metadata().map(drop) } else { Ok(()) };
         let opened = match stream {
             0 => File::open(&path),
-            _ => folder_is_there().and_then(|()| invocation.open_output(&path)),
+            _ => folder_is_there().and_then(|()| OpenMode::of(invocation.append, &grant.job, given).open(&path)),
         };
         opened
             .map(Some)

@@ -49,7 +49,7 @@ impl Relay {
     ) -> Result<Rc<File>, Error> {
         let invocation = &launch.invocation;
         let file = match route {
-            Route::NodeFile(pattern) => Some(launch.output(launch.path(pattern, rank), files)?),
+            Route::NodeFile(pattern) => Some(launch.output(pattern, rank, files)?),
             route if route.is_relayed(rank) => None,
             _ => return files.null(),
         };

@@ -52,7 +52,7 @@ impl Running {
             let stdio = match &mut self.relay {
                 Some(relay) => {
                     if let [_, _, Route::NodeFile(pattern)] = launch.invocation.routes(launch.go.step.task_count()) {
-                        self.errors[local] = Some(launch.output(launch.path(pattern, rank), &mut files)?);
+                        self.errors[local] = Some(launch.output(pattern, rank, &mut files)?);
                     }
                     relay.plumb(launch, rank, &mut files)?
                 }

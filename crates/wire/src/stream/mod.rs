@@ -5,11 +5,13 @@
 
 mod channel;
 mod lines;
+mod open_mode;
 mod route;
 mod window;
 
 pub use channel::{Channel, OutOfStep};
 pub use lines::Lines;
+pub use open_mode::OpenMode;
 pub use route::Route;
 pub use window::{CHUNK, Debt, Window};
 

@@ -1,12 +1,7 @@
 //! Where a task's standard streams lead. srun and `step` must agree on which of them opens a file.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-
 use model::Text;
-use rustix::fs::OFlags;
+use model::grammar::pattern;
 
 use crate::Invocation;
 
@@ -31,7 +26,7 @@ impl<'a> Route<'a> {
             Some(rank) => Self::Task(rank),
             None if word.eq_ignore_ascii_case("all") => Self::All,
             None if word.eq_ignore_ascii_case("none") || word == "/dev/null" => Self::Nowhere,
-            None if differs_by_task(&given.0) => Self::NodeFile(given),
+            None if differs_by_task(given) => Self::NodeFile(given),
             None => Self::SrunFile(given),
         }
     }
@@ -42,14 +37,8 @@ impl<'a> Route<'a> {
     }
 }
 
-fn differs_by_task(pattern: &[u8]) -> bool {
-    let mut bytes = pattern.iter();
-    while !pattern.contains(&b'\\') && bytes.any(|&byte| byte == b'%') {
-        if bytes.find(|byte| !byte.is_ascii_digit()).is_some_and(|letter| b"tnN".contains(letter)) {
-            return true;
-        }
-    }
-    false
+fn differs_by_task(given: &Text) -> bool {
+    pattern::uses(given, b"tnN")
 }
 
 impl Invocation {
@@ -61,19 +50,6 @@ impl Invocation {
             Some(given) => Route::parse(given, tasks),
             None => Route::All,
         })
-    }
-
-    /// Opens an output file, making its folder if need be. Writes always go to its end, as others may share it.
-    pub fn open_output(&self, path: &Path) -> io::Result<File> {
-        let truncate = if self.append() { OFlags::empty() } else { OFlags::TRUNC };
-        let flags = (truncate | OFlags::NOCTTY).bits() as i32;
-        let open = || File::options().append(true).create(true).custom_flags(flags).open(path);
-        match (open(), path.parent()) {
-            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
-                fs::create_dir_all(folder).and_then(|()| open())
-            }
-            (opened, _) => opened,
-        }
     }
 }
 
@@ -99,7 +75,7 @@ mod tests {
                 let place = Place { user: b"u", node: Some(node), node_index: number, step: model::StepId(0), rank: number };
                 expand(&pattern.as_str().into(), &model::Job::default(), &place)
             };
-            prop_assert_eq!(differs_by_task(pattern.as_bytes()), name("a", 0) != name("b", 1));
+            prop_assert_eq!(differs_by_task(&pattern.as_str().into()), name("a", 0) != name("b", 1));
         }
     }
 }
