@@ -32,7 +32,12 @@ struct Known {
 
 impl<'a> Clusters<'a> {
     pub fn new(options: &'a Options, lease: &'a Lease) -> Self {
-        Self { options, lease, desk: Desk::new(options.currency.clone()), known: Mutex::default() }
+        Self {
+            options,
+            lease,
+            desk: Desk::new(options.currency.clone(), options.prices_ca.clone()),
+            known: Mutex::default(),
+        }
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {

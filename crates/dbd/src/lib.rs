@@ -39,6 +39,8 @@ pub struct Options {
     pub shared_users: bool,
     /// Of prices and bills, such as `USD`.
     pub currency: String,
+    /// CAs to trust when prices are fetched, as well as the system's.
+    pub prices_ca: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]

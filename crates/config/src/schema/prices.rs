@@ -1,5 +1,7 @@
 //! What a node costs, and in which currency.
 
+use std::path::PathBuf;
+
 use model::{Money, ParseError, Product, Tariff};
 
 use super::{Kind, Row, row};
@@ -15,6 +17,7 @@ pub struct Prices {
     pub region: Option<String>,
     pub spot: bool,
     pub currency: String,
+    pub ca: Option<PathBuf>,
 }
 
 impl Prices {
@@ -43,6 +46,9 @@ pub const ROWS: &[Row] = &[
     row!("dbd.currency", Kind::Name => "USD", [Service::Dbd],
         "The currency of prices, bills and budgets. Nothing is converted.",
         Once |text| prices.currency = currency(text)?),
+    row!("dbd.prices-ca", Kind::Path => NONE, [Service::Dbd],
+        "A PEM file of CAs that `stokehold prices sync` trusts as well as the system's, for a mirror or a proxy.",
+        Once |text| prices.ca = super::database::file(text)?),
 ];
 
 fn currency(text: &str) -> Result<String, ParseError> {

@@ -1,34 +1,24 @@
 //! Files of prices: saved replies of the API, or CSV.
 
-use model::{Product, Text};
+use model::Text;
 use wire::{PriceImport, Quote};
 
-use super::azure::{self, Choice, Page, Wanted};
-use super::book::{self, QUOTES};
-
-/// Each column's names, in lower case: ours, and the API's.
-const COLUMNS: [&[&str]; 6] = [
-    &["sku", "armskuname"],
-    &["region", "armregionname"],
-    &["spot"],
-    &["price", "retailprice"],
-    &["date", "effectivestartdate"],
-    &["currency", "currencycode"],
-];
+use super::azure::{Choice, Page, Wanted};
+use super::sheet;
 
 pub fn read(import: &PriceImport, currency: &str) -> Result<Vec<Quote>, String> {
     let wanted = Wanted::new(&import.products);
     let (mut choice, mut quotes) = (Choice::new(&wanted, currency, true), Vec::new());
     for file in &import.files {
-        let content = file.content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file.content).trim_ascii_start();
-        let read = if content.starts_with(b"{") {
+        let content = file.content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file.content);
+        let read = if content.trim_ascii_start().starts_with(b"{") {
             serde_json::Deserializer::from_slice(content).into_iter::<Page>().try_for_each(|page| {
                 choice.take(&page.map_err(|error| {
                     format!("not a reply of the prices API: {}", Text::from(error.to_string()).clipped(200))
                 })?)
             })
         } else {
-            table(content, &wanted, currency, &mut quotes)
+            sheet::read(content, &wanted, currency, &mut quotes)
         };
         read.map_err(|fault| format!("{}: {fault}", file.name.clone().clipped(200)))?;
     }
@@ -40,56 +30,13 @@ pub fn read(import: &PriceImport, currency: &str) -> Result<Vec<Quote>, String> 
     }
 }
 
-fn table(content: &[u8], wanted: &Wanted<'_>, currency: &str, quotes: &mut Vec<Quote>) -> Result<(), String> {
-    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).comment(Some(b'#')).from_reader(content);
-    let mut places = [None; COLUMNS.len()];
-    let expected = "the first line names the columns sku and price, and may add region, spot, date and currency";
-    // A column that was passed over might be the one that says that a row is for Windows.
-    for (place, name) in reader.headers().map_err(|error| error.to_string())?.iter().enumerate() {
-        let column = COLUMNS.iter().position(|names| names.contains(&name.to_lowercase().as_str()));
-        if column.is_none_or(|column| places[column].replace(place).is_some()) {
-            return Err(format!("`{}` is no column, or is there twice: {expected}", Text::from(name).clipped(40)));
-        }
-    }
-    if places[0].and(places[3]).is_none() {
-        return Err(expected.into());
-    }
-    for record in reader.records() {
-        let record = record.map_err(|error| error.to_string())?;
-        let cells = places.map(|place| place.and_then(|place| record.get(place)).unwrap_or_default());
-        let line = record.position().map_or(0, csv::Position::line);
-        let quote = row(cells, currency).map_err(|fault| format!("line {line}: {fault}"))?;
-        match wanted.spellings(&quote.product) {
-            none if none.is_empty() => quotes.push(quote),
-            products => quotes.extend(products.into_iter().map(|product| Quote { product, ..quote.clone() })),
-        }
-        if quotes.len() > QUOTES {
-            return Err(format!("there are more prices than the limit of {QUOTES} at a time"));
-        }
-    }
-    Ok(())
-}
-
-fn row([sku, region, spot, price, date, given]: [&str; COLUMNS.len()], currency: &str) -> Result<Quote, String> {
-    azure::expect_currency(Some(given), currency)?;
-    let spot = match spot.to_lowercase().as_str() {
-        "true" | "yes" | "1" => true,
-        "false" | "no" | "0" | "" => false,
-        _ => return Err(format!("spot is `{}`, and must be true or false", Text::from(spot).clipped(40))),
-    };
-    let product = Product { sku: sku.into(), region: region.into(), spot };
-    if !book::is_valid(&product) {
-        return Err(format!("`{}` is not what compute.sku and compute.region could name", book::named(&product)));
-    }
-    let dated = (!date.is_empty()).then(|| azure::date(date)).transpose()?;
-    Ok(Quote { product, price: azure::amount(price)?, dated })
-}
-
 #[cfg(test)]
 mod tests {
+    use model::Product;
     use wire::PriceFile;
 
     use super::*;
+    use crate::cost::book;
 
     fn imported(content: &str) -> Result<Vec<String>, String> {
         let files = vec![PriceFile { name: "file".into(), content: content.into() }];
@@ -105,6 +52,24 @@ mod tests {
         let csv =
             "\u{feff}Price, sku,region,spot,date\r\n# rack 1\r\n3.60,d2,NORTH,,\r\n\"0.5\",big,,yes,1970-01-02\r\n";
         assert_eq!(imported(csv).unwrap(), ["D2 in north 3.60 None", "big (Spot) 0.50 Some(86400000)"]);
+    }
+
+    #[test]
+    fn a_spreadsheets_separators_titles_gaps_and_totals_change_no_price() {
+        for csv in [
+            "sku,price\nD4,3.125\nD8,1200.5\n",
+            "sku;price\r\nD4;3,125\r\nD8;1.200,50\r\n",
+            "sku;price\nD4;3.125\nD8;1200.5\n",
+            "sku,price,Notes\nD4,3.125,in total\nD8,1200.5\n",
+            "sep=;\nsku;price;;\nD4;3,125;;\n;;;\nD8;1\u{a0}200,5;;\nSumme;1203,625;;\n",
+            "sku\tprice\nD4\t3,125\n \nD8\t1200,5\n",
+            "Prices, by the hour\n\n,\nsku,price\nD4,3.125\n,\nD8,\"1,200.50\"\nTotal,1203.625\nFrom our reseller\n",
+            "region,sku,price\n,D4,3.125\nnorth Total,,3.125\nregion,sku,price\n,D8,1200.5\nTOTAL:,,1203.625\n",
+            ",sku,price\n0,D4,3.125\n1,D8,1200.5\n,Grand Total,1203.625\n",
+        ] {
+            assert_eq!(imported(csv), Ok(vec!["D4 3.125 None".into(), "D8 1200.50 None".into()]), "{csv}");
+        }
+        assert_eq!(imported("sku,price\ntotal-gpu,2").unwrap(), ["total-gpu 2.00 None"]);
     }
 
     #[test]
@@ -129,10 +94,19 @@ mod tests {
             ("sku,price\na b,1", "`a b` is not what compute.sku"),
             ("sku,price,os\nD2,1,Windows", "`os` is no column"),
             ("sku,price,sku\n", "is there twice"),
-            ("sku,price\nD2", "found record with 1 field"),
-            ("sku\nD2", "the first line names"),
-            ("", "the first line names"),
+            ("sku,price\nD2", "line 2: it has 1 cells, and the header has 2"),
+            ("sku\nD2", "no line names the columns"),
+            ("", "no line names the columns"),
             ("sku,price", "no price"),
+            ("\r\nPrices\r\n\r\nsku;price\r\n# so\r\n\r\nD2;\r\n", "line 7: `` is not a price"),
+            ("sku,price\nD2,3,60", "line 2: `60` is in no column"),
+            ("sku,price,notes\nD2,3,60", "`60` may be the price's decimals"),
+            ("sku,price\n,3", "line 2: it has no sku"),
+            ("sku,price\nD2,\"1,234\"", "line 2: `1,234` may have a mark for thousands"),
+            ("sku;price\nD2;1.234", "line 2: `1.234` may have a mark for thousands"),
+            ("sku;price\nD2;1,234\nD4;0.5", "line 2: `1,234` may have a mark for thousands"),
+            ("sku;price\nD2;1,2,3", "`1,2,3` is not a price"),
+            ("sku;price\nD2;1.2,3", "`1.2,3` is not a price"),
             (r#"{"Items": [{"#, "not a reply of the prices API"),
             (r#"{"Error": {}}"#, "missing field `Items`"),
         ] {

@@ -5,9 +5,11 @@ mod book;
 mod charge;
 mod fetch;
 mod import;
+mod sheet;
 mod sweep;
 mod usage;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -41,6 +43,7 @@ pub type Outbox = mpsc::Sender<FromAccounts>;
 /// What the links to every cluster share.
 pub struct Desk {
     currency: String,
+    prices_ca: Option<PathBuf>,
     book: watch::Sender<Arc<Book>>,
     /// Held from reading the prices until the book has them, so that no link puts back older ones.
     turn: Mutex<()>,
@@ -71,9 +74,10 @@ fn shown(Price { product, price, since, dated }: Price) -> DatedPrice {
 }
 
 impl Desk {
-    pub fn new(currency: String) -> Self {
+    pub fn new(currency: String, prices_ca: Option<PathBuf>) -> Self {
         Self {
             currency,
+            prices_ca,
             book: watch::Sender::default(),
             turn: Mutex::new(()),
             fetches: Arc::new(Semaphore::new(FETCHES)),
@@ -152,8 +156,9 @@ impl Desk {
         let busy = |_| RefusalKind::Limit.because(format!("{FETCHES} syncs are under way already"));
         let permit = self.fetches.clone().try_acquire_owned().map_err(busy)?;
         let (outbox, currency) = (outbox.downgrade(), self.currency.clone());
+        let ca = self.prices_ca.clone();
         tokio::spawn(async move {
-            let reply = match fetch::quotes(&order, &currency).await {
+            let reply = match fetch::quotes(&order, &currency, ca.as_deref()).await {
                 Ok(quotes) => answered(&currency, Answer::Quotes(Quotes { quotes })),
                 Err(fault) => {
                     tracing::warn!("a sync of prices failed: {fault}");

@@ -13,6 +13,7 @@ pub fn options(state: PathBuf, settings: Settings) -> dbd::Options {
         database: settings.dbd.database,
         purge_after: settings.dbd.purge_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),
         currency: settings.prices.currency,
+        prices_ca: settings.prices.ca,
         shared_users: settings.dbd.shared_users,
     }
 }

@@ -158,6 +158,42 @@ fn a_sync_tries_again_when_it_is_told_to_and_one_that_fails_keeps_the_old_prices
 }
 
 #[test]
+fn a_throttled_sync_waits_as_long_as_azure_asks() {
+    let (cluster, server) = (start(&LOOKED_UP), Server::start());
+    let sync = format!("stokehold prices sync --url {}", server.url);
+    let wait = |seconds: u32| format!("x-ms-ratelimit-retailPrices-retry-after: {seconds}\r\n");
+    let throttled = |headers: &str| reply("429 Too Many Requests", headers, "");
+    // A reply that succeeds names a wait too, which means nothing.
+    let prices = reply("200 OK", &wait(3600), &body(&[item("3.6", "", "", "Consumption")], None));
+    server.will_give([throttled(""), throttled(&(wait(1) + "Retry-After: 0\r\n")), prices]);
+    assert!(cluster.sh(&sync).ends_with("1 new, 0 unchanged"));
+    let asked = server.asked();
+    assert!(asked[1].0 - asked[0].0 >= Duration::from_secs(4));
+    assert!(asked[2].0 - asked[1].0 >= Duration::from_secs(1));
+
+    server.will_give([throttled(&wait(3600))]);
+    assert!(cluster.sh(&format!("! {sync} 2>&1")).contains("asks to be left alone for 3600 s"));
+}
+
+#[test]
+fn a_server_with_a_private_ca_is_trusted_once_the_settings_name_that() {
+    let folder = cluster::open_folder();
+    let ca = folder.path().join("ca.pem");
+    let cluster = start(&[LOOKED_UP[0], LOOKED_UP[1], &format!("dbd.prices-ca={}", ca.display())]);
+    let (server, certificate) = Server::start_with_tls();
+    let sync = format!("stokehold prices sync --url {}", server.url);
+    let failure = || cluster.sh(&format!("! {sync} 2>&1"));
+    server.will_give(server.two_pages("3.6"));
+    assert!(failure().contains("cannot use dbd.prices-ca"));
+    std::fs::write(&ca, "no certificate").unwrap();
+    assert!(failure().contains("does not hold certificates in PEM"));
+    std::fs::write(&ca, Server::start_with_tls().1).unwrap();
+    assert!(failure().contains("invalid peer certificate"));
+    std::fs::write(&ca, certificate).unwrap();
+    assert!(cluster.sh(&sync).ends_with("1 new, 0 unchanged"));
+}
+
+#[test]
 fn a_changed_fixed_price_leaves_an_old_bill_as_it_was() {
     let mut cluster = start(&["compute.price=3.60", "dbd.currency=eur"]);
     cluster.sh("sbatch -W --exclusive --wrap true");

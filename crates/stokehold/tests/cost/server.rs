@@ -1,10 +1,13 @@
 //! A stand-in for the Azure Retail Prices API, on loopback.
 
 use std::collections::VecDeque;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
+
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub const SKU: &str = "Standard_HB120rs_v2";
 
@@ -45,20 +48,45 @@ pub fn page(items: &[String], next: Option<&str>) -> String {
     reply("200 OK", "Content-Type: application/json\r\n", &body(items, next))
 }
 
+fn answer(mut stream: impl Read + Write, state: &Mutex<State>) {
+    let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
+    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+    let Some(request) = head.into_iter().next() else { return };
+    let mut state = state.lock().unwrap();
+    state.asked.push((Instant::now(), request));
+    let next = state.replies.pop_front().unwrap_or_else(|| reply("404 Not Found", "", ""));
+    let _ = stream.write_all(next.as_bytes());
+}
+
 impl Server {
     /// It lasts until the test's process ends.
     pub fn start() -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<State>>::default());
-        let server =
-            Self { url: format!("http://{}/api/retail/prices", listener.local_addr().unwrap()), state: state.clone() };
+        Self::listen(None)
+    }
+
+    /// With a certificate that no system trusts, which is returned in PEM.
+    pub fn start_with_tls() -> (Self, String) {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        #[allow(deprecated, reason = "ring builds with a C compiler alone")]
+        let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let tls = builder.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
+        (Self::listen(Some(Arc::new(tls))), made.cert.pem())
+    }
+
+    fn listen(tls: Option<Arc<ServerConfig>>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}/api/retail/prices", listener.local_addr().unwrap());
+        let state = Arc::<Mutex<State>>::default();
+        let server = Self { url, state: state.clone() };
         std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let head: Vec<String> =
-                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let mut state = state.lock().unwrap();
-                state.asked.push((Instant::now(), head.first().cloned().unwrap_or_default()));
-                let next = state.replies.pop_front().unwrap_or_else(|| reply("404 Not Found", "", ""));
-                let _ = stream.write_all(next.as_bytes());
+            for stream in listener.incoming().flatten() {
+                match &tls {
+                    Some(tls) => answer(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), stream), &state),
+                    None => answer(stream, &state),
+                }
             }
         });
         server
