@@ -10,7 +10,7 @@ use model::{ParseError, Text};
 
 use crate::schema::{self, Kind, NAME, PARTITIONS, ROWS, Row, Store};
 use crate::yaml::{self, Entry, Fault};
-use crate::{Error, Service, Settings, settings, value};
+use crate::{Error, Service, Settings, settings, spaces, value};
 
 /// The partition of a cluster that sets none.
 const BATCH: &str = "batch";
@@ -144,12 +144,13 @@ impl Layers {
         if self.partitions.is_empty() { vec![BATCH] } else { self.partitions.iter().map(String::as_str).collect() }
     }
 
-    /// Where no partition is said to be the default: `batch`, or else the first, unless it is said not to be.
+    /// Where no partition is said to be the default: `batch`, or else the first, unless it is said not to be. A hidden
+    /// one is the last choice.
     fn implied_default(&self) -> Option<String> {
         let mut names = self.partition_names();
-        names.sort_by_key(|name| *name != BATCH);
-        let keys: Vec<String> = names.iter().map(|name| format!("{PARTITIONS}.{name}.default")).collect();
         let said = |key: &String| self.values.get(key).map(|(text, _)| value::flag(text) == Ok(true));
+        names.sort_by_key(|name| (said(&format!("{PARTITIONS}.{name}.hidden")) == Some(true), *name != BATCH));
+        let keys: Vec<String> = names.iter().map(|name| format!("{PARTITIONS}.{name}.default")).collect();
         let chosen = keys.iter().any(|key| said(key) == Some(true));
         keys.into_iter().find(|key| !chosen && said(key).is_none())
     }
@@ -193,8 +194,11 @@ impl Layers {
     /// The values that `service` depends on, or with None every value, as a document that gives them again.
     pub fn document(&self, service: Option<Service>) -> String {
         let concerned = |each: &Effective| service.is_none_or(|service| each.row.concerns.contains(&service));
-        let pairs = self.effective().into_iter().filter(concerned).map(|each| (each.key.into(), each.value.into()));
-        serde_yaml::to_string(&pairs.collect::<serde_yaml::Mapping>()).unwrap_or_default()
+        let line = |Effective { key, value, .. }| match spaces::protected(&value) {
+            Some(value) => format!("{key}: {value}\n"),
+            None => serde_yaml::to_string(&BTreeMap::from([(key, value)])).unwrap_or_default(),
+        };
+        self.effective().into_iter().filter(concerned).map(line).collect()
     }
 }
 

@@ -11,6 +11,7 @@ pub mod reference;
 pub mod schema;
 mod settings;
 pub mod snap;
+mod spaces;
 pub mod table;
 mod value;
 pub mod yaml;

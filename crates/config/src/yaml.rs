@@ -45,8 +45,7 @@ pub fn flatten(document: &[u8]) -> Result<Vec<(String, Entry)>, Fault> {
         return Err(Fault::TooLong);
     }
     let text = str::from_utf8(document).ok().filter(|text| !text.contains('\0')).ok_or(Fault::Encoding)?;
-    // Text from a web page brings no-break spaces.
-    let text = &text.trim_start_matches('\u{feff}').replace('\u{a0}', " ");
+    let text = &crate::spaces::normalised(text.trim_start_matches('\u{feff}'));
     let mut root: Value = serde_yaml::from_str(text).map_err(|error| {
         let line = error.location().map_or(0, |location| location.line());
         let is_tabbed =

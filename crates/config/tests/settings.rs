@@ -272,3 +272,42 @@ proptest! {
         }
     }
 }
+
+fn password(document: &str) -> String {
+    let settings = read(format!("dbd.database: postgres://me@db/jobs\n{document}")).unwrap();
+    settings.dbd.database.password.unwrap().0
+}
+
+#[test]
+fn a_no_break_space_is_a_blank_around_a_value_and_is_kept_within_one() {
+    // `~` stands for it.
+    for (document, wanted) in [
+        ("dbd.database-password: '~a~b:~#~'", "~a~b:~#~"),
+        ("# it's\ndbd:\n~~database-password:~~'a''~b'~# \"so", "a'~b"),
+        ("dbd: {currency:~eur,~database-password:~\"a\\\"~b\"~}", "a\"~b"),
+        ("dbd.database-password:~it's~a~b~~# so", "it's~a~b"),
+        ("dbd.database-password: |-\n  ~a:~b~\ncompute.cpus:~4", "~a:~b~"),
+        ("dbd.database-password: 'a\u{85}\"\\ \u{2028} b'", "a\u{85}\"\\ \u{2028} b"),
+        ("dbd: {\"database-password\":\"~a\u{85}b\"}", "~a\u{85}b"),
+    ] {
+        assert_eq!(password(&document.replace('~', "\u{a0}")), wanted.replace('~', "\u{a0}"), "{document}");
+    }
+}
+
+proptest! {
+    #![proptest_config(model::seeded!(256))]
+
+    #[test]
+    fn any_password_reaches_its_daemon_as_it_was_given(given in "([ \n\r\t\u{a0}\u{85}\u{2028}\u{feff}:#'\"|>\\\\-]|.){1,8}") {
+        let mut layers = Layers::default();
+        layers.set("dbd.database", "postgres://me@db/jobs", &SET).unwrap();
+        layers.set("dbd.database-password", &given, &SET).unwrap();
+        prop_assert_eq!(read(layers.document(None)).unwrap().dbd.database.password.unwrap().0, given);
+    }
+}
+
+#[test]
+fn a_hidden_partition_is_the_last_choice_for_the_default() {
+    let settings = assigned(&["partitions.upkeep.hidden=true", "partitions.work.nodes=all"]).unwrap();
+    assert_eq!(settings.partitions.iter().map(|partition| partition.default).collect::<Vec<_>>(), [false, true]);
+}
