@@ -212,11 +212,24 @@ impl Import {
                 (None, "returntoservice") => {
                     self.note(Verdict::Changed, &pair, "a node that went silent always comes back by itself");
                 }
+                (None, "accountingstoragetres") if pair.value.split(',').all(is_always_counted) => {
+                    self.note(Verdict::Needless, &pair, "the accounts always count these");
+                }
+                (None, "enforcepartlimits") if is_any(&pair.value, &["all", "any", "yes"]) => {
+                    self.note(Verdict::Needless, &pair, "a job past its partition's limits is always refused");
+                }
+                (None, "priorityflags") if is_any(&pair.value, &["fair_tree"]) => {
+                    self.note(Verdict::Needless, &pair, "fair share is always Fair Tree");
+                }
                 (None, "mpidefault") => self.lose(&pair, "`srun --mpi` and SLURM_MPI_TYPE choose it"),
                 (None, _) => self.lose(&pair, NO_SETTING),
             }
         }
     }
+}
+
+fn is_always_counted(tres: &str) -> bool {
+    is_any(tres, &["cpu", "mem", "node", "gres/gpu"])
 }
 
 fn with_unit(seconds: u64) -> String {

@@ -2,7 +2,9 @@
 //!
 //! Each value is tried against the schema before it is written, so what is printed always loads.
 
+mod beside;
 mod cluster;
+mod gres;
 mod nodes;
 mod partitions;
 mod read;
@@ -53,6 +55,7 @@ struct Import {
     settings: Vec<(String, String)>,
     notes: Vec<Note>,
     nodes: nodes::Nodes,
+    gres: gres::GresConf,
     /// Each one's nodes, or None for all.
     partitions: BTreeMap<String, Option<Vec<String>>>,
 }
@@ -67,13 +70,17 @@ pub fn main(path: &Path) -> Result<u8, Error> {
 impl Import {
     fn of(path: &Path) -> Result<Self, Error> {
         let failed = |cause: &dyn Display| Error::failed(format!("cannot import {}: {cause}", path.display()));
-        let reader = read::read(path).map_err(|error| failed(&error))?;
+        let mut reader = read::read(path).map_err(|error| failed(&error))?;
         if reader.lines.is_empty() {
             return Err(failed(&"it has no line of the form Key=value"));
         }
+        let lines = std::mem::take(&mut reader.lines);
+        let gres = reader.read_beside("gres.conf");
+        let cgroup = reader.read_beside("cgroup.conf");
+        beside::list_unread_files(&mut reader);
         let mut import = Self { notes: reader.notes, ..Self::default() };
         let (mut nodes, mut sets, mut partitions) = (Vec::new(), Vec::new(), Vec::new());
-        for line in reader.lines {
+        for line in lines {
             let Some((head, rest)) = line.split_first() else { continue };
             match head.key.to_ascii_lowercase().as_str() {
                 "nodename" => nodes.push((head.clone(), rest.to_vec())),
@@ -85,7 +92,10 @@ impl Import {
             }
         }
         import.cluster();
+        import.cgroup(cgroup);
+        import.read_gres(gres);
         import.describe_nodes(nodes);
+        import.dismiss_unused_gres();
         sets.into_iter().for_each(|(head, pairs)| import.node_set(&head, &pairs));
         import.add_partitions(partitions);
         import.power();
@@ -135,10 +145,15 @@ impl Import {
     }
 
     fn set(&mut self, key: &str, value: &str) {
-        match self.settings.iter_mut().find(|(known, _)| known == key) {
-            Some((_, known)) => *known = value.to_owned(),
-            None => self.settings.push((key.to_owned(), value.to_owned())),
+        if let Some((_, known)) = self.settings.iter_mut().find(|(known, _)| known == key) {
+            *known = value.to_owned();
+            return;
         }
+        // A partition's keys stay together, as the document names it once.
+        let parent = key.rfind('.').map_or(key, |dot| &key[..=dot]);
+        let last_sibling = self.settings.iter().rposition(|(known, _)| known.starts_with(parent));
+        let place = last_sibling.map_or(self.settings.len(), |at| at + 1);
+        self.settings.insert(place, (key.to_owned(), value.to_owned()));
     }
 
     fn has(&self, key: &str) -> bool {

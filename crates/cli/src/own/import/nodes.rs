@@ -8,7 +8,7 @@ use model::grammar::hostlist;
 use super::{Import, NO_SETTING, Pair, Verdict, is_any, overlay};
 
 /// More than a cluster may have, and few enough to hold.
-const NODES: usize = 1 << 20;
+pub const NODES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Nodes {
@@ -73,39 +73,65 @@ impl Import {
                 }
             };
             count += names.len();
-            let features = pairs.get("features").map_or(String::new(), |pair| pair.value.clone());
-            let state = pairs.remove("state").filter(|pair| !is_any(&pair.value, &["unknown", "idle"]));
-            let settings = self.describe(&head, &mut pairs);
-            match state {
-                Some(state) if !is_any(&state.value, &["cloud"]) => {
-                    self.lose(&state, "once a node has joined, use `scontrol update NodeName=... State=`");
-                }
-                Some(state) if !self.has("power.resume-program") => self.lose(&state, "it needs a ResumeProgram"),
-                Some(state) if let Some(key) = lacking(&settings) => {
-                    self.lose(&state, format!("it needs {key}, as a node that is not there yet cannot be measured"));
-                }
-                Some(_) => {
-                    let words: String = settings.iter().map(|(key, value)| format!(" {key}={value}")).collect();
-                    pools.push(format!("{}{words}", head.value));
-                    if !self.carry(&head, "power.pools", &pools.join("; ")) {
-                        pools.pop();
-                    }
-                }
-                None => {}
+            if let Some(pair) = pairs.get("nodehostname")
+                && pair.value == head.value
+            {
+                pairs.remove("nodehostname");
             }
-            for (key, pair) in pairs {
-                match key.as_str() {
-                    "nodeaddr" | "port" | "bcastaddr" => {
-                        self.note(Verdict::Needless, &pair, "a node dials the controller, and gives its address");
-                    }
-                    "nodehostname" if pair.value == head.value => {}
-                    "nodehostname" => self.lose(&pair, "set compute.name on each host whose node has another name"),
-                    _ => self.lose(&pair, NO_SETTING),
-                }
+            let Some(offer) = pairs.remove("gres") else {
+                self.describe_group(head, names, pairs, &mut pools);
+                continue;
+            };
+            let groups = self.by_devices(names, &offer);
+            let is_parted = groups.len() > 1;
+            for (names, gres) in groups {
+                let value = if is_parted { hostlist::compress(sorted(names.clone())) } else { head.value.clone() };
+                let mut pairs = pairs.clone();
+                pairs.insert("gres".into(), Pair { value: gres, ..offer.clone() });
+                self.describe_group(Pair { value, ..head.clone() }, names, pairs, &mut pools);
             }
-            self.nodes.groups.push((names, features));
-            self.nodes.commands.push((head.value, settings));
         }
+    }
+
+    /// For nodes that are all alike. `pools` are the cloud pools so far.
+    fn describe_group(
+        &mut self,
+        head: Pair,
+        names: Vec<String>,
+        mut pairs: BTreeMap<String, Pair>,
+        pools: &mut Vec<String>,
+    ) {
+        let features = pairs.get("features").map_or(String::new(), |pair| pair.value.clone());
+        let state = pairs.remove("state").filter(|pair| !is_any(&pair.value, &["unknown", "idle"]));
+        let settings = self.describe(&head, &mut pairs);
+        match state {
+            Some(state) if !is_any(&state.value, &["cloud"]) => {
+                self.lose(&state, "once a node has joined, use `scontrol update NodeName=... State=`");
+            }
+            Some(state) if !self.has("power.resume-program") => self.lose(&state, "it needs a ResumeProgram"),
+            Some(state) if let Some(key) = lacking(&settings) => {
+                self.lose(&state, format!("it needs {key}, as a node that is not there yet cannot be measured"));
+            }
+            Some(_) => {
+                let words: String = settings.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+                pools.push(format!("{}{words}", head.value));
+                if !self.carry(&head, "power.pools", &pools.join("; ")) {
+                    pools.pop();
+                }
+            }
+            None => {}
+        }
+        for (key, pair) in pairs {
+            match key.as_str() {
+                "nodeaddr" | "port" | "bcastaddr" => {
+                    self.note(Verdict::Needless, &pair, "a node dials the controller, and gives its address");
+                }
+                "nodehostname" => self.lose(&pair, "set compute.name on each host whose node has another name"),
+                _ => self.lose(&pair, NO_SETTING),
+            }
+        }
+        self.nodes.groups.push((names, features));
+        self.nodes.commands.push((head.value, settings));
     }
 
     /// Takes the pairs that make `compute.*` settings.

@@ -32,6 +32,8 @@ const SAME: &[(&str, &str)] = &[
     ("priorityjobfactor", "priority-factor"),
     ("gracetime", "grace-time"),
 ];
+/// Those that keep users out.
+const GATES: [&str; 5] = ["allowaccounts", "denyaccounts", "allowqos", "denyqos", "rootonly"];
 const MEMORY: [&str; 2] = ["defmempercpu", "defmempernode"];
 
 fn alias(key: &str) -> &str {
@@ -59,6 +61,7 @@ impl Import {
         let inherited = ["DefMemPerCPU", "DefMemPerNode", "MaxMemPerNode", "PreemptMode"];
         let inherited = inherited.into_iter().filter_map(|key| self.take(key)).collect();
         let mut defaults = overlay(&BTreeMap::new(), inherited, alias);
+        let mut imported = Vec::new();
         for (head, pairs) in lines {
             let mut below = defaults.clone();
             if pairs.iter().any(|pair| is_any(&pair.key, &MEMORY)) {
@@ -75,7 +78,23 @@ impl Import {
                 self.lose(&head, "a partition's name cannot have a dot in the settings");
             } else if self.admits(&head, &format!("partitions.{}.nodes", head.value), "all") {
                 self.partition(&head, pairs, &Common { whole_nodes, preempts_by_tier });
+                imported.push(head);
             }
+        }
+        self.choose_no_default(&imported);
+    }
+
+    /// Where the settings name no default, the first partition becomes it. Slurm then has none.
+    fn choose_no_default(&mut self, partitions: &[Pair]) {
+        if self.settings.iter().any(|(key, value)| key.ends_with(".default") && value != "false") {
+            return;
+        }
+        for head in partitions {
+            self.set(&format!("partitions.{}.default", head.value), "false");
+        }
+        if let Some(first) = partitions.first() {
+            let why = "no partition has Default=YES, so each gets `default: false`, and a job must name one";
+            self.note(Verdict::Changed, first, why);
         }
     }
 
@@ -111,7 +130,9 @@ impl Import {
                 _ if theirs.contains("memper") && (pair.value == "0" || is_unlimited(&pair.value)) => continue,
                 "maxtime" | "defaulttime" | "maxnodes" if is_unlimited(&pair.value) => "unlimited".to_owned(),
                 "default" | "rootonly" | "hidden" if is_any(&pair.value, &["yes"]) => "true".to_owned(),
-                "default" | "rootonly" | "hidden" if is_any(&pair.value, &["no"]) => "false".to_owned(),
+                "default" | "rootonly" | "hidden" if is_any(&pair.value, &["no", "0", "off", "n"]) => {
+                    "false".to_owned()
+                }
                 _ => pair.value.to_ascii_lowercase(),
             };
             let mut tried = accepted.clone();
@@ -126,6 +147,10 @@ impl Import {
                     }
                     self.set(&key(ours), &value);
                     accepted = tried;
+                }
+                Err(error) if is_any(theirs, &GATES) => {
+                    self.lose(&pair, format!("{error}; the partition is left inactive, and not open to all"));
+                    self.set(&key("state"), "inactive");
                 }
                 Err(config::Error::Value { source, .. }) => self.lose(&pair, source),
                 Err(error) => self.lose(&pair, error),

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Note, Place, Verdict};
+use super::{Note, Place, Verdict, is_any};
 
 /// Of all the files together.
 const BYTES: u64 = 16 << 20;
@@ -45,6 +45,27 @@ pub fn read(path: &Path) -> io::Result<Reader> {
 }
 
 impl Reader {
+    /// Where Slurm would look for another of its files, if there is one.
+    pub fn beside(&self, name: &str) -> Option<PathBuf> {
+        Some(self.folder.join(name)).filter(|path| path.is_file())
+    }
+
+    /// The lines of another of Slurm's files in this grammar. One that cannot be read is listed.
+    pub fn read_beside(&mut self, name: &str) -> Vec<Vec<Pair>> {
+        if let Some(path) = self.beside(name)
+            && let Err(error) = self.file(&path)
+        {
+            self.lose_file(&path, format!("it cannot be read: {error}"));
+        }
+        std::mem::take(&mut self.lines)
+    }
+
+    pub fn lose_file(&mut self, path: &Path, why: String) {
+        self.order += 1;
+        let place = Place { order: self.order, name: path.display().to_string().into() };
+        self.note(Verdict::Lost, &place, "the whole file", why);
+    }
+
     fn file(&mut self, path: &Path) -> io::Result<()> {
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.open.contains(&identity) {
@@ -59,7 +80,12 @@ impl Reader {
         }
         let bytes = crate::encoding::plain(bytes)?;
         self.open.push(identity);
-        let (text, mut joined, mut first) = (String::from_utf8_lossy(&bytes), String::new(), None);
+        // A comment may be in any encoding. Elsewhere, what has the mark for a bad byte is listed and never used.
+        let mut text = String::from_utf8_lossy(&bytes);
+        if !text.contains('\n') {
+            text = text.replace('\r', "\n").into();
+        }
+        let (mut joined, mut first) = (String::new(), None);
         // The empty line at the end closes one that is left continued.
         for (number, line) in (1..).zip(text.lines().chain([""])) {
             let (line, start) = (uncommented(line), *first.get_or_insert(number));
@@ -86,7 +112,7 @@ impl Reader {
         {
             return self.include(line, name.trim().trim_matches('"'), place);
         }
-        match pairs(line, place) {
+        match pairs(line, place).map(|pairs| self.without_bad_bytes(pairs)) {
             Some(pairs) if pairs.is_empty() => {}
             Some(pairs) => {
                 if let Some(name) = pairs.iter().find(|pair| pair.is("ClusterName")) {
@@ -96,6 +122,27 @@ impl Reader {
             }
             None => self.note(Verdict::Lost, place, line, "it is not of the form Key=value".into()),
         }
+    }
+
+    /// Leaves out each value that was not UTF-8, and the whole line if that value names what the line is about.
+    fn without_bad_bytes(&mut self, mut pairs: Vec<Pair>) -> Vec<Pair> {
+        let is_bad = |pair: &Pair| pair.value.contains(char::REPLACEMENT_CHARACTER);
+        let Some(head) = pairs.first().cloned().filter(|_| pairs.iter().any(is_bad)) else { return pairs };
+        let is_partition = head.is("PartitionName") && !is_bad(&head);
+        for pair in pairs.iter().filter(|pair| is_bad(pair)) {
+            let closed = if is_partition { ", so the partition is left inactive" } else { "" };
+            let why = format!("its value is not UTF-8{closed}; save the file in that encoding");
+            self.note(Verdict::Lost, &pair.place, &pair.key, why);
+        }
+        if is_bad(&head) && is_any(&head.key, &["NodeName", "NodeSet", "PartitionName", "DownNodes", "Name"]) {
+            return Vec::new();
+        }
+        pairs.retain(|pair| !is_bad(pair));
+        // What was left out may be what keeps users out of it.
+        if is_partition {
+            pairs.push(Pair { key: "State".into(), value: "inactive".into(), place: head.place });
+        }
+        pairs
     }
 
     fn include(&mut self, line: &str, name: &str, place: &Place) {

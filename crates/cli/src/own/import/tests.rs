@@ -3,7 +3,7 @@ use config::Settings;
 use super::*;
 
 /// The first file is imported. Returns what its YAML loads as, the YAML, and the report.
-fn imported(files: &[(&str, &str)]) -> (Settings, String, String) {
+fn imported(files: &[(&str, impl AsRef<[u8]>)]) -> (Settings, String, String) {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let import = Import::of(&folder.path().join(files[0].0)).unwrap();
@@ -92,4 +92,69 @@ fn what_would_mean_something_else_here_is_left_out_or_told_of() {
     assert_eq!((settings.controller.min_job_age_seconds, partition.deny_accounts.len()), (300, 0));
     assert_eq!(partition.deny_qos, ["low"]);
     has(&report, &["over: MinJobAge=0", "needed: DenyAccounts=b", "changed: QOS=capped", "it needs RealMemory"]);
+}
+
+#[test]
+fn a_value_that_is_not_utf_8_is_listed_and_never_used() {
+    let text = b"# caf\xe9\nProlog=/etc/caf\xe9.sh KillWait=7 # \xe9\nPartitionName=p AllowAccounts=\xe9quipe\n\
+                 PartitionName=\xe9 MaxTime=5\nPartitionName=q AllowQos=a/b";
+    let (settings, yaml, report) = imported(&[("slurm.conf", text)]);
+    assert!(!yaml.contains("prolog") && settings.controller.kill_grace_seconds == 7, "{yaml}");
+    assert!(settings.partitions.iter().map(|partition| partition.state).eq([model::PartitionState::Inactive; 2]));
+    has(&report, &["slurm.conf:2: not carried over: Prolog: its value is not UTF-8", ":3: not carried over: AllowA"]);
+    has(&report, &[":4: not carried over: PartitionName: its value"]);
+}
+
+#[test]
+fn with_no_default_in_the_file_no_partition_becomes_it() {
+    let (settings, _, report) =
+        one("PartitionName=maintenance Hidden=YES\nPartitionName=work Default=NO\nPartitionName=batch");
+    assert!(settings.partitions.iter().all(|partition| !partition.default));
+    has(&report, &["no partition has Default=YES"]);
+}
+
+#[test]
+fn gres_conf_gives_the_types_and_the_order_of_a_nodes_gpus() {
+    let main = "NodeName=a[1-3] Gres=gpu:4,mps:400\nNodeName=b Gres=gpu:t4:1,gpu:v100:2\nNodeName=c Gres=gpu:2";
+    let gres = "AutoDetect=nvml\n\
+                NodeName=a[1-2] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-7\n\
+                NodeName=a3 Name=gpu Type=h100 File=/dev/nvidia[0-3]\n\
+                NodeName=b Name=gpu Type=t4 File=/dev/nvidia2\n\
+                NodeName=b Name=gpu Type=v100 File=/dev/nvidia[0,1]\n\
+                NodeName=c Name=gpu Type=mi250 File=/dev/dri/renderD[128-129]\n\
+                NodeName=a[1-3] Name=mps Count=400";
+    let (_, yaml, report) = imported(&[("slurm.conf", main), ("gres.conf", gres)]);
+    let command = |nodes: &str, gres: &str| format!("on {nodes}: snap set stokehold compute.gres={gres}\n");
+    has(&yaml, &[&command("a[1-2]", "gpu:a100:4"), &command("a3", "gpu:h100:4"), &command("c", "gpu:mi250:2")]);
+    has(&yaml, &[&command("b", "gpu:v100:2,gpu:t4:1")]);
+    has(&report, &["gres.conf:1: not needed: AutoDetect", "gres.conf:2: not carried over: Cores=0-7"]);
+    has(&report, &["slurm.conf:1: not carried over: Gres=mps:400", "gres.conf:7: not carried over: Name=mps"]);
+    assert!(!report.contains("File="), "{report}");
+}
+
+#[test]
+fn gpus_that_cannot_be_numbered_as_in_gres_conf_are_listed() {
+    for (gres, why) in [
+        ("Name=gpu File=/dev/nvidia[1-3]", "numbered from 0 with no gap"),
+        ("Name=gpu File=/dev/nvidia[0-7]", "another number of GPUs"),
+        ("Name=gpu Type=a File=/dev/nvidia[0,2]\nName=gpu Type=b File=/dev/nvidia1", "neighbouring numbers"),
+    ] {
+        let (_, yaml, report) = imported(&[("slurm.conf", "NodeName=n Gres=gpu:3"), ("gres.conf", gres)]);
+        has(&yaml, &["compute.gres=gpu:3\n"]);
+        has(&report, &["gres.conf:1: not carried over: File=", why]);
+    }
+}
+
+#[test]
+fn each_of_slurms_other_files_is_read_or_named() {
+    let (settings, _, report) = imported(&[
+        ("slurm.conf", "TaskPlugin=task/cgroup"),
+        ("cgroup.conf", "CgroupAutomount=yes\nConstrainCores=no\nConstrainDevices=yes\nConstrainRAMSpace=no"),
+        ("topology.conf", "SwitchName=s Nodes=n[1-2]"),
+        ("slurmdbd.conf", "StoragePass=hunter2 hunter2"),
+        ("job_submit.lua", ""),
+    ]);
+    assert!(!settings.compute.bind_cpus && !report.contains("hunter2"));
+    has(&report, &["cgroup.conf:1: not needed", "cgroup.conf:3: not carried over", "cgroup.conf:4: not carried over"]);
+    has(&report, &["topology.conf: not carried over", "slurmdbd.conf: not carried", "job_submit.lua: not carried"]);
 }

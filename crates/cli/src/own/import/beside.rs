@@ -1,0 +1,60 @@
+//! The files that Slurm keeps beside `slurm.conf`, but for `gres.conf`.
+
+use super::read::Reader;
+use super::{Import, NO_SETTING, Pair, Verdict, is_any};
+
+/// Each is named in the report, and none is read.
+const UNREAD: &[(&str, &str)] = &[
+    ("slurmdbd.conf", "set dbd.database and dbd.purge-after yourself, and bring the users with `sacctmgr load`"),
+    ("topology.conf topology.yaml", "nodes are chosen with no regard to switches or blocks"),
+    ("job_submit.lua cli_filter.lua", "no script sees a job when it is submitted, so its rules do not hold"),
+    ("plugstack.conf", "there are no SPANK plugins"),
+    ("job_container.conf namespace.yaml", "a job gets no /tmp or namespace of its own"),
+    ("oci.conf scrun.lua", "a job starts its own containers"),
+    ("burst_buffer.conf burst_buffer.lua", "there are no burst buffers"),
+    ("helpers.conf knl.conf knl_generic.conf knl_cray.conf", "no node is rebooted to change its features"),
+    ("acct_gather.conf ext_sensors.conf", "energy, networks and file systems are not measured"),
+    ("cgroup_allowed_devices_file.conf mpi.conf nonstop.conf resources.yaml", "Stokehold has no such settings"),
+];
+
+pub fn list_unread_files(reader: &mut Reader) {
+    for (names, why) in UNREAD {
+        for name in names.split(' ') {
+            if let Some(path) = reader.beside(name) {
+                reader.lose_file(&path, (*why).to_owned());
+            }
+        }
+    }
+}
+
+impl Import {
+    /// `cgroup.conf`
+    pub(super) fn cgroup(&mut self, lines: Vec<Vec<Pair>>) {
+        let has_affinity = self.general.get("taskplugin").is_some_and(|pair| pair.value.contains("affinity"));
+        for pair in lines.into_iter().flatten() {
+            let is_on = is_any(&pair.value, &["yes", "true", "1"]);
+            let (verdict, why) = match pair.key.to_ascii_lowercase().as_str() {
+                "constraincores" if !is_on && !has_affinity => {
+                    self.set("compute.bind-cpus", "false");
+                    continue;
+                }
+                "constraincores" | "taskaffinity" => (Verdict::Needless, "jobs are kept to their CPUs by default"),
+                "constrainramspace" if is_on => (Verdict::Needless, "jobs are always held to their memory"),
+                "constrainramspace" => (Verdict::Lost, "jobs are always held to their memory"),
+                "constrainswapspace" if is_on => (Verdict::Needless, "jobs are given no swap"),
+                "constrainswapspace" => (Verdict::Lost, "jobs are given no swap"),
+                "constraindevices" if is_on => {
+                    (Verdict::Lost, "variables tell a job which GPUs are its own, and nothing keeps it from the others")
+                }
+                "constraindevices" | "constrainkmemspace" if !is_on => (Verdict::Needless, "it turns nothing on"),
+                "allowedramspace" | "maxrampercent" if pair.value == "100" => (Verdict::Needless, "it is so here too"),
+                "allowedswapspace" if pair.value == "0" => (Verdict::Needless, "jobs are given no swap"),
+                key if key.starts_with("cgroup") || key.contains("systemd") || key == "enablecontrollers" => {
+                    (Verdict::Needless, "the helper makes its own cgroups")
+                }
+                _ => (Verdict::Lost, NO_SETTING),
+            };
+            self.note(verdict, &pair, why);
+        }
+    }
+}
