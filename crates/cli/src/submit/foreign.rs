@@ -7,7 +7,7 @@ use super::directives::Dialect;
 /// Gives sbatch's options, and the parts that have none.
 pub fn translate(dialect: Dialect, words: &[Text]) -> (Vec<Text>, Vec<String>) {
     let (mut translated, mut ignored) = (Vec::new(), Vec::new());
-    let mut words = words.iter().map(|word| String::from_utf8_lossy(word.as_bytes())).peekable();
+    let mut words = words.iter().map(bytes_as_chars).peekable();
     while let Some(word) = words.next() {
         // PBS has single letters, to which a value may be glued.
         let (flag, glued) = word.split_at_checked(2).filter(|_| dialect == Dialect::Pbs).unwrap_or((&word, ""));
@@ -16,12 +16,21 @@ pub fn translate(dialect: Dialect, words: &[Text]) -> (Vec<Text>, Vec<String>) {
         let parts = if dialect == Dialect::Pbs && flag == "-l" { value.split(',').collect() } else { vec![value] };
         for part in parts {
             match if dialect == Dialect::Pbs { pbs(flag, part) } else { lsf(flag, part) } {
-                Some(options) => translated.extend(options.into_iter().map(Text::from)),
-                None => ignored.push(Text::from(format!("{flag} {part}").trim_end()).clipped(80).to_string()),
+                Some(options) => translated.extend(options.iter().map(|option| chars_as_bytes(option))),
+                None => ignored.push(chars_as_bytes(format!("{flag} {part}").trim_ascii_end()).clipped(80).to_string()),
             }
         }
     }
     (translated, ignored)
+}
+
+/// One character for each byte, so that a name in any encoding comes out as it went in. The syntax is all ASCII.
+fn bytes_as_chars(word: &Text) -> String {
+    word.as_bytes().iter().copied().map(char::from).collect()
+}
+
+fn chars_as_bytes(text: &str) -> Text {
+    Text::from(text.chars().map(|letter| letter as u8).collect::<Vec<u8>>())
 }
 
 fn one(long: &str, value: &str) -> Option<Vec<String>> {
@@ -128,6 +137,13 @@ mod tests {
             translated(Dialect::Pbs, "-V -Nname -l walltime=90,select=2:ncpus=8:mpiprocs=4,place=free");
         assert_eq!(options, "--job-name=name --time=0:90 --nodes=2 --ntasks-per-node=4 --cpus-per-task=2");
         assert_eq!(ignored, "-l place=free");
+    }
+
+    #[test]
+    fn a_name_keeps_its_bytes_in_any_encoding() {
+        let words = [&b"-o"[..], b"caf\xe9.out", b"-N\xc3\xa0"].map(Text::from);
+        let wanted = [&b"--output=caf\xe9.out"[..], b"--job-name=\xc3\xa0"].map(Text::from);
+        assert_eq!(translate(Dialect::Pbs, &words).0, wanted);
     }
 
     #[test]
