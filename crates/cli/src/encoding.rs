@@ -1,6 +1,18 @@
-//! Text files as Windows and its editors save them: with a byte-order mark, or in a wide encoding.
+//! Text files as users have them: with a byte-order mark, in a wide encoding, or with a line that never ends.
 
-use std::io;
+use std::io::{self, BufRead, Read};
+
+const LINE_BYTES: usize = 1 << 20;
+
+/// Adds the rest of a line to `line`, with its line end if it has one. Returns whether there was anything to add.
+pub fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    let room = (LINE_BYTES + 1).saturating_sub(line.len());
+    let added = input.take(room as u64).read_until(b'\n', line)?;
+    if line.len() > LINE_BYTES {
+        return Err(io::Error::other(format!("a line is past the limit of {} MiB", LINE_BYTES >> 20)));
+    }
+    Ok(added > 0)
+}
 
 /// In UTF-8 if it was wide, and without the mark. Any other bytes stay as they are.
 pub fn plain(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
@@ -45,6 +57,17 @@ pub fn widened(bytes: &[u8]) -> Option<(&'static str, Option<String>)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_may_come_in_parts_but_not_without_end() {
+        let mut line = Vec::new();
+        assert!(read_line(&mut &b"a"[..], &mut line).unwrap());
+        assert!(read_line(&mut &b"b\nc"[..], &mut line).unwrap());
+        assert!(!read_line(&mut io::empty(), &mut line).unwrap());
+        assert_eq!(line, b"ab\n");
+        let error = read_line(&mut io::BufReader::new(io::repeat(0)), &mut line).unwrap_err();
+        assert_eq!(error.to_string(), "a line is past the limit of 1 MiB");
+    }
 
     #[test]
     fn a_mark_is_dropped_a_wide_encoding_is_converted_and_a_bad_byte_is_placed() {

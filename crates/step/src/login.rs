@@ -1,6 +1,7 @@
 //! The environment of a fresh login, for jobs that do not take their submitter's.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -18,6 +19,8 @@ use wire::watch::Watch;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Parts the variables from whatever the start-up files print.
 const MARK: &str = "-stokehold-environment-";
+/// Of what a profile prints, with the environment after it.
+const OUTPUT_BYTES: u64 = 32 << 20;
 
 pub struct Login<'a> {
     pub user_name: &'a Text,
@@ -84,7 +87,11 @@ impl Login<'_> {
             sys::kill(pid, Signal::KILL);
             return None;
         }
-        let (said, mark) = (fs::read(path).ok()?, format!("{MARK}\n"));
+        let mut said = Vec::new();
+        if File::open(path).ok()?.take(OUTPUT_BYTES + 1).read_to_end(&mut said).ok()? as u64 > OUTPUT_BYTES {
+            return None;
+        }
+        let mark = format!("{MARK}\n");
         let start = said.windows(mark.len()).position(|window| window == mark.as_bytes())? + mark.len();
         Some(Environment::from_bytes(&said[start..]))
     }

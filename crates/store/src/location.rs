@@ -16,6 +16,7 @@ use crate::sql::Dialect;
 use crate::sql::driver::Driver;
 
 const PASSWORD_BYTES: u64 = 4096;
+const PEM_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -47,9 +48,13 @@ impl Location {
             Self::Server { url, password_file: Some(path) } => (url, Some(read_password(path)?)),
             Self::Server { url, .. } => (url, url.password.clone().map(|password| password.0)),
         };
-        // The drivers would not say which file they could not read.
+        // The drivers would not say which file they could not read, and would read one without end.
         for path in [&url.ca, &url.certificate, &url.key].into_iter().flatten() {
-            std::fs::File::open(path).map_err(|error| unreadable(path, &error))?;
+            let file = std::fs::File::open(path).and_then(|file| file.metadata());
+            let file = file.map_err(|error| unreadable(path, &error))?;
+            if !file.is_file() || file.len() > PEM_BYTES {
+                return Err(unreadable(path, &format!("it is not a file of at most {} MiB", PEM_BYTES >> 20)));
+            }
         }
         Ok(match url.server {
             Server::MariaDb | Server::MySql => Driver::MariaDb(log_in(url, mariadb(url, password)).await?),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufReader, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use model::{ArrayPart, IndexSet, Job, JobId, JobSpec, StepId, Text, condor};
 
 use super::{ads, number, set};
 use crate::command::Command;
+use crate::encoding::read_line;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
 use crate::transfer::Task;
@@ -104,6 +105,7 @@ fn wait(words: Vec<Text>) -> Result<u8, Error> {
         _ => return Err(Error::Usage("a log is needed, and at most one job's id".into())),
     };
     let unreadable = |error| Error::failed(format!("Couldn't open {}: {error}", Text::from(path.as_str())));
+    let unread = |error| Error::failed(format!("cannot read {}: {error}", Text::from(path.as_str())));
     let (mut log, mut out) = (BufReader::new(File::open(path).map_err(unreadable)?), std::io::stdout());
     let (mut line, mut waiting, mut ended) = (Vec::new(), BTreeSet::new(), 0);
     let is_wanted = |job: (u64, u32)| {
@@ -111,7 +113,7 @@ fn wait(words: Vec<Text>) -> Result<u8, Error> {
     };
     loop {
         // A line that is still being written stays for the next round.
-        while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        while read_line(&mut log, &mut line).map_err(unread)? && line.ends_with(b"\n") {
             let Some((code, job)) = heading(&std::mem::take(&mut line)).filter(|(_, job)| is_wanted(*job)) else {
                 continue;
             };

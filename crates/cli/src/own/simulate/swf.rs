@@ -1,6 +1,5 @@
 //! The Standard Workload Format: a line of numbers for each job, in which -1 is unknown, and comments after `;`.
 
-use std::io::BufRead;
 use std::path::Path;
 
 use model::{
@@ -9,16 +8,22 @@ use model::{
 use scheduler::replay::Arrival;
 
 use crate::Error;
+use crate::encoding::read_line;
 
 pub const CPUS: i64 = 1 << 24;
+/// They are all held in memory.
+const JOBS: usize = 5_000_000;
 
 /// The machine is one pool of CPUs, as the format knows no nodes.
 pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arrival>), Error> {
     let unreadable = |error| Error::failed(format!("cannot read {}: {error}", path.display()));
-    let file = std::io::BufReader::new(std::fs::File::open(path).map_err(unreadable)?);
+    let mut file = std::io::BufReader::new(std::fs::File::open(path).map_err(unreadable)?);
     let (mut arrivals, mut unknown) = (Vec::new(), 0);
-    for (line, number) in file.split(b'\n').zip(1..) {
-        let line = line.map_err(unreadable)?;
+    for number in 1_u64.. {
+        let mut line = Vec::new();
+        if !read_line(&mut file, &mut line).map_err(unreadable)? {
+            break;
+        }
         if number == 1 && line.starts_with(&[0x1f, 0x8b]) {
             return Err(Error::failed(format!("{} is compressed; unpack it with gunzip", path.display())));
         }
@@ -31,6 +36,9 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
             continue;
         }
         match job(fields).map_err(|fault| Error::failed(format!("{}, line {number}: {fault}", path.display())))? {
+            Some(_) if arrivals.len() == JOBS => {
+                return Err(Error::failed(format!("{} has more jobs than the limit of {JOBS}", path.display())));
+            }
             Some(arrival) => arrivals.push(arrival),
             None => unknown += 1,
         }
