@@ -20,6 +20,7 @@ mod names;
 mod node_state;
 mod own;
 mod partitions;
+mod repeats;
 mod report;
 mod reservations;
 mod sacct;

@@ -32,6 +32,28 @@ macro_rules! set {
 }
 pub(crate) use set;
 
+/// The setter of an option whose repeats add up: `add!(field, |value| items(value)?)`.
+macro_rules! add {
+    ($($field:ident).+, |$value:ident| $made:expr) => {
+        |options, $value| {
+            options.$($field).+.extend($made);
+            Ok(())
+        }
+    };
+}
+pub(crate) use add;
+
+/// As [`add`], for a list that is kept as it was written.
+macro_rules! append {
+    ($field:ident) => {
+        |options, value| {
+            $crate::repeats::append(&mut options.$field, value);
+            Ok(())
+        }
+    };
+}
+pub(crate) use append;
+
 #[derive(Debug, Default)]
 pub struct Report {
     pub no_header: bool,
@@ -101,9 +123,15 @@ pub fn interval(seconds: &Text) -> Result<Duration, Error> {
     Ok(Duration::from_secs(seconds.into()))
 }
 
-/// The items of a comma-separated list.
+/// The items of a comma-separated list of names that hold neither commas nor quotes. Scripts often quote them once more
+/// than the shell needs.
 pub fn items(list: &Text) -> Result<Vec<String>, Error> {
-    Ok(getopt::utf8(list)?.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    Ok(getopt::utf8(list)?.split(',').map(bare).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+}
+
+/// An item of such a list, without the blanks and quotes around it.
+pub fn bare(item: &str) -> &str {
+    item.trim().trim_matches(['"', '\''])
 }
 
 /// The letters of the options on the command line. Some of them override a variable that stands for another option.

@@ -52,7 +52,11 @@ const OPTIONS: &[Row] = &[
 
 fn filter(options: &mut Options, stream: usize, value: &Text) -> Result<(), Error> {
     let rank = utf8(value)?.parse().map_err(|_| model::ParseError::malformed(&value.to_string(), "a task's rank"))?;
-    set(&mut options.filters[stream], Some(rank))
+    crate::repeats::once(
+        ["--input-filter", "--output-filter", "--error-filter"][stream],
+        &mut options.filters[stream],
+        rank,
+    )
 }
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {

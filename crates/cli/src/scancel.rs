@@ -15,7 +15,7 @@ use crate::command::Command;
 use crate::error::say;
 use crate::getopt::Takes::{Nothing as Flag, Value};
 use crate::getopt::{self, Opt, utf8};
-use crate::{Error, ask, names};
+use crate::{Error, ask, names, repeats, report};
 
 pub const COMMAND: Command = Command {
     name: NAME,
@@ -47,7 +47,7 @@ struct Options {
 
 const OPTIONS: &[Opt<Options>] = &[
     Opt::<Options>::new(&["account"], Value("ACCOUNTS"), "Only jobs of these accounts", |o, v| {
-        list(v).map(|list| o.filter.accounts = list)
+        list(v).map(|list| o.filter.accounts.extend(list))
     })
     .short(b'A')
     .env(&["SCANCEL_ACCOUNT"]),
@@ -55,7 +55,7 @@ const OPTIONS: &[Opt<Options>] = &[
         .short(b'b')
         .env(&["SCANCEL_BATCH"]),
     Opt::<Options>::new(&["clusters", "cluster"], Value("NAME"), "Fail unless this is the cluster", |o, v| {
-        utf8(v).map(|names| o.clusters = Some(names.into()))
+        repeats::append_words(&mut o.clusters, v)
     })
     .short(b'M')
     .env(&["SLURM_CLUSTERS"]),
@@ -68,50 +68,50 @@ const OPTIONS: &[Opt<Options>] = &[
         .short(b'i')
         .env(&["SCANCEL_INTERACTIVE"]),
     Opt::<Options>::new(&["me"], Flag, "Only your own jobs", |o, _| {
-        o.filter.users = vec![names::me()];
+        o.filter.users.push(names::me());
         Ok(())
     }),
     Opt::<Options>::new(&["name", "jobname"], Value("NAME"), "Only jobs of this name", |o, v| {
-        o.filter.names = vec![v.clone()];
+        o.filter.names.push(v.clone());
         Ok(())
     })
     .short(b'n')
     .env(&["SCANCEL_NAME"]),
     Opt::<Options>::new(&["nodelist"], Value("NODES"), "Only jobs on these nodes, or those in this file", |o, v| {
-        nodes(v).map(|nodes| o.filter.nodes = nodes)
+        nodes(v).map(|nodes| o.filter.nodes.extend(nodes))
     })
     .short(b'w'),
     Opt::<Options>::new(&["partition"], Value("PARTITIONS"), "Only jobs in these partitions", |o, v| {
-        list(v).map(|list| o.filter.partitions = list)
+        list(v).map(|list| o.filter.partitions.extend(list))
     })
     .short(b'p')
     .env(&["SCANCEL_PARTITION"]),
     Opt::<Options>::new(&["qos"], Value("NAMES"), "Only jobs with one of these QOS", |o, v| {
-        list(v).map(|list| o.filter.qos = list)
+        list(v).map(|list| o.filter.qos.extend(list))
     })
     .short(b'q')
     .env(&["SCANCEL_QOS"]),
     Opt::<Options>::new(&["quiet"], Flag, "Say nothing of jobs that are gone", |o, _| on(&mut o.quiet)).short(b'Q'),
     Opt::<Options>::new(&["reservation"], Value("NAMES"), "Only jobs in these reservations", |o, v| {
-        list(v).map(|list| o.filter.reservations = list)
+        list(v).map(|list| o.filter.reservations.extend(list))
     })
     .short(b'R'),
     Opt::refused(&["sibling"], Value("CLUSTER"), "there are no federations"),
     Opt::<Options>::new(&["signal"], Value("SIGNAL"), "Send this signal to the steps, and do not cancel", |o, v| {
-        o.signal = Some(utf8(v)?.parse().map_err(|_| Error::failed(format!("Unknown job signal: {v}")))?);
-        Ok(())
+        let signal = utf8(v)?.parse().map_err(|_| Error::failed(format!("Unknown job signal: {v}")))?;
+        repeats::once("--signal", &mut o.signal, signal)
     })
     .short(b's'),
     Opt::<Options>::new(&["state"], Value("STATES"), "Only jobs that are PENDING, RUNNING or SUSPENDED", |o, v| {
         let invalid = || Error::failed(format!("Invalid job state specified: {v}; try PENDING, RUNNING or SUSPENDED"));
-        let states = list(v)?.iter().map(|word| JobState::parse(word)).collect::<Option<_>>();
-        states.map(|states| o.filter.states = states).ok_or_else(invalid)
+        let states = list(v)?.iter().map(|word| JobState::parse(word)).collect::<Option<Vec<_>>>();
+        states.map(|states| o.filter.states.extend(states)).ok_or_else(invalid)
     })
     .short(b't')
     .env(&["SCANCEL_STATE"]),
     Opt::<Options>::new(&["user"], Value("USERS"), "Only jobs of these users", |o, v| {
         let uid = |name: &String| names::uid(name).map_err(|_| Error::failed(format!("Invalid user name: {v}")));
-        list(v)?.iter().map(uid).collect::<Result<_, _>>().map(|users| o.filter.users = users)
+        list(v)?.iter().map(uid).collect::<Result<Vec<_>, _>>().map(|users| o.filter.users.extend(users))
     })
     .short(b'u')
     .env(&["SCANCEL_USER"]),
@@ -119,7 +119,7 @@ const OPTIONS: &[Opt<Options>] = &[
         .short(b'v')
         .env(&["SCANCEL_VERBOSE"]),
     Opt::<Options>::new(&["wckey"], Value("KEY"), "Only jobs with this workload key", |o, v| {
-        o.filter.wckeys = vec![v.clone()];
+        o.filter.wckeys.push(v.clone());
         Ok(())
     })
     .env(&["SCANCEL_WCKEY"]),
@@ -134,7 +134,7 @@ fn on(flag: &mut bool) -> Result<(), Error> {
 
 /// Never empty: an empty list in a filter allows every job, and `-p "$UNSET"` must cancel none.
 fn list(value: &Text) -> Result<Vec<String>, Error> {
-    Ok(utf8(value)?.split(',').map(str::to_owned).collect())
+    Ok(utf8(value)?.split(',').map(report::bare).map(str::to_owned).collect())
 }
 
 /// Never empty, as [`list`].
@@ -334,6 +334,25 @@ mod tests {
         for line in [&[][..], &["-s", "TERM"], &["--me", ""], &["--me", ","], &["-i"]] {
             assert!(options(line).is_err(), "{line:?}");
         }
+    }
+
+    #[test]
+    fn a_repeated_filter_adds_up_and_a_second_signal_is_refused() {
+        for (option, first, second) in [
+            ("-A", "a", "b"),
+            ("-p", "a", "b"),
+            ("-q", "a", "b"),
+            ("-R", "a", "b"),
+            ("-t", "PD", "R"),
+            ("-u", "0", "7"),
+            ("-w", "a", "b"),
+        ] {
+            let (twice, once) =
+                (options(&[option, first, option, second]), options(&[option, &format!("{first},{second}")]));
+            assert_eq!(twice.unwrap().filter, once.unwrap().filter, "{option}");
+        }
+        assert_eq!(options(&["-n", "a,b", "-n", "c"]).unwrap().filter.names, ["a,b", "c"].map(Text::from));
+        assert!(options(&["-sUSR1", "-sTERM", "7"]).is_err());
     }
 
     #[test]

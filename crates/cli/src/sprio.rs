@@ -10,7 +10,7 @@ use crate::columns::{Field, Format, Order, Table, Value};
 use crate::command::Command;
 use crate::getopt::Takes::{self, Nothing};
 use crate::getopt::{self, Opt};
-use crate::report::{self, ALONE, Report, items, set};
+use crate::report::{self, ALONE, Report, add, append, items, set};
 use crate::{Error, ask, names};
 
 const NAME: &str = "sprio";
@@ -39,24 +39,24 @@ type O = Opt<Options>;
 
 #[rustfmt::skip]
 const OPTIONS: &[O] = &[
-    O::new(&["clusters", "cluster"], Takes::Value("NAME"), "Fail unless this is the cluster", set!(report.clusters, |v| items(v)?))
+    O::new(&["clusters", "cluster"], Takes::Value("NAME"), "Fail unless this is the cluster", add!(report.clusters, |v| items(v)?))
         .short(b'M').env(&["SLURM_CLUSTERS"]),
     O::new(&["federation"], Nothing, ALONE, |_, _| Ok(())),
     O::new(&["format"], Takes::Value("FORMAT"), "The fields, as in '%.15i %.10Y'", set!(format, |v| Some(v.clone())))
         .short(b'o').env(&["SPRIO_FORMAT"]),
     O::HELP,
-    O::new(&["jobs"], Takes::Value("IDS"), "Only these jobs", set!(filter.jobs, |v| jobs(v)?)).short(b'j'),
+    O::new(&["jobs"], Takes::Value("IDS"), "Only these jobs", add!(filter.jobs, |v| jobs(v)?)).short(b'j'),
     O::new(&["local"], Nothing, ALONE, |_, _| Ok(())),
     O::new(&["long"], Nothing, "Every factor, the user and --nice", set!(long)).short(b'l'),
     O::new(&["noheader"], Nothing, "Leave out the header", set!(report.no_header)).short(b'h'),
     O::new(&["norm"], Nothing, "The factors before their weights, from 0 to 1", set!(normalised)).short(b'n'),
-    O::new(&["partition"], Takes::Value("NAMES"), "Only jobs for these partitions", set!(filter.partitions, |v| items(v)?))
+    O::new(&["partition"], Takes::Value("NAMES"), "Only jobs for these partitions", add!(filter.partitions, |v| items(v)?))
         .short(b'p'),
     O::new(&["sibling"], Nothing, ALONE, |_, _| Ok(())),
-    O::new(&["sort"], Takes::Value("FIELDS"), "The order, as in 'u,-y'; by id otherwise", set!(sort, |v| Some(v.clone())))
+    O::new(&["sort"], Takes::Value("FIELDS"), "The order, as in 'u,-y'; by id otherwise", append!(sort))
         .short(b'S'),
-    O::new(&["user", "users"], Takes::Value("NAMES"), "Only these users' jobs", set!(filter.users, |v| {
-        items(v)?.iter().map(|name| names::uid(name)).collect::<Result<_, _>>()?
+    O::new(&["user", "users"], Takes::Value("NAMES"), "Only these users' jobs", add!(filter.users, |v| {
+        items(v)?.iter().map(|name| names::uid(name)).collect::<Result<Vec<_>, _>>()?
     })).short(b'u'),
     O::warns(&["verbose"], Nothing, "there is no more to say").short(b'v'),
     O::VERSION,

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use model::grammar::is_same_label;
 use model::{Standing, Text, Tres};
 use wire::client::Client;
 use wire::{RosterQuery, StandingPage, request};
@@ -9,14 +10,14 @@ use wire::{RosterQuery, StandingPage, request};
 use crate::ask::answer;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
-use crate::getopt::{self, Opt, utf8};
-use crate::report::{Report, items, set};
+use crate::getopt::{self, Opt};
+use crate::report::{Report, add, items, set};
 use crate::sacct::fields::Kind::{self, Number, Word};
 use crate::sacct::table::{Form, print_names};
 use crate::sacctmgr::STANDARD_TRES;
 use crate::sacctmgr::book::{self, Book};
 use crate::sacctmgr::sheet::{self, Column, Indents};
-use crate::{Error, names};
+use crate::{Error, names, repeats};
 
 const NAME: &str = "sshare";
 
@@ -51,9 +52,9 @@ const NO_DUMP: &str = "use --parsable2 with --format";
 const OPTIONS: &[O] = &[
     O::new(&["accounts"], Value("NAMES"), "Only these accounts", |o, v| items(v).map(|all| o.accounts.extend(all))).short(b'A'),
     O::new(&["all"], Nothing, "Every user, not only the caller", set!(all)).short(b'a'),
-    O::new(&["clusters", "cluster"], Value("NAMES"), "Fail unless this is the cluster", set!(report.clusters, |v| items(v)?))
+    O::new(&["clusters", "cluster"], Value("NAMES"), "Fail unless this is the cluster", add!(report.clusters, |v| items(v)?))
         .short(b'M'),
-    O::new(&["format"], Value("FIELDS"), "The fields, each with an optional %WIDTH", set!(format, |v| Some(utf8(v)?.into())))
+    O::new(&["format"], Value("FIELDS"), "The fields, each with an optional %WIDTH", |o, v| repeats::append_words(&mut o.format, v))
         .short(b'o'),
     O::HELP,
     O::new(&["helpformat"], Nothing, "List the fields", set!(help_format)).short(b'e'),
@@ -212,7 +213,7 @@ impl Options {
     }
 
     fn selects(&self, standing: &Standing) -> bool {
-        let is_among = |names: &[String], name: &str| names.iter().any(|each| each.eq_ignore_ascii_case(name));
+        let is_among = |names: &[String], name: &str| names.iter().any(|each| is_same_label(each, name));
         let is_wanted = match &standing.key.user {
             None => !self.only_users,
             Some(_) if self.all => true,

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
-use model::grammar::{duration, is_name};
+use model::grammar::{FEATURE, duration, is_feature, is_name};
 use model::{ParseError, limits};
 
 pub const YES_OR_NO: &[&str] = &["true", "false"];
@@ -84,6 +84,10 @@ pub fn name(text: &str) -> Result<String, ParseError> {
     } else {
         Err(ParseError::malformed(text, "a name of 1 to 128 letters, digits and `_-.+@=`"))
     }
+}
+
+pub fn feature(text: &str) -> Result<String, ParseError> {
+    if is_feature(text) { Ok(text.to_owned()) } else { Err(ParseError::malformed(text, FEATURE)) }
 }
 
 pub fn host(text: &str) -> Result<String, ParseError> {

@@ -1,5 +1,6 @@
 //! Which jobs a filter selects.
 
+use crate::grammar::is_same_label;
 use crate::{IndexSet, Job, JobFilter, JobId, JobState, Selector, Uid};
 
 impl Selector {
@@ -73,5 +74,5 @@ fn allows<T>(wanted: &[T], test: impl FnMut(&T) -> bool) -> bool {
 }
 
 fn same(wanted: &str, name: &Option<String>) -> bool {
-    name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+    name.as_ref().is_some_and(|name| is_same_label(wanted, name))
 }

@@ -38,12 +38,22 @@ const DAY: &str = "%-m/%-d %H:%M";
 struct Options {
     choice: Choice,
     format: Autoformat,
-    only: Option<Status>,
+    /// Empty for all.
+    states: Vec<Status>,
     limit: Option<usize>,
     all_users: bool,
     one_by_one: bool,
     totals: bool,
     forwards: bool,
+}
+
+impl Options {
+    fn show(&mut self, state: Status) -> Result<(), Error> {
+        if !self.states.contains(&state) {
+            self.states.push(state);
+        }
+        Ok(())
+    }
 }
 
 const FORMAT: Opt<Options> =
@@ -59,10 +69,10 @@ const QUEUE_OPTIONS: &[Opt<Options>] = &[
     Opt::new(&["allusers"], Nothing, "Everybody's jobs", |o, _| set(&mut o.all_users, true)),
     Opt::new(&["nobatch"], Nothing, "A line for each job", |o, _| set(&mut o.one_by_one, true)),
     Opt::new(&["batch"], Nothing, "A line for each cluster, which is the default", |o, _| set(&mut o.one_by_one, false)),
-    Opt::new(&["run"], Nothing, "The running jobs and their hosts", |o, _| set(&mut o.only, Some(Status::Running))),
+    Opt::new(&["run"], Nothing, "The running jobs and their hosts", |o, _| o.show(Status::Running)),
     Opt::HELP,
-    Opt::new(&["hold", "held"], Nothing, "The held jobs", |o, _| set(&mut o.only, Some(Status::Held))),
-    Opt::new(&["idle"], Nothing, "The idle jobs", |o, _| set(&mut o.only, Some(Status::Idle))),
+    Opt::new(&["hold", "held"], Nothing, "The held jobs", |o, _| o.show(Status::Held)),
+    Opt::new(&["idle"], Nothing, "The idle jobs", |o, _| o.show(Status::Idle)),
     Opt::new(&["totals"], Nothing, "Only the totals", |o, _| set(&mut o.totals, true)),
     Opt::new(&["wide", "global"], Nothing, "Always so: nothing is cut short, and there is one queue", |_, _| Ok(())),
     Opt::refused(&["analyze", "better-analyze"], Nothing, "use stokehold why CLUSTER_PROCESS"),
@@ -160,7 +170,7 @@ fn queue(words: Vec<Text>) -> Result<u8, Error> {
     let filter = if options.format.is_given() { choice.filter() } else { Default::default() };
     let jobs = ads::queued(&mut Client::default(), filter)?;
     let (mut ads, mut out) = (choice.among(&jobs, &plans), BufWriter::new(io::stdout().lock()));
-    ads.retain(|ad| options.only.is_none_or(|only| ad.status() == only));
+    ads.retain(|ad| options.states.is_empty() || options.states.contains(&ad.status()));
     ads.truncate(options.limit.unwrap_or(usize::MAX));
     if options.format.is_given() {
         ads.iter()
@@ -168,12 +178,13 @@ fn queue(words: Vec<Text>) -> Result<u8, Error> {
         return Ok(out.flush().map(|()| 0)?);
     }
     writeln!(out, "\n\n-- Schedd: {} @ {}", super::host(), date(times::now(), "%m/%d/%y %H:%M:%S"))?;
-    match options.only {
+    match options.states[..] {
         _ if options.totals => {}
-        None if !options.one_by_one => batches(&mut out, &ads)?,
-        only => lines(&mut out, &ads, only, &plans)?,
+        [] if !options.one_by_one => batches(&mut out, &ads)?,
+        [only] => lines(&mut out, &ads, Some(only), &plans)?,
+        _ => lines(&mut out, &ads, None, &plans)?,
     }
-    if options.totals || options.only != Some(Status::Running) {
+    if options.totals || options.states != [Status::Running] {
         writeln!(out, "{}{}", if options.totals { "" } else { "\n" }, totals("query", &ads))?;
         let mut all = Choice::default().among(&jobs, &plans);
         let everybody = totals("all users", &all);

@@ -26,24 +26,30 @@ pub const COMMAND: Command = Command {
 struct Options {
     format: Autoformat,
     constraints: Vec<Expression>,
-    only: Option<&'static str>,
+    /// Empty for all.
+    states: Vec<&'static str>,
     total: bool,
 }
 
 #[rustfmt::skip]
 const OPTIONS: &[Opt<Options>] = &[
-    Opt::new(&["available"], Takes::Nothing, "Only the unclaimed slots", |o, _| set(&mut o.only, Some("Unclaimed"))),
+    Opt::new(&["available"], Takes::Nothing, "Only the unclaimed slots", |o, _| show(o, "Unclaimed")),
     Opt::new(&["autoformat", "af"], Takes::Value("ATTRIBUTES"), autoformat::HELP, |o, v| o.format.add(v)),
     Opt::new(&["constraint"], Takes::Value("EXPRESSION"), "Only the slots for which this holds", |o, v| {
         o.constraints.push(utf8(v)?.parse()?);
         Ok(())
     }),
-    Opt::new(&["claimed", "run"], Takes::Nothing, "Only the claimed slots", |o, _| set(&mut o.only, Some("Claimed"))),
+    Opt::new(&["claimed", "run"], Takes::Nothing, "Only the claimed slots", |o, _| show(o, "Claimed")),
     Opt::new(&["total"], Takes::Nothing, "Only the totals", |o, _| set(&mut o.total, true)),
     Opt::refused(&["long", "json", "xml"], Takes::Nothing, "nodes are not kept as ClassAds; use -af"),
     Opt::refused(&["compact"], Takes::Nothing, "use sinfo -N"),
     Opt::HELP,
 ];
+
+fn show(options: &mut Options, state: &'static str) -> Result<(), Error> {
+    options.states.push(state);
+    Ok(())
+}
 
 /// The columns of the totals, each with its heading.
 const STATES: [(&str, &str); 8] = [
@@ -148,7 +154,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         (named.is_empty()
             || named.contains(&slot.view.node.name)
             || named.contains(&slot.attribute("name").to_string()))
-            && options.only.is_none_or(|only| only == slot.state)
+            && (options.states.is_empty() || options.states.contains(&slot.state))
             && options.constraints.iter().all(|test| test.holds(&|name| slot.attribute(name)))
     });
     if options.format.is_given() {

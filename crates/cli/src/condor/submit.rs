@@ -47,7 +47,7 @@ const OPTIONS: &[Opt<Options>] = &[
     Opt::new(&["terse"], Flag, "Print only the first and last job's ids", |o, _| set(&mut o.terse, true)),
     Opt::new(&["append"], Value("LINE"), "A command that goes before each queue statement", |o, v| utf8(v).map(|line| o.appended.push(line))),
     Opt::new(&["batch-name"], Value("NAME"), "As batch_name", |o, v| utf8(v).map(|name| o.appended.push(format!("batch_name={name}")))),
-    Opt::new(&["queue"], Value("ITEMS"), "The queue statement, for a file that has none", |o, v| set(&mut o.queue, Some(utf8(v)?))),
+    Opt::new(&["queue"], Value("ITEMS"), "The queue statement, for a file that has none", |o, v| crate::repeats::once("-queue", &mut o.queue, utf8(v)?)),
     Opt::refused(&["interactive"], Flag, "use srun --pty"),
     Opt::refused(&["name", "remote", "pool"], Value("NAME"), "there is one queue"),
     Opt::refused(&["dry-run", "dump"], Value("FILE"), "jobs are not kept as ClassAds"),

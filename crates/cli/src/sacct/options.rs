@@ -11,7 +11,7 @@ use super::table::Form;
 use super::units::Units;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{Opt, utf8};
-use crate::{Error, names, times};
+use crate::{Error, names, repeats, report, times};
 
 /// What to print in place of a table of jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub fn set<T>(place: &mut T, value: T) -> Result<(), Error> {
 
 /// Adds each item of a comma-separated list, so that repeats of an option add up.
 fn add<T, E: Into<Error>>(list: &mut Vec<T>, value: &Text, read: impl Fn(&str) -> Result<T, E>) -> Result<(), Error> {
-    for item in utf8(value)?.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+    for item in utf8(value)?.split(',').map(report::bare).filter(|item| !item.is_empty()) {
         list.push(read(item).map_err(Into::into)?);
     }
     Ok(())
@@ -70,7 +70,7 @@ fn words(list: &mut Vec<String>, value: &Text) -> Result<(), Error> {
 }
 
 fn texts(list: &mut Vec<Text>, value: &Text) -> Result<(), Error> {
-    list.extend(value.as_bytes().split(|byte| *byte == b',').filter(|item| !item.is_empty()).map(Text::from));
+    list.extend(repeats::names(value));
     Ok(())
 }
 
@@ -138,7 +138,7 @@ fn time(value: &Text) -> Result<Option<Time>, Error> {
 }
 
 /// `4`, `2-8` or `1k-2k`.
-fn range(value: &Text) -> Result<Option<RangeInclusive<u64>>, Error> {
+fn range(value: &Text) -> Result<RangeInclusive<u64>, Error> {
     let count = |text: &str| match text.strip_suffix(['k', 'K']) {
         Some(text) => text.parse::<u64>().ok()?.checked_mul(1024),
         None => text.parse().ok(),
@@ -146,7 +146,7 @@ fn range(value: &Text) -> Result<Option<RangeInclusive<u64>>, Error> {
     let text = utf8(value)?;
     let (least, most) = text.split_once('-').unwrap_or((text, text));
     let range = count(least).zip(count(most)).map(|(least, most)| least..=most).filter(|range| !range.is_empty());
-    Ok(Some(range.ok_or_else(|| ParseError::malformed(text, "a count such as 4, or a range such as 2-8"))?))
+    Ok(range.ok_or_else(|| ParseError::malformed(text, "a count such as 4, or a range such as 2-8"))?)
 }
 
 type Row = Opt<Options>;
@@ -197,9 +197,9 @@ pub const OPTIONS: &[Row] = &[
     Row::new(&["long"], Nothing, "Many fields, with all that a step used", |o, _| set(&mut o.long, true)).short(b'l'),
     Row::new(&["name"], Value("LIST"), "Only jobs with these names", |o, v| texts(&mut o.filter.names, v)),
     Row::new(&["ncpus"], Value("MIN[-MAX]"), "Only jobs that were given this many CPUs",
-        |o, v| set(&mut o.cpus, range(v)?)).short(b'I'),
+        |o, v| repeats::once("--ncpus", &mut o.cpus, range(v)?)).short(b'I'),
     Row::new(&["nnodes"], Value("MIN[-MAX]"), "Only jobs that were given this many nodes",
-        |o, v| set(&mut o.nodes, range(v)?)).short(b'i'),
+        |o, v| repeats::once("--nnodes", &mut o.nodes, range(v)?)).short(b'i'),
     Row::new(&["noconvert"], Nothing, "Sizes in the units that they are kept in",
         |o, _| set(&mut o.style.units.unconverted, true)),
     Row::new(&["nodelist"], Value("HOSTS"), "Only jobs and steps that ran on any of these nodes", nodes).short(b'N'),
@@ -247,13 +247,13 @@ mod tests {
 
         #[test]
         fn a_range_is_refused_or_holds_something(text in "[0-9]{0,21}[kK]?-?[0-9]{0,3}[ké]?") {
-            prop_assert!(range(&text.into()).map_or(true, |range| range.is_some_and(|range| !range.is_empty())));
+            prop_assert!(range(&text.into()).map_or(true, |range| !range.is_empty()));
         }
 
         #[test]
         fn a_range_reads_back(least in 0..5000_u64, more in 0..5000_u64) {
-            prop_assert_eq!(range(&format!("{least}-{}", least + more).into()).unwrap(), Some(least..=least + more));
-            prop_assert_eq!(range(&format!("{least}k").into()).unwrap(), Some(least * 1024..=least * 1024));
+            prop_assert_eq!(range(&format!("{least}-{}", least + more).into()).unwrap(), least..=least + more);
+            prop_assert_eq!(range(&format!("{least}k").into()).unwrap(), least * 1024..=least * 1024);
         }
     }
 }

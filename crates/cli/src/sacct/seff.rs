@@ -8,7 +8,6 @@ use model::{JobFilter, JobState, Selector, Text, Time};
 use wire::{AccountsQuery, AccountsRecord};
 
 use super::line::{Line, Style};
-use super::options::set;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt, utf8};
@@ -31,8 +30,10 @@ struct Options {
 type Row = Opt<Options>;
 
 const OPTIONS: &[Row] = &[
-    Row::new(&["cluster"], Value("NAME"), "A job of this cluster", |o, v| set(&mut o.cluster, Some(utf8(v)?.into())))
-        .short(b'M'),
+    Row::new(&["cluster"], Value("NAME"), "A job of this cluster", |o, v| {
+        crate::repeats::once("--cluster", &mut o.cluster, utf8(v)?.into())
+    })
+    .short(b'M'),
     Row::warns(&["debug"], Nothing, "`sacct --long` has the figures that this is worked out from").short(b'd'),
     Row::HELP.short(b'h'),
     Row::VERSION.short(b'v'),

@@ -7,7 +7,7 @@ use model::roster_entry::Kind;
 use model::{Association, AssociationKey, Person, Qos, RosterEntry, User};
 
 use super::commit::Draft;
-use super::request::{Key, Term, unquoted};
+use super::request::{Key, Term, add_setting, unquoted};
 use super::{Session, add, dump, modify, quoted, settings};
 use crate::Error;
 
@@ -38,7 +38,7 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         match Term::parse(word) {
             _ if word.eq_ignore_ascii_case("clean") => is_clean = true,
             Some(Term { key: Key::Name | Key::File, value, .. }) if file.is_none() => file = Some(value),
-            Some(Term { key: Key::Cluster, value, .. }) => cluster = Some(value),
+            Some(Term { key: Key::Cluster, value, .. }) if cluster.is_none() => cluster = Some(value),
             _ => return Err(Error::failed(format!(" Unknown option: {}", quoted(word)))),
         }
     }
@@ -94,8 +94,10 @@ fn parse_line(number: usize, text: &str) -> Result<Option<Line>, Error> {
         let term = Term::parse(word).filter(|term| term.key != Key::Name);
         term.ok_or_else(|| Error::failed(format!(" Unknown option: {}", quoted(word))))
     };
-    let terms =
-        words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).map(term).collect::<Result<_, _>>()?;
+    let mut terms = Vec::new();
+    for word in words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()) {
+        add_setting(&mut terms, term(word)?)?;
+    }
     Ok(Some(Line { number, class, name: unquoted(name.trim()).into(), terms }))
 }
 
@@ -228,7 +230,7 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
     if line.class == Class::Account && association.key.account != ROOT {
         association.parent = Some(parent.clone());
     }
-    for term in terms {
+    for term in &terms {
         // The file has the whole of such a list, even where that is written as changes to what is inherited.
         match term.key {
             Key::Qos if association.above().is_some() => association.qos = model::QosChoice::default(),
@@ -237,6 +239,8 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
             }
             _ => {}
         }
+    }
+    for term in terms {
         settings::of_association(draft, &mut association, term)?.then_some(()).ok_or_else(|| term.unknown())?;
     }
     draft.book.roster.put(Kind::Association(association));

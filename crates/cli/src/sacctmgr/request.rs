@@ -1,12 +1,13 @@
 //! The words after a verb: the entity, the conditions that select some of its kind, and the settings for them.
 
+use model::grammar::is_same_label;
 use model::{Account, AdminLevel, Association, Person, Qos, User};
 
 use super::book::{self, Book};
 use super::limits::{self, Spelling};
 use super::quoted;
-use crate::Error;
 use crate::scontrol::words::{self, Keyword, abbreviates};
+use crate::{Error, repeats, report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entity {
@@ -201,12 +202,44 @@ impl Term {
 
     /// Of a list. An empty value is one empty item.
     pub fn items(&self) -> impl Iterator<Item = &str> {
-        self.value.split(',').map(|item| unquoted(item.trim()))
+        self.value.split(',').map(report::bare)
     }
 
     pub fn unknown(&self) -> Error {
         unknown_setting(&self.word)
     }
+}
+
+/// Adds a setting to those before it. A list that is given twice holds both parts, and no other setting may be
+/// contradicted.
+pub fn add_setting(settings: &mut Vec<Term>, term: Term) -> Result<(), Error> {
+    let is_list = match term.key {
+        Key::Qos | Key::Flags | Key::Preempt | Key::Coordinator => true,
+        Key::Limit(spelling) => spelling.tres.is_none() && spelling.kind.has_tres(),
+        _ => false,
+    };
+    let has_signs = |term: &Term| term.value.starts_with(['+', '-']);
+    match settings.iter_mut().rfind(|earlier| earlier.key == term.key) {
+        None => settings.push(term),
+        Some(earlier) if earlier.value.is_empty() || limits::clears(&earlier.value) => settings.push(term),
+        Some(earlier) if earlier.sign == term.sign && earlier.value == term.value => {}
+        Some(earlier)
+            if is_list
+                && earlier.sign == term.sign
+                && has_signs(earlier) == has_signs(&term)
+                && !limits::clears(&term.value) =>
+        {
+            earlier.value = format!("{},{}", earlier.value, term.value);
+        }
+        Some(_) if is_list && (term.sign.is_some() || has_signs(&term)) && !limits::clears(&term.value) => {
+            settings.push(term);
+        }
+        Some(earlier) => {
+            let (earlier, later) = (quoted(&earlier.word), quoted(&term.word));
+            return Err(Error::failed(format!(" {later} would override {earlier}; give it once")));
+        }
+    }
+    Ok(())
 }
 
 pub fn unquoted(text: &str) -> &str {
@@ -273,8 +306,8 @@ impl Request {
             Purpose::Add if selects && places && (self.entity, term.key) != (Entity::Account, Key::Partition) => {
                 self.conditions.push(term);
             }
-            Purpose::Add => self.settings.push(term),
-            Purpose::Modify if is_setting => self.settings.push(term),
+            Purpose::Add => add_setting(&mut self.settings, term)?,
+            Purpose::Modify if is_setting => add_setting(&mut self.settings, term)?,
             _ if selects && !is_setting => self.conditions.push(term),
             _ => return Err(unknown(word)),
         }
@@ -304,13 +337,18 @@ impl Request {
     }
 
     pub fn allows(&self, key: Key, value: &str) -> bool {
-        self.admits(key, |item| item.eq_ignore_ascii_case(value))
+        self.admits(key, |item| is_same_label(item, value))
     }
 
-    /// A description may have commas.
+    /// A description may have commas, which quotes keep.
     fn allows_text(&self, key: Key, text: &model::Text) -> bool {
-        let is_whole = |term: &Term| term.key == key && term.value.to_lowercase().as_bytes() == text.as_bytes();
-        self.allows(key, &text.to_string()) || self.conditions.iter().any(is_whole)
+        let text = text.to_string();
+        let is_meant = |term: &Term| {
+            let written = term.word.split_once('=').map_or("", |(_, value)| value.trim());
+            let names = repeats::names(&written.into());
+            is_same_label(&term.value, &text) || names.iter().any(|name| is_same_label(name.to_string().trim(), &text))
+        };
+        !self.names(key) || self.conditions.iter().filter(|term| term.key == key).any(is_meant)
     }
 
     fn allows_person(&self, person: Option<&Person>) -> bool {
@@ -354,7 +392,7 @@ impl Request {
             && self.allows(Key::Parent, association.parent())
             && self.admits(Key::Id, |item| item.parse() == Ok(association.id))
             && self.admits(Key::Qos, |item| roster.allowed_qos(key).contains(item.to_lowercase().as_str()))
-            && self.admits(Key::DefaultQos, |item| roster.default_qos(key).unwrap_or("").eq_ignore_ascii_case(item))
+            && self.admits(Key::DefaultQos, |item| is_same_label(item, roster.default_qos(key).unwrap_or("")))
             && (!self.has(Switch::OnlyDefaults) || home() == Some(&key.account))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use model::grammar::{duration, is_name};
+use model::grammar::{LABEL, duration, is_label};
 use model::roster::Roster;
 use model::{Account, Association, NameList, ParseError, Person, PreemptMode, Qos, QosChoice, QosFlag, Text, User};
 
@@ -23,10 +23,10 @@ fn invalid(term: &Term, cause: impl Display) -> Error {
 
 /// Of a new account or QOS. As in Slurm, it is kept in lower case.
 pub fn new_name(what: &str, name: &str) -> Result<String, Error> {
-    if is_name(name) && !name.starts_with(['+', '-']) && !name.contains('=') {
+    if is_label(name) && !name.starts_with(['+', '-']) && !name.contains('=') {
         return Ok(name.to_lowercase());
     }
-    let rule = "a name has up to 128 letters, digits and _-.+@, and starts with neither + nor -";
+    let rule = format!("it must be {LABEL}; it has no `=`, and starts with neither + nor -");
     Err(Error::failed(format!(" Invalid {what} name '{}': {rule}", quoted(name))))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::grammar::{hostlist, is_name};
+use model::grammar::{LABEL, hostlist, is_label, is_name};
 use model::{ParseError, Text};
 
 use super::update::{self, Key, Pair, words_of};
@@ -21,6 +21,7 @@ pub struct Draft<T> {
 }
 
 pub fn read<T>(it: T, keys: &[Key<Draft<T>>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
+    update::expect_each_once(keys, pairs)?;
     let mut draft = Draft { it, sign: None };
     for (word, value) in pairs {
         let key: Text;
@@ -68,16 +69,21 @@ pub fn edit_nodes(list: &mut Vec<String>, sign: Option<Sign>, value: &Text) -> R
 
 /// The items between the commas.
 pub fn items<T>(value: &Text, read: impl Fn(&str) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-    words_of(value)?.split(',').map(str::trim).filter(|item| !item.is_empty()).map(read).collect()
+    words_of(value)?.split(',').map(crate::report::bare).filter(|item| !item.is_empty()).map(read).collect()
 }
 
 pub fn name(text: &str) -> Result<String, Error> {
     if is_name(text) { Ok(text.to_owned()) } else { Err(ParseError::malformed(text, NAME).into()) }
 }
 
+/// Of a reservation.
+pub fn label(text: &str) -> Result<String, Error> {
+    if is_label(text) { Ok(text.to_owned()) } else { Err(ParseError::malformed(text, LABEL).into()) }
+}
+
 /// Of an account or a QOS, which is kept in lower case.
 pub fn lower_name(text: &str) -> Result<String, Error> {
-    name(&text.to_ascii_lowercase())
+    label(&text.to_lowercase())
 }
 
 const NAME: &str = "a name of 1 to 128 letters, digits and `_-.+@=`";

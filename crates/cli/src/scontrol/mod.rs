@@ -29,7 +29,7 @@ use self::update::put;
 use self::words::Keyword;
 use crate::command::{Command, List};
 use crate::getopt::Takes::{Nothing as Flag, Optional, Value};
-use crate::getopt::{self, Opt, utf8};
+use crate::getopt::{self, Opt};
 use crate::{Error, ask, json};
 
 pub const COMMAND: Command = Command {
@@ -59,7 +59,7 @@ const OPTIONS: &[Opt<Options>] = &[
         .short(b'a')
         .env(&["SCONTROL_ALL"]),
     Opt::<Options>::new(&["clusters", "cluster"], Value("NAME"), "Fail unless this is the cluster", |o, v| {
-        utf8(v).map(|names| o.clusters = Some(names.into()))
+        crate::repeats::append_words(&mut o.clusters, v)
     })
     .short(b'M')
     .env(&["SLURM_CLUSTERS"]),

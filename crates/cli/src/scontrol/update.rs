@@ -2,6 +2,8 @@
 //!
 //! Every key is read before anything is sent, so a mistake in one changes nothing.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use model::{ParseError, Text};
 
 use super::orders::is_name_key;
@@ -92,8 +94,47 @@ pub fn expect_some(pairs: &[Pair]) -> Result<(), Error> {
 pub fn read<T: Default>(keys: &[Key<T>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
     let mut change = T::default();
     expect_some(pairs)?;
+    expect_each_once(keys, pairs)?;
     pairs.iter().try_for_each(|(word, value)| apply(&mut change, keys, refused, word, value.as_ref()))?;
     Ok(change)
+}
+
+/// Keys that set the same thing.
+const SYNONYMS: &[&[&str]] = &[
+    &["Features", "ActiveFeatures", "AvailableFeatures"],
+    &["Gres", "TresPerNode"],
+    &["JobName", "Name"],
+    &["NodeCnt", "NodeCount"],
+    &["NumNodes", "ReqNodes"],
+    &["NumTasks", "ReqProcs"],
+    &["OverSubscribe", "Shared"],
+    &["StartTime", "EligibleTime"],
+];
+
+/// Refuses a key that would undo its earlier use. `Key+=`, `Key-=` and `Flags=` change a list, and so undo nothing.
+pub fn expect_each_once<T>(keys: &[Key<T>], pairs: &[Pair]) -> Result<(), Error> {
+    let items = |value: &Text| value.0.split(|byte| *byte == b',').map(Text::from).collect::<BTreeSet<_>>();
+    let mut seen: BTreeMap<&str, (&str, &Text)> = BTreeMap::new();
+    for (word, value) in pairs {
+        let (word, is_edit) = match word.as_bytes() {
+            [name @ .., b'+' | b'-'] => (Text::from(name), true),
+            _ => (word.clone(), false),
+        };
+        let (Some(key), Some(value)) = (words::find(keys, &word), value) else { continue };
+        let subject = SYNONYMS.iter().find(|names| names.contains(&key.name)).map_or(key.name, |names| names[0]);
+        let Some((first, earlier)) = seen.insert(subject, (key.name, value)) else { continue };
+        let adds_up = (is_edit && key.name != "Duration") || key.name == "Flags";
+        let is_change = is_edit || matches!(value.as_bytes(), [b'+' | b'-', ..]);
+        if adds_up || earlier.is_empty() || (!is_change && items(earlier) == items(value)) {
+            continue;
+        }
+        let (earlier, value) = (earlier.clone().clipped(80), value.clone().clipped(80));
+        return Err(Error::failed(format!(
+            "{}={value} would override {first}={earlier}, as they set the same thing; give it once",
+            key.name
+        )));
+    }
+    Ok(())
 }
 
 pub fn apply<T>(

@@ -61,7 +61,7 @@ pub const REFUSED: &[&str] =
     &["BurstBuffer", "Comment", "CoreCnt", "Licenses", "MaxStartDelay", "Skip", "TRES", "Watts"];
 
 pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Result<(), Error> {
-    let name = name.filter(|name| !name.is_empty()).map(|name| draft::name(utf8(name)?)).transpose()?;
+    let name = name.filter(|name| !name.is_empty()).map(|name| draft::label(utf8(name)?)).transpose()?;
     let cluster = ask::cluster(&mut session.client)?;
     let mut order = new(name.unwrap_or_default(), pairs, cluster.now)
         .map_err(|error| Error::failed(format!("{error}.  No reservation created.")))?;

@@ -11,8 +11,8 @@ use crate::columns::Format;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::node_state::State;
-use crate::report::{self, ALONE, NO_DUMP, Report, items, set};
-use crate::{Error, json, partitions};
+use crate::report::{self, ALONE, NO_DUMP, Report, add, append, items, set};
+use crate::{Error, json, partitions, repeats};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -41,14 +41,13 @@ pub const TABLE: &[O] = &[
     O::new(&["all"], Nothing, "Show hidden partitions too, and those closed to your groups", set!(all))
         .short(b'a').env(&["SINFO_ALL"]),
     O::new(&["clusters", "cluster"], Value("NAMES"), "This cluster's name, or `all`",
-        set!(report.clusters, |value| items(value)?)).short(b'M').env(&["SLURM_CLUSTERS"]),
+        add!(report.clusters, |value| items(value)?)).short(b'M').env(&["SLURM_CLUSTERS"]),
     O::new(&["dead"], Nothing, "Only nodes that do not respond", set!(dead)).short(b'd'),
     O::new(&["exact"], Nothing, "Keep apart nodes whose shown numbers differ", set!(exact)).short(b'e'),
     O::new(&["federation"], Nothing, ALONE, |_, _| Ok(())).env(&["SINFO_FEDERATION"]),
     O::new(&["format"], Value("FORMAT"), "Fields by letter: %[[.]WIDTH]LETTER",
         set!(format, |value| Some(Format::Letters(value.clone())))).short(b'o').env(&["SINFO_FORMAT"]),
-    O::new(&["Format"], Value("FIELDS"), "Fields by name: NAME[:[.][WIDTH][SUFFIX]],...",
-        set!(format, |value| Some(Format::Names(value.clone())))).short(b'O'),
+    O::new(&["Format"], Value("FIELDS"), "Fields by name: NAME[:[.][WIDTH][SUFFIX]],...", add_fields).short(b'O'),
     O::HELP,
     O::new(&["hide"], Nothing, "Undo --all", set!(all, |_value| false)),
     O::new(&["iterate"], Value("SECONDS"), "Repeat at this interval",
@@ -60,21 +59,37 @@ pub const TABLE: &[O] = &[
     O::new(&["noconvert"], Nothing, "Show memory in megabytes, as is the default", |_, _| Ok(())),
     O::new(&["Node"], Nothing, "A line for each node in each partition", set!(each_node)).short(b'N'),
     O::new(&["nodes"], Value("NODES"), "Only these nodes",
-        set!(nodes, |value| Some(hostlist::expand(utf8(value)?)?.into_iter().collect()))).short(b'n'),
+        |o, v| {
+            o.nodes.get_or_insert_default().extend(hostlist::expand(utf8(v)?)?);
+            Ok(())
+        }).short(b'n'),
     O::new(&["noheader"], Nothing, "Leave out the header", set!(report.no_header)).short(b'h'),
     O::new(&["partition", "partitions"], Value("NAMES"), "Only these partitions",
-        set!(partitions, |value| Some(items(value)?))).short(b'p').env(&["SINFO_PARTITION"]),
+        |o, v| items(v).map(|names| o.partitions.get_or_insert_default().extend(names))).short(b'p').env(&["SINFO_PARTITION"]),
     O::new(&["reservation"], Nothing, "Show the reservations instead", set!(reservations)).short(b'T'),
     O::new(&["responding"], Nothing, "Only nodes that respond", set!(responding)).short(b'r'),
     O::new(&["sort"], Value("KEYS"), "Letters or names of fields; - reverses one",
-        set!(sort, |value| Some(value.clone()))).short(b'S').env(&["SINFO_SORT"]),
+        append!(sort)).short(b'S').env(&["SINFO_SORT"]),
     O::new(&["states"], Value("STATES"), "Only nodes in one of these states; & asks for several at once",
-        set!(states, |value| Some(utf8(value)?.parse()?))).short(b't'),
+        |o, v| {
+            o.states.get_or_insert_default().add(utf8(v)?.parse()?);
+            Ok(())
+        }).short(b't'),
     O::new(&["summarize"], Nothing, "A line for each partition", set!(summary)).short(b's'),
     O::warns(&["verbose"], Nothing, "there is no more to tell").short(b'v'),
     O::VERSION,
     O::refused(&["yaml"], Optional("PARSER"), NO_DUMP),
 ];
+
+fn add_fields(options: &mut Options, more: &Text) -> Result<(), Error> {
+    let mut fields = match options.format.take() {
+        Some(Format::Names(fields)) => Some(fields),
+        Some(Format::Letters(_)) | None => None,
+    };
+    repeats::append(&mut fields, more);
+    options.format = fields.map(Format::Names);
+    Ok(())
+}
 
 impl Options {
     pub fn parse(words: Vec<Text>) -> Result<Self, Error> {

@@ -36,7 +36,7 @@ const WORDS: &[(&[&str], Test)] = &[
 const EXPECTED: &str = "a node's state, such as idle, mixed, allocated, completing, drain, down, maint or powered_down";
 
 /// A node must pass every test of one of the lists.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct States(Vec<Vec<Test>>);
 
 impl FromStr for States {
@@ -56,6 +56,10 @@ fn test(given: &str) -> Result<Test, ParseError> {
 }
 
 impl States {
+    pub fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn allow(&self, state: State) -> bool {
         self.0.iter().any(|tests| tests.iter().all(|test| test(state)))
     }

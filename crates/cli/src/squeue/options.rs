@@ -10,8 +10,8 @@ use crate::columns::Format;
 use crate::error::say;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
-use crate::report::{self, ALONE, NO_DUMP, Report, items, set};
-use crate::{Error, json, names};
+use crate::report::{self, ALONE, NO_DUMP, Report, add, append, items, set};
+use crate::{Error, json, names, repeats};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -38,11 +38,11 @@ pub struct Options {
     sort: Option<Text>,
 }
 
-/// Sets one of the filter's lists. As in Slurm, a repeat replaces it.
+/// Adds to one of the filter's lists.
 macro_rules! list {
     ($field:ident, $read:expr) => {
         |options, value| {
-            options.filter.$field = $read(value)?;
+            options.filter.$field.extend($read(value)?);
             options.note(stringify!($field), options.filter.$field.is_empty());
             Ok(())
         }
@@ -61,13 +61,13 @@ pub const TABLE: &[O] = &[
     O::new(&["array-unique"], Nothing, "Keep apart the waiting tasks that have a job id", set!(each_record))
         .env(&["SQUEUE_ARRAY_UNIQUE"]),
     O::new(&["clusters", "cluster"], Value("NAMES"), "This cluster's name, or `all`",
-        set!(report.clusters, |value| items(value)?)).short(b'M').env(&["SLURM_CLUSTERS"]),
+        add!(report.clusters, |value| items(value)?)).short(b'M').env(&["SLURM_CLUSTERS"]),
     O::new(&["expand-patterns"], Nothing, "Fill in %j and its like in file names", set!(expand_patterns)),
     O::new(&["federation"], Nothing, ALONE, |_, _| Ok(())).env(&["SQUEUE_FEDERATION"]),
     O::new(&["format"], Value("FORMAT"), "Fields by letter: %[[.]WIDTH]LETTER",
         set!(letters, |value| Some(value.clone()))).short(b'o').env(&["SQUEUE_FORMAT"]),
     O::new(&["Format"], Value("FIELDS"), "Fields by name: NAME[:[.][WIDTH][SUFFIX]],...",
-        set!(names, |value| Some(value.clone()))).short(b'O').env(&["SQUEUE_FORMAT2"]),
+        append!(names)).short(b'O').env(&["SQUEUE_FORMAT2"]),
     O::HELP,
     O::new(&["hide"], Nothing, "Undo --all", set!(all, |_value| false)),
     O::new(&["iterate"], Value("SECONDS"), "Repeat at this interval",
@@ -93,7 +93,7 @@ pub const TABLE: &[O] = &[
     O::new(&["reservation"], Value("NAMES"), "Only jobs in these reservations", list!(reservations, items)).short(b'R'),
     O::new(&["sibling"], Nothing, ALONE, |_, _| Ok(())).env(&["SQUEUE_SIBLING"]),
     O::new(&["sort"], Value("KEYS"), "Letters or names of fields; - reverses one",
-        set!(sort, |value| Some(value.clone()))).short(b'S').env(&["SQUEUE_SORT"]),
+        append!(sort)).short(b'S').env(&["SQUEUE_SORT"]),
     O::new(&["start"], Nothing, "Show when and where waiting jobs should start", set!(start)),
     O::new(&["states", "state"], Value("STATES"), "Only jobs in these states, or `all`", list!(states, states))
         .short(b't').env(&["SQUEUE_STATES"]),
@@ -106,7 +106,7 @@ pub const TABLE: &[O] = &[
 ];
 
 fn job_names(list: &Text) -> Result<Vec<Text>, Error> {
-    Ok(list.0.split(|&byte| byte == b',').filter(|name| !name.is_empty()).map(Text::from).collect())
+    Ok(repeats::names(list))
 }
 
 fn nodes(list: &Text) -> Result<Vec<String>, Error> {

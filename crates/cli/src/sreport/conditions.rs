@@ -67,7 +67,7 @@ impl Conditions {
 
     /// False if the report has no such condition.
     fn take(&mut self, report: Report, name: &str, value: &str) -> Result<bool, Error> {
-        let items = value.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned);
+        let items = value.split(',').map(crate::report::bare).filter(|item| !item.is_empty()).map(str::to_owned);
         let by_user = report != Report::Utilization;
         match name {
             "Start=" => self.start = Some(times::parse(value, Towards::Past)?),

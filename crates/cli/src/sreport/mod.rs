@@ -14,7 +14,8 @@ use self::sheet::{Style, Unit};
 use crate::Error;
 use crate::command::{Command, VERSION};
 use crate::getopt::{self, Opt, Takes, utf8};
-use crate::report::{ALONE, items, set};
+use crate::report::{ALONE, add, items, set};
+use crate::scontrol::words::split;
 
 pub const COMMAND: Command = Command {
     name: "sreport",
@@ -37,7 +38,7 @@ struct Options {
 const OPTIONS: &[Opt<Options>] = &[
     Opt::<Options>::new(&["all_clusters"], Takes::Nothing, "Every cluster in the accounts", set!(all_clusters)).short(b'a'),
     Opt::<Options>::new(&["cluster", "clusters"], Takes::Value("NAMES"), "These clusters. Unlike in Slurm, one that is not known is an error",
-        set!(clusters, |value| items(value)?)).short(b'M').env(&["SREPORT_CLUSTER"]),
+        add!(clusters, |value| items(value)?)).short(b'M').env(&["SREPORT_CLUSTER"]),
     Opt::<Options>::new(&["federation"], Takes::Nothing, ALONE, |_, _| Ok(())),
     Opt::<Options>::new(&["local"], Takes::Nothing, ALONE, |_, _| Ok(())),
     Opt::<Options>::new(&["noheader"], Takes::Nothing, "Leave out the title and the header", set!(style.no_header)).short(b'n'),
@@ -47,7 +48,7 @@ const OPTIONS: &[Opt<Options>] = &[
     Opt::<Options>::new(&[], Takes::Value("UNIT"), "Seconds, Minutes (the default), Hours, Percent, SecPer, MinPer or HourPer",
         set!(style.unit, |value| Unit::parse(utf8(value)?)?)).short(b't'),
     Opt::<Options>::new(&["tres"], Takes::Value("NAMES"), "Of cpu (the default), mem, node, billing, gres/NAME and license/NAME, or ALL",
-        set!(tres, |value| reports::resources(items(value)?)?)).short(b'T').env(&["SREPORT_TRES"]),
+        add!(tres, |value| reports::resources(items(value)?)?)).short(b'T').env(&["SREPORT_TRES"]),
     Opt::warns(&["verbose"], Takes::Nothing, "there is nothing more to tell").short(b'v'),
     Opt::HELP.short(b'h'),
     Opt::VERSION,
@@ -59,12 +60,12 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if words.is_empty() {
         return converse(&mut options);
     }
-    let words = words.iter().map(utf8).collect::<Result<Vec<_>, _>>()?;
     obey(&mut options, &words).map(|_| 0)
 }
 
 /// False if the words end the session.
-fn obey(options: &mut Options, words: &[&str]) -> Result<bool, Error> {
+fn obey(options: &mut Options, words: &[Text]) -> Result<bool, Error> {
+    let words = words.iter().map(utf8).collect::<Result<Vec<_>, _>>()?;
     let Some((&verb, rest)) = words.split_first() else { return Ok(true) };
     let is = |name: &str, least: usize| abbreviates(verb, name, least);
     let too_few = || Error::failed(format!("too few arguments for keyword:{}", Text::from(verb)));
@@ -105,7 +106,7 @@ fn converse(options: &mut Options) -> Result<u8, Error> {
             1..=limits::SPEC_BYTES => last = line,
             _ => return Err(Error::failed(format!("a line is past the limit of {} bytes", limits::SPEC_BYTES))),
         }
-        match obey(options, &last.split_whitespace().collect::<Vec<_>>()) {
+        match split(last.as_bytes()).and_then(|words| obey(options, &words)) {
             Ok(true) => {}
             Ok(false) => return Ok(status),
             Err(error @ Error::Io(_)) => return Err(error),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::grammar::is_name;
+use model::grammar::is_feature;
 use model::{Attribute, Findings, Text};
 use wire::SiteOutcome;
 
@@ -32,11 +32,11 @@ pub fn read(name: &str, outcome: &SiteOutcome, before: Option<&Findings>) -> Fin
         match key.to_ascii_lowercase().as_str() {
             "features" => {
                 let names = String::from_utf8_lossy(value);
-                found.features.extend(names.split([',', ' ']).filter(|name| is_name(name)).map(str::to_owned));
+                found.features.extend(names.split([',', ' ']).filter(|name| is_feature(name)).map(str::to_owned));
             }
             "vetosleep" => found.vetoes_sleep = veto,
             "vetojobs" => found.vetoes_jobs = veto,
-            _ if is_name(&key) => {
+            _ if is_feature(&key) => {
                 found.features.extend((word == "true").then(|| key.to_string()));
                 found.attributes.push(Attribute { name: key.into(), value: shown(value) });
             }
@@ -73,11 +73,12 @@ mod tests {
 
     #[test]
     fn lines_become_attributes_features_and_vetoes_and_the_rest_is_passed_over() {
-        let output = b"Rack = \"b 7\"\r\nHasDocker=True\nfeatures=ssd, a|b,ib\nnoise\n# no=1\n=x\nOdd=\xff\x1b\n\
+        let output =
+            b"Rack = \"b 7\"\r\nHasDocker=True\nfeatures=ssd, a|b,ib,cpu:zen4\nnoise\n# no=1\n=x\nOdd=\xff\x1b\n\
             VetoSleep=alice is typing\nVetoJobs=no";
         let found = merge([read("desk", &printed(output), None)].iter());
         assert_eq!(pairs(&found), ["HasDocker=True", "Odd=\\xff\\x1b", "Rack=b 7"]);
-        assert_eq!(found.features, ["HasDocker", "ib", "ssd"]);
+        assert_eq!(found.features, ["HasDocker", "cpu:zen4", "ib", "ssd"]);
         assert_eq!((found.vetoes_sleep.as_deref(), found.vetoes_jobs), (Some("alice is typing"), None));
     }
 

@@ -52,7 +52,7 @@ pub const ROWS: &[Row] = &[
         Once |text| compute.gres = unless(AUTO, text, resources)?),
     row!("compute.features", Kind::List => "none", [Service::Compute],
         "The node's features, for `--constraint`.",
-        Once |text| compute.features = distinct(text, value::name, String::clone)?),
+        Once |text| compute.features = distinct(text, value::feature, String::clone)?),
     row!("compute.weight", Kind::Number => "1", [Service::Compute],
         "Nodes of lower weight are used first.",
         Once |text| compute.weight = weight(text)?),

@@ -1,10 +1,11 @@
 //! `partitions.NAME.*`.
 
+use model::grammar::{LABEL, is_label};
 use model::{Gid, Megabytes, ParseError, Partition, PartitionState, PreemptMode};
 
 use super::{AUTO, Kind, Row, Store, nodes, row};
 use crate::Service::Controller;
-use crate::value::{distinct, flag, name, number, seconds, unless};
+use crate::value::{distinct, flag, number, seconds, unless};
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
@@ -25,19 +26,19 @@ pub const ROWS: &[Row] = &[
         PerPartition |text| state = partition_state(text)?),
     row!("partitions.NAME.allow-groups", Kind::List => "all", [Controller],
         "The gids whose members may use it, or `all`.",
-        PerPartition |text| allow_groups = allowed(text, gid)?),
+        PerPartition |text| allow_groups = allowed(text, |text| distinct(text, gid, Gid::clone))?),
     row!("partitions.NAME.allow-accounts", Kind::List => "all", [Controller],
         "The accounts that may use it, with those beneath them, or `all`.",
-        PerPartition |text| allow_accounts = allowed(text, lower_name)?),
+        PerPartition |text| allow_accounts = allowed(text, labels)?),
     row!("partitions.NAME.deny-accounts", Kind::List => "none", [Controller],
         "The accounts that may not use it, with those beneath them.",
-        PerPartition |text| deny_accounts = distinct(text, lower_name, String::clone)?),
+        PerPartition |text| deny_accounts = labels(text)?),
     row!("partitions.NAME.allow-qos", Kind::List => "all", [Controller],
         "The QOS whose jobs may use it, or `all`.",
-        PerPartition |text| allow_qos = allowed(text, lower_name)?),
+        PerPartition |text| allow_qos = allowed(text, labels)?),
     row!("partitions.NAME.deny-qos", Kind::List => "none", [Controller],
         "The QOS whose jobs may not use it.",
-        PerPartition |text| deny_qos = distinct(text, lower_name, String::clone)?),
+        PerPartition |text| deny_qos = labels(text)?),
     row!("partitions.NAME.root-only", Kind::Flag => "false", [Controller],
         "Whether only root may use it.",
         PerPartition |text| root_only = flag(text)?),
@@ -86,8 +87,8 @@ pub const ROWS: &[Row] = &[
 const UNLIMITED: &str = "unlimited";
 
 /// An empty list allows all, so `none` must not come to that.
-fn allowed<T: Ord + Clone>(text: &str, parse: fn(&str) -> Result<T, ParseError>) -> Result<Vec<T>, ParseError> {
-    match unless("all", text, |text| distinct(text, parse, T::clone))? {
+fn allowed<T>(text: &str, parse: fn(&str) -> Result<Vec<T>, ParseError>) -> Result<Vec<T>, ParseError> {
+    match unless("all", text, parse)? {
         Some(list) if list.is_empty() => Err(ParseError::malformed(text, "a list, or `all`; `state=drain` closes it")),
         list => Ok(list.unwrap_or_default()),
     }
@@ -102,7 +103,20 @@ fn gid(text: &str) -> Result<Gid, ParseError> {
 
 /// Of an account or a QOS.
 fn lower_name(text: &str) -> Result<String, ParseError> {
-    name(&text.to_ascii_lowercase())
+    if is_label(text) { Ok(text.to_lowercase()) } else { Err(ParseError::malformed(text, LABEL)) }
+}
+
+/// Accounts or QOS. Only commas part them, as their names may have blanks.
+fn labels(text: &str) -> Result<Vec<String>, ParseError> {
+    let mut names = Vec::new();
+    for item in text.split(',').map(str::trim).filter(|item| !item.is_empty() && !item.eq_ignore_ascii_case("none")) {
+        let name = lower_name(item)?;
+        if names.contains(&name) {
+            return Err(ParseError::malformed(text, "a list that names each thing once"));
+        }
+        names.push(name);
+    }
+    Ok(names)
 }
 
 /// Here and below, a default is left absent. The partition then equals the one in a journal from before the field.
@@ -170,6 +184,11 @@ mod tests {
         let partition = stored(&[("allow-groups", "5, 7"), ("deny-accounts", "Art"), ("tier", "0")]).unwrap();
         assert_eq!((partition.allow_groups, partition.deny_accounts), (vec![Gid(5), Gid(7)], vec!["art".to_owned()]));
         assert_eq!(partition.tier, Some(0));
+    }
+
+    #[test]
+    fn a_blank_is_part_of_an_accounts_name() {
+        assert_eq!(stored(&[("deny-accounts", "Deep Sea, shore")]).unwrap().deny_accounts, ["deep sea", "shore"]);
     }
 
     #[test]

@@ -177,7 +177,7 @@ fn pool(text: &str) -> Result<Pool, ParseError> {
             ("cpus", text) => spec.cpus = number(text, 1..=limits::NODE_UNITS.into(), "CPUs")?,
             ("memory", text) => spec.memory = compute::memory(text)?,
             ("gres", text) => spec.gres = compute::resources(text)?,
-            ("features", text) => spec.features = distinct(text, value::name, String::clone)?,
+            ("features", text) => spec.features = distinct(text, value::feature, String::clone)?,
             ("arch", text) => spec.architecture = value::name(text)?.to_ascii_lowercase(),
             ("weight", text) => spec.weight = weight(text)?,
             ("price", text) => spec.tariff = Some(Tariff { price: Some(text.parse()?), product: None }),

@@ -59,8 +59,35 @@ fn quantity(text: &str) -> Option<(f64, &str)> {
     Some((number.parse().ok()?, rest.trim_start()))
 }
 
-/// Whether `name` will do for a partition, feature, license or generic resource.
+/// Whether `name` will do for a partition, license or generic resource.
 pub fn is_name(name: &str) -> bool {
     (1..=128).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.+@=".contains(&byte))
+}
+
+/// What [`is_feature`] takes, for messages.
+pub const FEATURE: &str = "a feature's name, of up to 128 bytes of letters, digits and `_-.+@=:/%~^`";
+
+pub fn is_feature(name: &str) -> bool {
+    (1..=128).contains(&name.len()) && name.chars().all(|mark| mark.is_alphanumeric() || "_-.+@=:/%~^".contains(mark))
+}
+
+/// What [`is_label`] takes, for messages.
+pub const LABEL: &str =
+    "a name of up to 128 bytes, with no blank at either end, and no comma, quote, `|`, `#` or backslash";
+
+/// Whether `name` will do for an account, a QOS or a reservation. It may have blanks, but nothing that would break a
+/// list, parsable output or a dump of the accounts.
+pub fn is_label(name: &str) -> bool {
+    let is_allowed = |mark: char| match mark {
+        ',' | '\'' | '"' | '|' | '#' | '\\' => false,
+        ' '..='~' => true,
+        _ => mark.is_alphanumeric(),
+    };
+    (1..=128).contains(&name.len()) && name.trim() == name && name.chars().all(is_allowed)
+}
+
+/// Accounts and QOS are named in upper or lower case.
+pub fn is_same_label(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other) || (!one.is_ascii() && one.to_lowercase() == other.to_lowercase())
 }

@@ -13,7 +13,7 @@ use crate::state::State;
 use crate::state::tally::{Payer, counted_partition};
 
 fn lowered(name: &Option<String>) -> Option<String> {
-    name.as_ref().filter(|name| !name.is_empty()).map(|name| name.to_ascii_lowercase())
+    name.as_ref().filter(|name| !name.is_empty()).map(|name| name.to_lowercase())
 }
 
 /// Fills in the account, association and QOS of `owner`'s job. Returns the enrolment that it needs, if it needs one.
@@ -114,7 +114,7 @@ pub fn admit(state: &State, caller: &Caller, owner: Uid, spec: &mut JobSpec) -> 
 }
 
 fn is_within(state: &State, account: &str, list: &[String]) -> bool {
-    list.iter().any(|listed| state.roster().is_within(account, &listed.to_ascii_lowercase()))
+    list.iter().any(|listed| state.roster().is_within(account, &listed.to_lowercase()))
 }
 
 pub fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str, is_in_groups: bool) -> bool {

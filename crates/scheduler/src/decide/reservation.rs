@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::grammar::constraint::Constraint;
-use model::grammar::{hostlist, is_name};
+use model::grammar::{LABEL, hostlist, is_label};
 use model::{
     Ending, Hold, Job, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
     ReservationFlag, ReservationOrder, Time, Uid, fact::Event,
@@ -78,8 +78,8 @@ impl<'a> Draft<'a> {
             }
             _ => {}
         }
-        if !is_name(name) {
-            return invalid(format!("`{name}` is not a name of letters, digits and `_-.+@=`"));
+        if !is_label(name) {
+            return invalid(format!("`{name}` is not {LABEL}"));
         }
         if end <= start || (is_new && *end <= self.now) || start.0 < 0 {
             return invalid("it must end after its start, and in the future".into());
@@ -90,7 +90,7 @@ impl<'a> Draft<'a> {
         if users.len() + groups.len() + accounts.len() + denied_users.len() + denied_accounts.len() == 0 {
             return invalid("it needs Users=, Groups= or Accounts=".into());
         }
-        let is_account = |name: &&String| state.roster().accounts.contains_key(&name.to_ascii_lowercase());
+        let is_account = |name: &&String| state.roster().accounts.contains_key(&name.to_lowercase());
         if let Some(account) = accounts.iter().chain(denied_accounts).find(|name| !is_account(name)) {
             return Err(RefusalKind::InvalidAccount.because(format!("there is no account {account}")));
         }

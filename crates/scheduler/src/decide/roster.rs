@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::grammar::is_name;
+use model::grammar::{LABEL, is_label, is_name};
 use model::roster::{DEPTH, ROOT, Roster};
 use model::roster_entry::Kind;
 use model::{
@@ -178,9 +178,9 @@ fn denied(account: &str) -> String {
 }
 
 fn check_form(kind: &Kind) -> Result<(), String> {
-    let name = |name: &str| match is_name(name) && !name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+    let name = |name: &str| match is_label(name) && name == name.to_lowercase() {
         true => Ok(()),
-        false => Err(format!("`{name}` is not a name of 1 to 128 lower-case letters, digits and `_-.+@=`")),
+        false => Err(format!("`{name}` is not {LABEL}, in lower case")),
     };
     let (limits, is_qos): (&[Limit], bool) = match kind {
         Kind::Account(account) => {
