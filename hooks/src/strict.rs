@@ -163,18 +163,33 @@ impl Snap {
         Ok(Some(Start { settings, account: self.group(service).map(|_| self.account.clone()), warnings }))
     }
 
-    /// Issues the service's certificate for the host's own cluster, unless it has one in the right name.
+    /// Makes this the CA of the host's own cluster. Each service gets a new certificate at its next start.
+    pub fn adopt_authority(&self, authority: &Authority) -> Result<(), Error> {
+        // Written where `_daemon_` cannot have left a link.
+        let staged = self.layout.private().join(Authority::FILE);
+        file::replace(&staged, 0o600, authority.share().as_bytes())?;
+        share(&staged, Some(self.account.gid), 0o640)?;
+        let folder = self.layout.state(Service::Controller);
+        fs::rename(&staged, folder.join(Authority::FILE)).doing("put the CA in", &folder)?;
+        fs::File::open(&folder).and_then(|folder| folder.sync_all()).doing("sync", &folder)
+    }
+
+    /// Issues the service's certificate for the host's own cluster, unless it has one in the right name from its CA.
     fn certify(&self, service: Service, settings: &Settings) -> Result<(), Error> {
         let host = nix::unistd::gethostname().doing("read", Path::new("the host's name"))?;
         let name = settings.compute.node_name(&host.to_string_lossy());
         let (state, role) = (self.layout.state(service), role_of(service));
-        if Identity::open(&state).is_ok_and(|identity| identity.me().role == role && identity.me().name == name) {
+        let authority = Authority::open(&self.layout.state(Service::Controller))?;
+        let is_right = |identity: Identity| {
+            identity.me().role == role && identity.me().name == name && identity.authority() == authority.public_key()
+        };
+        if Identity::open(&state).is_ok_and(is_right) {
             return Ok(());
         }
         // Written where `_daemon_` cannot have left a link.
         let staging = self.layout.private().join(service.name());
         fs::create_dir_all(&staging).doing("make", &staging)?;
-        Authority::open(&self.layout.state(Service::Controller))?.issue(&staging, role, &name)?;
+        authority.issue(&staging, role, &name)?;
         share(&staging.join(Identity::FILE), self.group(service), 0o640)?;
         fs::rename(staging.join(Identity::FILE), state.join(Identity::FILE)).doing("put a certificate in", &state)
     }

@@ -85,6 +85,11 @@ class Host:
         """The host itself sees no change: its packets just go nowhere."""
         sh(f"ip link set {self.name} {'master switch' if is_plugged else 'nomaster'}")
 
+    def block(self, others: list["Host"], is_blocked: bool) -> None:
+        """It reaches every host but these."""
+        for other in others:
+            sh(f"ip -n {self.name} route {'add' if is_blocked else 'delete'} blackhole {other.address}")
+
     def log(self, daemon: str) -> str:
         return (self.folder / f"{daemon}.log").read_text(errors="replace")
 
@@ -127,6 +132,7 @@ class Site:
         names = ["sql", "head1", "head2", "books1", "books2", "login", "node1", "node2", "node3"]
         self.hosts = [Host(name, number, root, programs) for number, name in enumerate(names, 1)]
         self.server, self.sql, self.login = server, self.hosts[0], self.hosts[5]
+        self.accounts: dict[str, str] = {}
         self.heads, self.books, self.nodes = self.hosts[1:3], self.hosts[3:5], self.hosts[6:]
 
     def start(self) -> None:
@@ -146,6 +152,7 @@ class Site:
         journal = {"controller.database": url, "controller.database-password-file": str(password)}
         journal |= {"snap.mode": "controller", "controller.node-timeout": str(NODE_TIMEOUT)}
         accounts = {"dbd.database": url, "dbd.database-password": password.read_text().removesuffix("\n")}
+        self.accounts = accounts
         head.install(["controller", "gateway"], journal)
         until("the first controller leads", lambda: head.answers("squeue"))
 
@@ -153,7 +160,7 @@ class Site:
             return {"snap.mode": role, "join": head.run("token", "--role", role)}
 
         standby.install(["controller", "gateway"], journal | joining("controller"))
-        self.login.install(["gateway"], joining("login"))
+        self.login.install(["helper", "gateway", "compute"], joining("login"))
         for host in self.books:
             host.install(["dbd"], accounts | joining("dbd"))
         for host in self.nodes:
@@ -161,15 +168,19 @@ class Site:
         until("the second controller stands by", lambda: "head1 leads" in standby.log("controller"))
         until("a dbd stands by", lambda: any(" leads" in host.log("dbd") for host in self.books))
         until("the login host is served", lambda: self.login.answers("sacct"))
+        until("the login host takes outputs", lambda: "connected to the controller" in self.login.log("compute"))
         until("the nodes are up", lambda: [self.state(node) for node in self.nodes] == ["idle"] * 3)
 
     def state(self, node: Host) -> str:
         return self.login.run("sinfo", "-h", "-n", node.name, "-o", "%t")
 
+    def halt(self, host: Host) -> None:
+        for daemon in list(host.running):
+            host.signal(daemon, signal.SIGCONT)
+            host.stop(daemon, signal.SIGQUIT if (daemon, self.server) == ("sql", "postgres") else signal.SIGKILL)
+
     def close(self) -> None:
         for host in reversed(self.hosts):
-            for daemon in list(host.running):
-                host.signal(daemon, signal.SIGCONT)
-                host.stop(daemon, signal.SIGQUIT if (daemon, self.server) == ("sql", "postgres") else signal.SIGKILL)
+            self.halt(host)
             if "helper" in host.commands:
                 subprocess.run([*host.helper(), "--release-all"], check=False, capture_output=True)

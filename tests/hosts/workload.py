@@ -1,6 +1,7 @@
 """The jobs that run through the faults, and the audit of what became of them."""
 
 import collections
+import os
 import threading
 import time
 from pathlib import Path
@@ -8,6 +9,24 @@ from pathlib import Path
 from site_under_test import Failure, Site, until
 
 WAIT = "until [ -e stop ]; do sleep 0.5; done"
+
+
+class HeldJob:
+    """A job whose input is in the spool alone."""
+
+    def __init__(self, site: Site, name: str) -> None:
+        self.login, self.output = site.login, Path(f"{name}.out")
+        self.content = os.urandom(1_500_000)
+        Path(name).write_bytes(self.content)
+        words = ["--parsable", "-H", "-J", "files", f"--transfer-input={name}", "-o", str(self.output)]
+        self.job = self.login.run("sbatch", *words, "--wrap", f"cat {name}")
+        Path(name).unlink()
+
+    def run(self) -> None:
+        self.login.run("scontrol", "release", self.job)
+        until("the held job has ended", lambda: self.job not in self.login.run("squeue", "-ho", "%i").split())
+        if not self.output.exists() or self.output.read_bytes() != self.content:
+            raise Failure(f"the held job did not return its input: {self.login.run('why', self.job)}")
 
 
 class Workload:
@@ -65,7 +84,7 @@ class Workload:
         attempts = collections.Counter(number for number, _, _ in runs)
         fields = "JobName,JobID,State,ExitCode"
         rows = self.login.run("sacct", "-XnP", "-S", "now-1hour", "-o", fields).splitlines()
-        rows = [row for row in rows if not row.startswith("counter|")]
+        rows = [row for row in rows if not row.startswith(("counter|", "files|"))]
         expected = [f"n{number}|{job}|{('COMPLETED|0:0', 'FAILED|3:0')[number % 2]}" for number, job in jobs.items()]
         every = self.login.run("sacct", "-XDnP", "-S", "now-1hour", "-o", "JobID").split()
         recorded = collections.Counter(every)

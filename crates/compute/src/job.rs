@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
 use wire::{Go, JobKey, StepEnded, StepSignal, Stop, from_node};
 
+use crate::agent::rescue::Rescue;
 use crate::alarm::{self, Alarm};
 use crate::passage::{Passage, Stage};
 use crate::step::{Inbox, Message};
@@ -41,6 +42,7 @@ pub struct Job {
     pub is_forgotten: bool,
     /// Where the site has a prolog or an epilog.
     pub passage: Option<Passage>,
+    pub rescue: Rescue,
     mishaps_reported: usize,
     /// How far the controller's clock is ahead of this host's, in milliseconds.
     pub clock_offset: i64,
@@ -132,8 +134,11 @@ impl Job {
         self.passage.as_ref().is_none_or(|passage| passage.stage() == Stage::Done)
     }
 
-    pub fn step_ended(&mut self, id: StepId, result: StepResult) {
+    pub fn step_ended(&mut self, id: StepId, mut result: StepResult) {
         if let Some(step) = self.steps.get_mut(&id) {
+            if id == StepId::BATCH {
+                self.rescue.note(step.result.as_ref(), &mut result);
+            }
             step.result = Some(result);
             if self.last_word == Some(id) {
                 self.stop(JobState::Completed);

@@ -49,8 +49,7 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
                 // News of the helper goes in a new hello, so that the controller settles what it means before it
                 // assigns anything: after a reboot, the old attempts must not be started again.
                 let changed = statuses.wait_for(|now| now.as_ref() != Some(&status));
-                let result =
-                    tokio::select! { result = carry(&node, session, &status) => result, _ = changed => Ok(()) };
+                let result = tokio::select! { result = carry(&node, &identity, session, &status) => result, _ = changed => Ok(()) };
                 node.tell(Event::Unlinked).await;
                 result
             }
@@ -62,14 +61,21 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
     }
 }
 
-async fn carry(node: &Node, Session { welcome, mut receiver, writer }: Session, status: &Status) -> Result<(), Error> {
+async fn carry(
+    node: &Node,
+    identity: &Identity,
+    Session { welcome, mut receiver, writer }: Session,
+    status: &Status,
+) -> Result<(), Error> {
     let _linked = wire::daemon::metrics::LINKS.hold();
     let (outbox, queued) = mpsc::channel(OUTBOX);
     node.tell(Event::Linked { outbox, cluster: welcome.cluster, incarnation: status.incarnation.clone() }).await;
     let say = |report: from_node::Kind| node.tell(Event::Say(report.into()));
     let listen = async {
         loop {
-            if let Some(order) = receiver.next::<ToNode>().await?.kind {
+            let ToNode { kind, watermark } = receiver.next().await?;
+            identity.witness().note(watermark);
+            if let Some(order) = kind {
                 node.tell(Event::Order(order.into())).await;
             }
         }

@@ -194,11 +194,21 @@ impl Layers {
     /// The values that `service` depends on, or with None every value, as a document that gives them again.
     pub fn document(&self, service: Option<Service>) -> String {
         let concerned = |each: &Effective| service.is_none_or(|service| each.row.concerns.contains(&service));
-        let line = |Effective { key, value, .. }| match spaces::protected(&value) {
-            Some(value) => format!("{key}: {value}\n"),
-            None => serde_yaml::to_string(&BTreeMap::from([(key, value)])).unwrap_or_default(),
-        };
-        self.effective().into_iter().filter(concerned).map(line).collect()
+        self.effective().into_iter().filter(concerned).map(|each| line(&each.key, &each.value)).collect()
+    }
+
+    /// The partitions, and the values that someone set for the `wanted` keys, as a document that sets them again.
+    pub fn chosen(&self, wanted: impl Fn(&str) -> bool) -> String {
+        let partitions = self.partitions.iter().map(|name| format!("{PARTITIONS}.{name}:\n"));
+        let values = self.values.iter().filter(|(key, (_, origin))| *origin != Origin::Dev && wanted(key));
+        partitions.chain(values.map(|(key, (value, _))| line(key, value))).collect()
+    }
+}
+
+fn line(key: &str, value: &str) -> String {
+    match spaces::protected(value) {
+        Some(value) => format!("{key}: {value}\n"),
+        None => serde_yaml::to_string(&BTreeMap::from([(key, value)])).unwrap_or_default(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Scripts, environments and invocations, named by their digests so that equal ones are stored once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use model::{BlobId, Payload};
@@ -12,16 +12,18 @@ const CACHE_BYTES: usize = 64 << 20;
 pub type Blob = (BlobId, Arc<[u8]>);
 
 /// A parcel whose parts can be shared by many launches.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Contents {
     pub script: Option<Arc<[u8]>>,
     pub environment: Arc<[u8]>,
     pub invocation: Arc<[u8]>,
+    /// Why the rest is empty, if it is.
+    pub damage: Option<String>,
 }
 
 impl From<&Contents> for Parcel {
     fn from(contents: &Contents) -> Self {
-        let Contents { script, environment, invocation } = contents;
+        let Contents { script, environment, invocation, .. } = contents;
         Self {
             script: script.as_deref().map(Vec::from),
             environment: environment.to_vec(),
@@ -44,12 +46,20 @@ pub fn digest(parcel: Parcel) -> (Payload, Vec<Blob>) {
 /// Which blobs the journal has, and the bytes of those that were used lately.
 #[derive(Default)]
 pub struct Blobs {
-    pub stored: HashSet<BlobId>,
+    /// With their sizes.
+    pub stored: HashMap<BlobId, u64>,
+    /// Those of the submission that is being decided.
+    pub expected: Vec<(BlobId, u64)>,
     cache: HashMap<BlobId, Arc<[u8]>>,
     cached_bytes: usize,
 }
 
 impl Blobs {
+    pub fn size(&self, id: &BlobId) -> u64 {
+        let expected = || self.expected.iter().find(|(expected, _)| expected == id).map(|(_, size)| size);
+        self.stored.get(id).or_else(expected).copied().unwrap_or(0)
+    }
+
     pub fn cached(&self, id: &BlobId) -> Option<Arc<[u8]>> {
         self.cache.get(id).cloned()
     }

@@ -1,17 +1,20 @@
 //! The state and the journal, kept as one: facts are applied as they are staged, and if their commit fails the state
 //! is made again from what the journal really holds.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use model::{BlobId, Fact, Facts, JobId, Payload, fact::Event};
+use model::job_fact::Change;
+use model::{BlobId, Fact, Facts, JobFact, JobId, Payload, fact::Event};
 use prost::Message;
 use scheduler::State;
-use store::journal::{Commit, Journal, Snapshot};
-use store::{Database, Lease};
+use store::journal::{Commit, Journal, Snapshot, StoredCommit};
+use store::{Database, Lease, Location};
 use tokio::sync::watch;
 
 use crate::blobs::{Blob, Blobs, Contents};
+use crate::quota::{Disk, Queued};
 use crate::{Error, snapshot};
 
 /// A row of facts, or a part of a snapshot, is closed once it has this many bytes.
@@ -23,6 +26,11 @@ pub struct Ledger {
     state: State,
     pub journal: Journal,
     blobs: Blobs,
+    queued: Queued,
+    /// The journal's file, unless a server has it.
+    file: Option<PathBuf>,
+    /// The room within that file that can be used again, as it was last measured.
+    spare_bytes: u64,
     staged: Commit,
     bytes_since_snapshot: usize,
     snapshot_bytes: usize,
@@ -34,18 +42,59 @@ pub struct Ledger {
 
 impl Ledger {
     pub async fn open(database: &Database, lease: &Lease) -> Result<Self, Error> {
-        let mut ledger = Self {
+        let mut ledger = Self::unread(database, lease).await?;
+        ledger.replay().await?;
+        if ledger.journal.lacks_checksums().await? {
+            // The queue gets them with a snapshot.
+            ledger.bytes_since_snapshot = usize::MAX / 2;
+        }
+        Ok(ledger)
+    }
+
+    /// As [`Ledger::open`], but stops before the first commit that is damaged or missing, and gives its position.
+    pub async fn salvage(database: &Database, lease: &Lease) -> Result<(Self, Option<u64>), Error> {
+        let mut ledger = Self::unread(database, lease).await?;
+        match ledger.replay().await {
+            Ok(()) => Ok((ledger, None)),
+            Err(Error::Damaged { position, .. }) => Ok((ledger, Some(position))),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn unread(database: &Database, lease: &Lease) -> Result<Self, Error> {
+        let file = match database.location() {
+            Location::File(path) => Some(path.clone()),
+            Location::Server { .. } => None,
+        };
+        Ok(Self {
             state: State::default(),
             journal: Journal::under(database, lease).await?,
             blobs: Blobs::default(),
+            queued: Queued::default(),
+            file,
+            spare_bytes: 0,
             staged: Commit::default(),
             bytes_since_snapshot: 0,
             snapshot_bytes: 0,
             head: watch::Sender::new(0),
             accounted: Arc::default(),
-        };
-        ledger.replay().await?;
-        Ok(ledger)
+        })
+    }
+
+    pub fn queued(&self) -> &Queued {
+        &self.queued
+    }
+
+    /// Nothing for a server's.
+    pub fn disk(&self) -> Option<Disk> {
+        let disk = rustix::fs::statvfs(self.file.as_ref()?).ok()?;
+        let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(self.spare_bytes);
+        Some(Disk { free_bytes, jobs: self.state.job_count() })
+    }
+
+    /// It takes a query, so it is left until the disk alone seems too full. The figure holds until the next commit.
+    pub async fn measure_spare_bytes(&mut self) {
+        self.spare_bytes = self.journal.spare_bytes().await.unwrap_or(0);
     }
 
     pub fn state(&self) -> &State {
@@ -63,33 +112,68 @@ impl Ledger {
     async fn replay(&mut self) -> Result<(), Error> {
         // Or two of them would be in memory at once.
         self.state = State::default();
+        self.queued = Queued::default();
+        self.blobs.stored = self.journal.blob_sizes().await?.into_iter().collect();
         let Snapshot { mut position, parts } = self.journal.snapshot().await?;
-        let damaged =
-            |position: u64, cause: &dyn std::fmt::Display| Error::Damaged { position, cause: cause.to_string() };
         (self.snapshot_bytes, self.bytes_since_snapshot) = (parts.iter().map(Vec::len).sum(), 0);
-        self.state = snapshot::restore(parts).map_err(|cause| damaged(position, &cause))?;
+        let restored = snapshot::restore(parts, |job| self.queued.add(job, |id| self.blobs.size(id)));
+        self.state =
+            restored.map_err(|cause| store::Error::Corrupt(format!("the snapshot cannot be read: {cause}")))?;
         let end = self.journal.find_end().await?;
+        let missing = |position| Error::Damaged { position, cause: "the commit is missing".into() };
+        if end < position {
+            return Err(missing(position));
+        }
         while position < end {
-            for (next, facts) in self.journal.after(position).await? {
+            let commits = self.journal.after(position).await?;
+            if commits.is_empty() {
+                return Err(missing(position + 1));
+            }
+            for commit in commits {
                 position += 1;
-                if next != position {
-                    return Err(damaged(position, &"the commit is missing"));
+                if commit.position != position {
+                    return Err(missing(position));
                 }
-                self.bytes_since_snapshot += facts.len();
-                for fact in Facts::decode(&facts[..]).map_err(|cause| damaged(position, &cause))?.facts {
-                    if !is_known(&fact) {
-                        return Err(damaged(
-                            position,
-                            &"a later release wrote it, and only such a release can read it",
-                        ));
-                    }
-                    scheduler::apply(&mut self.state, &fact);
-                }
+                self.replay_commit(commit)?;
             }
         }
-        self.blobs.stored = self.journal.blob_ids().await?.into_iter().collect();
         self.head.send_replace(end);
         Ok(())
+    }
+
+    /// All of it, or nothing.
+    fn replay_commit(&mut self, StoredCommit { position, facts }: StoredCommit) -> Result<(), Error> {
+        let damaged = |cause: String| Error::Damaged { position, cause };
+        let bytes = facts.ok_or_else(|| damaged("the commit does not match its checksum".into()))?;
+        let facts = Facts::decode(&bytes[..]).map_err(|cause| damaged(cause.to_string()))?.facts;
+        if !facts.iter().all(is_known) {
+            return Err(Error::Unknown { position });
+        }
+        self.bytes_since_snapshot += bytes.len();
+        for fact in &facts {
+            self.apply(fact);
+        }
+        Ok(())
+    }
+
+    /// Keeps count of what each user has queued, too.
+    fn apply(&mut self, fact: &Fact) {
+        let (old, new) = match &fact.event {
+            Some(Event::Submitted(job)) => (None, Some(job.id)),
+            Some(Event::Split(split)) => (Some(split.from), Some(split.id).filter(|id| *id != split.from)),
+            Some(Event::Job(JobFact { id, change: Some(Change::Amended(_) | Change::Settled(_)) })) => {
+                (Some(*id), None)
+            }
+            Some(Event::Forgotten(id)) => (Some(*id), None),
+            _ => (None, None),
+        };
+        if let Some(job) = old.and_then(|id| self.state.job(id)) {
+            self.queued.remove(job);
+        }
+        scheduler::apply(&mut self.state, fact);
+        for job in old.into_iter().chain(new).filter_map(|id| self.state.job(id)) {
+            self.queued.add(job, |id| self.blobs.size(id));
+        }
     }
 
     /// The fact shows in the state at once, but nothing may be said or done about it before [`Ledger::commit`].
@@ -97,7 +181,7 @@ impl Ledger {
         if let Some(Event::Forgotten(id)) = fact.event {
             self.staged.outcomes.extend(self.state.outcomes_of(id));
         }
-        scheduler::apply(&mut self.state, fact);
+        self.apply(fact);
         if self.staged.rows.last().is_none_or(|row| row.len() >= PART_BYTES) {
             self.staged.rows.push(Vec::new());
         }
@@ -115,8 +199,17 @@ impl Ledger {
         }
     }
 
+    /// Before a job is submitted with them, so that its owner is charged for them.
+    pub fn expect_blobs(&mut self, blobs: &[Blob]) {
+        self.blobs.expected = blobs.iter().map(|(id, bytes)| (id.clone(), bytes.len() as u64)).collect();
+    }
+
     pub fn stage_blobs(&mut self, blobs: Vec<Blob>) {
-        self.staged.blobs.extend(blobs.into_iter().filter(|(id, _)| self.blobs.stored.insert(id.clone())));
+        for (id, bytes) in blobs {
+            if self.blobs.stored.insert(id.clone(), bytes.len() as u64).is_none() {
+                self.staged.blobs.push((id, bytes));
+            }
+        }
     }
 
     /// The inner error means that nothing staged has happened. The outer one ends the term: there is no telling what
@@ -127,11 +220,15 @@ impl Ledger {
             return Ok(Ok(()));
         }
         let before = self.journal.position();
+        self.spare_bytes = 0;
         if let Err(error) = self.journal.commit(&commit).await {
             if error.is_passing() && !matches!(error, store::Error::Full) {
                 return Err(error.into());
             }
             self.replay().await?;
+            if self.journal.position() < before {
+                return Err(Error::Behind { has: self.journal.position(), by: "this host".into() });
+            }
             // A commit that reported a failure may be there all the same.
             return Ok(if self.journal.position() > before { Ok(()) } else { Err(error) });
         }
@@ -146,12 +243,28 @@ impl Ledger {
         if let Some(bytes) = self.blobs.cached(id) {
             return Ok(bytes);
         }
-        let bytes: Arc<[u8]> = self.journal.blob(id).await?.into();
+        let read = self.journal.blob(id).await;
+        if let Err(store::Error::Corrupt(_)) = read {
+            // So that the next job with the same content stores it afresh.
+            self.blobs.stored.remove(id);
+        }
+        let bytes: Arc<[u8]> = read?.into();
         self.blobs.cache((id.clone(), bytes.clone()));
         Ok(bytes)
     }
 
+    /// Damage concerns only the steps that need these blobs, so it is no error here.
     pub async fn contents(&mut self, payload: &Payload) -> Result<Contents, store::Error> {
+        match self.whole_contents(payload).await {
+            Err(error) if matches!(error, store::Error::Corrupt(_)) || error.is_malformed() => {
+                tracing::error!("{error}; the jobs that need it fail");
+                Ok(Contents { damage: Some(format!("{error}; submit the job again")), ..Contents::default() })
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn whole_contents(&mut self, payload: &Payload) -> Result<Contents, store::Error> {
         let script = match &payload.script {
             Some(id) => Some(self.blob(id).await?),
             None => None,
@@ -160,6 +273,7 @@ impl Ledger {
             script,
             environment: self.blob(&payload.environment).await?,
             invocation: self.blob(&payload.invocation).await?,
+            damage: None,
         })
     }
 

@@ -1,5 +1,7 @@
-//! Makes a journal that has come from a backup fit to lead from, although the cluster went on after the backup.
+//! Makes a journal fit to lead from although the cluster went further than it does: it has come from a backup, or has
+//! lost commits.
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use model::fact::Event;
@@ -8,9 +10,10 @@ use model::job_order::Verb;
 use model::{Caller, Fact, Gid, Hold, JobFact, JobFilter, JobId, JobOrder, JobState, Nothing, Time, Uid};
 use scheduler::Command;
 use store::{Database, Lease};
+use wire::daemon::Authority;
 
-use crate::Error;
 use crate::ledger::Ledger;
+use crate::{Error, watermark};
 
 /// How far a journal had come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,8 +22,22 @@ pub struct Reach {
     pub position: u64,
 }
 
+impl Reach {
+    /// What the controller with this state folder has seen of its journal.
+    pub fn seen(folder: &Path) -> Self {
+        let seen = Authority::open(folder).ok().and_then(|authority| watermark::furthest_seen(folder, &authority));
+        seen.map(|seen| Self { next_job: seen.next_job, position: seen.position }).unwrap_or_default()
+    }
+
+    pub fn furthest(self, other: Self) -> Self {
+        Self { next_job: self.next_job.max(other.next_job), position: self.position.max(other.position) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Restored {
+    /// The commits from this one on were left out.
+    pub damaged_from: Option<u64>,
     pub next_job: JobId,
     pub held: usize,
     pub requeued: usize,
@@ -28,7 +45,7 @@ pub struct Restored {
 }
 
 pub async fn reach(database: &Database, lease: &Lease) -> Result<Reach, Error> {
-    let ledger = Ledger::open(database, lease).await?;
+    let (ledger, _) = Ledger::salvage(database, lease).await?;
     let reach = Reach { next_job: ledger.state().next_job(), position: ledger.position() };
     ledger.journal.close().await;
     Ok(reach)
@@ -37,12 +54,13 @@ pub async fn reach(database: &Database, lease: &Lease) -> Result<Reach, Error> {
 /// The journal goes on from beyond `past`. If `is_outdated`, any of its jobs may have run since, so none is left to
 /// start until somebody says so.
 pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated: bool) -> Result<Restored, Error> {
-    let (mut ledger, at) = (Ledger::open(database, lease).await?, Time::from(SystemTime::now()));
+    let (mut ledger, damaged_from) = Ledger::salvage(database, lease).await?;
+    let at = Time::from(SystemTime::now());
     ledger.journal.leap(past.position, at);
     // There must be a commit at the new position, even if no job is touched.
     ledger.stage(&Fact { at, event: Some(Event::Configured(ledger.state().head().policy)) });
-    let mut restored = Restored::default();
-    if is_outdated {
+    let mut restored = Restored { damaged_from, ..Restored::default() };
+    if is_outdated || damaged_from.is_some() {
         let waiting = ledger.state().scan().filter(|job| job.is_pending() && job.hold == Hold::None);
         for id in waiting.map(|job| job.id).collect::<Vec<_>>() {
             let change = Some(Change::Held(Hold::User));

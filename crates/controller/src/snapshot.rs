@@ -1,6 +1,6 @@
 //! The state as a snapshot's parts: the head first, and then the jobs. Neither way is all of it in memory twice.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use model::{BlobId, Job, Payload, SnapshotHead};
 use prost::{DecodeError, Message};
@@ -14,7 +14,7 @@ use crate::ledger::PART_BYTES;
 pub fn pieces<'a>(
     head: &SnapshotHead,
     state: &'a State,
-    stored: &'a mut HashSet<BlobId>,
+    stored: &'a mut HashMap<BlobId, u64>,
 ) -> impl Iterator<Item = Piece> + use<'a> {
     let (mut jobs, mut unused) = (state.scan(), Some(std::mem::take(stored)));
     let rest = std::iter::from_fn(move || {
@@ -23,19 +23,20 @@ pub fn pieces<'a>(
             && let Some(job) = jobs.next()
         {
             let payloads = job.payload.iter().chain(job.steps.iter().flat_map(|step| &step.payload));
-            stored.extend(payloads.flat_map(Payload::blobs).filter_map(|id| unseen.take(id)));
+            stored.extend(payloads.flat_map(Payload::blobs).filter_map(|id| unseen.remove_entry(id)));
             part.extend(job.encode_length_delimited_to_vec());
         }
-        Some(if part.is_empty() { Piece::Unused(unused.take()?.into_iter().collect()) } else { Piece::Part(part) })
+        Some(if part.is_empty() { Piece::Unused(unused.take()?.into_keys().collect()) } else { Piece::Part(part) })
     });
     std::iter::once(Piece::Part(head.encode_to_vec())).chain(rest)
 }
 
-pub fn restore(parts: Vec<Vec<u8>>) -> Result<State, DecodeError> {
+/// `each` is shown every job.
+pub fn restore(parts: Vec<Vec<u8>>, each: impl FnMut(&Job)) -> Result<State, DecodeError> {
     let (mut parts, mut outcome) = (parts.into_iter(), Ok(()));
     let Some(head) = parts.next() else { return Ok(State::default()) };
     let jobs = parts.map_while(|part| jobs_in(&part).map_err(|error| outcome = Err(error)).ok());
-    let state = State::restore(SnapshotHead::decode(&head[..])?, jobs.flatten());
+    let state = State::restore(SnapshotHead::decode(&head[..])?, jobs.flatten().inspect(each));
     outcome.map(|()| state)
 }
 
@@ -59,7 +60,7 @@ mod tests {
         State::restore(SnapshotHead::default(), (1..=5).map(job))
     }
 
-    fn saved(state: &State, stored: &mut HashSet<BlobId>) -> (Vec<Vec<u8>>, Vec<BlobId>) {
+    fn saved(state: &State, stored: &mut HashMap<BlobId, u64>) -> (Vec<Vec<u8>>, Vec<BlobId>) {
         let (mut parts, mut unused) = (Vec::new(), Vec::new());
         pieces(&state.head(), state, stored).for_each(|piece| match piece {
             Piece::Part(part) => parts.push(part),
@@ -70,17 +71,17 @@ mod tests {
 
     #[test]
     fn packed_jobs_come_back_whole_and_keep_their_blobs() {
-        let (mut state, mut stored) = (state(), [5, 6].map(|id| BlobId(vec![id])).into());
+        let (mut state, mut stored) = (state(), [5, 6].map(|id| (BlobId(vec![id]), 1)).into());
         state.pack();
         let (parts, unused) = saved(&state, &mut stored);
-        assert_eq!((parts.len(), unused, stored), (4, vec![BlobId(vec![6])], [BlobId(vec![5])].into()));
-        assert!(restore(parts).unwrap() == state);
+        assert_eq!((parts.len(), unused, stored), (4, vec![BlobId(vec![6])], [(BlobId(vec![5]), 1)].into()));
+        assert!(restore(parts, |_| ()).unwrap() == state);
     }
 
     #[test]
     fn a_damaged_part_is_an_error_and_not_a_shorter_queue() {
-        let (mut parts, _) = saved(&state(), &mut HashSet::new());
+        let (mut parts, _) = saved(&state(), &mut HashMap::new());
         parts[2].pop();
-        assert!(restore(parts).is_err());
+        assert!(restore(parts, |_| ()).is_err());
     }
 }

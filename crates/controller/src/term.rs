@@ -8,15 +8,25 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
+use store::spool::Spool;
 use store::{Database, Lease};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use wire::daemon::{Authority, Identity};
 
-use crate::{Error, Options, engine, ledger, links};
+use crate::engine::Handover;
+use crate::watermark::Watermarks;
+use crate::{Error, Options, engine, ledger, links, spool_folders};
 
 /// How many inputs may wait for the engine before the links stop reading.
 const INBOX: usize = 1024;
+
+/// The journal's lease holds for both.
+#[derive(Clone)]
+pub struct Databases {
+    pub journal: Database,
+    pub spool: Database,
+}
 
 /// Gives the lease up however the term ends, so that on a planned stop a standby need not wait for it.
 struct Office(Database, Lease);
@@ -28,12 +38,12 @@ impl Drop for Office {
 }
 
 /// Returns why it ended.
-pub async fn serve(options: &Arc<Options>, database: &Database, lease: Lease) -> Error {
-    let _office = Office(database.clone(), lease.clone());
-    let (options, database) = (options.clone(), database.clone());
+pub async fn serve(options: &Arc<Options>, databases: &Databases, lease: Lease, handover: Handover) -> Error {
+    let _office = Office(databases.journal.clone(), lease.clone());
+    let (options, databases) = (options.clone(), databases.clone());
     let term = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
-        let outcome = runtime.block_on(while_held(&lease, lead(&options, &database, &lease)));
+        let outcome = runtime.block_on(while_held(&lease, lead(&options, &databases, &lease, handover)));
         runtime.shutdown_background();
         outcome
     });
@@ -54,18 +64,30 @@ async fn while_held(lease: &Lease, work: impl Future<Output = Result<Infallible,
     guarded.await
 }
 
-async fn lead(options: &Options, database: &Database, lease: &Lease) -> Result<Infallible, Error> {
+async fn lead(
+    options: &Options,
+    databases: &Databases,
+    lease: &Lease,
+    handover: Handover,
+) -> Result<Infallible, Error> {
     let (identity, authority) = (Identity::open(&options.state)?, Authority::open(&options.state)?);
-    let ledger = ledger::Ledger::open(database, lease).await?;
+    let ledger = ledger::Ledger::open(&databases.journal, lease).await?;
+    let watermarks = Arc::new(Watermarks::open(&options.state, &ledger)?);
+    let mut spool = Spool::under(&databases.spool, lease).await.map_err(Error::Spool)?;
+    spool_folders::migrate(&options.state, &mut spool).await?;
     let bound = TcpListener::bind(&options.listen).await;
     let listener = bound.map_err(|source| Error::Listen { address: options.listen.clone(), source })?;
     let (jobs, position, epoch) = (ledger.state().job_count(), ledger.position(), ledger.journal.epoch());
     tracing::info!(address = options.listen, jobs, position, epoch, "listening");
     let (inbox, inputs) = mpsc::channel(INBOX);
     crate::metrics::attend(&inbox);
-    let shared = links::Shared::new(identity.clone(), inbox, options.policy.cluster.clone(), &ledger);
-    let (policy, host) = (options.policy.clone(), identity.me().name.clone());
-    let engine = engine::Engine::new(ledger, authority, policy, host, shared.started);
+    let shared =
+        links::Shared::new(identity, inbox, options.policy.cluster.clone(), &ledger, watermarks.clone(), spool);
+    let engine = engine::Engine::new(ledger, authority, options, &shared, handover);
     tokio::spawn(links::serve(listener, shared));
-    engine.with_programs(options.programs.clone()).run(inputs).await
+    tokio::select! {
+        biased;
+        loss = watermarks.loss() => Err(loss),
+        ended = engine.with_programs(options.programs.clone()).run(inputs) => ended,
+    }
 }

@@ -141,7 +141,7 @@ impl Uplink {
                     tracing::info!(%address, "connected to the controller");
                     *self.address() = address.to_string();
                     backoff.reset();
-                    self.carry(session).await
+                    self.carry(identity, session).await
                 }
                 Err(error) => error,
             };
@@ -156,7 +156,7 @@ impl Uplink {
         }
     }
 
-    async fn carry(&self, Session { welcome, mut receiver, writer }: Session) -> Error {
+    async fn carry(&self, identity: &Identity, Session { welcome, mut receiver, writer }: Session) -> Error {
         let _linked = wire::daemon::metrics::LINKS.hold();
         let (outbox, queued) = mpsc::channel(64);
         let calls = Calls { waiting: HashMap::new(), clock: (welcome.uptime_ms, Instant::now()) };
@@ -164,7 +164,8 @@ impl Uplink {
         let _ = self.link.send_replace(Ok(link.clone()));
         let listen = async {
             loop {
-                let Answered { id, reply, uptime_ms } = receiver.next().await?;
+                let Answered { id, reply, uptime_ms, watermark } = receiver.next().await?;
+                identity.witness().note(watermark);
                 let mut calls = link.calls();
                 calls.clock = (uptime_ms, Instant::now());
                 let _ = calls.waiting.remove(&id).map(|answer| answer.send(reply));

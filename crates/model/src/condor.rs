@@ -86,6 +86,7 @@ pub fn last_event(job: &Job) -> (u8, String) {
 impl Job {
     /// HTCondor calls such a job completed, whatever its exit code, and any other that has ended removed.
     pub fn ran_to_its_end(&self) -> bool {
-        self.run.is_some() && matches!(self.recorded_state(), JobState::Completed | JobState::Failed)
+        self.run.is_some()
+            && self.ending.as_ref().is_some_and(|ending| matches!(ending.state, JobState::Completed | JobState::Failed))
     }
 }

@@ -14,9 +14,10 @@ impl Job {
         if self.ending.is_some() && !self.is_over() { JobState::Completing } else { self.recorded_state() }
     }
 
-    /// As `sacct` shows it: final from the moment that the attempt ended.
+    /// As `sacct` shows it: final from the moment that the attempt ended, but not COMPLETED until its output is in.
     pub fn recorded_state(&self) -> JobState {
         match (&self.ending, &self.run) {
+            (Some(ending), _) if ending.state == JobState::Completed && self.is_shipping() => JobState::Completing,
             (Some(ending), _) => ending.state,
             (None, Some(run)) if run.suspended.is_some() => JobState::Suspended,
             (None, Some(_)) => JobState::Running,

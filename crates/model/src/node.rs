@@ -50,6 +50,11 @@ impl Partition {
 }
 
 impl Policy {
+    /// How long a node may be silent while most of the others are too, as the fault may then be the controller's.
+    pub fn doubt_seconds(&self) -> u64 {
+        12 * u64::from(self.node_timeout_seconds)
+    }
+
     pub fn partition(&self, name: &str) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.name == name)
     }

@@ -72,7 +72,7 @@ impl Supervisor {
                 // The job ends when its script does, however long its outputs then take.
                 let scratch = self.scratch.take();
                 self.link.finish(&StepResult { is_sending: scratch.as_ref().map(|_| true), ..result.clone() });
-                scratch.map(Scratch::send).transpose()?;
+                scratch.map(Scratch::send_in_background).transpose()?;
             }
         }
         Ok(())
@@ -114,6 +114,7 @@ impl Supervisor {
     fn obey(&mut self, order: Kind) {
         let ended_by = |signal: Signal| StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() };
         match (order, &mut self.running) {
+            (Kind::Go(Go { damage: Some(cause), .. }), _) if self.link.accept_go() => self.fail(cause),
             (Kind::Go(go), _) if self.link.accept_go() => match transfer::has_plan(&go) {
                 false => self.start(go),
                 true => match Arrival::begin(go, &self.site, self.link.invitation()) {
@@ -123,7 +124,7 @@ impl Supervisor {
             },
             (Kind::Run(program), _) if self.link.accept_go() => {
                 self.link.conclude(from_step::Kind::Ran(match &program.consignment {
-                    Some(consignment) => courier::run(consignment, &program.environment),
+                    Some(consignment) => courier::run(consignment, &program.environment, &self.site.folder),
                     None => errand::run(&program, &self.site, &self.children),
                 }))
             }

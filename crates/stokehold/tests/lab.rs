@@ -46,6 +46,25 @@ fn every_file_of_cases_passes() {
 
 #[test]
 #[ignore = "needs root"]
+fn every_check_of_a_fault_passes() {
+    let checks = std::fs::read_dir(project("tests/lab/faults")).unwrap().map(|entry| entry.unwrap().path());
+    let mut checks: Vec<PathBuf> = checks.collect();
+    checks.sort();
+    assert!(!checks.is_empty());
+    let mut failed = Vec::new();
+    for check in checks {
+        // Each starts a lab of its own.
+        let output = Command::new(&check).arg(env!("CARGO_BIN_EXE_stokehold")).output().unwrap();
+        println!("{check:?}\n{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        if !output.status.success() {
+            failed.push(check);
+        }
+    }
+    assert!(failed.is_empty(), "these failed: {failed:?}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn gpus_are_chosen_by_their_kind() {
     let cases = project("tests/cases/typed/gpus.cases");
     assert!(lab(&["--set", "compute.gres=gpu:a100:2,gpu:v100:1"], "conform", &[cases.to_str().unwrap()]));

@@ -37,6 +37,9 @@ pub enum Error {
     Migrated(PathBuf),
     #[error("{0}")]
     Backup(String),
+    /// What was read back is not what was written.
+    #[error("the journal is damaged: {0}")]
+    Corrupt(String),
     #[error("a stored record is damaged: {0}")]
     Damaged(#[from] prost::DecodeError),
     #[error("the database's answer is not as expected: {0}")]
@@ -44,6 +47,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether SQLite has found its file to be damaged.
+    pub fn is_malformed(&self) -> bool {
+        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
+        let code = error.try_downcast_ref::<sqlx::sqlite::SqliteError>().and(error.code());
+        // SQLITE_CORRUPT and SQLITE_NOTADB, in the low byte of an extended code.
+        code.and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| matches!(code & 0xff, 11 | 26))
+    }
+
     /// Whether it may pass with no change to this daemon or its settings.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Full | Self::Unreachable { .. } | Self::Uncertain { .. } | Self::Deposed)

@@ -1,11 +1,14 @@
 //! The controller's journal: commits of facts, the snapshot that bounds their replay, scripts and environments stored
 //! once each, and the outcomes of jobs that have left memory.
+//!
+//! All that is read back is checked: a blob against the SHA-256 that names it, and any other row against its checksum.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use model::{BlobId, JobId, Outcome, Time, Token, Uid};
 use prost::Message;
+use ring::digest::{Context, SHA256, digest};
 
 use crate::sql::{Connection, Dialect, Insert, Row, Value};
 use crate::{Database, Error, Lease, Schema, values};
@@ -22,15 +25,30 @@ const FORMAT_1: &str = "
     @mariadb @postgres CREATE TABLE identity (id VARCHAR(255) PRIMARY KEY);
     @mariadb INSERT INTO identity VALUES (MD5(CONCAT(UUID(), RAND())));
     @postgres INSERT INTO identity VALUES (replace(CAST(gen_random_uuid() AS text), '-', ''));
-    CREATE TABLE probe (filler BLOB NOT NULL);
+    @sqlite @postgres CREATE TABLE probe (filler BLOB NOT NULL);
+    @mariadb CREATE TABLE probe (id INTEGER PRIMARY KEY, filler BLOB NOT NULL);
 ";
 
-pub static SCHEMA: Schema = Schema { name: "journal", migrations: &[FORMAT_1] };
+/// Rows of format 1 have no checksum. `probe`, which is empty, gets a key everywhere, as MySQL's group replication
+/// wants one on every table.
+const FORMAT_2: &str = "
+    ALTER TABLE journal ADD COLUMN checksum BIGINT;
+    ALTER TABLE snapshot ADD COLUMN checksum BIGINT;
+    ALTER TABLE outcomes ADD COLUMN checksum BIGINT;
+    DROP TABLE probe;
+    CREATE TABLE probe (id INTEGER PRIMARY KEY, filler BLOB NOT NULL);
+";
 
-static COMMITS: Insert = Insert::new("journal", "position facts");
+pub static SCHEMA: Schema = Schema { name: "journal", migrations: &[FORMAT_1, FORMAT_2] };
+
+static COMMITS: Insert = Insert::new("journal", "position facts checksum");
 static BLOBS: Insert = Insert::replacing("blobs", "id", "bytes");
-static OUTCOMES: Insert = Insert::replacing("outcomes", "id", "uid token record");
-static PARTS: Insert = Insert::new("snapshot", "part position bytes");
+static OUTCOMES: Insert = Insert::replacing("outcomes", "id", "uid token record checksum");
+static PARTS: Insert = Insert::new("snapshot", "part position bytes checksum");
+static FILLER: Insert = Insert::replacing("probe", "id", "filler");
+
+/// The row of a snapshot that holds the number of its parts, so that none can go missing unnoticed.
+const COUNT_OF_PARTS: i64 = -1;
 
 /// The most that is read of the commits at once, but for the one that passes it.
 const PAGE: (usize, usize) = (512, 4 << 20);
@@ -69,6 +87,14 @@ pub struct Snapshot {
     pub parts: Vec<Vec<u8>>,
 }
 
+/// A commit as it is read back.
+#[derive(Debug, PartialEq)]
+pub struct StoredCommit {
+    pub position: u64,
+    /// Nothing if they do not match their checksum.
+    pub facts: Option<Vec<u8>>,
+}
+
 /// Of a snapshot that is being saved.
 pub enum Piece {
     Part(Vec<u8>),
@@ -84,7 +110,11 @@ impl Journal {
 
     pub async fn under(database: &Database, lease: &Lease) -> Result<Self, Error> {
         let (database, mut connection) = (database.clone(), database.open(lease).await?);
-        let id = connection.row("SELECT id FROM identity", &[]).await?.ok_or_else(|| missing("its id"))?.get(0)?;
+        let id = connection
+            .row("SELECT id FROM identity", &[])
+            .await?
+            .ok_or_else(|| Error::Corrupt("its id is missing".into()))?
+            .get(0)?;
         let mut journal = Self { database, connection, id, epoch: 0, position: 0 };
         journal.epoch = journal.find_end().await? / GENERATION * GENERATION + lease.epoch();
         journal.connection.set_patience(PATIENCE);
@@ -141,19 +171,46 @@ impl Journal {
         // Bytes that a server or a file system cannot compress.
         let noise = std::iter::successors(Some(1_u32), |last| Some(last.wrapping_mul(1_664_525).wrapping_add(1)));
         let filler: Vec<u8> = noise.map(|number| (number >> 24) as u8).take(PROBE_BYTES).collect();
-        self.connection.execute("INSERT INTO probe VALUES (?)", &values![filler]).await?;
+        FILLER.run(&mut self.connection, &values![0, filler]).await?;
         self.connection.execute("DELETE FROM probe", &[]).await.map(drop)
+    }
+
+    /// The bytes that SQLite has in its file and can use again.
+    pub async fn spare_bytes(&mut self) -> Result<u64, Error> {
+        if self.connection.dialect() != Dialect::Sqlite {
+            return Ok(0);
+        }
+        let sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        Ok(self.connection.integer(sql, &[]).await?.unwrap_or(0) as u64)
+    }
+
+    /// Whether its last commit is one of format 1.
+    pub async fn lacks_checksums(&mut self) -> Result<bool, Error> {
+        let sql = "SELECT position FROM journal WHERE position = ? AND checksum IS NULL";
+        Ok(self.connection.integer(sql, &values![self.position as i64]).await?.is_some())
     }
 
     pub async fn snapshot(&mut self) -> Result<Snapshot, Error> {
         let mut snapshot = Snapshot::default();
+        let (mut count, mut has_checksums) = (None, false);
         let mut take = |row: Row| {
-            snapshot.position = row.get::<i64>(0)? as u64;
-            snapshot.parts.push(row.get(1)?);
+            let (part, position) = (row.get(0)?, row.get::<i64>(1)?);
+            let bytes = checked(&row, 2, &[part, position])
+                .ok_or_else(|| Error::Corrupt(format!("part {part} of the snapshot does not match its checksum")))?;
+            has_checksums |= row.get::<Option<i64>>(3)?.is_some();
+            snapshot.position = position as u64;
+            if part == COUNT_OF_PARTS {
+                count = bytes.first_chunk().map(|count| u64::from_be_bytes(*count));
+            } else {
+                snapshot.parts.push(bytes.to_vec());
+            }
             Ok(true)
         };
-        let sql = "SELECT position, bytes FROM snapshot WHERE part >= ? ORDER BY part";
-        self.connection.each(sql, &values![0], &mut take).await?;
+        let sql = "SELECT part, position, bytes, checksum FROM snapshot WHERE part >= ? ORDER BY part";
+        self.connection.each(sql, &values![COUNT_OF_PARTS], &mut take).await?;
+        if has_checksums && count != Some(snapshot.parts.len() as u64) {
+            return Err(Error::Corrupt("a part of the snapshot is missing".into()));
+        }
         Ok(snapshot)
     }
 
@@ -181,11 +238,13 @@ impl Journal {
         let needless = position.min(accounted) as i64;
         transaction.execute("DELETE FROM journal WHERE position < ?", &values![needless]).await?;
         transaction.execute("DELETE FROM snapshot", &[]).await?;
-        for (part, piece) in (0_i64..).zip(pieces) {
+        let mut parts = 0;
+        for piece in pieces {
             match piece {
                 Piece::Part(bytes) => {
                     size += bytes.len();
-                    PARTS.run(&mut transaction, &values![part, position as i64, bytes]).await?;
+                    write_part(&mut transaction, parts, position, &bytes).await?;
+                    parts += 1;
                 }
                 Piece::Unused(blobs) => {
                     for ids in blobs.chunks(256) {
@@ -195,11 +254,12 @@ impl Journal {
                 }
             }
         }
+        write_part(&mut transaction, COUNT_OF_PARTS, position, &parts.to_be_bytes()).await?;
         transaction.commit().await.map(|()| size)
     }
 
     /// The commits after `position`, up to a few megabytes of them.
-    pub async fn after(&mut self, position: u64) -> Result<Vec<(u64, Vec<u8>)>, Error> {
+    pub async fn after(&mut self, position: u64) -> Result<Vec<StoredCommit>, Error> {
         after(&mut self.connection, position).await
     }
 
@@ -207,37 +267,65 @@ impl Journal {
         Ok(Follower(self.database.reader()))
     }
 
-    pub async fn blob_ids(&mut self) -> Result<Vec<BlobId>, Error> {
-        self.connection.rows("SELECT id FROM blobs", &[]).await?.iter().map(|row| row.get(0).map(BlobId)).collect()
+    pub async fn blob_sizes(&mut self) -> Result<Vec<(BlobId, u64)>, Error> {
+        let rows = self.connection.rows("SELECT id, LENGTH(bytes) FROM blobs", &[]).await?;
+        rows.iter().map(|row| Ok((BlobId(row.get(0)?), row.get::<i64>(1)? as u64))).collect()
     }
 
     pub async fn blob(&mut self, id: &BlobId) -> Result<Vec<u8>, Error> {
+        let corrupt = |how: &str| Error::Corrupt(format!("a job's script or environment {how}"));
         let row = self.connection.row("SELECT bytes FROM blobs WHERE id = ?", &values![&id.0]).await?;
-        row.ok_or_else(|| missing("a job's script or environment"))?.get(0)
+        let bytes = row.ok_or_else(|| corrupt("is missing"))?.get::<Vec<u8>>(0).ok();
+        bytes
+            .filter(|bytes| digest(&SHA256, bytes).as_ref() == id.0)
+            .ok_or_else(|| corrupt("does not match its SHA-256"))
     }
 
     pub async fn outcome(&mut self, id: JobId) -> Result<Option<Outcome>, Error> {
-        let row = self.connection.row("SELECT record FROM outcomes WHERE id = ?", &values![id.0 as i64]).await?;
-        row.map(|row| Ok(Outcome::decode(row.get::<&[u8]>(0)?)?)).transpose()
+        let key = id.0 as i64;
+        let sql = "SELECT record, checksum FROM outcomes WHERE id = ?";
+        let Some(row) = self.connection.row(sql, &values![key]).await? else { return Ok(None) };
+        let record = checked(&row, 0, &[key])
+            .ok_or_else(|| Error::Corrupt(format!("the outcome of job {id} does not match its checksum")))?;
+        Ok(Some(Outcome::decode(record)?))
     }
 
     /// The job that this token submitted, if it has left memory.
     pub async fn submitted_by(&mut self, uid: Uid, token: Token) -> Result<Option<JobId>, Error> {
         let sql = "SELECT id FROM outcomes WHERE token = ? AND uid = ?";
-        let id = self.connection.integer(sql, &values![token.to_bytes().to_vec(), uid.0]).await?;
-        Ok(id.map(|id| JobId(id as u64)))
+        let found = self.connection.integer(sql, &values![token.to_bytes().to_vec(), uid.0]).await?;
+        let Some(id) = found else { return Ok(None) };
+        Ok(self.outcome(JobId(id as u64)).await?.map(|outcome| outcome.id))
     }
 }
 
 impl Follower {
     /// As [`Journal::after`].
-    pub async fn after(&mut self, position: u64) -> Result<Vec<(u64, Vec<u8>)>, Error> {
+    pub async fn after(&mut self, position: u64) -> Result<Vec<StoredCommit>, Error> {
         after(&mut self.0, position).await
     }
 }
 
-fn missing(what: &str) -> Error {
-    Error::Unexpected(format!("the journal lacks {what}"))
+/// The start of a SHA-256. It covers the row's `key` too, so that a whole row in the wrong place does not pass.
+fn checksum(key: &[i64], bytes: &[u8]) -> i64 {
+    let mut context = Context::new(&SHA256);
+    for number in key {
+        context.update(&number.to_be_bytes());
+    }
+    context.update(bytes);
+    context.finish().as_ref().first_chunk().map_or(0, |start| i64::from_be_bytes(*start))
+}
+
+/// The bytes in `column`, unless the checksum in the column after it says that they have changed.
+fn checked<'r>(row: &'r Row, column: usize, key: &[i64]) -> Option<&'r [u8]> {
+    let bytes = row.get(column).ok()?;
+    let stored: Option<i64> = row.get(column + 1).ok()?;
+    stored.is_none_or(|stored| stored == checksum(key, bytes)).then_some(bytes)
+}
+
+async fn write_part(connection: &mut Connection, part: i64, position: u64, bytes: &[u8]) -> Result<(), Error> {
+    let position = position as i64;
+    PARTS.run(connection, &values![part, position, bytes, checksum(&[part, position], bytes)]).await
 }
 
 async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Result<(), Error> {
@@ -245,9 +333,14 @@ async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Resul
     let mut outcomes = Vec::new();
     for outcome in &commit.outcomes {
         let token = outcome.token.map(|token| token.to_bytes().to_vec());
-        outcomes.extend(values![outcome.id.0 as i64, outcome.uid.0, token, outcome.encode_to_vec()]);
+        let (id, record) = (outcome.id.0 as i64, outcome.encode_to_vec());
+        let sum = checksum(&[id], &record);
+        outcomes.extend(values![id, outcome.uid.0, token, record, sum]);
     }
-    let rows: Vec<Value> = (last as i64 + 1..).zip(&commit.rows).flat_map(|(at, facts)| values![at, facts]).collect();
+    let mut rows = Vec::new();
+    for (position, facts) in (last as i64 + 1..).zip(&commit.rows) {
+        rows.extend(values![position, facts, checksum(&[position], facts)]);
+    }
     let mut statements = Vec::new();
     for (insert, values) in [(&BLOBS, &blobs), (&OUTCOMES, &outcomes), (&COMMITS, &rows)] {
         statements.extend(insert.statements(connection.dialect(), values)?);
@@ -255,7 +348,7 @@ async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Resul
     connection.execute_together(&statements).await
 }
 
-async fn after(connection: &mut Connection, position: u64) -> Result<Vec<(u64, Vec<u8>)>, Error> {
+async fn after(connection: &mut Connection, position: u64) -> Result<Vec<StoredCommit>, Error> {
     let (mut count, most) = PAGE;
     if connection.dialect() != Dialect::Sqlite {
         // A server sends all that was asked for, whether or not it is read.
@@ -268,12 +361,13 @@ async fn after(connection: &mut Connection, position: u64) -> Result<Vec<(u64, V
     }
     let (mut commits, mut bytes) = (Vec::new(), 0);
     let mut take = |row: Row| {
-        let facts: Vec<u8> = row.get(1)?;
-        bytes += facts.len();
-        commits.push((row.get::<i64>(0)? as u64, facts));
+        let position = row.get::<i64>(0)?;
+        let facts = checked(&row, 1, &[position]).map(Vec::from);
+        bytes += facts.as_ref().map_or(0, Vec::len);
+        commits.push(StoredCommit { position: position as u64, facts });
         Ok(bytes < most)
     };
-    let sql = "SELECT position, facts FROM journal WHERE position > ? ORDER BY position LIMIT ?";
+    let sql = "SELECT position, facts, checksum FROM journal WHERE position > ? ORDER BY position LIMIT ?";
     connection.each(sql, &values![position as i64, count as i64], &mut take).await?;
     Ok(commits)
 }

@@ -5,6 +5,7 @@
 //! a transfer resumes by repeating one request.
 
 pub mod content;
+pub mod landmark;
 pub mod outputs;
 pub mod pack;
 pub mod paths;

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use model::{BlobId, Text};
-use wire::{Content, FileEntry, Outputs};
+use wire::{Content, FileEntry, FileStamp, Outputs};
 
 use crate::content::{self, Sink, Source};
 use crate::pack::{self, Packer};
@@ -18,7 +18,7 @@ use crate::{Error, Faults, failed_to};
 
 /// The files at the top of a scratch folder, with enough of each to tell that it has changed.
 #[derive(Default)]
-pub struct Survey(BTreeMap<OsString, (u64, u64, i64, i64)>);
+pub struct Survey(pub Vec<FileStamp>);
 
 impl Survey {
     /// A link that leads out of the folder is no file of the job's. `scratch` has no link in its path.
@@ -26,13 +26,20 @@ impl Survey {
         let look = |name: OsString| {
             let path = fs::canonicalize(scratch.join(&name)).ok().filter(|path| path.starts_with(scratch))?;
             let found = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-            Some((name, (found.ino(), found.size(), found.mtime(), found.mtime_nsec())))
+            Some(FileStamp {
+                name: name.into(),
+                inode: found.ino(),
+                size: found.size(),
+                modified_seconds: found.mtime(),
+                modified_nanoseconds: found.mtime_nsec(),
+            })
         };
         Ok(Self(pack::names(scratch)?.into_iter().filter_map(look).collect()))
     }
 
     fn since(self, before: &Self) -> Vec<Text> {
-        self.0.into_iter().filter(|(name, now)| before.0.get(name) != Some(now)).map(|(name, _)| name.into()).collect()
+        let before: BTreeMap<&Text, &FileStamp> = before.0.iter().map(|stamp| (&stamp.name, stamp)).collect();
+        self.0.into_iter().filter(|now| before.get(&now.name) != Some(&now)).map(|stamp| stamp.name).collect()
     }
 }
 

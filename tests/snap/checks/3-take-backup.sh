@@ -12,4 +12,18 @@ must snap start stokehold.controller stokehold.dbd
 becomes "the queue and the accounts are those of the backup" 'JobHeldUser PENDING|0:0' \
   'echo $(squeue -h -j $kept -o %r) $(outcome $kept)'
 scancel "$kept"
+
+# As on a new host, which has a CA of its own.
+state=/var/snap/stokehold/common/state
+authority=$(sha256sum <$state/controller/authority.pem)
+must snap stop stokehold
+rm $state/controller/authority.pem
+matches "a restore brings the backup's CA and settings" "*config.d/00-restored.yaml*the backup's CA*" \
+  'stokehold restore /var/lib/copy --replace --as-is'
+matches "the CA is the cluster's own, and root's" "$authority root _daemon_ 640" \
+  'echo "$(sha256sum <$state/controller/authority.pem)" $(stat -c "%U %G %a" $state/controller/authority.pem)'
+rm /var/snap/stokehold/common/config.d/00-restored.yaml
+must snap start stokehold
+becomes "the cluster is back" JobHeldUser 'squeue -h -j $kept -o %r'
+scancel "$kept"
 matches "confinement denied none of that" '' '[[ $(denials) == "$denied" ]] || denials'

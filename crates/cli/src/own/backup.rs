@@ -1,4 +1,4 @@
-//! `stokehold backup`, `restore` and `migrate`. The daemons' executable does the work, as it has the SQL.
+//! `stokehold backup`, `restore`, `recover` and `migrate`. The daemons' executable does the work, as it has the SQL.
 //!
 //! The file is opened here, and its bytes go through a pipe: in the snap, that executable can reach no file of the host's.
 
@@ -18,14 +18,14 @@ pub const STREAM: &str = "-";
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Copy the journal and the accounts to a file, while the cluster runs
+    /// Copy the journal, the spool, the accounts, the settings and the CA's private key to a file, while the cluster runs
     Backup {
         /// It is replaced only once the copy is whole; `-` is standard output
         file: PathBuf,
         #[command(flatten)]
         host: Host,
     },
-    /// Fill the databases from a backup, while the controllers and dbd are stopped
+    /// Fill the databases from a backup, and on a new host take its CA and settings too, while the controllers and dbd are stopped
     Restore {
         /// `-` is standard input
         file: PathBuf,
@@ -33,6 +33,14 @@ pub enum Verb {
         host: Host,
         #[command(flatten)]
         manner: Manner,
+    },
+    /// Go on from what is left of a journal that is damaged or has lost commits, while the controllers are stopped
+    Recover {
+        #[command(flatten)]
+        host: Host,
+        /// The next job's id, in place of a million past the highest that is known
+        #[arg(long, value_name = "ID", value_parser = clap::value_parser!(u64).range(1..=1 << 48))]
+        first_job_id: Option<u64>,
     },
     /// Move the SQLite files to the servers that controller.database and dbd.database name
     Migrate {
@@ -46,7 +54,7 @@ pub enum Verb {
 
 #[derive(Args)]
 pub struct Host {
-    /// Only one of the two
+    /// Only one of the two; the spool, the CA and the settings go with the journal
     #[arg(long, value_name = "PART")]
     pub only: Option<Part>,
     /// Without the snap: the folder that holds the daemons' own, `controller` and `dbd`
@@ -84,12 +92,16 @@ impl Verb {
         match self {
             Self::Backup { .. } => "backup",
             Self::Restore { .. } => "restore",
+            Self::Recover { .. } => "recover",
             Self::Migrate { .. } => "migrate",
         }
     }
 
     pub fn host(&self) -> &Host {
-        let (Self::Backup { host, .. } | Self::Restore { host, .. } | Self::Migrate { host, .. }) = self;
+        let (Self::Backup { host, .. }
+        | Self::Restore { host, .. }
+        | Self::Recover { host, .. }
+        | Self::Migrate { host, .. }) = self;
         host
     }
 
@@ -104,6 +116,7 @@ impl Verb {
                 words.extend(as_is.then(|| "--as-is".into()));
                 words.extend(first_job_id.map(|id| format!("--first-job-id={id}")));
             }
+            Self::Recover { first_job_id, .. } => words.extend(first_job_id.map(|id| format!("--first-job-id={id}"))),
             Self::Migrate { replace, .. } => words.extend(replace.then(|| "--replace".into())),
         }
         words.extend(only.and_then(|part| part.to_possible_value()).map(|part| format!("--only={}", part.get_name())));
@@ -128,7 +141,7 @@ pub fn main(verb: &Verb) -> Result<u8, Error> {
         Verb::Restore { file, .. } => {
             send(&mut command, &mut File::open(file).map_err(|error| cannot("read", file, &error))?)
         }
-        Verb::Migrate { .. } => finish(start(&mut command)?),
+        Verb::Recover { .. } | Verb::Migrate { .. } => finish(start(&mut command)?),
     }
 }
 
@@ -157,7 +170,7 @@ fn save(command: &mut Command, path: &Path) -> Result<u8, Error> {
         return Err(cannot("write", path, &"it is not a plain file; for a pipe or a device, use `-`"));
     }
     let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-    // It has every user's scripts and environments.
+    // It has the CA's key, and every user's scripts, environments and files.
     let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
     let mut file = file.map_err(|error| cannot("write", path, &error))?;
     let outcome = receive(command, &mut file).and_then(|status| {

@@ -41,6 +41,14 @@ impl Overview {
         let Self { cluster, statistics, nodes } = self;
         let mut faults: Vec<_> =
             cluster.storage_fault.iter().map(|why| format!("changes are refused: {why}")).collect();
+        faults.extend(cluster.disk_fault.iter().map(|why| format!("jobs are refused: {why}")));
+        if let Some(until) = cluster.doubts_until {
+            faults.push(format!(
+                "most nodes fell silent at once, so the controller may be cut off; their jobs are kept until {}, or \
+                 until `scontrol update` sets them down",
+                crate::times::show(until)
+            ));
+        }
         if !cluster.accounts_connected {
             faults.push("dbd is not connected, so sacct has no answers".into());
         } else if statistics.accounts_backlog > LAG {

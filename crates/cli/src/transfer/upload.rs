@@ -1,6 +1,6 @@
 //! From a request to a plan in the spool.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -10,11 +10,9 @@ use prost::Message;
 use transfer::content::{self, Sink};
 use transfer::pack::Packer;
 use transfer::spool::Spool;
-use transfer::{paths, plan};
+use transfer::{landmark, paths, plan};
 use wire::client::Client;
-use wire::{
-    Content, FileList, FilePlan, Invocation, PlanPage, Remap, Submit, TaskFiles, TaskList, Words, bundle, file_request,
-};
+use wire::{Content, FileList, FilePlan, Invocation, PlanPage, Remap, Submit, TaskFiles, TaskList, Words, bundle};
 
 use super::{Mode, Request, Task};
 use crate::Error;
@@ -46,7 +44,7 @@ impl From<transfer::Error> for Error {
     }
 }
 
-/// Once this returns, the inputs are on the controller's disk. If the job is then refused, call [`discard`].
+/// Once this returns, the inputs are durable in the spool. If the job is then refused, call [`discard`].
 pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     let resources = &mut submit.spec.resources;
     if request.mode != Mode::Never {
@@ -69,9 +67,7 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     let plan = FilePlan { append, umask, user_name: invocation.user_name, ..FilePlan::default() };
     let stored = upload.plan(plan, submit.array.as_ref().map(|array| &array.tasks), &request.tasks).and_then(|plan| {
         let root = content::root(&mut upload.spool, &plan)?;
-        let plan = upload.spool.put(&root)?;
-        upload.spool.ask(file_request::Kind::Seal(bundle))?;
-        Ok(plan)
+        Ok(upload.spool.put(&root)?)
     });
     let plan = stored.inspect_err(|error| {
         // A cluster that does not answer is not waited for a second time.
@@ -162,7 +158,10 @@ impl Upload {
         files.executable_input = executable.as_ref().and_then(paths::landing);
         let listed = task.inputs.iter().map(|input| self.expand(input)).collect::<Result<Vec<_>, _>>()?;
         let mut taken = BTreeMap::<Text, Text>::new();
+        let mut folders = BTreeSet::from([folder.clone()]);
         for input in executable.into_iter().chain(stdin).chain(listed) {
+            let path = folder.join(input.as_path());
+            folders.extend(if path.is_dir() { Some(path) } else { path.parent().map(Path::to_owned) });
             let packed = self.pack(&folder, &input)?;
             if files.inputs.contains(&packed.0) {
                 continue;
@@ -178,6 +177,9 @@ impl Upload {
                 }
             }
             files.inputs.push(packed.0.clone());
+        }
+        if self.mode == Mode::IfNeeded {
+            files.landmarks = folders.iter().filter_map(|folder| landmark::of(folder)).collect();
         }
         Ok(files)
     }

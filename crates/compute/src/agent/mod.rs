@@ -1,5 +1,6 @@
 //! Brings the node into line with its assignments, and reports what becomes of them. It never waits for anything.
 
+pub mod rescue;
 mod site;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -49,6 +50,10 @@ pub enum Event {
     /// A site program has ended. It is released once the sender is dropped.
     Ran(StepKey, SiteOutcome, oneshot::Sender<()>),
     NeverRan(StepKey),
+    RescueEnded {
+        key: JobKey,
+        has_sent: bool,
+    },
 }
 
 struct Link {
@@ -130,6 +135,7 @@ impl Agent {
             }
             Event::Say(report) => self.send(*report),
             Event::Ran(key, outcome, _keeping) => self.ran(key, &outcome),
+            Event::RescueEnded { key, has_sent } => self.rescue_ended(key, has_sent),
             Event::NeverRan(key) => self.never_ran(key),
             Event::Sampled(id, usage) => self.send(from_node::Kind::Sampled(SampleAnswer { id, usage })),
         }
@@ -208,6 +214,7 @@ impl Agent {
         let job = self.jobs.entry(key).or_default();
         (job.is_assigned, job.kill_grace_seconds) = (true, kill_grace_seconds);
         job.clock_offset = now.0.saturating_sub(alarm::now().0);
+        job.rescue.follow(&record);
         // A step that is no longer assigned has been recorded. Dropping its inbox dismisses it, and takes its
         // scratch folder with it.
         let is_sending = record.shipment_stage() == Some(model::shipment::Stage::Sending);
@@ -241,7 +248,7 @@ impl Agent {
             passage.describe(&record, &cluster, &node.name);
             self.passages.save(key, Some(passage));
         }
-        let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel.parcel)).collect();
+        let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel)).collect();
         for step in steps {
             let (id, is_main, stopping) = (step.id, record.main_step() == Some(step.id), step.stopping);
             // A step that somebody cancels by name has no grace, as in Slurm.
@@ -249,12 +256,13 @@ impl Agent {
             job.last_word = job.last_word.or((is_main && step.shares.len() == 1).then_some(id));
             let limit = step.spec.resources.time_limit.filter(|limit| !is_main && limit.seconds().is_some());
             let runs_out = limit.filter(|_| suspended.is_none()).map(|limit| limit.after(step.started));
-            let go = parcels.remove(&id).map(|parcel| Go {
+            let go = parcels.remove(&id).map(|wire::StepParcel { parcel, damage, .. }| Go {
                 job: record.clone(),
                 step,
                 node: node.name.clone(),
                 cluster: cluster.clone(),
                 parcel,
+                damage,
                 gateway_socket: node.gateway_socket.as_path().into(),
                 controllers: node
                     .helper
@@ -292,6 +300,7 @@ impl Agent {
 
     /// Follows the job's clock, and tells the controller what it has not heard.
     fn attend(&mut self, key: JobKey) {
+        self.rescue_outputs(key);
         self.conduct(key);
         let Some(job) = self.jobs.get_mut(&key) else { return };
         job.let_steps_go();

@@ -1,6 +1,6 @@
 //! `controller.*`: how the queue behaves.
 
-use model::{Backfill, JobId, License, ParseError, Uid};
+use model::{Backfill, JobId, License, Megabytes, ParseError, Uid};
 
 use super::{Kind, Row, row, uid};
 use crate::Service;
@@ -26,6 +26,7 @@ pub struct Controller {
     pub enrol_users: bool,
     pub private_jobs: bool,
     pub backfill: Backfill,
+    pub queue_quota: Megabytes,
 }
 
 #[rustfmt::skip]
@@ -42,11 +43,15 @@ pub const ROWS: &[Row] = &[
     row!("controller.min-job-age", Kind::Seconds => "300", [Service::Controller],
         "How long `squeue` and `scontrol` still know a job that has ended.",
         Once |text| controller.min_job_age_seconds = seconds(text, 0)?),
+    row!("controller.queue-quota", Kind::Size => "2G", [Service::Controller],
+        "What one user's jobs may take up in the queue, with their scripts and environments. A plain job takes 1K.",
+        Once |text| controller.queue_quota = text.parse()?),
     row!("controller.kill-grace", Kind::Seconds => "30", [Service::Controller],
         "The time between TERM and KILL, for a job that is cancelled or out of time.",
         Once |text| controller.kill_grace_seconds = seconds(text, 0)?),
     row!("controller.node-timeout", Kind::Seconds => "300", [Service::Controller],
-        "How long a node may be silent before it is down and its jobs are lost.",
+        "How long a node may be silent before it is down and its jobs are lost. If most fall silent at once, it is 12 \
+         times this.",
         Once |text| controller.node_timeout_seconds = seconds(text, 1)?),
     row!("controller.requeue", Kind::Flag => "true", [Service::Controller],
         "Whether a batch job may be requeued, unless it says `--requeue` or `--no-requeue`.",

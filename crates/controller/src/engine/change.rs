@@ -103,10 +103,15 @@ impl Engine {
         self.admit_transfer(&mut spec)?;
         let recalled = self.recall(spec.dependency.as_ref()).await?;
         let (payload, blobs) = parcel.map(blobs::digest).unzip();
+        let blobs = blobs.unwrap_or_default();
+        self.check_room_for_job(caller.uid, &spec, &blobs).await?;
+        self.ledger.expect_blobs(&blobs);
         let mail_warning = self.mail_warning(&spec);
         let submission = Submission { token, spec, payload, array, hold, test_only, immediate };
         let (mut answer, changed) = self.decide(Command::Submit { caller, submission, recalled })?;
-        self.ledger.stage_blobs(blobs.filter(|_| changed).unwrap_or_default());
+        if changed {
+            self.ledger.stage_blobs(blobs);
+        }
         if let Answer::Submitted { warnings, .. } = &mut answer {
             warnings.extend(mail_warning);
         }
@@ -114,6 +119,7 @@ impl Engine {
     }
 
     async fn order(&mut self, caller: Caller, Order { token, order }: Order) -> Result<Answer, Refusal> {
+        self.check_room_for_order(&caller, &order).await?;
         let recalled = match &order.verb {
             Some(Verb::Update(update)) => {
                 check_size("update", update.encoded_len())?;

@@ -1,10 +1,12 @@
 //! The loop that owns the state: take what has arrived, decide, commit it all at once, and only then answer and launch.
 
 mod change;
+mod handover;
 pub mod members;
 mod nodes;
 mod outage;
 mod read;
+mod room;
 pub mod site;
 mod statistics;
 mod steps;
@@ -13,22 +15,25 @@ mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use model::{Fact, JobId, Policy, Refusal, StepId, Time, fact::Event, job_fact::Change};
+use model::{Fact, JobId, Megabytes, Policy, Refusal, StepId, Time, fact::Event, job_fact::Change};
 use scheduler::{Answer, Command, Delivery, Place};
 use store::journal::Follower;
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::Authority;
 use wire::{JobKey, NodeHello};
 
+pub use self::handover::Handover;
 use self::outage::storage;
-use crate::Error;
 use crate::ledger::Ledger;
-use crate::links::LinkId;
 use crate::links::accounts::Question;
 use crate::links::gateway::{Call, CallId, Responder};
 use crate::links::node::Outgoing;
+use crate::links::{LinkId, Shared};
+use crate::watermark::Watermarks;
+use crate::{Error, Options};
 
 /// The most inputs, and the most turns of the scheduler, in one commit. The rest wait for the next.
 const BATCH: usize = 256;
@@ -97,7 +102,10 @@ struct Sequel {
 pub struct Engine {
     ledger: Ledger,
     authority: Authority,
+    watermarks: Arc<Watermarks>,
+    handover: Handover,
     policy: Policy,
+    queue_quota: Megabytes,
     host: String,
     started: Instant,
     started_at: Time,
@@ -122,12 +130,16 @@ fn now() -> Time {
 }
 
 impl Engine {
-    pub fn new(ledger: Ledger, authority: Authority, policy: Policy, host: String, started: Instant) -> Self {
+    pub fn new(ledger: Ledger, authority: Authority, options: &Options, links: &Shared, handover: Handover) -> Self {
+        let started = links.started;
         Self {
             ledger,
             authority,
-            policy,
-            host,
+            watermarks: links.watermarks.clone(),
+            handover,
+            policy: options.policy.clone(),
+            queue_quota: options.queue_quota,
+            host: links.host().to_owned(),
             started,
             started_at: now(),
             sequel: Sequel::default(),
@@ -165,10 +177,21 @@ impl Engine {
             self.patrol_transfers();
             is_behind = self.advance(is_behind);
             match self.commit().await? {
-                Ok(()) => self.follow_through().await,
+                Ok(()) => {
+                    self.watermarks.raise(&self.ledger);
+                    self.follow_through().await;
+                }
                 Err(error) => self.fail(&error).await,
             }
-            self.ledger.tidy().await;
+            if self.ledger.has_staged() {
+                // Following through has lost a node.
+                is_behind = true;
+            } else {
+                self.ledger.tidy().await;
+            }
+            if self.should_hand_over() {
+                return Err(Error::CutOff);
+            }
         }
     }
 
@@ -190,8 +213,8 @@ impl Engine {
     /// How long there is nothing to do, unless something arrives.
     fn rest(&self) -> Duration {
         // The wall clock may be set while we sleep, so it is looked at again within a minute.
-        let longest =
-            if self.fault.is_some() || self.waits.expects_tethers() { PATROL } else { Duration::from_secs(60) };
+        let is_watchful = self.fault.is_some() || self.waits.expects_tethers() || self.handover.cut_off.is_some();
+        let longest = if is_watchful { PATROL } else { Duration::from_secs(60) };
         let timer = self.ledger.state().next_timer().filter(|_| self.fault.is_none());
         timer.map_or(longest, |time| time.since(now()).min(longest)).min(self.site.rest()).min(self.transfers.rest())
     }

@@ -159,6 +159,8 @@ impl Engine {
             accounts_connected: self.accounts.as_ref().is_some_and(|questions| !questions.is_closed()),
             sends_mail: Some(self.site.programs.mail.is_some()),
             storage_fault: self.fault.as_ref().map(|(fault, _)| fault.clone()),
+            disk_fault: self.disk_fault(),
+            doubts_until: state.doubts_until(),
             reservations: state.reservations().cloned().collect(),
         }
     }

@@ -174,6 +174,10 @@ impl Engine {
             return;
         }
         self.waits.last_patrol = Some(Instant::now());
+        if self.ledger.state().doubts_until().is_some_and(|until| until > now()) {
+            // The login hosts may be as far out of reach as the nodes are.
+            self.waits.loose.values_mut().for_each(|since| *since = Instant::now());
+        }
         let lapsed: Vec<_> = self.waits.loose.extract_if(.., |_, since| since.elapsed() >= TETHER_GRACE).collect();
         lapsed.into_iter().for_each(|((job, step), _)| self.note(Command::Abandon { job, step }));
     }

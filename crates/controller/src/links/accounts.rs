@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use model::RefusalKind;
-use store::journal::Follower;
+use store::journal::{Follower, StoredCommit};
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::{Error, link};
 use wire::{AccountsQuestion, Commit, FromAccounts, ToAccounts, from_accounts, to_accounts};
@@ -17,6 +17,7 @@ use wire::{AccountsQuestion, Commit, FromAccounts, ToAccounts, from_accounts, to
 use super::Link;
 use super::gateway::Responder;
 use crate::engine::Input;
+use crate::watermark::Watermarks;
 
 /// How long commits gather when nobody is asking, so that dbd writes many jobs in one transaction.
 const GATHER: Duration = Duration::from_millis(100);
@@ -28,6 +29,7 @@ struct Feed {
     follower: Follower,
     sent: u64,
     frames: mpsc::Sender<ToAccounts>,
+    watermarks: Arc<Watermarks>,
 }
 
 impl Feed {
@@ -38,8 +40,14 @@ impl Feed {
     async fn catch_up(&mut self, to: u64) -> io::Result<()> {
         while self.sent < to {
             let commits = self.follower.after(self.sent).await.map_err(io::Error::other)?;
-            self.sent = commits.last().map_or(to, |(position, _)| *position);
-            for (position, facts) in commits {
+            self.sent = commits.last().map_or(to, |commit| commit.position);
+            self.watermarks.note_fed_to_accounts(self.sent);
+            for StoredCommit { position, facts } in commits {
+                // A snapshot has taken its place for the queue, or the controller would not have started.
+                if facts.is_none() {
+                    tracing::error!("commit {position} does not match its checksum, and is left out of the accounts");
+                }
+                let facts = facts.unwrap_or_default();
                 self.send(to_accounts::Kind::Commit(Commit { position, facts })).await?;
             }
         }
@@ -57,10 +65,14 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
     let Some(from_accounts::Kind::Follow(sent)) = receiver.next::<FromAccounts>().await?.kind else {
         return Err(io::Error::other("dbd did not say where to follow from").into());
     };
+    if !shared.watermarks.agrees_with_accounts(&peer.name, sent) {
+        return Ok(());
+    }
     tracing::info!(host = peer.name, position = sent, "dbd connected");
     shared.accounted.store(sent, Ordering::Relaxed);
     let (frames, queued) = mpsc::channel(16);
-    let mut feed = Feed { follower: follower.map_err(Error::Refused)?, sent, frames };
+    let mut feed =
+        Feed { follower: follower.map_err(Error::Refused)?, sent, frames, watermarks: shared.watermarks.clone() };
     let waiting = Mutex::new(BTreeMap::<u64, Responder>::new());
     let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
     let mut head = shared.head.clone();

@@ -1,5 +1,6 @@
 //! A gateway's link: many users' requests, each answered in its own time.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use model::{Caller, RefusalKind, limits};
@@ -11,6 +12,7 @@ use wire::{Answered, Relay, Relayed, Reply, Request, relayed, reply, request};
 use super::{Link, LinkId, files, members, uptime_ms};
 use crate::engine::Input;
 use crate::engine::transfer::Asker;
+use crate::watermark::Watermarks;
 
 /// More replies than a gateway has calls in flight.
 const OUTBOX: usize = 1 << 20;
@@ -34,6 +36,7 @@ pub struct Responder {
     pub id: CallId,
     outbox: Option<mpsc::Sender<Answered>>,
     started: Instant,
+    watermarks: Arc<Watermarks>,
 }
 
 impl Responder {
@@ -50,11 +53,10 @@ impl Responder {
     }
 
     fn send(&mut self, reply: Vec<u8>) {
+        let Some(outbox) = self.outbox.take() else { return };
+        let watermark = self.watermarks.latest();
         // If the link is gone, its gateway has told the caller so.
-        let _ = self
-            .outbox
-            .take()
-            .map(|outbox| outbox.try_send(Answered { id: self.id.1, reply, uptime_ms: uptime_ms(self.started) }));
+        let _ = outbox.try_send(Answered { id: self.id.1, reply, uptime_ms: uptime_ms(self.started), watermark });
     }
 }
 
@@ -77,7 +79,12 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
             let Relayed { id, kind } = receiver.next().await?;
             match kind {
                 Some(relayed::Kind::Relay(Relay { caller, request, expires_ms, repeated })) => {
-                    let responder = Responder { id: (link, id), outbox: Some(outbox.clone()), started: shared.started };
+                    let responder = Responder {
+                        id: (link, id),
+                        outbox: Some(outbox.clone()),
+                        started: shared.started,
+                        watermarks: shared.watermarks.clone(),
+                    };
                     match Request::decode(&request[..]).map(|request| request.kind) {
                         Ok(Some(request::Kind::Members(request))) => {
                             let (shared, uid) = (shared.clone(), node.is_none().then_some(caller.uid));

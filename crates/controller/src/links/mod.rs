@@ -21,6 +21,7 @@ use wire::{Hello, Welcome, hello::Service};
 
 use crate::engine::Input;
 use crate::ledger::Ledger;
+use crate::watermark::Watermarks;
 
 /// How many connections may be at their handshake, or joining. Anybody on the network can open one.
 const STRANGERS: usize = 4096;
@@ -41,6 +42,7 @@ pub struct Shared {
     journal: String,
     epoch: u64,
     pub started: Instant,
+    pub watermarks: Arc<Watermarks>,
     head: watch::Receiver<u64>,
     accounted: Arc<AtomicU64>,
     door: Arc<members::Door>,
@@ -57,22 +59,34 @@ struct Link {
 }
 
 impl Shared {
-    pub fn new(identity: Identity, inbox: mpsc::Sender<Input>, cluster: String, ledger: &Ledger) -> Self {
+    pub fn new(
+        identity: Identity,
+        inbox: mpsc::Sender<Input>,
+        cluster: String,
+        ledger: &Ledger,
+        watermarks: Arc<Watermarks>,
+        spool: store::spool::Spool,
+    ) -> Self {
         let (journal, head, accounted) =
             (ledger.journal.id().to_owned(), ledger.head.subscribe(), ledger.accounted.clone());
         let epoch = ledger.journal.epoch();
         Self {
-            spool: files::Spool::new(identity.folder()).into(),
+            spool: files::Spool::new(spool).into(),
             identity,
             inbox,
             cluster,
             journal,
             epoch,
             started: Instant::now(),
+            watermarks,
             head,
             accounted,
             door: Arc::default(),
         }
+    }
+
+    pub fn host(&self) -> &str {
+        &self.identity.me().name
     }
 
     /// The engine ends only with the process.
@@ -88,9 +102,16 @@ pub fn uptime_ms(started: Instant) -> u64 {
 impl Link {
     /// A refusal is sent, and comes back as the error that ends the link.
     async fn welcome(&mut self, verdict: Result<(), Refusal>) -> Result<(), Error> {
-        let Shared { cluster, journal, epoch, started, .. } = self.shared.clone();
-        let welcome =
-            Welcome { refusal: verdict.clone().err(), cluster, journal, uptime_ms: uptime_ms(started), epoch };
+        let Shared { cluster, journal, epoch, started, watermarks, .. } = self.shared.clone();
+        let watermark = watermarks.latest();
+        let welcome = Welcome {
+            refusal: verdict.clone().err(),
+            cluster,
+            journal,
+            uptime_ms: uptime_ms(started),
+            epoch,
+            watermark,
+        };
         link::write(&mut self.writer, &welcome).await?;
         verdict.map_err(Error::Refused)
     }
@@ -138,7 +159,11 @@ async fn greet(
     drop(stranger);
     let (reader, writer) = tokio::io::split(stream);
     let mut link = Link { id, peer, receiver: Receiver::new(reader), writer, shared: shared.clone() };
-    let service = link.receiver.next::<Hello>().await?.service;
+    let Hello { service, seen } = link.receiver.next().await?;
+    // First, as the commits that are lost may be those that made it a member.
+    if !shared.watermarks.agrees_with(&link.peer.name, seen) {
+        return Ok(());
+    }
     // Before it is vouched for, so that a revocation either comes first or finds the link.
     let mut presence = shared.door.enter(id, &link.peer);
     let member = match members::vouch(&shared, &link.peer).await {

@@ -60,6 +60,7 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
     let samples = Mutex::new(BTreeMap::<u64, oneshot::Sender<Usage>>::new());
     let samples = || samples.lock().unwrap_or_else(PoisonError::into_inner);
     let (frames, queued) = mpsc::channel(8);
+    let watermarks = shared.watermarks.clone();
     let speak = async move {
         let mut id = 0;
         while let Some(outgoing) = outgoing.recv().await {
@@ -67,7 +68,11 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                 Outgoing::Assign { job, parcels, kill_grace_seconds } => {
                     let parcels = parcels
                         .iter()
-                        .map(|(step, contents)| StepParcel { step: *step, parcel: contents.into() })
+                        .map(|(step, contents)| StepParcel {
+                            step: *step,
+                            parcel: contents.into(),
+                            damage: contents.damage.clone(),
+                        })
                         .collect();
                     let now = std::time::SystemTime::now().into();
                     to_node::Kind::Assign(Assignment { job: *job, now, parcels, kill_grace_seconds })
@@ -80,7 +85,7 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                     to_node::Kind::Sample(SampleRequest { id, key, step })
                 }
             };
-            if frames.send(ToNode { kind: Some(kind) }).await.is_err() {
+            if frames.send(ToNode { kind: Some(kind), watermark: watermarks.latest() }).await.is_err() {
                 break;
             }
         }

@@ -77,8 +77,8 @@ impl Draft<'_> {
     }
 
     fn find_silent_node(&mut self) {
-        let (state, timeout) = (self.state, self.state.policy.node_timeout_seconds.into());
-        let overdue = state.hosts.longest_silent().filter(|(lost, _)| lost.plus_seconds(timeout) <= self.now);
+        let state = self.state;
+        let overdue = state.next_to_give_up().filter(|(due, _)| *due <= self.now);
         if let Some(node) = overdue.and_then(|(_, name)| state.node(name)) {
             self.give_up(node);
         }

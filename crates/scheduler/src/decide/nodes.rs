@@ -49,7 +49,24 @@ impl Draft<'_> {
             self.record_node(name, Change::Marked(MarkChange::default()));
         }
         self.fault(name, fault);
+        self.wait_for_stragglers(name);
         Ok(())
+    }
+
+    /// When `returned` ends the controller's doubt, the fault was its own, and the other nodes are on their way too.
+    fn wait_for_stragglers(&mut self, returned: &str) {
+        let state = self.state;
+        let silent = state.hosts.silent();
+        if !state.is_in_doubt(silent.len()) || state.is_in_doubt(silent.len() - 1) {
+            return;
+        }
+        let now = self.now;
+        let half_timeout = u64::from(state.policy.node_timeout_seconds) / 2;
+        for (_, name) in silent.iter().take_while(|(lost, _)| lost.plus_seconds(half_timeout) <= now) {
+            if name != returned {
+                self.record_node(name, Change::Lost(now));
+            }
+        }
     }
 
     pub(super) fn lose(&mut self, name: &str) {
@@ -72,7 +89,8 @@ impl Draft<'_> {
         let (reason, by) =
             node.mark.as_ref().map_or(("Not responding".into(), None), |mark| (mark.reason.clone(), mark.by));
         self.record_node(&node.name, Change::Marked(self.mark(MarkKind::Down, reason, by)));
-        self.evict(&[&node.name], &format!("was silent for {} s", self.state.policy.node_timeout_seconds));
+        let silence = node.lost.map_or(0, |lost| self.now.seconds_since(lost));
+        self.evict(&[&node.name], &format!("was silent for {silence} s"));
     }
 
     /// Requeues or ends every job on the nodes, and does not wait for their word.

@@ -1,9 +1,9 @@
-//! A job's outputs on their way from its node to its submit host. What becomes of them never changes how it ended.
+//! A job's outputs on their way from its node to its submit host. A job whose outputs do not arrive has failed.
 
 use model::job_fact::Change;
 use model::shipment::Stage;
 use model::transfer::Mode;
-use model::{BlobId, Ending, Hold, JobId, JobState, Shipment, Text};
+use model::{BlobId, Ending, Exit, Hold, JobId, JobState, Reason, Shipment, Text};
 
 use super::Draft;
 use super::course::Course;
@@ -41,14 +41,20 @@ impl Course<'_, '_> {
     }
 
     /// These nodes are lost. If the outputs of a script that ran to its end go with one, only another attempt can make
-    /// them again. This one keeps its own ending.
+    /// them again.
     pub fn rerun_for_outputs(&mut self, nodes: &[&str]) {
         let job = &self.job;
         let is_lost =
             job.shipment_stage() == Some(Stage::Sending) && job.nodes().take(1).any(|own| nodes.contains(&own));
         let ran_out = |ending: &Ending| matches!(ending.state, JobState::Completed | JobState::Failed);
         if let Some(ending) = job.ending.clone().filter(|ending| is_lost && job.spec.requeue() && ran_out(ending)) {
-            self.record(Change::Ended(Ending { requeue: ending.requeue.or(Some(Hold::None)), ..ending }));
+            self.record(Change::Ended(Ending {
+                state: JobState::NodeFail,
+                reason: Reason::NodeDown,
+                detail: Some("its node was lost before its output was sent".into()),
+                requeue: ending.requeue.or(Some(Hold::None)),
+                ..ending
+            }));
         }
     }
 
@@ -69,9 +75,27 @@ impl Course<'_, '_> {
             }
             _ => return,
         };
-        if after != before {
-            self.record(Change::Shipped(after));
-            self.requeue_if_due();
+        if after == before {
+            return;
+        }
+        // First, as the job may be over with the next fact.
+        if after.stage() == Stage::Failed {
+            self.fail_for_outputs();
+        }
+        self.record(Change::Shipped(after));
+        self.requeue_if_due();
+    }
+
+    /// Its batch step keeps the script's own exit code.
+    fn fail_for_outputs(&mut self) {
+        if let Some(ending) = self.job.ending.clone().filter(|ending| ending.state == JobState::Completed) {
+            let exit = Exit::with_code(1);
+            self.record(Change::Ended(Ending {
+                state: JobState::Failed,
+                reason: Reason::SystemFailure,
+                exit,
+                ..ending
+            }));
         }
     }
 }

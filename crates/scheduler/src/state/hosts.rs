@@ -46,6 +46,8 @@ pub struct Hosts {
     open: BTreeSet<(u32, bool, Rank)>,
     /// Those that are lost but not yet down, by how long.
     silent: BTreeSet<(Time, String)>,
+    /// How many are awake and not down.
+    expected: u64,
     power: Power,
     /// When each is next to change its power state, unless something comes first.
     power_timers: BTreeSet<(Time, String)>,
@@ -87,6 +89,7 @@ struct Standing {
     open: bool,
     idle: bool,
     silent: Option<Time>,
+    expected: bool,
     due: Option<Time>,
     dormant: bool,
     cpus: u32,
@@ -98,8 +101,18 @@ impl Host {
         let open = node.takes_work() && !self.room.free.cpus.is_empty();
         let idle = self.room.free.cpus.len() == self.room.whole.cpus.len();
         let dormant = node.power.state != PowerState::Awake;
-        let silent = node.lost.filter(|_| !node.is_down() && !dormant);
-        Standing { weight: node.weight(), open, idle, silent, due: power.due(self), dormant, cpus: node.spec.cpus }
+        let expected = !node.is_down() && !dormant;
+        let silent = node.lost.filter(|_| expected);
+        Standing {
+            weight: node.weight(),
+            open,
+            idle,
+            silent,
+            expected,
+            due: power.due(self),
+            dormant,
+            cpus: node.spec.cpus,
+        }
     }
 
     pub fn take(&mut self, share: &Share) {
@@ -157,8 +170,12 @@ impl Hosts {
         hosts
     }
 
-    pub fn longest_silent(&self) -> Option<&(Time, String)> {
-        self.silent.first()
+    pub fn silent(&self) -> &BTreeSet<(Time, String)> {
+        &self.silent
+    }
+
+    pub fn expected(&self) -> u64 {
+        self.expected
     }
 
     pub fn power_timers(&self) -> impl Iterator<Item = (Time, &Node)> {
@@ -217,6 +234,7 @@ impl Hosts {
             time.into_iter().for_each(|time| toggle(index, (time, name.to_owned()), present));
         }
         toggle(&mut self.ranked, rank, present);
+        self.expected = shifted(self.expected, standing.expected.into(), present);
         self.dormant = shifted(self.dormant, standing.dormant.into(), present);
         self.cpus = shifted(self.cpus, standing.cpus.into(), present);
     }

@@ -9,6 +9,7 @@ pub(crate) mod priority;
 mod queue;
 mod records;
 pub(crate) mod shares;
+mod silence;
 mod site;
 mod snapshot;
 pub(crate) mod tally;
@@ -213,8 +214,7 @@ impl State {
         // On the next whole second, so that jobs leave in batches and not with a commit each.
         let expiry = self.retired.first().map(|(ended, _)| ended.plus_seconds(policy.min_job_age_seconds.into()));
         let expiry = expiry.map(|time| Time::from_seconds(time.seconds() + 1));
-        let silence =
-            self.hosts.longest_silent().map(|(lost, _)| lost.plus_seconds(policy.node_timeout_seconds.into()));
+        let silence = self.next_to_give_up().map(|(due, _)| due);
         let over = self.reservations().map(|reservation| reservation.end).filter(|end| *end != Time::NEVER).min();
         let power = self.hosts.power_timers().next().map(|(time, _)| time);
         [timer, expiry, silence, over, power, self.next_reckoning()].into_iter().flatten().min()

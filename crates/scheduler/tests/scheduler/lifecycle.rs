@@ -153,6 +153,39 @@ fn a_silent_node_keeps_its_jobs_until_the_time_out_and_returns_by_itself() {
     assert!(site.state.node("node1").unwrap().takes_work());
 }
 
+/// Three nodes, each with a job that cannot be run again, and all silent.
+fn cut_off() -> (Site, [JobId; 3]) {
+    let mut site = Site::new(3);
+    let jobs = [(); 3].map(|()| site.submit("exclusive no-requeue"));
+    for node in ["node1", "node2", "node3"] {
+        site.run(Command::Lose { node: node.into() }).unwrap();
+    }
+    (site, jobs)
+}
+
+#[test]
+fn a_controller_that_has_lost_most_nodes_at_once_keeps_their_jobs_twelve_times_as_long() {
+    let (mut site, jobs) = cut_off();
+    site.register("node1", "first");
+    site.wait(12 * NODE_TIMEOUT - 1);
+    assert_eq!(jobs.map(|job| site.status(job)), ["RUNNING"; 3]);
+    assert_eq!(site.state.doubts_until(), Some(site.now.plus_seconds(1)));
+    site.wait(1);
+    assert_eq!(jobs.map(|job| site.status(job)), ["RUNNING", "NODE_FAIL", "NODE_FAIL"]);
+}
+
+#[test]
+fn when_most_nodes_are_back_the_rest_have_the_whole_time_out_to_follow() {
+    let (mut site, jobs) = cut_off();
+    site.wait(5 * NODE_TIMEOUT);
+    site.register("node1", "first");
+    site.register("node2", "first");
+    site.wait(NODE_TIMEOUT - 1);
+    assert_eq!((site.status(jobs[2]), site.state.doubts_until()), ("RUNNING", None));
+    site.wait(1);
+    assert_eq!(site.status(jobs[2]), "NODE_FAIL");
+}
+
 #[test]
 fn a_node_that_was_restarted_does_not_run_an_attempt_twice() {
     let mut site = Site::new(1);

@@ -1,4 +1,5 @@
-//! `step` on a job's submit host, as the job's owner: it writes the outputs, or adds to the job's log.
+//! `step` on a job's submit host, as the job's owner: it writes the outputs, or adds to the job's log. On the job's
+//! node, it sends the outputs of a `step` that has died.
 //!
 //! Compute has nothing to say to it, so this simply runs to the end. It may be run a second time after a crash.
 
@@ -12,13 +13,19 @@ use transfer::{Error, Faults, outputs};
 use wire::consignment::Occasion;
 use wire::{Consignment, SiteOutcome};
 
-use super::{client, log};
+use super::{client, log, scratch};
 
-/// `environment` names the gateway.
-pub fn run(consignment: &Consignment, environment: &[u8]) -> SiteOutcome {
-    let gateway = Environment::from_bytes(environment).get(wire::client::SOCKET_VARIABLE).cloned().unwrap_or_default();
-    let failure =
-        attempt(consignment, gateway.as_path()).map_or_else(|error| Some(error.to_string()), |faults| faults.summary());
+/// `environment` names the gateway and the node. `own` is this step's folder.
+pub fn run(consignment: &Consignment, environment: &[u8], own: &Path) -> SiteOutcome {
+    let environment = Environment::from_bytes(environment);
+    let gateway = environment.get(wire::client::SOCKET_VARIABLE).cloned().unwrap_or_default();
+    let outcome = if consignment.occasion() == Occasion::Rescue {
+        let node = environment.get("SLURMD_NODENAME").cloned().unwrap_or_default();
+        scratch::rescue(own, &node, &consignment.job, gateway.as_path()).map(|()| Faults::default())
+    } else {
+        attempt(consignment, gateway.as_path())
+    };
+    let failure = outcome.map_or_else(|error| Some(error.to_string()), |faults| faults.summary());
     let failure = failure.map(|words| model::Text::from(words).clipped(8 << 10).to_string());
     SiteOutcome { failure, ..SiteOutcome::default() }
 }

@@ -1,4 +1,4 @@
-//! Finds this host's journal and accounts as its daemons would, and becomes the account that owns them.
+//! Finds this host's databases as its daemons would, and becomes the account that owns them.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use cli::backup::{Host, Part};
 use config::snap::JOINED;
 use config::{Layers, Origin, Service, Settings};
-use nix::unistd::{Gid, Uid, User};
+use hooks::strict::Snap;
+use nix::unistd::{Gid, Uid, seteuid};
 use store::{Location, Schema};
 
 use super::{Failure, refuse};
@@ -30,66 +31,118 @@ impl Holding {
         self.schema.file(&self.folder)
     }
 
+    pub fn is_journal(&self) -> bool {
+        self.schema.name == store::journal::SCHEMA.name
+    }
+
+    pub fn is_spool(&self) -> bool {
+        self.schema.name == store::spool::SCHEMA.name
+    }
+
     pub fn make_folder(&self) -> Result<(), Failure> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
         Ok(made.doing(format_args!("make {}", self.folder.display()))?)
     }
 }
 
-/// The accounts, and then the journal: a copy of them in that order never has the cursor past the journal's end.
-/// With `may_be_new`, a host without the snap is taken to have both.
-pub fn find(host: &Host, may_be_new: bool) -> Result<[Holding; 2], Failure> {
-    let (state, mut layers, owner) = match &host.state {
-        Some(state) => unpackaged(state, host.config.as_deref())?,
+pub struct Installation {
+    /// The accounts, the journal and the spool. A copy in that order never has dbd's cursor past the journal's end, or a
+    /// job without its files.
+    pub holdings: [Holding; 3],
+    /// The folder of the daemons' folders.
+    pub state: PathBuf,
+    pub layers: Layers,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    Snap(Box<Snap>),
+    Dev,
+    /// With the daemons' file or folder of settings, if one was named.
+    Unpackaged(Option<PathBuf>),
+}
+
+impl Installation {
+    pub fn accounts(&self) -> &Holding {
+        &self.holdings[0]
+    }
+
+    pub fn journal(&self) -> &Holding {
+        &self.holdings[1]
+    }
+}
+
+/// With `may_be_new`, a host that has no role yet is taken to have the controller and dbd.
+pub fn find(host: &Host, may_be_new: bool) -> Result<Installation, Failure> {
+    let (state, mut layers, kind) = match &host.state {
+        Some(state) => unpackaged(state, host.config.as_deref(), may_be_new)?,
         None => packaged()?,
     };
     host.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
     let settings = layers.settings()?;
-    if let Some((uid, gid)) = owner.filter(|(uid, _)| !uid.is_root() && Uid::effective().is_root()) {
+    if let Some((uid, gid)) = owner(&state, &kind).filter(|(uid, _)| !uid.is_root() && Uid::effective().is_root()) {
         // Files of root's would shut the daemons out.
-        let drop =
-            || sys::leave_groups().and_then(|()| nix::unistd::setgid(gid)).and_then(|()| nix::unistd::setuid(uid));
+        let drop = || sys::leave_groups().and_then(|()| nix::unistd::setgid(gid)).and_then(|()| seteuid(uid));
         drop().doing("become the daemons' account")?;
     }
     rustix::process::umask(0o077.into());
     let parts = [
         (Part::Accounts, Service::Dbd, &store::accounts::SCHEMA, &settings.dbd.database),
         (Part::Journal, Service::Controller, &store::journal::SCHEMA, &settings.controller.database),
+        (Part::Journal, Service::Controller, &store::spool::SCHEMA, &settings.controller.database),
     ];
-    Ok(parts.map(|(part, service, schema, database)| {
+    let holdings = parts.map(|(part, service, schema, database)| {
         let folder = folder(&state, service, &settings);
         let runs = match host.state {
             Some(_) => may_be_new || state.join(service.name()).exists(),
-            None => settings.mode.runs(service),
+            None => settings.mode.runs(service) || (may_be_new && settings.mode.is_none()),
         };
         let is_here = host.only.map_or(runs || database.url.is_some(), |only| only == part);
         Holding { part, service, schema, location: schema.location(database, &folder), folder, is_here }
-    }))
+    });
+    Ok(Installation { holdings, state, layers, kind })
 }
 
-/// The folder of the daemons' folders, their settings, and their account.
-type Installation = (PathBuf, Layers, Option<(Uid, Gid)>);
+/// For the files that the daemons may not change: as whoever ran the command.
+pub fn as_caller<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    let daemons = Uid::effective();
+    seteuid(Uid::current()).doing("become root again")?;
+    let outcome = work();
+    seteuid(daemons).doing("become the daemons' account")?;
+    outcome
+}
 
-fn packaged() -> Result<Installation, Failure> {
+fn owner(state: &Path, kind: &Kind) -> Option<(Uid, Gid)> {
+    if let Kind::Snap(snap) = kind {
+        return Some((snap.account.uid, snap.account.gid));
+    }
+    let folders = [state.join("controller"), state.join("dbd"), state.to_owned()];
+    let found = folders.iter().find_map(|folder| folder.metadata().ok())?;
+    Some((found.uid().into(), found.gid().into()))
+}
+
+fn packaged() -> Result<(PathBuf, Layers, Kind), Failure> {
     if !Uid::effective().is_root() {
         return refuse("only root may do this; use sudo");
     }
-    let hooks::strict::Snap { layout, account: User { uid, gid, .. } } = hooks::strict::Snap::find()?;
-    Ok((layout.states(), layout.layers()?, Some((uid, gid))))
+    let snap = Snap::find()?;
+    Ok((snap.layout.states(), snap.layout.layers()?, Kind::Snap(snap.into())))
 }
 
-fn unpackaged(state: &Path, config: Option<&Path>) -> Result<Installation, Failure> {
+fn unpackaged(state: &Path, config: Option<&Path>, may_be_new: bool) -> Result<(PathBuf, Layers, Kind), Failure> {
     check_level(state)?;
     let mut layers = Layers::default();
     match config {
         Some(folder) if folder.is_dir() => layers.add_folder(folder)?,
+        // The restore writes it.
+        Some(file) if may_be_new && !file.exists() => {}
         Some(file) => layers.add_file(file, &Origin::File(file.to_owned()))?,
         // Where dev mode leaves those of its last run.
         None => layers.add_folder(&state.join("settings"))?,
     }
-    let folders = [state.join("controller"), state.join("dbd"), state.to_owned()];
-    let owner = folders.iter().find_map(|folder| folder.metadata().ok());
-    Ok((state.to_owned(), layers, owner.map(|found| (found.uid().into(), found.gid().into()))))
+    let is_dev = config.is_none() && state.join("dev.lock").exists();
+    let kind = if is_dev { Kind::Dev } else { Kind::Unpackaged(config.map(Path::to_owned)) };
+    Ok((state.to_owned(), layers, kind))
 }
 
 /// One folder too high or too low, a restore would succeed where no daemon looks.

@@ -64,6 +64,9 @@ impl<'h> Target<'h> {
             set_aside(path, &path.with_added_extension(format!("replaced-{now}")), verb)?;
             std::fs::File::create_new(path).doing(format_args!("make {}", path.display()))?;
         }
+        if self.holding.is_spool() {
+            store::spool::prepare(&self.database).await?;
+        }
         let rows = backup.fill(&self.database, &self.lease).await?;
         say(verb, format_args!("wrote {rows} rows of the {} to {}", self.holding.schema.name, self.holding.location));
         Ok(())

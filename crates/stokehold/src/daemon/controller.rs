@@ -15,6 +15,6 @@ pub fn options(state: PathBuf, settings: Settings) -> controller::Options {
         timeout_seconds: site.timeout_seconds,
         wake_via: site.wake_via,
     };
-    let config::Controller { database, listen, .. } = settings.controller;
-    controller::Options { programs, state, database, listen, policy }
+    let config::Controller { database, listen, queue_quota, .. } = settings.controller;
+    controller::Options { programs, state, database, listen, policy, queue_quota }
 }

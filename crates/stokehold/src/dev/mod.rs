@@ -3,9 +3,9 @@
 //! It is two processes, so that either can clear up when the other is killed. The front has the terminal, and runs
 //! COMMAND. The supervisor has a session of its own, and keeps the daemons running until the front hangs up.
 
-mod folder;
+pub mod folder;
 mod front;
-mod plan;
+pub mod plan;
 mod ready;
 mod signals;
 mod supervisor;

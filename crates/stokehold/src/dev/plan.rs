@@ -16,7 +16,7 @@ use super::folder::{self, CONFIG, Folder};
 use crate::error::{Doing, Error};
 
 /// What makes the processes one cluster, or one node differ from the next.
-const RESERVED: [&str; 5] = ["snap.mode", "join", "compute.name", "compute.listen", "compute.address"];
+pub const RESERVED: [&str; 5] = ["snap.mode", "join", "compute.name", "compute.listen", "compute.address"];
 /// Nothing leaves the host, and no real machine has to be waited for.
 const POWER: [(&str, &str); 4] = [
     ("power.wake-address", "none"),
@@ -28,6 +28,8 @@ const POWER: [(&str, &str); 4] = [
 const SITE: &str = "site";
 const STEP: &str = "libexec/stokehold-step";
 const SETTINGS: &str = "state/settings";
+/// In `state`: the settings that the user gave, for a backup.
+pub const CHOSEN: &str = "chosen.yaml";
 /// Relative to `state`, where the processes run, since a socket's name cannot be long.
 const HELPER_SOCKET: &str = "helper.sock";
 
@@ -77,6 +79,7 @@ impl Plan {
         folder.put(&format!("run/{}", config::snap::TABLE), 0o644, config::table::render(&self.layers).as_bytes())?;
         folder::make(&folder.path(SETTINGS), 0o700)?;
         folder.put(&format!("{SETTINGS}/effective.yaml"), 0o600, self.layers.document(None).as_bytes())?;
+        folder.put(&format!("state/{CHOSEN}"), 0o600, self.layers.chosen(|_| true).as_bytes())?;
 
         let state = |name: &str| {
             let path = folder.path("state").join(name);

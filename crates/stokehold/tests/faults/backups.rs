@@ -96,13 +96,52 @@ fn a_state_folder_that_is_one_level_off_is_refused_and_an_idle_option_is_told_of
     cluster.manages("restore copy --replace --only accounts --first-job-id=9", &[], true, "have no effect");
 }
 
+#[test]
+fn a_backup_alone_brings_the_ca_the_settings_and_a_held_jobs_inputs_to_a_new_host() {
+    let old = start(&["cluster-name=saved", "partitions.long.max-time=3-0"]);
+    let mut new = start(&[]);
+    let submit = format!("sbatch -Q -H -D {} --transfer-input=input -o out --wrap 'cat input'", new.work().display());
+    new.sh("echo payload >input");
+    let said = old.sh(&format!("{submit}; stokehold backup {}/copy 2>&1", new.work().display()));
+    assert!(said.contains("the CA's private key"), "{said}");
+    new.sh("rm input");
+    new.stop();
+    new.manages("restore copy --replace", &[], true, "now has the backup's CA");
+    new.resume(&[]);
+    new.sh(&format!(
+        "cmp ../cluster/state/controller/authority.pem {}",
+        old.path("state/controller/authority.pem").display()
+    ));
+    assert_eq!(new.sh("sinfo -h -p long -o '%V %l'"), "saved 3-00:00:00");
+    new.sh("scontrol release 1");
+    new.await_output("cat out", "payload");
+}
+
+/// `backup-2` was made by `backup-2.sh`. It has a journal and a spool of their formats 2.
+#[test]
+#[ignore = "needs root"]
+fn a_backup_of_format_2_is_restored_whole() {
+    let mut cluster = start(&[]);
+    cluster.stop();
+    cluster.sh(&format!("gzip -dc {}/tests/faults/fixtures/backup-2.gz >old", env!("CARGO_MANIFEST_DIR")));
+    cluster.manages("restore old --replace --as-is", &[], true, "the next job is 5");
+    cluster.resume(&[]);
+    assert_eq!(cluster.sh("squeue -h -S i -o '%i|%j|%r'"), "2|carries|JobHeldUser\n4|later|BeginTime");
+    assert_eq!(cluster.sh("sacct -XnP -S 2026-01-01 -j 1 -o State,Cluster"), "FAILED|fixture");
+    assert_eq!(cluster.sh("stokehold output 1 --into saved >/dev/null; cat saved/result"), "1\n2\n3");
+    let doomed = "squeue -h -j $(sbatch --parsable -d afterok:1 --wrap true) -o %r";
+    assert_eq!(cluster.sh(doomed), "DependencyNeverSatisfied");
+    cluster.sh("scontrol release 2");
+    cluster.await_output(&format!("cat {}", cluster.path("run/found").display()), "carried");
+}
+
 /// `backup-1` is of `journal-1.db`, and of the accounts in the store's `accounts-format-1.sql`.
 #[test]
 fn a_backup_of_format_1_is_restored_whole() {
     let mut cluster = start(&[]);
     cluster.stop();
     std::fs::write(cluster.work().join("old"), include_bytes!("fixtures/backup-1")).unwrap();
-    cluster.manages("restore old --replace --as-is", &[], true, "the next job is 10");
+    cluster.manages("restore old --replace --as-is", &[], true, "has neither the CA nor the settings");
     cluster.resume(&[]);
     let queue = cluster.sh("squeue -h -S i -o '%i|%j|%U|%r|%l|%E|%k'");
     assert_eq!(queue, include_str!("fixtures/journal-1.queue").trim_end());

@@ -51,8 +51,11 @@ fn on_a_full_disk_changes_are_refused_with_the_cause_and_service_resumes() {
         await() { for _ in $(seq 900); do eval "$1" && return; sleep 0.1; done; echo "never: $1"; false; }
         running=$(sbatch --parsable -o out --wrap 'touch up; until [ -e stop ]; do sleep 0.05; done; exit 7')
         await 'test -e up'
+        sbatch --parsable -H -o out --wrap 'echo $SLURM_JOB_ID >>ran' >acknowledged
         cat /dev/zero >"$DISK/filler" 2>/dev/null || true
-        for _ in $(seq 3000); do sbatch --parsable -H -o out --wrap 'echo $SLURM_JOB_ID >>ran' >>acknowledged 2>said || break; done
+        sbatch --wrap true 2>&1 | grep -o 'disk is full'
+        stokehold status | grep -o 'jobs are refused'
+        for round in $(seq 3000); do scontrol update job=$(<acknowledged) comment=$round 2>said || break; done
         grep -o 'disk is full' said
         scancel "$running" 2>&1 | grep -o 'disk is full'
         squeue -h -t PD -S i -o %i | diff - acknowledged
@@ -71,16 +74,14 @@ fn on_a_full_disk_changes_are_refused_with_the_cause_and_service_resumes() {
         let folder = tempfile::tempdir_in(&work).unwrap();
         let mut lab = Command::new("unshare");
         lab.args(["--mount", "sh", "-c", mounted, STOKEHOLD, &script]).env("DISK", disk.path()).current_dir(&folder);
-        assert_eq!(stdout(&mut lab), "disk is full\ndisk is full\nFAILED|7:0");
+        assert_eq!(stdout(&mut lab), "disk is full\njobs are refused\ndisk is full\ndisk is full\nFAILED|7:0");
     }
 }
 
 fn stopped_without_a_journal() -> Cluster {
     let mut cluster = start(&[]);
     cluster.stop();
-    for file in ["journal.db", "journal.db-wal", "journal.db-shm"] {
-        let _ = std::fs::remove_file(cluster.path("state/controller").join(file));
-    }
+    cluster.sh("cd ../cluster/state; rm controller/*.db* dbd/*.db* */*.watermark");
     cluster
 }
 

@@ -53,3 +53,18 @@ fn a_job_that_ended_in_time_while_the_daemons_were_away_has_not_timed_out() {
     cluster.await_end(&job, "FAILED|7:0");
     assert!(cluster.sh(&format!("sacct -XnP -j {job} -o ElapsedRaw")).parse::<u32>().unwrap() < 15);
 }
+
+#[test]
+fn a_user_is_held_to_the_queues_quota_until_cancelled_jobs_have_left() {
+    let cluster = start(&["controller.queue-quota=2M", "controller.min-job-age=1"]);
+    let script = |name: &str| format!("{{ echo '#!/bin/sh'; head -c 600K /dev/urandom | base64; }} >{name}");
+    cluster.sh(&["a", "b", "c"].map(script).join("; "));
+    cluster.sh("for _ in $(seq 5); do sbatch -Q -H a; done; sbatch -Q -H -a 1-100000 b");
+    for _ in ["now", "after a restart"] {
+        let said = cluster.sh("! sbatch -H c 2>&1");
+        assert!(said.contains("controller.queue-quota, which is 2M"), "{said}");
+        cluster.kill("controller");
+    }
+    cluster.sh("scancel 6");
+    cluster.await_output("sbatch --parsable -H c", "7");
+}

@@ -4,6 +4,7 @@
 mod backups;
 #[path = "../cluster/mod.rs"]
 mod cluster;
+mod damage;
 mod journal;
 mod limits;
 mod peers;

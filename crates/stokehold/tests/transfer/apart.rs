@@ -32,7 +32,7 @@ impl Host {
         let ip = format!("127.{}.{y}.{}", x % 254 + 1, z % 254 + 1);
         stdout(Command::new("install").arg("-d").args([&folder, &folder.join("run"), &folder.join("work")]));
         let usual = format!(
-            "filesystem-domain: none\ncontroller: {{listen: {ip}}}\n\
+            "controller: {{listen: {ip}}}\n\
              compute: {{name: {name}, listen: {ip}, cpus: 2, bind-cpus: false, gres: none}}\n"
         );
         fs::write(folder.join("stokehold.yaml"), usual + settings).unwrap();
@@ -180,10 +180,11 @@ fn a_hundred_tasks_share_200_mb_and_return_every_output_although_the_controller_
         "100 1 209715200"
     );
     assert_eq!(desk.sh("0", &format!("find home ! -uid {USER}")), "");
-    head.awaits("[ -z \"$(find state/controller/spool -name 'out-*')\" ]");
+    let has_outputs = || crate::spooled(&head.folder.join("state/controller")).iter().any(|it| it.starts_with("out-"));
+    until("the outputs are swept", || !has_outputs());
     let megabytes =
         |host: &Host, folder: &str| host.sh("0", &format!("du -sm {folder} | cut -f1")).parse::<u32>().unwrap();
-    assert!((200..205).contains(&megabytes(&head, "state/controller/spool")), "the input is stored once");
+    assert!((200..250).contains(&megabytes(&head, "state/controller/spool.db")), "the input is stored once");
     assert!((200..205).contains(&megabytes(&first, "state/compute/clusters/*/cache")), "a node keeps one copy");
     [&desk, &first, &second].iter().for_each(|host| host.awaits("[ -z \"$(ls work)\" ]"));
     a_node_has_no_files_of_a_job_that_is_not_on_it(&desk, &first);

@@ -18,7 +18,7 @@ fn output_that_cannot_be_written_is_kept_past_the_jobs_time_in_the_queue_and_can
     let cluster = Cluster::start(&["--set", "controller.min-job-age=1"]);
     let said = cluster.sh("mkdir result; ! sbatch -W --transfer=yes --wrap 'seq 9999 >result; echo said' 2>&1");
     assert!(said.contains("result is in the way"), "{said}");
-    assert_eq!(cluster.sh("cat slurm-1.out; sacct -nPX -o State,ExitCode"), "said\nCOMPLETED|0:0");
+    assert_eq!(cluster.sh("cat slurm-1.out; sacct -nPX -o State,ExitCode"), "said\nFAILED|1:0");
     cluster.await_output("squeue -ht all", "");
     await_why(&cluster, 1, "It was kept for `stokehold output 1`");
     cluster.kill("controller");
@@ -30,7 +30,7 @@ fn output_that_cannot_be_written_is_kept_past_the_jobs_time_in_the_queue_and_can
         cluster.sh("stokehold output 1 --into saved >/dev/null; ls saved; wc -l <saved/result"),
         "result\nslurm-1.out\n9999"
     );
-    cluster.await_output(&format!("ls -A {}", cluster.path("state/controller/spool").display()), "");
+    crate::await_empty_spool(&cluster);
 }
 
 #[test]
@@ -41,6 +41,7 @@ fn a_job_frees_its_node_and_stays_completing_while_its_submit_host_is_away() {
     cluster.sh("scontrol release 1");
     cluster.await_output("stokehold why 1_2 | grep -c 'waiting to be written'", "1");
     assert_eq!(cluster.sh("echo $(squeue -ho %t -S i); sinfo -ho %t"), "CG CG PD\nidle");
+    assert_eq!(cluster.sh("sacct -nPX -j 1 -o State"), "COMPLETING\nCOMPLETING");
     assert!(cluster.sh("scancel 1_2; stokehold why 1_2").contains("It was kept"));
     cluster.kill("controller");
     cluster.kill("site");
@@ -48,27 +49,60 @@ fn a_job_frees_its_node_and_stays_completing_while_its_submit_host_is_away() {
     assert_eq!(cluster.sh("stokehold output 1_2 >/dev/null; cat slurm-1_2.out"), "2");
 }
 
-#[test]
-fn the_quota_refuses_inputs_and_costs_a_job_only_the_outputs_that_do_not_fit() {
-    let cluster = Cluster::start(&["--set", "transfer.quota=3M", "--set", "transfer.time-limit=16"]);
-    let said = cluster.sh("head -c 4M /dev/urandom >large; ! sbatch --transfer-input=large --wrap true 2>&1");
-    assert!(said.contains("transfer.quota, which is 3M"), "{said}");
+/// Job 1 is held. It will pass the quota with output that cannot be delivered.
+fn with_a_small_spool(options: &[&str]) -> Cluster {
+    let cluster = Cluster::start(&[&["--set", "transfer.quota=1M"], options].concat());
+    cluster.sh("mkdir kept; sbatch -H --transfer=yes -o /dev/null --wrap 'head -c 2M /dev/urandom >kept'");
     cluster
-        .sh("sbatch --transfer-output=small,absent,huge --wrap 'echo a >small; head -c 4M /dev/urandom >huge; exit 4'");
-    await_why(&cluster, 1, "Its output waits on node1");
-    ["node1", "gateway"].iter().for_each(|daemon| cluster.kill(daemon));
-    await_why(&cluster, 1, "absent: No such file or directory; huge is lost");
-    cluster.await_output("squeue -h; cat small; sacct -nPX -o State,ExitCode", "a\nFAILED|4:0");
+}
+
+/// The output of these held jobs then waits on their node, until that of job 1 is discarded.
+fn fill_the_spool_and_release(cluster: &Cluster, jobs: &str) {
+    cluster.sh("scontrol release 1");
+    await_why(cluster, 1, "It was kept");
+    cluster.sh(&format!("scontrol release {jobs}"));
 }
 
 #[test]
-fn a_job_whose_node_is_lost_while_it_sends_is_run_again() {
-    let cluster = Cluster::start(&["--nodes", "2", "--set", "transfer.quota=1M"]);
-    let script = "[ -n \"$SLURM_RESTART_COUNT\" ] || head -c 2M /dev/urandom >huge; echo $SLURMD_NODENAME";
-    cluster.sh(&format!("sbatch --requeue --transfer=yes --wrap '{script}'"));
-    await_why(&cluster, 1, "Its output waits on node1");
-    cluster.sh("scontrol update node=node1 state=down reason=test");
-    cluster.await_output("cat slurm-1.out; sacct -nPXD -o State,NodeList", "node2\nCOMPLETED|node1\nCOMPLETED|node2");
+fn the_quota_refuses_inputs_and_costs_no_job_its_outputs() {
+    let cluster = Cluster::start(&["--set", "transfer.quota=3M"]);
+    let said = cluster.sh("head -c 4M /dev/urandom >large; ! sbatch --transfer-input=large --wrap true 2>&1");
+    assert!(said.contains("transfer.quota, which is 3M"), "{said}");
+    cluster.sh("sbatch -W -a 1-3 --transfer=yes --wrap 'head -c 4M /dev/urandom >huge$SLURM_ARRAY_TASK_ID'");
+    assert_eq!(cluster.sh("cat huge? | wc -c; sacct -nPX -o State | uniq"), "12582912\nCOMPLETED");
+}
+
+#[test]
+fn output_waits_on_its_node_past_the_time_limit_and_through_restarts_until_there_is_room() {
+    let cluster = with_a_small_spool(&["--set", "transfer.time-limit=6"]);
+    cluster.sh("sbatch -H --transfer=yes --wrap 'head -c 2M /dev/urandom >huge'");
+    fill_the_spool_and_release(&cluster, "2");
+    await_why(&cluster, 2, "Its output waits on node1");
+    ["node1", "gateway"].iter().for_each(|daemon| cluster.kill(daemon));
+    cluster.await_output("echo $(( $(date +%s) - $(date -d $(sacct -nPX -j 2 -o End) +%s) > 8 ))", "1");
+    cluster.sh("stokehold output 1 --discard");
+    cluster.await_output("squeue -h; wc -c <huge; sacct -nPX -j 2 -o State,ExitCode", "2097152\nCOMPLETED|0:0");
+}
+
+#[test]
+fn a_job_that_lacks_a_listed_output_has_failed_and_its_script_has_not() {
+    let cluster = Cluster::start(&[]);
+    cluster.sh("! sbatch -W --transfer-output=small,absent --wrap 'echo a >small'");
+    await_why(&cluster, 1, "absent: No such file or directory");
+    assert_eq!(cluster.sh("cat small; sacct -nP -o State,ExitCode"), "a\nFAILED|1:0\nCOMPLETED|0:0");
+}
+
+#[test]
+fn a_job_whose_node_is_lost_while_it_sends_is_run_again_or_else_has_failed() {
+    let cluster = with_a_small_spool(&["--nodes", "2", "--cpus", "2"]);
+    for option in ["--requeue", "--no-requeue"] {
+        cluster.sh(&format!("sbatch -H {option} --transfer=yes --wrap 'echo $SLURMD_NODENAME'"));
+    }
+    fill_the_spool_and_release(&cluster, "2,3");
+    [2, 3].into_iter().for_each(|job| await_why(&cluster, job, "Its output waits on node1"));
+    cluster.sh("scontrol update node=node1 state=down reason=test; stokehold output 1 --discard");
+    let history = "cat slurm-2.out; sacct -nPXD -j 2,3 -o State,NodeList";
+    cluster.await_output(history, "node2\nNODE_FAIL|node1\nCOMPLETED|node2\nFAILED|node1");
 }
 
 #[test]
@@ -111,11 +145,23 @@ fn a_plan_gives_a_task_its_own_program_and_its_log_hears_of_the_start_and_the_en
 }
 
 #[test]
-fn a_step_that_dies_while_it_sends_frees_its_node_and_the_job_says_so() {
-    let cluster = Cluster::start(&["--set", "transfer.quota=1M"]);
-    cluster.sh("sbatch --transfer=yes --wrap 'echo $PPID >$SLURM_SUBMIT_DIR/pid; head -c 2M /dev/urandom >huge'");
-    await_why(&cluster, 1, "Its output waits on node1");
-    cluster.sh("kill -KILL $(cat pid)");
-    await_why(&cluster, 1, "the job left node1 before its output was sent");
-    cluster.await_output("squeue -h; sinfo -ho %t; sacct -nPX -o State", "idle\nCOMPLETED");
+fn the_outputs_of_a_step_that_dies_while_it_sends_arrive_without_a_second_run() {
+    let cluster = with_a_small_spool(&[]);
+    let script = "echo $PPID >>$SLURM_SUBMIT_DIR/pids; head -c 2M /dev/urandom >huge; echo said";
+    cluster
+        .sh(&format!("echo before >input; sbatch -H --no-requeue --transfer-input=input --wrap '{script}'; rm input"));
+    fill_the_spool_and_release(&cluster, "2");
+    await_why(&cluster, 2, "Its output waits on node1");
+    cluster.sh("kill -KILL $(cat pids)");
+    cluster.kill("node1");
+    cluster.sh("stokehold output 1 --discard");
+    cluster.await_output("squeue -h; sinfo -ho %t; sacct -nPX -j 2 -o State,ExitCode", "idle\nCOMPLETED|0:0");
+    assert_eq!(cluster.sh("wc -c <huge; wc -l <pids; cat slurm-2.out; test ! -e input"), "2097152\n1\nsaid");
+}
+
+#[test]
+fn a_job_whose_step_dies_under_its_script_fails_and_returns_what_it_has() {
+    let cluster = Cluster::start(&[]);
+    cluster.sh("! sbatch -W --transfer=yes --wrap 'echo said; echo half >part; kill -KILL $PPID; sleep 600'");
+    assert_eq!(cluster.sh("cat slurm-1.out part; sacct -nPX -o State"), "said\nhalf\nFAILED");
 }

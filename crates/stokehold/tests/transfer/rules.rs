@@ -20,7 +20,7 @@ END
     assert_eq!(cluster.sh("sacct -nPX -j 1 -o State,ExitCode"), "FAILED|3:0");
     assert!(cluster.read("where").starts_with(cluster.path("work").to_str().unwrap()));
     cluster.await_output("[ -e $(cat where) ] || echo gone", "gone");
-    cluster.await_output(&format!("ls -A {}", cluster.path("state/controller/spool").display()), "");
+    crate::await_empty_spool(&cluster);
 }
 
 #[test]
@@ -45,8 +45,8 @@ fn each_task_has_its_own_inputs_and_outputs_by_pattern() {
         let said = cluster.sh(&format!("! sbatch {options} --wrap true 2>&1"));
         assert!(said.contains(error), "{options}: {said}");
     }
-    let spool = cluster.path("state/controller/spool");
-    assert_eq!(cluster.sh(&format!("ls -d {}/*/in-* | wc -l", spool.display())), "1", "a refused job left its files");
+    let spooled = crate::spooled(&cluster.path("state/controller"));
+    assert_eq!(spooled.iter().filter(|name| name.starts_with("in-")).count(), 1, "a refused job left its files");
 }
 
 #[test]
@@ -66,4 +66,14 @@ fn if_needed_transfers_only_between_domains() {
     cluster.restart(&["--set", "filesystem-domain=none"]);
     let said = cluster.sh(script);
     assert!(said.starts_with("hi\n") && said.ends_with("/scratch"), "{said}");
+}
+
+#[test]
+fn if_needed_transfers_when_the_node_has_another_folder_at_the_same_path_or_lacks_an_inputs() {
+    let cluster = Cluster::start(&[]);
+    let submit = "sbatch -QH --transfer=if-needed -o out --wrap 'cat in; basename $PWD'";
+    cluster.sh(&format!("mkdir a b data; echo hi | tee a/in >data/in; cd a; {submit} --transfer-input=in"));
+    cluster.sh(&format!("cd b; {submit} --transfer-input=../data/in"));
+    cluster.sh("mv a elsewhere; mkdir a; rm -r data; scontrol release 1,2");
+    cluster.await_output("squeue -h; cat a/out b/out", "hi\nscratch\nhi\nscratch");
 }

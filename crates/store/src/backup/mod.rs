@@ -8,6 +8,7 @@ use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+pub use stream::TextFile;
 use stream::{Cell, Heading, Part, Piece, Reader, Rows, Writer, damaged, unread, unwritten};
 
 use crate::migrate::{self, Contents};
@@ -17,16 +18,29 @@ use crate::{Database, Error, Lease, Location, Schema, values};
 /// A piece is closed once its rows have this many bytes.
 const ROWS_BYTES: usize = 1 << 20;
 
+/// It makes no file where there is none.
+pub async fn contents(schema: &Schema, location: &Location) -> Result<Contents, Error> {
+    if matches!(location, Location::File(path) if path.try_exists().is_ok_and(|found| !found)) {
+        return Ok(Contents::Nothing);
+    }
+    let mut connection = Connection::new(location.clone());
+    let contents = migrate::contents(&mut connection, schema).await;
+    connection.close().await;
+    contents
+}
+
 /// Writes each database as it is at one moment, while its daemon goes on. Those moments come in the order given.
-pub async fn write(sources: &[(&Schema, Location)], to: &mut (dyn Write + Send)) -> Result<(), Error> {
+pub async fn write(
+    sources: &[(&Schema, Location)],
+    files: Vec<TextFile>,
+    to: &mut (dyn Write + Send),
+) -> Result<(), Error> {
     let (mut connections, mut readings) = (Vec::new(), Vec::new());
     for (schema, location) in sources {
-        let mut connection = Connection::new(location.clone());
-        let is_missing = matches!(location, Location::File(path) if path.try_exists().is_ok_and(|found| !found));
-        match if is_missing { Contents::Nothing } else { migrate::contents(&mut connection, schema).await? } {
+        match contents(schema, location).await? {
             Contents::Nothing => return Err(Error::Backup(format!("{location} holds no {}", schema.name))),
             Contents::Unfinished => return Err(Error::Unfinished(location.to_string())),
-            Contents::Tables => connections.push(connection),
+            Contents::Tables => connections.push(Connection::new(location.clone())),
         }
     }
     for ((schema, _), connection) in sources.iter().zip(&mut connections) {
@@ -34,6 +48,9 @@ pub async fn write(sources: &[(&Schema, Location)], to: &mut (dyn Write + Send))
         readings.push((schema, migrate::format(&mut reading, schema).await?, reading));
     }
     let mut writer = Writer::new(to)?;
+    for file in files {
+        writer.write(Piece::File(file))?;
+    }
     for (schema, format, reading) in &mut readings {
         let format = *format;
         writer.write(Piece::Part(Part { name: schema.name.into(), format }))?;
@@ -66,6 +83,7 @@ pub async fn write(sources: &[(&Schema, Location)], to: &mut (dyn Write + Send))
 pub struct Backup {
     file: File,
     parts: Vec<Part>,
+    files: Vec<TextFile>,
 }
 
 impl Backup {
@@ -79,18 +97,25 @@ impl Backup {
     /// As [`write`], but only for the time being.
     pub async fn take(sources: &[(&Schema, Location)], folder: &Path) -> Result<Self, Error> {
         let file = spool(folder)?;
-        write(sources, &mut BufWriter::new(&file)).await?;
+        write(sources, Vec::new(), &mut BufWriter::new(&file)).await?;
         Self::check(file)
     }
 
     fn check(file: File) -> Result<Self, Error> {
-        let (mut parts, mut reader) = (Vec::new(), read(&file)?);
+        let (mut parts, mut files) = (Vec::new(), Vec::new());
+        let mut reader = read(&file)?;
         while let Some(piece) = reader.next()? {
-            if let Piece::Part(part) = piece {
-                parts.push(part);
+            match piece {
+                Piece::Part(part) => parts.push(part),
+                Piece::File(file) => files.push(file),
+                _ => {}
             }
         }
-        Ok(Self { file, parts })
+        Ok(Self { file, parts, files })
+    }
+
+    pub fn text_of(&self, name: &str) -> Option<&str> {
+        self.files.iter().find(|file| file.name == name).map(|file| file.text.as_str())
     }
 
     /// Fails if it has the schema in a format that this release does not know.

@@ -8,12 +8,14 @@ use ring::digest::{Context, SHA256};
 use crate::Error;
 use crate::sql::{Kind, Value};
 
-const MAGIC: &[u8] = b"Stokehold backup, format 1\n";
+const MAGIC: &[u8] = b"Stokehold backup, format 2\n";
+/// It has the same pieces, but for files.
+const MAGIC_1: &[u8] = b"Stokehold backup, format 1\n";
 const PIECE_BYTES: usize = 128 << 20;
 
 #[derive(Message)]
 struct Frame {
-    #[prost(oneof = "Piece", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Piece", tags = "1, 2, 3, 4, 5")]
     piece: Option<Piece>,
 }
 
@@ -29,6 +31,18 @@ pub enum Piece {
     /// SHA-256 of every frame before it.
     #[prost(bytes, tag = "4")]
     End(Vec<u8>),
+    /// These come before the first part.
+    #[prost(message, tag = "5")]
+    File(TextFile),
+}
+
+/// Something small that a cluster needs beside its databases.
+#[derive(Clone, Message)]
+pub struct TextFile {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub text: String,
 }
 
 #[derive(Clone, Message)]
@@ -132,7 +146,7 @@ impl<R: Read> Reader<R> {
     pub fn new(mut from: R) -> Result<Self, Error> {
         let mut magic = Vec::new();
         from.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic).map_err(unread)?;
-        if magic != MAGIC {
+        if magic != MAGIC && magic != MAGIC_1 {
             return Err(Error::Backup("that is not a backup, or is one of a later release".into()));
         }
         Ok(Self { from, digest: Context::new(&SHA256) })

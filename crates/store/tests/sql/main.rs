@@ -3,6 +3,7 @@
 
 mod journal;
 mod lease;
+mod spool;
 mod statements;
 
 use stokehold_store::sql::Connection;
@@ -32,6 +33,7 @@ async fn check_server(kind: Kind) {
     let location = location(&server, "stokehold");
     check_statements(&location).await;
     journal::what_is_committed_is_read_again(&location).await;
+    spool::chunks_are_stored_once_and_held_to_the_quota(&location).await;
     statements::a_wrong_password_is_named_and_not_shown(&server).await;
     // MySQL makes itself a certificate.
     if kind != Kind::MySql {
@@ -48,6 +50,7 @@ async fn sqlite_passes_every_check() {
     let folder = TempDir::new().unwrap();
     check_statements(&Location::File(folder.path().join("test.db"))).await;
     journal::what_is_committed_is_read_again(&Location::File(folder.path().join("journal.db"))).await;
+    spool::chunks_are_stored_once_and_held_to_the_quota(&Location::File(folder.path().join("spool.db"))).await;
 }
 
 #[tokio::test]

@@ -4,18 +4,19 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use model::Time;
+use model::{JobId, Time};
 use prost::Message;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PublicKeyData, SignatureAlgorithm, SigningKey,
 };
+use ring::hmac;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
 use super::file::save;
 use super::{Error, Role};
-use crate::{Admission, Ticket};
+use crate::{Admission, Ticket, Watermark};
 
 /// Goes before what a ticket's signature covers, so that no ticket can pass for a certificate.
 pub(super) const TICKET_CONTEXT: &[u8] = b"stokehold ticket\0";
@@ -41,6 +42,8 @@ impl PublicKeyData for PublicKey<'_> {
 pub struct Authority {
     key: KeyPair,
     certificate_pem: String,
+    /// For watermarks. It follows from the private key, so every controller of the cluster has the same.
+    sealer: hmac::Key,
 }
 
 fn parameters() -> CertificateParams {
@@ -67,6 +70,10 @@ pub(super) fn stand_in(authority: &[u8], signer: &KeyPair) -> Result<Certificate
     Ok(parameters().signed_by(&PublicKey(authority), &Issuer::new(parameters(), signer))?.der().clone())
 }
 
+fn sealed_part(position: u64, next_job: JobId, term: u64) -> Vec<u8> {
+    [position, next_job.0, term].map(u64::to_be_bytes).concat()
+}
+
 impl Authority {
     /// Its file in the controller's state folder.
     pub const FILE: &str = "authority.pem";
@@ -85,12 +92,20 @@ impl Authority {
         let path = folder.join(Self::FILE);
         let pem =
             fs::read_to_string(&path).map_err(|source| Error::File { action: "read", path: path.clone(), source })?;
+        Self::parse(&pem, &path)
+    }
+
+    /// `pem` is as [`Authority::share`] gives it. `path` is for the error.
+    pub fn parse(pem: &str, path: &Path) -> Result<Self, Error> {
         let key = PrivatePkcs8KeyDer::from_pem_slice(pem.as_bytes()).ok().and_then(|key| KeyPair::try_from(&key).ok());
         let certificate =
             pem.find("-----BEGIN CERTIFICATE").filter(|_| CertificateDer::from_pem_slice(pem.as_bytes()).is_ok());
         match (key, certificate) {
-            (Some(key), Some(at)) => Ok(Self { key, certificate_pem: pem[at..].to_owned() }),
-            _ => Err(Error::Pem { path, expected: "the CA's key and certificate" }),
+            (Some(key), Some(at)) => {
+                let sealer = hmac::Key::new(hmac::HMAC_SHA256, key.serialized_der());
+                Ok(Self { key, certificate_pem: pem[at..].to_owned(), sealer })
+            }
+            _ => Err(Error::Pem { path: path.to_owned(), expected: "the CA's key and certificate" }),
         }
     }
 
@@ -118,6 +133,15 @@ impl Authority {
     /// Its file's content, private key and all, for another controller.
     pub fn share(&self) -> String {
         self.key.serialize_pem() + &self.certificate_pem
+    }
+
+    pub fn watermark(&self, position: u64, next_job: JobId, term: u64) -> Watermark {
+        let seal = hmac::sign(&self.sealer, &sealed_part(position, next_job, term)).as_ref().to_vec();
+        Watermark { position, next_job, term, seal }
+    }
+
+    pub fn has_sealed(&self, Watermark { position, next_job, term, seal }: &Watermark) -> bool {
+        hmac::verify(&self.sealer, &sealed_part(*position, *next_job, *term), seal).is_ok()
     }
 
     pub fn admit(&self, admission: &Admission) -> Result<Ticket, Error> {

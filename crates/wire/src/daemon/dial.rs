@@ -37,7 +37,7 @@ pub async fn reach_controller(
     addresses: &str,
     service: hello::Service,
 ) -> Result<(Session, SocketAddr), Error> {
-    let hello = Arc::new(Hello { service: Some(service) });
+    let hello = Arc::new(Hello { service: Some(service), seen: identity.witness().last() });
     // A second hello to one controller, by another of its addresses, would take the first one's place there.
     let turns = Arc::new(Mutex::new(BTreeMap::<Vec<u8>, Arc<Mutex<()>>>::new()));
     let attempt = |address: String| {
@@ -53,6 +53,7 @@ pub async fn reach_controller(
             let mut welcome: Welcome = receiver.next().await.map_err(super::identity::explain)?;
             identity.epochs.admit(&welcome.journal, welcome.epoch)?;
             welcome.refusal.take().map_or(Ok(()), |refusal| Err(Error::Refused(refusal)))?;
+            identity.witness().note(welcome.watermark.take());
             Ok((Session { welcome, receiver, writer }, found, turn))
         }
     };

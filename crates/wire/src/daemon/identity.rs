@@ -15,7 +15,7 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::authority::{JOINED, TICKET_CONTEXT};
 use super::epoch::Epochs;
-use super::{Error, notice};
+use super::{Error, Witness, notice};
 use crate::{Admission, Ticket};
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
@@ -89,6 +89,7 @@ pub struct Identity {
     tls: Arc<Mutex<Arc<Tls>>>,
     authority_key: Arc<[u8]>,
     pub(super) epochs: Arc<Epochs>,
+    witness: Arc<Witness>,
 }
 
 struct Tls {
@@ -148,6 +149,7 @@ impl Identity {
             authority_key: tls.authority_key.clone(),
             tls: Arc::new(Mutex::new(tls.into())),
             epochs: Epochs::open(folder).into(),
+            witness: Witness::new(folder).into(),
         })
     }
 
@@ -158,6 +160,10 @@ impl Identity {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub fn witness(&self) -> &Witness {
+        &self.witness
     }
 
     /// The CA's public key.

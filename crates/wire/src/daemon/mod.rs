@@ -10,11 +10,13 @@ pub mod link;
 mod membership;
 pub mod metrics;
 mod notice;
+mod witness;
 
 pub use authority::Authority;
 pub use dial::{Backoff, Session, dial_controller, reach_controller};
 pub use identity::{Identity, Peer, Role, Stream};
 pub use membership::{Membership, Standing};
+pub use witness::Witness;
 
 use std::io;
 use std::path::PathBuf;

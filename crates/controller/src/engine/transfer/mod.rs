@@ -18,8 +18,8 @@ use wire::{Attempt, Consignment};
 use super::{Engine, PATROL, now};
 use crate::links::files::Bundle;
 
-/// A `step` that is sending and has asked nothing for this long is taken for dead.
-const SILENCE: Duration = Duration::from_secs(600);
+/// How long outputs that are done with are remembered, if the spool is not found to have them.
+const UNSWEPT: Duration = Duration::from_secs(600);
 /// How long after its own start the controller expects a submit host's compute daemon to be on its way.
 const GATHERING: Duration = Duration::from_secs(20);
 /// After a restart, a start that is no older than this may not have reached its log.
@@ -204,7 +204,7 @@ impl Engine {
     pub fn stall(&mut self, asker: &Asker, of: Attempt, cause: Text) -> Result<bool, Refusal> {
         let since = self.sender(asker, of)?.shipment.as_ref().map(|shipment| shipment.since).unwrap_or_default();
         self.ship(of, Progress::Stalled(cause))?;
-        Ok(now().since(since) < Duration::from_secs(self.policy.transfer.time_limit_seconds.into()) / 2)
+        Ok(now().since(since) < Duration::from_secs(self.policy.transfer.keep_seconds.into()))
     }
 
     pub fn ship(&mut self, Attempt { job, attempt }: Attempt, progress: Progress) -> Result<(), Refusal> {
@@ -248,20 +248,30 @@ impl Engine {
             return;
         }
         self.transfers.last_patrol = Some(Instant::now());
-        self.transfers.delivered.retain(|_, since| since.elapsed() < SILENCE);
-        let (state, seconds) = (self.ledger.state(), self.policy.transfer.time_limit_seconds);
+        self.transfers.delivered.retain(|_, since| since.elapsed() < UNSWEPT);
+        let state = self.ledger.state();
+        if state.doubts_until().is_some_and(|until| until > now()) {
+            self.transfers.open.values_mut().for_each(|heard| *heard = Instant::now());
+            return;
+        }
+        let TransferPolicy { time_limit_seconds: seconds, keep_seconds, .. } = self.policy.transfer;
         let judge = |(id, heard): (&JobId, &Instant)| {
             let job = state.job(*id)?;
             let (shipment, origin) = (job.shipment.as_ref()?, &job.spec.transfer.as_ref()?.origin);
             // The time for which the controller was away is not held against a job.
-            let is_late = shipment.since.max(self.started_at).plus_seconds(seconds.into()) <= now();
-            let limit = || format!("within transfer.time-limit, which is {seconds} s");
+            let has_taken = |seconds: u64| shipment.since.max(self.started_at).plus_seconds(seconds) <= now();
+            let limit = || format!("transfer.time-limit, which is {seconds} s");
             let cause = match shipment.stage() {
-                Stage::Sending if heard.elapsed() >= SILENCE => "the node stopped sending it".into(),
-                _ if !is_late => return None,
-                Stage::Sending => format!("the node did not send it {}", limit()),
-                _ if self.link_to(origin).is_none() => format!("{origin} could not be reached {}", limit()),
-                _ => format!("it was not written on {origin} {}", limit()),
+                Stage::Sending if heard.elapsed().as_secs() >= seconds.into() => {
+                    format!("the node sent none of it for {}", limit())
+                }
+                Stage::Sending if has_taken(u64::from(keep_seconds) + u64::from(seconds)) => {
+                    format!("the node did not send it within transfer.keep, which is {keep_seconds} s")
+                }
+                Stage::Sending => return None,
+                _ if !has_taken(seconds.into()) => return None,
+                _ if self.link_to(origin).is_none() => format!("{origin} could not be reached within {}", limit()),
+                _ => format!("it was not written on {origin} within {}", limit()),
             };
             Some((Attempt { job: *id, attempt: job.attempt }, cause))
         };

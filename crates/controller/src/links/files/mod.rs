@@ -4,21 +4,21 @@ mod spool;
 mod sweep;
 
 use model::limits::{CHUNK_BYTES, NAME_BYTES};
-use model::{BlobId, Nothing, Refusal, RefusalKind};
+use model::{BlobId, Job, Nothing, Refusal, RefusalKind};
 use prost::Message;
 use scheduler::Progress;
+use store::spool::Offer;
 use tokio::sync::oneshot;
 use wire::file_reply::Kind as Answer;
 use wire::file_request::Kind;
 use wire::{Attempt, FileReply, FileRequest, GetChunk, KeptOutputs, OutputReport, PutChunk, bundle, reply};
 
-pub use spool::{Bundle, Spool};
+pub use spool::{Bundle, Spool, digest};
 pub(super) use sweep::sweep;
 
 use super::Shared;
 use crate::engine::transfer::{Asker, Fate};
 use crate::engine::{Engine, Input};
-use spool::{aside, fault};
 
 const DONE: Answer = Answer::Done(Nothing {});
 const PAGE_BYTES: usize = 512 << 10;
@@ -39,7 +39,6 @@ pub(super) async fn serve(shared: &Shared, asker: Asker, request: FileRequest) -
     let answer = match request.kind {
         Some(Kind::Put(chunk)) => put(shared, asker, chunk).await,
         Some(Kind::Get(chunk)) => get(shared, asker, chunk).await,
-        Some(Kind::Seal(token)) => seal(shared, asker, token).await,
         Some(Kind::Discard(bundle)) => discard(shared, asker, bundle).await,
         Some(Kind::Sent(report)) => sent(shared, asker, report).await,
         Some(Kind::Stalled(OutputReport { of, fault, .. })) => {
@@ -76,11 +75,8 @@ async fn put(shared: &Shared, asker: Asker, PutChunk { bundle, id, content }: Pu
         Ok((bundle?, engine.transfer_policy().quota))
     })
     .await?;
-    shared
-        .spool
-        .change(uid, move |store| store.put(bundle, &id, content.as_deref(), Some(quota)))
-        .await
-        .map(Answer::Stored)
+    let offer = Offer { uid, bundle, id: &id, content: content.as_deref() };
+    shared.spool.put(offer, Some(quota)).await.map(Answer::Stored)
 }
 
 async fn get(shared: &Shared, asker: Asker, GetChunk { bundle, id }: GetChunk) -> Result<Answer, Refusal> {
@@ -90,20 +86,21 @@ async fn get(shared: &Shared, asker: Asker, GetChunk { bundle, id }: GetChunk) -
         Some(bundle::Kind::Outputs(of)) => (of, false),
         _ => return Err(RefusalKind::AccessDenied.because("only a job's files can be read")),
     };
-    let (shelf, who) = (shared.spool.shelf(asker.uid), asker.clone());
-    let known = consult(shared, move |engine| engine.may_read(&who, of, is_input)).await?;
-    aside(move || {
-        let kept = || shelf.record(outputs(of)).filter(|job| asker.is_at_origin(job))?.spec.transfer;
-        let token = known.or_else(|| kept().map(|transfer| transfer.bundle)).ok_or(RefusalKind::InvalidJob)?;
-        shelf.get(if is_input { Bundle::Inputs(token) } else { outputs(of) }, &id).map(Answer::Chunk)
-    })
-    .await
+    let who = asker.clone();
+    let token = match consult(shared, move |engine| engine.may_read(&who, of, is_input)).await? {
+        Some(token) => token,
+        None => {
+            let kept = kept_record(shared, &asker, outputs(of)).await?.and_then(|job| job.spec.transfer);
+            kept.ok_or(RefusalKind::InvalidJob)?.bundle
+        }
+    };
+    let bundle = if is_input { Bundle::Inputs(token) } else { outputs(of) };
+    shared.spool.get(asker.uid, bundle, &id).await.map(Answer::Chunk)
 }
 
-async fn seal(shared: &Shared, asker: Asker, token: model::Token) -> Result<Answer, Refusal> {
-    let uid = asker.uid;
-    consult(shared, move |engine| engine.may_draft(&asker)).await?;
-    shared.spool.change(uid, move |store| store.seal(Bundle::Inputs(token), None).map_err(fault)).await.map(|()| DONE)
+/// Of outputs that are whole, and that the asker may have.
+async fn kept_record(shared: &Shared, asker: &Asker, bundle: Bundle) -> Result<Option<Job>, Refusal> {
+    Ok(shared.spool.record(asker.uid, bundle).await?.filter(|job| asker.is_at_origin(job)))
 }
 
 async fn discard(shared: &Shared, asker: Asker, asked: wire::Bundle) -> Result<Answer, Refusal> {
@@ -120,14 +117,11 @@ async fn discard(shared: &Shared, asker: Asker, asked: wire::Bundle) -> Result<A
     if fate.await? == Fate::InUse {
         return Err(RefusalKind::AccessDenied.because("a job still needs these files"));
     }
-    let remove = move |store: &mut spool::Store<'_>| {
-        let record = store.shelf.record(bundle).filter(|job| asker.is_at_origin(job));
-        if record.is_some() || matches!(bundle, Bundle::Inputs(_)) {
-            store.remove(bundle).map_err(fault)?;
-        }
-        Ok(record)
-    };
-    let Some(record) = shared.spool.change(uid, remove).await? else { return Ok(DONE) };
+    let record = kept_record(shared, &asker, bundle).await?;
+    if record.is_some() || matches!(bundle, Bundle::Inputs(_)) {
+        shared.spool.remove(uid, bundle).await?;
+    }
+    let Some(record) = record else { return Ok(DONE) };
     // After a restart the engine would take the job's inputs for an upload, and leave them an hour.
     consult(shared, move |engine| {
         engine.claim_inputs(&record);
@@ -137,40 +131,53 @@ async fn discard(shared: &Shared, asker: Asker, asked: wire::Bundle) -> Result<A
 }
 
 async fn sent(shared: &Shared, asker: Asker, report: OutputReport) -> Result<Answer, Refusal> {
-    let (OutputReport { of, root, fault: missing }, who) = (report, asker.clone());
-    let mut record = consult(shared, move |engine| engine.sender(&who, of).cloned()).await?;
-    let (id, mut missing) = (root.as_deref().map(spool::digest), missing.map(|text| text.clipped(4 * NAME_BYTES)));
-    let mut stored = None;
-    if let Some(id) = id {
-        check(&id, root.as_deref())?;
-        record.redact(true);
-        record.shipment.get_or_insert_default().root = Some(id.clone());
-        let store = shared.spool.change(asker.uid, move |store| {
-            store.put(outputs(of), &id, root.as_deref(), None)?;
-            store.seal(outputs(of), Some(&record)).map(|()| id).map_err(fault)
-        });
-        stored = store.await.inspect_err(|refusal| missing = Some(refusal.to_string().into())).ok();
-    }
-    let progress = Progress::Sent { root: stored, fault: missing };
+    let OutputReport { of, root, fault } = report;
+    let who = asker.clone();
+    let record = consult(shared, move |engine| engine.sender(&who, of).cloned()).await?;
+    let fault = fault.map(|text| text.clipped(4 * NAME_BYTES));
+    let progress = match root {
+        None => Progress::Sent { root: None, fault },
+        Some(root) => match store_root(shared, record, &root).await {
+            Ok(root) => Progress::Sent { root: Some(root), fault },
+            // The node still has the outputs, and asks again.
+            Err(refusal) if matches!(refusal.kind, RefusalKind::Unavailable | RefusalKind::Limit) => {
+                return Err(RefusalKind::Unavailable.because(refusal.detail));
+            }
+            Err(refusal) => Progress::Sent { root: None, fault: Some(refusal.to_string().into()) },
+        },
+    };
     consult(shared, move |engine| engine.ship(of, progress)).await.map(|()| DONE)
 }
 
+async fn store_root(shared: &Shared, mut job: Job, root: &[u8]) -> Result<BlobId, Refusal> {
+    let id = digest(root);
+    check(&id, Some(root))?;
+    let (uid, bundle) = (job.uid, Bundle::Outputs(job.id, job.attempt));
+    shared.spool.put(Offer { uid, bundle, id: &id, content: Some(root) }, None).await?;
+    job.redact(true);
+    job.shipment.get_or_insert_default().root = Some(id.clone());
+    shared.spool.seal(uid, bundle, &job).await?;
+    Ok(id)
+}
+
 async fn kept(shared: &Shared, asker: Asker, after: Attempt) -> Result<Answer, Refusal> {
-    let (uid, shelf) = (asker.uid, shared.spool.shelf(asker.uid));
-    let (shelf, bundles) = aside(move || shelf.bundles().map(|bundles| (shelf, bundles)).map_err(fault)).await?;
+    let uid = asker.uid;
+    let bundles = shared.spool.bundles(uid).await?;
     let later = bundles.into_iter().map(|(bundle, _)| bundle).filter(move |bundle| *bundle > outputs(after));
     let idle: Vec<Bundle> = consult(shared, move |engine| {
         Ok(later.filter(|bundle| engine.fate(uid, *bundle) == Fate::Unclaimed).collect())
     })
     .await?;
-    aside(move || {
-        let mut page = KeptOutputs::default();
-        let (mut jobs, mut bytes) = (idle.into_iter().filter_map(|bundle| shelf.record(bundle)), 0);
-        while let Some(job) = jobs.find(|job| asker.is_at_origin(job)).filter(|_| bytes < PAGE_BYTES) {
+    let mut page = KeptOutputs::default();
+    let mut bytes = 0;
+    for bundle in idle {
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+        if let Some(job) = kept_record(shared, &asker, bundle).await? {
             bytes += job.encoded_len();
             page.jobs.push(job);
         }
-        Ok(Answer::Kept(page))
-    })
-    .await
+    }
+    Ok(Answer::Kept(page))
 }

@@ -196,7 +196,10 @@ impl Place {
         let is_renamed = |identity: &Identity| {
             self.service == Service::Compute && self.settings.compute.name.is_some() && identity.me().name != name
         };
-        let kept = Identity::open(folder).ok();
+        // A restore may have brought another CA.
+        let is_orphan =
+            |identity: &Identity| Authority::open(authority).is_ok_and(|ca| ca.public_key() != identity.authority());
+        let kept = Identity::open(folder).ok().filter(|identity| !is_orphan(identity));
         if let Some(identity) =
             kept.filter(|identity| !is_renamed(identity) || !authority.join(Authority::FILE).exists())
         {

@@ -1,0 +1,49 @@
+//! Refuses what would take a user past the queue's quota, or leave the journal's disk without room for cancelling.
+
+use model::job_order::Verb;
+use model::{Caller, JobOrder, JobSpec, Refusal, Uid};
+use prost::Message;
+
+use super::Engine;
+use crate::blobs::Blob;
+use crate::quota::{self, Disk};
+
+impl Engine {
+    pub(super) async fn check_room_for_job(&mut self, uid: Uid, spec: &JobSpec, blobs: &[Blob]) -> Result<(), Refusal> {
+        let new_blobs = blobs.iter().filter(|(id, _)| !self.ledger.queued().counts(uid, id));
+        let blob_bytes: u64 = new_blobs.map(|(_, bytes)| bytes.len() as u64).sum();
+        self.check_room(uid, quota::record_bytes(spec.encoded_len()) + blob_bytes).await
+    }
+
+    /// An update may make every job that it reaches larger, and a task that is named gets a record of its own.
+    pub(super) async fn check_room_for_order(&mut self, caller: &Caller, order: &JobOrder) -> Result<(), Refusal> {
+        let state = self.ledger.state();
+        let selectors = &order.filter.jobs;
+        let growth = match &order.verb {
+            _ if state.is_operator(caller.uid) => return Ok(()),
+            Some(Verb::Update(update)) if selectors.is_empty() => {
+                update.encoded_len() as u64 * self.ledger.queued().of(caller.uid).jobs
+            }
+            Some(Verb::Update(update)) => {
+                let jobs: usize = selectors.iter().map(|selector| state.select(selector).len()).sum();
+                update.encoded_len() as u64 * jobs as u64
+            }
+            Some(Verb::Hold(_)) if selectors.iter().any(|selector| selector.tasks.is_some()) => 0,
+            _ => return Ok(()),
+        };
+        self.check_room(caller.uid, growth).await
+    }
+
+    async fn check_room(&mut self, uid: Uid, growth: u64) -> Result<(), Refusal> {
+        let wanted = self.ledger.queued().of(uid).bytes + growth;
+        if quota::check(wanted, self.queue_quota, self.ledger.disk()).is_ok() {
+            return Ok(());
+        }
+        self.ledger.measure_spare_bytes().await;
+        quota::check(wanted, self.queue_quota, self.ledger.disk())
+    }
+
+    pub(super) fn disk_fault(&self) -> Option<String> {
+        self.ledger.disk().and_then(Disk::fault)
+    }
+}

@@ -1,0 +1,163 @@
+//! What each user has in the queue, so that nobody can fill the controller's memory or the journal's disk.
+//!
+//! A job counts from its submission until it leaves memory. A user's equal scripts and environments count once.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use model::{BlobId, Job, Megabytes, Payload, Refusal, RefusalKind, Uid};
+use prost::Message;
+
+/// What a job takes up beside its description.
+const RECORD_BYTES: u64 = 512;
+/// A user may have queued one part in so many of the disk's free room, so some is always left for the next user.
+const PART_OF_DISK: u64 = 4;
+/// No job is taken with less than this free, and this much more for each job, so that all can still be cancelled.
+const RESERVE_BYTES: u64 = 16 << 20;
+const RESERVE_BYTES_PER_JOB: u64 = 256;
+
+#[derive(Default)]
+pub struct Queued {
+    users: HashMap<Uid, Total>,
+    /// By the start of the blob's digest.
+    blobs: HashMap<(Uid, [u8; 8]), BlobUse>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Total {
+    pub jobs: u64,
+    pub bytes: u64,
+}
+
+struct BlobUse {
+    jobs: u32,
+    bytes: u32,
+}
+
+fn key(uid: Uid, blob: &BlobId) -> (Uid, [u8; 8]) {
+    (uid, blob.0.first_chunk().copied().unwrap_or_default())
+}
+
+pub fn record_bytes(description_bytes: usize) -> u64 {
+    RECORD_BYTES + description_bytes as u64
+}
+
+impl Queued {
+    pub fn of(&self, uid: Uid) -> Total {
+        self.users.get(&uid).copied().unwrap_or_default()
+    }
+
+    pub fn counts(&self, uid: Uid, blob: &BlobId) -> bool {
+        self.blobs.contains_key(&key(uid, blob))
+    }
+
+    pub fn add(&mut self, job: &Job, size_of: impl Fn(&BlobId) -> u64) {
+        let total = self.users.entry(job.uid).or_default();
+        total.jobs += 1;
+        total.bytes += record_bytes(job.spec.encoded_len());
+        for blob in job.payload.iter().flat_map(Payload::blobs) {
+            let used = self.blobs.entry(key(job.uid, blob)).or_insert_with(|| {
+                let bytes = size_of(blob).try_into().unwrap_or(u32::MAX);
+                total.bytes += u64::from(bytes);
+                BlobUse { jobs: 0, bytes }
+            });
+            used.jobs += 1;
+        }
+    }
+
+    pub fn remove(&mut self, job: &Job) {
+        let Some(total) = self.users.get_mut(&job.uid) else { return };
+        let mut freed = record_bytes(job.spec.encoded_len());
+        for blob in job.payload.iter().flat_map(Payload::blobs) {
+            let Entry::Occupied(mut used) = self.blobs.entry(key(job.uid, blob)) else { continue };
+            used.get_mut().jobs -= 1;
+            if used.get().jobs == 0 {
+                freed += u64::from(used.remove().bytes);
+            }
+        }
+        total.jobs -= 1;
+        total.bytes = total.bytes.saturating_sub(freed);
+        if total.jobs == 0 {
+            self.users.remove(&job.uid);
+        }
+    }
+}
+
+/// The journal's disk, where the controller can see it.
+#[derive(Clone, Copy)]
+pub struct Disk {
+    pub free_bytes: u64,
+    pub jobs: usize,
+}
+
+impl Disk {
+    /// What can be spent on new jobs.
+    fn room(self) -> u64 {
+        self.free_bytes.saturating_sub(RESERVE_BYTES + RESERVE_BYTES_PER_JOB * self.jobs as u64)
+    }
+
+    /// Why no job is taken, if none is.
+    pub fn fault(self) -> Option<String> {
+        let free = Megabytes(self.free_bytes >> 20);
+        (self.room() == 0)
+            .then(|| format!("the disk is full but for {free}, which is kept for ending and cancelling jobs"))
+    }
+}
+
+/// Whether a user may have `wanted` bytes in the queue.
+pub fn check(wanted: u64, quota: Megabytes, disk: Option<Disk>) -> Result<(), Refusal> {
+    if let Some(fault) = disk.and_then(Disk::fault) {
+        return Err(RefusalKind::Storage.because(fault));
+    }
+    let limit = match disk.map(|disk| disk.room() / PART_OF_DISK) {
+        _ if wanted > quota.bytes() => format!("controller.queue-quota, which is {quota}"),
+        Some(part) if wanted > part => {
+            format!("{}, a quarter of the room that is left on the controller's disk", Megabytes(part >> 20))
+        }
+        _ => return Ok(()),
+    };
+    Err(RefusalKind::Limit.because(format!(
+        "your jobs, with their scripts and environments, would take up more than {limit}. A job counts until \
+         controller.min-job-age after its end. An array counts as one job while it waits"
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn job(uid: u32, script: u8) -> Job {
+        let blob = |byte| BlobId(vec![byte; 32]);
+        let payload =
+            Payload { script: Some(blob(script)), environment: blob(0), invocation: blob(0), ..Payload::default() };
+        Job { uid: Uid(uid), payload: Some(payload), ..Job::default() }
+    }
+
+    #[test]
+    fn a_blob_counts_once_for_each_user_until_the_last_job_with_it_has_gone() {
+        let mut queued = Queued::default();
+        let record = record_bytes(Job::default().spec.encoded_len());
+        for job in [job(1, 1), job(1, 1), job(1, 2), job(2, 1)] {
+            queued.add(&job, |_| 1000);
+        }
+        assert_eq!(queued.of(Uid(1)), Total { jobs: 3, bytes: 3 * record + 3000 });
+        assert_eq!(queued.of(Uid(2)), Total { jobs: 1, bytes: record + 2000 });
+        queued.remove(&job(1, 1));
+        queued.remove(&job(1, 2));
+        assert_eq!(queued.of(Uid(1)), Total { jobs: 1, bytes: record + 2000 });
+        queued.remove(&job(1, 1));
+        assert_eq!((queued.of(Uid(1)), queued.blobs.len()), (Total::default(), 2));
+    }
+
+    #[test]
+    fn a_refusal_names_the_limit_that_was_passed() {
+        let refusal = |wanted: u64, free: u64| {
+            let disk = Disk { free_bytes: free << 20, jobs: 0 };
+            check(wanted << 20, Megabytes(100), Some(disk)).err().map(|refusal| refusal.detail).unwrap_or_default()
+        };
+        assert_eq!(refusal(100, 416), "");
+        assert!(refusal(101, 1000).contains("controller.queue-quota, which is 100M"));
+        assert!(refusal(11, 56).contains("more than 10M, a quarter"));
+        assert!(refusal(0, 16).contains("the disk is full"));
+    }
+}

@@ -1,0 +1,120 @@
+//! Notices a journal that has lost commits, by what this host and the other daemons have seen of it.
+//!
+//! A restore takes the journal past every position that any journal can have reached by then. So positions alone are
+//! compared, and an empty journal in the place of a lost one is behind as well.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use model::JobId;
+use tokio::sync::Notify;
+use wire::Watermark;
+use wire::daemon::{Authority, Witness};
+
+use crate::Error;
+use crate::ledger::Ledger;
+
+/// More positions than a commit that is under way can take.
+const UNDER_WAY: u64 = 4096;
+
+pub struct Watermarks {
+    authority: Authority,
+    own: Witness,
+    term: u64,
+    /// Where the journal ended when this term began. No earlier term can have gone further.
+    opened_at: u64,
+    /// The furthest that a dbd can have followed.
+    fed_to_accounts: AtomicU64,
+    latest: Mutex<Watermark>,
+    loss: Mutex<Option<Error>>,
+    loss_found: Notify,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Watermarks {
+    /// Fails if this host has seen more of the journal than it holds.
+    pub fn open(folder: &Path, ledger: &Ledger) -> Result<Self, Error> {
+        let authority = Authority::open(folder)?;
+        let opened_at = ledger.position();
+        if furthest_seen(folder, &authority).is_some_and(|seen| seen.position > opened_at) {
+            return Err(Error::Behind { has: opened_at, by: "this host".into() });
+        }
+        let watermarks = Self {
+            authority,
+            own: Witness::of_leader(folder),
+            term: u64::from_ne_bytes(wire::random::bytes().map_err(Error::Runtime)?),
+            opened_at,
+            fed_to_accounts: opened_at.into(),
+            latest: Mutex::default(),
+            loss: Mutex::default(),
+            loss_found: Notify::new(),
+        };
+        watermarks.raise(ledger);
+        Ok(watermarks)
+    }
+
+    /// After each commit, and before anything is said of it.
+    pub fn raise(&self, ledger: &Ledger) {
+        let mut latest = lock(&self.latest);
+        if latest.position < ledger.position() {
+            *latest = self.authority.watermark(ledger.position(), ledger.state().next_job(), self.term);
+            self.own.note(Some(latest.clone()));
+        }
+    }
+
+    pub fn latest(&self) -> Option<Watermark> {
+        Some(lock(&self.latest).clone()).filter(|latest| latest.position > 0)
+    }
+
+    /// Whether the journal has all that this host has seen. If not, the term ends.
+    pub fn agrees_with(&self, host: &str, seen: Option<Watermark>) -> bool {
+        let is_ahead = |seen: &Watermark| seen.term != self.term && seen.position > self.opened_at;
+        match seen.filter(|seen| is_ahead(seen) && self.authority.has_sealed(seen)) {
+            Some(seen) => self.report_loss(host, seen),
+            None => return true,
+        }
+        false
+    }
+
+    pub fn note_fed_to_accounts(&self, position: u64) {
+        self.fed_to_accounts.fetch_max(position, Ordering::Relaxed);
+    }
+
+    /// As [`Watermarks::agrees_with`], for dbd's cursor.
+    pub fn agrees_with_accounts(&self, host: &str, cursor: u64) -> bool {
+        let agrees = cursor <= self.fed_to_accounts.load(Ordering::Relaxed);
+        if !agrees {
+            self.report_loss(&format!("dbd on {host}"), self.authority.watermark(cursor, JobId(0), self.term));
+        }
+        agrees
+    }
+
+    fn report_loss(&self, by: &str, seen: Watermark) {
+        *lock(&self.loss) = Some(Error::Behind { has: self.opened_at, by: by.to_owned() });
+        // This term may have committed as far again, and the next start must refuse all the same.
+        let latest = lock(&self.latest).clone();
+        let position = seen.position.max(latest.position + UNDER_WAY);
+        self.own.note(Some(self.authority.watermark(position, seen.next_job.max(latest.next_job), self.term)));
+        self.loss_found.notify_one();
+    }
+
+    /// Returns once another daemon has shown that commits are lost.
+    pub async fn loss(&self) -> Error {
+        loop {
+            self.loss_found.notified().await;
+            if let Some(loss) = lock(&self.loss).take() {
+                return loss;
+            }
+        }
+    }
+}
+
+/// By the controller with this state folder, as the leader or as a standby.
+pub fn furthest_seen(folder: &Path, authority: &Authority) -> Option<Watermark> {
+    let kept = [Witness::of_leader(folder), Witness::new(folder)].into_iter().filter_map(|witness| witness.last());
+    kept.filter(|seen| authority.has_sealed(seen)).max_by_key(|seen| seen.position)
+}

@@ -1,0 +1,109 @@
+//! A job's scratch folder, and sending its outputs: by the job's `step`, or by another if that one has died.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use model::{BlobId, Job, StepId, Text};
+use prost::Message;
+use transfer::content::Sink;
+use transfer::outputs::{self, Survey};
+use transfer::plan::Task;
+use transfer::spool::{self, Spool};
+use transfer::{Error, Faults, failed_to};
+use wire::{OutputReport, ScratchRecord, file_reply, file_request};
+
+use super::client;
+
+/// Between tries at a spool that is full.
+const STALL: Duration = Duration::from_secs(1);
+/// These two are in `step`'s own folder.
+const FOLDER: &str = "scratch";
+const RECORD: &str = "scratch-record";
+
+pub struct Scratch {
+    task: Task,
+    folder: PathBuf,
+    before: Survey,
+    /// The files that take standard output and error. They lie beside the folder, so they are not among its new files.
+    pub streams: [Option<PathBuf>; 2],
+    gateway: PathBuf,
+}
+
+impl Scratch {
+    /// Within `own`, which is `step`'s folder.
+    pub fn make_folder(own: &Path) -> Result<PathBuf, Error> {
+        let folder = own.join(FOLDER);
+        fs::create_dir(&folder).and_then(|()| folder.canonicalize()).map_err(failed_to("make", &folder))
+    }
+
+    /// Once the inputs are in the folder. `job` is as the controller gave it.
+    pub fn new(own: &Path, job: Job, task: Task, gateway: PathBuf) -> Result<Self, Error> {
+        let mut scratch = Self::within(own, task, gateway)?;
+        let record = ScratchRecord { job, before: Survey::of(&scratch.folder)?.0 };
+        let path = own.join(RECORD);
+        fs::write(&path, record.encode_to_vec()).map_err(failed_to("write", &path))?;
+        scratch.before = Survey(record.before);
+        Ok(scratch)
+    }
+
+    fn within(own: &Path, task: Task, gateway: PathBuf) -> Result<Self, Error> {
+        let folder = own.join(FOLDER);
+        let folder = folder.canonicalize().map_err(failed_to("find", &folder))?;
+        let [output, errors] = task.streams();
+        let errors = errors.filter(|errors| Some(errors) != output.as_ref());
+        let streams = [output.map(|_| own.join("stdout")), errors.map(|_| own.join("stderr"))];
+        Ok(Self { task, folder, before: Survey::default(), streams, gateway })
+    }
+
+    /// No task is left. The controller hears the rest through the gateway, and then has this process dismissed.
+    pub fn send_in_background(self) -> io::Result<()> {
+        thread::Builder::new().spawn(move || self.send()).map(drop)
+    }
+
+    fn send(self) -> Result<(), Error> {
+        let spool = Spool::outputs(client(&self.gateway), &self.task.job);
+        let mut sink = Patient { spool, job: &self.task.job };
+        let mut faults = Faults::default();
+        let root = outputs::collect(&mut sink, &self.task, (&self.folder, &self.before), &self.streams, &mut faults);
+        let fault = root.as_ref().err().map(Error::to_string).or(faults.summary()).map(Text::from);
+        let report = OutputReport { of: spool::attempt(&self.task.job), root: root.ok(), fault };
+        sink.spool.ask(file_request::Kind::Sent(report)).map(drop)
+    }
+}
+
+/// Sends what the batch step of `job` has left. The helper keeps that step's folder beside `own` until it is released,
+/// and names both `NODE.JOB.ATTEMPT.STEP`.
+pub fn rescue(own: &Path, node: &Text, job: &Job, gateway: &Path) -> Result<(), Error> {
+    let theirs = own.with_file_name(format!("{node}.{}.{}.{}", job.id, job.attempt, StepId::BATCH.0));
+    let path = theirs.join(RECORD);
+    let record = fs::read(&path).map_err(failed_to("read", &path))?;
+    let ScratchRecord { job, before } = ScratchRecord::decode(&record[..]).map_err(failed_to("read", &path))?;
+    let task = Task::load(&mut Spool::inputs(client(gateway), &job), &job)?;
+    Scratch { before: Survey(before), ..Scratch::within(&theirs, task, gateway.to_owned())? }.send()
+}
+
+/// Waits for room, for as long as the controller advises.
+struct Patient<'a> {
+    spool: Spool,
+    job: &'a Job,
+}
+
+impl Sink for Patient<'_> {
+    fn put(&mut self, chunk: &[u8]) -> Result<BlobId, Error> {
+        loop {
+            let error = match self.spool.put(chunk) {
+                Err(error) if error.is_full() => error,
+                outcome => return outcome,
+            };
+            let report =
+                OutputReport { of: spool::attempt(self.job), root: None, fault: Some(error.to_string().into()) };
+            if self.spool.ask(file_request::Kind::Stalled(report))? != file_reply::Kind::Waits(true) {
+                return Err(error);
+            }
+            thread::sleep(STALL);
+        }
+    }
+}
