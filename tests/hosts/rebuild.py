@@ -34,6 +34,7 @@ def rebuild(site: Site) -> None:
     if ["SlurmdTimeout", "=", str(NODE_TIMEOUT), "sec"] not in settings:
         raise Failure("the settings are not those of the backup")
     held.run()
-    site.login.run("srun", "-N3", "true")
+    if site.login.run("srun", "-N3", "printenv", "SLURM_LAUNCH_NODE_IPADDR").split() != [site.login.address] * 3:
+        raise Failure("the tasks were not told the address of srun's host")
     if joins != [host.log(daemon).count("joined the cluster") for host in survivors for daemon in host.running]:
         raise Failure("a host joined again")

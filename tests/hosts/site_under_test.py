@@ -103,7 +103,7 @@ class Host:
         """One of the commands, as root."""
         environment = {"PATH": "/usr/bin:/bin", "STOKEHOLD_SOCKET": f"{self.folder}/run/gateway.sock"}
         return subprocess.Popen(
-            [self.programs / "stokehold", *words],
+            ["nsenter", f"--net=/run/netns/{self.name}", self.programs / "stokehold", *words],
             env=environment | {"STOKEHOLD_TIMEOUT": str(patience)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -1,6 +1,6 @@
 //! The requests that several commands make, each with its own type of answer.
 
-use model::{Job, JobFilter, JobOrder, NodeView, Nothing, job_order};
+use model::{Job, JobFilter, JobOrder, NodeView, Nothing, SpecNumbers, job_order};
 use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, Cluster, JobPage, JobQuery, Order, Ordered, request};
 
@@ -57,6 +57,10 @@ pub fn accounts(
     loop {
         let mut page: AccountsPage = answer!(client, request::Kind::Accounts(query.clone()) => Accounts)?;
         query.after = page.next.take();
+        let mut numbers = SpecNumbers::default();
+        for record in &mut page.records {
+            numbers.complete(&mut record.job);
+        }
         take(page)?;
         if query.after.is_none() {
             return Ok(());

@@ -4,7 +4,7 @@ use model::{Job, JobView, Step, Time};
 
 /// `--begin`, while that is what it waits for.
 pub fn begin(job: &Job, now: Time) -> Option<Time> {
-    job.spec.begin.filter(|begin| *begin > now && job.is_pending())
+    job.begin().filter(|begin| *begin > now && job.is_pending())
 }
 
 /// As in Slurm, a job that ended without starting started at its end.

@@ -125,8 +125,8 @@ impl State {
 
 /// The host and the port of its daemon.
 pub fn address(node: &Node) -> (&str, u64) {
-    let (host, port) = node.spec.address.rsplit_once(':').unwrap_or((&node.spec.address, ""));
-    (host.trim_matches(['[', ']']), port.parse().unwrap_or(0))
+    let (own, port) = node.own_address();
+    (node.overrides.address.as_deref().unwrap_or(own), port.parse().unwrap_or(0))
 }
 
 pub fn load_average(hundredths: u64) -> String {

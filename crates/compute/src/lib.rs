@@ -22,6 +22,7 @@ mod wake;
 
 use std::convert::Infallible;
 use std::io;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,6 +95,8 @@ struct Node {
     unkillable_after: Duration,
     programs: Programs,
     filesystem_domain: String,
+    /// Where the controller was last reached.
+    controller_address: watch::Sender<Option<IpAddr>>,
     cache: Arc<cache::Cache>,
     condition: watch::Sender<site::Condition>,
     helper: helper::Helper,
@@ -103,6 +106,12 @@ struct Node {
 }
 
 impl Node {
+    /// An address as the controller knows it, where loopback is the controller's own host, for use on this one.
+    fn locate(&self, address: String) -> String {
+        let is_loopback = address.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        self.controller_address.borrow().filter(|_| is_loopback).map_or(address, |found| found.to_string())
+    }
+
     /// The agent ends only with the process.
     async fn tell(&self, event: agent::Event) {
         let _ = self.events.send(event).await;
@@ -149,6 +158,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let node = Arc::new(Node {
         // No setting can have a colon.
         filesystem_domain: options.filesystem_domain.unwrap_or_else(|| format!("host:{name}")),
+        controller_address: watch::Sender::new(None),
         name,
         socket: options.socket,
         gateway_socket: options.gateway_socket,

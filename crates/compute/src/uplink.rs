@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use model::NodeSpec;
 use tokio::sync::mpsc;
-use wire::daemon::{Backoff, Error, Identity, Session, dial_controller, link};
+use wire::daemon::{Backoff, Error, Identity, Session, link, reach_controller};
 use wire::{Fault, NodeHello, SiteReport, ToNode, from_node, hello::Service, site_report};
 
 use crate::agent::Event;
@@ -42,8 +42,9 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
         let fault = status.fault.clone().or(condition.fault());
         let (findings, filesystem_domain) = (condition.findings, Some(node.filesystem_domain.clone()));
         let hello = Service::Node(NodeHello { spec, fault, offers_nothing, findings, filesystem_domain });
-        let result = match dial_controller(&identity, &address, hello).await {
-            Ok(session) => {
+        let result = match reach_controller(&identity, &address, hello).await {
+            Ok((session, found)) => {
+                node.controller_address.send_replace(Some(found.ip()));
                 tracing::info!(address, "connected to the controller");
                 backoff.reset();
                 // News of the helper goes in a new hello, so that the controller settles what it means before it

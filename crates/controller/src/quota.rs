@@ -1,6 +1,7 @@
 //! What each user has in the queue, so that nobody can fill the controller's memory or the journal's disk.
 //!
-//! A job counts from its submission until it leaves memory. A user's equal scripts and environments count once.
+//! A job counts from its submission until it leaves memory. A user's equal scripts and environments count once,
+//! and so does the description that an array's tasks share.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -19,8 +20,22 @@ const RESERVE_BYTES_PER_JOB: u64 = 256;
 #[derive(Default)]
 pub struct Queued {
     users: HashMap<Uid, Total>,
-    /// By the start of the blob's digest.
-    blobs: HashMap<(Uid, [u8; 8]), BlobUse>,
+    parts: HashMap<(Uid, Part), PartUse>,
+}
+
+/// What several jobs may have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Part {
+    /// By the start of its digest.
+    Blob([u8; 8]),
+    /// By its address.
+    Spec(usize),
+}
+
+impl Part {
+    fn of(blob: &BlobId) -> Self {
+        Self::Blob(blob.0.first_chunk().copied().unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,13 +44,19 @@ pub struct Total {
     pub bytes: u64,
 }
 
-struct BlobUse {
+struct PartUse {
     jobs: u32,
     bytes: u32,
 }
 
-fn key(uid: Uid, blob: &BlobId) -> (Uid, [u8; 8]) {
-    (uid, blob.0.first_chunk().copied().unwrap_or_default())
+/// With their sizes.
+fn parts(job: &Job, size_of: impl Fn(&BlobId) -> u64) -> impl Iterator<Item = (Part, u64)> {
+    let blobs = job.payload.iter().flat_map(Payload::blobs).map(move |blob| (Part::of(blob), size_of(blob)));
+    blobs.chain(job.has_siblings().then(|| (Part::Spec(job.spec.address()), job.spec.encoded_len() as u64)))
+}
+
+fn own_bytes(job: &Job) -> u64 {
+    record_bytes(if job.has_siblings() { 0 } else { job.spec.encoded_len() })
 }
 
 pub fn record_bytes(description_bytes: usize) -> u64 {
@@ -48,18 +69,17 @@ impl Queued {
     }
 
     pub fn counts(&self, uid: Uid, blob: &BlobId) -> bool {
-        self.blobs.contains_key(&key(uid, blob))
+        self.parts.contains_key(&(uid, Part::of(blob)))
     }
 
     pub fn add(&mut self, job: &Job, size_of: impl Fn(&BlobId) -> u64) {
         let total = self.users.entry(job.uid).or_default();
         total.jobs += 1;
-        total.bytes += record_bytes(job.spec.encoded_len());
-        for blob in job.payload.iter().flat_map(Payload::blobs) {
-            let used = self.blobs.entry(key(job.uid, blob)).or_insert_with(|| {
-                let bytes = size_of(blob).try_into().unwrap_or(u32::MAX);
-                total.bytes += u64::from(bytes);
-                BlobUse { jobs: 0, bytes }
+        total.bytes += own_bytes(job);
+        for (part, bytes) in parts(job, size_of) {
+            let used = self.parts.entry((job.uid, part)).or_insert_with(|| {
+                total.bytes += bytes;
+                PartUse { jobs: 0, bytes: bytes.try_into().unwrap_or(u32::MAX) }
             });
             used.jobs += 1;
         }
@@ -67,9 +87,9 @@ impl Queued {
 
     pub fn remove(&mut self, job: &Job) {
         let Some(total) = self.users.get_mut(&job.uid) else { return };
-        let mut freed = record_bytes(job.spec.encoded_len());
-        for blob in job.payload.iter().flat_map(Payload::blobs) {
-            let Entry::Occupied(mut used) = self.blobs.entry(key(job.uid, blob)) else { continue };
+        let mut freed = own_bytes(job);
+        for (part, _) in parts(job, |_| 0) {
+            let Entry::Occupied(mut used) = self.parts.entry((job.uid, part)) else { continue };
             used.get_mut().jobs -= 1;
             if used.get().jobs == 0 {
                 freed += u64::from(used.remove().bytes);
@@ -146,7 +166,18 @@ mod tests {
         queued.remove(&job(1, 2));
         assert_eq!(queued.of(Uid(1)), Total { jobs: 1, bytes: record + 2000 });
         queued.remove(&job(1, 1));
-        assert_eq!((queued.of(Uid(1)), queued.blobs.len()), (Total::default(), 2));
+        assert_eq!((queued.of(Uid(1)), queued.parts.len()), (Total::default(), 2));
+    }
+
+    #[test]
+    fn an_arrays_description_counts_once() {
+        let mut task = Job { array: Some(model::ArrayPart { count: 9, ..Default::default() }), ..Job::default() };
+        task.spec.comment = Some(vec![b'x'; 100_000].into());
+        let mut queued = Queued::default();
+        for _ in 0..9 {
+            queued.add(&task.clone(), |_| 0);
+        }
+        assert_eq!(queued.of(task.uid).bytes, 9 * RECORD_BYTES + task.spec.encoded_len() as u64);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use model::{BlobId, Job, Payload, SnapshotHead};
+use model::{BlobId, Job, Payload, SnapshotHead, SpecNumbers};
 use prost::{DecodeError, Message};
 use scheduler::State;
 use store::journal::Piece;
@@ -17,13 +17,17 @@ pub fn pieces<'a>(
     stored: &'a mut HashMap<BlobId, u64>,
 ) -> impl Iterator<Item = Piece> + use<'a> {
     let (mut jobs, mut unused) = (state.scan(), Some(std::mem::take(stored)));
+    let mut numbers = SpecNumbers::default();
     let rest = std::iter::from_fn(move || {
         let (mut part, unseen) = (Vec::new(), unused.as_mut()?);
         while part.len() < PART_BYTES
-            && let Some(job) = jobs.next()
+            && let Some(mut job) = jobs.next()
         {
             let payloads = job.payload.iter().chain(job.steps.iter().flat_map(|step| &step.payload));
             stored.extend(payloads.flat_map(Payload::blobs).filter_map(|id| unseen.remove_entry(id)));
+            if job.has_siblings() {
+                numbers.abridge(job.to_mut());
+            }
             part.extend(job.encode_length_delimited_to_vec());
         }
         Some(if part.is_empty() { Piece::Unused(unused.take()?.into_keys().collect()) } else { Piece::Part(part) })
@@ -36,7 +40,12 @@ pub fn restore(parts: Vec<Vec<u8>>, each: impl FnMut(&Job)) -> Result<State, Dec
     let (mut parts, mut outcome) = (parts.into_iter(), Ok(()));
     let Some(head) = parts.next() else { return Ok(State::default()) };
     let jobs = parts.map_while(|part| jobs_in(&part).map_err(|error| outcome = Err(error)).ok());
-    let state = State::restore(SnapshotHead::decode(&head[..])?, jobs.flatten().inspect(each));
+    let mut numbers = SpecNumbers::default();
+    let jobs = jobs.flatten().map(|mut job| {
+        numbers.complete(&mut job);
+        job
+    });
+    let state = State::restore(SnapshotHead::decode(&head[..])?, jobs.inspect(each));
     outcome.map(|()| state)
 }
 
@@ -76,6 +85,18 @@ mod tests {
         let (parts, unused) = saved(&state, &mut stored);
         assert_eq!((parts.len(), unused, stored), (4, vec![BlobId(vec![6])], [(BlobId(vec![5]), 1)].into()));
         assert!(restore(parts, |_| ()).unwrap() == state);
+    }
+
+    #[test]
+    fn an_arrays_description_is_saved_once_and_shared_again() {
+        let mut task = Job { array: Some(model::ArrayPart { count: 9, ..Default::default() }), ..Job::default() };
+        task.spec.comment = Some(vec![b'x'; 100_000].into());
+        let state = State::restore(SnapshotHead::default(), (1..=9).map(|id| Job { id: JobId(id), ..task.clone() }));
+        let (parts, _) = saved(&state, &mut HashMap::new());
+        assert!(parts.concat().len() < 110_000);
+        let restored = restore(parts, |_| ()).unwrap();
+        assert!(restored == state);
+        assert_eq!(restored.job(JobId(1)).unwrap().spec.address(), restored.job(JobId(9)).unwrap().spec.address());
     }
 
     #[test]

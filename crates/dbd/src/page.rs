@@ -1,6 +1,8 @@
 //! Answers a question with one page, whose size and cost are bounded however much the question selects.
 
-use model::{Ending, Job, JobState, Reason, RefusalKind, Step, Time};
+use std::collections::BTreeSet;
+
+use model::{Ending, Job, JobState, Reason, RefusalKind, SpecNumbers, Step, Time};
 use prost::Message;
 use store::accounts::{Accounts, Attempt, Found, Journal, Place, step_rank};
 use wire::{AccountsPage, AccountsQuery, AccountsRecord, Filing};
@@ -12,7 +14,7 @@ use crate::sight::Sight;
 
 /// The rows that one page looks at.
 const ROWS: usize = 1000;
-/// A page stops before the record or step that would take it past this, unless that is its first.
+/// A page stops with the record, or before the step, that takes it past this.
 const BYTES: usize = 1 << 20;
 
 /// Where the next page begins. Clients hand it back unread.
@@ -68,7 +70,13 @@ pub async fn page(
     if query.with_costs() {
         desk.price(accounts, journal.number, &mut records).await?;
     }
-    records.iter_mut().for_each(|record| sight.redact(journal, &mut record.job));
+    let mut numbers = SpecNumbers::default();
+    for record in &mut records {
+        if record.job.spec.is_shared() {
+            numbers.abridge(&mut record.job);
+        }
+        sight.redact(journal, &mut record.job);
+    }
     let next = next.or_else(|| Some(Bookmark { journal: later.first()?.number, ..Bookmark::default() }));
     Ok(AccountsPage { records, next: next.map(|next| next.encode_to_vec()), ..AccountsPage::default() })
 }
@@ -88,8 +96,7 @@ impl Reader<'_> {
     async fn attempts(&mut self, after: Option<Place>) -> Result<Page, store::Error> {
         let (journal, with_steps) = (self.journal.number, !self.query.allocations_only);
         let found = self.search.candidates(self.accounts, journal, after, ROWS).await?;
-        let size = |found: &Found| found.job_bytes + if with_steps { found.step_bytes } else { 0 };
-        let mut places: Vec<Place> = found[..fitting(&found, size)].iter().map(|found| found.place).collect();
+        let mut places = one_page(&found, with_steps);
         let more = places.len() < found.len() || found.len() == ROWS;
         let next = places.last().filter(|_| more).map(|last| Bookmark::after(journal, *last, None));
         // Selected jobs are found by id, which differs from the order of submission only where one was requeued.
@@ -105,7 +112,7 @@ impl Reader<'_> {
         if !with_steps {
             records.iter_mut().for_each(|record| record.job.steps.clear());
         } else if let ([place], [record]) = (&shown[..], &mut records[..])
-            && size(&found[0]) > BYTES
+            && found[0].step_bytes > BYTES
         {
             let step = self.fill(&mut record.job, *place, i64::MIN).await?;
             return Ok((records, step.map(|step| Bookmark::after(journal, shown[0], Some(step))).or(next)));
@@ -168,6 +175,27 @@ impl Reader<'_> {
         let filing = self.archive.map(|_| Filing { journal: self.journal.id.clone(), superseded, step_bytes });
         AccountsRecord { cluster: self.journal.cluster.clone(), job, usage, filing, ..AccountsRecord::default() }
     }
+}
+
+/// The first rows that make a page. An attempt with more steps than fit on one has it to itself.
+///
+/// A large record is not put off to the next page: that of an array's waiting tasks would never be reached, as more of
+/// them start between any two pages and are listed before it.
+fn one_page(found: &[Found], with_steps: bool) -> Vec<Place> {
+    let mut places = Vec::new();
+    let mut descriptions = BTreeSet::new();
+    let mut bytes = 0;
+    for row in found {
+        bytes += if with_steps { row.step_bytes } else { 0 };
+        if bytes > BYTES && !places.is_empty() {
+            break;
+        }
+        places.push(row.place);
+        let unseen = row.description.filter(|(digest, _)| descriptions.insert((row.place.family, *digest)));
+        // One description is free, or a large one would leave room for none of the tasks that share it.
+        bytes += row.job_bytes + unseen.filter(|_| descriptions.len() > 1).map_or(0, |(_, bytes)| bytes);
+    }
+    places
 }
 
 /// How many of the first items make a page.

@@ -111,13 +111,20 @@ async fn exchange(
 async fn attach(gateway: &Gateway, caller: &Caller, Attach { address, ticket }: Attach) -> Result<Stream, Refusal> {
     let identity =
         gateway.identity.get().ok_or_else(|| RefusalKind::Unavailable.because("this host has not joined"))?;
-    let address = gateway.uplink.locate(address);
     if identity.check(&ticket).is_none_or(|admission| admission.uid != caller.uid) {
         return Err(RefusalKind::AccessDenied.because("the ticket is not this user's"));
     }
     let unreachable =
         |error: &dyn std::fmt::Display| RefusalKind::Unavailable.because(format!("the node at {address}: {error}"));
-    let mut node = identity.connect(&address, Role::Compute).await.map_err(|error| unreachable(&error))?;
+    let mut node = Err(unreachable(&"it has no address"));
+    for each in address.split(',') {
+        let connected = identity.connect(&gateway.uplink.locate(each.to_owned()), Role::Compute).await;
+        node = connected.map_err(|error| unreachable(&error));
+        if node.is_ok() {
+            break;
+        }
+    }
+    let mut node = node?;
     link::write(&mut node, &StreamHello { ticket, uid: caller.uid }).await.map_err(|error| unreachable(&error))?;
     let answer = tokio::time::timeout(TRANSFER, link::read::<Reply>(&mut node, ENVELOPE)).await;
     match answer.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))?.kind {

@@ -169,7 +169,7 @@ impl Environment {
         self.show_any("SLURM_JOB_ACCOUNT", spec.account.as_ref());
         self.show_any("SLURM_JOB_QOS", spec.qos.as_ref());
         self.show_any("SLURM_JOB_RESERVATION", spec.resources.reservation.as_ref());
-        self.show_any("SLURM_JOB_DEPENDENCY", spec.dependency.as_ref().filter(|waits| !waits.terms.is_empty()));
+        self.show_any("SLURM_JOB_DEPENDENCY", job.dependency().filter(|waits| !waits.terms.is_empty()));
         let licenses = spec.resources.licenses.iter().map(ToString::to_string).collect::<Vec<_>>();
         self.show_any("SLURM_JOB_LICENSES", (!licenses.is_empty()).then(|| licenses.join(",")));
         self.show_any("SLURM_JOB_START_TIME", job.started().map(|time| time.seconds()));
@@ -293,6 +293,9 @@ impl Environment {
         ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].iter().for_each(|name| self.show(name, step.shares.len()));
         for name in ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"] {
             self.show(name, step.task_count());
+        }
+        for name in ["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"] {
+            self.show_any(name, step.spec.launch_address.as_ref());
         }
         self.repeat_request(&step.spec.resources);
         if let Some(share) = step.shares.get(index) {

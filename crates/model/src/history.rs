@@ -13,17 +13,20 @@ impl Job {
     pub fn apply(&mut self, change: &Change, at: Time) -> Option<Step> {
         match change {
             Change::Amended(amendment) => {
-                let gates = |job: &Self| (job.spec.begin, job.spec.dependency.clone());
-                let before = gates(self);
-                self.spec = amendment.spec.clone();
+                if let Some(spec) = &amendment.spec {
+                    if spec.dependency != self.spec.dependency {
+                        self.paired_dependency = None;
+                    }
+                    if self.is_pending() && (spec.begin != self.spec.begin || spec.dependency != self.spec.dependency) {
+                        self.eligible = None;
+                    }
+                    self.spec = spec.clone();
+                }
                 self.priority = amendment.priority;
                 self.admin_comment = amendment.admin_comment.clone();
                 self.order_token = amendment.order_token;
                 if let Some(array) = &mut self.array {
                     array.throttle = amendment.throttle;
-                }
-                if self.is_pending() && gates(self) != before {
-                    self.eligible = None;
                 }
             }
             Change::Held(hold) => {
@@ -31,6 +34,16 @@ impl Job {
                 if self.is_pending() {
                     self.eligible = None;
                 }
+            }
+            Change::Deferred(time) => {
+                self.deferred = Some(*time);
+                if self.is_pending() {
+                    self.eligible = None;
+                }
+            }
+            Change::Settled(dependency) if self.array.is_some() && dependency.pairs_tasks() => {
+                self.paired_dependency = Some(dependency.clone());
+                self.eligible = None;
             }
             Change::Settled(dependency) => self.spec.dependency = Some(dependency.clone()),
             Change::Eligible(time) => self.eligible = Some(*time),
@@ -55,8 +68,8 @@ impl Job {
             Change::StepEnded(end) => {
                 let mut step = self.steps.remove(self.steps.iter().position(|step| step.id == end.step)?);
                 (step.state, step.ended) = (end.state, step.result.ended.or(Some(at)));
-                if step.id.0 < self.next_step {
-                    self.derived_exit = self.derived_exit.worse(step.result.exit);
+                if step.id.0 < self.next_step && step.result.exit.status() > self.derived_exit.status() {
+                    (self.derived_exit, self.failed_step) = (step.result.exit, Some(step.id));
                 }
                 if self.ending.is_some() && self.main_step() == Some(step.id) {
                     self.last_exit = Some(step.result.exit);
@@ -74,7 +87,7 @@ impl Job {
             Change::Preempted(preemption) => self.run.as_mut()?.preemption = Some(*preemption),
             Change::Shipped(shipment) => self.shipment = Some(shipment.clone().into()),
             Change::Requeued(requeue) => {
-                self.shipment = None;
+                (self.shipment, self.failed_step) = (None, None);
                 self.attempt += 1;
                 (self.submitted, self.hold) = (at, requeue.hold);
                 (self.eligible, self.run, self.ending, self.cleared, self.last_exit) = (None, None, None, None, None);
@@ -84,12 +97,15 @@ impl Job {
         None
     }
 
-    /// Takes tasks out of an array's waiting record, and returns their new record unless they keep this one.
+    /// Takes tasks out of an array's waiting record, and returns their new record unless they are all of this one.
     pub fn split(&mut self, split: &Split) -> Option<Self> {
         let single = split.tasks.len() == 1;
         let array = self.array.as_mut()?;
-        if split.id == self.id {
+        if split.tasks.len() == array.tasks.len() {
             array.single = single;
+            // The token names the array.
+            self.token.take_if(|_| split.id != self.id);
+            self.id = split.id;
             return None;
         }
         // Set aside, so that a ragged set of a million tasks is not copied for each one that starts.

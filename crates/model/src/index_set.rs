@@ -256,12 +256,23 @@ impl fmt::Debug for IndexSet {
 }
 
 impl IndexSet {
-    fn numbers(&self) -> impl Iterator<Item = u64> + '_ {
-        self.0.iter().flat_map(|run| [run.first, run.last, run.step]).map(u64::from)
-    }
-
     fn packed_len(&self) -> usize {
-        self.numbers().map(encoding::encoded_len_varint).sum()
+        let mut bytes = 0;
+        for run in &self.0 {
+            bytes += varint_len(run.first) + varint_len(run.last) + varint_len(run.step);
+        }
+        bytes
+    }
+}
+
+/// Each message that holds a set measures it again, and a set may have a million runs.
+fn varint_len(number: u32) -> usize {
+    match number {
+        0..0x80 => 1,
+        0x80..0x4000 => 2,
+        0x4000..0x20_0000 => 3,
+        0x20_0000..0x1000_0000 => 4,
+        _ => 5,
     }
 }
 
@@ -271,7 +282,11 @@ impl prost::Message for IndexSet {
         if !self.is_empty() {
             encoding::encode_key(1, WireType::LengthDelimited, buffer);
             encoding::encode_varint(self.packed_len() as u64, buffer);
-            self.numbers().for_each(|number| encoding::encode_varint(number, buffer));
+            for run in &self.0 {
+                encoding::encode_varint(run.first.into(), buffer);
+                encoding::encode_varint(run.last.into(), buffer);
+                encoding::encode_varint(run.step.into(), buffer);
+            }
         }
     }
 

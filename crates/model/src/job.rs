@@ -4,8 +4,8 @@ mod devices;
 
 use crate::shipment::Stage;
 use crate::{
-    Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector, Share, Step,
-    StepId, StepResult, Text, Time, TimeLimit,
+    Condition, Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector,
+    Share, Step, StepId, StepResult, Text, Time, TimeLimit,
 };
 
 impl Job {
@@ -102,7 +102,23 @@ impl Job {
     }
 
     pub fn time_limit(&self) -> TimeLimit {
-        self.spec.resources.time_limit.unwrap_or(TimeLimit::UNLIMITED)
+        let asked = self.spec.resources.time_limit.filter(|limit| *limit != TimeLimit::UNLIMITED);
+        asked.or_else(|| self.run.as_ref()?.until_deadline).unwrap_or(TimeLimit::UNLIMITED)
+    }
+
+    /// The time before which it may not start.
+    pub fn begin(&self) -> Option<Time> {
+        self.spec.begin.max(self.deferred)
+    }
+
+    /// With its verdict, once it has one.
+    pub fn dependency(&self) -> Option<&Dependency> {
+        self.paired_dependency.as_ref().or(self.spec.dependency.as_ref())
+    }
+
+    /// Whether it belongs to an array of several tasks, which have one description between them.
+    pub fn has_siblings(&self) -> bool {
+        self.array.as_ref().is_some_and(|array| array.count > 1)
     }
 
     pub fn started(&self) -> Option<Time> {
@@ -293,6 +309,11 @@ impl StepResult {
 }
 
 impl Dependency {
+    /// Whether it has an `aftercorr`, by which each task of an array waits for another job's task.
+    pub fn pairs_tasks(&self) -> bool {
+        self.terms.iter().any(|term| term.condition == Condition::AfterCorr)
+    }
+
     /// The time from which it holds, once that is known.
     pub fn met(&self) -> Option<Time> {
         let mut times = self.terms.iter().map(|term| term.met);

@@ -19,6 +19,7 @@ mod money;
 mod node;
 mod refusal;
 pub mod roster;
+mod shared_spec;
 mod text;
 mod usage;
 mod values;
@@ -37,6 +38,7 @@ pub use codes::*;
 pub use grammar::ParseError;
 pub use index_set::IndexSet;
 pub use records::*;
+pub use shared_spec::{SharedSpec, SpecNumbers};
 pub use text::Text;
 pub use values::*;
 

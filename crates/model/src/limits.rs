@@ -30,12 +30,17 @@ pub const HOSTS: usize = 200_000;
 pub const HOST_NAME_BYTES: usize = 255;
 /// The jobs that one dependency names.
 pub const DEPENDENCY_TERMS: usize = 50_000;
+/// The jobs that a dependency with `aftercorr` names. Each task has a verdict of its own on every one.
+pub const PAIRED_DEPENDENCY_TERMS: usize = 100;
 /// The tasks of one job or step.
 pub const TASKS: u32 = 4_000_000;
 /// The CPUs, or the devices of one generic resource, on one node.
 pub const NODE_UNITS: u32 = 65_536;
 /// The parentheses inside one another in a constraint.
 pub const CONSTRAINT_DEPTH: usize = 32;
+/// The choices that a constraint's brackets make, and its counts.
+pub const CONSTRAINT_CHOICES: usize = 256;
+pub const CONSTRAINT_COUNTS: usize = 16;
 /// A time limit: a hundred years.
 pub const TIME_LIMIT_SECONDS: u64 = 100 * 365 * 86_400;
 /// A size: an exbibyte.

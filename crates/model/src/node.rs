@@ -19,6 +19,26 @@ impl Node {
         self.overrides.weight.unwrap_or(self.spec.weight)
     }
 
+    pub fn host_name(&self) -> &str {
+        self.overrides.host_name.as_ref().unwrap_or(&self.spec.host_name)
+    }
+
+    /// The host and the port of its daemon, as it gives them itself.
+    pub fn own_address(&self) -> (&str, &str) {
+        let (host, port) = self.spec.address.rsplit_once(':').unwrap_or((&self.spec.address, ""));
+        (host.trim_matches(['[', ']']), port)
+    }
+
+    /// Where its daemon is looked for, in order and between commas: at an administrator's address, then at its own.
+    pub fn addresses(&self) -> String {
+        let (own, (_, port)) = (&self.spec.address, self.own_address());
+        match &self.overrides.address {
+            Some(host) if host.contains(':') => format!("[{host}]:{port},{own}"),
+            Some(host) => format!("{host}:{port},{own}"),
+            None => own.clone(),
+        }
+    }
+
     /// Why it takes no new work: an administrator's word before its own.
     pub fn reason(&self) -> Option<&Mark> {
         self.mark.as_ref().or(self.fault.as_ref())

@@ -15,7 +15,7 @@ pub enum Move {
 
 /// The dependency of a pending job, while it has no verdict.
 fn unsettled(job: &Job) -> Option<&Dependency> {
-    job.spec.dependency.as_ref().filter(|dependency| job.is_pending() && !has_verdict(dependency))
+    job.dependency().filter(|dependency| job.is_pending() && !has_verdict(dependency))
 }
 
 fn has_verdict(dependency: &Dependency) -> bool {
@@ -24,7 +24,7 @@ fn has_verdict(dependency: &Dependency) -> bool {
 
 /// The jobs and arrays that `job` still waits for, or would wait for again if it were requeued.
 pub fn targets(job: &Job) -> impl Iterator<Item = JobId> {
-    let open = job.spec.dependency.iter().filter(|dependency| !has_verdict(dependency));
+    let open = job.dependency().into_iter().filter(|dependency| !has_verdict(dependency));
     open.flat_map(|dependency| &dependency.terms).filter_map(|term| term.job)
 }
 

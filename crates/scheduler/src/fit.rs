@@ -115,6 +115,11 @@ impl<'a> Demand<'a> {
         Some(self.deal(&offers))
     }
 
+    /// The most tasks, and pooled devices, that the room could carry, unless it is too small for any.
+    pub fn capacity(&self, room: &Room) -> Option<(u32, u32)> {
+        self.offer(room).map(|offer| (offer.most.tasks, offer.most.pooled))
+    }
+
     /// The node list has an entry for each task, and is gone through again if there are more tasks.
     fn lay_out_as_listed(&self, rooms: &[&Room]) -> Option<Vec<Share>> {
         let list = &self.resources.required_nodes;

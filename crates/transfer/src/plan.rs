@@ -43,7 +43,7 @@ impl Plan {
         };
         let (cluster, process) = (job.family().0, job.task().unwrap_or(0));
         let mut job = job.clone();
-        let spec = &mut job.spec;
+        let spec = &mut *job.spec;
         files.work_dir.iter().for_each(|folder| spec.work_dir = folder.clone());
         files.arguments.iter().for_each(|arguments| spec.arguments = arguments.words.clone());
         if spec.condor() {

@@ -53,7 +53,7 @@ impl Writer {
 
 pub fn submitted(id: JobId, spec: JobSpec, tasks: &[Task], count: u32) -> Result<(), Error> {
     let (mut writer, words) = (Writer::new(), format!("Job submitted from host: <{}>", spec.submit_host));
-    let mut job = Job { id, spec, ..Job::default() };
+    let mut job = Job { id, spec: spec.into(), ..Job::default() };
     let place = Place { user: b"", node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
     for (process, task) in (0..count).zip(tasks.iter().cycle()) {
         let Some(log) = &task.log else { continue };

@@ -3,19 +3,20 @@
 use model::grammar::hostlist::compress;
 use model::{Gres, GresScope, Hold, Job, JobKind, JobState, JobView, Share, Time};
 
-use super::{Json, date, exit, minutes, object, optional, set};
+use super::{Json, date, empty, exit, minutes, object, optional, set, unset};
+use crate::sacct::Ids;
 use crate::tres::{self, Tres};
 use crate::{job_files, job_times, names};
 
-pub fn record(view: &JobView, cluster: &str, now: Time) -> Json {
-    let parts = [identity(&view.job, cluster), progress(view, now), request(view)];
+pub fn record(view: &JobView, cluster: &str, ids: &Ids, now: Time) -> Json {
+    let parts = [identity(&view.job, cluster, ids), progress(view, now), request(view), never_set()];
     let fields = |part| if let Json::Object(fields) = part { fields } else { Vec::new() };
     let mut fields: Vec<_> = parts.into_iter().flat_map(fields).collect();
     fields.sort_by_key(|(key, _)| *key);
     Json::Object(fields)
 }
 
-fn identity(job: &Job, cluster: &str) -> Json {
+fn identity(job: &Job, cluster: &str, ids: &Ids) -> Json {
     let (spec, array) = (&job.spec, job.array.as_ref());
     object! {
         "job_id" => job.id.0,
@@ -26,6 +27,7 @@ fn identity(job: &Job, cluster: &str) -> Json {
         "group_id" => job.gid.0,
         "group_name" => names::group(job.gid),
         "account" => Json::text(spec.account.as_ref()),
+        "association_id" => ids.association(cluster, job).unwrap_or(0),
         "qos" => Json::text(spec.qos.as_ref()),
         "wckey" => Json::text(spec.wckey.as_ref()),
         "comment" => Json::text(spec.comment.as_ref()),
@@ -54,7 +56,7 @@ fn progress(view: &JobView, now: Time) -> Json {
         state => state,
     };
     let states = [Some(state), Some(job.state()).filter(|state| *state == JobState::Completing)];
-    let dependency = job.spec.dependency.as_ref().and_then(|dependency| dependency.remaining(now));
+    let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
     object! {
         "job_state" => Json::list(states.into_iter().flatten().map(JobState::name)),
         "state_reason" => view.shown_reason().split(',').next().unwrap_or_default(),
@@ -62,6 +64,10 @@ fn progress(view: &JobView, now: Time) -> Json {
         "hold" => job.hold != Hold::None,
         "priority" => set(job.shown_priority()),
         "dependency" => Json::text(dependency.map(|dependency| dependency.to_string())),
+        "flags" => flags(job),
+        "failed_node" => Json::text(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
+        "billable_tres" => optional(job.run.as_ref().map(|_| Tres::of_job(view).billing)),
+        "preemptable_time" => date(job.started()),
         "restart_cnt" => job.attempt,
         "exit_code" => exit(job.shown_exit()),
         "derived_exit_code" => exit(job.derived_exit),
@@ -82,6 +88,39 @@ fn progress(view: &JobView, now: Time) -> Json {
         "job_resources" => resources(job),
         "gres_detail" => Json::list(job.shares().iter().filter(|share| !share.gres.is_empty()).map(devices)),
         "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| Tres::of_job(view).by_kind())),
+    }
+}
+
+fn flags(job: &Job) -> Json {
+    let asked = &job.spec.resources;
+    let flags = [
+        (job.spec.kill_on_invalid_dependency(), "KILL_INVALID_DEPENDENCY"),
+        (asked.spread, "SPREAD_JOB"),
+        (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
+        (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
+        (job.run.is_some(), "JOB_WAS_RUNNING"),
+        (job.dependency().is_some_and(|dependency| dependency.met().is_none()), "DEPENDENT"),
+    ];
+    Json::list(flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag))
+}
+
+/// Slurm always writes these, and its clients count on them. No job here can have a value for one.
+fn never_set() -> Json {
+    object! {
+        "batch_features" => "", "burst_buffer" => "", "burst_buffer_state" => "", "cluster_features" => "",
+        "container" => "", "container_id" => "", "cron" => "", "extra" => "", "mcs_label" => "", "network" => "",
+        "prefer" => "", "selinux_context" => "", "system_comment" => "", "tres_bind" => "", "tres_freq" => "",
+        "federation_origin" => "", "federation_siblings_active" => "", "federation_siblings_viable" => "",
+        "het_job_id" => set(0), "het_job_id_set" => "", "het_job_offset" => set(0),
+        "contiguous" => false, "reboot" => false, "delay_boot" => set(0), "core_spec" => 0, "thread_spec" => 0,
+        "cores_per_socket" => unset(), "sockets_per_board" => 0, "sockets_per_node" => unset(),
+        "threads_per_core" => unset(),
+        "tasks_per_board" => set(0), "tasks_per_core" => unset(), "tasks_per_socket" => unset(),
+        "cpu_frequency_governor" => unset(), "cpu_frequency_maximum" => unset(), "cpu_frequency_minimum" => unset(),
+        "job_size_str" => empty(), "max_cpus" => set(0), "minimum_tmp_disk_per_node" => set(0),
+        "maximum_switch_wait_time" => 0, "minimum_switches" => 0,
+        "last_sched_evaluation" => date(None), "resize_time" => date(None), "time_minimum" => set(0),
+        "power" => object! { "flags" => empty() }, "profile" => Json::list(["NOT_SET"]), "show_flags" => empty(),
     }
 }
 
@@ -128,6 +167,8 @@ fn request(view: &JobView) -> Json {
         "resv_name" => Json::text(asked.reservation.as_ref()),
         "shared" => Json::list(asked.exclusive.then_some("none")),
         "exclusive" => Json::list(asked.exclusive.then_some("true")),
+        "oversubscribe" => false,
+        "tasks_per_tres" => optional(asked.tasks_per_gpu),
         "nice" => spec.nice,
         "requeue" => spec.requeue(),
         "cpus_per_tres" => Json::text(tres::cpus_per_gpu(asked)),

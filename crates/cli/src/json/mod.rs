@@ -1,4 +1,4 @@
-//! `--json`: the names and shapes of Slurm 23.11's data parser, for the fields that have a meaning here.
+//! `--json`: the names and shapes of Slurm 23.11's data parser. A field for what does not exist here is unset.
 
 pub mod job;
 pub mod site;
@@ -84,18 +84,28 @@ impl<W: Write> Dump<W> {
     }
 
     pub fn close(mut self, cluster: &str, now: Time) -> io::Result<()> {
-        let none = || Json::List(Vec::new());
         self.close_inner()?;
         self.out.write_all(if self.is_empty { b"]" } else { b"\n  ]" })?;
-        let rest =
-            [("last_update", date(Some(now))), ("meta", meta(cluster)), ("errors", none()), ("warnings", none())];
-        for (key, value) in rest {
-            write!(self.out, ",\n  \"{key}\": ")?;
-            value.write(&mut self.out, 1)?;
-        }
-        self.out.write_all(b"\n}\n")?;
-        self.out.flush()
+        finish(self.out, cluster, now)
     }
+}
+
+/// What every document ends with.
+fn finish(mut out: impl Write, cluster: &str, now: Time) -> io::Result<()> {
+    let rest = [("last_update", date(Some(now))), ("meta", meta(cluster)), ("errors", empty()), ("warnings", empty())];
+    for (key, value) in rest {
+        write!(out, ",\n  \"{key}\": ")?;
+        value.write(&mut out, 1)?;
+    }
+    out.write_all(b"\n}\n")?;
+    out.flush()
+}
+
+/// A whole document that has one object in place of a list.
+pub fn dump_one(mut out: impl Write, key: &'static str, value: &Json, cluster: &wire::Cluster) -> io::Result<()> {
+    write!(out, "{{\n  \"{key}\": ")?;
+    value.write(&mut out, 1)?;
+    finish(out, &cluster.policy.cluster, cluster.now)
 }
 
 /// A whole document.
@@ -133,6 +143,15 @@ fn meta(cluster: &str) -> Json {
 /// A number that may be absent.
 pub fn optional(number: Option<impl Into<Json>>) -> Json {
     object! { "set" => number.is_some(), "infinite" => false, "number" => number.map_or(Json::Number(0), Into::into) }
+}
+
+/// One of that kind that is not there.
+pub fn unset() -> Json {
+    optional(None::<u32>)
+}
+
+pub fn empty() -> Json {
+    Json::List(Vec::new())
 }
 
 /// One of that kind that is there.
@@ -182,7 +201,8 @@ mod tests {
     fn a_document_is_valid_with_any_number_of_records() {
         for count in 0..3 {
             let mut out = Vec::new();
-            let records = (0..count).map(|_| job::record(&model::JobView::default(), "lab", Time(0)));
+            let records =
+                (0..count).map(|_| job::record(&model::JobView::default(), "lab", &Default::default(), Time(0)));
             dump(&mut out, "jobs", records, &wire::Cluster::default()).unwrap();
             let read: serde_json::Value = serde_json::from_slice(&out).unwrap();
             assert_eq!(read["jobs"].as_array().unwrap().len(), count);

@@ -1,9 +1,9 @@
-//! Nodes, partitions and reservations, for `sinfo` and `scontrol`.
+//! Nodes, partitions, reservations and licenses, for `sinfo` and `scontrol`.
 
 use model::grammar::hostlist::compress;
-use model::{Megabytes, NodeView, Partition, Reservation, Time, Uid};
+use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Uid};
 
-use super::{Json, bound, date, minutes, object, optional};
+use super::{Json, bound, date, minutes, object, optional, unset};
 use crate::node_state::{self, State};
 use crate::tres::{self, Tres};
 use crate::{names, partitions, reservations};
@@ -15,7 +15,7 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
     object! {
         "name" => &node.name,
         "cluster_name" => cluster,
-        "hostname" => &spec.host_name,
+        "hostname" => node.host_name(),
         "address" => address,
         "port" => port,
         "architecture" => &spec.architecture,
@@ -51,6 +51,18 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "boot_time" => date(Some(spec.booted)),
         "slurmd_start_time" => date(Some(spec.daemon_started)),
         "last_busy" => date(Some(node.last_busy)),
+        "instance_type" => Json::text(spec.tariff.as_ref().and_then(|tariff| Some(&tariff.product.as_ref()?.sku))),
+        "tres_weighted" => view.allocated_cpus,
+        // Slurm always writes the rest. No node here can have a value for them.
+        "burstbuffer_network_address" => "", "gres_drained" => "N/A", "instance_id" => "", "mcs_label" => "",
+        "owner" => "", "cpu_binding" => 0, "temporary_disk" => 0,
+        "specialized_cores" => 0, "specialized_cpus" => "", "specialized_memory" => 0,
+        "next_state_after_reboot" => Json::list(["INVALID"]), "resume_after" => date(None),
+        "external_sensors" => object! {}, "power" => object! {},
+        "energy" => object! {
+            "average_watts" => 0, "base_consumed_energy" => 0, "consumed_energy" => 0, "current_watts" => unset(),
+            "previous_consumed_energy" => 0, "last_collected" => 0,
+        },
     }
 }
 
@@ -76,7 +88,7 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], cluster: &str) -> Js
         "defaults" => object! {
             "partition_memory_per_cpu" => memory(partition.default_memory_per_cpu),
             "partition_memory_per_node" => memory(partition.default_memory_per_node),
-            "time" => partition.default_time.map_or_else(|| optional(None::<u32>), minutes),
+            "time" => partition.default_time.map_or_else(unset, minutes),
         },
         "minimums" => object! { "nodes" => partition.min_nodes.unwrap_or(0) },
         "maximums" => object! {
@@ -105,5 +117,15 @@ pub fn reservation(reservation: &Reservation, nodes: &[NodeView]) -> Json {
         "users" => reservations::users(reservation),
         "groups" => reservations::groups(reservation),
         "accounts" => reservations::accounts(reservation),
+    }
+}
+
+pub fn license(license: &License, used: u32) -> Json {
+    object! {
+        "LicenseName" => &license.name,
+        "Total" => license.count,
+        "Used" => used,
+        "Free" => license.count.saturating_sub(used),
+        "Remote" => false, "Reserved" => 0, "LastConsumed" => 0, "LastDeficit" => 0, "LastUpdate" => 0,
     }
 }

@@ -23,7 +23,8 @@ pub fn settings<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + C
         add("mail", format!("the last letter was not sent: {fault}"), "stokehold config  # and mend mail.program");
     }
     let power = &cluster.policy.power;
-    let mut sleepers = nodes.clone().filter(|node| !power.keep_awake.contains(&node.name)).peekable();
+    let mut sleepers =
+        nodes.clone().filter(|node| !power.keep_awake.contains(&node.name) && !node.overrides.keep_awake()).peekable();
     if power.idle_after_seconds.is_some() && sleepers.peek().is_some() && !sleepers.any(|node| power.can_sleep(node)) {
         let said = "power.idle-after is set, and no node has a means to be powered down and woken".into();
         add("power", said, "stokehold config  # and set power.suspend-program, or power.node-program on the nodes");

@@ -92,7 +92,7 @@ fn fetch(job: &Job, spool: &mut Spool, options: &Options) -> Result<Text, Error>
     let task = Task::load(&mut Spool::inputs(Client::default(), job), job)?;
     let root = job.shipment.as_ref().and_then(|shipment| shipment.root.clone()).unwrap_or_default();
     let faults = outputs::deliver(spool, &task, &root, options.into.as_deref())?;
-    let folder = options.into.clone().map_or(task.job.spec.work_dir, Text::from);
+    let folder = options.into.clone().map_or(task.job.spec.work_dir.clone(), Text::from);
     faults.summary().map_or(Ok(folder), |faults| Err(Error::failed(faults)))
 }
 

@@ -83,7 +83,8 @@ fn summarise(views: &[JobView], now: Time) -> Vec<String> {
         let (job, state) = (&view.job, view.job.recorded_state());
         job.array.iter().for_each(|array| states.entry(state).or_default().add(&array.tasks));
         let trouble = job.shipment_stage().filter(|stage| *stage != model::shipment::Stage::Delivered);
-        if !matches!(state, JobState::Completed | JobState::Running) || trouble.is_some() {
+        let is_well = matches!(state, JobState::Completed | JobState::Running) && job.derived_exit.is_success();
+        if !is_well || trouble.is_some() {
             let waits = (view.reason, view.shown_reason(), 0);
             let cause = job.ending.as_ref().map_or(waits, |ending| (ending.reason, "", ending.exit.status()));
             outcomes.entry((state, cause, trouble)).or_insert((view, 0)).1 += size(job);
@@ -123,7 +124,20 @@ fn explain(view: &JobView, now: Time) -> String {
         },
     };
     let attempt = if job.attempt > 0 { format!(" (attempt {})", u64::from(job.attempt) + 1) } else { String::new() };
-    format!("Job {}{attempt} {story}", label(job))
+    // On a line of its own, as the story may end with a path.
+    let step = failed_step(job).map(|sentence| format!("\n{sentence}")).unwrap_or_default();
+    format!("Job {}{attempt} {story}{step}", label(job))
+}
+
+/// A script goes on after a failed step, so its own exit may tell nothing of it.
+fn failed_step(job: &Job) -> Option<String> {
+    let was_stopped = !matches!(job.recorded_state(), JobState::Running | JobState::Completed | JobState::Failed);
+    if job.derived_exit.is_success() || was_stopped || job.failed_step.is_some_and(|step| job.main_step() == Some(step))
+    {
+        return None;
+    }
+    let step = job.failed_step.map_or("One of its steps".into(), |step| format!("Its step {}.{step}", label(job)));
+    Some(format!("{step} failed: {}.", exit(job.derived_exit)))
 }
 
 fn running(job: &Job, run: &Run, now: Time) -> String {
@@ -158,6 +172,7 @@ fn ended(job: &Job, ending: &Ending) -> String {
     let mut sentences = vec![match ending.state {
         JobState::Completed => format!("completed {when}."),
         // Its exit code then only stands in for the cause.
+        JobState::Failed if ending.reason == Reason::SystemFailure => format!("failed {when}."),
         JobState::Failed if detail.is_some() && ending.reason != Reason::NonZeroExitCode => format!("failed {when}."),
         JobState::Failed => format!("failed {when}: {}.", exit(ending.exit)),
         JobState::Cancelled => format!("was cancelled{by} at {}, {when}.", times::show(ending.at)),
@@ -240,6 +255,16 @@ mod tests {
             explain(&view(JobState::Failed, Reason::NonZeroExitCode, 127), Time(0)),
             "Job 7 failed after 1:05 on n1: it exited with code 127, which a shell gives for a command that is not \
              found. Its errors went to /work/slurm-7.out"
+        );
+    }
+
+    #[test]
+    fn a_step_that_failed_is_told_though_the_script_went_on() {
+        let mut view = view(JobState::Completed, Reason::None, 0);
+        (view.job.derived_exit, view.job.failed_step) = (Exit::with_code(173), Some(model::StepId(1)));
+        assert_eq!(
+            explain(&view, Time(0)),
+            "Job 7 completed after 1:05 on n1.\nIts step 7.1 failed: it exited with code 173."
         );
     }
 

@@ -70,6 +70,7 @@ fn job(line: &Line<'_>) -> Json {
         },
         "comment" => object! {
             "administrator" => Json::text(job.admin_comment.as_ref()), "job" => Json::text(spec.comment.as_ref()),
+            "system" => "",
         },
         "state" => object! {
             "current" => Json::list([job.recorded_state().name()]), "reason" => line::reason(job, line.now).name(),
@@ -96,10 +97,15 @@ fn job(line: &Line<'_>) -> Json {
         "tres" => object! { "allocated" => amounts(&line.allocated()), "requested" => amounts(&line.requested()) },
         "constraints" => asked.constraint(),
         "licenses" => Json::text(tres::licenses(asked)),
-        "reservation" => object! { "name" => asked.reservation() },
+        "reservation" => object! { "id" => 0, "name" => asked.reservation() },
         "wckey" => object! { "wckey" => Json::text(spec.wckey.as_ref()) },
         "submit_line" => Json::text(spec.submit_line.as_ref()),
         "working_directory" => &spec.work_dir,
+        "failed_node" => Json::text(ending.and_then(|ending| ending.failed_node.as_ref())),
+        // Slurm always writes the rest. The accounts have no value for them.
+        "block" => "", "container" => "", "extra" => "", "script" => "", "used_gres" => "",
+        "het" => object! { "job_id" => 0, "job_offset" => json::unset() },
+        "mcs" => object! { "label" => "" },
     }
 }
 

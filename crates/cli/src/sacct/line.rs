@@ -126,8 +126,8 @@ impl<'a> Line<'a> {
     }
 
     pub fn eligible(&self) -> String {
-        let (job, spec) = (self.job, &self.job.spec);
-        let foreseen = spec.begin.filter(|_| job.is_pending() && job.hold == Hold::None && spec.dependency.is_none());
+        let job = self.job;
+        let foreseen = job.begin().filter(|_| job.is_pending() && job.hold == Hold::None && job.dependency().is_none());
         date(self.step.map(|step| step.started).or(job.eligible).or(job.started()).or(foreseen))
     }
 
@@ -263,13 +263,13 @@ pub fn flag(job: &Job) -> Option<&'static str> {
 /// What holds the job back, or last did, other than a lack of room.
 pub fn reason(job: &Job, now: Time) -> Reason {
     let since = if job.is_pending() { now } else { job.submitted };
-    let dependency = job.spec.dependency.as_ref().filter(|dependency| !dependency.terms.is_empty());
+    let dependency = job.dependency().filter(|dependency| !dependency.terms.is_empty());
     match (job.hold, dependency) {
         (Hold::User, _) if job.run.is_none() => Reason::HeldByUser,
         (Hold::Admin, _) if job.run.is_none() => Reason::HeldByAdmin,
         (_, Some(dependency)) if dependency.failed_by().is_some() => Reason::DependencyNeverSatisfied,
         (_, Some(dependency)) if dependency.met().is_none_or(|met| met > since) => Reason::Dependency,
-        _ if job.spec.begin.is_some_and(|begin| begin > since) => Reason::BeginTime,
+        _ if job.begin().is_some_and(|begin| begin > since) => Reason::BeginTime,
         _ => Reason::None,
     }
 }

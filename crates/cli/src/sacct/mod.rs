@@ -19,6 +19,7 @@ use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, request};
 
 use self::fields::FIELDS;
+pub use self::ids::Ids;
 use self::options::{Instead, OPTIONS, Options};
 use self::select::Sieve;
 use self::table::Table;

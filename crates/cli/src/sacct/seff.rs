@@ -56,13 +56,12 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
 
 /// The job's last attempt, and the most bytes that any one of its steps held on all of its nodes.
 ///
-/// As in Slurm, an array's id means the task that has that id for its own, which is the last to start.
+/// An array's id means its last task, as in Slurm.
 fn find(selector: &Selector, cluster: Option<String>) -> Result<Option<(AccountsRecord, u64, Time)>, Error> {
     let (filter, clusters) = (JobFilter::of(selector.clone()), cluster.into_iter().collect());
     let mut found: Option<(AccountsRecord, u64, Time)> = None;
     super::each_page(AccountsQuery { filter, clusters, ..AccountsQuery::default() }, |page| {
-        let is_meant = |record: &AccountsRecord| selector.tasks.is_some() || record.job.id == selector.job;
-        for mut record in page.records.into_iter().filter(is_meant) {
+        for mut record in page.records {
             let steps = std::mem::take(&mut record.job.steps);
             let most = steps.iter().map(|step| step.result.usage.total_memory).max().unwrap_or(0);
             let earlier = found.as_ref().filter(|_| record.continued).map_or(0, |(_, memory, _)| *memory);

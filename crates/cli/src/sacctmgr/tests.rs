@@ -91,7 +91,7 @@ fn what_slurm_writes_and_we_do_not_keep_is_warned_of() {
 #[test]
 fn a_bad_line_is_named_by_its_number() {
     for bad in
-        ["Parent - nope", "Account - a:MaxJobs=x", "Account - 'a", "Thing - a", "Account - a:Nope=1", "User - 'a b'"]
+        ["Parent - nope", "Account - a:MaxJobs=x", "Account - 'a", "Thing - a", "Account - a:Nope=1", "User - 'a|b'"]
     {
         let said = loaded(&format!("Cluster - lab\n\n{bad}\n")).err().unwrap().to_string();
         assert!(said.contains("line(3)"), "{bad}: {said}");

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use model::grammar::duration::padded;
-use model::grammar::hostlist::compress;
+use model::grammar::hostlist::{self, compress};
 use model::{NodeView, Policy, PowerPolicy, PreemptMode, PriorityPolicy, Qos, RefusalKind, Text, limits, roster_entry};
 use wire::client::{self, Client};
 use wire::{Cluster, RosterQuery, request};
@@ -22,9 +22,10 @@ type Setting = (&'static str, String);
 
 pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
     let cluster = ask::cluster(&mut session.client)?;
-    let mut settings = settings(&cluster, &ask::nodes(&mut session.client)?);
+    let nodes = ask::nodes(&mut session.client)?;
+    let mut settings = settings(&cluster, &nodes);
     settings.extend(preemption(&cluster.policy, &every_qos(&mut session.client)?));
-    settings.extend(priority(&cluster.policy.priority).into_iter().chain(power(&cluster.policy.power)));
+    settings.extend(priority(&cluster.policy.priority).into_iter().chain(power(&cluster.policy.power, &nodes)));
     settings.sort_by_key(|(name, _)| name.to_ascii_uppercase());
     settings.retain(|(name, _)| key.iter().all(|key| key.0.eq_ignore_ascii_case(name.as_bytes())));
     if let (Some(key), []) = (key.first(), &settings[..]) {
@@ -147,11 +148,15 @@ fn priority(policy: &PriorityPolicy) -> Vec<Setting> {
     ]
 }
 
-fn power(policy: &PowerPolicy) -> Vec<Setting> {
+fn power(policy: &PowerPolicy, nodes: &[NodeView]) -> Vec<Setting> {
+    let ordered = nodes.iter().filter(|view| view.node.overrides.keep_awake()).map(|view| &view.node.name);
+    let mut awake: Vec<&String> = ordered.chain(&policy.keep_awake).collect();
+    awake.sort_by(|left, right| hostlist::compare(left, right));
+    awake.dedup();
     let seconds = |seconds: u32| format!("{seconds} sec");
     vec![
         ("ResumeTimeout", seconds(policy.resume_seconds)),
-        ("SuspendExcNodes", or_null(Some(compress(&policy.keep_awake)))),
+        ("SuspendExcNodes", or_null(Some(compress(awake)))),
         ("SuspendTime", policy.idle_after_seconds.map_or_else(|| "INFINITE".into(), seconds)),
         ("SuspendTimeout", seconds(policy.suspend_seconds)),
     ]

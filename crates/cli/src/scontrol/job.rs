@@ -30,8 +30,9 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     }
     page.jobs.iter_mut().for_each(|view| view.job.narrow(&jobs));
     if session.options.json {
+        let ids = crate::sacct::Ids::ask(&mut session.client)?;
         let mut dump = Dump::open(&mut session.out, "jobs")?;
-        page.jobs.iter().try_for_each(|view| dump.push(&json::job::record(view, &page.cluster, page.now)))?;
+        page.jobs.iter().try_for_each(|view| dump.push(&json::job::record(view, &page.cluster, &ids, page.now)))?;
         dump.close(&page.cluster, page.now)?;
     } else {
         page.jobs.iter().try_for_each(|view| session.show(&record(view, page.now, session.options.details)))?;
@@ -77,7 +78,7 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
         "Priority" => job.shown_priority(), "Nice" => spec.nice,
         "Account" => or_null(spec.account.as_ref()), "QOS" => or_null(spec.qos.as_ref()));
     record.also("WCKey", spec.wckey.as_ref());
-    let dependency = spec.dependency.as_ref().and_then(|dependency| dependency.remaining(now));
+    let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
     row!(record, "JobState" => job.state(), "Reason" => view.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
     row!(record,
         "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,

@@ -17,6 +17,7 @@ mod update;
 mod update_job;
 mod update_node;
 mod update_partition;
+mod update_power;
 mod update_reservation;
 pub mod words;
 

@@ -61,7 +61,7 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     record.maybe("GresDrain", details.then_some("N/A"));
     record.maybe("GresUsed", details.then(|| or_null(tres::node_gres_used(view))));
     row!(record,
-        "NodeAddr" => address, "NodeHostName" => spec.host_name, "Port" => port,
+        "NodeAddr" => address, "NodeHostName" => node.host_name(), "Port" => port,
         "Version" => spec.version);
     row!(record, "OS" => spec.system);
     row!(record,

@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use model::Text;
 use model::grammar::hostlist;
+use model::{License, Text};
 
 use super::record::{Record, row};
 use super::session::Session;
 use super::words::{self, Keyword};
 use super::{Action, config, job, node, partition, reservation, step};
 use crate::getopt::utf8;
-use crate::{Error, ask, hosts};
+use crate::{Error, ask, hosts, json};
 
 type Entity = Keyword<Action>;
 
@@ -35,7 +35,7 @@ pub const REFUSED: &[&str] = &[
     "aliases", "assoc_mgr", "bbstat", "burstbuffer", "daemons", "dwstat", "federation", "frontend", "slurmd", "topology",
 ];
 
-const IN_JSON: [&str; 4] = ["jobs", "nodes", "partitions", "reservations"];
+const IN_JSON: [&str; 5] = ["jobs", "nodes", "partitions", "reservations", "licenses"];
 
 /// A record's first key may stand for its kind, as in `show JobId=7`.
 const KEYS: [(&str, &str); 6] = [
@@ -69,12 +69,19 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
 
 fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     let cluster = ask::cluster(&mut session.client)?;
+    let is_asked = |license: &&License| name.iter().all(|name| name.as_bytes() == license.name.as_bytes());
+    let used = |license: &License| {
+        cluster.licenses_used.iter().find(|used| used.name == license.name).map_or(0, |used| used.count)
+    };
+    let licenses = cluster.policy.licenses.iter().filter(is_asked).map(|license| (license, used(license)));
+    if session.options.json {
+        let records = licenses.map(|(license, used)| json::site::license(license, used));
+        return Ok(json::dump(&mut session.out, "licenses", records, &cluster)?);
+    }
     if cluster.policy.licenses.is_empty() {
         return session.note("No licenses configured in Slurm.");
     }
-    let is_asked = |license: &&model::License| name.iter().all(|name| name.as_bytes() == license.name.as_bytes());
-    for license in cluster.policy.licenses.iter().filter(is_asked) {
-        let used = cluster.licenses_used.iter().find(|used| used.name == license.name).map_or(0, |used| used.count);
+    for (license, used) in licenses {
         let mut record = Record::ending("\n");
         row!(record, "LicenseName" => license.name);
         row!(record,

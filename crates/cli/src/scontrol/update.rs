@@ -9,7 +9,7 @@ use model::{ParseError, Text};
 use super::orders::is_name_key;
 use super::session::Session;
 use super::words::{self, Keyword, abbreviates};
-use super::{update_job, update_node, update_partition, update_reservation};
+use super::{update_job, update_node, update_partition, update_power, update_reservation};
 use crate::Error;
 use crate::getopt::{Setter, utf8};
 
@@ -32,6 +32,8 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
         update_reservation::update(session, &name, &pairs)
     } else if let Some(name) = take(&mut pairs, is_partition_key) {
         update_partition::update(session, &name, &pairs)
+    } else if pairs.iter().any(|(key, _)| update_power::sign_of(key).is_some()) {
+        update_power::main(session, &pairs)
     } else {
         let others = ["StepId", "FrontendName", "SlurmctldDebug"];
         match pairs.iter().find_map(|(key, _)| words::among(&others, key)) {

@@ -1,7 +1,9 @@
 //! `scontrol update NodeName=`.
 
-use model::grammar::{hostlist, is_name};
-use model::{FeatureList, MarkKind, NodeOrder, ParseError, PowerState, Refusal, RefusalKind, Text};
+use std::net::IpAddr;
+
+use model::grammar::{FEATURE, hostlist, is_feature};
+use model::{FeatureList, MarkKind, NodeOrder, NodeOverrides, ParseError, PowerState, Refusal, RefusalKind, Text};
 use wire::request;
 
 use super::session::Session;
@@ -20,12 +22,14 @@ pub const KEYS: &[Key] = &[
     Key::key("Comment", 3, "A remark", |o, v| set(&mut o.overrides.comment, v.clone())),
     Key::key("Extra", 1, "Another remark", |o, v| set(&mut o.overrides.extra, v.clone())),
     Key::key("Features", 1, "What --constraint can ask for, in place of the node's own list", features),
+    Key::key("NodeAddr", 5, "Where srun tries it first; one for each node", |o, v| set(&mut o.overrides.address, words_of(v)?.into())),
+    Key::key("NodeHostName", 5, "The host name that is shown; one for each node", |o, v| set(&mut o.overrides.host_name, words_of(v)?.into())),
     Key::key("Reason", 3, "Why it is out of service", reason),
     Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; RESUME, UNDRAIN or IDLE to lift those; POWER_DOWN, with no job, or POWER_UP", state),
     Key::key("Weight", 1, "Lower weights are used first", |o, v| set(&mut o.overrides.weight, number(v)?)),
 ];
 
-pub const REFUSED: &[&str] = &["CpuBind", "Gres", "NodeAddr", "NodeHostname", "ResumeAfter"];
+pub const REFUSED: &[&str] = &["CpuBind", "Gres", "ResumeAfter"];
 
 pub fn main(session: &mut Session, list: &Text, pairs: &[Pair]) -> Result<(), Error> {
     let result = send(session, list, read(pairs)?);
@@ -40,6 +44,39 @@ pub fn send(session: &mut Session, list: &Text, mut order: NodeOrder) -> Result<
     if order.nodes.is_empty() {
         return Err(Refusal::from(RefusalKind::InvalidNode).into());
     }
+    if order.overrides.address.is_none() && order.overrides.host_name.is_none() {
+        return send_order(session, order);
+    }
+    one_for_each_node(order)?.into_iter().try_for_each(|order| send_order(session, order))
+}
+
+/// `NodeAddr` and `NodeHostName` are lists that go with the list of nodes.
+fn one_for_each_node(mut order: NodeOrder) -> Result<Vec<NodeOrder>, Error> {
+    let nodes = std::mem::take(&mut order.nodes);
+    let addresses = hosts_for("NodeAddr", order.overrides.address.take(), nodes.len())?;
+    let host_names = hosts_for("NodeHostName", order.overrides.host_name.take(), nodes.len())?;
+    let orders = nodes.into_iter().zip(addresses).zip(host_names).map(|((node, address), host_name)| {
+        let overrides = NodeOverrides { address, host_name, ..order.overrides.clone() };
+        NodeOrder { nodes: vec![node], overrides, ..order.clone() }
+    });
+    Ok(orders.collect())
+}
+
+/// An empty list gives every node its own back.
+fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option<String>>, Error> {
+    let Some(list) = list.as_ref().filter(|list| !list.is_empty()) else { return Ok(vec![list; nodes]) };
+    let are_addresses = list.split(',').all(|each| each.parse::<IpAddr>().is_ok());
+    let hosts = if are_addresses { list.split(',').map(String::from).collect() } else { hostlist::expand(list)? };
+    if hosts.len() != nodes {
+        return Err(Error::failed(format!(
+            "{key} must have one entry for each node: it has {}, for {nodes}",
+            hosts.len()
+        )));
+    }
+    Ok(hosts.into_iter().map(Some).collect())
+}
+
+fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
     // The jobs of a node that goes down are stopped, and this command may be in one of them.
     let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
     let send = || answer!(session.client, request::Kind::NodeOrder(order) => Done);
@@ -60,8 +97,8 @@ fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
 
 fn features(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
     let names = words_of(value)?.split(',').filter(|name| !name.is_empty());
-    if let Some(name) = names.clone().find(|name| !is_name(name)) {
-        return Err(ParseError::malformed(name, "a feature's name").into());
+    if let Some(name) = names.clone().find(|name| !is_feature(name)) {
+        return Err(ParseError::malformed(name, FEATURE).into());
     }
     set(&mut order.overrides.features, FeatureList { names: names.map(str::to_owned).collect() })
 }
@@ -69,6 +106,7 @@ fn features(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
 /// Scripts often quote it once more than the shell needs.
 fn reason(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
     match value.as_bytes() {
+        b"(null)" => Ok(()),
         [b'"', inner @ .., b'"'] => set(&mut order.reason, inner.into()),
         _ => set(&mut order.reason, value.clone()),
     }
@@ -105,6 +143,18 @@ mod tests {
         assert!(order("State=Resume").unwrap().resume);
         assert_eq!(order("State=power_down").unwrap().power, Some(PowerState::PoweringDown));
         assert_eq!(order("State=power_down_force Reason=idle").unwrap(), order("State=power_down").unwrap());
+    }
+
+    #[test]
+    fn a_list_of_addresses_goes_with_the_list_of_nodes() {
+        let addresses = |line: &str| {
+            let order = NodeOrder { nodes: vec!["n1".into(), "n2".into()], ..order(line).unwrap() };
+            let orders = one_for_each_node(order).map_err(|error| error.to_string())?;
+            Ok::<_, String>(Vec::from_iter(orders.iter().map(|order| order.overrides.address().to_owned())))
+        };
+        assert_eq!(addresses("NodeAddr=10.0.0.[7-8]").unwrap(), ["10.0.0.7", "10.0.0.8"]);
+        assert_eq!(addresses("NodeAddr=fd00::1,fd00::2").unwrap(), ["fd00::1", "fd00::2"]);
+        assert!(addresses("NodeAddr=10.0.0.7").unwrap_err().contains("one entry for each node: it has 1, for 2"));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! `sdiag`: what the controller has counted. Monitoring tools go by the lines' names, indentation and order.
 
+mod json;
+
 use std::io::{self, Write};
 
 use model::{Nothing, Text, Time};
@@ -8,7 +10,7 @@ use wire::{PartitionLoad, Series, Statistics, request};
 
 use crate::ask::{self, answer};
 use crate::command::Command;
-use crate::getopt::Takes::{Nothing as Flag, Value};
+use crate::getopt::Takes::{Nothing as Flag, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::{Error, times};
 
@@ -21,18 +23,26 @@ pub const COMMAND: Command = Command {
     main,
 };
 
-/// The value of `-M`.
-type Row = Opt<Option<String>>;
+#[derive(Default)]
+struct Options {
+    cluster: Option<String>,
+    json: bool,
+}
+
+type Row = Opt<Options>;
 
 const NO_CALLS: &str = "there is no table of remote calls to sort";
 const OPTIONS: &[Row] = &[
     Row::new(&["all"], Flag, "Show every figure, which is the default", |_, _| Ok(())).short(b'a'),
-    Row::new(&["cluster", "clusters"], Value("NAME"), "Fail unless this is the cluster", |cluster, v| {
-        utf8(v).map(|name| *cluster = Some(name.into()))
+    Row::new(&["cluster", "clusters"], Value("NAME"), "Fail unless this is the cluster", |options, v| {
+        utf8(v).map(|name| options.cluster = Some(name.into()))
     })
     .short(b'M')
     .env(&["SLURM_CLUSTERS"]),
     Row::HELP.short(b'h'),
+    Row::new(&["json"], Optional("PARSER"), crate::json::HELP, |options, v| {
+        crate::json::parser(v).map(|json| options.json = json)
+    }),
     Row::refused(&["reset"], Flag, "the counts run from the controller's start; subtract an earlier reading")
         .short(b'r'),
     Row::warns(&["sort-by-id"], Flag, NO_CALLS).short(b'i'),
@@ -42,16 +52,20 @@ const OPTIONS: &[Row] = &[
 ];
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut cluster, mut client) = (None, Client::default());
-    if let Some(word) = getopt::parse(COMMAND.name, OPTIONS, &mut cluster, words)?.first() {
+    let (mut options, mut client) = (Options::default(), Client::default());
+    if let Some(word) = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?.first() {
         return Err(Error::failed(format!("Unrecognized option: {word}")));
     }
-    if let Some(name) = cluster {
+    if let Some(name) = options.cluster {
         ask::expect_cluster(&mut client, &name)?;
     }
     let statistics = answer!(client, request::Kind::Statistics(Nothing {}) => Statistics)?;
     let mut out = io::BufWriter::new(io::stdout());
-    write(&mut out, &statistics)?;
+    if options.json {
+        crate::json::dump_one(&mut out, "statistics", &json::record(&statistics), &ask::cluster(&mut client)?)?;
+    } else {
+        write(&mut out, &statistics)?;
+    }
     out.flush()?;
     Ok(0)
 }
@@ -82,7 +96,7 @@ fn write(out: &mut impl Write, statistics: &Statistics) -> io::Result<()> {
     writeln!(out, "\tTotal cycles: {}", took.count)?;
     writeln!(out, "\tMean cycle:   {}", mean(took))?;
     writeln!(out, "\tMean depth cycle:  {}", mean(&planning.depth))?;
-    writeln!(out, "\tCycles per minute: {}", took.count.saturating_mul(60) / now.seconds_since(since).max(60))?;
+    writeln!(out, "\tCycles per minute: {}", cycles_per_minute(statistics))?;
 
     let took = &backfilling.microseconds;
     writeln!(out, "\nBackfilling stats")?;
@@ -125,6 +139,10 @@ fn write_census(out: &mut impl Write, Statistics { jobs, census, .. }: &Statisti
     writeln!(out, "Failed launches:      {}", jobs.failed_launches)?;
     writeln!(out, "DBD connected:        {}", word(census.accounts_connected))?;
     writeln!(out, "Journal writable:     {}", word(!census.is_read_only))
+}
+
+fn cycles_per_minute(Statistics { planning, since, now, .. }: &Statistics) -> u64 {
+    planning.microseconds.count.saturating_mul(60) / now.seconds_since(*since).max(60)
 }
 
 fn mean(series: &Series) -> u64 {

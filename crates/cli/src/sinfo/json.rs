@@ -28,7 +28,7 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
         "node" => object! { "state" => Json::list(first.into_iter().flat_map(|view| State::of(view).flags())) },
         "nodes" => object! {
             "allocated" => node_counts[0], "idle" => node_counts[1], "other" => node_counts[2], "total" => node_counts[3],
-            "hostnames" => Json::list(line.nodes().map(|view| &view.node.spec.host_name)),
+            "hostnames" => Json::list(line.nodes().map(|view| view.node.host_name())),
             "addresses" => Json::list(line.nodes().map(|view| node_state::address(&view.node).0)),
             "nodes" => Json::list(line.nodes().map(|view| &view.node.name)),
         },

@@ -103,7 +103,7 @@ const PROGRESS: &[F] = &[
         format!("{:.14}", f64::from(r.priority()) / f64::from(u32::MAX)).into()
     }).letter(b'p').sorted(|left, right| left.priority().cmp(&right.priority())),
     F::new(&["Dependency"], "DEPENDENCY", "What it still depends on", |r| {
-        Value::or(r.spec().dependency.as_ref().and_then(|dependency| dependency.remaining(r.listing.now)), NULL)
+        Value::or(r.job().dependency().and_then(|dependency| dependency.remaining(r.listing.now)), NULL)
     }).letter(b'E'),
     F::new(&["RestartCnt"], "RESTART_COUNT", "How often it was requeued", |r| r.job().attempt.into()),
     F::new(&["exit_code"], "EXIT_CODE", "The wait status: 256 times the code, or the signal", |r| {

@@ -59,12 +59,13 @@ fn dump(client: &mut Client, options: &Options) -> Result<u8, Error> {
         if names_no_job(client, &options.filter, &page)? {
             return Ok(no_such_job());
         }
+        let ids = crate::sacct::Ids::ask(client)?;
         let (mut dump, mut unlisted) = (Dump::open(out, "jobs")?, None);
         loop {
             hide(client, options, &mut page, &mut unlisted)?;
             for view in &mut page.jobs {
                 view.job.narrow(&options.filter.jobs);
-                dump.push(&json::job::record(view, &page.cluster, page.now))?;
+                dump.push(&json::job::record(view, &page.cluster, &ids, page.now))?;
             }
             query.after = page.next;
             if query.after.is_none() {
@@ -166,7 +167,7 @@ fn node_names(client: &mut Client, given: &[String]) -> Result<Vec<String>, Erro
             names.push(name.clone());
         } else {
             let host = if name == "localhost" { &here } else { name };
-            let hosted = nodes.iter().filter(|view| view.node.spec.host_name == *host);
+            let hosted = nodes.iter().filter(|view| view.node.host_name() == *host);
             names.extend(hosted.map(|view| view.node.name.clone()));
         }
         if names.len() == found {

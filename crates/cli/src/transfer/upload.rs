@@ -59,7 +59,7 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     let mut upload = Upload {
         spool: Spool::new(Client::default(), bundle::Kind::Draft(bundle)),
         mode: request.mode,
-        job: Job { spec: submit.spec.clone(), ..Job::default() },
+        job: Job { spec: submit.spec.clone().into(), ..Job::default() },
         user_name: invocation.user_name.clone(),
         packed: BTreeMap::new(),
     };

@@ -249,7 +249,8 @@ impl Agent {
             self.passages.save(key, Some(passage));
         }
         let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel)).collect();
-        for step in steps {
+        for mut step in steps {
+            step.spec.launch_address = step.spec.launch_address.map(|address| node.locate(address));
             let (id, is_main, stopping) = (step.id, record.main_step() == Some(step.id), step.stopping);
             // A step that somebody cancels by name has no grace, as in Slurm.
             let abrupt = Some(step.stopped_by.is_some());

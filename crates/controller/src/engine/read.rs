@@ -199,7 +199,7 @@ impl Engine {
         let gone = if id.0 < job.next_step { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob };
         let mut step = job.step(id).ok_or(gone)?.clone();
         let ticket = self.authority.admit(&Admission { job: job.id, attempt: job.attempt, step: id, uid: job.uid });
-        let address = |name| self.ledger.state().node(name).map(|node| node.spec.address.clone()).unwrap_or_default();
+        let address = |name| self.ledger.state().node(name).map(model::Node::addresses).unwrap_or_default();
         let (addresses, mut job) = (step.nodes().map(address).collect(), Job { steps: Vec::new(), ..job.clone() });
         job.redact(true);
         step.redact(true);

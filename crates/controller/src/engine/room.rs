@@ -1,7 +1,7 @@
 //! Refuses what would take a user past the queue's quota, or leave the journal's disk without room for cancelling.
 
 use model::job_order::Verb;
-use model::{Caller, JobOrder, JobSpec, Refusal, Uid};
+use model::{Caller, Job, JobOrder, JobSpec, Refusal, Uid};
 use prost::Message;
 
 use super::Engine;
@@ -15,7 +15,8 @@ impl Engine {
         self.check_room(uid, quota::record_bytes(spec.encoded_len()) + blob_bytes).await
     }
 
-    /// An update may make every job that it reaches larger, and a task that is named gets a record of its own.
+    /// An update may make every job that it reaches larger, and gives each task a description of its own. A task that
+    /// is named gets a record of its own.
     pub(super) async fn check_room_for_order(&mut self, caller: &Caller, order: &JobOrder) -> Result<(), Refusal> {
         let state = self.ledger.state();
         let selectors = &order.filter.jobs;
@@ -25,8 +26,9 @@ impl Engine {
                 update.encoded_len() as u64 * self.ledger.queued().of(caller.uid).jobs
             }
             Some(Verb::Update(update)) => {
-                let jobs: usize = selectors.iter().map(|selector| state.select(selector).len()).sum();
-                update.encoded_len() as u64 * jobs as u64
+                let jobs = selectors.iter().flat_map(|selector| state.select(selector));
+                let copied = |job: &Job| if job.has_siblings() { job.spec.encoded_len() } else { 0 };
+                jobs.map(|job| (update.encoded_len() + copied(job)) as u64).sum()
             }
             Some(Verb::Hold(_)) if selectors.iter().any(|selector| selector.tasks.is_some()) => 0,
             _ => return Ok(()),

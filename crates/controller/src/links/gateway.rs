@@ -1,5 +1,6 @@
 //! A gateway's link: many users' requests, each answered in its own time.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -68,7 +69,7 @@ impl Drop for Responder {
     }
 }
 
-pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
+pub(super) async fn serve(mut link: Link, from: IpAddr) -> Result<(), Error> {
     link.welcome(Ok(())).await?;
     let Link { id: link, peer, mut receiver, writer, shared } = link;
     tracing::info!(host = peer.name, "a gateway connected");
@@ -101,6 +102,9 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
                             // Outputs are written on the host that the job came from, and no other.
                             if let request::Kind::Submit(submit) = &mut request {
                                 submit.spec.transfer.iter_mut().for_each(|own| own.origin.clone_from(&peer.name));
+                            }
+                            if let request::Kind::Step(step) = &mut request {
+                                step.spec.launch_address = Some(from.to_string());
                             }
                             let call = Call { caller, node: node.clone(), request, expires_ms, repeated, responder };
                             shared.tell(Input::Call(call.into())).await;

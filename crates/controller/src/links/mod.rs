@@ -198,7 +198,9 @@ async fn dispatch(
     let node = Roles { compute: true, ..Roles::default() };
     let may_be_node = member.is_none_or(|member| member.daemon() == Daemon::Compute && member.roles.covers(node));
     match (service, link.peer.role) {
-        (Some(Service::Gateway(_)), Role::Login | Role::Compute) => gateway::serve(link).await,
+        (Some(Service::Gateway(_)), Role::Login | Role::Compute) => {
+            gateway::serve(link, from.ip().to_canonical()).await
+        }
         (Some(Service::Node(mut hello)), Role::Compute) if may_be_node || hello.offers_nothing() => {
             // A node that listens everywhere is reached where it comes from, so it needs no name in DNS.
             if let Some(all) = hello.spec.address.parse::<SocketAddr>().ok().filter(|at| at.ip().is_unspecified()) {

@@ -5,7 +5,7 @@ use stokehold_model::{limits, seeded};
 use crate::{limit, refuses};
 
 fn holds(text: &str, features: &[&str]) -> bool {
-    text.parse::<Constraint>().unwrap().holds(&features.iter().map(|&name| name.into()).collect::<Vec<_>>())
+    text.parse::<Constraint>().unwrap().admits(&features.iter().map(|&name| name.into()).collect::<Vec<_>>())
 }
 
 #[test]
@@ -16,8 +16,26 @@ fn operators_go_from_left_to_right_and_a_comma_is_and() {
 }
 
 #[test]
-fn unfinished_constraints_and_slurms_counts_and_brackets_are_refused() {
-    refuses::<Constraint>(&["", "a&", "|a", "(a", "a)", "()", "a(b)", "a b", "!a", "a*2", "[a|b]"]);
+fn unfinished_constraints_are_refused() {
+    refuses::<Constraint>(&["", "a&", "|a", "(a", "a)", "()", "a(b)", "a b", "!a", "a*", "a*0", "a*2*2", "[a|b", "[]"]);
+}
+
+#[test]
+fn counts_and_brackets_cannot_be_one_side_of_an_or_on_a_single_node() {
+    refuses::<Constraint>(&["a*2|b", "a|[b|c]", "[a|b]*2"]);
+}
+
+#[test]
+fn brackets_make_choices_and_counts_bind_only_some_nodes() {
+    let shape = |text: &str| {
+        let choices = text.parse::<Constraint>().unwrap().choices;
+        Vec::from_iter(choices.iter().map(|choice| Vec::from_iter(choice.counts.iter().map(|count| count.1))))
+    };
+    assert_eq!(shape("[(knl&flat)*4&haswell*1]"), [[4, 1]]);
+    assert_eq!(shape("big*2&[rack1|rack2|cpu:zen4]"), [[2], [2], [2]]);
+    assert!(holds("big*2", &[]) && holds("x&[a|b]", &["x", "b"]) && !holds("x&[a|b]", &["b"]));
+    assert_eq!(limit("[a|b]&".repeat(9).trim_end_matches('&').parse::<Constraint>()), 256);
+    assert_eq!(limit("a*1&".repeat(17).trim_end_matches('&').parse::<Constraint>()), 16);
 }
 
 #[test]

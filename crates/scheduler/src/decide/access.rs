@@ -193,5 +193,5 @@ pub fn readmit(
         admit(state, caller, job.uid, &mut job.spec)?;
     }
     weigh(state, now, &job, None, arrivals)?;
-    Ok((job.spec, enrolment))
+    Ok((job.spec.to_spec(), enrolment))
 }

@@ -52,8 +52,9 @@ pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
     match spec.priority.filter(|priority| *priority > 0) {
         None => spec.nice < nice,
         Some(wanted) => {
-            let unbidden =
-                || scale.priority(&Job { spec: JobSpec { nice, priority: None, ..spec.clone() }, ..job.clone() });
+            let unbidden = || {
+                scale.priority(&Job { spec: JobSpec { nice, priority: None, ..spec.to_spec() }.into(), ..job.clone() })
+            };
             // Or a lower one could be asked for, and then a higher one through `--nice`.
             spec.nice < nice || wanted > fixed.filter(|fixed| *fixed > 0).unwrap_or_else(unbidden)
         }
@@ -316,6 +317,12 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
     if wanted > there && !resources.overcommit {
         return RefusalKind::TooManyCpus
             .because(format!("the job needs {wanted} CPUs, but partition {partition} has {there}"));
+    }
+    if search.constrains_all_together() {
+        let constraint = resources.constraint();
+        return configuration(format!(
+            "partition {partition} has no nodes that hold the job and together meet `{constraint}`"
+        ));
     }
     let names = hostlist::compress(hosts.iter().take(1000).map(|host| &host.node.name));
     let asked = crate::view::request_in_words(resources);

@@ -9,6 +9,11 @@ use model::{
 
 use super::{Draft, Progress};
 
+/// So many of a job's first requeues are not delayed.
+const PROMPT_REQUEUES: u32 = 2;
+/// Slurm delays every requeue by as much.
+const LONGEST_GAP_SECONDS: u64 = 120;
+
 pub(super) struct Course<'d, 'a> {
     pub draft: &'d mut Draft<'a>,
     pub job: Job,
@@ -36,7 +41,10 @@ impl Course<'_, '_> {
         if is_all && (part.single || tasks.len() > 1) {
             return;
         }
-        let split = Split { from: self.job.id, id: if is_all { self.job.id } else { self.draft.new_id() }, tasks };
+        // An order that names the array's id reaches all of its tasks, so none may have that id as its own.
+        let has_arrays_id = self.job.id == part.id && self.job.has_siblings();
+        let id = if is_all && !has_arrays_id { self.job.id } else { self.draft.new_id() };
+        let split = Split { from: self.job.id, id, tasks };
         if let Some(part) = self.job.split(&split) {
             self.job = part;
         }
@@ -46,7 +54,7 @@ impl Course<'_, '_> {
     pub fn amend(&mut self, change: impl FnOnce(&mut Amendment)) {
         let job = &self.job;
         let before = Amendment {
-            spec: job.spec.clone(),
+            spec: None,
             priority: job.priority,
             throttle: job.array.as_ref().and_then(|part| part.throttle),
             admin_comment: job.admin_comment.clone(),
@@ -54,6 +62,7 @@ impl Course<'_, '_> {
         };
         let mut after = before.clone();
         change(&mut after);
+        after.spec.take_if(|spec| *spec == job.spec);
         if after != before {
             self.record(Change::Amended(after));
         }
@@ -166,6 +175,7 @@ impl Course<'_, '_> {
             None if is_nodes_fault => self.end(Ending {
                 reason: Reason::LaunchFailure,
                 detail: launch_failure,
+                failed_node: step.shares.first().filter(|_| step.shares.len() == 1).map(|share| share.node.clone()),
                 requeue: (self.job.spec.kind == JobKind::Batch).then_some(Hold::None),
                 ..self.ending(JobState::NodeFail)
             }),
@@ -199,6 +209,20 @@ impl Course<'_, '_> {
     }
 
     pub fn requeue(&mut self, hold: Hold) {
+        let next_start = next_start(&self.job).filter(|time| *time > self.draft.now && Some(*time) > self.job.deferred);
         self.record(Change::Requeued(Requeue { hold: hold.max(self.job.hold) }));
+        if let Some(time) = next_start {
+            self.record(Change::Deferred(time));
+        }
     }
+}
+
+/// The earliest start of the next attempt, so that a job which requeues itself at once does not spin. The gap doubles
+/// with each attempt. It counts from the last start, so a job that has run for longer loses no time.
+fn next_start(job: &Job) -> Option<Time> {
+    if matches!(job.ending.as_ref()?.state, JobState::NodeFail | JobState::Preempted) {
+        return None;
+    }
+    let doublings = job.attempt.checked_sub(PROMPT_REQUEUES)?;
+    Some(job.started()?.plus_seconds(2_u64.saturating_pow(doublings).min(LONGEST_GAP_SECONDS)))
 }

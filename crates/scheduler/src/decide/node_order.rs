@@ -37,7 +37,7 @@ impl Draft<'_> {
                 }
                 (_, None) => {}
             }
-            let overrides = merged(&node.overrides, &order.overrides);
+            let overrides = merged(node, &order.overrides);
             if overrides != node.overrides {
                 self.record_node(name, Change::Overridden(overrides));
             }
@@ -61,7 +61,12 @@ impl Draft<'_> {
     }
 }
 
-fn merged(old: &NodeOverrides, new: &NodeOverrides) -> NodeOverrides {
+fn merged(node: &Node, new: &NodeOverrides) -> NodeOverrides {
+    let old = &node.overrides;
+    // The node's own name is no override, so that it can change again.
+    let name = |old: &Option<String>, new: &Option<String>, own: &str| {
+        new.clone().or(old.clone()).filter(|name| !name.is_empty() && name != own)
+    };
     let text = |old: &Option<Text>, new: &Option<Text>| {
         new.clone().or(old.clone()).filter(|text| !text.is_empty()).map(|text| text.clipped(limits::NAME_BYTES))
     };
@@ -70,5 +75,8 @@ fn merged(old: &NodeOverrides, new: &NodeOverrides) -> NodeOverrides {
         weight: new.weight.or(old.weight),
         comment: text(&old.comment, &new.comment),
         extra: text(&old.extra, &new.extra),
+        address: name(&old.address, &new.address, node.own_address().0),
+        host_name: name(&old.host_name, &new.host_name, &node.spec.host_name),
+        keep_awake: new.keep_awake.or(old.keep_awake),
     }
 }

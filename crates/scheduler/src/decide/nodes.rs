@@ -102,6 +102,7 @@ impl Draft<'_> {
             let mut course = self.course(job);
             course.end(Ending {
                 reason: Reason::NodeDown,
+                failed_node: Some(node.to_owned()),
                 detail: Some(format!("node {node} {what_happened}").into()),
                 requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(Hold::None),
                 ..course.ending(JobState::NodeFail)

@@ -249,7 +249,7 @@ impl Course<'_, '_> {
         if has_left && !state.is_operator(caller.uid) {
             let (spec, enrolment) = access::readmit(state, self.draft.now, caller, &self.job, arrivals)?;
             enrolment.into_iter().for_each(|edit| self.draft.record(model::fact::Event::Roster(edit)));
-            self.amend(|amendment| amendment.spec = spec);
+            self.amend(|amendment| amendment.spec = Some(spec.into()));
         }
         if self.job.is_pending() {
             self.hold(hold.max(self.job.hold));

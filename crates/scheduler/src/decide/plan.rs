@@ -145,10 +145,8 @@ impl Draft<'_> {
         if let Some(task) = job.array.as_ref().and_then(|part| part.tasks.first()) {
             course.narrow(model::IndexSet::single(task));
         }
-        if let Some(deadline) = job.spec.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED) {
-            let left = TimeLimit::from_seconds(deadline.since(now).as_secs().max(1));
-            course.amend(|amendment| amendment.spec.resources.time_limit = Some(left));
-        }
+        let deadline = job.spec.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
+        let until_deadline = deadline.map(|deadline| TimeLimit::from_seconds(deadline.since(now).as_secs().max(1)));
         let batch_share = shares.first().filter(|_| job.spec.kind == JobKind::Batch).cloned();
         let holding = shares.iter().map(|share| share.node.clone()).collect();
         course.record(Change::Started(Run {
@@ -159,6 +157,7 @@ impl Draft<'_> {
             backfilled,
             priority,
             rate,
+            until_deadline,
             ..Run::default()
         }));
         if let Some(share) = batch_share {

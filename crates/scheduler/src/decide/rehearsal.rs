@@ -250,7 +250,7 @@ impl Draft<'_> {
             let mut course = self.course(job);
             // One that also names a higher partition would take the room back, and be preempted again without end.
             if preemption.requeue && state.job(preemption.by).is_some_and(|by| class(job) >= class(by)) {
-                course.amend(|amendment| amendment.spec.begin = Some(clear));
+                course.record(Change::Deferred(clear));
             }
             course.record(Change::Preempted(preemption));
             if preemption.deadline == preemption.at {

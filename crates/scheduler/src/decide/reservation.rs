@@ -110,9 +110,12 @@ impl<'a> Draft<'a> {
         let usual = state.policy.partitions.iter().find(|partition| partition.default && !order.all_nodes);
         let constraint = order.constraint.as_ref().map(|text| text.parse::<Constraint>()).transpose();
         let constraint = constraint.map_err(|error| RefusalKind::InvalidFeature.because(error))?;
+        if constraint.as_ref().is_some_and(|constraint| !constraint.is_per_node()) {
+            return Err(RefusalKind::InvalidFeature.because("a reservation's features take no counts or brackets"));
+        }
         let suits = |host: &&Host| {
             named.or(usual).is_none_or(|partition| includes(partition, &host.node.name))
-                && constraint.as_ref().is_none_or(|constraint| constraint.holds(&host.node.features()))
+                && constraint.as_ref().is_none_or(|constraint| constraint.admits(&host.node.features()))
         };
         let mut chosen: Vec<&Host> =
             if order.all_nodes { state.hosts.all().filter(suits).collect() } else { Vec::new() };

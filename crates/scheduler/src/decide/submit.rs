@@ -52,7 +52,7 @@ impl Draft<'_> {
             array: array.map(|array| part(id, array)).transpose()?,
             submitted: self.now,
             hold: if hold || spec.priority == Some(0) { Hold::User } else { Hold::None },
-            spec,
+            spec: spec.into(),
             ..Job::default()
         };
         if !state.is_operator(caller.uid) {
@@ -98,7 +98,7 @@ impl Draft<'_> {
     fn forecast(&self, job: &Job) -> Forecast {
         let search = Search::new(self.state, &job.spec);
         let (start, placement) = match search.promise(self.now) {
-            Some(promise) => (Some(promise.at.max(job.spec.begin.unwrap_or_default())), Some(promise.placement)),
+            Some(promise) => (Some(promise.at.max(job.begin().unwrap_or_default())), Some(promise.placement)),
             None => (None, search.partitions().find_map(|partition| search.on_empty(partition, |_| true))),
         };
         let (partition, shares) =
@@ -139,6 +139,10 @@ impl Draft<'_> {
             return Err(
                 RefusalKind::Limit.because(format!("the limit is {} jobs in a dependency", limits::DEPENDENCY_TERMS))
             );
+        }
+        if dependency.pairs_tasks() && dependency.terms.len() > limits::PAIRED_DEPENDENCY_TERMS {
+            let most = limits::PAIRED_DEPENDENCY_TERMS;
+            return Err(RefusalKind::Limit.because(format!("the limit is {most} jobs in a dependency with aftercorr")));
         }
         let state = self.state;
         let stored: std::collections::BTreeMap<_, _> = recalled.iter().map(|outcome| (outcome.id, outcome)).collect();

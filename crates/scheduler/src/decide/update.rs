@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::grammar::gres;
+use model::job_fact::Change;
 use model::{
     AdminLevel, Caller, GresRequest, GresScope, Hold, Job, JobId, JobSpec, JobUpdate, Outcome, Refusal, RefusalKind,
     Resources, Text, TimeLimit, Token,
@@ -36,7 +37,7 @@ impl Course<'_, '_> {
         if is_relative && job.order_token == Some(token) {
             return Ok(());
         }
-        let mut spec = job.spec.clone();
+        let mut spec = job.spec.to_spec();
         describe(&mut spec, update);
         let described = spec.clone();
         prepare(&mut spec, update)?;
@@ -81,7 +82,7 @@ impl Course<'_, '_> {
                 .any(|name| state.policy.partition(name).is_some_and(|each| each.exclusive));
             admission::check(state, &mut spec, self.draft.now)?;
         }
-        let mut changed = Job { spec: spec.clone(), ..job.clone() };
+        let mut changed = Job { spec: spec.clone().into(), ..job.clone() };
         // What an administrator has set outright stays so.
         if !state.is_operator(caller.uid) && job.spec.priority.unwrap_or(0) == 0 {
             admission::lower_by_nice(state, &mut changed);
@@ -100,13 +101,22 @@ impl Course<'_, '_> {
         enrolment.into_iter().for_each(|edit| self.draft.record(model::fact::Event::Roster(edit)));
         self.amend(|amendment| {
             amendment.priority = priority;
-            amendment.spec = spec;
+            amendment.spec = Some(spec.into());
             amendment.order_token = is_relative.then_some(token).or(amendment.order_token);
             set_text(&mut amendment.admin_comment, &update.admin_comment);
             if let Some(throttle) = update.throttle {
                 amendment.throttle = (throttle > 0).then_some(throttle);
             }
         });
+        if update.begin.is_some() && self.job.deferred > Some(self.draft.now) {
+            self.record(Change::Deferred(self.draft.now));
+        }
+        // The same dependency, given anew, is judged anew.
+        if let (Some(_), Some(_), Some(dependency)) =
+            (&update.dependency, &self.job.paired_dependency, &self.job.spec.dependency)
+        {
+            self.record(Change::Settled(dependency.clone()));
+        }
         match update.priority {
             Some(0) => self.hold(self.hold_by(caller.uid).max(self.job.hold)),
             Some(_) if state.is_operator(caller.uid) => self.hold(Hold::None),
@@ -219,11 +229,11 @@ fn check_rights(state: &State, caller: &Caller, job: &Job, spec: &JobSpec, updat
         ),
         // While it waits, its owner could as well submit it anew with the longer limit.
         (
-            is_user && spec.resources.time_limit > job.spec.resources.time_limit && !job.is_pending(),
+            is_user && spec.resources.time_limit > Some(job.time_limit()) && !job.is_pending(),
             "raise the time limit of a job that has started",
         ),
         (
-            is_user && admission::is_raised(state, &Job { spec: spec.clone(), ..job.clone() }, Some(job)),
+            is_user && admission::is_raised(state, &Job { spec: spec.clone().into(), ..job.clone() }, Some(job)),
             "raise a job's priority",
         ),
         (is_user && update.admin_comment.is_some(), "set AdminComment"),

@@ -1,5 +1,6 @@
 //! Where a request fits: now, on an empty cluster, or once running jobs have reached their time limits.
 
+mod choice;
 mod fence;
 mod promise;
 
@@ -117,7 +118,7 @@ impl<'a> Search<'a> {
         let node = &host.node;
         includes(partition, &node.name)
             && !self.excluded.contains(node.name.as_str())
-            && self.constraint.as_ref().is_none_or(|constraint| constraint.holds(&node.features()))
+            && self.constraint.as_ref().is_none_or(|constraint| constraint.admits(&node.features()))
             && self.requirements.as_ref().is_none_or(|requirements| node.meets(requirements, self.resources))
             && (self.resources.reservation.is_none() || self.booking.is_some_and(|own| own.nodes.contains(&node.name)))
     }
@@ -136,12 +137,26 @@ impl<'a> Search<'a> {
     ) -> Option<Placement> {
         let usable = |host: &'a Host| room(host).filter(|_| self.suits(host, partition));
         let names: BTreeSet<&str> = self.resources.required_nodes.iter().map(String::as_str).collect();
-        let required = names.iter().map(|name| usable(self.state.hosts.get(name)?)).collect::<Option<Vec<_>>>()?;
-        let others = hosts.filter(|host| !names.contains(host.node.name.as_str())).filter_map(usable);
-        Some(Placement {
-            shares: self.demand_in(partition).lay_out(&required, others)?,
-            partition: partition.name.clone(),
-        })
+        let node = |host: &'a Host| Some((host, usable(host)?));
+        let required = names.iter().map(|name| node(self.state.hosts.get(name)?)).collect::<Option<Vec<_>>>()?;
+        let others = hosts.filter(|host| !names.contains(host.node.name.as_str())).filter_map(node);
+        let demand = self.demand_in(partition);
+        let shares = match self.constraint.as_ref().filter(|constraint| !constraint.is_per_node()) {
+            Some(constraint) => {
+                let others = Vec::from_iter(others);
+                constraint.choices.iter().find_map(|choice| choice::lay_out(&demand, choice, &required, &others))
+            }
+            None => {
+                let required = Vec::from_iter(required.iter().map(|(_, room)| *room));
+                demand.lay_out(&required, others.map(|(_, room)| room))
+            }
+        };
+        Some(Placement { shares: shares?, partition: partition.name.clone() })
+    }
+
+    /// Whether its constraint is about its nodes together, by counts or brackets.
+    pub fn constrains_all_together(&self) -> bool {
+        self.constraint.as_ref().is_some_and(|constraint| !constraint.is_per_node())
     }
 
     /// In the first partition where it fits in a way that `accept` takes.

@@ -161,11 +161,11 @@ impl State {
         let Some(mut job) = self.leave(split.from) else { return };
         let part = job.split(split);
         self.enter(job);
-        self.review(split.from);
         if let Some(part) = part {
             self.enter(part.into());
-            self.review(split.id);
         }
+        self.review(split.from);
+        self.review(split.id);
     }
 
     fn change(&mut self, id: JobId, change: &Change, at: Time) {
@@ -257,7 +257,7 @@ impl State {
     fn first_namesake(&self, (uid, hash): (model::Uid, u64)) -> Option<Vec<JobId>> {
         let (.., id) = self.namesakes.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX))).next()?;
         let job = self.job(*id)?;
-        let open = job.spec.dependency.iter().filter(|dependency| dependency.met().is_none());
+        let open = job.dependency().into_iter().filter(|dependency| dependency.met().is_none());
         let waits = open.flat_map(|dependency| &dependency.terms).any(|term| term.job.is_none());
         Some(match self.arrays.get(&job.family()) {
             Some(array) if waits => array.members.iter().copied().collect(),

@@ -70,8 +70,11 @@ impl Power {
                 let idle_after = self.policy.idle_after_seconds?;
                 // Somebody may be at work on a node that is out of service.
                 let is_idle = host.jobs.is_empty() && node.takes_work() && node.findings.vetoes_sleep.is_none();
-                (is_idle && self.policy.can_sleep(node) && !self.keep_awake.contains(&node.name))
-                    .then(|| node.last_busy.max(power.since).plus_seconds(idle_after.max(1).into()))
+                (is_idle
+                    && self.policy.can_sleep(node)
+                    && !self.keep_awake.contains(&node.name)
+                    && !node.overrides.keep_awake())
+                .then(|| node.last_busy.max(power.since).plus_seconds(idle_after.max(1).into()))
             }
             PowerState::PoweringDown => {
                 power.is_done.then(|| power.since.plus_seconds(self.policy.suspend_seconds.into()))

@@ -290,8 +290,8 @@ pub(crate) fn outcome(job: &Job) -> Outcome {
 
 /// From when nothing but a lack of room holds the job back, if that is known.
 pub(crate) fn opens_at(job: &Job) -> Option<Time> {
-    let dependency = job.spec.dependency.as_ref().map_or(Some(Time(0)), model::Dependency::met)?;
-    (job.hold == Hold::None).then(|| dependency.max(job.spec.begin.unwrap_or_default()))
+    let dependency = job.dependency().map_or(Some(Time(0)), model::Dependency::met)?;
+    (job.hold == Hold::None).then(|| dependency.max(job.begin().unwrap_or_default()))
 }
 
 /// From when the job can no longer meet its deadline.

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
-use model::{Job, JobId, JobState, Uid};
+use model::{Job, JobId, JobState, SharedSpec, Uid};
 use prost::Message;
 
 /// Up to this many records, none is packed.
@@ -26,13 +26,24 @@ pub struct Records {
 struct Record {
     whole: OnceCell<Box<Job>>,
     packed: Option<Box<[u8]>>,
+    /// Left out of `packed`, if other tasks share it.
+    spec: Option<SharedSpec>,
     uid: Uid,
     state: JobState,
 }
 
 impl Record {
     fn unpack(&self) -> Job {
-        Job::decode(self.packed.as_deref().unwrap_or_default()).expect("the bytes were encoded here")
+        let mut job = Job::decode(self.packed.as_deref().unwrap_or_default()).expect("the bytes were encoded here");
+        if let Some(spec) = &self.spec {
+            job.spec = spec.clone();
+        }
+        job
+    }
+
+    fn pack(&mut self, mut job: Box<Job>) {
+        self.spec = job.has_siblings().then(|| std::mem::take(&mut job.spec));
+        self.packed = Some(job.encode_to_vec().into());
     }
 
     fn peek(&self) -> Cow<'_, Job> {
@@ -76,7 +87,7 @@ impl Records {
     pub fn insert(&mut self, job: Box<Job>) {
         let (id, uid, state) = (job.id, job.uid, job.state());
         self.loose.get_mut().push(id);
-        self.by_id.insert(id, Record { whole: job.into(), packed: None, uid, state });
+        self.by_id.insert(id, Record { whole: job.into(), packed: None, spec: None, uid, state });
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Box<Job>> {
@@ -108,8 +119,9 @@ impl Records {
             let Some(record) = self.by_id.get_mut(&id) else { continue };
             if record.whole.get().is_some_and(|job| job.holding().is_empty())
                 && let Some(job) = record.whole.take()
+                && record.packed.is_none()
             {
-                record.packed.get_or_insert_with(|| job.encode_to_vec().into());
+                record.pack(job);
             }
         }
     }
@@ -147,6 +159,17 @@ mod tests {
         assert!(records.after(JobId(0), |_, _| true).map(|job| job.id.0).eq(1..=count as u64));
         records.tidy();
         assert!(whole(&records) <= before);
+    }
+
+    #[test]
+    fn packed_tasks_still_share_their_description() {
+        let (mut records, mut task) = (Records::default(), Job::default());
+        task.array = Some(model::ArrayPart { count: 2, ..Default::default() });
+        task.spec.arguments = vec!["sample.fastq".into(); 1000];
+        records.insert(Job { id: JobId(1), ..task.clone() }.into());
+        records.pack();
+        assert!(records.by_id[&JobId(1)].packed.as_ref().unwrap().len() < 200);
+        assert_eq!(records.get(JobId(1)).unwrap().spec.address(), task.spec.address());
     }
 
     #[test]

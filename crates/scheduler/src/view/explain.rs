@@ -52,8 +52,14 @@ impl<'a> Viewer<'a> {
         match self.reason(job) {
             Reason::HeldByUser => format!("Job {name} is held, and its owner may release it. {release} lets it go."),
             Reason::HeldByAdmin => format!("Job {name} is held by an administrator, who can let it go with {release}."),
+            Reason::BeginTime if job.deferred > job.spec.begin => {
+                format!(
+                    "Job {name} has been requeued, and may start again at {}.",
+                    self.within(job.begin().unwrap_or_default())
+                )
+            }
             Reason::BeginTime => {
-                format!("Job {name} waits for its begin time, {}.", self.within(job.spec.begin.unwrap_or_default()))
+                format!("Job {name} waits for its begin time, {}.", self.within(job.begin().unwrap_or_default()))
             }
             Reason::Dependency | Reason::DependencyNeverSatisfied => self.explain_dependency(job),
             Reason::ArrayTaskLimit => {
@@ -169,7 +175,7 @@ impl<'a> Viewer<'a> {
 
     fn explain_dependency(&self, job: &Job) -> String {
         let (name, state) = (job.label(), self.state);
-        let dependency = dependency::current(state, job).or(job.spec.dependency.clone()).unwrap_or_default();
+        let dependency = dependency::current(state, job).or(job.dependency().cloned()).unwrap_or_default();
         let remedy =
             format!("Cancel it, or give it another with `scontrol update JobId={} Dependency=`.", job.family());
         if let Some(term) = dependency.failed_by().and(dependency.terms.iter().find(|term| term.failed_by.is_some())) {
@@ -227,7 +233,7 @@ impl<'a> Viewer<'a> {
 
     /// A job somewhere up the chain whose own dependency has failed, and the term that did.
     fn stuck_ancestor(&self, job: &Job) -> Option<(&'a Job, &'a Term)> {
-        let all_needed = |job: &Job| job.spec.dependency.as_ref().is_some_and(|dependency| !dependency.any);
+        let all_needed = |job: &Job| job.dependency().is_some_and(|dependency| !dependency.any);
         let mut next: Vec<JobId> = dependency::targets(job).filter(|_| all_needed(job)).collect();
         let mut seen = std::collections::BTreeSet::new();
         while let Some(id) = next.pop().filter(|_| seen.len() < CHAIN) {
@@ -237,7 +243,7 @@ impl<'a> Viewer<'a> {
                 .into_iter()
                 .filter(|other| other.is_pending() && self.shows(other) && seen.insert(other.id))
             {
-                let failed = other.spec.dependency.as_ref().filter(|dependency| dependency.failed_by().is_some());
+                let failed = other.dependency().filter(|dependency| dependency.failed_by().is_some());
                 if let Some(term) =
                     failed.and_then(|dependency| dependency.terms.iter().find(|term| term.failed_by.is_some()))
                 {

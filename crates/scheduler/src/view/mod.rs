@@ -70,8 +70,10 @@ impl<'a> Viewer<'a> {
         let ((nodes, cpus, memory), reason) = (self.size(job), self.reason(job));
         let reason_name = self.reason_name(job, reason);
         let mut view = JobView { job: job.clone(), reason, reason_name, nodes, cpus, memory, ..JobView::default() };
-        view.job.spec.dependency = dependency::current(self.state, job).or(view.job.spec.dependency);
-        view.expected_start = job.spec.begin.filter(|_| view.reason == Reason::BeginTime);
+        if let Some(current) = dependency::current(self.state, job) {
+            (view.job.spec.dependency, view.job.paired_dependency) = (Some(current), None);
+        }
+        view.expected_start = job.begin().filter(|_| view.reason == Reason::BeginTime);
         if job.is_pending() {
             view.job.priority = self.state.scale().priority(job);
         }
@@ -140,7 +142,7 @@ impl<'a> Viewer<'a> {
     }
 
     fn reason(&mut self, job: &'a Job) -> Reason {
-        let dependency = job.spec.dependency.as_ref();
+        let dependency = job.dependency();
         match job.hold {
             _ if job.ending.is_some() => job.ending.as_ref().map_or(Reason::None, |ending| ending.reason),
             Hold::User => Reason::HeldByUser,
@@ -152,7 +154,7 @@ impl<'a> Viewer<'a> {
             _ if dependency.is_some_and(|dependency| dependency.met().is_none_or(|met| met > self.now)) => {
                 Reason::Dependency
             }
-            _ if job.spec.begin.is_some_and(|begin| begin > self.now) => Reason::BeginTime,
+            _ if job.begin().is_some_and(|begin| begin > self.now) => Reason::BeginTime,
             _ if self.state.is_throttled(job) => Reason::ArrayTaskLimit,
             _ if self.breach(job).is_some() => Reason::Limit,
             _ => self

@@ -34,7 +34,10 @@ impl Preview {
         let places: BTreeSet<_> = heads.flat_map(|head| state.queue.line(head).take(JOBS)).collect();
         let waiting = places.into_iter().take(JOBS).filter_map(|place| state.job(place.id));
         let mut jobs: Vec<Job> = waiting.chain(state.active_jobs()).cloned().collect();
-        jobs.iter_mut().for_each(|job| job.spec.dependency = None);
+        for job in jobs.iter_mut().filter(|job| job.dependency().is_some()) {
+            // An empty dependency holds nothing back, and this leaves the description shared.
+            job.paired_dependency = Some(model::Dependency::default());
+        }
         let mut head = state.head();
         let families: BTreeSet<JobId> = jobs.iter().map(Job::family).collect();
         head.arrays.retain(|array| families.contains(&array.id));

@@ -271,3 +271,49 @@ fn a_rebooted_node_comes_back_by_itself_until_it_has_done_so_three_times_in_an_h
     });
     assert_eq!(in_service, [true, true, true, false, false]);
 }
+
+#[test]
+fn no_task_has_the_id_of_an_array_of_several() {
+    let mut site = Site::new(1);
+    let array = site.submit("a=1-2");
+    let last = site.one(format!("{array}_2")).id;
+    assert_ne!(last, array);
+    site.cancel(last);
+    assert_eq!(site.status(format!("{array}_1")), "R");
+    let alone = site.submit("a=5");
+    assert_eq!(site.job(alone).task(), Some(5));
+}
+
+#[test]
+fn tasks_keep_one_description_through_dependencies_deadlines_and_requeues() {
+    let mut site = Site::new(2);
+    let first = site.submit("a=1-2");
+    let array = site.submit(&format!("a=1-3 d=aftercorr:{first} deadline=1000"));
+    site.finish(format!("{first}_1"), 0);
+    site.finish(format!("{first}_2"), 1);
+    let started = site.one(format!("{array}_1")).id;
+    assert_eq!(site.job(started).time_limit().seconds(), Some(1000));
+    site.order(ALICE, started, Verb::Requeue(false));
+    site.clear(started);
+    let addresses = [1, 2, 3].map(|task| site.one(format!("{array}_{task}")).spec.address());
+    assert_eq!(addresses, [addresses[0]; 3]);
+}
+
+#[test]
+fn a_job_that_keeps_requeueing_itself_waits_longer_each_time_unless_it_has_run_for_long() {
+    let mut site = Site::new(1);
+    let job = site.submit("");
+    let requeue = |site: &mut Site| {
+        site.order(ALICE, job, Verb::Requeue(false));
+        site.clear(job);
+        let mut waited = 0;
+        while site.job(job).is_pending() {
+            site.wait(1);
+            waited += 1;
+        }
+        waited
+    };
+    assert_eq!([(); 11].map(|()| requeue(&mut site)), [0, 0, 1, 2, 4, 8, 16, 32, 64, 120, 120]);
+    site.wait(120);
+    assert_eq!(requeue(&mut site), 0);
+}

@@ -1,7 +1,7 @@
 use model::{JobId, Time};
-use stokehold_scheduler::Answer;
+use stokehold_scheduler::{Answer, Command};
 
-use crate::site::{ALICE, Site, layout, submission};
+use crate::site::{ALICE, Site, layout, node_spec, submission};
 
 #[test]
 fn a_request_is_laid_out_as_slurm_would() {
@@ -148,4 +148,43 @@ fn a_job_behind_any_number_of_different_requests_is_reached() {
     site.submit_unaudited((1..=800).map(|minutes| format!("w=node1 t={minutes}")));
     let last = site.submit("w=node2");
     assert_eq!(site.status(last), "RUNNING");
+}
+
+fn site_with_features(features: &[&str]) -> Site {
+    let mut site = Site::new(0);
+    for (at, features) in features.iter().enumerate() {
+        let spec = model::NodeSpec { features: features.split(',').map(String::from).collect(), ..node_spec("first") };
+        site.run(Command::Register { node: format!("node{}", at + 1), spec, fault: None }).unwrap();
+    }
+    site
+}
+
+#[test]
+fn brackets_keep_a_job_to_one_feature_and_counts_take_that_many_nodes() {
+    let cases = [
+        ("N=2 C=[r1|r2]", Some("node2,node3")),
+        ("N=2 C=r1|r2", Some("node1,node2")),
+        ("N=3 C=[r1|r2]", None),
+        ("N=2 C=[r1|r2] w=node1", None),
+        ("C=big*2", Some("node1,node4")),
+        ("N=3 C=big*2", Some("node1,node2,node4")),
+        ("N=1 C=big*2", None),
+        ("C=big*3", None),
+        // node1 must stand for r1, although big is named first.
+        ("C=[big*1&r1*1]", Some("node1,node4")),
+        ("N=2 C=big*1 w=node[2-3]", None),
+    ];
+    for (words, expected) in cases {
+        let mut site = site_with_features(&["r1,big", "r2", "r2", "r3,big"]);
+        let nodes = site.try_submit(words).ok().map(|job| Vec::from_iter(site.job(job).nodes()).join(","));
+        assert_eq!(nodes.as_deref(), expected, "{words}");
+    }
+}
+
+#[test]
+fn a_count_is_met_by_a_later_node_where_the_first_is_too_full() {
+    let mut site = site_with_features(&["big", "big", "small"]);
+    site.submit("n=3 w=node1");
+    let job = site.submit("N=2 n=8 C=big*1");
+    assert_eq!(site.job(job).nodes().collect::<Vec<_>>(), ["node2", "node3"]);
 }

@@ -25,6 +25,8 @@ pub struct World {
     seed: u64,
     now: Time,
     is_stormy: bool,
+    /// A node, and until when it can dial nobody.
+    cut_off: Option<(usize, Time)>,
     pub database: Database,
     /// The last leads, and any other only believes so.
     controllers: Vec<Controller>,
@@ -133,6 +135,11 @@ impl World {
             // The leader freezes for longer than its lease.
             5 => self.start_controller(),
             6 if self.is_led() => self.database.take_snapshot(&self.controllers.last().unwrap().state),
+            // One node alone is out of reach for longer than the controller waits for it.
+            7 => {
+                self.nodes[node].link = None;
+                self.cut_off = Some((node, self.now.plus_seconds(2 * u64::from(NODE_TIMEOUT))));
+            }
             _ => {}
         }
     }
@@ -233,6 +240,9 @@ impl World {
     }
 
     fn dial(&mut self, at: usize) {
+        if self.cut_off.is_some_and(|(node, until)| node == at && self.now < until) {
+            return;
+        }
         let Some(epoch) = self.any_controller().filter(|epoch| *epoch >= self.nodes[at].epoch && !self.is_unlucky(70))
         else {
             return;

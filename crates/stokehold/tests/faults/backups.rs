@@ -112,7 +112,8 @@ fn a_backup_alone_brings_the_ca_the_settings_and_a_held_jobs_inputs_to_a_new_hos
         "cmp ../cluster/state/controller/authority.pem {}",
         old.path("state/controller/authority.pem").display()
     ));
-    assert_eq!(new.sh("sinfo -h -p long -o '%V %l'"), "saved 3-00:00:00");
+    assert_eq!(new.sh("sinfo -h -p long -o %l"), "3-00:00:00");
+    assert!(new.sh("scontrol show config ClusterName").contains("= saved"));
     new.sh("scontrol release 1");
     new.await_output("cat out", "payload");
 }

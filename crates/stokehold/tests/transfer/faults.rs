@@ -89,6 +89,7 @@ fn a_job_that_lacks_a_listed_output_has_failed_and_its_script_has_not() {
     let cluster = Cluster::start(&[]);
     cluster.sh("! sbatch -W --transfer-output=small,absent --wrap 'echo a >small'");
     await_why(&cluster, 1, "absent: No such file or directory");
+    assert!(!cluster.sh("stokehold why 1").contains("exited with"));
     assert_eq!(cluster.sh("cat small; sacct -nP -o State,ExitCode"), "a\nFAILED|1:0\nCOMPLETED|0:0");
 }
 
@@ -96,7 +97,9 @@ fn a_job_that_lacks_a_listed_output_has_failed_and_its_script_has_not() {
 fn a_job_whose_node_is_lost_while_it_sends_is_run_again_or_else_has_failed() {
     let cluster = with_a_small_spool(&["--nodes", "2", "--cpus", "2"]);
     for option in ["--requeue", "--no-requeue"] {
-        cluster.sh(&format!("sbatch -H {option} --transfer=yes --wrap 'echo $SLURMD_NODENAME'"));
+        cluster.sh(&format!(
+            "sbatch -H {option} --transfer=yes --wrap 'echo $SLURMD_NODENAME; head -c 2M /dev/urandom >large'"
+        ));
     }
     fill_the_spool_and_release(&cluster, "2,3");
     [2, 3].into_iter().for_each(|job| await_why(&cluster, job, "Its output waits on node1"));

@@ -8,7 +8,7 @@ use model::{Job, Time, Usage};
 use super::costs::Runs;
 use super::read::conditions;
 use super::write::{self, EndedStep};
-use super::{Accounts, Attempt, Journal, Place, journals, signed};
+use super::{Accounts, Attempt, Journal, Place, descriptions, journals, signed};
 use crate::sql::Row;
 use crate::{Error, values};
 
@@ -86,7 +86,8 @@ impl Accounts {
             let mut take = |row: Row| {
                 let attempt = Attempt::read(&row)?;
                 if journal.settled(&attempt).is_some_and(|ended| ended < before) {
-                    old.push((key(&attempt.job), attempt.step_bytes));
+                    let place = Place { family: signed(attempt.job.family().0), ..key(&attempt.job) };
+                    old.push((place, attempt.step_bytes));
                 }
                 Ok(true)
             };
@@ -147,6 +148,8 @@ impl Accounts {
                 transaction.execute(&format!("DELETE FROM steps WHERE {condition}"), &[]).await?;
                 removed += transaction.execute(&format!("DELETE FROM jobs WHERE {condition}"), &[]).await?;
             }
+            let families = places.iter().map(|place| place.family).collect();
+            descriptions::remove_unused(&mut transaction, journal, families).await?;
             transaction.commit().await.map(|()| removed)
         }
         .await;

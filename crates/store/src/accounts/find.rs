@@ -10,7 +10,8 @@ use super::{Accounts, list, signed};
 use crate::sql::Dialect;
 use crate::{Error, values};
 
-const COLUMNS: &str = "submitted, family, task, job, attempt, LENGTH(record) AS job_bytes, step_bytes";
+const COLUMNS: &str =
+    "submitted, family, task, job, attempt, LENGTH(record) AS job_bytes, step_bytes, description, description_bytes";
 
 /// Where a row comes in the order of submission, and so where a search goes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +29,8 @@ pub struct Found {
     pub job_bytes: usize,
     /// Of the steps that have ended.
     pub step_bytes: usize,
+    /// The digest and the size of a description that is not in `job_bytes`, as other rows may have it too.
+    pub description: Option<(i64, usize)>,
 }
 
 /// The attempts that existed at some moment between two times, both included.
@@ -101,8 +104,13 @@ impl Accounts {
 
     /// Whether the journal ever gave out this id.
     pub async fn knows(&mut self, journal: i64, job: JobId) -> Result<bool, Error> {
-        let sql = "SELECT 1 FROM jobs WHERE journal = ? AND job = ? LIMIT 1";
-        Ok(self.connection.row(sql, &values![journal, signed(job.0)]).await?.is_some())
+        for column in ["job", "family"] {
+            let sql = format!("SELECT 1 FROM jobs WHERE journal = ? AND {column} = ? LIMIT 1");
+            if self.connection.row(&sql, &values![journal, signed(job.0)]).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn find(&mut self, sql: String) -> Result<Vec<Found>, Error> {
@@ -110,7 +118,8 @@ impl Accounts {
         let found = rows.iter().map(|row| {
             let at = |column: usize| row.get::<i64>(column);
             let place = Place { submitted: at(0)?, family: at(1)?, task: at(2)?, job: at(3)?, attempt: at(4)? };
-            Ok(Found { place, job_bytes: at(5)? as usize, step_bytes: at(6)? as usize })
+            let description = row.get::<Option<i64>>(7)?.zip(row.get::<Option<i64>>(8)?.map(|bytes| bytes as usize));
+            Ok(Found { place, job_bytes: at(5)? as usize, step_bytes: at(6)? as usize, description })
         });
         found.collect()
     }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::fact::Event;
 use model::job_fact::Change;
-use model::{Ending, Fact, JobId, JobState, Time};
+use model::{Ending, Fact, JobId, JobState, Split, Time};
 use prost::Message;
 
 use super::costs::{self, Runs};
+use super::descriptions::Descriptions;
 use super::write::{self, EndedStep};
 use super::{Accounts, Attempt, Journal, journals, list, signed};
 use crate::sql::Connection;
@@ -32,6 +33,8 @@ pub struct Follower {
     open: BTreeMap<JobId, Attempt>,
     changed: BTreeSet<JobId>,
     superseded: Vec<Attempt>,
+    /// The rows of waiting tasks whose last has taken another id.
+    renumbered: Vec<(JobId, u32)>,
     steps: Vec<EndedStep>,
     runs: Runs,
     /// An upper bound on the bytes that all of these take.
@@ -53,6 +56,7 @@ impl Accounts {
             open: BTreeMap::new(),
             changed: BTreeSet::new(),
             superseded: Vec::new(),
+            renumbered: Vec::new(),
             steps: Vec::new(),
             runs: Runs::default(),
             weight: 0,
@@ -156,10 +160,11 @@ impl Follower {
         let (columns, journal, ids) = (Attempt::COLUMNS, self.journal.number, list(ids.map(|id| signed(id.0))));
         let sql = format!(
             "SELECT {columns} FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND superseded = 0 \
-             AND (job = {id} OR LENGTH(record) < {small})"
+             AND (job = {id} OR LENGTH(record) + COALESCE(description_bytes, 0) < {small})"
         );
+        let mut descriptions = Descriptions::of(journal);
         for row in connection.rows(&sql, &[]).await? {
-            match Attempt::read(&row) {
+            match descriptions.attempt(connection, &row).await {
                 Ok(attempt) => _ = self.keep(attempt),
                 // Failing would hold up every other job's accounts for good.
                 Err(error @ Error::Damaged(_)) => tracing::error!("{error}"),
@@ -180,18 +185,26 @@ impl Follower {
     fn take(&mut self, fact: &Fact) -> Option<()> {
         let id = match &fact.event {
             Some(Event::Submitted(job)) => self.keep(Attempt::of((**job).clone())),
-            Some(Event::Split(split)) => {
-                if let Some(part) = self.open.get_mut(&split.from)?.job.split(split) {
-                    let id = self.keep(Attempt::of(part));
-                    self.changed.insert(id);
-                }
-                split.from
-            }
+            Some(Event::Split(split)) => self.split(split)?,
             Some(Event::Job(model::JobFact { id, change: Some(change) })) => self.change(*id, change, fact.at)?,
             _ => return Some(()),
         };
         self.changed.insert(id);
         Some(())
+    }
+
+    fn split(&mut self, split: &Split) -> Option<JobId> {
+        let mut rest = self.open.remove(&split.from)?;
+        if let Some(part) = rest.job.split(split) {
+            let id = self.keep(Attempt::of(part));
+            self.changed.insert(id);
+        }
+        let id = rest.job.id;
+        if id != split.from {
+            self.renumbered.push((split.from, rest.job.attempt));
+        }
+        self.open.insert(id, rest);
+        Some(id)
     }
 
     fn change(&mut self, id: JobId, change: &Change, at: Time) -> Option<JobId> {
@@ -223,6 +236,10 @@ impl Follower {
         let rows: Vec<&Attempt> =
             self.superseded.iter().chain(changed.iter().filter_map(|id| self.open.get(id))).collect();
         write::jobs(connection, self.journal.number, &rows).await?;
+        for (job, attempt) in std::mem::take(&mut self.renumbered) {
+            let sql = "DELETE FROM jobs WHERE journal = ? AND job = ? AND attempt = ?";
+            connection.execute(sql, &values![self.journal.number, signed(job.0), attempt]).await?;
+        }
         write::steps(connection, self.journal.number, &self.steps).await?;
         self.runs.write(connection, self.journal.number).await?;
         (self.superseded, self.steps) = (Vec::new(), Vec::new());
@@ -237,5 +254,6 @@ impl Follower {
     fn forget(&mut self) {
         (self.open, self.changed, self.runs) = (BTreeMap::new(), BTreeSet::new(), Runs::default());
         (self.superseded, self.steps, self.weight) = (Vec::new(), Vec::new(), 0);
+        self.renumbered.clear();
     }
 }

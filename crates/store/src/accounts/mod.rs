@@ -4,6 +4,7 @@
 
 mod archive;
 pub mod costs;
+mod descriptions;
 mod find;
 mod follow;
 mod journals;
@@ -29,6 +30,7 @@ pub static SCHEMA: Schema = Schema {
     migrations: &[
         include_str!("format-1.sql"),
         concat!(include_str!("format-2.sql"), include_str!("costs/format-2.sql")),
+        include_str!("format-3.sql"),
     ],
 };
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::Step;
 use prost::Message;
 
+use super::descriptions::Descriptions;
 use super::{Accounts, Attempt, Place, list, step_rank};
 use crate::sql::Row;
 use crate::{Error, values};
@@ -22,10 +23,11 @@ impl Accounts {
     /// One for each place that has a row, in their order.
     pub async fn attempts(&mut self, journal: i64, places: &[Place]) -> Result<Vec<(Place, Attempt)>, Error> {
         let mut read = BTreeMap::new();
+        let mut descriptions = Descriptions::of(journal);
         for (number, condition) in conditions(journal, places) {
             let sql = format!("SELECT {} FROM jobs WHERE {condition}", Attempt::COLUMNS);
             for row in self.connection.rows(&sql, &[]).await? {
-                let attempt = Attempt::read(&row)?;
+                let attempt = descriptions.attempt(&mut self.connection, &row).await?;
                 read.insert((attempt.job.id.0.cast_signed(), number), attempt);
             }
         }
@@ -36,19 +38,22 @@ impl Accounts {
     pub async fn any_later(
         &mut self,
         journal: i64,
-        Place { job, attempt, .. }: Place,
+        Place { job, mut attempt, .. }: Place,
         test: impl Fn(Attempt) -> bool + Sync,
     ) -> Result<bool, Error> {
         let columns = Attempt::COLUMNS;
-        let sql =
-            format!("SELECT {columns} FROM jobs WHERE journal = {journal} AND job = {job} AND attempt > {attempt}");
-        let mut found = false;
-        let mut take = |row: Row| {
-            found = test(Attempt::read(&row)?);
-            Ok(!found)
-        };
-        self.connection.each(&sql, &[], &mut take).await?;
-        Ok(found)
+        let sql = format!(
+            "SELECT {columns} FROM jobs WHERE journal = ? AND job = ? AND attempt > ? ORDER BY attempt LIMIT 1"
+        );
+        let mut descriptions = Descriptions::of(journal);
+        while let Some(row) = self.connection.row(&sql, &values![journal, job, attempt]).await? {
+            let later = descriptions.attempt(&mut self.connection, &row).await?;
+            attempt = later.job.attempt.into();
+            if test(later) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// For each place, all of its steps that have ended.

@@ -30,13 +30,19 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub(super) const COLUMNS: &str = "record, user_micros, system_micros, peak_memory, superseded, step_bytes";
+    pub(super) const COLUMNS: &str =
+        "record, user_micros, system_micros, peak_memory, superseded, step_bytes, description";
 
     pub(super) fn of(job: Job) -> Self {
         Self { job, ..Self::default() }
     }
 
-    /// From [`Self::COLUMNS`].
+    /// The digest of the description, if the row leaves it out.
+    pub(super) fn description(row: &Row) -> Result<Option<i64>, Error> {
+        row.get(6)
+    }
+
+    /// From [`Self::COLUMNS`], and so perhaps without its description.
     pub(super) fn read(row: &Row) -> Result<Self, Error> {
         let number = |column: usize| row.get(column).map(i64::cast_unsigned);
         let (user_micros, system_micros, peak_memory) = (number(1)?, number(2)?, number(3)?);

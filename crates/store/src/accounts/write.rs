@@ -1,8 +1,9 @@
 //! The columns of the rows that are written.
 
-use model::{JobId, Run, Step};
+use model::{Job, JobId, Run, SharedSpec, Step};
 use prost::Message;
 
+use super::descriptions::Descriptions;
 use super::row::{self, Attempt};
 use super::signed;
 use crate::sql::{Connection, Insert};
@@ -15,7 +16,8 @@ static JOBS: Insert = Insert::replacing(
     "jobs",
     "journal job attempt",
     "family task superseded uid gid account qos partitions state submitted eligible started ended span \
-     exit_code exit_signal nodes cpus megabytes user_micros system_micros peak_memory step_bytes record",
+     exit_code exit_signal nodes cpus megabytes user_micros system_micros peak_memory step_bytes record \
+     description description_bytes",
 );
 
 static STEPS: Insert = Insert::replacing(
@@ -32,9 +34,15 @@ pub(super) struct EndedStep {
 }
 
 pub(super) async fn jobs(connection: &mut Connection, journal: i64, rows: &[&Attempt]) -> Result<(), Error> {
+    let mut descriptions = Descriptions::of(journal);
     for chunk in rows.chunks(CHUNK) {
         let mut values = Vec::new();
         for Attempt { job, usage, superseded, step_bytes } in chunk {
+            let description = descriptions.store(connection, job).await?;
+            let record = match description {
+                Some(_) => Job { spec: SharedSpec::default(), ..job.clone() }.encode_to_vec(),
+                None => job.encode_to_vec(),
+            };
             let exit = job.ending.as_ref().map(|ending| ending.exit).unwrap_or_default();
             values.extend(values![
                 journal,
@@ -63,7 +71,9 @@ pub(super) async fn jobs(connection: &mut Connection, journal: i64, rows: &[&Att
                 signed(usage.system_micros),
                 signed(usage.peak_memory),
                 signed(*step_bytes),
-                job.encode_to_vec()
+                record,
+                description,
+                description.map(|_| job.spec.encoded_len() as i64)
             ]);
         }
         JOBS.run(connection, &values).await?;

@@ -97,7 +97,7 @@ fn what_would_mean_something_else_here_is_left_out_or_told_of() {
 #[test]
 fn a_value_that_is_not_utf_8_is_listed_and_never_used() {
     let text = b"# caf\xe9\nProlog=/etc/caf\xe9.sh KillWait=7 # \xe9\nPartitionName=p AllowAccounts=\xe9quipe\n\
-                 PartitionName=\xe9 MaxTime=5\nPartitionName=q AllowQos=a/b";
+                 PartitionName=\xe9 MaxTime=5\nPartitionName=q AllowQos=a|b";
     let (settings, yaml, report) = imported(&[("slurm.conf", text)]);
     assert!(!yaml.contains("prolog") && settings.controller.kill_grace_seconds == 7, "{yaml}");
     assert!(settings.partitions.iter().map(|partition| partition.state).eq([model::PartitionState::Inactive; 2]));

@@ -21,7 +21,7 @@ pub fn read(from: Option<&str>, to: Option<&str>) -> Result<(SnapshotHead, Vec<A
             let (Some(started), Some(_)) = (job.started(), job.ended()) else { continue };
             // From when nothing but the scheduler held it back.
             let (at, seconds) = (job.eligible.unwrap_or(job.submitted).min(started), job.elapsed(page.now));
-            let JobSpec { resources, account, qos, nice, .. } = job.spec;
+            let JobSpec { resources, account, qos, nice, .. } = job.spec.to_spec();
             let resources = Resources { reservation: None, ..resources };
             let spec = JobSpec { resources, account, qos, nice: nice.max(0), ..JobSpec::default() };
             arrivals.push(Arrival { at, uid: job.uid, spec, seconds });

@@ -90,7 +90,7 @@ async fn get(shared: &Shared, asker: Asker, GetChunk { bundle, id }: GetChunk) -
     let token = match consult(shared, move |engine| engine.may_read(&who, of, is_input)).await? {
         Some(token) => token,
         None => {
-            let kept = kept_record(shared, &asker, outputs(of)).await?.and_then(|job| job.spec.transfer);
+            let kept = kept_record(shared, &asker, outputs(of)).await?.and_then(|job| job.spec.transfer.clone());
             kept.ok_or(RefusalKind::InvalidJob)?.bundle
         }
     };

@@ -46,7 +46,7 @@ async fn sweep_for(shared: &Shared, uid: Uid) -> Result<(), Refusal> {
         let is_wanted = match (bundle, fate) {
             (_, Fate::InUse) => true,
             (Bundle::Outputs(..), Fate::Unclaimed) if age < keep => {
-                let transfer = shared.spool.record(uid, bundle).await?.and_then(|job| job.spec.transfer);
+                let transfer = shared.spool.record(uid, bundle).await?.and_then(|job| job.spec.transfer.clone());
                 plans.extend(transfer.as_ref().map(|transfer| transfer.bundle));
                 transfer.is_some()
             }

@@ -71,7 +71,8 @@ fn essentials(job: &Job, run: &Run) -> Job {
             qos: job.spec.qos.clone(),
             resources: Resources { licenses: job.spec.resources.licenses.clone(), ..Resources::default() },
             ..JobSpec::default()
-        },
+        }
+        .into(),
         array: job.array.clone().map(|array| ArrayPart { throttle: None, ..array }),
         run: Some(Run { started, partition, shares, pauses, suspended: run.suspended, ..Run::default() }),
         ending: job.ending.as_ref().map(|ending| Ending { state: ending.state, at: ending.at, ..Ending::default() }),

@@ -243,6 +243,47 @@ async fn accounts_of_the_second_format_are_read_and_followed_further() {
 }
 
 #[tokio::test]
+async fn accounts_of_the_third_format_are_read_with_their_shared_description() {
+    let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-3.sql")).await;
+    let found = accounts.find_in_window(1, EVER, None, 9).await.unwrap();
+    let attempts = accounts.attempts(1, &Vec::from_iter(found.iter().map(|found| found.place))).await.unwrap();
+    let read = attempts.iter().map(|(_, Attempt { job, .. })| (job.label(), job.spec.comment.clone().unwrap()));
+    assert_eq!(Vec::from_iter(read), ["1_1", "1_2"].map(|label| (label.into(), vec![b'c'; 1100].into())));
+}
+
+#[tokio::test]
+async fn an_arrays_description_is_stored_once_until_its_last_task_is_purged() {
+    let mut large = array(1, 0, 2);
+    large.spec.arguments = vec!["sample.fastq".into(); 1000];
+    let later = Fact { at: Time(HOUR), event: Some(Event::Configured(Default::default())) };
+    let parts = [
+        vec![submitted(large.clone()), split(1, 2, 0)],
+        ran(2, 1000, JobState::Completed),
+        vec![split(1, 3, 1)],
+        ran(3, 2000, JobState::Completed),
+        vec![later],
+    ];
+    let facts = parts.concat();
+    for cut in 1..facts.len() {
+        let (_folder, mut accounts) = filled(&facts[..cut]).await;
+        let mut follower = accounts.follow("lab", "first").await.unwrap();
+        accounts.apply(&mut follower, &facts[cut..], 2, Time(0)).await.unwrap();
+        let found = accounts.find_in_window(1, EVER, None, 9).await.unwrap();
+        assert!(found.iter().all(|found| found.job_bytes < 1000));
+        let places = Vec::from_iter(found.iter().map(|found| found.place));
+        let attempts = accounts.attempts(1, &places).await.unwrap();
+        assert_eq!(Vec::from_iter(attempts.iter().map(|(_, attempt)| attempt.job.id.0)), [2, 3], "cut at {cut}");
+        assert!(attempts.iter().all(|(_, attempt)| attempt.job.spec == large.spec));
+        let journal = accounts.journals().await.unwrap().remove(0);
+        for (place, left) in places.into_iter().zip([1, 0]) {
+            assert_eq!(accounts.purge(&journal, &[place], Time::NEVER).await.unwrap(), 1);
+            let count = accounts.connection.integer("SELECT COUNT(*) FROM descriptions", &[]).await.unwrap();
+            assert_eq!(count, Some(left));
+        }
+    }
+}
+
+#[tokio::test]
 async fn every_search_reads_a_range_of_the_index_made_for_it() {
     let (_folder, mut accounts) = filled(&[]).await;
     let (after, day) = (Some(Place { submitted: 9 * HOUR, ..Place::default() }), Window { since: Time(HOUR), ..EVER });
