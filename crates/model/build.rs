@@ -19,5 +19,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     config.boxed(".stokehold.model.Usage.tasks");
     config.boxed(".stokehold.model.JobSpec.transfer");
     config.boxed(".stokehold.model.Job.shipment");
+    config.boxed(".stokehold.model.Job.failed_step");
     known_codes::compile(config, files, "stokehold.model", "crate")
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::SystemTime;
 use std::{fs, io};
 
+use model::environment::GpuMaker;
 use model::grammar::gres::GPU;
 use model::{Gres, Load, Megabytes, NodeSpec, Time};
 use nix::sched::{CpuSet, sched_getaffinity};
@@ -114,25 +115,35 @@ fn amd_nodes(root: &Path) -> impl Iterator<Item = std::path::PathBuf> {
     (0_u32..).map(move |number| nodes.join(number.to_string())).take_while(|folder| folder.exists())
 }
 
-/// NVIDIA's in the order of their bus addresses, or else AMD's. Neighbours of one model are one entry.
-fn gpus(root: &Path) -> Vec<Gres> {
+/// None if the node offers no GPUs.
+pub fn gpu_maker(spec: &NodeSpec, configured: Option<GpuMaker>) -> Option<GpuMaker> {
+    let offers_gpus = spec.gres.iter().any(|gres| gres.name == GPU);
+    offers_gpus.then(|| configured.unwrap_or_else(|| cards(Path::new("/")).0))
+}
+
+/// The kind of each: NVIDIA's in the order of their bus addresses, or else AMD's. With none, the maker is NVIDIA.
+fn cards(root: &Path) -> (GpuMaker, Vec<Option<String>>) {
     let model = |folder: &std::path::PathBuf| {
         let text = fs::read_to_string(folder.join("information")).ok()?;
         kind(text.lines().find_map(|line| line.strip_prefix("Model:"))?)
     };
-    let mut kinds: Vec<Option<String>> = nvidia_cards(root).iter().map(model).collect();
-    if kinds.is_empty() {
+    let mut nvidia: Vec<Option<String>> = nvidia_cards(root).iter().map(model).collect();
+    if nvidia.is_empty() {
         let is_card = |path: &&std::path::PathBuf| {
             path.file_name().and_then(|name| name.to_str()?.strip_prefix("nvidia")?.parse::<u32>().ok()).is_some()
         };
-        kinds = entries(&root.join("dev")).iter().filter(is_card).map(|_| None).collect();
+        nvidia = entries(&root.join("dev")).iter().filter(is_card).map(|_| None).collect();
     }
-    if kinds.is_empty() {
-        // The CPUs are listed there too, with an id of 0.
-        let is_card =
-            |folder: &std::path::PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
-        kinds = amd_nodes(root).filter(is_card).map(|_| None).collect();
-    }
+    // The CPUs are listed there too, with an id of 0.
+    let is_card =
+        |folder: &std::path::PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
+    let amd: Vec<Option<String>> = amd_nodes(root).filter(is_card).map(|_| None).collect();
+    if nvidia.is_empty() && !amd.is_empty() { (GpuMaker::Amd, amd) } else { (GpuMaker::Nvidia, nvidia) }
+}
+
+/// Neighbours of one model are one entry.
+fn gpus(root: &Path) -> Vec<Gres> {
+    let (_, kinds) = cards(root);
     kinds
         .chunk_by(|left, right| left == right)
         .map(|same| Gres { name: GPU.into(), kind: same[0].clone(), count: same.len() as u32 })
@@ -165,6 +176,13 @@ mod tests {
 
     fn found(files: &[(&str, &str)]) -> Vec<String> {
         gpus(machine(files).path()).iter().map(Gres::to_string).collect()
+    }
+
+    #[test]
+    fn the_maker_is_amd_only_where_there_is_no_card_of_nvidias() {
+        let amd = ("sys/devices/virtual/kfd/kfd/topology/nodes/0/gpu_id", "4711");
+        assert_eq!(cards(machine(&[amd]).path()).0, GpuMaker::Amd);
+        assert_eq!(cards(machine(&[amd, ("dev/nvidia0", "")]).path()).0, GpuMaker::Nvidia);
     }
 
     #[test]

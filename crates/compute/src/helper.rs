@@ -165,7 +165,7 @@ impl Helper {
     }
 
     /// Has `step` try out the node, on these CPUs. The error is what it could not do.
-    pub async fn trial(&self, host_cpus: &[u32]) -> Result<(), String> {
+    pub async fn trial(&self, host_cpus: &[u32], for_inputs: bool) -> Result<(), String> {
         let name = format!("-trial-{:.56}", self.node);
         let key = (name.as_str(), 0, 0, 0);
         let start = |remote: RemoteProxy<'static>| async move {
@@ -180,7 +180,12 @@ impl Helper {
         };
         let verdict = self.call(start).await.flatten().map_err(|error| error.to_string())?;
         let mut line = Vec::new();
-        let _ = BufReader::new(verdict.take(VERDICT_BYTES)).read_until(b'\n', &mut line).await;
+        let mut lines = BufReader::new(verdict.take(VERDICT_BYTES));
+        let _ = lines.read_until(b'\n', &mut line).await;
+        if for_inputs && line == b"\n" {
+            line.clear();
+            let _ = lines.read_until(b'\n', &mut line).await;
+        }
         let _ = self.call(|remote| async move { remote.release(key).await }).await;
         match &line[..] {
             b"\n" => Ok(()),

@@ -27,6 +27,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::environment::GpuMaker;
 use model::{Gres, Megabytes, Uid};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::{mpsc, watch};
@@ -61,6 +62,7 @@ pub struct Options {
     pub weight: u32,
     pub tariff: Option<model::Tariff>,
     /// Keep each job to its CPUs, where the host really has them.
+    pub gpu_maker: Option<GpuMaker>,
     pub bind_cpus: bool,
     /// How long a process may outlive its SIGKILL before the node is drained.
     pub unkillable_after: Duration,
@@ -92,6 +94,8 @@ struct Node {
     gateway_socket: PathBuf,
     /// The host's number for each of the node's CPUs; empty if jobs are not bound.
     host_cpus: Vec<u32>,
+    /// None if it offers no GPUs.
+    gpu_maker: Option<GpuMaker>,
     unkillable_after: Duration,
     programs: Programs,
     filesystem_domain: String,
@@ -154,6 +158,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
         None => tracing::info!("this host is not a node, and only delivers files and runs programs for its controller"),
     }
     let condition = if options.offer { site::checks::first_condition(&options.programs) } else { Default::default() };
+    let gpu_maker = spec.as_ref().and_then(|spec| hardware::gpu_maker(spec, options.gpu_maker));
     let helper = helper::Helper::new(options.helper, options.helper_permit, name.clone());
     let node = Arc::new(Node {
         // No setting can have a colon.
@@ -163,6 +168,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
         socket: options.socket,
         gateway_socket: options.gateway_socket,
         host_cpus: host_cpus.unwrap_or_default(),
+        gpu_maker,
         unkillable_after: options.unkillable_after,
         programs: options.programs,
         cache: cache::Cache::open(&options.state, options.cache).map_err(failed_to(&in_state))?,

@@ -2,7 +2,7 @@
 //! epilog even for a job that the controller has given up.
 
 use model::Job;
-use model::environment::{self, Environment};
+use model::environment::{self, Environment, GpuMaker};
 use prost::Message;
 use wire::{JobKey, JobMishap, SiteReport, from_node, site_report};
 
@@ -30,12 +30,15 @@ pub struct Passage {
 }
 
 impl Passage {
-    pub fn describe(&mut self, job: &Job, cluster: &str, node: &str) {
+    pub fn describe(&mut self, job: &Job, cluster: &str, node: &str, gpu_maker: Option<GpuMaker>) {
         let mut variables = Environment::about_job(job, cluster);
         let gpus = job.shares().iter().filter(|share| share.node == node).map(environment::gpus);
         for gpus in gpus.filter(|gpus| !gpus.is_empty()) {
             let list = gpus.iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",");
-            ["SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"].iter().for_each(|name| variables.set(name, list.as_str()));
+            variables.set("SLURM_JOB_GPUS", list);
+            if let Some(maker) = gpu_maker {
+                variables.show_gpus(&gpus, maker);
+            }
         }
         self.environment = variables.to_bytes();
     }

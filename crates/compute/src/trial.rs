@@ -4,6 +4,7 @@
 //! trial: a launch that no user has a hand in. The node is at fault if that fails as well.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
@@ -24,6 +25,8 @@ struct Verdict {
 #[derive(Default)]
 pub struct Trials {
     wanted: Notify,
+    /// A job's inputs did not fit, so until the node passes it must have room for inputs too.
+    for_inputs: AtomicBool,
     last: watch::Sender<Option<Verdict>>,
 }
 
@@ -33,6 +36,11 @@ impl Trials {
         let asked = Instant::now();
         self.wanted.notify_one();
         self.await_verdict(|verdict| verdict.fault.is_some() || verdict.began >= asked).await
+    }
+
+    /// Before [`Trials::find_fault`].
+    pub fn suspect_room(&self) {
+        self.for_inputs.store(true, Ordering::Relaxed);
     }
 
     pub async fn until_sound(&self) {
@@ -58,11 +66,15 @@ pub async fn hold_on_request(node: Arc<Node>) {
 /// Whether the node has passed.
 async fn hold(node: &Node) -> bool {
     let began = Instant::now();
-    let fault = match timeout(PATIENCE, node.helper.trial(&node.host_cpus)).await {
+    let for_inputs = node.trials.for_inputs.swap(false, Ordering::Relaxed);
+    let fault = match timeout(PATIENCE, node.helper.trial(&node.host_cpus, for_inputs)).await {
         Ok(outcome) => outcome.err(),
         Err(_) => Some(format!("the helper has not started a step within {} s", PATIENCE.as_secs())),
     };
     let has_passed = fault.is_none();
+    if for_inputs && !has_passed {
+        node.trials.suspect_room();
+    }
     // The controller hears of the drain before it hears of the job, which it would otherwise send here again.
     node.change_condition(|condition| match (&condition.launch_fault, &fault) {
         (None, Some(fault)) => {

@@ -85,9 +85,9 @@ impl Ledger {
         &self.queued
     }
 
-    /// Nothing for a server's.
+    /// Nothing for a server's, or for a file system that has no fixed size.
     pub fn disk(&self) -> Option<Disk> {
-        let disk = rustix::fs::statvfs(self.file.as_ref()?).ok()?;
+        let disk = rustix::fs::statvfs(self.file.as_ref()?).ok().filter(|disk| disk.f_blocks > 0)?;
         let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(self.spare_bytes);
         Some(Disk { free_bytes, jobs: self.state.job_count() })
     }

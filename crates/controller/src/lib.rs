@@ -60,7 +60,7 @@ pub enum Error {
     Damaged { position: u64, cause: String },
     #[error(
         "{0}. Stop the controllers and dbd, and {RESTORE}. With no backup, move the journal away and use \
-         `stokehold recover`, which then starts an empty queue"
+         `stokehold recover`, which then starts anew: with no job, account, limit, reservation or joined host"
     )]
     Unreadable(store::Error),
     #[error(
@@ -73,7 +73,9 @@ pub enum Error {
     Unknown { position: u64 },
     #[error("cannot move {} into the database: {source}", path.display())]
     SpoolFolder { path: PathBuf, source: std::io::Error },
-    #[error("the spool cannot be used: {0}")]
+    #[error(
+        "the spool cannot be used: {0}. If it is damaged, {RESTORE}, or move spool.db away; jobs that need its files then fail"
+    )]
     Spool(store::Error),
     #[error("most of the nodes cannot reach this controller")]
     CutOff,

@@ -148,8 +148,7 @@ mod tests {
 
     fn job(uid: u32, script: u8) -> Job {
         let blob = |byte| BlobId(vec![byte; 32]);
-        let payload =
-            Payload { script: Some(blob(script)), environment: blob(0), invocation: blob(0), ..Payload::default() };
+        let payload = Payload { script: Some(blob(script)), environment: blob(0), invocation: blob(0) };
         Job { uid: Uid(uid), payload: Some(payload), ..Job::default() }
     }
 

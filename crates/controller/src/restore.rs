@@ -7,8 +7,9 @@ use std::time::SystemTime;
 use model::fact::Event;
 use model::job_fact::Change;
 use model::job_order::Verb;
+use model::shipment::Stage;
 use model::{Caller, Fact, Gid, Hold, JobFact, JobFilter, JobId, JobOrder, JobState, Nothing, Time, Uid};
-use scheduler::Command;
+use scheduler::{Command, Progress};
 use store::{Database, Lease};
 use wire::daemon::Authority;
 
@@ -67,6 +68,7 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
             ledger.stage(&Fact { at, event: Some(Event::Job(JobFact { id, change })) });
             restored.held += 1;
         }
+        keep_outputs(&mut ledger, at);
         restored.requeued = stop_running(&mut ledger, Verb::Requeue(true), at)?;
         restored.cancelled = stop_running(&mut ledger, Verb::Cancel(Nothing {}), at)?;
     }
@@ -75,6 +77,18 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
     ledger.snapshot(restored.next_job).await?;
     ledger.journal.close().await;
     Ok(restored)
+}
+
+/// Outputs that were on their way may have arrived since, and been replaced by newer ones. They are not written again.
+fn keep_outputs(ledger: &mut Ledger, at: Time) {
+    let delivering = ledger.state().scan().filter(|job| job.shipment_stage() == Some(Stage::Delivering));
+    for (job, attempt) in Vec::from_iter(delivering.map(|job| (job.id, job.attempt))) {
+        let progress = Progress::Failed("the cluster was restored, and it may have been delivered before".into());
+        let decision = scheduler::decide(ledger.state(), Command::Ship { job, attempt, progress }, at);
+        for fact in decision.unwrap_or_default().facts {
+            ledger.stage(&fact);
+        }
+    }
 }
 
 /// Returns how many the order stopped.

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use model::Nothing;
 use store::Lease;
 use store::accounts::{Accounts, Journal};
 use wire::ClusterRecord;
@@ -68,7 +67,8 @@ impl<'a> Clusters<'a> {
         if !self.lease.is_held() {
             return Err(store::Error::Deposed.into());
         }
-        let (link, address) = reach_controller(identity, controllers, Service::Accounts(Nothing {})).await?;
+        let hello = wire::AccountsHello { journal_format: Some(store::journal::FORMAT) };
+        let (link, address) = reach_controller(identity, controllers, Service::Accounts(hello)).await?;
         let name = self.take_name(&link.welcome.cluster, identity.authority(), &journals, address.to_string())?;
         let served = session::serve(accounts, self, identity.authority(), link, backoff).await;
         self.known().controllers.remove(&name);

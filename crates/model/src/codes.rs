@@ -181,6 +181,8 @@ coded! {
         Reservation = 23 => "Reservation",
         PartitionNodeLimit = 24 => "PartitionNodeLimit",
         Preempted = 25 => "Preempted",
+        /// Outputs of its owner's other jobs wait for room in the spool.
+        StageOut = 26 => "StageOut",
     }
 }
 

@@ -3,7 +3,7 @@
 //! Nothing here decides: old journals must replay the same way under every later release.
 
 use crate::job_fact::Change;
-use crate::{Exit, Job, Pause, Run, Split, Step, Time};
+use crate::{Exit, FailedStep, Job, JobState, Pause, Run, Split, Step, StepResult, Time};
 
 /// The suspensions that a record tells apart.
 const PAUSES: usize = 64;
@@ -68,8 +68,9 @@ impl Job {
             Change::StepEnded(end) => {
                 let mut step = self.steps.remove(self.steps.iter().position(|step| step.id == end.step)?);
                 (step.state, step.ended) = (end.state, step.result.ended.or(Some(at)));
-                if step.id.0 < self.next_step && step.result.exit.status() > self.derived_exit.status() {
-                    (self.derived_exit, self.failed_step) = (step.result.exit, Some(step.id));
+                if step.id.0 < self.next_step {
+                    self.derived_exit = self.derived_exit.worse(step.result.exit);
+                    self.note_failure(&step);
                 }
                 if self.ending.is_some() && self.main_step() == Some(step.id) {
                     self.last_exit = Some(step.result.exit);
@@ -85,7 +86,12 @@ impl Job {
             Change::Suspended(true) => self.run.as_mut()?.suspended = Some(at),
             Change::Suspended(false) => self.run.as_mut()?.resume(at),
             Change::Preempted(preemption) => self.run.as_mut()?.preemption = Some(*preemption),
-            Change::Shipped(shipment) => self.shipment = Some(shipment.clone().into()),
+            Change::Shipped(shipment) => {
+                self.shipment = Some(shipment.clone().into());
+                if self.is_stalled() {
+                    self.run.as_mut()?.is_vacated = Some(true);
+                }
+            }
             Change::Requeued(requeue) => {
                 (self.shipment, self.failed_step) = (None, None);
                 self.attempt += 1;
@@ -95,6 +101,22 @@ impl Job {
             }
         }
         None
+    }
+
+    /// A step that was stopped, by itself or with its job, has not failed.
+    fn note_failure(&mut self, step: &Step) {
+        let StepResult { exit, out_of_memory, ref launch_failure, .. } = step.result;
+        if step.state == JobState::Completed || step.stopped_by.is_some() || self.ending.is_some() {
+            return;
+        }
+        match &mut self.failed_step {
+            Some(first) => first.later = first.later.saturating_add(1),
+            None => {
+                let launch_failure = launch_failure.clone();
+                self.failed_step =
+                    Some(FailedStep { id: step.id, exit, out_of_memory, launch_failure, later: 0 }.into());
+            }
+        }
     }
 
     /// Takes tasks out of an array's waiting record, and returns their new record unless they are all of this one.

@@ -4,8 +4,8 @@ mod devices;
 
 use crate::shipment::Stage;
 use crate::{
-    Condition, Dependency, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run, Selector,
-    Share, Step, StepId, StepResult, Text, Time, TimeLimit,
+    Condition, Dependency, Ending, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run,
+    Selector, Share, Step, StepId, StepResult, Text, Time, TimeLimit,
 };
 
 impl Job {
@@ -72,6 +72,21 @@ impl Job {
     /// Its outputs are on their way to the submit host.
     pub fn is_shipping(&self) -> bool {
         matches!(self.shipment_stage(), Some(Stage::Sending | Stage::Delivering))
+    }
+
+    /// Its outputs wait on its node for room in the spool.
+    pub fn is_stalled(&self) -> bool {
+        self.shipment.as_ref().is_some_and(|shipment| shipment.stage() == Stage::Sending && shipment.fault.is_some())
+    }
+
+    pub fn is_vacated(&self) -> bool {
+        self.run.as_ref().is_some_and(Run::is_vacated)
+    }
+
+    /// Its script has succeeded and its files may travel, so whether it has completed is known only once it is over.
+    pub fn succeeds_with_its_outputs(&self) -> bool {
+        let has_succeeded = |ending: &Ending| ending.state == JobState::Completed && ending.requeue.is_none();
+        self.spec.transfer.is_some() && self.ending.as_ref().is_some_and(has_succeeded)
     }
 
     /// The nodes on which it still takes up room.

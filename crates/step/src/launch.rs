@@ -217,7 +217,7 @@ impl Launch {
                 binding::gpus(named.unwrap_or(&implied), &held, local)
             }
         };
-        stage.environment.enter_task(rank, local, &gpus, Some(environment::GpuMaker::Nvidia));
+        stage.environment.enter_task(rank, local, &gpus, self.go.gpu_maker().parse().ok());
         let below = std::mem::replace(&mut stage.environment, ends.variables.clone());
         stage.environment.lay_over(below);
         let cpus = stage.cpus[local].as_deref();

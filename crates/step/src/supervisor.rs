@@ -26,6 +26,10 @@ pub struct Supervisor {
     scratch: Option<Scratch>,
 }
 
+fn unstarted(cause: String) -> StepResult {
+    StepResult { exit: Exit::with_code(1), launch_failure: Some(cause.into()), ..StepResult::default() }
+}
+
 impl Supervisor {
     pub fn new(site: Site, invitation: Invitation, children: SignalFd) -> Self {
         Self {
@@ -91,11 +95,10 @@ impl Supervisor {
     }
 
     fn fail(&mut self, cause: String) {
-        let launch_failure = Some(cause.into());
-        self.link.finish(&StepResult { exit: Exit::with_code(1), launch_failure, ..StepResult::default() })
+        self.link.finish(&unstarted(cause))
     }
 
-    fn unpack(&mut self, arrived: Result<Arrived, String>) {
+    fn unpack(&mut self, arrived: Result<Arrived, crate::transfer::Unfetched>) {
         match arrived {
             // It was stopped meanwhile.
             _ if self.link.has_result() => {}
@@ -107,7 +110,9 @@ impl Supervisor {
                     .filter(|_| self.is_paused)
                     .for_each(|running| running.signal(Signal::STOP, false));
             }
-            Err(cause) => self.fail(cause),
+            Err(unfetched) => {
+                self.link.finish(&StepResult { lacks_room: Some(unfetched.lacks_room), ..unstarted(unfetched.cause) })
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! `stokehold-step --trial FOLDER [CGROUP]`: does what each launch needs of the node, for no user and on no orders.
 //!
-//! Compute asks for this after a launch has failed, to learn whether the node is at fault. The verdict is one line on
-//! descriptor 3, which is empty if all went well.
+//! Compute asks for this after a launch has failed, to learn whether the node is at fault. The verdict is two lines
+//! on descriptor 3, which are empty if all is well: why no job can be launched, and why none with inputs can.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -19,16 +19,21 @@ pub const FLAG: &str = "--trial";
 /// A node needs some of each to spare, or it would pass this and fail the next job.
 const DESCRIPTORS: usize = 16;
 const INODES: u64 = 16;
-/// A twentieth is enough, of a file system so small that this is more.
-const BYTES: u64 = 64 << 20;
+
+/// So many bytes, or one part in so many of a file system so small that this is less.
+struct Room(u64, u64);
+const FOR_ANY_JOB: Room = Room(64 << 20, 20);
+/// No job is likely to have more inputs than the default quota allows.
+const FOR_INPUTS: Room = Room(20 << 30, 8);
 
 pub fn main(site: &Site, mut verdict: File) -> Result<(), Error> {
-    let fault = launch(site).err().map(|error| error.to_string()).unwrap_or_default();
-    Ok(verdict.write_all(format!("{fault}\n").as_bytes())?)
+    let outcomes = [launch(site), check_room(&site.folder, FOR_INPUTS)];
+    let [fault, shortage] = outcomes.map(|outcome| outcome.err().map(|error| error.to_string()).unwrap_or_default());
+    Ok(verdict.write_all(format!("{fault}\n{shortage}\n").as_bytes())?)
 }
 
 fn launch(site: &Site) -> Result<(), Error> {
-    check_room(&site.folder)?;
+    check_room(&site.folder, FOR_ANY_JOB)?;
     let open = |_| File::open("/dev/null").doing("open a file");
     let files = (0..DESCRIPTORS).map(open).collect::<Result<Vec<_>, _>>()?;
     let cgroup = site.cgroup.as_ref().map(File::open).transpose().doing("open a cgroup")?;
@@ -56,12 +61,12 @@ fn launch(site: &Site) -> Result<(), Error> {
 }
 
 /// By what is left for users, as blocks may be reserved for root. A total of 0 means that there is no fixed number.
-fn check_room(folder: &Path) -> Result<(), Error> {
+fn check_room(folder: &Path, Room(bytes, part): Room) -> Result<(), Error> {
     let work = folder.parent().unwrap_or(folder).display();
     let room = rustix::fs::statvfs(folder).doing(format_args!("measure {work}"))?;
     let free = room.f_bavail.saturating_mul(room.f_frsize);
     let total = room.f_blocks.saturating_mul(room.f_frsize);
-    let left = if free < BYTES.min(total / 20) {
+    let left = if free < bytes.min(total / part) {
         format!("{} KiB", free >> 10)
     } else if room.f_files > 0 && room.f_favail < INODES {
         format!("{} inodes", room.f_favail)

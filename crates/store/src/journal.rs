@@ -41,6 +41,8 @@ const FORMAT_2: &str = "
 
 pub static SCHEMA: Schema = Schema { name: "journal", migrations: &[FORMAT_1, FORMAT_2] };
 
+pub const FORMAT: u32 = SCHEMA.migrations.len() as u32;
+
 static COMMITS: Insert = Insert::new("journal", "position facts checksum");
 static BLOBS: Insert = Insert::replacing("blobs", "id", "bytes");
 static OUTCOMES: Insert = Insert::replacing("outcomes", "id", "uid token record checksum");
@@ -314,6 +316,18 @@ fn checksum(key: &[i64], bytes: &[u8]) -> i64 {
     }
     context.update(bytes);
     context.finish().as_ref().first_chunk().map_or(0, |start| i64::from_be_bytes(*start))
+}
+
+/// Fails for a damaged commit or part of the snapshot. The row has all of its table's columns.
+pub(crate) fn verify(table: &str, row: &Row) -> Result<(), Error> {
+    let key: Vec<i64> = match (table, row.0.len()) {
+        ("journal", 3) => vec![row.get(0)?],
+        ("snapshot", 4) => vec![row.get(0)?, row.get(1)?],
+        // Format 1 has no checksums.
+        _ => return Ok(()),
+    };
+    let damaged = || Error::Corrupt(format!("row {} of the table {table} does not match its checksum", key[0]));
+    checked(row, key.len(), &key).map(drop).ok_or_else(damaged)
 }
 
 /// The bytes in `column`, unless the checksum in the column after it says that they have changed.

@@ -31,6 +31,8 @@ static LINKS: Insert = Insert::new("spool_links", "uid bundle id");
 
 /// What a bundle, a chunk beside its bytes, and a link count for.
 const ROW_BYTES: u64 = 256;
+/// How far outputs may pass the quota where nothing watches the disk, which the journal is on too.
+const PAST_QUOTA_ON_A_SERVER: u64 = 100 << 30;
 /// The chunks that are removed in one transaction.
 const REMOVED_AT_ONCE: usize = 32;
 
@@ -141,6 +143,13 @@ impl Spool {
         self.connection.row(sql, &values![uid.0, bundle.name(), &id.0]).await?.map(|row| row.get(0)).transpose()
     }
 
+    /// For one that is damaged. The next upload of it mends every bundle that has it.
+    pub async fn remove_chunk(&mut self, uid: Uid, id: &BlobId) -> Result<(), Error> {
+        self.used.remove(&uid);
+        let sql = "DELETE FROM spool_chunks WHERE uid = ? AND id = ?";
+        self.connection.execute(sql, &values![uid.0, &id.0]).await.map(drop)
+    }
+
     /// What [`Spool::seal`] was given.
     pub async fn record(&mut self, uid: Uid, bundle: Bundle) -> Result<Option<Vec<u8>>, Error> {
         let sql = "SELECT record FROM spool_bundles WHERE uid = ? AND name = ?";
@@ -188,6 +197,9 @@ impl Spool {
         let is_new_bundle = was_over_quota.is_none();
         let rows = 1 + u64::from(is_new_bundle) + u64::from(new_content.is_some());
         let used = self.used(uid).await? + rows * ROW_BYTES + new_content.map_or(0, |content| content.len() as u64);
+        if self.file().is_none() && used > quota_bytes.saturating_add(PAST_QUOTA_ON_A_SERVER) {
+            return Ok(Put::OverQuota);
+        }
         let is_over_quota = was_over_quota == Some(true) || used > quota_bytes;
         if is_over_quota && was_over_quota != Some(true) && !self.may_pass_quota(uid, bundle).await? {
             return Ok(Put::OverQuota);

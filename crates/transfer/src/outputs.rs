@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use model::{BlobId, Text};
+use wire::stream::OpenMode;
 use wire::{Content, FileEntry, FileStamp, Outputs};
 
 use crate::content::{self, Sink, Source};
@@ -88,9 +89,10 @@ pub fn deliver(source: &mut dyn Source, task: &Task, root: &BlobId, into: Option
     // A job's folder that has gone is not made again, as it may be a mount that is missing.
     fs::metadata(&wanted.folder).map_err(failed_to("write in", &wanted.folder))?;
     let mut taken = BTreeMap::<PathBuf, &Content>::new();
-    for (content, path) in [&outputs.stdout, &outputs.stderr].into_iter().zip(&streams) {
+    for ((content, path), mode) in [&outputs.stdout, &outputs.stderr].into_iter().zip(&streams).zip(task.open_modes()) {
         if let (Some(content), Some(path)) = (content, path) {
-            faults.note(unpack::named(source, path, content, taken.contains_key(path) || task.append))?;
+            let mode = if taken.contains_key(path) { OpenMode::Append } else { mode };
+            faults.note(unpack::named(source, path, content, mode))?;
             taken.extend((content.size > 0 && path.is_file()).then(|| (path.clone(), content)));
         }
     }
@@ -124,7 +126,7 @@ fn put(source: &mut dyn Source, entry: &FileEntry, place: Place, own_folder: &Pa
         (Place::Named(path), None) => fs::create_dir_all(&path).map_err(failed_to("make", &path)),
         (Place::Named(path), Some(content)) => {
             let is_new = !path.exists();
-            let file = unpack::named(source, &path, content, false)?;
+            let file = unpack::named(source, &path, content, OpenMode::Truncate)?;
             let _ = is_new.then(|| file.set_permissions(Permissions::from_mode(entry.mode & 0o777)));
             Ok(())
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use model::grammar::pattern::{self, Place};
 use model::{Job, StepId, Text};
+use wire::stream::OpenMode;
 use wire::{FileList, FilePlan, Remap, TaskFiles, TaskList};
 
 use crate::Error;
@@ -21,7 +22,7 @@ pub struct Task {
     /// With the folder, arguments and streams that the plan gives this task.
     pub job: Job,
     pub files: TaskFiles,
-    pub append: bool,
+    pub append: Option<bool>,
     user_name: Text,
 }
 
@@ -54,7 +55,8 @@ impl Plan {
         let streams =
             [(&mut spec.stdin, &files.stdin), (&mut spec.stdout, &files.stdout), (&mut spec.stderr, &files.stderr)];
         streams.into_iter().filter(|(_, own)| own.is_some()).for_each(|(stream, own)| stream.clone_from(own));
-        Ok(Task { job, files, append: self.whole.append, user_name: self.whole.user_name.clone() })
+        let append = (self.whole.append || self.whole.truncate()).then_some(self.whole.append);
+        Ok(Task { job, files, append, user_name: self.whole.user_name.clone() })
     }
 
     fn own(&mut self, inputs: &mut dyn Source, index: u32) -> Result<Option<TaskFiles>, Error> {
@@ -89,9 +91,17 @@ impl Task {
 
     /// Where standard output and error go on the submit host, if anywhere. They may be the same.
     pub fn streams(&self) -> [Option<PathBuf>; 2] {
+        self.stream_patterns().map(|pattern| (!is_null(&pattern)).then(|| self.path(&pattern)))
+    }
+
+    /// For each of [`Task::streams`].
+    pub fn open_modes(&self) -> [OpenMode; 2] {
+        self.stream_patterns().map(|pattern| OpenMode::of(self.append, &self.job, &pattern))
+    }
+
+    fn stream_patterns(&self) -> [Text; 2] {
         let stdout = self.job.stdout_pattern();
-        let stderr = self.job.spec.stderr.as_ref().unwrap_or(&stdout);
-        [&stdout, stderr].map(|pattern| (!is_null(pattern)).then(|| self.path(pattern)))
+        [stdout.clone(), self.job.spec.stderr.clone().unwrap_or(stdout)]
     }
 
     pub fn wanted(&self) -> Wanted {

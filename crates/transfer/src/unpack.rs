@@ -74,8 +74,7 @@ fn enter(parent: &OwnedFd, name: &OsStr, mode: u32, path: &Path) -> Result<Owned
 }
 
 /// To a path that its owner chose, and as a job on this host would write it: in place, making its folder if need be.
-pub fn named(source: &mut dyn Source, path: &Path, content: &Content, append: bool) -> Result<File, Error> {
-    let mode = if append { OpenMode::Append } else { OpenMode::Truncate };
+pub fn named(source: &mut dyn Source, path: &Path, content: &Content, mode: OpenMode) -> Result<File, Error> {
     let mut file = mode.open(path).map_err(failed_to("write", path))?;
     content::write(source, content, &mut file, path)?;
     if file.metadata().is_ok_and(|found| found.is_file()) {

@@ -42,6 +42,9 @@ impl Overview {
         let mut faults: Vec<_> =
             cluster.storage_fault.iter().map(|why| format!("changes are refused: {why}")).collect();
         faults.extend(cluster.disk_fault.iter().map(|why| format!("jobs are refused: {why}")));
+        if let Some(count) = cluster.stalled_jobs {
+            faults.push(format!("jobs whose output waits for room in the spool: {count}; see `squeue -t CG`"));
+        }
         if let Some(until) = cluster.doubts_until {
             faults.push(format!(
                 "most nodes fell silent at once, so the controller may be cut off; their jobs are kept until {}, or \

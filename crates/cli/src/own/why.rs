@@ -83,7 +83,7 @@ fn summarise(views: &[JobView], now: Time) -> Vec<String> {
         let (job, state) = (&view.job, view.job.recorded_state());
         job.array.iter().for_each(|array| states.entry(state).or_default().add(&array.tasks));
         let trouble = job.shipment_stage().filter(|stage| *stage != model::shipment::Stage::Delivered);
-        let is_well = matches!(state, JobState::Completed | JobState::Running) && job.derived_exit.is_success();
+        let is_well = matches!(state, JobState::Completed | JobState::Running) && job.failed_step.is_none();
         if !is_well || trouble.is_some() {
             let waits = (view.reason, view.shown_reason(), 0);
             let cause = job.ending.as_ref().map_or(waits, |ending| (ending.reason, "", ending.exit.status()));
@@ -131,13 +131,17 @@ fn explain(view: &JobView, now: Time) -> String {
 
 /// A script goes on after a failed step, so its own exit may tell nothing of it.
 fn failed_step(job: &Job) -> Option<String> {
-    let was_stopped = !matches!(job.recorded_state(), JobState::Running | JobState::Completed | JobState::Failed);
-    if job.derived_exit.is_success() || was_stopped || job.failed_step.is_some_and(|step| job.main_step() == Some(step))
-    {
-        return None;
-    }
-    let step = job.failed_step.map_or("One of its steps".into(), |step| format!("Its step {}.{step}", label(job)));
-    Some(format!("{step} failed: {}.", exit(job.derived_exit)))
+    let step = job.failed_step.as_ref().filter(|step| job.main_step() != Some(step.id))?;
+    let cause = match &step.launch_failure {
+        _ if step.out_of_memory => "it ran out of memory".into(),
+        Some(cause) => cause.to_string(),
+        None => exit(step.exit),
+    };
+    let later = match step.later {
+        0 => String::new(),
+        count => format!(" {count} more failed after it: see `sacct -j {}`.", label(job)),
+    };
+    Some(format!("Its step {}.{} failed: {cause}.{later}", label(job), step.id))
 }
 
 fn running(job: &Job, run: &Run, now: Time) -> String {
@@ -261,10 +265,12 @@ mod tests {
     #[test]
     fn a_step_that_failed_is_told_though_the_script_went_on() {
         let mut view = view(JobState::Completed, Reason::None, 0);
-        (view.job.derived_exit, view.job.failed_step) = (Exit::with_code(173), Some(model::StepId(1)));
+        let step =
+            model::FailedStep { id: model::StepId(1), exit: Exit::with_code(173), later: 2, ..Default::default() };
+        view.job.failed_step = Some(step.into());
         assert_eq!(
             explain(&view, Time(0)),
-            "Job 7 completed after 1:05 on n1.\nIts step 7.1 failed: it exited with code 173."
+            "Job 7 completed after 1:05 on n1.\nIts step 7.1 failed: it exited with code 173. 2 more failed after it: see `sacct -j 7`."
         );
     }
 

@@ -66,6 +66,9 @@ fn one_for_each_node(mut order: NodeOrder) -> Result<Vec<NodeOrder>, Error> {
 fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option<String>>, Error> {
     let Some(list) = list.as_ref().filter(|list| !list.is_empty()) else { return Ok(vec![list; nodes]) };
     let are_addresses = list.split(',').all(|each| each.parse::<IpAddr>().is_ok());
+    if !are_addresses && list.contains(':') {
+        return Err(Error::failed(format!("{key} takes hosts with no port; a node's port is in its compute.listen")));
+    }
     let hosts = if are_addresses { list.split(',').map(String::from).collect() } else { hostlist::expand(list)? };
     if hosts.len() != nodes {
         return Err(Error::failed(format!(
@@ -106,7 +109,6 @@ fn features(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
 /// Scripts often quote it once more than the shell needs.
 fn reason(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
     match value.as_bytes() {
-        b"(null)" => Ok(()),
         [b'"', inner @ .., b'"'] => set(&mut order.reason, inner.into()),
         _ => set(&mut order.reason, value.clone()),
     }

@@ -98,7 +98,9 @@ pub const SHARED: &[F] = &[
         l.first().map_or(0, |view| view.allocated_memory.0).into()
     }),
     // Not the host's own name, which several nodes may share: scripts give this to --nodelist.
-    F::new(&["NodeHost"], "HOSTNAMES", "One node's name", |l| Value::or(l.node().map(|node| &node.name), ""))
+    F::new(&["NodeHost"], "HOSTNAMES", "One node's name, or the NodeHostName that was set", |l| {
+        Value::or(l.node().map(|node| node.overrides.host_name.as_ref().unwrap_or(&node.name)), "")
+    })
         .letter(b'n').sorted(|left, right| left.first_place().cmp(&right.first_place())),
     F::new(&["NodeAddr"], "NODE_ADDR", "The address of its daemon", |l| {
         Value::or(l.node().map(|node| address(node).0), "")

@@ -51,13 +51,13 @@ pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
 pub fn gpu_bind(text: &str) -> Result<GpuBind, ParseError> {
     let malformed = || ParseError::malformed(text, "a binding such as none, per_task:2, single:1 or map_gpu:1,0");
     let words = words(text);
-    let only_verbose = words.iter().all(|(word, _)| word == "verbose").then_some(true);
+    let only_verbose = words.iter().all(|(word, _)| word == "verbose" || word == "closest").then_some(true);
     let mut bind = GpuBind { only_verbose, ..GpuBind::default() };
     for (word, list) in words {
         let count = || list.parse().ok().filter(|&count: &u32| count > 0).ok_or_else(malformed);
         match word.as_str() {
             "verbose" => bind.verbose = true,
-            // Nodes do not say which CPUs a GPU is near, and then all are equally close.
+            // Nodes do not say which CPUs a GPU is near, so `closest` leaves the binding that the counts imply.
             "none" | "closest" if list.is_empty() => {}
             "per_task" => bind.gpus_per_task = Some(count()?),
             "single" => bind.tasks_per_gpu = Some(count()?),

@@ -31,22 +31,27 @@ impl Export {
     pub fn parse(list: &[u8]) -> Self {
         let mut export = Self { base: None, named: Vec::new() };
         let mut follows_value = false;
+        let mut commas = 1;
         for item in words::items(list) {
             let item = words::unquoted(item.as_bytes());
             let (name, value) = assignment(item).map_or((item, None), |(name, value)| (name, Some(value)));
             let name = name.trim_ascii();
             let base = match &item.trim_ascii().to_ascii_uppercase()[..] {
-                b"" => continue,
+                b"" => {
+                    commas += 1;
+                    continue;
+                }
                 b"ALL" => Some(Base::All),
                 b"NIL" => Some(Base::Nil),
                 b"NONE" => Some(Base::None),
                 _ => None,
             };
+            let commas = std::mem::replace(&mut commas, 1);
             match export.named.last_mut() {
                 _ if base.is_some() => export.base = export.base.max(base),
                 // A shell has taken the quotes off SIZES="1,2,4", but no variable is called 2.
                 Some((_, Some(earlier))) if follows_value && !is_name(name, value.is_some()) => {
-                    earlier.push(b',');
+                    earlier.extend(std::iter::repeat_n(b',', commas));
                     earlier.extend(item);
                     continue;
                 }

@@ -23,7 +23,7 @@ pub fn read(path: &Text) -> Result<Vec<String>, Error> {
         .and_then(crate::encoding::plain)
         .map_err(|error| Error::failed(format!("Unable to read the node file {path}: {error}")))?;
     let file = Text::from(words::trim_start(&bytes));
-    expand(utf8(&file)?.lines().filter_map(|line| line.split('#').next()))
+    expand(utf8(&file)?.split(['\r', '\n']).filter_map(|line| line.split('#').next()))
 }
 
 /// For nodes that are to be used: with none, the job would run anywhere.

@@ -64,7 +64,13 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
         packed: BTreeMap::new(),
     };
     let (append, umask) = (invocation.append(), invocation.umask);
-    let plan = FilePlan { append, umask, user_name: invocation.user_name, ..FilePlan::default() };
+    let plan = FilePlan {
+        append,
+        truncate: invocation.append.map(|append| !append),
+        umask,
+        user_name: invocation.user_name,
+        ..FilePlan::default()
+    };
     let stored = upload.plan(plan, submit.array.as_ref().map(|array| &array.tasks), &request.tasks).and_then(|plan| {
         let root = content::root(&mut upload.spool, &plan)?;
         Ok(upload.spool.put(&root)?)

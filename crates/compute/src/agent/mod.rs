@@ -245,7 +245,7 @@ impl Agent {
             job.passage = Some(Passage { stage: stage.into(), ..Passage::default() });
         }
         if let Some(passage) = job.passage.as_mut().filter(|_| is_new || job.is_ended) {
-            passage.describe(&record, &cluster, &node.name);
+            passage.describe(&record, &cluster, &node.name, node.gpu_maker);
             self.passages.save(key, Some(passage));
         }
         let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel)).collect();
@@ -273,6 +273,7 @@ impl Agent {
                     .map(|status| status.controllers.clone())
                     .unwrap_or_default(),
                 host_cpus: node.host_cpus.clone(),
+                gpu_maker: node.gpu_maker.map(|maker| maker.name().into()),
                 filesystem_domain: Some(node.filesystem_domain.clone()),
             });
             match (job.steps.get_mut(&id), go.map(Box::new)) {

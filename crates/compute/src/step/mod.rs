@@ -234,6 +234,7 @@ impl Tender {
             exit: result.exit,
             is_sending: result.is_sending,
             is_nodes_fault: result.is_nodes_fault,
+            lacks_room: result.lacks_room,
             ended: ended.or(Some(alarm::now())),
         };
         Some(self.judge(result).await)

@@ -65,6 +65,9 @@ impl Tender {
             // A job whose own inputs have filled the disk would otherwise drain one node after another.
             let _ = timeout(SLOW, self.node.helper.release(self.key)).await;
         }
+        if result.lacks_room() {
+            self.node.trials.suspect_room();
+        }
         let is_confirmed = self.node.trials.find_fault().await.is_some();
         let gets_another_try = is_batch && result.is_nodes_fault() && self.key.attempt < BENEFIT_OF_THE_DOUBT;
         StepResult { is_nodes_fault: (is_confirmed || gets_another_try).then_some(true), ..result }

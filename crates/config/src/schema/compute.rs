@@ -1,5 +1,6 @@
 //! `compute.*`: the host as a node.
 
+use model::environment::GpuMaker;
 use model::{Gres, Megabytes, ParseError, limits};
 
 use super::{AUTO, Kind, Row, row, weight};
@@ -17,6 +18,7 @@ pub struct Compute {
     pub cpus: Option<u32>,
     pub memory: Option<Megabytes>,
     pub gres: Option<Vec<Gres>>,
+    pub gpu_maker: Option<GpuMaker>,
     pub features: Vec<String>,
     pub weight: u32,
     pub bind_cpus: bool,
@@ -50,6 +52,9 @@ pub const ROWS: &[Row] = &[
     row!("compute.gres", Kind::List => AUTO, [Service::Compute],
         "The node's generic resources, such as `gpu:a100:4`, or `none`. `auto` detects GPUs.",
         Once |text| compute.gres = unless(AUTO, text, resources)?),
+    row!("compute.gpu-maker", Kind::Name => AUTO, [Service::Compute],
+        "`nvidia` or `amd`: whose variable tells a job its GPUs. `auto` is `amd` only where it finds AMD's and no others.",
+        Once |text| compute.gpu_maker = unless(AUTO, text, str::parse)?),
     row!("compute.features", Kind::List => "none", [Service::Compute],
         "The node's features, for `--constraint`.",
         Once |text| compute.features = distinct(text, value::feature, String::clone)?),

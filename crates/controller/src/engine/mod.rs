@@ -263,6 +263,7 @@ impl Engine {
             self.foresee(fact);
             self.count_fact(fact);
             self.ledger.stage(fact);
+            self.count_delivery(fact);
             self.note_for_site(fact);
             self.note_for_transfer(fact);
         }

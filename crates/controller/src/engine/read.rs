@@ -160,6 +160,7 @@ impl Engine {
             sends_mail: Some(self.site.programs.mail.is_some()),
             storage_fault: self.fault.as_ref().map(|(fault, _)| fault.clone()),
             disk_fault: self.disk_fault(),
+            stalled_jobs: Some(state.stalled_jobs() as u64).filter(|count| *count > 0),
             doubts_until: state.doubts_until(),
             reservations: state.reservations().cloned().collect(),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use model::{Fact, Job, JobState, NodeState, NodeView, PowerState, fact::Event, job_fact::Change};
+use model::{Fact, Job, JobFact, JobState, NodeState, NodeView, PowerState, fact::Event, job_fact::Change};
 use scheduler::Decision;
 use wire::{Census, NodeCount, PartitionLoad, Series, Statistics, Tally};
 
@@ -53,16 +53,28 @@ impl Engine {
                     tally.failed_launches += 1;
                 }
                 Some(Change::Ended(ending)) if ending.requeue.is_none() => {
+                    let job = self.ledger.state().job(fact.id);
                     let count = match ending.state {
+                        JobState::Completed if job.is_some_and(|job| job.spec.transfer.is_some()) => return,
                         JobState::Completed => &mut tally.completed,
                         JobState::Cancelled => &mut tally.cancelled,
                         _ => &mut tally.failed,
                     };
-                    *count += self.ledger.state().job(fact.id).map_or(0, tasks);
+                    *count += job.map_or(0, tasks);
                 }
                 _ => {}
             },
             _ => {}
+        }
+    }
+
+    /// From the state just after the fact. A job whose files may travel has completed only once it is over.
+    pub(super) fn count_delivery(&mut self, fact: &Fact) {
+        let Some(Event::Job(JobFact { id, change: Some(Change::Cleared(_) | Change::Shipped(_)) })) = fact.event else {
+            return;
+        };
+        if self.ledger.state().job(id).is_some_and(|job| job.succeeds_with_its_outputs() && job.is_over()) {
+            self.sequel.tally.completed += 1;
         }
     }
 

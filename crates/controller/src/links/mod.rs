@@ -208,6 +208,12 @@ async fn dispatch(
             }
             node::serve(link, hello).await
         }
+        // It would misread facts, and its cursor would pass them for good.
+        (Some(Service::Accounts(hello)), Role::Dbd) if hello.journal_format() < store::journal::FORMAT => {
+            let detail =
+                "this dbd is of an earlier release than the controller, which keeps the journal until it is upgraded";
+            link.welcome(Err(RefusalKind::NoAccounts.because(detail))).await
+        }
         (Some(Service::Accounts(_)), Role::Dbd) => accounts::serve(link).await,
         (Some(Service::Notices(hello)), _) => members::notify(link, hello).await,
         (_, role) => {

@@ -62,6 +62,7 @@ mod tests {
             "sku;price\nD4;3.125\nD8;1200.5\n",
             "sku,price,Notes\nD4,3.125,in total\nD8,1200.5\n",
             "sep=;\nsku;price;;\nD4;3,125;;\n;;;\nD8;1\u{a0}200,5;;\nSumme;1203,625;;\n",
+            "sku,price\nD4,3.125\nD8,1200.5\nGrand_Total,1203.625\nMax,1200.5\nSous-total,1\n",
             "sku\tprice\nD4\t3,125\n \nD8\t1200,5\n",
             "Prices, by the hour\n\n,\nsku,price\nD4,3.125\n,\nD8,\"1,200.50\"\nTotal,1203.625\nFrom our reseller\n",
             "region,sku,price\n,D4,3.125\nnorth Total,,3.125\nregion,sku,price\n,D8,1200.5\nTOTAL:,,1203.625\n",
@@ -88,6 +89,10 @@ mod tests {
     #[test]
     fn a_fault_is_named_with_its_file_and_line() {
         for (content, said) in [
+            ("sku;price;notes\nD2;1;\"open\nD4;2;x", "is never closed"),
+            ("sku,price,notes\nD2,3,60 per hour", "may be the price's decimals"),
+            ("sku,price\nD4 2.5 USD", "line 2: it has 1 cells"),
+            ("sku,price\nD8 $3", "line 2: it has 1 cells"),
             ("sku,price\nD2,1\nD4,free", "file: line 3: `free` is not a price"),
             ("sku,price,currency\nD2,1,EUR", "file: line 2: the price is in EUR"),
             ("sku,price,spot\nD2,1,maybe", "must be true or false"),

@@ -27,7 +27,8 @@ const EXPECTED: &str = "the columns sku and price, to which it may add region, s
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// What spreadsheets and people call a row that sums up the others.
-const TOTALS: &str = "total totals subtotal sum average mean summe gesamt gesamtsumme gesamtergebnis ergebnis \
+const TOTALS: &str = "total totals subtotal grandtotal sum average avg mean median min max count totaux soustotal moyenne \
+                      insgesamt mittelwert summe gesamt gesamtsumme gesamtergebnis ergebnis \
                       zwischensumme totale totaal totalt somme somma suma summa soma razem celkem yhteensä итого 合计 合計";
 /// What may stand between the thousands of a price, other than a point or a comma.
 const GAPS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
@@ -128,8 +129,11 @@ impl<'a> Table<'a> {
         let mut cells = Cells::default();
         for (place, cell) in record.iter().enumerate() {
             if self.header.get(place).is_some_and(is_for_remarks) {
+                if cell.iter().any(|byte| b"\r\n".contains(byte)) && self.has_open_quote() {
+                    return Err(format!("the quote before `{}` is never closed", shown(cell)));
+                }
                 let follows_price = place > 0 && self.header.get(place - 1).and_then(column) == Some(PRICE);
-                let is_number = !cell.is_empty() && cell.iter().all(u8::is_ascii_digit);
+                let is_number = cell.first().is_some_and(u8::is_ascii_digit);
                 if self.separator == b',' && follows_price && is_number && !cells[PRICE].contains('.') {
                     return Err(format!("`{}` may be the price's decimals: give the price a point", shown(cell)));
                 }
@@ -144,6 +148,11 @@ impl<'a> Table<'a> {
             }
         }
         Ok(cells)
+    }
+
+    /// One that is never closed makes a cell of all the rows after it.
+    fn has_open_quote(&self) -> bool {
+        self.content.iter().filter(|byte| **byte == b'"').count() % 2 == 1
     }
 
     /// With the number of the line that ends at this offset.
@@ -163,17 +172,19 @@ fn is_for_remarks(name: &[u8]) -> bool {
     REMARKS.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
 }
 
-/// A note is a sentence in the first cell, and nothing else. One that ends in a price may be a row that lost its separator.
+/// A note is a sentence in the first cell, and nothing else. One with a price as its second or last word may be a row
+/// that lost its separator.
 fn is_blank_or_note(record: &ByteRecord) -> bool {
-    let first = record.get(0).unwrap_or_default();
-    let ends_in_price = |last: &[u8]| last.iter().all(|byte| byte.is_ascii_digit() || b".,".contains(byte));
-    let is_sentence =
-        first.contains(&b' ') && !first.rsplit(|byte| b" ,;\t|".contains(byte)).take(1).any(ends_in_price);
-    (first.is_empty() || is_sentence) && record.iter().skip(1).all(<[u8]>::is_empty)
+    let first = String::from_utf8_lossy(record.get(0).unwrap_or_default());
+    let words: Vec<&str> = first.split([' ', ',', ';', '\t', '|']).collect();
+    let is_price =
+        |word: &&str| word.trim_matches(['$', '€', '£']).chars().all(|mark| mark.is_ascii_digit() || mark == '.');
+    let has_price = words.get(1).into_iter().filter(|word| !word.is_empty()).chain(words.last()).any(is_price);
+    (first.is_empty() || (first.contains(' ') && !has_price)) && record.iter().skip(1).all(<[u8]>::is_empty)
 }
 
 fn means_total(word: &str) -> bool {
-    let word = word.trim_matches(|letter: char| !letter.is_alphanumeric()).to_lowercase().replace('-', "");
+    let word = word.trim_matches(|letter: char| !letter.is_alphanumeric()).to_lowercase().replace(['-', '_'], "");
     TOTALS.split_whitespace().any(|total| total == word)
 }
 

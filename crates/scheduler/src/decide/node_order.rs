@@ -31,6 +31,8 @@ impl Draft<'_> {
                 (Some(kind), Some(reason)) => {
                     self.record_node(name, Change::Marked(self.mark(kind, reason.clone(), Some(caller.uid))))
                 }
+                // Scripts give back what `show` prints for no reason.
+                (None, Some(reason)) if reason.as_bytes() == b"(null)" => {}
                 (None, Some(_)) => {
                     return Err(RefusalKind::InvalidNodeState
                         .because(format!("{name} is in service; give State=DRAIN with the reason")));

@@ -64,9 +64,10 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Whether it must wait for a job ahead whatever room there is, as the site has no backfill.
+    /// Whether it must wait for a job ahead whatever room there is: for its outputs, or as the site has no backfill.
     pub fn is_out_of_turn(&self, job: &Job) -> bool {
-        self.state.policy.backfill == Backfill::Off && self.is_behind(job)
+        self.state.stalled_ahead_of(job).is_some()
+            || (self.state.policy.backfill == Backfill::Off && self.is_behind(job))
     }
 
     fn is_behind(&self, job: &Job) -> bool {

@@ -178,8 +178,10 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
     };
     let (cpus, memory) = job.run.as_ref().map_or((0, Megabytes(0)), |run| (run.cpu_count(), run.memory()));
     let asked = crate::view::request_in_words(&spec.resources);
+    let is_listed = spec.resources.distribution == Some(model::Distribution::Arbitrary);
+    let hint = if is_listed { "; each node must hold the tasks that are listed for it" } else { "" };
     kind.because(format!(
-        "the step asks for {asked}, and the job has {cpus} CPUs and {memory} on {} nodes",
+        "the step asks for {asked}, and the job has {cpus} CPUs and {memory} on {} nodes{hint}",
         job.shares().len()
     ))
 }

@@ -143,6 +143,9 @@ impl State {
             let (uid, hash) = name_key(job);
             toggle(&mut self.namesakes, (uid, hash, id), present);
         }
+        if job.is_stalled() {
+            toggle(&mut self.stalled, (job.uid, id), present);
+        }
         if holds_nodes {
             toggle(&mut self.active, id, present);
             for license in &job.spec.resources.licenses {
@@ -200,7 +203,8 @@ impl State {
             let runs = self.habits.entry(job.uid).or_default();
             *runs = [job.elapsed(at)].into_iter().chain(runs.first().copied()).collect();
         }
-        let moved = if let Change::Suspended(_) = change { job.holding().to_vec() } else { Vec::new() };
+        let moved =
+            if let Change::Suspended(_) | Change::Shipped(_) = change { job.holding().to_vec() } else { Vec::new() };
         let (after, family) = (milestones(&job), job.family());
         if before != after {
             self.note_progress(&job);

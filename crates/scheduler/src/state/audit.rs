@@ -15,12 +15,16 @@ impl State {
     pub fn audit(&self) -> Result<(), String> {
         let jobs = || self.jobs_after(JobId(0));
         for node in self.nodes_after("") {
-            let held = jobs().filter(|job| job.holding().contains(&node.name)).flat_map(Job::shares);
+            let held =
+                jobs().filter(|job| job.holding().contains(&node.name) && !job.is_vacated()).flat_map(Job::shares);
             let shares: Vec<&Share> = held.filter(|share| share.node == node.name).collect();
             let name = &node.name;
             // A suspended job's CPUs may be given out, and it may be resumed all the same.
-            let is_steady =
-                |job: &&Job| job.run.as_ref().is_some_and(|run| run.suspended.is_none() && run.suspended_ms == 0);
+            let is_steady = |job: &&Job| {
+                job.run
+                    .as_ref()
+                    .is_some_and(|run| run.suspended.is_none() && run.suspended_ms == 0 && !run.is_vacated())
+            };
             let steady = self.jobs_on(name).filter(is_steady).flat_map(Job::shares).filter(|share| share.node == *name);
             require!(are_apart(steady.map(|share| &share.cpus)), "two jobs have one CPU of {name}")?;
             require!(shares.is_empty() || node.power.state == PowerState::Awake, "{name} has jobs, and is not awake")?;

@@ -69,6 +69,8 @@ pub struct State {
     pub(crate) ripe: BTreeSet<JobId>,
     /// Jobs that are not over, by owner and a hash of the name, for `singleton`.
     pub(crate) namesakes: BTreeSet<(Uid, u64, JobId)>,
+    /// Jobs whose outputs wait for room in the spool, by owner.
+    stalled: BTreeSet<(Uid, JobId)>,
     pub(crate) licenses_used: BTreeMap<String, u64>,
     tokens: BTreeMap<(Uid, Token), JobId>,
 }
@@ -247,6 +249,16 @@ impl State {
         own.into_iter().chain(array.map(|array| array.outcome.clone())).collect()
     }
 
+    pub fn stalled_jobs(&self) -> usize {
+        self.stalled.len()
+    }
+
+    /// A stalled job of the same owner, if this one's files may travel too. Its outputs would only fill another node.
+    pub(crate) fn stalled_ahead_of(&self, job: &Job) -> Option<JobId> {
+        job.spec.transfer.as_ref()?;
+        self.stalled.range((job.uid, JobId(0))..=(job.uid, JobId(u64::MAX))).next().map(|(_, id)| *id)
+    }
+
     pub(crate) fn is_throttled(&self, job: &Job) -> bool {
         let throttle = job.array.as_ref().and_then(|array| array.throttle);
         throttle.is_some_and(|most| self.arrays.get(&job.family()).is_some_and(|array| array.active >= most))
@@ -255,7 +267,9 @@ impl State {
 
 /// What the job keeps from others, of one of its shares: a suspended job's CPUs are free, but its memory is not.
 pub(crate) fn held<'a>(job: &Job, share: &'a Share) -> Cow<'a, Share> {
-    if job.is_suspended() {
+    if job.is_vacated() {
+        Cow::Owned(Share { node: share.node.clone(), ..Share::default() })
+    } else if job.is_suspended() {
         Cow::Owned(Share { cpus: Default::default(), ..share.clone() })
     } else {
         Cow::Borrowed(share)

@@ -66,6 +66,12 @@ impl<'a> Viewer<'a> {
                 let most = job.array.as_ref().and_then(|part| part.throttle).unwrap_or(0);
                 format!("Job {name} waits because its array may run only {} at a time.", counted(most, "task"))
             }
+            Reason::StageOut => {
+                let other = self.state.stalled_ahead_of(job).unwrap_or_default();
+                format!(
+                    "Job {name} waits until the spool has room for the output of job {other}. See `stokehold why {other}`."
+                )
+            }
             Reason::Licenses => {
                 let license = Search::new(self.state, &job.spec).missing_license().cloned().unwrap_or_default();
                 let used = self.state.licenses_used(&license.name);

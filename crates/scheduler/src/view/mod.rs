@@ -156,6 +156,7 @@ impl<'a> Viewer<'a> {
             }
             _ if job.begin().is_some_and(|begin| begin > self.now) => Reason::BeginTime,
             _ if self.state.is_throttled(job) => Reason::ArrayTaskLimit,
+            _ if self.state.stalled_ahead_of(job).is_some() => Reason::StageOut,
             _ if self.breach(job).is_some() => Reason::Limit,
             _ => self
                 .obstacle(job)

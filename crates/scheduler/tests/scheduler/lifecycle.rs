@@ -279,7 +279,7 @@ fn no_task_has_the_id_of_an_array_of_several() {
     let last = site.one(format!("{array}_2")).id;
     assert_ne!(last, array);
     site.cancel(last);
-    assert_eq!(site.status(format!("{array}_1")), "R");
+    assert_eq!(site.status(format!("{array}_1")), "RUNNING");
     let alone = site.submit("a=5");
     assert_eq!(site.job(alone).task(), Some(5));
 }

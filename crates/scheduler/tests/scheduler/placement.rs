@@ -128,7 +128,7 @@ fn an_array_stays_one_record_and_keeps_to_its_throttle() {
     site.finish("1_1", 0);
     site.finish("1_2", 0);
     assert_eq!(site.queue(), ["1_1000000 RUNNING", "1_3 RUNNING"]);
-    assert_eq!(site.one("1_1000000").id, array, "the last task keeps the array's id");
+    assert_ne!(site.one("1_1000000").id, array, "the last task has an id of its own");
 }
 
 #[test]

@@ -24,7 +24,10 @@ fn accounts(world: &World) -> BTreeMap<JobId, Job> {
     for fact in world.database.facts() {
         let new = match fact.event.unwrap() {
             Event::Submitted(job) => Some(*job),
-            Event::Split(split) => jobs.get_mut(&split.from).unwrap().split(&split),
+            Event::Split(split) => {
+                let part = jobs.get_mut(&split.from).unwrap().split(&split);
+                part.or_else(|| jobs.remove(&split.from))
+            }
             Event::Job(JobFact { id, change: Some(change) }) => {
                 let job = jobs.get_mut(&id).unwrap();
                 assert!(

@@ -62,11 +62,20 @@ impl Arrival {
         Ok(Self { done, thread })
     }
 
-    /// The error is for the job's record.
-    pub fn finish(self) -> Result<Arrived, String> {
-        let arrived = self.thread.join().map_err(|_| "the transfer of the job's files broke down")?;
-        arrived.map_err(|error| format!("the job's files could not be fetched: {error}"))
+    pub fn finish(self) -> Result<Arrived, Unfetched> {
+        let broke_down =
+            |_| Unfetched { cause: "the transfer of the job's files broke down".into(), lacks_room: false };
+        self.thread.join().map_err(broke_down)?.map_err(|error| Unfetched {
+            cause: format!("the job's files could not be fetched: {error}"),
+            lacks_room: matches!(&error, Error::File { source, .. } if source.kind() == io::ErrorKind::StorageFull),
+        })
     }
+}
+
+pub struct Unfetched {
+    /// For the job's record.
+    pub cause: String,
+    pub lacks_room: bool,
 }
 
 /// A pattern that stands for just this path.

@@ -29,6 +29,7 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
         gres,
         features,
         weight,
+        gpu_maker,
         bind_cpus,
         unkillable_seconds,
     } = settings.compute;
@@ -61,6 +62,7 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
         features,
         weight,
         tariff,
+        gpu_maker,
         bind_cpus,
         unkillable_after: Duration::from_secs(unkillable_seconds.into()),
         programs,

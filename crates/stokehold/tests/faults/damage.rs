@@ -23,12 +23,12 @@ impl Cluster {
     }
 
     /// While it is stopped.
-    fn alter_journal(&self, from: &str, to: &str) {
-        let mut connection = store::sql::Connection::new(store::Location::File(self.work().join(JOURNAL)));
+    fn alter(&self, database: &str, from: &str, to: &str) {
+        let mut connection = store::sql::Connection::new(store::Location::File(self.work().join(database)));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)", &[])).unwrap();
         runtime.block_on(connection.close());
-        self.sh(&format!("grep -qa {from} {JOURNAL}; LC_ALL=C sed -i s/{from}/{to}/g {JOURNAL}"));
+        self.sh(&format!("grep -qa {from} {database}; LC_ALL=C sed -i s/{from}/{to}/g {database}"));
     }
 }
 
@@ -87,7 +87,7 @@ fn a_changed_commit_is_refused_and_recovery_keeps_what_came_before() {
     let mut cluster = start(&[]);
     cluster.sh("for name in first second third; do sbatch -Q -b tomorrow -J $name --wrap true; done");
     cluster.stop();
-    cluster.alter_journal("second", "sekond");
+    cluster.alter(JOURNAL, "second", "sekond");
     let said = cluster.refusal();
     assert!(said.contains("does not match its checksum") && said.contains("stokehold recover"), "{said}");
     assert!(cluster.recover().contains("that and all after it is left out"));
@@ -100,7 +100,7 @@ fn a_changed_script_fails_its_job_and_no_later_one_with_the_same_script() {
     let mut cluster = start(&[]);
     cluster.sh("printf '#!/bin/sh\\necho amount=1000\\n' >job; sbatch -Q -H -o out job");
     cluster.stop();
-    cluster.alter_journal("amount=1000", "amount=9000");
+    cluster.alter(JOURNAL, "amount=1000", "amount=9000");
     cluster.restart(&[]);
     cluster.sh("scontrol release 1");
     cluster.await_end("1", "FAILED|1:0");
@@ -109,4 +109,27 @@ fn a_changed_script_fails_its_job_and_no_later_one_with_the_same_script() {
     cluster.kill("controller");
     cluster.sh("scontrol release 2");
     cluster.await_output("cat out", "amount=1000");
+}
+
+#[test]
+fn a_damaged_journal_does_not_replace_the_last_good_backup() {
+    let mut cluster = start(&[]);
+    cluster.sh("sbatch -Q -H -J WHOLE --wrap true; stokehold backup copy; cp copy good");
+    cluster.stop();
+    cluster.alter(JOURNAL, "WHOLE", "WHOLD");
+    let said = cluster.sh(&format!("! {STOKEHOLD} backup copy --state ../cluster/state 2>&1; cmp copy good"));
+    assert!(said.contains("does not match its checksum"), "{said}");
+}
+
+#[test]
+fn a_damaged_chunk_fails_its_job_and_not_the_next_with_the_same_input() {
+    let mut cluster = start(&[]);
+    let submit = "sbatch -Q -o out --transfer-input=input --wrap 'cat input'";
+    cluster.sh(&format!("yes WHOLE | head -n 100000 >input; {submit} -H"));
+    cluster.stop();
+    cluster.alter("../cluster/state/controller/spool.db", "WHOLE", "WHOLD");
+    cluster.restart(&[]);
+    cluster.sh("scontrol release 1");
+    cluster.await_output("stokehold why 1 | grep -c 'is damaged'", "1");
+    assert_eq!(cluster.sh(&format!("{submit} -W; sort -u out")), "WHOLE");
 }

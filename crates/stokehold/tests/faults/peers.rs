@@ -41,7 +41,9 @@ async fn a_certificate_gives_its_own_role_in_its_own_cluster_and_no_more() {
     let cluster = start(&[]);
     let refused = |result: Result<Session, Error>| matches!(result, Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::AccessDenied);
     assert!(refused(dial(&cluster, Role::Login, "node1", Service::Node(NodeHello::default())).await));
-    assert!(refused(dial(&cluster, Role::Compute, "node1", Service::Accounts(Nothing {})).await));
+    assert!(refused(dial(&cluster, Role::Compute, "node1", Service::Accounts(Default::default())).await));
+    let outdated = dial(&cluster, Role::Dbd, "old", Service::Accounts(Default::default())).await;
+    assert!(outdated.err().unwrap().to_string().contains("of an earlier release"));
     assert!(refused(dial(&cluster, Role::Dbd, "accounts", Service::Gateway(Nothing {})).await));
     let elsewhere = tempfile::tempdir().unwrap();
     let stranger = identity(&Authority::open_or_create(elsewhere.path()).unwrap(), Role::Login, "login");

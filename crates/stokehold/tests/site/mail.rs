@@ -40,7 +40,7 @@ fn each_event_that_was_asked_for_is_mailed_with_slurms_subject() {
     mail("all@x", &[&format!("{whole} Began"), &format!("{whole} Failed, Mixed, ExitCode [0-2]")]);
     cluster.sh("sbatch -Q -a 1-2 --mail-type=BEGIN,ARRAY_TASKS --mail-user=each@x --wrap true");
     let began = "Name=wrap Began, Queued time T";
-    mail("each@x", &[&format!("Array Task Job_id=9_1 (10) {began}"), &format!("Array Task Job_id=9_2 (9) {began}")]);
+    mail("each@x", &[&format!("Array Task Job_id=10_1 (11) {began}"), &format!("Array Task Job_id=10_2 (12) {began}")]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use transfer::content::{self, Sink};
 use transfer::spool::Spool;
 use wire::{FilePlan, Parcel, Submit, TaskFiles, Words, bundle, request};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, STOKEHOLD};
 
 #[track_caller]
 fn await_why(cluster: &Cluster, job: u32, words: &str) {
@@ -85,6 +85,47 @@ fn output_waits_on_its_node_past_the_time_limit_and_through_restarts_until_there
 }
 
 #[test]
+fn output_that_waits_for_room_keeps_no_cpu_and_holds_back_only_its_owners_jobs_with_files() {
+    let cluster = with_a_small_spool(&["--cpus", "1"]);
+    cluster
+        .sh("sbatch -H -a 1-2 --transfer=yes -o /dev/null --wrap 'head -c 2M /dev/urandom >huge$SLURM_ARRAY_TASK_ID'");
+    fill_the_spool_and_release(&cluster, "2");
+    cluster.await_output("squeue -h -t PD -o %r", "StageOut");
+    assert_eq!(cluster.sh("srun echo ran"), "ran");
+    assert!(cluster.sh("! stokehold status").contains("waits for room in the spool: 1"));
+    cluster.sh("stokehold output 1 --discard");
+    cluster.await_output("squeue -h; cat huge? | wc -c", "4194304");
+}
+
+#[test]
+fn delivered_output_replaces_an_earlier_jobs_and_keeps_that_of_other_tasks_and_attempts() {
+    let cluster = Cluster::start(&[]);
+    cluster.sh("echo earlier | tee shared >own; touch -d '1 hour ago' shared");
+    cluster.sh("sbatch -W --requeue --transfer=yes -o own --wrap 'echo run$SLURM_RESTART_COUNT'; scontrol requeue 1");
+    cluster.await_output("squeue -h; cat own", "run\nrun1");
+    cluster.sh("sbatch -W -a 1-3 --transfer=yes -o shared --wrap 'echo $SLURM_ARRAY_TASK_ID'");
+    assert_eq!(cluster.sh("sort shared"), "1\n2\n3");
+    cluster.sh("sbatch -W -a 1-2%1 --open-mode=truncate --transfer=yes -o shared --wrap 'echo $SLURM_ARRAY_TASK_ID'");
+    assert_eq!(cluster.sh("wc -l <shared"), "1");
+}
+
+#[test]
+fn a_job_is_counted_and_mailed_about_once_its_output_is_settled() {
+    let folder = tempfile::tempdir().unwrap();
+    let (program, letters) = (folder.path().join("mail"), folder.path().join("letters"));
+    std::fs::write(&program, format!("#!/bin/sh\necho \"$SLURM_JOB_STATE\" >>{}\n", letters.display())).unwrap();
+    for path in [&program, folder.path()] {
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    }
+    let cluster = Cluster::start(&["--set", &format!("mail.program={}", program.display())]);
+    cluster.sh("! sbatch -W --mail-type=END,FAIL --transfer-output=absent --wrap true");
+    cluster.sh("sbatch -W --mail-type=END,FAIL --transfer=yes --wrap true");
+    cluster.sh("sbatch -W -a 1-2 --mail-type=END,FAIL --transfer=yes --wrap true");
+    cluster.await_output(&format!("sort {}", letters.display()), "COMPLETED\nCOMPLETED\nFAILED");
+    assert_eq!(cluster.sh("sdiag | awk '/Jobs (completed|failed)/ { print $3 }'"), "3\n1");
+}
+
+#[test]
 fn a_job_that_lacks_a_listed_output_has_failed_and_its_script_has_not() {
     let cluster = Cluster::start(&[]);
     cluster.sh("! sbatch -W --transfer-output=small,absent --wrap 'echo a >small'");
@@ -104,7 +145,7 @@ fn a_job_whose_node_is_lost_while_it_sends_is_run_again_or_else_has_failed() {
     fill_the_spool_and_release(&cluster, "2,3");
     [2, 3].into_iter().for_each(|job| await_why(&cluster, job, "Its output waits on node1"));
     cluster.sh("scontrol update node=node1 state=down reason=test; stokehold output 1 --discard");
-    let history = "cat slurm-2.out; sacct -nPXD -j 2,3 -o State,NodeList";
+    let history = "cat slurm-2.out; for job in 2 3; do sacct -nPXD -j $job -o State,NodeList; done";
     cluster.await_output(history, "node2\nNODE_FAIL|node1\nCOMPLETED|node2\nFAILED|node1");
 }
 
@@ -167,4 +208,21 @@ fn a_job_whose_step_dies_under_its_script_fails_and_returns_what_it_has() {
     let cluster = Cluster::start(&[]);
     cluster.sh("! sbatch -W --transfer=yes --wrap 'echo said; echo half >part; kill -KILL $PPID; sleep 600'");
     assert_eq!(cluster.sh("cat slurm-1.out part; sacct -nPX -o State"), "said\nhalf\nFAILED");
+}
+
+#[test]
+fn a_restore_does_not_write_old_output_over_newer_files() {
+    let mut cluster = Cluster::start(&[]);
+    cluster.sh("sbatch -H --transfer=yes --wrap 'echo old >result'");
+    cluster.signal("site", Signal::SIGSTOP);
+    cluster.sh("scontrol release 1");
+    await_why(&cluster, 1, "waiting to be written");
+    cluster.sh("stokehold backup copy");
+    cluster.signal("site", Signal::SIGCONT);
+    cluster.await_output("squeue -h; cat result", "old");
+    cluster.stop();
+    cluster.sh(&format!("echo new >result; {STOKEHOLD} restore copy --replace --state ../cluster/state"));
+    cluster.restart(&[]);
+    await_why(&cluster, 1, "It was kept");
+    assert_eq!(cluster.sh("stokehold output 1 --into saved >/dev/null; cat result saved/result"), "new\nold");
 }

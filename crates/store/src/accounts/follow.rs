@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::fact::Event;
 use model::job_fact::Change;
-use model::{Ending, Fact, JobId, JobState, Split, Time};
+use model::{ArrayPart, Ending, Fact, Job, JobId, JobState, Split, Time};
 use prost::Message;
 
 use super::costs::{self, Runs};
@@ -135,6 +135,11 @@ impl Follower {
             if let Some(id) = subject(fact).filter(|id| !self.open.contains_key(id)) {
                 self.load(&mut transaction, id, &facts[index..]).await?;
             }
+            if let Some(Event::Split(split)) = &fact.event
+                && !self.open.contains_key(&split.from)
+            {
+                self.revive(&mut transaction, split).await?;
+            }
             if self.take(fact).is_none() && !std::mem::replace(&mut self.warned, true) {
                 tracing::warn!(
                     job = subject(fact).map(|id| id.0),
@@ -171,6 +176,19 @@ impl Follower {
                 Err(error) => return Err(error),
             }
         }
+        Ok(())
+    }
+
+    /// A journal from a backup may start tasks of an array whose waiting row has gone. Any other row describes them.
+    async fn revive(&mut self, connection: &mut Connection, split: &Split) -> Result<(), Error> {
+        let sql = format!("SELECT {} FROM jobs WHERE journal = ? AND family = ? LIMIT 1", Attempt::COLUMNS);
+        let Some(row) = connection.row(&sql, &values![self.journal.number, signed(split.from.0)]).await? else {
+            return Ok(());
+        };
+        let Job { uid, gid, spec, array, submitted, .. } =
+            Descriptions::of(self.journal.number).attempt(connection, &row).await?.job;
+        let array = array.map(|array| ArrayPart { tasks: split.tasks.clone(), ..array });
+        self.keep(Attempt::of(Job { id: split.from, uid, gid, spec, array, submitted, ..Job::default() }));
         Ok(())
     }
 

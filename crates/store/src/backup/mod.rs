@@ -57,9 +57,12 @@ pub async fn write(
         for shape::Table { name, columns } in shape::tables(schema, format).await? {
             let columns: Vec<String> = columns.into_iter().map(|(name, _)| name).collect();
             let sql = format!("SELECT \"{}\" FROM \"{name}\" WHERE 1 = ?", columns.join("\", \""));
-            writer.write(Piece::Table(Heading { name, columns }))?;
+            writer.write(Piece::Table(Heading { name: name.clone(), columns }))?;
             let (mut rows, mut bytes) = (Rows::default(), 0);
-            let mut take = |Row(values)| {
+            let mut take = |row: Row| {
+                // A running controller does not read its commits again, so nothing else would tell.
+                crate::journal::verify(&name, &row)?;
+                let Row(values) = row;
                 bytes += values.iter().map(Value::size).sum::<usize>();
                 rows.cells.extend(values.into_iter().map(Cell::of));
                 if bytes >= ROWS_BYTES {

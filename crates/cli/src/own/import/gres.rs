@@ -64,6 +64,9 @@ impl Import {
             "flags" if is_any(&pair.value, &["countonly"]) => {
                 self.note(Verdict::Needless, pair, "it is counted here too")
             }
+            "flags" if is_any(&pair.value, &["nvidia_gpu_env", "amd_gpu_env"]) => {
+                self.note(Verdict::Needless, pair, "a node finds its GPUs' maker unless compute.gpu-maker names it")
+            }
             "cores" | "cpus" | "links" => self.lose(pair, "a job's CPUs and devices are chosen apart from each other"),
             _ => self.lose(pair, NO_SETTING),
         }
@@ -117,7 +120,11 @@ impl Import {
             }
         }
         for kind in gpu_lines.iter().flat_map(|line| &line.kind) {
-            if !gpus.iter().flat_map(|gpu| &gpu.kind).any(|known| known.eq_ignore_ascii_case(&kind.value)) {
+            if !gpus
+                .iter()
+                .flat_map(|gpu| &gpu.kind)
+                .any(|known| known.eq_ignore_ascii_case(&as_offered(&kind.value, &gpus)))
+            {
                 self.lose(kind, "give this type in compute.gres");
             }
         }
@@ -140,7 +147,7 @@ fn in_device_order(offered: &[Gres], lines: &[Line]) -> Result<Vec<Gres>, &'stat
     let only_kind = if let [only] = offered { only.kind.clone() } else { None };
     let mut kinds = BTreeMap::new();
     for line in lines {
-        let kind = line.kind.as_ref().map(|pair| pair.value.clone()).or_else(|| only_kind.clone());
+        let kind = line.kind.as_ref().map(|pair| as_offered(&pair.value, offered)).or_else(|| only_kind.clone());
         let Some(file) = &line.file else { continue };
         for number in device_numbers(&file.value).ok_or(UNNUMBERED)? {
             kinds.insert(number, kind.clone());
@@ -164,6 +171,13 @@ fn in_device_order(offered: &[Gres], lines: &[Line]) -> Result<Vec<Gres>, &'stat
         }
     }
     Ok(runs)
+}
+
+/// Jobs ask for a type as `slurm.conf` spells it, which may be in another case or only a part of the whole name.
+fn as_offered(kind: &str, offered: &[Gres]) -> String {
+    let known = offered.iter().flat_map(|gres| &gres.kind);
+    let within = known.filter(|known| kind.to_lowercase().contains(&known.to_lowercase()));
+    within.max_by_key(|known| known.len()).map_or(kind, String::as_str).to_owned()
 }
 
 /// Of `/dev/nvidia[0-3]`, or of AMD's `/dev/dri/renderD[128-131]`, which count from 128.

@@ -158,3 +158,14 @@ fn each_of_slurms_other_files_is_read_or_named() {
     has(&report, &["cgroup.conf:1: not needed", "cgroup.conf:3: not carried over", "cgroup.conf:4: not carried over"]);
     has(&report, &["topology.conf: not carried over", "slurmdbd.conf: not carried", "job_submit.lua: not carried"]);
 }
+
+#[test]
+fn a_gpus_type_keeps_the_spelling_that_jobs_ask_for() {
+    let gres: &[u8] = b"Name=gpu Type=V100 File=/dev/nvidia0\nName=gpu Type=nvidia_a100-sxm4 File=/dev/nvidia1";
+    let (_, yaml, report) =
+        imported(&[("slurm.conf", &b"NodeName=n1 Gres=gpu:a100:1,gpu:v100:1"[..]), ("gres.conf", gres)]);
+    assert!(
+        yaml.contains("compute.gres=gpu:v100:1,gpu:a100:1") && !report.contains("give this type"),
+        "{yaml}{report}"
+    );
+}

@@ -92,8 +92,13 @@ impl Engine {
             (Change::Settled(dependency), _) if dependency.failed_by().is_some() => {
                 [asked("INVALID_DEPEND", Event::InvalidDependency), None]
             }
-            (Change::Ended(_) | Change::Cleared(_), Some(array)) if state.is_over(job.family()) => {
+            (Change::Ended(_) | Change::Cleared(_) | Change::Shipped(_), Some(array))
+                if state.is_over(job.family()) =>
+            {
                 [end_event(job, !array.failed.is_empty()), None]
+            }
+            (Change::Ended(_) | Change::Cleared(_) | Change::Shipped(_), None) if job.succeeds_with_its_outputs() => {
+                [end_event(job, false).filter(|_| job.is_over()), None]
             }
             (Change::Ended(ending), None) if ending.requeue.is_some() => [asked("REQUEUE", Event::Requeued), None],
             (Change::Ended(ending), None) => [

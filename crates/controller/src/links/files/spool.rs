@@ -52,6 +52,12 @@ impl Spool {
 
     pub async fn get(&self, uid: Uid, bundle: Bundle, id: &BlobId) -> Result<Vec<u8>, Refusal> {
         let chunk = self.tables.lock().await.get(uid, bundle, id).await.map_err(fault)?;
+        if chunk.as_ref().is_some_and(|chunk| digest(chunk) != *id) {
+            self.tables.lock().await.remove_chunk(uid, id).await.map_err(fault)?;
+            return Err(
+                RefusalKind::Other.because("a chunk in the controller's spool is damaged; submit the job again")
+            );
+        }
         chunk.ok_or_else(|| RefusalKind::Other.because("the controller's spool does not have the job's files"))
     }
 
@@ -87,7 +93,7 @@ impl Spool {
 
     fn is_short_of_room(&self) -> bool {
         let disk = self.file.as_ref().and_then(|file| rustix::fs::statvfs(file).ok());
-        disk.is_some_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE.bytes())
+        disk.is_some_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE.bytes())
     }
 
     pub async fn remove(&self, uid: Uid, bundle: Bundle) -> Result<(), Refusal> {

@@ -284,6 +284,15 @@ async fn an_arrays_description_is_stored_once_until_its_last_task_is_purged() {
 }
 
 #[tokio::test]
+async fn tasks_that_a_restored_journal_starts_again_are_booked() {
+    let before = [vec![submitted(array(1, 0, 2)), split(1, 2, 0), split(1, 3, 1)], ran(3, 1000, JobState::Completed)];
+    let again = [vec![split(1, 1001, 0), split(1, 1002, 1)], ran(1002, 9000, JobState::Failed)];
+    let (_folder, mut accounts) = filled(&[before.concat(), again.concat()].concat()).await;
+    let rows = rows(&mut accounts, 1).await;
+    assert_eq!(rows[2..], ["1_1#0 COMPLETED 1500000 [batch 3:0]", "1_1#0 FAILED 1500000 [batch 3:0]"]);
+}
+
+#[tokio::test]
 async fn every_search_reads_a_range_of_the_index_made_for_it() {
     let (_folder, mut accounts) = filled(&[]).await;
     let (after, day) = (Some(Place { submitted: 9 * HOUR, ..Place::default() }), Window { since: Time(HOUR), ..EVER });
