@@ -85,7 +85,10 @@ fn join(jobs: &mut Vec<JobView>) {
         let (earlier, [view, ..]) = jobs.split_at_mut(index) else { break };
         let Some(part) = view.job.array.as_ref().filter(|_| view.job.is_pending()) else { continue };
         let first = earlier.get_mut(*firsts.entry((part.id, view.shown_reason().to_owned())).or_insert(index));
-        let alike = first.filter(|first| first.job.spec == view.job.spec);
+        let alike = first.filter(|first| {
+            let (first, job) = (&first.job, &view.job);
+            first.spec == job.spec && first.dependency() == job.dependency() && first.begin() == job.begin()
+        });
         if let Some(whole) = alike.and_then(|first| first.job.array.as_mut()) {
             whole.tasks.add(&part.tasks);
             whole.single = false;

@@ -50,7 +50,8 @@ impl Tender {
         };
         match started.inspect_err(|_| metrics::REFUSALS.count()) {
             Ok(_) => Ok(()),
-            Err(helper::Error::Refused(cause)) => Err(unstarted(cause, false)),
+            // A helper that cannot open the list of users knows none of them.
+            Err(helper::Error::Refused(cause)) => Err(self.judge(unstarted(cause, false)).await),
             Err(helper::Error::Failed(cause)) => Err(self.judge(unstarted(cause, true)).await),
         }
     }

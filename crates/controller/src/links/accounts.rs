@@ -56,11 +56,7 @@ impl Feed {
 }
 
 pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
-    let (questions, mut asked) = mpsc::channel::<Question>(QUESTIONS);
-    let (answer, opened) = oneshot::channel();
-    link.shared.tell(Input::AccountsJoined { questions, follower: answer }).await;
-    let follower = opened.await.unwrap_or_else(|_| Err(RefusalKind::Unavailable.into()));
-    link.welcome(follower.as_ref().map(|_| ()).map_err(Clone::clone)).await?;
+    link.welcome(Ok(())).await?;
     let Link { peer, mut receiver, writer, shared, .. } = link;
     let Some(from_accounts::Kind::Follow(sent)) = receiver.next::<FromAccounts>().await?.kind else {
         return Err(io::Error::other("dbd did not say where to follow from").into());
@@ -68,6 +64,10 @@ pub(super) async fn serve(mut link: Link) -> Result<(), Error> {
     if !shared.watermarks.agrees_with_accounts(&peer.name, sent) {
         return Ok(());
     }
+    let (questions, mut asked) = mpsc::channel::<Question>(QUESTIONS);
+    let (answer, opened) = oneshot::channel();
+    shared.tell(Input::AccountsJoined { questions, follower: answer }).await;
+    let follower = opened.await.unwrap_or_else(|_| Err(RefusalKind::Unavailable.into()));
     tracing::info!(host = peer.name, position = sent, "dbd connected");
     shared.accounted.store(sent, Ordering::Relaxed);
     let (frames, queued) = mpsc::channel(16);

@@ -49,7 +49,11 @@ fn audit(world: &World) {
     let (state, jobs) = (&world.leader().state, accounts(world));
     state.audit().unwrap();
     for (token, ids) in &world.acknowledged {
-        let submitted: Vec<JobId> = jobs.values().filter(|job| job.token == Some(*token)).map(|job| job.id).collect();
+        let submitted = world.database.facts().filter_map(|fact| match fact.event {
+            Some(Event::Submitted(job)) if job.token == Some(*token) => Some(job.id),
+            _ => None,
+        });
+        let submitted: Vec<JobId> = submitted.filter(|id| jobs.values().any(|job| job.family() == *id)).collect();
         assert!(
             submitted.len() == 1 && ids.iter().all(|id| *id == submitted[0]),
             "{ids:?} was acknowledged as {submitted:?}"

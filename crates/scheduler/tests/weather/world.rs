@@ -136,9 +136,9 @@ impl World {
             5 => self.start_controller(),
             6 if self.is_led() => self.database.take_snapshot(&self.controllers.last().unwrap().state),
             // One node alone is out of reach for longer than the controller waits for it.
-            7 => {
+            7..10 if self.cut_off.is_none_or(|(_, until)| until <= self.now) => {
                 self.nodes[node].link = None;
-                self.cut_off = Some((node, self.now.plus_seconds(2 * u64::from(NODE_TIMEOUT))));
+                self.cut_off = Some((node, self.now.plus_seconds(u64::from(NODE_TIMEOUT) + 2)));
             }
             _ => {}
         }

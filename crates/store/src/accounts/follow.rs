@@ -181,6 +181,7 @@ impl Follower {
 
     /// A journal from a backup may start tasks of an array whose waiting row has gone. Any other row describes them.
     async fn revive(&mut self, connection: &mut Connection, split: &Split) -> Result<(), Error> {
+        self.write(connection).await?;
         let sql = format!("SELECT {} FROM jobs WHERE journal = ? AND family = ? LIMIT 1", Attempt::COLUMNS);
         let Some(row) = connection.row(&sql, &values![self.journal.number, signed(split.from.0)]).await? else {
             return Ok(());
