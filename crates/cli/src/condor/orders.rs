@@ -85,6 +85,11 @@ impl Order {
             ],
             Self::Release => vec![requeue, (ads, Vec::new(), Verb::Release(Nothing {}))],
         };
+        if self == Self::Release {
+            // First, as the job may start, and log that, before the answer is back.
+            let releasable = ads.iter().filter(|ad| ad.job.hold != model::Hold::Admin || names::me() == Uid::ROOT);
+            self.log(releasable, plans, 13, "Job was released.\n\tvia condor_release");
+        }
         let mut misses = Vec::<Miss>::new();
         for (ads, states, verb) in steps.into_iter().filter(|(ads, ..)| !ads.is_empty()) {
             let filter = JobFilter { jobs: selectors(ads), states, ..JobFilter::default() };
@@ -92,19 +97,19 @@ impl Order {
         }
         misses.dedup();
         misses.iter().for_each(|miss| say(self.words()[0], format!("error: job {}: {}", miss.job.job, miss.refusal)));
-        let (code, words) = match self {
-            Self::Remove => return Ok(misses.is_empty()),
-            Self::Hold => (12, "Job was held.\n\tvia condor_hold\n\tCode 1 Subcode 0"),
-            Self::Release => (13, "Job was released.\n\tvia condor_release"),
-        };
+        if self == Self::Hold {
+            let reached = ads.iter().filter(|ad| misses.iter().all(|miss| !miss.job.selects(ad.job)));
+            self.log(reached, plans, 12, "Job was held.\n\tvia condor_hold\n\tCode 1 Subcode 0");
+        }
+        Ok(misses.is_empty())
+    }
+
+    fn log<'a>(self, mut ads: impl Iterator<Item = &'a Ad<'a>>, plans: &Plans, code: u8, words: &str) {
         let mut writer = log::Writer::new();
-        let mut reached = ads.iter().filter(|ad| misses.iter().all(|miss| !miss.job.selects(ad.job)));
-        let logged =
-            reached.try_for_each(|ad| ad.log(plans).map_or(Ok(()), |path| writer.add(path, code, ad.id(), words)));
+        let logged = ads.try_for_each(|ad| ad.log(plans).map_or(Ok(()), |path| writer.add(path, code, ad.id(), words)));
         if let Err(error) = logged.and_then(|()| writer.flush()) {
             say(self.words()[0], format!("warning: {error}"));
         }
-        Ok(misses.is_empty())
     }
 }
 
