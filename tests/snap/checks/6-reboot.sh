@@ -56,5 +56,5 @@ becomes "a job runs into the removal of the strict snap" 'run' 'cat /scratch/stu
 must snap remove --purge stokehold
 PATIENCE=30 becomes "removing the strict snap kills the jobs" '' 'pgrep -au carol; ls /run/stokehold-helper/steps'
 becomes "it leaves only the helper" '/var/snap/stokehold-helper active' \
-  'echo $(pgrep -af "stokehold-(daemon|step)( |$)"; ls -d /var/snap/stokehold*; systemctl is-active snap.stokehold-helper.helper)'
+  'echo $(pgrep -af "^[^ ]*stokehold-(daemon|step)( |$)"; ls -d /var/snap/stokehold*; systemctl is-active snap.stokehold-helper.helper)'
 finish
