@@ -61,8 +61,8 @@ pub struct Options {
     pub features: Vec<String>,
     pub weight: u32,
     pub tariff: Option<model::Tariff>,
-    /// Keep each job to its CPUs, where the host really has them.
     pub gpu_maker: Option<GpuMaker>,
+    /// Keep each job to its CPUs, where the host really has them.
     pub bind_cpus: bool,
     /// How long a process may outlive its SIGKILL before the node is drained.
     pub unkillable_after: Duration,

@@ -309,6 +309,10 @@ impl std::fmt::Display for Exit {
 }
 
 impl StepResult {
+    pub fn unstarted(cause: String) -> Self {
+        Self { exit: Exit::with_code(1), launch_failure: Some(cause.into()), ..Self::default() }
+    }
+
     /// Adds one node's result. The first error stands.
     pub fn add(&mut self, node: &str, result: &Self) {
         self.exit = self.exit.worse(result.exit);

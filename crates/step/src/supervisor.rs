@@ -26,10 +26,6 @@ pub struct Supervisor {
     scratch: Option<Scratch>,
 }
 
-fn unstarted(cause: String) -> StepResult {
-    StepResult { exit: Exit::with_code(1), launch_failure: Some(cause.into()), ..StepResult::default() }
-}
-
 impl Supervisor {
     pub fn new(site: Site, invitation: Invitation, children: SignalFd) -> Self {
         Self {
@@ -95,7 +91,7 @@ impl Supervisor {
     }
 
     fn fail(&mut self, cause: String) {
-        self.link.finish(&unstarted(cause))
+        self.link.finish(&StepResult::unstarted(cause))
     }
 
     fn unpack(&mut self, arrived: Result<Arrived, crate::transfer::Unfetched>) {
@@ -110,9 +106,10 @@ impl Supervisor {
                     .filter(|_| self.is_paused)
                     .for_each(|running| running.signal(Signal::STOP, false));
             }
-            Err(unfetched) => {
-                self.link.finish(&StepResult { lacks_room: Some(unfetched.lacks_room), ..unstarted(unfetched.cause) })
-            }
+            Err(unfetched) => self.link.finish(&StepResult {
+                lacks_room: Some(unfetched.lacks_room),
+                ..StepResult::unstarted(unfetched.cause)
+            }),
         }
     }
 

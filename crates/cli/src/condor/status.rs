@@ -144,7 +144,8 @@ fn totals(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
 }
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, mut client) = (Options::default(), Client::default());
+    let mut options = Options::default();
+    let mut client = Client::default();
     let named = super::parse(COMMAND.name, OPTIONS, &mut options, words)?;
     options.format.exclude("-total", options.total)?;
     let filter = JobFilter { states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };

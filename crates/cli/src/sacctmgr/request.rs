@@ -235,7 +235,8 @@ pub fn add_setting(settings: &mut Vec<Term>, term: Term) -> Result<(), Error> {
             settings.push(term);
         }
         Some(earlier) => {
-            let (earlier, later) = (quoted(&earlier.word), quoted(&term.word));
+            let earlier = quoted(&earlier.word);
+            let later = quoted(&term.word);
             return Err(Error::failed(format!(" {later} would override {earlier}; give it once")));
         }
     }

@@ -32,7 +32,9 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     if session.options.json {
         let ids = crate::sacct::Ids::ask(&mut session.client)?;
         let mut dump = Dump::open(&mut session.out, "jobs")?;
-        page.jobs.iter().try_for_each(|view| dump.push(&json::job::record(view, &page.cluster, &ids, page.now)))?;
+        for view in &page.jobs {
+            dump.push(&json::job::record(view, &page.cluster, &ids, page.now))?;
+        }
         dump.close(&page.cluster, page.now)?;
     } else {
         page.jobs.iter().try_for_each(|view| session.show(&record(view, page.now, session.options.details)))?;

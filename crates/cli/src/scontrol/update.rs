@@ -130,7 +130,8 @@ pub fn expect_each_once<T>(keys: &[Key<T>], pairs: &[Pair]) -> Result<(), Error>
         if adds_up || earlier.is_empty() || (!is_change && items(earlier) == items(value)) {
             continue;
         }
-        let (earlier, value) = (earlier.clone().clipped(80), value.clone().clipped(80));
+        let earlier = earlier.clone().clipped(80);
+        let value = value.clone().clipped(80);
         return Err(Error::failed(format!(
             "{}={value} would override {first}={earlier}, as they set the same thing; give it once",
             key.name

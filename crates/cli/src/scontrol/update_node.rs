@@ -47,7 +47,10 @@ pub fn send(session: &mut Session, list: &Text, mut order: NodeOrder) -> Result<
     if order.overrides.address.is_none() && order.overrides.host_name.is_none() {
         return send_order(session, order);
     }
-    one_for_each_node(order)?.into_iter().try_for_each(|order| send_order(session, order))
+    for order in one_for_each_node(order)? {
+        send_order(session, order)?;
+    }
+    Ok(())
 }
 
 /// `NodeAddr` and `NodeHostName` are lists that go with the list of nodes.
@@ -79,7 +82,7 @@ fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option
     Ok(hosts.into_iter().map(Some).collect())
 }
 
-fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
+pub fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
     // The jobs of a node that goes down are stopped, and this command may be in one of them.
     let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
     let send = || answer!(session.client, request::Kind::NodeOrder(order) => Done);

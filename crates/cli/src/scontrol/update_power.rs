@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use model::grammar::hostlist;
 use model::{NodeOrder, NodeOverrides, Text};
-use wire::request;
 
 use super::session::Session;
 use super::update::{self, Pair, words_of};
-use crate::ask::answer;
+use super::update_node::send_order;
 use crate::{Error, ask};
 
 const KEY: &str = "SuspendExcNodes";
@@ -50,5 +49,5 @@ pub fn main(session: &mut Session, pairs: &[Pair]) -> Result<(), Error> {
 fn send(session: &mut Session, nodes: BTreeSet<String>, keep_awake: bool) -> Result<(), Error> {
     let overrides = NodeOverrides { keep_awake: Some(keep_awake), ..NodeOverrides::default() };
     let order = NodeOrder { nodes: nodes.into_iter().collect(), overrides, ..NodeOrder::default() };
-    answer!(session.client, request::Kind::NodeOrder(order) => Done).map(drop)
+    send_order(session, order)
 }

@@ -52,7 +52,8 @@ const OPTIONS: &[Row] = &[
 ];
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, mut client) = (Options::default(), Client::default());
+    let mut options = Options::default();
+    let mut client = Client::default();
     if let Some(word) = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?.first() {
         return Err(Error::failed(format!("Unrecognized option: {word}")));
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::{Exit, StepId, StepResult};
+use model::{StepId, StepResult};
 use tokio::time::{sleep, timeout};
 use wire::daemon::metrics;
 
@@ -17,12 +17,7 @@ const BENEFIT_OF_THE_DOUBT: u32 = 2;
 
 /// `blames_the_node` is a suspicion, until [`Tender::judge`] has seen it.
 pub fn unstarted(cause: String, blames_the_node: bool) -> StepResult {
-    StepResult {
-        exit: Exit::with_code(1),
-        launch_failure: Some(cause.into()),
-        is_nodes_fault: blames_the_node.then_some(true),
-        ..StepResult::default()
-    }
+    StepResult { is_nodes_fault: blames_the_node.then_some(true), ..StepResult::unstarted(cause) }
 }
 
 impl Tender {

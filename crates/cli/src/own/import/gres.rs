@@ -33,7 +33,9 @@ impl Import {
         let mut named = 0;
         for pairs in lines {
             let find = |key| pairs.iter().find(|pair| pair.is(key)).cloned();
-            pairs.iter().for_each(|pair| self.list_unless_read(pair));
+            for pair in pairs.iter() {
+                self.list_unless_read(pair);
+            }
             let Some(name) = find("Name") else {
                 for pair in [find("Type"), find("File")].into_iter().flatten() {
                     self.lose(&pair, "its line has no Name");
@@ -45,7 +47,9 @@ impl Import {
                 None => self.gres.everywhere.push(index),
                 Some((Ok(nodes), _)) if named + nodes.len() <= NODES => {
                     named += nodes.len();
-                    nodes.into_iter().for_each(|node| self.gres.by_node.entry(node).or_default().push(index));
+                    for node in nodes {
+                        self.gres.by_node.entry(node).or_default().push(index);
+                    }
                 }
                 Some((outcome, pair)) => {
                     self.lose(&pair, outcome.map_or_else(|error| error.to_string(), |_| "too many nodes".into()));
@@ -116,7 +120,11 @@ impl Import {
         if gpu_lines.iter().any(|line| line.file.is_some()) {
             match in_device_order(&gpus, &gpu_lines) {
                 Ok(ordered) => gpus = ordered,
-                Err(why) => gpu_lines.iter().flat_map(|line| &line.file).for_each(|file| self.lose(file, why)),
+                Err(why) => {
+                    for file in gpu_lines.iter().flat_map(|line| &line.file) {
+                        self.lose(file, why);
+                    }
+                }
             }
         }
         for kind in gpu_lines.iter().flat_map(|line| &line.kind) {

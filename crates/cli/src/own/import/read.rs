@@ -85,7 +85,8 @@ impl Reader {
         if !text.contains('\n') {
             text = text.replace('\r', "\n").into();
         }
-        let (mut joined, mut first) = (String::new(), None);
+        let mut joined = String::new();
+        let mut first = None;
         // The empty line at the end closes one that is left continued.
         for (number, line) in (1..).zip(text.lines().chain([""])) {
             let (line, start) = (uncommented(line), *first.get_or_insert(number));
