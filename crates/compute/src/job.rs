@@ -94,23 +94,12 @@ impl Job {
         self.steps.values_mut().for_each(|step| step.stop(stop, self.kill_grace_seconds));
     }
 
-    pub fn signal(&self, only: Option<StepId>, SignalOrder { signal, scope }: SignalOrder) {
+    pub fn signal(&self, only: Option<StepId>, order: SignalOrder) {
+        let SignalOrder { signal, scope } = order;
         if signal == Signal::CONT && self.is_suspended {
             return;
         }
-        // These two must reach the script as well, or stopping a job would not stop it.
-        let scope = if scope == SignalScope::Steps && [Signal::STOP, Signal::CONT].contains(&signal) {
-            SignalScope::Full
-        } else {
-            scope
-        };
-        let reaches = |id: StepId| match (only, scope) {
-            (Some(only), _) => id == only,
-            (None, SignalScope::Steps) => id != StepId::BATCH,
-            (None, SignalScope::Batch) => id == StepId::BATCH,
-            (None, SignalScope::Full) => true,
-        };
-        for (_, step) in self.steps.iter().filter(|(id, _)| reaches(**id)) {
+        for (_, step) in self.steps.iter().filter(|(id, _)| order.reaches(only, **id)) {
             step.inbox.offer(Message::Signal(StepSignal { signal, leaders_only: scope == SignalScope::Batch }));
         }
     }

@@ -5,7 +5,7 @@ mod devices;
 use crate::shipment::Stage;
 use crate::{
     Condition, Dependency, Ending, Exit, Hold, IndexSet, Job, JobId, JobKind, JobState, JobView, Megabytes, Run,
-    Selector, Share, Step, StepId, StepResult, Text, Time, TimeLimit,
+    Selector, Share, Signal, SignalOrder, SignalScope, Step, StepId, StepResult, Text, Time, TimeLimit,
 };
 
 impl Job {
@@ -305,6 +305,19 @@ impl Exit {
 impl std::fmt::Display for Exit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(&format!("{}:{}", self.code, self.signal))
+    }
+}
+
+impl SignalOrder {
+    /// Whether `step` gets the signal. `only` is the step that was named, if one was.
+    pub fn reaches(self, only: Option<StepId>, step: StepId) -> bool {
+        match (only, self.scope) {
+            (Some(only), _) => step == only,
+            // These two must reach the script as well, or stopping a job would not stop it.
+            (None, SignalScope::Steps) => step != StepId::BATCH || [Signal::STOP, Signal::CONT].contains(&self.signal),
+            (None, SignalScope::Batch) => step == StepId::BATCH,
+            (None, SignalScope::Full) => true,
+        }
     }
 }
 

@@ -141,7 +141,7 @@ pub struct StepOrder {
 pub struct Decision {
     pub facts: Vec<Fact>,
     pub answer: Answer,
-    /// Signals change no state, so they are not facts: one whose node is out of reach is not delivered.
+    /// Signals change no state, so they are not facts: one for a node that is out of reach is refused.
     pub signals: Vec<Delivery>,
     /// How many lines of the queue planning tried, and whether it met a job that did not fit. Only for statistics.
     pub depth: u64,

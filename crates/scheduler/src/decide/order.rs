@@ -223,12 +223,22 @@ impl Course<'_, '_> {
             order.scope = SignalScope::Full;
         } else if self.job.is_pending() {
             return Err(RefusalKind::JobPending.into());
+        } else if let Some(node) = self.absent_recipient(order, step) {
+            let cause = format!("the signal was not sent, as the controller has no link to {node}");
+            return Err(RefusalKind::NodesAway.because(cause));
         }
         let (job, attempt) = (self.job.id, self.job.attempt);
         let deliveries =
             self.job.holding().iter().map(|node| Delivery { node: node.clone(), job, attempt, step, order });
         self.draft.decision.signals.extend(deliveries);
         Ok(())
+    }
+
+    /// A node that is out of reach, and runs a step that the signal is for.
+    fn absent_recipient(&self, order: SignalOrder, only: Option<StepId>) -> Option<&String> {
+        let steps = self.job.steps.iter().filter(|step| order.reaches(only, step.id));
+        let is_lost = |name: &&String| self.draft.state.node(name).is_some_and(|node| node.lost.is_some());
+        steps.flat_map(|step| &step.waiting).find(is_lost)
     }
 
     fn order_requeue(

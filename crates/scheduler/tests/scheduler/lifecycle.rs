@@ -317,3 +317,20 @@ fn a_job_that_keeps_requeueing_itself_waits_longer_each_time_unless_it_has_run_f
     site.wait(120);
     assert_eq!(requeue(&mut site), 0);
 }
+
+#[test]
+fn a_signal_that_an_absent_node_would_miss_is_refused() {
+    let mut site = Site::new(2);
+    let job = site.submit("n=8");
+    let send = |site: &mut Site, signal, scope| site.order(ALICE, job, Verb::Signal(SignalOrder { signal, scope }));
+    site.step(job, "n=8").unwrap();
+    site.run(Command::Lose { node: "node2".into() }).unwrap();
+    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Steps), [RefusalKind::NodesAway]);
+    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Full), [RefusalKind::NodesAway]);
+    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Batch), [], "the script is on node1");
+
+    site.run(Command::Lose { node: "node1".into() }).unwrap();
+    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Batch), [RefusalKind::NodesAway]);
+    assert_eq!(send(&mut site, Signal::KILL, SignalScope::Steps), [], "a cancellation waits for its nodes");
+    assert_eq!(site.status(job), "COMPLETING");
+}
