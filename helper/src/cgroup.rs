@@ -87,7 +87,8 @@ pub fn write(dir: &Path, file: &str, value: &str) -> Result<()> {
 
 /// Kills what is in a cgroup and beneath it, and waits until that is gone.
 pub async fn kill(dir: &Path) -> Result<()> {
-    let Ok(events) = File::open(dir.join("cgroup.events")) else { return Ok(()) };
+    let events = if_present(File::open(dir.join("cgroup.events"))).doing(format_args!("watch {}", dir.display()))?;
+    let Some(events) = events else { return Ok(()) };
     let was_populated = is_populated(&events).then(|| write(dir, "cgroup.kill", "1")).transpose()?.is_some();
     if was_populated { emptied(events).await.doing(format_args!("watch {}", dir.display())) } else { Ok(()) }
 }
@@ -116,19 +117,31 @@ pub async fn remove(dir: &Path) -> Result<()> {
 }
 
 /// The counters that the kernel keeps for a step's tasks.
-pub fn measure(dir: &Path) -> Counters {
-    let read = |file| fs::read_to_string(dir.join(file)).unwrap_or_default();
+pub fn measure(dir: &Path) -> Result<Counters> {
+    let read = |file: &str| {
+        let text = if_present(fs::read_to_string(dir.join(file)));
+        text.map(Option::unwrap_or_default).doing(format_args!("read {}/{file}", dir.display()))
+    };
     let field = |text: &str, name| text.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
-    let (cpu, populated) = (read("cpu.stat"), field(&read("cgroup.events"), "populated "));
+    let cpu = read("cpu.stat")?;
+    let populated = field(&read("cgroup.events")?, "populated ");
     let counters = [
         ("populated", populated),
-        ("first-pid", populated.filter(|&any| any == 1).and_then(|_| field(&read("cgroup.procs"), ""))),
+        ("first-pid", if populated == Some(1) { field(&read("cgroup.procs")?, "") } else { None }),
         ("user-usec", field(&cpu, "user_usec ")),
         ("system-usec", field(&cpu, "system_usec ")),
-        ("memory-peak", field(&read("memory.peak"), "")),
-        ("oom-kills", field(&read("memory.events"), "oom_kill ")),
+        ("memory-peak", field(&read("memory.peak")?, "")),
+        ("oom-kills", field(&read("memory.events")?, "oom_kill ")),
     ];
-    counters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    Ok(counters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+/// A file is absent if its controller is off, and gives ENODEV once its cgroup has been removed.
+fn if_present<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => Ok(None),
+        opened => opened.map(Some),
+    }
 }
 
 /// A folder beneath the helper's own cgroup that no other dev cluster shares.

@@ -67,7 +67,7 @@ impl Helper {
 
     async fn measure(&self, #[zbus(header)] call: Header<'_>, key: WireKey) -> fdo::Result<Counters> {
         self.authorise(&call).await?;
-        Ok(self.steps.find(&Key::new(key)?).await?.measure())
+        Ok(self.steps.find(&Key::new(key)?).await?.measure()?)
     }
 
     async fn kill(&self, #[zbus(header)] call: Header<'_>, key: WireKey, with_step: bool) -> fdo::Result<Counters> {
@@ -75,7 +75,7 @@ impl Helper {
         let step = self.steps.find(&Key::new(key)?).await?;
         // If time runs out, the counters say what is left.
         tokio::time::timeout(crate::steps::PATIENCE, step.kill(with_step)).await.unwrap_or(Ok(()))?;
-        Ok(step.measure())
+        Ok(step.measure()?)
     }
 
     async fn release(&self, #[zbus(header)] call: Header<'_>, key: WireKey) -> fdo::Result<()> {

@@ -1,8 +1,10 @@
 //! Finds processes by pid and start time, and holds them by pidfd, so that a reused pid is never signalled.
 
+use crate::error::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, pidfd_open, pidfd_send_signal};
-use std::{fs, os::fd::AsFd, os::fd::OwnedFd};
+use std::{fs, io, os::fd::AsFd, os::fd::OwnedFd};
 
 /// The fields of `/proc/PID/stat` that tell one process from every other of this boot.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,8 +26,8 @@ impl Stat {
         Self::parse(&read(pid, "stat"))
     }
 
-    pub fn is_alive(self) -> bool {
-        Process::find(self).is_some()
+    pub fn is_alive(self) -> Result<bool> {
+        Ok(Process::find(self)?.is_some())
     }
 }
 
@@ -36,10 +38,23 @@ pub fn read(pid: u32, file: &str) -> String {
 pub struct Process(OwnedFd);
 
 impl Process {
-    /// The process that `stat` described, if it still runs.
-    pub fn find(stat: Stat) -> Option<Self> {
-        let pidfd = pidfd_open(Pid::from_raw(stat.pid.try_into().ok()?)?, PidfdFlags::empty()).ok()?;
-        (!has_exited(&pidfd) && Stat::of(stat.pid)?.start_time == stat.start_time).then_some(Self(pidfd))
+    /// The process that `stat` described, if it still runs. A helper that is out of descriptors cannot tell, and fails.
+    pub fn find(stat: Stat) -> Result<Option<Self>> {
+        match Self::open(stat) {
+            // A pid that has passed to a thread gives one of the last two.
+            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::SRCH | Errno::NOENT | Errno::INVAL)) => {
+                Ok(None)
+            }
+            found => found.doing(format_args!("look for process {}", stat.pid)),
+        }
+    }
+
+    fn open(stat: Stat) -> io::Result<Option<Self>> {
+        let pid = stat.pid.try_into().ok().and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
+        let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
+        let now = Stat::parse(&String::from_utf8_lossy(&fs::read(format!("/proc/{}/stat", stat.pid))?));
+        let is_same = now.is_some_and(|now| now.start_time == stat.start_time);
+        Ok((is_same && !has_exited(&pidfd)).then_some(Self(pidfd)))
     }
 
     pub fn kill(&self) -> bool {
@@ -71,7 +86,7 @@ pub async fn kill_session(leader: Stat, uid: u32) {
     while crate::sys::pid_in_use(leader.pid) && Stat::of(leader.pid).is_none_or(|now| now == leader) {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all = entries.filter_map(|entry| Stat::of(entry.file_name().to_str()?.parse().ok()?));
-        let members = all.filter(is_member).filter(is_users).filter_map(Process::find);
+        let members = all.filter(is_member).filter(is_users).filter_map(|stat| Process::find(stat).ok()?);
         let Some(last) = members.filter(Process::kill).last() else { return };
         last.exited().await;
     }

@@ -9,7 +9,8 @@ use zbus::{Connection, OwnedObjectPath, Proxy, Variant};
 /// Returns the scope's cgroup folder.
 pub async fn start(bus: &Connection) -> Result<PathBuf> {
     let pid = sys::start_sleeper().doing("start the scope's holder")?;
-    let holder = Stat::of(pid).and_then(Process::find).ok_or("it has exited").doing("start the scope's holder")?;
+    let holder = Stat::of(pid).map(Process::find).transpose()?.flatten();
+    let holder = holder.ok_or("it has exited").doing("start the scope's holder")?;
     enter(bus, pid).await.inspect_err(|_| _ = holder.kill())
 }
 

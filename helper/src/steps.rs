@@ -31,20 +31,23 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn measure(&self) -> Counters {
-        let mut counters = self.tasks.as_deref().map(cgroup::measure).unwrap_or_default();
-        counters.insert("alive", self.stat.is_alive().into());
-        counters
+    pub fn measure(&self) -> Result<Counters> {
+        let mut counters = self.tasks.as_deref().map(cgroup::measure).transpose()?.unwrap_or_default();
+        counters.insert("alive", self.stat.is_alive()?.into());
+        Ok(counters)
     }
 
     /// Returns only when all is gone, so the caller sets the time limit.
     pub async fn kill(&self, with_step: bool) -> Result<()> {
         let kill_tasks = async || if let Some(tasks) = &self.tasks { cgroup::kill(tasks).await } else { Ok(()) };
-        if let Some(process) = with_step.then_some(self.stat).and_then(Process::find).filter(Process::kill) {
+        if with_step
+            && let Some(process) = Process::find(self.stat)?
+            && process.kill()
+        {
             // Tasks are killed now, in case the step is stuck, and again below, in case it was starting one.
             tokio::join!(process.exited(), kill_tasks()).1?;
         }
-        if self.tasks.is_none() && !self.stat.is_alive() {
+        if self.tasks.is_none() && !self.stat.is_alive()? {
             process::kill_session(self.stat, self.uid).await;
         }
         kill_tasks().await
@@ -118,7 +121,10 @@ impl Steps {
         let busy: Vec<_> = self.turns.lock().await.keys().filter(|key| key.wire().0 == node).cloned().collect();
         let settled = busy.iter().map(|key| async { drop(self.turn(key).await) });
         let _ = timeout(PATIENCE, futures_util::future::join_all(settled)).await;
-        let listed = |(key, step): (&Key, &Step)| (key.wire().clone(), step.uid, step.stat.pid, step.stat.is_alive());
+        let listed = |(key, step): (&Key, &Step)| {
+            let may_be_alive = step.stat.is_alive().unwrap_or(true);
+            (key.wire().clone(), step.uid, step.stat.pid, may_be_alive)
+        };
         self.table.lock().await.iter().filter(|(key, _)| key.wire().0 == node).map(listed).collect()
     }
 
@@ -156,7 +162,9 @@ impl Steps {
                 if let Ok(spawned) = timeout(Duration::from_secs(60), &mut spawning).await {
                     break spawned.doing("start a process")?.doing("start a process")?;
                 }
-                self.records.read(key).ok().and_then(|(_, stat)| Process::find(stat)).map(|late| late.kill());
+                if let Ok(Some(late)) = self.records.read(key).and_then(|(_, stat)| Process::find(stat)) {
+                    late.kill();
+                }
             }
             self.adopt(key).await
         };

@@ -12,7 +12,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::{Notify, watch};
 use wire::StepKey;
 use wire::daemon::Backoff;
-use zbus::fdo::Error::{AccessDenied, Failed, UnknownObject};
+use zbus::fdo::Error::{AccessDenied, Failed, InvalidArgs, UnknownObject};
 use zbus::{Fd, Variant};
 
 use crate::agent::Event;
@@ -21,6 +21,7 @@ use crate::{Node, site};
 /// How often an idle helper is asked whether it is still there.
 const PROBE: Duration = Duration::from_secs(3);
 const PROBE_PATIENCE: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(1);
 const VERDICT_BYTES: u64 = 4096;
 
 type Key<'a> = (&'a str, u64, u32, u32);
@@ -73,7 +74,24 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
     #[error("{0}")]
+    UnknownStep(String),
+    #[error("{0}")]
     Failed(String),
+}
+
+impl Error {
+    /// The answer in an error reply, if the helper can have sent that.
+    fn in_reply(error: &zbus::Error) -> Option<Self> {
+        let zbus::Error::FDO(reply) = error else { return None };
+        match &**reply {
+            AccessDenied(message) => Some(Self::Refused(message.clone())),
+            UnknownObject(message) => Some(Self::UnknownStep(message.clone())),
+            Failed(message) => Some(Self::Failed(message.clone())),
+            // From its D-Bus library, which needs a descriptor of its own to take one that is sent.
+            InvalidArgs(message) => Some(Self::Failed(format!("the helper cannot take the call: {message}"))),
+            _ => None,
+        }
+    }
 }
 
 /// The helper's counters for a step. One that its cgroup cannot give is absent.
@@ -81,6 +99,15 @@ pub enum Error {
 pub struct Counters(HashMap<String, u64>);
 
 impl Counters {
+    /// A step that the helper does not know is not alive. One that it cannot look at must be taken to be running.
+    fn in_answer(answer: Result<HashMap<String, u64>, Error>) -> Self {
+        match answer {
+            Ok(counters) => Self(counters),
+            Err(Error::UnknownStep(_)) => Self::default(),
+            Err(_) => Self(HashMap::from([("alive".into(), 1), ("populated".into(), 1)])),
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<u64> {
         self.0.get(name).copied()
     }
@@ -136,16 +163,14 @@ impl Helper {
                 Err(error) => error,
             };
             // The bus and AppArmor refuse with the same errors as the helper does. If it was they, no call gets through.
-            if let zbus::Error::FDO(refusal) = &error
-                && let AccessDenied(message) | Failed(message) | UnknownObject(message) = &**refusal
+            if let Some(answer) = Error::in_reply(&error)
                 && remote.list(NO_NODE).await.is_ok()
             {
-                let kind = if matches!(**refusal, AccessDenied(_)) { Error::Refused } else { Error::Failed };
-                return Err(kind(message.clone()));
+                return Err(answer);
             }
             tracing::debug!("a call to the helper failed: {error}");
             self.doubt.notify_one();
-            let _ = tokio::time::timeout(Duration::from_secs(1), remotes.changed()).await;
+            let _ = tokio::time::timeout(RETRY, remotes.changed()).await;
         }
     }
 
@@ -194,15 +219,17 @@ impl Helper {
         }
     }
 
-    /// A step that the helper does not know has no counters, and is not alive.
     pub async fn measure(&self, key: StepKey) -> Counters {
-        Counters(self.call(|remote| async move { remote.measure(self.key(key)).await }).await.unwrap_or_default())
+        Counters::in_answer(self.call(|remote| async move { remote.measure(self.key(key)).await }).await)
     }
 
+    /// If something is left, this has taken a while, so the caller may ask again at once.
     pub async fn kill(&self, key: StepKey, with_step: bool) -> Counters {
-        Counters(
-            self.call(|remote| async move { remote.kill(self.key(key), with_step).await }).await.unwrap_or_default(),
-        )
+        let answer = self.call(|remote| async move { remote.kill(self.key(key), with_step).await }).await;
+        if let Err(Error::Failed(_) | Error::Refused(_)) = answer {
+            tokio::time::sleep(RETRY).await;
+        }
+        Counters::in_answer(answer)
     }
 
     /// Of the step's own process.
@@ -240,7 +267,6 @@ impl Helper {
             steps.extend(in_time(remote.list(alias)).await?.2);
         }
         tracing::info!(?controllers, steps = steps.len(), "reached the helper");
-        backoff.reset();
         if self.status.borrow().as_ref().is_none_or(|status| status.incarnation != incarnation) {
             let steps = steps.into_iter().map(|((_, job, attempt, step), uid, ..)| {
                 (StepKey { job: JobId(job), attempt, step: StepId(step) }, Uid(uid))
@@ -255,6 +281,8 @@ impl Helper {
             if in_time(remote.list(NO_NODE)).await?.0 != incarnation {
                 return Ok(());
             }
+            // Only now, as a helper with no descriptor left answers, and then hangs up on each start.
+            backoff.reset();
         }
     }
 }

@@ -47,7 +47,9 @@ impl Tender {
             Ok(_) => Ok(()),
             // A helper that cannot open the list of users knows none of them.
             Err(helper::Error::Refused(cause)) => Err(self.judge(unstarted(cause, false)).await),
-            Err(helper::Error::Failed(cause)) => Err(self.judge(unstarted(cause, true)).await),
+            Err(helper::Error::Failed(cause) | helper::Error::UnknownStep(cause)) => {
+                Err(self.judge(unstarted(cause, true)).await)
+            }
         }
     }
 

@@ -95,6 +95,35 @@ async fn a_folder_is_emptied_with_its_owners_rights_and_not_roots() {
 
 #[tokio::test]
 #[ignore = "needs root and cgroup v2"]
+async fn a_helper_out_of_descriptors_says_so_and_calls_no_step_dead() {
+    let mut rig = Rig::new();
+    let helper = rig.serve(USERS).await;
+    let script = "setsid sleep 600 & echo $! > $2/cgroup.procs && echo $! > $1/task";
+    let (step, _lines) = start_as(&helper, KEY, (USER, USER), script).await.unwrap();
+    let task = rig.pid_in("task").await;
+    let pid = rig.process.as_ref().unwrap().id().to_string();
+    let limit = |soft| assert!(Command::new("prlimit").args(["--pid", &pid, soft]).status().unwrap().success());
+
+    limit("--nofile=3:");
+    let refusals = [
+        helper.measure(KEY).await.err(),
+        helper.kill(KEY, false).await.err(),
+        helper.kill(KEY, true).await.err(),
+        helper.release(KEY).await.err(),
+    ];
+    for refusal in refusals {
+        assert!(refusal.unwrap().to_string().contains("Too many open files"));
+    }
+    let (.., steps) = helper.list("node1").await.unwrap();
+    assert!(matches!(steps[..], [(.., true)]) && runs(step) && runs(task));
+
+    limit("--nofile=256:");
+    let counters = helper.kill(KEY, true).await.unwrap();
+    assert_eq!((counters["populated"], counters["alive"]), (0, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs root and cgroup v2"]
 async fn tasks_are_measured_and_killed_through_a_cgroup_of_which_the_user_owns_two_files() {
     let mut rig = Rig::new();
     let helper = rig.serve(USERS).await;
