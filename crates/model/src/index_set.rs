@@ -33,14 +33,22 @@ impl Run {
     }
 }
 
-/// The runs ascend, and their spans do not overlap.
 #[derive(Clone, Default)]
-pub struct IndexSet(Vec<Run>);
+pub struct IndexSet {
+    /// They ascend, and their spans do not overlap.
+    runs: Vec<Run>,
+    /// Kept, as it is asked for whenever a task of an array starts, and there may be a million runs.
+    len: u64,
+}
 
 impl IndexSet {
     /// Empty if `last` is below `first`.
     pub fn stepped(first: u32, last: u32, step: u32) -> Self {
-        Self(if first <= last { vec![Run::new(first, last, step.max(1))] } else { Vec::new() })
+        if last < first {
+            return Self::default();
+        }
+        let run = Run::new(first, last, step.max(1));
+        Self { runs: vec![run], len: run.len() }
     }
 
     pub fn single(index: u32) -> Self {
@@ -53,7 +61,7 @@ impl IndexSet {
     }
 
     pub fn len(&self) -> u64 {
-        self.0.iter().map(|run| run.len()).sum()
+        self.len
     }
 
     /// The length of a set of CPUs, devices or ranks, whose limits keep it small.
@@ -62,43 +70,44 @@ impl IndexSet {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.runs.is_empty()
     }
 
     pub fn first(&self) -> Option<u32> {
-        self.0.first().map(|run| run.first)
+        self.runs.first().map(|run| run.first)
     }
 
     pub fn last(&self) -> Option<u32> {
-        self.0.last().map(|run| run.last)
+        self.runs.last().map(|run| run.last)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> + Clone + '_ {
-        self.0.iter().flat_map(|run| (run.first..=run.last).step_by(run.step as usize))
+        self.runs.iter().flat_map(|run| (run.first..=run.last).step_by(run.step as usize))
     }
 
     /// The distance between neighbours, if it is the same all through.
     pub fn step(&self) -> Option<u32> {
-        let inner = self.0.iter().filter(|run| run.first < run.last).map(|run| run.step);
-        let mut gaps = inner.chain(self.0.windows(2).map(|pair| pair[1].first - pair[0].last));
+        let inner = self.runs.iter().filter(|run| run.first < run.last).map(|run| run.step);
+        let mut gaps = inner.chain(self.runs.windows(2).map(|pair| pair[1].first - pair[0].last));
         let first = gaps.next().unwrap_or(1);
         gaps.all(|gap| gap == first).then_some(first)
     }
 
     /// The position of the first run that ends at or above `index`.
     fn position(&self, index: u32) -> usize {
-        self.0.partition_point(|run| run.last < index)
+        self.runs.partition_point(|run| run.last < index)
     }
 
     pub fn contains(&self, index: u32) -> bool {
-        let run = self.0.get(self.position(index));
+        let run = self.runs.get(self.position(index));
         run.is_some_and(|run| run.first <= index && (index - run.first).is_multiple_of(run.step))
     }
 
     pub fn remove(&mut self, index: u32) {
         if self.contains(index) {
             let at = self.position(index);
-            self.0.splice(at..=at, self.0[at].around(index));
+            self.runs.splice(at..=at, self.runs[at].around(index));
+            self.len -= 1;
         }
     }
 
@@ -107,11 +116,12 @@ impl IndexSet {
             return;
         }
         let mut at = self.position(index);
-        if self.0.get(at).is_some_and(|run| run.first < index) {
-            self.0.splice(at..=at, self.0[at].around(index));
+        if self.runs.get(at).is_some_and(|run| run.first < index) {
+            self.runs.splice(at..=at, self.runs[at].around(index));
             at += 1;
         }
-        self.0.insert(at, Run::new(index, index, 1));
+        self.runs.insert(at, Run::new(index, index, 1));
+        self.len += 1;
         self.join(at);
         if at > 0 {
             self.join(at - 1);
@@ -120,20 +130,21 @@ impl IndexSet {
 
     /// Makes one run of those at `at` and after it, if the second carries on the first.
     fn join(&mut self, at: usize) {
-        let (Some(&left), Some(&right)) = (self.0.get(at), self.0.get(at + 1)) else { return };
+        let (Some(&left), Some(&right)) = (self.runs.get(at), self.runs.get(at + 1)) else { return };
         let gap = right.first - left.last;
         let fits = |run: Run| run.first == run.last || run.step == gap;
         if fits(left) && fits(right) {
-            self.0[at] = Run::new(left.first, right.last, gap);
-            self.0.remove(at + 1);
+            self.runs[at] = Run::new(left.first, right.last, gap);
+            self.runs.remove(at + 1);
         }
     }
 
     /// Adds every member of `other`.
     pub fn add(&mut self, other: &Self) {
         if self.last() < other.first() {
-            let seam = self.0.len();
-            self.0.extend(&other.0);
+            let seam = self.runs.len();
+            self.runs.extend(&other.runs);
+            self.len += other.len;
             self.join(seam.saturating_sub(1));
         } else if other.len() <= FEW {
             other.iter().for_each(|index| self.insert(index));
@@ -146,8 +157,8 @@ impl IndexSet {
 
     /// Takes out every member of `other`.
     pub fn subtract(&mut self, other: &Self) {
-        if self.0 == other.0 {
-            self.0.clear();
+        if self.runs == other.runs {
+            *self = Self::default();
         } else if other.len() <= FEW {
             other.iter().for_each(|index| self.remove(index));
         } else {
@@ -165,9 +176,9 @@ impl IndexSet {
     }
 
     fn shared<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = u32> + 'a {
-        let (few, many) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
-        few.0.iter().flat_map(move |&run| {
-            let near = many.0[many.position(run.first)..].iter().take_while(move |near| near.first <= run.last);
+        let (few, many) = if self.runs.len() <= other.runs.len() { (self, other) } else { (other, self) };
+        few.runs.iter().flat_map(move |&run| {
+            let near = many.runs[many.position(run.first)..].iter().take_while(move |near| near.first <= run.last);
             near.flat_map(move |&near| {
                 let (sparse, dense) = if run.step >= near.step { (run, near) } else { (near, run) };
                 let skipped = dense.first.saturating_sub(sparse.first).div_ceil(sparse.step) as usize;
@@ -200,8 +211,11 @@ impl FromIterator<u32> for IndexSet {
     fn from_iter<I: IntoIterator<Item = u32>>(indices: I) -> Self {
         let mut set = Self::default();
         for index in indices {
-            match set.0.last_mut() {
-                Some(run) if index.checked_sub(run.step) == Some(run.last) => run.last = index,
+            match set.runs.last_mut() {
+                Some(run) if index.checked_sub(run.step) == Some(run.last) => {
+                    run.last = index;
+                    set.len += 1;
+                }
                 _ => set.insert(index),
             }
         }
@@ -212,7 +226,7 @@ impl FromIterator<u32> for IndexSet {
 /// The same members may be cut into runs in more than one way.
 impl PartialEq for IndexSet {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0 || (self.len() == other.len() && self.iter().eq(other.iter()))
+        self.runs == other.runs || (self.len() == other.len() && self.iter().eq(other.iter()))
     }
 }
 
@@ -227,7 +241,7 @@ impl std::hash::Hash for IndexSet {
 /// `0-2,6-9,20`.
 impl fmt::Display for IndexSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spans = self.0.iter().flat_map(|run| {
+        let spans = self.runs.iter().flat_map(|run| {
             let (stride, width) =
                 if run.step == 1 { (usize::MAX, run.last - run.first) } else { (run.step as usize, 0) };
             (run.first..=run.last).step_by(stride).map(move |first| (first, first + width))
@@ -258,10 +272,42 @@ impl fmt::Debug for IndexSet {
 impl IndexSet {
     fn packed_len(&self) -> usize {
         let mut bytes = 0;
-        for run in &self.0 {
+        for run in &self.runs {
             bytes += varint_len(run.first) + varint_len(run.last) + varint_len(run.step);
         }
         bytes
+    }
+
+    /// The first, last and step of each run, as varints.
+    fn pack(&self) -> Vec<u8> {
+        let mut packed = Vec::with_capacity(self.packed_len());
+        for run in &self.runs {
+            for number in [run.first, run.last, run.step] {
+                encoding::encode_varint(number.into(), &mut packed);
+            }
+        }
+        packed
+    }
+
+    #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
+    fn unpack(&mut self, mut packed: &[u8]) -> Result<(), DecodeError> {
+        while !packed.is_empty() {
+            let mut numbers = [0; 3];
+            for number in &mut numbers {
+                encoding::uint32::merge(WireType::Varint, number, &mut packed, DecodeContext::default())?;
+            }
+            let [first, last, step] = numbers;
+            if last < first || step == 0 || self.last() >= Some(first) {
+                return Err(DecodeError::new("the runs of an index set do not ascend"));
+            }
+            let run = Run::new(first, last, step);
+            self.runs.push(run);
+            self.len += run.len();
+        }
+        if self.len > crate::limits::ARRAY_TASKS {
+            return Err(DecodeError::new("an index set is past the limit for an array's tasks"));
+        }
+        Ok(())
     }
 }
 
@@ -280,13 +326,7 @@ fn varint_len(number: u32) -> usize {
 impl prost::Message for IndexSet {
     fn encode_raw(&self, buffer: &mut impl BufMut) {
         if !self.is_empty() {
-            encoding::encode_key(1, WireType::LengthDelimited, buffer);
-            encoding::encode_varint(self.packed_len() as u64, buffer);
-            for run in &self.0 {
-                encoding::encode_varint(run.first.into(), buffer);
-                encoding::encode_varint(run.last.into(), buffer);
-                encoding::encode_varint(run.step.into(), buffer);
-            }
+            encoding::bytes::encode(1, &self.pack(), buffer);
         }
     }
 
@@ -300,22 +340,9 @@ impl prost::Message for IndexSet {
         if tag != 1 {
             return encoding::skip_field(wire_type, tag, buffer, context);
         }
-        let mut numbers = Vec::new();
-        encoding::uint32::merge_repeated(wire_type, &mut numbers, buffer, context)?;
-        for run in numbers.chunks(3) {
-            match *run {
-                [first, last, step] if first <= last && step > 0 && self.last() < Some(first) => {
-                    self.0.push(Run::new(first, last, step));
-                }
-                #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
-                _ => return Err(DecodeError::new("the runs of an index set do not ascend")),
-            }
-        }
-        if self.len() > crate::limits::ARRAY_TASKS {
-            #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
-            return Err(DecodeError::new("an index set is past the limit for an array's tasks"));
-        }
-        Ok(())
+        let mut packed = Vec::new();
+        encoding::bytes::merge(wire_type, &mut packed, buffer, context)?;
+        self.unpack(&packed)
     }
 
     fn encoded_len(&self) -> usize {
@@ -324,6 +351,6 @@ impl prost::Message for IndexSet {
     }
 
     fn clear(&mut self) {
-        self.0.clear();
+        *self = Self::default();
     }
 }
