@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use model::{BlobId, Job, StepId, Text};
 use prost::Message;
-use transfer::content::Sink;
+use transfer::content::{self, Sink};
 use transfer::outputs::{self, Survey};
 use transfer::plan::Task;
 use transfer::spool::{self, Spool};
 use transfer::{Error, Faults, failed_to};
-use wire::{OutputReport, ScratchRecord, file_reply, file_request};
+use wire::{OutputReport, Outputs, ScratchRecord, file_reply, file_request};
 
 use super::client;
 
@@ -78,11 +78,22 @@ impl Scratch {
 /// and names both `NODE.JOB.ATTEMPT.STEP`.
 pub fn rescue(own: &Path, node: &Text, job: &Job, gateway: &Path) -> Result<(), Error> {
     let theirs = own.with_file_name(format!("{node}.{}.{}.{}", job.id, job.attempt, StepId::BATCH.0));
+    if theirs.is_dir() && !theirs.join(FOLDER).exists() {
+        return send_nothing(job, gateway);
+    }
     let path = theirs.join(RECORD);
     let record = fs::read(&path).map_err(failed_to("read", &path))?;
     let ScratchRecord { job, before } = ScratchRecord::decode(&record[..]).map_err(failed_to("read", &path))?;
     let task = Task::load(&mut Spool::inputs(client(gateway), &job), &job)?;
     Scratch { before: Survey(before), ..Scratch::within(&theirs, task, gateway.to_owned())? }.send()
+}
+
+/// The job's files did not travel, so none of its output is missing.
+fn send_nothing(job: &Job, gateway: &Path) -> Result<(), Error> {
+    let mut spool = Spool::outputs(client(gateway), job);
+    let root = content::root(&mut spool, &Outputs::default())?;
+    let report = OutputReport { of: spool::attempt(job), root: Some(root), fault: None };
+    spool.ask(file_request::Kind::Sent(report)).map(drop)
 }
 
 /// Waits for room, for as long as the controller advises.

@@ -211,6 +211,15 @@ fn a_job_whose_step_dies_under_its_script_fails_and_returns_what_it_has() {
 }
 
 #[test]
+fn a_job_that_did_not_travel_is_not_told_of_missing_output_when_its_step_dies() {
+    let cluster = Cluster::start(&[]);
+    cluster.sh("! sbatch -W --transfer=if-needed --wrap 'pwd; kill -KILL $PPID; sleep 600'");
+    assert_eq!(cluster.sh("cat slurm-1.out"), cluster.work().display().to_string());
+    let why = cluster.sh("stokehold why 1");
+    assert!(why.contains("died before it had reported") && !why.contains("output"), "{why}");
+}
+
+#[test]
 fn a_restore_does_not_write_old_output_over_newer_files() {
     let mut cluster = Cluster::start(&[]);
     cluster.sh("sbatch -H --transfer=yes --wrap 'echo old >result'");
