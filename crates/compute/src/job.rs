@@ -43,6 +43,8 @@ pub struct Job {
     /// Where the site has a prolog or an epilog.
     pub passage: Option<Passage>,
     pub rescue: Rescue,
+    /// The number of the last signal that was passed on. One whose receipt was lost comes again.
+    pub last_signal: u32,
     mishaps_reported: usize,
     /// How far the controller's clock is ahead of this host's, in milliseconds.
     pub clock_offset: i64,

@@ -3,7 +3,7 @@
 //! Nothing here decides: old journals must replay the same way under every later release.
 
 use crate::job_fact::Change;
-use crate::{Exit, FailedStep, Job, JobState, Pause, Run, Split, Step, StepResult, Time};
+use crate::{Exit, FailedStep, Job, JobState, Pause, Run, Split, Step, StepResult, Time, WaitingSignal};
 
 /// The suspensions that a record tells apart.
 const PAUSES: usize = 64;
@@ -80,7 +80,9 @@ impl Job {
             }
             Change::Ended(ending) => self.ending = Some(ending.clone()),
             Change::Cleared(node) => {
-                self.run.as_mut()?.holding.retain(|held| held != node);
+                let run = self.run.as_mut()?;
+                run.holding.retain(|held| held != node);
+                run.settle_signals(node, u32::MAX);
                 self.cleared = Some(at);
             }
             Change::Suspended(true) => self.run.as_mut()?.suspended = Some(at),
@@ -92,6 +94,8 @@ impl Job {
                     self.run.as_mut()?.is_vacated = Some(true);
                 }
             }
+            Change::Signalled(signal) => self.run.as_mut()?.add_signal(signal),
+            Change::SignalTaken(taken) => self.run.as_mut()?.settle_signals(&taken.node, taken.number),
             Change::Requeued(requeue) => {
                 (self.shipment, self.failed_step) = (None, None);
                 self.attempt += 1;
@@ -142,6 +146,20 @@ impl Job {
 }
 
 impl Run {
+    fn add_signal(&mut self, signal: &WaitingSignal) {
+        let number = self.last_signal().saturating_add(1);
+        self.last_signal = Some(number);
+        self.signals.push(WaitingSignal { number, ..signal.clone() });
+    }
+
+    /// The node needs none up to that number any more.
+    fn settle_signals(&mut self, node: &str, number: u32) {
+        for signal in self.signals.iter_mut().filter(|signal| signal.number <= number) {
+            signal.nodes.retain(|waiting| waiting != node);
+        }
+        self.signals.retain(|signal| !signal.nodes.is_empty());
+    }
+
     fn resume(&mut self, to: Time) {
         let Some(from) = self.suspended.take() else { return };
         self.suspended_ms += to.since(from).as_millis() as u64;

@@ -89,6 +89,11 @@ impl Job {
         self.spec.transfer.is_some() && self.ending.as_ref().is_some_and(has_succeeded)
     }
 
+    /// Those that a node has yet to take, in order.
+    pub fn waiting_signals(&self) -> &[crate::WaitingSignal] {
+        self.run.as_ref().map_or(&[], |run| &run.signals)
+    }
+
     /// The nodes on which it still takes up room.
     pub fn holding(&self) -> &[String] {
         self.run.as_ref().map_or(&[], |run| &run.holding)

@@ -47,3 +47,5 @@ pub const TIME_LIMIT_SECONDS: u64 = 100 * 365 * 86_400;
 pub const MEGABYTES: u64 = 1 << 40;
 /// How far `--nice` may go either way, as in Slurm.
 pub const NICE: i32 = 2_147_483_645;
+/// The signals of one job that its nodes have yet to take.
+pub const WAITING_SIGNALS: usize = 256;

@@ -14,6 +14,6 @@ mod state;
 mod tres;
 mod view;
 
-pub use decide::{Answer, Command, Decision, Delivery, Progress, Report, StepOrder, Submission, decide};
+pub use decide::{Answer, Command, Decision, Progress, Report, StepOrder, Submission, decide};
 pub use state::{Place, State, apply};
 pub use view::{Viewer, node_view, node_view_at, standings};

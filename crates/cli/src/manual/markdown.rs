@@ -90,6 +90,7 @@ fn bounds() -> Vec<(&'static str, String)> {
         ("Choices in a constraint's brackets", count(limits::CONSTRAINT_CHOICES)),
         ("Counts in a constraint", count(limits::CONSTRAINT_COUNTS)),
         ("Jobs in a dependency that has `aftercorr`", count(limits::PAIRED_DEPENDENCY_TERMS)),
+        ("Signals of one job that its nodes have yet to take", count(limits::WAITING_SIGNALS)),
         ("One piece of a transferred file", bytes(limits::CHUNK_BYTES)),
         ("A time limit", format!("{} days", count(limits::TIME_LIMIT_SECONDS / 86_400))),
         ("A size", model::Megabytes(limits::MEGABYTES).to_string()),

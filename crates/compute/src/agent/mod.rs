@@ -12,8 +12,8 @@ use std::time::Duration;
 use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time, Uid, Usage};
 use tokio::sync::{mpsc, oneshot};
 use wire::{
-    Assignment, ErrandDone, FromNode, Go, JobKey, SampleAnswer, SiteErrand, SiteOutcome, StepKey, Stop, from_node,
-    to_node,
+    Assignment, ErrandDone, FromNode, Go, JobKey, SampleAnswer, SignalDelivery, SignalReceipt, SiteErrand, SiteOutcome,
+    StepKey, Stop, from_node, to_node,
 };
 
 use crate::Node;
@@ -194,8 +194,12 @@ impl Agent {
                 unwanted.into_iter().for_each(|key| self.forget(key));
                 self.set_complete(true);
             }
-            to_node::Kind::Signal(delivery) => {
-                self.jobs.get(&delivery.key).into_iter().for_each(|job| job.signal(delivery.step, delivery.order))
+            to_node::Kind::Signal(SignalDelivery { key, step, order, number }) => {
+                if let Some(job) = self.jobs.get_mut(&key).filter(|job| !(1..=job.last_signal).contains(&number)) {
+                    job.last_signal = number;
+                    job.signal(step, order);
+                }
+                self.send(from_node::Kind::SignalTaken(SignalReceipt { key, number }));
             }
             to_node::Kind::Sample(request) => {
                 match self.jobs.get(&request.key).and_then(|job| job.steps.get(&request.step)) {

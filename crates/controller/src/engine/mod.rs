@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use model::{Fact, JobId, Megabytes, Policy, Refusal, StepId, Time, fact::Event, job_fact::Change};
-use scheduler::{Answer, Command, Delivery, Place};
+use scheduler::{Answer, Command, Place};
 use store::journal::Follower;
 use tokio::sync::{mpsc, oneshot};
 use wire::daemon::Authority;
@@ -93,7 +93,7 @@ struct Sequel {
     touched: BTreeSet<JobId>,
     /// The attempts whose assignment has changed on each node, with the steps that are new there.
     assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
-    signals: Vec<Delivery>,
+    signals: Vec<(JobKey, model::WaitingSignal)>,
     site: site::Staged,
     consignments: Vec<wire::Consignment>,
     tally: wire::Tally,
@@ -176,6 +176,7 @@ impl Engine {
             self.settle_site();
             self.patrol_transfers();
             is_behind = self.advance(is_behind);
+            self.post_mail();
             match self.commit().await? {
                 Ok(()) => {
                     self.watermarks.raise(&self.ledger);
@@ -264,10 +265,10 @@ impl Engine {
             self.count_fact(fact);
             self.ledger.stage(fact);
             self.count_delivery(fact);
+            self.note_signal(fact);
             self.note_for_site(fact);
             self.note_for_transfer(fact);
         }
-        self.sequel.signals.extend(decision.signals);
         Ok((decision.answer, !decision.facts.is_empty()))
     }
 

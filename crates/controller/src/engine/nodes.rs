@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use model::{Job, Nothing, RefusalKind, StepId};
-use scheduler::{Command, Delivery};
+use model::fact::Event;
+use model::job_fact::Change;
+use model::{Fact, Job, JobFact, Nothing, RefusalKind, StepId, WaitingSignal};
+use scheduler::Command;
 use tokio::sync::mpsc;
 use wire::{JobKey, NodeHello, SignalDelivery, to_node};
 
@@ -66,7 +68,7 @@ impl Engine {
         &mut self,
         joined: Vec<(String, Verdict<()>)>,
         mut assignments: BTreeMap<(String, JobKey), Vec<StepId>>,
-        signals: Vec<Delivery>,
+        signals: Vec<(JobKey, WaitingSignal)>,
     ) {
         for (node, _) in &joined {
             let jobs = self.ledger.state().jobs_on(node);
@@ -83,11 +85,40 @@ impl Engine {
         for (node, verdict) in joined {
             let _ = verdict.send(Ok(()));
             self.send(&node, Outgoing::Plain(to_node::Kind::Synced(Nothing {}).into()));
+            self.repeat_signals(&node);
         }
-        for Delivery { node, job, attempt, step, order } in signals {
-            let delivery = SignalDelivery { key: JobKey { job, attempt }, step, order };
-            self.send(&node, Outgoing::Plain(to_node::Kind::Signal(delivery).into()));
+        for (key, signal) in &signals {
+            for node in &signal.nodes {
+                self.send_signal(node, *key, signal);
+            }
         }
+    }
+
+    /// With the state just after the fact.
+    pub(super) fn note_signal(&mut self, fact: &Fact) {
+        if let Some(Event::Job(JobFact { id, change: Some(Change::Signalled(_)) })) = fact.event
+            && let Some(job) = self.ledger.state().job(id)
+            && let Some(signal) = job.waiting_signals().last()
+        {
+            self.sequel.signals.push((JobKey::of(job), signal.clone()));
+        }
+    }
+
+    /// Those that the node's last link may have lost.
+    fn repeat_signals(&mut self, node: &str) {
+        let mut due = Vec::new();
+        for job in self.ledger.state().jobs_on(node) {
+            let own = job.waiting_signals().iter().filter(|signal| signal.nodes.iter().any(|name| name == node));
+            due.extend(own.map(|signal| (JobKey::of(job), signal.clone())));
+        }
+        for (key, signal) in due {
+            self.send_signal(node, key, &signal);
+        }
+    }
+
+    fn send_signal(&mut self, node: &str, key: JobKey, signal: &WaitingSignal) {
+        let delivery = SignalDelivery { key, step: signal.step, order: signal.order, number: signal.number };
+        self.send(node, Outgoing::Plain(to_node::Kind::Signal(delivery).into()));
     }
 
     async fn assign(&mut self, node: &str, key: JobKey, new_steps: &[StepId]) -> Result<(), store::Error> {

@@ -105,6 +105,7 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
                 }
                 Some(from_node::Kind::TimedOut(key)) => report(key, Report::TimedOut),
                 Some(from_node::Kind::Cleared(key)) => report(key, Report::Cleared),
+                Some(from_node::Kind::SignalTaken(taken)) => report(taken.key, Report::SignalTaken(taken.number)),
                 Some(from_node::Kind::Fault(fault)) => Command::Fault { node: node.clone(), reason: fault.reason },
                 Some(from_node::Kind::Sampled(sample)) => {
                     let _ = samples().remove(&sample.id).zip(sample.usage).map(|(answer, usage)| answer.send(usage));

@@ -22,7 +22,7 @@ mod update;
 
 use model::{
     ArraySpec, Caller, Fact, Forecast, JobId, JobOrder, JobSpec, Miss, NodeOrder, NodeSpec, Outcome, Payload, Policy,
-    Refusal, Selector, SignalOrder, StepId, StepSpec, Time, Token, fact::Event,
+    Refusal, Selector, StepId, StepSpec, Time, Token, fact::Event,
 };
 
 pub use report::Report;
@@ -100,6 +100,7 @@ pub enum Command {
     },
     /// The controller has checked it.
     Member(model::MemberChange),
+    Mail(model::mail_change::Change),
     Report {
         node: String,
         job: JobId,
@@ -141,8 +142,6 @@ pub struct StepOrder {
 pub struct Decision {
     pub facts: Vec<Fact>,
     pub answer: Answer,
-    /// Signals change no state, so they are not facts: one for a node that is out of reach is refused.
-    pub signals: Vec<Delivery>,
     /// How many lines of the queue planning tried, and whether it met a job that did not fit. Only for statistics.
     pub depth: u64,
     pub backfilling: bool,
@@ -165,15 +164,6 @@ pub enum Answer {
     /// A reservation, by its name.
     Created(String),
     Paused(Place),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Delivery {
-    pub node: String,
-    pub job: JobId,
-    pub attempt: u32,
-    pub step: Option<StepId>,
-    pub order: SignalOrder,
 }
 
 /// A decision in the making.
@@ -224,6 +214,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Probe { node, findings } => draft.probe(&node, findings),
         Command::PowerDone { node, since, failure } => draft.power_done(&node, since, failure),
         Command::Member(change) => draft.record(Event::Member(change)),
+        Command::Mail(change) => draft.record(Event::Mail(model::MailChange { change: Some(change) })),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
         Command::Ship { job, attempt, progress } => draft.ship(job, attempt, progress),
         Command::Advance(resume) => draft.advance(resume),

@@ -6,11 +6,11 @@ use model::job_fact::Change;
 use model::job_order::Verb;
 use model::{
     Caller, Ending, Hold, IndexSet, Job, JobId, JobKind, JobOrder, JobState, Miss, Outcome, Refusal, RefusalKind,
-    Selector, Signal, SignalOrder, SignalScope, StepId, Token, Uid,
+    Selector, Signal, SignalOrder, SignalScope, StepId, Token, Uid, WaitingSignal,
 };
 
 use super::course::Course;
-use super::{Answer, Delivery, Draft, access};
+use super::{Answer, Draft, access};
 use crate::limits::Arrivals;
 
 /// The most misses, and the most reached jobs, that an answer lists.
@@ -227,18 +227,25 @@ impl Course<'_, '_> {
             let cause = format!("the signal was not sent, as the controller has no link to {node}");
             return Err(RefusalKind::NodesAway.because(cause));
         }
-        let (job, attempt) = (self.job.id, self.job.attempt);
-        let deliveries =
-            self.job.holding().iter().map(|node| Delivery { node: node.clone(), job, attempt, step, order });
-        self.draft.decision.signals.extend(deliveries);
+        if self.job.waiting_signals().len() >= model::limits::WAITING_SIGNALS {
+            let most = model::limits::WAITING_SIGNALS;
+            return Err(RefusalKind::Other.because(format!("{most} signals already wait for the job's nodes")));
+        }
+        let nodes: Vec<String> = self.job.holding().iter().filter(|node| !self.is_lost(node)).cloned().collect();
+        if !nodes.is_empty() {
+            self.record(Change::Signalled(WaitingSignal { number: 0, step, order, nodes }));
+        }
         Ok(())
     }
 
     /// A node that is out of reach, and runs a step that the signal is for.
     fn absent_recipient(&self, order: SignalOrder, only: Option<StepId>) -> Option<&String> {
         let steps = self.job.steps.iter().filter(|step| order.reaches(only, step.id));
-        let is_lost = |name: &&String| self.draft.state.node(name).is_some_and(|node| node.lost.is_some());
-        steps.flat_map(|step| &step.waiting).find(is_lost)
+        steps.flat_map(|step| &step.waiting).find(|node| self.is_lost(node))
+    }
+
+    fn is_lost(&self, node: &str) -> bool {
+        self.draft.state.node(node).is_some_and(|node| node.lost.is_some())
     }
 
     fn order_requeue(

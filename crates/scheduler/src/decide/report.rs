@@ -1,7 +1,10 @@
 //! What nodes say of their jobs. Any report may come twice, late, or about an attempt that has been given up.
 
 use model::node_fact::Change;
-use model::{Ending, Hold, JobId, JobKind, JobState, MarkKind, Reason, StepId, StepResult, Text, Uid, limits};
+use model::{
+    Ending, Hold, JobId, JobKind, JobState, MarkKind, Reason, SignalTaken, StepId, StepResult, Text, Uid, job_fact,
+    limits,
+};
 
 use super::Draft;
 
@@ -18,6 +21,8 @@ pub enum Report {
     },
     TimedOut,
     Cleared,
+    /// It has passed on the signals up to this number.
+    SignalTaken(u32),
     /// With the cause.
     PrologFailed(String),
     /// The prolog failed on a node that could start nothing at all, and that says so itself for as long as it lasts.
@@ -50,6 +55,9 @@ impl Draft<'_> {
                 course.end(Ending { reason: Reason::TimeLimit, at, ..course.ending(JobState::Timeout) });
             }
             Report::Cleared => course.clear(node),
+            Report::SignalTaken(number) => {
+                course.record(job_fact::Change::SignalTaken(SignalTaken { node: node.to_owned(), number }));
+            }
             Report::PrologFailed(cause) => {
                 let hold = if attempt < HELD_FROM_ATTEMPT { Hold::None } else { Hold::User };
                 course.end(Ending {

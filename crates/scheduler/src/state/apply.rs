@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use model::job_fact::Change;
 use model::{
-    ArrayProgress, Fact, Hold, Job, JobId, Node, NodeFact, Outcome, PowerState, Split, Time, fact::Event, node_fact,
+    ArrayProgress, Fact, Hold, Job, JobId, Node, NodeFact, Outcome, PowerState, Split, Time, fact::Event, mail_change,
+    node_fact,
 };
 
 use super::{Array, Scale, State, held, name_key, opens_at, outcome, priority, too_late_at};
@@ -51,6 +52,14 @@ pub fn apply(state: &mut State, fact: &Fact) {
         }
         Some(Event::Priced(rates)) => state.rates = rates.clone(),
         Some(Event::Receipt(receipt)) => state.keep_receipt(receipt.clone()),
+        Some(Event::Mail(mail)) => match &mail.change {
+            Some(mail_change::Change::Posted(posted)) => {
+                state.mail.waiting.push(posted.clone());
+                state.mail.last_posted = fact.at;
+            }
+            Some(mail_change::Change::Sent(id)) => state.mail.waiting.retain(|mail| mail.id != *id),
+            None => {}
+        },
         None => {}
     }
 }

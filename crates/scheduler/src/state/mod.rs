@@ -54,6 +54,7 @@ pub struct State {
     pub(crate) outcomes: BTreeMap<JobId, Outcome>,
     pub(crate) hosts: Hosts,
     members: model::Members,
+    mail: model::MailQueue,
 
     pub(crate) queue: Queue,
     pub(crate) tallies: tally::Tallies,
@@ -94,6 +95,10 @@ pub(crate) struct Array {
 impl State {
     pub fn members(&self) -> &model::Members {
         &self.members
+    }
+
+    pub fn mail(&self) -> &model::MailQueue {
+        &self.mail
     }
 
     pub fn next_job(&self) -> JobId {

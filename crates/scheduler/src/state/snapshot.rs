@@ -16,6 +16,7 @@ impl State {
             outcomes: self.outcomes.values().cloned().collect(),
             arrays: self.arrays.values().map(|array| array.outcome.clone()).collect(),
             members: self.members.clone(),
+            mail: self.mail.clone(),
             roster: Some(self.books.snapshot()),
             partitions: partitions.collect(),
             reservations: self.reservations().cloned().collect(),
@@ -36,6 +37,7 @@ impl State {
             receipts: head.receipts.into(),
             next_job: head.next_job,
             members: head.members,
+            mail: head.mail,
             ..Self::default()
         };
         state.hosts.follow(&state.settings.power);

@@ -112,3 +112,19 @@ fn the_allocation_of_a_killed_srun_is_released_even_after_a_restart_of_the_gatew
     // If it died before it had tethered again, it takes the two minutes' grace.
     cluster.sh("for _ in $(seq 1500); do [ -n \"$(squeue -h)\" ] || exit 0; sleep 0.1; done; false");
 }
+
+#[test]
+fn an_acknowledged_signal_arrives_once_though_its_link_and_the_controller_were_lost() {
+    let cluster = start(&[]);
+    let script = r#"for name in USR1 USR2; do trap "echo $name" $name; done; echo ready; while :; do sleep 0.05; done"#;
+    cluster.sh(&format!("sbatch -o out --wrap '{script}'"));
+    cluster.await_output("cat out", "ready");
+    cluster.signal("node1", Signal::SIGSTOP);
+    cluster.sh("scancel -b -s USR1 1");
+    cluster.kill("controller");
+    cluster.kill("node1");
+    cluster.await_output("cat out", "ready\nUSR1");
+    cluster.kill("controller");
+    cluster.await_output("scancel -b -s USR2 1 && echo sent", "sent");
+    cluster.await_output("cat out", "ready\nUSR1\nUSR2");
+}

@@ -59,3 +59,17 @@ fn a_mail_program_that_hangs_holds_up_no_job_and_is_given_no_option_for_an_addre
     site.write("go", "");
     cluster.await_output(&log, &sent(7));
 }
+
+#[test]
+fn mail_that_waits_is_sent_once_by_the_next_controller() {
+    let site = Site::new();
+    let script = "echo $SLURM_JOB_ID >>log; until [ -e go ]; do sleep 0.1; done";
+    let cluster = start(1, &[&site.program("mail.program", script)]);
+    cluster.sh("for _ in 1 2 3 4 5 6; do sbatch -Q -W --mail-type=END --mail-user=a@x --wrap true; done");
+    let log = format!("sort {} | xargs", site.path("log").display());
+    cluster.await_output(&log, "1 2 3 4");
+    cluster.kill("controller");
+    site.write("go", "");
+    cluster.sh("sbatch -Q -W --mail-type=END --mail-user=a@x --wrap true");
+    cluster.await_output(&log, "1 2 3 4 5 6 7");
+}

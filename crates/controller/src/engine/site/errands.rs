@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use model::Time;
+use model::{Time, mail_change};
 use scheduler::Command;
 use tokio::sync::mpsc;
 use wire::{ErrandDone, SiteErrand, SiteProgram, to_node};
@@ -49,12 +49,19 @@ impl Errands {
         self.open.values().map(|errand| &errand.purpose)
     }
 
+    pub fn is_open(&self, id: u64) -> bool {
+        self.open.contains_key(&id)
+    }
+
     /// With no program, the host runs its own for powering down.
-    pub fn add(&mut self, purpose: Purpose, key: &'static str, host: String, program: Option<SiteProgram>) {
-        // Compute remembers the errands of earlier controllers too.
-        let id = wire::random::bytes().map_or(crate::engine::now().0.unsigned_abs(), u64::from_ne_bytes);
+    pub fn add(&mut self, id: u64, purpose: Purpose, key: &'static str, host: String, program: Option<SiteProgram>) {
         self.open.insert(id, Errand { purpose, key, host, program, sent: None, reachable: Instant::now() });
     }
+}
+
+/// Random, as compute remembers the errands of earlier controllers too.
+pub fn new_id() -> u64 {
+    wire::random::bytes().map_or(crate::engine::now().0.unsigned_abs(), u64::from_ne_bytes)
 }
 
 impl Engine {
@@ -117,6 +124,7 @@ impl Engine {
             (Purpose::Mail, failure) => {
                 failure.iter().for_each(|failure| tracing::warn!("{failure}"));
                 self.site.mail_fault = failure;
+                self.site.verdicts.push(Command::Mail(mail_change::Change::Sent(id)));
             }
             (Purpose::Power { node, since }, failure) => {
                 failure.iter().for_each(|failure| tracing::warn!(node, "{failure}"));

@@ -2,10 +2,9 @@
 
 use model::environment::Environment;
 use model::grammar::duration;
-use model::{ArrayProgress, Job, Text, Time};
-use wire::SiteProgram;
+use model::{ArrayProgress, Job, Mail, Text, Time};
 
-use super::{Programs, program};
+use super::{Programs, errands};
 
 const NAME_BYTES: usize = 200;
 const ADDRESS_BYTES: usize = 1024;
@@ -41,8 +40,8 @@ pub fn addresses(given: &Text, domain: Option<&str>) -> Option<String> {
 }
 
 impl Letter<'_> {
-    /// Nothing if there is no program, or no address that is safe to give it.
-    pub fn write(&self, programs: &Programs, cluster: &str, now: Time) -> Option<SiteProgram> {
+    /// Nothing if there is no address that is safe to give the program.
+    pub fn write(&self, programs: &Programs, cluster: &str, now: Time) -> Option<Mail> {
         let (job, domain) = (self.job, programs.mail_domain.as_deref());
         let address = match &job.spec.mail_user {
             Some(given) => addresses(given, domain)?,
@@ -50,9 +49,8 @@ impl Letter<'_> {
         };
         let mut variables = Environment::about_job(job, cluster);
         let subject = self.subject(now, &mut variables);
-        let arguments = ["-s", &subject, &address];
-        let call = program(programs.mail.as_ref()?, &arguments, variables.to_bytes(), programs.timeout_seconds);
-        Some(SiteProgram { addresses_owner: job.spec.mail_user.is_none(), ..call })
+        let addresses_owner = job.spec.mail_user.is_none();
+        Some(Mail { id: errands::new_id(), subject, address, addresses_owner, environment: variables.to_bytes() })
     }
 
     /// Each figure in it is a variable too.

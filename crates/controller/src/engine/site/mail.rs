@@ -1,24 +1,28 @@
-//! When `--mail-type` asks for mail. Letters wait in memory, so those that are unsent when the controller dies are lost.
+//! When `--mail-type` asks for mail. A letter is committed with the event that calls for it, and waits in the state.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use model::job_fact::Change;
-use model::{Job, JobFact, JobId, JobSpec, JobState, Time};
+use model::{Job, JobFact, JobId, JobSpec, JobState, Mail, Time, mail_change};
+use prost::Message;
+use scheduler::Command;
 use wire::SiteProgram;
 
 use super::errands::Purpose;
 use super::letter::{self, Event, Letter};
+use super::program;
 use crate::engine::{Engine, now};
 
 const AT_ONCE: usize = 4;
 /// Beyond this many, new letters are dropped.
 const WAITING: usize = 10_000;
+/// Or beyond this size, as they are all in one row of a snapshot.
+const WAITING_BYTES: usize = 10 << 20;
 const REMINDERS: [(u64, &str); 3] = [(50, "TIME_LIMIT_50"), (80, "TIME_LIMIT_80"), (90, "TIME_LIMIT_90")];
 
 #[derive(Default)]
 pub struct Post {
-    waiting: VecDeque<SiteProgram>,
     is_overflowing: bool,
     /// For each running job, the next part of its time limit that it wants to hear of.
     reminders: BTreeSet<(Time, JobId)>,
@@ -72,7 +76,10 @@ impl Engine {
         let post = &mut self.site.mail;
         (post.reminders, post.reminder_of) = Default::default();
         if self.site.programs.mail.is_some() {
-            self.ledger.state().jobs_holding_nodes().for_each(|job| post.remind(job, now()));
+            let state = self.ledger.state();
+            for job in state.jobs_holding_nodes() {
+                post.remind(job, state.mail().last_posted);
+            }
         }
     }
 
@@ -112,8 +119,29 @@ impl Engine {
         self.sequel.site.letters.extend(letters);
     }
 
-    pub(super) fn post(&mut self, mut letters: Vec<SiteProgram>) {
-        let (state, post) = (self.ledger.state(), &mut self.site.mail);
+    /// Last before a commit.
+    pub(in crate::engine) fn post_mail(&mut self) {
+        let mut letters = std::mem::take(&mut self.sequel.site.letters);
+        letters.extend(self.due_reminders());
+        if letters.is_empty() {
+            return;
+        }
+        let mut bytes = self.ledger.state().mail().encoded_len();
+        for letter in letters {
+            let count = self.ledger.state().mail().waiting.len();
+            if count < WAITING && bytes < WAITING_BYTES {
+                bytes += letter.encoded_len();
+                self.note(Command::Mail(mail_change::Change::Posted(letter)));
+            } else if !std::mem::replace(&mut self.site.mail.is_overflowing, true) {
+                tracing::warn!("{count} letters wait for mail.program on {}, so more are dropped", self.host);
+            }
+        }
+    }
+
+    fn due_reminders(&mut self) -> Vec<Mail> {
+        let state = self.ledger.state();
+        let post = &mut self.site.mail;
+        let mut letters = Vec::new();
         while let Some(&(time, id)) = post.reminders.first().filter(|(time, _)| *time <= now()) {
             post.reminders.pop_first();
             let Some(((_, part), job)) = post.reminder_of.remove(&id).zip(state.job(id)) else { continue };
@@ -123,18 +151,22 @@ impl Engine {
             letters.extend(letter.write(&self.site.programs, &self.policy.cluster, now()).filter(|_| speaks));
             post.remind(job, time);
         }
-        let room = WAITING.saturating_sub(post.waiting.len());
-        if letters.len() > room && !std::mem::replace(&mut post.is_overflowing, true) {
-            tracing::warn!("{WAITING} letters wait for mail.program on {}, so more are dropped", self.host);
-        }
-        post.waiting.extend(letters.into_iter().take(room));
-        if post.waiting.is_empty() {
-            post.is_overflowing = false;
-            return;
-        }
-        let under_way = self.site.errands.purposes().filter(|purpose| matches!(purpose, Purpose::Mail)).count();
-        for letter in std::iter::from_fn(|| post.waiting.pop_front()).take(AT_ONCE.saturating_sub(under_way)) {
-            self.site.errands.add(Purpose::Mail, "mail.program", self.host.clone(), Some(letter));
+        letters
+    }
+
+    /// After a commit. While the journal cannot be written, a letter that has been sent would stay among the waiting.
+    pub(super) fn send_mail(&mut self) {
+        let waiting = &self.ledger.state().mail().waiting;
+        self.site.mail.is_overflowing &= !waiting.is_empty();
+        let Some(words) = self.site.programs.mail.as_ref().filter(|_| self.fault.is_none()) else { return };
+        for mail in waiting.iter().take(AT_ONCE) {
+            if self.site.errands.is_open(mail.id) {
+                continue;
+            }
+            let arguments = ["-s", &mail.subject, &mail.address];
+            let call = program(words, &arguments, mail.environment.clone(), self.site.programs.timeout_seconds);
+            let call = SiteProgram { addresses_owner: mail.addresses_owner, ..call };
+            self.site.errands.add(mail.id, Purpose::Mail, "mail.program", self.host.clone(), Some(call));
         }
     }
 }

@@ -9,7 +9,7 @@ mod power;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use model::{Fact, fact::Event};
+use model::{Fact, Mail, fact::Event};
 use scheduler::Command;
 use wire::SiteProgram;
 
@@ -45,7 +45,7 @@ pub struct Site {
 #[derive(Default)]
 pub struct Staged {
     nodes: Vec<String>,
-    letters: Vec<SiteProgram>,
+    letters: Vec<Mail>,
 }
 
 impl Site {
@@ -105,9 +105,9 @@ impl Engine {
     }
 
     /// After a commit.
-    pub(super) fn serve_site(&mut self, Staged { nodes, letters }: Staged) {
-        self.post(letters);
-        self.follow_power(nodes);
+    pub(super) fn serve_site(&mut self, staged: Staged) {
+        self.send_mail();
+        self.follow_power(staged.nodes);
         self.send_errands();
     }
 }

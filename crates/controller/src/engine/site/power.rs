@@ -10,7 +10,7 @@ use model::environment::Environment;
 use model::{Node, PowerState, Time};
 use scheduler::Command;
 
-use super::errands::Purpose;
+use super::errands::{self, Purpose};
 use super::program;
 use crate::engine::Engine;
 
@@ -93,14 +93,20 @@ impl Engine {
         let purpose = Purpose::Power { node: name.clone(), since };
         // One that did not wake cannot be asked to power itself down.
         if !is_up && node.spec.can_sleep && (words.is_none() || self.is_reachable(&name)) {
-            return self.site.errands.add(purpose, "power.node-program", name, None);
+            return self.site.errands.add(errands::new_id(), purpose, "power.node-program", name, None);
         }
         let Some(words) = words else {
             let failure = self.is_reachable(&name).then(|| format!("there is no {key}"));
             return self.site.verdicts.push(Command::PowerDone { node: name, since, failure });
         };
         let environment = Environment::from_iter([("SLURM_CLUSTER_NAME", self.policy.cluster.as_str())]).to_bytes();
-        self.site.errands.add(purpose, key, self.host.clone(), Some(program(words, &[&name], environment, seconds)));
+        self.site.errands.add(
+            errands::new_id(),
+            purpose,
+            key,
+            self.host.clone(),
+            Some(program(words, &[&name], environment, seconds)),
+        );
     }
 
     fn wake_on_lan(&mut self, node: &Node) {
