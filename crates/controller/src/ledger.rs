@@ -87,8 +87,7 @@ impl Ledger {
 
     /// Nothing for a server's, or for a file system that has no fixed size.
     pub fn disk(&self) -> Option<Disk> {
-        let disk = rustix::fs::statvfs(self.file.as_ref()?).ok().filter(|disk| disk.f_blocks > 0)?;
-        let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(self.spare_bytes);
+        let free_bytes = crate::quota::free_bytes(self.file.as_ref()?)?.saturating_add(self.spare_bytes);
         Some(Disk { free_bytes, jobs: self.state.job_count() })
     }
 

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::path::Path;
 
 use model::{BlobId, Job, Megabytes, Payload, Refusal, RefusalKind, Uid};
 use prost::Message;
@@ -140,6 +141,12 @@ pub fn check(wanted: u64, quota: Megabytes, disk: Option<Disk>) -> Result<(), Re
         "your jobs, with their scripts and environments, would take up more than {limit}. A job counts until \
          controller.min-job-age after its end. An array counts as one job while it waits"
     )))
+}
+
+/// On the disk that has this file. Nothing for a file system that has no fixed size.
+pub fn free_bytes(file: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(file).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 #[cfg(test)]

@@ -280,7 +280,7 @@ impl IndexSet {
 
     /// The first, last and step of each run, as varints.
     fn pack(&self) -> Vec<u8> {
-        let mut packed = Vec::with_capacity(self.packed_len());
+        let mut packed = Vec::with_capacity(3 * self.runs.len());
         for run in &self.runs {
             for number in [run.first, run.last, run.step] {
                 encoding::encode_varint(number.into(), &mut packed);

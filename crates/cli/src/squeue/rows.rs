@@ -86,7 +86,8 @@ fn join(jobs: &mut Vec<JobView>) {
         let Some(part) = view.job.array.as_ref().filter(|_| view.job.is_pending()) else { continue };
         let first = earlier.get_mut(*firsts.entry((part.id, view.shown_reason().to_owned())).or_insert(index));
         let alike = first.filter(|first| {
-            let (first, job) = (&first.job, &view.job);
+            let first = &first.job;
+            let job = &view.job;
             first.spec == job.spec && first.dependency() == job.dependency() && first.begin() == job.begin()
         });
         if let Some(whole) = alike.and_then(|first| first.job.array.as_mut()) {

@@ -112,7 +112,8 @@ fn delivered_output_replaces_an_earlier_jobs_and_keeps_that_of_other_tasks_and_a
 #[test]
 fn a_job_is_counted_and_mailed_about_once_its_output_is_settled() {
     let folder = tempfile::tempdir().unwrap();
-    let (program, letters) = (folder.path().join("mail"), folder.path().join("letters"));
+    let program = folder.path().join("mail");
+    let letters = folder.path().join("letters");
     std::fs::write(&program, format!("#!/bin/sh\necho \"$SLURM_JOB_STATE\" >>{}\n", letters.display())).unwrap();
     for path in [&program, folder.path()] {
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();

@@ -92,8 +92,7 @@ impl Spool {
     }
 
     fn is_short_of_room(&self) -> bool {
-        let disk = self.file.as_ref().and_then(|file| rustix::fs::statvfs(file).ok());
-        disk.is_some_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE.bytes())
+        self.file.as_deref().and_then(crate::quota::free_bytes).is_some_and(|free| free < RESERVE.bytes())
     }
 
     pub async fn remove(&self, uid: Uid, bundle: Bundle) -> Result<(), Refusal> {
