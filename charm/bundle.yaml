@@ -1,4 +1,4 @@
-# A whole cluster. docs/juju.md says how to make the three files that it names.
+# A whole cluster. docs/admin/juju.md says how to make the three files that it names.
 name: stokehold
 default-base: ubuntu@24.04
 

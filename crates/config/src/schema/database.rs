@@ -60,7 +60,7 @@ pub const ROWS: &[Row] = &self::database_rows!(
     "controller",
     controller,
     Service::Controller,
-    "Where the journal is kept: `sqlite`, or a [server's URL](databases.md), which standby controllers share."
+    "Where the journal is kept: `sqlite`, or a [server's URL](admin/databases.md), which standby controllers share."
 );
 
 pub(crate) fn url(text: &str) -> Result<Option<Url>, ParseError> {

@@ -18,7 +18,7 @@ const DATABASE: [Row; 3] = database_rows!(
     "dbd",
     dbd,
     Service::Dbd,
-    "Where the accounts are kept: `sqlite`, or a [server's URL](databases.md), which a standby dbd shares."
+    "Where the accounts are kept: `sqlite`, or a [server's URL](admin/databases.md), which a standby dbd shares."
 );
 
 #[rustfmt::skip]

@@ -33,7 +33,7 @@ impl Metrics {
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     row!("metrics.listen", Kind::Text => "none", Service::ALL,
-        "The IP address on which each daemon serves [metrics](operating.md#metrics), such as `127.0.0.1` or `0.0.0.0`.",
+        "The IP address where daemons serve [metrics](admin/monitoring.md#metrics), such as `127.0.0.1` or `0.0.0.0`.",
         Once |text| metrics.listen = unless("none", text, ip)?),
     row!("metrics.controller-port", Kind::Number => "7820", [Service::Controller],
         "The port of the controller's metrics.",
