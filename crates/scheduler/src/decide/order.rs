@@ -154,7 +154,7 @@ impl Course<'_, '_> {
         match (verb, step) {
             (Verb::Cancel(_), Some(step)) => self.stop_step(step, JobState::Cancelled, Some(caller.uid)),
             (Verb::Relinquish(_), Some(step)) => self.stop_step(step, JobState::Cancelled, None),
-            (Verb::Signal(order), _) => self.signal(caller.uid, *order, step)?,
+            (Verb::Signal(order), _) => self.signal(caller.uid, token, *order, step)?,
             (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
             (Verb::Suspend(_), None)
                 if !is_administrator && !self.draft.state.roster().coordinates(caller.uid, self.job.spec.account()) =>
@@ -211,41 +211,44 @@ impl Course<'_, '_> {
         Ok(())
     }
 
-    fn signal(&mut self, by: Uid, mut order: SignalOrder, step: Option<StepId>) -> Result<(), Refusal> {
+    /// The signal waits in the job's record until each of its nodes has taken it, or has left the job.
+    fn signal(&mut self, by: Uid, token: Token, mut order: SignalOrder, step: Option<StepId>) -> Result<(), Refusal> {
+        if self.job.order_token == Some(token) {
+            return Ok(());
+        }
         if self.job.is_over() {
             return Err(RefusalKind::AlreadyDone.into());
         }
-        if order.signal == Signal::KILL
+        let cancels = order.signal == Signal::KILL
             && step.is_none()
-            && (order.scope != SignalScope::Batch || self.job.is_pending())
-        {
+            && (order.scope != SignalScope::Batch || self.job.is_pending());
+        if cancels {
             self.cancel(Some(by), None);
             order.scope = SignalScope::Full;
         } else if self.job.is_pending() {
             return Err(RefusalKind::JobPending.into());
-        } else if let Some(node) = self.absent_recipient(order, step) {
-            let cause = format!("the signal was not sent, as the controller has no link to {node}");
-            return Err(RefusalKind::NodesAway.because(cause));
         }
-        if self.job.waiting_signals().len() >= model::limits::WAITING_SIGNALS {
-            let most = model::limits::WAITING_SIGNALS;
+        let most = model::limits::WAITING_SIGNALS;
+        if self.job.waiting_signals().len() >= most {
+            // A cancellation ends in SIGKILL anyway, and must not be refused.
+            if cancels {
+                return Ok(());
+            }
             return Err(RefusalKind::Other.because(format!("{most} signals already wait for the job's nodes")));
         }
-        let nodes: Vec<String> = self.job.holding().iter().filter(|node| !self.is_lost(node)).cloned().collect();
+        let nodes = self.recipients(order, step);
         if !nodes.is_empty() {
+            self.amend(|amendment| amendment.order_token = Some(token));
             self.record(Change::Signalled(WaitingSignal { number: 0, step, order, nodes }));
         }
         Ok(())
     }
 
-    /// A node that is out of reach, and runs a step that the signal is for.
-    fn absent_recipient(&self, order: SignalOrder, only: Option<StepId>) -> Option<&String> {
+    /// The nodes that run a step that the signal is for, whether or not they are connected.
+    fn recipients(&self, order: SignalOrder, only: Option<StepId>) -> Vec<String> {
         let steps = self.job.steps.iter().filter(|step| order.reaches(only, step.id));
-        steps.flat_map(|step| &step.waiting).find(|node| self.is_lost(node))
-    }
-
-    fn is_lost(&self, node: &str) -> bool {
-        self.draft.state.node(node).is_some_and(|node| node.lost.is_some())
+        let running: BTreeSet<&String> = steps.flat_map(|step| &step.waiting).collect();
+        self.job.holding().iter().filter(|node| running.contains(node)).cloned().collect()
     }
 
     fn order_requeue(

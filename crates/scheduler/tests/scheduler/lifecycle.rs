@@ -318,19 +318,61 @@ fn a_job_that_keeps_requeueing_itself_waits_longer_each_time_unless_it_has_run_f
     assert_eq!(requeue(&mut site), 0);
 }
 
+fn signal(signal: Signal, scope: SignalScope) -> Verb {
+    Verb::Signal(SignalOrder { signal, scope })
+}
+
+/// For each signal that waits, the nodes that have yet to take it.
+fn awaited(site: &Site, job: JobId) -> Vec<String> {
+    site.job(job).waiting_signals().iter().map(|signal| signal.nodes.join(",")).collect()
+}
+
 #[test]
-fn a_signal_that_an_absent_node_would_miss_is_refused() {
+fn a_signal_waits_for_an_absent_node_until_the_node_takes_it_or_leaves_the_job() {
     let mut site = Site::new(2);
     let job = site.submit("n=8");
-    let send = |site: &mut Site, signal, scope| site.order(ALICE, job, Verb::Signal(SignalOrder { signal, scope }));
     site.step(job, "n=8").unwrap();
     site.run(Command::Lose { node: "node2".into() }).unwrap();
-    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Steps), [RefusalKind::NodesAway]);
-    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Full), [RefusalKind::NodesAway]);
-    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Batch), [], "the script is on node1");
+    assert_eq!(site.order(ALICE, job, signal(Signal::TERM, SignalScope::Steps)), []);
+    assert_eq!(site.order(ALICE, job, signal(Signal::TERM, SignalScope::Batch)), []);
+    assert_eq!(awaited(&site, job), ["node1,node2", "node1"], "the script is on node1");
 
+    site.report(job, "node1", Report::SignalTaken(2));
+    assert_eq!(awaited(&site, job), ["node2"]);
+    site.register("node2", "first");
+    site.report(job, "node2", Report::SignalTaken(1));
+    assert!(awaited(&site, job).is_empty());
+
+    site.run(Command::Lose { node: "node2".into() }).unwrap();
+    assert_eq!(site.order(ALICE, job, signal(Signal::KILL, SignalScope::Steps)), []);
+    assert_eq!(site.status(job), "COMPLETING");
+    site.clear(job);
+    assert!(awaited(&site, job).is_empty());
+}
+
+#[test]
+fn a_repeated_request_signals_once() {
+    let mut site = Site::new(1);
+    let job = site.submit("");
+    let filter = JobFilter { jobs: vec![Selector::of(job)], ..Default::default() };
+    let order = JobOrder { filter, verb: Some(signal(Signal::TERM, SignalScope::Batch)) };
+    let request = Command::Order { caller: caller(ALICE), token: site.token(), order, recalled: Vec::new() };
+    let first = site.run(request.clone());
+    assert_eq!(awaited(&site, job), ["node1"]);
+    site.report(job, "node1", Report::SignalTaken(1));
+    assert_eq!(site.run(request), first);
+    assert!(awaited(&site, job).is_empty());
+}
+
+#[test]
+fn a_job_with_too_many_signals_waiting_is_sent_no_more_but_can_be_killed() {
+    let mut site = Site::new(1);
+    let job = site.submit("");
     site.run(Command::Lose { node: "node1".into() }).unwrap();
-    assert_eq!(send(&mut site, Signal::TERM, SignalScope::Batch), [RefusalKind::NodesAway]);
-    assert_eq!(send(&mut site, Signal::KILL, SignalScope::Steps), [], "a cancellation waits for its nodes");
+    for _ in 0..model::limits::WAITING_SIGNALS {
+        assert_eq!(site.order(ALICE, job, signal(Signal::TERM, SignalScope::Batch)), []);
+    }
+    assert_eq!(site.order(ALICE, job, signal(Signal::TERM, SignalScope::Batch)), [RefusalKind::Other]);
+    assert_eq!(site.order(ALICE, job, signal(Signal::KILL, SignalScope::Full)), []);
     assert_eq!(site.status(job), "COMPLETING");
 }
