@@ -5,7 +5,7 @@ use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, Cluster, JobPage, JobQuery, Order, Ordered, request};
 
 use crate::Error;
-use crate::shield::{self, OwnJob};
+use crate::own_job::{self, OwnJob};
 
 /// The most jobs that an answer lists as reached.
 const REACHED_LISTED: usize = 1000;
@@ -89,12 +89,12 @@ pub fn nodes(client: &mut Client) -> Result<Vec<NodeView>, Error> {
 
 /// The command outlives any catchable signal that the order brings on its own job.
 pub fn order(client: &mut Client, filter: JobFilter, verb: job_order::Verb) -> Result<Ordered, Error> {
-    let own = OwnJob::find().filter(|own| shield::signals(&verb) && own.may_be_in(&filter));
+    let own = OwnJob::find().filter(|own| own_job::signals(&verb) && own.may_be_in(&filter));
     let sent = if let job_order::Verb::Signal(order) = &verb { Some(order.signal) } else { None };
     let order = Order { token: wire::random::token()?, order: JobOrder { filter, verb: Some(verb) } };
     let send = || answer!(client, request::Kind::Order(order) => Ordered);
     let Some(own) = own else { return send() };
-    shield::around(sent, send, |Ordered { reached, .. }| {
+    own_job::around(sent, send, |Ordered { reached, .. }| {
         reached.len() >= REACHED_LISTED || reached.iter().any(|job| own.is_named_by(job))
     })
 }

@@ -9,7 +9,7 @@ use super::macros::{Macros, at, fault, integer};
 use super::words::{self, pattern, truth};
 use crate::Error;
 use crate::submit::context;
-use crate::transfer::{self, Mode, Task};
+use crate::transfer::{Mode, Task};
 
 /// Going on without one of these would do something else than the file asks for. Patterns, between blanks.
 const REFUSED: &str = "periodic_* on_exit_* max_retries retry_* success_exit_code docker_* container_* vm_* java_* \
@@ -89,7 +89,7 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
         resources,
         ..JobSpec::default()
     };
-    let mode = |value: &str| transfer::options::mode(&value.into()).map_err(|error| error.to_string());
+    let mode = |value: &str| crate::submit::transfer_options::mode(&value.into()).map_err(|error| error.to_string());
     Ok(Shared {
         spec,
         mode: macros.get(&["should_transfer_files"], mode)?.unwrap_or(Mode::IfNeeded),

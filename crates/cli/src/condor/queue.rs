@@ -9,10 +9,11 @@ use wire::client::Client;
 use super::ads::{self, Ad, Choice, Plans, Status};
 use super::autoformat::{self, Autoformat};
 use super::{date, number, set, span};
+use crate::ask;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
-use crate::{Error, names, sacct, times};
+use crate::{Error, names, times};
 
 pub const QUEUE: Command = Command {
     name: "condor_q",
@@ -199,7 +200,7 @@ fn history(words: Vec<Text>) -> Result<u8, Error> {
     let (mut options, plans) = (options(HISTORY.name, HISTORY_OPTIONS, words)?, Plans::default());
     let (filter, limit, mut jobs) = (options.choice.filter(), options.limit.unwrap_or(usize::MAX), Vec::<Job>::new());
     let query = AccountsQuery { filter, since: Some(Time(0)), allocations_only: true, ..AccountsQuery::default() };
-    sacct::each_page(query, |page| {
+    ask::accounts(&mut Client::default(), query, |page| {
         for mut job in page.records.into_iter().map(|record| record.job) {
             // The accounts need not have heard that its nodes are clear.
             job.run.iter_mut().for_each(|run| run.holding.clear());

@@ -3,8 +3,9 @@
 use model::limits;
 
 use super::{OURS, ours, verbs};
-use crate::command::{COMMANDS, Command, Support};
-use crate::help::synopsis;
+use crate::command::help::synopsis;
+use crate::command::{Command, Support};
+use crate::commands::COMMANDS;
 
 /// What is above this line in a page is written by hand.
 pub const MARKER: &str =

@@ -11,8 +11,8 @@ pub use markdown::{MARKER, reference, with_tables};
 pub use pages::{completion, manual_pages};
 
 use crate::Error;
-use crate::command::{COMMANDS, Row, Support};
-use crate::own::Stokehold;
+use crate::command::{Row, Support};
+use crate::commands::{COMMANDS, Stokehold};
 
 /// Writes `man1/*.1` and `completions/{bash,zsh,fish}/*` beneath `folder`.
 pub fn write_into(folder: &Path) -> Result<(), Error> {

@@ -8,7 +8,8 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
 use super::{OURS, meaning, ours, verbs};
-use crate::command::{COMMANDS, Command, List, Row, Support, Takes};
+use crate::command::{Command, List, Row, Support, Takes};
+use crate::commands::COMMANDS;
 
 /// Each page's file name and its roff.
 pub fn manual_pages() -> io::Result<Vec<(String, Vec<u8>)>> {
@@ -56,10 +57,10 @@ pub fn completion(name: &str, shell: Shell) -> Option<Vec<u8>> {
         rows.retain(|row| row.support == Support::Works);
         described(command, &rows).arg(Arg::new("operands").num_args(0..).value_hint(ValueHint::AnyPath))
     };
-    let mut command = match crate::command::named(name.as_ref()) {
+    let mut command = match crate::commands::named(name.as_ref()) {
         Some(command) => completed(command),
         None if name == OURS => {
-            let ours = <crate::own::Stokehold as clap::CommandFactory>::command();
+            let ours = <crate::commands::Stokehold as clap::CommandFactory>::command();
             ours.subcommands(COMMANDS.iter().copied().map(completed))
         }
         None => return None,

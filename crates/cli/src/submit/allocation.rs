@@ -9,9 +9,9 @@ use wire::client::Client;
 use wire::{Await, Submit};
 
 use super::options::Options;
-use super::signals::{Event, Signals};
 use super::watch::{self, Watch};
 use super::{Front, job, status_from};
+use crate::signals::{Event, Signals};
 use crate::{Error, ask};
 
 pub struct Allocation {

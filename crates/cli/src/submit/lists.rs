@@ -9,7 +9,7 @@ use super::options::Options;
 use super::{BAD_OPTION, hostfile, values};
 use crate::Error;
 use crate::getopt::utf8;
-use crate::transfer::options as files;
+use crate::submit::transfer_options as files;
 
 /// A job has room for only one of each, and neither use may be dropped.
 pub const ONLY_ONCE: [&str; 6] = ["array", "epilog", "export-file", "prolog", "signal", "wrap"];

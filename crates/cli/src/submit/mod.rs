@@ -1,6 +1,7 @@
 //! What sbatch, srun and salloc share: one table of options, and the way from those options to a job.
 
 pub mod allocation;
+pub mod binding;
 pub mod context;
 mod devices;
 mod directives;
@@ -13,8 +14,8 @@ pub mod options;
 pub mod reader;
 mod resources;
 pub mod script;
-pub mod signals;
 pub mod table;
+pub mod transfer_options;
 pub mod values;
 pub mod watch;
 pub mod words;

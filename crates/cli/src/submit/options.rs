@@ -39,7 +39,7 @@ pub struct Options {
     pub wrap: Option<Text>,
     pub parsable: bool,
     pub wait: bool,
-    pub transfer: crate::transfer::options::Asked,
+    pub transfer: crate::submit::transfer_options::Asked,
 
     pub whole: bool,
     pub multi_prog: bool,

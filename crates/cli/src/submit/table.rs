@@ -7,7 +7,7 @@ use super::values as v;
 use super::{Front, devices, lists};
 use crate::getopt::Takes::{self, Nothing, Optional, Value};
 use crate::getopt::{Opt, Row, Setter};
-use crate::transfer::options as files;
+use crate::submit::transfer_options as files;
 
 /// The commands that have an option.
 type Scope = u8;

@@ -14,7 +14,7 @@ use super::context::LIMITS;
 use super::options::Options;
 use super::{Front, words};
 use crate::getopt::utf8;
-use crate::streams::binding;
+use crate::submit::binding;
 use crate::{Error, times};
 
 fn malformed<T>(value: &str, expected: &'static str) -> Result<T, Error> {

@@ -10,9 +10,9 @@ use wire::r#await::Until;
 use wire::client::Client;
 use wire::{Await, request};
 
-use super::signals::Blocked;
 use crate::Error;
 use crate::ask::{self, answer};
+use crate::signals::Blocked;
 
 pub fn until(job: JobId, until: Until) -> Await {
     Await { job, until: until.into(), step: None, tether: false }

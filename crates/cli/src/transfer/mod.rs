@@ -5,7 +5,6 @@
 //! [`Task::log`] names a file on the submit host that gets a record when the task starts and when it is over; the
 //! records' words are in `step`'s `transfer/log.rs`.
 
-pub mod options;
 mod upload;
 
 use model::Text;

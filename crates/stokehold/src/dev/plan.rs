@@ -66,7 +66,7 @@ impl Plan {
             let path = self.programs.join(program);
             folder.put(copy, 0o755, File::open(&path).doing(format_args!("read {}", path.display()))?)?;
         }
-        for command in cli::command::COMMANDS {
+        for command in cli::COMMANDS {
             let link = folder.path("bin").join(command.name);
             std::os::unix::fs::symlink("stokehold", &link).doing(format_args!("make {}", link.display()))?;
         }

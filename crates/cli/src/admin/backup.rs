@@ -1,0 +1,218 @@
+//! `stokehold backup`, `restore`, `recover` and `migrate`. The daemons' executable does the work, as it has the SQL.
+//!
+//! The file is opened here, and its bytes go through a pipe: in the snap, that executable can reach no file of the host's.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use clap::{Args, Subcommand, ValueEnum};
+
+use crate::Error;
+
+/// In place of a file: standard input or output.
+pub const STREAM: &str = "-";
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Copy the journal, the spool, the accounts, the settings and the CA's private key to a file, while the cluster runs
+    Backup {
+        /// It is replaced only once the copy is whole; `-` is standard output
+        file: PathBuf,
+        #[command(flatten)]
+        host: Host,
+    },
+    /// Fill the databases from a backup, and on a new host take its CA and settings too, while the controllers and dbd are stopped
+    Restore {
+        /// `-` is standard input
+        file: PathBuf,
+        #[command(flatten)]
+        host: Host,
+        #[command(flatten)]
+        manner: Manner,
+    },
+    /// Go on from what is left of a journal that is damaged or has lost commits, while the controllers are stopped
+    Recover {
+        #[command(flatten)]
+        host: Host,
+        /// The next job's id, in place of a million past the highest that is known
+        #[arg(long, value_name = "ID", value_parser = clap::value_parser!(u64).range(1..=1 << 48))]
+        first_job_id: Option<u64>,
+    },
+    /// Move the SQLite files to the servers that controller.database and dbd.database name
+    Migrate {
+        #[command(flatten)]
+        host: Host,
+        /// Overwrite what the servers hold
+        #[arg(long)]
+        replace: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Host {
+    /// Only one of the two; the spool, the CA and the settings go with the journal
+    #[arg(long, value_name = "PART")]
+    pub only: Option<Part>,
+    /// Without the snap: the folder that holds the daemons' own, `controller` and `dbd`
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// With --state: the daemons' YAML file of settings, or their folder of them
+    #[arg(long, value_name = "PATH", requires = "state")]
+    pub config: Option<PathBuf>,
+    /// A setting that overrides the host's
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Manner {
+    /// Overwrite what the databases hold
+    #[arg(long)]
+    pub replace: bool,
+    /// No controller has run since the backup, so leave the jobs and their ids as they are
+    #[arg(long)]
+    pub as_is: bool,
+    /// The next job's id, in place of a million past the highest that is known
+    #[arg(long, value_name = "ID", value_parser = clap::value_parser!(u64).range(1..=1 << 48))]
+    pub first_job_id: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    Journal,
+    Accounts,
+}
+
+impl Verb {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Backup { .. } => "backup",
+            Self::Restore { .. } => "restore",
+            Self::Recover { .. } => "recover",
+            Self::Migrate { .. } => "migrate",
+        }
+    }
+
+    pub fn host(&self) -> &Host {
+        let (Self::Backup { host, .. }
+        | Self::Restore { host, .. }
+        | Self::Recover { host, .. }
+        | Self::Migrate { host, .. }) = self;
+        host
+    }
+
+    /// The same command, with a pipe for its file.
+    fn words(&self, state: Option<&Path>) -> Vec<OsString> {
+        let (mut words, Host { only, config, set, .. }) = (vec![self.name().to_owned()], self.host());
+        match self {
+            Self::Backup { .. } => words.push(STREAM.into()),
+            Self::Restore { manner: Manner { replace, as_is, first_job_id }, .. } => {
+                words.push(STREAM.into());
+                words.extend(replace.then(|| "--replace".into()));
+                words.extend(as_is.then(|| "--as-is".into()));
+                words.extend(first_job_id.map(|id| format!("--first-job-id={id}")));
+            }
+            Self::Recover { first_job_id, .. } => words.extend(first_job_id.map(|id| format!("--first-job-id={id}"))),
+            Self::Migrate { replace, .. } => words.extend(replace.then(|| "--replace".into())),
+        }
+        words.extend(only.and_then(|part| part.to_possible_value()).map(|part| format!("--only={}", part.get_name())));
+        words.extend(set.iter().map(|assignment| format!("--set={assignment}")));
+        let paths = [("--state", state), ("--config", config.as_deref())];
+        let paths = paths.into_iter().filter_map(|(option, path)| Some([option.into(), path?.into()])).flatten();
+        words.into_iter().map(OsString::from).chain(paths).collect()
+    }
+}
+
+pub fn main(verb: &Verb) -> Result<u8, Error> {
+    let mut command = worker(verb)?;
+    match verb {
+        Verb::Backup { file, .. } if file == Path::new(STREAM) => {
+            if io::stdout().is_terminal() {
+                return Err(Error::failed("a backup is not text; name a file, or redirect the output"));
+            }
+            receive(&mut command, &mut io::stdout().lock())
+        }
+        Verb::Backup { file, .. } => save(&mut command, file),
+        Verb::Restore { file, .. } if file == Path::new(STREAM) => send(&mut command, &mut io::stdin().lock()),
+        Verb::Restore { file, .. } => {
+            send(&mut command, &mut File::open(file).map_err(|error| cannot("read", file, &error))?)
+        }
+        Verb::Recover { .. } | Verb::Migrate { .. } => finish(start(&mut command)?),
+    }
+}
+
+/// The daemons' executable: beside this one, or a dev cluster's, or else the strict snap's, within its confinement.
+fn worker(verb: &Verb) -> Result<Command, Error> {
+    let dev = wire::client::gateway_socket().ancestors().nth(2).map(|folder| folder.join("state"));
+    let state = verb.host().state.clone().or(dev.filter(|state| state.join("dev.lock").exists()));
+    let me = std::env::current_exe()?;
+    let near = ["stokehold-daemon", "../libexec/stokehold-daemon"].map(|name| me.with_file_name(name));
+    let mut command = match near.iter().find(|path| path.exists()) {
+        Some(path) if state.is_some() || super::confinement::is_confined() => Command::new(path),
+        None if state.is_some() => return Err(Error::failed(format!("{} is missing", near[0].display()))),
+        _ if Path::new(config::snap::COMMON).exists() => {
+            let mut snap = Command::new("snap");
+            snap.args(["run", "stokehold"]).env_remove(wire::client::SOCKET_VARIABLE);
+            snap
+        }
+        _ => return Err(Error::failed("the snap is not installed; name the daemons' folder with --state")),
+    };
+    command.args(verb.words(state.as_deref()));
+    Ok(command)
+}
+
+fn save(command: &mut Command, path: &Path) -> Result<u8, Error> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(cannot("write", path, &"it is not a plain file; for a pipe or a device, use `-`"));
+    }
+    let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+    // It has the CA's key, and every user's scripts, environments and files.
+    let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
+    let mut file = file.map_err(|error| cannot("write", path, &error))?;
+    let outcome = receive(command, &mut file).and_then(|status| {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let keep =
+            || file.sync_all().and_then(|()| fs::rename(&draft, path)).and_then(|()| File::open(folder)?.sync_all());
+        if status == 0 { keep().map(|()| 0).map_err(|error| cannot("write", path, &error)) } else { Ok(status) }
+    });
+    let _ = fs::remove_file(&draft);
+    outcome
+}
+
+fn receive(command: &mut Command, to: &mut dyn Write) -> Result<u8, Error> {
+    let mut child = start(command.stdout(Stdio::piped()))?;
+    let copied = child.stdout.take().map(|mut from| io::copy(&mut from, to).and_then(|_| to.flush()));
+    let status = finish(child);
+    copied.transpose().map_err(|error| Error::failed(format!("cannot write the backup: {error}")))?;
+    status
+}
+
+fn send(command: &mut Command, from: &mut dyn Read) -> Result<u8, Error> {
+    let mut child = start(command.stdin(Stdio::piped()))?;
+    let copied = child.stdin.take().map(|mut to| io::copy(from, &mut to));
+    let status = finish(child);
+    match copied {
+        // One that stopped reading has said why.
+        Some(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("cannot read the backup: {error}")))
+        }
+        _ => status,
+    }
+}
+
+fn start(command: &mut Command) -> Result<Child, Error> {
+    command.spawn().map_err(|error| cannot("run", Path::new(command.get_program()), &error))
+}
+
+fn finish(mut child: Child) -> Result<u8, Error> {
+    let status = child.wait()?;
+    status.code().map(|code| code as u8).ok_or_else(|| Error::failed(format!("it was cut short ({status})")))
+}
+
+fn cannot(verb: &str, path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::failed(format!("cannot {verb} {}: {cause}", path.display()))
+}

@@ -1,0 +1,17 @@
+//! `stokehold` itself: our own commands, which Slurm does not have.
+
+pub mod archive;
+pub mod backup;
+pub mod confinement;
+pub mod cost;
+pub mod doctor;
+pub mod import;
+mod ineffective;
+pub mod members;
+pub mod output;
+pub mod prices;
+pub mod settings;
+pub mod simulate;
+pub mod status;
+pub mod top;
+pub mod why;

@@ -1,0 +1,153 @@
+//! `stokehold status`: the cluster on one screen, with anything that is wrong at the end.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+
+use model::grammar::{duration, hostlist};
+use model::{NodeView, Nothing, PartitionState, PowerState, Text};
+use wire::client::{Client, PATIENCE_VARIABLE};
+use wire::{Cluster, HostView, Statistics, request};
+
+use crate::ask::{self, answer};
+use crate::{Error, node_state};
+
+/// Whoever asks how the cluster is wants to hear of an outage, and not to sit it out.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Under each heading, so that it stays one screen.
+const LINES: usize = 8;
+const LIST_BYTES: usize = 60;
+/// Of commits. dbd saves them in batches, so a few are always on their way.
+const LAG: u64 = 1000;
+
+pub struct Overview {
+    pub cluster: Cluster,
+    pub statistics: Statistics,
+    pub nodes: Vec<NodeView>,
+}
+
+pub fn client() -> Client {
+    let client = Client::default();
+    if std::env::var_os(PATIENCE_VARIABLE).is_some() { client } else { client.with_patience(Some(PATIENCE)) }
+}
+
+impl Overview {
+    pub fn ask(client: &mut Client) -> Result<Self, Error> {
+        let statistics = answer!(client, request::Kind::Statistics(Nothing {}) => Statistics)?;
+        Ok(Self { cluster: ask::cluster(client)?, statistics, nodes: ask::nodes(client)? })
+    }
+
+    pub fn faults(&self) -> Vec<String> {
+        let Self { cluster, statistics, nodes } = self;
+        let mut faults: Vec<_> =
+            cluster.storage_fault.iter().map(|why| format!("changes are refused: {why}")).collect();
+        faults.extend(cluster.disk_fault.iter().map(|why| format!("jobs are refused: {why}")));
+        if let Some(count) = cluster.stalled_jobs {
+            faults.push(format!("jobs whose output waits for room in the spool: {count}; see `squeue -t CG`"));
+        }
+        if let Some(until) = cluster.doubts_until {
+            faults.push(format!(
+                "most nodes fell silent at once, so the controller may be cut off; their jobs are kept until {}, or \
+                 until `scontrol update` sets them down",
+                crate::times::show(until)
+            ));
+        }
+        if !cluster.accounts_connected {
+            faults.push("dbd is not connected, so sacct has no answers".into());
+        } else if statistics.accounts_backlog > LAG {
+            faults.push(format!("the accounts are {} commits behind", statistics.accounts_backlog));
+        }
+        if nodes.is_empty() {
+            faults.push("no node has joined; see `stokehold token --role compute`".into());
+        }
+        for partition in cluster.policy.partitions.iter().filter(|partition| partition.state != PartitionState::Up) {
+            faults.push(format!("partition {} is {}", partition.name, partition.state.name().to_lowercase()));
+        }
+        faults.extend(
+            crate::admin::ineffective::settings(cluster, nodes.iter().map(|view| &view.node))
+                .into_iter()
+                .map(|it| it.said),
+        );
+        let troubled = grouped(nodes.iter().filter_map(|view| Some((trouble(view)?, view.node.name.as_str()))));
+        faults.extend(troubled.into_iter().map(|(trouble, names)| format!("{} {trouble}", list(&names))));
+        faults
+    }
+}
+
+fn trouble(view: &NodeView) -> Option<String> {
+    let node = &view.node;
+    if let Some(mark) = node.reason() {
+        return Some(format!("{}: {}", node_state::State::of(view).long(), mark.reason));
+    }
+    let silence = (node.lost.is_some() && node.power.state == PowerState::Awake).then(|| "not responding".to_owned());
+    let power = node.power.failure.as_ref().map(|why| format!("did not sleep or wake: {why}"));
+    silence.or(power).or_else(|| Some(format!("kept from jobs: {}", node.findings.vetoes_jobs.as_ref()?)))
+}
+
+fn grouped<'a>(pairs: impl Iterator<Item = (String, &'a str)>) -> BTreeMap<String, Vec<&'a str>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    pairs.for_each(|(word, name)| groups.entry(word).or_default().push(name));
+    groups
+}
+
+fn list(names: &[&str]) -> String {
+    let list = hostlist::compress(names);
+    if list.len() > LIST_BYTES { format!("{} and {} more", names[0], names.len() - 1) } else { list }
+}
+
+/// Exits with 1 if anything is wrong.
+pub fn main() -> Result<u8, Error> {
+    let client = &mut client();
+    let overview = Overview::ask(client)?;
+    let Overview { cluster, statistics, nodes } = &overview;
+    let mut faults = overview.faults();
+    let since = duration::brief(cluster.now.seconds_since(cluster.controller_started));
+    section("Cluster", vec![format!("{}, release {}", cluster.policy.cluster, cluster.version)])?;
+    section("Leader", vec![format!("{}, for {since}", cluster.controller_host)])?;
+    let roles = match super::members::all_hosts(client) {
+        Ok(all) => roles(&all.hosts),
+        Err(error) if error.refusal().is_some() => vec!["shown to administrators".into()],
+        Err(error) => return Err(error),
+    };
+    section("Roles", roles)?;
+    let lag = format!("connected, {} commits behind", statistics.accounts_backlog);
+    section("Accounts", vec![if cluster.accounts_connected { lag } else { "not connected".into() }])?;
+    let states = grouped(nodes.iter().map(|view| (node_state::State::of(view).long(), view.node.name.as_str())));
+    section(
+        "Nodes",
+        states.iter().map(|(state, names)| format!("{} {state}: {}", names.len(), list(names))).collect(),
+    )?;
+    let census = &statistics.census;
+    let used: u64 = census.partitions.iter().map(|load| load.cpus).sum();
+    section("CPUs", vec![format!("{used} of {} in use", census.nodes.iter().map(|nodes| nodes.cpus).sum::<u64>())])?;
+    let mut queue = vec![format!("{} running, {} pending", statistics.running, statistics.pending)];
+    if census.longest_wait_seconds > 0 {
+        queue[0] += &format!("; the longest has waited {}", duration::brief(census.longest_wait_seconds));
+    }
+    for load in census.partitions.iter().filter(|load| load.pending + load.running + load.suspended > 0) {
+        queue.push(format!("{}: {} running, {} pending", load.name, load.running + load.suspended, load.pending));
+    }
+    section("Queue", queue)?;
+    let status = u8::from(!faults.is_empty());
+    faults.extend((status == 0).then(|| "nothing".to_owned()));
+    section("Wrong", faults).map(|()| status)
+}
+
+fn roles(hosts: &[HostView]) -> Vec<String> {
+    let word = |host: &HostView| format!("{}{}", host.roles, if host.connected { "" } else { " (away)" });
+    let present = hosts.iter().filter(|host| host.revoked.is_none());
+    let groups = grouped(present.map(|host| (word(host), host.name.as_str())));
+    groups.iter().map(|(roles, names)| format!("{roles}: {}", list(names))).collect()
+}
+
+fn section(heading: &str, mut lines: Vec<String>) -> Result<(), Error> {
+    if lines.len() > LINES {
+        let more = lines.split_off(LINES - 1).len();
+        lines.push(format!("and {more} more"));
+    }
+    lines.extend(lines.is_empty().then(|| "none".to_owned()));
+    for (at, line) in lines.into_iter().enumerate() {
+        writeln!(std::io::stdout(), "{:10}{}", if at == 0 { heading } else { "" }, Text::from(line))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! A job of the queue, for `squeue` and `scontrol`.
+
+use model::grammar::hostlist::compress;
+use model::{Gres, GresScope, Hold, Job, JobKind, JobState, JobView, Share, Time};
+
+use super::{Json, date, empty, exit, minutes, object, optional, set, unset};
+use crate::slurm::association_ids::Ids;
+use crate::slurm::job_times;
+use crate::slurm::tres::{self, Tres};
+use crate::{job_files, names};
+
+pub fn record(view: &JobView, cluster: &str, ids: &Ids, now: Time) -> Json {
+    let parts = [identity(&view.job, cluster, ids), progress(view, now), request(view), never_set()];
+    let fields = |part| if let Json::Object(fields) = part { fields } else { Vec::new() };
+    let mut fields: Vec<_> = parts.into_iter().flat_map(fields).collect();
+    fields.sort_by_key(|(key, _)| *key);
+    Json::Object(fields)
+}
+
+fn identity(job: &Job, cluster: &str, ids: &Ids) -> Json {
+    let (spec, array) = (&job.spec, job.array.as_ref());
+    object! {
+        "job_id" => job.id.0,
+        "name" => &spec.name,
+        "cluster" => cluster,
+        "user_id" => job.uid.0,
+        "user_name" => names::user(job.uid),
+        "group_id" => job.gid.0,
+        "group_name" => names::group(job.gid),
+        "account" => Json::text(spec.account.as_ref()),
+        "association_id" => ids.association(cluster, job).unwrap_or(0),
+        "qos" => Json::text(spec.qos.as_ref()),
+        "wckey" => Json::text(spec.wckey.as_ref()),
+        "comment" => Json::text(spec.comment.as_ref()),
+        "admin_comment" => Json::text(job.admin_comment.as_ref()),
+        "allocating_node" => &spec.submit_host,
+        "array_job_id" => set(array.map_or(0, |array| array.id.0)),
+        "array_task_id" => optional(job.task()),
+        "array_max_tasks" => set(array.and_then(|array| array.throttle).unwrap_or(0)),
+        "array_task_string" => Json::text(job.task_label().filter(|_| job.task().is_none())),
+        "batch_flag" => spec.kind == JobKind::Batch,
+        "command" => Json::text(spec.command.as_ref()),
+        "current_working_directory" => &spec.work_dir,
+        "standard_input" => Json::text(job_files::stdin(job)),
+        "standard_output" => Json::text(job_files::stdout(job)),
+        "standard_error" => Json::text(job_files::stderr(job)),
+        "mail_type" => Json::list(&spec.mail_types),
+        "mail_user" => spec.mail_user.clone().unwrap_or_else(|| names::user(job.uid).into()),
+    }
+}
+
+fn progress(view: &JobView, now: Time) -> Json {
+    let job = &view.job;
+    // The state, and then its flags. One that goes back to the queue is pending already.
+    let state = match job.recorded_state() {
+        _ if job.ending.as_ref().is_some_and(|ending| ending.requeue.is_some()) => JobState::Pending,
+        state => state,
+    };
+    let states = [Some(state), Some(job.state()).filter(|state| *state == JobState::Completing)];
+    let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
+    object! {
+        "job_state" => Json::list(states.into_iter().flatten().map(JobState::name)),
+        "state_reason" => view.shown_reason().split(',').next().unwrap_or_default(),
+        "state_description" => Json::text(job.ending.as_ref().and_then(|ending| ending.detail.as_ref())),
+        "hold" => job.hold != Hold::None,
+        "priority" => set(job.shown_priority()),
+        "dependency" => Json::text(dependency.map(|dependency| dependency.to_string())),
+        "flags" => flags(job),
+        "failed_node" => Json::text(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
+        "billable_tres" => optional(job.run.as_ref().map(|_| Tres::of_job(view).billing)),
+        "preemptable_time" => date(job.started()),
+        "restart_cnt" => job.attempt,
+        "exit_code" => exit(job.shown_exit()),
+        "derived_exit_code" => exit(job.derived_exit),
+        "submit_time" => date(Some(job.submitted)),
+        "eligible_time" => date(job.eligible.or(job_times::begin(job, now))),
+        "accrue_time" => date(job.eligible),
+        "start_time" => date(job_times::start(view, now)),
+        "end_time" => date(job_times::end(view, now)),
+        "deadline" => date(job.spec.deadline),
+        "preempt_time" => date(job_times::preempted(job)),
+        "suspend_time" => date(job_times::suspended(job)),
+        "pre_sus_time" => set(job_times::before_suspension(job)),
+        "time_limit" => minutes(job.time_limit()),
+        "partition" => job.partition(),
+        "nodes" => compress(job.nodes()),
+        "scheduled_nodes" => compress(&view.expected_nodes),
+        "batch_host" => Json::text(job.nodes().next()),
+        "job_resources" => resources(job),
+        "gres_detail" => Json::list(job.shares().iter().filter(|share| !share.gres.is_empty()).map(devices)),
+        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| Tres::of_job(view).by_kind())),
+    }
+}
+
+fn flags(job: &Job) -> Json {
+    let asked = &job.spec.resources;
+    let flags = [
+        (job.spec.kill_on_invalid_dependency(), "KILL_INVALID_DEPENDENCY"),
+        (asked.spread, "SPREAD_JOB"),
+        (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
+        (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
+        (job.run.is_some(), "JOB_WAS_RUNNING"),
+        (job.dependency().is_some_and(|dependency| dependency.met().is_none()), "DEPENDENT"),
+    ];
+    Json::list(flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag))
+}
+
+/// Slurm always writes these, and its clients count on them. No job here can have a value for one.
+fn never_set() -> Json {
+    object! {
+        "batch_features" => "", "burst_buffer" => "", "burst_buffer_state" => "", "cluster_features" => "",
+        "container" => "", "container_id" => "", "cron" => "", "extra" => "", "mcs_label" => "", "network" => "",
+        "prefer" => "", "selinux_context" => "", "system_comment" => "", "tres_bind" => "", "tres_freq" => "",
+        "federation_origin" => "", "federation_siblings_active" => "", "federation_siblings_viable" => "",
+        "het_job_id" => set(0), "het_job_id_set" => "", "het_job_offset" => set(0),
+        "contiguous" => false, "reboot" => false, "delay_boot" => set(0), "core_spec" => 0, "thread_spec" => 0,
+        "cores_per_socket" => unset(), "sockets_per_board" => 0, "sockets_per_node" => unset(),
+        "threads_per_core" => unset(),
+        "tasks_per_board" => set(0), "tasks_per_core" => unset(), "tasks_per_socket" => unset(),
+        "cpu_frequency_governor" => unset(), "cpu_frequency_maximum" => unset(), "cpu_frequency_minimum" => unset(),
+        "job_size_str" => empty(), "max_cpus" => set(0), "minimum_tmp_disk_per_node" => set(0),
+        "maximum_switch_wait_time" => 0, "minimum_switches" => 0,
+        "last_sched_evaluation" => date(None), "resize_time" => date(None), "time_minimum" => set(0),
+        "power" => object! { "flags" => empty() }, "profile" => Json::list(["NOT_SET"]), "show_flags" => empty(),
+    }
+}
+
+fn resources(job: &Job) -> Json {
+    let Some(run) = &job.run else { return object! {} };
+    let node = |share: &Share| {
+        object! { "nodename" => &share.node, "cpus_used" => share.cpus.count(), "memory_allocated" => share.memory.0 }
+    };
+    object! {
+        "nodes" => compress(job.nodes()),
+        "allocated_cpus" => run.cpu_count(),
+        "allocated_hosts" => run.shares.len(),
+        "allocated_nodes" => Json::list(run.shares.iter().map(node)),
+    }
+}
+
+/// `gpu:a100:2(IDX:0-1)`.
+fn devices(share: &Share) -> String {
+    let each = share.gres.iter().map(|held| {
+        let gres = Gres { name: held.name.clone(), kind: held.kind.clone(), count: held.indices.count() };
+        format!("{gres}(IDX:{})", held.indices)
+    });
+    each.collect::<Vec<_>>().join(",")
+}
+
+fn request(view: &JobView) -> Json {
+    let (job, spec, asked) = (&view.job, &view.job.spec, &view.job.spec.resources);
+    let tasks = job.run.as_ref().map_or_else(|| tres::tasks(asked, view.nodes), model::Run::task_count);
+    let (per_cpu, per_node) = tres::memory_asked(view);
+    object! {
+        "cpus" => set(view.cpus),
+        "node_count" => set(view.nodes),
+        "max_nodes" => set(asked.max_nodes.unwrap_or(0)),
+        "tasks" => set(tasks),
+        "tasks_per_node" => set(asked.tasks_per_node.unwrap_or(0)),
+        "cpus_per_task" => set(asked.cpus_per_task.unwrap_or(1)),
+        "minimum_cpus_per_node" => set(tres::min_cpus(asked)),
+        "memory_per_cpu" => optional(per_cpu.map(|memory| memory.0)),
+        "memory_per_node" => optional(per_node.map(|memory| memory.0)),
+        "features" => Json::text(asked.constraint.as_ref()),
+        "licenses" => Json::text(tres::licenses(asked)),
+        "required_nodes" => compress(&asked.required_nodes),
+        "excluded_nodes" => compress(&asked.excluded_nodes),
+        "resv_name" => Json::text(asked.reservation.as_ref()),
+        "shared" => Json::list(asked.exclusive.then_some("none")),
+        "exclusive" => Json::list(asked.exclusive.then_some("true")),
+        "oversubscribe" => false,
+        "tasks_per_tres" => optional(asked.tasks_per_gpu),
+        "nice" => spec.nice,
+        "requeue" => spec.requeue(),
+        "cpus_per_tres" => Json::text(tres::cpus_per_gpu(asked)),
+        "memory_per_tres" => Json::text(tres::memory_per_gpu(asked)),
+        "tres_per_job" => Json::text(tres::per(asked, GresScope::Job)),
+        "tres_per_node" => Json::text(tres::per(asked, GresScope::Node)),
+        "tres_per_socket" => Json::text(tres::per(asked, GresScope::Socket)),
+        "tres_per_task" => Json::text(tres::per(asked, GresScope::Task)),
+        "tres_req_str" => Tres::requested(asked, view.nodes, view.cpus, view.memory).by_kind(),
+    }
+}

@@ -1,0 +1,132 @@
+//! Nodes, partitions, reservations and licenses, for `sinfo` and `scontrol`.
+
+use model::grammar::hostlist::compress;
+use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Uid};
+
+use super::{Json, bound, date, minutes, object, optional, unset};
+use crate::names;
+use crate::node_state::{self, State};
+use crate::slurm::tres::{self, Tres};
+use crate::slurm::{partitions, reservations};
+
+pub fn node(view: &NodeView, cluster: &str) -> Json {
+    let (node, spec, mark) = (&view.node, &view.node.spec, view.node.reason());
+    let (address, port) = node_state::address(node);
+    let features = Json::list(node.features().iter());
+    object! {
+        "name" => &node.name,
+        "cluster_name" => cluster,
+        "hostname" => node.host_name(),
+        "address" => address,
+        "port" => port,
+        "architecture" => &spec.architecture,
+        "operating_system" => &spec.system,
+        "version" => &spec.version,
+        "state" => Json::list(State::of(view).flags()),
+        "partitions" => Json::list(&view.partitions),
+        "reservation" => Json::text(view.reservation.as_ref()),
+        "reason" => Json::text(mark.map(|mark| &mark.reason)),
+        "reason_changed_at" => date(mark.map(|mark| mark.at)),
+        "reason_set_by_user" => Json::text(mark.map(|mark| names::user(mark.by.unwrap_or(Uid::ROOT)))),
+        "comment" => Json::text(node.overrides.comment.as_ref()),
+        "extra" => Json::text(node.overrides.extra.as_ref()),
+        "features" => features.clone(),
+        "active_features" => features,
+        "weight" => node.weight(),
+        "boards" => 1,
+        "sockets" => spec.sockets,
+        "cores" => spec.cores_per_socket,
+        "threads" => spec.threads_per_core,
+        "cpus" => spec.cpus,
+        "effective_cpus" => spec.cpus,
+        "alloc_cpus" => view.allocated_cpus,
+        "alloc_idle_cpus" => spec.cpus.saturating_sub(view.allocated_cpus),
+        "cpu_load" => view.load.map_or(0, |load| load.hundredths),
+        "real_memory" => spec.memory.0,
+        "alloc_memory" => view.allocated_memory.0,
+        "free_mem" => optional(view.load.map(|load| load.free_memory.0)),
+        "gres" => Json::text(tres::node_gres(view)),
+        "gres_used" => Json::text(tres::node_gres_used(view)),
+        "tres" => Tres::configured([view]).by_kind(),
+        "tres_used" => Tres::allocated(view).by_kind(),
+        "boot_time" => date(Some(spec.booted)),
+        "slurmd_start_time" => date(Some(spec.daemon_started)),
+        "last_busy" => date(Some(node.last_busy)),
+        "instance_type" => Json::text(spec.tariff.as_ref().and_then(|tariff| Some(&tariff.product.as_ref()?.sku))),
+        "tres_weighted" => view.allocated_cpus,
+        // Slurm always writes the rest. No node here can have a value for them.
+        "burstbuffer_network_address" => "", "gres_drained" => "N/A", "instance_id" => "", "mcs_label" => "",
+        "owner" => "", "cpu_binding" => 0, "temporary_disk" => 0,
+        "specialized_cores" => 0, "specialized_cpus" => "", "specialized_memory" => 0,
+        "next_state_after_reboot" => Json::list(["INVALID"]), "resume_after" => date(None),
+        "external_sensors" => object! {}, "power" => object! {},
+        "energy" => object! {
+            "average_watts" => 0, "base_consumed_energy" => 0, "consumed_energy" => 0, "current_watts" => unset(),
+            "previous_consumed_energy" => 0, "last_collected" => 0,
+        },
+    }
+}
+
+/// `nodes` are all of the cluster's.
+pub fn partition(partition: &Partition, nodes: &[NodeView], cluster: &str) -> Json {
+    let nodes = partitions::members(partition, nodes);
+    let tres = Tres { nodes: nodes.len() as u64, ..Tres::configured(nodes.iter().copied()) };
+    let memory = |memory: Option<Megabytes>| optional(memory.map(|memory| memory.0));
+    object! {
+        "name" => &partition.name,
+        "cluster" => cluster,
+        "partition" => object! { "state" => Json::list([partition.state.name()]) },
+        "nodes" => object! { "configured" => compress(nodes.iter().map(|view| &view.node.name)), "total" => nodes.len() },
+        "cpus" => object! { "total" => tres.cpus },
+        "tres" => object! { "configured" => tres.by_kind() },
+        "groups" => object! { "allowed" => partitions::groups(partition) },
+        "accounts" => object! { "allowed" => partition.allow_accounts.join(","), "deny" => partition.deny_accounts.join(",") },
+        "qos" => object! {
+            "allowed" => partition.allow_qos.join(","),
+            "deny" => partition.deny_qos.join(","),
+            "assigned" => Json::text(partition.qos.as_ref()),
+        },
+        "defaults" => object! {
+            "partition_memory_per_cpu" => memory(partition.default_memory_per_cpu),
+            "partition_memory_per_node" => memory(partition.default_memory_per_node),
+            "time" => partition.default_time.map_or_else(unset, minutes),
+        },
+        "minimums" => object! { "nodes" => partition.min_nodes.unwrap_or(0) },
+        "maximums" => object! {
+            "partition_memory_per_node" => memory(partition.max_memory_per_node),
+            "nodes" => bound(partition.max_nodes),
+            "time" => minutes(partition.max_time),
+        },
+        "priority" => object! { "job_factor" => partition.priority_factor.unwrap_or(1), "tier" => partition.tier.unwrap_or(1) },
+        "grace_time" => partition.grace_seconds,
+    }
+}
+
+/// `nodes` are all of the cluster's.
+pub fn reservation(reservation: &Reservation, nodes: &[NodeView]) -> Json {
+    let (cores, cpus) = reservations::size(reservation, nodes);
+    object! {
+        "name" => &reservation.name,
+        "start_time" => date(Some(reservation.start)),
+        "end_time" => bound((reservation.end != Time::NEVER).then(|| reservation.end.seconds())),
+        "node_list" => reservations::node_list(reservation),
+        "node_count" => reservation.nodes.len(),
+        "core_count" => cores,
+        "tres" => format!("cpu={cpus}"),
+        "partition" => Json::text(reservation.partition.as_ref()),
+        "flags" => Json::list(reservations::flags(reservation)),
+        "users" => reservations::users(reservation),
+        "groups" => reservations::groups(reservation),
+        "accounts" => reservations::accounts(reservation),
+    }
+}
+
+pub fn license(license: &License, used: u32) -> Json {
+    object! {
+        "LicenseName" => &license.name,
+        "Total" => license.count,
+        "Used" => used,
+        "Free" => license.count.saturating_sub(used),
+        "Remote" => false, "Reserved" => 0, "LastConsumed" => 0, "LastDeficit" => 0, "LastUpdate" => 0,
+    }
+}

@@ -1,0 +1,27 @@
+//! Slurm's commands, one module each, and what only they share.
+
+mod association_ids;
+mod hosts;
+mod job_times;
+mod json;
+mod keywords;
+mod partitions;
+mod report;
+mod reservations;
+pub mod sacct;
+pub mod sacctmgr;
+pub mod salloc;
+pub mod sattach;
+pub mod sbatch;
+pub mod scancel;
+pub mod scontrol;
+pub mod sdiag;
+pub mod sinfo;
+pub mod sprio;
+pub mod squeue;
+pub mod sreport;
+pub mod srun;
+pub mod sshare;
+pub mod sstat;
+mod streams;
+mod tres;

@@ -1,0 +1,157 @@
+//! What a step's tasks used: the least, the most, the mean and the sum, and which task on which node that was.
+
+use model::grammar::duration::padded;
+use model::{Extreme, Spread, Step, Usage};
+
+use super::line::Line;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Figure {
+    Cpu,
+    Read,
+    Memory,
+    Pages,
+    Mapped,
+    Written,
+}
+
+/// Those of the fields `TRESUsageIn*` and `TRESUsageOut*`.
+pub const IN: &[Figure] = &[Figure::Cpu, Figure::Read, Figure::Memory, Figure::Pages, Figure::Mapped];
+pub const OUT: &[Figure] = &[Figure::Written];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Of {
+    Least,
+    Most,
+    Mean,
+    Sum,
+}
+
+/// Which part of a reading is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Value,
+    Node,
+    Task,
+}
+
+pub struct Reading<'a> {
+    pub value: u64,
+    pub node: Option<&'a str>,
+    pub task: Option<u32>,
+}
+
+impl Figure {
+    pub fn tres(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Read | Self::Written => "fs/disk",
+            Self::Memory => "mem",
+            Self::Pages => "pages",
+            Self::Mapped => "vmem",
+        }
+    }
+
+    fn spread(self, step: &Step, usage: &Usage) -> Option<Spread> {
+        let tasks = usage.tasks.as_deref().copied().unwrap_or_default();
+        let alone = |value| (step.task_count() == 1).then(|| Spread::of(0, value));
+        match self {
+            Self::Cpu => tasks.cpu_micros.or(alone(usage.cpu_micros())),
+            // The task that was not heard of may well be the one that took the memory.
+            Self::Memory => tasks.resident.filter(|all| all.count >= step.task_count()).or(alone(usage.peak_memory)),
+            Self::Read => tasks.read,
+            Self::Pages => tasks.faults,
+            Self::Mapped => tasks.mapped,
+            Self::Written => tasks.written,
+        }
+    }
+
+    /// Where the tasks were not measured, as in records of earlier releases, the nodes' figures stand in.
+    pub fn read<'a>(self, of: Of, step: &'a Step, usage: &'a Usage) -> Option<Reading<'a>> {
+        let plain = |value| Reading { value, node: None, task: None };
+        let at = |Extreme { value, task }| {
+            let share = step.shares.iter().find(|share| share.tasks.contains(task) || step.shares.len() == 1);
+            Reading { value, node: share.map(|share| share.node.as_str()), task: Some(task) }
+        };
+        let tasks = u64::from(step.task_count().max(1));
+        Some(match (self, of, self.spread(step, usage)) {
+            (Self::Cpu, Of::Sum, _) => plain(usage.cpu_micros()),
+            (Self::Cpu, Of::Mean, _) => plain(usage.cpu_micros() / tasks),
+            (Self::Memory, Of::Sum, _) => plain(usage.total_memory),
+            (_, Of::Least, Some(spread)) => at(spread.least),
+            (_, Of::Most, Some(spread)) => at(spread.most),
+            (_, Of::Mean, Some(spread)) => plain(spread.mean()),
+            (_, Of::Sum, Some(spread)) => plain(spread.total),
+            (Self::Memory, Of::Mean, None) => plain(usage.total_memory / tasks),
+            (Self::Memory, Of::Most, None) => {
+                let share = step.shares.iter().find(|share| Some(&share.node) == usage.peak_node.as_ref());
+                let task = share.filter(|share| share.tasks.len() == 1).and_then(|share| share.tasks.first());
+                Reading { value: usage.peak_memory, node: usage.peak_node.as_deref(), task }
+            }
+            (.., None) => return None,
+        })
+    }
+}
+
+impl Line<'_> {
+    /// For a field such as `MaxRSS` or `MinCPUTask`.
+    pub fn figure(&self, figure: Figure, of: Of, part: Part) -> String {
+        self.part(figure, of, part).unwrap_or_default()
+    }
+
+    /// For a field such as `MaxDiskRead`, which `sacct` has in megabytes.
+    pub fn traffic(&self, figure: Figure, of: Of) -> String {
+        self.measured(|step, usage| Some(self.style.units.traffic(figure.read(of, step, usage)?.value)))
+    }
+
+    /// As `cpu=00:00:01,mem=56M`.
+    pub fn figures(&self, figures: &[Figure], of: Of, part: Part) -> String {
+        let entry = |figure: &Figure| Some(format!("{}={}", figure.tres(), self.part(*figure, of, part)?));
+        figures.iter().filter_map(entry).collect::<Vec<_>>().join(",")
+    }
+
+    fn part(&self, figure: Figure, of: Of, part: Part) -> Option<String> {
+        let Reading { value, node, task } = figure.read(of, self.step?, self.usage?)?;
+        Some(match (part, figure) {
+            (Part::Node, _) => node?.to_owned(),
+            (Part::Task, _) => task?.to_string(),
+            (Part::Value, Figure::Cpu) => padded(value / 1_000_000),
+            (Part::Value, Figure::Memory | Figure::Mapped) => self.style.units.bytes(value),
+            (Part::Value, Figure::Read | Figure::Pages | Figure::Written) => value.to_string(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{IndexSet, Job, Share, TaskUsage, Time};
+
+    use super::*;
+    use crate::slurm::sacct::fields::FIELDS;
+    use crate::slurm::sacct::line::Style;
+    use crate::slurm::sacct::table;
+
+    fn shown(format: &str, usage: &Usage) -> String {
+        let share = |node: &str, tasks| Share { node: node.into(), tasks, ..Share::default() };
+        let shares = vec![share("a", IndexSet::counted(0, 2)), share("b", IndexSet::single(2))];
+        let (job, step, style) = (Job::default(), Step { shares, ..Step::default() }, Style::default());
+        let line = Line { step: Some(&step), usage: Some(usage), ..Line::of("", &job, Time(0), &style) };
+        table::columns(format, FIELDS).unwrap().iter().map(|field| (field.value)(&line)).collect::<Vec<_>>().join("|")
+    }
+
+    #[test]
+    fn the_extremes_name_their_task_and_its_node_and_older_records_show_the_nodes_figures() {
+        const FORMAT: &str = "MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MinCPU,MinCPUNode,MinCPUTask,AveCPU,MaxDiskWrite";
+        let (peak_memory, total_memory, peak_node) = (8 << 20, 12 << 20, Some("a".into()));
+        let mut usage = Usage { user_micros: 9_000_000, peak_memory, total_memory, peak_node, ..Usage::default() };
+        assert_eq!(shown(FORMAT, &usage), "8M|a||4M||||00:00:03|");
+        for (task, seconds, megabytes) in [(0, 5, 2), (1, 1, 3), (2, 3, 4)] {
+            let (cpu_micros, size) = (Some(Spread::of(task, seconds * 1_000_000)), Spread::of(task, megabytes << 20));
+            let one = TaskUsage { cpu_micros, resident: Some(size), written: Some(size), ..TaskUsage::default() };
+            usage.tasks.get_or_insert_default().add(&one);
+        }
+        assert_eq!(shown(FORMAT, &usage), "4M|b|2|3M|00:00:01|a|1|00:00:03|4.00M");
+        let tres = shown("TRESUsageInMax,TRESUsageInMaxTask,TRESUsageInMinNode,TRESUsageOutTot", &usage);
+        assert_eq!(tres, "cpu=00:00:05,mem=4M|cpu=0,mem=2|cpu=a,mem=a|fs/disk=9437184");
+    }
+}

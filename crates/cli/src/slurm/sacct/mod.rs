@@ -1,0 +1,154 @@
+//! `sacct`: jobs and steps from the accounts, printed as each page arrives.
+
+pub mod fields;
+pub mod figures;
+mod json;
+pub mod line;
+pub mod options;
+pub mod seff;
+mod select;
+pub mod table;
+mod units;
+
+use std::io::{self, Write};
+
+use model::grammar::date::Towards;
+use model::{JobState, Megabytes, Reason, RefusalKind, Text, Time};
+use wire::client::Client;
+use wire::{AccountsQuery, request};
+
+use self::fields::FIELDS;
+use self::options::{Instead, OPTIONS, Options};
+use self::select::Sieve;
+use self::table::Table;
+use crate::ask::{self, answer};
+use crate::command::Command;
+use crate::error::say;
+use crate::slurm::association_ids::Ids;
+use crate::{Error, getopt, names, times};
+
+pub const COMMAND: Command = Command {
+    name: "sacct",
+    about: "Show jobs and their steps, past and present, from the accounts",
+    usage: "[OPTIONS]",
+    options: || getopt::rows(OPTIONS),
+    lists: || vec![table::list(FIELDS)],
+    main,
+};
+
+const DEFAULT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
+const BRIEF: &str = "JobID,State,ExitCode";
+const LONG: &str = "\
+    JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,\
+    AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AllocCPUS,\
+    Elapsed,State,ExitCode,AveCPUFreq,ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,MaxDiskRead,\
+    MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,ReqTRES,\
+    AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,TRESUsageInMinNode,\
+    TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,\
+    TRESUsageOutTot";
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::default();
+    if let Some(word) = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?.first() {
+        return Err(Error::failed(format!("Unknown arguments: {}; jobs are named with -j", word.clone().clipped(80))));
+    }
+    match options.instead {
+        Some(Instead::Fields) => return table::print_names(table::list(FIELDS).1.iter().map(|(name, _)| name)),
+        Some(Instead::States) => return table::print_names(JobState::ALL.iter().map(|state| state.name())),
+        Some(Instead::Reasons) => return table::print_names(Reason::ALL.iter().map(|reason| reason.name())),
+        Some(Instead::Scripts) | None => {}
+    }
+    let columns = table::columns(&format(&options, std::env::var("SACCT_FORMAT").ok()), FIELDS)?;
+    let now = Time::from_seconds(times::now().seconds());
+    let mut query = select::query(&options, names::me(), now, times::parse("today", Towards::Past)?)?;
+    let (since, until) = (query.since.unwrap_or_default(), query.until.unwrap_or(Time::NEVER));
+    options.style.window = options.truncate.then_some((since, until));
+    options.style.indices =
+        std::env::var("SLURM_BITSTR_LEN").ok().and_then(|room| room.parse().ok()).filter(|room| *room > 0);
+    if options.verbose {
+        let shown = |time| if time == Time::NEVER { "now".into() } else { times::show(time) };
+        say(COMMAND.name, format!("Jobs in the time window from {} to {}", shown(since), shown(until)));
+    }
+    if select::is_one_moment(&options) {
+        say(
+            COMMAND.name,
+            "warning: with --state the time window is one moment; for jobs that have ended, give both -S and -E",
+        );
+    }
+    if options.json {
+        if options.instead.is_some() {
+            return Err(Error::failed("--json is not supported with --batch-script"));
+        }
+        if options.brief || options.long || !options.formats.is_empty() {
+            say(COMMAND.name, "warning: a choice of fields has no effect with --json");
+        }
+        return json::dump(query, &options);
+    }
+    if options.instead == Some(Instead::Scripts) {
+        return scripts(query);
+    }
+    if !options.associations.is_empty() || columns.iter().any(|column| matches!(column.name, "AssocID" | "QOSRAW")) {
+        options.style.ids = Ids::ask(&mut Client::default())?;
+    }
+    query.with_costs = columns.iter().any(|column| column.name == "Cost").then_some(true);
+    let shows_request = columns.iter().any(|column| matches!(column.name, "ReqMem" | "ReqTRES"));
+    let (mut table, sieve) = (Table::new(columns, options.form.clone(), io::stdout().lock()), Sieve::new(&options));
+    let (mut first, mut style) = (true, options.style.clone());
+    ask::accounts(&mut Client::default(), query, |page| {
+        if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
+            style.likely_node = Some(leanest_node()?);
+        }
+        if std::mem::take(&mut first) {
+            table.header()?;
+        }
+        page.records
+            .into_iter()
+            .try_for_each(|record| sieve.lines(record, page.now, &style, |line| table.row(line)))?;
+        Ok(table.flush()?)
+    })?;
+    Ok(0)
+}
+
+/// `variable` is the value of `SACCT_FORMAT`.
+fn format(options: &Options, variable: Option<String>) -> String {
+    let sets = [(options.brief, BRIEF), (options.long, LONG)].into_iter().filter_map(|(on, set)| on.then_some(set));
+    let parts: Vec<&str> = options.formats.iter().map(String::as_str).chain(sets).collect();
+    if parts.is_empty() {
+        variable.filter(|format| !format.is_empty()).unwrap_or(DEFAULT.into())
+    } else {
+        parts.join(",")
+    }
+}
+
+/// The memory and CPUs of the node with the least memory for each CPU.
+fn leanest_node() -> Result<(Megabytes, u32), Error> {
+    let nodes =
+        ask::nodes(&mut Client::default())?.into_iter().map(|view| (view.node.spec.memory, view.node.spec.cpus));
+    Ok(nodes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default())
+}
+
+/// The accounts say which jobs are meant, and the controller has the scripts of those that it remembers.
+fn scripts(query: AccountsQuery) -> Result<u8, Error> {
+    if query.filter.jobs.is_empty() || query.all_clusters || !query.clusters.is_empty() {
+        return Err(Error::failed("--batch-script needs --jobs, and reaches this cluster alone"));
+    }
+    let (mut client, mut out) = (Client::default(), io::stdout().lock());
+    ask::accounts(
+        &mut Client::default(),
+        AccountsQuery { allocations_only: true, duplicates: false, ..query },
+        |page| {
+            for job in page.records.iter().map(|record| &record.job) {
+                let script = answer!(client, request::Kind::Script(job.selector()) => Script).or_else(|error| {
+                    let kind = error.refusal().map(|refusal| refusal.kind);
+                    let gone = matches!(kind, Some(RefusalKind::InvalidJob | RefusalKind::NotBatch));
+                    if gone { Ok(b"NONE\n".to_vec()) } else { Err(error) }
+                })?;
+                writeln!(out, "Batch Script for {}\n{}", job.label(), "-".repeat(80))?;
+                out.write_all(&script)?;
+                writeln!(out)?;
+            }
+            Ok(())
+        },
+    )?;
+    Ok(0)
+}

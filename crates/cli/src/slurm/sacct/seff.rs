@@ -1,0 +1,164 @@
+//! `seff`: how much of its CPUs and memory a job used, in the layout that people know from Slurm's script.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use model::grammar::duration::padded;
+use model::{JobFilter, JobState, Selector, Text, Time};
+use wire::client::Client;
+use wire::{AccountsQuery, AccountsRecord};
+
+use super::line::{Line, Style};
+use crate::command::Command;
+use crate::getopt::Takes::{Nothing, Value};
+use crate::getopt::{self, Opt, utf8};
+use crate::{Error, names};
+
+pub const COMMAND: Command = Command {
+    name: "seff",
+    about: "Show how much of its CPUs and memory a job used",
+    usage: "[OPTIONS] JOB",
+    options: || getopt::rows(OPTIONS),
+    lists: Vec::new,
+    main,
+};
+
+#[derive(Default)]
+struct Options {
+    cluster: Option<String>,
+}
+
+type Row = Opt<Options>;
+
+const OPTIONS: &[Row] = &[
+    Row::new(&["cluster"], Value("NAME"), "A job of this cluster", |o, v| {
+        crate::repeats::once("--cluster", &mut o.cluster, utf8(v)?.into())
+    })
+    .short(b'M'),
+    Row::warns(&["debug"], Nothing, "`sacct --long` has the figures that this is worked out from").short(b'd'),
+    Row::HELP.short(b'h'),
+    Row::VERSION.short(b'v'),
+];
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::default();
+    let operands = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?;
+    let [operand] = &operands[..] else { return Err(Error::Usage("name one job".into())) };
+    let selector: Selector = utf8(operand)?.parse()?;
+    if selector.step.is_some() || selector.tasks.as_ref().is_some_and(|tasks| tasks.len() > 1) {
+        return Err(Error::failed(format!("{selector} is not one job; name a job such as 7, or a task such as 7_3")));
+    }
+    let Some((record, memory, now)) = find(&selector, options.cluster)? else {
+        return Err(Error::Failed { message: "Job not found.".into(), status: 2 });
+    };
+    io::stdout().write_all(report(&record, memory, now).as_bytes())?;
+    Ok(0)
+}
+
+/// The job's last attempt, and the most bytes that any one of its steps held on all of its nodes.
+///
+/// An array's id means its last task, as in Slurm.
+fn find(selector: &Selector, cluster: Option<String>) -> Result<Option<(AccountsRecord, u64, Time)>, Error> {
+    let (filter, clusters) = (JobFilter::of(selector.clone()), cluster.into_iter().collect());
+    let mut found: Option<(AccountsRecord, u64, Time)> = None;
+    crate::ask::accounts(
+        &mut Client::default(),
+        AccountsQuery { filter, clusters, ..AccountsQuery::default() },
+        |page| {
+            for mut record in page.records {
+                let steps = std::mem::take(&mut record.job.steps);
+                let most = steps.iter().map(|step| step.result.usage.total_memory).max().unwrap_or(0);
+                let earlier = found.as_ref().filter(|_| record.continued).map_or(0, |(_, memory, _)| *memory);
+                record.job.narrow(std::slice::from_ref(selector));
+                found = Some((record, most.max(earlier), page.now));
+            }
+            Ok(())
+        },
+    )?;
+    Ok(found)
+}
+
+fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u64, now: Time) -> String {
+    let (mut text, state) = (String::new(), job.recorded_state());
+    let mut line = |line: String| _ = writeln!(text, "{line}");
+    line(format!("Job ID: {}", job.id));
+    if job.array.is_some() {
+        line(format!("Array Job ID: {}", job.label()));
+    }
+    line(format!("Cluster: {}", Text::from(cluster.as_str())));
+    line(format!("User/Group: {}/{}", names::user(job.uid), names::group(job.gid)));
+    line(match &job.ending {
+        Some(ending) => format!("State: {state} (exit code {})", ending.exit.code),
+        None => format!("State: {state}"),
+    });
+    let asked = &job.spec.resources;
+    let (nodes, cpus) = job.run.as_ref().map_or_else(
+        || {
+            let nodes = asked.min_nodes.unwrap_or(1);
+            (nodes, crate::slurm::tres::tasks(asked, nodes).saturating_mul(asked.cpus_per_task.unwrap_or(1)))
+        },
+        |run| (run.shares.len() as u32, run.cpu_count()),
+    );
+    if cpus <= 1 {
+        line(format!("Cores: {cpus}"));
+    } else {
+        line(format!("Nodes: {nodes}"));
+        line(format!("Cores per node: {}", (f64::from(cpus) / f64::from(nodes.max(1)) * 100.0).round() / 100.0));
+    }
+    let Some(run) = &job.run else {
+        line(match state {
+            JobState::Pending => "Efficiency not available for jobs in the PENDING state.".into(),
+            _ => "Efficiency not available for jobs that never started.".into(),
+        });
+        return text;
+    };
+    let (elapsed, given) = (Line::of(cluster, job, now, &Style::default()).elapsed(), run.memory().bytes());
+    // To the millisecond, so that a job of a second or two does not seem to have used more than it had.
+    let paused = run.suspended.map_or(0.0, |since| job.ended().unwrap_or(now).since(since).as_secs_f64());
+    let ran = job.ended().unwrap_or(now).since(run.started).as_secs_f64() - run.suspended_ms as f64 / 1e3 - paused;
+    let used = percent(usage.cpu_micros() as f64 / 1e6, ran * f64::from(cpus));
+    line(format!("CPU Utilized: {}", padded(usage.cpu_micros().saturating_add(500_000) / 1_000_000)));
+    line(format!("CPU Efficiency: {used} of {} core-walltime", padded(elapsed.saturating_mul(cpus.into()))));
+    line(format!("Job Wall-clock time: {}", padded(elapsed)));
+    line(format!("Memory Utilized: {}{}", size(memory), if nodes > 1 { " (estimated maximum)" } else { "" }));
+    line(format!("Memory Efficiency: {} of {}", percent(memory as f64, given as f64), size(given)));
+    if job.ending.is_none() {
+        line(format!("WARNING: Efficiency statistics may be misleading for {state} jobs."));
+    }
+    text
+}
+
+fn percent(part: f64, whole: f64) -> String {
+    format!("{:.2}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+}
+
+fn size(bytes: u64) -> String {
+    let power = bytes.checked_ilog(1024).unwrap_or(2).clamp(1, 5);
+    format!("{:.2} {}B", bytes as f64 / 1024_f64.powi(power as i32), ["K", "M", "G", "T", "P"][power as usize - 1])
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{Ending, Exit, IndexSet, JobId, Megabytes, Run, Share};
+
+    use super::*;
+
+    #[test]
+    fn the_figures_are_those_worked_out_by_hand() {
+        let mut record = AccountsRecord { cluster: "lab".into(), ..AccountsRecord::default() };
+        let share = Share { cpus: IndexSet::counted(0, 4), memory: Megabytes(2048), ..Share::default() };
+        // Two hours on eight CPUs, of which it was suspended for one.
+        let pauses = vec![model::Pause { from: Time(1000), to: Time(3_601_000) }];
+        let run = Run { shares: vec![share; 2], pauses, suspended_ms: 3_600_000, ..Run::default() };
+        let ending =
+            Ending { state: JobState::Failed, at: Time(7_200_000), exit: Exit::with_code(3), ..Ending::default() };
+        (record.job.id, record.job.run, record.job.ending) = (JobId(7), Some(run), Some(ending));
+        (record.usage.user_micros, record.usage.system_micros) = (7_000_000_000, 200_000_000);
+        let expected = "Job ID: 7\nCluster: lab\nUser/Group: root/root\nState: FAILED (exit code 3)\nNodes: 2\n\
+                        Cores per node: 4\nCPU Utilized: 02:00:00\nCPU Efficiency: 25.00% of 08:00:00 core-walltime\n\
+                        Job Wall-clock time: 01:00:00\nMemory Utilized: 512.00 MB (estimated maximum)\n\
+                        Memory Efficiency: 12.50% of 4.00 GB\n";
+        assert_eq!(report(&record, 512 << 20, Time::NEVER), expected);
+        assert_eq!([0, 100, u64::MAX].map(size), ["0.00 MB", "0.10 KB", "16384.00 PB"]);
+    }
+}

@@ -1,0 +1,266 @@
+//! From the options to the question for dbd, and from its records to the lines that are shown.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use model::grammar::constraint::Constraint;
+use model::{IndexSet, Job, JobId, JobState, Selector, Step, Time, TimeLimit, Uid};
+use wire::{AccountsQuery, AccountsRecord};
+
+use super::line::{self, Line, Style};
+use super::options::Options;
+use crate::{Error, times};
+
+/// The question, with the defaults for whose jobs and for the time window.
+///
+/// "Now" is left open, so that a host whose clock is behind still sees the job that it has just submitted.
+pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<AccountsQuery, Error> {
+    let mut filter = options.filter.clone();
+    let (by_id, by_state) = (!filter.jobs.is_empty(), !filter.states.is_empty());
+    if filter.users.is_empty() && !(options.all_users || by_id || me == Uid::ROOT) {
+        filter.users.push(me);
+    }
+    let (since, until) = match (options.since, options.until) {
+        (Some(since), None) if by_state => (since, Some(since)),
+        (Some(since), until) => (since, until),
+        (None, until) if by_id => (Time(0), until),
+        (None, None) if by_state => (Time::NEVER, None),
+        (None, until) => (if by_state { now } else { midnight }, until),
+    };
+    if since != Time::NEVER && since.seconds() > until.unwrap_or(now).seconds() {
+        let (since, until) = (times::show(since), times::show(until.unwrap_or(now)));
+        return Err(Error::failed(format!("Start time ({since}) requested is after end time ({until}).")));
+    }
+    Ok(AccountsQuery {
+        filter,
+        since: Some(since),
+        // To the end of its second, as times are shown without their fractions.
+        until: until.map(|until| Time(until.plus_seconds(1).0 - 1)),
+        allocations_only: options.allocations,
+        duplicates: options.duplicates,
+        clusters: options.clusters.clone(),
+        all_clusters: options.all_clusters,
+        ..AccountsQuery::default()
+    })
+}
+
+/// Whether the options ask for jobs that ended in one second, which is Slurm's default and seldom what is meant.
+pub fn is_one_moment(options: &Options) -> bool {
+    let ends = |state: &JobState| !matches!(state, JobState::Pending | JobState::Running | JobState::Suspended);
+    let Options { filter, since, until, .. } = options;
+    until.is_none() && (since.is_some() || filter.jobs.is_empty()) && filter.states.iter().any(ends)
+}
+
+/// Applies the options that dbd knows nothing of.
+pub struct Sieve<'o> {
+    options: &'o Options,
+    selectors: BTreeMap<JobId, Vec<&'o Selector>>,
+}
+
+impl<'o> Sieve<'o> {
+    pub fn new(options: &'o Options) -> Self {
+        let mut selectors: BTreeMap<JobId, Vec<&Selector>> = BTreeMap::new();
+        options.filter.jobs.iter().for_each(|selector| selectors.entry(selector.job).or_default().push(selector));
+        Self { options, selectors }
+    }
+
+    /// Calls `show` with each of the record's lines.
+    pub fn lines(
+        &self,
+        record: AccountsRecord,
+        now: Time,
+        style: &Style,
+        mut show: impl FnMut(&Line<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let AccountsRecord { cluster, mut job, usage, continued, cost, .. } = record;
+        let ids = [Some(job.id), Some(job.family()).filter(|family| *family != job.id)];
+        let near = ids.iter().flatten().filter_map(|id| self.selectors.get(id)).flatten().copied();
+        let selectors: Vec<&Selector> = near.filter(|selector| selector.selects(&job)).collect();
+        narrow(&mut job, &selectors);
+        let own = Line { usage: Some(&usage), cost, ..Line::of(&cluster, &job, now, style) };
+        if !self.passes(&own) {
+            return Ok(());
+        }
+        let whole = selectors.is_empty() || selectors.iter().any(|selector| selector.step.is_none());
+        if !continued && (whole || self.options.allocations) {
+            match job.array.as_ref().filter(|array| self.options.each_task && !array.single) {
+                Some(array) => {
+                    let mut one = job.clone();
+                    for task in array.tasks.iter() {
+                        keep_tasks(&mut one, IndexSet::single(task));
+                        show(&Line { job: &one, ..own })?;
+                    }
+                }
+                None => show(&own)?,
+            }
+        }
+        let named = |step: &Step| whole || selectors.iter().any(|selector| selector.step == Some(step.id));
+        for step in job.steps.iter().filter(|step| named(step) && self.step_passes(step)) {
+            let usage = Some(&step.result.usage).filter(|usage| step.ended.is_some() && usage.peak_node.is_some());
+            show(&Line { step: Some(step), usage, ..own })?;
+        }
+        Ok(())
+    }
+
+    fn passes(&self, line: &Line<'_>) -> bool {
+        let (options, job) = (self.options, line.job);
+        let limits = match (options.min_time, options.max_time) {
+            (Some(limit), None) => Some(limit..=limit),
+            (least, most) => most.map(|most| least.unwrap_or(TimeLimit::from_seconds(1))..=most),
+        };
+        let asks_for = |feature: &String| {
+            let constraint = job.spec.resources.constraint.as_ref().and_then(|text| text.parse::<Constraint>().ok());
+            constraint.is_some_and(|constraint| constraint.features().contains(&feature.as_str()))
+        };
+        let association = || line.style.ids.association(line.cluster, job);
+        options.nodes.as_ref().is_none_or(|range| range.contains(&line.allocated().nodes))
+            && options.cpus.as_ref().is_none_or(|range| range.contains(&line.allocated().cpus))
+            && limits.is_none_or(|limits| limits.contains(&job.time_limit()))
+            && (options.associations.is_empty() || association().is_some_and(|id| options.associations.contains(&id)))
+            && options.features.iter().all(asks_for)
+            && (options.flags.is_empty() || line::flag(job).is_some_and(|flag| options.flags.contains(&flag)))
+            && (options.reasons.is_empty() || options.reasons.contains(&line::reason(job, line.now)))
+    }
+
+    fn step_passes(&self, step: &Step) -> bool {
+        let nodes = &self.options.filter.nodes;
+        let inside = |(since, until)| step.started <= until && step.ended.is_none_or(|ended| ended >= since);
+        (nodes.is_empty() || step.nodes().any(|node| nodes.iter().any(|wanted| wanted == node)))
+            && self.options.style.window.is_none_or(inside)
+    }
+}
+
+/// A record that stands for several tasks shows only those that were asked about.
+fn narrow(job: &mut Job, selectors: &[&Selector]) {
+    let Some(array) = job.array.as_ref().filter(|array| !array.single && !selectors.is_empty()) else { return };
+    let mut asked = IndexSet::default();
+    for selector in selectors {
+        let Some(tasks) = &selector.tasks else { return };
+        asked.add(tasks);
+    }
+    keep_tasks(job, asked.intersection(&array.tasks));
+}
+
+fn keep_tasks(job: &mut Job, tasks: IndexSet) {
+    if let Some(array) = &mut job.array {
+        (array.single, array.tasks) = (tasks.len() == 1, tasks);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{ArrayPart, Ending, JobKind, Megabytes, Run, Share, StepId, Text};
+
+    use super::*;
+    use crate::getopt;
+    use crate::slurm::sacct::fields::FIELDS;
+    use crate::slurm::sacct::options::OPTIONS;
+    use crate::slurm::sacct::table;
+
+    const NOW: Time = Time(9_000_000);
+    const MIDNIGHT: Time = Time(1000);
+
+    fn options(words: &str) -> Options {
+        let mut options = Options::default();
+        getopt::parse("sacct", OPTIONS, &mut options, words.split_whitespace().map(Text::from).collect()).unwrap();
+        options
+    }
+
+    fn shown(words: &str, style: &Style, job: &Job) -> String {
+        let (options, mut lines) = (options(words), Vec::new());
+        let columns = table::columns(&options.formats.join(","), FIELDS).unwrap();
+        let record = AccountsRecord { job: job.clone(), ..AccountsRecord::default() };
+        let show = |line: &Line<'_>| {
+            lines.push(columns.iter().map(|column| (column.value)(line)).collect::<Vec<_>>().join("|"));
+            Ok(())
+        };
+        Sieve::new(&options).lines(record, NOW, style, show).unwrap();
+        lines.join(" ")
+    }
+
+    #[test]
+    fn the_window_depends_on_whether_jobs_and_states_are_named() {
+        for (words, since, until) in [
+            ("", MIDNIGHT, None),
+            ("-j 1", Time(0), None),
+            ("-s R", Time::NEVER, None),
+            ("-s R -j 1", Time(0), None),
+            ("-S uts5", Time(5000), None),
+            ("-s R -S uts5", Time(5000), Some(Time(5999))),
+            ("-s R -S uts5 -E uts7", Time(5000), Some(Time(7999))),
+        ] {
+            let query = query(&options(words), Uid(7), NOW, MIDNIGHT).unwrap();
+            assert_eq!((query.since, query.until), (Some(since), until), "{words}");
+        }
+        assert!(query(&options("-S uts9001"), Uid(7), NOW, MIDNIGHT).is_err());
+    }
+
+    #[test]
+    fn users_see_their_own_jobs_unless_they_ask_for_others() {
+        let users = |words, me| query(&options(words), me, NOW, MIDNIGHT).unwrap().filter.users;
+        assert_eq!(users("-A physics", Uid(7)), [Uid(7)]);
+        assert_eq!(users("-a -u 8 --uid=9", Uid(7)), [Uid(8), Uid(9)]);
+        assert!([users("", Uid::ROOT), users("-j 1", Uid(7)), users("-u 8 -a", Uid(7))].iter().all(Vec::is_empty));
+    }
+
+    #[test]
+    fn a_waiting_array_shows_the_tasks_that_are_asked_about() {
+        let array = ArrayPart { id: JobId(7), tasks: IndexSet::counted(2, 3), ..ArrayPart::default() };
+        let job = Job { id: JobId(7), array: Some(array), ..Job::default() };
+        let ids = ["", "-j 7_3", "-j 7_3 -j 7_[4-9]", "-j 7,7_3", "--array", "-j 7.batch"];
+        let ids = ids.map(|words| shown(&format!("-o jobid {words}"), &Style::default(), &job));
+        assert_eq!(ids, ["7_[2-4]", "7_3", "7_[3-4]", "7_[2-4]", "7_2 7_3 7_4", ""]);
+    }
+
+    #[test]
+    fn memory_that_is_left_to_the_nodes_is_worked_out_from_them() {
+        let style = Style { likely_node: Some((Megabytes(4000), 4)), ..Style::default() };
+        let mut job = Job::default();
+        job.spec.resources.tasks = Some(3);
+        assert_eq!(shown("-o reqmem,alloccpus,allocnodes", &style, &job), "3000M|3|0");
+        let share = Share { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..Share::default() };
+        job.run = Some(Run { shares: vec![share], ..Run::default() });
+        assert_eq!(shown("-o reqmem,alloccpus,reqcpus", &style, &job), "300M|8|3");
+        job.spec.resources.memory_per_node = Some(Megabytes(0));
+        assert_eq!(shown("-o reqmem", &style, &job), "800M");
+    }
+
+    #[test]
+    fn an_allocation_that_did_not_wait_is_flagged_as_started_on_submission() {
+        let flag = |kind, started| {
+            let mut job = Job { run: Some(Run { started: Time(started), ..Run::default() }), ..Job::default() };
+            job.spec.kind = kind;
+            shown("-o flags", &Style::default(), &job)
+        };
+        let flags = [flag(JobKind::Run, 3), flag(JobKind::Run, 5000), flag(JobKind::Batch, 0)];
+        assert_eq!(flags, ["SchedSubmit", "SchedMain", "SchedMain"]);
+    }
+
+    #[test]
+    fn a_suspension_counts_for_the_steps_and_the_window_that_it_falls_in() {
+        let step = |started: i64, ended: Option<i64>| Step {
+            started: Time(started),
+            ended: ended.map(Time),
+            state: JobState::Completed,
+            ..Step::default()
+        };
+        let pauses = vec![model::Pause { from: Time(2000), to: Time(5000) }];
+        let run = Run { pauses, suspended_ms: 3000, suspended: Some(Time(NOW.0 - 4000)), ..Run::default() };
+        let steps = vec![step(0, Some(1000)), step(1000, Some(6000)), step(NOW.0 - 5000, None)];
+        let job = Job { run: Some(run), steps, ..Job::default() };
+        let all = shown("-o state,elapsedraw,suspended", &Style::default(), &job);
+        assert_eq!(all, "SUSPENDED|8993|00:00:07 COMPLETED|1|00:00:00 COMPLETED|2|00:00:03 SUSPENDED|1|00:00:04");
+        let window = Style { window: Some((Time(4000), Time(9000))), ..Style::default() };
+        assert_eq!(shown("-o elapsedraw,suspended", &window, &Job { steps: Vec::new(), ..job }), "4|00:00:01");
+    }
+
+    #[test]
+    fn only_a_step_that_was_cancelled_alone_says_by_whom() {
+        let (state, by) = (JobState::Cancelled, Some(Uid(7)));
+        let step =
+            |id, ended| Step { id: StepId(id), state, stopped_by: by, ended: Some(Time(ended)), ..Step::default() };
+        let ending = Some(Ending { state, by, at: Time(5), ..Ending::default() });
+        let job = Job { ending, steps: vec![step(0, 4), step(1, 6)], ..Job::default() };
+        assert_eq!(shown("-o state", &Style::default(), &job), "CANCELLED by 7 CANCELLED by 7 CANCELLED");
+    }
+}

@@ -1,0 +1,291 @@
+//! `sacctmgr add`. What is there already is left as it is.
+
+use model::LimitKind::{self, *};
+use model::grammar::{duration, is_name};
+use model::roster::ROOT;
+use model::roster_entry::Kind;
+use model::{Account, Association, AssociationKey, Person, PreemptMode, Qos, User};
+
+use super::commit::Draft;
+use super::request::{Key, Request};
+use super::settings::{self, joined};
+use super::{limits, modify, quoted};
+use crate::Error;
+use crate::associations;
+
+const NOTHING: &str = " Nothing new added.";
+
+/// Without repeats, in the order given.
+fn listed<'r>(request: &'r Request, key: Key, missing: &str) -> Result<Vec<&'r str>, Error> {
+    let mut seen = std::collections::BTreeSet::new();
+    let items: Vec<&str> =
+        request.items(key).filter(|item| !item.is_empty() && seen.insert(item.to_lowercase())).collect();
+    if items.is_empty() { Err(Error::failed(missing)) } else { Ok(items) }
+}
+
+fn check_cluster(draft: &Draft, request: &Request) -> Result<(), Error> {
+    let ours = &draft.book.cluster;
+    request.items(Key::Cluster).find(|name| !name.eq_ignore_ascii_case(ours)).map_or(Ok(()), |other| {
+        let advice = format!("This one is '{ours}'. Each cluster keeps its own accounts, and joins dbd by itself.");
+        Err(Error::failed(format!(" This cluster '{}' doesn't exist.\n        {advice}", quoted(other))))
+    })
+}
+
+/// The cluster exists from its start, so scripts that begin by adding it only set its limits.
+pub fn cluster(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+    listed(request, Key::Cluster, " Need name of cluster to add.")?;
+    check_cluster(draft, request)?;
+    draft.say(format!(" This cluster {} already exists.  Not adding.", draft.book.cluster));
+    if request.settings.is_empty() { Ok(()) } else { modify::run(draft, request) }
+}
+
+pub fn new_account(draft: &Draft, name: &str, parent: &str) -> Account {
+    let above = draft.book.roster.accounts.get(parent).filter(|_| parent != ROOT);
+    let organization = above.map_or(name, |above| &above.name).into();
+    Account { name: name.into(), description: name.into(), organization, coordinators: Vec::new() }
+}
+
+pub fn accounts(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+    let names = listed(request, Key::Account, " Need name of account to add.")?;
+    check_cluster(draft, request)?;
+    let parent = request.setting(Key::Parent).unwrap_or(ROOT).to_lowercase();
+    let (before, cluster) = (draft.book.roster.clone(), draft.book.cluster.clone());
+    if !before.accounts.contains_key(&parent) {
+        let (parent, advice) = (quoted(&parent), "Contact your admin to add this account.");
+        return Err(Error::failed(format!(
+            " Parent account '{parent}' doesn't exist on cluster {cluster}\n        {advice}"
+        )));
+    }
+    let (mut added, mut last) = (Vec::new(), None);
+    for name in names {
+        let name = settings::new_name("account", name)?;
+        let mut account = new_account(draft, &name, &parent);
+        let mut association = Association::new(AssociationKey::of_account(&name), Some(&parent));
+        for term in &request.settings {
+            if settings::is_effective(draft, term)?
+                && term.key != Key::Parent
+                && !settings::of_account(&mut account, term)?
+                && !settings::of_association(draft, &mut association, term)?
+            {
+                return Err(term.unknown());
+            }
+        }
+        if !before.accounts.contains_key(&name) {
+            draft.book.roster.put(Kind::Account(account.clone()));
+            draft.book.roster.put(Kind::Association(association.clone()));
+            added.push(name);
+            last = Some((account, association));
+        }
+    }
+    if let Some((account, association)) = last {
+        let given =
+            |key, text: &model::Text, absent: &str| request.setting(key).map_or(absent.into(), |_| text.to_string());
+        draft.list("Adding Account(s)", &added);
+        let description = given(Key::Description, &account.description, "Account Name");
+        let organization = given(Key::Organization, &account.organization, "Parent/Account Name");
+        draft.list(
+            "Settings",
+            [format!("Description     = {description}"), format!("Organization    = {organization}")],
+        );
+        draft.list("Associations", added.iter().map(|name| format!("A = {name:<10} C = {cluster:<10}")));
+        if !request.settings.is_empty() {
+            draft.list("Settings", described(&association, request));
+        }
+    }
+    settings::check_default_qos(&before, draft)?;
+    draft.or_idle(NOTHING)
+}
+
+/// The settings of an association, as Slurm repeats them.
+pub fn described(association: &Association, request: &Request) -> Vec<String> {
+    let shares = association.shares.map_or("parent".into(), |shares| shares.to_string());
+    let label = |kind: LimitKind| match kind {
+        MaxTresPerJob => "MaxTRES",
+        MaxTresMinsPerJob => "MaxTRESMins",
+        MaxWall => "MaxWall",
+        other => other.name(),
+    };
+    let mut lines = vec![("Fairshare", request.setting(Key::Fairshare).map(|_| shares).unwrap_or_default())];
+    lines.extend(LimitKind::ALL.iter().map(|kind| (label(*kind), limits::shown(&association.limits, *kind))));
+    lines.extend([
+        ("Parent", association.parent().into()),
+        ("Priority", joined(association.priority)),
+        ("QOS", settings::raw_qos(&association.qos)),
+        ("DefQOS", association.default_qos().into()),
+    ]);
+    lines
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(label, value)| format!("{label:<14}= {value}"))
+        .collect()
+}
+
+pub fn partition(name: &str) -> Result<Option<String>, Error> {
+    match name {
+        "" => Ok(None),
+        name if is_name(name) => Ok(Some(name.into())),
+        name => Err(Error::failed(format!(" Invalid partition name '{}'", quoted(name)))),
+    }
+}
+
+pub fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+    let names = listed(request, Key::User, " Need name of user to add.")?;
+    check_cluster(draft, request)?;
+    let (before, cluster) = (draft.book.roster.clone(), draft.book.cluster.clone());
+    let home = request.setting(Key::DefaultAccount).map(str::to_lowercase);
+    let mut accounts: Vec<String> =
+        request.items(Key::Account).filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
+    if accounts.is_empty() {
+        accounts.push(home.clone().ok_or_else(|| Error::failed(" Need name of account to add user to."))?);
+    }
+    if let Some(absent) = accounts.iter().chain(&home).find(|name| !before.accounts.contains_key(*name)) {
+        let advice = "Contact your admin to add this account.";
+        return Err(Error::failed(format!(" This account '{}' doesn't exist.\n        {advice}", quoted(absent))));
+    }
+    let mut partitions = request.items(Key::Partition).map(partition).collect::<Result<Vec<_>, _>>()?;
+    partitions.extend(partitions.is_empty().then_some(None));
+    let (mut added, mut lines, mut model) = (Vec::new(), Vec::new(), Association::new(AssociationKey::default(), None));
+    let mut wishes = User::default();
+    for term in &request.settings {
+        if settings::is_effective(draft, term)?
+            && !settings::of_user(&mut wishes, term)?
+            && !settings::of_association(draft, &mut model, term)?
+        {
+            return Err(term.unknown());
+        }
+    }
+    for name in names {
+        let person = settings::person(draft, name)?;
+        let (name, known) = (associations::name(&person), before.users.get(&person));
+        let mut user = known.cloned().unwrap_or(User { person: person.clone(), ..User::default() });
+        if !draft.book.has_association(&person) {
+            user.default_account = accounts[0].clone();
+        }
+        let earlier = lines.len();
+        for (account, partition) in
+            accounts.iter().flat_map(|account| partitions.iter().map(move |each| (account, each)))
+        {
+            let key =
+                AssociationKey { account: account.clone(), user: Some(person.clone()), partition: partition.clone() };
+            if !draft.book.roster.associations.contains_key(&key) {
+                let partition = partition.as_ref().map(|name| format!(" P = {name:<10}")).unwrap_or_default();
+                lines.push(format!("U = {name:<9} A = {account:<10} C = {cluster:<10}{partition}"));
+                draft.book.roster.put(Kind::Association(Association { key, ..model.clone() }));
+            }
+        }
+        if lines.len() > earlier {
+            request.settings.iter().try_for_each(|term| settings::of_user(&mut user, term).map(drop))?;
+            modify::check_home(draft, &user)?;
+            draft.book.roster.put(Kind::User(user));
+            if known.is_none() {
+                draft.doubts.extend(person.uid.is_none().then(|| format!("There is no uid for user '{name}'")));
+                added.push(name);
+            }
+        }
+    }
+    if !lines.is_empty() {
+        draft.list("Adding User(s)", &added);
+        let level = request.setting(Key::AdminLevel).map(|_| format!("Admin Level     = {}", wishes.level));
+        let wckey = wishes.default_wckey.map(|key| format!("Default WCKey   = {key}"));
+        draft.list(
+            "Settings =",
+            home.map(|home| format!("Default Account = {home}")).into_iter().chain(wckey).chain(level),
+        );
+        draft.list("Associations =", &lines);
+        if request.names(Key::Account) {
+            draft.say(" Non Default Settings");
+        }
+        described(&model, request).iter().for_each(|line| draft.say(format!("  {line}")));
+    }
+    settings::check_default_qos(&before, draft)?;
+    draft.or_idle(NOTHING)
+}
+
+pub fn qos(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+    check_cluster(draft, request)?;
+    let (mut added, mut last) = (Vec::new(), None);
+    for name in listed(request, Key::Qos, " Need name of qos to add.")? {
+        let name = settings::new_name("QOS", name)?;
+        let mut qos = Qos { name: name.clone(), description: name.as_str().into(), ..Qos::default() };
+        for term in &request.settings {
+            if settings::is_effective(draft, term)? && !settings::of_qos(draft, &mut qos, term)? {
+                return Err(term.unknown());
+            }
+        }
+        if !draft.book.roster.qos.contains_key(&name) {
+            draft.book.roster.put(Kind::Qos(qos.clone()));
+            added.push(name);
+            last = Some(qos);
+        }
+    }
+    if let Some(qos) = last {
+        draft.list("Adding QOS(s)", &added);
+        draft.list("Settings", described_qos(&qos));
+    }
+    draft.or_idle(NOTHING)
+}
+
+fn described_qos(qos: &Qos) -> Vec<String> {
+    let some = |number: u32| Some(number).filter(|number| *number > 0);
+    let limits = [
+        ("GrpJobs", GrpJobs),
+        ("GrpSubmitJobs", GrpSubmitJobs),
+        ("GrpTRES", GrpTres),
+        ("GrpTRESMins", GrpTresMins),
+        ("GrpTRESRunMins", GrpTresRunMins),
+        ("GrpWall", GrpWall),
+        ("MaxJobsPerAccount", MaxJobsPerAccount),
+        ("MaxJobsPerUser", MaxJobs),
+        ("MaxSubmitJobsPerAccount", MaxSubmitJobsPerAccount),
+        ("MaxSubmitJobsPerUser", MaxSubmitJobs),
+        ("MaxTRESPerAccount", MaxTresPerAccount),
+        ("MaxTRESPerJob", MaxTresPerJob),
+        ("MaxTRESPerNode", MaxTresPerNode),
+        ("MaxTRESPerUser", MaxTresPerUser),
+        ("MinTRESPerJob", MinTresPerJob),
+        ("MaxTRESMins", MaxTresMinsPerJob),
+        ("MaxWall", MaxWall),
+    ];
+    let mut lines = vec![("Flags", joined(&qos.flags)), ("GraceTime", joined(some(qos.grace_seconds)))];
+    lines.extend(limits.map(|(label, kind)| (label, limits::shown(&qos.limits, kind))));
+    lines.extend([
+        ("Preempt", joined(&qos.preempt)),
+        ("PreemptMode", joined(Some(qos.preempt_mode).filter(|mode| *mode != PreemptMode::Unset))),
+        ("PreemptExemptTime", joined(some(qos.exempt_seconds).map(|seconds| duration::padded(seconds.into())))),
+        ("Priority", joined(some(qos.priority))),
+        ("UsageFactor", joined(qos.usage_factor.map(|millionths| format!("{:.4}", millionths as f64 / 1e6)))),
+    ]);
+    let lines =
+        lines.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("{label:<24} = {value}"));
+    [format!("Description    = {}", qos.description)].into_iter().chain(lines).collect()
+}
+
+pub fn coordinators(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+    if let Some(term) = request.settings.first() {
+        return Err(term.unknown());
+    }
+    let users = listed(request, Key::User, " You need to specify a user list here.")?;
+    let accounts = listed(request, Key::Account, " You need to specify an account list here.")?;
+    let people: Vec<Person> = users.iter().map(|name| draft.book.person(name)).collect();
+    for person in &people {
+        if !draft.book.roster.users.contains_key(person) {
+            person.uid.into_iter().for_each(|uid| draft.book.enrol(uid));
+        }
+        if !draft.book.roster.users.contains_key(person) {
+            return Err(Error::failed(format!(" You specified a non-existent user '{}'.", associations::name(person))));
+        }
+        accounts.iter().try_for_each(|account| coordinate(draft, person, account))?;
+    }
+    draft.list("Adding Coordinator User(s)", people.iter().map(associations::name));
+    draft.list("To Account(s) and all sub-accounts", accounts.iter().map(|name| name.to_lowercase()));
+    Ok(())
+}
+
+pub fn coordinate(draft: &mut Draft, person: &Person, account: &str) -> Result<(), Error> {
+    let absent = || Error::failed(format!(" You specified a non-existent account '{}'.", quoted(account)));
+    let account = draft.book.roster.accounts.get_mut(&account.to_lowercase()).ok_or_else(absent)?;
+    if !account.coordinators.contains(person) {
+        account.coordinators.push(person.clone());
+    }
+    Ok(())
+}

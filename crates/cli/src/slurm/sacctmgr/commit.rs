@@ -1,0 +1,195 @@
+//! A change from its draft to the controller: saying what it does, asking, and starting again if it is outdated.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use model::roster::Roster;
+use model::{RefusalKind, RosterEdit, RosterEntry};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use wire::{RosterOrder, request};
+
+use super::{NAME, Session};
+use crate::Error;
+use crate::ask::answer;
+use crate::associations::{self, Book, TRIES};
+use crate::error::say;
+
+const SECONDS_TO_DECIDE: i64 = 30;
+
+pub struct Draft {
+    pub book: Book,
+    /// Whose usage starts again from 0.
+    pub reset: Vec<RosterEntry>,
+    /// What it does, for standard output.
+    pub said: String,
+    pub warnings: BTreeSet<String>,
+    /// Each is a reason to ask whether to go on.
+    pub doubts: Vec<String>,
+    /// There is nothing to do, which Slurm counts as a failure.
+    pub is_idle: bool,
+}
+
+impl Draft {
+    pub fn new(book: Book) -> Self {
+        Self {
+            book,
+            reset: Vec::new(),
+            said: String::new(),
+            warnings: BTreeSet::new(),
+            doubts: Vec::new(),
+            is_idle: false,
+        }
+    }
+
+    pub fn say(&mut self, line: impl Display) {
+        self.said += &format!("{line}\n");
+    }
+
+    /// The heading and its lines, if there are any.
+    pub fn list(&mut self, heading: &str, lines: impl IntoIterator<Item = impl Display>) {
+        let lines: String = lines.into_iter().map(|line| format!("  {line}\n")).collect();
+        if !lines.is_empty() {
+            self.said += &format!(" {heading}\n{lines}");
+        }
+    }
+
+    /// Says `instead` if nothing else has been said.
+    pub fn or_idle(&mut self, instead: &str) -> Result<(), Error> {
+        if self.said.is_empty() {
+            self.say(instead);
+            self.is_idle = true;
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    /// `work` may be called again, on a newer roster. The user is asked again only if it then does something else.
+    pub(super) fn change(&mut self, work: impl Fn(&mut Draft) -> Result<(), Error>) -> Result<(), Error> {
+        let (mut agreed, mut warned) = (None, BTreeSet::new());
+        for _ in 0..TRIES {
+            let before = self.adopted(false)?;
+            let mut draft = Draft::new(before.clone());
+            let worked = work(&mut draft).and_then(|()| self.check_resources(&before.roster, &mut draft));
+            self.out.flush()?;
+            draft.warnings.difference(&warned).for_each(|warning| say(NAME, format!("warning: {warning}")));
+            warned.append(&mut draft.warnings);
+            worked?;
+            let edit = RosterEdit { reset: draft.reset.clone(), ..draft.book.edit_of(&before.roster) };
+            if draft.is_idle || edit == RosterEdit::default() {
+                self.status |= u8::from(draft.is_idle);
+                return self.tell(&draft);
+            }
+            if !self.options.immediate && agreed.as_ref() != Some(&draft.said) {
+                if !self.agrees(&draft)? {
+                    return Ok(writeln!(self.out, " Changes Discarded")?);
+                }
+                agreed = Some(draft.said.clone());
+            }
+            match self.send(before.version, edit) {
+                Err(error) if is(&error, RefusalKind::Outdated) => {}
+                Ok(()) if self.options.immediate => return self.tell(&draft),
+                result => return result,
+            }
+        }
+        Err(model::Refusal::from(RefusalKind::Outdated).into())
+    }
+
+    pub(super) fn reconfigure(&mut self) -> Result<(), Error> {
+        self.adopted(true).map(drop)
+    }
+
+    /// The roster, once the users whom the host has come to know have their uids. Not everybody may see to that.
+    fn adopted(&mut self, must: bool) -> Result<Book, Error> {
+        if self.options.read_only {
+            return Err(Error::failed("Can't run this command in readonly mode."));
+        }
+        for _ in 0..TRIES {
+            let before = Book::read(&mut self.client)?;
+            let mut after = before.clone();
+            let names = after.adopt();
+            if names.is_empty() {
+                return Ok(before);
+            }
+            match self.send(before.version, after.edit_of(&before.roster)) {
+                Ok(()) => names.iter().for_each(|name| say(NAME, format!("user {name} has a uid now"))),
+                Err(error) if is(&error, RefusalKind::Outdated) => {}
+                Err(error) if !must && error.refusal().is_some() => return Ok(before),
+                Err(error) => return Err(error),
+            }
+        }
+        Err(model::Refusal::from(RefusalKind::Outdated).into())
+    }
+
+    fn send(&mut self, version: u64, edit: RosterEdit) -> Result<(), Error> {
+        let order = RosterOrder { token: wire::random::token()?, version, edit };
+        answer!(self.client, request::Kind::RosterOrder(order) => Done).map(drop)
+    }
+
+    /// A limit on a resource that no node has is more often a slip than foresight.
+    fn check_resources(&mut self, before: &Roster, draft: &mut Draft) -> Result<(), Error> {
+        let named = |roster: &Roster| -> BTreeSet<String> {
+            let limits = roster.associations.values().map(|each| &each.limits);
+            let limits = limits.chain(roster.qos.values().map(|qos| &qos.limits)).flatten();
+            limits.filter_map(|limit| limit.tres.clone()).filter(|name| name.contains('/')).collect()
+        };
+        let new = &named(&draft.book.roster) - &named(before);
+        if !new.is_empty() {
+            let absent = &new - &associations::resources(&mut self.client)?;
+            draft
+                .warnings
+                .extend(absent.iter().map(|name| format!("the cluster has no {name} now, but the limit is kept")));
+        }
+        Ok(())
+    }
+
+    fn tell(&mut self, draft: &Draft) -> Result<(), Error> {
+        if draft.is_idle || !self.options.quiet {
+            self.out.write_all(draft.said.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn agrees(&mut self, draft: &Draft) -> Result<bool, Error> {
+        for doubt in &draft.doubts {
+            if !self.ask(&format!("{doubt}\nAre you sure you want to continue?"))? {
+                return Ok(false);
+            }
+        }
+        self.ask(&format!("{}Would you like to commit changes?", draft.said))
+    }
+
+    fn ask(&mut self, question: &str) -> Result<bool, Error> {
+        writeln!(self.out, "{question} (You have {SECONDS_TO_DECIDE} seconds to decide)")?;
+        let input = io::stdin();
+        loop {
+            write!(self.out, "(N/y): ")?;
+            self.out.flush()?;
+            // Only a terminal is timed: from a pipe, the answer may have been read ahead already.
+            let patience = Timespec { tv_sec: SECONDS_TO_DECIDE, tv_nsec: 0 };
+            let is_late = input.is_terminal()
+                && rustix::event::poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&patience)) == Ok(0);
+            let answer = if is_late { None } else { super::line()? };
+            if answer.is_none() || !input.is_terminal() {
+                writeln!(self.out)?;
+            }
+            let answer = answer
+                .ok_or_else(|| Error::failed(" Changes Discarded: no answer came. -i commits without asking."))?;
+            match answer.trim_ascii().to_ascii_lowercase().as_slice() {
+                b"y" | b"yes" => return Ok(true),
+                b"" | b"n" | b"no" => return Ok(false),
+                _ if input.is_terminal() => writeln!(self.out, "Y or N please")?,
+                _ => {
+                    return Err(Error::failed(
+                        " Changes Discarded: the answer was not y or n. -i commits without asking.",
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn is(error: &Error, kind: RefusalKind) -> bool {
+    error.refusal().is_some_and(|refusal| refusal.kind == kind)
+}

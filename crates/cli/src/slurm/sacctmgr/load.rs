@@ -1,0 +1,331 @@
+//! `sacctmgr load`: a dump, from here or from Slurm, takes effect whole or not at all.
+
+use std::io::Read;
+
+use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
+use model::roster_entry::Kind;
+use model::{Association, AssociationKey, Person, Qos, RosterEntry, User};
+
+use super::commit::Draft;
+use super::request::{Key, Term, add_setting, unquoted};
+use super::{Session, add, dump, modify, quoted, settings};
+use crate::Error;
+
+/// What it holds goes to the controller in one message.
+const FILE_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Class {
+    Cluster,
+    Parent,
+    Account,
+    User,
+    Qos,
+}
+
+/// `Account - 'name':Key=value:...`
+#[derive(Debug)]
+pub struct Line {
+    number: usize,
+    class: Class,
+    name: String,
+    terms: Vec<Term>,
+}
+
+pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> {
+    let (mut file, mut cluster, mut is_clean) = (None, None, false);
+    for word in words {
+        match Term::parse(word) {
+            _ if word.eq_ignore_ascii_case("clean") => is_clean = true,
+            Some(Term { key: Key::Name | Key::File, value, .. }) if file.is_none() => file = Some(value),
+            Some(Term { key: Key::Cluster, value, .. }) if cluster.is_none() => cluster = Some(value),
+            _ => return Err(Error::failed(format!(" Unknown option: {}", quoted(word)))),
+        }
+    }
+    let path = file.ok_or_else(|| Error::failed(" No filename given, specify one with file=''"))?;
+    let unreadable = |error| Error::failed(format!(" Unable to read \"{}\": {error}", quoted(&path)));
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(&path).and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(unreadable)? > FILE_BYTES {
+        return Err(Error::failed(format!(" \"{}\" is past the limit of {FILE_BYTES} bytes", quoted(&path))));
+    }
+    let lines = parse(&crate::encoding::text(bytes).map_err(unreadable)?)?;
+    session.change(|draft| apply(draft, &lines, cluster.as_deref(), is_clean))
+}
+
+fn at(number: usize, error: &Error) -> Error {
+    Error::failed(format!("{error}\n Problem with line({number}), so nothing is loaded"))
+}
+
+pub fn parse(text: &str) -> Result<Vec<Line>, Error> {
+    let line = |(text, number): (&str, usize)| {
+        parse_line(number, text.strip_prefix(dump::OURS).unwrap_or(text))
+            .map_err(|error| at(number, &error))
+            .transpose()
+    };
+    let lines: Vec<Line> = text.lines().zip(1..).filter_map(line).collect::<Result<_, _>>()?;
+    match lines.iter().filter(|line| line.class == Class::Cluster).map(|line| &line.name).collect::<Vec<_>>()[..] {
+        [] => Err(Error::failed(" You need to specify a cluster name first, with 'Cluster - NAME' in your file")),
+        [first, ref rest @ ..] if rest.iter().any(|name| *name != first) => {
+            Err(Error::failed(" You can only load one cluster at a time."))
+        }
+        _ => Ok(lines),
+    }
+}
+
+fn parse_line(number: usize, text: &str) -> Result<Option<Line>, Error> {
+    let pieces = pieces(text)?;
+    let Some((start, words)) =
+        pieces.split_first().filter(|(start, words)| !start.trim().is_empty() || !words.is_empty())
+    else {
+        return Ok(None);
+    };
+    let misformed = || Error::failed(format!(" Misformatted line: {}", quoted(text)));
+    let (class, name) = start.split_once('-').ok_or_else(misformed)?;
+    let class = match class.trim().to_lowercase().as_str() {
+        "cluster" | "machine" => Class::Cluster,
+        "parent" => Class::Parent,
+        "account" | "project" => Class::Account,
+        "user" => Class::User,
+        "qos" => Class::Qos,
+        _ => return Err(misformed()),
+    };
+    let term = |word: &str| {
+        let term = Term::parse(word).filter(|term| term.key != Key::Name);
+        term.ok_or_else(|| Error::failed(format!(" Unknown option: {}", quoted(word))))
+    };
+    let mut terms = Vec::new();
+    for word in words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()) {
+        add_setting(&mut terms, term(word)?)?;
+    }
+    Ok(Some(Line { number, class, name: unquoted(name.trim()).into(), terms }))
+}
+
+/// Cuts at the colons between settings. Slurm also writes bare ones within `gres/gpu:a100=2`, and people within times.
+fn pieces(text: &str) -> Result<Vec<String>, Error> {
+    let (mut pieces, mut piece, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (_, '\\') if characters.peek() == Some(&'#') => piece.extend(characters.next()),
+            (None, '#') => break,
+            (None, ':') => {
+                let last = piece.rsplit([',', '=']).next().unwrap_or_default();
+                let is_gres =
+                    last.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("gres/")) && !last.contains(':');
+                if is_gres || characters.peek().is_some_and(char::is_ascii_digit) {
+                    piece.push(character);
+                } else {
+                    pieces.push(std::mem::take(&mut piece));
+                }
+            }
+            _ => {
+                if quote.map_or(matches!(character, '\'' | '"'), |open| open == character) {
+                    quote = quote.xor(Some(character));
+                }
+                piece.push(character);
+            }
+        }
+    }
+    if quote.is_some() {
+        return Err(Error::failed(format!(" A quote is not closed: {}", quoted(text))));
+    }
+    pieces.push(piece);
+    Ok(pieces)
+}
+
+pub fn apply(draft: &mut Draft, lines: &[Line], cluster: Option<&str>, is_clean: bool) -> Result<(), Error> {
+    let (before, ours) = (draft.book.roster.clone(), draft.book.cluster.clone());
+    let theirs = lines.iter().find(|line| line.class == Class::Cluster).map_or("", |line| &line.name);
+    match cluster {
+        Some(name) if !name.eq_ignore_ascii_case(&ours) => {
+            return Err(Error::failed(format!(" Cluster {} doesn't exist. This one is {ours}.", quoted(name))));
+        }
+        None if !theirs.eq_ignore_ascii_case(&ours) => {
+            draft
+                .warnings
+                .insert(format!("the file is of cluster {}, and is loaded into this one, {ours}", quoted(theirs)));
+        }
+        _ => {}
+    }
+    if is_clean {
+        let mut first = Roster { qos: before.qos.clone(), ..Roster::first() };
+        if !before.accounts.contains_key(DEFAULT_ACCOUNT) {
+            first.accounts.remove(DEFAULT_ACCOUNT);
+            first.associations.remove(&AssociationKey::of_account(DEFAULT_ACCOUNT));
+        }
+        draft.book.roster = first;
+    }
+    // What a line names may be defined further down.
+    for line in lines.iter().filter(|line| line.class == Class::Qos) {
+        declare_qos(draft, &line.name).map_err(|error| at(line.number, &error))?;
+    }
+    let (mut parent, mut people) = (ROOT.to_owned(), Vec::new());
+    for line in lines {
+        let person = enter(draft, line, &mut parent, is_clean).map_err(|error| at(line.number, &error))?;
+        people.extend(person.map(|person| (line, person)));
+    }
+    for (line, person) in people {
+        finish_user(draft, line, &person).map_err(|error| at(line.number, &error))?;
+    }
+    report(draft, &before);
+    Ok(())
+}
+
+/// Whether it is new.
+fn declare_qos(draft: &mut Draft, name: &str) -> Result<bool, Error> {
+    let name = settings::new_name("QOS", name)?;
+    let is_new = !draft.book.roster.qos.contains_key(&name);
+    if is_new {
+        draft.book.roster.put(Kind::Qos(Qos { description: name.as_str().into(), name, ..Qos::default() }));
+    }
+    Ok(is_new)
+}
+
+/// Returns the user, if the line is one's.
+fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) -> Result<Option<Person>, Error> {
+    let mut terms = Vec::new();
+    for term in &line.terms {
+        terms.extend(settings::is_effective(draft, term)?.then_some(term));
+        let names = matches!(term.key, Key::Qos | Key::DefaultQos | Key::Preempt).then(|| settings::signed(term));
+        for (_, name) in names.into_iter().flatten() {
+            // A dump from Slurm 22.05 names the QOS and defines none.
+            if declare_qos(draft, name)? {
+                let advice = "is added with no limits; `sacctmgr modify qos` sets them";
+                draft.warnings.insert(format!("QOS {name} is not defined in the file, and {advice}"));
+            }
+        }
+    }
+    let name = line.name.to_lowercase();
+    let (key, person) = match line.class {
+        Class::Parent if !draft.book.roster.accounts.contains_key(&name) => {
+            return Err(Error::failed(format!(" You need to add this parent ({}) as a child first.", quoted(&name))));
+        }
+        Class::Parent => {
+            *parent = name;
+            return terms.first().map_or(Ok(None), |term| Err(term.unknown()));
+        }
+        Class::Qos => {
+            let known = draft.book.roster.qos.get(&name).cloned().unwrap_or_default();
+            let mut qos = if is_clean {
+                Qos { name, id: known.id, description: known.description, ..Qos::default() }
+            } else {
+                known
+            };
+            for term in terms {
+                settings::of_qos(draft, &mut qos, term)?.then_some(()).ok_or_else(|| term.unknown())?;
+            }
+            draft.book.roster.put(Kind::Qos(qos));
+            return Ok(None);
+        }
+        Class::Cluster => (AssociationKey::of_account(ROOT), None),
+        Class::Account => (AssociationKey::of_account(&account(draft, &name, parent, &mut terms)?), None),
+        Class::User => {
+            let person = settings::person(draft, &line.name)?;
+            (user(draft, &person, parent, &mut terms)?, Some(person))
+        }
+    };
+    let mut association =
+        draft.book.roster.associations.get(&key).cloned().unwrap_or_else(|| Association::new(key, None));
+    if line.class == Class::Account && association.key.account != ROOT {
+        association.parent = Some(parent.clone());
+    }
+    for term in &terms {
+        // The file has the whole of such a list, even where that is written as changes to what is inherited.
+        match term.key {
+            Key::Qos if association.above().is_some() => association.qos = model::QosChoice::default(),
+            Key::Limit(spelling) if spelling.tres.is_none() => {
+                association.limits.retain(|limit| limit.kind != spelling.kind)
+            }
+            _ => {}
+        }
+    }
+    for term in terms {
+        settings::of_association(draft, &mut association, term)?.then_some(()).ok_or_else(|| term.unknown())?;
+    }
+    draft.book.roster.put(Kind::Association(association));
+    Ok(person)
+}
+
+/// Takes the account's own settings out of `terms`, and returns its name.
+fn account(draft: &mut Draft, name: &str, parent: &str, terms: &mut Vec<&Term>) -> Result<String, Error> {
+    let name = settings::new_name("account", name)?;
+    if name != ROOT && draft.book.roster.is_within(parent, &name) {
+        return Err(Error::failed(format!(" Account {name} cannot go beneath {parent}, which is within it.")));
+    }
+    let mut account =
+        draft.book.roster.accounts.get(&name).cloned().unwrap_or_else(|| add::new_account(draft, &name, parent));
+    for term in std::mem::take(terms) {
+        terms.extend((!settings::of_account(&mut account, term)?).then_some(term));
+    }
+    draft.book.roster.put(Kind::Account(account));
+    Ok(name)
+}
+
+/// Likewise, and returns the key of the user's association.
+fn user(draft: &mut Draft, person: &Person, account: &str, terms: &mut Vec<&Term>) -> Result<AssociationKey, Error> {
+    let mut user =
+        draft.book.roster.users.get(person).cloned().unwrap_or(User { person: person.clone(), ..User::default() });
+    let mut key = AssociationKey::of_user(account, person.clone());
+    for term in std::mem::take(terms) {
+        match term.key {
+            Key::Partition => key.partition = add::partition(&term.value)?,
+            Key::Coordinator => {}
+            _ => terms.extend((!settings::of_user(&mut user, term)?).then_some(term)),
+        }
+    }
+    if user.default_account.is_empty() {
+        user.default_account = account.into();
+    }
+    draft.book.roster.put(Kind::User(user));
+    Ok(key)
+}
+
+/// Slurm's users and coordinators are shared between its clusters, so they may name accounts that this dump lacks.
+fn finish_user(draft: &mut Draft, line: &Line, person: &Person) -> Result<(), Error> {
+    let name = quoted(&line.name);
+    let accounts = line.terms.iter().filter(|term| term.key == Key::Coordinator).flat_map(Term::items);
+    for account in accounts.filter(|account| !account.is_empty()) {
+        if add::coordinate(draft, person, account).is_err() {
+            draft.warnings.insert(format!("{name} cannot coordinate {}, as there is no such account", quoted(account)));
+        }
+    }
+    let Some(mut user) = draft.book.roster.users.get(person).cloned() else { return Ok(()) };
+    if modify::check_home(draft, &user).is_err() {
+        let first = draft.book.roster.associations.keys().find(|key| key.user.as_ref() == Some(person));
+        let wished =
+            std::mem::replace(&mut user.default_account, first.map(|key| key.account.clone()).unwrap_or_default());
+        draft.warnings.insert(format!(
+            "{name} is not in {}, so the default account is {}",
+            quoted(&wished),
+            user.default_account
+        ));
+        draft.book.roster.put(Kind::User(user));
+    }
+    Ok(())
+}
+
+fn report(draft: &mut Draft, before: &Roster) {
+    let edit = draft.book.edit_of(before);
+    let named = |entry: &RosterEntry| {
+        Some(match entry.kind.as_ref()? {
+            Kind::Qos(qos) => (before.qos.contains_key(&qos.name), format!("QOS {}", qos.name)),
+            Kind::Account(each) => (before.accounts.contains_key(&each.name), format!("Account {}", each.name)),
+            Kind::User(user) => {
+                (before.users.contains_key(&user.person), format!("User {}", crate::associations::name(&user.person)))
+            }
+            Kind::Association(each) => {
+                (before.associations.contains_key(&each.key), modify::line(&draft.book, each, 20))
+            }
+        })
+    };
+    let (changed, added): (Vec<_>, Vec<_>) = edit.put.iter().filter_map(named).partition(|(was_there, _)| *was_there);
+    let removed: Vec<_> = edit.removed.iter().filter_map(named).collect();
+    draft.say(format!("For cluster {}", draft.book.cluster));
+    for (heading, lines) in [("Deleting...", removed), ("Modifying...", changed), ("Adding...", added)] {
+        draft.list(heading, lines.into_iter().map(|(_, line)| line));
+    }
+    if edit == model::RosterEdit::default() {
+        draft.say(" Nothing new added.");
+    }
+}

@@ -1,0 +1,237 @@
+//! `sacctmgr`: shows and changes the account tree, users and QOS.
+//!
+//! A change is worked out here on a copy of the roster, and the difference goes to the controller as one edit. Only
+//! the controller decides who may make it.
+
+mod add;
+mod commit;
+mod delete;
+mod dump;
+mod fields;
+mod limits;
+mod load;
+mod modify;
+mod request;
+mod settings;
+pub mod sheet;
+mod show;
+
+use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
+
+use model::Text;
+use model::limits::SPEC_BYTES;
+use wire::client::Client;
+
+use self::request::{Entity, Purpose, Request};
+pub use self::show::STANDARD_TRES;
+use crate::Error;
+use crate::command::{Command, List, VERSION};
+use crate::getopt::Takes::Nothing;
+use crate::getopt::{self, Opt, utf8};
+use crate::slurm::keywords::{self, Keyword};
+use crate::slurm::report::set;
+use crate::slurm::sacct::table::Form;
+
+const NAME: &str = "sacctmgr";
+
+pub const COMMAND: Command = Command {
+    name: NAME,
+    about: "Show and change accounts, users, associations and QOS",
+    usage: "[OPTIONS] [VERB ENTITY [NAMES] [where CONDITIONS] [set SETTINGS]]",
+    options: || getopt::rows(OPTIONS),
+    lists,
+    main,
+};
+
+#[derive(Default)]
+struct Options {
+    form: Form,
+    immediate: bool,
+    with_associations: bool,
+    read_only: bool,
+    quiet: bool,
+}
+
+type O = Opt<Options>;
+
+const NO_DUMP: &str = "use --parsable2 with format=";
+
+#[rustfmt::skip]
+const OPTIONS: &[O] = &[
+    O::new(&["associations"], Nothing, "Show the associations of accounts or users", set!(with_associations)).short(b's'),
+    O::HELP.short(b'h'),
+    O::new(&["immediate"], Nothing, "Commit changes without asking", set!(immediate)).short(b'i'),
+    O::refused(&["json"], Nothing, NO_DUMP),
+    O::new(&["noheader"], Nothing, "Leave out the header", set!(form.no_header)).short(b'n'),
+    O::new(&["parsable"], Nothing, "End each field with |", set!(form.parsable, |_v| Some(true))).short(b'p'),
+    O::new(&["parsable2"], Nothing, "Put | between fields", set!(form.parsable, |_v| Some(false))).short(b'P'),
+    O::new(&["quiet"], Nothing, "With --immediate, do not say what was changed", set!(quiet)).short(b'Q'),
+    O::new(&["readonly"], Nothing, "Refuse every change", set!(read_only)).short(b'r'),
+    O::warns(&["verbose"], Nothing, "there is no more to say").short(b'v'),
+    O::VERSION,
+    O::refused(&["yaml"], Nothing, NO_DUMP),
+];
+
+type Verb = fn(&mut Session, &[String]) -> Result<(), Error>;
+
+const MANY: usize = usize::MAX;
+
+#[rustfmt::skip]
+const VERBS: &[Keyword<Verb>] = &[
+    verb("add", 3, add).taking(0, MANY, "ENTITY NAMES [SETTINGS]", "Add an account, user, coordinator or qos"),
+    verb("create", 3, add).taking(0, MANY, "", "As add"),
+    verb("modify", 1, modify)
+        .taking(0, MANY, "ENTITY [where] CONDITIONS set SETTINGS", "Change an account, user, qos or the cluster"),
+    verb("update", 1, modify).taking(0, MANY, "", "As modify"),
+    verb("delete", 3, delete).taking(0, MANY, "ENTITY [where] CONDITIONS", "Remove an account, user, coordinator or qos"),
+    verb("remove", 3, delete).taking(0, MANY, "", "As delete"),
+    verb("show", 3, show::run).taking(0, MANY, "ENTITY [CONDITIONS] [format=FIELDS]",
+        "Show account, association, cluster, configuration, problem, qos, tres or user"),
+    verb("list", 3, show::run).taking(0, MANY, "", "As show"),
+    verb("dump", 3, dump::run).taking(0, MANY, "CLUSTER [file=FILE]", "Write everything to a file that Slurm can load too"),
+    verb("load", 2, load::run).taking(0, MANY, "FILE [clean] [cluster=NAME]", "Read such a file, from any cluster"),
+    verb("reconfigure", 4, |session, _| session.reconfigure())
+        .taking(0, 0, "", "Give their uids to the users whom this host has come to know"),
+    verb("archive", 3, |_, _| Err(Error::failed("archive is not supported: use `stokehold archive`")))
+        .taking(0, MANY, "", "Refused: use `stokehold archive`"),
+    verb("version", 4, |session, _| Ok(writeln!(session.out, "{VERSION}")?)).taking(0, 0, "", "Show the version"),
+    verb("help", 2, help).taking(0, MANY, "", "Show the options, verbs and keys"),
+    verb("quiet", 4, |session, _| { session.options.quiet = true; Ok(()) }).taking(0, 0, "", "As --quiet, from here on"),
+    verb("exit", 4, finish).taking(0, 0, "", "Stop reading commands"),
+    verb("quit", 4, finish).taking(0, 0, "", "As exit"),
+];
+
+const fn verb(name: &'static str, shortest: usize, run: Verb) -> Keyword<Verb> {
+    Keyword::new(name, shortest, run)
+}
+
+fn lists() -> Vec<List> {
+    vec![
+        ("Verbs", keywords::entries(VERBS)),
+        ("Conditions and settings", request::list()),
+        ("Limits", limits::list()),
+        ("Fields", fields::list()),
+    ]
+}
+
+/// What lasts from one verb to the next.
+struct Session {
+    options: Options,
+    client: Client,
+    out: BufWriter<io::Stdout>,
+    status: u8,
+    finished: bool,
+}
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::default();
+    let words = match getopt::parse(NAME, OPTIONS, &mut options, words) {
+        Err(Error::Help) => vec!["help".into()],
+        words => words?,
+    };
+    let (client, out) = (Client::default(), BufWriter::new(io::stdout()));
+    let mut session = Session { options, client, out, status: 0, finished: false };
+    if words.is_empty() { session.converse() } else { session.attempt(Ok(words)) }?;
+    session.out.flush()?;
+    Ok(session.status)
+}
+
+impl Session {
+    /// Obeys each line of standard input. One that fails sets the status, and the rest still run.
+    fn converse(&mut self) -> Result<(), Error> {
+        let mut last = Vec::new();
+        while !self.finished {
+            if io::stdin().is_terminal() {
+                write!(self.out, "{NAME}: ")?;
+            }
+            self.out.flush()?;
+            let Some(line) = line()? else { break };
+            if line.trim_ascii() != b"!!" {
+                last = line;
+            }
+            self.attempt(keywords::split(&last))?;
+        }
+        Ok(())
+    }
+
+    fn attempt(&mut self, words: Result<Vec<Text>, Error>) -> Result<(), Error> {
+        let Err(error) = words.and_then(|words| self.obey(&words)) else { return Ok(()) };
+        self.out.flush()?;
+        match error {
+            Error::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => return Err(error.into()),
+            // As in Slurm, these do not start with the command's name.
+            Error::Failed { message, .. } => _ = io::stderr().write_all(format!("{message}\n").as_bytes()),
+            other => _ = other.report(NAME),
+        }
+        self.status = 1;
+        Ok(())
+    }
+
+    fn obey(&mut self, words: &[Text]) -> Result<(), Error> {
+        let [first, rest @ ..] = words else { return Ok(()) };
+        let Some(verb) = keywords::find(VERBS, first) else {
+            return Err(Error::failed(match keywords::among(&["clear", "rollup", "shutdown"], first) {
+                Some(name) => format!("{name} is not supported: there is no slurmdbd"),
+                None => format!("invalid keyword: {}", first.clone().clipped(80)),
+            }));
+        };
+        if rest.len() > verb.most {
+            return Err(Error::failed(format!("too many arguments for keyword:{}", verb.name)));
+        }
+        let rest = rest.iter().map(|word| utf8(word).map(str::to_owned)).collect::<Result<Vec<_>, _>>()?;
+        (verb.meaning)(self, &rest)
+    }
+}
+
+fn line() -> Result<Option<Vec<u8>>, Error> {
+    let mut line = Vec::new();
+    match io::stdin().lock().take(SPEC_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
+        0 => Ok(None),
+        1..=SPEC_BYTES => Ok(Some(line)),
+        _ => Err(Error::failed(format!("a line of input is past the limit of {SPEC_BYTES} bytes"))),
+    }
+}
+
+fn add(session: &mut Session, words: &[String]) -> Result<(), Error> {
+    let request = Request::parse(Purpose::Add, words)?;
+    session.change(|draft| match request.entity {
+        Entity::Account => add::accounts(draft, &request),
+        Entity::User => add::users(draft, &request),
+        Entity::Qos => add::qos(draft, &request),
+        Entity::Coordinator => add::coordinators(draft, &request),
+        Entity::Cluster => add::cluster(draft, &request),
+        _ => Err(Purpose::Add.no_entity()),
+    })
+}
+
+fn modify(session: &mut Session, words: &[String]) -> Result<(), Error> {
+    let request = Request::parse(Purpose::Modify, words)?;
+    session.change(|draft| modify::run(draft, &request))
+}
+
+fn delete(session: &mut Session, words: &[String]) -> Result<(), Error> {
+    let request = Request::parse(Purpose::Delete, words)?;
+    session.change(|draft| delete::run(draft, &request))
+}
+
+fn help(session: &mut Session, _: &[String]) -> Result<(), Error> {
+    write!(session.out, "{}", crate::command::help::text(&COMMAND))?;
+    for (heading, entries) in lists() {
+        writeln!(session.out, "\n{heading}:")?;
+        entries.iter().try_for_each(|(name, meaning)| writeln!(session.out, "  {name:<34} {meaning}"))?;
+    }
+    Ok(())
+}
+
+fn finish(session: &mut Session, _: &[String]) -> Result<(), Error> {
+    session.finished = true;
+    Ok(())
+}
+
+/// A user's word, for a message.
+fn quoted(word: &str) -> Text {
+    Text::from(word).clipped(200)
+}
+
+#[cfg(test)]
+mod tests;

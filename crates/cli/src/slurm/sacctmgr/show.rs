@@ -1,0 +1,247 @@
+//! `sacctmgr show`: the lines of each entity, and its default fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use model::grammar::hostlist;
+use model::roster::{DEFAULT_ACCOUNT, ROOT};
+use model::{Association, AssociationKey, Nothing, Person, Text};
+use wire::client::Client;
+use wire::{AccountsPage, AccountsQuery, ClusterRecord, request};
+
+use super::fields::{self, Row};
+use super::request::{Entity, Key, Purpose, Request, Switch};
+use super::settings::joined;
+use super::sheet::{self, Indents};
+use super::{NAME, Session};
+use crate::ask::{self, answer};
+use crate::associations::{self, Book};
+use crate::error::say;
+use crate::slurm::tres::Tres;
+use crate::{Error, names, times};
+
+/// Those that every Slurm has, in the order of their ids.
+pub const STANDARD_TRES: [&str; 8] = ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"];
+/// What Slurm 23.11 calls its protocol. Scripts tell releases apart by it.
+const RPC: &str = "10240";
+
+pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> {
+    let mut request = Request::parse(Purpose::Show, words)?;
+    request.switches.extend(session.options.with_associations.then_some(Switch::WithAssociations));
+    if request.has(Switch::WithDeleted) {
+        say(NAME, "warning: WithDeleted has no effect: what is deleted is not kept");
+    }
+    if request.entity == Entity::Configuration {
+        return configuration(session);
+    }
+    let format = request.format.clone().map_or_else(|| default_format(&request), Ok)?;
+    let columns = sheet::columns(&format, |name| {
+        let mut column = fields::named(name)?;
+        match (column.title, request.entity) {
+            ("Account", _) if request.has(Switch::Tree) => column.width = -20,
+            ("Name", Entity::Tres) => column.width = 15,
+            _ => {}
+        }
+        Ok(column)
+    })?;
+    let mut book = Book::read(&mut session.client)?;
+    // Clients ask about their own user before its first job, to learn which accounts and QOS it may name.
+    if request.items(Key::User).any(|name| book.person(name) == Person::of(names::me())) {
+        book.enrol(names::me());
+    }
+    let blank = Row::new(&book, &request);
+    let rows = match request.entity {
+        Entity::Association => associations(&blank),
+        Entity::Account => accounts(&blank),
+        Entity::User => users(&blank),
+        Entity::Qos => qos(&blank),
+        Entity::Problem => problems(&blank),
+        Entity::Cluster => clusters(&mut session.client, &blank)?,
+        Entity::Tres => tres(&mut session.client, &blank)?,
+        Entity::Coordinator | Entity::Configuration => return Err(Purpose::Show.no_entity()),
+    };
+    Ok(sheet::write(&mut session.out, &session.options.form, &columns, &rows, fields::cell)?)
+}
+
+fn default_format(request: &Request) -> Result<String, Error> {
+    let (plain, limits) = match request.entity {
+        Entity::Association => (
+            "Cluster,Account,User,Partition",
+            "Share,Priority,GrpJobs,GrpTRES,GrpSubmit,GrpWall,GrpTRESMins,MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,\
+             MaxWall,MaxTRESMins,QOS,DefaultQOS,GrpTRESRunMins",
+        ),
+        Entity::Account => (
+            "Account,Description,Organization",
+            "Cluster,ParentName,User,Share,Priority,GrpJobs,GrpNodes,GrpCPUs,GrpMem,GrpSubmit,GrpWall,GrpCPUMins,\
+             MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS",
+        ),
+        Entity::User => (
+            "User,DefaultAccount,AdminLevel",
+            "Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS",
+        ),
+        Entity::Cluster => (
+            "Cluster,ControlHost,ControlPort,RPC",
+            "Share,GrpJobs,GrpTRES,GrpSubmit,MaxJobs,MaxTRES,MaxSubmit,MaxWall,QOS,DefaultQOS",
+        ),
+        Entity::Qos => (
+            "Name,Priority,GraceTime,Preempt,PreemptExemptTime,PreemptMode,Flags,UsageThreshold,UsageFactor",
+            "GrpTRES,GrpTRESMins,GrpTRESRunMins,GrpJobs,GrpSubmit,GrpWall,MaxTRES,MaxTRESPerNode,MaxTRESMins,MaxWall,\
+             MaxTRESPU,MaxJobsPU,MaxSubmitPU,MaxTRESPA,MaxJobsPA,MaxSubmitPA,MinTRES",
+        ),
+        Entity::Problem => ("Cluster,Account,User,Problem", ""),
+        Entity::Tres => ("Type,Name,ID", ""),
+        Entity::Coordinator | Entity::Configuration => return Err(Purpose::Show.no_entity()),
+    };
+    let is_owner = matches!(request.entity, Entity::Account | Entity::User);
+    let has_limits = if is_owner { request.has(Switch::WithAssociations) } else { !request.has(Switch::WithoutLimits) };
+    let coordinators = (is_owner && request.has(Switch::WithCoordinators)).then_some("Coordinators");
+    Ok(joined([plain].into_iter().chain(coordinators).chain(has_limits.then_some(limits))))
+}
+
+fn associations<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
+    let (book, request, tree) = (blank.book, blank.request, blank.book.tree());
+    let mut sizes = BTreeMap::<&AssociationKey, usize>::new();
+    tree.iter()
+        .flat_map(|each| book.roster.lineage(&each.key))
+        .for_each(|above| *sizes.entry(&above.key).or_default() += 1);
+    let (mut rows, mut depths, mut indents) = (Vec::new(), Indents::default(), Indents::default());
+    for (earlier, association) in tree.into_iter().enumerate() {
+        // Each earlier one has been entered and left, but for those above it.
+        let left = 2 * earlier + 1 - depths.of(association);
+        if request.selects_association(book, association) {
+            let span = sizes.get(&association.key).map(|size| (left, left + 2 * size - 1));
+            let indent = if request.has(Switch::Tree) { indents.of(association) } else { 0 };
+            rows.push(Row { association: Some(association), indent, span, ..blank.clone() });
+        }
+    }
+    rows
+}
+
+/// One line for an account or user, or with `WithAssoc` one for each of its associations that is selected.
+fn spread<'a>(row: Row<'a>, associations: Option<Vec<Row<'a>>>) -> Vec<Row<'a>> {
+    match associations {
+        Some(all) if row.request.has(Switch::WithAssociations) => {
+            all.into_iter().map(|each| Row { account: row.account, user: row.user, ..each }).collect()
+        }
+        None if row.request.narrows() || row.request.has(Switch::OnlyDefaults) => Vec::new(),
+        _ => vec![row],
+    }
+}
+
+fn grouped<'a, K: Ord>(blank: &Row<'a>, key: impl Fn(&'a Association) -> K) -> BTreeMap<Option<K>, Vec<Row<'a>>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    associations(blank).into_iter().for_each(|row| groups.entry(row.association.map(&key)).or_default().push(row));
+    groups
+}
+
+fn accounts<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
+    let mut groups = grouped(blank, |each| &each.key.account);
+    let chosen =
+        blank.book.roster.accounts.values().filter(|account| blank.request.selects_account(blank.book, account));
+    chosen
+        .flat_map(|each| spread(Row { account: Some(each), ..blank.clone() }, groups.remove(&Some(&each.name))))
+        .collect()
+}
+
+fn users<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
+    let mut groups = grouped(blank, |each| each.key.user.as_ref());
+    let mut chosen: Vec<_> =
+        blank.book.roster.users.values().filter(|user| blank.request.selects_user(blank.book, user)).collect();
+    chosen.sort_by_cached_key(|user| associations::name(&user.person));
+    let rows = |user: &'a model::User| {
+        spread(Row { user: Some(user), ..blank.clone() }, groups.remove(&Some(Some(&user.person))))
+    };
+    chosen.into_iter().flat_map(rows).collect()
+}
+
+fn qos<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
+    let mut chosen: Vec<_> =
+        blank.book.roster.qos.values().filter(|qos| blank.request.selects_qos(blank.book, qos)).collect();
+    // As in Slurm, those that are asked for by name come in order of name.
+    if !blank.request.names(Key::Qos) {
+        chosen.sort_by_key(|qos| qos.id);
+    }
+    chosen.into_iter().map(|qos| Row { qos: Some(qos), ..blank.clone() }).collect()
+}
+
+fn problems<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
+    let (book, beneath) = (blank.book, blank.book.beneath());
+    let with = |row: Row<'a>, problem: &str| Row { given: vec![("Problem", problem.into())], ..row };
+    let is_empty = |row: &Row<'a>| {
+        let account = row.association.filter(|each| each.key.user.is_none()).map(|each| each.key.account.as_str());
+        account.is_some_and(|name| !(beneath.contains_key(name) || (book.enrols && name == DEFAULT_ACCOUNT)))
+    };
+    let mut rows: Vec<_> =
+        associations(blank).into_iter().filter(is_empty).map(|row| with(row, "Account has no users")).collect();
+    for row in users(blank) {
+        match row.user.map(|user| &user.person) {
+            Some(Person { uid: None, .. }) => rows.push(with(row, "User does not have a uid")),
+            Some(person) if !book.has_association(person) => rows.push(with(row, "User has no Associations")),
+            _ => {}
+        }
+    }
+    rows
+}
+
+/// Of another cluster, dbd knows only the name and the controller.
+fn clusters<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Error> {
+    let (cluster, ours) = (ask::cluster(client)?, &blank.book.cluster);
+    let mut known = BTreeMap::from([(ours.clone(), None)]);
+    if cluster.accounts_connected {
+        let query = AccountsQuery { list_clusters: Some(Nothing {}), ..AccountsQuery::default() };
+        let page: AccountsPage = answer!(client, request::Kind::Accounts(query) => Accounts)?;
+        known.extend(page.clusters.into_iter().map(|ClusterRecord { name, controller, .. }| (name, controller)));
+    } else {
+        say(NAME, "warning: dbd is not connected, so no other cluster can be listed");
+    }
+    let mut rows = Vec::new();
+    for (name, controller) in known.into_iter().filter(|(name, _)| blank.request.allows(Key::Cluster, name)) {
+        let address = controller.as_deref().and_then(|address| address.rsplit_once(':'));
+        let (host, port) = address.unwrap_or((if name == *ours { &cluster.controller_host } else { "" }, "0"));
+        let given = [("Cluster", name.as_str()), ("ControlHost", host), ("ControlPort", port), ("RPC", RPC)];
+        let mut row =
+            Row { given: given.map(|(title, value)| (title, Text::from(value).to_string())).into(), ..blank.clone() };
+        if name == *ours {
+            let nodes = ask::nodes(client)?;
+            let names: Vec<String> = nodes.iter().map(|view| view.node.name.clone()).collect();
+            row.association = blank.book.roster.of_account(ROOT);
+            row.given.extend([("NodeCount", names.len().to_string()), ("NodeNames", hostlist::compress(&names))]);
+            row.given.push(("TRES", Tres::configured(&nodes).by_kind()));
+        }
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
+fn tres<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Error> {
+    let own: BTreeSet<String> = associations::resources(client)?;
+    let all = STANDARD_TRES.into_iter().zip(1..).chain(own.iter().map(String::as_str).zip(1001..));
+    let row = |(whole, id): (&str, u32)| {
+        let ((kind, name), id) = (whole.split_once('/').unwrap_or((whole, "")), id.to_string());
+        let is_chosen = [(Key::Type, kind), (Key::Name, name), (Key::Id, &id)]
+            .iter()
+            .all(|(key, value)| blank.request.allows(*key, value));
+        is_chosen
+            .then(|| Row { given: vec![("Type", kind.into()), ("Name", name.into()), ("ID", id)], ..blank.clone() })
+    };
+    Ok(all.filter_map(row).collect())
+}
+
+fn configuration(session: &mut Session) -> Result<(), Error> {
+    let cluster = ask::cluster(&mut session.client)?;
+    let policy = &cluster.policy;
+    let yes = |is_so: bool| if is_so { "Yes" } else { "No" };
+    writeln!(session.out, "Configuration data as of {}", times::show(cluster.now))?;
+    let lines = [
+        ("AccountingStorageEnforce", "associations,limits,qos"),
+        ("AccountingStorageType", "accounting_storage/slurmdbd"),
+        ("ClusterName", &policy.cluster),
+        ("DbdConnected", yes(cluster.accounts_connected)),
+        ("EnrolsUsers", yes(!policy.requires_association)),
+        ("PrivateData", if policy.private_jobs { "jobs" } else { "none" }),
+        ("SLURM_VERSION", crate::command::VERSION.split(' ').nth(1).unwrap_or_default()),
+        ("STOKEHOLD_VERSION", &cluster.version),
+        ("TrackWCKey", "No"),
+    ];
+    Ok(lines.iter().try_for_each(|(key, value)| writeln!(session.out, "{key:<22} = {value}"))?)
+}

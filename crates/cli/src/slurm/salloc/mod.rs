@@ -1,0 +1,157 @@
+//! `salloc`: holds a job for as long as a command runs on this host.
+
+mod terminal;
+
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use model::environment::Environment;
+use model::{Exit, Job, JobId, JobState, Text, job_order};
+use nix::sys::signal::Signal::{self, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use nix::sys::signal::kill;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, User};
+use wire::r#await::Until;
+use wire::client::Client;
+use wire::request;
+
+use self::terminal::Terminal;
+use crate::ask::{self, answer};
+use crate::command::Command;
+use crate::error::say;
+use crate::signals::{Event, Signals};
+use crate::submit::allocation::{self, Allocation};
+use crate::submit::options::Options;
+use crate::submit::reader::Reader;
+use crate::submit::watch::{self, Watch};
+use crate::submit::{Front, context, job, table};
+use crate::{Error, names};
+
+pub const COMMAND: Command = Command {
+    name: "salloc",
+    about: "Get a job's nodes, and run a command or a shell here while holding them",
+    usage: "[OPTIONS] [COMMAND [ARGUMENTS]]",
+    options: || table::rows(Front::Salloc),
+    lists: Vec::new,
+    main: |words| Front::Salloc.conclude(main(words)),
+};
+
+/// A wait after which the user may well be looking elsewhere.
+const BELL_AFTER: Duration = Duration::from_secs(10);
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let (table, submit_line) = (table::of(Front::Salloc), context::submit_line(Front::Salloc, &words));
+    let (reader, argv) = Reader::new(Front::Salloc, &table, words)?;
+    let mut options = reader.finish(false, |_, _| false)?;
+    let detached = options.job.detached;
+    if let Some(command) = argv.first().filter(|_| detached) {
+        options.warn(format!("{command} is not run, because of --no-shell"));
+    }
+    if let Some(folder) = options.chdir.as_ref().filter(|folder| !folder.as_path().is_dir()) {
+        return Err(Error::failed(format!("Invalid --chdir specification: there is no folder {folder}")));
+    }
+    options.settle()?;
+    (options.job.command, options.job.submit_line) = (argv.first().cloned(), Some(submit_line));
+    let (mut client, asked) = (Client::default(), Instant::now());
+    let submit = job::describe(&mut client, &mut options, "interactive".into(), None)?;
+    if options.test_only {
+        return job::forecast(&mut client, &options, submit);
+    }
+    let Allocation { job: id, cluster, tether } = Allocation::obtain(&mut client, &options, submit)?;
+    options.tell(format_args!("Granted job allocation {id}"));
+    if options.bell.unwrap_or(asked.elapsed() > BELL_AFTER) && std::io::stderr().is_terminal() {
+        let _ = std::io::stderr().write_all(b"\x07");
+    }
+    if detached {
+        return Ok(0);
+    }
+    let job = answer!(client, request::Kind::AwaitJob(watch::until(id, Until::Started)) => Job)?.job;
+    let mut tether = Some(tether);
+    let ended = run(&options, command(&options, &job, &cluster, &argv), id, &mut tether);
+    if tether.is_some() {
+        options.tell(format_args!("Relinquishing job allocation {id}"));
+        let exit = *ended.as_ref().unwrap_or(&Exit::with_code(1));
+        // The command's status matters more than this, which the tether makes up for.
+        match ask::order(&mut client, allocation::filter(id), job_order::Verb::Relinquish(exit)) {
+            Ok(_) => drop(answer!(client, request::Kind::AwaitJob(watch::until(id, Until::Over)) => Job)),
+            Err(error) => say("salloc", format_args!("error: Unable to relinquish job allocation {id}: {error}")),
+        }
+    }
+    ended.map(|exit| if exit.signal == 0 { exit.code as u8 } else { 1 })
+}
+
+fn command(options: &Options, job: &Job, cluster: &str, argv: &[Text]) -> std::process::Command {
+    let shell = || {
+        let listed = || Some(User::from_uid(nix::unistd::getuid()).ok()??.shell.into_os_string());
+        let named = |shell: &std::ffi::OsString| !shell.is_empty();
+        std::env::var_os("SHELL").filter(named).or_else(listed).filter(named).unwrap_or_else(|| "/bin/sh".into())
+    };
+    let mut environment: Environment = std::env::vars_os().collect();
+    environment.enter_job(job, cluster, &names::user(job.uid).into());
+    options.gpu_bind.iter().for_each(|binding| environment.set("SLURM_GPU_BIND", binding.clone()));
+    let mut command = std::process::Command::new(argv.first().map_or_else(shell, |program| program.as_os_str().into()));
+    if options.chdir.is_some() {
+        environment.set("PWD", job.spec.work_dir.clone());
+        command.current_dir(job.spec.work_dir.as_path());
+    }
+    command.args(argv.iter().skip(1).map(Text::as_os_str)).env_clear().envs(environment.iter());
+    command
+}
+
+/// Runs the command to its end. Takes the tether if the job ends first.
+fn run(
+    options: &Options,
+    mut command: std::process::Command,
+    job: JobId,
+    tether: &mut Option<Watch>,
+) -> Result<Exit, Error> {
+    crate::sys::heed_children();
+    let terminal = Terminal::if_in_front();
+    let child = command.spawn().map_err(|error| {
+        Error::failed(format!("Unable to run command \"{}\": {error}", Text::from(command.get_program())))
+    })?;
+    let child = Pid::from_raw(child.id() as i32);
+    // Only now, or the command would inherit the mask.
+    let signals = Signals::catch(&[SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+    loop {
+        match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED)).map_err(std::io::Error::from)? {
+            WaitStatus::Exited(_, code) => return Ok(Exit::with_code(code.unsigned_abs())),
+            WaitStatus::Signaled(_, signal, _) => return Ok(Exit::by_signal(signal as u32)),
+            WaitStatus::Stopped(..) => terminal.iter().for_each(|terminal| terminal.stop_with(child)),
+            _ => {}
+        }
+        match signals.next(tether.as_ref().map(Watch::descriptor), None)? {
+            Event::Signal(SIGHUP, _) => {
+                let _ = kill(child, SIGHUP).and_then(|()| kill(child, SIGCONT));
+                return Ok(Exit::by_signal(SIGHUP as u32));
+            }
+            // What the terminal sends has reached the command already.
+            Event::Signal(signal, true) if signal != SIGCHLD => drop(kill(child, signal)),
+            Event::Ready => {
+                tell_of_end(options, job, tether.take().map(Watch::join));
+                if let Some(chosen) = options.kill_command {
+                    let usual = if terminal.is_some() { SIGHUP } else { SIGTERM };
+                    let chosen = chosen.and_then(|signal| Signal::try_from(signal.0 as i32).ok());
+                    let _ = kill(child, chosen.unwrap_or(usual)).and_then(|()| kill(child, SIGCONT));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn tell_of_end(options: &Options, job: JobId, ended: Option<Result<model::JobView, Error>>) {
+    match ended.transpose().map(|view| view.and_then(|view| view.job.ending)) {
+        Ok(Some(ending)) if ending.state == JobState::Timeout => {
+            options.tell(format_args!("Job {job} has exceeded its time limit and its allocation has been revoked."));
+        }
+        Ok(ending) => {
+            options.tell(format_args!("Job allocation {job} has been revoked."));
+            let failure = ending.filter(|ending| ending.state == JobState::NodeFail);
+            if let Some(cause) = failure.and_then(|ending| ending.detail) {
+                say("salloc", format_args!("error: {cause}"));
+            }
+        }
+        Err(error) => say("salloc", format_args!("error: Job allocation {job} is lost: {error}")),
+    }
+}

@@ -1,0 +1,105 @@
+//! `sattach`: joins the streams of a step that is running.
+
+use std::io::Write;
+
+use model::grammar::hostlist;
+use model::{Selector, Step, StepId, Text};
+use wire::client::Client;
+use wire::{Grant, Invocation, request};
+
+use crate::Error;
+use crate::ask::answer;
+use crate::command::Command;
+use crate::error::say;
+use crate::getopt::Takes::{Nothing, Value};
+use crate::getopt::{self, Opt, utf8};
+use crate::slurm::sacct::options::set;
+use crate::slurm::streams;
+
+pub const COMMAND: Command = Command {
+    name: "sattach",
+    about: "Join the input and output of a running step",
+    usage: "[OPTIONS] JOB.STEP",
+    options: || getopt::rows(OPTIONS),
+    lists: Vec::new,
+    main,
+};
+
+#[derive(Default)]
+struct Options {
+    /// The one task for each of standard input, output and error.
+    filters: [Option<u32>; 3],
+    label: bool,
+    layout: bool,
+    pty: bool,
+    quiet: bool,
+    verbose: bool,
+}
+
+type Row = Opt<Options>;
+
+const OPTIONS: &[Row] = &[
+    Row::new(&["error-filter"], Value("TASK"), "Show the error output of this task alone", |o, v| filter(o, 2, v)),
+    Row::HELP.short(b'h'),
+    Row::new(&["input-filter"], Value("TASK"), "Send the input to this task alone", |o, v| filter(o, 0, v)),
+    Row::new(&["label"], Nothing, "Start each line with its task's rank", |o, _| set(&mut o.label, true)).short(b'l'),
+    Row::new(&["layout"], Nothing, "Show where the tasks run, and do not attach", |o, _| set(&mut o.layout, true)),
+    Row::new(&["output-filter"], Value("TASK"), "Show the output of this task alone", |o, v| filter(o, 1, v)),
+    Row::new(&["pty"], Nothing, "Share the terminal of a step from `srun --pty`", |o, _| set(&mut o.pty, true)),
+    Row::new(&["quiet"], Nothing, "Say only what went wrong", |o, _| set(&mut o.quiet, true)).short(b'Q'),
+    Row::new(&["verbose"], Nothing, "Say what is being attached to", |o, _| set(&mut o.verbose, true)).short(b'v'),
+    Row::VERSION,
+];
+
+fn filter(options: &mut Options, stream: usize, value: &Text) -> Result<(), Error> {
+    let rank = utf8(value)?.parse().map_err(|_| model::ParseError::malformed(&value.to_string(), "a task's rank"))?;
+    crate::repeats::once(
+        ["--input-filter", "--output-filter", "--error-filter"][stream],
+        &mut options.filters[stream],
+        rank,
+    )
+}
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::default();
+    let [named] = &getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?[..] else {
+        return Err(Error::failed("name one step, as JOB.STEP"));
+    };
+    let selector: Selector = utf8(named)?.parse()?;
+    match selector.step {
+        None => return Err(Error::failed(format!("{named} is a job; name one of its steps, such as {named}.0"))),
+        Some(StepId::BATCH) => {
+            return Err(Error::failed("a batch script writes straight to its output file; read that"));
+        }
+        Some(_) => {}
+    }
+    let grant: Grant = answer!(Client::default(), request::Kind::Join(selector) => Granted)
+        .map_err(|cause| Error::failed(format!("Could not get job step info: {cause}")))?;
+    if options.layout {
+        std::io::stdout().write_all(layout(&grant.step).as_bytes())?;
+        return Ok(0);
+    }
+    let tasks = grant.step.task_count();
+    if let Some(rank) = options.filters.iter().flatten().find(|&&rank| rank >= tasks) {
+        return Err(Error::failed(format!("step {named} has no task {rank}; it has {tasks}, numbered from 0")));
+    }
+    if options.pty && (options.label || options.filters.iter().any(Option::is_some)) {
+        return Err(Error::failed("--pty cannot be used with --label or a filter"));
+    }
+    if options.verbose {
+        say(COMMAND.name, format_args!("attaching to {named} on {}", hostlist::compress(grant.step.nodes())));
+    }
+    let route = |filter: Option<u32>| Some(filter.map_or("all".into(), |rank| rank.to_string().into()));
+    let ([stdin, stdout, stderr], Options { label, pty, quiet, .. }) = (options.filters.map(route), options);
+    streams::watch(&grant, &Invocation { stdin, stdout, stderr, label, pty, quiet, ..Invocation::default() })
+}
+
+fn layout(step: &Step) -> String {
+    let (tasks, nodes) = (step.task_count(), hostlist::compress(step.nodes()));
+    let mut text = format!("Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n\n", step.shares.len());
+    for (index, share) in step.shares.iter().enumerate() {
+        let ranks: String = share.tasks.iter().map(|rank| format!("{rank} ")).collect();
+        text += &format!("\tNode {index} ({}), {} task(s): {ranks}\n", share.node, share.tasks.count());
+    }
+    text
+}

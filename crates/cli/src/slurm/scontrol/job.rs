@@ -1,0 +1,248 @@
+//! `scontrol show job`.
+
+use model::grammar::duration::padded;
+use model::grammar::hostlist::compress;
+use model::{GresScope, Job, JobFilter, JobKind, JobView, Selector, Share, Text, Time};
+use wire::JobQuery;
+
+use super::record::{Record, date, or_null, row};
+use super::session::Session;
+use crate::getopt::utf8;
+use crate::slurm::json::{self, Dump};
+use crate::slurm::tres::{self, Tres};
+use crate::slurm::{job_times, partitions};
+use crate::{Error, ask, job_files, names, times};
+
+pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
+    let jobs = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
+        Some(jobs) if jobs.is_empty() || jobs.iter().any(|job| job.step.is_some()) => {
+            return session.fail_quietly("scontrol_print_job error: Invalid job id specified");
+        }
+        jobs => jobs.unwrap_or_default(),
+    };
+    let filter = JobFilter { jobs: jobs.clone(), ..JobFilter::default() };
+    let mut page = ask::jobs(&mut session.client, JobQuery { filter, forecast: true, ..JobQuery::default() })?;
+    if jobs.is_empty() && !session.options.all {
+        let unlisted = partitions::unlisted(&ask::cluster(&mut session.client)?.policy);
+        page.jobs.retain(|view| !partitions::hides(&unlisted, &view.job));
+    }
+    if jobs.is_empty() && page.jobs.is_empty() {
+        session.none("jobs")?;
+    }
+    page.jobs.iter_mut().for_each(|view| view.job.narrow(&jobs));
+    if session.options.json {
+        let ids = crate::slurm::association_ids::Ids::ask(&mut session.client)?;
+        let mut dump = Dump::open(&mut session.out, "jobs")?;
+        for view in &page.jobs {
+            dump.push(&json::job::record(view, &page.cluster, &ids, page.now))?;
+        }
+        dump.close(&page.cluster, page.now)?;
+    } else {
+        page.jobs.iter().try_for_each(|view| session.show(&record(view, page.now, session.options.details)))?;
+    }
+    for unknown in page.unknown {
+        let array = JobQuery { filter: JobFilter::of(Selector::of(unknown.job)), ..JobQuery::default() };
+        if unknown.tasks.is_some() && !ask::jobs(&mut session.client, array)?.jobs.is_empty() {
+            session.not_found(format_args!("Job {unknown}"))?;
+        } else {
+            session.fail_quietly("slurm_load_jobs error: Invalid job id specified")?;
+        }
+    }
+    Ok(())
+}
+
+fn record(view: &JobView, now: Time, details: bool) -> Record {
+    let mut record = Record::ending("\n   \n\n");
+    identity(&mut record, view, now);
+    record.maybe("DerivedExitCode", details.then_some(view.job.derived_exit));
+    schedule(&mut record, view, now);
+    placement(&mut record, view);
+    if details && view.job.run.is_some() {
+        allocation(&mut record, view.job.shares());
+    }
+    request(&mut record, view);
+    files(&mut record, &view.job);
+    extras(&mut record, &view.job);
+    record
+}
+
+fn identity(record: &mut Record, view: &JobView, now: Time) {
+    let (job, spec, array) = (&view.job, &view.job.spec, view.job.array.as_ref());
+    row!(record, "JobId" => job.id);
+    record.also("ArrayJobId", array.map(|array| array.id));
+    record.also("ArrayTaskId", job.task_label());
+    record.also("ArrayTaskThrottle", array.and_then(|array| array.throttle));
+    record.also("JobName", Some(&spec.name));
+    row!(record,
+        "UserId" => format!("{}({})", names::user(job.uid), job.uid),
+        "GroupId" => format!("{}({})", names::group(job.gid), job.gid),
+        "MCS_label" => "N/A");
+    row!(record,
+        "Priority" => job.shown_priority(), "Nice" => spec.nice,
+        "Account" => or_null(spec.account.as_ref()), "QOS" => or_null(spec.qos.as_ref()));
+    record.also("WCKey", spec.wckey.as_ref());
+    let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
+    row!(record, "JobState" => job.state(), "Reason" => view.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
+    row!(record,
+        "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,
+        "BatchFlag" => u8::from(spec.kind == JobKind::Batch), "Reboot" => 0,
+        "ExitCode" => job.shown_exit());
+}
+
+fn schedule(record: &mut Record, view: &JobView, now: Time) {
+    let job = &view.job;
+    let (begin, start, end) = (job_times::begin(job, now), job_times::start(view, now), job_times::end(view, now));
+    let backfilled = job.run.as_ref().is_some_and(|run| run.backfilled);
+    row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit(), "TimeMin" => "N/A");
+    row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
+    row!(record, "AccrueTime" => date(job.eligible));
+    row!(record,
+        "StartTime" => date(start), "EndTime" => date(end),
+        "Deadline" => job.spec.deadline.map_or_else(|| "N/A".into(), times::show));
+    record.maybe("PreemptTime", job_times::preempted(job).map(times::show));
+    // A waiting job is considered again at every event that could let it start.
+    row!(record,
+        "SuspendTime" => job_times::suspended(job).map_or_else(|| "None".into(), times::show),
+        "SecsPreSuspend" => job_times::before_suspension(job),
+        "LastSchedEval" => times::show(job.started().or(job.ended()).unwrap_or(now)),
+        "Scheduler" => if backfilled { "Backfill" } else { "Main" });
+}
+
+fn placement(record: &mut Record, view: &JobView) {
+    let (job, spec, resources) = (&view.job, &view.job.spec, &view.job.spec.resources);
+    row!(record,
+        "Partition" => job.partition(), "AllocNode:Sid" => format!("{}:{}", spec.submit_host, spec.submit_session));
+    row!(record,
+        "ReqNodeList" => or_null(Some(compress(&resources.required_nodes))),
+        "ExcNodeList" => or_null(Some(compress(&resources.excluded_nodes))));
+    let mut nodes: Vec<&str> = job.nodes().collect();
+    nodes.sort_by(|left, right| model::grammar::hostlist::compare(left, right));
+    row!(record, "NodeList" => compress(nodes));
+    record.also("SchedNodeList", Some(compress(&view.expected_nodes)).filter(|nodes| !nodes.is_empty()));
+    record.maybe("BatchHost", job.nodes().next());
+    let nodes = match (&job.run, resources.max_nodes) {
+        (None, Some(most)) => format!("{}-{most}", view.nodes),
+        _ => view.nodes.to_string(),
+    };
+    let tasks = job.run.as_ref().map_or_else(|| tres::tasks(resources, view.nodes), |run| run.task_count());
+    row!(record,
+        "NumNodes" => nodes, "NumCPUs" => view.cpus, "NumTasks" => tasks,
+        "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), "ReqB:S:C:T" => "0:0:*:*");
+    row!(record, "TRES" => Tres::of_job(view).by_kind());
+    row!(record,
+        "Socks/Node" => "*", "NtasksPerN:B:S:C" => format!("{}:0:*:*", resources.tasks_per_node()), "CoreSpec" => "*");
+}
+
+/// The CPUs and devices on each node. Neighbours that have the same share a line.
+fn allocation(record: &mut Record, shares: &[Share]) {
+    let named = |gres: &model::GresShare, count| {
+        model::Gres { name: gres.name.clone(), kind: gres.kind.clone(), count }.to_string()
+    };
+    let mut totals = std::collections::BTreeMap::new();
+    for gres in shares.iter().flat_map(|share| &share.gres) {
+        let (_, total) = totals.entry((&gres.name, &gres.kind)).or_insert((gres, 0_u32));
+        *total = total.saturating_add(gres.indices.count());
+    }
+    let totals: Vec<String> = totals.into_values().map(|(gres, total)| named(gres, total)).collect();
+    row!(record, "JOB_GRES" => or_null(Some(totals.join(","))));
+    for alike in shares.chunk_by(|a, b| (&a.cpus, a.memory, &a.gres) == (&b.cpus, b.memory, &b.gres)) {
+        let share = &alike[0];
+        let gres = share.gres.iter().map(|gres| format!("{}(IDX:{})", named(gres, gres.indices.count()), gres.indices));
+        row!(record,
+            "Nodes" => compress(alike.iter().map(|share| &share.node)), "CPU_IDs" => share.cpus,
+            "Mem" => share.memory.0, "GRES" => gres.collect::<Vec<_>>().join(","));
+        record.indent(2);
+    }
+}
+
+fn request(record: &mut Record, view: &JobView) {
+    let resources = &view.job.spec.resources;
+    let (per_cpu, per_node) = tres::memory_asked(view);
+    row!(record, "MinCPUsNode" => tres::min_cpus(resources));
+    record.also("MinMemoryCPU", per_cpu);
+    record.also("MinMemoryNode", per_node);
+    record.also("MinTmpDiskNode", Some(0));
+    row!(record, "Features" => or_null(resources.constraint.as_ref()), "DelayBoot" => "00:00:00");
+    record.maybe("Reservation", resources.reservation.as_ref());
+    row!(record,
+        "OverSubscribe" => if resources.exclusive { "NO" } else { "OK" }, "Contiguous" => 0,
+        "Licenses" => or_null(tres::licenses(resources)), "Network" => "(null)");
+}
+
+fn files(record: &mut Record, job: &Job) {
+    let spec = &job.spec;
+    let words = |command| std::iter::once(command).chain(&spec.arguments).map(Text::to_string).collect::<Vec<_>>();
+    row!(record, "Command" => or_null(spec.command.as_ref().map(|command| words(command).join(" "))));
+    row!(record, "WorkDir" => spec.work_dir);
+    record.maybe("AdminComment", job.admin_comment.as_ref());
+    record.maybe("Comment", spec.comment.as_ref());
+    record.maybe("StdErr", job_files::stderr(job));
+    record.maybe("StdIn", job_files::stdin(job));
+    record.maybe("StdOut", job_files::stdout(job));
+}
+
+fn extras(record: &mut Record, job: &Job) {
+    let (spec, resources) = (&job.spec, &job.spec.resources);
+    row!(record, "Power" => "");
+    // The stray letters are Slurm's.
+    record.maybe("KillOInInvalidDependent", spec.kill_on_invalid_dependency().then_some("Yes"));
+    record.maybe("CpusPerTres", tres::cpus_per_gpu(resources));
+    record.maybe("MemPerTres", tres::memory_per_gpu(resources));
+    record.maybe("TresPerJob", tres::per(resources, GresScope::Job));
+    record.maybe("TresPerNode", tres::per(resources, GresScope::Node));
+    record.maybe("TresPerSocket", tres::per(resources, GresScope::Socket));
+    record.maybe("TresPerTask", tres::per(resources, GresScope::Task));
+    let mails = !spec.mail_types.is_empty();
+    let user = || spec.mail_user.as_ref().map_or_else(|| names::user(job.uid), Text::to_string);
+    record.maybe("MailUser", mails.then(user));
+    record.also("MailType", mails.then(|| spec.mail_types.join(",")));
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{ArrayPart, GresShare, IndexSet, JobId, Megabytes, Run};
+
+    use super::*;
+
+    fn view() -> JobView {
+        let mut view = JobView::default();
+        (view.job.id, view.job.spec.work_dir, view.job.spec.name) = (JobId(7), "/work".into(), "demo".into());
+        view
+    }
+
+    #[test]
+    fn the_files_are_expanded_and_placed_in_the_working_folder() {
+        let mut view = view();
+        (view.job.spec.stdout, view.job.spec.stderr) = (Some("%x.%j.%N".into()), Some("/log/err".into()));
+        let text = record(&view, Time(0), false).text(true);
+        assert!(text.contains(" StdErr=/log/err StdIn=/dev/null StdOut=/work/demo.7.%N "), "{text}");
+        view.job.spec.kind = JobKind::Run;
+        assert!(!record(&view, Time(0), false).text(true).contains("StdOut"));
+    }
+
+    #[test]
+    fn asking_for_one_waiting_task_shows_that_task() {
+        let mut view = view();
+        let tasks = IndexSet::counted(1, 9);
+        view.job.array = Some(ArrayPart { id: JobId(7), tasks, throttle: Some(2), ..ArrayPart::default() });
+        view.job.narrow(&Selector::parse_list("7,7_5").unwrap());
+        assert_eq!(view.job.label(), "7_[1-9%2]");
+        view.job.narrow(&Selector::parse_list("7_5,8").unwrap());
+        let text = record(&view, Time(0), false).text(false);
+        assert!(text.starts_with("JobId=7 ArrayJobId=7 ArrayTaskId=5 ArrayTaskThrottle=2 JobName=demo\n"), "{text}");
+        assert!(text.contains("StdOut=/work/slurm-7_5.out\n"), "{text}");
+    }
+
+    #[test]
+    fn details_put_nodes_with_the_same_share_on_one_line() {
+        let gres = vec![GresShare { name: "gpu".into(), kind: None, indices: IndexSet::single(0) }];
+        let share = Share { memory: Megabytes(100), gres, ..Share::default() };
+        let shares = [("n1", 2), ("n2", 2), ("n3", 1)];
+        let shares =
+            shares.map(|(node, cpus)| Share { node: node.into(), cpus: IndexSet::counted(0, cpus), ..share.clone() });
+        let mut view = view();
+        view.job.run = Some(Run { shares: shares.into(), ..Run::default() });
+        let expected = "\n   JOB_GRES=gpu:3\n     Nodes=n[1-2] CPU_IDs=0-1 Mem=100 GRES=gpu:1(IDX:0)\n     Nodes=n3 ";
+        assert!(record(&view, Time(0), true).text(false).contains(expected));
+    }
+}

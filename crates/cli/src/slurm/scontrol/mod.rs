@@ -1,0 +1,225 @@
+//! `scontrol`: shows and changes jobs, nodes and the cluster, one verb at a time or from standard input.
+
+mod config;
+mod draft;
+mod job;
+mod node;
+mod orders;
+mod partition;
+mod record;
+mod reservation;
+mod script;
+mod session;
+mod show;
+mod site;
+mod step;
+mod update;
+mod update_job;
+mod update_node;
+mod update_partition;
+mod update_power;
+mod update_reservation;
+
+use std::io::Write;
+
+use model::Text;
+
+use self::session::Session;
+use self::update::put;
+use crate::command::{Command, List};
+use crate::getopt::Takes::{Nothing as Flag, Optional, Value};
+use crate::getopt::{self, Opt};
+use crate::slurm::json;
+use crate::slurm::keywords::{self, Keyword};
+use crate::{Error, ask};
+
+pub const COMMAND: Command = Command {
+    name: NAME,
+    about: "Show and change jobs, nodes and the cluster",
+    usage: "[OPTIONS] [VERB [ARGUMENTS]]",
+    options: || getopt::rows(OPTIONS),
+    lists,
+    main,
+};
+
+const NAME: &str = "scontrol";
+
+#[derive(Default)]
+struct Options {
+    all: bool,
+    json: bool,
+    details: bool,
+    oneliner: bool,
+    quiet: bool,
+    verbose: bool,
+    clusters: Option<String>,
+}
+
+const OPTIONS: &[Opt<Options>] = &[
+    Opt::<Options>::new(&["all"], Flag, "Show hidden partitions too, and their jobs", |o, _| on(&mut o.all))
+        .short(b'a')
+        .env(&["SCONTROL_ALL"]),
+    Opt::<Options>::new(&["clusters", "cluster"], Value("NAME"), "Fail unless this is the cluster", |o, v| {
+        crate::repeats::append_words(&mut o.clusters, v)
+    })
+    .short(b'M')
+    .env(&["SLURM_CLUSTERS"]),
+    Opt::<Options>::new(&["details"], Flag, "Show the CPUs and devices in use", |o, _| on(&mut o.details)).short(b'd'),
+    Opt::warns(&["federation"], Flag, "there are no federations").env(&["SCONTROL_FEDERATION"]),
+    Opt::warns(&["future"], Flag, "no node is in the state FUTURE").short(b'F').env(&["SCONTROL_FUTURE"]),
+    Opt::<Options>::new(&["hide"], Flag, "Undo --all", |o, _| put(&mut o.all, false)),
+    Opt::<Options>::new(&["json"], Optional("PARSER"), json::HELP, |o, v| put(&mut o.json, json::parser(v)?)),
+    Opt::new(&["local"], Flag, "Show this cluster alone, as always", |_, _| Ok(())).env(&["SCONTROL_LOCAL"]),
+    Opt::<Options>::new(&["oneliner"], Flag, "Show each record on one line", |o, _| on(&mut o.oneliner)).short(b'o'),
+    Opt::<Options>::new(&["quiet"], Flag, "Say nothing of what was not found", |o, _| on(&mut o.quiet)).short(b'Q'),
+    Opt::warns(&["sibling"], Flag, "there are no federations").env(&["SCONTROL_SIBLING"]),
+    Opt::refused(&["uid"], Value("USER"), "a request is always its sender's; use sudo").short(b'u'),
+    Opt::<Options>::new(&["verbose"], Flag, "Name each job that was changed", |o, _| on(&mut o.verbose)).short(b'v'),
+    Opt::HELP.short(b'h'),
+    Opt::VERSION,
+];
+
+fn on(flag: &mut bool) -> Result<(), Error> {
+    *flag = true;
+    Ok(())
+}
+
+/// Gets the words after its keyword.
+type Action = fn(&mut Session, &[Text]) -> Result<(), Error>;
+type Verb = Keyword<Action>;
+
+const ANY: usize = usize::MAX;
+
+#[rustfmt::skip]
+const VERBS: &[Verb] = &[
+    Verb::new("show", 3, show::main).taking(1, 2, "WHAT [NAME]", "Show records of one kind"),
+    Verb::new("hold", 4, orders::hold).taking(1, ANY, "JOBS", "Keep jobs from starting"),
+    Verb::new("uhold", 3, orders::uhold).taking(1, ANY, "JOBS", "Hold jobs so that their owner can release them"),
+    Verb::new("holdu", 5, orders::uhold).taking(1, ANY, "JOBS", "The same as uhold"),
+    Verb::new("release", 3, orders::release).taking(1, ANY, "JOBS", "Let held jobs start"),
+    Verb::new("requeue", 3, orders::requeue).taking(1, ANY, "JOBS", "Put batch jobs back in the queue"),
+    Verb::new("requeuehold", 8, orders::requeue_hold).taking(1, ANY, "JOBS", "Requeue jobs, and hold them"),
+    Verb::new("update", 1, update::main).taking(1, ANY, "KEY=VALUE...", "Change jobs, nodes, a partition or a reservation"),
+    Verb::new("create", 2, site::create).taking(1, ANY, "KEY=VALUE...", "Make a PartitionName=NAME, or a reservation"),
+    Verb::new("delete", 3, site::delete).taking(1, 2, "KEY=NAME", "Remove a PartitionName, ReservationName or NodeName"),
+    Verb::new("suspend", 3, orders::suspend).taking(1, ANY, "JOBS", "Stop running jobs where they are"),
+    Verb::new("resume", 3, orders::resume).taking(1, ANY, "JOBS", "Let suspended jobs go on"),
+    Verb::new("write", 3, script::main).taking(1, 3, "batch_script JOB [FILE]", "Save a job's script; - is output"),
+    Verb::new("ping", 3, config::ping).taking(0, 0, "", "Say whether the controller answers"),
+    Verb::new("version", 4, version).taking(0, 0, "", "Show the version"),
+    Verb::new("help", 2, help).taking(0, ANY, "", "Show the help"),
+    Verb::new("details", 3, |s, _| on(&mut s.options.details)).taking(0, 0, "", "From here on, as -d"),
+    Verb::new("oneliner", 1, |s, _| on(&mut s.options.oneliner)).taking(0, 0, "", "From here on, as -o"),
+    Verb::new("quiet", 4, |s, _| on(&mut s.options.quiet)).taking(0, 0, "", "From here on, as -Q"),
+    Verb::new("verbose", 4, |s, _| on(&mut s.options.verbose)).taking(0, 0, "", "From here on, as -v"),
+    Verb::new("all", 3, |s, _| on(&mut s.options.all)).taking(0, 0, "", "From here on, as -a"),
+    Verb::new("hide", 2, |s, _| put(&mut s.options.all, false)).taking(0, 0, "", "From here on, as --hide"),
+    Verb::new("exit", 2, |s, _| on(&mut s.finished)).taking(0, 0, "", "Stop reading standard input"),
+    Verb::new("quit", 4, |s, _| on(&mut s.finished)).taking(0, 0, "", "The same as exit"),
+];
+
+/// Slurm's other verbs.
+#[rustfmt::skip]
+const REFUSED: &[&str] = &[
+    "abort", "cancel_reboot", "cluster", "completing", "errnumstr", "fsdampeningfactor", "getaddrs",
+    "listpids", "notify", "pidinfo", "power", "reboot", "reconfigure", "schedloglevel", "setdebug",
+    "setdebugflags", "shutdown", "takeover", "token", "top", "wait_job",
+];
+
+fn lists() -> Vec<List> {
+    let refused = |names: &[&str]| (names.join(", "), "Refused, as not supported".to_owned());
+    let with = |mut entries: Vec<_>, names| {
+        entries.push(refused(names));
+        entries
+    };
+    vec![
+        ("Verbs", with(keywords::entries(VERBS), REFUSED)),
+        ("What show shows", with(keywords::entries(show::ENTITIES), show::REFUSED)),
+        ("Keys that update a job", with(keywords::entries(update_job::KEYS), update_job::REFUSED)),
+        ("Keys that update a node", with(keywords::entries(update_node::KEYS), update_node::REFUSED)),
+        ("Keys of a partition", with(keywords::entries(update_partition::KEYS), update_partition::REFUSED)),
+        ("Keys of a reservation", with(keywords::entries(update_reservation::KEYS), update_reservation::REFUSED)),
+    ]
+}
+
+fn main(arguments: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::default();
+    let parsed = getopt::parse(NAME, OPTIONS, &mut options, arguments);
+    let mut session = Session::new(options);
+    let words = match parsed {
+        Err(Error::Help) => vec!["help".into()],
+        parsed => parsed?,
+    };
+    if let Some(names) = session.options.clusters.take() {
+        ask::expect_cluster(&mut session.client, &names)?;
+    }
+    let result = if words.is_empty() { session.converse() } else { obey(&mut session, &words) };
+    session.out.flush()?;
+    result.map(|()| session.status)
+}
+
+fn obey(session: &mut Session, words: &[Text]) -> Result<(), Error> {
+    let Some((word, rest)) = words.split_first() else { return Ok(()) };
+    match (keywords::find(VERBS, word), keywords::among(REFUSED, word)) {
+        (Some(verb), _) if rest.len() < verb.fewest => session.fail(format!("too few arguments for keyword:{word}")),
+        (Some(verb), _) if rest.len() > verb.most => session.fail(format!("too many arguments for keyword:{word}")),
+        (Some(verb), _) if session.options.json && !["show", "help", "exit", "quit"].contains(&verb.name) => {
+            Err(Error::failed(format!("--json is not supported with `{}`", verb.name)))
+        }
+        (Some(verb), _) => (verb.meaning)(session, rest),
+        (None, Some(name)) => Err(Error::failed(format!("`{name}` is not supported"))),
+        (None, None) => session.fail(format!("invalid keyword: {word}")),
+    }
+}
+
+fn version(session: &mut Session, _: &[Text]) -> Result<(), Error> {
+    Ok(writeln!(session.out, "{}", crate::command::VERSION)?)
+}
+
+/// The options alone would leave a reader without a verb.
+fn help(session: &mut Session, _: &[Text]) -> Result<(), Error> {
+    write!(session.out, "{}", crate::command::help::text(&COMMAND))?;
+    for (heading, entries) in
+        [("Verbs", keywords::entries(VERBS)), ("What show shows", keywords::entries(show::ENTITIES))]
+    {
+        writeln!(session.out, "\n{heading}:")?;
+        entries.iter().try_for_each(|(name, help)| writeln!(session.out, "  {name:<34} {help}"))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verb_may_be_shortened_until_it_could_be_another() {
+        let verb = |word: &str| keywords::find(VERBS, &word.into()).map(|verb| verb.name);
+        assert_eq!(["SHO", "u", "req"].map(verb), [Some("show"), Some("update"), Some("requeue")]);
+        assert_eq!(["requeueh", "hold", "uho"].map(verb), [Some("requeuehold"), Some("hold"), Some("uhold")]);
+        assert_eq!(["sh", "re", "shows", "", "reconfig"].map(verb), [None; 5]);
+        assert_eq!(keywords::among(REFUSED, &"reconfig".into()), Some("reconfigure"));
+    }
+
+    #[test]
+    fn every_keyword_can_be_reached_by_its_shortest_form_and_its_longest() {
+        fn check<T>(table: &[Keyword<T>], refused: &[&str]) {
+            for keyword in table {
+                for word in [keyword.name, &keyword.name[..keyword.shortest]] {
+                    assert_eq!(
+                        keywords::find(table, &word.into()).map(|found| found.name),
+                        Some(keyword.name),
+                        "{word}"
+                    );
+                }
+            }
+            refused.iter().for_each(|&name| assert!(keywords::find(table, &name.into()).is_none(), "{name}"));
+        }
+        check(VERBS, REFUSED);
+        check(show::ENTITIES, show::REFUSED);
+        check(update_job::KEYS, update_job::REFUSED);
+        check(update_node::KEYS, update_node::REFUSED);
+        check(update_partition::KEYS, update_partition::REFUSED);
+        check(update_reservation::KEYS, update_reservation::REFUSED);
+    }
+}

@@ -1,0 +1,133 @@
+//! `scontrol show node`.
+
+use std::collections::BTreeMap;
+
+use model::grammar::hostlist;
+use model::{NodeView, Text, Time, Uid};
+
+use super::record::{Record, date, or_null, row};
+use super::session::Session;
+use crate::getopt::utf8;
+use crate::node_state::{self, State};
+use crate::slurm::json;
+use crate::slurm::tres::{self, Tres};
+use crate::{Error, ask, names, times};
+
+pub fn show(session: &mut Session, list: &[Text]) -> Result<(), Error> {
+    let asked = list.first().map(|list| Ok::<_, Error>(hostlist::expand(utf8(list)?)?)).transpose()?;
+    let nodes = ask::nodes(&mut session.client)?;
+    let cluster = ask::cluster(&mut session.client)?;
+    let named: BTreeMap<&String, &NodeView> = nodes.iter().map(|view| (&view.node.name, view)).collect();
+    let every = || nodes.iter().map(|view| view.node.name.clone()).collect();
+    let asked: Vec<String> = asked.filter(|asked| !asked.is_empty()).unwrap_or_else(every);
+    if asked.is_empty() {
+        session.none("nodes")?;
+    }
+    for name in &asked {
+        match named.get(name) {
+            Some(_) if session.options.json => {}
+            Some(view) => session.show(&record(view, cluster.now, session.options.details))?,
+            None => session.not_found(format_args!("Node {}", Text::from(name.as_str())))?,
+        }
+    }
+    if session.options.json {
+        let found = asked.iter().filter_map(|name| named.get(name));
+        json::dump(
+            &mut session.out,
+            "nodes",
+            found.map(|view| json::site::node(view, &cluster.policy.cluster)),
+            &cluster,
+        )?;
+    }
+    Ok(())
+}
+
+/// For the whole machine. A suspended job keeps its memory there, and so still counts.
+fn idle_seconds(view: &NodeView, now: Time) -> u64 {
+    let has_jobs = view.allocated_cpus > 0 || view.allocated_memory.0 > 0 || view.completing;
+    if has_jobs { 0 } else { now.since(view.node.last_busy).as_secs() }
+}
+
+fn record(view: &NodeView, now: Time, details: bool) -> Record {
+    let (mut record, node, spec) = (Record::ending("\n\n"), &view.node, &view.node.spec);
+    let features = or_null(Some(node.features().join(",")));
+    let (address, port) = node_state::address(node);
+    row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.cores_per_socket);
+    let load = view.load.map_or_else(|| "N/A".into(), |load| node_state::load_average(load.hundredths.into()));
+    let free = view.load.map_or_else(|| "N/A".into(), |load| load.free_memory.0.to_string());
+    row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.cpus, "CPUTot" => spec.cpus, "CPULoad" => load);
+    row!(record, "AvailableFeatures" => features);
+    row!(record, "ActiveFeatures" => features);
+    row!(record, "Gres" => or_null(tres::node_gres(view)));
+    record.maybe("GresDrain", details.then_some("N/A"));
+    record.maybe("GresUsed", details.then(|| or_null(tres::node_gres_used(view))));
+    row!(record,
+        "NodeAddr" => address, "NodeHostName" => node.host_name(), "Port" => port,
+        "Version" => spec.version);
+    row!(record, "OS" => spec.system);
+    row!(record,
+        "RealMemory" => spec.memory.0, "AllocMem" => view.allocated_memory.0, "FreeMem" => free,
+        "Sockets" => spec.sockets, "Boards" => 1);
+    row!(record,
+        "State" => State::of(view).complete(), "ThreadsPerCore" => spec.threads_per_core, "TmpDisk" => 0,
+        "Weight" => node.weight(), "Owner" => "N/A", "MCS_label" => "N/A");
+    record.maybe("Partitions", Some(view.partitions.join(",")).filter(|names| !names.is_empty()));
+    row!(record, "BootTime" => date(Some(spec.booted)), "SlurmdStartTime" => date(Some(spec.daemon_started)));
+    row!(record, "LastBusyTime" => date(Some(node.last_busy)));
+    row!(record, "CfgTRES" => Tres::configured([view]).by_kind());
+    row!(record, "AllocTRES" => Tres::allocated(view).by_kind());
+    row!(record, "CapWatts" => "n/a");
+    row!(record, "CurrentWatts" => 0, "AveWatts" => 0);
+    row!(record, "ExtSensorsJoules" => "n/s", "ExtSensorsWatts" => 0, "ExtSensorsTemp" => "n/s");
+    row!(record, "Cgroups" => or_null(Some(spec.controllers.join(","))));
+    row!(record, "IdleSeconds" => idle_seconds(view, now));
+    record.maybe("ReservationName", view.reservation.as_ref());
+    let attributes = node.findings.attributes.iter().map(|found| format!("{}={}", found.name, found.value));
+    record.maybe("Attributes", Some(attributes.collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty()));
+    record.maybe("StaysAwake", node.findings.vetoes_sleep.as_ref());
+    record.maybe("TakesNoJobs", node.findings.vetoes_jobs.as_ref());
+    record.maybe("PowerFailure", node.power.failure.as_ref());
+    let signed = |mark: &model::Mark| {
+        format!("{} [{}@{}]", mark.reason, names::user(mark.by.unwrap_or(Uid::ROOT)), times::show(mark.at))
+    };
+    record.maybe("Reason", node.reason().map(signed));
+    // An administrator's reason must not hide the node's own.
+    record.maybe("Fault", node.mark.as_ref().and(node.fault.as_ref()).map(signed));
+    record.maybe("Comment", node.overrides.comment.as_ref().filter(|text| !text.is_empty()));
+    record.maybe("Extra", node.overrides.extra.as_ref().filter(|text| !text.is_empty()));
+    record
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Mark;
+
+    use super::*;
+
+    #[test]
+    fn a_node_is_idle_since_it_was_last_busy_unless_it_has_a_job() {
+        let mut view = NodeView::default();
+        view.node.last_busy = Time(1500);
+        assert_eq!(idle_seconds(&view, Time(9000)), 7);
+        view.allocated_cpus = 1;
+        assert_eq!(idle_seconds(&view, Time(9000)), 0);
+    }
+
+    #[test]
+    fn a_node_shows_its_cgroups_and_both_of_its_reasons() {
+        let mut view = NodeView::default();
+        view.node.spec.address = "[::1]:7000".into();
+        view.node.spec.controllers = vec!["cgroup".into(), "memory".into()];
+        view.node.mark = Some(Mark { reason: "bad\ndisk".into(), ..Mark::default() });
+        view.node.fault = Some(Mark { reason: "no helper".into(), ..Mark::default() });
+        let text = record(&view, Time(0), false).text(false);
+        for expected in [
+            "NodeAddr=::1 ",
+            " Port=7000 ",
+            "\n   Cgroups=cgroup,memory\n   IdleSeconds=0\n   Reason=bad\\ndisk [",
+            "Fault=no helper [",
+        ] {
+            assert!(text.contains(expected), "{expected} in {text}");
+        }
+    }
+}

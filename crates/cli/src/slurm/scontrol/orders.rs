@@ -1,0 +1,115 @@
+//! `scontrol hold`, `release`, `requeue`, `suspend` and `resume`, and how any order to jobs is sent and reported.
+
+use model::job_order::Verb;
+use model::{JobFilter, Miss, Nothing, ParseError, RefusalKind, Selector, Text};
+
+use super::NAME;
+use super::session::Session;
+use crate::error::say;
+use crate::slurm::keywords;
+use crate::{Error, ask};
+
+pub fn hold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Hold(false))
+}
+
+pub fn uhold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Hold(true))
+}
+
+pub fn release(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Release(Nothing {}))
+}
+
+pub fn requeue(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Requeue(false))
+}
+
+pub fn requeue_hold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Requeue(true))
+}
+
+pub fn suspend(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Suspend(true))
+}
+
+pub fn resume(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
+    order(session, jobs, &Verb::Suspend(false))
+}
+
+/// Each word is a list of ids, perhaps after `JobId=`, or `Name=` and a name.
+fn order(session: &mut Session, words: &[Text], verb: &Verb) -> Result<(), Error> {
+    let (mut jobs, mut names) = (Vec::new(), Vec::new());
+    for word in words {
+        match keywords::pair(word) {
+            (key, Some(ids)) if keywords::abbreviates(&key, "JobId", 3) => jobs.extend(selectors(session, &ids)?),
+            (key, Some(name)) if is_name_key(&key) => names.push(name),
+            (key, value) if keywords::abbreviates(&key, if value.is_some() { "State" } else { "Incomplete" }, 4) => {
+                return Err(Error::failed(format!("`{word}` is not supported")));
+            }
+            _ => jobs.extend(selectors(session, word)?),
+        }
+    }
+    if !jobs.is_empty() {
+        send(session, JobFilter { jobs, ..JobFilter::default() }, verb)?;
+    }
+    for name in names {
+        let found = send(session, JobFilter { names: vec![name.clone()], ..JobFilter::default() }, verb)?;
+        if !found && !session.options.quiet {
+            say(NAME, format!("warning: no unfinished job that you may change is named {name}"));
+        }
+    }
+    Ok(())
+}
+
+pub fn is_name_key(key: &Text) -> bool {
+    keywords::abbreviates(key, "Name", 4) || keywords::abbreviates(key, "JobName", 4)
+}
+
+/// None, after a complaint, unless `ids` is a list of whole jobs or tasks.
+pub fn selectors(session: &mut Session, ids: &Text) -> Result<Vec<Selector>, Error> {
+    match Selector::parse_list(&String::from_utf8_lossy(ids.as_bytes())) {
+        Ok(jobs) if !jobs.is_empty() && jobs.iter().all(|job| job.step.is_none()) => Ok(jobs),
+        Err(limit @ ParseError::Limit { .. }) => Err(limit.into()),
+        _ => session.fail(format!("{} for job {ids}", RefusalKind::InvalidJob)).map(|()| Vec::new()),
+    }
+}
+
+/// Returns whether the filter selected any job.
+pub fn send(session: &mut Session, filter: JobFilter, verb: &Verb) -> Result<bool, Error> {
+    let ordered = ask::order(&mut session.client, filter, verb.clone())?;
+    if session.options.verbose {
+        ordered.reached.iter().for_each(|job| say(NAME, format!("Changed job {job}")));
+    }
+    for miss in &ordered.misses {
+        match miss.refusal.kind {
+            RefusalKind::InvalidJob => session.fail_quietly(complaint(miss))?,
+            _ => session.fail(complaint(miss))?,
+        }
+    }
+    Ok(!(ordered.reached.is_empty() && ordered.misses.is_empty()))
+}
+
+/// Slurm's words, and then what the controller has to add.
+fn complaint(Miss { job, refusal }: &Miss) -> String {
+    let complaint = match &job.tasks {
+        Some(tasks) => format!("{}_{}: {}", job.job, tasks.to_stepped_string(), refusal.kind),
+        None => format!("{} for job {job}", refusal.kind),
+    };
+    if refusal.detail.is_empty() { complaint } else { format!("{complaint}: {}", Text::from(refusal.detail.as_str())) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_miss_is_worded_as_slurm_words_it_with_the_cause_after() {
+        let miss = |job: &str, refusal| complaint(&Miss { job: job.parse().unwrap(), refusal });
+        assert_eq!(miss("7", RefusalKind::InvalidJob.into()), "Invalid job id specified for job 7");
+        assert_eq!(
+            miss("7_[1-3]", RefusalKind::AccessDenied.because("a\nb")),
+            "7_1-3: Access/permission denied: a\\nb"
+        );
+    }
+}

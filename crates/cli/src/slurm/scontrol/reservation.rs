@@ -1,0 +1,44 @@
+//! `scontrol show reservation`.
+
+use model::{NodeView, Reservation, Text, Time};
+
+use super::record::{Record, or_null, row};
+use super::session::Session;
+use crate::slurm::{json, reservations};
+use crate::{Error, ask, times};
+
+pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
+    let cluster = ask::cluster(&mut session.client)?;
+    let is_asked = |one: &&Reservation| name.iter().all(|name| name.as_bytes() == one.name.as_bytes());
+    let listed: Vec<&Reservation> = cluster.reservations.iter().filter(is_asked).collect();
+    match (name.first(), listed.is_empty()) {
+        (Some(name), true) => session.not_found(format_args!("Reservation {name}"))?,
+        (None, true) => session.none("reservations")?,
+        (_, false) => {}
+    }
+    let nodes = ask::nodes(&mut session.client)?;
+    if session.options.json {
+        let records = listed.iter().map(|one| json::site::reservation(one, &nodes));
+        return Ok(json::dump(&mut session.out, "reservations", records, &cluster)?);
+    }
+    listed.iter().try_for_each(|one| session.show(&record(one, &nodes, cluster.now)))
+}
+
+fn record(reservation: &Reservation, nodes: &[NodeView], now: Time) -> Record {
+    let (mut record, (cores, cpus)) = (Record::ending("\n\n"), reservations::size(reservation, nodes));
+    let told = |of: fn(&Reservation) -> String| or_null(Some(of(reservation)));
+    row!(record,
+        "ReservationName" => reservation.name, "StartTime" => times::show(reservation.start),
+        "EndTime" => told(reservations::end), "Duration" => told(reservations::length));
+    row!(record,
+        "Nodes" => told(reservations::node_list), "NodeCnt" => reservation.nodes.len(), "CoreCnt" => cores,
+        "Features" => "(null)", "PartitionName" => or_null(reservation.partition.as_ref()),
+        "Flags" => reservations::flags(reservation).join(","));
+    row!(record, "TRES" => format!("cpu={cpus}"));
+    row!(record,
+        "Users" => told(reservations::users), "Groups" => told(reservations::groups),
+        "Accounts" => told(reservations::accounts), "Licenses" => "(null)",
+        "State" => reservations::state(reservation, now), "BurstBuffer" => "(null)", "Watts" => "n/a");
+    row!(record, "MaxStartDelay" => "(null)");
+    record
+}

@@ -1,0 +1,115 @@
+//! `scontrol show`: which kinds of record there are, and those that take only a few lines to show.
+
+use std::io::{self, Write};
+
+use model::grammar::hostlist;
+use model::{License, Text};
+
+use super::record::{Record, row};
+use super::session::Session;
+use super::{Action, config, job, node, partition, reservation, step};
+use crate::getopt::utf8;
+use crate::slurm::keywords::{self, Keyword};
+use crate::slurm::{hosts, json};
+use crate::{Error, ask};
+
+type Entity = Keyword<Action>;
+
+#[rustfmt::skip]
+pub const ENTITIES: &[Entity] = &[
+    Entity::new("jobs", 1, job::show).taking(0, 1, "[JOBS]", "Jobs, until they leave the queue's memory"),
+    Entity::new("steps", 2, step::show).taking(0, 1, "[JOB[.STEP]]", "Steps that are running"),
+    Entity::new("nodes", 1, node::show).taking(0, 1, "[NODES]", "Nodes"),
+    Entity::new("partitions", 1, partition::show).taking(0, 1, "[NAME]", "Partitions"),
+    Entity::new("configuration", 1, config::show).taking(0, 1, "[KEY]", "Settings, under Slurm's names"),
+    Entity::new("licenses", 1, licenses).taking(0, 1, "[NAME]", "Licenses, and how many are in use"),
+    Entity::new("reservations", 1, reservation::show).taking(0, 1, "[NAME]", "Reservations"),
+    Entity::new("hostnames", 5, host_names).taking(0, 1, "[LIST]", "A host list, or the job's, line by line"),
+    Entity::new("hostlist", 5, |s, list| host_list(s, list, false))
+        .taking(1, 1, "NAMES", "Names folded into a host list; a path or - reads them"),
+    Entity::new("hostlistsorted", 9, |s, list| host_list(s, list, true))
+        .taking(1, 1, "NAMES", "The same, sorted first"),
+];
+
+#[rustfmt::skip]
+pub const REFUSED: &[&str] = &[
+    "aliases", "assoc_mgr", "bbstat", "burstbuffer", "daemons", "dwstat", "federation", "frontend", "slurmd", "topology",
+];
+
+const IN_JSON: [&str; 5] = ["jobs", "nodes", "partitions", "reservations", "licenses"];
+
+/// A record's first key may stand for its kind, as in `show JobId=7`.
+const KEYS: [(&str, &str); 6] = [
+    ("JobId", "jobs"),
+    ("StepId", "steps"),
+    ("NodeName", "nodes"),
+    ("PartitionName", "partitions"),
+    ("LicenseName", "licenses"),
+    ("ReservationName", "reservations"),
+];
+
+pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
+    let Some((first, rest)) = words.split_first() else { return Ok(()) };
+    let (word, glued) = keywords::pair(first);
+    let names: Vec<Text> = glued.into_iter().chain(rest.iter().cloned()).collect();
+    let by_key = || KEYS.iter().find(|(key, _)| keywords::abbreviates(&word, key, 4));
+    let entity = keywords::find(ENTITIES, &word).or_else(|| keywords::find(ENTITIES, &by_key()?.1.into()));
+    match (entity, keywords::among(REFUSED, &word)) {
+        (Some(entity), _) if names.len() < entity.fewest => session.fail("too few arguments for keyword:show"),
+        (Some(entity), _) if names.len() > entity.most => session.fail("too many arguments for keyword:show"),
+        (Some(entity), _) if session.options.json && !IN_JSON.contains(&entity.name) => Err(Error::failed(format!(
+            "--json is not supported with `show {}`, only with {}",
+            entity.name,
+            IN_JSON.join(", ")
+        ))),
+        (Some(entity), _) => (entity.meaning)(session, &names),
+        (None, Some(name)) => Err(Error::failed(format!("`show {name}` is not supported"))),
+        (None, None) => session.fail(format!("invalid entity:{word} for keyword:show")),
+    }
+}
+
+fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
+    let cluster = ask::cluster(&mut session.client)?;
+    let is_asked = |license: &&License| name.iter().all(|name| name.as_bytes() == license.name.as_bytes());
+    let used = |license: &License| {
+        cluster.licenses_used.iter().find(|used| used.name == license.name).map_or(0, |used| used.count)
+    };
+    let licenses = cluster.policy.licenses.iter().filter(is_asked).map(|license| (license, used(license)));
+    if session.options.json {
+        let records = licenses.map(|(license, used)| json::site::license(license, used));
+        return Ok(json::dump(&mut session.out, "licenses", records, &cluster)?);
+    }
+    if cluster.policy.licenses.is_empty() {
+        return session.note("No licenses configured in Slurm.");
+    }
+    for (license, used) in licenses {
+        let mut record = Record::ending("\n");
+        row!(record, "LicenseName" => license.name);
+        row!(record,
+            "Total" => license.count, "Used" => used, "Free" => license.count.saturating_sub(used), "Reserved" => 0,
+            "Remote" => "no");
+        record.indent(1);
+        session.show(&record)?;
+    }
+    Ok(())
+}
+
+fn host_names(session: &mut Session, list: &[Text]) -> Result<(), Error> {
+    let of_job = || ["SLURM_NODELIST", "SLURM_JOB_NODELIST"].into_iter().find_map(std::env::var_os).map(Text::from);
+    let outside = || Error::failed("host list is empty: give one, or run this inside a job");
+    let list = list.first().cloned().or_else(of_job).ok_or_else(outside)?;
+    Ok(hostlist::expand(utf8(&list)?)?
+        .into_iter()
+        .try_for_each(|name| writeln!(session.out, "{}", Text::from(name)))?)
+}
+
+fn host_list(session: &mut Session, list: &[Text], sorted: bool) -> Result<(), Error> {
+    let mut names = match list.first() {
+        Some(list) if list.as_bytes() != b"-" => hosts::named(list)?,
+        _ => hosts::read(io::stdin())?,
+    };
+    if sorted {
+        names.sort_by(|left, right| hostlist::compare(left, right));
+    }
+    Ok(writeln!(session.out, "{}", Text::from(hostlist::compress(names)))?)
+}

@@ -1,0 +1,68 @@
+//! `scontrol show step`.
+
+use model::grammar::hostlist::compress;
+use model::{Distribution, GresScope, Job, JobFilter, JobState, Selector, Step, StepId, Text, TimeLimit};
+use wire::JobQuery;
+
+use super::record::{Record, or_null, row};
+use super::session::Session;
+use crate::getopt::utf8;
+use crate::slurm::tres::{self, Tres};
+use crate::{Error, ask, times};
+
+pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
+    const INVALID: &str = "slurm_get_job_steps error: Invalid job id specified";
+    let asked = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
+        Some(asked) if asked.is_empty() => return session.fail_quietly(INVALID),
+        asked => asked.unwrap_or_default(),
+    };
+    let jobs = asked.iter().map(|asked| Selector { step: None, ..asked.clone() }).collect();
+    let filter = JobFilter { jobs, states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
+    let page = ask::jobs(&mut session.client, JobQuery { filter, ..JobQuery::default() })?;
+    let steps = page.jobs.iter().flat_map(|view| view.job.steps.iter().map(move |step| (&view.job, step)));
+    let names = |asked: &Selector, job, step: &Step| asked.selects(job) && asked.step.is_none_or(|id| id == step.id);
+    for (job, step) in steps.clone() {
+        if asked.is_empty() || asked.iter().any(|asked| names(asked, job, step)) {
+            session.show(&record(job, step))?;
+        }
+    }
+    if asked.is_empty() && steps.clone().next().is_none() {
+        session.note("No job steps in the system")?;
+    }
+    for asked in asked.iter().filter(|asked| !steps.clone().any(|(job, step)| names(asked, job, step))) {
+        if page.unknown.iter().any(|unknown| (unknown.job, &unknown.tasks) == (asked.job, &asked.tasks)) {
+            session.fail_quietly(INVALID)?;
+        } else {
+            session.not_found(format_args!("Job step {asked}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn record(job: &Job, step: &Step) -> Record {
+    let (mut record, resources) = (Record::ending("\n\n"), &step.spec.resources);
+    row!(record,
+        "StepId" => format!("{}.{}", job.label(), step.id), "UserId" => job.uid,
+        "StartTime" => times::show(step.started), "TimeLimit" => resources.time_limit.unwrap_or(TimeLimit::UNLIMITED));
+    let state = if step.stopping.is_some() { JobState::Completing } else { JobState::Running };
+    row!(record, "State" => state, "Partition" => job.partition(), "NodeList" => compress(step.nodes()));
+    row!(record,
+        "Nodes" => step.shares.len(), "CPUs" => step.cpu_count(), "Tasks" => step.task_count(),
+        "Name" => step.spec.name, "Network" => "(null)");
+    row!(record, "TRES" => or_null(Some(Tres::of_shares(&step.shares).by_name(|memory| memory.to_string()))));
+    row!(record, "ResvPorts" => "(null)");
+    row!(record, "CPUFreqReq" => "Default");
+    let distribution = match resources.distribution.unwrap_or_default() {
+        Distribution::Block => "Block",
+        Distribution::Cyclic => "Cyclic",
+        Distribution::Plane => "Plane",
+        Distribution::Arbitrary => "Arbitrary",
+    };
+    record.also("Dist", (step.id != StepId::BATCH).then_some(distribution));
+    row!(record, "SrunHost:Pid" => "(null):0");
+    record.maybe("TresPerStep", tres::per(resources, GresScope::Job));
+    record.maybe("TresPerNode", tres::per(resources, GresScope::Node));
+    record.maybe("TresPerSocket", tres::per(resources, GresScope::Socket));
+    record.maybe("TresPerTask", tres::per(resources, GresScope::Task));
+    record
+}

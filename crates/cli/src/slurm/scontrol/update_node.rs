@@ -1,0 +1,170 @@
+//! `scontrol update NodeName=`.
+
+use std::net::IpAddr;
+
+use model::grammar::{FEATURE, hostlist, is_feature};
+use model::{FeatureList, MarkKind, NodeOrder, NodeOverrides, ParseError, PowerState, Refusal, RefusalKind, Text};
+use wire::request;
+
+use super::session::Session;
+use super::update::{self, Pair, number, set, words_of};
+use crate::Error;
+use crate::ask::{self, answer};
+use crate::getopt::utf8;
+use crate::own_job::{self, OwnJob};
+
+type Key = update::Key<NodeOrder>;
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    Key::key("ActiveFeatures", 2, "The same as Features", features),
+    Key::key("AvailableFeatures", 2, "The same as Features", features),
+    Key::key("Comment", 3, "A remark", |o, v| set(&mut o.overrides.comment, v.clone())),
+    Key::key("Extra", 1, "Another remark", |o, v| set(&mut o.overrides.extra, v.clone())),
+    Key::key("Features", 1, "What --constraint can ask for, in place of the node's own list", features),
+    Key::key("NodeAddr", 5, "Where srun tries it first; one for each node", |o, v| set(&mut o.overrides.address, words_of(v)?.into())),
+    Key::key("NodeHostName", 5, "The host name that is shown; one for each node", |o, v| set(&mut o.overrides.host_name, words_of(v)?.into())),
+    Key::key("Reason", 3, "Why it is out of service", reason),
+    Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; RESUME, UNDRAIN or IDLE to lift those; POWER_DOWN, with no job, or POWER_UP", state),
+    Key::key("Weight", 1, "Lower weights are used first", |o, v| set(&mut o.overrides.weight, number(v)?)),
+];
+
+pub const REFUSED: &[&str] = &["CpuBind", "Gres", "ResumeAfter"];
+
+pub fn main(session: &mut Session, list: &Text, pairs: &[Pair]) -> Result<(), Error> {
+    let result = send(session, list, read(pairs)?);
+    session.unless_refused(update::FAILED, result).map(drop)
+}
+
+pub fn send(session: &mut Session, list: &Text, mut order: NodeOrder) -> Result<(), Error> {
+    order.nodes = match utf8(list)? {
+        "ALL" => ask::nodes(&mut session.client)?.into_iter().map(|view| view.node.name).collect(),
+        list => hostlist::expand(list)?,
+    };
+    if order.nodes.is_empty() {
+        return Err(Refusal::from(RefusalKind::InvalidNode).into());
+    }
+    if order.overrides.address.is_none() && order.overrides.host_name.is_none() {
+        return send_order(session, order);
+    }
+    for order in one_for_each_node(order)? {
+        send_order(session, order)?;
+    }
+    Ok(())
+}
+
+/// `NodeAddr` and `NodeHostName` are lists that go with the list of nodes.
+fn one_for_each_node(mut order: NodeOrder) -> Result<Vec<NodeOrder>, Error> {
+    let nodes = std::mem::take(&mut order.nodes);
+    let addresses = hosts_for("NodeAddr", order.overrides.address.take(), nodes.len())?;
+    let host_names = hosts_for("NodeHostName", order.overrides.host_name.take(), nodes.len())?;
+    let orders = nodes.into_iter().zip(addresses).zip(host_names).map(|((node, address), host_name)| {
+        let overrides = NodeOverrides { address, host_name, ..order.overrides.clone() };
+        NodeOrder { nodes: vec![node], overrides, ..order.clone() }
+    });
+    Ok(orders.collect())
+}
+
+/// An empty list gives every node its own back.
+fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option<String>>, Error> {
+    let Some(list) = list.as_ref().filter(|list| !list.is_empty()) else { return Ok(vec![list; nodes]) };
+    let are_addresses = list.split(',').all(|each| each.parse::<IpAddr>().is_ok());
+    if !are_addresses && list.contains(':') {
+        return Err(Error::failed(format!("{key} takes hosts with no port; a node's port is in its compute.listen")));
+    }
+    let hosts = if are_addresses { list.split(',').map(String::from).collect() } else { hostlist::expand(list)? };
+    if hosts.len() != nodes {
+        return Err(Error::failed(format!(
+            "{key} must have one entry for each node: it has {}, for {nodes}",
+            hosts.len()
+        )));
+    }
+    Ok(hosts.into_iter().map(Some).collect())
+}
+
+pub fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
+    // The jobs of a node that goes down are stopped, and this command may be in one of them.
+    let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
+    let send = || answer!(session.client, request::Kind::NodeOrder(order) => Done);
+    if may_hit { own_job::around(None, send, |_| true) } else { send() }.map(drop)
+}
+
+fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
+    let mut order: NodeOrder = update::read(KEYS, REFUSED, pairs)?;
+    if order.mark.is_some() && order.reason.as_ref().is_none_or(Text::is_empty) {
+        return Err(Error::failed("You must specify a reason when DOWNING or DRAINING a node. Request denied"));
+    }
+    // Scripts for Slurm's clouds give one.
+    if order.power.is_some() && order.reason.take().is_some() {
+        crate::error::say("scontrol", "warning: Reason is not kept: a node that sleeps is still in service");
+    }
+    Ok(order)
+}
+
+fn features(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
+    let names = words_of(value)?.split(',').filter(|name| !name.is_empty());
+    if let Some(name) = names.clone().find(|name| !is_feature(name)) {
+        return Err(ParseError::malformed(name, FEATURE).into());
+    }
+    set(&mut order.overrides.features, FeatureList { names: names.map(str::to_owned).collect() })
+}
+
+/// Scripts often quote it once more than the shell needs.
+fn reason(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
+    match value.as_bytes() {
+        [b'"', inner @ .., b'"'] => set(&mut order.reason, inner.into()),
+        _ => set(&mut order.reason, value.clone()),
+    }
+}
+
+fn state(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
+    let text = utf8(value)?;
+    (order.mark, order.resume, order.power) = match text.to_ascii_uppercase().as_str() {
+        "DRAIN" | "DRAINED" | "DRAINING" => (Some(MarkKind::Drain), false, None),
+        "DOWN" => (Some(MarkKind::Down), false, None),
+        "FAIL" | "FAILING" => (Some(MarkKind::Fail), false, None),
+        "RES" | "RESUME" | "UNDRAIN" | "IDLE" => (None, true, None),
+        // Slurm's three differ only for a node with jobs, and that is refused.
+        "POWER_DOWN" | "POWER_DOWN_ASAP" | "POWER_DOWN_FORCE" => (None, false, Some(PowerState::PoweringDown)),
+        "POWER_UP" => (None, false, Some(PowerState::PoweringUp)),
+        _ => return Err(ParseError::malformed(text, "DRAIN, DOWN, FAIL, RESUME, POWER_DOWN or POWER_UP").into()),
+    };
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(line: &str) -> Result<NodeOrder, String> {
+        read(&update::pairs_of(line)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn taking_a_node_out_of_service_needs_a_reason() {
+        let drain = order("state=drain reason='\"bad disk\"'").unwrap();
+        assert_eq!((drain.mark, drain.reason), (Some(MarkKind::Drain), Some("bad disk".into())));
+        assert!(order("State=DOWN Reason=").unwrap_err().contains("must specify a reason"));
+        assert!(order("State=Resume").unwrap().resume);
+        assert_eq!(order("State=power_down").unwrap().power, Some(PowerState::PoweringDown));
+        assert_eq!(order("State=power_down_force Reason=idle").unwrap(), order("State=power_down").unwrap());
+    }
+
+    #[test]
+    fn a_list_of_addresses_goes_with_the_list_of_nodes() {
+        let addresses = |line: &str| {
+            let order = NodeOrder { nodes: vec!["n1".into(), "n2".into()], ..order(line).unwrap() };
+            let orders = one_for_each_node(order).map_err(|error| error.to_string())?;
+            Ok::<_, String>(Vec::from_iter(orders.iter().map(|order| order.overrides.address().to_owned())))
+        };
+        assert_eq!(addresses("NodeAddr=10.0.0.[7-8]").unwrap(), ["10.0.0.7", "10.0.0.8"]);
+        assert_eq!(addresses("NodeAddr=fd00::1,fd00::2").unwrap(), ["fd00::1", "fd00::2"]);
+        assert!(addresses("NodeAddr=10.0.0.7").unwrap_err().contains("one entry for each node: it has 1, for 2"));
+    }
+
+    #[test]
+    fn states_and_features_that_cannot_be_are_refused() {
+        assert!(order("State=FUTURE").unwrap_err().starts_with("Invalid State value: `FUTURE`"));
+        assert!(order("Features='a,b c'").unwrap_err().starts_with("Invalid Features value: `b c`"));
+    }
+}

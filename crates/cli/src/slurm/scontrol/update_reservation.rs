@@ -1,0 +1,291 @@
+//! `scontrol create reservation` and `update ReservationName=`. The controller is sent the reservation as it is to be.
+
+use model::grammar::constraint::Constraint;
+use model::grammar::date::Towards;
+use model::site_order::Kind;
+use model::{ParseError, RefusalKind, Reservation, ReservationFlag, ReservationOrder, Text, Time, TimeLimit};
+
+use super::draft::{self, Draft, Sign, lower_name};
+use super::session::Session;
+use super::site;
+use super::update::{self, Pair, count, set, words_of};
+use crate::getopt::utf8;
+use crate::slurm::keywords::abbreviates;
+use crate::slurm::reservations;
+use crate::{Error, ask, names, times};
+
+/// How long ago a new reservation may have started, as in Slurm: clocks differ, and people type slowly.
+const LATENESS_SECONDS: u64 = 600;
+
+#[derive(Default)]
+pub struct Change {
+    order: ReservationOrder,
+    start: Option<Time>,
+    end: Option<Time>,
+    duration: Option<(Option<Sign>, TimeLimit)>,
+    names_nodes: bool,
+}
+
+type Key = update::Key<Draft<Change>>;
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    Key::key("Accounts", 1, "The accounts that may use it; -NAME may not", |d, v| {
+        let it = &mut d.it.order.reservation;
+        access([&mut it.accounts, &mut it.denied_accounts], d.sign.take(), v, lower_name)
+    }),
+    Key::key("Duration", 1, "How long it lasts, or UNLIMITED; += and -= change that", duration),
+    Key::key("EndTime", 1, "When it ends", |d, v| set(&mut d.it.end, date(v)?)),
+    Key::key("Features", 2, "As --constraint, for the nodes that NodeCnt chooses", |d, v| {
+        utf8(v)?.parse::<Constraint>()?;
+        set(&mut d.it.order.constraint, utf8(v)?.into())
+    }),
+    Key::key("Flags", 2, "Adds MAINT, OVERLAP, IGNORE_JOBS, DAILY or WEEKLY; -= takes them off", flags),
+    Key::key("Groups", 1, "The groups that may use it", |d, v| {
+        draft::edit(&mut d.it.order.reservation.groups, d.sign.take(), draft::items(v, names::gid)?);
+        Ok(())
+    }),
+    Key::key("NodeCnt", 5, "How many nodes to choose", |d, v| set(&mut d.it.order.node_count, count(v)?)),
+    Key::key("NodeCount", 6, "The same as NodeCnt", |d, v| set(&mut d.it.order.node_count, count(v)?)),
+    Key::key("Nodes", 5, "Its nodes, or ALL", nodes),
+    Key::key("PartitionName", 1, "Where its nodes are chosen; with no count, all of them", |d, v| {
+        set(&mut d.it.order.reservation.partition, draft::name(utf8(v)?)?)
+    }),
+    Key::key("StartTime", 1, "When it starts", |d, v| set(&mut d.it.start, date(v)?)),
+    Key::key("Users", 1, "The users who may use it; -NAME may not", |d, v| {
+        let it = &mut d.it.order.reservation;
+        access([&mut it.users, &mut it.denied_users], d.sign.take(), v, names::uid)
+    }),
+];
+
+pub const REFUSED: &[&str] =
+    &["BurstBuffer", "Comment", "CoreCnt", "Licenses", "MaxStartDelay", "Skip", "TRES", "Watts"];
+
+pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Result<(), Error> {
+    let name = name.filter(|name| !name.is_empty()).map(|name| draft::label(utf8(name)?)).transpose()?;
+    let cluster = ask::cluster(&mut session.client)?;
+    let mut order = new(name.unwrap_or_default(), pairs, cluster.now)
+        .map_err(|error| Error::failed(format!("{error}.  No reservation created.")))?;
+    if order.node_count.is_some() && order.reservation.partition.is_none() {
+        order.reservation.partition = cluster.policy.partitions.into_iter().find(|one| one.default).map(|one| one.name);
+    }
+    let result = site::send(session, Kind::CreateReservation(order));
+    match session.unless_refused("Error creating the reservation", result)?.flatten() {
+        Some(name) => session.note(format_args!("Reservation created: {}", Text::from(name))),
+        None => Ok(()),
+    }
+}
+
+pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
+    const FAILED: &str = "Error updating the reservation";
+    update::expect_some(pairs)?;
+    let cluster = ask::cluster(&mut session.client)?;
+    let Some(reservation) = cluster.reservations.into_iter().find(|one| one.name.as_bytes() == name.as_bytes()) else {
+        return session.fail(format!("{FAILED}: {}", RefusalKind::InvalidReservation));
+    };
+    let order = changed(reservation, pairs, cluster.now)
+        .map_err(|error| Error::failed(format!("{error}.  No reservation update.")))?;
+    let result = site::send(session, Kind::UpdateReservation(order));
+    session.unless_refused(FAILED, result)?.map_or(Ok(()), |_| session.note("Reservation updated."))
+}
+
+fn new(name: String, pairs: &[Pair], now: Time) -> Result<ReservationOrder, Error> {
+    let mut change = read(Reservation { name, ..Reservation::default() }, pairs)?;
+    let start = change.start.ok_or_else(|| Error::failed("A start time must be given"))?;
+    if change.end.is_none() && !matches!(change.duration, Some((None, _))) {
+        return Err(Error::failed("An end time or duration must be given"));
+    }
+    let order = &mut change.order;
+    if order.reservation.nodes.is_empty() && order.node_count.is_none() && !order.all_nodes {
+        order.reservation.partition.as_ref().ok_or_else(|| Error::failed("Nodes or NodeCnt must be specified"))?;
+        order.all_nodes = true;
+    }
+    let lists = [reservations::accounts, reservations::users, reservations::groups].map(|of| of(&order.reservation));
+    let first = lists.iter().flat_map(|list| list.split(',')).map(|name| name.trim_start_matches('-'));
+    order.stem = first.filter_map(|name| draft::name(name).ok()).next().unwrap_or_else(|| "resv".into());
+    order.reservation.start = start;
+    conclude(change, now)
+}
+
+fn changed(reservation: Reservation, pairs: &[Pair], now: Time) -> Result<ReservationOrder, Error> {
+    let (start, is_active) = (reservation.start, reservations::is_active(&reservation, now));
+    let mut change = read(reservation, pairs)?;
+    change.start.take_if(|given| given.seconds() == start.seconds());
+    if is_active && change.start.is_some() {
+        return Err(Error::failed("Reservation already started, so its StartTime stays"));
+    }
+    conclude(change, now)
+}
+
+fn read(reservation: Reservation, pairs: &[Pair]) -> Result<Change, Error> {
+    let order = ReservationOrder { reservation, ..ReservationOrder::default() };
+    draft::read(Change { order, ..Change::default() }, KEYS, REFUSED, pairs)
+}
+
+/// Works out what several keys bear on, so that their order does not matter.
+fn conclude(change: Change, now: Time) -> Result<ReservationOrder, Error> {
+    let Change { mut order, start, end, duration, names_nodes } = change;
+    let it = &mut order.reservation;
+    let length = (it.end != Time::NEVER).then(|| it.end.seconds_since(it.start));
+    if let Some(start) = start.filter(|start| start.plus_seconds(LATENESS_SECONDS) < now) {
+        return Err(Error::failed(format!("Invalid time specified: {} is past", times::show(start))));
+    }
+    it.start = start.unwrap_or(it.start);
+    let lasting = |seconds: Option<u64>| seconds.map_or(Time::NEVER, |seconds| it.start.plus_seconds(seconds));
+    it.end = match (end, duration.map(|(sign, by)| (sign, by.seconds()))) {
+        (Some(end), Some((None, seconds))) if end.seconds() == lasting(seconds).seconds() => end,
+        (Some(_), Some(_)) => return Err(Error::failed("StartTime + Duration does not equal EndTime")),
+        (Some(end), None) => end,
+        (None, None) if start.is_none() => it.end,
+        (None, None) => lasting(length),
+        (None, Some((None, seconds))) => lasting(seconds),
+        (None, Some((Some(Sign::Plus), by))) => lasting(length.zip(by).map(|(length, by)| length.saturating_add(by))),
+        (None, Some((Some(Sign::Minus), by))) => {
+            let (length, by) = length.zip(by).ok_or_else(|| Error::failed("Duration-= needs two finite times"))?;
+            lasting(Some(length.saturating_sub(by)))
+        }
+    };
+    if it.end <= it.start {
+        return Err(Error::failed("Invalid time specified: it would not end after its start"));
+    }
+    if [reservations::users, reservations::groups, reservations::accounts].iter().all(|of| of(it).is_empty()) {
+        return Err(Error::failed("Either Users/Groups and/or Accounts must be specified"));
+    }
+    match order.node_count {
+        Some(_) if names_nodes => return Err(Error::failed("Give Nodes or NodeCnt, and not both")),
+        Some(_) => {
+            it.flags.retain(|flag| ![ReservationFlag::SpecificNodes, ReservationFlag::AllNodes].contains(flag));
+        }
+        None if order.constraint.is_some() => return Err(Error::failed("Features chooses nodes only with NodeCnt")),
+        None => {}
+    }
+    Ok(order)
+}
+
+fn date(value: &Text) -> Result<Time, Error> {
+    Ok(times::parse(utf8(value)?, Towards::Future)?)
+}
+
+fn duration(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
+    let text = utf8(value)?.trim();
+    // To a time limit, zero is no limit.
+    if model::grammar::duration::seconds(text) == Ok(0) {
+        return Err(ParseError::malformed(text, "a time above zero, or UNLIMITED").into());
+    }
+    set(&mut draft.it.duration, (draft.sign.take(), text.parse()?))
+}
+
+/// The lists are of those who may use it, and of those who may not. As in Slurm, `=+a,-b` changes a list of the first
+/// kind that is there: taking `-b` for a denial would let everybody else in.
+fn access<T: Ord + Clone>(
+    [allowed, denied]: [&mut Vec<T>; 2],
+    sign: Option<Sign>,
+    value: &Text,
+    read: fn(&str) -> Result<T, Error>,
+) -> Result<(), Error> {
+    let items = draft::items(value, |item| {
+        Ok((item.chars().next().filter(|first| "+-".contains(*first)), read(item.trim_start_matches(['+', '-']))?))
+    })?;
+    let [plain, minus] = [false, true].map(|is_minus| {
+        items.iter().filter(|item| (item.0 == Some('-')) == is_minus).map(|item| item.1.clone()).collect::<Vec<_>>()
+    });
+    if sign.is_none() && !allowed.is_empty() && !items.is_empty() && items.iter().all(|item| item.0.is_some()) {
+        draft::edit(allowed, Some(Sign::Plus), plain);
+        draft::edit(allowed, Some(Sign::Minus), minus);
+    } else {
+        draft::edit(allowed, sign, plain);
+        draft::edit(denied, sign, minus);
+    }
+    Ok(())
+}
+
+fn nodes(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
+    let (sign, order) = (draft.sign.take(), &mut draft.it.order);
+    let it = &mut order.reservation;
+    draft.it.names_nodes = true;
+    order.all_nodes = sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL");
+    draft::edit(&mut it.flags, Some(Sign::Plus), vec![ReservationFlag::SpecificNodes]);
+    // The controller puts this back where it holds.
+    draft::edit(&mut it.flags, Some(Sign::Minus), vec![ReservationFlag::AllNodes]);
+    if order.all_nodes {
+        return update::put(&mut it.nodes, Vec::new());
+    }
+    draft::edit_nodes(&mut it.nodes, sign, value)?;
+    if it.nodes.is_empty() {
+        return Err(ParseError::malformed(words_of(value)?, "a list that leaves it a node").into());
+    }
+    Ok(())
+}
+
+fn flags(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
+    use ReservationFlag::{Daily, IgnoreJobs, Maintenance, Overlap, Weekly};
+    const FLAGS: [(&str, usize, ReservationFlag); 5] = [
+        ("MAINTENANCE", 3, Maintenance),
+        ("OVERLAP", 1, Overlap),
+        ("IGNORE_JOBS", 1, IgnoreJobs),
+        ("DAILY", 1, Daily),
+        ("WEEKLY", 5, Weekly),
+    ];
+    let given = draft.sign.take().unwrap_or(Sign::Plus);
+    let flags = draft::items(value, |item| {
+        let word = Text::from(item.trim_start_matches(['+', '-']));
+        let found = FLAGS.iter().find(|(name, shortest, _)| abbreviates(&word, name, *shortest));
+        let unknown = || ParseError::malformed(item, "MAINT, OVERLAP, IGNORE_JOBS, DAILY or WEEKLY");
+        Ok((if item.starts_with('-') { Sign::Minus } else { given }, found.ok_or_else(unknown)?.2))
+    })?;
+    for (sign, flag) in flags {
+        draft::edit(&mut draft.it.order.reservation.flags, Some(sign), vec![flag]);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Uid;
+
+    use super::*;
+
+    /// Of one from minute 10 to minute 20, at minute `now`.
+    fn change(line: &str, now: i64) -> Result<ReservationOrder, String> {
+        let reservation = Reservation {
+            start: Time(600_000),
+            end: Time(1_200_000),
+            nodes: vec!["n1".into(), "n2".into()],
+            users: vec![Uid(70_001)],
+            flags: vec![ReservationFlag::SpecificNodes, ReservationFlag::Daily],
+            ..Reservation::default()
+        };
+        changed(reservation, &update::pairs_of(line), Time(now * 60_000)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_new_start_keeps_the_length_and_a_signed_duration_changes_it() {
+        let minutes =
+            |line| change(line, 0).map(|order| order.reservation).map(|it| it.end.seconds_since(it.start) / 60);
+        assert_eq!(
+            ["start=2031-01-01", "duration+=5", "duration-=4", "duration=1h"].map(minutes),
+            [10, 15, 6, 60].map(Ok)
+        );
+        assert_eq!(change("duration=infinite", 0).unwrap().reservation.end, Time::NEVER);
+        for line in ["duration-=10", "duration=0", "duration=1 end=2031-01-01"] {
+            assert!(minutes(line).is_err(), "{line}");
+        }
+        assert!(change("start=2031-01-01", 15).unwrap_err().contains("already started"));
+    }
+
+    #[test]
+    fn a_minus_takes_a_user_off_the_list_and_denies_only_where_there_is_none() {
+        let users = |line| change(line, 0).map(|order| (order.reservation.users, order.reservation.denied_users));
+        assert_eq!(users("users+=70002 users-=70001").unwrap(), (vec![Uid(70_002)], vec![]));
+        assert_eq!(users("users=+70002,-70001").unwrap(), (vec![Uid(70_002)], vec![]));
+        assert_eq!(users("users= users=-70001").unwrap(), (vec![], vec![Uid(70_001)]));
+        assert!(users("users-=70001").unwrap_err().contains("must be specified"));
+    }
+
+    #[test]
+    fn a_count_leaves_the_choice_of_nodes_to_the_controller() {
+        let order = change("nodecnt=1 flags=maint,-daily", 0).unwrap();
+        assert_eq!((order.node_count, order.reservation.flags), (Some(1), vec![ReservationFlag::Maintenance]));
+        assert!(change("flags=weekday", 0).is_err() && change("nodes-=n[1-2]", 0).is_err());
+    }
+}

@@ -1,0 +1,67 @@
+//! `sinfo`: the partitions, and their nodes gathered into lines.
+
+mod fields;
+mod json;
+mod lines;
+mod options;
+mod reservations;
+mod states;
+
+use model::Text;
+use wire::client::Client;
+
+use self::fields::NODES;
+use self::options::Options;
+use crate::command::Command;
+use crate::slurm::json::{dump, site};
+use crate::slurm::report;
+use crate::table::{Layout, Order};
+use crate::{Error, ask, getopt};
+
+const NAME: &str = "sinfo";
+
+pub const COMMAND: Command = Command {
+    name: NAME,
+    about: "Show the partitions and the state of their nodes",
+    usage: "[OPTIONS]",
+    options: || getopt::rows(options::TABLE),
+    lists: || vec![("Fields", NODES.list())],
+    main,
+};
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let options = Options::parse(words)?;
+    let order = Order::parse(&NODES, &options.sort())?;
+    let mut chosen = options.format.as_ref().map(|format| report::layout(NAME, &NODES, format)).transpose()?;
+    let mut client = Client::default();
+    options.report.run(|out| {
+        let mut cluster = ask::cluster(&mut client)?;
+        options.report.check(NAME, &cluster.policy.cluster)?;
+        options.hide(&mut cluster.policy);
+        if options.reservations {
+            let listed: Vec<_> = cluster.reservations.iter().filter(|one| options.wants_reservation(one)).collect();
+            if options.json {
+                let nodes = ask::nodes(&mut client)?;
+                dump(out, "reservations", listed.iter().map(|one| site::reservation(one, &nodes)), &cluster)?;
+            } else {
+                reservations::table(out, &listed, cluster.now, !options.report.no_header)?;
+            }
+            return Ok(0);
+        }
+        let policy = &cluster.policy;
+        let nodes = ask::nodes(&mut client)?;
+        let layout = match &mut chosen {
+            Some(layout) => layout,
+            None => &mut Layout::parse(&NODES, &options.default_format(&policy.partitions, &nodes))?,
+        };
+        if options.json {
+            let lines = lines::gather(policy.partitions.clone(), nodes.clone(), &options, layout);
+            dump(out, "sinfo", lines.iter().map(|line| json::record(line, &nodes, &policy.cluster)), &cluster)?;
+            return Ok(0);
+        }
+        options.report.open(out, &policy.cluster, layout)?;
+        let lines = lines::gather(cluster.policy.partitions, nodes, &options, layout);
+        order.sort(lines).iter().try_for_each(|line| layout.row(out, line))?;
+        Ok(0)
+    })
+}

@@ -1,0 +1,155 @@
+//! `srun`: runs tasks as a step of the job that it is in, or of a job of its own.
+
+mod enclosing;
+
+use std::io::Write;
+use std::time::Duration;
+
+use model::{JobId, RefusalKind, Resources, StepSpec, Text, limits};
+use wire::r#await::Until;
+use wire::client::{self, Client};
+use wire::{Await, Grant, Parcel, StepRequest, request};
+
+use self::enclosing::Enclosing;
+use crate::Error;
+use crate::ask::answer;
+use crate::command::Command;
+use crate::error::say;
+use crate::slurm::streams::{self, plan};
+use crate::submit::allocation::{self, Allocation};
+use crate::submit::options::Options;
+use crate::submit::reader::Reader;
+use crate::submit::watch::{self, Watch};
+use crate::submit::{Front, binding, context, job, script, table};
+
+pub const COMMAND: Command = Command {
+    name: "srun",
+    about: "Run tasks, in a job of their own or as a step of the job that srun is in",
+    usage: "[OPTIONS] PROGRAM [ARGUMENTS]",
+    options: || table::rows(Front::Srun),
+    lists: Vec::new,
+    main: |words| Front::Srun.conclude(main(words)),
+};
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let (table, submit_line) = (table::of(Front::Srun), context::submit_line(Front::Srun, &words));
+    let (reader, argv) = Reader::new(Front::Srun, &table, words)?;
+    let mut client = Client::default();
+    // A forecast is always for a new job.
+    let makes_step = !argv.is_empty() && reader.given("test-only").is_none();
+    let enclosing = if makes_step { Enclosing::find(&mut client, reader.given("jobid"))? } else { None };
+    let inherited = |name: &str, value: &Text| enclosing.as_ref().is_some_and(|job| job.has_set(name, value));
+    let mut options = reader.finish(enclosing.is_some(), inherited)?;
+    if options.list_mpi {
+        let types: String = binding::MPI_TYPES.iter().map(|name| format!("\t{name}\n")).collect();
+        write!(std::io::stdout(), "MPI plugin types are...\n{types}")?;
+        return Ok(0);
+    }
+    let program = argv.first().ok_or_else(|| Error::failed("No command given to execute."))?;
+    let name = options.name.clone().unwrap_or_else(|| context::name_after(program));
+    options.invocation.argv.clone_from(&argv);
+    if options.multi_prog {
+        read_plan(&mut options)?;
+    }
+    options.settle()?;
+    // A step can do without a current folder, as it has its job's.
+    options.invocation.work_dir = match &options.chdir {
+        Some(folder) => Some(context::absolute(folder)?),
+        None => context::current_folder().ok().map(Text::from),
+    };
+    options.invocation.quiet = options.quiet;
+    let parcel = options.pack(None)?;
+    let mut spec = StepSpec { name: name.clone(), submit_line: Some(submit_line.clone()), ..options.step.clone() };
+    spec.resources = options.resources.clone();
+    let exclusive = std::mem::take(&mut spec.resources.exclusive);
+
+    if let Some(Enclosing { id, .. }) = enclosing {
+        spec.exact = !options.whole && (spec.exact || exclusive || spec.resources.cpus_per_task.is_some());
+        options.tell_warnings();
+        let grant = create_step(client, &options, id, spec, parcel)?;
+        let tether = Watch::start(Await { step: Some(grant.step.id), tether: true, ..watch::until(id, Until::Over) })?;
+        return run(&options, &grant, &argv, tether);
+    }
+    (options.job.command, options.job.submit_line) = (Some(program.clone()), Some(submit_line));
+    let submit = job::describe(&mut client, &mut options, name, None)?;
+    if options.test_only {
+        return job::forecast(&mut client, &options, submit);
+    }
+    let allocation = Allocation::obtain(&mut client, &options, submit)?;
+    // The job was made to measure, and the step fills it.
+    spec.resources = Resources { cpus_per_task: spec.resources.cpus_per_task, ..Resources::default() };
+    let grant = create_step(client, &options, allocation.job, spec, parcel)
+        .inspect_err(|_| allocation.cancel(&mut Client::default()))?;
+    run(&options, &grant, &argv, allocation.tether)
+}
+
+fn read_plan(options: &mut Options) -> Result<(), Error> {
+    let path = options.invocation.argv.remove(0);
+    let file = script::read_file(path.as_path(), limits::INVOCATION_BYTES)
+        .and_then(crate::encoding::plain)
+        .map_err(|error| Error::failed(format!("Unable to open the --multi-prog file {path}: {error}")))?;
+    let (programs, implied) = plan::parse(&file)?;
+    let resources = &mut options.resources;
+    resources.tasks = resources.tasks.or(implied.filter(|_| resources.tasks_per_node.is_none()));
+    resources.tasks.map_or(Ok(()), |tasks| plan::check(&programs, tasks))?;
+    options.invocation.programs = programs;
+    Ok(())
+}
+
+fn create_step(
+    mut client: Client,
+    options: &Options,
+    job: JobId,
+    spec: StepSpec,
+    parcel: Parcel,
+) -> Result<Grant, Error> {
+    let opening = format!("Unable to create step for job {job}");
+    let is_busy = |error: &Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
+    let request = StepRequest { token: wire::random::token()?, job, spec, parcel, wait: false };
+    let granted = match answer!(client, request::Kind::Step(request.clone()) => Granted) {
+        Err(error) if is_busy(&error) && options.immediate.is_none_or(|seconds| seconds > 1) => {
+            let busy = RefusalKind::NodesBusy;
+            options.tell(format_args!("Job {job} step creation temporarily disabled, retrying ({busy})"));
+            let mut client = client.with_patience(options.immediate.map(|seconds| Duration::from_secs(seconds.into())));
+            match answer!(client, request::Kind::Step(StepRequest { wait: true, ..request }) => Granted) {
+                Err(Error::Cluster(client::Error::Unanswered { .. } | client::Error::Unreachable { .. })) => Err(error),
+                granted => granted.inspect(|_| options.tell(format_args!("Step created for job {job}"))),
+            }
+        }
+        granted => granted,
+    };
+    granted.map_err(|error| match is_busy(&error) {
+        true => allocation::busy(&opening, error),
+        false => Error::failed(format!("{opening}: {error}")),
+    })
+}
+
+/// On an error the tether ends the step, as srun exits.
+fn run(options: &Options, grant: &Grant, argv: &[Text], tether: Watch) -> Result<u8, Error> {
+    if options.multi_prog {
+        plan::check(&options.invocation.programs, grant.step.task_count())?;
+    }
+    run_here("--prolog", options.prolog.as_ref(), grant, argv);
+    let status = streams::relay(grant, &options.invocation).map_err(|error| match error {
+        Error::Cluster(cause) => Error::failed(cause),
+        other => other,
+    })?;
+    // The tasks' status is known, and stands even if the record cannot be read.
+    let _ = tether.join();
+    run_here("--epilog", options.epilog.as_ref(), grant, argv);
+    Ok(status)
+}
+
+/// As in Slurm, it gets the step's command line as its arguments, and its failure does not stop the step.
+fn run_here(option: &str, program: Option<&Text>, grant: &Grant, argv: &[Text]) {
+    let Some(program) = program else { return };
+    crate::sys::heed_children();
+    let mut command = std::process::Command::new(program.as_os_str());
+    command.args(argv.iter().map(Text::as_os_str));
+    command.env("SLURM_JOB_ID", grant.job.id.to_string()).env("SLURM_STEP_ID", grant.step.id.to_string());
+    match command.status() {
+        Ok(status) if status.success() => {}
+        Ok(status) => say("srun", format_args!("error: {option} {program}: {status}")),
+        Err(error) => say("srun", format_args!("error: {option} {program}: {error}")),
+    }
+}

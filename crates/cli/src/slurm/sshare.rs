@@ -1,0 +1,227 @@
+//! `sshare`: each association's shares, usage and fair-share factor, as the scheduler has them.
+
+use std::io::{self, BufWriter, Write};
+
+use model::grammar::is_same_label;
+use model::{Standing, Text, Tres};
+use wire::client::Client;
+use wire::{RosterQuery, StandingPage, request};
+
+use crate::ask::answer;
+use crate::associations::{self, Book};
+use crate::command::Command;
+use crate::getopt::Takes::{Nothing, Value};
+use crate::getopt::{self, Opt};
+use crate::slurm::report::{Report, add, items, set};
+use crate::slurm::sacct::fields::Kind::{self, Number, Word};
+use crate::slurm::sacct::table::{Form, print_names};
+use crate::slurm::sacctmgr::STANDARD_TRES;
+use crate::slurm::sacctmgr::sheet::{self, Column, Indents};
+use crate::{Error, names, repeats};
+
+const NAME: &str = "sshare";
+
+pub const COMMAND: Command = Command {
+    name: NAME,
+    about: "Show the shares, usage and fair-share factors of accounts and users",
+    usage: "[OPTIONS]",
+    options: || getopt::rows(OPTIONS),
+    lists: || vec![("Fields", FIELDS.iter().map(|field| (field.names[0].into(), field.help.into())).collect())],
+    main,
+};
+
+#[derive(Default)]
+struct Options {
+    form: Form,
+    report: Report,
+    accounts: Vec<String>,
+    users: Vec<String>,
+    all: bool,
+    only_users: bool,
+    long: bool,
+    partitions: bool,
+    format: Option<String>,
+    help_format: bool,
+}
+
+type O = Opt<Options>;
+
+const NO_DUMP: &str = "use --parsable2 with --format";
+
+#[rustfmt::skip]
+const OPTIONS: &[O] = &[
+    O::new(&["accounts"], Value("NAMES"), "Only these accounts", |o, v| items(v).map(|all| o.accounts.extend(all))).short(b'A'),
+    O::new(&["all"], Nothing, "Every user, not only the caller", set!(all)).short(b'a'),
+    O::new(&["clusters", "cluster"], Value("NAMES"), "Fail unless this is the cluster", add!(report.clusters, |v| items(v)?))
+        .short(b'M'),
+    O::new(&["format"], Value("FIELDS"), "The fields, each with an optional %WIDTH", |o, v| repeats::append_words(&mut o.format, v))
+        .short(b'o'),
+    O::HELP,
+    O::new(&["helpformat"], Nothing, "List the fields", set!(help_format)).short(b'e'),
+    O::refused(&["json"], Nothing, NO_DUMP),
+    O::new(&["long"], Nothing, "More fields", set!(long)).short(b'l'),
+    O::new(&["noheader"], Nothing, "Leave out the header", set!(form.no_header)).short(b'n'),
+    O::new(&[], Nothing, "As --noheader", set!(form.no_header)).short(b'h'),
+    O::new(&["parsable"], Nothing, "End each field with |", set!(form.parsable, |_v| Some(true))).short(b'p'),
+    O::new(&["parsable2"], Nothing, "Put | between fields", set!(form.parsable, |_v| Some(false))).short(b'P'),
+    O::new(&["partition"], Nothing, "Show the partition of an association that is for one", set!(partitions)).short(b'm'),
+    O::new(&["users"], Value("NAMES"), "These users, not the caller", |o, v| items(v).map(|all| o.users.extend(all))).short(b'u'),
+    O::new(&["Users"], Nothing, "Leave out the accounts' own lines", set!(only_users)).short(b'U'),
+    O::warns(&["verbose"], Nothing, "there is no more to say").short(b'v'),
+    O::VERSION,
+    O::refused(&["yaml"], Nothing, NO_DUMP),
+];
+
+struct Row<'a> {
+    standing: &'a Standing,
+    indent: usize,
+    cluster: &'a str,
+    id: Option<u32>,
+}
+
+impl Row<'_> {
+    /// The top has no siblings to be compared with.
+    fn unless_top(&self, value: String) -> String {
+        if self.standing.depth == 0 { String::new() } else { value }
+    }
+}
+
+struct Field {
+    names: &'static [&'static str],
+    width: i32,
+    kind: Kind,
+    help: &'static str,
+    read: fn(&Row<'_>) -> String,
+}
+
+const fn field(
+    names: &'static [&'static str],
+    width: i32,
+    kind: Kind,
+    help: &'static str,
+    read: fn(&Row<'_>) -> String,
+) -> Field {
+    Field { names, width, kind, help, read }
+}
+
+#[rustfmt::skip]
+const FIELDS: &[Field] = &[
+    field(&["Account"], -20, Word, "The account, indented by its depth", |r| " ".repeat(r.indent) + &r.standing.key.account),
+    field(&["Budget"], 12, Number, "The money for each calendar month", |r| or_empty(r.standing.budget)),
+    field(&["Cluster"], 10, Word, "The cluster", |r| r.cluster.into()),
+    field(&["EffectvUsage"], 13, Number, "Its part of its parent's usage", |r| decimal(r.standing.effective_usage)),
+    field(&["FairShare"], 10, Number, "A user's factor in priorities", |r| or_empty(r.standing.fair_share.map(decimal))),
+    field(&["GrpTRESMins"], 30, Word, "The limit of that name", |r| listed(r.standing.allowed_minutes.iter())),
+    field(&["GrpTRESRaw"], 30, Word, "Resource-minutes used, less decay", |r| with_zeros(&r.standing.used_minutes)),
+    field(&["ID"], 6, Number, "The association's id", |r| or_empty(r.id)),
+    field(&["LevelFS"], 10, Number, "NormShares over EffectvUsage, which orders siblings", |r| {
+        r.unless_top(or_empty(r.standing.shares.map(|_| decimal(r.standing.level_fair_share))))
+    }),
+    field(&["NormShares"], 11, Number, "Its part of its siblings' shares", |r| decimal(r.standing.norm_shares)),
+    field(&["NormUsage"], 11, Number, "Its part of the cluster's usage", |r| r.unless_top(decimal(r.standing.norm_usage))),
+    field(&["Partition"], 12, Word, "Of an association that is for one alone", |r| r.standing.key.partition().into()),
+    field(&["RawShares"], 10, Number, "Its shares, or `parent`", |r| {
+        r.unless_top(r.standing.shares.map_or("parent".into(), |shares| shares.to_string()))
+    }),
+    field(&["RawUsage"], 11, Number, "Billing-seconds used, less decay", |r| (r.standing.raw_usage as u64).to_string()),
+    field(&["Spent"], 12, Number, "The money that its jobs have cost this month", |r| r.standing.spent.to_string()),
+    field(&["TRESRunMins"], 30, Word, "Resource-minutes left to running jobs", |r| with_zeros(&r.standing.running_minutes)),
+    field(&["User"], 10, Word, "The user", |r| or_empty(r.standing.key.user.as_ref().map(associations::name))),
+];
+
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn decimal(number: f64) -> String {
+    format!("{number:.6}")
+}
+
+/// In the order of Slurm's ids.
+fn listed<'t>(amounts: impl Iterator<Item = &'t Tres>) -> String {
+    let mut amounts: Vec<&Tres> = amounts.collect();
+    amounts.sort_by_key(|tres| STANDARD_TRES.iter().position(|name| *name == tres.name).unwrap_or(usize::MAX));
+    amounts.iter().map(|tres| format!("{}={}", tres.name, tres.count)).collect::<Vec<_>>().join(",")
+}
+
+/// Scripts pick these apart by position.
+fn with_zeros(amounts: &[Tres]) -> String {
+    let absent = STANDARD_TRES.into_iter().filter(|name| amounts.iter().all(|tres| tres.name != *name));
+    let zeros: Vec<Tres> = absent.map(|name| Tres { name: name.into(), count: 0 }).collect();
+    listed(amounts.iter().chain(&zeros))
+}
+
+fn main(words: Vec<Text>) -> Result<u8, Error> {
+    let mut options = Options::default();
+    if let Some(word) = getopt::parse(NAME, OPTIONS, &mut options, words)?.first() {
+        return Err(Error::failed(format!("Unrecognized option: {word}")));
+    }
+    if options.help_format {
+        return print_names(FIELDS.iter().map(|field| field.names[0]));
+    }
+    let columns = sheet::columns(&options.format(), |name| {
+        let invalid = || Error::failed(format!("Invalid field requested: \"{}\"", Text::from(name).clipped(80)));
+        let field = sheet::choose(FIELDS, name, |field| field.names).ok_or_else(invalid)?;
+        Ok(Column { title: field.names[0], width: field.width, kind: field.kind, field: field.read })
+    })?;
+    let mut client = Client::default();
+    let StandingPage { mut standings, cluster, .. } = fetch(&mut client)?;
+    options.report.check(NAME, &cluster)?;
+    // The controller has each account's users in order of uid.
+    for users in standings.chunk_by_mut(|left, right| left.key.user.is_some() && right.key.user.is_some()) {
+        users.sort_by_cached_key(|standing| standing.key.user.as_ref().map(associations::name));
+    }
+    let book = columns.iter().any(|column| column.title == "ID").then(|| Book::read(&mut client)).transpose()?;
+    let (mut rows, mut indents, mut path) = (Vec::new(), Indents::default(), Vec::<&str>::new());
+    for standing in &standings {
+        let key = &standing.key;
+        path.truncate(standing.depth as usize);
+        if options.selects(standing) {
+            let indent = indents.beneath(path.last().copied(), key.user.is_none().then_some(key.account.as_str()));
+            let id = book.as_ref().and_then(|book| Some(book.roster.associations.get(key)?.id));
+            rows.push(Row { standing, indent, cluster: &cluster, id });
+        }
+        path.push(&key.account);
+    }
+    let mut out = BufWriter::new(io::stdout().lock());
+    if !options.report.clusters.is_empty() {
+        writeln!(out, "CLUSTER: {cluster}")?;
+    }
+    sheet::write(&mut out, &options.form, &columns, &rows, |read, row| read(row))?;
+    Ok(out.flush().map(|()| 0)?)
+}
+
+fn fetch(client: &mut Client) -> Result<StandingPage, Error> {
+    let mut all: StandingPage = answer!(client, request::Kind::Standings(RosterQuery { skip: 0 }) => Standings)?;
+    while let Some(skip) = all.next {
+        let page = answer!(client, request::Kind::Standings(RosterQuery { skip }) => Standings)?;
+        all.standings.extend(page.standings);
+        all.next = page.next;
+    }
+    Ok(all)
+}
+
+impl Options {
+    fn format(&self) -> String {
+        let partition = if self.partitions { "Partition" } else { "" };
+        let rest = if self.long {
+            "NormUsage,EffectvUsage,FairShare,LevelFS,GrpTRESMins,TRESRunMins"
+        } else {
+            "EffectvUsage,FairShare"
+        };
+        self.format.clone().unwrap_or_else(|| format!("Account,User,{partition},RawShares,NormShares,RawUsage,{rest}"))
+    }
+
+    fn selects(&self, standing: &Standing) -> bool {
+        let is_among = |names: &[String], name: &str| names.iter().any(|each| is_same_label(each, name));
+        let is_wanted = match &standing.key.user {
+            None => !self.only_users,
+            Some(_) if self.all => true,
+            Some(person) if self.users.is_empty() => person.uid == Some(names::me()),
+            Some(person) => {
+                is_among(&self.users, &associations::name(person)) || is_among(&self.users, &or_empty(person.uid))
+            }
+        };
+        is_wanted && (self.accounts.is_empty() || is_among(&self.accounts, &standing.key.account))
+    }
+}

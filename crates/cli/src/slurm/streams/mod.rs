@@ -1,0 +1,35 @@
+//! srun's end of a step: the tasks' input and output, signals, the terminal, and the exit status.
+//!
+//! One loop, in `session`, serves every node without ever blocking. Whatever may block has a thread of its own and
+//! reports to that loop: attaching, reading the input, writing the output, and asking the controller.
+
+mod errands;
+mod events;
+mod input;
+mod node;
+mod output;
+pub mod plan;
+mod roll;
+mod session;
+mod verdicts;
+
+use wire::{Grant, Invocation};
+
+use crate::Error;
+use session::{Role, Session};
+
+/// Relays everything until each task has ended and its output is written, and returns srun's exit status.
+///
+/// The tasks start once this has attached. It says what went wrong with them itself, catches signals from here on
+/// whichever thread they reach, cancels the step when it must, and notices a step that ended without a word from a
+/// node. The caller holds the tether in another thread, and then awaits the recorded end.
+pub fn relay(grant: &Grant, invocation: &Invocation) -> Result<u8, Error> {
+    Session::open(grant, invocation, Role::Launcher)?.run()
+}
+
+/// As [`relay`], beside the srun that started the step and with no say in its fate. Of `view`, only the routes, `label`,
+/// `pty` and `quiet` count.
+pub fn watch(grant: &Grant, view: &Invocation) -> Result<u8, Error> {
+    let session = u64::from_ne_bytes(wire::random::bytes()?).max(1);
+    Session::open(grant, view, Role::Watcher(session))?.run()
+}

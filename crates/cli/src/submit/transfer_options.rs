@@ -1,0 +1,54 @@
+//! sbatch's own options for file transfer.
+
+use model::{ParseError, Text};
+
+use crate::Error;
+use crate::submit::words;
+use crate::transfer::{Mode, Request, Task};
+
+#[derive(Debug, Default)]
+pub struct Asked {
+    pub mode: Option<Mode>,
+    pub task: Task,
+}
+
+pub fn mode(value: &Text) -> Result<Mode, ParseError> {
+    match value.to_string().to_ascii_lowercase().as_str() {
+        "yes" | "always" => Ok(Mode::Always),
+        "if-needed" | "if_needed" => Ok(Mode::IfNeeded),
+        "no" | "never" => Ok(Mode::Never),
+        other => Err(ParseError::malformed(other, "yes, if-needed or no")),
+    }
+}
+
+/// Between commas that are not in quotes.
+pub fn list(value: &Text) -> Vec<Text> {
+    words::items(value.as_bytes()).iter().filter_map(|item| path(item.as_bytes())).collect()
+}
+
+fn path(item: &[u8]) -> Option<Text> {
+    Some(Text::from(words::unquoted(item.trim_ascii()))).filter(|path| !path.is_empty())
+}
+
+/// `NAME=PATH`, between commas.
+pub fn remaps(value: &Text) -> Result<Vec<(Text, Text)>, ParseError> {
+    let pair = |item: Text| {
+        let mut sides = item.0.splitn(2, |byte| *byte == b'=').filter_map(path);
+        sides.next().zip(sides.next()).ok_or_else(|| ParseError::malformed(&item.to_string(), "NAME=PATH"))
+    };
+    list(value).into_iter().map(pair).collect()
+}
+
+impl Asked {
+    /// Naming a file is asking for transfer.
+    pub fn request(self) -> Result<Option<Request>, Error> {
+        let mode = match (self.mode, self.task != Task::default()) {
+            (None | Some(Mode::Never), false) => return Ok(None),
+            (Some(Mode::Never), true) => {
+                return Err(Error::failed("--transfer=no goes with no other --transfer option"));
+            }
+            (mode, _) => mode.unwrap_or(Mode::Always),
+        };
+        Ok(Some(Request { mode, tasks: vec![self.task] }))
+    }
+}
