@@ -3,7 +3,8 @@
 use crate::error::{Context, Error, Result};
 use nix::unistd::{User, getegid, geteuid, getgrouplist};
 use rustix::process::{Gid, Uid};
-use std::{collections::HashMap, ffi::CString, sync::Arc, time::Duration, time::Instant};
+use std::time::{Duration, Instant};
+use std::{collections::HashMap, ffi::CString, sync::Arc};
 use tokio::sync::{Mutex, OnceCell};
 
 const NOBODY: u32 = 65534;
@@ -21,8 +22,11 @@ impl Identity {
     }
 }
 
-/// When a user was looked up, and the groups. Launches that arrive together share one look-up.
-type LookUp = (Instant, Arc<OnceCell<Vec<Gid>>>);
+/// Launches that arrive together share one look-up of a user's groups.
+struct LookUp {
+    began: Instant,
+    groups: Arc<OnceCell<Vec<Gid>>>,
+}
 
 pub struct Accounts {
     min_uid: Option<u32>, // Absent where system users are allowed.
@@ -36,8 +40,10 @@ impl Accounts {
 
     /// A uid and gid that no user can interfere with. Where root may run jobs, they may be the only ones that can start.
     pub fn for_trials(&self) -> (u32, u32) {
-        let own = (geteuid().as_raw(), getegid().as_raw());
-        if geteuid().is_root() && self.min_uid.is_some() { (NOBODY, NOBODY) } else { own }
+        if geteuid().is_root() && self.min_uid.is_some() {
+            return (NOBODY, NOBODY);
+        }
+        (geteuid().as_raw(), getegid().as_raw())
     }
 
     /// The ids that the child must take: none where the helper is not root.
@@ -46,19 +52,26 @@ impl Accounts {
         let own = geteuid();
         if !own.is_root() {
             return if uid == own.as_raw() { Ok(None) } else { refuse(format!("it serves only uid {own}")) };
-        } else if uid == u32::MAX || gid == u32::MAX {
+        }
+        if uid == u32::MAX || gid == u32::MAX {
             return refuse(format!("to the kernel, the id {} means \"leave it as it is\"", u32::MAX));
-        } else if let Some(min) = self.min_uid.filter(|&min| uid < min || uid == 0 || uid == NOBODY) {
+        }
+        if let Some(min) = self.min_uid.filter(|&min| uid < min || uid == 0 || uid == NOBODY) {
             return Err(Error::SystemUser { uid, min });
         }
-        self.recent.lock().await.retain(|_, (since, _)| since.elapsed() < Duration::from_secs(5));
-        let look_up = self.recent.lock().await.entry(uid).or_insert((Instant::now(), Arc::default())).1.clone();
-        let ask = || async { tokio::task::spawn_blocking(move || groups_of(uid)).await.doing("look up a user")? };
+        let look_up = self.recent_look_up(uid).await;
+        let ask = async || tokio::task::spawn_blocking(move || groups_of(uid)).await.doing("look up a user")?;
         let groups = look_up.get_or_try_init(ask).await?;
         if !groups.contains(&Gid::from_raw(gid)) {
             return refuse(format!("on this host that user is not in group {gid}"));
         }
         Ok(Some(Identity { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: groups.clone() }))
+    }
+
+    async fn recent_look_up(&self, uid: u32) -> Arc<OnceCell<Vec<Gid>>> {
+        let mut recent = self.recent.lock().await;
+        recent.retain(|_, look_up| look_up.began.elapsed() < Duration::from_secs(5));
+        recent.entry(uid).or_insert(LookUp { began: Instant::now(), groups: Arc::default() }).groups.clone()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tells whether a caller on the system bus is the confined compute daemon. The bus lets every user call.
 
-use crate::{error::Error, error::Result, process};
+use crate::error::{Error, Result};
+use crate::process;
 use std::fmt::Display;
 use zbus::{Connection, fdo::DBusProxy, names::UniqueName};
 
@@ -19,7 +20,8 @@ pub async fn check(bus: &Connection, sender: &UniqueName<'_>) -> Result<()> {
     let caller = proxy.get_connection_credentials(sender.clone().into()).await.map_err(|error| unknown(&error))?;
     let pid = caller.process_id().ok_or_else(|| unknown(&"the bus gave no pid"))?;
     // Without AppArmor, a label from the bus is another security module's.
-    let evidence = match (own_label().is_some(), caller.linux_security_label(), caller.process_fd()) {
+    let has_apparmor = own_label().is_some();
+    let evidence = match (has_apparmor, caller.linux_security_label(), caller.process_fd()) {
         (true, Some(label), _) => Evidence::Label(String::from_utf8_lossy(label).into()),
         (true, None, Some(_)) => Evidence::Label(process::read(pid, "attr/apparmor/current")),
         _ => Evidence::Cgroups(process::read(pid, "cgroup")),
@@ -28,8 +30,8 @@ pub async fn check(bus: &Connection, sender: &UniqueName<'_>) -> Result<()> {
     if caller.process_fd().is_some_and(process::has_exited) {
         return Err(unknown(&"it has exited"));
     }
-    judge(caller.unix_user_id().ok_or_else(|| unknown(&"the bus gave no uid"))?, &evidence)
-        .map_err(|fault| Error::Caller(format!("process {pid} {fault}")))
+    let uid = caller.unix_user_id().ok_or_else(|| unknown(&"the bus gave no uid"))?;
+    judge(uid, &evidence).map_err(|reason| Error::Caller(format!("process {pid} {reason}")))
 }
 
 pub fn judge(uid: u32, evidence: &Evidence) -> std::result::Result<(), String> {

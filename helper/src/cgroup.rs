@@ -1,8 +1,11 @@
 //! The steps' cgroups, in version 2 only. `README.md` draws their layout.
 
-use crate::{error::Context, error::Result, key::Key, process, sys};
+use crate::error::{Context, Result};
+use crate::{folder::ignore_missing, key::Key, process, sys};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::{collections::HashMap, fs, fs::File, os::fd::AsFd, os::unix::fs::chown, path::Path, path::PathBuf};
+use std::path::{Path, PathBuf};
+use std::{collections::HashMap, os::fd::AsFd, os::unix::fs::chown};
 use tokio::io::Interest;
 
 /// What a job's step processes may use beyond its limit.
@@ -22,24 +25,28 @@ pub struct Cgroups {
 impl Cgroups {
     /// Makes `base` if need be, proves that a child can start and be killed beneath it, and turns on its controllers.
     pub fn open(base: PathBuf) -> Result<Self> {
-        let probe = base.join("probe");
-        let tried = fs::create_dir_all(&probe).and_then(|()| fs::metadata(probe.join("cgroup.kill")));
-        let tried = tried.and_then(|_| sys::try_cgroup(&File::open(&probe)?));
-        let _ = fs::remove_dir(&probe);
-        tried.inspect_err(|_| drop(fs::remove_dir(&base))).doing(format_args!("use {}", base.display()))?;
-        let mut controllers = vec!["memory", "cpuset"];
-        controllers.retain(|name| write(&base, "cgroup.subtree_control", &format!("+{name}")).is_ok());
-        controllers.insert(0, "cgroup");
+        if let Err(error) = probe(&base.join("probe")) {
+            let _ = fs::remove_dir(&base);
+            return Err(error).doing(format_args!("use {}", base.display()));
+        }
+        let mut controllers = vec!["cgroup"];
+        for name in ["memory", "cpuset"] {
+            if write(&base, "cgroup.subtree_control", &format!("+{name}")).is_ok() {
+                controllers.push(name);
+            }
+        }
         Ok(Self { base, controllers })
     }
 
     pub fn tasks(&self, key: &Key) -> PathBuf {
-        self.base.join(format!("{}/tasks/{}", key.job(), key.wire().3))
+        self.base.join(format!("{}/tasks/{}", key.job(), key.step))
     }
 
     pub fn make_job(&self, key: &Key, uid: u32, limits: &Limits) -> Result<()> {
-        let (job, tasks) = (self.base.join(key.job()), self.base.join(key.job()).join("tasks"));
-        make(&tasks).and_then(|()| make(&job.join("keeper")))?;
+        let job = self.base.join(key.job());
+        let tasks = job.join("tasks");
+        make(&tasks)?;
+        make(&job.join("keeper"))?;
         if let Some(cpus) = limits.cpus.as_ref().filter(|_| self.controllers.contains(&"cpuset")) {
             write(&job, "cpuset.cpus", &cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(","))?;
         }
@@ -49,34 +56,41 @@ impl Cgroups {
             if let Some(bytes) = limits.memory {
                 write(&job, "memory.max", &bytes.saturating_add(HEADROOM).to_string())?;
                 write(&tasks, "memory.max", &bytes.to_string())?;
-                let has_swap = tasks.join("memory.swap.max").exists();
-                has_swap.then(|| write(&tasks, "memory.swap.max", "0")).transpose()?;
+                if tasks.join("memory.swap.max").exists() {
+                    write(&tasks, "memory.swap.max", "0")?;
+                }
             }
         }
-        hand_over(&job, uid) // To start a task, the kernel wants this file of the common ancestor.
+        delegate(&job, uid) // To start a task, the kernel wants this file of the common ancestor.
     }
 
-    /// Makes the job's cgroups too if given its limits. Returns the cgroup in which the step process starts.
-    pub fn make_step(&self, key: &Key, uid: u32, new_job: Option<&Limits>) -> Result<File> {
-        new_job.map_or(Ok(()), |limits| self.make_job(key, uid, limits))?;
-        make(&self.tasks(key)).and_then(|()| hand_over(&self.tasks(key), uid))?;
+    /// Returns the cgroup in which the step process starts.
+    pub fn make_step(&self, key: &Key, uid: u32) -> Result<File> {
+        make(&self.tasks(key))?;
+        delegate(&self.tasks(key), uid)?;
         File::open(self.base.join(key.job()).join("keeper")).doing("open the job's cgroup")
     }
 
-    pub async fn remove_step(&self, key: &Key, with_job: bool) -> Result<()> {
-        remove(&self.tasks(key)).await?;
-        for part in if with_job { &["tasks", "keeper", ""][..] } else { &[] } {
-            remove(&self.base.join(key.job()).join(part)).await?;
-        }
-        Ok(())
+    pub async fn remove_job(&self, key: &Key) -> Result<()> {
+        let job = self.base.join(key.job());
+        remove(&job.join("tasks")).await?;
+        remove(&job.join("keeper")).await?;
+        remove(&job).await
     }
+}
+
+fn probe(dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    let tried = fs::metadata(dir.join("cgroup.kill")).and_then(|_| sys::try_cgroup(&File::open(dir)?));
+    let _ = fs::remove_dir(dir);
+    tried
 }
 
 fn make(dir: &Path) -> Result<()> {
     fs::create_dir_all(dir).doing(format_args!("make the cgroup {}", dir.display()))
 }
 
-fn hand_over(dir: &Path, uid: u32) -> Result<()> {
+fn delegate(dir: &Path, uid: u32) -> Result<()> {
     chown(dir.join("cgroup.procs"), Some(uid), None).doing(format_args!("let uid {uid} enter {}", dir.display()))
 }
 
@@ -88,9 +102,9 @@ pub fn write(dir: &Path, file: &str, value: &str) -> Result<()> {
 /// Kills what is in a cgroup and beneath it, and waits until that is gone.
 pub async fn kill(dir: &Path) -> Result<()> {
     let events = if_present(File::open(dir.join("cgroup.events"))).doing(format_args!("watch {}", dir.display()))?;
-    let Some(events) = events else { return Ok(()) };
-    let was_populated = is_populated(&events).then(|| write(dir, "cgroup.kill", "1")).transpose()?.is_some();
-    if was_populated { emptied(events).await.doing(format_args!("watch {}", dir.display())) } else { Ok(()) }
+    let Some(events) = events.filter(|events| is_populated(events)) else { return Ok(()) };
+    write(dir, "cgroup.kill", "1")?;
+    emptied(events).await.doing(format_args!("watch {}", dir.display()))
 }
 
 pub async fn emptied(events: File) -> io::Result<()> {
@@ -113,7 +127,7 @@ pub async fn remove(dir: &Path) -> Result<()> {
         kill(dir).await?;
         removed = fs::remove_dir(dir);
     }
-    crate::folder::or_gone(removed).doing(format_args!("remove the cgroup {}", dir.display()))
+    ignore_missing(removed).doing(format_args!("remove the cgroup {}", dir.display()))
 }
 
 /// The counters that the kernel keeps for a step's tasks.
@@ -146,7 +160,8 @@ fn if_present<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
 
 /// A folder beneath the helper's own cgroup that no other dev cluster shares.
 pub fn of_dev_mode(incarnation: &str) -> Result<PathBuf> {
-    Ok(of_process(std::process::id())?.join(format!("stokehold-{}", incarnation.rsplit(':').next().unwrap_or(""))))
+    let random_part = incarnation.rsplit(':').next().unwrap_or_default();
+    Ok(of_process(std::process::id())?.join(format!("stokehold-{random_part}")))
 }
 
 pub fn of_process(pid: u32) -> Result<PathBuf> {

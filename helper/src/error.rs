@@ -1,6 +1,5 @@
 //! What can go wrong, and the D-Bus error that each kind becomes.
 
-use crate::key::Key;
 use std::fmt::Display;
 use zbus::fdo;
 
@@ -19,7 +18,7 @@ pub enum Error {
     #[error("the helper serves only Stokehold's compute daemon, and {0}")]
     Caller(String),
     #[error("the helper has no step {0}")]
-    UnknownStep(Key),
+    UnknownStep(String),
     #[error("the helper cannot {action}: {cause}")]
     Failed { action: String, cause: String },
 }

@@ -1,10 +1,11 @@
 //! The D-Bus interface, on the system bus or peer to peer.
 
+use crate::cgroup::{self, Counters, Limits};
 use crate::error::{Context, Error, Result, failure};
-use crate::steps::{Listed, Purpose, Steps};
-use crate::{caller, cgroup, cgroup::Counters, cgroup::Limits, key::Key, key::WireKey};
-use futures_util::{FutureExt, TryFutureExt};
-use std::{collections::HashMap, fs, os::unix::fs::FileTypeExt, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
+use crate::steps::{KILL_TIMEOUT, Listed, Purpose, Steps};
+use crate::{caller, key::Key, key::WireKey};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::{collections::HashMap, fs, path::Path, sync::Arc};
 use tokio::{net::UnixListener, sync::Mutex};
 use zbus::{Connection, Guid, OwnedFd, OwnedVariant, connection::Builder, fdo, message::Header};
 
@@ -74,7 +75,7 @@ impl Helper {
         self.authorise(&call).await?;
         let step = self.steps.find(&Key::new(key)?).await?;
         // If time runs out, the counters say what is left.
-        tokio::time::timeout(crate::steps::PATIENCE, step.kill(with_step)).await.unwrap_or(Ok(()))?;
+        tokio::time::timeout(KILL_TIMEOUT, step.kill(with_step)).await.unwrap_or(Ok(()))?;
         Ok(step.measure()?)
     }
 
@@ -92,21 +93,23 @@ fn read_limits(mut limits: HashMap<String, OwnedVariant>) -> Result<Limits> {
 
 /// Fails when the bus or the scope goes away, so that systemd starts a helper that asks for them again.
 pub async fn serve_bus(steps: Arc<Steps>, bus: Connection) -> Result<()> {
-    let scope = steps.cgroups.as_ref().and_then(|cgroups| fs::File::open(cgroups.base.join("cgroup.events")).ok());
+    let events = steps.cgroups.as_ref().and_then(|cgroups| fs::File::open(cgroups.base.join("cgroup.events")).ok());
+    let scope_ended = async { Some(cgroup::emptied(events?).await) };
     let helper = Helper { steps, bus: Some(bus), trusted: None.into() };
     // A new connection, since one that is already open can lose the calls that arrive just as it begins to serve.
     let builder = Builder::system().serve_at(PATH, helper).allow_name_replacements(false).replace_existing_names(false);
     let bus = builder.name(NAME).build().await.doing(format_args!("own {NAME}"))?;
     tokio::select! {
         () = bus.closed() => failure("go on", "the system bus has closed"),
-        Some(_) = async { Some(cgroup::emptied(scope?).await) } => failure("go on", "the steps' scope has ended"),
+        Some(_) = scope_ended => failure("go on", "the steps' scope has ended"),
     }
 }
 
 pub async fn serve_socket(steps: Arc<Steps>, socket: &Path) -> Result<()> {
     let action = format!("listen on {}", socket.display());
-    let stale = fs::symlink_metadata(socket).is_ok_and(|old| old.file_type().is_socket());
-    stale.then(|| fs::remove_file(socket)).transpose().doing(&action)?;
+    if fs::symlink_metadata(socket).is_ok_and(|old| old.file_type().is_socket()) {
+        fs::remove_file(socket).doing(&action)?;
+    }
     let listener = UnixListener::bind(socket).doing(&action)?;
     fs::set_permissions(socket, fs::Permissions::from_mode(0o600)).doing(&action)?;
     loop {
@@ -119,6 +122,10 @@ pub async fn serve_socket(steps: Arc<Steps>, socket: &Path) -> Result<()> {
         let helper = Helper { steps: steps.clone(), bus: None, trusted: None.into() };
         let builder = Builder::unix_stream(stream.into_std().doing(&action)?).server(Guid::generate()).p2p();
         let connecting = builder.serve_at(PATH, helper).build();
-        tokio::spawn(connecting.and_then(async |peer| peer.closed().map(Ok).await));
+        tokio::spawn(async {
+            if let Ok(peer) = connecting.await {
+                peer.closed().await;
+            }
+        });
     }
 }

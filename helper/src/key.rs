@@ -7,17 +7,21 @@ use std::{fmt, path::Path};
 pub type WireKey = (String, u64, u32, u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key(WireKey);
+pub struct Key {
+    node: String,
+    job: u64,
+    attempt: u32,
+    pub step: u32,
+}
 
 impl Key {
-    pub fn new(key: WireKey) -> Result<Self> {
-        let node = &key.0;
+    pub fn new((node, job, attempt, step): WireKey) -> Result<Self> {
         let plain = node.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
         if !plain || !(1..=64).contains(&node.len()) || node.starts_with('.') {
             let rule = "it must be 1 to 64 letters, digits, dots, dashes or underscores, and not start with a dot";
             return failure(format_args!("use the node name {:?}", format!("{node:.80}")), rule);
         }
-        Ok(Self(key))
+        Ok(Self { node, job, attempt, step })
     }
 
     /// The inverse of `to_string`, which names a step's record and its folder.
@@ -32,23 +36,26 @@ impl Key {
         Ok(entries.filter_map(|entry| Self::parse(entry.ok()?.file_name().to_str()?)).collect())
     }
 
-    pub fn wire(&self) -> &WireKey {
-        &self.0
+    pub fn to_wire(&self) -> WireKey {
+        (self.node.clone(), self.job, self.attempt, self.step)
+    }
+
+    pub fn is_on(&self, node: &str) -> bool {
+        self.node == node
     }
 
     /// The name of the job's cgroup.
     pub fn job(&self) -> String {
-        let (node, job, attempt, _) = &self.0;
-        format!("{node}.{job}.{attempt}")
+        format!("{}.{}.{}", self.node, self.job, self.attempt)
     }
 
     pub fn with_step(&self, step: u32) -> Self {
-        Self((self.0.0.clone(), self.0.1, self.0.2, step))
+        Self { step, ..self.clone() }
     }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}.{}", self.job(), self.0.3)
+        write!(out, "{}.{}", self.job(), self.step)
     }
 }

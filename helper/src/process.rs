@@ -1,6 +1,7 @@
 //! Finds processes by pid and start time, and holds them by pidfd, so that a reused pid is never signalled.
 
 use crate::error::{Context, Result};
+use crate::sys;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, pidfd_open, pidfd_send_signal};
@@ -18,7 +19,8 @@ impl Stat {
     /// The process's name, which its owner chooses, is skipped unread.
     pub fn parse(text: &str) -> Option<Self> {
         let mut fields = text.rsplit_once(") ")?.1.split(' ');
-        let (session, start_time) = (fields.nth(3)?.parse().ok()?, fields.nth(15)?.parse().ok()?);
+        let session = fields.nth(3)?.parse().ok()?;
+        let start_time = fields.nth(15)?.parse().ok()?;
         Some(Self { pid: text.split_once(' ')?.0.parse().ok()?, session, start_time })
     }
 
@@ -40,11 +42,10 @@ pub struct Process(OwnedFd);
 impl Process {
     /// The process that `stat` described, if it still runs. A helper that is out of descriptors cannot tell, and fails.
     pub fn find(stat: Stat) -> Result<Option<Self>> {
+        // A pid that has passed to a thread gives one of the last two.
+        let is_gone = |error| matches!(error, Some(Errno::SRCH | Errno::NOENT | Errno::INVAL));
         match Self::open(stat) {
-            // A pid that has passed to a thread gives one of the last two.
-            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::SRCH | Errno::NOENT | Errno::INVAL)) => {
-                Ok(None)
-            }
+            Err(error) if is_gone(Errno::from_io_error(&error)) => Ok(None),
             found => found.doing(format_args!("look for process {}", stat.pid)),
         }
     }
@@ -62,7 +63,7 @@ impl Process {
     }
 
     pub async fn exited(self) {
-        let Ok(pidfd) = crate::sys::watch(self.0, tokio::io::Interest::READABLE) else { return };
+        let Ok(pidfd) = sys::watch(self.0, tokio::io::Interest::READABLE) else { return };
         let _ = pidfd.readable().await;
     }
 }
@@ -71,23 +72,32 @@ pub fn has_exited(pidfd: impl AsFd) -> bool {
     rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default()))) != Ok(0)
 }
 
-pub async fn reap(mut sigchld: tokio::signal::unix::Signal) {
+pub async fn reap_on(mut sigchld: tokio::signal::unix::Signal) {
     while sigchld.recv().await.is_some() {
-        while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+        reap();
     }
+}
+
+fn reap() {
+    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
 }
 
 /// Kills what `uid` has in the session of a dead `leader`: the best that can be done without a cgroup.
 pub async fn kill_session(leader: Stat, uid: u32) {
-    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {} // A zombie would keep the pid in use.
+    reap(); // A zombie would keep the pid in use.
     let is_member = |stat: &Stat| stat.session == leader.pid && stat.start_time >= leader.start_time;
     let is_users = |stat: &Stat| read(stat.pid, "status").contains(&format!("\nUid:\t{uid}\t"));
     // A pid is not reused while a session bears its number, so a stranger with that pid means that it has ended.
-    while crate::sys::pid_in_use(leader.pid) && Stat::of(leader.pid).is_none_or(|now| now == leader) {
+    while sys::pid_in_use(leader.pid) && Stat::of(leader.pid).is_none_or(|now| now == leader) {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all = entries.filter_map(|entry| Stat::of(entry.file_name().to_str()?.parse().ok()?));
-        let members = all.filter(is_member).filter(is_users).filter_map(|stat| Process::find(stat).ok()?);
-        let Some(last) = members.filter(Process::kill).last() else { return };
+        let mut last_killed = None;
+        for member in all.filter(is_member).filter(is_users).filter_map(|stat| Process::find(stat).ok()?) {
+            if member.kill() {
+                last_killed = Some(member);
+            }
+        }
+        let Some(last) = last_killed else { return };
         last.exited().await;
     }
 }

@@ -1,8 +1,13 @@
 //! What the helper remembers across a restart. `README.md` says why a SIGKILL at any instant leaves it true.
 
-use crate::{error::Context, error::Result, error::failure, folder::or_gone, key::Key, process::Stat};
-use std::{ffi::OsString, fs, fs::File, io, io::Write, os::unix::ffi::OsStringExt};
-use std::{path::Path, path::PathBuf, time::Duration, time::Instant};
+use crate::error::{Context, Result, failure};
+use crate::folder::{ignore_missing, random_name};
+use crate::{key::Key, process::Stat};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 pub struct Records {
     run: PathBuf,
@@ -23,7 +28,7 @@ impl Records {
         let mut records = Self { run: run.into(), incarnation, _lock: lock };
         if !records.incarnation.starts_with(boot.trim()) || !run.join("steps").exists() {
             records.erase()?;
-            records.incarnation = format!("{}:{}", boot.trim(), random_id().doing(&action)?);
+            records.incarnation = format!("{}:{}", boot.trim(), random_name().doing(&action)?);
             fs::create_dir(run.join("steps")).doing(&action)?;
             fs::write(run.join("incarnation"), &records.incarnation).doing(&action)?;
         }
@@ -31,15 +36,16 @@ impl Records {
     }
 
     pub fn erase(&self) -> Result<()> {
-        or_gone(fs::remove_file(self.run.join("incarnation")))
-            .and_then(|()| or_gone(fs::remove_file(self.run.join("cgroup"))))
-            .and_then(|()| or_gone(fs::remove_dir_all(self.run.join("steps"))))
-            .doing(format_args!("erase the records in {}", self.run.display()))
+        let action = format!("erase the records in {}", self.run.display());
+        ignore_missing(fs::remove_file(self.run.join("incarnation"))).doing(&action)?;
+        ignore_missing(fs::remove_file(self.run.join("cgroup"))).doing(&action)?;
+        ignore_missing(fs::remove_dir_all(self.run.join("steps"))).doing(&action)
     }
 
     /// The cgroup folder of this incarnation, if it still exists.
     pub fn cgroup(&self) -> Option<PathBuf> {
-        Some(PathBuf::from(OsString::from_vec(fs::read(self.run.join("cgroup")).ok()?))).filter(|base| base.exists())
+        let base = PathBuf::from(OsString::from_vec(fs::read(self.run.join("cgroup")).ok()?));
+        base.exists().then_some(base)
     }
 
     pub fn set_cgroup(&self, base: &Path) -> Result<()> {
@@ -52,7 +58,8 @@ impl Records {
 
     pub fn begin(&self, key: &Key, uid: u32) -> Result<File> {
         let mut record = File::create_new(self.path(key)).doing(format_args!("record step {key}"))?;
-        record.lock().and_then(|()| record.write_all(format!("{uid}\n").as_bytes())).doing("write a record")?;
+        record.lock().doing("lock a record")?;
+        record.write_all(format!("{uid}\n").as_bytes()).doing("write a record")?;
         Ok(record)
     }
 
@@ -60,17 +67,18 @@ impl Records {
     pub fn read(&self, key: &Key) -> Result<(u32, Stat)> {
         let text = fs::read_to_string(self.path(key)).doing(format_args!("read the record of step {key}"))?;
         let mut lines = text.lines();
-        let (uid, stat) = (lines.next().and_then(|uid| uid.parse().ok()), lines.next().and_then(Stat::parse));
-        let fault = lines.next().and_then(|line| line.split_once(' '));
-        match (uid.zip(stat), fault.and_then(|(errno, action)| Some((errno.parse().ok()?, action)))) {
-            (_, Some((errno, action))) => failure(action, io::Error::from_raw_os_error(errno)),
-            (Some(started), None) => Ok(started),
-            (None, None) => failure(format_args!("start step {key}"), "its process ended before it was recorded"),
+        let uid = lines.next().and_then(|uid| uid.parse().ok());
+        let stat = lines.next().and_then(Stat::parse);
+        if let Some((errno, action)) = lines.next().and_then(|line| line.split_once(' '))
+            && let Ok(errno) = errno.parse()
+        {
+            return failure(action, io::Error::from_raw_os_error(errno));
         }
+        uid.zip(stat).ok_or("its process ended before it was recorded").doing(format_args!("start step {key}"))
     }
 
     pub fn remove(&self, key: &Key) -> Result<()> {
-        or_gone(fs::remove_file(self.path(key))).doing(format_args!("remove the record of step {key}"))
+        ignore_missing(fs::remove_file(self.path(key))).doing(format_args!("remove the record of step {key}"))
     }
 
     /// The steps that earlier helpers recorded. A child that its user has stopped is not waited for long.
@@ -84,16 +92,10 @@ impl Records {
 }
 
 /// Only at start-up: the kernel offers no wait for a lock that has a time limit.
-fn wait_for_lock(file: &File, patience: Duration) -> bool {
+fn wait_for_lock(file: &File, timeout: Duration) -> bool {
     let began = Instant::now();
-    while file.try_lock().is_err() && began.elapsed() < patience {
+    while file.try_lock().is_err() && began.elapsed() < timeout {
         std::thread::sleep(Duration::from_millis(5));
     }
     file.try_lock().is_ok()
-}
-
-pub fn random_id() -> io::Result<String> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(format!("{:016x}", u64::from_ne_bytes(bytes)))
 }

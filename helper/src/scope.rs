@@ -1,7 +1,9 @@
 //! Asks systemd for a delegated scope, so that stopping the helper's service kills no job. A scope ends with its last
 //! process, and the helper must stay in its own service, so a child that only sleeps holds the scope open.
 
-use crate::{cgroup, error::Context, error::Result, error::failure, process::Process, process::Stat, sys};
+use crate::error::{Context, Result, failure};
+use crate::process::{Process, Stat};
+use crate::{cgroup, sys};
 use futures_util::StreamExt;
 use std::{fs, path::PathBuf, time::Duration};
 use zbus::{Connection, OwnedObjectPath, Proxy, Variant};
@@ -11,26 +13,32 @@ pub async fn start(bus: &Connection) -> Result<PathBuf> {
     let pid = sys::start_sleeper().doing("start the scope's holder")?;
     let holder = Stat::of(pid).map(Process::find).transpose()?.flatten();
     let holder = holder.ok_or("it has exited").doing("start the scope's holder")?;
-    enter(bus, pid).await.inspect_err(|_| _ = holder.kill())
+    let entered = enter(bus, pid).await;
+    if entered.is_err() {
+        holder.kill();
+    }
+    entered
 }
 
 async fn enter(bus: &Connection, pid: u32) -> Result<PathBuf> {
     let unit = format!("stokehold-steps-{pid}.scope");
     let action = format!("get {unit} from systemd");
-    let result = tokio::time::timeout(Duration::from_secs(60), ask(bus, &unit, pid)).await.doing(&action)?;
-    let (result, base) = (result.doing(&action)?, cgroup::of_process(pid)?);
+    let answer = tokio::time::timeout(Duration::from_secs(60), start_unit(bus, &unit, pid)).await.doing(&action)?;
+    let result = answer.doing(&action)?;
+    let base = cgroup::of_process(pid)?;
     if result != "done" || !base.ends_with(&unit) {
         return failure(action, format_args!("the result was {result:?}, and the cgroup {}", base.display()));
     }
     // A cgroup can hand controllers down only if no process is in it.
     fs::create_dir(base.join("holder")).doing(&action)?;
-    cgroup::write(&base.join("holder"), "cgroup.procs", &pid.to_string()).map(|()| base)
+    cgroup::write(&base.join("holder"), "cgroup.procs", &pid.to_string())?;
+    Ok(base)
 }
 
 /// The call only queues a job, so this waits for the job's result.
-async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
-    let (name, path) = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1");
-    let systemd = Proxy::new(bus, name, path, "org.freedesktop.systemd1.Manager").await?;
+async fn start_unit(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
+    let path = "/org/freedesktop/systemd1";
+    let systemd = Proxy::new(bus, "org.freedesktop.systemd1", path, "org.freedesktop.systemd1.Manager").await?;
     let mut removed = systemd.receive_signal_with_args("JobRemoved", &[(2, unit)]).await?;
     let properties = [
         ("PIDs", Variant::from(vec![pid])),
@@ -51,5 +59,6 @@ async fn ask(bus: &Connection, unit: &str, pid: u32) -> zbus::Result<String> {
         start(&properties[..4]).await?;
     }
     let signal = removed.next().await.ok_or(zbus::Error::InvalidReply)?;
-    Ok(signal.body().deserialize::<(u32, OwnedObjectPath, String, String)>()?.3)
+    let (_id, _job, _unit, result): (u32, OwnedObjectPath, String, String) = signal.body().deserialize()?;
+    Ok(result)
 }

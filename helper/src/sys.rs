@@ -6,7 +6,9 @@ use rustix::process::{Pid, Uid, WaitOptions};
 use rustix::thread::{self, CapabilitiesSecureBits as SecureBits, CapabilitySet, CapabilitySets};
 use rustix::{fs::Mode, fs::OFlags, io::Errno};
 use std::ffi::{CStr, CString, c_char, c_long};
-use std::{fs::File, io, io::Write, os::fd::AsRawFd, os::fd::OwnedFd, path::PathBuf, ptr::null};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::{fs::File, path::PathBuf, ptr::null};
 use tokio::io::{Interest, unix::AsyncFd};
 
 /// What a child could not do, and the error.
@@ -47,7 +49,8 @@ impl Launch {
         attempt("start a session in /", detach())?;
         let mut stat = [0; 2048];
         let length = open(c"/proc/self/stat", OFlags::RDONLY).and_then(|file| rustix::io::read(file, &mut stat));
-        attempt("record the step", (&self.record).write_all(&stat[..attempt("read /proc", length)?]))?;
+        let length = attempt("read /proc", length)?;
+        attempt("record the step", (&self.record).write_all(&stat[..length]))?;
         if self.unconfine {
             let next_label = open(c"/proc/self/attr/apparmor/exec", OFlags::WRONLY);
             attempt("leave AppArmor", next_label.and_then(|file| rustix::io::write(file, b"exec unconfined")))?;
@@ -60,7 +63,8 @@ impl Launch {
         }
         // Closed now, not at the exec: once the uid changes, the user can stop this process with all that it holds.
         let record = self.record.as_raw_fd();
-        attempt("close descriptors", close_range(4, record - 1).and_then(|_| close_range(record + 1, i32::MAX)))?;
+        attempt("close descriptors", close_range(4, record - 1))?;
+        attempt("close descriptors", close_range(record + 1, i32::MAX))?;
         drop_privileges(self.identity.as_ref())?;
         // SAFETY: both arrays end with a null pointer, and `spawn` keeps the strings alive.
         unsafe { libc::execve(argv[0], argv.as_ptr(), [null()].as_ptr()) };
@@ -94,7 +98,8 @@ fn detach() -> Result<(), Errno> {
     }
     // SAFETY: the buffer is larger than the kernel's signal set.
     unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, zeros.as_ptr(), 0usize, 8usize) };
-    rustix::process::setsid().and_then(|_| rustix::process::chdir(c"/"))
+    rustix::process::setsid()?;
+    rustix::process::chdir(c"/")
 }
 
 fn close_range(first: i32, last: i32) -> io::Result<u32> {
@@ -112,7 +117,9 @@ fn vfork(cgroup: Option<&File>, child: &dyn Fn()) -> io::Result<u32> {
     }
     // Sharing memory saves copying the page tables, but needs the assembly below.
     let flags = (libc::CLONE_VFORK | if cfg!(target_arch = "x86_64") { libc::CLONE_VM } else { 0 }) as u64;
-    let (signal, cgroup) = (libc::SIGCHLD as u64, cgroup.map(|cgroup| cgroup.as_raw_fd() as u64));
+    let signal = libc::SIGCHLD as u64;
+    let cgroup = cgroup.map(|cgroup| cgroup.as_raw_fd() as u64);
+    // The kernel's `struct clone_args`, of which only `flags`, `exit_signal` and `cgroup` are set.
     let clone_args = [flags | CLONE_INTO_CGROUP, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup.unwrap_or(0)];
     let (mut result, first, second) = match cgroup {
         Some(_) => (libc::SYS_clone3, clone_args.as_ptr() as usize, size_of_val(&clone_args)),
@@ -146,7 +153,9 @@ pub fn start_sleeper() -> io::Result<u32> {
     // SAFETY: the child makes only system calls, and never returns.
     let pid = checked(unsafe { libc::fork() })?;
     if pid == 0 {
-        let _ = (detach(), close_range(0, i32::MAX), drop_privileges(None));
+        let _ = detach();
+        let _ = close_range(0, i32::MAX);
+        let _ = drop_privileges(None);
         loop {
             nix::unistd::pause();
         }

@@ -1,3 +1,5 @@
+//! The checks that need no privilege. Those that start the helper are in `crates/stokehold/tests/helper`.
+
 use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
@@ -53,13 +55,27 @@ fn limits_are_written_where_the_layout_says() {
         ("tasks/memory.swap.max", "0"),
     ];
     std::fs::create_dir_all(job.join("tasks")).unwrap();
-    expected.iter().for_each(|(file, _)| std::fs::write(job.join(file), "").unwrap());
+    for (file, _) in expected {
+        std::fs::write(job.join(file), "").unwrap();
+    }
     let cgroups = Cgroups { base: base.path().into(), controllers: vec!["cgroup", "memory", "cpuset"] };
     let limits = Limits { memory: Some(1_000_000), cpus: Some(vec![0, 3]) };
     cgroups.make_job(&Key::parse("n.1.0.0").unwrap(), nix::unistd::geteuid().as_raw(), &limits).unwrap();
     for (file, text) in expected {
         assert_eq!(std::fs::read_to_string(job.join(file)).unwrap(), text, "{file}");
     }
+}
+
+#[test]
+fn the_helper_is_short_enough_to_read_in_one_sitting() {
+    let mut lines = 0;
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).unwrap() {
+        let path = entry.unwrap().path();
+        if !path.ends_with("tests") {
+            lines += std::fs::read_to_string(path).unwrap().lines().count();
+        }
+    }
+    assert!(lines <= 1500, "the helper has {lines} lines without its tests");
 }
 
 proptest! {
