@@ -1,42 +1,20 @@
-//! Values laid over one another, the last one winning. Each is checked as it is added, so that a fault names its origin.
+//! Values laid over one another, the last one winning. Each is checked as it is added, so that an error names its origin.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use model::{ParseError, Text};
+use model::{ParseError, Partition, Text};
 
 use crate::schema::{self, Kind, NAME, PARTITIONS, ROWS, Row, Store};
-use crate::yaml::{self, Entry, Fault};
-use crate::{Error, Service, Settings, settings, spaces, value};
+use crate::yaml::{self, DocumentError, Entry};
+use crate::{Error, Origin, Service, Settings, value};
 
 /// The partition of a cluster that sets none.
 const BATCH: &str = "batch";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Default,
-    /// What dev mode chooses for itself.
-    Dev,
-    File(PathBuf),
-    Snap,
-    /// An option on the command line, by its name.
-    Option(&'static str),
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => f.write_str("default"),
-            Self::Dev => f.write_str("dev mode"),
-            Self::File(path) => path.display().fmt(f),
-            Self::Snap => f.write_str("snap set"),
-            Self::Option(name) => f.write_str(name),
-        }
-    }
-}
+/// What is shown in place of a secret.
+const HIDDEN: &str = "(hidden)";
 
 /// The value that a key has in the end.
 #[derive(Clone)]
@@ -51,13 +29,20 @@ impl Effective {
     /// As it was written, unless it is a secret.
     pub fn shown(&self) -> &str {
         let secret = self.row.secret || (self.row.kind == Kind::Url && model::database::may_hold_password(&self.value));
-        if secret && self.origin != Origin::Default { "(hidden)" } else { &self.value }
+        if secret && self.origin != Origin::Default { HIDDEN } else { &self.value }
     }
+}
+
+/// A value as somebody wrote it.
+#[derive(Clone, Debug)]
+struct Assigned {
+    text: String,
+    origin: Origin,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Layers {
-    values: BTreeMap<String, (String, Origin)>,
+    values: BTreeMap<String, Assigned>,
     /// In the order in which they were first named.
     partitions: Vec<String>,
 }
@@ -68,11 +53,13 @@ impl Layers {
         let text = if row.kind == Kind::Password { text } else { text.trim() };
         let tried = match row.store {
             Store::Once(store) => store(&mut Settings::default(), text),
-            Store::PerPartition(store) => store(&mut settings::partition(NAME), text),
+            Store::PerPartition(store) => store(&mut named_partition(NAME), text),
         };
         tried.map_err(|source| bad_value(key, row, source, origin))?;
-        partition.map_or(Ok(()), |name| self.add_partition(name, origin))?;
-        self.values.insert(key.to_owned(), (text.to_owned(), origin.clone()));
+        if let Some(name) = partition {
+            self.add_partition(name, origin)?;
+        }
+        self.values.insert(key.to_owned(), Assigned { text: text.to_owned(), origin: origin.clone() });
         Ok(())
     }
 
@@ -95,121 +82,155 @@ impl Layers {
 
     /// YAML or JSON, with nested or dotted keys. A key with no value leaves the layers beneath it alone.
     pub fn add_document(&mut self, document: &[u8], origin: &Origin) -> Result<(), Error> {
-        let faulty = |fault| Error::Document { origin: origin.clone(), fault };
-        for (key, entry) in yaml::flatten(document).map_err(faulty)? {
-            match (entry, schema::find(&key)) {
-                (Entry::One(text), _) => self.set(&key, &text, origin)?,
-                (Entry::List(_), Some((row, _))) if !row.kind.takes_list() => {
-                    return Err(faulty(Fault::List(excerpt(&key))));
+        let malformed = |source| Error::Document { origin: origin.clone(), source };
+        for (key, entry) in yaml::flatten(document).map_err(malformed)? {
+            match entry {
+                Entry::One(text) => self.set(&key, &text, origin)?,
+                Entry::List(_) if schema::find(&key).is_some_and(|(row, _)| !row.kind.takes_list()) => {
+                    return Err(malformed(DocumentError::List(excerpt(&key))));
                 }
-                (Entry::List(items), _) => self.set(&key, &items.join(","), origin)?,
-                (Entry::Empty, Some(_)) => {}
-                (Entry::Empty, None) => match key.split_once('.') {
-                    Some((PARTITIONS, name)) if !name.contains('.') => self.add_partition(name, origin)?,
-                    None if ROWS.iter().any(|row| row.key.split('.').next() == Some(&key)) => {}
-                    _ => return Err(unknown(&key, origin)),
-                },
+                Entry::List(items) => self.set(&key, &items.join(","), origin)?,
+                Entry::Empty => self.add_bare_key(&key, origin)?,
             }
         }
         Ok(())
     }
 
+    /// A key with no value may be a setting or a section, and then does nothing, or it may declare a partition.
+    fn add_bare_key(&mut self, key: &str, origin: &Origin) -> Result<(), Error> {
+        let is_section = ROWS.iter().any(|row| row.key.split('.').next() == Some(key));
+        if is_section || schema::find(key).is_some() {
+            return Ok(());
+        }
+        match key.split_once('.') {
+            Some((PARTITIONS, name)) if !name.contains('.') => self.add_partition(name, origin),
+            _ => Err(unknown(key, origin)),
+        }
+    }
+
     pub fn add_file(&mut self, path: &Path, origin: &Origin) -> Result<(), Error> {
+        let unreadable = |source| Error::Read { path: path.to_owned(), source };
+        let file = std::fs::File::open(path).map_err(unreadable)?;
         let mut document = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(yaml::DOCUMENT_BYTES as u64 + 1).read_to_end(&mut document))
-            .map_err(|source| Error::Read { path: path.to_owned(), source })?;
+        file.take(yaml::DOCUMENT_BYTES as u64 + 1).read_to_end(&mut document).map_err(unreadable)?;
         self.add_document(&document, origin)
     }
 
     /// Each `*.yaml` and `*.yml` in `folder`, in order of name. A folder that does not exist has none.
     pub fn add_folder(&mut self, folder: &Path) -> Result<(), Error> {
-        let listed = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = match listed {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            listed => listed.map_err(|source| Error::Read { path: folder.to_owned(), source })?,
-        };
-        // Editors keep their locks and drafts under names that start with a dot.
-        paths.retain(|path| path.file_name().is_some_and(|name| !name.as_bytes().starts_with(b".")));
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"));
-        paths.sort();
-        paths.into_iter().try_for_each(|path| self.add_file(&path, &Origin::File(path.clone())))
+        let paths = yaml_files(folder).map_err(|source| Error::Read { path: folder.to_owned(), source })?;
+        for path in paths {
+            self.add_file(&path, &Origin::File(path.clone()))?;
+        }
+        Ok(())
     }
 
     pub fn origin(&self, key: &str) -> &Origin {
-        self.values.get(key).map_or(&Origin::Default, |(_, origin)| origin)
+        self.values.get(key).map_or(&Origin::Default, |assigned| &assigned.origin)
     }
 
     fn partition_names(&self) -> Vec<&str> {
         if self.partitions.is_empty() { vec![BATCH] } else { self.partitions.iter().map(String::as_str).collect() }
     }
 
+    /// None if nobody has set that flag of the partition.
+    fn partition_flag(&self, name: &str, flag: &str) -> Option<bool> {
+        let assigned = self.values.get(&format!("{PARTITIONS}.{name}.{flag}"))?;
+        value::flag(&assigned.text).ok()
+    }
+
     /// Where no partition is said to be the default: `batch`, or else the first, unless it is said not to be. A hidden
     /// one is the last choice.
-    fn implied_default(&self) -> Option<String> {
+    fn implied_default_partition(&self) -> Option<&str> {
         let mut names = self.partition_names();
-        let said = |key: &String| self.values.get(key).map(|(text, _)| value::flag(text) == Ok(true));
-        names.sort_by_key(|name| (said(&format!("{PARTITIONS}.{name}.hidden")) == Some(true), *name != BATCH));
-        let keys: Vec<String> = names.iter().map(|name| format!("{PARTITIONS}.{name}.default")).collect();
-        let chosen = keys.iter().any(|key| said(key) == Some(true));
-        keys.into_iter().find(|key| !chosen && said(key).is_none())
+        if names.iter().any(|name| self.partition_flag(name, "default") == Some(true)) {
+            return None;
+        }
+        names.retain(|name| self.partition_flag(name, "default").is_none());
+        names.into_iter().min_by_key(|name| (self.partition_flag(name, "hidden") == Some(true), *name != BATCH))
     }
 
     /// Every key, in the schema's order.
     pub fn effective(&self) -> Vec<Effective> {
-        let implied = self.implied_default();
-        let resolve = |row: &'static Row, name: &str| {
-            let key = row.key.replace(NAME, name);
-            let default = if implied.as_ref() == Some(&key) { "true" } else { row.default };
-            let (value, origin) = self.values.get(&key).cloned().unwrap_or((default.to_owned(), Origin::Default));
-            Effective { key, origin, row, value }
-        };
-        let per_partition = |row: &Row| matches!(row.store, Store::PerPartition(_));
+        let implied_default = self.implied_default_partition().map(|name| format!("{PARTITIONS}.{name}.default"));
         let mut all = Vec::new();
-        for rows in ROWS.chunk_by(|left, right| per_partition(left) == per_partition(right)) {
-            for name in if rows.iter().all(per_partition) { self.partition_names() } else { vec![NAME] } {
-                all.extend(rows.iter().map(|row| resolve(row, name)));
-            }
+        for (key, row) in schema::keys(&self.partition_names()) {
+            let (value, origin) = match self.values.get(&key) {
+                Some(assigned) => (assigned.text.as_str(), assigned.origin.clone()),
+                None if implied_default.as_ref() == Some(&key) => ("true", Origin::Default),
+                None => (row.default, Origin::Default),
+            };
+            all.push(Effective { key, origin, row, value: value.to_owned() });
         }
         all
     }
 
     pub fn settings(&self) -> Result<Settings, Error> {
-        let partitions = self.partition_names().into_iter().map(settings::partition).collect();
+        let partitions = self.partition_names().into_iter().map(named_partition).collect();
         let mut settings = Settings { partitions, ..Settings::default() };
         for Effective { key, origin, row, value } in self.effective() {
-            let stored = match row.store {
-                Store::Once(store) => store(&mut settings, &value),
+            let refused = |source| bad_value(&key, row, source, &origin);
+            match row.store {
+                Store::Once(store) => store(&mut settings, &value).map_err(refused)?,
                 Store::PerPartition(store) => {
-                    let name = key.split('.').nth(1);
-                    let mut named = settings.partitions.iter_mut().filter(|each| Some(each.name.as_str()) == name);
-                    named.try_for_each(|partition| store(partition, &value))
+                    let name = key.split('.').nth(1).unwrap_or_default();
+                    if let Some(partition) = settings.partitions.iter_mut().find(|partition| partition.name == name) {
+                        store(partition, &value).map_err(refused)?;
+                    }
                 }
-            };
-            stored.map_err(|source| bad_value(&key, row, source, &origin))?;
+            }
         }
-        settings.check().map(|()| settings)
+        settings.check()?;
+        Ok(settings)
     }
 
     /// The values that `service` depends on, or with None every value, as a document that gives them again.
     pub fn document(&self, service: Option<Service>) -> String {
-        let concerned = |each: &Effective| service.is_none_or(|service| each.row.concerns.contains(&service));
-        self.effective().into_iter().filter(concerned).map(|each| line(&each.key, &each.value)).collect()
+        let mut document = String::new();
+        for setting in self.effective() {
+            if service.is_none_or(|service| setting.row.restarts.contains(&service)) {
+                document += &yaml::line(&setting.key, &setting.value);
+            }
+        }
+        document
     }
 
     /// The partitions, and the values that someone set for the `wanted` keys, as a document that sets them again.
     pub fn chosen(&self, wanted: impl Fn(&str) -> bool) -> String {
-        let partitions = self.partitions.iter().map(|name| format!("{PARTITIONS}.{name}:\n"));
-        let values = self.values.iter().filter(|(key, (_, origin))| *origin != Origin::Dev && wanted(key));
-        partitions.chain(values.map(|(key, (value, _))| line(key, value))).collect()
+        let mut document = String::new();
+        for name in &self.partitions {
+            document += &format!("{PARTITIONS}.{name}:\n");
+        }
+        for (key, assigned) in &self.values {
+            if assigned.origin != Origin::Dev && wanted(key) {
+                document += &yaml::line(key, &assigned.text);
+            }
+        }
+        document
     }
 }
 
-fn line(key: &str, value: &str) -> String {
-    match spaces::protected(value) {
-        Some(value) => format!("{key}: {value}\n"),
-        None => serde_yaml::to_string(&BTreeMap::from([(key, value)])).unwrap_or_default(),
+fn named_partition(name: &str) -> Partition {
+    Partition { name: name.to_owned(), ..Partition::default() }
+}
+
+fn yaml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut paths = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        let path = entry.path();
+        // Editors keep their locks and drafts under names that start with a dot.
+        let is_hidden = entry.file_name().as_bytes().starts_with(b".");
+        if !is_hidden && path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
+            paths.push(path);
+        }
     }
+    paths.sort();
+    Ok(paths)
 }
 
 fn excerpt(text: &str) -> Text {
@@ -223,12 +244,17 @@ fn unknown(key: &str, origin: &Origin) -> Error {
 fn bad_value(key: &str, row: &Row, mut source: ParseError, origin: &Origin) -> Error {
     let (ParseError::Malformed { value, .. } | ParseError::Limit { value, .. }) = &mut source;
     if row.secret {
-        *value = "(hidden)".into();
+        *value = HIDDEN.into();
     }
-    let written = value.to_string().to_ascii_lowercase();
-    let words = row.kind.words().iter().map(|word| (strsim::damerau_levenshtein(word, &written), *word));
-    let nearest = words.filter(|(distance, word)| *distance <= word.len() / 2).min().map(|(_, word)| word);
+    let nearest = nearest_word(&value.to_string().to_ascii_lowercase(), row.kind.words());
     Error::Value { origin: origin.clone(), key: excerpt(key), source, nearest }
+}
+
+/// None if no word is close enough for `written` to be a misspelling of it.
+fn nearest_word(written: &str, words: &[&'static str]) -> Option<&'static str> {
+    let distances = words.iter().map(|word| (strsim::damerau_levenshtein(word, written), *word));
+    let (_, word) = distances.filter(|(distance, word)| *distance <= word.len() / 2).min()?;
+    Some(word)
 }
 
 #[cfg(test)]

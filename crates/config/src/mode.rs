@@ -69,7 +69,8 @@ impl FromStr for Mode {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let (mut mode, mut none) = (Self::default(), false);
+        let mut mode = Self::default();
+        let mut has_none = false;
         for word in crate::value::items(text) {
             match word.to_ascii_lowercase().as_str() {
                 "all" => mode = Self { controller: true, dbd: true, compute: true, login: true },
@@ -77,11 +78,11 @@ impl FromStr for Mode {
                 "dbd" => mode.dbd = true,
                 "compute" => mode.compute = true,
                 "login" => mode.login = true,
-                "none" => none = true,
+                "none" => has_none = true,
                 _ => return Err(ParseError::malformed(word, "a role: all, compute, controller, dbd, login or none")),
             }
         }
-        if none && !mode.is_none() {
+        if has_none && !mode.is_none() {
             return Err(ParseError::malformed(text, "a mode: `none` goes with no other role"));
         }
         Ok(mode)

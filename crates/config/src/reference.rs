@@ -1,6 +1,6 @@
 //! The table in `docs/settings.md`, made from the schema.
 
-use crate::schema::{Kind, ROWS};
+use crate::schema::{Kind, ROWS, Row};
 
 /// Everything after this line of the page is generated.
 pub const MARKER: &str =
@@ -9,9 +9,10 @@ pub const MARKER: &str =
 pub fn table() -> String {
     let mut table = String::from("| Key | Type | Default | Meaning | Restarts |\n|---|---|---|---|---|\n");
     for row in ROWS.iter() {
-        let services: Vec<_> = row.concerns.iter().map(|service| service.name()).collect();
+        let services: Vec<_> = row.restarts.iter().map(|service| service.name()).collect();
         let secret = if row.secret { " It is never shown." } else { "" };
-        let (key, kind, default, meaning) = (row.key, describe(row.kind), row.default, row.meaning);
+        let Row { key, default, meaning, .. } = row;
+        let kind = describe(row.kind);
         table += &format!("| `{key}` | {kind} | `{default}` | {meaning}{secret} | {} |\n", services.join(", "));
     }
     table

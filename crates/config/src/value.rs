@@ -1,7 +1,9 @@
 //! Single values, as people write them.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use model::grammar::{FEATURE, duration, is_feature, is_name};
 use model::{ParseError, limits};
@@ -24,12 +26,12 @@ pub fn distinct<T, K: Ord>(
     parse: impl Fn(&str) -> Result<T, ParseError>,
     identity: impl Fn(&T) -> K,
 ) -> Result<Vec<T>, ParseError> {
-    let (list, mut seen) = (list(text, parse)?, std::collections::BTreeSet::new());
-    if list.iter().all(|item| seen.insert(identity(item))) {
-        Ok(list)
-    } else {
-        Err(ParseError::malformed(text, "a list that names each thing once"))
+    let list = list(text, parse)?;
+    let identities: BTreeSet<K> = list.iter().map(identity).collect();
+    if identities.len() < list.len() {
+        return Err(ParseError::malformed(text, "a list that names each thing once"));
     }
+    Ok(list)
 }
 
 /// `word` is None, and anything else is parsed.
@@ -38,7 +40,7 @@ pub fn unless<T>(
     text: &str,
     parse: impl Fn(&str) -> Result<T, ParseError>,
 ) -> Result<Option<T>, ParseError> {
-    (!text.eq_ignore_ascii_case(word)).then(|| parse(text)).transpose()
+    if text.eq_ignore_ascii_case(word) { Ok(None) } else { parse(text).map(Some) }
 }
 
 pub fn flag(text: &str) -> Result<bool, ParseError> {
@@ -58,6 +60,7 @@ pub fn number<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u64>, unit: &'s
     within(text, digits.parse().unwrap_or(u64::MAX), range, unit)
 }
 
+/// Checks a `number` that was read from `text`. The range starts at 0 or 1.
 pub fn within<T: TryFrom<u64>>(
     text: &str,
     number: u64,
@@ -67,8 +70,10 @@ pub fn within<T: TryFrom<u64>>(
     if number < *range.start() {
         return Err(ParseError::malformed(text, "more than zero"));
     }
-    let fitting = range.contains(&number).then(|| number.try_into().ok()).flatten();
-    fitting.ok_or_else(|| ParseError::limit(text, *range.end(), unit))
+    match T::try_from(number) {
+        Ok(fitting) if range.contains(&number) => Ok(fitting),
+        _ => Err(ParseError::limit(text, *range.end(), unit)),
+    }
 }
 
 /// A bare number is seconds here, as in slurm.conf, where a job's time limit is in minutes.
@@ -92,8 +97,8 @@ pub fn feature(text: &str) -> Result<String, ParseError> {
 
 pub fn host(text: &str) -> Result<String, ParseError> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-    if (1..=limits::HOST_NAME_BYTES).contains(&text.len()) && text.bytes().all(allowed) && !text.starts_with(['-', '.'])
-    {
+    let fits = (1..=limits::HOST_NAME_BYTES).contains(&text.len());
+    if fits && text.bytes().all(allowed) && !text.starts_with(['-', '.']) {
         Ok(text.to_owned())
     } else {
         Err(ParseError::malformed(text, "a host name of letters, digits and `-._`"))
@@ -102,26 +107,41 @@ pub fn host(text: &str) -> Result<String, ParseError> {
 
 /// `HOST` or `HOST:PORT`, as `HOST:PORT`.
 pub fn address(text: &str, usual_port: u16) -> Result<String, ParseError> {
-    let read = || {
-        if let Ok(ip) = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text).parse() {
-            return Some(SocketAddr::new(ip, usual_port).to_string());
-        }
-        if let Ok(address) = text.parse::<SocketAddr>() {
-            return (address.port() != 0).then(|| address.to_string());
-        }
-        let (name, port) = match text.split_once(':') {
-            Some((name, port)) => (name, number(port, 1..=u16::MAX.into(), "").ok()?),
-            None => (text, usual_port),
-        };
-        // Digits and dots that made no IP address are a slip, or a port without its host.
-        let is_name = !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-        Some(format!("{}:{port}", host(name).ok().filter(|_| is_name)?))
+    let expected = "an address such as head, head:7817, 10.0.0.1:7817 or [::1]:7817";
+    with_port(text, usual_port).ok_or_else(|| ParseError::malformed(text, expected))
+}
+
+fn with_port(text: &str, usual_port: u16) -> Option<String> {
+    if let Some(ip) = ip_address(text) {
+        return Some(SocketAddr::new(ip, usual_port).to_string());
+    }
+    if let Ok(address) = text.parse::<SocketAddr>() {
+        return (address.port() != 0).then(|| address.to_string());
+    }
+    let (name, port) = match text.split_once(':') {
+        Some((name, port)) => (name, number(port, 1..=u16::MAX.into(), "").ok()?),
+        None => (text, usual_port),
     };
-    read().ok_or_else(|| ParseError::malformed(text, "an address such as head, head:7817, 10.0.0.1:7817 or [::1]:7817"))
+    // Digits and dots that made no IP address are a typing error, or a port without its host.
+    if name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return None;
+    }
+    Some(format!("{}:{port}", host(name).ok()?))
+}
+
+/// With or without brackets.
+pub fn ip_address(text: &str) -> Option<IpAddr> {
+    let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
+    bare.parse().ok()
+}
+
+pub fn absolute_path(text: &str) -> Result<PathBuf, ParseError> {
+    let path = PathBuf::from(text);
+    if path.is_absolute() { Ok(path) } else { Err(ParseError::malformed(text, "an absolute path")) }
 }
 
 /// Where a process on the same host reaches what listens at `listen`.
-pub fn nearby(listen: &str) -> String {
+pub fn loopback_for(listen: &str) -> String {
     match listen.parse::<SocketAddr>() {
         Ok(address) if address.ip().is_unspecified() => {
             let ip: IpAddr = if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };

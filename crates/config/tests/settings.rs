@@ -10,7 +10,9 @@ const SET: Origin = Origin::Option("--set");
 
 fn assigned(assignments: &[&str]) -> Result<Settings, Error> {
     let mut layers = Layers::default();
-    assignments.iter().try_for_each(|assignment| layers.assign(assignment, &SET))?;
+    for assignment in assignments {
+        layers.assign(assignment, &SET)?;
+    }
     layers.settings()
 }
 
@@ -78,6 +80,15 @@ fn nested_keys_dotted_keys_lists_and_json_all_say_the_same() {
 }
 
 #[test]
+fn a_file_in_utf_16_with_a_byte_order_mark_says_the_same_as_in_utf_8() {
+    let document = "\u{feff}dbd.database: postgres://me@db/jobs\r\ndbd.database-password: caf\u{e9}\r\n";
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<u8> = document.encode_utf16().flat_map(to_bytes).collect();
+        assert_eq!(read(bytes).unwrap().dbd.database.password.unwrap().0, "caf\u{e9}");
+    }
+}
+
+#[test]
 fn a_name_that_looks_like_a_number_is_kept_as_written() {
     let settings = read("cluster-name: 1e3\ncompute.features: [1.10, 0x1f, True]\npartitions:\n  2024:\n").unwrap();
     assert_eq!((settings.cluster_name.as_str(), settings.partitions[0].name.as_str()), ("1e3", "2024"));
@@ -99,7 +110,7 @@ fn values_are_read_as_people_write_them() {
         "log-level=WARNING",
     ])
     .unwrap();
-    let (controller, compute) = (&settings.controller, &settings.compute);
+    let Settings { controller, compute, .. } = &settings;
     assert_eq!((controller.kill_grace_seconds, controller.min_job_age_seconds, controller.requeue), (45, 5400, false));
     assert_eq!(controller.administrators, [Uid(1000), Uid(1001)]);
     assert_eq!(
@@ -157,7 +168,9 @@ fn a_bad_file_is_named_with_its_cause() {
         (b"compute.cpus: [1, 2]", "takes one value"),
         (b"compute.gres:\n- gpu: 2", "takes no blank"),
         (b"comptue:\n", "there is no setting `comptue`"),
-        (b"\xff\xfec\0", "not UTF-8"),
+        (b"cluster-name: caf\xe9", "not UTF-8"),
+        (b"c\0:\0 \0d\0", "not UTF-8"),
+        (b"\xff\xfec\0\0\xd8", "not UTF-8"),
     ] {
         let said = read(document).unwrap_err().to_string();
         assert!(said.starts_with("a.yaml: ") && said.contains(cause), "{said}");

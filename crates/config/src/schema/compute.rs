@@ -27,7 +27,8 @@ pub struct Compute {
 
 impl Compute {
     pub fn node_name(&self, host_name: &str) -> String {
-        self.name.as_deref().unwrap_or(host_name.split('.').next().unwrap_or_default()).to_owned()
+        let short_host_name = host_name.split('.').next().unwrap_or_default();
+        self.name.as_deref().unwrap_or(short_host_name).to_owned()
     }
 }
 
@@ -70,13 +71,15 @@ pub const ROWS: &[Row] = &[
 ];
 
 pub(super) fn memory(text: &str) -> Result<Megabytes, ParseError> {
-    value::within(text, text.parse::<Megabytes>()?.0, 1..=limits::MEGABYTES, "megabytes").map(Megabytes)
+    let Megabytes(size) = text.parse()?;
+    value::within(text, size, 1..=limits::MEGABYTES, "megabytes").map(Megabytes)
 }
 
 pub(super) fn resources(text: &str) -> Result<Vec<Gres>, ParseError> {
     let one = |text: &str| {
         let gres: Gres = text.parse()?;
-        value::within::<u32>(text, gres.count.into(), 1..=limits::NODE_UNITS.into(), "devices").map(|_| gres)
+        value::within::<u32>(text, gres.count.into(), 1..=limits::NODE_UNITS.into(), "devices")?;
+        Ok(gres)
     };
     distinct(text, one, |gres| (gres.name.clone(), gres.kind.clone()))
 }

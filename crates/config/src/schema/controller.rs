@@ -72,6 +72,8 @@ pub const ROWS: &[Row] = &[
 
 fn backfill(text: &str) -> Result<Backfill, ParseError> {
     // YAML and `snap set` may have read `off` as a flag.
-    let off = (flag(text) == Ok(false)).then_some(Backfill::Off);
-    off.or(Backfill::named(text)).ok_or_else(|| ParseError::malformed(text, "shortest, priority or off"))
+    if flag(text) == Ok(false) {
+        return Ok(Backfill::Off);
+    }
+    Backfill::named(text).ok_or_else(|| ParseError::malformed(text, "shortest, priority or off"))
 }

@@ -7,7 +7,7 @@ use model::database::{Password, Url};
 
 use super::Row;
 use crate::Service;
-use crate::value::unless;
+use crate::value::{absolute_path, unless};
 
 /// `database_rows!("dbd", dbd, Service::Dbd, MEANING)` gives `dbd.database`, `dbd.database-password` and
 /// `dbd.database-password-file`, which fill `settings.dbd.database`, a [`model::database::Database`].
@@ -20,7 +20,7 @@ macro_rules! database_rows {
                 default: "sqlite",
                 meaning: $meaning,
                 secret: false,
-                concerns: &[$service],
+                restarts: &[$service],
                 store: $crate::schema::Store::Once(|settings, text| {
                     settings.$field.database.url = $crate::schema::database::url(text)?;
                     Ok(())
@@ -32,7 +32,7 @@ macro_rules! database_rows {
                 default: "none",
                 meaning: "That database's password, of any characters.",
                 secret: true,
-                concerns: &[$service],
+                restarts: &[$service],
                 store: $crate::schema::Store::Once(|settings, text| {
                     settings.$field.database.password = $crate::schema::database::password(text);
                     Ok(())
@@ -44,7 +44,7 @@ macro_rules! database_rows {
                 default: "none",
                 meaning: "A file that holds the password. It is read anew for each connection.",
                 secret: false,
-                concerns: &[$service],
+                restarts: &[$service],
                 store: $crate::schema::Store::Once(|settings, text| {
                     settings.$field.database.password_file = $crate::schema::database::file(text)?;
                     Ok(())
@@ -68,10 +68,12 @@ pub(crate) fn url(text: &str) -> Result<Option<Url>, ParseError> {
 }
 
 pub(crate) fn password(text: &str) -> Option<Password> {
-    (!matches!(text, "" | "none")).then(|| Password(text.to_owned()))
+    match text {
+        "" | "none" => None,
+        _ => Some(Password(text.to_owned())),
+    }
 }
 
 pub(crate) fn file(text: &str) -> Result<Option<PathBuf>, ParseError> {
-    let absolute = |text: &str| Some(PathBuf::from(text)).filter(|path| path.is_absolute());
-    unless("none", text, |text| absolute(text).ok_or_else(|| ParseError::malformed(text, "an absolute path")))
+    unless("none", text, absolute_path)
 }

@@ -26,14 +26,14 @@ pub const ROWS: &[Row] = &[
     DATABASE[0], DATABASE[1], DATABASE[2],
     row!("dbd.purge-after", Kind::Seconds => "never", [Service::Dbd],
         "How long after its end a job is deleted from the accounts, with no archive: at least a day, such as `730d`.",
-        Once |text| dbd.purge_after_seconds = unless("never", text, days)?),
+        Once |text| dbd.purge_after_seconds = unless("never", text, retention)?),
     row!("dbd.shared-users", Kind::Flag => "false", [Service::Dbd],
         "Whether a uid is the same person in every cluster of this dbd, and each one's administrators are trusted in all.",
         Once |text| dbd.shared_users = flag(text)?),
 ];
 
 /// `90` is seconds, as everywhere, and somebody who meant days must not lose the accounts by it.
-fn days(text: &str) -> Result<u32, ParseError> {
+fn retention(text: &str) -> Result<u32, ParseError> {
     let seconds = seconds(text, 0).ok().filter(|seconds| *seconds >= 86_400);
     seconds.ok_or_else(|| ParseError::malformed(text, "`never`, or a time from a day to 100 years, such as 90d"))
 }

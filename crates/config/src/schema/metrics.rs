@@ -6,7 +6,7 @@ use model::ParseError;
 
 use super::{Kind, Row, row};
 use crate::Service;
-use crate::value::{number, unless};
+use crate::value::{ip_address, number, unless};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metrics {
@@ -50,8 +50,8 @@ pub const ROWS: &[Row] = &[
 ];
 
 fn ip(text: &str) -> Result<IpAddr, ParseError> {
-    let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
-    bare.parse().map_err(|_| ParseError::malformed(text, "`none`, or an IP address with no port, such as 127.0.0.1"))
+    let expected = "`none`, or an IP address with no port, such as 127.0.0.1";
+    ip_address(text).ok_or_else(|| ParseError::malformed(text, expected))
 }
 
 fn port(text: &str) -> Result<u16, ParseError> {

@@ -5,10 +5,12 @@ pub(crate) mod controller;
 pub(crate) mod database;
 pub(crate) mod dbd;
 pub(crate) mod general;
+mod join;
 pub(crate) mod metrics;
 mod partitions;
 pub(crate) mod prices;
 mod priority;
+pub(crate) mod settings;
 pub(crate) mod site;
 pub(crate) mod transfer;
 
@@ -55,7 +57,7 @@ impl Kind {
         matches!(self, Self::Hosts | Self::List | Self::SomeOf(_))
     }
 
-    /// The words among which a slip is looked for.
+    /// The words that a misspelt value is compared with.
     pub(crate) fn words(self) -> &'static [&'static str] {
         match self {
             Self::OneOf(words) | Self::SomeOf(words) => words,
@@ -81,13 +83,13 @@ pub struct Row {
     /// Its value is never shown.
     pub secret: bool,
     /// The services that must restart when it changes.
-    pub concerns: &'static [Service],
+    pub restarts: &'static [Service],
     pub(crate) store: Store,
 }
 
 /// `row!(KEY, KIND => DEFAULT, SERVICES, MEANING, STORE |text| FIELD = VALUE)`
 macro_rules! row {
-    ($key:literal, $kind:expr => $default:expr, $concerns:expr, $meaning:literal,
+    ($key:literal, $kind:expr => $default:expr, $restarts:expr, $meaning:literal,
      $store:ident |$text:ident| $($field:ident).+ = $value:expr) => {
         Row {
             key: $key,
@@ -95,7 +97,7 @@ macro_rules! row {
             default: $default,
             meaning: $meaning,
             secret: false,
-            concerns: &$concerns,
+            restarts: &$restarts,
             store: $crate::schema::Store::$store(|target, $text| {
                 target.$($field).+ = $value;
                 Ok(())
@@ -106,8 +108,20 @@ macro_rules! row {
 use row;
 
 pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
-    let hosts = [general::ROWS, controller::ROWS, database::ROWS, priority::ROWS, partitions::ROWS, compute::ROWS];
-    [&hosts.concat()[..], site::ROWS, transfer::ROWS, dbd::ROWS, prices::ROWS, metrics::ROWS].concat()
+    let sections = [
+        general::ROWS,
+        controller::ROWS,
+        database::ROWS,
+        priority::ROWS,
+        partitions::ROWS,
+        compute::ROWS,
+        site::ROWS,
+        transfer::ROWS,
+        dbd::ROWS,
+        prices::ROWS,
+        metrics::ROWS,
+    ];
+    sections.concat()
 });
 
 pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {
@@ -127,10 +141,28 @@ fn weight(text: &str) -> Result<u32, ParseError> {
 
 fn nodes(text: &str) -> Result<NodeList, ParseError> {
     let mut names = if text.eq_ignore_ascii_case("none") { Vec::new() } else { hostlist::expand(text)? };
-    names.iter().try_for_each(|name| value::host(name).map(drop))?;
+    for name in &names {
+        value::host(name)?;
+    }
     names.sort_by(|left, right| hostlist::compare(left, right));
     names.dedup();
     Ok(NodeList { names })
+}
+
+/// Every key with its row, in order. The rows of `partitions.NAME` are repeated for each of `partitions`.
+pub(crate) fn keys(partitions: &[&str]) -> Vec<(String, &'static Row)> {
+    let is_per_partition = |row: &Row| matches!(row.store, Store::PerPartition(_));
+    let mut keys = Vec::new();
+    for rows in ROWS.chunk_by(|left, right| is_per_partition(left) == is_per_partition(right)) {
+        if rows.iter().all(is_per_partition) {
+            for name in partitions {
+                keys.extend(rows.iter().map(|row| (row.key.replace(NAME, name), row)));
+            }
+        } else {
+            keys.extend(rows.iter().map(|row| (row.key.to_owned(), row)));
+        }
+    }
+    keys
 }
 
 /// A key's row, and the partition that it names.
@@ -150,11 +182,12 @@ pub(crate) fn nearest(key: &str) -> String {
         [_, name, _] | [PARTITIONS, name] if model::grammar::is_name(name) => name,
         _ => NAME,
     };
-    let last = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
+    let last_part = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
     let likeness = |known: &String| {
         strsim::normalized_damerau_levenshtein(known, &key)
-            + strsim::normalized_damerau_levenshtein(&last(known), &last(&key))
+            + strsim::normalized_damerau_levenshtein(&last_part(known), &last_part(&key))
     };
+    // Of equals, `max_by` takes the last, and the schema's first is wanted.
     let keys = ROWS.iter().rev().map(|row| row.key.replace(NAME, name));
     keys.max_by(|left, right| likeness(left).total_cmp(&likeness(right))).unwrap_or_default()
 }

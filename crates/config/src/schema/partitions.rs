@@ -47,7 +47,7 @@ pub const ROWS: &[Row] = &[
         PerPartition |text| hidden = flag(text)?),
     row!("partitions.NAME.qos", Kind::Name => "none", [Controller],
         "A QOS whose limits hold for its jobs, before those of their own.",
-        PerPartition |text| qos = unless("none", text, lower_name)?),
+        PerPartition |text| qos = unless("none", text, label)?),
     row!("partitions.NAME.tier", Kind::Number => "1", [Controller],
         "Jobs of a higher tier go first whatever their priority, and may preempt.",
         PerPartition |text| tier = rank(text)?),
@@ -62,11 +62,11 @@ pub const ROWS: &[Row] = &[
         PerPartition |text| grace_seconds = seconds(text, 0)?),
     row!("partitions.NAME.min-nodes", Kind::Number => "0", [Controller],
         "The fewest nodes that a job may ask for.",
-        PerPartition |text| min_nodes = Some(number(text, 0..=u32::MAX.into(), "nodes")?).filter(|count| *count > 0)),
+        PerPartition |text| min_nodes = min_nodes(text)?),
     Row {
         key: "partitions.NAME.max-nodes", kind: Kind::Number, default: UNLIMITED,
         meaning: "The most nodes that a job may ask for.",
-        secret: false, concerns: &[Controller], store: Store::PerPartition(max_nodes),
+        secret: false, restarts: &[Controller], store: Store::PerPartition(max_nodes),
     },
     row!("partitions.NAME.exclusive", Kind::Flag => "false", [Controller],
         "Whether its jobs get whole nodes.",
@@ -77,7 +77,7 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "partitions.NAME.default-memory-per-node", kind: Kind::Size, default: AUTO,
         meaning: "The memory on each node of a job that names none, in place of that for each CPU.",
-        secret: false, concerns: &[Controller], store: Store::PerPartition(default_memory_per_node),
+        secret: false, restarts: &[Controller], store: Store::PerPartition(default_memory_per_node),
     },
     row!("partitions.NAME.max-memory-per-node", Kind::Size => UNLIMITED, [Controller],
         "The most memory that a job may ask for on a node.",
@@ -102,15 +102,15 @@ fn gid(text: &str) -> Result<Gid, ParseError> {
 }
 
 /// Of an account or a QOS.
-fn lower_name(text: &str) -> Result<String, ParseError> {
+fn label(text: &str) -> Result<String, ParseError> {
     if is_label(text) { Ok(text.to_lowercase()) } else { Err(ParseError::malformed(text, LABEL)) }
 }
 
-/// Accounts or QOS. Only commas part them, as their names may have blanks.
+/// Accounts or QOS. Only commas separate them, as their names may have blanks.
 fn labels(text: &str) -> Result<Vec<String>, ParseError> {
     let mut names = Vec::new();
     for item in text.split(',').map(str::trim).filter(|item| !item.is_empty() && !item.eq_ignore_ascii_case("none")) {
-        let name = lower_name(item)?;
+        let name = label(item)?;
         if names.contains(&name) {
             return Err(ParseError::malformed(text, "a list that names each thing once"));
         }
@@ -121,7 +121,13 @@ fn labels(text: &str) -> Result<Vec<String>, ParseError> {
 
 /// Here and below, a default is left absent. The partition then equals the one in a journal from before the field.
 fn rank(text: &str) -> Result<Option<u32>, ParseError> {
-    Ok(Some(number(text, 0..=u32::MAX.into(), "")?).filter(|rank| *rank != 1))
+    let rank = number(text, 0..=u32::MAX.into(), "")?;
+    Ok((rank != 1).then_some(rank))
+}
+
+fn min_nodes(text: &str) -> Result<Option<u32>, ParseError> {
+    let count = number(text, 0..=u32::MAX.into(), "nodes")?;
+    Ok((count > 0).then_some(count))
 }
 
 fn preempt_mode(text: &str) -> Result<PreemptMode, ParseError> {
@@ -142,18 +148,20 @@ fn size(text: &str) -> Result<Megabytes, ParseError> {
 /// The rows are stored in order, so this and the next can look at the one before.
 fn max_nodes(partition: &mut Partition, text: &str) -> Result<(), ParseError> {
     partition.max_nodes = unless(UNLIMITED, text, |text| number(text, 1..=u32::MAX.into(), "nodes"))?;
-    match partition.min_nodes.zip(partition.max_nodes) {
-        Some((fewest, most)) if most < fewest => Err(ParseError::malformed(text, "as many as `min-nodes`")),
-        _ => Ok(()),
+    if let (Some(fewest), Some(most)) = (partition.min_nodes, partition.max_nodes)
+        && most < fewest
+    {
+        return Err(ParseError::malformed(text, "as many as `min-nodes`"));
     }
+    Ok(())
 }
 
 fn default_memory_per_node(partition: &mut Partition, text: &str) -> Result<(), ParseError> {
     partition.default_memory_per_node = unless(AUTO, text, size)?;
-    match partition.default_memory_per_cpu.and(partition.default_memory_per_node) {
-        Some(_) => Err(ParseError::malformed(text, "`auto`, which it must be beside `default-memory-per-cpu`")),
-        None => Ok(()),
+    if partition.default_memory_per_cpu.is_some() && partition.default_memory_per_node.is_some() {
+        return Err(ParseError::malformed(text, "`auto`, which it must be beside `default-memory-per-cpu`"));
     }
+    Ok(())
 }
 
 fn partition_state(text: &str) -> Result<PartitionState, ParseError> {

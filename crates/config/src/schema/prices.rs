@@ -48,14 +48,15 @@ pub const ROWS: &[Row] = &[
         Once |text| prices.currency = currency(text)?),
     row!("dbd.prices-ca", Kind::Path => NONE, [Service::Dbd],
         "A PEM file of CAs that `stokehold prices sync` trusts as well as the system's, for a mirror or a proxy.",
-        Once |text| prices.ca = super::database::file(text)?),
+        Once |text| prices.ca = unless(NONE, text, value::absolute_path)?),
 ];
 
 fn currency(text: &str) -> Result<String, ParseError> {
     let is_code = text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_alphabetic());
-    is_code
-        .then(|| text.to_ascii_uppercase())
-        .ok_or_else(|| ParseError::malformed(text, "three letters, such as USD or EUR"))
+    if !is_code {
+        return Err(ParseError::malformed(text, "three letters, such as USD or EUR"));
+    }
+    Ok(text.to_ascii_uppercase())
 }
 
 #[cfg(test)]

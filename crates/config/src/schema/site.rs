@@ -1,8 +1,10 @@
 //! The site's own programs, power saving and mail.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
+use data_encoding::HEXLOWER_PERMISSIVE;
 use model::{NodeSpec, ParseError, Pool, PowerPolicy, Tariff, limits};
 
 use super::{AUTO, Kind, Row, compute, nodes, row, weight};
@@ -14,34 +16,37 @@ const NONE: &str = "none";
 const DISCARD_PORT: u16 = 9;
 
 /// A program and its arguments.
-type Words = Vec<String>;
+type CommandLine = Vec<String>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Site {
     pub user: Option<String>,
     pub timeout_seconds: u32,
-    pub prolog: Option<Words>,
-    pub epilog: Option<Words>,
-    pub health_check: Option<Words>,
+    pub prolog: Option<CommandLine>,
+    pub epilog: Option<CommandLine>,
+    pub health_check: Option<CommandLine>,
     pub health_interval_seconds: u32,
     pub probes: Vec<PathBuf>,
     pub probe_interval_seconds: u32,
     pub check_timeout_seconds: u32,
     power: PowerPolicy,
-    pub suspend_program: Option<Words>,
-    pub resume_program: Option<Words>,
-    pub node_program: Option<Words>,
+    pub suspend_program: Option<CommandLine>,
+    pub resume_program: Option<CommandLine>,
+    pub node_program: Option<CommandLine>,
     /// None: detected.
     pub wake_address: Option<Option<[u8; 6]>>,
     pub wake_via: Vec<SocketAddr>,
-    pub mail_program: Option<Words>,
+    pub mail_program: Option<CommandLine>,
     pub mail_domain: Option<String>,
 }
 
 impl Site {
     pub fn power(&self) -> PowerPolicy {
-        let (has_suspend_program, has_resume_program) = (self.suspend_program.is_some(), self.resume_program.is_some());
-        PowerPolicy { has_suspend_program, has_resume_program, ..self.power.clone() }
+        PowerPolicy {
+            has_suspend_program: self.suspend_program.is_some(),
+            has_resume_program: self.resume_program.is_some(),
+            ..self.power.clone()
+        }
     }
 
     pub(crate) fn has_unwakeable_pools(&self) -> bool {
@@ -126,15 +131,18 @@ fn path(text: &str) -> Result<String, ParseError> {
     }
 }
 
-/// No shell reads it: blanks part the arguments, and nothing quotes them.
-fn program(text: &str) -> Result<Words, ParseError> {
+/// No shell reads it: blanks separate the arguments, and nothing quotes them.
+fn program(text: &str) -> Result<CommandLine, ParseError> {
     Ok(path(text)?.split_whitespace().map(str::to_owned).collect())
 }
 
 fn user(text: &str) -> Result<String, ParseError> {
     let is_id = |id: &str| id.parse::<u32>().is_ok_and(|id| id != 0 && id != u32::MAX);
-    let is_name = model::grammar::is_name(text) && text != "root" && text.parse::<u32>() != Ok(0);
-    if text.split_once(':').map_or(is_name, |(uid, gid)| is_id(uid) && is_id(gid)) {
+    let is_ordinary = match text.split_once(':') {
+        Some((uid, gid)) => is_id(uid) && is_id(gid),
+        None => model::grammar::is_name(text) && text != "root" && text.parse::<u32>() != Ok(0),
+    };
+    if is_ordinary {
         Ok(text.to_owned())
     } else {
         Err(ParseError::malformed(text, "an account other than root, by its name or as UID:GID"))
@@ -142,11 +150,13 @@ fn user(text: &str) -> Result<String, ParseError> {
 }
 
 fn hardware_address(text: &str) -> Result<[u8; 6], ParseError> {
-    let is_byte = |pair: &str| pair.len() == 2 && pair.bytes().all(|digit| digit.is_ascii_hexdigit());
-    let byte = |pair: &str| u8::from_str_radix(pair, 16).ok().filter(|_| is_byte(pair));
-    let bytes = text.split([':', '-']).map(byte).collect::<Option<Vec<u8>>>();
-    let address = bytes.and_then(|bytes| bytes.try_into().ok());
-    address.ok_or_else(|| ParseError::malformed(text, "a hardware address such as 52:54:00:ab:cd:ef"))
+    let malformed = || ParseError::malformed(text, "a hardware address such as 52:54:00:ab:cd:ef");
+    let pairs: Vec<&str> = text.split([':', '-']).collect();
+    if pairs.iter().any(|pair| pair.len() != 2) {
+        return Err(malformed());
+    }
+    let bytes = HEXLOWER_PERMISSIVE.decode(pairs.concat().as_bytes()).map_err(|_| malformed())?;
+    bytes.try_into().map_err(|_| malformed())
 }
 
 /// No name, as the controller must not wait for DNS.
@@ -157,14 +167,18 @@ fn destination(text: &str) -> Result<SocketAddr, ParseError> {
 }
 
 fn pools(text: &str) -> Result<Vec<Pool>, ParseError> {
-    let each = text.split([';', '\n']).map(str::trim).filter(|text| !text.is_empty());
-    let pools: Vec<Pool> = each.map(pool).collect::<Result<_, _>>()?;
-    let mut seen = std::collections::BTreeSet::new();
-    match pools.iter().flat_map(|pool| &pool.nodes).find(|node| !seen.insert(*node)) {
-        Some(twice) => Err(ParseError::malformed(twice, "in one pool only")),
-        None if seen.len() > limits::HOSTS => Err(ParseError::limit(text, limits::HOSTS, "nodes")),
-        None => Ok(pools),
+    let descriptions = text.split([';', '\n']).map(str::trim).filter(|text| !text.is_empty());
+    let pools: Vec<Pool> = descriptions.map(pool).collect::<Result<_, _>>()?;
+    let mut seen = BTreeSet::new();
+    for node in pools.iter().flat_map(|pool| &pool.nodes) {
+        if !seen.insert(node) {
+            return Err(ParseError::malformed(node, "in one pool only"));
+        }
     }
+    if seen.len() > limits::HOSTS {
+        return Err(ParseError::limit(text, limits::HOSTS, "nodes"));
+    }
+    Ok(pools)
 }
 
 fn pool(text: &str) -> Result<Pool, ParseError> {
@@ -205,8 +219,10 @@ mod tests {
 
     fn assigned(assignments: &[&str]) -> Result<Settings, String> {
         let mut layers = Layers::default();
-        let assigned = assignments.iter().try_for_each(|each| layers.assign(each, &Origin::Option("--set")));
-        assigned.and_then(|()| layers.settings()).map_err(|error| error.to_string())
+        for assignment in assignments {
+            layers.assign(assignment, &Origin::Option("--set")).map_err(|error| error.to_string())?;
+        }
+        layers.settings().map_err(|error| error.to_string())
     }
 
     #[test]
@@ -221,6 +237,14 @@ mod tests {
         let kinds: Vec<_> = power.pools.iter().map(|pool| pool.spec.architecture.as_str()).collect();
         assert_eq!(kinds, [std::env::consts::ARCH, "ppc64le"]);
         assert_eq!(settings.site.resume_program.unwrap(), ["/bin/up", "--fast"]);
+    }
+
+    #[test]
+    fn a_hardware_address_is_six_pairs_of_hex_digits_in_either_case() {
+        assert_eq!(super::hardware_address("52:54:00-AB-cd-eF").unwrap(), [0x52, 0x54, 0, 0xab, 0xcd, 0xef]);
+        for wrong in ["525400abcdef", "5:254:00:ab:cd:ef", "52:54:00:ab:cd:+f", "52:54:00:ab:cd:ef:01", ""] {
+            assert!(super::hardware_address(wrong).is_err(), "{wrong}");
+        }
     }
 
     #[test]

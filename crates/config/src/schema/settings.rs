@@ -1,5 +1,6 @@
-//! The settings in their own types.
+//! All settings in their own types, and the rules that hold between them.
 
+use model::database::Database;
 use model::{Invitation, Partition, Policy, PriorityPolicy};
 
 use crate::{Compute, Controller, Dbd, Error, Metrics, Mode, Prices, Site, Transfer};
@@ -30,7 +31,7 @@ impl Settings {
 
     /// Where they would find one on this host.
     pub fn local_controller(&self) -> String {
-        crate::value::nearby(&self.controller.listen)
+        crate::value::loopback_for(&self.controller.listen)
     }
 
     pub fn policy(&self) -> Policy {
@@ -58,28 +59,36 @@ impl Settings {
     /// The rules that hold between settings.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.check_join()?;
-        for (key, database) in
-            [("controller.database", &self.controller.database), ("dbd.database", &self.dbd.database)]
-        {
-            let is_stray = database.url.is_none() && (database.password.is_some() || database.password_file.is_some());
-            let stray = is_stray.then_some("is sqlite, which takes no password; set the server's URL along with it");
-            database.conflict().or(stray).map_or(Ok(()), |why| Err(Error::Database { key, why }))?;
-        }
+        check_database("controller.database", &self.controller.database)?;
+        check_database("dbd.database", &self.dbd.database)?;
         if self.site.has_unwakeable_pools() {
             return Err(Error::UnwakeablePools);
         }
-        let mut defaults = self.partitions.iter().filter(|partition| partition.default);
-        if let (Some(first), Some(second)) = (defaults.next(), defaults.next()) {
-            return Err(Error::TwoDefaults { first: first.name.clone(), second: second.name.clone() });
-        }
-        let too_long = |partition: &&Partition| partition.default_time.is_some_and(|time| time > partition.max_time);
-        self.partitions
-            .iter()
-            .find(too_long)
-            .map_or(Ok(()), |partition| Err(Error::DefaultTime(partition.name.clone())))
+        check_partitions(&self.partitions)
     }
 }
 
-pub(crate) fn partition(name: &str) -> Partition {
-    Partition { name: name.to_owned(), ..Partition::default() }
+fn check_database(key: &'static str, database: &Database) -> Result<(), Error> {
+    if let Some(why) = database.conflict() {
+        return Err(Error::Database { key, why });
+    }
+    let has_password = database.password.is_some() || database.password_file.is_some();
+    if has_password && database.url.is_none() {
+        let why = "is sqlite, which takes no password; set the server's URL along with it";
+        return Err(Error::Database { key, why });
+    }
+    Ok(())
+}
+
+fn check_partitions(partitions: &[Partition]) -> Result<(), Error> {
+    let defaults: Vec<_> = partitions.iter().filter(|partition| partition.default).collect();
+    if let [first, second, ..] = defaults[..] {
+        return Err(Error::TwoDefaults { first: first.name.clone(), second: second.name.clone() });
+    }
+    for partition in partitions {
+        if partition.default_time.is_some_and(|time| time > partition.max_time) {
+            return Err(Error::DefaultTime(partition.name.clone()));
+        }
+    }
+    Ok(())
 }

@@ -2,17 +2,18 @@
 
 use model::{Invitation, Roles};
 
-use crate::{Error, Service, Settings};
+use crate::{Error, JoinError, Service, Settings};
 
-const DBD: Roles = Roles { dbd: true, compute: false, login: false, controller: false };
+const ONLY_DBD: Roles = Roles { dbd: true, compute: false, login: false, controller: false };
 
 impl Settings {
     /// The roles that `service` cannot do without.
     pub fn needs(&self, service: Service) -> Roles {
-        let (mode, none) = (self.mode.roles(), Roles::default());
+        let mode = self.mode.roles();
+        let none = Roles::default();
         match service {
             Service::Controller => Roles { controller: true, ..none },
-            Service::Dbd => DBD,
+            Service::Dbd => ONLY_DBD,
             Service::Gateway => Roles { login: mode.login, ..none },
             Service::Compute => Roles { compute: mode.compute, ..none },
         }
@@ -23,9 +24,17 @@ impl Settings {
         self.mode.runs(Service::Controller) && !self.join.first().is_some_and(|token| token.roles.controller)
     }
 
+    /// The CA of the cluster that the host has joined: the first token's. None if it keeps its own.
+    fn home_authority(&self) -> Option<&Vec<u8>> {
+        if self.keeps_own_cluster() {
+            return None;
+        }
+        self.join.first().map(|token| &token.authority)
+    }
+
     /// One for each cluster that `service` joins. The host belongs to the first token's, and only dbd serves more.
     pub fn tokens(&self, service: Service) -> Vec<&Invitation> {
-        let home = self.join.first().filter(|_| !self.keeps_own_cluster()).map(|token| &token.authority);
+        let home = self.home_authority();
         let mut tokens: Vec<&Invitation> = Vec::new();
         for token in self.join.iter().filter(|token| token.roles.covers(self.needs(service))) {
             let is_new = tokens.iter().all(|earlier| earlier.authority != token.authority);
@@ -38,35 +47,44 @@ impl Settings {
 
     /// For a controller that joins. With a journal of its own, it would lead a second cluster under the same CA.
     pub fn check_standby(&self) -> Result<(), Error> {
-        let why = "a controller that joins shares the cluster's journal, so set controller.database to that database";
-        self.controller.database.url.as_ref().map(|_| ()).ok_or_else(|| Error::Join(why.into()))
+        if self.controller.database.url.is_none() {
+            return Err(JoinError::StandbyWithoutDatabase.into());
+        }
+        Ok(())
     }
 
-    pub(crate) fn check_join(&self) -> Result<(), Error> {
-        let Some(first) = self.join.first().filter(|_| !self.mode.is_none()) else { return Ok(()) };
-        let (own, mode) = (self.keeps_own_cluster(), self.mode.roles());
-        let at_home = |service| self.tokens(service).iter().any(|token| token.authority == first.authority);
-        let is_served = Service::ALL.into_iter().filter(|service| self.mode.runs(*service)).all(at_home);
-        if if own { first.roles != DBD } else { !is_served } {
-            let roles = first.roles;
-            return Err(Error::Join(format!(
-                "wrong role: the token is for {roles}, and snap.mode has {mode}. Set snap.mode={roles} with it, or \
-                 make one with `stokehold token --role {mode}`"
-            )));
+    pub(super) fn check_join(&self) -> Result<(), JoinError> {
+        let Some(first) = self.join.first() else { return Ok(()) };
+        if self.mode.is_none() {
+            return Ok(());
         }
-        for (at, token) in self.join.iter().enumerate() {
-            let (name, is_home) = (&token.cluster, !own && token.authority == first.authority);
-            if !(is_home || mode.dbd && token.roles.covers(DBD)) {
-                return Err(Error::Join(format!(
-                    "the token of {name} is for a second cluster, which needs the role dbd, in it and in snap.mode"
-                )));
+        let mode = self.mode.roles();
+        if !self.fits_mode(first) {
+            return Err(JoinError::WrongRole { token: first.roles, mode });
+        }
+        for (index, token) in self.join.iter().enumerate() {
+            let is_for_home = self.home_authority() == Some(&token.authority);
+            let is_for_dbd = mode.dbd && token.roles.covers(ONLY_DBD);
+            if !is_for_home && !is_for_dbd {
+                return Err(JoinError::SecondCluster(token.cluster.clone()));
             }
-            let is_twin = |other: &Invitation| other.cluster == *name && other.authority != token.authority;
-            if self.join[..at].iter().any(is_twin) || own && *name == self.cluster_name {
-                return Err(Error::Join(format!("two clusters are called {name}; give each its own cluster-name")));
+            let is_namesake = |other: &Invitation| other.cluster == token.cluster && other.authority != token.authority;
+            let has_own_name = self.keeps_own_cluster() && token.cluster == self.cluster_name;
+            if has_own_name || self.join[..index].iter().any(is_namesake) {
+                return Err(JoinError::DuplicateClusterName(token.cluster.clone()));
             }
         }
         Ok(())
+    }
+
+    /// A host with a cluster of its own can only lend its dbd. Any other must get every service into the first
+    /// token's cluster.
+    fn fits_mode(&self, first: &Invitation) -> bool {
+        if self.keeps_own_cluster() {
+            return first.roles == ONLY_DBD;
+        }
+        let is_admitted = |service| self.tokens(service).iter().any(|token| token.authority == first.authority);
+        Service::ALL.into_iter().filter(|service| self.mode.runs(*service)).all(is_admitted)
     }
 }
 
@@ -80,7 +98,8 @@ mod tests {
     fn clusters(mode: &str, tokens: &[&str]) -> Result<[String; 4], String> {
         let spell = |token: &&str| {
             let (cluster, roles) = token.split_once(':').unwrap();
-            let (authority, roles) = (vec![cluster.as_bytes()[0]; 32], roles.parse().unwrap());
+            let authority = vec![cluster.as_bytes()[0]; 32];
+            let roles = roles.parse().unwrap();
             Invitation { authority, roles, cluster: cluster.to_lowercase(), ..Invitation::default() }.spelled()
         };
         let mut layers = Layers::default();

@@ -41,8 +41,11 @@ pub fn normalised(mut rest: &str) -> String {
 
 /// A value as YAML on one line, if it has any space or line end but the plain blank. The emitter might not quote it.
 pub fn protected(value: &str) -> Option<String> {
-    let escapes = || value.chars().map(|letter| format!("\\U{:08x}", u32::from(letter))).collect::<String>();
-    value.contains(|letter: char| letter.is_whitespace() && letter != ' ').then(|| format!("\"{}\"", escapes()))
+    if !value.contains(|letter: char| letter.is_whitespace() && letter != ' ') {
+        return None;
+    }
+    let escapes: String = value.chars().map(|letter| format!("\\U{:08x}", u32::from(letter))).collect();
+    Some(format!("\"{escapes}\""))
 }
 
 fn is_line_end(letter: char) -> bool {
