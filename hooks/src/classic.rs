@@ -7,8 +7,10 @@ use std::process::{Command, ExitCode};
 
 use config::helper::Settings;
 
-use crate::copies::Copies;
-use crate::{Doing, Error, file, snap_folder, snapctl};
+use crate::environment::{called_as, snap_folder};
+use crate::error::{Context, Error};
+use crate::installed::InstalledFiles;
+use crate::{file, snapctl};
 
 /// The records of running steps, which must not outlive a boot.
 const RUN: &str = "/run/stokehold-helper";
@@ -16,9 +18,12 @@ const RUN: &str = "/run/stokehold-helper";
 const DAEMONS: &str = "/var/snap/stokehold";
 
 pub fn main() -> ExitCode {
-    let verb = std::env::args_os().nth(1).map_or_else(crate::called_as, |verb| verb.to_string_lossy().into_owned());
+    let verb = match std::env::args_os().nth(1) {
+        Some(verb) => verb.to_string_lossy().into_owned(),
+        None => called_as(),
+    };
     let run = match verb.as_str() {
-        "install" | "post-refresh" => Snap::copy,
+        "install" | "post-refresh" => Snap::install_commands,
         "configure" => Snap::configure,
         "remove" => Snap::remove,
         "service" => Snap::serve,
@@ -29,10 +34,11 @@ pub fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    Snap::find()
-        .and_then(|snap| run(&snap))
-        .inspect_err(|error| say(error))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    if let Err(error) = Snap::find().and_then(|snap| run(&snap)) {
+        say(error);
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
 fn say(message: impl std::fmt::Display) {
@@ -49,17 +55,17 @@ impl Snap {
         Ok(Self { files: snap_folder("SNAP")?, common: snap_folder("SNAP_COMMON")? })
     }
 
-    fn copies(&self) -> Result<Copies, Error> {
-        Copies::open(Path::new("/usr/local"), &self.common.join("copies"))
+    fn installed_files(&self) -> Result<InstalledFiles, Error> {
+        InstalledFiles::open(Path::new("/usr/local"), &self.common.join("copies"))
     }
 
-    fn copy(&self) -> Result<(), Error> {
-        let foreign = self.copies()?.update(Some(&self.files.join("local")))?;
-        let lines: Vec<String> = foreign.iter().map(|path| format!("{}\n", path.display())).collect();
-        lines
-            .iter()
-            .for_each(|path| say(format_args!("{} is not this snap's, so it is left as it is", path.trim_end())));
-        file::replace(&self.common.join(config::helper::FOREIGN), 0o644, lines.concat().as_bytes())
+    fn install_commands(&self) -> Result<(), Error> {
+        let mut list = String::new();
+        for foreign in self.installed_files()?.install(&self.files.join("local"))? {
+            say(format_args!("{} is not this snap's, so it is left as it is", foreign.display()));
+            list += &format!("{}\n", foreign.display());
+        }
+        file::replace(&self.common.join(config::helper::FOREIGN), 0o644, list.as_bytes())
     }
 
     fn values_path(&self) -> PathBuf {
@@ -77,7 +83,7 @@ impl Snap {
         let settings = Settings::read(&values)?;
         if !self.settings().is_ok_and(|old| old == settings) {
             snapctl::pace_restart(&self.common.join(config::helper::FOREIGN));
-            snapctl::order(&["restart"], &["stokehold-helper.helper".into()])?;
+            snapctl::control(&["restart"], &["stokehold-helper.helper".into()])?;
         }
         file::replace(&self.values_path(), 0o600, &values[..])
     }
@@ -92,17 +98,24 @@ impl Snap {
     fn remove(&self) -> Result<(), Error> {
         let released = snapctl::output(self.helper().arg("--release-all"));
         let _ = std::fs::remove_dir(RUN);
-        self.copies()?.update(None).and(released).map(drop)
+        // The commands go even if a step would not.
+        self.installed_files()?.remove_all()?;
+        released.map(drop)
     }
 
     fn serve(&self) -> Result<(), Error> {
         // `snap revert` runs neither of the hooks that copy.
-        self.copy().unwrap_or_else(say);
-        let (settings, mut helper) = (self.settings()?, self.helper());
+        if let Err(error) = self.install_commands() {
+            say(error);
+        }
+        let settings = self.settings()?;
+        let mut helper = self.helper();
         helper.arg("--step").arg(self.files.join("bin/stokehold-step"));
         helper.args(["--daemons", DAEMONS]);
         helper.arg("--min-uid").arg(settings.min_uid.to_string()).env("STOKEHOLD_LOG", settings.log_level);
-        helper.args(settings.allow_system_users.then_some("--allow-system-users"));
+        if settings.allow_system_users {
+            helper.arg("--allow-system-users");
+        }
         Err(helper.exec()).doing("run", Path::new(helper.get_program()))
     }
 }

@@ -5,21 +5,21 @@ use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::{Doing, Error};
+use crate::error::{Context, Error};
 
 /// Has `make` create the new file under another name, and then puts it in place.
 pub fn replace_with(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Error> {
-    let fresh = fresh_name(path);
-    let _ = fs::remove_file(&fresh);
-    let replaced = make(&fresh).and_then(|()| fs::rename(&fresh, path));
+    let temporary = temporary_name(path);
+    let _ = fs::remove_file(&temporary);
+    let replaced = make(&temporary).and_then(|()| fs::rename(&temporary, path));
     // A rename between two links to one file leaves both.
-    let _ = fs::remove_file(&fresh);
+    let _ = fs::remove_file(&temporary);
     replaced.doing("write", path)
 }
 
 pub fn replace(path: &Path, mode: u32, mut content: impl Read) -> Result<(), Error> {
-    replace_with(path, |fresh| {
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(fresh)?;
+    replace_with(path, |temporary| {
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(temporary)?;
         io::copy(&mut content, &mut file)?;
         file.set_permissions(Permissions::from_mode(mode))?;
         file.sync_all()
@@ -27,6 +27,6 @@ pub fn replace(path: &Path, mode: u32, mut content: impl Read) -> Result<(), Err
 }
 
 /// Services that start together write the same file, so each has a name of its own for it.
-fn fresh_name(path: &Path) -> PathBuf {
+fn temporary_name(path: &Path) -> PathBuf {
     path.with_file_name(format!(".stokehold-{}", std::process::id()))
 }

@@ -7,16 +7,19 @@ use model::{JobFilter, JobState};
 use wire::client::Client;
 use wire::{JobQuery, reply, request};
 
-use crate::Error;
+use crate::error::Error;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Asks the cluster behind the gateway's `socket`. One that does not answer is no reason to stay in it.
 pub fn check(socket: &Path) -> Result<(), Error> {
     let filter = JobFilter { states: vec![JobState::Running, JobState::Suspended], ..JobFilter::default() };
     let query = request::Kind::Jobs(JobQuery { filter, ..JobQuery::default() });
-    match Client::at(socket).with_patience(Some(PATIENCE)).call(query) {
-        Ok(reply::Kind::Jobs(page)) => page.jobs.first().map_or(Ok(()), |view| Err(Error::Running(view.job.id))),
-        _ => Ok(()),
+    let answer = Client::at(socket).with_patience(Some(TIMEOUT)).call(query);
+    if let Ok(reply::Kind::Jobs(page)) = answer
+        && let Some(view) = page.jobs.first()
+    {
+        return Err(Error::Running(view.job.id));
     }
+    Ok(())
 }

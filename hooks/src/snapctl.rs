@@ -1,9 +1,15 @@
 //! Asks snapd, through `snapctl`.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use crate::{Doing, Error};
+use serde_json::value::RawValue;
+
+use crate::error::{Context, Error};
+
+const RESTART_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What it printed.
 pub fn output(command: &mut Command) -> Result<Vec<u8>, Error> {
@@ -11,21 +17,26 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>, Error> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    let words: Vec<_> =
-        [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
-    Err(Error::Command { command: words.join(" "), said: String::from_utf8_lossy(&output.stderr).trim().to_owned() })
+    let mut words = vec![command.get_program().to_string_lossy()];
+    words.extend(command.get_args().map(|word| word.to_string_lossy()));
+    let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+    Err(Error::Command { command: words.join(" "), said })
 }
 
 /// Every value of `snap set`, as JSON. Asking for known keys alone would let a misspelt one pass.
 pub fn values() -> Result<Vec<u8>, Error> {
     // The empty key is the whole document. snapctl takes a lone empty argument for none, so it is given twice.
-    output(Command::new("snapctl").args(["get", "-d", "", ""])).map(|answer| unwrapped(&answer).to_vec())
+    let answer = output(Command::new("snapctl").args(["get", "-d", "", ""]))?;
+    Ok(under_empty_key(&answer)?.into())
 }
 
-/// The object in `{"": {...}}`, untouched. With nothing set, there is none.
-fn unwrapped(answer: &[u8]) -> &[u8] {
-    let inside = answer.trim_ascii().strip_prefix(b"{").and_then(|rest| rest.strip_suffix(b"}")).unwrap_or_default();
-    inside.iter().position(|byte| *byte == b'{').map_or(b"{}", |start| inside[start..].trim_ascii())
+/// The object in `{"": {...}}`, untouched, so that `1.10` stays `1.10`. With nothing set, there is none.
+fn under_empty_key(answer: &[u8]) -> serde_json::Result<&str> {
+    let keys: HashMap<String, &RawValue> = serde_json::from_slice(answer)?;
+    match keys.get("").map(|value| value.get()) {
+        Some(object) if object.starts_with('{') => Ok(object),
+        _ => Ok("{}"),
+    }
 }
 
 pub fn is_connected(plug: &str) -> bool {
@@ -33,29 +44,44 @@ pub fn is_connected(plug: &str) -> bool {
 }
 
 /// In the configure hook, snapd does this after the hook has succeeded, and not at all if it fails.
-pub fn order(verb: &[&str], services: &[String]) -> Result<(), Error> {
-    if services.is_empty() { Ok(()) } else { output(Command::new("snapctl").args(verb).args(services)).map(drop) }
+pub fn control(verb: &[&str], services: &[String]) -> Result<(), Error> {
+    if !services.is_empty() {
+        output(Command::new("snapctl").args(verb).args(services))?;
+    }
+    Ok(())
 }
 
 /// The table of this snap's services.
 pub fn services() -> Result<String, Error> {
-    Ok(String::from_utf8_lossy(&output(Command::new("snapctl").arg("services"))?).into_owned())
+    let table = output(Command::new("snapctl").arg("services"))?;
+    Ok(String::from_utf8_lossy(&table).into_owned())
 }
 
 /// systemd gives up on a service that starts six times in ten seconds, as a script of `snap set`s could make it.
 /// `stamp` is a file that the service writes as it starts.
 pub fn pace_restart(stamp: &Path) {
-    let age = std::fs::metadata(stamp).and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-    std::thread::sleep(age.map(|age| std::time::Duration::from_secs(2).saturating_sub(age)).unwrap_or_default());
+    if let Ok(started) = std::fs::metadata(stamp).and_then(|found| found.modified())
+        && let Ok(age) = started.elapsed()
+    {
+        std::thread::sleep(RESTART_INTERVAL.saturating_sub(age));
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::under_empty_key;
+
     #[test]
     fn the_document_is_taken_out_of_the_empty_key() {
-        assert_eq!(super::unwrapped(b"{\n\t\"\": {\"a\": {\"b\": 1.10}}\n}\n"), br#"{"a": {"b": 1.10}}"#);
+        let answer = b"{\n\t\"\": {\"a\": {\"b\": 1.10}}\n}\n";
+        assert_eq!(under_empty_key(answer).unwrap(), r#"{"a": {"b": 1.10}}"#);
         for unset in ["{}\n", "{\"\": \"\"}"] {
-            assert_eq!(super::unwrapped(unset.as_bytes()), b"{}");
+            assert_eq!(under_empty_key(unset.as_bytes()).unwrap(), "{}");
         }
+    }
+
+    #[test]
+    fn an_answer_that_is_cut_short_is_not_taken_for_no_settings() {
+        assert!(under_empty_key(b"{\"\": {\"a\": 1").is_err());
     }
 }

@@ -12,7 +12,9 @@ use config::{Layers, Origin, Service, Settings};
 use nix::unistd::{Gid, User};
 use wire::daemon::{Authority, Identity, Role};
 
-use crate::{Doing, Error, file, leaving, snap_folder, snapctl};
+use crate::environment::snap_folder;
+use crate::error::{Context, Error};
+use crate::{file, leaving, snapctl};
 
 const ACCOUNT: &str = "_daemon_";
 
@@ -44,7 +46,8 @@ pub struct Start {
 impl Snap {
     pub fn find() -> Result<Self, Error> {
         let layout = Layout(snap_folder("SNAP_COMMON")?);
-        Ok(Self { layout, account: User::from_name(ACCOUNT).ok().flatten().ok_or(Error::NoAccount(ACCOUNT))? })
+        let Ok(Some(account)) = User::from_name(ACCOUNT) else { return Err(Error::NoAccount(ACCOUNT)) };
+        Ok(Self { layout, account })
     }
 
     fn group(&self, service: Service) -> Option<Gid> {
@@ -53,7 +56,8 @@ impl Snap {
 
     /// The sticky bit keeps `_daemon_` from replacing root's files: the certificates, and compute's socket.
     fn lay_out(&self) -> Result<(), Error> {
-        let (layout, group) = (&self.layout, Some(self.account.gid));
+        let layout = &self.layout;
+        let group = Some(self.account.gid);
         let mut folders = vec![
             (layout.files(), None, 0o700),
             (layout.private(), None, 0o700),
@@ -63,104 +67,141 @@ impl Snap {
         folders.extend(Service::ALL.map(|service| (layout.state(service), self.group(service), 0o1770)));
         for (path, group, mode) in folders {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).doing("make", &path)?;
-            share(&path, group, mode)?;
+            set_access(&path, group, mode)?;
         }
         let secret = layout.states().join(HOST_SECRET);
         if !secret.exists() {
-            file::replace(&secret, 0o600, &wire::random::bytes::<32>().doing("make", &secret)?[..])?;
+            let random = wire::random::bytes::<32>().doing("make", &secret)?;
+            file::replace(&secret, 0o600, &random[..])?;
         }
-        share(&secret, group, 0o640)?;
+        set_access(&secret, group, 0o640)?;
         let controller = layout.state(Service::Controller);
         Authority::open_or_create(&controller)?;
-        share(&controller.join(Authority::FILE), group, 0o640)
+        set_access(&controller.join(Authority::FILE), group, 0o640)
     }
 
     /// The install hook may not have run yet, if the Store has granted an automatic connection.
     fn note_connection(&self, connected: bool) -> Result<(), Error> {
         let permit = self.layout.helper_permit();
-        match (connected, permit.exists()) {
-            (true, false) => self.lay_out().and_then(|()| file::replace(&permit, 0o600, std::io::empty())),
-            (false, true) => fs::remove_file(&permit).doing("remove", &permit),
-            _ => Ok(()),
+        if connected && !permit.exists() {
+            self.lay_out()?;
+            file::replace(&permit, 0o600, std::io::empty())?;
+        } else if !connected && permit.exists() {
+            fs::remove_file(&permit).doing("remove", &permit)?;
         }
+        Ok(())
     }
 
     fn configure(&self) -> Result<(), Error> {
         // A restored snapshot brings the note of another time.
         self.note_connection(snapctl::is_connected("helper"))?;
-        let (values, mut layers) = (snapctl::values()?, Layers::default());
+        let values = snapctl::values()?;
+        let mut layers = Layers::default();
         layers.add_folder(&self.layout.files())?;
         layers.add_document(&values, &Origin::Snap)?;
-        let (settings, services) = (layers.settings()?, snapctl::services()?);
-        if settings.mode.runs(Service::Controller) && !settings.keeps_own_cluster() {
-            settings.check_standby()?;
-        }
-        let has_own = ServiceStatus::find(&services, "stokehold.controller").active
-            && !self.layout.state(Service::Controller).join(JOINED).exists();
-        if has_own && !settings.tokens(Service::Compute).is_empty() {
-            leaving::check(&self.layout.run().join("gateway.sock"))?;
-        }
-        let (mut stop, mut start, mut restart) = (Vec::new(), Vec::new(), Vec::new());
-        for service in Service::ALL {
-            let (name, record) = (format!("stokehold.{service}"), self.layout.started_with(service));
-            let current =
-                fs::read_to_string(&record).is_ok_and(|then| then == self.record(&layers, &settings, service));
-            match change(settings.mode.runs(service), ServiceStatus::find(&services, &name), current) {
-                None => continue,
-                Some(Change::Stop) => stop.push(name),
-                Some(Change::Start) => start.push(name),
-                Some(Change::Restart) => restart.push(name),
-            }
-            if settings.mode.runs(service) {
-                snapctl::pace_restart(&record);
-            }
-        }
-        snapctl::order(&["stop", "--disable"], &stop)?;
-        snapctl::order(&["restart"], &restart)?;
-        snapctl::order(&["start", "--enable"], &start)?;
+        let settings = layers.settings()?;
+        let services = snapctl::services()?;
+        self.check_joining(&settings, &services)?;
+        self.update_services(&layers, &settings, &services)?;
         // Last, because snapd goes back to the old values if the hook fails.
         self.publish(&layers)?;
         file::replace(&self.layout.snap_values(), 0o600, &values[..])
     }
 
-    /// Which cluster a service belongs to, and as what, follows from the whole mode once the host has joined one.
-    fn record(&self, layers: &Layers, settings: &Settings, service: Service) -> String {
-        if settings.join.is_empty() && !self.layout.state(service).join(JOINED).exists() {
-            return concerning(layers, settings, service);
-        }
-        let name = settings.compute.name.as_ref().filter(|_| service != Service::Compute);
-        let name = name.map(|name| format!("compute.name: '{name}'\n")).unwrap_or_default();
-        let cluster = (service != Service::Controller).then(|| format!("cluster-name: '{}'\n", settings.cluster_name));
-        let cluster = cluster.unwrap_or_default();
-        format!("{}snap.mode: '{}'\n{name}{cluster}", layers.document(Some(service)), settings.mode.roles())
+    fn has_joined(&self, service: Service) -> bool {
+        self.layout.state(service).join(JOINED).exists()
     }
 
+    /// `services` is snapd's table of them.
+    fn check_joining(&self, settings: &Settings, services: &str) -> Result<(), Error> {
+        if settings.mode.runs(Service::Controller) && !settings.keeps_own_cluster() {
+            settings.check_standby()?;
+        }
+        let runs_own_cluster =
+            ServiceStatus::find(services, "stokehold.controller").active && !self.has_joined(Service::Controller);
+        let joins_another = !settings.tokens(Service::Compute).is_empty();
+        if runs_own_cluster && joins_another {
+            leaving::check(&self.layout.run().join("gateway.sock"))?;
+        }
+        Ok(())
+    }
+
+    /// Stops, starts and restarts only the services that the new settings call for.
+    fn update_services(&self, layers: &Layers, settings: &Settings, services: &str) -> Result<(), Error> {
+        let mut to_stop = Vec::new();
+        let mut to_start = Vec::new();
+        let mut to_restart = Vec::new();
+        for service in Service::ALL {
+            let name = format!("stokehold.{service}");
+            let started_with = self.layout.started_with(service);
+            let would_get = self.settings_of(layers, settings, service);
+            let is_current = fs::read_to_string(&started_with).is_ok_and(|got| got == would_get);
+            match change(settings.mode.runs(service), ServiceStatus::find(services, &name), is_current) {
+                None => continue,
+                Some(Change::Stop) => to_stop.push(name),
+                Some(Change::Start) => to_start.push(name),
+                Some(Change::Restart) => to_restart.push(name),
+            }
+            if settings.mode.runs(service) {
+                snapctl::pace_restart(&started_with);
+            }
+        }
+        snapctl::control(&["stop", "--disable"], &to_stop)?;
+        snapctl::control(&["restart"], &to_restart)?;
+        snapctl::control(&["start", "--enable"], &to_start)
+    }
+
+    /// All that a running service depends on, as a document of settings.
+    fn settings_of(&self, layers: &Layers, settings: &Settings, service: Service) -> String {
+        if settings.join.is_empty() && !self.has_joined(service) {
+            standalone_settings(layers, settings, service)
+        } else {
+            member_settings(layers, settings, service)
+        }
+    }
+
+    /// Writes the table that `stokehold config` shows.
     fn publish(&self, layers: &Layers) -> Result<(), Error> {
         file::replace(&self.layout.run().join(TABLE), 0o644, config::table::render(layers).as_bytes())
     }
 
     /// None if `snap.mode` does not run this service.
     pub fn prepare(&self, service: Service) -> Result<Option<Start>, Error> {
-        let (record, mut warnings) = (self.layout.started_with(service), Vec::new());
-        let settings = match self.layout.layers().and_then(|layers| Ok((layers.settings()?, layers))) {
-            Ok((settings, _)) if !settings.mode.runs(service) => return Ok(None),
-            Ok((settings, layers)) => {
-                let recorded = file::replace(&record, 0o600, self.record(&layers, &settings, service).as_bytes());
+        let started_with = self.layout.started_with(service);
+        let mut warnings = Vec::new();
+        let settings = match self.read_settings() {
+            Ok((_, settings)) if !settings.mode.runs(service) => return Ok(None),
+            Ok((layers, settings)) => {
                 // A full disk must not keep the controller from saying that it is full.
-                warnings.extend(recorded.and_then(|()| self.publish(&layers)).err().map(|error| error.to_string()));
+                if let Err(error) = self.record_start(&layers, &settings, service) {
+                    warnings.push(error.to_string());
+                }
                 settings
             }
-            // A slip in a file must not take the cluster down at the next reboot.
-            Err(error) if record.exists() => {
+            // A mistake in a file must not take the cluster down at the next reboot.
+            Err(error) if started_with.exists() => {
                 warnings.push(format!("{error}; keeping the settings of the last start"));
                 let mut layers = Layers::default();
-                layers.add_file(&record, &Origin::File(record.clone()))?;
+                layers.add_file(&started_with, &Origin::File(started_with.clone()))?;
                 layers.settings()?
             }
             Err(error) => return Err(error.into()),
         };
         self.certify(service, &settings)?;
-        Ok(Some(Start { settings, account: self.group(service).map(|_| self.account.clone()), warnings }))
+        let account = self.group(service).is_some().then(|| self.account.clone());
+        Ok(Some(Start { settings, account, warnings }))
+    }
+
+    fn read_settings(&self) -> Result<(Layers, Settings), config::Error> {
+        let layers = self.layout.layers()?;
+        let settings = layers.settings()?;
+        Ok((layers, settings))
+    }
+
+    fn record_start(&self, layers: &Layers, settings: &Settings, service: Service) -> Result<(), Error> {
+        let document = self.settings_of(layers, settings, service);
+        file::replace(&self.layout.started_with(service), 0o600, document.as_bytes())?;
+        self.publish(layers)
     }
 
     /// Makes this the CA of the host's own cluster. Each service gets a new certificate at its next start.
@@ -168,7 +209,7 @@ impl Snap {
         // Written where `_daemon_` cannot have left a link.
         let staged = self.layout.private().join(Authority::FILE);
         file::replace(&staged, 0o600, authority.share().as_bytes())?;
-        share(&staged, Some(self.account.gid), 0o640)?;
+        set_access(&staged, Some(self.account.gid), 0o640)?;
         let folder = self.layout.state(Service::Controller);
         fs::rename(&staged, folder.join(Authority::FILE)).doing("put the CA in", &folder)?;
         fs::File::open(&folder).and_then(|folder| folder.sync_all()).doing("sync", &folder)
@@ -178,7 +219,8 @@ impl Snap {
     fn certify(&self, service: Service, settings: &Settings) -> Result<(), Error> {
         let host = nix::unistd::gethostname().doing("read", Path::new("the host's name"))?;
         let name = settings.compute.node_name(&host.to_string_lossy());
-        let (state, role) = (self.layout.state(service), role_of(service));
+        let state = self.layout.state(service);
+        let role = role_of(service);
         let authority = Authority::open(&self.layout.state(Service::Controller))?;
         let is_right = |identity: Identity| {
             identity.me().role == role && identity.me().name == name && identity.authority() == authority.public_key()
@@ -190,7 +232,7 @@ impl Snap {
         let staging = self.layout.private().join(service.name());
         fs::create_dir_all(&staging).doing("make", &staging)?;
         authority.issue(&staging, role, &name)?;
-        share(&staging.join(Identity::FILE), self.group(service), 0o640)?;
+        set_access(&staging.join(Identity::FILE), self.group(service), 0o640)?;
         fs::rename(staging.join(Identity::FILE), state.join(Identity::FILE)).doing("put a certificate in", &state)
     }
 }
@@ -206,19 +248,40 @@ pub fn role_of(service: Service) -> Role {
 }
 
 /// With no group, it is root's alone.
-fn share(path: &Path, group: Option<Gid>, mode: u32) -> Result<(), Error> {
+fn set_access(path: &Path, group: Option<Gid>, mode: u32) -> Result<(), Error> {
     let mode = if group.is_some() { mode } else { mode & 0o700 };
     // A chmod of another group's file asks for CAP_FSETID. It works without, but AppArmor logs a denial.
     if fs::metadata(path).doing("read", path)?.permissions().mode() & 0o7777 != mode {
         fs::set_permissions(path, Permissions::from_mode(mode)).doing("set the mode of", path)?;
     }
-    group.map_or(Ok(()), |group| chown(path, None, Some(group.as_raw()))).doing("set the group of", path)
+    if let Some(group) = group {
+        chown(path, None, Some(group.as_raw())).doing("set the group of", path)?;
+    }
+    Ok(())
 }
 
-/// All that a running service depends on, as a document of settings.
-fn concerning(layers: &Layers, settings: &Settings, service: Service) -> String {
-    let offered = service == Service::Compute && settings.mode.offers_node();
-    layers.document(Some(service)) + if offered { "snap.mode: compute\n" } else { "" }
+/// On a host that has joined no cluster, the mode matters to a running service only in whether the host is a node.
+fn standalone_settings(layers: &Layers, settings: &Settings, service: Service) -> String {
+    let mut document = layers.document(Some(service));
+    if service == Service::Compute && settings.mode.offers_node() {
+        document += "snap.mode: compute\n";
+    }
+    document
+}
+
+/// Once the host has joined a cluster, the whole mode and both names decide which one a service belongs to, and as what.
+fn member_settings(layers: &Layers, settings: &Settings, service: Service) -> String {
+    let mut document = layers.document(Some(service));
+    document += &format!("snap.mode: '{}'\n", settings.mode.roles());
+    if let Some(name) = &settings.compute.name
+        && service != Service::Compute
+    {
+        document += &format!("compute.name: '{name}'\n");
+    }
+    if service != Service::Controller {
+        document += &format!("cluster-name: '{}'\n", settings.cluster_name);
+    }
+    document
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -228,14 +291,17 @@ enum Change {
     Restart,
 }
 
-/// `current`: it started with the settings that it would get now.
-fn change(wanted: bool, status: ServiceStatus, current: bool) -> Option<Change> {
-    match (wanted, status.enabled, status.active) {
-        (false, false, false) => None,
-        (false, ..) => Some(Change::Stop),
-        (true, _, true) if !current => Some(Change::Restart),
-        (true, true, true) => None,
-        (true, ..) => Some(Change::Start),
+/// `is_current`: it started with the settings that it would get now.
+fn change(is_wanted: bool, status: ServiceStatus, is_current: bool) -> Option<Change> {
+    if !is_wanted {
+        return (status.enabled || status.active).then_some(Change::Stop);
+    }
+    if status.active && !is_current {
+        Some(Change::Restart)
+    } else if status.active && status.enabled {
+        None
+    } else {
+        Some(Change::Start)
     }
 }
 
@@ -245,7 +311,8 @@ mod tests {
 
     #[test]
     fn a_service_is_touched_only_if_its_mode_or_its_settings_ask_for_it() {
-        let (on, off) = (ServiceStatus { enabled: true, active: true }, ServiceStatus::default());
+        let on = ServiceStatus { enabled: true, active: true };
+        let off = ServiceStatus::default();
         let failed = ServiceStatus { enabled: true, active: false };
         assert_eq!([change(true, on, true), change(false, off, false)], [None, None]);
         assert_eq!(change(true, on, false), Some(Change::Restart));
@@ -262,7 +329,7 @@ mod tests {
         let under = |mode| {
             let mut layers = Layers::default();
             layers.set("snap.mode", mode, &Origin::Snap).unwrap();
-            Service::ALL.map(|service| concerning(&layers, &layers.settings().unwrap(), service))
+            Service::ALL.map(|service| standalone_settings(&layers, &layers.settings().unwrap(), service))
         };
         assert_eq!(under("all"), under("compute"));
         assert_eq!(under("all")[..3], under("login")[..3]);
