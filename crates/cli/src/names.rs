@@ -12,24 +12,30 @@ pub fn me() -> Uid {
     Uid(unistd::getuid().as_raw())
 }
 
-/// The name, or the number if there is none. Each is looked up once.
-pub fn user(uid: Uid) -> String {
-    static KNOWN: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
+/// The name, or the number if there is none. Each is looked up once, and kept until the command ends.
+pub fn user_name(uid: Uid) -> &'static str {
+    static KNOWN: Known = Mutex::new(BTreeMap::new());
     remembered(&KNOWN, uid.0, || Some(User::from_uid(uid.0.into()).ok()??.name))
+}
+
+/// A copy of [`user_name`].
+pub fn user(uid: Uid) -> String {
+    user_name(uid).to_owned()
 }
 
 /// As [`user`].
 pub fn group(gid: Gid) -> String {
-    static KNOWN: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
-    remembered(&KNOWN, gid.0, || Some(Group::from_gid(gid.0.into()).ok()??.name))
+    static KNOWN: Known = Mutex::new(BTreeMap::new());
+    remembered(&KNOWN, gid.0, || Some(Group::from_gid(gid.0.into()).ok()??.name)).to_owned()
 }
 
-fn remembered(known: &Mutex<BTreeMap<u32, String>>, id: u32, look_up: impl FnOnce() -> Option<String>) -> String {
+type Known = Mutex<BTreeMap<u32, &'static str>>;
+
+fn remembered(known: &Known, id: u32, look_up: impl FnOnce() -> Option<String>) -> &'static str {
     let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
     known
         .entry(id)
-        .or_insert_with(|| look_up().map_or_else(|| id.to_string(), |name| Text::from(name).to_string()))
-        .clone()
+        .or_insert_with(|| look_up().map_or_else(|| id.to_string(), |name| Text::from(name).to_string()).leak())
 }
 
 /// From a name or a number.

@@ -11,6 +11,7 @@ use wire::{HostView, MemberReply, MemberRequest, TokenOrder, request};
 
 use crate::ask::answer;
 use crate::error::say;
+use crate::table::{Column, Table};
 use crate::{Error, times};
 
 const YEAR: u64 = 366 * 86_400;
@@ -181,13 +182,7 @@ fn list_hosts(client: &mut Client) -> Result<u8, Error> {
 }
 
 fn print<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Result<(), Error> {
-    let shown = rows.map(|row| row.map(|cell| Text::from(cell).to_string()));
-    let rows: Vec<_> = [head.map(String::from)].into_iter().chain(shown).collect();
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
-    let mut out = std::io::stdout().lock();
-    for row in rows {
-        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| Text::from(cell).to_string())).collect();
+    let columns = head.map(|heading| Column::left(heading, 0));
+    Ok(Table::print_compact(&mut std::io::stdout().lock(), columns, &rows)?)
 }

@@ -12,6 +12,7 @@ use wire::client::Client;
 use wire::{Attempt, file_reply, file_request};
 
 use crate::error::say;
+use crate::table::{Column, Style, Table};
 use crate::{Error, times};
 
 #[derive(clap::Args)]
@@ -78,11 +79,14 @@ fn is_named(job: &Job, asked: &Selector) -> bool {
 
 fn list(jobs: &[Job]) -> Result<u8, Error> {
     let mut out = io::stdout().lock();
-    writeln!(out, "{:<14} {:<19} {:<16} NAME", "JOBID", "ENDED", "SUBMIT_HOST")?;
+    let columns =
+        [Column::left("JOBID", 14), Column::left("ENDED", 19), Column::left("SUBMIT_HOST", 16), Column::last("NAME")];
+    let mut table = Table::new(columns, Style::Padded);
+    table.header(&mut out)?;
     for job in jobs {
         let host = job.spec.transfer.as_ref().map_or("", |transfer| &transfer.origin);
         let ended = times::show(job.ended().unwrap_or_default());
-        writeln!(out, "{:<14} {ended:<19} {host:<16} {}", job.label(), job.spec.name)?;
+        table.row(&mut out, &[&job.label(), &ended, host, &job.spec.name.to_string()])?;
     }
     Ok(0)
 }

@@ -14,6 +14,7 @@ use wire::cost_query::Kind as Query;
 use wire::{AccountsQuery, DatedPrice, PriceFetch, PriceFile, PriceImport};
 
 use crate::error::say;
+use crate::table::{Column, Table};
 use crate::usage::{self, unexpected};
 use crate::{Error, ask, times};
 
@@ -201,14 +202,9 @@ fn row(price: &DatedPrice, nodes: Option<&Vec<String>>) -> [String; 6] {
     [sku, region, spot, price.price.to_string(), since, nodes.map(|nodes| listed(nodes)).unwrap_or_default()]
 }
 
-fn print(currency: &str, mut rows: Vec<[String; 6]>) -> Result<(), Error> {
-    rows.insert(0, ["SKU", "REGION", "SPOT", &format!("{currency}/HOUR"), "SINCE", "NODES"].map(str::to_owned));
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let (widths, mut out) = ([0, 1, 2, 3, 4, 5].map(width), io::BufWriter::new(io::stdout().lock()));
-    for row in &rows {
-        // The nodes come last, and may be many.
-        let line: String = row[..5].iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
-        writeln!(out, "{}", (line + &row[5]).trim_end())?;
-    }
+fn print(currency: &str, rows: Vec<[String; 6]>) -> Result<(), Error> {
+    let headings = ["SKU", "REGION", "SPOT", &format!("{currency}/HOUR"), "SINCE", "NODES"];
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    Table::print_compact(&mut out, headings.map(|heading| Column::left(heading, 0)), &rows)?;
     Ok(out.flush()?)
 }

@@ -1,7 +1,6 @@
 //! `stokehold status`: the cluster on one screen, with anything that is wrong at the end.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use model::grammar::{duration, hostlist};
@@ -10,6 +9,7 @@ use wire::client::{Client, PATIENCE_VARIABLE};
 use wire::{Cluster, HostView, Statistics, request};
 
 use crate::ask::{self, answer};
+use crate::table::{Column, Style, Table};
 use crate::{Error, node_state};
 
 /// Whoever asks how the cluster is wants to hear of an outage, and not to sit it out.
@@ -145,9 +145,12 @@ fn section(heading: &str, mut lines: Vec<String>) -> Result<(), Error> {
         let more = lines.split_off(LINES - 1).len();
         lines.push(format!("and {more} more"));
     }
-    lines.extend(lines.is_empty().then(|| "none".to_owned()));
+    if lines.is_empty() {
+        lines.push("none".into());
+    }
+    let mut table = Table::new([Column::left("", 9), Column::last("")], Style::Padded);
     for (at, line) in lines.into_iter().enumerate() {
-        writeln!(std::io::stdout(), "{:10}{}", if at == 0 { heading } else { "" }, Text::from(line))?;
+        table.row(&mut std::io::stdout(), &[if at == 0 { heading } else { "" }, &Text::from(line).to_string()])?;
     }
     Ok(())
 }

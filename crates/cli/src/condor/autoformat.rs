@@ -6,6 +6,7 @@ use model::Text;
 use model::grammar::classad::{Expression, Value};
 
 use crate::Error;
+use crate::table::{Column, Style, Table};
 
 pub const HELP: &str = "Print these attributes or expressions; -af:LETTERS takes any of j l h V r t n g and a comma";
 
@@ -13,8 +14,8 @@ pub const HELP: &str = "Print these attributes or expressions; -af:LETTERS takes
 pub struct Autoformat {
     letters: String,
     columns: Vec<(String, Expression)>,
-    /// Set with the heading, by the first line.
-    widths: Vec<usize>,
+    /// Made with the first line, which sets the widths where there is a heading.
+    table: Option<Table>,
 }
 
 impl Autoformat {
@@ -57,19 +58,33 @@ impl Autoformat {
             " "
         };
         let gap = if has(',') { format!(",{gap}") } else { gap.into() };
-        let mut lines = vec![cells];
-        if has('h') && self.widths.is_empty() {
-            let names = self.columns.iter().map(|(name, _)| name.clone());
-            let names: Vec<String> = has('j').then(|| "ID".to_owned()).into_iter().chain(names).collect();
-            self.widths = names.iter().zip(&lines[0]).map(|(name, cell)| name.len().max(cell.len()).min(999)).collect();
-            lines.insert(0, names);
-        }
-        for cells in lines {
-            let padded = |(at, cell): (usize, &String)| format!("{cell:0$}", self.widths.get(at).copied().unwrap_or(0));
-            let mut line: Vec<String> = cells.iter().enumerate().map(padded).collect();
-            line.last_mut().into_iter().zip(cells.last()).for_each(|(padded, bare)| padded.clone_from(bare));
-            writeln!(out, "{}{}", if has('g') { "\n" } else { "" }, line.join(&gap))?;
-        }
-        Ok(())
+        let above = if has('g') { "\n" } else { "" };
+        let table = match &mut self.table {
+            Some(table) => table,
+            absent => {
+                let names = self.columns.iter().map(|(name, _)| name.as_str());
+                let names: Vec<&str> = has('j').then_some("ID").into_iter().chain(names).collect();
+                let mut table = Table::new(columns(&names, has('h').then_some(&cells), &gap), Style::Padded);
+                if has('h') {
+                    out.write_all(above.as_bytes())?;
+                    table.row(out, &names)?;
+                }
+                absent.insert(table)
+            }
+        };
+        out.write_all(above.as_bytes())?;
+        table.row(out, &cells)
     }
+}
+
+/// With `first`, each column but the last is as wide as its name or that line's cell.
+fn columns(names: &[&str], first: Option<&Vec<String>>, gap: &str) -> Vec<Column> {
+    let mut columns = vec![Column::left("", 0).followed_by(gap); names.len().saturating_sub(1)];
+    for ((column, name), cell) in columns.iter_mut().zip(names).zip(first.into_iter().flatten()) {
+        column.widen(name);
+        column.widen(cell);
+        column.width = column.width.min(999);
+    }
+    columns.push(Column::last(""));
+    columns
 }

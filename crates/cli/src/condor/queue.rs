@@ -13,6 +13,7 @@ use crate::ask;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
+use crate::table::{Column, Style, Table};
 use crate::{Error, names, times};
 
 pub const QUEUE: Command = Command {
@@ -117,46 +118,64 @@ fn batches(out: &mut dyn Write, ads: &[Ad<'_>]) -> io::Result<()> {
     let clusters: Vec<&[Ad<'_>]> = ads.chunk_by(|one, next| one.job.family() == next.job.family()).collect();
     let name =
         |ad: &Ad<'_>| ad.batch_name().map_or_else(|| format!("ID: {}", ad.job.family()), |name| name.to_string());
-    let owners = clusters.iter().map(|ads| names::user(ads[0].job.uid).len()).fold(5, usize::max);
-    let widest = clusters.iter().map(|ads| name(&ads[0]).len()).fold(11, usize::max).min(99);
+    let mut owners = Column::left("OWNER", 5);
+    let mut batch_names = Column::left("BATCH_NAME", 11);
+    for ads in &clusters {
+        owners.widen(names::user_name(ads[0].job.uid));
+        batch_names.widen(&name(&ads[0]));
+    }
+    batch_names.width = batch_names.width.min(99);
     let has_held = count(ads, &[Status::Held]) > 0;
-    let hold = if has_held { "   HOLD" } else { "" };
-    writeln!(
-        out,
-        "{:owners$} {:widest$}   SUBMITTED   DONE   RUN    IDLE{hold}  TOTAL JOB_IDS",
-        "OWNER", "BATCH_NAME"
-    )?;
+    let mut table = Table::new([owners, batch_names, Column::right("SUBMITTED", 11)], Style::Padded);
+    // HTCondor's `RUN` stands one place to the left of its figures.
+    for heading in ["DONE", "RUN ", "IDLE"].into_iter().chain(has_held.then_some("HOLD")).chain(["TOTAL"]) {
+        table.push(Column::right(heading, 6));
+    }
+    table.push(Column::last("JOB_IDS"));
+    table.header(out)?;
     for ads in clusters {
         let (first, last) = (&ads[0], &ads[ads.len() - 1]);
         let total = first.job.array.as_ref().map_or(1, |array| array.count as usize);
         let [idle, held] = [Status::Idle, Status::Held].map(|status| count(ads, &[status]));
         let figures = [total.saturating_sub(ads.len()), count(ads, RUNNING), idle].into_iter();
-        let shown = |figure: usize| if figure == 0 { "      _".to_owned() } else { format!(" {figure:6}") };
-        let figures: String = figures.chain(has_held.then_some(held)).chain([total]).map(shown).collect();
-        let ids = if ads.len() > 1 { format!("{}-{}", first.label(), last.process) } else { first.label() };
-        let (owner, submitted) = (names::user(first.job.uid), date(first.job.submitted, DAY));
-        writeln!(out, "{owner:owners$} {:widest$} {submitted:>11}{figures} {ids}", name(first))?;
+        let shown = |figure: usize| if figure == 0 { "_".to_owned() } else { figure.to_string() };
+        let mut cells = vec![names::user(first.job.uid), name(first), date(first.job.submitted, DAY)];
+        cells.extend(figures.chain(has_held.then_some(held)).chain([total]).map(shown));
+        cells.push(if ads.len() > 1 { format!("{}-{}", first.label(), last.process) } else { first.label() });
+        table.row(out, &cells)?;
     }
     Ok(())
 }
 
 fn lines(out: &mut dyn Write, ads: &[Ad<'_>], only: Option<Status>, plans: &Plans) -> io::Result<()> {
-    let heading = match only {
-        Some(Status::Running) => "  SUBMITTED     RUN_TIME HOST(S)",
-        Some(Status::Held) => "  SUBMITTED HOLD_REASON",
-        _ => "  SUBMITTED     RUN_TIME ST PRI SIZE CMD",
+    let run_time = Column::right("RUN_TIME", 12);
+    let details = match only {
+        Some(Status::Running) => vec![run_time, Column::last("HOST(S)")],
+        Some(Status::Held) => vec![Column::last("HOLD_REASON")],
+        _ => {
+            vec![run_time, Column::left("ST", 2), Column::left("PRI", 3), Column::right("SIZE", 4), Column::last("CMD")]
+        }
     };
-    let (width, now) = (ads.last().map_or(0, |ad| ad.job.family().to_string().len()).max(4), times::now());
-    writeln!(out, "{:width$}     OWNER          {heading}", " ID")?;
+    // The ids line up at their dots.
+    let digits = ads.last().map_or(0, |ad| ad.job.family().to_string().len()).max(4);
+    let columns = [Column::left(" ID", digits + 4), Column::left("OWNER", 14), Column::right("SUBMITTED", 11)];
+    let mut table = Table::new(columns.into_iter().chain(details), Style::Padded);
+    table.header(out)?;
+    let now = times::now();
     for ad in ads {
-        let (job, process, time) = (ad.job, ad.process, span(ad.job.elapsed(now)));
-        let rest = match only {
-            Some(Status::Running) => format!("{time:>12} {}", ad.slot().unwrap_or_default()),
-            Some(Status::Held) => ad.hold_reason().into(),
-            _ => format!("{time:>12} {}  {:<3}  0.0 {}", letter(ad), -i64::from(job.spec.nice), ad.command(plans)),
-        };
-        let (owner, submitted) = (names::user(job.uid), date(job.submitted, DAY));
-        writeln!(out, "{:>width$}.{process:<3} {owner:14} {submitted:>11} {rest}", job.family().0)?;
+        let job = ad.job;
+        let id = format!("{:>digits$}.{}", job.family().0, ad.process);
+        let time = span(job.elapsed(now));
+        let mut cells = vec![id, names::user(job.uid), date(job.submitted, DAY)];
+        match only {
+            Some(Status::Running) => cells.extend([time, ad.slot().unwrap_or_default()]),
+            Some(Status::Held) => cells.push(ad.hold_reason().into()),
+            _ => {
+                let priority = -i64::from(job.spec.nice);
+                cells.extend([time, letter(ad).into(), priority.to_string(), "0.0".into(), ad.command(plans)]);
+            }
+        }
+        table.row(out, &cells)?;
     }
     Ok(())
 }
@@ -217,18 +236,35 @@ fn history(words: Vec<Text>) -> Result<u8, Error> {
     if !options.forwards {
         ads.reverse();
     }
+    let columns = [
+        Column::left(" ID", 12),
+        Column::left("OWNER", 14),
+        Column::right("SUBMITTED", 11),
+        Column::right("RUN_TIME  ", 12),
+        Column::left("ST", 2),
+        Column::right("COMPLETED", 11),
+        Column::last("CMD"),
+    ];
+    let mut table = Table::new(columns, Style::Padded);
     if !options.format.is_given() {
-        writeln!(out, " ID          OWNER            SUBMITTED   RUN_TIME   ST   COMPLETED CMD")?;
+        table.header(&mut out)?;
     }
     for ad in ads.iter().take(limit) {
         if options.format.is_given() {
             options.format.print(&mut out, &ad.label(), &|name| ad.attribute(name, &plans))?;
             continue;
         }
-        let (owner, ended) = (names::user(ad.job.uid), ad.job.ended().unwrap_or_default());
-        let (submitted, time, ended) = (date(ad.job.submitted, DAY), span(ad.job.elapsed(ended)), date(ended, DAY));
-        let (id, status, command) = (ad.label(), letter(ad), ad.command(&plans));
-        writeln!(out, "{id:12} {owner:14} {submitted:>11} {time:>12} {status}  {ended:>11} {command}")?;
+        let ended = ad.job.ended().unwrap_or_default();
+        let cells = [
+            ad.label(),
+            names::user(ad.job.uid),
+            date(ad.job.submitted, DAY),
+            span(ad.job.elapsed(ended)),
+            letter(ad).into(),
+            date(ended, DAY),
+            ad.command(&plans),
+        ];
+        table.row(&mut out, &cells)?;
     }
     Ok(out.flush().map(|()| 0)?)
 }

@@ -11,6 +11,7 @@ use super::autoformat::{self, Autoformat};
 use super::{ads, set, span, utf8};
 use crate::command::Command;
 use crate::getopt::{self, Opt, Takes};
+use crate::table::{Column, Style, Table};
 use crate::{Error, ask, names, times};
 
 pub const COMMAND: Command = Command {
@@ -116,14 +117,30 @@ fn slots<'a>(nodes: &'a [NodeView], jobs: &'a [Job]) -> Vec<Slot<'a>> {
 }
 
 fn table(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
-    let width = slots.iter().map(|slot| slot.attribute("name").to_string().len()).fold(18, usize::max);
-    writeln!(out, "{:width$} OpSys      Arch     State     Activity LoadAv Mem   ActvtyTime\n", "Name")?;
+    let mut names = Column::left("Name", 18);
+    for slot in slots {
+        names.widen(&slot.attribute("name").to_string());
+    }
+    let columns = [
+        names,
+        Column::left("OpSys", 10),
+        Column::left("Arch", 8),
+        Column::left("State", 9),
+        Column::left("Activity", 8),
+        Column::right("LoadAv", 6),
+        Column::right("Mem ", 4),
+        Column::right("ActvtyTime", 11).followed_by(""),
+    ];
+    let mut table = Table::new(columns, Style::Padded);
+    table.header(out)?;
+    writeln!(out)?;
     for slot in slots {
         let [name, system, arch, state, activity, memory] =
             ["name", "opsys", "arch", "state", "activity", "memory"].map(|name| slot.attribute(name).to_string());
         let since = slot.job.and_then(Job::started).unwrap_or(slot.view.node.last_busy);
-        let (load, time) = (slot.attribute("loadavg").number().unwrap_or(0.0), span(times::now().seconds_since(since)));
-        writeln!(out, "{name:width$} {system:10} {arch:8} {state:9} {activity:8} {load:6.3} {memory:>4} {time:>11}")?;
+        let load = format!("{:.3}", slot.attribute("loadavg").number().unwrap_or(0.0));
+        let time = span(times::now().seconds_since(since));
+        table.row(out, &[name, system, arch, state, activity, load, memory, time])?;
     }
     Ok(())
 }
@@ -133,14 +150,23 @@ fn totals(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
     for slot in slots {
         kinds.entry(format!("{}/{}", slot.attribute("arch"), slot.attribute("opsys"))).or_default().push(slot.state);
     }
-    let line = |name: &str, states: &[&str]| {
+    let cells = |name: &str, states: &[&str]| {
         let count = |wanted: &str| states.iter().filter(|state| **state == wanted).count();
-        let counts = STATES.map(|(state, heading)| format!("{:1$}", count(state), heading.len()));
-        format!("{name:>14} {:5} {}", states.len(), counts.join(" "))
+        let mut cells = vec![name.to_owned(), states.len().to_string()];
+        cells.extend(STATES.map(|(state, _)| count(state).to_string()));
+        cells
     };
-    writeln!(out, "\n{:14} Total {}\n", "", STATES.map(|(_, heading)| heading).join(" "))?;
-    kinds.iter().try_for_each(|(kind, states)| writeln!(out, "{}", line(kind, states)))?;
-    writeln!(out, "\n{}", line("Total", &kinds.into_values().flatten().collect::<Vec<_>>()))
+    let counts = STATES.map(|(_, heading)| Column::right(heading, heading.len()));
+    let mut table =
+        Table::new([Column::right("", 14), Column::right("Total", 5)].into_iter().chain(counts), Style::Trimmed);
+    writeln!(out)?;
+    table.header(out)?;
+    writeln!(out)?;
+    for (kind, states) in &kinds {
+        table.row(out, &cells(kind, states))?;
+    }
+    writeln!(out)?;
+    table.row(out, &cells("Total", &kinds.into_values().flatten().collect::<Vec<_>>()))
 }
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {

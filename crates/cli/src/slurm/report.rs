@@ -8,7 +8,7 @@ use model::{ParseError, Text};
 
 use crate::error::say;
 use crate::getopt::{self, Operands, Opt};
-use crate::table::{Format, Layout, Table};
+use crate::table::{Fields, Format, Layout};
 use crate::{Error, times};
 
 pub type Out = BufWriter<StdoutLock<'static>>;
@@ -109,7 +109,7 @@ impl Report {
 }
 
 /// Reads a format, and says which of its fields are not known.
-pub fn layout<R>(command: &str, table: &Table<R>, format: &Format) -> Result<Layout<R>, Error> {
+pub fn layout<R>(command: &str, table: &Fields<R>, format: &Format) -> Result<Layout<R>, Error> {
     let layout = Layout::parse(table, format).map_err(|cause| Error::failed(format!("Invalid format: {cause}")))?;
     layout.faults.iter().for_each(|fault| say(command, format!("error: {fault}")));
     Ok(layout)

@@ -10,7 +10,7 @@ use crate::command::Command;
 use crate::getopt::Takes::{self, Nothing};
 use crate::getopt::{self, Opt};
 use crate::slurm::report::{self, ALONE, Report, add, append, items, set};
-use crate::table::{Field, Format, Order, Table, Value};
+use crate::table::{Field, Fields, Format, Order, Value};
 use crate::{Error, ask, names};
 
 const NAME: &str = "sprio";
@@ -124,7 +124,7 @@ fn apportion(factors: Six<f64>, weights: Six<u32>, sum: i64) -> Six<u32> {
 type F = Field<Row>;
 
 #[rustfmt::skip]
-const FIELDS: Table<Row> = Table {
+const FIELDS: Fields<Row> = Fields {
     noun: "job",
     sections: &[&[
         F::new(&["JobID"], "JOBID", "The job's id", |r| Value::or(r.view.as_ref().map(|view| view.job.id.0), "Weights"))

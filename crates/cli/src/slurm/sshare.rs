@@ -13,10 +13,11 @@ use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
 use crate::slurm::report::{Report, add, items, set};
-use crate::slurm::sacct::fields::Kind::{self, Number, Word};
-use crate::slurm::sacct::table::{Form, print_names};
 use crate::slurm::sacctmgr::STANDARD_TRES;
-use crate::slurm::sacctmgr::sheet::{self, Column, Indents};
+use crate::slurm::sacctmgr::indents::Indents;
+use crate::table::Parsable;
+use crate::table::accounting::Kind::{self, Chosen, Number};
+use crate::table::accounting::{self, Form, Listing, Selected, print_names};
 use crate::{Error, names, repeats};
 
 const NAME: &str = "sshare";
@@ -62,8 +63,8 @@ const OPTIONS: &[O] = &[
     O::new(&["long"], Nothing, "More fields", set!(long)).short(b'l'),
     O::new(&["noheader"], Nothing, "Leave out the header", set!(form.no_header)).short(b'n'),
     O::new(&[], Nothing, "As --noheader", set!(form.no_header)).short(b'h'),
-    O::new(&["parsable"], Nothing, "End each field with |", set!(form.parsable, |_v| Some(true))).short(b'p'),
-    O::new(&["parsable2"], Nothing, "Put | between fields", set!(form.parsable, |_v| Some(false))).short(b'P'),
+    O::new(&["parsable"], Nothing, "End each field with |", set!(form.parsable, |_v| Some(Parsable::AfterEach))).short(b'p'),
+    O::new(&["parsable2"], Nothing, "Put | between fields", set!(form.parsable, |_v| Some(Parsable::Between))).short(b'P'),
     O::new(&["partition"], Nothing, "Show the partition of an association that is for one", set!(partitions)).short(b'm'),
     O::new(&["users"], Value("NAMES"), "These users, not the caller", |o, v| items(v).map(|all| o.users.extend(all))).short(b'u'),
     O::new(&["Users"], Nothing, "Leave out the accounts' own lines", set!(only_users)).short(b'U'),
@@ -106,27 +107,27 @@ const fn field(
 
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
-    field(&["Account"], -20, Word, "The account, indented by its depth", |r| " ".repeat(r.indent) + &r.standing.key.account),
+    field(&["Account"], -20, Chosen, "The account, indented by its depth", |r| " ".repeat(r.indent) + &r.standing.key.account),
     field(&["Budget"], 12, Number, "The money for each calendar month", |r| or_empty(r.standing.budget)),
-    field(&["Cluster"], 10, Word, "The cluster", |r| r.cluster.into()),
+    field(&["Cluster"], 10, Chosen, "The cluster", |r| r.cluster.into()),
     field(&["EffectvUsage"], 13, Number, "Its part of its parent's usage", |r| decimal(r.standing.effective_usage)),
     field(&["FairShare"], 10, Number, "A user's factor in priorities", |r| or_empty(r.standing.fair_share.map(decimal))),
-    field(&["GrpTRESMins"], 30, Word, "The limit of that name", |r| listed(r.standing.allowed_minutes.iter())),
-    field(&["GrpTRESRaw"], 30, Word, "Resource-minutes used, less decay", |r| with_zeros(&r.standing.used_minutes)),
+    field(&["GrpTRESMins"], 30, Chosen, "The limit of that name", |r| listed(r.standing.allowed_minutes.iter())),
+    field(&["GrpTRESRaw"], 30, Chosen, "Resource-minutes used, less decay", |r| with_zeros(&r.standing.used_minutes)),
     field(&["ID"], 6, Number, "The association's id", |r| or_empty(r.id)),
     field(&["LevelFS"], 10, Number, "NormShares over EffectvUsage, which orders siblings", |r| {
         r.unless_top(or_empty(r.standing.shares.map(|_| decimal(r.standing.level_fair_share))))
     }),
     field(&["NormShares"], 11, Number, "Its part of its siblings' shares", |r| decimal(r.standing.norm_shares)),
     field(&["NormUsage"], 11, Number, "Its part of the cluster's usage", |r| r.unless_top(decimal(r.standing.norm_usage))),
-    field(&["Partition"], 12, Word, "Of an association that is for one alone", |r| r.standing.key.partition().into()),
+    field(&["Partition"], 12, Chosen, "Of an association that is for one alone", |r| r.standing.key.partition().into()),
     field(&["RawShares"], 10, Number, "Its shares, or `parent`", |r| {
         r.unless_top(r.standing.shares.map_or("parent".into(), |shares| shares.to_string()))
     }),
     field(&["RawUsage"], 11, Number, "Billing-seconds used, less decay", |r| (r.standing.raw_usage as u64).to_string()),
     field(&["Spent"], 12, Number, "The money that its jobs have cost this month", |r| r.standing.spent.to_string()),
-    field(&["TRESRunMins"], 30, Word, "Resource-minutes left to running jobs", |r| with_zeros(&r.standing.running_minutes)),
-    field(&["User"], 10, Word, "The user", |r| or_empty(r.standing.key.user.as_ref().map(associations::name))),
+    field(&["TRESRunMins"], 30, Chosen, "Resource-minutes left to running jobs", |r| with_zeros(&r.standing.running_minutes)),
+    field(&["User"], 10, Chosen, "The user", |r| or_empty(r.standing.key.user.as_ref().map(associations::name))),
 ];
 
 fn or_empty(value: Option<impl ToString>) -> String {
@@ -159,10 +160,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if options.help_format {
         return print_names(FIELDS.iter().map(|field| field.names[0]));
     }
-    let columns = sheet::columns(&options.format(), |name| {
+    let columns = accounting::select(&options.format(), |name| {
         let invalid = || Error::failed(format!("Invalid field requested: \"{}\"", Text::from(name).clipped(80)));
-        let field = sheet::choose(FIELDS, name, |field| field.names).ok_or_else(invalid)?;
-        Ok(Column { title: field.names[0], width: field.width, kind: field.kind, field: field.read })
+        let field = accounting::choose(FIELDS, name, |field| field.names).ok_or_else(invalid)?;
+        Ok(Selected { title: field.names[0], width: field.width, kind: field.kind, field: field.read })
     })?;
     let mut client = Client::default();
     let StandingPage { mut standings, cluster, .. } = fetch(&mut client)?;
@@ -187,7 +188,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if !options.report.clusters.is_empty() {
         writeln!(out, "CLUSTER: {cluster}")?;
     }
-    sheet::write(&mut out, &options.form, &columns, &rows, |read, row| read(row))?;
+    Listing::new(columns, &options.form).print(&mut out, &rows, |read, row| read(row))?;
     Ok(out.flush().map(|()| 0)?)
 }
 

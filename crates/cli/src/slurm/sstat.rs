@@ -1,6 +1,6 @@
 //! `sstat`: what running steps have used so far, in `sacct`'s fields.
 
-use std::io;
+use std::io::{self, BufWriter, Write};
 
 use model::{Job, RefusalKind, Selector, Step, StepId, Text};
 use wire::client::Client;
@@ -15,9 +15,11 @@ use crate::slurm::sacct::fields::{FIELDS, Field};
 use crate::slurm::sacct::figures::Figure::{Read, Written};
 use crate::slurm::sacct::figures::Of::{Mean, Most};
 use crate::slurm::sacct::figures::Part;
+use crate::slurm::sacct::format;
 use crate::slurm::sacct::line::{Line, Style};
 use crate::slurm::sacct::options::{selectors, set};
-use crate::slurm::sacct::table::{self, Form, Table};
+use crate::table::Parsable;
+use crate::table::accounting::{Form, Listing, print_names};
 use crate::{Error, times};
 
 pub const COMMAND: Command = Command {
@@ -25,7 +27,7 @@ pub const COMMAND: Command = Command {
     about: "Show what running steps have used so far",
     usage: "[OPTIONS] -j JOB[.STEP],...",
     options: || getopt::rows(OPTIONS),
-    lists: || vec![table::list(&fields())],
+    lists: || vec![format::list(&fields())],
     main,
 };
 
@@ -59,10 +61,14 @@ const OPTIONS: &[Row] = &[
         .short(b'j'),
     Row::new(&["noconvert"], Nothing, "Sizes in bytes", |o, _| set(&mut o.style.units.unconverted, true)),
     Row::new(&["noheader"], Nothing, "Leave out the header", |o, _| set(&mut o.form.no_header, true)).short(b'n'),
-    Row::new(&["parsable"], Nothing, "End each value with `|`", |o, _| set(&mut o.form.parsable, Some(true)))
-        .short(b'p'),
-    Row::new(&["parsable2"], Nothing, "As -p, without the last `|`", |o, _| set(&mut o.form.parsable, Some(false)))
-        .short(b'P'),
+    Row::new(&["parsable"], Nothing, "End each value with `|`", |o, _| {
+        set(&mut o.form.parsable, Some(Parsable::AfterEach))
+    })
+    .short(b'p'),
+    Row::new(&["parsable2"], Nothing, "As -p, without the last `|`", |o, _| {
+        set(&mut o.form.parsable, Some(Parsable::Between))
+    })
+    .short(b'P'),
     Row::refused(&["pidformat"], Nothing, "nodes do not report process ids").short(b'i'),
     Row::warns(&["verbose"], Nothing, "there is no more to say").short(b'v'),
     Row::VERSION,
@@ -93,16 +99,19 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         selectors(&mut options.jobs, &operand)?;
     }
     if options.list_fields {
-        return table::print_names(fields().iter().map(|field| field.name));
+        return print_names(fields().iter().map(|field| field.name));
     }
-    let columns = table::columns(if options.format.is_empty() { DEFAULT } else { &options.format }, &fields())?;
+    let columns = format::columns(if options.format.is_empty() { DEFAULT } else { &options.format }, &fields())?;
     if options.jobs.is_empty() {
         return Err(Error::failed("no job is named; give one with -j"));
     }
-    let (mut table, mut client, mut status) = (Table::new(columns, options.form, io::stdout()), Client::default(), 0);
-    table.header()?;
+    let mut listing = Listing::new(columns, &options.form);
+    let mut out = BufWriter::new(io::stdout());
+    let mut client = Client::default();
+    let mut status = 0;
+    listing.header(&mut out)?;
     for selector in &options.jobs {
-        table.flush()?;
+        out.flush()?;
         let (jobs, mut shown) = match answer!(client, request::Kind::Sample(selector.clone()) => Sampled) {
             Ok(Sampled { jobs }) => (jobs, false),
             Err(error) => {
@@ -120,7 +129,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         for job in &jobs {
             for step in chosen(job, options.all_steps || selector.step.is_some()) {
                 let usage = Some(&step.result.usage).filter(|usage| usage.peak_node.is_some());
-                table.row(&Line { step: Some(step), usage, ..Line::of("", job, times::now(), &options.style) })?;
+                let line = Line { step: Some(step), usage, ..Line::of("", job, times::now(), &options.style) };
+                listing.row(&mut out, |read| read(&line))?;
                 shown = true;
             }
         }
@@ -130,7 +140,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             (false, None) => say(COMMAND.name, format!("error: No steps running for job {selector}")),
         }
     }
-    table.flush()?;
+    out.flush()?;
     Ok(status)
 }
 

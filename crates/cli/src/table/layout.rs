@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use model::{ParseError, Text};
 
-use super::{Field, Table};
+use super::{Align, Column, Field, Fields, Overflow, Style, Table};
 
 /// Of a `-O` field that has no colon.
 const NAMED_WIDTH: usize = 20;
@@ -18,73 +18,70 @@ pub enum Format {
     Names(Text),
 }
 
-struct Column<R: 'static> {
-    /// Absent where the column is only its suffix.
-    field: Option<&'static Field<R>>,
-    /// In characters; a longer value is cut. Zero is the value's own.
-    width: usize,
-    right: bool,
-    /// The caller's own text, so it is not escaped: clients part their fields with control characters.
-    suffix: Vec<u8>,
-}
-
 pub struct Layout<R: 'static> {
-    columns: Vec<Column<R>>,
+    table: Table,
+    /// One for each of the table's columns. Absent where the column is only its suffix.
+    fields: Vec<Option<&'static Field<R>>>,
     /// A message for each field that is not known. As in Slurm, the rest are still shown: clients ask for fields of
     /// other releases, and take a failure for the loss of their jobs.
     pub faults: Vec<String>,
-    cell: String,
 }
 
 impl<R> Layout<R> {
-    pub fn parse(table: &Table<R>, format: &Format) -> Result<Self, ParseError> {
-        let mut layout = Self { columns: Vec::new(), faults: Vec::new(), cell: String::new() };
+    pub fn parse(known: &Fields<R>, format: &Format) -> Result<Self, ParseError> {
+        let mut layout = Self { table: Table::new([], Style::Padded), fields: Vec::new(), faults: Vec::new() };
         match format {
             Format::Letters(text) if text.0.eq_ignore_ascii_case(b"%all") => {
-                layout.letters(table, table.all.as_bytes())
+                layout.letters(known, known.all.as_bytes())
             }
-            Format::Names(text) if text.0.eq_ignore_ascii_case(b"all") => layout.letters(table, table.all.as_bytes()),
-            Format::Letters(text) => layout.letters(table, &text.0),
-            Format::Names(text) => layout.names(table, &text.0),
+            Format::Names(text) if text.0.eq_ignore_ascii_case(b"all") => layout.letters(known, known.all.as_bytes()),
+            Format::Letters(text) => layout.letters(known, &text.0),
+            Format::Names(text) => layout.names(known, &text.0),
         }?;
         Ok(layout)
     }
 
     /// There is no way to write a `%`: Slurm reads `%%i` as `%i`, and ReFrame depends on that.
-    fn letters(&mut self, table: &Table<R>, text: &[u8]) -> Result<(), ParseError> {
+    fn letters(&mut self, known: &Fields<R>, text: &[u8]) -> Result<(), ParseError> {
         let mut pieces = text.split(|&byte| byte == b'%');
         self.literal(pieces.next().unwrap_or_default());
         for piece in pieces.filter(|piece| !piece.is_empty()) {
-            let (right, width, rest) = size(piece)?;
+            let (align, width, rest) = size(piece)?;
             let (letter, suffix) = rest.split_at(rest.len().min(1));
-            match letter.first().and_then(|&letter| table.lettered(letter)) {
-                Some(field) => self.columns.push(Column { field: Some(field), width, right, suffix: suffix.into() }),
-                None => self.unknown(table, letter, &[b"%", piece].concat()),
+            match letter.first().and_then(|&letter| known.lettered(letter)) {
+                Some(field) => self.push(Some(field), align, width, suffix),
+                None => self.unknown(known, letter, &[b"%", piece].concat()),
             }
         }
         Ok(())
     }
 
-    fn names(&mut self, table: &Table<R>, text: &[u8]) -> Result<(), ParseError> {
+    fn names(&mut self, known: &Fields<R>, text: &[u8]) -> Result<(), ParseError> {
         for piece in text.split(|&byte| byte == b',').filter(|piece| !piece.is_empty()) {
-            let (name, (right, width, suffix)) = match piece.iter().position(|&byte| byte == b':') {
+            let (name, (align, width, suffix)) = match piece.iter().position(|&byte| byte == b':') {
                 Some(colon) => (&piece[..colon], size(&piece[colon + 1..])?),
-                None => (piece, (false, NAMED_WIDTH, &[][..])),
+                None => (piece, (Align::Left, NAMED_WIDTH, &[][..])),
             };
-            match table.named(name.trim_ascii()) {
-                Some(field) => self.columns.push(Column { field: Some(field), width, right, suffix: suffix.into() }),
-                None => self.unknown(table, name, suffix),
+            match known.named(name.trim_ascii()) {
+                Some(field) => self.push(Some(field), align, width, suffix),
+                None => self.unknown(known, name, suffix),
             }
         }
         Ok(())
     }
 
     fn literal(&mut self, text: &[u8]) {
-        self.columns.push(Column { field: None, width: 0, right: false, suffix: text.into() });
+        self.push(None, Align::Left, 0, text);
     }
 
-    fn unknown(&mut self, table: &Table<R>, name: &[u8], shown: &[u8]) {
-        self.faults.push(format!("Invalid {} format specification: {}", table.noun, Text::from(name).clipped(80)));
+    fn push(&mut self, field: Option<&'static Field<R>>, align: Align, width: usize, suffix: &[u8]) {
+        let column = Column::left(field.map_or("", |field| field.header), width).followed_by(suffix);
+        self.table.push(Column { align, overflow: Overflow::Cut, ..column });
+        self.fields.push(field);
+    }
+
+    fn unknown(&mut self, known: &Fields<R>, name: &[u8], shown: &[u8]) {
+        self.faults.push(format!("Invalid {} format specification: {}", known.noun, Text::from(name).clipped(80)));
         self.literal(shown);
     }
 
@@ -95,66 +92,36 @@ impl<R> Layout<R> {
 
     /// The first names of its fields.
     pub fn shown(&self) -> impl Iterator<Item = &'static str> {
-        self.columns.iter().filter_map(|column| column.field).map(Field::name)
+        self.fields.iter().flatten().map(|field| field.name())
     }
 
     pub fn header(&mut self, out: &mut impl Write) -> io::Result<()> {
-        self.line(out, |field, cell| cell.push_str(field.header))
+        self.table.header(out)
     }
 
     pub fn row(&mut self, out: &mut impl Write, row: &R) -> io::Result<()> {
-        self.line(out, |field, cell| field.value(row).write(cell))
-    }
-
-    fn line(&mut self, out: &mut impl Write, fill: impl Fn(&Field<R>, &mut String)) -> io::Result<()> {
-        for column in &self.columns {
-            if let Some(field) = column.field {
-                self.cell.clear();
-                fill(field, &mut self.cell);
-                column.fit(out, &self.cell)?;
+        self.table.row_with(out, |index, cell| {
+            if let Some(field) = self.fields[index] {
+                field.write(row, cell);
             }
-            out.write_all(&column.suffix)?;
-        }
-        out.write_all(b"\n")
+        })
     }
 }
 
-impl<R> Column<R> {
-    fn fit(&self, out: &mut impl Write, cell: &str) -> io::Result<()> {
-        if self.width == 0 {
-            return out.write_all(cell.as_bytes());
-        }
-        let (cell, room) = match cell.char_indices().nth(self.width) {
-            Some((end, _)) => (&cell[..end], 0),
-            None => (cell, self.width - cell.chars().count()),
-        };
-        let (before, after) = if self.right { (room, 0) } else { (0, room) };
-        blanks(out, before)?;
-        out.write_all(cell.as_bytes())?;
-        blanks(out, after)
-    }
-}
-
-fn blanks(out: &mut impl Write, count: usize) -> io::Result<()> {
-    const BLANKS: [u8; 64] = [b' '; 64];
-    (0..count / BLANKS.len()).try_for_each(|_| out.write_all(&BLANKS))?;
-    out.write_all(&BLANKS[..count % BLANKS.len()])
-}
-
-/// Takes `.18` off the front: whether to align right, the width, and the rest.
-fn size(text: &[u8]) -> Result<(bool, usize, &[u8]), ParseError> {
-    let (right, text) = text.strip_prefix(b".").map_or((false, text), |rest| (true, rest));
+/// Takes `.18` off the front: the alignment, the width, and the rest.
+fn size(text: &[u8]) -> Result<(Align, usize, &[u8]), ParseError> {
+    let (align, text) = text.strip_prefix(b".").map_or((Align::Left, text), |rest| (Align::Right, rest));
     let (digits, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let grow = |width: usize, digit: &u8| Some(width * 10 + usize::from(digit - b'0')).filter(|width| *width <= WIDEST);
     let too_wide = || ParseError::limit(&String::from_utf8_lossy(digits), WIDEST, "characters in a column");
-    Ok((right, digits.iter().try_fold(0, grow).ok_or_else(too_wide)?, rest))
+    Ok((align, digits.iter().try_fold(0, grow).ok_or_else(too_wide)?, rest))
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::testing::{FRUIT, Fruit};
+    use super::super::fields::testing::{FRUIT, Fruit};
     use super::*;
 
     fn shown(format: Format, name: impl Into<Text>) -> (String, Vec<String>) {
@@ -213,8 +180,8 @@ mod tests {
             let (text, _) = shown(Format::Letters(format!("%.{width}j").into()), name);
             let lines: Vec<&str> = text.split_terminator('\n').collect();
             prop_assert_eq!(lines.len(), 2);
-            prop_assert_eq!(lines[1].chars().filter(|character| !character.is_control()).count(), width);
-            prop_assert_eq!(lines[1].chars().count(), width);
+            prop_assert!(!lines[1].contains(char::is_control));
+            prop_assert_eq!(super::super::column::width_of(lines[1]), width);
         }
     }
 }

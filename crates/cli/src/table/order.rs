@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use model::Text;
 
-use super::{Field, Table, Value};
+use super::{Field, Fields, Value};
 use crate::Error;
 
 struct Key<R: 'static> {
@@ -16,20 +16,20 @@ pub struct Order<R: 'static>(Vec<Key<R>>);
 
 impl<R> Order<R> {
     /// Each key is a letter or a field's name. As in Slurm, letters need no commas between them.
-    pub fn parse(table: &Table<R>, text: &Text) -> Result<Self, Error> {
+    pub fn parse(known: &Fields<R>, text: &Text) -> Result<Self, Error> {
         let invalid =
             |item: &[u8]| Error::failed(format!("Invalid sort specification: {}", Text::from(item).clipped(80)));
         let mut keys = Vec::new();
         for item in text.0.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
             let name = item.strip_prefix(b"-").or(item.strip_prefix(b"+")).unwrap_or(item);
-            if let Some(field) = table.named(name) {
+            if let Some(field) = known.named(name) {
                 keys.push(Key { field, descending: item.starts_with(b"-") });
                 continue;
             }
             let mut descending = false;
             for &byte in item {
                 if !matches!(byte, b'+' | b'-' | b'%') {
-                    keys.push(Key { field: table.lettered(byte).ok_or_else(|| invalid(item))?, descending });
+                    keys.push(Key { field: known.lettered(byte).ok_or_else(|| invalid(item))?, descending });
                 }
                 descending = byte == b'-' || (descending && byte == b'%');
             }
@@ -57,12 +57,12 @@ impl<R> Order<R> {
             rows.iter().filter(|_| key.field.compare.is_none()).map(|row| key.field.value(row)).collect()
         };
         let values: Vec<_> = self.0.iter().map(column).collect();
-        let mut places: Vec<usize> = (0..rows.len()).collect();
-        places.sort_by(|&left, &right| {
+        let mut indices: Vec<usize> = (0..rows.len()).collect();
+        indices.sort_by(|&left, &right| {
             self.by(&rows[left], &rows[right], |key, _| values[key][left].cmp(&values[key][right]))
         });
         let mut rows: Vec<Option<R>> = rows.into_iter().map(Some).collect();
-        places.into_iter().filter_map(|place| rows[place].take()).collect()
+        indices.into_iter().filter_map(|index| rows[index].take()).collect()
     }
 
     fn by(&self, left: &R, right: &R, values: impl Fn(usize, &Field<R>) -> Ordering) -> Ordering {
@@ -78,7 +78,7 @@ impl<R> Order<R> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::testing::{FRUIT, Fruit};
+    use super::super::fields::testing::{FRUIT, Fruit};
     use super::*;
 
     fn basket() -> Vec<Fruit> {

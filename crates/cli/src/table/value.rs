@@ -25,17 +25,30 @@ impl<'a> Value<'a> {
         value.map_or_else(|| absent.into(), Into::into)
     }
 
-    pub fn write(&self, out: &mut String) {
-        let _ = match self {
-            Self::Number(number) => write!(out, "{number}"),
-            Self::Size(size) => write!(out, "{size}"),
-            Self::Seconds(seconds) => out.write_str(&duration::brief(*seconds)),
-            Self::Date(time) => out.write_str(&times::show(*time)),
+    pub fn write(&self, cell: &mut String) {
+        match self {
+            Self::Number(number) => cell.push_str(itoa::Buffer::new().format(*number)),
+            Self::Size(size) => _ = write!(cell, "{size}"),
+            // That of every job that waits.
+            Self::Seconds(0) => cell.push_str("0:00"),
+            Self::Seconds(seconds) => cell.push_str(&duration::brief(*seconds)),
+            Self::Date(time) => cell.push_str(&times::show(*time)),
             Self::Words(bytes) => match std::str::from_utf8(bytes) {
-                Ok(plain) if bytes.iter().all(|byte| (b' '..=b'~').contains(byte)) => out.write_str(plain),
-                _ => write!(out, "{}", Text::from(bytes.as_ref())),
+                Ok(plain) if is_printable(bytes) => cell.push_str(plain),
+                _ => _ = write!(cell, "{}", Text::from(bytes.as_ref())),
             },
-        };
+        }
+    }
+}
+
+fn is_printable(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| (b' '..=b'~').contains(byte))
+}
+
+/// Escapes what could start a row or steer a terminal.
+pub fn escape(cell: &mut String) {
+    if !is_printable(cell.as_bytes()) {
+        *cell = Text::from(cell.as_str()).to_string();
     }
 }
 

@@ -1,8 +1,8 @@
 //! `stokehold cost`: what jobs cost, and how that adds up to what the nodes cost.
 
 mod bill;
+mod chart;
 mod export;
-mod table;
 
 use std::io::{self, BufWriter, Write};
 
@@ -14,8 +14,8 @@ use wire::client::Client;
 use wire::{AccountsQuery, UsageQuery};
 
 use self::bill::{Bill, Entry, Groups};
+use self::chart::Chart;
 use self::export::{Csv, Json};
-use self::table::Table;
 use crate::{Error, names, times, usage};
 
 #[derive(clap::Args)]
@@ -115,7 +115,7 @@ pub fn main(options: Options) -> Result<u8, Error> {
         return Err(Error::failed(format!("--from {} is not before --to {}", times::show(from), times::show(to))));
     }
     let mut writer: Box<dyn Writer> = match options.format {
-        Format::Table if !options.csv && !options.json => Box::new(Table::new(options.top.unwrap_or(100) as usize)),
+        Format::Table if !options.csv && !options.json => Box::new(Chart::new(options.top.unwrap_or(100) as usize)),
         _ if options.top.is_some() => return Err(Error::failed("--top is for a table: CSV and JSON have every line")),
         format if format == Format::Csv || options.csv => Box::new(Csv::default()),
         _ => Box::new(Json::default()),

@@ -10,6 +10,7 @@ mod tests;
 use std::io::Write;
 
 use crate::Error;
+use crate::table::{Column, Style, Table};
 use findings::Finding;
 
 pub fn main() -> Result<u8, Error> {
@@ -19,9 +20,13 @@ pub fn main() -> Result<u8, Error> {
 }
 
 fn render(findings: &[Finding]) -> String {
-    let line = |Finding { subject, said, mend }: &Finding| match mend {
-        None => format!("ok     {subject:11} {said}\n"),
-        Some(mend) => format!("FAULT  {subject:11} {said}\n{:19}$ {mend}\n", ""),
-    };
-    findings.iter().map(line).collect()
+    let mut table = Table::new([Column::left("", 6), Column::left("", 11), Column::last("")], Style::Padded);
+    let mut out = Vec::new();
+    for Finding { subject, said, mend } in findings {
+        let _ = table.row(&mut out, &[if mend.is_some() { "FAULT" } else { "ok" }, subject, said]);
+        if let Some(mend) = mend {
+            let _ = table.row(&mut out, &["", "", &format!("$ {mend}")]);
+        }
+    }
+    String::from_utf8_lossy(&out).into_owned()
 }

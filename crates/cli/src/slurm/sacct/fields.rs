@@ -11,21 +11,7 @@ use super::line::{self, Line};
 use super::units::cpu_time;
 use crate::names;
 use crate::slurm::tres;
-
-/// What becomes of a value that does not fit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// Cut, and ended with `+`.
-    Word,
-    /// Likewise; and as a user chose it, it is escaped where it holds the delimiter.
-    Chosen,
-    /// Never cut.
-    Number,
-    /// Cut with no mark, so that `Start%10` is the day.
-    Date,
-}
-
-use Kind::{Chosen, Date, Number, Word};
+use crate::table::accounting::Kind::{self, Chosen, Date, Number, Word};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {

@@ -2,15 +2,15 @@
 
 pub mod fields;
 pub mod figures;
+pub mod format;
 mod json;
 pub mod line;
 pub mod options;
 pub mod seff;
 mod select;
-pub mod table;
 mod units;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use model::grammar::date::Towards;
 use model::{JobState, Megabytes, Reason, RefusalKind, Text, Time};
@@ -20,11 +20,11 @@ use wire::{AccountsQuery, request};
 use self::fields::FIELDS;
 use self::options::{Instead, OPTIONS, Options};
 use self::select::Sieve;
-use self::table::Table;
 use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::error::say;
 use crate::slurm::association_ids::Ids;
+use crate::table::accounting::{Listing, print_names};
 use crate::{Error, getopt, names, times};
 
 pub const COMMAND: Command = Command {
@@ -32,7 +32,7 @@ pub const COMMAND: Command = Command {
     about: "Show jobs and their steps, past and present, from the accounts",
     usage: "[OPTIONS]",
     options: || getopt::rows(OPTIONS),
-    lists: || vec![table::list(FIELDS)],
+    lists: || vec![format::list(FIELDS)],
     main,
 };
 
@@ -53,12 +53,12 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         return Err(Error::failed(format!("Unknown arguments: {}; jobs are named with -j", word.clone().clipped(80))));
     }
     match options.instead {
-        Some(Instead::Fields) => return table::print_names(table::list(FIELDS).1.iter().map(|(name, _)| name)),
-        Some(Instead::States) => return table::print_names(JobState::ALL.iter().map(|state| state.name())),
-        Some(Instead::Reasons) => return table::print_names(Reason::ALL.iter().map(|reason| reason.name())),
+        Some(Instead::Fields) => return print_names(format::list(FIELDS).1.iter().map(|(name, _)| name)),
+        Some(Instead::States) => return print_names(JobState::ALL.iter().map(|state| state.name())),
+        Some(Instead::Reasons) => return print_names(Reason::ALL.iter().map(|reason| reason.name())),
         Some(Instead::Scripts) | None => {}
     }
-    let columns = table::columns(&format(&options, std::env::var("SACCT_FORMAT").ok()), FIELDS)?;
+    let columns = format::columns(&chosen_format(&options, std::env::var("SACCT_FORMAT").ok()), FIELDS)?;
     let now = Time::from_seconds(times::now().seconds());
     let mut query = select::query(&options, names::me(), now, times::parse("today", Towards::Past)?)?;
     let (since, until) = (query.since.unwrap_or_default(), query.until.unwrap_or(Time::NEVER));
@@ -87,30 +87,33 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if options.instead == Some(Instead::Scripts) {
         return scripts(query);
     }
-    if !options.associations.is_empty() || columns.iter().any(|column| matches!(column.name, "AssocID" | "QOSRAW")) {
+    if !options.associations.is_empty() || columns.iter().any(|column| matches!(column.title, "AssocID" | "QOSRAW")) {
         options.style.ids = Ids::ask(&mut Client::default())?;
     }
-    query.with_costs = columns.iter().any(|column| column.name == "Cost").then_some(true);
-    let shows_request = columns.iter().any(|column| matches!(column.name, "ReqMem" | "ReqTRES"));
-    let (mut table, sieve) = (Table::new(columns, options.form.clone(), io::stdout().lock()), Sieve::new(&options));
-    let (mut first, mut style) = (true, options.style.clone());
+    query.with_costs = columns.iter().any(|column| column.title == "Cost").then_some(true);
+    let shows_request = columns.iter().any(|column| matches!(column.title, "ReqMem" | "ReqTRES"));
+    let mut listing = Listing::new(columns, &options.form);
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let sieve = Sieve::new(&options);
+    let mut style = options.style.clone();
+    let mut first = true;
     ask::accounts(&mut Client::default(), query, |page| {
         if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
             style.likely_node = Some(leanest_node()?);
         }
         if std::mem::take(&mut first) {
-            table.header()?;
+            listing.header(&mut out)?;
         }
-        page.records
-            .into_iter()
-            .try_for_each(|record| sieve.lines(record, page.now, &style, |line| table.row(line)))?;
-        Ok(table.flush()?)
+        for record in page.records {
+            sieve.lines(record, page.now, &style, |line| listing.row(&mut out, |read| read(line)))?;
+        }
+        Ok(out.flush()?)
     })?;
     Ok(0)
 }
 
 /// `variable` is the value of `SACCT_FORMAT`.
-fn format(options: &Options, variable: Option<String>) -> String {
+fn chosen_format(options: &Options, variable: Option<String>) -> String {
     let sets = [(options.brief, BRIEF), (options.long, LONG)].into_iter().filter_map(|(on, set)| on.then_some(set));
     let parts: Vec<&str> = options.formats.iter().map(String::as_str).chain(sets).collect();
     if parts.is_empty() {

@@ -7,11 +7,12 @@ use model::grammar::hostlist;
 use model::{JobFilter, JobState, ParseError, Reason, Selector, Text, Time, TimeLimit};
 
 use super::line::{FLAGS, Style};
-use super::table::Form;
 use super::units::Units;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{Opt, utf8};
 use crate::slurm::report;
+use crate::table::Parsable;
+use crate::table::accounting::Form;
 use crate::{Error, names, repeats, times};
 
 /// What to print in place of a table of jobs.
@@ -206,9 +207,9 @@ pub const OPTIONS: &[Row] = &[
     Row::new(&["nodelist"], Value("HOSTS"), "Only jobs and steps that ran on any of these nodes", nodes).short(b'N'),
     Row::new(&["noheader"], Nothing, "Leave out the header", |o, _| set(&mut o.form.no_header, true)).short(b'n'),
     Row::new(&["parsable"], Nothing, "End each value with `|`, unpadded and uncut",
-        |o, _| set(&mut o.form.parsable, Some(true))).short(b'p'),
+        |o, _| set(&mut o.form.parsable, Some(Parsable::AfterEach))).short(b'p'),
     Row::new(&["parsable2"], Nothing, "As -p, without the last `|`",
-        |o, _| set(&mut o.form.parsable, Some(false))).short(b'P'),
+        |o, _| set(&mut o.form.parsable, Some(Parsable::Between))).short(b'P'),
     Row::new(&["partition"], Value("LIST"), "Only jobs in these partitions",
         |o, v| words(&mut o.filter.partitions, v)).short(b'r'),
     Row::new(&["qos"], Value("LIST"), "Only jobs with one of these QOS",

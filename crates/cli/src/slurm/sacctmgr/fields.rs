@@ -8,10 +8,10 @@ use model::{Account, Association, AssociationKey, Limit, Qos, User};
 use super::limits::{self, Spelling};
 use super::request::{IDLE, Request, Switch};
 use super::settings::{joined, raw_qos};
-use super::sheet::{self, Column};
 use crate::Error;
 use crate::associations::{self, Book};
-use crate::slurm::sacct::fields::Kind::{self, Number, Word};
+use crate::table::accounting::Kind::{self, Chosen, Number};
+use crate::table::accounting::{self, Selected};
 
 /// One line. Each entity fills in what it has, and a field that it lacks is empty.
 #[derive(Clone)]
@@ -126,36 +126,36 @@ const fn field(
 
 /// Its value comes with the row.
 const fn given(names: &'static [&'static str], width: i32, help: &'static str) -> Field {
-    field(names, names[0], (width, Word), help, |_| String::new())
+    field(names, names[0], (width, Chosen), help, |_| String::new())
 }
 
 /// An abbreviation means the first that it fits.
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
-    field(&["Account", "Acct"], "Account", (10, Word), "The account", |r| {
+    field(&["Account", "Acct"], "Account", (10, Chosen), "The account", |r| {
         " ".repeat(r.indent) + &joined(r.key().map(|key| &key.account).or(r.account.map(|account| &account.name)))
     }),
-    field(&["AdminLevel"], "Admin", (9, Word), "A user's level", |r| joined(r.user.map(|user| user.level))),
-    field(&["Clusters"], "Cluster", (10, Word), "The cluster", |r| joined(r.association.map(|_| &r.book.cluster))),
-    field(&["Coordinators"], "Coord Accounts", (20, Word), "An account's coordinators, or what a user coordinates", |r| {
+    field(&["AdminLevel"], "Admin", (9, Chosen), "A user's level", |r| joined(r.user.map(|user| user.level))),
+    field(&["Clusters"], "Cluster", (10, Chosen), "The cluster", |r| joined(r.association.map(|_| &r.book.cluster))),
+    field(&["Coordinators"], "Coord Accounts", (20, Chosen), "An account's coordinators, or what a user coordinates", |r| {
         r.coordination()
     }),
     given(&["ControlHost"], 15, "The host of a cluster's controller"),
     given(&["ControlPort"], 12, "Its port"),
-    field(&["Description"], "Descr", (20, Word), "Of an account or QOS", |r| {
+    field(&["Description"], "Descr", (20, Chosen), "Of an account or QOS", |r| {
         joined(r.account.map(|account| &account.description).or(r.qos.map(|qos| &qos.description)))
     }),
-    field(&["DefaultAccount"], "Def Acct", (10, Word), "Of a user", |r| joined(r.user.map(|user| &user.default_account))),
-    field(&["DefaultQOS", "DefQOS"], "Def QOS", (9, Word), "Of an association", |r| {
+    field(&["DefaultAccount"], "Def Acct", (10, Chosen), "Of a user", |r| joined(r.user.map(|user| &user.default_account))),
+    field(&["DefaultQOS", "DefQOS"], "Def QOS", (9, Chosen), "Of an association", |r| {
         joined(r.lineage().find_map(|each| each.default_qos.as_ref()))
     }),
-    field(&["DefaultWCKey"], "Def WCKey", (10, Word), "Of a user", |r| {
+    field(&["DefaultWCKey"], "Def WCKey", (10, Chosen), "Of a user", |r| {
         joined(r.user.and_then(|user| user.default_wckey.as_ref()))
     }),
     field(&["Fairshare", "Shares"], "Share", (9, Number), "An association's shares, or `parent`", |r| {
         joined(r.association.map(|each| each.shares.map_or("parent".into(), |shares| shares.to_string())))
     }),
-    field(&["Flags"], "Flags", (40, Word), "Of a QOS", |r| joined(r.qos.iter().flat_map(|qos| &qos.flags))),
+    field(&["Flags"], "Flags", (40, Chosen), "Of a QOS", |r| joined(r.qos.iter().flat_map(|qos| &qos.flags))),
     field(&["GraceTime"], "GraceTime", (10, Number), "Of a QOS", |r| joined(r.qos.map(|qos| padded(qos.grace_seconds.into())))),
     field(&["ID"], "ID", (6, Number), "Of an association, QOS or TRES", |r| {
         joined(r.association.map(|each| each.id).or(r.qos.map(|qos| qos.id)).filter(|id| *id > 0))
@@ -163,48 +163,48 @@ const FIELDS: &[Field] = &[
     field(&["LFT"], "LFT", (6, Number), "With RGT, numbers that enclose those of all beneath an association", |r| {
         joined(r.span.map(|span| span.0))
     }),
-    field(&["Name"], "Name", (10, Word), "Of a QOS, TRES, account or user", |r| {
+    field(&["Name"], "Name", (10, Chosen), "Of a QOS, TRES, account or user", |r| {
         let name = r.qos.map(|qos| qos.name.clone()).or(r.account.map(|account| account.name.clone()));
         joined(name.or(r.user.map(|user| associations::name(&user.person))))
     }),
     given(&["NodeCount"], 9, "Of this cluster"),
     given(&["NodeNames"], 20, "Of this cluster"),
-    field(&["Organization"], "Org", (20, Word), "Of an account", |r| joined(r.account.map(|account| &account.organization))),
-    field(&["ParentName"], "ParentName", (10, Word), "The account above an account", |r| {
+    field(&["Organization"], "Org", (20, Chosen), "Of an account", |r| joined(r.account.map(|account| &account.organization))),
+    field(&["ParentName"], "ParentName", (10, Chosen), "The account above an account", |r| {
         joined(r.placed().and_then(|each| each.parent.as_ref()))
     }),
     field(&["ParentID"], "ParentID", (8, Number), "The id of the association above", |r| {
         joined(r.placed().map(|each| each.above().and_then(|name| r.book.roster.of_account(name)).map_or(0, |above| above.id)))
     }),
-    field(&["Partition"], "Partition", (10, Word), "Of an association that is for one alone", |r| {
+    field(&["Partition"], "Partition", (10, Chosen), "Of an association that is for one alone", |r| {
         joined(r.key().and_then(|key| key.partition.as_ref()))
     }),
     field(&["Priority"], "Priority", (10, Number), "Of an association or QOS", |r| {
         joined(r.qos.map(|qos| qos.priority).or(r.lineage().find_map(|each| each.priority)))
     }),
-    field(&["Preempt"], "Preempt", (10, Word), "The QOS that a QOS may preempt", |r| {
+    field(&["Preempt"], "Preempt", (10, Chosen), "The QOS that a QOS may preempt", |r| {
         joined(r.qos.iter().flat_map(|qos| &qos.preempt))
     }),
-    field(&["PreemptMode"], "PreemptMode", (11, Word), "Of a QOS", |r| joined(r.qos.map(|qos| qos.preempt_mode)).to_lowercase()),
+    field(&["PreemptMode"], "PreemptMode", (11, Chosen), "Of a QOS", |r| joined(r.qos.map(|qos| qos.preempt_mode)).to_lowercase()),
     field(&["PreemptExemptTime"], "PreemptExemptTime", (19, Number), "Of a QOS", |r| {
         joined(r.qos.filter(|qos| qos.exempt_seconds > 0).map(|qos| padded(qos.exempt_seconds.into())))
     }),
     given(&["Problem"], 40, "What is amiss with an account or user"),
-    field(&["QOS", "QOSLevel"], "QOS", (20, Word), "The QOS that an association may use", |r| r.qos_level()),
-    field(&["QOSRaw", "QOSRawLevel"], "QOS_RAW", (10, Word), "Their ids", |r| {
+    field(&["QOS", "QOSLevel"], "QOS", (20, Chosen), "The QOS that an association may use", |r| r.qos_level()),
+    field(&["QOSRaw", "QOSRawLevel"], "QOS_RAW", (10, Chosen), "Their ids", |r| {
         joined(r.allowed_qos().into_iter().filter_map(|name| Some(r.book.roster.qos.get(name)?.id)).collect::<BTreeSet<_>>())
     }),
     field(&["RGT"], "RGT", (6, Number), "See LFT", |r| joined(r.span.map(|span| span.1))),
     given(&["RPC"], 5, "The number of the Slurm release whose commands these are"),
     given(&["TRES"], 20, "What this cluster's nodes have"),
     given(&["Type"], 8, "Of a TRES"),
-    field(&["Users"], "User", (10, Word), "The user", |r| {
+    field(&["Users"], "User", (10, Chosen), "The user", |r| {
         joined(r.key().and_then(|key| key.user.as_ref()).or(r.user.map(|user| &user.person)).map(associations::name))
     }),
     field(&["UsageFactor"], "UsageFactor", (11, Number), "Of a QOS", |r| {
         joined(r.qos.map(|qos| format!("{:.6}", qos.usage_factor.map_or(1.0, |millionths| millionths as f64 / 1e6))))
     }),
-    field(&["UsageThreshold"], "UsageThres", (10, Word), "Always empty, as are the other settings that have no effect", |_| {
+    field(&["UsageThreshold"], "UsageThres", (10, Chosen), "Always empty, as are the other settings that have no effect", |_| {
         String::new()
     }),
 ];
@@ -216,18 +216,18 @@ pub fn list() -> Vec<(String, String)> {
     entries
 }
 
-pub fn named(name: &str) -> Result<Column<(&'static str, Source)>, Error> {
-    let column = |title, width, kind, source| Column { title, width, kind, field: (title, source) };
-    if let Some(field) = sheet::choose(FIELDS, name, |field| field.names) {
+pub fn named(name: &str) -> Result<Selected<(&'static str, Source)>, Error> {
+    let column = |title, width, kind, source| Selected { title, width, kind, field: (title, source) };
+    if let Some(field) = accounting::choose(FIELDS, name, |field| field.names) {
         return Ok(column(field.title, field.width, field.kind, Source::Read(field.read)));
     }
     if let Some(spelling) = limits::named(name) {
-        let kind = if spelling.kind.has_tres() && spelling.tres.is_none() { Word } else { Number };
+        let kind = if spelling.kind.has_tres() && spelling.tres.is_none() { Chosen } else { Number };
         return Ok(column(spelling.names[0], spelling.width, kind, Source::Limit(spelling)));
     }
     let idle = IDLE.iter().find(|idle| crate::slurm::keywords::abbreviates(&name.into(), idle, 4));
     let idle = idle.ok_or_else(|| Error::failed(format!("Unknown field '{}'", super::quoted(name))))?;
-    Ok(column(idle, idle.len() as i32, Word, Source::Read(|_| String::new())))
+    Ok(column(idle, idle.len() as i32, Chosen, Source::Read(|_| String::new())))
 }
 
 pub fn cell((title, source): &(&'static str, Source), row: &Row<'_>) -> String {

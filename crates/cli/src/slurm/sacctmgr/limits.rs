@@ -6,8 +6,6 @@ use model::LimitKind::{self, *};
 use model::grammar::{duration, is_name};
 use model::{Limit, Megabytes, Money, ParseError};
 
-use super::sheet;
-
 #[derive(Debug, PartialEq, Eq)]
 pub struct Spelling {
     pub names: &'static [&'static str],
@@ -76,7 +74,7 @@ const SPELLINGS: &[Spelling] = &[
 const UNCOUNTED: &[&str] = &["energy", "vmem", "pages", "fs/", "bb/", "ic/", "gres/gpumem", "gres/gpuutil"];
 
 pub fn named(word: &str) -> Option<&'static Spelling> {
-    sheet::choose(SPELLINGS, word, |spelling| spelling.names).filter(|_| word.len() >= 4)
+    crate::table::accounting::choose(SPELLINGS, word, |spelling| spelling.names).filter(|_| word.len() >= 4)
 }
 
 pub fn list() -> Vec<(String, String)> {

@@ -8,12 +8,12 @@ mod commit;
 mod delete;
 mod dump;
 mod fields;
+pub mod indents;
 mod limits;
 mod load;
 mod modify;
 mod request;
 mod settings;
-pub mod sheet;
 mod show;
 
 use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
@@ -30,7 +30,8 @@ use crate::getopt::Takes::Nothing;
 use crate::getopt::{self, Opt, utf8};
 use crate::slurm::keywords::{self, Keyword};
 use crate::slurm::report::set;
-use crate::slurm::sacct::table::Form;
+use crate::table::Parsable;
+use crate::table::accounting::Form;
 
 const NAME: &str = "sacctmgr";
 
@@ -63,8 +64,8 @@ const OPTIONS: &[O] = &[
     O::new(&["immediate"], Nothing, "Commit changes without asking", set!(immediate)).short(b'i'),
     O::refused(&["json"], Nothing, NO_DUMP),
     O::new(&["noheader"], Nothing, "Leave out the header", set!(form.no_header)).short(b'n'),
-    O::new(&["parsable"], Nothing, "End each field with |", set!(form.parsable, |_v| Some(true))).short(b'p'),
-    O::new(&["parsable2"], Nothing, "Put | between fields", set!(form.parsable, |_v| Some(false))).short(b'P'),
+    O::new(&["parsable"], Nothing, "End each field with |", set!(form.parsable, |_v| Some(Parsable::AfterEach))).short(b'p'),
+    O::new(&["parsable2"], Nothing, "Put | between fields", set!(form.parsable, |_v| Some(Parsable::Between))).short(b'P'),
     O::new(&["quiet"], Nothing, "With --immediate, do not say what was changed", set!(quiet)).short(b'Q'),
     O::new(&["readonly"], Nothing, "Refuse every change", set!(read_only)).short(b'r'),
     O::warns(&["verbose"], Nothing, "there is no more to say").short(b'v'),
@@ -217,8 +218,7 @@ fn delete(session: &mut Session, words: &[String]) -> Result<(), Error> {
 fn help(session: &mut Session, _: &[String]) -> Result<(), Error> {
     write!(session.out, "{}", crate::command::help::text(&COMMAND))?;
     for (heading, entries) in lists() {
-        writeln!(session.out, "\n{heading}:")?;
-        entries.iter().try_for_each(|(name, meaning)| writeln!(session.out, "  {name:<34} {meaning}"))?;
+        crate::command::help::write_list(&mut session.out, heading, &entries)?;
     }
     Ok(())
 }

@@ -10,14 +10,16 @@ use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, ClusterRecord, request};
 
 use super::fields::{self, Row};
+use super::indents::Indents;
 use super::request::{Entity, Key, Purpose, Request, Switch};
 use super::settings::joined;
-use super::sheet::{self, Indents};
 use super::{NAME, Session};
 use crate::ask::{self, answer};
 use crate::associations::{self, Book};
 use crate::error::say;
 use crate::slurm::tres::Tres;
+use crate::table::accounting::{self, Listing};
+use crate::table::{Column, Style, Table};
 use crate::{Error, names, times};
 
 /// Those that every Slurm has, in the order of their ids.
@@ -35,7 +37,7 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         return configuration(session);
     }
     let format = request.format.clone().map_or_else(|| default_format(&request), Ok)?;
-    let columns = sheet::columns(&format, |name| {
+    let columns = accounting::select(&format, |name| {
         let mut column = fields::named(name)?;
         match (column.title, request.entity) {
             ("Account", _) if request.has(Switch::Tree) => column.width = -20,
@@ -60,7 +62,7 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         Entity::Tres => tres(&mut session.client, &blank)?,
         Entity::Coordinator | Entity::Configuration => return Err(Purpose::Show.no_entity()),
     };
-    Ok(sheet::write(&mut session.out, &session.options.form, &columns, &rows, fields::cell)?)
+    Ok(Listing::new(columns, &session.options.form).print(&mut session.out, &rows, fields::cell)?)
 }
 
 fn default_format(request: &Request) -> Result<String, Error> {
@@ -243,5 +245,9 @@ fn configuration(session: &mut Session) -> Result<(), Error> {
         ("STOKEHOLD_VERSION", &cluster.version),
         ("TrackWCKey", "No"),
     ];
-    Ok(lines.iter().try_for_each(|(key, value)| writeln!(session.out, "{key:<22} = {value}"))?)
+    let mut table = Table::new([Column::left("", 22).followed_by(" = "), Column::last("")], Style::Padded);
+    for (key, value) in lines {
+        table.row(&mut session.out, &[key, value])?;
+    }
+    Ok(())
 }

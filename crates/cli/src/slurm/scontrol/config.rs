@@ -13,6 +13,7 @@ use wire::{Cluster, RosterQuery, request};
 use super::record::or_null;
 use super::session::Session;
 use crate::ask::answer;
+use crate::table::{Column, Style, Table};
 use crate::{Error, ask, times};
 
 /// A health check wants an answer, where other requests wait out a restart.
@@ -32,8 +33,9 @@ pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
         return session.not_found(format_args!("Setting {key}"));
     }
     writeln!(session.out, "Configuration data as of {}", times::show(cluster.now))?;
+    let mut table = Table::new([Column::left("", 23).followed_by(" = "), Column::last("")], Style::Padded);
     for (name, value) in settings {
-        writeln!(session.out, "{name:<23} = {}", Text::from(value))?;
+        table.row(&mut session.out, &[name.to_string(), Text::from(value).to_string()])?;
     }
     writeln!(session.out)?;
     up(session, &cluster)

@@ -182,8 +182,7 @@ fn help(session: &mut Session, _: &[Text]) -> Result<(), Error> {
     for (heading, entries) in
         [("Verbs", keywords::entries(VERBS)), ("What show shows", keywords::entries(show::ENTITIES))]
     {
-        writeln!(session.out, "\n{heading}:")?;
-        entries.iter().try_for_each(|(name, help)| writeln!(session.out, "  {name:<34} {help}"))?;
+        crate::command::help::write_list(&mut session.out, heading, &entries)?;
     }
     Ok(())
 }

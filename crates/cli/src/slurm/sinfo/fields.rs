@@ -9,14 +9,14 @@ use super::lines::Line;
 use crate::names;
 use crate::node_state::{self, State, address};
 use crate::slurm::{partitions, tres};
-use crate::table::{Field, Table, Value};
+use crate::table::{Field, Fields, Value};
 
 type F = Field<Line>;
 
 const NULL: &str = "(null)";
 const UNKNOWN: &str = "Unknown";
 
-pub const NODES: Table<Line> = Table {
+pub const NODES: Fields<Line> = Fields {
     noun: "node",
     sections: &[OF_PARTITION, SHARED, RANGED, SUMMED, UNUSED],
     // The blanks are Slurm's.

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use model::{Reservation, Text, Time};
 
 use crate::slurm::reservations;
+use crate::table::{Column, Style, Table};
 use crate::times;
 
 const NAME: &str = "RESV_NAME";
@@ -13,17 +14,32 @@ pub fn table(out: &mut impl Write, listed: &[&Reservation], now: Time, header: b
     if listed.is_empty() {
         return writeln!(out, "No reservations in the system");
     }
-    let width = listed.iter().map(|one| one.name.len()).fold(NAME.len(), usize::max);
-    let mut row = |[name, state, start, end, length, nodes]: [&str; 6]| {
-        let (name, nodes) = (Text::from(name), Text::from(nodes));
-        writeln!(out, "{name:width$}  {state:>8}  {start:>19}  {end:>19}  {length:>11}  {nodes}")
-    };
-    if header {
-        row([NAME, "STATE", "START_TIME", "END_TIME", "DURATION", "NODELIST"])?;
+    let mut names = Column::left(NAME, NAME.len());
+    for one in listed {
+        names.widen(&Text::from(one.name.as_str()).to_string());
     }
-    listed.iter().try_for_each(|one| {
-        let (start, end) = (times::show(one.start), reservations::end(one));
-        let (length, nodes) = (reservations::length(one), reservations::node_list(one));
-        row([&one.name, reservations::state(one, now), &start, &end, &length, &nodes])
-    })
+    let columns = [
+        names,
+        Column::right("STATE", 8),
+        Column::right("START_TIME", 19),
+        Column::right("END_TIME", 19),
+        Column::right("DURATION", 11),
+    ];
+    let mut table = Table::new(columns.map(|column| column.followed_by("  ")), Style::Padded);
+    table.push(Column::last("NODELIST"));
+    if header {
+        table.header(out)?;
+    }
+    for one in listed {
+        let cells = [
+            Text::from(one.name.as_str()).to_string(),
+            reservations::state(one, now).into(),
+            times::show(one.start),
+            reservations::end(one),
+            reservations::length(one),
+            Text::from(reservations::node_list(one)).to_string(),
+        ];
+        table.row(out, &cells)?;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use super::rows::JobRow;
 use crate::names;
 use crate::slurm::job_times;
 use crate::slurm::tres::{self, Tres};
-use crate::table::{Field, Table, Value};
+use crate::table::{Field, Fields, Value};
 
 type F = Field<JobRow>;
 
@@ -25,7 +25,7 @@ pub const BRIEF: [&str; 20] = [
     "TimeLimit", "TimeUsed",
 ];
 
-pub const JOBS: Table<JobRow> = Table {
+pub const JOBS: Fields<JobRow> = Fields {
     noun: "job",
     sections: &[IDENTITY, PROGRESS, TIMES, REQUEST, UNUSED],
     all: "%a|%b|%c|%d|%e|%f|%g|%h|%i|%j|%k|%l|%m|%n|%o|%p|%q|%r|%s|%t|%u|%v|%w|%x|%y|%z|\
@@ -34,7 +34,7 @@ pub const JOBS: Table<JobRow> = Table {
 
 #[rustfmt::skip]
 const IDENTITY: &[F] = &[
-    F::new(&["JobArrayID"], "JOBID", "The id, as 7, 7_3 or 7_[4-9]", |r| r.label().into())
+    F::written(&["JobArrayID"], "JOBID", "The id, as 7, 7_3 or 7_[4-9]", JobRow::write_label)
         .letter(b'i').sorted(JobRow::compare_ids),
     F::new(&["JobID"], "JOBID", "The plain id; a task has its own once it starts", |r| r.id().0.into())
         .letter(b'A'),
@@ -44,7 +44,7 @@ const IDENTITY: &[F] = &[
     F::new(&["Name"], "NAME", "The job's name", |r| {
         Value::Words(r.brief().map_or(&r.spec().name.0, |brief| &brief.name).into())
     }).letter(b'j'),
-    F::new(&["UserName"], "USER", "The owner", |r| names::user(r.owner()).into()).letter(b'u'),
+    F::new(&["UserName"], "USER", "The owner", |r| names::user_name(r.owner()).into()).letter(b'u'),
     F::new(&["UserID"], "UID", "The owner's number", |r| r.owner().0.into()).letter(b'U'),
     F::new(&["GroupName"], "GROUP", "The owner's group", |r| names::group(r.job().gid).into()).letter(b'g'),
     F::new(&["GroupID"], "GROUP", "The group's number", |r| r.job().gid.0.into()).letter(b'G'),
@@ -78,7 +78,8 @@ const PROGRESS: &[F] = &[
     F::new(&["StateCompact"], "ST", "The state's code", |r| r.job().state().code().into()).letter(b't'),
     F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.reason().into())
         .letter(b'r'),
-    F::new(&["ReasonList"], "NODELIST(REASON)", "That reason, or else the nodes", JobRow::reason_or_nodes).letter(b'R'),
+    F::written(&["ReasonList"], "NODELIST(REASON)", "That reason, or else the nodes", JobRow::write_reason_or_nodes)
+        .letter(b'R'),
     F::new(&["NodeList"], "NODELIST", "Its nodes; while it completes, those not yet clear", |r| r.nodes().into())
         .letter(b'N').sorted(|left, right| hostlist::compare(left.first_node(), right.first_node())),
     F::new(&["SchedNodes"], "SCHEDNODES", "The nodes that a waiting job should get", |r| {
@@ -278,11 +279,13 @@ impl JobRow {
         Some(array.throttle.into_iter().fold(tasks, |tasks, throttle| format!("{tasks}%{throttle}")))
     }
 
-    pub fn label(&self) -> String {
-        let family = self.family();
-        match self.task {
-            Some(task) => format!("{family}_{task}"),
-            None => self.tasks().map_or_else(|| family.to_string(), |tasks| format!("{family}_[{tasks}]")),
+    pub fn write_label(&self, cell: &mut String) {
+        let mut digits = itoa::Buffer::new();
+        cell.push_str(digits.format(self.family().0));
+        if let Some(task) = self.task {
+            cell.extend(["_", digits.format(task)]);
+        } else if let Some(tasks) = self.tasks() {
+            cell.extend(["_[", &tasks, "]"]);
         }
     }
 
@@ -293,7 +296,7 @@ impl JobRow {
         match (&self.job().run, &self.asked().partitions[..], self.partition) {
             (Some(run), ..) => (&run.partition).into(),
             (None, [only], _) => only.into(),
-            (None, several, Some(place)) => (&several[place]).into(),
+            (None, several, Some(index)) => (&several[index]).into(),
             (None, several, None) => several.join(",").into(),
         }
     }
@@ -317,11 +320,11 @@ impl JobRow {
         node_list(self.shares())
     }
 
-    fn reason_or_nodes(&self) -> Value<'_> {
+    fn write_reason_or_nodes(&self, cell: &mut String) {
         use JobState::{Deadline, Failed, OutOfMemory, Pending, Timeout};
         match self.job().state() {
-            Pending | Failed | Timeout | OutOfMemory | Deadline => ["(", self.reason(), ")"].concat().into(),
-            _ => self.nodes().into(),
+            Pending | Failed | Timeout | OutOfMemory | Deadline => cell.extend(["(", self.reason(), ")"]),
+            _ => cell.push_str(&self.nodes()),
         }
     }
 

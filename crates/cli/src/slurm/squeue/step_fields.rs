@@ -1,5 +1,7 @@
 //! What `squeue -s` can show of a step.
 
+use std::fmt::Write;
+
 use model::grammar::hostlist;
 use model::{GresScope, Resources, TimeLimit};
 
@@ -7,19 +9,20 @@ use super::job_fields::node_list;
 use super::rows::StepRow;
 use crate::names;
 use crate::slurm::{job_times, tres};
-use crate::table::{Field, Table, Value};
+use crate::table::{Field, Fields, Value};
 
 type F = Field<StepRow>;
 
 const NULL: &str = "(null)";
 
-pub const STEPS: Table<StepRow> =
-    Table { noun: "job step", sections: &[FIELDS], all: "%b|%i|%j|%l|%u|%A|%M|%N|%P|%S|%U|" };
+pub const STEPS: Fields<StepRow> =
+    Fields { noun: "job step", sections: &[FIELDS], all: "%b|%i|%j|%l|%u|%A|%M|%N|%P|%S|%U|" };
 
 #[rustfmt::skip]
 const FIELDS: &[F] = &[
-    F::new(&["StepID"], "STEPID", "The id, as 7.0 or 7_3.batch", |r| {
-        format!("{}.{}", r.job.label(), r.step().id).into()
+    F::written(&["StepID"], "STEPID", "The id, as 7.0 or 7_3.batch", |r, cell| {
+        r.job.write_label(cell);
+        let _ = write!(cell, ".{}", r.step().id);
     }).letter(b'i').sorted(|left, right| left.job.compare_ids(&right.job).then(left.step().id.cmp(&right.step().id))),
     F::new(&["JobID"], "JOB_ID", "The job's plain id", |r| r.job.job().id.0.into()),
     F::new(&["ArrayJobID"], "ARRAY_JOB_ID", "The array's id, or 0", |r| {
@@ -28,7 +31,7 @@ const FIELDS: &[F] = &[
     F::new(&["ArrayTaskID"], "ARRAY_TASK_ID", "The job's index in its array", |r| Value::or(r.job.task, "N/A")),
     F::new(&["StepName", "Name"], "NAME", "The step's name", |r| (&r.step().spec.name).into()).letter(b'j'),
     F::new(&["StepState", "State"], "STATE", "The state's name", |r| r.state().name().into()),
-    F::new(&["UserName"], "USER", "The owner", |r| names::user(r.job.job().uid).into()).letter(b'u'),
+    F::new(&["UserName"], "USER", "The owner", |r| names::user_name(r.job.job().uid).into()).letter(b'u'),
     F::new(&["UserID"], "UID", "The owner's number", |r| r.job.job().uid.0.into()).letter(b'U'),
     F::new(&["Cluster"], "CLUSTER", "The cluster's name", |r| (&r.job.listing.cluster).into()),
     F::new(&["Partition"], "PARTITION", "The job's partition", |r| r.job.partition()).letter(b'P'),

@@ -1,28 +1,29 @@
 //! `sreport`: how the cluster was used, and by whom.
 
 mod conditions;
+mod fields;
 mod reports;
-mod sheet;
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 
 use model::{Text, limits};
 
 use self::conditions::{Conditions, abbreviates};
+use self::fields::{Style, Unit};
 use self::reports::Report;
-use self::sheet::{Style, Unit};
 use crate::Error;
 use crate::command::{Command, VERSION};
 use crate::getopt::{self, Opt, Takes, utf8};
 use crate::slurm::keywords::split;
 use crate::slurm::report::{ALONE, add, items, set};
+use crate::table::Parsable;
 
 pub const COMMAND: Command = Command {
     name: "sreport",
     about: "Show how the cluster was used, and by whom",
     usage: "[OPTIONS] [cluster|user REPORT [CONDITION]...]",
     options: || getopt::rows(OPTIONS),
-    lists: || vec![reports::list(), conditions::list(), sheet::list()],
+    lists: || vec![reports::list(), conditions::list(), fields::list()],
     main,
 };
 
@@ -42,8 +43,8 @@ const OPTIONS: &[Opt<Options>] = &[
     Opt::<Options>::new(&["federation"], Takes::Nothing, ALONE, |_, _| Ok(())),
     Opt::<Options>::new(&["local"], Takes::Nothing, ALONE, |_, _| Ok(())),
     Opt::<Options>::new(&["noheader"], Takes::Nothing, "Leave out the title and the header", set!(style.no_header)).short(b'n'),
-    Opt::<Options>::new(&["parsable"], Takes::Nothing, "End each field with `|`", set!(style.parsable, |_value| Some(true))).short(b'p'),
-    Opt::<Options>::new(&["parsable2"], Takes::Nothing, "Put `|` between the fields", set!(style.parsable, |_value| Some(false))).short(b'P'),
+    Opt::<Options>::new(&["parsable"], Takes::Nothing, "End each field with `|`", set!(style.parsable, |_value| Some(Parsable::AfterEach))).short(b'p'),
+    Opt::<Options>::new(&["parsable2"], Takes::Nothing, "Put `|` between the fields", set!(style.parsable, |_value| Some(Parsable::Between))).short(b'P'),
     Opt::<Options>::new(&["quiet"], Takes::Nothing, "No change, as only errors are printed", |_, _| Ok(())).short(b'Q'),
     Opt::<Options>::new(&[], Takes::Value("UNIT"), "Seconds, Minutes (the default), Hours, Percent, SecPer, MinPer or HourPer",
         set!(style.unit, |value| Unit::parse(utf8(value)?)?)).short(b't'),
@@ -79,8 +80,12 @@ fn obey(options: &mut Options, words: &[Text]) -> Result<bool, Error> {
         return Err(Error::failed("only `cluster` and `user` reports exist; see `sacct` and `stokehold cost`"));
     } else if is("exit", 1) || is("quit", 4) {
         return Ok(false);
-    } else if is("parsable2", 8) || is("nonparsable", 4) {
-        options.style.parsable = is("parsable2", 8).then_some(is("parsable", 8));
+    } else if is("parsable", 8) {
+        options.style.parsable = Some(Parsable::AfterEach);
+    } else if is("parsable2", 8) {
+        options.style.parsable = Some(Parsable::Between);
+    } else if is("nonparsable", 4) {
+        options.style.parsable = None;
     } else if is("help", 1) {
         io::stdout().write_all(crate::command::help::text(&COMMAND).as_bytes())?;
     } else if is("version", 4) {

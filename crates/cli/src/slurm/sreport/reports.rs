@@ -11,7 +11,7 @@ use wire::{AccountsQuery, Capacity, UsagePage, UsageQuery};
 
 use super::Options;
 use super::conditions::{Conditions, abbreviates};
-use super::sheet::{Row, Sheet};
+use super::fields::{Columns, Row};
 use crate::associations::Book;
 use crate::command::List;
 use crate::{Error, names, times, usage};
@@ -238,7 +238,7 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
         [] => report.format(!options.tres.is_empty()).split(',').collect(),
         given => Vec::from_iter(given.iter().map(String::as_str)),
     };
-    let sheet = Sheet::new(format, report != Report::Utilization, conditions.tree, options.style)?;
+    let columns = Columns::new(format, report != Report::Utilization, conditions.tree, options.style)?;
     let (start, end) = conditions.period(times::parse("today", Towards::Past)?, times::now())?;
     let all_clusters = options.all_clusters || conditions.all_clusters;
     let mut about = AccountsQuery { since: Some(start), until: Some(end), all_clusters, ..AccountsQuery::default() };
@@ -262,7 +262,7 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
     let unit = options.style.unit.title(if options.tres.is_empty() { "CPU" } else { "TRES" });
     let title = title(report, conditions, start, if end == Time::NEVER { until } else { end });
     let mut out = BufWriter::new(io::stdout().lock());
-    sheet.print(&mut out, &[title, format!("Usage reported in {unit}")], &rows)?;
+    columns.print(&mut out, &[title, format!("Usage reported in {unit}")], &rows)?;
     Ok(out.flush()?)
 }
 

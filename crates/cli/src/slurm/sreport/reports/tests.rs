@@ -4,13 +4,14 @@ use model::roster_entry::Kind;
 use model::{Amount, Association};
 use wire::UsageLine;
 
-use super::super::sheet::{Style, Unit};
+use super::super::fields::{Style, Unit};
 use super::*;
+use crate::table::Parsable;
 
 const ALICE: Uid = Uid(900_001);
 const BOB: Uid = Uid(900_002);
 
-fn printed(report: Report, unit: &str, parsable: Option<bool>, tres: &[&str], words: &[&str]) -> Vec<String> {
+fn printed(report: Report, unit: &str, parsable: Option<Parsable>, tres: &[&str], words: &[&str]) -> Vec<String> {
     let line = |uid, account: &str, seconds| {
         let used = vec![Amount { tres: "cpu".into(), seconds }];
         UsageLine { uid, account: account.into(), used, ..UsageLine::default() }
@@ -32,9 +33,9 @@ fn printed(report: Report, unit: &str, parsable: Option<bool>, tres: &[&str], wo
     let conditions = Conditions::parse(report, words).unwrap();
     let style = Style { unit: Unit::parse(unit).unwrap(), parsable, no_header: false };
     let format = report.format(!tres.is_empty()).split(',');
-    let sheet = Sheet::new(format, report != Report::Utilization, conditions.tree, style).unwrap();
+    let columns = Columns::new(format, report != Report::Utilization, conditions.tree, style).unwrap();
     let tres: Vec<String> = tres.iter().map(|name| (*name).into()).collect();
-    sheet.print(&mut out, &Default::default(), &tally.rows("lab", report, &tres, &conditions, &roster)).unwrap();
+    columns.print(&mut out, &Default::default(), &tally.rows("lab", report, &tres, &conditions, &roster)).unwrap();
     String::from_utf8(out).unwrap().lines().skip(4).map(str::to_owned).collect()
 }
 
@@ -47,7 +48,7 @@ fn utilization_is_laid_out_as_in_slurm() {
     ];
     assert_eq!(printed(Report::Utilization, "min", None, &[], &[]), expected);
     let expected = "lab|22232(3.22%)|0(0.00%)|0(0.00%)|664168(96.09%)|4800(0.69%)|691200(100.00%)";
-    assert_eq!(printed(Report::Utilization, "secper", Some(false), &[], &[])[1], expected);
+    assert_eq!(printed(Report::Utilization, "secper", Some(Parsable::Between), &[], &[])[1], expected);
     let expected = [
         "  Cluster      TRES Name Allocate     Down PLND Dow      Idle  Planned  Reported ",
         "--------- -------------- -------- -------- -------- --------- -------- --------- ",
@@ -74,13 +75,14 @@ fn an_account_counts_all_beneath_it_and_one_that_is_gone_is_beneath_root() {
         "      lab    physics              900002                       34        0 ",
     ];
     assert_eq!(printed(Report::AccountByUser, "m", None, &[], &["tree"]), expected);
-    let chosen = printed(Report::AccountByUser, "percent", Some(true), &[], &["accounts=science", "900001"]);
+    let chosen =
+        printed(Report::AccountByUser, "percent", Some(Parsable::AfterEach), &[], &["accounts=science", "900001"]);
     assert_eq!(chosen[1..], ["lab|physics|900001||0.30%|0.00%|"]);
 }
 
 #[test]
 fn the_top_users_come_greatest_first_by_account_or_grouped() {
-    let top = |words| printed(Report::Top, "minutes", Some(false), &[], words).split_off(1);
+    let top = |words| printed(Report::Top, "minutes", Some(Parsable::Between), &[], words).split_off(1);
     assert_eq!(top(&["topcount=2"]), ["lab|900002||chemistry_department_long|151|0", "lab|900001||deleted|67|0"]);
     let grouped = ["lab|900002||chemistry_department_long, physics|185|0", "lab|900001||deleted, physics|101|0"];
     assert_eq!(top(&["group"]), grouped);
@@ -90,6 +92,6 @@ fn the_top_users_come_greatest_first_by_account_or_grouped() {
 #[test]
 fn a_field_of_another_report_or_a_bad_width_is_refused() {
     for format in ["login", "bogus", "", "idle%0", "idle%1001", "idle%x", "é"] {
-        assert!(Sheet::new([format], false, false, Style::default()).is_err(), "{format}");
+        assert!(Columns::new([format], false, false, Style::default()).is_err(), "{format}");
     }
 }

@@ -7,13 +7,14 @@ use model::{Money, Text};
 
 use super::bill::{Bill, Entry, Sum};
 use super::{By, Writer};
+use crate::table::{Column, Table};
 use crate::times;
 
 /// In characters.
 const BAR: u64 = 24;
 const NAME_BYTES: usize = 32;
 
-pub struct Table {
+pub struct Chart {
     top: usize,
     entries: Vec<Entry>,
     /// The entries that did not make the top, and how many they are.
@@ -27,7 +28,7 @@ struct Row {
     note: String,
 }
 
-impl Table {
+impl Chart {
     pub fn new(top: usize) -> Self {
         Self { top, entries: Vec::new(), rest: Default::default() }
     }
@@ -54,9 +55,7 @@ impl Table {
             let jobs = sum.map(|sum| sum.jobs.to_string()).unwrap_or_default();
             Row { names, jobs, cost, note: (bar + &note).trim_start().to_owned() }
         };
-        let names = if bill.by == By::Job { vec!["job", "name", "user", "account"] } else { vec![bill.by.name()] };
-        let names = names.into_iter().map(str::to_uppercase).collect();
-        let mut rows = vec![Row { names, jobs: "JOBS".into(), cost: bill.currency.clone(), note: String::new() }];
+        let mut rows = Vec::new();
         for Entry { key, details, sum } in &self.entries {
             let details = details.iter().skip(1).take(3);
             let details = details.map(|text| Text::from(text.as_str()).clipped(NAME_BYTES).to_string());
@@ -77,6 +76,26 @@ impl Table {
     }
 }
 
+fn print(out: &mut dyn Write, bill: &Bill, rows: Vec<Row>) -> io::Result<()> {
+    let names: &[&str] = if bill.by == By::Job { &["job", "name", "user", "account"] } else { &[bill.by.name()] };
+    let counts_jobs = bill.by != By::Job;
+    let mut columns: Vec<Column> = names.iter().map(|name| Column::left(name.to_uppercase(), 0)).collect();
+    if counts_jobs {
+        columns.push(Column::right("JOBS", 0));
+    }
+    columns.extend([Column::right(&bill.currency, 0), Column::left("", 0)]);
+    let cells = |row: Row| {
+        let mut cells = row.names;
+        cells.resize(names.len(), String::new());
+        if counts_jobs {
+            cells.push(row.jobs);
+        }
+        cells.extend([row.cost, row.note]);
+        cells
+    };
+    Table::print_compact(out, columns, &rows.into_iter().map(cells).collect::<Vec<_>>())
+}
+
 /// Two, or as many as give the amount three digits.
 fn places(amount: Money) -> u32 {
     amount.0.checked_ilog10().map_or(2, |magnitude| 11_u32.saturating_sub(magnitude).clamp(2, 9))
@@ -95,7 +114,7 @@ fn bar(amount: Money, longest: Money) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-impl Writer for Table {
+impl Writer for Chart {
     fn begin(&mut self, _: &mut dyn Write, _: &Bill) -> io::Result<()> {
         Ok(())
     }
@@ -111,21 +130,7 @@ impl Writer for Table {
     fn end(&mut self, out: &mut dyn Write, bill: &Bill) -> io::Result<()> {
         self.trim();
         writeln!(out, "Cost by {} from {} to {}\n", bill.by.name(), times::show(bill.from), times::show(bill.until))?;
-        let rows = self.rows(bill);
-        let width = |cell: &dyn Fn(&Row) -> Option<&String>| {
-            rows.iter().filter_map(cell).map(|text| text.chars().count()).max().unwrap_or(0)
-        };
-        let names: Vec<usize> = (0..rows[0].names.len()).map(|at| width(&|row| row.names.get(at))).collect();
-        let (jobs, cost) = (width(&|row| Some(&row.jobs)), width(&|row| Some(&row.cost)));
-        for row in &rows {
-            let name =
-                |(at, width): (usize, &usize)| format!("{:<width$}  ", row.names.get(at).map_or("", |name| name));
-            let mut line: String = names.iter().enumerate().map(name).collect();
-            if bill.by != By::Job {
-                line += &format!("{:>jobs$}  ", row.jobs);
-            }
-            writeln!(out, "{}", format!("{line}{:>cost$}  {}", row.cost, row.note).trim_end())?;
-        }
+        print(out, bill, self.rows(bill))?;
         let mut notes = Vec::new();
         if let Some((forecast, _)) = bill.forecast {
             let (month, amount) = (times::zoned(bill.until).strftime("%B").to_string(), rounded(forecast, 2));
@@ -157,12 +162,13 @@ mod tests {
 
     #[test]
     fn a_table_keeps_the_dearest_and_adds_up_the_rest() {
-        let (mut table, mut out) = (Table::new(2), Vec::new());
+        let mut chart = Chart::new(2);
+        let mut out = Vec::new();
         for (key, cost, unpriced) in [("d", "0.25", 0), ("c", "0", 1), ("b", "2", 1), ("e", "0.75", 0), ("a", "4", 0)] {
             let sum = Sum { cost: money(cost), jobs: 1, unpriced };
-            table.entry(&mut out, Entry { key: key.into(), details: Vec::new(), sum }).unwrap();
+            chart.entry(&mut out, Entry { key: key.into(), details: Vec::new(), sum }).unwrap();
         }
-        table.end(&mut out, &bill("7", "8", "1")).unwrap();
+        chart.end(&mut out, &bill("7", "8", "1")).unwrap();
         let expected = [
             "USER       JOBS    USD",
             "a             1   4.00  ████████████████████████",

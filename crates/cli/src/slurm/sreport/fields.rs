@@ -8,6 +8,8 @@ use wire::Capacity;
 use super::conditions::abbreviates;
 use crate::Error;
 use crate::command::List;
+use crate::table::Parsable;
+use crate::table::accounting::{self, Form, Kind, Listing, Selected};
 
 /// Of a column, and the columns of one report.
 const LIMIT: usize = 1000;
@@ -66,8 +68,7 @@ impl Unit {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
     pub unit: Unit,
-    /// Whether the `|` ends each row too.
-    pub parsable: Option<bool>,
+    pub parsable: Option<Parsable>,
     pub no_header: bool,
 }
 
@@ -130,13 +131,13 @@ pub fn list() -> List {
     ("Fields", FIELDS.iter().map(|Field(name, .., help)| ((*name).into(), (*help).into())).collect())
 }
 
-pub struct Sheet {
-    /// With the width that was asked for.
+/// The fields that a report shows, each with the width that was asked for.
+pub struct Columns {
     columns: Vec<(Field, Option<i32>)>,
     style: Style,
 }
 
-impl Sheet {
+impl Columns {
     pub fn new<'f>(
         format: impl IntoIterator<Item = &'f str>,
         by_user: bool,
@@ -146,7 +147,7 @@ impl Sheet {
         let fields = FIELDS.iter().filter(|field| field.2 != if by_user { Of::Cluster } else { Of::Users });
         let mut columns = Vec::new();
         for item in format {
-            let (name, width) = item.split_once('%').map_or((item, None), |(name, width)| (name, Some(width)));
+            let (name, width) = accounting::name_and_width(item);
             let field = fields.clone().find(|field| abbreviates(name, field.0, 1)).ok_or_else(|| {
                 let known = fields.clone().map(|field| field.0).collect::<Vec<_>>().join(", ");
                 Error::failed(format!("Unknown field '{}'; this report has {known}", Text::from(name).clipped(80)))
@@ -179,37 +180,17 @@ impl Sheet {
                 width.abs().max(widest as i32) * width.signum()
             }
         };
-        let widths: Vec<i32> = self.columns.iter().map(width).collect();
-        if !self.style.no_header {
+        let selected = self.columns.iter().map(|column @ (field, _)| Selected {
+            title: field.1,
+            width: width(column),
+            kind: Kind::Word,
+            field: *field,
+        });
+        let form = Form { parsable: self.style.parsable, delimiter: None, no_header: self.style.no_header };
+        if !form.no_header {
             let rule = "-".repeat(80);
             writeln!(out, "{rule}\n{}\n{}\n{rule}", title[0], title[1])?;
-            self.line(out, &widths, self.columns.iter().map(|(field, _)| field.1.into()), "")?;
-            if self.style.parsable.is_none() {
-                self.line(out, &widths, widths.iter().map(|width| "-".repeat(width.unsigned_abs() as usize)), "")?;
-            }
         }
-        rows.iter()
-            .try_for_each(|row| self.line(out, &widths, self.columns.iter().map(|(field, _)| cell(row, field)), "+"))
-    }
-
-    /// `mark` ends a cell that is cut.
-    fn line(
-        &self,
-        out: &mut impl Write,
-        widths: &[i32],
-        cells: impl Iterator<Item = String>,
-        mark: &str,
-    ) -> io::Result<()> {
-        if let Some(trailing) = self.style.parsable {
-            return writeln!(out, "{}{}", cells.collect::<Vec<_>>().join("|"), if trailing { "|" } else { "" });
-        }
-        for (mut cell, width) in cells.zip(widths) {
-            let room = width.unsigned_abs() as usize;
-            if cell.chars().count() > room {
-                cell = cell.chars().take(room - mark.len()).chain(mark.chars()).collect();
-            }
-            if *width < 0 { write!(out, "{cell:<room$} ") } else { write!(out, "{cell:>room$} ") }?;
-        }
-        writeln!(out)
+        Listing::new(selected.collect(), &form).print(out, rows, |field, row| cell(row, field))
     }
 }
