@@ -1,7 +1,9 @@
 //! The roster as this host sees it, with names for the uids.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
 use model::roster_entry::Kind;
 use model::{Association, AssociationKey, Person, RefusalKind, RosterEdit, RosterEntry, Text, Uid};
@@ -12,7 +14,17 @@ use crate::ask::{self, answer};
 use crate::{Error, names};
 
 /// How often a command starts again because somebody else changed the roster.
-pub const TRIES: usize = 100;
+const TRIES: usize = 100;
+
+/// Calls `attempt` again for as long as it is refused for an outdated version.
+pub fn retry_if_outdated<T>(attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(TRIES - 1);
+    attempt.retry(at_once).when(is_outdated).call()
+}
+
+pub fn is_outdated(error: &Error) -> bool {
+    error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::Outdated)
+}
 
 #[derive(Clone, Debug)]
 pub struct Book {
@@ -27,19 +39,18 @@ impl Book {
         let mut page = |skip| -> Result<RosterPage, Error> {
             answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)
         };
-        'again: for _ in 0..TRIES {
+        retry_if_outdated(|| {
             let RosterPage { mut entries, mut next, version, cluster, enrols } = page(0)?;
             while let Some(skip) = next {
                 let page = page(skip)?;
                 if page.version != version {
-                    continue 'again;
+                    return Err(model::Refusal::from(RefusalKind::Outdated).into());
                 }
                 entries.extend(page.entries);
                 next = page.next;
             }
-            return Ok(Self { roster: entries.into_iter().collect(), version, cluster, enrols });
-        }
-        Err(model::Refusal::from(RefusalKind::Outdated).into())
+            Ok(Self { roster: entries.into_iter().collect(), version, cluster, enrols })
+        })
     }
 
     /// Whom a name stands for. One that is kept without a uid stays so until an administrator's command adopts it.

@@ -1,6 +1,8 @@
-//! Text files as users have them: with a byte-order mark, in a wide encoding, or with a line that never ends.
+//! Text files as users have them: with a byte-order mark, in UTF-16, or with a line that never ends.
 
 use std::io::{self, BufRead, Read};
+
+use encoding_rs::UTF_8;
 
 const LINE_BYTES: usize = 1 << 20;
 
@@ -14,13 +16,24 @@ pub fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<boo
     Ok(added > 0)
 }
 
-/// In UTF-8 if it was wide, and without the mark. Any other bytes stay as they are.
-pub fn plain(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    let mut bytes = match widened(&bytes) {
-        Some((_, Some(text))) => text.into_bytes(),
-        Some((encoding, None)) => return Err(io::Error::other(format!("it is damaged {encoding}; save it as UTF-8"))),
-        None => bytes,
-    };
+#[derive(Debug, thiserror::Error)]
+#[error("damaged UTF-16; save it as UTF-8")]
+pub struct Damaged;
+
+/// The text of a file that starts with UTF-16's byte-order mark, as PowerShell's `>` writes it. Nothing for any other.
+pub fn from_utf16(bytes: &[u8]) -> Result<Option<String>, Damaged> {
+    match UTF_8.decode(bytes) {
+        (_, encoding, _) if encoding == UTF_8 => Ok(None),
+        (_, _, true) => Err(Damaged),
+        (text, _, false) => Ok(Some(text.into_owned())),
+    }
+}
+
+/// In UTF-8 if it was UTF-16, and without the mark. Any other bytes stay as they are.
+pub fn plain(mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    if let Some(text) = from_utf16(&bytes).map_err(|damaged| io::Error::other(format!("it is {damaged}")))? {
+        return Ok(text.into_bytes());
+    }
     let mark = "\u{feff}".as_bytes();
     bytes.drain(..if bytes.starts_with(mark) { mark.len() } else { 0 });
     Ok(bytes)
@@ -33,25 +46,6 @@ pub fn text(bytes: Vec<u8>) -> io::Result<String> {
         io::Error::other(format!("line {line} is not UTF-8"))
     })?;
     Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
-}
-
-/// For UTF-16, which PowerShell's `>` writes, and UTF-32: the encoding's name, and the text if it is sound.
-pub fn widened(bytes: &[u8]) -> Option<(&'static str, Option<String>)> {
-    let (width, big_endian) = match bytes {
-        [0xff, 0xfe, 0, 0, ..] => (4, false),
-        [0, 0, 0xfe, 0xff, ..] => (4, true),
-        [0xff, 0xfe, ..] | [b'#', 0, b'!', 0, ..] => (2, false),
-        [0xfe, 0xff, ..] | [0, b'#', 0, b'!', ..] => (2, true),
-        _ => return None,
-    };
-    let join = |number: u32, byte: &u8| number << 8 | u32::from(*byte);
-    let units = bytes.chunks_exact(width);
-    let units = units.map(|unit| if big_endian { unit.iter().fold(0, join) } else { unit.iter().rfold(0, join) });
-    let (name, text): (_, Option<String>) = match width {
-        2 => ("UTF-16", char::decode_utf16(units.map(|unit| unit as u16)).map(Result::ok).collect()),
-        _ => ("UTF-32", units.map(char::from_u32).collect()),
-    };
-    Some((name, text.filter(|_| bytes.len().is_multiple_of(width))))
 }
 
 #[cfg(test)]
@@ -70,10 +64,13 @@ mod tests {
     }
 
     #[test]
-    fn a_mark_is_dropped_a_wide_encoding_is_converted_and_a_bad_byte_is_placed() {
+    fn a_mark_is_dropped_utf_16_is_converted_and_a_bad_byte_is_placed() {
         let marked = "\u{feff}a = é\n";
         let wide: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!([text(marked.into()).unwrap(), text(wide.clone()).unwrap()], ["a = é\n"; 2]);
+        let big_endian: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        assert_eq!(text(big_endian).unwrap(), "a = é\n");
+        assert_eq!(plain(b"caf\xe9".into()).unwrap(), b"caf\xe9");
         assert_eq!(text(b"a\rb\r".into()).unwrap(), "a\nb\n");
         assert!(text(wide[..5].into()).unwrap_err().to_string().contains("damaged UTF-16"));
         assert_eq!(text(b"a\n\xe9".into()).unwrap_err().to_string(), "line 2 is not UTF-8");

@@ -14,6 +14,7 @@ mod encoding;
 mod error;
 mod getopt;
 mod job_files;
+mod json_stream;
 pub mod manual;
 mod names;
 mod node_state;
@@ -28,6 +29,7 @@ mod terminal;
 mod times;
 mod transfer;
 mod usage;
+mod wildcards;
 
 pub use admin::backup;
 pub use commands::COMMANDS;

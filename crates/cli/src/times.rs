@@ -127,10 +127,21 @@ mod tests {
         #![proptest_config(model::seeded!(512))]
 
         #[test]
-        fn any_time_is_shown_in_any_format(time in any::<i64>(), format in "(%[-_0^#:.]?[0-9]{0,4}.|.){0,4}") {
-            let text = written(&zoned(Time(time)), &format!("{format}!"), || zoned(Time(0)));
-            prop_assert!(!text.is_empty());
-            prop_assert!(!written(&zoned(Time(time)), "relative", || zoned(Time(0))).is_empty());
+        fn any_format_keeps_its_own_text_or_gives_way_to_the_standard(time: i64, format in "(%[-_0^#:.]?[0-9]{0,4}.|.){0,4}") {
+            let time = zoned(Time(time));
+            let text = written(&time, &format!("<{format}  >"), || time.clone());
+            let is_kept = text.starts_with('<') && text.ends_with(" >");
+            prop_assert!(is_kept || text == time.strftime(STANDARD).to_string(), "{text}");
+        }
+
+        #[test]
+        fn a_relative_date_has_its_minute_within_a_year_and_its_year_beyond(days in -800..800_i64, minute in 0..60_i64) {
+            let in_utc = |seconds| Timestamp::from_second(seconds).unwrap().to_zoned_datetime(TimeZone::UTC);
+            let noon = 20_000 * 86_400 + 43_200;
+            let time = in_utc(noon + days * 86_400 + minute * 60);
+            let text = written(&time, "relative", || in_utc(noon));
+            prop_assert_eq!(text.contains(&format!("12:{minute:02}")), days.abs() <= 365, "{}", text);
+            prop_assert_eq!(text.ends_with(&format!(" {}", time.year())), days.abs() > 365, "{}", text);
         }
 
         #[test]

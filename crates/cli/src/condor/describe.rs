@@ -7,9 +7,9 @@ use model::{Gres, GresRequest, GresScope, JobSpec, Resources, Text, TimeLimit, c
 
 use super::macros::{Macros, at, fault, integer};
 use super::words::{self, pattern, truth};
-use crate::Error;
 use crate::submit::context;
 use crate::transfer::{Mode, Task};
+use crate::{Error, wildcards};
 
 /// Going on without one of these would do something else than the file asks for. Patterns, between blanks.
 const REFUSED: &str = "periodic_* on_exit_* max_retries retry_* success_exit_code docker_* container_* vm_* java_* \
@@ -32,12 +32,14 @@ pub struct Shared {
 
 /// Refuses or warns about each command that has not been read.
 pub fn unread(macros: &Macros) -> Result<Vec<String>, Error> {
-    let (used, mut warnings) = (macros.used.borrow(), Vec::new());
+    let used = macros.used.borrow();
+    let harmless = wildcards::compile(HARMLESS.split(' ')).map_err(|cause| fault(0, cause))?;
+    let refused = wildcards::compile(REFUSED.split(' ')).map_err(|cause| fault(0, cause))?;
+    let mut warnings = Vec::new();
     for (name, (value, line)) in macros.defined.iter().filter(|(name, _)| !used.contains(*name)) {
-        let is_in = |list: &str| list.split(' ').any(|pattern| words::fits(pattern, name.as_bytes()));
-        if is_in(HARMLESS) {
+        if harmless.is_match(name) {
             warnings.push(at(*line, format!("{name} has no effect")));
-        } else if is_in(REFUSED) {
+        } else if refused.is_match(name) {
             return Err(fault(*line, format!("{name} is not supported")));
         } else {
             warnings.push(at(*line, format!("'{name} = {value}' was unused. Is it a typo?")));

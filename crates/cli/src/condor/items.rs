@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::macros::{Macros, integer};
-use super::words;
+use crate::wildcards;
 
 const FILE_BYTES: u64 = 256 << 20;
 
@@ -126,7 +126,7 @@ fn matching(patterns: &str, kind: &str) -> Result<Vec<String>, String> {
         }
         let mut paths = vec![String::new()];
         for part in pattern.split_inclusive('/') {
-            paths = paths.iter().flat_map(|folder| within(folder, part)).collect();
+            paths = within(&paths, part).map_err(|cause| cause.to_string())?;
         }
         paths.sort();
         for path in paths {
@@ -140,14 +140,19 @@ fn matching(patterns: &str, kind: &str) -> Result<Vec<String>, String> {
     Ok(all)
 }
 
-fn within(folder: &str, part: &str) -> Vec<String> {
+/// What `part` names in each of the folders.
+fn within(folders: &[String], part: &str) -> Result<Vec<String>, globset::Error> {
     if !part.contains(['*', '?']) {
-        return vec![format!("{folder}{part}")];
+        return Ok(folders.iter().map(|folder| format!("{folder}{part}")).collect());
     }
     let (pattern, slash) = part.split_at(part.trim_end_matches('/').len());
-    let entries = std::fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
-    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-    let fits =
-        |name: &String| words::fits(pattern, name.as_bytes()) && (pattern.starts_with('.') || !name.starts_with('.'));
-    names.filter(fits).map(|name| format!("{folder}{name}{slash}")).collect()
+    let wanted = wildcards::compile([pattern])?;
+    let fits = |name: &String| wanted.is_match(name) && (pattern.starts_with('.') || !name.starts_with('.'));
+    let mut paths = Vec::new();
+    for folder in folders {
+        let entries = std::fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        paths.extend(names.filter(fits).map(|name| format!("{folder}{name}{slash}")));
+    }
+    Ok(paths)
 }

@@ -1,5 +1,6 @@
 //! `condor_submit`: one submit file becomes one array.
 
+use std::ffi::OsStr;
 use std::io::Write;
 
 use model::environment::Environment;
@@ -19,7 +20,7 @@ use crate::getopt::Takes::{Nothing as Flag, Value};
 use crate::getopt::{self, Opt};
 use crate::submit::{context, job, options};
 use crate::transfer::{self, Request, Task};
-use crate::{Error, ask, names};
+use crate::{Error, ask, names, wildcards};
 
 pub const COMMAND: Command = Command {
     name: "condor_submit",
@@ -160,15 +161,15 @@ impl Cluster {
 }
 
 /// `getenv` is a truth, or patterns of which those after a `!` exclude.
-fn inherited(getenv: &str) -> Environment {
+fn inherited(getenv: &str) -> Result<Environment, globset::Error> {
     let patterns = words::truth(getenv).map_or(getenv, |all| if all { "*" } else { "" }).to_ascii_lowercase();
     let (unwanted, wanted): (Vec<&str>, Vec<&str>) =
         patterns.split([',', ' ', ';']).filter(|word| !word.is_empty()).partition(|word| word.starts_with('!'));
-    let is_taken = |name: &[u8]| {
-        let is_among = |patterns: &[&str]| patterns.iter().any(|word| words::fits(word.trim_start_matches('!'), name));
-        (is_among(&wanted) || (wanted.is_empty() && !unwanted.is_empty())) && !is_among(&unwanted)
-    };
-    std::env::vars_os().filter(|(name, _)| is_taken(&name.as_encoded_bytes().to_ascii_lowercase())).collect()
+    let takes_the_rest = wanted.is_empty() && !unwanted.is_empty();
+    let wanted = wildcards::compile(wanted)?;
+    let unwanted = wildcards::compile(unwanted.iter().map(|word| word.trim_start_matches('!')))?;
+    let is_taken = |name: &OsStr| (takes_the_rest || wanted.is_match(name)) && !unwanted.is_match(name);
+    Ok(std::env::vars_os().filter(|(name, _)| is_taken(&name.to_ascii_lowercase())).collect())
 }
 
 fn warn(warning: impl std::fmt::Display) {
@@ -208,7 +209,8 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
         ..options::Options::default()
     };
     let mut parcel = options.pack(Some(SCRIPT.into()))?;
-    parcel.environment = inherited(&shared.getenv).to_bytes();
+    parcel.environment =
+        inherited(&shared.getenv).map_err(|cause| Error::failed(format!("getenv: {cause}")))?.to_bytes();
     job::describe(client, &mut options, default_name, Some(parcel))
 }
 

@@ -84,18 +84,3 @@ pub fn remaps(value: &str) -> Result<Vec<(Text, Text)>, String> {
     };
     value.trim_matches('"').split(';').filter(|entry| !entry.trim().is_empty()).map(pair).collect()
 }
-
-/// `*` stands for anything, and `?` for one byte.
-pub fn fits(pattern: &str, name: &[u8]) -> bool {
-    let mut reached = vec![false; name.len() + 1];
-    reached[0] = true;
-    for wanted in pattern.bytes() {
-        let first = reached.iter().position(|is| *is).unwrap_or(usize::MAX);
-        let next = |at: usize| match wanted {
-            b'*' => at >= first,
-            _ => at > 0 && reached[at - 1] && (wanted == b'?' || wanted == name[at - 1]),
-        };
-        reached = (0..=name.len()).map(next).collect();
-    }
-    reached[name.len()]
-}

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use model::roster_entry::Kind;
 use model::{AssociationKey, Job, Person};
 use wire::client::Client;
-use wire::{RosterPage, RosterQuery, request};
 
 use crate::Error;
-use crate::ask::answer;
+use crate::associations::Book;
 
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
@@ -19,23 +17,12 @@ pub struct Ids {
 
 impl Ids {
     pub fn ask(client: &mut Client) -> Result<Self, Error> {
-        let (mut ids, mut skip, mut version) = (Self::default(), 0, 0);
-        loop {
-            let page: RosterPage = answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)?;
-            if std::mem::replace(&mut version, page.version) != page.version && skip > 0 {
-                (ids, skip) = (Self::default(), 0);
-                continue;
-            }
-            for kind in page.entries.into_iter().filter_map(|entry| entry.kind) {
-                match kind {
-                    Kind::Association(association) => _ = ids.associations.insert(association.key, association.id),
-                    Kind::Qos(qos) => _ = ids.qos.insert(qos.name, qos.id),
-                    Kind::Account(_) | Kind::User(_) => {}
-                }
-            }
-            let Some(next) = page.next else { return Ok(Self { cluster: page.cluster, ..ids }) };
-            skip = next;
-        }
+        let Book { roster, cluster, .. } = Book::read(client)?;
+        Ok(Self {
+            cluster,
+            associations: roster.associations.into_iter().map(|(key, association)| (key, association.id)).collect(),
+            qos: roster.qos.into_values().map(|qos| (qos.name, qos.id)).collect(),
+        })
     }
 
     pub fn association(&self, cluster: &str, job: &Job) -> Option<u32> {

@@ -256,12 +256,17 @@ pub mod tests {
         #![proptest_config(model::seeded!(64))]
 
         #[test]
-        fn every_option_takes_a_value_or_says_what_is_wrong_with_it(value in "(gpu|plane|[-0-9:,=%k*é]|99999999999){0,6}") {
+        fn a_value_is_taken_or_its_refusal_names_it_or_its_option(value in "(gpu|plane|[-0-9:,=%k*é]|99999999999){1,6}") {
             for front in [Front::Sbatch, Front::Srun, Front::Salloc] {
-                for option in table::of(front) {
-                    let result = option.row.support != Support::Works
-                        || (option.set)(&mut Options::default(), &value.as_str().into()).err().is_none_or(|error| error.to_string().len() > 10);
-                    prop_assert!(result, "{}", option.row.name());
+                let takes_value = |row: &Row| row.support == Support::Works && row.takes != getopt::Takes::Nothing;
+                for row in table::rows(front).into_iter().filter(takes_value) {
+                    match read(front, "", &format!("{}={value}", row.name())) {
+                        Ok(options) => prop_assert!(options.has_given(row.long[0]), "{}", row.name()),
+                        Err(said) => {
+                            let names_option = said.to_lowercase().contains(row.long[0]);
+                            prop_assert!(names_option || said.contains(&value), "{}={value}: {said}", row.name());
+                        }
+                    }
                 }
             }
         }

@@ -8,7 +8,7 @@ use model::Text;
 use model::limits::SCRIPT_BYTES;
 
 use crate::Error;
-use crate::encoding::widened;
+use crate::encoding::from_utf16;
 
 const STDIN: &str = "standard input";
 
@@ -68,10 +68,9 @@ impl Script {
     }
 
     pub fn mended(name: Text, mut bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Self, Error> {
-        if let Some((encoding, text)) = widened(&bytes) {
-            let problem = || Error::failed(format!("{name} is damaged {encoding}; save it as UTF-8"));
-            bytes = text.ok_or_else(problem)?.into_bytes();
-            warnings.push(format!("{name} is in {encoding}; the job gets a copy in UTF-8"));
+        if let Some(text) = from_utf16(&bytes).map_err(|cause| Error::failed(format!("{name} is {cause}")))? {
+            bytes = text.into_bytes();
+            warnings.push(format!("{name} is in UTF-16; the job gets a copy in UTF-8"));
         }
         if bytes.is_empty() {
             return Err(Error::failed("Batch script is empty!"));
@@ -204,6 +203,12 @@ mod tests {
         let bytes = b"#!/bin/sh\n# caf\xe9\n#SBATCH -n2\n\x1f\x8b\0".to_vec();
         let script = Script::mended("job.sh".into(), bytes, &mut Vec::new()).unwrap();
         assert_eq!(script.lines().nth(2), Some((3, &b"#SBATCH -n2"[..])));
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf_8_reach_the_job_unchanged() {
+        let script = b"#!/bin/sh\necho caf\xe9 \x93\xa0\xff\xfe\n";
+        assert_eq!(mended(script), Ok((script.to_vec(), String::new())));
     }
 
     #[test]

@@ -8,20 +8,14 @@ const QUOTE: &str = "it has a typographic quote, as word processors make; type p
 /// Stands for a comma that a directive has in quotes or after a backslash, and which so parts no list. No value has a NUL.
 const KEPT_COMMA: u8 = 0;
 
-/// Each character with its bytes. Bytes that are not UTF-8 are read as Windows-1252, as far as matters here.
+/// Each character with its bytes. A byte that is not UTF-8 is part of a word, as a letter is.
 fn characters(bytes: &[u8]) -> impl Iterator<Item = (char, &[u8])> {
     let mut rest = bytes;
     std::iter::from_fn(move || {
         // Only the next few bytes are looked at, so that a long script costs nothing.
         let decoded = rest[..rest.len().min(4)].utf8_chunks().next()?.valid().chars().next();
-        let (character, length) = match (decoded, rest[0]) {
-            (Some(character), _) => (character, character.len_utf8()),
-            (None, 0x91) => ('‘', 1),
-            (None, 0x92) => ('’', 1),
-            (None, 0x93 | 0x94) => ('“', 1),
-            (None, 0x96 | 0x97) => ('–', 1),
-            (None, byte) => (char::from(byte), 1),
-        };
+        let (character, length) =
+            decoded.map_or((char::REPLACEMENT_CHARACTER, 1), |character| (character, character.len_utf8()));
         let (own, after) = rest.split_at(length);
         rest = after;
         Some((character, own))
@@ -167,7 +161,7 @@ mod tests {
     #[test]
     fn odd_blanks_separate_words_but_odd_quotes_are_refused() {
         assert_eq!(words("\u{a0}-J\u{202f}Bob’s\u{200b} '“a”' # “b”"), ["-J", "Bob’s", "“a”"]);
-        assert_eq!(split(b"-J\xa0a").unwrap(), [Text::from("-J"), Text::from("a")]);
+        assert_eq!(split(b"-J \x93a\xa0b").unwrap(), [Text::from("-J"), Text(b"\x93a\xa0b".into())]);
         for line in ["-J “a”", "--comment=’a’", "-J \"a”"] {
             assert_eq!(split(line.as_bytes()), Err(QUOTE), "{line}");
         }

@@ -54,11 +54,7 @@ pub fn main(verb: Verb) -> Result<u8, Error> {
         Verb::Dump { before, clusters, purge: then_purge, file } => {
             let query = AccountsQuery { clusters, ..query(Kind::Dump(times::parse(&before, Towards::Past)?)) };
             let mut writer = Writer::create(&file)?;
-            ask::accounts(&mut Client::default(), query, |page| {
-                // A daemon of an earlier release takes this for a plain listing.
-                let is_filed = page.records.iter().all(|record| record.filing.is_some());
-                if is_filed { writer.add(page.records) } else { Err(wire::client::Error::Unexpected.into()) }
-            })?;
+            ask::accounts(&mut Client::default(), query, |page| writer.add(page.records))?;
             writer.finish()?;
             let archive = Archive::open(&file)?;
             print(format!("Archived {}", described(&archive.contents)))?;

@@ -1,12 +1,14 @@
 //! A bill for programs: CSV and JSON, with every line and exact amounts.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use model::{Money, Time};
+use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::bill::{Bill, DETAILS, Entry, Sum};
 use super::{By, Writer};
+use crate::json_stream::JsonStream;
 use crate::times;
 
 #[derive(Default)]
@@ -14,15 +16,21 @@ pub struct Csv {
     currency: String,
 }
 
-/// Quoted where it must be, and never a formula. Spreadsheets also split at `;` in some countries, whatever the quotes.
+/// Never a formula. Spreadsheets also split at `;` in some countries, whatever the quotes.
 fn cell(text: &str) -> String {
     let guarded = |part: &str| {
         let start = part.trim_start_matches(|character: char| character.is_whitespace() || character == '"');
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    let text = text.split(';').map(guarded).collect::<Vec<_>>().join(";");
-    if text.contains([',', '"', ';']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+    text.split(';').map(guarded).collect::<Vec<_>>().join(";")
+}
+
+fn record<'a>(out: &mut dyn Write, cells: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
+    // A cell that has the mark of a comment is quoted, and so one that has a `;`.
+    let mut writer = csv::WriterBuilder::new().comment(Some(b';')).buffer_capacity(256).from_writer(Vec::new());
+    writer.write_record(cells)?;
+    out.write_all(&writer.into_inner().map_err(csv::IntoInnerError::into_error)?)
 }
 
 fn amount(money: Option<Money>, otherwise: &str) -> String {
@@ -32,8 +40,8 @@ fn amount(money: Option<Money>, otherwise: &str) -> String {
 impl Csv {
     fn row(&self, out: &mut dyn Write, names: &[String], cost: &str, sum: Option<Sum>) -> io::Result<()> {
         let names: Vec<String> = names.iter().map(|name| cell(name)).collect();
-        let counts = sum.map_or(",".into(), |sum| format!("{},{}", sum.jobs, sum.unpriced));
-        writeln!(out, "{},{cost},{},{counts}", names.join(","), self.currency)
+        let counts = sum.map(|sum| [sum.jobs.to_string(), sum.unpriced.to_string()]).unwrap_or_default();
+        record(out, names.iter().map(String::as_str).chain([cost, &self.currency, &counts[0], &counts[1]]))
     }
 }
 
@@ -44,7 +52,7 @@ fn details(bill: &Bill) -> &'static [&'static str] {
 impl Writer for Csv {
     fn begin(&mut self, out: &mut dyn Write, bill: &Bill) -> io::Result<()> {
         self.currency = cell(&bill.currency);
-        writeln!(out, "{},cost,currency,jobs,unpriced_jobs", [&[bill.by.name()], details(bill)].concat().join(","))
+        record(out, [&[bill.by.name()], details(bill), &["cost", "currency", "jobs", "unpriced_jobs"]].concat())
     }
 
     fn entry(&mut self, out: &mut dyn Write, Entry { key, mut details, sum }: Entry) -> io::Result<()> {
@@ -72,55 +80,80 @@ impl Writer for Csv {
 #[derive(Default)]
 pub struct Json {
     by: &'static str,
-    any: bool,
+    stream: JsonStream,
 }
 
-fn string(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => quoted.extend(['\\', character]),
-            '\0'..' ' => _ = write!(quoted, "\\u{:04x}", character as u32),
-            _ => quoted.push(character),
-        }
-    }
-    quoted + "\""
+/// A number with every digit of the amount, which a float would not keep.
+fn exact(money: Option<Money>) -> io::Result<Box<RawValue>> {
+    Ok(RawValue::from_string(amount(money, "null"))?)
 }
 
 fn date(time: Time) -> String {
-    string(&times::zoned(time).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string())
+    times::zoned(time).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
-fn fields(sum: Sum) -> String {
-    format!(r#""cost": {}, "jobs": {}, "unpriced_jobs": {}"#, amount(sum.amount(), "null"), sum.jobs, sum.unpriced)
+#[derive(Serialize)]
+struct Totals {
+    cost: Box<RawValue>,
+    jobs: u64,
+    unpriced_jobs: u64,
+}
+
+impl Totals {
+    fn of(sum: Sum) -> io::Result<Self> {
+        Ok(Self { cost: exact(sum.amount())?, jobs: sum.jobs, unpriced_jobs: sum.unpriced })
+    }
+}
+
+#[derive(Serialize)]
+struct Forecast {
+    cost: Box<RawValue>,
+    until: String,
 }
 
 impl Writer for Json {
     fn begin(&mut self, out: &mut dyn Write, bill: &Bill) -> io::Result<()> {
         self.by = bill.by.name();
-        let (by, currency, from, to) = (self.by, string(&bill.currency), date(bill.from), date(bill.until));
-        write!(out, "{{\n  \"by\": \"{by}\", \"currency\": {currency}, \"from\": {from}, \"to\": {to},\n  \"lines\": [")
+        self.stream.begin_object(out)?;
+        self.stream.field(out, "by", &self.by)?;
+        self.stream.field(out, "currency", &bill.currency)?;
+        self.stream.field(out, "from", &date(bill.from))?;
+        self.stream.field(out, "to", &date(bill.until))?;
+        self.stream.begin_list(out, "lines")
     }
 
     fn entry(&mut self, out: &mut dyn Write, entry: Entry) -> io::Result<()> {
-        let comma = if std::mem::replace(&mut self.any, true) { "," } else { "" };
-        write!(out, "{comma}\n    {{\"{}\": {}, ", self.by, string(&entry.key))?;
+        self.stream.begin_object(out)?;
+        self.stream.field(out, self.by, &entry.key)?;
         for (name, value) in DETAILS.into_iter().zip(entry.details) {
-            write!(out, "\"{name}\": {}, ", if name == "attempt" { value } else { string(&value) })?;
+            if name == "attempt" {
+                self.stream.field(out, name, &RawValue::from_string(value)?)?;
+            } else {
+                self.stream.field(out, name, &value)?;
+            }
         }
-        write!(out, "{}}}", fields(entry.sum))
+        let totals = Totals::of(entry.sum)?;
+        self.stream.field(out, "cost", &totals.cost)?;
+        self.stream.field(out, "jobs", &totals.jobs)?;
+        self.stream.field(out, "unpriced_jobs", &totals.unpriced_jobs)?;
+        self.stream.close_to(out, 2)
     }
 
     fn end(&mut self, out: &mut dyn Write, bill: &Bill) -> io::Result<()> {
-        writeln!(out, "\n  ],\n  \"sum\": {{{}}},", fields(bill.jobs))?;
+        self.stream.close_to(out, 1)?;
+        self.stream.field(out, "sum", &Totals::of(bill.jobs)?)?;
         if let Some((balance, nodes)) = bill.balance().zip(bill.nodes) {
-            let (idle, overlap, seconds) =
-                (amount(balance.idle, "null"), balance.overlap, nodes.unpriced_ms.div_ceil(1000));
-            writeln!(out, r#"  "idle": {idle}, "overlap": {overlap}, "unpriced_node_seconds": {seconds},"#)?;
+            self.stream.field(out, "idle", &exact(balance.idle)?)?;
+            self.stream.field(out, "overlap", &exact(Some(balance.overlap))?)?;
+            self.stream.field(out, "unpriced_node_seconds", &nodes.unpriced_ms.div_ceil(1000))?;
         }
-        let forecast = |(cost, until): (Money, Time)| format!(r#"{{"cost": {cost}, "until": {}}}"#, date(until));
-        let (total, forecast) = (amount(bill.total(), "null"), bill.forecast.map_or("null".into(), forecast));
-        writeln!(out, "  \"total\": {total}, \"forecast\": {forecast}\n}}")
+        self.stream.field(out, "total", &exact(bill.total())?)?;
+        let forecast = match bill.forecast {
+            Some((cost, until)) => Some(Forecast { cost: exact(Some(cost))?, until: date(until) }),
+            None => None,
+        };
+        self.stream.field(out, "forecast", &forecast)?;
+        self.stream.close_to(out, 0)
     }
 }
 
@@ -140,13 +173,24 @@ mod tests {
             ("a;=1", "\"a;'=1\""),
             ("\"=1\"", "\"'\"\"=1\"\"\""),
         ] {
-            assert_eq!(cell(text), written);
+            let mut out = Vec::new();
+            record(&mut out, [cell(text).as_str()]).unwrap();
+            assert_eq!(String::from_utf8(out).unwrap(), format!("{written}\n"));
         }
     }
 
     #[test]
-    fn no_text_ends_a_json_string() {
-        assert_eq!(string("a\"\\\n é"), r#""a\"\\\u000a é""#);
+    fn json_keeps_any_name_and_every_digit() {
+        let bill = bill("7", "10", "1");
+        let mut json = Json::default();
+        let mut out = Vec::new();
+        let sum = Sum { cost: money("123456789.000000001"), jobs: 1, unpriced: 0 };
+        json.begin(&mut out, &bill).unwrap();
+        json.entry(&mut out, Entry { key: "a\"\\\n é".into(), details: Vec::new(), sum }).unwrap();
+        json.end(&mut out, &bill).unwrap();
+        let text = String::from_utf8(out).unwrap();
+        assert!(text.contains("\"cost\": 123456789.000000001,"), "{text}");
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&text).unwrap()["lines"][0]["user"], "a\"\\\n é");
     }
 
     #[test]

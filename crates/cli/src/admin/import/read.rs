@@ -168,9 +168,10 @@ impl Reader {
 
 /// For a name whose last part has a `*`, in a folder that can be read.
 fn matches(pattern: &Path) -> Option<Vec<PathBuf>> {
-    let (start, end) = pattern.file_name()?.to_str()?.split_once('*')?;
+    let last = pattern.file_name()?.to_str().filter(|last| last.contains('*'))?;
+    let wanted = crate::wildcards::compile([last]).ok()?;
     let folder = pattern.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let fits = |name: &str| !name.starts_with('.') && name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
+    let fits = |name: &str| !name.starts_with('.') && wanted.is_match(name);
     let entries = folder.read_dir().ok()?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(fits));
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();

@@ -3,13 +3,16 @@
 mod history;
 mod swf;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use model::Backfill;
 use scheduler::replay::{Figures, replay};
+use serde::Serialize;
+use serde_json::value::RawValue;
 
 use crate::Error;
+use crate::table::{Column, Table};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -66,19 +69,53 @@ pub fn main(options: &Options) -> Result<u8, Error> {
     if jobs < all {
         warn(format_args!("{} of {all} jobs did not run to their end, and are left out{cause}", all - jobs));
     }
-    let text = if options.json {
-        format!(
-            "{{\"jobs\": {jobs}, \"mean_bounded_slowdown\": {mean_bounded_slowdown:.3}, \"mean_wait_seconds\": \
-             {mean_wait_seconds:.3}, \"max_wait_seconds\": {max_wait_seconds:.0}, \"utilisation\": {utilisation:.4}}}\n"
-        )
+    let mut out = io::stdout().lock();
+    if options.json {
+        let summary = Summary {
+            jobs,
+            mean_bounded_slowdown: decimal(mean_bounded_slowdown, 3)?,
+            mean_wait_seconds: decimal(mean_wait_seconds, 3)?,
+            max_wait_seconds: decimal(max_wait_seconds, 0)?,
+            utilisation: decimal(utilisation, 4)?,
+        };
+        summary.serialize(&mut serde_json::Serializer::with_formatter(&mut out, OneLine)).map_err(io::Error::from)?;
+        writeln!(out)?;
     } else {
-        format!(
-            "Jobs                   {jobs}\nMean bounded slowdown  {mean_bounded_slowdown:.1}\nMean wait              \
-             {mean_wait_seconds:.0} s\nLongest wait           {max_wait_seconds:.0} s\nUtilisation            {:.1}%\n",
-            utilisation * 100.0
-        )
-    };
-    Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?)
+        let rows = [
+            ["Mean bounded slowdown".into(), format!("{mean_bounded_slowdown:.1}")],
+            ["Mean wait".into(), format!("{mean_wait_seconds:.0} s")],
+            ["Longest wait".into(), format!("{max_wait_seconds:.0} s")],
+            ["Utilisation".into(), format!("{:.1}%", utilisation * 100.0)],
+        ];
+        Table::print_compact(&mut out, [Column::left("Jobs", 0), Column::left(jobs.to_string(), 0)], &rows)?;
+    }
+    Ok(0)
+}
+
+#[derive(Serialize)]
+struct Summary {
+    jobs: u64,
+    mean_bounded_slowdown: Box<RawValue>,
+    mean_wait_seconds: Box<RawValue>,
+    max_wait_seconds: Box<RawValue>,
+    utilisation: Box<RawValue>,
+}
+
+fn decimal(number: f64, places: usize) -> io::Result<Box<RawValue>> {
+    Ok(RawValue::from_string(format!("{number:.places$}"))?)
+}
+
+/// With a blank after each comma and colon.
+struct OneLine;
+
+impl serde_json::ser::Formatter for OneLine {
+    fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
+        out.write_all(if is_first { b"" } else { b", " })
+    }
+
+    fn begin_object_value<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(b": ")
+    }
 }
 
 fn warn(message: std::fmt::Arguments<'_>) {

@@ -9,10 +9,10 @@ use std::io::{self, Write};
 use model::{Exit, ParseError, Signal, Text, Time, TimeLimit};
 
 pub use self::value::Json;
-use self::value::next_line;
 pub(crate) use self::value::object;
 use crate::error::say;
 use crate::getopt::utf8;
+use crate::json_stream::JsonStream;
 use crate::{Error, names};
 
 const PARSER: &str = "v0.0.40";
@@ -38,74 +38,59 @@ pub fn warn_of(command: &str, given: &[u8], shaping: &[u8]) {
 /// One document. Its records are written as they come, so that it takes no more memory than the largest of them.
 pub struct Dump<W> {
     out: W,
-    is_empty: bool,
-    /// If the last record has a list that is still open, whether that is empty.
-    inner: Option<bool>,
+    stream: JsonStream,
 }
+
+/// What is open between records: the document, and its list.
+const AMONG_RECORDS: usize = 2;
 
 impl<W: Write> Dump<W> {
     /// `key` names the list, as `jobs`.
     pub fn open(mut out: W, key: &'static str) -> io::Result<Self> {
-        write!(out, "{{\n  \"{key}\": [")?;
-        Ok(Self { out, is_empty: true, inner: None })
+        let mut stream = JsonStream::default();
+        stream.begin_object(&mut out)?;
+        stream.begin_list(&mut out, key)?;
+        Ok(Self { out, stream })
     }
 
     pub fn push(&mut self, record: &Json) -> io::Result<()> {
-        self.next_record()?;
-        record.write(&mut self.out, 2)
+        self.stream.close_to(&mut self.out, AMONG_RECORDS)?;
+        self.stream.value(&mut self.out, record)
     }
 
     /// A record with one more field, a list that [`Self::push_inner`] fills.
     pub fn push_with_list(&mut self, record: &Json, key: &'static str) -> io::Result<()> {
-        self.next_record()?;
-        self.out.write_all(b"{")?;
+        self.stream.close_to(&mut self.out, AMONG_RECORDS)?;
+        self.stream.begin_object(&mut self.out)?;
         for (key, value) in record.fields() {
-            write!(self.out, "\n      \"{key}\": ")?;
-            value.write(&mut self.out, 3)?;
-            self.out.write_all(b",")?;
+            self.stream.field(&mut self.out, key, value)?;
         }
-        self.inner = Some(true);
-        write!(self.out, "\n      \"{key}\": [")
+        self.stream.begin_list(&mut self.out, key)
     }
 
     pub fn push_inner(&mut self, record: &Json) -> io::Result<()> {
-        next_line(&mut self.out, 4, self.inner.replace(false) == Some(false))?;
-        record.write(&mut self.out, 4)
+        self.stream.value(&mut self.out, record)
     }
 
-    fn next_record(&mut self) -> io::Result<()> {
-        self.close_inner()?;
-        next_line(&mut self.out, 2, !std::mem::take(&mut self.is_empty))
+    /// Adds what every document ends with.
+    pub fn close(self, cluster: &str, now: Time) -> io::Result<()> {
+        let Self { mut out, mut stream } = self;
+        stream.close_to(&mut out, 1)?;
+        stream.field(&mut out, "last_update", &date(Some(now)))?;
+        stream.field(&mut out, "meta", &meta(cluster))?;
+        stream.field(&mut out, "errors", &empty())?;
+        stream.field(&mut out, "warnings", &empty())?;
+        stream.close_to(&mut out, 0)?;
+        out.flush()
     }
-
-    fn close_inner(&mut self) -> io::Result<()> {
-        let ending = self.inner.take().map(|is_empty| if is_empty { "]\n    }" } else { "\n      ]\n    }" });
-        self.out.write_all(ending.unwrap_or_default().as_bytes())
-    }
-
-    pub fn close(mut self, cluster: &str, now: Time) -> io::Result<()> {
-        self.close_inner()?;
-        self.out.write_all(if self.is_empty { b"]" } else { b"\n  ]" })?;
-        finish(self.out, cluster, now)
-    }
-}
-
-/// What every document ends with.
-fn finish(mut out: impl Write, cluster: &str, now: Time) -> io::Result<()> {
-    let rest = [("last_update", date(Some(now))), ("meta", meta(cluster)), ("errors", empty()), ("warnings", empty())];
-    for (key, value) in rest {
-        write!(out, ",\n  \"{key}\": ")?;
-        value.write(&mut out, 1)?;
-    }
-    out.write_all(b"\n}\n")?;
-    out.flush()
 }
 
 /// A whole document that has one object in place of a list.
 pub fn dump_one(mut out: impl Write, key: &'static str, value: &Json, cluster: &wire::Cluster) -> io::Result<()> {
-    write!(out, "{{\n  \"{key}\": ")?;
-    value.write(&mut out, 1)?;
-    finish(out, &cluster.policy.cluster, cluster.now)
+    let mut stream = JsonStream::default();
+    stream.begin_object(&mut out)?;
+    stream.field(&mut out, key, value)?;
+    Dump { out, stream }.close(&cluster.policy.cluster, cluster.now)
 }
 
 /// A whole document.

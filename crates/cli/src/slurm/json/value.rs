@@ -1,17 +1,23 @@
-//! JSON values, and how they are written.
+//! JSON values whose objects keep the order of their keys, and whose strings are made from any bytes.
 
-use std::io::{self, Write};
+use std::fmt::Write;
 
 use model::Text;
+use serde::{Serialize, Serializer};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Json {
     Flag(bool),
     Number(i128),
-    /// Any bytes.
-    Text(Vec<u8>),
+    Text(String),
     List(Vec<Json>),
+    #[serde(serialize_with = "in_order")]
     Object(Vec<(&'static str, Json)>),
+}
+
+fn in_order<S: Serializer>(fields: &[(&'static str, Json)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(fields.iter().map(|(key, value)| (key, value)))
 }
 
 /// `object! { "key" => value, ... }`, where a value is anything that converts.
@@ -36,58 +42,18 @@ impl Json {
     pub fn fields(&self) -> &[(&'static str, Self)] {
         if let Self::Object(fields) = self { fields } else { &[] }
     }
-
-    /// Indented as if it stood `depth` levels in.
-    pub fn write(&self, out: &mut impl Write, depth: usize) -> io::Result<()> {
-        match self {
-            Self::Flag(flag) => write!(out, "{flag}"),
-            Self::Number(number) => write!(out, "{number}"),
-            Self::Text(bytes) => string(out, bytes),
-            Self::List(items) => nest(out, depth, ["[", "]"], items.iter().map(|item| (None, item))),
-            Self::Object(fields) => nest(out, depth, ["{", "}"], fields.iter().map(|(key, item)| (Some(*key), item))),
-        }
-    }
 }
 
-fn nest<'a>(
-    out: &mut impl Write,
-    depth: usize,
-    [open, close]: [&str; 2],
-    items: impl Iterator<Item = (Option<&'a str>, &'a Json)>,
-) -> io::Result<()> {
-    out.write_all(open.as_bytes())?;
-    let mut is_empty = true;
-    for (key, item) in items {
-        next_line(out, depth + 1, !std::mem::take(&mut is_empty))?;
-        key.into_iter().try_for_each(|key| write!(out, "\"{key}\": "))?;
-        item.write(out, depth + 1)?;
-    }
-    if !is_empty {
-        next_line(out, depth, false)?;
-    }
-    out.write_all(close.as_bytes())
-}
-
-pub fn next_line(out: &mut impl Write, depth: usize, comma: bool) -> io::Result<()> {
-    out.write_all(if comma { b",\n" } else { b"\n" })?;
-    (0..depth).try_for_each(|_| out.write_all(b"  "))
-}
-
-/// In ASCII, so that nothing can steer a terminal. JSON has no way to hold a byte that is not UTF-8: the string gets
-/// the four characters `\xNN` for it, as the tables do.
-fn string(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
-    out.write_all(b"\"")?;
+/// JSON has no way to hold a byte that is not UTF-8: the string gets the four characters `\xNN` for it, as the tables do.
+fn string(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character {
-                '"' | '\\' => out.write_all(&[b'\\', character as u8])?,
-                ' '..='~' => out.write_all(&[character as u8])?,
-                _ => character.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(out, "\\u{unit:04x}"))?,
-            }
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
         }
-        chunk.invalid().iter().try_for_each(|byte| write!(out, "\\\\x{byte:02x}"))?;
     }
-    out.write_all(b"\"")
+    text
 }
 
 macro_rules! json_from {
@@ -104,9 +70,9 @@ json_from! {
     bool => |value| Self::Flag(value);
     i32, i64, u32, u64 => |value| Self::Number(value.into());
     usize => |value| Self::Number(value as i128);
-    &str, &String, &Text => |value| Self::Text(value.as_bytes().to_vec());
-    String => |value| Self::Text(value.into_bytes());
-    Text => |value| Self::Text(value.0);
+    &str, &String => |value| Self::Text(value.to_owned());
+    String => |value| Self::Text(value);
+    &Text, Text => |value| Self::Text(string(value.as_bytes()));
 }
 
 #[cfg(test)]
@@ -117,14 +83,14 @@ mod tests {
 
     fn written(json: &Json) -> String {
         let mut out = Vec::new();
-        json.write(&mut out, 0).unwrap();
-        String::from_utf8(out).unwrap()
+        crate::json_stream::JsonStream::default().value(&mut out, json).unwrap();
+        String::from_utf8(out).unwrap().trim_end().to_owned()
     }
 
     #[test]
     fn values_nest_with_two_blanks_to_a_level() {
         let json = object! { "a" => Json::list([1, 2]), "b" => object! {}, "c" => Text(b"\"\\\n\xff".into()) };
-        let expected = "{\n  \"a\": [\n    1,\n    2\n  ],\n  \"b\": {},\n  \"c\": \"\\\"\\\\\\u000a\\\\xff\"\n}";
+        let expected = "{\n  \"a\": [\n    1,\n    2\n  ],\n  \"b\": {},\n  \"c\": \"\\\"\\\\\\n\\\\xff\"\n}";
         assert_eq!(written(&json), expected);
     }
 
@@ -133,7 +99,7 @@ mod tests {
 
         #[test]
         fn any_bytes_make_a_string_of_plain_ascii(bytes in any::<Vec<u8>>()) {
-            let text = written(&Json::Text(bytes));
+            let text = written(&Text(bytes).into());
             prop_assert!(text.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
             prop_assert!(serde_json::from_str::<String>(&text).is_ok());
         }

@@ -128,15 +128,20 @@ mod tests {
 
     use super::*;
     use crate::slurm::sacct::fields::FIELDS;
+    use crate::slurm::sacct::format;
     use crate::slurm::sacct::line::Style;
-    use crate::slurm::sacct::table;
 
     fn shown(format: &str, usage: &Usage) -> String {
         let share = |node: &str, tasks| Share { node: node.into(), tasks, ..Share::default() };
         let shares = vec![share("a", IndexSet::counted(0, 2)), share("b", IndexSet::single(2))];
         let (job, step, style) = (Job::default(), Step { shares, ..Step::default() }, Style::default());
         let line = Line { step: Some(&step), usage: Some(usage), ..Line::of("", &job, Time(0), &style) };
-        table::columns(format, FIELDS).unwrap().iter().map(|field| (field.value)(&line)).collect::<Vec<_>>().join("|")
+        format::columns(format, FIELDS)
+            .unwrap()
+            .iter()
+            .map(|column| (column.field)(&line))
+            .collect::<Vec<_>>()
+            .join("|")
     }
 
     #[test]

@@ -154,8 +154,8 @@ mod tests {
     use super::*;
     use crate::getopt;
     use crate::slurm::sacct::fields::FIELDS;
+    use crate::slurm::sacct::format;
     use crate::slurm::sacct::options::OPTIONS;
-    use crate::slurm::sacct::table;
 
     const NOW: Time = Time(9_000_000);
     const MIDNIGHT: Time = Time(1000);
@@ -168,10 +168,10 @@ mod tests {
 
     fn shown(words: &str, style: &Style, job: &Job) -> String {
         let (options, mut lines) = (options(words), Vec::new());
-        let columns = table::columns(&options.formats.join(","), FIELDS).unwrap();
+        let columns = format::columns(&options.formats.join(","), FIELDS).unwrap();
         let record = AccountsRecord { job: job.clone(), ..AccountsRecord::default() };
         let show = |line: &Line<'_>| {
-            lines.push(columns.iter().map(|column| (column.value)(line)).collect::<Vec<_>>().join("|"));
+            lines.push(columns.iter().map(|column| (column.field)(line)).collect::<Vec<_>>().join("|"));
             Ok(())
         };
         Sieve::new(&options).lines(record, NOW, style, show).unwrap();

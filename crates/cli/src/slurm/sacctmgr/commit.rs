@@ -5,14 +5,14 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use model::roster::Roster;
-use model::{RefusalKind, RosterEdit, RosterEntry};
+use model::{RosterEdit, RosterEntry};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use wire::{RosterOrder, request};
 
 use super::{NAME, Session};
 use crate::Error;
 use crate::ask::answer;
-use crate::associations::{self, Book, TRIES};
+use crate::associations::{self, Book, is_outdated, retry_if_outdated};
 use crate::error::say;
 
 const SECONDS_TO_DECIDE: i64 = 30;
@@ -68,7 +68,7 @@ impl Session {
     /// `work` may be called again, on a newer roster. The user is asked again only if it then does something else.
     pub(super) fn change(&mut self, work: impl Fn(&mut Draft) -> Result<(), Error>) -> Result<(), Error> {
         let (mut agreed, mut warned) = (None, BTreeSet::new());
-        for _ in 0..TRIES {
+        retry_if_outdated(|| {
             let before = self.adopted(false)?;
             let mut draft = Draft::new(before.clone());
             let worked = work(&mut draft).and_then(|()| self.check_resources(&before.roster, &mut draft));
@@ -87,13 +87,9 @@ impl Session {
                 }
                 agreed = Some(draft.said.clone());
             }
-            match self.send(before.version, edit) {
-                Err(error) if is(&error, RefusalKind::Outdated) => {}
-                Ok(()) if self.options.immediate => return self.tell(&draft),
-                result => return result,
-            }
-        }
-        Err(model::Refusal::from(RefusalKind::Outdated).into())
+            self.send(before.version, edit)?;
+            if self.options.immediate { self.tell(&draft) } else { Ok(()) }
+        })
     }
 
     pub(super) fn reconfigure(&mut self) -> Result<(), Error> {
@@ -105,7 +101,7 @@ impl Session {
         if self.options.read_only {
             return Err(Error::failed("Can't run this command in readonly mode."));
         }
-        for _ in 0..TRIES {
+        retry_if_outdated(|| {
             let before = Book::read(&mut self.client)?;
             let mut after = before.clone();
             let names = after.adopt();
@@ -113,13 +109,14 @@ impl Session {
                 return Ok(before);
             }
             match self.send(before.version, after.edit_of(&before.roster)) {
-                Ok(()) => names.iter().for_each(|name| say(NAME, format!("user {name} has a uid now"))),
-                Err(error) if is(&error, RefusalKind::Outdated) => {}
-                Err(error) if !must && error.refusal().is_some() => return Ok(before),
-                Err(error) => return Err(error),
+                Err(error) if !must && error.refusal().is_some() && !is_outdated(&error) => return Ok(before),
+                sent => sent?,
             }
-        }
-        Err(model::Refusal::from(RefusalKind::Outdated).into())
+            for name in names {
+                say(NAME, format!("user {name} has a uid now"));
+            }
+            Book::read(&mut self.client)
+        })
     }
 
     fn send(&mut self, version: u64, edit: RosterEdit) -> Result<(), Error> {
@@ -188,8 +185,4 @@ impl Session {
             }
         }
     }
-}
-
-fn is(error: &Error, kind: RefusalKind) -> bool {
-    error.refusal().is_some_and(|refusal| refusal.kind == kind)
 }

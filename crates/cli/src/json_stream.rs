@@ -1,0 +1,130 @@
+//! Writes a JSON document a part at a time, so that a listing of any length takes no more memory than one record.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::Serializer;
+use serde_json::ser::{Formatter, PrettyFormatter};
+
+#[derive(Default)]
+pub struct JsonStream {
+    formatter: PrettyFormatter<'static>,
+    /// The outermost first.
+    open: Vec<Container>,
+}
+
+#[derive(Clone, Copy)]
+enum Container {
+    Object { is_empty: bool },
+    List { is_empty: bool },
+}
+
+impl JsonStream {
+    pub fn begin_object(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.before_value(out)?;
+        self.open.push(Container::Object { is_empty: true });
+        self.formatter.begin_object(out)
+    }
+
+    /// A field of the open object, whose list [`Self::value`] and [`Self::begin_object`] add to.
+    pub fn begin_list(&mut self, out: &mut dyn Write, key: &str) -> io::Result<()> {
+        self.key(out, key)?;
+        self.open.push(Container::List { is_empty: true });
+        self.formatter.begin_array(out)
+    }
+
+    pub fn field(&mut self, out: &mut dyn Write, key: &str, value: &impl Serialize) -> io::Result<()> {
+        self.key(out, key)?;
+        self.value(out, value)
+    }
+
+    pub fn value(&mut self, out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+        self.before_value(out)?;
+        value.serialize(&mut Serializer::with_formatter(Ascii(out), self.formatter.clone()))?;
+        self.after_value(out)
+    }
+
+    /// Closes lists and objects until `depth` of them are open. With none, the document is complete.
+    pub fn close_to(&mut self, out: &mut dyn Write, depth: usize) -> io::Result<()> {
+        while self.open.len() > depth {
+            match self.open.pop() {
+                Some(Container::List { .. }) => self.formatter.end_array(out)?,
+                _ => self.formatter.end_object(out)?,
+            }
+            self.after_value(out)?;
+        }
+        Ok(())
+    }
+
+    fn key(&mut self, out: &mut dyn Write, key: &str) -> io::Result<()> {
+        if let Some(Container::Object { is_empty }) = self.open.last_mut() {
+            self.formatter.begin_object_key(out, std::mem::take(is_empty))?;
+        }
+        serde_json::to_writer(Ascii(out), key)?;
+        self.formatter.end_object_key(out)?;
+        self.formatter.begin_object_value(out)
+    }
+
+    fn before_value(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        match self.open.last_mut() {
+            Some(Container::List { is_empty }) => self.formatter.begin_array_value(out, std::mem::take(is_empty)),
+            _ => Ok(()),
+        }
+    }
+
+    fn after_value(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        match self.open.last() {
+            Some(Container::List { .. }) => self.formatter.end_array_value(out),
+            Some(Container::Object { .. }) => self.formatter.end_object_value(out),
+            None => out.write_all(b"\n"),
+        }
+    }
+}
+
+/// Escapes what `serde_json` leaves in a string beyond printable ASCII, so that nothing can steer a terminal. It is handed
+/// whole characters.
+struct Ascii<'a>(&'a mut dyn Write);
+
+impl Write for Ascii<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().all(|byte| *byte <= b'~') {
+            return self.0.write(bytes);
+        }
+        for unit in String::from_utf8_lossy(bytes).encode_utf16() {
+            match u8::try_from(unit) {
+                Ok(byte @ ..=b'~') => self.0.write_all(&[byte])?,
+                _ => write!(self.0, "\\u{unit:04x}")?,
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_in_parts_is_laid_out_as_a_whole_one() {
+        let mut stream = JsonStream::default();
+        let out = &mut Vec::new();
+        stream.begin_object(out).unwrap();
+        stream.begin_list(out, "jobs").unwrap();
+        for steps in [0, 2] {
+            stream.begin_object(out).unwrap();
+            stream.field(out, "id", &[steps]).unwrap();
+            stream.begin_list(out, "steps").unwrap();
+            for step in 0..steps {
+                stream.value(out, &step).unwrap();
+            }
+            stream.close_to(out, 2).unwrap();
+        }
+        stream.close_to(out, 0).unwrap();
+        let whole = serde_json::json!({"jobs": [{"id": [0], "steps": []}, {"id": [2], "steps": [0, 1]}]});
+        assert_eq!(std::str::from_utf8(out).unwrap(), format!("{whole:#}\n"));
+    }
+}
