@@ -1,11 +1,20 @@
 //! The requests that several commands make, each with its own type of answer.
 
-use model::{Job, JobFilter, JobOrder, NodeView, Nothing, SpecNumbers, job_order};
+use model::{Job, JobFilter, JobOrder, NodeView, Nothing, SpecNumbers, Text, job_order};
 use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, Cluster, JobPage, JobQuery, Order, Ordered, request};
 
-use crate::Error;
 use crate::own_job::{self, OwnJob};
+use crate::{Error, Failure};
+
+/// `-M` names another cluster.
+#[derive(Debug, thiserror::Error)]
+pub enum ClusterError {
+    #[error("No cluster '{asked}' known by database: this is '{name}'")]
+    NotThisOne { asked: Text, name: String },
+}
+
+impl Failure for ClusterError {}
 
 /// The most jobs that an answer lists as reached.
 const REACHED_LISTED: usize = 1000;
@@ -31,7 +40,7 @@ pub fn expect_cluster(client: &mut Client, names: &str) -> Result<(), Error> {
     let name = cluster(client)?.policy.cluster;
     let is_ours = |given: &&str| given.is_empty() || ["all", &name].iter().any(|ours| given.eq_ignore_ascii_case(ours));
     names.split(',').find(|given| !is_ours(given)).map_or(Ok(()), |other| {
-        Err(Error::failed(format!("No cluster '{}' known by database: this is '{name}'", model::Text::from(other))))
+        Err(ClusterError::NotThisOne { asked: model::Text::from(other), name: name.clone() }.into())
     })
 }
 

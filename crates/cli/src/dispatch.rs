@@ -1,18 +1,34 @@
 //! From the name that the executable was called by, and its first argument, to the command that is meant.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
+use model::Text;
 
-use crate::Error;
 use crate::admin::confinement::is_confined;
 use crate::admin::{
     archive, backup, cost, doctor, import, members, output, prices, settings, simulate, status, top, why,
 };
 use crate::commands::{self, Stokehold, Verb};
+use crate::{Error, Failure};
+
+/// Why a command could not be started.
+#[derive(Debug, thiserror::Error)]
+pub enum DispatchError {
+    #[error(
+        "this copy is confined, and cannot reach your files. The snap stokehold-helper puts the commands in \
+             /usr/local/bin; run `stokehold doctor`"
+    )]
+    Confined,
+    #[error("cannot run {path}: {cause}")]
+    DaemonNotRun { path: Text, cause: io::Error },
+}
+
+impl Failure for DispatchError {}
 
 /// Runs the command that the executable was called as.
 pub fn main() -> ExitCode {
@@ -28,10 +44,9 @@ pub fn main() -> ExitCode {
 
 fn stokehold(arguments: Vec<OsString>) -> ExitCode {
     let result = match arguments.split_first() {
-        Some((name, _)) if (name == "dev" || commands::named(name).is_some()) && is_confined() => Err(Error::failed(
-            "this copy is confined, and cannot reach your files. The snap stokehold-helper puts the commands in \
-             /usr/local/bin; run `stokehold doctor`",
-        )),
+        Some((name, _)) if (name == "dev" || commands::named(name).is_some()) && is_confined() => {
+            Err(DispatchError::Confined.into())
+        }
         Some((name, rest)) if let Some(command) = commands::named(name) => return command.run(rest.to_vec()),
         // Handed over untouched: clap would take the `--` out.
         Some((name, _)) if name == "dev" => Err(daemon(&arguments)),
@@ -64,5 +79,5 @@ fn daemon(arguments: &[OsString]) -> Error {
         Err(error) => return error.into(),
     };
     let error = std::process::Command::new(&path).args(arguments).exec();
-    Error::failed(format!("cannot run {}: {error}", path.display()))
+    Error::from(DispatchError::DaemonNotRun { path: path.into(), cause: error })
 }

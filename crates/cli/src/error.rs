@@ -14,9 +14,9 @@ pub enum Error {
     /// The command line could not be taken apart. Worded as getopt words it.
     #[error("{0}")]
     Usage(String),
-    /// A sentence that says what failed, on which value, and what to do.
-    #[error("{message}")]
-    Failed { message: String, status: u8 },
+    /// A variant of the error enum of the command, or of the area, that failed.
+    #[error("{0}")]
+    Failed(Box<dyn Failure>),
     #[error(transparent)]
     Cluster(#[from] wire::client::Error),
     #[error(transparent)]
@@ -25,9 +25,31 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+/// The error enum of one command or area. Each message says what failed, on which value, and what to do.
+pub trait Failure: std::error::Error + Send + Sync + 'static {
+    /// What the command exits with.
+    fn status(&self) -> u8 {
+        1
+    }
+}
+
+impl<F: Failure> From<F> for Error {
+    fn from(failure: F) -> Self {
+        Self::Failed(Box::new(failure))
+    }
+}
+
 impl Error {
-    pub fn failed(message: impl Display) -> Self {
-        Self::Failed { message: message.to_string(), status: 1 }
+    /// The failure, if it is of that enum.
+    pub fn failure<F: Failure>(&self) -> Option<&F> {
+        let Self::Failed(failure) = self else { return None };
+        let failure: &dyn std::error::Error = failure.as_ref();
+        failure.downcast_ref()
+    }
+
+    /// What the command exits with.
+    pub fn status(&self) -> u8 {
+        if let Self::Failed(failure) = self { failure.status() } else { 1 }
     }
 
     /// The cluster's refusal, if that is what this is.
@@ -46,7 +68,7 @@ impl Error {
             Self::Usage(message) => say(command, format!("{message}\nTry \"{command} --help\" for more information")),
             error => say(command, format!("error: {error}")),
         }
-        if let Self::Failed { status, .. } = self { *status } else { 1 }
+        self.status()
     }
 }
 

@@ -3,10 +3,25 @@
 //! Slurm's commands do not use clap, as scripts depend on these habits and on getopt's messages, and because the same
 //! tables must read `#SBATCH` lines and environment variables.
 
-use model::Text;
+use model::{ParseError, Text};
 
-use crate::Error;
 use crate::error::say;
+use crate::{Error, Failure};
+
+/// An option that was understood, and cannot be obeyed.
+#[derive(Debug, thiserror::Error)]
+pub enum OptionError {
+    #[error("Invalid {name} specification: {cause}")]
+    InvalidValue { name: String, cause: ParseError },
+    #[error("{name} is not supported: {why}")]
+    NotSupported { name: String, why: &'static str },
+    #[error("{variable}: {cause}")]
+    InVariable { variable: &'static str, cause: Error },
+    #[error("Unrecognized option: {word}")]
+    Operand { word: Text },
+}
+
+impl Failure for OptionError {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Takes {
@@ -93,14 +108,14 @@ impl<T> Opt<T> {
         let (name, help) = (self.row.name(), self.row.help);
         match self.row.support {
             Support::Works => (self.set)(target, value).map_err(|error| match error {
-                Error::Value(cause) => Error::failed(format!("Invalid {name} specification: {cause}")),
+                Error::Value(cause) => Error::from(OptionError::InvalidValue { name, cause }),
                 other => other,
             }),
             Support::Warns => {
                 say(command, format!("warning: {name} has no effect: {help}"));
                 Ok(())
             }
-            Support::Refused => Err(Error::failed(format!("{name} is not supported: {help}"))),
+            Support::Refused => Err(OptionError::NotSupported { name, why: help }.into()),
         }
     }
 }
@@ -145,7 +160,7 @@ pub fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text
     // A variable is only a default: an option whose repeats add up must not add to it.
     let given = |option: &Opt<T>| options.iter().any(|(other, _)| std::ptr::eq(*other, option));
     for (option, variable, value) in from_environment(table).filter(|(option, ..)| !given(option)) {
-        option.apply(command, target, &value).map_err(|error| Error::failed(format!("{variable}: {error}")))?;
+        option.apply(command, target, &value).map_err(|error| OptionError::InVariable { variable, cause: error })?;
     }
     options.iter().try_for_each(|(option, value)| option.apply(command, target, value))?;
     Ok(operands)

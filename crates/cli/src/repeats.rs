@@ -5,8 +5,17 @@
 
 use model::Text;
 
-use crate::Error;
 use crate::getopt::utf8;
+use crate::{Error, Failure};
+
+/// An option that cannot be repeated.
+#[derive(Debug, thiserror::Error)]
+pub enum RepeatError {
+    #[error("{option} is given twice with different values, and takes only one")]
+    Contradicted { option: String },
+}
+
+impl Failure for RepeatError {}
 
 /// Adds to a list that is kept as it was written, with commas.
 pub fn append(list: &mut Option<Text>, more: &Text) {
@@ -27,7 +36,7 @@ pub fn append_words(list: &mut Option<String>, more: &Text) -> Result<(), Error>
 /// Sets the value of an option that cannot honour two.
 pub fn once<T: PartialEq>(option: &str, place: &mut Option<T>, value: T) -> Result<(), Error> {
     if place.as_ref().is_some_and(|earlier| *earlier != value) {
-        return Err(Error::failed(format!("{option} is given twice with different values, and takes only one")));
+        return Err(RepeatError::Contradicted { option: option.into() }.into());
     }
     *place = Some(value);
     Ok(())

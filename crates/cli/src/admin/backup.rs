@@ -10,8 +10,36 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use clap::{Args, Subcommand, ValueEnum};
+use model::Text;
 
-use crate::Error;
+use crate::{Error, Failure};
+
+/// Why a backup was not made or restored.
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("a backup is not text; name a file, or redirect the output")]
+    ToTerminal,
+    #[error("{path} is missing")]
+    DaemonMissing { path: Text },
+    #[error("the snap is not installed; name the daemons' folder with --state")]
+    SnapMissing,
+    #[error("cannot write the backup: {cause}")]
+    StreamUnwritable { cause: io::Error },
+    #[error("cannot read the backup: {cause}")]
+    StreamUnreadable { cause: io::Error },
+    #[error("it was cut short ({status})")]
+    CutShort { status: std::process::ExitStatus },
+    #[error("cannot write {path}: it is not a plain file; for a pipe or a device, use `-`")]
+    NotPlainFile { path: Text },
+    #[error("cannot read {path}: {cause}")]
+    Unreadable { path: Text, cause: io::Error },
+    #[error("cannot write {path}: {cause}")]
+    Unwritable { path: Text, cause: io::Error },
+    #[error("cannot run {path}: {cause}")]
+    NotRun { path: Text, cause: io::Error },
+}
+
+impl Failure for BackupError {}
 
 /// In place of a file: standard input or output.
 pub const STREAM: &str = "-";
@@ -132,15 +160,17 @@ pub fn main(verb: &Verb) -> Result<u8, Error> {
     match verb {
         Verb::Backup { file, .. } if file == Path::new(STREAM) => {
             if io::stdout().is_terminal() {
-                return Err(Error::failed("a backup is not text; name a file, or redirect the output"));
+                return Err(BackupError::ToTerminal.into());
             }
             receive(&mut command, &mut io::stdout().lock())
         }
         Verb::Backup { file, .. } => save(&mut command, file),
         Verb::Restore { file, .. } if file == Path::new(STREAM) => send(&mut command, &mut io::stdin().lock()),
-        Verb::Restore { file, .. } => {
-            send(&mut command, &mut File::open(file).map_err(|error| cannot("read", file, &error))?)
-        }
+        Verb::Restore { file, .. } => send(
+            &mut command,
+            &mut File::open(file)
+                .map_err(|cause| Error::from(BackupError::Unreadable { path: file.as_path().into(), cause }))?,
+        ),
         Verb::Recover { .. } | Verb::Migrate { .. } => finish(start(&mut command)?),
     }
 }
@@ -153,13 +183,13 @@ fn worker(verb: &Verb) -> Result<Command, Error> {
     let near = ["stokehold-daemon", "../libexec/stokehold-daemon"].map(|name| me.with_file_name(name));
     let mut command = match near.iter().find(|path| path.exists()) {
         Some(path) if state.is_some() || super::confinement::is_confined() => Command::new(path),
-        None if state.is_some() => return Err(Error::failed(format!("{} is missing", near[0].display()))),
+        None if state.is_some() => return Err(BackupError::DaemonMissing { path: near[0].as_path().into() }.into()),
         _ if Path::new(config::snap::COMMON).exists() => {
             let mut snap = Command::new("snap");
             snap.args(["run", "stokehold"]).env_remove(wire::client::SOCKET_VARIABLE);
             snap
         }
-        _ => return Err(Error::failed("the snap is not installed; name the daemons' folder with --state")),
+        _ => return Err(BackupError::SnapMissing.into()),
     };
     command.args(verb.words(state.as_deref()));
     Ok(command)
@@ -167,17 +197,21 @@ fn worker(verb: &Verb) -> Result<Command, Error> {
 
 fn save(command: &mut Command, path: &Path) -> Result<u8, Error> {
     if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(cannot("write", path, &"it is not a plain file; for a pipe or a device, use `-`"));
+        return Err(BackupError::NotPlainFile { path: path.into() }.into());
     }
     let draft = path.with_added_extension(format!("{}.part", std::process::id()));
     // It has the CA's key, and every user's scripts, environments and files.
     let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
-    let mut file = file.map_err(|error| cannot("write", path, &error))?;
+    let mut file = file.map_err(|cause| Error::from(BackupError::Unwritable { path: path.into(), cause }))?;
     let outcome = receive(command, &mut file).and_then(|status| {
         let folder = std::path::absolute(path)?.with_file_name("");
         let keep =
             || file.sync_all().and_then(|()| fs::rename(&draft, path)).and_then(|()| File::open(folder)?.sync_all());
-        if status == 0 { keep().map(|()| 0).map_err(|error| cannot("write", path, &error)) } else { Ok(status) }
+        if status == 0 {
+            keep().map(|()| 0).map_err(|cause| Error::from(BackupError::Unwritable { path: path.into(), cause }))
+        } else {
+            Ok(status)
+        }
     });
     let _ = fs::remove_file(&draft);
     outcome
@@ -187,7 +221,7 @@ fn receive(command: &mut Command, to: &mut dyn Write) -> Result<u8, Error> {
     let mut child = start(command.stdout(Stdio::piped()))?;
     let copied = child.stdout.take().map(|mut from| io::copy(&mut from, to).and_then(|_| to.flush()));
     let status = finish(child);
-    copied.transpose().map_err(|error| Error::failed(format!("cannot write the backup: {error}")))?;
+    copied.transpose().map_err(|error| BackupError::StreamUnwritable { cause: error })?;
     status
 }
 
@@ -198,21 +232,17 @@ fn send(command: &mut Command, from: &mut dyn Read) -> Result<u8, Error> {
     match copied {
         // One that stopped reading has said why.
         Some(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::failed(format!("cannot read the backup: {error}")))
+            Err(BackupError::StreamUnreadable { cause: error }.into())
         }
         _ => status,
     }
 }
 
 fn start(command: &mut Command) -> Result<Child, Error> {
-    command.spawn().map_err(|error| cannot("run", Path::new(command.get_program()), &error))
+    command.spawn().map_err(|cause| Error::from(BackupError::NotRun { path: command.get_program().into(), cause }))
 }
 
 fn finish(mut child: Child) -> Result<u8, Error> {
     let status = child.wait()?;
-    status.code().map(|code| code as u8).ok_or_else(|| Error::failed(format!("it was cut short ({status})")))
-}
-
-fn cannot(verb: &str, path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    Error::failed(format!("cannot {verb} {}: {cause}", path.display()))
+    status.code().map(|code| code as u8).ok_or_else(|| Error::from(BackupError::CutShort { status }))
 }

@@ -12,7 +12,16 @@ use wire::{HostView, MemberReply, MemberRequest, TokenOrder, request};
 use crate::ask::answer;
 use crate::error::say;
 use crate::table::{Column, Table};
-use crate::{Error, times};
+use crate::{Error, Failure, times};
+
+/// What `stokehold host` refuses itself.
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error("name a host to revoke")]
+    NoneNamed,
+}
+
+impl Failure for HostError {}
 
 const YEAR: u64 = 366 * 86_400;
 
@@ -134,7 +143,7 @@ pub fn host(verb: Host) -> Result<u8, Error> {
     let Host::Revoke { hosts } = verb else { return list_hosts(client) };
     let (names, mut status) = (hostlist::expand(&hosts)?, 0);
     if names.is_empty() {
-        return Err(Error::failed("name a host to revoke"));
+        return Err(HostError::NoneNamed.into());
     }
     for name in names {
         match ask(client, Kind::RevokeHost(name)) {

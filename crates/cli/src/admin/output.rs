@@ -13,7 +13,18 @@ use wire::{Attempt, file_reply, file_request};
 
 use crate::error::say;
 use crate::table::{Column, Style, Table};
-use crate::{Error, times};
+use crate::{Error, Failure, times};
+
+/// Why kept output was not fetched.
+#[derive(Debug, thiserror::Error)]
+pub enum OutputError {
+    #[error("no output of yours is kept for job {asked}; `stokehold why {asked}` may tell more")]
+    NoneKept { asked: Selector },
+    #[error("{faults}")]
+    Undelivered { faults: String },
+}
+
+impl Failure for OutputError {}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,9 +43,7 @@ pub fn main(options: Options) -> Result<u8, Error> {
     let Some(asked) = &options.job else { return list(&jobs) };
     jobs.retain(|job| is_named(job, asked));
     if jobs.is_empty() {
-        return Err(Error::failed(format!(
-            "no output of yours is kept for job {asked}; `stokehold why {asked}` may tell more"
-        )));
+        return Err(OutputError::NoneKept { asked: asked.clone() }.into());
     }
     let mut status = 0;
     for job in &jobs {
@@ -97,7 +106,7 @@ fn fetch(job: &Job, spool: &mut Spool, options: &Options) -> Result<Text, Error>
     let root = job.shipment.as_ref().and_then(|shipment| shipment.root.clone()).unwrap_or_default();
     let faults = outputs::deliver(spool, &task, &root, options.into.as_deref())?;
     let folder = options.into.clone().map_or(task.job.spec.work_dir.clone(), Text::from);
-    faults.summary().map_or(Ok(folder), |faults| Err(Error::failed(faults)))
+    faults.summary().map_or(Ok(folder), |faults| Err(OutputError::Undelivered { faults }.into()))
 }
 
 /// For `stokehold why`: what holds an ended job's output up, or became of it, unless all of it has come back.

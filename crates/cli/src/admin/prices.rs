@@ -16,7 +16,22 @@ use wire::{AccountsQuery, DatedPrice, PriceFetch, PriceFile, PriceImport};
 use crate::error::say;
 use crate::table::{Column, Table};
 use crate::usage::{self, unexpected};
-use crate::{Error, ask, times};
+use crate::{Error, Failure, ask, times};
+
+/// Why no prices were recorded.
+#[derive(Debug, thiserror::Error)]
+pub enum PricesError {
+    #[error("cannot read {name}: {cause}")]
+    Unreadable { name: Text, cause: io::Error },
+    #[error("{name} takes the import past its limit of {mebibytes} MiB")]
+    TooLarge { name: Text, mebibytes: u64 },
+    #[error("there is no price to look up: set compute.sku and compute.region, and no compute.price, on the nodes")]
+    NoProduct,
+    #[error("no price was found, so the prices are as they were")]
+    NoneFound,
+}
+
+impl Failure for PricesError {}
 
 const AZURE: &str = "https://prices.azure.com/api/retail/prices";
 /// Longer than dbd gives a sync.
@@ -106,9 +121,9 @@ fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
     } else {
         File::open(path).and_then(|file| file.take(*room + 1).read_to_end(&mut content))
     };
-    let unreadable = |error| Error::failed(format!("cannot read {name}: {error}"));
+    let unreadable = |error| Error::from(PricesError::Unreadable { name: name.clone(), cause: error });
     let size = read.map_err(unreadable)?;
-    let too_large = || Error::failed(format!("{name} takes the import past its limit of {} MiB", IMPORT_BYTES >> 20));
+    let too_large = || Error::from(PricesError::TooLarge { name: name.clone(), mebibytes: IMPORT_BYTES >> 20 });
     *room = room.checked_sub(size as u64).ok_or_else(too_large)?;
     let content = crate::encoding::plain(content).map_err(unreadable)?;
     Ok(PriceFile { name, content })
@@ -116,9 +131,7 @@ fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
 
 fn sync(client: &mut Client, payers: &Payers, url: String) -> Result<(), Error> {
     if payers.products.is_empty() {
-        return Err(Error::failed(
-            "there is no price to look up: set compute.sku and compute.region, and no compute.price, on the nodes",
-        ));
+        return Err(PricesError::NoProduct.into());
     }
     // With the usual patience, so that a dbd that is away is not waited for as if it were fetching.
     usage::ask(client, AccountsQuery::default(), Query::List(u64::MAX))?;
@@ -134,7 +147,7 @@ fn sync(client: &mut Client, payers: &Payers, url: String) -> Result<(), Error> 
         say("stokehold", format_args!("warning: the server has no price for {product}, which {nodes} needs{advice}"));
     }
     if found.is_empty() {
-        return Err(Error::failed("no price was found, so the prices are as they were"));
+        return Err(PricesError::NoneFound.into());
     }
     record(client, payers, Query::Record(quotes))
 }

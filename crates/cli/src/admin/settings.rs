@@ -1,13 +1,25 @@
 //! `stokehold config`: each setting's value, and where it came from.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use config::snap::{COMMON, Layout, TABLE};
+use model::Text;
 use wire::client::{SNAP_SOCKET, gateway_socket};
 
-use crate::Error;
 use crate::error::say;
+use crate::{Error, Failure};
+
+/// Why the settings cannot be shown.
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("cannot read the settings at {path}: {cause}. Run `stokehold doctor`")]
+    Unreadable { path: Text, cause: io::Error },
+    #[error("{cause}")]
+    Invalid { cause: config::Error },
+}
+
+impl Failure for SettingsError {}
 
 pub const APPLY: &str = "sudo snap restart stokehold";
 
@@ -18,9 +30,8 @@ pub fn is_snap() -> bool {
 /// The table that the cluster wrote when its settings were last applied.
 pub fn applied() -> Result<String, Error> {
     let path = gateway_socket().with_file_name(TABLE);
-    std::fs::read_to_string(&path).map_err(|error| {
-        Error::failed(format!("cannot read the settings at {}: {error}. Run `stokehold doctor`", path.display()))
-    })
+    std::fs::read_to_string(&path)
+        .map_err(|error| Error::from(SettingsError::Unreadable { path: path.as_path().into(), cause: error }))
 }
 
 /// The table that the snap's files give now. None for anybody but root, who cannot read them.
@@ -32,7 +43,8 @@ pub fn current() -> Option<Result<String, config::Error>> {
 
 pub fn main() -> Result<u8, Error> {
     let applied = applied()?;
-    let table = current().transpose().map_err(Error::failed)?.unwrap_or_else(|| applied.clone());
+    let table =
+        current().transpose().map_err(|cause| SettingsError::Invalid { cause })?.unwrap_or_else(|| applied.clone());
     std::io::stdout().write_all(table.as_bytes())?;
     if table != applied {
         say("stokehold", format_args!("config.d has changed since it was applied; `{APPLY}` applies it"));

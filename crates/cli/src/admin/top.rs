@@ -24,7 +24,16 @@ use wire::{JobPage, JobQuery, request};
 use super::status::{self, Overview};
 use crate::ask::answer;
 use crate::terminal::Raw;
-use crate::{Error, names, node_state, times};
+use crate::{Error, Failure, names, node_state, times};
+
+/// Why `top` cannot run.
+#[derive(Debug, thiserror::Error)]
+pub enum TopError {
+    #[error("top needs a terminal; `stokehold status` prints the cluster's state once")]
+    NoTerminal,
+}
+
+impl Failure for TopError {}
 
 /// How soon a new size of the window, or a signal, is seen.
 const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
@@ -83,7 +92,7 @@ fn read(client: &mut Client) -> Result<(Overview, Vec<JobView>), Error> {
 }
 
 pub fn main(options: &Options) -> Result<u8, Error> {
-    let no_terminal = || Error::failed("top needs a terminal; `stokehold status` prints the cluster's state once");
+    let no_terminal = || Error::from(TopError::NoTerminal);
     if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         return Err(no_terminal());
     }

@@ -10,7 +10,18 @@ use wire::JobQuery;
 use wire::client::Client;
 
 use crate::error::say;
-use crate::{Error, ask, job_files, names, times};
+use crate::{Error, Failure, ask, job_files, names, times};
+
+/// A question that `why` cannot answer.
+#[derive(Debug, thiserror::Error)]
+pub enum WhyError {
+    #[error("{asked} is a step: ask about its job, or run `sacct -j {asked}`")]
+    Step { asked: Selector },
+    #[error("job {asked} is not in the queue, and: {cause}")]
+    NotInQueue { asked: Selector, cause: Error },
+}
+
+impl Failure for WhyError {}
 
 /// An array's outcomes beyond these are only counted.
 const OUTCOMES_EXPLAINED: usize = 5;
@@ -19,7 +30,7 @@ const TASKS_BYTES: usize = 60;
 
 pub fn main(asked: &Selector) -> Result<u8, Error> {
     if asked.step.is_some() {
-        return Err(Error::failed(format!("{asked} is a step: ask about its job, or run `sacct -j {asked}`")));
+        return Err(WhyError::Step { asked: asked.clone() }.into());
     }
     let (mut client, filter) = (Client::default(), JobFilter::of(asked.clone()));
     let page = ask::jobs(&mut client, JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
@@ -33,7 +44,7 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
                 views.extend(forgotten.map(|job| JobView { job, ..JobView::default() }));
             }
             Err(error) if views.is_empty() => {
-                return Err(Error::failed(format!("job {asked} is not in the queue, and: {error}")));
+                return Err(WhyError::NotInQueue { asked: asked.clone(), cause: error }.into());
             }
             Err(error) => say("stokehold", format!("warning: tasks that ended long ago are left out: {error}")),
         }

@@ -5,7 +5,8 @@ use std::path::Path;
 use model::grammar::classad::Expression;
 use model::{Gres, GresRequest, GresScope, JobSpec, Resources, Text, TimeLimit, condor};
 
-use super::macros::{Macros, at, fault, integer};
+use super::error::{LineError, at};
+use super::macros::{Macros, fault, integer};
 use super::words::{self, pattern, truth};
 use crate::submit::context;
 use crate::transfer::{Mode, Task};
@@ -33,14 +34,14 @@ pub struct Shared {
 /// Refuses or warns about each command that has not been read.
 pub fn unread(macros: &Macros) -> Result<Vec<String>, Error> {
     let used = macros.used.borrow();
-    let harmless = wildcards::compile(HARMLESS.split(' ')).map_err(|cause| fault(0, cause))?;
-    let refused = wildcards::compile(REFUSED.split(' ')).map_err(|cause| fault(0, cause))?;
+    let harmless = wildcards::compile(HARMLESS.split(' ')).map_err(|cause| fault(0, cause.into()))?;
+    let refused = wildcards::compile(REFUSED.split(' ')).map_err(|cause| fault(0, cause.into()))?;
     let mut warnings = Vec::new();
     for (name, (value, line)) in macros.defined.iter().filter(|(name, _)| !used.contains(*name)) {
         if harmless.is_match(name) {
             warnings.push(at(*line, format!("{name} has no effect")));
         } else if refused.is_match(name) {
-            return Err(fault(*line, format!("{name} is not supported")));
+            return Err(fault(*line, LineError::NotSupported { name: name.into() }));
         } else {
             warnings.push(at(*line, format!("'{name} = {value}' was unused. Is it a typo?")));
         }
@@ -49,17 +50,17 @@ pub fn unread(macros: &Macros) -> Result<Vec<String>, Error> {
 }
 
 /// For what is needed before the job has its numbers.
-fn known(value: &str) -> Result<String, String> {
+fn known(value: &str) -> Result<String, LineError> {
     let unknown = [condor::CLUSTER, condor::PROCESS].into_iter().find(|number| value.contains(number));
-    unknown.map_or(Ok(value.into()), |number| Err(format!("{number} is not known yet when this is needed")))
+    unknown.map_or(Ok(value.into()), |number| Err(LineError::UnknownYet { number }))
 }
 
-fn count(value: &str) -> Result<u32, String> {
-    integer(value)?.try_into().map_err(|_| format!("{value} is out of range"))
+fn count(value: &str) -> Result<u32, LineError> {
+    integer(value)?.try_into().map_err(|_| LineError::OutOfRange { value: value.into() })
 }
 
-fn only(allowed: &'static str) -> impl Fn(&str) -> Result<(), String> {
-    move |value| value.eq_ignore_ascii_case(allowed).then_some(()).ok_or_else(|| format!("only {allowed} is supported"))
+fn only(allowed: &'static str) -> impl Fn(&str) -> Result<(), LineError> {
+    move |value| value.eq_ignore_ascii_case(allowed).then_some(()).ok_or(LineError::Only { allowed })
 }
 
 pub fn shared(macros: &Macros) -> Result<Shared, Error> {
@@ -78,7 +79,7 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
             .get(&["allowed_execute_duration"], count)?
             .map(|limit| TimeLimit::from_seconds(limit.into())),
         requirements: macros.get(&["requirements"], |value| {
-            value.parse::<Expression>().map_err(|error| error.to_string())?;
+            value.parse::<Expression>()?;
             known(value)
         })?,
         ..Resources::default()
@@ -91,7 +92,7 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
         resources,
         ..JobSpec::default()
     };
-    let mode = |value: &str| crate::submit::transfer_options::mode(&value.into()).map_err(|error| error.to_string());
+    let mode = |value: &str| crate::submit::transfer_options::mode(&value.into()).map_err(LineError::from);
     Ok(Shared {
         spec,
         mode: macros.get(&["should_transfer_files"], mode)?.unwrap_or(Mode::IfNeeded),
@@ -103,23 +104,23 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
 fn no_executable(macros: &Macros, line: usize) -> Error {
     let is_slip = |name: &str| matches!(strsim::damerau_levenshtein(name, "executable"), 1 | 2);
     match macros.defined.iter().find(|(name, _)| is_slip(name)) {
-        Some((name, (_, line))) => fault(*line, format!("no executable was given. Is '{name}' a typo?")),
-        None => fault(line, "no executable was given"),
+        Some((name, (_, line))) => fault(*line, LineError::MisspeltExecutable { name: name.into() }),
+        None => fault(line, LineError::NoExecutable),
     }
 }
 
 /// `line` is that of the `queue` statement.
 pub fn task(macros: &Macros, mode: Mode, line: usize) -> Result<Task, Error> {
-    let existing = |value: &str, kind: &str, is_there: &dyn Fn(&Path) -> bool| -> Result<Text, String> {
-        let path = context::absolute(&known(value)?.into()).map_err(|error| error.to_string())?;
-        if is_there(path.as_path()) { Ok(path) } else { Err(format!("there is no {kind} {path}")) }
+    let existing = |value: &str, kind: &'static str, is_there: &dyn Fn(&Path) -> bool| -> Result<Text, LineError> {
+        let path = context::absolute(&known(value)?.into()).map_err(|cause| LineError::NoFolder { cause })?;
+        if is_there(path.as_path()) { Ok(path) } else { Err(LineError::Missing { kind, path }) }
     };
     let is_executable_there = macros.get(&["transfer_executable"], truth)? == Some(false);
     let executable = |value: &str| existing(value, "file", &|path| is_executable_there || path.is_file());
     let executable = macros.get(&["executable", "cmd"], executable)?;
     let stream = |names: &[&str]| Ok::<_, Error>(macros.get(names, pattern)?.or(Some("/dev/null".into())));
     let travelling = |value: &str| match mode {
-        Mode::Never => Err("this goes against should_transfer_files = no".to_owned()),
+        Mode::Never => Err(LineError::TransferIsOff),
         _ => words::patterns(value),
     };
     Ok(Task {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
+use super::error::LineError;
 use super::macros::{Macros, integer};
 use crate::wildcards;
 
@@ -17,15 +18,16 @@ pub struct Queue {
     pub items: Vec<(usize, String)>,
 }
 
-pub fn read(path: &str) -> Result<String, String> {
-    let (mut bytes, failed) = (Vec::new(), |error: std::io::Error| format!("cannot read {path}: {error}"));
+pub fn read(path: &str) -> Result<String, LineError> {
+    let (mut bytes, failed) =
+        (Vec::new(), |error: std::io::Error| LineError::Unreadable { path: path.into(), cause: error });
     let file: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path).map_err(failed)?) };
     if file.take(FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > FILE_BYTES {
-        return Err(format!("{path} is past the limit of {FILE_BYTES} bytes"));
+        return Err(LineError::FileTooLarge { path: path.into(), limit: FILE_BYTES });
     }
     let text = crate::encoding::text(bytes).map_err(failed)?;
-    if text.contains('\0') { Err(format!("{path} is not text")) } else { Ok(text) }
+    if text.contains('\0') { Err(LineError::NotText { path: path.into() }) } else { Ok(text) }
 }
 
 fn is_gap(character: char) -> bool {
@@ -48,11 +50,11 @@ fn at_keyword(text: &str) -> Option<(&str, &'static str, &str)> {
 
 impl Queue {
     /// A list in parentheses may go on over the `following` lines.
-    pub fn parse(text: &str, macros: &Macros, following: &mut dyn Iterator<Item = &str>) -> Result<Self, String> {
+    pub fn parse(text: &str, macros: &Macros, following: &mut dyn Iterator<Item = &str>) -> Result<Self, LineError> {
         let text = macros.expand(text, 0)?;
         let count = |text: &str| match text.trim() {
             "" => Ok(1),
-            text => u64::try_from(integer(text)?).map_err(|_| format!("{text} is less than no jobs")),
+            text => u64::try_from(integer(text)?).map_err(|_| LineError::NegativeCount { text: text.into() }),
         };
         let Some((head, keyword, mut rest)) = at_keyword(&text) else {
             return Ok(Self { count: count(&text)?, names: Vec::new(), items: vec![(0, String::new())] });
@@ -70,7 +72,7 @@ impl Queue {
             Some((first, None)) => {
                 let mut list = first.to_owned();
                 loop {
-                    match following.next().ok_or("the list has no line with its closing parenthesis")?.trim() {
+                    match following.next().ok_or(LineError::OpenList)?.trim() {
                         line if line.starts_with(')') => break list,
                         line if line.starts_with('#') => {}
                         line => list.extend(["\n", line]),
@@ -78,7 +80,7 @@ impl Queue {
                 }
             }
             None if keyword == "from" && rest.ends_with('|') => {
-                return Err("items from a command are not supported".into());
+                return Err(LineError::ItemsFromCommand);
             }
             None if keyword == "from" => read(rest)?,
             None => rest.to_owned(),
@@ -105,12 +107,12 @@ impl Queue {
 }
 
 /// As Python slices, but only forwards.
-fn cut(items: Vec<String>, slice: &str) -> Result<Vec<(usize, String)>, String> {
+fn cut(items: Vec<String>, slice: &str) -> Result<Vec<(usize, String)>, LineError> {
     let bound = |text: &str| (!text.trim().is_empty()).then(|| integer(text)).transpose();
     let (start, end, step) = match slice.split(':').map(bound).collect::<Result<Vec<_>, _>>()?[..] {
         [start, end] | [start, end, None] => (start, end, 1),
         [start, end, Some(step @ 1..)] => (start, end, step),
-        _ => return Err(format!("[{slice}] is not [START:END] or [START:END:STEP] with a step above 0")),
+        _ => return Err(LineError::Slice { slice: slice.into() }),
     };
     let length = items.len();
     let place = |at: i64| if at < 0 { length.saturating_sub(at.unsigned_abs() as usize) } else { at as usize };
@@ -118,15 +120,15 @@ fn cut(items: Vec<String>, slice: &str) -> Result<Vec<(usize, String)>, String> 
     Ok(items.into_iter().enumerate().take(end).skip(start).step_by(step as usize).collect())
 }
 
-fn matching(patterns: &str, kind: &str) -> Result<Vec<String>, String> {
+fn matching(patterns: &str, kind: &str) -> Result<Vec<String>, LineError> {
     let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
     for pattern in split(patterns) {
         if pattern.contains('[') {
-            return Err(format!("{pattern}: only * and ? are supported in a pattern"));
+            return Err(LineError::Brackets { pattern: pattern.into() });
         }
         let mut paths = vec![String::new()];
         for part in pattern.split_inclusive('/') {
-            paths = within(&paths, part).map_err(|cause| cause.to_string())?;
+            paths = within(&paths, part)?;
         }
         paths.sort();
         for path in paths {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use model::grammar::pattern::{self, Place};
 use model::{ArrayPart, IndexSet, Job, JobId, JobSpec, StepId, Text, condor};
 
+use super::error::CondorError;
 use super::{ads, number, set};
 use crate::command::Command;
 use crate::encoding::read_line;
@@ -47,7 +48,7 @@ impl Writer {
             let _ = file.lock();
             file.write_all(records.as_bytes())
         });
-        written.map_err(|error| Error::failed(format!("cannot write the log {}: {error}", Text::from(&*self.path))))
+        written.map_err(|error| Error::from(CondorError::LogUnwritable { path: Text::from(&*self.path), cause: error }))
     }
 }
 
@@ -104,8 +105,8 @@ fn wait(words: Vec<Text>) -> Result<u8, Error> {
         [path, id] if ads::id(id).is_some() => (path, ads::id(id)),
         _ => return Err(Error::Usage("a log is needed, and at most one job's id".into())),
     };
-    let unreadable = |error| Error::failed(format!("Couldn't open {}: {error}", Text::from(path.as_str())));
-    let unread = |error| Error::failed(format!("cannot read {}: {error}", Text::from(path.as_str())));
+    let unreadable = |error| Error::from(CondorError::LogNotOpened { path: Text::from(path.as_str()), cause: error });
+    let unread = |error| Error::from(CondorError::LogUnreadable { path: Text::from(path.as_str()), cause: error });
     let (mut log, mut out) = (BufReader::new(File::open(path).map_err(unreadable)?), std::io::stdout());
     let (mut line, mut waiting, mut ended) = (Vec::new(), BTreeSet::new(), 0);
     let is_wanted = |job: (u64, u32)| {
@@ -130,7 +131,7 @@ fn wait(words: Vec<Text>) -> Result<u8, Error> {
             }
         }
         if waiting.is_empty() && ended == 0 {
-            return Err(Error::failed("This log does not mention any such job"));
+            return Err(CondorError::JobNotInLog.into());
         } else if options.enough.is_some_and(|enough| ended >= enough) {
             // Spelt as HTCondor spells it.
             return Ok(writeln!(out, "Specifed number of jobs ({}) done.", options.enough.unwrap_or(0)).map(|()| 0)?);

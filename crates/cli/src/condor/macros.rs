@@ -2,11 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 
-use model::Text;
 use model::grammar::classad::{Expression, Value};
 
+use super::error::{CondorError, LineError};
 use crate::Error;
 
 const DEPTH: usize = 32;
@@ -24,23 +23,13 @@ pub struct Macros {
     expansions: Cell<usize>,
 }
 
-/// Line 0 is the command line.
-pub fn at(line: usize, what: impl Display) -> String {
-    let what = Text::from(what.to_string()).clipped(1000);
-    if line == 0 {
-        format!("on the command line: {what}")
-    } else {
-        format!("on line {line} of the submit file: {what}")
-    }
+pub fn fault(line: usize, cause: LineError) -> Error {
+    CondorError::AtLine { line, cause }.into()
 }
 
-pub fn fault(line: usize, what: impl Display) -> Error {
-    Error::failed(at(line, what))
-}
-
-pub fn integer(text: &str) -> Result<i64, String> {
+pub fn integer(text: &str) -> Result<i64, LineError> {
     let value = text.parse::<Expression>().ok().and_then(|expression| expression.value(&|_| Value::Undefined).number());
-    value.map(|number| number as i64).ok_or_else(|| format!("`{text}` is not a number"))
+    value.map(|number| number as i64).ok_or_else(|| LineError::NotANumber { text: text.into() })
 }
 
 impl Macros {
@@ -54,7 +43,7 @@ impl Macros {
             whole.extend([&value[from..start], before]);
             from = start + own.len();
             if whole.len() > VALUE_BYTES {
-                return Err(fault(line, format!("the limit for a value is {VALUE_BYTES} bytes")));
+                return Err(fault(line, LineError::TooLong { limit: VALUE_BYTES }));
             }
         }
         self.defined.insert(name, (whole + &value[from..], line));
@@ -62,19 +51,21 @@ impl Macros {
     }
 
     /// The first of these commands that has a value, as `read` makes it out.
-    pub fn get<T>(&self, names: &[&str], read: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Error> {
+    pub fn get<T>(&self, names: &[&str], read: impl FnOnce(&str) -> Result<T, LineError>) -> Result<Option<T>, Error> {
         for name in names {
             let line = self.defined.get(*name).map_or(0, |(_, line)| *line);
             self.expansions.set(0);
             let value = self.value(name, 0).map_err(|why| fault(line, why))?.unwrap_or_default();
             if !value.trim().is_empty() {
-                return read(value.trim()).map(Some).map_err(|why| fault(line, format!("{name}: {why}")));
+                return read(value.trim())
+                    .map(Some)
+                    .map_err(|why| fault(line, LineError::InCommand { name: (*name).into(), cause: why.into() }));
             }
         }
         Ok(None)
     }
 
-    fn value(&self, name: &str, depth: usize) -> Result<Option<String>, String> {
+    fn value(&self, name: &str, depth: usize) -> Result<Option<String>, LineError> {
         let name = name.trim().to_ascii_lowercase();
         if let Some(value) = self.live.get(&name) {
             return Ok(Some(value.clone()));
@@ -84,12 +75,12 @@ impl Macros {
         self.expand(value, depth + 1).map(Some)
     }
 
-    pub fn expand(&self, mut rest: &str, depth: usize) -> Result<String, String> {
+    pub fn expand(&self, mut rest: &str, depth: usize) -> Result<String, LineError> {
         let mut whole = String::new();
         while let Some((before, after)) = rest.split_once('$') {
             whole += before;
             if after.starts_with("$(") {
-                return Err("$$(...) is not supported".into());
+                return Err(LineError::LateMacro);
             }
             let call =
                 after.split_once('(').filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_'));
@@ -107,7 +98,7 @@ impl Macros {
             };
             self.expansions.set(self.expansions.get() + 1);
             if depth > DEPTH || whole.len() > VALUE_BYTES || self.expansions.get() > EXPANSIONS {
-                return Err(format!("$({inside}) refers to itself, or expands too far"));
+                return Err(LineError::Recursive { inside: inside.into() });
             }
             let inside = self.expand(inside, depth + 1)?;
             whole += &self.call(function, &inside, depth)?.unwrap_or_else(|| format!("${function}({inside})"));
@@ -117,7 +108,7 @@ impl Macros {
     }
 
     /// Nothing for what is no macro, such as a shell's `$(ls -l)`.
-    fn call(&self, function: &str, inside: &str, depth: usize) -> Result<Option<String>, String> {
+    fn call(&self, function: &str, inside: &str, depth: usize) -> Result<Option<String>, LineError> {
         let (name, default) = inside.split_once(':').map_or((inside, None), |(name, default)| (name, Some(default)));
         Ok(Some(match function {
             "" if !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) => return Ok(None),
@@ -131,7 +122,7 @@ impl Macros {
                 match digits.map(|digits| (digits, digits.parse::<u8>().map(usize::from))) {
                     Some(("", _)) => number.to_string(),
                     Some((digits, Ok(width))) if digits.starts_with('0') => format!("{number:0width$}"),
-                    _ => return Err(format!("$INT takes the formats %d and %0Nd, and not {format}")),
+                    _ => return Err(LineError::IntFormat { format: format.into() }),
                 }
             }
             "Fp" | "Fn" | "Fx" | "Fnx" | "Fpn" | "Fpnx" | "BASENAME" | "DIRNAME" => {
@@ -142,7 +133,7 @@ impl Macros {
                 let parts = [('p', folder), ('n', stem), ('x', ending)];
                 parts.into_iter().filter(|(letter, _)| letters.contains(*letter)).map(|(_, part)| part).collect()
             }
-            _ => return Err(format!("${function}(...) is not supported")),
+            _ => return Err(LineError::Function { function: function.into() }),
         }))
     }
 }

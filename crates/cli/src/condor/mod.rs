@@ -3,6 +3,7 @@
 mod ads;
 mod autoformat;
 mod describe;
+mod error;
 mod items;
 pub mod log;
 mod macros;
@@ -14,6 +15,7 @@ mod words;
 
 use model::Text;
 
+use self::error::CondorError;
 use crate::Error;
 use crate::getopt::{Opt, Takes};
 
@@ -47,7 +49,7 @@ fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text>) -
 }
 
 fn utf8(text: &Text) -> Result<String, Error> {
-    String::from_utf8(text.0.clone()).map_err(|_| Error::failed(format!("{} is not UTF-8", text.clone().clipped(80))))
+    String::from_utf8(text.0.clone()).map_err(|_| Error::from(CondorError::NotUtf8 { word: text.clone().clipped(80) }))
 }
 
 fn set<T>(field: &mut T, value: T) -> Result<(), Error> {

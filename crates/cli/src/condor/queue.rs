@@ -9,12 +9,11 @@ use wire::client::Client;
 use super::ads::{self, Ad, Choice, Plans, Status};
 use super::autoformat::{self, Autoformat};
 use super::{date, number, set, span};
-use crate::ask;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
 use crate::table::{Column, Style, Table};
-use crate::{Error, names, times};
+use crate::{Error, ask, names, times};
 
 pub const QUEUE: Command = Command {
     name: "condor_q",

@@ -11,6 +11,7 @@ use wire::Submit;
 use wire::client::Client;
 
 use super::describe::{self, Shared};
+use super::error::{CondorError, LineError};
 use super::items::{self, Queue};
 use super::macros::{Macros, fault};
 use super::{log, set, utf8, words};
@@ -79,7 +80,7 @@ fn statement(line: &str) -> Option<&str> {
 
 impl Cluster {
     fn define(&mut self, text: &str, line: usize) -> Result<(), Error> {
-        let unknown = || fault(line, format!("`{text}` is neither NAME = VALUE nor a queue statement"));
+        let unknown = || fault(line, LineError::Unknown { text: text.into() });
         let (name, value) = assignment(text).ok_or_else(unknown)?;
         self.macros.define(name, value, line)
     }
@@ -94,7 +95,7 @@ impl Cluster {
                 whole.extend(lines.by_ref().map(|(next, _)| next.trim()).find(|next| !next.starts_with('#')));
             }
             match statement(&whole) {
-                Some(_) if options.queue.is_some() => return Err(fault(line, "-queue is given as well")),
+                Some(_) if options.queue.is_some() => return Err(fault(line, LineError::SecondQueue)),
                 Some(rest) => {
                     has_statement = true;
                     self.queue(rest, &mut lines.by_ref().map(|(next, _)| next), line, options, is_alone)?;
@@ -106,7 +107,7 @@ impl Cluster {
         match &options.queue {
             Some(rest) => self.queue(rest, &mut std::iter::empty(), 0, options, true),
             None if has_statement => Ok(()),
-            None => Err(Error::failed("the submit file has no queue statement")),
+            None => Err(CondorError::NoQueueStatement.into()),
         }
     }
 
@@ -132,7 +133,7 @@ impl Cluster {
         }
         let limit = if self.count == total { limits::ARRAY_TASKS } else { DESCRIBED };
         if total > limit {
-            return Err(fault(line, format!("{total} jobs are past the limit of {limit}")));
+            return Err(fault(line, LineError::TooManyJobs { total, limit }));
         }
         for (row, item) in &queue.items {
             self.macros.live.extend(queue.values(item));
@@ -152,8 +153,7 @@ impl Cluster {
         let shared = describe::shared(&self.macros)?;
         let task = describe::task(&self.macros, shared.mode, line)?;
         if *self.shared.get_or_insert_with(|| shared.clone()) != shared {
-            let what = "requests, requirements, priority, hold, getenv, batch name, group or should_transfer_files";
-            return Err(fault(line, format!("job {process} differs from job 0 in its {what}; submit it on its own")));
+            return Err(fault(line, LineError::Differs { process: process.into() }));
         }
         self.tasks.push(task);
         Ok(())
@@ -209,8 +209,7 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
         ..options::Options::default()
     };
     let mut parcel = options.pack(Some(SCRIPT.into()))?;
-    parcel.environment =
-        inherited(&shared.getenv).map_err(|cause| Error::failed(format!("getenv: {cause}")))?.to_bytes();
+    parcel.environment = inherited(&shared.getenv).map_err(|cause| CondorError::Getenv { cause })?.to_bytes();
     job::describe(client, &mut options, default_name, Some(parcel))
 }
 
@@ -228,8 +227,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             return Err(Error::Usage("only one submit file can be given".into()));
         }
     }
-    cluster
-        .read(&items::read(file.as_deref().unwrap_or("-")).map_err(|why| Error::failed(Text::from(why)))?, &options)?;
+    cluster.read(
+        &items::read(file.as_deref().unwrap_or("-")).map_err(|why| CondorError::File { cause: why })?,
+        &options,
+    )?;
     let (Some(shared), mut out) = (cluster.shared, std::io::stdout()) else {
         warn("the queue statement makes no job");
         return Ok(0);
@@ -251,11 +252,11 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if is_logged {
         if let Err(error) = log::submitted(id, spec, &request.tasks, count) {
             order(&mut client, id, Verb::Cancel(Nothing {}))?;
-            return Err(Error::failed(format!("{error}; cluster {id} is removed")));
+            return Err(CondorError::Unlogged { cause: error, id }.into());
         }
         if !shared.hold {
             order(&mut client, id, Verb::Release(Nothing {}))
-                .map_err(|error| Error::failed(format!("cluster {id} was submitted, and may be held: {error}")))?;
+                .map_err(|error| CondorError::NotReleased { id, cause: error })?;
         }
     }
     if options.terse {

@@ -3,23 +3,34 @@
 mod markdown;
 mod pages;
 
+use std::io;
 use std::path::Path;
 
 use clap::CommandFactory;
 pub use clap_complete::Shell;
 pub use markdown::{MARKER, reference, with_tables};
+use model::Text;
 pub use pages::{completion, manual_pages};
 
-use crate::Error;
 use crate::command::{Row, Support};
 use crate::commands::{COMMANDS, Stokehold};
+use crate::{Error, Failure};
+
+/// Why the manual was not written.
+#[derive(Debug, thiserror::Error)]
+pub enum ManualError {
+    #[error("cannot write {path}: {cause}")]
+    Unwritable { path: Text, cause: io::Error },
+}
+
+impl Failure for ManualError {}
 
 /// Writes `man1/*.1` and `completions/{bash,zsh,fish}/*` beneath `folder`.
 pub fn write_into(folder: &Path) -> Result<(), Error> {
     let write = |place: &str, name: &str, bytes: &[u8]| {
         let path = folder.join(place).join(name);
         let written = std::fs::create_dir_all(folder.join(place)).and_then(|()| std::fs::write(&path, bytes));
-        written.map_err(|error| Error::failed(format!("cannot write {}: {error}", model::Text::from(path))))
+        written.map_err(|error| Error::from(ManualError::Unwritable { path: model::Text::from(path), cause: error }))
     };
     manual_pages()?.iter().try_for_each(|(name, page)| write("man1", name, page))?;
     for name in COMMANDS.iter().map(|command| command.name).chain([OURS]) {

@@ -2,7 +2,16 @@
 
 use model::Text;
 
-use crate::Error;
+use crate::{Error, Failure};
+
+/// A line that cannot be cut into words.
+#[derive(Debug, thiserror::Error)]
+pub enum WordsError {
+    #[error("a quote is not closed: {line}")]
+    OpenQuote { line: Text },
+}
+
+impl Failure for WordsError {}
 
 /// One row of a table of verbs, entities or keys.
 pub struct Keyword<T> {
@@ -74,7 +83,7 @@ pub fn split(line: &[u8]) -> Result<Vec<Text>, Error> {
         }
     }
     if quote.is_some() {
-        return Err(Error::failed(format!("a quote is not closed: {}", Text::from(line.trim_ascii()).clipped(80))));
+        return Err(WordsError::OpenQuote { line: Text::from(line.trim_ascii()).clipped(80) }.into());
     }
     words.extend(word);
     Ok(words)

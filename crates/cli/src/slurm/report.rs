@@ -9,7 +9,20 @@ use model::{ParseError, Text};
 use crate::error::say;
 use crate::getopt::{self, Operands, Opt};
 use crate::table::{Fields, Format, Layout};
-use crate::{Error, times};
+use crate::{Error, Failure, times};
+
+/// Options of a listing that cannot be obeyed.
+#[derive(Debug, thiserror::Error)]
+pub enum ReportError {
+    #[error("Invalid format: {cause}")]
+    InvalidFormat { cause: ParseError },
+    #[error("No cluster '{name}' known by database: this one is '{cluster}'")]
+    UnknownCluster { name: Text, cluster: String },
+    #[error("Options -o(--format) and -l(--long) are mutually exclusive")]
+    FormatAndLong,
+}
+
+impl Failure for ReportError {}
 
 pub type Out = BufWriter<StdoutLock<'static>>;
 
@@ -84,11 +97,11 @@ impl Report {
         let is_ours = |name: &&String| name.eq_ignore_ascii_case(cluster) || name.eq_ignore_ascii_case("all");
         let (ours, others): (Vec<_>, Vec<_>) = self.clusters.iter().partition(is_ours);
         for name in others {
-            let message = format!("No cluster '{}' known by database: this one is '{cluster}'", Text::from(&name[..]));
+            let unknown = ReportError::UnknownCluster { name: name.as_str().into(), cluster: cluster.into() };
             if ours.is_empty() {
-                return Err(Error::failed(message));
+                return Err(unknown.into());
             }
-            say(command, format!("error: {message}"));
+            say(command, format!("error: {unknown}"));
         }
         Ok(())
     }
@@ -110,7 +123,7 @@ impl Report {
 
 /// Reads a format, and says which of its fields are not known.
 pub fn layout<R>(command: &str, table: &Fields<R>, format: &Format) -> Result<Layout<R>, Error> {
-    let layout = Layout::parse(table, format).map_err(|cause| Error::failed(format!("Invalid format: {cause}")))?;
+    let layout = Layout::parse(table, format).map_err(|cause| ReportError::InvalidFormat { cause })?;
     layout.faults.iter().for_each(|fault| say(command, format!("error: {fault}")));
     Ok(layout)
 }

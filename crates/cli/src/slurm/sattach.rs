@@ -7,7 +7,6 @@ use model::{Selector, Step, StepId, Text};
 use wire::client::Client;
 use wire::{Grant, Invocation, request};
 
-use crate::Error;
 use crate::ask::answer;
 use crate::command::Command;
 use crate::error::say;
@@ -15,6 +14,26 @@ use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::slurm::sacct::options::set;
 use crate::slurm::streams;
+use crate::{Error, Failure};
+
+/// A step that cannot be joined.
+#[derive(Debug, thiserror::Error)]
+pub enum SattachError {
+    #[error("name one step, as JOB.STEP")]
+    NotOneStep,
+    #[error("{named} is a job; name one of its steps, such as {named}.0")]
+    NotAStep { named: Text },
+    #[error("a batch script writes straight to its output file; read that")]
+    BatchStep,
+    #[error("Could not get job step info: {cause}")]
+    NotGranted { cause: Error },
+    #[error("step {named} has no task {rank}; it has {tasks}, numbered from 0")]
+    NoSuchTask { named: Text, rank: u32, tasks: u32 },
+    #[error("--pty cannot be used with --label or a filter")]
+    PtyWithFilter,
+}
+
+impl Failure for SattachError {}
 
 pub const COMMAND: Command = Command {
     name: "sattach",
@@ -63,28 +82,28 @@ fn filter(options: &mut Options, stream: usize, value: &Text) -> Result<(), Erro
 fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut options = Options::default();
     let [named] = &getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?[..] else {
-        return Err(Error::failed("name one step, as JOB.STEP"));
+        return Err(SattachError::NotOneStep.into());
     };
     let selector: Selector = utf8(named)?.parse()?;
     match selector.step {
-        None => return Err(Error::failed(format!("{named} is a job; name one of its steps, such as {named}.0"))),
+        None => return Err(SattachError::NotAStep { named: named.clone() }.into()),
         Some(StepId::BATCH) => {
-            return Err(Error::failed("a batch script writes straight to its output file; read that"));
+            return Err(SattachError::BatchStep.into());
         }
         Some(_) => {}
     }
     let grant: Grant = answer!(Client::default(), request::Kind::Join(selector) => Granted)
-        .map_err(|cause| Error::failed(format!("Could not get job step info: {cause}")))?;
+        .map_err(|cause| SattachError::NotGranted { cause })?;
     if options.layout {
         std::io::stdout().write_all(layout(&grant.step).as_bytes())?;
         return Ok(0);
     }
     let tasks = grant.step.task_count();
     if let Some(rank) = options.filters.iter().flatten().find(|&&rank| rank >= tasks) {
-        return Err(Error::failed(format!("step {named} has no task {rank}; it has {tasks}, numbered from 0")));
+        return Err(SattachError::NoSuchTask { named: named.clone(), rank: *rank, tasks }.into());
     }
     if options.pty && (options.label || options.filters.iter().any(Option::is_some)) {
-        return Err(Error::failed("--pty cannot be used with --label or a filter"));
+        return Err(SattachError::PtyWithFilter.into());
     }
     if options.verbose {
         say(COMMAND.name, format_args!("attaching to {named} on {}", hostlist::compress(grant.step.nodes())));

@@ -1,8 +1,8 @@
 //! `sbatch`: submits a script.
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use model::{JobState, Text};
+use model::{JobId, JobState, Text};
 use wire::r#await::Until;
 use wire::client::Client;
 
@@ -10,7 +10,20 @@ use crate::command::Command;
 use crate::submit::reader::Reader;
 use crate::submit::script::Script;
 use crate::submit::{Front, context, job, table, watch};
-use crate::{Error, transfer};
+use crate::{Error, Failure, transfer};
+
+/// What `sbatch` refuses itself, or fails at once the job is submitted.
+#[derive(Debug, thiserror::Error)]
+pub enum SbatchError {
+    #[error("Script arguments not permitted with --wrap option: {stray}; put the whole command in quotes")]
+    WrapWithScript { stray: Text },
+    #[error("job {id} was submitted, but its id could not be printed: {cause}")]
+    IdNotPrinted { id: JobId, cause: io::Error },
+    #[error("job {id} was submitted, but the wait for it failed: {cause}")]
+    WaitFailed { id: JobId, cause: Error },
+}
+
+impl Failure for SbatchError {}
 
 pub const COMMAND: Command = Command {
     name: "sbatch",
@@ -27,8 +40,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let wrap = reader.given("wrap").cloned();
     let (script, name, command) = match (&wrap, operands.first()) {
         (Some(_), Some(stray)) => {
-            let hint = "put the whole command in quotes";
-            return Err(Error::failed(format!("Script arguments not permitted with --wrap option: {stray}; {hint}")));
+            return Err(SbatchError::WrapWithScript { stray: stray.clone() }.into());
         }
         (Some(command), None) => (Script::wrapping(command), "wrap".into(), None),
         (None, None) => (Script::from_stdin(reader.warnings())?, "sbatch".into(), None),
@@ -78,13 +90,13 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         (false, None) => format!("Submitted batch job {id}\n"),
         (false, Some(cluster)) => format!("Submitted batch job {id} on cluster {cluster}\n"),
     };
-    let unheard = |error| Error::failed(format!("job {id} was submitted, but its id could not be printed: {error}"));
+    let unheard = |error| Error::from(SbatchError::IdNotPrinted { id, cause: error });
     std::io::stdout().write_all(line.as_bytes()).map_err(unheard)?;
     if !options.wait {
         return Ok(0);
     }
     let ended = watch::wait(client, watch::until(id, Until::Over))
-        .map_err(|error| Error::failed(format!("job {id} was submitted, but the wait for it failed: {error}")))?;
+        .map_err(|error| SbatchError::WaitFailed { id, cause: error })?;
     let fault = ended.job.shipment.and_then(|shipment| shipment.fault);
     fault.iter().for_each(|fault| options.tell(format_args!("error: not all of the output has come back: {fault}")));
     Ok(match ended.job.ending {

@@ -16,7 +16,26 @@ use crate::error::say;
 use crate::getopt::Takes::{Nothing as Flag, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::slurm::report;
-use crate::{Error, ask, names, repeats};
+use crate::{Error, Failure, ask, names, repeats};
+
+/// What `scancel` refuses itself.
+#[derive(Debug, thiserror::Error)]
+pub enum ScancelError {
+    #[error("Unknown job signal: {value}")]
+    UnknownSignal { value: Text },
+    #[error("Invalid job state specified: {value}; try PENDING, RUNNING or SUSPENDED")]
+    InvalidState { value: Text },
+    #[error("Invalid user name: {value}")]
+    UnknownUser { value: Text },
+    #[error("Invalid job id {word}")]
+    InvalidJobId { word: Text },
+    #[error("No job identification provided")]
+    NoJobNamed,
+    #[error("standard input ended with no answer, so nothing was cancelled")]
+    NoAnswer,
+}
+
+impl Failure for ScancelError {}
 
 pub const COMMAND: Command = Command {
     name: NAME,
@@ -99,19 +118,20 @@ const OPTIONS: &[Opt<Options>] = &[
     .short(b'R'),
     Opt::refused(&["sibling"], Value("CLUSTER"), "there are no federations"),
     Opt::<Options>::new(&["signal"], Value("SIGNAL"), "Send this signal to the steps, and do not cancel", |o, v| {
-        let signal = utf8(v)?.parse().map_err(|_| Error::failed(format!("Unknown job signal: {v}")))?;
+        let signal = utf8(v)?.parse().map_err(|_| ScancelError::UnknownSignal { value: v.clone() })?;
         repeats::once("--signal", &mut o.signal, signal)
     })
     .short(b's'),
     Opt::<Options>::new(&["state"], Value("STATES"), "Only jobs that are PENDING, RUNNING or SUSPENDED", |o, v| {
-        let invalid = || Error::failed(format!("Invalid job state specified: {v}; try PENDING, RUNNING or SUSPENDED"));
+        let invalid = || Error::from(ScancelError::InvalidState { value: v.clone() });
         let states = list(v)?.iter().map(|word| JobState::parse(word)).collect::<Option<Vec<_>>>();
         states.map(|states| o.filter.states.extend(states)).ok_or_else(invalid)
     })
     .short(b't')
     .env(&["SCANCEL_STATE"]),
     Opt::<Options>::new(&["user"], Value("USERS"), "Only jobs of these users", |o, v| {
-        let uid = |name: &String| names::uid(name).map_err(|_| Error::failed(format!("Invalid user name: {v}")));
+        let uid =
+            |name: &String| names::uid(name).map_err(|_| Error::from(ScancelError::UnknownUser { value: v.clone() }));
         list(v)?.iter().map(uid).collect::<Result<Vec<_>, _>>().map(|users| o.filter.users.extend(users))
     })
     .short(b'u')
@@ -147,7 +167,7 @@ fn nodes(value: &Text) -> Result<Vec<String>, Error> {
 fn read(arguments: Vec<Text>) -> Result<Options, Error> {
     let mut options = Options::default();
     for word in getopt::parse(NAME, OPTIONS, &mut options, arguments)? {
-        let invalid = || Error::failed(format!("Invalid job id {}", word.clone().clipped(200)));
+        let invalid = || Error::from(ScancelError::InvalidJobId { word: word.clone().clipped(200) });
         match Selector::parse_list(utf8(&word).map_err(|_| invalid())?) {
             Ok(selectors) if !selectors.is_empty() => options.filter.jobs.extend(selectors),
             Err(limit @ model::ParseError::Limit { .. }) => return Err(limit.into()),
@@ -155,7 +175,7 @@ fn read(arguments: Vec<Text>) -> Result<Options, Error> {
         }
     }
     if options.filter == JobFilter::default() {
-        return Err(Error::failed("No job identification provided"));
+        return Err(ScancelError::NoJobNamed.into());
     }
     Ok(options)
 }
@@ -237,7 +257,7 @@ fn agrees(question: &str, input: &mut impl BufRead, out: &mut impl Write) -> Res
             Some(b'y') => return Ok(true),
             Some(b'n') => return Ok(false),
             Some(_) => {}
-            None => return Err(Error::failed("standard input ended with no answer, so nothing was cancelled")),
+            None => return Err(ScancelError::NoAnswer.into()),
         }
     }
 }

@@ -8,10 +8,19 @@ use wire::client::Client;
 
 use crate::command::Command;
 use crate::getopt::Takes::{self, Nothing};
-use crate::getopt::{self, Opt};
+use crate::getopt::{self, Opt, OptionError};
 use crate::slurm::report::{self, ALONE, Report, add, append, items, set};
 use crate::table::{Field, Fields, Format, Order, Value};
-use crate::{Error, ask, names};
+use crate::{Error, Failure, ask, names};
+
+/// What `sprio` refuses itself.
+#[derive(Debug, thiserror::Error)]
+pub enum SprioError {
+    #[error("Invalid job id: {id}")]
+    InvalidJobId { id: Text },
+}
+
+impl Failure for SprioError {}
 
 const NAME: &str = "sprio";
 
@@ -65,7 +74,7 @@ const OPTIONS: &[O] = &[
 
 fn jobs(list: &Text) -> Result<Vec<Selector>, Error> {
     let job =
-        |id: &String| id.parse().map_err(|_| Error::failed(format!("Invalid job id: {}", Text::from(id.as_str()))));
+        |id: &String| id.parse().map_err(|_| Error::from(SprioError::InvalidJobId { id: Text::from(id.as_str()) }));
     items(list)?.iter().map(job).collect()
 }
 
@@ -186,7 +195,7 @@ fn in_order(weights: &Weights) -> Six<u32> {
 fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut options = Options::default();
     if let Some(word) = getopt::parse(NAME, OPTIONS, &mut options, words)?.first() {
-        return Err(Error::failed(format!("Unrecognized option: {word}")));
+        return Err(OptionError::Operand { word: word.clone() }.into());
     }
     let order = Order::parse(&FIELDS, options.sort.as_ref().unwrap_or(&"i".into()))?;
     let mut client = Client::default();

@@ -11,14 +11,23 @@ use crate::ask::answer;
 use crate::associations::{self, Book};
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
-use crate::getopt::{self, Opt};
+use crate::getopt::{self, Opt, OptionError};
 use crate::slurm::report::{Report, add, items, set};
 use crate::slurm::sacctmgr::STANDARD_TRES;
 use crate::slurm::sacctmgr::indents::Indents;
 use crate::table::Parsable;
 use crate::table::accounting::Kind::{self, Chosen, Number};
 use crate::table::accounting::{self, Form, Listing, Selected, print_names};
-use crate::{Error, names, repeats};
+use crate::{Error, Failure, names, repeats};
+
+/// What `sshare` refuses itself.
+#[derive(Debug, thiserror::Error)]
+pub enum SshareError {
+    #[error("Invalid field requested: \"{name}\"")]
+    UnknownField { name: Text },
+}
+
+impl Failure for SshareError {}
 
 const NAME: &str = "sshare";
 
@@ -155,13 +164,13 @@ fn with_zeros(amounts: &[Tres]) -> String {
 fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut options = Options::default();
     if let Some(word) = getopt::parse(NAME, OPTIONS, &mut options, words)?.first() {
-        return Err(Error::failed(format!("Unrecognized option: {word}")));
+        return Err(OptionError::Operand { word: word.clone() }.into());
     }
     if options.help_format {
         return print_names(FIELDS.iter().map(|field| field.names[0]));
     }
     let columns = accounting::select(&options.format(), |name| {
-        let invalid = || Error::failed(format!("Invalid field requested: \"{}\"", Text::from(name).clipped(80)));
+        let invalid = || Error::from(SshareError::UnknownField { name: Text::from(name).clipped(80) });
         let field = accounting::choose(FIELDS, name, |field| field.names).ok_or_else(invalid)?;
         Ok(Selected { title: field.names[0], width: field.width, kind: field.kind, field: field.read })
     })?;

@@ -20,7 +20,16 @@ use crate::slurm::sacct::line::{Line, Style};
 use crate::slurm::sacct::options::{selectors, set};
 use crate::table::Parsable;
 use crate::table::accounting::{Form, Listing, print_names};
-use crate::{Error, times};
+use crate::{Error, Failure, times};
+
+/// What `sstat` refuses itself.
+#[derive(Debug, thiserror::Error)]
+pub enum SstatError {
+    #[error("no job is named; give one with -j")]
+    NoJobNamed,
+}
+
+impl Failure for SstatError {}
 
 pub const COMMAND: Command = Command {
     name: "sstat",
@@ -103,7 +112,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     let columns = format::columns(if options.format.is_empty() { DEFAULT } else { &options.format }, &fields())?;
     if options.jobs.is_empty() {
-        return Err(Error::failed("no job is named; give one with -j"));
+        return Err(SstatError::NoJobNamed.into());
     }
     let mut listing = Listing::new(columns, &options.form);
     let mut out = BufWriter::new(io::stdout());

@@ -8,9 +8,10 @@ use wire::r#await::Until;
 use wire::client::Client;
 use wire::{Await, Submit};
 
+use super::error::SubmitError;
 use super::options::Options;
 use super::watch::{self, Watch};
-use super::{Front, job, status_from};
+use super::{Front, job};
 use crate::signals::{Event, Signals};
 use crate::{Error, ask};
 
@@ -25,20 +26,13 @@ pub fn filter(job: JobId) -> JobFilter {
     JobFilter { jobs: vec![Selector { job, tasks: None, step: None }], ..JobFilter::default() }
 }
 
-/// For `--immediate`.
-pub fn busy(opening: &str, cause: impl std::fmt::Display) -> Error {
-    Error::Failed { message: format!("{opening}: {cause}"), status: status_from("SLURM_EXIT_IMMEDIATE") }
-}
-
-const UNABLE: &str = "Unable to allocate resources";
-
 impl Allocation {
     /// Returns once the job has started. A signal before then cancels it.
     pub fn obtain(client: &mut Client, options: &Options, submit: Submit) -> Result<Self, Error> {
         let detached = submit.spec.detached;
         let submitted = job::submit(client, options, submit).map_err(|error| match error.refusal() {
             Some(refusal) if matches!(refusal.kind, RefusalKind::NodesBusy | RefusalKind::NodesAway) => {
-                busy(UNABLE, refusal)
+                SubmitError::Busy { refusal: refusal.clone() }.into()
             }
             _ => error,
         })?;
@@ -61,10 +55,10 @@ impl Allocation {
         let deadline = options.immediate.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
         match signals.next(Some(start.descriptor()), deadline)? {
             Event::Ready => {}
-            Event::TimedOut => return Err(busy(UNABLE, RefusalKind::NodesBusy)),
+            Event::TimedOut => return Err(SubmitError::Busy { refusal: RefusalKind::NodesBusy.into() }.into()),
             Event::Signal(signal, _) => {
                 options.tell(format_args!("Job allocation {job} has been revoked"));
-                return Err(Error::failed(format!("Job aborted due to signal {signal}")));
+                return Err(SubmitError::Aborted { signal }.into());
             }
         }
         match start.join()?.job {

@@ -8,6 +8,7 @@ use nix::sys::stat::{Mode, umask};
 use prost::Message;
 use wire::{Parcel, SoftLimit};
 
+use super::error::SubmitError;
 use super::export::Export;
 use super::options::Options;
 use super::{Front, export};
@@ -27,7 +28,7 @@ pub const LIMITS: [(&str, Resource); 10] = [
 ];
 
 pub fn current_folder() -> Result<PathBuf, Error> {
-    std::env::current_dir().map_err(|error| Error::failed(format!("Unable to find the current folder: {error}")))
+    std::env::current_dir().map_err(|error| Error::from(SubmitError::NoCurrentFolder { cause: error }))
 }
 
 /// Absolute, and without `.` parts.

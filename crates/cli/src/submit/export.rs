@@ -6,6 +6,7 @@ use model::Text;
 use model::environment::Environment;
 use model::limits::ENVIRONMENT_BYTES;
 
+use super::error::SubmitError;
 use super::script::read_file;
 use super::words;
 use crate::Error;
@@ -106,10 +107,11 @@ pub fn read(source: &Text) -> Result<Environment, Error> {
         true => PathBuf::from(format!("/dev/fd/{source}")),
         false => source.as_path().to_owned(),
     };
-    let problem = |why: String| Error::failed(format!("Could not open user environment file {source}: {why}"));
-    let bytes = read_file(&path, ENVIRONMENT_BYTES).map_err(|error| problem(error.to_string()))?;
+    let bytes = read_file(&path, ENVIRONMENT_BYTES)
+        .map_err(|error| SubmitError::ExportFileUnreadable { file: source.clone(), cause: error })?;
     let entries = bytes.split(|&byte| byte == 0).filter(|entry| !entry.trim_ascii().is_empty()).map(|entry| {
-        let malformed = || problem(format!("`{}` is not NAME=value", Text::from(entry).clipped(80)));
+        let malformed =
+            || Error::from(SubmitError::ExportFileEntry { file: source.clone(), entry: Text::from(entry).clipped(80) });
         assignment(entry).ok_or_else(malformed)
     });
     entries.collect()

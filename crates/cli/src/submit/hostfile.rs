@@ -1,14 +1,40 @@
 //! Lists of nodes, in an option or in a file, and the arbitrary distribution, which has a task for each entry.
 
 use std::collections::BTreeSet;
+use std::io;
 
 use model::grammar::hostlist;
 use model::{Distribution, ParseError, Resources, Text, limits};
 
 use super::script::read_file;
 use super::words;
-use crate::Error;
 use crate::getopt::utf8;
+use crate::{Error, Failure};
+
+/// A list of nodes that cannot be read, or does not fit the tasks.
+#[derive(Debug, thiserror::Error)]
+pub enum HostfileError {
+    #[error("Unable to read the node file {path}: {cause}")]
+    Unreadable { path: Text, cause: io::Error },
+    #[error("The node file {path} names no node")]
+    Empty { path: Text },
+    #[error("{cause} (from {VARIABLE})")]
+    InVariable { cause: Error },
+    #[error("--distribution=arbitrary needs --nodelist, --nodefile or {VARIABLE}")]
+    NoList,
+    #[error(
+        "--distribution=arbitrary or {VARIABLE} needs a node for each task: there are {tasks} tasks, and {listed} in the list"
+    )]
+    TooFewNodes { tasks: u32, listed: usize },
+    #[error("--distribution=arbitrary or {VARIABLE} needs at most {limit} tasks")]
+    TooManyTasks { limit: usize },
+    #[error(
+        "--distribution=arbitrary or {VARIABLE} needs a list that agrees with --nodes: its {tasks} tasks are on {nodes}"
+    )]
+    NodeCount { tasks: usize, nodes: usize },
+}
+
+impl Failure for HostfileError {}
 
 const VARIABLE: &str = "SLURM_HOSTFILE";
 
@@ -21,7 +47,7 @@ pub fn nodes(value: &Text) -> Result<Vec<String>, Error> {
 pub fn read(path: &Text) -> Result<Vec<String>, Error> {
     let bytes = read_file(path.as_path(), limits::SPEC_BYTES)
         .and_then(crate::encoding::plain)
-        .map_err(|error| Error::failed(format!("Unable to read the node file {path}: {error}")))?;
+        .map_err(|error| HostfileError::Unreadable { path: path.clone(), cause: error })?;
     let file = Text::from(words::trim_start(&bytes));
     expand(utf8(&file)?.split(['\r', '\n']).filter_map(|line| line.split('#').next()))
 }
@@ -30,7 +56,7 @@ pub fn read(path: &Text) -> Result<Vec<String>, Error> {
 pub fn read_required(path: &Text) -> Result<Vec<String>, Error> {
     let nodes = read(path)?;
     if nodes.is_empty() {
-        return Err(Error::failed(format!("The node file {path} names no node")));
+        return Err(HostfileError::Empty { path: path.clone() }.into());
     }
     Ok(nodes)
 }
@@ -57,7 +83,7 @@ pub fn read_variable(resources: &mut Resources) -> Result<(), Error> {
     let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty() && resources.required_nodes.is_empty());
     let Some(path) = path else { return Ok(()) };
     resources.required_nodes =
-        read_required(&path.into()).map_err(|error| Error::failed(format!("{error} (from {VARIABLE})")))?;
+        read_required(&path.into()).map_err(|error| HostfileError::InVariable { cause: error })?;
     resources.distribution = Some(Distribution::Arbitrary);
     resources.plane = None;
     Ok(())
@@ -65,23 +91,22 @@ pub fn read_variable(resources: &mut Resources) -> Result<(), Error> {
 
 /// Leaves the list with an entry for each task.
 pub fn list_tasks(resources: &mut Resources) -> Result<(), Error> {
-    let refuse = |why: String| Err(Error::failed(format!("--distribution=arbitrary or {VARIABLE} needs {why}")));
     let list = &mut resources.required_nodes;
     if list.is_empty() {
-        return Err(Error::failed(format!("--distribution=arbitrary needs --nodelist, --nodefile or {VARIABLE}")));
+        return Err(HostfileError::NoList.into());
     }
     let mut seen = BTreeSet::new();
     let mut distinct: Vec<String> = list.iter().filter(|node| seen.insert(*node)).cloned().collect();
     let most = resources.max_nodes.map_or(usize::MAX, |most| most as usize);
     match (resources.tasks, resources.tasks_per_node) {
         (Some(tasks), _) if tasks as usize > list.len() => {
-            return refuse(format!("a node for each task: there are {tasks} tasks, and {} in the list", list.len()));
+            return Err(HostfileError::TooFewNodes { tasks, listed: list.len() }.into());
         }
         (Some(tasks), _) => list.truncate(tasks as usize),
         (None, Some(each)) => {
             distinct.truncate(most);
             if distinct.len().saturating_mul(each as usize) > limits::HOSTS {
-                return refuse(format!("at most {} tasks", limits::HOSTS));
+                return Err(HostfileError::TooManyTasks { limit: limits::HOSTS }.into());
             }
             *list = distinct.into_iter().flat_map(|node| std::iter::repeat_n(node, each as usize)).collect();
         }
@@ -92,7 +117,7 @@ pub fn list_tasks(resources: &mut Resources) -> Result<(), Error> {
     }
     let nodes = list.iter().collect::<BTreeSet<_>>().len();
     if !(resources.min_nodes.unwrap_or(1) as usize..=most).contains(&nodes) {
-        return refuse(format!("a list that agrees with --nodes: its {} tasks are on {nodes}", list.len()));
+        return Err(HostfileError::NodeCount { tasks: list.len(), nodes }.into());
     }
     resources.tasks = Some(list.len() as u32);
     Ok(())

@@ -4,9 +4,10 @@
 use model::grammar::gres;
 use model::{Dependency, License, RefusalKind, Text};
 
+use super::error::SubmitError;
 use super::export::Export;
 use super::options::Options;
-use super::{BAD_OPTION, hostfile, values};
+use super::{hostfile, values};
 use crate::Error;
 use crate::getopt::utf8;
 use crate::submit::transfer_options as files;
@@ -16,10 +17,9 @@ pub const ONLY_ONCE: [&str; 6] = ["array", "epilog", "export-file", "prolog", "s
 /// The values of these may have commas, so they are told which commas a directive had in quotes.
 pub const WITH_QUOTES: [&str; 4] = ["export", "transfer-input", "transfer-output", "transfer-remap"];
 
-pub fn refuse_repeat(long: &str, first: &Text, second: &Text) -> Error {
+pub fn refuse_repeat(long: &'static str, first: &Text, second: &Text) -> Error {
     let [first, second] = [first, second].map(|value| value.clone().clipped(80));
-    let message = format!("--{long} is given twice, as `{first}` and `{second}`, and there can be only one");
-    Error::Failed { message, status: BAD_OPTION }
+    SubmitError::Repeated { option: long, first, second }.into()
 }
 
 fn add<T>(list: &mut Vec<T>, is_repeat: bool, more: Vec<T>) {

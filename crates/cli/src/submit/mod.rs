@@ -5,6 +5,7 @@ pub mod binding;
 pub mod context;
 mod devices;
 mod directives;
+mod error;
 mod export;
 mod foreign;
 mod hostfile;
@@ -20,6 +21,8 @@ pub mod values;
 pub mod watch;
 pub mod words;
 
+pub use self::error::status_from;
+use self::error::{BAD_OPTION, SubmitError};
 use crate::Error;
 
 /// The command that is asking.
@@ -30,9 +33,6 @@ pub enum Front {
     Srun,
     Salloc,
 }
-
-/// How Slurm ends on an option that it cannot read.
-const BAD_OPTION: u8 = 255;
 
 impl Front {
     pub fn name(self) -> &'static str {
@@ -50,20 +50,14 @@ impl Front {
             Self::Srun => "Unable to allocate resources",
             Self::Salloc => "Job submit/allocate failed",
         };
-        let message = match result {
+        match result {
             Err(usage @ Error::Usage(_)) => {
                 usage.report(self.name());
-                return Ok(BAD_OPTION);
+                Ok(BAD_OPTION)
             }
-            Err(Error::Cluster(cause)) => format!("{opening}: {cause}"),
-            Err(Error::Failed { message, status: 1 }) => message,
-            other => return other,
-        };
-        Err(Error::Failed { message, status: status_from("SLURM_EXIT_ERROR") })
+            Err(Error::Cluster(cause)) => Err(SubmitError::Cluster { opening, cause }.into()),
+            Err(cause @ Error::Failed(_)) if cause.status() == 1 => Err(SubmitError::Own { cause }.into()),
+            other => other,
+        }
     }
-}
-
-/// Scripts set such a variable to tell the command's own failure from their program's.
-pub fn status_from(variable: &str) -> u8 {
-    std::env::var(variable).ok().and_then(|status| status.parse().ok()).filter(|&status| status != 0).unwrap_or(1)
 }

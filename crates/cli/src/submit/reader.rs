@@ -3,13 +3,12 @@
 use model::Text;
 
 use super::directives::{self, Dialect, Directive};
+use super::error::{HETEROGENEOUS, SubmitError};
 use super::options::Options;
 use super::script::Script;
-use super::{BAD_OPTION, Front, foreign, lists, table, words};
+use super::{Front, foreign, lists, table, words};
 use crate::Error;
 use crate::getopt::{self, Operands, Opt, Row, Scanned, Support};
-
-const HETEROGENEOUS: &str = "heterogeneous jobs are not supported; submit each part as a job of its own";
 
 pub struct Reader<'t> {
     table: &'t [Opt<Options>],
@@ -33,7 +32,7 @@ impl<'t> Reader<'t> {
         }
         let separators = operands.iter().take(if front == Front::Srun { usize::MAX } else { 1 });
         if separators.into_iter().any(|word| word.0 == b":") {
-            return Err(Error::failed(format!("a lone `:` starts another component, and {HETEROGENEOUS}")));
+            return Err(SubmitError::Heterogeneous.into());
         }
         Ok((reader, operands))
     }
@@ -63,7 +62,8 @@ impl<'t> Reader<'t> {
         if !others.is_empty() && !silenced() {
             for line in others {
                 let place = format!("{}; --ignore-pbs skips such lines", at(line));
-                let words = words::split(line.rest).map_err(|why| Error::failed(format!("{place}: {why}")))?;
+                let words = words::split(line.rest)
+                    .map_err(|why| SubmitError::ForeignDirective { place: place.clone(), why })?;
                 let (translated, ignored) = foreign::translate(line.dialect, &words);
                 if !ignored.is_empty() {
                     self.options.warn(format!(
@@ -89,14 +89,18 @@ impl<'t> Reader<'t> {
 
     fn scan_directive(&self, line: &Directive<'_>, place: &str) -> Result<Vec<(&'t Opt<Options>, Text)>, Error> {
         let shown = || Text::from(line.line).clipped(200);
-        let words = words::split(line.rest).map_err(|why| Error::failed(format!("{place}: {why}: {}", shown())))?;
+        let words = words::split(line.rest).map_err(|why| SubmitError::Directive {
+            place: place.into(),
+            why,
+            line: shown(),
+        })?;
         let typographic = words.iter().find_map(|word| {
             let name = word.as_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
             words::hint(name).filter(|_| words::looks_like_option(name))
         });
-        let message = match (getopt::scan(self.table, words, Operands::Anywhere), typographic) {
+        let failure = match (getopt::scan(self.table, words, Operands::Anywhere), typographic) {
             (Ok(Scanned { options, operands }), _) if operands.is_empty() => return Ok(options),
-            (_, Some(hint)) => format!("{place}: {hint}: {}", shown()),
+            (_, Some(hint)) => SubmitError::Typographic { place: place.into(), hint, line: shown() },
             (Err(error), None) => return Err(placed(error, &format!("{place}: {}", shown()))),
             (Ok(Scanned { operands, .. }), None) => {
                 let stray = words::unmarked(operands[0].as_bytes()).clipped(80);
@@ -105,10 +109,10 @@ impl<'t> Reader<'t> {
                     _ if line.rest.windows(2).any(|pair| pair == b"= " || pair == b" =") => "Put no blanks round `=`",
                     _ => "Put quotes round a value that has blanks in it, and # before a remark",
                 };
-                format!("Invalid directive found in batch script: {stray} ({place}: {}). {hint}", shown())
+                SubmitError::StrayWord { stray, place: place.into(), line: shown(), hint }
             }
         };
-        Err(Error::Failed { message, status: BAD_OPTION })
+        Err(failure.into())
     }
 
     /// Reads the variables, save those that `inherited` knows for no request of the user's, and then the command line.
@@ -151,9 +155,7 @@ impl<'t> Reader<'t> {
         match row.support {
             Support::Works => (option.set)(&mut self.options, given).map_err(|error| match error {
                 Error::Value(cause) => {
-                    let hint = words::hint(value.as_bytes()).map(|hint| format!("; {hint}")).unwrap_or_default();
-                    let message = format!("Invalid {} specification: {cause}{hint}", row.name());
-                    Error::Failed { message, status: BAD_OPTION }
+                    SubmitError::InvalidValue { option: row.name(), cause, hint: words::hint(value.as_bytes()) }.into()
                 }
                 other => other,
             })?,
@@ -183,7 +185,7 @@ impl<'t> Reader<'t> {
 fn placed(error: Error, place: &str) -> Error {
     match error {
         Error::Usage(message) => Error::Usage(format!("{message} ({place})")),
-        Error::Failed { message, status } => Error::Failed { message: format!("{message} ({place})"), status },
+        cause @ Error::Failed(_) => SubmitError::At { cause, place: place.into() }.into(),
         other => match other.refusal() {
             Some(refusal) => refusal.kind.because(format!("{} ({place})", refusal.detail)).into(),
             None => other,

@@ -7,8 +7,40 @@ use std::path::{Path, PathBuf};
 use model::Text;
 use model::limits::SCRIPT_BYTES;
 
-use crate::Error;
 use crate::encoding::from_utf16;
+use crate::{Error, Failure};
+
+/// A batch script that cannot be submitted as it is.
+#[derive(Debug, thiserror::Error)]
+pub enum ScriptError {
+    #[error("Unable to read the script on standard input: {cause}")]
+    StdinUnreadable { cause: io::Error },
+    #[error("Unable to open file {name}: {cause}{hint}")]
+    Unreadable { name: Text, cause: io::Error, hint: String },
+    #[error("{name} is {cause}")]
+    Damaged { name: Text, cause: crate::encoding::Damaged },
+    #[error("Batch script is empty!")]
+    Empty,
+    #[error("Batch script contains only whitespace!")]
+    Blank,
+    #[error(
+        "This does not look like a batch script.  The first line must start with #! followed by the path to \
+                 an interpreter, such as #!/bin/sh. To submit a command, use --wrap"
+    )]
+    NoInterpreter,
+    #[error(
+        "Batch script contains DOS line breaks (CRLF, line {line}) and binary data, which converting its \
+                     line endings might damage. If the data is sound, mend the text with: sed -i '1,{last}s/\\r$//' {file}"
+    )]
+    DosWithBinary { line: usize, last: usize, file: String },
+    #[error(
+        "Batch script has mixed line endings: DOS line breaks (CRLF, line {dos}) and UNIX ones (LF, line \
+                     {unix}). Mend it with dos2unix, or: sed -i 's/\\r$//' {file}"
+    )]
+    MixedLineEnds { dos: usize, unix: usize, file: String },
+}
+
+impl Failure for ScriptError {}
 
 const STDIN: &str = "standard input";
 
@@ -47,7 +79,7 @@ impl Script {
 
     pub fn from_stdin(warnings: &mut Vec<String>) -> Result<Self, Error> {
         let bytes = read_within(io::stdin().lock(), SCRIPT_BYTES, 0)
-            .map_err(|error| Error::failed(format!("Unable to read the script on standard input: {error}")))?;
+            .map_err(|error| ScriptError::StdinUnreadable { cause: error })?;
         Self::mended(STDIN.into(), bytes, warnings)
     }
 
@@ -61,30 +93,27 @@ impl Script {
             (read, path) = (read_file(&found, SCRIPT_BYTES), found);
         }
         let bytes = read.map_err(|error| {
-            let hint = super::words::hint(name.as_bytes()).map(|hint| format!("; {hint}")).unwrap_or_default();
-            Error::failed(format!("Unable to open file {name}: {error}{hint}"))
+            let hint = super::error::hinted(super::words::hint(name.as_bytes()));
+            Error::from(ScriptError::Unreadable { name: name.clone(), cause: error, hint })
         })?;
         Ok((Self::mended(name.clone(), bytes, warnings)?, path))
     }
 
     pub fn mended(name: Text, mut bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Self, Error> {
-        if let Some(text) = from_utf16(&bytes).map_err(|cause| Error::failed(format!("{name} is {cause}")))? {
+        if let Some(text) = from_utf16(&bytes).map_err(|cause| ScriptError::Damaged { name: name.clone(), cause })? {
             bytes = text.into_bytes();
             warnings.push(format!("{name} is in UTF-16; the job gets a copy in UTF-8"));
         }
         if bytes.is_empty() {
-            return Err(Error::failed("Batch script is empty!"));
+            return Err(ScriptError::Empty.into());
         }
         let start = bytes.len() - super::words::trim_start(&bytes).len();
         if start == bytes.len() {
-            return Err(Error::failed("Batch script contains only whitespace!"));
+            return Err(ScriptError::Blank.into());
         }
         let first_line = 1 + bytes.drain(..start).filter(|&byte| byte == b'\n').count();
         if !bytes.starts_with(b"#!") {
-            return Err(Error::failed(
-                "This does not look like a batch script.  The first line must start with #! followed by the path to \
-                 an interpreter, such as #!/bin/sh. To submit a command, use --wrap",
-            ));
+            return Err(ScriptError::NoInterpreter.into());
         }
         let mut script = Self { name, bytes, first_line };
         if script.bytes.contains(&b'\r') {
@@ -120,18 +149,10 @@ impl Script {
             (None, _) => {}
             (Some((line, _)), _) if binary => {
                 let last = self.first_line - 1 + ended().count();
-                return Err(Error::failed(format!(
-                    "Batch script contains DOS line breaks (CRLF, line {line}) and binary data, which converting its \
-                     line endings might damage. If the data is sound, mend the text with: sed -i '1,{last}s/\\r$//' {}",
-                    self.operand()
-                )));
+                return Err(ScriptError::DosWithBinary { line, last, file: self.operand() }.into());
             }
             (Some((dos, _)), Some((unix, _))) => {
-                return Err(Error::failed(format!(
-                    "Batch script has mixed line endings: DOS line breaks (CRLF, line {dos}) and UNIX ones (LF, line \
-                     {unix}). Mend it with dos2unix, or: sed -i 's/\\r$//' {}",
-                    self.operand()
-                )));
+                return Err(ScriptError::MixedLineEnds { dos, unix, file: self.operand() }.into());
             }
             (Some(_), None) => {
                 warnings.push(format!("{name} has Windows line endings (CRLF); the job gets a copy with LF"));

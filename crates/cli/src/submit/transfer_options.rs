@@ -2,6 +2,7 @@
 
 use model::{ParseError, Text};
 
+use super::error::SubmitError;
 use crate::Error;
 use crate::submit::words;
 use crate::transfer::{Mode, Request, Task};
@@ -45,7 +46,7 @@ impl Asked {
         let mode = match (self.mode, self.task != Task::default()) {
             (None | Some(Mode::Never), false) => return Ok(None),
             (Some(Mode::Never), true) => {
-                return Err(Error::failed("--transfer=no goes with no other --transfer option"));
+                return Err(SubmitError::TransferIsOff.into());
             }
             (mode, _) => mode.unwrap_or(Mode::Always),
         };

@@ -11,6 +11,7 @@ use model::{
 };
 
 use super::context::LIMITS;
+use super::error::SubmitError;
 use super::options::Options;
 use super::{Front, words};
 use crate::getopt::utf8;
@@ -63,11 +64,16 @@ pub fn number(value: &Text) -> Result<u32, Error> {
 }
 
 pub fn count(option: &str, value: &Text) -> Result<Option<u32>, Error> {
-    let problem =
-        |why| Error::failed(format!("Invalid numeric value \"{}\" for {option}: {why}", value.clone().clipped(80)));
     match utf8(value)?.trim().parse::<u128>() {
-        Ok(0) | Err(_) => Err(problem("it must be a whole number, and at least 1".to_owned())),
-        Ok(count) if count > limits::TASKS.into() => Err(problem(format!("the limit is {}", limits::TASKS))),
+        Ok(0) | Err(_) => {
+            Err(SubmitError::NotACount { value: value.clone().clipped(80), option: option.into() }.into())
+        }
+        Ok(count) if count > limits::TASKS.into() => Err(SubmitError::CountTooLarge {
+            value: value.clone().clipped(80),
+            option: option.into(),
+            limit: limits::TASKS,
+        }
+        .into()),
         Ok(count) => Ok(Some(count as u32)),
     }
 }
@@ -204,9 +210,7 @@ pub fn node_count(options: &mut Options, value: &Text) -> Result<(), Error> {
 pub fn memory(options: &mut Options, option: &'static str, value: &Text) -> Result<(), Error> {
     let size = parsed(value)?;
     if let Some(other) = options.memory_option.replace(option).filter(|other| *other != option) {
-        return Err(Error::failed(format!(
-            "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive: {option} was given with {other}"
-        )));
+        return Err(SubmitError::TwoMemories { option, other }.into());
     }
     let resources = &mut options.resources;
     [resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu] =
@@ -298,7 +302,7 @@ pub fn mpi(options: &mut Options, value: &Text) -> Result<(), Error> {
     match utf8(value)? {
         "list" => options.list_mpi = true,
         name => {
-            let mpi = binding::mpi(name).map_err(|cause| Error::failed(format!("Invalid MPI type: {cause}")))?;
+            let mpi = binding::mpi(name).map_err(|cause| SubmitError::InvalidMpi { cause })?;
             options.invocation.set_mpi(mpi);
         }
     }

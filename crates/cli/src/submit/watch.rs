@@ -10,6 +10,7 @@ use wire::r#await::Until;
 use wire::client::Client;
 use wire::{Await, request};
 
+use super::error::SubmitError;
 use crate::Error;
 use crate::ask::{self, answer};
 use crate::signals::Blocked;
@@ -59,6 +60,6 @@ impl Watch {
     }
 
     pub fn join(self) -> Result<JobView, Error> {
-        self.thread.join().unwrap_or_else(|_| Err(Error::failed("the wait for the job broke off")))
+        self.thread.join().unwrap_or_else(|_| Err(SubmitError::WaitBrokeOff.into()))
     }
 }

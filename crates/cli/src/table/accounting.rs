@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use model::Text;
 
+use super::error::TableError;
 use super::{Column, Overflow, Parsable, Style, Table};
 use crate::Error;
 
@@ -110,12 +111,7 @@ pub fn select<F>(format: &str, named: impl Fn(&str) -> Result<Selected<F>, Error
     let mut selected = Vec::new();
     for item in items(format) {
         let (name, given) = name_and_width(item);
-        let invalid = || {
-            Error::failed(format!(
-                "Invalid width in '{}': it is a number up to {WIDEST}",
-                Text::from(item).clipped(200)
-            ))
-        };
+        let invalid = || Error::from(TableError::InvalidWidth { item: Text::from(item).clipped(200), limit: WIDEST });
         let given = given.map(|given| width(given).ok_or_else(invalid)).transpose()?;
         let field = named(name)?;
         selected.push(Selected { width: given.unwrap_or(field.width), ..field });

@@ -5,6 +5,7 @@
 
 pub mod accounting;
 mod column;
+mod error;
 mod fields;
 mod layout;
 mod order;

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use model::Text;
 
+use super::error::TableError;
 use super::{Field, Fields, Value};
 use crate::Error;
 
@@ -17,8 +18,7 @@ pub struct Order<R: 'static>(Vec<Key<R>>);
 impl<R> Order<R> {
     /// Each key is a letter or a field's name. As in Slurm, letters need no commas between them.
     pub fn parse(known: &Fields<R>, text: &Text) -> Result<Self, Error> {
-        let invalid =
-            |item: &[u8]| Error::failed(format!("Invalid sort specification: {}", Text::from(item).clipped(80)));
+        let invalid = |item: &[u8]| Error::from(TableError::InvalidSort { item: Text::from(item).clipped(80) });
         let mut keys = Vec::new();
         for item in text.0.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
             let name = item.strip_prefix(b"-").or(item.strip_prefix(b"+")).unwrap_or(item);

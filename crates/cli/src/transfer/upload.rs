@@ -15,7 +15,30 @@ use wire::client::Client;
 use wire::{Content, FileList, FilePlan, Invocation, PlanPage, Remap, Submit, TaskFiles, TaskList, Words, bundle};
 
 use super::{Mode, Request, Task};
-use crate::Error;
+use crate::{Error, Failure};
+
+/// Why a job's files cannot travel with it.
+#[derive(Debug, thiserror::Error)]
+pub enum UploadError {
+    #[error("{cause}")]
+    Transfer { cause: transfer::Error },
+    #[error("files are transferred to one node, and the job asks for more")]
+    SeveralNodes,
+    #[error("{described} tasks are described, and the job has {count}")]
+    TaskCount { described: usize, count: u64 },
+    #[error("the limit is {limit} tasks that have files of their own")]
+    TooManyTasks { limit: u64 },
+    #[error("{file} is a folder, and a file is needed")]
+    NotAFile { file: Text },
+    #[error("{other} and {path} would both be {name} on the node")]
+    SameName { other: Text, path: Text, name: Text },
+    #[error("{input}: inputs are read now, before %{letter} is known")]
+    UnknownYet { input: Text, letter: char },
+    #[error("{input}: URLs are not transferred; fetch it from the job itself")]
+    Url { input: Text },
+}
+
+impl Failure for UploadError {}
 
 /// A task reads only its own page of the plan.
 const PAGE_TASKS: usize = 256;
@@ -39,7 +62,7 @@ impl From<transfer::Error> for Error {
     fn from(error: transfer::Error) -> Self {
         match error {
             transfer::Error::Cluster(error) => Self::Cluster(error),
-            error => Self::failed(error),
+            cause => UploadError::Transfer { cause }.into(),
         }
     }
 }
@@ -49,7 +72,7 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     let resources = &mut submit.spec.resources;
     if request.mode != Mode::Never {
         if resources.min_nodes.is_some_and(|nodes| nodes > 1) || resources.required_nodes.len() > 1 {
-            return Err(Error::failed("files are transferred to one node, and the job asks for more"));
+            return Err(UploadError::SeveralNodes.into());
         }
         (resources.min_nodes, resources.max_nodes) = (Some(1), Some(1));
     }
@@ -105,7 +128,7 @@ impl Upload {
     fn plan(&mut self, mut plan: FilePlan, array: Option<&IndexSet>, tasks: &[Task]) -> Result<FilePlan, Error> {
         let count = array.map_or(1, IndexSet::len);
         if tasks.len() != 1 && tasks.len() as u64 != count {
-            return Err(Error::failed(format!("{} tasks are described, and the job has {count}", tasks.len())));
+            return Err(UploadError::TaskCount { described: tasks.len(), count }.into());
         }
         let stdin = |task: &Task| task.stdin.clone().or(self.job.spec.stdin.clone());
         let varies = |task: &Task| {
@@ -117,7 +140,7 @@ impl Upload {
             return Ok(plan);
         };
         if count > DESCRIBED_TASKS {
-            return Err(Error::failed(format!("the limit is {DESCRIBED_TASKS} tasks that have files of their own")));
+            return Err(UploadError::TooManyTasks { limit: DESCRIBED_TASKS }.into());
         }
         let mut each = indices.iter().zip(tasks.iter().cycle()).peekable();
         while let Some(&(first, _)) = each.peek() {
@@ -158,7 +181,7 @@ impl Upload {
         let stdin = stdin.map(|stdin| self.expand(stdin)).transpose()?;
         let executable = task.executable.clone().filter(|_| !task.is_executable_there);
         if let Some(file) = stdin.iter().chain(&executable).find(|file| folder.join(file.as_path()).is_dir()) {
-            return Err(Error::failed(format!("{file} is a folder, and a file is needed")));
+            return Err(UploadError::NotAFile { file: file.clone() }.into());
         }
         files.stdin_input = stdin.as_ref().and_then(paths::landing);
         files.executable_input = executable.as_ref().and_then(paths::landing);
@@ -179,7 +202,7 @@ impl Upload {
             for name in &packed.1 {
                 let path = Text::from(origin(name).components().collect::<PathBuf>());
                 if let Some(other) = taken.insert(name.clone(), path.clone()).filter(|other| *other != path) {
-                    return Err(Error::failed(format!("{other} and {path} would both be {name} on the node")));
+                    return Err(UploadError::SameName { other, path, name: name.clone() }.into());
                 }
             }
             files.inputs.push(packed.0.clone());
@@ -193,10 +216,10 @@ impl Upload {
     fn expand(&self, input: &Text) -> Result<Text, Error> {
         if let Some(letter) = letters(input).into_iter().find(|letter| b"AjJNr".contains(letter)) {
             let letter = char::from(letter);
-            return Err(Error::failed(format!("{input}: inputs are read now, before %{letter} is known")));
+            return Err(UploadError::UnknownYet { input: input.clone(), letter }.into());
         }
         if input.0.windows(3).any(|three| three == b"://") {
-            return Err(Error::failed(format!("{input}: URLs are not transferred; fetch it from the job itself")));
+            return Err(UploadError::Url { input: input.clone() }.into());
         }
         let place = Place { user: self.user_name.as_bytes(), node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
         Ok(pattern::expand(input, &self.job, &place))

@@ -6,9 +6,10 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use model::{Text, Time};
+use model::Time;
 use wire::{AccountsRecord, ArchiveBatch, frame};
 
+use super::error::ArchiveError;
 use crate::Error;
 
 const TITLE: &[u8] = b"stokehold archive ";
@@ -53,8 +54,17 @@ impl<T: Write> Write for Summed<T> {
     }
 }
 
-fn failed(doing: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::failed(format!("cannot {doing} {}: {cause}", Text::from(path)))
+fn unwritable(path: &Path, cause: io::Error) -> Error {
+    ArchiveError::Unwritable { path: path.into(), cause }.into()
+}
+
+fn unreadable(path: &Path, cause: io::Error) -> Error {
+    let path = path.into();
+    Error::from(match cause.kind() {
+        io::ErrorKind::UnexpectedEof => ArchiveError::CutShort { path },
+        io::ErrorKind::InvalidData => ArchiveError::Damaged { path, cause },
+        _ => ArchiveError::Unreadable { path, cause },
+    })
 }
 
 /// Writes beside the archive's path, which is taken only by a file that is whole and on the disk.
@@ -66,13 +76,13 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(path: &Path) -> Result<Self, Error> {
-        Self::vacant(path).map_err(|error| failed("write", path, error))?;
+        Self::vacant(path).map_err(|error| unwritable(path, error))?;
         let draft = path.with_added_extension(format!("{}.part", std::process::id()));
         // It holds everybody's command lines.
         let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
-        let out = Summed { inner: BufWriter::new(file.map_err(|error| failed("write", path, error))?), sum: 0 };
+        let out = Summed { inner: BufWriter::new(file.map_err(|error| unwritable(path, error))?), sum: 0 };
         let mut writer = Self { path: path.to_owned(), draft, out };
-        writer.out.write_all(&[TITLE, FORMAT].concat()).map_err(|error| failed("write", path, error))?;
+        writer.out.write_all(&[TITLE, FORMAT].concat()).map_err(|error| unwritable(path, error))?;
         Ok(writer)
     }
 
@@ -85,11 +95,11 @@ impl Writer {
         if records.is_empty() {
             return Ok(());
         }
-        frame::write(&mut self.out, &ArchiveBatch { records }).map_err(|error| failed("write", &self.path, error))
+        frame::write(&mut self.out, &ArchiveBatch { records }).map_err(|error| unwritable(&self.path, error))
     }
 
     pub fn finish(mut self) -> Result<(), Error> {
-        self.seal().map_err(|error| failed("write", &self.path, error))
+        self.seal().map_err(|error| unwritable(&self.path, error))
     }
 
     fn seal(&mut self) -> io::Result<()> {
@@ -130,10 +140,10 @@ pub struct Archive {
 
 impl Archive {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        if !fs::metadata(path).map_err(|error| failed("read", path, error))?.is_file() {
-            return Err(failed("read", path, "it is read twice, and so must be a regular file"));
+        if !fs::metadata(path).map_err(|error| unreadable(path, error))?.is_file() {
+            return Err(ArchiveError::NotRegular { path: path.into() }.into());
         }
-        let file = File::open(path).map_err(|error| failed("read", path, error))?;
+        let file = File::open(path).map_err(|error| unreadable(path, error))?;
         let (archive, mut contents) =
             (Self { path: path.to_owned(), file, contents: Contents::default() }, Contents::default());
         archive.each_batch(|batch| {
@@ -153,25 +163,21 @@ impl Archive {
         use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem};
         match self.file.sync_all() {
             Err(error) if !matches!(error.kind(), InvalidInput | ReadOnlyFilesystem) => {
-                Err(failed("sync", &self.path, error))
+                Err(ArchiveError::NotSynced { path: self.path.as_path().into(), cause: error }.into())
             }
             _ => Ok(()),
         }
     }
 
     pub fn each_batch(&self, mut take: impl FnMut(ArchiveBatch) -> Result<(), Error>) -> Result<(), Error> {
-        let bad = |error: io::Error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => failed("read", &self.path, "the archive is cut short, or damaged"),
-            io::ErrorKind::InvalidData => failed("read", &self.path, format!("the archive is damaged: {error}")),
-            _ => failed("read", &self.path, error),
-        };
+        let bad = |error| unreadable(&self.path, error);
         (&self.file).rewind().map_err(bad)?;
         let (mut input, mut title) = (Summed { inner: BufReader::new(&self.file), sum: 0 }, Vec::new());
         (&mut input).take((TITLE.len() + FORMAT.len()) as u64).read_to_end(&mut title).map_err(bad)?;
         match title.strip_prefix(TITLE) {
             Some(FORMAT) => {}
-            Some([_, _]) => return Err(failed("read", &self.path, "the archive is of a later release's format")),
-            _ => return Err(failed("read", &self.path, "it is not an archive of Stokehold's")),
+            Some([_, _]) => return Err(ArchiveError::LaterFormat { path: self.path.as_path().into() }.into()),
+            _ => return Err(ArchiveError::NotAnArchive { path: self.path.as_path().into() }.into()),
         }
         loop {
             match frame::read::<ArchiveBatch>(&mut input).map_err(bad)? {
@@ -182,7 +188,7 @@ impl Archive {
         let mut rest = Vec::new();
         input.inner.take(9).read_to_end(&mut rest).map_err(bad)?;
         if rest != input.sum.to_be_bytes() {
-            return Err(failed("read", &self.path, "the archive is damaged: its checksum is wrong"));
+            return Err(ArchiveError::WrongChecksum { path: self.path.as_path().into() }.into());
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! `stokehold archive`: old records to a file and back. Only what a whole file holds is ever purged.
 
+mod error;
 mod file;
 
 use std::io::{self, Write};
@@ -11,10 +12,10 @@ use wire::archive_query::Kind;
 use wire::client::Client;
 use wire::{AccountsPage, AccountsQuery, AccountsRecord, ArchiveKey, ArchiveKeys, ArchiveQuery, request};
 
+use self::error::ArchiveError;
 use self::file::{Archive, Contents, Writer};
-use crate::ask;
 use crate::ask::answer;
-use crate::{Error, times};
+use crate::{Error, ask, times};
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -100,13 +101,19 @@ fn purge(archive: &Archive) -> Result<u8, Error> {
     conclude(purged, "Purged", removed, archive, "were not in the accounts, or may still change")
 }
 
-fn conclude(result: Result<(), Error>, done: &str, count: u64, archive: &Archive, others: &str) -> Result<u8, Error> {
+fn conclude(
+    result: Result<(), Error>,
+    done: &'static str,
+    count: u64,
+    archive: &Archive,
+    others: &str,
+) -> Result<u8, Error> {
     let jobs = counted(count, "job");
     match (result, archive.contents.attempts.saturating_sub(count)) {
         (Ok(()), 0) => print(format!("{done} {jobs}")),
         (Ok(()), rest) => print(format!("{done} {jobs}; {rest} {others}")),
         (Err(error), _) if count == 0 => Err(error),
-        (Err(error), _) => Err(Error::failed(format!("{error}. {done} {jobs} so far; it is safe to run this again"))),
+        (Err(error), _) => Err(ArchiveError::Interrupted { cause: error, done, jobs }.into()),
     }
 }
 

@@ -16,7 +16,20 @@ use wire::{AccountsQuery, UsageQuery};
 use self::bill::{Bill, Entry, Groups};
 use self::chart::Chart;
 use self::export::{Csv, Json};
-use crate::{Error, names, times, usage};
+use crate::{Error, Failure, names, times, usage};
+
+/// Options that ask for no bill.
+#[derive(Debug, thiserror::Error)]
+pub enum CostError {
+    #[error("--from {from} is in the future")]
+    InFuture { from: String },
+    #[error("--from {from} is not before --to {to}")]
+    EmptyPeriod { from: String, to: String },
+    #[error("--top is for a table: CSV and JSON have every line")]
+    TopWithoutTable,
+}
+
+impl Failure for CostError {}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -110,13 +123,13 @@ pub fn main(options: Options) -> Result<u8, Error> {
     let to = options.to.unwrap_or(Time::NEVER);
     let from = options.from.unwrap_or_else(|| month(Time(to.0.saturating_sub(1)).min(now)).0);
     if from > now {
-        return Err(Error::failed(format!("--from {} is in the future", times::show(from))));
+        return Err(CostError::InFuture { from: times::show(from) }.into());
     } else if from >= to {
-        return Err(Error::failed(format!("--from {} is not before --to {}", times::show(from), times::show(to))));
+        return Err(CostError::EmptyPeriod { from: times::show(from), to: times::show(to) }.into());
     }
     let mut writer: Box<dyn Writer> = match options.format {
         Format::Table if !options.csv && !options.json => Box::new(Chart::new(options.top.unwrap_or(100) as usize)),
-        _ if options.top.is_some() => return Err(Error::failed("--top is for a table: CSV and JSON have every line")),
+        _ if options.top.is_some() => return Err(CostError::TopWithoutTable.into()),
         format if format == Format::Csv || options.csv => Box::new(Csv::default()),
         _ => Box::new(Json::default()),
     };

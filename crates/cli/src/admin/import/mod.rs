@@ -13,7 +13,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write as _};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -21,7 +21,20 @@ use config::{Layers, Origin};
 use model::Text;
 
 use self::read::Pair;
-use crate::Error;
+use crate::{Error, Failure};
+
+/// Why nothing was imported.
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("cannot import {path}: {cause}")]
+    Unreadable { path: Text, cause: io::Error },
+    #[error("cannot import {path}: it has no line of the form Key=value")]
+    Empty { path: Text },
+    #[error("cannot import {path}: {cause}")]
+    Unusable { path: Text, cause: config::Error },
+}
+
+impl Failure for ImportError {}
 
 const ORIGIN: Origin = Origin::Option("here");
 const NO_SETTING: &str = "Stokehold has no such setting";
@@ -69,10 +82,9 @@ pub fn main(path: &Path) -> Result<u8, Error> {
 
 impl Import {
     fn of(path: &Path) -> Result<Self, Error> {
-        let failed = |cause: &dyn Display| Error::failed(format!("cannot import {}: {cause}", path.display()));
-        let mut reader = read::read(path).map_err(|error| failed(&error))?;
+        let mut reader = read::read(path).map_err(|cause| ImportError::Unreadable { path: path.into(), cause })?;
         if reader.lines.is_empty() {
-            return Err(failed(&"it has no line of the form Key=value"));
+            return Err(ImportError::Empty { path: path.into() }.into());
         }
         let lines = std::mem::take(&mut reader.lines);
         let gres = reader.read_beside("gres.conf");
@@ -102,7 +114,8 @@ impl Import {
         import.dismiss_the_rest();
         let mut layers = Layers::default();
         let loaded = layers.add_document(import.document().as_bytes(), &ORIGIN).and_then(|()| layers.settings());
-        loaded.map_err(|error| failed(&error)).map(|_| import)
+        loaded.map_err(|cause| ImportError::Unusable { path: path.into(), cause })?;
+        Ok(import)
     }
 
     fn keep(&mut self, pair: Pair) {

@@ -10,8 +10,7 @@ use crate::associations::Book;
 use crate::{Error, ask, times};
 
 pub fn read(from: Option<&str>, to: Option<&str>) -> Result<(SnapshotHead, Vec<Arrival>), Error> {
-    let time =
-        |text: Option<&str>| text.map(|text| times::parse(text, Towards::Past).map_err(Error::failed)).transpose();
+    let time = |text: Option<&str>| text.map(|text| times::parse(text, Towards::Past)).transpose();
     let (from, to) = (time(from)?.unwrap_or(Time(0)), time(to)?);
     let mut arrivals = Vec::new();
     let query = AccountsQuery { since: Some(from), until: to, allocations_only: true, ..AccountsQuery::default() };

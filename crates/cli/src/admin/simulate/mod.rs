@@ -1,5 +1,6 @@
 //! `stokehold simulate`: what a policy would have made of a log of jobs.
 
+mod error;
 mod history;
 mod swf;
 
@@ -11,6 +12,7 @@ use scheduler::replay::{Figures, replay};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use self::error::SimulateError;
 use crate::Error;
 use crate::table::{Column, Table};
 
@@ -64,7 +66,7 @@ pub fn main(options: &Options) -> Result<u8, Error> {
         replay(cluster, arrivals);
     let cause = first_refusal.map(|cause| format!("; the first that was refused: {cause}")).unwrap_or_default();
     if jobs == 0 {
-        return Err(Error::failed(format!("there is no job to replay{cause}")));
+        return Err(SimulateError::NoJob { refusal: cause }.into());
     }
     if jobs < all {
         warn(format_args!("{} of {all} jobs did not run to their end, and are left out{cause}", all - jobs));

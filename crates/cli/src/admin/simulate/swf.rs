@@ -7,6 +7,7 @@ use model::{
 };
 use scheduler::replay::Arrival;
 
+use super::error::SimulateError;
 use crate::Error;
 use crate::encoding::read_line;
 
@@ -16,7 +17,7 @@ const JOBS: usize = 5_000_000;
 
 /// The machine is one pool of CPUs, as the format knows no nodes.
 pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arrival>), Error> {
-    let unreadable = |error| Error::failed(format!("cannot read {}: {error}", path.display()));
+    let unreadable = |error| Error::from(SimulateError::Unreadable { path: path.into(), cause: error });
     let mut file = std::io::BufReader::new(std::fs::File::open(path).map_err(unreadable)?);
     let (mut arrivals, mut unknown) = (Vec::new(), 0);
     for number in 1_u64.. {
@@ -25,7 +26,7 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
             break;
         }
         if number == 1 && line.starts_with(&[0x1f, 0x8b]) {
-            return Err(Error::failed(format!("{} is compressed; unpack it with gunzip", path.display())));
+            return Err(SimulateError::Compressed { path: path.into() }.into());
         }
         let line = String::from_utf8_lossy(&line);
         let (fields, comment) = line.trim_start_matches('\u{feff}').split_once(';').unwrap_or((&line, ""));
@@ -35,9 +36,9 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
         if fields.trim().is_empty() {
             continue;
         }
-        match job(fields).map_err(|fault| Error::failed(format!("{}, line {number}: {fault}", path.display())))? {
+        match job(fields, path, number)? {
             Some(_) if arrivals.len() == JOBS => {
-                return Err(Error::failed(format!("{} has more jobs than the limit of {JOBS}", path.display())));
+                return Err(SimulateError::TooManyJobs { path: path.into(), limit: JOBS }.into());
             }
             Some(arrival) => arrivals.push(arrival),
             None => unknown += 1,
@@ -50,14 +51,14 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
     Ok((machine(cpus.or(largest).unwrap_or(1)), arrivals))
 }
 
-fn job(line: &str) -> Result<Option<Arrival>, String> {
+fn job(text: &str, path: &Path, line: u64) -> Result<Option<Arrival>, SimulateError> {
     let number = |word: &str| {
         let value = word.parse().ok().filter(|value: &f64| value.abs() < 1e12);
-        value.ok_or_else(|| format!("`{}` is not a number", Text::from(word).clipped(40)))
+        value.ok_or_else(|| SimulateError::NotANumber { path: path.into(), line, word: Text::from(word).clipped(40) })
     };
-    let fields = line.split_whitespace().map(number).collect::<Result<Vec<f64>, _>>()?;
+    let fields = text.split_whitespace().map(number).collect::<Result<Vec<f64>, _>>()?;
     let [_, submitted, _, ran, given, _, _, asked, limit, _, _, user, ..] = fields[..] else {
-        return Err(format!("a job has 18 fields, and this has {}", fields.len()));
+        return Err(SimulateError::TooFewFields { path: path.into(), line, count: fields.len() });
     };
     let cpus = if asked >= 1.0 { asked } else { given };
     if submitted < 0.0 || ran < 0.0 || cpus < 1.0 {

@@ -2,6 +2,7 @@
 
 use model::Text;
 
+use super::error::SacctError;
 use super::fields::Field;
 use super::line::Line;
 use crate::Error;
@@ -17,7 +18,7 @@ pub fn columns(format: &str, fields: &[Field]) -> Result<Vec<Selected<Reader>>, 
     let mut columns = Vec::new();
     for item in accounting::items(format) {
         let (name, width) = accounting::name_and_width(item);
-        let bad_width = || invalid(item, &format!(": a width is a number, and the limit is {WIDEST}"));
+        let bad_width = || SacctError::InvalidWidth { item: quoted(item), limit: WIDEST };
         let width = width.map(|width| accounting::width(width).ok_or_else(bad_width)).transpose()?;
         let named = if name.eq_ignore_ascii_case("all") { fields } else { std::slice::from_ref(named(name, fields)?) };
         for field in named {
@@ -25,10 +26,10 @@ pub fn columns(format: &str, fields: &[Field]) -> Result<Vec<Selected<Reader>>, 
             columns.push(Selected { title: field.name, width, kind: field.kind, field: field.value });
         }
         if columns.len() > MOST_FIELDS {
-            return Err(Error::failed(format!("the format is past the limit of {MOST_FIELDS} fields")));
+            return Err(SacctError::TooManyFields { limit: MOST_FIELDS }.into());
         }
     }
-    if columns.is_empty() { Err(invalid(format, "; --helpformat lists them")) } else { Ok(columns) }
+    if columns.is_empty() { Err(SacctError::UnknownField { name: quoted(format) }.into()) } else { Ok(columns) }
 }
 
 fn named<'f>(name: &str, fields: &'f [Field]) -> Result<&'f Field, Error> {
@@ -40,15 +41,15 @@ fn named<'f>(name: &str, fields: &'f [Field]) -> Result<&'f Field, Error> {
             fields.iter().map(|field| (strsim::osa_distance(&lower, &field.name.to_lowercase()), field.name));
         match distances.min() {
             Some((distance, nearest)) if distance <= 3 && distance < name.len() => {
-                invalid(name, &format!("; did you mean {nearest}?"))
+                SacctError::MisspeltField { name: quoted(name), nearest }.into()
             }
-            _ => invalid(name, "; --helpformat lists them"),
+            _ => SacctError::UnknownField { name: quoted(name) }.into(),
         }
     })
 }
 
-fn invalid(name: &str, advice: &str) -> Error {
-    Error::failed(format!("Invalid field requested: \"{}\"{advice}", Text::from(name).clipped(80)))
+fn quoted(name: &str) -> Text {
+    Text::from(name).clipped(80)
 }
 
 /// For the reference.
@@ -84,6 +85,8 @@ mod tests {
     fn a_bad_format_names_its_fault() {
         let said = |format| columns(format, FIELDS).unwrap_err().to_string();
         assert_eq!(said("jobid,elasped"), "Invalid field requested: \"elasped\"; did you mean Elapsed?");
+        let error = columns("elasped", FIELDS).unwrap_err();
+        assert!(matches!(error.failure(), Some(SacctError::MisspeltField { nearest: "Elapsed", .. })));
         assert!(said("state%99999999").contains("limit is 10000"));
         assert!(["", ",", "%5", "state%x", "é"].iter().all(|format| said(format).starts_with("Invalid field")));
     }

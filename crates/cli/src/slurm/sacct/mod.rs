@@ -1,5 +1,6 @@
 //! `sacct`: jobs and steps from the accounts, printed as each page arrives.
 
+mod error;
 pub mod fields;
 pub mod figures;
 pub mod format;
@@ -17,6 +18,7 @@ use model::{JobState, Megabytes, Reason, RefusalKind, Text, Time};
 use wire::client::Client;
 use wire::{AccountsQuery, request};
 
+use self::error::SacctError;
 use self::fields::FIELDS;
 use self::options::{Instead, OPTIONS, Options};
 use self::select::Sieve;
@@ -50,7 +52,7 @@ const LONG: &str = "\
 fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut options = Options::default();
     if let Some(word) = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?.first() {
-        return Err(Error::failed(format!("Unknown arguments: {}; jobs are named with -j", word.clone().clipped(80))));
+        return Err(SacctError::Operand { word: word.clone().clipped(80) }.into());
     }
     match options.instead {
         Some(Instead::Fields) => return print_names(format::list(FIELDS).1.iter().map(|(name, _)| name)),
@@ -77,7 +79,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     if options.json {
         if options.instead.is_some() {
-            return Err(Error::failed("--json is not supported with --batch-script"));
+            return Err(SacctError::ScriptInJson.into());
         }
         if options.brief || options.long || !options.formats.is_empty() {
             say(COMMAND.name, "warning: a choice of fields has no effect with --json");
@@ -133,7 +135,7 @@ fn leanest_node() -> Result<(Megabytes, u32), Error> {
 /// The accounts say which jobs are meant, and the controller has the scripts of those that it remembers.
 fn scripts(query: AccountsQuery) -> Result<u8, Error> {
     if query.filter.jobs.is_empty() || query.all_clusters || !query.clusters.is_empty() {
-        return Err(Error::failed("--batch-script needs --jobs, and reaches this cluster alone"));
+        return Err(SacctError::ScriptWithoutJobs.into());
     }
     let (mut client, mut out) = (Client::default(), io::stdout().lock());
     ask::accounts(

@@ -6,6 +6,7 @@ use model::grammar::date::Towards;
 use model::grammar::hostlist;
 use model::{JobFilter, JobState, ParseError, Reason, Selector, Text, Time, TimeLimit};
 
+use super::error::SacctError;
 use super::line::{FLAGS, Style};
 use super::units::Units;
 use crate::getopt::Takes::{Nothing, Optional, Value};
@@ -86,7 +87,7 @@ fn users(options: &mut Options, value: &Text) -> Result<(), Error> {
         return all_users(options, value);
     }
     add(&mut options.filter.users, value, |name| {
-        names::uid(name).map_err(|_| Error::failed(format!("Invalid user id: {}", Text::from(name))))
+        names::uid(name).map_err(|_| Error::from(SacctError::UnknownUser { name: Text::from(name) }))
     })
 }
 
@@ -97,7 +98,7 @@ fn all_users(options: &mut Options, _: &Text) -> Result<(), Error> {
 
 fn groups(options: &mut Options, value: &Text) -> Result<(), Error> {
     add(&mut options.filter.groups, value, |name| {
-        names::gid(name).map_err(|_| Error::failed(format!("Invalid group id: {}", Text::from(name))))
+        names::gid(name).map_err(|_| Error::from(SacctError::UnknownGroup { name: Text::from(name) }))
     })
 }
 

@@ -12,7 +12,22 @@ use super::line::{Line, Style};
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt, utf8};
-use crate::{Error, names};
+use crate::{Error, Failure, names};
+
+/// A job that `seff` cannot report on.
+#[derive(Debug, thiserror::Error)]
+pub enum SeffError {
+    #[error("{selector} is not one job; name a job such as 7, or a task such as 7_3")]
+    NotOneJob { selector: Selector },
+    #[error("Job not found.")]
+    NotFound,
+}
+
+impl Failure for SeffError {
+    fn status(&self) -> u8 {
+        if matches!(self, Self::NotFound) { 2 } else { 1 }
+    }
+}
 
 pub const COMMAND: Command = Command {
     name: "seff",
@@ -46,10 +61,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let [operand] = &operands[..] else { return Err(Error::Usage("name one job".into())) };
     let selector: Selector = utf8(operand)?.parse()?;
     if selector.step.is_some() || selector.tasks.as_ref().is_some_and(|tasks| tasks.len() > 1) {
-        return Err(Error::failed(format!("{selector} is not one job; name a job such as 7, or a task such as 7_3")));
+        return Err(SeffError::NotOneJob { selector }.into());
     }
     let Some((record, memory, now)) = find(&selector, options.cluster)? else {
-        return Err(Error::Failed { message: "Job not found.".into(), status: 2 });
+        return Err(SeffError::NotFound.into());
     };
     io::stdout().write_all(report(&record, memory, now).as_bytes())?;
     Ok(0)

@@ -7,6 +7,7 @@ use model::grammar::constraint::Constraint;
 use model::{IndexSet, Job, JobId, JobState, Selector, Step, Time, TimeLimit, Uid};
 use wire::{AccountsQuery, AccountsRecord};
 
+use super::error::SacctError;
 use super::line::{self, Line, Style};
 use super::options::Options;
 use crate::{Error, times};
@@ -29,7 +30,7 @@ pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<Ac
     };
     if since != Time::NEVER && since.seconds() > until.unwrap_or(now).seconds() {
         let (since, until) = (times::show(since), times::show(until.unwrap_or(now)));
-        return Err(Error::failed(format!("Start time ({since}) requested is after end time ({until}).")));
+        return Err(SacctError::StartAfterEnd { since, until }.into());
     }
     Ok(AccountsQuery {
         filter,

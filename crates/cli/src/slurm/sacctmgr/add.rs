@@ -7,33 +7,33 @@ use model::roster_entry::Kind;
 use model::{Account, Association, AssociationKey, Person, PreemptMode, Qos, User};
 
 use super::commit::Draft;
+use super::error::SacctmgrError;
 use super::request::{Key, Request};
 use super::settings::{self, joined};
 use super::{limits, modify, quoted};
-use crate::Error;
-use crate::associations;
+use crate::{Error, associations};
 
 const NOTHING: &str = " Nothing new added.";
 
 /// Without repeats, in the order given.
-fn listed<'r>(request: &'r Request, key: Key, missing: &str) -> Result<Vec<&'r str>, Error> {
+fn listed<'r>(request: &'r Request, key: Key, entity: &'static str) -> Result<Vec<&'r str>, Error> {
     let mut seen = std::collections::BTreeSet::new();
     let items: Vec<&str> =
         request.items(key).filter(|item| !item.is_empty() && seen.insert(item.to_lowercase())).collect();
-    if items.is_empty() { Err(Error::failed(missing)) } else { Ok(items) }
+    if items.is_empty() { Err(SacctmgrError::NoName { entity }.into()) } else { Ok(items) }
 }
 
 fn check_cluster(draft: &Draft, request: &Request) -> Result<(), Error> {
     let ours = &draft.book.cluster;
-    request.items(Key::Cluster).find(|name| !name.eq_ignore_ascii_case(ours)).map_or(Ok(()), |other| {
-        let advice = format!("This one is '{ours}'. Each cluster keeps its own accounts, and joins dbd by itself.");
-        Err(Error::failed(format!(" This cluster '{}' doesn't exist.\n        {advice}", quoted(other))))
-    })
+    request
+        .items(Key::Cluster)
+        .find(|name| !name.eq_ignore_ascii_case(ours))
+        .map_or(Ok(()), |other| Err(SacctmgrError::OtherCluster { name: quoted(other), ours: ours.into() }.into()))
 }
 
 /// The cluster exists from its start, so scripts that begin by adding it only set its limits.
 pub fn cluster(draft: &mut Draft, request: &Request) -> Result<(), Error> {
-    listed(request, Key::Cluster, " Need name of cluster to add.")?;
+    listed(request, Key::Cluster, "cluster")?;
     check_cluster(draft, request)?;
     draft.say(format!(" This cluster {} already exists.  Not adding.", draft.book.cluster));
     if request.settings.is_empty() { Ok(()) } else { modify::run(draft, request) }
@@ -46,15 +46,13 @@ pub fn new_account(draft: &Draft, name: &str, parent: &str) -> Account {
 }
 
 pub fn accounts(draft: &mut Draft, request: &Request) -> Result<(), Error> {
-    let names = listed(request, Key::Account, " Need name of account to add.")?;
+    let names = listed(request, Key::Account, "account")?;
     check_cluster(draft, request)?;
     let parent = request.setting(Key::Parent).unwrap_or(ROOT).to_lowercase();
     let (before, cluster) = (draft.book.roster.clone(), draft.book.cluster.clone());
     if !before.accounts.contains_key(&parent) {
-        let (parent, advice) = (quoted(&parent), "Contact your admin to add this account.");
-        return Err(Error::failed(format!(
-            " Parent account '{parent}' doesn't exist on cluster {cluster}\n        {advice}"
-        )));
+        let parent = quoted(&parent);
+        return Err(SacctmgrError::NoSuchParentOnCluster { parent, cluster: cluster.to_string() }.into());
     }
     let (mut added, mut last) = (Vec::new(), None);
     for name in names {
@@ -124,23 +122,22 @@ pub fn partition(name: &str) -> Result<Option<String>, Error> {
     match name {
         "" => Ok(None),
         name if is_name(name) => Ok(Some(name.into())),
-        name => Err(Error::failed(format!(" Invalid partition name '{}'", quoted(name)))),
+        name => Err(SacctmgrError::InvalidPartition { name: quoted(name) }.into()),
     }
 }
 
 pub fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
-    let names = listed(request, Key::User, " Need name of user to add.")?;
+    let names = listed(request, Key::User, "user")?;
     check_cluster(draft, request)?;
     let (before, cluster) = (draft.book.roster.clone(), draft.book.cluster.clone());
     let home = request.setting(Key::DefaultAccount).map(str::to_lowercase);
     let mut accounts: Vec<String> =
         request.items(Key::Account).filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
     if accounts.is_empty() {
-        accounts.push(home.clone().ok_or_else(|| Error::failed(" Need name of account to add user to."))?);
+        accounts.push(home.clone().ok_or(SacctmgrError::NoAccountForUser)?);
     }
     if let Some(absent) = accounts.iter().chain(&home).find(|name| !before.accounts.contains_key(*name)) {
-        let advice = "Contact your admin to add this account.";
-        return Err(Error::failed(format!(" This account '{}' doesn't exist.\n        {advice}", quoted(absent))));
+        return Err(SacctmgrError::NoSuchAccount { name: quoted(absent) }.into());
     }
     let mut partitions = request.items(Key::Partition).map(partition).collect::<Result<Vec<_>, _>>()?;
     partitions.extend(partitions.is_empty().then_some(None));
@@ -204,7 +201,7 @@ pub fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
 pub fn qos(draft: &mut Draft, request: &Request) -> Result<(), Error> {
     check_cluster(draft, request)?;
     let (mut added, mut last) = (Vec::new(), None);
-    for name in listed(request, Key::Qos, " Need name of qos to add.")? {
+    for name in listed(request, Key::Qos, "qos")? {
         let name = settings::new_name("QOS", name)?;
         let mut qos = Qos { name: name.clone(), description: name.as_str().into(), ..Qos::default() };
         for term in &request.settings {
@@ -272,7 +269,7 @@ pub fn coordinators(draft: &mut Draft, request: &Request) -> Result<(), Error> {
             person.uid.into_iter().for_each(|uid| draft.book.enrol(uid));
         }
         if !draft.book.roster.users.contains_key(person) {
-            return Err(Error::failed(format!(" You specified a non-existent user '{}'.", associations::name(person))));
+            return Err(SacctmgrError::NoSuchCoordinator { name: associations::name(person) }.into());
         }
         accounts.iter().try_for_each(|account| coordinate(draft, person, account))?;
     }
@@ -282,7 +279,7 @@ pub fn coordinators(draft: &mut Draft, request: &Request) -> Result<(), Error> {
 }
 
 pub fn coordinate(draft: &mut Draft, person: &Person, account: &str) -> Result<(), Error> {
-    let absent = || Error::failed(format!(" You specified a non-existent account '{}'.", quoted(account)));
+    let absent = || Error::from(SacctmgrError::NoSuchCoordinated { account: quoted(account) });
     let account = draft.book.roster.accounts.get_mut(&account.to_lowercase()).ok_or_else(absent)?;
     if !account.coordinators.contains(person) {
         account.coordinators.push(person.clone());

@@ -9,6 +9,7 @@ use model::{RosterEdit, RosterEntry};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use wire::{RosterOrder, request};
 
+use super::error::SacctmgrError;
 use super::{NAME, Session};
 use crate::Error;
 use crate::ask::answer;
@@ -99,7 +100,7 @@ impl Session {
     /// The roster, once the users whom the host has come to know have their uids. Not everybody may see to that.
     fn adopted(&mut self, must: bool) -> Result<Book, Error> {
         if self.options.read_only {
-            return Err(Error::failed("Can't run this command in readonly mode."));
+            return Err(SacctmgrError::ReadOnly.into());
         }
         retry_if_outdated(|| {
             let before = Book::read(&mut self.client)?;
@@ -171,16 +172,13 @@ impl Session {
             if answer.is_none() || !input.is_terminal() {
                 writeln!(self.out)?;
             }
-            let answer = answer
-                .ok_or_else(|| Error::failed(" Changes Discarded: no answer came. -i commits without asking."))?;
+            let answer = answer.ok_or(SacctmgrError::NoAnswer)?;
             match answer.trim_ascii().to_ascii_lowercase().as_slice() {
                 b"y" | b"yes" => return Ok(true),
                 b"" | b"n" | b"no" => return Ok(false),
                 _ if input.is_terminal() => writeln!(self.out, "Y or N please")?,
                 _ => {
-                    return Err(Error::failed(
-                        " Changes Discarded: the answer was not y or n. -i commits without asking.",
-                    ));
+                    return Err(SacctmgrError::UnclearAnswer.into());
                 }
             }
         }

@@ -6,10 +6,10 @@ use model::roster::ROOT;
 use model::{Association, Person, Uid};
 
 use super::commit::Draft;
+use super::error::SacctmgrError;
 use super::modify::{chosen_accounts, chosen_users, line};
 use super::request::{Entity, Key, Purpose, Request};
-use crate::Error;
-use crate::associations;
+use crate::{Error, associations};
 
 pub fn run(draft: &mut Draft, request: &Request) -> Result<(), Error> {
     let delete = match request.entity {
@@ -18,14 +18,12 @@ pub fn run(draft: &mut Draft, request: &Request) -> Result<(), Error> {
         Entity::Qos => qos,
         Entity::Coordinator => coordinators,
         Entity::Cluster => {
-            return Err(Error::failed(
-                " A cluster cannot be deleted. `sacctmgr load FILE clean` replaces its accounts.",
-            ));
+            return Err(SacctmgrError::DeletesCluster.into());
         }
         _ => return Err(Purpose::Delete.no_entity()),
     };
     if request.conditions.iter().all(|term| term.key == Key::Cluster) {
-        return Err(Error::failed(" No conditions given to remove, not executing."));
+        return Err(SacctmgrError::NoConditions.into());
     }
     delete(draft, request)?;
     draft.or_idle(" Nothing deleted")
@@ -35,7 +33,7 @@ fn accounts(draft: &mut Draft, request: &Request) -> Result<(), Error> {
     let book = &draft.book;
     let named: BTreeSet<String> = chosen_accounts(book, request).into_iter().map(|each| each.key.account).collect();
     if named.contains(ROOT) {
-        return Err(Error::failed(" You are not allowed to remove the root account."));
+        return Err(SacctmgrError::DeletesRootAccount.into());
     }
     let is_within =
         |each: &&Association| book.roster.lineage(&each.key).any(|above| named.contains(&above.key.account));
@@ -65,10 +63,7 @@ fn remove(draft: &mut Draft, gone: &[Association]) -> Result<BTreeSet<Person>, E
         }
     }
     if !homeless.is_empty() {
-        return Err(Error::failed(format!(
-            " Error with request: You can not remove the default account of a user{homeless}\n \
-             Give these users another DefaultAccount first, or delete them."
-        )));
+        return Err(SacctmgrError::DeletesDefaultAccount { lines: homeless }.into());
     }
     for person in &left {
         draft.book.roster.users.get_mut(person).into_iter().for_each(|user| user.default_account.clear());
@@ -89,7 +84,7 @@ fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
         users.into_iter().map(|user| user.person).collect()
     };
     if gone.contains(&Person::of(Uid::ROOT)) {
-        return Err(Error::failed(" You are not allowed to remove the user root."));
+        return Err(SacctmgrError::DeletesRootUser.into());
     }
     let roster = &mut draft.book.roster;
     gone.iter().for_each(|person| _ = roster.users.remove(person));
@@ -107,10 +102,7 @@ fn qos(draft: &mut Draft, request: &Request) -> Result<(), Error> {
     };
     let users: String = book.tree().into_iter().filter_map(user).collect();
     if !users.is_empty() {
-        let advice = "Give them another DefaultQOS first, or -1.";
-        return Err(Error::failed(format!(
-            " Associations listed below have these as their Default QOS.{users}\n {advice}"
-        )));
+        return Err(SacctmgrError::DeletesDefaultQos { lines: users }.into());
     }
     draft.list("Deleting QOS(s)...", &gone);
     let roster = &mut draft.book.roster;

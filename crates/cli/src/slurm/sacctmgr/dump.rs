@@ -6,6 +6,7 @@ use std::io::Write;
 use model::LimitKind::{self, *};
 use model::{AdminLevel, Association, Limit, Person, PreemptMode, Qos};
 
+use super::error::SacctmgrError;
 use super::request::{Key, Term};
 use super::settings::{PARENT_SHARES, joined, raw_qos};
 use super::{Session, limits, quoted};
@@ -34,17 +35,13 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         match Term::parse(word) {
             Some(Term { key: Key::Name | Key::Cluster, value, .. }) if cluster.is_none() => cluster = Some(value),
             Some(Term { key: Key::Name | Key::File, value, .. }) if file.is_none() => file = Some(value),
-            _ => return Err(Error::failed(format!(" Unknown option: {}", quoted(word)))),
+            _ => return Err(SacctmgrError::UnknownOption { word: quoted(word) }.into()),
         }
     }
-    let cluster = cluster.ok_or_else(|| Error::failed(" We need a cluster to dump."))?;
+    let cluster = cluster.ok_or(SacctmgrError::NoClusterToDump)?;
     let book = Book::read(&mut session.client)?;
     if !cluster.eq_ignore_ascii_case(&book.cluster) {
-        return Err(Error::failed(format!(
-            " Cluster {} doesn't exist. This one is {}.",
-            quoted(&cluster),
-            book.cluster
-        )));
+        return Err(SacctmgrError::NoSuchCluster { name: quoted(&cluster), ours: book.cluster }.into());
     }
     let path = file.clone().unwrap_or_else(|| format!("./{}.cfg", book.cluster));
     if file.is_none() {
@@ -52,7 +49,7 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
     }
     session.out.flush()?;
     std::fs::write(&path, text(&book))
-        .map_err(|error| Error::failed(format!(" Can't write file {}: {error}", quoted(&path))))
+        .map_err(|error| Error::from(SacctmgrError::Unwritable { path: quoted(&path), cause: error }))
 }
 
 pub fn text(book: &Book) -> String {

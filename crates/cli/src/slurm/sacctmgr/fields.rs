@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use model::grammar::duration::padded;
 use model::{Account, Association, AssociationKey, Limit, Qos, User};
 
+use super::error::SacctmgrError;
 use super::limits::{self, Spelling};
 use super::request::{IDLE, Request, Switch};
 use super::settings::{joined, raw_qos};
@@ -226,7 +227,7 @@ pub fn named(name: &str) -> Result<Selected<(&'static str, Source)>, Error> {
         return Ok(column(spelling.names[0], spelling.width, kind, Source::Limit(spelling)));
     }
     let idle = IDLE.iter().find(|idle| crate::slurm::keywords::abbreviates(&name.into(), idle, 4));
-    let idle = idle.ok_or_else(|| Error::failed(format!("Unknown field '{}'", super::quoted(name))))?;
+    let idle = idle.ok_or_else(|| SacctmgrError::UnknownField { name: super::quoted(name) })?;
     Ok(column(idle, idle.len() as i32, Chosen, Source::Read(|_| String::new())))
 }
 

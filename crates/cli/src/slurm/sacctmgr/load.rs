@@ -7,6 +7,7 @@ use model::roster_entry::Kind;
 use model::{Association, AssociationKey, Person, Qos, RosterEntry, User};
 
 use super::commit::Draft;
+use super::error::SacctmgrError;
 use super::request::{Key, Term, add_setting, unquoted};
 use super::{Session, add, dump, modify, quoted, settings};
 use crate::Error;
@@ -39,36 +40,32 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
             _ if word.eq_ignore_ascii_case("clean") => is_clean = true,
             Some(Term { key: Key::Name | Key::File, value, .. }) if file.is_none() => file = Some(value),
             Some(Term { key: Key::Cluster, value, .. }) if cluster.is_none() => cluster = Some(value),
-            _ => return Err(Error::failed(format!(" Unknown option: {}", quoted(word)))),
+            _ => return Err(SacctmgrError::UnknownOption { word: quoted(word) }.into()),
         }
     }
-    let path = file.ok_or_else(|| Error::failed(" No filename given, specify one with file=''"))?;
-    let unreadable = |error| Error::failed(format!(" Unable to read \"{}\": {error}", quoted(&path)));
+    let path = file.ok_or(SacctmgrError::NoFile)?;
+    let unreadable = |error| Error::from(SacctmgrError::Unreadable { path: quoted(&path), cause: error });
     let mut bytes = Vec::new();
     let read = std::fs::File::open(&path).and_then(|file| file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
     if read.map_err(unreadable)? > FILE_BYTES {
-        return Err(Error::failed(format!(" \"{}\" is past the limit of {FILE_BYTES} bytes", quoted(&path))));
+        return Err(SacctmgrError::FileTooLarge { path: quoted(&path), limit: FILE_BYTES }.into());
     }
     let lines = parse(&crate::encoding::text(bytes).map_err(unreadable)?)?;
     session.change(|draft| apply(draft, &lines, cluster.as_deref(), is_clean))
 }
 
-fn at(number: usize, error: &Error) -> Error {
-    Error::failed(format!("{error}\n Problem with line({number}), so nothing is loaded"))
+fn at(number: usize, error: Error) -> Error {
+    Error::from(SacctmgrError::AtLine { cause: error, number })
 }
 
 pub fn parse(text: &str) -> Result<Vec<Line>, Error> {
     let line = |(text, number): (&str, usize)| {
-        parse_line(number, text.strip_prefix(dump::OURS).unwrap_or(text))
-            .map_err(|error| at(number, &error))
-            .transpose()
+        parse_line(number, text.strip_prefix(dump::OURS).unwrap_or(text)).map_err(|error| at(number, error)).transpose()
     };
     let lines: Vec<Line> = text.lines().zip(1..).filter_map(line).collect::<Result<_, _>>()?;
     match lines.iter().filter(|line| line.class == Class::Cluster).map(|line| &line.name).collect::<Vec<_>>()[..] {
-        [] => Err(Error::failed(" You need to specify a cluster name first, with 'Cluster - NAME' in your file")),
-        [first, ref rest @ ..] if rest.iter().any(|name| *name != first) => {
-            Err(Error::failed(" You can only load one cluster at a time."))
-        }
+        [] => Err(SacctmgrError::NoClusterInFile.into()),
+        [first, ref rest @ ..] if rest.iter().any(|name| *name != first) => Err(SacctmgrError::SeveralClusters.into()),
         _ => Ok(lines),
     }
 }
@@ -80,7 +77,7 @@ fn parse_line(number: usize, text: &str) -> Result<Option<Line>, Error> {
     else {
         return Ok(None);
     };
-    let misformed = || Error::failed(format!(" Misformatted line: {}", quoted(text)));
+    let misformed = || Error::from(SacctmgrError::Misformatted { line: quoted(text) });
     let (class, name) = start.split_once('-').ok_or_else(misformed)?;
     let class = match class.trim().to_lowercase().as_str() {
         "cluster" | "machine" => Class::Cluster,
@@ -92,7 +89,7 @@ fn parse_line(number: usize, text: &str) -> Result<Option<Line>, Error> {
     };
     let term = |word: &str| {
         let term = Term::parse(word).filter(|term| term.key != Key::Name);
-        term.ok_or_else(|| Error::failed(format!(" Unknown option: {}", quoted(word))))
+        term.ok_or_else(|| Error::from(SacctmgrError::UnknownOption { word: quoted(word) }))
     };
     let mut terms = Vec::new();
     for word in words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()) {
@@ -128,7 +125,7 @@ fn pieces(text: &str) -> Result<Vec<String>, Error> {
         }
     }
     if quote.is_some() {
-        return Err(Error::failed(format!(" A quote is not closed: {}", quoted(text))));
+        return Err(SacctmgrError::OpenQuote { line: quoted(text) }.into());
     }
     pieces.push(piece);
     Ok(pieces)
@@ -139,7 +136,7 @@ pub fn apply(draft: &mut Draft, lines: &[Line], cluster: Option<&str>, is_clean:
     let theirs = lines.iter().find(|line| line.class == Class::Cluster).map_or("", |line| &line.name);
     match cluster {
         Some(name) if !name.eq_ignore_ascii_case(&ours) => {
-            return Err(Error::failed(format!(" Cluster {} doesn't exist. This one is {ours}.", quoted(name))));
+            return Err(SacctmgrError::NoSuchCluster { name: quoted(name), ours }.into());
         }
         None if !theirs.eq_ignore_ascii_case(&ours) => {
             draft
@@ -158,15 +155,15 @@ pub fn apply(draft: &mut Draft, lines: &[Line], cluster: Option<&str>, is_clean:
     }
     // What a line names may be defined further down.
     for line in lines.iter().filter(|line| line.class == Class::Qos) {
-        declare_qos(draft, &line.name).map_err(|error| at(line.number, &error))?;
+        declare_qos(draft, &line.name).map_err(|error| at(line.number, error))?;
     }
     let (mut parent, mut people) = (ROOT.to_owned(), Vec::new());
     for line in lines {
-        let person = enter(draft, line, &mut parent, is_clean).map_err(|error| at(line.number, &error))?;
+        let person = enter(draft, line, &mut parent, is_clean).map_err(|error| at(line.number, error))?;
         people.extend(person.map(|person| (line, person)));
     }
     for (line, person) in people {
-        finish_user(draft, line, &person).map_err(|error| at(line.number, &error))?;
+        finish_user(draft, line, &person).map_err(|error| at(line.number, error))?;
     }
     report(draft, &before);
     Ok(())
@@ -199,7 +196,7 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
     let name = line.name.to_lowercase();
     let (key, person) = match line.class {
         Class::Parent if !draft.book.roster.accounts.contains_key(&name) => {
-            return Err(Error::failed(format!(" You need to add this parent ({}) as a child first.", quoted(&name))));
+            return Err(SacctmgrError::ParentNotAdded { name: quoted(&name) }.into());
         }
         Class::Parent => {
             *parent = name;
@@ -251,7 +248,7 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
 fn account(draft: &mut Draft, name: &str, parent: &str, terms: &mut Vec<&Term>) -> Result<String, Error> {
     let name = settings::new_name("account", name)?;
     if name != ROOT && draft.book.roster.is_within(parent, &name) {
-        return Err(Error::failed(format!(" Account {name} cannot go beneath {parent}, which is within it.")));
+        return Err(SacctmgrError::Cycle { account: name, parent: parent.to_string() }.into());
     }
     let mut account =
         draft.book.roster.accounts.get(&name).cloned().unwrap_or_else(|| add::new_account(draft, &name, parent));

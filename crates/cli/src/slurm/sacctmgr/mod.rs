@@ -7,6 +7,7 @@ mod add;
 mod commit;
 mod delete;
 mod dump;
+mod error;
 mod fields;
 pub mod indents;
 mod limits;
@@ -22,6 +23,7 @@ use model::Text;
 use model::limits::SPEC_BYTES;
 use wire::client::Client;
 
+use self::error::SacctmgrError;
 use self::request::{Entity, Purpose, Request};
 pub use self::show::STANDARD_TRES;
 use crate::Error;
@@ -93,7 +95,7 @@ const VERBS: &[Keyword<Verb>] = &[
     verb("load", 2, load::run).taking(0, MANY, "FILE [clean] [cluster=NAME]", "Read such a file, from any cluster"),
     verb("reconfigure", 4, |session, _| session.reconfigure())
         .taking(0, 0, "", "Give their uids to the users whom this host has come to know"),
-    verb("archive", 3, |_, _| Err(Error::failed("archive is not supported: use `stokehold archive`")))
+    verb("archive", 3, |_, _| Err(SacctmgrError::Archive.into()))
         .taking(0, MANY, "", "Refused: use `stokehold archive`"),
     verb("version", 4, |session, _| Ok(writeln!(session.out, "{VERSION}")?)).taking(0, 0, "", "Show the version"),
     verb("help", 2, help).taking(0, MANY, "", "Show the options, verbs and keys"),
@@ -161,7 +163,7 @@ impl Session {
         match error {
             Error::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => return Err(error.into()),
             // As in Slurm, these do not start with the command's name.
-            Error::Failed { message, .. } => _ = io::stderr().write_all(format!("{message}\n").as_bytes()),
+            Error::Failed(failure) => _ = io::stderr().write_all(format!("{failure}\n").as_bytes()),
             other => _ = other.report(NAME),
         }
         self.status = 1;
@@ -171,13 +173,13 @@ impl Session {
     fn obey(&mut self, words: &[Text]) -> Result<(), Error> {
         let [first, rest @ ..] = words else { return Ok(()) };
         let Some(verb) = keywords::find(VERBS, first) else {
-            return Err(Error::failed(match keywords::among(&["clear", "rollup", "shutdown"], first) {
-                Some(name) => format!("{name} is not supported: there is no slurmdbd"),
-                None => format!("invalid keyword: {}", first.clone().clipped(80)),
-            }));
+            return match keywords::among(&["clear", "rollup", "shutdown"], first) {
+                Some(name) => Err(SacctmgrError::NeedsSlurmdbd { verb: name }.into()),
+                None => Err(SacctmgrError::UnknownVerb { word: first.clone().clipped(80) }.into()),
+            };
         };
         if rest.len() > verb.most {
-            return Err(Error::failed(format!("too many arguments for keyword:{}", verb.name)));
+            return Err(SacctmgrError::TooManyWords { verb: verb.name }.into());
         }
         let rest = rest.iter().map(|word| utf8(word).map(str::to_owned)).collect::<Result<Vec<_>, _>>()?;
         (verb.meaning)(self, &rest)
@@ -189,7 +191,7 @@ fn line() -> Result<Option<Vec<u8>>, Error> {
     match io::stdin().lock().take(SPEC_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
         0 => Ok(None),
         1..=SPEC_BYTES => Ok(Some(line)),
-        _ => Err(Error::failed(format!("a line of input is past the limit of {SPEC_BYTES} bytes"))),
+        _ => Err(SacctmgrError::LineTooLong { limit: SPEC_BYTES }.into()),
     }
 }
 

@@ -5,6 +5,7 @@ use model::roster_entry::Kind;
 use model::{Account, Association, AssociationKey, Qos, User};
 
 use super::commit::Draft;
+use super::error::SacctmgrError;
 use super::request::{Entity, Key, Purpose, Request, Term};
 use super::{add, quoted, settings};
 use crate::Error;
@@ -50,8 +51,8 @@ fn sort<'r>(draft: &mut Draft, request: &'r Request) -> Result<Sorted<'r>, Error
         }
         match (request.entity, term.key) {
             (_, Key::RawUsage) if term.value == "0" => sorted.resets = true,
-            (_, Key::RawUsage) => return Err(Error::failed(" Raw usage can only be set to 0 (zero)")),
-            (Entity::Account, Key::Account) => return Err(Error::failed(" Can't modify the name of an account")),
+            (_, Key::RawUsage) => return Err(SacctmgrError::UsageNotZero.into()),
+            (Entity::Account, Key::Account) => return Err(SacctmgrError::RenamesAccount.into()),
             (Entity::Account, Key::Parent) => sorted.of_associations.push(term),
             (Entity::User, Key::NewName) => sorted.own.push(term),
             (Entity::Account, _) if settings::of_account(&mut Account::default(), term)? => sorted.own.push(term),
@@ -65,7 +66,7 @@ fn sort<'r>(draft: &mut Draft, request: &'r Request) -> Result<Sorted<'r>, Error
         }
     }
     if sorted.own.is_empty() && sorted.of_associations.is_empty() && !sorted.resets {
-        return Err(Error::failed(" You didn't give me anything to set"));
+        return Err(SacctmgrError::NothingToSet.into());
     }
     Ok(sorted)
 }
@@ -104,11 +105,11 @@ fn change(draft: &mut Draft, heading: &str, chosen: Vec<Association>, sorted: &S
 fn parent(roster: &Roster, key: &AssociationKey, name: &str) -> Result<String, Error> {
     let name = name.to_lowercase();
     if !roster.accounts.contains_key(&name) {
-        return Err(Error::failed(format!(" Parent Account {} doesn't exist.", quoted(&name))));
+        return Err(SacctmgrError::NoSuchParent { name: quoted(&name) }.into());
     }
     if roster.is_within(&name, &key.account) {
         let account = &key.account;
-        return Err(Error::failed(format!(" Account {account} cannot go beneath {name}, which is within it.")));
+        return Err(SacctmgrError::Cycle { account: account.clone(), parent: name }.into());
     }
     Ok(name)
 }
@@ -183,12 +184,12 @@ fn users(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<()
         (Some(name), [user]) => {
             let new = settings::person(draft, name)?;
             if draft.book.roster.users.contains_key(&new) {
-                return Err(Error::failed(format!(" User {} exists already.", quoted(name))));
+                return Err(SacctmgrError::UserExists { name: quoted(name) }.into());
             }
             draft.book.rename(&user.person, &new);
             Ok(())
         }
-        _ => Err(Error::failed(" NewName is for one user at a time.")),
+        _ => Err(SacctmgrError::RenamesSeveral.into()),
     }
 }
 
@@ -199,9 +200,7 @@ pub fn check_home(draft: &Draft, user: &User) -> Result<(), Error> {
     }
     let (account, name, cluster) =
         (quoted(&user.default_account), associations::name(&user.person), &draft.book.cluster);
-    Err(Error::failed(format!(
-        " Can't modify because these users aren't associated with new default account '{account}'...\n  U = {name} C = {cluster}"
-    )))
+    Err(SacctmgrError::NotInDefaultAccount { account, user: name, cluster: cluster.clone() }.into())
 }
 
 fn qos(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 use model::grammar::is_same_label;
 use model::{Account, AdminLevel, Association, Person, Qos, User};
 
+use super::error::SacctmgrError;
 use super::limits::{self, Spelling};
 use super::quoted;
 use crate::associations::{self, Book};
@@ -64,7 +65,7 @@ impl Purpose {
                 ("list", r#""Account", "Association", "Cluster", "Configuration", "Problem", "QOS", "TRES", or "User""#)
             }
         };
-        Error::failed(format!("No valid entity in {verb} command\nInput line must include {entities}"))
+        Error::from(SacctmgrError::NoEntity { verb, entities })
     }
 }
 
@@ -238,7 +239,7 @@ pub fn add_setting(settings: &mut Vec<Term>, term: Term) -> Result<(), Error> {
         Some(earlier) => {
             let earlier = quoted(&earlier.word);
             let later = quoted(&term.word);
-            return Err(Error::failed(format!(" {later} would override {earlier}; give it once")));
+            return Err(SacctmgrError::Overrides { later, earlier }.into());
         }
     }
     Ok(())
@@ -250,11 +251,11 @@ pub fn unquoted(text: &str) -> &str {
 }
 
 fn unknown_setting(word: &str) -> Error {
-    Error::failed(format!(" Unknown option: {}\n Use keyword 'where' to modify condition", quoted(word)))
+    Error::from(SacctmgrError::UnknownSetting { word: quoted(word) })
 }
 
 fn unknown_condition(word: &str) -> Error {
-    Error::failed(format!(" Unknown condition: {}\n Use keyword 'set' to modify value", quoted(word)))
+    Error::from(SacctmgrError::UnknownCondition { word: quoted(word) })
 }
 
 #[derive(Debug)]
@@ -271,7 +272,7 @@ impl Request {
     pub fn parse(purpose: Purpose, words: &[String]) -> Result<Self, Error> {
         let [entity, words @ ..] = words else { return Err(purpose.no_entity()) };
         let found = keywords::find(ENTITIES, &entity.as_str().into()).ok_or_else(|| purpose.no_entity())?;
-        let entity = found.meaning.map_err(|why| Error::failed(format!("{} are not supported: {why}", found.name)))?;
+        let entity = found.meaning.map_err(|why| SacctmgrError::EntityNotSupported { entity: found.name, why })?;
         let mut request =
             Self { entity, conditions: Vec::new(), settings: Vec::new(), switches: Vec::new(), format: None };
         let mut is_setting = false;

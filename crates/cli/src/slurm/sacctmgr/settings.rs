@@ -2,33 +2,32 @@
 
 use std::fmt::Display;
 
-use model::grammar::{LABEL, duration, is_label};
+use model::grammar::{duration, is_label};
 use model::roster::Roster;
 use model::{Account, Association, NameList, ParseError, Person, PreemptMode, Qos, QosChoice, QosFlag, Text, User};
 
 use super::commit::Draft;
+use super::error::{SacctmgrError, ValueError};
 use super::request::{self, Key, Term};
 use super::{limits, quoted};
-use crate::Error;
-use crate::associations;
 use crate::slurm::keywords::abbreviates;
+use crate::{Error, associations};
 
 /// How a dump writes `fairshare=parent`.
 pub const PARENT_SHARES: u32 = 0x7fff_ffff;
 const IDLE_FLAGS: [&str; 3] = ["EnforceUsageThreshold", "UsageFactorSafe", "Relative"];
 const TEXT_BYTES: usize = model::limits::NAME_BYTES;
 
-fn invalid(term: &Term, cause: impl Display) -> Error {
-    Error::failed(format!(" Invalid value in {}: {cause}", quoted(&term.word)))
+fn invalid(term: &Term, cause: impl Into<ValueError>) -> Error {
+    Error::from(SacctmgrError::InvalidValue { word: quoted(&term.word), cause: cause.into() })
 }
 
 /// Of a new account or QOS. As in Slurm, it is kept in lower case.
-pub fn new_name(what: &str, name: &str) -> Result<String, Error> {
+pub fn new_name(what: &'static str, name: &str) -> Result<String, Error> {
     if is_label(name) && !name.starts_with(['+', '-']) && !name.contains('=') {
         return Ok(name.to_lowercase());
     }
-    let rule = format!("it must be {LABEL}; it has no `=`, and starts with neither + nor -");
-    Err(Error::failed(format!(" Invalid {what} name '{}': {rule}", quoted(name))))
+    Err(SacctmgrError::InvalidName { what, name: quoted(name) }.into())
 }
 
 /// Of a user who may be new, and may be unknown to the host.
@@ -45,7 +44,7 @@ pub fn person(draft: &mut Draft, name: &str) -> Result<Person, Error> {
 /// As in Slurm, in lower case and with backticks for quotes, so that it fits in a dump.
 fn text(term: &Term) -> Result<Text, Error> {
     if term.value.len() > TEXT_BYTES || term.value.contains(char::is_control) {
-        return Err(invalid(term, format!("it is one line of up to {TEXT_BYTES} bytes")));
+        return Err(invalid(term, ValueError::NotOneLine { limit: TEXT_BYTES }));
     }
     Ok(term.value.to_lowercase().replace(['\'', '"'], "`").into())
 }
@@ -67,7 +66,7 @@ fn seconds(term: &Term) -> Result<u32, Error> {
 fn known_qos(roster: &Roster, name: &str) -> Result<String, Error> {
     roster.qos.get(&name.to_lowercase()).map(|qos| qos.name.clone()).ok_or_else(|| {
         let valid = roster.qos.keys().map(String::as_str).collect::<Vec<_>>().join(",");
-        Error::failed(format!(" You gave a bad qos '{}'. Valid QOS's are {valid}", quoted(name)))
+        Error::from(SacctmgrError::UnknownQos { name: quoted(name), valid })
     })
 }
 
@@ -84,7 +83,7 @@ fn replaces(term: &Term) -> Result<bool, Error> {
     let items = signed(term);
     let plain = items.iter().filter(|(sign, _)| sign.is_none()).count();
     if plain > 0 && plain < items.len() {
-        return Err(invalid(term, "give a whole list, or else changes with + and -, but not both"));
+        return Err(invalid(term, ValueError::MixedList));
     }
     Ok(term.sign.is_none() && plain == items.len())
 }
@@ -104,7 +103,7 @@ pub fn is_effective(draft: &mut Draft, term: &Term) -> Result<bool, Error> {
             Ok(false)
         }
         Key::Qos | Key::Preempt | Key::Flags => Ok(true),
-        _ if term.sign.is_some() => Err(invalid(term, "only QOS, Preempt and Flags take += and -=")),
+        _ if term.sign.is_some() => Err(invalid(term, ValueError::Signed)),
         _ => Ok(true),
     }
 }
@@ -124,8 +123,7 @@ pub fn of_user(user: &mut User, term: &Term) -> Result<bool, Error> {
         Key::DefaultAccount => user.default_account = term.value.to_lowercase(),
         Key::DefaultWckey => user.default_wckey = Some(text(term)?).filter(|key| !key.is_empty() && key.0 != b"-1"),
         Key::AdminLevel => {
-            user.level =
-                request::level(&term.value).ok_or_else(|| invalid(term, "it is None, Operator or Administrator"))?;
+            user.level = request::level(&term.value).ok_or_else(|| invalid(term, ValueError::AdminLevel))?;
         }
         _ => return Ok(false),
     }
@@ -179,14 +177,13 @@ pub fn of_qos(draft: &mut Draft, qos: &mut Qos, term: &Term) -> Result<bool, Err
         Key::GraceTime => qos.grace_seconds = term.value.parse().or_else(|_| seconds(term))?,
         Key::ExemptTime => qos.exempt_seconds = seconds(term)?,
         Key::PreemptMode => {
-            let why = "it is requeue, cancel, off or cluster; a preempted job is never suspended";
             let named = PreemptMode::named(&term.value).or(limits::clears(&term.value).then_some(PreemptMode::Unset));
-            qos.preempt_mode = named.ok_or_else(|| invalid(term, why))?;
+            qos.preempt_mode = named.ok_or_else(|| invalid(term, ValueError::PreemptMode))?;
         }
         Key::UsageFactor if limits::clears(&term.value) => qos.usage_factor = None,
         Key::UsageFactor => {
             let factor = term.value.parse::<f64>().ok().filter(|factor| (0.0..=1e6).contains(factor));
-            let factor = factor.ok_or_else(|| invalid(term, "it is a number from 0 to 1000000"))?;
+            let factor = factor.ok_or_else(|| invalid(term, ValueError::UsageFactor))?;
             qos.usage_factor = Some((factor * 1e6).round() as u64).filter(|millionths| *millionths != 1_000_000);
         }
         Key::Preempt => {
@@ -221,9 +218,7 @@ fn set_flags(draft: &mut Draft, flags: &mut Vec<QosFlag>, term: &Term) -> Result
             }
             _ => {
                 let (name, valid) = (quoted(name), joined(QosFlag::ALL));
-                return Err(Error::failed(format!(
-                    " Unknown QOS flag used in:\n  '{name}'\n Valid QOS flags are\n  '{valid}'"
-                )));
+                return Err(SacctmgrError::UnknownQosFlag { name, valid }.into());
             }
         }
     }
@@ -255,5 +250,5 @@ pub fn check_default_qos(before: &Roster, draft: &Draft) -> Result<(), Error> {
     if lines.is_empty() {
         return Ok(());
     }
-    Err(Error::failed(format!(" These associations don't have access to their default qos.{lines}")))
+    Err(SacctmgrError::DefaultQosNotAllowed { lines }.into())
 }

@@ -2,7 +2,7 @@
 
 mod terminal;
 
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use model::environment::Environment;
@@ -25,7 +25,18 @@ use crate::submit::options::Options;
 use crate::submit::reader::Reader;
 use crate::submit::watch::{self, Watch};
 use crate::submit::{Front, context, job, table};
-use crate::{Error, names};
+use crate::{Error, Failure, names};
+
+/// Why `salloc` did not run its command.
+#[derive(Debug, thiserror::Error)]
+pub enum SallocError {
+    #[error("Invalid --chdir specification: there is no folder {folder}")]
+    NoSuchFolder { folder: Text },
+    #[error("Unable to run command \"{program}\": {cause}")]
+    NotRun { program: Text, cause: io::Error },
+}
+
+impl Failure for SallocError {}
 
 pub const COMMAND: Command = Command {
     name: "salloc",
@@ -48,7 +59,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         options.warn(format!("{command} is not run, because of --no-shell"));
     }
     if let Some(folder) = options.chdir.as_ref().filter(|folder| !folder.as_path().is_dir()) {
-        return Err(Error::failed(format!("Invalid --chdir specification: there is no folder {folder}")));
+        return Err(SallocError::NoSuchFolder { folder: folder.clone() }.into());
     }
     options.settle()?;
     (options.job.command, options.job.submit_line) = (argv.first().cloned(), Some(submit_line));
@@ -107,9 +118,9 @@ fn run(
 ) -> Result<Exit, Error> {
     crate::sys::heed_children();
     let terminal = Terminal::if_in_front();
-    let child = command.spawn().map_err(|error| {
-        Error::failed(format!("Unable to run command \"{}\": {error}", Text::from(command.get_program())))
-    })?;
+    let child = command
+        .spawn()
+        .map_err(|error| SallocError::NotRun { program: Text::from(command.get_program()), cause: error })?;
     let child = Pid::from_raw(child.id() as i32);
     // Only now, or the command would inherit the mask.
     let signals = Signals::catch(&[SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;

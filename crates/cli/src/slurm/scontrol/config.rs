@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use model::grammar::duration::padded;
 use model::grammar::hostlist::{self, compress};
-use model::{NodeView, Policy, PowerPolicy, PreemptMode, PriorityPolicy, Qos, RefusalKind, Text, limits, roster_entry};
+use model::{NodeView, Policy, PowerPolicy, PreemptMode, PriorityPolicy, Qos, Text, limits, roster_entry};
 use wire::client::{self, Client};
 use wire::{Cluster, RosterQuery, request};
 
@@ -103,11 +103,7 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
 fn every_qos(client: &mut Client) -> Result<Vec<Qos>, Error> {
     let (mut all, mut next) = (Vec::new(), Some(0));
     while let Some(skip) = next {
-        let page = match answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster) {
-            // A controller of the release before has no roster.
-            Err(error) if error.refusal().is_some_and(|it| it.kind == RefusalKind::Unsupported) => break,
-            page => page?,
-        };
+        let page = answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)?;
         for entry in page.entries {
             let Some(roster_entry::Kind::Qos(qos)) = entry.kind else { return Ok(all) };
             all.push(qos);

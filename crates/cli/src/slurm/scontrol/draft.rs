@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use model::grammar::{LABEL, hostlist, is_label, is_name};
 use model::{ParseError, Text};
 
+use super::error::ScontrolError;
 use super::update::{self, Key, Pair, words_of};
 use crate::Error;
 
@@ -32,7 +33,7 @@ pub fn read<T>(it: T, keys: &[Key<Draft<T>>], refused: &[&'static str], pairs: &
         };
         update::apply(&mut draft, keys, refused, &key, value.as_ref())?;
         if draft.sign.is_some() {
-            return Err(Error::failed(format!("Invalid input: {word}=; {key} can only be set outright, with =")));
+            return Err(ScontrolError::Signed { word: word.clone(), key }.into());
         }
     }
     Ok(draft.it)

@@ -2,6 +2,7 @@
 
 mod config;
 mod draft;
+mod error;
 mod job;
 mod node;
 mod orders;
@@ -24,6 +25,7 @@ use std::io::Write;
 
 use model::Text;
 
+use self::error::ScontrolError;
 use self::session::Session;
 use self::update::put;
 use crate::command::{Command, List};
@@ -164,10 +166,10 @@ fn obey(session: &mut Session, words: &[Text]) -> Result<(), Error> {
         (Some(verb), _) if rest.len() < verb.fewest => session.fail(format!("too few arguments for keyword:{word}")),
         (Some(verb), _) if rest.len() > verb.most => session.fail(format!("too many arguments for keyword:{word}")),
         (Some(verb), _) if session.options.json && !["show", "help", "exit", "quit"].contains(&verb.name) => {
-            Err(Error::failed(format!("--json is not supported with `{}`", verb.name)))
+            Err(ScontrolError::VerbInJson { verb: verb.name }.into())
         }
         (Some(verb), _) => (verb.meaning)(session, rest),
-        (None, Some(name)) => Err(Error::failed(format!("`{name}` is not supported"))),
+        (None, Some(name)) => Err(ScontrolError::VerbNotSupported { name }.into()),
         (None, None) => session.fail(format!("invalid keyword: {word}")),
     }
 }

@@ -4,6 +4,7 @@ use model::job_order::Verb;
 use model::{JobFilter, Miss, Nothing, ParseError, RefusalKind, Selector, Text};
 
 use super::NAME;
+use super::error::ScontrolError;
 use super::session::Session;
 use crate::error::say;
 use crate::slurm::keywords;
@@ -45,7 +46,7 @@ fn order(session: &mut Session, words: &[Text], verb: &Verb) -> Result<(), Error
             (key, Some(ids)) if keywords::abbreviates(&key, "JobId", 3) => jobs.extend(selectors(session, &ids)?),
             (key, Some(name)) if is_name_key(&key) => names.push(name),
             (key, value) if keywords::abbreviates(&key, if value.is_some() { "State" } else { "Incomplete" }, 4) => {
-                return Err(Error::failed(format!("`{word}` is not supported")));
+                return Err(ScontrolError::WordNotSupported { word: word.clone() }.into());
             }
             _ => jobs.extend(selectors(session, word)?),
         }

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use model::{Selector, Text};
 use wire::request;
 
+use super::error::ScontrolError;
 use super::session::Session;
 use crate::Error;
 use crate::ask::answer;
@@ -13,7 +14,7 @@ use crate::slurm::keywords::abbreviates;
 
 pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     let (id, path) = match words {
-        [what, ..] if abbreviates(what, "config", 3) => return Err(Error::failed("`write config` is not supported")),
+        [what, ..] if abbreviates(what, "config", 3) => return Err(ScontrolError::WriteConfig.into()),
         [what, ..] if !abbreviates(what, "batch_script", 1) => {
             return session.fail(format!("invalid write argument:{what}"));
         }

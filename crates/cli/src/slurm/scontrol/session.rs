@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
 use model::limits;
 use wire::client::Client;
 
+use super::error::ScontrolError;
 use super::record::Record;
 use super::{NAME, Options, obey};
 use crate::Error;
@@ -100,6 +101,6 @@ fn line(input: &io::Stdin) -> Result<Option<Vec<u8>>, Error> {
     match input.lock().take(limits::SPEC_BYTES as u64 + 1).read_until(b'\n', &mut line)? {
         0 => Ok(None),
         1..=limits::SPEC_BYTES => Ok(Some(line)),
-        _ => Err(Error::failed(format!("a line of input is past the limit of {} bytes", limits::SPEC_BYTES))),
+        _ => Err(ScontrolError::LineTooLong { limit: limits::SPEC_BYTES }.into()),
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use model::grammar::hostlist;
 use model::{License, Text};
 
+use super::error::ScontrolError;
 use super::record::{Record, row};
 use super::session::Session;
 use super::{Action, config, job, node, partition, reservation, step};
@@ -57,13 +58,11 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     match (entity, keywords::among(REFUSED, &word)) {
         (Some(entity), _) if names.len() < entity.fewest => session.fail("too few arguments for keyword:show"),
         (Some(entity), _) if names.len() > entity.most => session.fail("too many arguments for keyword:show"),
-        (Some(entity), _) if session.options.json && !IN_JSON.contains(&entity.name) => Err(Error::failed(format!(
-            "--json is not supported with `show {}`, only with {}",
-            entity.name,
-            IN_JSON.join(", ")
-        ))),
+        (Some(entity), _) if session.options.json && !IN_JSON.contains(&entity.name) => {
+            Err(ScontrolError::EntityInJson { entity: entity.name, others: IN_JSON.join(", ") }.into())
+        }
         (Some(entity), _) => (entity.meaning)(session, &names),
-        (None, Some(name)) => Err(Error::failed(format!("`show {name}` is not supported"))),
+        (None, Some(name)) => Err(ScontrolError::ShowNotSupported { name }.into()),
         (None, None) => session.fail(format!("invalid entity:{word} for keyword:show")),
     }
 }
@@ -96,7 +95,7 @@ fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
 
 fn host_names(session: &mut Session, list: &[Text]) -> Result<(), Error> {
     let of_job = || ["SLURM_NODELIST", "SLURM_JOB_NODELIST"].into_iter().find_map(std::env::var_os).map(Text::from);
-    let outside = || Error::failed("host list is empty: give one, or run this inside a job");
+    let outside = || Error::from(ScontrolError::NoHostList);
     let list = list.first().cloned().or_else(of_job).ok_or_else(outside)?;
     Ok(hostlist::expand(utf8(&list)?)?
         .into_iter()

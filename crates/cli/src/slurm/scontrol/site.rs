@@ -4,6 +4,7 @@ use model::site_order::Kind;
 use model::{NodeOrder, SiteOrder, Text};
 use wire::{SiteRequest, reply, request};
 
+use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, is_node_key, is_partition_key, is_reservation_key};
 use super::{update_node, update_partition, update_reservation};
@@ -20,16 +21,16 @@ pub fn create(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     } else if let Some(name) = update::take(&mut pairs, is_partition_key) {
         update_partition::create(session, &name, &pairs)
     } else if pairs.iter().any(|(key, _)| is_node_key(key)) {
-        Err(Error::failed("`create NodeName` is not supported: a node appears when its machine joins the cluster"))
+        Err(ScontrolError::CreatesNode.into())
     } else {
         let first = words.first().cloned().unwrap_or_default();
-        Err(Error::failed(format!("Invalid creation entity: {first}; write PartitionName=NAME or reservation")))
+        Err(ScontrolError::InvalidCreation { entity: first }.into())
     }
 }
 
 pub fn delete(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     let [(key, Some(name))] = &update::pairs(words)[..] else {
-        return Err(Error::failed("Proper format is 'delete <ENTITY>=<ID>' or 'delete <ENTITY> <ID>'"));
+        return Err(ScontrolError::InvalidDeletion.into());
     };
     let (what, result) = if is_partition_key(key) {
         ("partition", send(session, Kind::DeletePartition(utf8(name)?.into())).map(drop))

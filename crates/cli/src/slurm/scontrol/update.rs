@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::{ParseError, Text};
 
+use super::error::ScontrolError;
 use super::orders::is_name_key;
 use super::session::Session;
 use super::{update_job, update_node, update_partition, update_power, update_reservation};
@@ -37,7 +38,7 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     } else {
         let others = ["StepId", "FrontendName", "SlurmctldDebug"];
         match pairs.iter().find_map(|(key, _)| keywords::among(&others, key)) {
-            Some(name) => Err(Error::failed(format!("`update {name}` is not supported"))),
+            Some(name) => Err(ScontrolError::UpdateNotSupported { name }.into()),
             None => session.fail(
                 "No valid entity in update command\n\
                  Input line must include \"NodeName\", \"PartitionName\", \"Reservation\" or \"JobId\"",
@@ -90,7 +91,7 @@ pub fn pairs(words: &[Text]) -> Vec<Pair> {
 }
 
 pub fn expect_some(pairs: &[Pair]) -> Result<(), Error> {
-    if pairs.is_empty() { Err(Error::failed("No changes specified")) } else { Ok(()) }
+    if pairs.is_empty() { Err(ScontrolError::NoChanges.into()) } else { Ok(()) }
 }
 
 pub fn read<T: Default>(keys: &[Key<T>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
@@ -132,10 +133,7 @@ pub fn expect_each_once<T>(keys: &[Key<T>], pairs: &[Pair]) -> Result<(), Error>
         }
         let earlier = earlier.clone().clipped(80);
         let value = value.clone().clipped(80);
-        return Err(Error::failed(format!(
-            "{}={value} would override {first}={earlier}, as they set the same thing; give it once",
-            key.name
-        )));
+        return Err(ScontrolError::Overrides { key: key.name, value, first, earlier }.into());
     }
     Ok(())
 }
@@ -147,16 +145,16 @@ pub fn apply<T>(
     word: &Text,
     value: Option<&Text>,
 ) -> Result<(), Error> {
-    let value = value.ok_or_else(|| Error::failed(format!("Invalid input: {word}; write Key=value")))?;
+    let value = value.ok_or_else(|| ScontrolError::NoValue { word: word.clone() })?;
     let key = keywords::find(keys, word).ok_or_else(|| {
         let is_known = refused.iter().any(|name| abbreviates(word, name, name.len()));
         let mut names = keys.iter().map(|key| key.name).filter(|_| !is_known);
         let hint = names.find(|name| is_near(word, name)).map(|name| format!("; did you mean {name}?"));
         let pair = Text([word.as_bytes(), b"=", value.as_bytes()].concat()).clipped(200);
-        Error::failed(format!("Update of this parameter is not supported: {pair}{}", hint.unwrap_or_default()))
+        Error::from(ScontrolError::UnknownKey { pair, hint: hint.unwrap_or_default() })
     })?;
     (key.meaning)(change, value).map_err(|error| match error {
-        Error::Value(cause) => Error::failed(format!("Invalid {} value: {cause}", key.name)),
+        Error::Value(cause) => Error::from(ScontrolError::InvalidValue { key: key.name, cause }),
         other => other,
     })
 }

@@ -6,6 +6,7 @@ use model::grammar::{duration, gres};
 use model::job_order::Verb;
 use model::{Gres, JobFilter, JobUpdate, License, NodeList, ParseError, Text, Time, TimeLimit, limits};
 
+use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, Pair, count, number, set, words_of, yes};
 use super::{NAME, orders};
@@ -105,7 +106,7 @@ fn read(mut pairs: Vec<Pair>) -> Result<JobUpdate, Error> {
     }
     let change: JobUpdate = update::read(KEYS, REFUSED, &pairs)?;
     if change.memory_per_cpu.is_some() && change.memory_per_node.is_some() {
-        return Err(Error::failed("MinMemoryCPU and MinMemoryNode are mutually exclusive"));
+        return Err(ScontrolError::TwoMemories.into());
     }
     Ok(change)
 }
@@ -181,7 +182,7 @@ fn time_limit(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
 }
 
 fn work_dir(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
-    let unusable = |error| Error::failed(format!("Invalid WorkDir value: `{value}`: {error}"));
+    let unusable = |error| Error::from(ScontrolError::InvalidWorkDir { value: value.clone(), cause: error });
     set(&mut update.work_dir, std::path::absolute(value.as_path()).map_err(unusable)?.into())
 }
 

@@ -6,6 +6,7 @@ use model::grammar::{FEATURE, hostlist, is_feature};
 use model::{FeatureList, MarkKind, NodeOrder, NodeOverrides, ParseError, PowerState, Refusal, RefusalKind, Text};
 use wire::request;
 
+use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, Pair, number, set, words_of};
 use crate::Error;
@@ -70,14 +71,11 @@ fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option
     let Some(list) = list.as_ref().filter(|list| !list.is_empty()) else { return Ok(vec![list; nodes]) };
     let are_addresses = list.split(',').all(|each| each.parse::<IpAddr>().is_ok());
     if !are_addresses && list.contains(':') {
-        return Err(Error::failed(format!("{key} takes hosts with no port; a node's port is in its compute.listen")));
+        return Err(ScontrolError::HostWithPort { key: key.into() }.into());
     }
     let hosts = if are_addresses { list.split(',').map(String::from).collect() } else { hostlist::expand(list)? };
     if hosts.len() != nodes {
-        return Err(Error::failed(format!(
-            "{key} must have one entry for each node: it has {}, for {nodes}",
-            hosts.len()
-        )));
+        return Err(ScontrolError::HostCount { key: key.into(), given: hosts.len(), nodes }.into());
     }
     Ok(hosts.into_iter().map(Some).collect())
 }
@@ -92,7 +90,7 @@ pub fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> 
 fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
     let mut order: NodeOrder = update::read(KEYS, REFUSED, pairs)?;
     if order.mark.is_some() && order.reason.as_ref().is_none_or(Text::is_empty) {
-        return Err(Error::failed("You must specify a reason when DOWNING or DRAINING a node. Request denied"));
+        return Err(ScontrolError::NoReason.into());
     }
     // Scripts for Slurm's clouds give one.
     if order.power.is_some() && order.reason.take().is_some() {

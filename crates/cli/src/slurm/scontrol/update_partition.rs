@@ -4,6 +4,7 @@ use model::site_order::Kind;
 use model::{Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text};
 
 use super::draft::{self, Draft, Sign, lower_name};
+use super::error::ScontrolError;
 use super::session::Session;
 use super::site;
 use super::update::{self, Pair, number, put, set, words_of, yes};
@@ -130,11 +131,11 @@ fn allow<T: Ord + Clone>(
         return put(list, Vec::new());
     }
     if sign.is_some() && list.is_empty() {
-        return Err(Error::failed(format!("all are allowed at present, so give the whole list in place of `{value}`")));
+        return Err(ScontrolError::AllAreAllowed { value: value.clone() }.into());
     }
     draft::edit(list, sign, draft::items(value, read)?);
     if sign.is_some() && list.is_empty() {
-        return Err(Error::failed(format!("without `{value}` none would be allowed; use State=DRAIN to close it")));
+        return Err(ScontrolError::NoneAllowed { value: value.clone() }.into());
     }
     Ok(())
 }

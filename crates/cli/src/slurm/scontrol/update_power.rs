@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use model::grammar::hostlist;
 use model::{NodeOrder, NodeOverrides, Text};
 
+use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, Pair, words_of};
 use super::update_node::send_order;
@@ -20,7 +21,7 @@ pub fn sign_of(key: &Text) -> Option<&[u8]> {
 
 pub fn main(session: &mut Session, pairs: &[Pair]) -> Result<(), Error> {
     let [(key, Some(list))] = pairs else {
-        return Err(Error::failed(format!("write {KEY}=NODES, {KEY}+=NODES or {KEY}-=NODES, and nothing else")));
+        return Err(ScontrolError::InvalidPowerUpdate { key: KEY }.into());
     };
     let named = BTreeSet::from_iter(hostlist::expand(words_of(list)?)?);
     let by_settings = ask::cluster(&mut session.client)?.policy.power.keep_awake;

@@ -12,7 +12,40 @@ use super::update::{self, Pair, count, set, words_of};
 use crate::getopt::utf8;
 use crate::slurm::keywords::abbreviates;
 use crate::slurm::reservations;
-use crate::{Error, ask, names, times};
+use crate::{Error, Failure, ask, names, times};
+
+/// Why a reservation was not made or changed.
+#[derive(Debug, thiserror::Error)]
+pub enum ReservationError {
+    #[error("{cause}.  No reservation created.")]
+    NotCreated { cause: Error },
+    #[error("{cause}.  No reservation update.")]
+    NotUpdated { cause: Error },
+    #[error("A start time must be given")]
+    NoStart,
+    #[error("An end time or duration must be given")]
+    NoEnd,
+    #[error("Nodes or NodeCnt must be specified")]
+    NoNodes,
+    #[error("Reservation already started, so its StartTime stays")]
+    AlreadyStarted,
+    #[error("Invalid time specified: {start} is past")]
+    StartIsPast { start: String },
+    #[error("StartTime + Duration does not equal EndTime")]
+    TimesDisagree,
+    #[error("Duration-= needs two finite times")]
+    InfiniteDuration,
+    #[error("Invalid time specified: it would not end after its start")]
+    EndsBeforeStart,
+    #[error("Either Users/Groups and/or Accounts must be specified")]
+    NoUsers,
+    #[error("Give Nodes or NodeCnt, and not both")]
+    NodesAndCount,
+    #[error("Features chooses nodes only with NodeCnt")]
+    FeaturesWithoutCount,
+}
+
+impl Failure for ReservationError {}
 
 /// How long ago a new reservation may have started, as in Slurm: clocks differ, and people type slowly.
 const LATENESS_SECONDS: u64 = 600;
@@ -65,7 +98,7 @@ pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Res
     let name = name.filter(|name| !name.is_empty()).map(|name| draft::label(utf8(name)?)).transpose()?;
     let cluster = ask::cluster(&mut session.client)?;
     let mut order = new(name.unwrap_or_default(), pairs, cluster.now)
-        .map_err(|error| Error::failed(format!("{error}.  No reservation created.")))?;
+        .map_err(|error| ReservationError::NotCreated { cause: error })?;
     if order.node_count.is_some() && order.reservation.partition.is_none() {
         order.reservation.partition = cluster.policy.partitions.into_iter().find(|one| one.default).map(|one| one.name);
     }
@@ -83,21 +116,21 @@ pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), 
     let Some(reservation) = cluster.reservations.into_iter().find(|one| one.name.as_bytes() == name.as_bytes()) else {
         return session.fail(format!("{FAILED}: {}", RefusalKind::InvalidReservation));
     };
-    let order = changed(reservation, pairs, cluster.now)
-        .map_err(|error| Error::failed(format!("{error}.  No reservation update.")))?;
+    let order =
+        changed(reservation, pairs, cluster.now).map_err(|error| ReservationError::NotUpdated { cause: error })?;
     let result = site::send(session, Kind::UpdateReservation(order));
     session.unless_refused(FAILED, result)?.map_or(Ok(()), |_| session.note("Reservation updated."))
 }
 
 fn new(name: String, pairs: &[Pair], now: Time) -> Result<ReservationOrder, Error> {
     let mut change = read(Reservation { name, ..Reservation::default() }, pairs)?;
-    let start = change.start.ok_or_else(|| Error::failed("A start time must be given"))?;
+    let start = change.start.ok_or(ReservationError::NoStart)?;
     if change.end.is_none() && !matches!(change.duration, Some((None, _))) {
-        return Err(Error::failed("An end time or duration must be given"));
+        return Err(ReservationError::NoEnd.into());
     }
     let order = &mut change.order;
     if order.reservation.nodes.is_empty() && order.node_count.is_none() && !order.all_nodes {
-        order.reservation.partition.as_ref().ok_or_else(|| Error::failed("Nodes or NodeCnt must be specified"))?;
+        order.reservation.partition.as_ref().ok_or(ReservationError::NoNodes)?;
         order.all_nodes = true;
     }
     let lists = [reservations::accounts, reservations::users, reservations::groups].map(|of| of(&order.reservation));
@@ -112,7 +145,7 @@ fn changed(reservation: Reservation, pairs: &[Pair], now: Time) -> Result<Reserv
     let mut change = read(reservation, pairs)?;
     change.start.take_if(|given| given.seconds() == start.seconds());
     if is_active && change.start.is_some() {
-        return Err(Error::failed("Reservation already started, so its StartTime stays"));
+        return Err(ReservationError::AlreadyStarted.into());
     }
     conclude(change, now)
 }
@@ -128,35 +161,35 @@ fn conclude(change: Change, now: Time) -> Result<ReservationOrder, Error> {
     let it = &mut order.reservation;
     let length = (it.end != Time::NEVER).then(|| it.end.seconds_since(it.start));
     if let Some(start) = start.filter(|start| start.plus_seconds(LATENESS_SECONDS) < now) {
-        return Err(Error::failed(format!("Invalid time specified: {} is past", times::show(start))));
+        return Err(ReservationError::StartIsPast { start: times::show(start) }.into());
     }
     it.start = start.unwrap_or(it.start);
     let lasting = |seconds: Option<u64>| seconds.map_or(Time::NEVER, |seconds| it.start.plus_seconds(seconds));
     it.end = match (end, duration.map(|(sign, by)| (sign, by.seconds()))) {
         (Some(end), Some((None, seconds))) if end.seconds() == lasting(seconds).seconds() => end,
-        (Some(_), Some(_)) => return Err(Error::failed("StartTime + Duration does not equal EndTime")),
+        (Some(_), Some(_)) => return Err(ReservationError::TimesDisagree.into()),
         (Some(end), None) => end,
         (None, None) if start.is_none() => it.end,
         (None, None) => lasting(length),
         (None, Some((None, seconds))) => lasting(seconds),
         (None, Some((Some(Sign::Plus), by))) => lasting(length.zip(by).map(|(length, by)| length.saturating_add(by))),
         (None, Some((Some(Sign::Minus), by))) => {
-            let (length, by) = length.zip(by).ok_or_else(|| Error::failed("Duration-= needs two finite times"))?;
+            let (length, by) = length.zip(by).ok_or(ReservationError::InfiniteDuration)?;
             lasting(Some(length.saturating_sub(by)))
         }
     };
     if it.end <= it.start {
-        return Err(Error::failed("Invalid time specified: it would not end after its start"));
+        return Err(ReservationError::EndsBeforeStart.into());
     }
     if [reservations::users, reservations::groups, reservations::accounts].iter().all(|of| of(it).is_empty()) {
-        return Err(Error::failed("Either Users/Groups and/or Accounts must be specified"));
+        return Err(ReservationError::NoUsers.into());
     }
     match order.node_count {
-        Some(_) if names_nodes => return Err(Error::failed("Give Nodes or NodeCnt, and not both")),
+        Some(_) if names_nodes => return Err(ReservationError::NodesAndCount.into()),
         Some(_) => {
             it.flags.retain(|flag| ![ReservationFlag::SpecificNodes, ReservationFlag::AllNodes].contains(flag));
         }
-        None if order.constraint.is_some() => return Err(Error::failed("Features chooses nodes only with NodeCnt")),
+        None if order.constraint.is_some() => return Err(ReservationError::FeaturesWithoutCount.into()),
         None => {}
     }
     Ok(order)

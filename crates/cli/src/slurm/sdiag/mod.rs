@@ -11,7 +11,7 @@ use wire::{PartitionLoad, Series, Statistics, request};
 use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing as Flag, Optional, Value};
-use crate::getopt::{self, Opt, utf8};
+use crate::getopt::{self, Opt, OptionError, utf8};
 use crate::{Error, times};
 
 pub const COMMAND: Command = Command {
@@ -55,7 +55,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut options = Options::default();
     let mut client = Client::default();
     if let Some(word) = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?.first() {
-        return Err(Error::failed(format!("Unrecognized option: {word}")));
+        return Err(OptionError::Operand { word: word.clone() }.into());
     }
     if let Some(name) = options.cluster {
         ask::expect_cluster(&mut client, &name)?;

@@ -10,7 +10,7 @@ use super::states::States;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::node_state::State;
-use crate::slurm::report::{self, ALONE, NO_DUMP, Report, add, append, items, set};
+use crate::slurm::report::{self, ALONE, NO_DUMP, Report, ReportError, add, append, items, set};
 use crate::slurm::{json, partitions};
 use crate::table::Format;
 use crate::{Error, repeats};
@@ -101,7 +101,7 @@ impl Options {
             crate::error::say(NAME, format!("warning: `{}` is no option, and has no effect", operand.clipped(80)));
         }
         if given.contains(&b'o') && options.long {
-            return Err(Error::failed("Options -o(--format) and -l(--long) are mutually exclusive"));
+            return Err(ReportError::FormatAndLong.into());
         }
         // The command line's choice of a table overrides SINFO_FORMAT.
         let chosen = options.summary || options.each_node || options.reasons;

@@ -1,5 +1,6 @@
 //! `squeue`: the jobs and steps that the controller has in memory.
 
+mod error;
 mod job_fields;
 mod options;
 mod rows;
@@ -13,6 +14,7 @@ use model::{JobFilter, RefusalKind, Selector, Text, Uid};
 use wire::client::Client;
 use wire::{JobPage, JobQuery, request};
 
+use self::error::SqueueError;
 use self::job_fields::JOBS;
 use self::options::Options;
 use self::rows::Listing;
@@ -172,7 +174,7 @@ fn node_names(client: &mut Client, given: &[String]) -> Result<Vec<String>, Erro
             names.extend(hosted.map(|view| view.node.name.clone()));
         }
         if names.len() == found {
-            return Err(Error::failed(format!("Invalid node name {}", Text::from(name.as_str()))));
+            return Err(SqueueError::UnknownNode { name: Text::from(name.as_str()) }.into());
         }
     }
     Ok(names)

@@ -6,11 +6,12 @@ use model::grammar::hostlist;
 use model::{JobFilter, JobState, Selector, Text};
 
 use super::NAME;
+use super::error::SqueueError;
 use crate::error::say;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
 use crate::slurm::json;
-use crate::slurm::report::{self, ALONE, NO_DUMP, Report, add, append, items, set};
+use crate::slurm::report::{self, ALONE, NO_DUMP, Report, ReportError, add, append, items, set};
 use crate::table::Format;
 use crate::{Error, names, repeats};
 
@@ -129,7 +130,7 @@ fn states(list: &Text) -> Result<Vec<JobState>, Error> {
             None => {
                 let valid = JobState::ALL.iter().map(|state| state.name()).collect::<Vec<_>>().join(",");
                 let word = Text::from(word).clipped(80);
-                return Err(Error::failed(format!("Invalid job state specified: {word}. Valid job states: {valid}")));
+                return Err(SqueueError::InvalidState { word, valid }.into());
             }
         }
     }
@@ -154,13 +155,13 @@ impl Options {
             options.note("jobs", options.filter.jobs.is_empty());
         }
         if has(b'o') && has(b'O') {
-            return Err(Error::failed("-O (--Format) is incompatible with -o (--format)"));
+            return Err(SqueueError::TwoFormats.into());
         }
         if has(b'o') && options.long {
-            return Err(Error::failed("Options -o(--format) and -l(--long) are mutually exclusive"));
+            return Err(ReportError::FormatAndLong.into());
         }
         if options.json && options.steps {
-            return Err(Error::failed("--json is not supported with --steps: use --Format"));
+            return Err(SqueueError::StepsInJson.into());
         }
         if options.json {
             json::warn_of(NAME, &given, b"lOoPrS");
@@ -188,8 +189,7 @@ impl Options {
     }
 
     fn ids(&mut self, list: &Text) -> Result<(), Error> {
-        let ids =
-            Selector::parse_list(utf8(list)?).map_err(|cause| Error::failed(format!("Invalid job id: {cause}")))?;
+        let ids = Selector::parse_list(utf8(list)?).map_err(|cause| SqueueError::InvalidJobId { cause })?;
         if !list.is_empty() {
             self.note("jobs", ids.is_empty() && self.filter.jobs.is_empty());
         }

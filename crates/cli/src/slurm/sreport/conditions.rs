@@ -3,6 +3,7 @@
 use model::grammar::date::Towards;
 use model::{ParseError, Text, Time, Uid};
 
+use super::error::SreportError;
 use super::reports::Report;
 use crate::command::List;
 use crate::{Error, names, times, usage};
@@ -59,7 +60,7 @@ impl Conditions {
             let name = KEYS.iter().find(fits).map(|(name, ..)| *name).or(value.is_none().then_some(bare));
             if !conditions.take(report, name.unwrap_or_default(), value.unwrap_or(word).trim_matches(['"', '\'']))? {
                 let (word, report) = (Text::from(*word).clipped(80), report.name());
-                return Err(Error::failed(format!("Unknown condition: {word}; {report} does not take it")));
+                return Err(SreportError::UnknownCondition { word, report }.into());
             }
         }
         Ok(conditions)
@@ -99,7 +100,7 @@ impl Conditions {
         };
         let start = self.start.unwrap_or_else(day_before);
         if start >= end {
-            return Err(Error::failed(format!("the start, {}, is not before the end", times::show(start))));
+            return Err(SreportError::EmptyPeriod { start: times::show(start) }.into());
         }
         Ok((start, end))
     }

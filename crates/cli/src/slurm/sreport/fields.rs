@@ -6,6 +6,7 @@ use model::{ParseError, Text};
 use wire::Capacity;
 
 use super::conditions::abbreviates;
+use super::error::SreportError;
 use crate::Error;
 use crate::command::List;
 use crate::table::Parsable;
@@ -150,7 +151,7 @@ impl Columns {
             let (name, width) = accounting::name_and_width(item);
             let field = fields.clone().find(|field| abbreviates(name, field.0, 1)).ok_or_else(|| {
                 let known = fields.clone().map(|field| field.0).collect::<Vec<_>>().join(", ");
-                Error::failed(format!("Unknown field '{}'; this report has {known}", Text::from(name).clipped(80)))
+                Error::from(SreportError::UnknownField { name: Text::from(name).clipped(80), known })
             })?;
             let width = width.map(|width| {
                 let number =
@@ -160,7 +161,7 @@ impl Columns {
             columns.push((*field, width.transpose()?.or((tree && field.0 == "Accounts").then_some(-20))));
         }
         if columns.len() > LIMIT {
-            return Err(Error::failed(format!("the format is past the limit of {LIMIT} fields")));
+            return Err(SreportError::TooManyFields { limit: LIMIT }.into());
         }
         Ok(Self { columns, style })
     }

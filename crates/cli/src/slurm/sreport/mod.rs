@@ -1,6 +1,7 @@
 //! `sreport`: how the cluster was used, and by whom.
 
 mod conditions;
+mod error;
 mod fields;
 mod reports;
 
@@ -9,6 +10,7 @@ use std::io::{self, BufRead, IsTerminal, Read, Write};
 use model::{Text, limits};
 
 use self::conditions::{Conditions, abbreviates};
+use self::error::SreportError;
 use self::fields::{Style, Unit};
 use self::reports::Report;
 use crate::Error;
@@ -69,7 +71,7 @@ fn obey(options: &mut Options, words: &[Text]) -> Result<bool, Error> {
     let words = words.iter().map(utf8).collect::<Result<Vec<_>, _>>()?;
     let Some((&verb, rest)) = words.split_first() else { return Ok(true) };
     let is = |name: &str, least: usize| abbreviates(verb, name, least);
-    let too_few = || Error::failed(format!("too few arguments for keyword:{}", Text::from(verb)));
+    let too_few = || Error::from(SreportError::TooFewWords { verb: Text::from(verb) });
     if is("cluster", 2) || is("user", 1) {
         let (name, rest) = rest.split_first().ok_or_else(too_few)?;
         let report = Report::named(is("user", 1), name)?;
@@ -77,7 +79,7 @@ fn obey(options: &mut Options, words: &[Text]) -> Result<bool, Error> {
     } else if is("time", 1) {
         options.style.unit = Unit::parse(rest.first().ok_or_else(too_few)?)?;
     } else if is("job", 1) || is("reservation", 2) || is("resv", 3) {
-        return Err(Error::failed("only `cluster` and `user` reports exist; see `sacct` and `stokehold cost`"));
+        return Err(SreportError::KindNotSupported.into());
     } else if is("exit", 1) || is("quit", 4) {
         return Ok(false);
     } else if is("parsable", 8) {
@@ -91,7 +93,7 @@ fn obey(options: &mut Options, words: &[Text]) -> Result<bool, Error> {
     } else if is("version", 4) {
         writeln!(io::stdout(), "{VERSION}")?;
     } else if !(is("quiet", 4) || is("verbose", 4) || is("local", 1) || is("federation", 1)) {
-        return Err(Error::failed(format!("invalid keyword: {}", Text::from(verb).clipped(80))));
+        return Err(SreportError::UnknownVerb { word: Text::from(verb).clipped(80) }.into());
     }
     Ok(true)
 }
@@ -109,7 +111,7 @@ fn converse(options: &mut Options) -> Result<u8, Error> {
             0 => return Ok(status),
             1..=limits::SPEC_BYTES if line.trim() == "!!" => {}
             1..=limits::SPEC_BYTES => last = line,
-            _ => return Err(Error::failed(format!("a line is past the limit of {} bytes", limits::SPEC_BYTES))),
+            _ => return Err(SreportError::LineTooLong { limit: limits::SPEC_BYTES }.into()),
         }
         match split(last.as_bytes()).and_then(|words| obey(options, &words)) {
             Ok(true) => {}

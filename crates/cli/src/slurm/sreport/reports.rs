@@ -11,6 +11,7 @@ use wire::{AccountsQuery, Capacity, UsagePage, UsageQuery};
 
 use super::Options;
 use super::conditions::{Conditions, abbreviates};
+use super::error::SreportError;
 use super::fields::{Columns, Row};
 use crate::associations::Book;
 use crate::command::List;
@@ -42,7 +43,7 @@ impl Report {
         let known = ALL.into_iter().filter(|report| (*report == Self::Top) == of_users);
         known.clone().find(|report| abbreviates(word, report.name(), 1)).ok_or_else(|| {
             let (word, known) = (Text::from(word).clipped(80), known.map(Self::name).collect::<Vec<_>>().join(", "));
-            Error::failed(format!("Not valid report {word}; there are {known}"))
+            Error::from(SreportError::UnknownReport { word, known })
         })
     }
 
@@ -80,7 +81,7 @@ pub fn resources(names: Vec<String>) -> Result<Vec<String>, Error> {
         is_named || plain.contains(&name.as_str()) || UNMEASURED.contains(&name.as_str())
     };
     match names.iter().find(|name| !is_valid(name)) {
-        Some(name) => Err(Error::failed(format!("No valid TRES given: {}", Text::from(name.as_str()).clipped(80)))),
+        Some(name) => Err(SreportError::InvalidTres { name: Text::from(name.as_str()).clipped(80) }.into()),
         None => Ok(names.iter().map(|name| name.to_lowercase()).collect()),
     }
 }
@@ -232,7 +233,7 @@ fn title(report: Report, conditions: &Conditions, start: Time, end: Time) -> Str
 
 pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) -> Result<(), Error> {
     if report == Report::Utilization && options.tres.iter().any(|name| name == "node") {
-        return Err(Error::failed("TRES node usage is not reported in the Cluster Utilization report; use cpu"));
+        return Err(SreportError::NodeUtilization.into());
     }
     let format = match &conditions.format[..] {
         [] => report.format(!options.tres.is_empty()).split(',').collect(),

@@ -9,6 +9,7 @@ use model::{Job, JobId, RefusalKind, Text};
 use wire::JobQuery;
 use wire::client::Client;
 
+use super::error::SrunError;
 use crate::submit::allocation::filter;
 use crate::submit::values;
 use crate::{Error, ask};
@@ -26,9 +27,8 @@ impl Enclosing {
         let around = variable("SLURM_JOB_ID").or_else(|| variable("SLURM_JOBID"));
         let Some(named) = given.or(around.as_ref()) else { return Ok(None) };
         let source = if given.is_some() { "--jobid" } else { "SLURM_JOB_ID" };
-        let id =
-            values::job(named).map_err(|cause| Error::failed(format!("Invalid {source} specification: {cause}")))?;
-        let unconfirmed = |cause: Error| Error::failed(format!("Unable to confirm allocation for job {id}: {cause}"));
+        let id = values::job(named).map_err(|cause| SrunError::InvalidJobId { origin: source, cause })?;
+        let unconfirmed = |cause: Error| Error::from(SrunError::Unconfirmed { id, cause });
         let page = ask::jobs(client, JobQuery { filter: filter(id), ..JobQuery::default() }).map_err(unconfirmed)?;
         let advice = if given.is_some() { "" } else { "check SLURM_JOB_ID, and unset it to run a new job" };
         let job = match page.jobs.into_iter().map(|view| view.job).find(|job| job.id == id) {

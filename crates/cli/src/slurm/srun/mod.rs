@@ -1,6 +1,7 @@
 //! `srun`: runs tasks as a step of the job that it is in, or of a job of its own.
 
 mod enclosing;
+mod error;
 
 use std::io::Write;
 use std::time::Duration;
@@ -11,12 +12,13 @@ use wire::client::{self, Client};
 use wire::{Await, Grant, Parcel, StepRequest, request};
 
 use self::enclosing::Enclosing;
+use self::error::SrunError;
 use crate::Error;
 use crate::ask::answer;
 use crate::command::Command;
 use crate::error::say;
 use crate::slurm::streams::{self, plan};
-use crate::submit::allocation::{self, Allocation};
+use crate::submit::allocation::Allocation;
 use crate::submit::options::Options;
 use crate::submit::reader::Reader;
 use crate::submit::watch::{self, Watch};
@@ -45,7 +47,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         write!(std::io::stdout(), "MPI plugin types are...\n{types}")?;
         return Ok(0);
     }
-    let program = argv.first().ok_or_else(|| Error::failed("No command given to execute."))?;
+    let program = argv.first().ok_or(SrunError::NoCommand)?;
     let name = options.name.clone().unwrap_or_else(|| context::name_after(program));
     options.invocation.argv.clone_from(&argv);
     if options.multi_prog {
@@ -87,7 +89,7 @@ fn read_plan(options: &mut Options) -> Result<(), Error> {
     let path = options.invocation.argv.remove(0);
     let file = script::read_file(path.as_path(), limits::INVOCATION_BYTES)
         .and_then(crate::encoding::plain)
-        .map_err(|error| Error::failed(format!("Unable to open the --multi-prog file {path}: {error}")))?;
+        .map_err(|error| SrunError::MultiProgUnreadable { path: path.clone(), cause: error })?;
     let (programs, implied) = plan::parse(&file)?;
     let resources = &mut options.resources;
     resources.tasks = resources.tasks.or(implied.filter(|_| resources.tasks_per_node.is_none()));
@@ -103,7 +105,6 @@ fn create_step(
     spec: StepSpec,
     parcel: Parcel,
 ) -> Result<Grant, Error> {
-    let opening = format!("Unable to create step for job {job}");
     let is_busy = |error: &Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
     let request = StepRequest { token: wire::random::token()?, job, spec, parcel, wait: false };
     let granted = match answer!(client, request::Kind::Step(request.clone()) => Granted) {
@@ -119,8 +120,8 @@ fn create_step(
         granted => granted,
     };
     granted.map_err(|error| match is_busy(&error) {
-        true => allocation::busy(&opening, error),
-        false => Error::failed(format!("{opening}: {error}")),
+        true => SrunError::Busy { job, cause: error }.into(),
+        false => Error::from(SrunError::StepRefused { job, cause: error }),
     })
 }
 
@@ -131,7 +132,7 @@ fn run(options: &Options, grant: &Grant, argv: &[Text], tether: Watch) -> Result
     }
     run_here("--prolog", options.prolog.as_ref(), grant, argv);
     let status = streams::relay(grant, &options.invocation).map_err(|error| match error {
-        Error::Cluster(cause) => Error::failed(cause),
+        Error::Cluster(cause) => Error::from(SrunError::Relay { cause }),
         other => other,
     })?;
     // The tasks' status is known, and stands even if the record cannot be read.

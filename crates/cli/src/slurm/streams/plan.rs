@@ -4,7 +4,33 @@ use model::limits::TASKS;
 use model::{IndexSet, Text};
 use wire::Program;
 
-use crate::Error;
+use crate::{Error, Failure};
+
+/// A `--multi-prog` file that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum MultiProgError {
+    #[error("line {number} of the --multi-prog file {fault}: {line}")]
+    AtLine { number: usize, fault: LineFault, line: Text },
+    #[error("the --multi-prog file names no program")]
+    Empty,
+    #[error("the --multi-prog file has no program for task {rank} of {tasks}")]
+    TaskLeftOut { rank: u32, tasks: u32 },
+}
+
+impl Failure for MultiProgError {}
+
+/// What is wrong with one of its lines.
+#[derive(Debug, thiserror::Error)]
+pub enum LineFault {
+    #[error("has a quote that is not closed")]
+    OpenQuote,
+    #[error("does not start with ranks such as 0, 1-3,7 or *")]
+    NoRanks,
+    #[error("names no program")]
+    NoProgram,
+    #[error("names a rank that has a program already")]
+    RankRepeated,
+}
 
 /// The file's lines, and the number of tasks that it implies unless it has a `*` line.
 pub fn parse(file: &[u8]) -> Result<(Vec<Program>, Option<u32>), Error> {
@@ -16,34 +42,34 @@ pub fn parse(file: &[u8]) -> Result<(Vec<Program>, Option<u32>), Error> {
             continue;
         }
         let line = [&std::mem::take(&mut pending), line].concat();
-        let fault = |what: &str| {
+        let fault = |fault: LineFault| {
             let line = Text::from(line.as_slice()).clipped(80);
-            Error::failed(format!("line {} of the --multi-prog file {what}: {line}", index + 1))
+            Error::from(MultiProgError::AtLine { number: index + 1, fault, line })
         };
         if line.trim_ascii_start().first().is_none_or(|&first| first == b'#') {
             continue;
         }
-        let mut argv = words(&line).ok_or_else(|| fault("has a quote that is not closed"))?;
+        let mut argv = words(&line).ok_or_else(|| fault(LineFault::OpenQuote))?;
         let first = argv.remove(0);
         open_ended |= first.0 == b"*";
-        let ranks = ranks(&first).ok_or_else(|| fault("does not start with ranks such as 0, 1-3,7 or *"))?;
+        let ranks = ranks(&first).ok_or_else(|| fault(LineFault::NoRanks))?;
         if argv.is_empty() {
-            return Err(fault("names no program"));
+            return Err(fault(LineFault::NoProgram));
         }
         if first.0 != b"*" && programs.iter().any(|earlier| earlier.ranks.intersects(&ranks)) {
-            return Err(fault("names a rank that has a program already"));
+            return Err(fault(LineFault::RankRepeated));
         }
         programs.push(Program { ranks, argv });
     }
     let last = programs.iter().filter_map(|program| program.ranks.last()).max();
-    let last = last.ok_or_else(|| Error::failed("the --multi-prog file names no program"))?;
+    let last = last.ok_or(MultiProgError::Empty)?;
     Ok((programs, (!open_ended).then_some(last + 1)))
 }
 
 /// Refuses a plan that leaves one of the step's tasks without a program.
 pub fn check(programs: &[Program], tasks: u32) -> Result<(), Error> {
     match (0..tasks).find(|&rank| !programs.iter().any(|program| program.ranks.contains(rank))) {
-        Some(rank) => Err(Error::failed(format!("the --multi-prog file has no program for task {rank} of {tasks}"))),
+        Some(rank) => Err(MultiProgError::TaskLeftOut { rank, tasks }.into()),
         None => Ok(()),
     }
 }

@@ -23,7 +23,16 @@ use super::output::Writer;
 use super::roll::{self, Roll};
 use super::verdicts::Fate;
 use crate::terminal::Raw;
-use crate::{Error, sys};
+use crate::{Error, Failure, sys};
+
+/// A file for a step's streams that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error("Could not open {stream} file {path}: {cause}")]
+    NotOpened { stream: &'static str, path: Text, cause: io::Error },
+}
+
+impl Failure for StreamError {}
 
 /// A step that is over sooner than this costs the controller no further request.
 const QUICK: Duration = Duration::from_secs(1);
@@ -86,7 +95,7 @@ fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3
     let place = Place { user: &invocation.user_name.0, node: None, node_index: 0, step: grant.step.id, rank: 0 };
     let folder = invocation.work_dir.as_ref().unwrap_or(&grant.job.spec.work_dir).as_path();
     let routes = invocation.routes(grant.step.task_count());
-    let open = |stream: usize, name: &str| {
+    let open = |stream: usize, name: &'static str| {
         let Route::SrunFile(given) = routes[stream] else { return Ok(None) };
         let path = folder.join(pattern::expand(given, &grant.job, &place).as_path());
         // A missing working folder must fail the step, and not be made along with the output's.
@@ -97,7 +106,7 @@ fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3
         };
         opened
             .map(Some)
-            .map_err(|cause| Error::failed(format!("Could not open {name} file {}: {cause}", Text::from(path))))
+            .map_err(|cause| Error::from(StreamError::NotOpened { stream: name, path: Text::from(path), cause }))
     };
     Ok([open(0, "stdin")?, open(1, "stdout")?, open(2, "stderr")?])
 }

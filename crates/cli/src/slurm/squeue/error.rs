@@ -1,0 +1,21 @@
+//! What `squeue` refuses itself.
+
+use model::{ParseError, Text};
+
+use crate::Failure;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SqueueError {
+    #[error("Invalid node name {name}")]
+    UnknownNode { name: Text },
+    #[error("Invalid job state specified: {word}. Valid job states: {valid}")]
+    InvalidState { word: Text, valid: String },
+    #[error("-O (--Format) is incompatible with -o (--format)")]
+    TwoFormats,
+    #[error("--json is not supported with --steps: use --Format")]
+    StepsInJson,
+    #[error("Invalid job id: {cause}")]
+    InvalidJobId { cause: ParseError },
+}
+
+impl Failure for SqueueError {}

@@ -1,0 +1,31 @@
+//! Why `srun` ran no step.
+
+use std::io;
+
+use model::{JobId, Text};
+
+use crate::{Error, Failure};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SrunError {
+    #[error("Invalid {origin} specification: {cause}")]
+    InvalidJobId { origin: &'static str, cause: Error },
+    #[error("Unable to confirm allocation for job {id}: {cause}")]
+    Unconfirmed { id: JobId, cause: Error },
+    #[error("No command given to execute.")]
+    NoCommand,
+    #[error("Unable to open the --multi-prog file {path}: {cause}")]
+    MultiProgUnreadable { path: Text, cause: io::Error },
+    #[error("Unable to create step for job {job}: {cause}")]
+    StepRefused { job: JobId, cause: Error },
+    #[error("{cause}")]
+    Relay { cause: wire::client::Error },
+    #[error("Unable to create step for job {job}: {cause}")]
+    Busy { job: JobId, cause: Error },
+}
+
+impl Failure for SrunError {
+    fn status(&self) -> u8 {
+        if matches!(self, Self::Busy { .. }) { crate::submit::status_from("SLURM_EXIT_IMMEDIATE") } else { 1 }
+    }
+}
