@@ -85,7 +85,9 @@ pub fn accounted(client: &mut Client, filter: &JobFilter) -> Result<Vec<Job>, Er
         jobs.extend(page.records.into_iter().map(|record| record.job));
         Ok(())
     })?;
-    jobs.iter_mut().for_each(|job| job.narrow(&filter.jobs));
+    for job in jobs.iter_mut() {
+        job.narrow(&filter.jobs);
+    }
     Ok(jobs)
 }
 

@@ -1,4 +1,4 @@
-//! The roster as this host sees it, with names for the uids.
+//! Accounts, users, associations and QOS as this host sees them, with names for the uids.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use wire::{RosterPage, RosterQuery, request};
 use crate::ask::{self, answer};
 use crate::{Error, names};
 
-/// How often a command starts again because somebody else changed the roster.
+/// How often a command starts again because somebody else changed them.
 const TRIES: usize = 100;
 
 /// Calls `attempt` again for as long as it is refused for an outdated version.
@@ -27,14 +27,14 @@ pub fn is_outdated(error: &Error) -> bool {
 }
 
 #[derive(Clone, Debug)]
-pub struct Book {
+pub struct AccountingDb {
     pub roster: Roster,
     pub version: u64,
     pub cluster: String,
     pub enrols: bool,
 }
 
-impl Book {
+impl AccountingDb {
     pub fn read(client: &mut Client) -> Result<Self, Error> {
         let mut page = |skip| -> Result<RosterPage, Error> {
             answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)
@@ -97,14 +97,17 @@ impl Book {
     pub fn adopt(&mut self) -> Vec<String> {
         let known = |person: &Person| Some((person.clone(), uid(person.name.as_deref()?)?));
         let found: Vec<(Person, Uid)> = self.roster.users.keys().filter_map(known).collect();
-        found.iter().for_each(|(old, uid)| self.rename(old, &Person::of(*uid)));
+        for (old, uid) in found.iter() {
+            self.rename(old, &Person::of(*uid));
+        }
         found.iter().map(|(old, _)| name(old)).collect()
     }
 
     /// From the top down: each account is followed by its users, and then by its sub-accounts, each by name.
     pub fn tree(&self) -> Vec<&Association> {
         let mut beneath = self.beneath();
-        let (mut tree, mut next) = (Vec::new(), Vec::from_iter(self.roster.of_account(ROOT)));
+        let mut tree = Vec::new();
+        let mut next = Vec::from_iter(self.roster.of_account(ROOT));
         while let Some(association) = next.pop() {
             tree.push(association);
             if association.key.user.is_none() {
@@ -118,7 +121,9 @@ impl Book {
     pub fn beneath(&self) -> BTreeMap<&str, Vec<&Association>> {
         let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
         for association in self.roster.associations.values() {
-            association.above().into_iter().for_each(|above| beneath.entry(above).or_default().push(association));
+            if let Some(above) = association.above() {
+                beneath.entry(above).or_default().push(association);
+            }
         }
         for all in beneath.values_mut() {
             all.sort_by_cached_key(|each| (each.key.user.is_none(), each.key.user.as_ref().map(name)));

@@ -105,7 +105,8 @@ impl<T> Opt<T> {
     }
 
     pub fn apply(&self, command: &str, target: &mut T, value: &Text) -> Result<(), Error> {
-        let (name, help) = (self.row.name(), self.row.help);
+        let name = self.row.name();
+        let help = self.row.help;
         match self.row.support {
             Support::Works => (self.set)(target, value).map_err(|error| match error {
                 Error::Value(cause) => Error::from(OptionError::InvalidValue { name, cause }),
@@ -162,7 +163,9 @@ pub fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text
     for (option, variable, value) in from_environment(table).filter(|(option, ..)| !given(option)) {
         option.apply(command, target, &value).map_err(|error| OptionError::InVariable { variable, cause: error })?;
     }
-    options.iter().try_for_each(|(option, value)| option.apply(command, target, value))?;
+    for (option, value) in options.iter() {
+        option.apply(command, target, value)?;
+    }
     Ok(operands)
 }
 

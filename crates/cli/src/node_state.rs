@@ -35,8 +35,10 @@ impl State {
             NodeState::Allocated => Base::Allocated,
             NodeState::Mixed => Base::Mixed,
         };
-        let (fail, drain) = (marked(MarkKind::Fail), marked(MarkKind::Drain));
-        let (power, reserved) = (node.power.state, view.reservation.is_some());
+        let fail = marked(MarkKind::Fail);
+        let drain = marked(MarkKind::Drain);
+        let power = node.power.state;
+        let reserved = view.reservation.is_some();
         let lost = node.lost.is_some() && power == PowerState::Awake;
         Self { maintenance: view.maintenance, power, fail, lost, completing: view.completing, drain, reserved, base }
     }

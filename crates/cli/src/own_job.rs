@@ -63,7 +63,9 @@ pub fn around<T>(
     has_hit: impl FnOnce(&T) -> bool,
 ) -> Result<T, Error> {
     let mut held = SigSet::all();
-    KEYS.into_iter().filter(|key| sent != Some(model::Signal(*key as u32))).for_each(|key| held.remove(key));
+    for key in KEYS.into_iter().filter(|key| sent != Some(model::Signal(*key as u32))) {
+        held.remove(key);
+    }
     let blocked = Blocked::new(held)?;
     let answer = order()?;
     if has_hit(&answer) {

@@ -34,11 +34,11 @@ pub fn append_words(list: &mut Option<String>, more: &Text) -> Result<(), Error>
 }
 
 /// Sets the value of an option that cannot honour two.
-pub fn once<T: PartialEq>(option: &str, place: &mut Option<T>, value: T) -> Result<(), Error> {
-    if place.as_ref().is_some_and(|earlier| *earlier != value) {
+pub fn once<T: PartialEq>(option: &str, slot: &mut Option<T>, value: T) -> Result<(), Error> {
+    if slot.as_ref().is_some_and(|earlier| *earlier != value) {
         return Err(RepeatError::Contradicted { option: option.into() }.into());
     }
-    *place = Some(value);
+    *slot = Some(value);
     Ok(())
 }
 

@@ -60,7 +60,7 @@ pub enum Verb {
         #[command(flatten)]
         host: Host,
         #[command(flatten)]
-        manner: Manner,
+        manner: RestoreOptions,
     },
     /// Go on from what is left of a journal that is damaged or has lost commits, while the controllers are stopped
     Recover {
@@ -97,7 +97,7 @@ pub struct Host {
 }
 
 #[derive(Args)]
-pub struct Manner {
+pub struct RestoreOptions {
     /// Overwrite what the databases hold
     #[arg(long)]
     pub replace: bool,
@@ -135,10 +135,11 @@ impl Verb {
 
     /// The same command, with a pipe for its file.
     fn words(&self, state: Option<&Path>) -> Vec<OsString> {
-        let (mut words, Host { only, config, set, .. }) = (vec![self.name().to_owned()], self.host());
+        let mut words = vec![self.name().to_owned()];
+        let Host { only, config, set, .. } = self.host();
         match self {
             Self::Backup { .. } => words.push(STREAM.into()),
-            Self::Restore { manner: Manner { replace, as_is, first_job_id }, .. } => {
+            Self::Restore { manner: RestoreOptions { replace, as_is, first_job_id }, .. } => {
                 words.push(STREAM.into());
                 words.extend(replace.then(|| "--replace".into()));
                 words.extend(as_is.then(|| "--as-is".into()));
@@ -199,21 +200,21 @@ fn save(command: &mut Command, path: &Path) -> Result<u8, Error> {
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(BackupError::NotPlainFile { path: path.into() }.into());
     }
-    let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+    let partial = path.with_added_extension(format!("{}.part", std::process::id()));
     // It has the CA's key, and every user's scripts, environments and files.
-    let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
+    let file = File::options().write(true).create_new(true).mode(0o600).open(&partial);
     let mut file = file.map_err(|cause| Error::from(BackupError::Unwritable { path: path.into(), cause }))?;
     let outcome = receive(command, &mut file).and_then(|status| {
         let folder = std::path::absolute(path)?.with_file_name("");
         let keep =
-            || file.sync_all().and_then(|()| fs::rename(&draft, path)).and_then(|()| File::open(folder)?.sync_all());
+            || file.sync_all().and_then(|()| fs::rename(&partial, path)).and_then(|()| File::open(folder)?.sync_all());
         if status == 0 {
             keep().map(|()| 0).map_err(|cause| Error::from(BackupError::Unwritable { path: path.into(), cause }))
         } else {
             Ok(status)
         }
     });
-    let _ = fs::remove_file(&draft);
+    let _ = fs::remove_file(&partial);
     outcome
 }
 

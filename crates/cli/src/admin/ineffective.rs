@@ -3,16 +3,16 @@
 use model::Node;
 use wire::Cluster;
 
-pub struct Defunct {
+pub struct Ineffective {
     pub subject: &'static str,
     pub said: String,
     /// A command.
-    pub mend: String,
+    pub fix: String,
 }
 
-pub fn settings<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + Clone) -> Vec<Defunct> {
+pub fn settings<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + Clone) -> Vec<Ineffective> {
     let mut all = Vec::new();
-    let mut add = |subject, said, mend: &str| all.push(Defunct { subject, said, mend: mend.into() });
+    let mut add = |subject, said, fix: &str| all.push(Ineffective { subject, said, fix: fix.into() });
     for partition in &cluster.policy.partitions {
         if let Some(qos) = partition.qos.as_ref().filter(|qos| cluster.missing_qos.contains(qos)) {
             let said = format!("partition {} has the QOS {qos}, which does not exist", partition.name);

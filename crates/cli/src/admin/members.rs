@@ -86,7 +86,9 @@ fn life(text: &str) -> Result<u32, ParseError> {
 
 fn ask(client: &mut Client, kind: Kind) -> Result<MemberReply, Error> {
     let reply: MemberReply = answer!(client, request::Kind::Members(MemberRequest { kind: Some(kind) }) => Members)?;
-    reply.warnings.iter().for_each(|warning| say("stokehold", format_args!("warning: {warning}")));
+    for warning in &reply.warnings {
+        say("stokehold", format_args!("warning: {warning}"));
+    }
     Ok(reply)
 }
 
@@ -141,7 +143,8 @@ fn list_tokens(page: &MemberReply) -> Result<u8, Error> {
 pub fn host(verb: Host) -> Result<u8, Error> {
     let client = &mut Client::default();
     let Host::Revoke { hosts } = verb else { return list_hosts(client) };
-    let (names, mut status) = (hostlist::expand(&hosts)?, 0);
+    let names = hostlist::expand(&hosts)?;
+    let mut status = 0;
     if names.is_empty() {
         return Err(HostError::NoneNamed.into());
     }
@@ -175,7 +178,8 @@ fn list_hosts(client: &mut Client) -> Result<u8, Error> {
             (None, true) => "connected",
             (None, false) => "away",
         };
-        let (joined, token) = (host.joined.map(times::show), host.token.as_deref().map(JoinToken::id_of));
+        let joined = host.joined.map(times::show);
+        let token = host.token.as_deref().map(JoinToken::id_of);
         let [joined, token] = [joined, token].map(|cell| cell.unwrap_or_else(|| "-".into()));
         [host.name.clone(), host.roles.to_string(), state.into(), joined, token, host.addresses.join(",")]
     };

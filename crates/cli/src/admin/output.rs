@@ -68,7 +68,8 @@ pub fn main(options: Options) -> Result<u8, Error> {
 }
 
 fn kept() -> Result<Vec<Job>, Error> {
-    let (mut client, mut jobs) = (Client::default(), Vec::<Job>::new());
+    let mut client = Client::default();
+    let mut jobs = Vec::<Job>::new();
     loop {
         let after = jobs.last().map_or(Attempt::default(), spool::attempt);
         match spool::ask(&mut client, file_request::Kind::Kept(after))? {
@@ -111,8 +112,11 @@ fn fetch(job: &Job, spool: &mut Spool, options: &Options) -> Result<Text, Error>
 
 /// For `stokehold why`: what holds an ended job's output up, or became of it, unless all of it has come back.
 pub fn story(job: &Job) -> Option<String> {
-    let (shipment, origin) = (job.shipment.as_ref()?, &job.spec.transfer.as_ref()?.origin);
-    let (node, label, since) = (job.nodes().next()?, job.label(), times::show(shipment.since));
+    let shipment = job.shipment.as_ref()?;
+    let origin = &job.spec.transfer.as_ref()?.origin;
+    let node = job.nodes().next()?;
+    let label = job.label();
+    let since = times::show(shipment.since);
     Some(match (shipment.stage(), &shipment.fault) {
         (Stage::Sending, None) => format!("Its output has been on its way from {node} since {since}."),
         (Stage::Sending, Some(cause)) => format!("Its output waits on {node}. {cause}."),

@@ -115,7 +115,8 @@ pub fn main(options: Options) -> Result<u8, Error> {
 }
 
 fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
-    let (name, mut content) = (Text::from(path), Vec::new());
+    let name = Text::from(path);
+    let mut content = Vec::new();
     let read = if path == Path::new("-") {
         io::stdin().take(*room + 1).read_to_end(&mut content)
     } else {
@@ -143,7 +144,8 @@ fn sync(client: &mut Client, payers: &Payers, url: String) -> Result<(), Error> 
     let found: BTreeSet<&Product> = quotes.quotes.iter().map(|quote| &quote.product).collect();
     for (product, nodes) in payers.products.iter().filter(|(product, _)| !found.contains(product)) {
         let advice = if product.region.is_empty() { "; set compute.region" } else { "" };
-        let (product, nodes) = (named(product), listed(nodes));
+        let product = named(product);
+        let nodes = listed(nodes);
         say("stokehold", format_args!("warning: the server has no price for {product}, which {nodes} needs{advice}"));
     }
     if found.is_empty() {
@@ -166,7 +168,8 @@ fn record(client: &mut Client, payers: &Payers, query: Query) -> Result<(), Erro
 }
 
 fn list(client: &mut Client, payers: &Payers, all: bool) -> Result<(), Error> {
-    let (mut prices, mut skip) = (Vec::new(), 0);
+    let mut prices = Vec::new();
+    let mut skip = 0;
     let (now, currency) = loop {
         let (Answer::Prices(page), currency) = usage::ask(client, AccountsQuery::default(), Query::List(skip))? else {
             return Err(unexpected());
@@ -175,9 +178,11 @@ fn list(client: &mut Client, payers: &Payers, all: bool) -> Result<(), Error> {
         let Some(next) = page.next else { break (page.now, currency) };
         skip = next;
     };
-    let (mut rows, mut priced) = (Vec::new(), BTreeSet::new());
+    let mut rows = Vec::new();
+    let mut priced = BTreeSet::new();
     for history in prices.chunk_by(|left, right| left.product == right.product) {
-        let (product, begun) = (&history[0].product, history.partition_point(|price| price.since <= now));
+        let product = &history[0].product;
+        let begun = history.partition_point(|price| price.since <= now);
         priced.extend((begun > 0).then_some(product));
         for (at, price) in history.iter().enumerate().filter(|(at, _)| all || at + 1 >= begun) {
             rows.push(row(price, payers.products.get(product).filter(|_| at + 1 == begun)));
@@ -211,7 +216,8 @@ fn listed(nodes: &[String]) -> String {
 }
 
 fn row(price: &DatedPrice, nodes: Option<&Vec<String>>) -> [String; 6] {
-    let ([sku, region, spot], since) = (columns(&price.product), times::show(price.since.max(Time(0))));
+    let [sku, region, spot] = columns(&price.product);
+    let since = times::show(price.since.max(Time(0)));
     [sku, region, spot, price.price.to_string(), since, nodes.map(|nodes| listed(nodes)).unwrap_or_default()]
 }
 

@@ -86,7 +86,9 @@ fn trouble(view: &NodeView) -> Option<String> {
 
 fn grouped<'a>(pairs: impl Iterator<Item = (String, &'a str)>) -> BTreeMap<String, Vec<&'a str>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    pairs.for_each(|(word, name)| groups.entry(word).or_default().push(name));
+    for (word, name) in pairs {
+        groups.entry(word).or_default().push(name);
+    }
     groups
 }
 

@@ -76,7 +76,8 @@ fn show(text: &str) -> io::Result<()> {
 
 /// One page of the jobs that run and one of those that wait, however many there are.
 fn read(client: &mut Client) -> Result<(Overview, Vec<JobView>), Error> {
-    let (overview, mut jobs) = (Overview::ask(client)?, Vec::new());
+    let overview = Overview::ask(client)?;
+    let mut jobs = Vec::new();
     for states in [vec![JobState::Running, JobState::Suspended, JobState::Completing], vec![JobState::Pending]] {
         let mut query = JobQuery { filter: JobFilter { states, ..JobFilter::default() }, ..JobQuery::default() };
         loop {
@@ -105,7 +106,9 @@ pub fn main(options: &Options) -> Result<u8, Error> {
     }
     let _screen = Screen { _raw: Raw::enter().ok_or_else(no_terminal)? };
     show("\x1b[?1049h\x1b[?25l\x1b[?7l")?;
-    let (stdin, mut asked, mut shown) = (io::stdin(), Instant::now(), String::new());
+    let stdin = io::stdin();
+    let mut asked = Instant::now();
+    let mut shown = String::new();
     while !stopped.load(Ordering::Relaxed) {
         if asked.elapsed() >= Duration::from_secs(options.delay.into()) {
             match read(client) {
@@ -161,7 +164,9 @@ impl View {
     }
 
     fn draw(&self, area: Rect) -> Buffer {
-        let (mut buffer, head, nodes) = (Buffer::empty(area), self.head(), &self.overview.nodes);
+        let mut buffer = Buffer::empty(area);
+        let head = self.head();
+        let nodes = &self.overview.nodes;
         let room = usize::from(area.height).saturating_sub(head.len() + 1);
         let heights = [Length(head.len() as u16), Length((nodes.len() + 2).min(room / 2) as u16), Fill(1), Length(1)];
         let [top, upper, lower, bottom] = Layout::vertical(heights).areas(area);
@@ -187,8 +192,11 @@ impl View {
         let sum = |part: fn(&NodeView) -> u64| nodes.iter().map(part).sum::<u64>();
         let cpus = (sum(|view| view.allocated_cpus.into()), sum(|view| view.node.spec.cpus.into()));
         let memory = (sum(|view| view.allocated_memory.0), sum(|view| view.node.spec.memory.0));
-        let (name, leader, now) = (&cluster.policy.cluster, &cluster.controller_host, times::show(cluster.now));
-        let (running, pending) = (statistics.running, statistics.pending);
+        let name = &cluster.policy.cluster;
+        let leader = &cluster.controller_host;
+        let now = times::show(cluster.now);
+        let running = statistics.running;
+        let pending = statistics.pending;
         let mut lines = vec![
             Line::styled(safe(format!("{name}, led by {leader}   {now}")), BOLD),
             Line::raw(format!("CPUs   {} {}/{} on {} nodes", bar(cpus, 40), cpus.0, cpus.1, nodes.len())),
@@ -205,14 +213,16 @@ impl View {
         let job = &view.job;
         let place =
             if job.is_pending() { format!("({})", view.shown_reason()) } else { hostlist::compress(job.nodes()) };
-        let (name, state) = (job.spec.name.to_string(), job.state().code().to_owned());
+        let name = job.spec.name.to_string();
+        let state = job.state().code().to_owned();
         let time = duration::brief(job.elapsed(self.overview.cluster.now));
         Row::new([job.label(), job.partition(), names::user(job.uid), name, state, time, view.cpus.to_string(), place])
     }
 }
 
 fn node_row(view: &NodeView) -> Row<'static> {
-    let (node, state) = (&view.node, node_state::State::of(view));
+    let node = &view.node;
+    let state = node_state::State::of(view);
     let cpus = (u64::from(view.allocated_cpus), u64::from(node.spec.cpus));
     let cells = [
         node.name.clone(),
@@ -244,7 +254,8 @@ fn paint(buffer: &Buffer) -> String {
     let mut out = String::new();
     for (row, cells) in (1..).zip(buffer.content.chunks(usize::from(buffer.area.width).max(1))) {
         out += &format!("\x1b[{row};1H");
-        let (mut style, mut covered) = (None, 0);
+        let mut style = None;
+        let mut covered = 0;
         for cell in cells {
             // A wide letter takes the cells after it too.
             if covered > 0 {

@@ -32,10 +32,13 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
     if asked.step.is_some() {
         return Err(WhyError::Step { asked: asked.clone() }.into());
     }
-    let (mut client, filter) = (Client::default(), JobFilter::of(asked.clone()));
+    let mut client = Client::default();
+    let filter = JobFilter::of(asked.clone());
     let page = ask::jobs(&mut client, JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
     let mut views = page.jobs;
-    views.iter_mut().for_each(|view| narrow(view, &filter.jobs));
+    for view in views.iter_mut() {
+        narrow(view, &filter.jobs);
+    }
     if !is_whole(asked, &views) {
         match ask::accounted(&mut client, &filter) {
             Ok(jobs) => {
@@ -91,8 +94,11 @@ fn summarise(views: &[JobView], now: Time) -> Vec<String> {
     let mut views: Vec<&JobView> = views.iter().collect();
     views.sort_by_key(|view| view.job.array.as_ref().map(|array| array.tasks.first()));
     for &view in &views {
-        let (job, state) = (&view.job, view.job.recorded_state());
-        job.array.iter().for_each(|array| states.entry(state).or_default().add(&array.tasks));
+        let job = &view.job;
+        let state = view.job.recorded_state();
+        if let Some(array) = &job.array {
+            states.entry(state).or_default().add(&array.tasks);
+        }
         let trouble = job.shipment_stage().filter(|stage| *stage != model::shipment::Stage::Delivered);
         let is_well = matches!(state, JobState::Completed | JobState::Running) && job.failed_step.is_none();
         if !is_well || trouble.is_some() {
@@ -156,7 +162,8 @@ fn failed_step(job: &Job) -> Option<String> {
 }
 
 fn running(job: &Job, run: &Run, now: Time) -> String {
-    let (nodes, elapsed) = (compress(job.nodes()), brief(job.elapsed(now)));
+    let nodes = compress(job.nodes());
+    let elapsed = brief(job.elapsed(now));
     let story = match (run.suspended, job.runs_out()) {
         (Some(since), _) => format!(
             "has been suspended since {}, after {elapsed} on {nodes}. Its time limit does not run meanwhile. An \

@@ -123,7 +123,9 @@ impl Ad<'_> {
 
     fn alone(&self) -> Job {
         let mut job = self.job.clone();
-        job.array.iter_mut().for_each(|array| (array.tasks, array.single) = (IndexSet::single(self.process), true));
+        if let Some(array) = &mut job.array {
+            (array.tasks, array.single) = (IndexSet::single(self.process), true);
+        }
         job
     }
 
@@ -159,7 +161,8 @@ impl Ad<'_> {
     fn own(&self, name: &str, plans: &Plans) -> Option<Text> {
         let (job, executable) =
             self.planned(plans).map_or_else(|| (self.alone(), None), |task| (task.job, task.files.executable));
-        let (spec, user) = (&job.spec, names::user(job.uid));
+        let spec = &job.spec;
+        let user = names::user(job.uid);
         let place =
             Place { user: user.as_bytes(), node: job.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
         let file = |name: &Option<Text>| name.as_ref().map(|name| pattern::expand(name, &job, &place));
@@ -195,7 +198,8 @@ impl Ad<'_> {
     }
 
     pub fn attribute(&self, name: &str, plans: &Plans) -> Value {
-        let (job, asked) = (self.job, &self.job.spec.resources);
+        let job = self.job;
+        let asked = &self.job.spec.resources;
         let time = |time: Option<Time>| time.map(|time| Value::Int(time.seconds()));
         let text = |text: Text| Value::text(String::from_utf8_lossy(&text.0));
         let exit = job.ending.as_ref().filter(|_| job.ran_to_its_end()).map(|ending| ending.exit);

@@ -19,8 +19,8 @@ pub struct Queue {
 }
 
 pub fn read(path: &str) -> Result<String, LineError> {
-    let (mut bytes, failed) =
-        (Vec::new(), |error: std::io::Error| LineError::Unreadable { path: path.into(), cause: error });
+    let mut bytes = Vec::new();
+    let failed = |error: std::io::Error| LineError::Unreadable { path: path.into(), cause: error };
     let file: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path).map_err(failed)?) };
     if file.take(FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > FILE_BYTES {
@@ -121,7 +121,8 @@ fn cut(items: Vec<String>, slice: &str) -> Result<Vec<(usize, String)>, LineErro
 }
 
 fn matching(patterns: &str, kind: &str) -> Result<Vec<String>, LineError> {
-    let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut all = Vec::new();
+    let mut seen = BTreeSet::new();
     for pattern in split(patterns) {
         if pattern.contains('[') {
             return Err(LineError::Brackets { pattern: pattern.into() });

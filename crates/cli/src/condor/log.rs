@@ -53,7 +53,8 @@ impl Writer {
 }
 
 pub fn submitted(id: JobId, spec: JobSpec, tasks: &[Task], count: u32) -> Result<(), Error> {
-    let (mut writer, words) = (Writer::new(), format!("Job submitted from host: <{}>", spec.submit_host));
+    let mut writer = Writer::new();
+    let words = format!("Job submitted from host: <{}>", spec.submit_host);
     let mut job = Job { id, spec: spec.into(), ..Job::default() };
     let place = Place { user: b"", node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
     for (process, task) in (0..count).zip(tasks.iter().cycle()) {
@@ -98,7 +99,8 @@ fn heading(line: &[u8]) -> Option<(u8, (u64, u32))> {
 }
 
 fn wait(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, began) = (Options::default(), Instant::now());
+    let mut options = Options::default();
+    let began = Instant::now();
     let operands = super::parse(WAIT.name, OPTIONS, &mut options, words)?;
     let (path, wanted) = match &operands[..] {
         [path] => (path, None),
@@ -107,8 +109,11 @@ fn wait(words: Vec<Text>) -> Result<u8, Error> {
     };
     let unreadable = |error| Error::from(CondorError::LogNotOpened { path: Text::from(path.as_str()), cause: error });
     let unread = |error| Error::from(CondorError::LogUnreadable { path: Text::from(path.as_str()), cause: error });
-    let (mut log, mut out) = (BufReader::new(File::open(path).map_err(unreadable)?), std::io::stdout());
-    let (mut line, mut waiting, mut ended) = (Vec::new(), BTreeSet::new(), 0);
+    let mut log = BufReader::new(File::open(path).map_err(unreadable)?);
+    let mut out = std::io::stdout();
+    let mut line = Vec::new();
+    let mut waiting = BTreeSet::new();
+    let mut ended = 0;
     let is_wanted = |job: (u64, u32)| {
         wanted.is_none_or(|(cluster, process)| cluster.0 == job.0 && process.is_none_or(|p| p == job.1))
     };

@@ -36,9 +36,11 @@ impl Macros {
     /// A value may build on the one that it replaces.
     pub fn define(&mut self, name: &str, value: &str, line: usize) -> Result<(), Error> {
         let name = name.to_ascii_lowercase();
-        let (own, lower) = (format!("$({name})"), value.to_ascii_lowercase());
+        let own = format!("$({name})");
+        let lower = value.to_ascii_lowercase();
         let before = self.defined.get(&name).map_or("", |(value, _)| value.as_str());
-        let (mut whole, mut from) = (String::new(), 0);
+        let mut whole = String::new();
+        let mut from = 0;
         for (start, _) in lower.match_indices(&own) {
             whole.extend([&value[from..start], before]);
             from = start + own.len();

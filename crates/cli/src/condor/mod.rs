@@ -22,7 +22,8 @@ use crate::getopt::{Opt, Takes};
 /// Options have one dash or two, and may be cut short: the earliest in the table wins. Returns the other words.
 fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text>) -> Result<Vec<String>, Error> {
     let words: Vec<String> = words.iter().map(utf8).collect::<Result<_, _>>()?;
-    let (mut words, mut operands) = (words.into_iter().peekable(), Vec::new());
+    let mut words = words.into_iter().peekable();
+    let mut operands = Vec::new();
     while let Some(word) = words.next() {
         let given = word.trim_start_matches('-');
         if given.is_empty() || given == word {
@@ -43,7 +44,9 @@ fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text>) -
             values.push(format!(":{letters}"));
             values.extend(std::iter::from_fn(|| words.next_if(|next| !next.starts_with('-'))));
         }
-        values.into_iter().try_for_each(|value| option.apply(command, target, &value.into()))?;
+        for value in values {
+            option.apply(command, target, &value.into())?;
+        }
     }
     Ok(operands)
 }

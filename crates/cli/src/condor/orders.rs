@@ -96,7 +96,9 @@ impl Order {
             misses.extend(ask::order(client, filter, verb)?.misses);
         }
         misses.dedup();
-        misses.iter().for_each(|miss| say(self.words()[0], format!("error: job {}: {}", miss.job.job, miss.refusal)));
+        for miss in misses.iter() {
+            say(self.words()[0], format!("error: job {}: {}", miss.job.job, miss.refusal));
+        }
         if self == Self::Hold {
             let reached = ads.iter().filter(|ad| misses.iter().all(|miss| !miss.job.selects(ad.job)));
             self.log(reached, plans, 12, "Job was held.\n\tvia condor_hold\n\tCode 1 Subcode 0");
@@ -114,7 +116,8 @@ impl Order {
 }
 
 fn main(order: Order, words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, [name, verb, done]) = (Options::default(), order.words());
+    let mut options = Options::default();
+    let [name, verb, done] = order.words();
     let operands = super::parse(name, OPTIONS, &mut options, words)?;
     let own = || Choice {
         owners: Some(names::me()).filter(|me| *me != Uid::ROOT).into_iter().collect(),
@@ -141,7 +144,9 @@ fn main(order: Order, words: Vec<Text>) -> Result<u8, Error> {
         (false, false) => {}
         _ => return Err(Error::Usage("name jobs, owners or a constraint, or else give -all".into())),
     }
-    let (mut client, plans, mut status) = (Client::default(), Plans::default(), 0);
+    let mut client = Client::default();
+    let plans = Plans::default();
+    let mut status = 0;
     for (choice, whose, word) in targets {
         let jobs = ads::queued(&mut client, choice.filter())?;
         let mut ads = choice.among(&jobs, &plans);

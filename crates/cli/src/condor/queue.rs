@@ -89,7 +89,9 @@ const HISTORY_OPTIONS: &[Opt<Options>] = &[
 
 fn options(command: &str, table: &[Opt<Options>], words: Vec<Text>) -> Result<Options, Error> {
     let mut options = Options::default();
-    super::parse(command, table, &mut options, words)?.iter().try_for_each(|word| options.choice.name(word))?;
+    for word in super::parse(command, table, &mut options, words)?.iter() {
+        options.choice.name(word)?;
+    }
     Ok(options)
 }
 
@@ -102,7 +104,8 @@ const RUNNING: &[Status] = &[Status::Running, Status::Transferring];
 fn totals(whose: &str, ads: &[Ad<'_>]) -> String {
     let [completed, removed, idle, held, suspended] =
         [Status::Completed, Status::Removed, Status::Idle, Status::Held, Status::Suspended].map(|is| count(ads, &[is]));
-    let (all, running) = (ads.len(), count(ads, RUNNING));
+    let all = ads.len();
+    let running = count(ads, RUNNING);
     format!(
         "Total for {whose}: {all} jobs; {completed} completed, {removed} removed, {idle} idle, {running} running, \
          {held} held, {suspended} suspended"
@@ -180,20 +183,26 @@ fn lines(out: &mut dyn Write, ads: &[Ad<'_>], only: Option<Status>, plans: &Plan
 }
 
 fn queue(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, plans) = (options(QUEUE.name, QUEUE_OPTIONS, words)?, Plans::default());
+    let mut options = options(QUEUE.name, QUEUE_OPTIONS, words)?;
+    let plans = Plans::default();
     options.format.exclude("-totals", options.totals)?;
-    let (choice, me) = (&mut options.choice, names::me());
+    let choice = &mut options.choice;
+    let me = names::me();
     let is_own = choice.ids.is_empty() && choice.owners.is_empty() && !options.all_users && me != Uid::ROOT;
-    choice.owners.extend(is_own.then_some(me));
+    if is_own {
+        choice.owners.push(me);
+    }
     // The totals are of everybody's jobs.
     let filter = if options.format.is_given() { choice.filter() } else { Default::default() };
     let jobs = ads::queued(&mut Client::default(), filter)?;
-    let (mut ads, mut out) = (choice.among(&jobs, &plans), BufWriter::new(io::stdout().lock()));
+    let mut ads = choice.among(&jobs, &plans);
+    let mut out = BufWriter::new(io::stdout().lock());
     ads.retain(|ad| options.states.is_empty() || options.states.contains(&ad.status()));
     ads.truncate(options.limit.unwrap_or(usize::MAX));
     if options.format.is_given() {
-        ads.iter()
-            .try_for_each(|ad| options.format.print(&mut out, &ad.label(), &|name| ad.attribute(name, &plans)))?;
+        for ad in ads.iter() {
+            options.format.print(&mut out, &ad.label(), &|name| ad.attribute(name, &plans))?;
+        }
         return Ok(out.flush().map(|()| 0)?);
     }
     writeln!(out, "\n\n-- Schedd: {} @ {}", super::host(), date(times::now(), "%m/%d/%y %H:%M:%S"))?;
@@ -208,29 +217,39 @@ fn queue(words: Vec<Text>) -> Result<u8, Error> {
         let mut all = Choice::default().among(&jobs, &plans);
         let everybody = totals("all users", &all);
         all.retain(|ad| ad.job.uid == me);
-        is_own.then(|| writeln!(out, "{}", totals(&names::user(me), &all))).transpose()?;
+        if is_own {
+            writeln!(out, "{}", totals(&names::user(me), &all))?;
+        }
         writeln!(out, "{everybody}\n")?;
     }
     Ok(out.flush().map(|()| 0)?)
 }
 
 fn history(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, plans) = (options(HISTORY.name, HISTORY_OPTIONS, words)?, Plans::default());
-    let (filter, limit, mut jobs) = (options.choice.filter(), options.limit.unwrap_or(usize::MAX), Vec::<Job>::new());
+    let mut options = options(HISTORY.name, HISTORY_OPTIONS, words)?;
+    let plans = Plans::default();
+    let filter = options.choice.filter();
+    let limit = options.limit.unwrap_or(usize::MAX);
+    let mut jobs = Vec::<Job>::new();
     let query = AccountsQuery { filter, since: Some(Time(0)), allocations_only: true, ..AccountsQuery::default() };
     ask::accounts(&mut Client::default(), query, |page| {
         for mut job in page.records.into_iter().map(|record| record.job) {
             // The accounts need not have heard that its nodes are clear.
-            job.run.iter_mut().for_each(|run| run.holding.clear());
+            if let Some(run) = &mut job.run {
+                run.holding.clear();
+            }
             let is_chosen = job.is_over() && !options.choice.among(std::slice::from_ref(&job), &plans).is_empty();
-            jobs.extend(is_chosen.then_some(job));
+            if is_chosen {
+                jobs.push(job);
+            }
         }
         jobs.sort_by_key(|job| (job.ended(), job.family(), job.task()));
         let spare = jobs.len().saturating_sub(limit);
         jobs.drain(if options.forwards { jobs.len() - spare..jobs.len() } else { 0..spare });
         Ok(())
     })?;
-    let (mut ads, mut out) = (options.choice.among(&jobs, &plans), BufWriter::new(io::stdout().lock()));
+    let mut ads = options.choice.among(&jobs, &plans);
+    let mut out = BufWriter::new(io::stdout().lock());
     ads.sort_by_key(|ad| ad.job.ended());
     if !options.forwards {
         ads.reverse();

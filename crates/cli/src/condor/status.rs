@@ -74,7 +74,8 @@ struct Slot<'a> {
 impl Slot<'_> {
     fn attribute(&self, name: &str) -> Value {
         let node = &self.view.node;
-        let (cpus, load) = (node.spec.cpus.max(1), self.view.load.as_ref().map_or(0, |load| load.hundredths));
+        let cpus = node.spec.cpus.max(1);
+        let load = self.view.load.as_ref().map_or(0, |load| load.hundredths);
         match (name, self.job) {
             ("name", _) => Value::String(format!("slot{}@{}", self.cpu + 1, node.name)),
             ("slotid", _) => Value::count(self.cpu + 1),
@@ -175,8 +176,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let named = super::parse(COMMAND.name, OPTIONS, &mut options, words)?;
     options.format.exclude("-total", options.total)?;
     let filter = JobFilter { states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
-    let (nodes, jobs) = (ask::nodes(&mut client)?, ads::queued(&mut client, filter)?);
-    let (mut slots, mut out) = (slots(&nodes, &jobs), BufWriter::new(io::stdout().lock()));
+    let nodes = ask::nodes(&mut client)?;
+    let jobs = ads::queued(&mut client, filter)?;
+    let mut slots = slots(&nodes, &jobs);
+    let mut out = BufWriter::new(io::stdout().lock());
     slots.retain(|slot| {
         (named.is_empty()
             || named.contains(&slot.view.node.name)
@@ -189,7 +192,9 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             options.format.print(&mut out, &slot.attribute("name").to_string(), &|name| slot.attribute(name))?;
         }
     } else if !slots.is_empty() {
-        (!options.total).then(|| table(&mut out, &slots)).transpose()?;
+        if !options.total {
+            table(&mut out, &slots)?;
+        }
         totals(&mut out, &slots)?;
     }
     Ok(out.flush().map(|()| 0)?)

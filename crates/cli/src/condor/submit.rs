@@ -87,7 +87,8 @@ impl Cluster {
 
     fn read(&mut self, text: &str, options: &Options) -> Result<(), Error> {
         let is_alone = text.lines().filter_map(|line| statement(line.trim())).count() <= 1;
-        let (mut lines, mut has_statement) = (text.lines().zip(1..), false);
+        let mut lines = text.lines().zip(1..);
+        let mut has_statement = false;
         while let Some((first, line)) = lines.next() {
             let mut whole = first.trim().to_owned();
             while !whole.starts_with('#') && whole.ends_with('\\') {
@@ -119,7 +120,9 @@ impl Cluster {
         options: &Options,
         is_alone: bool,
     ) -> Result<(), Error> {
-        options.appended.iter().try_for_each(|text| self.define(text, 0))?;
+        for text in &options.appended {
+            self.define(text, 0)?;
+        }
         self.macros.live.clear();
         let queue = Queue::parse(text, &self.macros, following).map_err(|why| fault(line, why))?;
         let total = queue.count.saturating_mul(queue.items.len() as u64).saturating_add(self.count);
@@ -146,7 +149,8 @@ impl Cluster {
     }
 
     fn add(&mut self, process: &str, step: &str, row: usize, line: usize) -> Result<(), Error> {
-        let (cluster, row) = (condor::CLUSTER, &*row.to_string());
+        let cluster = condor::CLUSTER;
+        let row = &*row.to_string();
         let names = ["cluster", "clusterid", "process", "procid", "step", "row", "itemindex"].map(String::from);
         let values = [cluster, cluster, process, process, step, row, row].map(String::from);
         self.macros.live.extend(names.into_iter().zip(values));
@@ -208,9 +212,9 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
         hold: shared.hold,
         ..options::Options::default()
     };
-    let mut parcel = options.pack(Some(SCRIPT.into()))?;
-    parcel.environment = inherited(&shared.getenv).map_err(|cause| CondorError::Getenv { cause })?.to_bytes();
-    job::describe(client, &mut options, default_name, Some(parcel))
+    let mut payload = options.pack(Some(SCRIPT.into()))?;
+    payload.environment = inherited(&shared.getenv).map_err(|cause| CondorError::Getenv { cause })?.to_bytes();
+    job::describe(client, &mut options, default_name, Some(payload))
 }
 
 fn order(client: &mut Client, job: JobId, verb: Verb) -> Result<(), Error> {
@@ -219,7 +223,9 @@ fn order(client: &mut Client, job: JobId, verb: Verb) -> Result<(), Error> {
 }
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (mut options, mut cluster, mut file) = (Options::default(), Cluster::default(), None);
+    let mut options = Options::default();
+    let mut cluster = Cluster::default();
+    let mut file = None;
     for operand in super::parse(COMMAND.name, OPTIONS, &mut options, words)? {
         if assignment(&operand).is_some() {
             cluster.define(&operand, 0)?;
@@ -235,20 +241,23 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         warn("the queue statement makes no job");
         return Ok(0);
     };
-    describe::unread(&cluster.macros)?.into_iter().for_each(warn);
+    for warning in describe::unread(&cluster.macros)? {
+        warn(warning);
+    }
 
-    let (mut client, count) = (Client::default(), cluster.count as u32);
+    let mut client = Client::default();
+    let count = cluster.count as u32;
     let mut submit = describe(&mut client, &shared, &cluster.tasks, count)?;
     let request = Request { mode: shared.mode, tasks: cluster.tasks };
-    request.warning().into_iter().for_each(warn);
+    if let Some(warning) = request.warning() {
+        warn(warning);
+    }
     // Held until the log has its first records, so that none of a start can come before them.
     let is_logged = request.tasks.iter().any(|task| task.log.is_some());
     submit.hold |= is_logged;
     transfer::attach(&mut submit, &request)?;
     let spec = submit.spec.clone();
-    let id = job::submit(&mut client, &options::Options::default(), submit)
-        .inspect_err(|error| error.refusal().and(spec.transfer.as_deref()).into_iter().for_each(transfer::discard))?
-        .job;
+    let id = job::submit(&mut client, &options::Options::default(), submit)?.job;
     if is_logged {
         if let Err(error) = log::submitted(id, spec, &request.tasks, count) {
             order(&mut client, id, Verb::Cancel(Nothing {}))?;

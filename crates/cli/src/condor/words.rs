@@ -10,7 +10,10 @@ fn new_syntax(value: &str) -> Result<Vec<String>, LineError> {
     let inside = inside.filter(|inside| !inside.replace("\"\"", "").contains('"'));
     let inside = inside.ok_or(LineError::OpenDoubleQuote)?;
     let inside = inside.replace("\"\"", "\"");
-    let (mut characters, mut words, mut word, mut quoted) = (inside.chars().peekable(), Vec::new(), None, false);
+    let mut characters = inside.chars().peekable();
+    let mut words = Vec::new();
+    let mut word = None;
+    let mut quoted = false;
     while let Some(character) = characters.next() {
         if character.is_ascii_whitespace() && !quoted {
             words.extend(word.take());

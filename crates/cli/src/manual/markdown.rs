@@ -66,7 +66,8 @@ fn index() -> String {
     let commands = commands.map(|(name, about)| [format!("[{name}]({name}.md)"), prose(about)]);
     let bounds = bounds().into_iter().map(|(what, limit)| [what.into(), limit]);
     let note = "A request that passes one is refused at once, and the message names the limit.";
-    let (commands, bounds) = (table(["Command", "What it does"], commands), table(["What", "Limit"], bounds));
+    let commands = table(["Command", "What it does"], commands);
+    let bounds = table(["What", "Limit"], bounds);
     format!("\n## The commands\n{commands}\n## Limits\n\n{note}\n{bounds}")
 }
 

@@ -27,12 +27,14 @@ impl Failure for ManualError {}
 
 /// Writes `man1/*.1` and `completions/{bash,zsh,fish}/*` beneath `folder`.
 pub fn write_into(folder: &Path) -> Result<(), Error> {
-    let write = |place: &str, name: &str, bytes: &[u8]| {
-        let path = folder.join(place).join(name);
-        let written = std::fs::create_dir_all(folder.join(place)).and_then(|()| std::fs::write(&path, bytes));
+    let write = |subfolder: &str, name: &str, bytes: &[u8]| {
+        let path = folder.join(subfolder).join(name);
+        let written = std::fs::create_dir_all(folder.join(subfolder)).and_then(|()| std::fs::write(&path, bytes));
         written.map_err(|error| Error::from(ManualError::Unwritable { path: model::Text::from(path), cause: error }))
     };
-    manual_pages()?.iter().try_for_each(|(name, page)| write("man1", name, page))?;
+    for (name, page) in manual_pages()?.iter() {
+        write("man1", name, page)?;
+    }
     for name in COMMANDS.iter().map(|command| command.name).chain([OURS]) {
         // Named as each shell looks for them.
         let files =

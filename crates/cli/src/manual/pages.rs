@@ -38,7 +38,8 @@ fn page(command: clap::Command, lists: &[List]) -> io::Result<(String, Vec<u8>)>
         .date(" ")
         .source(concat!("Stokehold ", env!("CARGO_PKG_VERSION")))
         .manual("Stokehold's commands");
-    let (mut bytes, mut roff) = (Vec::new(), Roff::new());
+    let mut bytes = Vec::new();
+    let mut roff = Roff::new();
     man.render(&mut bytes)?;
     for (heading, entries) in lists.iter().filter(|(_, entries)| !entries.is_empty()) {
         roff.control("SH", [heading.to_uppercase().as_str()]);

@@ -6,7 +6,7 @@ use model::{AssociationKey, Job, Person};
 use wire::client::Client;
 
 use crate::Error;
-use crate::associations::Book;
+use crate::associations::AccountingDb;
 
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
@@ -17,7 +17,7 @@ pub struct Ids {
 
 impl Ids {
     pub fn ask(client: &mut Client) -> Result<Self, Error> {
-        let Book { roster, cluster, .. } = Book::read(client)?;
+        let AccountingDb { roster, cluster, .. } = AccountingDb::read(client)?;
         Ok(Self {
             cluster,
             associations: roster.associations.into_iter().map(|(key, association)| (key, association.id)).collect(),

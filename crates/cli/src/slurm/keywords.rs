@@ -1,4 +1,4 @@
-//! `scontrol`'s words: keywords in any case and cut short, `Key=value` pairs, and lines of input.
+//! The words of `scontrol`, `sacctmgr` and `sreport`: keywords in any case and cut short, `Key=value` pairs, and lines of input.
 
 use model::Text;
 
@@ -72,7 +72,9 @@ pub fn pair(word: &Text) -> (Text, Option<Text>) {
 
 /// Cuts a line at its blanks, but for those in quotes. A word that starts with `#` starts a comment.
 pub fn split(line: &[u8]) -> Result<Vec<Text>, Error> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Text>, None);
+    let mut words = Vec::new();
+    let mut word = None::<Text>;
+    let mut quote = None;
     for &byte in line {
         match (quote, byte) {
             (Some(open), _) if byte == open => quote = None,

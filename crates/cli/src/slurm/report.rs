@@ -124,7 +124,9 @@ impl Report {
 /// Reads a format, and says which of its fields are not known.
 pub fn layout<R>(command: &str, table: &Fields<R>, format: &Format) -> Result<Layout<R>, Error> {
     let layout = Layout::parse(table, format).map_err(|cause| ReportError::InvalidFormat { cause })?;
-    layout.faults.iter().for_each(|fault| say(command, format!("error: {fault}")));
+    for fault in &layout.faults {
+        say(command, format!("error: {fault}"));
+    }
     Ok(layout)
 }
 

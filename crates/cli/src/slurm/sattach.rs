@@ -109,12 +109,14 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         say(COMMAND.name, format_args!("attaching to {named} on {}", hostlist::compress(grant.step.nodes())));
     }
     let route = |filter: Option<u32>| Some(filter.map_or("all".into(), |rank| rank.to_string().into()));
-    let ([stdin, stdout, stderr], Options { label, pty, quiet, .. }) = (options.filters.map(route), options);
+    let [stdin, stdout, stderr] = options.filters.map(route);
+    let Options { label, pty, quiet, .. } = options;
     streams::watch(&grant, &Invocation { stdin, stdout, stderr, label, pty, quiet, ..Invocation::default() })
 }
 
 fn layout(step: &Step) -> String {
-    let (tasks, nodes) = (step.task_count(), hostlist::compress(step.nodes()));
+    let tasks = step.task_count();
+    let nodes = hostlist::compress(step.nodes());
     let mut text = format!("Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n\n", step.shares.len());
     for (index, share) in step.shares.iter().enumerate() {
         let ranks: String = share.tasks.iter().map(|rank| format!("{rank} ")).collect();

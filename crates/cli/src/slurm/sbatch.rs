@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use model::{JobId, JobState, Text};
 use wire::r#await::Until;
 use wire::client::Client;
+use wire::{Submit, Submitted};
 
 use crate::command::Command;
+use crate::submit::options::Options;
 use crate::submit::reader::Reader;
 use crate::submit::script::Script;
 use crate::submit::{Front, context, job, table, watch};
@@ -34,14 +36,33 @@ pub const COMMAND: Command = Command {
     main: |words| Front::Sbatch.conclude(main(words)),
 };
 
+/// The script, with the options from every source.
+struct Batch {
+    options: Options,
+    script: Script,
+    /// For a job that was given no name.
+    default_name: Text,
+}
+
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (table, submit_line) = (table::of(Front::Sbatch), context::submit_line(Front::Sbatch, &words));
+    let mut client = Client::default();
+    let Batch { mut options, script, default_name } = read(words)?;
+    let (request, files) = describe(&mut client, &mut options, script, default_name)?;
+    if options.test_only {
+        return job::forecast(&mut client, &options, request);
+    }
+    let submitted = submit(&mut client, &options, request, files)?;
+    print_id(&options, &submitted)?;
+    if options.wait { wait(client, &options, submitted.job) } else { Ok(0) }
+}
+
+fn read(words: Vec<Text>) -> Result<Batch, Error> {
+    let table = table::of(Front::Sbatch);
+    let submit_line = context::submit_line(Front::Sbatch, &words);
     let (mut reader, operands) = Reader::new(Front::Sbatch, &table, words)?;
     let wrap = reader.given("wrap").cloned();
-    let (script, name, command) = match (&wrap, operands.first()) {
-        (Some(_), Some(stray)) => {
-            return Err(SbatchError::WrapWithScript { stray: stray.clone() }.into());
-        }
+    let (script, default_name, command) = match (&wrap, operands.first()) {
+        (Some(_), Some(stray)) => return Err(SbatchError::WrapWithScript { stray: stray.clone() }.into()),
         (Some(command), None) => (Script::wrapping(command), "wrap".into(), None),
         (None, None) => (Script::from_stdin(reader.warnings())?, "sbatch".into(), None),
         (None, Some(file)) => {
@@ -55,34 +76,58 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         options.warn("--wrap has no effect in a directive: the script itself is run");
     }
     options.settle()?;
+    options.job.command = command;
+    options.job.submit_line = Some(submit_line);
+    options.job.arguments = operands.into_iter().skip(1).collect();
+    Ok(Batch { options, script, default_name })
+}
 
-    // Missing folders are made, so nothing else would tell of this mistake.
+/// The request for the controller, and the files that are to travel with it.
+fn describe(
+    client: &mut Client,
+    options: &mut Options,
+    script: Script,
+    default_name: Text,
+) -> Result<(Submit, Option<transfer::Request>), Error> {
+    warn_of_variables(options);
+    // A batch job's files are in its record, where they can be shown and updated.
+    let file = |name: Text| if name.0.eq_ignore_ascii_case(b"none") { "/dev/null".into() } else { name };
+    options.job.stdin = options.invocation.stdin.take().map(file);
+    options.job.stdout = options.invocation.stdout.take().map(file);
+    options.job.stderr = options.invocation.stderr.take().map(file);
+
+    let payload = options.pack(Some(script.bytes))?;
+    let files = std::mem::take(&mut options.transfer).request()?;
+    if let Some(warning) = files.as_ref().and_then(transfer::Request::warning) {
+        options.warn(warning);
+    }
+    Ok((job::describe(client, options, default_name, Some(payload))?, files))
+}
+
+/// Missing folders are made, so nothing else would tell of this mistake.
+fn warn_of_variables(options: &mut Options) {
     for file in [options.invocation.stdout.clone(), options.invocation.stderr.clone()].into_iter().flatten() {
         if file.0.windows(2).any(|pair| pair[0] == b'$' && (pair[1] == b'{' || pair[1].is_ascii_alphabetic())) {
             options.warn(format!("{file} is taken as written: variables are not expanded, but ~, %u, %x and %j are"));
         }
     }
+}
 
-    // A batch job's files are in its record, where they can be shown and updated.
-    let (spec, invocation) = (&mut options.job, &mut options.invocation);
-    let file = |name: Text| if name.0.eq_ignore_ascii_case(b"none") { "/dev/null".into() } else { name };
-    [spec.stdin, spec.stdout, spec.stderr] =
-        [&mut invocation.stdin, &mut invocation.stdout, &mut invocation.stderr].map(|name| name.take().map(file));
-    (spec.command, spec.submit_line) = (command, Some(submit_line));
-    spec.arguments = operands.into_iter().skip(1).collect();
-
-    let (parcel, mut client) = (options.pack(Some(script.bytes))?, Client::default());
-    let files = std::mem::take(&mut options.transfer).request()?;
-    files.iter().filter_map(transfer::Request::warning).for_each(|why| options.warn(why));
-    let mut submit = job::describe(&mut client, &mut options, name, Some(parcel))?;
-    if options.test_only {
-        return job::forecast(&mut client, &options, submit);
+fn submit(
+    client: &mut Client,
+    options: &Options,
+    mut request: Submit,
+    files: Option<transfer::Request>,
+) -> Result<Submitted, Error> {
+    if let Some(files) = &files {
+        transfer::attach(&mut request, files)?;
     }
-    files.iter().try_for_each(|files| transfer::attach(&mut submit, files))?;
-    let spooled = submit.spec.transfer.clone();
-    let submitted = job::submit(&mut client, &options, submit)
-        .inspect_err(|error| error.refusal().and(spooled.as_deref()).into_iter().for_each(transfer::discard))?;
-    let (id, cluster) = (submitted.job, options.clusters.as_ref().map(|_| &submitted.cluster));
+    job::submit(client, options, request)
+}
+
+fn print_id(options: &Options, submitted: &Submitted) -> Result<(), SbatchError> {
+    let id = submitted.job;
+    let cluster = options.clusters.as_ref().map(|_| &submitted.cluster);
     let line = match (options.parsable, cluster) {
         (true, None) => format!("{id}\n"),
         (true, Some(cluster)) => format!("{id};{cluster}\n"),
@@ -90,15 +135,17 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         (false, None) => format!("Submitted batch job {id}\n"),
         (false, Some(cluster)) => format!("Submitted batch job {id} on cluster {cluster}\n"),
     };
-    let unheard = |error| Error::from(SbatchError::IdNotPrinted { id, cause: error });
-    std::io::stdout().write_all(line.as_bytes()).map_err(unheard)?;
-    if !options.wait {
-        return Ok(0);
-    }
-    let ended = watch::wait(client, watch::until(id, Until::Over))
-        .map_err(|error| SbatchError::WaitFailed { id, cause: error })?;
+    io::stdout().write_all(line.as_bytes()).map_err(|cause| SbatchError::IdNotPrinted { id, cause })
+}
+
+/// `--wait`. Gives the script's exit code, or 1 if the job failed in another way.
+fn wait(client: Client, options: &Options, id: JobId) -> Result<u8, Error> {
+    let ended =
+        watch::wait(client, watch::until(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
     let fault = ended.job.shipment.and_then(|shipment| shipment.fault);
-    fault.iter().for_each(|fault| options.tell(format_args!("error: not all of the output has come back: {fault}")));
+    if let Some(fault) = &fault {
+        options.tell(format_args!("error: not all of the output has come back: {fault}"));
+    }
     Ok(match ended.job.ending {
         Some(ending) if ending.exit.code != 0 => ending.exit.code.try_into().unwrap_or(u8::MAX),
         Some(ending) if ending.state == JobState::Completed && fault.is_none() => 0,

@@ -196,8 +196,10 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
         ordered.misses.extend(misses);
         ordered.reached = reached;
     }
-    let (lines, status) = options.verdict(&ordered);
-    lines.iter().for_each(|line| say(NAME, line));
+    let (lines, status) = options.outcome(&ordered);
+    for line in lines.iter() {
+        say(NAME, line);
+    }
     let own = ["SLURM_ARRAY_JOB_ID", "SLURM_JOB_ID"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
     // The jobs are cancelled, however the wait ends.
     let _ = linger(client, options.awaited(&ordered, own));
@@ -209,7 +211,8 @@ fn linger(client: Client, jobs: Vec<Selector>) -> Result<(), Error> {
     if jobs.is_empty() {
         return Ok(());
     }
-    let (began, mut client) = (Instant::now(), client.with_patience(Some(LINGER)));
+    let began = Instant::now();
+    let mut client = client.with_patience(Some(LINGER));
     let filter = JobFilter { jobs, states: vec![JobState::Completing], ..JobFilter::default() };
     for view in ask::jobs(&mut client, JobQuery { filter, ..JobQuery::default() })?.jobs {
         let Some(left) = LINGER.checked_sub(began.elapsed()) else { break };
@@ -282,8 +285,9 @@ impl Options {
     }
 
     /// What to say, and the exit status.
-    fn verdict(&self, ordered: &Ordered) -> (Vec<String>, u8) {
-        let (mut lines, mut status) = (Vec::new(), 0);
+    fn outcome(&self, ordered: &Ordered) -> (Vec<String>, u8) {
+        let mut lines = Vec::new();
+        let mut status = 0;
         if self.verbose {
             lines.extend(ordered.reached.iter().map(|target| self.deed(target)));
             if ordered.reached.is_empty() && ordered.misses.is_empty() && !self.interactive {
@@ -337,9 +341,9 @@ mod tests {
         read(line.iter().map(|&word| word.into()).collect())
     }
 
-    fn verdict(line: &[&str], missed: &str, kind: RefusalKind, reached: &str) -> (Vec<String>, u8) {
+    fn outcome(line: &[&str], missed: &str, kind: RefusalKind, reached: &str) -> (Vec<String>, u8) {
         let misses = vec![Miss { job: missed.parse().unwrap(), refusal: kind.into() }];
-        options(line).unwrap().verdict(&Ordered { misses, reached: Selector::parse_list(reached).unwrap() })
+        options(line).unwrap().outcome(&Ordered { misses, reached: Selector::parse_list(reached).unwrap() })
     }
 
     #[test]
@@ -368,8 +372,8 @@ mod tests {
             ("-u", "0", "7"),
             ("-w", "a", "b"),
         ] {
-            let (twice, once) =
-                (options(&[option, first, option, second]), options(&[option, &format!("{first},{second}")]));
+            let twice = options(&[option, first, option, second]);
+            let once = options(&[option, &format!("{first},{second}")]);
             assert_eq!(twice.unwrap().filter, once.unwrap().filter, "{option}");
         }
         assert_eq!(options(&["-n", "a,b", "-n", "c"]).unwrap().filter.names, ["a,b", "c"].map(Text::from));
@@ -395,19 +399,19 @@ mod tests {
     #[test]
     fn only_a_plain_cancellation_forgives_a_job_that_is_gone() {
         let error = |what: &str| vec![format!("error: Kill job error on {what}: Invalid job id specified")];
-        assert_eq!(verdict(&["7"], "7", RefusalKind::InvalidJob, ""), (vec![], 0));
-        assert_eq!(verdict(&["7"], "7", RefusalKind::AlreadyDone, ""), (vec![], 0));
-        assert_eq!(verdict(&["-v", "7"], "7", RefusalKind::InvalidJob, ""), (error("job id 7"), 0));
-        assert_eq!(verdict(&["-sTERM", "7"], "7", RefusalKind::InvalidJob, ""), (error("job id 7"), 1));
-        assert_eq!(verdict(&["-QsTERM", "7"], "7", RefusalKind::InvalidJob, ""), (vec![], 1));
-        assert_eq!(verdict(&["7.0"], "7.0", RefusalKind::InvalidJob, ""), (error("job step id 7.0"), 1));
-        assert_eq!(verdict(&["-Q", "7"], "7", RefusalKind::AccessDenied, "").1, DENIED);
+        assert_eq!(outcome(&["7"], "7", RefusalKind::InvalidJob, ""), (vec![], 0));
+        assert_eq!(outcome(&["7"], "7", RefusalKind::AlreadyDone, ""), (vec![], 0));
+        assert_eq!(outcome(&["-v", "7"], "7", RefusalKind::InvalidJob, ""), (error("job id 7"), 0));
+        assert_eq!(outcome(&["-sTERM", "7"], "7", RefusalKind::InvalidJob, ""), (error("job id 7"), 1));
+        assert_eq!(outcome(&["-QsTERM", "7"], "7", RefusalKind::InvalidJob, ""), (vec![], 1));
+        assert_eq!(outcome(&["7.0"], "7.0", RefusalKind::InvalidJob, ""), (error("job step id 7.0"), 1));
+        assert_eq!(outcome(&["-Q", "7"], "7", RefusalKind::AccessDenied, "").1, DENIED);
     }
 
     #[test]
     fn a_signal_to_an_array_is_content_with_the_tasks_that_run() {
-        assert_eq!(verdict(&["-sUSR1", "7"], "7_[3-9]", RefusalKind::JobPending, "7_1"), (vec![], 0));
-        assert_eq!(verdict(&["-sUSR1", "7"], "7_[3-9]", RefusalKind::JobPending, "").1, 1);
+        assert_eq!(outcome(&["-sUSR1", "7"], "7_[3-9]", RefusalKind::JobPending, "7_1"), (vec![], 0));
+        assert_eq!(outcome(&["-sUSR1", "7"], "7_[3-9]", RefusalKind::JobPending, "").1, 1);
     }
 
     #[test]

@@ -126,7 +126,9 @@ fn apportion(factors: Six<f64>, weights: Six<u32>, sum: i64) -> Six<u32> {
     let short = sum - points.iter().map(|points| i64::from(*points)).sum::<i64>();
     // More than that is no rounding: the priority was raised to 1.
     let short = usize::try_from(short).ok().filter(|short| *short <= order.len()).unwrap_or(0);
-    order.into_iter().take(short).for_each(|at| points[at] = points[at].saturating_add(1));
+    for at in order.into_iter().take(short) {
+        points[at] = points[at].saturating_add(1);
+    }
     points
 }
 
@@ -215,7 +217,9 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             writeln!(out, "Unable to find jobs matching user/id(s) specified")?;
         } else {
             options.report.open(out, &policy.cluster, &mut layout)?;
-            rows.iter().try_for_each(|row| layout.row(out, row))?;
+            for row in rows.iter() {
+                layout.row(out, row)?;
+            }
         }
         Ok(0)
     })

@@ -8,7 +8,7 @@ use wire::client::Client;
 use wire::{RosterQuery, StandingPage, request};
 
 use crate::ask::answer;
-use crate::associations::{self, Book};
+use crate::associations::{self, AccountingDb};
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt, OptionError};
@@ -181,14 +181,16 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     for users in standings.chunk_by_mut(|left, right| left.key.user.is_some() && right.key.user.is_some()) {
         users.sort_by_cached_key(|standing| standing.key.user.as_ref().map(associations::name));
     }
-    let book = columns.iter().any(|column| column.title == "ID").then(|| Book::read(&mut client)).transpose()?;
-    let (mut rows, mut indents, mut path) = (Vec::new(), Indents::default(), Vec::<&str>::new());
+    let db = columns.iter().any(|column| column.title == "ID").then(|| AccountingDb::read(&mut client)).transpose()?;
+    let mut rows = Vec::new();
+    let mut indents = Indents::default();
+    let mut path = Vec::<&str>::new();
     for standing in &standings {
         let key = &standing.key;
         path.truncate(standing.depth as usize);
         if options.selects(standing) {
             let indent = indents.beneath(path.last().copied(), key.user.is_none().then_some(key.account.as_str()));
-            let id = book.as_ref().and_then(|book| Some(book.roster.associations.get(key)?.id));
+            let id = db.as_ref().and_then(|db| Some(db.roster.associations.get(key)?.id));
             rows.push(Row { standing, indent, cluster: &cluster, id });
         }
         path.push(&key.account);

@@ -49,7 +49,9 @@ impl Tres {
         for share in shares {
             tres.cpus += share.cpus.len();
             tres.memory.0 = tres.memory.0.saturating_add(share.memory.0);
-            share.gres.iter().for_each(|gres| tres.add_gres(&gres.name, gres.kind.as_deref(), gres.indices.len()));
+            for gres in &share.gres {
+                tres.add_gres(&gres.name, gres.kind.as_deref(), gres.indices.len());
+            }
         }
         tres
     }
@@ -67,7 +69,9 @@ impl Tres {
         for spec in nodes.into_iter().map(|view| &view.node.spec) {
             tres.cpus += u64::from(spec.cpus);
             tres.memory.0 = tres.memory.0.saturating_add(spec.memory.0);
-            spec.gres.iter().for_each(|gres| tres.add_gres(&gres.name, gres.kind.as_deref(), gres.count.into()));
+            for gres in &spec.gres {
+                tres.add_gres(&gres.name, gres.kind.as_deref(), gres.count.into());
+            }
         }
         Self { billing: tres.cpus, ..tres }
     }
@@ -171,7 +175,9 @@ pub fn node_gres_used(view: &NodeView) -> Option<String> {
     listed(view.node.spec.gres.iter().map(|gres| {
         let mut used = model::IndexSet::default();
         let shares = view.allocated_gres.iter().filter(|share| share.name == gres.name && share.kind == gres.kind);
-        shares.for_each(|share| used.add(&share.indices));
+        for share in shares {
+            used.add(&share.indices);
+        }
         let counted = Gres { count: used.count(), ..gres.clone() };
         match (&gres.kind, used.is_empty()) {
             (None, _) => counted.to_string(),

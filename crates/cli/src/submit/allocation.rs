@@ -46,7 +46,8 @@ impl Allocation {
     }
 
     fn await_start(&self, options: &Options) -> Result<(), Error> {
-        let (job, signals) = (self.job, Signals::catch(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM])?);
+        let job = self.job;
+        let signals = Signals::catch(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
         if options.front == Front::Salloc {
             options.tell(format_args!("Pending job allocation {job}"));
         }

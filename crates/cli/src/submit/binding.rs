@@ -20,7 +20,8 @@ pub fn mpi(text: &str) -> Result<Mpi, ParseError> {
 pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
     let malformed =
         || ParseError::malformed(text, "a binding such as cores, none, map_cpu:0,2 or verbose,mask_cpu:0xf");
-    let (mut bind, words) = (CpuBind::default(), words(text));
+    let mut bind = CpuBind::default();
+    let words = words(text);
     bind.set_to(To::Threads);
     for (word, list) in words {
         let (to, sets) = match (word.as_str(), list.as_str()) {

@@ -88,9 +88,9 @@ impl Options {
         self.invocation.limits = wanted.filter_map(limit).collect();
         self.invocation.umask = own_umask();
         self.invocation.user_name = names::user(names::me()).into();
-        let parcel =
+        let payload =
             Parcel { script, environment: environment.to_bytes(), invocation: self.invocation.encode_to_vec() };
-        parcel.check()?;
-        Ok(parcel)
+        payload.check()?;
+        Ok(payload)
     }
 }

@@ -28,7 +28,8 @@ const MARKERS: [(&[u8], Dialect); 4] =
 /// The directives above the first command. Lines that Slurm ignores are ignored too, since people disable directives
 /// that way, but those that may be mistakes get a warning.
 pub fn find<'s>(script: &'s Script, warnings: &mut Vec<String>) -> Vec<Directive<'s>> {
-    let (mut found, mut ignored) = (Vec::new(), Ignored::default());
+    let mut found = Vec::new();
+    let mut ignored = Ignored::default();
     let mut lines = script.lines().skip(1).peekable();
     let is_comment = |line: &[u8]| words::trim_start(line).first().is_none_or(|&byte| byte == b'#');
     while let Some((number, line)) = lines.next_if(|(_, line)| is_comment(line)) {
@@ -41,7 +42,8 @@ pub fn find<'s>(script: &'s Script, warnings: &mut Vec<String>) -> Vec<Directive
         }
     }
     if let Some(&(command, _)) = lines.peek() {
-        let (mut documents, why) = (VecDeque::new(), format!("directives end at the first command, on line {command}"));
+        let mut documents = VecDeque::new();
+        let why = format!("directives end at the first command, on line {command}");
         for (number, line) in lines {
             match documents.front() {
                 Some(&end) if line.trim_ascii() == end => _ = documents.pop_front(),

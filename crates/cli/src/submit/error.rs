@@ -20,18 +20,18 @@ pub enum SubmitError {
     ExportFileEntry { file: Text, entry: Text },
     #[error("a lone `:` starts another component, and {HETEROGENEOUS}")]
     Heterogeneous,
-    #[error("{place}: {why}")]
-    ForeignDirective { place: String, why: &'static str },
-    #[error("{place}: {why}: {line}")]
-    Directive { place: String, why: &'static str, line: Text },
-    #[error("{place}: {hint}: {line}")]
-    Typographic { place: String, hint: &'static str, line: Text },
-    #[error("Invalid directive found in batch script: {stray} ({place}: {line}). {hint}")]
-    StrayWord { stray: Text, place: String, line: Text, hint: &'static str },
+    #[error("{location}: {why}")]
+    ForeignDirective { location: String, why: &'static str },
+    #[error("{location}: {why}: {line}")]
+    Directive { location: String, why: &'static str, line: Text },
+    #[error("{location}: {hint}: {line}")]
+    Typographic { location: String, hint: &'static str, line: Text },
+    #[error("Invalid directive found in batch script: {stray} ({location}: {line}). {hint}")]
+    StrayWord { stray: Text, location: String, line: Text, hint: &'static str },
     #[error("Invalid {option} specification: {cause}{}", hinted(*.hint))]
     InvalidValue { option: String, cause: ParseError, hint: Option<&'static str> },
-    #[error("{cause} ({place})")]
-    At { cause: Error, place: String },
+    #[error("{cause} ({location})")]
+    At { cause: Error, location: String },
     #[error("--{option} is given twice, as `{first}` and `{second}`, and there can be only one")]
     Repeated { option: &'static str, first: Text, second: Text },
     #[error("{opening}: {cause}")]

@@ -6,7 +6,8 @@ use super::directives::Dialect;
 
 /// Gives sbatch's options, and the parts that have none.
 pub fn translate(dialect: Dialect, words: &[Text]) -> (Vec<Text>, Vec<String>) {
-    let (mut translated, mut ignored) = (Vec::new(), Vec::new());
+    let mut translated = Vec::new();
+    let mut ignored = Vec::new();
     let mut words = words.iter().map(bytes_as_chars).peekable();
     while let Some(word) = words.next() {
         // PBS has single letters, to which a value may be glued.
@@ -82,7 +83,8 @@ fn pbs(flag: &str, value: &str) -> Option<Vec<String>> {
 fn chunk(text: &str) -> Option<Vec<String>> {
     let mut parts = text.split(':');
     let mut options = one("nodes", &parts.next()?.parse::<u32>().ok()?.to_string())?;
-    let (mut cpus, mut tasks) = (None, None);
+    let mut cpus = None;
+    let mut tasks = None;
     for part in parts {
         match part.split_once('=')? {
             ("ncpus", count) => cpus = Some(count.parse::<u32>().ok()?),

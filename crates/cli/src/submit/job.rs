@@ -9,14 +9,14 @@ use super::options::Options;
 use super::{Front, context};
 use crate::ask::{self, answer};
 use crate::error::say;
-use crate::{Error, names, times};
+use crate::{Error, names, times, transfer};
 
 /// `name` is for a job that was given none.
 pub fn describe(
     client: &mut Client,
     options: &mut Options,
     name: Text,
-    parcel: Option<Parcel>,
+    payload: Option<Parcel>,
 ) -> Result<Submit, Error> {
     let mut spec = JobSpec {
         kind: match options.front {
@@ -44,7 +44,7 @@ pub fn describe(
     Ok(Submit {
         token: wire::random::token()?,
         spec,
-        parcel,
+        parcel: payload,
         array: options.array.take(),
         hold: options.hold,
         test_only: options.test_only,
@@ -60,8 +60,16 @@ fn cluster(client: &mut Client, names: &str) -> Result<Option<String>, Error> {
     Ok((!listed).then(|| names.to_owned()))
 }
 
+/// If the job is refused, what was spooled for it is discarded.
 pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<Submitted, Error> {
-    let submitted = answer!(client, request::Kind::Submit(submit) => Submitted)?;
+    let spooled = submit.spec.transfer.clone();
+    let answer = answer!(client, request::Kind::Submit(submit) => Submitted);
+    if let (Err(error), Some(spooled)) = (&answer, &spooled)
+        && error.refusal().is_some()
+    {
+        transfer::discard(spooled);
+    }
+    let submitted = answer?;
     for warning in &submitted.warnings {
         options.tell(format_args!("warning: {}", Text::from(warning.as_str())));
     }

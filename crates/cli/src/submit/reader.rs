@@ -61,9 +61,9 @@ impl<'t> Reader<'t> {
         };
         if !others.is_empty() && !silenced() {
             for line in others {
-                let place = format!("{}; --ignore-pbs skips such lines", at(line));
+                let location = format!("{}; --ignore-pbs skips such lines", at(line));
                 let words = words::split(line.rest)
-                    .map_err(|why| SubmitError::ForeignDirective { place: place.clone(), why })?;
+                    .map_err(|why| SubmitError::ForeignDirective { location: location.clone(), why })?;
                 let (translated, ignored) = foreign::translate(line.dialect, &words);
                 if !ignored.is_empty() {
                     self.options.warn(format!(
@@ -74,23 +74,23 @@ impl<'t> Reader<'t> {
                 }
                 for (option, value) in getopt::scan(self.table, translated, Operands::Anywhere)?.options {
                     self.options.memory_option = None;
-                    self.apply(option, value, "directive").map_err(|error| placed(error, &place))?;
+                    self.apply(option, value, "directive").map_err(|error| located(error, &location))?;
                 }
             }
             self.options.begin_source();
         }
-        for (options, place) in own {
+        for (options, location) in own {
             for (option, value) in options {
-                self.apply(option, value, "directive").map_err(|error| placed(error, &place))?;
+                self.apply(option, value, "directive").map_err(|error| located(error, &location))?;
             }
         }
         Ok(())
     }
 
-    fn scan_directive(&self, line: &Directive<'_>, place: &str) -> Result<Vec<(&'t Opt<Options>, Text)>, Error> {
+    fn scan_directive(&self, line: &Directive<'_>, location: &str) -> Result<Vec<(&'t Opt<Options>, Text)>, Error> {
         let shown = || Text::from(line.line).clipped(200);
         let words = words::split(line.rest).map_err(|why| SubmitError::Directive {
-            place: place.into(),
+            location: location.into(),
             why,
             line: shown(),
         })?;
@@ -100,8 +100,8 @@ impl<'t> Reader<'t> {
         });
         let failure = match (getopt::scan(self.table, words, Operands::Anywhere), typographic) {
             (Ok(Scanned { options, operands }), _) if operands.is_empty() => return Ok(options),
-            (_, Some(hint)) => SubmitError::Typographic { place: place.into(), hint, line: shown() },
-            (Err(error), None) => return Err(placed(error, &format!("{place}: {}", shown()))),
+            (_, Some(hint)) => SubmitError::Typographic { location: location.into(), hint, line: shown() },
+            (Err(error), None) => return Err(located(error, &format!("{location}: {}", shown()))),
             (Ok(Scanned { operands, .. }), None) => {
                 let stray = words::unmarked(operands[0].as_bytes()).clipped(80);
                 let hint = match &stray.0.to_ascii_lowercase()[..] {
@@ -109,7 +109,7 @@ impl<'t> Reader<'t> {
                     _ if line.rest.windows(2).any(|pair| pair == b"= " || pair == b" =") => "Put no blanks round `=`",
                     _ => "Put quotes round a value that has blanks in it, and # before a remark",
                 };
-                SubmitError::StrayWord { stray, place: place.into(), line: shown(), hint }
+                SubmitError::StrayWord { stray, location: location.into(), line: shown(), hint }
             }
         };
         Err(failure.into())
@@ -121,7 +121,7 @@ impl<'t> Reader<'t> {
         self.options.begin_source();
         for (option, variable, value) in getopt::from_environment(self.table) {
             if !idle(option) && !inherited(variable, &value) && self.given(option.row.long[0]).is_none() {
-                self.apply(option, value, variable).map_err(|error| placed(error, &format!("from {variable}")))?;
+                self.apply(option, value, variable).map_err(|error| located(error, &format!("from {variable}")))?;
             }
         }
         self.options.begin_source();
@@ -182,12 +182,12 @@ impl<'t> Reader<'t> {
 }
 
 /// Says where the fault is, after the words that scripts match.
-fn placed(error: Error, place: &str) -> Error {
+fn located(error: Error, location: &str) -> Error {
     match error {
-        Error::Usage(message) => Error::Usage(format!("{message} ({place})")),
-        cause @ Error::Failed(_) => SubmitError::At { cause, place: place.into() }.into(),
+        Error::Usage(message) => Error::Usage(format!("{message} ({location})")),
+        cause @ Error::Failed(_) => SubmitError::At { cause, location: location.into() }.into(),
         other => match other.refusal() {
-            Some(refusal) => refusal.kind.because(format!("{} ({place})", refusal.detail)).into(),
+            Some(refusal) => refusal.kind.because(format!("{} ({location})", refusal.detail)).into(),
             None => other,
         },
     }

@@ -16,7 +16,8 @@ impl Options {
         if self.resources.distribution == Some(Distribution::Arbitrary) {
             return hostfile::list_tasks(&mut self.resources);
         }
-        let (resources, mut seen) = (&mut self.resources, BTreeSet::new());
+        let resources = &mut self.resources;
+        let mut seen = BTreeSet::new();
         resources.required_nodes.retain(|node| seen.insert(node.clone()));
         let nodes = resources.min_nodes.unwrap_or(seen.len() as u32);
         if self.fewest_nodes {

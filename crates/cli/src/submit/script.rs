@@ -80,7 +80,7 @@ impl Script {
     pub fn from_stdin(warnings: &mut Vec<String>) -> Result<Self, Error> {
         let bytes = read_within(io::stdin().lock(), SCRIPT_BYTES, 0)
             .map_err(|error| ScriptError::StdinUnreadable { cause: error })?;
-        Self::mended(STDIN.into(), bytes, warnings)
+        Self::normalized(STDIN.into(), bytes, warnings)
     }
 
     /// Also gives the path at which it was found, for a bare name is looked for on PATH too.
@@ -96,10 +96,10 @@ impl Script {
             let hint = super::error::hinted(super::words::hint(name.as_bytes()));
             Error::from(ScriptError::Unreadable { name: name.clone(), cause: error, hint })
         })?;
-        Ok((Self::mended(name.clone(), bytes, warnings)?, path))
+        Ok((Self::normalized(name.clone(), bytes, warnings)?, path))
     }
 
-    pub fn mended(name: Text, mut bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Self, Error> {
+    pub fn normalized(name: Text, mut bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<Self, Error> {
         if let Some(text) = from_utf16(&bytes).map_err(|cause| ScriptError::Damaged { name: name.clone(), cause })? {
             bytes = text.into_bytes();
             warnings.push(format!("{name} is in UTF-16; the job gets a copy in UTF-8"));
@@ -117,7 +117,7 @@ impl Script {
         }
         let mut script = Self { name, bytes, first_line };
         if script.bytes.contains(&b'\r') {
-            script.mend_line_ends(warnings)?;
+            script.convert_line_ends(warnings)?;
         }
         Ok(script)
     }
@@ -136,15 +136,19 @@ impl Script {
         }
     }
 
-    fn mend_line_ends(&mut self, warnings: &mut Vec<String>) -> Result<(), Error> {
-        let (name, length) = (&self.name, text_length(&self.bytes));
-        let (text, binary) = (&self.bytes[..length], length < self.bytes.len());
+    fn convert_line_ends(&mut self, warnings: &mut Vec<String>) -> Result<(), Error> {
+        let name = &self.name;
+        let length = text_length(&self.bytes);
+        let text = &self.bytes[..length];
+        let binary = length < self.bytes.len();
         let ended = || (self.first_line..).zip(text.split_inclusive(|&byte| byte == b'\n'));
         let first = |dos: bool| ended().find(|(_, line)| line.ends_with(b"\n") && line.ends_with(b"\r\n") == dos);
         match (first(true), first(false)) {
             (None, None) if !binary => {
                 warnings.push(format!("{name} has old Mac line endings (CR); the job gets a copy with LF"));
-                self.bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+                for byte in self.bytes.iter_mut().filter(|byte| **byte == b'\r') {
+                    *byte = b'\n';
+                }
             }
             (None, _) => {}
             (Some((line, _)), _) if binary => {
@@ -189,16 +193,17 @@ mod tests {
 
     use super::*;
 
-    fn mended(bytes: &[u8]) -> Result<(Vec<u8>, String), String> {
+    fn normalized(bytes: &[u8]) -> Result<(Vec<u8>, String), String> {
         let mut warnings = Vec::new();
-        let script = Script::mended("job.sh".into(), bytes.into(), &mut warnings).map_err(|error| error.to_string())?;
+        let script =
+            Script::normalized("job.sh".into(), bytes.into(), &mut warnings).map_err(|error| error.to_string())?;
         Ok((script.bytes, warnings.join("\n")))
     }
 
     #[test]
     fn line_ends_of_one_kind_are_converted_with_a_word() {
         for given in [&b"\xef\xbb\xbf#!/bin/sh\r\necho\r\n"[..], b"#!/bin/sh\recho\r", b"#!/bin/sh\r\r\necho\r\r\n"] {
-            let (bytes, said) = mended(given).unwrap();
+            let (bytes, said) = normalized(given).unwrap();
             assert_eq!(bytes, b"#!/bin/sh\necho\n");
             assert!(said.contains("line endings"), "{said}");
         }
@@ -206,30 +211,30 @@ mod tests {
 
     #[test]
     fn mixed_line_ends_are_refused_with_their_lines_and_the_cure() {
-        let said = mended(b"\n#!/bin/sh\necho\r\n").unwrap_err();
+        let said = normalized(b"\n#!/bin/sh\necho\r\n").unwrap_err();
         assert!(said.contains("CRLF, line 3") && said.contains("LF, line 2") && said.contains("sed -i"), "{said}");
-        let said = mended(b"#!/bin/sh\r\nexit\r\n\0\x01\r\n").unwrap_err();
+        let said = normalized(b"#!/bin/sh\r\nexit\r\n\0\x01\r\n").unwrap_err();
         assert!(said.contains("binary data") && said.contains("'1,2s/"), "{said}");
     }
 
     #[test]
     fn utf_16_is_converted_unless_it_is_damaged() {
         let wide: Vec<u8> = "\u{feff}#!/bin/sh\r\necho é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!(mended(&wide).unwrap().0, "#!/bin/sh\necho é\n".as_bytes());
-        assert!(mended(&wide[..wide.len() - 1]).unwrap_err().contains("damaged UTF-16"));
+        assert_eq!(normalized(&wide).unwrap().0, "#!/bin/sh\necho é\n".as_bytes());
+        assert!(normalized(&wide[..wide.len() - 1]).unwrap_err().contains("damaged UTF-16"));
     }
 
     #[test]
     fn a_comment_in_latin_1_is_not_taken_for_the_start_of_the_payload() {
         let bytes = b"#!/bin/sh\n# caf\xe9\n#SBATCH -n2\n\x1f\x8b\0".to_vec();
-        let script = Script::mended("job.sh".into(), bytes, &mut Vec::new()).unwrap();
+        let script = Script::normalized("job.sh".into(), bytes, &mut Vec::new()).unwrap();
         assert_eq!(script.lines().nth(2), Some((3, &b"#SBATCH -n2"[..])));
     }
 
     #[test]
     fn bytes_that_are_not_utf_8_reach_the_job_unchanged() {
         let script = b"#!/bin/sh\necho caf\xe9 \x93\xa0\xff\xfe\n";
-        assert_eq!(mended(script), Ok((script.to_vec(), String::new())));
+        assert_eq!(normalized(script), Ok((script.to_vec(), String::new())));
     }
 
     #[test]
@@ -244,12 +249,12 @@ mod tests {
         #[test]
         fn a_binary_payload_arrives_unchanged(payload in prop::collection::vec(prop_oneof![any::<u8>(), Just(b'\r'), Just(b'\n')], 0..300)) {
             let script = [&b"#!/bin/sh\nexit\n\x1f\x8b"[..], &payload, b"\0"].concat();
-            prop_assert_eq!(mended(&script), Ok((script.clone(), String::new())));
+            prop_assert_eq!(normalized(&script), Ok((script.clone(), String::new())));
         }
 
         #[test]
         fn whatever_is_accepted_starts_with_its_interpreter(bytes in prop::collection::vec(prop::sample::select(&b"#! \r\n\0\xff\xfea"[..]), 0..12)) {
-            prop_assert!(mended(&bytes).ok().is_none_or(|(bytes, _)| bytes.starts_with(b"#!")));
+            prop_assert!(normalized(&bytes).ok().is_none_or(|(bytes, _)| bytes.starts_with(b"#!")));
         }
     }
 }

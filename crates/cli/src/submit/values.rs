@@ -155,7 +155,8 @@ pub fn dependency(options: &mut Options, value: &Text) -> Result<Option<Dependen
     for pair in clauses.windows(2).filter(|pair| pair[1].starts_with(|first| ('1'..='9').contains(&first))) {
         let condition = pair[0].split_once(':').and_then(|(head, _)| Condition::named(head));
         if let Some(condition) = condition.filter(|condition| *condition != Condition::AfterAny) {
-            let (first, bare) = (Text::from(pair[0]), Text::from(pair[1]));
+            let first = Text::from(pair[0]);
+            let bare = Text::from(pair[1]);
             options.warn(format!(
                 "in --dependency, the bare {bare} means afterany:{bare}, not {condition}; to wait for both alike, \
                  write {first}:{bare}"
@@ -178,7 +179,8 @@ pub fn warning(options: &mut Options, value: &Text) -> Result<(), Error> {
 pub fn mail_types(options: &mut Options, value: &Text) -> Result<(), Error> {
     const ALL: [&str; 6] = ["INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT"];
     const OTHERS: [&str; 5] = ["TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50", "ARRAY_TASKS"];
-    let (given, kept) = (names(value)?, &mut options.job.mail_types);
+    let given = names(value)?;
+    let kept = &mut options.job.mail_types;
     for name in given.iter().map(|name| name.to_ascii_uppercase()) {
         match name.as_str() {
             "NONE" => kept.clear(),
@@ -250,7 +252,8 @@ pub fn distribution(options: &mut Options, value: &Text) -> Result<(), Error> {
     const EXPECTED: &str = "a distribution such as block, cyclic, plane=4 or arbitrary";
     let given = utf8(value)?.to_ascii_lowercase();
     let mut parts = given.split([':', ',']);
-    let (first, rest) = (parts.next().unwrap_or_default(), parts.collect::<Vec<_>>());
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.collect::<Vec<_>>();
     let (name, size) = first.split_once('=').map_or((first, None), |(name, size)| (name, Some(size.to_owned())));
     let distribution = Distribution::named(name);
     let size = || size.clone().or_else(|| std::env::var("SLURM_DIST_PLANESIZE").ok())?.parse().ok();

@@ -20,7 +20,8 @@ pub fn until(job: JobId, until: Until) -> Await {
 }
 
 pub fn wait(client: Client, what: Await) -> Result<JobView, Error> {
-    let (mut client, job) = (client.with_patience(None), what.job);
+    let mut client = client.with_patience(None);
+    let job = what.job;
     match answer!(client, request::Kind::AwaitJob(what) => Job) {
         Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::InvalidJob) => {
             forgotten(&mut client, job).ok_or(error)

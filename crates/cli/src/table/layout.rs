@@ -125,7 +125,8 @@ mod tests {
     use super::*;
 
     fn shown(format: Format, name: impl Into<Text>) -> (String, Vec<String>) {
-        let (mut layout, mut out) = (Layout::parse(&FRUIT, &format).unwrap(), Vec::new());
+        let mut layout = Layout::parse(&FRUIT, &format).unwrap();
+        let mut out = Vec::new();
         layout.header(&mut out).unwrap();
         layout.row(&mut out, &Fruit(7, name.into())).unwrap();
         (String::from_utf8(out).unwrap(), layout.faults)

@@ -86,7 +86,8 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
         user_name: invocation.user_name.clone(),
         packed: BTreeMap::new(),
     };
-    let (append, umask) = (invocation.append(), invocation.umask);
+    let append = invocation.append();
+    let umask = invocation.umask;
     let plan = FilePlan {
         append,
         truncate: invocation.append.map(|append| !append),
@@ -117,7 +118,8 @@ pub fn discard(transfer: &Transfer) {
 
 /// The letter of each `%` in a pattern.
 fn letters(pattern: &Text) -> Vec<u8> {
-    let (mut rest, mut letters) = (pattern.0.iter().filter(|_| !pattern.0.contains(&b'\\')), Vec::new());
+    let mut rest = pattern.0.iter().filter(|_| !pattern.0.contains(&b'\\'));
+    let mut letters = Vec::new();
     while rest.any(|byte| *byte == b'%') {
         letters.extend(rest.find(|byte| !byte.is_ascii_digit()));
     }
@@ -158,8 +160,12 @@ impl Upload {
     fn describe(&mut self, task: &Task) -> Result<TaskFiles, Error> {
         let own_folder = task.work_dir.as_ref().map(|folder| self.job.spec.work_dir.as_path().join(folder.as_path()));
         let folder = own_folder.clone().unwrap_or_else(|| self.job.spec.work_dir.as_path().to_owned());
-        task.outputs.iter().flatten().try_for_each(paths::check_output)?;
-        task.remaps.iter().try_for_each(|(from, _)| paths::check_output(from))?;
+        for output in task.outputs.iter().flatten() {
+            paths::check_output(output)?;
+        }
+        for (from, _) in &task.remaps {
+            paths::check_output(from)?;
+        }
         let words = |words: &Option<Vec<Text>>| words.clone().map(|words| Words { words });
         let mut files = TaskFiles {
             work_dir: own_folder.map(Text::from),

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::SystemTime;
 
-use cli::backup::Manner;
+use cli::backup::RestoreOptions;
 use controller::restore::{Reach, Restored};
 use model::JobId;
 use store::backup::Backup;
@@ -20,7 +20,7 @@ use crate::error::say;
 /// How many jobs the cluster is taken to have had at most, beyond the last that can be found.
 const UNKNOWN_JOBS: u64 = 1_000_000;
 
-pub async fn restore(host: &Installation, holdings: &[&Holding], manner: &Manner) -> Result<(), Failure> {
+pub async fn restore(host: &Installation, holdings: &[&Holding], manner: &RestoreOptions) -> Result<(), Failure> {
     holdings[0].make_folder()?;
     let backup = Backup::receive(&mut io::stdin().lock(), &holdings[0].folder)?;
     let targets = claim_targets(&backup, holdings, manner).await?;
@@ -59,13 +59,13 @@ pub async fn recover(host: &Installation, first_job_id: Option<u64>) -> Result<(
     }
     let past = furthest_known(host, Some(&journal)).await;
     check_first_job(first_job_id, past)?;
-    resume(&journal, past, &Manner { replace: true, as_is: false, first_job_id }, "recover").await
+    resume(&journal, past, &RestoreOptions { replace: true, as_is: false, first_job_id }, "recover").await
 }
 
 async fn claim_targets<'h>(
     backup: &Backup,
     holdings: &[&'h Holding],
-    manner: &Manner,
+    manner: &RestoreOptions,
 ) -> Result<Vec<Target<'h>>, Failure> {
     let mut targets = Vec::new();
     for holding in holdings {
@@ -104,7 +104,7 @@ fn check_first_job(first_job_id: Option<u64>, past: Reach) -> Result<(), Failure
     }
 }
 
-async fn resume(journal: &Target<'_>, past: Reach, manner: &Manner, verb: &str) -> Result<(), Failure> {
+async fn resume(journal: &Target<'_>, past: Reach, manner: &RestoreOptions, verb: &str) -> Result<(), Failure> {
     let Target { database, lease, .. } = journal;
     let known = past.next_job.max(controller::restore::reach(database, lease).await?.next_job);
     let guess = if manner.as_is { known.0 } else { (known.0 + UNKNOWN_JOBS).next_multiple_of(1000) + 1 };

@@ -17,7 +17,8 @@ const FORMAT: &[u8] = b"1\n";
 
 /// CRC-64/XZ, a byte at a time.
 static CRC: [u64; 256] = {
-    let (mut table, mut round) = ([0; 256], 0);
+    let mut table = [0; 256];
+    let mut round = 0;
     while round < 256 * 8 {
         let value = if round % 8 == 0 { round as u64 / 8 } else { table[round / 8] };
         table[round / 8] = (value >> 1) ^ if value & 1 == 0 { 0 } else { 0xc96c_5795_d787_0f42 };
@@ -70,18 +71,18 @@ fn unreadable(path: &Path, cause: io::Error) -> Error {
 /// Writes beside the archive's path, which is taken only by a file that is whole and on the disk.
 pub struct Writer {
     path: PathBuf,
-    draft: PathBuf,
+    partial: PathBuf,
     out: Summed<BufWriter<File>>,
 }
 
 impl Writer {
     pub fn create(path: &Path) -> Result<Self, Error> {
         Self::vacant(path).map_err(|error| unwritable(path, error))?;
-        let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+        let partial = path.with_added_extension(format!("{}.part", std::process::id()));
         // It holds everybody's command lines.
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&draft);
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&partial);
         let out = Summed { inner: BufWriter::new(file.map_err(|error| unwritable(path, error))?), sum: 0 };
-        let mut writer = Self { path: path.to_owned(), draft, out };
+        let mut writer = Self { path: path.to_owned(), partial, out };
         writer.out.write_all(&[TITLE, FORMAT].concat()).map_err(|error| unwritable(path, error))?;
         Ok(writer)
     }
@@ -108,9 +109,9 @@ impl Writer {
         self.out.flush()?;
         self.out.inner.get_ref().sync_all()?;
         // A link never replaces anything, but not every file system has them.
-        if fs::hard_link(&self.draft, &self.path).is_err() {
+        if fs::hard_link(&self.partial, &self.path).is_err() {
             Self::vacant(&self.path)?;
-            fs::rename(&self.draft, &self.path)?;
+            fs::rename(&self.partial, &self.path)?;
         }
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
         File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
@@ -119,7 +120,7 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.draft);
+        let _ = fs::remove_file(&self.partial);
     }
 }
 
@@ -144,8 +145,8 @@ impl Archive {
             return Err(ArchiveError::NotRegular { path: path.into() }.into());
         }
         let file = File::open(path).map_err(|error| unreadable(path, error))?;
-        let (archive, mut contents) =
-            (Self { path: path.to_owned(), file, contents: Contents::default() }, Contents::default());
+        let archive = Self { path: path.to_owned(), file, contents: Contents::default() };
+        let mut contents = Contents::default();
         archive.each_batch(|batch| {
             for AccountsRecord { job, continued, .. } in &batch.records {
                 contents.attempts += u64::from(!continued);
@@ -172,7 +173,8 @@ impl Archive {
     pub fn each_batch(&self, mut take: impl FnMut(ArchiveBatch) -> Result<(), Error>) -> Result<(), Error> {
         let bad = |error| unreadable(&self.path, error);
         (&self.file).rewind().map_err(bad)?;
-        let (mut input, mut title) = (Summed { inner: BufReader::new(&self.file), sum: 0 }, Vec::new());
+        let mut input = Summed { inner: BufReader::new(&self.file), sum: 0 };
+        let mut title = Vec::new();
         (&mut input).take((TITLE.len() + FORMAT.len()) as u64).read_to_end(&mut title).map_err(bad)?;
         match title.strip_prefix(TITLE) {
             Some(FORMAT) => {}

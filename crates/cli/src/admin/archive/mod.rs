@@ -78,14 +78,16 @@ fn change(client: &mut Client, kind: Kind) -> Result<u64, Error> {
 }
 
 fn load(archive: &Archive) -> Result<u8, Error> {
-    let (mut client, mut added) = (Client::default(), 0);
+    let mut client = Client::default();
+    let mut added = 0;
     let loaded = archive.each_batch(|batch| change(&mut client, Kind::Load(batch)).map(|count| added += count));
     conclude(loaded, "Loaded", added, archive, "were in the accounts already")
 }
 
 fn purge(archive: &Archive) -> Result<u8, Error> {
     archive.secure()?;
-    let (mut client, mut removed) = (Client::default(), 0);
+    let mut client = Client::default();
+    let mut removed = 0;
     let home = |record: &AccountsRecord| {
         (record.cluster.clone(), record.filing.as_ref().map(|filing| filing.journal.clone()).unwrap_or_default())
     };

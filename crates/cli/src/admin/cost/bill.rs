@@ -47,8 +47,11 @@ pub const DETAILS: [&str; 6] = ["attempt", "name", "user", "account", "partition
 impl Entry {
     pub(super) fn of(by: By, cluster: &str, line: UsageLine) -> Self {
         let shown = |name: &str| Text::from(name).to_string();
-        let (sum, job) = (Sum::of(&line), line.job.unwrap_or_default());
-        let (user, account, partition) = (names::user(line.uid), shown(&line.account), shown(&line.partition));
+        let sum = Sum::of(&line);
+        let job = line.job.unwrap_or_default();
+        let user = names::user(line.uid);
+        let account = shown(&line.account);
+        let partition = shown(&line.partition);
         let (key, details) = match by {
             By::Job => (
                 job.label,
@@ -104,13 +107,17 @@ pub struct Balance {
 
 impl Bill {
     pub(super) fn new(by: By, from: Time) -> Self {
-        let (currency, jobs, nodes) = (String::new(), Sum::default(), Some(NodeBill::default()));
+        let currency = String::new();
+        let jobs = Sum::default();
+        let nodes = Some(NodeBill::default());
         Self { by, from, until: from, currency, jobs, nodes, priced_from: None, forecast: None }
     }
 
     pub fn count(&mut self, page: &UsagePage, currency: &str) {
         (self.until, self.currency) = (page.until, currency.to_owned());
-        page.lines.iter().for_each(|line| self.jobs.add(Sum::of(line)));
+        for line in &page.lines {
+            self.jobs.add(Sum::of(line));
+        }
         self.priced_from = self.priced_from.into_iter().chain(page.priced_from).min();
         self.nodes = self.nodes.zip(page.nodes).map(|(sum, more)| NodeBill {
             cost: sum.cost.plus(more.cost),
@@ -139,7 +146,8 @@ impl Bill {
 
     /// The total at `end`, if it goes on growing as it has since anything had a price.
     pub fn projected(&self, end: Time) -> Option<Money> {
-        let (total, past) = (self.total()?, self.until.since(self.priced_from?).as_millis());
+        let total = self.total()?;
+        let past = self.until.since(self.priced_from?).as_millis();
         (past > 0).then(|| total.plus(total.part(end.since(self.until).as_millis(), past)))
     }
 }

@@ -42,7 +42,8 @@ impl Chart {
     }
 
     fn rows(&self, bill: &Bill) -> Vec<Row> {
-        let (balance, (rest, others)) = (bill.balance(), self.rest);
+        let balance = bill.balance();
+        let (rest, others) = self.rest;
         let idle = balance.and_then(|balance| balance.idle);
         let dearest = self.entries.first().map(|entry| entry.sum.cost);
         let longest = dearest.max(idle).unwrap_or_default().max(rest.cost);
@@ -103,7 +104,8 @@ fn places(amount: Money) -> u32 {
 
 /// Something is never shown as nothing.
 fn rounded(amount: Money, places: u32) -> String {
-    let (scale, width) = (10_u64.pow(places), places as usize);
+    let scale = 10_u64.pow(places);
+    let width = places as usize;
     let units = amount.part(scale.into(), Money::UNIT.0.into()).0;
     let (sign, units) = if units == 0 && amount.0 > 0 { ("<", 1) } else { ("", units) };
     format!("{sign}{}.{:0width$}", units / scale, units % scale)
@@ -133,7 +135,8 @@ impl Writer for Chart {
         print(out, bill, self.rows(bill))?;
         let mut notes = Vec::new();
         if let Some((forecast, _)) = bill.forecast {
-            let (month, amount) = (times::zoned(bill.until).strftime("%B").to_string(), rounded(forecast, 2));
+            let month = times::zoned(bill.until).strftime("%B").to_string();
+            let amount = rounded(forecast, 2);
             notes.push(format!(
                 "Forecast to the end of {month}: {amount} {}, at the month's rate so far",
                 bill.currency

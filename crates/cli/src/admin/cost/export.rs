@@ -195,7 +195,9 @@ mod tests {
 
     #[test]
     fn the_rows_of_a_csv_add_up_to_its_total() {
-        let (bill, mut csv, mut out) = (bill("7", "10", "1"), Csv::default(), Vec::new());
+        let bill = bill("7", "10", "1");
+        let mut csv = Csv::default();
+        let mut out = Vec::new();
         csv.begin(&mut out, &bill).unwrap();
         for (key, cost, jobs, unpriced) in [("alice", "7", 2, 0), ("bob", "0", 1, 1)] {
             let sum = Sum { cost: money(cost), jobs, unpriced };

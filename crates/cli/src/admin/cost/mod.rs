@@ -119,7 +119,8 @@ fn month(time: Time) -> (Time, Time) {
 }
 
 pub fn main(options: Options) -> Result<u8, Error> {
-    let (by, now) = (options.by, times::now());
+    let by = options.by;
+    let now = times::now();
     let to = options.to.unwrap_or(Time::NEVER);
     let from = options.from.unwrap_or_else(|| month(Time(to.0.saturating_sub(1)).min(now)).0);
     if from > now {
@@ -141,8 +142,11 @@ pub fn main(options: Options) -> Result<u8, Error> {
     about.all_clusters = by == By::Cluster && options.clusters.is_empty();
     usage::choose_clusters(&mut about, options.clusters);
 
-    let (mut client, mut out) = (Client::default(), BufWriter::with_capacity(64 << 10, io::stdout().lock()));
-    let (mut bill, mut groups, mut begun) = (Bill::new(by, from), Groups::default(), false);
+    let mut client = Client::default();
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut bill = Bill::new(by, from);
+    let mut groups = Groups::default();
+    let mut begun = false;
     let query = UsageQuery { by_job: by == By::Job, resources: false };
     usage::each_page(&mut client, about.clone(), query, |page, currency| {
         bill.count(&page, currency);
@@ -155,7 +159,9 @@ pub fn main(options: Options) -> Result<u8, Error> {
         }
         Ok(())
     })?;
-    groups.dearest_first().into_iter().try_for_each(|entry| writer.entry(&mut out, entry))?;
+    for entry in groups.dearest_first() {
+        writer.entry(&mut out, entry)?;
+    }
     if may_be_misspelt {
         crate::error::say("stokehold", "warning: no job of those accounts or partitions ran in the period");
     }
@@ -172,7 +178,8 @@ fn forecast(client: &mut Client, about: AccountsQuery, period: &Bill) -> Result<
     if period.from == first {
         return Ok(period.projected(end).map(|amount| (amount, end)));
     }
-    let (mut bill, about) = (Bill::new(By::Cluster, first), AccountsQuery { since: Some(first), ..about });
+    let mut bill = Bill::new(By::Cluster, first);
+    let about = AccountsQuery { since: Some(first), ..about };
     usage::each_page(client, about, UsageQuery::default(), |page, currency| {
         bill.count(&page, currency);
         Ok(())

@@ -27,15 +27,15 @@ pub struct Finding {
     pub subject: &'static str,
     pub said: String,
     /// A command. None if all is well.
-    pub mend: Option<String>,
+    pub fix: Option<String>,
 }
 
 fn well(subject: &'static str, said: impl Into<String>) -> Finding {
-    Finding { subject, said: said.into(), mend: None }
+    Finding { subject, said: said.into(), fix: None }
 }
 
-fn fault(subject: &'static str, said: impl Into<String>, mend: impl Into<String>) -> Finding {
-    Finding { subject, said: said.into(), mend: Some(mend.into()) }
+fn fault(subject: &'static str, said: impl Into<String>, fix: impl Into<String>) -> Finding {
+    Finding { subject, said: said.into(), fix: Some(fix.into()) }
 }
 
 pub fn of(survey: &Survey) -> Vec<Finding> {
@@ -61,7 +61,7 @@ pub fn of(survey: &Survey) -> Vec<Finding> {
 fn joining(all: &[Joining], host: Option<&Host>) -> Vec<Finding> {
     let is_first = |(at, each): &(usize, &Joining)| all[..*at].iter().all(|earlier| earlier.said != each.said);
     let judge = |(_, Joining { service, is_well, said }): (usize, &Joining)| {
-        let mend = match host {
+        let fix = match host {
             _ if *is_well => return well("join", said),
             _ if said.contains("clock offset") => "sudo timedatectl set-ntp true  # here and on the controller",
             Some(_) if said.contains("name taken") => "sudo snap set stokehold compute.name=NAME",
@@ -69,7 +69,7 @@ fn joining(all: &[Joining], host: Option<&Host>) -> Vec<Finding> {
             Some(_) => JOIN,
             None => "stokehold token --role ROLE  # on the controller; then set `join` here, and restart the daemons",
         };
-        fault("join", format!("{service}: {said}"), mend)
+        fault("join", format!("{service}: {said}"), fix)
     };
     all.iter().enumerate().filter(is_first).map(judge).collect()
 }
@@ -107,13 +107,13 @@ fn on_host(host: &Host) -> Vec<Finding> {
         fault("connection", "stokehold:helper is not connected", CONNECT)
     });
     findings.extend(host.foreign.iter().map(|path| {
-        let mend = format!("sudo mv {path} {path}.old && sudo snap restart stokehold-helper");
-        fault("commands", format!("{path} is not Stokehold's, and was left as it is"), mend)
+        let fix = format!("sudo mv {path} {path}.old && sudo snap restart stokehold-helper");
+        fault("commands", format!("{path} is not Stokehold's, and was left as it is"), fix)
     }));
     if host.mode.offers_node() && !host.unified_cgroups {
         let said = "/sys/fs/cgroup is not cgroup v2, so jobs get no kernel limits";
-        let mend = "sudo reboot  # once systemd.unified_cgroup_hierarchy=1 is on the kernel's command line";
-        findings.push(fault("cgroups", said, mend));
+        let fix = "sudo reboot  # once systemd.unified_cgroup_hierarchy=1 is on the kernel's command line";
+        findings.push(fault("cgroups", said, fix));
     }
     findings
 }
@@ -139,7 +139,8 @@ fn services(host: &Host) -> Vec<Finding> {
 }
 
 fn in_cluster(reach: &Reach, host: Option<&Host>, survey: &Survey) -> Vec<Finding> {
-    let (joins, is_plain) = (!survey.joining.is_empty(), matches!(survey.installation, Installation::Plain));
+    let joins = !survey.joining.is_empty();
+    let is_plain = matches!(survey.installation, Installation::Plain);
     let restart = |service: Service| match host {
         Some(_) => format!("sudo snap restart stokehold.{service}"),
         None if is_plain => format!("stokehold-daemon {service} ...  # its log says what went wrong"),
@@ -171,11 +172,11 @@ fn in_cluster(reach: &Reach, host: Option<&Host>, survey: &Survey) -> Vec<Findin
     findings.push(if cluster.accounts_connected {
         well("accounts", "dbd follows the controller")
     } else {
-        let mend = lacking(Service::Dbd).map_or_else(|| restart(Service::Dbd), |host| with_role(host, "dbd"));
-        fault("accounts", "dbd is not connected, so sacct cannot answer", mend)
+        let fix = lacking(Service::Dbd).map_or_else(|| restart(Service::Dbd), |host| with_role(host, "dbd"));
+        fault("accounts", "dbd is not connected, so sacct cannot answer", fix)
     });
     findings
-        .extend(ineffective::settings(cluster, nodes.iter()).into_iter().map(|it| fault(it.subject, it.said, it.mend)));
+        .extend(ineffective::settings(cluster, nodes.iter()).into_iter().map(|it| fault(it.subject, it.said, it.fix)));
     match host {
         // Without the snap it is not known which of the nodes is this host.
         None if is_plain => {}
@@ -206,8 +207,8 @@ fn of_node(node: &Node, if_lost: String, if_faulty: String) -> Finding {
         (Some(_), ..) => fault("node", format!("{name} is not connected to the controller"), if_lost),
         (_, Some(own), _) => fault("node", format!("{name} takes no jobs: {}", own.reason), if_faulty),
         (.., Some(mark)) => {
-            let mend = format!("sudo scontrol update NodeName={name} State=RESUME");
-            fault("node", format!("{name} takes no jobs: {}", mark.reason), mend)
+            let fix = format!("sudo scontrol update NodeName={name} State=RESUME");
+            fault("node", format!("{name} takes no jobs: {}", mark.reason), fix)
         }
         _ => well("node", format!("{name} offers {} CPUs and {}", node.spec.cpus, node.spec.memory)),
     }
@@ -219,9 +220,9 @@ fn cgroups(node: &Node) -> Finding {
         None => well("cgroups", "version 2, with memory and cpuset"),
         Some(name) => {
             let said = format!("jobs get no {name} controller; `sudo snap logs stokehold-helper` may say why");
-            let mend =
+            let fix =
                 format!("sudo snap restart stokehold-helper  # once /sys/fs/cgroup/cgroup.controllers has {name}");
-            fault("cgroups", said, mend)
+            fault("cgroups", said, fix)
         }
     }
 }

@@ -16,16 +16,16 @@ use findings::Finding;
 pub fn main() -> Result<u8, Error> {
     let findings = findings::of(&survey::take());
     std::io::stdout().write_all(render(&findings).as_bytes())?;
-    Ok(findings.iter().any(|finding| finding.mend.is_some()).into())
+    Ok(findings.iter().any(|finding| finding.fix.is_some()).into())
 }
 
 fn render(findings: &[Finding]) -> String {
     let mut table = Table::new([Column::left("", 6), Column::left("", 11), Column::last("")], Style::Padded);
     let mut out = Vec::new();
-    for Finding { subject, said, mend } in findings {
-        let _ = table.row(&mut out, &[if mend.is_some() { "FAULT" } else { "ok" }, subject, said]);
-        if let Some(mend) = mend {
-            let _ = table.row(&mut out, &["", "", &format!("$ {mend}")]);
+    for Finding { subject, said, fix } in findings {
+        let _ = table.row(&mut out, &[if fix.is_some() { "FAULT" } else { "ok" }, subject, said]);
+        if let Some(fix) = fix {
+            let _ = table.row(&mut out, &["", "", &format!("$ {fix}")]);
         }
     }
     String::from_utf8_lossy(&out).into_owned()

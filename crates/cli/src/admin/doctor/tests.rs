@@ -33,7 +33,8 @@ fn report(host: Host, reach: Option<Reach>) -> String {
 }
 
 fn report_after(harm: Harm) -> String {
-    let (mut host, mut cluster) = (host("all"), wire::Cluster { accounts_connected: true, ..Default::default() });
+    let mut host = host("all");
+    let mut cluster = wire::Cluster { accounts_connected: true, ..Default::default() };
     let mut node = Node { name: "n1".into(), ..Node::default() };
     node.spec.controllers = ["cgroup", "memory", "cpuset"].map(String::from).into();
     harm(&mut host, &mut cluster, &mut node);
@@ -66,9 +67,9 @@ fn each_fault_is_found_once_with_the_command_that_mends_it() {
         (|_, _, node| node.mark = Some(Mark::default()), "NodeName=n1 State=RESUME"),
         (|_, _, node| node.spec.controllers.truncate(2), "has cpuset"),
     ];
-    for (harm, mend) in cases {
+    for (harm, fix) in cases {
         let report = report_after(harm);
-        assert!(report.matches("FAULT").count() == 1 && report.contains(mend), "{mend}:\n{report}");
+        assert!(report.matches("FAULT").count() == 1 && report.contains(fix), "{fix}:\n{report}");
     }
 }
 
@@ -86,7 +87,7 @@ fn a_fresh_installation_is_told_to_choose_a_mode() {
 
 #[test]
 fn a_refused_join_is_reported_once_with_the_command_that_mends_it() {
-    for (said, mend) in [
+    for (said, fix) in [
         ("expired: the token", "snap set stokehold join=TOKEN"),
         ("name taken: n1", "snap set stokehold compute.name=NAME"),
         ("clock offset: 400 s", "timedatectl"),
@@ -97,6 +98,6 @@ fn a_refused_join_is_reported_once_with_the_command_that_mends_it() {
         let installation = Installation::Snap(host("compute"));
         let report =
             render(&findings::of(&Survey { installation, joining: joining.into(), refused: Vec::new(), reach: None }));
-        assert!(report.matches("FAULT").count() == 1 && report.contains(said) && report.contains(mend), "{report}");
+        assert!(report.matches("FAULT").count() == 1 && report.contains(said) && report.contains(fix), "{report}");
     }
 }

@@ -1,7 +1,7 @@
 //! The files that Slurm keeps beside `slurm.conf`, but for `gres.conf`.
 
 use super::read::Reader;
-use super::{Import, NO_SETTING, Pair, Verdict, is_any};
+use super::{Import, NO_SETTING, Pair, Severity, is_any};
 
 /// Each is named in the report, and none is read.
 const UNREAD: &[(&str, &str)] = &[
@@ -33,28 +33,29 @@ impl Import {
         let has_affinity = self.general.get("taskplugin").is_some_and(|pair| pair.value.contains("affinity"));
         for pair in lines.into_iter().flatten() {
             let is_on = is_any(&pair.value, &["yes", "true", "1"]);
-            let (verdict, why) = match pair.key.to_ascii_lowercase().as_str() {
+            let (severity, why) = match pair.key.to_ascii_lowercase().as_str() {
                 "constraincores" if !is_on && !has_affinity => {
                     self.set("compute.bind-cpus", "false");
                     continue;
                 }
-                "constraincores" | "taskaffinity" => (Verdict::Needless, "jobs are kept to their CPUs by default"),
-                "constrainramspace" if is_on => (Verdict::Needless, "jobs are always held to their memory"),
-                "constrainramspace" => (Verdict::Lost, "jobs are always held to their memory"),
-                "constrainswapspace" if is_on => (Verdict::Needless, "jobs are given no swap"),
-                "constrainswapspace" => (Verdict::Lost, "jobs are given no swap"),
-                "constraindevices" if is_on => {
-                    (Verdict::Lost, "variables tell a job which GPUs are its own, and nothing keeps it from the others")
-                }
-                "constraindevices" | "constrainkmemspace" if !is_on => (Verdict::Needless, "it turns nothing on"),
-                "allowedramspace" | "maxrampercent" if pair.value == "100" => (Verdict::Needless, "it is so here too"),
-                "allowedswapspace" if pair.value == "0" => (Verdict::Needless, "jobs are given no swap"),
+                "constraincores" | "taskaffinity" => (Severity::Needless, "jobs are kept to their CPUs by default"),
+                "constrainramspace" if is_on => (Severity::Needless, "jobs are always held to their memory"),
+                "constrainramspace" => (Severity::Lost, "jobs are always held to their memory"),
+                "constrainswapspace" if is_on => (Severity::Needless, "jobs are given no swap"),
+                "constrainswapspace" => (Severity::Lost, "jobs are given no swap"),
+                "constraindevices" if is_on => (
+                    Severity::Lost,
+                    "variables tell a job which GPUs are its own, and nothing keeps it from the others",
+                ),
+                "constraindevices" | "constrainkmemspace" if !is_on => (Severity::Needless, "it turns nothing on"),
+                "allowedramspace" | "maxrampercent" if pair.value == "100" => (Severity::Needless, "it is so here too"),
+                "allowedswapspace" if pair.value == "0" => (Severity::Needless, "jobs are given no swap"),
                 key if key.starts_with("cgroup") || key.contains("systemd") || key == "enablecontrollers" => {
-                    (Verdict::Needless, "the helper makes its own cgroups")
+                    (Severity::Needless, "the helper makes its own cgroups")
                 }
-                _ => (Verdict::Lost, NO_SETTING),
+                _ => (Severity::Lost, NO_SETTING),
             };
-            self.note(verdict, &pair, why);
+            self.note(severity, &pair, why);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use model::grammar::{duration, hostlist};
 
-use super::{Import, NO_SETTING, Pair, Verdict, is_any, is_unlimited};
+use super::{Import, NO_SETTING, Pair, Severity, is_any, is_unlimited};
 
 /// Those whose value is written the same way here.
 const SAME: &[(&str, &str)] = &[
@@ -102,7 +102,7 @@ impl Import {
         self.options("PrivateData", &["jobs"], ("controller.private-jobs", "true"));
         let enforced = ["associations", "limits", "qos", "safe", "all", "1", "2"];
         if let Some(pair) = self.options("AccountingStorageEnforce", &enforced, ("controller.enrol-users", "false")) {
-            self.note(Verdict::Changed, &pair, "nobody can submit until `sacctmgr load` has brought the associations");
+            self.note(Severity::Changed, &pair, "nobody can submit until `sacctmgr load` has brought the associations");
         }
         self.priority();
         self.programs();
@@ -129,10 +129,14 @@ impl Import {
 
     fn priority(&mut self) {
         // Slurm's weights are 0 unless they are given, and ours are not.
-        ["priority.fair-share", "priority.age"].into_iter().for_each(|key| self.set(key, "0"));
+        for key in ["priority.fair-share", "priority.age"] {
+            self.set(key, "0");
+        }
         if self.take("PriorityType").is_some_and(|pair| is_any(&pair.value, &["priority/basic", "basic"])) {
             let unused: Vec<_> = WEIGHTS.iter().chain(MINUTES).filter_map(|(theirs, _)| self.take(theirs)).collect();
-            unused.iter().for_each(|pair| self.note(Verdict::Needless, pair, "priority/basic does not use it"));
+            for pair in unused.iter() {
+                self.note(Severity::Needless, pair, "priority/basic does not use it");
+            }
         }
         self.copy(WEIGHTS);
         for (theirs, ours) in MINUTES {
@@ -159,11 +163,11 @@ impl Import {
                     _ if ours.starts_with("power.") => ", once for each node",
                     _ => "",
                 };
-                self.note(Verdict::Changed, &pair, format!("it runs as `site.user`, never as root{more}"));
+                self.note(Severity::Changed, &pair, format!("it runs as `site.user`, never as root{more}"));
             }
         }
         if let Some(pair) = self.take("HealthCheckProgram") {
-            self.note(Verdict::Needless, &pair, "it has no HealthCheckInterval");
+            self.note(Severity::Needless, &pair, "it has no HealthCheckInterval");
         }
     }
 
@@ -172,7 +176,7 @@ impl Import {
         let mut awake = Vec::new();
         if let Some(pair) = self.take("SuspendExcNodes") {
             if pair.value.contains(':') {
-                self.note(Verdict::Changed, &pair, "all of these stay awake, and not only so many of them");
+                self.note(Severity::Changed, &pair, "all of these stay awake, and not only so many of them");
             }
             let without_count = |(at, part): (usize, &str)| {
                 if at == 0 { part.to_owned() } else { part.trim_start_matches(char::is_numeric).to_owned() }
@@ -205,21 +209,21 @@ impl Import {
     pub(super) fn dismiss_the_rest(&mut self) {
         for (key, pair) in std::mem::take(&mut self.general) {
             match (why_needless(&pair), key.as_str()) {
-                (Some(why), _) => self.note(Verdict::Needless, &pair, why),
+                (Some(why), _) => self.note(Severity::Needless, &pair, why),
                 (None, "selecttypeparameters") => {
-                    self.note(Verdict::Changed, &pair, "jobs are always given CPUs and memory, and are held to both");
+                    self.note(Severity::Changed, &pair, "jobs are always given CPUs and memory, and are held to both");
                 }
                 (None, "returntoservice") => {
-                    self.note(Verdict::Changed, &pair, "a node that went silent always comes back by itself");
+                    self.note(Severity::Changed, &pair, "a node that went silent always comes back by itself");
                 }
                 (None, "accountingstoragetres") if pair.value.split(',').all(is_always_counted) => {
-                    self.note(Verdict::Needless, &pair, "the accounts always count these");
+                    self.note(Severity::Needless, &pair, "the accounts always count these");
                 }
                 (None, "enforcepartlimits") if is_any(&pair.value, &["all", "any", "yes"]) => {
-                    self.note(Verdict::Needless, &pair, "a job past its partition's limits is always refused");
+                    self.note(Severity::Needless, &pair, "a job past its partition's limits is always refused");
                 }
                 (None, "priorityflags") if is_any(&pair.value, &["fair_tree"]) => {
-                    self.note(Verdict::Needless, &pair, "fair share is always Fair Tree");
+                    self.note(Severity::Needless, &pair, "fair share is always Fair Tree");
                 }
                 (None, "mpidefault") => self.lose(&pair, "`srun --mpi` and SLURM_MPI_TYPE choose it"),
                 (None, _) => self.lose(&pair, NO_SETTING),

@@ -9,7 +9,7 @@ use model::grammar::gres::{self, GPU};
 use model::grammar::hostlist;
 
 use super::nodes::NODES;
-use super::{Import, NO_SETTING, Pair, Verdict, is_any};
+use super::{Import, NO_SETTING, Pair, Severity, is_any};
 
 #[derive(Default)]
 pub struct GresConf {
@@ -63,13 +63,13 @@ impl Import {
     fn list_unless_read(&mut self, pair: &Pair) {
         match pair.key.to_ascii_lowercase().as_str() {
             "nodename" | "name" | "type" | "file" => {}
-            "count" => self.note(Verdict::Needless, pair, "a node offers as many as its Gres in slurm.conf says"),
-            "autodetect" => self.note(Verdict::Needless, pair, "a node finds its GPUs unless compute.gres lists them"),
+            "count" => self.note(Severity::Needless, pair, "a node offers as many as its Gres in slurm.conf says"),
+            "autodetect" => self.note(Severity::Needless, pair, "a node finds its GPUs unless compute.gres lists them"),
             "flags" if is_any(&pair.value, &["countonly"]) => {
-                self.note(Verdict::Needless, pair, "it is counted here too")
+                self.note(Severity::Needless, pair, "it is counted here too")
             }
             "flags" if is_any(&pair.value, &["nvidia_gpu_env", "amd_gpu_env"]) => {
-                self.note(Verdict::Needless, pair, "a node finds its GPUs' maker unless compute.gpu-maker names it")
+                self.note(Severity::Needless, pair, "a node finds its GPUs' maker unless compute.gpu-maker names it")
             }
             "cores" | "cpus" | "links" => self.lose(pair, "a job's CPUs and devices are chosen apart from each other"),
             _ => self.lose(pair, NO_SETTING),

@@ -40,7 +40,7 @@ const ORIGIN: Origin = Origin::Option("here");
 const NO_SETTING: &str = "Stokehold has no such setting";
 
 #[derive(Clone, Debug, Default)]
-struct Place {
+struct Location {
     /// Among the lines of all the files.
     order: usize,
     /// `FILE:LINE`
@@ -48,15 +48,15 @@ struct Place {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum Severity {
     Needless,
     Changed,
     Lost,
 }
 
 struct Note {
-    verdict: Verdict,
-    place: Place,
+    severity: Severity,
+    location: Location,
     what: String,
     why: String,
 }
@@ -91,7 +91,9 @@ impl Import {
         let cgroup = reader.read_beside("cgroup.conf");
         beside::list_unread_files(&mut reader);
         let mut import = Self { notes: reader.notes, ..Self::default() };
-        let (mut nodes, mut sets, mut partitions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut nodes = Vec::new();
+        let mut sets = Vec::new();
+        let mut partitions = Vec::new();
         for line in lines {
             let Some((head, rest)) = line.split_first() else { continue };
             match head.key.to_ascii_lowercase().as_str() {
@@ -100,7 +102,11 @@ impl Import {
                 "partitionname" => partitions.push((head.clone(), rest.to_vec())),
                 "downnodes" => import.lose(head, "once they have joined, use `scontrol update NodeName=... State=`"),
                 "frontendname" => import.lose(head, "there are no front-end nodes"),
-                _ => line.into_iter().for_each(|pair| import.keep(pair)),
+                _ => {
+                    for pair in line {
+                        import.keep(pair);
+                    }
+                }
             }
         }
         import.cluster();
@@ -108,7 +114,9 @@ impl Import {
         import.read_gres(gres);
         import.describe_nodes(nodes);
         import.dismiss_unused_gres();
-        sets.into_iter().for_each(|(head, pairs)| import.node_set(&head, &pairs));
+        for (head, pairs) in sets {
+            import.node_set(&head, &pairs);
+        }
         import.add_partitions(partitions);
         import.power();
         import.dismiss_the_rest();
@@ -119,9 +127,9 @@ impl Import {
     }
 
     fn keep(&mut self, pair: Pair) {
-        let why = format!("{} sets it again", pair.place.name);
+        let why = format!("{} sets it again", pair.location.name);
         if let Some(earlier) = self.general.insert(pair.key.to_ascii_lowercase(), pair) {
-            self.note(Verdict::Needless, &earlier, cluster::why_needless(&earlier).unwrap_or(&why));
+            self.note(Severity::Needless, &earlier, cluster::why_needless(&earlier).unwrap_or(&why));
         }
     }
 
@@ -129,14 +137,14 @@ impl Import {
         self.general.remove(&key.to_ascii_lowercase()).filter(|pair| !pair.value.is_empty())
     }
 
-    fn note(&mut self, verdict: Verdict, pair: &Pair, why: impl Display) {
+    fn note(&mut self, severity: Severity, pair: &Pair, why: impl Display) {
         let is_secret = pair.key.to_ascii_lowercase().ends_with("pass");
         let what = format!("{}={}", pair.key, if is_secret { "(hidden)" } else { &pair.value });
-        self.notes.push(Note { verdict, place: pair.place.clone(), what, why: why.to_string() });
+        self.notes.push(Note { severity, location: pair.location.clone(), what, why: why.to_string() });
     }
 
     fn lose(&mut self, pair: &Pair, why: impl Display) {
-        self.note(Verdict::Lost, pair, why);
+        self.note(Severity::Lost, pair, why);
     }
 
     /// Whether the setting takes the value. If not, the pair is listed.
@@ -165,8 +173,8 @@ impl Import {
         // A partition's keys stay together, as the document names it once.
         let parent = key.rfind('.').map_or(key, |dot| &key[..=dot]);
         let last_sibling = self.settings.iter().rposition(|(known, _)| known.starts_with(parent));
-        let place = last_sibling.map_or(self.settings.len(), |at| at + 1);
-        self.settings.insert(place, (key.to_owned(), value.to_owned()));
+        let location = last_sibling.map_or(self.settings.len(), |at| at + 1);
+        self.settings.insert(location, (key.to_owned(), value.to_owned()));
     }
 
     fn has(&self, key: &str) -> bool {
@@ -177,7 +185,8 @@ impl Import {
         let mut settings: Vec<_> = self.settings.iter().collect();
         // Stable, so that the partitions keep their order.
         settings.sort_by_key(|&(key, _)| key.split_once('.').map(|(section, _)| section));
-        let (mut out, mut above) = (String::from("# Made by `stokehold import`.\n"), Vec::new());
+        let mut out = String::from("# Made by `stokehold import`.\n");
+        let mut above = Vec::new();
         for (key, value) in settings {
             let parts: Vec<&str> = key.split('.').collect();
             let shared = parts.iter().zip(&above).take_while(|(part, known)| part == known).count();
@@ -193,21 +202,21 @@ impl Import {
     /// What matters most comes last, where it stays on the screen.
     fn report(&self) -> String {
         let mut notes: Vec<_> = self.notes.iter().collect();
-        notes.sort_by_key(|note| (note.verdict, note.place.order, &note.what, &note.why));
+        notes.sort_by_key(|note| (note.severity, note.location.order, &note.what, &note.why));
         // A DEFAULT line's values are met once for each line that inherits them.
-        notes.dedup_by_key(|note| (note.verdict, note.place.order, note.what.clone(), note.why.clone()));
+        notes.dedup_by_key(|note| (note.severity, note.location.order, note.what.clone(), note.why.clone()));
         let mut out = String::new();
-        for Note { verdict, place, what, why } in &notes {
-            let verdict = match verdict {
-                Verdict::Needless => "not needed",
-                Verdict::Changed => "changed",
-                Verdict::Lost => "not carried over",
+        for Note { severity, location, what, why } in &notes {
+            let severity = match severity {
+                Severity::Needless => "not needed",
+                Severity::Changed => "changed",
+                Severity::Lost => "not carried over",
             };
-            let [name, what, why] = [&*place.name, what.as_str(), why.as_str()].map(Text::from);
-            let _ = writeln!(out, "{name}: {verdict}: {}: {why}", what.clipped(200));
+            let [name, what, why] = [&*location.name, what.as_str(), why.as_str()].map(Text::from);
+            let _ = writeln!(out, "{name}: {severity}: {}: {why}", what.clipped(200));
         }
-        let count = |verdict| notes.iter().filter(|note| note.verdict == verdict).count();
-        let [lost, changed, needless] = [Verdict::Lost, Verdict::Changed, Verdict::Needless].map(count);
+        let count = |severity| notes.iter().filter(|note| note.severity == severity).count();
+        let [lost, changed, needless] = [Severity::Lost, Severity::Changed, Severity::Needless].map(count);
         let written = self.settings.len();
         out + &format!(
             "{written} settings written; {lost} not carried over, {changed} changed, {needless} not needed\n"

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use model::grammar::hostlist;
 
-use super::{Import, NO_SETTING, Pair, Verdict, is_any, overlay};
+use super::{Import, NO_SETTING, Pair, Severity, is_any, overlay};
 
 /// More than a cluster may have, and few enough to hold.
 pub const NODES: usize = 1 << 20;
@@ -58,7 +58,9 @@ fn lacking(settings: &[(&str, String)]) -> Option<&'static str> {
 
 impl Import {
     pub(super) fn describe_nodes(&mut self, lines: Vec<(Pair, Vec<Pair>)>) {
-        let (mut defaults, mut pools, mut count) = (BTreeMap::new(), Vec::new(), 0);
+        let mut defaults = BTreeMap::new();
+        let mut pools = Vec::new();
+        let mut count = 0;
         for (head, pairs) in lines {
             let mut pairs = overlay(&defaults, pairs, alias);
             if is_any(&head.value, &["default"]) {
@@ -124,7 +126,7 @@ impl Import {
         for (key, pair) in pairs {
             match key.as_str() {
                 "nodeaddr" | "port" | "bcastaddr" => {
-                    self.note(Verdict::Needless, &pair, "a node dials the controller, and gives its address");
+                    self.note(Severity::Needless, &pair, "a node dials the controller, and gives its address");
                 }
                 "nodehostname" => self.lose(&pair, "set compute.name on each host whose node has another name"),
                 _ => self.lose(&pair, NO_SETTING),
@@ -144,7 +146,8 @@ impl Import {
             ["cpus", "boards", "socketsperboard", "sockets", "corespersocket", "threadspercore"].map(&mut number);
         let factors = [boards.filter(|_| sockets.is_none()), sockets.or(on_board), cores, threads];
         let cpus = cpus.or(factors.into_iter().flatten().reduce(u64::saturating_mul));
-        let (memory, kept) = (number("realmemory"), number("memspeclimit").unwrap_or(0));
+        let memory = number("realmemory");
+        let kept = number("memspeclimit").unwrap_or(0);
         let mut settings = Vec::new();
         for (key, value) in [("cpus", cpus), ("memory", memory.map(|memory| memory.saturating_sub(kept)))] {
             settings.extend(value.map(|value| (head.clone(), key, value.to_string())));
@@ -167,7 +170,7 @@ impl Import {
                 let groups = self.nodes.groups.iter().filter(|(_, features)| has_it(features));
                 names.extend(groups.flat_map(|(names, _)| names).cloned());
                 self.note(
-                    Verdict::Changed,
+                    Severity::Changed,
                     pair,
                     "the set is the nodes that slurm.conf gives this feature, and no later one",
                 );

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use config::Layers;
 use model::grammar::hostlist;
 
-use super::{Import, NO_SETTING, ORIGIN, Pair, Verdict, is_any, is_unlimited, overlay};
+use super::{Import, NO_SETTING, ORIGIN, Pair, Severity, is_any, is_unlimited, overlay};
 use crate::names;
 
 const PARTITIONS: usize = 1000;
@@ -50,13 +50,16 @@ impl Import {
     pub(super) fn add_partitions(&mut self, lines: Vec<(Pair, Vec<Pair>)>) {
         if lines.iter().all(|(head, _)| is_any(&head.value, &["default"])) {
             let why = "it only gives defaults, and no partition follows; the cluster gets `batch`, with every node";
-            return lines.iter().for_each(|(head, _)| self.lose(head, why));
+            for (head, _) in &lines {
+                self.lose(head, why);
+            }
+            return;
         }
         let whole_nodes = self.take("SelectType").is_some_and(|pair| pair.value.to_lowercase().ends_with("linear"));
         let preemption = self.take("PreemptType").filter(|pair| !pair.value.to_lowercase().ends_with("none"));
         let preempts_by_tier = preemption.as_ref().is_some_and(|pair| pair.value.to_lowercase().ends_with("_prio"));
         if let Some(pair) = preemption.filter(|_| !preempts_by_tier) {
-            self.note(Verdict::Changed, &pair, "give each QOS its Preempt and PreemptMode with `sacctmgr`");
+            self.note(Severity::Changed, &pair, "give each QOS its Preempt and PreemptMode with `sacctmgr`");
         }
         let inherited = ["DefMemPerCPU", "DefMemPerNode", "MaxMemPerNode", "PreemptMode"];
         let inherited = inherited.into_iter().filter_map(|key| self.take(key)).collect();
@@ -94,7 +97,7 @@ impl Import {
         }
         if let Some(first) = partitions.first() {
             let why = "no partition has Default=YES, so each gets `default: false`, and a job must name one";
-            self.note(Verdict::Changed, first, why);
+            self.note(Severity::Changed, first, why);
         }
     }
 
@@ -119,7 +122,7 @@ impl Import {
             if let Some(allow) = pairs.get(allow).filter(|pair| !is_any(&pair.value, &["all"])).cloned()
                 && let Some(deny) = pairs.remove(deny)
             {
-                self.note(Verdict::Needless, &deny, format!("Slurm does not heed it beside {}", allow.key));
+                self.note(Severity::Needless, &deny, format!("Slurm does not heed it beside {}", allow.key));
             }
         }
         let mut accepted = Layers::default();
@@ -143,7 +146,7 @@ impl Import {
                         self.settings.retain(|(key, _)| !key.ends_with(".default"));
                     }
                     if *theirs == "qos" && value != "normal" {
-                        self.note(Verdict::Changed, &pair, "its limits hold only once `sacctmgr` has added this QOS");
+                        self.note(Severity::Changed, &pair, "its limits hold only once `sacctmgr` has added this QOS");
                     }
                     self.set(&key(ours), &value);
                     accepted = tried;

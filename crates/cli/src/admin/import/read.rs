@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Note, Place, Verdict, is_any};
+use super::{Location, Note, Severity, is_any};
 
 /// Of all the files together.
 const BYTES: u64 = 16 << 20;
@@ -14,7 +14,7 @@ const DEPTH: usize = 32;
 pub struct Pair {
     pub key: String,
     pub value: String,
-    pub place: Place,
+    pub location: Location,
 }
 
 impl Pair {
@@ -62,8 +62,8 @@ impl Reader {
 
     pub fn lose_file(&mut self, path: &Path, why: String) {
         self.order += 1;
-        let place = Place { order: self.order, name: path.display().to_string().into() };
-        self.note(Verdict::Lost, &place, "the whole file", why);
+        let location = Location { order: self.order, name: path.display().to_string().into() };
+        self.note(Severity::Lost, &location, "the whole file", why);
     }
 
     fn file(&mut self, path: &Path) -> io::Result<()> {
@@ -89,13 +89,14 @@ impl Reader {
         let mut first = None;
         // The empty line at the end closes one that is left continued.
         for (number, line) in (1..).zip(text.lines().chain([""])) {
-            let (line, start) = (uncommented(line), *first.get_or_insert(number));
+            let line = uncommented(line);
+            let start = *first.get_or_insert(number);
             let continued = line.trim_end().strip_suffix('\\');
             joined.push_str(continued.unwrap_or(&line));
             if continued.is_none() {
                 self.order += 1;
-                let place = Place { order: self.order, name: format!("{}:{start}", path.display()).into() };
-                self.line(std::mem::take(&mut joined).trim(), &place);
+                let location = Location { order: self.order, name: format!("{}:{start}", path.display()).into() };
+                self.line(std::mem::take(&mut joined).trim(), &location);
                 first = None;
             }
         }
@@ -103,17 +104,17 @@ impl Reader {
         Ok(())
     }
 
-    fn note(&mut self, verdict: Verdict, place: &Place, what: &str, why: String) {
-        self.notes.push(Note { verdict, place: place.clone(), what: what.to_owned(), why });
+    fn note(&mut self, severity: Severity, location: &Location, what: &str, why: String) {
+        self.notes.push(Note { severity, location: location.clone(), what: what.to_owned(), why });
     }
 
-    fn line(&mut self, line: &str, place: &Place) {
+    fn line(&mut self, line: &str, location: &Location) {
         if let Some((word, name)) = line.split_once(char::is_whitespace)
             && word.eq_ignore_ascii_case("include")
         {
-            return self.include(line, name.trim().trim_matches('"'), place);
+            return self.include(line, name.trim().trim_matches('"'), location);
         }
-        match pairs(line, place).map(|pairs| self.without_bad_bytes(pairs)) {
+        match pairs(line, location).map(|pairs| self.without_bad_bytes(pairs)) {
             Some(pairs) if pairs.is_empty() => {}
             Some(pairs) => {
                 if let Some(name) = pairs.iter().find(|pair| pair.is("ClusterName")) {
@@ -121,7 +122,7 @@ impl Reader {
                 }
                 self.lines.push(pairs);
             }
-            None => self.note(Verdict::Lost, place, line, "it is not of the form Key=value".into()),
+            None => self.note(Severity::Lost, location, line, "it is not of the form Key=value".into()),
         }
     }
 
@@ -133,7 +134,7 @@ impl Reader {
         for pair in pairs.iter().filter(|pair| is_bad(pair)) {
             let closed = if is_partition { ", so the partition is left inactive" } else { "" };
             let why = format!("its value is not UTF-8{closed}; save the file in that encoding");
-            self.note(Verdict::Lost, &pair.place, &pair.key, why);
+            self.note(Severity::Lost, &pair.location, &pair.key, why);
         }
         if is_bad(&head) && is_any(&head.key, &["NodeName", "NodeSet", "PartitionName", "DownNodes", "Name"]) {
             return Vec::new();
@@ -141,26 +142,26 @@ impl Reader {
         pairs.retain(|pair| !is_bad(pair));
         // What was left out may be what keeps users out of it.
         if is_partition {
-            pairs.push(Pair { key: "State".into(), value: "inactive".into(), place: head.place });
+            pairs.push(Pair { key: "State".into(), value: "inactive".into(), location: head.location });
         }
         pairs
     }
 
-    fn include(&mut self, line: &str, name: &str, place: &Place) {
+    fn include(&mut self, line: &str, name: &str, location: &Location) {
         let named = self.folder.join(name.replace("%c", &self.cluster));
         // A site's files are often copied to another machine, where /etc/slurm does not have them.
         let beside = named.file_name().map(|name| self.folder.join(name)).filter(|path| path.exists());
         let paths = match beside.filter(|_| !named.exists()) {
             Some(path) => {
                 let why = format!("there is no such file, so {} was read", path.display());
-                self.note(Verdict::Changed, place, line, why);
+                self.note(Severity::Changed, location, line, why);
                 vec![path]
             }
             None => matches(&named).unwrap_or_else(|| vec![named]),
         };
         for path in paths {
             if let Err(error) = self.file(&path) {
-                self.note(Verdict::Lost, place, line, format!("cannot read {}: {error}", path.display()));
+                self.note(Severity::Lost, location, line, format!("cannot read {}: {error}", path.display()));
             }
         }
     }
@@ -191,12 +192,13 @@ fn uncommented(line: &str) -> String {
     kept
 }
 
-fn pairs(mut rest: &str, place: &Place) -> Option<Vec<Pair>> {
+fn pairs(mut rest: &str, location: &Location) -> Option<Vec<Pair>> {
     let is_key = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let mut pairs = Vec::new();
     while !rest.is_empty() {
         let (key, after) = rest.split_once('=').filter(|(key, _)| is_key(key.trim_end()))?;
-        let (is_tight, text) = (key.trim_end() == key, after.trim_start());
+        let is_tight = key.trim_end() == key;
+        let text = after.trim_start();
         let word = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let (value, more) = match text.strip_prefix('"') {
             Some(quoted) => quoted.split_once('"')?,
@@ -206,7 +208,7 @@ fn pairs(mut rest: &str, place: &Place) -> Option<Vec<Pair>> {
             }
             None => word,
         };
-        pairs.push(Pair { key: key.trim_end().to_owned(), value: value.to_owned(), place: place.clone() });
+        pairs.push(Pair { key: key.trim_end().to_owned(), value: value.to_owned(), location: location.clone() });
         rest = more.trim_start();
     }
     Some(pairs)

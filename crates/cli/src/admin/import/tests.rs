@@ -5,7 +5,9 @@ use super::*;
 /// The first file is imported. Returns what its YAML loads as, the YAML, and the report.
 fn imported(files: &[(&str, impl AsRef<[u8]>)]) -> (Settings, String, String) {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for (name, text) in files.iter() {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
     let import = Import::of(&folder.path().join(files[0].0)).unwrap();
     let mut layers = Layers::default();
     layers.add_document(import.document().as_bytes(), &ORIGIN).unwrap();
@@ -19,7 +21,9 @@ fn one(text: &str) -> (Settings, String, String) {
 
 #[track_caller]
 fn has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in\n{text}"));
+    for part in parts.iter() {
+        assert!(text.contains(part), "no `{part}` in\n{text}");
+    }
 }
 
 #[test]

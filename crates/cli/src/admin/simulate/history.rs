@@ -6,7 +6,7 @@ use scheduler::replay::Arrival;
 use wire::AccountsQuery;
 use wire::client::Client;
 
-use crate::associations::Book;
+use crate::associations::AccountingDb;
 use crate::{Error, ask, times};
 
 pub fn read(from: Option<&str>, to: Option<&str>) -> Result<(SnapshotHead, Vec<Arrival>), Error> {
@@ -19,7 +19,8 @@ pub fn read(from: Option<&str>, to: Option<&str>) -> Result<(SnapshotHead, Vec<A
         for job in jobs.filter(|job| job.submitted >= from && to.is_none_or(|to| job.submitted < to)) {
             let (Some(started), Some(_)) = (job.started(), job.ended()) else { continue };
             // From when nothing but the scheduler held it back.
-            let (at, seconds) = (job.eligible.unwrap_or(job.submitted).min(started), job.elapsed(page.now));
+            let at = job.eligible.unwrap_or(job.submitted).min(started);
+            let seconds = job.elapsed(page.now);
             let JobSpec { resources, account, qos, nice, .. } = job.spec.to_spec();
             let resources = Resources { reservation: None, ..resources };
             let spec = JobSpec { resources, account, qos, nice: nice.max(0), ..JobSpec::default() };
@@ -35,13 +36,15 @@ fn cluster() -> Result<SnapshotHead, Error> {
     let mut policy = ask::cluster(&mut client)?.policy;
     (policy.power, policy.min_job_age_seconds) = Default::default();
     // The accounts do not know the groups that a job's owner was in.
-    policy.partitions.iter_mut().for_each(|partition| partition.allow_groups.clear());
+    for partition in &mut policy.partitions {
+        partition.allow_groups.clear();
+    }
     let well = |Node { name, spec, overrides, mut findings, .. }| {
         findings.vetoes_jobs = None;
         Node { name, spec, overrides, findings, ..Node::default() }
     };
     let nodes = ask::nodes(&mut client)?.into_iter().map(|view| well(view.node)).collect();
-    let roster = Book::read(&mut client)?.roster;
+    let roster = AccountingDb::read(&mut client)?.roster;
     let roster = Some(RosterSnapshot {
         entries: roster.entries().collect(),
         last_association: roster.associations.values().map(|association| association.id).max().unwrap_or(0),

@@ -19,7 +19,8 @@ const JOBS: usize = 5_000_000;
 pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arrival>), Error> {
     let unreadable = |error| Error::from(SimulateError::Unreadable { path: path.into(), cause: error });
     let mut file = std::io::BufReader::new(std::fs::File::open(path).map_err(unreadable)?);
-    let (mut arrivals, mut unknown) = (Vec::new(), 0);
+    let mut arrivals = Vec::new();
+    let mut unknown = 0;
     for number in 1_u64.. {
         let mut line = Vec::new();
         if !read_line(&mut file, &mut line).map_err(unreadable)? {
@@ -67,7 +68,8 @@ fn job(text: &str, path: &Path, line: u64) -> Result<Option<Arrival>, SimulateEr
     // With no time asked for it has no limit: its run time is not known in advance.
     let time_limit = Some(TimeLimit::from_seconds((limit.max(0.0).ceil() as u64).min(limits::TIME_LIMIT_SECONDS)));
     let resources = Resources { tasks: Some(cpus.min(CPUS as f64) as u32), time_limit, ..Resources::default() };
-    let (at, uid) = (Time::from_seconds(submitted as i64), Uid((user.max(0.0) as u32).saturating_add(1)));
+    let at = Time::from_seconds(submitted as i64);
+    let uid = Uid((user.max(0.0) as u32).saturating_add(1));
     Ok(Some(Arrival { at, uid, spec: JobSpec { resources, ..JobSpec::default() }, seconds: ran.ceil() as u64 }))
 }
 

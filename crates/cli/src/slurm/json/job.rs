@@ -18,7 +18,8 @@ pub fn record(view: &JobView, cluster: &str, ids: &Ids, now: Time) -> Json {
 }
 
 fn identity(job: &Job, cluster: &str, ids: &Ids) -> Json {
-    let (spec, array) = (&job.spec, job.array.as_ref());
+    let spec = &job.spec;
+    let array = job.array.as_ref();
     object! {
         "job_id" => job.id.0,
         "name" => &spec.name,
@@ -148,7 +149,9 @@ fn devices(share: &Share) -> String {
 }
 
 fn request(view: &JobView) -> Json {
-    let (job, spec, asked) = (&view.job, &view.job.spec, &view.job.spec.resources);
+    let job = &view.job;
+    let spec = &view.job.spec;
+    let asked = &view.job.spec.resources;
     let tasks = job.run.as_ref().map_or_else(|| tres::tasks(asked, view.nodes), model::Run::task_count);
     let (per_cpu, per_node) = tres::memory_asked(view);
     object! {

@@ -1,7 +1,7 @@
 //! `--json`: the names and shapes of Slurm 23.11's data parser. A field for what does not exist here is unset.
 
+pub mod cluster;
 pub mod job;
-pub mod site;
 mod value;
 
 use std::io::{self, Write};
@@ -101,7 +101,9 @@ pub fn dump(
     cluster: &wire::Cluster,
 ) -> io::Result<()> {
     let mut dump = Dump::open(out, key)?;
-    records.into_iter().try_for_each(|record| dump.push(&record))?;
+    for record in records {
+        dump.push(&record)?;
+    }
     dump.close(&cluster.policy.cluster, cluster.now)
 }
 

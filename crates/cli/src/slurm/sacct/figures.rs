@@ -134,7 +134,9 @@ mod tests {
     fn shown(format: &str, usage: &Usage) -> String {
         let share = |node: &str, tasks| Share { node: node.into(), tasks, ..Share::default() };
         let shares = vec![share("a", IndexSet::counted(0, 2)), share("b", IndexSet::single(2))];
-        let (job, step, style) = (Job::default(), Step { shares, ..Step::default() }, Style::default());
+        let job = Job::default();
+        let step = Step { shares, ..Step::default() };
+        let style = Style::default();
         let line = Line { step: Some(&step), usage: Some(usage), ..Line::of("", &job, Time(0), &style) };
         format::columns(format, FIELDS)
             .unwrap()
@@ -147,11 +149,14 @@ mod tests {
     #[test]
     fn the_extremes_name_their_task_and_its_node_and_older_records_show_the_nodes_figures() {
         const FORMAT: &str = "MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MinCPU,MinCPUNode,MinCPUTask,AveCPU,MaxDiskWrite";
-        let (peak_memory, total_memory, peak_node) = (8 << 20, 12 << 20, Some("a".into()));
+        let peak_memory = 8 << 20;
+        let total_memory = 12 << 20;
+        let peak_node = Some("a".into());
         let mut usage = Usage { user_micros: 9_000_000, peak_memory, total_memory, peak_node, ..Usage::default() };
         assert_eq!(shown(FORMAT, &usage), "8M|a||4M||||00:00:03|");
         for (task, seconds, megabytes) in [(0, 5, 2), (1, 1, 3), (2, 3, 4)] {
-            let (cpu_micros, size) = (Some(Spread::of(task, seconds * 1_000_000)), Spread::of(task, megabytes << 20));
+            let cpu_micros = Some(Spread::of(task, seconds * 1_000_000));
+            let size = Spread::of(task, megabytes << 20);
             let one = TaskUsage { cpu_micros, resident: Some(size), written: Some(size), ..TaskUsage::default() };
             usage.tasks.get_or_insert_default().add(&one);
         }

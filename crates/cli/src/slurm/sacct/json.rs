@@ -9,7 +9,7 @@ use wire::client::Client;
 use super::figures::{Figure, IN, OUT, Of, Reading};
 use super::line::{self, Line, Style};
 use super::options::Options;
-use super::select::Sieve;
+use super::select::LineFilter;
 use crate::slurm::association_ids::Ids;
 use crate::slurm::json::{self, Dump, Json, date, minutes, object, optional, seconds};
 use crate::slurm::tres::{self, Tres};
@@ -20,7 +20,8 @@ pub fn dump(query: AccountsQuery, options: &Options) -> Result<u8, Error> {
     let cluster = ask::cluster(&mut client)?;
     let likely_node = Some(super::leanest_node()?);
     let style = Style { ids: Ids::ask(&mut client)?, likely_node, ..options.style.clone() };
-    let (mut dump, sieve) = (Dump::open(BufWriter::new(io::stdout().lock()), "jobs")?, Sieve::new(options));
+    let mut dump = Dump::open(BufWriter::new(io::stdout().lock()), "jobs")?;
+    let line_filter = LineFilter::new(options);
     let mut open = None;
     let mut show = |line: &Line<'_>| {
         // Where only steps were asked for, their job has no line of its own.
@@ -33,21 +34,28 @@ pub fn dump(query: AccountsQuery, options: &Options) -> Result<u8, Error> {
         line.step.map_or(Ok(()), |it| dump.push_inner(&step(line, it)))
     };
     ask::accounts(&mut client, query, |page| {
-        Ok(page.records.into_iter().try_for_each(|record| sieve.lines(record, page.now, &style, &mut show))?)
+        for record in page.records {
+            line_filter.lines(record, page.now, &style, &mut show)?;
+        }
+        Ok(())
     })?;
     dump.close(&cluster.policy.cluster, cluster.now)?;
     Ok(0)
 }
 
 fn job(line: &Line<'_>) -> Json {
-    let (job, spec, asked) = (line.job, &line.job.spec, &line.job.spec.resources);
-    let (array, ending) = (job.array.as_ref(), job.ending.as_ref());
+    let job = line.job;
+    let spec = &line.job.spec;
+    let asked = &line.job.spec.resources;
+    let array = job.array.as_ref();
+    let ending = job.ending.as_ref();
     let flag = line::flag(job).map(|flag| match flag {
         "SchedSubmit" => "STARTED_ON_SUBMIT",
         "SchedBackfill" => "STARTED_ON_BACKFILL",
         _ => "STARTED_ON_SCHEDULE",
     });
-    let ([user, system, total], (start, end)) = (cpu_times(line), line.run());
+    let [user, system, total] = cpu_times(line);
+    let (start, end) = line.run();
     let throttle = array.and_then(|array| array.throttle).unwrap_or(0);
     object! {
         "job_id" => job.id.0,
@@ -110,7 +118,8 @@ fn job(line: &Line<'_>) -> Json {
 }
 
 fn step(line: &Line<'_>, step: &Step) -> Json {
-    let ([user, system, total], (start, end)) = (cpu_times(line), line.run());
+    let [user, system, total] = cpu_times(line);
+    let (start, end) = line.run();
     let state = match step.ended {
         Some(_) => step.state,
         None if line.job.recorded_state() == JobState::Suspended => JobState::Suspended,

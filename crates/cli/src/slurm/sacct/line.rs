@@ -179,7 +179,8 @@ impl<'a> Line<'a> {
         if self.step.is_some() {
             return self.allocated();
         }
-        let (asked, given) = (&self.job.spec.resources, self.allocated());
+        let asked = &self.job.spec.resources;
+        let given = self.allocated();
         let for_tasks = asked.tasks.zip(asked.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
         let nodes = asked.min_nodes.unwrap_or(1).max(for_tasks).max(asked.required_nodes.len() as u32);
         let tasks = if asked.overcommit { nodes } else { tres::tasks(asked, nodes) };
@@ -250,7 +251,8 @@ pub const FLAGS: [&str; 3] = ["SchedSubmit", "SchedMain", "SchedBackfill"];
 
 /// How the job came to start.
 pub fn flag(job: &Job) -> Option<&'static str> {
-    let ([submit, main, backfill], run) = (FLAGS, job.run.as_ref()?);
+    let [submit, main, backfill] = FLAGS;
+    let run = job.run.as_ref()?;
     // As in Slurm, only `srun` and `salloc` count as having been given their nodes on the spot.
     let at_once = job.spec.kind != JobKind::Batch && run.started.since(job.submitted).as_secs() == 0;
     Some(match (run.backfilled, at_once) {

@@ -21,7 +21,7 @@ use wire::{AccountsQuery, request};
 use self::error::SacctError;
 use self::fields::FIELDS;
 use self::options::{Instead, OPTIONS, Options};
-use self::select::Sieve;
+use self::select::LineFilter;
 use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::error::say;
@@ -96,7 +96,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let shows_request = columns.iter().any(|column| matches!(column.title, "ReqMem" | "ReqTRES"));
     let mut listing = Listing::new(columns, &options.form);
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    let sieve = Sieve::new(&options);
+    let line_filter = LineFilter::new(&options);
     let mut style = options.style.clone();
     let mut first = true;
     ask::accounts(&mut Client::default(), query, |page| {
@@ -107,7 +107,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             listing.header(&mut out)?;
         }
         for record in page.records {
-            sieve.lines(record, page.now, &style, |line| listing.row(&mut out, |read| read(line)))?;
+            line_filter.lines(record, page.now, &style, |line| listing.row(&mut out, |read| read(line)))?;
         }
         Ok(out.flush()?)
     })?;
@@ -137,7 +137,8 @@ fn scripts(query: AccountsQuery) -> Result<u8, Error> {
     if query.filter.jobs.is_empty() || query.all_clusters || !query.clusters.is_empty() {
         return Err(SacctError::ScriptWithoutJobs.into());
     }
-    let (mut client, mut out) = (Client::default(), io::stdout().lock());
+    let mut client = Client::default();
+    let mut out = io::stdout().lock();
     ask::accounts(
         &mut Client::default(),
         AccountsQuery { allocations_only: true, duplicates: false, ..query },

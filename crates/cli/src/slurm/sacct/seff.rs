@@ -74,7 +74,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
 ///
 /// An array's id means its last task, as in Slurm.
 fn find(selector: &Selector, cluster: Option<String>) -> Result<Option<(AccountsRecord, u64, Time)>, Error> {
-    let (filter, clusters) = (JobFilter::of(selector.clone()), cluster.into_iter().collect());
+    let filter = JobFilter::of(selector.clone());
+    let clusters = cluster.into_iter().collect();
     let mut found: Option<(AccountsRecord, u64, Time)> = None;
     crate::ask::accounts(
         &mut Client::default(),
@@ -94,7 +95,8 @@ fn find(selector: &Selector, cluster: Option<String>) -> Result<Option<(Accounts
 }
 
 fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u64, now: Time) -> String {
-    let (mut text, state) = (String::new(), job.recorded_state());
+    let mut text = String::new();
+    let state = job.recorded_state();
     let mut line = |line: String| _ = writeln!(text, "{line}");
     line(format!("Job ID: {}", job.id));
     if job.array.is_some() {
@@ -127,7 +129,8 @@ fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u
         });
         return text;
     };
-    let (elapsed, given) = (Line::of(cluster, job, now, &Style::default()).elapsed(), run.memory().bytes());
+    let elapsed = Line::of(cluster, job, now, &Style::default()).elapsed();
+    let given = run.memory().bytes();
     // To the millisecond, so that a job of a second or two does not seem to have used more than it had.
     let paused = run.suspended.map_or(0.0, |since| job.ended().unwrap_or(now).since(since).as_secs_f64());
     let ran = job.ended().unwrap_or(now).since(run.started).as_secs_f64() - run.suspended_ms as f64 / 1e3 - paused;

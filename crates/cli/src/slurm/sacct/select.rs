@@ -17,7 +17,8 @@ use crate::{Error, times};
 /// "Now" is left open, so that a host whose clock is behind still sees the job that it has just submitted.
 pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<AccountsQuery, Error> {
     let mut filter = options.filter.clone();
-    let (by_id, by_state) = (!filter.jobs.is_empty(), !filter.states.is_empty());
+    let by_id = !filter.jobs.is_empty();
+    let by_state = !filter.states.is_empty();
     if filter.users.is_empty() && !(options.all_users || by_id || me == Uid::ROOT) {
         filter.users.push(me);
     }
@@ -53,15 +54,17 @@ pub fn is_one_moment(options: &Options) -> bool {
 }
 
 /// Applies the options that dbd knows nothing of.
-pub struct Sieve<'o> {
+pub struct LineFilter<'o> {
     options: &'o Options,
     selectors: BTreeMap<JobId, Vec<&'o Selector>>,
 }
 
-impl<'o> Sieve<'o> {
+impl<'o> LineFilter<'o> {
     pub fn new(options: &'o Options) -> Self {
         let mut selectors: BTreeMap<JobId, Vec<&Selector>> = BTreeMap::new();
-        options.filter.jobs.iter().for_each(|selector| selectors.entry(selector.job).or_default().push(selector));
+        for selector in &options.filter.jobs {
+            selectors.entry(selector.job).or_default().push(selector);
+        }
         Self { options, selectors }
     }
 
@@ -104,7 +107,8 @@ impl<'o> Sieve<'o> {
     }
 
     fn passes(&self, line: &Line<'_>) -> bool {
-        let (options, job) = (self.options, line.job);
+        let options = self.options;
+        let job = line.job;
         let limits = match (options.min_time, options.max_time) {
             (Some(limit), None) => Some(limit..=limit),
             (least, most) => most.map(|most| least.unwrap_or(TimeLimit::from_seconds(1))..=most),
@@ -168,14 +172,15 @@ mod tests {
     }
 
     fn shown(words: &str, style: &Style, job: &Job) -> String {
-        let (options, mut lines) = (options(words), Vec::new());
+        let options = options(words);
+        let mut lines = Vec::new();
         let columns = format::columns(&options.formats.join(","), FIELDS).unwrap();
         let record = AccountsRecord { job: job.clone(), ..AccountsRecord::default() };
         let show = |line: &Line<'_>| {
             lines.push(columns.iter().map(|column| (column.field)(line)).collect::<Vec<_>>().join("|"));
             Ok(())
         };
-        Sieve::new(&options).lines(record, NOW, style, show).unwrap();
+        LineFilter::new(&options).lines(record, NOW, style, show).unwrap();
         lines.join(" ")
     }
 
@@ -257,7 +262,8 @@ mod tests {
 
     #[test]
     fn only_a_step_that_was_cancelled_alone_says_by_whom() {
-        let (state, by) = (JobState::Cancelled, Some(Uid(7)));
+        let state = JobState::Cancelled;
+        let by = Some(Uid(7));
         let step =
             |id, ended| Step { id: StepId(id), state, stopped_by: by, ended: Some(Time(ended)), ..Step::default() };
         let ending = Some(Ending { state, by, at: Time(5), ..Ending::default() });

@@ -6,10 +6,10 @@ use model::roster::ROOT;
 use model::roster_entry::Kind;
 use model::{Account, Association, AssociationKey, Person, PreemptMode, Qos, User};
 
-use super::commit::Draft;
 use super::error::SacctmgrError;
 use super::request::{Key, Request};
 use super::settings::{self, joined};
+use super::transaction::Transaction;
 use super::{limits, modify, quoted};
 use crate::{Error, associations};
 
@@ -23,8 +23,8 @@ fn listed<'r>(request: &'r Request, key: Key, entity: &'static str) -> Result<Ve
     if items.is_empty() { Err(SacctmgrError::NoName { entity }.into()) } else { Ok(items) }
 }
 
-fn check_cluster(draft: &Draft, request: &Request) -> Result<(), Error> {
-    let ours = &draft.book.cluster;
+fn check_cluster(transaction: &Transaction, request: &Request) -> Result<(), Error> {
+    let ours = &transaction.db.cluster;
     request
         .items(Key::Cluster)
         .find(|name| !name.eq_ignore_ascii_case(ours))
@@ -32,45 +32,47 @@ fn check_cluster(draft: &Draft, request: &Request) -> Result<(), Error> {
 }
 
 /// The cluster exists from its start, so scripts that begin by adding it only set its limits.
-pub fn cluster(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+pub fn cluster(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     listed(request, Key::Cluster, "cluster")?;
-    check_cluster(draft, request)?;
-    draft.say(format!(" This cluster {} already exists.  Not adding.", draft.book.cluster));
-    if request.settings.is_empty() { Ok(()) } else { modify::run(draft, request) }
+    check_cluster(transaction, request)?;
+    transaction.say(format!(" This cluster {} already exists.  Not adding.", transaction.db.cluster));
+    if request.settings.is_empty() { Ok(()) } else { modify::run(transaction, request) }
 }
 
-pub fn new_account(draft: &Draft, name: &str, parent: &str) -> Account {
-    let above = draft.book.roster.accounts.get(parent).filter(|_| parent != ROOT);
+pub fn new_account(transaction: &Transaction, name: &str, parent: &str) -> Account {
+    let above = transaction.db.roster.accounts.get(parent).filter(|_| parent != ROOT);
     let organization = above.map_or(name, |above| &above.name).into();
     Account { name: name.into(), description: name.into(), organization, coordinators: Vec::new() }
 }
 
-pub fn accounts(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+pub fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     let names = listed(request, Key::Account, "account")?;
-    check_cluster(draft, request)?;
+    check_cluster(transaction, request)?;
     let parent = request.setting(Key::Parent).unwrap_or(ROOT).to_lowercase();
-    let (before, cluster) = (draft.book.roster.clone(), draft.book.cluster.clone());
+    let before = transaction.db.roster.clone();
+    let cluster = transaction.db.cluster.clone();
     if !before.accounts.contains_key(&parent) {
         let parent = quoted(&parent);
         return Err(SacctmgrError::NoSuchParentOnCluster { parent, cluster: cluster.to_string() }.into());
     }
-    let (mut added, mut last) = (Vec::new(), None);
+    let mut added = Vec::new();
+    let mut last = None;
     for name in names {
         let name = settings::new_name("account", name)?;
-        let mut account = new_account(draft, &name, &parent);
+        let mut account = new_account(transaction, &name, &parent);
         let mut association = Association::new(AssociationKey::of_account(&name), Some(&parent));
         for term in &request.settings {
-            if settings::is_effective(draft, term)?
+            if settings::is_effective(transaction, term)?
                 && term.key != Key::Parent
                 && !settings::of_account(&mut account, term)?
-                && !settings::of_association(draft, &mut association, term)?
+                && !settings::of_association(transaction, &mut association, term)?
             {
                 return Err(term.unknown());
             }
         }
         if !before.accounts.contains_key(&name) {
-            draft.book.roster.put(Kind::Account(account.clone()));
-            draft.book.roster.put(Kind::Association(association.clone()));
+            transaction.db.roster.put(Kind::Account(account.clone()));
+            transaction.db.roster.put(Kind::Association(association.clone()));
             added.push(name);
             last = Some((account, association));
         }
@@ -78,20 +80,20 @@ pub fn accounts(draft: &mut Draft, request: &Request) -> Result<(), Error> {
     if let Some((account, association)) = last {
         let given =
             |key, text: &model::Text, absent: &str| request.setting(key).map_or(absent.into(), |_| text.to_string());
-        draft.list("Adding Account(s)", &added);
+        transaction.list("Adding Account(s)", &added);
         let description = given(Key::Description, &account.description, "Account Name");
         let organization = given(Key::Organization, &account.organization, "Parent/Account Name");
-        draft.list(
+        transaction.list(
             "Settings",
             [format!("Description     = {description}"), format!("Organization    = {organization}")],
         );
-        draft.list("Associations", added.iter().map(|name| format!("A = {name:<10} C = {cluster:<10}")));
+        transaction.list("Associations", added.iter().map(|name| format!("A = {name:<10} C = {cluster:<10}")));
         if !request.settings.is_empty() {
-            draft.list("Settings", described(&association, request));
+            transaction.list("Settings", described(&association, request));
         }
     }
-    settings::check_default_qos(&before, draft)?;
-    draft.or_idle(NOTHING)
+    settings::check_default_qos(&before, transaction)?;
+    transaction.or_idle(NOTHING)
 }
 
 /// The settings of an association, as Slurm repeats them.
@@ -126,10 +128,11 @@ pub fn partition(name: &str) -> Result<Option<String>, Error> {
     }
 }
 
-pub fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+pub fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     let names = listed(request, Key::User, "user")?;
-    check_cluster(draft, request)?;
-    let (before, cluster) = (draft.book.roster.clone(), draft.book.cluster.clone());
+    check_cluster(transaction, request)?;
+    let before = transaction.db.roster.clone();
+    let cluster = transaction.db.cluster.clone();
     let home = request.setting(Key::DefaultAccount).map(str::to_lowercase);
     let mut accounts: Vec<String> =
         request.items(Key::Account).filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
@@ -141,21 +144,24 @@ pub fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
     }
     let mut partitions = request.items(Key::Partition).map(partition).collect::<Result<Vec<_>, _>>()?;
     partitions.extend(partitions.is_empty().then_some(None));
-    let (mut added, mut lines, mut model) = (Vec::new(), Vec::new(), Association::new(AssociationKey::default(), None));
+    let mut added = Vec::new();
+    let mut lines = Vec::new();
+    let mut model = Association::new(AssociationKey::default(), None);
     let mut wishes = User::default();
     for term in &request.settings {
-        if settings::is_effective(draft, term)?
+        if settings::is_effective(transaction, term)?
             && !settings::of_user(&mut wishes, term)?
-            && !settings::of_association(draft, &mut model, term)?
+            && !settings::of_association(transaction, &mut model, term)?
         {
             return Err(term.unknown());
         }
     }
     for name in names {
-        let person = settings::person(draft, name)?;
-        let (name, known) = (associations::name(&person), before.users.get(&person));
+        let person = settings::person(transaction, name)?;
+        let name = associations::name(&person);
+        let known = before.users.get(&person);
         let mut user = known.cloned().unwrap_or(User { person: person.clone(), ..User::default() });
-        if !draft.book.has_association(&person) {
+        if !transaction.db.has_association(&person) {
             user.default_account = accounts[0].clone();
         }
         let earlier = lines.len();
@@ -164,62 +170,67 @@ pub fn users(draft: &mut Draft, request: &Request) -> Result<(), Error> {
         {
             let key =
                 AssociationKey { account: account.clone(), user: Some(person.clone()), partition: partition.clone() };
-            if !draft.book.roster.associations.contains_key(&key) {
+            if !transaction.db.roster.associations.contains_key(&key) {
                 let partition = partition.as_ref().map(|name| format!(" P = {name:<10}")).unwrap_or_default();
                 lines.push(format!("U = {name:<9} A = {account:<10} C = {cluster:<10}{partition}"));
-                draft.book.roster.put(Kind::Association(Association { key, ..model.clone() }));
+                transaction.db.roster.put(Kind::Association(Association { key, ..model.clone() }));
             }
         }
         if lines.len() > earlier {
-            request.settings.iter().try_for_each(|term| settings::of_user(&mut user, term).map(drop))?;
-            modify::check_home(draft, &user)?;
-            draft.book.roster.put(Kind::User(user));
+            for term in &request.settings {
+                settings::of_user(&mut user, term)?;
+            }
+            modify::check_home(transaction, &user)?;
+            transaction.db.roster.put(Kind::User(user));
             if known.is_none() {
-                draft.doubts.extend(person.uid.is_none().then(|| format!("There is no uid for user '{name}'")));
+                transaction.doubts.extend(person.uid.is_none().then(|| format!("There is no uid for user '{name}'")));
                 added.push(name);
             }
         }
     }
     if !lines.is_empty() {
-        draft.list("Adding User(s)", &added);
+        transaction.list("Adding User(s)", &added);
         let level = request.setting(Key::AdminLevel).map(|_| format!("Admin Level     = {}", wishes.level));
         let wckey = wishes.default_wckey.map(|key| format!("Default WCKey   = {key}"));
-        draft.list(
+        transaction.list(
             "Settings =",
             home.map(|home| format!("Default Account = {home}")).into_iter().chain(wckey).chain(level),
         );
-        draft.list("Associations =", &lines);
+        transaction.list("Associations =", &lines);
         if request.names(Key::Account) {
-            draft.say(" Non Default Settings");
+            transaction.say(" Non Default Settings");
         }
-        described(&model, request).iter().for_each(|line| draft.say(format!("  {line}")));
+        for line in described(&model, request).iter() {
+            transaction.say(format!("  {line}"));
+        }
     }
-    settings::check_default_qos(&before, draft)?;
-    draft.or_idle(NOTHING)
+    settings::check_default_qos(&before, transaction)?;
+    transaction.or_idle(NOTHING)
 }
 
-pub fn qos(draft: &mut Draft, request: &Request) -> Result<(), Error> {
-    check_cluster(draft, request)?;
-    let (mut added, mut last) = (Vec::new(), None);
+pub fn qos(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
+    check_cluster(transaction, request)?;
+    let mut added = Vec::new();
+    let mut last = None;
     for name in listed(request, Key::Qos, "qos")? {
         let name = settings::new_name("QOS", name)?;
         let mut qos = Qos { name: name.clone(), description: name.as_str().into(), ..Qos::default() };
         for term in &request.settings {
-            if settings::is_effective(draft, term)? && !settings::of_qos(draft, &mut qos, term)? {
+            if settings::is_effective(transaction, term)? && !settings::of_qos(transaction, &mut qos, term)? {
                 return Err(term.unknown());
             }
         }
-        if !draft.book.roster.qos.contains_key(&name) {
-            draft.book.roster.put(Kind::Qos(qos.clone()));
+        if !transaction.db.roster.qos.contains_key(&name) {
+            transaction.db.roster.put(Kind::Qos(qos.clone()));
             added.push(name);
             last = Some(qos);
         }
     }
     if let Some(qos) = last {
-        draft.list("Adding QOS(s)", &added);
-        draft.list("Settings", described_qos(&qos));
+        transaction.list("Adding QOS(s)", &added);
+        transaction.list("Settings", described_qos(&qos));
     }
-    draft.or_idle(NOTHING)
+    transaction.or_idle(NOTHING)
 }
 
 fn described_qos(qos: &Qos) -> Vec<String> {
@@ -257,30 +268,34 @@ fn described_qos(qos: &Qos) -> Vec<String> {
     [format!("Description    = {}", qos.description)].into_iter().chain(lines).collect()
 }
 
-pub fn coordinators(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+pub fn coordinators(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     if let Some(term) = request.settings.first() {
         return Err(term.unknown());
     }
     let users = listed(request, Key::User, " You need to specify a user list here.")?;
     let accounts = listed(request, Key::Account, " You need to specify an account list here.")?;
-    let people: Vec<Person> = users.iter().map(|name| draft.book.person(name)).collect();
+    let people: Vec<Person> = users.iter().map(|name| transaction.db.person(name)).collect();
     for person in &people {
-        if !draft.book.roster.users.contains_key(person) {
-            person.uid.into_iter().for_each(|uid| draft.book.enrol(uid));
+        if !transaction.db.roster.users.contains_key(person)
+            && let Some(uid) = person.uid
+        {
+            transaction.db.enrol(uid);
         }
-        if !draft.book.roster.users.contains_key(person) {
+        if !transaction.db.roster.users.contains_key(person) {
             return Err(SacctmgrError::NoSuchCoordinator { name: associations::name(person) }.into());
         }
-        accounts.iter().try_for_each(|account| coordinate(draft, person, account))?;
+        for account in accounts.iter() {
+            coordinate(transaction, person, account)?;
+        }
     }
-    draft.list("Adding Coordinator User(s)", people.iter().map(associations::name));
-    draft.list("To Account(s) and all sub-accounts", accounts.iter().map(|name| name.to_lowercase()));
+    transaction.list("Adding Coordinator User(s)", people.iter().map(associations::name));
+    transaction.list("To Account(s) and all sub-accounts", accounts.iter().map(|name| name.to_lowercase()));
     Ok(())
 }
 
-pub fn coordinate(draft: &mut Draft, person: &Person, account: &str) -> Result<(), Error> {
+pub fn coordinate(transaction: &mut Transaction, person: &Person, account: &str) -> Result<(), Error> {
     let absent = || Error::from(SacctmgrError::NoSuchCoordinated { account: quoted(account) });
-    let account = draft.book.roster.accounts.get_mut(&account.to_lowercase()).ok_or_else(absent)?;
+    let account = transaction.db.roster.accounts.get_mut(&account.to_lowercase()).ok_or_else(absent)?;
     if !account.coordinators.contains(person) {
         account.coordinators.push(person.clone());
     }

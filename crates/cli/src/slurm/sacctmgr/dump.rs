@@ -11,7 +11,7 @@ use super::request::{Key, Term};
 use super::settings::{PARENT_SHARES, joined, raw_qos};
 use super::{Session, limits, quoted};
 use crate::Error;
-use crate::associations::{self, Book};
+use crate::associations::{self, AccountingDb};
 
 /// Starts a line that Slurm 22.05 could not read, and so must take for a comment.
 pub const OURS: &str = "#+ ";
@@ -30,7 +30,8 @@ const ORDER: [LimitKind; 17] = [
 ];
 
 pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> {
-    let (mut cluster, mut file) = (None, None);
+    let mut cluster = None;
+    let mut file = None;
     for word in words {
         match Term::parse(word) {
             Some(Term { key: Key::Name | Key::Cluster, value, .. }) if cluster.is_none() => cluster = Some(value),
@@ -39,35 +40,38 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         }
     }
     let cluster = cluster.ok_or(SacctmgrError::NoClusterToDump)?;
-    let book = Book::read(&mut session.client)?;
-    if !cluster.eq_ignore_ascii_case(&book.cluster) {
-        return Err(SacctmgrError::NoSuchCluster { name: quoted(&cluster), ours: book.cluster }.into());
+    let db = AccountingDb::read(&mut session.client)?;
+    if !cluster.eq_ignore_ascii_case(&db.cluster) {
+        return Err(SacctmgrError::NoSuchCluster { name: quoted(&cluster), ours: db.cluster }.into());
     }
-    let path = file.clone().unwrap_or_else(|| format!("./{}.cfg", book.cluster));
+    let path = file.clone().unwrap_or_else(|| format!("./{}.cfg", db.cluster));
     if file.is_none() {
         writeln!(session.out, " No filename given, using {path}.")?;
     }
     session.out.flush()?;
-    std::fs::write(&path, text(&book))
+    std::fs::write(&path, text(&db))
         .map_err(|error| Error::from(SacctmgrError::Unwritable { path: quoted(&path), cause: error }))
 }
 
-pub fn text(book: &Book) -> String {
+pub fn text(db: &AccountingDb) -> String {
     let mut coordinated = BTreeMap::<&Person, Vec<&str>>::new();
-    for account in book.roster.accounts.values() {
-        account.coordinators.iter().for_each(|person| coordinated.entry(person).or_default().push(&account.name));
+    for account in db.roster.accounts.values() {
+        for person in &account.coordinators {
+            coordinated.entry(person).or_default().push(&account.name);
+        }
     }
-    let (mut text, beneath) = (HEAD.to_owned(), book.beneath());
-    text.extend(book.roster.qos.values().map(|qos| format!("{OURS}{}\n", of_qos(qos))));
-    for account in book.tree().into_iter().filter(|each| each.key.user.is_none()) {
+    let mut text = HEAD.to_owned();
+    let beneath = db.beneath();
+    text.extend(db.roster.qos.values().map(|qos| format!("{OURS}{}\n", of_qos(qos))));
+    for account in db.tree().into_iter().filter(|each| each.key.user.is_none()) {
         if account.parent.is_none() {
-            text += &lines(&format!("Cluster - '{}'", book.cluster), "", account);
+            text += &lines(&format!("Cluster - '{}'", db.cluster), "", account);
         }
         let Some(within) = beneath.get(account.key.account.as_str()) else { continue };
         text += &format!("Parent - '{}'\n", account.key.account);
         for association in within {
             let key = &association.key;
-            text += &if let Some(user) = key.user.as_ref().and_then(|person| book.roster.users.get(person)) {
+            text += &if let Some(user) = key.user.as_ref().and_then(|person| db.roster.users.get(person)) {
                 let start =
                     format!("User - '{}'{}", associations::name(&user.person), word("Partition", key.partition()));
                 let about = [
@@ -78,7 +82,7 @@ pub fn text(book: &Book) -> String {
                 ];
                 lines(&start, &about.concat(), association)
             } else {
-                let about = book.roster.accounts.get(&key.account);
+                let about = db.roster.accounts.get(&key.account);
                 let about = about
                     .map(|each| word("Description", &each.description) + &word("Organization", &each.organization));
                 lines(&format!("Account - '{}'", key.account), &about.unwrap_or_default(), association)

@@ -10,14 +10,14 @@ use super::limits::{self, Spelling};
 use super::request::{IDLE, Request, Switch};
 use super::settings::{joined, raw_qos};
 use crate::Error;
-use crate::associations::{self, Book};
+use crate::associations::{self, AccountingDb};
 use crate::table::accounting::Kind::{self, Chosen, Number};
 use crate::table::accounting::{self, Selected};
 
 /// One line. Each entity fills in what it has, and a field that it lacks is empty.
 #[derive(Clone)]
 pub struct Row<'a> {
-    pub book: &'a Book,
+    pub db: &'a AccountingDb,
     pub request: &'a Request,
     pub account: Option<&'a Account>,
     pub user: Option<&'a User>,
@@ -31,9 +31,9 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn new(book: &'a Book, request: &'a Request) -> Self {
+    pub fn new(db: &'a AccountingDb, request: &'a Request) -> Self {
         let given = Vec::new();
-        Self { book, request, account: None, user: None, association: None, qos: None, indent: 0, span: None, given }
+        Self { db, request, account: None, user: None, association: None, qos: None, indent: 0, span: None, given }
     }
 
     fn key(&self) -> Option<&'a AssociationKey> {
@@ -43,7 +43,7 @@ impl<'a> Row<'a> {
     /// The association, and those that it inherits from unless that is not wanted.
     fn lineage(&self) -> impl Iterator<Item = &'a Association> {
         let levels = if self.inherits() { usize::MAX } else { 1 };
-        self.key().into_iter().flat_map(|key| self.book.roster.lineage(key)).take(levels)
+        self.key().into_iter().flat_map(|key| self.db.roster.lineage(key)).take(levels)
     }
 
     fn inherits(&self) -> bool {
@@ -53,13 +53,13 @@ impl<'a> Row<'a> {
     fn limits(&self) -> Vec<&'a Limit> {
         match (self.qos, self.association) {
             (Some(qos), _) => qos.limits.iter().collect(),
-            (_, Some(association)) if self.inherits() => self.book.roster.limits(&association.key),
+            (_, Some(association)) if self.inherits() => self.db.roster.limits(&association.key),
             (_, association) => association.iter().flat_map(|each| &each.limits).collect(),
         }
     }
 
     fn allowed_qos(&self) -> BTreeSet<&'a str> {
-        self.key().map(|key| self.book.roster.allowed_qos(key)).unwrap_or_default()
+        self.key().map(|key| self.db.roster.allowed_qos(key)).unwrap_or_default()
     }
 
     fn qos_level(&self) -> String {
@@ -82,7 +82,7 @@ impl<'a> Row<'a> {
 
     /// Of an account, who coordinates it; of a user, what he or she coordinates. Both count what is above.
     fn coordination(&self) -> String {
-        let roster = &self.book.roster;
+        let roster = &self.db.roster;
         let over = |account: &Account| -> Vec<&'a model::Person> {
             let above = roster.lineage(&AssociationKey::of_account(&account.name));
             above
@@ -137,7 +137,7 @@ const FIELDS: &[Field] = &[
         " ".repeat(r.indent) + &joined(r.key().map(|key| &key.account).or(r.account.map(|account| &account.name)))
     }),
     field(&["AdminLevel"], "Admin", (9, Chosen), "A user's level", |r| joined(r.user.map(|user| user.level))),
-    field(&["Clusters"], "Cluster", (10, Chosen), "The cluster", |r| joined(r.association.map(|_| &r.book.cluster))),
+    field(&["Clusters"], "Cluster", (10, Chosen), "The cluster", |r| joined(r.association.map(|_| &r.db.cluster))),
     field(&["Coordinators"], "Coord Accounts", (20, Chosen), "An account's coordinators, or what a user coordinates", |r| {
         r.coordination()
     }),
@@ -175,7 +175,7 @@ const FIELDS: &[Field] = &[
         joined(r.placed().and_then(|each| each.parent.as_ref()))
     }),
     field(&["ParentID"], "ParentID", (8, Number), "The id of the association above", |r| {
-        joined(r.placed().map(|each| each.above().and_then(|name| r.book.roster.of_account(name)).map_or(0, |above| above.id)))
+        joined(r.placed().map(|each| each.above().and_then(|name| r.db.roster.of_account(name)).map_or(0, |above| above.id)))
     }),
     field(&["Partition"], "Partition", (10, Chosen), "Of an association that is for one alone", |r| {
         joined(r.key().and_then(|key| key.partition.as_ref()))
@@ -193,7 +193,7 @@ const FIELDS: &[Field] = &[
     given(&["Problem"], 40, "What is amiss with an account or user"),
     field(&["QOS", "QOSLevel"], "QOS", (20, Chosen), "The QOS that an association may use", |r| r.qos_level()),
     field(&["QOSRaw", "QOSRawLevel"], "QOS_RAW", (10, Chosen), "Their ids", |r| {
-        joined(r.allowed_qos().into_iter().filter_map(|name| Some(r.book.roster.qos.get(name)?.id)).collect::<BTreeSet<_>>())
+        joined(r.allowed_qos().into_iter().filter_map(|name| Some(r.db.roster.qos.get(name)?.id)).collect::<BTreeSet<_>>())
     }),
     field(&["RGT"], "RGT", (6, Number), "See LFT", |r| joined(r.span.map(|span| span.1))),
     given(&["RPC"], 5, "The number of the Slurm release whose commands these are"),

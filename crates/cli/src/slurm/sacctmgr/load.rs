@@ -6,9 +6,9 @@ use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
 use model::roster_entry::Kind;
 use model::{Association, AssociationKey, Person, Qos, RosterEntry, User};
 
-use super::commit::Draft;
 use super::error::SacctmgrError;
 use super::request::{Key, Term, add_setting, unquoted};
+use super::transaction::Transaction;
 use super::{Session, add, dump, modify, quoted, settings};
 use crate::Error;
 
@@ -34,7 +34,9 @@ pub struct Line {
 }
 
 pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> {
-    let (mut file, mut cluster, mut is_clean) = (None, None, false);
+    let mut file = None;
+    let mut cluster = None;
+    let mut is_clean = false;
     for word in words {
         match Term::parse(word) {
             _ if word.eq_ignore_ascii_case("clean") => is_clean = true,
@@ -51,7 +53,7 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         return Err(SacctmgrError::FileTooLarge { path: quoted(&path), limit: FILE_BYTES }.into());
     }
     let lines = parse(&crate::encoding::text(bytes).map_err(unreadable)?)?;
-    session.change(|draft| apply(draft, &lines, cluster.as_deref(), is_clean))
+    session.change(|transaction| apply(transaction, &lines, cluster.as_deref(), is_clean))
 }
 
 fn at(number: usize, error: Error) -> Error {
@@ -100,7 +102,9 @@ fn parse_line(number: usize, text: &str) -> Result<Option<Line>, Error> {
 
 /// Cuts at the colons between settings. Slurm also writes bare ones within `gres/gpu:a100=2`, and people within times.
 fn pieces(text: &str) -> Result<Vec<String>, Error> {
-    let (mut pieces, mut piece, mut quote) = (Vec::new(), String::new(), None);
+    let mut pieces = Vec::new();
+    let mut piece = String::new();
+    let mut quote = None;
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         match (quote, character) {
@@ -131,15 +135,21 @@ fn pieces(text: &str) -> Result<Vec<String>, Error> {
     Ok(pieces)
 }
 
-pub fn apply(draft: &mut Draft, lines: &[Line], cluster: Option<&str>, is_clean: bool) -> Result<(), Error> {
-    let (before, ours) = (draft.book.roster.clone(), draft.book.cluster.clone());
+pub fn apply(
+    transaction: &mut Transaction,
+    lines: &[Line],
+    cluster: Option<&str>,
+    is_clean: bool,
+) -> Result<(), Error> {
+    let before = transaction.db.roster.clone();
+    let ours = transaction.db.cluster.clone();
     let theirs = lines.iter().find(|line| line.class == Class::Cluster).map_or("", |line| &line.name);
     match cluster {
         Some(name) if !name.eq_ignore_ascii_case(&ours) => {
             return Err(SacctmgrError::NoSuchCluster { name: quoted(name), ours }.into());
         }
         None if !theirs.eq_ignore_ascii_case(&ours) => {
-            draft
+            transaction
                 .warnings
                 .insert(format!("the file is of cluster {}, and is loaded into this one, {ours}", quoted(theirs)));
         }
@@ -151,51 +161,57 @@ pub fn apply(draft: &mut Draft, lines: &[Line], cluster: Option<&str>, is_clean:
             first.accounts.remove(DEFAULT_ACCOUNT);
             first.associations.remove(&AssociationKey::of_account(DEFAULT_ACCOUNT));
         }
-        draft.book.roster = first;
+        transaction.db.roster = first;
     }
     // What a line names may be defined further down.
     for line in lines.iter().filter(|line| line.class == Class::Qos) {
-        declare_qos(draft, &line.name).map_err(|error| at(line.number, error))?;
+        declare_qos(transaction, &line.name).map_err(|error| at(line.number, error))?;
     }
-    let (mut parent, mut people) = (ROOT.to_owned(), Vec::new());
+    let mut parent = ROOT.to_owned();
+    let mut people = Vec::new();
     for line in lines {
-        let person = enter(draft, line, &mut parent, is_clean).map_err(|error| at(line.number, error))?;
+        let person = enter(transaction, line, &mut parent, is_clean).map_err(|error| at(line.number, error))?;
         people.extend(person.map(|person| (line, person)));
     }
     for (line, person) in people {
-        finish_user(draft, line, &person).map_err(|error| at(line.number, error))?;
+        finish_user(transaction, line, &person).map_err(|error| at(line.number, error))?;
     }
-    report(draft, &before);
+    report(transaction, &before);
     Ok(())
 }
 
 /// Whether it is new.
-fn declare_qos(draft: &mut Draft, name: &str) -> Result<bool, Error> {
+fn declare_qos(transaction: &mut Transaction, name: &str) -> Result<bool, Error> {
     let name = settings::new_name("QOS", name)?;
-    let is_new = !draft.book.roster.qos.contains_key(&name);
+    let is_new = !transaction.db.roster.qos.contains_key(&name);
     if is_new {
-        draft.book.roster.put(Kind::Qos(Qos { description: name.as_str().into(), name, ..Qos::default() }));
+        transaction.db.roster.put(Kind::Qos(Qos { description: name.as_str().into(), name, ..Qos::default() }));
     }
     Ok(is_new)
 }
 
 /// Returns the user, if the line is one's.
-fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) -> Result<Option<Person>, Error> {
+fn enter(
+    transaction: &mut Transaction,
+    line: &Line,
+    parent: &mut String,
+    is_clean: bool,
+) -> Result<Option<Person>, Error> {
     let mut terms = Vec::new();
     for term in &line.terms {
-        terms.extend(settings::is_effective(draft, term)?.then_some(term));
+        terms.extend(settings::is_effective(transaction, term)?.then_some(term));
         let names = matches!(term.key, Key::Qos | Key::DefaultQos | Key::Preempt).then(|| settings::signed(term));
         for (_, name) in names.into_iter().flatten() {
             // A dump from Slurm 22.05 names the QOS and defines none.
-            if declare_qos(draft, name)? {
+            if declare_qos(transaction, name)? {
                 let advice = "is added with no limits; `sacctmgr modify qos` sets them";
-                draft.warnings.insert(format!("QOS {name} is not defined in the file, and {advice}"));
+                transaction.warnings.insert(format!("QOS {name} is not defined in the file, and {advice}"));
             }
         }
     }
     let name = line.name.to_lowercase();
     let (key, person) = match line.class {
-        Class::Parent if !draft.book.roster.accounts.contains_key(&name) => {
+        Class::Parent if !transaction.db.roster.accounts.contains_key(&name) => {
             return Err(SacctmgrError::ParentNotAdded { name: quoted(&name) }.into());
         }
         Class::Parent => {
@@ -203,27 +219,27 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
             return terms.first().map_or(Ok(None), |term| Err(term.unknown()));
         }
         Class::Qos => {
-            let known = draft.book.roster.qos.get(&name).cloned().unwrap_or_default();
+            let known = transaction.db.roster.qos.get(&name).cloned().unwrap_or_default();
             let mut qos = if is_clean {
                 Qos { name, id: known.id, description: known.description, ..Qos::default() }
             } else {
                 known
             };
             for term in terms {
-                settings::of_qos(draft, &mut qos, term)?.then_some(()).ok_or_else(|| term.unknown())?;
+                settings::of_qos(transaction, &mut qos, term)?.then_some(()).ok_or_else(|| term.unknown())?;
             }
-            draft.book.roster.put(Kind::Qos(qos));
+            transaction.db.roster.put(Kind::Qos(qos));
             return Ok(None);
         }
         Class::Cluster => (AssociationKey::of_account(ROOT), None),
-        Class::Account => (AssociationKey::of_account(&account(draft, &name, parent, &mut terms)?), None),
+        Class::Account => (AssociationKey::of_account(&account(transaction, &name, parent, &mut terms)?), None),
         Class::User => {
-            let person = settings::person(draft, &line.name)?;
-            (user(draft, &person, parent, &mut terms)?, Some(person))
+            let person = settings::person(transaction, &line.name)?;
+            (user(transaction, &person, parent, &mut terms)?, Some(person))
         }
     };
     let mut association =
-        draft.book.roster.associations.get(&key).cloned().unwrap_or_else(|| Association::new(key, None));
+        transaction.db.roster.associations.get(&key).cloned().unwrap_or_else(|| Association::new(key, None));
     if line.class == Class::Account && association.key.account != ROOT {
         association.parent = Some(parent.clone());
     }
@@ -238,31 +254,41 @@ fn enter(draft: &mut Draft, line: &Line, parent: &mut String, is_clean: bool) ->
         }
     }
     for term in terms {
-        settings::of_association(draft, &mut association, term)?.then_some(()).ok_or_else(|| term.unknown())?;
+        settings::of_association(transaction, &mut association, term)?.then_some(()).ok_or_else(|| term.unknown())?;
     }
-    draft.book.roster.put(Kind::Association(association));
+    transaction.db.roster.put(Kind::Association(association));
     Ok(person)
 }
 
 /// Takes the account's own settings out of `terms`, and returns its name.
-fn account(draft: &mut Draft, name: &str, parent: &str, terms: &mut Vec<&Term>) -> Result<String, Error> {
+fn account(transaction: &mut Transaction, name: &str, parent: &str, terms: &mut Vec<&Term>) -> Result<String, Error> {
     let name = settings::new_name("account", name)?;
-    if name != ROOT && draft.book.roster.is_within(parent, &name) {
+    if name != ROOT && transaction.db.roster.is_within(parent, &name) {
         return Err(SacctmgrError::Cycle { account: name, parent: parent.to_string() }.into());
     }
-    let mut account =
-        draft.book.roster.accounts.get(&name).cloned().unwrap_or_else(|| add::new_account(draft, &name, parent));
+    let mut account = transaction
+        .db
+        .roster
+        .accounts
+        .get(&name)
+        .cloned()
+        .unwrap_or_else(|| add::new_account(transaction, &name, parent));
     for term in std::mem::take(terms) {
         terms.extend((!settings::of_account(&mut account, term)?).then_some(term));
     }
-    draft.book.roster.put(Kind::Account(account));
+    transaction.db.roster.put(Kind::Account(account));
     Ok(name)
 }
 
 /// Likewise, and returns the key of the user's association.
-fn user(draft: &mut Draft, person: &Person, account: &str, terms: &mut Vec<&Term>) -> Result<AssociationKey, Error> {
+fn user(
+    transaction: &mut Transaction,
+    person: &Person,
+    account: &str,
+    terms: &mut Vec<&Term>,
+) -> Result<AssociationKey, Error> {
     let mut user =
-        draft.book.roster.users.get(person).cloned().unwrap_or(User { person: person.clone(), ..User::default() });
+        transaction.db.roster.users.get(person).cloned().unwrap_or(User { person: person.clone(), ..User::default() });
     let mut key = AssociationKey::of_user(account, person.clone());
     for term in std::mem::take(terms) {
         match term.key {
@@ -274,36 +300,38 @@ fn user(draft: &mut Draft, person: &Person, account: &str, terms: &mut Vec<&Term
     if user.default_account.is_empty() {
         user.default_account = account.into();
     }
-    draft.book.roster.put(Kind::User(user));
+    transaction.db.roster.put(Kind::User(user));
     Ok(key)
 }
 
 /// Slurm's users and coordinators are shared between its clusters, so they may name accounts that this dump lacks.
-fn finish_user(draft: &mut Draft, line: &Line, person: &Person) -> Result<(), Error> {
+fn finish_user(transaction: &mut Transaction, line: &Line, person: &Person) -> Result<(), Error> {
     let name = quoted(&line.name);
     let accounts = line.terms.iter().filter(|term| term.key == Key::Coordinator).flat_map(Term::items);
     for account in accounts.filter(|account| !account.is_empty()) {
-        if add::coordinate(draft, person, account).is_err() {
-            draft.warnings.insert(format!("{name} cannot coordinate {}, as there is no such account", quoted(account)));
+        if add::coordinate(transaction, person, account).is_err() {
+            transaction
+                .warnings
+                .insert(format!("{name} cannot coordinate {}, as there is no such account", quoted(account)));
         }
     }
-    let Some(mut user) = draft.book.roster.users.get(person).cloned() else { return Ok(()) };
-    if modify::check_home(draft, &user).is_err() {
-        let first = draft.book.roster.associations.keys().find(|key| key.user.as_ref() == Some(person));
+    let Some(mut user) = transaction.db.roster.users.get(person).cloned() else { return Ok(()) };
+    if modify::check_home(transaction, &user).is_err() {
+        let first = transaction.db.roster.associations.keys().find(|key| key.user.as_ref() == Some(person));
         let wished =
             std::mem::replace(&mut user.default_account, first.map(|key| key.account.clone()).unwrap_or_default());
-        draft.warnings.insert(format!(
+        transaction.warnings.insert(format!(
             "{name} is not in {}, so the default account is {}",
             quoted(&wished),
             user.default_account
         ));
-        draft.book.roster.put(Kind::User(user));
+        transaction.db.roster.put(Kind::User(user));
     }
     Ok(())
 }
 
-fn report(draft: &mut Draft, before: &Roster) {
-    let edit = draft.book.edit_of(before);
+fn report(transaction: &mut Transaction, before: &Roster) {
+    let edit = transaction.db.edit_of(before);
     let named = |entry: &RosterEntry| {
         Some(match entry.kind.as_ref()? {
             Kind::Qos(qos) => (before.qos.contains_key(&qos.name), format!("QOS {}", qos.name)),
@@ -312,17 +340,17 @@ fn report(draft: &mut Draft, before: &Roster) {
                 (before.users.contains_key(&user.person), format!("User {}", crate::associations::name(&user.person)))
             }
             Kind::Association(each) => {
-                (before.associations.contains_key(&each.key), modify::line(&draft.book, each, 20))
+                (before.associations.contains_key(&each.key), modify::line(&transaction.db, each, 20))
             }
         })
     };
     let (changed, added): (Vec<_>, Vec<_>) = edit.put.iter().filter_map(named).partition(|(was_there, _)| *was_there);
     let removed: Vec<_> = edit.removed.iter().filter_map(named).collect();
-    draft.say(format!("For cluster {}", draft.book.cluster));
+    transaction.say(format!("For cluster {}", transaction.db.cluster));
     for (heading, lines) in [("Deleting...", removed), ("Modifying...", changed), ("Adding...", added)] {
-        draft.list(heading, lines.into_iter().map(|(_, line)| line));
+        transaction.list(heading, lines.into_iter().map(|(_, line)| line));
     }
     if edit == model::RosterEdit::default() {
-        draft.say(" Nothing new added.");
+        transaction.say(" Nothing new added.");
     }
 }

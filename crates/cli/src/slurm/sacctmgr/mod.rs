@@ -4,7 +4,6 @@
 //! the controller decides who may make it.
 
 mod add;
-mod commit;
 mod delete;
 mod dump;
 mod error;
@@ -16,6 +15,7 @@ mod modify;
 mod request;
 mod settings;
 mod show;
+mod transaction;
 
 use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
 
@@ -132,7 +132,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         Err(Error::Help) => vec!["help".into()],
         words => words?,
     };
-    let (client, out) = (Client::default(), BufWriter::new(io::stdout()));
+    let client = Client::default();
+    let out = BufWriter::new(io::stdout());
     let mut session = Session { options, client, out, status: 0, finished: false };
     if words.is_empty() { session.converse() } else { session.attempt(Ok(words)) }?;
     session.out.flush()?;
@@ -197,24 +198,24 @@ fn line() -> Result<Option<Vec<u8>>, Error> {
 
 fn add(session: &mut Session, words: &[String]) -> Result<(), Error> {
     let request = Request::parse(Purpose::Add, words)?;
-    session.change(|draft| match request.entity {
-        Entity::Account => add::accounts(draft, &request),
-        Entity::User => add::users(draft, &request),
-        Entity::Qos => add::qos(draft, &request),
-        Entity::Coordinator => add::coordinators(draft, &request),
-        Entity::Cluster => add::cluster(draft, &request),
+    session.change(|transaction| match request.entity {
+        Entity::Account => add::accounts(transaction, &request),
+        Entity::User => add::users(transaction, &request),
+        Entity::Qos => add::qos(transaction, &request),
+        Entity::Coordinator => add::coordinators(transaction, &request),
+        Entity::Cluster => add::cluster(transaction, &request),
         _ => Err(Purpose::Add.no_entity()),
     })
 }
 
 fn modify(session: &mut Session, words: &[String]) -> Result<(), Error> {
     let request = Request::parse(Purpose::Modify, words)?;
-    session.change(|draft| modify::run(draft, &request))
+    session.change(|transaction| modify::run(transaction, &request))
 }
 
 fn delete(session: &mut Session, words: &[String]) -> Result<(), Error> {
     let request = Request::parse(Purpose::Delete, words)?;
-    session.change(|draft| delete::run(draft, &request))
+    session.change(|transaction| delete::run(transaction, &request))
 }
 
 fn help(session: &mut Session, _: &[String]) -> Result<(), Error> {

@@ -4,12 +4,12 @@ use model::roster::{ROOT, Roster};
 use model::roster_entry::Kind;
 use model::{Account, Association, AssociationKey, Qos, User};
 
-use super::commit::Draft;
 use super::error::SacctmgrError;
 use super::request::{Entity, Key, Purpose, Request, Term};
+use super::transaction::Transaction;
 use super::{add, quoted, settings};
 use crate::Error;
-use crate::associations::{self, Book};
+use crate::associations::{self, AccountingDb};
 
 /// A request's settings, by what they are for.
 #[derive(Default)]
@@ -19,34 +19,35 @@ struct Sorted<'r> {
     resets: bool,
 }
 
-pub fn run(draft: &mut Draft, request: &Request) -> Result<(), Error> {
+pub fn run(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     if !matches!(request.entity, Entity::Account | Entity::User | Entity::Cluster | Entity::Qos) {
         return Err(Purpose::Modify.no_entity());
     }
-    let (sorted, before) = (sort(draft, request)?, draft.book.roster.clone());
+    let sorted = sort(transaction, request)?;
+    let before = transaction.db.roster.clone();
     if request.conditions.is_empty() && request.entity != Entity::Cluster {
-        draft.doubts.push("You didn't set any conditions with 'WHERE'.".into());
+        transaction.doubts.push("You didn't set any conditions with 'WHERE'.".into());
     }
     match request.entity {
-        Entity::Account => accounts(draft, request, &sorted),
-        Entity::User => users(draft, request, &sorted),
-        Entity::Cluster => cluster(draft, request, &sorted),
-        _ => qos(draft, request, &sorted),
+        Entity::Account => accounts(transaction, request, &sorted),
+        Entity::User => users(transaction, request, &sorted),
+        Entity::Cluster => cluster(transaction, request, &sorted),
+        _ => qos(transaction, request, &sorted),
     }?;
-    if !draft.reset.is_empty() {
+    if !transaction.reset.is_empty() {
         let lead =
             if request.names(Key::Cluster) { "Resetting on" } else { "No cluster specified, resetting on local" };
-        draft.say(format!("{lead} cluster {}", draft.book.cluster));
+        transaction.say(format!("{lead} cluster {}", transaction.db.cluster));
     }
-    settings::check_default_qos(&before, draft)?;
-    draft.or_idle(" Nothing modified")
+    settings::check_default_qos(&before, transaction)?;
+    transaction.or_idle(" Nothing modified")
 }
 
 /// Each is tried on a blank, so that a bad one is reported even if nothing is selected.
-fn sort<'r>(draft: &mut Draft, request: &'r Request) -> Result<Sorted<'r>, Error> {
+fn sort<'r>(transaction: &mut Transaction, request: &'r Request) -> Result<Sorted<'r>, Error> {
     let mut sorted = Sorted::default();
     for term in &request.settings {
-        if !settings::is_effective(draft, term)? {
+        if !settings::is_effective(transaction, term)? {
             continue;
         }
         match (request.entity, term.key) {
@@ -57,9 +58,9 @@ fn sort<'r>(draft: &mut Draft, request: &'r Request) -> Result<Sorted<'r>, Error
             (Entity::User, Key::NewName) => sorted.own.push(term),
             (Entity::Account, _) if settings::of_account(&mut Account::default(), term)? => sorted.own.push(term),
             (Entity::User, _) if settings::of_user(&mut User::default(), term)? => sorted.own.push(term),
-            (Entity::Qos, _) if settings::of_qos(draft, &mut Qos::default(), term)? => sorted.own.push(term),
+            (Entity::Qos, _) if settings::of_qos(transaction, &mut Qos::default(), term)? => sorted.own.push(term),
             (Entity::Qos, _) => return Err(term.unknown()),
-            _ if settings::of_association(draft, &mut Association::default(), term)? => {
+            _ if settings::of_association(transaction, &mut Association::default(), term)? => {
                 sorted.of_associations.push(term)
             }
             _ => return Err(term.unknown()),
@@ -72,8 +73,9 @@ fn sort<'r>(draft: &mut Draft, request: &'r Request) -> Result<Sorted<'r>, Error
 }
 
 /// As Slurm names an association that it changes or deletes. `room` is for the account of a user's.
-pub fn line(book: &Book, association: &Association, room: usize) -> String {
-    let (key, cluster) = (&association.key, &book.cluster);
+pub fn line(db: &AccountingDb, association: &Association, room: usize) -> String {
+    let key = &association.key;
+    let cluster = &db.cluster;
     match (&key.user, &association.parent) {
         (Some(person), _) => {
             let partition = key.partition.as_ref().map(|name| format!(" P = {name}")).unwrap_or_default();
@@ -84,20 +86,25 @@ pub fn line(book: &Book, association: &Association, room: usize) -> String {
     }
 }
 
-fn change(draft: &mut Draft, heading: &str, chosen: Vec<Association>, sorted: &Sorted<'_>) -> Result<(), Error> {
+fn change(
+    transaction: &mut Transaction,
+    heading: &str,
+    chosen: Vec<Association>,
+    sorted: &Sorted<'_>,
+) -> Result<(), Error> {
     let mut lines = Vec::new();
     for mut association in chosen {
-        draft.reset.extend(sorted.resets.then(|| Kind::Association(association.clone()).into()));
-        lines.extend((!sorted.of_associations.is_empty()).then(|| line(&draft.book, &association, 20)));
+        transaction.reset.extend(sorted.resets.then(|| Kind::Association(association.clone()).into()));
+        lines.extend((!sorted.of_associations.is_empty()).then(|| line(&transaction.db, &association, 20)));
         for term in &sorted.of_associations {
             if term.key == Key::Parent {
-                association.parent = Some(parent(&draft.book.roster, &association.key, &term.value)?);
+                association.parent = Some(parent(&transaction.db.roster, &association.key, &term.value)?);
             }
-            settings::of_association(draft, &mut association, term)?;
+            settings::of_association(transaction, &mut association, term)?;
         }
-        draft.book.roster.put(Kind::Association(association));
+        transaction.db.roster.put(Kind::Association(association));
     }
-    draft.list(heading, lines);
+    transaction.list(heading, lines);
     Ok(())
 }
 
@@ -115,78 +122,88 @@ fn parent(roster: &Roster, key: &AssociationKey, name: &str) -> Result<String, E
 }
 
 /// The accounts' own associations that the conditions select.
-pub fn chosen_accounts(book: &Book, request: &Request) -> Vec<Association> {
+pub fn chosen_accounts(db: &AccountingDb, request: &Request) -> Vec<Association> {
     let is_chosen = |each: &&Association| {
-        let account = book.roster.accounts.get(&each.key.account).filter(|_| each.key.user.is_none());
-        account.is_some_and(|account| request.selects_account(book, account)) && request.selects_association(book, each)
+        let account = db.roster.accounts.get(&each.key.account).filter(|_| each.key.user.is_none());
+        account.is_some_and(|account| request.selects_account(db, account)) && request.selects_association(db, each)
     };
-    book.tree().into_iter().filter(is_chosen).cloned().collect()
+    db.tree().into_iter().filter(is_chosen).cloned().collect()
 }
 
 /// The users that the conditions select, and their associations that they do.
-pub fn chosen_users(book: &Book, request: &Request) -> (Vec<User>, Vec<Association>) {
+pub fn chosen_users(db: &AccountingDb, request: &Request) -> (Vec<User>, Vec<Association>) {
     let is_chosen = |each: &&Association| {
-        let user = each.key.user.as_ref().and_then(|person| book.roster.users.get(person));
-        user.is_some_and(|user| request.selects_user(book, user)) && request.selects_association(book, each)
+        let user = each.key.user.as_ref().and_then(|person| db.roster.users.get(person));
+        user.is_some_and(|user| request.selects_user(db, user)) && request.selects_association(db, each)
     };
-    let associations: Vec<Association> = book.tree().into_iter().filter(is_chosen).cloned().collect();
+    let associations: Vec<Association> = db.tree().into_iter().filter(is_chosen).cloned().collect();
     let people: std::collections::BTreeSet<_> = associations.iter().filter_map(|each| each.key.user.as_ref()).collect();
     let is_chosen =
-        |user: &&User| people.contains(&user.person) || (!request.narrows() && request.selects_user(book, user));
-    let mut users: Vec<User> = book.roster.users.values().filter(is_chosen).cloned().collect();
+        |user: &&User| people.contains(&user.person) || (!request.narrows() && request.selects_user(db, user));
+    let mut users: Vec<User> = db.roster.users.values().filter(is_chosen).cloned().collect();
     users.sort_by_cached_key(|user| associations::name(&user.person));
     (users, associations)
 }
 
-fn accounts(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
-    let chosen = chosen_accounts(&draft.book, request);
+fn accounts(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
+    let chosen = chosen_accounts(&transaction.db, request);
     if !sorted.own.is_empty() {
         for association in &chosen {
-            let Some(account) = draft.book.roster.accounts.get_mut(&association.key.account) else { continue };
-            sorted.own.iter().try_for_each(|term| settings::of_account(account, term).map(drop))?;
+            let Some(account) = transaction.db.roster.accounts.get_mut(&association.key.account) else { continue };
+            for term in sorted.own.iter() {
+                settings::of_account(account, term)?;
+            }
         }
-        draft.list("Modified accounts...", chosen.iter().map(|each| &each.key.account));
+        transaction.list("Modified accounts...", chosen.iter().map(|each| &each.key.account));
     }
-    change(draft, "Modified account associations...", chosen, sorted)
+    change(transaction, "Modified account associations...", chosen, sorted)
 }
 
-fn cluster(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
-    let top = draft.book.roster.of_account(ROOT).filter(|_| request.allows(Key::Cluster, &draft.book.cluster)).cloned();
+fn cluster(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
+    let top = transaction
+        .db
+        .roster
+        .of_account(ROOT)
+        .filter(|_| request.allows(Key::Cluster, &transaction.db.cluster))
+        .cloned();
     if top.is_some() && !sorted.of_associations.is_empty() {
         let mut wishes = Association::default();
-        sorted
-            .of_associations
-            .iter()
-            .try_for_each(|term| settings::of_association(draft, &mut wishes, term).map(drop))?;
-        draft.list("Setting", ["Default Limits:".into()].into_iter().chain(add::described(&wishes, request)));
+        for term in sorted.of_associations.iter() {
+            settings::of_association(transaction, &mut wishes, term)?;
+        }
+        transaction.list("Setting", ["Default Limits:".into()].into_iter().chain(add::described(&wishes, request)));
     }
-    change(draft, "Modified cluster defaults for associations...", Vec::from_iter(top), sorted)
+    change(transaction, "Modified cluster defaults for associations...", Vec::from_iter(top), sorted)
 }
 
-fn users(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
+fn users(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
     for name in request.items(Key::User) {
-        draft.book.person(name).uid.into_iter().for_each(|uid| draft.book.enrol(uid));
+        if let Some(uid) = transaction.db.person(name).uid {
+            transaction.db.enrol(uid);
+        }
     }
-    let (users, associations) = chosen_users(&draft.book, request);
+    let (users, associations) = chosen_users(&transaction.db, request);
     if !sorted.own.is_empty() {
         for mut user in users.iter().cloned() {
-            sorted.own.iter().try_for_each(|term| settings::of_user(&mut user, term).map(drop))?;
-            if request.setting(Key::DefaultAccount).is_some() {
-                check_home(draft, &user)?;
+            for term in sorted.own.iter() {
+                settings::of_user(&mut user, term)?;
             }
-            draft.book.roster.put(Kind::User(user));
+            if request.setting(Key::DefaultAccount).is_some() {
+                check_home(transaction, &user)?;
+            }
+            transaction.db.roster.put(Kind::User(user));
         }
-        draft.list("Modified users...", users.iter().map(|user| associations::name(&user.person)));
+        transaction.list("Modified users...", users.iter().map(|user| associations::name(&user.person)));
     }
-    change(draft, "Modified user associations...", associations, sorted)?;
+    change(transaction, "Modified user associations...", associations, sorted)?;
     match (request.setting(Key::NewName), &users[..]) {
         (None, _) | (_, []) => Ok(()),
         (Some(name), [user]) => {
-            let new = settings::person(draft, name)?;
-            if draft.book.roster.users.contains_key(&new) {
+            let new = settings::person(transaction, name)?;
+            if transaction.db.roster.users.contains_key(&new) {
                 return Err(SacctmgrError::UserExists { name: quoted(name) }.into());
             }
-            draft.book.rename(&user.person, &new);
+            transaction.db.rename(&user.person, &new);
             Ok(())
         }
         _ => Err(SacctmgrError::RenamesSeveral.into()),
@@ -194,25 +211,28 @@ fn users(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<()
 }
 
 /// Fails unless the user has an association in the default account.
-pub fn check_home(draft: &Draft, user: &User) -> Result<(), Error> {
-    if draft.book.roster.of_user(&user.default_account, &user.person).next().is_some() {
+pub fn check_home(transaction: &Transaction, user: &User) -> Result<(), Error> {
+    if transaction.db.roster.of_user(&user.default_account, &user.person).next().is_some() {
         return Ok(());
     }
-    let (account, name, cluster) =
-        (quoted(&user.default_account), associations::name(&user.person), &draft.book.cluster);
+    let account = quoted(&user.default_account);
+    let name = associations::name(&user.person);
+    let cluster = &transaction.db.cluster;
     Err(SacctmgrError::NotInDefaultAccount { account, user: name, cluster: cluster.clone() }.into())
 }
 
-fn qos(draft: &mut Draft, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
-    let book = &draft.book;
-    let chosen: Vec<Qos> = book.roster.qos.values().filter(|qos| request.selects_qos(book, qos)).cloned().collect();
+fn qos(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
+    let db = &transaction.db;
+    let chosen: Vec<Qos> = db.roster.qos.values().filter(|qos| request.selects_qos(db, qos)).cloned().collect();
     if !sorted.own.is_empty() {
-        draft.list("Modified qos...", chosen.iter().map(|qos| &qos.name));
+        transaction.list("Modified qos...", chosen.iter().map(|qos| &qos.name));
     }
     for mut qos in chosen {
-        draft.reset.extend(sorted.resets.then(|| Kind::Qos(qos.clone()).into()));
-        sorted.own.iter().try_for_each(|term| settings::of_qos(draft, &mut qos, term).map(drop))?;
-        draft.book.roster.put(Kind::Qos(qos));
+        transaction.reset.extend(sorted.resets.then(|| Kind::Qos(qos.clone()).into()));
+        for term in sorted.own.iter() {
+            settings::of_qos(transaction, &mut qos, term)?;
+        }
+        transaction.db.roster.put(Kind::Qos(qos));
     }
     Ok(())
 }

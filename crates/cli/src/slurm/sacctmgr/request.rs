@@ -6,7 +6,7 @@ use model::{Account, AdminLevel, Association, Person, Qos, User};
 use super::error::SacctmgrError;
 use super::limits::{self, Spelling};
 use super::quoted;
-use crate::associations::{self, Book};
+use crate::associations::{self, AccountingDb};
 use crate::slurm::keywords::{self, Keyword, abbreviates};
 use crate::slurm::report;
 use crate::{Error, repeats};
@@ -365,31 +365,32 @@ impl Request {
         keys.into_iter().any(|key| key != self.entity.conditions().0 && self.names(key))
     }
 
-    pub fn selects_account(&self, book: &Book, account: &Account) -> bool {
-        self.allows_account(book, &account.name)
+    pub fn selects_account(&self, db: &AccountingDb, account: &Account) -> bool {
+        self.allows_account(db, &account.name)
             && self.allows_text(Key::Description, &account.description)
             && self.allows_text(Key::Organization, &account.organization)
     }
 
-    fn allows_account(&self, book: &Book, name: &str) -> bool {
-        let is_above = |item: &str| book.roster.is_within(name, &item.to_lowercase());
-        self.allows(Key::Cluster, &book.cluster)
+    fn allows_account(&self, db: &AccountingDb, name: &str) -> bool {
+        let is_above = |item: &str| db.roster.is_within(name, &item.to_lowercase());
+        self.allows(Key::Cluster, &db.cluster)
             && (self.allows(Key::Account, name)
                 || (self.has(Switch::WithSubAccounts) && self.admits(Key::Account, is_above)))
     }
 
-    pub fn selects_user(&self, book: &Book, user: &User) -> bool {
-        self.allows(Key::Cluster, &book.cluster)
+    pub fn selects_user(&self, db: &AccountingDb, user: &User) -> bool {
+        self.allows(Key::Cluster, &db.cluster)
             && self.allows_person(Some(&user.person))
             && self.allows(Key::DefaultAccount, &user.default_account)
             && self.allows_text(Key::DefaultWckey, &user.default_wckey.clone().unwrap_or_default())
             && self.admits(Key::AdminLevel, |item| level(item) == Some(user.level))
     }
 
-    pub fn selects_association(&self, book: &Book, association: &Association) -> bool {
-        let (key, roster) = (&association.key, &book.roster);
+    pub fn selects_association(&self, db: &AccountingDb, association: &Association) -> bool {
+        let key = &association.key;
+        let roster = &db.roster;
         let home = || Some(&roster.users.get(key.user.as_ref()?)?.default_account);
-        self.allows_account(book, &key.account)
+        self.allows_account(db, &key.account)
             && self.allows_person(key.user.as_ref())
             && self.allows(Key::Partition, key.partition())
             && self.allows(Key::Parent, association.parent())
@@ -399,8 +400,8 @@ impl Request {
             && (!self.has(Switch::OnlyDefaults) || home() == Some(&key.account))
     }
 
-    pub fn selects_qos(&self, book: &Book, qos: &Qos) -> bool {
-        self.allows(Key::Cluster, &book.cluster)
+    pub fn selects_qos(&self, db: &AccountingDb, qos: &Qos) -> bool {
+        self.allows(Key::Cluster, &db.cluster)
             && self.allows(Key::Qos, &qos.name)
             && self.admits(Key::Id, |item| item.parse() == Ok(qos.id))
             && self.allows_text(Key::Description, &qos.description)

@@ -6,9 +6,9 @@ use model::grammar::{duration, is_label};
 use model::roster::Roster;
 use model::{Account, Association, NameList, ParseError, Person, PreemptMode, Qos, QosChoice, QosFlag, Text, User};
 
-use super::commit::Draft;
 use super::error::{SacctmgrError, ValueError};
 use super::request::{self, Key, Term};
+use super::transaction::Transaction;
 use super::{limits, quoted};
 use crate::slurm::keywords::abbreviates;
 use crate::{Error, associations};
@@ -31,12 +31,12 @@ pub fn new_name(what: &'static str, name: &str) -> Result<String, Error> {
 }
 
 /// Of a user who may be new, and may be unknown to the host.
-pub fn person(draft: &mut Draft, name: &str) -> Result<Person, Error> {
-    let person = draft.book.person(name);
-    if person.uid.is_none() && !draft.book.roster.users.contains_key(&person) {
+pub fn person(transaction: &mut Transaction, name: &str) -> Result<Person, Error> {
+    let person = transaction.db.person(name);
+    if person.uid.is_none() && !transaction.db.roster.users.contains_key(&person) {
         new_name("user", name)?;
         let later = "once it does, `sacctmgr reconfigure` or any change puts the user's entries in force";
-        draft.warnings.insert(format!("this host knows no user '{name}'; {later}"));
+        transaction.warnings.insert(format!("this host knows no user '{name}'; {later}"));
     }
     Ok(person)
 }
@@ -95,11 +95,11 @@ fn include<T: Ord>(list: &mut Vec<T>, item: T, is_in: bool) {
 }
 
 /// Refuses `+=` where it means nothing, and warns of what has no effect. False for the latter.
-pub fn is_effective(draft: &mut Draft, term: &Term) -> Result<bool, Error> {
+pub fn is_effective(transaction: &mut Transaction, term: &Term) -> Result<bool, Error> {
     match term.key {
         Key::Idle(name) => {
             let is_wanted = !term.value.is_empty() && !limits::clears(&term.value);
-            draft.warnings.extend(is_wanted.then(|| format!("{name} has no effect, and is not kept")));
+            transaction.warnings.extend(is_wanted.then(|| format!("{name} has no effect, and is not kept")));
             Ok(false)
         }
         Key::Qos | Key::Preempt | Key::Flags => Ok(true),
@@ -130,8 +130,12 @@ pub fn of_user(user: &mut User, term: &Term) -> Result<bool, Error> {
     Ok(true)
 }
 
-pub fn of_association(draft: &mut Draft, association: &mut Association, term: &Term) -> Result<bool, Error> {
-    let roster = &draft.book.roster;
+pub fn of_association(
+    transaction: &mut Transaction,
+    association: &mut Association,
+    term: &Term,
+) -> Result<bool, Error> {
+    let roster = &transaction.db.roster;
     match term.key {
         Key::Fairshare if term.value.eq_ignore_ascii_case("parent") => association.shares = None,
         Key::Fairshare => {
@@ -142,7 +146,7 @@ pub fn of_association(draft: &mut Draft, association: &mut Association, term: &T
         Key::DefaultQos => association.default_qos = Some(known_qos(roster, &term.value)?),
         Key::Qos => choose_qos(roster, &mut association.qos, term)?,
         Key::Limit(spelling) if spelling.kind.is_for_associations() && !spelling.is_qos_only => {
-            let set = limits::set(&mut association.limits, spelling, &term.value, &mut draft.warnings);
+            let set = limits::set(&mut association.limits, spelling, &term.value, &mut transaction.warnings);
             set.map_err(|cause| invalid(term, cause))?;
         }
         _ => return Ok(false),
@@ -156,7 +160,8 @@ fn choose_qos(roster: &Roster, choice: &mut QosChoice, term: &Term) -> Result<()
         *choice = QosChoice { own: (!items.is_empty()).then(NameList::default), ..QosChoice::default() };
     }
     for (sign, name) in items {
-        let (name, is_in) = (known_qos(roster, name)?, sign != Some('-'));
+        let name = known_qos(roster, name)?;
+        let is_in = sign != Some('-');
         if let Some(own) = &mut choice.own {
             include(&mut own.names, name, is_in);
         } else {
@@ -167,7 +172,7 @@ fn choose_qos(roster: &Roster, choice: &mut QosChoice, term: &Term) -> Result<()
     Ok(())
 }
 
-pub fn of_qos(draft: &mut Draft, qos: &mut Qos, term: &Term) -> Result<bool, Error> {
+pub fn of_qos(transaction: &mut Transaction, qos: &mut Qos, term: &Term) -> Result<bool, Error> {
     match term.key {
         // That of `normal` has capitals, which a dump brings back.
         Key::Description if term.value.as_bytes() == qos.description.as_bytes() => {}
@@ -191,12 +196,12 @@ pub fn of_qos(draft: &mut Draft, qos: &mut Qos, term: &Term) -> Result<bool, Err
                 qos.preempt.clear();
             }
             for (sign, name) in signed(term) {
-                include(&mut qos.preempt, known_qos(&draft.book.roster, name)?, sign != Some('-'));
+                include(&mut qos.preempt, known_qos(&transaction.db.roster, name)?, sign != Some('-'));
             }
         }
-        Key::Flags => set_flags(draft, &mut qos.flags, term)?,
+        Key::Flags => set_flags(transaction, &mut qos.flags, term)?,
         Key::Limit(spelling) if spelling.kind.is_for_qos() => {
-            let set = limits::set(&mut qos.limits, spelling, &term.value, &mut draft.warnings);
+            let set = limits::set(&mut qos.limits, spelling, &term.value, &mut transaction.warnings);
             set.map_err(|cause| invalid(term, cause))?;
         }
         _ => return Ok(false),
@@ -204,7 +209,7 @@ pub fn of_qos(draft: &mut Draft, qos: &mut Qos, term: &Term) -> Result<bool, Err
     Ok(true)
 }
 
-fn set_flags(draft: &mut Draft, flags: &mut Vec<QosFlag>, term: &Term) -> Result<(), Error> {
+fn set_flags(transaction: &mut Transaction, flags: &mut Vec<QosFlag>, term: &Term) -> Result<(), Error> {
     if replaces(term)? {
         flags.clear();
     }
@@ -213,11 +218,12 @@ fn set_flags(draft: &mut Draft, flags: &mut Vec<QosFlag>, term: &Term) -> Result
         let meant: Vec<QosFlag> = QosFlag::ALL.iter().copied().filter(|flag| is_meant(flag.name())).collect();
         match (&meant[..], IDLE_FLAGS.into_iter().find(|idle| is_meant(idle))) {
             ([flag], _) => include(flags, *flag, sign != Some('-')),
-            (_, Some(idle)) => {
-                draft.warnings.extend((sign != Some('-')).then(|| format!("{idle} has no effect, and is not kept")))
-            }
+            (_, Some(idle)) => transaction
+                .warnings
+                .extend((sign != Some('-')).then(|| format!("{idle} has no effect, and is not kept"))),
             _ => {
-                let (name, valid) = (quoted(name), joined(QosFlag::ALL));
+                let name = quoted(name);
+                let valid = joined(QosFlag::ALL);
                 return Err(SacctmgrError::UnknownQosFlag { name, valid }.into());
             }
         }
@@ -237,16 +243,16 @@ pub fn raw_qos(choice: &QosChoice) -> String {
 }
 
 /// Fails if the change leaves an association with a default QOS that it may not use.
-pub fn check_default_qos(before: &Roster, draft: &Draft) -> Result<(), Error> {
+pub fn check_default_qos(before: &Roster, transaction: &Transaction) -> Result<(), Error> {
     let lacks = |roster: &Roster, key: &model::AssociationKey| {
         roster.default_qos(key).filter(|name| !roster.allowed_qos(key).contains(name)).map(str::to_owned)
     };
     let line = |key: &model::AssociationKey| {
-        let name = lacks(&draft.book.roster, key).filter(|_| lacks(before, key).is_none())?;
+        let name = lacks(&transaction.db.roster, key).filter(|_| lacks(before, key).is_none())?;
         let user = key.user.as_ref().map(|person| format!(" U = {}", associations::name(person))).unwrap_or_default();
-        Some(format!("\n  DefQOS = {name:<10} C = {:<10} A = {:<20}{user}", draft.book.cluster, key.account))
+        Some(format!("\n  DefQOS = {name:<10} C = {:<10} A = {:<20}{user}", transaction.db.cluster, key.account))
     };
-    let lines: String = draft.book.roster.associations.keys().filter_map(line).collect();
+    let lines: String = transaction.db.roster.associations.keys().filter_map(line).collect();
     if lines.is_empty() {
         return Ok(());
     }

@@ -15,7 +15,7 @@ use super::request::{Entity, Key, Purpose, Request, Switch};
 use super::settings::joined;
 use super::{NAME, Session};
 use crate::ask::{self, answer};
-use crate::associations::{self, Book};
+use crate::associations::{self, AccountingDb};
 use crate::error::say;
 use crate::slurm::tres::Tres;
 use crate::table::accounting::{self, Listing};
@@ -46,12 +46,12 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
         }
         Ok(column)
     })?;
-    let mut book = Book::read(&mut session.client)?;
+    let mut db = AccountingDb::read(&mut session.client)?;
     // Clients ask about their own user before its first job, to learn which accounts and QOS it may name.
-    if request.items(Key::User).any(|name| book.person(name) == Person::of(names::me())) {
-        book.enrol(names::me());
+    if request.items(Key::User).any(|name| db.person(name) == Person::of(names::me())) {
+        db.enrol(names::me());
     }
-    let blank = Row::new(&book, &request);
+    let blank = Row::new(&db, &request);
     let rows = match request.entity {
         Entity::Association => associations(&blank),
         Entity::Account => accounts(&blank),
@@ -101,16 +101,20 @@ fn default_format(request: &Request) -> Result<String, Error> {
 }
 
 fn associations<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
-    let (book, request, tree) = (blank.book, blank.request, blank.book.tree());
+    let db = blank.db;
+    let request = blank.request;
+    let tree = blank.db.tree();
     let mut sizes = BTreeMap::<&AssociationKey, usize>::new();
-    tree.iter()
-        .flat_map(|each| book.roster.lineage(&each.key))
-        .for_each(|above| *sizes.entry(&above.key).or_default() += 1);
-    let (mut rows, mut depths, mut indents) = (Vec::new(), Indents::default(), Indents::default());
+    for above in tree.iter().flat_map(|each| db.roster.lineage(&each.key)) {
+        *sizes.entry(&above.key).or_default() += 1;
+    }
+    let mut rows = Vec::new();
+    let mut depths = Indents::default();
+    let mut indents = Indents::default();
     for (earlier, association) in tree.into_iter().enumerate() {
         // Each earlier one has been entered and left, but for those above it.
         let left = 2 * earlier + 1 - depths.of(association);
-        if request.selects_association(book, association) {
+        if request.selects_association(db, association) {
             let span = sizes.get(&association.key).map(|size| (left, left + 2 * size - 1));
             let indent = if request.has(Switch::Tree) { indents.of(association) } else { 0 };
             rows.push(Row { association: Some(association), indent, span, ..blank.clone() });
@@ -132,14 +136,15 @@ fn spread<'a>(row: Row<'a>, associations: Option<Vec<Row<'a>>>) -> Vec<Row<'a>> 
 
 fn grouped<'a, K: Ord>(blank: &Row<'a>, key: impl Fn(&'a Association) -> K) -> BTreeMap<Option<K>, Vec<Row<'a>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    associations(blank).into_iter().for_each(|row| groups.entry(row.association.map(&key)).or_default().push(row));
+    for row in associations(blank) {
+        groups.entry(row.association.map(&key)).or_default().push(row);
+    }
     groups
 }
 
 fn accounts<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut groups = grouped(blank, |each| &each.key.account);
-    let chosen =
-        blank.book.roster.accounts.values().filter(|account| blank.request.selects_account(blank.book, account));
+    let chosen = blank.db.roster.accounts.values().filter(|account| blank.request.selects_account(blank.db, account));
     chosen
         .flat_map(|each| spread(Row { account: Some(each), ..blank.clone() }, groups.remove(&Some(&each.name))))
         .collect()
@@ -148,7 +153,7 @@ fn accounts<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 fn users<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut groups = grouped(blank, |each| each.key.user.as_ref());
     let mut chosen: Vec<_> =
-        blank.book.roster.users.values().filter(|user| blank.request.selects_user(blank.book, user)).collect();
+        blank.db.roster.users.values().filter(|user| blank.request.selects_user(blank.db, user)).collect();
     chosen.sort_by_cached_key(|user| associations::name(&user.person));
     let rows = |user: &'a model::User| {
         spread(Row { user: Some(user), ..blank.clone() }, groups.remove(&Some(Some(&user.person))))
@@ -158,7 +163,7 @@ fn users<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 
 fn qos<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut chosen: Vec<_> =
-        blank.book.roster.qos.values().filter(|qos| blank.request.selects_qos(blank.book, qos)).collect();
+        blank.db.roster.qos.values().filter(|qos| blank.request.selects_qos(blank.db, qos)).collect();
     // As in Slurm, those that are asked for by name come in order of name.
     if !blank.request.names(Key::Qos) {
         chosen.sort_by_key(|qos| qos.id);
@@ -167,18 +172,19 @@ fn qos<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 }
 
 fn problems<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
-    let (book, beneath) = (blank.book, blank.book.beneath());
+    let db = blank.db;
+    let beneath = blank.db.beneath();
     let with = |row: Row<'a>, problem: &str| Row { given: vec![("Problem", problem.into())], ..row };
     let is_empty = |row: &Row<'a>| {
         let account = row.association.filter(|each| each.key.user.is_none()).map(|each| each.key.account.as_str());
-        account.is_some_and(|name| !(beneath.contains_key(name) || (book.enrols && name == DEFAULT_ACCOUNT)))
+        account.is_some_and(|name| !(beneath.contains_key(name) || (db.enrols && name == DEFAULT_ACCOUNT)))
     };
     let mut rows: Vec<_> =
         associations(blank).into_iter().filter(is_empty).map(|row| with(row, "Account has no users")).collect();
     for row in users(blank) {
         match row.user.map(|user| &user.person) {
             Some(Person { uid: None, .. }) => rows.push(with(row, "User does not have a uid")),
-            Some(person) if !book.has_association(person) => rows.push(with(row, "User has no Associations")),
+            Some(person) if !db.has_association(person) => rows.push(with(row, "User has no Associations")),
             _ => {}
         }
     }
@@ -187,7 +193,8 @@ fn problems<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 
 /// Of another cluster, dbd knows only the name and the controller.
 fn clusters<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Error> {
-    let (cluster, ours) = (ask::cluster(client)?, &blank.book.cluster);
+    let cluster = ask::cluster(client)?;
+    let ours = &blank.db.cluster;
     let mut known = BTreeMap::from([(ours.clone(), None)]);
     if cluster.accounts_connected {
         let query = AccountsQuery { list_clusters: Some(Nothing {}), ..AccountsQuery::default() };
@@ -206,7 +213,7 @@ fn clusters<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Er
         if name == *ours {
             let nodes = ask::nodes(client)?;
             let names: Vec<String> = nodes.iter().map(|view| view.node.name.clone()).collect();
-            row.association = blank.book.roster.of_account(ROOT);
+            row.association = blank.db.roster.of_account(ROOT);
             row.given.extend([("NodeCount", names.len().to_string()), ("NodeNames", hostlist::compress(&names))]);
             row.given.push(("TRES", Tres::configured(&nodes).by_kind()));
         }
@@ -219,7 +226,8 @@ fn tres<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Error>
     let own: BTreeSet<String> = associations::resources(client)?;
     let all = STANDARD_TRES.into_iter().zip(1..).chain(own.iter().map(String::as_str).zip(1001..));
     let row = |(whole, id): (&str, u32)| {
-        let ((kind, name), id) = (whole.split_once('/').unwrap_or((whole, "")), id.to_string());
+        let (kind, name) = whole.split_once('/').unwrap_or((whole, ""));
+        let id = id.to_string();
         let is_chosen = [(Key::Type, kind), (Key::Name, name), (Key::Id, &id)]
             .iter()
             .all(|(key, value)| blank.request.allows(*key, value));

@@ -4,39 +4,39 @@ use model::roster::{ROOT, Roster};
 use model::{AssociationKey, LimitKind, Person, Uid};
 use proptest::prelude::*;
 
-use super::commit::Draft;
 use super::request::{Entity, Purpose, Request};
+use super::transaction::Transaction;
 use super::{add, delete, dump, limits, load, modify};
 use crate::Error;
-use crate::associations::Book;
+use crate::associations::AccountingDb;
 
-fn first() -> Book {
-    Book { roster: Roster::first(), version: 0, cluster: "lab".into(), enrols: true }
+fn first() -> AccountingDb {
+    AccountingDb { roster: Roster::first(), version: 0, cluster: "lab".into(), enrols: true }
 }
 
-fn obey(book: &mut Book, line: &str) -> Result<Draft, Error> {
+fn obey(db: &mut AccountingDb, line: &str) -> Result<Transaction, Error> {
     let words: Vec<String> = line.split(' ').map(str::to_owned).collect();
-    let mut draft = Draft::new(book.clone());
+    let mut transaction = Transaction::new(db.clone());
     match words[0].as_str() {
-        "modify" => modify::run(&mut draft, &Request::parse(Purpose::Modify, &words[1..])?),
-        "delete" => delete::run(&mut draft, &Request::parse(Purpose::Delete, &words[1..])?),
+        "modify" => modify::run(&mut transaction, &Request::parse(Purpose::Modify, &words[1..])?),
+        "delete" => delete::run(&mut transaction, &Request::parse(Purpose::Delete, &words[1..])?),
         _ => {
             let request = Request::parse(Purpose::Add, &words[1..])?;
             match request.entity {
-                Entity::Account => add::accounts(&mut draft, &request),
-                Entity::User => add::users(&mut draft, &request),
-                Entity::Qos => add::qos(&mut draft, &request),
-                _ => add::coordinators(&mut draft, &request),
+                Entity::Account => add::accounts(&mut transaction, &request),
+                Entity::User => add::users(&mut transaction, &request),
+                Entity::Qos => add::qos(&mut transaction, &request),
+                _ => add::coordinators(&mut transaction, &request),
             }
         }
     }?;
-    *book = draft.book.clone();
-    Ok(draft)
+    *db = transaction.db.clone();
+    Ok(transaction)
 }
 
-fn loaded(text: &str) -> Result<Draft, Error> {
-    let mut draft = Draft::new(first());
-    load::apply(&mut draft, &load::parse(text)?, None, true).map(|()| draft)
+fn loaded(text: &str) -> Result<Transaction, Error> {
+    let mut transaction = Transaction::new(first());
+    load::apply(&mut transaction, &load::parse(text)?, None, true).map(|()| transaction)
 }
 
 fn is_whole(roster: &Roster) -> bool {
@@ -55,7 +55,7 @@ fn is_whole(roster: &Roster) -> bool {
 
 #[test]
 fn a_dump_loads_as_the_roster_that_it_was_made_from() {
-    let mut book = first();
+    let mut db = first();
     for line in [
         "add qos low GraceTime=70 PreemptMode=cancel PreemptExemptTime=1:30 UsageFactor=0.25 Flags=NoDecay",
         "add qos high Preempt=low Priority=9 MaxJobsPU=2 MaxTRESPA=gres/gpu:a100=2,mem=1500 MinTRES=cpu=2 MaxWall=1-2",
@@ -65,10 +65,10 @@ fn a_dump_loads_as_the_roster_that_it_was_made_from() {
         "add coordinator account=b names=70001",
         "modify cluster lab set Budget=100 MaxSubmit=5 qos+=high",
     ] {
-        obey(&mut book, line).unwrap();
+        obey(&mut db, line).unwrap();
     }
-    let again = loaded(&dump::text(&book)).unwrap().book;
-    assert_eq!(again.edit_of(&book.roster), model::RosterEdit::default());
+    let again = loaded(&dump::text(&db)).unwrap().db;
+    assert_eq!(again.edit_of(&db.roster), model::RosterEdit::default());
 }
 
 #[test]
@@ -76,16 +76,20 @@ fn what_slurm_writes_and_we_do_not_keep_is_warned_of() {
     let text = "Cluster - 'old':Fairshare=1:QOS='normal,gpu'\nParent - root\n\
         Account - a:GrpTRES=cpu=1,gres/gpu:a100=2,energy=5:GrpJobsAccrue=3:MaxWall=1:30:00 # why\n\
         Parent - a\nUser - 'no-such-user':DefaultAccount='gone':Coordinator='gone':WCKeys='k'\n";
-    let draft = loaded(text).unwrap();
-    let own = &draft.book.roster.of_account("a").unwrap().limits;
+    let transaction = loaded(text).unwrap();
+    let own = &transaction.db.roster.of_account("a").unwrap().limits;
     assert_eq!(limits::shown(own, LimitKind::GrpTres), "cpu=1,gres/gpu:a100=2");
     assert_eq!(limits::shown(own, LimitKind::MaxWall), "01:30:00");
     for word in
         ["cluster old", "QOS gpu", "energy", "GrpJobsAccrue", "no user", "not in gone", "coordinate gone", "WCKeys"]
     {
-        assert!(draft.warnings.iter().any(|warning| warning.contains(word)), "{word}: {:?}", draft.warnings);
+        assert!(
+            transaction.warnings.iter().any(|warning| warning.contains(word)),
+            "{word}: {:?}",
+            transaction.warnings
+        );
     }
-    assert!(is_whole(&draft.book.roster));
+    assert!(is_whole(&transaction.db.roster));
 }
 
 #[test]
@@ -100,19 +104,17 @@ fn a_bad_line_is_named_by_its_number() {
 
 #[test]
 fn a_user_who_gets_a_uid_keeps_everything() {
-    let mut book = first();
+    let mut db = first();
     for line in ["add account a", "add user no-such-user account=a MaxJobs=3", "add coordinator no-such-user account=a"]
     {
-        obey(&mut book, line).unwrap();
+        obey(&mut db, line).unwrap();
     }
-    let (old, new) = (book.person("no-such-user"), Person::of(Uid(70001)));
-    book.enrol(Uid(70001));
-    book.rename(&old, &new);
-    assert_eq!(book.roster.users[&new].default_account, "a");
-    assert_eq!(book.roster.associations[&AssociationKey::of_user("a", new)].limits.len(), 1);
-    assert!(
-        book.roster.coordinates(Uid(70001), "a") && !book.roster.users.contains_key(&old) && is_whole(&book.roster)
-    );
+    let (old, new) = (db.person("no-such-user"), Person::of(Uid(70001)));
+    db.enrol(Uid(70001));
+    db.rename(&old, &new);
+    assert_eq!(db.roster.users[&new].default_account, "a");
+    assert_eq!(db.roster.associations[&AssociationKey::of_user("a", new)].limits.len(), 1);
+    assert!(db.roster.coordinates(Uid(70001), "a") && !db.roster.users.contains_key(&old) && is_whole(&db.roster));
 }
 
 #[test]
@@ -132,13 +134,13 @@ proptest! {
 
     #[test]
     fn any_commands_leave_a_whole_roster_that_their_edits_reproduce(lines in prop::collection::vec(COMMAND, 0..60)) {
-        let mut book = first();
+        let mut db = first();
         for line in lines {
-            let mut copy = book.roster.clone();
-            _ = obey(&mut book, &line);
-            copy.apply(&book.edit_of(&copy.clone()));
-            prop_assert_eq!(&copy, &book.roster);
-            prop_assert!(is_whole(&book.roster), "{}", line);
+            let mut copy = db.roster.clone();
+            _ = obey(&mut db, &line);
+            copy.apply(&db.edit_of(&copy.clone()));
+            prop_assert_eq!(&copy, &db.roster);
+            prop_assert!(is_whole(&db.roster), "{}", line);
         }
     }
 
@@ -146,8 +148,8 @@ proptest! {
     fn any_file_is_loaded_whole_or_refused(
         text in "((Parent|Account|User|QOS|é) - '?(a|b|root|7|é)'?(:(QOS=[+-]?a|Coordinator=b|DefaultAccount=b|gres/é|1|#|\\\\))*\n){0,6}",
     ) {
-        if let Ok(draft) = loaded(&format!("Cluster - lab\n{text}")) {
-            prop_assert!(is_whole(&draft.book.roster));
+        if let Ok(transaction) = loaded(&format!("Cluster - lab\n{text}")) {
+            prop_assert!(is_whole(&transaction.db.roster));
         }
     }
 }

@@ -51,7 +51,8 @@ pub const COMMAND: Command = Command {
 const BELL_AFTER: Duration = Duration::from_secs(10);
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (table, submit_line) = (table::of(Front::Salloc), context::submit_line(Front::Salloc, &words));
+    let table = table::of(Front::Salloc);
+    let submit_line = context::submit_line(Front::Salloc, &words);
     let (reader, argv) = Reader::new(Front::Salloc, &table, words)?;
     let mut options = reader.finish(false, |_, _| false)?;
     let detached = options.job.detached;
@@ -63,7 +64,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     options.settle()?;
     (options.job.command, options.job.submit_line) = (argv.first().cloned(), Some(submit_line));
-    let (mut client, asked) = (Client::default(), Instant::now());
+    let mut client = Client::default();
+    let asked = Instant::now();
     let submit = job::describe(&mut client, &mut options, "interactive".into(), None)?;
     if options.test_only {
         return job::forecast(&mut client, &options, submit);
@@ -99,7 +101,9 @@ fn command(options: &Options, job: &Job, cluster: &str, argv: &[Text]) -> std::p
     };
     let mut environment: Environment = std::env::vars_os().collect();
     environment.enter_job(job, cluster, &names::user(job.uid).into());
-    options.gpu_bind.iter().for_each(|binding| environment.set("SLURM_GPU_BIND", binding.clone()));
+    if let Some(binding) = &options.gpu_bind {
+        environment.set("SLURM_GPU_BIND", binding.clone());
+    }
     let mut command = std::process::Command::new(argv.first().map_or_else(shell, |program| program.as_os_str().into()));
     if options.chdir.is_some() {
         environment.set("PWD", job.spec.work_dir.clone());
@@ -128,7 +132,11 @@ fn run(
         match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED)).map_err(std::io::Error::from)? {
             WaitStatus::Exited(_, code) => return Ok(Exit::with_code(code.unsigned_abs())),
             WaitStatus::Signaled(_, signal, _) => return Ok(Exit::by_signal(signal as u32)),
-            WaitStatus::Stopped(..) => terminal.iter().for_each(|terminal| terminal.stop_with(child)),
+            WaitStatus::Stopped(..) => {
+                if let Some(terminal) = &terminal {
+                    terminal.stop_with(child);
+                }
+            }
             _ => {}
         }
         match signals.next(tether.as_ref().map(Watch::descriptor), None)? {

@@ -43,7 +43,8 @@ pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
 
 /// Under Slurm's names, and with the name of the Slurm plugin whose work is done here, as clients look for those.
 fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
-    let (policy, specs) = (&cluster.policy, nodes.iter().map(|view| &view.node.spec));
+    let policy = &cluster.policy;
+    let specs = nodes.iter().map(|view| &view.node.spec);
     let listed = |items: Vec<String>| or_null(Some(items.join(",")));
     let gres: BTreeSet<&String> = specs.clone().flat_map(|spec| &spec.gres).map(|gres| &gres.name).collect();
     let tres = ["cpu", "mem", "node", "billing"].map(String::from).into_iter();
@@ -101,7 +102,8 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
 
 /// They come first in the roster.
 fn every_qos(client: &mut Client) -> Result<Vec<Qos>, Error> {
-    let (mut all, mut next) = (Vec::new(), Some(0));
+    let mut all = Vec::new();
+    let mut next = Some(0);
     while let Some(skip) = next {
         let page = answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)?;
         for entry in page.entries {
@@ -129,7 +131,8 @@ fn preemption(policy: &Policy, all_qos: &[Qos]) -> [Setting; 2] {
 }
 
 fn priority(policy: &PriorityPolicy) -> Vec<Setting> {
-    let (weights, length) = (&policy.weights, |seconds: u32| padded(seconds.into()));
+    let weights = &policy.weights;
+    let length = |seconds: u32| padded(seconds.into());
     vec![
         ("PriorityCalcPeriod", length(policy.period_seconds)),
         ("PriorityDecayHalfLife", length(policy.half_life_seconds)),

@@ -29,7 +29,9 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     if jobs.is_empty() && page.jobs.is_empty() {
         session.none("jobs")?;
     }
-    page.jobs.iter_mut().for_each(|view| view.job.narrow(&jobs));
+    for view in &mut page.jobs {
+        view.job.narrow(&jobs);
+    }
     if session.options.json {
         let ids = crate::slurm::association_ids::Ids::ask(&mut session.client)?;
         let mut dump = Dump::open(&mut session.out, "jobs")?;
@@ -38,7 +40,9 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
         }
         dump.close(&page.cluster, page.now)?;
     } else {
-        page.jobs.iter().try_for_each(|view| session.show(&record(view, page.now, session.options.details)))?;
+        for view in &page.jobs {
+            session.show(&record(view, page.now, session.options.details))?;
+        }
     }
     for unknown in page.unknown {
         let array = JobQuery { filter: JobFilter::of(Selector::of(unknown.job)), ..JobQuery::default() };
@@ -67,7 +71,9 @@ fn record(view: &JobView, now: Time, details: bool) -> Record {
 }
 
 fn identity(record: &mut Record, view: &JobView, now: Time) {
-    let (job, spec, array) = (&view.job, &view.job.spec, view.job.array.as_ref());
+    let job = &view.job;
+    let spec = &view.job.spec;
+    let array = view.job.array.as_ref();
     row!(record, "JobId" => job.id);
     record.also("ArrayJobId", array.map(|array| array.id));
     record.also("ArrayTaskId", job.task_label());
@@ -91,7 +97,9 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
 
 fn schedule(record: &mut Record, view: &JobView, now: Time) {
     let job = &view.job;
-    let (begin, start, end) = (job_times::begin(job, now), job_times::start(view, now), job_times::end(view, now));
+    let begin = job_times::begin(job, now);
+    let start = job_times::start(view, now);
+    let end = job_times::end(view, now);
     let backfilled = job.run.as_ref().is_some_and(|run| run.backfilled);
     row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit(), "TimeMin" => "N/A");
     row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
@@ -109,7 +117,9 @@ fn schedule(record: &mut Record, view: &JobView, now: Time) {
 }
 
 fn placement(record: &mut Record, view: &JobView) {
-    let (job, spec, resources) = (&view.job, &view.job.spec, &view.job.spec.resources);
+    let job = &view.job;
+    let spec = &view.job.spec;
+    let resources = &view.job.spec.resources;
     row!(record,
         "Partition" => job.partition(), "AllocNode:Sid" => format!("{}:{}", spec.submit_host, spec.submit_session));
     row!(record,
@@ -182,7 +192,8 @@ fn files(record: &mut Record, job: &Job) {
 }
 
 fn extras(record: &mut Record, job: &Job) {
-    let (spec, resources) = (&job.spec, &job.spec.resources);
+    let spec = &job.spec;
+    let resources = &job.spec.resources;
     row!(record, "Power" => "");
     // The stray letters are Slurm's.
     record.maybe("KillOInInvalidDependent", spec.kill_on_invalid_dependency().then_some("Yes"));

@@ -1,7 +1,8 @@
 //! `scontrol`: shows and changes jobs, nodes and the cluster, one verb at a time or from standard input.
 
 mod config;
-mod draft;
+mod create_delete;
+mod edit;
 mod error;
 mod job;
 mod node;
@@ -12,7 +13,6 @@ mod reservation;
 mod script;
 mod session;
 mod show;
-mod site;
 mod step;
 mod update;
 mod update_job;
@@ -102,8 +102,8 @@ const VERBS: &[Verb] = &[
     Verb::new("requeue", 3, orders::requeue).taking(1, ANY, "JOBS", "Put batch jobs back in the queue"),
     Verb::new("requeuehold", 8, orders::requeue_hold).taking(1, ANY, "JOBS", "Requeue jobs, and hold them"),
     Verb::new("update", 1, update::main).taking(1, ANY, "KEY=VALUE...", "Change jobs, nodes, a partition or a reservation"),
-    Verb::new("create", 2, site::create).taking(1, ANY, "KEY=VALUE...", "Make a PartitionName=NAME, or a reservation"),
-    Verb::new("delete", 3, site::delete).taking(1, 2, "KEY=NAME", "Remove a PartitionName, ReservationName or NodeName"),
+    Verb::new("create", 2, create_delete::create).taking(1, ANY, "KEY=VALUE...", "Make a PartitionName=NAME, or a reservation"),
+    Verb::new("delete", 3, create_delete::delete).taking(1, 2, "KEY=NAME", "Remove a PartitionName, ReservationName or NodeName"),
     Verb::new("suspend", 3, orders::suspend).taking(1, ANY, "JOBS", "Stop running jobs where they are"),
     Verb::new("resume", 3, orders::resume).taking(1, ANY, "JOBS", "Let suspended jobs go on"),
     Verb::new("write", 3, script::main).taking(1, 3, "batch_script JOB [FILE]", "Save a job's script; - is output"),
@@ -214,7 +214,9 @@ mod tests {
                     );
                 }
             }
-            refused.iter().for_each(|&name| assert!(keywords::find(table, &name.into()).is_none(), "{name}"));
+            for &name in refused.iter() {
+                assert!(keywords::find(table, &name.into()).is_none(), "{name}");
+            }
         }
         check(VERBS, REFUSED);
         check(show::ENTITIES, show::REFUSED);

@@ -35,7 +35,7 @@ pub fn show(session: &mut Session, list: &[Text]) -> Result<(), Error> {
         json::dump(
             &mut session.out,
             "nodes",
-            found.map(|view| json::site::node(view, &cluster.policy.cluster)),
+            found.map(|view| json::cluster::node(view, &cluster.policy.cluster)),
             &cluster,
         )?;
     }
@@ -49,7 +49,9 @@ fn idle_seconds(view: &NodeView, now: Time) -> u64 {
 }
 
 fn record(view: &NodeView, now: Time, details: bool) -> Record {
-    let (mut record, node, spec) = (Record::ending("\n\n"), &view.node, &view.node.spec);
+    let mut record = Record::ending("\n\n");
+    let node = &view.node;
+    let spec = &view.node.spec;
     let features = or_null(Some(node.features().join(",")));
     let (address, port) = node_state::address(node);
     row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.cores_per_socket);

@@ -40,7 +40,8 @@ pub fn resume(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
 
 /// Each word is a list of ids, perhaps after `JobId=`, or `Name=` and a name.
 fn order(session: &mut Session, words: &[Text], verb: &Verb) -> Result<(), Error> {
-    let (mut jobs, mut names) = (Vec::new(), Vec::new());
+    let mut jobs = Vec::new();
+    let mut names = Vec::new();
     for word in words {
         match keywords::pair(word) {
             (key, Some(ids)) if keywords::abbreviates(&key, "JobId", 3) => jobs.extend(selectors(session, &ids)?),
@@ -80,7 +81,9 @@ pub fn selectors(session: &mut Session, ids: &Text) -> Result<Vec<Selector>, Err
 pub fn send(session: &mut Session, filter: JobFilter, verb: &Verb) -> Result<bool, Error> {
     let ordered = ask::order(&mut session.client, filter, verb.clone())?;
     if session.options.verbose {
-        ordered.reached.iter().for_each(|job| say(NAME, format!("Changed job {job}")));
+        for job in &ordered.reached {
+            say(NAME, format!("Changed job {job}"));
+        }
     }
     for miss in &ordered.misses {
         match miss.refusal.kind {

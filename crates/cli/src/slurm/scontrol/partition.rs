@@ -25,10 +25,13 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     }
     let nodes = ask::nodes(&mut session.client)?;
     if session.options.json {
-        let records = listed.iter().map(|one| json::site::partition(one, &nodes, &cluster.policy.cluster));
+        let records = listed.iter().map(|one| json::cluster::partition(one, &nodes, &cluster.policy.cluster));
         return Ok(json::dump(&mut session.out, "partitions", records, &cluster)?);
     }
-    listed.iter().try_for_each(|partition| session.show(&record(partition, &nodes)))
+    for partition in listed.iter() {
+        session.show(&record(partition, &nodes))?;
+    }
+    Ok(())
 }
 
 /// No value is empty or has a blank: Open OnDemand raises an error on a word that is not `Key=value`.

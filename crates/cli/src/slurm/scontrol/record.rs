@@ -37,7 +37,9 @@ impl Record {
 
     /// Moves the last line further in.
     pub fn indent(&mut self, blanks: usize) {
-        self.lines.last_mut().into_iter().for_each(|(indent, _)| *indent = blanks);
+        if let Some((indent, _)) = self.lines.last_mut() {
+            *indent = blanks;
+        }
     }
 
     /// One more field on the last line, if it has a value.

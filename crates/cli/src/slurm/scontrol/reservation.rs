@@ -18,14 +18,18 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     }
     let nodes = ask::nodes(&mut session.client)?;
     if session.options.json {
-        let records = listed.iter().map(|one| json::site::reservation(one, &nodes));
+        let records = listed.iter().map(|one| json::cluster::reservation(one, &nodes));
         return Ok(json::dump(&mut session.out, "reservations", records, &cluster)?);
     }
-    listed.iter().try_for_each(|one| session.show(&record(one, &nodes, cluster.now)))
+    for one in listed.iter() {
+        session.show(&record(one, &nodes, cluster.now))?;
+    }
+    Ok(())
 }
 
 fn record(reservation: &Reservation, nodes: &[NodeView], now: Time) -> Record {
-    let (mut record, (cores, cpus)) = (Record::ending("\n\n"), reservations::size(reservation, nodes));
+    let mut record = Record::ending("\n\n");
+    let (cores, cpus) = reservations::size(reservation, nodes);
     let told = |of: fn(&Reservation) -> String| or_null(Some(of(reservation)));
     row!(record,
         "ReservationName" => reservation.name, "StartTime" => times::show(reservation.start),

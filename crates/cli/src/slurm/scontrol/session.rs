@@ -73,7 +73,8 @@ impl Session {
 
     /// Obeys each line of standard input. One that fails sets the status, and the rest still run.
     pub fn converse(&mut self) -> Result<(), Error> {
-        let (input, mut last) = (io::stdin(), Vec::new());
+        let input = io::stdin();
+        let mut last = Vec::new();
         while !self.finished {
             if input.is_terminal() {
                 write!(self.out, "{NAME}: ")?;

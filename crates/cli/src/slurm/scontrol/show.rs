@@ -75,7 +75,7 @@ fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     };
     let licenses = cluster.policy.licenses.iter().filter(is_asked).map(|license| (license, used(license)));
     if session.options.json {
-        let records = licenses.map(|(license, used)| json::site::license(license, used));
+        let records = licenses.map(|(license, used)| json::cluster::license(license, used));
         return Ok(json::dump(&mut session.out, "licenses", records, &cluster)?);
     }
     if cluster.policy.licenses.is_empty() {
@@ -97,9 +97,10 @@ fn host_names(session: &mut Session, list: &[Text]) -> Result<(), Error> {
     let of_job = || ["SLURM_NODELIST", "SLURM_JOB_NODELIST"].into_iter().find_map(std::env::var_os).map(Text::from);
     let outside = || Error::from(ScontrolError::NoHostList);
     let list = list.first().cloned().or_else(of_job).ok_or_else(outside)?;
-    Ok(hostlist::expand(utf8(&list)?)?
-        .into_iter()
-        .try_for_each(|name| writeln!(session.out, "{}", Text::from(name)))?)
+    for name in hostlist::expand(utf8(&list)?)? {
+        writeln!(session.out, "{}", Text::from(name))?;
+    }
+    Ok(())
 }
 
 fn host_list(session: &mut Session, list: &[Text], sorted: bool) -> Result<(), Error> {

@@ -40,7 +40,8 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
 }
 
 fn record(job: &Job, step: &Step) -> Record {
-    let (mut record, resources) = (Record::ending("\n\n"), &step.spec.resources);
+    let mut record = Record::ending("\n\n");
+    let resources = &step.spec.resources;
     row!(record,
         "StepId" => format!("{}.{}", job.label(), step.id), "UserId" => job.uid,
         "StartTime" => times::show(step.started), "TimeLimit" => resources.time_limit.unwrap_or(TimeLimit::UNLIMITED));

@@ -71,7 +71,8 @@ pub fn is_node_key(key: &Text) -> bool {
 
 /// `job 7` is `job=7`, and `TimeLimit+=5` is `TimeLimit=+5`.
 pub fn pairs(words: &[Text]) -> Vec<Pair> {
-    let (mut pairs, mut words) = (Vec::new(), words.iter().peekable());
+    let mut pairs = Vec::new();
+    let mut words = words.iter().peekable();
     while let Some(word) = words.next() {
         pairs.push(match keywords::pair(word) {
             (key, None) if is_job_key(&key) || is_node_key(&key) => (key, words.next().cloned()),
@@ -98,7 +99,9 @@ pub fn read<T: Default>(keys: &[Key<T>], refused: &[&'static str], pairs: &[Pair
     let mut change = T::default();
     expect_some(pairs)?;
     expect_each_once(keys, pairs)?;
-    pairs.iter().try_for_each(|(word, value)| apply(&mut change, keys, refused, word, value.as_ref()))?;
+    for (word, value) in pairs.iter() {
+        apply(&mut change, keys, refused, word, value.as_ref())?;
+    }
     Ok(change)
 }
 

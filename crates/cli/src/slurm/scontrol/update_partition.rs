@@ -3,10 +3,10 @@
 use model::site_order::Kind;
 use model::{Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text};
 
-use super::draft::{self, Draft, Sign, lower_name};
+use super::create_delete;
+use super::edit::{self, Edit, Sign, lower_name};
 use super::error::ScontrolError;
 use super::session::Session;
-use super::site;
 use super::update::{self, Pair, number, put, set, words_of, yes};
 use crate::getopt::utf8;
 use crate::{Error, ask, names};
@@ -17,26 +17,26 @@ pub struct Change {
     all: Vec<String>,
 }
 
-type Key = update::Key<Draft<Change>>;
+type Key = update::Key<Edit<Change>>;
 
 /// A key that sets one field.
 macro_rules! field {
     ($field:ident = |$value:ident| $made:expr) => {
-        |draft, $value| put(&mut draft.it.partition.$field, $made)
+        |edit, $value| put(&mut edit.it.partition.$field, $made)
     };
 }
 
 /// A key for a list of who may use it.
 macro_rules! allowed {
     ($field:ident, $read:expr) => {
-        |draft, value| allow(&mut draft.it.partition.$field, draft.sign.take(), value, $read)
+        |edit, value| allow(&mut edit.it.partition.$field, edit.sign.take(), value, $read)
     };
 }
 
 macro_rules! denied {
     ($field:ident) => {
-        |draft, value| {
-            draft::edit(&mut draft.it.partition.$field, draft.sign.take(), draft::items(value, lower_name)?);
+        |edit, value| {
+            edit::change_list(&mut edit.it.partition.$field, edit.sign.take(), edit::items(value, lower_name)?);
             Ok(())
         }
     };
@@ -89,10 +89,10 @@ pub const REFUSED: &[&str] = &[
 const ENDLESS: &[&str] = &["UNLIMITED", "INFINITE", "-1"];
 
 pub fn create(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
-    let name = draft::name(utf8(name)?)?;
+    let name = edit::name(utf8(name)?)?;
     let empty = Partition { name, nodes: Some(NodeList::default()), min_nodes: Some(1), ..Partition::default() };
     let partition = read(empty, node_names(session)?, pairs)?;
-    let result = site::send(session, Kind::CreatePartition(partition));
+    let result = create_delete::send(session, Kind::CreatePartition(partition));
     session.unless_refused("Error creating the partition", result).map(drop)
 }
 
@@ -102,7 +102,7 @@ pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), 
         return session.fail(format!("{}: {}", update::FAILED, RefusalKind::InvalidPartition));
     };
     let partition = read(partition, node_names(session)?, pairs)?;
-    let result = site::send(session, Kind::UpdatePartition(partition));
+    let result = create_delete::send(session, Kind::UpdatePartition(partition));
     session.unless_refused(update::FAILED, result).map(drop)
 }
 
@@ -111,7 +111,7 @@ fn node_names(session: &mut Session) -> Result<Vec<String>, Error> {
 }
 
 fn read(partition: Partition, all: Vec<String>, pairs: &[Pair]) -> Result<Partition, Error> {
-    Ok(draft::read(Change { partition, all }, KEYS, REFUSED, pairs)?.partition)
+    Ok(edit::read(Change { partition, all }, KEYS, REFUSED, pairs)?.partition)
 }
 
 /// None for any of the `words`.
@@ -133,20 +133,20 @@ fn allow<T: Ord + Clone>(
     if sign.is_some() && list.is_empty() {
         return Err(ScontrolError::AllAreAllowed { value: value.clone() }.into());
     }
-    draft::edit(list, sign, draft::items(value, read)?);
+    edit::change_list(list, sign, edit::items(value, read)?);
     if sign.is_some() && list.is_empty() {
         return Err(ScontrolError::NoneAllowed { value: value.clone() }.into());
     }
     Ok(())
 }
 
-fn nodes(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
-    let Change { partition, all } = &mut draft.it;
-    if draft.sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL") {
+fn nodes(edit: &mut Edit<Change>, value: &Text) -> Result<(), Error> {
+    let Change { partition, all } = &mut edit.it;
+    if edit.sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL") {
         return put(&mut partition.nodes, None);
     }
     let list = partition.nodes.get_or_insert_with(|| NodeList { names: all.clone() });
-    draft::edit_nodes(&mut list.names, draft.sign.take(), value)
+    edit::edit_nodes(&mut list.names, edit.sign.take(), value)
 }
 
 /// Zero is none, as in Slurm.

@@ -5,9 +5,9 @@ use model::grammar::date::Towards;
 use model::site_order::Kind;
 use model::{ParseError, RefusalKind, Reservation, ReservationFlag, ReservationOrder, Text, Time, TimeLimit};
 
-use super::draft::{self, Draft, Sign, lower_name};
+use super::create_delete;
+use super::edit::{self, Edit, Sign, lower_name};
 use super::session::Session;
-use super::site;
 use super::update::{self, Pair, count, set, words_of};
 use crate::getopt::utf8;
 use crate::slurm::keywords::abbreviates;
@@ -59,7 +59,7 @@ pub struct Change {
     names_nodes: bool,
 }
 
-type Key = update::Key<Draft<Change>>;
+type Key = update::Key<Edit<Change>>;
 
 #[rustfmt::skip]
 pub const KEYS: &[Key] = &[
@@ -75,14 +75,14 @@ pub const KEYS: &[Key] = &[
     }),
     Key::key("Flags", 2, "Adds MAINT, OVERLAP, IGNORE_JOBS, DAILY or WEEKLY; -= takes them off", flags),
     Key::key("Groups", 1, "The groups that may use it", |d, v| {
-        draft::edit(&mut d.it.order.reservation.groups, d.sign.take(), draft::items(v, names::gid)?);
+        edit::change_list(&mut d.it.order.reservation.groups, d.sign.take(), edit::items(v, names::gid)?);
         Ok(())
     }),
     Key::key("NodeCnt", 5, "How many nodes to choose", |d, v| set(&mut d.it.order.node_count, count(v)?)),
     Key::key("NodeCount", 6, "The same as NodeCnt", |d, v| set(&mut d.it.order.node_count, count(v)?)),
     Key::key("Nodes", 5, "Its nodes, or ALL", nodes),
     Key::key("PartitionName", 1, "Where its nodes are chosen; with no count, all of them", |d, v| {
-        set(&mut d.it.order.reservation.partition, draft::name(utf8(v)?)?)
+        set(&mut d.it.order.reservation.partition, edit::name(utf8(v)?)?)
     }),
     Key::key("StartTime", 1, "When it starts", |d, v| set(&mut d.it.start, date(v)?)),
     Key::key("Users", 1, "The users who may use it; -NAME may not", |d, v| {
@@ -95,14 +95,14 @@ pub const REFUSED: &[&str] =
     &["BurstBuffer", "Comment", "CoreCnt", "Licenses", "MaxStartDelay", "Skip", "TRES", "Watts"];
 
 pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Result<(), Error> {
-    let name = name.filter(|name| !name.is_empty()).map(|name| draft::label(utf8(name)?)).transpose()?;
+    let name = name.filter(|name| !name.is_empty()).map(|name| edit::label(utf8(name)?)).transpose()?;
     let cluster = ask::cluster(&mut session.client)?;
     let mut order = new(name.unwrap_or_default(), pairs, cluster.now)
         .map_err(|error| ReservationError::NotCreated { cause: error })?;
     if order.node_count.is_some() && order.reservation.partition.is_none() {
         order.reservation.partition = cluster.policy.partitions.into_iter().find(|one| one.default).map(|one| one.name);
     }
-    let result = site::send(session, Kind::CreateReservation(order));
+    let result = create_delete::send(session, Kind::CreateReservation(order));
     match session.unless_refused("Error creating the reservation", result)?.flatten() {
         Some(name) => session.note(format_args!("Reservation created: {}", Text::from(name))),
         None => Ok(()),
@@ -118,7 +118,7 @@ pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), 
     };
     let order =
         changed(reservation, pairs, cluster.now).map_err(|error| ReservationError::NotUpdated { cause: error })?;
-    let result = site::send(session, Kind::UpdateReservation(order));
+    let result = create_delete::send(session, Kind::UpdateReservation(order));
     session.unless_refused(FAILED, result)?.map_or(Ok(()), |_| session.note("Reservation updated."))
 }
 
@@ -135,13 +135,14 @@ fn new(name: String, pairs: &[Pair], now: Time) -> Result<ReservationOrder, Erro
     }
     let lists = [reservations::accounts, reservations::users, reservations::groups].map(|of| of(&order.reservation));
     let first = lists.iter().flat_map(|list| list.split(',')).map(|name| name.trim_start_matches('-'));
-    order.stem = first.filter_map(|name| draft::name(name).ok()).next().unwrap_or_else(|| "resv".into());
+    order.stem = first.filter_map(|name| edit::name(name).ok()).next().unwrap_or_else(|| "resv".into());
     order.reservation.start = start;
     conclude(change, now)
 }
 
 fn changed(reservation: Reservation, pairs: &[Pair], now: Time) -> Result<ReservationOrder, Error> {
-    let (start, is_active) = (reservation.start, reservations::is_active(&reservation, now));
+    let start = reservation.start;
+    let is_active = reservations::is_active(&reservation, now);
     let mut change = read(reservation, pairs)?;
     change.start.take_if(|given| given.seconds() == start.seconds());
     if is_active && change.start.is_some() {
@@ -152,7 +153,7 @@ fn changed(reservation: Reservation, pairs: &[Pair], now: Time) -> Result<Reserv
 
 fn read(reservation: Reservation, pairs: &[Pair]) -> Result<Change, Error> {
     let order = ReservationOrder { reservation, ..ReservationOrder::default() };
-    draft::read(Change { order, ..Change::default() }, KEYS, REFUSED, pairs)
+    edit::read(Change { order, ..Change::default() }, KEYS, REFUSED, pairs)
 }
 
 /// Works out what several keys bear on, so that their order does not matter.
@@ -199,13 +200,13 @@ fn date(value: &Text) -> Result<Time, Error> {
     Ok(times::parse(utf8(value)?, Towards::Future)?)
 }
 
-fn duration(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
+fn duration(edit: &mut Edit<Change>, value: &Text) -> Result<(), Error> {
     let text = utf8(value)?.trim();
     // To a time limit, zero is no limit.
     if model::grammar::duration::seconds(text) == Ok(0) {
         return Err(ParseError::malformed(text, "a time above zero, or UNLIMITED").into());
     }
-    set(&mut draft.it.duration, (draft.sign.take(), text.parse()?))
+    set(&mut edit.it.duration, (edit.sign.take(), text.parse()?))
 }
 
 /// The lists are of those who may use it, and of those who may not. As in Slurm, `=+a,-b` changes a list of the first
@@ -216,41 +217,42 @@ fn access<T: Ord + Clone>(
     value: &Text,
     read: fn(&str) -> Result<T, Error>,
 ) -> Result<(), Error> {
-    let items = draft::items(value, |item| {
+    let items = edit::items(value, |item| {
         Ok((item.chars().next().filter(|first| "+-".contains(*first)), read(item.trim_start_matches(['+', '-']))?))
     })?;
     let [plain, minus] = [false, true].map(|is_minus| {
         items.iter().filter(|item| (item.0 == Some('-')) == is_minus).map(|item| item.1.clone()).collect::<Vec<_>>()
     });
     if sign.is_none() && !allowed.is_empty() && !items.is_empty() && items.iter().all(|item| item.0.is_some()) {
-        draft::edit(allowed, Some(Sign::Plus), plain);
-        draft::edit(allowed, Some(Sign::Minus), minus);
+        edit::change_list(allowed, Some(Sign::Plus), plain);
+        edit::change_list(allowed, Some(Sign::Minus), minus);
     } else {
-        draft::edit(allowed, sign, plain);
-        draft::edit(denied, sign, minus);
+        edit::change_list(allowed, sign, plain);
+        edit::change_list(denied, sign, minus);
     }
     Ok(())
 }
 
-fn nodes(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
-    let (sign, order) = (draft.sign.take(), &mut draft.it.order);
+fn nodes(edit: &mut Edit<Change>, value: &Text) -> Result<(), Error> {
+    let sign = edit.sign.take();
+    let order = &mut edit.it.order;
     let it = &mut order.reservation;
-    draft.it.names_nodes = true;
+    edit.it.names_nodes = true;
     order.all_nodes = sign.is_none() && value.as_bytes().eq_ignore_ascii_case(b"ALL");
-    draft::edit(&mut it.flags, Some(Sign::Plus), vec![ReservationFlag::SpecificNodes]);
+    edit::change_list(&mut it.flags, Some(Sign::Plus), vec![ReservationFlag::SpecificNodes]);
     // The controller puts this back where it holds.
-    draft::edit(&mut it.flags, Some(Sign::Minus), vec![ReservationFlag::AllNodes]);
+    edit::change_list(&mut it.flags, Some(Sign::Minus), vec![ReservationFlag::AllNodes]);
     if order.all_nodes {
         return update::put(&mut it.nodes, Vec::new());
     }
-    draft::edit_nodes(&mut it.nodes, sign, value)?;
+    edit::edit_nodes(&mut it.nodes, sign, value)?;
     if it.nodes.is_empty() {
         return Err(ParseError::malformed(words_of(value)?, "a list that leaves it a node").into());
     }
     Ok(())
 }
 
-fn flags(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
+fn flags(edit: &mut Edit<Change>, value: &Text) -> Result<(), Error> {
     use ReservationFlag::{Daily, IgnoreJobs, Maintenance, Overlap, Weekly};
     const FLAGS: [(&str, usize, ReservationFlag); 5] = [
         ("MAINTENANCE", 3, Maintenance),
@@ -259,15 +261,15 @@ fn flags(draft: &mut Draft<Change>, value: &Text) -> Result<(), Error> {
         ("DAILY", 1, Daily),
         ("WEEKLY", 5, Weekly),
     ];
-    let given = draft.sign.take().unwrap_or(Sign::Plus);
-    let flags = draft::items(value, |item| {
+    let given = edit.sign.take().unwrap_or(Sign::Plus);
+    let flags = edit::items(value, |item| {
         let word = Text::from(item.trim_start_matches(['+', '-']));
         let found = FLAGS.iter().find(|(name, shortest, _)| abbreviates(&word, name, *shortest));
         let unknown = || ParseError::malformed(item, "MAINT, OVERLAP, IGNORE_JOBS, DAILY or WEEKLY");
         Ok((if item.starts_with('-') { Sign::Minus } else { given }, found.ok_or_else(unknown)?.2))
     })?;
     for (sign, flag) in flags {
-        draft::edit(&mut draft.it.order.reservation.flags, Some(sign), vec![flag]);
+        edit::change_list(&mut edit.it.order.reservation.flags, Some(sign), vec![flag]);
     }
     Ok(())
 }

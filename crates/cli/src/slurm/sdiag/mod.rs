@@ -173,7 +173,9 @@ mod tests {
             microseconds: Series { count, total, ..Series::default() },
             depth: Series { count, total: 3 * count, ..Series::default() },
         };
-        let (planning, backfilling, now) = (cycles(10, 70), cycles(2, 18), Time::from_seconds(120));
+        let planning = cycles(10, 70);
+        let backfilling = cycles(2, 18);
+        let now = Time::from_seconds(120);
         let statistics = Statistics { planning, backfilling, now, ..Statistics::default() };
         assert_eq!(values(&statistics, "\tMean cycle"), [7, 9]);
         assert_eq!(values(&statistics, "\tCycles per minute"), [5]);

@@ -14,16 +14,20 @@ pub const ALIKE: &str = "Partition,StateComplete,Reservation,Reason,TimeStamp,Us
 
 /// `nodes` are all of the cluster's.
 pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
-    let (first, node) = (line.first(), line.first().map(|view| &view.node));
+    let first = line.first();
+    let node = line.first().map(|view| &view.node);
     let span = |of: fn(&Node) -> u64| {
         let numbers = line.nodes().map(|view| of(&view.node));
         (numbers.clone().min().unwrap_or(0), numbers.max().unwrap_or(0))
     };
     let range = |of: fn(&Node) -> u64| object! { "minimum" => span(of).0, "maximum" => span(of).1 };
     let loads = |of: fn(Load) -> u64| (line.loads().map(of).min(), line.loads().map(of).max());
-    let (load, free) = (loads(|load| load.hundredths.into()), loads(|load| load.free_memory.0));
-    let (cpus, memory) = (span(|node| node.spec.cpus.into()), span(|node| node.spec.memory.0));
-    let (node_counts, cpu_counts) = (line.node_counts(), line.cpu_counts());
+    let load = loads(|load| load.hundredths.into());
+    let free = loads(|load| load.free_memory.0);
+    let cpus = span(|node| node.spec.cpus.into());
+    let memory = span(|node| node.spec.memory.0);
+    let node_counts = line.node_counts();
+    let cpu_counts = line.cpu_counts();
     let features = Json::text(node.map(|node| node.features().join(",")));
     object! {
         "node" => object! { "state" => Json::list(first.into_iter().flat_map(|view| State::of(view).flags())) },
@@ -61,6 +65,6 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
             "user" => Json::text(line.marker().map(names::user)),
         },
         "reservation" => Json::text(first.and_then(|view| view.reservation.as_ref())),
-        "partition" => json::site::partition(&line.partition, nodes, cluster),
+        "partition" => json::cluster::partition(&line.partition, nodes, cluster),
     }
 }

@@ -40,7 +40,8 @@ pub fn gather(partitions: Vec<Partition>, nodes: Vec<NodeView>, options: &Option
     let alike = OF_PARTITION.iter().chain(SHARED).chain(RANGED.iter().filter(|_| options.exact));
     let alike: Vec<&Field<Line>> = alike.filter(|field| layout.shows(field.name())).collect();
     let by_partition = ["Partition", "PartitionName"].iter().any(|name| layout.shows(name));
-    let (mut lines, mut found) = (Vec::<Line>::new(), HashMap::new());
+    let mut lines = Vec::<Line>::new();
+    let mut found = HashMap::new();
     for (place, partition) in partitions.into_iter().enumerate().filter(|(_, one)| options.wants_partition(one)) {
         let partition = Rc::new(partition);
         let line = |nodes| Line { partition: partition.clone(), place, nodes };
@@ -92,9 +93,12 @@ mod tests {
         change(&mut nodes);
         let options = Options::parse(words.iter().map(|&word| word.into()).collect()).unwrap();
         let format = options.format.clone().unwrap_or_else(|| options.default_format(&partitions, &nodes));
-        let (mut layout, mut out) = (Layout::parse(&NODES, &format).unwrap(), Vec::new());
+        let mut layout = Layout::parse(&NODES, &format).unwrap();
+        let mut out = Vec::new();
         let lines = Order::parse(&NODES, &options.sort()).unwrap().sort(gather(partitions, nodes, &options, &layout));
-        lines.iter().for_each(|line| layout.row(&mut out, line).unwrap());
+        for line in lines.iter() {
+            layout.row(&mut out, line).unwrap();
+        }
         String::from_utf8(out).unwrap().lines().collect::<Vec<_>>().join("; ")
     }
 

@@ -13,7 +13,8 @@ use wire::client::Client;
 use self::fields::NODES;
 use self::options::Options;
 use crate::command::Command;
-use crate::slurm::json::{dump, site};
+use crate::slurm::json::cluster::reservation;
+use crate::slurm::json::dump;
 use crate::slurm::report;
 use crate::table::{Layout, Order};
 use crate::{Error, ask, getopt};
@@ -42,7 +43,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             let listed: Vec<_> = cluster.reservations.iter().filter(|one| options.wants_reservation(one)).collect();
             if options.json {
                 let nodes = ask::nodes(&mut client)?;
-                dump(out, "reservations", listed.iter().map(|one| site::reservation(one, &nodes)), &cluster)?;
+                dump(out, "reservations", listed.iter().map(|one| reservation(one, &nodes)), &cluster)?;
             } else {
                 reservations::table(out, &listed, cluster.now, !options.report.no_header)?;
             }
@@ -61,7 +62,9 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         }
         options.report.open(out, &policy.cluster, layout)?;
         let lines = lines::gather(cluster.policy.partitions, nodes, &options, layout);
-        order.sort(lines).iter().try_for_each(|line| layout.row(out, line))?;
+        for line in order.sort(lines).iter() {
+            layout.row(out, line)?;
+        }
         Ok(0)
     })
 }

@@ -272,7 +272,8 @@ impl JobRow {
             return Some(task.to_string());
         }
         let array = self.job().array.as_ref()?;
-        let (mut tasks, limit) = (array.tasks.to_stepped_string(), self.listing.tasks_bytes);
+        let mut tasks = array.tasks.to_stepped_string();
+        let limit = self.listing.tasks_bytes;
         if limit > 0 && tasks.len() >= limit {
             tasks.replace_range(limit.saturating_sub(4).., "...");
         }
@@ -303,7 +304,8 @@ impl JobRow {
 
     /// While it completes, only those on the nodes that are not yet clear.
     fn shares(&self) -> impl Iterator<Item = &Share> {
-        let (job, holding) = (self.job(), self.job().holding());
+        let job = self.job();
+        let holding = self.job().holding();
         let all = job.ending.is_none() || holding.is_empty() || holding.len() == job.shares().len();
         job.shares().iter().filter(move |share| all || holding.contains(&share.node))
     }
@@ -337,7 +339,8 @@ impl JobRow {
     }
 
     fn memory(&self) -> Megabytes {
-        let (asked, view) = (self.asked(), self.view());
+        let asked = self.asked();
+        let view = self.view();
         let among = if asked.memory_per_gpu.is_some() { view.nodes } else { view.cpus };
         asked.memory_per_node.or(asked.memory_per_cpu).unwrap_or(Megabytes(view.memory.0 / u64::from(among.max(1))))
     }

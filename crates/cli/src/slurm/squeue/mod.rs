@@ -63,7 +63,8 @@ fn dump(client: &mut Client, options: &Options) -> Result<u8, Error> {
             return Ok(no_such_job());
         }
         let ids = crate::slurm::association_ids::Ids::ask(client)?;
-        let (mut dump, mut unlisted) = (Dump::open(out, "jobs")?, None);
+        let mut dump = Dump::open(out, "jobs")?;
+        let mut unlisted = None;
         loop {
             hide(client, options, &mut page, &mut unlisted)?;
             for view in &mut page.jobs {
@@ -130,7 +131,9 @@ fn steps(client: &mut Client, options: &Options) -> Result<u8, Error> {
         let page = fetch(client, options, JobQuery { filter: options.job_filter(), ..JobQuery::default() })?;
         options.report.open(out, &page.cluster, &mut layout)?;
         let rows = rows::steps(&Rc::new(Listing::new(page, options)), &options.filter);
-        order.sort(rows).iter().try_for_each(|row| layout.row(out, row))?;
+        for row in order.sort(rows).iter() {
+            layout.row(out, row)?;
+        }
         Ok(0)
     })
 }

@@ -211,7 +211,9 @@ impl Options {
     pub fn job_filter(&self) -> JobFilter {
         use JobState::{Completing, Configuring, Pending, Running, Suspended};
         let mut filter = JobFilter { names_in_any_case: true, ..self.filter.clone() };
-        filter.jobs.iter_mut().for_each(|selector| selector.step = None);
+        for selector in &mut filter.jobs {
+            selector.step = None;
+        }
         if self.steps {
             filter.names.clear();
             filter.states = vec![Running, Suspended, Completing];

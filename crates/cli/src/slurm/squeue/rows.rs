@@ -166,20 +166,27 @@ pub fn jobs(
     listing: &Rc<Listing>,
     options: &Options,
     order: &Order<JobRow>,
-    show: impl FnMut(&JobRow) -> io::Result<()>,
+    mut show: impl FnMut(&JobRow) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut rows = Vec::with_capacity(listing.jobs.len() + listing.briefs.len());
     for row in listing.rows() {
-        let (partitions, wanted) = (&row.job().spec.resources.partitions, &options.filter.partitions);
+        let partitions = &row.job().spec.resources.partitions;
+        let wanted = &options.filter.partitions;
         if options.each_partition && row.job().is_pending() && partitions.len() > 1 {
-            let places =
-                (0..partitions.len()).filter(|&place| wanted.is_empty() || wanted.contains(&partitions[place]));
-            rows.extend(places.map(|place| JobRow { partition: Some(place), ..row.clone() }));
+            let indices =
+                (0..partitions.len()).filter(|&index| wanted.is_empty() || wanted.contains(&partitions[index]));
+            rows.extend(indices.map(|index| JobRow { partition: Some(index), ..row.clone() }));
         } else {
             rows.push(row);
         }
     }
-    if options.each_task { spread(listing, rows, order, show) } else { order.sort(rows).iter().try_for_each(show) }
+    if options.each_task {
+        return spread(listing, rows, order, show);
+    }
+    for row in order.sort(rows) {
+        show(&row)?;
+    }
+    Ok(())
 }
 
 /// A row for each task, made as it is shown. Each record's tasks are in order already, so they only need merging.
@@ -209,8 +216,8 @@ fn spread(
         while let Some(task) = tasks.next() {
             row.task = Some(task);
             if waiting.front().is_some_and(|(next, _)| order.compare(next, &row).is_lt()) {
-                let place = waiting.partition_point(|(other, _)| order.compare(other, &row).is_lt());
-                waiting.insert(place, (row, Some(tasks)));
+                let index = waiting.partition_point(|(other, _)| order.compare(other, &row).is_lt());
+                waiting.insert(index, (row, Some(tasks)));
                 break;
             }
             show(&row)?;
@@ -225,7 +232,8 @@ pub fn steps(listing: &Rc<Listing>, filter: &JobFilter) -> Vec<StepRow> {
         wanted.is_empty() || wanted.iter().any(test)
     }
     let wanted = |row: &StepRow| {
-        let (job, step) = (row.job.job(), row.step());
+        let job = row.job.job();
+        let step = row.step();
         allows(&filter.jobs, |selector| selector.selects(job) && selector.step.is_none_or(|id| id == step.id))
             && allows(&filter.states, |state| *state == row.state())
             && allows(&filter.nodes, |node| step.nodes().any(|name| name == node))
@@ -257,7 +265,8 @@ mod tests {
     fn shown(jobs: Vec<JobView>, words: &str) -> Vec<String> {
         let options = Options::parse(words.split(' ').map(Into::into).collect()).unwrap();
         let listing = Rc::new(Listing::new(JobPage { jobs, ..JobPage::default() }, &options));
-        let (mut layout, mut out) = (Layout::parse(&JOBS, &options.format()).unwrap(), Vec::new());
+        let mut layout = Layout::parse(&JOBS, &options.format()).unwrap();
+        let mut out = Vec::new();
         let order = Order::parse(&JOBS, &options.sort()).unwrap();
         super::jobs(&listing, &options, &order, |row| layout.row(&mut out, row)).unwrap();
         String::from_utf8(out).unwrap().lines().map(str::to_owned).collect()
@@ -273,7 +282,8 @@ mod tests {
 
     #[test]
     fn tasks_that_wait_for_the_same_reason_share_a_row() {
-        let (free, held) = (Reason::Priority, Reason::HeldByUser);
+        let free = Reason::Priority;
+        let held = Reason::HeldByUser;
         let jobs = || vec![record(7, 7, "3-9", free), record(8, 7, "2", free), record(9, 7, "1", held)];
         assert_eq!(shown(jobs(), "-o%i"), ["7_1", "7_[2-9%2]"]);
         assert_eq!(shown(jobs(), "-o%i --array-unique"), ["7_1", "7_2", "7_[3-9%2]"]);

@@ -59,7 +59,8 @@ impl Conditions {
             let bare = if report == Report::Utilization { "Clusters=" } else { "Users=" };
             let name = KEYS.iter().find(fits).map(|(name, ..)| *name).or(value.is_none().then_some(bare));
             if !conditions.take(report, name.unwrap_or_default(), value.unwrap_or(word).trim_matches(['"', '\'']))? {
-                let (word, report) = (Text::from(*word).clipped(80), report.name());
+                let word = Text::from(*word).clipped(80);
+                let report = report.name();
                 return Err(SreportError::UnknownCondition { word, report }.into());
             }
         }

@@ -100,7 +100,9 @@ fn obey(options: &mut Options, words: &[Text]) -> Result<bool, Error> {
 
 /// Obeys each line of standard input. One that fails sets the status, and the rest still run.
 fn converse(options: &mut Options) -> Result<u8, Error> {
-    let (input, mut last, mut status) = (io::stdin(), String::new(), 0);
+    let input = io::stdin();
+    let mut last = String::new();
+    let mut status = 0;
     loop {
         if input.is_terminal() {
             write!(io::stdout(), "{}: ", COMMAND.name)?;

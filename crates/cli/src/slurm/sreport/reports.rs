@@ -13,7 +13,7 @@ use super::Options;
 use super::conditions::{Conditions, abbreviates};
 use super::error::SreportError;
 use super::fields::{Columns, Row};
-use crate::associations::Book;
+use crate::associations::AccountingDb;
 use crate::command::List;
 use crate::{Error, names, times, usage};
 
@@ -42,7 +42,8 @@ impl Report {
     pub fn named(of_users: bool, word: &str) -> Result<Self, Error> {
         let known = ALL.into_iter().filter(|report| (*report == Self::Top) == of_users);
         known.clone().find(|report| abbreviates(word, report.name(), 1)).ok_or_else(|| {
-            let (word, known) = (Text::from(word).clipped(80), known.map(Self::name).collect::<Vec<_>>().join(", "));
+            let word = Text::from(word).clipped(80);
+            let known = known.map(Self::name).collect::<Vec<_>>().join(", ");
             Error::from(SreportError::UnknownReport { word, known })
         })
     }
@@ -75,7 +76,8 @@ pub fn list() -> List {
 /// Checks the names that `-T` gives.
 pub fn resources(names: Vec<String>) -> Result<Vec<String>, Error> {
     let is_valid = |name: &&String| {
-        let (name, plain) = (name.to_lowercase(), ["all", "cpu", "mem", "node", "billing"]);
+        let name = name.to_lowercase();
+        let plain = ["all", "cpu", "mem", "node", "billing"];
         let is_named =
             ["gres/", "license/"].iter().any(|kind| name.strip_prefix(kind).is_some_and(|rest| !rest.is_empty()));
         is_named || plain.contains(&name.as_str()) || UNMEASURED.contains(&name.as_str())
@@ -90,7 +92,9 @@ pub fn resources(names: Vec<String>) -> Result<Vec<String>, Error> {
 type Used = BTreeMap<String, f64>;
 
 fn add(sum: &mut Used, more: &Used) {
-    more.iter().for_each(|(tres, seconds)| *sum.entry(tres.clone()).or_default() += seconds);
+    for (tres, seconds) in more.iter() {
+        *sum.entry(tres.clone()).or_default() += seconds;
+    }
 }
 
 /// One cluster's pages, added up.
@@ -221,8 +225,8 @@ fn proper_name(uid: Uid) -> String {
 }
 
 fn title(report: Report, conditions: &Conditions, start: Time, end: Time) -> String {
-    let (period, seconds) =
-        (format!("{} - {}", times::show(start), times::show(Time(end.0 - 1))), end.seconds_since(start));
+    let period = format!("{} - {}", times::show(start), times::show(Time(end.0 - 1)));
+    let seconds = end.seconds_since(start);
     match report {
         Report::Utilization => format!("Cluster Utilization {period}"),
         Report::AccountByUser => format!("Cluster/Account/User Utilization {period} ({seconds} secs)"),
@@ -245,21 +249,26 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
     let mut about = AccountsQuery { since: Some(start), until: Some(end), all_clusters, ..AccountsQuery::default() };
     usage::choose_clusters(&mut about, options.clusters.iter().chain(&conditions.clusters).cloned());
 
-    let (mut client, mut tallies, mut until) = (Client::default(), BTreeMap::<String, Tally>::new(), start);
+    let mut client = Client::default();
+    let mut tallies = BTreeMap::<String, Tally>::new();
+    let mut until = start;
     usage::each_page(&mut client, about, UsageQuery { by_job: false, resources: true }, |page, _| {
         until = page.until;
         tallies.entry(page.cluster.clone()).or_default().count(page);
         Ok(())
     })?;
     // Another cluster's tree is with its own controller.
-    let book = (report == Report::AccountByUser).then(|| Book::read(&mut client)).transpose()?;
-    let (flat, mut rows) = (Roster::default(), Vec::new());
+    let db = (report == Report::AccountByUser).then(|| AccountingDb::read(&mut client)).transpose()?;
+    let flat = Roster::default();
+    let mut rows = Vec::new();
     for (cluster, tally) in &tallies {
-        let roster = book.as_ref().filter(|book| book.cluster == *cluster).map_or(&flat, |book| &book.roster);
+        let roster = db.as_ref().filter(|db| db.cluster == *cluster).map_or(&flat, |db| &db.roster);
         rows.extend(tally.rows(cluster, report, &options.tres, conditions, roster));
     }
     let seconds = until.since(start).as_secs_f64().max(0.001);
-    rows.iter_mut().for_each(|row| row.count = row.capacity.reported / seconds);
+    for row in rows.iter_mut() {
+        row.count = row.capacity.reported / seconds;
+    }
     let unit = options.style.unit.title(if options.tres.is_empty() { "CPU" } else { "TRES" });
     let title = title(report, conditions, start, if end == Time::NEVER { until } else { end });
     let mut out = BufWriter::new(io::stdout().lock());

@@ -17,7 +17,7 @@ use crate::Error;
 use crate::ask::answer;
 use crate::command::Command;
 use crate::error::say;
-use crate::slurm::streams::{self, plan};
+use crate::slurm::streams::{self, multi_prog};
 use crate::submit::allocation::Allocation;
 use crate::submit::options::Options;
 use crate::submit::reader::Reader;
@@ -34,7 +34,8 @@ pub const COMMAND: Command = Command {
 };
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
-    let (table, submit_line) = (table::of(Front::Srun), context::submit_line(Front::Srun, &words));
+    let table = table::of(Front::Srun);
+    let submit_line = context::submit_line(Front::Srun, &words);
     let (reader, argv) = Reader::new(Front::Srun, &table, words)?;
     let mut client = Client::default();
     // A forecast is always for a new job.
@@ -60,7 +61,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         None => context::current_folder().ok().map(Text::from),
     };
     options.invocation.quiet = options.quiet;
-    let parcel = options.pack(None)?;
+    let payload = options.pack(None)?;
     let mut spec = StepSpec { name: name.clone(), submit_line: Some(submit_line.clone()), ..options.step.clone() };
     spec.resources = options.resources.clone();
     let exclusive = std::mem::take(&mut spec.resources.exclusive);
@@ -68,7 +69,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if let Some(Enclosing { id, .. }) = enclosing {
         spec.exact = !options.whole && (spec.exact || exclusive || spec.resources.cpus_per_task.is_some());
         options.tell_warnings();
-        let grant = create_step(client, &options, id, spec, parcel)?;
+        let grant = create_step(client, &options, id, spec, payload)?;
         let tether = Watch::start(Await { step: Some(grant.step.id), tether: true, ..watch::until(id, Until::Over) })?;
         return run(&options, &grant, &argv, tether);
     }
@@ -80,7 +81,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let allocation = Allocation::obtain(&mut client, &options, submit)?;
     // The job was made to measure, and the step fills it.
     spec.resources = Resources { cpus_per_task: spec.resources.cpus_per_task, ..Resources::default() };
-    let grant = create_step(client, &options, allocation.job, spec, parcel)
+    let grant = create_step(client, &options, allocation.job, spec, payload)
         .inspect_err(|_| allocation.cancel(&mut Client::default()))?;
     run(&options, &grant, &argv, allocation.tether)
 }
@@ -90,10 +91,10 @@ fn read_plan(options: &mut Options) -> Result<(), Error> {
     let file = script::read_file(path.as_path(), limits::INVOCATION_BYTES)
         .and_then(crate::encoding::plain)
         .map_err(|error| SrunError::MultiProgUnreadable { path: path.clone(), cause: error })?;
-    let (programs, implied) = plan::parse(&file)?;
+    let (programs, implied) = multi_prog::parse(&file)?;
     let resources = &mut options.resources;
     resources.tasks = resources.tasks.or(implied.filter(|_| resources.tasks_per_node.is_none()));
-    resources.tasks.map_or(Ok(()), |tasks| plan::check(&programs, tasks))?;
+    resources.tasks.map_or(Ok(()), |tasks| multi_prog::check(&programs, tasks))?;
     options.invocation.programs = programs;
     Ok(())
 }
@@ -103,10 +104,10 @@ fn create_step(
     options: &Options,
     job: JobId,
     spec: StepSpec,
-    parcel: Parcel,
+    payload: Parcel,
 ) -> Result<Grant, Error> {
     let is_busy = |error: &Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
-    let request = StepRequest { token: wire::random::token()?, job, spec, parcel, wait: false };
+    let request = StepRequest { token: wire::random::token()?, job, spec, parcel: payload, wait: false };
     let granted = match answer!(client, request::Kind::Step(request.clone()) => Granted) {
         Err(error) if is_busy(&error) && options.immediate.is_none_or(|seconds| seconds > 1) => {
             let busy = RefusalKind::NodesBusy;
@@ -128,7 +129,7 @@ fn create_step(
 /// On an error the tether ends the step, as srun exits.
 fn run(options: &Options, grant: &Grant, argv: &[Text], tether: Watch) -> Result<u8, Error> {
     if options.multi_prog {
-        plan::check(&options.invocation.programs, grant.step.task_count())?;
+        multi_prog::check(&options.invocation.programs, grant.step.task_count())?;
     }
     run_here("--prolog", options.prolog.as_ref(), grant, argv);
     let status = streams::relay(grant, &options.invocation).map_err(|error| match error {

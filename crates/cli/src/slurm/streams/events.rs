@@ -39,44 +39,44 @@ pub enum Event {
 }
 
 #[derive(Clone)]
-pub struct Post {
-    sender: mpsc::Sender<Event>,
-    bell: Arc<OwnedFd>,
+pub struct EventSender {
+    channel: mpsc::Sender<Event>,
+    wakeup: Arc<OwnedFd>,
 }
 
 /// Each sender has only so many events under way, by its own rules.
 pub struct Events {
     receiver: mpsc::Receiver<Event>,
-    pub post: Post,
+    pub sender: EventSender,
 }
 
-impl Post {
+impl EventSender {
     /// False once the loop has ended.
     pub fn send(&self, event: Event) -> bool {
-        self.sender.send(event).is_ok() && rustix::io::write(&self.bell, &1_u64.to_ne_bytes()).is_ok()
+        self.channel.send(event).is_ok() && rustix::io::write(&self.wakeup, &1_u64.to_ne_bytes()).is_ok()
     }
 
     /// Runs `work` in a thread that nobody waits for.
     pub fn spawn(&self, work: impl FnOnce(&Self) + Send + 'static) -> io::Result<()> {
-        let post = self.clone();
-        std::thread::Builder::new().stack_size(256 << 10).spawn(move || work(&post)).map(drop)
+        let sender = self.clone();
+        std::thread::Builder::new().stack_size(256 << 10).spawn(move || work(&sender)).map(drop)
     }
 }
 
 impl Events {
     pub fn new() -> io::Result<Self> {
-        let (sender, receiver) = mpsc::channel();
-        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
-        Ok(Self { receiver, post: Post { sender, bell } })
+        let (channel, receiver) = mpsc::channel();
+        let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        Ok(Self { receiver, sender: EventSender { channel, wakeup } })
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        watch.read(&self.post.bell);
+        watch.read(&self.sender.wakeup);
     }
 
     pub fn take(&self, ready: &Ready) -> Vec<Event> {
-        if ready.has(&self.post.bell) {
-            let _ = rustix::io::read(&self.post.bell, &mut [0; 8]);
+        if ready.has(&self.sender.wakeup) {
+            let _ = rustix::io::read(&self.sender.wakeup, &mut [0; 8]);
         }
         self.receiver.try_iter().collect()
     }

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use wire::stream::CHUNK;
 
-use super::events::{Event, Post};
+use super::events::{Event, EventSender};
 
 /// How often a command in the background looks whether the terminal has become its own.
 const BACKGROUND_PAUSE: Duration = Duration::from_millis(200);
@@ -25,14 +25,14 @@ pub struct Reader {
 
 impl Reader {
     /// With no file, standard input.
-    pub fn start(post: &Post, file: Option<File>) -> io::Result<Self> {
+    pub fn start(sender: &EventSender, file: Option<File>) -> io::Result<Self> {
         let (asks, asked) = mpsc::channel();
-        post.spawn(move |post| {
+        sender.spawn(move |sender| {
             // Reading the terminal from the background then fails, where it would have stopped srun.
             let _ = SigSet::from(Signal::SIGTTIN).thread_block();
             let stdin = io::stdin();
             let source = file.as_ref().map_or(stdin.as_fd(), File::as_fd);
-            while asked.recv().is_ok() && post.send(Event::Input(read(source))) {}
+            while asked.recv().is_ok() && sender.send(Event::Input(read(source))) {}
         })?;
         Ok(Self { asks, busy: false })
     }

@@ -3,15 +3,15 @@
 //! One loop, in `session`, serves every node without ever blocking. Whatever may block has a thread of its own and
 //! reports to that loop: attaching, reading the input, writing the output, and asking the controller.
 
-mod errands;
+mod background;
 mod events;
 mod input;
+pub mod multi_prog;
 mod node;
 mod output;
-pub mod plan;
-mod roll;
 mod session;
-mod verdicts;
+mod task_exits;
+mod termination;
 
 use wire::{Grant, Invocation};
 

@@ -35,7 +35,9 @@ pub struct Node {
 
 impl Node {
     pub fn new(takes_input: bool) -> Self {
-        let (channel, input, debt) = (Channel::default(), takes_input.then(Window::for_input), Debt::default());
+        let channel = Channel::default();
+        let input = takes_input.then(Window::for_input);
+        let debt = Debt::default();
         Self {
             stage: Stage::Running,
             channel,
@@ -85,11 +87,15 @@ impl Node {
 
     /// An item of its output has been written.
     pub fn repay(&mut self, bytes: usize) {
-        self.debt.add(bytes).into_iter().for_each(|credit| self.send(credit));
+        if let Some(credit) = self.debt.add(bytes) {
+            self.send(credit);
+        }
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.connection.iter().for_each(|connection| connection.watch(watch));
+        if let Some(connection) = &self.connection {
+            connection.watch(watch);
+        }
     }
 
     /// What has arrived, and whether the connection has just broken.

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use wire::stream::{Lines, Route};
 use wire::{Invocation, Output};
 
-use super::events::{Event, Post};
+use super::events::{Event, EventSender};
 use crate::error::say;
 
 enum Piece {
@@ -44,22 +44,23 @@ struct Sink {
 impl Writer {
     /// `files` take the place of standard output and error. A raw terminal needs a carriage return on each line.
     pub fn start(
-        post: &Post,
+        sender: &EventSender,
         command: &'static str,
         invocation: &Invocation,
         tasks: u32,
         files: [Option<File>; 2],
         raw: bool,
     ) -> io::Result<Self> {
-        let ([_, output, errors], [output_file, error_file]) = (invocation.routes(tasks), files);
+        let [_, output, errors] = invocation.routes(tasks);
+        let [output_file, error_file] = files;
         let sinks = [(output, output_file), (errors, error_file)].map(|(route, file)| {
             let only = if let Route::Task(rank) = route { Some(rank) } else { None };
             Sink { command, file, lines: Lines::new(invocation, tasks), only, failed: false }
         });
-        let (sender, pieces) = mpsc::channel();
+        let (channel, pieces) = mpsc::channel();
         let line_end = if raw && io::stderr().is_terminal() { "\r\n" } else { "\n" };
-        post.spawn(move |post| serve(post, &pieces, sinks, tasks, line_end))?;
-        Ok(Self(sender))
+        sender.spawn(move |sender| serve(sender, &pieces, sinks, tasks, line_end))?;
+        Ok(Self(channel))
     }
 
     pub fn output(&self, node: usize, output: Output) {
@@ -86,36 +87,39 @@ impl Writer {
     }
 }
 
-fn serve(post: &Post, pieces: &mpsc::Receiver<Piece>, mut sinks: [Sink; 2], tasks: u32, line_end: &str) {
+fn serve(sender: &EventSender, pieces: &mpsc::Receiver<Piece>, mut sinks: [Sink; 2], tasks: u32, line_end: &str) {
     let finish = |sinks: &mut [Sink; 2], rank| {
         for (sink, is_error) in sinks.iter_mut().zip([false, true]) {
             let rest = sink.lines.finish(rank);
-            sink.write(post, is_error, &rest);
+            sink.write(sender, is_error, &rest);
         }
     };
     for piece in pieces {
         match piece {
             Piece::Output { node, output: Output { rank, is_error, bytes } } => {
-                let (sink, length) = (&mut sinks[usize::from(is_error)], bytes.len());
+                let sink = &mut sinks[usize::from(is_error)];
+                let length = bytes.len();
                 if sink.only.is_none_or(|only| only == rank) {
                     let ready = sink.lines.push(rank, bytes);
-                    sink.write(post, is_error, &ready);
+                    sink.write(sender, is_error, &ready);
                 }
-                post.send(Event::Written { node, bytes: length });
+                sender.send(Event::Written { node, bytes: length });
             }
             Piece::Finish(rank) => finish(&mut sinks, rank),
-            Piece::Line { line, with_tasks: true } => sinks[1].write(post, true, (line + line_end).as_bytes()),
+            Piece::Line { line, with_tasks: true } => sinks[1].write(sender, true, (line + line_end).as_bytes()),
             Piece::Line { line, .. } => drop(write_all(io::stderr().as_fd(), (line + line_end).as_bytes())),
             Piece::Last => {
-                (0..tasks).for_each(|rank| finish(&mut sinks, rank));
-                post.send(Event::Drained);
+                for rank in 0..tasks {
+                    finish(&mut sinks, rank);
+                }
+                sender.send(Event::Drained);
             }
         }
     }
 }
 
 impl Sink {
-    fn write(&mut self, post: &Post, is_error: bool, bytes: &[u8]) {
+    fn write(&mut self, sender: &EventSender, is_error: bool, bytes: &[u8]) {
         let written = match &self.file {
             _ if self.failed => return,
             Some(file) => write_all(file.as_fd(), bytes),
@@ -125,11 +129,11 @@ impl Sink {
         self.failed = written.is_err();
         match written {
             Ok(()) => {}
-            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => drop(post.send(Event::Unread { is_error })),
+            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => drop(sender.send(Event::Unread { is_error })),
             Err(cause) => {
                 let stream = if is_error { "error output" } else { "output" };
                 say(self.command, format_args!("error: the tasks' {stream} is being lost: {cause}"));
-                post.send(Event::WriteFailed);
+                sender.send(Event::WriteFailed);
             }
         }
     }

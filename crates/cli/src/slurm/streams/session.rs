@@ -15,13 +15,13 @@ use wire::stream::{Item, OpenMode, Route, Window};
 use wire::watch::{Ready, Watch};
 use wire::{Grant, Input, Invocation, WindowSize, client};
 
-use super::errands;
+use super::background;
 use super::events::{Event, Events};
 use super::input::Reader;
 use super::node::{Node, Stage};
 use super::output::Writer;
-use super::roll::{self, Roll};
-use super::verdicts::Fate;
+use super::task_exits::{self, TaskExits};
+use super::termination::Termination;
 use crate::terminal::Raw;
 use crate::{Error, Failure, sys};
 
@@ -76,8 +76,8 @@ pub struct Session<'a> {
     pub events: Events,
     pub nodes: Vec<Node>,
     pub writer: Writer,
-    pub roll: Roll,
-    pub fate: Fate,
+    pub exits: TaskExits,
+    pub termination: Termination,
     pub timers: BTreeMap<Timer, Instant>,
     /// Something was lost, so the status is not zero.
     faulty: bool,
@@ -114,8 +114,9 @@ fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3
 impl<'a> Session<'a> {
     pub fn open(grant: &'a Grant, invocation: &'a Invocation, role: Role) -> Result<Self, Error> {
         let [input_file, output_file, error_file] = open_files(grant, invocation)?;
-        let (events, tasks) = (Events::new()?, grant.step.task_count());
-        let post = &events.post;
+        let events = Events::new()?;
+        let tasks = grant.step.task_count();
+        let sender = &events.sender;
         let [input, ..] = invocation.routes(tasks);
         let node = |share: &model::Share| Node::new(share.tasks.iter().any(|rank| input.is_relayed(rank)));
         let mut nodes: Vec<_> = grant.step.shares.iter().map(node).collect();
@@ -124,24 +125,30 @@ impl<'a> Session<'a> {
             let limit = getrlimit(Resource::Nofile);
             let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         }
-        (0..nodes.len()).try_for_each(|node| errands::attach(post, grant, node, Duration::ZERO))?;
+        for node in 0..nodes.len() {
+            background::attach(sender, grant, node, Duration::ZERO)?;
+        }
 
         let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
         // `nohup srun` means what it says.
-        errands::catch(post, signals.into_iter().filter(|&signal| signal != SIGHUP || !sys::is_ignored(SIGHUP)))?;
+        background::catch(sender, signals.into_iter().filter(|&signal| signal != SIGHUP || !sys::is_ignored(SIGHUP)))?;
         let raw = invocation.pty.then(Raw::enter).flatten();
         let size = invocation.pty.then(|| sys::window_size().unwrap_or(WindowSize { rows: 24, columns: 80 }));
         let opening =
             if role == Role::Launcher { Some(Item::Start(size.unwrap_or_default())) } else { size.map(Item::Resize) };
-        nodes.iter_mut().for_each(|node| opening.iter().for_each(|item| node.send(item.clone())));
+        for node in nodes.iter_mut() {
+            for item in opening.iter() {
+                node.send(item.clone());
+            }
+        }
         let takes_input = nodes.iter().any(|node| node.input.is_some());
         Ok(Self {
-            reader: takes_input.then(|| Reader::start(post, input_file)).transpose()?,
-            writer: Writer::start(post, role.command(), invocation, tasks, [output_file, error_file], raw.is_some())?,
+            reader: takes_input.then(|| Reader::start(sender, input_file)).transpose()?,
+            writer: Writer::start(sender, role.command(), invocation, tasks, [output_file, error_file], raw.is_some())?,
             input_rank: if let Route::Task(rank) = input { Some(rank) } else { None },
             timers: [(Timer::AwaitRecord, Instant::now() + QUICK)].into(),
-            roll: Roll::default(),
-            fate: Fate::default(),
+            exits: TaskExits::default(),
+            termination: Termination::default(),
             faulty: false,
             unread: false,
             draining: false,
@@ -156,23 +163,29 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(mut self) -> Result<u8, Error> {
-        while !(self.fate.leaving || self.drained && self.nodes.iter().all(Node::is_done)) {
+        while !(self.termination.leaving || self.drained && self.nodes.iter().all(Node::is_done)) {
             self.settle();
             let mut watch = Watch::default();
             self.events.watch(&mut watch);
-            self.nodes.iter().for_each(|node| node.watch(&mut watch));
-            self.timers.values().for_each(|&due| watch.until(due));
+            for node in &self.nodes {
+                node.watch(&mut watch);
+            }
+            for &due in self.timers.values() {
+                watch.until(due);
+            }
             let ready = watch.wait()?;
             for event in self.events.take(&ready) {
                 self.handle(event)?;
             }
-            (0..self.nodes.len()).try_for_each(|at| self.listen(at, &ready))?;
+            for at in 0..self.nodes.len() {
+                self.listen(at, &ready)?;
+            }
             let now = Instant::now();
             for (timer, _) in self.timers.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
                 self.ring(timer)?;
             }
         }
-        Ok(self.fate.status.unwrap_or(self.roll.status()).max(self.faulty.into()))
+        Ok(self.termination.status.unwrap_or(self.exits.status()).max(self.faulty.into()))
     }
 
     /// Does what the state now allows, before the loop waits again.
@@ -185,9 +198,13 @@ impl<'a> Session<'a> {
         }
         // A step that reported before the controller knew of its cancellation would be recorded as having failed.
         if !self.timers.contains_key(&Timer::Release) {
-            self.nodes.iter_mut().for_each(Node::release);
+            for node in &mut self.nodes {
+                node.release();
+            }
         }
-        self.nodes.iter_mut().for_each(Node::write);
+        for node in &mut self.nodes {
+            node.write();
+        }
         self.hasten();
         if self.is_over() && !std::mem::replace(&mut self.draining, true) {
             self.report();
@@ -213,11 +230,15 @@ impl<'a> Session<'a> {
 
     pub fn report(&mut self) {
         self.timers.remove(&Timer::Report);
-        self.roll.take_report().iter().for_each(|line| self.say(line));
+        for line in self.exits.take_report().iter() {
+            self.say(line);
+        }
     }
 
     pub fn broadcast(&mut self, item: &Item) {
-        self.nodes.iter_mut().for_each(|node| node.send(item.clone()));
+        for node in &mut self.nodes {
+            node.send(item.clone());
+        }
     }
 
     /// Unless it is running already.
@@ -244,16 +265,18 @@ impl<'a> Session<'a> {
 
     fn ring(&mut self, timer: Timer) -> io::Result<()> {
         match timer {
-            Timer::AwaitRecord => errands::await_record(&self.events.post, self.grant)?,
+            Timer::AwaitRecord => background::await_record(&self.events.sender, self.grant)?,
             Timer::LastWords => {
-                (0..self.nodes.len()).try_for_each(|at| self.lose(at, "the step has ended, and the node is silent"))?;
+                for at in 0..self.nodes.len() {
+                    self.lose(at, "the step has ended, and the node is silent")?;
+                }
             }
             Timer::Report => self.report(),
             Timer::Terminate => self.terminate()?,
             Timer::Grace => self.kill(),
             Timer::Stragglers => self.end_stragglers()?,
             Timer::Release => {}
-            Timer::Leave => (self.fate.leaving, self.faulty) = (true, true),
+            Timer::Leave => (self.termination.leaving, self.faulty) = (true, true),
         }
         Ok(())
     }
@@ -292,20 +315,23 @@ impl<'a> Session<'a> {
         }
         self.faulty = true;
         self.report();
-        let (share, lost) = (&self.grant.step.shares[at], "output may have been lost");
-        match self.roll.running(share) {
+        let share = &self.grant.step.shares[at];
+        let lost = "output may have been lost";
+        match self.exits.running(share) {
             ranks if ranks.is_empty() => self.say(format_args!("error: {}: {lost}: {why}", share.node)),
             ranks => self.say(format_args!(
                 "error: {}: {}: no exit status, and {lost}: {why}",
                 share.node,
-                roll::tasks(&ranks)
+                task_exits::tasks(&ranks)
             )),
         }
         self.cancel(false)
     }
 
     fn pass_input(&mut self, bytes: Vec<u8>) {
-        self.reader.iter_mut().for_each(|reader| reader.arrived(&bytes));
+        if let Some(reader) = &mut self.reader {
+            reader.arrived(&bytes);
+        }
         // The end of a watcher's input is not the end of srun's.
         if bytes.is_empty() && self.role != Role::Launcher {
             return;
@@ -321,7 +347,7 @@ impl<'a> Session<'a> {
     /// The tasks get SIGPIPE when they next write, as they would with no srun between them and the reader.
     fn close_output(&mut self, is_error: bool) {
         self.unread = true;
-        self.fate.leaving |= self.role != Role::Launcher;
+        self.termination.leaving |= self.role != Role::Launcher;
         self.broadcast(&Item::Unread(is_error));
     }
 
@@ -333,9 +359,11 @@ impl<'a> Session<'a> {
         if let Some(due) = self.timers.get_mut(&Timer::LastWords).filter(|_| !items.is_empty()) {
             *due = Instant::now() + LAST_WORDS;
         }
-        items.into_iter().try_for_each(|item| self.hear(at, item))?;
+        for item in items {
+            self.hear(at, item)?;
+        }
         if broken && !self.nodes[at].is_done() {
-            errands::attach(&self.events.post, self.grant, at, REATTACH_PAUSE)?;
+            background::attach(&self.events.sender, self.grant, at, REATTACH_PAUSE)?;
         }
         Ok(())
     }
@@ -345,7 +373,11 @@ impl<'a> Session<'a> {
         match item {
             Item::Output(output) => self.writer.output(at, output),
             Item::Notice(line) => self.writer.notice(Text::from(line).to_string()),
-            Item::Credit(credit) => node.input.iter_mut().for_each(|window| window.refund(credit)),
+            Item::Credit(credit) => {
+                if let Some(window) = &mut node.input {
+                    window.refund(credit);
+                }
+            }
             Item::InputClosed(_) => node.input = None,
             Item::Ended(end) => {
                 node.ended_task = Some(end.rank);
@@ -356,7 +388,9 @@ impl<'a> Session<'a> {
             Item::Abort(abort) => self.abort(&abort.reason, abort.status)?,
             Item::Keys(_) => {
                 let others = self.nodes.iter_mut().enumerate().filter(|(other, _)| *other != at);
-                others.for_each(|(_, other)| other.send(item.clone()));
+                for (_, other) in others {
+                    other.send(item.clone());
+                }
             }
             Item::Barrier(_) => {
                 node.at_barrier = true;
@@ -382,10 +416,12 @@ impl<'a> Session<'a> {
         let late = || self.nodes.iter().filter(|node| !node.at_barrier);
         match late().find_map(|node| node.ended_task) {
             None if late().next().is_none() => {
-                self.nodes.iter_mut().for_each(|node| node.at_barrier = false);
+                for node in &mut self.nodes {
+                    node.at_barrier = false;
+                }
                 self.broadcast(&Item::Barrier(Nothing {}));
             }
-            Some(rank) if self.nodes.iter().any(|node| node.at_barrier) && !self.fate.is_ending() => {
+            Some(rank) if self.nodes.iter().any(|node| node.at_barrier) && !self.termination.is_ending() => {
                 self.abort(&format!("task {rank} has ended, and the others wait for it at a PMI barrier"), None)?;
             }
             _ => {}

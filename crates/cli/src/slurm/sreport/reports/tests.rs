@@ -25,7 +25,9 @@ fn printed(report: Report, unit: &str, parsable: Option<Parsable>, tres: &[&str]
     let cpu = Capacity { reported: 691_200.0, allocated: 22_232.0, planned: 4800.0, ..Capacity::default() };
     let memory = Capacity { reported: 691_200_000.0, allocated: 22_232_000.0, ..Capacity::default() };
     let capacity = vec![Capacity { tres: "cpu".into(), ..cpu }, Capacity { tres: "mem".into(), ..memory }];
-    let (mut tally, mut roster, mut out) = (Tally::default(), Roster::first(), Vec::new());
+    let mut tally = Tally::default();
+    let mut roster = Roster::first();
+    let mut out = Vec::new();
     tally.count(UsagePage { lines, capacity, ..UsagePage::default() });
     for (name, parent) in [("science", ROOT), ("physics", "science"), ("chemistry_department_long", "science")] {
         roster.put(Kind::Association(Association::new(AssociationKey::of_account(name), Some(parent))));

@@ -34,7 +34,9 @@ pub enum LineFault {
 
 /// The file's lines, and the number of tasks that it implies unless it has a `*` line.
 pub fn parse(file: &[u8]) -> Result<(Vec<Program>, Option<u32>), Error> {
-    let (mut programs, mut open_ended, mut pending) = (Vec::<Program>::new(), false, Vec::new());
+    let mut programs = Vec::<Program>::new();
+    let mut open_ended = false;
+    let mut pending = Vec::new();
     for (index, line) in file.split(|&byte| byte == b'\n').chain([&b""[..]]).enumerate() {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         if let Some(start) = line.strip_suffix(b"\\") {
@@ -89,7 +91,9 @@ fn ranks(word: &Text) -> Option<IndexSet> {
 
 /// Single quotes and a backslash keep blanks and `%` plain; double quotes keep only blanks so.
 fn words(line: &[u8]) -> Option<Vec<Text>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
+    let mut words = Vec::new();
+    let mut word = None::<Vec<u8>>;
+    let mut quote = None;
     let mut bytes = line.iter().copied().peekable();
     while let Some(byte) = bytes.next() {
         if quote.is_none() && byte.is_ascii_whitespace() {

@@ -10,7 +10,9 @@ use crate::slurm::tres::{self, Tres};
 use crate::slurm::{partitions, reservations};
 
 pub fn node(view: &NodeView, cluster: &str) -> Json {
-    let (node, spec, mark) = (&view.node, &view.node.spec, view.node.reason());
+    let node = &view.node;
+    let spec = &view.node.spec;
+    let mark = view.node.reason();
     let (address, port) = node_state::address(node);
     let features = Json::list(node.features().iter());
     object! {

@@ -8,7 +8,7 @@ use model::{Exit, Nothing, Signal, Text};
 use wire::TaskEnd;
 use wire::stream::Item;
 
-use super::errands;
+use super::background;
 use super::node::Node;
 use super::session::{Role, Session, Timer};
 use crate::sys;
@@ -26,7 +26,7 @@ const LEAVING_WAIT: Duration = Duration::from_secs(10);
 const READER_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Fate {
+pub struct Termination {
     /// The controller is stopping the step, and the tasks are in their grace.
     stopping: bool,
     cancelled: bool,
@@ -41,7 +41,7 @@ pub struct Fate {
     pub leaving: bool,
 }
 
-impl Fate {
+impl Termination {
     pub fn is_ending(&self) -> bool {
         self.stopping || self.cancelled
     }
@@ -53,30 +53,30 @@ impl Session<'_> {
     }
 
     fn has_running_tasks(&self) -> bool {
-        !self.is_over() && self.roll.count() < self.grant.step.task_count() as usize
+        !self.is_over() && self.exits.count() < self.grant.step.task_count() as usize
     }
 
     pub(super) fn task_ended(&mut self, at: usize, end: &TaskEnd) {
-        self.roll.record(end);
+        self.exits.record(end);
         self.writer.finish(end.rank);
         let is_by = |signal: i32| end.exit == Exit::by_signal(signal as u32);
-        let expected = (self.unread && is_by(SIGPIPE)) || (self.fate.last_interrupt.is_some() && is_by(SIGINT));
+        let expected = (self.unread && is_by(SIGPIPE)) || (self.termination.last_interrupt.is_some() && is_by(SIGINT));
         if !end.exit.is_success() && !expected {
-            self.roll.complain(&self.grant.step.shares[at].node, end);
+            self.exits.complain(&self.grant.step.shares[at].node, end);
             self.start_timer(Timer::Report, TOGETHER);
         }
-        if self.invocation.wait_seconds > 0 && self.roll.count() == 1 {
+        if self.invocation.wait_seconds > 0 && self.exits.count() == 1 {
             self.start_timer(Timer::Stragglers, Duration::from_secs(self.invocation.wait_seconds.into()));
         }
         let is_fatal = end.unlaunched || (self.invocation.kill_on_bad_exit && !end.exit.is_success());
-        if is_fatal && !self.fate.is_ending() {
+        if is_fatal && !self.termination.is_ending() {
             self.start_timer(Timer::Terminate, Duration::ZERO);
         }
     }
 
     /// After the ends that arrived together have all been counted, since they may leave nothing to terminate.
     pub(super) fn terminate(&mut self) -> io::Result<()> {
-        if self.role == Role::Launcher && self.has_running_tasks() && !self.fate.is_ending() {
+        if self.role == Role::Launcher && self.has_running_tasks() && !self.termination.is_ending() {
             self.report();
             self.inform(format_args!("Terminating {}", self.step_name()));
             self.fail()?;
@@ -95,10 +95,10 @@ impl Session<'_> {
     }
 
     pub(super) fn abort(&mut self, reason: &str, status: Option<u32>) -> io::Result<()> {
-        if !self.fate.killed {
+        if !self.termination.killed {
             self.report();
             self.say(format_args!("error: {}", Text::from(reason)));
-            self.fate.status = status.and_then(|status| status.try_into().ok());
+            self.termination.status = status.and_then(|status| status.try_into().ok());
             self.kill();
             self.fail()?;
         }
@@ -106,7 +106,10 @@ impl Session<'_> {
     }
 
     pub(super) fn stopping(&mut self) {
-        if !std::mem::replace(&mut self.fate.stopping, true) && !self.fate.cancelled && self.has_running_tasks() {
+        if !std::mem::replace(&mut self.termination.stopping, true)
+            && !self.termination.cancelled
+            && self.has_running_tasks()
+        {
             self.inform("Job step aborted: Waiting for job step to finish.");
         }
     }
@@ -121,8 +124,8 @@ impl Session<'_> {
         if !self.is_whole_job() {
             return self.cancel(false);
         }
-        self.fate.stopping = true;
-        if !self.fate.killed {
+        self.termination.stopping = true;
+        if !self.termination.killed {
             self.broadcast(&Item::Stopping(Nothing {}));
             self.start_timer(Timer::Grace, GRACE);
         }
@@ -131,8 +134,8 @@ impl Session<'_> {
 
     /// Through the controller, which records the step as cancelled and gives the tasks their grace.
     pub(super) fn cancel(&mut self, whole_job: bool) -> io::Result<()> {
-        if self.role == Role::Launcher && !self.is_over() && !std::mem::replace(&mut self.fate.cancelled, true) {
-            errands::cancel(&self.events.post, self.grant, whole_job)?;
+        if self.role == Role::Launcher && !self.is_over() && !std::mem::replace(&mut self.termination.cancelled, true) {
+            background::cancel(&self.events.sender, self.grant, whole_job)?;
             self.start_timer(Timer::Release, CONTROLLER_WAIT);
         }
         Ok(())
@@ -140,13 +143,15 @@ impl Session<'_> {
 
     /// Now, ahead of the TERM that a cancellation brings.
     pub(super) fn kill(&mut self) {
-        self.fate.killed = true;
+        self.termination.killed = true;
         self.broadcast(&Item::Signal(Signal::KILL));
-        self.nodes.iter_mut().for_each(Node::write);
+        for node in &mut self.nodes {
+            node.write();
+        }
     }
 
     pub(super) fn force_termination(&mut self) -> io::Result<()> {
-        if !std::mem::replace(&mut self.fate.forced, true) {
+        if !std::mem::replace(&mut self.termination.forced, true) {
             self.inform("forcing job termination");
             self.kill();
             self.cancel(self.is_whole_job())?;
@@ -163,7 +168,7 @@ impl Session<'_> {
     }
 
     fn show_states(&self) {
-        for state in self.roll.states(self.grant.step.task_count()) {
+        for state in self.exits.states(self.grant.step.task_count()) {
             self.inform(format_args!("{} {state}", self.step_name()));
         }
     }
@@ -172,20 +177,22 @@ impl Session<'_> {
         match signal {
             SIGWINCH => {
                 let size = sys::window_size().filter(|_| self.invocation.pty);
-                size.into_iter().for_each(|size| self.broadcast(&Item::Resize(size)));
+                if let Some(size) = size {
+                    self.broadcast(&Item::Resize(size));
+                }
             }
             // There is no task left to pass it to, or we are not the one to do that.
-            _ if self.role != Role::Launcher || (self.is_over() && !self.fate.is_ending()) => {
-                (self.fate.leaving, self.fate.status) = (true, Some(128 + signal as u8));
+            _ if self.role != Role::Launcher || (self.is_over() && !self.termination.is_ending()) => {
+                (self.termination.leaving, self.termination.status) = (true, Some(128 + signal as u8));
             }
             _ if self.is_over() => self.start_timer(Timer::Leave, LEAVING_WAIT),
             SIGINT => self.interrupted()?,
             // Cancelling a job sends TERM to the srun in its script as well, and that must not cut the grace short.
-            SIGTERM if !std::mem::replace(&mut self.fate.told_to_go, true) => {
+            SIGTERM if !std::mem::replace(&mut self.termination.told_to_go, true) => {
                 if self.timers.contains_key(&Timer::Grace) {
                     self.force_termination()?;
-                } else if !self.fate.stopping {
-                    errands::ask_whether_stopping(&self.events.post, self.grant)?;
+                } else if !self.termination.stopping {
+                    background::ask_whether_stopping(&self.events.sender, self.grant)?;
                 }
             }
             SIGTERM | SIGHUP | SIGQUIT => self.force_termination()?,
@@ -195,7 +202,8 @@ impl Session<'_> {
     }
 
     fn interrupted(&mut self) -> io::Result<()> {
-        let again = self.fate.last_interrupt.replace(Instant::now()).is_some_and(|last| last.elapsed() < DOUBLE_PRESS);
+        let again =
+            self.termination.last_interrupt.replace(Instant::now()).is_some_and(|last| last.elapsed() < DOUBLE_PRESS);
         let ends = again || self.invocation.quit_on_interrupt;
         if ends || self.invocation.disable_status {
             self.inform(format_args!("sending Ctrl-C to {}", self.step_name()));

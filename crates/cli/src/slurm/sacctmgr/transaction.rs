@@ -1,4 +1,4 @@
-//! A change from its draft to the controller: saying what it does, asking, and starting again if it is outdated.
+//! A change on its way to the controller: saying what it does, asking, and starting again if it is outdated.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -13,13 +13,13 @@ use super::error::SacctmgrError;
 use super::{NAME, Session};
 use crate::Error;
 use crate::ask::answer;
-use crate::associations::{self, Book, is_outdated, retry_if_outdated};
+use crate::associations::{self, AccountingDb, is_outdated, retry_if_outdated};
 use crate::error::say;
 
 const SECONDS_TO_DECIDE: i64 = 30;
 
-pub struct Draft {
-    pub book: Book,
+pub struct Transaction {
+    pub db: AccountingDb,
     /// Whose usage starts again from 0.
     pub reset: Vec<RosterEntry>,
     /// What it does, for standard output.
@@ -31,10 +31,10 @@ pub struct Draft {
     pub is_idle: bool,
 }
 
-impl Draft {
-    pub fn new(book: Book) -> Self {
+impl Transaction {
+    pub fn new(db: AccountingDb) -> Self {
         Self {
-            book,
+            db,
             reset: Vec::new(),
             said: String::new(),
             warnings: BTreeSet::new(),
@@ -67,29 +67,32 @@ impl Draft {
 
 impl Session {
     /// `work` may be called again, on a newer roster. The user is asked again only if it then does something else.
-    pub(super) fn change(&mut self, work: impl Fn(&mut Draft) -> Result<(), Error>) -> Result<(), Error> {
-        let (mut agreed, mut warned) = (None, BTreeSet::new());
+    pub(super) fn change(&mut self, work: impl Fn(&mut Transaction) -> Result<(), Error>) -> Result<(), Error> {
+        let mut agreed = None;
+        let mut warned = BTreeSet::new();
         retry_if_outdated(|| {
             let before = self.adopted(false)?;
-            let mut draft = Draft::new(before.clone());
-            let worked = work(&mut draft).and_then(|()| self.check_resources(&before.roster, &mut draft));
+            let mut transaction = Transaction::new(before.clone());
+            let worked = work(&mut transaction).and_then(|()| self.check_resources(&before.roster, &mut transaction));
             self.out.flush()?;
-            draft.warnings.difference(&warned).for_each(|warning| say(NAME, format!("warning: {warning}")));
-            warned.append(&mut draft.warnings);
-            worked?;
-            let edit = RosterEdit { reset: draft.reset.clone(), ..draft.book.edit_of(&before.roster) };
-            if draft.is_idle || edit == RosterEdit::default() {
-                self.status |= u8::from(draft.is_idle);
-                return self.tell(&draft);
+            for warning in transaction.warnings.difference(&warned) {
+                say(NAME, format!("warning: {warning}"));
             }
-            if !self.options.immediate && agreed.as_ref() != Some(&draft.said) {
-                if !self.agrees(&draft)? {
+            warned.append(&mut transaction.warnings);
+            worked?;
+            let edit = RosterEdit { reset: transaction.reset.clone(), ..transaction.db.edit_of(&before.roster) };
+            if transaction.is_idle || edit == RosterEdit::default() {
+                self.status |= u8::from(transaction.is_idle);
+                return self.tell(&transaction);
+            }
+            if !self.options.immediate && agreed.as_ref() != Some(&transaction.said) {
+                if !self.agrees(&transaction)? {
                     return Ok(writeln!(self.out, " Changes Discarded")?);
                 }
-                agreed = Some(draft.said.clone());
+                agreed = Some(transaction.said.clone());
             }
             self.send(before.version, edit)?;
-            if self.options.immediate { self.tell(&draft) } else { Ok(()) }
+            if self.options.immediate { self.tell(&transaction) } else { Ok(()) }
         })
     }
 
@@ -98,12 +101,12 @@ impl Session {
     }
 
     /// The roster, once the users whom the host has come to know have their uids. Not everybody may see to that.
-    fn adopted(&mut self, must: bool) -> Result<Book, Error> {
+    fn adopted(&mut self, must: bool) -> Result<AccountingDb, Error> {
         if self.options.read_only {
             return Err(SacctmgrError::ReadOnly.into());
         }
         retry_if_outdated(|| {
-            let before = Book::read(&mut self.client)?;
+            let before = AccountingDb::read(&mut self.client)?;
             let mut after = before.clone();
             let names = after.adopt();
             if names.is_empty() {
@@ -116,7 +119,7 @@ impl Session {
             for name in names {
                 say(NAME, format!("user {name} has a uid now"));
             }
-            Book::read(&mut self.client)
+            AccountingDb::read(&mut self.client)
         })
     }
 
@@ -126,36 +129,36 @@ impl Session {
     }
 
     /// A limit on a resource that no node has is more often a slip than foresight.
-    fn check_resources(&mut self, before: &Roster, draft: &mut Draft) -> Result<(), Error> {
+    fn check_resources(&mut self, before: &Roster, transaction: &mut Transaction) -> Result<(), Error> {
         let named = |roster: &Roster| -> BTreeSet<String> {
             let limits = roster.associations.values().map(|each| &each.limits);
             let limits = limits.chain(roster.qos.values().map(|qos| &qos.limits)).flatten();
             limits.filter_map(|limit| limit.tres.clone()).filter(|name| name.contains('/')).collect()
         };
-        let new = &named(&draft.book.roster) - &named(before);
+        let new = &named(&transaction.db.roster) - &named(before);
         if !new.is_empty() {
             let absent = &new - &associations::resources(&mut self.client)?;
-            draft
+            transaction
                 .warnings
                 .extend(absent.iter().map(|name| format!("the cluster has no {name} now, but the limit is kept")));
         }
         Ok(())
     }
 
-    fn tell(&mut self, draft: &Draft) -> Result<(), Error> {
-        if draft.is_idle || !self.options.quiet {
-            self.out.write_all(draft.said.as_bytes())?;
+    fn tell(&mut self, transaction: &Transaction) -> Result<(), Error> {
+        if transaction.is_idle || !self.options.quiet {
+            self.out.write_all(transaction.said.as_bytes())?;
         }
         Ok(())
     }
 
-    fn agrees(&mut self, draft: &Draft) -> Result<bool, Error> {
-        for doubt in &draft.doubts {
+    fn agrees(&mut self, transaction: &Transaction) -> Result<bool, Error> {
+        for doubt in &transaction.doubts {
             if !self.ask(&format!("{doubt}\nAre you sure you want to continue?"))? {
                 return Ok(false);
             }
         }
-        self.ask(&format!("{}Would you like to commit changes?", draft.said))
+        self.ask(&format!("{}Would you like to commit changes?", transaction.said))
     }
 
     fn ask(&mut self, question: &str) -> Result<bool, Error> {

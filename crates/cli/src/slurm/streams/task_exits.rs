@@ -6,7 +6,7 @@ use model::{Exit, IndexSet, Share, Signal};
 use wire::TaskEnd;
 
 #[derive(Default)]
-pub struct Roll {
+pub struct TaskExits {
     ended: BTreeMap<u32, Exit>,
     worst: Exit,
     /// By node and by what is to be said of them. Tasks that end together share a line.
@@ -18,7 +18,7 @@ pub fn tasks(ranks: &IndexSet) -> String {
     format!("{} {ranks}", if ranks.len() == 1 { "task" } else { "tasks" })
 }
 
-impl Roll {
+impl TaskExits {
     pub fn record(&mut self, end: &TaskEnd) {
         self.ended.insert(end.rank, end.exit);
         self.worst = self.worst.worse(end.exit);
@@ -76,14 +76,14 @@ mod tests {
 
     #[test]
     fn tasks_that_end_alike_share_a_line_and_the_highest_status_wins() {
-        let mut roll = Roll::default();
+        let mut exits = TaskExits::default();
         for (rank, exit) in [(2, Exit::with_code(3)), (0, Exit::by_signal(11)), (1, Exit::with_code(3))] {
             let end = TaskEnd { rank, exit, ..TaskEnd::default() };
-            roll.record(&end);
-            roll.complain("n1", &end);
+            exits.record(&end);
+            exits.complain("n1", &end);
         }
         let lines = ["error: n1: tasks 1-2: Exited with exit code 3", "error: n1: task 0: Segmentation fault"];
-        assert_eq!((roll.take_report(), roll.status()), (lines.map(String::from).into(), 139));
-        assert_eq!(roll.states(4), ["task 3: running", "tasks 0-2: exited abnormally"]);
+        assert_eq!((exits.take_report(), exits.status()), (lines.map(String::from).into(), 139));
+        assert_eq!(exits.states(4), ["task 3: running", "tasks 0-2: exited abnormally"]);
     }
 }

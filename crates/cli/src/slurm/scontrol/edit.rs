@@ -15,32 +15,32 @@ pub enum Sign {
     Minus,
 }
 
-pub struct Draft<T> {
+pub struct Edit<T> {
     pub it: T,
     /// Of the key that is being read. A key that allows one takes it.
     pub sign: Option<Sign>,
 }
 
-pub fn read<T>(it: T, keys: &[Key<Draft<T>>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
+pub fn read<T>(it: T, keys: &[Key<Edit<T>>], refused: &[&'static str], pairs: &[Pair]) -> Result<T, Error> {
     update::expect_each_once(keys, pairs)?;
-    let mut draft = Draft { it, sign: None };
+    let mut edit = Edit { it, sign: None };
     for (word, value) in pairs {
         let key: Text;
-        (key, draft.sign) = match word.as_bytes() {
+        (key, edit.sign) = match word.as_bytes() {
             [key @ .., b'+'] => (key.into(), Some(Sign::Plus)),
             [key @ .., b'-'] => (key.into(), Some(Sign::Minus)),
             key => (key.into(), None),
         };
-        update::apply(&mut draft, keys, refused, &key, value.as_ref())?;
-        if draft.sign.is_some() {
+        update::apply(&mut edit, keys, refused, &key, value.as_ref())?;
+        if edit.sign.is_some() {
             return Err(ScontrolError::Signed { word: word.clone(), key }.into());
         }
     }
-    Ok(draft.it)
+    Ok(edit.it)
 }
 
 /// Replaces the list, adds to it or takes from it. Nothing is in it twice afterwards.
-pub fn edit<T: Ord + Clone>(list: &mut Vec<T>, sign: Option<Sign>, items: Vec<T>) {
+pub fn change_list<T: Ord + Clone>(list: &mut Vec<T>, sign: Option<Sign>, items: Vec<T>) {
     let mut seen = BTreeSet::new();
     match sign {
         None => *list = items,
@@ -50,17 +50,18 @@ pub fn edit<T: Ord + Clone>(list: &mut Vec<T>, sign: Option<Sign>, items: Vec<T>
     list.retain(|item| seen.insert(item.clone()));
 }
 
-/// As [`edit`] for nodes, which may each have a sign of their own: `+n[1-2],-n5`.
+/// As [`change_list`] for nodes, which may each have a sign of their own: `+n[1-2],-n5`.
 pub fn edit_nodes(list: &mut Vec<String>, sign: Option<Sign>, value: &Text) -> Result<(), Error> {
     let text = words_of(value)?;
     let names = hostlist::expand(text)?;
     let signed = |sign| names.iter().filter_map(|name| name.strip_prefix(sign)).map(str::to_owned).collect::<Vec<_>>();
-    let (added, removed) = (signed('+'), signed('-'));
+    let added = signed('+');
+    let removed = signed('-');
     match added.len() + removed.len() {
-        0 => edit(list, sign, names),
+        0 => change_list(list, sign, names),
         count if count == names.len() && sign.is_none() => {
-            edit(list, Some(Sign::Plus), added);
-            edit(list, Some(Sign::Minus), removed);
+            change_list(list, Some(Sign::Plus), added);
+            change_list(list, Some(Sign::Minus), removed);
         }
         _ => return Err(ParseError::malformed(text, "a list in which every node has a sign, or none has").into()),
     }
