@@ -11,9 +11,9 @@ const CACHE_BYTES: usize = 64 << 20;
 
 pub type Blob = (BlobId, Arc<[u8]>);
 
-/// A parcel whose parts can be shared by many launches.
+/// A step's script, environment and invocation, whose bytes many launches can share.
 #[derive(Clone, Debug, Default)]
-pub struct Contents {
+pub struct PayloadBytes {
     pub script: Option<Arc<[u8]>>,
     pub environment: Arc<[u8]>,
     pub invocation: Arc<[u8]>,
@@ -21,9 +21,9 @@ pub struct Contents {
     pub damage: Option<String>,
 }
 
-impl From<&Contents> for Parcel {
-    fn from(contents: &Contents) -> Self {
-        let Contents { script, environment, invocation, .. } = contents;
+impl From<&PayloadBytes> for Parcel {
+    fn from(bytes: &PayloadBytes) -> Self {
+        let PayloadBytes { script, environment, invocation, .. } = bytes;
         Self {
             script: script.as_deref().map(Vec::from),
             environment: environment.to_vec(),
@@ -32,15 +32,25 @@ impl From<&Contents> for Parcel {
     }
 }
 
-pub fn digest(parcel: Parcel) -> (Payload, Vec<Blob>) {
-    let mut blobs = Vec::new();
-    let mut name = |bytes: Vec<u8>| {
-        let id = BlobId(ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref().to_vec());
-        blobs.push((id.clone(), bytes.into()));
-        id
+pub fn digest(bytes: &[u8]) -> BlobId {
+    BlobId(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec())
+}
+
+/// Into the digests that the job's record has, and the blobs that they name.
+pub fn split(submitted: Parcel) -> (Payload, Vec<Blob>) {
+    let script = submitted.script.map(blob);
+    let environment = blob(submitted.environment);
+    let invocation = blob(submitted.invocation);
+    let payload = Payload {
+        script: script.as_ref().map(|(id, _)| id.clone()),
+        environment: environment.0.clone(),
+        invocation: invocation.0.clone(),
     };
-    let script = parcel.script.map(&mut name);
-    (Payload { script, environment: name(parcel.environment), invocation: name(parcel.invocation) }, blobs)
+    (payload, script.into_iter().chain([environment, invocation]).collect())
+}
+
+fn blob(bytes: Vec<u8>) -> Blob {
+    (digest(&bytes), bytes.into())
 }
 
 /// Which blobs the journal has, and the bytes of those that were used lately.
@@ -67,7 +77,8 @@ impl Blobs {
     pub fn cache(&mut self, (id, bytes): Blob) {
         // Starting afresh now and then costs a few reads, and needs no account of what was used when.
         if self.cached_bytes + bytes.len() > CACHE_BYTES {
-            (self.cache, self.cached_bytes) = (HashMap::new(), 0);
+            self.cache = HashMap::new();
+            self.cached_bytes = 0;
         }
         self.cached_bytes += bytes.len() + id.0.len();
         self.cache.insert(id, bytes);

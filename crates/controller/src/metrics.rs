@@ -8,12 +8,12 @@ use tokio::sync::{mpsc, oneshot};
 use wire::daemon::metrics::Page;
 use wire::{PartitionLoad, Series, Statistics};
 
-use crate::engine::Input;
+use crate::input::Input;
 
 /// Of the present term, or of the last, which nobody reads any more.
 static INBOX: Mutex<Option<mpsc::Sender<Input>>> = Mutex::new(None);
 
-pub(crate) fn attend(inbox: &mpsc::Sender<Input>) {
+pub(crate) fn connect(inbox: &mpsc::Sender<Input>) {
     *INBOX.lock().unwrap_or_else(PoisonError::into_inner) = Some(inbox.clone());
 }
 

@@ -12,7 +12,7 @@ use prost::Message;
 
 /// What a job takes up beside its description.
 const RECORD_BYTES: u64 = 512;
-/// A user may have queued one part in so many of the disk's free room, so some is always left for the next user.
+/// A user may have queued one part in so many of the disk's free space, so some is always left for the next user.
 const PART_OF_DISK: u64 = 4;
 /// No job is taken with less than this free, and this much more for each job, so that all can still be cancelled.
 const RESERVE_BYTES: u64 = 16 << 20;
@@ -78,10 +78,11 @@ impl Queued {
         total.jobs += 1;
         total.bytes += own_bytes(job);
         for (part, bytes) in parts(job, size_of) {
-            let used = self.parts.entry((job.uid, part)).or_insert_with(|| {
+            let unused = PartUse { jobs: 0, bytes: bytes.try_into().unwrap_or(u32::MAX) };
+            let used = self.parts.entry((job.uid, part)).or_insert(unused);
+            if used.jobs == 0 {
                 total.bytes += bytes;
-                PartUse { jobs: 0, bytes: bytes.try_into().unwrap_or(u32::MAX) }
-            });
+            }
             used.jobs += 1;
         }
     }
@@ -113,14 +114,14 @@ pub struct Disk {
 
 impl Disk {
     /// What can be spent on new jobs.
-    fn room(self) -> u64 {
+    fn available(self) -> u64 {
         self.free_bytes.saturating_sub(RESERVE_BYTES + RESERVE_BYTES_PER_JOB * self.jobs as u64)
     }
 
     /// Why no job is taken, if none is.
     pub fn fault(self) -> Option<String> {
         let free = Megabytes(self.free_bytes >> 20);
-        (self.room() == 0)
+        (self.available() == 0)
             .then(|| format!("the disk is full but for {free}, which is kept for ending and cancelling jobs"))
     }
 }
@@ -130,7 +131,7 @@ pub fn check(wanted: u64, quota: Megabytes, disk: Option<Disk>) -> Result<(), Re
     if let Some(fault) = disk.and_then(Disk::fault) {
         return Err(RefusalKind::Storage.because(fault));
     }
-    let limit = match disk.map(|disk| disk.room() / PART_OF_DISK) {
+    let limit = match disk.map(|disk| disk.available() / PART_OF_DISK) {
         _ if wanted > quota.bytes() => format!("controller.queue-quota, which is {quota}"),
         Some(part) if wanted > part => {
             format!("{}, a quarter of the room that is left on the controller's disk", Megabytes(part >> 20))

@@ -7,7 +7,8 @@ use prost::{DecodeError, Message};
 use scheduler::State;
 use store::journal::Piece;
 
-use crate::ledger::PART_BYTES;
+/// A part of a snapshot, or a row of facts, is closed once it has this many bytes.
+pub const PART_BYTES: usize = 1 << 20;
 
 /// Leaves in `stored` only the blobs that a job uses. Should the others not be deleted after all, storing one of them
 /// again does no harm.
@@ -16,15 +17,20 @@ pub fn pieces<'a>(
     state: &'a State,
     stored: &'a mut HashMap<BlobId, u64>,
 ) -> impl Iterator<Item = Piece> + use<'a> {
-    let (mut jobs, mut unused) = (state.scan(), Some(std::mem::take(stored)));
+    let mut jobs = state.scan();
+    // Taken for the last piece, which ends the iterator.
+    let mut unused = Some(std::mem::take(stored));
     let mut numbers = SpecNumbers::default();
     let rest = std::iter::from_fn(move || {
-        let (mut part, unseen) = (Vec::new(), unused.as_mut()?);
+        let unseen = unused.as_mut()?;
+        let mut part = Vec::new();
         while part.len() < PART_BYTES
             && let Some(mut job) = jobs.next()
         {
             let payloads = job.payload.iter().chain(job.steps.iter().flat_map(|step| &step.payload));
-            stored.extend(payloads.flat_map(Payload::blobs).filter_map(|id| unseen.remove_entry(id)));
+            for id in payloads.flat_map(Payload::blobs) {
+                stored.extend(unseen.remove_entry(id));
+            }
             if job.has_siblings() {
                 numbers.abridge(job.to_mut());
             }
@@ -37,20 +43,31 @@ pub fn pieces<'a>(
 
 /// `each` is shown every job.
 pub fn restore(parts: Vec<Vec<u8>>, each: impl FnMut(&Job)) -> Result<State, DecodeError> {
-    let (mut parts, mut outcome) = (parts.into_iter(), Ok(()));
+    let mut parts = parts.into_iter();
     let Some(head) = parts.next() else { return Ok(State::default()) };
-    let jobs = parts.map_while(|part| jobs_in(&part).map_err(|error| outcome = Err(error)).ok());
+    let head = SnapshotHead::decode(&head[..])?;
     let mut numbers = SpecNumbers::default();
-    let jobs = jobs.flatten().map(|mut job| {
-        numbers.complete(&mut job);
-        job
+    let mut damage = None;
+    // One part at a time, and none after a damaged one.
+    let decoded = std::iter::from_fn(|| match jobs_in(&parts.next()?, &mut numbers) {
+        Ok(jobs) => Some(jobs),
+        Err(error) => {
+            damage = Some(error);
+            None
+        }
     });
-    let state = State::restore(SnapshotHead::decode(&head[..])?, jobs.inspect(each));
-    outcome.map(|()| state)
+    let state = State::restore(head, decoded.flatten().inspect(each));
+    damage.map_or(Ok(state), Err)
 }
 
-fn jobs_in(mut part: &[u8]) -> Result<Vec<Job>, DecodeError> {
-    std::iter::from_fn(|| (!part.is_empty()).then(|| Job::decode_length_delimited(&mut part))).collect()
+fn jobs_in(mut part: &[u8], numbers: &mut SpecNumbers) -> Result<Vec<Job>, DecodeError> {
+    let mut jobs = Vec::new();
+    while !part.is_empty() {
+        let mut job = Job::decode_length_delimited(&mut part)?;
+        numbers.complete(&mut job);
+        jobs.push(job);
+    }
+    Ok(jobs)
 }
 
 #[cfg(test)]
@@ -70,17 +87,21 @@ mod tests {
     }
 
     fn saved(state: &State, stored: &mut HashMap<BlobId, u64>) -> (Vec<Vec<u8>>, Vec<BlobId>) {
-        let (mut parts, mut unused) = (Vec::new(), Vec::new());
-        pieces(&state.head(), state, stored).for_each(|piece| match piece {
-            Piece::Part(part) => parts.push(part),
-            Piece::Unused(ids) => unused.extend(ids),
-        });
+        let mut parts = Vec::new();
+        let mut unused = Vec::new();
+        for piece in pieces(&state.head(), state, stored) {
+            match piece {
+                Piece::Part(part) => parts.push(part),
+                Piece::Unused(ids) => unused.extend(ids),
+            }
+        }
         (parts, unused)
     }
 
     #[test]
     fn packed_jobs_come_back_whole_and_keep_their_blobs() {
-        let (mut state, mut stored) = (state(), [5, 6].map(|id| (BlobId(vec![id]), 1)).into());
+        let mut state = state();
+        let mut stored = [5, 6].map(|id| (BlobId(vec![id]), 1)).into();
         state.pack();
         let (parts, unused) = saved(&state, &mut stored);
         assert_eq!((parts.len(), unused, stored), (4, vec![BlobId(vec![6])], [(BlobId(vec![5]), 1)].into()));

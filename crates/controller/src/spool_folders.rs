@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use model::Uid;
 use store::spool::{Bundle, Offer, Spool};
 
-use crate::Error;
-use crate::links::files::digest;
+use crate::blobs::digest;
+use crate::error::Error;
 
 pub const FOLDER: &str = "spool";
 const RECORD: &str = "record";
@@ -29,7 +29,7 @@ fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
     fs::read_dir(folder).and_then(|entries| entries.map(named).collect()).map_err(failed(folder))
 }
 
-/// Each bundle's folder goes as soon as the tables have it, so little more room is needed, and a crash loses nothing.
+/// Each bundle's folder goes as soon as the tables have it, so little more space is needed, and a crash loses nothing.
 pub async fn migrate(state: &Path, spool: &mut Spool) -> Result<(), Error> {
     let root = state.join(FOLDER);
     if !root.exists() {

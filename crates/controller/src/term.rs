@@ -1,4 +1,4 @@
-//! One spell as the leader, from taking the lease to losing it.
+//! Standing by and leading. A term lasts from taking the journal's lease to losing it.
 //!
 //! Each term has a runtime of its own. Dropping that ends every task and closes every link, so nothing of one term is
 //! left to act in the next, and whoever was waiting for an answer asks again.
@@ -7,40 +7,101 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use store::spool::Spool;
-use store::{Database, Lease};
+use store::{Database, Lease, Location};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use wire::daemon::{Authority, Identity};
+use wire::daemon::{Authority, Backoff, Identity};
 
-use crate::engine::Handover;
+use crate::commit_loop::CommitLoop;
+use crate::decider::Decider;
+use crate::durable_state::DurableState;
+use crate::error::Error;
+use crate::handover::Handover;
+use crate::input::Inbox;
+use crate::settings::{Options, Settings};
 use crate::watermark::Watermarks;
-use crate::{Error, Options, engine, ledger, links, spool_folders};
+use crate::{links, metrics, spool_folders};
 
-/// How many inputs may wait for the engine before the links stop reading.
+/// How many inputs may wait for the commit loop before the links stop reading.
 const INBOX: usize = 1024;
+/// So that a standby gets the lease first.
+const PAUSE_AFTER_HANDOVER: Duration = Duration::from_secs(2);
+/// When a controller has handed over this often within the time that it would doubt itself, the nodes are really gone.
+const MOST_HANDOVERS: usize = 2;
 
 /// The journal's lease holds for both.
 #[derive(Clone)]
-pub struct Databases {
-    pub journal: Database,
-    pub spool: Database,
+struct Databases {
+    journal: Database,
+    spool: Database,
+}
+
+impl Databases {
+    fn new(options: &Options) -> Result<Self, Error> {
+        let database = |schema: &'static store::Schema| {
+            Database::new(schema, schema.location(&options.database, &options.state), &options.state)
+        };
+        Ok(Self { journal: database(&store::journal::SCHEMA)?, spool: database(&store::spool::SCHEMA)? })
+    }
 }
 
 /// Gives the lease up however the term ends, so that on a planned stop a standby need not wait for it.
-struct Office(Database, Lease);
+struct LeaseGuard {
+    database: Database,
+    lease: Lease,
+}
 
-impl Drop for Office {
+impl Drop for LeaseGuard {
     fn drop(&mut self) {
-        self.1.resign_now(self.0.location());
+        self.lease.resign_now(self.database.location());
+    }
+}
+
+/// With a server's database, it stands by whenever it does not lead, and listens only while it does.
+pub async fn run(options: Options) -> Result<Infallible, Error> {
+    // A standby that could not lead should say so now, and not when it is needed.
+    let identity = Identity::open(&options.state)?;
+    Authority::open(&options.state)?;
+    let databases = Databases::new(&options)?;
+    let is_shared = matches!(databases.journal.location(), Location::Server { .. });
+    let doubt = Duration::from_secs(options.policy.doubt_seconds());
+    let options = Arc::new(options);
+    let mut backoff = Backoff::default();
+    let mut handovers: Vec<Instant> = Vec::new();
+    loop {
+        let lease = databases.journal.lead(&identity.me().name).await;
+        let began = Instant::now();
+        handovers.retain(|at| at.elapsed() < doubt);
+        let handover = match handovers.len() {
+            _ if !is_shared => Handover::Impossible,
+            MOST_HANDOVERS.. => Handover::Suspended,
+            _ => Handover::Ready,
+        };
+        match serve_term(&options, &databases, lease, handover).await {
+            error @ Error::CutOff => {
+                tracing::warn!("handing over to a standby: {error}");
+                handovers.push(Instant::now());
+                tokio::time::sleep(PAUSE_AFTER_HANDOVER).await;
+            }
+            Error::Store(error) | Error::Spool(error) if is_shared && error.is_passing() => {
+                if began.elapsed().as_secs() > 1 {
+                    backoff.reset();
+                }
+                backoff.pause("no longer leading", error).await;
+            }
+            error => return Err(error),
+        }
     }
 }
 
 /// Returns why it ended.
-pub async fn serve(options: &Arc<Options>, databases: &Databases, lease: Lease, handover: Handover) -> Error {
-    let _office = Office(databases.journal.clone(), lease.clone());
-    let (options, databases) = (options.clone(), databases.clone());
+async fn serve_term(options: &Arc<Options>, databases: &Databases, lease: Lease, handover: Handover) -> Error {
+    let _guard = LeaseGuard { database: databases.journal.clone(), lease: lease.clone() };
+    let options = options.clone();
+    let databases = databases.clone();
     let term = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
         let outcome = runtime.block_on(while_held(&lease, lead(&options, &databases, &lease, handover)));
@@ -53,10 +114,11 @@ pub async fn serve(options: &Arc<Options>, databases: &Databases, lease: Lease, 
     }
 }
 
-/// The lease is looked at each time before the engine runs. The links share its thread, so whatever it then answers had
-/// arrived while nobody else could be leading, even if the process is frozen a moment later.
+/// The lease is looked at each time before the commit loop runs. The links share its thread, so whatever it then
+/// answers had arrived while nobody else could be leading, even if the process is frozen a moment later.
 async fn while_held(lease: &Lease, work: impl Future<Output = Result<Infallible, Error>>) -> Result<Infallible, Error> {
-    let (mut work, mut lapsed) = (pin!(work), pin!(lease.lapsed()));
+    let mut work = pin!(work);
+    let mut lapsed = pin!(lease.lapsed());
     let guarded = std::future::poll_fn(|context| match lapsed.as_mut().poll(context) {
         Poll::Pending if lease.is_held() => work.as_mut().poll(context),
         _ => Poll::Ready(Err(store::Error::Deposed.into())),
@@ -70,24 +132,40 @@ async fn lead(
     lease: &Lease,
     handover: Handover,
 ) -> Result<Infallible, Error> {
-    let (identity, authority) = (Identity::open(&options.state)?, Authority::open(&options.state)?);
-    let ledger = ledger::Ledger::open(&databases.journal, lease).await?;
-    let watermarks = Arc::new(Watermarks::open(&options.state, &ledger)?);
+    let identity = Identity::open(&options.state)?;
+    let authority = Authority::open(&options.state)?;
+    let durable = DurableState::open(&databases.journal, lease).await?;
+    let watermarks = Arc::new(Watermarks::open(&options.state, &durable)?);
     let mut spool = Spool::under(&databases.spool, lease).await.map_err(Error::Spool)?;
     spool_folders::migrate(&options.state, &mut spool).await?;
+
     let bound = TcpListener::bind(&options.listen).await;
     let listener = bound.map_err(|source| Error::Listen { address: options.listen.clone(), source })?;
-    let (jobs, position, epoch) = (ledger.state().job_count(), ledger.position(), ledger.journal.epoch());
-    tracing::info!(address = options.listen, jobs, position, epoch, "listening");
+    let epoch = durable.journal.epoch();
+    let jobs = durable.state().job_count();
+    tracing::info!(address = options.listen, jobs, position = durable.position(), epoch, "listening");
+
     let (inbox, inputs) = mpsc::channel(INBOX);
-    crate::metrics::attend(&inbox);
-    let shared =
-        links::Shared::new(identity, inbox, options.policy.cluster.clone(), &ledger, watermarks.clone(), spool);
-    let engine = engine::Engine::new(ledger, authority, options, &shared, handover);
-    tokio::spawn(links::serve(listener, shared));
+    metrics::connect(&inbox);
+    let settings = Arc::new(Settings::new(options, &identity.me().name));
+    let journal_id = durable.journal.id().to_owned();
+    let decider = Decider::new(durable, settings.clone());
+    let shared = links::Shared {
+        identity,
+        inbox: Inbox(inbox),
+        settings,
+        journal_id,
+        epoch,
+        watermarks: watermarks.clone(),
+        accounting: decider.consumers.accounting.cursor.clone(),
+        connections: Arc::default(),
+        spool: links::Spool::new(spool),
+    };
+    tokio::spawn(links::serve(listener, Arc::new(shared)));
+    let commit_loop = CommitLoop::new(decider, handover, authority, watermarks.clone());
     tokio::select! {
         biased;
         loss = watermarks.loss() => Err(loss),
-        ended = engine.with_programs(options.programs.clone()).run(inputs) => ended,
+        ended = commit_loop.run(inputs) => ended,
     }
 }

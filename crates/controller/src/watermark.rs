@@ -5,15 +5,15 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use model::JobId;
 use tokio::sync::Notify;
 use wire::Watermark;
 use wire::daemon::{Authority, Witness};
 
-use crate::Error;
-use crate::ledger::Ledger;
+use crate::durable_state::DurableState;
+use crate::error::Error;
 
 /// More positions than a commit that is under way can take.
 const UNDER_WAY: u64 = 4096;
@@ -26,9 +26,19 @@ pub struct Watermarks {
     opened_at: u64,
     /// The furthest that a dbd can have followed.
     fed_to_accounts: AtomicU64,
-    latest: Mutex<Watermark>,
+    pub latest: LatestWatermark,
     loss: Mutex<Option<Error>>,
     loss_found: Notify,
+}
+
+/// That of the last commit. It goes with whatever is sent to another daemon.
+#[derive(Clone, Default)]
+pub struct LatestWatermark(Arc<Mutex<Watermark>>);
+
+impl LatestWatermark {
+    pub fn get(&self) -> Option<Watermark> {
+        Some(lock(&self.0).clone()).filter(|latest| latest.position > 0)
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -37,9 +47,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Watermarks {
     /// Fails if this host has seen more of the journal than it holds.
-    pub fn open(folder: &Path, ledger: &Ledger) -> Result<Self, Error> {
+    pub fn open(folder: &Path, durable: &DurableState) -> Result<Self, Error> {
         let authority = Authority::open(folder)?;
-        let opened_at = ledger.position();
+        let opened_at = durable.position();
         if furthest_seen(folder, &authority).is_some_and(|seen| seen.position > opened_at) {
             return Err(Error::Behind { has: opened_at, by: "this host".into() });
         }
@@ -49,34 +59,28 @@ impl Watermarks {
             term: u64::from_ne_bytes(wire::random::bytes().map_err(Error::Runtime)?),
             opened_at,
             fed_to_accounts: opened_at.into(),
-            latest: Mutex::default(),
+            latest: LatestWatermark::default(),
             loss: Mutex::default(),
             loss_found: Notify::new(),
         };
-        watermarks.raise(ledger);
+        watermarks.raise(durable);
         Ok(watermarks)
     }
 
     /// After each commit, and before anything is said of it.
-    pub fn raise(&self, ledger: &Ledger) {
-        let mut latest = lock(&self.latest);
-        if latest.position < ledger.position() {
-            *latest = self.authority.watermark(ledger.position(), ledger.state().next_job(), self.term);
+    pub fn raise(&self, durable: &DurableState) {
+        let mut latest = lock(&self.latest.0);
+        if latest.position < durable.position() {
+            *latest = self.authority.watermark(durable.position(), durable.state().next_job(), self.term);
             self.own.note(Some(latest.clone()));
         }
-    }
-
-    pub fn latest(&self) -> Option<Watermark> {
-        Some(lock(&self.latest).clone()).filter(|latest| latest.position > 0)
     }
 
     /// Whether the journal has all that this host has seen. If not, the term ends.
     pub fn agrees_with(&self, host: &str, seen: Option<Watermark>) -> bool {
         let is_ahead = |seen: &Watermark| seen.term != self.term && seen.position > self.opened_at;
-        match seen.filter(|seen| is_ahead(seen) && self.authority.has_sealed(seen)) {
-            Some(seen) => self.report_loss(host, seen),
-            None => return true,
-        }
+        let Some(seen) = seen.filter(|seen| is_ahead(seen) && self.authority.has_sealed(seen)) else { return true };
+        self.report_loss(host, seen);
         false
     }
 
@@ -96,7 +100,7 @@ impl Watermarks {
     fn report_loss(&self, by: &str, seen: Watermark) {
         *lock(&self.loss) = Some(Error::Behind { has: self.opened_at, by: by.to_owned() });
         // This term may have committed as far again, and the next start must refuse all the same.
-        let latest = lock(&self.latest).clone();
+        let latest = lock(&self.latest.0).clone();
         let position = seen.position.max(latest.position + UNDER_WAY);
         self.own.note(Some(self.authority.watermark(position, seen.next_job.max(latest.next_job), self.term)));
         self.loss_found.notify_one();

@@ -1,51 +1,32 @@
-//! Requests for the spool. The engine says who may have what, and never waits for the disk.
+//! Requests for the spool. The commit loop says who may have what, and never waits for the disk.
 
-mod spool;
 mod sweep;
 
 use model::limits::{CHUNK_BYTES, NAME_BYTES};
-use model::{BlobId, Job, Nothing, Refusal, RefusalKind};
+use model::{BlobId, Job, Nothing, Refusal, RefusalKind, Token};
 use prost::Message;
-use scheduler::Progress;
-use store::spool::Offer;
-use tokio::sync::oneshot;
+use scheduler::{Command, Progress};
+use store::spool::{Bundle, Offer};
 use wire::file_reply::Kind as Answer;
 use wire::file_request::Kind;
 use wire::{Attempt, FileReply, FileRequest, GetChunk, KeptOutputs, OutputReport, PutChunk, bundle, reply};
 
-pub use spool::{Bundle, Spool, digest};
-pub(super) use sweep::sweep;
-
-use super::Shared;
-use crate::engine::transfer::{Asker, Fate};
-use crate::engine::{Engine, Input};
+pub use self::sweep::sweep;
+use super::link::Shared;
+use crate::blobs::digest;
+use crate::consumers::transfer::{BundleUse, Requester};
 
 const DONE: Answer = Answer::Done(Nothing {});
 const PAGE_BYTES: usize = 512 << 10;
 
-/// Has the engine run `work`, and returns once what it saw and changed is committed.
-async fn consult<T: Send + 'static>(
-    shared: &Shared,
-    work: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
-    let ((answer, answered), (verdict, judged)) = (oneshot::channel(), oneshot::channel());
-    shared.tell(Input::Files(Box::new(move |engine| _ = answer.send(work(engine))), verdict)).await;
-    let interrupted = |_| RefusalKind::Unavailable.because("the controller could not record it");
-    judged.await.map_err(interrupted)??;
-    answered.await.map_err(interrupted)?
-}
-
-pub(super) async fn serve(shared: &Shared, asker: Asker, request: FileRequest) -> reply::Kind {
+pub async fn serve(shared: &Shared, requester: Requester, request: FileRequest) -> reply::Kind {
     let answer = match request.kind {
-        Some(Kind::Put(chunk)) => put(shared, asker, chunk).await,
-        Some(Kind::Get(chunk)) => get(shared, asker, chunk).await,
-        Some(Kind::Discard(bundle)) => discard(shared, asker, bundle).await,
-        Some(Kind::Sent(report)) => sent(shared, asker, report).await,
-        Some(Kind::Stalled(OutputReport { of, fault, .. })) => {
-            let cause = fault.unwrap_or_default().clipped(NAME_BYTES);
-            consult(shared, move |engine| engine.stall(&asker, of, cause)).await.map(Answer::Waits)
-        }
-        Some(Kind::Kept(after)) => kept(shared, asker, after).await,
+        Some(Kind::Put(chunk)) => put(shared, requester, chunk).await,
+        Some(Kind::Get(chunk)) => get(shared, requester, chunk).await,
+        Some(Kind::Discard(bundle)) => discard(shared, requester, bundle).await,
+        Some(Kind::Sent(report)) => sent(shared, requester, report).await,
+        Some(Kind::Stalled(report)) => stalled(shared, requester, report).await,
+        Some(Kind::Kept(after)) => kept(shared, requester, after).await,
         None => Err(RefusalKind::Unsupported.because("the controller is of an earlier release")),
     };
     answer.map_or_else(reply::Kind::Refusal, |kind| reply::Kind::Files(FileReply { kind: Some(kind) }))
@@ -63,77 +44,101 @@ fn outputs(of: Attempt) -> Bundle {
     Bundle::Outputs(of.job, of.attempt)
 }
 
-async fn put(shared: &Shared, asker: Asker, PutChunk { bundle, id, content }: PutChunk) -> Result<Answer, Refusal> {
+async fn put(
+    shared: &Shared,
+    requester: Requester,
+    PutChunk { bundle, id, content }: PutChunk,
+) -> Result<Answer, Refusal> {
     check(&id, content.as_deref())?;
-    let uid = asker.uid;
-    let (bundle, quota) = consult(shared, move |engine| {
-        let bundle = match bundle.kind {
-            Some(bundle::Kind::Draft(token)) => engine.may_draft(&asker).map(|()| Bundle::Inputs(token)),
-            Some(bundle::Kind::Outputs(of)) => engine.may_send(&asker, of).map(|()| outputs(of)),
-            _ => Err(RefusalKind::AccessDenied.because("a job's inputs cannot be changed")),
-        };
-        Ok((bundle?, engine.transfer_policy().quota))
-    })
-    .await?;
-    let offer = Offer { uid, bundle, id: &id, content: content.as_deref() };
-    shared.spool.put(offer, Some(quota)).await.map(Answer::Stored)
+    let uid = requester.uid;
+    let allowed = shared.inbox.inspect(move |mut scope| match bundle.kind {
+        Some(bundle::Kind::Draft(token)) => scope.spool.may_upload(&requester).map(|()| Bundle::Inputs(token)),
+        Some(bundle::Kind::Outputs(of)) => scope.spool.may_send_outputs(&requester, of).map(|_| outputs(of)),
+        _ => Err(RefusalKind::AccessDenied.because("a job's inputs cannot be changed")),
+    });
+    let offer = Offer { uid, bundle: allowed.await?, id: &id, content: content.as_deref() };
+    shared.spool.put(offer, Some(shared.settings.policy.transfer.quota)).await.map(Answer::Stored)
 }
 
-async fn get(shared: &Shared, asker: Asker, GetChunk { bundle, id }: GetChunk) -> Result<Answer, Refusal> {
+async fn get(shared: &Shared, requester: Requester, GetChunk { bundle, id }: GetChunk) -> Result<Answer, Refusal> {
     check(&id, None)?;
-    let (of, is_input) = match bundle.kind {
-        Some(bundle::Kind::Inputs(of)) => (of, true),
-        Some(bundle::Kind::Outputs(of)) => (of, false),
+    let reader = requester.clone();
+    let bundle = match bundle.kind {
+        Some(bundle::Kind::Inputs(of)) => {
+            let in_memory = shared.inbox.inspect(move |scope| scope.spool.may_read_inputs(&reader, of)).await?;
+            match in_memory {
+                Some(inputs) => Bundle::Inputs(inputs),
+                None => Bundle::Inputs(inputs_of_kept(shared, &requester, of).await?),
+            }
+        }
+        Some(bundle::Kind::Outputs(of)) => {
+            let in_memory = shared.inbox.inspect(move |scope| scope.spool.may_read_outputs(&reader, of)).await?;
+            if in_memory.is_none() {
+                inputs_of_kept(shared, &requester, of).await?;
+            }
+            outputs(of)
+        }
         _ => return Err(RefusalKind::AccessDenied.because("only a job's files can be read")),
     };
-    let who = asker.clone();
-    let token = match consult(shared, move |engine| engine.may_read(&who, of, is_input)).await? {
-        Some(token) => token,
-        None => {
-            let kept = kept_record(shared, &asker, outputs(of)).await?.and_then(|job| job.spec.transfer.clone());
-            kept.ok_or(RefusalKind::InvalidJob)?.bundle
-        }
-    };
-    let bundle = if is_input { Bundle::Inputs(token) } else { outputs(of) };
-    shared.spool.get(asker.uid, bundle, &id).await.map(Answer::Chunk)
+    shared.spool.get(requester.uid, bundle, &id).await.map(Answer::Chunk)
 }
 
-/// Of outputs that are whole, and that the asker may have.
-async fn kept_record(shared: &Shared, asker: &Asker, bundle: Bundle) -> Result<Option<Job>, Refusal> {
-    Ok(shared.spool.record(asker.uid, bundle).await?.filter(|job| asker.is_at_origin(job)))
+/// For an attempt that has left memory. It is refused unless its outputs are kept, and the requester may have them.
+async fn inputs_of_kept(shared: &Shared, requester: &Requester, of: Attempt) -> Result<Token, Refusal> {
+    let record = kept_record(shared, requester, outputs(of)).await?;
+    let inputs = record.and_then(|job| Some(job.spec.transfer.as_ref()?.bundle));
+    Ok(inputs.ok_or(RefusalKind::InvalidJob)?)
 }
 
-async fn discard(shared: &Shared, asker: Asker, asked: wire::Bundle) -> Result<Answer, Refusal> {
-    let (uid, who) = (asker.uid, asker.clone());
+/// Of outputs that are whole, and that the requester may have.
+async fn kept_record(shared: &Shared, requester: &Requester, bundle: Bundle) -> Result<Option<Job>, Refusal> {
+    Ok(shared.spool.record(requester.uid, bundle).await?.filter(|job| requester.is_at_origin(job)))
+}
+
+async fn discard(shared: &Shared, requester: Requester, asked: wire::Bundle) -> Result<Answer, Refusal> {
+    let uid = requester.uid;
     let bundle = match asked.kind {
         Some(bundle::Kind::Draft(token)) => Bundle::Inputs(token),
         Some(bundle::Kind::Outputs(of)) => outputs(of),
         _ => return Err(RefusalKind::AccessDenied.because("a job's inputs go when it does")),
     };
-    let fate = consult(shared, move |engine| {
-        matches!(bundle, Bundle::Inputs(_)).then(|| engine.may_draft(&who)).transpose()?;
-        Ok(engine.fate(uid, bundle))
+    let uploader = requester.clone();
+    let usage = shared.inbox.inspect(move |scope| {
+        if let Bundle::Inputs(_) = bundle {
+            scope.spool.may_upload(&uploader)?;
+        }
+        Ok(scope.spool.use_of(uid, bundle))
     });
-    if fate.await? == Fate::InUse {
+    if usage.await? == BundleUse::InUse {
         return Err(RefusalKind::AccessDenied.because("a job still needs these files"));
     }
-    let record = kept_record(shared, &asker, bundle).await?;
+    let record = kept_record(shared, &requester, bundle).await?;
     if record.is_some() || matches!(bundle, Bundle::Inputs(_)) {
         shared.spool.remove(uid, bundle).await?;
     }
     let Some(record) = record else { return Ok(DONE) };
-    // After a restart the engine would take the job's inputs for an upload, and leave them an hour.
-    consult(shared, move |engine| {
-        engine.claim_inputs(&record);
+    // After a restart the job's inputs would be taken for an upload, and left for an hour.
+    let claimed = shared.inbox.inspect(move |scope| {
+        scope.spool.transfers.claim_inputs(&record);
         Ok(DONE)
-    })
-    .await
+    });
+    claimed.await
 }
 
-async fn sent(shared: &Shared, asker: Asker, report: OutputReport) -> Result<Answer, Refusal> {
+/// The node's outputs do not fit in the spool. The answer says whether it should wait longer.
+async fn stalled(shared: &Shared, requester: Requester, report: OutputReport) -> Result<Answer, Refusal> {
+    let cause = report.fault.unwrap_or_default().clipped(NAME_BYTES);
+    let recorded = shared.inbox.change(move |mut scope| {
+        let job = scope.spool.sending_job(&requester, report.of)?;
+        let waits = scope.spool.may_wait_for_space(job, scope.now);
+        Ok((Answer::Waits(waits), Some(progress_of(report.of, Progress::Stalled(cause)))))
+    });
+    recorded.await.map_err(ask_again_if_read_only)
+}
+
+async fn sent(shared: &Shared, requester: Requester, report: OutputReport) -> Result<Answer, Refusal> {
     let OutputReport { of, root, fault } = report;
-    let who = asker.clone();
-    let record = consult(shared, move |engine| engine.sender(&who, of).cloned()).await?;
+    let record = shared.inbox.inspect(move |mut scope| scope.spool.sending_job(&requester, of).cloned()).await?;
     let fault = fault.map(|text| text.clipped(4 * NAME_BYTES));
     let progress = match root {
         None => Progress::Sent { root: None, fault },
@@ -146,13 +151,23 @@ async fn sent(shared: &Shared, asker: Asker, report: OutputReport) -> Result<Ans
             Err(refusal) => Progress::Sent { root: None, fault: Some(refusal.to_string().into()) },
         },
     };
-    consult(shared, move |engine| engine.ship(of, progress)).await.map(|()| DONE)
+    shared.inbox.change(move |_| Ok((DONE, Some(progress_of(of, progress))))).await.map_err(ask_again_if_read_only)
+}
+
+fn progress_of(Attempt { job, attempt }: Attempt, progress: Progress) -> Command {
+    Command::Ship { job, attempt, progress }
+}
+
+/// A journal that cannot be written may recover, and the node keeps the outputs until then.
+fn ask_again_if_read_only(refusal: Refusal) -> Refusal {
+    if refusal.kind == RefusalKind::Storage { RefusalKind::Unavailable.because(refusal.detail) } else { refusal }
 }
 
 async fn store_root(shared: &Shared, mut job: Job, root: &[u8]) -> Result<BlobId, Refusal> {
     let id = digest(root);
     check(&id, Some(root))?;
-    let (uid, bundle) = (job.uid, Bundle::Outputs(job.id, job.attempt));
+    let uid = job.uid;
+    let bundle = Bundle::Outputs(job.id, job.attempt);
     shared.spool.put(Offer { uid, bundle, id: &id, content: Some(root) }, None).await?;
     job.redact(true);
     job.shipment.get_or_insert_default().root = Some(id.clone());
@@ -160,21 +175,20 @@ async fn store_root(shared: &Shared, mut job: Job, root: &[u8]) -> Result<BlobId
     Ok(id)
 }
 
-async fn kept(shared: &Shared, asker: Asker, after: Attempt) -> Result<Answer, Refusal> {
-    let uid = asker.uid;
+async fn kept(shared: &Shared, requester: Requester, after: Attempt) -> Result<Answer, Refusal> {
+    let uid = requester.uid;
     let bundles = shared.spool.bundles(uid).await?;
     let later = bundles.into_iter().map(|(bundle, _)| bundle).filter(move |bundle| *bundle > outputs(after));
-    let idle: Vec<Bundle> = consult(shared, move |engine| {
-        Ok(later.filter(|bundle| engine.fate(uid, *bundle) == Fate::Unclaimed).collect())
-    })
-    .await?;
+    let unclaimed = shared.inbox.inspect(move |scope| {
+        Ok(later.filter(|bundle| scope.spool.use_of(uid, *bundle) == BundleUse::Unclaimed).collect::<Vec<_>>())
+    });
     let mut page = KeptOutputs::default();
     let mut bytes = 0;
-    for bundle in idle {
+    for bundle in unclaimed.await? {
         if bytes >= PAGE_BYTES {
             break;
         }
-        if let Some(job) = kept_record(shared, &asker, bundle).await? {
+        if let Some(job) = kept_record(shared, &requester, bundle).await? {
             bytes += job.encoded_len();
             page.jobs.push(job);
         }

@@ -1,13 +1,12 @@
 //! Whether a daemon may have a certificate. Each refusal opens with its kind, in a word or two.
 
 use model::grammar::hostlist;
-use model::{Daemon, JoinToken, Member, Members, Refusal, Roles, Time};
+use model::{Daemon, JoinToken, Member, MemberChange, Members, Refusal, RefusalKind, Roles, Time, member_change};
+use scheduler::Command;
 use wire::Enrol;
 use wire::daemon::enrol::hash;
 
-use super::{denied, not_a_member};
-
-/// Nodes date their jobs' ends, so a clock that is further out than this is better mended before the host joins.
+/// Nodes date their jobs' ends, so a clock that is further out than this is better corrected before the host joins.
 const CLOCK_SECONDS: u64 = 300;
 const DAEMONS: usize = 200_000;
 
@@ -21,7 +20,8 @@ pub(super) enum Admitted {
 
 /// `holders` are the keys that are connected under the name that it asks for.
 pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: Time) -> Result<Admitted, Refusal> {
-    let (name, daemon) = (&enrol.name, enrol.daemon());
+    let name = &enrol.name;
+    let daemon = enrol.daemon();
     if !hostlist::is_node_name(name) {
         return Err(denied("bad name: a host's is up to 64 letters, digits and `._-`; set compute.name"));
     }
@@ -38,10 +38,13 @@ pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: 
         ))
     };
     let Some(secret) = enrol.secret else {
-        let stranger = || not_a_member(members, name, &enrol.key);
-        return Err(known.map_or_else(stranger, |member| wrong_role("it joined as", member.roles)));
+        return Err(match known {
+            Some(member) => wrong_role("it joined as", member.roles),
+            None => not_a_member(members, name, &enrol.key),
+        });
     };
-    let (secret, host) = (hash(&secret.to_bytes()), hash(&enrol.host));
+    let secret = hash(&secret.to_bytes());
+    let host = hash(&enrol.host);
     let token = members.tokens.iter().find(|token| token.hash == secret);
     let token = token.ok_or_else(|| denied("unknown token: it expired long ago, or this journal never had it"))?;
     let mut revocations = members.revoked.iter().filter(|member| member.name == *name);
@@ -74,7 +77,8 @@ pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: 
 }
 
 fn check_token(token: &JoinToken, name: &str, host: &[u8], now: Time) -> Result<(), Refusal> {
-    let (id, is_same_host) = (token.id(), token.used_by() == name && token.used_by_host() == host);
+    let id = token.id();
+    let is_same_host = token.used_by() == name && token.used_by_host() == host;
     let why = match &token.used_by {
         _ if token.revoked.is_some() => format!("revoked: an administrator has revoked the token {id}"),
         Some(user) if !token.many && !is_same_host => {
@@ -118,4 +122,23 @@ fn check_name(
         None => return Ok(()),
     };
     Err(denied(format!("name taken: {name} belongs to {holder}. To join under another name, set compute.name")))
+}
+
+pub(super) fn denied(why: impl std::fmt::Display) -> Refusal {
+    RefusalKind::AccessDenied.because(why)
+}
+
+/// Why a key that once joined is no member's.
+pub(super) fn not_a_member(members: &Members, name: &str, key: &[u8]) -> Refusal {
+    denied(if members.revoked.iter().any(|member| member.key == key) {
+        format!("revoked: an administrator has revoked {name}, and it needs a new token to come back")
+    } else if members.named(name).is_empty() {
+        format!("not a member: the journal has no host {name}, so it needs a token")
+    } else {
+        format!("name taken: {name} has joined again since, with another key")
+    })
+}
+
+pub(super) fn command(change: member_change::Kind) -> Command {
+    Command::Member(MemberChange { kind: Some(change) })
 }

@@ -4,61 +4,79 @@ use std::io;
 use std::net::SocketAddr;
 
 use model::{Daemon, Member, Refusal, RefusalKind, Roles, member_change::Kind};
+use scheduler::Command;
 use wire::daemon::{Error, Role, Stream, enrol, link};
 use wire::{Enrol, Enrolled};
 
-use super::admit::{self, Admitted};
-use super::{consult, denied, notices};
-use crate::engine::members::Sight;
-use crate::links::Shared;
+use super::admit::{self, Admitted, command, denied};
+use super::notices;
+use crate::input::Scope;
+use crate::links::link::Shared;
 
 const ENROL_BYTES: usize = 4096;
 
-pub(in crate::links) async fn serve(mut stream: Stream, from: SocketAddr, shared: &Shared) -> Result<(), Error> {
+pub async fn enrol(mut stream: Stream, from: SocketAddr, shared: &Shared) -> Result<(), Error> {
     let asked = tokio::time::timeout(link::SILENCE, link::read::<Enrol>(&mut stream, ENROL_BYTES)).await;
     let enrol = asked.map_err(io::Error::from)??;
     let name = enrol.name.clone();
-    let answer = match enrol::is_proven(&enrol, &stream) {
-        true => admit(enrol, from, shared).await,
-        false => Err(denied("no proof: it has not shown that the key is its own")),
+    let admitted = if enrol::is_proven(&enrol, &stream) {
+        admit(enrol, from, shared).await
+    } else {
+        Err(denied("no proof: it has not shown that the key is its own"))
     };
-    let answer = answer.unwrap_or_else(|refusal| {
-        shared.door.note_refusal(Some(&name), from, refusal.detail.clone());
-        Enrolled { refusal: Some(refusal), ..Enrolled::default() }
-    });
+    let answer = match admitted {
+        Ok(answer) => answer,
+        Err(refusal) => {
+            shared.connections.note_refusal(Some(&name), from, refusal.detail.clone());
+            Enrolled { refusal: Some(refusal), ..Enrolled::default() }
+        }
+    };
     Ok(link::write(&mut stream, &answer).await?)
 }
 
+struct Enrolment {
+    answer: Enrolled,
+    /// If it joins anew: the keys of the members whose place it takes.
+    replaced: Option<Vec<Vec<u8>>>,
+}
+
 async fn admit(enrol: Enrol, from: SocketAddr, shared: &Shared) -> Result<Enrolled, Refusal> {
-    let (door, name, daemon) = (shared.door.clone(), enrol.name.clone(), enrol.daemon());
-    let (answer, replaced) = consult(shared, move |sight| {
-        match admit::judge(sight.members, &enrol, &door.holders(&enrol.name), sight.now)? {
-            Admitted::WithANewKey => {
-                let refusal = Some(denied("revoked: this key has been revoked"));
-                Ok(((Enrolled { refusal, wants_new_key: true, ..Enrolled::default() }, None), None))
-            }
-            Admitted::Renewed(member) => Ok(((certify(&sight, &member)?, None), None)),
-            Admitted::Joined(member) => {
-                let goes = |old: &&Member| old.host != member.host || old.daemon == member.daemon;
-                let replaced = sight.members.named(&member.name).iter().filter(goes).map(|old| old.key.clone());
-                Ok(((certify(&sight, &member)?, Some(replaced.collect::<Vec<_>>())), Some(Kind::Joined(member))))
-            }
-        }
-    })
-    .await?;
+    let connections = shared.connections.clone();
+    let name = enrol.name.clone();
+    let daemon = enrol.daemon();
+    let decided = shared.inbox.change(move |scope| decide(&scope, &enrol, &connections.holders(&enrol.name)));
+    let Enrolment { answer, replaced } = decided.await?;
     if let Some(replaced) = replaced {
         tracing::info!(host = name, daemon = daemon.name(), roles = %answer.roles, address = %from.ip(), "joined");
-        shared.door.cut(&name, &replaced);
-        shared.door.refused().retain(|refused| refused.name.as_ref() != Some(&name));
+        shared.connections.revoke(&name, &replaced);
+        shared.connections.refused().retain(|refused| refused.name.as_ref() != Some(&name));
     }
     Ok(answer)
 }
 
-fn certify(sight: &Sight<'_>, member: &Member) -> Result<Enrolled, Refusal> {
-    let until = sight.now.plus_seconds(member.certificate_seconds.into());
-    let certify = |role| sight.authority.certify(&member.key, role, &member.name, until);
+fn decide(scope: &Scope<'_>, enrol: &Enrol, holders: &[Vec<u8>]) -> Result<(Enrolment, Option<Command>), Refusal> {
+    let members = scope.state.members();
+    match admit::judge(members, enrol, holders, scope.now)? {
+        Admitted::WithANewKey => {
+            let refusal = Some(denied("revoked: this key has been revoked"));
+            let answer = Enrolled { refusal, wants_new_key: true, ..Enrolled::default() };
+            Ok((Enrolment { answer, replaced: None }, None))
+        }
+        Admitted::Renewed(member) => Ok((Enrolment { answer: certify(scope, &member)?, replaced: None }, None)),
+        Admitted::Joined(member) => {
+            let is_replaced = |old: &&Member| old.host != member.host || old.daemon == member.daemon;
+            let replaced = members.named(&member.name).iter().filter(is_replaced).map(|old| old.key.clone()).collect();
+            let enrolment = Enrolment { answer: certify(scope, &member)?, replaced: Some(replaced) };
+            Ok((enrolment, Some(command(Kind::Joined(member)))))
+        }
+    }
+}
+
+fn certify(scope: &Scope<'_>, member: &Member) -> Result<Enrolled, Refusal> {
+    let until = scope.now.plus_seconds(member.certificate_seconds.into());
+    let certify = |role| scope.authority.certify(&member.key, role, &member.name, until);
     let credentials = match member.daemon() {
-        Daemon::Controller => Ok(sight.authority.share()),
+        Daemon::Controller => Ok(scope.authority.share()),
         Daemon::Dbd => certify(Role::Dbd),
         Daemon::Gateway if member.roles.covers(Roles { login: true, ..Roles::default() }) => certify(Role::Login),
         Daemon::Gateway | Daemon::Compute => certify(Role::Compute),
@@ -69,6 +87,6 @@ fn certify(sight: &Sight<'_>, member: &Member) -> Result<Enrolled, Refusal> {
         credentials: credentials.map_err(|error| RefusalKind::Other.because(error))?,
         roles: member.roles,
         certificate_seconds: member.certificate_seconds,
-        notice: notices::current(sight),
+        notice: notices::current(scope),
     })
 }

@@ -1,0 +1,133 @@
+//! Tells each node what it should be doing for each of its jobs.
+//!
+//! An assignment states all of that, from the committed state alone. So nothing is kept for a node that is away: it is
+//! sent all of its assignments on each new link.
+
+use std::collections::BTreeMap;
+
+use model::job_fact::Change;
+use model::{Fact, Job, JobId, Nothing, Step, StepId};
+use scheduler::State;
+use wire::{JobKey, to_node};
+
+use super::consumer::{Consumer, View};
+use crate::blobs::PayloadBytes;
+use crate::compute_links::{ComputeLinks, Outgoing};
+use crate::durable_state::DurableState;
+
+pub struct Assignments {
+    kill_grace_seconds: u32,
+    /// The attempts whose assignment has changed on each node, with the steps that are new there.
+    changed: BTreeMap<(String, JobKey), Vec<StepId>>,
+    registered: Vec<String>,
+    /// The scripts and environments of those new steps.
+    payloads: BTreeMap<(JobId, StepId), Result<PayloadBytes, store::Error>>,
+}
+
+impl Assignments {
+    pub fn new(kill_grace_seconds: u32) -> Self {
+        Self { kill_grace_seconds, changed: BTreeMap::new(), registered: Vec::new(), payloads: BTreeMap::new() }
+    }
+
+    pub fn resend_to(&mut self, node: &str) {
+        self.registered.push(node.to_owned());
+    }
+
+    /// Between the commit and [`Consumer::act`], as a payload that is not in memory must be read from the journal.
+    pub async fn load_payloads(&mut self, durable: &mut DurableState) {
+        let state = durable.state();
+        for node in &self.registered {
+            for job in state.jobs_on(node) {
+                self.changed.insert((node.clone(), JobKey::of(job)), job.steps.iter().map(|step| step.id).collect());
+            }
+        }
+        let mut needed = BTreeMap::new();
+        for ((node, key), new_steps) in &self.changed {
+            let Some(job) = job_on(state, node, *key) else { continue };
+            for step in job.steps.iter().filter(|step| new_steps.contains(&step.id) && runs_on(step, node)) {
+                if let Some(payload) = step.payload.as_ref().or(job.payload.as_ref()) {
+                    needed.entry((job.id, step.id)).or_insert_with(|| payload.clone());
+                }
+            }
+        }
+        for (step, payload) in needed {
+            self.payloads.insert(step, durable.payload_bytes(&payload).await);
+        }
+    }
+
+    fn assign(&self, node: &str, job: &Job, new_steps: &[StepId], links: &mut ComputeLinks) {
+        let mut job = Box::new(job.clone());
+        job.steps.retain(|step| runs_on(step, node));
+        job.redact(true);
+        let mut payloads = Vec::new();
+        for step in job.steps.iter().filter(|step| new_steps.contains(&step.id)) {
+            match self.payloads.get(&(job.id, step.id)) {
+                Some(Ok(bytes)) => payloads.push((step.id, bytes.clone())),
+                Some(Err(error)) => {
+                    tracing::error!(node, job = %job.id, "cannot read a job's script or environment: {error}");
+                    return links.disconnect(node);
+                }
+                None => {}
+            }
+        }
+        // One payload a frame, as several may not fit in one.
+        let kill_grace_seconds = self.kill_grace_seconds;
+        let last = payloads.split_off(payloads.len().saturating_sub(1));
+        for payload in payloads {
+            links.send(node, Outgoing::Assign { job: job.clone(), payloads: vec![payload], kill_grace_seconds });
+        }
+        links.send(node, Outgoing::Assign { job, payloads: last, kill_grace_seconds });
+    }
+}
+
+impl Consumer for Assignments {
+    fn observe(&mut self, fact: &Fact, view: View<'_>) {
+        let Some((job, change)) = view.job_change(fact) else { return };
+        let nodes: &[String] = match change {
+            Change::StepStarted(step) => &step.waiting,
+            Change::StepReported(report) => std::slice::from_ref(&report.node),
+            Change::Cleared(node) => std::slice::from_ref(node),
+            Change::StepStopped(stop) => job.step(stop.step).map_or(&[], |step| &step.waiting),
+            Change::Started(_)
+            | Change::Amended(_)
+            | Change::Ended(_)
+            | Change::Suspended(_)
+            | Change::Preempted(_)
+            | Change::Shipped(_) => job.holding(),
+            _ => return,
+        };
+        for node in nodes {
+            let new_steps = self.changed.entry((node.clone(), JobKey::of(job))).or_default();
+            if let Change::StepStarted(step) = change {
+                new_steps.push(step.id);
+            }
+        }
+    }
+
+    fn act(&mut self, view: View<'_>, links: &mut ComputeLinks) {
+        for ((node, key), new_steps) in std::mem::take(&mut self.changed) {
+            match job_on(view.state, &node, key) {
+                Some(job) => self.assign(&node, job, &new_steps, links),
+                None => links.send(&node, to_node::Kind::Forget(key)),
+            }
+        }
+        self.payloads.clear();
+        for node in self.registered.drain(..) {
+            links.send(&node, to_node::Kind::Synced(Nothing {}));
+        }
+    }
+
+    fn discard(&mut self) {
+        self.changed.clear();
+        self.registered.clear();
+    }
+}
+
+/// The job, if that attempt of it still holds the node.
+fn job_on<'a>(state: &'a State, node: &str, key: JobKey) -> Option<&'a Job> {
+    state.job(key.job).filter(|job| job.attempt == key.attempt && job.holding().iter().any(|held| held == node))
+}
+
+fn runs_on(step: &Step, node: &str) -> bool {
+    step.waiting.iter().any(|waiting| waiting == node)
+}

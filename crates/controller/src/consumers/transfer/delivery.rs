@@ -1,0 +1,243 @@
+//! Output delivery: has a job's submit host write its outputs, and add to its log, each in a `step` of the job's owner.
+//!
+//! A delivery's id follows from what it is for, so compute runs it once however often it is sent, and by whichever
+//! controller.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use model::job_fact::Change;
+use model::shipment::Stage;
+use model::{Fact, Job, Text, Token, TransferPolicy, Uid, limits};
+use scheduler::{Command, Progress};
+use wire::consignment::Occasion;
+use wire::{Attempt, Consignment, ErrandDone, SiteProgram};
+
+use crate::blobs;
+use crate::call::LinkId;
+use crate::clock::{Now, POLL_INTERVAL};
+use crate::compute_links::{ComputeLink, ComputeLinks};
+use crate::consumers::consumer::{Consumer, View};
+use crate::consumers::programs;
+
+/// For one user on one host, so that a hung file system holds up nobody else.
+const AT_ONCE: usize = 8;
+/// The deliveries that may wait for one user on one host before a log's records are dropped.
+const MOST_WAITING: usize = 200_000;
+/// After a restart, a start that is no older than this may not have reached its log.
+const RECENT_START: Duration = Duration::from_secs(60);
+
+/// A job's outputs, or one record for its log.
+struct Delivery {
+    id: u64,
+    occasion: Occasion,
+    job: Job,
+    host: String,
+    /// The bundle of inputs that has the job's transfer plan.
+    plan: Token,
+    created: Instant,
+    sent_on: Option<LinkId>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<Delivery>,
+    under_way: Vec<Delivery>,
+}
+
+/// How many deliveries need each plan, which must outlast its job until they are done.
+#[derive(Default)]
+struct PlansInUse(BTreeMap<(Uid, Token), usize>);
+
+pub struct Deliveries {
+    policy: TransferPolicy,
+    /// What the staged facts call for.
+    staged: Vec<Delivery>,
+    /// By submit host and user.
+    queues: BTreeMap<(String, Uid), Queue>,
+    plans: PlansInUse,
+    /// What has ended, for the next commit.
+    results: Vec<Command>,
+}
+
+impl Deliveries {
+    pub fn new(policy: TransferPolicy) -> Self {
+        Self { policy, staged: Vec::new(), queues: BTreeMap::new(), plans: PlansInUse::default(), results: Vec::new() }
+    }
+
+    pub(super) fn needs_plan(&self, uid: Uid, bundle: Token) -> bool {
+        self.plans.0.contains_key(&(uid, bundle))
+            || self.staged.iter().any(|delivery| delivery.job.uid == uid && delivery.plan == bundle)
+    }
+
+    /// The record of an attempt for which a delivery is under way, even if the job has left memory.
+    pub(super) fn under_way(&self, uid: Uid, of: Attempt) -> Option<&Job> {
+        let queues = self.queues.iter().filter(|((_, owner), _)| *owner == uid);
+        let mut jobs = queues.flat_map(|(_, queue)| &queue.under_way).map(|delivery| &delivery.job);
+        jobs.find(|job| job.id == of.job && job.attempt == of.attempt)
+    }
+
+    pub fn program_ended(&mut self, host: &str, report: &ErrandDone) {
+        let Some(delivery) = self.take_under_way(host, report.id) else { return };
+        self.plans.release(&delivery);
+        let Job { id: job, attempt, .. } = delivery.job;
+        let failure = report.failure.as_deref().map(|cause| Text::from(cause).clipped(4 * limits::NAME_BYTES));
+        let progress = match (delivery.occasion, failure) {
+            (Occasion::Delivery, None) => Progress::Delivered,
+            (Occasion::Delivery, Some(cause)) => Progress::Failed(format!("on {host}, {cause}").into()),
+            (_, Some(cause)) => return tracing::info!(%job, host, "its log was not written: {cause}"),
+            (_, None) => return,
+        };
+        // If the journal turns it away, the delivery is made again once that can be written.
+        self.results.push(Command::Ship { job, attempt, progress });
+    }
+
+    fn take_under_way(&mut self, host: &str, id: u64) -> Option<Delivery> {
+        let to_host = (host.to_owned(), Uid(0))..=(host.to_owned(), Uid(u32::MAX));
+        for (_, queue) in self.queues.range_mut(to_host) {
+            if let Some(index) = queue.under_way.iter().position(|delivery| delivery.id == id) {
+                return Some(queue.under_way.remove(index));
+            }
+        }
+        None
+    }
+
+    /// What the job calls for as it stands. `for_log` is what its log is to hear, if that has come about.
+    fn stage(&mut self, job: &Job, for_log: Occasion, now: Now) {
+        let Some(transfer) = &job.spec.transfer else { return };
+        if transfer.logged && (for_log == Occasion::Start || job.is_over()) {
+            self.staged.extend(Delivery::new(job, for_log, now));
+        }
+        if job.shipment_stage() == Some(Stage::Delivering) {
+            self.staged.extend(Delivery::new(job, Occasion::Delivery, now));
+        }
+    }
+
+    fn enqueue(&mut self, delivery: Delivery) {
+        let queue = self.queues.entry((delivery.host.clone(), delivery.job.uid)).or_default();
+        if queue.waiting.len() >= MOST_WAITING && delivery.occasion != Occasion::Delivery {
+            tracing::warn!(job = %delivery.job.id, "too much waits for {}, so a log misses a record", delivery.host);
+            return;
+        }
+        self.plans.hold(&delivery);
+        queue.waiting.push_back(delivery);
+    }
+}
+
+impl Consumer for Deliveries {
+    fn recover(&mut self, _view: View<'_>) {
+        *self = Self::new(self.policy);
+    }
+
+    fn recover_job(&mut self, job: &Job, view: View<'_>) {
+        let is_new = job.is_running() && job.started().is_some_and(|start| view.now.wall.since(start) < RECENT_START);
+        self.stage(job, if is_new { Occasion::Start } else { Occasion::End }, view.now);
+    }
+
+    fn observe(&mut self, fact: &Fact, view: View<'_>) {
+        match view.job_change(fact) {
+            Some((job, Change::Started(_))) => self.stage(job, Occasion::Start, view.now),
+            Some((job, Change::Ended(_) | Change::Cleared(_) | Change::Shipped(_))) => {
+                self.stage(job, Occasion::End, view.now);
+            }
+            _ => {}
+        }
+    }
+
+    fn commands(&mut self, _view: View<'_>, _links: &ComputeLinks) -> Vec<Command> {
+        std::mem::take(&mut self.results)
+    }
+
+    fn act(&mut self, view: View<'_>, links: &mut ComputeLinks) {
+        for delivery in std::mem::take(&mut self.staged) {
+            self.enqueue(delivery);
+        }
+        for ((host, _), queue) in &mut self.queues {
+            for dropped in queue.advance(|delivery| delivery.is_wanted(view, self.policy)) {
+                self.plans.release(&dropped);
+            }
+            if let Some(link) = links.to_host(host) {
+                for delivery in &mut queue.under_way {
+                    delivery.send(link, self.policy.time_limit_seconds);
+                }
+            }
+        }
+        self.queues.retain(|_, queue| !queue.under_way.is_empty());
+    }
+
+    fn discard(&mut self) {
+        self.staged.clear();
+    }
+
+    fn idle_time(&self, _now: Now) -> Duration {
+        if self.queues.is_empty() { Duration::MAX } else { POLL_INTERVAL }
+    }
+}
+
+impl Delivery {
+    fn new(job: &Job, occasion: Occasion, now: Now) -> Option<Self> {
+        let transfer = job.spec.transfer.as_ref()?;
+        let name = format!("{:?} {} {} {}", transfer.bundle, job.id, job.attempt, i32::from(occasion));
+        let id = u64::from_be_bytes(*blobs::digest(name.as_bytes()).0.first_chunk()?);
+        let mut job = job.clone();
+        job.redact(true);
+        job.steps.clear();
+        let host = transfer.origin.clone();
+        Some(Self { id, occasion, job, host, plan: transfer.bundle, created: now.instant, sent_on: None })
+    }
+
+    fn is_wanted(&self, view: View<'_>, policy: TransferPolicy) -> bool {
+        if self.occasion != Occasion::Delivery {
+            return view.now.since(self.created) < Duration::from_secs(policy.keep_seconds.into());
+        }
+        let job = view.state.job(self.job.id);
+        job.is_some_and(|job| job.attempt == self.job.attempt && job.shipment_stage() == Some(Stage::Delivering))
+    }
+
+    /// Once on each link.
+    fn send(&mut self, link: &ComputeLink, timeout_seconds: u32) {
+        if self.sent_on == Some(link.id) {
+            return;
+        }
+        let consignment = Consignment { occasion: self.occasion.into(), job: self.job.clone() };
+        let program = SiteProgram { consignment: Some(consignment.into()), timeout_seconds, ..SiteProgram::default() };
+        let is_sent = programs::request_run(link, self.id, Some(program));
+        self.sent_on = is_sent.then_some(link.id);
+    }
+}
+
+impl Queue {
+    /// Puts as many under way as may be, and returns those that are no longer wanted.
+    fn advance(&mut self, is_wanted: impl Fn(&Delivery) -> bool) -> Vec<Delivery> {
+        let mut dropped: Vec<Delivery> = self.under_way.extract_if(.., |delivery| !is_wanted(delivery)).collect();
+        while let Some(next) = self.waiting.pop_front() {
+            // A job's deliveries keep their order.
+            let follows_another = self.under_way.iter().any(|ahead| ahead.job.id == next.job.id);
+            if !is_wanted(&next) {
+                dropped.push(next);
+            } else if follows_another || self.under_way.len() >= AT_ONCE {
+                self.waiting.push_front(next);
+                break;
+            } else {
+                self.under_way.push(next);
+            }
+        }
+        dropped
+    }
+}
+
+impl PlansInUse {
+    fn hold(&mut self, delivery: &Delivery) {
+        *self.0.entry((delivery.job.uid, delivery.plan)).or_default() += 1;
+    }
+
+    fn release(&mut self, delivery: &Delivery) {
+        if let Entry::Occupied(mut count) = self.0.entry((delivery.job.uid, delivery.plan)) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+}

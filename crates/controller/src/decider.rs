@@ -1,0 +1,199 @@
+//! Runs the scheduler on each command, stages the facts, and shows them to the consumers. Every change goes through here.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use model::Refusal;
+use scheduler::{Answer, Command, Place, State};
+
+use crate::clock::{Now, POLL_INTERVAL, wall_time};
+use crate::compute_links::ComputeLinks;
+use crate::consumers::{Consumers, View};
+use crate::durable_state::{CommitOutcome, DurableState};
+use crate::error::Error;
+use crate::refusals;
+use crate::settings::Settings;
+
+/// The most turns of the scheduler in one commit. The rest wait for the next.
+const TURNS_PER_COMMIT: usize = 256;
+/// The wall clock may be set while the controller sleeps, so it is looked at again within this time.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// The least time between two tries at a journal that could not be written.
+const JOURNAL_RETRY: Duration = Duration::from_millis(100);
+
+pub struct Decider {
+    pub durable: DurableState,
+    pub consumers: Consumers,
+    pub settings: Arc<Settings>,
+    /// The scheduler may have more to do, even if nothing arrives.
+    is_behind: bool,
+    pass: Option<PausedPass>,
+    outage: Option<Outage>,
+}
+
+pub struct Decided {
+    pub answer: Answer,
+    pub has_facts: bool,
+}
+
+/// How far the scheduler has come through a long queue.
+#[derive(Clone, Copy)]
+struct PausedPass {
+    resume_at: Place,
+    /// Something has changed since the pass began, so what it has passed over may fit by now.
+    is_stale: bool,
+}
+
+/// A journal that can be read but not written, as on a full disk. One that is out of reach ends the term instead.
+struct Outage {
+    cause: String,
+    last_tried: Instant,
+}
+
+impl Decider {
+    pub fn new(durable: DurableState, settings: Arc<Settings>) -> Self {
+        let consumers = Consumers::new(&settings, durable.position());
+        Self { durable, consumers, settings, is_behind: true, pass: None, outage: None }
+    }
+
+    pub fn state(&self) -> &State {
+        self.durable.state()
+    }
+
+    /// Why the journal cannot be written, if it cannot.
+    pub fn outage(&self) -> Option<&str> {
+        self.outage.as_ref().map(|outage| outage.cause.as_str())
+    }
+
+    /// At the start, and when the journal can be written again: every node must say afresh what it is doing.
+    pub fn recover(&mut self, links: &mut ComputeLinks) {
+        links.disconnect_all_nodes();
+        self.record(Command::Configure(self.settings.policy.clone()));
+        let nodes: Vec<String> = self.state().nodes_after("").map(|node| node.name.clone()).collect();
+        for node in nodes {
+            self.record(Command::Lose { node });
+        }
+        self.consumers.recover(view(&self.durable, &self.outage, Now::read()));
+        self.is_behind = true;
+    }
+
+    /// The facts show in the state at once, but nothing may be said or done about them before they are committed.
+    pub fn decide(&mut self, command: Command) -> Result<Decided, Refusal> {
+        if let Some(outage) = &self.outage {
+            return Err(refusals::nothing_changed(&outage.cause));
+        }
+        let now = Now::read();
+        let decision = scheduler::decide(self.durable.state(), command, now.wall)?;
+        self.consumers.counters.count_cycle(&decision, now.instant.elapsed());
+        for fact in &decision.facts {
+            tracing::debug!(?fact);
+            self.durable.stage(fact);
+            self.consumers.observe(fact, view(&self.durable, &self.outage, now));
+        }
+        Ok(Decided { answer: decision.answer, has_facts: !decision.facts.is_empty() })
+    }
+
+    /// For a command that nobody awaits. One that is refused in an outage comes again after [`Decider::recover`].
+    pub fn record(&mut self, command: Command) {
+        let _ = self.decide(command);
+    }
+
+    /// Last before a commit: what the consumers ask for, and what the scheduler can do by now.
+    pub fn decide_what_is_due(&mut self, links: &ComputeLinks) {
+        self.record_consumers_commands(links);
+        let is_timer_due = self.state().next_timer().is_some_and(|time| time <= wall_time());
+        if self.is_behind || is_timer_due || self.durable.has_staged() {
+            self.is_behind = self.schedule();
+        }
+        // Once more, so that the mail for a job's start is in the same commit as the start.
+        self.is_behind |= self.record_consumers_commands(links);
+    }
+
+    /// Says whether there were any.
+    fn record_consumers_commands(&mut self, links: &ComputeLinks) -> bool {
+        let commands = self.consumers.commands(view(&self.durable, &self.outage, Now::read()), links);
+        let has_commands = !commands.is_empty();
+        for command in commands {
+            self.record(command);
+        }
+        has_commands
+    }
+
+    /// Says whether more is due.
+    fn schedule(&mut self) -> bool {
+        for _ in 0..TURNS_PER_COMMIT {
+            let is_stale = self.pass.is_some_and(|pass| pass.is_stale || self.durable.has_staged());
+            match self.decide(Command::Advance(self.pass.map(|pass| pass.resume_at))) {
+                Ok(Decided { has_facts: true, .. }) => {}
+                Ok(Decided { answer: Answer::Paused(resume_at), .. }) => {
+                    self.pass = Some(PausedPass { resume_at, is_stale });
+                    return true;
+                }
+                Ok(_) | Err(_) => {
+                    self.pass = None;
+                    return is_stale;
+                }
+            }
+        }
+        true
+    }
+
+    pub async fn commit(&mut self) -> Result<CommitOutcome, Error> {
+        let began = Instant::now();
+        let is_write = self.durable.has_staged();
+        let outcome = self.durable.commit().await?;
+        match &outcome {
+            CommitOutcome::Committed if is_write => self.consumers.counters.count_commit(began.elapsed()),
+            CommitOutcome::Committed => {}
+            CommitOutcome::RolledBack(error) => {
+                tracing::error!("cannot write the journal, so changes are refused until it can be: {error}");
+                self.outage = Some(Outage { cause: error.to_string(), last_tried: Instant::now() });
+                self.consumers.discard();
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// After a commit.
+    pub async fn act(&mut self, links: &mut ComputeLinks) {
+        self.consumers.assignments.load_payloads(&mut self.durable).await;
+        self.consumers.act(view(&self.durable, &self.outage, Now::read()), links);
+    }
+
+    /// With nothing staged.
+    pub async fn tidy(&mut self) {
+        self.durable.tidy(self.consumers.accounting.cursor.saved()).await;
+    }
+
+    /// Ends an outage, if the journal can be written again.
+    pub async fn retry_journal(&mut self, links: &mut ComputeLinks) {
+        let Some(outage) = &mut self.outage else { return };
+        if outage.last_tried.elapsed() < JOURNAL_RETRY {
+            return;
+        }
+        outage.last_tried = Instant::now();
+        if self.durable.journal.probe().await.is_ok() {
+            tracing::info!("the journal can be written again");
+            self.outage = None;
+            self.recover(links);
+        }
+    }
+
+    /// How long there is nothing to do, unless something arrives.
+    pub fn idle_time(&mut self) -> Duration {
+        if self.is_behind {
+            return Duration::ZERO;
+        }
+        let now = Now::read();
+        let own = match (&self.outage, self.state().next_timer()) {
+            (Some(_), _) => POLL_INTERVAL,
+            (None, Some(timer)) => timer.since(now.wall),
+            (None, None) => Duration::MAX,
+        };
+        own.min(self.consumers.idle_time(now)).min(LONGEST_SLEEP)
+    }
+}
+
+fn view<'a>(durable: &'a DurableState, outage: &Option<Outage>, now: Now) -> View<'a> {
+    View { state: durable.state(), position: durable.position(), is_writable: outage.is_none(), now }
+}

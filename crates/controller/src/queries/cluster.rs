@@ -1,0 +1,87 @@
+//! Queries about the cluster: its settings and health, its nodes, its associations and their fair shares.
+
+use model::{Caller, License, NodeView, Policy};
+use prost::Message;
+use scheduler::State;
+use wire::{Cluster, NodePage, NodeQuery, RosterPage, RosterQuery, StandingPage};
+
+use super::PAGE_BYTES;
+use crate::clock::wall_time;
+use crate::compute_links::ComputeLinks;
+use crate::decider::Decider;
+use crate::quota::Disk;
+
+pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
+    let Decider { durable, consumers, settings, .. } = decider;
+    let state = durable.state();
+    let in_use = |license: &License| License {
+        name: license.name.clone(),
+        count: state.licenses_used(&license.name).try_into().unwrap_or(u32::MAX),
+    };
+    let partitions_qos = state.policy().partitions.iter().filter_map(|partition| partition.qos.as_ref());
+    let mail_fault = match consumers.mail.last_failure() {
+        Some(failure) if settings.policy.is_administrator(caller.uid) => Some(failure.to_owned()),
+        Some(_) => Some("mail.program failed".to_owned()),
+        None => None,
+    };
+    Cluster {
+        missing_qos: partitions_qos.filter(|name| !state.roster().qos.contains_key(*name)).cloned().collect(),
+        mail_fault,
+        policy: state.policy().clone(),
+        licenses_used: settings.policy.licenses.iter().map(in_use).collect(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        controller_host: settings.host.clone(),
+        controller_started: settings.started.wall,
+        next_job: state.next_job(),
+        now: wall_time(),
+        accounts_connected: consumers.accounting.is_connected(),
+        sends_mail: Some(settings.programs.mail.is_some()),
+        storage_fault: decider.outage().map(str::to_owned),
+        disk_fault: durable.disk().and_then(Disk::fault),
+        stalled_jobs: Some(state.stalled_jobs() as u64).filter(|count| *count > 0),
+        doubts_until: state.doubts_until(),
+        reservations: state.reservations().cloned().collect(),
+    }
+}
+
+pub fn node_page(state: &State, links: &ComputeLinks, query: &NodeQuery) -> NodePage {
+    let mut page = NodePage { now: wall_time(), ..NodePage::default() };
+    let mut bytes = 0;
+    for node in state.nodes_after(query.after()) {
+        let load = links.node(&node.name).and_then(|link| link.load);
+        let view = NodeView { load, ..scheduler::node_view_at(state, node, page.now) };
+        bytes += view.encoded_len();
+        page.nodes.push(view);
+        if bytes >= PAGE_BYTES {
+            page.next = Some(node.name.clone());
+            break;
+        }
+    }
+    page
+}
+
+pub fn association_page(state: &State, policy: &Policy, query: RosterQuery) -> RosterPage {
+    let (entries, next) = page_of(state.roster().entries(), query.skip);
+    let cluster = policy.cluster.clone();
+    RosterPage { entries, next, version: state.roster_version(), cluster, enrols: !policy.requires_association }
+}
+
+pub fn fair_share_page(state: &State, policy: &Policy, query: RosterQuery) -> StandingPage {
+    let (standings, next) = page_of(scheduler::standings(state, wall_time()), query.skip);
+    StandingPage { standings, next, cluster: policy.cluster.clone(), currency: state.currency().to_owned() }
+}
+
+/// With where the next page begins.
+fn page_of<T: Message>(all: impl Iterator<Item = T>, skip: u64) -> (Vec<T>, Option<u64>) {
+    let mut page = Vec::new();
+    let mut bytes = 0;
+    for item in all.skip(skip.try_into().unwrap_or(usize::MAX)) {
+        if bytes >= PAGE_BYTES {
+            let next = skip + page.len() as u64;
+            return (page, Some(next));
+        }
+        bytes += item.encoded_len();
+        page.push(item);
+    }
+    (page, None)
+}

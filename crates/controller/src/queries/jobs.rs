@@ -1,0 +1,173 @@
+//! Queries about jobs: the listing, a job's script, a ticket for `sattach`, and the live usage for `sstat`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use model::{Caller, Job, JobId, Refusal, RefusalKind, Selector, Usage};
+use prost::Message;
+use scheduler::{State, Viewer};
+use tokio::sync::oneshot;
+use wire::daemon::Authority;
+use wire::{Grant, JobKey, JobPage, JobQuery, Sampled, reply};
+
+use super::PAGE_BYTES;
+use crate::call::Responder;
+use crate::clock::wall_time;
+use crate::compute_links::{ComputeLinks, Outgoing};
+use crate::durable_state::DurableState;
+use crate::{refusals, views};
+
+/// A page ends once this many jobs have been looked at, so that others get their turn.
+const PAGE_SCAN: usize = 2000;
+/// Unpacking a record costs about ten times what listing it does.
+const PAGE_SCAN_PACKED: usize = 200;
+/// The most jobs on a page that are given a forecast or an explanation, each of which searches the whole cluster.
+const PAGE_FORECASTS: usize = 100;
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> JobPage {
+    let filter = &query.filter;
+    let after = query.after.unwrap_or_default();
+    let page = JobPage { now: wall_time(), cluster: cluster.to_owned(), ..JobPage::default() };
+    let viewer = Viewer::new(state, page.now).for_reader(caller);
+    let mut listing = Listing { state, caller, query, viewer, page, bytes: 0, forecasts: 0 };
+    if filter.jobs.is_empty() {
+        return listing.fill(state.candidates(after, filter));
+    }
+    let mut named = BTreeMap::<JobId, &Job>::new();
+    for selector in &filter.jobs {
+        let mut jobs = state.select(selector);
+        jobs.retain(|job| state.shows(caller, job));
+        if jobs.is_empty() {
+            listing.page.unknown.push(selector.clone());
+        }
+        named.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
+    }
+    listing.fill(named.into_values())
+}
+
+/// A page in the making, with what it has cost so far.
+struct Listing<'a> {
+    state: &'a State,
+    caller: &'a Caller,
+    query: &'a JobQuery,
+    viewer: Viewer<'a>,
+    page: JobPage,
+    bytes: usize,
+    forecasts: usize,
+}
+
+impl<'a> Listing<'a> {
+    fn fill(mut self, candidates: impl Iterator<Item = &'a Job>) -> JobPage {
+        let filter = &self.query.filter;
+        let most_scanned = if self.state.packs() { PAGE_SCAN_PACKED } else { PAGE_SCAN };
+        for (scanned, job) in candidates.enumerate() {
+            if filter.may_match(job.uid, job.state()) && filter.describes(job) && self.state.shows(self.caller, job) {
+                self.add(job);
+            }
+            if self.bytes >= PAGE_BYTES || scanned >= most_scanned || self.forecasts >= PAGE_FORECASTS {
+                self.page.next = Some(job.id);
+                break;
+            }
+        }
+        self.page
+    }
+
+    fn add(&mut self, job: &'a Job) {
+        let query = self.query;
+        if query.brief() && job.is_pending() && job.array.is_none() {
+            let brief = self.viewer.brief(job);
+            self.bytes += brief.encoded_len();
+            self.page.briefs.push(brief);
+            return;
+        }
+        let mut view = views::job(self.state, &mut self.viewer, self.caller, job);
+        if job.is_pending() && (query.explain || query.forecast) {
+            if query.explain {
+                view.explanation = Some(self.viewer.explain(job));
+            }
+            let has_searched = self.viewer.forecast(&mut view);
+            if has_searched || query.explain {
+                self.forecasts += 1;
+            }
+        }
+        if query.factors {
+            self.viewer.factors(&mut view);
+        }
+        self.bytes += view.encoded_len();
+        self.page.jobs.push(view);
+    }
+}
+
+/// The records that a selector names, if the caller may see their private parts.
+fn select_private<'a>(state: &'a State, caller: &Caller, selector: &Selector) -> Result<Vec<&'a Job>, Refusal> {
+    let jobs = state.select(selector);
+    match jobs.first() {
+        None => Err(RefusalKind::InvalidJob.into()),
+        Some(job) if !state.shows(caller, job) => Err(RefusalKind::InvalidJob.into()),
+        Some(job) if !state.confides(caller, job) => Err(RefusalKind::AccessDenied.into()),
+        Some(_) => Ok(jobs),
+    }
+}
+
+pub async fn script(durable: &mut DurableState, caller: &Caller, selector: &Selector) -> Result<Vec<u8>, Refusal> {
+    let jobs = select_private(durable.state(), caller, selector)?;
+    let id = jobs.iter().find_map(|job| job.payload.as_ref()?.script.clone()).ok_or(RefusalKind::NotBatch)?;
+    let script = durable.blob(&id).await.map_err(|error| refusals::storage(&error))?;
+    Ok(script.to_vec())
+}
+
+pub fn attach(
+    state: &State,
+    caller: &Caller,
+    selector: &Selector,
+    cluster: &str,
+    authority: &Authority,
+) -> Result<Grant, Refusal> {
+    let step = selector.step.ok_or_else(|| RefusalKind::InvalidJob.because("name a step, as in 123.0"))?;
+    let jobs = select_private(state, caller, selector)?;
+    let job = jobs.iter().find(|job| selector.tasks.is_some() || job.id == selector.job);
+    let job = job.ok_or(RefusalKind::InvalidJob)?;
+    if caller.uid != job.uid {
+        return Err(RefusalKind::AccessDenied.because("only its owner may join a step"));
+    }
+    views::grant(state, job, step, cluster, authority)
+}
+
+/// One node's part of one step's usage.
+struct AwaitedUsage {
+    job_index: usize,
+    step_index: usize,
+    node: String,
+    usage: oneshot::Receiver<Usage>,
+}
+
+/// Asks the nodes, and answers from a task of its own. A node that does not answer in time is left out.
+pub fn sample_usage(state: &State, links: &ComputeLinks, caller: &Caller, selector: &Selector, responder: Responder) {
+    let mut jobs: Vec<Job> = match select_private(state, caller, selector) {
+        Ok(jobs) => jobs.into_iter().filter(|job| !job.steps.is_empty()).cloned().collect(),
+        Err(refusal) => return responder.reply(refusal),
+    };
+    let mut awaited = Vec::new();
+    for (job_index, job) in jobs.iter_mut().enumerate() {
+        job.redact(true);
+        job.steps.retain(|step| selector.step.is_none_or(|id| id == step.id));
+        for (step_index, step) in job.steps.iter().enumerate() {
+            for node in &step.waiting {
+                let Some(link) = links.node(node) else { continue };
+                let (answer, usage) = oneshot::channel();
+                let _ = link.outbox.try_send(Outgoing::Sample { key: JobKey::of(job), step: step.id, answer });
+                awaited.push(AwaitedUsage { job_index, step_index, node: node.clone(), usage });
+            }
+        }
+    }
+    tokio::spawn(async move {
+        let deadline = tokio::time::Instant::now() + SAMPLE_TIMEOUT;
+        for AwaitedUsage { job_index, step_index, node, usage } in awaited {
+            if let Ok(Ok(usage)) = tokio::time::timeout_at(deadline, usage).await {
+                jobs[job_index].steps[step_index].result.usage.add(&node, &usage);
+            }
+        }
+        responder.reply(reply::Kind::Sampled(Sampled { jobs }));
+    });
+}

@@ -1,0 +1,75 @@
+//! The replies that are held back until the staged facts are committed.
+
+use model::{JobId, Nothing, RefusalKind};
+use scheduler::{Answer, State};
+use wire::daemon::Authority;
+use wire::{Ordered, Submitted, reply};
+
+use crate::call::{Call, Responder};
+use crate::input::Confirmation;
+use crate::settings::Settings;
+use crate::{refusals, views};
+
+#[derive(Default)]
+pub struct Replies {
+    pub answers: Vec<HeldAnswer>,
+    /// These must not see what may yet fail to be committed.
+    pub queries: Vec<Call>,
+    pub registrations: Vec<Confirmation>,
+    pub consultations: Vec<Confirmation>,
+}
+
+pub struct HeldAnswer {
+    pub responder: Responder,
+    pub answer: Answer,
+    /// The job that a step was asked of.
+    pub step_of: Option<JobId>,
+}
+
+impl Replies {
+    pub fn send(&mut self, state: &State, settings: &Settings, authority: &Authority) {
+        for confirmation in self.consultations.drain(..).chain(self.registrations.drain(..)) {
+            let _ = confirmation.send(Ok(()));
+        }
+        for held in self.answers.drain(..) {
+            held.send(state, settings, authority);
+        }
+    }
+
+    /// The commit has failed, and `state` is back at the one before.
+    pub fn refuse(&mut self, error: &store::Error, state: &State, settings: &Settings, authority: &Authority) {
+        // Dropped, a confirmation tells its link to ask again.
+        self.consultations.clear();
+        for confirmation in self.registrations.drain(..) {
+            let _ = confirmation.send(Err(refusals::storage(error)));
+        }
+        for held in self.answers.drain(..) {
+            match held.answer {
+                // A repeated submission's job is from an earlier commit, and must not be disowned.
+                Answer::Submitted { job, .. } if job < state.next_job() => held.send(state, settings, authority),
+                _ => held.responder.reply(refusals::storage(error)),
+            }
+        }
+    }
+}
+
+impl HeldAnswer {
+    fn send(self, state: &State, settings: &Settings, authority: &Authority) {
+        let cluster = &settings.policy.cluster;
+        self.responder.reply(match self.answer {
+            Answer::Done | Answer::Paused(_) => reply::Kind::Done(Nothing {}),
+            Answer::Submitted { job, warnings } => {
+                let started = state.job(job).is_some_and(|job| job.run.is_some());
+                reply::Kind::Submitted(Submitted { job, cluster: cluster.clone(), warnings, started })
+            }
+            Answer::Created(name) => reply::Kind::Created(name),
+            Answer::Forecast(forecast) => reply::Kind::Forecast(forecast),
+            Answer::Ordered { misses, reached } => reply::Kind::Ordered(Ordered { misses, reached }),
+            Answer::Step(step) => match self.step_of.and_then(|id| state.job(id)) {
+                Some(job) => views::grant(state, job, step, cluster, authority)
+                    .map_or_else(reply::Kind::Refusal, reply::Kind::Granted),
+                None => reply::Kind::Refusal(RefusalKind::AlreadyDone.into()),
+            },
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! Users' requests: who may ask, and those that change something.
+
+mod jobs;
+mod space;
+mod steps;
+
+use model::{Caller, Gid, MarkKind, NodeOrder, Refusal, RefusalKind, Uid};
+use prost::Message;
+use scheduler::{Answer, Command, State};
+use wire::request::Kind;
+use wire::{RosterOrder, SiteRequest};
+
+pub use self::steps::retry_steps;
+use crate::call::Call;
+use crate::decider::Decider;
+use crate::refusals;
+use crate::replies::{HeldAnswer, Replies};
+use crate::settings::Settings;
+
+/// Owns no job and has no rights.
+const NOBODY: Caller = Caller { uid: Uid(u32::MAX), gid: Gid(u32::MAX), groups: Vec::new() };
+
+/// A compute node may read what anybody may, and drain itself. Otherwise it speaks only for the users of its jobs.
+pub fn authorize(call: &mut Call, state: &State, settings: &Settings) -> Result<(), Refusal> {
+    refusals::check_expiry(call.expires_ms, settings.started.instant)?;
+    let Some(node) = &call.node else { return Ok(()) };
+    let Err(refusal) = refusals::check_user_on_node(state, node, call.caller.uid) else { return Ok(()) };
+    match &call.request {
+        Kind::Jobs(_)
+        | Kind::Nodes(_)
+        | Kind::Cluster(_)
+        | Kind::Statistics(_)
+        | Kind::Accounts(_)
+        | Kind::Roster(_)
+        | Kind::Standings(_) => call.caller = NOBODY,
+        Kind::NodeOrder(order) if only_drains(order, node) => {}
+        _ => return Err(refusal),
+    }
+    Ok(())
+}
+
+fn only_drains(order: &NodeOrder, node: &str) -> bool {
+    order.nodes == [node]
+        && order.mark == Some(MarkKind::Drain)
+        && !order.resume
+        && !order.delete
+        && order.power.is_none()
+        && order.overrides == Default::default()
+}
+
+pub fn is_change(request: &Kind) -> bool {
+    matches!(
+        request,
+        Kind::Submit(_)
+            | Kind::Order(_)
+            | Kind::NodeOrder(_)
+            | Kind::Step(_)
+            | Kind::RosterOrder(_)
+            | Kind::SiteOrder(_)
+    )
+}
+
+/// A refusal is sent at once, and any other answer after the commit.
+pub async fn carry_out(call: Call, decider: &mut Decider, replies: &mut Replies) {
+    let Call { caller, request, repeated, responder, .. } = call;
+    let answer = match request {
+        Kind::Submit(submit) => jobs::submit(decider, caller, submit, repeated).await,
+        Kind::Order(order) => jobs::order(decider, caller, order).await,
+        Kind::Step(step) => return steps::create(decider, replies, caller, step, responder),
+        Kind::NodeOrder(order) => answer_to(decider, Command::NodeOrder { caller, order }),
+        Kind::RosterOrder(RosterOrder { token, version, edit }) => {
+            answer_to(decider, Command::Roster { caller, token, version, edit })
+        }
+        Kind::SiteOrder(SiteRequest { token, order }) => refusals::check_size("order", order.encoded_len())
+            .and_then(|()| answer_to(decider, Command::Site { caller, token, order })),
+        _ => Err(RefusalKind::Unsupported.into()),
+    };
+    match answer {
+        Ok(answer) => replies.answers.push(HeldAnswer { responder, answer, step_of: None }),
+        Err(refusal) => responder.reply(refusal),
+    }
+}
+
+fn answer_to(decider: &mut Decider, command: Command) -> Result<Answer, Refusal> {
+    Ok(decider.decide(command)?.answer)
+}
