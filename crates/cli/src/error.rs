@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use model::Text;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// `--help`, which ends a command early as a failure does.
@@ -11,9 +13,9 @@ pub enum Error {
     /// `--version`, likewise.
     #[error("the version was asked for")]
     Version,
-    /// The command line could not be taken apart. Worded as getopt words it.
-    #[error("{0}")]
-    Usage(String),
+    /// The command line could not be taken apart. It is followed by a pointer to `--help`.
+    #[error(transparent)]
+    Usage(#[from] UsageError),
     /// A variant of the error enum of the command, or of the area, that failed.
     #[error("{0}")]
     Failed(Box<dyn Failure>),
@@ -23,6 +25,40 @@ pub enum Error {
     Value(#[from] model::ParseError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// The first six are worded as getopt words them.
+#[derive(Debug, thiserror::Error)]
+pub enum UsageError {
+    #[error("unrecognized option '{word}'{}", nearest.map(|long| format!("; did you mean '--{long}'?")).unwrap_or_default())]
+    UnknownOption { word: Text, nearest: Option<&'static str> },
+    #[error("option '{word}' is ambiguous; possibilities: '{}'", candidates.join("' '"))]
+    Ambiguous { word: Text, candidates: Vec<String> },
+    #[error("option '{option}' doesn't allow an argument")]
+    ValueNotAllowed { option: String },
+    #[error("option '{option}' requires an argument")]
+    ValueMissing { option: String },
+    #[error("invalid option -- '{letter}'")]
+    UnknownLetter { letter: Text },
+    #[error("option requires an argument -- '{letter}'")]
+    LetterValueMissing { letter: Text },
+    /// In a directive or a variable.
+    #[error("{cause} ({location})")]
+    At { cause: Box<UsageError>, location: String },
+    #[error("error: Unrecognized option: {word}")]
+    Operand { word: Text },
+    #[error("name one job")]
+    NotOneJob,
+    #[error("name jobs, owners or a constraint, or else give -all")]
+    NoJobsChosen,
+    #[error("a log is needed, and at most one job's id")]
+    NoLog,
+    #[error("only one submit file can be given")]
+    SecondSubmitFile,
+    #[error("-af takes the letters j l h V r t n g and a comma")]
+    AutoformatLetters,
+    #[error("{option} does not go with -af")]
+    WithAutoformat { option: &'static str },
 }
 
 /// The error enum of one command or area. Each message says what failed, on which value, and what to do.

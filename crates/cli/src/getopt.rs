@@ -6,7 +6,7 @@
 use model::{ParseError, Text};
 
 use crate::error::say;
-use crate::{Error, Failure};
+use crate::{Error, Failure, UsageError};
 
 /// An option that was understood, and cannot be obeyed.
 #[derive(Debug, thiserror::Error)]
@@ -215,21 +215,19 @@ fn long<'t, T>(
         Some(at) => (&word[..at], Some(Text::from(&word[at + 1..]))),
         None => (word, None),
     };
-    let option = by_name(table, name)
-        .map_err(|problem| Error::Usage(problem.replace("{}", &Text::from(word).clipped(200).to_string())))?;
+    let option = by_name(table, name, word)?;
     let name = option.row.name();
     let value = match (option.row.takes, glued) {
-        (Takes::Nothing, Some(_)) => return Err(Error::Usage(format!("option '{name}' doesn't allow an argument"))),
-        (Takes::Value(_), None) => {
-            rest.next().ok_or_else(|| Error::Usage(format!("option '{name}' requires an argument")))?
-        }
+        (Takes::Nothing, Some(_)) => return Err(UsageError::ValueNotAllowed { option: name }.into()),
+        (Takes::Value(_), None) => rest.next().ok_or(UsageError::ValueMissing { option: name })?,
         (_, glued) => glued.unwrap_or_default(),
     };
     Ok((option, value))
 }
 
-/// The error has `{}` where the word goes.
-fn by_name<'t, T>(table: &'t [Opt<T>], name: &[u8]) -> Result<&'t Opt<T>, String> {
+/// `word` is the name with its value, for a message.
+fn by_name<'t, T>(table: &'t [Opt<T>], name: &[u8], word: &[u8]) -> Result<&'t Opt<T>, UsageError> {
+    let word = || Text::from([b"--", Text::from(word).clipped(200).as_bytes()].concat());
     let having = |test: &dyn Fn(&[u8]) -> bool| -> Vec<&Opt<T>> {
         table.iter().filter(|option| option.row.long.iter().any(|long| test(long.as_bytes()))).collect()
     };
@@ -243,13 +241,12 @@ fn by_name<'t, T>(table: &'t [Opt<T>], name: &[u8]) -> Result<&'t Opt<T>, String
             let longs = table.iter().flat_map(|option| option.row.long);
             let nearest = longs.map(|long| (strsim::damerau_levenshtein(long, &name), long)).min();
             let hint = nearest.filter(|(distance, _)| *distance <= 2 && name.len() > 3);
-            Err("unrecognized option '--{}'".to_owned()
-                + &hint.map_or_else(String::new, |(_, long)| format!("; did you mean '--{long}'?")))
+            Err(UsageError::UnknownOption { word: word(), nearest: hint.map(|(_, long)| *long) })
         }
-        ref several => {
-            let names: Vec<String> = several.iter().map(|option| format!("'{}'", option.row.name())).collect();
-            Err("option '--{}' is ambiguous; possibilities: ".to_owned() + &names.join(" "))
-        }
+        ref several => Err(UsageError::Ambiguous {
+            word: word(),
+            candidates: several.iter().map(|option| option.row.name()).collect(),
+        }),
     }
 }
 
@@ -260,16 +257,20 @@ fn short<'t, T>(
     found: &mut Vec<(&'t Opt<T>, Text)>,
 ) -> Result<(), Error> {
     while let [letter, glued @ ..] = letters {
-        let problem = |what: &str| Error::Usage(format!("{what} -- '{}'", Text(vec![*letter])));
-        let option =
-            table.iter().find(|option| option.row.short == Some(*letter)).ok_or_else(|| problem("invalid option"))?;
+        let shown = || Text(vec![*letter]);
+        let option = table
+            .iter()
+            .find(|option| option.row.short == Some(*letter))
+            .ok_or_else(|| UsageError::UnknownLetter { letter: shown() })?;
         let value = match option.row.takes {
             Takes::Nothing => {
                 letters = glued;
                 found.push((option, Text::default()));
                 continue;
             }
-            Takes::Value(_) if glued.is_empty() => rest.next().ok_or_else(|| problem("option requires an argument"))?,
+            Takes::Value(_) if glued.is_empty() => {
+                rest.next().ok_or_else(|| UsageError::LetterValueMissing { letter: shown() })?
+            }
             _ => glued.into(),
         };
         found.push((option, value));

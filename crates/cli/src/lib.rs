@@ -34,4 +34,4 @@ mod wildcards;
 pub use admin::backup;
 pub use commands::COMMANDS;
 pub use dispatch::main;
-pub use error::{Error, Failure};
+pub use error::{Error, Failure, UsageError};

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use model::Text;
 use model::grammar::classad::{Expression, Value};
 
-use crate::Error;
 use crate::table::{Column, Style, Table};
+use crate::{Error, UsageError};
 
 pub const HELP: &str = "Print these attributes or expressions; -af:LETTERS takes any of j l h V r t n g and a comma";
 
@@ -24,7 +24,7 @@ impl Autoformat {
         let word = super::utf8(word)?;
         match word.strip_prefix(':') {
             Some(letters) if letters.chars().all(|letter| "jlhVrtng,".contains(letter)) => self.letters += letters,
-            Some(_) => return Err(Error::Usage("-af takes the letters j l h V r t n g and a comma".into())),
+            Some(_) => return Err(UsageError::AutoformatLetters.into()),
             None => self.columns.push((word.clone(), word.parse()?)),
         }
         Ok(())
@@ -35,8 +35,8 @@ impl Autoformat {
     }
 
     /// Refuses to be given along with an option that asks for another output.
-    pub fn exclude(&self, option: &str, is_there: bool) -> Result<(), Error> {
-        if is_there && self.is_given() { Err(Error::Usage(format!("{option} does not go with -af"))) } else { Ok(()) }
+    pub fn exclude(&self, option: &'static str, is_there: bool) -> Result<(), Error> {
+        if is_there && self.is_given() { Err(UsageError::WithAutoformat { option }.into()) } else { Ok(()) }
     }
 
     pub fn print(&mut self, out: &mut dyn Write, id: &str, attribute: &dyn Fn(&str) -> Value) -> io::Result<()> {

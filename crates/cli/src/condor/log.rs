@@ -16,7 +16,7 @@ use crate::encoding::read_line;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
 use crate::transfer::Task;
-use crate::{Error, times};
+use crate::{Error, UsageError, times};
 
 /// Gathers the records for one file, and adds them whole under its lock.
 pub struct Writer {
@@ -105,7 +105,7 @@ fn wait(words: Vec<Text>) -> Result<u8, Error> {
     let (path, wanted) = match &operands[..] {
         [path] => (path, None),
         [path, id] if ads::id(id).is_some() => (path, ads::id(id)),
-        _ => return Err(Error::Usage("a log is needed, and at most one job's id".into())),
+        _ => return Err(UsageError::NoLog.into()),
     };
     let unreadable = |error| Error::from(CondorError::LogNotOpened { path: Text::from(path.as_str()), cause: error });
     let unread = |error| Error::from(CondorError::LogUnreadable { path: Text::from(path.as_str()), cause: error });

@@ -16,8 +16,8 @@ mod words;
 use model::Text;
 
 use self::error::CondorError;
-use crate::Error;
 use crate::getopt::{Opt, Takes};
+use crate::{Error, UsageError};
 
 /// Options have one dash or two, and may be cut short: the earliest in the table wins. Returns the other words.
 fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text>) -> Result<Vec<String>, Error> {
@@ -35,10 +35,10 @@ fn parse<T>(command: &str, table: &[Opt<T>], target: &mut T, words: Vec<Text>) -
         let option = find(&|long| long == name).or_else(|| find(&|long| long.starts_with(name)));
         let is_list = option.is_some_and(|option| option.row.long.contains(&"af"));
         let option = option.filter(|_| !name.is_empty() && (is_list || letters.is_empty()));
-        let option = option.ok_or_else(|| Error::Usage(format!("unrecognized option '{}'", Text::from(&*word))))?;
+        let option = option.ok_or_else(|| UsageError::UnknownOption { word: word.as_str().into(), nearest: None })?;
         let mut values = vec![String::new()];
         if option.row.takes != Takes::Nothing {
-            values = vec![words.next().ok_or_else(|| Error::Usage(format!("option '{word}' requires an argument")))?];
+            values = vec![words.next().ok_or_else(|| UsageError::ValueMissing { option: word.clone() })?];
         }
         if is_list {
             values.push(format!(":{letters}"));

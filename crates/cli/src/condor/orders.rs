@@ -11,7 +11,7 @@ use super::{log, set};
 use crate::command::Command;
 use crate::error::say;
 use crate::getopt::{self, Opt, Takes};
-use crate::{Error, ask, names};
+use crate::{Error, UsageError, ask, names};
 
 const fn command(name: &'static str, about: &'static str, main: fn(Vec<Text>) -> Result<u8, Error>) -> Command {
     let usage = "[OPTIONS] [CLUSTER[.PROCESS] | OWNER]...";
@@ -142,7 +142,7 @@ fn main(order: Order, words: Vec<Text>) -> Result<u8, Error> {
     match (options.all, targets.is_empty()) {
         (true, true) => targets.push((own(), Some(String::new()), "")),
         (false, false) => {}
-        _ => return Err(Error::Usage("name jobs, owners or a constraint, or else give -all".into())),
+        _ => return Err(UsageError::NoJobsChosen.into()),
     }
     let mut client = Client::default();
     let plans = Plans::default();

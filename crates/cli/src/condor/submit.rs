@@ -21,7 +21,7 @@ use crate::getopt::Takes::{Nothing as Flag, Value};
 use crate::getopt::{self, Opt};
 use crate::submit::{context, job, options};
 use crate::transfer::{self, Request, Task};
-use crate::{Error, ask, names, wildcards};
+use crate::{Error, UsageError, ask, names, wildcards};
 
 pub const COMMAND: Command = Command {
     name: "condor_submit",
@@ -230,7 +230,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         if assignment(&operand).is_some() {
             cluster.define(&operand, 0)?;
         } else if file.replace(operand).is_some() {
-            return Err(Error::Usage("only one submit file can be given".into()));
+            return Err(UsageError::SecondSubmitFile.into());
         }
     }
     cluster.read(

@@ -7,8 +7,8 @@ use super::error::{HETEROGENEOUS, SubmitError};
 use super::options::Options;
 use super::script::Script;
 use super::{Front, foreign, lists, table, words};
-use crate::Error;
 use crate::getopt::{self, Operands, Opt, Row, Scanned, Support};
+use crate::{Error, UsageError};
 
 pub struct Reader<'t> {
     table: &'t [Opt<Options>],
@@ -184,7 +184,7 @@ impl<'t> Reader<'t> {
 /// Says where the fault is, after the words that scripts match.
 fn located(error: Error, location: &str) -> Error {
     match error {
-        Error::Usage(message) => Error::Usage(format!("{message} ({location})")),
+        Error::Usage(cause) => UsageError::At { cause: cause.into(), location: location.into() }.into(),
         cause @ Error::Failed(_) => SubmitError::At { cause, location: location.into() }.into(),
         other => match other.refusal() {
             Some(refusal) => refusal.kind.because(format!("{} ({location})", refusal.detail)).into(),

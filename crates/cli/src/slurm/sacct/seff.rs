@@ -12,7 +12,7 @@ use super::line::{Line, Style};
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt, utf8};
-use crate::{Error, Failure, names};
+use crate::{Error, Failure, UsageError, names};
 
 /// A job that `seff` cannot report on.
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +58,7 @@ const OPTIONS: &[Row] = &[
 fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut options = Options::default();
     let operands = getopt::parse(COMMAND.name, OPTIONS, &mut options, words)?;
-    let [operand] = &operands[..] else { return Err(Error::Usage("name one job".into())) };
+    let [operand] = &operands[..] else { return Err(UsageError::NotOneJob.into()) };
     let selector: Selector = utf8(operand)?.parse()?;
     if selector.step.is_some() || selector.tasks.as_ref().is_some_and(|tasks| tasks.len() > 1) {
         return Err(SeffError::NotOneJob { selector }.into());

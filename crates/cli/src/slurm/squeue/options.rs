@@ -13,7 +13,7 @@ use crate::getopt::{self, Opt, utf8};
 use crate::slurm::json;
 use crate::slurm::report::{self, ALONE, NO_DUMP, Report, ReportError, add, append, items, set};
 use crate::table::Format;
-use crate::{Error, names, repeats};
+use crate::{Error, UsageError, names, repeats};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -146,7 +146,7 @@ impl Options {
         let mut no_ids = words.iter().any(|word| word.0.starts_with(b"--j") && word.0.ends_with(b"="));
         for operand in getopt::parse(NAME, TABLE, &mut options, words)? {
             if !options.takes_ids {
-                return Err(Error::Usage(format!("error: Unrecognized option: {}", operand.clipped(80))));
+                return Err(UsageError::Operand { word: operand.clipped(80) }.into());
             }
             no_ids = true;
             options.ids(&operand)?;
