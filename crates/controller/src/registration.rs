@@ -29,7 +29,7 @@ pub fn register(compute: ComputeHello, decider: &mut Decider, links: &mut Comput
     if let Some(findings) = hello.findings {
         decider.record(Command::Probe { node: name.clone(), findings });
     }
-    decider.consumers.node_registered(&name);
+    decider.consumers.node_registered(&name, decider.durable.state());
     links.add_node(name, link);
     replies.registrations.push(confirmation);
 }

@@ -29,18 +29,16 @@ impl Assignments {
         Self { kill_grace_seconds, changed: BTreeMap::new(), registered: Vec::new(), payloads: BTreeMap::new() }
     }
 
-    pub fn resend_to(&mut self, node: &str) {
+    pub fn resend_to(&mut self, node: &str, state: &State) {
+        for job in state.jobs_on(node) {
+            self.changed.insert((node.to_owned(), JobKey::of(job)), job.steps.iter().map(|step| step.id).collect());
+        }
         self.registered.push(node.to_owned());
     }
 
     /// Between the commit and [`Consumer::act`], as a payload that is not in memory must be read from the journal.
     pub async fn load_payloads(&mut self, durable: &mut DurableState) {
         let state = durable.state();
-        for node in &self.registered {
-            for job in state.jobs_on(node) {
-                self.changed.insert((node.clone(), JobKey::of(job)), job.steps.iter().map(|step| step.id).collect());
-            }
-        }
         let mut needed = BTreeMap::new();
         for ((node, key), new_steps) in &self.changed {
             let Some(job) = job_on(state, node, *key) else { continue };

@@ -17,7 +17,7 @@ mod programs;
 pub mod queued_steps;
 mod signals;
 #[cfg(test)]
-mod testing;
+mod tests;
 pub mod transfer;
 pub mod waiters;
 mod wake_on_lan;
@@ -125,8 +125,8 @@ impl Consumers {
     }
 
     /// The node's last link may have lost anything, so it is told everything again after the commit.
-    pub fn node_registered(&mut self, node: &str) {
-        self.assignments.resend_to(node);
+    pub fn node_registered(&mut self, node: &str, state: &State) {
+        self.assignments.resend_to(node, state);
         self.signals.resend_to(node);
     }
 

@@ -1,3 +1,5 @@
+use nix::sys::signal::Signal;
+
 use crate::{Site, start};
 
 /// Each call adds its subject to a file that is named for its address. Times vary, so their seconds are left out.
@@ -72,4 +74,17 @@ fn mail_that_waits_is_sent_once_by_the_next_controller() {
     site.write("go", "");
     cluster.sh("sbatch -Q -W --mail-type=END --mail-user=a@x --wrap true");
     cluster.await_output(&log, "1 2 3 4 5 6 7");
+}
+
+#[test]
+fn a_reminder_that_falls_due_while_the_controller_is_away_is_sent_late() {
+    let site = Site::new();
+    let cluster = start(1, &[&site.program("mail.program", MAILER)]);
+    let script = "echo started; sleep 5; echo past half; sleep 600";
+    cluster.sh(&format!("sbatch -Q -o out -t 8s --mail-type=TIME_LIMIT_50 --mail-user=a@x --wrap '{script}'"));
+    cluster.await_output("head -1 out", "started");
+    cluster.signal("controller", Signal::SIGSTOP);
+    cluster.await_output("sed -n 2p out", "past half");
+    cluster.kill("controller");
+    site.await_file(&cluster, "to-a@x", "Slurm Job_id=1 Name=wrap Reached 50% of time limit, Run time T");
 }

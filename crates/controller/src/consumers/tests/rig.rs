@@ -1,0 +1,237 @@
+//! A commit loop whose journal is a list, and whose compute daemons are the far ends of their queues.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use model::job_order::Verb;
+use model::{
+    BlobId, Caller, Fact, Gid, JobFilter, JobId, JobOrder, JobSpec, Megabytes, NodeSpec, Partition, Payload, Policy,
+    Selector, StepId, StepResult, Time, Token, Uid,
+};
+use scheduler::{Answer, Command, Report, State, Submission};
+use tokio::sync::mpsc;
+use wire::{ErrandDone, SiteErrand, to_node};
+
+use crate::call::LinkId;
+use crate::clock::Now;
+use crate::compute_links::{ComputeLink, ComputeLinks, Outgoing};
+use crate::consumers::{Consumers, View};
+use crate::settings::{Programs, Settings};
+
+/// The controller's host, which is no node.
+pub const HEAD: &str = "head";
+pub const NODE: &str = "node1";
+pub const ALICE: Caller = Caller { uid: Uid(1000), gid: Gid(1000), groups: Vec::new() };
+
+pub struct Rig {
+    pub state: State,
+    pub consumers: Consumers,
+    pub links: ComputeLinks,
+    pub now: Now,
+    settings: Arc<Settings>,
+    committed: Vec<Fact>,
+    staged: Vec<Fact>,
+    inboxes: BTreeMap<String, mpsc::Receiver<Outgoing>>,
+    last_id: u64,
+}
+
+pub fn settings() -> Settings {
+    let policy = Policy {
+        first_job_id: JobId(1),
+        partitions: vec![Partition { name: "batch".into(), default: true, ..Partition::default() }],
+        min_job_age_seconds: 300,
+        node_timeout_seconds: 3600,
+        ..Policy::default()
+    };
+    let programs = Programs { timeout_seconds: 60, ..Programs::default() };
+    let started = Now { wall: Time::from_seconds(1_000_000), instant: Instant::now() };
+    Settings { policy, programs, queue_quota: Megabytes(100), host: HEAD.into(), started }
+}
+
+pub fn node_spec() -> NodeSpec {
+    NodeSpec { cpus: 8, memory: Megabytes(8000), incarnation: "first".into(), ..NodeSpec::default() }
+}
+
+pub fn job_spec() -> JobSpec {
+    JobSpec { name: "test".into(), work_dir: "/".into(), ..JobSpec::default() }
+}
+
+impl Rig {
+    /// With [`HEAD`] and [`NODE`] connected.
+    pub fn new(settings: Settings) -> Self {
+        let settings = Arc::new(settings);
+        let mut rig = Self {
+            state: State::default(),
+            consumers: Consumers::new(&settings, 0),
+            links: ComputeLinks::default(),
+            now: settings.started,
+            settings,
+            committed: Vec::new(),
+            staged: Vec::new(),
+            inboxes: BTreeMap::new(),
+            last_id: 0,
+        };
+        rig.run(Command::Configure(rig.settings.policy.clone()));
+        rig.connect(HEAD);
+        rig.connect(NODE);
+        rig.received(NODE);
+        rig
+    }
+
+    /// Stages the facts.
+    pub fn decide(&mut self, command: Command) -> Answer {
+        let decision = scheduler::decide(&self.state, command, self.now.wall).unwrap();
+        for fact in decision.facts {
+            scheduler::apply(&mut self.state, &fact);
+            self.consumers.observe(&fact, view(&self.state, self.now));
+            self.staged.push(fact);
+        }
+        decision.answer
+    }
+
+    pub fn decide_what_is_due(&mut self) {
+        for node in self.links.take_lost_nodes() {
+            self.decide(Command::Lose { node });
+        }
+        loop {
+            let before = self.staged.len();
+            for command in self.consumers.commands(view(&self.state, self.now), &self.links) {
+                self.decide(command);
+            }
+            self.decide(Command::Advance(None));
+            if self.staged.len() == before {
+                return;
+            }
+        }
+    }
+
+    pub fn commit(&mut self) {
+        self.decide_what_is_due();
+        self.committed.append(&mut self.staged);
+        self.consumers.act(view(&self.state, self.now), &mut self.links);
+    }
+
+    pub fn fail_to_commit(&mut self) {
+        self.decide_what_is_due();
+        self.staged.clear();
+        self.state = State::default();
+        for fact in &self.committed {
+            scheduler::apply(&mut self.state, fact);
+        }
+        self.consumers.discard();
+    }
+
+    pub fn run(&mut self, command: Command) -> Answer {
+        let answer = self.decide(command);
+        self.commit();
+        answer
+    }
+
+    pub fn wait(&mut self, seconds: u64) {
+        self.advance_clock(seconds);
+        self.commit();
+    }
+
+    pub fn advance_clock(&mut self, seconds: u64) {
+        self.now.wall = self.now.wall.plus_seconds(seconds);
+        self.now.instant += Duration::from_secs(seconds);
+    }
+
+    /// A new controller has only the state, and no links.
+    pub fn restart(&mut self) {
+        self.links = ComputeLinks::default();
+        self.inboxes.clear();
+        self.consumers = Consumers::new(&self.settings, 0);
+        self.decide(Command::Lose { node: NODE.into() });
+        self.consumers.recover(view(&self.state, self.now));
+        self.commit();
+    }
+
+    pub fn connect(&mut self, host: &str) {
+        let (outbox, inbox) = mpsc::channel(1000);
+        let link = ComputeLink { id: LinkId(self.new_id()), outbox, load: None };
+        self.inboxes.insert(host.into(), inbox);
+        if host == HEAD {
+            self.links.add_other_host(host.into(), link);
+        } else {
+            self.decide(Command::Register { node: host.into(), spec: node_spec(), fault: None });
+            self.consumers.node_registered(host, &self.state);
+            self.links.add_node(host.into(), link);
+        }
+        self.commit();
+    }
+
+    pub fn disconnect(&mut self, host: &str) {
+        self.inboxes.remove(host);
+        self.links.disconnect(host);
+        self.commit();
+    }
+
+    /// Since it was last asked.
+    pub fn received(&mut self, host: &str) -> Vec<Outgoing> {
+        let inbox = self.inboxes.get_mut(host).unwrap();
+        std::iter::from_fn(|| inbox.try_recv().ok()).collect()
+    }
+
+    /// The programs that the controller's host has been asked to run, since it was last asked.
+    pub fn programs(&mut self) -> Vec<SiteErrand> {
+        let mut runs = Vec::new();
+        for message in self.received(HEAD) {
+            if let Outgoing::Plain(message) = message
+                && let to_node::Kind::Site(run) = *message
+            {
+                runs.push(run);
+            }
+        }
+        runs
+    }
+
+    pub fn end_program(&mut self, id: u64, failure: Option<&str>) {
+        let report = ErrandDone { id, failure: failure.map(str::to_owned) };
+        self.consumers.program_ended(HEAD, &report, &self.state, &mut self.links);
+    }
+
+    pub fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn submission(&mut self, spec: JobSpec) -> Command {
+        let is_batch = spec.kind == model::JobKind::Batch;
+        let payload = is_batch.then(|| Payload { script: Some(BlobId::default()), ..Payload::default() });
+        let submission = Submission { token: Token(0, self.new_id()), spec, payload, ..Submission::default() };
+        Command::Submit { caller: ALICE, submission, recalled: Vec::new() }
+    }
+
+    pub fn submit(&mut self, spec: JobSpec) -> JobId {
+        let command = self.submission(spec);
+        let Answer::Submitted { job, .. } = self.run(command) else { panic!("not a submission") };
+        job
+    }
+
+    pub fn order(&mut self, job: JobId, verb: Verb) {
+        let order =
+            JobOrder { filter: JobFilter { jobs: vec![Selector::of(job)], ..Default::default() }, verb: Some(verb) };
+        let token = Token(0, self.new_id());
+        let answer = self.run(Command::Order { caller: ALICE, token, order, recalled: Vec::new() });
+        assert!(matches!(&answer, Answer::Ordered { misses, .. } if misses.is_empty()), "{answer:?}");
+    }
+
+    pub fn report(&mut self, job: JobId, report: Report) {
+        self.run(Command::Report { node: NODE.into(), job, attempt: 0, report });
+    }
+
+    pub fn end_script(&mut self, job: JobId, result: StepResult) {
+        self.report(job, Report::StepEnded { step: StepId::BATCH, result, timed_out: false });
+    }
+}
+
+fn view(state: &State, now: Now) -> View<'_> {
+    View { state, position: 0, is_writable: true, now }
+}
+
+pub fn arguments(run: &SiteErrand) -> String {
+    let words: Vec<String> = run.program.as_ref().unwrap().argv.iter().map(ToString::to_string).collect();
+    words.join(" ")
+}
