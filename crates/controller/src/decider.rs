@@ -1,4 +1,4 @@
-//! Runs the scheduler on each command, stages the facts, and shows them to the consumers. Every change goes through here.
+//! Runs the scheduler on each command, stages the facts, and shows them to the consumers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

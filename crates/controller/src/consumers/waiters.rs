@@ -76,7 +76,7 @@ impl Waiters {
         self.waiters.insert(key, waiter);
     }
 
-    /// Lets go of the calls, and returns the tethers that they held. `unanswered` are those of them that had not got here.
+    /// Lets go of the calls, and returns the tethers that they held. `unanswered` are those that had not got here.
     pub fn drop_calls(&mut self, calls: RangeInclusive<CallId>, unanswered: Vec<Call>, state: &State) -> Vec<Tether> {
         let mut gone = Vec::new();
         for Call { caller, request, responder, .. } in unanswered {

@@ -1,4 +1,5 @@
-//! Hosts that join with a token: letting them in, knowing them again, and revoking them. The journal says who is a member.
+//! Hosts that join with a token: letting them in, knowing them again, and revoking them.
+//! The journal says who is a member.
 
 mod admin;
 mod admit;
@@ -13,7 +14,7 @@ pub use self::enrol::enrol;
 pub use self::notices::send_notices;
 use super::link::Shared;
 
-/// The record of a peer that joined with a token. One whose certificate was made beside the CA has none, and needs none.
+/// The record of a peer that joined with a token. One whose certificate was made beside the CA needs none.
 pub async fn find_member(shared: &Shared, peer: &Peer) -> Result<Option<Member>, Refusal> {
     if !peer.joined {
         return Ok(None);
