@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use model::Refusal;
-use scheduler::{Answer, Command, Place, State};
+use scheduler::{Answer, Command, State};
 
 use crate::clock::{Now, POLL_INTERVAL, wall_time};
 use crate::compute_links::ComputeLinks;
@@ -16,6 +16,8 @@ use crate::settings::Settings;
 
 /// The most turns of the scheduler in one commit. The rest wait for the next.
 const TURNS_PER_COMMIT: usize = 256;
+/// One turn may start many jobs, so no further turn is taken after so many facts.
+const FACTS_PER_COMMIT: usize = 4096;
 /// The wall clock may be set while the controller sleeps, so it is looked at again within this time.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// The least time between two tries at a journal that could not be written.
@@ -27,21 +29,13 @@ pub struct Decider {
     pub settings: Arc<Settings>,
     /// The scheduler may have more to do, even if nothing arrives.
     is_behind: bool,
-    pass: Option<PausedPass>,
+
     outage: Option<Outage>,
 }
 
 pub struct Decided {
     pub answer: Answer,
-    pub has_facts: bool,
-}
-
-/// How far the scheduler has come through a long queue.
-#[derive(Clone, Copy)]
-struct PausedPass {
-    resume_at: Place,
-    /// Something has changed since the pass began, so what it has passed over may fit by now.
-    is_stale: bool,
+    pub facts: usize,
 }
 
 /// A journal that can be read but not written, as on a full disk. One that is out of reach ends the term instead.
@@ -53,7 +47,7 @@ struct Outage {
 impl Decider {
     pub fn new(durable: DurableState, settings: Arc<Settings>) -> Self {
         let consumers = Consumers::new(&settings, durable.position());
-        Self { durable, consumers, settings, is_behind: true, pass: None, outage: None }
+        Self { durable, consumers, settings, is_behind: true, outage: None }
     }
 
     pub fn state(&self) -> &State {
@@ -90,7 +84,7 @@ impl Decider {
             self.durable.stage(fact);
             self.consumers.observe(fact, view(&self.durable, &self.outage, now));
         }
-        Ok(Decided { answer: decision.answer, has_facts: !decision.facts.is_empty() })
+        Ok(Decided { answer: decision.answer, facts: decision.facts.len() })
     }
 
     /// For a command that nobody awaits. One that is refused in an outage comes again after [`Decider::recover`].
@@ -121,18 +115,14 @@ impl Decider {
 
     /// Says whether more is due.
     fn schedule(&mut self) -> bool {
+        let mut facts = 0;
         for _ in 0..TURNS_PER_COMMIT {
-            let is_stale = self.pass.is_some_and(|pass| pass.is_stale || self.durable.has_staged());
-            match self.decide(Command::Advance(self.pass.map(|pass| pass.resume_at))) {
-                Ok(Decided { has_facts: true, .. }) => {}
-                Ok(Decided { answer: Answer::Paused(resume_at), .. }) => {
-                    self.pass = Some(PausedPass { resume_at, is_stale });
-                    return true;
-                }
-                Ok(_) | Err(_) => {
-                    self.pass = None;
-                    return is_stale;
-                }
+            match self.decide(Command::Advance) {
+                Ok(decided) if decided.facts > 0 => facts += decided.facts,
+                Ok(_) | Err(_) => return false,
+            }
+            if facts >= FACTS_PER_COMMIT {
+                break;
             }
         }
         true

@@ -57,7 +57,7 @@ impl HeldAnswer {
     fn send(self, state: &State, settings: &Settings, authority: &Authority) {
         let cluster = &settings.policy.cluster;
         self.responder.reply(match self.answer {
-            Answer::Done | Answer::Paused(_) => reply::Kind::Done(Nothing {}),
+            Answer::Done => reply::Kind::Done(Nothing {}),
             Answer::Submitted { job, warnings } => {
                 let started = state.job(job).is_some_and(|job| job.run.is_some());
                 reply::Kind::Submitted(Submitted { job, cluster: cluster.clone(), warnings, started })

@@ -2,18 +2,43 @@
 //!
 //! There is no clock, socket, SQL or unordered iteration here, so the controller, a simulator and the property tests
 //! run the same code, and the same facts always give the same state.
+//!
+//! A module uses only those on the lines above its own.
+//!
+//! | Modules | What they hold |
+//! |---|---|
+//! | `index` | Entering a record in a set or a sum, and taking it out again |
+//! | `tres`, `layout` | Trackable resources; a job's shape, and how it lies on given nodes |
+//! | `accounting`, `nodes` | Associations and their usage; what is free on each node |
+//! | `priority` | A job's priority |
+//! | `queue` | The jobs that could start, in order |
+//! | `state` | All of those together, and `apply` |
+//! | `limits` | The limits of associations and QOS |
+//! | `placement` | The one function that finds a job its nodes, or says why there are none |
+//! | `backfill`, `preemption`, `power` | Promised starts; which jobs make way; which nodes wake |
+//! | `cycle` | The planning cycle, which goes down the queue with all of those |
+//! | `decide` | Commands, one file for each verb |
+//! | `view`, `replay` | Pending reasons and expected starts; the simulator |
 
+mod accounting;
+mod backfill;
+mod cycle;
 mod decide;
-mod dependency;
-mod fit;
+mod index;
+mod layout;
 mod limits;
-mod outlook;
+mod nodes;
+mod placement;
+mod power;
+mod preemption;
+mod priority;
+mod queue;
 pub mod replay;
-mod room;
 mod state;
 mod tres;
 mod view;
 
 pub use decide::{Answer, Command, Decision, Progress, Report, StepOrder, Submission, decide};
-pub use state::{Place, State, apply};
+
+pub use state::{State, apply};
 pub use view::{Viewer, node_view, node_view_at, standings};

@@ -9,7 +9,8 @@ use model::{
     fact::Event,
 };
 
-use crate::{Answer, Command, Report, State, Submission, apply, decide};
+use crate::decide::{Answer, Command, Report, Submission, decide};
+use crate::state::{State, apply};
 
 /// A shorter job counts as this long in a slowdown, or a few of them would make the mean.
 const SHORTEST_SECONDS: f64 = 10.0;
@@ -71,7 +72,7 @@ pub fn replay(cluster: SnapshotHead, mut arrivals: Vec<Arrival>) -> Figures {
     Figures {
         mean_bounded_slowdown: figures.mean_bounded_slowdown / jobs,
         mean_wait_seconds: figures.mean_wait_seconds / jobs,
-        utilisation: crate::state::shares::part(cpu_seconds, offered),
+        utilisation: crate::accounting::fair_tree::part(cpu_seconds, offered),
         ..figures
     }
 }
@@ -99,14 +100,7 @@ impl Replay {
     }
 
     fn advance(&mut self) {
-        let mut resume = None;
-        while let Ok((answer, changed)) = self.run(Command::Advance(resume)) {
-            resume = match answer {
-                Answer::Paused(place) => Some(place),
-                _ if changed => resume,
-                _ => return,
-            };
-        }
+        while let Ok((_, true)) = self.run(Command::Advance) {}
     }
 
     fn submit(&mut self, Arrival { at, uid, spec, seconds }: Arrival, token: Token) {

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use model::{Job, License, Share};
 
+use crate::index::shifted;
+
 pub const BILLING: &str = "billing";
 pub const NODE: &str = "node";
 pub const MEMORY: &str = "mem";
-const CPU: &str = "cpu";
+pub const CPU: &str = "cpu";
 
 /// What some jobs have. A job is billed for its CPUs.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,9 +28,9 @@ impl Amounts {
             amounts.cpus += share.cpus.len();
             amounts.memory = amounts.memory.wrapping_add(share.memory.0);
             for gres in &share.gres {
-                let typed = gres.kind.iter().map(|kind| format!("gres/{}:{kind}", gres.name));
-                for name in typed.chain([format!("gres/{}", gres.name)]) {
-                    amounts.shift_other(&name.to_ascii_lowercase(), gres.indices.len(), true);
+                amounts.shift_other(&gres_name(&gres.name, None), gres.indices.len(), true);
+                if let Some(kind) = &gres.kind {
+                    amounts.shift_other(&gres_name(&gres.name, Some(kind)), gres.indices.len(), true);
                 }
             }
         }
@@ -36,6 +38,16 @@ impl Amounts {
             amounts.shift_other(&Self::license(license), license.count.into(), true);
         }
         amounts
+    }
+
+    /// For amounts that are known without a placement.
+    pub fn new(cpus: u64, memory: u64, nodes: u64, licenses: &[License]) -> Self {
+        Self { cpus, memory, nodes, ..Self::of(&[], licenses) }
+    }
+
+    /// Raises a resource other than CPUs, memory and nodes to at least that count.
+    pub fn raise(&mut self, name: &str, count: u64) {
+        self.shift_other(name, count.saturating_sub(self.get(name)), true);
     }
 
     pub fn of_job(job: &Job) -> Self {
@@ -78,9 +90,13 @@ impl Amounts {
     }
 }
 
-/// Wraps, so that taking away always undoes adding.
-pub fn shifted(sum: u64, part: u64, present: bool) -> u64 {
-    if present { sum.wrapping_add(part) } else { sum.wrapping_sub(part) }
+/// `gres/gpu`, or with a kind `gres/gpu:a100`.
+pub fn gres_name(name: &str, kind: Option<&str>) -> String {
+    let name = match kind {
+        Some(kind) => format!("gres/{name}:{kind}"),
+        None => format!("gres/{name}"),
+    };
+    name.to_ascii_lowercase()
 }
 
 /// Resources multiplied by the seconds for which they were had.

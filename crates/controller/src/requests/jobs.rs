@@ -31,7 +31,7 @@ pub async fn submit(decider: &mut Decider, caller: Caller, submit: Submit, repea
 
     let submission = Submission { token, spec, payload, array, hold, test_only, immediate };
     let mut decided = decider.decide(Command::Submit { caller, submission, recalled })?;
-    if decided.has_facts {
+    if decided.facts > 0 {
         decider.durable.stage_blobs(blobs);
     }
     if let Answer::Submitted { warnings, .. } = &mut decided.answer {

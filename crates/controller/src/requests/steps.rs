@@ -52,7 +52,7 @@ fn needs_the_same(one: &StepSpec, other: &StepSpec) -> bool {
 fn try_to_start(decider: &mut Decider, replies: &mut Replies, step: PendingStep) -> Option<PendingStep> {
     match decider.decide(Command::Step { caller: step.caller.clone(), order: step.order.clone() }) {
         Ok(decided) => {
-            if decided.has_facts {
+            if decided.facts > 0 {
                 decider.durable.stage_blobs(step.blobs);
             }
             let step_of = Some(step.order.job);

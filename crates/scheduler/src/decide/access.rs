@@ -8,9 +8,9 @@ use model::{
 };
 
 use super::admission::listed;
+use crate::accounting::{Payer, counted_partition};
 use crate::limits::{self, Arrivals};
 use crate::state::State;
-use crate::state::tally::{Payer, counted_partition};
 
 fn lowered(name: &Option<String>) -> Option<String> {
     name.as_ref().filter(|name| !name.is_empty()).map(|name| name.to_lowercase())
@@ -85,12 +85,14 @@ pub fn admit(state: &State, caller: &Caller, owner: Uid, spec: &mut JobSpec) -> 
         is_vouched || is_member()
     };
     if let Some(name) = &spec.resources.reservation {
-        let booking = state.bookings.get(name).ok_or_else(|| {
-            let known = listed(state.bookings.keys().map(String::as_str));
+        let reservation = state.reservations.get(name).ok_or_else(|| {
+            let known = listed(state.reservations.keys().map(String::as_str));
             RefusalKind::InvalidReservation
                 .because(format!("there is no reservation `{name}`; the cluster has {known}"))
         })?;
-        if owner != Uid::ROOT && !is_for(state, &booking.record, owner, spec.account(), is_in(&booking.record.groups)) {
+        if owner != Uid::ROOT
+            && !is_for(state, &reservation.record, owner, spec.account(), is_in(&reservation.record.groups))
+        {
             return Err(RefusalKind::ReservationDenied
                 .because(format!("{name} is not for this user in account {}", spec.account())));
         }
@@ -160,13 +162,13 @@ pub fn weigh(
     before: Option<&Job>,
     arrivals: &mut Arrivals,
 ) -> Result<Option<String>, Refusal> {
-    if !state.books.digest.has_limits {
+    if !state.accounting.summary.has_limits {
         return Ok(None);
     }
     let refusal = |breach: &limits::Breach<'_>| RefusalKind::Policy.because(format!("{}: {breach}", breach.code()));
-    let counted = before.map(|job| state.books.pots(&state.policy, &Payer::of(job), counted_partition(job)));
+    let counted = before.map(|job| state.accounting.scopes(&state.policy, &Payer::of(job), counted_partition(job)));
     arrivals.admit(state, job, &counted.unwrap_or_default()).map_err(|breach| refusal(&breach))?;
-    match limits::lasting_obstacle(state, now, job) {
+    match crate::placement::lasting_limit(state, now, job) {
         Some(breach) if breach.denies(state, job) => Err(refusal(&breach)),
         breach => {
             Ok(breach.map(|breach| format!("the job will wait until a limit is changed: {breach} ({})", breach.code())))

@@ -9,18 +9,20 @@ use model::{
     Uid, limits,
 };
 
-use crate::outlook::Search;
-use crate::state::tally::Payer;
-use crate::state::{Host, State};
+use crate::nodes::Host;
+use crate::placement::{Search, longest_time_limit};
+use crate::state::State;
 
 /// The partition, and what else a job has unless it says otherwise.
 pub fn fill_defaults(state: &State, spec: &mut JobSpec) {
     let (policy, resources) = (&state.policy, &mut spec.resources);
     resources.reservation.take_if(|name| name.is_empty());
     if resources.partitions.is_empty() {
-        let booking = resources.reservation.as_ref().and_then(|name| state.bookings.get(name));
+        let reservation = resources.reservation.as_ref().and_then(|name| state.reservations.get(name));
         let usual = policy.partitions.iter().find(|partition| partition.default).map(|partition| &partition.name);
-        resources.partitions.extend(booking.and_then(|booking| booking.record.partition.as_ref()).or(usual).cloned());
+        resources
+            .partitions
+            .extend(reservation.and_then(|reservation| reservation.record.partition.as_ref()).or(usual).cloned());
     }
     spec.requeue.get_or_insert(policy.requeue);
     // Somebody is waiting at a terminal for any other kind of job.
@@ -40,20 +42,21 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
             (first.default_memory_per_node, first.default_memory_per_cpu);
     }
     if resources.time_limit.is_none() {
-        let longest = crate::limits::longest(state, &Payer::new(owner, spec), &Search::new(state, spec).narrow());
+        let longest = longest_time_limit(state, owner, spec);
         spec.resources.time_limit = Some(first.default_time.unwrap_or(first.max_time).min(longest));
     }
 }
 
 /// Whether the job would have a higher priority than it has unbidden, or than it had `before`.
 pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
-    let (scale, spec) = (state.scale(), &job.spec);
+    let (priorities, spec) = (state.priorities(), &job.spec);
     let (nice, fixed) = before.map_or((0, None), |before| (before.spec.nice.min(0), before.spec.priority));
     match spec.priority.filter(|priority| *priority > 0) {
         None => spec.nice < nice,
         Some(wanted) => {
             let unbidden = || {
-                scale.priority(&Job { spec: JobSpec { nice, priority: None, ..spec.to_spec() }.into(), ..job.clone() })
+                priorities
+                    .priority(&Job { spec: JobSpec { nice, priority: None, ..spec.to_spec() }.into(), ..job.clone() })
             };
             // Or a lower one could be asked for, and then a higher one through `--nice`.
             spec.nice < nice || wanted > fixed.filter(|fixed| *fixed > 0).unwrap_or_else(unbidden)
@@ -63,10 +66,10 @@ pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
 
 /// Makes the priority that a user asks for a `--nice`. Set outright, it would stay up while his or her fair share fell.
 pub fn lower_by_nice(state: &State, job: &mut Job) {
-    let scale = state.scale();
-    let Some(wanted) = job.spec.priority.take_if(|wanted| *wanted > 0 && scale.is_weighted()) else { return };
+    let priorities = state.priorities();
+    let Some(wanted) = job.spec.priority.take_if(|wanted| *wanted > 0 && priorities.is_weighted()) else { return };
     job.spec.nice = job.spec.nice.min(0);
-    job.spec.nice = job.spec.nice.saturating_add_unsigned(scale.priority(job).saturating_sub(wanted));
+    job.spec.nice = job.spec.nice.saturating_add_unsigned(priorities.priority(job).saturating_sub(wanted));
 }
 
 /// For a request in its normal form. Takes out the partitions that refuse it and would start it all the same, and
@@ -78,7 +81,7 @@ pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>
     if spec.deadline.is_some_and(|deadline| spec.begin.unwrap_or(now).max(now).plus_seconds(needed) > deadline) {
         return Err(RefusalKind::InvalidTimeLimit.because("the job could not end by its --deadline"));
     }
-    let search = Search::new(state, spec).on_any_day();
+    let search = Search::new(state, spec).without_requirements();
     let mut verdicts: Vec<_> =
         search.partitions().map(|partition| check_partition(state, &search, &spec.resources, partition)).collect();
     if !verdicts.iter().any(Result::is_ok) {
@@ -248,7 +251,7 @@ fn check_partition(
     if !search.is_within_node_limits(partition) {
         return Err(node_limits());
     }
-    if let Some(placement) = search.on_empty(partition, |_| true) {
+    if let Some(placement) = search.on_empty(partition) {
         let is_asked = resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_some();
         let asked = placement.shares.iter().map(|share| share.memory).max().unwrap_or_default();
         return partition.max_memory_per_node.filter(|most| is_asked && asked > *most).map_or(Ok(()), |most| {
@@ -256,7 +259,7 @@ fn check_partition(
                 .because(format!("the job asks for {asked} on a node, but partition {name} allows {most}")))
         });
     }
-    if search.on_empty(&Partition { min_nodes: None, max_nodes: None, ..partition.clone() }, |_| true).is_some() {
+    if search.on_empty(&Partition { min_nodes: None, max_nodes: None, ..partition.clone() }).is_some() {
         return Err(node_limits());
     }
     let hosts: Vec<&Host> = state.hosts.all().filter(|host| search.suits(host, partition)).collect();
@@ -266,7 +269,7 @@ fn check_partition(
 /// Why a request does not fit `hosts` even when they are empty.
 fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts: &[&Host]) -> Refusal {
     let configuration = |detail: String| RefusalKind::NodeConfiguration.because(detail);
-    let (min_nodes, max_nodes) = (search.demand.min_nodes, search.demand.max_nodes);
+    let (min_nodes, max_nodes) = (search.shape.min_nodes, search.shape.max_nodes);
     let most_cpus = hosts.iter().map(|host| host.node.spec.cpus).max().unwrap_or(0);
     let most_memory = hosts.iter().map(|host| host.node.spec.memory).max().unwrap_or_default();
     let per_task = u64::from(resources.cpus_per_task.unwrap_or(1));
@@ -318,14 +321,14 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
         return RefusalKind::TooManyCpus
             .because(format!("the job needs {wanted} CPUs, but partition {partition} has {there}"));
     }
-    if search.constrains_all_together() {
+    if search.joint_constraint().is_some() {
         let constraint = resources.constraint();
         return configuration(format!(
             "partition {partition} has no nodes that hold the job and together meet `{constraint}`"
         ));
     }
     let names = hostlist::compress(hosts.iter().take(1000).map(|host| &host.node.name));
-    let asked = crate::view::request_in_words(resources);
+    let asked = crate::layout::request_in_words(resources);
     configuration(format!(
         "{asked} cannot be laid out on {names}, the largest of which has {most_cpus} CPUs and {most_memory}"
     ))

@@ -3,35 +3,29 @@
 use model::job_fact::Change;
 use model::{Ending, Job, JobState, Reason, Reckoning, fact::Event};
 
-use super::{Answer, Draft};
-use crate::dependency::{self, Move};
+use super::Draft;
+use crate::accounting::month;
 use crate::limits;
-use crate::state::books::month;
-use crate::state::{Place, too_late_at};
+use crate::state::dependency::{self, Move};
+use crate::state::too_late_at;
 
 /// The most jobs that one decision follows the clock for.
 const SLICE: usize = 256;
 
 impl Draft<'_> {
     /// Each kind of work reads the state as it is, so a decision does one kind.
-    pub(super) fn advance(&mut self, resume: Option<Place>) {
-        let plan = |draft: &mut Self| draft.plan(resume);
-        let make_way = |draft: &mut Self| {
-            if draft.decision.answer == Answer::Done {
-                draft.make_way();
-            }
-        };
-        let kinds: [&dyn Fn(&mut Self); 10] = [
-            &Self::settle,
-            &Self::follow_timers,
-            &Self::find_silent_node,
-            &Self::close_reservation,
-            &Self::reckon,
-            &Self::stop_overdrawn,
-            &Self::forget,
-            &plan,
-            &make_way,
-            &Self::follow_power,
+    pub(super) fn advance(&mut self) {
+        let kinds: [fn(&mut Self); 10] = [
+            Self::settle,
+            Self::follow_timers,
+            Self::find_silent_node,
+            Self::close_reservation,
+            Self::reckon,
+            Self::stop_exhausted,
+            Self::forget,
+            Self::start_jobs,
+            Self::make_way,
+            Self::follow_power,
         ];
         for kind in kinds {
             kind(self);
@@ -43,15 +37,19 @@ impl Draft<'_> {
 
     fn settle(&mut self) {
         let state = self.state;
-        let mut ripe = state.ripe.iter().filter_map(|id| state.job(*id));
-        let Some((job, next)) = ripe.find_map(|job| Some((job, dependency::next_move(state, job)?))) else { return };
-        let mut course = self.course(job);
+        let mut decidable = state.decidable.iter().filter_map(|id| state.job(*id));
+        let Some((job, next)) = decidable.find_map(|job| Some((job, dependency::next_move(state, job)?))) else {
+            return;
+        };
+        let mut transition = self.transition(job);
         match next {
-            Move::SplitOff(tasks) => course.narrow(tasks),
+            Move::SplitOff(tasks) => {
+                transition.narrow(tasks);
+            }
             Move::Settle(dependency) => {
                 let root = dependency.failed_by().filter(|_| job.spec.kill_on_invalid_dependency());
-                course.record(Change::Settled(dependency));
-                root.into_iter().for_each(|root| course.cancel_for_dependency(root));
+                transition.record(Change::Settled(dependency));
+                root.into_iter().for_each(|root| transition.cancel_for_dependency(root));
             }
         }
     }
@@ -61,7 +59,7 @@ impl Draft<'_> {
         let due = state.timers.iter().take_while(|(time, _)| *time <= now).take(SLICE);
         for job in due.filter_map(|(_, id)| state.job(*id)) {
             if job.is_running() {
-                self.course(job).give_way();
+                self.transition(job).give_way();
             } else if too_late_at(job).is_some_and(|time| time <= now) {
                 self.miss_deadline(job);
             } else {
@@ -71,9 +69,9 @@ impl Draft<'_> {
     }
 
     fn miss_deadline(&mut self, job: &Job) {
-        let mut course = self.course(job);
+        let mut transition = self.transition(job);
         let detail = Some("it could no longer have ended by its deadline".into());
-        course.end(Ending { reason: Reason::Deadline, detail, ..course.ending(JobState::Deadline) });
+        transition.end(Ending { reason: Reason::Deadline, detail, ..transition.ending(JobState::Deadline) });
     }
 
     fn find_silent_node(&mut self) {
@@ -85,7 +83,7 @@ impl Draft<'_> {
     }
 
     fn reckon(&mut self) {
-        let (state, now, last) = (self.state, self.now, self.state.books.reckoned);
+        let (state, now, last) = (self.state, self.now, self.state.accounting.reckoned);
         // After the clock was set back, too.
         let is_ahead = last > now.plus_seconds(state.policy.priority.period_seconds.into());
         if state.next_reckoning().is_some_and(|time| time <= now || is_ahead) {
@@ -96,14 +94,14 @@ impl Draft<'_> {
     }
 
     /// Ends the jobs of an association or QOS that has used all of its minutes.
-    fn stop_overdrawn(&mut self) {
+    fn stop_exhausted(&mut self) {
         let state = self.state;
-        let tallies = state.books.digest.overdrawn.iter().filter_map(|pot| state.tallies.get(*pot));
-        let ids: std::collections::BTreeSet<_> = tallies.flat_map(|tally| &tally.running).collect();
+        let counters = state.accounting.summary.exhausted.iter().filter_map(|scope| state.counters.get(*scope));
+        let ids: std::collections::BTreeSet<_> = counters.flat_map(|counter| &counter.running).collect();
         let jobs = ids.into_iter().filter_map(|id| state.job(*id));
         for (job, breach) in jobs.filter_map(|job| Some((job, limits::exhausted(state, job)?))).take(SLICE) {
-            let (mut course, detail) = (self.course(job), Some(breach.to_string().into()));
-            course.end(Ending { reason: Reason::TimeLimit, detail, ..course.ending(JobState::Timeout) });
+            let (mut transition, detail) = (self.transition(job), Some(breach.to_string().into()));
+            transition.end(Ending { reason: Reason::TimeLimit, detail, ..transition.ending(JobState::Timeout) });
         }
     }
 

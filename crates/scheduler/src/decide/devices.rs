@@ -54,7 +54,7 @@ fn divide_total(resources: &mut Resources) -> Result<(), Refusal> {
 
 /// `--gpus-per-node` beside `--gpus-per-task` says how many tasks a node can have.
 fn divide_nodes(resources: &mut Resources) -> Result<(), Refusal> {
-    let Some((most, name)) = crate::fit::most_tasks_for_devices(resources) else { return Ok(()) };
+    let Some((most, name)) = crate::layout::most_tasks_for_devices(resources) else { return Ok(()) };
     let nodes = resources.max_nodes.or(resources.min_nodes);
     let needed = match (resources.tasks, nodes) {
         (Some(tasks), Some(nodes)) => tasks.div_ceil(nodes),

@@ -3,21 +3,21 @@
 mod access;
 mod admission;
 mod advance;
-mod course;
+mod associations;
 mod devices;
 mod node_order;
 mod nodes;
 mod order;
+mod output;
 mod partition;
-mod plan;
 mod power;
-mod rehearsal;
+mod preemption;
 mod report;
 mod reservation;
-mod roster;
-mod shipment;
+mod start;
 mod step;
 mod submit;
+mod transition;
 mod update;
 
 use model::{
@@ -25,10 +25,10 @@ use model::{
     Refusal, Selector, StepId, StepSpec, Time, Token, fact::Event,
 };
 
+pub use output::Progress;
 pub use report::Report;
-pub use shipment::Progress;
 
-use crate::state::{Place, State};
+use crate::state::State;
 
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a command is made, decided and dropped; none is stored")]
@@ -113,10 +113,8 @@ pub enum Command {
         attempt: u32,
         progress: Progress,
     },
-    /// Do a bounded part of what is due: settle a dependency, follow the clock, start a job. Repeat it until it gives no facts.
-    ///
-    /// If it answers `Paused`, it has not been through all of a long queue: give it that place to go on from.
-    Advance(Option<Place>),
+    /// Do a bounded part of what is due: settle a dependency, follow the clock, start jobs. Repeat it until it gives no facts.
+    Advance,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -142,7 +140,7 @@ pub struct StepOrder {
 pub struct Decision {
     pub facts: Vec<Fact>,
     pub answer: Answer,
-    /// How many lines of the queue planning tried, and whether it met a job that did not fit. Only for statistics.
+    /// How many jobs planning tried, and whether it met a job that did not fit. Only for statistics.
     pub depth: u64,
     pub backfilling: bool,
 }
@@ -163,7 +161,6 @@ pub enum Answer {
     Step(StepId),
     /// A reservation, by its name.
     Created(String),
-    Paused(Place),
 }
 
 /// A decision in the making.
@@ -217,7 +214,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Mail(change) => draft.record(Event::Mail(model::MailChange { change: Some(change) })),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
         Command::Ship { job, attempt, progress } => draft.ship(job, attempt, progress),
-        Command::Advance(resume) => draft.advance(resume),
+        Command::Advance => draft.advance(),
     }
     Ok(draft.decision)
 }

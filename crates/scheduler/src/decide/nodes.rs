@@ -99,16 +99,16 @@ impl Draft<'_> {
         let jobs: std::collections::BTreeMap<_, _> =
             nodes.iter().flat_map(|node| state.jobs_on(node).map(move |job| (job.id, (job, *node)))).collect();
         for (job, node) in jobs.into_values() {
-            let mut course = self.course(job);
-            course.end(Ending {
+            let mut transition = self.transition(job);
+            transition.end(Ending {
                 reason: Reason::NodeDown,
                 failed_node: Some(node.to_owned()),
                 detail: Some(format!("node {node} {what_happened}").into()),
                 requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(Hold::None),
-                ..course.ending(JobState::NodeFail)
+                ..transition.ending(JobState::NodeFail)
             });
-            course.rerun_for_outputs(nodes);
-            nodes.iter().for_each(|node| course.clear(node));
+            transition.rerun_for_outputs(nodes);
+            nodes.iter().for_each(|node| transition.clear(node));
         }
     }
 

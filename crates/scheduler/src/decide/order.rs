@@ -9,7 +9,7 @@ use model::{
     Selector, Signal, SignalOrder, SignalScope, StepId, Token, Uid, WaitingSignal,
 };
 
-use super::course::Course;
+use super::transition::Transition;
 use super::{Answer, Draft, access};
 use crate::limits::Arrivals;
 
@@ -54,9 +54,11 @@ impl Draft<'_> {
                     step,
                 };
                 let undo = (self.decision.facts.len(), self.next_job);
-                let mut course = self.course(job);
-                tasks.into_iter().for_each(|tasks| course.narrow(tasks));
-                let Err(refusal) = course.obey(caller, token, verb, step, recalled, &mut arrivals) else {
+                let mut transition = self.transition(job);
+                if let Some(tasks) = tasks {
+                    transition.narrow(tasks);
+                }
+                let Err(refusal) = transition.obey(caller, token, verb, step, recalled, &mut arrivals) else {
                     reached.extend((reached.len() < LISTED).then_some(named));
                     continue;
                 };
@@ -124,17 +126,16 @@ impl Draft<'_> {
 
     pub(super) fn abandon(&mut self, id: JobId, step: Option<StepId>) {
         let Some(job) = self.state.job(id) else { return };
-        let mut course = self.course(job);
+        let mut transition = self.transition(job);
         match step {
-            Some(step) => course.stop_step(step, JobState::Cancelled, None),
-            None => {
-                course.cancel(Some(job.uid), Some(format!("the {} that asked for it went away", job.spec.kind).into()))
-            }
+            Some(step) => transition.stop_step(step, JobState::Cancelled, None),
+            None => transition
+                .cancel(Some(job.uid), Some(format!("the {} that asked for it went away", job.spec.kind).into())),
         }
     }
 }
 
-impl Course<'_, '_> {
+impl Transition<'_, '_> {
     fn obey(
         &mut self,
         caller: &Caller,

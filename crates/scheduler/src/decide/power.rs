@@ -1,4 +1,4 @@
-//! Powers idle nodes down, and brings them back. The rehearsal chooses which to wake.
+//! Powers idle nodes down, and brings them back. The planning cycle chooses which to wake.
 //!
 //! A node leaves scheduling in the same fact that begins its power-down, and only the commit of that fact lets the
 //! controller run anything, so no job can be sent to a node that is on its way down.
@@ -7,7 +7,7 @@ use model::node_fact::Change;
 use model::{Node, Policy, Power, PowerState, Refusal, RefusalKind, Text, Time, limits};
 
 use super::Draft;
-use super::rehearsal::Rehearsal;
+use crate::cycle::Cycle;
 
 /// The most nodes that one decision follows the clock for.
 const SLICE: usize = 256;
@@ -64,16 +64,14 @@ impl Draft<'_> {
     }
 
     pub(super) fn follow_power(&mut self) {
-        let (state, now, mut rehearsal) = (self.state, self.now, None);
+        let state = self.state;
+        let now = self.now;
+        let cycle = std::cell::LazyCell::new(|| Cycle::for_soon(state, now));
         for (_, node) in state.hosts.power_timers().take_while(|(time, _)| *time <= now).take(SLICE) {
             match node.power.state {
                 PowerState::Awake => {
                     // A job that waits for other nodes to wake must not lose this one meanwhile.
-                    let is_needed = !state.queue.is_empty()
-                        && rehearsal
-                            .get_or_insert_with(|| Rehearsal::new(state, now))
-                            .needed
-                            .contains(node.name.as_str());
+                    let is_needed = !state.queue.is_empty() && cycle.used_nodes().contains(node.name.as_str());
                     self.enter(node, if is_needed { PowerState::Awake } else { PowerState::PoweringDown });
                 }
                 PowerState::PoweringDown => self.enter(node, PowerState::Asleep),

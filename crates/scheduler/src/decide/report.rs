@@ -40,41 +40,41 @@ impl Draft<'_> {
         let holds = |job: &&model::Job| job.attempt == attempt && job.holding().iter().any(|held| held == node);
         let Some(job) = self.state.job(id).filter(holds) else { return };
         let (now, main) = (self.now, job.main_step().and_then(|id| job.step(id)));
-        let mut course = self.course(job);
+        let mut transition = self.transition(job);
         match report {
             Report::StepEnded { step, result, timed_out } => {
                 if timed_out {
-                    course.stop_step(step, JobState::Timeout, None);
+                    transition.stop_step(step, JobState::Timeout, None);
                 }
-                course.report_step(step, node, result);
+                transition.report_step(step, node, result);
             }
             // Only a node that runs the main step can tell that it did not end in time.
             Report::TimedOut if main.is_some_and(|step| !step.waiting.iter().any(|waiting| waiting == node)) => {}
             Report::TimedOut => {
                 let at = job.runs_out().min(now);
-                course.end(Ending { reason: Reason::TimeLimit, at, ..course.ending(JobState::Timeout) });
+                transition.end(Ending { reason: Reason::TimeLimit, at, ..transition.ending(JobState::Timeout) });
             }
-            Report::Cleared => course.clear(node),
+            Report::Cleared => transition.clear(node),
             Report::SignalTaken(number) => {
-                course.record(job_fact::Change::SignalTaken(SignalTaken { node: node.to_owned(), number }));
+                transition.record(job_fact::Change::SignalTaken(SignalTaken { node: node.to_owned(), number }));
             }
             Report::PrologFailed(cause) => {
                 let hold = if attempt < HELD_FROM_ATTEMPT { Hold::None } else { Hold::User };
-                course.end(Ending {
+                transition.end(Ending {
                     reason: Reason::LaunchFailure,
                     detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
                     requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(hold),
-                    ..course.ending(JobState::NodeFail)
+                    ..transition.ending(JobState::NodeFail)
                 });
             }
             Report::PrologHitFault(cause) => {
                 // On the job's other nodes, it comes too late to hold the script back.
                 let may_rerun = job.spec.requeue() || job.nodes().next() == Some(node);
-                course.end(Ending {
+                transition.end(Ending {
                     reason: Reason::LaunchFailure,
                     detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
                     requeue: (job.spec.kind == JobKind::Batch && may_rerun).then_some(Hold::None),
-                    ..course.ending(JobState::NodeFail)
+                    ..transition.ending(JobState::NodeFail)
                 });
             }
             Report::EpilogFailed(_) => {}

@@ -10,8 +10,9 @@ use model::{
 };
 
 use super::{Draft, access};
-use crate::outlook::gone_by;
-use crate::state::{Booking, Host, includes};
+
+use crate::nodes::Host;
+use crate::state::{IndexedReservation, includes};
 
 /// Every placement looks at each.
 const RESERVATIONS: usize = 1000;
@@ -22,7 +23,7 @@ fn uses(job: &Job, name: &str) -> bool {
     job.spec.resources.reservation.as_deref() == Some(name)
 }
 
-fn coincide(one: &Booking, other: &Booking) -> bool {
+fn coincide(one: &IndexedReservation, other: &IndexedReservation) -> bool {
     let first = one.window(one.record.start.max(other.record.start));
     let windows = std::iter::successors(first, |(_, end)| one.window(*end));
     windows.take(REPEATS).any(|(start, end)| other.meets(start, end))
@@ -31,14 +32,15 @@ fn coincide(one: &Booking, other: &Booking) -> bool {
 impl<'a> Draft<'a> {
     /// Returns its name.
     pub(super) fn put_reservation(&mut self, order: ReservationOrder, is_new: bool) -> Result<String, Refusal> {
-        let mut booking = Booking::from(order.reservation.clone());
-        if is_new && booking.record.name.is_empty() {
-            let numbers = self.state.bookings.keys().filter_map(|name| name.rsplit_once('_')?.1.parse::<u32>().ok());
-            booking.record.name = format!("{}_{}", order.stem, u64::from(numbers.max().unwrap_or(0)) + 1);
+        let mut reservation = IndexedReservation::from(order.reservation.clone());
+        if is_new && reservation.record.name.is_empty() {
+            let numbers =
+                self.state.reservations.keys().filter_map(|name| name.rsplit_once('_')?.1.parse::<u32>().ok());
+            reservation.record.name = format!("{}_{}", order.stem, u64::from(numbers.max().unwrap_or(0)) + 1);
         }
-        self.check_reservation(&booking, is_new)?;
-        let nodes = self.choose_nodes(&booking, &order)?;
-        let mut record = Reservation { nodes, ..booking.record };
+        self.check_reservation(&reservation, is_new)?;
+        let nodes = self.choose_nodes(&reservation, &order)?;
+        let mut record = Reservation { nodes, ..reservation.record };
         let are_named = order.node_count.is_none() && (is_new || order.all_nodes);
         record.flags.extend(are_named.then_some(ReservationFlag::SpecificNodes));
         record.flags.extend((order.all_nodes && record.partition.is_none()).then_some(ReservationFlag::AllNodes));
@@ -52,28 +54,28 @@ impl<'a> Draft<'a> {
     /// Holds the waiting jobs that it is not for, such as those of an earlier reservation of its name.
     fn hold_strangers(&mut self, record: &Reservation) {
         let state = self.state;
-        let old = state.bookings.get(&record.name).map(|old| &old.record);
+        let old = state.reservations.get(&record.name).map(|old| &old.record);
         // A job keeps only its owner's own group. Any other was looked at when the job came in.
         let are_groups_kept = old.is_some_and(|old| old.groups.iter().all(|gid| record.groups.contains(gid)));
         let waiting = state.jobs_where(|job| job.is_pending() && uses(job, &record.name));
         for job in waiting.filter(|job| job.uid != Uid::ROOT) {
             let is_in_groups = are_groups_kept || record.groups.contains(&job.gid);
             if !access::is_for(state, record, job.uid, job.spec.account(), is_in_groups) {
-                self.course(job).hold(Hold::Admin);
+                self.transition(job).hold(Hold::Admin);
             }
         }
     }
 
-    fn check_reservation(&self, booking: &Booking, is_new: bool) -> Result<(), Refusal> {
+    fn check_reservation(&self, reservation: &IndexedReservation, is_new: bool) -> Result<(), Refusal> {
         let (
             state,
             Reservation { name, start, end, users, groups, accounts, denied_users, denied_accounts, partition, .. },
-        ) = (self.state, &booking.record);
+        ) = (self.state, &reservation.record);
         let invalid = |why: String| Err(RefusalKind::InvalidReservation.because(why));
-        match state.bookings.contains_key(name) {
+        match state.reservations.contains_key(name) {
             true if is_new => return Err(RefusalKind::DuplicateReservation.because(name)),
             false if !is_new => return invalid(format!("there is no reservation {name}")),
-            false if state.bookings.len() >= RESERVATIONS => {
+            false if state.reservations.len() >= RESERVATIONS => {
                 return Err(RefusalKind::Limit.because(format!("the limit is {RESERVATIONS} reservations")));
             }
             _ => {}
@@ -84,7 +86,7 @@ impl<'a> Draft<'a> {
         if end <= start || (is_new && *end <= self.now) || start.0 < 0 {
             return invalid("it must end after its start, and in the future".into());
         }
-        if booking.period().is_some_and(|period| end.0 - start.0 > period) {
+        if reservation.period().is_some_and(|period| end.0 - start.0 > period) {
             return invalid("it lasts longer than the time after which it repeats".into());
         }
         if users.len() + groups.len() + accounts.len() + denied_users.len() + denied_accounts.len() == 0 {
@@ -104,8 +106,8 @@ impl<'a> Draft<'a> {
         })
     }
 
-    fn choose_nodes(&self, booking: &Booking, order: &ReservationOrder) -> Result<Vec<String>, Refusal> {
-        let (state, record) = (self.state, &booking.record);
+    fn choose_nodes(&self, reservation: &IndexedReservation, order: &ReservationOrder) -> Result<Vec<String>, Refusal> {
+        let (state, record) = (self.state, &reservation.record);
         let named = record.partition.as_ref().and_then(|name| state.policy.partition(name));
         let usual = state.policy.partitions.iter().find(|partition| partition.default && !order.all_nodes);
         let constraint = order.constraint.as_ref().map(|text| text.parse::<Constraint>()).transpose();
@@ -119,8 +121,8 @@ impl<'a> Draft<'a> {
         };
         let mut chosen: Vec<&Host> =
             if order.all_nodes { state.hosts.all().filter(suits).collect() } else { Vec::new() };
-        for name in booking.nodes.iter().filter(|_| !order.all_nodes) {
-            let is_kept = state.bookings.get(&record.name).is_some_and(|old| old.nodes.contains(name));
+        for name in reservation.nodes.iter().filter(|_| !order.all_nodes) {
+            let is_kept = state.reservations.get(&record.name).is_some_and(|old| old.nodes.contains(name));
             match state.hosts.get(name) {
                 None if !is_kept => return Err(RefusalKind::InvalidNode.because(format!("there is no node {name}"))),
                 host => chosen.extend(host),
@@ -129,9 +131,13 @@ impl<'a> Draft<'a> {
         if let Some(count) = order.node_count.map(|count| count as usize) {
             chosen.sort_by_key(|host| !state.jobs_on(&host.node.name).any(|job| uses(job, &record.name)));
             chosen.truncate(count);
-            let others =
-                state.hosts.at_hand().into_iter().filter(suits).filter(|host| !booking.nodes.contains(&host.node.name));
-            let mut others: Vec<&Host> = others.filter(|host| self.conflict(booking, host).is_none()).collect();
+            let others = state
+                .hosts
+                .in_service()
+                .into_iter()
+                .filter(suits)
+                .filter(|host| !reservation.nodes.contains(&host.node.name));
+            let mut others: Vec<&Host> = others.filter(|host| self.conflict(reservation, host).is_none()).collect();
             others.sort_by_key(|host| !host.jobs.is_empty());
             chosen.extend(others.into_iter().take(count - chosen.len()));
             if chosen.len() < count {
@@ -142,39 +148,40 @@ impl<'a> Draft<'a> {
         if chosen.is_empty() {
             return Err(RefusalKind::InvalidNode.because("the reservation would have no node; give Nodes= or NodeCnt="));
         }
-        chosen.iter().find_map(|host| self.conflict(booking, host)).map_or(Ok(()), Err)?;
+        chosen.iter().find_map(|host| self.conflict(reservation, host)).map_or(Ok(()), Err)?;
         let mut names: Vec<String> = chosen.into_iter().map(|host| host.node.name.clone()).collect();
         names.sort_by(|left, right| hostlist::compare(left, right));
         Ok(names)
     }
 
     /// What keeps the node out of the reservation.
-    fn conflict(&self, booking: &Booking, host: &Host) -> Option<Refusal> {
-        let (state, record, node) = (self.state, &booking.record, &host.node.name);
-        let may_overlap =
-            |booking: &Booking| booking.has(ReservationFlag::Maintenance) || booking.has(ReservationFlag::Overlap);
+    fn conflict(&self, reservation: &IndexedReservation, host: &Host) -> Option<Refusal> {
+        let (state, record, node) = (self.state, &reservation.record, &host.node.name);
+        let may_overlap = |reservation: &IndexedReservation| {
+            reservation.has(ReservationFlag::Maintenance) || reservation.has(ReservationFlag::Overlap)
+        };
         let mut others =
-            state.bookings.values().filter(|other| other.record.name != record.name && other.nodes.contains(node));
+            state.reservations.values().filter(|other| other.record.name != record.name && other.nodes.contains(node));
         if let Some(other) =
-            others.find(|other| !may_overlap(booking) && !may_overlap(other) && coincide(booking, other))
+            others.find(|other| !may_overlap(reservation) && !may_overlap(other) && coincide(reservation, other))
         {
             return Some(RefusalKind::ReservationOverlap.because(format!("{node} is in {} then", other.record.name)));
         }
         let had = state
-            .bookings
+            .reservations
             .get(&record.name)
             .is_some_and(|old| old.nodes.contains(node) && old.record.start <= record.start);
         let mut jobs = state.jobs_on(node).filter(|job| job.is_running() && !uses(job, &record.name));
-        let job = jobs.find(|job| gone_by(state, job, self.now) > record.start)?;
+        let job = jobs.find(|job| state.expected_end(job, self.now) > record.start)?;
         let detail = format!(
             "job {} may still be running on {node} then; Flags=IGNORE_JOBS reserves it all the same",
             job.label()
         );
-        (!had && !booking.has(ReservationFlag::IgnoreJobs)).then(|| RefusalKind::NodesBusy.because(detail))
+        (!had && !reservation.has(ReservationFlag::IgnoreJobs)).then(|| RefusalKind::NodesBusy.because(detail))
     }
 
     pub(super) fn delete_reservation(&mut self, name: String) -> Result<(), Refusal> {
-        if !self.state.bookings.contains_key(&name) {
+        if !self.state.reservations.contains_key(&name) {
             return Err(RefusalKind::InvalidReservation.because(format!("there is no reservation {name}")));
         }
         if let Some(job) = self.state.scan().find(|job| job.ending.is_none() && uses(job, &name)) {
@@ -187,17 +194,26 @@ impl<'a> Draft<'a> {
     /// Its running jobs end with it. A batch job that waits for it stays, so that it can be moved to another.
     pub(super) fn close_reservation(&mut self) {
         let (state, now) = (self.state, self.now);
-        let Some(booking) = state.bookings.values().find(|booking| booking.record.end <= now) else { return };
-        let next =
-            booking.window(now).map(|(start, end): (Time, Time)| Reservation { start, end, ..booking.record.clone() });
-        let (name, is_last) = (&booking.record.name, next.is_none());
+        let Some(reservation) = state.reservations.values().find(|reservation| reservation.record.end <= now) else {
+            return;
+        };
+        let next = reservation.window(now).map(|(start, end): (Time, Time)| Reservation {
+            start,
+            end,
+            ..reservation.record.clone()
+        });
+        let (name, is_last) = (&reservation.record.name, next.is_none());
         let detail = || Some(format!("its reservation {name} ended").into());
         for job in state.jobs_where(|job| job.ending.is_none() && uses(job, name)) {
             if job.is_running() {
-                let mut course = self.course(job);
-                course.end(Ending { reason: Reason::TimeLimit, detail: detail(), ..course.ending(JobState::Timeout) });
+                let mut transition = self.transition(job);
+                transition.end(Ending {
+                    reason: Reason::TimeLimit,
+                    detail: detail(),
+                    ..transition.ending(JobState::Timeout)
+                });
             } else if is_last && job.spec.kind != JobKind::Batch {
-                self.course(job).cancel(None, detail());
+                self.transition(job).cancel(None, detail());
             }
         }
         self.record(Event::Reservation(ReservationChange { name: name.clone(), reservation: next }));

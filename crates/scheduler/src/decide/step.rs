@@ -11,8 +11,8 @@ use model::{
 };
 
 use super::{Answer, Draft, StepOrder, admission};
-use crate::fit::Demand;
-use crate::room::Room;
+use crate::layout::Inventory;
+use crate::layout::Shape;
 
 /// The most steps that a job runs at once; one more waits.
 const LIVE_STEPS: usize = 10_000;
@@ -68,7 +68,7 @@ impl Draft<'_> {
             let detail = format!("the limit for a job's record with its steps is {} MiB", limits::RECORD_BYTES >> 20);
             return Err(if waits { RefusalKind::NodesBusy } else { RefusalKind::Limit }.because(detail));
         }
-        self.course(job).record(Change::StepStarted(step));
+        self.transition(job).record(Change::StepStarted(step));
         self.decision.answer = Answer::Step(id);
         Ok(())
     }
@@ -177,7 +177,7 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
         RefusalKind::TooManyCpus
     };
     let (cpus, memory) = job.run.as_ref().map_or((0, Megabytes(0)), |run| (run.cpu_count(), run.memory()));
-    let asked = crate::view::request_in_words(&spec.resources);
+    let asked = crate::layout::request_in_words(&spec.resources);
     let is_listed = spec.resources.distribution == Some(model::Distribution::Arbitrary);
     let hint = if is_listed { "; each node must hold the tasks that are listed for it" } else { "" };
     kind.because(format!(
@@ -189,8 +189,8 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
 /// With `busy`, around the steps that are running.
 fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
     let resources = &spec.resources;
-    let mut rooms: BTreeMap<&str, Room> =
-        job.shares().iter().map(|share| (share.node.as_str(), Room::new(share.clone()))).collect();
+    let mut inventories: BTreeMap<&str, Inventory> =
+        job.shares().iter().map(|share| (share.node.as_str(), Inventory::new(share.clone()))).collect();
     // The job's main step is where its other steps are started from, so it stands in nobody's way.
     let in_the_way = |step: &&Step| busy && !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
     for step in job.steps.iter().filter(in_the_way) {
@@ -199,31 +199,31 @@ fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
         for share in step.shares.iter().filter(|share| step.waiting.contains(&share.node)) {
             let memory = if memory { share.memory } else { Megabytes(0) };
             let taken = Share { memory, gres: if gres { share.gres.clone() } else { Vec::new() }, ..share.clone() };
-            rooms.entry(&share.node).and_modify(|room| room.take(&taken));
+            inventories.entry(&share.node).and_modify(|inventory| inventory.take(&taken));
         }
     }
     let usable = job
         .nodes()
         .filter(|node| !resources.excluded_nodes.iter().any(|name| name == node))
-        .filter_map(|node| rooms.get(node));
-    let (required, mut others): (Vec<&Room>, Vec<&Room>) =
-        usable.partition(|room| resources.required_nodes.contains(&room.whole.node));
+        .filter_map(|node| inventories.get(node));
+    let (required, mut others): (Vec<&Inventory>, Vec<&Inventory>) =
+        usable.partition(|inventory| resources.required_nodes.contains(&inventory.whole.node));
     // Scripts start one `srun -N1` for each node, and count on each finding a node of its own.
-    others.sort_by_key(|room| room.free.cpus.len() < room.whole.cpus.len());
-    let mut shares = Demand::of_step(resources).lay_out(&required, others.into_iter())?;
+    others.sort_by_key(|inventory| inventory.free.cpus.len() < inventory.whole.cpus.len());
+    let mut shares = Shape::of_step(resources).lay_out(&required, others.into_iter())?;
     for share in &mut shares {
-        let room = rooms.get(share.node.as_str())?;
+        let inventory = inventories.get(share.node.as_str())?;
         if !spec.exact {
-            share.cpus = room.free.cpus.clone();
+            share.cpus = inventory.free.cpus.clone();
         }
         if !asks_for_memory(resources) {
             let each = job.spec.resources.memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
             let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
             let part = each.filter(|_| !takes_all).map(|each| each.times(share.cpus.count()));
-            share.memory = part.map_or(room.whole.memory, |part| part.min(room.whole.memory));
+            share.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
         }
         if resources.gres.is_empty() && !spec.no_gres {
-            share.gres = room.whole.gres.clone();
+            share.gres = inventory.whole.gres.clone();
         }
     }
     Some(shares)

@@ -6,10 +6,12 @@ use model::{
     fact::Event, limits,
 };
 
-use super::plan::Turn;
 use super::{Answer, Draft, Submission, access, admission};
-use crate::outlook::Search;
-use crate::state::{Host, opens_at};
+use crate::backfill::earliest_start;
+use crate::cycle::{Cycle, Start};
+use crate::nodes::Host;
+use crate::placement::{Search, Supply, limit_in_the_way};
+use crate::state::opens_at;
 
 impl Draft<'_> {
     pub(super) fn submit(
@@ -61,7 +63,7 @@ impl Draft<'_> {
             }
             admission::lower_by_nice(state, &mut job);
         }
-        job.priority = state.scale().priority(&job);
+        job.priority = state.priorities().priority(&job);
         warnings.extend(access::weigh(state, self.now, &job, None, &mut Default::default())?);
         if test_only {
             self.decision = super::Decision { answer: Answer::Forecast(self.forecast(&job)), ..Default::default() };
@@ -76,30 +78,29 @@ impl Draft<'_> {
     }
 
     fn start_at_once(&mut self, job: Job) -> Result<(), Refusal> {
-        let (state, place) = (self.state, self.state.scale().place(&job));
-        let mut turn = Turn::new(state, self.now);
-        for ahead in state.queue.heads().take_while(|ahead| *ahead < place).filter_map(|ahead| state.job(ahead.id)) {
-            turn.offer(ahead);
-        }
-        let open = opens_at(&job).is_some_and(|time| time <= self.now);
-        let placement =
-            turn.offer(&job).filter(|_| open).ok_or_else(|| match crate::limits::obstacle(state, self.now, &job) {
-                Some(breach) => RefusalKind::Policy.because(format!("{}: {breach}", breach.code())),
-                None if Search::new(state, &job.spec).is_possible_at(self.now) => RefusalKind::NodesBusy.into(),
-                None => RefusalKind::NodesAway.into(),
-            })?;
+        let is_eligible = opens_at(&job).is_some_and(|time| time <= self.now);
+        let placement = Cycle::place_at_once(self.state, self.now, &job).filter(|_| is_eligible);
+        let placement = placement.ok_or_else(|| self.why_not_at_once(&job))?;
         self.record(Event::Submitted(job.clone().into()));
         self.record(Event::Job(JobFact { id: job.id, change: Some(Change::Eligible(self.now)) }));
-        self.start(&job, placement, false);
+        self.start(Start { job: &job, placement, is_backfilled: false });
         Ok(())
+    }
+
+    fn why_not_at_once(&self, job: &Job) -> Refusal {
+        match limit_in_the_way(self.state, self.now, job) {
+            Some(breach) => RefusalKind::Policy.because(format!("{}: {breach}", breach.code())),
+            None if Search::new(self.state, &job.spec).is_possible_at(self.now) => RefusalKind::NodesBusy.into(),
+            None => RefusalKind::NodesAway.into(),
+        }
     }
 
     /// Leaves the jobs that wait ahead of it aside, so the true start may be later.
     fn forecast(&self, job: &Job) -> Forecast {
         let search = Search::new(self.state, &job.spec);
-        let (start, placement) = match search.promise(self.now) {
+        let (start, placement) = match earliest_start(self.state, self.now, job) {
             Some(promise) => (Some(promise.at.max(job.begin().unwrap_or_default())), Some(promise.placement)),
-            None => (None, search.partitions().find_map(|partition| search.on_empty(partition, |_| true))),
+            None => (None, search.partitions().find_map(|partition| search.on_empty(partition))),
         };
         let (partition, shares) =
             placement.map_or((job.partition(), Vec::new()), |found| (found.partition, found.shares));
@@ -124,8 +125,12 @@ impl Draft<'_> {
             [|_, price| price, |host, price| price.part(1, host.node.spec.cpus.into())];
         let rates = keys.into_iter().filter_map(|key| {
             hosts.sort_by_key(|(host, price)| std::cmp::Reverse(key(host, *price)));
-            let placed =
-                |partition| search.among(partition, hosts.iter().map(|(host, _)| *host), |host| Some(&host.empty));
+            let supply = Supply {
+                hosts: &|| Box::new(hosts.iter().map(|(host, _)| *host)),
+                inventory: &|host| Some(&host.empty),
+                licenses: &|_| u64::MAX,
+            };
+            let placed = |partition| search.place_in(partition, supply, None).ok();
             search.partitions().filter_map(|partition| state.rate(&placed(partition)?.shares)).max()
         });
         rates.max()

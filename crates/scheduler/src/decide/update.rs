@@ -9,12 +9,12 @@ use model::{
     Resources, Text, TimeLimit, Token,
 };
 
-use super::course::Course;
+use super::transition::Transition;
 use super::{access, admission};
 use crate::limits::Arrivals;
-use crate::{State, dependency};
+use crate::state::{State, dependency};
 
-impl Course<'_, '_> {
+impl Transition<'_, '_> {
     pub(super) fn update(
         &mut self,
         caller: &Caller,
@@ -92,7 +92,7 @@ impl Course<'_, '_> {
             access::weigh(state, self.draft.now, &changed, Some(job), arrivals)?;
         }
         let is_reweighed = job.is_pending() || update.priority.is_some() || update.nice.is_some();
-        let priority = if is_reweighed { state.scale().priority(&changed) } else { job.priority };
+        let priority = if is_reweighed { state.priorities().priority(&changed) } else { job.priority };
         admission::check_description(&spec)?;
         if update.dependency.is_some() {
             check_no_cycle(state, job, &spec)?;

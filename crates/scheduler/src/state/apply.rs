@@ -3,7 +3,6 @@
 //! A job is taken out of every index before it changes and entered again afterwards, so no index can be left stale.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use model::job_fact::Change;
 use model::{
@@ -11,9 +10,12 @@ use model::{
     node_fact,
 };
 
-use super::{Array, Scale, State, held, name_key, opens_at, outcome, priority, too_late_at};
-use crate::dependency;
-use crate::room::Room;
+use super::records::Records;
+use super::{Array, State, dependency, held, name_key, opens_at, outcome, preemption_of, too_late_at};
+use crate::index::toggle;
+use crate::layout::Inventory;
+use crate::nodes::Host;
+use crate::priority::{self, Priorities};
 
 pub fn apply(state: &mut State, fact: &Fact) {
     state.tidy();
@@ -31,13 +33,13 @@ pub fn apply(state: &mut State, fact: &Fact) {
         Some(Event::Forgotten(id)) => state.forget(*id),
         Some(Event::Member(change)) => state.members.apply(change, fact.at),
         Some(Event::Roster(edit)) => {
-            state.books.edit(edit);
+            state.accounting.edit(edit);
             state.enforce();
         }
         Some(Event::Reckoned(reckoning)) => {
             let jobs = state.active.iter().filter_map(|id| state.jobs.get(*id));
-            state.books.reckon(&state.policy, *reckoning, fact.at, jobs);
-            if state.scale().is_weighted() {
+            state.accounting.reckon(&state.policy, *reckoning, fact.at, jobs);
+            if state.priorities().is_weighted() {
                 state.regrade();
             }
         }
@@ -47,8 +49,8 @@ pub fn apply(state: &mut State, fact: &Fact) {
             state.enforce();
         }
         Some(Event::Reservation(change)) => {
-            state.bookings.remove(&change.name);
-            state.bookings.extend(change.reservation.clone().map(|record| (change.name.clone(), record.into())));
+            state.reservations.remove(&change.name);
+            state.reservations.extend(change.reservation.clone().map(|record| (change.name.clone(), record.into())));
         }
         Some(Event::Priced(rates)) => state.rates = rates.clone(),
         Some(Event::Receipt(receipt)) => state.keep_receipt(receipt.clone()),
@@ -64,12 +66,11 @@ pub fn apply(state: &mut State, fact: &Fact) {
     }
 }
 
-pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, value: T, present: bool) {
-    if present {
-        set.insert(value)
-    } else {
-        set.remove(&value)
-    };
+fn recount(host: &mut Host, jobs: &Records) {
+    host.recount(|id, node| {
+        let job = jobs.get(id)?;
+        Some(held(job, job.shares().iter().find(|share| share.node == node)?))
+    });
 }
 
 impl State {
@@ -107,12 +108,9 @@ impl State {
     /// An array stands in the queue by its first ready record.
     fn represent(&mut self, family: JobId, present: bool) {
         let first = self.arrays.get(&family).and_then(|array| self.jobs.get(array.ready.first()?.2));
-        match first.filter(|job| !self.is_throttled(job)) {
-            Some(job) if present => {
-                self.queue.insert(job, &Scale { policy: &self.policy, books: &self.books, hosts: &self.hosts })
-            }
-            Some(job) => self.queue.remove(job),
-            None => {}
+        if let Some(job) = first.filter(|job| !self.is_throttled(job)) {
+            let priorities = Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts };
+            self.queue.toggle(job, present, &priorities);
         }
     }
 
@@ -125,7 +123,7 @@ impl State {
         if let Some(array) = self.arrays.get_mut(&job.family()) {
             toggle(&mut array.members, id, present);
             let first = job.array.as_ref().and_then(|part| part.tasks.first());
-            toggle(&mut array.ready, (Reverse(priority::wish(&job.spec)), first, id), present && ready);
+            toggle(&mut array.ready, (Reverse(priority::requested_priority(&job.spec)), first, id), present && ready);
             count(&mut array.active, holds_nodes);
             count(&mut array.unfinished, !job.is_over());
             match job.task() {
@@ -133,13 +131,12 @@ impl State {
                 Some(task) => _ = array.singles.remove(&task),
                 None => toggle(&mut array.groups, id, present),
             }
-        } else if ready && present {
-            self.queue.insert(job, &Scale { policy: &self.policy, books: &self.books, hosts: &self.hosts });
         } else if ready {
-            self.queue.remove(job);
+            let priorities = Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts };
+            self.queue.toggle(job, present, &priorities);
         }
-        self.tallies.count(job, present, &self.books, &self.policy);
-        if let Some(preemption) = job.run.as_ref().and_then(|run| run.preemption).filter(|_| job.is_running()) {
+        self.counters.count(job, present, &self.accounting, &self.policy);
+        if let Some(preemption) = preemption_of(job).filter(|_| job.is_running()) {
             toggle(&mut self.timers, (preemption.deadline, id), present);
         }
         let opens = opens_at(job).filter(|_| job.eligible.is_none());
@@ -150,7 +147,7 @@ impl State {
             toggle(&mut self.retired, (job.ended().max(job.cleared).unwrap_or_default(), id), present);
         } else {
             let (uid, hash) = name_key(job);
-            toggle(&mut self.namesakes, (uid, hash, id), present);
+            toggle(&mut self.by_name, (uid, hash, id), present);
         }
         if job.is_stalled() {
             toggle(&mut self.stalled, (job.uid, id), present);
@@ -166,7 +163,7 @@ impl State {
             }
         }
         dependency::targets(job).for_each(|target| toggle(&mut self.dependents, (target, id), present));
-        self.ripe.remove(&id);
+        self.decidable.remove(&id);
     }
 
     fn split(&mut self, split: &Split) {
@@ -200,7 +197,7 @@ impl State {
                 host.jobs.remove(&id);
                 host.node.last_busy = at;
                 if host.is_crowded() {
-                    host.refit(&self.jobs);
+                    recount(host, &self.jobs);
                 }
             }),
             _ => {}
@@ -209,7 +206,7 @@ impl State {
         let was_running = job.is_running();
         job.apply(change, at);
         if was_running && !job.is_running() {
-            let runs = self.habits.entry(job.uid).or_default();
+            let runs = self.recent_runs.entry(job.uid).or_default();
             *runs = [job.elapsed(at)].into_iter().chain(runs.first().copied()).collect();
         }
         let moved =
@@ -219,16 +216,16 @@ impl State {
             self.note_progress(&job);
         }
         self.enter(job);
-        moved.iter().for_each(|node| self.hosts.change(node, |host| host.refit(&self.jobs)));
+        moved.iter().for_each(|node| self.hosts.change(node, |host| recount(host, &self.jobs)));
         self.review(id);
         if before != after {
-            let first_namesakes = [before.2, after.2].map(|key| self.first_namesake(key));
+            let oldest_of_names = [before.2, after.2].map(|key| self.oldest_of_name(key));
             let may_move = |target: JobId, id: &JobId| {
-                self.ripe.contains(id) || self.job(*id).is_some_and(|job| dependency::may_move(self, job, target))
+                self.decidable.contains(id) || self.job(*id).is_some_and(|job| dependency::may_move(self, job, target))
             };
             let targets = [id, family].into_iter().take(if id == family { 1 } else { 2 });
             let moved = targets.flat_map(|target| self.dependents_of(target).filter(move |id| may_move(target, id)));
-            let moved: Vec<JobId> = moved.chain(first_namesakes.into_iter().flatten().flatten()).collect();
+            let moved: Vec<JobId> = moved.chain(oldest_of_names.into_iter().flatten().flatten()).collect();
             moved.into_iter().for_each(|id| self.review(id));
         }
         self.drop_outcomes(targets);
@@ -238,12 +235,12 @@ impl State {
     fn meter(&mut self, job: &Job, change: &Change, at: Time) {
         let milliseconds = match change {
             _ if !job.is_running() => return,
-            Change::Ended(ending) if !job.is_suspended() => self.books.uncounted_ms(job, ending.at),
-            Change::Suspended(true) if !job.is_suspended() => self.books.uncounted_ms(job, at),
-            Change::Suspended(false) if job.is_suspended() => self.books.uncounted_ms(job, at).saturating_neg(),
+            Change::Ended(ending) if !job.is_suspended() => self.accounting.uncounted_ms(job, ending.at),
+            Change::Suspended(true) if !job.is_suspended() => self.accounting.uncounted_ms(job, at),
+            Change::Suspended(false) if job.is_suspended() => self.accounting.uncounted_ms(job, at).saturating_neg(),
             _ => return,
         };
-        self.books.charge(&self.policy, job, milliseconds);
+        self.accounting.charge(&self.policy, job, milliseconds);
     }
 
     fn drop_outcomes(&mut self, targets: impl IntoIterator<Item = JobId>) {
@@ -267,8 +264,8 @@ impl State {
     }
 
     /// The oldest job of that name is the only one that `singleton` can let go, with its array's other records.
-    fn first_namesake(&self, (uid, hash): (model::Uid, u64)) -> Option<Vec<JobId>> {
-        let (.., id) = self.namesakes.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX))).next()?;
+    fn oldest_of_name(&self, (uid, hash): (model::Uid, u64)) -> Option<Vec<JobId>> {
+        let (.., id) = self.by_name.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX))).next()?;
         let job = self.job(*id)?;
         let open = job.dependency().into_iter().filter(|dependency| dependency.met().is_none());
         let waits = open.flat_map(|dependency| &dependency.terms).any(|term| term.job.is_none());
@@ -279,8 +276,8 @@ impl State {
     }
 
     pub(super) fn review(&mut self, id: JobId) {
-        let ripe = self.job(id).is_some_and(|job| dependency::next_move(self, job).is_some());
-        toggle(&mut self.ripe, id, ripe);
+        let decidable = self.job(id).is_some_and(|job| dependency::next_move(self, job).is_some());
+        toggle(&mut self.decidable, id, decidable);
     }
 
     /// Keeps an array's account of its tasks, which outlives their records.
@@ -346,8 +343,8 @@ impl State {
                             node.reboots = [at].into_iter().chain(node.reboots.first().copied()).collect();
                         }
                         (node.spec, node.lost) = (spec.clone(), None);
-                        host.empty = Room::of_node(name, spec);
-                        host.refit(&self.jobs);
+                        host.empty = Inventory::of_node(name, spec);
+                        recount(host, &self.jobs);
                     }
                     Change::Lost(since) => node.lost = Some(*since),
                     Change::Marked(change) => node.mark = change.mark.clone(),

@@ -2,17 +2,14 @@
 
 mod apply;
 mod audit;
-mod booking;
-pub(crate) mod books;
-mod hosts;
-pub(crate) mod priority;
-mod queue;
+pub(crate) mod dependency;
+mod policy;
 mod records;
-pub(crate) mod shares;
+mod reservations;
 mod silence;
-mod site;
 mod snapshot;
-pub(crate) mod tally;
+mod statistics;
+mod waiting;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -24,14 +21,14 @@ use model::{
 };
 
 pub use apply::apply;
-pub(crate) use booking::Booking;
-pub(crate) use books::Books;
-pub(crate) use hosts::{Host, Hosts};
-pub(crate) use priority::Scale;
-pub use queue::Place;
-pub(crate) use queue::Queue;
+pub(crate) use policy::includes;
 use records::Records;
-pub(crate) use site::{includes, tier};
+pub(crate) use reservations::IndexedReservation;
+pub(crate) use waiting::Queued;
+
+use crate::accounting::{Accounting, Counters, Scope};
+use crate::nodes::Hosts;
+use crate::queue::Queue;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -40,12 +37,12 @@ pub struct State {
     /// What `scontrol` made of partitions: None for one that it deleted.
     pub(crate) partitions: BTreeMap<String, Option<Partition>>,
     pub(crate) policy: Policy,
-    pub(crate) books: Books,
-    pub(crate) bookings: BTreeMap<String, Booking>,
+    pub(crate) accounting: Accounting,
+    pub(crate) reservations: BTreeMap<String, IndexedReservation>,
     pub(crate) rates: Rates,
     receipts: VecDeque<Receipt>,
     /// How long each user's last two jobs ran, in seconds, the latest first.
-    habits: BTreeMap<Uid, Vec<u64>>,
+    recent_runs: BTreeMap<Uid, Vec<u64>>,
     /// The lowest id that has never been given out.
     next_job: JobId,
     jobs: Records,
@@ -57,7 +54,7 @@ pub struct State {
     mail: model::MailQueue,
 
     pub(crate) queue: Queue,
-    pub(crate) tallies: tally::Tallies,
+    pub(crate) counters: Counters,
     /// When each pending job becomes eligible or misses its deadline, and when a preempted one's grace is over.
     pub(crate) timers: BTreeSet<(Time, JobId)>,
     /// Jobs that are over, by since when.
@@ -67,9 +64,9 @@ pub struct State {
     /// Pairs of a job or array and a job that waits for it.
     pub(crate) dependents: BTreeSet<(JobId, JobId)>,
     /// Jobs whose dependency can now be settled.
-    pub(crate) ripe: BTreeSet<JobId>,
+    pub(crate) decidable: BTreeSet<JobId>,
     /// Jobs that are not over, by owner and a hash of the name, for `singleton`.
-    pub(crate) namesakes: BTreeSet<(Uid, u64, JobId)>,
+    pub(crate) by_name: BTreeSet<(Uid, u64, JobId)>,
     /// Jobs whose outputs wait for room in the spool, by owner.
     stalled: BTreeSet<(Uid, JobId)>,
     pub(crate) licenses_used: BTreeMap<String, u64>,
@@ -175,9 +172,12 @@ impl State {
         self.licenses_used.get(name).copied().unwrap_or(0)
     }
 
+    pub(crate) fn licenses_in_all(&self, name: &str) -> u64 {
+        self.policy.licenses.iter().find(|known| known.name == name).map_or(0, |known| known.count.into())
+    }
+
     pub(crate) fn licenses_free(&self, name: &str) -> u64 {
-        let known = self.policy.licenses.iter().find(|known| known.name == name);
-        u64::from(known.map_or(0, |known| known.count)).saturating_sub(self.licenses_used(name))
+        self.licenses_in_all(name).saturating_sub(self.licenses_used(name))
     }
 
     /// The job or array that this token submitted, while it is in memory.
@@ -229,16 +229,30 @@ impl State {
 
     /// An idle cluster has none. One falls on each reservation's start, which its jobs are waiting for.
     pub(crate) fn next_reckoning(&self) -> Option<Time> {
-        let (last, period) = (self.books.reckoned, self.policy.priority.period_seconds);
+        let (last, period) = (self.accounting.reckoned, self.policy.priority.period_seconds);
         let starts = self.reservations().map(|reservation| reservation.start).filter(|start| *start > last);
-        let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.books.has_fresh_usage();
+        let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.accounting.has_fresh_usage();
         starts.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)
     }
 
-    /// A guess, in seconds, that only orders backfill: what may start is decided by time limits alone.
-    pub(crate) fn likely_length(&self, job: &Job) -> u64 {
-        let mean = self.habits.get(&job.uid).and_then(|runs| runs.iter().sum::<u64>().checked_div(runs.len() as u64));
-        mean.into_iter().chain(job.time_limit().seconds()).min().unwrap_or(u64::MAX)
+    /// The running jobs that a limit counts together.
+    pub(crate) fn running_in(&self, scope: Scope) -> impl Iterator<Item = &Job> {
+        self.counters.get(scope).into_iter().flat_map(|counter| &counter.running).filter_map(|id| self.job(*id))
+    }
+
+    /// When an active job's nodes are expected to be free.
+    pub(crate) fn expected_end(&self, job: &Job, now: Time) -> Time {
+        if job.ending.is_some() {
+            return now;
+        }
+        let grace_over = preemption_of(job).map_or(Time::NEVER, |preemption| preemption.deadline);
+        job.runs_out().min(grace_over).min(self.reservation_end(job)).max(now)
+    }
+
+    /// When the reservation that the job runs in ends it.
+    pub(crate) fn reservation_end(&self, job: &Job) -> Time {
+        let reservation = job.spec.resources.reservation.as_ref().and_then(|name| self.reservations.get(name));
+        reservation.map_or(Time::NEVER, |reservation| reservation.record.end)
     }
 
     /// The jobs that hold nodes.
@@ -263,11 +277,11 @@ impl State {
         job.spec.transfer.as_ref()?;
         self.stalled.range((job.uid, JobId(0))..=(job.uid, JobId(u64::MAX))).next().map(|(_, id)| *id)
     }
+}
 
-    pub(crate) fn is_throttled(&self, job: &Job) -> bool {
-        let throttle = job.array.as_ref().and_then(|array| array.throttle);
-        throttle.is_some_and(|most| self.arrays.get(&job.family()).is_some_and(|array| array.active >= most))
-    }
+/// Of a job that has been told to make way.
+pub(crate) fn preemption_of(job: &Job) -> Option<model::Preemption> {
+    job.run.as_ref()?.preemption
 }
 
 /// What the job keeps from others, of one of its shares: a suspended job's CPUs are free, but its memory is not.

@@ -2,7 +2,8 @@
 
 use model::{Habit, Job, PartitionChange, SnapshotHead};
 
-use super::{Array, Books, State, held};
+use super::{Array, State, held};
+use crate::accounting::Accounting;
 
 impl State {
     /// All but the jobs, which are many: see [`State::scan`].
@@ -17,11 +18,11 @@ impl State {
             arrays: self.arrays.values().map(|array| array.outcome.clone()).collect(),
             members: self.members.clone(),
             mail: self.mail.clone(),
-            roster: Some(self.books.snapshot()),
+            roster: Some(self.accounting.snapshot()),
             partitions: partitions.collect(),
             reservations: self.reservations().cloned().collect(),
             rates: self.rates.clone(),
-            habits: self.habits.clone().into_iter().map(|(uid, seconds)| Habit { uid, seconds }).collect(),
+            habits: self.recent_runs.clone().into_iter().map(|(uid, seconds)| Habit { uid, seconds }).collect(),
             receipts: self.receipts.iter().cloned().collect(),
         }
     }
@@ -30,10 +31,10 @@ impl State {
         let mut state = Self {
             settings: head.policy,
             partitions: head.partitions.into_iter().map(|change| (change.name, change.partition)).collect(),
-            books: head.roster.map_or_else(Books::default, Books::restore),
-            bookings: head.reservations.into_iter().map(|record| (record.name.clone(), record.into())).collect(),
+            accounting: head.roster.map_or_else(Accounting::default, Accounting::restore),
+            reservations: head.reservations.into_iter().map(|record| (record.name.clone(), record.into())).collect(),
             rates: head.rates,
-            habits: head.habits.into_iter().map(|habit| (habit.uid, habit.seconds)).collect(),
+            recent_runs: head.habits.into_iter().map(|habit| (habit.uid, habit.seconds)).collect(),
             receipts: head.receipts.into(),
             next_job: head.next_job,
             members: head.members,

@@ -1,39 +1,16 @@
 //! Why a job waits, in a sentence or two. Lengths of time are given, not dates: the reader's time zone is unknown.
 
 use model::grammar::{duration, hostlist};
-use model::{Condition, Job, JobId, PowerState, Reason, Resources, Selector, Term, Time};
+use model::{Condition, Job, JobId, PowerState, Reason, Selector, Term, Time};
 
 use super::Viewer;
-use crate::dependency;
-use crate::outlook::{Promise, Search};
+use crate::backfill::{Promise, earliest_start};
+use crate::layout::{counted, request_in_words};
+use crate::placement::Search;
+use crate::state::dependency;
 
 /// How far down a chain of waiting jobs to look for the failure at its root.
 const CHAIN: usize = 10_000;
-
-fn counted(count: impl Into<u64>, what: &str) -> String {
-    let count = count.into();
-    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
-}
-
-/// `4 tasks of 2 CPUs on 2 nodes with 1G a node`.
-pub fn request_in_words(resources: &Resources) -> String {
-    let mut words = match (resources.tasks, resources.tasks_per_node) {
-        (None, Some(each)) => format!("{} a node", counted(each, "task")),
-        (tasks, _) => counted(tasks.or(resources.min_nodes).unwrap_or(1), "task"),
-    };
-    let mut add = |more: Option<String>| words.extend(more);
-    add(resources.cpus_per_task.map(|cpus| format!(" of {}", counted(cpus, "CPU"))));
-    let kind = if resources.exclusive { "whole node" } else { "node" };
-    add(resources.min_nodes.or(resources.exclusive.then_some(1)).map(|nodes| format!(" on {}", counted(nodes, kind))));
-    add(resources.memory_per_node.map(|memory| format!(" with --mem={memory}")));
-    add(resources.memory_per_cpu.map(|memory| format!(" with --mem-per-cpu={memory}")));
-    add(resources.memory_per_gpu.map(|memory| format!(" with --mem-per-gpu={memory}")));
-    resources.gres.iter().for_each(|request| add(Some(format!(", {} a {}", request.gres, request.per))));
-    add(resources.tasks_per_gpu.map(|tasks| format!(", {} a GPU", counted(tasks, "task"))));
-    add((!resources.required_nodes.is_empty())
-        .then(|| format!(" (-w {})", hostlist::compress(&resources.required_nodes))));
-    words
-}
 
 fn why_out(node: &model::Node) -> String {
     match (node.reason(), &node.findings.vetoes_jobs) {
@@ -73,7 +50,10 @@ impl<'a> Viewer<'a> {
                 )
             }
             Reason::Licenses => {
-                let license = Search::new(self.state, &job.spec).missing_license().cloned().unwrap_or_default();
+                let license = Search::new(self.state, &job.spec)
+                    .missing_license(|name| self.state.licenses_free(name))
+                    .cloned()
+                    .unwrap_or_default();
                 let used = self.state.licenses_used(&license.name);
                 format!("Job {name} waits for the license {license}; running jobs have {used} of them.")
             }
@@ -111,7 +91,7 @@ impl<'a> Viewer<'a> {
     /// Those of a job that fits no node, if it would fit without them.
     fn unmet_requirements(&self, job: &'a Job) -> Option<&'a String> {
         let requirements = job.spec.resources.requirements.as_ref();
-        requirements.filter(|_| Search::new(self.state, &job.spec).on_any_day().fits_at_all())
+        requirements.filter(|_| Search::new(self.state, &job.spec).without_requirements().fits_at_all())
     }
 
     pub(super) fn within(&self, time: Time) -> String {
@@ -119,7 +99,7 @@ impl<'a> Viewer<'a> {
     }
 
     fn explain_nodes(&mut self, job: &'a Job) -> String {
-        let promise = Search::new(self.state, &job.spec).promise(self.now);
+        let promise = earliest_start(self.state, self.now, job);
         let shares = promise.iter().flat_map(|promise| &promise.placement.shares);
         let nodes: Vec<String> = shares.map(|share| share.node.clone()).collect();
         let is_waking = |name: &String| {
@@ -127,8 +107,8 @@ impl<'a> Viewer<'a> {
                 .node(name)
                 .is_some_and(|node| matches!(node.power.state, PowerState::PoweringUp | PowerState::PoweringDown))
         };
-        let room = (!nodes.iter().any(is_waking)).then(|| self.explain_room(job, promise));
-        room.into_iter().chain(self.explain_power(job, &nodes)).collect::<Vec<_>>().join(" ")
+        let inventory = (!nodes.iter().any(is_waking)).then(|| self.explain_room(job, promise));
+        inventory.into_iter().chain(self.explain_power(job, &nodes)).collect::<Vec<_>>().join(" ")
     }
 
     fn explain_room(&mut self, job: &'a Job, promise: Option<Promise<'a>>) -> String {
@@ -153,7 +133,7 @@ impl<'a> Viewer<'a> {
                 out.collect::<Vec<_>>().join(", ")
             );
         };
-        let rival = self.rival(job);
+        let rival = self.job_ahead(job);
         if rival.is_some() || self.has_room(job) {
             let shown = rival.filter(|rival| self.shows(rival));
             let ahead = shown.map_or("another job".into(), |rival| format!("job {}", rival.label()));
@@ -212,7 +192,7 @@ impl<'a> Viewer<'a> {
 
     fn wait(&self, job: &Job, term: &Term) -> String {
         let Some(id) = term.job else {
-            let ahead = dependency::namesake_ahead(self.state, job).map_or_else(String::new, Job::label);
+            let ahead = dependency::singleton_ahead(self.state, job).map_or_else(String::new, Job::label);
             return format!("job {ahead}, of the same name, to end (singleton)");
         };
         let target = Selector { job: id, tasks: term.task.map(model::IndexSet::single), step: None };

@@ -1,29 +1,27 @@
 //! What only the scheduler can tell about a job or a node. Worked out when somebody asks, and never stored.
 
+mod expected_starts;
 mod explain;
-mod hindrance;
-mod preview;
+mod explain_nodes;
+mod first_in_line;
 mod standings;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use model::{
-    Caller, Hold, Job, JobBrief, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, QosFlag,
-    Reason, ReservationFlag, Resources, Time,
+    Caller, Hold, Job, JobBrief, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, Reason,
+    ReservationFlag, Resources, Time,
 };
 
-pub(crate) use explain::request_in_words;
 pub use standings::standings;
 
-use crate::limits::{self, Breach};
-use crate::outlook::{Overlay, Search, stands_in_the_way};
-use crate::state::tally::Payer;
-use crate::state::{Booking, includes};
-use crate::{State, dependency};
-
-/// How many lines ahead of a job are searched for one that stands in its way.
-const RIVALS: usize = 100;
+use crate::accounting::Payer;
+use crate::backfill::earliest_start;
+use crate::limits::Breach;
+use crate::placement::{Free, Search, limit_in_the_way};
+use crate::queue::{Place, Walk};
+use crate::state::{IndexedReservation, State, dependency, includes};
 
 /// Looks at many jobs of one state. What it learns of one request serves every job that asks for the same.
 pub struct Viewer<'a> {
@@ -35,14 +33,27 @@ pub struct Viewer<'a> {
     obstacles: BTreeMap<(&'a Resources, &'a str), Option<Reason>>,
     reserved: BTreeMap<(&'a Resources, &'a str), Option<&'static str>>,
     breaches: BTreeMap<(&'a Resources, Payer), Option<Breach<'a>>>,
+    /// The jobs that wait only for nodes, in order, as far as `walk` has come.
+    contenders: Vec<(Place, &'a Job)>,
+    walk: Walk<'a>,
     /// Made when it is first needed.
-    preview: RefCell<Option<Option<preview::Preview>>>,
+    expected_starts: RefCell<Option<Option<expected_starts::ExpectedStarts>>>,
 }
 
 impl<'a> Viewer<'a> {
     pub fn new(state: &'a State, now: Time) -> Self {
-        let (sizes, obstacles, reserved, breaches, preview) = Default::default();
-        Self { state, now, reader: None, sizes, obstacles, reserved, breaches, preview }
+        Self {
+            state,
+            now,
+            reader: None,
+            sizes: BTreeMap::new(),
+            obstacles: BTreeMap::new(),
+            reserved: BTreeMap::new(),
+            breaches: BTreeMap::new(),
+            contenders: Vec::new(),
+            walk: state.queue.walk(),
+            expected_starts: RefCell::default(),
+        }
     }
 
     pub fn for_reader(self, reader: &Caller) -> Self {
@@ -63,7 +74,10 @@ impl<'a> Viewer<'a> {
 
     /// If there is room for a job that waits, that room is promised to another.
     fn has_room(&self, job: &Job) -> bool {
-        Search::new(self.state, &job.spec).now(self.now, &Overlay::new(), |_| true).is_some()
+        let search = Search::new(self.state, &job.spec);
+        let planned = crate::limits::Planned::default();
+        let limits = crate::limits::Limits::of(self.state, self.now, job, &planned);
+        Free::now(self.state, self.now).offer(&search, |supply| search.place(supply, limits.as_ref())).is_ok()
     }
 
     pub fn view(&mut self, job: &'a Job) -> JobView {
@@ -75,7 +89,7 @@ impl<'a> Viewer<'a> {
         }
         view.expected_start = job.begin().filter(|_| view.reason == Reason::BeginTime);
         if job.is_pending() {
-            view.job.priority = self.state.scale().priority(job);
+            view.job.priority = self.state.priorities().priority(job);
         }
         view
     }
@@ -88,7 +102,7 @@ impl<'a> Viewer<'a> {
             uid: job.uid.0,
             name: job.spec.name.0.clone(),
             partitions: job.partition(),
-            priority: if job.hold == Hold::None { self.state.scale().priority(job) } else { 0 },
+            priority: if job.hold == Hold::None { self.state.priorities().priority(job) } else { 0 },
             reason,
             reason_name: self.reason_name(job, reason),
             nodes,
@@ -119,19 +133,23 @@ impl<'a> Viewer<'a> {
     pub fn factors(&self, view: &mut JobView) {
         let job = &view.job;
         let is_ranked = job.is_pending() && job.eligible.is_some() && job.spec.priority.is_none_or(|fixed| fixed == 0);
-        view.factors = is_ranked.then(|| self.state.scale().factors(job));
+        view.factors = is_ranked.then(|| self.state.priorities().factors(job));
     }
 
     /// Adds when and where the job will start if every job runs to its time limit. Says whether that took a search.
     pub fn forecast(&self, view: &mut JobView) -> bool {
-        let is_first = matches!(view.reason, Reason::Resources | Reason::NodeNotAvailable | Reason::Reservation);
+        let is_first = matches!(
+            view.reason,
+            Reason::Resources | Reason::NodeNotAvailable | Reason::Reservation | Reason::Licenses
+        );
         let start = if is_first && !self.has_room(&view.job) {
-            let promise = Search::new(self.state, &view.job.spec).promise(self.now);
+            let promise = earliest_start(self.state, self.now, &view.job);
             promise.map(|promise| (promise.at, promise.placement.shares.into_iter().map(|share| share.node).collect()))
         } else if is_first || view.reason == Reason::Priority {
-            let mut preview = self.preview.borrow_mut();
-            let preview = preview.get_or_insert_with(|| preview::Preview::new(self.state, self.now));
-            preview.as_mut().and_then(|preview| preview.start(view.job.id).cloned())
+            let mut expected_starts = self.expected_starts.borrow_mut();
+            let expected_starts =
+                expected_starts.get_or_insert_with(|| expected_starts::ExpectedStarts::new(self.state, self.now));
+            expected_starts.as_mut().and_then(|expected_starts| expected_starts.start(view.job.id).cloned())
         } else {
             None
         };
@@ -160,13 +178,13 @@ impl<'a> Viewer<'a> {
             _ if self.breach(job).is_some() => Reason::Limit,
             _ => self
                 .obstacle(job)
-                .unwrap_or_else(|| if self.rival(job).is_some() { Reason::Priority } else { Reason::Resources }),
+                .unwrap_or_else(|| if self.job_ahead(job).is_some() { Reason::Priority } else { Reason::Resources }),
         }
     }
 
     fn breach(&mut self, job: &'a Job) -> Option<Breach<'a>> {
-        let key = self.state.books.digest.has_limits.then(|| (&job.spec.resources, Payer::of(job)))?;
-        *self.breaches.entry(key).or_insert_with(|| limits::obstacle(self.state, self.now, job))
+        let key = self.state.accounting.summary.has_limits.then(|| (&job.spec.resources, Payer::of(job)))?;
+        *self.breaches.entry(key).or_insert_with(|| limit_in_the_way(self.state, self.now, job))
     }
 
     /// What would keep the request waiting even at the head of the queue, other than running jobs' nodes.
@@ -175,8 +193,8 @@ impl<'a> Viewer<'a> {
         *self.obstacles.entry((resources, job.spec.qos())).or_insert_with(|| {
             let search = Search::new(self.state, &job.spec);
             Some(match search.partitions().next() {
-                _ if search.fence(self.now).is_none() => Reason::Reservation,
-                _ if search.missing_license().is_some() => Reason::Licenses,
+                _ if search.reserved_nodes(self.now).is_none() => Reason::Reservation,
+                _ if search.missing_license(|name| self.state.licenses_free(name)).is_some() => Reason::Licenses,
                 _ if search.is_possible_at(self.now) => return None,
                 _ if search.is_possible() => Reason::NodeNotAvailable,
                 _ if search.fits_at_all() => {
@@ -196,24 +214,12 @@ impl<'a> Viewer<'a> {
     fn reserved(&mut self, job: &'a Job) -> Option<&'static str> {
         *self.reserved.entry((&job.spec.resources, job.spec.qos())).or_insert_with(|| {
             let search = Search::new(self.state, &job.spec);
-            let mut fence =
-                search.fence(self.now).filter(|fence| !fence.bookings.is_empty() && search.is_possible())?;
-            fence.bookings.retain(|booking| !booking.has(ReservationFlag::Maintenance));
-            let is_maintenance = search.is_possible_behind(&fence);
+            let mut reserved_nodes = search
+                .reserved_nodes(self.now)
+                .filter(|reserved_nodes| !reserved_nodes.reservations.is_empty() && search.is_possible())?;
+            reserved_nodes.reservations.retain(|reservation| !reservation.has(ReservationFlag::Maintenance));
+            let is_maintenance = search.is_possible_outside(&reserved_nodes);
             Some(if is_maintenance { "Reserved for maintenance" } else { "May be reserved for other job" })
-        })
-    }
-
-    /// A job ahead in the queue that waits for the same nodes.
-    fn rival(&mut self, job: &Job) -> Option<&'a Job> {
-        let (state, place) = (self.state, self.state.scale().place(job));
-        let ahead = state.queue.heads().take_while(|head| *head < place).take(RIVALS);
-        ahead.filter_map(|head| state.job(head.id)).find(|other| {
-            other.family() != job.family()
-                && stands_in_the_way(other, job)
-                && self.obstacle(other).is_none()
-                && self.breach(other).is_none()
-                && !state.roster().qos.get(other.spec.qos()).is_some_and(|qos| qos.has(QosFlag::NoReserve))
         })
     }
 }
@@ -224,8 +230,8 @@ fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
     let fewest =
         Resources { max_nodes: resources.max_nodes.and(resources.min_nodes), exclusive: false, ..resources.clone() };
     let placed = [&fewest, resources].into_iter().find_map(|resources| {
-        let search = Search::instead(state, spec, resources);
-        search.partitions().find_map(|partition| search.on_empty(partition, |_| true))
+        let search = Search::of_request(state, resources, spec.qos());
+        search.partitions().find_map(|partition| search.on_empty(partition))
     });
     let run = model::Run { shares: placed.map(|placement| placement.shares).unwrap_or_default(), ..Default::default() };
     let nodes = (run.shares.len() as u32).max(resources.min_nodes.unwrap_or(1));
@@ -235,12 +241,14 @@ fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
 
 /// With the reservation that it is in at that time.
 pub fn node_view_at(state: &State, node: &Node, now: Time) -> NodeView {
-    let is_maintenance = |booking: &Booking| booking.has(ReservationFlag::Maintenance);
-    let bookings =
-        state.bookings.values().filter(|booking| booking.is_active(now) && booking.nodes.contains(&node.name));
-    let booking = bookings.max_by_key(|booking| is_maintenance(booking));
-    let reservation = booking.map(|booking| booking.record.name.clone());
-    NodeView { reservation, maintenance: booking.is_some_and(is_maintenance), ..node_view(state, node) }
+    let is_maintenance = |reservation: &IndexedReservation| reservation.has(ReservationFlag::Maintenance);
+    let reservations = state
+        .reservations
+        .values()
+        .filter(|reservation| reservation.is_active(now) && reservation.nodes.contains(&node.name));
+    let reservation = reservations.max_by_key(|reservation| is_maintenance(reservation));
+    let name = reservation.map(|reservation| reservation.record.name.clone());
+    NodeView { reservation: name, maintenance: reservation.is_some_and(is_maintenance), ..node_view(state, node) }
 }
 
 pub fn node_view(state: &State, node: &Node) -> NodeView {
@@ -250,16 +258,19 @@ pub fn node_view(state: &State, node: &Node) -> NodeView {
         partitions: partitions.map(|partition| partition.name.clone()).collect(),
         ..NodeView::default()
     };
-    let Some(room) = state.hosts.get(&node.name).map(|host| &host.room) else { return view };
-    view.allocated_cpus = room.whole.cpus.count() - room.free.cpus.count();
-    view.allocated_memory = room.used_memory();
-    view.allocated_gres = room.whole.gres.clone();
-    view.allocated_gres.iter_mut().zip(&room.free.gres).for_each(|(used, free)| used.indices.subtract(&free.indices));
+    let Some(inventory) = state.hosts.get(&node.name).map(|host| &host.inventory) else { return view };
+    view.allocated_cpus = inventory.whole.cpus.count() - inventory.free.cpus.count();
+    view.allocated_memory = inventory.used_memory();
+    view.allocated_gres = inventory.whole.gres.clone();
+    view.allocated_gres
+        .iter_mut()
+        .zip(&inventory.free.gres)
+        .for_each(|(used, free)| used.indices.subtract(&free.indices));
     view.completing = state.jobs_on(&node.name).any(|job| job.ending.is_some());
     view.state = match view.allocated_cpus {
         _ if node.is_down() => NodeState::Down,
         0 => NodeState::Idle,
-        _ if room.free.cpus.is_empty() => NodeState::Allocated,
+        _ if inventory.free.cpus.is_empty() => NodeState::Allocated,
         _ => NodeState::Mixed,
     };
     view

@@ -1,7 +1,7 @@
 use model::RefusalKind::*;
 use stokehold_scheduler::{Answer, Submission};
 
-use crate::site::{ALICE, BOB, Site, submission};
+use crate::cluster::{ALICE, BOB, Cluster, submission};
 
 #[test]
 fn a_job_that_could_never_run_is_refused_with_its_request_and_the_limit() {
@@ -27,27 +27,27 @@ fn a_job_that_could_never_run_is_refused_with_its_request_and_the_limit() {
         ("nice=-1", AccessDenied, "administrator"),
         ("d=afterok:77", Dependency, "never been a job 77"),
     ];
-    let mut site = Site::new(2);
+    let mut cluster = Cluster::new(2);
     for (words, kind, detail) in cases {
-        let refusal = site.try_submit(words).unwrap_err();
+        let refusal = cluster.try_submit(words).unwrap_err();
         assert!(refusal.kind == kind && refusal.detail.contains(detail), "{words}: {refusal}");
     }
-    assert_eq!(site.state.job_count(), 0);
+    assert_eq!(cluster.state.job_count(), 0);
 }
 
 #[test]
 fn a_repeated_submission_gets_the_first_ones_id() {
-    let mut site = Site::new(1);
-    let repeated = Submission { token: site.token(), ..submission("a=1-9") };
-    let answers = [ALICE, ALICE, BOB].map(|uid| site.offer(uid, repeated.clone()).unwrap());
+    let mut cluster = Cluster::new(1);
+    let repeated = Submission { token: cluster.token(), ..submission("a=1-9") };
+    let answers = [ALICE, ALICE, BOB].map(|uid| cluster.offer(uid, repeated.clone()).unwrap());
     let ids = answers.map(|answer| if let Answer::Submitted { job, .. } = answer { job.0 } else { 0 });
     assert_eq!(ids, [1, 1, 6], "and another user's token is another submission");
 }
 
 #[test]
 fn an_immediate_job_starts_at_once_or_leaves_no_trace() {
-    let mut site = Site::new(1);
-    let first = site.submit("immediate n=3");
-    assert_eq!(site.try_submit("immediate n=3").unwrap_err().kind, NodesBusy);
-    assert_eq!(site.queue(), [format!("{first} RUNNING")]);
+    let mut cluster = Cluster::new(1);
+    let first = cluster.submit("immediate n=3");
+    assert_eq!(cluster.try_submit("immediate n=3").unwrap_err().kind, NodesBusy);
+    assert_eq!(cluster.queue(), [format!("{first} RUNNING")]);
 }

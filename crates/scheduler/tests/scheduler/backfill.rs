@@ -3,22 +3,22 @@
 use model::*;
 use stokehold_scheduler::replay::{Arrival, replay};
 
-use crate::site::{ALICE, BOB, Site, submission};
+use crate::cluster::{ALICE, BOB, Cluster, submission};
 
 /// Which of alice's and bob's jobs gets the one CPU that comes free, after her jobs have run long and his have not.
 fn passes(backfill: Backfill) -> [bool; 2] {
-    let mut site = Site::new(1);
-    site.configure(|policy| policy.backfill = backfill);
-    site.submit("c=2 t=600");
-    let (long, short) = (site.submit("t=60"), site.submit_as(BOB, "t=60").unwrap());
-    site.wait(5);
-    site.finish(short, 0);
-    site.submit("t=600");
-    site.submit("exclusive t=10");
-    let jobs = [ALICE, BOB].map(|uid| site.submit_as(uid, "t=60").unwrap());
-    site.wait(3000);
-    site.finish(long, 0);
-    jobs.map(|job| site.job(job).is_running())
+    let mut cluster = Cluster::new(1);
+    cluster.configure(|policy| policy.backfill = backfill);
+    cluster.submit("c=2 t=600");
+    let (long, short) = (cluster.submit("t=60"), cluster.submit_as(BOB, "t=60").unwrap());
+    cluster.wait(5);
+    cluster.finish(short, 0);
+    cluster.submit("t=600");
+    cluster.submit("exclusive t=10");
+    let jobs = [ALICE, BOB].map(|uid| cluster.submit_as(uid, "t=60").unwrap());
+    cluster.wait(3000);
+    cluster.finish(long, 0);
+    jobs.map(|job| cluster.job(job).is_running())
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn the_job_whose_owner_ran_the_shortest_passes_first_unless_the_site_says_otherw
 #[test]
 fn a_replay_gives_the_figures_that_were_worked_out_by_hand() {
     let figures = |backfill| {
-        let mut cluster = Site::new(1).state.head();
+        let mut cluster = Cluster::new(1).state.head();
         cluster.policy.backfill = backfill;
         let log = [(0, "c=2 t=2", 100), (10, "c=4 t=1", 500), (20, "c=2 t=1", 5), (30, "c=5", 5)];
         let arrival = |(at, words, seconds)| Arrival {

@@ -1,6 +1,6 @@
 use model::RefusalKind::{InvalidGres, TooManyCpus};
 
-use crate::site::{ALICE, Site, layout, submission};
+use crate::cluster::{ALICE, Cluster, layout, submission};
 
 #[test]
 fn the_gpu_options_describe_the_same_gpus() {
@@ -14,9 +14,9 @@ fn the_gpu_options_describe_the_same_gpus() {
         ("n=2 gres=gpu:2 gpus-per-task=gpu:1 cpus-per-gpu=2", "node1:2t/4c/4000M/2g"),
     ];
     for (words, expected) in cases {
-        let mut site = Site::new(3);
-        let job = site.submit(words);
-        assert_eq!(layout(site.job(job).shares()), expected, "{words}");
+        let mut cluster = Cluster::new(3);
+        let job = cluster.submit(words);
+        assert_eq!(layout(cluster.job(job).shares()), expected, "{words}");
     }
 }
 
@@ -31,9 +31,9 @@ fn each_gpu_has_its_tasks_on_its_own_node() {
         ("N=2 per-node=2 per-gpu=2", "node1:2t/2c/2000M/1g node2:2t/2c/2000M/1g"),
     ];
     for (words, expected) in cases {
-        let mut site = Site::new(3);
-        let job = site.submit(words);
-        assert_eq!(layout(site.job(job).shares()), expected, "{words}");
+        let mut cluster = Cluster::new(3);
+        let job = cluster.submit(words);
+        assert_eq!(layout(cluster.job(job).shares()), expected, "{words}");
     }
 }
 
@@ -50,7 +50,7 @@ fn counts_that_disagree_are_refused() {
         "per-node=3 gres=gpu:2 per-gpu=2",
         "n=2 gpus-per-task=gpu:1 per-gpu=2",
     ] {
-        assert_eq!(Site::new(3).offer(ALICE, submission(words)).unwrap_err().kind, InvalidGres, "{words}");
+        assert_eq!(Cluster::new(3).offer(ALICE, submission(words)).unwrap_err().kind, InvalidGres, "{words}");
     }
 }
 
@@ -63,17 +63,17 @@ fn a_step_keeps_its_jobs_tasks_for_each_gpu_where_it_can() {
         ("c=4 gres=gpu:2", "per-gpu=2", "node1:4t/4c/4000M/2g"),
     ];
     for (job, words, expected) in cases {
-        let mut site = Site::new(2);
-        let job = site.submit(job);
-        let step = site.step(job, words).unwrap();
-        assert_eq!(layout(&site.job(job).step(step).unwrap().shares), expected, "{words}");
+        let mut cluster = Cluster::new(2);
+        let job = cluster.submit(job);
+        let step = cluster.step(job, words).unwrap();
+        assert_eq!(layout(&cluster.job(job).step(step).unwrap().shares), expected, "{words}");
     }
 }
 
 #[test]
 fn an_arbitrary_list_gives_each_node_the_cpus_and_gpus_of_its_tasks() {
-    let mut site = Site::new(2);
-    let job = site.submit("m=arbitrary w=node2,node1,node2 n=3 gpus-per-task=gpu:1");
-    assert_eq!(layout(site.job(job).shares()), "node1:1t/1c/1000M/1g node2:2t/2c/2000M/2g");
-    assert_eq!(site.step(job, "m=arbitrary w=node1,node1").unwrap_err().kind, TooManyCpus);
+    let mut cluster = Cluster::new(2);
+    let job = cluster.submit("m=arbitrary w=node2,node1,node2 n=3 gpus-per-task=gpu:1");
+    assert_eq!(layout(cluster.job(job).shares()), "node1:1t/1c/1000M/1g node2:2t/2c/2000M/2g");
+    assert_eq!(cluster.step(job, "m=arbitrary w=node1,node1").unwrap_err().kind, TooManyCpus);
 }

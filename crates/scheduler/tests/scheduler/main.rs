@@ -2,19 +2,21 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admission;
+mod associations;
 mod backfill;
+mod cluster;
 mod dependencies;
 mod devices;
 mod explanations;
 mod fair_share;
 mod lifecycle;
 mod limits;
+mod long_queues;
 mod loopholes;
 mod placement;
+mod planner_model;
 mod power;
 mod preemption;
 mod properties;
 mod reservations;
-mod roster;
-mod site;
 mod steps;

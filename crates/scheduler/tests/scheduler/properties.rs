@@ -11,9 +11,9 @@ use proptest::sample::{Index, select, subsequence};
 use prost::Message;
 use stokehold_scheduler::{Command, Report, State, Viewer, apply};
 
+use crate::associations::{account, qos};
+use crate::cluster::{ALICE, Cluster, NODE_TIMEOUT, caller};
 use crate::reservations::reservation;
-use crate::roster::{account, qos};
-use crate::site::{ALICE, NODE_TIMEOUT, Site, caller};
 
 const NODES: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -109,18 +109,18 @@ fn act() -> impl Strategy<Value = Act> {
     ]
 }
 
-fn active(site: &Site) -> Vec<JobId> {
-    site.state.jobs_after(JobId(0)).filter(|job| !job.holding().is_empty()).map(|job| job.id).collect()
+fn active(cluster: &Cluster) -> Vec<JobId> {
+    cluster.state.jobs_after(JobId(0)).filter(|job| !job.holding().is_empty()).map(|job| job.id).collect()
 }
 
-fn finish(site: &mut Site, id: JobId, code: u32) {
-    if site.job(id).step(StepId::BATCH).is_some() {
-        site.end_step(id, StepId::BATCH, StepResult { exit: Exit::with_code(code), ..Default::default() });
+fn finish(cluster: &mut Cluster, id: JobId, code: u32) {
+    if cluster.job(id).step(StepId::BATCH).is_some() {
+        cluster.end_step(id, StepId::BATCH, StepResult { exit: Exit::with_code(code), ..Default::default() });
     }
-    site.clear(id);
+    cluster.clear(id);
 }
 
-fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
+fn mark(cluster: &mut Cluster, node: &str, mark: Option<MarkKind>) {
     let order = NodeOrder {
         nodes: vec![node.into()],
         mark,
@@ -128,71 +128,75 @@ fn mark(site: &mut Site, node: &str, mark: Option<MarkKind>) {
         reason: Some("x".into()),
         ..Default::default()
     };
-    site.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
+    cluster.run(Command::NodeOrder { caller: caller(Uid::ROOT), order }).unwrap();
 }
 
-fn rule(site: &mut Site, number: u8) {
-    let minute = site.now.seconds() / 60;
+fn rule(cluster: &mut Cluster, number: u8) {
+    let minute = cluster.now.seconds() / 60;
     match number {
-        0 => site.put(account("other", "root", "")),
-        1 => site.put(account("default", "root", "GrpJobs=3 MaxSubmitJobs=20")),
-        2 => site.configure(|policy| policy.priority.weights.size ^= 500),
-        3 => site.configure(|policy| (policy.priority.period_seconds, policy.priority.half_life_seconds) = (10, 500)),
-        4 => site.configure(|policy| policy.power = crate::power::thrifty()),
-        5 => site.configure(|policy| {
+        0 => cluster.put(account("other", "root", "")),
+        1 => cluster.put(account("default", "root", "GrpJobs=3 MaxSubmitJobs=20")),
+        2 => cluster.configure(|policy| policy.priority.weights.size ^= 500),
+        3 => {
+            cluster.configure(|policy| (policy.priority.period_seconds, policy.priority.half_life_seconds) = (10, 500))
+        }
+        4 => cluster.configure(|policy| policy.power = crate::power::thrifty()),
+        5 => cluster.configure(|policy| {
             (policy.partitions[0].preempt_mode, policy.partitions[1].tier) = (PreemptMode::Requeue, Some(2))
         }),
         _ => {
             let order = reservation("class", "node2", (minute + 2, minute + 9), &[ReservationFlag::IgnoreJobs]);
-            drop(site.arrange(site_order::Kind::CreateReservation(order)));
+            drop(cluster.arrange(site_order::Kind::CreateReservation(order)));
         }
     }
 }
 
-fn play(acts: Vec<Act>) -> Site {
-    let mut site = Site::new(NODES.len() as u32);
-    site.add_qos(Qos { grace_seconds: 30, ..qos("low", "") });
-    site.add_qos(Qos { preempt: vec!["low".into(), "normal".into()], ..qos("high", "") });
+fn play(acts: Vec<Act>) -> Cluster {
+    let mut cluster = Cluster::new(NODES.len() as u32);
+    cluster.add_qos(Qos { grace_seconds: 30, ..qos("low", "") });
+    cluster.add_qos(Qos { preempt: vec!["low".into(), "normal".into()], ..qos("high", "") });
     for act in acts {
-        let ever = |index: Index| JobId(index.index(site.state.next_job().0 as usize) as u64 + 1);
-        let running = |index: Index| Some(active(&site)).filter(|ids| !ids.is_empty()).map(|ids| *index.get(&ids));
+        let ever = |index: Index| JobId(index.index(cluster.state.next_job().0 as usize) as u64 + 1);
+        let running = |index: Index| Some(active(&cluster)).filter(|ids| !ids.is_empty()).map(|ids| *index.get(&ids));
         match act {
-            Act::Submit(words, None) => drop(site.try_submit(&words)),
-            Act::Submit(words, Some((kind, job))) => drop(site.try_submit(&format!("{words} d={kind}:{}", ever(job)))),
-            Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut site, id, code)),
+            Act::Submit(words, None) => drop(cluster.try_submit(&words)),
+            Act::Submit(words, Some((kind, job))) => {
+                drop(cluster.try_submit(&format!("{words} d={kind}:{}", ever(job))))
+            }
+            Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut cluster, id, code)),
             Act::Order(job, part, verb) => {
                 let uid = if let Verb::Suspend(_) = *verb { Uid::ROOT } else { ALICE };
-                site.order(uid, format!("{}{part}", ever(job)), *verb);
+                cluster.order(uid, format!("{}{part}", ever(job)), *verb);
             }
-            Act::Step(job, words) => drop(running(job).map(|id| site.step(id, &words))),
+            Act::Step(job, words) => drop(running(job).map(|id| cluster.step(id, &words))),
             Act::Report(job, node, report) => {
-                running(job).into_iter().for_each(|id| site.report(id, node, report.clone()))
+                running(job).into_iter().for_each(|id| cluster.report(id, node, report.clone()))
             }
-            Act::Lose(node) => drop(site.run(Command::Lose { node: node.into() })),
-            Act::Register(node, incarnation) => site.register(node, incarnation),
-            Act::Mark(node, kind) => mark(&mut site, node, kind),
-            Act::Wait(seconds) => site.wait(seconds),
-            Act::Rule(number) => rule(&mut site, number),
-            Act::PowerDone(node, well) => site.program_ends(node, (!well).then_some("failed")),
+            Act::Lose(node) => drop(cluster.run(Command::Lose { node: node.into() })),
+            Act::Register(node, incarnation) => cluster.register(node, incarnation),
+            Act::Mark(node, kind) => mark(&mut cluster, node, kind),
+            Act::Wait(seconds) => cluster.wait(seconds),
+            Act::Rule(number) => rule(&mut cluster, number),
+            Act::PowerDone(node, well) => cluster.program_ends(node, (!well).then_some("failed")),
         }
     }
-    site
+    cluster
 }
 
 fn history() -> impl Strategy<Value = Vec<Act>> {
     prop::collection::vec(act(), 1..70)
 }
 
-fn the_stored_journal_replays_to_the_same_state(site: &mut Site) {
-    let stored = Facts { facts: site.journal.clone() }.encode_to_vec();
+fn the_stored_journal_replays_to_the_same_state(cluster: &mut Cluster) {
+    let stored = Facts { facts: cluster.journal.clone() }.encode_to_vec();
     let mut replayed = State::default();
     Facts::decode(&stored[..]).unwrap().facts.iter().for_each(|fact| apply(&mut replayed, fact));
-    assert!(replayed == site.state);
+    assert!(replayed == cluster.state);
 }
 
-fn no_id_is_given_out_twice_and_no_attempt_starts_twice(site: &mut Site) {
+fn no_id_is_given_out_twice_and_no_attempt_starts_twice(cluster: &mut Cluster) {
     let (mut ids, mut started) = (BTreeSet::new(), BTreeSet::new());
-    for fact in site.journal.clone() {
+    for fact in cluster.journal.clone() {
         match fact.event.unwrap() {
             fact::Event::Submitted(job) => assert!(ids.insert(job.id)),
             fact::Event::Split(split) => assert!(split.id == split.from || ids.insert(split.id)),
@@ -203,20 +207,20 @@ fn no_id_is_given_out_twice_and_no_attempt_starts_twice(site: &mut Site) {
     }
 }
 
-fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(site: &mut Site) {
-    site.configure(|policy| policy.power = PowerPolicy::default());
-    NODES.iter().for_each(|node| site.program_ends(node, None));
-    site.wait(600);
+fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(cluster: &mut Cluster) {
+    cluster.configure(|policy| policy.power = PowerPolicy::default());
+    NODES.iter().for_each(|node| cluster.program_ends(node, None));
+    cluster.wait(600);
     for node in NODES {
-        site.register(node, "third");
-        mark(site, node, None);
+        cluster.register(node, "third");
+        mark(cluster, node, None);
     }
-    site.wait(100);
-    while let Some(&id) = active(site).first() {
-        finish(site, id, 0);
+    cluster.wait(100);
+    while let Some(&id) = active(cluster).first() {
+        finish(cluster, id, 0);
     }
-    let mut viewer = Viewer::new(&site.state, site.now);
-    for job in site.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
+    let mut viewer = Viewer::new(&cluster.state, cluster.now);
+    for job in cluster.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
         let (reason, why) = (viewer.view(job).reason, viewer.explain(job));
         assert!(
             [Reason::HeldByUser, Reason::Dependency, Reason::DependencyNeverSatisfied, Reason::Reservation]
@@ -231,10 +235,10 @@ proptest! {
 
     #[test]
     fn any_history_replays_repeats_nothing_and_leaves_no_job_stuck(acts in history()) {
-        let mut site = play(acts);
-        the_stored_journal_replays_to_the_same_state(&mut site);
-        no_id_is_given_out_twice_and_no_attempt_starts_twice(&mut site);
-        once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(&mut site);
+        let mut cluster = play(acts);
+        the_stored_journal_replays_to_the_same_state(&mut cluster);
+        no_id_is_given_out_twice_and_no_attempt_starts_twice(&mut cluster);
+        once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(&mut cluster);
     }
 
     #[test]
@@ -243,12 +247,12 @@ proptest! {
             let kept = words.split(' ').filter(|word| !["a=", "H", "begin", "deadline", "nice", "L="].iter().any(|start| word.starts_with(start)));
             format!("{} t={minutes}", kept.collect::<Vec<_>>().join(" "))
         };
-        let mut site = Site::new(3);
-        let ids: Vec<JobId> = before.iter().filter_map(|job| site.try_submit(&plain(job)).ok()).collect();
-        let Some(&head) = ids.iter().find(|id| site.job(**id).is_pending()) else { return Ok(()) };
-        let promise = |site: &Site| site.view(head).expected_start.unwrap();
-        let promised = promise(&site);
-        after.iter().for_each(|job| drop(site.try_submit(&plain(job))));
-        prop_assert_eq!(promise(&site), promised);
+        let mut cluster = Cluster::new(3);
+        let ids: Vec<JobId> = before.iter().filter_map(|job| cluster.try_submit(&plain(job)).ok()).collect();
+        let Some(&head) = ids.iter().find(|id| cluster.job(**id).is_pending()) else { return Ok(()) };
+        let promise = |cluster: &Cluster| cluster.view(head).expected_start.unwrap();
+        let promised = promise(&cluster);
+        after.iter().for_each(|job| drop(cluster.try_submit(&plain(job))));
+        prop_assert_eq!(promise(&cluster), promised);
     }
 }

@@ -4,7 +4,7 @@ use model::site_order::Kind;
 use model::*;
 use stokehold_scheduler::Answer;
 
-use crate::site::{ALICE, BOB, Site};
+use crate::cluster::{ALICE, BOB, Cluster};
 
 /// For alice, between two times in minutes.
 pub fn reservation(name: &str, nodes: &str, (start, end): (i64, i64), flags: &[ReservationFlag]) -> ReservationOrder {
@@ -22,93 +22,100 @@ pub fn reservation(name: &str, nodes: &str, (start, end): (i64, i64), flags: &[R
 
 #[test]
 fn a_job_that_would_reach_into_maintenance_waits_and_is_told_the_longest_limit_that_would_start() {
-    let mut site = Site::new(1);
-    site.arrange(Kind::CreateReservation(reservation("works", "node1", (60, 90), &[ReservationFlag::Maintenance])))
+    let mut cluster = Cluster::new(1);
+    cluster
+        .arrange(Kind::CreateReservation(reservation("works", "node1", (60, 90), &[ReservationFlag::Maintenance])))
         .unwrap();
-    let (long, short) = (site.submit("t=120"), site.submit("t=60"));
-    assert_eq!([site.status(long), site.status(short)], ["ReqNodeNotAvail, Reserved for maintenance", "RUNNING"]);
+    let (long, short) = (cluster.submit("t=120"), cluster.submit("t=60"));
+    assert_eq!([cluster.status(long), cluster.status(short)], ["ReqNodeNotAvail, Reserved for maintenance", "RUNNING"]);
     assert!(
-        site.why(long).contains("maintenance reservation works") && site.why(long).contains("TimeLimit=60"),
+        cluster.why(long).contains("maintenance reservation works") && cluster.why(long).contains("TimeLimit=60"),
         "{}",
-        site.why(long)
+        cluster.why(long)
     );
-    assert_eq!(site.view(long).expected_start, Some(Time::from_seconds(5400)));
-    site.finish(short, 0);
-    site.wait(5399);
-    assert_eq!(site.status(long), "ReqNodeNotAvail, Reserved for maintenance");
-    site.wait(1);
-    assert_eq!((site.status(long), site.state.reservations().count()), ("RUNNING", 0));
+    assert_eq!(cluster.view(long).expected_start, Some(Time::from_seconds(5400)));
+    cluster.finish(short, 0);
+    cluster.wait(5399);
+    assert_eq!(cluster.status(long), "ReqNodeNotAvail, Reserved for maintenance");
+    cluster.wait(1);
+    assert_eq!((cluster.status(long), cluster.state.reservations().count()), ("RUNNING", 0));
 }
 
 #[test]
 fn its_own_jobs_start_with_it_and_end_with_it_and_a_daily_one_comes_again() {
-    let mut site = Site::new(2);
-    site.arrange(Kind::CreateReservation(reservation("class", "node2", (10, 20), &[ReservationFlag::Daily]))).unwrap();
-    assert_eq!(site.submit_as(BOB, "R=class").unwrap_err().kind, RefusalKind::ReservationDenied);
-    let jobs = ["R=class exclusive"; 2].map(|words| site.submit(words));
-    assert_eq!((site.status(jobs[0]), site.state.next_timer()), ("Reservation", Some(Time::from_seconds(600))));
-    site.wait(600);
-    assert_eq!(site.job(jobs[0]).holding(), ["node2"]);
-    assert_eq!(site.arrange(Kind::DeleteReservation("class".into())).unwrap_err().kind, RefusalKind::ReservationBusy);
-    site.wait(600);
-    site.clear(jobs[0]);
-    assert_eq!(jobs.map(|job| site.status(job)), ["TIMEOUT", "Reservation"]);
-    site.wait(86_400 - 600);
-    assert_eq!(site.status(jobs[1]), "RUNNING");
+    let mut cluster = Cluster::new(2);
+    cluster
+        .arrange(Kind::CreateReservation(reservation("class", "node2", (10, 20), &[ReservationFlag::Daily])))
+        .unwrap();
+    assert_eq!(cluster.submit_as(BOB, "R=class").unwrap_err().kind, RefusalKind::ReservationDenied);
+    let jobs = ["R=class exclusive"; 2].map(|words| cluster.submit(words));
+    assert_eq!((cluster.status(jobs[0]), cluster.state.next_timer()), ("Reservation", Some(Time::from_seconds(600))));
+    cluster.wait(600);
+    assert_eq!(cluster.job(jobs[0]).holding(), ["node2"]);
+    assert_eq!(
+        cluster.arrange(Kind::DeleteReservation("class".into())).unwrap_err().kind,
+        RefusalKind::ReservationBusy
+    );
+    cluster.wait(600);
+    cluster.clear(jobs[0]);
+    assert_eq!(jobs.map(|job| cluster.status(job)), ["TIMEOUT", "Reservation"]);
+    cluster.wait(86_400 - 600);
+    assert_eq!(cluster.status(jobs[1]), "RUNNING");
 }
 
 #[test]
 fn nodes_are_chosen_clear_of_jobs_and_of_other_reservations() {
-    let mut site = Site::new(3);
-    site.submit("w=node1 t=30");
-    let mut create = |order| site.arrange(Kind::CreateReservation(order)).map_err(|refusal| refusal.kind);
+    let mut cluster = Cluster::new(3);
+    cluster.submit("w=node1 t=30");
+    let mut create = |order| cluster.arrange(Kind::CreateReservation(order)).map_err(|refusal| refusal.kind);
     assert_eq!(create(reservation("", "node1", (10, 20), &[])), Err(RefusalKind::NodesBusy));
     assert_eq!(create(reservation("", "node2", (10, 20), &[])), Ok(Answer::Created("alice_1".into())));
     assert_eq!(create(reservation("", "node2", (15, 25), &[])), Err(RefusalKind::ReservationOverlap));
     let counted = |count| ReservationOrder { node_count: Some(count), ..reservation("some", "", (15, 25), &[]) };
     assert_eq!(create(counted(2)), Err(RefusalKind::NodesBusy));
     create(counted(1)).unwrap();
-    assert_eq!(site.state.reservations().last().unwrap().nodes, ["node3"]);
+    assert_eq!(cluster.state.reservations().last().unwrap().nodes, ["node3"]);
 }
 
 #[test]
 fn backfill_does_not_delay_a_job_that_waits_for_a_reservation_to_end() {
-    let mut site = Site::new(2);
-    site.arrange(Kind::CreateReservation(reservation("class", "node2", (0, 60), &[]))).unwrap();
-    let jobs = ["N=2 exclusive t=10", "t=61", "t=60"].map(|words| site.submit(words));
-    assert_eq!(jobs.map(|job| site.job(job).is_running()), [false, false, true]);
+    let mut cluster = Cluster::new(2);
+    cluster.arrange(Kind::CreateReservation(reservation("class", "node2", (0, 60), &[]))).unwrap();
+    let jobs = ["N=2 exclusive t=10", "t=61", "t=60"].map(|words| cluster.submit(words));
+    assert_eq!(jobs.map(|job| cluster.job(job).is_running()), [false, false, true]);
 }
 
 #[test]
 fn what_scontrol_made_of_a_partition_stands_until_the_settings_change_that_partition() {
-    let mut site = Site::new(2);
+    let mut cluster = Cluster::new(2);
     let short =
-        Partition { max_nodes: Some(1), default: true, ..site.state.policy().partition("short").unwrap().clone() };
-    site.arrange(Kind::UpdatePartition(short)).unwrap();
-    site.configure(|policy| policy.kill_grace_seconds = 5);
-    assert_eq!(site.try_submit("N=2").unwrap_err().kind, RefusalKind::InvalidNodeCount);
-    assert_eq!(site.try_submit("n=6").unwrap_err().kind, RefusalKind::InvalidNodeCount);
-    let job = site.submit("");
-    assert_eq!(site.job(job).partition(), "short");
-    assert_eq!(site.arrange(Kind::DeletePartition("short".into())).unwrap_err().kind, RefusalKind::PartitionBusy);
-    site.configure(|policy| policy.partitions[1].max_time = TimeLimit::UNLIMITED);
-    assert!(site.try_submit("N=2 p=short").is_ok());
-    assert_eq!(site.state.policy().partitions.iter().filter(|partition| partition.default).count(), 1);
+        Partition { max_nodes: Some(1), default: true, ..cluster.state.policy().partition("short").unwrap().clone() };
+    cluster.arrange(Kind::UpdatePartition(short)).unwrap();
+    cluster.configure(|policy| policy.kill_grace_seconds = 5);
+    assert_eq!(cluster.try_submit("N=2").unwrap_err().kind, RefusalKind::InvalidNodeCount);
+    assert_eq!(cluster.try_submit("n=6").unwrap_err().kind, RefusalKind::InvalidNodeCount);
+    let job = cluster.submit("");
+    assert_eq!(cluster.job(job).partition(), "short");
+    assert_eq!(cluster.arrange(Kind::DeletePartition("short".into())).unwrap_err().kind, RefusalKind::PartitionBusy);
+    cluster.configure(|policy| policy.partitions[1].max_time = TimeLimit::UNLIMITED);
+    assert!(cluster.try_submit("N=2 p=short").is_ok());
+    assert_eq!(cluster.state.policy().partitions.iter().filter(|partition| partition.default).count(), 1);
 }
 
 #[test]
 fn a_partition_that_is_not_for_the_user_is_refused_or_left_out() {
-    let mut site = Site::new(1);
-    site.arrange(Kind::CreatePartition(Partition {
-        name: "own".into(),
-        allow_groups: vec![Gid(BOB.0)],
-        ..Default::default()
-    }))
-    .unwrap();
-    assert_eq!(site.try_submit("p=own").unwrap_err().kind, RefusalKind::GroupDenied);
-    let job = site.submit("p=own,batch H");
-    assert_eq!(site.job(job).partition(), "batch");
+    let mut cluster = Cluster::new(1);
+    cluster
+        .arrange(Kind::CreatePartition(Partition {
+            name: "own".into(),
+            allow_groups: vec![Gid(BOB.0)],
+            ..Default::default()
+        }))
+        .unwrap();
+    assert_eq!(cluster.try_submit("p=own").unwrap_err().kind, RefusalKind::GroupDenied);
+    let job = cluster.submit("p=own,batch H");
+    assert_eq!(cluster.job(job).partition(), "batch");
     let update = JobUpdate { partitions: Some("own".into()), ..Default::default() };
-    assert_eq!(site.order(ALICE, job, job_order::Verb::Update(update)), [RefusalKind::GroupDenied]);
-    assert!(site.submit_as(BOB, "p=own").is_ok());
+    assert_eq!(cluster.order(ALICE, job, job_order::Verb::Update(update)), [RefusalKind::GroupDenied]);
+    assert!(cluster.submit_as(BOB, "p=own").is_ok());
 }

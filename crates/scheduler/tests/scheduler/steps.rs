@@ -1,13 +1,13 @@
 use model::RefusalKind::*;
 use model::{JobId, StepResult};
 
-use crate::site::{Site, layout};
+use crate::cluster::{Cluster, layout};
 
 fn ranks(job: &str, step: &str) -> String {
-    let mut site = Site::new(2);
-    let job = site.submit(job);
-    let step = site.step(job, step).unwrap();
-    let shares = &site.job(job).step(step).unwrap().shares;
+    let mut cluster = Cluster::new(2);
+    let job = cluster.submit(job);
+    let step = cluster.step(job, step).unwrap();
+    let shares = &cluster.job(job).step(step).unwrap().shares;
     shares.iter().map(|share| format!("{}:{}", share.node, share.tasks)).collect::<Vec<_>>().join(" ")
 }
 
@@ -25,16 +25,16 @@ fn a_step_takes_what_it_does_not_say_from_its_job() {
 
 #[test]
 fn a_step_inherits_cpus_per_task() {
-    let mut site = Site::new(1);
-    let job = site.submit("n=2 c=2");
-    let step = site.step(job, "n=1 exact").unwrap();
-    assert_eq!(layout(&site.job(job).step(step).unwrap().shares), "node1:1t/2c/4000M");
+    let mut cluster = Cluster::new(1);
+    let job = cluster.submit("n=2 c=2");
+    let step = cluster.step(job, "n=1 exact").unwrap();
+    assert_eq!(layout(&cluster.job(job).step(step).unwrap().shares), "node1:1t/2c/4000M");
 }
 
 #[test]
 fn a_step_cannot_outgrow_its_job() {
-    let mut site = Site::new(2);
-    let job = site.submit("n=2 mem=100");
+    let mut cluster = Cluster::new(2);
+    let job = cluster.submit("n=2 mem=100");
     let cases = [
         ("n=3", TooManyCpus),
         ("N=2", NodeConfiguration),
@@ -43,35 +43,35 @@ fn a_step_cannot_outgrow_its_job() {
         ("gres=gpu", InvalidGres),
     ];
     for (words, kind) in cases {
-        assert_eq!(site.step(job, words).unwrap_err().kind, kind, "{words}");
+        assert_eq!(cluster.step(job, words).unwrap_err().kind, kind, "{words}");
     }
-    assert_eq!(site.step(JobId(9), "").unwrap_err().kind, InvalidJob);
+    assert_eq!(cluster.step(JobId(9), "").unwrap_err().kind, InvalidJob);
 }
 
 #[test]
 fn steps_share_out_the_jobs_cpus_unless_they_overlap() {
-    let mut site = Site::new(1);
-    let job = site.submit("n=2");
-    let [first, _] = ["n=1 exact"; 2].map(|words| site.step(job, words).unwrap());
-    assert_eq!(site.step(job, "n=1 exact").unwrap_err().kind, NodesBusy);
-    site.step(job, "overlap").unwrap();
-    site.end_step(job, first, StepResult::default());
-    assert_eq!(site.step(job, "n=1").unwrap().0, 3);
+    let mut cluster = Cluster::new(1);
+    let job = cluster.submit("n=2");
+    let [first, _] = ["n=1 exact"; 2].map(|words| cluster.step(job, words).unwrap());
+    assert_eq!(cluster.step(job, "n=1 exact").unwrap_err().kind, NodesBusy);
+    cluster.step(job, "overlap").unwrap();
+    cluster.end_step(job, first, StepResult::default());
+    assert_eq!(cluster.step(job, "n=1").unwrap().0, 3);
 }
 
 #[test]
 fn a_jobs_end_closes_the_steps_that_never_reported() {
-    let mut site = Site::new(2);
-    let job = site.submit("N=2");
-    site.step(job, "").unwrap();
-    site.finish(job, 0);
-    assert_eq!((site.status(job), site.job(job).steps.len()), ("COMPLETED", 0));
+    let mut cluster = Cluster::new(2);
+    let job = cluster.submit("N=2");
+    cluster.step(job, "").unwrap();
+    cluster.finish(job, 0);
+    assert_eq!((cluster.status(job), cluster.job(job).steps.len()), ("COMPLETED", 0));
 }
 
 #[test]
 fn a_step_too_large_to_record_is_refused() {
-    let mut site = Site::new(3);
-    let job = site.submit("N=3");
-    let refusal = site.step(job, "overcommit n=4000000 m=plane plane=2").unwrap_err();
-    assert_eq!((refusal.kind, site.job(job).steps.len()), (Limit, 1));
+    let mut cluster = Cluster::new(3);
+    let job = cluster.submit("N=3");
+    let refusal = cluster.step(job, "overcommit n=4000000 m=plane plane=2").unwrap_err();
+    assert_eq!((refusal.kind, cluster.job(job).steps.len()), (Limit, 1));
 }

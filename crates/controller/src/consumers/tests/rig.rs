@@ -99,7 +99,7 @@ impl Rig {
             for command in self.consumers.commands(view(&self.state, self.now), &self.links) {
                 self.decide(command);
             }
-            self.decide(Command::Advance(None));
+            self.decide(Command::Advance);
             if self.staged.len() == before {
                 return;
             }

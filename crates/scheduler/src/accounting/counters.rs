@@ -1,0 +1,118 @@
+//! How many jobs, and how much of each resource, every association and QOS has at present.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::{Job, JobId, JobSpec, Policy, Uid};
+
+use super::Accounting;
+use crate::index::{shifted, toggle};
+use crate::tres::Amounts;
+
+/// Whom a job is charged to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Payer {
+    pub uid: Uid,
+    pub account: String,
+    /// Of an association that is for one partition.
+    pub partition: Option<String>,
+    pub qos: String,
+}
+
+impl Payer {
+    pub fn new(uid: Uid, spec: &JobSpec) -> Self {
+        let (account, qos) = (spec.account().to_owned(), spec.qos().to_owned());
+        Self { uid, account, partition: spec.association_partition.clone(), qos }
+    }
+
+    pub fn of(job: &Job) -> Self {
+        Self::new(job.uid, &job.spec)
+    }
+}
+
+/// Jobs that a limit counts together, by the ids of associations and QOS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// With all beneath it.
+    Association(u32),
+    Qos(u32),
+    QosUser(u32, Uid),
+    QosAccount(u32, u32),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counter {
+    /// Those that wait or run. An array's tasks count one each.
+    pub submitted: u64,
+    pub running: BTreeSet<JobId>,
+    pub amounts: Amounts,
+}
+
+impl Counter {
+    fn shift(&mut self, other: &Self, present: bool) {
+        self.submitted = shifted(self.submitted, other.submitted, present);
+        other.running.iter().for_each(|id| toggle(&mut self.running, *id, present));
+        self.amounts.shift(&other.amounts, present);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counters {
+    /// By payer and partition, which no change of the roster moves: such a change costs these, and not the jobs.
+    leaves: BTreeMap<(Payer, String), (Counter, Vec<Scope>)>,
+    scopes: BTreeMap<Scope, Counter>,
+}
+
+/// The one that it runs in, or else the first that it may run in.
+pub fn counted_partition(job: &Job) -> &str {
+    job.run.as_ref().map(|run| &run.partition).or(job.spec.resources.partitions.first()).map_or("", String::as_str)
+}
+
+impl Counters {
+    pub fn get(&self, scope: Scope) -> Option<&Counter> {
+        self.scopes.get(&scope)
+    }
+
+    /// Of the jobs that are not over.
+    pub fn payers(&self) -> impl Iterator<Item = (&Payer, &Counter)> {
+        self.leaves.iter().map(|((payer, _), (counter, _))| (payer, counter))
+    }
+
+    /// Likewise, by the partition that they are counted in.
+    pub fn partitions(&self) -> impl Iterator<Item = (&str, &Counter)> {
+        self.leaves.iter().map(|((_, partition), (counter, _))| (partition.as_str(), counter))
+    }
+
+    pub fn count(&mut self, job: &Job, present: bool, accounting: &Accounting, policy: &Policy) {
+        if job.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) {
+            return;
+        }
+        let mut own =
+            Counter { submitted: job.array.as_ref().map_or(1, |part| part.tasks.len()), ..Counter::default() };
+        if job.is_running() {
+            (own.running, own.amounts) = (BTreeSet::from([job.id]), Amounts::of_job(job));
+        }
+        let key = (Payer::of(job), counted_partition(job).to_owned());
+        let (mut counter, scopes) =
+            self.leaves.remove(&key).unwrap_or_else(|| (Counter::default(), accounting.scopes(policy, &key.0, &key.1)));
+        counter.shift(&own, present);
+        for scope in &scopes {
+            let sum = self.scopes.entry(*scope).or_default();
+            sum.shift(&own, present);
+            if sum.submitted == 0 {
+                self.scopes.remove(scope);
+            }
+        }
+        if counter.submitted > 0 {
+            self.leaves.insert(key, (counter, scopes));
+        }
+    }
+
+    /// After a change of the roster or of a partition's QOS.
+    pub fn regroup(&mut self, accounting: &Accounting, policy: &Policy) {
+        self.scopes.clear();
+        for ((payer, partition), (counter, scopes)) in &mut self.leaves {
+            *scopes = accounting.scopes(policy, payer, partition);
+            scopes.iter().for_each(|scope| self.scopes.entry(*scope).or_default().shift(counter, true));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Fair Tree. Siblings are ordered by their part of the shares over their part of the usage, and users are numbered
+//! in the order in which a walk down the tree meets them, so every user of a better-served account is behind every
+//! user of a worse-served one.
+
+use std::collections::BTreeMap;
+
+use model::Association;
+use model::roster::{DEPTH, ROOT, Roster};
+
+use super::Scope;
+use crate::tres::{BILLING, Used};
+
+pub struct Branch<'a> {
+    pub association: &'a Association,
+    pub depth: u32,
+    pub usage: f64,
+    pub norm_shares: f64,
+    pub effective_usage: f64,
+    pub level: f64,
+    /// Of a user.
+    pub fair_share: Option<f64>,
+    /// Those that compete within it. An account with `fairshare=parent` has none: its own compete with its siblings.
+    rivals: Vec<usize>,
+}
+
+/// From the top down: each account is followed by its users, and then by its sub-accounts.
+pub fn fair_tree<'a>(roster: &'a Roster, used: &BTreeMap<Scope, Used>) -> Vec<Branch<'a>> {
+    let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
+    for association in roster.associations.values() {
+        association.above().into_iter().for_each(|above| beneath.entry(above).or_default().push(association));
+    }
+    beneath.values_mut().for_each(|all| all.sort_by_key(|each| each.key.user.is_none()));
+    let (mut tree, mut arenas) = (Vec::<Branch<'a>>::new(), Vec::new());
+    let mut next: Vec<(&Association, u32, Option<usize>)> =
+        roster.of_account(ROOT).map(|top| (top, 0, None)).into_iter().collect();
+    while let Some((association, depth, arena)) = next.pop() {
+        let (at, is_user) = (tree.len(), association.key.user.is_some());
+        let competes = is_user || association.shares.is_some() || arena.is_none();
+        if let Some(arena) = arena.filter(|_| competes) {
+            tree[arena].rivals.push(at);
+        }
+        let usage = used.get(&Scope::Association(association.id)).map_or(0.0, |used| used.get(BILLING));
+        let (norm_shares, effective_usage, level) = (0.0, 1.0, 0.0);
+        let rivals = Vec::new();
+        tree.push(Branch { association, depth, usage, norm_shares, effective_usage, level, fair_share: None, rivals });
+        arenas.push(arena);
+        let within = beneath.get(association.key.account.as_str()).filter(|_| !is_user && depth as usize <= DEPTH);
+        let arena = if competes { Some(at) } else { arena };
+        next.extend(within.into_iter().flatten().rev().map(|each| (*each, depth + 1, arena)));
+    }
+    let shares = |branch: &Branch<'_>| f64::from(branch.association.shares.unwrap_or(0));
+    let totals: Vec<f64> = tree.iter().map(|branch| branch.rivals.iter().map(|at| shares(&tree[*at])).sum()).collect();
+    for (at, arena) in arenas.into_iter().enumerate().filter_map(|(at, arena)| Some((at, arena?))) {
+        let (whole, inherited) = (tree[arena].usage, tree[arena].norm_shares);
+        let branch = &mut tree[at];
+        branch.effective_usage = part(branch.usage, whole);
+        (branch.norm_shares, branch.level) = match (branch.association.shares, part(shares(branch), totals[arena])) {
+            (None, _) => (inherited, f64::INFINITY),
+            (Some(0), _) => (0.0, 0.0),
+            (Some(_), norm) => (norm, norm / branch.effective_usage),
+        };
+    }
+    let users = tree.iter().filter(|branch| branch.association.key.user.is_some()).count();
+    let top = tree.first().map(|top| top.rivals.clone()).unwrap_or_default();
+    Walk { tree: &mut tree, users, left: users, rank: users }.number(top, false);
+    tree
+}
+
+pub fn part(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+struct Walk<'t, 'a> {
+    tree: &'t mut [Branch<'a>],
+    users: usize,
+    left: usize,
+    /// Of the last user.
+    rank: usize,
+}
+
+impl Walk<'_, '_> {
+    /// Users who tie get one rank. Accounts that tie are walked as one, and their first user ties with the users that
+    /// they tie with.
+    fn number(&mut self, rivals: Vec<usize>, mut is_tied: bool) {
+        let mut levels: Vec<(f64, usize)> = rivals.into_iter().map(|at| (self.tree[at].level, at)).collect();
+        levels.sort_by(|left, right| right.0.total_cmp(&left.0));
+        // Equal parts of unequal sums may differ in their last bits.
+        for equals in levels.chunk_by(|left, right| right.0 >= left.0 * (1.0 - 1e-12)) {
+            let mut within = Vec::new();
+            for &(_, at) in equals {
+                let branch = &mut self.tree[at];
+                within.extend(&branch.rivals);
+                if branch.association.key.user.is_some() {
+                    self.rank = if is_tied { self.rank } else { self.left };
+                    branch.fair_share = Some(self.rank as f64 / self.users as f64);
+                    (self.left, is_tied) = (self.left - 1, true);
+                }
+            }
+            self.number(within, is_tied);
+            is_tied = false;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,334 @@
+//! The roster, and what each association and QOS has used and spent.
+//!
+//! A running job's usage is counted at each reckoning, and for the rest when it ends. Priorities and limits read only
+//! what has been reckoned, so they move in steps that everybody sees alike.
+
+mod counters;
+pub mod fair_tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
+use model::roster_entry::Kind;
+use model::{
+    Association, AssociationKey, Job, Limit, LimitKind, Meter, Money, Person, Policy, Qos, QosFlag, Reckoning,
+    RosterEdit, RosterSnapshot, Time,
+};
+
+pub use counters::{Counters, Payer, Scope, counted_partition};
+
+use crate::tres::{Amounts, Used};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accounting {
+    pub roster: Roster,
+    /// Counts the edits.
+    pub version: u64,
+    last_association: u32,
+    last_qos: u32,
+    pub reckoned: Time,
+    /// Up to the last reckoning, without what is beneath an association. One that is removed leaves its own to the one
+    /// above, so that an account cannot shed usage by shedding users.
+    own: BTreeMap<Scope, Used>,
+    /// Likewise, since then.
+    fresh: BTreeMap<Scope, Used>,
+    /// In the month of the last reckoning, by each association with all beneath it. None is zero.
+    pub spent: BTreeMap<Scope, Money>,
+    pub summary: Summary,
+}
+
+/// What follows from the roster and the reckoned usage.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    /// With what is beneath.
+    pub used: BTreeMap<Scope, Used>,
+    /// By the id of a user's association.
+    pub fair_share: BTreeMap<u32, f64>,
+    /// Higher than that of any QOS that it may preempt, and absent for one that may preempt none.
+    pub ranks: BTreeMap<String, u32>,
+    pub top_qos_priority: u32,
+    pub top_association_priority: u32,
+    pub has_limits: bool,
+    /// Whether the site has added any.
+    pub has_accounts: bool,
+    /// Those that have used all that GrpTRESMins or GrpWall allows.
+    pub exhausted: BTreeSet<Scope>,
+}
+
+impl Default for Accounting {
+    fn default() -> Self {
+        let entries = Roster::first().entries().collect();
+        Self::restore(RosterSnapshot { entries, last_association: 3, last_qos: 1, ..RosterSnapshot::default() })
+    }
+}
+
+/// Counts up by one each calendar month, in UTC.
+pub fn month(time: Time) -> i32 {
+    let date = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_millisecond(time.0).unwrap_or_default());
+    i32::from(date.year()) * 12 + i32::from(date.month())
+}
+
+/// In minutes, for a limit on what has been used.
+pub fn minutes_used(used: Option<&Used>, limit: &Limit) -> Option<u64> {
+    let seconds = match limit.kind {
+        LimitKind::GrpTresMins => used.map(|used| used.get(limit.tres())),
+        LimitKind::GrpWall => used.map(|used| used.wall_seconds),
+        _ => return None,
+    };
+    Some((seconds.unwrap_or(0.0) / 60.0) as u64)
+}
+
+impl Accounting {
+    /// The payer's association; or its account's, for a user who is not enrolled yet.
+    pub fn home(&self, payer: &Payer) -> Option<&Association> {
+        let user = Some(Person::of(payer.uid));
+        let key = AssociationKey { account: payer.account.clone(), user, partition: payer.partition.clone() };
+        self.roster.associations.get(&key).or_else(|| self.roster.of_account(&payer.account))
+    }
+
+    pub fn lineage(&self, payer: &Payer) -> impl Iterator<Item = &Association> + use<'_> {
+        self.home(payer).into_iter().flat_map(|home| self.roster.lineage(&home.key))
+    }
+
+    /// The partition's and the job's own, the one whose limits come first in front.
+    pub fn qos_of(&self, policy: &Policy, payer: &Payer, partition: &str) -> Vec<&Qos> {
+        let own = self.roster.qos.get(&payer.qos);
+        let name = policy.partition(partition).and_then(|partition| partition.qos.as_ref());
+        let other = name.filter(|name| **name != payer.qos).and_then(|name| self.roster.qos.get(name));
+        let both = if own.is_some_and(|qos| qos.has(QosFlag::OverPartQos)) { [own, other] } else { [other, own] };
+        both.into_iter().flatten().collect()
+    }
+
+    pub fn account_id(&self, payer: &Payer) -> u32 {
+        self.roster.of_account(&payer.account).map_or(0, |association| association.id)
+    }
+
+    pub fn scopes(&self, policy: &Policy, payer: &Payer, partition: &str) -> Vec<Scope> {
+        let (qos, account) = (self.qos_of(policy, payer, partition), self.account_id(payer));
+        let of_qos = qos.iter().flat_map(|qos| {
+            [Scope::Qos(qos.id), Scope::QosUser(qos.id, payer.uid), Scope::QosAccount(qos.id, account)]
+        });
+        self.lineage(payer).map(|association| Scope::Association(association.id)).chain(of_qos).collect()
+    }
+
+    pub fn has_fresh_usage(&self) -> bool {
+        !self.fresh.is_empty()
+    }
+
+    /// How long a running job has not been counted for. Below zero where it ended before the last reckoning.
+    pub fn uncounted_ms(&self, job: &Job, until: Time) -> i64 {
+        job.started().map_or(0, |started| until.0.saturating_sub(started.max(self.reckoned).0))
+    }
+
+    /// Counts a job's running for this long, or takes that back.
+    pub fn charge(&mut self, policy: &Policy, job: &Job, milliseconds: i64) {
+        let (payer, amounts, seconds) = (Payer::of(job), Amounts::of_job(job), milliseconds as f64 / 1000.0);
+        let factor = self.roster.qos.get(&payer.qos).and_then(|qos| qos.usage_factor);
+        let factor = factor.map_or(1.0, |millionths| millionths as f64 / 1e6);
+        let qos = self.qos_of(policy, &payer, counted_partition(job)).into_iter().map(|qos| Scope::Qos(qos.id));
+        let scopes: Vec<Scope> =
+            self.home(&payer).map(|home| Scope::Association(home.id)).into_iter().chain(qos).collect();
+        scopes.into_iter().for_each(|scope| self.fresh.entry(scope).or_default().run(&amounts, seconds, factor));
+        let Some(cost) = job.run.as_ref().and_then(|run| Some(run.rate?.over(milliseconds.unsigned_abs()))) else {
+            return;
+        };
+        for scope in self.lineage(&payer).map(|association| Scope::Association(association.id)).collect::<Vec<_>>() {
+            let before = self.spent.remove(&scope).unwrap_or_default();
+            let after = if milliseconds < 0 { Money(before.0.saturating_sub(cost.0)) } else { before.plus(cost) };
+            self.spent.extend((after.0 > 0).then_some((scope, after)));
+        }
+    }
+
+    pub fn reckon<'a>(&mut self, policy: &Policy, reckoning: Reckoning, at: Time, jobs: impl Iterator<Item = &'a Job>) {
+        if reckoning.new_month {
+            self.spent.clear();
+        }
+        for job in jobs.filter(|job| job.is_running() && !job.is_suspended()) {
+            self.charge(policy, job, self.uncounted_ms(job, at).max(0));
+        }
+        let lasting = self.roster.qos.values().filter(|qos| qos.has(QosFlag::NoDecay));
+        let lasting: BTreeSet<Scope> = lasting.map(|qos| Scope::Qos(qos.id)).collect();
+        self.own
+            .iter_mut()
+            .filter(|(scope, _)| !lasting.contains(scope))
+            .for_each(|(_, used)| used.scale(reckoning.kept));
+        for (scope, fresh) in std::mem::take(&mut self.fresh) {
+            let used = self.own.entry(scope).or_default();
+            used.add(&fresh);
+            used.scale(1.0);
+        }
+        self.reckoned = at;
+        self.summarise();
+    }
+
+    pub fn edit(&mut self, edit: &RosterEdit) {
+        let mut edit = edit.clone();
+        let mut given = Roster::default();
+        for kind in edit.put.iter_mut().filter_map(|entry| entry.kind.as_mut()) {
+            let next = |last: &mut u32| {
+                *last += 1;
+                *last
+            };
+            match kind {
+                Kind::Association(new) => {
+                    let old = self.roster.associations.get(&new.key).or(given.associations.get(&new.key));
+                    new.id = old.map_or_else(|| next(&mut self.last_association), |old| old.id);
+                }
+                Kind::Qos(new) => {
+                    let old = self.roster.qos.get(&new.name).or(given.qos.get(&new.name));
+                    new.id = old.map_or_else(|| next(&mut self.last_qos), |old| old.id);
+                }
+                Kind::Account(_) | Kind::User(_) => continue,
+            }
+            given.put(kind.clone());
+        }
+        // Each with those above it, of which the nearest that stays is its heir.
+        let leaving = edit.removed.iter().filter_map(|entry| match entry.kind.as_ref()? {
+            Kind::Association(old) => {
+                Some(self.roster.lineage(&old.key).map(|each| Scope::Association(each.id)).collect())
+            }
+            Kind::Qos(old) => Some(vec![Scope::Qos(self.roster.qos.get(&old.name)?.id)]),
+            Kind::Account(_) | Kind::User(_) => None,
+        });
+        let leaving: Vec<Vec<Scope>> = leaving.collect();
+        self.roster.apply(&edit);
+        if !leaving.is_empty() {
+            self.pass_usage_up(&leaving);
+        }
+        edit.reset.iter().filter_map(|entry| entry.kind.as_ref()).for_each(|kind| self.reset(kind));
+        self.version += 1;
+        self.summarise();
+    }
+
+    fn pass_usage_up(&mut self, leaving: &[Vec<Scope>]) {
+        let staying: BTreeSet<Scope> = self.meters().map(|(scope, _)| scope).collect();
+        for (scope, above) in
+            leaving.iter().filter_map(|line| line.split_first()).filter(|(scope, _)| !staying.contains(scope))
+        {
+            self.spent.remove(scope);
+            for meters in [&mut self.own, &mut self.fresh] {
+                if let (Some(used), Some(heir)) =
+                    (meters.remove(scope), above.iter().find(|scope| staying.contains(scope)))
+                {
+                    meters.entry(*heir).or_default().add(&used);
+                }
+            }
+        }
+    }
+
+    fn reset(&mut self, kind: &Kind) {
+        let roster = &self.roster;
+        let scopes: Vec<Scope> = match kind {
+            Kind::Association(top) => {
+                let is_beneath = |key: &AssociationKey| roster.lineage(key).any(|each| each.key == top.key);
+                let all = roster.associations.values().filter(|each| is_beneath(&each.key));
+                all.map(|each| Scope::Association(each.id)).collect()
+            }
+            Kind::Qos(qos) => roster.qos.get(&qos.name).map(|qos| Scope::Qos(qos.id)).into_iter().collect(),
+            Kind::Account(_) | Kind::User(_) => Vec::new(),
+        };
+        for scope in scopes {
+            self.own.remove(&scope);
+            self.fresh.remove(&scope);
+        }
+    }
+
+    fn summarise(&mut self) {
+        let roster = &self.roster;
+        let mut summary = Summary {
+            ranks: ranks(roster).unwrap_or_default(),
+            top_qos_priority: roster.qos.values().map(|qos| qos.priority).max().unwrap_or(0),
+            top_association_priority: roster.associations.values().filter_map(|each| each.priority).max().unwrap_or(0),
+            has_accounts: roster.accounts.keys().any(|name| name != ROOT && name != DEFAULT_ACCOUNT),
+            used: self.own.range(Scope::Qos(0)..).map(|(scope, used)| (*scope, used.clone())).collect(),
+            ..Summary::default()
+        };
+        for association in roster.associations.values() {
+            let Some(own) = self.own.get(&Scope::Association(association.id)) else { continue };
+            roster
+                .lineage(&association.key)
+                .for_each(|each| summary.used.entry(Scope::Association(each.id)).or_default().add(own));
+        }
+        let of_associations = roster.associations.values().map(|each| (Scope::Association(each.id), &each.limits));
+        for (scope, limits) in of_associations.chain(roster.qos.values().map(|qos| (Scope::Qos(qos.id), &qos.limits))) {
+            summary.has_limits |= !limits.is_empty();
+            let is_reached =
+                |limit: &Limit| minutes_used(summary.used.get(&scope), limit).is_some_and(|used| used >= limit.value);
+            if limits.iter().any(is_reached) {
+                summary.exhausted.insert(scope);
+            }
+        }
+        let tree = fair_tree::fair_tree(roster, &summary.used);
+        summary.fair_share =
+            tree.iter().filter_map(|branch| Some((branch.association.id, branch.fair_share?))).collect();
+        self.summary = summary;
+    }
+
+    /// An empty meter for each association and QOS.
+    fn meters(&self) -> impl Iterator<Item = (Scope, Meter)> {
+        let associations = self.roster.associations.values();
+        let associations = associations.map(|each| {
+            (Scope::Association(each.id), Meter { association: Some(each.key.clone()), ..Meter::default() })
+        });
+        let qos = self.roster.qos.values();
+        associations
+            .chain(qos.map(|qos| (Scope::Qos(qos.id), Meter { qos: Some(qos.name.clone()), ..Meter::default() })))
+    }
+
+    pub fn snapshot(&self) -> RosterSnapshot {
+        let meters = self.meters().filter_map(|(scope, meter)| {
+            let (reckoned, fresh, spent) = (self.own.get(&scope), self.fresh.get(&scope), self.spent.get(&scope));
+            (reckoned.is_some() || fresh.is_some() || spent.is_some()).then(|| Meter {
+                reckoned: reckoned.map(Into::into).unwrap_or_default(),
+                fresh: fresh.map(Into::into).unwrap_or_default(),
+                spent: spent.copied().unwrap_or_default(),
+                ..meter
+            })
+        });
+        RosterSnapshot {
+            entries: self.roster.entries().collect(),
+            version: self.version,
+            last_association: self.last_association,
+            last_qos: self.last_qos,
+            meters: meters.collect(),
+            reckoned: self.reckoned,
+        }
+    }
+
+    pub fn restore(snapshot: RosterSnapshot) -> Self {
+        let RosterSnapshot { entries, version, last_association, last_qos, meters, reckoned } = snapshot;
+        let roster: Roster = entries.into_iter().collect();
+        let (mut own, mut fresh, mut spent) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for meter in meters {
+            let association =
+                meter.association.and_then(|key| Some(Scope::Association(roster.associations.get(&key)?.id)));
+            let Some(scope) = association.or_else(|| Some(Scope::Qos(roster.qos.get(&meter.qos?)?.id))) else {
+                continue;
+            };
+            own.extend((!meter.reckoned.amounts.is_empty()).then(|| (scope, meter.reckoned.into())));
+            fresh.extend((!meter.fresh.amounts.is_empty()).then(|| (scope, meter.fresh.into())));
+            spent.extend((meter.spent.0 > 0).then_some((scope, meter.spent)));
+        }
+        let summary = Summary::default();
+        let mut accounting = Self { roster, version, last_association, last_qos, reckoned, own, fresh, spent, summary };
+        accounting.summarise();
+        accounting
+    }
+}
+
+/// None if some QOS may preempt itself, by way of others or not.
+pub fn ranks(roster: &Roster) -> Option<BTreeMap<String, u32>> {
+    let mut waiting: Vec<&Qos> = roster.qos.values().filter(|qos| !qos.preempt.is_empty()).collect();
+    let mut ranks = BTreeMap::new();
+    for rank in 1.. {
+        let names: BTreeSet<&String> = waiting.iter().map(|qos| &qos.name).collect();
+        let (later, next): (Vec<&Qos>, Vec<&Qos>) =
+            waiting.iter().partition(|qos| qos.preempt.iter().any(|name| names.contains(name)));
+        if next.is_empty() {
+            break;
+        }
+        ranks.extend(next.into_iter().map(|qos| (qos.name.clone(), rank)));
+        waiting = later;
+    }
+    waiting.is_empty().then_some(ranks)
+}

@@ -1,0 +1,258 @@
+//! The planning cycle: one pass down the queue, which places every job that fits and promises a start to those that are
+//! first in line.
+//!
+//! Over what is free now, it gives the jobs to start. Over what will be free soon, sleeping nodes included, it gives the
+//! nodes to wake and the jobs to preempt. However far down a job stands, it is passed over only where reasoning shows
+//! that it would get nothing: see `prune`.
+
+mod prune;
+mod shortest;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::{Backfill, Job, JobId, Time};
+
+use crate::backfill::Promises;
+use crate::limits::{Limits, Planned};
+use crate::nodes::Host;
+use crate::placement::{Blocked, Free, Placed, Placement, Search, Supply};
+use crate::power;
+use crate::preemption::{self, Preemptor, Victim};
+use crate::queue::{Place, Skip};
+use crate::state::{Queued, State};
+
+/// A cycle ends early after so many starts, or so many jobs that preempt, to keep one decision small. The next one
+/// goes on from the state that it leaves.
+const STARTS: usize = 1024;
+const PREEMPTORS: usize = 16;
+
+/// A job, or the first task that its record has left, that is to start.
+pub struct Start<'a> {
+    pub job: &'a Job,
+    pub placement: Placement,
+    /// Whether a job ahead of it waits.
+    pub is_backfilled: bool,
+}
+
+pub struct Cycle<'a> {
+    state: &'a State,
+    now: Time,
+    free: Free<'a>,
+    planned: Planned,
+    promises: Promises<'a>,
+    /// How many tasks of each record have been placed. A job that is no array counts as one.
+    placed: BTreeMap<JobId, u32>,
+    /// Set when the next cycle must see what this one has done before anything more is decided.
+    is_cut_short: bool,
+    /// In order. Only a cycle over what is free now has any.
+    pub starts: Vec<Start<'a>>,
+    /// Each job that preempts, with those that make way for it.
+    pub preemptions: Vec<(&'a Job, Vec<Victim<'a>>)>,
+    /// How many jobs were tried.
+    pub depth: u64,
+}
+
+/// Where a job can go, and who must make way for it.
+struct Found<'a> {
+    placement: Placement,
+    victims: Vec<Victim<'a>>,
+}
+
+impl<'a> Cycle<'a> {
+    /// Finds the jobs to start.
+    pub fn for_now(state: &'a State, now: Time) -> Self {
+        Self::run(Free::now(state, now), None)
+    }
+
+    /// Finds the nodes to wake and the jobs to preempt, once nothing more can start.
+    pub fn for_soon(state: &'a State, now: Time) -> Self {
+        Self::run(Free::soon(state, now), None)
+    }
+
+    /// Where a job that is not in the queue could start at once, after those that would be ahead of it.
+    pub fn place_at_once(state: &State, now: Time, job: &Job) -> Option<Placement> {
+        let mut cycle = Cycle::run(Free::now(state, now), Some(state.place_of(job)));
+        if cycle.is_cut_short || cycle.out_of_turn(job).is_some() {
+            return None;
+        }
+        let search = cycle.fitted(Search::new(state, &job.spec));
+        cycle.find(&search, Some(job)).ok().map(|found| found.placement)
+    }
+
+    /// The nodes on which jobs were placed.
+    pub fn used_nodes(&self) -> &BTreeSet<&'a str> {
+        self.free.used_nodes()
+    }
+
+    /// Whether a job that does not fit was promised a start.
+    pub fn has_promised(&self) -> bool {
+        !self.promises.is_empty()
+    }
+
+    fn run(free: Free<'a>, until: Option<Place>) -> Self {
+        let Free { state, now, .. } = free;
+        let mut cycle = Self {
+            state,
+            now,
+            free,
+            planned: Planned::default(),
+            promises: Promises::default(),
+            placed: BTreeMap::new(),
+            is_cut_short: false,
+            starts: Vec::new(),
+            preemptions: Vec::new(),
+            depth: 0,
+        };
+        let mut walk = state.queue.walk();
+        while !cycle.is_over()
+            && let Some(queued) = state.current(&walk)
+            && until.is_none_or(|until| queued.place < until)
+        {
+            // A look-ahead would go past `until`.
+            if until.is_none() && cycle.would_pass_another(queued.job) {
+                cycle.backfill_shortest_first(queued.place.class());
+            }
+            let skip = cycle.take_turn(&queued);
+            walk.advance(&queued.branch, skip);
+        }
+        cycle
+    }
+
+    fn is_over(&self) -> bool {
+        self.is_cut_short || (self.free.is_for_now() && self.free.hosts().next().is_none())
+    }
+
+    /// Places the job or promises it a start, and says which jobs behind it need not be tried.
+    fn take_turn(&mut self, queued: &Queued<'a>) -> Skip {
+        let job = queued.job;
+        if let Some(skip) = self.out_of_turn(job) {
+            return skip;
+        }
+        let search = self.fitted(Search::new(self.state, &job.spec));
+        let Err(blocked) = self.place_tasks(job, &search) else { return Skip::Nothing };
+        if self.is_owed_a_promise(job, &search, blocked) {
+            self.promises.add(job, &search, &self.free);
+        }
+        self.skip_after(queued, &search, blocked)
+    }
+
+    /// Which jobs must wait with this one whatever room there is: for its owner's outputs, or as the site has no backfill.
+    fn out_of_turn(&self, job: &Job) -> Option<Skip> {
+        if self.state.policy.backfill == Backfill::Off && self.promises.is_behind(&job.spec.resources) {
+            return Some(Skip::Group);
+        }
+        self.state.stalled_ahead_of(job).map(|_| Skip::Owner)
+    }
+
+    /// A job that starts gets the nodes that it would like. One that wakes or preempts gets those that it needs.
+    fn fitted<'s>(&self, search: Search<'s>) -> Search<'s> {
+        if self.free.is_for_now() { search.compact() } else { search.narrow() }
+    }
+
+    /// A job that waits for a limit is promised nothing, so it holds no other back.
+    fn is_owed_a_promise(&self, job: &Job, search: &Search<'_>, blocked: Blocked<'_>) -> bool {
+        !matches!(blocked, Blocked::Promised)
+            && self.promises.is_first_in_line(search, self.now)
+            && self.limits(job).is_none_or(|limits| search.limit_in_the_way(&self.free, &limits).is_none())
+    }
+
+    fn limits(&self, job: &Job) -> Option<Limits<'a, '_>> {
+        Limits::of(self.state, self.now, job, &self.planned)
+    }
+
+    /// How many more of the record's tasks this cycle may place.
+    fn tasks_left(&self, job: &Job) -> u32 {
+        let count = |job: &Job| job.array.as_ref().map_or(1, |part| part.tasks.count());
+        let mut tasks = count(job);
+        if job.array.is_some() && !self.free.is_for_now() {
+            let alike = self.state.ready_siblings(job).filter(|other| other.spec.resources == job.spec.resources);
+            tasks += alike.map(count).sum::<u32>();
+        }
+        tasks.min(self.state.throttle_left(job)).saturating_sub(self.placed.get(&job.id).copied().unwrap_or(0))
+    }
+
+    /// Places the record's tasks, until one does not fit.
+    fn place_tasks(&mut self, job: &'a Job, search: &Search<'_>) -> Result<(), Blocked<'a>> {
+        self.depth += 1;
+        for _ in 0..self.tasks_left(job) {
+            if self.is_over() {
+                break;
+            }
+            let found = self.find(search, Some(job))?;
+            self.commit(job, found);
+        }
+        Ok(())
+    }
+
+    /// Within the limits of `job`, or without any.
+    fn find(&mut self, search: &Search<'_>, job: Option<&Job>) -> Result<Found<'a>, Blocked<'a>> {
+        let mut placed = self.place(search, job, &Promises::default());
+        if placed.is_ok() && !self.promises.is_empty() {
+            self.promises.settle(&self.free, &self.planned);
+            placed = self.place(search, job, &self.promises).map_err(|_| Blocked::Promised);
+        }
+        match placed {
+            Ok(placement) => Ok(Found { placement, victims: Vec::new() }),
+            Err(blocked) => self.preempt(search, job).ok_or(blocked),
+        }
+    }
+
+    /// On what is free, without delaying any of `promises`.
+    fn place(&self, search: &Search<'_>, job: Option<&Job>, promises: &Promises<'_>) -> Placed<'a> {
+        let limits = job.and_then(|job| self.limits(job));
+        let end = search.time_limit().after(self.now);
+        self.free.offer(search, |all| {
+            let spare = Supply {
+                hosts: &|| Box::new(self.free.hosts()),
+                inventory: &|host| (all.inventory)(host).map(|free| promises.spare(host, end).unwrap_or(free)),
+                licenses: &|name| (all.licenses)(name).min(promises.spare_licenses(name, end)),
+            };
+            if self.free.is_for_now() {
+                search.place(spare, limits.as_ref())
+            } else {
+                power::place_waking_fewest(search, &self.free, spare, limits.as_ref())
+            }
+        })
+    }
+
+    fn preempt(&mut self, search: &Search<'_>, job: Option<&Job>) -> Option<Found<'a>> {
+        if self.free.is_for_now() || !preemption::may_preempt(self.state, search.resources, search.qos) {
+            return None;
+        }
+        let reserved = search.reserved_nodes(self.now)?;
+        self.promises.settle(&self.free, &self.planned);
+        let limits = job.and_then(|job| self.limits(job));
+        let end = search.time_limit().after(self.now);
+        let preemptor = Preemptor {
+            search,
+            free: &self.free,
+            limits: limits.as_ref(),
+            may_use: &|host: &Host| reserved.admits(host) && self.promises.spare(host, end).is_none(),
+            licenses: &|name| self.free.licenses(name).min(self.promises.spare_licenses(name, end)),
+        };
+        let (placement, victims) = preemptor.place()?;
+        Some(Found { placement, victims })
+    }
+
+    fn commit(&mut self, job: &'a Job, Found { placement, victims }: Found<'a>) {
+        for victim in &victims {
+            self.free.release(victim.job);
+            for node in victim.job.nodes() {
+                self.promises.refresh(node, &self.free);
+            }
+        }
+        let holding = self.free.take(job, &placement);
+        self.promises.charge(&holding, &self.free);
+        self.planned.add(self.state, job, &placement.partition, &placement.shares);
+        *self.placed.entry(job.id).or_default() += 1;
+        if !victims.is_empty() {
+            self.preemptions.push((job, victims));
+            self.is_cut_short = self.preemptions.len() >= PREEMPTORS;
+        }
+        if self.free.is_for_now() {
+            self.starts.push(Start { job, placement, is_backfilled: self.has_promised() });
+            // Another record of the array may be the next in the queue, which does not show it yet.
+            self.is_cut_short = self.starts.len() >= STARTS || self.state.ready_siblings(job).next().is_some();
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Which jobs a cycle need not try, once one like them has not been placed.
+//!
+//! A cycle only ever takes from what is free and adds to what is promised. More time or memory never makes a job easier
+//! to place, or keeps it within a maximum. So what holds for a small request holds for all larger ones of its group.
+
+use super::Cycle;
+use crate::backfill::Promises;
+use crate::placement::{Blocked, Search, limits_hold_owner};
+use crate::queue::{Branch, GroupKey, Size, Skip};
+use crate::state::Queued;
+
+impl<'a> Cycle<'a> {
+    pub(super) fn skip_after(&mut self, queued: &Queued<'a>, search: &Search<'_>, blocked: Blocked<'_>) -> Skip {
+        let branch = &queued.branch;
+        if branch.group.owners.len() == 1 && branch.owner.heads.len() == 1 {
+            return Skip::Line;
+        }
+        let gets_nothing = !self.may_have_room(search, blocked) && !self.may_be_promised(branch, branch.size);
+        let mut is_hopeless = |size: Option<Size>| {
+            let Some(size) = size.filter(|_| gets_nothing) else { return false };
+            size == branch.size || !(self.may_be_promised(branch, size) || self.has_room(branch.key, size))
+        };
+        if is_hopeless(branch.group.sizes.smallest()) {
+            Skip::Group
+        } else if is_hopeless(branch.owner.sizes.smallest()) || self.is_owner_at_a_limit(queued) {
+            Skip::Owner
+        } else if gets_nothing {
+            Skip::NoSmaller
+        } else {
+            Skip::Line
+        }
+    }
+
+    /// Whether a job that was not placed would have been without its limits.
+    pub(super) fn may_have_room(&mut self, search: &Search<'_>, blocked: Blocked<'_>) -> bool {
+        let may_be_its_limits = matches!(blocked, Blocked::Limit(_) | Blocked::Promised) || !self.free.is_for_now();
+        self.state.accounting.summary.has_limits && may_be_its_limits && self.find(search, None).is_ok()
+    }
+
+    /// Whether a job of that group and size could be placed, if no limit held it.
+    pub(super) fn has_room(&mut self, key: &GroupKey, size: Size) -> bool {
+        let request = key.request(size);
+        let search = Search::of_request(self.state, &request, &key.qos).narrow();
+        self.find(&search, None).is_ok()
+    }
+
+    /// Whether any job of the group that has at least that size could be owed a promise.
+    fn may_be_promised(&self, branch: &Branch<'_>, size: Size) -> bool {
+        let key = branch.key;
+        let request = key.request(size);
+        if !self.promises.is_first_in_line(&Search::of_request(self.state, &request, &key.qos), self.now) {
+            return false;
+        }
+        // None is owed to a job that only a promise to another keeps from starting.
+        let largest = key.request(branch.group.sizes.largest().unwrap_or(size));
+        let search = Search::of_request(self.state, &largest, &key.qos).narrow();
+        self.state.accounting.summary.has_limits || self.place(&search, None, &Promises::default()).is_err()
+    }
+
+    /// Whether a limit holds all of the jobs that this one's owner has in its group.
+    pub(super) fn is_owner_at_a_limit(&self, queued: &Queued<'a>) -> bool {
+        self.limits(queued.job).is_some_and(|limits| limits_hold_owner(self.state, &queued.branch, &limits))
+    }
+}

@@ -1,0 +1,329 @@
+//! `sacctmgr`'s edits: who may make them, and that they leave the roster whole.
+
+use std::collections::BTreeSet;
+
+use model::grammar::{LABEL, is_label, is_name};
+use model::roster::{DEPTH, ROOT, Roster};
+use model::roster_entry::Kind;
+use model::{
+    AdminLevel, Association, AssociationKey, Caller, Limit, Person, Receipt, Refusal, RefusalKind, RosterEdit,
+    RosterEntry, Token, Uid, User, fact::Event, limits,
+};
+
+use super::Draft;
+use crate::accounting;
+use crate::state::State;
+
+macro_rules! require {
+    ($holds:expr, $($otherwise:tt)+) => {
+        if !$holds {
+            return Err(format!($($otherwise)+));
+        }
+    };
+}
+
+fn kinds(entries: &[RosterEntry]) -> impl Iterator<Item = &Kind> {
+    entries.iter().filter_map(|entry| entry.kind.as_ref())
+}
+
+impl Draft<'_> {
+    pub(super) fn edit_roster(
+        &mut self,
+        caller: &Caller,
+        token: Token,
+        version: u64,
+        edit: RosterEdit,
+    ) -> Result<(), Refusal> {
+        let state = self.state;
+        if state.receipt(token).is_some() {
+            return Ok(());
+        }
+        if version != state.roster_version() {
+            return Err(RefusalKind::Outdated.into());
+        }
+        if [&edit.removed, &edit.put, &edit.reset].into_iter().flatten().any(|entry| entry.kind.is_none()) {
+            return Err(RefusalKind::Unsupported.because("the controller is of an earlier release"));
+        }
+        let mut after = state.roster().clone();
+        after.apply(&edit);
+        let rights = Rights { uid: caller.uid, level: state.level(caller.uid), before: state.roster(), after: &after };
+        rights.check(&edit).map_err(|why| RefusalKind::AccessDenied.because(why))?;
+        let whole = kinds(&edit.put).try_for_each(check_form).and_then(|()| check_whole(&after));
+        whole.and_then(|()| check_in_use(state, &after)).map_err(|why| RefusalKind::InvalidRoster.because(why))?;
+        self.record(Event::Roster(edit));
+        self.record(Event::Receipt(Receipt { token, name: None }));
+        Ok(())
+    }
+}
+
+struct Rights<'a> {
+    uid: Uid,
+    level: AdminLevel,
+    before: &'a Roster,
+    after: &'a Roster,
+}
+
+impl Rights<'_> {
+    fn check(&self, edit: &RosterEdit) -> Result<(), String> {
+        if self.level == AdminLevel::Administrator {
+            return Ok(());
+        }
+        let is_operator = self.level == AdminLevel::Operator;
+        require!(is_operator || edit.reset.is_empty(), "only an operator has the privilege to reset usage");
+        for kind in kinds(&edit.removed).chain(kinds(&edit.put)).chain(kinds(&edit.reset)) {
+            match kind {
+                Kind::Qos(_) => return Err("only an administrator has the privilege to change a QOS".into()),
+                Kind::User(user) => self.check_user(&user.person, is_operator)?,
+                _ if is_operator => {}
+                Kind::Account(account) => {
+                    let stays =
+                        [self.before, self.after].iter().all(|roster| roster.accounts.contains_key(&account.name));
+                    let may = self.governs(&AssociationKey::of_account(&account.name));
+                    require!(
+                        may || (stays && self.coordinates(self.before, &account.name)),
+                        "{}",
+                        denied(&account.name)
+                    );
+                }
+                Kind::Association(association) => {
+                    require!(self.governs(&association.key), "{}", denied(&association.key.account));
+                    self.after.associations.get(&association.key).map_or(Ok(()), |new| self.check_grant(new))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// By the coordinators that there are now, in the tree of `roster`.
+    fn coordinates(&self, roster: &Roster, account: &str) -> bool {
+        let mut above = roster
+            .lineage(&AssociationKey::of_account(account))
+            .filter_map(|each| self.before.accounts.get(&each.key.account));
+        above.any(|account| account.coordinators.contains(&Person::of(self.uid)))
+    }
+
+    /// Whether the association is beneath a coordinated account, wherever it is before and after. The account's own
+    /// is not, so a coordinator cannot raise what the account was given.
+    fn governs(&self, key: &AssociationKey) -> bool {
+        let places = [self.before, self.after].map(|roster| Some((roster, roster.associations.get(key)?)));
+        let is_beneath = |(roster, association): &(&Roster, &Association)| {
+            association.above().is_some_and(|above| self.coordinates(roster, above))
+        };
+        places.iter().any(Option::is_some) && places.iter().flatten().all(is_beneath)
+    }
+
+    /// A coordinator hands on no more than the highest of its accounts has.
+    fn check_grant(&self, association: &Association) -> Result<(), String> {
+        let key = &association.key;
+        let is_own = |each: &&Association| {
+            each.key.user.is_none() && each.key != *key && self.coordinates(self.after, &each.key.account)
+        };
+        let Some(top) = self.after.lineage(key).filter(is_own).last().map(|top| &top.key) else { return Ok(()) };
+        let (account, mut given, had) = (&top.account, self.before.allowed_qos(top), self.before.allowed_qos(key));
+        // A sub-account may have been given more, and what is put beneath it inherits that.
+        given.extend(
+            association
+                .above()
+                .into_iter()
+                .flat_map(|above| self.after.allowed_qos(&AssociationKey::of_account(above))),
+        );
+        if let Some(qos) =
+            self.after.allowed_qos(key).into_iter().find(|qos| !given.contains(qos) && !had.contains(qos))
+        {
+            return Err(format!(
+                "a coordinator of {account} has no privilege to grant the QOS {qos}, which that account lacks"
+            ));
+        }
+        let old = self.before.associations.get(key);
+        for limit in association
+            .limits
+            .iter()
+            .filter(|limit| limit.kind.is_inherited() && old.is_none_or(|old| !old.limits.contains(limit)))
+        {
+            let is_passed =
+                |most: &&Limit| (most.kind, &most.tres) == (limit.kind, &limit.tres) && most.value < limit.value;
+            require!(
+                !self.before.limits(top).iter().any(is_passed),
+                "a coordinator has no privilege to raise {} above that of {account}",
+                limit.kind
+            );
+        }
+        let ceiling = self.before.priority(top).max(old.and_then(|old| old.priority));
+        require!(
+            association.priority.unwrap_or(0) <= ceiling.unwrap_or(0),
+            "a coordinator has no privilege to raise Priority above that of {account}"
+        );
+        Ok(())
+    }
+
+    fn check_user(&self, person: &Person, is_operator: bool) -> Result<(), String> {
+        let (old, new) = (self.before.users.get(person), self.after.users.get(person));
+        let level = |user: Option<&User>| user.map_or(AdminLevel::None, |user| user.level);
+        require!(level(old) == level(new), "only an administrator has the privilege to change an admin level");
+        let is_self = person.uid == Some(self.uid) && old.is_some() && new.is_some();
+        let usual =
+            [(self.before, old), (self.after, new)].map(|(roster, user)| Some((roster, &user?.default_account)));
+        // A user who has been enrolled may be given a coordinated account as the default.
+        let mut usual = usual.into_iter().flatten().filter(|(_, account)| !account.is_empty());
+        let may = is_operator || is_self || usual.any(|(roster, account)| self.coordinates(roster, account));
+        require!(
+            may,
+            "only an operator, or a coordinator of the user's account, has the privilege to change another user"
+        );
+        Ok(())
+    }
+}
+
+fn denied(account: &str) -> String {
+    format!("only an operator, or a coordinator above it, has the privilege to change the account {account}")
+}
+
+fn check_form(kind: &Kind) -> Result<(), String> {
+    let name = |name: &str| match is_label(name) && name == name.to_lowercase() {
+        true => Ok(()),
+        false => Err(format!("`{name}` is not {LABEL}, in lower case")),
+    };
+    let (limits, is_qos): (&[Limit], bool) = match kind {
+        Kind::Account(account) => {
+            let longest = account.description.0.len().max(account.organization.0.len());
+            require!(longest <= limits::NAME_BYTES, "the limit for a description is {} bytes", limits::NAME_BYTES);
+            return name(&account.name);
+        }
+        Kind::User(User { person, default_wckey, .. }) => {
+            let longest = person.name().len().max(default_wckey.as_ref().map_or(0, |key| key.0.len()));
+            require!(
+                longest <= limits::NAME_BYTES,
+                "the limit for a user's name or WCKey is {} bytes",
+                limits::NAME_BYTES
+            );
+            require!(person.uid.is_some() != person.name.is_some(), "a user needs a uid or else a name");
+            return Ok(());
+        }
+        Kind::Association(Association { key, limits, .. }) => {
+            require!(
+                key.partition.as_ref().is_none_or(|name| key.user.is_some() && is_name(name)),
+                "only a user's association may be for a partition, by its name"
+            );
+            (limits, false)
+        }
+        Kind::Qos(qos) => {
+            require!(
+                qos.description.0.len() <= limits::NAME_BYTES,
+                "the limit for a description is {} bytes",
+                limits::NAME_BYTES
+            );
+            name(&qos.name).map(|()| (&qos.limits[..], true))?
+        }
+    };
+    let mut seen = BTreeSet::new();
+    for Limit { kind, tres, .. } in limits {
+        let (fits, what) =
+            if is_qos { (kind.is_for_qos(), "a QOS") } else { (kind.is_for_associations(), "an association") };
+        require!(fits, "{what} cannot have {kind}");
+        require!(kind.has_tres() == tres.is_some() && seen.insert((kind, tres)), "{kind} is malformed, or given twice");
+        let is_known = |tres: &String| {
+            let is_named = ["gres/", "license/"]
+                .iter()
+                .any(|kind| tres.strip_prefix(kind).is_some_and(|name| name.split(':').all(is_name)));
+            ["cpu", "mem", "node", "billing"].contains(&tres.as_str())
+                || (is_named && *tres == tres.to_ascii_lowercase())
+        };
+        require!(
+            tres.as_ref().is_none_or(is_known),
+            "{kind} may limit cpu, mem, node, billing, gres/NAME and license/NAME, in lower case"
+        );
+    }
+    Ok(())
+}
+
+fn who(person: &Person) -> String {
+    person.uid.map_or_else(|| format!("user {}", person.name()), |uid| format!("uid {uid}"))
+}
+
+fn check_whole(roster: &Roster) -> Result<(), String> {
+    require!(
+        roster.of_account(ROOT).is_some_and(|top| top.parent.is_none()),
+        "the account {ROOT} must stay, at the top"
+    );
+    for account in roster.accounts.values() {
+        require!(
+            roster.of_account(&account.name).is_some(),
+            "account {} would have no place in the tree",
+            account.name
+        );
+        if let Some(person) = account.coordinators.iter().find(|person| !roster.users.contains_key(person)) {
+            return Err(format!(
+                "account {} has {} as a coordinator, who would not be a user",
+                account.name,
+                who(person)
+            ));
+        }
+    }
+    let mut enrolled = BTreeSet::new();
+    for Association { key, parent, qos, default_qos, .. } in roster.associations.values() {
+        let account = &key.account;
+        require!(
+            roster.accounts.contains_key(account),
+            "there would be an association with {account}, but no such account"
+        );
+        if let Some(person) = &key.user {
+            require!(
+                roster.users.contains_key(person),
+                "{} would be in account {account}, but not a user",
+                who(person)
+            );
+            enrolled.insert(person);
+        } else {
+            let parent = parent.as_deref().unwrap_or(ROOT);
+            require!(
+                roster.accounts.contains_key(parent),
+                "account {account} would be beneath {parent}, which would not be there"
+            );
+            let reaches_top = roster.lineage(key).take(DEPTH + 1).any(|each| each.key.account == ROOT);
+            require!(
+                reaches_top,
+                "account {account} would be beneath itself, or more than {DEPTH} levels beneath {ROOT}"
+            );
+        }
+        let mut named = qos.own.iter().flat_map(|list| &list.names).chain(&qos.added).chain(default_qos);
+        if let Some(name) = named.find(|name| !roster.qos.contains_key(*name)) {
+            return Err(format!(
+                "an association with account {account} names the QOS {name}, which would not be there"
+            ));
+        }
+    }
+    for User { person, default_account, .. } in roster.users.values() {
+        let has_it = roster.of_user(default_account, person).next().is_some();
+        let is_right = has_it || (default_account.is_empty() && !enrolled.contains(person));
+        require!(
+            is_right,
+            "{} would have `{default_account}` as the default account, without being in it",
+            who(person)
+        );
+    }
+    for qos in roster.qos.values() {
+        if let Some(name) = qos.preempt.iter().find(|name| !roster.qos.contains_key(*name)) {
+            return Err(format!("QOS {} preempts {name}, which would not be there", qos.name));
+        }
+    }
+    accounting::ranks(roster).map(drop).ok_or_else(|| "a QOS would preempt itself, in a loop".into())
+}
+
+fn check_in_use(state: &State, after: &Roster) -> Result<(), String> {
+    for (payer, _) in state.counters.payers() {
+        let is_kept = state.accounting.home(payer).is_none_or(|home| after.associations.contains_key(&home.key));
+        require!(is_kept, "uid {} has unfinished jobs in account {}; cancel them first", payer.uid, payer.account);
+        let is_kept = after.qos.contains_key(&payer.qos) || !state.roster().qos.contains_key(&payer.qos);
+        require!(is_kept, "uid {} has unfinished jobs with QOS {}; cancel them first", payer.uid, payer.qos);
+    }
+    for partition in &state.policy.partitions {
+        let is_lost = |name: &String| state.roster().qos.contains_key(name) && !after.qos.contains_key(name);
+        require!(
+            !partition.qos.as_ref().is_some_and(is_lost),
+            "partition {} has the QOS {}",
+            partition.name,
+            partition.qos()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! A job's outputs on their way from its node to its submit host. A job whose outputs do not arrive has failed.
+
+use model::job_fact::Change;
+use model::shipment::Stage;
+use model::transfer::Mode;
+use model::{BlobId, Ending, Exit, Hold, JobId, JobState, Reason, Shipment, Text};
+
+use super::Draft;
+use super::transition::Transition;
+
+/// Any of these may come twice, or too late.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    /// The node waits for room in the spool.
+    Stalled(Text),
+    /// The spool has all that it will get.
+    Sent {
+        root: Option<BlobId>,
+        fault: Option<Text>,
+    },
+    Delivered,
+    /// What the spool has is kept.
+    Failed(Text),
+}
+
+impl Draft<'_> {
+    pub(super) fn ship(&mut self, id: JobId, attempt: u32, progress: Progress) {
+        if let Some(job) = self.state.job(id).filter(|job| job.attempt == attempt) {
+            self.transition(job).ship(progress);
+        }
+    }
+}
+
+impl Transition<'_, '_> {
+    /// Its script has ended, and its node is sending the outputs. Those of an attempt that is to be run again are not wanted.
+    pub fn expect_outputs(&mut self) {
+        let travels = self.job.spec.transfer.as_ref().is_some_and(|transfer| transfer.mode() != Mode::Never);
+        if travels && self.job.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) {
+            self.record(Change::Shipped(Shipment { since: self.draft.now, ..Shipment::default() }));
+        }
+    }
+
+    /// These nodes are lost. If the outputs of a script that ran to its end go with one, only another attempt can make
+    /// them again.
+    pub fn rerun_for_outputs(&mut self, nodes: &[&str]) {
+        let job = &self.job;
+        let is_lost =
+            job.shipment_stage() == Some(Stage::Sending) && job.nodes().take(1).any(|own| nodes.contains(&own));
+        let ran_out = |ending: &Ending| matches!(ending.state, JobState::Completed | JobState::Failed);
+        if let Some(ending) = job.ending.clone().filter(|ending| is_lost && job.spec.requeue() && ran_out(ending)) {
+            self.record(Change::Ended(Ending {
+                state: JobState::NodeFail,
+                reason: Reason::NodeDown,
+                detail: Some("its node was lost before its output was sent".into()),
+                requeue: ending.requeue.or(Some(Hold::None)),
+                ..ending
+            }));
+        }
+    }
+
+    pub fn ship(&mut self, progress: Progress) {
+        let Some(before) = self.job.shipment.as_deref().cloned() else { return };
+        let next = |stage: Stage, root, fault| Shipment { stage: stage.into(), since: self.draft.now, root, fault };
+        let after = match (before.stage(), progress) {
+            (Stage::Sending, Progress::Stalled(cause)) => Shipment { fault: Some(cause), ..before.clone() },
+            (Stage::Sending, Progress::Sent { root: None, fault }) => {
+                next(Stage::Failed, None, fault.or(Some("the node sent nothing".into())))
+            }
+            (Stage::Sending, Progress::Sent { root, fault }) => next(Stage::Delivering, root, fault),
+            (Stage::Delivering, Progress::Delivered) if before.fault.is_none() => next(Stage::Delivered, None, None),
+            (Stage::Delivering, Progress::Delivered) => next(Stage::Failed, None, before.fault.clone()),
+            (Stage::Sending | Stage::Delivering, Progress::Failed(cause)) => {
+                let causes: Vec<&[u8]> = before.fault.iter().chain([&cause]).map(Text::as_bytes).collect();
+                next(Stage::Failed, before.root.clone(), Some(Text(causes.join(&b"; "[..]))))
+            }
+            _ => return,
+        };
+        if after == before {
+            return;
+        }
+        // First, as the job may be over with the next fact.
+        if after.stage() == Stage::Failed {
+            self.fail_for_outputs();
+        }
+        self.record(Change::Shipped(after));
+        self.requeue_if_due();
+    }
+
+    /// Its batch step keeps the script's own exit code.
+    fn fail_for_outputs(&mut self) {
+        if let Some(ending) = self.job.ending.clone().filter(|ending| ending.state == JobState::Completed) {
+            let exit = Exit::with_code(1);
+            self.record(Change::Ended(Ending {
+                state: JobState::Failed,
+                reason: Reason::SystemFailure,
+                exit,
+                ..ending
+            }));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Starts the jobs that a planning cycle has placed.
+
+use std::collections::BTreeMap;
+
+use model::job_fact::Change;
+use model::{IndexSet, Job, JobId, JobKind, JobState, Run, Share, Step, StepId, StepSpec, TimeLimit};
+
+use super::Draft;
+use crate::cycle::{Cycle, Start};
+use crate::placement::Placement;
+
+impl Draft<'_> {
+    pub(super) fn start_jobs(&mut self) {
+        let cycle = Cycle::for_now(self.state, self.now);
+        self.decision.depth = cycle.depth;
+        self.decision.backfilling = cycle.has_promised();
+        // What is left of each array's record, after the tasks that have been split off it.
+        let mut remainders = BTreeMap::<JobId, Job>::new();
+        for start in cycle.starts {
+            let id = start.job.id;
+            let remainder = remainders.remove(&id);
+            if let Some(rest) = self.start(Start { job: remainder.as_ref().unwrap_or(start.job), ..start }) {
+                remainders.insert(id, rest);
+            }
+        }
+    }
+
+    /// Returns the record of the array's other tasks, if there are any.
+    pub(super) fn start(&mut self, Start { job, placement, is_backfilled }: Start<'_>) -> Option<Job> {
+        let Placement { partition, shares } = placement;
+        let now = self.now;
+        let batch_share = shares.first().filter(|_| job.spec.kind == JobKind::Batch).cloned();
+        let deadline = job.spec.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
+        let run = Run {
+            started: now,
+            partition,
+            holding: shares.iter().map(|share| share.node.clone()).collect(),
+            backfilled: is_backfilled,
+            priority: Some(self.state.priorities().priority(job)),
+            rate: self.state.known_rate(&shares),
+            until_deadline: deadline.map(|deadline| TimeLimit::from_seconds(deadline.since(now).as_secs().max(1))),
+            shares,
+            ..Run::default()
+        };
+        let mut transition = self.transition(job);
+        let rest = match job.array.as_ref().and_then(|part| part.tasks.first()) {
+            Some(task) => transition.narrow(IndexSet::single(task)),
+            None => None,
+        };
+        transition.record(Change::Started(run));
+        if let Some(share) = batch_share {
+            transition.record(Change::StepStarted(Step {
+                id: StepId::BATCH,
+                spec: StepSpec { name: "batch".into(), ..StepSpec::default() },
+                started: now,
+                waiting: vec![share.node.clone()],
+                shares: vec![Share { tasks: IndexSet::single(0), ..share }],
+                state: JobState::Running,
+                ..Step::default()
+            }));
+        }
+        rest
+    }
+}

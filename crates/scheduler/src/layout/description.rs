@@ -1,0 +1,46 @@
+//! A request in words, for refusals and explanations.
+
+use model::Resources;
+use model::grammar::hostlist;
+
+/// `1 task`, `2 tasks`.
+pub fn counted(count: impl Into<u64>, what: &str) -> String {
+    let count = count.into();
+    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `4 tasks of 2 CPUs on 2 nodes with --mem=1G`.
+pub fn request_in_words(resources: &Resources) -> String {
+    let mut words = match (resources.tasks, resources.tasks_per_node) {
+        (None, Some(each)) => format!("{} a node", counted(each, "task")),
+        (tasks, _) => counted(tasks.or(resources.min_nodes).unwrap_or(1), "task"),
+    };
+    if let Some(cpus) = resources.cpus_per_task {
+        words += &format!(" of {}", counted(cpus, "CPU"));
+    }
+    if resources.exclusive {
+        words += &format!(" on {}", counted(resources.min_nodes.unwrap_or(1), "whole node"));
+    } else if let Some(nodes) = resources.min_nodes {
+        words += &format!(" on {}", counted(nodes, "node"));
+    }
+    let memory_options = [
+        ("--mem", resources.memory_per_node),
+        ("--mem-per-cpu", resources.memory_per_cpu),
+        ("--mem-per-gpu", resources.memory_per_gpu),
+    ];
+    for (option, memory) in memory_options {
+        if let Some(memory) = memory {
+            words += &format!(" with {option}={memory}");
+        }
+    }
+    for request in &resources.gres {
+        words += &format!(", {} a {}", request.gres, request.per);
+    }
+    if let Some(tasks) = resources.tasks_per_gpu {
+        words += &format!(", {} a GPU", counted(tasks, "task"));
+    }
+    if !resources.required_nodes.is_empty() {
+        words += &format!(" (-w {})", hostlist::compress(&resources.required_nodes));
+    }
+    words
+}

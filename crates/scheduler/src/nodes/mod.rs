@@ -1,0 +1,250 @@
+//! The nodes, with what is free on each, in the order in which they are offered to jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use model::{JobId, Node, PowerPolicy, PowerState, Share, Time};
+
+use crate::index::{shifted, toggle};
+use crate::layout::Inventory;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    pub node: Node,
+    pub inventory: Inventory,
+    /// The room as it would be with nothing running.
+    pub empty: Inventory,
+    pub jobs: BTreeSet<JobId>,
+    /// Summed over the jobs.
+    cpus_given: u64,
+}
+
+/// Sorts `node2` before `node10`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeName<S>(pub S);
+
+impl<S: AsRef<str> + Eq> Ord for NodeName<S> {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        model::grammar::hostlist::compare(self.0.as_ref(), other.0.as_ref())
+    }
+}
+
+impl<S: AsRef<str> + Eq> PartialOrd for NodeName<S> {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hosts {
+    by_name: BTreeMap<String, Host>,
+    /// By weight.
+    ranked: BTreeSet<(u32, NodeName<String>)>,
+    /// Those that take work and have a free CPU, so that a full cluster costs nothing to search. Within a weight the
+    /// idle ones (`true`) come last, which keeps them whole for jobs that need all of one.
+    open: BTreeSet<(u32, bool, NodeName<String>)>,
+    /// Those that are lost but not yet down, by how long.
+    silent: BTreeSet<(Time, String)>,
+    /// How many are awake and not down.
+    expected: u64,
+    power: Power,
+    /// When each is next to change its power state, unless something comes first.
+    power_timers: BTreeSet<(Time, String)>,
+    /// Those that are not awake.
+    dormant: BTreeSet<String>,
+    cpus: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Power {
+    policy: PowerPolicy,
+    keep_awake: BTreeSet<String>,
+}
+
+impl Power {
+    fn due(&self, host: &Host) -> Option<Time> {
+        let (node, power) = (&host.node, &host.node.power);
+        match power.state {
+            PowerState::Awake => {
+                let idle_after = self.policy.idle_after_seconds?;
+                // Somebody may be at work on a node that is out of service.
+                let is_idle = host.jobs.is_empty() && node.takes_work() && node.findings.vetoes_sleep.is_none();
+                (is_idle
+                    && self.policy.can_sleep(node)
+                    && !self.keep_awake.contains(&node.name)
+                    && !node.overrides.keep_awake())
+                .then(|| node.last_busy.max(power.since).plus_seconds(idle_after.max(1).into()))
+            }
+            PowerState::PoweringDown => {
+                power.is_done.then(|| power.since.plus_seconds(self.policy.suspend_seconds.into()))
+            }
+            PowerState::Asleep => power.retry_at,
+            PowerState::PoweringUp => Some(power.since.plus_seconds(self.policy.resume_seconds.max(1).into())),
+        }
+    }
+}
+
+/// What decides a host's place in the indexes.
+#[derive(PartialEq)]
+struct IndexKeys {
+    weight: u32,
+    open: bool,
+    idle: bool,
+    silent: Option<Time>,
+    expected: bool,
+    due: Option<Time>,
+    dormant: bool,
+    cpus: u32,
+}
+
+impl Host {
+    fn index_keys(&self, power: &Power) -> IndexKeys {
+        let node = &self.node;
+        let open = node.takes_work() && !self.inventory.free.cpus.is_empty();
+        let idle = self.inventory.is_idle();
+        let dormant = node.power.state != PowerState::Awake;
+        let expected = !node.is_down() && !dormant;
+        let silent = node.lost.filter(|_| expected);
+        IndexKeys {
+            weight: node.weight(),
+            open,
+            idle,
+            silent,
+            expected,
+            due: power.due(self),
+            dormant,
+            cpus: node.spec.cpus,
+        }
+    }
+
+    pub fn take(&mut self, share: &Share) {
+        self.inventory.take(share);
+        self.cpus_given += share.cpus.len();
+    }
+
+    pub fn give_back(&mut self, share: &Share) {
+        self.inventory.give_back(share);
+        self.cpus_given = self.cpus_given.saturating_sub(share.cpus.len());
+    }
+
+    /// Whether a CPU may have two jobs, as after one was resumed, so that one job's end does not free it.
+    pub fn is_crowded(&self) -> bool {
+        self.cpus_given != self.inventory.whole.cpus.len() - self.inventory.free.cpus.len()
+    }
+
+    /// Works out afresh what is free, from what each of its jobs holds.
+    pub fn recount<'a>(&mut self, held: impl Fn(JobId, &str) -> Option<std::borrow::Cow<'a, Share>>) {
+        self.inventory = self.empty.clone();
+        self.cpus_given = 0;
+        for id in self.jobs.clone() {
+            if let Some(share) = held(id, &self.node.name) {
+                self.take(&share);
+            }
+        }
+    }
+}
+
+impl Hosts {
+    pub fn get(&self, name: &str) -> Option<&Host> {
+        self.by_name.get(name)
+    }
+
+    pub fn after(&self, name: &str) -> impl Iterator<Item = &Host> + use<'_> {
+        self.by_name.range::<str, _>((Bound::Excluded(name), Bound::Unbounded)).map(|(_, host)| host)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Host> {
+        self.ranked.iter().filter_map(|(_, name)| self.get(&name.0))
+    }
+
+    /// Those that take work and have a free CPU, in order of preference, but for the first so many.
+    pub fn open_from(&self, skipped: usize) -> impl Iterator<Item = &Host> {
+        self.open.iter().skip(skipped).filter_map(|(.., name)| self.get(&name.0))
+    }
+
+    /// Those that take work or could be woken to, the soonest to be ready first.
+    pub fn in_service(&self) -> Vec<&Host> {
+        let mut hosts: Vec<&Host> = self.all().filter(|host| host.node.will_take_work()).collect();
+        if !self.dormant.is_empty() {
+            let order = [PowerState::Awake, PowerState::PoweringUp, PowerState::Asleep, PowerState::PoweringDown];
+            hosts.sort_by_key(|host| {
+                (order.iter().position(|state| *state == host.node.power.state), host.node.power.failed_wakes)
+            });
+        }
+        hosts
+    }
+
+    pub fn silent(&self) -> &BTreeSet<(Time, String)> {
+        &self.silent
+    }
+
+    pub fn expected(&self) -> u64 {
+        self.expected
+    }
+
+    pub fn power_timers(&self) -> impl Iterator<Item = (Time, &Node)> {
+        self.power_timers.iter().filter_map(|(time, name)| Some((*time, &self.get(name)?.node)))
+    }
+
+    /// Those that are not awake.
+    pub fn dormant(&self) -> impl Iterator<Item = &Host> {
+        self.dormant.iter().filter_map(|name| self.get(name))
+    }
+
+    pub fn can_sleep(&self, node: &Node) -> bool {
+        self.power.policy.can_sleep(node)
+    }
+
+    /// Of nodes, and of CPUs.
+    pub fn totals(&self) -> (u64, u64) {
+        (self.by_name.len() as u64, self.cpus)
+    }
+
+    pub fn follow(&mut self, policy: &PowerPolicy) {
+        self.power = Power { policy: policy.clone(), keep_awake: policy.keep_awake.iter().cloned().collect() };
+        let timers = self.by_name.iter().filter_map(|(name, host)| Some((self.power.due(host)?, name.clone())));
+        self.power_timers = timers.collect();
+    }
+
+    pub fn add(&mut self, node: Node) {
+        let empty = Inventory::of_node(&node.name, &node.spec);
+        let host = Host { inventory: empty.clone(), empty, node, jobs: BTreeSet::new(), cpus_given: 0 };
+        self.enter(&host.node.name, &host.index_keys(&self.power), true);
+        self.by_name.insert(host.node.name.clone(), host);
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        if let Some(host) = self.by_name.remove(name) {
+            self.enter(name, &host.index_keys(&self.power), false);
+        }
+    }
+
+    pub fn change(&mut self, name: &str, change: impl FnOnce(&mut Host)) {
+        let Some(host) = self.by_name.get_mut(name) else { return };
+        let before = host.index_keys(&self.power);
+        change(host);
+        let after = host.index_keys(&self.power);
+        if before != after {
+            self.enter(name, &before, false);
+            self.enter(name, &after, true);
+        }
+    }
+
+    fn enter(&mut self, name: &str, keys: &IndexKeys, present: bool) {
+        toggle(&mut self.ranked, (keys.weight, NodeName(name.to_owned())), present);
+        if keys.open {
+            toggle(&mut self.open, (keys.weight, keys.idle, NodeName(name.to_owned())), present);
+        }
+        if let Some(since) = keys.silent {
+            toggle(&mut self.silent, (since, name.to_owned()), present);
+        }
+        if let Some(due) = keys.due {
+            toggle(&mut self.power_timers, (due, name.to_owned()), present);
+        }
+        if keys.dormant {
+            toggle(&mut self.dormant, name.to_owned(), present);
+        }
+        self.expected = shifted(self.expected, keys.expected.into(), present);
+        self.cpus = shifted(self.cpus, keys.cpus.into(), present);
+    }
+}

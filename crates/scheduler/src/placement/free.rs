@@ -1,0 +1,275 @@
+//! What is free in the course of a planning cycle: the state's nodes and licenses, less what the cycle has handed out.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::{Job, JobId, License, PowerState, Share, Time, TimeLimit};
+
+use super::{Blocked, Placed, Placement, Search, Supply};
+use crate::layout::Inventory;
+use crate::nodes::{Host, NodeName};
+use crate::state::{State, held, preemption_of};
+
+/// Inventories that stand in for those of the nodes that they name.
+pub type Overlay<'a> = BTreeMap<&'a str, Inventory>;
+
+/// What one job keeps from others, and until when.
+#[derive(Clone)]
+pub struct Holding<'a> {
+    pub since: Time,
+    pub until: Time,
+    pub shares: Vec<(&'a Host, Cow<'a, Share>)>,
+    pub licenses: &'a [License],
+}
+
+impl<'a> Holding<'a> {
+    pub fn of(state: &'a State, job: &'a Job, now: Time) -> Self {
+        let shares = job.shares().iter().filter_map(|share| {
+            let host = state.hosts.get(&share.node).filter(|host| host.jobs.contains(&job.id))?;
+            Some((host, held(job, share)))
+        });
+        Self {
+            since: job.started().unwrap_or(now),
+            until: state.expected_end(job, now),
+            shares: shares.collect(),
+            licenses: &job.spec.resources.licenses,
+        }
+    }
+}
+
+/// The order in which nodes are offered. Idle ones come late, which keeps them whole for jobs that need all of one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Preference<'a> {
+    readiness: Readiness,
+    failed_wakes: u32,
+    weight: u32,
+    is_idle: bool,
+    name: NodeName<&'a str>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Readiness {
+    Awake,
+    Waking,
+    ToBeWokenOnceDown,
+    Asleep,
+    PoweringDown,
+}
+
+/// When the jobs that are placed would start.
+#[derive(Clone, Copy, PartialEq)]
+enum Horizon {
+    Now,
+    /// Once the jobs that are ending have gone, and the nodes that sleep have been woken.
+    Soon,
+}
+
+pub struct Free<'a> {
+    pub state: &'a State,
+    pub now: Time,
+    horizon: Horizon,
+    /// Where they differ from the state's.
+    inventories: Overlay<'a>,
+    licenses: BTreeMap<&'a str, u64>,
+    /// The nodes with a free CPU that the state's own index does not have, or has in the wrong place.
+    open: BTreeMap<Preference<'a>, &'a Host>,
+    /// How many nodes at the front of that index have changed, and need no look.
+    outdated: usize,
+    /// Of the jobs that have been placed.
+    placed: Vec<Holding<'a>>,
+    /// The nodes that they were given.
+    used: BTreeSet<&'a str>,
+    /// The jobs that are taken to have gone.
+    released: BTreeSet<JobId>,
+}
+
+impl<'a> Free<'a> {
+    pub fn now(state: &'a State, now: Time) -> Self {
+        Self {
+            state,
+            now,
+            horizon: Horizon::Now,
+            inventories: Overlay::new(),
+            licenses: BTreeMap::new(),
+            open: BTreeMap::new(),
+            outdated: 0,
+            placed: Vec::new(),
+            used: BTreeSet::new(),
+            released: BTreeSet::new(),
+        }
+    }
+
+    /// Once the jobs that are ending have gone, and with the nodes that sleep.
+    pub fn soon(state: &'a State, now: Time) -> Self {
+        let mut free = Self { horizon: Horizon::Soon, ..Self::now(state, now) };
+        let sleeping = state.hosts.dormant().filter(|host| host.node.will_take_work());
+        free.open = sleeping.map(|host| (free.preference(host), host)).collect();
+        for job in state.active_jobs().filter(|job| job.ending.is_some() || preemption_of(job).is_some()) {
+            free.release(job);
+        }
+        free
+    }
+
+    pub fn is_for_now(&self) -> bool {
+        self.horizon == Horizon::Now
+    }
+
+    pub fn inventory<'s>(&'s self, host: &'s Host) -> &'s Inventory {
+        self.inventories.get(host.node.name.as_str()).unwrap_or(&host.inventory)
+    }
+
+    pub fn licenses(&self, name: &str) -> u64 {
+        self.licenses.get(name).copied().unwrap_or_else(|| self.state.licenses_free(name))
+    }
+
+    pub fn used_nodes(&self) -> &BTreeSet<&'a str> {
+        &self.used
+    }
+
+    pub fn is_released(&self, job: &Job) -> bool {
+        self.released.contains(&job.id)
+    }
+
+    fn is_usable(&self, host: &Host) -> bool {
+        match self.horizon {
+            Horizon::Now => host.node.takes_work(),
+            Horizon::Soon => host.node.will_take_work(),
+        }
+    }
+
+    fn preference(&self, host: &'a Host) -> Preference<'a> {
+        let node = &host.node;
+        let readiness = match node.power.state {
+            PowerState::Awake => Readiness::Awake,
+            PowerState::PoweringUp => Readiness::Waking,
+            PowerState::Asleep if self.used.contains(node.name.as_str()) => Readiness::Waking,
+            PowerState::PoweringDown if self.used.contains(node.name.as_str()) => Readiness::ToBeWokenOnceDown,
+            PowerState::Asleep => Readiness::Asleep,
+            PowerState::PoweringDown => Readiness::PoweringDown,
+        };
+        Preference {
+            failed_wakes: if readiness == Readiness::Awake { 0 } else { node.power.failed_wakes },
+            readiness,
+            weight: node.weight(),
+            is_idle: self.inventory(host).is_idle(),
+            name: NodeName(&node.name),
+        }
+    }
+
+    /// Whether a job that used the node would be the first to need it woken.
+    pub fn would_wake(&self, host: &'a Host) -> bool {
+        self.preference(host).readiness >= Readiness::Asleep
+    }
+
+    fn has_changed(&self, host: &Host) -> bool {
+        self.inventories.contains_key(host.node.name.as_str())
+    }
+
+    /// The nodes that have a free CPU, in order of preference.
+    pub fn hosts(&self) -> impl Iterator<Item = &Host> {
+        let mut changed = self.open.iter().peekable();
+        let mut unchanged = self.state.hosts.open_from(self.outdated).filter(|host| !self.has_changed(host)).peekable();
+        std::iter::from_fn(move || {
+            let is_next = |(preference, _): &(&Preference<'a>, _)| {
+                unchanged.peek().is_none_or(|other| **preference < self.preference(other))
+            };
+            changed.next_if(is_next).map(|(_, host)| *host).or_else(|| unchanged.next())
+        })
+    }
+
+    /// Calls `place` with all that the job could have if it started now.
+    pub fn offer<'s, 'b>(
+        &'s self,
+        search: &Search<'_>,
+        place: impl FnOnce(Supply<'_, 's>) -> Placed<'b>,
+    ) -> Placed<'b> {
+        let reserved = search.reserved_nodes(self.now).ok_or(Blocked::Reservation)?;
+        place(Supply {
+            hosts: &|| Box::new(self.hosts()),
+            inventory: &|host| (self.is_usable(host) && reserved.admits(host)).then(|| self.inventory(host)),
+            licenses: &|name| self.licenses(name),
+        })
+    }
+
+    /// Hands the placement out to the job.
+    pub fn take(&mut self, job: &'a Job, placement: &Placement) -> Holding<'a> {
+        let mut shares = Vec::new();
+        for share in &placement.shares {
+            let Some(host) = self.state.hosts.get(&share.node) else { continue };
+            self.change(host, |free| {
+                free.inventory_mut(host).take(share);
+                free.used.insert(&host.node.name);
+            });
+            shares.push((host, Cow::Owned(share.clone())));
+        }
+        let licenses = &job.spec.resources.licenses;
+        for license in licenses {
+            self.licenses.insert(&license.name, self.licenses(&license.name).saturating_sub(license.count.into()));
+        }
+        let deadline = job.spec.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
+        let end = deadline.unwrap_or(job.time_limit().after(self.now));
+        let until = end.min(self.state.reservation_end(job)).max(self.now);
+        let holding = Holding { since: self.now, until, shares, licenses };
+        self.placed.push(holding.clone());
+        holding
+    }
+
+    /// Takes an active job to have gone.
+    pub fn release(&mut self, job: &'a Job) {
+        let holding = Holding::of(self.state, job, self.now);
+        for (host, share) in &holding.shares {
+            self.change(host, |free| free.inventory_mut(host).give_back(share));
+        }
+        for license in holding.licenses {
+            let free = self.licenses(&license.name) + u64::from(license.count);
+            self.licenses.insert(&license.name, free.min(self.state.licenses_in_all(&license.name)));
+        }
+        self.released.insert(job.id);
+    }
+
+    fn inventory_mut(&mut self, host: &'a Host) -> &mut Inventory {
+        self.inventories.entry(&host.node.name).or_insert_with(|| host.inventory.clone())
+    }
+
+    /// Keeps the node in its place in the order.
+    fn change(&mut self, host: &'a Host, change: impl FnOnce(&mut Self)) {
+        self.open.remove(&self.preference(host));
+        change(self);
+        if self.is_usable(host) && !self.inventory(host).free.cpus.is_empty() {
+            self.open.insert(self.preference(host), host);
+        }
+        self.outdated += self.state.hosts.open_from(self.outdated).take_while(|host| self.has_changed(host)).count();
+    }
+
+    /// Of the jobs that have any of those nodes or licenses, the first to end first.
+    pub fn holdings(&self, hosts: &[&Host], licenses: &[License]) -> Vec<Holding<'a>> {
+        let is_wanted = |held: &[License]| held.iter().any(|held| licenses.iter().any(|own| own.name == held.name));
+        let mut ids: BTreeSet<JobId> = hosts.iter().flat_map(|host| &host.jobs).copied().collect();
+        if !licenses.is_empty() {
+            ids.extend(
+                self.state.active_jobs().filter(|job| is_wanted(&job.spec.resources.licenses)).map(|job| job.id),
+            );
+        }
+        let jobs = ids.difference(&self.released).filter_map(|id| self.state.job(*id));
+        let mut holdings = Vec::from_iter(jobs.map(|job| Holding::of(self.state, job, self.now)));
+        if !self.placed.is_empty() {
+            let names: BTreeSet<&str> = hosts.iter().map(|host| host.node.name.as_str()).collect();
+            let is_near = |holding: &Holding<'_>| holding.shares.iter().any(|(_, share)| names.contains(&*share.node));
+            holdings.extend(self.placed.iter().filter(|each| is_near(each) || is_wanted(each.licenses)).cloned());
+        }
+        holdings.sort_by_key(|holding| (holding.until, holding.since));
+        holdings
+    }
+
+    /// The inventories that would differ once those jobs have gone.
+    pub fn without<'h>(&self, holdings: impl IntoIterator<Item = &'h Holding<'a>>) -> Overlay<'a>
+    where
+        'a: 'h,
+    {
+        let mut overlay = Overlay::new();
+        for (host, share) in holdings.into_iter().flat_map(|holding| &holding.shares) {
+            overlay.entry(&host.node.name).or_insert_with(|| self.inventory(host).clone()).give_back(share);
+        }
+        overlay
+    }
+}

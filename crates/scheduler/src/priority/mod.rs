@@ -1,0 +1,180 @@
+//! A job's priority: weighted factors, less `--nice`.
+
+use model::{Factors, Job, JobSpec, Partition, PartitionState, Policy, QosFlag, Resources, Time, TimeLimit, Weights};
+
+use crate::accounting::fair_tree::part;
+use crate::accounting::{Accounting, Payer};
+use crate::layout::Shape;
+use crate::nodes::Hosts;
+
+/// While every weight is 0. Halfway up, so that any `--nice` leaves a priority that differs from its neighbours'.
+const UNWEIGHTED: u32 = 1 << 31;
+
+pub fn tier(partition: &Partition) -> u32 {
+    partition.tier.unwrap_or(1)
+}
+
+/// What a job's owner or an administrator has said about its priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Adjustment {
+    nice: i32,
+    /// Set outright.
+    fixed: Option<u32>,
+}
+
+impl Adjustment {
+    pub fn of(spec: &JobSpec) -> Self {
+        Self { nice: spec.nice, fixed: spec.priority.filter(|priority| *priority > 0) }
+    }
+}
+
+/// What orders jobs that differ only in their adjustments, as an array's tasks do.
+pub fn requested_priority(spec: &JobSpec) -> u32 {
+    spec.priority
+        .filter(|priority| *priority > 0)
+        .unwrap_or(UNWEIGHTED.saturating_add_signed(spec.nice.saturating_neg()))
+}
+
+/// What comes before any priority: having a reservation, the partition's tier, and the QOS's right to preempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Class {
+    reserved: bool,
+    tier: u32,
+    rank: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grade {
+    pub class: Class,
+    /// The weighted factors other than age.
+    points: f64,
+    adjustment: Adjustment,
+}
+
+/// How waiting counts, as of the last reckoning.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ageing {
+    pub weight: u32,
+    full_seconds: u32,
+    reckoned: Time,
+}
+
+impl Ageing {
+    fn factor(&self, since: Time) -> f64 {
+        (self.reckoned.since(since).as_secs_f64() / f64::from(self.full_seconds.max(1))).min(1.0)
+    }
+}
+
+impl Grade {
+    /// May be below what can be shown, so that a large `--nice` still orders jobs.
+    pub fn score(&self, ageing: &Ageing, since: Time) -> i64 {
+        let points = self.points + f64::from(ageing.weight) * ageing.factor(since);
+        self.adjustment.fixed.map_or(points as i64 - i64::from(self.adjustment.nice), i64::from)
+    }
+}
+
+/// The parts of the state that priorities are read from.
+pub struct Priorities<'a> {
+    pub policy: &'a Policy,
+    pub accounting: &'a Accounting,
+    pub hosts: &'a Hosts,
+}
+
+impl Priorities<'_> {
+    fn weights(&self) -> [u32; 6] {
+        let weights: &Weights = &self.policy.priority.weights;
+        [weights.age(), weights.fair_share(), weights.size, weights.partition, weights.qos, weights.association]
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.weights() != [0; 6]
+    }
+
+    pub fn ageing(&self) -> Ageing {
+        match self.policy.priority.weights.age() {
+            0 => Ageing::default(),
+            weight => Ageing {
+                weight,
+                full_seconds: self.policy.priority.max_age_seconds,
+                reckoned: self.accounting.reckoned,
+            },
+        }
+    }
+
+    pub fn factors(&self, job: &Job) -> Factors {
+        let age = self.ageing().factor(job.eligible.unwrap_or(Time::NEVER));
+        Factors { age, ..self.lasting_factors(&job.spec.resources, &Payer::of(job)) }
+    }
+
+    /// The most that any of the job's partitions is worth. Naming one that would not start it gains it nothing elsewhere.
+    fn best(&self, resources: &Resources, payer: &Payer, worth: impl Fn(&Partition) -> u32) -> Option<u32> {
+        let is_exempt =
+            || self.accounting.roster.qos.get(&payer.qos).is_some_and(|qos| qos.has(QosFlag::PartitionTimeLimit));
+        let would_start = |partition: &Partition| {
+            matches!(partition.state, PartitionState::Up | PartitionState::Drain)
+                && (resources.time_limit.unwrap_or(TimeLimit::UNLIMITED) <= partition.max_time || is_exempt())
+        };
+        let partitions = resources.partitions.iter().filter_map(|name| self.policy.partition(name));
+        partitions.map(|partition| (would_start(partition), worth(partition))).max().map(|(_, worth)| worth)
+    }
+
+    fn lasting_factors(&self, resources: &Resources, payer: &Payer) -> Factors {
+        if !self.is_weighted() {
+            return Factors { site: UNWEIGHTED, ..Factors::default() };
+        }
+        let roster = &self.accounting.roster;
+        let summary = &self.accounting.summary;
+        let home = self.accounting.home(payer);
+        let part = |own: Option<u32>, top: u32| part(own.unwrap_or(0).into(), top.into());
+        let factor = |partition: &Partition| partition.priority_factor.unwrap_or(1);
+        let own = self.best(resources, payer, factor);
+        Factors {
+            // A user who is not enrolled yet has used nothing.
+            fair_share: home.and_then(|home| summary.fair_share.get(&home.id)).copied().unwrap_or(1.0),
+            size: if self.policy.priority.weights.size == 0 { 0.0 } else { self.size(resources) },
+            partition: part(own, self.policy.partitions.iter().map(factor).max().unwrap_or(0)),
+            qos: part(roster.qos.get(&payer.qos).map(|qos| qos.priority), summary.top_qos_priority),
+            association: part(home.and_then(|home| roster.priority(&home.key)), summary.top_association_priority),
+            ..Factors::default()
+        }
+    }
+
+    /// The mean of its parts of the cluster's nodes and CPUs.
+    fn size(&self, resources: &Resources) -> f64 {
+        let (all_nodes, all_cpus) = self.hosts.totals();
+        let nodes = Shape::of_job(resources).min_nodes;
+        let tasks = resources.tasks.unwrap_or(nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)));
+        let cpus = f64::from(tasks) * f64::from(resources.cpus_per_task.unwrap_or(1));
+        let part = |own: f64, all: u64| part(own, all as f64).min(1.0);
+        if self.policy.priority.favour_small {
+            1.0 - (part(f64::from(nodes - 1), all_nodes) + part(cpus, all_cpus)) / 2.0
+        } else {
+            (part(nodes.into(), all_nodes) + part(cpus, all_cpus)) / 2.0
+        }
+    }
+
+    pub fn grade_of(&self, job: &Job) -> Grade {
+        self.grade(&job.spec.resources, &Payer::of(job), Adjustment::of(&job.spec))
+    }
+
+    pub fn grade(&self, resources: &Resources, payer: &Payer, adjustment: Adjustment) -> Grade {
+        let factors = self.lasting_factors(resources, payer);
+        let parts = [0.0, factors.fair_share, factors.size, factors.partition, factors.qos, factors.association];
+        let points: f64 = self.weights().into_iter().zip(parts).map(|(weight, part)| f64::from(weight) * part).sum();
+        let class = Class {
+            reserved: resources.reservation.is_some(),
+            tier: self.best(resources, payer, tier).unwrap_or(1),
+            rank: self.accounting.summary.ranks.get(&payer.qos).copied().unwrap_or(0),
+        };
+        Grade { class, points: points + f64::from(factors.site), adjustment }
+    }
+
+    /// Of a job that has not started. Never 0, which means held.
+    pub fn priority(&self, job: &Job) -> u32 {
+        if !self.is_weighted() {
+            return requested_priority(&job.spec);
+        }
+        let grade = self.grade_of(job);
+        grade.score(&self.ageing(), job.eligible.unwrap_or(Time::NEVER)).clamp(1, u32::MAX.into()) as u32
+    }
+}

@@ -1,0 +1,147 @@
+//! What the site has laid down: its settings with what `scontrol` made of them, who may do what, and prices.
+
+use model::grammar::hostlist;
+use model::roster::Roster;
+use model::{AdminLevel, Caller, Job, Money, NodeSpec, Partition, Policy, Receipt, Share, Token, Uid};
+
+use super::State;
+use crate::priority::Priorities;
+
+/// The weights that are left to us, once the site has accounts.
+const FAIR_SHARE_WEIGHT: u32 = 10_000;
+const AGE_WEIGHT: u32 = 1000;
+/// How many orders about the site are remembered, so that a repeated one is recognised.
+const RECEIPTS: usize = 256;
+
+/// For a partition that is in force, whose nodes are in order.
+pub fn includes(partition: &Partition, node: &str) -> bool {
+    partition
+        .nodes
+        .as_ref()
+        .is_none_or(|nodes| nodes.names.binary_search_by(|name| hostlist::compare(name, node)).is_ok())
+}
+
+impl State {
+    /// As it is in force: with the partitions as `scontrol` has left them, and no weight absent.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn roster(&self) -> &Roster {
+        &self.accounting.roster
+    }
+
+    /// Counts the roster's edits.
+    pub fn roster_version(&self) -> u64 {
+        self.accounting.version
+    }
+
+    pub fn level(&self, uid: Uid) -> AdminLevel {
+        if self.policy.is_administrator(uid) { AdminLevel::Administrator } else { self.roster().level(uid) }
+    }
+
+    /// Or an administrator.
+    pub fn is_operator(&self, uid: Uid) -> bool {
+        self.level(uid) != AdminLevel::None
+    }
+
+    /// Whether the caller may see what is otherwise the owner's alone.
+    pub fn confides(&self, caller: &Caller, job: &Job) -> bool {
+        caller.uid == job.uid || self.is_operator(caller.uid)
+    }
+
+    /// Whether the caller may act on the job.
+    pub fn trusts(&self, caller: &Caller, job: &Job) -> bool {
+        self.confides(caller, job) || self.roster().coordinates(caller.uid, job.spec.account())
+    }
+
+    /// Whether the caller may see that there is such a job.
+    pub fn shows(&self, caller: &Caller, job: &Job) -> bool {
+        !self.policy.private_jobs || self.trusts(caller, job)
+    }
+
+    /// The accounts whose jobs the caller sees beside its own, or None if it sees all.
+    pub fn visible_accounts(&self, caller: &Caller) -> Option<Vec<String>> {
+        let coordinated = self.roster().accounts.keys().filter(|name| self.roster().coordinates(caller.uid, name));
+        (self.policy.private_jobs && !self.is_operator(caller.uid)).then(|| coordinated.cloned().collect())
+    }
+
+    pub fn currency(&self) -> &str {
+        &self.rates.currency
+    }
+
+    /// For an hour of all of the node.
+    pub(crate) fn price(&self, node: &NodeSpec) -> Option<Money> {
+        let tariff = node.tariff.as_ref()?;
+        let listed = || self.rates.rates.iter().find(|rate| Some(&rate.product) == tariff.product.as_ref());
+        tariff.price.or_else(|| listed().map(|rate| rate.price))
+    }
+
+    /// For an hour, if all of the nodes have a price.
+    pub(crate) fn rate(&self, shares: &[Share]) -> Option<Money> {
+        shares.iter().try_fold(Money(0), |sum, share| {
+            let node = &self.node(&share.node)?.spec;
+            let price = self.price(node)?;
+            let (part, whole) = share.largest_part(node);
+            Some(sum.plus(price.part(part.into(), whole.into())))
+        })
+    }
+
+    /// For an hour of those that have a price, if any has. Budgets count by this, so one unpriced node makes no job free.
+    pub(crate) fn known_rate(&self, shares: &[Share]) -> Option<Money> {
+        shares.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
+    }
+
+    pub(crate) fn receipt(&self, token: Token) -> Option<&Receipt> {
+        self.receipts.iter().find(|receipt| receipt.token == token)
+    }
+
+    pub(super) fn keep_receipt(&mut self, receipt: Receipt) {
+        self.receipts.push_front(receipt);
+        self.receipts.truncate(RECEIPTS);
+    }
+
+    pub(crate) fn priorities(&self) -> Priorities<'_> {
+        Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts }
+    }
+
+    /// What `scontrol` made of a partition stands until the settings say something new about that partition.
+    pub(super) fn configure(&mut self, settings: Policy) {
+        let default =
+            |policy: &Policy| policy.partitions.iter().find(|each| each.default).map(|each| each.name.clone());
+        self.partitions.retain(|name, _| self.settings.partition(name) == settings.partition(name));
+        if default(&settings).is_some_and(|name| Some(name) != default(&self.settings)) {
+            self.partitions.values_mut().flatten().for_each(|partition| partition.default = false);
+        }
+        self.hosts.follow(&settings.power);
+        self.settings = settings;
+        self.enforce();
+    }
+
+    /// Makes again all that follows from the settings, the partitions and the roster.
+    pub(super) fn enforce(&mut self) {
+        let mut policy = self.settings.clone();
+        let changed = |partition: Partition| self.partitions.get(&partition.name).cloned().unwrap_or(Some(partition));
+        let added = self.partitions.values().flatten().filter(|each| self.settings.partition(&each.name).is_none());
+        policy.partitions = policy.partitions.into_iter().filter_map(changed).chain(added.cloned()).collect();
+        if let Some(chosen) = self.partitions.values().flatten().find(|partition| partition.default) {
+            policy.partitions.iter_mut().for_each(|partition| partition.default = partition.name == chosen.name);
+        }
+        for nodes in policy.partitions.iter_mut().filter_map(|partition| partition.nodes.as_mut()) {
+            nodes.names.sort_by(|left, right| hostlist::compare(left, right));
+        }
+        let (weights, has_accounts) = (&mut policy.priority.weights, u32::from(self.accounting.summary.has_accounts));
+        weights.fair_share.get_or_insert(FAIR_SHARE_WEIGHT * has_accounts);
+        weights.age.get_or_insert(AGE_WEIGHT * has_accounts);
+        self.policy = policy;
+        self.counters.regroup(&self.accounting, &self.policy);
+        self.regrade();
+    }
+
+    pub(super) fn regrade(&mut self) {
+        self.queue
+            .regrade(&Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts }, |id| {
+                self.jobs.peek(id)
+            });
+    }
+}

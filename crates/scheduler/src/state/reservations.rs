@@ -1,0 +1,60 @@
+//! Reservations, and when each holds its nodes.
+
+use std::collections::BTreeSet;
+
+use model::{Reservation, ReservationFlag, Time};
+
+use super::State;
+
+const DAY_MS: i64 = 86_400_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexedReservation {
+    pub record: Reservation,
+    pub nodes: BTreeSet<String>,
+}
+
+impl From<Reservation> for IndexedReservation {
+    fn from(record: Reservation) -> Self {
+        Self { nodes: record.nodes.iter().cloned().collect(), record }
+    }
+}
+
+impl IndexedReservation {
+    pub fn has(&self, flag: ReservationFlag) -> bool {
+        self.record.flags.contains(&flag)
+    }
+
+    /// In milliseconds, if it repeats.
+    pub fn period(&self) -> Option<i64> {
+        let daily = self.has(ReservationFlag::Daily).then_some(DAY_MS);
+        daily.or(self.has(ReservationFlag::Weekly).then_some(7 * DAY_MS))
+    }
+
+    /// The start and end of the first time that it is not over by `time`.
+    pub fn window(&self, time: Time) -> Option<(Time, Time)> {
+        let Reservation { start, end, .. } = self.record;
+        if end > time {
+            return Some((start, end));
+        }
+        let period = self.period().filter(|_| time != Time::NEVER)?;
+        let later = (time.0.saturating_sub(end.0) / period + 1).saturating_mul(period);
+        Some((Time(start.0.saturating_add(later)), Time(end.0.saturating_add(later))))
+    }
+
+    /// Whether it holds its nodes at any moment from `from` to just before `until`.
+    pub fn meets(&self, from: Time, until: Time) -> bool {
+        self.window(from).is_some_and(|(start, _)| start < until || start <= from)
+    }
+
+    pub fn is_active(&self, at: Time) -> bool {
+        self.meets(at, at)
+    }
+}
+
+impl State {
+    /// In order of name, each with its present or next start and end.
+    pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        self.reservations.values().map(|reservation| &reservation.record)
+    }
+}

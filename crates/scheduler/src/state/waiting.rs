@@ -1,0 +1,61 @@
+//! The queue, with the records of its jobs.
+
+use model::{Job, Uid};
+
+use super::State;
+use crate::queue::{Branch, Place, Skip, Walk};
+
+/// A job in the queue.
+#[derive(Clone, Copy)]
+pub struct Queued<'a> {
+    pub job: &'a Job,
+    pub place: Place,
+    pub branch: Branch<'a>,
+}
+
+impl State {
+    pub(crate) fn place_of(&self, job: &Job) -> Place {
+        Place::of(job, &self.priorities())
+    }
+
+    pub(crate) fn queued(&self, place: Place) -> Option<Queued<'_>> {
+        let job = self.job(place.id)?;
+        Some(Queued { job, place, branch: self.queue.branch(job)? })
+    }
+
+    pub(crate) fn current(&self, walk: &Walk<'_>) -> Option<Queued<'_>> {
+        self.queued(walk.current()?)
+    }
+
+    /// In order, leaving out after each job what `skip` says.
+    pub(crate) fn queued_jobs(&self, skip: Skip) -> impl Iterator<Item = &Job> {
+        let mut walk = self.queue.walk();
+        std::iter::from_fn(move || {
+            let queued = self.current(&walk)?;
+            walk.advance(&queued.branch, skip);
+            Some(queued.job)
+        })
+    }
+
+    /// The mean of the user's last two runs. It only orders backfill: what may start is decided by time limits alone.
+    pub(crate) fn usual_seconds(&self, owner: Uid) -> u64 {
+        let runs = self.recent_runs.get(&owner).map_or(&[][..], Vec::as_slice);
+        runs.iter().sum::<u64>().checked_div(runs.len() as u64).unwrap_or(u64::MAX)
+    }
+
+    /// The other records of the job's array that could start. The queue shows them only once this one has gone.
+    pub(crate) fn ready_siblings(&self, job: &Job) -> impl Iterator<Item = &Job> {
+        let ready = self.arrays.get(&job.family()).into_iter().flat_map(|array| &array.ready);
+        ready.filter(|(.., id)| *id != job.id).filter_map(|(.., id)| self.job(*id))
+    }
+
+    /// How many more tasks the throttle of the job's array lets run.
+    pub(crate) fn throttle_left(&self, job: &Job) -> u32 {
+        let Some(throttle) = job.array.as_ref().and_then(|part| part.throttle) else { return u32::MAX };
+        throttle.saturating_sub(self.arrays.get(&job.family()).map_or(0, |array| array.active))
+    }
+
+    pub(crate) fn is_throttled(&self, job: &Job) -> bool {
+        self.throttle_left(job) == 0
+    }
+}

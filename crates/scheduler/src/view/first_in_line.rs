@@ -1,0 +1,64 @@
+//! Which job ahead in the queue another one waits behind.
+
+use model::{Job, QosFlag, Reason};
+
+use super::Viewer;
+use crate::backfill::{share_a_license, stands_in_the_way};
+use crate::limits::{Limits, Planned};
+use crate::placement::limits_hold_owner;
+use crate::queue::Skip;
+use crate::state::Queued;
+
+impl<'a> Viewer<'a> {
+    /// The first job ahead that waits for the same nodes or licenses, and for nothing else.
+    pub(super) fn job_ahead(&mut self, job: &Job) -> Option<&'a Job> {
+        let place = self.state.place_of(job);
+        let mut number = 0;
+        loop {
+            if number == self.contenders.len() {
+                let queued = self.state.current(&self.walk).filter(|queued| queued.place < place)?;
+                self.visit(&queued);
+                continue;
+            }
+            let (other_place, other) = self.contenders[number];
+            if other_place >= place {
+                return None;
+            }
+            let theirs = &other.spec.resources;
+            if other.family() != job.family()
+                && stands_in_the_way(theirs, &job.spec.resources)
+                && (theirs.licenses.is_empty()
+                    || share_a_license(theirs, &job.spec.resources)
+                    || self.obstacle(other).is_none())
+            {
+                return Some(other);
+            }
+            number += 1;
+        }
+    }
+
+    /// Takes one step down the queue in search of jobs that wait only for nodes or licenses.
+    fn visit(&mut self, queued: &Queued<'a>) {
+        let job = queued.job;
+        let holds_nothing = self.state.roster().qos.get(job.spec.qos()).is_some_and(|qos| qos.has(QosFlag::NoReserve));
+        let skip = if holds_nothing {
+            Skip::Group
+        } else if self.obstacle(job).is_some_and(|reason| reason != Reason::Licenses) {
+            Skip::NoSmaller
+        } else if self.breach(job).is_none() {
+            self.contenders.push((queued.place, job));
+            // Whatever the rest of the group stands in the way of, this job does too.
+            Skip::Group
+        } else if self.is_owner_at_a_limit(queued) {
+            Skip::Owner
+        } else {
+            Skip::Line
+        };
+        self.walk.advance(&queued.branch, skip);
+    }
+
+    fn is_owner_at_a_limit(&self, queued: &Queued<'_>) -> bool {
+        Limits::of(self.state, self.now, queued.job, &Planned::default())
+            .is_some_and(|limits| limits_hold_owner(self.state, &queued.branch, &limits))
+    }
+}

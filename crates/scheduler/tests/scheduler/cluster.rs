@@ -1,0 +1,306 @@
+//! A cluster for tests: a state, a clock, the journal so far, and the outcomes that a controller would have stored.
+
+use std::collections::BTreeMap;
+
+use model::job_order::Verb;
+use model::*;
+use stokehold_scheduler::{Answer, Command, Report, State, StepOrder, Submission, Viewer, apply, decide};
+
+pub const ALICE: Uid = Uid(1000);
+pub const BOB: Uid = Uid(1001);
+pub const MIN_JOB_AGE: u64 = 300;
+pub const NODE_TIMEOUT: u64 = 200;
+
+pub struct Cluster {
+    pub state: State,
+    pub now: Time,
+    pub journal: Vec<Fact>,
+    pub outcomes: BTreeMap<JobId, Outcome>,
+    tokens: u64,
+}
+
+pub fn caller(uid: Uid) -> Caller {
+    Caller { uid, gid: Gid(uid.0), groups: Vec::new() }
+}
+
+pub fn node_spec(incarnation: &str) -> NodeSpec {
+    let gres = grammar::gres::list("gpu:a100:1,gpu:t4:1").unwrap();
+    NodeSpec { cpus: 4, memory: Megabytes(4000), gres, incarnation: incarnation.into(), ..Default::default() }
+}
+
+pub fn policy() -> Policy {
+    let short = Partition { name: "short".into(), max_time: TimeLimit::from_seconds(600), ..Default::default() };
+    Policy {
+        first_job_id: JobId(1),
+        partitions: vec![Partition { name: "batch".into(), default: true, ..Default::default() }, short],
+        licenses: vec!["matlab:2".parse().unwrap()],
+        min_job_age_seconds: MIN_JOB_AGE as u32,
+        node_timeout_seconds: NODE_TIMEOUT as u32,
+        requeue: true,
+        ..Default::default()
+    }
+}
+
+/// From words such as `N=2 n=4 mem=1G exclusive`, named after sbatch's options.
+pub fn submission(words: &str) -> Submission {
+    let payload = Payload { script: Some(BlobId::default()), ..Default::default() };
+    let mut job = Submission { payload: Some(payload), ..Default::default() };
+    job.spec.work_dir = "/".into();
+    for word in words.split_whitespace() {
+        let (key, value) = word.split_once('=').unwrap_or((word, ""));
+        let (spec, count) = (&mut job.spec, value.parse().ok());
+        let resources = &mut spec.resources;
+        let mut gres = |per| resources.gres.push(GresRequest { gres: value.parse().unwrap(), per });
+        match key {
+            "gres" => gres(GresScope::Node),
+            "gpus" => gres(GresScope::Job),
+            "gpus-per-task" => gres(GresScope::Task),
+            "N" => resources.min_nodes = count,
+            "max-nodes" => resources.max_nodes = count,
+            "n" => resources.tasks = count,
+            "plane" => resources.plane = count,
+            "c" => resources.cpus_per_task = count,
+            "per-node" => resources.tasks_per_node = count,
+            "per-gpu" => resources.tasks_per_gpu = count,
+            "cpus-per-gpu" => resources.cpus_per_gpu = count,
+            "mem" => resources.memory_per_node = Some(value.parse().unwrap()),
+            "mem-per-cpu" => resources.memory_per_cpu = Some(value.parse().unwrap()),
+            "t" => resources.time_limit = Some(value.parse().unwrap()),
+            "w" => resources.required_nodes = grammar::hostlist::expand(value).unwrap(),
+            "x" => resources.excluded_nodes = grammar::hostlist::expand(value).unwrap(),
+            "p" => resources.partitions = value.split(',').map(String::from).collect(),
+            "C" => resources.constraint = Some(value.into()),
+            "requires" => resources.requirements = Some(value.into()),
+            "L" => resources.licenses = grammar::gres::list(value).unwrap(),
+            "m" => resources.distribution = Distribution::named(value),
+            "exclusive" => resources.exclusive = true,
+            "overcommit" => resources.overcommit = true,
+            "A" => spec.account = Some(value.into()),
+            "q" => spec.qos = Some(value.into()),
+            "R" => resources.reservation = Some(value.into()),
+            "priority" => spec.priority = count,
+            "J" => spec.name = value.into(),
+            "d" => spec.dependency = Some(value.parse().unwrap()),
+            "nice" => spec.nice = value.parse().unwrap(),
+            "begin" => spec.begin = Some(Time::from_seconds(value.parse().unwrap())),
+            "deadline" => spec.deadline = Some(Time::from_seconds(value.parse().unwrap())),
+            "kill-invalid" => spec.kill_on_invalid_dependency = Some(true),
+            "no-requeue" => spec.requeue = Some(false),
+            "a" => job.array = Some(value.parse().unwrap()),
+            "H" => job.hold = true,
+            "immediate" => job.immediate = true,
+            "test-only" => job.test_only = true,
+            "salloc" => (spec.kind, job.payload) = (JobKind::Allocation, None),
+            "exact" | "overlap" => {}
+            _ => panic!("no such word: {word}"),
+        }
+    }
+    job
+}
+
+impl Cluster {
+    /// `node1` and on, each with 4 CPUs, 4000M and two GPUs of different kinds. The clock starts at 0.
+    pub fn new(nodes: u32) -> Self {
+        let mut cluster =
+            Self { state: State::default(), now: Time(0), journal: Vec::new(), outcomes: BTreeMap::new(), tokens: 0 };
+        cluster.run(Command::Configure(policy())).unwrap();
+        (1..=nodes).for_each(|number| cluster.register(&format!("node{number}"), "first"));
+        cluster
+    }
+
+    fn once(&mut self, command: Command) -> Result<(Answer, bool), Refusal> {
+        let decision = decide(&self.state, command, self.now)?;
+        for fact in &decision.facts {
+            if let Some(fact::Event::Forgotten(id)) = fact.event {
+                self.outcomes.extend(self.state.outcomes_of(id).into_iter().map(|outcome| (outcome.id, outcome)));
+            }
+            apply(&mut self.state, fact);
+        }
+        if let Err(fault) = self.state.audit() {
+            panic!("after {:#?}: {fault}", decision.facts);
+        }
+        self.state.pack();
+        self.journal.extend(decision.facts.iter().cloned());
+        Ok((decision.answer, !decision.facts.is_empty()))
+    }
+
+    /// The command, and all that follows from it.
+    pub fn run(&mut self, command: Command) -> Result<Answer, Refusal> {
+        let (answer, _) = self.once(command)?;
+        let is_at_rest = |_| !self.once(Command::Advance).unwrap().1;
+        assert!((0..1000).any(is_at_rest), "the scheduler never comes to rest");
+        assert!(self.state.next_timer().is_none_or(|time| time > self.now), "a timer that is due was not acted on");
+        Ok(answer)
+    }
+
+    pub fn wait(&mut self, seconds: u64) {
+        self.now = self.now.plus_seconds(seconds);
+        self.run(Command::Advance).unwrap();
+    }
+
+    pub fn register(&mut self, node: &str, incarnation: &str) {
+        self.run(Command::Register { node: node.into(), spec: node_spec(incarnation), fault: None }).unwrap();
+    }
+
+    pub fn token(&mut self) -> Token {
+        self.tokens += 1;
+        Token(0, self.tokens)
+    }
+
+    fn recalled(&self) -> Vec<Outcome> {
+        self.outcomes.values().cloned().collect()
+    }
+
+    pub fn offer(&mut self, uid: Uid, submission: Submission) -> Result<Answer, Refusal> {
+        self.run(Command::Submit { caller: caller(uid), submission, recalled: self.recalled() })
+    }
+
+    pub fn try_submit(&mut self, words: &str) -> Result<JobId, Refusal> {
+        self.submit_as(ALICE, words)
+    }
+
+    pub fn submit_as(&mut self, uid: Uid, words: &str) -> Result<JobId, Refusal> {
+        let submission = Submission { token: self.token(), ..submission(words) };
+        let Answer::Submitted { job, .. } = self.offer(uid, submission)? else { panic!("not a submission") };
+        Ok(job)
+    }
+
+    pub fn submit(&mut self, words: &str) -> JobId {
+        self.try_submit(words).unwrap()
+    }
+
+    /// Audits nothing, and leaves what follows from the command for later.
+    pub fn run_without_planning(&mut self, command: Command) -> Result<Answer, Refusal> {
+        let decision = decide(&self.state, command, self.now)?;
+        for fact in &decision.facts {
+            apply(&mut self.state, fact);
+        }
+        Ok(decision.answer)
+    }
+
+    pub fn submit_without_planning(&mut self, uid: Uid, words: &str) -> Result<JobId, Refusal> {
+        let submission = Submission { token: self.token(), ..submission(words) };
+        let command = Command::Submit { caller: caller(uid), submission, recalled: Vec::new() };
+        let Answer::Submitted { job, .. } = self.run_without_planning(command)? else { panic!("not a submission") };
+        Ok(job)
+    }
+
+    /// For more jobs than can be audited one by one.
+    pub fn submit_unaudited(&mut self, jobs: impl Iterator<Item = String>) {
+        for words in jobs {
+            self.submit_without_planning(ALICE, &words).unwrap();
+        }
+    }
+
+    /// The kinds of the misses.
+    pub fn order(&mut self, uid: Uid, jobs: impl ToString, verb: Verb) -> Vec<RefusalKind> {
+        let filter = JobFilter { jobs: Selector::parse_list(&jobs.to_string()).unwrap(), ..Default::default() };
+        let (token, order, recalled) = (self.token(), JobOrder { filter, verb: Some(verb) }, self.recalled());
+        let Ok(Answer::Ordered { misses, .. }) =
+            self.run(Command::Order { caller: caller(uid), token, order, recalled })
+        else {
+            panic!()
+        };
+        misses.into_iter().map(|miss| miss.refusal.kind).collect()
+    }
+
+    pub fn cancel(&mut self, jobs: impl ToString) {
+        assert_eq!(self.order(ALICE, jobs, Verb::Cancel(Nothing {})), []);
+    }
+
+    pub fn release(&mut self, jobs: impl ToString) {
+        assert_eq!(self.order(ALICE, jobs, Verb::Release(Nothing {})), []);
+    }
+
+    pub fn step(&mut self, job: JobId, words: &str) -> Result<StepId, Refusal> {
+        let (exact, overlap) = (words.contains("exact"), words.contains("overlap"));
+        let spec = StepSpec { resources: submission(words).spec.resources, exact, overlap, ..Default::default() };
+        let order = StepOrder { token: self.token(), job, spec, ..Default::default() };
+        let Answer::Step(step) = self.run(Command::Step { caller: caller(ALICE), order })? else {
+            panic!("not a step")
+        };
+        Ok(step)
+    }
+
+    pub fn report(&mut self, id: JobId, node: &str, report: Report) {
+        let attempt = self.state.job(id).map_or(0, |job| job.attempt);
+        self.run(Command::Report { node: node.into(), job: id, attempt, report }).unwrap();
+    }
+
+    pub fn end_step(&mut self, id: JobId, step: StepId, result: StepResult) {
+        for node in self.job(id).step(step).unwrap().waiting.clone() {
+            self.report(id, &node, Report::StepEnded { step, result: result.clone(), timed_out: false });
+        }
+    }
+
+    pub fn clear(&mut self, id: JobId) {
+        self.job(id).holding().to_vec().iter().for_each(|node| self.report(id, node, Report::Cleared));
+    }
+
+    /// The script of the job or task exits.
+    pub fn finish(&mut self, job: impl ToString, code: u32) {
+        let id = self.one(job).id;
+        self.end_step(id, StepId::BATCH, StepResult { exit: Exit::with_code(code), ..Default::default() });
+        self.clear(id);
+    }
+
+    pub fn job(&self, id: JobId) -> &Job {
+        self.state.job(id).unwrap()
+    }
+
+    pub fn one(&self, job: impl ToString) -> &Job {
+        self.state.select(&job.to_string().parse().unwrap())[0]
+    }
+
+    /// Its reason if it waits, and otherwise its state.
+    pub fn status(&self, job: impl ToString) -> &'static str {
+        let job = self.one(job);
+        if job.is_pending() {
+            Viewer::new(&self.state, self.now).view(job).shown_reason().to_owned().leak()
+        } else {
+            job.state().name()
+        }
+    }
+
+    pub fn view(&self, id: JobId) -> JobView {
+        let mut viewer = Viewer::new(&self.state, self.now);
+        let mut view = viewer.view(self.job(id));
+        viewer.forecast(&mut view);
+        viewer.factors(&mut view);
+        view
+    }
+
+    pub fn configure(&mut self, change: impl FnOnce(&mut Policy)) {
+        let mut policy = self.state.head().policy;
+        change(&mut policy);
+        self.run(Command::Configure(policy)).unwrap();
+    }
+
+    pub fn arrange(&mut self, kind: site_order::Kind) -> Result<Answer, Refusal> {
+        let (caller, token) = (caller(Uid::ROOT), self.token());
+        self.run(Command::Site { caller, token, order: SiteOrder { kind: Some(kind) } })
+    }
+
+    pub fn why(&self, job: impl ToString) -> String {
+        Viewer::new(&self.state, self.now).explain(self.one(job))
+    }
+
+    /// Every record that is not over, as `7_3 RUNNING`.
+    pub fn queue(&self) -> Vec<String> {
+        let jobs = self.state.jobs_after(JobId(0)).filter(|job| !job.is_over());
+        let mut rows: Vec<String> =
+            jobs.map(|job| format!("{} {}", job.label(), self.status(job.selector()))).collect();
+        rows.sort();
+        rows
+    }
+}
+
+/// `node1:2t/4c/1000M`, for each node.
+pub fn layout(shares: &[Share]) -> String {
+    let share = |share: &Share| {
+        let gpus: u64 = share.gres.iter().map(|gres| gres.indices.len()).sum();
+        let gpus = if gpus > 0 { format!("/{gpus}g") } else { String::new() };
+        format!("{}:{}t/{}c/{}M{gpus}", share.node, share.tasks.len(), share.cpus.len(), share.memory.0)
+    };
+    shares.iter().map(share).collect::<Vec<_>>().join(" ")
+}
