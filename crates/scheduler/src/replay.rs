@@ -40,7 +40,7 @@ struct Replay {
     state: State,
     now: Time,
     /// When each unfinished job was submitted, and how long it runs.
-    truths: BTreeMap<JobId, (Time, u64)>,
+    unfinished: BTreeMap<JobId, (Time, u64)>,
     ends: BTreeSet<(Time, JobId, u32)>,
     figures: Figures,
     cpu_seconds: f64,
@@ -49,9 +49,16 @@ struct Replay {
 /// `cluster` has the policy, the nodes and the roster.
 pub fn replay(cluster: SnapshotHead, mut arrivals: Vec<Arrival>) -> Figures {
     arrivals.sort_by_key(|arrival| arrival.at);
-    let (state, first) = (State::restore(cluster, []), arrivals.first().map_or(Time(0), |arrival| arrival.at));
-    let (truths, ends, figures) = Default::default();
-    let mut replay = Replay { state, now: first, truths, ends, figures, cpu_seconds: 0.0 };
+    let state = State::restore(cluster, []);
+    let first = arrivals.first().map_or(Time(0), |arrival| arrival.at);
+    let mut replay = Replay {
+        state,
+        now: first,
+        unfinished: BTreeMap::new(),
+        ends: BTreeSet::new(),
+        figures: Figures::default(),
+        cpu_seconds: 0.0,
+    };
     let mut arrivals = arrivals.into_iter().zip(0..).peekable();
     loop {
         let graces = replay.state.timers.first().map(|(time, _)| *time);
@@ -68,7 +75,8 @@ pub fn replay(cluster: SnapshotHead, mut arrivals: Vec<Arrival>) -> Figures {
         replay.advance();
     }
     let Replay { state, now, figures, cpu_seconds, .. } = replay;
-    let (jobs, offered) = (figures.jobs.max(1) as f64, state.hosts.totals().1 as f64 * now.since(first).as_secs_f64());
+    let jobs = figures.jobs.max(1) as f64;
+    let offered = state.hosts.totals().1 as f64 * now.since(first).as_secs_f64();
     Figures {
         mean_bounded_slowdown: figures.mean_bounded_slowdown / jobs,
         mean_wait_seconds: figures.mean_wait_seconds / jobs,
@@ -85,16 +93,13 @@ impl Replay {
             apply(&mut self.state, fact);
             let Some(Event::Job(JobFact { id, change })) = &fact.event else { continue };
             let Some(job) = self.state.job(*id) else { continue };
-            let seconds = self.truths.get(id).map_or(0, |(_, seconds)| *seconds);
-            self.ends.extend(match change {
-                Some(Change::Started(_)) => {
-                    Some((self.now.plus_seconds(seconds).min(job.runs_out()), *id, job.attempt))
-                }
-                Some(Change::Ended(ending)) if ending.state != model::JobState::Completed => {
-                    Some((self.now, *id, job.attempt))
-                }
-                _ => None,
-            });
+            let seconds = self.unfinished.get(id).map_or(0, |(_, seconds)| *seconds);
+            let end = match change {
+                Some(Change::Started(_)) => self.now.plus_seconds(seconds).min(job.runs_out()),
+                Some(Change::Ended(ending)) if ending.state != model::JobState::Completed => self.now,
+                _ => continue,
+            };
+            self.ends.insert((end, *id, job.attempt));
         }
         Ok((decision.answer, !decision.facts.is_empty()))
     }
@@ -106,14 +111,16 @@ impl Replay {
     fn submit(&mut self, Arrival { at, uid, spec, seconds }: Arrival, token: Token) {
         let payload = Some(Payload { script: Some(BlobId::default()), ..Payload::default() });
         let spec = JobSpec { kind: JobKind::Batch, work_dir: "/".into(), ..spec };
-        let (caller, submission) = (
-            Caller { uid, gid: Gid(0), groups: Vec::new() },
-            Submission { token, spec, payload, ..Submission::default() },
-        );
+        let caller = Caller { uid, gid: Gid(0), groups: Vec::new() };
+        let submission = Submission { token, spec, payload, ..Submission::default() };
         match self.run(Command::Submit { caller, submission, recalled: Vec::new() }) {
-            Ok((Answer::Submitted { job, .. }, _)) => _ = self.truths.insert(job, (at, seconds)),
+            Ok((Answer::Submitted { job, .. }, _)) => {
+                self.unfinished.insert(job, (at, seconds));
+            }
             Ok(_) => {}
-            Err(refusal) => _ = self.figures.first_refusal.get_or_insert_with(|| refusal.to_string()),
+            Err(refusal) => {
+                self.figures.first_refusal.get_or_insert_with(|| refusal.to_string());
+            }
         }
     }
 
@@ -124,13 +131,15 @@ impl Replay {
         let Some(run) = job.run.clone() else { return };
         let ran = self.now.since(run.started).as_secs_f64();
         self.cpu_seconds += ran * f64::from(run.cpu_count());
-        if let Some((submitted, _)) = self.truths.get(&id).filter(|_| job.is_running() && run.preemption.is_none()) {
-            let (wait, figures) = (run.started.since(*submitted).as_secs_f64(), &mut self.figures);
+        if let Some((submitted, _)) = self.unfinished.get(&id).filter(|_| job.is_running() && run.preemption.is_none())
+        {
+            let wait = run.started.since(*submitted).as_secs_f64();
+            let figures = &mut self.figures;
             figures.jobs += 1;
             figures.mean_bounded_slowdown += ((wait + ran) / ran.max(SHORTEST_SECONDS)).max(1.0);
             figures.mean_wait_seconds += wait;
             figures.max_wait_seconds = figures.max_wait_seconds.max(wait);
-            self.truths.remove(&id);
+            self.unfinished.remove(&id);
         }
         let ended = Report::StepEnded { step: StepId::BATCH, result: StepResult::default(), timed_out: false };
         let cleared = run.holding.iter().map(|node| (node, Report::Cleared));

@@ -79,7 +79,9 @@ impl Amounts {
         {
             *sum = shifted(*sum, part, present);
         }
-        other.others.iter().for_each(|(name, count)| self.shift_other(name, *count, present));
+        for (name, count) in &other.others {
+            self.shift_other(name, *count, present);
+        }
     }
 
     fn shift_other(&mut self, name: &str, count: u64, present: bool) {
@@ -114,17 +116,23 @@ impl Used {
     fn add_one(&mut self, name: &str, seconds: f64) {
         match self.seconds.get_mut(name) {
             Some(sum) => *sum += seconds,
-            None => _ = self.seconds.insert(name.to_owned(), seconds),
+            None => {
+                self.seconds.insert(name.to_owned(), seconds);
+            }
         }
     }
 
     pub fn run(&mut self, amounts: &Amounts, seconds: f64, factor: f64) {
-        amounts.iter().for_each(|(name, count)| self.add_one(name, count as f64 * seconds * factor));
+        for (name, count) in amounts.iter() {
+            self.add_one(name, count as f64 * seconds * factor);
+        }
         self.wall_seconds += seconds;
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.seconds.iter().for_each(|(name, seconds)| self.add_one(name, *seconds));
+        for (name, seconds) in &other.seconds {
+            self.add_one(name, *seconds);
+        }
         self.wall_seconds += other.wall_seconds;
     }
 

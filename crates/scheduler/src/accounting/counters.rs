@@ -20,7 +20,8 @@ pub struct Payer {
 
 impl Payer {
     pub fn new(uid: Uid, spec: &JobSpec) -> Self {
-        let (account, qos) = (spec.account().to_owned(), spec.qos().to_owned());
+        let account = spec.account().to_owned();
+        let qos = spec.qos().to_owned();
         Self { uid, account, partition: spec.association_partition.clone(), qos }
     }
 
@@ -50,7 +51,9 @@ pub struct Counter {
 impl Counter {
     fn shift(&mut self, other: &Self, present: bool) {
         self.submitted = shifted(self.submitted, other.submitted, present);
-        other.running.iter().for_each(|id| toggle(&mut self.running, *id, present));
+        for id in &other.running {
+            toggle(&mut self.running, *id, present);
+        }
         self.amounts.shift(&other.amounts, present);
     }
 }
@@ -89,7 +92,8 @@ impl Counters {
         let mut own =
             Counter { submitted: job.array.as_ref().map_or(1, |part| part.tasks.len()), ..Counter::default() };
         if job.is_running() {
-            (own.running, own.amounts) = (BTreeSet::from([job.id]), Amounts::of_job(job));
+            own.running = BTreeSet::from([job.id]);
+            own.amounts = Amounts::of_job(job);
         }
         let key = (Payer::of(job), counted_partition(job).to_owned());
         let (mut counter, scopes) =
@@ -112,7 +116,9 @@ impl Counters {
         self.scopes.clear();
         for ((payer, partition), (counter, scopes)) in &mut self.leaves {
             *scopes = accounting.scopes(policy, payer, partition);
-            scopes.iter().for_each(|scope| self.scopes.entry(*scope).or_default().shift(counter, true));
+            for scope in scopes.iter() {
+                self.scopes.entry(*scope).or_default().shift(counter, true);
+            }
         }
     }
 }

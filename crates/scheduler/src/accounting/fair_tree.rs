@@ -20,50 +20,79 @@ pub struct Branch<'a> {
     /// Of a user.
     pub fair_share: Option<f64>,
     /// Those that compete within it. An account with `fairshare=parent` has none: its own compete with its siblings.
-    rivals: Vec<usize>,
+    children: Vec<usize>,
 }
 
 /// From the top down: each account is followed by its users, and then by its sub-accounts.
 pub fn fair_tree<'a>(roster: &'a Roster, used: &BTreeMap<Scope, Used>) -> Vec<Branch<'a>> {
+    let (mut tree, parents) = branches(roster, used);
+    set_levels(&mut tree, &parents);
+    let users = tree.iter().filter(|branch| branch.association.key.user.is_some()).count();
+    let top = tree.first().map(|top| top.children.clone()).unwrap_or_default();
+    Walk { tree: &mut tree, users, left: users, rank: users }.number(top, false);
+    tree
+}
+
+/// Gives, for each branch, the one within which it competes, too.
+fn branches<'a>(roster: &'a Roster, used: &BTreeMap<Scope, Used>) -> (Vec<Branch<'a>>, Vec<Option<usize>>) {
     let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
     for association in roster.associations.values() {
-        association.above().into_iter().for_each(|above| beneath.entry(above).or_default().push(association));
+        if let Some(above) = association.above() {
+            beneath.entry(above).or_default().push(association);
+        }
     }
-    beneath.values_mut().for_each(|all| all.sort_by_key(|each| each.key.user.is_none()));
-    let (mut tree, mut arenas) = (Vec::<Branch<'a>>::new(), Vec::new());
+    for all in beneath.values_mut() {
+        all.sort_by_key(|each| each.key.user.is_none());
+    }
+    let mut tree = Vec::<Branch<'a>>::new();
+    let mut parents = Vec::new();
     let mut next: Vec<(&Association, u32, Option<usize>)> =
         roster.of_account(ROOT).map(|top| (top, 0, None)).into_iter().collect();
-    while let Some((association, depth, arena)) = next.pop() {
-        let (at, is_user) = (tree.len(), association.key.user.is_some());
-        let competes = is_user || association.shares.is_some() || arena.is_none();
-        if let Some(arena) = arena.filter(|_| competes) {
-            tree[arena].rivals.push(at);
+    while let Some((association, depth, parent)) = next.pop() {
+        let at = tree.len();
+        let is_user = association.key.user.is_some();
+        let competes = is_user || association.shares.is_some() || parent.is_none();
+        if let Some(parent) = parent.filter(|_| competes) {
+            tree[parent].children.push(at);
         }
         let usage = used.get(&Scope::Association(association.id)).map_or(0.0, |used| used.get(BILLING));
-        let (norm_shares, effective_usage, level) = (0.0, 1.0, 0.0);
-        let rivals = Vec::new();
-        tree.push(Branch { association, depth, usage, norm_shares, effective_usage, level, fair_share: None, rivals });
-        arenas.push(arena);
+        let norm_shares = 0.0;
+        let effective_usage = 1.0;
+        let level = 0.0;
+        let children = Vec::new();
+        tree.push(Branch {
+            association,
+            depth,
+            usage,
+            norm_shares,
+            effective_usage,
+            level,
+            fair_share: None,
+            children,
+        });
+        parents.push(parent);
         let within = beneath.get(association.key.account.as_str()).filter(|_| !is_user && depth as usize <= DEPTH);
-        let arena = if competes { Some(at) } else { arena };
-        next.extend(within.into_iter().flatten().rev().map(|each| (*each, depth + 1, arena)));
+        let parent = if competes { Some(at) } else { parent };
+        next.extend(within.into_iter().flatten().rev().map(|each| (*each, depth + 1, parent)));
     }
+    (tree, parents)
+}
+
+fn set_levels(tree: &mut [Branch<'_>], parents: &[Option<usize>]) {
     let shares = |branch: &Branch<'_>| f64::from(branch.association.shares.unwrap_or(0));
-    let totals: Vec<f64> = tree.iter().map(|branch| branch.rivals.iter().map(|at| shares(&tree[*at])).sum()).collect();
-    for (at, arena) in arenas.into_iter().enumerate().filter_map(|(at, arena)| Some((at, arena?))) {
-        let (whole, inherited) = (tree[arena].usage, tree[arena].norm_shares);
+    let totals: Vec<f64> =
+        tree.iter().map(|branch| branch.children.iter().map(|at| shares(&tree[*at])).sum()).collect();
+    for (at, parent) in parents.iter().copied().enumerate().filter_map(|(at, parent)| Some((at, parent?))) {
+        let whole = tree[parent].usage;
+        let inherited = tree[parent].norm_shares;
         let branch = &mut tree[at];
         branch.effective_usage = part(branch.usage, whole);
-        (branch.norm_shares, branch.level) = match (branch.association.shares, part(shares(branch), totals[arena])) {
+        (branch.norm_shares, branch.level) = match (branch.association.shares, part(shares(branch), totals[parent])) {
             (None, _) => (inherited, f64::INFINITY),
             (Some(0), _) => (0.0, 0.0),
             (Some(_), norm) => (norm, norm / branch.effective_usage),
         };
     }
-    let users = tree.iter().filter(|branch| branch.association.key.user.is_some()).count();
-    let top = tree.first().map(|top| top.rivals.clone()).unwrap_or_default();
-    Walk { tree: &mut tree, users, left: users, rank: users }.number(top, false);
-    tree
 }
 
 pub fn part(part: f64, whole: f64) -> f64 {
@@ -81,19 +110,20 @@ struct Walk<'t, 'a> {
 impl Walk<'_, '_> {
     /// Users who tie get one rank. Accounts that tie are walked as one, and their first user ties with the users that
     /// they tie with.
-    fn number(&mut self, rivals: Vec<usize>, mut is_tied: bool) {
-        let mut levels: Vec<(f64, usize)> = rivals.into_iter().map(|at| (self.tree[at].level, at)).collect();
+    fn number(&mut self, children: Vec<usize>, mut is_tied: bool) {
+        let mut levels: Vec<(f64, usize)> = children.into_iter().map(|at| (self.tree[at].level, at)).collect();
         levels.sort_by(|left, right| right.0.total_cmp(&left.0));
         // Equal parts of unequal sums may differ in their last bits.
         for equals in levels.chunk_by(|left, right| right.0 >= left.0 * (1.0 - 1e-12)) {
             let mut within = Vec::new();
             for &(_, at) in equals {
                 let branch = &mut self.tree[at];
-                within.extend(&branch.rivals);
+                within.extend(&branch.children);
                 if branch.association.key.user.is_some() {
                     self.rank = if is_tied { self.rank } else { self.left };
                     branch.fair_share = Some(self.rank as f64 / self.users as f64);
-                    (self.left, is_tied) = (self.left - 1, true);
+                    self.left -= 1;
+                    is_tied = true;
                 }
             }
             self.number(within, is_tied);

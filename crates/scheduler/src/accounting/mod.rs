@@ -104,7 +104,8 @@ impl Accounting {
     }
 
     pub fn scopes(&self, policy: &Policy, payer: &Payer, partition: &str) -> Vec<Scope> {
-        let (qos, account) = (self.qos_of(policy, payer, partition), self.account_id(payer));
+        let qos = self.qos_of(policy, payer, partition);
+        let account = self.account_id(payer);
         let of_qos = qos.iter().flat_map(|qos| {
             [Scope::Qos(qos.id), Scope::QosUser(qos.id, payer.uid), Scope::QosAccount(qos.id, account)]
         });
@@ -122,20 +123,26 @@ impl Accounting {
 
     /// Counts a job's running for this long, or takes that back.
     pub fn charge(&mut self, policy: &Policy, job: &Job, milliseconds: i64) {
-        let (payer, amounts, seconds) = (Payer::of(job), Amounts::of_job(job), milliseconds as f64 / 1000.0);
+        let payer = Payer::of(job);
+        let amounts = Amounts::of_job(job);
+        let seconds = milliseconds as f64 / 1000.0;
         let factor = self.roster.qos.get(&payer.qos).and_then(|qos| qos.usage_factor);
         let factor = factor.map_or(1.0, |millionths| millionths as f64 / 1e6);
         let qos = self.qos_of(policy, &payer, counted_partition(job)).into_iter().map(|qos| Scope::Qos(qos.id));
         let scopes: Vec<Scope> =
             self.home(&payer).map(|home| Scope::Association(home.id)).into_iter().chain(qos).collect();
-        scopes.into_iter().for_each(|scope| self.fresh.entry(scope).or_default().run(&amounts, seconds, factor));
+        for scope in scopes {
+            self.fresh.entry(scope).or_default().run(&amounts, seconds, factor);
+        }
         let Some(cost) = job.run.as_ref().and_then(|run| Some(run.rate?.over(milliseconds.unsigned_abs()))) else {
             return;
         };
         for scope in self.lineage(&payer).map(|association| Scope::Association(association.id)).collect::<Vec<_>>() {
             let before = self.spent.remove(&scope).unwrap_or_default();
             let after = if milliseconds < 0 { Money(before.0.saturating_sub(cost.0)) } else { before.plus(cost) };
-            self.spent.extend((after.0 > 0).then_some((scope, after)));
+            if after.0 > 0 {
+                self.spent.insert(scope, after);
+            }
         }
     }
 
@@ -148,10 +155,9 @@ impl Accounting {
         }
         let lasting = self.roster.qos.values().filter(|qos| qos.has(QosFlag::NoDecay));
         let lasting: BTreeSet<Scope> = lasting.map(|qos| Scope::Qos(qos.id)).collect();
-        self.own
-            .iter_mut()
-            .filter(|(scope, _)| !lasting.contains(scope))
-            .for_each(|(_, used)| used.scale(reckoning.kept));
+        for (_, used) in self.own.iter_mut().filter(|(scope, _)| !lasting.contains(scope)) {
+            used.scale(reckoning.kept);
+        }
         for (scope, fresh) in std::mem::take(&mut self.fresh) {
             let used = self.own.entry(scope).or_default();
             used.add(&fresh);
@@ -161,7 +167,8 @@ impl Accounting {
         self.summarise();
     }
 
-    pub fn edit(&mut self, edit: &RosterEdit) {
+    /// The edit with an id for each association and QOS: the one that it has, or the next.
+    fn with_ids(&mut self, edit: &RosterEdit) -> RosterEdit {
         let mut edit = edit.clone();
         let mut given = Roster::default();
         for kind in edit.put.iter_mut().filter_map(|entry| entry.kind.as_mut()) {
@@ -182,6 +189,11 @@ impl Accounting {
             }
             given.put(kind.clone());
         }
+        edit
+    }
+
+    pub fn edit(&mut self, edit: &RosterEdit) {
+        let edit = self.with_ids(edit);
         // Each with those above it, of which the nearest that stays is its heir.
         let leaving = edit.removed.iter().filter_map(|entry| match entry.kind.as_ref()? {
             Kind::Association(old) => {
@@ -195,7 +207,9 @@ impl Accounting {
         if !leaving.is_empty() {
             self.pass_usage_up(&leaving);
         }
-        edit.reset.iter().filter_map(|entry| entry.kind.as_ref()).for_each(|kind| self.reset(kind));
+        for kind in edit.reset.iter().filter_map(|entry| entry.kind.as_ref()) {
+            self.reset(kind);
+        }
         self.version += 1;
         self.summarise();
     }
@@ -245,9 +259,9 @@ impl Accounting {
         };
         for association in roster.associations.values() {
             let Some(own) = self.own.get(&Scope::Association(association.id)) else { continue };
-            roster
-                .lineage(&association.key)
-                .for_each(|each| summary.used.entry(Scope::Association(each.id)).or_default().add(own));
+            for each in roster.lineage(&association.key) {
+                summary.used.entry(Scope::Association(each.id)).or_default().add(own);
+            }
         }
         let of_associations = roster.associations.values().map(|each| (Scope::Association(each.id), &each.limits));
         for (scope, limits) in of_associations.chain(roster.qos.values().map(|qos| (Scope::Qos(qos.id), &qos.limits))) {
@@ -277,7 +291,9 @@ impl Accounting {
 
     pub fn snapshot(&self) -> RosterSnapshot {
         let meters = self.meters().filter_map(|(scope, meter)| {
-            let (reckoned, fresh, spent) = (self.own.get(&scope), self.fresh.get(&scope), self.spent.get(&scope));
+            let reckoned = self.own.get(&scope);
+            let fresh = self.fresh.get(&scope);
+            let spent = self.spent.get(&scope);
             (reckoned.is_some() || fresh.is_some() || spent.is_some()).then(|| Meter {
                 reckoned: reckoned.map(Into::into).unwrap_or_default(),
                 fresh: fresh.map(Into::into).unwrap_or_default(),
@@ -298,16 +314,24 @@ impl Accounting {
     pub fn restore(snapshot: RosterSnapshot) -> Self {
         let RosterSnapshot { entries, version, last_association, last_qos, meters, reckoned } = snapshot;
         let roster: Roster = entries.into_iter().collect();
-        let (mut own, mut fresh, mut spent) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut own = BTreeMap::new();
+        let mut fresh = BTreeMap::new();
+        let mut spent = BTreeMap::new();
         for meter in meters {
             let association =
                 meter.association.and_then(|key| Some(Scope::Association(roster.associations.get(&key)?.id)));
             let Some(scope) = association.or_else(|| Some(Scope::Qos(roster.qos.get(&meter.qos?)?.id))) else {
                 continue;
             };
-            own.extend((!meter.reckoned.amounts.is_empty()).then(|| (scope, meter.reckoned.into())));
-            fresh.extend((!meter.fresh.amounts.is_empty()).then(|| (scope, meter.fresh.into())));
-            spent.extend((meter.spent.0 > 0).then_some((scope, meter.spent)));
+            if !meter.reckoned.amounts.is_empty() {
+                own.insert(scope, meter.reckoned.into());
+            }
+            if !meter.fresh.amounts.is_empty() {
+                fresh.insert(scope, meter.fresh.into());
+            }
+            if meter.spent.0 > 0 {
+                spent.insert(scope, meter.spent);
+            }
         }
         let summary = Summary::default();
         let mut accounting = Self { roster, version, last_association, last_qos, reckoned, own, fresh, spent, summary };

@@ -23,7 +23,8 @@ pub fn associate(
     owner: Uid,
     spec: &mut JobSpec,
 ) -> Result<Option<RosterEdit>, Refusal> {
-    let (roster, person) = (state.roster(), Person::of(owner));
+    let roster = state.roster();
+    let person = Person::of(owner);
     let usual = roster.users.get(&person).map(|user| &user.default_account).filter(|name| !name.is_empty());
     let account = lowered(&spec.account).or(usual.cloned()).unwrap_or_else(|| DEFAULT_ACCOUNT.into());
     let own = roster.of_user(&account, &person).map(|association| &association.key);
@@ -52,7 +53,9 @@ pub fn associate(
         let choice = listed(allowed.into_iter());
         return Err(RefusalKind::InvalidQos.because(format!("{fault}; in account {account} the user has {choice}")));
     }
-    (spec.account, spec.qos, spec.association_partition) = (Some(account), Some(qos), key.partition);
+    spec.account = Some(account);
+    spec.qos = Some(qos);
+    spec.association_partition = key.partition;
     Ok(enrolment)
 }
 
@@ -65,14 +68,17 @@ fn no_association(state: &State, person: &Person, account: &str, spec: &JobSpec)
         })
         .collect();
     let partition = spec.resources.partitions.first().map_or("", String::as_str);
-    let fault = match roster.accounts.contains_key(account) {
-        false => format!("there is no account `{account}`"),
-        true => format!("the user may not use account `{account}` in partition {partition}"),
+    let fault = if roster.accounts.contains_key(account) {
+        format!("the user may not use account `{account}` in partition {partition}")
+    } else {
+        format!("there is no account `{account}`")
     };
-    RefusalKind::InvalidAccount.because(match own.is_empty() {
-        true => format!("{fault}, and the user is in no account; an administrator adds one with `sacctmgr add user`"),
-        false => format!("{fault}; the user has {}", listed(own.iter().map(String::as_str))),
-    })
+    let detail = if own.is_empty() {
+        format!("{fault}, and the user is in no account; an administrator adds one with `sacctmgr add user`")
+    } else {
+        format!("{fault}; the user has {}", listed(own.iter().map(String::as_str)))
+    };
+    RefusalKind::InvalidAccount.because(detail)
 }
 
 /// Takes out the partitions that the job may not use, and says so. An operator who changes another's job vouches for
@@ -129,7 +135,8 @@ pub fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str,
 
 fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_groups: bool) -> Option<Refusal> {
     let Partition { name, allow_accounts, deny_accounts, allow_qos, deny_qos, .. } = partition;
-    let (account, qos) = (spec.account(), spec.qos());
+    let account = spec.account();
+    let qos = spec.qos();
     let has_qos = |list: &[String]| list.iter().any(|listed| listed.eq_ignore_ascii_case(qos));
     let person = Person::of(owner);
     let own = state.roster().of_user(account, &person);
@@ -155,7 +162,7 @@ fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_
 
 /// Refuses one job too many, and warns of one that its limits will never let start. `before` is the job as it is, if
 /// this is a change.
-pub fn weigh(
+pub fn check_limits(
     state: &State,
     now: Time,
     job: &Job,
@@ -194,6 +201,6 @@ pub fn readmit(
     if caller.uid == job.uid {
         admit(state, caller, job.uid, &mut job.spec)?;
     }
-    weigh(state, now, &job, None, arrivals)?;
+    check_limits(state, now, &job, None, arrivals)?;
     Ok((job.spec.to_spec(), enrolment))
 }

@@ -15,7 +15,8 @@ use crate::state::State;
 
 /// The partition, and what else a job has unless it says otherwise.
 pub fn fill_defaults(state: &State, spec: &mut JobSpec) {
-    let (policy, resources) = (&state.policy, &mut spec.resources);
+    let policy = &state.policy;
+    let resources = &mut spec.resources;
     resources.reservation.take_if(|name| name.is_empty());
     if resources.partitions.is_empty() {
         let reservation = resources.reservation.as_ref().and_then(|name| state.reservations.get(name));
@@ -38,8 +39,8 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
     let Some(first) = partitions.first() else { return };
     resources.exclusive |= partitions.iter().any(|partition| partition.exclusive);
     if resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_none() {
-        (resources.memory_per_node, resources.memory_per_cpu) =
-            (first.default_memory_per_node, first.default_memory_per_cpu);
+        resources.memory_per_node = first.default_memory_per_node;
+        resources.memory_per_cpu = first.default_memory_per_cpu;
     }
     if resources.time_limit.is_none() {
         let longest = longest_time_limit(state, owner, spec);
@@ -49,7 +50,8 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
 
 /// Whether the job would have a higher priority than it has unbidden, or than it had `before`.
 pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
-    let (priorities, spec) = (state.priorities(), &job.spec);
+    let priorities = state.priorities();
+    let spec = &job.spec;
     let (nice, fixed) = before.map_or((0, None), |before| (before.spec.nice.min(0), before.spec.priority));
     match spec.priority.filter(|priority| *priority > 0) {
         None => spec.nice < nice,
@@ -84,10 +86,11 @@ pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>
     let search = Search::new(state, spec).without_requirements();
     let mut verdicts: Vec<_> =
         search.partitions().map(|partition| check_partition(state, &search, &spec.resources, partition)).collect();
-    if !verdicts.iter().any(Result::is_ok) {
-        verdicts.pop().unwrap_or_else(|| {
-            Err(RefusalKind::InvalidPartition.because("there is no default partition; name one with -p"))
-        })?;
+    if verdicts.iter().all(Result::is_err) {
+        return Err(match verdicts.pop() {
+            Some(Err(refusal)) => refusal,
+            _ => RefusalKind::InvalidPartition.because("there is no default partition; name one with -p"),
+        });
     }
     let is_closed = |partition: &Partition, refusal: &Refusal| {
         refusal.kind == RefusalKind::InvalidMemory || partition.state == PartitionState::Drain
@@ -163,7 +166,9 @@ fn tidy_lists(resources: &mut Resources) {
     resources.licenses.sort();
     resources.licenses.dedup_by(|next, kept| {
         let same = next.name == kept.name;
-        kept.count = kept.count.saturating_add(if same { next.count } else { 0 });
+        if same {
+            kept.count = kept.count.saturating_add(next.count);
+        }
         same
     });
     resources.constraint.take_if(|text| text.is_empty());
@@ -181,7 +186,8 @@ pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn check_names(state: &State, resources: &Resources) -> Result<(), Refusal> {
-    let (policy, nodes) = (&state.policy, || state.hosts.all().map(|host| &host.node));
+    let policy = &state.policy;
+    let nodes = || state.hosts.all().map(|host| &host.node);
     if let Some(name) = resources.partitions.iter().find(|name| policy.partition(name).is_none()) {
         let known = listed(policy.partitions.iter().map(|partition| partition.name.as_str()));
         return Err(
@@ -238,12 +244,14 @@ fn check_partition(
         return Err(RefusalKind::PartitionClosed.because(format!("{name} is {}", partition.state)));
     }
     if !search.is_short_enough(partition) {
-        let (asked, most) = (resources.time_limit.unwrap_or_default(), partition.max_time);
+        let asked = resources.time_limit.unwrap_or_default();
+        let most = partition.max_time;
         return Err(
             RefusalKind::InvalidTimeLimit.because(format!("--time={asked}, but partition {name} allows {most}"))
         );
     }
-    let (least, most) = (partition.min_nodes.unwrap_or(1), partition.max_nodes);
+    let least = partition.min_nodes.unwrap_or(1);
+    let most = partition.max_nodes;
     let node_limits = || {
         let most = most.map_or("or more".into(), |most| format!("to {most}"));
         RefusalKind::InvalidNodeCount.because(format!("partition {name} is for jobs of {least} {most} nodes"))
@@ -254,10 +262,14 @@ fn check_partition(
     if let Some(placement) = search.on_empty(partition) {
         let is_asked = resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_some();
         let asked = placement.shares.iter().map(|share| share.memory).max().unwrap_or_default();
-        return partition.max_memory_per_node.filter(|most| is_asked && asked > *most).map_or(Ok(()), |most| {
-            Err(RefusalKind::InvalidMemory
-                .because(format!("the job asks for {asked} on a node, but partition {name} allows {most}")))
-        });
+        if let Some(most) = partition.max_memory_per_node
+            && is_asked
+            && asked > most
+        {
+            let detail = format!("the job asks for {asked} on a node, but partition {name} allows {most}");
+            return Err(RefusalKind::InvalidMemory.because(detail));
+        }
+        return Ok(());
     }
     if search.on_empty(&Partition { min_nodes: None, max_nodes: None, ..partition.clone() }).is_some() {
         return Err(node_limits());
@@ -266,10 +278,32 @@ fn check_partition(
     Err(shortfall(search, resources, name, &hosts))
 }
 
+fn memory_shortfall(resources: &Resources, most: Megabytes) -> Option<String> {
+    if let Some(memory) = resources.memory_per_node {
+        return (memory > most).then(|| format!("--mem={memory}, but the largest node has {most}"));
+    }
+    let each = resources.memory_per_cpu?;
+    let per_task = resources.cpus_per_task.unwrap_or(1);
+    let cpus = if per_task > 1 { format!(" for {per_task} CPUs") } else { String::new() };
+    (each.times(per_task) > most).then(|| format!("--mem-per-cpu={each}{cpus}, but the largest node has {most}"))
+}
+
+fn device_shortfall(resources: &Resources, hosts: &[&Host]) -> Option<String> {
+    resources.gres.iter().filter(|request| request.per != GresScope::Job).find_map(|request| {
+        let wanted = &request.gres;
+        let matches =
+            |gres: &&model::Gres| gres.name == wanted.name && (wanted.kind.is_none() || wanted.kind == gres.kind);
+        let on = |host: &&Host| host.node.spec.gres.iter().filter(matches).map(|gres| gres.count).sum::<u32>();
+        let most = hosts.iter().map(on).max()?;
+        (most < wanted.count).then(|| format!("{wanted} on a node, but the most that a node has is {most}"))
+    })
+}
+
 /// Why a request does not fit `hosts` even when they are empty.
 fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts: &[&Host]) -> Refusal {
     let configuration = |detail: String| RefusalKind::NodeConfiguration.because(detail);
-    let (min_nodes, max_nodes) = (search.shape.min_nodes, search.shape.max_nodes);
+    let min_nodes = search.shape.min_nodes;
+    let max_nodes = search.shape.max_nodes;
     let most_cpus = hosts.iter().map(|host| host.node.spec.cpus).max().unwrap_or(0);
     let most_memory = hosts.iter().map(|host| host.node.spec.memory).max().unwrap_or_default();
     let per_task = u64::from(resources.cpus_per_task.unwrap_or(1));
@@ -288,22 +322,8 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
         );
         return RefusalKind::InvalidNodeCount.because(detail);
     }
-    let memory = resources.memory_per_node.map(|memory| (memory, format!("--mem={memory}"))).or_else(|| {
-        let each = resources.memory_per_cpu?;
-        let cpus = if per_task > 1 { format!(" for {per_task} CPUs") } else { String::new() };
-        Some((Megabytes(each.0.saturating_mul(per_task)), format!("--mem-per-cpu={each}{cpus}")))
-    });
-    if let Some((_, asked)) = memory.as_ref().filter(|(memory, _)| *memory > most_memory) {
-        return configuration(format!("{asked}, but the largest node has {most_memory}"));
-    }
-    for request in resources.gres.iter().filter(|request| request.per != GresScope::Job) {
-        let wanted = &request.gres;
-        let matches =
-            |gres: &&model::Gres| gres.name == wanted.name && (wanted.kind.is_none() || wanted.kind == gres.kind);
-        let on = |host: &&Host| host.node.spec.gres.iter().filter(matches).map(|gres| gres.count).sum::<u32>();
-        if let Some(most) = hosts.iter().map(on).max().filter(|most| *most < wanted.count) {
-            return configuration(format!("{wanted} on a node, but the most that a node has is {most}"));
-        }
+    if let Some(detail) = memory_shortfall(resources, most_memory).or_else(|| device_shortfall(resources, hosts)) {
+        return configuration(detail);
     }
     if min_nodes as usize > hosts.len() {
         let detail =
@@ -315,8 +335,8 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
     if on_one > most_cpus.into() {
         return configuration(format!("the job needs {on_one} CPUs on one node, but the largest has {most_cpus}"));
     }
-    let (wanted, there) =
-        (per_task * u64::from(resources.tasks()), hosts.iter().map(|host| u64::from(host.node.spec.cpus)).sum());
+    let wanted = per_task * u64::from(resources.tasks());
+    let there = hosts.iter().map(|host| u64::from(host.node.spec.cpus)).sum();
     if wanted > there && !resources.overcommit {
         return RefusalKind::TooManyCpus
             .because(format!("the job needs {wanted} CPUs, but partition {partition} has {there}"));

@@ -49,13 +49,16 @@ impl Draft<'_> {
             Move::Settle(dependency) => {
                 let root = dependency.failed_by().filter(|_| job.spec.kill_on_invalid_dependency());
                 transition.record(Change::Settled(dependency));
-                root.into_iter().for_each(|root| transition.cancel_for_dependency(root));
+                if let Some(root) = root {
+                    transition.cancel_for_dependency(root);
+                }
             }
         }
     }
 
     fn follow_timers(&mut self) {
-        let (state, now) = (self.state, self.now);
+        let state = self.state;
+        let now = self.now;
         let due = state.timers.iter().take_while(|(time, _)| *time <= now).take(SLICE);
         for job in due.filter_map(|(_, id)| state.job(*id)) {
             if job.is_running() {
@@ -83,7 +86,9 @@ impl Draft<'_> {
     }
 
     fn reckon(&mut self) {
-        let (state, now, last) = (self.state, self.now, self.state.accounting.reckoned);
+        let state = self.state;
+        let now = self.now;
+        let last = self.state.accounting.reckoned;
         // After the clock was set back, too.
         let is_ahead = last > now.plus_seconds(state.policy.priority.period_seconds.into());
         if state.next_reckoning().is_some_and(|time| time <= now || is_ahead) {
@@ -100,14 +105,19 @@ impl Draft<'_> {
         let ids: std::collections::BTreeSet<_> = counters.flat_map(|counter| &counter.running).collect();
         let jobs = ids.into_iter().filter_map(|id| state.job(*id));
         for (job, breach) in jobs.filter_map(|job| Some((job, limits::exhausted(state, job)?))).take(SLICE) {
-            let (mut transition, detail) = (self.transition(job), Some(breach.to_string().into()));
+            let mut transition = self.transition(job);
+            let detail = Some(breach.to_string().into());
             transition.end(Ending { reason: Reason::TimeLimit, detail, ..transition.ending(JobState::Timeout) });
         }
     }
 
     fn forget(&mut self) {
-        let (state, now, age) = (self.state, self.now, self.state.policy.min_job_age_seconds.into());
+        let state = self.state;
+        let now = self.now;
+        let age = self.state.policy.min_job_age_seconds.into();
         let old = state.retired.iter().take_while(|(ended, _)| ended.plus_seconds(age) <= now).take(SLICE);
-        old.for_each(|(_, id)| self.record(Event::Forgotten(*id)));
+        for (_, id) in old {
+            self.record(Event::Forgotten(*id));
+        }
     }
 }

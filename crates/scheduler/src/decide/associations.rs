@@ -48,8 +48,7 @@ impl Draft<'_> {
         after.apply(&edit);
         let rights = Rights { uid: caller.uid, level: state.level(caller.uid), before: state.roster(), after: &after };
         rights.check(&edit).map_err(|why| RefusalKind::AccessDenied.because(why))?;
-        let whole = kinds(&edit.put).try_for_each(check_form).and_then(|()| check_whole(&after));
-        whole.and_then(|()| check_in_use(state, &after)).map_err(|why| RefusalKind::InvalidRoster.because(why))?;
+        check_result(state, &edit, &after).map_err(|why| RefusalKind::InvalidRoster.because(why))?;
         self.record(Event::Roster(edit));
         self.record(Event::Receipt(Receipt { token, name: None }));
         Ok(())
@@ -87,7 +86,9 @@ impl Rights<'_> {
                 }
                 Kind::Association(association) => {
                     require!(self.governs(&association.key), "{}", denied(&association.key.account));
-                    self.after.associations.get(&association.key).map_or(Ok(()), |new| self.check_grant(new))?;
+                    if let Some(new) = self.after.associations.get(&association.key) {
+                        self.check_grant(new)?;
+                    }
                 }
             }
         }
@@ -119,7 +120,9 @@ impl Rights<'_> {
             each.key.user.is_none() && each.key != *key && self.coordinates(self.after, &each.key.account)
         };
         let Some(top) = self.after.lineage(key).filter(is_own).last().map(|top| &top.key) else { return Ok(()) };
-        let (account, mut given, had) = (&top.account, self.before.allowed_qos(top), self.before.allowed_qos(key));
+        let account = &top.account;
+        let mut given = self.before.allowed_qos(top);
+        let had = self.before.allowed_qos(key);
         // A sub-account may have been given more, and what is put beneath it inherits that.
         given.extend(
             association
@@ -157,7 +160,8 @@ impl Rights<'_> {
     }
 
     fn check_user(&self, person: &Person, is_operator: bool) -> Result<(), String> {
-        let (old, new) = (self.before.users.get(person), self.after.users.get(person));
+        let old = self.before.users.get(person);
+        let new = self.after.users.get(person);
         let level = |user: Option<&User>| user.map_or(AdminLevel::None, |user| user.level);
         require!(level(old) == level(new), "only an administrator has the privilege to change an admin level");
         let is_self = person.uid == Some(self.uid) && old.is_some() && new.is_some();
@@ -178,16 +182,25 @@ fn denied(account: &str) -> String {
     format!("only an operator, or a coordinator above it, has the privilege to change the account {account}")
 }
 
+fn check_result(state: &State, edit: &RosterEdit, after: &Roster) -> Result<(), String> {
+    for kind in kinds(&edit.put) {
+        check_form(kind)?;
+    }
+    check_whole(after)?;
+    check_in_use(state, after)
+}
+
+fn check_name(name: &str) -> Result<(), String> {
+    require!(is_label(name) && name == name.to_lowercase(), "`{name}` is not {LABEL}, in lower case");
+    Ok(())
+}
+
 fn check_form(kind: &Kind) -> Result<(), String> {
-    let name = |name: &str| match is_label(name) && name == name.to_lowercase() {
-        true => Ok(()),
-        false => Err(format!("`{name}` is not {LABEL}, in lower case")),
-    };
-    let (limits, is_qos): (&[Limit], bool) = match kind {
+    match kind {
         Kind::Account(account) => {
             let longest = account.description.0.len().max(account.organization.0.len());
             require!(longest <= limits::NAME_BYTES, "the limit for a description is {} bytes", limits::NAME_BYTES);
-            return name(&account.name);
+            check_name(&account.name)
         }
         Kind::User(User { person, default_wckey, .. }) => {
             let longest = person.name().len().max(default_wckey.as_ref().map_or(0, |key| key.0.len()));
@@ -197,14 +210,14 @@ fn check_form(kind: &Kind) -> Result<(), String> {
                 limits::NAME_BYTES
             );
             require!(person.uid.is_some() != person.name.is_some(), "a user needs a uid or else a name");
-            return Ok(());
+            Ok(())
         }
         Kind::Association(Association { key, limits, .. }) => {
             require!(
                 key.partition.as_ref().is_none_or(|name| key.user.is_some() && is_name(name)),
                 "only a user's association may be for a partition, by its name"
             );
-            (limits, false)
+            check_limits(limits, model::LimitKind::is_for_associations, "an association")
         }
         Kind::Qos(qos) => {
             require!(
@@ -212,14 +225,16 @@ fn check_form(kind: &Kind) -> Result<(), String> {
                 "the limit for a description is {} bytes",
                 limits::NAME_BYTES
             );
-            name(&qos.name).map(|()| (&qos.limits[..], true))?
+            check_name(&qos.name)?;
+            check_limits(&qos.limits, model::LimitKind::is_for_qos, "a QOS")
         }
-    };
+    }
+}
+
+fn check_limits(limits: &[Limit], is_allowed: fn(model::LimitKind) -> bool, holder: &str) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     for Limit { kind, tres, .. } in limits {
-        let (fits, what) =
-            if is_qos { (kind.is_for_qos(), "a QOS") } else { (kind.is_for_associations(), "an association") };
-        require!(fits, "{what} cannot have {kind}");
+        require!(is_allowed(*kind), "{holder} cannot have {kind}");
         require!(kind.has_tres() == tres.is_some() && seen.insert((kind, tres)), "{kind} is malformed, or given twice");
         let is_known = |tres: &String| {
             let is_named = ["gres/", "license/"]
@@ -241,6 +256,13 @@ fn who(person: &Person) -> String {
 }
 
 fn check_whole(roster: &Roster) -> Result<(), String> {
+    check_accounts(roster)?;
+    check_associations(roster)?;
+    check_default_accounts(roster)?;
+    check_preemption(roster)
+}
+
+fn check_accounts(roster: &Roster) -> Result<(), String> {
     require!(
         roster.of_account(ROOT).is_some_and(|top| top.parent.is_none()),
         "the account {ROOT} must stay, at the top"
@@ -259,7 +281,10 @@ fn check_whole(roster: &Roster) -> Result<(), String> {
             ));
         }
     }
-    let mut enrolled = BTreeSet::new();
+    Ok(())
+}
+
+fn check_associations(roster: &Roster) -> Result<(), String> {
     for Association { key, parent, qos, default_qos, .. } in roster.associations.values() {
         let account = &key.account;
         require!(
@@ -272,7 +297,6 @@ fn check_whole(roster: &Roster) -> Result<(), String> {
                 "{} would be in account {account}, but not a user",
                 who(person)
             );
-            enrolled.insert(person);
         } else {
             let parent = parent.as_deref().unwrap_or(ROOT);
             require!(
@@ -292,6 +316,11 @@ fn check_whole(roster: &Roster) -> Result<(), String> {
             ));
         }
     }
+    Ok(())
+}
+
+fn check_default_accounts(roster: &Roster) -> Result<(), String> {
+    let enrolled: BTreeSet<&Person> = roster.associations.keys().filter_map(|key| key.user.as_ref()).collect();
     for User { person, default_account, .. } in roster.users.values() {
         let has_it = roster.of_user(default_account, person).next().is_some();
         let is_right = has_it || (default_account.is_empty() && !enrolled.contains(person));
@@ -301,12 +330,17 @@ fn check_whole(roster: &Roster) -> Result<(), String> {
             who(person)
         );
     }
+    Ok(())
+}
+
+fn check_preemption(roster: &Roster) -> Result<(), String> {
     for qos in roster.qos.values() {
         if let Some(name) = qos.preempt.iter().find(|name| !roster.qos.contains_key(*name)) {
             return Err(format!("QOS {} preempts {name}, which would not be there", qos.name));
         }
     }
-    accounting::ranks(roster).map(drop).ok_or_else(|| "a QOS would preempt itself, in a loop".into())
+    require!(accounting::ranks(roster).is_some(), "a QOS would preempt itself, in a loop");
+    Ok(())
 }
 
 fn check_in_use(state: &State, after: &Roster) -> Result<(), String> {

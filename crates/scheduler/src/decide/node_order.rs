@@ -24,7 +24,9 @@ impl Draft<'_> {
                 self.delete_node(node)?;
                 continue;
             }
-            order.power.map_or(Ok(()), |wanted| self.order_power(node, wanted))?;
+            if let Some(wanted) = order.power {
+                self.order_power(node, wanted)?;
+            }
             let kind = order.mark.or(node.mark.as_ref().map(|mark| mark.kind));
             match (kind, &reason) {
                 _ if order.resume => self.record_node(name, Change::Marked(MarkChange::default())),

@@ -25,7 +25,8 @@ impl Draft<'_> {
             return Err(RefusalKind::InvalidNode.because(name));
         }
         if !(1..=limits::NODE_UNITS).contains(&spec.cpus) || devices > limits::NODE_UNITS.into() {
-            let (cpus, limit) = (spec.cpus, limits::NODE_UNITS);
+            let cpus = spec.cpus;
+            let limit = limits::NODE_UNITS;
             return Err(RefusalKind::Limit
                 .because(format!("{name} has {cpus} CPUs and {devices} devices; the limit is {limit} of each")));
         }
@@ -108,7 +109,9 @@ impl Draft<'_> {
                 ..transition.ending(JobState::NodeFail)
             });
             transition.rerun_for_outputs(nodes);
-            nodes.iter().for_each(|node| transition.clear(node));
+            for node in nodes.iter() {
+                transition.clear(node);
+            }
         }
     }
 

@@ -19,11 +19,74 @@ const LISTED: usize = 1000;
 /// What an order's selectors name of one record.
 #[derive(Default)]
 struct Target {
-    /// `None` if they name no job as a whole; `Some(None)` for all of the record.
-    tasks: Option<Option<IndexSet>>,
+    tasks: Tasks,
     steps: BTreeSet<StepId>,
     /// Named by its own id or index, not as one of many.
     singled_out: bool,
+}
+
+/// Which of a record's jobs are named as a whole.
+#[derive(Default)]
+enum Tasks {
+    #[default]
+    None,
+    Some(IndexSet),
+    All,
+}
+
+/// What an order is applied to at one time.
+enum Part {
+    Record,
+    Tasks(IndexSet),
+    Step(StepId),
+}
+
+impl Target {
+    fn add(&mut self, selector: &Selector, job: &Job) {
+        if let Some(step) = selector.step {
+            self.steps.insert(step);
+            return;
+        }
+        let (Some(named), Some(array)) = (&selector.tasks, &job.array) else {
+            self.tasks = Tasks::All;
+            return;
+        };
+        let named = named.intersection(&array.tasks);
+        match &mut self.tasks {
+            Tasks::None => self.tasks = Tasks::Some(named),
+            Tasks::Some(tasks) => tasks.add(&named),
+            Tasks::All => {}
+        }
+    }
+
+    /// A whole job takes its steps with it.
+    fn parts(&self) -> Vec<Part> {
+        match &self.tasks {
+            Tasks::None => self.steps.iter().copied().map(Part::Step).collect(),
+            Tasks::Some(tasks) => vec![Part::Tasks(tasks.clone())],
+            Tasks::All => vec![Part::Record],
+        }
+    }
+}
+
+impl Part {
+    fn selector(&self, job: &Job) -> Selector {
+        let whole = Selector { job: job.family(), tasks: job.task().map(IndexSet::single), step: None };
+        match self {
+            Self::Record => whole,
+            Self::Tasks(tasks) => Selector { tasks: Some(tasks.clone()), ..whole },
+            Self::Step(step) => Selector { step: Some(*step), ..whole },
+        }
+    }
+}
+
+/// Whether an order to a whole array passes over a task that refuses it so, as one that it cannot apply to.
+fn passes_over(verb: &Verb, refusal: &Refusal) -> bool {
+    match refusal.kind {
+        RefusalKind::AlreadyDone | RefusalKind::Finished => true,
+        RefusalKind::JobPending | RefusalKind::NotSuspended => matches!(verb, Verb::Suspend(_)),
+        _ => false,
+    }
 }
 
 impl Draft<'_> {
@@ -38,40 +101,30 @@ impl Draft<'_> {
         if matches!(verb, Verb::Signal(order) if order.signal > Signal::HIGHEST) {
             return Err(RefusalKind::Other.because("there is no such signal"));
         }
-        let (mut misses, mut reached, mut arrivals) = (Vec::new(), Vec::new(), Arrivals::default());
+        let mut misses = Vec::new();
+        let mut reached = Vec::new();
+        let mut arrivals = Arrivals::default();
         for (id, target) in self.targets(caller, order, &mut misses) {
             let Some(job) = self.state.job(id) else { continue };
-            let parts = target
-                .steps
-                .iter()
-                .map(|step| (None, Some(*step)))
-                .chain(target.tasks.clone().map(|tasks| (tasks, None)));
-            // A whole job takes its steps with it.
-            for (tasks, step) in parts.filter(|(_, step)| step.is_none() || target.tasks.is_none()) {
-                let named = Selector {
-                    job: job.family(),
-                    tasks: tasks.clone().or_else(|| job.task().map(IndexSet::single)),
-                    step,
-                };
-                let undo = (self.decision.facts.len(), self.next_job);
+            for part in target.parts() {
+                let named = part.selector(job);
+                let facts_before = self.decision.facts.len();
+                let next_job_before = self.next_job;
                 let mut transition = self.transition(job);
-                if let Some(tasks) = tasks {
+                if let Part::Tasks(tasks) = part {
                     transition.narrow(tasks);
                 }
-                let Err(refusal) = transition.obey(caller, token, verb, step, recalled, &mut arrivals) else {
-                    reached.extend((reached.len() < LISTED).then_some(named));
-                    continue;
-                };
-                self.decision.facts.truncate(undo.0);
-                self.next_job = undo.1;
-                // An order to a whole array passes over the tasks that it cannot apply to.
-                let passed_over = !target.singled_out
-                    && (matches!(refusal.kind, RefusalKind::AlreadyDone | RefusalKind::Finished)
-                        || matches!(
-                            (verb, refusal.kind),
-                            (Verb::Suspend(_), RefusalKind::JobPending | RefusalKind::NotSuspended)
-                        ));
-                misses.extend((!passed_over && misses.len() < LISTED).then_some(Miss { job: named, refusal }));
+                match transition.obey(caller, token, verb, named.step, recalled, &mut arrivals) {
+                    Ok(()) if reached.len() < LISTED => reached.push(named),
+                    Ok(()) => {}
+                    Err(refusal) => {
+                        self.decision.facts.truncate(facts_before);
+                        self.next_job = next_job_before;
+                        if (target.singled_out || !passes_over(verb, &refusal)) && misses.len() < LISTED {
+                            misses.push(Miss { job: named, refusal });
+                        }
+                    }
+                }
             }
         }
         self.decision.answer = Answer::Ordered { misses, reached };
@@ -79,14 +132,15 @@ impl Draft<'_> {
     }
 
     fn targets(&self, caller: &Caller, order: &JobOrder, misses: &mut Vec<Miss>) -> BTreeMap<JobId, Target> {
-        let (state, filter) = (self.state, &order.filter);
+        let state = self.state;
+        let filter = &order.filter;
         let passes =
             |job: &Job| filter.describes(job) && (filter.states.is_empty() || filter.states.contains(&job.state()));
         let mut targets = BTreeMap::<JobId, Target>::new();
         if filter.jobs.is_empty() {
             let jobs = state.jobs_among(|uid, now| filter.may_match(uid, now), |job| !job.is_over() && passes(job));
             let (own, others): (Vec<&Job>, Vec<&Job>) = jobs.partition(|job| state.trusts(caller, job));
-            targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Some(None), ..Target::default() })));
+            targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Tasks::All, ..Target::default() })));
             // Whoever names another user means that user's jobs, and is told that they are out of reach.
             let denied =
                 others.into_iter().filter(|job| !filter.users.is_empty() && state.shows(caller, job)).take(LISTED);
@@ -108,17 +162,7 @@ impl Draft<'_> {
             for job in jobs.into_iter().filter(|job| passes(job)) {
                 let target = targets.entry(job.id).or_default();
                 target.singled_out |= singled_out;
-                let tasks = selector
-                    .tasks
-                    .as_ref()
-                    .zip(job.array.as_ref())
-                    .map(|(named, part)| named.intersection(&part.tasks));
-                match (selector.step, &mut target.tasks, tasks) {
-                    (Some(step), ..) => _ = target.steps.insert(step),
-                    (None, Some(Some(some)), Some(more)) => some.add(&more),
-                    (None, Some(None), _) => {}
-                    (None, named, tasks) => *named = Some(tasks),
-                }
+                target.add(selector, job);
             }
         }
         targets
@@ -266,10 +310,13 @@ impl Transition<'_, '_> {
             job if !job.spec.requeue() => return Err(RefusalKind::Disabled.because("the job has Requeue=0")),
             _ => self.amend(|amendment| amendment.order_token = Some(token)),
         }
-        let (state, has_left) = (self.draft.state, self.job.ending.as_ref().is_some_and(|end| end.requeue.is_none()));
+        let state = self.draft.state;
+        let has_left = self.job.ending.as_ref().is_some_and(|end| end.requeue.is_none());
         if has_left && !state.is_operator(caller.uid) {
             let (spec, enrolment) = access::readmit(state, self.draft.now, caller, &self.job, arrivals)?;
-            enrolment.into_iter().for_each(|edit| self.draft.record(model::fact::Event::Roster(edit)));
+            if let Some(edit) = enrolment {
+                self.draft.record(model::fact::Event::Roster(edit));
+            }
             self.amend(|amendment| amendment.spec = Some(spec.into()));
         }
         if self.job.is_pending() {

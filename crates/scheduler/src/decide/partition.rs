@@ -11,6 +11,20 @@ use super::{Answer, Draft};
 /// Every job and node is looked up among them.
 const PARTITIONS: usize = 1000;
 
+fn check_bounds(partition: &Partition) -> Result<(), Refusal> {
+    if let Some(time) = partition.default_time.filter(|time| *time > partition.max_time) {
+        let detail = format!("DefaultTime={time} is longer than MaxTime={}", partition.max_time);
+        return Err(RefusalKind::InvalidTimeLimit.because(detail));
+    }
+    if partition.max_nodes.is_some_and(|most| most < partition.min_nodes.unwrap_or(0)) {
+        return Err(RefusalKind::InvalidNodeCount.because("MinNodes is more than MaxNodes"));
+    }
+    if partition.default_memory_per_cpu.is_some() && partition.default_memory_per_node.is_some() {
+        return Err(RefusalKind::InvalidMemory.because("give DefMemPerCPU or DefMemPerNode, not both"));
+    }
+    Ok(())
+}
+
 impl Draft<'_> {
     pub(super) fn order_site(&mut self, caller: &Caller, token: Token, order: SiteOrder) -> Result<(), Refusal> {
         let kind = order.kind.ok_or(RefusalKind::Unsupported)?;
@@ -36,7 +50,9 @@ impl Draft<'_> {
             Kind::UpdatePartition(partition) => self.put_partition(partition, false)?,
             Kind::DeletePartition(name) => self.delete_partition(name)?,
             Kind::CreateReservation(order) => name = Some(self.put_reservation(order, true)?),
-            Kind::UpdateReservation(order) => _ = self.put_reservation(order, false)?,
+            Kind::UpdateReservation(order) => {
+                self.put_reservation(order, false)?;
+            }
             Kind::DeleteReservation(name) => self.delete_reservation(name)?,
         }
         self.decision.answer = name.clone().map_or(Answer::Done, Answer::Created);
@@ -45,8 +61,10 @@ impl Draft<'_> {
     }
 
     fn put_partition(&mut self, mut partition: Partition, is_new: bool) -> Result<(), Refusal> {
-        let (state, name) = (self.state, partition.name.clone());
-        let (old, invalid) = (state.policy.partition(&name), |why: String| RefusalKind::InvalidPartition.because(why));
+        let state = self.state;
+        let name = partition.name.clone();
+        let old = state.policy.partition(&name);
+        let invalid = |why: String| RefusalKind::InvalidPartition.because(why);
         match old {
             _ if !is_name(&name) => {
                 return Err(invalid(format!("`{name}` is not a name of letters, digits and `_-.+@=`")));
@@ -75,20 +93,12 @@ impl Draft<'_> {
         if let Some(qos) = partition.qos.as_ref().filter(|qos| is_changed && !state.roster().qos.contains_key(*qos)) {
             return Err(RefusalKind::InvalidQos.because(format!("there is no QOS {qos}")));
         }
-        if let Some(time) = partition.default_time.filter(|time| *time > partition.max_time) {
-            let detail = format!("DefaultTime={time} is longer than MaxTime={}", partition.max_time);
-            return Err(RefusalKind::InvalidTimeLimit.because(detail));
-        }
-        if partition.max_nodes.is_some_and(|most| most < partition.min_nodes.unwrap_or(0)) {
-            return Err(RefusalKind::InvalidNodeCount.because("MinNodes is more than MaxNodes"));
-        }
-        if partition.default_memory_per_cpu.is_some() && partition.default_memory_per_node.is_some() {
-            return Err(RefusalKind::InvalidMemory.because("give DefMemPerCPU or DefMemPerNode, not both"));
-        }
+        check_bounds(&partition)?;
         for other in
             state.partitions.values().flatten().filter(|other| partition.default && other.default && other.name != name)
         {
-            let (name, partition) = (other.name.clone(), Some(Partition { default: false, ..other.clone() }));
+            let name = other.name.clone();
+            let partition = Some(Partition { default: false, ..other.clone() });
             self.record(Event::Partition(PartitionChange { name, partition }));
         }
         self.record(Event::Partition(PartitionChange { name, partition: Some(partition) }));
@@ -97,18 +107,15 @@ impl Draft<'_> {
 
     fn delete_partition(&mut self, name: String) -> Result<(), Refusal> {
         let state = self.state;
-        state
-            .policy
-            .partition(&name)
-            .ok_or_else(|| RefusalKind::InvalidPartition.because(format!("there is no partition {name}")))?;
+        if state.policy.partition(&name).is_none() {
+            return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {name}")));
+        }
         let uses = |job: &model::Job| {
             job.run.as_ref().map_or_else(|| job.spec.resources.partitions.contains(&name), |run| run.partition == name)
         };
-        if let Some(job) = state
-            .scan()
-            .filter(|job| !job.is_over() && job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some()))
-            .find(|job| uses(job))
-        {
+        let may_run =
+            |job: &model::Job| !job.is_over() && job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some());
+        if let Some(job) = state.scan().find(|job| may_run(job) && uses(job)) {
             return Err(RefusalKind::PartitionBusy.because(format!("job {} is in it", job.label())));
         }
         if let Some(reservation) =

@@ -32,9 +32,11 @@ impl Draft<'_> {
     }
 
     fn fail_to_wake(&mut self, node: &Node, failure: String) {
-        let (now, failed_wakes) = (self.now, node.power.failed_wakes.saturating_add(1));
+        let now = self.now;
+        let failed_wakes = node.power.failed_wakes.saturating_add(1);
         let pause = (RETRY_SECONDS << node.power.failed_wakes.min(8)).min(LONGEST_RETRY_SECONDS);
-        let (failure, retry_at) = (Some(failure), Some(now.plus_seconds(pause)));
+        let failure = Some(failure);
+        let retry_at = Some(now.plus_seconds(pause));
         let power = Power { state: PowerState::Asleep, since: now, is_done: true, failure, failed_wakes, retry_at };
         self.record_node(&node.name, Change::Powered(power));
     }
@@ -42,7 +44,9 @@ impl Draft<'_> {
     /// After it has registered. One that is on its way down may still be heard from.
     pub(super) fn find_awake(&mut self, name: &str) {
         let is_back = |node: &&Node| matches!(node.power.state, PowerState::Asleep | PowerState::PoweringUp);
-        self.state.node(name).filter(is_back).into_iter().for_each(|node| self.enter(node, PowerState::Awake));
+        if let Some(node) = self.state.node(name).filter(is_back) {
+            self.enter(node, PowerState::Awake);
+        }
     }
 
     pub(super) fn power_done(&mut self, name: &str, since: Time, failure: Option<String>) {

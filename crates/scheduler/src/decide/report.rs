@@ -39,7 +39,8 @@ impl Draft<'_> {
         }
         let holds = |job: &&model::Job| job.attempt == attempt && job.holding().iter().any(|held| held == node);
         let Some(job) = self.state.job(id).filter(holds) else { return };
-        let (now, main) = (self.now, job.main_step().and_then(|id| job.step(id)));
+        let now = self.now;
+        let main = job.main_step().and_then(|id| job.step(id));
         let mut transition = self.transition(job);
         match report {
             Report::StepEnded { step, result, timed_out } => {

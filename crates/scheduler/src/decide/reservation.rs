@@ -10,7 +10,6 @@ use model::{
 };
 
 use super::{Draft, access};
-
 use crate::nodes::Host;
 use crate::state::{IndexedReservation, includes};
 
@@ -42,8 +41,12 @@ impl<'a> Draft<'a> {
         let nodes = self.choose_nodes(&reservation, &order)?;
         let mut record = Reservation { nodes, ..reservation.record };
         let are_named = order.node_count.is_none() && (is_new || order.all_nodes);
-        record.flags.extend(are_named.then_some(ReservationFlag::SpecificNodes));
-        record.flags.extend((order.all_nodes && record.partition.is_none()).then_some(ReservationFlag::AllNodes));
+        if are_named {
+            record.flags.push(ReservationFlag::SpecificNodes);
+        }
+        if order.all_nodes && record.partition.is_none() {
+            record.flags.push(ReservationFlag::AllNodes);
+        }
         record.flags = BTreeSet::from_iter(record.flags).into_iter().collect();
         let name = record.name.clone();
         self.hold_strangers(&record);
@@ -67,18 +70,19 @@ impl<'a> Draft<'a> {
     }
 
     fn check_reservation(&self, reservation: &IndexedReservation, is_new: bool) -> Result<(), Refusal> {
-        let (
-            state,
-            Reservation { name, start, end, users, groups, accounts, denied_users, denied_accounts, partition, .. },
-        ) = (self.state, &reservation.record);
+        let state = self.state;
+        let Reservation { name, start, end, users, groups, accounts, denied_users, denied_accounts, partition, .. } =
+            &reservation.record;
         let invalid = |why: String| Err(RefusalKind::InvalidReservation.because(why));
-        match state.reservations.contains_key(name) {
-            true if is_new => return Err(RefusalKind::DuplicateReservation.because(name)),
-            false if !is_new => return invalid(format!("there is no reservation {name}")),
-            false if state.reservations.len() >= RESERVATIONS => {
-                return Err(RefusalKind::Limit.because(format!("the limit is {RESERVATIONS} reservations")));
-            }
-            _ => {}
+        let exists = state.reservations.contains_key(name);
+        if exists && is_new {
+            return Err(RefusalKind::DuplicateReservation.because(name));
+        }
+        if !exists && !is_new {
+            return invalid(format!("there is no reservation {name}"));
+        }
+        if !exists && state.reservations.len() >= RESERVATIONS {
+            return Err(RefusalKind::Limit.because(format!("the limit is {RESERVATIONS} reservations")));
         }
         if !is_label(name) {
             return invalid(format!("`{name}` is not {LABEL}"));
@@ -99,15 +103,18 @@ impl<'a> Draft<'a> {
         if let Some(partition) = partition.as_ref().filter(|name| state.policy.partition(name).is_none()) {
             return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {partition}")));
         }
-        let running = state.active_jobs().find(|job| job.is_running() && uses(job, name));
-        running.filter(|_| *start > self.now).map_or(Ok(()), |job| {
-            Err(RefusalKind::ReservationBusy
-                .because(format!("job {} runs in it, so it cannot start later", job.label())))
-        })
+        if *start > self.now
+            && let Some(job) = state.active_jobs().find(|job| job.is_running() && uses(job, name))
+        {
+            let detail = format!("job {} runs in it, so it cannot start later", job.label());
+            return Err(RefusalKind::ReservationBusy.because(detail));
+        }
+        Ok(())
     }
 
     fn choose_nodes(&self, reservation: &IndexedReservation, order: &ReservationOrder) -> Result<Vec<String>, Refusal> {
-        let (state, record) = (self.state, &reservation.record);
+        let state = self.state;
+        let record = &reservation.record;
         let named = record.partition.as_ref().and_then(|name| state.policy.partition(name));
         let usual = state.policy.partitions.iter().find(|partition| partition.default && !order.all_nodes);
         let constraint = order.constraint.as_ref().map(|text| text.parse::<Constraint>()).transpose();
@@ -119,25 +126,17 @@ impl<'a> Draft<'a> {
             named.or(usual).is_none_or(|partition| includes(partition, &host.node.name))
                 && constraint.as_ref().is_none_or(|constraint| constraint.admits(&host.node.features()))
         };
-        let mut chosen: Vec<&Host> =
-            if order.all_nodes { state.hosts.all().filter(suits).collect() } else { Vec::new() };
-        for name in reservation.nodes.iter().filter(|_| !order.all_nodes) {
-            let is_kept = state.reservations.get(&record.name).is_some_and(|old| old.nodes.contains(name));
-            match state.hosts.get(name) {
-                None if !is_kept => return Err(RefusalKind::InvalidNode.because(format!("there is no node {name}"))),
-                host => chosen.extend(host),
-            }
-        }
+        let mut chosen =
+            if order.all_nodes { state.hosts.all().filter(suits).collect() } else { self.named_nodes(reservation)? };
         if let Some(count) = order.node_count.map(|count| count as usize) {
             chosen.sort_by_key(|host| !state.jobs_on(&host.node.name).any(|job| uses(job, &record.name)));
             chosen.truncate(count);
-            let others = state
-                .hosts
-                .in_service()
-                .into_iter()
-                .filter(suits)
-                .filter(|host| !reservation.nodes.contains(&host.node.name));
-            let mut others: Vec<&Host> = others.filter(|host| self.conflict(reservation, host).is_none()).collect();
+            let mut others = state.hosts.in_service();
+            others.retain(|host| {
+                suits(host)
+                    && !reservation.nodes.contains(&host.node.name)
+                    && self.conflict(reservation, host).is_none()
+            });
             others.sort_by_key(|host| !host.jobs.is_empty());
             chosen.extend(others.into_iter().take(count - chosen.len()));
             if chosen.len() < count {
@@ -148,15 +147,33 @@ impl<'a> Draft<'a> {
         if chosen.is_empty() {
             return Err(RefusalKind::InvalidNode.because("the reservation would have no node; give Nodes= or NodeCnt="));
         }
-        chosen.iter().find_map(|host| self.conflict(reservation, host)).map_or(Ok(()), Err)?;
+        if let Some(refusal) = chosen.iter().find_map(|host| self.conflict(reservation, host)) {
+            return Err(refusal);
+        }
         let mut names: Vec<String> = chosen.into_iter().map(|host| host.node.name.clone()).collect();
         names.sort_by(|left, right| hostlist::compare(left, right));
         Ok(names)
     }
 
+    /// A node that has been deleted since it was reserved is left out.
+    fn named_nodes(&self, reservation: &IndexedReservation) -> Result<Vec<&'a Host>, Refusal> {
+        let old = self.state.reservations.get(&reservation.record.name);
+        let mut hosts = Vec::new();
+        for name in &reservation.nodes {
+            match self.state.hosts.get(name) {
+                Some(host) => hosts.push(host),
+                None if old.is_some_and(|old| old.nodes.contains(name)) => {}
+                None => return Err(RefusalKind::InvalidNode.because(format!("there is no node {name}"))),
+            }
+        }
+        Ok(hosts)
+    }
+
     /// What keeps the node out of the reservation.
     fn conflict(&self, reservation: &IndexedReservation, host: &Host) -> Option<Refusal> {
-        let (state, record, node) = (self.state, &reservation.record, &host.node.name);
+        let state = self.state;
+        let record = &reservation.record;
+        let node = &host.node.name;
         let may_overlap = |reservation: &IndexedReservation| {
             reservation.has(ReservationFlag::Maintenance) || reservation.has(ReservationFlag::Overlap)
         };
@@ -193,7 +210,8 @@ impl<'a> Draft<'a> {
 
     /// Its running jobs end with it. A batch job that waits for it stays, so that it can be moved to another.
     pub(super) fn close_reservation(&mut self) {
-        let (state, now) = (self.state, self.now);
+        let state = self.state;
+        let now = self.now;
         let Some(reservation) = state.reservations.values().find(|reservation| reservation.record.end <= now) else {
             return;
         };
@@ -202,7 +220,8 @@ impl<'a> Draft<'a> {
             end,
             ..reservation.record.clone()
         });
-        let (name, is_last) = (&reservation.record.name, next.is_none());
+        let name = &reservation.record.name;
+        let is_last = next.is_none();
         let detail = || Some(format!("its reservation {name} ended").into());
         for job in state.jobs_where(|job| job.ending.is_none() && uses(job, name)) {
             if job.is_running() {

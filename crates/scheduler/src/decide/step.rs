@@ -11,8 +11,7 @@ use model::{
 };
 
 use super::{Answer, Draft, StepOrder, admission};
-use crate::layout::Inventory;
-use crate::layout::Shape;
+use crate::layout::{Inventory, Shape};
 
 /// The most steps that a job runs at once; one more waits.
 const LIVE_STEPS: usize = 10_000;
@@ -40,17 +39,13 @@ impl Draft<'_> {
                 RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))
             );
         }
-        // Without a count of GPUs or tasks, it is the job's GPUs that are meant, and `inherit` counts those.
-        let resources = &mut spec.resources;
-        let is_counted = resources.tasks.or(resources.tasks_per_node).is_some() || asks_for_gpus(resources);
-        let tasks_per_gpu = resources.tasks_per_gpu.take_if(|each| !is_counted && *each > 0);
-        admission::normalise(resources)?;
-        resources.tasks_per_gpu = resources.tasks_per_gpu.or(tasks_per_gpu);
+        normalise(&mut spec.resources)?;
         inherit(job, &mut spec)?;
         let mut shares =
-            lay_out(job, &spec, true).filter(|_| job.steps.len() < LIVE_STEPS).ok_or(RefusalKind::NodesBusy)?;
+            lay_out(job, &spec, &job.steps).filter(|_| job.steps.len() < LIVE_STEPS).ok_or(RefusalKind::NodesBusy)?;
         rank(&mut shares, &spec.resources);
-        let (id, started) = (StepId(job.next_step), self.now);
+        let id = StepId(job.next_step);
+        let started = self.now;
         let step = Step {
             id,
             spec,
@@ -74,21 +69,50 @@ impl Draft<'_> {
     }
 }
 
+fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
+    // Without a count of GPUs or tasks, it is the job's GPUs that are meant, and `inherit` counts those.
+    let is_counted = resources.tasks.or(resources.tasks_per_node).is_some() || asks_for_gpus(resources);
+    let tasks_per_gpu = resources.tasks_per_gpu.take_if(|each| !is_counted && *each > 0);
+    admission::normalise(resources)?;
+    resources.tasks_per_gpu = resources.tasks_per_gpu.or(tasks_per_gpu);
+    Ok(())
+}
+
 /// Completes the request, and refuses one that the job could not hold even with no other step running.
 fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
-    let (outer, relative) = (&job.spec.resources, spec.relative);
+    let outer = &job.spec.resources;
     let resources = &mut spec.resources;
-    (resources.exclusive, resources.overcommit) = (false, resources.overcommit || outer.overcommit);
+    resources.exclusive = false;
+    resources.overcommit = resources.overcommit || outer.overcommit;
+    inherit_distribution(outer, resources, spec.relative);
+    let usable = inherit_nodes(job, resources, spec.relative)?;
+    inherit_tasks(outer, resources, &usable)?;
+    if resources.gres.is_empty() && !spec.no_gres {
+        resources.gres.extend(outer.gres.iter().filter(|request| request.per == GresScope::Task).cloned());
+    }
+    inherit_task_size(job, spec)
+}
+
+fn inherit_distribution(outer: &Resources, resources: &mut Resources, relative: Option<u32>) {
     if resources.distribution.is_none() {
         // The job's list of a node for each task suits only a step that leaves all of the placing to it.
         let places = resources.tasks.or(resources.min_nodes).or(resources.tasks_per_node).or(relative).is_some()
             || !(resources.required_nodes.is_empty() && resources.excluded_nodes.is_empty());
         resources.distribution = outer.distribution.filter(|how| *how != Distribution::Arbitrary || !places);
-        (resources.plane, resources.pack) = (outer.plane, resources.pack.or(outer.pack));
+        resources.plane = outer.plane;
+        resources.pack = resources.pack.or(outer.pack);
         if resources.distribution == Some(Distribution::Arbitrary) {
             resources.required_nodes.clone_from(&outer.required_nodes);
         }
     }
+}
+
+/// Returns the job's shares of the nodes that the step may use.
+fn inherit_nodes<'a>(
+    job: &'a Job,
+    resources: &mut Resources,
+    relative: Option<u32>,
+) -> Result<Vec<&'a Share>, Refusal> {
     if let Some(name) = resources.required_nodes.iter().find(|name| !job.nodes().any(|node| node == *name)) {
         return Err(RefusalKind::NodeConfiguration.because(format!("{name} is not one of the job's nodes")));
     }
@@ -100,7 +124,8 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
         resources.tasks.get_or_insert(resources.required_nodes.len() as u32);
     }
     if resources.min_nodes.unwrap_or(1).max(named) as usize > usable.len() {
-        let (asked, there) = (resources.min_nodes.unwrap_or(1).max(named), usable.len());
+        let asked = resources.min_nodes.unwrap_or(1).max(named);
+        let there = usable.len();
         return Err(RefusalKind::NodeConfiguration
             .because(format!("the step needs {asked} nodes, and the job has {there} for it")));
     }
@@ -110,30 +135,37 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
         (None, Some(_)) if named > 0 || resources.pack() => {}
         (None, Some(_)) => resources.max_nodes = Some(usable.len() as u32),
     }
-    if resources.tasks.is_none() && resources.tasks_per_node.is_none() {
-        // As many tasks as the job has on those nodes.
-        let (required, others): (Vec<&Share>, _) =
-            usable.iter().partition(|share| resources.required_nodes.contains(&share.node));
-        let chosen =
-            required.iter().chain(&others).take(resources.max_nodes.or(resources.min_nodes).unwrap_or(1) as usize);
-        // If nobody has counted tasks, a step that gives their size gets as many as there is room for.
-        let counted = outer.tasks.or(outer.tasks_per_node).is_some()
-            || outer.gres.iter().chain(&resources.gres).any(|request| request.per == GresScope::Task);
-        let size = resources.cpus_per_task.filter(|_| !counted);
-        let on = |share: &&Share| match (resources.tasks_per_gpu, size) {
-            (Some(each), _) => environment::gpus(share).count().max(1).saturating_mul(each),
-            (None, Some(size)) => (share.cpus.count() / size).max(1),
-            (None, None) => share.tasks.count(),
-        };
-        resources.tasks = Some(chosen.map(on).fold(0, u32::saturating_add));
-        if resources.tasks_per_gpu.is_some() {
-            admission::normalise(resources)?;
-        }
+    Ok(usable)
+}
+
+/// A step that counts no tasks gets as many as the job has on its nodes.
+fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&Share]) -> Result<(), Refusal> {
+    if resources.tasks.is_some() || resources.tasks_per_node.is_some() {
+        return Ok(());
     }
-    if resources.gres.is_empty() && !spec.no_gres {
-        resources.gres.extend(outer.gres.iter().filter(|request| request.per == GresScope::Task).cloned());
+    let (required, others): (Vec<&Share>, _) =
+        usable.iter().partition(|share| resources.required_nodes.contains(&share.node));
+    let chosen = required.iter().chain(&others).take(resources.max_nodes.or(resources.min_nodes).unwrap_or(1) as usize);
+    // If nobody has counted tasks, a step that gives their size gets as many as there is room for.
+    let counted = outer.tasks.or(outer.tasks_per_node).is_some()
+        || outer.gres.iter().chain(&resources.gres).any(|request| request.per == GresScope::Task);
+    let size = resources.cpus_per_task.filter(|_| !counted);
+    let on = |share: &&Share| match (resources.tasks_per_gpu, size) {
+        (Some(each), _) => environment::gpus(share).count().max(1).saturating_mul(each),
+        (None, Some(size)) => (share.cpus.count() / size).max(1),
+        (None, None) => share.tasks.count(),
+    };
+    resources.tasks = Some(chosen.map(on).fold(0, u32::saturating_add));
+    if resources.tasks_per_gpu.is_some() {
+        admission::normalise(resources)?;
     }
-    // The job's --ntasks-per-gpu and --cpus-per-task are defaults, and must not turn away a step that would fit without.
+    Ok(())
+}
+
+/// The job's --ntasks-per-gpu and --cpus-per-task are defaults, and must not turn away a step that would fit without.
+fn inherit_task_size(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
+    let outer = &job.spec.resources;
+    let resources = &spec.resources;
     let inherits = resources.cpus_per_task.is_none() && resources.cpus_per_gpu.is_none();
     let sizes = if inherits { vec![outer.cpus_per_task, None] } else { vec![resources.cpus_per_task] };
     let own = resources.clone();
@@ -141,7 +173,7 @@ fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
         spec.resources = resources;
         for &cpus_per_task in &sizes {
             spec.resources.cpus_per_task = cpus_per_task;
-            if lay_out(job, spec, false).is_some() {
+            if lay_out(job, spec, &[]).is_some() {
                 return Ok(());
             }
         }
@@ -165,10 +197,12 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
     let fits_without = |change: fn(&mut Resources)| {
         let mut spec = spec.clone();
         change(&mut spec.resources);
-        lay_out(job, &spec, false).is_some()
+        lay_out(job, &spec, &[]).is_some()
     };
     let kind = if fits_without(|resources| {
-        (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) = (None, None, None)
+        resources.memory_per_node = None;
+        resources.memory_per_cpu = None;
+        resources.memory_per_gpu = None;
     }) {
         RefusalKind::InvalidMemory
     } else if fits_without(|resources| resources.gres.clear()) {
@@ -186,20 +220,23 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
     ))
 }
 
-/// With `busy`, around the steps that are running.
-fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
+/// Around those of the job's steps.
+fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<Share>> {
     let resources = &spec.resources;
     let mut inventories: BTreeMap<&str, Inventory> =
         job.shares().iter().map(|share| (share.node.as_str(), Inventory::new(share.clone()))).collect();
     // The job's main step is where its other steps are started from, so it stands in nobody's way.
-    let in_the_way = |step: &&Step| busy && !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
-    for step in job.steps.iter().filter(in_the_way) {
+    let in_the_way = |step: &&Step| !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
+    for step in beside.iter().filter(in_the_way) {
         // What a step sees only because it asked for nothing is not its alone.
-        let (memory, gres) = (asks_for_memory(&step.spec.resources), !step.spec.resources.gres.is_empty());
+        let memory = asks_for_memory(&step.spec.resources);
+        let gres = !step.spec.resources.gres.is_empty();
         for share in step.shares.iter().filter(|share| step.waiting.contains(&share.node)) {
             let memory = if memory { share.memory } else { Megabytes(0) };
             let taken = Share { memory, gres: if gres { share.gres.clone() } else { Vec::new() }, ..share.clone() };
-            inventories.entry(&share.node).and_modify(|inventory| inventory.take(&taken));
+            if let Some(inventory) = inventories.get_mut(share.node.as_str()) {
+                inventory.take(&taken);
+            }
         }
     }
     let usable = job
@@ -209,24 +246,29 @@ fn lay_out(job: &Job, spec: &StepSpec, busy: bool) -> Option<Vec<Share>> {
     let (required, mut others): (Vec<&Inventory>, Vec<&Inventory>) =
         usable.partition(|inventory| resources.required_nodes.contains(&inventory.whole.node));
     // Scripts start one `srun -N1` for each node, and count on each finding a node of its own.
-    others.sort_by_key(|inventory| inventory.free.cpus.len() < inventory.whole.cpus.len());
+    others.sort_by_key(|inventory| !inventory.is_idle());
     let mut shares = Shape::of_step(resources).lay_out(&required, others.into_iter())?;
     for share in &mut shares {
-        let inventory = inventories.get(share.node.as_str())?;
-        if !spec.exact {
-            share.cpus = inventory.free.cpus.clone();
-        }
-        if !asks_for_memory(resources) {
-            let each = job.spec.resources.memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
-            let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
-            let part = each.filter(|_| !takes_all).map(|each| each.times(share.cpus.count()));
-            share.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
-        }
-        if resources.gres.is_empty() && !spec.no_gres {
-            share.gres = inventory.whole.gres.clone();
-        }
+        widen(share, inventories.get(share.node.as_str())?, job, spec);
     }
     Some(shares)
+}
+
+/// Gives a step what it sees of a node beyond what it has asked for.
+fn widen(share: &mut Share, inventory: &Inventory, job: &Job, spec: &StepSpec) {
+    let resources = &spec.resources;
+    if !spec.exact {
+        share.cpus = inventory.free.cpus.clone();
+    }
+    if !asks_for_memory(resources) {
+        let each = job.spec.resources.memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
+        let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
+        let part = each.filter(|_| !takes_all).map(|each| each.times(share.cpus.count()));
+        share.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
+    }
+    if resources.gres.is_empty() && !spec.no_gres {
+        share.gres = inventory.whole.gres.clone();
+    }
 }
 
 fn asks_for_memory(resources: &Resources) -> bool {
@@ -246,8 +288,8 @@ fn rank(shares: &mut [Share], resources: &Resources) {
             resources.required_nodes.iter().filter_map(position).cycle().take(total as usize).collect()
         }
         Some(how @ (Distribution::Cyclic | Distribution::Plane)) => {
-            let (block, mut order) =
-                (if how == Distribution::Plane { resources.plane.unwrap_or(1) } else { 1 }, Vec::new());
+            let block = if how == Distribution::Plane { resources.plane.unwrap_or(1) } else { 1 };
+            let mut order = Vec::new();
             while order.len() < total as usize {
                 for (node, left) in left.iter_mut().enumerate() {
                     order.extend(std::iter::repeat_n(node, block.min(*left) as usize));
@@ -258,6 +300,10 @@ fn rank(shares: &mut [Share], resources: &Resources) {
         }
         _ => return,
     };
-    shares.iter_mut().for_each(|share| share.tasks = IndexSet::default());
-    (0..).zip(order).for_each(|(rank, node)| shares[node].tasks.insert(rank));
+    for share in shares.iter_mut() {
+        share.tasks = IndexSet::default();
+    }
+    for (rank, node) in (0..).zip(order) {
+        shares[node].tasks.insert(rank);
+    }
 }

@@ -25,12 +25,7 @@ impl Draft<'_> {
             self.decision.answer = Answer::Submitted { job, warnings: Vec::new() };
             return Ok(());
         }
-        let is_batch = spec.kind == JobKind::Batch;
-        if is_batch != payload.as_ref().is_some_and(|payload| payload.script.is_some())
-            || (array.is_some() && !is_batch)
-        {
-            return Err(RefusalKind::NotBatch.because("a script, and an array, go with a batch job and no other"));
-        }
+        check_kind(&spec, payload.as_ref(), array.as_ref())?;
         let state = self.state;
         admission::fill_defaults(state, &mut spec);
         if spec.wckey.is_none() {
@@ -42,7 +37,9 @@ impl Draft<'_> {
         let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
         admission::fill_request(state, caller.uid, &mut spec);
         warnings.extend(admission::check(state, &mut spec, self.now)?);
-        enrolment.into_iter().for_each(|edit| self.record(Event::Roster(edit)));
+        if let Some(edit) = enrolment {
+            self.record(Event::Roster(edit));
+        }
         self.bind_dependency(&mut spec, recalled)?;
         let id = self.new_id();
         let mut job = Job {
@@ -51,7 +48,7 @@ impl Draft<'_> {
             gid: caller.gid,
             token: Some(token),
             payload,
-            array: array.map(|array| part(id, array)).transpose()?,
+            array: array.map(|array| array_part(id, array)).transpose()?,
             submitted: self.now,
             hold: if hold || spec.priority == Some(0) { Hold::User } else { Hold::None },
             spec: spec.into(),
@@ -64,7 +61,7 @@ impl Draft<'_> {
             admission::lower_by_nice(state, &mut job);
         }
         job.priority = state.priorities().priority(&job);
-        warnings.extend(access::weigh(state, self.now, &job, None, &mut Default::default())?);
+        warnings.extend(access::check_limits(state, self.now, &job, None, &mut Default::default())?);
         if test_only {
             self.decision = super::Decision { answer: Answer::Forecast(self.forecast(&job)), ..Default::default() };
             return Ok(());
@@ -108,7 +105,7 @@ impl Draft<'_> {
             job: job.id,
             start: start.filter(|start| *start != Time::NEVER),
             cpus: shares.iter().map(|share| share.cpus.count()).sum(),
-            rate: self.state.rate(&shares).max(self.dearest(&search)).filter(|_| self.state.rate(&shares).is_some()),
+            rate: self.state.rate(&shares).map(|rate| rate.max(self.dearest(&search).unwrap_or_default())),
             time_limit: job.time_limit(),
             currency: self.state.currency().to_owned(),
             nodes: shares.into_iter().map(|share| share.node).collect(),
@@ -140,20 +137,13 @@ impl Draft<'_> {
     pub(super) fn bind_dependency(&mut self, spec: &mut model::JobSpec, recalled: &[Outcome]) -> Result<(), Refusal> {
         spec.dependency.take_if(|dependency| dependency.terms.is_empty());
         let Some(dependency) = &mut spec.dependency else { return Ok(()) };
-        if dependency.terms.len() > limits::DEPENDENCY_TERMS {
-            return Err(
-                RefusalKind::Limit.because(format!("the limit is {} jobs in a dependency", limits::DEPENDENCY_TERMS))
-            );
-        }
-        if dependency.pairs_tasks() && dependency.terms.len() > limits::PAIRED_DEPENDENCY_TERMS {
-            let most = limits::PAIRED_DEPENDENCY_TERMS;
-            return Err(RefusalKind::Limit.because(format!("the limit is {most} jobs in a dependency with aftercorr")));
-        }
+        check_length(dependency)?;
         let state = self.state;
         let stored: std::collections::BTreeMap<_, _> = recalled.iter().map(|outcome| (outcome.id, outcome)).collect();
         let mut needed = std::collections::BTreeMap::new();
         for term in &mut dependency.terms {
-            (term.met, term.failed_by) = (None, None);
+            term.met = None;
+            term.failed_by = None;
             if term.job.is_none() != (term.condition == model::Condition::Singleton) {
                 return Err(RefusalKind::Dependency.because(format!("`{term}` is malformed")));
             }
@@ -175,19 +165,49 @@ impl Draft<'_> {
         }
         let mut seen = std::collections::BTreeSet::new();
         dependency.terms.retain(|term| seen.insert((term.condition, term.job, term.task, term.delay_minutes)));
-        needed.into_values().for_each(|outcome| self.record(Event::Recalled(outcome.clone())));
+        for outcome in needed.into_values() {
+            self.record(Event::Recalled(outcome.clone()));
+        }
         Ok(())
     }
 }
 
-fn part(id: model::JobId, ArraySpec { tasks, throttle }: ArraySpec) -> Result<ArrayPart, Refusal> {
+fn check_length(dependency: &model::Dependency) -> Result<(), Refusal> {
+    if dependency.terms.len() > limits::DEPENDENCY_TERMS {
+        let most = limits::DEPENDENCY_TERMS;
+        return Err(RefusalKind::Limit.because(format!("the limit is {most} jobs in a dependency")));
+    }
+    if dependency.pairs_tasks() && dependency.terms.len() > limits::PAIRED_DEPENDENCY_TERMS {
+        let most = limits::PAIRED_DEPENDENCY_TERMS;
+        return Err(RefusalKind::Limit.because(format!("the limit is {most} jobs in a dependency with aftercorr")));
+    }
+    Ok(())
+}
+
+fn check_kind(
+    spec: &model::JobSpec,
+    payload: Option<&model::Payload>,
+    array: Option<&ArraySpec>,
+) -> Result<(), Refusal> {
+    let is_batch = spec.kind == JobKind::Batch;
+    let has_script = payload.is_some_and(|payload| payload.script.is_some());
+    if is_batch != has_script || (array.is_some() && !is_batch) {
+        return Err(RefusalKind::NotBatch.because("a script, and an array, go with a batch job and no other"));
+    }
+    Ok(())
+}
+
+fn array_part(id: model::JobId, ArraySpec { tasks, throttle }: ArraySpec) -> Result<ArrayPart, Refusal> {
     let (Some(min), Some(max)) = (tasks.first(), tasks.last()) else {
         return Err(RefusalKind::InvalidArray.because("it has no task"));
     };
     if tasks.len() > limits::ARRAY_TASKS || max > limits::ARRAY_INDEX {
-        let (most, highest) = (limits::ARRAY_TASKS, limits::ARRAY_INDEX);
+        let most = limits::ARRAY_TASKS;
+        let highest = limits::ARRAY_INDEX;
         return Err(RefusalKind::InvalidArray.because(format!("the limit is {most} tasks, and {highest} for an index")));
     }
-    let (step, count, throttle) = (tasks.step().unwrap_or(1), tasks.count(), throttle.filter(|most| *most > 0));
+    let step = tasks.step().unwrap_or(1);
+    let count = tasks.count();
+    let throttle = throttle.filter(|most| *most > 0);
     Ok(ArrayPart { id, tasks, single: false, throttle, min, max, step, count })
 }

@@ -121,7 +121,8 @@ impl Transition<'_, '_> {
 
     /// With no result, the node never told how the step went.
     fn close_step(&mut self, id: StepId, node: &str, result: Option<StepResult>) {
-        let (is_heard, result) = (result.is_some(), result.unwrap_or_default());
+        let is_heard = result.is_some();
+        let result = result.unwrap_or_default();
         let is_sending = result.is_sending();
         if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
             return;
@@ -192,7 +193,9 @@ impl Transition<'_, '_> {
             return;
         }
         let steps: Vec<StepId> = self.job.steps.iter().map(|step| step.id).collect();
-        steps.into_iter().for_each(|step| self.close_step(step, node, None));
+        for step in steps {
+            self.close_step(step, node, None);
+        }
         if self.job.shipment_stage() == Some(Stage::Sending) && self.job.nodes().next() == Some(node) {
             self.ship(Progress::Failed(format!("the job left {node} before its output was sent").into()));
         }

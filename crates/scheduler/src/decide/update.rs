@@ -23,7 +23,8 @@ impl Transition<'_, '_> {
         recalled: &[Outcome],
         arrivals: &mut Arrivals,
     ) -> Result<(), Refusal> {
-        let (state, job) = (self.draft.state, &self.job);
+        let state = self.draft.state;
+        let job = &self.job;
         // The accounts keep a finished job as it ran.
         let remarks = JobUpdate {
             comment: update.comment.clone(),
@@ -46,50 +47,25 @@ impl Transition<'_, '_> {
         }
         spec.resources.time_limit = Some(time_limit(job, update)?);
         admission::fill_defaults(state, &mut spec);
-        let payer = |spec: &JobSpec| {
-            (
-                spec.account.clone(),
-                spec.qos.clone(),
-                spec.resources.partitions.clone(),
-                spec.resources.reservation.clone(),
-            )
-        };
-        let mut enrolment = None;
-        if payer(&spec) != payer(&job.spec) {
-            // A QOS that the new account lacks gives way to that account's own.
-            let mut usual = JobSpec { qos: None, ..spec.clone() };
-            enrolment = access::associate(state, caller, job.uid, &mut spec).or_else(|refusal| {
-                let is_forced = update.qos.is_none() && refusal.kind == RefusalKind::InvalidQos;
-                let enrolment =
-                    if is_forced { access::associate(state, caller, job.uid, &mut usual)? } else { Err(refusal)? };
-                spec = usual;
-                Ok::<_, Refusal>(enrolment)
-            })?;
-            access::admit(state, caller, job.uid, &mut spec)?;
-            admission::fill_request(state, job.uid, &mut spec);
-        }
+        let changes_access = !has_same_access(&spec, &job.spec);
+        let enrolment = if changes_access { admit_again(state, caller, job, update, &mut spec)? } else { None };
         check_rights(state, caller, job, &spec, update)?;
         if update.throttle.is_some() && job.array.is_none() {
             return Err(RefusalKind::InvalidArray.because("the job is not an array"));
         }
         // What is not touched is not judged again: the cluster may have shrunk since.
         if job.is_pending() && (spec.resources != job.spec.resources || spec.deadline != job.spec.deadline) {
-            admission::normalise(&mut spec.resources)?;
-            spec.resources.exclusive |= spec
-                .resources
-                .partitions
-                .iter()
-                .any(|name| state.policy.partition(name).is_some_and(|each| each.exclusive));
-            admission::check(state, &mut spec, self.draft.now)?;
+            check_request(state, &mut spec, self.draft.now)?;
         }
         let mut changed = Job { spec: spec.clone().into(), ..job.clone() };
         // What an administrator has set outright stays so.
         if !state.is_operator(caller.uid) && job.spec.priority.unwrap_or(0) == 0 {
             admission::lower_by_nice(state, &mut changed);
-            (spec.nice, spec.priority) = (changed.spec.nice, changed.spec.priority);
+            spec.nice = changed.spec.nice;
+            spec.priority = changed.spec.priority;
         }
-        if job.is_pending() && (spec.resources != job.spec.resources || payer(&spec) != payer(&job.spec)) {
-            access::weigh(state, self.draft.now, &changed, Some(job), arrivals)?;
+        if job.is_pending() && (spec.resources != job.spec.resources || !has_same_access(&spec, &job.spec)) {
+            access::check_limits(state, self.draft.now, &changed, Some(job), arrivals)?;
         }
         let is_reweighed = job.is_pending() || update.priority.is_some() || update.nice.is_some();
         let priority = if is_reweighed { state.priorities().priority(&changed) } else { job.priority };
@@ -98,36 +74,85 @@ impl Transition<'_, '_> {
             check_no_cycle(state, job, &spec)?;
             self.draft.bind_dependency(&mut spec, recalled)?;
         }
-        enrolment.into_iter().for_each(|edit| self.draft.record(model::fact::Event::Roster(edit)));
+        if let Some(edit) = enrolment {
+            self.draft.record(model::fact::Event::Roster(edit));
+        }
         self.amend(|amendment| {
             amendment.priority = priority;
             amendment.spec = Some(spec.into());
-            amendment.order_token = is_relative.then_some(token).or(amendment.order_token);
+            if is_relative {
+                amendment.order_token = Some(token);
+            }
             set_text(&mut amendment.admin_comment, &update.admin_comment);
             if let Some(throttle) = update.throttle {
                 amendment.throttle = (throttle > 0).then_some(throttle);
             }
         });
+        self.follow_update(caller, update);
+        Ok(())
+    }
+
+    /// What an update does beyond changing the description.
+    fn follow_update(&mut self, caller: &Caller, update: &JobUpdate) {
         if update.begin.is_some() && self.job.deferred > Some(self.draft.now) {
             self.record(Change::Deferred(self.draft.now));
         }
         // The same dependency, given anew, is judged anew.
-        if let (Some(_), Some(_), Some(dependency)) =
-            (&update.dependency, &self.job.paired_dependency, &self.job.spec.dependency)
+        if update.dependency.is_some()
+            && self.job.paired_dependency.is_some()
+            && let Some(dependency) = &self.job.spec.dependency
         {
             self.record(Change::Settled(dependency.clone()));
         }
         match update.priority {
             Some(0) => self.hold(self.hold_by(caller.uid).max(self.job.hold)),
-            Some(_) if state.is_operator(caller.uid) => self.hold(Hold::None),
+            Some(_) if self.draft.state.is_operator(caller.uid) => self.hold(Hold::None),
             _ => {}
         }
-        Ok(())
     }
 }
 
+/// Whether both have one account, QOS, reservation and list of partitions.
+fn has_same_access(one: &JobSpec, other: &JobSpec) -> bool {
+    one.account == other.account
+        && one.qos == other.qos
+        && one.resources.partitions == other.resources.partitions
+        && one.resources.reservation == other.resources.reservation
+}
+
+/// Returns the enrolment that the changed job needs.
+fn admit_again(
+    state: &State,
+    caller: &Caller,
+    job: &Job,
+    update: &JobUpdate,
+    spec: &mut JobSpec,
+) -> Result<Option<model::RosterEdit>, Refusal> {
+    let enrolment = match access::associate(state, caller, job.uid, spec) {
+        // A QOS that the new account lacks gives way to that account's own.
+        Err(refusal) if update.qos.is_none() && refusal.kind == RefusalKind::InvalidQos => {
+            spec.qos = None;
+            access::associate(state, caller, job.uid, spec)?
+        }
+        associated => associated?,
+    };
+    access::admit(state, caller, job.uid, spec)?;
+    admission::fill_request(state, job.uid, spec);
+    Ok(enrolment)
+}
+
+fn check_request(state: &State, spec: &mut JobSpec, now: model::Time) -> Result<(), Refusal> {
+    admission::normalise(&mut spec.resources)?;
+    let mut partitions = spec.resources.partitions.iter().filter_map(|name| state.policy.partition(name));
+    spec.resources.exclusive |= partitions.any(|partition| partition.exclusive);
+    admission::check(state, spec, now)?;
+    Ok(())
+}
+
 fn set<T: Clone>(field: &mut T, value: &Option<T>) {
-    value.iter().for_each(|value| *field = value.clone());
+    if let Some(value) = value {
+        field.clone_from(value);
+    }
 }
 
 fn set_some<T: Clone>(field: &mut Option<T>, value: &Option<T>) {
@@ -172,7 +197,8 @@ fn prepare(spec: &mut JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
 fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> {
     set(&mut resources.partitions, &update.partitions.as_deref().map(words));
     if update.min_nodes.is_some() {
-        (resources.min_nodes, resources.max_nodes) = (update.min_nodes, update.max_nodes);
+        resources.min_nodes = update.min_nodes;
+        resources.max_nodes = update.max_nodes;
         // Each node needs a task.
         resources.tasks = resources.tasks.map(|tasks| tasks.max(update.min_nodes()));
     }
@@ -182,7 +208,8 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
     set_some(&mut resources.tasks_per_node, &update.tasks_per_node);
     set_some(&mut resources.min_cpus_per_node, &update.min_cpus_per_node);
     if update.memory_per_node.is_some() || update.memory_per_cpu.is_some() {
-        (resources.memory_per_node, resources.memory_per_cpu) = (update.memory_per_node, update.memory_per_cpu);
+        resources.memory_per_node = update.memory_per_node;
+        resources.memory_per_cpu = update.memory_per_cpu;
         resources.memory_per_gpu = None;
     }
     set(&mut resources.required_nodes, &update.required_nodes.clone().map(|list| list.names));
@@ -220,27 +247,26 @@ fn check_rights(state: &State, caller: &Caller, job: &Job, spec: &JobSpec, updat
     let level = state.level(caller.uid);
     let paths =
         |spec: &JobSpec| [Some(spec.work_dir.clone()), spec.stdin.clone(), spec.stdout.clone(), spec.stderr.clone()];
-    let is_user = level == AdminLevel::None;
-    let denied = [
-        // That would be to read and write files as its owner.
-        (
-            caller.uid != job.uid && level != AdminLevel::Administrator && paths(spec) != paths(&job.spec),
-            "change the files of another user's job",
-        ),
-        // While it waits, its owner could as well submit it anew with the longer limit.
-        (
-            is_user && spec.resources.time_limit > Some(job.time_limit()) && !job.is_pending(),
-            "raise the time limit of a job that has started",
-        ),
-        (
-            is_user && admission::is_raised(state, &Job { spec: spec.clone().into(), ..job.clone() }, Some(job)),
-            "raise a job's priority",
-        ),
-        (is_user && update.admin_comment.is_some(), "set AdminComment"),
-    ];
-    let denied = denied.into_iter().find(|(denied, _)| *denied);
-    denied
-        .map_or(Ok(()), |(_, what)| Err(RefusalKind::AccessDenied.because(format!("only an administrator may {what}"))))
+
+    let deny = |what: &str| Err(RefusalKind::AccessDenied.because(format!("only an administrator may {what}")));
+    // That would be to read and write files as its owner.
+    if caller.uid != job.uid && level != AdminLevel::Administrator && paths(spec) != paths(&job.spec) {
+        return deny("change the files of another user's job");
+    }
+    if level != AdminLevel::None {
+        return Ok(());
+    }
+    // While it waits, its owner could as well submit it anew with the longer limit.
+    if spec.resources.time_limit > Some(job.time_limit()) && !job.is_pending() {
+        return deny("raise the time limit of a job that has started");
+    }
+    if admission::is_raised(state, &Job { spec: spec.clone().into(), ..job.clone() }, Some(job)) {
+        return deny("raise a job's priority");
+    }
+    if update.admin_comment.is_some() {
+        return deny("set AdminComment");
+    }
+    Ok(())
 }
 
 fn check_no_cycle(state: &State, job: &Job, spec: &JobSpec) -> Result<(), Refusal> {

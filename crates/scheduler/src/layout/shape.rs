@@ -280,7 +280,9 @@ impl<'a> Shape<'a> {
     }
 
     fn memory(&self, inventory: &Inventory, load: Load) -> Megabytes {
-        let (resources, whole, cpus) = (self.resources, &inventory.whole, self.cpus(inventory, load));
+        let resources = self.resources;
+        let whole = &inventory.whole;
+        let cpus = self.cpus(inventory, load);
         match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
             (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => whole.memory,
             (Some(memory), ..) => memory,
@@ -315,7 +317,9 @@ impl<'a> Shape<'a> {
         }
         let mut given = inventory.free.gres.clone();
         if !self.resources.exclusive {
-            given.iter_mut().zip(&left).for_each(|(given, left)| given.indices.subtract(&left.indices));
+            for (given, left) in given.iter_mut().zip(&left) {
+                given.indices.subtract(&left.indices);
+            }
         }
         given.retain(|share| !share.indices.is_empty());
         Some(given)

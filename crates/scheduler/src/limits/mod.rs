@@ -49,7 +49,8 @@ fn is_on_submissions(kind: LimitKind) -> bool {
 
 /// Those about one job alone come first, as no wait mends them.
 pub fn bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Binding<'a>> {
-    let (accounting, mut all) = (&state.accounting, Vec::<Binding<'a>>::new());
+    let accounting = &state.accounting;
+    let mut all = Vec::<Binding<'a>>::new();
     if !accounting.summary.has_limits {
         return all;
     }
@@ -96,7 +97,8 @@ pub struct Arrivals(BTreeMap<Scope, u64>);
 impl Arrivals {
     /// Counts the job, unless it would pass such a limit in any of its partitions. `own` count it already.
     pub fn admit<'a>(&mut self, state: &'a State, job: &Job, own: &[Scope]) -> Result<(), Breach<'a>> {
-        let (payer, asked) = (Payer::of(job), job.array.as_ref().map_or(1, |part| part.tasks.len()));
+        let payer = Payer::of(job);
+        let asked = job.array.as_ref().map_or(1, |part| part.tasks.len());
         let all = job.spec.resources.partitions.iter().flat_map(|partition| bindings(state, &payer, partition));
         for binding in all.filter(|binding| is_on_submissions(binding.limit.kind) && !own.contains(&binding.scope)) {
             let arrived = self.0.get(&binding.scope).copied().unwrap_or(0);
@@ -106,10 +108,9 @@ impl Arrivals {
             }
         }
         let scopes = state.accounting.scopes(&state.policy, &payer, counted_partition(job));
-        scopes
-            .into_iter()
-            .filter(|scope| !own.contains(scope))
-            .for_each(|scope| *self.0.entry(scope).or_default() += asked);
+        for scope in scopes.into_iter().filter(|scope| !own.contains(scope)) {
+            *self.0.entry(scope).or_default() += asked;
+        }
         Ok(())
     }
 }

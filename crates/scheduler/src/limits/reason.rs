@@ -10,8 +10,10 @@ use crate::tres::MEMORY;
 impl Breach<'_> {
     /// Slurm's reason. Its names are irregular, and scripts match them.
     pub fn code(&self) -> String {
-        let (limit, is_qos) = (self.binding.limit, matches!(self.binding.source, Source::Qos(_)));
-        let (owner, tres) = (if is_qos { "QOS" } else { "Assoc" }, limit.tres());
+        let limit = self.binding.limit;
+        let is_qos = matches!(self.binding.source, Source::Qos(_));
+        let owner = if is_qos { "QOS" } else { "Assoc" };
+        let tres = limit.tres();
         let what = match tres.split('/').next().unwrap_or_default() {
             "cpu" => "Cpu",
             "mem" if is_qos && limit.kind != LimitKind::GrpTres => "Memory",
@@ -79,7 +81,8 @@ impl fmt::Display for Breach<'_> {
         };
         let tres = limit.tres.as_ref().map(|tres| format!("{tres}=")).unwrap_or_default();
         write!(f, " has {}{name}={tres}{value}, ", limit.kind)?;
-        let (used, asked) = (self.amount(self.used), self.amount(self.asked));
+        let used = self.amount(self.used);
+        let asked = self.amount(self.asked);
         match limit.kind {
             LimitKind::GrpJobs | LimitKind::MaxJobs | LimitKind::MaxJobsPerAccount => write!(f, "with {used} running"),
             LimitKind::GrpSubmitJobs | LimitKind::MaxSubmitJobs | LimitKind::MaxSubmitJobsPerAccount => {

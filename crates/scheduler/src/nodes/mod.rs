@@ -63,7 +63,8 @@ struct Power {
 
 impl Power {
     fn due(&self, host: &Host) -> Option<Time> {
-        let (node, power) = (&host.node, &host.node.power);
+        let node = &host.node;
+        let power = &host.node.power;
         match power.state {
             PowerState::Awake => {
                 let idle_after = self.policy.idle_after_seconds?;

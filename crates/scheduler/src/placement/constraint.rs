@@ -37,7 +37,8 @@ fn with_counts(
     others: &[Candidate<'_, '_>],
 ) -> Option<Vec<Share>> {
     let mut counts = Counts { choice, members: vec![Vec::new(); choice.counts.len()] };
-    let (mut chosen, mut rest) = (Vec::new(), Vec::new());
+    let mut chosen = Vec::new();
+    let mut rest = Vec::new();
     for (host, inventory) in required {
         counts.add(host, &mut BTreeSet::new());
         chosen.push(*inventory);

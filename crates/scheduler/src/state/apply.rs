@@ -12,7 +12,7 @@ use model::{
 
 use super::records::Records;
 use super::{Array, State, dependency, held, name_key, opens_at, outcome, preemption_of, too_late_at};
-use crate::index::toggle;
+use crate::index::{shifted, toggle};
 use crate::layout::Inventory;
 use crate::nodes::Host;
 use crate::priority::{self, Priorities};
@@ -29,7 +29,9 @@ pub fn apply(state: &mut State, fact: &Fact) {
             }
         }
         Some(Event::Node(change)) => state.change_node(change, fact.at),
-        Some(Event::Recalled(outcome)) => _ = state.outcomes.insert(outcome.id, outcome.clone()),
+        Some(Event::Recalled(outcome)) => {
+            state.outcomes.insert(outcome.id, outcome.clone());
+        }
         Some(Event::Forgotten(id)) => state.forget(*id),
         Some(Event::Member(change)) => state.members.apply(change, fact.at),
         Some(Event::Roster(edit)) => {
@@ -50,7 +52,9 @@ pub fn apply(state: &mut State, fact: &Fact) {
         }
         Some(Event::Reservation(change)) => {
             state.reservations.remove(&change.name);
-            state.reservations.extend(change.reservation.clone().map(|record| (change.name.clone(), record.into())));
+            if let Some(record) = &change.reservation {
+                state.reservations.insert(change.name.clone(), record.clone().into());
+            }
         }
         Some(Event::Priced(rates)) => state.rates = rates.clone(),
         Some(Event::Receipt(receipt)) => state.keep_receipt(receipt.clone()),
@@ -73,6 +77,59 @@ fn recount(host: &mut Host, jobs: &Records) {
     });
 }
 
+/// When the clock next changes the job.
+fn timer(job: &Job) -> Option<Time> {
+    if job.is_running() {
+        return preemption_of(job).map(|preemption| preemption.deadline);
+    }
+    if !job.is_pending() {
+        return None;
+    }
+    let opens = opens_at(job).filter(|_| job.eligible.is_none());
+    opens.into_iter().chain(too_late_at(job)).min()
+}
+
+/// All that other jobs' dependencies can see of a job.
+#[derive(Clone, Copy, PartialEq)]
+struct Milestones {
+    is_pending: bool,
+    is_over: bool,
+    name: (model::Uid, u64),
+}
+
+impl Milestones {
+    fn of(job: &Job) -> Self {
+        Self { is_pending: job.is_pending(), is_over: job.is_over(), name: name_key(job) }
+    }
+}
+
+impl Array {
+    fn index(&mut self, job: &Job, is_ready: bool, present: bool) {
+        let id = job.id;
+        let count = |counter: &mut u32| *counter = if present { *counter + 1 } else { *counter - 1 };
+        toggle(&mut self.members, id, present);
+        if is_ready {
+            let first = job.array.as_ref().and_then(|part| part.tasks.first());
+            toggle(&mut self.ready, (Reverse(priority::requested_priority(&job.spec)), first, id), present);
+        }
+        if !job.holding().is_empty() {
+            count(&mut self.active);
+        }
+        if !job.is_over() {
+            count(&mut self.unfinished);
+        }
+        match job.task() {
+            Some(task) if present => {
+                self.singles.insert(task, id);
+            }
+            Some(task) => {
+                self.singles.remove(&task);
+            }
+            None => toggle(&mut self.groups, id, present),
+        }
+    }
+}
+
 impl State {
     fn admit(&mut self, job: Box<Job>) {
         if let Some(part) = &job.array {
@@ -89,7 +146,9 @@ impl State {
     pub(super) fn enter(&mut self, job: Box<Job>) {
         let family = job.family();
         self.next_job = self.next_job.max(job.id.next());
-        self.tokens.extend(job.token.map(|token| ((job.uid, token), job.id)));
+        if let Some(token) = job.token {
+            self.tokens.insert((job.uid, token), job.id);
+        }
         self.represent(family, false);
         self.index(&job, true);
         self.jobs.insert(job);
@@ -114,33 +173,12 @@ impl State {
         }
     }
 
+    /// Enters the job in every index, or takes it out.
     fn index(&mut self, job: &Job, present: bool) {
-        let count = |counter: &mut u32, counted: bool| {
-            *counter = if present { *counter + u32::from(counted) } else { *counter - u32::from(counted) };
-        };
-        let (id, holds_nodes) = (job.id, !job.holding().is_empty());
-        let ready = job.is_pending() && job.hold == Hold::None && job.eligible.is_some();
-        if let Some(array) = self.arrays.get_mut(&job.family()) {
-            toggle(&mut array.members, id, present);
-            let first = job.array.as_ref().and_then(|part| part.tasks.first());
-            toggle(&mut array.ready, (Reverse(priority::requested_priority(&job.spec)), first, id), present && ready);
-            count(&mut array.active, holds_nodes);
-            count(&mut array.unfinished, !job.is_over());
-            match job.task() {
-                Some(task) if present => _ = array.singles.insert(task, id),
-                Some(task) => _ = array.singles.remove(&task),
-                None => toggle(&mut array.groups, id, present),
-            }
-        } else if ready {
-            let priorities = Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts };
-            self.queue.toggle(job, present, &priorities);
-        }
+        let id = job.id;
+        self.index_in_queue(job, present);
         self.counters.count(job, present, &self.accounting, &self.policy);
-        if let Some(preemption) = preemption_of(job).filter(|_| job.is_running()) {
-            toggle(&mut self.timers, (preemption.deadline, id), present);
-        }
-        let opens = opens_at(job).filter(|_| job.eligible.is_none());
-        if let Some(time) = opens.into_iter().chain(too_late_at(job)).min().filter(|_| job.is_pending()) {
+        if let Some(time) = timer(job) {
             toggle(&mut self.timers, (time, id), present);
         }
         if job.is_over() {
@@ -152,18 +190,35 @@ impl State {
         if job.is_stalled() {
             toggle(&mut self.stalled, (job.uid, id), present);
         }
-        if holds_nodes {
+        if !job.holding().is_empty() {
             toggle(&mut self.active, id, present);
-            for license in &job.spec.resources.licenses {
-                let used = self.licenses_used(&license.name);
-                match if present { used + u64::from(license.count) } else { used - u64::from(license.count) } {
-                    0 => self.licenses_used.remove(&license.name),
-                    used => self.licenses_used.insert(license.name.clone(), used),
-                };
+            self.count_licenses(job, present);
+        }
+        for target in dependency::targets(job) {
+            toggle(&mut self.dependents, (target, id), present);
+        }
+        self.decidable.remove(&id);
+    }
+
+    fn index_in_queue(&mut self, job: &Job, present: bool) {
+        let is_ready = job.is_pending() && job.hold == Hold::None && job.eligible.is_some();
+        if let Some(array) = self.arrays.get_mut(&job.family()) {
+            array.index(job, is_ready, present);
+        } else if is_ready {
+            let priorities = Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts };
+            self.queue.toggle(job, present, &priorities);
+        }
+    }
+
+    fn count_licenses(&mut self, job: &Job, present: bool) {
+        for license in &job.spec.resources.licenses {
+            let used = shifted(self.licenses_used(&license.name), license.count.into(), present);
+            if used == 0 {
+                self.licenses_used.remove(&license.name);
+            } else {
+                self.licenses_used.insert(license.name.clone(), used);
             }
         }
-        dependency::targets(job).for_each(|target| toggle(&mut self.dependents, (target, id), present));
-        self.decidable.remove(&id);
     }
 
     fn split(&mut self, split: &Split) {
@@ -181,20 +236,57 @@ impl State {
         if let Change::StepStarted(_) | Change::StepReported(_) | Change::StepStopped(_) | Change::StepEnded(_) = change
         {
             // No index looks at steps.
-            self.jobs.get_mut(id).and_then(|job| job.apply(change, at));
+            if let Some(job) = self.jobs.get_mut(id) {
+                job.apply(change, at);
+            }
             return;
         }
         let Some(mut job) = self.leave(id) else { return };
-        let milestones = |job: &Job| (job.is_pending(), job.is_over(), name_key(job));
-        let (before, targets) = (milestones(&job), dependency::targets(&job).collect::<Vec<_>>());
+        let before = Milestones::of(&job);
+        let targets = Vec::from_iter(dependency::targets(&job));
+        let was_running = job.is_running();
+        self.move_shares(&job, change, at);
+        self.meter(&job, change, at);
+        job.apply(change, at);
+        if was_running && !job.is_running() {
+            let runs = self.recent_runs.entry(job.uid).or_default();
+            runs.insert(0, job.elapsed(at));
+            runs.truncate(2);
+        }
+
+        let after = Milestones::of(&job);
+        let family = job.family();
+        let to_recount = match change {
+            Change::Suspended(_) | Change::Shipped(_) => job.holding().to_vec(),
+            _ => Vec::new(),
+        };
+        if before != after {
+            self.note_progress(&job);
+        }
+        self.enter(job);
+        for node in &to_recount {
+            self.hosts.change(node, |host| recount(host, &self.jobs));
+        }
+        self.review(id);
+        if before != after {
+            self.review_dependents(id, family, [before.name, after.name]);
+        }
+        self.drop_outcomes(targets);
+    }
+
+    /// Takes a job's shares when it starts, and gives each back when its node is clear.
+    fn move_shares(&mut self, job: &Job, change: &Change, at: Time) {
         match change {
-            Change::Started(run) => run.shares.iter().for_each(|share| self.occupy(id, share, Some(at))),
+            Change::Started(run) => {
+                for share in &run.shares {
+                    self.occupy(job.id, share, Some(at));
+                }
+            }
             Change::Cleared(node) if job.holding().contains(node) => self.hosts.change(node, |host| {
-                job.shares()
-                    .iter()
-                    .filter(|share| share.node == *node)
-                    .for_each(|share| host.give_back(&held(&job, share)));
-                host.jobs.remove(&id);
+                for share in job.shares().iter().filter(|share| share.node == *node) {
+                    host.give_back(&held(job, share));
+                }
+                host.jobs.remove(&job.id);
                 host.node.last_busy = at;
                 if host.is_crowded() {
                     recount(host, &self.jobs);
@@ -202,33 +294,23 @@ impl State {
             }),
             _ => {}
         }
-        self.meter(&job, change, at);
-        let was_running = job.is_running();
-        job.apply(change, at);
-        if was_running && !job.is_running() {
-            let runs = self.recent_runs.entry(job.uid).or_default();
-            *runs = [job.elapsed(at)].into_iter().chain(runs.first().copied()).collect();
-        }
-        let moved =
-            if let Change::Suspended(_) | Change::Shipped(_) = change { job.holding().to_vec() } else { Vec::new() };
-        let (after, family) = (milestones(&job), job.family());
-        if before != after {
-            self.note_progress(&job);
-        }
-        self.enter(job);
-        moved.iter().for_each(|node| self.hosts.change(node, |host| recount(host, &self.jobs)));
-        self.review(id);
-        if before != after {
-            let oldest_of_names = [before.2, after.2].map(|key| self.oldest_of_name(key));
-            let may_move = |target: JobId, id: &JobId| {
+    }
+
+    /// Looks again at the jobs that wait for this one, for its array, or for a name that it has or had.
+    fn review_dependents(&mut self, id: JobId, family: JobId, names: [(model::Uid, u64); 2]) {
+        let mut affected = Vec::new();
+        for target in std::collections::BTreeSet::from([id, family]) {
+            let may_move = |id: &JobId| {
                 self.decidable.contains(id) || self.job(*id).is_some_and(|job| dependency::may_move(self, job, target))
             };
-            let targets = [id, family].into_iter().take(if id == family { 1 } else { 2 });
-            let moved = targets.flat_map(|target| self.dependents_of(target).filter(move |id| may_move(target, id)));
-            let moved: Vec<JobId> = moved.chain(oldest_of_names.into_iter().flatten().flatten()).collect();
-            moved.into_iter().for_each(|id| self.review(id));
+            affected.extend(self.dependents_of(target).filter(may_move));
         }
-        self.drop_outcomes(targets);
+        for name in names {
+            affected.extend(self.oldest_of_name(name).unwrap_or_default());
+        }
+        for id in affected {
+            self.review(id);
+        }
     }
 
     /// A reckoning counts a running job from the one before, so what that would miss or count wrongly is put right here.
@@ -290,7 +372,8 @@ impl State {
                 set.subtract(&part.tasks);
             }
             if progress.failed.is_empty() {
-                (whole.failed_by, progress.worst) = (None, model::Exit::default());
+                whole.failed_by = None;
+                progress.worst = model::Exit::default();
             }
             return;
         }
@@ -298,7 +381,11 @@ impl State {
         progress.started.add(&part.tasks);
         whole.started = whole.started.max(own.started);
         if job.is_over() {
-            if own.failed_by.is_some() { &mut progress.failed } else { &mut progress.succeeded }.add(&part.tasks);
+            if own.failed_by.is_some() {
+                progress.failed.add(&part.tasks);
+            } else {
+                progress.succeeded.add(&part.tasks);
+            }
             progress.worst = progress.worst.worse(job.ending.as_ref().map(|ending| ending.exit).unwrap_or_default());
             whole.ended = whole.ended.max(own.ended);
             whole.failed_by = whole.failed_by.or(own.failed_by);
@@ -307,7 +394,9 @@ impl State {
 
     fn forget(&mut self, id: JobId) {
         for outcome in self.outcomes_of(id) {
-            outcome.token.map(|token| self.tokens.remove(&(outcome.uid, token)));
+            if let Some(token) = outcome.token {
+                self.tokens.remove(&(outcome.uid, token));
+            }
             if self.dependents_of(outcome.id).next().is_some() {
                 self.outcomes.insert(outcome.id, outcome);
             }
@@ -336,13 +425,16 @@ impl State {
                     Change::Powered(new) => node.power.state != PowerState::Awake && new.state == PowerState::Awake,
                     _ => false,
                 };
-                node.last_busy = if restarts_idling { at } else { node.last_busy };
+                if restarts_idling {
+                    node.last_busy = at;
+                }
                 match change {
                     Change::Registered(spec) => {
                         if super::has_rebooted(node, spec) {
                             node.reboots = [at].into_iter().chain(node.reboots.first().copied()).collect();
                         }
-                        (node.spec, node.lost) = (spec.clone(), None);
+                        node.spec = spec.clone();
+                        node.lost = None;
                         host.empty = Inventory::of_node(name, spec);
                         recount(host, &self.jobs);
                     }

@@ -217,7 +217,8 @@ impl State {
 
     /// When `Command::Advance` will next have something to do, unless a command comes first.
     pub fn next_timer(&self) -> Option<Time> {
-        let (policy, timer) = (&self.policy, self.timers.first().map(|(time, _)| *time));
+        let policy = &self.policy;
+        let timer = self.timers.first().map(|(time, _)| *time);
         // On the next whole second, so that jobs leave in batches and not with a commit each.
         let expiry = self.retired.first().map(|(ended, _)| ended.plus_seconds(policy.min_job_age_seconds.into()));
         let expiry = expiry.map(|time| Time::from_seconds(time.seconds() + 1));
@@ -229,7 +230,8 @@ impl State {
 
     /// An idle cluster has none. One falls on each reservation's start, which its jobs are waiting for.
     pub(crate) fn next_reckoning(&self) -> Option<Time> {
-        let (last, period) = (self.accounting.reckoned, self.policy.priority.period_seconds);
+        let last = self.accounting.reckoned;
+        let period = self.policy.priority.period_seconds;
         let starts = self.reservations().map(|reservation| reservation.start).filter(|start| *start > last);
         let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.accounting.has_fresh_usage();
         starts.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)

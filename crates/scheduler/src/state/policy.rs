@@ -111,7 +111,9 @@ impl State {
             |policy: &Policy| policy.partitions.iter().find(|each| each.default).map(|each| each.name.clone());
         self.partitions.retain(|name, _| self.settings.partition(name) == settings.partition(name));
         if default(&settings).is_some_and(|name| Some(name) != default(&self.settings)) {
-            self.partitions.values_mut().flatten().for_each(|partition| partition.default = false);
+            for partition in self.partitions.values_mut().flatten() {
+                partition.default = false;
+            }
         }
         self.hosts.follow(&settings.power);
         self.settings = settings;
@@ -125,12 +127,15 @@ impl State {
         let added = self.partitions.values().flatten().filter(|each| self.settings.partition(&each.name).is_none());
         policy.partitions = policy.partitions.into_iter().filter_map(changed).chain(added.cloned()).collect();
         if let Some(chosen) = self.partitions.values().flatten().find(|partition| partition.default) {
-            policy.partitions.iter_mut().for_each(|partition| partition.default = partition.name == chosen.name);
+            for partition in &mut policy.partitions {
+                partition.default = partition.name == chosen.name;
+            }
         }
         for nodes in policy.partitions.iter_mut().filter_map(|partition| partition.nodes.as_mut()) {
             nodes.names.sort_by(|left, right| hostlist::compare(left, right));
         }
-        let (weights, has_accounts) = (&mut policy.priority.weights, u32::from(self.accounting.summary.has_accounts));
+        let weights = &mut policy.priority.weights;
+        let has_accounts = u32::from(self.accounting.summary.has_accounts);
         weights.fair_share.get_or_insert(FAIR_SHARE_WEIGHT * has_accounts);
         weights.age.get_or_insert(AGE_WEIGHT * has_accounts);
         self.policy = policy;

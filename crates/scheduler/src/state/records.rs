@@ -85,7 +85,9 @@ impl Records {
     }
 
     pub fn insert(&mut self, job: Box<Job>) {
-        let (id, uid, state) = (job.id, job.uid, job.state());
+        let id = job.id;
+        let uid = job.uid;
+        let state = job.state();
         self.loose.get_mut().push(id);
         self.by_id.insert(id, Record { whole: job.into(), packed: None, spec: None, uid, state });
     }
@@ -146,7 +148,8 @@ mod tests {
 
     #[test]
     fn a_long_queue_stays_packed_through_scans_and_listings() {
-        let (mut records, count) = (Records::default(), 3 * ROOMY);
+        let mut records = Records::default();
+        let count = 3 * ROOMY;
         for id in 1..=count as u64 {
             records.insert(Job { id: JobId(id), uid: Uid(id as u32 % 1000), ..Job::default() }.into());
             records.tidy();
@@ -163,8 +166,8 @@ mod tests {
 
     #[test]
     fn packed_tasks_still_share_their_description() {
-        let (mut records, mut task) = (Records::default(), Job::default());
-        task.array = Some(model::ArrayPart { count: 2, ..Default::default() });
+        let mut records = Records::default();
+        let mut task = Job { array: Some(model::ArrayPart { count: 2, ..Default::default() }), ..Job::default() };
         task.spec.arguments = vec!["sample.fastq".into(); 1000];
         records.insert(Job { id: JobId(1), ..task.clone() }.into());
         records.pack();

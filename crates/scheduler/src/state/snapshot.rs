@@ -42,7 +42,9 @@ impl State {
             ..Self::default()
         };
         state.hosts.follow(&state.settings.power);
-        head.nodes.into_iter().for_each(|node| state.hosts.add(node));
+        for node in head.nodes {
+            state.hosts.add(node);
+        }
         state.enforce();
         state.outcomes.extend(head.outcomes.into_iter().map(|outcome| (outcome.id, outcome)));
         for outcome in head.arrays {
@@ -51,9 +53,13 @@ impl State {
         }
         let mut dependent = Vec::new();
         for job in jobs {
-            dependent.extend(job.spec.dependency.is_some().then_some(job.id));
+            if job.spec.dependency.is_some() {
+                dependent.push(job.id);
+            }
             let shares = job.shares().iter().filter(|share| job.holding().contains(&share.node));
-            shares.for_each(|share| state.occupy(job.id, &held(&job, share), None));
+            for share in shares {
+                state.occupy(job.id, &held(&job, share), None);
+            }
             state.enter(job.into());
             state.tidy();
         }

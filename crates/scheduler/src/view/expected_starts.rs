@@ -40,10 +40,12 @@ impl ExpectedStarts {
         let mut head = state.head();
         let families: BTreeSet<JobId> = jobs.iter().map(Job::family).collect();
         head.arrays.retain(|array| families.contains(&array.id));
-        (head.policy.priority.period_seconds, head.policy.power) = (0, Default::default());
+        head.policy.priority.period_seconds = 0;
+        head.policy.power = Default::default();
         head.policy.node_timeout_seconds = u32::MAX;
         for node in head.nodes.iter_mut().filter(|node| node.will_take_work()) {
-            (node.power, node.lost) = (Power::default(), None);
+            node.power = Power::default();
+            node.lost = None;
         }
         let copy = State::restore(head, jobs);
         Some(Self { copy, now, effort: 0, origins: BTreeMap::new(), starts: BTreeMap::new() })
@@ -65,7 +67,9 @@ impl ExpectedStarts {
         let facts = if decision.facts.is_empty() { self.next_ends()? } else { decision.facts };
         for fact in facts {
             match &fact.event {
-                Some(Event::Split(split)) => _ = self.origins.insert(split.id, split.from),
+                Some(Event::Split(split)) => {
+                    self.origins.insert(split.id, split.from);
+                }
                 Some(Event::Job(JobFact { id, change: Some(Change::Started(run)) })) => {
                     let id = self.origins.get(id).unwrap_or(id);
                     self.starts.entry(*id).or_insert_with(|| (self.now, run.holding.clone()));
@@ -79,7 +83,8 @@ impl ExpectedStarts {
 
     /// Moves the clock to the next thing that happens, and ends the jobs that are gone by then.
     fn next_ends(&mut self) -> Option<Vec<Fact>> {
-        let (copy, before) = (&self.copy, self.now);
+        let copy = &self.copy;
+        let before = self.now;
         let bounds = copy.reservations().flat_map(|each| [each.start, each.end]).filter(|time| *time > before);
         let at = copy
             .active_jobs()
@@ -90,7 +95,8 @@ impl ExpectedStarts {
         self.now = at;
         let changes = |job: &Job| {
             let ended = Change::Ended(Ending { state: JobState::Timeout, at, ..Ending::default() });
-            let (id, cleared) = (job.id, job.holding().to_vec().into_iter().map(Change::Cleared));
+            let id = job.id;
+            let cleared = job.holding().to_vec().into_iter().map(Change::Cleared);
             std::iter::once(ended).chain(cleared).map(move |change| JobFact { id, change: Some(change) })
         };
         let gone = copy.active_jobs().filter(|job| copy.expected_end(job, before) <= at);

@@ -24,7 +24,8 @@ fn why_out(node: &model::Node) -> String {
 impl<'a> Viewer<'a> {
     /// For a pending job.
     pub fn explain(&mut self, job: &'a Job) -> String {
-        let (name, resources) = (job.label(), &job.spec.resources);
+        let name = job.label();
+        let resources = &job.spec.resources;
         let release = format!("`scontrol release {}`", job.family());
         match self.reason(job) {
             Reason::HeldByUser => format!("Job {name} is held, and its owner may release it. {release} lets it go."),
@@ -111,32 +112,29 @@ impl<'a> Viewer<'a> {
         inventory.into_iter().chain(self.explain_power(job, &nodes)).collect::<Vec<_>>().join(" ")
     }
 
+    /// The first few nodes that the job could use but for their state, each with its cause.
+    fn out_of_service(&self, job: &Job) -> Vec<String> {
+        let search = Search::new(self.state, &job.spec);
+        let named = &job.spec.resources.required_nodes;
+        let suitable =
+            self.state.hosts.all().filter(|host| search.partitions().any(|partition| search.suits(host, partition)));
+        let wanted = suitable.map(|host| &host.node).filter(|node| named.is_empty() || named.contains(&node.name));
+        let out = wanted.filter(|node| !node.will_take_work());
+        out.take(5).map(|node| format!("{} ({})", node.name, why_out(node))).collect()
+    }
+
     fn explain_room(&mut self, job: &'a Job, promise: Option<Promise<'a>>) -> String {
-        let (name, resources) = (job.label(), &job.spec.resources);
-        let (search, asked) = (Search::new(self.state, &job.spec), request_in_words(resources));
+        let name = job.label();
+        let resources = &job.spec.resources;
+        let asked = request_in_words(resources);
         let Some(promise) = promise else {
-            let wanted = |node: &model::Node| {
-                resources.required_nodes.is_empty() || resources.required_nodes.contains(&node.name)
-            };
-            let out = self
-                .state
-                .hosts
-                .all()
-                .filter(|host| search.partitions().any(|partition| search.suits(host, partition)));
-            let out = out
-                .map(|host| &host.node)
-                .filter(|node| !node.will_take_work() && wanted(node))
-                .take(5)
-                .map(|node| format!("{} ({})", node.name, why_out(node)));
-            return format!(
-                "Job {name} needs {asked}, and waits for nodes that are out of service: {}.",
-                out.collect::<Vec<_>>().join(", ")
-            );
+            let nodes = self.out_of_service(job).join(", ");
+            return format!("Job {name} needs {asked}, and waits for nodes that are out of service: {nodes}.");
         };
-        let rival = self.job_ahead(job);
-        if rival.is_some() || self.has_room(job) {
-            let shown = rival.filter(|rival| self.shows(rival));
-            let ahead = shown.map_or("another job".into(), |rival| format!("job {}", rival.label()));
+        let ahead = self.job_ahead(job);
+        if ahead.is_some() || self.has_room(job) {
+            let shown = ahead.filter(|ahead| self.shows(ahead));
+            let ahead = shown.map_or("another job".into(), |ahead| format!("job {}", ahead.label()));
             return format!(
                 "Job {name} waits behind {ahead}, which is ahead in the queue. It starts sooner only if there is room for {asked} \
                  and its time limit shows that it would not delay that job."
@@ -160,7 +158,8 @@ impl<'a> Viewer<'a> {
     }
 
     fn explain_dependency(&self, job: &Job) -> String {
-        let (name, state) = (job.label(), self.state);
+        let name = job.label();
+        let state = self.state;
         let dependency = dependency::current(state, job).or(job.dependency().cloned()).unwrap_or_default();
         let remedy =
             format!("Cancel it, or give it another with `scontrol update JobId={} Dependency=`.", job.family());
@@ -186,7 +185,9 @@ impl<'a> Viewer<'a> {
         let open: Vec<&Term> =
             dependency.terms.iter().filter(|term| term.met.is_none() && term.failed_by.is_none()).collect();
         let mut waits: Vec<String> = open.iter().take(5).map(|term| self.wait(job, term)).collect();
-        waits.extend((open.len() > 5).then(|| format!("{} more", open.len() - 5)));
+        if open.len() > 5 {
+            waits.push(format!("{} more", open.len() - 5));
+        }
         format!("Job {name} waits for {}.", waits.join(if dependency.any { ", or for " } else { ", and for " }))
     }
 

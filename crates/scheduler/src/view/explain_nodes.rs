@@ -39,7 +39,9 @@ impl<'a> Viewer<'a> {
 
     /// If others' reservations keep it from nodes that it could otherwise have now, or at all.
     pub(super) fn explain_reserved(&self, job: &'a Job) -> Option<String> {
-        let (search, now, name) = (Search::new(self.state, &job.spec), self.now, job.label());
+        let search = Search::new(self.state, &job.spec);
+        let now = self.now;
+        let name = job.label();
         let reserved_nodes = search.reserved_nodes(now)?;
         let is_met = |reservation: &&IndexedReservation| {
             self.suitable(&search).any(|host| reservation.nodes.contains(&host.node.name))
@@ -96,13 +98,14 @@ impl<'a> Viewer<'a> {
         let ((start, end), reservation) =
             windows.first().filter(|_| !search.is_possible_outside(&reserved_nodes) || fits_until(now))?;
         let end = if *end == Time::NEVER { "has no end".into() } else { format!("ends {}", self.within(*end)) };
-        Some(match *start > now {
-            true => format!(
+        Some(if *start > now {
+            format!(
                 "Job {name} waits for {}, which starts {} and {end}. {limit} would reach into that.",
                 told(reservation),
                 self.within(*start)
-            ),
-            false => format!("Job {name} waits for {}, which {end}.", told(reservation)),
+            )
+        } else {
+            format!("Job {name} waits for {}, which {end}.", told(reservation))
         })
     }
 
@@ -116,7 +119,9 @@ impl<'a> Viewer<'a> {
             (PowerState::PoweringDown, "to finish powering down, and be woken"),
         ] {
             let names = hostlist::compress(nodes().filter(|node| node.power.state == state).map(|node| &node.name));
-            sentences.extend((!names.is_empty()).then(|| format!("Job {} waits for {names} {doing}.", job.label())));
+            if !names.is_empty() {
+                sentences.push(format!("Job {} waits for {names} {doing}.", job.label()));
+            }
         }
         let is_trying = !sentences.is_empty();
         let failed = self.suitable(&search).map(|host| &host.node).filter(|node| node.power.failed_wakes > 0);

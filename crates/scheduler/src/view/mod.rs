@@ -18,7 +18,7 @@ pub use standings::standings;
 
 use crate::accounting::Payer;
 use crate::backfill::earliest_start;
-use crate::limits::Breach;
+use crate::limits::{Breach, Limits, Planned};
 use crate::placement::{Free, Search, limit_in_the_way};
 use crate::queue::{Place, Walk};
 use crate::state::{IndexedReservation, State, dependency, includes};
@@ -75,17 +75,19 @@ impl<'a> Viewer<'a> {
     /// If there is room for a job that waits, that room is promised to another.
     fn has_room(&self, job: &Job) -> bool {
         let search = Search::new(self.state, &job.spec);
-        let planned = crate::limits::Planned::default();
-        let limits = crate::limits::Limits::of(self.state, self.now, job, &planned);
+        let planned = Planned::default();
+        let limits = Limits::of(self.state, self.now, job, &planned);
         Free::now(self.state, self.now).offer(&search, |supply| search.place(supply, limits.as_ref())).is_ok()
     }
 
     pub fn view(&mut self, job: &'a Job) -> JobView {
-        let ((nodes, cpus, memory), reason) = (self.size(job), self.reason(job));
+        let (nodes, cpus, memory) = self.size(job);
+        let reason = self.reason(job);
         let reason_name = self.reason_name(job, reason);
         let mut view = JobView { job: job.clone(), reason, reason_name, nodes, cpus, memory, ..JobView::default() };
         if let Some(current) = dependency::current(self.state, job) {
-            (view.job.spec.dependency, view.job.paired_dependency) = (Some(current), None);
+            view.job.spec.dependency = Some(current);
+            view.job.paired_dependency = None;
         }
         view.expected_start = job.begin().filter(|_| view.reason == Reason::BeginTime);
         if job.is_pending() {
@@ -96,7 +98,8 @@ impl<'a> Viewer<'a> {
 
     /// Of a job that waits.
     pub fn brief(&mut self, job: &'a Job) -> JobBrief {
-        let ((nodes, cpus, _), reason) = (self.size(job), self.reason(job));
+        let (nodes, cpus, _) = self.size(job);
+        let reason = self.reason(job);
         JobBrief {
             id: job.id.0,
             uid: job.uid.0,
@@ -154,7 +157,8 @@ impl<'a> Viewer<'a> {
             None
         };
         if let Some((at, nodes)) = start.filter(|(at, _)| *at != Time::NEVER) {
-            (view.expected_start, view.expected_nodes) = (Some(at), nodes);
+            view.expected_start = Some(at);
+            view.expected_nodes = nodes;
         }
         is_first
     }
@@ -262,10 +266,9 @@ pub fn node_view(state: &State, node: &Node) -> NodeView {
     view.allocated_cpus = inventory.whole.cpus.count() - inventory.free.cpus.count();
     view.allocated_memory = inventory.used_memory();
     view.allocated_gres = inventory.whole.gres.clone();
-    view.allocated_gres
-        .iter_mut()
-        .zip(&inventory.free.gres)
-        .for_each(|(used, free)| used.indices.subtract(&free.indices));
+    for (used, free) in view.allocated_gres.iter_mut().zip(&inventory.free.gres) {
+        used.indices.subtract(&free.indices);
+    }
     view.completing = state.jobs_on(&node.name).any(|job| job.ending.is_some());
     view.state = match view.allocated_cpus {
         _ if node.is_down() => NodeState::Down,

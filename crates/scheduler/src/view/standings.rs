@@ -12,9 +12,11 @@ use crate::tres::{Amounts, Used};
 pub fn standings(state: &State, now: Time) -> impl Iterator<Item = Standing> {
     let accounting = &state.accounting;
     let tree = fair_tree(&accounting.roster, &accounting.summary.used);
-    let (all, is_current) = (tree.first().map_or(0.0, |top| top.usage), month(now) == month(accounting.reckoned));
+    let all = tree.first().map_or(0.0, |top| top.usage);
+    let is_current = month(now) == month(accounting.reckoned);
     tree.into_iter().map(move |branch| {
-        let (association, scope) = (branch.association, Scope::Association(branch.association.id));
+        let association = branch.association;
+        let scope = Scope::Association(branch.association.id);
         let mut left = Used::default();
         for job in
             state.counters.get(scope).into_iter().flat_map(|counter| &counter.running).filter_map(|id| state.job(*id))

@@ -56,7 +56,9 @@ impl Controller {
             (State::restore(SnapshotHead::decode(&head[..]).unwrap(), jobs), position)
         };
         let (mut state, position) = database.snapshot.clone().map(restored).unwrap_or_default();
-        database.since(position).for_each(|fact| apply(&mut state, &fact));
+        for fact in database.since(position) {
+            apply(&mut state, &fact);
+        }
         Self { epoch: database.epoch, state, links: BTreeMap::new() }
     }
 
@@ -69,7 +71,8 @@ impl Controller {
         luck: Luck,
     ) -> Option<(Option<Answer>, Briefing)> {
         let joined = if let Command::Register { node, .. } = &command { Some(node.clone()) } else { None };
-        let (mut facts, mut news) = (Vec::new(), BTreeSet::new());
+        let mut facts = Vec::new();
+        let mut news = BTreeSet::new();
         let mut run = |command| {
             let decision = decide(&self.state, command, now).ok()?;
             for fact in &decision.facts {

@@ -20,7 +20,8 @@ const SEEDS: u64 = 2000;
 
 /// The jobs as dbd would have them, from the journal alone.
 fn accounts(world: &World) -> BTreeMap<JobId, Job> {
-    let (mut jobs, mut started) = (BTreeMap::<JobId, Job>::new(), BTreeSet::new());
+    let mut jobs = BTreeMap::<JobId, Job>::new();
+    let mut started = BTreeSet::new();
     for fact in world.database.facts() {
         let new = match fact.event.unwrap() {
             Event::Submitted(job) => Some(*job),
@@ -39,14 +40,17 @@ fn accounts(world: &World) -> BTreeMap<JobId, Job> {
             }
             _ => None,
         };
-        new.into_iter().for_each(|job| assert!(jobs.insert(job.id, job).is_none(), "an id was given out twice"));
+        if let Some(job) = new {
+            assert!(jobs.insert(job.id, job).is_none(), "an id was given out twice");
+        }
     }
     assert!(world.launches.keys().all(|key| started.contains(key)), "something ran that was never recorded");
     jobs
 }
 
 fn audit(world: &World) {
-    let (state, jobs) = (&world.leader().state, accounts(world));
+    let state = &world.leader().state;
+    let jobs = accounts(world);
     state.audit().unwrap();
     for (token, ids) in &world.acknowledged {
         let submitted = world.database.facts().filter_map(|fact| match fact.event {
@@ -74,16 +78,17 @@ fn audit(world: &World) {
 
 #[test]
 fn no_acknowledged_job_is_lost_no_id_is_reused_no_attempt_runs_twice_and_the_accounts_match() {
-    let (first, mut met) = (model::testing::seed() * SEEDS, BTreeMap::<&str, u64>::new());
+    let first = model::testing::seed() * SEEDS;
+    let mut met = BTreeMap::<&str, u64>::new();
     for seed in first..first + SEEDS {
         let run = std::panic::catch_unwind(|| {
             let world = World::weather(seed);
             audit(&world);
             world.met
         });
-        run.unwrap_or_else(|_| panic!("seed {seed} failed"))
-            .into_iter()
-            .for_each(|what| *met.entry(what).or_default() += 1);
+        for what in run.unwrap_or_else(|_| panic!("seed {seed} failed")) {
+            *met.entry(what).or_default() += 1;
+        }
     }
     for what in ["fenced", "requeued", "superseded", "repeated submission", "unknown outcome"] {
         assert!(met.get(what).is_some_and(|seeds| *seeds > SEEDS / 50), "too few seeds met `{what}`: {met:?}");

@@ -47,7 +47,10 @@ impl Node {
     }
 
     pub fn connect(&mut self, link: usize, epoch: u64) {
-        (self.link, self.epoch, self.assigned, self.told) = (Some(link), epoch, BTreeSet::new(), BTreeSet::new());
+        self.link = Some(link);
+        self.epoch = epoch;
+        self.assigned = BTreeSet::new();
+        self.told = BTreeSet::new();
     }
 
     pub fn reboot(&mut self) {
@@ -83,7 +86,8 @@ impl Node {
     pub fn work(&mut self, now: Time) -> Vec<Key> {
         let due = self.attempts.iter_mut().filter(|(_, attempt)| attempt.ends.is_some_and(|ends| ends <= now));
         due.map(|(key, attempt)| {
-            (attempt.ends, attempt.has_result) = (None, true);
+            attempt.ends = None;
+            attempt.has_result = true;
             *key
         })
         .collect()

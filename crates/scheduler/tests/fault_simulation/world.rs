@@ -53,7 +53,9 @@ impl World {
     pub fn weather(seed: u64) -> Self {
         let nodes = (1..=3).map(|number| Node::named(format!("node{number}"))).collect();
         let mut world = Self { seed, nodes, ..Self::default() };
-        (0..2).for_each(|_| world.tick());
+        for _ in 0..2 {
+            world.tick();
+        }
         world.is_stormy = true;
         for _ in 0..STORM_SECONDS {
             world.ask();
@@ -90,7 +92,8 @@ impl World {
 
     fn ask(&mut self) {
         self.tokens += 1;
-        let (token, known) = (Token(0, self.tokens), self.acknowledged.values().flatten().copied().collect::<Vec<_>>());
+        let token = Token(0, self.tokens);
+        let known = self.acknowledged.values().flatten().copied().collect::<Vec<_>>();
         let earlier = known.get(self.below(known.len() + 1)).copied();
         let verb = match (self.below(24), earlier) {
             (0, Some(job)) => {
@@ -131,7 +134,9 @@ impl World {
             0 => self.nodes[node].reboot(),
             // Its daemon crashes, or its link breaks.
             1..4 => self.nodes[node].link = None,
-            4 => drop(self.controllers.pop()),
+            4 => {
+                self.controllers.pop();
+            }
             // The leader freezes for longer than its lease.
             5 => self.start_controller(),
             6 if self.is_led() => self.database.take_snapshot(&self.controllers.last().unwrap().state),
@@ -158,10 +163,9 @@ impl World {
             ..Default::default()
         };
         let lost: Vec<Command> = self.nodes.iter().map(|node| Command::Lose { node: node.name.clone() }).collect();
-        [Command::Configure(policy)]
-            .into_iter()
-            .chain(lost)
-            .for_each(|command| drop(self.serve(self.database.epoch, command)));
+        for command in [Command::Configure(policy)].into_iter().chain(lost) {
+            drop(self.serve(self.database.epoch, command));
+        }
     }
 
     fn serve(&mut self, epoch: u64, command: Command) -> Option<Answer> {
@@ -176,7 +180,9 @@ impl World {
             self.controllers.remove(at);
             return None;
         };
-        messages.into_iter().for_each(|(link, message)| self.links[link].down.push_back(message));
+        for (link, message) in messages {
+            self.links[link].down.push_back(message);
+        }
         answer
     }
 
@@ -195,9 +201,13 @@ impl World {
         for request in std::mem::take(&mut self.requests) {
             self.deliver(request);
         }
-        (0..self.nodes.len()).for_each(|node| self.tend(node));
+        for node in 0..self.nodes.len() {
+            self.tend(node);
+        }
         let links = self.controllers.iter().flat_map(|controller| controller.links.values().copied());
-        links.collect::<Vec<_>>().into_iter().for_each(|link| self.hear(link));
+        for link in links.collect::<Vec<_>>() {
+            self.hear(link);
+        }
     }
 
     fn deliver(&mut self, request: Command) {
@@ -208,7 +218,9 @@ impl World {
         let Some(epoch) = self.any_controller().filter(|_| !self.is_unlucky(30)) else { return };
         let token = if let Command::Submit { submission, .. } = &request { submission.token } else { Token(0, 0) };
         if let Some(Answer::Submitted { job, .. }) = self.serve(epoch, request).filter(|_| !self.is_unlucky(30)) {
-            self.met.extend(self.unanswered.remove(&token).is_none().then_some("repeated submission"));
+            if self.unanswered.remove(&token).is_none() {
+                self.met.insert("repeated submission");
+            }
             self.acknowledged.entry(token).or_default().push(job);
         }
     }
@@ -226,9 +238,13 @@ impl World {
             match self.nodes[at].obey(message, self.now.plus_seconds(seconds)) {
                 Some(Deed::Launched(key)) => {
                     *self.launches.entry(key).or_default() += 1;
-                    self.met.extend((key.1 > 0).then_some("requeued"));
+                    if key.1 > 0 {
+                        self.met.insert("requeued");
+                    }
                 }
-                Some(Deed::KilledSuperseded) => _ = self.met.insert("superseded"),
+                Some(Deed::KilledSuperseded) => {
+                    self.met.insert("superseded");
+                }
                 None => {}
             }
         }
@@ -247,7 +263,8 @@ impl World {
         else {
             return;
         };
-        let (link, node) = (self.links.len(), &mut self.nodes[at]);
+        let link = self.links.len();
+        let node = &mut self.nodes[at];
         node.connect(link, epoch);
         let spec = NodeSpec {
             cpus: 2,
@@ -257,10 +274,9 @@ impl World {
         };
         let name = node.name.clone();
         self.links.push(Link { node: at, epoch, up: VecDeque::new(), down: VecDeque::new() });
-        self.controllers
-            .iter_mut()
-            .filter(|each| each.epoch == epoch)
-            .for_each(|each| _ = each.links.insert(name.clone(), link));
+        for each in self.controllers.iter_mut().filter(|each| each.epoch == epoch) {
+            each.links.insert(name.clone(), link);
+        }
         self.serve(epoch, Command::Register { node: name, spec, fault: None });
     }
 
@@ -277,10 +293,9 @@ impl World {
         }
         if self.nodes[node].link != Some(link) && !self.is_unlucky(50) {
             let node = self.nodes[node].name.clone();
-            self.controllers
-                .iter_mut()
-                .filter(|each| each.epoch == epoch)
-                .for_each(|each| _ = each.links.remove(&node));
+            for each in self.controllers.iter_mut().filter(|each| each.epoch == epoch) {
+                each.links.remove(&node);
+            }
             self.serve(epoch, Command::Lose { node });
         }
     }

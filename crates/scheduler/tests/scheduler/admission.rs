@@ -1,3 +1,5 @@
+//! What is refused at submission, and in what words.
+
 use model::RefusalKind::*;
 use stokehold_scheduler::{Answer, Submission};
 

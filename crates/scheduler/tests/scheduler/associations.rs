@@ -42,7 +42,8 @@ fn entries(kinds: Vec<Kind>) -> Vec<RosterEntry> {
 
 impl Cluster {
     pub fn edit(&mut self, uid: Uid, edit: RosterEdit) -> Result<Answer, Refusal> {
-        let (token, version) = (self.token(), self.state.roster_version());
+        let token = self.token();
+        let version = self.state.roster_version();
         self.run(Command::Roster { caller: caller(uid), token, version, edit })
     }
 

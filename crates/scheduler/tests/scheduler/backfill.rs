@@ -10,7 +10,8 @@ fn passes(backfill: Backfill) -> [bool; 2] {
     let mut cluster = Cluster::new(1);
     cluster.configure(|policy| policy.backfill = backfill);
     cluster.submit("c=2 t=600");
-    let (long, short) = (cluster.submit("t=60"), cluster.submit_as(BOB, "t=60").unwrap());
+    let long = cluster.submit("t=60");
+    let short = cluster.submit_as(BOB, "t=60").unwrap();
     cluster.wait(5);
     cluster.finish(short, 0);
     cluster.submit("t=600");
@@ -44,7 +45,8 @@ fn a_replay_gives_the_figures_that_were_worked_out_by_hand() {
         replay(cluster, log.map(arrival).into())
     };
     // The second waits 90 s and is stopped after 60. The third passes it, or else waits 140 s. The last never fits.
-    let (easy, fcfs) = (figures(Backfill::Priority), figures(Backfill::Off));
+    let easy = figures(Backfill::Priority);
+    let fcfs = figures(Backfill::Off);
     assert_eq!(
         (easy.jobs, easy.mean_wait_seconds, easy.mean_bounded_slowdown, easy.utilisation),
         (3, 30.0, 1.5, 450.0 / 640.0)

@@ -48,7 +48,8 @@ pub fn submission(words: &str) -> Submission {
     job.spec.work_dir = "/".into();
     for word in words.split_whitespace() {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
-        let (spec, count) = (&mut job.spec, value.parse().ok());
+        let spec = &mut job.spec;
+        let count = value.parse().ok();
         let resources = &mut spec.resources;
         let mut gres = |per| resources.gres.push(GresRequest { gres: value.parse().unwrap(), per });
         match key {
@@ -104,7 +105,9 @@ impl Cluster {
         let mut cluster =
             Self { state: State::default(), now: Time(0), journal: Vec::new(), outcomes: BTreeMap::new(), tokens: 0 };
         cluster.run(Command::Configure(policy())).unwrap();
-        (1..=nodes).for_each(|number| cluster.register(&format!("node{number}"), "first"));
+        for number in 1..=nodes {
+            cluster.register(&format!("node{number}"), "first");
+        }
         cluster
     }
 
@@ -195,7 +198,9 @@ impl Cluster {
     /// The kinds of the misses.
     pub fn order(&mut self, uid: Uid, jobs: impl ToString, verb: Verb) -> Vec<RefusalKind> {
         let filter = JobFilter { jobs: Selector::parse_list(&jobs.to_string()).unwrap(), ..Default::default() };
-        let (token, order, recalled) = (self.token(), JobOrder { filter, verb: Some(verb) }, self.recalled());
+        let token = self.token();
+        let order = JobOrder { filter, verb: Some(verb) };
+        let recalled = self.recalled();
         let Ok(Answer::Ordered { misses, .. }) =
             self.run(Command::Order { caller: caller(uid), token, order, recalled })
         else {
@@ -213,7 +218,8 @@ impl Cluster {
     }
 
     pub fn step(&mut self, job: JobId, words: &str) -> Result<StepId, Refusal> {
-        let (exact, overlap) = (words.contains("exact"), words.contains("overlap"));
+        let exact = words.contains("exact");
+        let overlap = words.contains("overlap");
         let spec = StepSpec { resources: submission(words).spec.resources, exact, overlap, ..Default::default() };
         let order = StepOrder { token: self.token(), job, spec, ..Default::default() };
         let Answer::Step(step) = self.run(Command::Step { caller: caller(ALICE), order })? else {
@@ -234,7 +240,9 @@ impl Cluster {
     }
 
     pub fn clear(&mut self, id: JobId) {
-        self.job(id).holding().to_vec().iter().for_each(|node| self.report(id, node, Report::Cleared));
+        for node in self.job(id).holding().to_vec().iter() {
+            self.report(id, node, Report::Cleared);
+        }
     }
 
     /// The script of the job or task exits.
@@ -277,7 +285,8 @@ impl Cluster {
     }
 
     pub fn arrange(&mut self, kind: site_order::Kind) -> Result<Answer, Refusal> {
-        let (caller, token) = (caller(Uid::ROOT), self.token());
+        let caller = caller(Uid::ROOT);
+        let token = self.token();
         self.run(Command::Site { caller, token, order: SiteOrder { kind: Some(kind) } })
     }
 

@@ -1,3 +1,5 @@
+//! Jobs that wait for other jobs.
+
 use model::job_order::Verb;
 use model::{JobUpdate, RefusalKind};
 
@@ -34,7 +36,8 @@ fn each_kind_is_settled_the_same_way_however_long_ago_the_job_ended() {
 #[test]
 fn a_parent_that_is_forgotten_while_another_still_runs_is_remembered() {
     let mut cluster = Cluster::new(1);
-    let (quick, slow) = (cluster.submit(""), cluster.submit(""));
+    let quick = cluster.submit("");
+    let slow = cluster.submit("");
     let child = cluster.submit(&format!("d=afterok:{quick}:{slow}"));
     cluster.finish(quick, 0);
     cluster.wait(MIN_JOB_AGE);
@@ -46,7 +49,8 @@ fn a_parent_that_is_forgotten_while_another_still_runs_is_remembered() {
 #[test]
 fn with_a_question_mark_one_term_is_enough_and_all_must_fail() {
     let mut cluster = Cluster::new(1);
-    let (first, second) = (cluster.submit(""), cluster.submit(""));
+    let first = cluster.submit("");
+    let second = cluster.submit("");
     let [hopeful, doomed] =
         ["afterok", "afternotok"].map(|kind| cluster.submit(&format!("d=afterok:{first}?{kind}:{second}")));
     cluster.finish(first, 1);

@@ -1,3 +1,5 @@
+//! The options that count GPUs and other devices.
+
 use model::RefusalKind::{InvalidGres, TooManyCpus};
 
 use crate::cluster::{ALICE, Cluster, layout, submission};

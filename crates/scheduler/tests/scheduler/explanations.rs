@@ -32,7 +32,8 @@ fn neither_an_explanation_nor_a_refused_order_tells_of_a_private_job() {
     cluster.finish(failed, 42);
     cluster.submit("exclusive");
     let first = cluster.submit_as(BOB, "").unwrap();
-    let (behind, dependent) = (cluster.submit(""), cluster.submit_as(BOB, "d=afterok:1").unwrap());
+    let behind = cluster.submit("");
+    let dependent = cluster.submit_as(BOB, "d=afterok:1").unwrap();
     let why = |uid, job| Viewer::new(&cluster.state, cluster.now).for_reader(&caller(uid)).explain(cluster.job(job));
     assert!(why(BOB, first).contains("running jobs are using node1"), "{}", why(BOB, first));
     assert!(why(Uid::ROOT, first).contains("running jobs (2) are"), "{}", why(Uid::ROOT, first));
@@ -41,7 +42,8 @@ fn neither_an_explanation_nor_a_refused_order_tells_of_a_private_job() {
 
     assert_eq!(cluster.order(BOB, behind, Verb::Cancel(Nothing {})), [RefusalKind::InvalidJob]);
     let filter = JobFilter { users: vec![ALICE], ..Default::default() };
-    let (token, order) = (cluster.token(), JobOrder { filter, verb: Some(Verb::Cancel(Nothing {})) });
+    let token = cluster.token();
+    let order = JobOrder { filter, verb: Some(Verb::Cancel(Nothing {})) };
     let answer = cluster.run(Command::Order { caller: caller(BOB), token, order, recalled: Vec::new() });
     assert_eq!(answer.unwrap(), Answer::Ordered { misses: Vec::new(), reached: Vec::new() });
 }

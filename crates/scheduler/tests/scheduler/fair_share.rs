@@ -68,7 +68,8 @@ fn age_counts_from_when_a_job_could_start_and_a_qos_adds_its_part() {
         .configure(|policy| policy.priority.weights = Weights { fair_share: Some(0), qos: 100, ..Default::default() });
     cluster.add_qos(Qos { priority: 7, ..qos("high", "") });
     let running = cluster.submit("exclusive");
-    let (held, early) = (cluster.submit("exclusive H"), cluster.submit("exclusive"));
+    let held = cluster.submit("exclusive H");
+    let early = cluster.submit("exclusive");
     cluster.wait(20_000);
     cluster.release(held);
     let high = cluster.submit("exclusive q=high nice=30");

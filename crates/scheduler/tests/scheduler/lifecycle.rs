@@ -1,3 +1,5 @@
+//! A job's way from submission to its end, with the orders and faults that it meets.
+
 use model::job_order::Verb;
 use model::*;
 use stokehold_scheduler::{Command, Report};
@@ -79,7 +81,8 @@ fn a_script_that_its_node_could_not_start_is_requeued_even_with_no_requeue() {
 #[test]
 fn the_first_cause_of_an_end_stands_and_nodes_are_kept_until_they_are_clear() {
     let mut cluster = Cluster::new(1);
-    let (job, next) = (cluster.submit("n=4"), cluster.submit("n=4"));
+    let job = cluster.submit("n=4");
+    let next = cluster.submit("n=4");
     cluster.report(job, "node1", Report::Cleared);
     assert_eq!(cluster.status(job), "RUNNING", "a node cannot clear a job that has not ended");
     cluster.report(job, "node1", Report::TimedOut);

@@ -28,7 +28,8 @@ fn each_limit_of_an_account_holds_the_second_job_until_the_first_has_ended() {
     ];
     for (limit, words, reason) in cases {
         let mut cluster = team(limit);
-        let (first, second) = (cluster.submit(words), cluster.submit(words));
+        let first = cluster.submit(words);
+        let second = cluster.submit(words);
         assert_eq!([cluster.status(first), cluster.status(second)], ["RUNNING", reason], "{limit}");
         cluster.finish(first, 0);
         assert_eq!(cluster.status(second), "RUNNING", "{limit}");
@@ -75,7 +76,8 @@ fn an_arrays_tasks_count_one_each_and_no_update_gets_round_a_limit_on_submission
     assert!(cluster.try_submit("q=small a=1-4").unwrap_err().detail.starts_with("QOSMaxSubmitJobPerUserLimit"));
     cluster.submit("q=small a=1-3");
     assert_eq!(cluster.queue(), ["1_1 RUNNING", "1_[2-3] QOSMaxJobsPerUserLimit"]);
-    let (job, update) = (cluster.submit("H"), JobUpdate { qos: Some("small".into()), ..Default::default() });
+    let job = cluster.submit("H");
+    let update = JobUpdate { qos: Some("small".into()), ..Default::default() };
     assert_eq!(cluster.order(ALICE, job, job_order::Verb::Update(update)), [RefusalKind::Policy]);
     assert!(cluster.submit_as(BOB, "q=small").is_ok());
 }

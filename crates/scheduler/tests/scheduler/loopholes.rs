@@ -75,7 +75,9 @@ fn a_job_that_has_ended_is_not_requeued_into_what_its_owner_has_lost() {
     let mut cluster = team(1, "");
     cluster.put([account("grant", "root", ""), user(ALICE, "grant", "")[1..].to_vec()].concat());
     let jobs = ["A=grant", "p=short", ""].map(|words| cluster.submit(words));
-    jobs.iter().for_each(|job| cluster.finish(job, 0));
+    for job in jobs.iter() {
+        cluster.finish(job, 0);
+    }
     cluster.remove(user(ALICE, "grant", "")[1..].to_vec()).unwrap();
     cluster.configure(|policy| policy.partitions[1].allow_groups = vec![Gid(BOB.0)]);
     let misses = cluster.order(ALICE, "1,2,3", Verb::Requeue(false));
@@ -121,12 +123,14 @@ fn a_job_is_not_refused_because_the_free_cpus_are_scattered_at_present() {
 fn a_preempted_job_that_also_names_a_higher_partition_does_not_take_the_room_back() {
     let mut cluster = Cluster::new(2);
     cluster.configure(|policy| {
-        (policy.partitions[0].preempt_mode, policy.partitions[1].tier) = (PreemptMode::Requeue, Some(2));
+        policy.partitions[0].preempt_mode = PreemptMode::Requeue;
+        policy.partitions[1].tier = Some(2);
         let nodes = Some(NodeList { names: vec!["node2".into()] });
         policy.partitions.push(Partition { name: "own".into(), tier: Some(3), nodes, ..Default::default() });
     });
     cluster.submit("p=own exclusive");
-    let (spilled, urgent) = (cluster.submit("p=own,batch exclusive"), cluster.submit("p=short"));
+    let spilled = cluster.submit("p=own,batch exclusive");
+    let urgent = cluster.submit("p=short");
     cluster.clear(spilled);
     assert_eq!((cluster.status(urgent), cluster.job(spilled).attempt), ("RUNNING", 1));
     cluster.finish(urgent, 0);
@@ -138,7 +142,8 @@ fn a_preempted_job_that_also_names_a_higher_partition_does_not_take_the_room_bac
 fn without_backfill_nothing_is_preempted_for_a_job_whose_turn_it_is_not() {
     let mut cluster = Cluster::new(2);
     cluster.configure(|policy| {
-        (policy.partitions[0].preempt_mode, policy.partitions[1].tier) = (PreemptMode::Requeue, Some(2));
+        policy.partitions[0].preempt_mode = PreemptMode::Requeue;
+        policy.partitions[1].tier = Some(2);
         policy.backfill = Backfill::Off;
     });
     let jobs =
@@ -150,7 +155,8 @@ fn without_backfill_nothing_is_preempted_for_a_job_whose_turn_it_is_not() {
 fn a_long_queue_of_one_users_jobs_at_a_limit_keeps_no_node_asleep_for_another() {
     let mut cluster = team(1, "GrpJobs=0");
     cluster.configure(|policy| {
-        (policy.priority.weights.fair_share, policy.priority.weights.age) = (Some(0), Some(0));
+        policy.priority.weights.fair_share = Some(0);
+        policy.priority.weights.age = Some(0);
         policy.power = thrifty();
     });
     cluster.wait(100);

@@ -1,3 +1,5 @@
+//! Which nodes a job gets, and how its tasks lie on them.
+
 use model::{JobId, Time};
 use stokehold_scheduler::{Answer, Command};
 
@@ -61,7 +63,8 @@ fn small_jobs_gather_on_nodes_in_use_and_a_large_one_takes_as_few_nodes_as_it_ca
 fn memory_gpus_and_licenses_run_out_like_cpus() {
     for (words, reason) in [("mem=3000", "Resources"), ("gres=gpu:t4:1", "Resources"), ("L=matlab:2", "Licenses")] {
         let mut cluster = Cluster::new(1);
-        let (first, second) = (cluster.submit(words), cluster.submit(words));
+        let first = cluster.submit(words);
+        let second = cluster.submit(words);
         assert_eq!(cluster.status(second), reason, "{words}");
         cluster.finish(first, 0);
         assert_eq!(cluster.status(second), "RUNNING", "{words}");
@@ -71,7 +74,8 @@ fn memory_gpus_and_licenses_run_out_like_cpus() {
 #[test]
 fn an_exclusive_job_waits_for_an_empty_node_and_then_shares_it_with_nobody() {
     let mut cluster = Cluster::new(1);
-    let (small, whole) = (cluster.submit(""), cluster.submit("exclusive mem=10"));
+    let small = cluster.submit("");
+    let whole = cluster.submit("exclusive mem=10");
     assert_eq!(cluster.status(whole), "Resources");
     cluster.finish(small, 0);
     let late = cluster.submit("mem=10");
@@ -134,9 +138,9 @@ fn an_array_stays_one_record_and_keeps_to_its_throttle() {
 #[test]
 fn a_job_that_waits_for_other_nodes_is_protected_from_backfill_too() {
     let mut cluster = Cluster::new(2);
-    ["w=node1 n=4 t=60", "w=node2 t=1", "w=node1 n=4", "w=node2 n=4"]
-        .into_iter()
-        .for_each(|words| _ = cluster.submit(words));
+    for words in ["w=node1 n=4 t=60", "w=node2 t=1", "w=node1 n=4", "w=node2 n=4"] {
+        cluster.submit(words);
+    }
     let [long, short] = ["w=node2 t=600", "w=node2 t=1"].map(|words| cluster.submit(words));
     assert_eq!([long, short].map(|job| cluster.status(job)), ["Priority", "RUNNING"]);
 }

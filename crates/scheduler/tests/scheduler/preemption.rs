@@ -51,7 +51,8 @@ fn the_grace_runs_for_all_of_an_arrays_victims_at_once_and_one_that_exits_within
 fn a_higher_tier_preempts_a_partition_that_gives_way() {
     let mut cluster = Cluster::new(1);
     cluster.configure(|policy| {
-        (policy.partitions[0].preempt_mode, policy.partitions[1].tier) = (PreemptMode::Requeue, Some(2))
+        policy.partitions[0].preempt_mode = PreemptMode::Requeue;
+        policy.partitions[1].tier = Some(2);
     });
     let low = cluster.submit("exclusive no-requeue");
     let high = cluster.submit("p=short");
@@ -63,7 +64,8 @@ fn a_higher_tier_preempts_a_partition_that_gives_way() {
 fn a_suspended_job_lends_its_cpus_keeps_its_memory_and_loses_no_time() {
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("c=4 mem=3000 t=10");
-    let (large, small) = (cluster.submit("mem=2000 H"), cluster.submit("c=4 mem=500"));
+    let large = cluster.submit("mem=2000 H");
+    let small = cluster.submit("c=4 mem=500");
     assert_eq!(cluster.order(ALICE, job, Verb::Suspend(true)), [RefusalKind::AccessDenied]);
     assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(false)), [RefusalKind::NotSuspended]);
     assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(true)), []);

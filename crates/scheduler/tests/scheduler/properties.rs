@@ -76,7 +76,8 @@ fn request() -> impl Strategy<Value = String> {
 }
 
 fn act() -> impl Strategy<Value = Act> {
-    let (node, job) = (|| select(&NODES[..]), any::<Index>);
+    let node = || select(&NODES[..]);
+    let job = any::<Index>;
     let kinds = ["after", "afterany", "afterok", "afternotok", "aftercorr", "singleton,afterany", "singleton?afterok"];
     let update = |update| Verb::Update(update);
     let verbs = vec![
@@ -142,7 +143,8 @@ fn rule(cluster: &mut Cluster, number: u8) {
         }
         4 => cluster.configure(|policy| policy.power = crate::power::thrifty()),
         5 => cluster.configure(|policy| {
-            (policy.partitions[0].preempt_mode, policy.partitions[1].tier) = (PreemptMode::Requeue, Some(2))
+            policy.partitions[0].preempt_mode = PreemptMode::Requeue;
+            policy.partitions[1].tier = Some(2);
         }),
         _ => {
             let order = reservation("class", "node2", (minute + 2, minute + 9), &[ReservationFlag::IgnoreJobs]);
@@ -163,14 +165,24 @@ fn play(acts: Vec<Act>) -> Cluster {
             Act::Submit(words, Some((kind, job))) => {
                 drop(cluster.try_submit(&format!("{words} d={kind}:{}", ever(job))))
             }
-            Act::Finish(job, code) => running(job).into_iter().for_each(|id| finish(&mut cluster, id, code)),
+            Act::Finish(job, code) => {
+                if let Some(id) = running(job) {
+                    finish(&mut cluster, id, code);
+                }
+            }
             Act::Order(job, part, verb) => {
                 let uid = if let Verb::Suspend(_) = *verb { Uid::ROOT } else { ALICE };
                 cluster.order(uid, format!("{}{part}", ever(job)), *verb);
             }
-            Act::Step(job, words) => drop(running(job).map(|id| cluster.step(id, &words))),
+            Act::Step(job, words) => {
+                if let Some(id) = running(job) {
+                    drop(cluster.step(id, &words));
+                }
+            }
             Act::Report(job, node, report) => {
-                running(job).into_iter().for_each(|id| cluster.report(id, node, report.clone()))
+                if let Some(id) = running(job) {
+                    cluster.report(id, node, report);
+                }
             }
             Act::Lose(node) => drop(cluster.run(Command::Lose { node: node.into() })),
             Act::Register(node, incarnation) => cluster.register(node, incarnation),
@@ -190,18 +202,23 @@ fn history() -> impl Strategy<Value = Vec<Act>> {
 fn the_stored_journal_replays_to_the_same_state(cluster: &mut Cluster) {
     let stored = Facts { facts: cluster.journal.clone() }.encode_to_vec();
     let mut replayed = State::default();
-    Facts::decode(&stored[..]).unwrap().facts.iter().for_each(|fact| apply(&mut replayed, fact));
+    for fact in Facts::decode(&stored[..]).unwrap().facts.iter() {
+        apply(&mut replayed, fact);
+    }
     assert!(replayed == cluster.state);
 }
 
 fn no_id_is_given_out_twice_and_no_attempt_starts_twice(cluster: &mut Cluster) {
-    let (mut ids, mut started) = (BTreeSet::new(), BTreeSet::new());
+    let mut ids = BTreeSet::new();
+    let mut started = BTreeSet::new();
     for fact in cluster.journal.clone() {
         match fact.event.unwrap() {
             fact::Event::Submitted(job) => assert!(ids.insert(job.id)),
             fact::Event::Split(split) => assert!(split.id == split.from || ids.insert(split.id)),
             fact::Event::Job(JobFact { id, change: Some(Change::Started(_)) }) => assert!(started.insert(id)),
-            fact::Event::Job(JobFact { id, change: Some(Change::Requeued(_)) }) => drop(started.remove(&id)),
+            fact::Event::Job(JobFact { id, change: Some(Change::Requeued(_)) }) => {
+                started.remove(&id);
+            }
             _ => {}
         }
     }
@@ -209,7 +226,9 @@ fn no_id_is_given_out_twice_and_no_attempt_starts_twice(cluster: &mut Cluster) {
 
 fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(cluster: &mut Cluster) {
     cluster.configure(|policy| policy.power = PowerPolicy::default());
-    NODES.iter().for_each(|node| cluster.program_ends(node, None));
+    for node in NODES.iter() {
+        cluster.program_ends(node, None);
+    }
     cluster.wait(600);
     for node in NODES {
         cluster.register(node, "third");
@@ -221,7 +240,8 @@ fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another
     }
     let mut viewer = Viewer::new(&cluster.state, cluster.now);
     for job in cluster.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
-        let (reason, why) = (viewer.view(job).reason, viewer.explain(job));
+        let reason = viewer.view(job).reason;
+        let why = viewer.explain(job);
         assert!(
             [Reason::HeldByUser, Reason::Dependency, Reason::DependencyNeverSatisfied, Reason::Reservation]
                 .contains(&reason),
@@ -252,7 +272,7 @@ proptest! {
         let Some(&head) = ids.iter().find(|id| cluster.job(**id).is_pending()) else { return Ok(()) };
         let promise = |cluster: &Cluster| cluster.view(head).expected_start.unwrap();
         let promised = promise(&cluster);
-        after.iter().for_each(|job| drop(cluster.try_submit(&plain(job))));
+for job in after.iter() { drop(cluster.try_submit(&plain(job))); }
         prop_assert_eq!(promise(&cluster), promised);
     }
 }

@@ -26,7 +26,8 @@ fn a_job_that_would_reach_into_maintenance_waits_and_is_told_the_longest_limit_t
     cluster
         .arrange(Kind::CreateReservation(reservation("works", "node1", (60, 90), &[ReservationFlag::Maintenance])))
         .unwrap();
-    let (long, short) = (cluster.submit("t=120"), cluster.submit("t=60"));
+    let long = cluster.submit("t=120");
+    let short = cluster.submit("t=60");
     assert_eq!([cluster.status(long), cluster.status(short)], ["ReqNodeNotAvail, Reserved for maintenance", "RUNNING"]);
     assert!(
         cluster.why(long).contains("maintenance reservation works") && cluster.why(long).contains("TimeLimit=60"),

@@ -1,3 +1,5 @@
+//! Steps within an allocation.
+
 use model::RefusalKind::*;
 use model::{JobId, StepResult};
 

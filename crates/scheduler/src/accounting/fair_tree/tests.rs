@@ -22,14 +22,17 @@ const MERGED: [(&str, &str, &str); 5] = [
 
 #[test]
 fn the_same_usage_gives_the_figures_that_slurm_gives() {
-    let (mut roster, mut used) = (Roster::default(), BTreeMap::new());
-    let (mut expected, mut path) = (BTreeMap::new(), Vec::new());
+    let mut roster = Roster::default();
+    let mut used = BTreeMap::new();
+    let mut expected = BTreeMap::new();
+    let mut path = Vec::new();
     for (line, id) in include_str!("slurm.txt").lines().skip(1).zip(1..) {
         let cells: Vec<&str> = line.split('|').collect();
         let [indented, user, partition, shares, norm, raw, usage, effective, fair, level] = cells[..] else {
             panic!("{line}");
         };
-        let (account, some) = (indented.trim(), |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty()));
+        let account = indented.trim();
+        let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
         path.truncate(indented.len() - account.len());
         let person = some(user).map(|name| Person { uid: None, name: Some(name) });
         let parent = path.last().copied().filter(|_| person.is_none());
@@ -44,7 +47,8 @@ fn the_same_usage_gives_the_figures_that_slurm_gives() {
     let tree = fair_tree(&roster, &used);
     assert_eq!(tree.len(), expected.len());
     for branch in &tree {
-        let (shared, is_top) = (branch.association.shares.is_some(), branch.depth == 0);
+        let shared = branch.association.shares.is_some();
+        let is_top = branch.depth == 0;
         let figures = [
             Some(branch.norm_shares),
             (!is_top).then(|| part(branch.usage, tree[0].usage)),
