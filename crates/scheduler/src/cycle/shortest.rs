@@ -2,27 +2,69 @@
 //! wait, and cannot lengthen that of the job which is passed.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 
 use model::{Backfill, Job};
 
 use super::Cycle;
 use crate::placement::Search;
 use crate::priority::Class;
-use crate::queue::{Place, Size};
+use crate::queue::{Owner, Place, Size};
 
-/// The first job of a line that has not been tried.
+/// A job that has not been tried.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Contender {
     likely_seconds: u64,
     place: Place,
     size: Size,
-    /// Numbers for its group and for its owner's part of that.
-    group: usize,
-    owner: usize,
+    /// The number of the source that it comes from.
+    source: usize,
+    is_first_in_line: bool,
 }
 
-impl Cycle<'_> {
+/// One owner's lines in one group.
+struct Source<'a> {
+    /// The number of the group.
+    group: usize,
+    /// With the likely length of each, in order of that. None once no more of them can start.
+    heads: Option<Box<dyn Iterator<Item = (u64, Place, Size)> + 'a>>,
+}
+
+/// What has been found not to fit, of one group.
+#[derive(Clone, Copy)]
+enum Misfit {
+    None,
+    From(Size),
+    All,
+}
+
+/// What came of trying a job.
+enum Tried {
+    /// With the job that follows it in its line.
+    Started(Option<Place>),
+    NoRoom(Misfit),
+    OwnerWaits,
+    LineWaits,
+}
+
+/// A job is likely to run as long as its owner's usually do, or for its time limit if that is less.
+fn by_likely_length(owner: &Owner, usual_seconds: u64, class: Class) -> impl Iterator<Item = (u64, Place, Size)> {
+    let seconds = |size: &Size| size.time_limit.seconds().unwrap_or(u64::MAX);
+    let by_time = owner.heads_by_time.iter().map(move |((_, place), size)| (seconds(size), *place, *size));
+    let shorter = by_time.take_while(move |(seconds, ..)| *seconds < usual_seconds);
+    let others = owner.heads.iter().filter(move |(_, size)| seconds(size) >= usual_seconds);
+    let others = others.map(move |(place, size)| (usual_seconds, *place, *size));
+    shorter.chain(others).filter(move |(_, place, _)| place.class() == class)
+}
+
+impl Source<'_> {
+    fn next(&mut self, number: usize) -> Option<Reverse<Contender>> {
+        let (likely_seconds, place, size) = self.heads.as_mut()?.next()?;
+        Some(Reverse(Contender { likely_seconds, place, size, source: number, is_first_in_line: true }))
+    }
+}
+
+impl<'a> Cycle<'a> {
     /// Whether the job would start out of turn, at a site where the shortest such job goes first.
     pub(super) fn would_pass_another(&mut self, job: &Job) -> bool {
         self.state.policy.backfill == Backfill::Shortest
@@ -35,60 +77,57 @@ impl Cycle<'_> {
 
     /// Starts what fits of the jobs of that class which are behind a promise.
     pub(super) fn backfill_shortest_first(&mut self, class: Class) {
-        let mut contenders = self.contenders(class);
-        // For each group, the last size for which there was no room.
-        let mut too_large = BTreeMap::<usize, Size>::new();
-        let mut stopped_owners = BTreeSet::new();
+        let mut sources = self.sources(class);
+        let mut misfits = vec![Misfit::None; sources.last().map_or(0, |source| source.group + 1)];
+        let firsts = sources.iter_mut().enumerate().filter_map(|(number, source)| source.next(number));
+        let mut contenders = BinaryHeap::from_iter(firsts);
         while let Some(Reverse(contender)) = contenders.pop() {
-            let is_too_large = too_large.get(&contender.group).is_some_and(|size| contender.size.is_at_least(*size));
-            if is_too_large || stopped_owners.contains(&(contender.group, contender.owner)) {
-                continue;
-            }
-            if self.is_over() {
-                return;
-            }
-            let Some(queued) = self.state.queued(contender.place) else { continue };
-            if self.out_of_turn(queued.job).is_some() {
-                stopped_owners.insert((contender.group, contender.owner));
-                continue;
-            }
-            let search = self.fitted(Search::new(self.state, &queued.job.spec));
-            match self.place_tasks(queued.job, &search) {
-                Ok(()) => {
-                    if let Some(place) = queued.branch.next_in_line() {
-                        contenders.push(Reverse(Contender { place, ..contender }));
+            let source = &mut sources[contender.source];
+            match misfits[source.group] {
+                Misfit::All => continue,
+                Misfit::From(size) if contender.size.is_at_least(size) => {}
+                _ if self.is_over() => return,
+                _ => match self.try_out_of_turn(contender.place) {
+                    Tried::Started(Some(place)) => {
+                        contenders.push(Reverse(Contender { place, is_first_in_line: false, ..contender }));
                     }
-                }
-                Err(blocked) if !self.may_have_room(&search, blocked) => {
-                    let smallest = queued.branch.group.sizes.smallest().unwrap_or(contender.size);
-                    let size = if self.has_room(queued.branch.key, smallest) { contender.size } else { smallest };
-                    too_large.insert(contender.group, size);
-                }
-                Err(_) if self.is_owner_at_a_limit(&queued) => {
-                    stopped_owners.insert((contender.group, contender.owner));
-                }
-                Err(_) => {}
+                    Tried::NoRoom(misfit) => misfits[source.group] = misfit,
+                    Tried::OwnerWaits => source.heads = None,
+                    Tried::Started(None) | Tried::LineWaits => {}
+                },
+            }
+            if contender.is_first_in_line {
+                contenders.extend(source.next(contender.source));
             }
         }
     }
 
-    fn contenders(&mut self, class: Class) -> BinaryHeap<Reverse<Contender>> {
+    fn sources(&self, class: Class) -> Vec<Source<'a>> {
         let state = self.state;
-        let mut contenders = Vec::new();
-        for (group_number, (key, group)) in state.queue.groups().enumerate() {
-            let Some(smallest) = group.sizes.smallest() else { continue };
-            if !self.promises.is_behind(&key.resources) || !self.has_room(key, smallest) {
-                continue;
-            }
-            for (owner_number, (owner_key, owner)) in group.owners.iter().enumerate() {
-                let usual_seconds = state.usual_seconds(owner_key.payer.uid);
-                for (&place, &size) in owner.heads.iter().filter(|(place, _)| place.class() == class) {
-                    let likely_seconds = usual_seconds.min(size.time_limit.seconds().unwrap_or(u64::MAX));
-                    let contender = Contender { likely_seconds, place, size, group: group_number, owner: owner_number };
-                    contenders.push(Reverse(contender));
-                }
+        let behind = state.queue.groups().filter(|(key, _)| self.promises.is_behind(&key.resources));
+        let mut sources = Vec::new();
+        for (number, (_, group)) in behind.enumerate() {
+            for (key, owner) in &group.owners {
+                let heads = by_likely_length(owner, state.usual_seconds(key.payer.uid), class);
+                sources.push(Source { group: number, heads: Some(Box::new(heads)) });
             }
         }
-        contenders.into()
+        sources
+    }
+
+    fn try_out_of_turn(&mut self, place: Place) -> Tried {
+        let Some(queued) = self.state.queued(place) else { return Tried::LineWaits };
+        if self.out_of_turn(queued.job).is_some() {
+            return Tried::OwnerWaits;
+        }
+        let branch = &queued.branch;
+        let search = self.fitted(Search::new(self.state, &queued.job.spec));
+        let Err(blocked) = self.place_tasks(queued.job, &search) else { return Tried::Started(branch.next_in_line()) };
+        if self.may_have_room(&search, blocked) {
+            return if self.is_owner_at_a_limit(&queued) { Tried::OwnerWaits } else { Tried::LineWaits };
+        }
+        let smallest = branch.group.sizes.smallest().filter(|smallest| *smallest != branch.size);
+        let smallest_fits = smallest.is_some_and(|smallest| self.has_room(branch.key, smallest));
+        Tried::NoRoom(if smallest_fits { Misfit::From(branch.size) } else { Misfit::All })
     }
 }

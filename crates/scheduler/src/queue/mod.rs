@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, Time};
+use model::{Job, JobId, Time, TimeLimit};
 
 pub use size::{GroupKey, Size, Sizes};
 pub use walk::{Skip, Walk};
@@ -99,6 +99,7 @@ pub struct Owner {
     lines: BTreeMap<(Size, Adjustment), Line>,
     /// The first job of each line.
     pub heads: BTreeMap<Place, Size>,
+    pub heads_by_time: BTreeMap<(TimeLimit, Place), Size>,
     pub sizes: Sizes,
 }
 
@@ -201,6 +202,7 @@ impl Queue {
             group.heads.clear();
             for (owner_key, owner) in &mut group.owners {
                 owner.heads.clear();
+                owner.heads_by_time.clear();
                 for ((size, adjustment), line) in &mut owner.lines {
                     // Memory has no bearing on priority.
                     request.time_limit = Some(size.time_limit);
@@ -211,6 +213,7 @@ impl Queue {
                     }
                     if let Some(head) = line.head(&ageing) {
                         owner.heads.insert(head, *size);
+                        owner.heads_by_time.insert((size.time_limit, head), *size);
                     }
                 }
                 group.heads.extend(owner.head());
@@ -232,6 +235,9 @@ impl Group {
         let old_head = line.head(ageing);
         crate::index::toggle(&mut line.entries, Entry::of(job, ageing), present);
         let new_head = line.head(ageing);
+        if old_head == new_head && new_head.is_some() {
+            return;
+        }
 
         if old_head.is_some() != new_head.is_some() {
             owner.sizes.count(size, present);
@@ -239,9 +245,11 @@ impl Group {
         }
         if let Some(head) = old_head {
             owner.heads.remove(&head);
+            owner.heads_by_time.remove(&(size.time_limit, head));
         }
         if let Some(head) = new_head {
             owner.heads.insert(head, size);
+            owner.heads_by_time.insert((size.time_limit, head), size);
         } else {
             owner.lines.remove(&(size, adjustment));
         }

@@ -145,22 +145,27 @@ impl State {
     /// Puts a record into the state and its indexes.
     pub(super) fn enter(&mut self, job: Box<Job>) {
         let family = job.family();
+        self.represent(family, false);
+        self.put_in(job);
+        self.represent(family, true);
+    }
+
+    /// As [`State::enter`], while the job's array is out of the queue.
+    fn put_in(&mut self, job: Box<Job>) {
         self.next_job = self.next_job.max(job.id.next());
         if let Some(token) = job.token {
             self.tokens.insert((job.uid, token), job.id);
         }
-        self.represent(family, false);
         self.index(&job, true);
         self.jobs.insert(job);
-        self.represent(family, true);
     }
 
+    /// Takes a record out of the state, and its array out of the queue. The caller must put the array back.
     fn leave(&mut self, id: JobId) -> Option<Box<Job>> {
         let family = self.job(id)?.family();
         self.represent(family, false);
         let job = self.jobs.remove(id)?;
         self.index(&job, false);
-        self.represent(family, true);
         Some(job)
     }
 
@@ -223,11 +228,13 @@ impl State {
 
     fn split(&mut self, split: &Split) {
         let Some(mut job) = self.leave(split.from) else { return };
+        let family = job.family();
         let part = job.split(split);
-        self.enter(job);
+        self.put_in(job);
         if let Some(part) = part {
-            self.enter(part.into());
+            self.put_in(part.into());
         }
+        self.represent(family, true);
         self.review(split.from);
         self.review(split.id);
     }
@@ -263,7 +270,8 @@ impl State {
         if before != after {
             self.note_progress(&job);
         }
-        self.enter(job);
+        self.put_in(job);
+        self.represent(family, true);
         for node in &to_recount {
             self.hosts.change(node, |host| recount(host, &self.jobs));
         }
@@ -402,6 +410,7 @@ impl State {
             }
         }
         let Some(job) = self.leave(id) else { return };
+        self.represent(job.family(), true);
         self.drop_outcomes(dependency::targets(&job));
         if self.arrays.get(&job.family()).is_some_and(|array| array.members.is_empty()) {
             self.arrays.remove(&job.family());
