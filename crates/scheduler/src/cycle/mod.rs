@@ -52,6 +52,13 @@ pub struct Cycle<'a> {
     pub depth: u64,
 }
 
+/// Whether a job is placed when its turn comes, or after those behind it that are likely to be shorter.
+#[derive(Clone, Copy)]
+enum Order {
+    Priority,
+    Shortest,
+}
+
 /// Where a job can go, and who must make way for it.
 struct Found<'a> {
     placement: Placement,
@@ -108,11 +115,9 @@ impl<'a> Cycle<'a> {
             && let Some(queued) = state.current(&walk)
             && until.is_none_or(|until| queued.place < until)
         {
-            // A look-ahead would go past `until`.
-            if until.is_none() && cycle.would_pass_another(queued.job) {
-                cycle.backfill_shortest_first(queued.place.class());
-            }
-            let skip = cycle.take_turn(&queued);
+            // A look-ahead for shorter jobs would go past `until`.
+            let order = if until.is_some() { Order::Priority } else { cycle.order_for(queued.job) };
+            let skip = cycle.take_turn(&queued, order);
             walk.advance(&queued.branch, skip);
         }
         cycle
@@ -123,13 +128,17 @@ impl<'a> Cycle<'a> {
     }
 
     /// Places the job or promises it a start, and says which jobs behind it need not be tried.
-    fn take_turn(&mut self, queued: &Queued<'a>) -> Skip {
+    fn take_turn(&mut self, queued: &Queued<'a>, order: Order) -> Skip {
         let job = queued.job;
         if let Some(skip) = self.out_of_turn(job) {
             return skip;
         }
         let search = self.fitted(Search::new(self.state, &job.spec));
-        let Err(blocked) = self.place_tasks(job, &search) else { return Skip::Nothing };
+        let placed = match order {
+            Order::Priority => self.place_tasks(job, &search),
+            Order::Shortest => self.place_after_shorter(queued, &search),
+        };
+        let Err(blocked) = placed else { return Skip::Nothing };
         if self.is_owed_a_promise(job, &search, blocked) {
             self.promises.add(job, &search, &self.free);
         }

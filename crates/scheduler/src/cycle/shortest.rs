@@ -6,10 +6,11 @@ use std::collections::BinaryHeap;
 
 use model::{Backfill, Job};
 
-use super::Cycle;
-use crate::placement::Search;
+use super::{Cycle, Order};
+use crate::placement::{Blocked, Search};
 use crate::priority::Class;
 use crate::queue::{Owner, Place, Size};
+use crate::state::Queued;
 
 /// A job that has not been tried.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,19 +66,27 @@ impl Source<'_> {
 }
 
 impl<'a> Cycle<'a> {
-    /// Whether the job would start out of turn, at a site where the shortest such job goes first.
-    pub(super) fn would_pass_another(&mut self, job: &Job) -> bool {
-        self.state.policy.backfill == Backfill::Shortest
-            && self.free.is_for_now()
-            && self.promises.is_behind(&job.spec.resources)
-            && self.tasks_left(job) > 0
-            && self.out_of_turn(job).is_none()
-            && self.find(&Search::new(self.state, &job.spec), Some(job)).is_ok()
+    pub(super) fn order_for(&self, job: &Job) -> Order {
+        let goes_by_length = self.state.policy.backfill == Backfill::Shortest && self.free.is_for_now();
+        if goes_by_length && self.promises.is_behind(&job.spec.resources) { Order::Shortest } else { Order::Priority }
     }
 
-    /// Starts what fits of the jobs of that class which are behind a promise.
-    pub(super) fn backfill_shortest_first(&mut self, class: Class) {
-        let mut sources = self.sources(class);
+    /// If the job could pass the one that it waits behind, so could others, and the shortest go first.
+    pub(super) fn place_after_shorter(&mut self, queued: &Queued<'a>, search: &Search<'_>) -> Result<(), Blocked<'a>> {
+        if self.tasks_left(queued.job) == 0 {
+            return Ok(());
+        }
+        if let Err(blocked) = self.find(search, Some(queued.job)) {
+            self.depth += 1;
+            return Err(blocked);
+        }
+        self.backfill_shortest_first(queued.place);
+        self.place_tasks(queued.job, search)
+    }
+
+    /// Starts what fits of the jobs that are behind a promise, and of the class of the one whose turn it is.
+    fn backfill_shortest_first(&mut self, turn: Place) {
+        let mut sources = self.sources(turn);
         let mut misfits = vec![Misfit::None; sources.last().map_or(0, |source| source.group + 1)];
         let firsts = sources.iter_mut().enumerate().filter_map(|(number, source)| source.next(number));
         let mut contenders = BinaryHeap::from_iter(firsts);
@@ -102,13 +111,18 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    fn sources(&self, class: Class) -> Vec<Source<'a>> {
+    fn sources(&self, turn: Place) -> Vec<Source<'a>> {
         let state = self.state;
         let behind = state.queue.groups().filter(|(key, _)| self.promises.is_behind(&key.resources));
         let mut sources = Vec::new();
         for (number, (_, group)) in behind.enumerate() {
             for (key, owner) in &group.owners {
-                let heads = by_likely_length(owner, state.usual_seconds(key.payer.uid), class);
+                // A job that was not placed in its own turn will not be now.
+                let has_failed = |head: &Place| *head < turn && !self.placed.contains_key(&head.id);
+                if owner.heads.len() == 1 && owner.heads.keys().all(has_failed) {
+                    continue;
+                }
+                let heads = by_likely_length(owner, state.usual_seconds(key.payer.uid), turn.class());
                 sources.push(Source { group: number, heads: Some(Box::new(heads)) });
             }
         }
