@@ -9,7 +9,7 @@ pub enum Error {
     #[error(transparent)]
     Settings(#[from] config::Error),
     #[error(transparent)]
-    Certificates(#[from] wire::daemon::Error),
+    Certificates(#[from] transport::Error),
     #[error("cannot {action}: {source}")]
     System { action: String, source: io::Error },
     #[error("`{command}` failed: {said}")]

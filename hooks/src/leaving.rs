@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use api::{Client, JobQuery, Reply, Request};
 use model::{JobFilter, JobState};
-use wire::client::Client;
-use wire::{JobQuery, reply, request};
 
 use crate::error::Error;
 
@@ -14,9 +13,9 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// Asks the cluster behind the gateway's `socket`. One that does not answer is no reason to stay in it.
 pub fn check(socket: &Path) -> Result<(), Error> {
     let filter = JobFilter { states: vec![JobState::Running, JobState::Suspended], ..JobFilter::default() };
-    let query = request::Kind::Jobs(JobQuery { filter, ..JobQuery::default() });
+    let query = Request::Jobs(JobQuery { filter, ..JobQuery::default() });
     let answer = Client::at(socket).with_patience(Some(TIMEOUT)).call(query);
-    if let Ok(reply::Kind::Jobs(page)) = answer
+    if let Ok(Reply::Jobs(page)) = answer
         && let Some(view) = page.jobs.first()
     {
         return Err(Error::Running(view.job.id));

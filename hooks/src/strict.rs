@@ -10,7 +10,7 @@ use std::path::Path;
 use config::snap::{HOST_SECRET, JOINED, Layout, ServiceStatus, TABLE};
 use config::{Layers, Origin, Service, Settings};
 use nix::unistd::{Gid, User};
-use wire::daemon::{Authority, Identity, Role};
+use transport::{Authority, Identity, Role};
 
 use crate::environment::snap_folder;
 use crate::error::{Context, Error};
@@ -71,7 +71,7 @@ impl Snap {
         }
         let secret = layout.states().join(HOST_SECRET);
         if !secret.exists() {
-            let random = wire::random::bytes::<32>().doing("make", &secret)?;
+            let random = ipc::random::bytes::<32>().doing("make", &secret)?;
             file::replace(&secret, 0o600, &random[..])?;
         }
         set_access(&secret, group, 0o640)?;

@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use api::{AssociationPage, Client};
 use backon::{BlockingRetryable, ConstantBuilder};
-use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
-use model::roster_entry::Kind;
-use model::{Association, AssociationKey, Person, RefusalKind, RosterEdit, RosterEntry, Text, Uid};
-use wire::client::Client;
-use wire::{RosterPage, RosterQuery, request};
+use model::associations::{Associations, DEFAULT_ACCOUNT, ROOT};
+use model::{Association, AssociationEdit, AssociationEntry, AssociationKey, Person, RefusalKind, Text, Uid};
 
-use crate::ask::{self, answer};
 use crate::{Error, names};
 
 /// How often a command starts again because somebody else changed them.
@@ -28,7 +25,7 @@ pub fn is_outdated(error: &Error) -> bool {
 
 #[derive(Clone, Debug)]
 pub struct AccountingDb {
-    pub roster: Roster,
+    pub roster: Associations,
     pub version: u64,
     pub cluster: String,
     pub enrols: bool,
@@ -36,21 +33,8 @@ pub struct AccountingDb {
 
 impl AccountingDb {
     pub fn read(client: &mut Client) -> Result<Self, Error> {
-        let mut page = |skip| -> Result<RosterPage, Error> {
-            answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)
-        };
-        retry_if_outdated(|| {
-            let RosterPage { mut entries, mut next, version, cluster, enrols } = page(0)?;
-            while let Some(skip) = next {
-                let page = page(skip)?;
-                if page.version != version {
-                    return Err(model::Refusal::from(RefusalKind::Outdated).into());
-                }
-                entries.extend(page.entries);
-                next = page.next;
-            }
-            Ok(Self { roster: entries.into_iter().collect(), version, cluster, enrols })
-        })
+        let AssociationPage { entries, version, cluster, enrols, .. } = client.associations()?;
+        Ok(Self { roster: entries.into_iter().collect(), version, cluster, enrols })
     }
 
     /// Whom a name stands for. One that is kept without a uid stays so until an administrator's command adopts it.
@@ -81,11 +65,11 @@ impl AccountingDb {
         let roster = &mut self.roster;
         let Some(user) = roster.users.remove(old) else { return };
         let level = roster.users.get(new).map_or(user.level, |known| known.level.max(user.level));
-        roster.put(Kind::User(model::User { person: new.clone(), level, ..user }));
+        roster.put(AssociationEntry::User(model::User { person: new.clone(), level, ..user }));
         let moved: Vec<_> = roster.associations.extract_if(.., |key, _| key.user.as_ref() == Some(old)).collect();
         for (key, association) in moved {
             let key = AssociationKey { user: Some(new.clone()), ..key };
-            roster.put(Kind::Association(Association { key, ..association }));
+            roster.put(AssociationEntry::Association(Association { key, ..association }));
         }
         for account in roster.accounts.values_mut().filter(|account| account.coordinators.contains(old)) {
             account.coordinators.retain(|each| each != old && each != new);
@@ -132,28 +116,28 @@ impl AccountingDb {
     }
 
     /// What makes `before` into this.
-    pub fn edit_of(&self, before: &Roster) -> RosterEdit {
+    pub fn edit_of(&self, before: &Associations) -> AssociationEdit {
         let mut after = self.roster.clone();
         // The ids are the scheduler's, and no difference.
         for (key, association) in &mut after.associations {
             association.id = before.associations.get(key).map_or(0, |old| old.id);
         }
-        let mut edit = RosterEdit::default();
-        differences(&mut edit, &before.qos, &after.qos, Kind::Qos);
-        differences(&mut edit, &before.accounts, &after.accounts, Kind::Account);
-        differences(&mut edit, &before.users, &after.users, Kind::User);
-        differences(&mut edit, &before.associations, &after.associations, Kind::Association);
+        let mut edit = AssociationEdit::default();
+        differences(&mut edit, &before.qos, &after.qos, AssociationEntry::Qos);
+        differences(&mut edit, &before.accounts, &after.accounts, AssociationEntry::Account);
+        differences(&mut edit, &before.users, &after.users, AssociationEntry::User);
+        differences(&mut edit, &before.associations, &after.associations, AssociationEntry::Association);
         edit
     }
 }
 
 fn differences<K: Ord, V: Clone + PartialEq>(
-    edit: &mut RosterEdit,
+    edit: &mut AssociationEdit,
     before: &BTreeMap<K, V>,
     after: &BTreeMap<K, V>,
-    kind: fn(V) -> Kind,
+    kind: fn(V) -> AssociationEntry,
 ) {
-    let entry = |(_, value): (&K, &V)| RosterEntry::from(kind(value.clone()));
+    let entry = |(_, value): (&K, &V)| kind(value.clone());
     edit.removed.extend(before.iter().filter(|(key, _)| !after.contains_key(key)).map(entry));
     edit.put.extend(after.iter().filter(|(key, value)| before.get(key) != Some(value)).map(entry));
 }
@@ -164,14 +148,14 @@ pub fn uid(name: &str) -> Option<Uid> {
 }
 
 pub fn name(person: &Person) -> String {
-    person.uid.map_or_else(|| Text::from(person.name()).to_string(), names::user)
+    person.uid.map_or_else(|| Text::from(person.name.as_deref().unwrap_or_default()).to_string(), names::user)
 }
 
 /// The generic resources and licenses that the cluster has now, named as limits name them.
 pub fn resources(client: &mut Client) -> Result<BTreeSet<String>, Error> {
-    let licenses = ask::cluster(client)?.policy.licenses;
+    let licenses = client.cluster()?.policy.licenses;
     let mut all: BTreeSet<String> = licenses.iter().map(|license| format!("license/{}", license.name)).collect();
-    for gres in client.nodes()?.iter().flat_map(|view| &view.node.spec.gres) {
+    for gres in client.nodes()?.iter().flat_map(|view| &view.node.spec.inventory.gres) {
         all.insert(format!("gres/{}", gres.name));
         all.extend(gres.kind.iter().map(|kind| format!("gres/{}:{kind}", gres.name)));
     }

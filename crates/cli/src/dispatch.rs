@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use model::Text;
+use model::{Simulator, Text};
 
 use crate::admin::confinement::is_confined;
 use crate::admin::{
@@ -31,18 +31,20 @@ pub enum DispatchError {
 impl Failure for DispatchError {}
 
 /// Runs the command that the executable was called as.
-pub fn main() -> ExitCode {
+///
+/// The executable brings the `simulator`, as no front end depends on the scheduler.
+pub fn main(simulator: Simulator) -> ExitCode {
     let mut arguments = std::env::args_os();
     let called = arguments.next().unwrap_or_default();
     let name = Path::new(&called).file_name().unwrap_or_default();
     let arguments: Vec<OsString> = arguments.collect();
     match commands::named(name) {
         Some(command) => command.run(arguments),
-        None => stokehold(arguments),
+        None => stokehold(arguments, simulator),
     }
 }
 
-fn stokehold(arguments: Vec<OsString>) -> ExitCode {
+fn stokehold(arguments: Vec<OsString>, simulator: Simulator) -> ExitCode {
     let result = match arguments.split_first() {
         Some((name, _)) if (name == "dev" || commands::named(name).is_some()) && is_confined() => {
             Err(DispatchError::Confined.into())
@@ -62,7 +64,7 @@ fn stokehold(arguments: Vec<OsString>) -> ExitCode {
             Verb::Manual { into } => crate::manual::write_into(&into).map(|()| 0),
             Verb::Token(token) => members::token(token),
             Verb::Host(verb) => members::host(verb),
-            Verb::Simulate(options) => simulate::main(&options),
+            Verb::Simulate(options) => simulate::main(&options, simulator),
             Verb::Config => settings::main(),
             Verb::Doctor => doctor::main(),
             Verb::Backup(verb) => backup::main(&verb),

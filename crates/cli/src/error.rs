@@ -20,7 +20,7 @@ pub enum Error {
     #[error("{0}")]
     Failed(Box<dyn Failure>),
     #[error(transparent)]
-    Cluster(#[from] wire::client::Error),
+    Cluster(#[from] api::Error),
     #[error(transparent)]
     Value(#[from] model::ParseError),
     #[error(transparent)]
@@ -91,7 +91,7 @@ impl Error {
     /// The cluster's refusal, if that is what this is.
     pub fn refusal(&self) -> Option<&model::Refusal> {
         match self {
-            Self::Cluster(wire::client::Error::Refused(refusal)) => Some(refusal),
+            Self::Cluster(api::Error::Refused(refusal)) => Some(refusal),
             _ => None,
         }
     }

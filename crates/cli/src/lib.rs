@@ -26,6 +26,8 @@ mod submit;
 mod sys;
 mod table;
 mod terminal;
+#[cfg(test)]
+mod testing;
 mod times;
 mod transfer;
 mod usage;

@@ -3,8 +3,7 @@
 //! A job that requeues, cancels or signals itself does so through a child, and its node may hear of the order before
 //! that child hears the answer. The parent, which often catches the signal, would then see a failure.
 
-use model::job_order::Verb;
-use model::{JobFilter, JobId, Selector};
+use model::{JobAction, JobFilter, JobId, Selector};
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::Error;
@@ -45,10 +44,10 @@ impl OwnJob {
 }
 
 /// Whether the order can lead to a signal. A new time limit can bring on the job's warning, or its end.
-pub fn signals(verb: &Verb) -> bool {
+pub fn signals(verb: &JobAction) -> bool {
     match verb {
-        Verb::Hold(_) | Verb::Release(_) => false,
-        Verb::Update(update) => {
+        JobAction::Hold(_) | JobAction::Release => false,
+        JobAction::Update(update) => {
             update.time_limit.is_some() || update.time_limit_change_seconds.is_some() || update.end.is_some()
         }
         _ => true,

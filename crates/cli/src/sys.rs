@@ -3,8 +3,8 @@
 
 use std::ffi::CStr;
 
+use launch::stream::WindowSize;
 use model::Signal;
-use wire::WindowSize;
 
 /// Of the first standard stream that is a terminal.
 pub fn window_size() -> Option<WindowSize> {

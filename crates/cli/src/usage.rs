@@ -1,26 +1,20 @@
 //! Asks dbd about prices, and about what was used and what that cost.
 
+use api::{AccountsQuery, Client, CostAnswer, CostQuery, CostResult, UsagePage, UsageQuery};
 use model::grammar::date::Towards;
 use model::{ParseError, Time};
-use wire::client::Client;
-use wire::{AccountsQuery, CostAnswer, CostQuery, UsagePage, UsageQuery, cost_answer, cost_query, request};
 
-use crate::ask::answer;
 use crate::{Error, times};
 
 /// The answer, and the currency of its amounts.
-pub fn ask(
-    client: &mut Client,
-    about: AccountsQuery,
-    kind: cost_query::Kind,
-) -> Result<(cost_answer::Kind, String), Error> {
-    let query = AccountsQuery { cost: Some(CostQuery { kind: Some(kind) }), ..about };
-    let CostAnswer { currency, kind } = answer!(client, request::Kind::Accounts(query) => Cost)?;
-    Ok((kind.ok_or_else(unexpected)?, currency))
+pub fn ask(client: &mut Client, about: AccountsQuery, kind: CostQuery) -> Result<(CostResult, String), Error> {
+    let query = AccountsQuery { cost: Some(kind), ..about };
+    let CostAnswer { currency, kind } = client.cost(query)?;
+    Ok((kind, currency))
 }
 
 pub fn unexpected() -> Error {
-    wire::client::Error::Unexpected.into()
+    api::Error::Unexpected.into()
 }
 
 /// `take` gets each page as it arrives, with the currency.
@@ -31,9 +25,7 @@ pub fn each_page(
     mut take: impl FnMut(UsagePage, &str) -> Result<(), Error>,
 ) -> Result<(), Error> {
     loop {
-        let (cost_answer::Kind::Usage(mut page), currency) =
-            ask(client, about.clone(), cost_query::Kind::Usage(query))?
-        else {
+        let (CostResult::Usage(mut page), currency) = ask(client, about.clone(), CostQuery::Usage(query))? else {
             return Err(unexpected());
         };
         about.after = page.next.take();

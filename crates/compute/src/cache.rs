@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use launch::CacheRequest;
 use model::limits::CHUNK_BYTES;
 use model::{BlobId, Megabytes, Uid};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
@@ -21,9 +22,7 @@ use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use wire::CacheRequest;
-use wire::cache_request::Kind;
-use wire::daemon::link;
+use transport::link;
 
 /// How long a step has to fetch a chunk that others may be waiting for.
 const TURN: Duration = Duration::from_secs(30);
@@ -67,7 +66,7 @@ impl Cache {
     /// One step's connection.
     pub async fn serve(self: Arc<Self>, mut stream: UnixStream, uid: Uid) {
         let Ok(_place) = self.steps.try_acquire() else { return };
-        while let Ok(CacheRequest { kind: Some(Kind::Want(id)) }) = link::read(&mut stream, 64).await {
+        while let Ok(CacheRequest::Want(id)) = link::read(&mut stream, 64).await {
             let key = (uid, id);
             let answered = self.answer(&mut stream, &key).await;
             let is_empty =
@@ -93,7 +92,7 @@ impl Cache {
         }
         timeout(TURN, stream.write_all(&[0])).await??;
         let given: CacheRequest = timeout(TURN, link::read(stream, CHUNK_BYTES + 16)).await??;
-        let Some(Kind::Give(chunk)) = given.kind else { return Err(ErrorKind::InvalidData.into()) };
+        let CacheRequest::Give(chunk) = given else { return Err(ErrorKind::InvalidData.into()) };
         let size = (chunk.len() as u64 + 1).next_multiple_of(BLOCK);
         // A full cache keeps what it has: making room would throw out the start of an input to let its end in.
         let has_room = self.used.fetch_add(size, Ordering::Relaxed) + size <= self.limit;

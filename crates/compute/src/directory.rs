@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use launch::{JobKey, StepKey};
 use model::{Refusal, RefusalKind, StepId, Uid};
-use prost::Message;
+use proto::Message;
 use ring::hmac;
 use tokio::sync::watch;
-use wire::{JobKey, StepKey};
 
 use crate::step::Inbox;
 
@@ -47,7 +47,7 @@ impl Directory {
         if !path.exists() {
             let fresh = path.with_extension("new");
             let mut file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
-            file.write_all(&wire::random::bytes::<32>()?)?;
+            file.write_all(&ipc::random::bytes::<32>()?)?;
             file.sync_all()?;
             std::fs::rename(fresh, &path)?;
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use model::environment::GpuMaker;
 use model::grammar::gres::GPU;
-use model::{Gres, Load, Megabytes, NodeSpec, Time};
+use model::{Gres, Inventory, Load, Megabytes, NodeSpec, Time};
 use nix::sched::{CpuSet, sched_getaffinity};
 
 use crate::Options;
@@ -28,20 +28,22 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
     let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)?;
     let spec = NodeSpec {
         address: options.address.clone().unwrap_or_else(by_name),
-        cpus,
-        sockets,
-        cores_per_socket,
-        threads_per_core,
-        memory: options.memory.map_or_else(|| memory(root, "MemTotal:"), Ok)?,
+        inventory: Inventory {
+            cpus,
+            sockets,
+            cores_per_socket,
+            threads_per_core,
+            memory: options.memory.map_or_else(|| memory(root, "MemTotal:"), Ok)?,
+            gres: options.gres.clone().unwrap_or_else(|| gpus(root)),
+        },
         features: options.features.clone(),
-        gres: options.gres.clone().unwrap_or_else(|| gpus(root)),
         architecture: system.machine().to_string_lossy().into_owned(),
         system: format!("{} {}", system.sysname().display(), system.release().display()),
         version: env!("CARGO_PKG_VERSION").into(),
         booted: Time::from_seconds(now.seconds() - uptime.tv_sec()),
         daemon_started: now,
         weight: options.weight,
-        tariff: options.tariff.clone(),
+        pricing: options.tariff.clone(),
         wake_address: options.wake_address.unwrap_or_else(crate::wake::address).map(Vec::from),
         can_sleep: options.programs.sleep.is_some(),
         host_name,
@@ -117,7 +119,7 @@ fn amd_nodes(root: &Path) -> impl Iterator<Item = std::path::PathBuf> {
 
 /// None if the node offers no GPUs.
 pub fn gpu_maker(spec: &NodeSpec, configured: Option<GpuMaker>) -> Option<GpuMaker> {
-    let offers_gpus = spec.gres.iter().any(|gres| gres.name == GPU);
+    let offers_gpus = spec.inventory.gres.iter().any(|gres| gres.name == GPU);
     offers_gpus.then(|| configured.unwrap_or_else(|| cards(Path::new("/")).0))
 }
 

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use launch::StepKey;
 use model::{Gid, JobId, StepId, Text, Uid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::sync::{Notify, watch};
-use wire::StepKey;
-use wire::daemon::Backoff;
+use transport::Backoff;
 use zbus::fdo::Error::{AccessDenied, Failed, InvalidArgs, UnknownObject};
 use zbus::{Fd, Variant};
 
@@ -58,7 +58,7 @@ pub struct Status {
 }
 
 /// A step to start.
-pub struct Launch {
+pub struct HelperLaunch {
     pub uid: Uid,
     pub gid: Gid,
     /// The job's limits on this node.
@@ -174,7 +174,7 @@ impl Helper {
         }
     }
 
-    pub async fn start(&self, key: StepKey, launch: &Launch) -> Result<u32, Error> {
+    pub async fn start(&self, key: StepKey, launch: &HelperLaunch) -> Result<u32, Error> {
         let start = |remote: RemoteProxy<'static>| async move {
             // Written whole beforehand, so that `step` gets it whatever becomes of this daemon.
             let filled =
@@ -253,7 +253,7 @@ impl Helper {
     async fn connect(&self) -> zbus::Result<RemoteProxy<'static>> {
         self.check_permit()?;
         let builder = match &self.socket {
-            Some(path) => zbus::connection::Builder::unix_stream(wire::socket::connect(path)?).p2p(),
+            Some(path) => zbus::connection::Builder::unix_stream(ipc::socket::connect(path)?).p2p(),
             None => zbus::connection::Builder::system(),
         };
         RemoteProxy::builder(&builder.build().await?).cache_properties(zbus::proxy::CacheProperties::No).build().await

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use launch::{FromNode, JobKey, Launch, StepEnded, StepSignal, Stop};
 use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
-use wire::{Go, JobKey, StepEnded, StepSignal, Stop, from_node};
 
 use crate::agent::rescue::Rescue;
 use crate::alarm::{self, Alarm};
-use crate::passage::{Passage, Stage};
+use crate::passage::{PrologEpilog, Stage};
 use crate::step::{Inbox, Message};
 
 pub struct Step {
     pub inbox: Inbox,
     /// Until the prolog has ended.
-    pub go: Option<Box<Go>>,
+    pub go: Option<Box<Launch>>,
     pub result: Option<StepResult>,
     /// What it was last told. Unknown for one that was taken over.
     pub is_paused: Option<bool>,
@@ -41,7 +41,7 @@ pub struct Job {
     pub is_ended: bool,
     pub is_forgotten: bool,
     /// Where the site has a prolog or an epilog.
-    pub passage: Option<Passage>,
+    pub passage: Option<PrologEpilog>,
     pub rescue: Rescue,
     /// The number of the last signal that was passed on. One whose receipt was lost comes again.
     pub last_signal: u32,
@@ -58,7 +58,7 @@ pub struct Job {
 }
 
 impl Step {
-    pub fn new(inbox: Inbox, go: Box<Go>, suspended_ms_before: u64) -> Self {
+    pub fn new(inbox: Inbox, go: Box<Launch>, suspended_ms_before: u64) -> Self {
         Self { go: Some(go), is_paused: Some(false), suspended_ms_before, ..Self::taken_over(inbox) }
     }
 
@@ -92,7 +92,7 @@ impl Step {
 impl Job {
     /// The first cause stands.
     pub fn stop(&mut self, state: JobState) {
-        let stop = *self.stop.get_or_insert(Stop { state, at: alarm::now(), abrupt: None });
+        let stop = *self.stop.get_or_insert(Stop { state, at: alarm::now(), abrupt: false });
         self.steps.values_mut().for_each(|step| step.stop(stop, self.kill_grace_seconds));
     }
 
@@ -107,22 +107,22 @@ impl Job {
     }
 
     pub fn let_steps_go(&mut self) {
-        if self.passage.as_ref().is_none_or(|passage| passage.stage() != Stage::Prolog) {
+        if self.passage.as_ref().is_none_or(|passage| passage.stage != Stage::Prolog) {
             for step in self.steps.values_mut() {
-                step.go.take().into_iter().for_each(|go| step.inbox.offer(Message::Go(go)));
+                step.go.take().into_iter().for_each(|go| step.inbox.offer(Message::Launch(go)));
             }
         }
     }
 
     /// Every step has its result, and none is sending outputs that are still wanted.
     pub fn is_empty(&self) -> bool {
-        let is_done = |result: &StepResult| !result.is_sending() || self.is_forgotten;
+        let is_done = |result: &StepResult| !result.is_sending || self.is_forgotten;
         self.steps.values().all(|step| step.result.as_ref().is_some_and(is_done))
     }
 
     /// No epilog is owed.
     pub fn has_passed(&self) -> bool {
-        self.passage.as_ref().is_none_or(|passage| passage.stage() == Stage::Done)
+        self.passage.as_ref().is_none_or(|passage| passage.stage == Stage::Done)
     }
 
     pub fn step_ended(&mut self, id: StepId, mut result: StepResult) {
@@ -142,7 +142,7 @@ impl Job {
         for step in self.steps.values_mut().filter(|step| step.result.is_none() && !step.is_stopping) {
             if step.deadline.is_some_and(|deadline| deadline <= now) {
                 step.timed_out = true;
-                step.stop(Stop { state: JobState::Timeout, at: now, abrupt: None }, self.kill_grace_seconds);
+                step.stop(Stop { state: JobState::Timeout, at: now, abrupt: false }, self.kill_grace_seconds);
             }
         }
         let Some(alarm) = self.alarm.as_mut().filter(|_| self.stop.is_none() && self.lenient_until <= now) else {
@@ -179,7 +179,7 @@ impl Job {
     }
 
     /// The failures of its prolog and epilog that this link has not been told.
-    pub fn mishaps(&mut self, key: JobKey) -> Vec<from_node::Kind> {
+    pub fn mishaps(&mut self, key: JobKey) -> Vec<FromNode> {
         let all = self.passage.iter().flat_map(|passage| passage.mishaps(key));
         let untold: Vec<_> = all.skip(self.mishaps_reported).collect();
         self.mishaps_reported += untold.len();
@@ -187,21 +187,20 @@ impl Job {
     }
 
     /// What this link has not been told, in the order in which it happened: the first cause of an end stands.
-    pub fn news(&mut self, key: JobKey, is_stuck: bool) -> Vec<from_node::Kind> {
+    pub fn news(&mut self, key: JobKey, is_stuck: bool) -> Vec<FromNode> {
         let once = |holds: bool, told: &mut bool| holds && !std::mem::replace(told, true);
-        let mut news = VecDeque::from_iter(
-            once(self.timed_out, &mut self.is_timeout_reported).then_some(from_node::Kind::TimedOut(key)),
-        );
+        let mut news =
+            VecDeque::from_iter(once(self.timed_out, &mut self.is_timeout_reported).then_some(FromNode::TimedOut(key)));
         for (id, step) in &mut self.steps {
             let Some(result) = step.result.as_ref().filter(|_| once(true, &mut step.is_reported)) else { continue };
             let ended = result.ended.map(|ended| Time(ended.0.saturating_add(self.clock_offset)));
             let report =
                 StepEnded { key, step: *id, result: StepResult { ended, ..result.clone() }, timed_out: step.timed_out };
-            let report = from_node::Kind::StepEnded(report);
+            let report = FromNode::StepEnded(report);
             if step.is_stopping { news.push_back(report) } else { news.push_front(report) }
         }
         let is_clear = self.stop.is_some() && self.is_empty() && self.has_passed() && !is_stuck;
-        news.extend(once(is_clear, &mut self.is_clear_reported).then_some(from_node::Kind::Cleared(key)));
+        news.extend(once(is_clear, &mut self.is_clear_reported).then_some(FromNode::Cleared(key)));
         news.into()
     }
 }

@@ -27,12 +27,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use launch::{StepCredentials, StepKey};
 use model::environment::GpuMaker;
 use model::{Gres, Megabytes, Uid};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::{mpsc, watch};
-use wire::daemon::Identity;
-use wire::{Invitation, StepKey};
+use transport::Identity;
 
 pub use site::Programs;
 
@@ -60,7 +60,7 @@ pub struct Options {
     pub gres: Option<Vec<Gres>>,
     pub features: Vec<String>,
     pub weight: u32,
-    pub tariff: Option<model::Tariff>,
+    pub tariff: Option<model::NodePricing>,
     pub gpu_maker: Option<GpuMaker>,
     /// Keep each job to its CPUs, where the host really has them.
     pub bind_cpus: bool,
@@ -78,7 +78,7 @@ pub struct Options {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Wire(#[from] wire::daemon::Error),
+    Wire(#[from] transport::Error),
     #[error("cannot {action}: {source}")]
     System { action: String, source: io::Error },
 }
@@ -132,7 +132,8 @@ impl Node {
     /// All that the helper hands to `step`.
     fn invitation(&self, key: StepKey, uid: Uid) -> Result<Vec<u8>, String> {
         let (socket, secret, mut framed) = (self.socket.as_path().into(), self.directory.secret(key, uid), Vec::new());
-        wire::frame::encode(&Invitation { socket, key, secret }, &mut framed).map_err(|error| error.to_string())?;
+        proto::frame::encode(&StepCredentials { socket, key, secret }, &mut framed)
+            .map_err(|error| error.to_string())?;
         Ok(framed)
     }
 }
@@ -141,7 +142,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let identity = Identity::open(&options.state)?;
     let port = if options.offer { Some(TcpListener::bind(&options.listen).await) } else { None };
     let port = port.transpose().map_err(failed_to(format!("listen on {}", options.listen)))?;
-    let socket = wire::socket::listen(&options.socket).and_then(|listener| {
+    let socket = ipc::socket::listen(&options.socket).and_then(|listener| {
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
     });
@@ -153,7 +154,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let (name, (events, inbox)) = (identity.me().name.clone(), mpsc::channel(1024));
     match &spec {
         Some(spec) => {
-            tracing::info!(node = name, cpus = spec.cpus, memory = %spec.memory, address = spec.address, "starting")
+            tracing::info!(node = name, cpus = spec.inventory.cpus, memory = %spec.inventory.memory, address = spec.address, "starting")
         }
         None => tracing::info!("this host is not a node, and only delivers files and runs programs for its controller"),
     }

@@ -4,12 +4,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{Nothing, Refusal, RefusalKind, Uid};
+use api::Reply;
+use launch::{StepHello, StepKey, ToStep};
+use model::{Refusal, RefusalKind, Uid};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
-use wire::daemon::{Identity, link};
-use wire::{Reply, StepHello, StepKey, StreamHello, ToStep, reply, to_step};
+use transport::{Identity, StreamHello, link};
 
 use crate::Node;
 use crate::step::Message;
@@ -58,13 +59,11 @@ async fn greet_step(node: &Node, mut stream: UnixStream) -> io::Result<()> {
         (listing.steps.get(&hello.key).map(|(_, inbox)| inbox.clone()), listing.is_complete)
     };
     match (inbox, hello.stream) {
-        (Some(_), _) if hello.for_cache() => _ = tokio::spawn(node.cache.clone().serve(stream, uid)),
-        (None, _) if hello.for_cache() => {}
+        (Some(_), _) if hello.for_cache => _ = tokio::spawn(node.cache.clone().serve(stream, uid)),
+        (None, _) if hello.for_cache => {}
         (Some(inbox), Some(id)) => inbox.offer(Message::StreamOpened(id, stream)),
         (Some(inbox), None) => inbox.offer(Message::Connected { stream, started: hello.started }),
-        (None, None) if is_complete => {
-            link::write(&mut stream, &ToStep { kind: Some(to_step::Kind::Dismiss(Nothing {})) }).await?
-        }
+        (None, None) if is_complete => link::write(&mut stream, &ToStep::Dismiss).await?,
         (None, _) => {}
     }
     Ok(())
@@ -87,7 +86,7 @@ pub async fn serve_streams(node: Arc<Node>, listener: TcpListener, identity: Ide
 }
 
 /// Joins a gateway's connection to one from `step`, and reads nothing of what passes.
-async fn splice(node: &Node, socket: TcpStream, identity: &Identity) -> Result<(), wire::daemon::Error> {
+async fn splice(node: &Node, socket: TcpStream, identity: &Identity) -> Result<(), transport::Error> {
     let (mut gateway, _) = identity.accept(socket).await?;
     let hello: StreamHello =
         timeout(HELLO_PATIENCE, link::read(&mut gateway, HELLO_BYTES)).await.map_err(io::Error::from)??;
@@ -98,8 +97,7 @@ async fn splice(node: &Node, socket: TcpStream, identity: &Identity) -> Result<(
         }
         None => Err(RefusalKind::AccessDenied.because("the ticket is not valid")),
     };
-    let reply =
-        step.as_ref().map_or_else(|refusal| refusal.clone().into(), |_| Reply::from(reply::Kind::Done(Nothing {})));
+    let reply = step.as_ref().map_or_else(|refusal| refusal.clone().into(), |_| Reply::Done);
     link::write(&mut gateway, &reply).await?;
     if let Ok(mut step) = step {
         tokio::io::copy_bidirectional_with_sizes(&mut gateway, &mut step, STREAM_BUFFER, STREAM_BUFFER).await?;

@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use prost::Message;
-use wire::JobKey;
+use launch::JobKey;
+use proto::Message;
 
 pub struct Shelf<M>(PathBuf, PhantomData<M>);
 
-impl<M: Message + Default> Shelf<M> {
+impl<M: Message> Shelf<M> {
     pub fn open(state: &Path, name: &str) -> io::Result<Self> {
         let folder = state.join(name);
         fs::create_dir_all(&folder).map(|()| Self(folder, PhantomData))

@@ -3,26 +3,26 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use launch::{JobKey, StepKey};
 use model::{StepId, Text};
-use prost::Message;
-use wire::{JobKey, StepKey};
 
 use crate::shelf::Shelf;
 
 /// The reason for each of a job's steps.
-#[derive(Clone, PartialEq, Message)]
-pub struct Record {
-    #[prost(btree_map = "uint32, string", tag = "1")]
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StuckSteps {
     reasons: BTreeMap<u32, String>,
 }
 
+proto::message!(StuckSteps { reasons });
+
 pub struct Stuck {
-    shelf: Shelf<Record>,
-    jobs: BTreeMap<JobKey, Record>,
+    shelf: Shelf<StuckSteps>,
+    jobs: BTreeMap<JobKey, StuckSteps>,
 }
 
 impl Stuck {
-    pub fn new(shelf: Shelf<Record>) -> Self {
+    pub fn new(shelf: Shelf<StuckSteps>) -> Self {
         Self { jobs: shelf.load(|_| true).into_iter().collect(), shelf }
     }
 

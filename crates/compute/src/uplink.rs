@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use launch::{Fault, FromNode, NodeHello, ProgramReport};
 use model::NodeSpec;
 use tokio::sync::mpsc;
-use wire::daemon::{Backoff, Error, Identity, Session, link, reach_controller};
-use wire::{Fault, NodeHello, SiteReport, ToNode, from_node, hello::Service, site_report};
+use transport::{Backoff, Error, Identity, Service, Session, ToNode, link, reach_controller};
 
 use crate::agent::Event;
 use crate::helper::Status;
@@ -28,7 +28,7 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
         let spoken = conditions.wait_for(|condition| !condition.is_unchecked && condition.findings.is_some());
         let _ = tokio::time::timeout(FIRST_WORDS, spoken).await;
     }
-    let (offers_nothing, spec) = (spec.is_none().then_some(true), spec.unwrap_or_default());
+    let (offers_nothing, spec) = (spec.is_none(), spec.unwrap_or_default());
     loop {
         let Some(status) = statuses.wait_for(Option::is_some).await.ok().and_then(|status| status.clone()) else {
             return;
@@ -41,7 +41,8 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
         let condition = node.condition.borrow().clone();
         let fault = status.fault.clone().or(condition.fault());
         let (findings, filesystem_domain) = (condition.findings, Some(node.filesystem_domain.clone()));
-        let hello = Service::Node(NodeHello { spec, fault, offers_nothing, findings, filesystem_domain });
+        let hello =
+            Service::Node(Box::new(NodeHello { spec, fault, offers_nothing, probes: findings, filesystem_domain }));
         let result = match reach_controller(&identity, &address, hello).await {
             Ok((session, found)) => {
                 node.controller_address.send_replace(Some(found.ip()));
@@ -68,10 +69,10 @@ async fn carry(
     Session { welcome, mut receiver, writer }: Session,
     status: &Status,
 ) -> Result<(), Error> {
-    let _linked = wire::daemon::metrics::LINKS.hold();
+    let _linked = transport::metrics::LINKS.hold();
     let (outbox, queued) = mpsc::channel(OUTBOX);
     node.tell(Event::Linked { outbox, cluster: welcome.cluster, incarnation: status.incarnation.clone() }).await;
-    let say = |report: from_node::Kind| node.tell(Event::Say(report.into()));
+    let say = |report: FromNode| node.tell(Event::Say(report.into()));
     let listen = async {
         loop {
             let ToNode { kind, watermark } = receiver.next().await?;
@@ -84,7 +85,7 @@ async fn carry(
     let measure = async {
         loop {
             if let Some(load) = hardware::load(Path::new("/")) {
-                say(from_node::Kind::Load(load)).await;
+                say(FromNode::Load(load)).await;
             }
             tokio::time::sleep(LOAD_INTERVAL).await;
         }
@@ -93,9 +94,9 @@ async fn carry(
         let mut conditions = node.condition.subscribe();
         loop {
             let condition = conditions.borrow_and_update().clone();
-            say(from_node::Kind::Fault(Fault { reason: status.fault.clone().or(condition.fault()) })).await;
+            say(FromNode::Fault(Fault { reason: status.fault.clone().or(condition.fault()) })).await;
             if let Some(findings) = condition.findings {
-                say(from_node::Kind::Site(SiteReport { kind: Some(site_report::Kind::Findings(findings)) })).await;
+                say(FromNode::Program(ProgramReport::Probes(findings))).await;
             }
             conditions.changed().await.map_err(io::Error::other)?;
         }

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use model::{BlobId, Payload};
-use wire::Parcel;
+use model::{BlobId, Payload, PayloadIds};
 
 /// How many bytes of them are kept in memory for launches.
 const CACHE_BYTES: usize = 64 << 20;
@@ -21,7 +20,7 @@ pub struct PayloadBytes {
     pub damage: Option<String>,
 }
 
-impl From<&PayloadBytes> for Parcel {
+impl From<&PayloadBytes> for Payload {
     fn from(bytes: &PayloadBytes) -> Self {
         let PayloadBytes { script, environment, invocation, .. } = bytes;
         Self {
@@ -37,11 +36,11 @@ pub fn digest(bytes: &[u8]) -> BlobId {
 }
 
 /// Into the digests that the job's record has, and the blobs that they name.
-pub fn split(submitted: Parcel) -> (Payload, Vec<Blob>) {
+pub fn split(submitted: Payload) -> (PayloadIds, Vec<Blob>) {
     let script = submitted.script.map(blob);
     let environment = blob(submitted.environment);
     let invocation = blob(submitted.invocation);
-    let payload = Payload {
+    let payload = PayloadIds {
         script: script.as_ref().map(|(id, _)| id.clone()),
         environment: environment.0.clone(),
         invocation: invocation.0.clone(),

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
+use api::{Reply, Request};
 use model::{Caller, RefusalKind, limits};
-use prost::Message;
+use proto::Message;
 use tokio::sync::mpsc;
-use wire::{Answered, Reply, request};
+use transport::Answered;
 
 use crate::clock::uptime_ms;
 use crate::watermark::LatestWatermark;
@@ -41,7 +42,7 @@ pub struct Call {
     pub caller: Caller,
     /// The node that it came from, if that is all that vouches for the caller.
     pub node: Option<String>,
-    pub request: request::Kind,
+    pub request: Request,
     pub expires_ms: Option<u64>,
     pub repeated: bool,
     pub responder: Responder,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use scheduler::Command;
 use tokio::sync::mpsc;
-use wire::daemon::Authority;
+use transport::Authority;
 
 use crate::call::{Call, CallId};
 use crate::clock::{Now, wall_time};

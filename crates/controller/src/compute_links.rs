@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use model::{Job, Load, StepId, Usage};
+use launch::{Assignment, JobKey};
+use model::{Load, StepId, Usage};
 use tokio::sync::{mpsc, oneshot};
-use wire::{JobKey, to_node};
+use transport::NodeCommand;
 
 use crate::blobs::PayloadBytes;
 use crate::call::LinkId;
@@ -12,11 +13,10 @@ use crate::call::LinkId;
 pub enum Outgoing {
     /// The payloads' bytes are copied only when the frame's turn comes.
     Assign {
-        job: Box<Job>,
+        assignment: Box<Assignment>,
         payloads: Vec<(StepId, PayloadBytes)>,
-        kill_grace_seconds: u32,
     },
-    Plain(Box<to_node::Kind>),
+    Plain(Box<NodeCommand>),
     Sample {
         key: JobKey,
         step: StepId,
@@ -24,8 +24,8 @@ pub enum Outgoing {
     },
 }
 
-impl From<to_node::Kind> for Outgoing {
-    fn from(message: to_node::Kind) -> Self {
+impl From<NodeCommand> for Outgoing {
+    fn from(message: NodeCommand) -> Self {
         Self::Plain(message.into())
     }
 }

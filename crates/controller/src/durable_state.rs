@@ -4,9 +4,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use model::job_fact::Change;
-use model::{BlobId, Fact, Facts, JobFact, JobId, Payload, fact::Event};
-use prost::Message;
+use model::{BlobId, Event, Fact, Facts, JobChange, JobFact, JobId, PayloadIds};
+use proto::Message;
 use scheduler::State;
 use store::journal::{Commit, Journal, Snapshot, StoredCommit};
 use store::{Database, Lease, Location};
@@ -66,7 +65,7 @@ impl DurableState {
             Location::Server { .. } => None,
         };
         Ok(Self {
-            state: State::default(),
+            state: State::new(proto::JOB_CODEC),
             journal: Journal::under(database, lease).await?,
             blobs: Blobs::default(),
             queued: Queued::default(),
@@ -107,7 +106,7 @@ impl DurableState {
 
     async fn replay(&mut self) -> Result<(), Error> {
         // Or two of them would be in memory at once.
-        self.state = State::default();
+        self.state = State::new(proto::JOB_CODEC);
         self.queued = Queued::default();
         self.blobs.stored = self.journal.blob_sizes().await?.into_iter().collect();
         let Snapshot { mut position, parts } = self.journal.snapshot().await?;
@@ -141,10 +140,12 @@ impl DurableState {
     fn replay_commit(&mut self, StoredCommit { position, facts }: StoredCommit) -> Result<(), Error> {
         let damaged = |cause: String| Error::Damaged { position, cause };
         let bytes = facts.ok_or_else(|| damaged("the commit does not match its checksum".into()))?;
-        let facts = Facts::decode(&bytes[..]).map_err(|cause| damaged(cause.to_string()))?.facts;
-        if !facts.iter().all(is_known) {
-            return Err(Error::Unknown { position });
-        }
+        let facts = match Facts::decode(&bytes) {
+            Ok(commit) => commit.facts,
+            // Passing over a later release's fact would quietly give another state than the one that it acted on.
+            Err(cause) if cause.is_from_later_release() => return Err(Error::Unknown { position }),
+            Err(cause) => return Err(damaged(cause.to_string())),
+        };
         self.bytes_since_snapshot += bytes.len();
         for fact in &facts {
             self.apply(fact);
@@ -155,12 +156,10 @@ impl DurableState {
     /// Keeps count of what each user has queued, too.
     fn apply(&mut self, fact: &Fact) {
         let (old, new) = match &fact.event {
-            Some(Event::Submitted(job)) => (None, Some(job.id)),
-            Some(Event::Split(split)) => (Some(split.from), Some(split.id).filter(|id| *id != split.from)),
-            Some(Event::Job(JobFact { id, change: Some(Change::Amended(_) | Change::Settled(_)) })) => {
-                (Some(*id), None)
-            }
-            Some(Event::Forgotten(id)) => (Some(*id), None),
+            Event::Submitted(job) => (None, Some(job.id)),
+            Event::Split(split) => (Some(split.from), Some(split.id).filter(|id| *id != split.from)),
+            Event::Job(JobFact { id, change: JobChange::Amended(_) | JobChange::Settled(_) }) => (Some(*id), None),
+            Event::Forgotten(id) => (Some(*id), None),
             _ => (None, None),
         };
         if let Some(job) = old.and_then(|id| self.state.job(id)) {
@@ -174,7 +173,7 @@ impl DurableState {
 
     /// The fact shows in the state at once, but nothing may be said or done about it before [`DurableState::commit`].
     pub fn stage(&mut self, fact: &Fact) {
-        if let Some(Event::Forgotten(id)) = fact.event {
+        if let Event::Forgotten(id) = fact.event {
             self.staged.outcomes.extend(self.state.outcomes_of(id));
         }
         self.apply(fact);
@@ -183,7 +182,7 @@ impl DurableState {
         }
         if let Some(row) = self.staged.rows.last_mut() {
             // Field 1 of `Facts`, once more.
-            prost::encoding::message::encode(1, fact, row);
+            proto::append_fact(fact, row);
         }
     }
 
@@ -251,7 +250,7 @@ impl DurableState {
     }
 
     /// Damage concerns only the steps that need these blobs, so it is no error here.
-    pub async fn payload_bytes(&mut self, payload: &Payload) -> Result<PayloadBytes, store::Error> {
+    pub async fn payload_bytes(&mut self, payload: &PayloadIds) -> Result<PayloadBytes, store::Error> {
         match self.read_payload(payload).await {
             Err(error) if matches!(error, store::Error::Corrupt(_)) || error.is_malformed() => {
                 tracing::error!("{error}; the jobs that need it fail");
@@ -261,7 +260,7 @@ impl DurableState {
         }
     }
 
-    async fn read_payload(&mut self, payload: &Payload) -> Result<PayloadBytes, store::Error> {
+    async fn read_payload(&mut self, payload: &PayloadIds) -> Result<PayloadBytes, store::Error> {
         let script = match &payload.script {
             Some(id) => Some(self.blob(id).await?),
             None => None,
@@ -295,14 +294,5 @@ impl DurableState {
         self.snapshot_bytes = self.journal.save_snapshot(position, accounted, pieces).await?;
         tracing::info!(position, bytes = self.snapshot_bytes, "took a snapshot");
         Ok(())
-    }
-}
-
-/// Passing over a fact from a later release would quietly give another state than the one that it acted on.
-fn is_known(fact: &Fact) -> bool {
-    match &fact.event {
-        Some(Event::Job(fact)) => fact.change.is_some(),
-        Some(Event::Node(fact)) => fact.change.is_some(),
-        event => event.is_some(),
     }
 }

@@ -10,7 +10,7 @@ pub enum Error {
     #[error(transparent)]
     Store(store::Error),
     #[error(transparent)]
-    Wire(#[from] wire::daemon::Error),
+    Wire(#[from] transport::Error),
     #[error("cannot listen on {address}: {source}")]
     Listen { address: String, source: std::io::Error },
     #[error(

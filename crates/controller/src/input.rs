@@ -1,11 +1,12 @@
 //! What the links hand to the commit loop.
 
+use api::Statistics;
+use launch::{NodeHello, ProgramDone};
 use model::{Load, Policy, Rates, Refusal, RefusalKind, Time};
 use scheduler::{Command, State};
 use store::journal::Follower;
 use tokio::sync::{mpsc, oneshot};
-use wire::daemon::Authority;
-use wire::{ErrandDone, NodeHello, Statistics};
+use transport::Authority;
 
 use crate::call::{Call, CallId, LinkId};
 use crate::compute_links::ComputeLink;
@@ -22,7 +23,7 @@ pub enum Input {
     ComputeConnected(Box<ComputeHello>),
     FromNode { link: LinkId, name: String, command: Box<Command> },
     Load { name: String, load: Load },
-    ProgramEnded { host: String, report: ErrandDone },
+    ProgramEnded { host: String, report: ProgramDone },
     NodeGone { link: LinkId, name: String },
     DbdConnected { questions: mpsc::Sender<Question>, follower: oneshot::Sender<Result<Follower, Refusal>> },
     Prices(Rates),
@@ -33,6 +34,7 @@ pub enum Input {
 pub struct ComputeHello {
     pub name: String,
     pub hello: NodeHello,
+    pub protocol: u32,
     pub link: ComputeLink,
     pub confirmation: Confirmation,
 }

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
+use api::{PartitionLoad, Series, Statistics};
 use model::Money;
 use tokio::sync::{mpsc, oneshot};
-use wire::daemon::metrics::Page;
-use wire::{PartitionLoad, Series, Statistics};
+use transport::metrics::Page;
 
 use crate::input::Input;
 
@@ -35,7 +35,7 @@ pub async fn describe(page: &mut Page) {
 }
 
 fn queue(page: &mut Page, statistics: &Statistics) {
-    let Statistics { jobs, census, .. } = statistics;
+    let Statistics { jobs, load: census, .. } = statistics;
     page.describe("jobs", "Jobs in the queue. An array's tasks count one each.");
     for PartitionLoad { name, pending, running, suspended, completing, .. } in &census.partitions {
         for (state, count) in
@@ -60,13 +60,19 @@ fn queue(page: &mut Page, statistics: &Statistics) {
 }
 
 fn cluster(page: &mut Page, statistics: &Statistics) {
-    let census = &statistics.census;
+    let census = &statistics.load;
     page.describe("nodes", "Nodes, each in one state.");
-    census.nodes.iter().for_each(|nodes| page.sample("nodes", &[("state", &nodes.state)], nodes.count));
+    for nodes in census.nodes.iter() {
+        page.sample("nodes", &[("state", &nodes.state)], nodes.count);
+    }
     page.describe("cpus", "The CPUs of the nodes in each state.");
-    census.nodes.iter().for_each(|nodes| page.sample("cpus", &[("state", &nodes.state)], nodes.cpus));
+    for nodes in census.nodes.iter() {
+        page.sample("cpus", &[("state", &nodes.state)], nodes.cpus);
+    }
     page.describe("job_cpus", "The CPUs of running jobs.");
-    census.partitions.iter().for_each(|load| page.sample("job_cpus", &[("partition", &load.name)], load.cpus));
+    for load in census.partitions.iter() {
+        page.sample("job_cpus", &[("partition", &load.name)], load.cpus);
+    }
     let amount = |money: Money| money.0 as f64 / Money::UNIT.0 as f64;
     page.describe("job_hourly_cost", "What an hour of the running jobs costs, at the prices when they started.");
     for load in &census.partitions {

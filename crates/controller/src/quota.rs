@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::Path;
 
-use model::{BlobId, Job, Megabytes, Payload, Refusal, RefusalKind, Uid};
-use prost::Message;
+use model::{BlobId, Job, JobIdentity, Megabytes, PayloadIds, Refusal, RefusalKind, Uid};
+use proto::Message;
 
 /// What a job takes up beside its description.
 const RECORD_BYTES: u64 = 512;
@@ -52,7 +52,7 @@ struct PartUse {
 
 /// With their sizes.
 fn parts(job: &Job, size_of: impl Fn(&BlobId) -> u64) -> impl Iterator<Item = (Part, u64)> {
-    let blobs = job.payload.iter().flat_map(Payload::blobs).map(move |blob| (Part::of(blob), size_of(blob)));
+    let blobs = job.payload_ids.iter().flat_map(PayloadIds::blobs).map(move |blob| (Part::of(blob), size_of(blob)));
     blobs.chain(job.has_siblings().then(|| (Part::Spec(job.spec.address()), job.spec.encoded_len() as u64)))
 }
 
@@ -156,8 +156,8 @@ mod tests {
 
     fn job(uid: u32, script: u8) -> Job {
         let blob = |byte| BlobId(vec![byte; 32]);
-        let payload = Payload { script: Some(blob(script)), environment: blob(0), invocation: blob(0) };
-        Job { uid: Uid(uid), payload: Some(payload), ..Job::default() }
+        let payload = PayloadIds { script: Some(blob(script)), environment: blob(0), invocation: blob(0) };
+        Job { uid: Uid(uid), payload_ids: Some(payload), ..Job::default() }
     }
 
     #[test]
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn an_arrays_description_counts_once() {
         let mut task = Job { array: Some(model::ArrayPart { count: 9, ..Default::default() }), ..Job::default() };
-        task.spec.comment = Some(vec![b'x'; 100_000].into());
+        task.spec.options.comment = Some(vec![b'x'; 100_000].into());
         let mut queued = Queued::default();
         for _ in 0..9 {
             queued.add(&task.clone(), |_| 0);

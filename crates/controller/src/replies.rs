@@ -1,9 +1,9 @@
 //! The replies that are held back until the staged facts are committed.
 
-use model::{JobId, Nothing, RefusalKind};
+use api::{Ordered, Reply, Submitted};
+use model::{JobId, RefusalKind};
 use scheduler::{Answer, State};
-use wire::daemon::Authority;
-use wire::{Ordered, Submitted, reply};
+use transport::Authority;
 
 use crate::call::{Call, Responder};
 use crate::input::Confirmation;
@@ -57,18 +57,19 @@ impl HeldAnswer {
     fn send(self, state: &State, settings: &Settings, authority: &Authority) {
         let cluster = &settings.policy.cluster;
         self.responder.reply(match self.answer {
-            Answer::Done => reply::Kind::Done(Nothing {}),
+            Answer::Done => Reply::Done,
             Answer::Submitted { job, warnings } => {
-                let started = state.job(job).is_some_and(|job| job.run.is_some());
-                reply::Kind::Submitted(Submitted { job, cluster: cluster.clone(), warnings, started })
+                let started = state.job(job).is_some_and(|job| job.run().is_some());
+                Reply::Submitted(Submitted { job, cluster: cluster.clone(), warnings, started })
             }
-            Answer::Created(name) => reply::Kind::Created(name),
-            Answer::Forecast(forecast) => reply::Kind::Forecast(forecast),
-            Answer::Ordered { misses, reached } => reply::Kind::Ordered(Ordered { misses, reached }),
+            Answer::Created(name) => Reply::Created(name),
+            Answer::Forecast(forecast) => Reply::Forecast(forecast),
+            Answer::Ordered { refusals: misses, reached } => Reply::Ordered(Ordered { refusals: misses, reached }),
             Answer::Step(step) => match self.step_of.and_then(|id| state.job(id)) {
-                Some(job) => views::grant(state, job, step, cluster, authority)
-                    .map_or_else(reply::Kind::Refusal, reply::Kind::Granted),
-                None => reply::Kind::Refusal(RefusalKind::AlreadyDone.into()),
+                Some(job) => {
+                    views::grant(state, job, step, cluster, authority).map_or_else(Reply::Refusal, Reply::Granted)
+                }
+                None => Reply::Refusal(RefusalKind::AlreadyDone.into()),
             },
         });
     }

@@ -3,14 +3,13 @@
 
 use std::path::Path;
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::job_order::Verb;
-use model::shipment::Stage;
-use model::{Caller, Fact, Gid, Hold, JobFact, JobFilter, JobId, JobOrder, JobState, Nothing, Time, Uid};
+use model::{
+    Caller, Event, Fact, Gid, Hold, JobAction, JobChange, JobFact, JobFilter, JobId, JobOrder, JobState, OutputStage,
+    Time, Uid,
+};
 use scheduler::{Command, Progress};
 use store::{Database, Lease};
-use wire::daemon::Authority;
+use transport::Authority;
 
 use crate::clock::wall_time;
 use crate::durable_state::{CommitOutcome, DurableState};
@@ -60,18 +59,18 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
     let at = wall_time();
     durable.journal.leap(past.position, at);
     // There must be a commit at the new position, even if no job is touched.
-    durable.stage(&Fact { at, event: Some(Event::Configured(durable.state().head().policy)) });
+    durable.stage(&Fact { at, event: Event::Configured(Box::new(durable.state().head().policy)) });
     let mut restored = Restored { damaged_from, ..Restored::default() };
     if is_outdated || damaged_from.is_some() {
         let waiting = durable.state().scan().filter(|job| job.is_pending() && job.hold == Hold::None);
         for id in waiting.map(|job| job.id).collect::<Vec<_>>() {
-            let change = Some(Change::Held(Hold::User));
-            durable.stage(&Fact { at, event: Some(Event::Job(JobFact { id, change })) });
+            let change = JobChange::Held(Hold::User);
+            durable.stage(&Fact { at, event: Event::Job(JobFact { id, change }) });
             restored.held += 1;
         }
         keep_outputs(&mut durable, at);
-        restored.requeued = stop_running(&mut durable, Verb::Requeue(true), at)?;
-        restored.cancelled = stop_running(&mut durable, Verb::Cancel(Nothing {}), at)?;
+        restored.requeued = stop_running(&mut durable, JobAction::Requeue(true), at)?;
+        restored.cancelled = stop_running(&mut durable, JobAction::Cancel, at)?;
     }
     if let CommitOutcome::RolledBack(error) = durable.commit().await? {
         return Err(error.into());
@@ -84,7 +83,7 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
 
 /// Outputs that were on their way may have arrived since, and been replaced by newer ones. They are not written again.
 fn keep_outputs(durable: &mut DurableState, at: Time) {
-    let delivering = durable.state().scan().filter(|job| job.shipment_stage() == Some(Stage::Delivering));
+    let delivering = durable.state().scan().filter(|job| job.output_stage() == Some(OutputStage::Delivering));
     for (job, attempt) in Vec::from_iter(delivering.map(|job| (job.id, job.attempt))) {
         let progress = Progress::Failed("the cluster was restored, and it may have been delivered before".into());
         let decision = scheduler::decide(durable.state(), Command::Ship { job, attempt, progress }, at);
@@ -95,15 +94,15 @@ fn keep_outputs(durable: &mut DurableState, at: Time) {
 }
 
 /// Returns how many the order stopped.
-fn stop_running(durable: &mut DurableState, verb: Verb, at: Time) -> Result<usize, Error> {
+fn stop_running(durable: &mut DurableState, verb: JobAction, at: Time) -> Result<usize, Error> {
     let states = vec![JobState::Running, JobState::Suspended];
     let count = |durable: &DurableState| {
         durable.state().jobs_holding_nodes().filter(|job| states.contains(&job.state())).count()
     };
     let command = Command::Order {
         caller: Caller { uid: Uid::ROOT, gid: Gid(0), groups: Vec::new() },
-        token: wire::random::token().map_err(Error::Runtime)?,
-        order: JobOrder { filter: JobFilter { states: states.clone(), ..JobFilter::default() }, verb: Some(verb) },
+        token: ipc::random::token().map_err(Error::Runtime)?,
+        order: JobOrder { filter: JobFilter { states: states.clone(), ..JobFilter::default() }, verb },
         recalled: Vec::new(),
     };
     let before = count(durable);

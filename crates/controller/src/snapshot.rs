@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use model::{BlobId, Job, Payload, SnapshotHead, SpecNumbers};
-use prost::{DecodeError, Message};
+use model::{BlobId, Job, PayloadIds, SnapshotHead};
+use proto::{DecodeError, Message};
+use proto::{JOB_CODEC, JobList};
 use scheduler::State;
 use store::journal::Piece;
 
@@ -20,21 +21,18 @@ pub fn pieces<'a>(
     let mut jobs = state.scan();
     // Taken for the last piece, which ends the iterator.
     let mut unused = Some(std::mem::take(stored));
-    let mut numbers = SpecNumbers::default();
+    let mut list = JobList::default();
     let rest = std::iter::from_fn(move || {
         let unseen = unused.as_mut()?;
         let mut part = Vec::new();
         while part.len() < PART_BYTES
-            && let Some(mut job) = jobs.next()
+            && let Some(job) = jobs.next()
         {
-            let payloads = job.payload.iter().chain(job.steps.iter().flat_map(|step| &step.payload));
-            for id in payloads.flat_map(Payload::blobs) {
+            let payloads = job.payload_ids.iter().chain(job.steps().iter().flat_map(|step| &step.payload_ids));
+            for id in payloads.flat_map(PayloadIds::blobs) {
                 stored.extend(unseen.remove_entry(id));
             }
-            if job.has_siblings() {
-                numbers.abridge(job.to_mut());
-            }
-            part.extend(job.encode_length_delimited_to_vec());
+            list.write(&job, &mut part);
         }
         Some(if part.is_empty() { Piece::Unused(unused.take()?.into_keys().collect()) } else { Piece::Part(part) })
     });
@@ -44,30 +42,20 @@ pub fn pieces<'a>(
 /// `each` is shown every job.
 pub fn restore(parts: Vec<Vec<u8>>, each: impl FnMut(&Job)) -> Result<State, DecodeError> {
     let mut parts = parts.into_iter();
-    let Some(head) = parts.next() else { return Ok(State::default()) };
+    let Some(head) = parts.next() else { return Ok(State::new(JOB_CODEC)) };
     let head = SnapshotHead::decode(&head[..])?;
-    let mut numbers = SpecNumbers::default();
+    let mut list = JobList::default();
     let mut damage = None;
     // One part at a time, and none after a damaged one.
-    let decoded = std::iter::from_fn(|| match jobs_in(&parts.next()?, &mut numbers) {
+    let decoded = std::iter::from_fn(|| match list.read(&parts.next()?) {
         Ok(jobs) => Some(jobs),
         Err(error) => {
             damage = Some(error);
             None
         }
     });
-    let state = State::restore(head, decoded.flatten().inspect(each));
+    let state = State::restore(head, decoded.flatten().inspect(each), Some(JOB_CODEC));
     damage.map_or(Ok(state), Err)
-}
-
-fn jobs_in(mut part: &[u8], numbers: &mut SpecNumbers) -> Result<Vec<Job>, DecodeError> {
-    let mut jobs = Vec::new();
-    while !part.is_empty() {
-        let mut job = Job::decode_length_delimited(&mut part)?;
-        numbers.complete(&mut job);
-        jobs.push(job);
-    }
-    Ok(jobs)
 }
 
 #[cfg(test)]
@@ -78,12 +66,12 @@ mod tests {
 
     fn state() -> State {
         let job = |id: u64| {
-            let payload = Payload { environment: BlobId(vec![id as u8]), ..Payload::default() };
-            let mut job = Job { id: JobId(id), payload: Some(payload), ..Job::default() };
-            job.spec.name = vec![b'x'; PART_BYTES / 2].into();
+            let payload = PayloadIds { environment: BlobId(vec![id as u8]), ..PayloadIds::default() };
+            let mut job = Job { id: JobId(id), payload_ids: Some(payload), ..Job::default() };
+            job.spec.options.name = vec![b'x'; PART_BYTES / 2].into();
             job
         };
-        State::restore(SnapshotHead::default(), (1..=5).map(job))
+        State::restore(SnapshotHead::default(), (1..=5).map(job), Some(JOB_CODEC))
     }
 
     fn saved(state: &State, stored: &mut HashMap<BlobId, u64>) -> (Vec<Vec<u8>>, Vec<BlobId>) {
@@ -111,8 +99,12 @@ mod tests {
     #[test]
     fn an_arrays_description_is_saved_once_and_shared_again() {
         let mut task = Job { array: Some(model::ArrayPart { count: 9, ..Default::default() }), ..Job::default() };
-        task.spec.comment = Some(vec![b'x'; 100_000].into());
-        let state = State::restore(SnapshotHead::default(), (1..=9).map(|id| Job { id: JobId(id), ..task.clone() }));
+        task.spec.options.comment = Some(vec![b'x'; 100_000].into());
+        let state = State::restore(
+            SnapshotHead::default(),
+            (1..=9).map(|id| Job { id: JobId(id), ..task.clone() }),
+            Some(JOB_CODEC),
+        );
         let (parts, _) = saved(&state, &mut HashMap::new());
         assert!(parts.concat().len() < 110_000);
         let restored = restore(parts, |_| ()).unwrap();

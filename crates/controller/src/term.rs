@@ -13,7 +13,7 @@ use store::spool::Spool;
 use store::{Database, Lease, Location};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use wire::daemon::{Authority, Backoff, Identity};
+use transport::{Authority, Backoff, Identity};
 
 use crate::commit_loop::CommitLoop;
 use crate::decider::Decider;

@@ -1,25 +1,45 @@
 //! What a caller is shown of a job, in whichever reply.
 
-use model::{Caller, Job, JobView, Node, Refusal, RefusalKind, StepId};
+use api::{Audience, Grant, JobViews, QueuedJob};
+use model::{Caller, Job, Node, Refusal, RefusalKind, StepId, TicketClaims, Time};
 use scheduler::{State, Viewer};
-use wire::daemon::Authority;
-use wire::{Admission, Grant};
+use transport::Authority;
 
-pub fn job<'a>(state: &'a State, viewer: &mut Viewer<'a>, caller: &Caller, job: &'a Job) -> JobView {
-    let mut view = viewer.view(job);
-    view.job.redact(state.confides(caller, job));
-    view
+/// Makes the views for one reply to one caller.
+pub struct QueueViews<'a> {
+    state: &'a State,
+    caller: &'a Caller,
+    pub viewer: Viewer<'a>,
+    views: JobViews,
+}
+
+impl<'a> QueueViews<'a> {
+    pub fn new(state: &'a State, caller: &'a Caller, now: Time) -> Self {
+        Self { state, caller, viewer: Viewer::new(state, now).for_reader(caller), views: JobViews::default() }
+    }
+
+    pub fn of(&mut self, job: &'a Job) -> QueuedJob {
+        let audience = if self.state.confides(self.caller, job) { Audience::Owner } else { Audience::Others };
+        let mut view = self.views.of(job, audience);
+        view.priority = self.viewer.priority(job);
+        view.own_dependency = self.viewer.dependency(job).or(view.own_dependency);
+        QueuedJob { job: view, status: self.viewer.status(job) }
+    }
 }
 
 /// What the job's owner needs to reach a step's streams: its nodes' addresses, and a ticket that they accept.
-pub fn grant(state: &State, job: &Job, id: StepId, cluster: &str, authority: &Authority) -> Result<Grant, Refusal> {
-    let missing = if id.0 < job.next_step { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob };
-    let mut step = job.step(id).ok_or(missing)?.clone();
-    let admission = Admission { job: job.id, attempt: job.attempt, step: id, uid: job.uid };
+pub fn grant(
+    state: &State,
+    job: &Job,
+    id: StepId,
+    cluster: &str,
+    authority: &Authority,
+) -> Result<Box<Grant>, Refusal> {
+    let missing = if id.0 < job.next_step() { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob };
+    let step = job.step(id).ok_or(missing)?.context();
+    let admission = TicketClaims { job: job.id, attempt: job.attempt, step: id, uid: job.uid };
     let ticket = authority.admit(&admission).map_err(|error| RefusalKind::Other.because(error))?;
-    let addresses = step.nodes().map(|name| state.node(name).map(Node::addresses).unwrap_or_default()).collect();
-    let mut job = Job { steps: Vec::new(), ..job.clone() };
-    job.redact(true);
-    step.redact(true);
-    Ok(Grant { job, step, addresses, ticket, cluster: cluster.to_owned() })
+    let addresses =
+        step.allocation.node_names().map(|name| state.node(name).map(Node::addresses).unwrap_or_default()).collect();
+    Ok(Box::new(Grant { job: job.context(), step, addresses, ticket, cluster: cluster.to_owned() }))
 }

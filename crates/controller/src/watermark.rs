@@ -9,8 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use model::JobId;
 use tokio::sync::Notify;
-use wire::Watermark;
-use wire::daemon::{Authority, Witness};
+use transport::{Authority, Watermark, Witness};
 
 use crate::durable_state::DurableState;
 use crate::error::Error;
@@ -56,7 +55,7 @@ impl Watermarks {
         let watermarks = Self {
             authority,
             own: Witness::of_leader(folder),
-            term: u64::from_ne_bytes(wire::random::bytes().map_err(Error::Runtime)?),
+            term: u64::from_ne_bytes(ipc::random::bytes().map_err(Error::Runtime)?),
             opened_at,
             fed_to_accounts: opened_at.into(),
             latest: LatestWatermark::default(),

@@ -1,9 +1,8 @@
 //! Hands each kind of question to the part that answers it.
 
+use api::{AccountsPage, ArchiveQuery, Reply};
 use model::{Refusal, RefusalKind, Time};
 use store::accounts::Accounts;
-use wire::archive_query::Kind;
-use wire::{AccountsPage, AccountsQuery, Reply, reply};
 
 use crate::clusters::Clusters;
 use crate::sight::Sight;
@@ -36,33 +35,22 @@ impl From<Error> for Reply {
 }
 
 pub async fn answer(accounts: &mut Accounts, clusters: &Clusters<'_>, sight: Sight<'_>, now: Time) -> Reply {
-    let found = find(accounts, clusters, sight, now).await;
-    found.map_or_else(Reply::from, |page| reply::Kind::Accounts(AccountsPage { now, ..page }).into())
+    find(accounts, clusters, sight, now).await.unwrap_or_else(Reply::from)
 }
 
-async fn find(
-    accounts: &mut Accounts,
-    clusters: &Clusters<'_>,
-    sight: Sight<'_>,
-    now: Time,
-) -> Result<AccountsPage, Error> {
-    let (query, desk) = (&sight.question.query, &clusters.desk);
+async fn find(accounts: &mut Accounts, clusters: &Clusters<'_>, sight: Sight<'_>, now: Time) -> Result<Reply, Error> {
+    let query = &sight.question.query;
     if query.list_clusters.is_some() {
-        return Ok(AccountsPage { clusters: clusters.list(accounts.journals().await?), ..AccountsPage::default() });
+        let clusters = clusters.list(accounts.journals().await?);
+        return Ok(Reply::Accounts(AccountsPage { clusters, now, ..AccountsPage::default() }));
     }
-    let changed = match query.archive.as_ref().map(|archive| &archive.kind) {
-        None => return page::page(accounts, desk, sight, query, None).await,
-        Some(Some(Kind::Dump(before))) => {
+    Ok(match &query.archive {
+        None => Reply::Accounts(page::listing(accounts, &clusters.desk, sight, now).await?),
+        Some(ArchiveQuery::Dump(before)) => {
             archive::admit(sight, &sight.chosen(accounts.journals().await?, query)?)?;
-            // Whatever else was asked, an archive has whole attempts.
-            let AccountsQuery { after, clusters, all_clusters, .. } = query.clone();
-            let whole = AccountsQuery { until: Some(*before), duplicates: true, ..AccountsQuery::default() };
-            let whole = AccountsQuery { after, clusters, all_clusters, ..whole };
-            return page::page(accounts, desk, sight, &whole, Some(*before)).await;
+            Reply::Archived(page::dump(accounts, sight, *before).await?)
         }
-        Some(Some(Kind::Load(batch))) => archive::load(accounts, sight, batch, now).await?,
-        Some(Some(Kind::Purge(keys))) => archive::purge(accounts, sight, keys).await?,
-        Some(None) => return Err(RefusalKind::Unsupported.because("dbd is of an earlier release").into()),
-    };
-    Ok(AccountsPage { changed: Some(changed), ..AccountsPage::default() })
+        Some(ArchiveQuery::Load(batch)) => Reply::Changed(archive::load(accounts, sight, batch, now).await?),
+        Some(ArchiveQuery::Purge(keys)) => Reply::Changed(archive::purge(accounts, sight, keys).await?),
+    })
 }

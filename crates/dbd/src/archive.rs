@@ -1,8 +1,8 @@
 //! Loads and purges what an administrator's command reads from an archive. dbd never sees the file.
 
+use api::{ArchiveBatch, ArchiveKeys, ArchivedJob};
 use model::{Refusal, RefusalKind, Text, Time};
 use store::accounts::{Accounts, Archived, Journal, Place};
-use wire::{AccountsRecord, ArchiveBatch, ArchiveKeys};
 
 use crate::answer::Error;
 use crate::sight::Sight;
@@ -28,10 +28,10 @@ fn within_limit(count: usize) -> Result<(), Refusal> {
 }
 
 /// The cluster and the journal that a record belongs to.
-fn home(record: &AccountsRecord) -> Result<(String, String), Refusal> {
-    let id = record.filing.as_ref().map_or("", |filing| &filing.journal);
+fn home(record: &ArchivedJob) -> Result<(String, String), Refusal> {
+    let id = &record.state.journal;
     let is_name = |name: &str| (1..=NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
-    if is_name(&record.cluster) && is_name(id) && record.job.ending.is_some() && record.job.id.0 <= i64::MAX as u64 {
+    if is_name(&record.cluster) && is_name(id) && record.job.ending().is_some() && record.job.id.0 <= i64::MAX as u64 {
         return Ok((record.cluster.clone(), id.to_owned()));
     }
     let (job, cluster) = (record.job.id, Text::from(record.cluster.as_str()).clipped(80));
@@ -49,9 +49,12 @@ pub async fn load(accounts: &mut Accounts, sight: Sight<'_>, batch: &ArchiveBatc
         journals.retain(|journal| journal.cluster.eq_ignore_ascii_case(&cluster));
         admit(sight, &journals)?;
         let is_followed = journals.iter().any(|journal| journal.host.is_none());
-        let archived = |AccountsRecord { job, usage, continued, filing, .. }: AccountsRecord| {
-            let filing = filing.unwrap_or_default();
-            Archived { job, usage, continued, superseded: filing.superseded, step_bytes: filing.step_bytes }
+        let archived = |ArchivedJob { job, usage, continued, state, .. }: ArchivedJob| Archived {
+            job,
+            usage,
+            continued,
+            superseded: state.superseded,
+            step_bytes: state.step_bytes,
         };
         let (host, records) =
             ((!is_followed).then_some(sight.cluster), records.iter().cloned().map(archived).collect());

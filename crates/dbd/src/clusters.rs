@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use api::ClusterRecord;
 use store::Lease;
 use store::accounts::{Accounts, Journal};
-use wire::ClusterRecord;
-use wire::daemon::{Backoff, Identity, Membership, Standing, reach_controller};
-use wire::hello::Service;
+use transport::{Backoff, Identity, Membership, Service, Standing, reach_controller};
 
 use crate::cost::Desk;
 use crate::{Error, Options, session};
@@ -67,8 +66,8 @@ impl<'a> Clusters<'a> {
         if !self.lease.is_held() {
             return Err(store::Error::Deposed.into());
         }
-        let hello = wire::AccountsHello { journal_format: Some(store::journal::FORMAT) };
-        let (link, address) = reach_controller(identity, controllers, Service::Accounts(hello)).await?;
+
+        let (link, address) = reach_controller(identity, controllers, Service::Accounts).await?;
         let name = self.take_name(&link.welcome.cluster, identity.authority(), &journals, address.to_string())?;
         let served = session::serve(accounts, self, identity.authority(), link, backoff).await;
         self.known().controllers.remove(&name);

@@ -20,7 +20,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use store::Database;
 use store::accounts::{Accounts, SCHEMA};
-use wire::daemon::{Backoff, Membership, Standing};
+use transport::{Backoff, Membership, Standing};
 
 use crate::clusters::Clusters;
 
@@ -46,7 +46,7 @@ pub struct Options {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Link(#[from] wire::daemon::Error),
+    Link(#[from] transport::Error),
     #[error(transparent)]
     Store(#[from] store::Error),
     #[error(transparent)]
@@ -89,7 +89,7 @@ pub async fn serve(options: Options, standings: Vec<Standing>) -> Result<Infalli
 
 /// Each cluster has a connection of its own, so that one's long question does not hold up another's journal.
 async fn lead(database: &Database, clusters: &Clusters<'_>, standings: &[Standing]) -> Result<Infallible, Error> {
-    let (mut links, _leading) = (Vec::new(), wire::daemon::metrics::DBD_LEADS.hold());
+    let (mut links, _leading) = (Vec::new(), transport::metrics::DBD_LEADS.hold());
     for standing in standings {
         links.push(clusters.follow(standing.clone(), Accounts::under(database, clusters.lease).await?));
     }

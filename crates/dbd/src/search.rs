@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, JobState, Selector, Time, Uid};
+use api::AccountsQuery;
+use model::{Job, JobId, JobIdentity, JobState, Selector, Time, Uid};
 use store::accounts::{Accounts, Found, Place, Tasks, Window};
-use wire::AccountsQuery;
 
 /// Past this many tasks of one array, it is as quick to read all of it.
 const NAMED_TASKS: usize = 10_000;
@@ -66,7 +66,7 @@ impl<'q> Search<'q> {
     }
 
     fn was(&self, job: &Job, state: JobState) -> bool {
-        match (state, &job.ending) {
+        match (state, job.ending()) {
             (JobState::Pending, _) => {
                 // A job that started in the second of its submission is not one that people mean by "waited".
                 let left = job.started().or(job.ended());

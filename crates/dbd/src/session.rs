@@ -4,16 +4,16 @@ use std::convert::Infallible;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use api::Reply;
 use model::limits::FRAME_BYTES;
 use model::{Fact, Facts, Refusal, RefusalKind, Time};
-use prost::Message;
+use proto::Message;
 use store::accounts::{Accounts, Follower};
 use tokio::io::AsyncRead;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::{Instant, timeout_at};
-use wire::daemon::link::{self, Receiver};
-use wire::daemon::{Backoff, Session, metrics};
-use wire::{AccountsAnswer, AccountsQuestion, Commit, FromAccounts, Reply, ToAccounts, from_accounts, to_accounts};
+use transport::link::{self, Receiver};
+use transport::{AccountsAnswer, AccountsQuestion, Backoff, Commit, FromAccounts, Session, ToAccounts, metrics};
 
 use crate::clusters::Clusters;
 use crate::sight::Sight;
@@ -27,7 +27,7 @@ const BATCH_BYTES: usize = 512 << 10;
 const RETRY: Duration = Duration::from_secs(1);
 
 /// A message, and its part of the room that messages may take while they wait.
-type Waiting<'r> = (to_accounts::Kind, SemaphorePermit<'r>);
+type Waiting<'r> = (ToAccounts, SemaphorePermit<'r>);
 
 /// Returns `Ok` to ask for a new link at once.
 pub async fn serve(
@@ -77,7 +77,7 @@ async fn receive<'r>(
     room: &'r Semaphore,
 ) -> io::Result<Infallible> {
     loop {
-        let Some(kind) = receiver.next::<ToAccounts>().await?.kind else { continue };
+        let kind = receiver.next::<ToAccounts>().await?;
         let share = room.acquire_many(kind.encoded_len().min(FRAME_BYTES) as u32).await.map_err(io::Error::other)?;
         // Nobody listens once the clerk has left, and the link closes as soon as its last words are sent.
         let _ = arrivals.send((kind, share)).await;
@@ -110,7 +110,7 @@ struct Clerk<'a> {
 
 impl Clerk<'_> {
     async fn work(mut self, mut inbox: mpsc::Receiver<Waiting<'_>>) {
-        self.send(from_accounts::Kind::Follow(self.follower.position())).await;
+        self.send(FromAccounts::Follow(self.follower.position())).await;
         let _announcing = self.clusters.desk.announce(&self.outbox);
         // The first save, even of nothing, records which journal the cluster has.
         let mut due = Some(Instant::now() + LINGER);
@@ -120,7 +120,7 @@ impl Clerk<'_> {
                 None => Some(inbox.recv().await),
             };
             let question = match arrived {
-                Some(Some((to_accounts::Kind::Commit(commit), _))) => {
+                Some(Some((ToAccounts::Commit(commit), _))) => {
                     self.add(&commit);
                     let due = *due.get_or_insert_with(|| Instant::now() + LINGER);
                     if (self.batch.bytes < BATCH_BYTES || self.fault.is_some()) && Instant::now() < due {
@@ -128,7 +128,7 @@ impl Clerk<'_> {
                     }
                     None
                 }
-                Some(Some((to_accounts::Kind::Question(question), _))) => Some(question),
+                Some(Some((ToAccounts::Question(question), _))) => Some(question),
                 Some(None) => return self.save().await,
                 None => None,
             };
@@ -163,7 +163,7 @@ impl Clerk<'_> {
         }
         match Facts::decode(&commit.facts[..]) {
             Ok(facts) => batch.facts.extend(facts.facts),
-            Err(error) if model::is_unknown_code(&error) => {
+            Err(error) if error.is_from_later_release() => {
                 let cause = format!("dbd must be upgraded before it can follow the journal further: {error}");
                 tracing::error!(position, "{cause}");
                 self.too_new = Some(RefusalKind::NoAccounts.because(cause));
@@ -184,7 +184,7 @@ impl Clerk<'_> {
                 }
                 if position != before {
                     metrics::DBD_WRITES.count();
-                    self.send(from_accounts::Kind::Saved(position)).await;
+                    self.send(FromAccounts::Saved(position)).await;
                 }
             }
             Err(error) => {
@@ -209,12 +209,12 @@ impl Clerk<'_> {
             }
             None => answer::answer(self.accounts, self.clusters, sight, now()).await,
         };
-        self.send(from_accounts::Kind::Answer(AccountsAnswer { id: question.id, reply: reply.encode_to_vec() })).await;
+        self.send(FromAccounts::Answer(AccountsAnswer { id: question.id, reply: reply.encode_to_vec() })).await;
     }
 
     /// If the link has gone, the inbox says so next.
-    async fn send(&self, kind: from_accounts::Kind) {
-        let _ = self.outbox.send(FromAccounts { kind: Some(kind) }).await;
+    async fn send(&self, kind: FromAccounts) {
+        let _ = self.outbox.send(kind).await;
     }
 }
 

@@ -3,9 +3,10 @@
 //! A uid, and an administrator's standing, mean something in the cluster that the question came through. They carry over
 //! to the others only where `dbd.shared-users` says so, and a coordinator's accounts never do.
 
+use api::{AccountsQuery, Audience};
 use model::{Job, Refusal, RefusalKind, Text};
 use store::accounts::Journal;
-use wire::{AccountsQuery, AccountsQuestion};
+use transport::AccountsQuestion;
 
 #[derive(Clone, Copy)]
 pub struct Sight<'a> {
@@ -38,7 +39,7 @@ impl Sight<'_> {
         let mut coordinated = self.question.visible_accounts.iter().flat_map(|accounts| &accounts.names);
         self.sees_all(journal)
             || self.owns(journal, job)
-            || (journal.cluster == self.cluster && coordinated.any(|name| job.spec.account.as_ref() == Some(name)))
+            || (journal.cluster == self.cluster && coordinated.any(|name| job.spec.account == *name))
     }
 
     /// Whether the caller's own jobs are all that it sees of the journal.
@@ -51,9 +52,8 @@ impl Sight<'_> {
         job.uid == self.question.caller.uid && self.knows_caller(journal)
     }
 
-    /// Takes out what is the owner's alone, unless the caller may see that.
-    pub fn redact(&self, journal: &Journal, job: &mut Job) {
-        job.redact(self.owns(journal, job) || self.administers(journal));
+    pub fn audience(&self, journal: &Journal, job: &Job) -> Audience {
+        if self.owns(journal, job) || self.administers(journal) { Audience::Owner } else { Audience::Others }
     }
 
     /// The journals of the clusters that the query names. `all_clusters` passes over those that are closed to the caller.

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::net::UnixListener;
-use wire::daemon::{Identity, Membership, Standing};
+use transport::{Identity, Membership, Standing};
 
 pub struct Options {
     /// Where the commands connect.
@@ -25,7 +25,7 @@ pub struct Options {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Wire(#[from] wire::daemon::Error),
+    Wire(#[from] transport::Error),
     #[error("cannot listen on {}: {source}", path.display())]
     Listen { path: PathBuf, source: std::io::Error },
 }
@@ -38,7 +38,7 @@ struct Gateway {
 }
 
 pub async fn run(options: Options) -> Result<Infallible, Error> {
-    let listener = wire::socket::listen(&options.socket).and_then(|listener| {
+    let listener = ipc::socket::listen(&options.socket).and_then(|listener| {
         listener.set_nonblocking(true)?;
         UnixListener::from_std(listener)
     });

@@ -4,13 +4,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::{Attach, Call, CallKind, Reply};
 use model::limits::FRAME_BYTES;
 use model::{Caller, Refusal, RefusalKind};
-use prost::Message;
+use proto::{Message, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use wire::daemon::{Role, Stream, link, metrics};
-use wire::{Attach, Call, Reply, StreamHello, call, frame, reply};
+use transport::{Role, Stream, StreamHello, link, metrics};
 
 use crate::quota::{self, Quota};
 use crate::{Gateway, credentials};
@@ -45,7 +45,7 @@ async fn converse(gateway: &Gateway, stream: &mut UnixStream) -> io::Result<()> 
         let reply = match exchange(gateway, stream, &caller, &quota).await? {
             Ok(Outcome::Reply(reply)) => reply,
             Ok(Outcome::Attached(mut node)) => {
-                link::write(stream, &Reply::from(reply::Kind::Done(model::Nothing {}))).await?;
+                link::write(stream, &Reply::Done).await?;
                 // However it ends, the two ends resume by themselves, and no frame of ours belongs among their bytes.
                 let _ = tokio::io::copy_bidirectional_with_sizes(stream, &mut node, STREAM_BUFFER, STREAM_BUFFER).await;
                 return Ok(());
@@ -75,20 +75,20 @@ async fn exchange(
     let permit = quota.admit(length).await;
     let mut body = vec![0; length];
     tokio::time::timeout(TRANSFER, stream.read_exact(&mut body)).await??;
-    let Call { patience_ms, repeated, kind } = Call::decode(&std::mem::take(&mut body)[..])?;
+    let Call { patience_ms, repeated, kind } = match Call::decode(&std::mem::take(&mut body)) {
+        Err(error) if error.is_from_later_release() => {
+            return Ok(Err(RefusalKind::Unsupported.because("the gateway is of an earlier release")));
+        }
+        call => call?,
+    };
     metrics::CALLS.count();
     let answer = async {
         match kind {
-            Some(call::Kind::Request(request)) => {
+            CallKind::Request(request) => {
                 gateway.uplink.send(caller, request, patience_ms, repeated).await?.reply().await.map(Outcome::Reply)
             }
-            Some(call::Kind::Attach(order)) => {
-                attach(gateway, caller, order).await.map(|node| Outcome::Attached(node.into()))
-            }
-            Some(call::Kind::Status(_)) => {
-                Ok(Outcome::Reply(Reply::from(reply::Kind::Status(gateway.uplink.status())).encode_to_vec()))
-            }
-            None => Err(RefusalKind::Unsupported.because("the gateway is of an earlier release")),
+            CallKind::Attach(order) => attach(gateway, caller, order).await.map(|node| Outcome::Attached(node.into())),
+            CallKind::Status => Ok(Outcome::Reply(Reply::Status(gateway.uplink.status()).encode_to_vec())),
         }
     };
     let release = async move {
@@ -127,8 +127,8 @@ async fn attach(gateway: &Gateway, caller: &Caller, Attach { address, ticket }: 
     let mut node = node?;
     link::write(&mut node, &StreamHello { ticket, uid: caller.uid }).await.map_err(|error| unreachable(&error))?;
     let answer = tokio::time::timeout(TRANSFER, link::read::<Reply>(&mut node, ENVELOPE)).await;
-    match answer.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))?.kind {
-        Some(reply::Kind::Refusal(refusal)) => Err(refusal),
+    match answer.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))? {
+        Reply::Refusal(refusal) => Err(refusal),
         _ => Ok(node),
     }
 }

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use model::{Caller, Nothing, Refusal, RefusalKind};
+use api::GatewayStatus;
+use model::{Caller, Refusal, RefusalKind};
 use tokio::sync::{mpsc, oneshot, watch};
-use wire::daemon::{Backoff, Error, Identity, Session, link, reach_controller};
-use wire::{Answered, GatewayStatus, Relay, Relayed, hello::Service, relayed};
+use transport::{
+    Answered, Backoff, Error, Identity, Relay, Relayed, RelayedKind, Service, Session, link, reach_controller,
+};
 
 /// How long a call waits here for a link, before its caller is told why there is none and asks again.
 const LINGER: Duration = Duration::from_millis(500);
@@ -62,8 +64,7 @@ impl Pending {
 impl Drop for Pending {
     fn drop(&mut self) {
         if self.link.calls().waiting.remove(&self.id).is_some() {
-            let (outbox, abandoned) =
-                (self.link.outbox.clone(), Relayed { id: self.id, kind: Some(relayed::Kind::Abandoned(Nothing {})) });
+            let (outbox, abandoned) = (self.link.outbox.clone(), Relayed { id: self.id, kind: RelayedKind::Abandoned });
             tokio::spawn(async move { outbox.send(abandoned).await });
         }
     }
@@ -128,7 +129,7 @@ impl Uplink {
         let relay = Relay { caller: caller.clone(), request, expires_ms, repeated };
         let slot = link.outbox.reserve().await.map_err(|_| unsent(RefusalKind::Stale.because("the link broke")))?;
         link.calls().waiting.insert(id, answer);
-        slot.send(Relayed { id, kind: Some(relayed::Kind::Relay(relay)) });
+        slot.send(Relayed { id, kind: RelayedKind::Relay(relay) });
         Ok(Pending { link, id, reply })
     }
 
@@ -136,7 +137,7 @@ impl Uplink {
         self.address().clone_from(&addresses);
         let mut backoff = Backoff::default();
         loop {
-            let error = match reach_controller(identity, &addresses, Service::Gateway(Nothing {})).await {
+            let error = match reach_controller(identity, &addresses, Service::Gateway).await {
                 Ok((session, address)) => {
                     tracing::info!(%address, "connected to the controller");
                     *self.address() = address.to_string();
@@ -157,7 +158,7 @@ impl Uplink {
     }
 
     async fn carry(&self, identity: &Identity, Session { welcome, mut receiver, writer }: Session) -> Error {
-        let _linked = wire::daemon::metrics::LINKS.hold();
+        let _linked = transport::metrics::LINKS.hold();
         let (outbox, queued) = mpsc::channel(64);
         let calls = Calls { waiting: HashMap::new(), clock: (welcome.uptime_ms, Instant::now()) };
         let link = Arc::new(Link { outbox, calls: calls.into() });

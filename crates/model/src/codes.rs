@@ -2,24 +2,7 @@
 
 use std::fmt;
 
-use prost::DecodeError;
-use prost::bytes::{Buf, BufMut};
-use prost::encoding::{self, DecodeContext, WireType};
-
-const UNKNOWN: &str = "is not known to this release";
-
-/// What reading a message gives, if it has a code that a later release has added.
-#[allow(deprecated, reason = "prost offers no other way to refuse a value")]
-pub fn unknown_code(enumeration: &str, code: i64) -> DecodeError {
-    DecodeError::new(format!("code {code} for {enumeration} {UNKNOWN}"))
-}
-
-/// Whether a later release could read the message.
-pub fn is_unknown_code(error: &DecodeError) -> bool {
-    error.to_string().contains(UNKNOWN)
-}
-
-/// The first variant is the default. A message with any other code than these cannot be read.
+/// The first variant is the default.
 macro_rules! coded {
     ($(#[$doc:meta])* $name:ident {
         $(#[$first_doc:meta])* $first:ident = 0 => $first_text:literal,
@@ -44,6 +27,14 @@ macro_rules! coded {
                 }
             }
 
+            pub fn from_code(code: u32) -> Option<Self> {
+                match code {
+                    0 => Some(Self::$first),
+                    $($code => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+
             /// In any case.
             pub fn named(name: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|value| value.name().eq_ignore_ascii_case(name))
@@ -53,42 +44,6 @@ macro_rules! coded {
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.pad(self.name())
-            }
-        }
-
-        impl prost::Message for $name {
-            fn encode_raw(&self, buffer: &mut impl BufMut) {
-                if *self != Self::$first {
-                    encoding::uint32::encode(1, &(*self as u32), buffer);
-                }
-            }
-
-            fn merge_field(
-                &mut self,
-                tag: u32,
-                wire_type: WireType,
-                buffer: &mut impl Buf,
-                context: DecodeContext,
-            ) -> Result<(), DecodeError> {
-                if tag != 1 {
-                    return encoding::skip_field(wire_type, tag, buffer, context);
-                }
-                let mut code = 0;
-                encoding::int64::merge(wire_type, &mut code, buffer, context)?;
-                *self = match code {
-                    0 => Self::$first,
-                    $($code => Self::$variant,)*
-                    _ => return Err(unknown_code(stringify!($name), code)),
-                };
-                Ok(())
-            }
-
-            fn encoded_len(&self) -> usize {
-                if *self == Self::$first { 0 } else { encoding::uint32::encoded_len(1, &(*self as u32)) }
-            }
-
-            fn clear(&mut self) {
-                *self = Self::$first;
             }
         }
     };
@@ -333,7 +288,7 @@ coded! {
 coded! {
     AdminLevel {
         None = 0 => "None",
-        /// May act on any job, node and reservation, and change all of the roster but its QOS and admin levels.
+        /// May act on any job, node and reservation, and change accounts and associations, but not QOS or admin levels.
         Operator = 1 => "Operator",
         Administrator = 2 => "Administrator",
     }

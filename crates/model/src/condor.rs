@@ -1,7 +1,7 @@
 //! Nodes and jobs in HTCondor's terms: a node's attributes, a job's numbers, and the records of a user log.
 
 use crate::grammar::classad::{Expression, Value};
-use crate::{Job, JobState, Node, Resources, Text};
+use crate::{Ending, JobContext, JobState, Node, Resources};
 
 /// These two stand in the arguments and environment of a job from `condor_submit`, until a task starts.
 pub const CLUSTER: &str = "$(Cluster)";
@@ -16,13 +16,18 @@ impl Node {
             "opsys" => Value::text("LINUX"),
             "arch" if spec.architecture == "x86_64" => Value::text("X86_64"),
             "arch" => Value::text(&spec.architecture),
-            "cpus" | "totalcpus" => Value::count(spec.cpus),
-            "memory" | "totalmemory" => Value::count(spec.memory.0),
+            "cpus" | "totalcpus" => Value::count(spec.inventory.cpus),
+            "memory" | "totalmemory" => Value::count(spec.inventory.memory.0),
             "gpus" | "totalgpus" => Value::count(
-                spec.gres.iter().filter(|gres| gres.name == "gpu").map(|gres| u64::from(gres.count)).sum::<u64>(),
+                spec.inventory
+                    .gres
+                    .iter()
+                    .filter(|gres| gres.name == "gpu")
+                    .map(|gres| u64::from(gres.count))
+                    .sum::<u64>(),
             ),
             "hasfiletransfer" => Value::Bool(true),
-            _ => match self.findings.attributes.iter().find(|found| found.name.eq_ignore_ascii_case(name)) {
+            _ => match self.probes.attributes.iter().find(|found| found.name.eq_ignore_ascii_case(name)) {
                 Some(found) => Value::of_word(&found.value),
                 None if self.features().iter().any(|feature| feature.eq_ignore_ascii_case(name)) => Value::Bool(true),
                 None => Value::Undefined,
@@ -49,7 +54,8 @@ impl Resources {
 
 /// `text` with a task's own numbers.
 pub fn fill(text: &[u8], cluster: u64, process: u32) -> Vec<u8> {
-    let (cluster, process) = (cluster.to_string(), process.to_string());
+    let cluster = cluster.to_string();
+    let process = process.to_string();
     let filled = |part: &str| part.replace(CLUSTER, &cluster).replace(PROCESS, &process).into_bytes();
     text.utf8_chunks().flat_map(|chunk| [filled(chunk.valid()), chunk.invalid().to_vec()].concat()).collect()
 }
@@ -60,15 +66,16 @@ pub fn event(code: u8, cluster: u64, process: u32, at: &str, words: &str) -> Str
 }
 
 /// The code and words of the record for a task that is over.
-pub fn last_event(job: &Job) -> (u8, String) {
-    let Some(ending) = job.ending.as_ref().filter(|_| job.ran_to_its_end()) else {
-        let why = match job.ending.as_ref().map(|ending| (ending.state, &ending.detail)) {
-            Some((state, Some(detail))) => format!("{state}: {detail}"),
-            Some((state, None)) if state != JobState::Cancelled => state.to_string(),
-            _ => "via condor_rm".into(),
+pub fn last_event(job: &JobContext, ending: &Ending) -> (u8, String) {
+    // HTCondor calls a job that ran to its end terminated, whatever its exit code.
+    if job.started.is_none() || !ending.is_own_exit() {
+        let why = match (ending.state, &ending.detail) {
+            (state, Some(detail)) => format!("{state}: {detail}"),
+            (JobState::Cancelled, None) => "via condor_rm".into(),
+            (state, None) => state.to_string(),
         };
         return (9, format!("Job was aborted.\n\t{why}"));
-    };
+    }
     let mut words = match ending.exit.signal {
         0 => format!("Job terminated.\n\t(1) Normal termination (return value {})", ending.exit.code),
         signal => format!("Job terminated.\n\t(0) Abnormal termination (signal {signal})\n\t(0) No core file"),
@@ -77,16 +84,9 @@ pub fn last_event(job: &Job) -> (u8, String) {
     for kind in ["Run Remote", "Run Local", "Total Remote", "Total Local"] {
         words += &format!("\n\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {kind} Usage");
     }
-    let faults: [Option<&Text>; 2] =
-        [ending.detail.as_ref(), job.shipment.as_ref().and_then(|sent| sent.fault.as_ref())];
-    faults.into_iter().flatten().for_each(|fault| words += &format!("\n\tNote: {fault}"));
-    (5, words)
-}
-
-impl Job {
-    /// HTCondor calls such a job completed, whatever its exit code, and any other that has ended removed.
-    pub fn ran_to_its_end(&self) -> bool {
-        self.run.is_some()
-            && self.ending.as_ref().is_some_and(|ending| matches!(ending.state, JobState::Completed | JobState::Failed))
+    let transfer_fault = job.outputs.as_ref().and_then(|outputs| outputs.fault.as_ref());
+    for fault in ending.detail.iter().chain(transfer_fault) {
+        words += &format!("\n\tNote: {fault}");
     }
+    (5, words)
 }

@@ -92,51 +92,43 @@ impl FromStr for Url {
     }
 }
 
+const FORM: &str = "a URL such as mariadb://USER@HOST/DATABASE or postgres://USER@HOST:PORT/DATABASE";
+const PLAIN: &str = "a well-formed URL: give a password that has `/`, `?` or `#` as its own setting";
+const PORT: &str = "a URL with a port of 1 to 65535";
+
 fn parse(text: &str) -> Result<Url, &'static str> {
-    const FORM: &str = "a URL such as mariadb://USER@HOST/DATABASE or postgres://USER@HOST:PORT/DATABASE";
-    const PLAIN: &str = "a well-formed URL: give a password that has `/`, `?` or `#` as its own setting";
-    let (server, port, rest) = match text.split_once("://") {
-        Some(("mariadb", rest)) => (Server::MariaDb, 3306, rest),
-        Some(("mysql", rest)) => (Server::MySql, 3306, rest),
-        Some(("postgres" | "postgresql", rest)) => (Server::Postgres, 5432, rest),
+    let parts = split(text)?;
+    let (server, usual_port) = match parts.scheme() {
+        "mariadb" => (Server::MariaDb, 3306),
+        "mysql" => (Server::MySql, 3306),
+        "postgres" | "postgresql" => (Server::Postgres, 5432),
         _ => return Err(FORM),
     };
-    let (rest, options) = rest.split_once('?').unwrap_or((rest, ""));
-    let (authority, name) = rest.split_once('/').unwrap_or((rest, ""));
-    if text.contains('#') || name.contains('@') || (options.contains('@') && !rest.contains('/')) {
-        return Err(PLAIN);
-    }
-    let (login, place) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let (user, password) = login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
     let mut url = Url {
         server,
-        user: decode(user)?,
-        password: password.map(decode).transpose()?.map(Password),
+        user: decode(parts.username())?,
+        password: parts.password().map(decode).transpose()?.map(Password),
         host: "localhost".into(),
-        port,
+        port: parts.port().unwrap_or(usual_port),
         socket: None,
-        name: decode(name)?,
+        name: decode(parts.path().strip_prefix('/').unwrap_or_default())?,
         tls: Tls::Prefer,
         ca: None,
         certificate: None,
         key: None,
     };
-    let (host, port) = match place.rsplit_once(':') {
-        Some((host, port)) if !port.contains(']') => (host, Some(port)),
-        _ => (place, None),
-    };
+    if let Some(host) = parts.host_str().filter(|host| !host.is_empty()) {
+        url.set_host(decode(host)?);
+    }
     let mut tls = None;
-    let options = options.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').ok_or(FORM));
-    let place = [("host", Some(host).filter(|host| !host.is_empty())), ("port", port)];
-    for option in place.into_iter().filter_map(|(key, value)| Some(Ok((key, value?)))).chain(options) {
-        let (key, value) = option?;
+    // Not `query_pairs`, which reads a `+` as a blank, as neither server's own client does.
+    for option in parts.query().unwrap_or_default().split('&').filter(|option| !option.is_empty()) {
+        let (key, value) = option.split_once('=').ok_or(FORM)?;
         let value = decode(value)?;
         match key.replace(['-', '_'], "").as_str() {
-            "host" if !value.starts_with('/') => url.host = value.trim_matches(['[', ']']).to_owned(),
-            "host" | "socket" => url.socket = Some(path(value)?),
-            "port" => {
-                url.port = value.parse().ok().filter(|port| *port > 0).ok_or("a URL with a port of 1 to 65535")?
-            }
+            "host" => url.set_host(value),
+            "socket" => url.socket = Some(path(value)?),
+            "port" => url.port = value.parse().map_err(|_| PORT)?,
             "user" => url.user = value,
             "password" => url.password = Some(Password(value)),
             "dbname" => url.name = value,
@@ -146,6 +138,9 @@ fn parse(text: &str) -> Result<Url, &'static str> {
             "sslkey" => url.key = Some(path(value)?),
             _ => return Err("a URL whose options are among socket, ssl-mode, ssl-ca, ssl-cert and ssl-key"),
         }
+    }
+    if url.port == 0 {
+        return Err(PORT);
     }
     url.tls = match (tls, &url.ca) {
         (Some(Tls::Disable | Tls::Prefer), Some(_)) => return Err("a URL whose ssl-mode makes use of its ssl-ca"),
@@ -160,6 +155,38 @@ fn parse(text: &str) -> Result<Url, &'static str> {
         return Err("a URL with both ssl-cert and ssl-key, or neither");
     }
     if url.user.is_empty() || url.name.is_empty() || url.host.is_empty() { Err(FORM) } else { Ok(url) }
+}
+
+fn split(text: &str) -> Result<url::Url, &'static str> {
+    // Both servers' clients take a user with no host, for a local socket. The standard for URLs does not.
+    let lacks_host = text.split('/').nth(2).is_some_and(|authority| authority.ends_with('@'));
+    let whole = if lacks_host { text.replacen("@/", "@localhost/", 1) } else { text.to_owned() };
+    let parts = url::Url::parse(&whole).map_err(|error| match error {
+        // What looks like a port is the start of a password that was cut short.
+        url::ParseError::InvalidPort if text.rsplit_once('@').is_some_and(|(login, _)| has_delimiter(login)) => PLAIN,
+        url::ParseError::InvalidPort => PORT,
+        _ => FORM,
+    })?;
+    let query_has_login = parts.path().is_empty() && parts.query().is_some_and(|query| query.contains('@'));
+    if parts.fragment().is_some() || parts.path().contains('@') || query_has_login {
+        return Err(PLAIN);
+    }
+    Ok(parts)
+}
+
+fn has_delimiter(login: &str) -> bool {
+    login.split_once("://").is_some_and(|(_, login)| login.contains(['/', '?', '#']))
+}
+
+impl Url {
+    /// An absolute path is that of a socket.
+    fn set_host(&mut self, host: String) {
+        if host.starts_with('/') {
+            self.socket = Some(host.into());
+        } else {
+            self.host = host.trim_matches(['[', ']']).to_owned();
+        }
+    }
 }
 
 fn path(text: String) -> Result<PathBuf, &'static str> {
@@ -180,14 +207,14 @@ fn mode(word: &str) -> Result<Tls, &'static str> {
 
 fn decode(text: &str) -> Result<String, &'static str> {
     const ESCAPES: &str = "a URL in which each `%` starts an escape, such as %40, and the escapes make UTF-8";
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        let (digits, rest) = part.split_at_checked(2).ok_or(ESCAPES)?;
-        bytes.push(u8::from_str_radix(digits, 16).map_err(|_| ESCAPES)?);
-        bytes.extend(rest.bytes());
+
+    // The library leaves a `%` that starts no escape as it is, and a wrong password would be hard to trace to that.
+    let starts_with_hex =
+        |rest: &str| rest.get(..2).is_some_and(|two| two.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    if !text.split('%').skip(1).all(starts_with_hex) {
+        return Err(ESCAPES);
     }
-    String::from_utf8(bytes).map_err(|_| ESCAPES)
+    percent_encoding::percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| ESCAPES)
 }
 
 /// Without the password, and without the options of TLS.
@@ -216,11 +243,13 @@ mod tests {
             ("postgres://me@%2Frun/jobs", "postgres://me@/jobs?socket=/run", Tls::Disable),
             ("postgres://me@[::1]/jobs?sslrootcert=/ca", "postgres://me@[::1]:5432/jobs", Tls::VerifyFull),
             ("mysql://me@[::1]:7/jobs?ssl-mode=REQUIRED", "mysql://me@[::1]:7/jobs", Tls::Require),
+            ("mariadb://me@/jobs?socket=/run/s", "mariadb://me@/jobs?socket=/run/s", Tls::Disable),
         ] {
             let url: Url = text.parse().unwrap();
             assert_eq!((url.to_string().as_str(), url.tls), (shown, tls));
         }
         assert_eq!("mysql://me:p%40s@s@db/j".parse::<Url>().unwrap().password, Some(Password("p@s@s".into())));
+        assert_eq!("mysql://me@db/j?password=a@/+b".parse::<Url>().unwrap().password, Some(Password("a@/+b".into())));
     }
 
     #[test]

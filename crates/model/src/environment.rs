@@ -9,7 +9,10 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use crate::grammar::{gres, hostlist};
-use crate::{Exit, GresScope, IndexSet, Job, JobKind, ParseError, Resources, Share, Step, Text};
+use crate::{
+    Exit, GresScope, IndexSet, JobContext, JobIdentity, JobKind, NodeAllocation, ParseError, Resources, StepContext,
+    Text,
+};
 
 /// Of one job. A name that ends in `*` is a prefix.
 #[rustfmt::skip]
@@ -72,10 +75,12 @@ pub fn describes_allocation(name: &[u8]) -> bool {
     (name.starts_with(b"SLURM") || name.starts_with(b"PMI")) && (is_among(OF_JOB, name) || is_among(OF_STEP, name))
 }
 
-/// The numbers of a share's GPUs on their node.
-pub fn gpus(share: &Share) -> IndexSet {
+/// The numbers of the GPUs that a job or step has on one node.
+pub fn gpus(on_node: &NodeAllocation) -> IndexSet {
     let mut all = IndexSet::default();
-    share.gres.iter().filter(|held| held.name == gres::GPU).for_each(|held| all.add(&held.indices));
+    for held in on_node.gres.iter().filter(|held| held.name == gres::GPU) {
+        all.add(&held.indices);
+    }
     all
 }
 
@@ -107,7 +112,9 @@ impl Environment {
         let mut bytes = Vec::with_capacity(self.0.iter().map(|(name, value)| name.len() + value.0.len() + 2).sum());
         for (name, value) in &self.0 {
             let value = value.0.split(|&byte| byte == 0).next().unwrap_or_default();
-            [name, &b"="[..], value, b"\0"].into_iter().for_each(|part| bytes.extend_from_slice(part));
+            for part in [name, &b"="[..], value, b"\0"] {
+                bytes.extend_from_slice(part);
+            }
         }
         bytes
     }
@@ -139,14 +146,16 @@ impl Environment {
     }
 
     fn show_any(&mut self, name: &str, value: Option<impl Display>) {
-        value.into_iter().for_each(|value| self.show(name, value));
+        if let Some(value) = value {
+            self.show(name, value);
+        }
     }
 
     /// What a job's script, `salloc`'s command and every task have in common, in place of what a parent left.
-    pub fn enter_job(&mut self, job: &Job, cluster: &str, user_name: &Text) {
+    pub fn enter_job(&mut self, job: &JobContext, cluster: &str, user_name: &Text) {
         // A script may rename its job for its steps, which is how some frameworks are told to ignore Slurm.
         let within = self.get("SLURM_JOB_ID").is_some_and(|id| id.0 == job.id.to_string().as_bytes());
-        let name = self.get("SLURM_JOB_NAME").filter(|_| within).unwrap_or(&job.spec.name).clone();
+        let name = self.get("SLURM_JOB_NAME").filter(|_| within).unwrap_or(&job.spec.options.name).clone();
         // Any other list of devices is the user's own choice, for a node that may not count its GPUs at all.
         let had_gpus = self.get("SLURM_GPUS_ON_NODE").is_some();
         let is_from_a_task = self.get("SLURMD_NODENAME").is_some();
@@ -157,7 +166,9 @@ impl Environment {
         }
         self.0.retain(|name, _| if within { !is_among(OF_STEP, name) } else { !describes_allocation(name) });
 
-        let (spec, shares, nodes) = (&job.spec, job.shares(), hostlist::compress(job.nodes()));
+        let spec = &job.spec;
+        let allocated = &job.allocation.nodes;
+        let nodes = hostlist::compress(job.allocation.node_names());
         self.set("SLURM_CLUSTER_NAME", cluster);
         self.show("SLURM_JOB_ID", job.id);
         self.show("SLURM_JOBID", job.id);
@@ -165,31 +176,31 @@ impl Environment {
         self.set("SLURM_JOB_USER", user_name.clone());
         self.show("SLURM_JOB_UID", job.uid);
         self.show("SLURM_JOB_GID", job.gid);
-        self.set("SLURM_JOB_PARTITION", job.partition());
-        self.show_any("SLURM_JOB_ACCOUNT", spec.account.as_ref());
-        self.show_any("SLURM_JOB_QOS", spec.qos.as_ref());
-        self.show_any("SLURM_JOB_RESERVATION", spec.resources.reservation.as_ref());
+        self.set("SLURM_JOB_PARTITION", job.partition.as_str());
+        self.show("SLURM_JOB_ACCOUNT", &spec.account);
+        self.show("SLURM_JOB_QOS", &spec.qos);
+        self.show_any("SLURM_JOB_RESERVATION", spec.resources().reservation.as_ref());
         self.show_any("SLURM_JOB_DEPENDENCY", job.dependency().filter(|waits| !waits.terms.is_empty()));
-        let licenses = spec.resources.licenses.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let licenses = spec.resources().licenses.iter().map(ToString::to_string).collect::<Vec<_>>();
         self.show_any("SLURM_JOB_LICENSES", (!licenses.is_empty()).then(|| licenses.join(",")));
-        self.show_any("SLURM_JOB_START_TIME", job.started().map(|time| time.seconds()));
-        let limited = job.started().filter(|_| job.time_limit().seconds().is_some());
-        self.show_any("SLURM_JOB_END_TIME", limited.map(|start| job.time_limit().after(start).seconds()));
+        self.show_any("SLURM_JOB_START_TIME", job.started.map(|time| time.seconds()));
+        let limited = job.started.filter(|_| job.time_limit.seconds().is_some());
+        self.show_any("SLURM_JOB_END_TIME", limited.map(|start| job.time_limit.after(start).seconds()));
         self.set("SLURM_JOB_NODELIST", nodes.as_str());
         self.set("SLURM_NODELIST", nodes);
-        self.show("SLURM_JOB_NUM_NODES", shares.len());
-        self.show("SLURM_NNODES", shares.len());
-        self.set("SLURM_JOB_CPUS_PER_NODE", hostlist::counts(shares.iter().map(|share| share.cpus.count())));
-        self.set("SLURM_SUBMIT_DIR", spec.submit_dir.as_ref().unwrap_or(&spec.work_dir).clone());
-        self.set("SLURM_SUBMIT_HOST", spec.submit_host.clone());
+        self.show("SLURM_JOB_NUM_NODES", allocated.len());
+        self.show("SLURM_NNODES", allocated.len());
+        self.set("SLURM_JOB_CPUS_PER_NODE", hostlist::counts(allocated.iter().map(|on_node| on_node.cpus.count())));
+        self.set("SLURM_SUBMIT_DIR", spec.options.submit_dir.as_ref().unwrap_or(&spec.options.work_dir).clone());
+        self.set("SLURM_SUBMIT_HOST", spec.options.submit_host.clone());
         self.show_any("SLURM_RESTART_COUNT", (job.attempt > 0).then_some(job.attempt));
         self.count_tasks(job);
-        if spec.kind == JobKind::Batch && spec.resources.memory_per_node.is_none() {
+        if spec.options.kind == JobKind::Batch && spec.resources().memory_per_node.is_none() {
             // Scripts size their heaps by it, also where the memory was left to the default.
-            let each = shares.iter().filter_map(|share| share.memory.0.checked_div(share.cpus.len())).min();
+            let each = allocated.iter().filter_map(|on_node| on_node.memory.0.checked_div(on_node.cpus.len())).min();
             self.show_any("SLURM_MEM_PER_CPU", each);
         }
-        self.repeat_request(&spec.resources);
+        self.repeat_request(spec.resources());
         if let (Some(array), Some(task)) = (&job.array, job.task()) {
             self.show("SLURM_ARRAY_JOB_ID", array.id);
             self.show("SLURM_ARRAY_TASK_ID", task);
@@ -201,22 +212,25 @@ impl Environment {
     }
 
     /// For the site's own programs. `step` adds the owner's name.
-    pub fn about_job(job: &Job, cluster: &str) -> Self {
+    pub fn about_job(job: &JobContext, cluster: &str) -> Self {
         /// A longer value could keep the program from starting, and so let any user drain a node.
         const VALUE_BYTES: usize = 4096;
-        let (mut variables, spec) = (Self::default(), &job.spec);
+        let mut variables = Self::default();
+        let spec = &job.spec;
         variables.enter_job(job, cluster, &Text::default());
         variables.remove("SLURM_JOB_USER");
         variables.show("SLURM_UID", job.uid);
         variables.show("SLURM_JOB_RESTART_COUNT", job.attempt);
-        variables.set("SLURM_JOB_WORK_DIR", spec.work_dir.clone());
-        variables.show_any("SLURM_JOB_CONSTRAINTS", spec.resources.constraint.as_ref());
-        spec.comment.iter().for_each(|comment| variables.set("SLURM_JOB_COMMENT", comment.clone()));
-        if job.ending.is_some() {
+        variables.set("SLURM_JOB_WORK_DIR", spec.options.work_dir.clone());
+        variables.show_any("SLURM_JOB_CONSTRAINTS", spec.resources().constraint.as_ref());
+        for comment in spec.options.comment.iter() {
+            variables.set("SLURM_JOB_COMMENT", comment.clone());
+        }
+        if let Some(end) = &job.end {
             let as_wait_has_it = |exit: Exit| exit.code << 8 | exit.signal;
-            variables.show("SLURM_JOB_EXIT_CODE", as_wait_has_it(job.shown_exit()));
-            variables.show("SLURM_JOB_EXIT_CODE2", job.shown_exit());
-            variables.show("SLURM_JOB_DERIVED_EC", as_wait_has_it(job.derived_exit));
+            variables.show("SLURM_JOB_EXIT_CODE", as_wait_has_it(end.exit));
+            variables.show("SLURM_JOB_EXIT_CODE2", end.exit);
+            variables.show("SLURM_JOB_DERIVED_EC", as_wait_has_it(end.derived_exit));
         }
         for (name, value) in &mut variables.0 {
             let limit = if name.ends_with(b"NODELIST") { 16 * VALUE_BYTES } else { VALUE_BYTES };
@@ -226,13 +240,14 @@ impl Environment {
     }
 
     /// MPI launchers size their runs by these. A job that named no count has room for a task on every CPU.
-    fn count_tasks(&mut self, job: &Job) {
-        let asked = &job.spec.resources;
+    fn count_tasks(&mut self, job: &JobContext) {
+        let asked = job.spec.resources();
         let counted = asked.tasks.is_some() || asked.tasks_per_node.is_some();
-        let room = |share: &Share| (share.cpus.count() / asked.cpus_per_task.unwrap_or(1).max(1)).max(1);
-        let counts = job.shares().iter().map(|share| if counted { share.tasks.count() } else { room(share) });
+        let room = |on_node: &NodeAllocation| (on_node.cpus.count() / asked.cpus_per_task.unwrap_or(1).max(1)).max(1);
+        let counts =
+            job.allocation.nodes.iter().map(|on_node| if counted { on_node.tasks.count() } else { room(on_node) });
         self.set("SLURM_TASKS_PER_NODE", hostlist::counts(counts));
-        let total = job.run.as_ref().filter(|_| counted).map(|run| run.task_count());
+        let total = counted.then(|| job.allocation.task_count());
         self.show_any("SLURM_NTASKS", total);
         self.show_any("SLURM_NPROCS", total);
     }
@@ -252,7 +267,9 @@ impl Environment {
             ("SLURM_MEM_PER_GPU", asked.memory_per_gpu),
         ];
         if let Some((name, size)) = memory.iter().find_map(|(name, size)| Some((name, (*size)?))) {
-            memory.iter().for_each(|(name, _)| self.remove(name));
+            for (name, _) in memory.iter() {
+                self.remove(name);
+            }
             self.show(name, size.0);
         }
         for &per in GresScope::ALL {
@@ -275,43 +292,45 @@ impl Environment {
     }
 
     /// After [`Self::enter_job`], for the script, which has all that the job has on its first node.
-    pub fn enter_batch(&mut self, share: &Share) {
+    pub fn enter_batch(&mut self, on_node: &NodeAllocation) {
         self.set("ENVIRONMENT", "BATCH");
-        self.set("HOSTNAME", share.node.as_str());
+        self.set("HOSTNAME", on_node.node.as_str());
         self.set("SLURM_GTIDS", "0");
-        self.enter_node(share, 0, "SLURM_JOB_GPUS");
+        self.enter_node(on_node, 0, "SLURM_JOB_GPUS");
     }
 
-    /// After [`Self::enter_job`], for a numbered step on the node that has its share number `index`.
-    pub fn enter_step(&mut self, step: &Step, index: usize) {
-        let tasks = hostlist::counts(step.shares.iter().map(|share| share.tasks.count()));
+    /// After [`Self::enter_job`], for a numbered step on the node at `index` of its allocation.
+    pub fn enter_step(&mut self, step: &StepContext, index: usize) {
+        let tasks = hostlist::counts(step.allocation.nodes.iter().map(|on_node| on_node.tasks.count()));
         self.show("SLURM_STEP_ID", step.id);
         self.show("SLURM_STEPID", step.id);
-        self.set("SLURM_STEP_NODELIST", hostlist::compress(step.nodes()));
+        self.set("SLURM_STEP_NODELIST", hostlist::compress(step.allocation.node_names()));
         self.set("SLURM_STEP_TASKS_PER_NODE", tasks.as_str());
         self.set("SLURM_TASKS_PER_NODE", tasks);
-        ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].iter().for_each(|name| self.show(name, step.shares.len()));
+        for name in ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].iter() {
+            self.show(name, step.allocation.nodes.len());
+        }
         for name in ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"] {
-            self.show(name, step.task_count());
+            self.show(name, step.allocation.task_count());
         }
         for name in ["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"] {
             self.show_any(name, step.spec.launch_address.as_ref());
         }
         self.repeat_request(&step.spec.resources);
-        if let Some(share) = step.shares.get(index) {
-            self.set("SLURM_GTIDS", commas(&share.tasks));
-            self.enter_node(share, index, "SLURM_STEP_GPUS");
+        if let Some(on_node) = step.allocation.nodes.get(index) {
+            self.set("SLURM_GTIDS", commas(&on_node.tasks));
+            self.enter_node(on_node, index, "SLURM_STEP_GPUS");
         }
     }
 
-    fn enter_node(&mut self, share: &Share, index: usize, gpus_name: &str) {
-        self.set("SLURMD_NODENAME", share.node.as_str());
-        self.set("SLURM_TOPOLOGY_ADDR", share.node.as_str());
+    fn enter_node(&mut self, on_node: &NodeAllocation, index: usize, gpus_name: &str) {
+        self.set("SLURMD_NODENAME", on_node.node.as_str());
+        self.set("SLURM_TOPOLOGY_ADDR", on_node.node.as_str());
         self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
         self.set("SLURM_PRIO_PROCESS", "0");
         self.show("SLURM_NODEID", index);
-        self.show("SLURM_CPUS_ON_NODE", share.cpus.count());
-        let gpus = gpus(share);
+        self.show("SLURM_CPUS_ON_NODE", on_node.cpus.count());
+        let gpus = gpus(on_node);
         if !gpus.is_empty() {
             self.show("SLURM_GPUS_ON_NODE", gpus.count());
             self.set(gpus_name, commas(&gpus));
@@ -353,18 +372,19 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{JobId, Megabytes, Run};
+    use crate::{JobId, Megabytes};
 
-    fn job(id: u64, resources: Resources) -> Job {
-        let share = |node: &str, first| Share {
+    fn job(id: u64, resources: Resources) -> JobContext {
+        let on_node = |node: &str, first| NodeAllocation {
             node: node.into(),
             cpus: IndexSet::counted(0, 4),
             tasks: IndexSet::single(first),
-            ..Share::default()
+            ..NodeAllocation::default()
         };
-        let run = Run { shares: vec![share("n1", 0), share("n2", 1)], ..Run::default() };
-        let mut job = Job { id: JobId(id), run: Some(run), ..Job::default() };
-        (job.spec.resources, job.spec.name) = (resources, "named".into());
+        let allocation = vec![on_node("n1", 0), on_node("n2", 1)].into();
+        let mut job = JobContext { id: JobId(id), allocation, ..JobContext::default() };
+        job.spec.components = resources.into();
+        job.spec.options.name = "named".into();
         job
     }
 
@@ -389,7 +409,7 @@ mod tests {
     #[test]
     fn a_step_needs_only_the_job_id_and_its_memory_replaces_the_jobs() {
         let job = job(2, Resources { memory_per_node: Some(Megabytes(500)), tasks: Some(2), ..Resources::default() });
-        let mut step = Step { shares: job.shares()[1..].to_vec(), ..Step::default() };
+        let mut step = StepContext { allocation: job.allocation.nodes[1..].to_vec().into(), ..StepContext::default() };
         step.spec.resources.memory_per_cpu = Some(Megabytes(100));
         let mut environment = Environment::from_bytes(b"SLURM_JOB_ID=2\0SLURM_JOB_NAME=bash\0");
         environment.enter_job(&job, "lab", &"alice".into());

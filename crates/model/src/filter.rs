@@ -1,35 +1,25 @@
 //! Which jobs a filter selects.
 
 use crate::grammar::is_same_label;
-use crate::{IndexSet, Job, JobFilter, JobId, JobState, Selector, Uid};
+use crate::{Gid, Job, JobState, Selector, Text, Uid};
 
-impl Selector {
-    pub fn of(job: JobId) -> Self {
-        Self { job, tasks: None, step: None }
-    }
-
-    /// Whether it names the record or any of its tasks. The step is for the caller to look at.
-    pub fn selects(&self, job: &Job) -> bool {
-        match (&self.tasks, &job.array) {
-            (None, _) => self.job == job.id || self.job == job.family(),
-            (Some(tasks), Some(array)) => self.job == array.id && tasks.intersects(&array.tasks),
-            (Some(_), None) => false,
-        }
-    }
-}
-
-impl Job {
-    /// Leaves a record of several tasks with only those that `selectors` name, for showing it. If none of them selects
-    /// the record, it stays whole.
-    pub fn narrow(&mut self, selectors: &[Selector]) {
-        let selecting = selectors.iter().filter(|selector| selector.selects(self));
-        let wanted: Option<Vec<&IndexSet>> = selecting.map(|selector| selector.tasks.as_ref()).collect();
-        if let (Some(array), Some(wanted @ [_, ..])) = (&mut self.array, wanted.as_deref()) {
-            let mut tasks = IndexSet::default();
-            wanted.iter().for_each(|wanted| tasks.add(&wanted.intersection(&array.tasks)));
-            (array.single, array.tasks) = (tasks.len() == 1, tasks);
-        }
-    }
+/// A job matches if it matches every list that is not empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JobFilter {
+    pub jobs: Vec<Selector>,
+    pub users: Vec<Uid>,
+    pub states: Vec<JobState>,
+    pub partitions: Vec<String>,
+    pub names: Vec<Text>,
+    pub accounts: Vec<String>,
+    pub qos: Vec<String>,
+    pub nodes: Vec<String>,
+    pub reservations: Vec<String>,
+    pub licenses: Vec<String>,
+    pub wckeys: Vec<Text>,
+    pub groups: Vec<Gid>,
+    /// `names` match in upper or lower case, as those of `squeue -n` do.
+    pub names_in_any_case: bool,
 }
 
 impl JobFilter {
@@ -50,22 +40,24 @@ impl JobFilter {
 
     /// As `matches`, leaving out the selectors and the states.
     pub fn describes(&self, job: &Job) -> bool {
-        let (spec, resources) = (&job.spec, &job.spec.resources);
+        let spec = &job.spec;
+        let resources = job.spec.resources();
         allows(&self.users, |uid| *uid == job.uid)
             && allows(&self.groups, |gid| *gid == job.gid)
             && allows(&self.names, |name| {
-                *name == spec.name || (self.names_in_any_case && name.0.eq_ignore_ascii_case(&spec.name.0))
+                *name == spec.options.name
+                    || (self.names_in_any_case && name.0.eq_ignore_ascii_case(&spec.options.name.0))
             })
-            && allows(&self.partitions, |partition| match &job.run {
+            && allows(&self.partitions, |partition| match job.run() {
                 Some(run) => run.partition == *partition,
                 None => resources.partitions.contains(partition),
             })
-            && allows(&self.accounts, |account| same(account, &spec.account))
-            && allows(&self.qos, |qos| same(qos, &spec.qos))
+            && allows(&self.accounts, |account| names(account, &spec.account))
+            && allows(&self.qos, |qos| names(qos, &spec.qos))
             && allows(&self.nodes, |node| job.nodes().any(|name| name == node))
             && allows(&self.reservations, |name| resources.reservation.as_ref() == Some(name))
             && allows(&self.licenses, |name| resources.licenses.iter().any(|license| license.name == *name))
-            && allows(&self.wckeys, |key| spec.wckey.as_ref() == Some(key))
+            && allows(&self.wckeys, |key| spec.options.wckey.as_ref() == Some(key))
     }
 }
 
@@ -73,6 +65,7 @@ fn allows<T>(wanted: &[T], test: impl FnMut(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(test)
 }
 
-fn same(wanted: &str, name: &Option<String>) -> bool {
-    name.as_ref().is_some_and(|name| is_same_label(wanted, name))
+/// A job from before accounts has none, and an empty filter must not find it.
+fn names(wanted: &str, label: &str) -> bool {
+    !label.is_empty() && is_same_label(wanted, label)
 }

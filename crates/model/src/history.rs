@@ -2,125 +2,57 @@
 //!
 //! Nothing here decides: old journals must replay the same way under every later release.
 
-use crate::job_fact::Change;
-use crate::{Exit, FailedStep, Job, JobState, Pause, Run, Split, Step, StepResult, Time, WaitingSignal};
-
-/// The suspensions that a record tells apart.
-const PAUSES: usize = 64;
+use crate::{
+    Amendment, FailedStep, Job, JobChange, JobState, OutputTransfer, Phase, Run, RunProgress, Split, Step, StepEnd,
+    StepReport, StepStop, Time, WaitingSignal,
+};
 
 impl Job {
     /// Returns the step that the change ended, which leaves the record.
-    pub fn apply(&mut self, change: &Change, at: Time) -> Option<Step> {
+    pub fn apply(&mut self, change: &JobChange, at: Time) -> Option<Step> {
         match change {
-            Change::Amended(amendment) => {
-                if let Some(spec) = &amendment.spec {
-                    if spec.dependency != self.spec.dependency {
-                        self.paired_dependency = None;
-                    }
-                    if self.is_pending() && (spec.begin != self.spec.begin || spec.dependency != self.spec.dependency) {
-                        self.eligible = None;
-                    }
-                    self.spec = spec.clone();
-                }
-                self.priority = amendment.priority;
-                self.admin_comment = amendment.admin_comment.clone();
-                self.order_token = amendment.order_token;
-                if let Some(array) = &mut self.array {
-                    array.throttle = amendment.throttle;
-                }
-            }
-            Change::Held(hold) => {
+            JobChange::Amended(amendment) => self.amend(amendment),
+            JobChange::Held(hold) => {
                 self.hold = *hold;
-                if self.is_pending() {
-                    self.eligible = None;
-                }
+                self.lose_eligibility();
             }
-            Change::Deferred(time) => {
+            JobChange::Deferred(time) => {
                 self.deferred = Some(*time);
-                if self.is_pending() {
-                    self.eligible = None;
-                }
+                self.lose_eligibility();
             }
-            Change::Settled(dependency) if self.array.is_some() && dependency.pairs_tasks() => {
+            JobChange::Settled(dependency) if self.array.is_some() && dependency.pairs_tasks() => {
                 self.paired_dependency = Some(dependency.clone());
                 self.eligible = None;
             }
-            Change::Settled(dependency) => self.spec.dependency = Some(dependency.clone()),
-            Change::Eligible(time) => self.eligible = Some(*time),
-            Change::Started(run) => {
-                (self.priority, self.run) = (run.priority.unwrap_or(self.priority), Some(run.clone()))
+            JobChange::Settled(dependency) => self.spec.options.dependency = Some(dependency.clone()),
+            JobChange::Eligible(time) => self.eligible = Some(*time),
+            JobChange::Started(run) => {
+                self.priority = run.priority.unwrap_or(self.priority);
+                self.phase.start(Run::clone(run));
             }
-            Change::StepStarted(step) => {
-                if step.id.0 == self.next_step {
-                    self.next_step += 1;
-                }
-                self.steps.push(step.clone());
+            JobChange::StepStarted(step) => self.phase.change_run(|run| run.progress.start_step(step))?,
+            JobChange::StepReported(report) => self.phase.change_run(|run| run.progress.note_report(report))?,
+            JobChange::StepStopped(stop) => self.phase.change_run(|run| run.progress.stop_step(*stop))?,
+            JobChange::StepEnded(end) => return self.end_step(*end, at),
+            JobChange::Ended(ending) => self.phase.end(ending.clone()),
+            JobChange::Cleared(node) => self.phase.change_run(|run| run.clear(node, at))?,
+            JobChange::Suspended(true) => self.phase.change_run(|run| run.clock.suspended = Some(at))?,
+            JobChange::Suspended(false) => self.phase.change_run(|run| run.clock.resume(at))?,
+            JobChange::Preempted(preemption) => self.phase.change_run(|run| run.preemption = Some(*preemption))?,
+            JobChange::OutputsMoved(outputs) => self.phase.change_run(|run| run.move_outputs(outputs))?,
+            JobChange::Signalled(signal) => self.phase.change_run(|run| run.add_signal(signal))?,
+            JobChange::SignalTaken(taken) => {
+                self.phase.change_run(|run| run.settle_signals(&taken.node, taken.number))?
             }
-            Change::StepReported(report) => {
-                let step = self.steps.iter_mut().find(|step| step.id == report.step)?;
-                step.waiting.retain(|node| *node != report.node);
-                step.result.add(&report.node, &report.result);
-            }
-            Change::StepStopped(stop) => {
-                let step = self.steps.iter_mut().find(|step| step.id == stop.step)?;
-                (step.stopping, step.stopped_by) = (Some(stop.state), stop.by);
-            }
-            Change::StepEnded(end) => {
-                let mut step = self.steps.remove(self.steps.iter().position(|step| step.id == end.step)?);
-                (step.state, step.ended) = (end.state, step.result.ended.or(Some(at)));
-                if step.id.0 < self.next_step {
-                    self.derived_exit = self.derived_exit.worse(step.result.exit);
-                    self.note_failure(&step);
-                }
-                if self.ending.is_some() && self.main_step() == Some(step.id) {
-                    self.last_exit = Some(step.result.exit);
-                }
-                self.out_of_memory |= step.result.out_of_memory;
-                return Some(step);
-            }
-            Change::Ended(ending) => self.ending = Some(ending.clone()),
-            Change::Cleared(node) => {
-                let run = self.run.as_mut()?;
-                run.holding.retain(|held| held != node);
-                run.settle_signals(node, u32::MAX);
-                self.cleared = Some(at);
-            }
-            Change::Suspended(true) => self.run.as_mut()?.suspended = Some(at),
-            Change::Suspended(false) => self.run.as_mut()?.resume(at),
-            Change::Preempted(preemption) => self.run.as_mut()?.preemption = Some(*preemption),
-            Change::Shipped(shipment) => {
-                self.shipment = Some(shipment.clone().into());
-                if self.is_stalled() {
-                    self.run.as_mut()?.is_vacated = Some(true);
-                }
-            }
-            Change::Signalled(signal) => self.run.as_mut()?.add_signal(signal),
-            Change::SignalTaken(taken) => self.run.as_mut()?.settle_signals(&taken.node, taken.number),
-            Change::Requeued(requeue) => {
-                (self.shipment, self.failed_step) = (None, None);
+            JobChange::Requeued(requeue) => {
                 self.attempt += 1;
-                (self.submitted, self.hold) = (at, requeue.hold);
-                (self.eligible, self.run, self.ending, self.cleared, self.last_exit) = (None, None, None, None, None);
-                (self.next_step, self.derived_exit, self.out_of_memory) = (0, Exit::default(), false);
+                self.submitted = at;
+                self.hold = requeue.hold;
+                self.eligible = None;
+                self.phase = Phase::Pending;
             }
         }
         None
-    }
-
-    /// A step that was stopped, by itself or with its job, has not failed.
-    fn note_failure(&mut self, step: &Step) {
-        let StepResult { exit, out_of_memory, ref launch_failure, .. } = step.result;
-        if step.state == JobState::Completed || step.stopped_by.is_some() || self.ending.is_some() {
-            return;
-        }
-        match &mut self.failed_step {
-            Some(first) => first.later = first.later.saturating_add(1),
-            None => {
-                let launch_failure = launch_failure.clone();
-                self.failed_step =
-                    Some(FailedStep { id: step.id, exit, out_of_memory, launch_failure, later: 0 }.into());
-            }
-        }
     }
 
     /// Takes tasks out of an array's waiting record, and returns their new record unless they are all of this one.
@@ -140,16 +72,78 @@ impl Job {
         let mut part = Self { id: split.id, token: None, ..self.clone() };
         self.array.as_mut()?.tasks = rest;
         let array = part.array.as_mut()?;
-        (array.tasks, array.single) = (split.tasks.clone(), single);
+        array.tasks = split.tasks.clone();
+        array.single = single;
         Some(part)
+    }
+
+    fn amend(&mut self, amendment: &Amendment) {
+        if let Some(spec) = &amendment.spec {
+            let has_new_dependency = spec.options.dependency != self.spec.options.dependency;
+            if has_new_dependency {
+                self.paired_dependency = None;
+            }
+            if has_new_dependency || spec.options.begin != self.spec.options.begin {
+                self.lose_eligibility();
+            }
+            self.spec = spec.clone();
+        }
+        self.priority = amendment.priority;
+        self.admin_comment = amendment.admin_comment.clone();
+        self.order_token = amendment.order_token;
+        if let Some(array) = &mut self.array {
+            array.throttle = amendment.throttle;
+        }
+    }
+
+    /// A job that has started keeps the time at which it became eligible.
+    fn lose_eligibility(&mut self) {
+        if self.is_pending() {
+            self.eligible = None;
+        }
+    }
+
+    fn end_step(&mut self, end: StepEnd, at: Time) -> Option<Step> {
+        let has_job_ended = self.ending().is_some();
+        let is_main = self.main_step() == Some(end.step);
+        self.phase.change_run(|Run { progress, .. }| {
+            let position = progress.steps.iter().position(|step| step.id == end.step)?;
+            let mut step = progress.steps.remove(position);
+            step.state = end.state;
+            step.ended = step.result.ended.or(Some(at));
+
+            let is_numbered = step.id.0 < progress.next_step;
+            if is_numbered {
+                progress.derived_exit = progress.derived_exit.worse(step.result.exit);
+            }
+            // A step that was stopped, by itself or with its job, has not failed.
+            if is_numbered && step.state != JobState::Completed && step.stopped_by.is_none() && !has_job_ended {
+                progress.note_failure(&step);
+            }
+            if has_job_ended && is_main {
+                progress.last_exit = Some(step.result.exit);
+            }
+            progress.out_of_memory |= step.result.out_of_memory;
+            Some(step)
+        })?
     }
 }
 
 impl Run {
+    fn clear(&mut self, node: &str, at: Time) {
+        self.holding.retain(|held| held != node);
+        self.settle_signals(node, u32::MAX);
+        self.progress.cleared = Some(at);
+    }
+
+    fn move_outputs(&mut self, outputs: &OutputTransfer) {
+        self.is_vacated |= outputs.is_stalled();
+        self.progress.outputs = Some(outputs.clone());
+    }
+
     fn add_signal(&mut self, signal: &WaitingSignal) {
-        let number = self.last_signal().saturating_add(1);
-        self.last_signal = Some(number);
-        self.signals.push(WaitingSignal { number, ..signal.clone() });
+        self.last_signal = self.last_signal.saturating_add(1);
+        self.signals.push(WaitingSignal { number: self.last_signal, ..signal.clone() });
     }
 
     /// The node needs none up to that number any more.
@@ -159,42 +153,41 @@ impl Run {
         }
         self.signals.retain(|signal| !signal.nodes.is_empty());
     }
-
-    fn resume(&mut self, to: Time) {
-        let Some(from) = self.suspended.take() else { return };
-        self.suspended_ms += to.since(from).as_millis() as u64;
-        self.pauses.push(Pause { from, to });
-        let gap = |at: &usize| self.pauses[*at].from.since(self.pauses[at - 1].to);
-        if let Some(nearest) = (1..self.pauses.len()).min_by_key(gap).filter(|_| self.pauses.len() > PAUSES) {
-            self.pauses[nearest - 1].to = self.pauses.remove(nearest).to;
-        }
-    }
 }
 
-impl Job {
-    /// Every suspension, in order. One that has not ended lasts until the job's end, or else for ever.
-    pub fn pauses(&self) -> impl Iterator<Item = Pause> + '_ {
-        self.run.iter().flat_map(|run| {
-            let open = run.suspended.map(|from| Pause { from, to: self.ended().unwrap_or(Time::NEVER) });
-            run.pauses.iter().copied().chain(open)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_record_keeps_a_bounded_list_of_suspensions_and_their_exact_sum() {
-        let mut job = Job { run: Some(Run::default()), ..Job::default() };
-        for from in (0..64).map(|round| round * 100).chain([6311]) {
-            job.apply(&Change::Suspended(true), Time(from));
-            job.apply(&Change::Suspended(false), Time(from + 10));
+impl RunProgress {
+    fn start_step(&mut self, step: &Step) {
+        if step.id.0 == self.next_step {
+            self.next_step += 1;
         }
-        job.apply(&Change::Suspended(true), Time(9000));
-        let pauses: Vec<(i64, i64)> = job.pauses().map(|pause| (pause.from.0, pause.to.0)).collect();
-        assert_eq!(pauses[62..], [(6200, 6210), (6300, 6321), (9000, i64::MAX)]);
-        assert_eq!(job.run.unwrap().suspended_ms, 650);
+        self.steps.push(step.clone());
+    }
+
+    fn note_report(&mut self, report: &StepReport) {
+        if let Some(step) = self.steps.iter_mut().find(|step| step.id == report.step) {
+            step.waiting.retain(|node| *node != report.node);
+            step.result.add(&report.node, &report.result);
+        }
+    }
+
+    fn stop_step(&mut self, stop: StepStop) {
+        if let Some(step) = self.steps.iter_mut().find(|step| step.id == stop.step) {
+            step.stopping = Some(stop.state);
+            step.stopped_by = stop.by;
+        }
+    }
+
+    fn note_failure(&mut self, step: &Step) {
+        if let Some(first) = &mut self.failed_step {
+            first.later = first.later.saturating_add(1);
+            return;
+        }
+        self.failed_step = Some(FailedStep {
+            id: step.id,
+            exit: step.result.exit,
+            out_of_memory: step.result.out_of_memory,
+            launch_failure: step.result.launch_failure.clone(),
+            later: 0,
+        });
     }
 }

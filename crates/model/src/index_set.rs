@@ -2,10 +2,6 @@
 
 use std::fmt;
 
-use prost::DecodeError;
-use prost::bytes::{Buf, BufMut};
-use prost::encoding::{self, DecodeContext, WireType};
-
 /// `first`, `first + step`, and so on to `last`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Run {
@@ -147,7 +143,9 @@ impl IndexSet {
             self.len += other.len;
             self.join(seam.saturating_sub(1));
         } else if other.len() <= FEW {
-            other.iter().for_each(|index| self.insert(index));
+            for index in other.iter() {
+                self.insert(index);
+            }
         } else {
             let mut all: Vec<u32> = self.iter().chain(other.iter()).collect();
             all.sort();
@@ -160,7 +158,9 @@ impl IndexSet {
         if self.runs == other.runs {
             *self = Self::default();
         } else if other.len() <= FEW {
-            other.iter().for_each(|index| self.remove(index));
+            for index in other.iter() {
+                self.remove(index);
+            }
         } else {
             *self = self.iter().filter(|&index| !other.contains(index)).collect();
         }
@@ -270,87 +270,21 @@ impl fmt::Debug for IndexSet {
 }
 
 impl IndexSet {
-    fn packed_len(&self) -> usize {
-        let mut bytes = 0;
-        for run in &self.runs {
-            bytes += varint_len(run.first) + varint_len(run.last) + varint_len(run.step);
+    /// The first, last and step of each run, in ascending order.
+    pub fn runs(&self) -> impl ExactSizeIterator<Item = [u32; 3]> + '_ {
+        self.runs.iter().map(|run| [run.first, run.last, run.step])
+    }
+
+    /// The reverse of [`Self::runs`], one run at a time. Says whether it is well formed and lies above the set, as
+    /// everything else here relies on that; if not, it is not added.
+    #[must_use]
+    pub fn push_run(&mut self, [first, last, step]: [u32; 3]) -> bool {
+        if last < first || step == 0 || self.last() >= Some(first) {
+            return false;
         }
-        bytes
-    }
-
-    /// The first, last and step of each run, as varints.
-    fn pack(&self) -> Vec<u8> {
-        let mut packed = Vec::with_capacity(3 * self.runs.len());
-        for run in &self.runs {
-            for number in [run.first, run.last, run.step] {
-                encoding::encode_varint(number.into(), &mut packed);
-            }
-        }
-        packed
-    }
-
-    #[allow(deprecated, reason = "prost offers no other way to refuse a value")]
-    fn unpack(&mut self, mut packed: &[u8]) -> Result<(), DecodeError> {
-        while !packed.is_empty() {
-            let mut numbers = [0; 3];
-            for number in &mut numbers {
-                encoding::uint32::merge(WireType::Varint, number, &mut packed, DecodeContext::default())?;
-            }
-            let [first, last, step] = numbers;
-            if last < first || step == 0 || self.last() >= Some(first) {
-                return Err(DecodeError::new("the runs of an index set do not ascend"));
-            }
-            let run = Run::new(first, last, step);
-            self.runs.push(run);
-            self.len += run.len();
-        }
-        if self.len > crate::limits::ARRAY_TASKS {
-            return Err(DecodeError::new("an index set is past the limit for an array's tasks"));
-        }
-        Ok(())
-    }
-}
-
-/// Each message that holds a set measures it again, and a set may have a million runs.
-fn varint_len(number: u32) -> usize {
-    match number {
-        0..0x80 => 1,
-        0x80..0x4000 => 2,
-        0x4000..0x20_0000 => 3,
-        0x20_0000..0x1000_0000 => 4,
-        _ => 5,
-    }
-}
-
-/// Written by hand so that a set from a socket is checked: the methods above rely on the runs' order, and walk the members.
-impl prost::Message for IndexSet {
-    fn encode_raw(&self, buffer: &mut impl BufMut) {
-        if !self.is_empty() {
-            encoding::bytes::encode(1, &self.pack(), buffer);
-        }
-    }
-
-    fn merge_field(
-        &mut self,
-        tag: u32,
-        wire_type: WireType,
-        buffer: &mut impl Buf,
-        context: DecodeContext,
-    ) -> Result<(), DecodeError> {
-        if tag != 1 {
-            return encoding::skip_field(wire_type, tag, buffer, context);
-        }
-        let mut packed = Vec::new();
-        encoding::bytes::merge(wire_type, &mut packed, buffer, context)?;
-        self.unpack(&packed)
-    }
-
-    fn encoded_len(&self) -> usize {
-        let packed = self.packed_len();
-        if self.is_empty() { 0 } else { 1 + encoding::encoded_len_varint(packed as u64) + packed }
-    }
-
-    fn clear(&mut self) {
-        *self = Self::default();
+        let run = Run::new(first, last, step);
+        self.runs.push(run);
+        self.len += run.len();
+        true
     }
 }

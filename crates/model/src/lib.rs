@@ -1,45 +1,81 @@
-//! The domain's types and Slurm's grammars. No I/O, and no clock: the time is always an argument.
+//! The domain in plain Rust, and Slurm's grammars.
 //!
-//! The records are generated from `proto/`, which is the one description of what is stored and sent. Their single
-//! values and enumerations are the hand-written types of this crate.
+//! There is no I/O here and no clock: the time is always an argument. How these types are stored and sent is the
+//! business of the crate `proto`.
 
-mod blob;
+mod allocation;
+pub mod associations;
+mod caller;
 mod codes;
 pub mod condor;
 pub mod database;
+mod dependency;
 pub mod environment;
+mod fact;
+mod fair_share;
 mod filter;
 pub mod grammar;
 mod history;
 mod index_set;
+mod invocation;
 mod job;
 pub mod limits;
+mod mail;
 mod members;
 mod money;
 mod node;
+mod order;
+mod partition;
+mod payload;
+mod policy;
+mod price;
 mod refusal;
-pub mod roster;
-mod shared_spec;
+mod resources;
+mod signal;
+mod simulation;
+mod snapshot;
+mod status;
+mod step;
 mod text;
+mod ticket;
+pub mod tres;
 mod usage;
 mod values;
 
-mod known_codes {
-    include!(concat!(env!("OUT_DIR"), "/known_codes.rs"));
-}
-
-#[allow(clippy::large_enum_variant, reason = "the variants mirror the schema")]
-mod records {
-    include!(concat!(env!("OUT_DIR"), "/stokehold.model.rs"));
-}
-
-pub use blob::BlobId;
+pub use allocation::*;
+pub use associations::{
+    Account, Association, AssociationEdit, AssociationEntry, AssociationKey, Limit, NameList, Person, Qos, QosChoice,
+    TresCount, User,
+};
+pub use caller::*;
 pub use codes::*;
+pub use dependency::*;
+pub use fact::*;
+pub use fair_share::*;
+pub use filter::*;
 pub use grammar::ParseError;
-pub use index_set::IndexSet;
-pub use records::*;
-pub use shared_spec::{SharedSpec, SpecNumbers};
-pub use text::Text;
+pub use index_set::*;
+pub use invocation::*;
+pub use job::*;
+pub use mail::*;
+pub use members::*;
+pub use node::*;
+pub use order::*;
+pub use partition::*;
+pub use payload::*;
+pub use policy::*;
+pub use price::*;
+pub use refusal::*;
+pub use resources::*;
+pub use signal::*;
+pub use simulation::*;
+pub use snapshot::*;
+pub use status::*;
+pub use step::*;
+pub use text::*;
+pub use ticket::*;
+pub use tres::Tres;
+pub use usage::*;
 pub use values::*;
 
 /// What the tests of every crate share.

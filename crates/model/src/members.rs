@@ -1,47 +1,139 @@
 //! Who belongs to the cluster. The scheduler only keeps this; the controller decides by it.
 
-mod invitation;
-
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
-use crate::member_change::Kind;
-use crate::{Daemon, JoinToken, Member, MemberChange, Members, ParseError, Roles, Time};
+use crate::{ParseError, Time, Token, Uid};
+
+/// What a host may be. A controller holds the CA's key, and so may be anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Roles {
+    pub compute: bool,
+    pub login: bool,
+    pub dbd: bool,
+    pub controller: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Daemon {
+    #[default]
+    Gateway,
+    Compute,
+    Dbd,
+    Controller,
+}
+
+/// What `stokehold token` prints. The controller never stores it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Invitation {
+    pub secret: Token,
+    /// The CA's public key.
+    pub authority: Vec<u8>,
+    pub roles: Roles,
+    pub cluster: String,
+    pub addresses: Vec<String>,
+    pub expires: Time,
+}
+
+/// What the controller keeps of a token.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JoinToken {
+    /// SHA-256 of the secret.
+    pub hash: Vec<u8>,
+    pub roles: Roles,
+    pub many: bool,
+    pub created: Time,
+    pub expires: Time,
+    pub by: Uid,
+    /// For the certificates of those who join with it.
+    pub certificate_seconds: u32,
+    /// The last host that joined with it.
+    pub used_by: Option<String>,
+    pub used_by_host: Option<Vec<u8>>,
+    pub revoked: Option<Time>,
+}
+
+/// One daemon of a host that has joined.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    pub daemon: Daemon,
+    pub roles: Roles,
+    /// Its public key.
+    pub key: Vec<u8>,
+    /// SHA-256 of a secret that the host's daemons share.
+    pub host: Vec<u8>,
+    /// The hash of the token that it joined with.
+    pub token: Vec<u8>,
+    pub joined: Time,
+    pub certificate_seconds: u32,
+    pub revoked: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ControllerHost {
+    pub name: String,
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Members {
+    /// In order of name.
+    pub members: Vec<Member>,
+    /// Kept until their certificates have run out.
+    pub revoked: Vec<Member>,
+    pub tokens: Vec<JoinToken>,
+    pub controllers: Vec<ControllerHost>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MemberChange {
+    TokenMade(JoinToken),
+    /// Its hash.
+    TokenRevoked(Vec<u8>),
+    /// It takes the place of the same daemon, and of any other host, under its name.
+    Joined(Member),
+    /// Its name.
+    HostRevoked(String),
+    Announced(ControllerHost),
+}
 
 /// How long a token is remembered after its end, so that a host that comes late is told why it is refused.
 const REMEMBERED_SECONDS: u64 = 7 * 86_400;
 
 impl Members {
     pub fn apply(&mut self, change: &MemberChange, at: Time) {
-        match &change.kind {
-            Some(Kind::TokenMade(token)) => {
+        match change {
+            MemberChange::TokenMade(token) => {
                 self.forget_the_old(at);
                 self.tokens.push(token.clone());
             }
-            Some(Kind::TokenRevoked(hash)) => {
-                self.tokens.iter_mut().filter(|token| token.hash == *hash).for_each(|token| token.revoked = Some(at));
+            MemberChange::TokenRevoked(hash) => {
+                for token in self.tokens.iter_mut().filter(|token| token.hash == *hash) {
+                    token.revoked = Some(at);
+                }
             }
-            Some(Kind::Joined(member)) => {
+            MemberChange::Joined(member) => {
                 for token in self.tokens.iter_mut().filter(|token| token.hash == member.token) {
-                    (token.used_by, token.used_by_host) = (Some(member.name.clone()), Some(member.host.clone()));
+                    token.used_by = Some(member.name.clone());
+                    token.used_by_host = Some(member.host.clone());
                 }
                 let stays = |other: &&Member| other.host == member.host && other.daemon != member.daemon;
                 let now: Vec<Member> = self.named(&member.name).iter().filter(stays).chain([member]).cloned().collect();
                 let place = self.place(&member.name);
                 self.members.splice(place, now);
             }
-            Some(Kind::HostRevoked(name)) => {
+            MemberChange::HostRevoked(name) => {
                 self.forget_the_old(at);
                 let place = self.place(name);
                 self.revoked.extend(self.members.drain(place).map(|member| Member { revoked: Some(at), ..member }));
                 self.controllers.retain(|controller| controller.name != *name);
             }
-            Some(Kind::Announced(host)) => {
+            MemberChange::Announced(host) => {
                 self.controllers.retain(|controller| controller.name != host.name);
                 self.controllers.push(host.clone());
             }
-            None => {}
         }
     }
 
@@ -70,7 +162,7 @@ impl Members {
 impl JoinToken {
     /// What administrators know it by.
     pub fn id_of(hash: &[u8]) -> String {
-        hash.iter().take(5).map(|byte| format!("{byte:02x}")).collect()
+        data_encoding::HEXLOWER.encode(&hash[..hash.len().min(5)])
     }
 
     pub fn id(&self) -> String {
@@ -126,13 +218,13 @@ impl FromStr for Roles {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let mut roles = Self::default();
         for word in text.split(',') {
-            *match word.trim().to_ascii_lowercase().as_str() {
-                "compute" => &mut roles.compute,
-                "login" => &mut roles.login,
-                "dbd" => &mut roles.dbd,
-                "controller" => &mut roles.controller,
+            match word.trim().to_ascii_lowercase().as_str() {
+                "compute" => roles.compute = true,
+                "login" => roles.login = true,
+                "dbd" => roles.dbd = true,
+                "controller" => roles.controller = true,
                 _ => return Err(ParseError::malformed(word, "a role: compute, login, dbd or controller")),
-            } = true;
+            }
         }
         Ok(roles)
     }

@@ -1,15 +1,136 @@
-//! What can be read off a node's record, and off the policy.
+//! A node: what it has, and what is known of its condition.
 
 use std::borrow::Cow;
 
-use crate::{Caller, Job, Mark, MarkKind, Node, Partition, Policy, PowerState, Uid};
+use crate::{Gres, MarkKind, Megabytes, NodePricing, PowerState, Text, Time, Uid};
+
+/// A node as its compute daemon describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeSpec {
+    /// Of the compute daemon's port, as HOST:PORT.
+    pub address: String,
+    pub host_name: String,
+    pub inventory: Inventory,
+    pub features: Vec<String>,
+    /// Changes when the node can no longer account for what it was told to run, as after a reboot.
+    pub incarnation: String,
+    /// What cgroups do there: any of `cgroup`, `memory` and `cpuset`. `step` stands in for the rest.
+    pub controllers: Vec<String>,
+    pub architecture: String,
+    pub system: String,
+    pub version: String,
+    pub booted: Time,
+    pub daemon_started: Time,
+    /// Lower weights are used first.
+    pub weight: u32,
+    pub pricing: Option<NodePricing>,
+    /// The hardware address that Wake-on-LAN wakes it by.
+    pub wake_address: Option<Vec<u8>>,
+    /// It has a site program that powers it down.
+    pub can_sleep: bool,
+}
+
+/// What a node has to give to jobs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inventory {
+    pub cpus: u32,
+    pub sockets: u32,
+    pub cores_per_socket: u32,
+    pub threads_per_core: u32,
+    pub memory: Megabytes,
+    pub gres: Vec<Gres>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attribute {
+    pub name: String,
+    pub value: String,
+}
+
+/// What a node's probes last said.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ProbeResults {
+    pub attributes: Vec<Attribute>,
+    pub features: Vec<String>,
+    /// Why it must stay awake, and why it takes no new job.
+    pub vetoes_sleep: Option<String>,
+    pub vetoes_jobs: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Power {
+    pub state: PowerState,
+    pub since: Time,
+    /// What powers it down or up has been run, and has ended well.
+    pub is_done: bool,
+    /// Why it last failed to sleep or to wake, and how many times in a row it has not woken.
+    pub failure: Option<String>,
+    pub failed_wakes: u32,
+    /// It is not woken before this.
+    pub retry_at: Option<Time>,
+}
+
+/// Why a node takes no new work.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub kind: MarkKind,
+    pub reason: Text,
+    pub at: Time,
+    /// Absent where the cluster made the mark itself, and so may lift it.
+    pub by: Option<Uid>,
+}
+
+/// What an administrator set with `scontrol update`, over the node's own word.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeOverrides {
+    pub features: Option<FeatureList>,
+    pub weight: Option<u32>,
+    pub comment: Option<Text>,
+    pub extra: Option<Text>,
+    /// The host that `srun` tries first, on the node's own port.
+    pub address: Option<String>,
+    pub host_name: Option<String>,
+    /// It is not powered down for being idle, as if it were in `PowerPolicy.keep_awake`.
+    pub keep_awake: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FeatureList {
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub name: String,
+    pub spec: NodeSpec,
+    /// Since when the controller has had no link to it.
+    pub lost: Option<Time>,
+    pub mark: Option<Mark>,
+    /// What the node itself says is wrong. Kept apart from `mark`, so that neither lifts the other.
+    pub fault: Option<Mark>,
+    pub overrides: NodeOverrides,
+    /// When a job last started or ended there, it woke or booted, or a probe stopped keeping it awake.
+    pub last_busy: Time,
+    pub probes: ProbeResults,
+    pub power: Power,
+    /// When it was last found to have rebooted unbidden: the latest two times, the latest first.
+    pub reboots: Vec<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    /// The five-minute load average.
+    pub hundredths: u32,
+    /// What the kernel calls available.
+    pub free_memory: Megabytes,
+}
 
 impl Node {
     /// Those of its settings, or an administrator's in their place, and those that its probes found.
     pub fn features(&self) -> Cow<'_, [String]> {
         let given = self.overrides.features.as_ref().map_or(&self.spec.features, |features| &features.names);
         let mut features = Cow::from(given);
-        for found in self.findings.features.iter().filter(|found| !given.contains(found)) {
+        for found in self.probes.features.iter().filter(|found| !given.contains(found)) {
             features.to_mut().push(found.clone());
         }
         features
@@ -31,7 +152,8 @@ impl Node {
 
     /// Where its daemon is looked for, in order and between commas: at an administrator's address, then at its own.
     pub fn addresses(&self) -> String {
-        let (own, (_, port)) = (&self.spec.address, self.own_address());
+        let own = &self.spec.address;
+        let (_, port) = self.own_address();
         match &self.overrides.address {
             Some(host) if host.contains(':') => format!("[{host}]:{port},{own}"),
             Some(host) => format!("{host}:{port},{own}"),
@@ -55,7 +177,7 @@ impl Node {
     /// Now, or once it has been woken.
     pub fn will_take_work(&self) -> bool {
         let is_at_hand = if self.power.state == PowerState::Awake {
-            self.lost.is_none() && self.findings.vetoes_jobs.is_none()
+            self.lost.is_none() && self.probes.vetoes_jobs.is_none()
         } else {
             self.power.retry_at.is_none()
         };
@@ -63,45 +185,11 @@ impl Node {
     }
 }
 
-impl Partition {
-    pub fn has(&self, node: &str) -> bool {
-        self.nodes.as_ref().is_none_or(|nodes| nodes.names.iter().any(|name| name == node))
-    }
-}
-
-impl Policy {
-    /// How long a node may be silent while most of the others are too, as the fault may then be the controller's.
-    pub fn doubt_seconds(&self) -> u64 {
-        12 * u64::from(self.node_timeout_seconds)
-    }
-
-    pub fn partition(&self, name: &str) -> Option<&Partition> {
-        self.partitions.iter().find(|partition| partition.name == name)
-    }
-
-    pub fn is_administrator(&self, uid: Uid) -> bool {
-        uid == Uid::ROOT || self.administrators.contains(&uid)
-    }
-
-    /// Whether the settings alone let `caller` act on `job`. The roster may let others.
-    pub fn trusts(&self, caller: &Caller, job: &Job) -> bool {
-        caller.uid == job.uid || self.is_administrator(caller.uid)
-    }
-}
-
-impl crate::Findings {
+impl ProbeResults {
     /// The attribute that tells of a probe's failure.
     pub const FAILED: &str = "ProbeFailed";
 
     pub fn failure(&self) -> Option<&str> {
         self.attributes.iter().find(|found| found.name == Self::FAILED).map(|found| found.value.as_str())
-    }
-}
-
-impl crate::PowerPolicy {
-    /// Whether there is a means to power the node down, and one to wake it.
-    pub fn can_sleep(&self, node: &Node) -> bool {
-        let can_wake = self.has_resume_program || node.spec.wake_address.is_some();
-        self.has_suspend_program || (node.spec.can_sleep && can_wake)
     }
 }

@@ -2,7 +2,15 @@
 
 use std::fmt;
 
-use crate::{Refusal, RefusalKind};
+use crate::RefusalKind;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Refusal {
+    /// Displays as Slurm's message, which scripts match.
+    pub kind: RefusalKind,
+    /// The value at fault, the limit, and what to do. May be empty.
+    pub detail: String,
+}
 
 impl RefusalKind {
     /// `detail` names the value at fault, the limit, and what to do.

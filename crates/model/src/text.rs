@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 /// A name, path or argument. `Display` writes control characters and bytes that are not UTF-8 as escapes, so that the
 /// text can neither start a row nor steer a terminal; [`Text::as_bytes`] is for handing it to the system.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
-#[prost(skip_debug)]
-pub struct Text(#[prost(bytes = "vec", tag = "1")] pub Vec<u8>);
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text(pub Vec<u8>);
 
 impl Text {
     pub fn as_bytes(&self) -> &[u8] {
@@ -52,7 +51,9 @@ impl Text {
                     _ => out.write_char(character)?,
                 }
             }
-            chunk.invalid().iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"))?;
+            for byte in chunk.invalid() {
+                write!(out, "\\x{byte:02x}")?;
+            }
         }
         Ok(())
     }

@@ -1,6 +1,47 @@
 //! What a step used, added up over its tasks and nodes.
 
-use crate::{Extreme, Spread, TaskUsage, Usage};
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub user_micros: u64,
+    pub system_micros: u64,
+    /// Bytes: the highest peak of any one node, and that node.
+    pub peak_memory: u64,
+    pub peak_node: Option<String>,
+    /// Bytes: the sum of the nodes' peaks.
+    pub total_memory: u64,
+    /// On the word of `step`, and so never billed.
+    pub tasks: Option<Box<TaskUsage>>,
+}
+
+/// How the tasks differ, each with all that descends from it. What was measured for no task is absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TaskUsage {
+    pub cpu_micros: Option<Spread>,
+    /// Bytes, at each task's peak: of memory, and of address space.
+    pub resident: Option<Spread>,
+    pub mapped: Option<Spread>,
+    /// Page faults that had to wait for storage.
+    pub faults: Option<Spread>,
+    /// Bytes, through any descriptor.
+    pub read: Option<Spread>,
+    pub written: Option<Spread>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spread {
+    pub least: Extreme,
+    pub most: Extreme,
+    pub total: u64,
+    /// The tasks that were measured.
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extreme {
+    pub value: u64,
+    /// Its rank. The step's allocation tells its node.
+    pub task: u32,
+}
 
 impl Usage {
     /// Adds what one node used.
@@ -9,7 +50,8 @@ impl Usage {
         self.system_micros = self.system_micros.saturating_add(used.system_micros);
         self.total_memory = self.total_memory.saturating_add(used.peak_memory);
         if self.peak_node.is_none() || used.peak_memory > self.peak_memory {
-            (self.peak_memory, self.peak_node) = (used.peak_memory, Some(node.to_owned()));
+            self.peak_memory = used.peak_memory;
+            self.peak_node = Some(node.to_owned());
         }
         if let Some(mut tasks) = used.tasks.as_deref().copied() {
             // A task that is alone on its node used all that the node counted, and that count is the better one.
@@ -82,9 +124,12 @@ mod tests {
         let nodes = [node(100, &[(0, 30), (1, 50)]), node(100, &[(2, 50), (3, 30)]), node(40, &[(4, 1)])];
         for order in [[0, 1, 2], [2, 1, 0]] {
             let mut step = Usage::default();
-            order.iter().for_each(|at| step.add("node", &nodes[*at]));
+            for at in order.iter() {
+                step.add("node", &nodes[*at]);
+            }
             let tasks = step.tasks.unwrap();
-            let (least, most) = (Extreme { task: 0, value: 30 }, Extreme { task: 1, value: 50 });
+            let least = Extreme { task: 0, value: 30 };
+            let most = Extreme { task: 1, value: 50 };
             assert_eq!(tasks.resident, Some(Spread { least, most, total: 200, count: 5 }));
             assert_eq!((tasks.cpu_micros.unwrap().least, tasks.mapped), (Extreme { task: 4, value: 7 }, None));
         }

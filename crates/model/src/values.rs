@@ -4,13 +4,13 @@ use std::fmt;
 use std::time::Duration;
 
 macro_rules! number {
-    ($(#[$doc:meta])* $name:ident($raw:ty as $wire:ident)) => {
+    ($(#[$doc:meta])* $name:ident($raw:ty)) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
-        pub struct $name(#[prost($wire, tag = "1")] pub $raw);
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub $raw);
     };
-    ($(#[$doc:meta])* $name:ident($raw:ty as $wire:ident), shown plainly) => {
-        number!($(#[$doc])* $name($raw as $wire));
+    ($(#[$doc:meta])* $name:ident($raw:ty), shown plainly) => {
+        number!($(#[$doc])* $name($raw));
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -22,38 +22,38 @@ macro_rules! number {
 
 number!(
     /// Never reused within a cluster.
-    JobId(u64 as uint64), shown plainly
+    JobId(u64), shown plainly
 );
-number!(Uid(u32 as uint32), shown plainly);
-number!(Gid(u32 as uint32), shown plainly);
+number!(Uid(u32), shown plainly);
+number!(Gid(u32), shown plainly);
 number!(
     /// A step's number within its job's attempt.
-    StepId(u32 as uint32)
+    StepId(u32)
 );
 number!(
     /// Mebibytes, as everywhere in Slurm.
-    Megabytes(u64 as uint64)
+    Megabytes(u64)
 );
 number!(
     /// Milliseconds since 1970, UTC.
-    Time(i64 as int64)
+    Time(i64)
 );
 number!(
     /// Billionths of the cluster's currency, so that one second on a small share of a cheap node still counts.
-    Money(u64 as uint64)
+    Money(u64)
 );
 number!(
     /// A signal's number on Linux.
-    Signal(u32 as uint32)
+    Signal(u32)
 );
 
 /// Seconds, or none, which is longer than any other.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, prost::Message)]
-pub struct TimeLimit(#[prost(uint64, tag = "1")] u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TimeLimit(u64);
 
 /// Chosen at random by a client, so that a repeated request is recognised.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
-pub struct Token(#[prost(fixed64, tag = "1")] pub u64, #[prost(fixed64, tag = "2")] pub u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Token(pub u64, pub u64);
 
 impl Uid {
     pub const ROOT: Self = Self(0);

@@ -1,11 +1,10 @@
-//! `IndexSet` does what a `BTreeSet` does, and no bytes from a socket can make one that does not.
+//! `IndexSet` does what a `BTreeSet` does, whatever runs it is made from.
 #![cfg(test)]
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
 use proptest::prelude::*;
-use prost::Message;
 use stokehold_model::{IndexSet, seeded};
 
 /// Both ends of the range, where the arithmetic could overflow.
@@ -49,27 +48,24 @@ fn assert_same(set: &IndexSet, model: &BTreeSet<u32>, base: u32) {
     });
     assert_eq!(set.to_string(), spans.collect::<Vec<_>>().join(","));
 
-    let (rebuilt, hasher) = (IndexSet::from_iter(sorted), RandomState::new());
+    let rebuilt = IndexSet::from_iter(sorted);
+    let hasher = RandomState::new();
     assert_eq!((set, hasher.hash_one(set)), (&rebuilt, hasher.hash_one(&rebuilt)));
-    let bytes = set.encode_to_vec();
-    assert_eq!((set, set.encoded_len()), (&IndexSet::decode(&bytes[..]).unwrap(), bytes.len()));
-}
-
-fn decoded(numbers: &[u32]) -> Option<IndexSet> {
-    let mut bytes = Vec::new();
-    prost::encoding::uint32::encode_packed(1, numbers, &mut bytes);
-    IndexSet::decode(&bytes[..]).ok()
+    let mut from_runs = IndexSet::default();
+    assert!(set.runs().all(|run| from_runs.push_run(run)));
+    assert_eq!(set, &from_runs);
 }
 
 #[test]
 fn millions_in_a_row_stay_a_few_bytes_as_tasks_leave_one_set_for_another() {
-    let (mut waiting, mut started) = (IndexSet::stepped(0, 8_000_000, 2), IndexSet::default());
+    let mut waiting = IndexSet::stepped(0, 8_000_000, 2);
+    let mut started = IndexSet::default();
     for task in (0..20_000).step_by(2) {
         waiting.subtract(&IndexSet::single(task));
         started.add(&IndexSet::single(task));
     }
     assert_eq!((waiting.len(), started.len()), (3_990_001, 10_000));
-    assert!(waiting.encoded_len() < 16 && started.encoded_len() < 16);
+    assert_eq!((waiting.runs().len(), started.runs().len()), (1, 1));
 }
 
 #[test]
@@ -77,21 +73,10 @@ fn the_whole_range_can_be_counted_and_cut() {
     let mut all = IndexSet::stepped(0, u32::MAX, 1);
     assert_eq!((all.len(), all.count()), (1 << 32, u32::MAX));
     assert_eq!(all.intersection(&IndexSet::counted(u32::MAX - 1, 9)).to_string(), "4294967294-4294967295");
-    [0, 5, u32::MAX].into_iter().for_each(|index| all.remove(index));
-    assert_eq!(all.to_string(), "1-4,6-4294967294");
-}
-
-#[test]
-fn runs_that_do_not_ascend_are_refused() {
-    for numbers in [&[5, 1, 1][..], &[1, 5, 0], &[1, 5], &[1, 5, 1, 5, 9, 1], &[7, 7, 1, 3, 3, 1]] {
-        assert_eq!(decoded(numbers), None, "{numbers:?}");
+    for index in [0, 5, u32::MAX] {
+        all.remove(index);
     }
-}
-
-#[test]
-fn a_set_from_a_socket_cannot_be_larger_than_an_array() {
-    assert_eq!(decoded(&[1, 4_000_000, 1]).map(|set| set.len()), Some(4_000_000));
-    assert_eq!(decoded(&[0, u32::MAX, 1]), None);
+    assert_eq!(all.to_string(), "1-4,6-4294967294");
 }
 
 proptest! {
@@ -102,7 +87,8 @@ proptest! {
         base in base(),
         changes in prop::collection::vec((prop::sample::select(CHANGES), members()), 1..8),
     ) {
-        let (mut set, mut model) = (IndexSet::default(), BTreeSet::new());
+        let mut set = IndexSet::default();
+        let mut model = BTreeSet::new();
         for (change, offsets) in changes {
             let indices = offsets.iter().map(|offset| base + offset);
             let (other, others): (IndexSet, BTreeSet<u32>) = (indices.clone().collect(), indices.clone().collect());
@@ -124,8 +110,9 @@ proptest! {
     }
 
     #[test]
-    fn whatever_decodes_is_a_sound_set(runs in prop::collection::vec([0..=SPAN, 0..=SPAN, 0..=200], 0..3)) {
-        if let Some(set) = decoded(runs.as_flattened()) {
+    fn whatever_runs_are_taken_make_a_sound_set(runs in prop::collection::vec([0..=SPAN, 0..=SPAN, 0..=200], 0..3)) {
+        let mut set = IndexSet::default();
+        if runs.iter().all(|run| set.push_run(*run)) {
             let model = runs.iter().flat_map(|&[first, last, step]| (first..=last).step_by(step as usize)).collect();
             assert_same(&set, &model, 0);
         }

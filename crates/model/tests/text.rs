@@ -1,7 +1,6 @@
 //! Users' text reaches the system as it was, and a screen with nothing in it that could start a row or steer.
 
 use proptest::prelude::*;
-use prost::Message;
 use stokehold_model::{RefusalKind, Text, seeded};
 
 #[test]
@@ -52,8 +51,8 @@ proptest! {
     }
 
     #[test]
-    fn the_bytes_survive_the_wire_and_the_systems_types(bytes in bytes()) {
-        let text = Text::decode(&Text(bytes.clone()).encode_to_vec()[..]).unwrap();
+    fn the_bytes_survive_the_systems_types(bytes in bytes()) {
+        let text = Text(bytes.clone());
         prop_assert_eq!(Text::from(text.as_path()).0, bytes);
     }
 

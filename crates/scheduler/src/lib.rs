@@ -18,7 +18,7 @@
 //! | `backfill`, `preemption`, `power` | Promised starts; which jobs make way; which nodes wake |
 //! | `cycle` | The planning cycle, which goes down the queue with all of those |
 //! | `decide` | Commands, one file for each verb |
-//! | `view`, `replay` | Pending reasons and expected starts; the simulator |
+//! | `view`, `simulator` | Pending reasons and expected starts; the simulator |
 
 mod accounting;
 mod backfill;
@@ -33,7 +33,7 @@ mod power;
 mod preemption;
 mod priority;
 mod queue;
-pub mod replay;
+pub mod simulator;
 mod state;
 mod tres;
 mod view;

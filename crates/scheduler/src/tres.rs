@@ -2,94 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use model::{Job, License, Share};
+pub use model::tres::{BILLING, CPU, MEMORY, NODE};
+use model::{Job, License, Megabytes, NodeAllocation, Tres};
 
-use crate::index::shifted;
-
-pub const BILLING: &str = "billing";
-pub const NODE: &str = "node";
-pub const MEMORY: &str = "mem";
-pub const CPU: &str = "cpu";
-
-/// What some jobs have. A job is billed for its CPUs.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Amounts {
-    cpus: u64,
-    memory: u64,
-    nodes: u64,
-    /// None is zero.
-    others: BTreeMap<String, u64>,
+/// What a job with these nodes and licenses has.
+pub fn of(nodes: &[NodeAllocation], licenses: &[License]) -> Tres {
+    Tres::allocated(nodes).billed(licenses).in_lower_case()
 }
 
-impl Amounts {
-    pub fn of(shares: &[Share], licenses: &[License]) -> Self {
-        let mut amounts = Self { nodes: shares.len() as u64, ..Self::default() };
-        for share in shares {
-            amounts.cpus += share.cpus.len();
-            amounts.memory = amounts.memory.wrapping_add(share.memory.0);
-            for gres in &share.gres {
-                amounts.shift_other(&gres_name(&gres.name, None), gres.indices.len(), true);
-                if let Some(kind) = &gres.kind {
-                    amounts.shift_other(&gres_name(&gres.name, Some(kind)), gres.indices.len(), true);
-                }
-            }
-        }
-        for license in licenses {
-            amounts.shift_other(&Self::license(license), license.count.into(), true);
-        }
-        amounts
-    }
+pub fn of_job(job: &Job) -> Tres {
+    of(job.allocated(), &job.spec.resources().licenses)
+}
 
-    /// For amounts that are known without a placement.
-    pub fn new(cpus: u64, memory: u64, nodes: u64, licenses: &[License]) -> Self {
-        Self { cpus, memory, nodes, ..Self::of(&[], licenses) }
-    }
+/// For amounts that are known without a placement.
+pub fn of_counts(cpus: u64, memory: u64, nodes: u64, licenses: &[License]) -> Tres {
+    let mut tres = Tres::default();
+    tres.cpus = cpus;
+    tres.memory = Megabytes(memory);
+    tres.nodes = nodes;
+    tres.billed(licenses).in_lower_case()
+}
 
-    /// Raises a resource other than CPUs, memory and nodes to at least that count.
-    pub fn raise(&mut self, name: &str, count: u64) {
-        self.shift_other(name, count.saturating_sub(self.get(name)), true);
-    }
-
-    pub fn of_job(job: &Job) -> Self {
-        Self::of(job.shares(), &job.spec.resources.licenses)
-    }
-
-    pub fn license(license: &License) -> String {
-        format!("license/{}", license.name.to_ascii_lowercase())
-    }
-
-    pub fn get(&self, name: &str) -> u64 {
-        match name {
-            CPU | BILLING => self.cpus,
-            MEMORY => self.memory,
-            NODE => self.nodes,
-            _ => self.others.get(name).copied().unwrap_or(0),
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
-        let usual = [(CPU, self.cpus), (MEMORY, self.memory), (NODE, self.nodes), (BILLING, self.cpus)];
-        usual.into_iter().chain(self.others.iter().map(|(name, count)| (name.as_str(), *count)))
-    }
-
-    /// Adds `other`, or takes away what was added.
-    pub fn shift(&mut self, other: &Self, present: bool) {
-        for (sum, part) in
-            [(&mut self.cpus, other.cpus), (&mut self.memory, other.memory), (&mut self.nodes, other.nodes)]
-        {
-            *sum = shifted(*sum, part, present);
-        }
-        for (name, count) in &other.others {
-            self.shift_other(name, *count, present);
-        }
-    }
-
-    fn shift_other(&mut self, name: &str, count: u64, present: bool) {
-        match shifted(self.get(name), count, present) {
-            0 => self.others.remove(name),
-            sum => self.others.insert(name.to_owned(), sum),
-        };
-    }
+/// Adds `part`, or takes away what was added.
+pub fn shift(sum: &mut Tres, part: &Tres, present: bool) {
+    if present { sum.add(part) } else { sum.subtract(part) }
 }
 
 /// `gres/gpu`, or with a kind `gres/gpu:a100`.
@@ -122,7 +58,7 @@ impl Used {
         }
     }
 
-    pub fn run(&mut self, amounts: &Amounts, seconds: f64, factor: f64) {
+    pub fn run(&mut self, amounts: &Tres, seconds: f64, factor: f64) {
         for (name, count) in amounts.iter() {
             self.add_one(name, count as f64 * seconds * factor);
         }
@@ -144,16 +80,16 @@ impl Used {
     }
 }
 
-impl From<&Used> for model::Consumption {
+impl From<&Used> for model::TresUsage {
     fn from(used: &Used) -> Self {
         let amounts =
-            used.seconds.iter().map(|(tres, seconds)| model::Amount { tres: tres.clone(), seconds: *seconds });
+            used.seconds.iter().map(|(tres, seconds)| model::TresSeconds { tres: tres.clone(), seconds: *seconds });
         Self { amounts: amounts.collect(), wall_seconds: used.wall_seconds }
     }
 }
 
-impl From<model::Consumption> for Used {
-    fn from(stored: model::Consumption) -> Self {
+impl From<model::TresUsage> for Used {
+    fn from(stored: model::TresUsage) -> Self {
         let seconds = stored.amounts.into_iter().map(|amount| (amount.tres, amount.seconds)).collect();
         Self { seconds, wall_seconds: stored.wall_seconds }
     }

@@ -3,23 +3,21 @@
 use std::fs;
 
 use model::grammar::gres::GPU;
-use model::{GresScope, IndexSet, Resources, Share};
+use model::{BindTo, CpuBind, GpuBind, GresScope, IndexSet, NodeAllocation, Resources};
 use rustix::thread::{CpuSet, sched_getaffinity};
-use wire::cpu_bind::To;
-use wire::{CpuBind, GpuBind};
 
 use crate::error::{Doing, Error};
 
 /// The host's CPUs for each of the share's tasks; `None` leaves a task where the step is.
 pub fn cpus(
-    share: &Share,
+    share: &NodeAllocation,
     host_cpus: &[u32],
     bind: Option<&CpuBind>,
     tasks: usize,
     each: Option<u32>,
 ) -> Result<Vec<Option<Vec<u32>>>, Error> {
-    let to = bind.map_or(To::Step, CpuBind::to);
-    if host_cpus.is_empty() && to == To::Step {
+    let to = bind.map_or(BindTo::Step, |bind| bind.to);
+    if host_cpus.is_empty() && to == BindTo::Step {
         return Ok(vec![None; tasks]);
     }
     // A node may claim more CPUs than its host has, and then they are folded onto those that are there.
@@ -35,14 +33,14 @@ pub fn cpus(
             own.iter().copied().filter(|&cpu| places.contains(&place(cpu))).collect()
         };
         let mut cpus: Vec<u32> = match to {
-            To::Step => own.clone(),
-            To::Threads => mine,
-            To::Cores => widened(|cpu| topology(cpu, "thread_siblings_list").or(Some(cpu.to_string()))),
-            To::Sockets => widened(|cpu| topology(cpu, "physical_package_id")),
-            To::NumaNodes => widened(|cpu| Some(numa_node(cpu).to_string())),
-            To::ListedCpus if host_cpus.is_empty() => listed().iter().filter_map(fold).collect(),
-            To::ListedCpus => listed().iter().filter(|cpu| own.contains(cpu)).collect(),
-            To::ListedNumaNodes => own.iter().copied().filter(|&cpu| listed().contains(numa_node(cpu))).collect(),
+            BindTo::Step => own.clone(),
+            BindTo::Threads => mine,
+            BindTo::Cores => widened(|cpu| topology(cpu, "thread_siblings_list").or(Some(cpu.to_string()))),
+            BindTo::Sockets => widened(|cpu| topology(cpu, "physical_package_id")),
+            BindTo::NumaNodes => widened(|cpu| Some(numa_node(cpu).to_string())),
+            BindTo::ListedCpus if host_cpus.is_empty() => listed().iter().filter_map(fold).collect(),
+            BindTo::ListedCpus => listed().iter().filter(|cpu| own.contains(cpu)).collect(),
+            BindTo::ListedNumaNodes => own.iter().copied().filter(|&cpu| listed().contains(numa_node(cpu))).collect(),
         };
         cpus.sort_unstable();
         cpus.dedup();
@@ -123,10 +121,10 @@ mod tests {
 
     use super::*;
 
-    fn bound(bind: Option<(To, &[u32])>, tasks: usize, each: Option<u32>) -> Result<Vec<Vec<u32>>, Error> {
-        let share = Share { node: "n1".into(), cpus: IndexSet::counted(2, 4), ..Share::default() };
+    fn bound(bind: Option<(BindTo, &[u32])>, tasks: usize, each: Option<u32>) -> Result<Vec<Vec<u32>>, Error> {
+        let share = NodeAllocation { node: "n1".into(), cpus: IndexSet::counted(2, 4), ..NodeAllocation::default() };
         let bind = bind.map(|(to, listed)| CpuBind {
-            to: to.into(),
+            to,
             sets: listed.iter().copied().map(IndexSet::single).collect(),
             ..CpuBind::default()
         });
@@ -136,16 +134,16 @@ mod tests {
     #[test]
     fn tasks_share_the_steps_cpus_unless_they_are_bound() {
         assert_eq!(bound(None, 1, None).unwrap(), [[1, 2, 9, 10]]);
-        assert_eq!(bound(Some((To::Threads, &[])), 2, None).unwrap(), [[1, 9], [2, 10]]);
-        assert_eq!(bound(Some((To::Threads, &[])), 2, Some(1)).unwrap(), [[1], [9]]);
-        assert_eq!(bound(Some((To::Threads, &[])), 5, None).unwrap(), [[1], [9], [2], [10], [1]]);
+        assert_eq!(bound(Some((BindTo::Threads, &[])), 2, None).unwrap(), [[1, 9], [2, 10]]);
+        assert_eq!(bound(Some((BindTo::Threads, &[])), 2, Some(1)).unwrap(), [[1], [9]]);
+        assert_eq!(bound(Some((BindTo::Threads, &[])), 5, None).unwrap(), [[1], [9], [2], [10], [1]]);
         assert_eq!(mask(&[1, 9, 10]), "0x602");
     }
 
     #[test]
     fn a_listed_cpu_must_be_the_steps_own() {
-        assert_eq!(bound(Some((To::ListedCpus, &[10, 1])), 3, None).unwrap(), [[10], [1], [10]]);
-        let refusal = bound(Some((To::ListedCpus, &[8])), 1, None).unwrap_err().to_string();
+        assert_eq!(bound(Some((BindTo::ListedCpus, &[10, 1])), 3, None).unwrap(), [[10], [1], [10]]);
+        let refusal = bound(Some((BindTo::ListedCpus, &[8])), 1, None).unwrap_err().to_string();
         assert_eq!(refusal, "--cpu-bind puts a task on 8, but the step's CPUs on n1 are 1-2,9-10");
     }
 

@@ -5,13 +5,13 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use ipc::watch::Watch;
+use launch::{ProgramOutcome, SiteProgram};
 use model::environment::Environment;
 use model::{Exit, Signal, Text};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::{Group, User, getuid};
 use rustix::process::Pid;
-use wire::watch::Watch;
-use wire::{SiteOutcome, SiteProgram};
 
 use crate::error::{Doing, Error};
 use crate::family::{self, Family, Reaped};
@@ -52,16 +52,16 @@ impl Capture {
     }
 }
 
-pub fn run(program: &SiteProgram, site: &Site, children: &SignalFd) -> SiteOutcome {
+pub fn run(program: &SiteProgram, site: &Site, children: &SignalFd) -> ProgramOutcome {
     let outcome = attempt(program, site, children);
     Family::new(site.cgroup.clone()).signal(&[Signal::KILL]);
-    outcome.unwrap_or_else(|error| SiteOutcome {
+    outcome.unwrap_or_else(|error| ProgramOutcome {
         failure: Some(format!("could not be started: {error}")),
-        ..SiteOutcome::default()
+        ..ProgramOutcome::default()
     })
 }
 
-fn attempt(program: &SiteProgram, site: &Site, children: &SignalFd) -> Result<SiteOutcome, Error> {
+fn attempt(program: &SiteProgram, site: &Site, children: &SignalFd) -> Result<ProgramOutcome, Error> {
     let deadline = Instant::now() + Duration::from_secs(program.timeout_seconds.into());
     let (pid, mut captures) = start(program, site)?;
     let (mut exit, mut is_alone, mut tally) = (None, false, Tally::default());
@@ -88,7 +88,7 @@ fn attempt(program: &SiteProgram, site: &Site, children: &SignalFd) -> Result<Si
         Some(_) => None,
     };
     let [output, errors] = captures;
-    Ok(SiteOutcome { failure, output: output.kept, errors: errors.kept, is_cut: output.is_cut })
+    Ok(ProgramOutcome { failure, output: output.kept, errors: errors.kept, is_cut: output.is_cut })
 }
 
 fn start(program: &SiteProgram, site: &Site) -> Result<(Pid, [Capture; 2]), Error> {
@@ -135,7 +135,7 @@ fn environment(program: &SiteProgram) -> Environment {
         environment.set("HOME", own.dir);
         ["USER", "LOGNAME"].iter().for_each(|name| environment.set(name, own.name.as_str()));
     }
-    if let Some(socket) = environment.get(wire::client::SOCKET_VARIABLE).cloned() {
+    if let Some(socket) = environment.get(api::SOCKET_VARIABLE).cloned() {
         login::add_commands(socket.as_path(), &mut environment);
     }
     environment

@@ -7,8 +7,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use launch::stream::OpenMode;
 use model::Text;
-use wire::stream::OpenMode;
 
 use crate::error::{Doing, Error};
 

@@ -8,7 +8,6 @@ mod errand;
 mod error;
 mod family;
 mod files;
-mod launch;
 mod link;
 mod login;
 mod memory;
@@ -20,6 +19,7 @@ mod running;
 mod supervisor;
 mod sys;
 mod tally;
+mod tasks;
 mod transfer;
 mod trial;
 
@@ -63,6 +63,6 @@ fn run() -> Result<(), Error> {
     let pipe = sys::invitation().ok_or(Error::NotInvited)?;
     tally::prepare();
     let children = sys::seclude()?;
-    let invitation = wire::frame::read(pipe).map_err(|_| Error::NotInvited)?;
+    let invitation = proto::frame::read(pipe).map_err(|_| Error::NotInvited)?;
     Ok(supervisor::Supervisor::new(site, invitation, children).run()?)
 }

@@ -3,11 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::{FromStep, StepCredentials, StepHello, ToStep};
 use model::StepResult;
-use wire::{FromStep, Invitation, StepHello, ToStep, from_step, to_step};
-
-use wire::connection::Connection;
-use wire::watch::{Ready, Watch};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -15,31 +14,31 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Link {
-    invitation: Invitation,
+    invitation: StepCredentials,
     connection: Option<Connection>,
     retry_at: Instant,
     pause: Duration,
     missing_since: Option<Instant>,
     started: bool,
-    result: Option<from_step::Kind>,
+    result: Option<FromStep>,
 }
 
 impl Link {
-    pub fn new(invitation: Invitation) -> Self {
+    pub fn new(invitation: StepCredentials) -> Self {
         let (retry_at, pause) = (Instant::now(), FIRST_PAUSE);
         Self { invitation, connection: None, retry_at, pause, missing_since: None, started: false, result: None }
     }
 
     /// A further connection, or with no number the control connection.
     pub fn open(&self, stream: Option<u64>) -> io::Result<Connection> {
-        let Invitation { socket, key, secret } = &self.invitation;
+        let StepCredentials { socket, key, secret } = &self.invitation;
         let mut connection = Connection::open(socket.as_path())?;
         connection.put(&StepHello {
             key: *key,
             secret: secret.clone(),
             started: self.started,
             stream,
-            for_cache: None,
+            for_cache: false,
         });
         connection.flush();
         Ok(connection)
@@ -53,7 +52,7 @@ impl Link {
     }
 
     /// What compute has said, less the kinds that this release does not know.
-    pub fn advance(&mut self, ready: &Ready) -> Vec<to_step::Kind> {
+    pub fn advance(&mut self, ready: &Ready) -> Vec<ToStep> {
         let Some(connection) = &mut self.connection else {
             if Instant::now() >= self.retry_at {
                 self.connect();
@@ -62,7 +61,7 @@ impl Link {
         };
         connection.flush();
         connection.fill(ready);
-        let orders: Vec<_> = std::iter::from_fn(|| connection.take::<ToStep>()).filter_map(|said| said.kind).collect();
+        let orders: Vec<_> = std::iter::from_fn(|| connection.take::<ToStep>()).collect();
         if !orders.is_empty() {
             self.pause = FIRST_PAUSE;
         }
@@ -90,7 +89,7 @@ impl Link {
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }
 
-    pub fn invitation(&self) -> Invitation {
+    pub fn invitation(&self) -> StepCredentials {
         self.invitation.clone()
     }
 
@@ -108,9 +107,9 @@ impl Link {
     }
 
     /// Lost if there is no connection.
-    pub fn send(&mut self, kind: from_step::Kind) {
+    pub fn send(&mut self, kind: FromStep) {
         if let Some(connection) = &mut self.connection {
-            connection.put(&FromStep { kind: Some(kind) });
+            connection.put(&kind);
             connection.flush();
         }
     }
@@ -118,12 +117,12 @@ impl Link {
     pub fn finish(&mut self, result: &StepResult) {
         if self.result.is_none() {
             let ended = Some(std::time::SystemTime::now().into());
-            self.conclude(from_step::Kind::Finished(StepResult { ended, ..result.clone() }));
+            self.conclude(FromStep::Finished(StepResult { ended, ..result.clone() }));
         }
     }
 
     /// The first result stands, and is sent on every connection from now on.
-    pub fn conclude(&mut self, result: from_step::Kind) {
+    pub fn conclude(&mut self, result: FromStep) {
         let result = self.result.get_or_insert(result).clone();
         self.send(result);
     }

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use ipc::watch::Watch;
 use model::environment::Environment;
 use model::{Signal, Text};
 use nix::unistd::{User, getuid};
@@ -14,7 +15,6 @@ use rustix::process::{PidfdFlags, pidfd_open};
 
 use crate::program::{DEFAULT_PATH, c_string};
 use crate::sys;
-use wire::watch::Watch;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Parts the variables from whatever the start-up files print.

@@ -6,9 +6,8 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use model::Text;
+use model::{Invocation, Text};
 use rustix::fs::{Access, access};
-use wire::Invocation;
 
 use crate::error::Error;
 
@@ -80,8 +79,7 @@ fn interpreter(script: &Path) -> Option<Text> {
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
-    use model::IndexSet;
-    use wire::Program;
+    use model::{IndexSet, Program};
 
     use super::*;
 

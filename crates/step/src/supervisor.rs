@@ -2,16 +2,15 @@
 
 use std::io;
 
+use ipc::watch::Watch;
+use launch::{FromStep, Launch, StepCredentials, StepSample, ToStep};
 use model::{Exit, Signal, StepResult};
 use nix::sys::signalfd::SignalFd;
-use wire::to_step::Kind;
-use wire::{Go, Invitation, StepSample, from_step};
 
 use crate::link::Link;
 use crate::running::Running;
 use crate::transfer::{self, Arrival, Arrived, Scratch, courier};
 use crate::{Site, errand};
-use wire::watch::Watch;
 
 pub struct Supervisor {
     site: Site,
@@ -27,7 +26,7 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(site: Site, invitation: Invitation, children: SignalFd) -> Self {
+    pub fn new(site: Site, invitation: StepCredentials, children: SignalFd) -> Self {
         Self {
             site,
             link: Link::new(invitation),
@@ -60,7 +59,7 @@ impl Supervisor {
 
             let child_ended = ready.has(&self.children) && self.children.read_signal()?.is_some();
             for order in self.link.advance(&ready) {
-                if matches!(order, Kind::Dismiss(_)) {
+                if matches!(order, ToStep::Dismiss) {
                     return Ok(());
                 }
                 self.obey(order);
@@ -71,20 +70,20 @@ impl Supervisor {
             if let Some(result) = self.running.as_mut().and_then(|running| running.advance(&ready, child_ended)) {
                 // The job ends when its script does, however long its outputs then take.
                 let scratch = self.scratch.take();
-                self.link.finish(&StepResult { is_sending: scratch.as_ref().map(|_| true), ..result.clone() });
+                self.link.finish(&StepResult { is_sending: scratch.is_some(), ..result.clone() });
                 scratch.map(Scratch::send_in_background).transpose()?;
             }
         }
         Ok(())
     }
 
-    fn start(&mut self, go: Go) {
+    fn start(&mut self, go: Launch) {
         match Running::new(go, &self.site) {
             Ok(running) => {
                 self.running = Some(Box::new(running));
                 std::mem::take(&mut self.early_streams)
                     .into_iter()
-                    .for_each(|number| self.obey(Kind::OpenStream(number)));
+                    .for_each(|number| self.obey(ToStep::OpenStream(number)));
             }
             Err(error) => self.fail(error.to_string()),
         }
@@ -106,46 +105,47 @@ impl Supervisor {
                     .filter(|_| self.is_paused)
                     .for_each(|running| running.signal(Signal::STOP, false));
             }
-            Err(unfetched) => self.link.finish(&StepResult {
-                lacks_room: Some(unfetched.lacks_room),
-                ..StepResult::unstarted(unfetched.cause)
-            }),
+            Err(unfetched) => self
+                .link
+                .finish(&StepResult { lacks_room: unfetched.lacks_room, ..StepResult::unstarted(unfetched.cause) }),
         }
     }
 
-    fn obey(&mut self, order: Kind) {
+    fn obey(&mut self, order: ToStep) {
         let ended_by = |signal: Signal| StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() };
         match (order, &mut self.running) {
-            (Kind::Go(Go { damage: Some(cause), .. }), _) if self.link.accept_go() => self.fail(cause),
-            (Kind::Go(go), _) if self.link.accept_go() => match transfer::has_plan(&go) {
-                false => self.start(go),
-                true => match Arrival::begin(go, &self.site, self.link.invitation()) {
-                    Ok(arrival) => self.arrival = Some(arrival),
-                    Err(error) => self.fail(format!("cannot fetch the job's files: {error}")),
-                },
+            (ToStep::Launch(launch), _) if self.link.accept_go() => match launch.damage {
+                Some(cause) => self.fail(cause),
+                None if transfer::has_plan(&launch) => {
+                    match Arrival::begin(*launch, &self.site, self.link.invitation()) {
+                        Ok(arrival) => self.arrival = Some(arrival),
+                        Err(error) => self.fail(format!("cannot fetch the job's files: {error}")),
+                    }
+                }
+                None => self.start(*launch),
             },
-            (Kind::Run(program), _) if self.link.accept_go() => {
-                self.link.conclude(from_step::Kind::Ran(match &program.consignment {
+            (ToStep::Run(program), _) if self.link.accept_go() => {
+                self.link.conclude(FromStep::Ran(match &program.transfer {
                     Some(consignment) => courier::run(consignment, &program.environment, &self.site.folder),
                     None => errand::run(&program, &self.site, &self.children),
                 }))
             }
-            (Kind::Signal(order), None) if [Signal::STOP, Signal::CONT].contains(&order.signal) => {
+            (ToStep::Signal(order), None) if [Signal::STOP, Signal::CONT].contains(&order.signal) => {
                 self.is_paused = order.signal == Signal::STOP
             }
-            (Kind::Signal(order), Some(running)) => running.signal(order.signal, order.leaders_only),
-            (Kind::Stop(stop), Some(running)) => running.stop(&stop),
-            (Kind::Stop(_), None) => self.link.finish(&ended_by(Signal::TERM)),
-            (Kind::Kill(_), Some(running)) => running.kill(),
-            (Kind::Kill(_), None) => self.link.finish(&ended_by(Signal::KILL)),
+            (ToStep::Signal(order), Some(running)) => running.signal(order.signal, order.leaders_only),
+            (ToStep::Stop(stop), Some(running)) => running.stop(&stop),
+            (ToStep::Stop(_), None) => self.link.finish(&ended_by(Signal::TERM)),
+            (ToStep::Kill, Some(running)) => running.kill(),
+            (ToStep::Kill, None) => self.link.finish(&ended_by(Signal::KILL)),
             // If this fails compute has gone, and srun's connection with it; srun will ask again.
-            (Kind::OpenStream(number), Some(running)) => {
+            (ToStep::OpenStream(number), Some(running)) => {
                 self.link.open(Some(number)).into_iter().for_each(|connection| running.admit(connection));
             }
-            (Kind::OpenStream(number), None) => self.early_streams.push(number),
-            (Kind::Sample(id), running) => {
+            (ToStep::OpenStream(number), None) => self.early_streams.push(number),
+            (ToStep::Sample(id), running) => {
                 let usage = running.as_mut().map(|running| running.usage_so_far()).unwrap_or_default();
-                self.link.send(from_step::Kind::Sampled(StepSample { id, usage }));
+                self.link.send(FromStep::Sampled(StepSample { id, usage }));
             }
             _ => {}
         }

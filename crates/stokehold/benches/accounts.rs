@@ -13,15 +13,16 @@ use std::ops::Range;
 use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
+use api::AccountsQuery;
 use clap::Parser;
 use cluster::Cluster;
 use model::{
-    Ending, IndexSet, Job, JobFilter, JobId, JobState, Megabytes, Run, Selector, Share, Spread, Step, StepId,
-    TaskUsage, Time, Uid, Usage,
+    Ending, IndexSet, Job, JobFilter, JobId, JobState, Megabytes, NodeAllocation, Run, RunClock, RunProgress, Selector,
+    Spread, Step, StepId, TaskUsage, Time, Uid, Usage,
 };
+use proto::Message;
 use store::accounts::{Accounts, Archived, SCHEMA};
 use test_server::{Kind, Server};
-use wire::{AccountsQuery, reply, request};
 
 /// The history grows longer, not denser: each user has 25 jobs a day.
 const USERS: u64 = 200;
@@ -55,24 +56,37 @@ fn owner(id: u64) -> Uid {
 
 /// A batch job of a minute, two hours or a day.
 fn record(id: u64) -> Archived {
-    let (started, node) = (submitted(id).plus_seconds(5), format!("node{}", id % 64));
-    let (at, state) =
-        (started.plus_seconds([60, 60, 60, 60, 7200, 7200, 86_400][id as usize % 7]), JobState::Completed);
-    let (cpus, tasks, spread) = (IndexSet::counted(0, 4), IndexSet::single(0), Some(Spread::of(0, id << 10)));
-    let shares = vec![Share { node: node.clone(), cpus, tasks, memory: Megabytes(4000), gres: Vec::new() }];
+    let started = submitted(id).plus_seconds(5);
+    let node = format!("node{}", id % 64);
+    let at = started.plus_seconds([60, 60, 60, 60, 7200, 7200, 86_400][id as usize % 7]);
+    let state = JobState::Completed;
+    let cpus = IndexSet::counted(0, 4);
+    let tasks = IndexSet::single(0);
+    let spread = Some(Spread::of(0, id << 10));
+    let shares = vec![NodeAllocation { node: node.clone(), cpus, tasks, memory: Megabytes(4000), gres: Vec::new() }];
     let each =
         TaskUsage { cpu_micros: spread, resident: spread, read: spread, written: spread, ..TaskUsage::default() };
     let usage = Usage { user_micros: 50_000_000, peak_memory: id << 10, ..Usage::default() };
-    let mut step =
-        Step { id: StepId::BATCH, started, state, ended: Some(at), shares: shares.clone(), ..Step::default() };
+    let mut step = Step {
+        id: StepId::BATCH,
+        started,
+        state,
+        ended: Some(at),
+        allocation: shares.clone().into(),
+        ..Step::default()
+    };
     step.result.usage.add(&node, &Usage { tasks: Some(Box::new(each)), ..usage.clone() });
     let mut job = Job { id: JobId(id), uid: owner(id), submitted: submitted(id), ..Job::default() };
-    (job.spec.name, job.spec.work_dir) = (format!("run-{id}").into(), format!("/home/{}/project", job.uid).into());
-    (job.spec.account, job.spec.qos) = (Some("default".into()), Some("normal".into()));
-    job.spec.submit_line = Some(format!("sbatch -c4 --mem=4000 -J run-{id} job.sh").into());
-    job.run = Some(Run { started, partition: "batch".into(), shares, ..Run::default() });
-    let step_bytes = step.bytes() as u64;
-    (job.ending, job.steps) = (Some(Ending { state, at, ..Ending::default() }), vec![step]);
+    job.spec.options.name = format!("run-{id}").into();
+    job.spec.options.work_dir = format!("/home/{}/project", job.uid).into();
+    job.spec.account = "default".into();
+    job.spec.qos = "normal".into();
+    job.spec.options.submit_line = Some(format!("sbatch -c4 --mem=4000 -J run-{id} job.sh").into());
+    let step_bytes = step.encoded_len() as u64;
+    let progress = RunProgress { steps: vec![step], ..RunProgress::default() };
+    let clock = RunClock::started_at(started);
+    job.phase.start(Run { clock, partition: "batch".into(), allocation: shares.into(), progress, ..Run::default() });
+    job.phase.end(Ending { state, at, ..Ending::default() });
     Archived { job, usage, step_bytes, ..Archived::default() }
 }
 
@@ -116,7 +130,7 @@ fn look_ups(cluster: &Cluster, jobs: u64) -> [f64; 4] {
     };
     let mut client = cluster.client();
     let mut ask = |id: u64, query| {
-        let Ok(reply::Kind::Accounts(page)) = client.call(request::Kind::Accounts(query)) else { panic!("no page") };
+        let page = client.accounts(query).next().unwrap().unwrap();
         assert!(page.next.is_none() && page.records.iter().any(|record| record.job.id == JobId(id)));
     };
     let day = |id| (submitted(id).seconds() - 43_200, submitted(id).seconds() + 43_200);
@@ -143,9 +157,11 @@ fn peak(pid: impl std::fmt::Display) -> Option<u64> {
 
 /// The seconds that it takes, and the peak of each process that the records pass through.
 fn export(cluster: &Cluster, jobs: u64) -> (f64, [u64; 4]) {
-    let (began, mut sacct) = (Instant::now(), cluster.command("sacct"));
+    let began = Instant::now();
+    let mut sacct = cluster.command("sacct");
     let mut child = sacct.args(["-anP", "-S", "2019-01-01", "--long"]).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut lines, mut own) = (0, 0);
+    let mut lines = 0;
+    let mut own = 0;
     for line in BufReader::new(child.stdout.take().unwrap()).split(b'\n') {
         line.unwrap();
         if lines % 500 == 0 {
@@ -169,7 +185,8 @@ fn main() -> ExitCode {
     });
     let options: Vec<String> = options.collect();
     let options: Vec<&str> = options.iter().map(String::as_str).collect();
-    let (mut cluster, mut stored) = (Cluster::start(&options), 0);
+    let mut cluster = Cluster::start(&options);
+    let mut stored = 0;
     cluster.sh("sacct");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let [(few, few_export), (many, many_export)] = [jobs / 10, jobs].map(|jobs| {

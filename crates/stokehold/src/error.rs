@@ -11,9 +11,9 @@ pub enum Error {
     #[error(transparent)]
     Settings(#[from] config::Error),
     #[error(transparent)]
-    Certificates(#[from] wire::daemon::Error),
+    Certificates(#[from] transport::Error),
     #[error(transparent)]
-    Cluster(#[from] wire::client::Error),
+    Cluster(#[from] api::Error),
     #[error(transparent)]
     Snap(#[from] hooks::Error),
     #[error(transparent)]

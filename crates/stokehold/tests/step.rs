@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use model::{Exit, IndexSet, JobId, JobState, Megabytes, Nothing, Run, Share, StepId, StepResult, Time};
-use prost::Message;
-use wire::to_step::Kind;
-use wire::{FromStep, Go, Invitation, Invocation, StepHello, Stop, ToStep, frame, from_step};
+use launch::{FromStep, Launch, StepCredentials, StepHello, Stop, ToStep};
+use model::{Exit, IndexSet, Invocation, JobId, JobState, Megabytes, NodeAllocation, StepId, StepResult, Time};
+use proto::{Message, frame};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -32,44 +31,51 @@ impl Node {
     fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("compute.sock");
-        let listener = wire::socket::listen(&socket).unwrap();
+        let listener = ipc::socket::listen(&socket).unwrap();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", r#"trap '' INT; exec "$0" "$1" 3<&0 </dev/null"#, env!("CARGO_BIN_EXE_stokehold-step")]);
         let mut step = command.arg(folder.path()).env_clear().stdin(Stdio::piped()).spawn().unwrap();
-        let invitation = Invitation { socket: socket.into(), secret: b"secret".into(), ..Invitation::default() };
+        let invitation =
+            StepCredentials { socket: socket.into(), secret: b"secret".into(), ..StepCredentials::default() };
         frame::write(step.stdin.take().unwrap(), &invitation).unwrap();
         let (control, hello) = accept(&listener);
         assert_eq!((&hello.secret[..], hello.started), (&b"secret"[..], false));
         Self { folder, listener, control, step }
     }
 
-    fn go(&self, script: &str) -> Go {
-        let (cpus, tasks) = (IndexSet::single(0), IndexSet::single(0));
-        let shares = vec![Share { node: "n1".into(), cpus, tasks, memory: Megabytes(50), gres: Vec::new() }];
-        let mut go = Go { node: "n1".into(), ..Go::default() };
-        (go.job.id, go.job.run) = (JobId(7), Some(Run { shares: shares.clone(), ..Run::default() }));
-        (go.job.spec.work_dir, go.job.spec.stdout) = (self.folder.path().into(), Some("out".into()));
-        (go.step.id, go.step.shares) = (StepId::BATCH, shares);
-        (go.parcel.script, go.parcel.environment) = (Some(script.into()), b"PATH=/usr/bin:/bin\0".into());
-        go.parcel.invocation = Invocation { umask: 0o022, ..Invocation::default() }.encode_to_vec();
+    fn go(&self, script: &str) -> Launch {
+        let cpus = IndexSet::single(0);
+        let tasks = IndexSet::single(0);
+        let shares = vec![NodeAllocation { node: "n1".into(), cpus, tasks, memory: Megabytes(50), gres: Vec::new() }];
+        let mut go = Launch { node: "n1".into(), ..Launch::default() };
+        go.job.id = JobId(7);
+        go.job.started = Some(model::Time(0));
+        go.job.allocation = shares.clone().into();
+        go.job.spec.options.work_dir = self.folder.path().into();
+        go.job.spec.options.stdout = Some("out".into());
+        go.step.id = StepId::BATCH;
+        go.step.allocation.nodes = shares;
+        go.payload.script = Some(script.into());
+        go.payload.environment = b"PATH=/usr/bin:/bin\0".into();
+        go.payload.invocation = Invocation { umask: 0o022, ..Invocation::default() }.encode_to_vec();
         go
     }
 
-    fn send(&self, kind: Kind) {
-        frame::write(&self.control, &ToStep { kind: Some(kind) }).unwrap();
+    fn send(&self, kind: ToStep) {
+        frame::write(&self.control, &kind).unwrap();
     }
 
     fn run(&self, lines: &str) {
-        self.send(Kind::Go(self.go(&format!("#!/bin/bash\n{lines}\n"))));
+        self.send(ToStep::Launch(Box::new(self.go(&format!("#!/bin/bash\n{lines}\n")))));
     }
 
     fn stop(&self, state: JobState) {
-        self.send(Kind::Stop(Stop { state, at: Time(0), abrupt: None }));
+        self.send(ToStep::Stop(Stop { state, at: Time(0), abrupt: false }));
     }
 
     fn result(&self) -> StepResult {
-        match frame::read::<FromStep>(&self.control).unwrap().kind {
-            Some(from_step::Kind::Finished(result)) => result,
+        match frame::read::<FromStep>(&self.control).unwrap() {
+            FromStep::Finished(result) => result,
             other => panic!("{other:?}"),
         }
     }
@@ -100,7 +106,7 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        if frame::write(&self.control, &ToStep { kind: Some(Kind::Dismiss(Nothing {})) }).is_err() {
+        if frame::write(&self.control, &ToStep::Dismiss).is_err() {
             let _ = self.step.kill();
         }
         let _ = self.step.wait();
@@ -122,7 +128,7 @@ fn a_script_runs_once_and_its_result_is_held_until_it_is_dismissed() {
 #[test]
 fn a_task_inherits_no_descriptor_and_no_blocked_or_ignored_signal() {
     let node = Node::start();
-    node.send(Kind::Go(node.go("#!/usr/bin/env -S grep -hE ^Sig(Blk|Ign) /proc/self/status\n")));
+    node.send(ToStep::Launch(Box::new(node.go("#!/usr/bin/env -S grep -hE ^Sig(Blk|Ign) /proc/self/status\n"))));
     node.result();
     assert_eq!(node.output(), "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
     let node = Node::start();
@@ -149,7 +155,7 @@ fn a_stop_says_why_and_a_kill_ends_what_ignores_it() {
     node.await_output("ready");
     node.stop(JobState::Timeout);
     node.await_output("term\n");
-    node.send(Kind::Kill(Nothing {}));
+    node.send(ToStep::Kill);
     assert_eq!(node.result().exit, Exit::by_signal(9));
     assert!(node.output().contains("stokehold: error: *** JOB 7 ON n1 CANCELLED AT 19"));
     assert!(node.output().contains(" DUE TO TIME LIMIT ***\n"));
@@ -165,18 +171,18 @@ fn step_outlives_its_tasks_signals_and_no_descendant_outlives_step() {
 
 #[test]
 fn a_launch_that_fails_names_the_path_and_the_cause() {
-    type Change = fn(&mut Go);
+    type Change = fn(&mut Launch);
     let cases: [(Change, &str); 4] = [
-        (|go| go.parcel.script = Some("#!/no/shell -x\n".into()), "/no/shell, the interpreter on the first line"),
-        (|go| go.job.spec.work_dir.0.extend(b"/gone"), "/gone: No such file or directory"),
-        (|go| go.job.spec.stdin = Some("/no/input".into()), "input file /no/input: No such file or directory"),
-        (|go| go.job.spec.stderr = Some("/dev/null/x".into()), "output file /dev/null/x: Not a directory"),
+        (|go| go.payload.script = Some("#!/no/shell -x\n".into()), "/no/shell, the interpreter on the first line"),
+        (|go| go.job.spec.options.work_dir.0.extend(b"/gone"), "/gone: No such file or directory"),
+        (|go| go.job.spec.options.stdin = Some("/no/input".into()), "input file /no/input: No such file or directory"),
+        (|go| go.job.spec.options.stderr = Some("/dev/null/x".into()), "output file /dev/null/x: Not a directory"),
     ];
     for (change, words) in cases {
         let node = Node::start();
         let mut go = node.go("#!/bin/sh\n");
         change(&mut go);
-        node.send(Kind::Go(go));
+        node.send(ToStep::Launch(Box::new(go)));
         let result = node.result();
         let failure = result.launch_failure.unwrap().to_string();
         assert!(failure.contains(words), "{failure}");
@@ -198,8 +204,8 @@ fn pages_that_processes_share_count_once() {
     let node = Node::start();
     node.run("printf -v held %8000000s; for i in {1..12}; do (sleep 300; :) & done; echo ready; wait");
     node.await_output("ready");
-    node.send(Kind::Sample(1));
-    let Some(from_step::Kind::Sampled(sample)) = frame::read::<FromStep>(&node.control).unwrap().kind else { panic!() };
+    node.send(ToStep::Sample(1));
+    let FromStep::Sampled(sample) = frame::read::<FromStep>(&node.control).unwrap() else { panic!() };
     assert!(sample.usage.peak_memory <= 50 << 20, "{sample:?}");
     node.stop(JobState::Cancelled);
     assert!(!node.result().out_of_memory);

@@ -41,7 +41,7 @@ pub enum Error {
     #[error("the journal is damaged: {0}")]
     Corrupt(String),
     #[error("a stored record is damaged: {0}")]
-    Damaged(#[from] prost::DecodeError),
+    Damaged(#[from] proto::DecodeError),
     #[error("the database's answer is not as expected: {0}")]
     Unexpected(String),
 }

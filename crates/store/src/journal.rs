@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use model::{BlobId, JobId, Outcome, Time, Token, Uid};
-use prost::Message;
+use proto::Message;
 use ring::digest::{Context, SHA256, digest};
 
 use crate::sql::{Connection, Dialect, Insert, Row, Value};

@@ -6,10 +6,9 @@ use std::path::Path;
 
 use model::BlobId;
 use model::limits::CHUNK_BYTES;
-use prost::Message;
-use wire::Content;
+use proto::Message;
 
-use crate::{Error, failed_to};
+use crate::{Content, Error, failed_to};
 
 /// No more than this is worth a chunk of its own.
 const INLINE_BYTES: usize = 256;
@@ -90,7 +89,7 @@ fn chunks(source: &mut dyn Source, content: &Content) -> Result<Vec<BlobId>, Err
 const WRONG_SIZE: Error = Error::Damaged("a file is not of its stated size");
 
 fn load(source: &mut dyn Source, content: &Content) -> Result<Vec<u8>, Error> {
-    let mut bytes = content.inline().to_vec();
+    let mut bytes = content.inline.as_deref().unwrap_or_default().to_vec();
     for id in chunks(source, content)? {
         bytes.extend_from_slice(&source.get(&id)?);
         if bytes.len() > MESSAGE_BYTES {
@@ -100,23 +99,23 @@ fn load(source: &mut dyn Source, content: &Content) -> Result<Vec<u8>, Error> {
     if bytes.len() as u64 == content.size { Ok(bytes) } else { Err(WRONG_SIZE) }
 }
 
-fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, Error> {
+fn decode<M: Message>(bytes: &[u8]) -> Result<M, Error> {
     M::decode(bytes).map_err(|_| Error::Damaged("a list cannot be read"))
 }
 
-pub fn load_message<M: Message + Default>(source: &mut dyn Source, content: &Content) -> Result<M, Error> {
+pub fn load_message<M: Message>(source: &mut dyn Source, content: &Content) -> Result<M, Error> {
     decode(&load(source, content)?)
 }
 
-pub fn load_root<M: Message + Default>(source: &mut dyn Source, root: &BlobId) -> Result<M, Error> {
+pub fn load_root<M: Message>(source: &mut dyn Source, root: &BlobId) -> Result<M, Error> {
     let content = decode(&source.get(root)?)?;
     load_message(source, &content)
 }
 
 /// `path` is for errors.
 pub fn write(source: &mut dyn Source, content: &Content, file: &mut File, path: &Path) -> Result<(), Error> {
-    file.write_all(content.inline()).map_err(failed_to("write", path))?;
-    let mut size = content.inline().len() as u64;
+    file.write_all(content.inline.as_deref().unwrap_or_default()).map_err(failed_to("write", path))?;
+    let mut size = content.inline.as_deref().unwrap_or_default().len() as u64;
     for id in chunks(source, content)? {
         size += source.copy(&id, file, path)?;
     }

@@ -5,15 +5,19 @@
 //! a transfer resumes by repeating one request.
 
 pub mod content;
+mod encoding;
 pub mod landmark;
 pub mod outputs;
 pub mod pack;
 pub mod paths;
 pub mod plan;
+mod records;
 pub mod spool;
 #[cfg(test)]
 mod tests;
 pub mod unpack;
+
+pub use records::*;
 
 use std::io;
 use std::path::Path;
@@ -23,7 +27,7 @@ use model::{BlobId, RefusalKind, Text};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Cluster(#[from] wire::client::Error),
+    Cluster(#[from] api::Error),
     #[error("cannot {action} {path}: {}", plainly(source))]
     File { action: &'static str, path: Text, source: io::Error },
     #[error("{path} {why}")]
@@ -41,7 +45,7 @@ impl Error {
 
     /// Whether the quota or the spool's disk has no room.
     pub fn is_full(&self) -> bool {
-        matches!(self, Self::Cluster(wire::client::Error::Refused(refusal)) if refusal.kind == RefusalKind::Limit)
+        matches!(self, Self::Cluster(api::Error::Refused(refusal)) if refusal.kind == RefusalKind::Limit)
     }
 
     /// Whether the next file would fare no better.

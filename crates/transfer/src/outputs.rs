@@ -6,16 +6,15 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use launch::stream::OpenMode;
 use model::{BlobId, Text};
-use wire::stream::OpenMode;
-use wire::{Content, FileEntry, FileStamp, Outputs};
 
 use crate::content::{self, Sink, Source};
 use crate::pack::{self, Packer};
 use crate::paths::{self, Place};
 use crate::plan::Task;
 use crate::unpack::{self, Lasting};
-use crate::{Error, Faults, failed_to};
+use crate::{Content, Error, Faults, FileEntry, FileStamp, Outputs, failed_to};
 
 /// The files at the top of a scratch folder, with enough of each to tell that it has changed.
 #[derive(Default)]

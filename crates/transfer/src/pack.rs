@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use model::Text;
 use rustix::fs::OFlags;
-use wire::{Content, FileEntry};
 
 use crate::content::{self, Sink};
-use crate::{Error, Faults, failed_to, paths};
+use crate::{Content, Error, Faults, FileEntry, failed_to, paths};
 
 /// The files and folders in one input, or in all of a task's outputs.
 pub const ENTRIES: usize = 100_000;

@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use model::Text;
-use wire::{FileEntry, Remap};
 
-use crate::Error;
+use crate::{Error, FileEntry, Remap};
 
 /// The folders inside one another in what is transferred.
 pub const DEPTH: usize = 128;

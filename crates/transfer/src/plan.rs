@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
+use launch::stream::OpenMode;
 use model::grammar::pattern::{self, Place};
-use model::{Job, StepId, Text};
-use wire::stream::OpenMode;
-use wire::{FileList, FilePlan, Remap, TaskFiles, TaskList};
+use model::{JobContext, JobIdentity, StepId, Text};
 
-use crate::Error;
 use crate::content::{self, Source};
 use crate::paths::Wanted;
 use crate::unpack::{self, Lasting};
+use crate::{Error, FileList, FilePlan, Remap, TaskFiles, TaskList};
 
 pub struct Plan {
     whole: FilePlan,
@@ -20,15 +19,15 @@ pub struct Plan {
 
 pub struct Task {
     /// With the folder, arguments and streams that the plan gives this task.
-    pub job: Job,
+    pub job: JobContext,
     pub files: TaskFiles,
     pub append: Option<bool>,
     user_name: Text,
 }
 
 impl Plan {
-    pub fn load(inputs: &mut dyn Source, job: &Job) -> Result<Self, Error> {
-        let transfer = job.spec.transfer.as_ref().ok_or(Error::Damaged("the job has no plan"))?;
+    pub fn load(inputs: &mut dyn Source, job: &JobContext) -> Result<Self, Error> {
+        let transfer = job.spec.options.transfer.as_ref().ok_or(Error::Damaged("the job has no plan"))?;
         Ok(Self { whole: content::load_root(inputs, &transfer.plan)?, page: None })
     }
 
@@ -37,25 +36,30 @@ impl Plan {
     }
 
     /// `job` is a job, or one task of an array.
-    pub fn task(&mut self, inputs: &mut dyn Source, job: &Job) -> Result<Task, Error> {
+    pub fn task(&mut self, inputs: &mut dyn Source, job: &JobContext) -> Result<Task, Error> {
         let mut files = match self.whole.pages.is_empty() {
             true => self.whole.common.clone(),
             false => self.own(inputs, job.task().unwrap_or(0))?.ok_or(Error::Damaged("the plan lacks this task"))?,
         };
         let (cluster, process) = (job.family().0, job.task().unwrap_or(0));
         let mut job = job.clone();
-        let spec = &mut *job.spec;
-        files.work_dir.iter().for_each(|folder| spec.work_dir = folder.clone());
-        files.arguments.iter().for_each(|arguments| spec.arguments = arguments.words.clone());
-        if spec.condor() {
-            let fill = |text: &[u8]| model::condor::fill(text, cluster, process);
-            spec.arguments.iter_mut().for_each(|word| word.0 = fill(&word.0));
-            files.environment = fill(&files.environment);
+        let options = &mut job.spec.options;
+        if let Some(folder) = &files.work_dir {
+            options.work_dir = folder.clone();
         }
-        let streams =
-            [(&mut spec.stdin, &files.stdin), (&mut spec.stdout, &files.stdout), (&mut spec.stderr, &files.stderr)];
-        streams.into_iter().filter(|(_, own)| own.is_some()).for_each(|(stream, own)| stream.clone_from(own));
-        let append = (self.whole.append || self.whole.truncate()).then_some(self.whole.append);
+        if let Some(arguments) = &files.arguments {
+            options.arguments = arguments.words.clone();
+        }
+        if options.condor {
+            for word in &mut options.arguments {
+                word.0 = model::condor::fill(&word.0, cluster, process);
+            }
+            files.environment = model::condor::fill(&files.environment, cluster, process);
+        }
+        options.stdin = files.stdin.clone().or(options.stdin.take());
+        options.stdout = files.stdout.clone().or(options.stdout.take());
+        options.stderr = files.stderr.clone().or(options.stderr.take());
+        let append = (self.whole.append || self.whole.truncate).then_some(self.whole.append);
         Ok(Task { job, files, append, user_name: self.whole.user_name.clone() })
     }
 
@@ -75,18 +79,18 @@ pub fn is_null(pattern: &Text) -> bool {
 }
 
 impl Task {
-    pub fn load(inputs: &mut dyn Source, job: &Job) -> Result<Self, Error> {
+    pub fn load(inputs: &mut dyn Source, job: &JobContext) -> Result<Self, Error> {
         Plan::load(inputs, job)?.task(inputs, job)
     }
 
     pub fn expand(&self, text: &Text) -> Text {
-        let (user, node) = (self.user_name.as_bytes(), self.job.nodes().next());
+        let (user, node) = (self.user_name.as_bytes(), self.job.allocation.node_names().next());
         pattern::expand(text, &self.job, &Place { user, node, node_index: 0, step: StepId::BATCH, rank: 0 })
     }
 
     /// On the submit host.
     pub fn path(&self, pattern: &Text) -> PathBuf {
-        self.job.spec.work_dir.as_path().join(self.expand(pattern).as_path())
+        self.job.spec.options.work_dir.as_path().join(self.expand(pattern).as_path())
     }
 
     /// Where standard output and error go on the submit host, if anywhere. They may be the same.
@@ -101,13 +105,13 @@ impl Task {
 
     fn stream_patterns(&self) -> [Text; 2] {
         let stdout = self.job.stdout_pattern();
-        [stdout.clone(), self.job.spec.stderr.clone().unwrap_or(stdout)]
+        [stdout.clone(), self.job.spec.options.stderr.clone().unwrap_or(stdout)]
     }
 
     pub fn wanted(&self) -> Wanted {
         let remap = |Remap { from, to }: &Remap| Remap { from: self.expand(from), to: self.expand(to) };
         Wanted {
-            folder: self.job.spec.work_dir.as_path().to_owned(),
+            folder: self.job.spec.options.work_dir.as_path().to_owned(),
             listed: self.files.outputs.as_ref().map(|list| list.words.iter().map(|item| self.expand(item)).collect()),
             remaps: self.files.remaps.iter().map(remap).collect(),
         }

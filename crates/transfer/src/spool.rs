@@ -1,8 +1,7 @@
 //! The controller's spool, through this host's gateway. The client waits out a restart of either.
 
-use model::{BlobId, Job};
-use wire::client::{self, Client};
-use wire::{Attempt, Bundle, FileRequest, GetChunk, PutChunk, bundle, file_reply, file_request, reply, request};
+use api::{Attempt, Bundle, Client, FileReply, FileRequest, GetChunk, PutChunk};
+use model::{BlobId, JobContext};
 
 use crate::content::{Sink, Source};
 use crate::{Error, digest};
@@ -15,41 +14,38 @@ pub struct Spool {
     bundle: Bundle,
 }
 
-pub fn attempt(job: &Job) -> Attempt {
+pub fn attempt(job: &JobContext) -> Attempt {
     Attempt { job: job.id, attempt: job.attempt }
 }
 
-pub fn ask(client: &mut Client, kind: file_request::Kind) -> Result<file_reply::Kind, Error> {
-    match client.call(request::Kind::Files(FileRequest { kind: Some(kind) }))? {
-        reply::Kind::Files(wire::FileReply { kind: Some(kind) }) => Ok(kind),
-        _ => Err(client::Error::Unexpected.into()),
-    }
+pub fn ask(client: &mut Client, kind: FileRequest) -> Result<FileReply, Error> {
+    Ok(client.files(kind)?)
 }
 
 impl Spool {
-    pub fn new(client: Client, bundle: bundle::Kind) -> Self {
-        Self { client, bundle: Bundle { kind: Some(bundle) } }
+    pub fn new(client: Client, bundle: Bundle) -> Self {
+        Self { client, bundle }
     }
 
-    pub fn inputs(client: Client, job: &Job) -> Self {
-        Self::new(client, bundle::Kind::Inputs(attempt(job)))
+    pub fn inputs(client: Client, job: &JobContext) -> Self {
+        Self::new(client, Bundle::Inputs(attempt(job)))
     }
 
-    pub fn outputs(client: Client, job: &Job) -> Self {
-        Self::new(client, bundle::Kind::Outputs(attempt(job)))
+    pub fn outputs(client: Client, job: &JobContext) -> Self {
+        Self::new(client, Bundle::Outputs(attempt(job)))
     }
 
-    pub fn ask(&mut self, kind: file_request::Kind) -> Result<file_reply::Kind, Error> {
+    pub fn ask(&mut self, kind: FileRequest) -> Result<FileReply, Error> {
         ask(&mut self.client, kind)
     }
 
     pub fn discard(&mut self) -> Result<(), Error> {
-        self.ask(file_request::Kind::Discard(self.bundle)).map(drop)
+        self.ask(FileRequest::Discard(self.bundle)).map(drop)
     }
 
     fn offer(&mut self, id: &BlobId, content: Option<&[u8]>) -> Result<bool, Error> {
         let put = PutChunk { bundle: self.bundle, id: id.clone(), content: content.map(Vec::from) };
-        Ok(self.ask(file_request::Kind::Put(put))? == file_reply::Kind::Stored(true))
+        Ok(self.ask(FileRequest::Put(put))? == FileReply::Stored(true))
     }
 }
 
@@ -57,16 +53,16 @@ impl Sink for Spool {
     fn put(&mut self, chunk: &[u8]) -> Result<BlobId, Error> {
         let id = digest(chunk);
         let is_stored = (chunk.len() > SENT_UNASKED && self.offer(&id, None)?) || self.offer(&id, Some(chunk))?;
-        if is_stored { Ok(id) } else { Err(client::Error::Unexpected.into()) }
+        if is_stored { Ok(id) } else { Err(api::Error::Unexpected.into()) }
     }
 }
 
 impl Source for Spool {
     fn get(&mut self, id: &BlobId) -> Result<Vec<u8>, Error> {
-        match self.ask(file_request::Kind::Get(GetChunk { bundle: self.bundle, id: id.clone() }))? {
-            file_reply::Kind::Chunk(chunk) if digest(&chunk) == *id => Ok(chunk),
-            file_reply::Kind::Chunk(_) => Err(Error::Damaged("a chunk does not match its SHA-256")),
-            _ => Err(client::Error::Unexpected.into()),
+        match self.ask(FileRequest::Get(GetChunk { bundle: self.bundle, id: id.clone() }))? {
+            FileReply::Chunk(chunk) if digest(&chunk) == *id => Ok(chunk),
+            FileReply::Chunk(_) => Err(Error::Damaged("a chunk does not match its SHA-256")),
+            _ => Err(api::Error::Unexpected.into()),
         }
     }
 }

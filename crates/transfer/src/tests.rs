@@ -4,15 +4,14 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use model::limits::CHUNK_BYTES;
-use model::{BlobId, Job, JobId, Text, Transfer};
-use wire::{Content, FileEntry, FileList, FilePlan, Outputs, Remap, TaskFiles, Words};
+use model::{BlobId, JobContext, JobId, Text, Transfer};
 
 use crate::content::{self, Sink, Source};
 use crate::outputs::{self, Survey};
 use crate::pack::Packer;
 use crate::paths::{self, Place, Wanted};
 use crate::plan::Task;
-use crate::{Error, Faults, digest};
+use crate::{Content, Error, Faults, FileEntry, FileList, FilePlan, Outputs, Remap, TaskFiles, Words, digest};
 
 #[derive(Default)]
 struct Memory(BTreeMap<BlobId, Vec<u8>>);
@@ -69,9 +68,9 @@ impl Rig {
             common.inputs.push(content::store_message(&mut self.spool, &list)?);
         }
         let root = content::root(&mut self.spool, &FilePlan { common, ..FilePlan::default() })?;
-        let mut job = Job { id: JobId(7), ..Job::default() };
-        job.spec.work_dir = self.root.join("home").into();
-        job.spec.transfer = Some(Transfer { plan: self.spool.put(&root)?, ..Transfer::default() }.into());
+        let mut job = JobContext { id: JobId(7), ..JobContext::default() };
+        job.spec.options.work_dir = self.root.join("home").into();
+        job.spec.options.transfer = Some(Transfer { plan: self.spool.put(&root)?, ..Transfer::default() }.into());
         let task = Task::load(&mut self.spool, &job)?;
         task.fetch(&mut self.spool, &self.root.join("scratch"))?;
         Ok(task)

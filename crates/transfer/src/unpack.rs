@@ -6,14 +6,13 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use launch::stream::OpenMode;
 use model::Text;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
-use wire::stream::OpenMode;
-use wire::{Content, FileEntry};
 
 use crate::content::{self, Source};
-use crate::{Error, failed_to, paths};
+use crate::{Content, Error, FileEntry, failed_to, paths};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -43,7 +42,7 @@ pub fn beneath(
     if there.is_ok_and(|kind| !matches!(kind, FileType::RegularFile | FileType::Symlink)) {
         return Err(Error::unfit(path, "is in the way, and is not a file"));
     }
-    let draft = wire::random::bytes().map_err(failed_to("write", &path))?;
+    let draft = ipc::random::bytes().map_err(failed_to("write", &path))?;
     let draft = format!(".stokehold-{:016x}", u64::from_ne_bytes(draft));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let file = fs::openat(&parent, &draft, flags, Mode::RUSR | Mode::WUSR);

@@ -178,7 +178,7 @@ pub fn main(verb: &Verb) -> Result<u8, Error> {
 
 /// The daemons' executable: beside this one, or a dev cluster's, or else the strict snap's, within its confinement.
 fn worker(verb: &Verb) -> Result<Command, Error> {
-    let dev = wire::client::gateway_socket().ancestors().nth(2).map(|folder| folder.join("state"));
+    let dev = api::gateway_socket().ancestors().nth(2).map(|folder| folder.join("state"));
     let state = verb.host().state.clone().or(dev.filter(|state| state.join("dev.lock").exists()));
     let me = std::env::current_exe()?;
     let near = ["stokehold-daemon", "../libexec/stokehold-daemon"].map(|name| me.with_file_name(name));
@@ -187,7 +187,7 @@ fn worker(verb: &Verb) -> Result<Command, Error> {
         None if state.is_some() => return Err(BackupError::DaemonMissing { path: near[0].as_path().into() }.into()),
         _ if Path::new(config::snap::COMMON).exists() => {
             let mut snap = Command::new("snap");
-            snap.args(["run", "stokehold"]).env_remove(wire::client::SOCKET_VARIABLE);
+            snap.args(["run", "stokehold"]).env_remove(api::SOCKET_VARIABLE);
             snap
         }
         _ => return Err(BackupError::SnapMissing.into()),

@@ -1,7 +1,7 @@
 //! Settings that are valid, and yet do not do what they say. `stokehold status` and `stokehold doctor` both tell of them.
 
+use api::Cluster;
 use model::Node;
-use wire::Cluster;
 
 pub struct Ineffective {
     pub subject: &'static str,
@@ -23,13 +23,15 @@ pub fn settings<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + C
         add("mail", format!("the last letter was not sent: {fault}"), "stokehold config  # and mend mail.program");
     }
     let power = &cluster.policy.power;
-    let mut sleepers =
-        nodes.clone().filter(|node| !power.keep_awake.contains(&node.name) && !node.overrides.keep_awake()).peekable();
+    let mut sleepers = nodes
+        .clone()
+        .filter(|node| !power.keep_awake.contains(&node.name) && !node.overrides.keep_awake.unwrap_or_default())
+        .peekable();
     if power.idle_after_seconds.is_some() && sleepers.peek().is_some() && !sleepers.any(|node| power.can_sleep(node)) {
         let said = "power.idle-after is set, and no node has a means to be powered down and woken".into();
         add("power", said, "stokehold config  # and set power.suspend-program, or power.node-program on the nodes");
     }
-    let mut failing = nodes.filter_map(|node| Some((&node.name, node.findings.failure()?)));
+    let mut failing = nodes.filter_map(|node| Some((&node.name, node.probes.failure()?)));
     if let Some((name, cause)) = failing.next() {
         let others =
             Some(failing.count()).filter(|count| *count > 0).map(|count| format!(", and probes on {count} more"));

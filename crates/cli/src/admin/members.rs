@@ -2,14 +2,11 @@
 
 use std::io::Write;
 
+use api::{Client, HostView, MemberReply, MemberRequest, TokenOrder};
 use clap::{Args, Subcommand};
 use model::grammar::{duration, hostlist};
 use model::{JoinToken, ParseError, Roles, Text, Time};
-use wire::client::Client;
-use wire::member_request::Kind;
-use wire::{HostView, MemberReply, MemberRequest, TokenOrder, request};
 
-use crate::ask::answer;
 use crate::error::say;
 use crate::table::{Column, Table};
 use crate::{Error, Failure, times};
@@ -84,8 +81,8 @@ fn life(text: &str) -> Result<u32, ParseError> {
     seconds.map(|seconds| seconds as u32).ok_or_else(|| ParseError::malformed(text, "a time from 2 s to 10 years"))
 }
 
-fn ask(client: &mut Client, kind: Kind) -> Result<MemberReply, Error> {
-    let reply: MemberReply = answer!(client, request::Kind::Members(MemberRequest { kind: Some(kind) }) => Members)?;
+fn ask(client: &mut Client, kind: MemberRequest) -> Result<MemberReply, Error> {
+    let reply: MemberReply = client.members(kind)?;
     for warning in &reply.warnings {
         say("stokehold", format_args!("warning: {warning}"));
     }
@@ -94,25 +91,25 @@ fn ask(client: &mut Client, kind: Kind) -> Result<MemberReply, Error> {
 
 /// With the tokens and the refusals, and the first of the hosts.
 pub fn first_page(client: &mut Client) -> Result<MemberReply, Error> {
-    ask(client, Kind::List(String::new()))
+    ask(client, MemberRequest::List(String::new()))
 }
 
 pub fn token(Token { verb, role, many, expires, address, certificate_life }: Token) -> Result<u8, Error> {
     let client = &mut Client::default();
     match verb {
         Some(TokenVerb::List) => return list_tokens(&first_page(client)?),
-        Some(TokenVerb::Revoke { id }) => return ask(client, Kind::RevokeToken(id)).map(|_| 0),
+        Some(TokenVerb::Revoke { id }) => return ask(client, MemberRequest::RevokeToken(id)).map(|_| 0),
         None => {}
     }
     let order = TokenOrder {
-        secret: wire::random::token()?,
+        secret: ipc::random::token()?,
         roles: role.into_iter().fold(Roles::default(), Roles::and),
         many,
         seconds: (expires != NEVER).then_some(expires),
         certificate_seconds: certificate_life,
     };
-    let reply = ask(client, Kind::MakeToken(order))?;
-    let mut invitation = reply.invitation.ok_or(wire::client::Error::Unexpected)?;
+    let reply = ask(client, MemberRequest::MakeToken(order))?;
+    let mut invitation = reply.invitation.ok_or(api::Error::Unexpected)?;
     let is_local = |address: &String| address.parse().is_ok_and(|at: std::net::SocketAddr| at.ip().is_loopback());
     if !address.is_empty() {
         invitation.addresses = address;
@@ -121,7 +118,7 @@ pub fn token(Token { verb, role, many, expires, address, certificate_life }: Tok
     }
     let mut seen = std::collections::BTreeSet::new();
     invitation.addresses.retain(|address| seen.insert(address.clone()));
-    writeln!(std::io::stdout(), "{}", invitation.spelled())?;
+    writeln!(std::io::stdout(), "{}", api::invitation_word(&invitation))?;
     Ok(0)
 }
 
@@ -149,7 +146,7 @@ pub fn host(verb: Host) -> Result<u8, Error> {
         return Err(HostError::NoneNamed.into());
     }
     for name in names {
-        match ask(client, Kind::RevokeHost(name)) {
+        match ask(client, MemberRequest::RevokeHost(name)) {
             Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == model::RefusalKind::Other) => {
                 status = error.report("stokehold")
             }
@@ -162,7 +159,7 @@ pub fn host(verb: Host) -> Result<u8, Error> {
 pub fn all_hosts(client: &mut Client) -> Result<MemberReply, Error> {
     let mut all = first_page(client)?;
     while let Some(after) = all.next {
-        let page = ask(client, Kind::List(after))?;
+        let page = ask(client, MemberRequest::List(after))?;
         all.hosts.extend(page.hosts);
         all.next = page.next;
     }
@@ -186,7 +183,7 @@ fn list_hosts(client: &mut Client) -> Result<u8, Error> {
     print(["HOST", "ROLES", "STATE", "JOINED", "TOKEN", "ADDRESSES"], all.hosts.iter().map(row))?;
     if !all.refused.is_empty() {
         writeln!(std::io::stdout())?;
-        let row = |each: wire::RefusedJoin| {
+        let row = |each: api::RefusedJoin| {
             [each.name.unwrap_or_else(|| "-".into()), each.address, times::show(each.at), each.cause]
         };
         print(["REFUSED", "FROM", "LAST", "CAUSE"], all.refused.into_iter().map(row))?;

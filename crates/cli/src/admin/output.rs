@@ -3,13 +3,11 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use model::shipment::Stage;
-use model::{Job, Selector, Text};
+use api::{Attempt, Client, FileReply, FileRequest, JobView};
+use model::{JobContext, JobIdentity, OutputStage, Selector, Text};
 use transfer::outputs;
 use transfer::plan::Task;
 use transfer::spool::{self, Spool};
-use wire::client::Client;
-use wire::{Attempt, file_reply, file_request};
 
 use crate::error::say;
 use crate::table::{Column, Style, Table};
@@ -67,64 +65,64 @@ pub fn main(options: Options) -> Result<u8, Error> {
     Ok(status)
 }
 
-fn kept() -> Result<Vec<Job>, Error> {
+fn kept() -> Result<Vec<JobContext>, Error> {
     let mut client = Client::default();
-    let mut jobs = Vec::<Job>::new();
+    let mut jobs = Vec::<JobContext>::new();
     loop {
         let after = jobs.last().map_or(Attempt::default(), spool::attempt);
-        match spool::ask(&mut client, file_request::Kind::Kept(after))? {
-            file_reply::Kind::Kept(page) if page.jobs.is_empty() => return Ok(jobs),
-            file_reply::Kind::Kept(page) => jobs.extend(page.jobs),
-            _ => return Err(wire::client::Error::Unexpected.into()),
+        match spool::ask(&mut client, FileRequest::Kept(after))? {
+            FileReply::Kept(page) if page.jobs.is_empty() => return Ok(jobs),
+            FileReply::Kept(page) => jobs.extend(page.jobs),
+            _ => return Err(api::Error::Unexpected.into()),
         }
     }
 }
 
-fn is_named(job: &Job, asked: &Selector) -> bool {
+fn is_named(job: &JobContext, asked: &Selector) -> bool {
     match &asked.tasks {
         Some(tasks) => job.family() == asked.job && job.task().is_some_and(|task| tasks.contains(task)),
         None => job.family() == asked.job || job.id == asked.job,
     }
 }
 
-fn list(jobs: &[Job]) -> Result<u8, Error> {
+fn list(jobs: &[JobContext]) -> Result<u8, Error> {
     let mut out = io::stdout().lock();
     let columns =
         [Column::left("JOBID", 14), Column::left("ENDED", 19), Column::left("SUBMIT_HOST", 16), Column::last("NAME")];
     let mut table = Table::new(columns, Style::Padded);
     table.header(&mut out)?;
     for job in jobs {
-        let host = job.spec.transfer.as_ref().map_or("", |transfer| &transfer.origin);
-        let ended = times::show(job.ended().unwrap_or_default());
-        table.row(&mut out, &[&job.label(), &ended, host, &job.spec.name.to_string()])?;
+        let host = job.spec.options.transfer.as_ref().map_or("", |transfer| &transfer.origin);
+        let ended = times::show(job.end.as_ref().map(|end| end.ending.at).unwrap_or_default());
+        table.row(&mut out, &[&job.label(), &ended, host, &job.spec.options.name.to_string()])?;
     }
     Ok(0)
 }
 
 /// Returns the folder.
-fn fetch(job: &Job, spool: &mut Spool, options: &Options) -> Result<Text, Error> {
+fn fetch(job: &JobContext, spool: &mut Spool, options: &Options) -> Result<Text, Error> {
     let task = Task::load(&mut Spool::inputs(Client::default(), job), job)?;
-    let root = job.shipment.as_ref().and_then(|shipment| shipment.root.clone()).unwrap_or_default();
+    let root = job.outputs.as_ref().and_then(|shipment| shipment.root.clone()).unwrap_or_default();
     let faults = outputs::deliver(spool, &task, &root, options.into.as_deref())?;
-    let folder = options.into.clone().map_or(task.job.spec.work_dir.clone(), Text::from);
+    let folder = options.into.clone().map_or(task.job.spec.options.work_dir.clone(), Text::from);
     faults.summary().map_or(Ok(folder), |faults| Err(OutputError::Undelivered { faults }.into()))
 }
 
 /// For `stokehold why`: what holds an ended job's output up, or became of it, unless all of it has come back.
-pub fn story(job: &Job) -> Option<String> {
-    let shipment = job.shipment.as_ref()?;
+pub fn story(job: &JobView) -> Option<String> {
+    let shipment = job.outputs.as_ref()?;
     let origin = &job.spec.transfer.as_ref()?.origin;
     let node = job.nodes().next()?;
     let label = job.label();
     let since = times::show(shipment.since);
-    Some(match (shipment.stage(), &shipment.fault) {
-        (Stage::Sending, None) => format!("Its output has been on its way from {node} since {since}."),
-        (Stage::Sending, Some(cause)) => format!("Its output waits on {node}. {cause}."),
-        (Stage::Delivering, _) => format!("Its output has been waiting to be written on {origin} since {since}."),
-        (Stage::Failed, Some(cause)) if shipment.root.is_some() => {
+    Some(match (shipment.stage, &shipment.fault) {
+        (OutputStage::Sending, None) => format!("Its output has been on its way from {node} since {since}."),
+        (OutputStage::Sending, Some(cause)) => format!("Its output waits on {node}. {cause}."),
+        (OutputStage::Delivering, _) => format!("Its output has been waiting to be written on {origin} since {since}."),
+        (OutputStage::Failed, Some(cause)) if shipment.root.is_some() => {
             format!("Its output could not be delivered: {cause}. It was kept for `stokehold output {label}`.")
         }
-        (Stage::Failed, Some(cause)) => format!("Not all of its output has come back: {cause}."),
+        (OutputStage::Failed, Some(cause)) => format!("Not all of its output has come back: {cause}."),
         _ => return None,
     })
 }

@@ -6,17 +6,14 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use api::{AccountsQuery, Client, CostQuery, CostResult, DatedPrice, PriceFetch, PriceFile, PriceImport};
 use model::grammar::hostlist;
-use model::{Product, Tariff, Text, Time};
-use wire::client::Client;
-use wire::cost_answer::Kind as Answer;
-use wire::cost_query::Kind as Query;
-use wire::{AccountsQuery, DatedPrice, PriceFetch, PriceFile, PriceImport};
+use model::{NodePricing, Product, Text, Time};
 
 use crate::error::say;
 use crate::table::{Column, Table};
 use crate::usage::{self, unexpected};
-use crate::{Error, Failure, ask, times};
+use crate::{Error, Failure, times};
 
 /// Why no prices were recorded.
 #[derive(Debug, thiserror::Error)]
@@ -77,16 +74,16 @@ struct Payers {
 
 impl Payers {
     fn ask(client: &mut Client) -> Result<Self, Error> {
-        let pools = ask::cluster(client)?.policy.power.pools;
+        let pools = client.cluster()?.policy.power.pools;
         let pooled =
-            pools.iter().flat_map(|pool| pool.nodes.iter().map(|name| (name.clone(), pool.spec.tariff.clone())));
-        let mut tariffs: BTreeMap<String, Option<Tariff>> = pooled.collect();
-        tariffs.extend(client.nodes()?.into_iter().map(|view| (view.node.name, view.node.spec.tariff)));
+            pools.iter().flat_map(|pool| pool.nodes.iter().map(|name| (name.clone(), pool.spec.pricing.clone())));
+        let mut tariffs: BTreeMap<String, Option<NodePricing>> = pooled.collect();
+        tariffs.extend(client.nodes()?.into_iter().map(|view| (view.node.name, view.node.spec.pricing)));
         let mut payers = Self::default();
         for (name, tariff) in tariffs {
             match tariff.unwrap_or_default() {
-                Tariff { price: Some(price), .. } => payers.fixed.entry(price).or_default(),
-                Tariff { product: Some(product), .. } => payers.products.entry(product).or_default(),
+                NodePricing { price: Some(price), .. } => payers.fixed.entry(price).or_default(),
+                NodePricing { product: Some(product), .. } => payers.products.entry(product).or_default(),
                 _ => &mut payers.unpriced,
             }
             .push(name);
@@ -108,7 +105,7 @@ pub fn main(options: Options) -> Result<u8, Error> {
         Verb::Import { files } => {
             let mut room = IMPORT_BYTES;
             let files = files.iter().map(|path| read(path, &mut room)).collect::<Result<_, _>>()?;
-            record(&mut client, &payers, Query::Import(PriceImport { files, products: payers.wanted() }))
+            record(&mut client, &payers, CostQuery::Import(PriceImport { files, products: payers.wanted() }))
         }
     }
     .map(|()| 0)
@@ -135,10 +132,10 @@ fn sync(client: &mut Client, payers: &Payers, url: String) -> Result<(), Error> 
         return Err(PricesError::NoProduct.into());
     }
     // With the usual patience, so that a dbd that is away is not waited for as if it were fetching.
-    usage::ask(client, AccountsQuery::default(), Query::List(u64::MAX))?;
+    usage::ask(client, AccountsQuery::default(), CostQuery::List(u64::MAX))?;
     let mut patient = Client::default().with_patience(Some(SYNC_PATIENCE));
-    let fetch = Query::Fetch(PriceFetch { url, products: payers.wanted() });
-    let (Answer::Quotes(quotes), _) = usage::ask(&mut patient, AccountsQuery::default(), fetch)? else {
+    let fetch = CostQuery::Fetch(PriceFetch { url, products: payers.wanted() });
+    let (CostResult::Quotes(quotes), _) = usage::ask(&mut patient, AccountsQuery::default(), fetch)? else {
         return Err(unexpected());
     };
     let found: BTreeSet<&Product> = quotes.quotes.iter().map(|quote| &quote.product).collect();
@@ -151,11 +148,11 @@ fn sync(client: &mut Client, payers: &Payers, url: String) -> Result<(), Error> 
     if found.is_empty() {
         return Err(PricesError::NoneFound.into());
     }
-    record(client, payers, Query::Record(quotes))
+    record(client, payers, CostQuery::Record(quotes))
 }
 
-fn record(client: &mut Client, payers: &Payers, query: Query) -> Result<(), Error> {
-    let (Answer::Recorded(recorded), currency) = usage::ask(client, AccountsQuery::default(), query)? else {
+fn record(client: &mut Client, payers: &Payers, query: CostQuery) -> Result<(), Error> {
+    let (CostResult::Recorded(recorded), currency) = usage::ask(client, AccountsQuery::default(), query)? else {
         return Err(unexpected());
     };
     for product in recorded.outdated.iter().map(named) {
@@ -171,7 +168,8 @@ fn list(client: &mut Client, payers: &Payers, all: bool) -> Result<(), Error> {
     let mut prices = Vec::new();
     let mut skip = 0;
     let (now, currency) = loop {
-        let (Answer::Prices(page), currency) = usage::ask(client, AccountsQuery::default(), Query::List(skip))? else {
+        let (CostResult::Prices(page), currency) = usage::ask(client, AccountsQuery::default(), CostQuery::List(skip))?
+        else {
             return Err(unexpected());
         };
         prices.extend(page.prices);

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use api::{SNAP_SOCKET, gateway_socket};
 use config::snap::{COMMON, Layout, TABLE};
 use model::Text;
-use wire::client::{SNAP_SOCKET, gateway_socket};
 
 use crate::error::say;
 use crate::{Error, Failure};

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use api::{Client, Cluster, HostView, PATIENCE_VARIABLE, Statistics};
 use model::grammar::{duration, hostlist};
-use model::{NodeView, Nothing, PartitionState, PowerState, Text};
-use wire::client::{Client, PATIENCE_VARIABLE};
-use wire::{Cluster, HostView, Statistics, request};
+use model::{NodeView, PartitionState, PowerState, Text};
 
-use crate::ask::{self, answer};
 use crate::table::{Column, Style, Table};
 use crate::{Error, node_state};
 
@@ -33,8 +31,8 @@ pub fn client() -> Client {
 
 impl Overview {
     pub fn ask(client: &mut Client) -> Result<Self, Error> {
-        let statistics = answer!(client, request::Kind::Statistics(Nothing {}) => Statistics)?;
-        Ok(Self { cluster: ask::cluster(client)?, statistics, nodes: ask::nodes(client)? })
+        let statistics = client.statistics()?;
+        Ok(Self { cluster: client.cluster()?, statistics, nodes: client.nodes()? })
     }
 
     pub fn faults(&self) -> Vec<String> {
@@ -42,7 +40,7 @@ impl Overview {
         let mut faults: Vec<_> =
             cluster.storage_fault.iter().map(|why| format!("changes are refused: {why}")).collect();
         faults.extend(cluster.disk_fault.iter().map(|why| format!("jobs are refused: {why}")));
-        if let Some(count) = cluster.stalled_jobs {
+        if let count @ 1.. = cluster.stalled_jobs {
             faults.push(format!("jobs whose output waits for room in the spool: {count}; see `squeue -t CG`"));
         }
         if let Some(until) = cluster.doubts_until {
@@ -81,7 +79,7 @@ fn trouble(view: &NodeView) -> Option<String> {
     }
     let silence = (node.lost.is_some() && node.power.state == PowerState::Awake).then(|| "not responding".to_owned());
     let power = node.power.failure.as_ref().map(|why| format!("did not sleep or wake: {why}"));
-    silence.or(power).or_else(|| Some(format!("kept from jobs: {}", node.findings.vetoes_jobs.as_ref()?)))
+    silence.or(power).or_else(|| Some(format!("kept from jobs: {}", node.probes.vetoes_jobs.as_ref()?)))
 }
 
 fn grouped<'a>(pairs: impl Iterator<Item = (String, &'a str)>) -> BTreeMap<String, Vec<&'a str>> {
@@ -119,7 +117,7 @@ pub fn main() -> Result<u8, Error> {
         "Nodes",
         states.iter().map(|(state, names)| format!("{} {state}: {}", names.len(), list(names))).collect(),
     )?;
-    let census = &statistics.census;
+    let census = &statistics.load;
     let used: u64 = census.partitions.iter().map(|load| load.cpus).sum();
     section("CPUs", vec![format!("{used} of {} in use", census.nodes.iter().map(|nodes| nodes.cpus).sum::<u64>())])?;
     let mut queue = vec![format!("{} running, {} pending", statistics.running, statistics.pending)];

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use api::{Client, JobPage, JobQuery, QueuedJob};
 use model::grammar::{duration, hostlist};
-use model::{JobFilter, JobState, JobView, NodeView, Text};
+use model::{JobFilter, JobIdentity, JobState, NodeView, Text};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -18,11 +19,8 @@ use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Row, Table, Widget};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use wire::client::Client;
-use wire::{JobPage, JobQuery, request};
 
 use super::status::{self, Overview};
-use crate::ask::answer;
 use crate::terminal::Raw;
 use crate::{Error, Failure, names, node_state, times};
 
@@ -51,7 +49,7 @@ pub struct Options {
 
 struct View {
     overview: Overview,
-    jobs: Vec<JobView>,
+    jobs: Vec<QueuedJob>,
     /// Why the last reading failed, so that this is an earlier one.
     outage: Option<String>,
     /// The first row shown of the nodes and of the jobs, and which of the two the keys move.
@@ -75,13 +73,13 @@ fn show(text: &str) -> io::Result<()> {
 }
 
 /// One page of the jobs that run and one of those that wait, however many there are.
-fn read(client: &mut Client) -> Result<(Overview, Vec<JobView>), Error> {
+fn read(client: &mut Client) -> Result<(Overview, Vec<QueuedJob>), Error> {
     let overview = Overview::ask(client)?;
     let mut jobs = Vec::new();
     for states in [vec![JobState::Running, JobState::Suspended, JobState::Completing], vec![JobState::Pending]] {
         let mut query = JobQuery { filter: JobFilter { states, ..JobFilter::default() }, ..JobQuery::default() };
         loop {
-            let page: JobPage = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;
+            let page: JobPage = client.job_page(query.clone())?;
             query.after = page.next.filter(|_| page.jobs.is_empty());
             jobs.extend(page.jobs);
             if query.after.is_none() {
@@ -190,8 +188,8 @@ impl View {
     fn head(&self) -> Vec<Line<'static>> {
         let Overview { cluster, statistics, nodes } = &self.overview;
         let sum = |part: fn(&NodeView) -> u64| nodes.iter().map(part).sum::<u64>();
-        let cpus = (sum(|view| view.allocated_cpus.into()), sum(|view| view.node.spec.cpus.into()));
-        let memory = (sum(|view| view.allocated_memory.0), sum(|view| view.node.spec.memory.0));
+        let cpus = (sum(|view| view.allocated_cpus.into()), sum(|view| view.node.spec.inventory.cpus.into()));
+        let memory = (sum(|view| view.allocated_memory.0), sum(|view| view.node.spec.inventory.memory.0));
         let name = &cluster.policy.cluster;
         let leader = &cluster.controller_host;
         let now = times::show(cluster.now);
@@ -209,26 +207,38 @@ impl View {
         lines
     }
 
-    fn job_row(&self, view: &JobView) -> Row<'static> {
+    fn job_row(&self, view: &QueuedJob) -> Row<'static> {
         let job = &view.job;
-        let place =
-            if job.is_pending() { format!("({})", view.shown_reason()) } else { hostlist::compress(job.nodes()) };
+        let place = if job.is_pending() {
+            format!("({})", view.status.shown_reason())
+        } else {
+            hostlist::compress(job.nodes())
+        };
         let name = job.spec.name.to_string();
-        let state = job.state().code().to_owned();
+        let state = job.state.code().to_owned();
         let time = duration::brief(job.elapsed(self.overview.cluster.now));
-        Row::new([job.label(), job.partition(), names::user(job.uid), name, state, time, view.cpus.to_string(), place])
+        Row::new([
+            job.label(),
+            job.partition(),
+            names::user(job.uid),
+            name,
+            state,
+            time,
+            view.status.cpus.to_string(),
+            place,
+        ])
     }
 }
 
 fn node_row(view: &NodeView) -> Row<'static> {
     let node = &view.node;
     let state = node_state::State::of(view);
-    let cpus = (u64::from(view.allocated_cpus), u64::from(node.spec.cpus));
+    let cpus = (u64::from(view.allocated_cpus), u64::from(node.spec.inventory.cpus));
     let cells = [
         node.name.clone(),
         state.long(),
         format!("{} {}/{}", bar(cpus, 8), cpus.0, cpus.1),
-        gigabytes((view.allocated_memory.0, node.spec.memory.0)),
+        gigabytes((view.allocated_memory.0, node.spec.inventory.memory.0)),
         view.load.map_or("-".into(), |load| node_state::load_average(load.hundredths.into())),
         node.reason().map_or(String::new(), |mark| mark.reason.to_string()),
     ];
@@ -282,12 +292,13 @@ mod tests {
     fn view(nodes: u32) -> View {
         let node = |number| {
             let mut view = NodeView { allocated_cpus: 1, ..NodeView::default() };
-            (view.node.name, view.node.spec.cpus) = (format!("n{number}"), 4);
+            view.node.name = format!("n{number}");
+            view.node.spec.inventory.cpus = 4;
             view
         };
         let nodes = (0..nodes).map(node).collect();
         let overview = Overview { cluster: Default::default(), statistics: Default::default(), nodes };
-        View { overview, jobs: vec![JobView::default()], outage: None, tops: [0; 2], focus: 1 }
+        View { overview, jobs: vec![QueuedJob::default()], outage: None, tops: [0; 2], focus: 1 }
     }
 
     #[test]

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use api::{Client, JobQuery, JobView, QueuedJob, RunView};
 use model::grammar::duration::brief;
 use model::grammar::hostlist::compress;
-use model::{Ending, Exit, IndexSet, Job, JobFilter, JobState, JobView, Reason, Run, Selector, Signal, Text, Time};
-use wire::JobQuery;
-use wire::client::Client;
+use model::{
+    Ending, Exit, IndexSet, JobFilter, JobIdentity, JobState, OutputStage, OutputTransfer, Reason, Selector, Signal,
+    Text, Time,
+};
 
 use crate::error::say;
-use crate::{Error, Failure, ask, job_files, names, times};
+use crate::{Error, Failure, job_files, names, times};
 
 /// A question that `why` cannot answer.
 #[derive(Debug, thiserror::Error)]
@@ -34,17 +36,17 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
     }
     let mut client = Client::default();
     let filter = JobFilter::of(asked.clone());
-    let page = ask::jobs(&mut client, JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
+    let page = client.jobs(JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
     let mut views = page.jobs;
     for view in views.iter_mut() {
         narrow(view, &filter.jobs);
     }
     if !is_whole(asked, &views) {
-        match ask::accounted(&mut client, &filter) {
+        match client.accounted_jobs(&filter).map_err(Error::from) {
             Ok(jobs) => {
                 let known: BTreeSet<_> = views.iter().map(|view| view.job.id).collect();
                 let forgotten = jobs.into_iter().filter(|job| job.ending.is_some() && !known.contains(&job.id));
-                views.extend(forgotten.map(|job| JobView { job, ..JobView::default() }));
+                views.extend(forgotten.map(|job| QueuedJob { job, ..QueuedJob::default() }));
             }
             Err(error) if views.is_empty() => {
                 return Err(WhyError::NotInQueue { asked: asked.clone(), cause: error }.into());
@@ -62,18 +64,18 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
 }
 
 /// The controller explains a whole record, which may have more tasks than were asked about, or than fit on a line.
-fn narrow(view: &mut JobView, asked: &[Selector]) {
+fn narrow(view: &mut QueuedJob, asked: &[Selector]) {
     let whole = view.job.label();
     view.job.narrow(asked);
-    view.explanation = view.explanation.take().map(|text| text.replacen(&whole, &label(&view.job), 1));
+    view.status.explanation = view.status.explanation.take().map(|text| text.replacen(&whole, &label(&view.job), 1));
 }
 
-fn label(job: &Job) -> String {
+fn label(job: &JobView) -> String {
     Text::from(job.label()).clipped(TASKS_BYTES).to_string()
 }
 
 /// Whether the queue still remembers all that was asked about.
-fn is_whole(asked: &Selector, views: &[JobView]) -> bool {
+fn is_whole(asked: &Selector, views: &[QueuedJob]) -> bool {
     let found: u64 = views.iter().map(|view| size(&view.job)).sum();
     let wanted = match (&asked.tasks, views.first().and_then(|view| view.job.array.as_ref())) {
         (Some(tasks), _) => tasks.len(),
@@ -83,26 +85,27 @@ fn is_whole(asked: &Selector, views: &[JobView]) -> bool {
     found >= wanted
 }
 
-fn size(job: &Job) -> u64 {
+fn size(job: &JobView) -> u64 {
     job.array.as_ref().map_or(1, |array| array.tasks.len())
 }
 
 /// A count of each state, then one task's story for each way of waiting or of ending badly.
-fn summarise(views: &[JobView], now: Time) -> Vec<String> {
+fn summarise(views: &[QueuedJob], now: Time) -> Vec<String> {
     let mut states: BTreeMap<JobState, IndexSet> = BTreeMap::new();
-    let mut outcomes: BTreeMap<_, (&JobView, u64)> = BTreeMap::new();
-    let mut views: Vec<&JobView> = views.iter().collect();
+    let mut outcomes: BTreeMap<_, (&QueuedJob, u64)> = BTreeMap::new();
+    let mut views: Vec<&QueuedJob> = views.iter().collect();
     views.sort_by_key(|view| view.job.array.as_ref().map(|array| array.tasks.first()));
     for &view in &views {
         let job = &view.job;
-        let state = view.job.recorded_state();
+        let state = view.job.recorded_state;
         if let Some(array) = &job.array {
             states.entry(state).or_default().add(&array.tasks);
         }
-        let trouble = job.shipment_stage().filter(|stage| *stage != model::shipment::Stage::Delivered);
+        let trouble =
+            job.outputs.as_ref().map(|outputs| outputs.stage).filter(|stage| *stage != OutputStage::Delivered);
         let is_well = matches!(state, JobState::Completed | JobState::Running) && job.failed_step.is_none();
         if !is_well || trouble.is_some() {
-            let waits = (view.reason, view.shown_reason(), 0);
+            let waits = (view.status.reason, view.status.shown_reason(), 0);
             let cause = job.ending.as_ref().map_or(waits, |ending| (ending.reason, "", ending.exit.status()));
             outcomes.entry((state, cause, trouble)).or_insert((view, 0)).1 += size(job);
         }
@@ -130,14 +133,14 @@ fn adjective(state: JobState) -> String {
     }
 }
 
-fn explain(view: &JobView, now: Time) -> String {
+fn explain(view: &QueuedJob, now: Time) -> String {
     let job = &view.job;
     let story = match (&job.ending, &job.run) {
         (Some(ending), _) => ended(job, ending),
         (None, Some(run)) => running(job, run, now),
-        (None, None) => match view.explanation.as_deref() {
+        (None, None) => match view.status.explanation.as_deref() {
             Some(explanation) => return Text::from(explanation).to_string(),
-            None => format!("is pending ({}).", view.shown_reason()),
+            None => format!("is pending ({}).", view.status.shown_reason()),
         },
     };
     let attempt = if job.attempt > 0 { format!(" (attempt {})", u64::from(job.attempt) + 1) } else { String::new() };
@@ -147,8 +150,8 @@ fn explain(view: &JobView, now: Time) -> String {
 }
 
 /// A script goes on after a failed step, so its own exit may tell nothing of it.
-fn failed_step(job: &Job) -> Option<String> {
-    let step = job.failed_step.as_ref().filter(|step| job.main_step() != Some(step.id))?;
+fn failed_step(job: &JobView) -> Option<String> {
+    let step = job.failed_step.as_ref().filter(|step| job.spec.kind.main_step() != Some(step.id))?;
     let cause = match &step.launch_failure {
         _ if step.out_of_memory => "it ran out of memory".into(),
         Some(cause) => cause.to_string(),
@@ -161,10 +164,10 @@ fn failed_step(job: &Job) -> Option<String> {
     Some(format!("Its step {}.{} failed: {cause}.{later}", label(job), step.id))
 }
 
-fn running(job: &Job, run: &Run, now: Time) -> String {
+fn running(job: &JobView, run: &RunView, now: Time) -> String {
     let nodes = compress(job.nodes());
     let elapsed = brief(job.elapsed(now));
-    let story = match (run.suspended, job.runs_out()) {
+    let story = match (run.clock.suspended, job.runs_out()) {
         (Some(since), _) => format!(
             "has been suspended since {}, after {elapsed} on {nodes}. Its time limit does not run meanwhile. An \
              administrator can let it go on with `scontrol resume {}`.",
@@ -184,7 +187,7 @@ fn running(job: &Job, run: &Run, now: Time) -> String {
     )
 }
 
-fn ended(job: &Job, ending: &Ending) -> String {
+fn ended(job: &JobView, ending: &Ending) -> String {
     let when = match job.started() {
         Some(_) => format!("after {} on {}", brief(job.elapsed(ending.at)), compress(job.nodes())),
         None => "before it started".into(),
@@ -201,9 +204,9 @@ fn ended(job: &Job, ending: &Ending) -> String {
         JobState::Requeued => format!("was stopped{by} {when}."),
         // The detail says what ran out: its reservation, or its account's minutes.
         JobState::Timeout if detail.is_some() => format!("was stopped {when}."),
-        JobState::Timeout => format!("reached its time limit of {} {when}.", job.time_limit()),
+        JobState::Timeout => format!("reached its time limit of {} {when}.", job.time_limit),
         JobState::OutOfMemory => {
-            let memory = job.run.as_ref().map(Run::memory).unwrap_or_default();
+            let memory = job.run.as_ref().map(|run| run.allocation.memory()).unwrap_or_default();
             format!("ran out of memory {when}: it had {memory}. Ask for more with --mem.")
         }
         // The detail says for which job.
@@ -220,7 +223,7 @@ fn ended(job: &Job, ending: &Ending) -> String {
     sentences.extend(shipment.clone());
     if ending.requeue.is_some() {
         sentences.push("It goes back to the queue once its processes are gone.".into());
-    } else if !job.holding().is_empty() && !job.is_shipping() {
+    } else if !job.holding().is_empty() && !job.outputs.as_ref().is_some_and(OutputTransfer::is_under_way) {
         sentences.push(format!("Its processes are still being stopped on {}.", compress(job.holding())));
     } else if ending.state == JobState::Failed && detail.is_none() && shipment.is_none() {
         sentences.extend(job_files::stderr(job).map(|path| format!("Its errors went to {path}")));
@@ -252,19 +255,23 @@ fn sentence(text: &Text) -> String {
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, JobId, Preemption, Share, Uid};
+    use model::{Allocation, ArrayPart, JobId, JobStatus, NodeAllocation, Preemption, Uid};
 
     use super::*;
+    use crate::testing::spec_mut;
 
-    fn view(state: JobState, reason: Reason, code: u32) -> JobView {
-        let run = Run { shares: vec![Share { node: "n1".into(), ..Share::default() }], ..Run::default() };
+    fn view(state: JobState, reason: Reason, code: u32) -> QueuedJob {
+        let run = RunView {
+            allocation: Allocation { nodes: vec![NodeAllocation { node: "n1".into(), ..NodeAllocation::default() }] },
+            ..RunView::default()
+        };
         let ending = Ending { state, reason, exit: Exit::with_code(code), at: Time(65_000), ..Ending::default() };
-        let mut job = Job { id: JobId(7), run: Some(run), ending: Some(ending), ..Job::default() };
-        job.spec.work_dir = "/work".into();
-        JobView { job, ..JobView::default() }
+        let mut job = JobView { id: JobId(7), run: Some(run), ending: Some(ending), ..JobView::default() };
+        spec_mut(&mut job).work_dir = "/work".into();
+        QueuedJob { job: crate::testing::as_served(&job), ..QueuedJob::default() }
     }
 
-    fn tasks(mut view: JobView, tasks: &str) -> JobView {
+    fn tasks(mut view: QueuedJob, tasks: &str) -> QueuedJob {
         let tasks: IndexSet = tasks.parse().unwrap();
         let single = tasks.len() == 1;
         view.job.array = Some(ArrayPart { id: JobId(7), single, tasks, count: 9, ..ArrayPart::default() });
@@ -285,7 +292,7 @@ mod tests {
         let mut view = view(JobState::Completed, Reason::None, 0);
         let step =
             model::FailedStep { id: model::StepId(1), exit: Exit::with_code(173), later: 2, ..Default::default() };
-        view.job.failed_step = Some(step.into());
+        view.job.failed_step = Some(step);
         assert_eq!(
             explain(&view, Time(0)),
             "Job 7 completed after 1:05 on n1.\nIts step 7.1 failed: it exited with code 173. 2 more failed after it: see `sacct -j 7`."
@@ -304,7 +311,8 @@ mod tests {
         let mut view = view(JobState::Cancelled, Reason::None, 0);
         view.job.run = None;
         let ending = view.job.ending.as_mut().unwrap();
-        (ending.by, ending.root) = (Some(Uid::ROOT), Some(JobId(3)));
+        ending.by = Some(Uid::ROOT);
+        ending.root = Some(JobId(3));
         let told = explain(&view, Time(0));
         assert!(told.starts_with("Job 7 was cancelled by root at "), "{told}");
         assert!(told.ends_with("before it started. `stokehold why 3` tells how the trouble began."), "{told}");
@@ -329,7 +337,13 @@ mod tests {
 
     #[test]
     fn one_waiting_task_is_explained_under_its_own_name() {
-        let mut view = tasks(JobView { explanation: Some("Job 7_[1-9] is held.".into()), ..JobView::default() }, "1-9");
+        let mut view = tasks(
+            QueuedJob {
+                status: JobStatus { explanation: Some("Job 7_[1-9] is held.".into()), ..JobStatus::default() },
+                ..QueuedJob::default()
+            },
+            "1-9",
+        );
         narrow(&mut view, &Selector::parse_list("7_3").unwrap());
         assert_eq!(explain(&view, Time(0)), "Job 7_3 is held.");
     }
@@ -338,7 +352,10 @@ mod tests {
     fn an_array_is_counted_by_state_with_one_story_for_each_bad_outcome() {
         let failed = view(JobState::Failed, Reason::NonZeroExitCode, 3);
         let explanation = Some("Job 7_[4-9] is held.".into());
-        let held = JobView { reason: Reason::HeldByUser, explanation, ..JobView::default() };
+        let held = QueuedJob {
+            status: JobStatus { reason: Reason::HeldByUser, explanation, ..JobStatus::default() },
+            ..QueuedJob::default()
+        };
         let done = view(JobState::Completed, Reason::None, 0);
         let views = [tasks(held, "4-9"), tasks(failed.clone(), "3"), tasks(failed, "1"), tasks(done, "2")];
         let lines = summarise(&views, Time(0));

@@ -3,15 +3,16 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
+use api::{Client, JobQuery, JobView};
 use model::grammar::classad::{Expression, Value};
 use model::grammar::pattern::{self, Place};
-use model::{Hold, IndexSet, Job, JobFilter, JobId, Selector, StepId, Text, Time, Uid, condor};
+use model::{
+    Hold, IndexSet, JobContext, JobFilter, JobId, JobIdentity, JobState, Selector, StepId, Text, Time, Uid, condor,
+};
 use transfer::plan::{Plan, Task};
 use transfer::spool::Spool;
-use wire::JobQuery;
-use wire::client::Client;
 
-use crate::{Error, ask, names, times};
+use crate::{Error, names, times};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -26,7 +27,7 @@ pub enum Status {
 
 #[derive(Clone, Copy)]
 pub struct Ad<'a> {
-    pub job: &'a Job,
+    pub job: &'a JobView,
     pub process: u32,
 }
 
@@ -72,7 +73,7 @@ impl Choice {
     }
 
     /// In order of their ids.
-    pub fn among<'a>(&self, jobs: &'a [Job], plans: &Plans) -> Vec<Ad<'a>> {
+    pub fn among<'a>(&self, jobs: &'a [JobView], plans: &Plans) -> Vec<Ad<'a>> {
         let mut ads = Vec::<Ad<'a>>::new();
         for job in jobs {
             let tasks = job.array.as_ref().map_or_else(|| IndexSet::single(0), |array| array.tasks.clone());
@@ -92,8 +93,8 @@ impl Choice {
 }
 
 /// Those that are not over.
-pub fn queued(client: &mut Client, filter: JobFilter) -> Result<Vec<Job>, Error> {
-    let views = ask::jobs(client, JobQuery { filter, ..JobQuery::default() })?.jobs;
+pub fn queued(client: &mut Client, filter: JobFilter) -> Result<Vec<JobView>, Error> {
+    let views = client.jobs(JobQuery { filter, ..JobQuery::default() })?.jobs;
     Ok(views.into_iter().map(|view| view.job).filter(|job| !job.is_over()).collect())
 }
 
@@ -112,33 +113,35 @@ impl Ad<'_> {
             Some(Some(Hold::None)) => Status::Idle,
             Some(Some(_)) => Status::Held,
             Some(None) if !job.ran_to_its_end() => Status::Removed,
-            Some(None) if !job.is_over() && job.shipment.is_some() => Status::Transferring,
+            Some(None) if !job.is_over() && job.outputs.is_some() => Status::Transferring,
             Some(None) => Status::Completed,
-            None if job.is_suspended() => Status::Suspended,
+            None if job.state == JobState::Suspended => Status::Suspended,
             None if job.is_running() => Status::Running,
             None if job.hold == Hold::None => Status::Idle,
             None => Status::Held,
         }
     }
 
-    fn alone(&self) -> Job {
-        let mut job = self.job.clone();
+    fn alone(&self) -> JobContext {
+        let mut job = self.job.context();
         if let Some(array) = &mut job.array {
-            (array.tasks, array.single) = (IndexSet::single(self.process), true);
+            array.tasks = IndexSet::single(self.process);
+            array.single = true;
         }
         job
     }
 
     /// A plan can be read only by its owner, and only while the job is in the queue.
     fn planned(&self, plans: &Plans) -> Option<Task> {
-        if !self.job.spec.condor() || self.job.uid != names::me() || self.job.is_over() {
+        if !self.job.spec.condor || self.job.uid != names::me() || self.job.is_over() {
             return None;
         }
         let mut last = plans.0.borrow_mut();
         last.take_if(|(family, _)| *family != self.job.family());
         let (_, plan) = last.get_or_insert_with(|| {
-            let mut spool = Spool::inputs(Client::default(), self.job);
-            (self.job.family(), Plan::load(&mut spool, self.job).ok().map(|plan| (plan, spool)))
+            let job = self.job.context();
+            let mut spool = Spool::inputs(Client::default(), &job);
+            (self.job.family(), Plan::load(&mut spool, &job).ok().map(|plan| (plan, spool)))
         });
         let (plan, spool) = plan.as_mut()?;
         plan.task(spool, &self.alone()).ok()
@@ -150,7 +153,7 @@ impl Ad<'_> {
     }
 
     fn filled(&self, text: &Text) -> Text {
-        Text(if self.job.spec.condor() {
+        Text(if self.job.spec.condor {
             condor::fill(&text.0, self.job.family().0, self.process)
         } else {
             text.0.clone()
@@ -163,16 +166,23 @@ impl Ad<'_> {
             self.planned(plans).map_or_else(|| (self.alone(), None), |task| (task.job, task.files.executable));
         let spec = &job.spec;
         let user = names::user(job.uid);
-        let place =
-            Place { user: user.as_bytes(), node: job.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
+        let place = Place {
+            user: user.as_bytes(),
+            node: job.allocation.node_names().next(),
+            node_index: 0,
+            step: StepId::BATCH,
+            rank: 0,
+        };
         let file = |name: &Option<Text>| name.as_ref().map(|name| pattern::expand(name, &job, &place));
         match name {
-            "cmd" => executable.or(spec.command.clone()).or(Some(spec.name.clone())),
-            "iwd" => Some(spec.work_dir.clone()),
-            "in" => file(&spec.stdin),
-            "out" => file(&spec.stdout),
-            "err" => file(&spec.stderr),
-            _ => Some(Text(spec.arguments.iter().map(|word| self.filled(word).0).collect::<Vec<_>>().join(&b' '))),
+            "cmd" => executable.or(spec.options.command.clone()).or(Some(spec.options.name.clone())),
+            "iwd" => Some(spec.options.work_dir.clone()),
+            "in" => file(&spec.options.stdin),
+            "out" => file(&spec.options.stdout),
+            "err" => file(&spec.options.stderr),
+            _ => Some(Text(
+                spec.options.arguments.iter().map(|word| self.filled(word).0).collect::<Vec<_>>().join(&b' '),
+            )),
         }
     }
 
@@ -185,11 +195,11 @@ impl Ad<'_> {
     pub fn batch_name(&self) -> Option<Text> {
         let spec = &self.job.spec;
         let default = spec.command.as_ref().map_or("condor_submit".into(), crate::submit::context::name_after);
-        (!spec.condor() || spec.name != default).then(|| self.filled(&spec.name))
+        (!spec.condor || spec.name != default).then(|| self.filled(&spec.name))
     }
 
     pub fn slot(&self) -> Option<String> {
-        let share = self.job.shares().first()?;
+        let share = self.job.allocated().first()?;
         Some(format!("slot{}@{}", share.cpus.first().unwrap_or(0) + 1, share.node))
     }
 
@@ -211,7 +221,7 @@ impl Ad<'_> {
             "jobuniverse" => Some(Value::Int(5)),
             "jobprio" => Some(Value::Int(-i64::from(job.spec.nice))),
             "jobbatchname" => self.batch_name().map(text),
-            "acctgroup" => job.spec.account.as_ref().map(Value::text),
+            "acctgroup" => Some(Value::text(&job.spec.account)),
             "cmd" | "args" | "arguments" | "iwd" | "in" | "out" | "err" => self.own(name, plans).map(text),
             "userlog" => self.log(plans).map(|path| text(path.into())),
             "requirements" => asked.requirements.as_ref().map(Value::text),

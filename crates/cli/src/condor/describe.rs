@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use model::grammar::classad::Expression;
-use model::{Gres, GresRequest, GresScope, JobSpec, Resources, Text, TimeLimit, condor};
+use model::{Gres, GresRequest, GresScope, JobOptions, JobRequest, Resources, Text, TimeLimit, TransferMode, condor};
 
 use super::error::{LineError, at};
 use super::macros::{Macros, fault, integer};
 use super::words::{self, pattern, truth};
 use crate::submit::context;
-use crate::transfer::{Mode, Task};
+use crate::transfer::Task;
 use crate::{Error, wildcards};
 
 /// Going on without one of these would do something else than the file asks for. Patterns, between blanks.
@@ -25,8 +25,8 @@ const HARMLESS: &str = "+* my.* rank request_disk notification notify_user strea
 /// What the scheduler sees, and so is the same for all of a cluster.
 #[derive(Clone, PartialEq)]
 pub struct Shared {
-    pub spec: JobSpec,
-    pub mode: Mode,
+    pub spec: JobRequest,
+    pub mode: TransferMode,
     pub hold: bool,
     pub getenv: String,
 }
@@ -85,17 +85,17 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
         ..Resources::default()
     };
     let priority = macros.get(&["priority", "prio"], integer)?.unwrap_or(0);
-    let spec = JobSpec {
+    let options = JobOptions {
         name: macros.get(&["batch_name"], |name| Ok(name.trim_matches('"').into()))?.unwrap_or_default(),
-        account: macros.get(&["accounting_group"], known)?,
         nice: -(priority.clamp(-1_000_000_000, 1_000_000_000) as i32),
-        resources,
-        ..JobSpec::default()
+        ..JobOptions::default()
     };
+    let account = macros.get(&["accounting_group"], known)?;
+    let spec = JobRequest { options, account, components: resources.into(), ..JobRequest::default() };
     let mode = |value: &str| crate::submit::transfer_options::mode(&value.into()).map_err(LineError::from);
     Ok(Shared {
         spec,
-        mode: macros.get(&["should_transfer_files"], mode)?.unwrap_or(Mode::IfNeeded),
+        mode: macros.get(&["should_transfer_files"], mode)?.unwrap_or(TransferMode::IfNeeded),
         hold: macros.get(&["hold"], truth)?.unwrap_or(false),
         getenv: macros.get(&["getenv"], known)?.unwrap_or_default(),
     })
@@ -110,7 +110,7 @@ fn no_executable(macros: &Macros, line: usize) -> Error {
 }
 
 /// `line` is that of the `queue` statement.
-pub fn task(macros: &Macros, mode: Mode, line: usize) -> Result<Task, Error> {
+pub fn task(macros: &Macros, mode: TransferMode, line: usize) -> Result<Task, Error> {
     let existing = |value: &str, kind: &'static str, is_there: &dyn Fn(&Path) -> bool| -> Result<Text, LineError> {
         let path = context::absolute(&known(value)?.into()).map_err(|cause| LineError::NoFolder { cause })?;
         if is_there(path.as_path()) { Ok(path) } else { Err(LineError::Missing { kind, path }) }
@@ -120,7 +120,7 @@ pub fn task(macros: &Macros, mode: Mode, line: usize) -> Result<Task, Error> {
     let executable = macros.get(&["executable", "cmd"], executable)?;
     let stream = |names: &[&str]| Ok::<_, Error>(macros.get(names, pattern)?.or(Some("/dev/null".into())));
     let travelling = |value: &str| match mode {
-        Mode::Never => Err(LineError::TransferIsOff),
+        TransferMode::Never => Err(LineError::TransferIsOff),
         _ => words::patterns(value),
     };
     Ok(Task {

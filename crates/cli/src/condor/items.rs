@@ -116,7 +116,8 @@ fn cut(items: Vec<String>, slice: &str) -> Result<Vec<(usize, String)>, LineErro
     };
     let length = items.len();
     let place = |at: i64| if at < 0 { length.saturating_sub(at.unsigned_abs() as usize) } else { at as usize };
-    let (start, end) = (start.map_or(0, place), end.map_or(length, place));
+    let start = start.map_or(0, place);
+    let end = end.map_or(length, place);
     Ok(items.into_iter().enumerate().take(end).skip(start).step_by(step as usize).collect())
 }
 

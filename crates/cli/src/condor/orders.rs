@@ -2,9 +2,8 @@
 
 use std::io::Write;
 
-use model::job_order::Verb;
-use model::{JobFilter, JobState, Miss, Nothing, Selector, Text, Uid};
-use wire::client::Client;
+use api::Client;
+use model::{JobAction, JobFilter, JobIdentity, JobRefusal, JobState, Selector, Text, Uid};
 
 use super::ads::{self, Ad, Choice, Plans, Status};
 use super::{log, set};
@@ -74,26 +73,26 @@ impl Order {
         let selectors = |ads: &[Ad<'_>]| ads.chunk_by(|a, b| a.job.family() == b.job.family()).map(selector).collect();
         // These are on their way back to the queue, and it is their requeue that says whether they will be held.
         let stopping: Vec<Ad<'_>> = ads.iter().filter(|ad| ad.job.ending.is_some()).copied().collect();
-        let requeue = (&stopping[..], vec![JobState::Completing], Verb::Requeue(self == Self::Hold));
+        let requeue = (&stopping[..], vec![JobState::Completing], JobAction::Requeue(self == Self::Hold));
         let steps = match self {
-            Self::Remove => vec![(ads, Vec::new(), Verb::Cancel(Nothing {}))],
+            Self::Remove => vec![(ads, Vec::new(), JobAction::Cancel)],
             // Those that wait come first, or they would start in the room that the others leave.
             Self::Hold => vec![
                 requeue,
-                (ads, vec![JobState::Pending], Verb::Hold(true)),
-                (ads, vec![JobState::Running, JobState::Suspended], Verb::Requeue(true)),
+                (ads, vec![JobState::Pending], JobAction::Hold(true)),
+                (ads, vec![JobState::Running, JobState::Suspended], JobAction::Requeue(true)),
             ],
-            Self::Release => vec![requeue, (ads, Vec::new(), Verb::Release(Nothing {}))],
+            Self::Release => vec![requeue, (ads, Vec::new(), JobAction::Release)],
         };
         if self == Self::Release {
             // First, as the job may start, and log that, before the answer is back.
             let releasable = ads.iter().filter(|ad| ad.job.hold != model::Hold::Admin || names::me() == Uid::ROOT);
             self.log(releasable, plans, 13, "Job was released.\n\tvia condor_release");
         }
-        let mut misses = Vec::<Miss>::new();
+        let mut misses = Vec::<JobRefusal>::new();
         for (ads, states, verb) in steps.into_iter().filter(|(ads, ..)| !ads.is_empty()) {
             let filter = JobFilter { jobs: selectors(ads), states, ..JobFilter::default() };
-            misses.extend(ask::order(client, filter, verb)?.misses);
+            misses.extend(ask::order(client, filter, verb)?.refusals);
         }
         misses.dedup();
         for miss in misses.iter() {

@@ -2,9 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
-use model::{Job, Text, Time, Uid};
-use wire::AccountsQuery;
-use wire::client::Client;
+use api::{AccountsQuery, Client, JobView};
+use model::{JobIdentity, Text, Time, Uid};
 
 use super::ads::{self, Ad, Choice, Plans, Status};
 use super::autoformat::{self, Autoformat};
@@ -13,7 +12,7 @@ use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
 use crate::table::{Column, Style, Table};
-use crate::{Error, ask, names, times};
+use crate::{Error, names, times};
 
 pub const QUEUE: Command = Command {
     name: "condor_q",
@@ -136,7 +135,8 @@ fn batches(out: &mut dyn Write, ads: &[Ad<'_>]) -> io::Result<()> {
     table.push(Column::last("JOB_IDS"));
     table.header(out)?;
     for ads in clusters {
-        let (first, last) = (&ads[0], &ads[ads.len() - 1]);
+        let first = &ads[0];
+        let last = &ads[ads.len() - 1];
         let total = first.job.array.as_ref().map_or(1, |array| array.count as usize);
         let [idle, held] = [Status::Idle, Status::Held].map(|status| count(ads, &[status]));
         let figures = [total.saturating_sub(ads.len()), count(ads, RUNNING), idle].into_iter();
@@ -230,9 +230,10 @@ fn history(words: Vec<Text>) -> Result<u8, Error> {
     let plans = Plans::default();
     let filter = options.choice.filter();
     let limit = options.limit.unwrap_or(usize::MAX);
-    let mut jobs = Vec::<Job>::new();
+    let mut jobs = Vec::<JobView>::new();
     let query = AccountsQuery { filter, since: Some(Time(0)), allocations_only: true, ..AccountsQuery::default() };
-    ask::accounts(&mut Client::default(), query, |page| {
+    for page in Client::default().accounts(query) {
+        let page = page?;
         for mut job in page.records.into_iter().map(|record| record.job) {
             // The accounts need not have heard that its nodes are clear.
             if let Some(run) = &mut job.run {
@@ -246,8 +247,7 @@ fn history(words: Vec<Text>) -> Result<u8, Error> {
         jobs.sort_by_key(|job| (job.ended(), job.family(), job.task()));
         let spare = jobs.len().saturating_sub(limit);
         jobs.drain(if options.forwards { jobs.len() - spare..jobs.len() } else { 0..spare });
-        Ok(())
-    })?;
+    }
     let mut ads = options.choice.among(&jobs, &plans);
     let mut out = BufWriter::new(io::stdout().lock());
     ads.sort_by_key(|ad| ad.job.ended());

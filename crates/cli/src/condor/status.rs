@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
+use api::{Client, JobView};
 use model::grammar::classad::{Expression, Value};
-use model::{Job, JobFilter, JobState, NodeView, Text};
-use wire::client::Client;
+use model::{JobFilter, JobIdentity, JobState, NodeView, Text};
 
 use super::autoformat::{self, Autoformat};
 use super::{ads, set, span, utf8};
 use crate::command::Command;
 use crate::getopt::{self, Opt, Takes};
 use crate::table::{Column, Style, Table};
-use crate::{Error, ask, names, times};
+use crate::{Error, names, times};
 
 pub const COMMAND: Command = Command {
     name: "condor_status",
@@ -68,13 +68,13 @@ struct Slot<'a> {
     view: &'a NodeView,
     cpu: u32,
     state: &'static str,
-    job: Option<&'a Job>,
+    job: Option<&'a JobView>,
 }
 
 impl Slot<'_> {
     fn attribute(&self, name: &str) -> Value {
         let node = &self.view.node;
-        let cpus = node.spec.cpus.max(1);
+        let cpus = node.spec.inventory.cpus.max(1);
         let load = self.view.load.as_ref().map_or(0, |load| load.hundredths);
         match (name, self.job) {
             ("name", _) => Value::String(format!("slot{}@{}", self.cpu + 1, node.name)),
@@ -82,7 +82,7 @@ impl Slot<'_> {
             ("state", _) => Value::text(self.state),
             ("activity", _) => Value::text(if self.state == "Claimed" { "Busy" } else { "Idle" }),
             ("cpus", _) => Value::Int(1),
-            ("memory", _) => Value::count(node.spec.memory.0 / u64::from(cpus)),
+            ("memory", _) => Value::count(node.spec.inventory.memory.0 / u64::from(cpus)),
             ("loadavg", _) => Value::Real(f64::from(load) / 100.0 / f64::from(cpus)),
             ("remoteowner" | "remoteuser", Some(job)) => Value::text(names::user(job.uid)),
             ("jobid", Some(job)) => Value::String(format!("{}.{}", job.family(), job.task().unwrap_or(0))),
@@ -91,10 +91,10 @@ impl Slot<'_> {
     }
 }
 
-fn slots<'a>(nodes: &'a [NodeView], jobs: &'a [Job]) -> Vec<Slot<'a>> {
-    let mut claims = BTreeMap::<&str, BTreeMap<u32, &Job>>::new();
+fn slots<'a>(nodes: &'a [NodeView], jobs: &'a [JobView]) -> Vec<Slot<'a>> {
+    let mut claims = BTreeMap::<&str, BTreeMap<u32, &JobView>>::new();
     for job in jobs {
-        for share in job.shares().iter().filter(|share| job.holding().contains(&share.node)) {
+        for share in job.allocated().iter().filter(|share| job.holding().contains(&share.node)) {
             claims.entry(&share.node).or_default().extend(share.cpus.iter().map(|cpu| (cpu, job)));
         }
     }
@@ -103,12 +103,12 @@ fn slots<'a>(nodes: &'a [NodeView], jobs: &'a [Job]) -> Vec<Slot<'a>> {
         let claims = claims.remove(view.node.name.as_str()).unwrap_or_default();
         // The CPUs of jobs that the caller may not see.
         let mut hidden = claims.len()..view.allocated_cpus as usize;
-        for cpu in 0..view.node.spec.cpus {
+        for cpu in 0..view.node.spec.inventory.cpus {
             let job = claims.get(&cpu).copied();
             let state = match () {
                 () if job.is_some() || hidden.next().is_some() => "Claimed",
                 () if view.node.will_take_work() => "Unclaimed",
-                () if view.node.findings.vetoes_jobs.is_some() => "Owner",
+                () if view.node.probes.vetoes_jobs.is_some() => "Owner",
                 () => "Drained",
             };
             slots.push(Slot { view, cpu, state, job });
@@ -138,7 +138,7 @@ fn table(out: &mut dyn Write, slots: &[Slot<'_>]) -> io::Result<()> {
     for slot in slots {
         let [name, system, arch, state, activity, memory] =
             ["name", "opsys", "arch", "state", "activity", "memory"].map(|name| slot.attribute(name).to_string());
-        let since = slot.job.and_then(Job::started).unwrap_or(slot.view.node.last_busy);
+        let since = slot.job.and_then(JobView::started).unwrap_or(slot.view.node.last_busy);
         let load = format!("{:.3}", slot.attribute("loadavg").number().unwrap_or(0.0));
         let time = span(times::now().seconds_since(since));
         table.row(out, &[name, system, arch, state, activity, load, memory, time])?;
@@ -176,7 +176,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let named = super::parse(COMMAND.name, OPTIONS, &mut options, words)?;
     options.format.exclude("-total", options.total)?;
     let filter = JobFilter { states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
-    let nodes = ask::nodes(&mut client)?;
+    let nodes = client.nodes()?;
     let jobs = ads::queued(&mut client, filter)?;
     let mut slots = slots(&nodes, &jobs);
     let mut out = BufWriter::new(io::stdout().lock());

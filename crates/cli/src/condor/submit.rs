@@ -3,12 +3,10 @@
 use std::ffi::OsStr;
 use std::io::Write;
 
+use api::{Client, Submit};
 use model::environment::Environment;
 use model::grammar::classad::Expression;
-use model::job_order::Verb;
-use model::{ArraySpec, IndexSet, JobFilter, JobId, Nothing, Selector, Text, Uid, condor, limits};
-use wire::Submit;
-use wire::client::Client;
+use model::{ArraySpec, IndexSet, JobAction, JobFilter, JobId, Selector, Text, Uid, condor, limits};
 
 use super::describe::{self, Shared};
 use super::error::{CondorError, LineError};
@@ -186,30 +184,32 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
         field(tasks.first()?).clone().filter(|first| tasks.iter().all(|task| field(task).as_ref() == Some(first)))
     }
     let mut spec = shared.spec.clone();
-    (spec.condor, spec.requeue) = (Some(true), Some(true));
-    spec.command = agreed(tasks, |task| &task.executable);
-    spec.arguments = agreed(tasks, |task| &task.arguments).unwrap_or_default();
-    spec.stdin = agreed(tasks, |task| &task.stdin);
-    spec.stdout = agreed(tasks, |task| &task.stdout);
-    spec.stderr = agreed(tasks, |task| &task.stderr);
-    if spec.nice < 0 && names::me() != Uid::ROOT {
+    spec.options.condor = true;
+    spec.requeue = Some(true);
+    spec.array = Some(ArraySpec { tasks: IndexSet::counted(0, count), throttle: None });
+    spec.hold = shared.hold;
+    spec.options.command = agreed(tasks, |task| &task.executable);
+    spec.options.arguments = agreed(tasks, |task| &task.arguments).unwrap_or_default();
+    spec.options.stdin = agreed(tasks, |task| &task.stdin);
+    spec.options.stdout = agreed(tasks, |task| &task.stdout);
+    spec.options.stderr = agreed(tasks, |task| &task.stderr);
+    if spec.options.nice < 0 && names::me() != Uid::ROOT {
         warn("a priority above 0 counts as 0, as it would pass other users' jobs; give your other jobs one below 0");
-        spec.nice = 0;
+        spec.options.nice = 0;
     }
-    if let Some(requirements) = spec.resources.requirements.as_ref().and_then(|text| text.parse::<Expression>().ok())
-        && !ask::nodes(client)?.iter().any(|view| view.node.meets(&requirements, &spec.resources))
+    if let Some(requirements) =
+        spec.components.first.requirements.as_ref().and_then(|text| text.parse::<Expression>().ok())
+        && !client.nodes()?.iter().any(|view| view.node.meets(&requirements, &spec.components.first))
     {
         warn("no node meets the requirements at present, and the jobs wait until one does");
     }
-    let name = (!spec.name.is_empty()).then(|| spec.name.clone());
-    let default_name = spec.command.as_ref().map_or("condor_submit".into(), context::name_after);
+    let name = (!spec.options.name.is_empty()).then(|| spec.options.name.clone());
+    let default_name = spec.options.command.as_ref().map_or("condor_submit".into(), context::name_after);
     let mut options = options::Options {
         name,
-        resources: spec.resources.clone(),
+        resources: spec.components.first.clone(),
         job: spec,
         chdir: agreed(tasks, |task| &task.work_dir),
-        array: Some(ArraySpec { tasks: IndexSet::counted(0, count), throttle: None }),
-        hold: shared.hold,
         ..options::Options::default()
     };
     let mut payload = options.pack(Some(SCRIPT.into()))?;
@@ -217,8 +217,8 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
     job::describe(client, &mut options, default_name, Some(payload))
 }
 
-fn order(client: &mut Client, job: JobId, verb: Verb) -> Result<(), Error> {
-    let missed = ask::order(client, JobFilter::of(Selector::of(job)), verb)?.misses.into_iter().next();
+fn order(client: &mut Client, job: JobId, verb: JobAction) -> Result<(), Error> {
+    let missed = ask::order(client, JobFilter::of(Selector::of(job)), verb)?.refusals.into_iter().next();
     missed.map_or(Ok(()), |miss| Err(miss.refusal.into()))
 }
 
@@ -254,17 +254,17 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     // Held until the log has its first records, so that none of a start can come before them.
     let is_logged = request.tasks.iter().any(|task| task.log.is_some());
-    submit.hold |= is_logged;
+    submit.request.hold |= is_logged;
     transfer::attach(&mut submit, &request)?;
-    let spec = submit.spec.clone();
+    let spec = submit.request.clone();
     let id = job::submit(&mut client, &options::Options::default(), submit)?.job;
     if is_logged {
-        if let Err(error) = log::submitted(id, spec, &request.tasks, count) {
-            order(&mut client, id, Verb::Cancel(Nothing {}))?;
+        if let Err(error) = log::submitted(id, &spec, &request.tasks, count) {
+            order(&mut client, id, JobAction::Cancel)?;
             return Err(CondorError::Unlogged { cause: error, id }.into());
         }
         if !shared.hold {
-            order(&mut client, id, Verb::Release(Nothing {}))
+            order(&mut client, id, JobAction::Release)
                 .map_err(|error| CondorError::NotReleased { id, cause: error })?;
         }
     }

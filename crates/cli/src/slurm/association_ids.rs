@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use model::{AssociationKey, Job, Person};
-use wire::client::Client;
+use api::{Client, JobView};
+use model::{AssociationKey, Person};
 
 use crate::Error;
 use crate::associations::AccountingDb;
@@ -25,13 +25,13 @@ impl Ids {
         })
     }
 
-    pub fn association(&self, cluster: &str, job: &Job) -> Option<u32> {
-        let any_partition = AssociationKey::of_user(job.spec.account.as_ref()?, Person::of(job.uid));
+    pub fn association(&self, cluster: &str, job: &JobView) -> Option<u32> {
+        let any_partition = AssociationKey::of_user(&job.spec.account, Person::of(job.uid));
         let key = AssociationKey { partition: job.spec.association_partition.clone(), ..any_partition };
         self.associations.get(&key).copied().filter(|_| cluster == self.cluster)
     }
 
-    pub fn qos(&self, cluster: &str, job: &Job) -> Option<u32> {
-        self.qos.get(job.spec.qos.as_ref()?).copied().filter(|_| cluster == self.cluster)
+    pub fn qos(&self, cluster: &str, job: &JobView) -> Option<u32> {
+        self.qos.get(&job.spec.qos).copied().filter(|_| cluster == self.cluster)
     }
 }

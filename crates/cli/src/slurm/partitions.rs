@@ -22,7 +22,7 @@ pub fn unlisted(policy: &Policy) -> BTreeSet<String> {
 
 /// Whether a job is left out with its partitions. Unlike in Slurm one's own never is, as a script that lists its jobs
 /// takes one that is missing to have ended.
-pub fn hides(unlisted: &BTreeSet<String>, job: &model::Job) -> bool {
+pub fn hides(unlisted: &BTreeSet<String>, job: &api::JobView) -> bool {
     !unlisted.is_empty() && hides_in(unlisted, job.uid, &job.partition())
 }
 

@@ -62,6 +62,9 @@ pub fn size(reservation: &Reservation, nodes: &[NodeView]) -> (u64, u64) {
     let names: BTreeSet<&String> = reservation.nodes.iter().collect();
     let specs = nodes.iter().filter(|view| names.contains(&view.node.name)).map(|view| &view.node.spec);
     specs.fold((0, 0), |(cores, cpus), spec| {
-        (cores + u64::from(spec.cpus / spec.threads_per_core.max(1)), cpus + u64::from(spec.cpus))
+        (
+            cores + u64::from(spec.inventory.cpus / spec.inventory.threads_per_core.max(1)),
+            cpus + u64::from(spec.inventory.cpus),
+        )
     })
 }

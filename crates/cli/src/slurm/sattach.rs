@@ -2,12 +2,10 @@
 
 use std::io::Write;
 
+use api::{Client, Grant};
 use model::grammar::hostlist;
-use model::{Selector, Step, StepId, Text};
-use wire::client::Client;
-use wire::{Grant, Invocation, request};
+use model::{Invocation, Selector, StepContext, StepId, Text};
 
-use crate::ask::answer;
 use crate::command::Command;
 use crate::error::say;
 use crate::getopt::Takes::{Nothing, Value};
@@ -92,13 +90,15 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         }
         Some(_) => {}
     }
-    let grant: Grant = answer!(Client::default(), request::Kind::Join(selector) => Granted)
+    let grant: Grant = Client::default()
+        .join_step(selector)
+        .map_err(Error::from)
         .map_err(|cause| SattachError::NotGranted { cause })?;
     if options.layout {
         std::io::stdout().write_all(layout(&grant.step).as_bytes())?;
         return Ok(0);
     }
-    let tasks = grant.step.task_count();
+    let tasks = grant.step.allocation.task_count();
     if let Some(rank) = options.filters.iter().flatten().find(|&&rank| rank >= tasks) {
         return Err(SattachError::NoSuchTask { named: named.clone(), rank: *rank, tasks }.into());
     }
@@ -106,7 +106,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         return Err(SattachError::PtyWithFilter.into());
     }
     if options.verbose {
-        say(COMMAND.name, format_args!("attaching to {named} on {}", hostlist::compress(grant.step.nodes())));
+        say(
+            COMMAND.name,
+            format_args!("attaching to {named} on {}", hostlist::compress(grant.step.allocation.node_names())),
+        );
     }
     let route = |filter: Option<u32>| Some(filter.map_or("all".into(), |rank| rank.to_string().into()));
     let [stdin, stdout, stderr] = options.filters.map(route);
@@ -114,11 +117,11 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     streams::watch(&grant, &Invocation { stdin, stdout, stderr, label, pty, quiet, ..Invocation::default() })
 }
 
-fn layout(step: &Step) -> String {
-    let tasks = step.task_count();
-    let nodes = hostlist::compress(step.nodes());
-    let mut text = format!("Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n\n", step.shares.len());
-    for (index, share) in step.shares.iter().enumerate() {
+fn layout(step: &StepContext) -> String {
+    let tasks = step.allocation.task_count();
+    let nodes = hostlist::compress(step.allocation.node_names());
+    let mut text = format!("Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n\n", step.allocation.nodes.len());
+    for (index, share) in step.allocation.nodes.iter().enumerate() {
         let ranks: String = share.tasks.iter().map(|rank| format!("{rank} ")).collect();
         text += &format!("\tNode {index} ({}), {} task(s): {ranks}\n", share.node, share.tasks.count());
     }

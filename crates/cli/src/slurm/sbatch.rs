@@ -2,10 +2,8 @@
 
 use std::io::{self, Write};
 
+use api::{Await, Client, Submit, Submitted, Until};
 use model::{JobId, JobState, Text};
-use wire::r#await::Until;
-use wire::client::Client;
-use wire::{Submit, Submitted};
 
 use crate::command::Command;
 use crate::submit::options::Options;
@@ -76,9 +74,9 @@ fn read(words: Vec<Text>) -> Result<Batch, Error> {
         options.warn("--wrap has no effect in a directive: the script itself is run");
     }
     options.settle()?;
-    options.job.command = command;
-    options.job.submit_line = Some(submit_line);
-    options.job.arguments = operands.into_iter().skip(1).collect();
+    options.job.options.command = command;
+    options.job.options.submit_line = Some(submit_line);
+    options.job.options.arguments = operands.into_iter().skip(1).collect();
     Ok(Batch { options, script, default_name })
 }
 
@@ -92,9 +90,9 @@ fn describe(
     warn_of_variables(options);
     // A batch job's files are in its record, where they can be shown and updated.
     let file = |name: Text| if name.0.eq_ignore_ascii_case(b"none") { "/dev/null".into() } else { name };
-    options.job.stdin = options.invocation.stdin.take().map(file);
-    options.job.stdout = options.invocation.stdout.take().map(file);
-    options.job.stderr = options.invocation.stderr.take().map(file);
+    options.job.options.stdin = options.invocation.stdin.take().map(file);
+    options.job.options.stdout = options.invocation.stdout.take().map(file);
+    options.job.options.stderr = options.invocation.stderr.take().map(file);
 
     let payload = options.pack(Some(script.bytes))?;
     let files = std::mem::take(&mut options.transfer).request()?;
@@ -141,8 +139,8 @@ fn print_id(options: &Options, submitted: &Submitted) -> Result<(), SbatchError>
 /// `--wait`. Gives the script's exit code, or 1 if the job failed in another way.
 fn wait(client: Client, options: &Options, id: JobId) -> Result<u8, Error> {
     let ended =
-        watch::wait(client, watch::until(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
-    let fault = ended.job.shipment.and_then(|shipment| shipment.fault);
+        watch::wait(client, Await::of(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
+    let fault = ended.job.outputs.and_then(|shipment| shipment.fault);
     if let Some(fault) = &fault {
         options.tell(format_args!("error: not all of the output has come back: {fault}"));
     }

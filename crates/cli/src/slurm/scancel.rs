@@ -6,10 +6,11 @@
 use std::io::{self, BufRead, Read, Write};
 use std::time::{Duration, Instant};
 
-use model::job_order::Verb;
-use model::{JobFilter, JobId, JobState, Miss, Nothing, RefusalKind, Selector, Signal, SignalOrder, SignalScope, Text};
-use wire::client::Client;
-use wire::{Await, JobQuery, Ordered, request};
+use api::{Await, Client, JobQuery, Ordered, Request};
+use model::{
+    JobAction, JobFilter, JobId, JobIdentity, JobRefusal, JobState, RefusalKind, Selector, Signal, SignalOrder,
+    SignalScope, Text,
+};
 
 use crate::command::Command;
 use crate::error::say;
@@ -189,11 +190,11 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
     let mut ordered = Ordered::default();
     let mut filter = options.filter.clone();
     if options.interactive {
-        filter.jobs = confirmed(&mut client, &filter, &mut ordered.misses)?;
+        filter.jobs = confirmed(&mut client, &filter, &mut ordered.refusals)?;
     }
     if !(options.interactive && filter.jobs.is_empty()) {
-        let Ordered { misses, reached } = ask::order(&mut client, filter, options.verb())?;
-        ordered.misses.extend(misses);
+        let Ordered { refusals: misses, reached } = ask::order(&mut client, filter, options.verb())?;
+        ordered.refusals.extend(misses);
         ordered.reached = reached;
     }
     let (lines, status) = options.outcome(&ordered);
@@ -214,20 +215,20 @@ fn linger(client: Client, jobs: Vec<Selector>) -> Result<(), Error> {
     let began = Instant::now();
     let mut client = client.with_patience(Some(LINGER));
     let filter = JobFilter { jobs, states: vec![JobState::Completing], ..JobFilter::default() };
-    for view in ask::jobs(&mut client, JobQuery { filter, ..JobQuery::default() })?.jobs {
+    for view in client.jobs(JobQuery { filter, ..JobQuery::default() })?.jobs {
         let Some(left) = LINGER.checked_sub(began.elapsed()) else { break };
         client = client.with_patience(Some(left));
-        client.call(request::Kind::AwaitJob(Await { job: view.job.id, ..Await::default() }))?;
+        client.call(Request::AwaitJob(Await { job: view.job.id, ..Await::default() }))?;
     }
     Ok(())
 }
 
 /// Asks about each job or step that the filter selects, and returns those that the user agreed to.
-fn confirmed(client: &mut Client, filter: &JobFilter, misses: &mut Vec<Miss>) -> Result<Vec<Selector>, Error> {
-    let page = ask::jobs(client, JobQuery { filter: filter.clone(), ..JobQuery::default() })?;
-    misses.extend(page.unknown.into_iter().map(|job| Miss { job, refusal: RefusalKind::InvalidJob.into() }));
+fn confirmed(client: &mut Client, filter: &JobFilter, misses: &mut Vec<JobRefusal>) -> Result<Vec<Selector>, Error> {
+    let page = client.jobs(JobQuery { filter: filter.clone(), ..JobQuery::default() })?;
+    misses.extend(page.unknown.into_iter().map(|job| JobRefusal { job, refusal: RefusalKind::InvalidJob.into() }));
     let is_named = !(filter.jobs.is_empty() && filter.users.is_empty());
-    let sees_all = is_named || ask::cluster(client)?.policy.is_administrator(names::me());
+    let sees_all = is_named || client.cluster()?.policy.is_administrator(names::me());
     let mut agreed = Vec::new();
     for job in page.jobs.iter().map(|view| &view.job) {
         if job.ending.is_some() || !(sees_all || job.uid == names::me()) {
@@ -266,10 +267,10 @@ fn agrees(question: &str, input: &mut impl BufRead, out: &mut impl Write) -> Res
 }
 
 impl Options {
-    fn verb(&self) -> Verb {
-        let signal = |signal, scope| Verb::Signal(SignalOrder { signal, scope });
+    fn verb(&self) -> JobAction {
+        let signal = |signal, scope| JobAction::Signal(SignalOrder { signal, scope });
         match (self.signal, self.batch && !self.full) {
-            (None, false) => Verb::Cancel(Nothing {}),
+            (None, false) => JobAction::Cancel,
             (given, true) => signal(given.unwrap_or(Signal::KILL), SignalScope::Batch),
             (Some(given), false) if self.full => signal(given, SignalScope::Full),
             (Some(given), false) => signal(given, SignalScope::Steps),
@@ -280,7 +281,7 @@ impl Options {
     fn awaited(&self, ordered: &Ordered, own: Option<JobId>) -> Vec<Selector> {
         let is_few = !self.filter.jobs.is_empty() && ordered.reached.len() <= LINGER_JOBS;
         let is_doomed = ordered.reached.iter().any(|target| Some(target.job) == own);
-        let waits = is_few && !is_doomed && matches!(self.verb(), Verb::Cancel(_));
+        let waits = is_few && !is_doomed && matches!(self.verb(), JobAction::Cancel);
         ordered.reached.iter().filter(|target| waits && target.step.is_none()).cloned().collect()
     }
 
@@ -290,13 +291,13 @@ impl Options {
         let mut status = 0;
         if self.verbose {
             lines.extend(ordered.reached.iter().map(|target| self.deed(target)));
-            if ordered.reached.is_empty() && ordered.misses.is_empty() && !self.interactive {
+            if ordered.reached.is_empty() && ordered.refusals.is_empty() && !self.interactive {
                 lines.push("error: No active jobs match ALL job filters".into());
             }
         }
         let filtered = JobFilter { jobs: Vec::new(), ..self.filter.clone() } != JobFilter::default();
         let particular = self.signal.is_some() || self.batch || self.interactive || filtered;
-        for Miss { job, refusal } in &ordered.misses {
+        for JobRefusal { job, refusal } in &ordered.refusals {
             let gone = matches!(refusal.kind, RefusalKind::InvalidJob | RefusalKind::AlreadyDone);
             // An array's tasks are seldom all running, and it is enough that some were.
             let in_part = job.step.is_none() && ordered.reached.iter().any(|reached| reached.job == job.job);
@@ -324,10 +325,12 @@ impl Options {
     fn deed(&self, target: &Selector) -> String {
         let what = if target.step.is_some() { "step" } else { "job" };
         match self.verb() {
-            Verb::Signal(SignalOrder { signal, scope }) if target.step.is_none() && scope != SignalScope::Steps => {
+            JobAction::Signal(SignalOrder { signal, scope })
+                if target.step.is_none() && scope != SignalScope::Steps =>
+            {
                 format!("Signal {} to {scope} job {target}", signal.0)
             }
-            Verb::Signal(order) => format!("Signal {} to {what} {target}", order.signal.0),
+            JobAction::Signal(order) => format!("Signal {} to {what} {target}", order.signal.0),
             _ => format!("Terminating {what} {target}"),
         }
     }
@@ -342,14 +345,14 @@ mod tests {
     }
 
     fn outcome(line: &[&str], missed: &str, kind: RefusalKind, reached: &str) -> (Vec<String>, u8) {
-        let misses = vec![Miss { job: missed.parse().unwrap(), refusal: kind.into() }];
-        options(line).unwrap().outcome(&Ordered { misses, reached: Selector::parse_list(reached).unwrap() })
+        let misses = vec![JobRefusal { job: missed.parse().unwrap(), refusal: kind.into() }];
+        options(line).unwrap().outcome(&Ordered { refusals: misses, reached: Selector::parse_list(reached).unwrap() })
     }
 
     #[test]
     fn an_empty_value_never_widens_a_filter_to_every_job() {
         let mut job = model::Job::default();
-        job.spec.name = "name".into();
+        job.spec.options.name = "name".into();
         for option in ["-A", "-n", "-p", "-q", "-R", "-t", "-u", "-w", "--wckey"] {
             for value in ["", ",", " "] {
                 let selects = options(&[option, value]).is_ok_and(|options| options.filter.matches(&job));
@@ -382,10 +385,10 @@ mod tests {
 
     #[test]
     fn the_options_choose_between_a_cancellation_and_a_signal() {
-        let signal = |number, scope| Verb::Signal(SignalOrder { signal: Signal(number), scope });
+        let signal = |number, scope| JobAction::Signal(SignalOrder { signal: Signal(number), scope });
         for (line, verb) in [
-            (&["7"][..], Verb::Cancel(Nothing {})),
-            (&["-f", "7"], Verb::Cancel(Nothing {})),
+            (&["7"][..], JobAction::Cancel),
+            (&["-f", "7"], JobAction::Cancel),
             (&["7", "--signal", "SIGTERM"], signal(15, SignalScope::Steps)),
             (&["-bsUSR1", "7"], signal(10, SignalScope::Batch)),
             (&["-b", "7"], signal(9, SignalScope::Batch)),

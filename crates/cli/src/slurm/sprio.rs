@@ -2,16 +2,15 @@
 
 use std::io::Write;
 
-use model::{Factors, JobFilter, JobState, JobView, Reason, Selector, Text, Weights};
-use wire::JobQuery;
-use wire::client::Client;
+use api::{Client, JobQuery, QueuedJob};
+use model::{Factors, JobFilter, JobState, Reason, Selector, Text, Weights};
 
 use crate::command::Command;
 use crate::getopt::Takes::{self, Nothing};
 use crate::getopt::{self, Opt, OptionError};
 use crate::slurm::report::{self, ALONE, Report, add, append, items, set};
 use crate::table::{Field, Fields, Format, Order, Value};
-use crate::{Error, Failure, ask, names};
+use crate::{Error, Failure, names};
 
 /// What `sprio` refuses itself.
 #[derive(Debug, thiserror::Error)]
@@ -84,7 +83,7 @@ const LETTERS: Six<char> = ['A', 'B', 'F', 'J', 'P', 'Q'];
 
 struct Row {
     /// Absent for the line of the weights.
-    view: Option<JobView>,
+    view: Option<QueuedJob>,
     cluster: String,
     factors: Six<f64>,
     points: Six<u32>,
@@ -94,11 +93,11 @@ struct Row {
 
 impl Row {
     /// `None` for a job that is held, or waits for something other than room or a limit.
-    fn of(view: JobView, weights: Six<u32>, cluster: &str) -> Option<Self> {
+    fn of(view: QueuedJob, weights: Six<u32>, cluster: &str) -> Option<Self> {
         let priority = view.job.shown_priority();
-        let is_fixed = view.job.spec.priority() > 0
-            && matches!(view.reason, Reason::None | Reason::Priority | Reason::Resources | Reason::Limit);
-        let (given, nice) = match view.factors {
+        let is_fixed = view.job.spec.priority.unwrap_or_default() > 0
+            && matches!(view.status.reason, Reason::None | Reason::Priority | Reason::Resources | Reason::Limit);
+        let (given, nice) = match view.status.factors {
             Some(factors) => (factors, view.job.spec.nice),
             None if is_fixed => (Factors { site: priority, ..Factors::default() }, 0),
             None => return None,
@@ -108,7 +107,7 @@ impl Row {
         Some(Self { view: Some(view), cluster: cluster.into(), factors, points, site: given.site, nice })
     }
 
-    fn job<'r>(&'r self, read: impl FnOnce(&'r JobView) -> Value<'r>) -> Value<'r> {
+    fn job<'r>(&'r self, read: impl FnOnce(&'r QueuedJob) -> Value<'r>) -> Value<'r> {
         self.view.as_ref().map_or("".into(), read)
     }
 
@@ -145,8 +144,8 @@ const FIELDS: Fields<Row> = Fields {
             r.job(|view| view.job.spec.resources.partitions.join(",").into())
         }).letter(b'r'),
         F::new(&["User"], "USER", "The owner", |r| r.job(|view| names::user(view.job.uid).into())).letter(b'u'),
-        F::new(&["Account"], "ACCOUNT", "The account that pays", |r| r.job(|view| view.job.spec.account().into())).letter(b'o'),
-        F::new(&["QOSName"], "QOSNAME", "The QOS", |r| r.job(|view| view.job.spec.qos().into())).letter(b'n'),
+        F::new(&["Account"], "ACCOUNT", "The account that pays", |r| r.job(|view| view.job.spec.account.as_str().into())).letter(b'o'),
+        F::new(&["QOSName"], "QOSNAME", "The QOS", |r| r.job(|view| view.job.spec.qos.as_str().into())).letter(b'n'),
         F::new(&["Priority"], "PRIORITY", "The weighted factors and Site, less Nice, and at least 1", |r| {
             r.job(|view| view.job.shown_priority().into())
         }).letter(b'Y'),
@@ -191,7 +190,14 @@ impl Options {
 }
 
 fn in_order(weights: &Weights) -> Six<u32> {
-    [weights.age(), weights.association, weights.fair_share(), weights.size, weights.partition, weights.qos]
+    [
+        weights.age.unwrap_or_default(),
+        weights.association,
+        weights.fair_share.unwrap_or_default(),
+        weights.size,
+        weights.partition,
+        weights.qos,
+    ]
 }
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {
@@ -201,7 +207,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     }
     let order = Order::parse(&FIELDS, options.sort.as_ref().unwrap_or(&"i".into()))?;
     let mut client = Client::default();
-    let policy = ask::cluster(&mut client)?.policy;
+    let policy = client.cluster()?.policy;
     options.report.check(NAME, &policy.cluster)?;
     let weights = in_order(&policy.priority.weights);
     let mut layout = report::layout(NAME, &FIELDS, &options.format(weights))?;
@@ -209,7 +215,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         vec![Row { view: None, cluster: policy.cluster.clone(), factors: [0.0; 6], points: weights, site: 1, nice: 0 }]
     } else {
         let filter = JobFilter { states: vec![JobState::Pending], ..options.filter.clone() };
-        let page = ask::jobs(&mut client, JobQuery { filter, factors: true, ..JobQuery::default() })?;
+        let page = client.jobs(JobQuery { filter, factors: true, ..JobQuery::default() })?;
         order.sort(page.jobs.into_iter().filter_map(|view| Row::of(view, weights, &policy.cluster)).collect())
     };
     options.report.run(|out| {

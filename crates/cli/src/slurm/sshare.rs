@@ -2,12 +2,10 @@
 
 use std::io::{self, BufWriter, Write};
 
+use api::{Client, FairSharePage};
 use model::grammar::is_same_label;
-use model::{Standing, Text, Tres};
-use wire::client::Client;
-use wire::{RosterQuery, StandingPage, request};
+use model::{FairShare, Text, TresCount};
 
-use crate::ask::answer;
 use crate::associations::{self, AccountingDb};
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing, Value};
@@ -83,7 +81,7 @@ const OPTIONS: &[O] = &[
 ];
 
 struct Row<'a> {
-    standing: &'a Standing,
+    standing: &'a FairShare,
     indent: usize,
     cluster: &'a str,
     id: Option<u32>,
@@ -129,7 +127,7 @@ const FIELDS: &[Field] = &[
     }),
     field(&["NormShares"], 11, Number, "Its part of its siblings' shares", |r| decimal(r.standing.norm_shares)),
     field(&["NormUsage"], 11, Number, "Its part of the cluster's usage", |r| r.unless_top(decimal(r.standing.norm_usage))),
-    field(&["Partition"], 12, Chosen, "Of an association that is for one alone", |r| r.standing.key.partition().into()),
+    field(&["Partition"], 12, Chosen, "Of an association that is for one alone", |r| r.standing.key.partition.as_deref().unwrap_or_default().into()),
     field(&["RawShares"], 10, Number, "Its shares, or `parent`", |r| {
         r.unless_top(r.standing.shares.map_or("parent".into(), |shares| shares.to_string()))
     }),
@@ -148,16 +146,16 @@ fn decimal(number: f64) -> String {
 }
 
 /// In the order of Slurm's ids.
-fn listed<'t>(amounts: impl Iterator<Item = &'t Tres>) -> String {
-    let mut amounts: Vec<&Tres> = amounts.collect();
+fn listed<'t>(amounts: impl Iterator<Item = &'t TresCount>) -> String {
+    let mut amounts: Vec<&TresCount> = amounts.collect();
     amounts.sort_by_key(|tres| STANDARD_TRES.iter().position(|name| *name == tres.name).unwrap_or(usize::MAX));
     amounts.iter().map(|tres| format!("{}={}", tres.name, tres.count)).collect::<Vec<_>>().join(",")
 }
 
 /// Scripts pick these apart by position.
-fn with_zeros(amounts: &[Tres]) -> String {
+fn with_zeros(amounts: &[TresCount]) -> String {
     let absent = STANDARD_TRES.into_iter().filter(|name| amounts.iter().all(|tres| tres.name != *name));
-    let zeros: Vec<Tres> = absent.map(|name| Tres { name: name.into(), count: 0 }).collect();
+    let zeros: Vec<TresCount> = absent.map(|name| TresCount { name: name.into(), count: 0 }).collect();
     listed(amounts.iter().chain(&zeros))
 }
 
@@ -175,7 +173,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         Ok(Selected { title: field.names[0], width: field.width, kind: field.kind, field: field.read })
     })?;
     let mut client = Client::default();
-    let StandingPage { mut standings, cluster, .. } = fetch(&mut client)?;
+    let FairSharePage { fair_shares: mut standings, cluster, .. } = client.fair_shares()?;
     options.report.check(NAME, &cluster)?;
     // The controller has each account's users in order of uid.
     for users in standings.chunk_by_mut(|left, right| left.key.user.is_some() && right.key.user.is_some()) {
@@ -203,16 +201,6 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     Ok(out.flush().map(|()| 0)?)
 }
 
-fn fetch(client: &mut Client) -> Result<StandingPage, Error> {
-    let mut all: StandingPage = answer!(client, request::Kind::Standings(RosterQuery { skip: 0 }) => Standings)?;
-    while let Some(skip) = all.next {
-        let page = answer!(client, request::Kind::Standings(RosterQuery { skip }) => Standings)?;
-        all.standings.extend(page.standings);
-        all.next = page.next;
-    }
-    Ok(all)
-}
-
 impl Options {
     fn format(&self) -> String {
         let partition = if self.partitions { "Partition" } else { "" };
@@ -224,7 +212,7 @@ impl Options {
         self.format.clone().unwrap_or_else(|| format!("Account,User,{partition},RawShares,NormShares,RawUsage,{rest}"))
     }
 
-    fn selects(&self, standing: &Standing) -> bool {
+    fn selects(&self, standing: &FairShare) -> bool {
         let is_among = |names: &[String], name: &str| names.iter().any(|each| is_same_label(each, name));
         let is_wanted = match &standing.key.user {
             None => !self.only_users,

@@ -2,11 +2,9 @@
 
 use std::io::{self, BufWriter, Write};
 
-use model::{Job, RefusalKind, Selector, Step, StepId, Text};
-use wire::client::Client;
-use wire::{Sampled, request};
+use api::{Client, JobView, Sampled, StepView};
+use model::{RefusalKind, Selector, StepId, Text};
 
-use crate::ask::answer;
 use crate::command::Command;
 use crate::error::say;
 use crate::getopt::Takes::{Nothing, Value};
@@ -121,7 +119,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     listing.header(&mut out)?;
     for selector in &options.jobs {
         out.flush()?;
-        let (jobs, mut shown) = match answer!(client, request::Kind::Sample(selector.clone()) => Sampled) {
+        let (jobs, mut shown) = match client.sample(selector.clone()).map_err(Error::from) {
             Ok(Sampled { jobs }) => (jobs, false),
             Err(error) => {
                 use RefusalKind::{AlreadyDone, Finished, InvalidJob, JobPending};
@@ -154,8 +152,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
 }
 
 /// All, the batch step first; or the numbered step with the lowest number, or failing that the batch step.
-fn chosen(job: &Job, all: bool) -> Vec<&Step> {
-    let mut steps: Vec<&Step> = job.steps.iter().collect();
+fn chosen(job: &JobView, all: bool) -> Vec<&StepView> {
+    let mut steps: Vec<&StepView> = job.steps.iter().collect();
     steps.sort_by_key(|step| (all && step.id != StepId::BATCH, step.id));
     steps.truncate(if all { usize::MAX } else { 1 });
     steps

@@ -2,15 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use model::{Job, JobFilter, JobId, JobState, Nothing, RefusalKind, Selector, job_order};
+use api::{Await, Client, JobView, Submit, Until};
+use model::{JobAction, JobFilter, JobId, JobState, RefusalKind, Selector};
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use wire::r#await::Until;
-use wire::client::Client;
-use wire::{Await, Submit};
 
 use super::error::SubmitError;
 use super::options::Options;
-use super::watch::{self, Watch};
+use super::watch::Watch;
 use super::{Front, job};
 use crate::signals::{Event, Signals};
 use crate::{Error, ask};
@@ -29,7 +27,7 @@ pub fn filter(job: JobId) -> JobFilter {
 impl Allocation {
     /// Returns once the job has started. A signal before then cancels it.
     pub fn obtain(client: &mut Client, options: &Options, submit: Submit) -> Result<Self, Error> {
-        let detached = submit.spec.detached;
+        let detached = submit.request.options.detached;
         let submitted = job::submit(client, options, submit).map_err(|error| match error.refusal() {
             Some(refusal) if matches!(refusal.kind, RefusalKind::NodesBusy | RefusalKind::NodesAway) => {
                 SubmitError::Busy { refusal: refusal.clone() }.into()
@@ -37,7 +35,7 @@ impl Allocation {
             _ => error,
         })?;
         let end = if options.front == Front::Srun { Until::Over } else { Until::Ending };
-        let tether = Watch::start(Await { tether: !detached, ..watch::until(submitted.job, end) })?;
+        let tether = Watch::start(Await { tether: !detached, ..Await::of(submitted.job, end) })?;
         let allocation = Self { job: submitted.job, cluster: submitted.cluster, tether };
         if !submitted.started {
             allocation.await_start(options).inspect_err(|_| allocation.cancel(client))?;
@@ -52,7 +50,7 @@ impl Allocation {
             options.tell(format_args!("Pending job allocation {job}"));
         }
         options.tell(format_args!("job {job} queued and waiting for resources"));
-        let start = Watch::start(watch::until(job, Until::Started))?;
+        let start = Watch::start(Await::of(job, Until::Started))?;
         let deadline = options.immediate.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
         match signals.next(Some(start.descriptor()), deadline)? {
             Event::Ready => {}
@@ -63,7 +61,7 @@ impl Allocation {
             }
         }
         match start.join()?.job {
-            Job { ending: Some(ending), .. } => {
+            JobView { ending: Some(ending), .. } => {
                 let why = ending.detail.map_or_else(|| ending.state.to_string(), |detail| detail.to_string());
                 if ending.state == JobState::Cancelled {
                     options.tell("Job has been cancelled");
@@ -79,6 +77,6 @@ impl Allocation {
 
     /// The tether would see to it too, but only after the command has returned.
     pub fn cancel(&self, client: &mut Client) {
-        let _ = ask::order(client, filter(self.job), job_order::Verb::Cancel(Nothing {}));
+        let _ = ask::order(client, filter(self.job), JobAction::Cancel);
     }
 }

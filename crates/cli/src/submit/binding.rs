@@ -1,9 +1,7 @@
 //! The values of `--cpu-bind`, `--gpu-bind` and `--mpi`.
 
 use model::limits::NODE_UNITS;
-use model::{IndexSet, ParseError};
-use wire::cpu_bind::To;
-use wire::{CpuBind, GpuBind, Mpi};
+use model::{BindTo, CpuBind, GpuBind, IndexSet, Mpi, ParseError};
 
 /// What `--mpi=list` shows.
 pub const MPI_TYPES: [&str; 3] = ["none", "pmi2", "pmix"];
@@ -22,29 +20,30 @@ pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
         || ParseError::malformed(text, "a binding such as cores, none, map_cpu:0,2 or verbose,mask_cpu:0xf");
     let mut bind = CpuBind::default();
     let words = words(text);
-    bind.set_to(To::Threads);
+    bind.to = BindTo::Threads;
     for (word, list) in words {
         let (to, sets) = match (word.as_str(), list.as_str()) {
             ("q" | "quiet" | "v" | "verbose", "") => {
                 bind.verbose = word.starts_with('v');
                 continue;
             }
-            ("no" | "none", "") => (To::Step, None),
-            ("rank" | "thread" | "threads", "") => (To::Threads, None),
-            ("core" | "cores", "") => (To::Cores, None),
-            ("socket" | "sockets", "") => (To::Sockets, None),
-            ("ldom" | "ldoms" | "rank_ldom", "") => (To::NumaNodes, None),
-            ("map_cpu" | "mask_cpu", _) => (To::ListedCpus, Some(sets(&word, &list).ok_or_else(malformed)?)),
-            ("map_ldom" | "mask_ldom", _) => (To::ListedNumaNodes, Some(sets(&word, &list).ok_or_else(malformed)?)),
+            ("no" | "none", "") => (BindTo::Step, None),
+            ("rank" | "thread" | "threads", "") => (BindTo::Threads, None),
+            ("core" | "cores", "") => (BindTo::Cores, None),
+            ("socket" | "sockets", "") => (BindTo::Sockets, None),
+            ("ldom" | "ldoms" | "rank_ldom", "") => (BindTo::NumaNodes, None),
+            ("map_cpu" | "mask_cpu", _) => (BindTo::ListedCpus, Some(sets(&word, &list).ok_or_else(malformed)?)),
+            ("map_ldom" | "mask_ldom", _) => (BindTo::ListedNumaNodes, Some(sets(&word, &list).ok_or_else(malformed)?)),
             _ => return Err(malformed()),
         };
-        bind.set_to(to);
+        bind.to = to;
         bind.type_word = if sets.is_some() { format!("{word}:") } else { word };
-        (bind.sets, bind.list) = (sets.unwrap_or_default(), list);
+        bind.sets = sets.unwrap_or_default();
+        bind.list = list;
     }
     // `quiet` or `verbose` alone leaves the binding as it would be without the option.
     if bind.type_word.is_empty() {
-        bind.set_to(To::Step);
+        bind.to = BindTo::Step;
     }
     Ok(bind)
 }
@@ -52,7 +51,7 @@ pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
 pub fn gpu_bind(text: &str) -> Result<GpuBind, ParseError> {
     let malformed = || ParseError::malformed(text, "a binding such as none, per_task:2, single:1 or map_gpu:1,0");
     let words = words(text);
-    let only_verbose = words.iter().all(|(word, _)| word == "verbose" || word == "closest").then_some(true);
+    let only_verbose = words.iter().all(|(word, _)| word == "verbose" || word == "closest");
     let mut bind = GpuBind { only_verbose, ..GpuBind::default() };
     for (word, list) in words {
         let count = || list.parse().ok().filter(|&count: &u32| count > 0).ok_or_else(malformed);
@@ -130,8 +129,8 @@ mod tests {
 
     #[test]
     fn quiet_alone_binds_as_if_nothing_were_said() {
-        assert_eq!(cpu_bind("q").unwrap().to(), To::Step);
-        assert_eq!(cpu_bind("verbose,cores").unwrap().to(), To::Cores);
+        assert_eq!(cpu_bind("q").unwrap().to, BindTo::Step);
+        assert_eq!(cpu_bind("verbose,cores").unwrap().to, BindTo::Cores);
     }
 
     #[test]

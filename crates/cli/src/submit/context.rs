@@ -2,16 +2,14 @@
 
 use std::path::PathBuf;
 
-use model::{Text, limits};
+use model::{Payload, SoftLimit, Text, limits};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::stat::{Mode, umask};
-use prost::Message;
-use wire::{Parcel, SoftLimit};
 
+use super::Front;
 use super::error::SubmitError;
-use super::export::Export;
+use super::export::{self, Export};
 use super::options::Options;
-use super::{Front, export};
 use crate::{Error, names};
 
 pub const LIMITS: [(&str, Resource); 10] = [
@@ -59,7 +57,7 @@ fn own_umask() -> u32 {
 
 impl Options {
     /// Completes the invocation, and packs it. Nothing in it differs between equal submissions, which share storage.
-    pub fn pack(&mut self, script: Option<Vec<u8>>) -> Result<Parcel, Error> {
+    pub fn pack(&mut self, script: Option<Vec<u8>>) -> Result<Payload, Error> {
         let file = self.export_file.as_ref().map(export::read).transpose()?;
         let own = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
         let mut environment = export::select(own, self.export.as_ref(), file.as_ref());
@@ -88,9 +86,6 @@ impl Options {
         self.invocation.limits = wanted.filter_map(limit).collect();
         self.invocation.umask = own_umask();
         self.invocation.user_name = names::user(names::me()).into();
-        let payload =
-            Parcel { script, environment: environment.to_bytes(), invocation: self.invocation.encode_to_vec() };
-        payload.check()?;
-        Ok(payload)
+        Ok(api::payload(script, &environment, &self.invocation)?)
     }
 }

@@ -35,7 +35,7 @@ pub enum SubmitError {
     #[error("--{option} is given twice, as `{first}` and `{second}`, and there can be only one")]
     Repeated { option: &'static str, first: Text, second: Text },
     #[error("{opening}: {cause}")]
-    Cluster { opening: &'static str, cause: wire::client::Error },
+    Cluster { opening: &'static str, cause: api::Error },
     #[error("{cause}")]
     Own { cause: Error },
     #[error("--transfer=no goes with no other --transfer option")]

@@ -1,13 +1,11 @@
 //! Asking the controller for a new job.
 
+use api::{Client, Submit, Submitted};
 use model::grammar::{duration, hostlist};
-use model::{Forecast, JobKind, JobSpec, Money, Text, TimeLimit};
-use wire::client::Client;
-use wire::{Parcel, Submit, Submitted, request};
+use model::{Forecast, JobKind, Money, Payload, Text, TimeLimit};
 
 use super::options::Options;
 use super::{Front, context};
-use crate::ask::{self, answer};
 use crate::error::say;
 use crate::{Error, names, times, transfer};
 
@@ -16,54 +14,49 @@ pub fn describe(
     client: &mut Client,
     options: &mut Options,
     name: Text,
-    payload: Option<Parcel>,
+    payload: Option<Payload>,
 ) -> Result<Submit, Error> {
-    let mut spec = JobSpec {
-        kind: match options.front {
-            Front::Sbatch => JobKind::Batch,
-            Front::Srun => JobKind::Run,
-            Front::Salloc => JobKind::Allocation,
-        },
-        name: options.name.clone().unwrap_or(name),
-        resources: options.resources.clone(),
-        submit_host: nix::unistd::gethostname().unwrap_or_default().into(),
-        submit_session: nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs()),
-        ..std::mem::take(&mut options.job)
+    let mut request = std::mem::take(&mut options.job);
+    request.components = options.resources.clone().into();
+    let job = &mut request.options;
+    job.kind = match options.front {
+        Front::Sbatch => JobKind::Batch,
+        Front::Srun => JobKind::Run,
+        Front::Salloc => JobKind::Allocation,
     };
-    spec.work_dir = context::absolute(options.chdir.as_ref().unwrap_or(&Text::default()))?;
+    job.name = options.name.clone().unwrap_or(name);
+    job.submit_host = nix::unistd::gethostname().unwrap_or_default().into();
+    job.submit_session = nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs());
+    job.work_dir = context::absolute(options.chdir.as_ref().unwrap_or(&Text::default()))?;
     if options.chdir.is_some() {
-        spec.submit_dir = context::current_folder().ok().map(Text::from);
-        if !spec.work_dir.as_path().is_dir() {
-            options.warn(format!("there is no folder {} here; the job fails if its node has none", spec.work_dir));
+        job.submit_dir = context::current_folder().ok().map(Text::from);
+        if !job.work_dir.as_path().is_dir() {
+            options.warn(format!("there is no folder {} here; the job fails if its node has none", job.work_dir));
         }
     }
-    if !spec.mail_types.is_empty() {
-        spec.mail_user.get_or_insert_with(|| names::user(names::me()).into());
+    if !job.mail_types.is_empty() {
+        job.mail_user.get_or_insert_with(|| names::user(names::me()).into());
     }
     options.tell_warnings();
     Ok(Submit {
-        token: wire::random::token()?,
-        spec,
-        parcel: payload,
-        array: options.array.take(),
-        hold: options.hold,
         test_only: options.test_only,
         immediate: options.immediate.is_some_and(|seconds| seconds <= 1),
         cluster: options.clusters.as_deref().map(|names| cluster(client, names)).transpose()?.flatten(),
+        ..Submit::new(request, payload)?
     })
 }
 
 /// The name that the controller must have, if that is still to be checked.
 fn cluster(client: &mut Client, names: &str) -> Result<Option<String>, Error> {
     let is_listed = |own: &str| names.split(',').any(|name| name.trim().eq_ignore_ascii_case(own));
-    let listed = is_listed("all") || (names.contains(',') && is_listed(&ask::cluster(client)?.policy.cluster));
+    let listed = is_listed("all") || (names.contains(',') && is_listed(&client.cluster()?.policy.cluster));
     Ok((!listed).then(|| names.to_owned()))
 }
 
 /// If the job is refused, what was spooled for it is discarded.
 pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<Submitted, Error> {
-    let spooled = submit.spec.transfer.clone();
-    let answer = answer!(client, request::Kind::Submit(submit) => Submitted);
+    let spooled = submit.request.options.transfer.clone();
+    let answer = client.submit(submit);
     if let (Err(error), Some(spooled)) = (&answer, &spooled)
         && error.refusal().is_some()
     {
@@ -78,9 +71,8 @@ pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<
 
 /// `--test-only`.
 pub fn forecast(client: &mut Client, options: &Options, submit: Submit) -> Result<u8, Error> {
-    let tasks = submit.array.as_ref().map_or(1, |array| array.tasks.len());
-    let Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency } =
-        answer!(client, request::Kind::Submit(submit) => Forecast)?;
+    let tasks = submit.request.array.as_ref().map_or(1, |array| array.tasks.len());
+    let Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency } = client.forecast(submit)?;
     // Clients parse the date, so where none is known it is a year from now, as in Slurm.
     let start = times::show(start.unwrap_or_else(|| times::now().plus_seconds(365 * 86_400)));
     let nodes = if nodes.is_empty() { "(null)".to_owned() } else { hostlist::compress(&nodes) };

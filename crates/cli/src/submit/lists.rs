@@ -55,16 +55,16 @@ pub fn clusters(options: &mut Options, value: &Text) -> Result<(), Error> {
 }
 
 pub fn mail_users(options: &mut Options, value: &Text) -> Result<(), Error> {
-    let first = options.job.mail_user.as_ref().filter(|_| options.has_given("mail-user"));
-    options.job.mail_user = values::text(&joined(first.map(Text::as_bytes), value));
+    let first = options.job.options.mail_user.as_ref().filter(|_| options.has_given("mail-user"));
+    options.job.options.mail_user = values::text(&joined(first.map(Text::as_bytes), value));
     Ok(())
 }
 
 pub fn dependency(options: &mut Options, value: &Text) -> Result<(), Error> {
-    let first = options.job.dependency.take().filter(|_| options.has_given("dependency"));
+    let first = options.job.options.dependency.take().filter(|_| options.has_given("dependency"));
     let second = values::dependency(options, value)?;
     let is_choice = |dependency: &Dependency| dependency.any && dependency.terms.len() > 1;
-    options.job.dependency = match (first, second) {
+    options.job.options.dependency = match (first, second) {
         (Some(first), Some(second)) if first != second => {
             if is_choice(&first) || is_choice(&second) {
                 let why = "--dependency is given twice, and one with `?` (any of them) cannot be added to another";
@@ -201,21 +201,24 @@ mod tests {
         let resources = &options.resources;
         assert_eq!([resources.excluded_nodes.concat(), resources.required_nodes.concat()], ["ab", "cd"]);
         assert_eq!(resources.licenses, gres::list("two:2,one").unwrap());
-        assert_eq!((options.job.mail_user, options.warnings), (Some("a,b".into()), Vec::new()));
+        assert_eq!((options.job.options.mail_user, options.warnings), (Some("a,b".into()), Vec::new()));
         assert_eq!(of("", "-C a|b -C c -C d|e").resources.constraint.unwrap(), "(a|b)&c&(d|e)");
-        assert_eq!(of("", "-d afterok:1 -d 2 -d 0").job.dependency.unwrap().to_string(), "afterok:1,afterany:2");
+        assert_eq!(
+            of("", "-d afterok:1 -d 2 -d 0").job.options.dependency.unwrap().to_string(),
+            "afterok:1,afterany:2"
+        );
         assert_eq!(of("", "--propagate=CORE --propagate=STACK").propagate.unwrap(), ["CORE", "STACK"]);
     }
 
     #[test]
     fn the_command_line_overrules_directives_and_they_overrule_pbs_lines() {
         let header = "#PBS -W depend=afterok:5\n#SBATCH -x a -C a -L one -d afterok:1 --transfer-input=a";
-        assert_eq!(of(header, "").job.dependency.unwrap().to_string(), "afterok:1");
+        assert_eq!(of(header, "").job.options.dependency.unwrap().to_string(), "afterok:1");
         let options = of(header, "-x b -x c -C b -L two -d afterok:2 --transfer-input=b");
         assert_eq!(options.resources.excluded_nodes, ["b", "c"]);
         assert_eq!(options.resources.constraint.unwrap(), "b");
         assert_eq!(options.resources.licenses, gres::list("two").unwrap());
-        assert_eq!(options.job.dependency.unwrap().to_string(), "afterok:2");
+        assert_eq!(options.job.options.dependency.unwrap().to_string(), "afterok:2");
         assert_eq!(options.transfer.task.inputs, [Text::from("b")]);
     }
 
@@ -224,7 +227,7 @@ mod tests {
         for line in ["-d afterok:1?afterok:2 -d afterok:3", "-a 1-3 -a 7", "--signal=USR1@9 --signal=TERM@5"] {
             assert!(read(Front::Sbatch, "", line).unwrap_err().contains("given twice"), "{line}");
         }
-        assert_eq!(of("#SBATCH -a 1-3", "-a 7 -a 7").array.unwrap().tasks.to_string(), "7");
+        assert_eq!(of("#SBATCH -a 1-3", "-a 7 -a 7").job.array.unwrap().tasks.to_string(), "7");
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! Everything that the options can say.
 
-use model::{ArraySpec, JobSpec, Resources, Signal, StepSpec, Text};
-use wire::Invocation;
+use model::{Invocation, JobRequest, Resources, Signal, StepSpec, Text};
 
 use super::Front;
 use super::devices::Named;
@@ -12,7 +11,7 @@ use crate::error::say;
 pub struct Options {
     pub front: Front,
     /// Each without its resources.
-    pub job: JobSpec,
+    pub job: JobRequest,
     pub step: StepSpec,
     /// As given: `resources::settle` reconciles them with one another and with the next two fields.
     pub resources: Resources,
@@ -21,8 +20,6 @@ pub struct Options {
     pub invocation: Invocation,
     pub name: Option<Text>,
     pub chdir: Option<Text>,
-    pub array: Option<ArraySpec>,
-    pub hold: bool,
     pub test_only: bool,
     pub clusters: Option<String>,
     pub export: Option<Export>,

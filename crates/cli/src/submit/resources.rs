@@ -24,7 +24,8 @@ impl Options {
             resources.max_nodes = resources.min_nodes;
         }
         if let Some(tasks) = resources.tasks.filter(|&tasks| tasks < nodes) {
-            (resources.min_nodes, resources.max_nodes) = (Some(tasks), Some(tasks));
+            resources.min_nodes = Some(tasks);
+            resources.max_nodes = Some(tasks);
             resources.required_nodes.truncate(tasks as usize);
             self.tell(format_args!("Warning: can't run {tasks} processes on {nodes} nodes, setting nnodes to {tasks}"));
         }

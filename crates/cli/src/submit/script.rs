@@ -90,7 +90,8 @@ impl Script {
         if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
             && let Some(found) = on_path(name)
         {
-            (read, path) = (read_file(&found, SCRIPT_BYTES), found);
+            read = read_file(&found, SCRIPT_BYTES);
+            path = found;
         }
         let bytes = read.map_err(|error| {
             let hint = super::error::hinted(super::words::hint(name.as_bytes()));

@@ -125,12 +125,12 @@ static TABLE: &[Entry] = &[
         .env(each!("RESERVATION")),
     works(JOBS, &["clusters", "cluster"], Value("NAMES"), "Submit only if the cluster is one of these", lists::clusters)
         .short(b'M').env([&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"], &["SLURM_CLUSTERS"], &["SLURM_CLUSTERS", "SALLOC_CLUSTERS"]]),
-    works(JOBS, &["comment"], Value("TEXT"), "Keep this text with the job", set!(job.comment = |value| v::text(value))),
-    works(JOBS, &["wckey"], Value("KEY"), "Keep this workload key with the job", set!(job.wckey = |value| v::text(value)))
+    works(JOBS, &["comment"], Value("TEXT"), "Keep this text with the job", set!(job.options.comment = |value| v::text(value))),
+    works(JOBS, &["wckey"], Value("KEY"), "Keep this workload key with the job", set!(job.options.wckey = |value| v::text(value)))
         .env(each!("WCKEY")),
     works(JOBS, &["mail-type"], Value("EVENTS"), "The events to send mail about, where the cluster has a mail program", v::mail_types),
     works(JOBS, &["mail-user"], Value("ADDRESS"), "Where that mail goes; to the submitting user by default", lists::mail_users),
-    works(SBATCH, &["array"], Value("INDICES"), "Submit an array, such as 0-99 or 1-9:2%3", set!(array = |value| v::array(value)?))
+    works(SBATCH, &["array"], Value("INDICES"), "Submit an array, such as 0-99 or 1-9:2%3", set!(job.array = |value| v::array(value)?))
         .short(b'a').env([&["SBATCH_ARRAY_INX"], &[], &[]]),
     works(SBATCH, &["wrap"], Value("COMMAND"), "Run this shell command in place of a script", set!(wrap = |value| Some(value.clone()))),
     // srun looks for this one itself, as it decides how the others are read.
@@ -139,14 +139,14 @@ static TABLE: &[Entry] = &[
     // When it runs.
     works(ALL, &["time"], Value("TIME"), "Time limit, such as 90, 1:30:00, 2-12 or 1h30m", set!(resources.time_limit = |value| Some(v::parsed(value)?)))
         .short(b't').env(each!("TIMELIMIT")),
-    works(JOBS, &["begin"], Value("TIME"), "Start no sooner, such as 16:00 or now+1hour", set!(job.begin = |value| Some(v::date(value)?))).short(b'b'),
-    works(JOBS, &["deadline"], Value("TIME"), "Give up if the job cannot end by then", set!(job.deadline = |value| Some(v::date(value)?))),
+    works(JOBS, &["begin"], Value("TIME"), "Start no sooner, such as 16:00 or now+1hour", set!(job.options.begin = |value| Some(v::date(value)?))).short(b'b'),
+    works(JOBS, &["deadline"], Value("TIME"), "Give up if the job cannot end by then", set!(job.options.deadline = |value| Some(v::date(value)?))),
     works(JOBS, &["dependency"], Value("LIST"), "Wait for other jobs, such as afterok:7:8", lists::dependency)
         .short(b'd').srun(&["SLURM_DEPENDENCY"]),
     works(SBATCH, &["kill-on-invalid-dep"], Value("yes|no"), "Cancel the job if its dependency fails", set!(job.kill_on_invalid_dependency = |value| Some(v::switch(value)?))),
-    works(JOBS, &["hold"], Nothing, "Wait for scontrol release", set!(hold)).short(b'H'),
-    works(JOBS, &["nice"], Optional("N"), "Lower the priority by N, or by 100", set!(job.nice = |value| v::nice(value)?)),
-    works(JOBS, &["priority"], Value("N|TOP"), "Set the priority, as an administrator", set!(job.priority = |value| Some(v::priority(value)?))),
+    works(JOBS, &["hold"], Nothing, "Wait for scontrol release", set!(job.hold)).short(b'H'),
+    works(JOBS, &["nice"], Optional("N"), "Lower the priority by N, or by 100", set!(job.options.nice = |value| v::nice(value)?)),
+    works(JOBS, &["priority"], Value("N|TOP"), "Set the priority, as an administrator", set!(job.options.priority = |value| Some(v::priority(value)?))),
     works(SRUN | SALLOC, &["immediate"], Optional("SECONDS"), "Give up unless it starts at once, or this soon", set!(immediate = |value| Some(v::seconds(value)?)))
         .short(b'I').env(each!("IMMEDIATE")),
     works(ALL, &["test-only"], Nothing, "Say when the job would start and the most that it can cost, and submit nothing", set!(test_only)),
@@ -243,7 +243,7 @@ static TABLE: &[Entry] = &[
         .short(b'X').srun(&["SLURM_DISABLE_STATUS"]),
     works(SRUN, &["prolog"], Value("PROGRAM"), "Run this on srun's host before the step", set!(prolog = |value| v::program(value))).srun(&["SLURM_PROLOG"]),
     works(SRUN, &["epilog"], Value("PROGRAM"), "Run this on srun's host after the step", set!(epilog = |value| v::program(value))).srun(&["SLURM_EPILOG"]),
-    works(SALLOC, &["no-shell"], Nothing, "Exit once the job starts, and leave it running", set!(job.detached)),
+    works(SALLOC, &["no-shell"], Nothing, "Exit once the job starts, and leave it running", set!(job.options.detached)),
     works(SALLOC, &["kill-command"], Optional("SIGNAL"), "Signal the command when the job is revoked", set!(kill_command = |value| Some(v::signal(value)?)))
         .short(b'K').env(each!("KILL_CMD")),
     works(SALLOC, &["bell"], Nothing, "Ring the terminal's bell when the job starts", set!(bell = |_| Some(true))).env(each!("BELL")),

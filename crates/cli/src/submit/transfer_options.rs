@@ -1,23 +1,23 @@
 //! sbatch's own options for file transfer.
 
-use model::{ParseError, Text};
+use model::{ParseError, Text, TransferMode};
 
 use super::error::SubmitError;
 use crate::Error;
 use crate::submit::words;
-use crate::transfer::{Mode, Request, Task};
+use crate::transfer::{Request, Task};
 
 #[derive(Debug, Default)]
 pub struct Asked {
-    pub mode: Option<Mode>,
+    pub mode: Option<TransferMode>,
     pub task: Task,
 }
 
-pub fn mode(value: &Text) -> Result<Mode, ParseError> {
+pub fn mode(value: &Text) -> Result<TransferMode, ParseError> {
     match value.to_string().to_ascii_lowercase().as_str() {
-        "yes" | "always" => Ok(Mode::Always),
-        "if-needed" | "if_needed" => Ok(Mode::IfNeeded),
-        "no" | "never" => Ok(Mode::Never),
+        "yes" | "always" => Ok(TransferMode::Always),
+        "if-needed" | "if_needed" => Ok(TransferMode::IfNeeded),
+        "no" | "never" => Ok(TransferMode::Never),
         other => Err(ParseError::malformed(other, "yes, if-needed or no")),
     }
 }
@@ -44,11 +44,11 @@ impl Asked {
     /// Naming a file is asking for transfer.
     pub fn request(self) -> Result<Option<Request>, Error> {
         let mode = match (self.mode, self.task != Task::default()) {
-            (None | Some(Mode::Never), false) => return Ok(None),
-            (Some(Mode::Never), true) => {
+            (None | Some(TransferMode::Never), false) => return Ok(None),
+            (Some(TransferMode::Never), true) => {
                 return Err(SubmitError::TransferIsOff.into());
             }
-            (mode, _) => mode.unwrap_or(Mode::Always),
+            (mode, _) => mode.unwrap_or(TransferMode::Always),
         };
         Ok(Some(Request { mode, tasks: vec![self.task] }))
     }

@@ -7,7 +7,7 @@ use model::grammar::date::Towards;
 use model::grammar::duration;
 use model::{
     ArraySpec, Condition, Dependency, Distribution, JobId, ParseError, RefusalKind, Selector, Signal, Text, Time,
-    Warning, limits,
+    TimeLimitSignal, limits,
 };
 
 use super::context::LIMITS;
@@ -167,11 +167,11 @@ pub fn dependency(options: &mut Options, value: &Text) -> Result<Option<Dependen
 }
 
 pub fn warning(options: &mut Options, value: &Text) -> Result<(), Error> {
-    let warning: Warning = parsed(value)?;
+    let warning: TimeLimitSignal = parsed(value)?;
     if warning.batch_only && options.front != Front::Sbatch {
         return malformed(utf8(value)?, "possible here: only sbatch has a batch shell for B: to name");
     }
-    options.job.warning = Some(warning);
+    options.job.options.warning = Some(warning);
     Ok(())
 }
 
@@ -180,7 +180,7 @@ pub fn mail_types(options: &mut Options, value: &Text) -> Result<(), Error> {
     const ALL: [&str; 6] = ["INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT"];
     const OTHERS: [&str; 5] = ["TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50", "ARRAY_TASKS"];
     let given = names(value)?;
-    let kept = &mut options.job.mail_types;
+    let kept = &mut options.job.options.mail_types;
     for name in given.iter().map(|name| name.to_ascii_uppercase()) {
         match name.as_str() {
             "NONE" => kept.clear(),
@@ -205,7 +205,8 @@ pub fn node_count(options: &mut Options, value: &Text) -> Result<(), Error> {
         return malformed(value, "a valid node count, such as 2 or 2-4");
     };
     let resources = &mut options.resources;
-    (resources.min_nodes, resources.max_nodes) = ((max > 0).then_some(min.max(1)), (max > 0).then_some(max));
+    resources.min_nodes = (max > 0).then_some(min.max(1));
+    resources.max_nodes = (max > 0).then_some(max);
     Ok(())
 }
 
@@ -269,7 +270,8 @@ pub fn distribution(options: &mut Options, value: &Text) -> Result<(), Error> {
         options.warn("--distribution only deals tasks to nodes: what it says of sockets and cores has no effect");
     }
     options.resources.pack = parts().rfind(|part| part.ends_with("pack")).map(|part| part == "pack");
-    (options.resources.distribution, options.resources.plane) = (distribution, plane);
+    options.resources.distribution = distribution;
+    options.resources.plane = plane;
     Ok(())
 }
 
@@ -293,7 +295,7 @@ pub fn gpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
 pub fn cpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
     let mut bind = binding::cpu_bind(utf8(value)?)?;
     match options.invocation.cpu_bind.take().filter(|_| options.has_given("cpu-bind")) {
-        Some(before) if bind.type_word.is_empty() => bind = wire::CpuBind { verbose: bind.verbose, ..before },
+        Some(before) if bind.type_word.is_empty() => bind = model::CpuBind { verbose: bind.verbose, ..before },
         Some(before) if before.type_word.is_empty() => bind.verbose |= before.verbose,
         _ => {}
     }
@@ -306,7 +308,7 @@ pub fn mpi(options: &mut Options, value: &Text) -> Result<(), Error> {
         "list" => options.list_mpi = true,
         name => {
             let mpi = binding::mpi(name).map_err(|cause| SubmitError::InvalidMpi { cause })?;
-            options.invocation.set_mpi(mpi);
+            options.invocation.mpi = mpi;
         }
     }
     Ok(())

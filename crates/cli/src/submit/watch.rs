@@ -4,42 +4,36 @@ use std::io::PipeReader;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::JoinHandle;
 
-use model::{Job, JobFilter, JobId, JobView, RefusalKind, Selector};
+use api::{Await, Client, QueuedJob};
+use model::{Ending, JobFilter, JobId, RefusalKind, Selector};
 use nix::sys::signal::SigSet;
-use wire::r#await::Until;
-use wire::client::Client;
-use wire::{Await, request};
 
 use super::error::SubmitError;
 use crate::Error;
-use crate::ask::{self, answer};
 use crate::signals::Blocked;
 
-pub fn until(job: JobId, until: Until) -> Await {
-    Await { job, until: until.into(), step: None, tether: false }
-}
-
-pub fn wait(client: Client, what: Await) -> Result<JobView, Error> {
-    let mut client = client.with_patience(None);
-    let job = what.job;
-    match answer!(client, request::Kind::AwaitJob(what) => Job) {
+pub fn wait(mut client: Client, what: Await) -> Result<QueuedJob, Error> {
+    match client.await_job(what) {
         Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::InvalidJob) => {
-            forgotten(&mut client, job).ok_or(error)
+            forgotten(&mut client, what.job).ok_or(error.into())
         }
-        answer => answer,
+        answer => Ok(answer?),
     }
 }
 
 /// A job may end and leave the queue's memory before the wait arrives. Of an array, the task that ended worst.
-fn forgotten(client: &mut Client, job: JobId) -> Option<JobView> {
-    let jobs = ask::accounted(client, &JobFilter::of(Selector::of(job))).ok()?;
-    let job = jobs.into_iter().max_by_key(Job::badness).filter(|job| job.ending.is_some())?;
-    Some(JobView { job, ..JobView::default() })
+fn forgotten(client: &mut Client, job: JobId) -> Option<QueuedJob> {
+    let jobs = client.accounted_jobs(&JobFilter::of(Selector::of(job))).ok()?;
+    let job = jobs
+        .into_iter()
+        .max_by_key(|job| job.ending.as_ref().map(Ending::badness))
+        .filter(|job| job.ending.is_some())?;
+    Some(QueuedJob { job, ..QueuedJob::default() })
 }
 
 /// A wait on a connection and a thread of its own. A tether lasts as long as the process, even if this is dropped.
 pub struct Watch {
-    thread: JoinHandle<Result<JobView, Error>>,
+    thread: JoinHandle<Result<QueuedJob, Error>>,
     done: PipeReader,
 }
 
@@ -60,7 +54,7 @@ impl Watch {
         self.done.as_fd()
     }
 
-    pub fn join(self) -> Result<JobView, Error> {
+    pub fn join(self) -> Result<QueuedJob, Error> {
         self.thread.join().unwrap_or_else(|_| Err(SubmitError::WaitBrokeOff.into()))
     }
 }

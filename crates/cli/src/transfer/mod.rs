@@ -7,8 +7,7 @@
 
 mod upload;
 
-use model::Text;
-pub use model::transfer::Mode;
+use model::{Text, TransferMode};
 pub use upload::{attach, discard};
 
 /// Paths are relative to the task's folder. All but `work_dir` and `executable` are patterns, so a plain `%` is `%%`.
@@ -37,7 +36,7 @@ pub struct Task {
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub mode: Mode,
+    pub mode: TransferMode,
     /// One for all of the job's tasks, or else one for each, in the order of the array's indices.
     pub tasks: Vec<Task>,
 }
@@ -47,7 +46,7 @@ impl Request {
     pub fn warning(&self) -> Option<String> {
         let idle = |task: &Task| {
             let may_match =
-                |from| self.mode != Mode::Never && transfer::paths::may_match(from, task.outputs.as_deref());
+                |from| self.mode != TransferMode::Never && transfer::paths::may_match(from, task.outputs.as_deref());
             task.remaps.iter().map(|(from, _)| from).find(|from| !may_match(from)).cloned()
         };
         let from = self.tasks.iter().find_map(idle)?;

@@ -4,17 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use api::{Bundle, Client, Submit};
 use model::grammar::pattern::{self, Place};
-use model::{ArrayPart, IndexSet, Job, StepId, Text, Transfer};
-use prost::Message;
+use model::{ArrayPart, IndexSet, JobContext, StepId, Text, Transfer, TransferMode};
 use transfer::content::{self, Sink};
 use transfer::pack::Packer;
 use transfer::spool::Spool;
-use transfer::{landmark, paths, plan};
-use wire::client::Client;
-use wire::{Content, FileList, FilePlan, Invocation, PlanPage, Remap, Submit, TaskFiles, TaskList, Words, bundle};
+use transfer::{Content, FileList, FilePlan, PlanPage, Remap, TaskFiles, TaskList, Words, landmark, paths, plan};
 
-use super::{Mode, Request, Task};
+use super::{Request, Task};
 use crate::{Error, Failure};
 
 /// Why a job's files cannot travel with it.
@@ -50,9 +48,9 @@ type Packed = Rc<(Content, Vec<Text>)>;
 
 struct Upload {
     spool: Spool,
-    mode: Mode,
+    mode: TransferMode,
     /// Stands for each task in turn, for the patterns.
-    job: Job,
+    job: JobContext,
     user_name: Text,
     /// What several tasks name is read once.
     packed: BTreeMap<Text, Packed>,
@@ -69,36 +67,38 @@ impl From<transfer::Error> for Error {
 
 /// Once this returns, the inputs are durable in the spool. If the job is then refused, call [`discard`].
 pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
-    let resources = &mut submit.spec.resources;
-    if request.mode != Mode::Never {
+    let resources = &mut submit.request.components.first;
+    if request.mode != TransferMode::Never {
         if resources.min_nodes.is_some_and(|nodes| nodes > 1) || resources.required_nodes.len() > 1 {
             return Err(UploadError::SeveralNodes.into());
         }
-        (resources.min_nodes, resources.max_nodes) = (Some(1), Some(1));
+        resources.min_nodes = Some(1);
+        resources.max_nodes = Some(1);
     }
-    let invocation = submit.parcel.as_ref().and_then(|parcel| Invocation::decode(&parcel.invocation[..]).ok());
+    let invocation = submit.payload.as_ref().and_then(api::invocation_in);
     let invocation = invocation.unwrap_or_default();
-    let bundle = wire::random::token()?;
+    let bundle = ipc::random::token()?;
     let mut upload = Upload {
-        spool: Spool::new(Client::default(), bundle::Kind::Draft(bundle)),
+        spool: Spool::new(Client::default(), Bundle::Draft(bundle)),
         mode: request.mode,
-        job: Job { spec: submit.spec.clone().into(), ..Job::default() },
+        job: JobContext::of_request(&submit.request),
         user_name: invocation.user_name.clone(),
         packed: BTreeMap::new(),
     };
-    let append = invocation.append();
+    let append = invocation.append.unwrap_or_default();
     let umask = invocation.umask;
     let plan = FilePlan {
         append,
-        truncate: invocation.append.map(|append| !append),
+        truncate: invocation.append == Some(false),
         umask,
         user_name: invocation.user_name,
         ..FilePlan::default()
     };
-    let stored = upload.plan(plan, submit.array.as_ref().map(|array| &array.tasks), &request.tasks).and_then(|plan| {
-        let root = content::root(&mut upload.spool, &plan)?;
-        Ok(upload.spool.put(&root)?)
-    });
+    let stored =
+        upload.plan(plan, submit.request.array.as_ref().map(|array| &array.tasks), &request.tasks).and_then(|plan| {
+            let root = content::root(&mut upload.spool, &plan)?;
+            Ok(upload.spool.put(&root)?)
+        });
     let plan = stored.inspect_err(|error| {
         // A cluster that does not answer is not waited for a second time.
         if !matches!(error, Error::Cluster(_)) || error.refusal().is_some() {
@@ -106,14 +106,14 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
         }
     })?;
     let logged = request.tasks.iter().any(|task| task.log.is_some());
-    submit.spec.transfer =
-        Some(Transfer { mode: request.mode.into(), bundle, plan, logged, ..Transfer::default() }.into());
+    submit.request.options.transfer =
+        Some(Transfer { mode: request.mode, bundle, plan, logged, ..Transfer::default() }.into());
     Ok(())
 }
 
 /// Gives the room back at once. The controller would within the hour, and does not if a job has the files after all.
 pub fn discard(transfer: &Transfer) {
-    let _ = Spool::new(Client::default(), bundle::Kind::Draft(transfer.bundle)).discard();
+    let _ = Spool::new(Client::default(), Bundle::Draft(transfer.bundle)).discard();
 }
 
 /// The letter of each `%` in a pattern.
@@ -132,7 +132,7 @@ impl Upload {
         if tasks.len() != 1 && tasks.len() as u64 != count {
             return Err(UploadError::TaskCount { described: tasks.len(), count }.into());
         }
-        let stdin = |task: &Task| task.stdin.clone().or(self.job.spec.stdin.clone());
+        let stdin = |task: &Task| task.stdin.clone().or(self.job.spec.options.stdin.clone());
         let varies = |task: &Task| {
             let mut used = task.inputs.iter().cloned().chain(stdin(task)).flat_map(|input| letters(&input));
             used.any(|letter| b"ab".contains(&letter))
@@ -158,8 +158,9 @@ impl Upload {
     }
 
     fn describe(&mut self, task: &Task) -> Result<TaskFiles, Error> {
-        let own_folder = task.work_dir.as_ref().map(|folder| self.job.spec.work_dir.as_path().join(folder.as_path()));
-        let folder = own_folder.clone().unwrap_or_else(|| self.job.spec.work_dir.as_path().to_owned());
+        let own_folder =
+            task.work_dir.as_ref().map(|folder| self.job.spec.options.work_dir.as_path().join(folder.as_path()));
+        let folder = own_folder.clone().unwrap_or_else(|| self.job.spec.options.work_dir.as_path().to_owned());
         for output in task.outputs.iter().flatten() {
             paths::check_output(output)?;
         }
@@ -180,10 +181,10 @@ impl Upload {
             log: task.log.clone(),
             ..TaskFiles::default()
         };
-        if self.mode == Mode::Never {
+        if self.mode == TransferMode::Never {
             return Ok(files);
         }
-        let stdin = task.stdin.as_ref().or(self.job.spec.stdin.as_ref()).filter(|stdin| !plan::is_null(stdin));
+        let stdin = task.stdin.as_ref().or(self.job.spec.options.stdin.as_ref()).filter(|stdin| !plan::is_null(stdin));
         let stdin = stdin.map(|stdin| self.expand(stdin)).transpose()?;
         let executable = task.executable.clone().filter(|_| !task.is_executable_there);
         if let Some(file) = stdin.iter().chain(&executable).find(|file| folder.join(file.as_path()).is_dir()) {
@@ -213,8 +214,8 @@ impl Upload {
             }
             files.inputs.push(packed.0.clone());
         }
-        if self.mode == Mode::IfNeeded {
-            files.landmarks = folders.iter().filter_map(|folder| landmark::of(folder)).collect();
+        if self.mode == TransferMode::IfNeeded {
+            files.folders = folders.iter().filter_map(|folder| landmark::of(folder)).collect();
         }
         Ok(files)
     }

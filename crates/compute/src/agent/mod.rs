@@ -9,17 +9,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{JobState, Signal, SignalOrder, SignalScope, StepId, StepResult, Time, Uid, Usage};
-use tokio::sync::{mpsc, oneshot};
-use wire::{
-    Assignment, ErrandDone, FromNode, Go, JobKey, SampleAnswer, SignalDelivery, SignalReceipt, SiteErrand, SiteOutcome,
-    StepKey, Stop, from_node, to_node,
+use launch::{
+    AssignedStep, Assignment, FromNode, JobKey, Launch, ProgramCall, ProgramDone, ProgramOutcome, SampleAnswer,
+    SignalDelivery, SignalReceipt, StepKey, Stop,
 };
+use model::{JobState, OutputStage, Signal, SignalOrder, SignalScope, StepId, StepResult, Time, Uid, Usage};
+use tokio::sync::{mpsc, oneshot};
+use transport::NodeCommand;
 
 use crate::Node;
 use crate::alarm::{self, Alarm};
 use crate::job::{Job, Step};
-use crate::passage::{Passage, Stage};
+use crate::passage::{PrologEpilog, Stage};
 use crate::shelf::Shelf;
 use crate::step::{self, Message};
 use crate::stuck::Stuck;
@@ -40,15 +41,15 @@ pub enum Event {
         incarnation: String,
     },
     Unlinked,
-    Order(Box<to_node::Kind>),
+    Order(Box<NodeCommand>),
     StepEnded(StepKey, StepResult),
     /// Which process has outlived its SIGKILL; or with nothing, it has gone at last.
     Stuck(StepKey, Option<String>),
     Sampled(u64, Option<Usage>),
     /// For the controller, if there is a link to it.
-    Say(Box<from_node::Kind>),
+    Say(Box<FromNode>),
     /// A site program has ended. It is released once the sender is dropped.
-    Ran(StepKey, SiteOutcome, oneshot::Sender<()>),
+    Ran(StepKey, ProgramOutcome, oneshot::Sender<()>),
     NeverRan(StepKey),
     RescueEnded {
         key: JobKey,
@@ -65,7 +66,7 @@ struct Link {
 pub struct Agent {
     node: Arc<Node>,
     alarms: Shelf<Alarm>,
-    passages: Shelf<Passage>,
+    passages: Shelf<PrologEpilog>,
     jobs: BTreeMap<JobKey, Job>,
     wakes: BTreeSet<(Time, JobKey)>,
     incarnation: Option<String>,
@@ -73,8 +74,8 @@ pub struct Agent {
     stuck: Stuck,
     /// The site programs under way, the errands among them, and the answers to the last few.
     runs: BTreeSet<StepKey>,
-    errands: BTreeMap<u64, SiteErrand>,
-    answers: VecDeque<ErrandDone>,
+    errands: BTreeMap<u64, ProgramCall>,
+    answers: VecDeque<ProgramDone>,
 }
 
 impl Agent {
@@ -137,7 +138,7 @@ impl Agent {
             Event::Ran(key, outcome, _keeping) => self.ran(key, &outcome),
             Event::RescueEnded { key, has_sent } => self.rescue_ended(key, has_sent),
             Event::NeverRan(key) => self.never_ran(key),
-            Event::Sampled(id, usage) => self.send(from_node::Kind::Sampled(SampleAnswer { id, usage })),
+            Event::Sampled(id, usage) => self.send(FromNode::Sampled(SampleAnswer { id, usage })),
         }
     }
 
@@ -149,9 +150,9 @@ impl Agent {
         self.node.change_condition(|condition| condition.stuck = self.stuck.reason());
     }
 
-    fn send(&mut self, report: from_node::Kind) {
+    fn send(&mut self, report: FromNode) {
         // Letting go of the outbox ends the link, and everything is reported again on the next.
-        self.link.take_if(|link| link.outbox.try_send(FromNode { kind: Some(report) }).is_err());
+        self.link.take_if(|link| link.outbox.try_send(report).is_err());
     }
 
     fn adopt(&mut self, incarnation: String, steps: Vec<(StepKey, Uid)>) {
@@ -183,54 +184,59 @@ impl Agent {
         }
     }
 
-    fn obey(&mut self, order: to_node::Kind) {
+    fn obey(&mut self, order: NodeCommand) {
         match order {
-            to_node::Kind::Assign(assignment) => self.assign(assignment),
-            to_node::Kind::Site(errand) => self.run_errand(errand),
-            to_node::Kind::Forget(key) => self.forget(key),
-            to_node::Kind::Synced(_) => {
+            NodeCommand::Assign(assignment) => self.assign(*assignment),
+            NodeCommand::Call(errand) => self.run_errand(errand),
+            NodeCommand::Forget(key) => self.forget(key),
+            NodeCommand::Synced => {
                 let unwanted: Vec<JobKey> =
                     self.jobs.iter().filter(|(_, job)| !job.is_assigned).map(|(key, _)| *key).collect();
                 unwanted.into_iter().for_each(|key| self.forget(key));
                 self.set_complete(true);
             }
-            to_node::Kind::Signal(SignalDelivery { key, step, order, number }) => {
+            NodeCommand::Signal(SignalDelivery { key, step, order, number }) => {
                 if let Some(job) = self.jobs.get_mut(&key).filter(|job| !(1..=job.last_signal).contains(&number)) {
                     job.last_signal = number;
                     job.signal(step, order);
                 }
-                self.send(from_node::Kind::SignalTaken(SignalReceipt { key, number }));
+                self.send(FromNode::SignalTaken(SignalReceipt { key, number }));
             }
-            to_node::Kind::Sample(request) => {
+            NodeCommand::Sample(request) => {
                 match self.jobs.get(&request.key).and_then(|job| job.steps.get(&request.step)) {
                     Some(step) if step.result.is_none() => step.inbox.offer(Message::Sample(request.id)),
                     step => {
                         let usage = step.and_then(|step| Some(step.result.as_ref()?.usage.clone()));
-                        self.send(from_node::Kind::Sampled(SampleAnswer { id: request.id, usage }));
+                        self.send(FromNode::Sampled(SampleAnswer { id: request.id, usage }));
                     }
                 }
             }
         }
     }
 
-    fn assign(&mut self, Assignment { job: mut record, now, parcels, kill_grace_seconds }: Assignment) {
-        let (key, node, steps) = (JobKey::of(&record), &self.node, std::mem::take(&mut record.steps));
+    fn assign(&mut self, assignment: Assignment) {
+        let key = JobKey::of(&assignment.job);
+        let node = &self.node;
         let job = self.jobs.entry(key).or_default();
-        (job.is_assigned, job.kill_grace_seconds) = (true, kill_grace_seconds);
+        let alarm = Alarm::of(&assignment, job.alarm.as_ref());
+        let Assignment { job: record, steps, payloads, now, suspended, suspended_ms, kill_grace_seconds, .. } =
+            assignment;
+        job.is_assigned = true;
+        job.kill_grace_seconds = kill_grace_seconds;
         job.clock_offset = now.0.saturating_sub(alarm::now().0);
         job.rescue.follow(&record);
         // A step that is no longer assigned has been recorded. Dropping its inbox dismisses it, and takes its
         // scratch folder with it.
-        let is_sending = record.shipment_stage() == Some(model::shipment::Stage::Sending);
-        job.steps.retain(|id, _| steps.iter().any(|step| step.id == *id) || (is_sending && *id == StepId::BATCH));
-        if let Some(ending) = &record.ending {
-            job.stop(ending.state);
+        let is_sending = record.outputs.as_ref().is_some_and(|outputs| outputs.stage == OutputStage::Sending);
+        let is_assigned = |id: StepId| steps.iter().any(|assigned| assigned.step.id == id);
+        job.steps.retain(|id, _| is_assigned(*id) || (is_sending && *id == StepId::BATCH));
+        if let Some(end) = &record.end {
+            job.stop(end.ending.state);
+            job.is_ended = true;
             // The controller passes over a node's "clear" for as long as the job has not ended.
-            (job.is_ended, job.is_clear_reported) = (true, false);
+            job.is_clear_reported = false;
         }
-        let (suspended, suspended_ms) = record.run.as_ref().map_or((None, 0), |run| (run.suspended, run.suspended_ms));
         job.is_suspended = suspended.is_some();
-        let alarm = Alarm::of(&record, job.alarm.as_ref(), now, kill_grace_seconds);
         let is_preempted = |alarm: &Option<Alarm>| alarm.as_ref().is_some_and(|alarm| alarm.is_preempted);
         if is_preempted(&alarm) && !is_preempted(&job.alarm) && job.stop.is_none() {
             job.signal(None, SignalOrder { signal: Signal::TERM, scope: SignalScope::Steps });
@@ -246,27 +252,26 @@ impl Agent {
         if is_new {
             // Steps that are here already were started before the site had these programs.
             let stage = if job.steps.is_empty() { Stage::Prolog } else { Stage::Steps };
-            job.passage = Some(Passage { stage: stage.into(), ..Passage::default() });
+            job.passage = Some(PrologEpilog { stage, ..PrologEpilog::default() });
         }
         if let Some(passage) = job.passage.as_mut().filter(|_| is_new || job.is_ended) {
             passage.describe(&record, &cluster, &node.name, node.gpu_maker);
             self.passages.save(key, Some(passage));
         }
-        let mut parcels: BTreeMap<_, _> = parcels.into_iter().map(|parcel| (parcel.step, parcel)).collect();
-        for mut step in steps {
+        let mut payloads: BTreeMap<_, _> = payloads.into_iter().map(|payload| (payload.step, payload)).collect();
+        for AssignedStep { mut step, stopping, is_abrupt: abrupt } in steps {
             step.spec.launch_address = step.spec.launch_address.map(|address| node.locate(address));
-            let (id, is_main, stopping) = (step.id, record.main_step() == Some(step.id), step.stopping);
-            // A step that somebody cancels by name has no grace, as in Slurm.
-            let abrupt = Some(step.stopped_by.is_some());
-            job.last_word = job.last_word.or((is_main && step.shares.len() == 1).then_some(id));
+            let id = step.id;
+            let is_main = record.spec.options.kind.main_step() == Some(id);
+            job.last_word = job.last_word.or((is_main && step.allocation.nodes.len() == 1).then_some(id));
             let limit = step.spec.resources.time_limit.filter(|limit| !is_main && limit.seconds().is_some());
             let runs_out = limit.filter(|_| suspended.is_none()).map(|limit| limit.after(step.started));
-            let go = parcels.remove(&id).map(|wire::StepParcel { parcel, damage, .. }| Go {
+            let go = payloads.remove(&id).map(|launch::StepPayload { payload, damage, .. }| Launch {
                 job: record.clone(),
                 step,
                 node: node.name.clone(),
                 cluster: cluster.clone(),
-                parcel,
+                payload,
                 damage,
                 gateway_socket: node.gateway_socket.as_path().into(),
                 controllers: node

@@ -1,10 +1,7 @@
 //! When a job's `step` dies, its scratch folder is still there, and another `step` sends the outputs from it.
 
-use model::shipment::Stage;
-use model::transfer::Mode;
-use model::{JobId, StepId, StepResult};
-use wire::consignment::Occasion;
-use wire::{Consignment, JobKey, SiteProgram, StepKey};
+use launch::{JobKey, Occasion, SiteProgram, StepKey, TransferOrder};
+use model::{JobContext, JobId, OutputStage, StepId, StepResult};
 
 use super::{Agent, Event};
 use crate::site::ERRAND;
@@ -17,7 +14,7 @@ const TIMEOUT_SECONDS: u32 = 365 * 86_400;
 #[derive(Default)]
 pub struct Rescue {
     /// What another `step` is told, if the job's files may travel.
-    consignment: Option<Box<Consignment>>,
+    consignment: Option<Box<TransferOrder>>,
     /// The controller has it that this node is sending.
     is_expected: bool,
     is_needed: bool,
@@ -27,20 +24,20 @@ pub struct Rescue {
 
 impl Rescue {
     /// With each assignment.
-    pub fn follow(&mut self, record: &model::Job) {
-        self.is_expected = record.shipment_stage() == Some(Stage::Sending);
-        if record.spec.transfer.as_ref().is_some_and(|transfer| transfer.mode() != Mode::Never) {
-            let &model::Job { id, attempt, uid, gid, .. } = record;
-            let job = model::Job { id, attempt, uid, gid, ..model::Job::default() };
-            self.consignment = Some(Consignment { occasion: Occasion::Rescue.into(), job }.into());
+    pub fn follow(&mut self, record: &JobContext) {
+        self.is_expected = record.outputs.as_ref().is_some_and(|outputs| outputs.stage == OutputStage::Sending);
+        if record.spec.options.transfer.as_ref().is_some_and(|transfer| transfer.may_travel()) {
+            let &JobContext { id, attempt, uid, gid, .. } = record;
+            let job = JobContext { id, attempt, uid, gid, ..JobContext::default() };
+            self.consignment = Some(TransferOrder { occasion: Occasion::Rescue, job }.into());
         }
     }
 
     /// The batch step has this result, after `before`. One that died keeps the job here as one that is sending does.
     pub fn note(&mut self, before: Option<&StepResult>, result: &mut StepResult) {
-        if result.lost.is_some() || (before.is_some_and(StepResult::is_sending) && !result.is_sending()) {
+        if result.lost.is_some() || (before.is_some_and(|before| before.is_sending) && !result.is_sending) {
             self.is_needed = true;
-            result.is_sending = Some(true);
+            result.is_sending = true;
         }
     }
 }
@@ -55,7 +52,7 @@ impl Agent {
             return;
         }
         let Some(consignment) = rescue.consignment.clone().filter(|_| rescue.tries < TRIES) else {
-            result.is_sending = None;
+            result.is_sending = false;
             return;
         };
         if !rescue.is_expected {
@@ -64,10 +61,10 @@ impl Agent {
         rescue.is_under_way = true;
         rescue.tries += 1;
         let program =
-            SiteProgram { consignment: Some(consignment), timeout_seconds: TIMEOUT_SECONDS, ..SiteProgram::default() };
+            SiteProgram { transfer: Some(consignment), timeout_seconds: TIMEOUT_SECONDS, ..SiteProgram::default() };
         let node = self.node.clone();
         tokio::spawn(async move {
-            let number = wire::random::bytes().map_or(key.job.0, u64::from_ne_bytes);
+            let number = ipc::random::bytes().map_or(key.job.0, u64::from_ne_bytes);
             let mut run = Run::new(node.clone(), StepKey { job: JobId(number), attempt: 0, step: ERRAND });
             let failure = run.start(program).await.failure;
             if let Some(cause) = &failure {

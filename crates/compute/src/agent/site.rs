@@ -1,8 +1,8 @@
 //! The agent's part in site programs: jobs' prologs and epilogs, and the controller's errands.
 
+use launch::{FromNode, JobKey, ProgramCall, ProgramDone, ProgramOutcome, ProgramReport, SiteProgram, StepKey};
 use model::{JobId, JobState, StepId, Uid};
 use tokio::sync::oneshot;
-use wire::{ErrandDone, JobKey, SiteErrand, SiteOutcome, SiteProgram, SiteReport, StepKey, from_node, site_report};
 
 use super::{Agent, Event};
 use crate::passage::Stage;
@@ -53,21 +53,21 @@ impl Agent {
         });
     }
 
-    pub(super) fn ran(&mut self, key: StepKey, outcome: &SiteOutcome) {
+    pub(super) fn ran(&mut self, key: StepKey, outcome: &ProgramOutcome) {
         self.runs.remove(&key);
         let failure = site::failure(outcome);
         if key.step == ERRAND {
             self.errands.remove(&key.job.0);
-            return self.answer(ErrandDone { id: key.job.0, failure });
+            return self.answer(ProgramDone { id: key.job.0, failure });
         }
         let Some(job) = self.jobs.get_mut(&key.job_key()) else { return };
         let Some(passage) = &mut job.passage else { return };
-        match (key.step, passage.stage()) {
+        match (key.step, passage.stage) {
             (PROLOG, Stage::Prolog) => {
-                passage.is_nodes_fault = Some(self.node.condition.borrow().launch_fault.is_some());
-                (passage.stage, passage.prolog_failure) = (Stage::Steps.into(), failure);
+                passage.is_nodes_fault = self.node.condition.borrow().launch_fault.is_some();
+                (passage.stage, passage.prolog_failure) = (Stage::Steps, failure);
             }
-            (EPILOG, Stage::Epilog) => (passage.stage, passage.epilog_failure) = (Stage::Done.into(), failure),
+            (EPILOG, Stage::Epilog) => (passage.stage, passage.epilog_failure) = (Stage::Done, failure),
             _ => return,
         }
         self.passages.save(key.job_key(), Some(passage));
@@ -85,7 +85,7 @@ impl Agent {
         }
     }
 
-    pub(super) fn run_errand(&mut self, errand: SiteErrand) {
+    pub(super) fn run_errand(&mut self, errand: ProgramCall) {
         let (id, programs) = (errand.id, &self.node.programs);
         if let Some(done) = self.answers.iter().find(|done| done.id == id).cloned() {
             return self.send(report(done));
@@ -101,11 +101,11 @@ impl Agent {
                 self.errands.insert(id, errand);
                 self.launch(StepKey { job: JobId(id), attempt: 0, step: ERRAND }, program);
             }
-            Err(cause) => self.answer(ErrandDone { id, failure: Some(cause.into()) }),
+            Err(cause) => self.answer(ProgramDone { id, failure: Some(cause.into()) }),
         }
     }
 
-    fn answer(&mut self, done: ErrandDone) {
+    fn answer(&mut self, done: ProgramDone) {
         self.answers.truncate(ANSWERS);
         self.answers.push_front(done.clone());
         self.send(report(done));
@@ -122,9 +122,9 @@ impl Agent {
         }
         let (programs, is_over) = (&self.node.programs, job.is_ended && job.is_empty() && !self.stuck.holds(key));
         let Some(passage) = job.passage.as_mut().filter(|_| !is_under_way) else { return };
-        let before = passage.stage();
+        let before = passage.stage;
         let due: Option<(StepId, _, _)> = loop {
-            let next = match (passage.stage(), &programs.prolog, &programs.epilog) {
+            let next = match (passage.stage, &programs.prolog, &programs.epilog) {
                 (Stage::Prolog, ..) if job.stop.is_some() => Stage::Steps,
                 (Stage::Prolog, ..) if !job.is_assigned || !is_first => break None,
                 (Stage::Prolog, Some(words), _) => break Some((PROLOG, words, "prolog_slurmd")),
@@ -134,9 +134,9 @@ impl Agent {
                 (Stage::Epilog, _, None) => Stage::Done,
                 (Stage::Steps | Stage::Done, ..) => break None,
             };
-            passage.set_stage(next);
+            passage.stage = next;
         };
-        if passage.stage() != before {
+        if passage.stage != before {
             self.passages.save(key, Some(passage));
         }
         if let Some((step, words, context)) = due {
@@ -146,6 +146,6 @@ impl Agent {
     }
 }
 
-fn report(done: ErrandDone) -> from_node::Kind {
-    from_node::Kind::Site(SiteReport { kind: Some(site_report::Kind::Done(done)) })
+fn report(done: ProgramDone) -> FromNode {
+    FromNode::Program(ProgramReport::Done(done))
 }

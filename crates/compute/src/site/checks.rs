@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use model::{Findings, JobId};
+use launch::{ProgramOutcome, SiteProgram, StepKey};
+use model::{JobId, ProbeResults};
 use tokio::sync::mpsc;
-use wire::{SiteOutcome, SiteProgram, StepKey};
 
 use super::run::Run;
 use super::{CHECK, Condition, context, failure, findings, said};
@@ -15,11 +15,11 @@ use crate::{Node, alarm};
 
 /// What the node's condition is until its programs have spoken.
 pub fn first_condition(programs: &super::Programs) -> Condition {
-    let findings = programs.probes.is_empty().then(Findings::default);
+    let findings = programs.probes.is_empty().then(ProbeResults::default);
     Condition { is_unchecked: programs.health_check.is_some(), findings, ..Condition::default() }
 }
 
-async fn repeat(node: &Arc<Node>, program: SiteProgram, seconds: u32, hear: impl Fn(SiteOutcome)) {
+async fn repeat(node: &Arc<Node>, program: SiteProgram, seconds: u32, hear: impl Fn(ProgramOutcome)) {
     static RUNS: AtomicU64 = AtomicU64::new(0);
     let program = SiteProgram { timeout_seconds: node.programs.check_timeout_seconds, ..program };
     loop {
@@ -35,7 +35,7 @@ async fn repeat(node: &Arc<Node>, program: SiteProgram, seconds: u32, hear: impl
 
 pub async fn watch_health(node: Arc<Node>) {
     let Some(words) = &node.programs.health_check else { return };
-    let hear = |outcome: SiteOutcome| {
+    let hear = |outcome: ProgramOutcome| {
         let sickness = outcome.failure.as_ref().map(|cause| match said(&outcome) {
             Some(said) if cause.starts_with("exited") => format!("Health check: {said}"),
             _ => format!("Health check {}", failure(&outcome).unwrap_or_default()),

@@ -2,22 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use launch::ProgramOutcome;
 use model::grammar::is_feature;
-use model::{Attribute, Findings, Text};
-use wire::SiteOutcome;
+use model::{Attribute, ProbeResults, Text};
 
 /// They go into the journal each time that they change.
 const MOST: usize = 128;
 const VALUE_BYTES: usize = 256;
 
 /// One that fails has found nothing, but has not withdrawn its vetoes either.
-pub fn read(name: &str, outcome: &SiteOutcome, before: Option<&Findings>) -> Findings {
+pub fn read(name: &str, outcome: &ProgramOutcome, before: Option<&ProbeResults>) -> ProbeResults {
     let shown = |bytes: &[u8]| Text::from(bytes).clipped(VALUE_BYTES).to_string();
     if let Some(cause) = super::failure(outcome) {
-        let failure = Attribute { name: Findings::FAILED.into(), value: shown(format!("{name} {cause}").as_bytes()) };
-        return Findings { attributes: vec![failure], features: Vec::new(), ..before.cloned().unwrap_or_default() };
+        let failure =
+            Attribute { name: ProbeResults::FAILED.into(), value: shown(format!("{name} {cause}").as_bytes()) };
+        return ProbeResults { attributes: vec![failure], features: Vec::new(), ..before.cloned().unwrap_or_default() };
     }
-    let mut found = Findings::default();
+    let mut found = ProbeResults::default();
     let lines = outcome.output.split_inclusive(|byte| *byte == b'\n');
     for line in lines.filter(|line| line.ends_with(b"\n") || !outcome.is_cut) {
         let Some(at) = line.iter().position(|byte| *byte == b'=') else { continue };
@@ -47,11 +48,11 @@ pub fn read(name: &str, outcome: &SiteOutcome, before: Option<&Findings>) -> Fin
 }
 
 /// A later probe's attribute stands, and the first veto.
-pub fn merge<'a>(all: impl Iterator<Item = &'a Findings> + Clone) -> Findings {
+pub fn merge<'a>(all: impl Iterator<Item = &'a ProbeResults> + Clone) -> ProbeResults {
     let attributes: BTreeMap<_, _> =
         all.clone().flat_map(|found| &found.attributes).map(|attribute| (&attribute.name, attribute)).collect();
     let features: BTreeSet<_> = all.clone().flat_map(|found| &found.features).collect();
-    Findings {
+    ProbeResults {
         attributes: attributes.into_values().take(MOST).cloned().collect(),
         features: features.into_iter().take(MOST).cloned().collect(),
         vetoes_sleep: all.clone().find_map(|found| found.vetoes_sleep.clone()),
@@ -63,11 +64,11 @@ pub fn merge<'a>(all: impl Iterator<Item = &'a Findings> + Clone) -> Findings {
 mod tests {
     use super::*;
 
-    fn printed(output: &[u8]) -> SiteOutcome {
-        SiteOutcome { output: output.to_vec(), ..SiteOutcome::default() }
+    fn printed(output: &[u8]) -> ProgramOutcome {
+        ProgramOutcome { output: output.to_vec(), ..ProgramOutcome::default() }
     }
 
-    fn pairs(found: &Findings) -> Vec<String> {
+    fn pairs(found: &ProbeResults) -> Vec<String> {
         found.attributes.iter().map(|each| format!("{}={}", each.name, each.value)).collect()
     }
 
@@ -85,7 +86,7 @@ mod tests {
     #[test]
     fn a_probe_that_fails_loses_its_features_and_keeps_its_vetoes() {
         let before = read("desk", &printed(b"Features=ssd\nVetoJobs=true\n"), None);
-        let outcome = SiteOutcome { failure: Some("exited with 1".into()), ..printed(b"") };
+        let outcome = ProgramOutcome { failure: Some("exited with 1".into()), ..printed(b"") };
         let after = read("desk", &outcome, Some(&before));
         assert_eq!(pairs(&after), ["ProbeFailed=desk exited with 1"]);
         assert_eq!((after.features.len(), after.vetoes_jobs.as_deref()), (0, Some("the probe desk says so")));
@@ -96,6 +97,6 @@ mod tests {
         let flood: String = (0..1000).map(|number| format!("K{number}={}\n", "x".repeat(1000))).collect();
         let found = merge([read("p", &printed(flood.as_bytes()), None)].iter());
         assert_eq!((found.attributes.len(), found.attributes[0].value.len()), (MOST, VALUE_BYTES));
-        assert_eq!(pairs(&read("p", &SiteOutcome { is_cut: true, ..printed(b"A=1\nB=2") }, None)), ["A=1"]);
+        assert_eq!(pairs(&read("p", &ProgramOutcome { is_cut: true, ..printed(b"A=1\nB=2") }, None)), ["A=1"]);
     }
 }

@@ -8,9 +8,9 @@ pub mod run;
 
 use std::path::PathBuf;
 
+use launch::{ProgramOutcome, SiteProgram};
 use model::environment::Environment;
-use model::{Findings, StepId, Text, limits};
-use wire::{SiteOutcome, SiteProgram};
+use model::{ProbeResults, StepId, Text, limits};
 
 /// These stand for a step's number in a key. Slurm's own special numbers are above them.
 pub const PROLOG: StepId = StepId(0xffff_ff00);
@@ -63,7 +63,7 @@ pub struct Condition {
     /// The first health check has not ended yet.
     pub is_unchecked: bool,
     /// Nothing until the probes have run once.
-    pub findings: Option<Findings>,
+    pub findings: Option<ProbeResults>,
 }
 
 impl Condition {
@@ -74,14 +74,14 @@ impl Condition {
 }
 
 /// What it printed, on one line and short enough for a node's reason.
-fn said(outcome: &SiteOutcome) -> Option<String> {
+fn said(outcome: &ProgramOutcome) -> Option<String> {
     let lines = [&outcome.output, &outcome.errors].into_iter().flat_map(|bytes| bytes.split(|byte| *byte == b'\n'));
     let lines: Vec<&[u8]> = lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect();
     (!lines.is_empty()).then(|| Text(lines.join(&b"; "[..])).clipped(limits::NAME_BYTES / 2).to_string())
 }
 
 /// Why it failed, with what it printed.
-pub fn failure(outcome: &SiteOutcome) -> Option<String> {
+pub fn failure(outcome: &ProgramOutcome) -> Option<String> {
     let failure = outcome.failure.clone()?;
     Some(said(outcome).map_or(failure.clone(), |said| format!("{failure}: {said}")))
 }

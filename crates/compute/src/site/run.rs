@@ -4,14 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use launch::{FromStep, ProgramOutcome, SiteProgram, StepKey, ToStep};
+use model::Uid;
 use model::environment::Environment;
-use model::{Nothing, Uid};
 use tokio::time::{Instant, sleep_until};
-use wire::{SiteOutcome, SiteProgram, StepKey, from_step, to_step};
 
 use super::{ERRAND, account};
 use crate::Node;
-use crate::helper::Launch;
+use crate::helper::HelperLaunch;
 use crate::step::control::Control;
 use crate::step::inbox::{self, Inbox, Message, Orders};
 
@@ -31,8 +31,8 @@ pub struct Run {
     control: Option<Control>,
 }
 
-fn failed(failure: String) -> SiteOutcome {
-    SiteOutcome { failure: Some(failure), ..SiteOutcome::default() }
+fn failed(failure: String) -> ProgramOutcome {
+    ProgramOutcome { failure: Some(failure), ..ProgramOutcome::default() }
 }
 
 impl Run {
@@ -41,19 +41,19 @@ impl Run {
         Self { node, key, inbox, orders, control: None }
     }
 
-    pub async fn start(&mut self, mut program: SiteProgram) -> SiteOutcome {
+    pub async fn start(&mut self, mut program: SiteProgram) -> ProgramOutcome {
         let (node, key) = (self.node.clone(), self.key);
         let mut environment = Environment::from_bytes(&program.environment);
         environment.set("PATH", PATH);
         environment.set("SLURMD_NODENAME", node.name.as_str());
-        environment.set(wire::client::SOCKET_VARIABLE, node.gateway_socket.as_path());
+        environment.set(api::SOCKET_VARIABLE, node.gateway_socket.as_path());
         program.environment = environment.to_bytes();
         let launch = async {
-            let owner = program.consignment.as_ref().map(|consignment| (consignment.job.uid, consignment.job.gid));
+            let owner = program.transfer.as_ref().map(|consignment| (consignment.job.uid, consignment.job.gid));
             let (uid, gid) = owner.map_or_else(|| account::find(node.programs.user.as_deref()), Ok)?;
             node.directory.add(key, uid, self.inbox.visitor());
             let description = node.invitation(key, uid)?;
-            let launch = Launch { uid, gid, memory_bytes: None, host_cpus: Vec::new(), description };
+            let launch = HelperLaunch { uid, gid, memory_bytes: None, host_cpus: Vec::new(), description };
             let started = node.helper.start(key, &launch).await;
             let advice = if owner.is_none() { account::advice(uid) } else { Default::default() };
             started.map_err(|cause| format!("{cause}{advice}"))
@@ -65,26 +65,26 @@ impl Run {
     }
 
     /// Of one that the helper already has. Nothing if it was never told what to run.
-    pub async fn take_over(&mut self, uid: Uid) -> Option<SiteOutcome> {
+    pub async fn take_over(&mut self, uid: Uid) -> Option<ProgramOutcome> {
         self.node.directory.add(self.key, uid, self.inbox.visitor());
         let seconds = if self.key.step == ERRAND { LONGEST_ERRAND } else { self.node.programs.timeout_seconds };
         self.watch(seconds, None).await
     }
 
-    async fn watch(&mut self, seconds: u32, program: Option<SiteProgram>) -> Option<SiteOutcome> {
+    async fn watch(&mut self, seconds: u32, program: Option<SiteProgram>) -> Option<ProgramOutcome> {
         let deadline = Instant::now() + Duration::from_secs(seconds.into()) + SLACK;
         loop {
             tokio::select! {
                 biased;
                 said = Control::next(&mut self.control) => match said {
-                    Some(from_step::Kind::Ran(outcome)) => return Some(outcome),
+                    Some(FromStep::Ran(outcome)) => return Some(outcome),
                     Some(_) => {}
                     None => self.control = None,
                 },
                 Some(Some(Message::Connected { stream, started })) = self.orders.next() => {
                     let control = self.control.insert(Control::new(stream));
                     if !started {
-                        control.send(to_step::Kind::Run(program.clone()?));
+                        control.send(ToStep::Run(program.clone()?));
                     }
                 }
                 () = sleep_until(deadline) => return Some(failed(format!("did not end within {seconds} s"))),
@@ -100,7 +100,7 @@ impl Run {
     /// Returns when nothing of it is left, which for a process on hung storage may be never.
     pub async fn release(mut self) {
         self.node.directory.remove(self.key);
-        if self.control.as_mut().is_some_and(|control| control.send(to_step::Kind::Dismiss(Nothing {}))) {
+        if self.control.as_mut().is_some_and(|control| control.send(ToStep::Dismiss)) {
             let _ = tokio::time::timeout(PULSE, Control::next(&mut self.control)).await;
         }
         let mut is_logged = false;

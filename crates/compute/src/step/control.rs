@@ -1,8 +1,9 @@
 //! The control connection to one `step`, which may be slow, stopped or hostile: neither direction ever blocks.
 
+use launch::{FromStep, ToStep};
+use proto::{DecodeError, Message, frame};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
-use wire::{FromStep, ToStep, frame, from_step, to_step};
 
 /// The most that `step` may say in one frame.
 const INCOMING_BYTES: usize = 64 << 10;
@@ -22,21 +23,22 @@ impl Control {
     }
 
     /// Queues the order, for [`Control::next`] to write. False if there is no room.
-    pub fn send(&mut self, order: to_step::Kind) -> bool {
-        frame::encode(&ToStep { kind: Some(order) }, &mut self.outgoing).is_ok()
-            && self.outgoing.len() <= OUTGOING_BYTES
+    pub fn send(&mut self, order: ToStep) -> bool {
+        frame::encode(&order, &mut self.outgoing).is_ok() && self.outgoing.len() <= OUTGOING_BYTES
     }
 
     /// What `step` says next, or nothing once the connection has ended. With no connection, it waits for ever.
     /// Safe to cancel.
-    pub async fn next(control: &mut Option<Self>) -> Option<from_step::Kind> {
+    pub async fn next(control: &mut Option<Self>) -> Option<FromStep> {
         let Some(Self { stream, incoming, outgoing, written }) = control else { return std::future::pending().await };
         let (mut reader, mut writer) = stream.split();
         loop {
-            while let Some((FromStep { kind }, length)) = frame::peel(incoming).ok()? {
-                incoming.drain(..length);
-                if kind.is_some() {
-                    return kind;
+            while let Some(body) = frame::first(incoming).ok()? {
+                let message = FromStep::decode(body);
+                incoming.drain(..frame::HEADER + body.len());
+                // A `step` of a later release may say more than this one knows.
+                if !matches!(message, Err(DecodeError::UnknownKind(_))) {
+                    return message.ok();
                 }
             }
             incoming.reserve(512);

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use launch::{Launch, StepSignal, Stop};
 use model::Refusal;
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
-use wire::{Go, StepSignal, Stop};
 
 const MESSAGES: usize = 256;
 
@@ -21,7 +21,7 @@ pub enum Message {
         started: bool,
     },
     /// Passed over by a step that has had it.
-    Go(Box<Go>),
+    Launch(Box<Launch>),
     Signal(StepSignal),
     /// `srun` wants a stream.
     Stream(StreamAnswer),

@@ -11,15 +11,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::{Exit, Nothing, RefusalKind, Signal, StepResult, Uid, Usage};
+use launch::{FromStep, Launch, StepKey, StepSignal, ToStep};
+use model::{Exit, RefusalKind, Signal, StepResult, Uid, Usage};
 use tokio::time::{Instant, sleep_until};
-use wire::daemon::metrics;
-use wire::{Go, StepKey, StepSignal, from_step, to_step};
+use transport::metrics;
 
 pub use inbox::{Inbox, Message, StreamAnswer};
 
 use crate::agent::Event;
-use crate::helper::{Counters, Launch};
+use crate::helper::{Counters, HelperLaunch};
 use crate::{Node, alarm, stuck};
 use control::Control;
 
@@ -37,7 +37,7 @@ struct Tender {
     orders: inbox::Orders,
     control: Option<Control>,
     /// Until `step` has had it.
-    go: Option<Box<Go>>,
+    go: Option<Box<Launch>>,
     has_started: bool,
     /// The job has run nothing before this step, and so can be given back.
     is_main: bool,
@@ -53,9 +53,9 @@ struct Tender {
     is_stuck: bool,
 }
 
-/// With `go`, starts the step's process, which then waits for [`Message::Go`]; without, takes over one that the helper
+/// With `go`, starts the step's process, which then waits for [`Message::Launch`]; without, takes over one that the helper
 /// already has. It is dismissed, killed if need be, and released once the inbox that this returns is dropped.
-pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<&Go>) -> Inbox {
+pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<&Launch>) -> Inbox {
     let (inbox, orders) = inbox::channel();
     node.directory.add(key, uid, inbox.visitor());
     let (signals, streams) = (Vec::new(), BTreeMap::new());
@@ -68,7 +68,7 @@ pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<&Go>) -> Inbox 
         control: None,
         go: None,
         has_started: false,
-        is_main: go.is_some_and(|go| go.job.main_step() == Some(key.step)),
+        is_main: go.is_some_and(|go| go.job.spec.options.kind.main_step() == Some(key.step)),
         is_start_unanswered: false,
         signals,
         streams,
@@ -80,16 +80,21 @@ pub fn spawn(node: Arc<Node>, key: StepKey, uid: Uid, go: Option<&Go>) -> Inbox 
     inbox
 }
 
-fn launch(node: &Node, key: StepKey, uid: Uid, go: &Go) -> Result<Launch, String> {
-    let share =
-        go.job.shares().iter().find(|share| share.node == node.name).ok_or("the job has no share of this node")?;
+fn launch(node: &Node, key: StepKey, uid: Uid, go: &Launch) -> Result<HelperLaunch, String> {
+    let share = go
+        .job
+        .allocation
+        .nodes
+        .iter()
+        .find(|share| share.node == node.name)
+        .ok_or("the job has no share of this node")?;
     let host_cpus = share.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect();
     let description = node.invitation(key, uid)?;
-    Ok(Launch { uid, gid: go.job.gid, memory_bytes: Some(share.memory.bytes()), host_cpus, description })
+    Ok(HelperLaunch { uid, gid: go.job.gid, memory_bytes: Some(share.memory.bytes()), host_cpus, description })
 }
 
 impl Tender {
-    async fn run(mut self, launch: Option<Result<Launch, String>>) {
+    async fn run(mut self, launch: Option<Result<HelperLaunch, String>>) {
         let _present = metrics::STEPS.hold();
         let started = match launch {
             Some(launch) => self.start(launch).await,
@@ -113,7 +118,7 @@ impl Tender {
         self.release().await;
     }
 
-    fn say(&mut self, order: to_step::Kind) {
+    fn say(&mut self, order: ToStep) {
         // One that does not read what it is sent is treated as one that is not there.
         self.control.take_if(|control| !control.send(order));
     }
@@ -126,18 +131,18 @@ impl Tender {
         let stop = self.orders.stop();
         if let Some(go) = self.go.take().filter(|_| !self.has_started && stop.is_none()) {
             self.has_started = true;
-            self.say(to_step::Kind::Go(*go));
+            self.say(ToStep::Launch(Box::new(*go)));
         }
         if self.has_started {
-            std::mem::take(&mut self.signals).into_iter().for_each(|signal| self.say(to_step::Kind::Signal(signal)));
+            std::mem::take(&mut self.signals).into_iter().for_each(|signal| self.say(ToStep::Signal(signal)));
         }
         if let Some(is_paused) = self.orders.is_paused().filter(|_| self.has_started && stop.is_none()) {
             let signal = if is_paused { Signal::STOP } else { Signal::CONT };
-            self.say(to_step::Kind::Signal(StepSignal { signal, leaders_only: false }));
+            self.say(ToStep::Signal(StepSignal { signal, leaders_only: false }));
         }
-        stop.into_iter().for_each(|(stop, _)| self.say(to_step::Kind::Stop(stop)));
+        stop.into_iter().for_each(|(stop, _)| self.say(ToStep::Stop(stop)));
         if self.is_killing {
-            self.say(to_step::Kind::Kill(Nothing {}));
+            self.say(ToStep::Kill);
         }
     }
 
@@ -151,26 +156,24 @@ impl Tender {
                     .copied()
                     .collect::<Vec<_>>()
                     .into_iter()
-                    .for_each(|id| self.say(to_step::Kind::OpenStream(id)));
+                    .for_each(|id| self.say(ToStep::OpenStream(id)));
             }
-            Message::Go(go) if !self.has_started => {
+            Message::Launch(go) if !self.has_started => {
                 self.go = Some(go);
                 self.brief();
             }
-            Message::Signal(signal) if self.control.is_some() && self.has_started => {
-                self.say(to_step::Kind::Signal(signal))
-            }
+            Message::Signal(signal) if self.control.is_some() && self.has_started => self.say(ToStep::Signal(signal)),
             Message::Signal(signal) if !self.signals.contains(&signal) => self.signals.push(signal),
             Message::Stream(answer) => {
                 self.next_stream += 1;
                 self.streams.retain(|_, waiting| !waiting.is_closed());
                 self.streams.insert(self.next_stream, answer);
-                self.say(to_step::Kind::OpenStream(self.next_stream));
+                self.say(ToStep::OpenStream(self.next_stream));
             }
             Message::StreamOpened(id, stream) => _ = self.streams.remove(&id).map(|answer| answer.send(Ok(stream))),
-            Message::Sample(id) if self.control.is_some() => self.say(to_step::Kind::Sample(id)),
+            Message::Sample(id) if self.control.is_some() => self.say(ToStep::Sample(id)),
             Message::Sample(id) => self.sampled(id, Usage::default()).await,
-            Message::Go(_) | Message::Signal(_) => {}
+            Message::Launch(_) | Message::Signal(_) => {}
         }
     }
 
@@ -188,9 +191,9 @@ impl Tender {
             tokio::select! {
                 biased;
                 said = Control::next(&mut self.control) => match said {
-                    Some(from_step::Kind::Finished(result)) => break (result, false),
-                    Some(from_step::Kind::Sampled(sample)) => self.sampled(sample.id, sample.usage).await,
-                    Some(from_step::Kind::Ran(_)) => {}
+                    Some(FromStep::Finished(result)) => break (result, false),
+                    Some(FromStep::Sampled(sample)) => self.sampled(sample.id, sample.usage).await,
+                    Some(FromStep::Ran(_)) => {}
                     None => (self.control, pulse) = (None, Instant::now() + PULSE / 25),
                 },
                 order = self.orders.next() => match order? {
@@ -218,7 +221,7 @@ impl Tender {
                     if std::mem::replace(&mut self.is_killing, true) {
                         break (lost(&format!("the step process on {} did not answer, and was killed", self.node.name)), true);
                     }
-                    self.say(to_step::Kind::Kill(Nothing {}));
+                    self.say(ToStep::Kill);
                 }
             }
         };
@@ -277,9 +280,9 @@ impl Tender {
             let order = tokio::select! {
                 order = self.orders.next() => order,
                 // One that dies while it sends its outputs must not keep the job on the node.
-                () = tokio::time::sleep(8 * PULSE), if result.is_sending() => {
+                () = tokio::time::sleep(8 * PULSE), if result.is_sending => {
                     if !self.node.helper.measure(self.key).await.is_set("alive") {
-                        result.is_sending = None;
+                        result.is_sending = false;
                         self.node.tell(Event::StepEnded(self.key, result.clone())).await;
                     }
                     continue;
@@ -297,7 +300,7 @@ impl Tender {
 
     async fn release(mut self) {
         self.node.directory.remove(self.key);
-        self.say(to_step::Kind::Dismiss(Nothing {}));
+        self.say(ToStep::Dismiss);
         if self.control.is_some() {
             let _ = tokio::time::timeout(FAREWELL, async { while Control::next(&mut self.control).await.is_some() {} })
                 .await;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use model::{StepId, StepResult};
 use tokio::time::{sleep, timeout};
-use wire::daemon::metrics;
+use transport::metrics;
 
 use super::Tender;
-use crate::helper::{self, Launch};
+use crate::helper::{self, HelperLaunch};
 
 /// How long a job may wait for its `step` before the node is suspected.
 pub const SLOW: Duration = Duration::from_secs(2);
@@ -17,12 +17,12 @@ const BENEFIT_OF_THE_DOUBT: u32 = 2;
 
 /// `blames_the_node` is a suspicion, until [`Tender::judge`] has seen it.
 pub fn unstarted(cause: String, blames_the_node: bool) -> StepResult {
-    StepResult { is_nodes_fault: blames_the_node.then_some(true), ..StepResult::unstarted(cause) }
+    StepResult { is_nodes_fault: blames_the_node, ..StepResult::unstarted(cause) }
 }
 
 impl Tender {
     /// The error is the step's result, and has been judged.
-    pub(super) async fn start(&mut self, launch: Result<Launch, String>) -> Result<(), StepResult> {
+    pub(super) async fn start(&mut self, launch: Result<HelperLaunch, String>) -> Result<(), StepResult> {
         let launch = launch.map_err(|cause| unstarted(cause, false))?;
         metrics::LAUNCHES.count();
         let node = self.node.clone();
@@ -56,18 +56,18 @@ impl Tender {
     /// Settles whether a launch failure is the node's fault, which has then drained itself.
     pub(super) async fn judge(&self, result: StepResult) -> StepResult {
         if result.launch_failure.is_none() {
-            return StepResult { is_nodes_fault: None, ..result };
+            return StepResult { is_nodes_fault: false, ..result };
         }
         let is_batch = self.key.step == StepId::BATCH;
-        if is_batch && self.has_started && !result.is_sending() {
+        if is_batch && self.has_started && !result.is_sending {
             // A job whose own inputs have filled the disk would otherwise drain one node after another.
             let _ = timeout(SLOW, self.node.helper.release(self.key)).await;
         }
-        if result.lacks_room() {
+        if result.lacks_room {
             self.node.trials.suspect_room();
         }
         let is_confirmed = self.node.trials.find_fault().await.is_some();
-        let gets_another_try = is_batch && result.is_nodes_fault() && self.key.attempt < BENEFIT_OF_THE_DOUBT;
-        StepResult { is_nodes_fault: (is_confirmed || gets_another_try).then_some(true), ..result }
+        let gets_another_try = is_batch && result.is_nodes_fault && self.key.attempt < BENEFIT_OF_THE_DOUBT;
+        StepResult { is_nodes_fault: (is_confirmed || gets_another_try), ..result }
     }
 }

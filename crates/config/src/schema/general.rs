@@ -22,7 +22,7 @@ pub const ROWS: &[Row] = &[
         Once |text| log_level = log_level(text)?),
     Row { secret: true, ..row!("join", Kind::List => "none", Service::ALL,
         "A token from `stokehold token`, which makes this host one of that cluster. dbd takes one for each cluster.",
-        Once |text| join = value::list(text, str::parse)?) },
+        Once |text| join = value::list(text, proto::invitation::from_word)?) },
 
     row!("controller.address", Kind::List => AUTO, Service::ALL,
         "Where the controllers are dialled, besides the addresses that a host learns. On a controller's host, they go \

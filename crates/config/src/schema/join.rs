@@ -100,7 +100,12 @@ mod tests {
             let (cluster, roles) = token.split_once(':').unwrap();
             let authority = vec![cluster.as_bytes()[0]; 32];
             let roles = roles.parse().unwrap();
-            Invitation { authority, roles, cluster: cluster.to_lowercase(), ..Invitation::default() }.spelled()
+            proto::invitation::to_word(&Invitation {
+                authority,
+                roles,
+                cluster: cluster.to_lowercase(),
+                ..Invitation::default()
+            })
         };
         let mut layers = Layers::default();
         layers.set("snap.mode", mode, &Origin::Snap).unwrap();

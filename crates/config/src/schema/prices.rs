@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use model::{Money, ParseError, Product, Tariff};
+use model::{Money, NodePricing, ParseError, Product};
 
 use super::{Kind, Row, row};
 use crate::Service;
@@ -22,10 +22,10 @@ pub struct Prices {
 
 impl Prices {
     /// This host's, as a node. A SKU with no region is a product too, which a CSV can price.
-    pub fn tariff(&self) -> Option<Tariff> {
+    pub fn tariff(&self) -> Option<NodePricing> {
         let region = self.region.clone().unwrap_or_default();
         let product = self.sku.clone().map(|sku| Product { sku, region, spot: self.spot });
-        (self.price.is_some() || product.is_some()).then_some(Tariff { price: self.price, product })
+        (self.price.is_some() || product.is_some()).then_some(NodePricing { price: self.price, product })
     }
 }
 
@@ -67,7 +67,7 @@ mod tests {
     fn a_node_has_a_tariff_once_it_has_a_price_or_a_sku() {
         assert_eq!(Prices { region: Some("westeurope".into()), ..Prices::default() }.tariff(), None);
         let fixed = Prices { price: Some(Money(0)), ..Prices::default() };
-        assert_eq!(fixed.tariff(), Some(Tariff { price: Some(Money(0)), product: None }));
+        assert_eq!(fixed.tariff(), Some(NodePricing { price: Some(Money(0)), product: None }));
         let spot = Prices { sku: Some("D2".into()), spot: true, ..Prices::default() };
         assert_eq!(spot.tariff().unwrap().product, Some(Product { sku: "D2".into(), region: "".into(), spot: true }));
     }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use data_encoding::HEXLOWER_PERMISSIVE;
-use model::{NodeSpec, ParseError, Pool, PowerPolicy, Tariff, limits};
+use model::{CloudNodes, Inventory, NodePricing, NodeSpec, ParseError, PowerPolicy, limits};
 
 use super::{AUTO, Kind, Row, compute, nodes, row, weight};
 use crate::Service::{Compute, Controller};
@@ -166,9 +166,9 @@ fn destination(text: &str) -> Result<SocketAddr, ParseError> {
     address.ok_or_else(|| ParseError::malformed(text, "an IP address such as 10.0.0.255 or 10.0.0.255:9"))
 }
 
-fn pools(text: &str) -> Result<Vec<Pool>, ParseError> {
+fn pools(text: &str) -> Result<Vec<CloudNodes>, ParseError> {
     let descriptions = text.split([';', '\n']).map(str::trim).filter(|text| !text.is_empty());
-    let pools: Vec<Pool> = descriptions.map(pool).collect::<Result<_, _>>()?;
+    let pools: Vec<CloudNodes> = descriptions.map(pool).collect::<Result<_, _>>()?;
     let mut seen = BTreeSet::new();
     for node in pools.iter().flat_map(|pool| &pool.nodes) {
         if !seen.insert(node) {
@@ -181,20 +181,21 @@ fn pools(text: &str) -> Result<Vec<Pool>, ParseError> {
     Ok(pools)
 }
 
-fn pool(text: &str) -> Result<Pool, ParseError> {
+fn pool(text: &str) -> Result<CloudNodes, ParseError> {
     let mut words = text.split_whitespace();
     let name = words.next().unwrap_or_default();
-    let mut spec = NodeSpec { sockets: 1, threads_per_core: 1, weight: 1, ..NodeSpec::default() };
+    let inventory = Inventory { sockets: 1, threads_per_core: 1, ..Inventory::default() };
+    let mut spec = NodeSpec { inventory, weight: 1, ..NodeSpec::default() };
     spec.architecture = std::env::consts::ARCH.into();
     for word in words {
         match word.split_once('=').unwrap_or_default() {
-            ("cpus", text) => spec.cpus = number(text, 1..=limits::NODE_UNITS.into(), "CPUs")?,
-            ("memory", text) => spec.memory = compute::memory(text)?,
-            ("gres", text) => spec.gres = compute::resources(text)?,
+            ("cpus", text) => spec.inventory.cpus = number(text, 1..=limits::NODE_UNITS.into(), "CPUs")?,
+            ("memory", text) => spec.inventory.memory = compute::memory(text)?,
+            ("gres", text) => spec.inventory.gres = compute::resources(text)?,
             ("features", text) => spec.features = distinct(text, value::feature, String::clone)?,
             ("arch", text) => spec.architecture = value::name(text)?.to_ascii_lowercase(),
             ("weight", text) => spec.weight = weight(text)?,
-            ("price", text) => spec.tariff = Some(Tariff { price: Some(text.parse()?), product: None }),
+            ("price", text) => spec.pricing = Some(NodePricing { price: Some(text.parse()?), product: None }),
             _ => {
                 return Err(ParseError::malformed(
                     word,
@@ -203,14 +204,11 @@ fn pool(text: &str) -> Result<Pool, ParseError> {
             }
         }
     }
-    if spec.cpus == 0 || spec.memory.0 == 0 {
+    if spec.inventory.cpus == 0 || spec.inventory.memory.0 == 0 {
         return Err(ParseError::malformed(text, "a pool such as `cloud[1-8] cpus=4 memory=15G`"));
     }
-    Ok(Pool {
-        name: name.to_owned(),
-        nodes: nodes(name)?.names,
-        spec: NodeSpec { cores_per_socket: spec.cpus, ..spec },
-    })
+    spec.inventory.cores_per_socket = spec.inventory.cpus;
+    Ok(CloudNodes { name: name.to_owned(), nodes: nodes(name)?.names, spec })
 }
 
 #[cfg(test)]
@@ -232,7 +230,7 @@ mod tests {
         let settings = assigned(&[pools, "power.resume-program=/bin/up  --fast", "power.idle-after=1h"]).unwrap();
         let power = settings.policy().power;
         assert_eq!((power.idle_after_seconds, power.has_resume_program), (Some(3600), true));
-        let sizes: Vec<_> = power.pools.iter().map(|pool| (pool.nodes.len(), pool.spec.memory.0)).collect();
+        let sizes: Vec<_> = power.pools.iter().map(|pool| (pool.nodes.len(), pool.spec.inventory.memory.0)).collect();
         assert_eq!(sizes, [(2, 2048), (1, 9000)]);
         let kinds: Vec<_> = power.pools.iter().map(|pool| pool.spec.architecture.as_str()).collect();
         assert_eq!(kinds, [std::env::consts::ARCH, "ppc64le"]);

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use api::AccountsQuery;
 use model::{Caller, NameList, RefusalKind};
 use scheduler::State;
 use tokio::sync::{mpsc, watch};
-use wire::{AccountsQuery, AccountsQuestion};
+use transport::AccountsQuestion;
 
 use super::consumer::{Consumer, View};
 use crate::call::Responder;

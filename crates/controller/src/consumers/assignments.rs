@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use model::job_fact::Change;
-use model::{Fact, Job, JobId, Nothing, Step, StepId};
+use launch::{Assignment, JobKey};
+use model::{Fact, Job, JobChange, JobId, Step, StepId};
 use scheduler::State;
-use wire::{JobKey, to_node};
+use transport::NodeCommand;
 
 use super::consumer::{Consumer, View};
 use crate::blobs::PayloadBytes;
@@ -31,7 +31,7 @@ impl Assignments {
 
     pub fn resend_to(&mut self, node: &str, state: &State) {
         for job in state.jobs_on(node) {
-            self.changed.insert((node.to_owned(), JobKey::of(job)), job.steps.iter().map(|step| step.id).collect());
+            self.changed.insert((node.to_owned(), JobKey::of(job)), job.steps().iter().map(|step| step.id).collect());
         }
         self.registered.push(node.to_owned());
     }
@@ -42,8 +42,8 @@ impl Assignments {
         let mut needed = BTreeMap::new();
         for ((node, key), new_steps) in &self.changed {
             let Some(job) = job_on(state, node, *key) else { continue };
-            for step in job.steps.iter().filter(|step| new_steps.contains(&step.id) && runs_on(step, node)) {
-                if let Some(payload) = step.payload.as_ref().or(job.payload.as_ref()) {
+            for step in job.steps().iter().filter(|step| new_steps.contains(&step.id) && runs_on(step, node)) {
+                if let Some(payload) = step.payload_ids.as_ref().or(job.payload_ids.as_ref()) {
                     needed.entry((job.id, step.id)).or_insert_with(|| payload.clone());
                 }
             }
@@ -54,11 +54,9 @@ impl Assignments {
     }
 
     fn assign(&self, node: &str, job: &Job, new_steps: &[StepId], links: &mut ComputeLinks) {
-        let mut job = Box::new(job.clone());
-        job.steps.retain(|step| runs_on(step, node));
-        job.redact(true);
+        let assignment = Box::new(Assignment::of(job, node, self.kill_grace_seconds));
         let mut payloads = Vec::new();
-        for step in job.steps.iter().filter(|step| new_steps.contains(&step.id)) {
+        for step in assignment.steps.iter().map(|assigned| &assigned.step).filter(|step| new_steps.contains(&step.id)) {
             match self.payloads.get(&(job.id, step.id)) {
                 Some(Ok(bytes)) => payloads.push((step.id, bytes.clone())),
                 Some(Err(error)) => {
@@ -69,12 +67,11 @@ impl Assignments {
             }
         }
         // One payload a frame, as several may not fit in one.
-        let kill_grace_seconds = self.kill_grace_seconds;
         let last = payloads.split_off(payloads.len().saturating_sub(1));
         for payload in payloads {
-            links.send(node, Outgoing::Assign { job: job.clone(), payloads: vec![payload], kill_grace_seconds });
+            links.send(node, Outgoing::Assign { assignment: assignment.clone(), payloads: vec![payload] });
         }
-        links.send(node, Outgoing::Assign { job, payloads: last, kill_grace_seconds });
+        links.send(node, Outgoing::Assign { assignment, payloads: last });
     }
 }
 
@@ -82,21 +79,21 @@ impl Consumer for Assignments {
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         let Some((job, change)) = view.job_change(fact) else { return };
         let nodes: &[String] = match change {
-            Change::StepStarted(step) => &step.waiting,
-            Change::StepReported(report) => std::slice::from_ref(&report.node),
-            Change::Cleared(node) => std::slice::from_ref(node),
-            Change::StepStopped(stop) => job.step(stop.step).map_or(&[], |step| &step.waiting),
-            Change::Started(_)
-            | Change::Amended(_)
-            | Change::Ended(_)
-            | Change::Suspended(_)
-            | Change::Preempted(_)
-            | Change::Shipped(_) => job.holding(),
+            JobChange::StepStarted(step) => &step.waiting,
+            JobChange::StepReported(report) => std::slice::from_ref(&report.node),
+            JobChange::Cleared(node) => std::slice::from_ref(node),
+            JobChange::StepStopped(stop) => job.step(stop.step).map_or(&[], |step| &step.waiting),
+            JobChange::Started(_)
+            | JobChange::Amended(_)
+            | JobChange::Ended(_)
+            | JobChange::Suspended(_)
+            | JobChange::Preempted(_)
+            | JobChange::OutputsMoved(_) => job.holding(),
             _ => return,
         };
         for node in nodes {
             let new_steps = self.changed.entry((node.clone(), JobKey::of(job))).or_default();
-            if let Change::StepStarted(step) = change {
+            if let JobChange::StepStarted(step) = change {
                 new_steps.push(step.id);
             }
         }
@@ -106,12 +103,12 @@ impl Consumer for Assignments {
         for ((node, key), new_steps) in std::mem::take(&mut self.changed) {
             match job_on(view.state, &node, key) {
                 Some(job) => self.assign(&node, job, &new_steps, links),
-                None => links.send(&node, to_node::Kind::Forget(key)),
+                None => links.send(&node, NodeCommand::Forget(key)),
             }
         }
         self.payloads.clear();
         for node in self.registered.drain(..) {
-            links.send(&node, to_node::Kind::Synced(Nothing {}));
+            links.send(&node, NodeCommand::Synced);
         }
     }
 

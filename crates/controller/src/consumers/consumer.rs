@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::{Fact, Job, JobFact};
+use model::{Event, Fact, Job, JobChange, JobFact};
 use scheduler::{Command, State};
 
 use crate::clock::Now;
@@ -23,8 +21,8 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     /// The job that the fact changed, and how.
-    pub fn job_change<'f>(self, fact: &'f Fact) -> Option<(&'a Job, &'f Change)> {
-        let Some(Event::Job(JobFact { id, change: Some(change) })) = &fact.event else { return None };
+    pub fn job_change<'f>(self, fact: &'f Fact) -> Option<(&'a Job, &'f JobChange)> {
+        let Event::Job(JobFact { id, change }) = &fact.event else { return None };
         Some((self.state.job(*id)?, change))
     }
 

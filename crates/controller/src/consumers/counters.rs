@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::{Fact, Job, JobState};
+use api::{JobCounts, Series, Statistics};
+use model::{Event, Fact, Job, JobChange, JobState};
 use scheduler::Decision;
-use wire::{Series, Statistics, Tally};
 
 use super::consumer::{Consumer, View};
 use crate::compute_links::ComputeLinks;
@@ -15,7 +13,7 @@ use crate::compute_links::ComputeLinks;
 pub struct Counters {
     totals: Statistics,
     /// What the staged facts will add.
-    staged: Tally,
+    staged: JobCounts,
 }
 
 impl Counters {
@@ -44,25 +42,25 @@ impl Counters {
 impl Consumer for Counters {
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         let tally = &mut self.staged;
-        if let Some(Event::Submitted(job)) = &fact.event {
+        if let Event::Submitted(job) = &fact.event {
             tally.submitted += task_count(job);
         }
         let Some((job, change)) = view.job_change(fact) else { return };
         match change {
-            Change::Started(run) => {
+            JobChange::Started(run) => {
                 tally.started += 1;
                 tally.backfilled += u64::from(run.backfilled);
-                add(&mut tally.waits, job.eligible.map_or(0, |eligible| run.started.seconds_since(eligible)));
+                add(&mut tally.waits, job.eligible.map_or(0, |eligible| run.clock.started.seconds_since(eligible)));
             }
-            Change::StepReported(report) if report.result.launch_failure.is_some() => tally.failed_launches += 1,
-            Change::Ended(ending) if ending.requeue.is_none() => match ending.state {
+            JobChange::StepReported(report) if report.result.launch_failure.is_some() => tally.failed_launches += 1,
+            JobChange::Ended(ending) if ending.requeue.is_none() => match ending.state {
                 // A job whose files may travel has completed only once it is over.
-                JobState::Completed if job.spec.transfer.is_some() => {}
+                JobState::Completed if job.spec.options.transfer.is_some() => {}
                 JobState::Completed => tally.completed += task_count(job),
                 JobState::Cancelled => tally.cancelled += task_count(job),
                 _ => tally.failed += task_count(job),
             },
-            Change::Cleared(_) | Change::Shipped(_) if job.succeeds_with_its_outputs() && job.is_over() => {
+            JobChange::Cleared(_) | JobChange::OutputsMoved(_) if job.succeeds_with_its_outputs() && job.is_over() => {
                 tally.completed += 1;
             }
             _ => {}
@@ -83,7 +81,7 @@ impl Consumer for Counters {
     }
 
     fn discard(&mut self) {
-        self.staged = Tally::default();
+        self.staged = JobCounts::default();
     }
 }
 

@@ -25,9 +25,9 @@ mod wake_on_lan;
 use std::sync::Arc;
 use std::time::Duration;
 
+use launch::ProgramDone;
 use model::Fact;
 use scheduler::{Command, State};
-use wire::ErrandDone;
 
 use self::consumer::Consumer;
 pub use self::consumer::View;
@@ -131,7 +131,7 @@ impl Consumers {
     }
 
     /// Only the consumer that asked for the program knows its id.
-    pub fn program_ended(&mut self, host: &str, report: &ErrandDone, state: &State, links: &mut ComputeLinks) {
+    pub fn program_ended(&mut self, host: &str, report: &ProgramDone, state: &State, links: &mut ComputeLinks) {
         self.mail.program_ended(host, report);
         self.power.program_ended(host, report, state, links);
         self.deliveries.program_ended(host, report);

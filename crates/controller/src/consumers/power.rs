@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use launch::ProgramDone;
 use model::environment::Environment;
-use model::fact::Event;
-use model::{Fact, Node, PowerState, Time};
+use model::{Event, Fact, Node, PowerState, Time};
 use scheduler::{Command, State};
-use wire::ErrandDone;
 
 use super::consumer::{Consumer, View};
 use super::programs::{self, EndedRun, IfAbsent, ProgramRun, ProgramRuns};
@@ -68,7 +67,7 @@ impl PowerSaving {
         self.runs.purposes().any(|transition| transition.node == node && transition.since == *failed_at)
     }
 
-    pub fn program_ended(&mut self, host: &str, report: &ErrandDone, state: &State, links: &mut ComputeLinks) {
+    pub fn program_ended(&mut self, host: &str, report: &ProgramDone, state: &State, links: &mut ComputeLinks) {
         if let Some(EndedRun { purpose, failure }) = self.runs.take_report(host, report) {
             self.finish(purpose, failure, state, links);
         }
@@ -164,7 +163,8 @@ impl PowerSaving {
         if node.power.is_done && self.last_packet.contains_key(&node.name) {
             return;
         }
-        let sent = wake_on_lan::send(node.spec.wake_address(), &self.settings.programs.wake_via);
+        let sent =
+            wake_on_lan::send(node.spec.wake_address.as_deref().unwrap_or_default(), &self.settings.programs.wake_via);
         self.last_packet.insert(node.name.clone(), view.now.instant);
         if !node.power.is_done {
             self.finish(transition(node), sent.err().map(|error| error.to_string()), view.state, links);
@@ -183,7 +183,7 @@ impl Consumer for PowerSaving {
     }
 
     fn observe(&mut self, fact: &Fact, _view: View<'_>) {
-        if let Some(Event::Node(fact)) = &fact.event {
+        if let Event::Node(fact) = &fact.event {
             self.changed.insert(fact.name.clone());
         }
     }

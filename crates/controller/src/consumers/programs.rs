@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use launch::{ProgramCall, ProgramDone, SiteProgram};
 use model::{Text, limits};
-use wire::{ErrandDone, SiteErrand, SiteProgram, to_node};
+use transport::NodeCommand;
 
 use crate::call::LinkId;
 use crate::clock::{Now, wall_time};
@@ -60,7 +61,7 @@ enum Status {
 
 /// Random, as compute remembers the runs of earlier controllers too.
 pub fn new_id() -> u64 {
-    wire::random::bytes().map_or_else(|_| wall_time().0.unsigned_abs(), u64::from_ne_bytes)
+    ipc::random::bytes().map_or_else(|_| wall_time().0.unsigned_abs(), u64::from_ne_bytes)
 }
 
 /// What it leaves in the background may be the real work, as with `sendmail`.
@@ -71,7 +72,7 @@ pub fn program(command: &[String], arguments: &[&str], environment: Vec<u8>, tim
 
 /// Says whether the link took the request.
 pub fn request_run(link: &ComputeLink, id: u64, program: Option<SiteProgram>) -> bool {
-    link.outbox.try_send(to_node::Kind::Site(SiteErrand { id, program }).into()).is_ok()
+    link.outbox.try_send(NodeCommand::Call(ProgramCall { id, program }).into()).is_ok()
 }
 
 impl<P> ProgramRuns<P> {
@@ -117,7 +118,7 @@ impl<P> ProgramRuns<P> {
     }
 
     /// Nothing if the report is of no run of these, or is from another host than was asked.
-    pub fn take_report(&mut self, host: &str, report: &ErrandDone) -> Option<EndedRun<P>> {
+    pub fn take_report(&mut self, host: &str, report: &ProgramDone) -> Option<EndedRun<P>> {
         if self.open.get(&report.id)?.run.host != host {
             return None;
         }

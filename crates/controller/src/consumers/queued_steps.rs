@@ -6,9 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::{Caller, Fact, JobFact, JobId};
+use model::{Caller, Event, Fact, JobChange, JobFact, JobId};
 use scheduler::StepOrder;
 
 use super::consumer::{Consumer, View};
@@ -57,7 +55,7 @@ impl QueuedSteps {
 
 impl Consumer for QueuedSteps {
     fn observe(&mut self, fact: &Fact, _view: View<'_>) {
-        if let Some(Event::Job(JobFact { id, change: Some(Change::StepReported(_) | Change::Ended(_)) })) = &fact.event
+        if let Event::Job(JobFact { id, change: JobChange::StepReported(_) | JobChange::Ended(_) }) = &fact.event
             && self.queues.contains_key(id)
         {
             self.due.insert(*id);

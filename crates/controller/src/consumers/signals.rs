@@ -1,9 +1,9 @@
 //! Sends users' signals to nodes. A signal waits in its job's record, and is sent on each new link until its node has
 //! taken it. The node passes each on once, by its number.
 
-use model::job_fact::Change;
-use model::{Fact, Job, Signal, WaitingSignal};
-use wire::{JobKey, SignalDelivery, to_node};
+use launch::{JobKey, SignalDelivery};
+use model::{Fact, Job, JobChange, Signal, WaitingSignal};
+use transport::NodeCommand;
 
 use super::consumer::{Consumer, View};
 use crate::compute_links::ComputeLinks;
@@ -23,7 +23,7 @@ impl Signals {
 impl Consumer for Signals {
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         // The state's copy has the number, which the fact does not.
-        if let Some((job, Change::Signalled(_))) = view.job_change(fact)
+        if let Some((job, JobChange::Signalled(_))) = view.job_change(fact)
             && let Some(signal) = job.waiting_signals().last()
         {
             self.new.push((JobKey::of(job), signal.clone()));
@@ -56,9 +56,9 @@ impl Consumer for Signals {
 
 /// Once the job has ended, only SIGKILL still means something: it cuts the job's grace short.
 fn is_still_wanted(job: &Job, signal: &WaitingSignal) -> bool {
-    job.ending.is_none() || signal.order.signal == Signal::KILL
+    job.ending().is_none() || signal.order.signal == Signal::KILL
 }
 
-fn delivery(key: JobKey, signal: &WaitingSignal) -> to_node::Kind {
-    to_node::Kind::Signal(SignalDelivery { key, step: signal.step, order: signal.order, number: signal.number })
+fn delivery(key: JobKey, signal: &WaitingSignal) -> NodeCommand {
+    NodeCommand::Signal(SignalDelivery { key, step: signal.step, order: signal.order, number: signal.number })
 }

@@ -6,18 +6,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::{Caller, Fact, Job, JobId, JobKind, JobState, JobView, Refusal, RefusalKind, Selector, StepId, Time};
-use scheduler::{Command, State, Viewer};
-use wire::r#await::Until;
-use wire::{Await, reply, request};
+use api::{Await, QueuedJob, Reply, Request, Until};
+use model::{
+    Caller, Ending, Event, Fact, Job, JobChange, JobId, JobIdentity, JobKind, JobState, Refusal, RefusalKind, Selector,
+    StepId, Time,
+};
+use scheduler::{Command, State};
 
 use super::consumer::{Consumer, View};
 use crate::call::{Call, CallId, Responder};
 use crate::clock::{Now, POLL_INTERVAL, Poller};
 use crate::compute_links::ComputeLinks;
-use crate::views;
+use crate::views::QueueViews;
 
 /// How long a job or step may be without its tether: longer than any restart of a gateway.
 const TETHER_GRACE: Duration = Duration::from_secs(120);
@@ -80,7 +80,7 @@ impl Waiters {
     pub fn drop_calls(&mut self, calls: RangeInclusive<CallId>, unanswered: Vec<Call>, state: &State) -> Vec<Tether> {
         let mut gone = Vec::new();
         for Call { caller, request, responder, .. } in unanswered {
-            if let request::Kind::AwaitJob(wait) = request {
+            if let Request::AwaitJob(wait) = request {
                 gone.push(Waiter { caller, wait, responder });
             }
         }
@@ -109,7 +109,7 @@ impl Waiters {
     }
 
     fn expect_job_tether(&mut self, job: &Job, now: Now) {
-        if job.spec.kind != JobKind::Batch && !job.spec.detached && job.ending.is_none() {
+        if job.spec.options.kind != JobKind::Batch && !job.spec.options.detached && job.ending().is_none() {
             self.start_grace(Tether { job: job.id, step: None }, now);
         }
     }
@@ -131,7 +131,7 @@ impl Waiters {
             let Some(waiter) = self.remove(call) else { continue };
             // The job goes on, so its caller must be back with another request.
             if let Some(tether) = waiter.tether()
-                && waiter.wait.until() == Until::Started
+                && waiter.wait.until == Until::Started
             {
                 self.start_grace(tether, view.now);
             }
@@ -143,20 +143,20 @@ impl Waiters {
 impl Consumer for Waiters {
     fn recover_job(&mut self, job: &Job, view: View<'_>) {
         self.expect_job_tether(job, view.now);
-        for step in &job.steps {
+        for step in job.steps() {
             self.expect_step_tether(job, step.id, view.now);
         }
     }
 
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         match &fact.event {
-            Some(Event::Submitted(job)) => self.expect_job_tether(job, view.now),
-            Some(Event::Forgotten(id)) => _ = self.changed.insert(*id),
+            Event::Submitted(job) => self.expect_job_tether(job, view.now),
+            Event::Forgotten(id) => _ = self.changed.insert(*id),
             _ => {}
         }
         let Some((job, change)) = view.job_change(fact) else { return };
         self.changed.extend([job.id, job.family()]);
-        if let Change::StepStarted(step) = change {
+        if let JobChange::StepStarted(step) = change {
             self.expect_step_tether(job, step.id, view.now);
         }
     }
@@ -203,24 +203,26 @@ fn check_access(state: &State, caller: &Caller, wait: &Await) -> Result<(), Refu
 }
 
 /// The reply, if the wait is over.
-fn final_reply(state: &State, caller: &Caller, wait: &Await, now: Time) -> Option<reply::Kind> {
+fn final_reply(state: &State, caller: &Caller, wait: &Await, now: Time) -> Option<Reply> {
     let records = || state.select(&Selector::of(wait.job));
-    let job = match (wait.step, wait.until(), state.job(wait.job)) {
-        (None, Until::Over, _) if state.is_over(wait.job) => records().into_iter().max_by_key(|job| job.badness())?,
+    let job = match (wait.step, wait.until, state.job(wait.job)) {
+        (None, Until::Over, _) if state.is_over(wait.job) => {
+            records().into_iter().max_by_key(|job| job.ending().map(Ending::badness))?
+        }
         (None, Until::Over, None) if !records().is_empty() => return None,
-        (.., None) => return Some(reply::Kind::Refusal(RefusalKind::InvalidJob.into())),
+        (.., None) => return Some(Reply::Refusal(RefusalKind::InvalidJob.into())),
         (Some(step), _, Some(job)) if job.step(step).is_none() => job,
         (None, Until::Started, Some(job)) if !job.is_pending() => job,
-        (None, Until::Ending, Some(job)) if job.ending.is_some() => job,
+        (None, Until::Ending, Some(job)) if job.ending().is_some() => job,
         _ => return None,
     };
-    let mut view = views::job(state, &mut Viewer::new(state, now), caller, job);
+    let mut view = QueueViews::new(state, caller, now).of(job);
     show_worst_task(&mut view, state, wait.job);
-    Some(reply::Kind::Job(view))
+    Some(Reply::Job(Box::new(view)))
 }
 
 /// The task that ended worst may have left memory long before the array's last one ended.
-fn show_worst_task(view: &mut JobView, state: &State, array: JobId) {
+fn show_worst_task(view: &mut QueuedJob, state: &State, array: JobId) {
     let Some(outcome) = state.array_outcome(array) else { return };
     if outcome.failed_by.is_some()
         && state.is_over(array)
@@ -228,8 +230,11 @@ fn show_worst_task(view: &mut JobView, state: &State, array: JobId) {
         && let Some(ending) = &mut view.job.ending
     {
         ending.exit = ending.exit.worse(progress.worst);
+        view.job.exit = view.job.exit.worse(progress.worst);
         if ending.state == JobState::Completed {
             ending.state = JobState::Failed;
+            view.job.state = JobState::Failed;
+            view.job.recorded_state = JobState::Failed;
         }
     }
 }

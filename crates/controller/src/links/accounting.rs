@@ -11,9 +11,8 @@ use model::RefusalKind;
 use store::journal::{Follower, StoredCommit};
 use tokio::io::ReadHalf;
 use tokio::sync::{mpsc, oneshot};
-use wire::daemon::link::{self, Receiver};
-use wire::daemon::{Error, Stream};
-use wire::{AccountsQuestion, Commit, FromAccounts, ToAccounts, from_accounts, to_accounts};
+use transport::link::{self, Receiver};
+use transport::{AccountsQuestion, Commit, Error, FromAccounts, Stream, ToAccounts};
 
 use super::link::{Link, Shared};
 use crate::call::Responder;
@@ -58,15 +57,15 @@ impl Feed {
                     let Some((question, responder)) = question else { break };
                     callers.lock().insert(id, responder);
                     self.catch_up(question.position).await?;
-                    self.send(to_accounts::Kind::Question(AccountsQuestion { id, ..question })).await?;
+                    self.send(ToAccounts::Question(Box::new(AccountsQuestion { id, ..question }))).await?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn send(&mut self, kind: to_accounts::Kind) -> io::Result<()> {
-        self.frames.send(ToAccounts { kind: Some(kind) }).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    async fn send(&mut self, kind: ToAccounts) -> io::Result<()> {
+        self.frames.send(kind).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     async fn catch_up(&mut self, to: u64) -> io::Result<()> {
@@ -80,7 +79,7 @@ impl Feed {
                     tracing::error!("commit {position} does not match its checksum, and is left out of the accounts");
                 }
                 let facts = facts.unwrap_or_default();
-                self.send(to_accounts::Kind::Commit(Commit { position, facts })).await?;
+                self.send(ToAccounts::Commit(Commit { position, facts })).await?;
             }
         }
         Ok(())
@@ -90,7 +89,7 @@ impl Feed {
 pub async fn serve(mut link: Link) -> Result<(), Error> {
     link.welcome(Ok(())).await?;
     let Link { peer, mut receiver, writer, shared, .. } = link;
-    let Some(from_accounts::Kind::Follow(sent)) = receiver.next::<FromAccounts>().await?.kind else {
+    let FromAccounts::Follow(sent) = receiver.next::<FromAccounts>().await? else {
         return Err(io::Error::other("dbd did not say where to follow from").into());
     };
     if !shared.watermarks.agrees_with_accounts(&peer.name, sent) {
@@ -114,15 +113,15 @@ pub async fn serve(mut link: Link) -> Result<(), Error> {
 
 async fn receive(mut receiver: Receiver<ReadHalf<Stream>>, callers: &Callers, shared: &Shared) -> io::Result<()> {
     loop {
-        match receiver.next::<FromAccounts>().await?.kind {
-            Some(from_accounts::Kind::Saved(position)) => shared.accounting.set_saved(position),
-            Some(from_accounts::Kind::Answer(answer)) => {
+        match receiver.next::<FromAccounts>().await? {
+            FromAccounts::Saved(position) => shared.accounting.set_saved(position),
+            FromAccounts::Answer(answer) => {
                 if let Some(responder) = callers.lock().remove(&answer.id) {
                     responder.reply_encoded(answer.reply);
                 }
             }
-            Some(from_accounts::Kind::Rates(rates)) => shared.inbox.send(Input::Prices(rates)).await,
-            Some(from_accounts::Kind::Follow(_)) | None => {}
+            FromAccounts::Rates(rates) => shared.inbox.send(Input::Prices(rates)).await,
+            FromAccounts::Follow(_) => {}
         }
     }
 }

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use launch::{
+    FromNode, JobKey, NodeHello, ProgramFailure, ProgramReport, SampleAnswer, SampleRequest, StepEnded, StepPayload,
+};
 use model::{RefusalKind, StepId, Usage};
-use prost::Message;
+use proto::Message;
 use scheduler::{Command, Report};
 use tokio::sync::{mpsc, oneshot};
-use wire::daemon::{Error, link};
-use wire::{
-    Assignment, FromNode, JobKey, JobMishap, NodeHello, SampleAnswer, SampleRequest, StepEnded, StepParcel, ToNode,
-    from_node, site_report, to_node,
-};
+use transport::{Error, NodeCommand, ToNode, link};
 
 use super::link::Link;
 use crate::blobs::PayloadBytes;
@@ -25,14 +24,20 @@ const OUTBOX: usize = 1 << 18;
 /// More than an honest node's probes can find. What they find goes into the journal.
 const FINDINGS_BYTES: usize = 256 << 10;
 
-pub async fn serve(mut link: Link, mut hello: NodeHello) -> Result<(), Error> {
-    hello.findings.take_if(|findings| findings.encoded_len() > FINDINGS_BYTES);
+pub async fn serve(mut link: Link, mut hello: NodeHello, protocol: u32) -> Result<(), Error> {
+    hello.probes.take_if(|findings| findings.encoded_len() > FINDINGS_BYTES);
     let id = link.id;
     let name = link.peer.name.clone();
     let inbox = link.shared.inbox.clone();
     let (outbox, outgoing) = mpsc::channel(OUTBOX);
     let (confirmation, confirmed) = oneshot::channel();
-    let hello = ComputeHello { name: name.clone(), hello, link: ComputeLink { id, outbox, load: None }, confirmation };
+    let hello = ComputeHello {
+        name: name.clone(),
+        hello,
+        protocol,
+        link: ComputeLink { id, outbox, load: None },
+        confirmation,
+    };
     inbox.send(Input::ComputeConnected(hello.into())).await;
     let registered = confirmed.await.unwrap_or_else(|_| Err(RefusalKind::Unavailable.into()));
     let result = match link.welcome(registered).await {
@@ -58,7 +63,7 @@ async fn relay(link: Link, mut outgoing: mpsc::Receiver<Outgoing>) -> Result<(),
     };
     let receive = async {
         loop {
-            let Some(message) = receiver.next::<FromNode>().await?.kind else { continue };
+            let message = receiver.next::<FromNode>().await?;
             if let Some(input) = node.take(message) {
                 shared.inbox.send(input).await;
             }
@@ -90,11 +95,12 @@ impl Node {
         self.samples.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn encode(&self, message: Outgoing) -> to_node::Kind {
+    fn encode(&self, message: Outgoing) -> NodeCommand {
         match message {
-            Outgoing::Assign { job, payloads, kill_grace_seconds } => {
-                let parcels = payloads.into_iter().map(step_payload).collect();
-                to_node::Kind::Assign(Assignment { job: *job, now: wall_time(), parcels, kill_grace_seconds })
+            Outgoing::Assign { mut assignment, payloads } => {
+                assignment.payloads = payloads.into_iter().map(step_payload).collect();
+                assignment.now = wall_time();
+                NodeCommand::Assign(assignment)
             }
             Outgoing::Plain(message) => *message,
             Outgoing::Sample { key, step, answer } => {
@@ -103,26 +109,24 @@ impl Node {
                 let id = samples.last_id;
                 samples.waiting.retain(|_, waiting| !waiting.is_closed());
                 samples.waiting.insert(id, answer);
-                to_node::Kind::Sample(SampleRequest { id, key, step })
+                NodeCommand::Sample(SampleRequest { id, key, step })
             }
         }
     }
 
     /// What the commit loop is to hear of the message.
-    fn take(&self, message: from_node::Kind) -> Option<Input> {
+    fn take(&self, message: FromNode) -> Option<Input> {
         Some(match message {
-            from_node::Kind::StepEnded(StepEnded { key, step, result, timed_out }) => {
+            FromNode::StepEnded(StepEnded { key, step, result, timed_out }) => {
                 self.report(key, Report::StepEnded { step, result, timed_out })
             }
-            from_node::Kind::TimedOut(key) => self.report(key, Report::TimedOut),
-            from_node::Kind::Cleared(key) => self.report(key, Report::Cleared),
-            from_node::Kind::SignalTaken(taken) => self.report(taken.key, Report::SignalTaken(taken.number)),
-            from_node::Kind::Fault(fault) => {
-                self.command(Command::Fault { node: self.name.clone(), reason: fault.reason })
-            }
-            from_node::Kind::Load(load) => Input::Load { name: self.name.clone(), load },
-            from_node::Kind::Site(report) => self.take_program_report(report.kind?)?,
-            from_node::Kind::Sampled(SampleAnswer { id, usage }) => {
+            FromNode::TimedOut(key) => self.report(key, Report::TimedOut),
+            FromNode::Cleared(key) => self.report(key, Report::Cleared),
+            FromNode::SignalTaken(taken) => self.report(taken.key, Report::SignalTaken(taken.number)),
+            FromNode::Fault(fault) => self.command(Command::Fault { node: self.name.clone(), reason: fault.reason }),
+            FromNode::Load(load) => Input::Load { name: self.name.clone(), load },
+            FromNode::Program(report) => self.take_program_report(report)?,
+            FromNode::Sampled(SampleAnswer { id, usage }) => {
                 let answer = self.samples().waiting.remove(&id)?;
                 let _ = answer.send(usage?);
                 return None;
@@ -130,20 +134,20 @@ impl Node {
         })
     }
 
-    fn take_program_report(&self, report: site_report::Kind) -> Option<Input> {
+    fn take_program_report(&self, report: ProgramReport) -> Option<Input> {
         Some(match report {
-            site_report::Kind::Findings(findings) if findings.encoded_len() > FINDINGS_BYTES => return None,
-            site_report::Kind::Findings(findings) => self.command(Command::Probe { node: self.name.clone(), findings }),
-            site_report::Kind::PrologFailed(JobMishap { job, attempt, cause, is_nodes_fault: Some(true) }) => {
+            ProgramReport::Probes(findings) if findings.encoded_len() > FINDINGS_BYTES => return None,
+            ProgramReport::Probes(findings) => self.command(Command::Probe { node: self.name.clone(), findings }),
+            ProgramReport::PrologFailed(ProgramFailure { job, attempt, cause, is_nodes_fault: true }) => {
                 self.report(JobKey { job, attempt }, Report::PrologHitFault(cause))
             }
-            site_report::Kind::PrologFailed(JobMishap { job, attempt, cause, .. }) => {
+            ProgramReport::PrologFailed(ProgramFailure { job, attempt, cause, .. }) => {
                 self.report(JobKey { job, attempt }, Report::PrologFailed(cause))
             }
-            site_report::Kind::EpilogFailed(JobMishap { job, attempt, cause, .. }) => {
+            ProgramReport::EpilogFailed(ProgramFailure { job, attempt, cause, .. }) => {
                 self.report(JobKey { job, attempt }, Report::EpilogFailed(cause))
             }
-            site_report::Kind::Done(report) => Input::ProgramEnded { host: self.name.clone(), report },
+            ProgramReport::Done(report) => Input::ProgramEnded { host: self.name.clone(), report },
         })
     }
 
@@ -156,6 +160,6 @@ impl Node {
     }
 }
 
-fn step_payload((step, bytes): (StepId, PayloadBytes)) -> StepParcel {
-    StepParcel { step, parcel: (&bytes).into(), damage: bytes.damage }
+fn step_payload((step, bytes): (StepId, PayloadBytes)) -> StepPayload {
+    StepPayload { step, payload: (&bytes).into(), damage: bytes.damage }
 }

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use api::RefusedJoin;
 use model::Text;
 use tokio::sync::{oneshot, watch};
-use wire::RefusedJoin;
-use wire::daemon::Peer;
+use transport::Peer;
 
 use crate::call::LinkId;
 use crate::clock::wall_time;

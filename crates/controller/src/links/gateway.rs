@@ -3,12 +3,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use api::{Reply, Request};
 use model::RefusalKind;
-use prost::Message;
+use proto::Message;
 use tokio::sync::mpsc;
-use wire::daemon::{Error, Role, link};
-use wire::request::Kind;
-use wire::{Relay, Relayed, Request, relayed, reply};
+use transport::{Error, Relay, Relayed, RelayedKind, Role, link};
 
 use super::link::{Link, Shared};
 use super::{files, members};
@@ -39,13 +38,12 @@ pub async fn serve(mut link: Link, address: IpAddr) -> Result<(), Error> {
             let Relayed { id: number, kind } = receiver.next().await?;
             let id = CallId { link, number };
             match kind {
-                Some(relayed::Kind::Relay(relay)) => {
+                RelayedKind::Relay(relay) => {
                     let started = shared.settings.started.instant;
                     let responder = Responder::new(id, outbox.clone(), started, shared.watermarks.latest.clone());
                     gateway.pass_on(relay, responder).await;
                 }
-                Some(relayed::Kind::Abandoned(_)) => shared.inbox.send(Input::CallerGone(id)).await,
-                None => {}
+                RelayedKind::Abandoned => shared.inbox.send(Input::CallerGone(id)).await,
             }
         }
     };
@@ -56,39 +54,41 @@ pub async fn serve(mut link: Link, address: IpAddr) -> Result<(), Error> {
 
 impl Gateway {
     async fn pass_on(&self, Relay { caller, request, expires_ms, repeated }: Relay, responder: Responder) {
-        match Request::decode(&request[..]).map(|request| request.kind) {
-            Ok(Some(Kind::Members(request))) => {
+        match Request::decode(&request[..]) {
+            Ok(Request::Members(request)) => {
                 let shared = self.shared.clone();
                 let uid = self.node.is_none().then_some(caller.uid);
                 tokio::spawn(async move {
                     let answer = members::administer(&shared, uid, request, expires_ms).await;
-                    responder.reply(answer.map_or_else(reply::Kind::Refusal, reply::Kind::Members));
+                    responder.reply(answer.map_or_else(Reply::Refusal, Reply::Members));
                 });
             }
-            Ok(Some(Kind::Files(request))) => {
+            Ok(Request::Files(request)) => {
                 let shared = self.shared.clone();
                 let requester = Requester { uid: caller.uid, node: self.node.clone() };
                 tokio::spawn(async move { responder.reply(files::serve(&shared, requester, request).await) });
             }
-            Ok(Some(mut request)) => {
+            Ok(mut request) => {
                 self.fill_in_origin(&mut request);
                 let call = Call { caller, node: self.node.clone(), request, expires_ms, repeated, responder };
                 self.shared.inbox.send(Input::Call(call.into())).await;
             }
-            Ok(None) => responder.reply(RefusalKind::Unsupported.because("the controller is of an earlier release")),
+            Err(error) if error.is_from_later_release() => {
+                responder.reply(RefusalKind::Unsupported.because("the controller is of an earlier release"))
+            }
             Err(error) => responder.reply(RefusalKind::Other.because(format!("the request is malformed: {error}"))),
         }
     }
 
     /// Outputs are written on the host that the job came from, and no other.
-    fn fill_in_origin(&self, request: &mut Kind) {
+    fn fill_in_origin(&self, request: &mut Request) {
         match request {
-            Kind::Submit(submit) => {
-                if let Some(transfer) = &mut submit.spec.transfer {
+            Request::Submit(submit) => {
+                if let Some(transfer) = &mut submit.request.options.transfer {
                     transfer.origin.clone_from(&self.host);
                 }
             }
-            Kind::Step(step) => step.spec.launch_address = Some(self.address.to_string()),
+            Request::Step(step) => step.spec.launch_address = Some(self.address.to_string()),
             _ => {}
         }
     }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use model::Refusal;
 use tokio::io::{ReadHalf, WriteHalf};
-use wire::Welcome;
-use wire::daemon::link::{self, Receiver};
-use wire::daemon::{Error, Identity, Peer, Stream};
+use transport::link::{self, Receiver};
+use transport::{Error, Identity, Peer, Stream, Welcome};
 
 use super::connections::Connections;
 use super::spool::Spool;
@@ -48,6 +47,7 @@ impl Link {
             journal: shared.journal_id.clone(),
             uptime_ms: uptime_ms(shared.settings.started.instant),
             epoch: shared.epoch,
+            protocol: transport::PROTOCOL,
             watermark: shared.watermarks.latest.get(),
         };
         link::write(&mut self.writer, &welcome).await?;

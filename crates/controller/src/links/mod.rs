@@ -16,9 +16,8 @@ use std::time::Duration;
 use model::{Daemon, Member, RefusalKind, Roles};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use wire::daemon::link::Receiver;
-use wire::daemon::{Error, Role};
-use wire::{Hello, hello::Service};
+use transport::link::Receiver;
+use transport::{Error, Hello, Role, Service};
 
 use self::link::Link;
 pub use self::link::Shared;
@@ -71,7 +70,7 @@ async fn greet(
     drop(permit);
     let (reader, writer) = tokio::io::split(stream);
     let mut link = Link { id, peer, receiver: Receiver::new(reader), writer, shared: shared.clone() };
-    let Hello { service, seen } = link.receiver.next().await?;
+    let Hello { service, protocol, seen } = link.receiver.next().await?;
     // First, as the commits that are lost may be those that made it a member.
     if !shared.watermarks.agrees_with(&link.peer.name, seen) {
         return Ok(());
@@ -86,12 +85,12 @@ async fn greet(
         }
     };
     // A link for notices is slow to be missed, so it does not keep others from the name.
-    if !matches!(service, Some(Service::Notices(_))) {
+    if !matches!(service, Service::Notices(_)) {
         entry.hold_name();
     }
     let name = link.peer.name.clone();
     tokio::select! {
-        result = dispatch(link, service, member, from) => return result,
+        result = dispatch(link, service, protocol, member, from) => return result,
         _ = &mut entry.revoked => {}
     }
     // The link was not left to say so itself.
@@ -102,34 +101,33 @@ async fn greet(
 
 async fn dispatch(
     mut link: Link,
-    service: Option<Service>,
+    service: Service,
+    protocol: u32,
     member: Option<Member>,
     from: SocketAddr,
 ) -> Result<(), Error> {
     // Every host runs compute, but only some may be nodes.
     let node = Roles { compute: true, ..Roles::default() };
-    let may_be_node = member.is_none_or(|member| member.daemon() == Daemon::Compute && member.roles.covers(node));
+    let may_be_node = member.is_none_or(|member| member.daemon == Daemon::Compute && member.roles.covers(node));
     match (service, link.peer.role) {
-        (Some(Service::Gateway(_)), Role::Login | Role::Compute) => {
-            gateway::serve(link, from.ip().to_canonical()).await
-        }
-        (Some(Service::Node(mut hello)), Role::Compute) if may_be_node || hello.offers_nothing() => {
+        (Service::Gateway, Role::Login | Role::Compute) => gateway::serve(link, from.ip().to_canonical()).await,
+        (Service::Node(mut hello), Role::Compute) if may_be_node || hello.offers_nothing => {
             // A node that listens everywhere is reached where it comes from, so it needs no name in DNS.
             if let Ok(all) = hello.spec.address.parse::<SocketAddr>()
                 && all.ip().is_unspecified()
             {
                 hello.spec.address = SocketAddr::new(from.ip().to_canonical(), all.port()).to_string();
             }
-            compute::serve(link, hello).await
+            compute::serve(link, *hello, protocol).await
         }
         // It would misread facts, and its cursor would pass them for good.
-        (Some(Service::Accounts(hello)), Role::Dbd) if hello.journal_format() < store::journal::FORMAT => {
+        (Service::Accounts, Role::Dbd) if protocol < transport::PROTOCOL => {
             let detail =
                 "this dbd is of an earlier release than the controller, which keeps the journal until it is upgraded";
             link.welcome(Err(RefusalKind::NoAccounts.because(detail))).await
         }
-        (Some(Service::Accounts(_)), Role::Dbd) => accounting::serve(link).await,
-        (Some(Service::Notices(hello)), _) => members::send_notices(link, hello).await,
+        (Service::Accounts, Role::Dbd) => accounting::serve(link).await,
+        (Service::Notices(hello), _) => members::send_notices(link, hello).await,
         (_, role) => {
             let role = if may_be_node || role != Role::Compute { role.name() } else { "of a host that is no node" };
             let detail = format!("the certificate of {} has the role {role}, which may not do that", link.peer.name);

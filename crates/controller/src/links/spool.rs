@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use model::{BlobId, Job, Megabytes, Refusal, RefusalKind, Uid};
-use prost::Message;
+use model::{BlobId, JobContext, Megabytes, Refusal, RefusalKind, Uid};
+use proto::Message;
 use store::spool::{Bundle, Offer, Put};
 use tokio::sync::Mutex;
 
@@ -56,12 +56,12 @@ impl Spool {
     }
 
     /// The job as it was when its outputs were whole.
-    pub async fn record(&self, uid: Uid, bundle: Bundle) -> Result<Option<Job>, Refusal> {
+    pub async fn record(&self, uid: Uid, bundle: Bundle) -> Result<Option<JobContext>, Refusal> {
         let record = self.tables.lock().await.record(uid, bundle).await.map_err(fault)?;
-        record.map(|record| Job::decode(&record[..]).map_err(|error| fault(error.into()))).transpose()
+        record.map(|record| JobContext::decode(&record[..]).map_err(|error| fault(error.into()))).transpose()
     }
 
-    pub async fn seal(&self, uid: Uid, bundle: Bundle, record: &Job) -> Result<(), Refusal> {
+    pub async fn seal(&self, uid: Uid, bundle: Bundle, record: &JobContext) -> Result<(), Refusal> {
         self.tables.lock().await.seal(uid, bundle, &record.encode_to_vec()).await.map_err(fault)
     }
 

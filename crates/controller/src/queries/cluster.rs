@@ -1,9 +1,9 @@
 //! Queries about the cluster: its settings and health, its nodes, its associations and their fair shares.
 
+use api::{AssociationPage, AssociationQuery, Cluster, FairSharePage, NodePage, NodeQuery};
 use model::{Caller, License, NodeView, Policy};
-use prost::Message;
+use proto::Message;
 use scheduler::State;
-use wire::{Cluster, NodePage, NodeQuery, RosterPage, RosterQuery, StandingPage};
 
 use super::PAGE_BYTES;
 use crate::clock::wall_time;
@@ -35,10 +35,10 @@ pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
         next_job: state.next_job(),
         now: wall_time(),
         accounts_connected: consumers.accounting.is_connected(),
-        sends_mail: Some(settings.programs.mail.is_some()),
+        sends_mail: settings.programs.mail.is_some(),
         storage_fault: decider.outage().map(str::to_owned),
         disk_fault: durable.disk().and_then(Disk::fault),
-        stalled_jobs: Some(state.stalled_jobs() as u64).filter(|count| *count > 0),
+        stalled_jobs: state.stalled_jobs() as u64,
         doubts_until: state.doubts_until(),
         reservations: state.reservations().cloned().collect(),
     }
@@ -47,7 +47,7 @@ pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
 pub fn node_page(state: &State, links: &ComputeLinks, query: &NodeQuery) -> NodePage {
     let mut page = NodePage { now: wall_time(), ..NodePage::default() };
     let mut bytes = 0;
-    for node in state.nodes_after(query.after()) {
+    for node in state.nodes_after(query.after.as_deref().unwrap_or_default()) {
         let load = links.node(&node.name).and_then(|link| link.load);
         let view = NodeView { load, ..scheduler::node_view_at(state, node, page.now) };
         bytes += view.encoded_len();
@@ -60,15 +60,20 @@ pub fn node_page(state: &State, links: &ComputeLinks, query: &NodeQuery) -> Node
     page
 }
 
-pub fn association_page(state: &State, policy: &Policy, query: RosterQuery) -> RosterPage {
+pub fn association_page(state: &State, policy: &Policy, query: AssociationQuery) -> AssociationPage {
     let (entries, next) = page_of(state.roster().entries(), query.skip);
     let cluster = policy.cluster.clone();
-    RosterPage { entries, next, version: state.roster_version(), cluster, enrols: !policy.requires_association }
+    AssociationPage { entries, next, version: state.roster_version(), cluster, enrols: !policy.requires_association }
 }
 
-pub fn fair_share_page(state: &State, policy: &Policy, query: RosterQuery) -> StandingPage {
+pub fn fair_share_page(state: &State, policy: &Policy, query: AssociationQuery) -> FairSharePage {
     let (standings, next) = page_of(scheduler::standings(state, wall_time()), query.skip);
-    StandingPage { standings, next, cluster: policy.cluster.clone(), currency: state.currency().to_owned() }
+    FairSharePage {
+        fair_shares: standings,
+        next,
+        cluster: policy.cluster.clone(),
+        currency: state.currency().to_owned(),
+    }
 }
 
 /// With where the next page begins.

@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use model::{Caller, Job, JobId, Refusal, RefusalKind, Selector, Usage};
-use prost::Message;
-use scheduler::{State, Viewer};
+use api::{Audience, Grant, JobPage, JobQuery, JobViews, Reply, Sampled};
+use launch::JobKey;
+use model::{Caller, Job, JobId, Refusal, RefusalKind, Selector, StepId, Usage};
+use proto::Message;
+use scheduler::State;
 use tokio::sync::oneshot;
-use wire::daemon::Authority;
-use wire::{Grant, JobKey, JobPage, JobQuery, Sampled, reply};
+use transport::Authority;
 
 use super::PAGE_BYTES;
 use crate::call::Responder;
 use crate::clock::wall_time;
 use crate::compute_links::{ComputeLinks, Outgoing};
 use crate::durable_state::DurableState;
-use crate::{refusals, views};
+use crate::refusals;
+use crate::views::{self, QueueViews};
 
 /// A page ends once this many jobs have been looked at, so that others get their turn.
 const PAGE_SCAN: usize = 2000;
@@ -29,8 +31,8 @@ pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> 
     let filter = &query.filter;
     let after = query.after.unwrap_or_default();
     let page = JobPage { now: wall_time(), cluster: cluster.to_owned(), ..JobPage::default() };
-    let viewer = Viewer::new(state, page.now).for_reader(caller);
-    let mut listing = Listing { state, caller, query, viewer, page, bytes: 0, forecasts: 0 };
+    let views = QueueViews::new(state, caller, page.now);
+    let mut listing = Listing { state, caller, query, views, page, bytes: 0, forecasts: 0 };
     if filter.jobs.is_empty() {
         return listing.fill(state.candidates(after, filter));
     }
@@ -51,7 +53,7 @@ struct Listing<'a> {
     state: &'a State,
     caller: &'a Caller,
     query: &'a JobQuery,
-    viewer: Viewer<'a>,
+    views: QueueViews<'a>,
     page: JobPage,
     bytes: usize,
     forecasts: usize,
@@ -75,24 +77,24 @@ impl<'a> Listing<'a> {
 
     fn add(&mut self, job: &'a Job) {
         let query = self.query;
-        if query.brief() && job.is_pending() && job.array.is_none() {
-            let brief = self.viewer.brief(job);
+        if query.brief && job.is_pending() && job.array.is_none() {
+            let brief = self.views.viewer.brief(job);
             self.bytes += brief.encoded_len();
             self.page.briefs.push(brief);
             return;
         }
-        let mut view = views::job(self.state, &mut self.viewer, self.caller, job);
+        let mut view = self.views.of(job);
         if job.is_pending() && (query.explain || query.forecast) {
             if query.explain {
-                view.explanation = Some(self.viewer.explain(job));
+                view.status.explanation = Some(self.views.viewer.explain(job));
             }
-            let has_searched = self.viewer.forecast(&mut view);
+            let has_searched = self.views.viewer.forecast(job, &mut view.status);
             if has_searched || query.explain {
                 self.forecasts += 1;
             }
         }
         if query.factors {
-            self.viewer.factors(&mut view);
+            view.status.factors = self.views.viewer.factors(job);
         }
         self.bytes += view.encoded_len();
         self.page.jobs.push(view);
@@ -112,7 +114,7 @@ fn select_private<'a>(state: &'a State, caller: &Caller, selector: &Selector) ->
 
 pub async fn script(durable: &mut DurableState, caller: &Caller, selector: &Selector) -> Result<Vec<u8>, Refusal> {
     let jobs = select_private(durable.state(), caller, selector)?;
-    let id = jobs.iter().find_map(|job| job.payload.as_ref()?.script.clone()).ok_or(RefusalKind::NotBatch)?;
+    let id = jobs.iter().find_map(|job| job.payload_ids.as_ref()?.script.clone()).ok_or(RefusalKind::NotBatch)?;
     let script = durable.blob(&id).await.map_err(|error| refusals::storage(&error))?;
     Ok(script.to_vec())
 }
@@ -123,7 +125,7 @@ pub fn attach(
     selector: &Selector,
     cluster: &str,
     authority: &Authority,
-) -> Result<Grant, Refusal> {
+) -> Result<Box<Grant>, Refusal> {
     let step = selector.step.ok_or_else(|| RefusalKind::InvalidJob.because("name a step, as in 123.0"))?;
     let jobs = select_private(state, caller, selector)?;
     let job = jobs.iter().find(|job| selector.tasks.is_some() || job.id == selector.job);
@@ -144,15 +146,19 @@ struct AwaitedUsage {
 
 /// Asks the nodes, and answers from a task of its own. A node that does not answer in time is left out.
 pub fn sample_usage(state: &State, links: &ComputeLinks, caller: &Caller, selector: &Selector, responder: Responder) {
-    let mut jobs: Vec<Job> = match select_private(state, caller, selector) {
-        Ok(jobs) => jobs.into_iter().filter(|job| !job.steps.is_empty()).cloned().collect(),
+    let selected = match select_private(state, caller, selector) {
+        Ok(selected) => selected,
         Err(refusal) => return responder.reply(refusal),
     };
+    let is_wanted = |step: StepId| selector.step.is_none_or(|id| id == step);
+    let mut views = JobViews::default();
+    let mut jobs = Vec::new();
     let mut awaited = Vec::new();
-    for (job_index, job) in jobs.iter_mut().enumerate() {
-        job.redact(true);
-        job.steps.retain(|step| selector.step.is_none_or(|id| id == step.id));
-        for (step_index, step) in job.steps.iter().enumerate() {
+    for (job_index, job) in selected.into_iter().filter(|job| !job.steps().is_empty()).enumerate() {
+        let mut view = views.of(job, Audience::Owner);
+        view.steps.retain(|step| is_wanted(step.id));
+        jobs.push(view);
+        for (step_index, step) in job.steps().iter().filter(|step| is_wanted(step.id)).enumerate() {
             for node in &step.waiting {
                 let Some(link) = links.node(node) else { continue };
                 let (answer, usage) = oneshot::channel();
@@ -168,6 +174,6 @@ pub fn sample_usage(state: &State, links: &ComputeLinks, caller: &Caller, select
                 jobs[job_index].steps[step_index].result.usage.add(&node, &usage);
             }
         }
-        responder.reply(reply::Kind::Sampled(Sampled { jobs }));
+        responder.reply(Reply::Sampled(Sampled { jobs }));
     });
 }

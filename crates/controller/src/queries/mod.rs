@@ -4,10 +4,9 @@ mod cluster;
 mod jobs;
 mod statistics;
 
+use api::{Reply, Request};
 use model::RefusalKind;
-use wire::daemon::Authority;
-use wire::reply;
-use wire::request::Kind;
+use transport::Authority;
 
 pub use self::statistics::statistics;
 use crate::call::Call;
@@ -23,20 +22,22 @@ pub async fn answer(call: Call, decider: &mut Decider, links: &ComputeLinks, aut
     let state = decider.durable.state();
     let policy = &decider.settings.policy;
     let reply = match request {
-        Kind::Jobs(query) => Ok(reply::Kind::Jobs(jobs::page(state, &caller, &query, &policy.cluster))),
-        Kind::Nodes(query) => Ok(reply::Kind::Nodes(cluster::node_page(state, links, &query))),
-        Kind::Cluster(_) => Ok(reply::Kind::Cluster(cluster::describe(decider, &caller))),
-        Kind::Roster(query) => Ok(reply::Kind::Roster(cluster::association_page(state, policy, query))),
-        Kind::Standings(query) => Ok(reply::Kind::Standings(cluster::fair_share_page(state, policy, query))),
-        Kind::Statistics(_) => Ok(reply::Kind::Statistics(statistics(decider, links))),
-        Kind::Script(selector) => jobs::script(&mut decider.durable, &caller, &selector).await.map(reply::Kind::Script),
-        Kind::Join(selector) => {
-            jobs::attach(state, &caller, &selector, &policy.cluster, authority).map(reply::Kind::Granted)
+        Request::Jobs(query) => Ok(Reply::Jobs(jobs::page(state, &caller, &query, &policy.cluster))),
+        Request::Nodes(query) => Ok(Reply::Nodes(cluster::node_page(state, links, &query))),
+        Request::Cluster => Ok(Reply::Cluster(cluster::describe(decider, &caller))),
+        Request::Associations(query) => Ok(Reply::Associations(cluster::association_page(state, policy, query))),
+        Request::FairShares(query) => Ok(Reply::FairShares(cluster::fair_share_page(state, policy, query))),
+        Request::Statistics => Ok(Reply::Statistics(statistics(decider, links))),
+        Request::Script(selector) => jobs::script(&mut decider.durable, &caller, &selector).await.map(Reply::Script),
+        Request::Join(selector) => {
+            jobs::attach(state, &caller, &selector, &policy.cluster, authority).map(Reply::Granted)
         }
-        Kind::Sample(selector) => return jobs::sample_usage(state, links, &caller, &selector, responder),
-        Kind::AwaitJob(wait) => return decider.consumers.waiters.wait(caller, wait, responder, state, Now::read()),
-        Kind::Accounts(query) => return decider.consumers.accounting.ask(caller, query, responder, state, Now::read()),
+        Request::Sample(selector) => return jobs::sample_usage(state, links, &caller, &selector, responder),
+        Request::AwaitJob(wait) => return decider.consumers.waiters.wait(caller, wait, responder, state, Now::read()),
+        Request::Accounts(query) => {
+            return decider.consumers.accounting.ask(caller, *query, responder, state, Now::read());
+        }
         _ => Err(RefusalKind::Unsupported.into()),
     };
-    responder.reply(reply.unwrap_or_else(reply::Kind::Refusal));
+    responder.reply(reply.unwrap_or_else(Reply::Refusal));
 }

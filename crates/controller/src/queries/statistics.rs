@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use api::{ClusterLoad, NodeCount, PartitionLoad, Statistics};
 use model::{JobState, NodeState, NodeView, PowerState, Time};
 use scheduler::State;
-use wire::{Census, NodeCount, PartitionLoad, Statistics};
 
 use crate::clock::wall_time;
 use crate::compute_links::ComputeLinks;
@@ -18,12 +18,12 @@ pub fn statistics(decider: &Decider, links: &ComputeLinks) -> Statistics {
     let state = decider.state();
     let accounting = &decider.consumers.accounting;
     let now = wall_time();
-    let mut census = Census {
+    let mut census = ClusterLoad {
         partitions: partition_loads(state),
         longest_wait_seconds: state.waiting_since().map_or(0, |since| now.seconds_since(since)),
         accounts_connected: accounting.is_connected(),
         is_read_only: decider.outage().is_some(),
-        ..Census::default()
+        ..ClusterLoad::default()
     };
     count_nodes(&mut census, state, now);
     Statistics {
@@ -31,7 +31,7 @@ pub fn statistics(decider: &Decider, links: &ComputeLinks) -> Statistics {
         now,
         pending: census.partitions.iter().map(|load| load.pending).sum(),
         running: census.partitions.iter().map(|load| load.running + load.suspended).sum(),
-        census,
+        load: census,
         node_backlog: links.backlog(),
         accounts_backlog: accounting.backlog(),
         threads: tokio::runtime::Handle::current().metrics().num_workers() as u64,
@@ -45,12 +45,12 @@ fn partition_loads(state: &State) -> Vec<PartitionLoad> {
         loads.entry(partition).or_default().pending = pending;
     }
     for job in state.jobs_holding_nodes() {
-        let Some(run) = &job.run else { continue };
+        let Some(run) = job.run() else { continue };
         let load = loads.entry(&run.partition).or_default();
         match job.state() {
             JobState::Running => {
                 load.running += 1;
-                load.cpus += u64::from(run.cpu_count());
+                load.cpus += u64::from(run.allocation.cpu_count());
                 load.hourly_cost = load.hourly_cost.plus(run.rate.unwrap_or_default());
             }
             JobState::Suspended => load.suspended += 1,
@@ -60,13 +60,13 @@ fn partition_loads(state: &State) -> Vec<PartitionLoad> {
     loads.into_iter().map(|(name, load)| PartitionLoad { name: name.into(), ..load }).collect()
 }
 
-fn count_nodes(census: &mut Census, state: &State, now: Time) {
+fn count_nodes(census: &mut ClusterLoad, state: &State, now: Time) {
     census.nodes = NODE_STATES.map(|state| NodeCount { state: state.into(), count: 0, cpus: 0 }).into();
     for node in state.nodes_after("") {
         let label = state_label(&scheduler::node_view_at(state, node, now));
         if let Some(nodes) = census.nodes.iter_mut().find(|nodes| nodes.state == label) {
             nodes.count += 1;
-            nodes.cpus += u64::from(node.spec.cpus);
+            nodes.cpus += u64::from(node.spec.inventory.cpus);
         }
         if node.power.state != PowerState::Asleep {
             census.hourly_cost = census.hourly_cost.plus(state.hourly_price(node).unwrap_or_default());

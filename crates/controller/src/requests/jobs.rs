@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use model::job_order::Verb;
-use model::{Caller, Dependency, JobId, Outcome, Refusal, RefusalKind, Token, Uid, limits};
-use prost::Message;
+use api::{Order, Submit};
+use model::{Caller, Dependency, JobAction, JobId, Outcome, Refusal, RefusalKind, Token, Uid, limits};
+use proto::Message;
 use scheduler::{Answer, Command, Submission};
-use wire::{Order, Submit};
 
 use super::space;
 use crate::blobs;
@@ -17,19 +16,19 @@ use crate::refusals::{check_size, storage};
 
 pub async fn submit(decider: &mut Decider, caller: Caller, submit: Submit, repeated: bool) -> Result<Answer, Refusal> {
     check_submission(&submit, &decider.settings.policy.cluster)?;
-    let Submit { token, mut spec, parcel, array, hold, test_only, immediate, .. } = submit;
+    let Submit { token, mut request, payload, test_only, immediate, .. } = submit;
     if repeated && let Some(job) = submitted_before(&mut decider.durable, caller.uid, token).await? {
         return Ok(Answer::Submitted { job, warnings: Vec::new() });
     }
-    decider.consumers.transfers.admit(&mut spec, Now::read())?;
-    let recalled = stored_outcomes(&mut decider.durable, spec.dependency.as_ref()).await?;
-    let (payload, blobs) = parcel.map(blobs::split).unzip();
+    decider.consumers.transfers.admit(&mut request.options, Now::read())?;
+    let recalled = stored_outcomes(&mut decider.durable, request.options.dependency.as_ref()).await?;
+    let (payload_ids, blobs) = payload.map(blobs::split).unzip();
     let blobs = blobs.unwrap_or_default();
-    space::check_job(decider, caller.uid, &spec, &blobs).await?;
+    space::check_job(decider, caller.uid, &request, &blobs).await?;
     decider.durable.expect_blobs(&blobs);
-    let mail_warning = decider.consumers.mail.warning(&spec);
+    let mail_warning = decider.consumers.mail.warning(&request.options);
 
-    let submission = Submission { token, spec, payload, array, hold, test_only, immediate };
+    let submission = Submission { token, request, payload_ids, test_only, immediate };
     let mut decided = decider.decide(Command::Submit { caller, submission, recalled })?;
     if decided.facts > 0 {
         decider.durable.stage_blobs(blobs);
@@ -47,9 +46,9 @@ fn check_submission(submit: &Submit, cluster: &str) -> Result<(), Refusal> {
     {
         return Err(RefusalKind::Other.because(format!("Invalid cluster name: this is `{cluster}`, not `{name}`")));
     }
-    let array_bytes = submit.array.as_ref().map_or(0, Message::encoded_len);
-    check_size("job's description", submit.spec.encoded_len() + array_bytes)?;
-    if let Some(payload) = &submit.parcel {
+
+    check_size("job's description", submit.request.encoded_len())?;
+    if let Some(payload) = &submit.payload {
         payload.check()?;
     }
     Ok(())
@@ -66,7 +65,7 @@ async fn submitted_before(durable: &mut DurableState, uid: Uid, token: Token) ->
 pub async fn order(decider: &mut Decider, caller: Caller, Order { token, order }: Order) -> Result<Answer, Refusal> {
     space::check_order(decider, &caller, &order).await?;
     let mut recalled = Vec::new();
-    if let Some(Verb::Update(update)) = &order.verb {
+    if let JobAction::Update(update) = &order.verb {
         check_size("update", update.encoded_len())?;
         recalled = stored_outcomes(&mut decider.durable, update.dependency.as_ref()).await?;
     }

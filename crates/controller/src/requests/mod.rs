@@ -4,11 +4,10 @@ mod jobs;
 mod space;
 mod steps;
 
+use api::{AssociationOrder, ClusterRequest, Request};
 use model::{Caller, Gid, MarkKind, NodeOrder, Refusal, RefusalKind, Uid};
-use prost::Message;
+use proto::Message;
 use scheduler::{Answer, Command, State};
-use wire::request::Kind;
-use wire::{RosterOrder, SiteRequest};
 
 pub use self::steps::retry_steps;
 use crate::call::Call;
@@ -26,14 +25,14 @@ pub fn authorize(call: &mut Call, state: &State, settings: &Settings) -> Result<
     let Some(node) = &call.node else { return Ok(()) };
     let Err(refusal) = refusals::check_user_on_node(state, node, call.caller.uid) else { return Ok(()) };
     match &call.request {
-        Kind::Jobs(_)
-        | Kind::Nodes(_)
-        | Kind::Cluster(_)
-        | Kind::Statistics(_)
-        | Kind::Accounts(_)
-        | Kind::Roster(_)
-        | Kind::Standings(_) => call.caller = NOBODY,
-        Kind::NodeOrder(order) if only_drains(order, node) => {}
+        Request::Jobs(_)
+        | Request::Nodes(_)
+        | Request::Cluster
+        | Request::Statistics
+        | Request::Accounts(_)
+        | Request::Associations(_)
+        | Request::FairShares(_) => call.caller = NOBODY,
+        Request::NodeOrder(order) if only_drains(order, node) => {}
         _ => return Err(refusal),
     }
     Ok(())
@@ -48,15 +47,15 @@ fn only_drains(order: &NodeOrder, node: &str) -> bool {
         && order.overrides == Default::default()
 }
 
-pub fn is_change(request: &Kind) -> bool {
+pub fn is_change(request: &Request) -> bool {
     matches!(
         request,
-        Kind::Submit(_)
-            | Kind::Order(_)
-            | Kind::NodeOrder(_)
-            | Kind::Step(_)
-            | Kind::RosterOrder(_)
-            | Kind::SiteOrder(_)
+        Request::Submit(_)
+            | Request::Order(_)
+            | Request::NodeOrder(_)
+            | Request::Step(_)
+            | Request::AssociationOrder(_)
+            | Request::ClusterOrder(_)
     )
 }
 
@@ -64,14 +63,14 @@ pub fn is_change(request: &Kind) -> bool {
 pub async fn carry_out(call: Call, decider: &mut Decider, replies: &mut Replies) {
     let Call { caller, request, repeated, responder, .. } = call;
     let answer = match request {
-        Kind::Submit(submit) => jobs::submit(decider, caller, submit, repeated).await,
-        Kind::Order(order) => jobs::order(decider, caller, order).await,
-        Kind::Step(step) => return steps::create(decider, replies, caller, step, responder),
-        Kind::NodeOrder(order) => answer_to(decider, Command::NodeOrder { caller, order }),
-        Kind::RosterOrder(RosterOrder { token, version, edit }) => {
+        Request::Submit(submit) => jobs::submit(decider, caller, *submit, repeated).await,
+        Request::Order(order) => jobs::order(decider, caller, order).await,
+        Request::Step(step) => return steps::create(decider, replies, caller, *step, responder),
+        Request::NodeOrder(order) => answer_to(decider, Command::NodeOrder { caller, order }),
+        Request::AssociationOrder(AssociationOrder { token, version, edit }) => {
             answer_to(decider, Command::Roster { caller, token, version, edit })
         }
-        Kind::SiteOrder(SiteRequest { token, order }) => refusals::check_size("order", order.encoded_len())
+        Request::ClusterOrder(ClusterRequest { token, order }) => refusals::check_size("order", order.encoded_len())
             .and_then(|()| answer_to(decider, Command::Site { caller, token, order })),
         _ => Err(RefusalKind::Unsupported.into()),
     };

@@ -1,9 +1,9 @@
 //! Requests for steps. One that finds its job's resources busy may be queued, and is tried again when a step ends.
 
+use api::StepRequest;
 use model::{Caller, RefusalKind, StepSpec};
-use prost::Message;
+use proto::Message;
 use scheduler::{Command, StepOrder};
-use wire::StepRequest;
 
 use crate::blobs;
 use crate::call::Responder;
@@ -13,12 +13,12 @@ use crate::refusals::check_size;
 use crate::replies::{HeldAnswer, Replies};
 
 pub fn create(decider: &mut Decider, replies: &mut Replies, caller: Caller, step: StepRequest, responder: Responder) {
-    let StepRequest { token, job, spec, parcel, wait } = step;
-    if let Err(refusal) = check_size("step's description", spec.encoded_len()).and_then(|()| parcel.check()) {
+    let StepRequest { token, job, spec, payload, wait } = step;
+    if let Err(refusal) = check_size("step's description", spec.encoded_len()).and_then(|()| payload.check()) {
         return responder.reply(refusal);
     }
-    let (payload, blobs) = blobs::split(parcel);
-    let order = StepOrder { token, job, spec, payload };
+    let (payload_ids, blobs) = blobs::split(payload);
+    let order = StepOrder { token, job, spec, payload_ids };
     let step = PendingStep { caller, order, blobs, may_wait: wait, responder };
     if let Some(step) = try_to_start(decider, replies, step) {
         decider.consumers.queued_steps.push(step);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use api::Quote;
 use model::{Money, Product, Text, Time};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use wire::Quote;
 
 use super::book::{self, QUOTES, named};
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use api::Quote;
 use model::grammar::is_name;
-use model::{Money, Product, Rate, Tariff, Text, Time};
+use model::{Money, NodePricing, Product, Rate, Text, Time};
 use store::accounts::costs::Price;
-use wire::Quote;
 
 /// Every controller is told all of them.
 pub const PRODUCTS: usize = 20_000;
@@ -73,7 +73,7 @@ impl Book {
     }
 
     /// Cuts `window` where the tariff's price changes. Even a window with no length has its one piece.
-    pub fn pieces(&self, tariff: Option<&Tariff>, window: Range<Time>) -> Vec<(Range<Time>, Option<Money>)> {
+    pub fn pieces(&self, tariff: Option<&NodePricing>, window: Range<Time>) -> Vec<(Range<Time>, Option<Money>)> {
         let fixed = tariff.and_then(|tariff| tariff.price);
         let prices = tariff.filter(|_| fixed.is_none()).and_then(|tariff| self.0.get(tariff.product.as_ref()?));
         let prices = prices.map_or(&[][..], Vec::as_slice);
@@ -166,7 +166,7 @@ mod tests {
     }
 
     fn history(book: &Book) -> Vec<(i64, Option<u64>)> {
-        let pieces = book.pieces(Some(&Tariff { price: None, product: Some(product()) }), Time(0)..Time::NEVER);
+        let pieces = book.pieces(Some(&NodePricing { price: None, product: Some(product()) }), Time(0)..Time::NEVER);
         pieces.into_iter().map(|(when, price)| (when.start.0, price.map(|price| price.0))).collect()
     }
 
@@ -204,7 +204,7 @@ mod tests {
     fn a_fixed_price_goes_before_a_products() {
         let mut book = Book::default();
         amend(&mut book, Source::File, 100, &[(None, 1)]);
-        let (tariff, window) = (Tariff { price: Some(Money(9)), product: Some(product()) }, Time(0)..Time(200));
+        let (tariff, window) = (NodePricing { price: Some(Money(9)), product: Some(product()) }, Time(0)..Time(200));
         assert_eq!(book.pieces(Some(&tariff), window.clone()), [(window, Some(Money(9)))]);
     }
 

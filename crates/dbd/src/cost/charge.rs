@@ -52,12 +52,12 @@ impl<'b> Pricer<'b> {
 
     pub fn charge(&self, job: &Job, window: Range<Time>) -> Charge {
         let (stints, mut charge) = (stints(job, &window), Charge::default());
-        for share in job.shares() {
+        for share in job.allocated() {
             let (sizes, mut priced) = (self.sizes.get(&share.node).map_or(&[][..], Vec::as_slice), 0);
             for (size, stint) in sizes.iter().flat_map(|size| stints.iter().map(move |stint| (size, stint))) {
                 let Some(stint) = within(stint, &(size.started..size.ended)) else { continue };
                 let (part, whole) = share.largest_part(&size.value);
-                for (piece, price) in self.book.pieces(size.value.tariff.as_ref(), stint) {
+                for (piece, price) in self.book.pieces(size.value.pricing.as_ref(), stint) {
                     let Some(price) = price else { continue };
                     charge.cost =
                         charge.cost.plus(price.part(u128::from(part) * millis(&piece), u128::from(whole) * HOUR_MS));
@@ -70,7 +70,7 @@ impl<'b> Pricer<'b> {
                 (size.started..=size.ended).contains(&moment)
                     && self
                         .book
-                        .pieces(size.value.tariff.as_ref(), moment..moment)
+                        .pieces(size.value.pricing.as_ref(), moment..moment)
                         .iter()
                         .any(|(_, price)| price.is_some())
             };
@@ -83,7 +83,7 @@ impl<'b> Pricer<'b> {
     /// The first moment of `window` at which any node had a price.
     pub fn priced_from(&self, window: &Range<Time>) -> Option<Time> {
         let first = |size: &Period<NodeSpec>| {
-            let pieces = self.book.pieces(size.value.tariff.as_ref(), within(&(size.started..size.ended), window)?);
+            let pieces = self.book.pieces(size.value.pricing.as_ref(), within(&(size.started..size.ended), window)?);
             pieces.into_iter().find_map(|(piece, price)| price.map(|_| piece.start))
         };
         self.sizes.values().flatten().filter_map(first).min()

@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use api::{PriceFetch, Quote};
 use model::Text;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Certificate, Client, Response, StatusCode, Url, redirect};
-use wire::{PriceFetch, Quote};
 
 use super::azure::{Choice, Page, Wanted};
 use super::book;

@@ -1,7 +1,7 @@
 //! Files of prices: saved replies of the API, or CSV.
 
+use api::{PriceImport, Quote};
 use model::Text;
-use wire::{PriceImport, Quote};
 
 use super::azure::{Choice, Page, Wanted};
 use super::sheet;
@@ -32,8 +32,8 @@ pub fn read(import: &PriceImport, currency: &str) -> Result<Vec<Quote>, String> 
 
 #[cfg(test)]
 mod tests {
+    use api::PriceFile;
     use model::Product;
-    use wire::PriceFile;
 
     use super::*;
     use crate::cost::book;

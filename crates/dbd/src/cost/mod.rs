@@ -13,18 +13,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use model::{Rates, Refusal, RefusalKind, Time};
-use prost::Message;
+use api::{CostAnswer, CostQuery, CostResult, DatedPrice, JobCost, PriceFetch, PricePage, Quotes, Recorded, Reply};
+use model::{Job, Rates, Refusal, RefusalKind, Time};
+use proto::Message;
 use store::accounts::Accounts;
 use store::accounts::costs::Price;
 use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
-use wire::cost_answer::Kind as Answer;
-use wire::cost_query::Kind as Query;
-use wire::{
-    AccountsAnswer, AccountsRecord, CostAnswer, DatedPrice, FromAccounts, JobCost, PriceFetch, PricePage, Quotes,
-    Recorded, Reply, from_accounts, reply,
-};
+use transport::{AccountsAnswer, FromAccounts};
 
 use self::book::{Book, Source};
 use self::charge::Pricer;
@@ -58,14 +54,14 @@ fn rates(book: &Book, currency: &str, now: Time) -> Rates {
     Rates { rates: book.in_force(now), currency: currency.to_owned() }
 }
 
-fn answered(currency: &str, kind: Answer) -> Reply {
-    reply::Kind::Cost(CostAnswer { currency: currency.to_owned(), kind: Some(kind) }).into()
+fn answered(currency: &str, kind: CostResult) -> Reply {
+    Reply::Cost(CostAnswer { currency: currency.to_owned(), kind })
 }
 
 /// For tasks of their own, which must not keep a link open.
-async fn send(outbox: &mpsc::WeakSender<FromAccounts>, kind: from_accounts::Kind) {
+async fn send(outbox: &mpsc::WeakSender<FromAccounts>, kind: FromAccounts) {
     if let Some(outbox) = outbox.upgrade() {
-        let _ = outbox.send(FromAccounts { kind: Some(kind) }).await;
+        let _ = outbox.send(kind).await;
     }
 }
 
@@ -111,7 +107,7 @@ impl Desk {
                 let rates = rates(&book, &currency, now);
                 if last.as_ref() != Some(&rates) {
                     last = Some(rates.clone());
-                    send(&outbox, from_accounts::Kind::Rates(rates)).await;
+                    send(&outbox, FromAccounts::Rates(rates)).await;
                 }
                 let wait = book.next_change(now).since(now).min(LOOK_AGAIN);
                 if let Ok(Err(_)) = tokio::time::timeout(wait, books.changed()).await {
@@ -125,17 +121,17 @@ impl Desk {
     /// None if the answer will be sent to `outbox` later.
     pub async fn answer(&self, accounts: &mut Accounts, sight: Sight<'_>, outbox: &Outbox) -> Option<Reply> {
         let (question, refused) = (sight.question, |refusal: Refusal| Err(Error::Refused(refusal)));
-        let result = match question.query.cost.as_ref().and_then(|query| query.kind.as_ref()) {
-            Some(Query::Usage(query)) => {
-                usage::page(accounts, &self.book(), sight, *query, now()).await.map(Answer::Usage)
+        let result = match question.query.cost.as_ref() {
+            Some(CostQuery::Usage(query)) => {
+                usage::page(accounts, &self.book(), sight, *query, now()).await.map(CostResult::Usage)
             }
-            Some(Query::List(skip)) => Ok(Answer::Prices(self.list(*skip))),
+            Some(CostQuery::List(skip)) => Ok(CostResult::Prices(self.list(*skip))),
             Some(_) if !question.administrator => {
                 refused(RefusalKind::AccessDenied.because("only an administrator may change prices"))
             }
-            Some(Query::Fetch(order)) => refused(self.fetch(order.clone(), question.id, outbox).err()?),
-            Some(Query::Record(quotes)) => self.record(accounts, quotes, Source::Server, outbox).await,
-            Some(Query::Import(files)) => match import::read(files, &self.currency) {
+            Some(CostQuery::Fetch(order)) => refused(self.fetch(order.clone(), question.id, outbox).err()?),
+            Some(CostQuery::Record(quotes)) => self.record(accounts, quotes, Source::Server, outbox).await,
+            Some(CostQuery::Import(files)) => match import::read(files, &self.currency) {
                 Ok(quotes) => self.record(accounts, &Quotes { quotes }, Source::File, outbox).await,
                 Err(fault) => refused(rejected(fault)),
             },
@@ -159,14 +155,14 @@ impl Desk {
         let ca = self.prices_ca.clone();
         tokio::spawn(async move {
             let reply = match fetch::quotes(&order, &currency, ca.as_deref()).await {
-                Ok(quotes) => answered(&currency, Answer::Quotes(Quotes { quotes })),
+                Ok(quotes) => answered(&currency, CostResult::Quotes(Quotes { quotes })),
                 Err(fault) => {
                     tracing::warn!("a sync of prices failed: {fault}");
                     rejected(fault).into()
                 }
             };
             drop(permit);
-            send(&outbox, from_accounts::Kind::Answer(AccountsAnswer { id, reply: reply.encode_to_vec() })).await;
+            send(&outbox, FromAccounts::Answer(AccountsAnswer { id, reply: reply.encode_to_vec() })).await;
         });
         Ok(())
     }
@@ -177,7 +173,7 @@ impl Desk {
         quotes: &Quotes,
         source: Source,
         outbox: &Outbox,
-    ) -> Result<Answer, Error> {
+    ) -> Result<CostResult, Error> {
         let _turn = self.turn.lock().await;
         // Read anew, in case a commit before this one was in doubt.
         let book = self.read(accounts).await?;
@@ -186,9 +182,9 @@ impl Desk {
         let book = self.read(accounts).await?;
         tracing::info!(added = amendment.added.len(), "recorded prices");
         // Ahead of the answer, so that the next submission meets them.
-        send(&outbox.downgrade(), from_accounts::Kind::Rates(rates(&book, &self.currency, now()))).await;
+        send(&outbox.downgrade(), FromAccounts::Rates(rates(&book, &self.currency, now()))).await;
         let added = amendment.added.into_iter().map(shown).collect();
-        Ok(Answer::Recorded(Recorded { added, unchanged: amendment.unchanged, outdated: amendment.outdated }))
+        Ok(CostResult::Recorded(Recorded { added, unchanged: amendment.unchanged, outdated: amendment.outdated }))
     }
 
     /// Fills in what each of one journal's records has cost.
@@ -196,16 +192,18 @@ impl Desk {
         &self,
         accounts: &mut Accounts,
         journal: i64,
-        records: &mut [AccountsRecord],
-    ) -> Result<(), store::Error> {
-        let Some(first) = records.iter().filter_map(|record| record.job.started()).min() else { return Ok(()) };
-        let (book, now) = (self.book(), now());
+        jobs: &[&Job],
+    ) -> Result<Vec<Option<JobCost>>, store::Error> {
+        let Some(first) = jobs.iter().filter_map(|job| job.started()).min() else { return Ok(vec![None; jobs.len()]) };
+        let book = self.book();
+        let now = now();
         let pricer = Pricer::new(&book, accounts.sizes(journal, first..Time::NEVER).await?);
-        for record in records.iter_mut().filter(|record| record.job.run.is_some()) {
-            let charge = pricer.charge(&record.job, first..record.job.ended().unwrap_or(now));
-            record.cost = Some(JobCost { cost: (!charge.is_unpriced).then_some(charge.cost) });
-        }
-        Ok(())
+        let cost_of = |job: &&Job| {
+            job.run()?;
+            let charge = pricer.charge(job, first..job.ended().unwrap_or(now));
+            Some(JobCost { cost: (!charge.is_unpriced).then_some(charge.cost) })
+        };
+        Ok(jobs.iter().map(cost_of).collect())
     }
 }
 

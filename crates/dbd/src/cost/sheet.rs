@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use api::Quote;
 use csv::ByteRecord;
 use model::{Money, Product, Text};
-use wire::Quote;
 
 use super::azure::{self, Wanted};
 use super::book::{self, QUOTES};

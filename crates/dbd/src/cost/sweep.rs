@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use api::{Capacity, NodeBill};
 use model::grammar::gres::GPU;
-use model::{Job, Money, NodeSpec, Reservation, ReservationFlag, Share, Time};
-use store::accounts::costs::{Condition, Period};
-use wire::{Capacity, NodeBill};
+use model::{Job, Money, NodeAllocation, NodeSpec, Reservation, ReservationFlag, Time};
+use store::accounts::costs::{NodeCondition, Period};
 
 use super::charge::{HOUR_MS, Pricer, millis, stints, within};
 
@@ -30,22 +30,22 @@ fn amounts<'g>(
     all
 }
 
-pub fn of_share(share: &Share) -> Vec<(String, f64)> {
+pub fn of_share(share: &NodeAllocation) -> Vec<(String, f64)> {
     let gres = share.gres.iter().map(|gres| (gres.name.as_str(), gres.kind.as_deref(), gres.indices.len()));
     amounts(share.cpus.len(), share.memory.0, gres)
 }
 
 fn of_node(spec: &NodeSpec) -> Vec<(String, f64)> {
-    let gres = spec.gres.iter().map(|gres| (gres.name.as_str(), gres.kind.as_deref(), gres.count.into()));
-    amounts(spec.cpus.into(), spec.memory.0, gres)
+    let gres = spec.inventory.gres.iter().map(|gres| (gres.name.as_str(), gres.kind.as_deref(), gres.count.into()));
+    amounts(spec.inventory.cpus.into(), spec.inventory.memory.0, gres)
 }
 
 /// What holds on a node for a while.
 #[derive(Clone, Copy)]
 enum Layer<'a> {
     Price(Money),
-    Job(&'a Share),
-    Condition(Condition),
+    Job(&'a NodeAllocation),
+    NodeCondition(NodeCondition),
     Reserved { for_maintenance: bool },
 }
 
@@ -68,7 +68,7 @@ struct State {
 pub struct Slice<'a> {
     pub window: Range<Time>,
     pub jobs: &'a [Job],
-    pub conditions: &'a [Period<Condition>],
+    pub conditions: &'a [Period<NodeCondition>],
     pub reservations: &'a [Period<Reservation>],
     /// Only if the resources are asked for: by the start of each hour, the CPU-seconds that jobs waited for in it.
     pub waits: Option<&'a BTreeMap<Time, f64>>,
@@ -108,7 +108,7 @@ impl Slice<'_> {
         let mut layers: BTreeMap<&str, Vec<(Range<Time>, Layer<'_>)>> = BTreeMap::new();
         for job in self.jobs {
             for stint in stints(job, &self.window) {
-                job.shares()
+                job.allocated()
                     .iter()
                     .for_each(|share| layers.entry(&share.node).or_default().push((stint.clone(), Layer::Job(share))));
             }
@@ -117,7 +117,7 @@ impl Slice<'_> {
             layers
                 .entry(&period.name)
                 .or_default()
-                .push((period.started..period.ended, Layer::Condition(period.value)));
+                .push((period.started..period.ended, Layer::NodeCondition(period.value)));
         }
         // As in Slurm, one that was made over running jobs is not counted.
         for period in
@@ -131,7 +131,7 @@ impl Slice<'_> {
         let mut sums = Sums::default();
         for size in pricer.sizes.values().flatten() {
             let Some(window) = within(&(size.started..size.ended), &self.window) else { continue };
-            let prices = pricer.book.pieces(size.value.tariff.as_ref(), window.clone());
+            let prices = pricer.book.pieces(size.value.pricing.as_ref(), window.clone());
             let prices = prices.into_iter().filter_map(|(piece, price)| Some((piece, Layer::Price(price?))));
             let layers = layers.get(size.name.as_str()).into_iter().flatten().cloned().chain(prices);
             self.node(&size.value, &window, layers, &mut sums);
@@ -153,8 +153,9 @@ impl Slice<'_> {
         let mut edges: Vec<_> =
             layers.flat_map(|(time, layer)| [(time.start, 1, layer), (time.end, -1, layer)]).collect();
         edges.sort_by_key(|(time, step, _)| (*time, *step));
-        let gpus: u64 = spec.gres.iter().filter(|gres| gres.name == GPU).map(|gres| u64::from(gres.count)).sum();
-        let whole = [spec.cpus.into(), spec.memory.0, gpus]
+        let gpus: u64 =
+            spec.inventory.gres.iter().filter(|gres| gres.name == GPU).map(|gres| u64::from(gres.count)).sum();
+        let whole = [spec.inventory.cpus.into(), spec.inventory.memory.0, gpus]
             .iter()
             .fold(1_i128, |all, one| all.saturating_mul((*one).max(1).into()));
         let (mut state, mut from) = (State::default(), window.start);
@@ -224,7 +225,7 @@ impl State {
             Layer::Price(price) => self.price = (step > 0).then_some(price),
             Layer::Reserved { for_maintenance: true } => self.maintained += step,
             Layer::Reserved { for_maintenance: false } => self.reserved += step,
-            Layer::Condition(condition) => {
+            Layer::NodeCondition(condition) => {
                 self.down += step * i32::from(condition.down);
                 self.drained += step * i32::from(condition.drained || condition.faulty);
                 self.asleep += step * i32::from(condition.asleep);

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use model::{Amount, Job, JobFilter, RefusalKind, Time};
-use prost::Message;
+use api::{BilledJob, UsageLine, UsagePage, UsageQuery};
+use model::{Job, JobFilter, JobIdentity, RefusalKind, Time, TresSeconds};
+use proto::Message;
 use store::accounts::Accounts;
-use wire::{BilledJob, UsageLine, UsagePage, UsageQuery};
 
 use super::book::Book;
 use super::charge::{Pricer, millis, stints};
@@ -23,22 +23,19 @@ const ROWS: usize = 2000;
 const LINES: usize = 10_000;
 
 /// Where the next page begins. Clients hand it back unread.
-#[derive(Clone, PartialEq, Message)]
-struct Bookmark {
-    #[prost(int64, tag = "1")]
+#[derive(Clone, Default, PartialEq)]
+struct UsageBookmark {
     journal: i64,
     /// Of the first page.
-    #[prost(sint64, tag = "2")]
     now: i64,
     /// Absent at the start of the time that is asked about.
-    #[prost(sint64, optional, tag = "3")]
     from: Option<i64>,
     /// These two, in the middle of a slice.
-    #[prost(sint64, optional, tag = "4")]
     to: Option<i64>,
-    #[prost(uint32, tag = "5")]
     skip: u32,
 }
+
+proto::message!(UsageBookmark { journal, now, from, to, skip });
 
 pub async fn page(
     accounts: &mut Accounts,
@@ -50,7 +47,7 @@ pub async fn page(
     let query = &sight.question.query;
     let journals = sight.chosen(accounts.journals().await?, query)?;
     let lost = || RefusalKind::Other.because("the accounts do not know where this report stopped; ask again");
-    let bookmark = Bookmark::decode(query.after()).map_err(|_| lost())?;
+    let bookmark = UsageBookmark::decode(query.after.as_deref().unwrap_or_default()).map_err(|_| lost())?;
     let passed = journals.iter().position(|journal| query.after.is_none() || journal.number == bookmark.journal);
     let (journal, later) = passed.and_then(|passed| journals[passed..].split_first()).ok_or_else(lost)?;
     let now = if query.after.is_some() { Time(bookmark.now).min(now) } else { now };
@@ -94,18 +91,18 @@ pub async fn page(
         (nodes, capacity) = slice.sweep(&pricer);
     }
 
-    let start = Bookmark { journal: number, now: now.0, ..Bookmark::default() };
+    let start = UsageBookmark { journal: number, now: now.0, ..UsageBookmark::default() };
     let next = if has_more {
-        Some(Bookmark {
+        Some(UsageBookmark {
             from: bookmark.from,
             to: Some(to.0),
             skip: bookmark.skip.saturating_add(LINES as u32),
             ..start
         })
     } else if to < end {
-        Some(Bookmark { from: Some(to.0), ..start })
+        Some(UsageBookmark { from: Some(to.0), ..start })
     } else {
-        later.first().map(|later| Bookmark { journal: later.number, ..start })
+        later.first().map(|later| UsageBookmark { journal: later.number, ..start })
     };
     Ok(UsagePage {
         cluster: journal.cluster.clone(),
@@ -126,10 +123,10 @@ fn lines<'j>(
 ) -> Vec<UsageLine> {
     let mut lines: BTreeMap<_, (UsageLine, BTreeMap<String, f64>)> = BTreeMap::new();
     for (index, job) in jobs.enumerate() {
-        let (account, partition) = (job.spec.account(), job.run.as_ref().map_or("", |run| &run.partition));
+        let (account, partition) = (job.spec.account.as_str(), job.run().map_or("", |run| &run.partition));
         let key = (asked.by_job.then_some(index), job.uid, account, partition);
         let (line, used) = lines.entry(key).or_insert_with(|| {
-            let billed = || BilledJob { label: job.label(), attempt: job.attempt, name: job.spec.name.clone() };
+            let billed = || BilledJob { label: job.label(), attempt: job.attempt, name: job.spec.options.name.clone() };
             let (account, partition) = (account.to_owned(), partition.to_owned());
             (
                 UsageLine { uid: job.uid, account, partition, job: asked.by_job.then(billed), ..UsageLine::default() },
@@ -142,14 +139,14 @@ fn lines<'j>(
         line.unpriced_jobs += u64::from(charge.is_unpriced);
         if asked.resources {
             let seconds = stints(job, &window).iter().map(millis).sum::<u128>() as f64 / 1000.0;
-            let licenses = job.spec.resources.licenses.iter();
+            let licenses = job.spec.resources().licenses.iter();
             let licenses = licenses.map(|license| (format!("license/{}", license.name), license.count.into()));
-            for (tres, count) in job.shares().iter().flat_map(sweep::of_share).chain(licenses) {
+            for (tres, count) in job.allocated().iter().flat_map(sweep::of_share).chain(licenses) {
                 *used.entry(tres).or_default() += count * seconds;
             }
         }
     }
     let amounts =
-        |used: BTreeMap<String, f64>| used.into_iter().map(|(tres, seconds)| Amount { tres, seconds }).collect();
+        |used: BTreeMap<String, f64>| used.into_iter().map(|(tres, seconds)| TresSeconds { tres, seconds }).collect();
     lines.into_values().map(|(line, used)| UsageLine { used: amounts(used), ..line }).collect()
 }

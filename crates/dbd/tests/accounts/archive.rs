@@ -2,55 +2,73 @@
 
 use std::time::{Duration, SystemTime};
 
-use model::job_fact::Change;
-use model::{JobId, JobState, RefusalKind, Requeue, StepId, Time};
+use api::{AccountsQuery, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchiveQuery, ArchiveState, ArchivedJob, Reply};
+use model::{JobChange, JobId, JobIdentity, JobState, RefusalKind, Requeue, StepId, Time};
 use stokehold_dbd::Options;
-use wire::archive_query::Kind;
-use wire::{AccountsQuery, AccountsRecord, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchiveQuery};
 
 use crate::facts::*;
 use crate::rig::{Controller, Link, Outcome, connection, during, with_dbd};
 
-fn asking(kind: Kind) -> AccountsQuery {
-    AccountsQuery { archive: Some(ArchiveQuery { kind: Some(kind) }), ..all() }
+fn asking(kind: ArchiveQuery) -> AccountsQuery {
+    AccountsQuery { archive: Some(kind), ..all() }
 }
 
 fn dump(before: i64) -> AccountsQuery {
-    asking(Kind::Dump(Time::from_seconds(before)))
+    asking(ArchiveQuery::Dump(Time::from_seconds(before)))
 }
 
-fn load(records: &[AccountsRecord]) -> AccountsQuery {
-    asking(Kind::Load(ArchiveBatch { records: records.to_vec() }))
+fn load(records: &[ArchivedJob]) -> AccountsQuery {
+    asking(ArchiveQuery::Load(ArchiveBatch { records: records.to_vec() }))
 }
 
 fn purge(cluster: &str, keys: &[(u64, u32)]) -> AccountsQuery {
     let keys = keys.iter().map(|(job, attempt)| ArchiveKey { job: JobId(*job), attempt: *attempt }).collect();
-    asking(Kind::Purge(ArchiveKeys { cluster: cluster.into(), journal: "a".into(), keys }))
+    asking(ArchiveQuery::Purge(ArchiveKeys { cluster: cluster.into(), journal: "a".into(), keys }))
 }
 
 async fn changed_by(link: &mut Link, query: AccountsQuery) -> Outcome<u64> {
-    Ok(link.page(&query).await??.changed.ok_or("it gave no count")?)
+    match link.ask(&query).await? {
+        Reply::Changed(count) => Ok(count),
+        other => Err(format!("it gave no count: {other:?}").into()),
+    }
+}
+
+async fn dumped(link: &mut Link, before: i64) -> Outcome<Vec<ArchivedJob>> {
+    let mut query = dump(before);
+    let mut records = Vec::new();
+    loop {
+        let Reply::Archived(page) = link.ask(&query).await? else { return Err("it gave no page".into()) };
+        records.extend(page.records);
+        query.after = page.next;
+        if query.after.is_none() {
+            return Ok(records);
+        }
+    }
+}
+
+fn states(records: &[ArchivedJob]) -> Vec<String> {
+    records.iter().map(|record| format!("{}:{}", record.job.label(), record.job.recorded_state())).collect()
 }
 
 pub async fn what_is_dumped_purged_and_loaded_again_is_as_it_was(options: &Options) -> Outcome {
     with_dbd(options, async |controller| {
         let mut link = controller.accept("lab", "a").await?;
         // 1 has more steps than a page or a transaction takes, task 3 is requeued, and 4 has only just ended.
-        link.commit([configured(0, false), submitted(1, 0, 0), submitted(2, 1, 2), split(2, 3, 0)]).await?;
+        link.commit([configured(0, false), submitted(1, 0, 0), submitted(2, 1, 2), split(2, 3, 0), started(1, 2)])
+            .await?;
         link.commit((0..5200).flat_map(|id| step(1, StepId(id), 200, true))).await?;
         link.commit([ended(1, 5, JobState::Completed), ended(3, 6, JobState::NodeFail)]).await?;
-        link.commit([changed(3, 7, Change::Requeued(Requeue::default()))]).await?;
+        link.commit([changed(3, 7, JobChange::Requeued(Requeue::default()))]).await?;
         link.commit([submitted(4, 8, 0), ended(4, 95, JobState::Failed), submitted(5, 100, 0)]).await?;
         for query in [dump(99), load(&[]), purge("lab", &[(1, 0)])] {
             assert_eq!(link.refusal(query).await?.kind, RefusalKind::AccessDenied);
         }
         link.caller.1 = true;
         let whole = AccountsQuery { duplicates: true, ..all() };
-        let (before, archive) = (link.records(whole.clone()).await?, link.records(dump(999)).await?);
-        assert_eq!(
-            (link.list(dump(6)).await?, link.list(dump(999)).await?),
-            ("1:CD 1:CD".into(), "1:CD 1:CD 2_0:NF".into())
-        );
+        let before = link.records(whole.clone()).await?;
+        let archive = dumped(&mut link, 999).await?;
+        assert_eq!(states(&dumped(&mut link, 6).await?), ["1:COMPLETED", "1:COMPLETED"]);
+        assert_eq!(states(&archive), ["1:COMPLETED", "1:COMPLETED", "2_0:NODE_FAIL"]);
         for removed in [2, 0] {
             let keys = [(1, 0), (2, 0), (3, 0), (3, 1), (4, 0), (u64::MAX, 0)];
             assert_eq!(changed_by(&mut link, purge("lab", &keys)).await?, removed);
@@ -64,7 +82,8 @@ pub async fn what_is_dumped_purged_and_loaded_again_is_as_it_was(options: &Optio
             assert_eq!(counts.iter().sum::<u64>(), added);
         }
         assert!(link.records(whole).await? == before);
-        let unfiled = link.refusal(load(&before[..1])).await?;
+        let unfiled =
+            link.refusal(load(&[ArchivedJob { state: ArchiveState::default(), ..archive[2].clone() }])).await?;
         assert!(unfiled.detail.contains("is not as a dump would have written it"), "{unfiled}");
         Ok(())
     })
@@ -77,7 +96,7 @@ pub async fn an_administrator_changes_no_other_clusters_jobs_but_may_load_a_stra
         let (mut east, mut west) = (ours.accept("east", "a").await?, theirs.accept("west", "a").await?);
         (east.caller.1, west.caller.1) = (true, true);
         west.commit([submitted(1, 0, 0), ended(1, 1, JobState::Failed), configured(99, false)]).await?;
-        let mut archive = west.records(dump(99)).await?;
+        let mut archive = dumped(&mut west, 99).await?;
         for query in
             [AccountsQuery { clusters: vec!["west".into()], ..dump(99) }, load(&archive), purge("west", &[(1, 0)])]
         {
@@ -99,10 +118,10 @@ pub async fn old_jobs_expire_but_not_the_unfinished_nor_those_just_loaded(option
     during(&expiring, &[&controller], async {
         let mut link = controller.accept("lab", "a").await?;
         link.caller.1 = true;
-        let mut loaded = AccountsRecord { cluster: "gone".into(), ..AccountsRecord::default() };
-        (loaded.job.id, loaded.job.ending) =
-            (JobId(9), Some(model::Ending { state: JobState::Failed, ..Default::default() }));
-        loaded.filing = Some(wire::Filing { journal: "a".into(), ..Default::default() });
+        let state = ArchiveState { journal: "a".into(), ..ArchiveState::default() };
+        let mut loaded = ArchivedJob { cluster: "gone".into(), state, ..ArchivedJob::default() };
+        loaded.job.id = JobId(9);
+        loaded.job.phase.end(model::Ending { state: JobState::Failed, ..Default::default() });
         assert_eq!(changed_by(&mut link, load(&[loaded])).await?, 1);
         link.commit([submitted(1, 0, 0), submitted(2, 0, 0), ended(2, now + 3600, JobState::Failed)]).await?;
         link.commit((3..600).flat_map(|id| [submitted(id, 1, 0), ended(id, 2, JobState::Completed)])).await?;

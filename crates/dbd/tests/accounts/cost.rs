@@ -2,18 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use model::fact::Event;
-use model::job_fact::Change;
+use api::{
+    AccountsQuery, ArchiveKey, ArchiveKeys, ArchiveQuery, CostQuery, CostResult, PriceFile, PriceImport, Reply,
+    UsagePage, UsageQuery,
+};
 use model::{
-    Ending, Fact, GresShare, IndexSet, Job, JobFact, JobFilter, JobId, JobState, Mark, MarkChange, MarkKind, Megabytes,
-    Money, NodeFact, NodeSpec, Power, PowerState, Product, RefusalKind, Requeue, Reservation, ReservationChange,
-    ReservationFlag, Run, Share, Tariff, Time, Uid, node_fact,
+    Ending, Event, Fact, GresAllocation, IndexSet, Inventory, Job, JobChange, JobFact, JobFilter, JobId, JobState,
+    Mark, MarkChange, MarkKind, Megabytes, Money, NodeAllocation, NodeChange, NodeFact, NodePricing, NodeSpec, Power,
+    PowerState, Product, RefusalKind, Requeue, Reservation, ReservationChange, ReservationFlag, Run, RunClock, Time,
+    Uid,
 };
 use stokehold_dbd::Options;
-use wire::{
-    AccountsQuery, ArchiveKey, ArchiveKeys, ArchiveQuery, CostQuery, PriceFile, PriceImport, UsagePage, UsageQuery,
-    archive_query, cost_answer, cost_query, reply,
-};
 
 use crate::facts::configured;
 use crate::rig::{Controller, Link, Outcome, during, with_dbd};
@@ -26,43 +25,57 @@ fn hours(hours: f64) -> Time {
     Time((hours * 3_600_000.0) as i64)
 }
 
-fn node(name: &str, at: f64, change: node_fact::Change) -> Fact {
-    Fact { at: hours(at), event: Some(Event::Node(NodeFact { name: name.into(), change: Some(change) })) }
+fn node(name: &str, at: f64, change: NodeChange) -> Fact {
+    Fact { at: hours(at), event: Event::Node(NodeFact { name: name.into(), change }) }
 }
 
 /// With 4 CPUs, 4000 MB and 2 GPUs. `tariff` is a price, a SKU or nothing.
 fn registered(name: &str, at: f64, tariff: &str) -> Fact {
     let product = Product { sku: tariff.into(), region: "north".into(), spot: false };
-    let tariff = (!tariff.is_empty()).then(|| Tariff { price: tariff.parse().ok(), product: Some(product) });
+    let tariff = (!tariff.is_empty()).then(|| NodePricing { price: tariff.parse().ok(), product: Some(product) });
     let gres = model::grammar::gres::list("gpu:2").unwrap_or_default();
-    let spec = NodeSpec { cpus: 4, memory: Megabytes(4000), gres, tariff, ..NodeSpec::default() };
-    node(name, at, node_fact::Change::Registered(spec))
+    let spec = NodeSpec {
+        inventory: Inventory { cpus: 4, memory: Megabytes(4000), gres, ..Inventory::default() },
+        pricing: tariff,
+        ..NodeSpec::default()
+    };
+    node(name, at, NodeChange::Registered(Box::new(spec)))
 }
 
-fn changed(id: u64, at: Time, change: Change) -> Fact {
-    Fact { at, event: Some(Event::Job(JobFact { id: JobId(id), change: Some(change) })) }
+fn changed(id: u64, at: Time, change: JobChange) -> Fact {
+    Fact { at, event: Event::Job(JobFact { id: JobId(id), change }) }
 }
 
 fn submitted(id: u64, uid: Uid, at: Time) -> Fact {
     let mut job = Job { id: JobId(id), uid, submitted: at, eligible: Some(at), ..Job::default() };
-    job.spec.account = Some(if uid == ALICE { "physics" } else { "chemistry" }.into());
-    Fact { at, event: Some(Event::Submitted(Box::new(job))) }
+    job.spec.account = if uid == ALICE { "physics" } else { "chemistry" }.into();
+    Fact { at, event: Event::Submitted(Box::new(job)) }
 }
 
 fn started(id: u64, at: Time, node: &str, (cpus, memory, gpus): (u32, u64, u32)) -> Fact {
-    let gres = (gpus > 0).then(|| GresShare { name: "gpu".into(), kind: None, indices: IndexSet::counted(0, gpus) });
+    let gres =
+        (gpus > 0).then(|| GresAllocation { name: "gpu".into(), kind: None, indices: IndexSet::counted(0, gpus) });
     let (cpus, memory, gres) = (IndexSet::counted(0, cpus), Megabytes(memory), Vec::from_iter(gres));
-    let shares = vec![Share { node: node.into(), cpus, memory, gres, ..Share::default() }];
-    changed(id, at, Change::Started(Run { started: at, partition: "batch".into(), shares, ..Run::default() }))
+    let shares = vec![NodeAllocation { node: node.into(), cpus, memory, gres, ..NodeAllocation::default() }];
+    changed(
+        id,
+        at,
+        JobChange::Started(Box::new(Run {
+            clock: RunClock::started_at(at),
+            partition: "batch".into(),
+            allocation: shares.into(),
+            ..Run::default()
+        })),
+    )
 }
 
 fn ended(id: u64, at: Time) -> Fact {
-    changed(id, at, Change::Ended(Ending { state: JobState::Completed, at, ..Ending::default() }))
+    changed(id, at, JobChange::Ended(Ending { state: JobState::Completed, at, ..Ending::default() }))
 }
 
 /// Six hours. `a` costs 3.60, and 7.20 from the fourth hour. `b` is a D2, and sleeps. `c` has no price, and goes.
 async fn six_hours(link: &mut Link) -> Outcome {
-    let power = |state| node_fact::Change::Powered(Power { state, ..Power::default() });
+    let power = |state| NodeChange::Powered(Power { state, ..Power::default() });
     let down = MarkChange { mark: Some(Mark { kind: MarkKind::Down, ..Mark::default() }) };
     let (nodes, flags) = (vec!["a".into()], vec![ReservationFlag::Maintenance, ReservationFlag::Daily]);
     let reservation = Some(Reservation { start: hours(0.0), end: hours(0.5), nodes, flags, ..Reservation::default() });
@@ -75,12 +88,9 @@ async fn six_hours(link: &mut Link) -> Outcome {
         node("b", 4.0, power(PowerState::Asleep)),
         node("b", 5.5, power(PowerState::PoweringUp)),
         registered("c", 0.0, ""),
-        node("c", 1.0, node_fact::Change::Marked(down)),
-        node("c", 2.0, node_fact::Change::Deleted(true)),
-        Fact {
-            at: hours(0.0),
-            event: Some(Event::Reservation(ReservationChange { name: "work".into(), reservation })),
-        },
+        node("c", 1.0, NodeChange::Marked(down)),
+        node("c", 2.0, NodeChange::Deleted),
+        Fact { at: hours(0.0), event: Event::Reservation(ReservationChange { name: "work".into(), reservation }) },
     ];
     for (id, uid, eligible, start, end, node, share) in [
         (1, ALICE, 0.5, 1.0, 2.0, "a", (1, 3000, 0)),
@@ -96,9 +106,9 @@ async fn six_hours(link: &mut Link) -> Outcome {
         ]);
     }
     facts.extend([
-        changed(2, hours(2.5), Change::Suspended(true)),
-        changed(2, hours(3.5), Change::Suspended(false)),
-        changed(3, hours(4.0), Change::Requeued(Requeue::default())),
+        changed(2, hours(2.5), JobChange::Suspended(true)),
+        changed(2, hours(3.5), JobChange::Suspended(false)),
+        changed(3, hours(4.0), JobChange::Requeued(Requeue::default())),
         started(3, hours(5.0), "a", (1, 100, 2)),
         ended(3, hours(5.5)),
     ]);
@@ -106,22 +116,22 @@ async fn six_hours(link: &mut Link) -> Outcome {
     // In several transactions, so that what goes on is read back.
     for some in facts.chunks(5) {
         link.commit(some.to_vec()).await?;
-        ask(link, AccountsQuery::default(), cost_query::Kind::List(0)).await?;
+        ask(link, AccountsQuery::default(), CostQuery::List(0)).await?;
     }
     import(link, "sku,region,price,date\nD2,north,1,1970-01-01T01:00\nD2,north,2,1970-01-01T03:00").await
 }
 
-async fn ask(link: &mut Link, about: AccountsQuery, kind: cost_query::Kind) -> Outcome<cost_answer::Kind> {
-    match link.ask(&AccountsQuery { cost: Some(CostQuery { kind: Some(kind) }), ..about }).await? {
-        reply::Kind::Cost(answer) => Ok(answer.kind.ok_or("the answer is empty")?),
-        reply::Kind::Refusal(refusal) => Err(refusal.into()),
+async fn ask(link: &mut Link, about: AccountsQuery, kind: CostQuery) -> Outcome<CostResult> {
+    match link.ask(&AccountsQuery { cost: Some(kind), ..about }).await? {
+        Reply::Cost(answer) => Ok(answer.kind),
+        Reply::Refusal(refusal) => Err(refusal.into()),
         _ => Err("the reply is of the wrong kind".into()),
     }
 }
 
-fn importing(csv: &str) -> cost_query::Kind {
+fn importing(csv: &str) -> CostQuery {
     let files = vec![PriceFile { name: "prices".into(), content: csv.into() }];
-    cost_query::Kind::Import(PriceImport { files, products: Vec::new() })
+    CostQuery::Import(PriceImport { files, products: Vec::new() })
 }
 
 async fn import(link: &mut Link, csv: &str) -> Outcome {
@@ -136,7 +146,7 @@ fn between(from: f64, to: f64) -> AccountsQuery {
 async fn pages(link: &mut Link, mut about: AccountsQuery, query: UsageQuery) -> Outcome<Vec<UsagePage>> {
     let mut pages = Vec::new();
     loop {
-        let cost_answer::Kind::Usage(page) = ask(link, about.clone(), cost_query::Kind::Usage(query)).await? else {
+        let CostResult::Usage(page) = ask(link, about.clone(), CostQuery::Usage(query)).await? else {
             return Err("the answer is of the wrong kind".into());
         };
         about.after = page.next.clone();
@@ -171,7 +181,7 @@ pub async fn a_job_pays_for_its_largest_share_at_each_moments_price_while_it_run
         assert_eq!(bill(&mut link, between(2.0, 6.0)).await?, "2=5.40 3=3.00 3=3.60 nodes=25.60 overlap=0.00");
         assert_eq!(bill(&mut link, between(3.0, 3.0)).await?, "nodes=0.00 overlap=0.00");
 
-        let query = AccountsQuery { with_costs: Some(true), duplicates: true, ..AccountsQuery::default() };
+        let query = AccountsQuery { with_costs: true, duplicates: true, ..AccountsQuery::default() };
         let costs = link.records(query).await?.into_iter().map(|record| Some(record.cost?.cost?.to_string()));
         assert_eq!(Vec::from_iter(costs.map(Option::unwrap_or_default)), ["", "2.70", "", "6.30", "3.00", "3.60"]);
 
@@ -198,10 +208,10 @@ pub async fn an_old_bill_outlasts_a_new_price_a_purge_and_a_restart(options: &Op
         six_hours(&mut link).await?;
         import(&mut link, "sku,region,price,date\nD2,north,50,1970-01-01T03:30").await?;
         let keys = (1..=5).map(|job| ArchiveKey { job: JobId(job), attempt: 0 }).collect();
-        let purge = archive_query::Kind::Purge(ArchiveKeys { cluster: "lab".into(), journal: "one".into(), keys });
-        let purge = AccountsQuery { archive: Some(ArchiveQuery { kind: Some(purge) }), ..AccountsQuery::default() };
+        let purge = ArchiveQuery::Purge(ArchiveKeys { cluster: "lab".into(), journal: "one".into(), keys });
+        let purge = AccountsQuery { archive: Some(purge), ..AccountsQuery::default() };
         link.commit([configured(9 * 3600, false)]).await?;
-        assert_eq!(link.page(&purge).await??.changed, Some(5));
+        assert_eq!(link.ask(&purge).await?, Reply::Changed(5));
         Ok(())
     })
     .await?;
@@ -216,7 +226,7 @@ pub async fn an_old_bill_outlasts_a_new_price_a_purge_and_a_restart(options: &Op
 async fn await_rate(link: &mut Link, price: &str) -> Outcome {
     let price: Money = price.parse()?;
     while link.rates.rates.first().map(|rate| rate.price) != Some(price) {
-        ask(link, AccountsQuery::default(), cost_query::Kind::List(0)).await?;
+        ask(link, AccountsQuery::default(), CostQuery::List(0)).await?;
         tokio::time::sleep(std::time::Duration::from_millis(20)).await;
     }
     Ok(())
@@ -246,10 +256,9 @@ pub async fn hidden_jobs_are_in_no_bill_and_only_an_administrator_changes_prices
         assert_eq!(bill(&mut link, chemistry.clone()).await?, "");
         link.visible = Some(vec!["chemistry".into()]);
         assert_eq!(bill(&mut link, chemistry).await?, "4=0.00? 5=0.25? 2=6.30");
-        let (fetch, record) =
-            (cost_query::Kind::Fetch(Default::default()), cost_query::Kind::Record(Default::default()));
+        let (fetch, record) = (CostQuery::Fetch(Default::default()), CostQuery::Record(Default::default()));
         for kind in [importing("sku,price\nD2,0"), fetch, record] {
-            let query = AccountsQuery { cost: Some(CostQuery { kind: Some(kind) }), ..AccountsQuery::default() };
+            let query = AccountsQuery { cost: Some(kind), ..AccountsQuery::default() };
             assert_eq!(link.refusal(query).await?.kind, RefusalKind::AccessDenied);
         }
         Ok(())

@@ -1,9 +1,10 @@
 //! Following a journal, and finding jobs in what has been followed.
 
-use model::job_fact::Change;
-use model::{JobFilter, JobState, RefusalKind, Requeue, StepId, Time, Uid};
+use api::AccountsQuery;
+use model::{Facts, JobChange, JobFilter, JobState, RefusalKind, Requeue, StepId, Time, Uid};
+use proto::Message;
 use stokehold_dbd::Options;
-use wire::{AccountsQuery, FromAccounts, from_accounts};
+use transport::FromAccounts;
 
 use crate::facts::*;
 use crate::rig::{Outcome, meddle, with_dbd};
@@ -26,7 +27,7 @@ pub async fn an_answer_sees_every_commit_before_its_question_and_a_new_link_goes
         assert_eq!(link.list(all()).await?, "1:R");
         link.position = 7;
         link.commit([started(5, 2), ended(1, 2, JobState::Completed)]).await?;
-        while link.receiver.next::<FromAccounts>().await?.kind != Some(from_accounts::Kind::Saved(8)) {}
+        while link.receiver.next::<FromAccounts>().await? != FromAccounts::Saved(8) {}
         assert_eq!(link.list(all()).await?, "1:CD");
         Ok(())
     })
@@ -38,7 +39,7 @@ pub async fn a_state_is_matched_against_the_time_that_a_job_spent_in_it(options:
         let mut link = controller.accept("lab", "a").await?;
         link.commit([submitted(1, 10, 0), started(1, 20), ended(1, 30, JobState::Failed)]).await?;
         link.commit([submitted(2, 15, 0), submitted(3, 25, 0), started(3, 25)]).await?;
-        link.commit([changed(3, 50, Change::Suspended(true)), changed(3, 60, Change::Suspended(false))]).await?;
+        link.commit([changed(3, 50, JobChange::Suspended(true)), changed(3, 60, JobChange::Suspended(false))]).await?;
         let now = i64::MAX;
         for (states, since, until, expected) in [
             ("", 0, 9, ""),
@@ -77,7 +78,7 @@ pub async fn a_requeued_job_shows_its_last_attempt_that_matches_unless_duplicate
         let mut link = controller.accept("lab", "a").await?;
         link.commit([submitted(1, 10, 0), started(1, 10), submitted(2, 11, 0), ended(1, 20, JobState::NodeFail)])
             .await?;
-        link.commit([changed(1, 21, Change::Requeued(Requeue::default()))]).await?;
+        link.commit([changed(1, 21, JobChange::Requeued(Requeue::default()))]).await?;
         for query in [all(), selecting("1,2")?] {
             assert_eq!(link.list(query.clone()).await?, "2:PD 1:PD");
             assert_eq!(link.list(AccountsQuery { duplicates: true, ..query.clone() }).await?, "1:NF 2:PD 1:PD");
@@ -111,6 +112,7 @@ pub async fn steps_that_outgrow_a_page_go_on_in_the_next_in_order(options: &Opti
     with_dbd(options, async |controller| {
         let mut link = controller.accept("lab", "a").await?;
         link.commit([1, 2, 3].map(|id| submitted(id, 0, 0))).await?;
+        link.commit([started(2, 0), started(3, 0)]).await?;
         link.commit(step(2, StepId::BATCH, 0, false)).await?;
         link.commit((0..300).flat_map(|id| step(2, StepId(id), 16_000, id % 3 != 0))).await?;
         link.commit([step(3, StepId::BATCH, 0, false), step(3, StepId(0), 0, true)].concat()).await?;
@@ -132,8 +134,11 @@ pub async fn steps_that_outgrow_a_page_go_on_in_the_next_in_order(options: &Opti
 pub async fn command_lines_are_for_the_owner_and_administrators(options: &Options) -> Outcome {
     with_dbd(options, async |controller| {
         let mut link = controller.accept("lab", "a").await?;
-        link.commit([vec![submitted(1, 0, 0)], step(1, StepId(0), 9, true), step(1, StepId(1), 9, false)].concat())
-            .await?;
+        link.commit(
+            [vec![submitted(1, 0, 0), started(1, 0)], step(1, StepId(0), 9, true), step(1, StepId(1), 9, false)]
+                .concat(),
+        )
+        .await?;
         for (caller, seen) in [((OWNER, false), 3), ((Uid(7), true), 3), ((Uid(7), false), 0)] {
             link.caller = caller;
             let job = link.records(all()).await?.remove(0).job;
@@ -207,7 +212,7 @@ pub async fn a_cursor_that_has_moved_is_followed_anew_so_that_no_fact_counts_twi
         assert_eq!(link.list(all()).await?, "1:PD");
         // As after a commit that went through though the server was lost before it said so.
         meddle(options, "UPDATE journals SET followed = 2").await?;
-        link.commit([changed(1, 1, Change::Requeued(Requeue::default()))]).await?;
+        link.commit([changed(1, 1, JobChange::Requeued(Requeue::default()))]).await?;
         link.closed().await;
         let mut link = controller.accept("lab", "a").await?;
         assert_eq!((link.position, link.list(AccountsQuery { duplicates: true, ..all() }).await?), (2, "1:PD".into()));
@@ -222,7 +227,12 @@ async fn a_commit_with_an_unknown_code_is_left_in_the_journal_for_a_later_releas
     crate::rig::with_dbd(&crate::rig::options(Default::default(), state.path()), async |controller| {
         let mut link = controller.accept("lab", "first").await?;
         link.commit([submitted(1, 0, 0)]).await?;
-        link.commit([changed(1, 1, Change::Shipped(model::Shipment { stage: 99, ..Default::default() }))]).await?;
+        let known = model::OutputTransfer { stage: model::OutputStage::Failed, ..Default::default() };
+        let mut bytes = Facts { facts: vec![changed(1, 1, JobChange::OutputsMoved(known))] }.encode_to_vec();
+        // The stage is field 1, and FAILED its code 3.
+        let stage = bytes.windows(2).rposition(|field| field == [1 << 3, 3]).ok_or("the stage was not found")?;
+        bytes[stage + 1] = 99;
+        link.commit_encoded(bytes).await?;
         link.commit([submitted(2, 2, 0)]).await?;
         let refusal = link.refusal(all()).await?;
         assert!(refusal.detail.contains("must be upgraded") && refusal.detail.contains("code 99"), "{refusal}");

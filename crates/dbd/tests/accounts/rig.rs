@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use model::{Caller, Fact, Facts, NameList, Refusal, Uid};
-use prost::Message;
+use api::{AccountsPage, AccountsQuery, AccountsRecord, Reply};
+use model::{Caller, Fact, Facts, JobIdentity, NameList, Refusal, Uid};
+use proto::Message;
 use stokehold_dbd::Options;
 use store::accounts::SCHEMA;
 use store::sql::Connection;
@@ -12,11 +13,9 @@ use tokio::io::ReadHalf;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
-use wire::daemon::link::{self, Receiver};
-use wire::daemon::{Authority, Identity, Membership, Role, Stream};
-use wire::{
-    AccountsPage, AccountsQuery, AccountsQuestion, AccountsRecord, Commit, FromAccounts, Hello, Reply, ToAccounts,
-    Welcome, from_accounts, reply, to_accounts,
+use transport::link::{self, Receiver};
+use transport::{
+    AccountsQuestion, Authority, Commit, FromAccounts, Hello, Identity, Membership, Role, Stream, ToAccounts, Welcome,
 };
 
 use crate::facts::OWNER;
@@ -90,9 +89,17 @@ impl Controller {
         let (reader, mut writer) = tokio::io::split(stream);
         let mut receiver = Receiver::new(reader);
         receiver.next::<Hello>().await?;
-        link::write(&mut writer, &Welcome { cluster: cluster.into(), journal: journal.into(), ..Welcome::default() })
-            .await?;
-        let Some(from_accounts::Kind::Follow(position)) = receiver.next::<FromAccounts>().await?.kind else {
+        link::write(
+            &mut writer,
+            &Welcome {
+                cluster: cluster.into(),
+                journal: journal.into(),
+                protocol: transport::PROTOCOL,
+                ..Welcome::default()
+            },
+        )
+        .await?;
+        let FromAccounts::Follow(position) = receiver.next::<FromAccounts>().await? else {
             return Err("the first message is not `follow`".into());
         };
         let (outbox, departures) = mpsc::channel(16);
@@ -120,20 +127,24 @@ impl Controller {
 
 impl Link {
     pub async fn commit(&mut self, facts: impl IntoIterator<Item = Fact>) -> Outcome {
+        self.commit_encoded(Facts { facts: Vec::from_iter(facts) }.encode_to_vec()).await
+    }
+
+    pub async fn commit_encoded(&mut self, facts: Vec<u8>) -> Outcome {
         self.position += 1;
-        let commit = Commit { position: self.position, facts: Facts { facts: Vec::from_iter(facts) }.encode_to_vec() };
-        Ok(self.outbox.send(ToAccounts { kind: Some(to_accounts::Kind::Commit(commit)) }).await?)
+        let commit = Commit { position: self.position, facts };
+        Ok(self.outbox.send(ToAccounts::Commit(commit)).await?)
     }
 
     pub async fn page(&mut self, query: &AccountsQuery) -> Outcome<Result<AccountsPage, Refusal>> {
         match self.ask(query).await? {
-            reply::Kind::Accounts(page) => Ok(Ok(page)),
-            reply::Kind::Refusal(refusal) => Ok(Err(refusal)),
+            Reply::Accounts(page) => Ok(Ok(page)),
+            Reply::Refusal(refusal) => Ok(Err(refusal)),
             _ => Err("the reply is of the wrong kind".into()),
         }
     }
 
-    pub async fn ask(&mut self, query: &AccountsQuery) -> Outcome<reply::Kind> {
+    pub async fn ask(&mut self, query: &AccountsQuery) -> Outcome<Reply> {
         let (caller, administrator) = (Caller { uid: self.caller.0, ..Caller::default() }, self.caller.1);
         let question = AccountsQuestion {
             id: 9,
@@ -143,17 +154,17 @@ impl Link {
             query: query.clone(),
             visible_accounts: self.visible.clone().map(|names| NameList { names }),
         };
-        self.outbox.send(ToAccounts { kind: Some(to_accounts::Kind::Question(question)) }).await?;
+        self.outbox.send(ToAccounts::Question(Box::new(question))).await?;
         loop {
-            match self.receiver.next::<FromAccounts>().await?.kind {
-                Some(from_accounts::Kind::Saved(position)) => self.saved = position,
-                Some(from_accounts::Kind::Answer(answer)) if answer.reply.len() > 1_200_000 => {
+            match self.receiver.next::<FromAccounts>().await? {
+                FromAccounts::Saved(position) => self.saved = position,
+                FromAccounts::Answer(answer) if answer.reply.len() > 1_200_000 => {
                     return Err("the reply is too long".into());
                 }
-                Some(from_accounts::Kind::Answer(answer)) => {
-                    return Ok(Reply::decode(&answer.reply[..])?.kind.ok_or("the reply is empty")?);
+                FromAccounts::Answer(answer) => {
+                    return Ok(Reply::decode(&answer.reply[..])?);
                 }
-                Some(from_accounts::Kind::Rates(rates)) => self.rates = rates,
+                FromAccounts::Rates(rates) => self.rates = rates,
                 other => return Err(format!("unexpected: {other:?}").into()),
             }
         }
@@ -183,7 +194,7 @@ impl Link {
 
     /// As `7_3:R 8:PD`.
     pub async fn list(&mut self, query: AccountsQuery) -> Outcome<String> {
-        let shown = |record: &AccountsRecord| format!("{}:{}", record.job.label(), record.job.recorded_state().code());
+        let shown = |record: &AccountsRecord| format!("{}:{}", record.job.label(), record.job.recorded_state.code());
         Ok(self.records(query).await?.iter().map(shown).collect::<Vec<_>>().join(" "))
     }
 }

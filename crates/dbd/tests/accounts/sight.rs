@@ -1,8 +1,8 @@
 //! Who sees what, within a cluster and across clusters.
 
-use model::{Nothing, RefusalKind, StepId, Uid};
+use api::AccountsQuery;
+use model::{RefusalKind, StepId, Uid};
 use stokehold_dbd::Options;
-use wire::AccountsQuery;
 
 use crate::facts::*;
 use crate::rig::{Controller, Link, Outcome, during, with_dbd};
@@ -11,6 +11,7 @@ pub async fn hidden_jobs_are_found_by_no_filter_and_no_bookmark(options: &Option
     with_dbd(options, async |controller| {
         let mut link = controller.accept("lab", "a").await?;
         link.commit([submitted_by(1, 1000, "art"), submitted_by(2, 7, "physics"), submitted_by(3, 7, "art")]).await?;
+        link.commit([started(3, 0)]).await?;
         link.commit((0..100).flat_map(|id| step(3, StepId(id), 16_000, true))).await?;
         let within_the_third = link.page(&selecting("3")?).await??.next.ok_or("there is one page")?;
         let mut theirs = all();
@@ -61,7 +62,7 @@ pub async fn a_uid_means_something_in_another_cluster_only_if_the_site_says_so(o
         assert_eq!(everywhere(&mut east).await?, "east/1+ east/2+");
         assert_eq!(everywhere(&mut west).await?, "east/1 east/2 west/1+ west/2+");
         assert_eq!(east.refusal(of_cluster("west")).await?.kind, RefusalKind::AccessDenied);
-        let clusters = east.page(&AccountsQuery { list_clusters: Some(Nothing {}), ..all() }).await??.clusters;
+        let clusters = east.page(&AccountsQuery { list_clusters: Some(()), ..all() }).await??.clusters;
         let clusters: Vec<_> = clusters.iter().map(|each| (each.name.as_str(), each.controller.is_some())).collect();
         assert_eq!(clusters, [("east", true), ("west", true)]);
         Ok(())

@@ -25,7 +25,8 @@ impl FromStr for IndexSet {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let (mut parts, mut count) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut count = 0;
         // Scripts that build a list leave stray commas, and Slurm passes over them.
         for item in unbracketed(text).split(',').filter(|item| !item.trim().is_empty()) {
             let (first, last, step) = range(item.trim()).ok_or_else(|| ParseError::malformed(text, EXPECTED))?;
@@ -44,7 +45,9 @@ impl FromStr for IndexSet {
         parts.sort_by_key(Self::first);
         if parts.windows(2).all(|pair| pair[0].last() < pair[1].first()) {
             let mut set = Self::default();
-            parts.iter().for_each(|part| set.add(part));
+            for part in parts.iter() {
+                set.add(part);
+            }
             return Ok(set);
         }
         let mut all: Vec<u32> = parts.iter().flat_map(Self::iter).collect();
@@ -61,6 +64,8 @@ fn unbracketed(text: &str) -> &str {
 fn range(item: &str) -> Option<(u64, u64, u64)> {
     let Some((first, rest)) = item.split_once('-') else { return digits(item).map(|index| (index, index, 1)) };
     let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
-    let (first, last, step) = (digits(first.trim())?, digits(last.trim())?, digits(step)?);
+    let first = digits(first.trim())?;
+    let last = digits(last.trim())?;
+    let step = digits(step)?;
     (first <= last && step > 0).then_some((first, last, step))
 }

@@ -107,7 +107,8 @@ impl Value {
             };
             return result.map(Self::Int);
         }
-        let (left, right) = (self.number()?, other.number()?);
+        let left = self.number()?;
+        let right = other.number()?;
         let result = match operator {
             "+" => left + right,
             "-" => left - right,
@@ -209,7 +210,8 @@ impl Reader<'_> {
     }
 
     fn string(&mut self) -> Option<String> {
-        let (mut text, mut characters) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut characters = self.rest.chars();
         loop {
             match characters.next()? {
                 '"' => break,

@@ -90,7 +90,8 @@ fn clock(text: &str) -> Option<civil::Time> {
 }
 
 fn day(text: &str, now: &ZonedDateTime, towards: Towards) -> Option<Date> {
-    let (text, today) = (text.trim(), now.date());
+    let text = text.trim();
+    let today = now.date();
     let date = |year: i16, month: i16, day: i16| Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok();
     match text {
         "today" => return Some(today),

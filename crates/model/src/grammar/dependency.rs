@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{ParseError, digits, split_outside_brackets};
-use crate::{Condition, Dependency, IndexSet, Selector, Term, Time, limits};
+use crate::{Condition, Dependency, DependencyTerm, IndexSet, Selector, Time, limits};
 
 const EXPECTED: &str = "a dependency such as afterok:123:124, after:123+10 or singleton";
 
@@ -32,7 +32,7 @@ impl FromStr for Dependency {
             let (head, rest) = clause.split_once(':').map_or((clause, None), |(head, rest)| (head, Some(rest)));
             let (condition, jobs) = match (Condition::named(head), rest) {
                 (Some(Condition::Singleton), None) => {
-                    push(Term { condition: Condition::Singleton, ..Term::default() })?;
+                    push(DependencyTerm { condition: Condition::Singleton, ..DependencyTerm::default() })?;
                     continue;
                 }
                 (Some(named), Some(jobs)) if named != Condition::Singleton => (named, jobs),
@@ -43,7 +43,11 @@ impl FromStr for Dependency {
             for job in split_outside_brackets(jobs, |mark| mark == ':') {
                 let (term, tasks) = term(condition, job).ok_or_else(|| ParseError::malformed(clause, EXPECTED))?;
                 match tasks {
-                    Some(tasks) => tasks.iter().try_for_each(|task| push(Term { task: Some(task), ..term }))?,
+                    Some(tasks) => {
+                        for task in tasks.iter() {
+                            push(DependencyTerm { task: Some(task), ..term })?;
+                        }
+                    }
                     None => push(term)?,
                 }
             }
@@ -53,18 +57,22 @@ impl FromStr for Dependency {
 }
 
 /// With the tasks that it names, each of which becomes a term of its own.
-fn term(condition: Condition, text: &str) -> Option<(Term, Option<IndexSet>)> {
+fn term(condition: Condition, text: &str) -> Option<(DependencyTerm, Option<IndexSet>)> {
     let (job, delay) = text.split_once('+').unwrap_or((text, "0"));
     let delay_minutes = digits(delay)?.try_into().ok()?;
     let Selector { job, tasks, step: None } = job.parse().ok()? else { return None };
-    Some((Term { condition, job: Some(job), delay_minutes, ..Term::default() }, tasks))
+    Some((DependencyTerm { condition, job: Some(job), delay_minutes, ..DependencyTerm::default() }, tasks))
 }
 
-impl fmt::Display for Term {
+impl fmt::Display for DependencyTerm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.condition)?;
-        self.job.map_or(Ok(()), |job| write!(f, ":{job}"))?;
-        self.task.map_or(Ok(()), |task| write!(f, "_{task}"))?;
+        if let Some(job) = self.job {
+            write!(f, ":{job}")?;
+        }
+        if let Some(task) = self.task {
+            write!(f, "_{task}")?;
+        }
         if self.whole_array {
             write!(f, "_*")?;
         }
@@ -83,13 +91,13 @@ impl Dependency {
             return None;
         }
         let open = self.terms.iter().filter(|term| term.met.is_none_or(|met| met > now));
-        let word = |term: &Term| if term.failed_by.is_some() { "failed" } else { "unfulfilled" };
+        let word = |term: &DependencyTerm| if term.failed_by.is_some() { "failed" } else { "unfulfilled" };
         Some(self.joined(open.map(|term| format!("{term}({})", word(term)))))
     }
 }
 
 impl fmt::Display for Dependency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.joined(self.terms.iter().map(Term::to_string)))
+        f.pad(&self.joined(self.terms.iter().map(DependencyTerm::to_string)))
     }
 }

@@ -49,7 +49,8 @@ fn slurm_form(text: &str) -> Option<u64> {
 
 /// `90min`, `1h30m`, `1.5 hours`: each number with its unit.
 pub fn with_units(text: &str) -> Option<u64> {
-    let (mut rest, mut total) = (text.trim(), 0.0);
+    let mut rest = text.trim();
+    let mut total = 0.0;
     loop {
         let (number, after) = quantity(rest)?;
         let (unit, after) = after.split_at(after.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(after.len()));

@@ -50,7 +50,9 @@ impl FromStr for Gres {
 impl fmt::Display for Gres {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.name)?;
-        self.kind.as_ref().map_or(Ok(()), |kind| write!(f, ":{kind}"))?;
+        if let Some(kind) = &self.kind {
+            write!(f, ":{kind}")?;
+        }
         write!(f, ":{}", self.count)
     }
 }

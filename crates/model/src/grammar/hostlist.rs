@@ -76,7 +76,8 @@ fn pieces(mut item: &str) -> Option<Vec<Piece<'_>>> {
 
 fn span(text: &str) -> Option<Span> {
     let (low, high) = text.trim().split_once('-').unwrap_or((text.trim(), text.trim()));
-    let (first, last) = (digits(low)?, digits(high)?);
+    let first = digits(low)?;
+    let last = digits(high)?;
     (first <= last && first < 1 << 63).then_some(Span { first, last, width: low.len() })
 }
 

@@ -1,6 +1,6 @@
 //! File name patterns: `%x-%j.out`, `%A_%3a.log`.
 
-use crate::{Job, StepId, Text};
+use crate::{JobIdentity, StepId, Text};
 
 /// What the pattern's letters stand for, beside the job.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ pub fn uses(pattern: &Text, letters: &[u8]) -> bool {
 }
 
 /// A backslash anywhere turns the letters off, and is itself dropped, as in Slurm.
-pub fn expand(pattern: &Text, job: &Job, place: &Place<'_>) -> Text {
+pub fn expand(pattern: &Text, job: &impl JobIdentity, place: &Place<'_>) -> Text {
     let mut rest = pattern.as_bytes();
     let mut out = Vec::with_capacity(rest.len() + 16);
     if rest.contains(&b'\\') {
@@ -53,16 +53,16 @@ pub fn expand(pattern: &Text, job: &Job, place: &Place<'_>) -> Text {
             (Some(b'A'), _) => padded(job.family().0),
             (Some(b'a'), _) => padded(job.task().map_or(NO_TASK, u64::from)),
             (Some(b'b'), _) => padded(job.task().map_or(NO_TASK, u64::from) % 10),
-            (Some(b'J'), _) if !is_batch => [padded(job.id.0), format!(".{}", place.step).into_bytes()].concat(),
-            (Some(b'j' | b'J'), _) => padded(job.id.0),
+            (Some(b'J'), _) if !is_batch => [padded(job.id().0), format!(".{}", place.step).into_bytes()].concat(),
+            (Some(b'j' | b'J'), _) => padded(job.id().0),
             (Some(b'N'), Some(node)) => node.into(),
             (Some(b'n'), _) => padded(place.node_index.into()),
-            (Some(b'r'), _) => padded(job.attempt.into()),
+            (Some(b'r'), _) => padded(job.attempt().into()),
             (Some(b's'), _) if is_batch => b"batch".to_vec(),
             (Some(b's'), _) => padded(place.step.0.into()),
             (Some(b't'), _) => padded(place.rank.into()),
             (Some(b'u'), _) => place.user.to_vec(),
-            (Some(b'x'), _) => job.spec.name.0.clone(),
+            (Some(b'x'), _) => job.name().0.clone(),
             _ => rest[at..end].to_vec(),
         });
         rest = &rest[end..];

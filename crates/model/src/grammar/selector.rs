@@ -69,6 +69,9 @@ impl fmt::Display for Selector {
             Some(tasks) => write!(f, "_[{}]", tasks.to_stepped_string())?,
             None => {}
         }
-        self.step.map_or(Ok(()), |step| write!(f, ".{step}"))
+        if let Some(step) = self.step {
+            write!(f, ".{step}")?;
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{ParseError, digits};
-use crate::{Signal, Warning};
+use crate::{Signal, TimeLimitSignal};
 
 /// In the order of their numbers on x86-64 and Arm, from 1.
 const NAMES: [&str; 31] = [
@@ -46,7 +46,7 @@ impl fmt::Display for Signal {
     }
 }
 
-impl FromStr for Warning {
+impl FromStr for TimeLimitSignal {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {

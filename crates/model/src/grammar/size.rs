@@ -33,12 +33,14 @@ impl FromStr for Megabytes {
 /// In the largest unit that leaves a whole number: `1500M`, `2G`.
 impl fmt::Display for Megabytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut number, mut unit) = (self.0, 1);
+        let mut number = self.0;
+        let mut unit = 1;
         if number == 0 {
             return f.pad("0");
         }
         while number.is_multiple_of(1024) && unit + 1 < UNITS.len() {
-            (number, unit) = (number / 1024, unit + 1);
+            number /= 1024;
+            unit += 1;
         }
         f.pad(&format!("{number}{}", UNITS[unit]))
     }

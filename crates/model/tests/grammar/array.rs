@@ -40,7 +40,8 @@ fn what_names_no_task_is_refused() {
 
 #[test]
 fn the_limits_hold_to_the_task_and_are_found_without_counting() {
-    let (tasks, index) = (limits::ARRAY_TASKS, u64::from(limits::ARRAY_INDEX));
+    let tasks = limits::ARRAY_TASKS;
+    let index = u64::from(limits::ARRAY_INDEX);
     assert_eq!(format!("1-{tasks}").parse::<IndexSet>().unwrap().len(), tasks);
     assert_eq!(index.to_string().parse::<IndexSet>().unwrap().last(), Some(limits::ARRAY_INDEX));
     for text in [format!("0-{tasks}"), "0-99999999999999999999".into(), "1-3000000,".repeat(100_000)] {

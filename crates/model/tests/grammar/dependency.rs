@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use stokehold_model::{Condition, Dependency, JobId, Term, Time, limits, seeded};
+use stokehold_model::{Condition, Dependency, DependencyTerm, JobId, Time, limits, seeded};
 
 use crate::{limit, reads, refuses};
 
@@ -44,7 +44,8 @@ fn every_way_to_make_terms_is_bounded() {
 #[test]
 fn what_remains_leaves_out_the_terms_that_hold() {
     let mut dependency: Dependency = "afterok:7:8,after:9+5".parse().unwrap();
-    (dependency.terms[0].met, dependency.terms[2].met) = (Some(Time(1)), Some(Time(9)));
+    dependency.terms[0].met = Some(Time(1));
+    dependency.terms[2].met = Some(Time(9));
     dependency.terms[1].failed_by = Some(JobId(3));
     assert_eq!(dependency.remaining(Time(5)).unwrap(), "afterok:8(failed),after:9+5(unfulfilled)");
     assert_eq!((dependency.met(), dependency.failed_by()), (None, Some(JobId(3))));
@@ -52,11 +53,11 @@ fn what_remains_leaves_out_the_terms_that_hold() {
     assert_eq!((dependency.remaining(Time(5)), dependency.failed_by()), (None, None));
 }
 
-fn term() -> impl Strategy<Value = Term> {
+fn term() -> impl Strategy<Value = DependencyTerm> {
     let parts = (prop::sample::select(Condition::ALL), 1..=i64::MAX as u64, prop::option::of(0..99_u32), 0..3_u32);
     parts.prop_map(|(condition, job, task, delay_minutes)| match condition {
-        Condition::Singleton => Term { condition, ..Term::default() },
-        _ => Term { condition, job: Some(JobId(job)), task, delay_minutes, ..Term::default() },
+        Condition::Singleton => DependencyTerm { condition, ..DependencyTerm::default() },
+        _ => DependencyTerm { condition, job: Some(JobId(job)), task, delay_minutes, ..DependencyTerm::default() },
     })
 }
 

@@ -32,7 +32,8 @@ proptest! {
 
     #[test]
     fn resources_and_licenses_read_back(name in "[a-f][a-z0-9_]{0,6}", kind in prop::option::of("[0-9a-zA-Z][a-z0-9_.]{0,6}"), count in any::<u32>()) {
-        let (gres, license) = (Gres { name: name.clone(), kind, count }, License { name, count });
+        let gres = Gres { name: name.clone(), kind, count };
+        let license = License { name, count };
         prop_assert_eq!(gres.to_string().parse(), Ok(gres));
         prop_assert_eq!(license.to_string().parse(), Ok(license));
     }

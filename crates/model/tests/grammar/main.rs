@@ -66,7 +66,7 @@ fn errors(text: &str) -> Vec<ParseError> {
         text.parse::<Megabytes>().err(),
         text.parse::<Signal>().err(),
         text.parse::<TimeLimit>().err(),
-        text.parse::<Warning>().err(),
+        text.parse::<TimeLimitSignal>().err(),
         Selector::parse_list(text).err(),
         grammar::date::parse(text, &date::now(), Towards::Future).err(),
         grammar::date::parse(text, &date::now(), Towards::Past).err(),

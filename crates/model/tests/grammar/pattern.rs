@@ -6,7 +6,7 @@ const BATCH: Place<'_> = Place { user: b"alice", node: Some("n1"), node_index: 0
 
 fn job() -> Job {
     let mut job = Job { id: JobId(77), ..Job::default() };
-    job.spec.name = "%j".into();
+    job.spec.options.name = "%j".into();
     job
 }
 

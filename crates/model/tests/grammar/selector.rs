@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use stokehold_model::{ArrayPart, IndexSet, Job, JobId, Selector, StepId, limits, seeded};
+use stokehold_model::{IndexSet, JobId, Selector, StepId, limits, seeded};
 
 use crate::{limit, reads, refuses};
 
@@ -31,16 +31,6 @@ fn what_squeue_and_sbatch_print_can_be_given_back() {
 fn a_list_is_cut_outside_brackets() {
     let list = Selector::parse_list("7,8_[1,3] 9.0\n10,").unwrap();
     assert_eq!(list.iter().map(Selector::to_string).collect::<Vec<_>>(), ["7", "8_[1,3]", "9.0", "10"]);
-}
-
-#[test]
-fn a_record_of_many_tasks_narrows_to_those_that_were_named() {
-    let array = ArrayPart { id: JobId(7), tasks: IndexSet::counted(1, 9), ..ArrayPart::default() };
-    for (asked, expected) in [("7_5,8", "7_5"), ("7_[8-20],7_1", "7_[1,8-9]"), ("7_5,7", "7_[1-9]"), ("", "7_[1-9]")] {
-        let mut job = Job { id: JobId(7), array: Some(array.clone()), ..Job::default() };
-        job.narrow(&Selector::parse_list(asked).unwrap());
-        assert_eq!(job.label(), expected);
-    }
 }
 
 proptest! {

@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use stokehold_model::{Signal, Warning, seeded};
+use stokehold_model::{Signal, TimeLimitSignal, seeded};
 
 use crate::{reads, refuses};
 
@@ -15,9 +15,9 @@ fn a_warning_comes_a_minute_ahead_unless_it_says_otherwise() {
     for (text, signal, seconds_before, batch_only) in
         [("USR1", 10, 60, false), ("B:USR2@30", 12, 30, true), ("R:15@0", 15, 0, false), ("RB:sigint@5", 2, 5, true)]
     {
-        assert_eq!(text.parse(), Ok(Warning { signal: Signal(signal), seconds_before, batch_only }));
+        assert_eq!(text.parse(), Ok(TimeLimitSignal { signal: Signal(signal), seconds_before, batch_only }));
     }
-    refuses::<Warning>(&["", "0", "B:", "@30", "X:USR1", "USR1@-1", "USR1@99999999999"]);
+    refuses::<TimeLimitSignal>(&["", "0", "B:", "@30", "X:USR1", "USR1@-1", "USR1@99999999999"]);
 }
 
 proptest! {
@@ -25,7 +25,7 @@ proptest! {
 
     #[test]
     fn a_warning_reads_back_by_its_signals_name(number in 1..32_u32, seconds_before in any::<u32>()) {
-        let warning = Warning { signal: Signal(number), seconds_before, batch_only: true };
+        let warning = TimeLimitSignal { signal: Signal(number), seconds_before, batch_only: true };
         prop_assert_eq!(format!("B:{}@{seconds_before}", warning.signal).parse(), Ok(warning));
     }
 }

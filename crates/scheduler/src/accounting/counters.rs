@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, JobSpec, Policy, Uid};
+use model::{Job, JobId, JobSpec, Policy, Tres, Uid};
 
 use super::Accounting;
 use crate::index::{shifted, toggle};
-use crate::tres::Amounts;
+use crate::tres;
 
 /// Whom a job is charged to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,8 +20,8 @@ pub struct Payer {
 
 impl Payer {
     pub fn new(uid: Uid, spec: &JobSpec) -> Self {
-        let account = spec.account().to_owned();
-        let qos = spec.qos().to_owned();
+        let account = spec.account.as_str().to_owned();
+        let qos = spec.qos.as_str().to_owned();
         Self { uid, account, partition: spec.association_partition.clone(), qos }
     }
 
@@ -45,7 +45,7 @@ pub struct Counter {
     /// Those that wait or run. An array's tasks count one each.
     pub submitted: u64,
     pub running: BTreeSet<JobId>,
-    pub amounts: Amounts,
+    pub amounts: Tres,
 }
 
 impl Counter {
@@ -54,7 +54,7 @@ impl Counter {
         for id in &other.running {
             toggle(&mut self.running, *id, present);
         }
-        self.amounts.shift(&other.amounts, present);
+        tres::shift(&mut self.amounts, &other.amounts, present);
     }
 }
 
@@ -67,7 +67,7 @@ pub struct Counters {
 
 /// The one that it runs in, or else the first that it may run in.
 pub fn counted_partition(job: &Job) -> &str {
-    job.run.as_ref().map(|run| &run.partition).or(job.spec.resources.partitions.first()).map_or("", String::as_str)
+    job.run().map(|run| &run.partition).or(job.spec.resources().partitions.first()).map_or("", String::as_str)
 }
 
 impl Counters {
@@ -86,14 +86,14 @@ impl Counters {
     }
 
     pub fn count(&mut self, job: &Job, present: bool, accounting: &Accounting, policy: &Policy) {
-        if job.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) {
+        if job.ending().is_some_and(|ending| ending.requeue.is_none()) {
             return;
         }
         let mut own =
             Counter { submitted: job.array.as_ref().map_or(1, |part| part.tasks.len()), ..Counter::default() };
         if job.is_running() {
             own.running = BTreeSet::from([job.id]);
-            own.amounts = Amounts::of_job(job);
+            own.amounts = tres::of_job(job);
         }
         let key = (Payer::of(job), counted_partition(job).to_owned());
         let (mut counter, scopes) =

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use model::Association;
-use model::roster::{DEPTH, ROOT, Roster};
+use model::associations::{Associations, DEPTH, ROOT};
 
 use super::Scope;
 use crate::tres::{BILLING, Used};
@@ -24,7 +24,7 @@ pub struct Branch<'a> {
 }
 
 /// From the top down: each account is followed by its users, and then by its sub-accounts.
-pub fn fair_tree<'a>(roster: &'a Roster, used: &BTreeMap<Scope, Used>) -> Vec<Branch<'a>> {
+pub fn fair_tree<'a>(roster: &'a Associations, used: &BTreeMap<Scope, Used>) -> Vec<Branch<'a>> {
     let (mut tree, parents) = branches(roster, used);
     set_levels(&mut tree, &parents);
     let users = tree.iter().filter(|branch| branch.association.key.user.is_some()).count();
@@ -34,7 +34,7 @@ pub fn fair_tree<'a>(roster: &'a Roster, used: &BTreeMap<Scope, Used>) -> Vec<Br
 }
 
 /// Gives, for each branch, the one within which it competes, too.
-fn branches<'a>(roster: &'a Roster, used: &BTreeMap<Scope, Used>) -> (Vec<Branch<'a>>, Vec<Option<usize>>) {
+fn branches<'a>(roster: &'a Associations, used: &BTreeMap<Scope, Used>) -> (Vec<Branch<'a>>, Vec<Option<usize>>) {
     let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
     for association in roster.associations.values() {
         if let Some(above) = association.above() {

@@ -8,20 +8,19 @@ pub mod fair_tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
-use model::roster_entry::Kind;
+use model::associations::{Associations, DEFAULT_ACCOUNT, ROOT};
 use model::{
-    Association, AssociationKey, Job, Limit, LimitKind, Meter, Money, Person, Policy, Qos, QosFlag, Reckoning,
-    RosterEdit, RosterSnapshot, Time,
+    Association, AssociationEdit, AssociationEntry, AssociationKey, AssociationSnapshot, Job, Limit, LimitKind, Money,
+    Person, Policy, Qos, QosFlag, Time, UsageDecay, UsageRecord,
 };
 
 pub use counters::{Counters, Payer, Scope, counted_partition};
 
-use crate::tres::{Amounts, Used};
+use crate::tres::{self, Used};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Accounting {
-    pub roster: Roster,
+    pub roster: Associations,
     /// Counts the edits.
     pub version: u64,
     last_association: u32,
@@ -57,8 +56,13 @@ pub struct Summary {
 
 impl Default for Accounting {
     fn default() -> Self {
-        let entries = Roster::first().entries().collect();
-        Self::restore(RosterSnapshot { entries, last_association: 3, last_qos: 1, ..RosterSnapshot::default() })
+        let entries = Associations::first().entries().collect();
+        Self::restore(AssociationSnapshot {
+            entries,
+            last_association: 3,
+            last_qos: 1,
+            ..AssociationSnapshot::default()
+        })
     }
 }
 
@@ -71,7 +75,7 @@ pub fn month(time: Time) -> i32 {
 /// In minutes, for a limit on what has been used.
 pub fn minutes_used(used: Option<&Used>, limit: &Limit) -> Option<u64> {
     let seconds = match limit.kind {
-        LimitKind::GrpTresMins => used.map(|used| used.get(limit.tres())),
+        LimitKind::GrpTresMins => used.map(|used| used.get(limit.tres.as_deref().unwrap_or_default())),
         LimitKind::GrpWall => used.map(|used| used.wall_seconds),
         _ => return None,
     };
@@ -124,7 +128,7 @@ impl Accounting {
     /// Counts a job's running for this long, or takes that back.
     pub fn charge(&mut self, policy: &Policy, job: &Job, milliseconds: i64) {
         let payer = Payer::of(job);
-        let amounts = Amounts::of_job(job);
+        let amounts = tres::of_job(job);
         let seconds = milliseconds as f64 / 1000.0;
         let factor = self.roster.qos.get(&payer.qos).and_then(|qos| qos.usage_factor);
         let factor = factor.map_or(1.0, |millionths| millionths as f64 / 1e6);
@@ -134,7 +138,7 @@ impl Accounting {
         for scope in scopes {
             self.fresh.entry(scope).or_default().run(&amounts, seconds, factor);
         }
-        let Some(cost) = job.run.as_ref().and_then(|run| Some(run.rate?.over(milliseconds.unsigned_abs()))) else {
+        let Some(cost) = job.run().and_then(|run| Some(run.rate?.over(milliseconds.unsigned_abs()))) else {
             return;
         };
         for scope in self.lineage(&payer).map(|association| Scope::Association(association.id)).collect::<Vec<_>>() {
@@ -146,7 +150,13 @@ impl Accounting {
         }
     }
 
-    pub fn reckon<'a>(&mut self, policy: &Policy, reckoning: Reckoning, at: Time, jobs: impl Iterator<Item = &'a Job>) {
+    pub fn reckon<'a>(
+        &mut self,
+        policy: &Policy,
+        reckoning: UsageDecay,
+        at: Time,
+        jobs: impl Iterator<Item = &'a Job>,
+    ) {
         if reckoning.new_month {
             self.spent.clear();
         }
@@ -168,46 +178,46 @@ impl Accounting {
     }
 
     /// The edit with an id for each association and QOS: the one that it has, or the next.
-    fn with_ids(&mut self, edit: &RosterEdit) -> RosterEdit {
+    fn with_ids(&mut self, edit: &AssociationEdit) -> AssociationEdit {
         let mut edit = edit.clone();
-        let mut given = Roster::default();
-        for kind in edit.put.iter_mut().filter_map(|entry| entry.kind.as_mut()) {
+        let mut given = Associations::default();
+        for kind in &mut edit.put {
             let next = |last: &mut u32| {
                 *last += 1;
                 *last
             };
             match kind {
-                Kind::Association(new) => {
+                AssociationEntry::Association(new) => {
                     let old = self.roster.associations.get(&new.key).or(given.associations.get(&new.key));
                     new.id = old.map_or_else(|| next(&mut self.last_association), |old| old.id);
                 }
-                Kind::Qos(new) => {
+                AssociationEntry::Qos(new) => {
                     let old = self.roster.qos.get(&new.name).or(given.qos.get(&new.name));
                     new.id = old.map_or_else(|| next(&mut self.last_qos), |old| old.id);
                 }
-                Kind::Account(_) | Kind::User(_) => continue,
+                AssociationEntry::Account(_) | AssociationEntry::User(_) => continue,
             }
             given.put(kind.clone());
         }
         edit
     }
 
-    pub fn edit(&mut self, edit: &RosterEdit) {
+    pub fn edit(&mut self, edit: &AssociationEdit) {
         let edit = self.with_ids(edit);
         // Each with those above it, of which the nearest that stays is its heir.
-        let leaving = edit.removed.iter().filter_map(|entry| match entry.kind.as_ref()? {
-            Kind::Association(old) => {
+        let leaving = edit.removed.iter().filter_map(|entry| match entry {
+            AssociationEntry::Association(old) => {
                 Some(self.roster.lineage(&old.key).map(|each| Scope::Association(each.id)).collect())
             }
-            Kind::Qos(old) => Some(vec![Scope::Qos(self.roster.qos.get(&old.name)?.id)]),
-            Kind::Account(_) | Kind::User(_) => None,
+            AssociationEntry::Qos(old) => Some(vec![Scope::Qos(self.roster.qos.get(&old.name)?.id)]),
+            AssociationEntry::Account(_) | AssociationEntry::User(_) => None,
         });
         let leaving: Vec<Vec<Scope>> = leaving.collect();
         self.roster.apply(&edit);
         if !leaving.is_empty() {
             self.pass_usage_up(&leaving);
         }
-        for kind in edit.reset.iter().filter_map(|entry| entry.kind.as_ref()) {
+        for kind in &edit.reset {
             self.reset(kind);
         }
         self.version += 1;
@@ -230,16 +240,16 @@ impl Accounting {
         }
     }
 
-    fn reset(&mut self, kind: &Kind) {
+    fn reset(&mut self, kind: &AssociationEntry) {
         let roster = &self.roster;
         let scopes: Vec<Scope> = match kind {
-            Kind::Association(top) => {
+            AssociationEntry::Association(top) => {
                 let is_beneath = |key: &AssociationKey| roster.lineage(key).any(|each| each.key == top.key);
                 let all = roster.associations.values().filter(|each| is_beneath(&each.key));
                 all.map(|each| Scope::Association(each.id)).collect()
             }
-            Kind::Qos(qos) => roster.qos.get(&qos.name).map(|qos| Scope::Qos(qos.id)).into_iter().collect(),
-            Kind::Account(_) | Kind::User(_) => Vec::new(),
+            AssociationEntry::Qos(qos) => roster.qos.get(&qos.name).map(|qos| Scope::Qos(qos.id)).into_iter().collect(),
+            AssociationEntry::Account(_) | AssociationEntry::User(_) => Vec::new(),
         };
         for scope in scopes {
             self.own.remove(&scope);
@@ -279,41 +289,43 @@ impl Accounting {
     }
 
     /// An empty meter for each association and QOS.
-    fn meters(&self) -> impl Iterator<Item = (Scope, Meter)> {
+    fn meters(&self) -> impl Iterator<Item = (Scope, UsageRecord)> {
         let associations = self.roster.associations.values();
         let associations = associations.map(|each| {
-            (Scope::Association(each.id), Meter { association: Some(each.key.clone()), ..Meter::default() })
+            (Scope::Association(each.id), UsageRecord { association: Some(each.key.clone()), ..UsageRecord::default() })
         });
         let qos = self.roster.qos.values();
-        associations
-            .chain(qos.map(|qos| (Scope::Qos(qos.id), Meter { qos: Some(qos.name.clone()), ..Meter::default() })))
+        associations.chain(
+            qos.map(|qos| (Scope::Qos(qos.id), UsageRecord { qos: Some(qos.name.clone()), ..UsageRecord::default() })),
+        )
     }
 
-    pub fn snapshot(&self) -> RosterSnapshot {
+    pub fn snapshot(&self) -> AssociationSnapshot {
         let meters = self.meters().filter_map(|(scope, meter)| {
             let reckoned = self.own.get(&scope);
             let fresh = self.fresh.get(&scope);
             let spent = self.spent.get(&scope);
-            (reckoned.is_some() || fresh.is_some() || spent.is_some()).then(|| Meter {
-                reckoned: reckoned.map(Into::into).unwrap_or_default(),
+            (reckoned.is_some() || fresh.is_some() || spent.is_some()).then(|| UsageRecord {
+                decayed: reckoned.map(Into::into).unwrap_or_default(),
                 fresh: fresh.map(Into::into).unwrap_or_default(),
                 spent: spent.copied().unwrap_or_default(),
                 ..meter
             })
         });
-        RosterSnapshot {
+        AssociationSnapshot {
             entries: self.roster.entries().collect(),
             version: self.version,
             last_association: self.last_association,
             last_qos: self.last_qos,
-            meters: meters.collect(),
-            reckoned: self.reckoned,
+            usage: meters.collect(),
+            decayed: self.reckoned,
         }
     }
 
-    pub fn restore(snapshot: RosterSnapshot) -> Self {
-        let RosterSnapshot { entries, version, last_association, last_qos, meters, reckoned } = snapshot;
-        let roster: Roster = entries.into_iter().collect();
+    pub fn restore(snapshot: AssociationSnapshot) -> Self {
+        let AssociationSnapshot { entries, version, last_association, last_qos, usage: meters, decayed: reckoned } =
+            snapshot;
+        let roster: Associations = entries.into_iter().collect();
         let mut own = BTreeMap::new();
         let mut fresh = BTreeMap::new();
         let mut spent = BTreeMap::new();
@@ -323,8 +335,8 @@ impl Accounting {
             let Some(scope) = association.or_else(|| Some(Scope::Qos(roster.qos.get(&meter.qos?)?.id))) else {
                 continue;
             };
-            if !meter.reckoned.amounts.is_empty() {
-                own.insert(scope, meter.reckoned.into());
+            if !meter.decayed.amounts.is_empty() {
+                own.insert(scope, meter.decayed.into());
             }
             if !meter.fresh.amounts.is_empty() {
                 fresh.insert(scope, meter.fresh.into());
@@ -341,7 +353,7 @@ impl Accounting {
 }
 
 /// None if some QOS may preempt itself, by way of others or not.
-pub fn ranks(roster: &Roster) -> Option<BTreeMap<String, u32>> {
+pub fn ranks(roster: &Associations) -> Option<BTreeMap<String, u32>> {
     let mut waiting: Vec<&Qos> = roster.qos.values().filter(|qos| !qos.preempt.is_empty()).collect();
     let mut ranks = BTreeMap::new();
     for rank in 1.. {

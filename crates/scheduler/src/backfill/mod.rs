@@ -12,7 +12,7 @@ use model::{Job, QosFlag, Resources, Time};
 
 pub use earliest::{Promise, earliest_start};
 
-use crate::layout::Inventory;
+use crate::layout::FreeInventory;
 use crate::limits::{Limits, Planned};
 use crate::nodes::Host;
 use crate::placement::{Free, Holding, Search};
@@ -60,9 +60,9 @@ struct Waiter<'a> {
 struct NodeClaim {
     at: Time,
     /// What will be left beside the promised job.
-    left: Inventory,
+    left: FreeInventory,
     /// What may be used now by a job that runs past this promise, and so past all earlier ones.
-    spare: Inventory,
+    spare: FreeInventory,
 }
 
 /// A promise's hold on one license.
@@ -121,7 +121,7 @@ impl<'a> Promises<'a> {
     }
 
     pub fn add(&mut self, job: &'a Job, search: &Search<'_>, free: &Free<'_>) {
-        let resources = &job.spec.resources;
+        let resources = job.spec.resources();
         let waits_for = if waits_for_a_reservation(search, free.now) {
             WaitsFor::Reservation
         } else if search.missing_license(|name| free.licenses(name)).is_some() {
@@ -190,7 +190,7 @@ impl<'a> Promises<'a> {
     }
 
     /// What a job that would end then may use of the node, if that is promised to another by then.
-    pub fn spare(&self, host: &Host, end: Time) -> Option<&Inventory> {
+    pub fn spare(&self, host: &Host, end: Time) -> Option<&FreeInventory> {
         let claims = self.nodes.get(host.node.name.as_str())?;
         claims.iter().rfind(|claim| runs_past(end, claim.at)).map(|claim| &claim.spare)
     }

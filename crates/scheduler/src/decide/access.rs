@@ -1,10 +1,10 @@
 //! Whether a user may run a job so: under that account and QOS, in those partitions and that reservation, and within
 //! the limits that hold for them.
 
-use model::roster::{DEFAULT_ACCOUNT, NORMAL_QOS};
+use model::associations::{DEFAULT_ACCOUNT, NORMAL_QOS};
 use model::{
-    AssociationKey, Caller, Job, JobSpec, Partition, Person, QosFlag, Refusal, RefusalKind, Reservation, RosterEdit,
-    Time, Uid,
+    AssociationEdit, AssociationEntry, AssociationKey, Caller, Job, JobSpec, Partition, Person, Phase, QosFlag,
+    Refusal, RefusalKind, Reservation, Time, Uid,
 };
 
 use super::admission::listed;
@@ -12,8 +12,8 @@ use crate::accounting::{Payer, counted_partition};
 use crate::limits::{self, Arrivals};
 use crate::state::State;
 
-fn lowered(name: &Option<String>) -> Option<String> {
-    name.as_ref().filter(|name| !name.is_empty()).map(|name| name.to_lowercase())
+fn lowered(name: &str) -> Option<String> {
+    (!name.is_empty()).then(|| name.to_lowercase())
 }
 
 /// Fills in the account, association and QOS of `owner`'s job. Returns the enrolment that it needs, if it needs one.
@@ -22,23 +22,21 @@ pub fn associate(
     caller: &Caller,
     owner: Uid,
     spec: &mut JobSpec,
-) -> Result<Option<RosterEdit>, Refusal> {
+) -> Result<Option<AssociationEdit>, Refusal> {
     let roster = state.roster();
     let person = Person::of(owner);
     let usual = roster.users.get(&person).map(|user| &user.default_account).filter(|name| !name.is_empty());
     let account = lowered(&spec.account).or(usual.cloned()).unwrap_or_else(|| DEFAULT_ACCOUNT.into());
     let own = roster.of_user(&account, &person).map(|association| &association.key);
     let fitting =
-        own.filter(|key| key.partition.as_ref().is_none_or(|name| spec.resources.partitions.first() == Some(name)));
+        own.filter(|key| key.partition.as_ref().is_none_or(|name| spec.resources().partitions.first() == Some(name)));
     let may_enrol = !state.policy.requires_association && (usual.is_none() || owner == Uid::ROOT);
     let (key, enrolment) = match fitting.last() {
         Some(key) => (key.clone(), None),
         None if may_enrol && account == DEFAULT_ACCOUNT && roster.of_account(&account).is_some() => {
             let mut edit = roster.enrolment(owner);
             // Root keeps the default that it has.
-            edit.put.retain(|entry| {
-                usual.is_none() || matches!(entry.kind, Some(model::roster_entry::Kind::Association(_)))
-            });
+            edit.put.retain(|entry| usual.is_none() || matches!(entry, AssociationEntry::Association(_)));
             (AssociationKey::of_account(&account), Some(edit))
         }
         None => return Err(no_association(state, &person, &account, spec)),
@@ -53,8 +51,8 @@ pub fn associate(
         let choice = listed(allowed.into_iter());
         return Err(RefusalKind::InvalidQos.because(format!("{fault}; in account {account} the user has {choice}")));
     }
-    spec.account = Some(account);
-    spec.qos = Some(qos);
+    spec.account = account;
+    spec.qos = qos;
     spec.association_partition = key.partition;
     Ok(enrolment)
 }
@@ -67,7 +65,7 @@ fn no_association(state: &State, person: &Person, account: &str, spec: &JobSpec)
             key.partition.as_ref().map_or(key.account.clone(), |name| format!("{} (in partition {name})", key.account))
         })
         .collect();
-    let partition = spec.resources.partitions.first().map_or("", String::as_str);
+    let partition = spec.resources().partitions.first().map_or("", String::as_str);
     let fault = if roster.accounts.contains_key(account) {
         format!("the user may not use account `{account}` in partition {partition}")
     } else {
@@ -90,29 +88,29 @@ pub fn admit(state: &State, caller: &Caller, owner: Uid, spec: &mut JobSpec) -> 
             || caller.uid == owner && groups.iter().any(|gid| *gid == caller.gid || caller.groups.contains(gid));
         is_vouched || is_member()
     };
-    if let Some(name) = &spec.resources.reservation {
+    if let Some(name) = &spec.resources().reservation {
         let reservation = state.reservations.get(name).ok_or_else(|| {
             let known = listed(state.reservations.keys().map(String::as_str));
             RefusalKind::InvalidReservation
                 .because(format!("there is no reservation `{name}`; the cluster has {known}"))
         })?;
         if owner != Uid::ROOT
-            && !is_for(state, &reservation.record, owner, spec.account(), is_in(&reservation.record.groups))
+            && !is_for(state, &reservation.record, owner, spec.account.as_str(), is_in(&reservation.record.groups))
         {
             return Err(RefusalKind::ReservationDenied
-                .because(format!("{name} is not for this user in account {}", spec.account())));
+                .because(format!("{name} is not for this user in account {}", spec.account.as_str())));
         }
-    } else if state.roster().qos.get(spec.qos()).is_some_and(|qos| qos.has(QosFlag::RequiresReservation)) {
+    } else if state.roster().qos.get(spec.qos.as_str()).is_some_and(|qos| qos.has(QosFlag::RequiresReservation)) {
         return Err(
-            RefusalKind::InvalidQos.because(format!("QOS {} is only for jobs with a --reservation", spec.qos()))
+            RefusalKind::InvalidQos.because(format!("QOS {} is only for jobs with a --reservation", spec.qos.as_str()))
         );
     }
-    let partitions = spec.resources.partitions.iter().filter_map(|name| state.policy.partition(name));
+    let partitions = spec.resources().partitions.iter().filter_map(|name| state.policy.partition(name));
     let denials = partitions
         .filter_map(|each| Some((each.name.clone(), deny(state, each, owner, spec, is_in(&each.allow_groups))?)));
     let mut denials: Vec<(String, Refusal)> = denials.collect();
-    spec.resources.partitions.retain(|name| denials.iter().all(|(denied, _)| denied != name));
-    if let Some((_, refusal)) = denials.pop_if(|_| spec.resources.partitions.is_empty()) {
+    spec.resources_mut().partitions.retain(|name| denials.iter().all(|(denied, _)| denied != name));
+    if let Some((_, refusal)) = denials.pop_if(|_| spec.resources().partitions.is_empty()) {
         return Err(refusal);
     }
     Ok(denials
@@ -135,8 +133,8 @@ pub fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str,
 
 fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_groups: bool) -> Option<Refusal> {
     let Partition { name, allow_accounts, deny_accounts, allow_qos, deny_qos, .. } = partition;
-    let account = spec.account();
-    let qos = spec.qos();
+    let account = spec.account.as_str();
+    let qos = spec.qos.as_str();
     let has_qos = |list: &[String]| list.iter().any(|listed| listed.eq_ignore_ascii_case(qos));
     let person = Person::of(owner);
     let own = state.roster().of_user(account, &person);
@@ -191,9 +189,9 @@ pub fn readmit(
     caller: &Caller,
     job: &Job,
     arrivals: &mut Arrivals,
-) -> Result<(JobSpec, Option<RosterEdit>), Refusal> {
-    let mut job = Job { run: None, ending: None, ..job.clone() };
-    if job.spec.resources.partitions.iter().all(|name| state.policy.partition(name).is_none()) {
+) -> Result<(JobSpec, Option<AssociationEdit>), Refusal> {
+    let mut job = Job { phase: Phase::Pending, ..job.clone() };
+    if job.spec.resources().partitions.iter().all(|name| state.policy.partition(name).is_none()) {
         return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {} now", job.partition())));
     }
     let enrolment = associate(state, caller, job.uid, &mut job.spec)?;

@@ -5,35 +5,49 @@
 use model::grammar::constraint::Constraint;
 use model::grammar::hostlist;
 use model::{
-    GresScope, Job, JobSpec, Megabytes, Partition, PartitionState, Refusal, RefusalKind, Resources, Time, TimeLimit,
-    Uid, limits,
+    GresScope, Job, JobRequest, JobSpec, Megabytes, Partition, PartitionState, Refusal, RefusalKind, Resources, Time,
+    TimeLimit, Uid, limits,
 };
 
 use crate::nodes::Host;
 use crate::placement::{Search, longest_time_limit};
 use crate::state::State;
 
-/// The partition, and what else a job has unless it says otherwise.
-pub fn fill_defaults(state: &State, spec: &mut JobSpec) {
-    let policy = &state.policy;
-    let resources = &mut spec.resources;
+/// The request with what the cluster gives a job unless it says otherwise. Its account and QOS may still be empty.
+pub fn with_defaults(state: &State, request: JobRequest) -> Result<JobSpec, Refusal> {
+    let JobRequest { options, components, account, qos, requeue, kill_on_invalid_dependency, .. } = request;
+    if !components.others.is_empty() {
+        return Err(RefusalKind::Unsupported.because("a job of several components cannot be placed"));
+    }
+    // Somebody is waiting at a terminal for any other kind of job.
+    let kills_by_default = state.policy.kill_on_invalid_dependency || options.kind != model::JobKind::Batch;
+    let mut spec = JobSpec {
+        options,
+        components,
+        account: account.unwrap_or_default(),
+        qos: qos.unwrap_or_default(),
+        association_partition: None,
+        requeue: requeue.unwrap_or(state.policy.requeue),
+        kill_on_invalid_dependency: kill_on_invalid_dependency.unwrap_or(kills_by_default),
+    };
+    choose_partition(state, spec.resources_mut());
+    Ok(spec)
+}
+
+/// For a job that names none: its reservation's, or else the default one.
+pub fn choose_partition(state: &State, resources: &mut Resources) {
     resources.reservation.take_if(|name| name.is_empty());
     if resources.partitions.is_empty() {
         let reservation = resources.reservation.as_ref().and_then(|name| state.reservations.get(name));
-        let usual = policy.partitions.iter().find(|partition| partition.default).map(|partition| &partition.name);
-        resources
-            .partitions
-            .extend(reservation.and_then(|reservation| reservation.record.partition.as_ref()).or(usual).cloned());
+        let reserved = reservation.and_then(|reservation| reservation.record.partition.as_ref());
+        let usual = state.policy.partitions.iter().find(|partition| partition.default).map(|partition| &partition.name);
+        resources.partitions.extend(reserved.or(usual).cloned());
     }
-    spec.requeue.get_or_insert(policy.requeue);
-    // Somebody is waiting at a terminal for any other kind of job.
-    spec.kill_on_invalid_dependency
-        .get_or_insert(policy.kill_on_invalid_dependency || spec.kind != model::JobKind::Batch);
 }
 
 /// What follows from its partitions and its limits.
 pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
-    let resources = &mut spec.resources;
+    let resources = spec.resources_mut();
     let partitions: Vec<&Partition> =
         resources.partitions.iter().filter_map(|name| state.policy.partition(name)).collect();
     let Some(first) = partitions.first() else { return };
@@ -44,7 +58,7 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
     }
     if resources.time_limit.is_none() {
         let longest = longest_time_limit(state, owner, spec);
-        spec.resources.time_limit = Some(first.default_time.unwrap_or(first.max_time).min(longest));
+        spec.resources_mut().time_limit = Some(first.default_time.unwrap_or(first.max_time).min(longest));
     }
 }
 
@@ -52,16 +66,19 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
 pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
     let priorities = state.priorities();
     let spec = &job.spec;
-    let (nice, fixed) = before.map_or((0, None), |before| (before.spec.nice.min(0), before.spec.priority));
-    match spec.priority.filter(|priority| *priority > 0) {
-        None => spec.nice < nice,
+    let (nice, fixed) =
+        before.map_or((0, None), |before| (before.spec.options.nice.min(0), before.spec.options.priority));
+    match spec.options.priority.filter(|priority| *priority > 0) {
+        None => spec.options.nice < nice,
         Some(wanted) => {
             let unbidden = || {
-                priorities
-                    .priority(&Job { spec: JobSpec { nice, priority: None, ..spec.to_spec() }.into(), ..job.clone() })
+                let mut plain = job.clone();
+                plain.spec.options.nice = nice;
+                plain.spec.options.priority = None;
+                priorities.priority(&plain)
             };
             // Or a lower one could be asked for, and then a higher one through `--nice`.
-            spec.nice < nice || wanted > fixed.filter(|fixed| *fixed > 0).unwrap_or_else(unbidden)
+            spec.options.nice < nice || wanted > fixed.filter(|fixed| *fixed > 0).unwrap_or_else(unbidden)
         }
     }
 }
@@ -69,23 +86,30 @@ pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
 /// Makes the priority that a user asks for a `--nice`. Set outright, it would stay up while his or her fair share fell.
 pub fn lower_by_nice(state: &State, job: &mut Job) {
     let priorities = state.priorities();
-    let Some(wanted) = job.spec.priority.take_if(|wanted| *wanted > 0 && priorities.is_weighted()) else { return };
-    job.spec.nice = job.spec.nice.min(0);
-    job.spec.nice = job.spec.nice.saturating_add_unsigned(priorities.priority(job).saturating_sub(wanted));
+    let Some(wanted) = job.spec.options.priority.take_if(|wanted| *wanted > 0 && priorities.is_weighted()) else {
+        return;
+    };
+    job.spec.options.nice = job.spec.options.nice.min(0);
+    job.spec.options.nice =
+        job.spec.options.nice.saturating_add_unsigned(priorities.priority(job).saturating_sub(wanted));
 }
 
 /// For a request in its normal form. Takes out the partitions that refuse it and would start it all the same, and
 /// returns warnings.
 pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
     check_description(spec)?;
-    check_names(state, &spec.resources)?;
-    let needed = spec.resources.time_limit.and_then(TimeLimit::seconds).unwrap_or(1);
-    if spec.deadline.is_some_and(|deadline| spec.begin.unwrap_or(now).max(now).plus_seconds(needed) > deadline) {
+    check_names(state, spec.resources())?;
+    let needed = spec.resources().time_limit.and_then(TimeLimit::seconds).unwrap_or(1);
+    if spec
+        .options
+        .deadline
+        .is_some_and(|deadline| spec.options.begin.unwrap_or(now).max(now).plus_seconds(needed) > deadline)
+    {
         return Err(RefusalKind::InvalidTimeLimit.because("the job could not end by its --deadline"));
     }
     let search = Search::new(state, spec).without_requirements();
     let mut verdicts: Vec<_> =
-        search.partitions().map(|partition| check_partition(state, &search, &spec.resources, partition)).collect();
+        search.partitions().map(|partition| check_partition(state, &search, spec.resources(), partition)).collect();
     if verdicts.iter().all(Result::is_err) {
         return Err(match verdicts.pop() {
             Some(Err(refusal)) => refusal,
@@ -98,23 +122,22 @@ pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>
     let closed = search.partitions().zip(&verdicts);
     let closed = closed.filter(|(partition, verdict)| verdict.as_ref().is_err_and(|why| is_closed(partition, why)));
     let closed: Vec<String> = closed.map(|(partition, _)| partition.name.clone()).collect();
-    spec.resources.partitions.retain(|name| !closed.contains(name));
+    spec.resources_mut().partitions.retain(|name| !closed.contains(name));
     let unused = verdicts.into_iter().filter_map(Result::err);
     Ok(unused.map(|refusal| format!("one of its partitions cannot run the job: {}", refusal.detail)).collect())
 }
 
 /// What holds for a job in any state.
 pub fn check_description(spec: &JobSpec) -> Result<(), Refusal> {
-    if spec.name.0.len() > limits::NAME_BYTES {
+    if spec.options.name.0.len() > limits::NAME_BYTES {
         return Err(RefusalKind::Limit.because(format!("the limit for a job's name is {} bytes", limits::NAME_BYTES)));
     }
-    if !spec.work_dir.as_path().is_absolute() {
-        return Err(
-            RefusalKind::Other.because(format!("the working folder `{}` is not an absolute path", spec.work_dir))
-        );
+    if !spec.options.work_dir.as_path().is_absolute() {
+        return Err(RefusalKind::Other
+            .because(format!("the working folder `{}` is not an absolute path", spec.options.work_dir)));
     }
     if spec
-        .resources
+        .resources()
         .time_limit
         .and_then(TimeLimit::seconds)
         .is_some_and(|seconds| seconds > limits::TIME_LIMIT_SECONDS)
@@ -152,7 +175,7 @@ fn check_counts(resources: &Resources) -> Result<(), Refusal> {
             );
         }
     }
-    let in_all = u64::from(resources.tasks_per_node()) * u64::from(resources.min_nodes.unwrap_or(1));
+    let in_all = u64::from(resources.tasks_per_node.unwrap_or_default()) * u64::from(resources.min_nodes.unwrap_or(1));
     if resources.tasks.is_none() && in_all > limits::TASKS.into() {
         return Err(
             RefusalKind::InvalidTaskCount.because(format!("{in_all} tasks are past the limit of {}", limits::TASKS))
@@ -215,9 +238,9 @@ fn check_names(state: &State, resources: &Resources) -> Result<(), Refusal> {
     if let Some(request) = resources
         .gres
         .iter()
-        .find(|request| !nodes().flat_map(|node| &node.spec.gres).any(|gres| gres.name == request.gres.name))
+        .find(|request| !nodes().flat_map(|node| &node.spec.inventory.gres).any(|gres| gres.name == request.gres.name))
     {
-        let known = listed(nodes().flat_map(|node| &node.spec.gres).map(|gres| gres.name.as_str()));
+        let known = listed(nodes().flat_map(|node| &node.spec.inventory.gres).map(|gres| gres.name.as_str()));
         return Err(
             RefusalKind::InvalidGres.because(format!("no node has `{}`; the cluster has {known}", request.gres.name))
         );
@@ -293,7 +316,8 @@ fn device_shortfall(resources: &Resources, hosts: &[&Host]) -> Option<String> {
         let wanted = &request.gres;
         let matches =
             |gres: &&model::Gres| gres.name == wanted.name && (wanted.kind.is_none() || wanted.kind == gres.kind);
-        let on = |host: &&Host| host.node.spec.gres.iter().filter(matches).map(|gres| gres.count).sum::<u32>();
+        let on =
+            |host: &&Host| host.node.spec.inventory.gres.iter().filter(matches).map(|gres| gres.count).sum::<u32>();
         let most = hosts.iter().map(on).max()?;
         (most < wanted.count).then(|| format!("{wanted} on a node, but the most that a node has is {most}"))
     })
@@ -304,8 +328,8 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
     let configuration = |detail: String| RefusalKind::NodeConfiguration.because(detail);
     let min_nodes = search.shape.min_nodes;
     let max_nodes = search.shape.max_nodes;
-    let most_cpus = hosts.iter().map(|host| host.node.spec.cpus).max().unwrap_or(0);
-    let most_memory = hosts.iter().map(|host| host.node.spec.memory).max().unwrap_or_default();
+    let most_cpus = hosts.iter().map(|host| host.node.spec.inventory.cpus).max().unwrap_or(0);
+    let most_memory = hosts.iter().map(|host| host.node.spec.inventory.memory).max().unwrap_or_default();
     let per_task = u64::from(resources.cpus_per_task.unwrap_or(1));
     let is_there = |name: &&String| hosts.iter().any(|host| host.node.name == **name);
     if let Some(name) = resources.required_nodes.iter().find(|name| !is_there(name)) {
@@ -331,18 +355,18 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
         return RefusalKind::InvalidNodeCount.because(detail);
     }
     let on_one = per_task * u64::from(resources.tasks_per_node.filter(|_| resources.tasks.is_none()).unwrap_or(1));
-    let on_one = on_one.max(resources.min_cpus_per_node().into());
+    let on_one = on_one.max(resources.min_cpus_per_node.unwrap_or_default().into());
     if on_one > most_cpus.into() {
         return configuration(format!("the job needs {on_one} CPUs on one node, but the largest has {most_cpus}"));
     }
-    let wanted = per_task * u64::from(resources.tasks());
-    let there = hosts.iter().map(|host| u64::from(host.node.spec.cpus)).sum();
+    let wanted = per_task * u64::from(resources.tasks.unwrap_or_default());
+    let there = hosts.iter().map(|host| u64::from(host.node.spec.inventory.cpus)).sum();
     if wanted > there && !resources.overcommit {
         return RefusalKind::TooManyCpus
             .because(format!("the job needs {wanted} CPUs, but partition {partition} has {there}"));
     }
     if search.joint_constraint().is_some() {
-        let constraint = resources.constraint();
+        let constraint = resources.constraint.as_deref().unwrap_or_default();
         return configuration(format!(
             "partition {partition} has no nodes that hold the job and together meet `{constraint}`"
         ));

@@ -1,7 +1,6 @@
 //! What follows from the state and the clock, with nobody asking.
 
-use model::job_fact::Change;
-use model::{Ending, Job, JobState, Reason, Reckoning, fact::Event};
+use model::{Ending, Event, Job, JobChange, JobState, Reason, UsageDecay};
 
 use super::Draft;
 use crate::accounting::month;
@@ -47,8 +46,8 @@ impl Draft<'_> {
                 transition.narrow(tasks);
             }
             Move::Settle(dependency) => {
-                let root = dependency.failed_by().filter(|_| job.spec.kill_on_invalid_dependency());
-                transition.record(Change::Settled(dependency));
+                let root = dependency.failed_by().filter(|_| job.spec.kill_on_invalid_dependency);
+                transition.record(JobChange::Settled(dependency));
                 if let Some(root) = root {
                     transition.cancel_for_dependency(root);
                 }
@@ -66,7 +65,7 @@ impl Draft<'_> {
             } else if too_late_at(job).is_some_and(|time| time <= now) {
                 self.miss_deadline(job);
             } else {
-                self.record(Event::Job(model::JobFact { id: job.id, change: Some(Change::Eligible(now)) }));
+                self.record(Event::Job(model::JobFact { id: job.id, change: JobChange::Eligible(now) }));
             }
         }
     }
@@ -94,7 +93,7 @@ impl Draft<'_> {
         if state.next_reckoning().is_some_and(|time| time <= now || is_ahead) {
             let half_life = f64::from(state.policy.priority.half_life_seconds);
             let kept = if half_life == 0.0 { 1.0 } else { 0.5_f64.powf(now.since(last).as_secs_f64() / half_life) };
-            self.record(Event::Reckoned(Reckoning { kept, new_month: month(now) > month(last) }));
+            self.record(Event::Decayed(UsageDecay { kept, new_month: month(now) > month(last) }));
         }
     }
 

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use model::associations::{Associations, DEPTH, ROOT};
 use model::grammar::{LABEL, is_label, is_name};
-use model::roster::{DEPTH, ROOT, Roster};
-use model::roster_entry::Kind;
 use model::{
-    AdminLevel, Association, AssociationKey, Caller, Limit, Person, Receipt, Refusal, RefusalKind, RosterEdit,
-    RosterEntry, Token, Uid, User, fact::Event, limits,
+    AdminLevel, Association, AssociationEdit, AssociationEntry, AssociationKey, Caller, Event, Limit, Person, Receipt,
+    Refusal, RefusalKind, Token, Uid, User, limits,
 };
 
 use super::Draft;
@@ -22,17 +21,13 @@ macro_rules! require {
     };
 }
 
-fn kinds(entries: &[RosterEntry]) -> impl Iterator<Item = &Kind> {
-    entries.iter().filter_map(|entry| entry.kind.as_ref())
-}
-
 impl Draft<'_> {
     pub(super) fn edit_roster(
         &mut self,
         caller: &Caller,
         token: Token,
         version: u64,
-        edit: RosterEdit,
+        edit: AssociationEdit,
     ) -> Result<(), Refusal> {
         let state = self.state;
         if state.receipt(token).is_some() {
@@ -41,15 +36,12 @@ impl Draft<'_> {
         if version != state.roster_version() {
             return Err(RefusalKind::Outdated.into());
         }
-        if [&edit.removed, &edit.put, &edit.reset].into_iter().flatten().any(|entry| entry.kind.is_none()) {
-            return Err(RefusalKind::Unsupported.because("the controller is of an earlier release"));
-        }
         let mut after = state.roster().clone();
         after.apply(&edit);
         let rights = Rights { uid: caller.uid, level: state.level(caller.uid), before: state.roster(), after: &after };
         rights.check(&edit).map_err(|why| RefusalKind::AccessDenied.because(why))?;
         check_result(state, &edit, &after).map_err(|why| RefusalKind::InvalidRoster.because(why))?;
-        self.record(Event::Roster(edit));
+        self.record(Event::Associations(edit));
         self.record(Event::Receipt(Receipt { token, name: None }));
         Ok(())
     }
@@ -58,23 +50,25 @@ impl Draft<'_> {
 struct Rights<'a> {
     uid: Uid,
     level: AdminLevel,
-    before: &'a Roster,
-    after: &'a Roster,
+    before: &'a Associations,
+    after: &'a Associations,
 }
 
 impl Rights<'_> {
-    fn check(&self, edit: &RosterEdit) -> Result<(), String> {
+    fn check(&self, edit: &AssociationEdit) -> Result<(), String> {
         if self.level == AdminLevel::Administrator {
             return Ok(());
         }
         let is_operator = self.level == AdminLevel::Operator;
         require!(is_operator || edit.reset.is_empty(), "only an operator has the privilege to reset usage");
-        for kind in kinds(&edit.removed).chain(kinds(&edit.put)).chain(kinds(&edit.reset)) {
+        for kind in edit.removed.iter().chain(edit.put.iter()).chain(edit.reset.iter()) {
             match kind {
-                Kind::Qos(_) => return Err("only an administrator has the privilege to change a QOS".into()),
-                Kind::User(user) => self.check_user(&user.person, is_operator)?,
+                AssociationEntry::Qos(_) => {
+                    return Err("only an administrator has the privilege to change a QOS".into());
+                }
+                AssociationEntry::User(user) => self.check_user(&user.person, is_operator)?,
                 _ if is_operator => {}
-                Kind::Account(account) => {
+                AssociationEntry::Account(account) => {
                     let stays =
                         [self.before, self.after].iter().all(|roster| roster.accounts.contains_key(&account.name));
                     let may = self.governs(&AssociationKey::of_account(&account.name));
@@ -84,7 +78,7 @@ impl Rights<'_> {
                         denied(&account.name)
                     );
                 }
-                Kind::Association(association) => {
+                AssociationEntry::Association(association) => {
                     require!(self.governs(&association.key), "{}", denied(&association.key.account));
                     if let Some(new) = self.after.associations.get(&association.key) {
                         self.check_grant(new)?;
@@ -96,7 +90,7 @@ impl Rights<'_> {
     }
 
     /// By the coordinators that there are now, in the tree of `roster`.
-    fn coordinates(&self, roster: &Roster, account: &str) -> bool {
+    fn coordinates(&self, roster: &Associations, account: &str) -> bool {
         let mut above = roster
             .lineage(&AssociationKey::of_account(account))
             .filter_map(|each| self.before.accounts.get(&each.key.account));
@@ -107,7 +101,7 @@ impl Rights<'_> {
     /// is not, so a coordinator cannot raise what the account was given.
     fn governs(&self, key: &AssociationKey) -> bool {
         let places = [self.before, self.after].map(|roster| Some((roster, roster.associations.get(key)?)));
-        let is_beneath = |(roster, association): &(&Roster, &Association)| {
+        let is_beneath = |(roster, association): &(&Associations, &Association)| {
             association.above().is_some_and(|above| self.coordinates(roster, above))
         };
         places.iter().any(Option::is_some) && places.iter().flatten().all(is_beneath)
@@ -182,8 +176,8 @@ fn denied(account: &str) -> String {
     format!("only an operator, or a coordinator above it, has the privilege to change the account {account}")
 }
 
-fn check_result(state: &State, edit: &RosterEdit, after: &Roster) -> Result<(), String> {
-    for kind in kinds(&edit.put) {
+fn check_result(state: &State, edit: &AssociationEdit, after: &Associations) -> Result<(), String> {
+    for kind in edit.put.iter() {
         check_form(kind)?;
     }
     check_whole(after)?;
@@ -195,15 +189,20 @@ fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn check_form(kind: &Kind) -> Result<(), String> {
+fn check_form(kind: &AssociationEntry) -> Result<(), String> {
     match kind {
-        Kind::Account(account) => {
+        AssociationEntry::Account(account) => {
             let longest = account.description.0.len().max(account.organization.0.len());
             require!(longest <= limits::NAME_BYTES, "the limit for a description is {} bytes", limits::NAME_BYTES);
             check_name(&account.name)
         }
-        Kind::User(User { person, default_wckey, .. }) => {
-            let longest = person.name().len().max(default_wckey.as_ref().map_or(0, |key| key.0.len()));
+        AssociationEntry::User(User { person, default_wckey, .. }) => {
+            let longest = person
+                .name
+                .as_deref()
+                .unwrap_or_default()
+                .len()
+                .max(default_wckey.as_ref().map_or(0, |key| key.0.len()));
             require!(
                 longest <= limits::NAME_BYTES,
                 "the limit for a user's name or WCKey is {} bytes",
@@ -212,14 +211,14 @@ fn check_form(kind: &Kind) -> Result<(), String> {
             require!(person.uid.is_some() != person.name.is_some(), "a user needs a uid or else a name");
             Ok(())
         }
-        Kind::Association(Association { key, limits, .. }) => {
+        AssociationEntry::Association(Association { key, limits, .. }) => {
             require!(
                 key.partition.as_ref().is_none_or(|name| key.user.is_some() && is_name(name)),
                 "only a user's association may be for a partition, by its name"
             );
             check_limits(limits, model::LimitKind::is_for_associations, "an association")
         }
-        Kind::Qos(qos) => {
+        AssociationEntry::Qos(qos) => {
             require!(
                 qos.description.0.len() <= limits::NAME_BYTES,
                 "the limit for a description is {} bytes",
@@ -252,17 +251,19 @@ fn check_limits(limits: &[Limit], is_allowed: fn(model::LimitKind) -> bool, hold
 }
 
 fn who(person: &Person) -> String {
-    person.uid.map_or_else(|| format!("user {}", person.name()), |uid| format!("uid {uid}"))
+    person
+        .uid
+        .map_or_else(|| format!("user {}", person.name.as_deref().unwrap_or_default()), |uid| format!("uid {uid}"))
 }
 
-fn check_whole(roster: &Roster) -> Result<(), String> {
+fn check_whole(roster: &Associations) -> Result<(), String> {
     check_accounts(roster)?;
     check_associations(roster)?;
     check_default_accounts(roster)?;
     check_preemption(roster)
 }
 
-fn check_accounts(roster: &Roster) -> Result<(), String> {
+fn check_accounts(roster: &Associations) -> Result<(), String> {
     require!(
         roster.of_account(ROOT).is_some_and(|top| top.parent.is_none()),
         "the account {ROOT} must stay, at the top"
@@ -284,7 +285,7 @@ fn check_accounts(roster: &Roster) -> Result<(), String> {
     Ok(())
 }
 
-fn check_associations(roster: &Roster) -> Result<(), String> {
+fn check_associations(roster: &Associations) -> Result<(), String> {
     for Association { key, parent, qos, default_qos, .. } in roster.associations.values() {
         let account = &key.account;
         require!(
@@ -319,7 +320,7 @@ fn check_associations(roster: &Roster) -> Result<(), String> {
     Ok(())
 }
 
-fn check_default_accounts(roster: &Roster) -> Result<(), String> {
+fn check_default_accounts(roster: &Associations) -> Result<(), String> {
     let enrolled: BTreeSet<&Person> = roster.associations.keys().filter_map(|key| key.user.as_ref()).collect();
     for User { person, default_account, .. } in roster.users.values() {
         let has_it = roster.of_user(default_account, person).next().is_some();
@@ -333,7 +334,7 @@ fn check_default_accounts(roster: &Roster) -> Result<(), String> {
     Ok(())
 }
 
-fn check_preemption(roster: &Roster) -> Result<(), String> {
+fn check_preemption(roster: &Associations) -> Result<(), String> {
     for qos in roster.qos.values() {
         if let Some(name) = qos.preempt.iter().find(|name| !roster.qos.contains_key(*name)) {
             return Err(format!("QOS {} preempts {name}, which would not be there", qos.name));
@@ -343,7 +344,7 @@ fn check_preemption(roster: &Roster) -> Result<(), String> {
     Ok(())
 }
 
-fn check_in_use(state: &State, after: &Roster) -> Result<(), String> {
+fn check_in_use(state: &State, after: &Associations) -> Result<(), String> {
     for (payer, _) in state.counters.payers() {
         let is_kept = state.accounting.home(payer).is_none_or(|home| after.associations.contains_key(&home.key));
         require!(is_kept, "uid {} has unfinished jobs in account {}; cancel them first", payer.uid, payer.account);
@@ -356,7 +357,7 @@ fn check_in_use(state: &State, after: &Roster) -> Result<(), String> {
             !partition.qos.as_ref().is_some_and(is_lost),
             "partition {} has the QOS {}",
             partition.name,
-            partition.qos()
+            partition.qos.as_deref().unwrap_or_default()
         );
     }
     Ok(())

@@ -21,8 +21,8 @@ mod transition;
 mod update;
 
 use model::{
-    ArraySpec, Caller, Fact, Forecast, JobId, JobOrder, JobSpec, Miss, NodeOrder, NodeSpec, Outcome, Payload, Policy,
-    Refusal, Selector, StepId, StepSpec, Time, Token, fact::Event,
+    Caller, Event, Fact, Forecast, JobId, JobOrder, JobRefusal, JobRequest, MailChange, NodeOrder, NodeSpec, Outcome,
+    PayloadIds, Policy, Refusal, Selector, StepId, StepSpec, Time, Token,
 };
 
 pub use output::Progress;
@@ -56,12 +56,12 @@ pub enum Command {
         caller: Caller,
         token: Token,
         version: u64,
-        edit: model::RosterEdit,
+        edit: model::AssociationEdit,
     },
     Site {
         caller: Caller,
         token: Token,
-        order: model::SiteOrder,
+        order: model::ClusterOrder,
     },
     /// The prices that are in force.
     Price(model::Rates),
@@ -90,7 +90,7 @@ pub enum Command {
     /// What the node's probes say now.
     Probe {
         node: String,
-        findings: model::Findings,
+        findings: model::ProbeResults,
     },
     /// What was run for the node's power state of that time has ended, and why it failed if it did.
     PowerDone {
@@ -100,7 +100,7 @@ pub enum Command {
     },
     /// The controller has checked it.
     Member(model::MemberChange),
-    Mail(model::mail_change::Change),
+    Mail(MailChange),
     Report {
         node: String,
         job: JobId,
@@ -120,10 +120,8 @@ pub enum Command {
 #[derive(Clone, Debug, Default)]
 pub struct Submission {
     pub token: Token,
-    pub spec: JobSpec,
-    pub payload: Option<Payload>,
-    pub array: Option<ArraySpec>,
-    pub hold: bool,
+    pub request: JobRequest,
+    pub payload_ids: Option<PayloadIds>,
     pub test_only: bool,
     pub immediate: bool,
 }
@@ -133,7 +131,7 @@ pub struct StepOrder {
     pub token: Token,
     pub job: JobId,
     pub spec: StepSpec,
-    pub payload: Payload,
+    pub payload_ids: PayloadIds,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -155,7 +153,7 @@ pub enum Answer {
     },
     Forecast(Forecast),
     Ordered {
-        misses: Vec<Miss>,
+        refusals: Vec<JobRefusal>,
         reached: Vec<Selector>,
     },
     Step(StepId),
@@ -173,7 +171,7 @@ struct Draft<'a> {
 
 impl Draft<'_> {
     fn record(&mut self, event: Event) {
-        self.decision.facts.push(Fact { at: self.now, event: Some(event) });
+        self.decision.facts.push(Fact { at: self.now, event });
     }
 
     fn new_id(&mut self) -> JobId {
@@ -189,7 +187,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
     match command {
         Command::Configure(policy) => {
             if policy != state.settings {
-                draft.record(Event::Configured(policy.clone()));
+                draft.record(Event::Configured(Box::new(policy.clone())));
             }
             draft.stock_pools(&policy);
         }
@@ -211,7 +209,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Probe { node, findings } => draft.probe(&node, findings),
         Command::PowerDone { node, since, failure } => draft.power_done(&node, since, failure),
         Command::Member(change) => draft.record(Event::Member(change)),
-        Command::Mail(change) => draft.record(Event::Mail(model::MailChange { change: Some(change) })),
+        Command::Mail(change) => draft.record(Event::Mail(change)),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
         Command::Ship { job, attempt, progress } => draft.ship(job, attempt, progress),
         Command::Advance => draft.advance(),

@@ -1,7 +1,9 @@
 //! Administrators' orders about nodes.
 
-use model::node_fact::Change;
-use model::{Caller, MarkChange, MarkKind, Node, NodeOrder, NodeOverrides, Refusal, RefusalKind, Text, limits};
+use model::{
+    Caller, JobIdentity, MarkChange, MarkKind, Node, NodeChange, NodeOrder, NodeOverrides, Refusal, RefusalKind, Text,
+    limits,
+};
 
 use super::Draft;
 
@@ -29,9 +31,9 @@ impl Draft<'_> {
             }
             let kind = order.mark.or(node.mark.as_ref().map(|mark| mark.kind));
             match (kind, &reason) {
-                _ if order.resume => self.record_node(name, Change::Marked(MarkChange::default())),
+                _ if order.resume => self.record_node(name, NodeChange::Marked(MarkChange::default())),
                 (Some(kind), Some(reason)) => {
-                    self.record_node(name, Change::Marked(self.mark(kind, reason.clone(), Some(caller.uid))))
+                    self.record_node(name, NodeChange::Marked(self.mark(kind, reason.clone(), Some(caller.uid))))
                 }
                 // Scripts give back what `show` prints for no reason.
                 (None, Some(reason)) if reason.as_bytes() == b"(null)" => {}
@@ -43,7 +45,7 @@ impl Draft<'_> {
             }
             let overrides = merged(node, &order.overrides);
             if overrides != node.overrides {
-                self.record_node(name, Change::Overridden(overrides));
+                self.record_node(name, NodeChange::Overridden(overrides));
             }
         }
         if order.mark == Some(MarkKind::Down) && !order.resume {
@@ -60,7 +62,7 @@ impl Draft<'_> {
         if node.lost.is_none() {
             return Err(RefusalKind::NodesBusy.because(format!("{name} is connected; stop its compute service first")));
         }
-        self.record_node(name, Change::Deleted(true));
+        self.record_node(name, NodeChange::Deleted);
         Ok(())
     }
 }

@@ -1,18 +1,17 @@
 //! Nodes coming and going, and what they say of themselves.
 
 use model::grammar::hostlist;
-use model::node_fact::Change;
 use model::{
-    Ending, Findings, Hold, JobKind, JobState, Mark, MarkChange, MarkKind, Node, NodeFact, NodeSpec, Reason, Refusal,
-    RefusalKind, Text, Time, Uid, fact::Event, limits,
+    Ending, Event, Hold, JobKind, JobState, Mark, MarkChange, MarkKind, Node, NodeChange, NodeFact, NodeSpec,
+    ProbeResults, Reason, Refusal, RefusalKind, Text, Time, Uid, limits,
 };
 
 use super::Draft;
 use crate::state::has_rebooted;
 
 impl Draft<'_> {
-    pub(super) fn record_node(&mut self, name: &str, change: Change) {
-        self.record(Event::Node(NodeFact { name: name.to_owned(), change: Some(change) }));
+    pub(super) fn record_node(&mut self, name: &str, change: NodeChange) {
+        self.record(Event::Node(NodeFact { name: name.to_owned(), change }));
     }
 
     pub(super) fn mark(&self, kind: MarkKind, reason: Text, by: Option<Uid>) -> MarkChange {
@@ -20,12 +19,12 @@ impl Draft<'_> {
     }
 
     pub(super) fn register(&mut self, name: &str, spec: NodeSpec, fault: Option<String>) -> Result<(), Refusal> {
-        let devices = spec.gres.iter().map(|gres| u64::from(gres.count)).sum::<u64>();
+        let devices = spec.inventory.gres.iter().map(|gres| u64::from(gres.count)).sum::<u64>();
         if !hostlist::is_node_name(name) {
             return Err(RefusalKind::InvalidNode.because(name));
         }
-        if !(1..=limits::NODE_UNITS).contains(&spec.cpus) || devices > limits::NODE_UNITS.into() {
-            let cpus = spec.cpus;
+        if !(1..=limits::NODE_UNITS).contains(&spec.inventory.cpus) || devices > limits::NODE_UNITS.into() {
+            let cpus = spec.inventory.cpus;
             let limit = limits::NODE_UNITS;
             return Err(RefusalKind::Limit
                 .because(format!("{name} has {cpus} CPUs and {devices} devices; the limit is {limit} of each")));
@@ -41,13 +40,13 @@ impl Draft<'_> {
         let is_recent = |time: &Time| time.plus_seconds(3600) > self.now;
         let keeps_rebooting =
             known.is_some_and(|node| has_rebooted(node, &spec) && node.reboots.get(1).is_some_and(is_recent));
-        self.record_node(name, Change::Registered(spec));
+        self.record_node(name, NodeChange::Registered(Box::new(spec)));
         if keeps_rebooting {
             // As root's, so that the next reboot does not lift it.
             let mark = self.mark(MarkKind::Drain, "Rebooted three times within an hour".into(), Some(Uid::ROOT));
-            self.record_node(name, Change::Marked(mark));
+            self.record_node(name, NodeChange::Marked(mark));
         } else if known.and_then(|node| node.mark.as_ref()).is_some_and(|mark| mark.by.is_none()) {
-            self.record_node(name, Change::Marked(MarkChange::default()));
+            self.record_node(name, NodeChange::Marked(MarkChange::default()));
         }
         self.fault(name, fault);
         self.wait_for_stragglers(name);
@@ -65,14 +64,14 @@ impl Draft<'_> {
         let half_timeout = u64::from(state.policy.node_timeout_seconds) / 2;
         for (_, name) in silent.iter().take_while(|(lost, _)| lost.plus_seconds(half_timeout) <= now) {
             if name != returned {
-                self.record_node(name, Change::Lost(now));
+                self.record_node(name, NodeChange::Lost(now));
             }
         }
     }
 
     pub(super) fn lose(&mut self, name: &str) {
         if self.state.node(name).is_some() {
-            self.record_node(name, Change::Lost(self.now));
+            self.record_node(name, NodeChange::Lost(self.now));
         }
     }
 
@@ -80,7 +79,7 @@ impl Draft<'_> {
         let change = reason.map_or_else(MarkChange::default, |reason| self.mark(MarkKind::Drain, reason.into(), None));
         let before = self.state.node(name).and_then(|node| node.fault.as_ref());
         if before.map(|mark| &mark.reason) != change.mark.as_ref().map(|mark| &mark.reason) {
-            self.record_node(name, Change::Faulted(change));
+            self.record_node(name, NodeChange::Faulted(change));
         }
     }
 
@@ -89,7 +88,7 @@ impl Draft<'_> {
         // An administrator's reason stays, and with it the rule that only an administrator brings the node back.
         let (reason, by) =
             node.mark.as_ref().map_or(("Not responding".into(), None), |mark| (mark.reason.clone(), mark.by));
-        self.record_node(&node.name, Change::Marked(self.mark(MarkKind::Down, reason, by)));
+        self.record_node(&node.name, NodeChange::Marked(self.mark(MarkKind::Down, reason, by)));
         let silence = node.lost.map_or(0, |lost| self.now.seconds_since(lost));
         self.evict(&[&node.name], &format!("was silent for {silence} s"));
     }
@@ -105,7 +104,7 @@ impl Draft<'_> {
                 reason: Reason::NodeDown,
                 failed_node: Some(node.to_owned()),
                 detail: Some(format!("node {node} {what_happened}").into()),
-                requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(Hold::None),
+                requeue: (job.spec.options.kind == JobKind::Batch && job.spec.requeue).then_some(Hold::None),
                 ..transition.ending(JobState::NodeFail)
             });
             transition.rerun_for_outputs(nodes);
@@ -115,9 +114,9 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn probe(&mut self, name: &str, findings: Findings) {
-        if self.state.node(name).is_some_and(|node| node.findings != findings) {
-            self.record_node(name, Change::Probed(findings));
+    pub(super) fn probe(&mut self, name: &str, findings: ProbeResults) {
+        if self.state.node(name).is_some_and(|node| node.probes != findings) {
+            self.record_node(name, NodeChange::Probed(findings));
         }
     }
 }

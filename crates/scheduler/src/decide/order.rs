@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::job_fact::Change;
-use model::job_order::Verb;
 use model::{
-    Caller, Ending, Hold, IndexSet, Job, JobId, JobKind, JobOrder, JobState, Miss, Outcome, Refusal, RefusalKind,
-    Selector, Signal, SignalOrder, SignalScope, StepId, Token, Uid, WaitingSignal,
+    Caller, Ending, Event, Hold, IndexSet, Job, JobAction, JobChange, JobId, JobIdentity, JobKind, JobOrder,
+    JobRefusal, JobState, Outcome, Refusal, RefusalKind, Selector, Signal, SignalOrder, SignalScope, StepId, Token,
+    Uid, WaitingSignal,
 };
 
 use super::transition::Transition;
 use super::{Answer, Draft, access};
 use crate::limits::Arrivals;
 
-/// The most misses, and the most reached jobs, that an answer lists.
+/// The most refusals, and the most reached jobs, that an answer lists.
 const LISTED: usize = 1000;
 
 /// What an order's selectors name of one record.
@@ -81,10 +80,10 @@ impl Part {
 }
 
 /// Whether an order to a whole array passes over a task that refuses it so, as one that it cannot apply to.
-fn passes_over(verb: &Verb, refusal: &Refusal) -> bool {
+fn passes_over(verb: &JobAction, refusal: &Refusal) -> bool {
     match refusal.kind {
         RefusalKind::AlreadyDone | RefusalKind::Finished => true,
-        RefusalKind::JobPending | RefusalKind::NotSuspended => matches!(verb, Verb::Suspend(_)),
+        RefusalKind::JobPending | RefusalKind::NotSuspended => matches!(verb, JobAction::Suspend(_)),
         _ => false,
     }
 }
@@ -97,14 +96,14 @@ impl Draft<'_> {
         order: &JobOrder,
         recalled: &[Outcome],
     ) -> Result<(), Refusal> {
-        let verb = order.verb.as_ref().ok_or(RefusalKind::Unsupported)?;
-        if matches!(verb, Verb::Signal(order) if order.signal > Signal::HIGHEST) {
+        let verb = &order.verb;
+        if matches!(verb, JobAction::Signal(order) if order.signal > Signal::HIGHEST) {
             return Err(RefusalKind::Other.because("there is no such signal"));
         }
-        let mut misses = Vec::new();
+        let mut refusals = Vec::new();
         let mut reached = Vec::new();
         let mut arrivals = Arrivals::default();
-        for (id, target) in self.targets(caller, order, &mut misses) {
+        for (id, target) in self.targets(caller, order, &mut refusals) {
             let Some(job) = self.state.job(id) else { continue };
             for part in target.parts() {
                 let named = part.selector(job);
@@ -120,18 +119,18 @@ impl Draft<'_> {
                     Err(refusal) => {
                         self.decision.facts.truncate(facts_before);
                         self.next_job = next_job_before;
-                        if (target.singled_out || !passes_over(verb, &refusal)) && misses.len() < LISTED {
-                            misses.push(Miss { job: named, refusal });
+                        if (target.singled_out || !passes_over(verb, &refusal)) && refusals.len() < LISTED {
+                            refusals.push(JobRefusal { job: named, refusal });
                         }
                     }
                 }
             }
         }
-        self.decision.answer = Answer::Ordered { misses, reached };
+        self.decision.answer = Answer::Ordered { refusals, reached };
         Ok(())
     }
 
-    fn targets(&self, caller: &Caller, order: &JobOrder, misses: &mut Vec<Miss>) -> BTreeMap<JobId, Target> {
+    fn targets(&self, caller: &Caller, order: &JobOrder, refusals: &mut Vec<JobRefusal>) -> BTreeMap<JobId, Target> {
         let state = self.state;
         let filter = &order.filter;
         let passes =
@@ -144,7 +143,9 @@ impl Draft<'_> {
             // Whoever names another user means that user's jobs, and is told that they are out of reach.
             let denied =
                 others.into_iter().filter(|job| !filter.users.is_empty() && state.shows(caller, job)).take(LISTED);
-            misses.extend(denied.map(|job| Miss { job: job.selector(), refusal: RefusalKind::AccessDenied.into() }));
+            refusals.extend(
+                denied.map(|job| JobRefusal { job: job.selector(), refusal: RefusalKind::AccessDenied.into() }),
+            );
         }
         for selector in &filter.jobs {
             let jobs = state.select(selector);
@@ -155,7 +156,7 @@ impl Draft<'_> {
                 Some(_) => None,
             };
             if let Some(kind) = refusal {
-                misses.push(Miss { job: selector.clone(), refusal: kind.into() });
+                refusals.push(JobRefusal { job: selector.clone(), refusal: kind.into() });
                 continue;
             }
             let singled_out = jobs.len() == 1;
@@ -173,8 +174,10 @@ impl Draft<'_> {
         let mut transition = self.transition(job);
         match step {
             Some(step) => transition.stop_step(step, JobState::Cancelled, None),
-            None => transition
-                .cancel(Some(job.uid), Some(format!("the {} that asked for it went away", job.spec.kind).into())),
+            None => transition.cancel(
+                Some(job.uid),
+                Some(format!("the {} that asked for it went away", job.spec.options.kind).into()),
+            ),
         }
     }
 }
@@ -184,7 +187,7 @@ impl Transition<'_, '_> {
         &mut self,
         caller: &Caller,
         token: Token,
-        verb: &Verb,
+        verb: &JobAction,
         step: Option<StepId>,
         recalled: &[Outcome],
         arrivals: &mut Arrivals,
@@ -193,40 +196,47 @@ impl Transition<'_, '_> {
         let is_administrator = self.draft.state.is_operator(caller.uid) || caller.uid != self.job.uid;
         if step.is_some_and(|step| self.job.step(step).is_none()) {
             return Err(
-                if self.job.ending.is_some() { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob }.into()
+                if self.job.ending().is_some() { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob }.into()
             );
         }
         match (verb, step) {
-            (Verb::Cancel(_), Some(step)) => self.stop_step(step, JobState::Cancelled, Some(caller.uid)),
-            (Verb::Relinquish(_), Some(step)) => self.stop_step(step, JobState::Cancelled, None),
-            (Verb::Signal(order), _) => self.signal(caller.uid, token, *order, step)?,
+            (JobAction::Cancel, Some(step)) => self.stop_step(step, JobState::Cancelled, Some(caller.uid)),
+            (JobAction::Relinquish(_), Some(step)) => self.stop_step(step, JobState::Cancelled, None),
+            (JobAction::Signal(order), _) => self.signal(caller.uid, token, *order, step)?,
             (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
-            (Verb::Suspend(_), None)
-                if !is_administrator && !self.draft.state.roster().coordinates(caller.uid, self.job.spec.account()) =>
+            (JobAction::Suspend(_), None)
+                if !is_administrator
+                    && !self.draft.state.roster().coordinates(caller.uid, self.job.spec.account.as_str()) =>
             {
                 return Err(
                     RefusalKind::AccessDenied.because("only an operator or a coordinator may suspend or resume a job")
                 );
             }
-            (Verb::Suspend(wanted), None) => self.suspend(token, *wanted)?,
-            (Verb::Cancel(_), None) if self.job.is_over() => return Err(RefusalKind::AlreadyDone.into()),
-            (Verb::Cancel(_), None) => self.cancel(Some(caller.uid), None),
-            (Verb::Relinquish(exit), None) if self.job.spec.kind != JobKind::Batch && self.job.is_running() => {
+            (JobAction::Suspend(wanted), None) => self.suspend(token, *wanted)?,
+            (JobAction::Cancel, None) if self.job.is_over() => return Err(RefusalKind::AlreadyDone.into()),
+            (JobAction::Cancel, None) => self.cancel(Some(caller.uid), None),
+            (JobAction::Relinquish(exit), None)
+                if self.job.spec.options.kind != JobKind::Batch && self.job.is_running() =>
+            {
                 self.end_by_exit(*exit)
             }
-            (Verb::Relinquish(_), None) => self.cancel(Some(caller.uid), None),
-            (Verb::Requeue(hold), None) => {
+            (JobAction::Relinquish(_), None) => self.cancel(Some(caller.uid), None),
+            (JobAction::Requeue(hold), None) => {
                 self.order_requeue(caller, token, if *hold { Hold::User } else { Hold::None }, arrivals)?
             }
-            (Verb::Update(update), None) => self.update(caller, token, update, recalled, arrivals)?,
-            (Verb::Hold(_) | Verb::Release(_), None) if self.job.is_over() => return Err(RefusalKind::Finished.into()),
-            (Verb::Hold(_) | Verb::Release(_), None) if self.job.hold == Hold::Admin && !is_administrator => {
-                if let Verb::Release(_) = verb {
+            (JobAction::Update(update), None) => self.update(caller, token, update, recalled, arrivals)?,
+            (JobAction::Hold(_) | JobAction::Release, None) if self.job.is_over() => {
+                return Err(RefusalKind::Finished.into());
+            }
+            (JobAction::Hold(_) | JobAction::Release, None) if self.job.hold == Hold::Admin && !is_administrator => {
+                if let JobAction::Release = verb {
                     return Err(RefusalKind::AccessDenied.because("an administrator holds the job"));
                 }
             }
-            (Verb::Hold(for_owner), None) => self.hold(if *for_owner { Hold::User } else { self.hold_by(caller.uid) }),
-            (Verb::Release(_), None) => self.hold(Hold::None),
+            (JobAction::Hold(for_owner), None) => {
+                self.hold(if *for_owner { Hold::User } else { self.hold_by(caller.uid) })
+            }
+            (JobAction::Release, None) => self.hold(Hold::None),
         }
         Ok(())
     }
@@ -237,20 +247,20 @@ impl Transition<'_, '_> {
 
     pub(super) fn hold(&mut self, hold: Hold) {
         if self.job.hold != hold {
-            self.record(Change::Held(hold));
+            self.record(JobChange::Held(hold));
         }
     }
 
     fn suspend(&mut self, token: Token, wanted: bool) -> Result<(), Refusal> {
         match &self.job {
             job if job.order_token == Some(token) => {}
-            job if job.ending.is_some() => return Err(RefusalKind::AlreadyDone.into()),
+            job if job.ending().is_some() => return Err(RefusalKind::AlreadyDone.into()),
             job if job.is_pending() => return Err(RefusalKind::JobPending.into()),
             job if !job.is_suspended() && !wanted => return Err(RefusalKind::NotSuspended.into()),
             job if job.is_suspended() && wanted => {}
             _ => {
                 self.amend(|amendment| amendment.order_token = Some(token));
-                self.record(Change::Suspended(wanted));
+                self.record(JobChange::Suspended(wanted));
             }
         }
         Ok(())
@@ -284,14 +294,14 @@ impl Transition<'_, '_> {
         let nodes = self.recipients(order, step);
         if !nodes.is_empty() {
             self.amend(|amendment| amendment.order_token = Some(token));
-            self.record(Change::Signalled(WaitingSignal { number: 0, step, order, nodes }));
+            self.record(JobChange::Signalled(WaitingSignal { number: 0, step, order, nodes }));
         }
         Ok(())
     }
 
     /// The nodes that run a step that the signal is for, whether or not they are connected.
     fn recipients(&self, order: SignalOrder, only: Option<StepId>) -> Vec<String> {
-        let steps = self.job.steps.iter().filter(|step| order.reaches(only, step.id));
+        let steps = self.job.steps().iter().filter(|step| order.reaches(only, step.id));
         let running: BTreeSet<&String> = steps.flat_map(|step| &step.waiting).collect();
         self.job.holding().iter().filter(|node| running.contains(node)).cloned().collect()
     }
@@ -305,17 +315,17 @@ impl Transition<'_, '_> {
     ) -> Result<(), Refusal> {
         match &self.job {
             job if job.order_token == Some(token) => return Ok(()),
-            job if job.spec.kind != JobKind::Batch => return Err(RefusalKind::NotBatch.into()),
+            job if job.spec.options.kind != JobKind::Batch => return Err(RefusalKind::NotBatch.into()),
             job if job.is_pending() && hold == Hold::None => return Err(RefusalKind::JobPending.into()),
-            job if !job.spec.requeue() => return Err(RefusalKind::Disabled.because("the job has Requeue=0")),
+            job if !job.spec.requeue => return Err(RefusalKind::Disabled.because("the job has Requeue=0")),
             _ => self.amend(|amendment| amendment.order_token = Some(token)),
         }
         let state = self.draft.state;
-        let has_left = self.job.ending.as_ref().is_some_and(|end| end.requeue.is_none());
+        let has_left = self.job.ending().is_some_and(|end| end.requeue.is_none());
         if has_left && !state.is_operator(caller.uid) {
             let (spec, enrolment) = access::readmit(state, self.draft.now, caller, &self.job, arrivals)?;
             if let Some(edit) = enrolment {
-                self.draft.record(model::fact::Event::Roster(edit));
+                self.draft.record(Event::Associations(edit));
             }
             self.amend(|amendment| amendment.spec = Some(spec.into()));
         }
@@ -324,8 +334,8 @@ impl Transition<'_, '_> {
         } else if self.job.is_over() {
             self.requeue(hold);
         } else {
-            let ending = self.job.ending.clone().unwrap_or_else(|| self.ending(JobState::Requeued));
-            self.record(Change::Ended(Ending { requeue: Some(hold), ..ending }));
+            let ending = self.job.ending().cloned().unwrap_or_else(|| self.ending(JobState::Requeued));
+            self.record(JobChange::Ended(Ending { requeue: Some(hold), ..ending }));
         }
         Ok(())
     }

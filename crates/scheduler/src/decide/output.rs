@@ -1,9 +1,6 @@
 //! A job's outputs on their way from its node to its submit host. A job whose outputs do not arrive has failed.
 
-use model::job_fact::Change;
-use model::shipment::Stage;
-use model::transfer::Mode;
-use model::{BlobId, Ending, Exit, Hold, JobId, JobState, Reason, Shipment, Text};
+use model::{BlobId, Ending, Exit, Hold, JobChange, JobId, JobState, OutputStage, OutputTransfer, Reason, Text};
 
 use super::Draft;
 use super::transition::Transition;
@@ -34,9 +31,9 @@ impl Draft<'_> {
 impl Transition<'_, '_> {
     /// Its script has ended, and its node is sending the outputs. Those of an attempt that is to be run again are not wanted.
     pub fn expect_outputs(&mut self) {
-        let travels = self.job.spec.transfer.as_ref().is_some_and(|transfer| transfer.mode() != Mode::Never);
-        if travels && self.job.ending.as_ref().is_some_and(|ending| ending.requeue.is_none()) {
-            self.record(Change::Shipped(Shipment { since: self.draft.now, ..Shipment::default() }));
+        let travels = self.job.spec.options.transfer.as_ref().is_some_and(|transfer| transfer.may_travel());
+        if travels && self.job.ending().is_some_and(|ending| ending.requeue.is_none()) {
+            self.record(JobChange::OutputsMoved(OutputTransfer { since: self.draft.now, ..OutputTransfer::default() }));
         }
     }
 
@@ -45,10 +42,10 @@ impl Transition<'_, '_> {
     pub fn rerun_for_outputs(&mut self, nodes: &[&str]) {
         let job = &self.job;
         let is_lost =
-            job.shipment_stage() == Some(Stage::Sending) && job.nodes().take(1).any(|own| nodes.contains(&own));
-        let ran_out = |ending: &Ending| matches!(ending.state, JobState::Completed | JobState::Failed);
-        if let Some(ending) = job.ending.clone().filter(|ending| is_lost && job.spec.requeue() && ran_out(ending)) {
-            self.record(Change::Ended(Ending {
+            job.output_stage() == Some(OutputStage::Sending) && job.nodes().take(1).any(|own| nodes.contains(&own));
+        if let Some(ending) = job.ending().cloned().filter(|ending| is_lost && job.spec.requeue && ending.is_own_exit())
+        {
+            self.record(JobChange::Ended(Ending {
                 state: JobState::NodeFail,
                 reason: Reason::NodeDown,
                 detail: Some("its node was lost before its output was sent".into()),
@@ -59,19 +56,21 @@ impl Transition<'_, '_> {
     }
 
     pub fn ship(&mut self, progress: Progress) {
-        let Some(before) = self.job.shipment.as_deref().cloned() else { return };
-        let next = |stage: Stage, root, fault| Shipment { stage: stage.into(), since: self.draft.now, root, fault };
-        let after = match (before.stage(), progress) {
-            (Stage::Sending, Progress::Stalled(cause)) => Shipment { fault: Some(cause), ..before.clone() },
-            (Stage::Sending, Progress::Sent { root: None, fault }) => {
-                next(Stage::Failed, None, fault.or(Some("the node sent nothing".into())))
+        let Some(before) = self.job.outputs().cloned() else { return };
+        let next = |stage: OutputStage, root, fault| OutputTransfer { stage, since: self.draft.now, root, fault };
+        let after = match (before.stage, progress) {
+            (OutputStage::Sending, Progress::Stalled(cause)) => OutputTransfer { fault: Some(cause), ..before.clone() },
+            (OutputStage::Sending, Progress::Sent { root: None, fault }) => {
+                next(OutputStage::Failed, None, fault.or(Some("the node sent nothing".into())))
             }
-            (Stage::Sending, Progress::Sent { root, fault }) => next(Stage::Delivering, root, fault),
-            (Stage::Delivering, Progress::Delivered) if before.fault.is_none() => next(Stage::Delivered, None, None),
-            (Stage::Delivering, Progress::Delivered) => next(Stage::Failed, None, before.fault.clone()),
-            (Stage::Sending | Stage::Delivering, Progress::Failed(cause)) => {
+            (OutputStage::Sending, Progress::Sent { root, fault }) => next(OutputStage::Delivering, root, fault),
+            (OutputStage::Delivering, Progress::Delivered) if before.fault.is_none() => {
+                next(OutputStage::Delivered, None, None)
+            }
+            (OutputStage::Delivering, Progress::Delivered) => next(OutputStage::Failed, None, before.fault.clone()),
+            (OutputStage::Sending | OutputStage::Delivering, Progress::Failed(cause)) => {
                 let causes: Vec<&[u8]> = before.fault.iter().chain([&cause]).map(Text::as_bytes).collect();
-                next(Stage::Failed, before.root.clone(), Some(Text(causes.join(&b"; "[..]))))
+                next(OutputStage::Failed, before.root.clone(), Some(Text(causes.join(&b"; "[..]))))
             }
             _ => return,
         };
@@ -79,18 +78,18 @@ impl Transition<'_, '_> {
             return;
         }
         // First, as the job may be over with the next fact.
-        if after.stage() == Stage::Failed {
+        if after.stage == OutputStage::Failed {
             self.fail_for_outputs();
         }
-        self.record(Change::Shipped(after));
+        self.record(JobChange::OutputsMoved(after));
         self.requeue_if_due();
     }
 
     /// Its batch step keeps the script's own exit code.
     fn fail_for_outputs(&mut self) {
-        if let Some(ending) = self.job.ending.clone().filter(|ending| ending.state == JobState::Completed) {
+        if let Some(ending) = self.job.ending().cloned().filter(|ending| ending.state == JobState::Completed) {
             let exit = Exit::with_code(1);
-            self.record(Change::Ended(Ending {
+            self.record(JobChange::Ended(Ending {
                 state: JobState::Failed,
                 reason: Reason::SystemFailure,
                 exit,

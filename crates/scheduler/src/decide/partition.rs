@@ -1,9 +1,9 @@
 //! `scontrol create`, `update` and `delete` for partitions, and the way in for reservations.
 
 use model::grammar::is_name;
-use model::site_order::Kind;
 use model::{
-    AdminLevel, Caller, Partition, PartitionChange, Receipt, Refusal, RefusalKind, SiteOrder, Token, fact::Event,
+    AdminLevel, Caller, ClusterOrder, Event, JobIdentity, Partition, PartitionChange, Receipt, Refusal, RefusalKind,
+    Token,
 };
 
 use super::{Answer, Draft};
@@ -26,10 +26,11 @@ fn check_bounds(partition: &Partition) -> Result<(), Refusal> {
 }
 
 impl Draft<'_> {
-    pub(super) fn order_site(&mut self, caller: &Caller, token: Token, order: SiteOrder) -> Result<(), Refusal> {
-        let kind = order.kind.ok_or(RefusalKind::Unsupported)?;
-        let is_partition =
-            matches!(kind, Kind::CreatePartition(_) | Kind::UpdatePartition(_) | Kind::DeletePartition(_));
+    pub(super) fn order_site(&mut self, caller: &Caller, token: Token, order: ClusterOrder) -> Result<(), Refusal> {
+        let is_partition = matches!(
+            order,
+            ClusterOrder::CreatePartition(_) | ClusterOrder::UpdatePartition(_) | ClusterOrder::DeletePartition(_)
+        );
         match self.state.level(caller.uid) {
             AdminLevel::Administrator => {}
             _ if is_partition => {
@@ -45,15 +46,15 @@ impl Draft<'_> {
             return Ok(());
         }
         let mut name = None;
-        match kind {
-            Kind::CreatePartition(partition) => self.put_partition(partition, true)?,
-            Kind::UpdatePartition(partition) => self.put_partition(partition, false)?,
-            Kind::DeletePartition(name) => self.delete_partition(name)?,
-            Kind::CreateReservation(order) => name = Some(self.put_reservation(order, true)?),
-            Kind::UpdateReservation(order) => {
+        match order {
+            ClusterOrder::CreatePartition(partition) => self.put_partition(partition, true)?,
+            ClusterOrder::UpdatePartition(partition) => self.put_partition(partition, false)?,
+            ClusterOrder::DeletePartition(name) => self.delete_partition(name)?,
+            ClusterOrder::CreateReservation(order) => name = Some(self.put_reservation(order, true)?),
+            ClusterOrder::UpdateReservation(order) => {
                 self.put_reservation(order, false)?;
             }
-            Kind::DeleteReservation(name) => self.delete_reservation(name)?,
+            ClusterOrder::DeleteReservation(name) => self.delete_reservation(name)?,
         }
         self.decision.answer = name.clone().map_or(Answer::Done, Answer::Created);
         self.record(Event::Receipt(Receipt { token, name }));
@@ -111,10 +112,9 @@ impl Draft<'_> {
             return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {name}")));
         }
         let uses = |job: &model::Job| {
-            job.run.as_ref().map_or_else(|| job.spec.resources.partitions.contains(&name), |run| run.partition == name)
+            job.run().map_or_else(|| job.spec.resources().partitions.contains(&name), |run| run.partition == name)
         };
-        let may_run =
-            |job: &model::Job| !job.is_over() && job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some());
+        let may_run = |job: &model::Job| !job.is_over() && job.ending().is_none_or(|ending| ending.requeue.is_some());
         if let Some(job) = state.scan().find(|job| may_run(job) && uses(job)) {
             return Err(RefusalKind::PartitionBusy.because(format!("job {} is in it", job.label())));
         }

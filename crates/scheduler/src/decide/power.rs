@@ -3,8 +3,7 @@
 //! A node leaves scheduling in the same fact that begins its power-down, and only the commit of that fact lets the
 //! controller run anything, so no job can be sent to a node that is on its way down.
 
-use model::node_fact::Change;
-use model::{Node, Policy, Power, PowerState, Refusal, RefusalKind, Text, Time, limits};
+use model::{Node, NodeChange, Policy, Power, PowerState, Refusal, RefusalKind, Text, Time, limits};
 
 use super::Draft;
 use crate::cycle::Cycle;
@@ -23,7 +22,7 @@ impl Draft<'_> {
             PowerState::Awake | PowerState::PoweringDown => power,
             _ => Power { failure: node.power.failure.clone(), failed_wakes: node.power.failed_wakes, ..power },
         };
-        self.record_node(&node.name, Change::Powered(power));
+        self.record_node(&node.name, NodeChange::Powered(power));
     }
 
     pub(super) fn wake(&mut self, node: &Node) {
@@ -38,7 +37,7 @@ impl Draft<'_> {
         let failure = Some(failure);
         let retry_at = Some(now.plus_seconds(pause));
         let power = Power { state: PowerState::Asleep, since: now, is_done: true, failure, failed_wakes, retry_at };
-        self.record_node(&node.name, Change::Powered(power));
+        self.record_node(&node.name, NodeChange::Powered(power));
     }
 
     /// After it has registered. One that is on its way down may still be heard from.
@@ -58,10 +57,10 @@ impl Draft<'_> {
             (PowerState::PoweringUp, Some(failure)) => self.fail_to_wake(node, failure),
             (PowerState::PoweringUp, None) if node.lost.is_none() => self.enter(node, PowerState::Awake),
             (PowerState::PoweringDown, failure @ Some(_)) if node.lost.is_none() => {
-                self.record_node(name, Change::Powered(Power { since: self.now, failure, ..Power::default() }))
+                self.record_node(name, NodeChange::Powered(Power { since: self.now, failure, ..Power::default() }))
             }
             (PowerState::PoweringDown | PowerState::PoweringUp, _) => {
-                self.record_node(name, Change::Powered(Power { is_done: true, ..node.power.clone() }))
+                self.record_node(name, NodeChange::Powered(Power { is_done: true, ..node.power.clone() }))
             }
             (PowerState::Awake | PowerState::Asleep, _) => {}
         }
@@ -80,7 +79,7 @@ impl Draft<'_> {
                 }
                 PowerState::PoweringDown => self.enter(node, PowerState::Asleep),
                 PowerState::Asleep => {
-                    self.record_node(&node.name, Change::Powered(Power { retry_at: None, ..node.power.clone() }))
+                    self.record_node(&node.name, NodeChange::Powered(Power { retry_at: None, ..node.power.clone() }))
                 }
                 PowerState::PoweringUp => {
                     self.fail_to_wake(node, format!("it was not back after {} s", state.policy.power.resume_seconds))
@@ -118,13 +117,13 @@ impl Draft<'_> {
             let known = self.state.node(name);
             let has_joined = |node: &Node| !node.spec.address.is_empty() || node.power.state == PowerState::Awake;
             if known.is_none_or(|node| !has_joined(node) && node.spec != *spec) {
-                self.record_node(name, Change::Registered(spec.clone()));
-                self.record_node(name, Change::Lost(self.now));
+                self.record_node(name, NodeChange::Registered(Box::new(spec.clone())));
+                self.record_node(name, NodeChange::Lost(self.now));
             }
             if known.is_none() {
                 self.record_node(
                     name,
-                    Change::Powered(Power { state: PowerState::Asleep, since: self.now, ..Power::default() }),
+                    NodeChange::Powered(Power { state: PowerState::Asleep, since: self.now, ..Power::default() }),
                 );
             }
         }

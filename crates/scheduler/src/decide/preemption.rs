@@ -1,7 +1,6 @@
 //! Makes way for the jobs that cannot start: wakes the nodes, and preempts the jobs, that a planning cycle has chosen.
 
-use model::job_fact::Change;
-use model::{Ending, Hold, Job, JobState, PowerState, Preemption, Reason, Time};
+use model::{Ending, Hold, Job, JobChange, JobState, PowerState, Preemption, Reason, Time};
 
 use super::Draft;
 use super::transition::Transition;
@@ -42,9 +41,9 @@ impl Draft<'_> {
         let would_be_ahead = self.state.place_of(job).class() >= self.state.place_of(preemptor).class();
         let mut transition = self.transition(job);
         if requeue && would_be_ahead {
-            transition.record(Change::Deferred(all_gone));
+            transition.record(JobChange::Deferred(all_gone));
         }
-        transition.record(Change::Preempted(Preemption { at: now, deadline, by: preemptor.id, requeue }));
+        transition.record(JobChange::Preempted(Preemption { at: now, deadline, by: preemptor.id, requeue }));
         if deadline == now {
             transition.give_way();
         }

@@ -1,9 +1,8 @@
 //! What nodes say of their jobs. Any report may come twice, late, or about an attempt that has been given up.
 
-use model::node_fact::Change;
 use model::{
-    Ending, Hold, JobId, JobKind, JobState, MarkKind, Reason, SignalTaken, StepId, StepResult, Text, Uid, job_fact,
-    limits,
+    Ending, Hold, JobChange, JobId, JobKind, JobState, MarkKind, NodeChange, Reason, SignalTaken, StepId, StepResult,
+    Text, Uid, limits,
 };
 
 use super::Draft;
@@ -57,24 +56,24 @@ impl Draft<'_> {
             }
             Report::Cleared => transition.clear(node),
             Report::SignalTaken(number) => {
-                transition.record(job_fact::Change::SignalTaken(SignalTaken { node: node.to_owned(), number }));
+                transition.record(JobChange::SignalTaken(SignalTaken { node: node.to_owned(), number }));
             }
             Report::PrologFailed(cause) => {
                 let hold = if attempt < HELD_FROM_ATTEMPT { Hold::None } else { Hold::User };
                 transition.end(Ending {
                     reason: Reason::LaunchFailure,
                     detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
-                    requeue: (job.spec.kind == JobKind::Batch && job.spec.requeue()).then_some(hold),
+                    requeue: (job.spec.options.kind == JobKind::Batch && job.spec.requeue).then_some(hold),
                     ..transition.ending(JobState::NodeFail)
                 });
             }
             Report::PrologHitFault(cause) => {
                 // On the job's other nodes, it comes too late to hold the script back.
-                let may_rerun = job.spec.requeue() || job.nodes().next() == Some(node);
+                let may_rerun = job.spec.requeue || job.nodes().next() == Some(node);
                 transition.end(Ending {
                     reason: Reason::LaunchFailure,
                     detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
-                    requeue: (job.spec.kind == JobKind::Batch && may_rerun).then_some(Hold::None),
+                    requeue: (job.spec.options.kind == JobKind::Batch && may_rerun).then_some(Hold::None),
                     ..transition.ending(JobState::NodeFail)
                 });
             }
@@ -85,7 +84,7 @@ impl Draft<'_> {
     /// In root's name, as in Slurm: nothing will show that the cause has gone, so only an administrator lifts it.
     fn drain_for(&mut self, name: &str, reason: String) {
         if self.state.node(name).is_some_and(|node| node.mark.is_none()) {
-            self.record_node(name, Change::Marked(self.mark(MarkKind::Drain, reason.into(), Some(Uid::ROOT))));
+            self.record_node(name, NodeChange::Marked(self.mark(MarkKind::Drain, reason.into(), Some(Uid::ROOT))));
         }
     }
 }

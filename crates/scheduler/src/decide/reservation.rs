@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use model::grammar::constraint::Constraint;
 use model::grammar::{LABEL, hostlist, is_label};
 use model::{
-    Ending, Hold, Job, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation, ReservationChange,
-    ReservationFlag, ReservationOrder, Time, Uid, fact::Event,
+    Ending, Event, Hold, Job, JobIdentity, JobKind, JobState, Reason, Refusal, RefusalKind, Reservation,
+    ReservationChange, ReservationFlag, ReservationOrder, Time, Uid,
 };
 
 use super::{Draft, access};
@@ -19,7 +19,7 @@ const RESERVATIONS: usize = 1000;
 const REPEATS: usize = 9;
 
 fn uses(job: &Job, name: &str) -> bool {
-    job.spec.resources.reservation.as_deref() == Some(name)
+    job.spec.resources().reservation.as_deref() == Some(name)
 }
 
 fn coincide(one: &IndexedReservation, other: &IndexedReservation) -> bool {
@@ -63,7 +63,7 @@ impl<'a> Draft<'a> {
         let waiting = state.jobs_where(|job| job.is_pending() && uses(job, &record.name));
         for job in waiting.filter(|job| job.uid != Uid::ROOT) {
             let is_in_groups = are_groups_kept || record.groups.contains(&job.gid);
-            if !access::is_for(state, record, job.uid, job.spec.account(), is_in_groups) {
+            if !access::is_for(state, record, job.uid, job.spec.account.as_str(), is_in_groups) {
                 self.transition(job).hold(Hold::Admin);
             }
         }
@@ -201,7 +201,7 @@ impl<'a> Draft<'a> {
         if !self.state.reservations.contains_key(&name) {
             return Err(RefusalKind::InvalidReservation.because(format!("there is no reservation {name}")));
         }
-        if let Some(job) = self.state.scan().find(|job| job.ending.is_none() && uses(job, &name)) {
+        if let Some(job) = self.state.scan().find(|job| job.ending().is_none() && uses(job, &name)) {
             return Err(RefusalKind::ReservationBusy.because(format!("job {} is in it", job.label())));
         }
         self.record(Event::Reservation(ReservationChange { name, reservation: None }));
@@ -223,7 +223,7 @@ impl<'a> Draft<'a> {
         let name = &reservation.record.name;
         let is_last = next.is_none();
         let detail = || Some(format!("its reservation {name} ended").into());
-        for job in state.jobs_where(|job| job.ending.is_none() && uses(job, name)) {
+        for job in state.jobs_where(|job| job.ending().is_none() && uses(job, name)) {
             if job.is_running() {
                 let mut transition = self.transition(job);
                 transition.end(Ending {
@@ -231,7 +231,7 @@ impl<'a> Draft<'a> {
                     detail: detail(),
                     ..transition.ending(JobState::Timeout)
                 });
-            } else if is_last && job.spec.kind != JobKind::Batch {
+            } else if is_last && job.spec.options.kind != JobKind::Batch {
                 self.transition(job).cancel(None, detail());
             }
         }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use model::job_fact::Change;
-use model::{IndexSet, Job, JobId, JobKind, JobState, Run, Share, Step, StepId, StepSpec, TimeLimit};
+use model::{
+    IndexSet, Job, JobChange, JobId, JobKind, JobState, NodeAllocation, Run, RunClock, Step, StepId, StepSpec,
+    TimeLimit,
+};
 
 use super::Draft;
 use crate::cycle::{Cycle, Start};
@@ -29,17 +31,17 @@ impl Draft<'_> {
     pub(super) fn start(&mut self, Start { job, placement, is_backfilled }: Start<'_>) -> Option<Job> {
         let Placement { partition, shares } = placement;
         let now = self.now;
-        let batch_share = shares.first().filter(|_| job.spec.kind == JobKind::Batch).cloned();
-        let deadline = job.spec.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
+        let batch_share = shares.first().filter(|_| job.spec.options.kind == JobKind::Batch).cloned();
+        let deadline = job.spec.options.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
         let run = Run {
-            started: now,
+            clock: RunClock::started_at(now),
             partition,
             holding: shares.iter().map(|share| share.node.clone()).collect(),
             backfilled: is_backfilled,
             priority: Some(self.state.priorities().priority(job)),
             rate: self.state.known_rate(&shares),
             until_deadline: deadline.map(|deadline| TimeLimit::from_seconds(deadline.since(now).as_secs().max(1))),
-            shares,
+            allocation: shares.into(),
             ..Run::default()
         };
         let mut transition = self.transition(job);
@@ -47,17 +49,17 @@ impl Draft<'_> {
             Some(task) => transition.narrow(IndexSet::single(task)),
             None => None,
         };
-        transition.record(Change::Started(run));
+        transition.record(JobChange::Started(Box::new(run)));
         if let Some(share) = batch_share {
-            transition.record(Change::StepStarted(Step {
+            transition.record(JobChange::StepStarted(Box::new(Step {
                 id: StepId::BATCH,
                 spec: StepSpec { name: "batch".into(), ..StepSpec::default() },
                 started: now,
                 waiting: vec![share.node.clone()],
-                shares: vec![Share { tasks: IndexSet::single(0), ..share }],
+                allocation: vec![NodeAllocation { tasks: IndexSet::single(0), ..share }].into(),
                 state: JobState::Running,
                 ..Step::default()
-            }));
+            })));
         }
         rest
     }

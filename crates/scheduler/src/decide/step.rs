@@ -2,29 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use model::environment;
 use model::grammar::gres::GPU;
-use model::job_fact::Change;
 use model::{
-    Caller, Distribution, GresScope, IndexSet, Job, JobState, Megabytes, Refusal, RefusalKind, Resources, Share, Step,
-    StepId, StepSpec, limits,
+    Caller, Distribution, GresScope, IndexSet, Job, JobChange, JobCodec, JobState, Megabytes, NodeAllocation, Refusal,
+    RefusalKind, Resources, Step, StepId, StepSpec, environment, limits,
 };
 
 use super::{Answer, Draft, StepOrder, admission};
-use crate::layout::{Inventory, Shape};
+use crate::layout::{FreeInventory, Shape};
 
 /// The most steps that a job runs at once; one more waits.
 const LIVE_STEPS: usize = 10_000;
 
 impl Draft<'_> {
     pub(super) fn create_step(&mut self, caller: &Caller, order: StepOrder) -> Result<(), Refusal> {
-        let StepOrder { token, job, mut spec, payload } = order;
+        let StepOrder { token, job, mut spec, payload_ids } = order;
         let job = self.state.job(job).ok_or(RefusalKind::InvalidJob)?;
         // A step runs as the job's owner, so not even an administrator may start one for somebody else.
         if caller.uid != job.uid {
             return Err(RefusalKind::AccessDenied.because(format!("job {} is another user's", job.id)));
         }
-        if let Some(step) = job.steps.iter().find(|step| step.token == Some(token)) {
+        if let Some(step) = job.steps().iter().find(|step| step.token == Some(token)) {
             self.decision.answer = Answer::Step(step.id);
             return Ok(());
         }
@@ -34,36 +32,34 @@ impl Draft<'_> {
         if job.is_suspended() {
             return Err(RefusalKind::Suspended.into());
         }
-        if spec.name.0.len() > limits::NAME_BYTES || StepId(job.next_step) >= StepId::INTERACTIVE {
+        if spec.name.0.len() > limits::NAME_BYTES || StepId(job.next_step()) >= StepId::INTERACTIVE {
             return Err(
                 RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))
             );
         }
         normalise(&mut spec.resources)?;
         inherit(job, &mut spec)?;
-        let mut shares =
-            lay_out(job, &spec, &job.steps).filter(|_| job.steps.len() < LIVE_STEPS).ok_or(RefusalKind::NodesBusy)?;
+        let mut shares = lay_out(job, &spec, job.steps())
+            .filter(|_| job.steps().len() < LIVE_STEPS)
+            .ok_or(RefusalKind::NodesBusy)?;
         rank(&mut shares, &spec.resources);
-        let id = StepId(job.next_step);
+        let id = StepId(job.next_step());
         let started = self.now;
         let step = Step {
             id,
             spec,
             token: Some(token),
-            payload: Some(payload),
+            payload_ids: Some(payload_ids),
             started,
             waiting: shares.iter().map(|share| share.node.clone()).collect(),
-            shares,
+            allocation: shares.into(),
             state: JobState::Running,
             ..Step::default()
         };
-        if job.bytes() + step.bytes() > limits::RECORD_BYTES {
-            let waits =
-                job.steps.iter().any(|step| job.main_step() != Some(step.id)) && step.bytes() < limits::SPEC_BYTES;
-            let detail = format!("the limit for a job's record with its steps is {} MiB", limits::RECORD_BYTES >> 20);
-            return Err(if waits { RefusalKind::NodesBusy } else { RefusalKind::Limit }.because(detail));
+        if let Some(codec) = self.state.codec() {
+            check_record_size(job, &step, codec)?;
         }
-        self.transition(job).record(Change::StepStarted(step));
+        self.transition(job).record(JobChange::StepStarted(Box::new(step)));
         self.decision.answer = Answer::Step(id);
         Ok(())
     }
@@ -80,7 +76,7 @@ fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
 
 /// Completes the request, and refuses one that the job could not hold even with no other step running.
 fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
-    let outer = &job.spec.resources;
+    let outer = job.spec.resources();
     let resources = &mut spec.resources;
     resources.exclusive = false;
     resources.overcommit = resources.overcommit || outer.overcommit;
@@ -112,13 +108,13 @@ fn inherit_nodes<'a>(
     job: &'a Job,
     resources: &mut Resources,
     relative: Option<u32>,
-) -> Result<Vec<&'a Share>, Refusal> {
+) -> Result<Vec<&'a NodeAllocation>, Refusal> {
     if let Some(name) = resources.required_nodes.iter().find(|name| !job.nodes().any(|node| node == *name)) {
         return Err(RefusalKind::NodeConfiguration.because(format!("{name} is not one of the job's nodes")));
     }
     resources.excluded_nodes.extend(job.nodes().take(relative.unwrap_or(0) as usize).map(str::to_owned));
-    let is_usable = |share: &&Share| !resources.excluded_nodes.contains(&share.node);
-    let usable: Vec<&Share> = job.shares().iter().filter(is_usable).collect();
+    let is_usable = |share: &&NodeAllocation| !resources.excluded_nodes.contains(&share.node);
+    let usable: Vec<&NodeAllocation> = job.allocated().iter().filter(is_usable).collect();
     let named = resources.required_nodes.iter().collect::<std::collections::BTreeSet<_>>().len() as u32;
     if resources.distribution == Some(Distribution::Arbitrary) && named > 0 {
         resources.tasks.get_or_insert(resources.required_nodes.len() as u32);
@@ -132,25 +128,25 @@ fn inherit_nodes<'a>(
     match (resources.min_nodes, resources.tasks) {
         (Some(_), _) => {}
         (None, None) => resources.min_nodes = Some(if named > 0 { named } else { usable.len() as u32 }),
-        (None, Some(_)) if named > 0 || resources.pack() => {}
+        (None, Some(_)) if named > 0 || resources.pack.unwrap_or_default() => {}
         (None, Some(_)) => resources.max_nodes = Some(usable.len() as u32),
     }
     Ok(usable)
 }
 
 /// A step that counts no tasks gets as many as the job has on its nodes.
-fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&Share]) -> Result<(), Refusal> {
+fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&NodeAllocation]) -> Result<(), Refusal> {
     if resources.tasks.is_some() || resources.tasks_per_node.is_some() {
         return Ok(());
     }
-    let (required, others): (Vec<&Share>, _) =
+    let (required, others): (Vec<&NodeAllocation>, _) =
         usable.iter().partition(|share| resources.required_nodes.contains(&share.node));
     let chosen = required.iter().chain(&others).take(resources.max_nodes.or(resources.min_nodes).unwrap_or(1) as usize);
     // If nobody has counted tasks, a step that gives their size gets as many as there is room for.
     let counted = outer.tasks.or(outer.tasks_per_node).is_some()
         || outer.gres.iter().chain(&resources.gres).any(|request| request.per == GresScope::Task);
     let size = resources.cpus_per_task.filter(|_| !counted);
-    let on = |share: &&Share| match (resources.tasks_per_gpu, size) {
+    let on = |share: &&NodeAllocation| match (resources.tasks_per_gpu, size) {
         (Some(each), _) => environment::gpus(share).count().max(1).saturating_mul(each),
         (None, Some(size)) => (share.cpus.count() / size).max(1),
         (None, None) => share.tasks.count(),
@@ -164,7 +160,7 @@ fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&Share]
 
 /// The job's --ntasks-per-gpu and --cpus-per-task are defaults, and must not turn away a step that would fit without.
 fn inherit_task_size(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
-    let outer = &job.spec.resources;
+    let outer = job.spec.resources();
     let resources = &spec.resources;
     let inherits = resources.cpus_per_task.is_none() && resources.cpus_per_gpu.is_none();
     let sizes = if inherits { vec![outer.cpus_per_task, None] } else { vec![resources.cpus_per_task] };
@@ -183,7 +179,7 @@ fn inherit_task_size(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
 
 /// The request of a step that leaves its devices to a job with `--ntasks-per-gpu`.
 fn with_tasks_per_gpu(job: &Job, spec: &StepSpec) -> Option<Resources> {
-    let each = job.spec.resources.tasks_per_gpu.filter(|_| spec.resources.gres.is_empty() && !spec.no_gres)?;
+    let each = job.spec.resources().tasks_per_gpu.filter(|_| spec.resources.gres.is_empty() && !spec.no_gres)?;
     let mut resources = Resources { tasks_per_gpu: Some(each), ..spec.resources.clone() };
     admission::normalise(&mut resources).ok()?;
     Some(resources)
@@ -210,30 +206,32 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
     } else {
         RefusalKind::TooManyCpus
     };
-    let (cpus, memory) = job.run.as_ref().map_or((0, Megabytes(0)), |run| (run.cpu_count(), run.memory()));
+    let (cpus, memory) =
+        job.run().map_or((0, Megabytes(0)), |run| (run.allocation.cpu_count(), run.allocation.memory()));
     let asked = crate::layout::request_in_words(&spec.resources);
     let is_listed = spec.resources.distribution == Some(model::Distribution::Arbitrary);
     let hint = if is_listed { "; each node must hold the tasks that are listed for it" } else { "" };
     kind.because(format!(
         "the step asks for {asked}, and the job has {cpus} CPUs and {memory} on {} nodes{hint}",
-        job.shares().len()
+        job.allocated().len()
     ))
 }
 
 /// Around those of the job's steps.
-fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<Share>> {
+fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<NodeAllocation>> {
     let resources = &spec.resources;
-    let mut inventories: BTreeMap<&str, Inventory> =
-        job.shares().iter().map(|share| (share.node.as_str(), Inventory::new(share.clone()))).collect();
+    let mut inventories: BTreeMap<&str, FreeInventory> =
+        job.allocated().iter().map(|share| (share.node.as_str(), FreeInventory::new(share.clone()))).collect();
     // The job's main step is where its other steps are started from, so it stands in nobody's way.
     let in_the_way = |step: &&Step| !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
     for step in beside.iter().filter(in_the_way) {
         // What a step sees only because it asked for nothing is not its alone.
         let memory = asks_for_memory(&step.spec.resources);
         let gres = !step.spec.resources.gres.is_empty();
-        for share in step.shares.iter().filter(|share| step.waiting.contains(&share.node)) {
+        for share in step.allocation.nodes.iter().filter(|share| step.waiting.contains(&share.node)) {
             let memory = if memory { share.memory } else { Megabytes(0) };
-            let taken = Share { memory, gres: if gres { share.gres.clone() } else { Vec::new() }, ..share.clone() };
+            let taken =
+                NodeAllocation { memory, gres: if gres { share.gres.clone() } else { Vec::new() }, ..share.clone() };
             if let Some(inventory) = inventories.get_mut(share.node.as_str()) {
                 inventory.take(&taken);
             }
@@ -243,7 +241,7 @@ fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<Share>> {
         .nodes()
         .filter(|node| !resources.excluded_nodes.iter().any(|name| name == node))
         .filter_map(|node| inventories.get(node));
-    let (required, mut others): (Vec<&Inventory>, Vec<&Inventory>) =
+    let (required, mut others): (Vec<&FreeInventory>, Vec<&FreeInventory>) =
         usable.partition(|inventory| resources.required_nodes.contains(&inventory.whole.node));
     // Scripts start one `srun -N1` for each node, and count on each finding a node of its own.
     others.sort_by_key(|inventory| !inventory.is_idle());
@@ -255,13 +253,13 @@ fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<Share>> {
 }
 
 /// Gives a step what it sees of a node beyond what it has asked for.
-fn widen(share: &mut Share, inventory: &Inventory, job: &Job, spec: &StepSpec) {
+fn widen(share: &mut NodeAllocation, inventory: &FreeInventory, job: &Job, spec: &StepSpec) {
     let resources = &spec.resources;
     if !spec.exact {
         share.cpus = inventory.free.cpus.clone();
     }
     if !asks_for_memory(resources) {
-        let each = job.spec.resources.memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
+        let each = job.spec.resources().memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
         let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
         let part = each.filter(|_| !takes_all).map(|each| each.times(share.cpus.count()));
         share.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
@@ -279,7 +277,7 @@ fn asks_for_memory(resources: &Resources) -> bool {
 }
 
 /// The shares come with their ranks in blocks.
-fn rank(shares: &mut [Share], resources: &Resources) {
+fn rank(shares: &mut [NodeAllocation], resources: &Resources) {
     let mut left: Vec<u32> = shares.iter().map(|share| share.tasks.count()).collect();
     let total: u32 = left.iter().sum();
     let order: Vec<usize> = match resources.distribution {
@@ -306,4 +304,16 @@ fn rank(shares: &mut [Share], resources: &Resources) {
     for (rank, node) in (0..).zip(order) {
         shares[node].tasks.insert(rank);
     }
+}
+
+/// A job's record is sent whole, so it must fit in a frame.
+fn check_record_size(job: &Job, step: &Step, codec: JobCodec) -> Result<(), Refusal> {
+    let step_bytes = (codec.step_bytes)(step);
+    if (codec.job_bytes)(job) + step_bytes <= limits::RECORD_BYTES {
+        return Ok(());
+    }
+    let others_will_end = job.steps().iter().any(|step| job.main_step() != Some(step.id));
+    let kind =
+        if others_will_end && step_bytes < limits::SPEC_BYTES { RefusalKind::NodesBusy } else { RefusalKind::Limit };
+    Err(kind.because(format!("the limit for a job's record with its steps is {} MiB", limits::RECORD_BYTES >> 20)))
 }

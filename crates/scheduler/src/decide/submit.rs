@@ -1,9 +1,8 @@
 //! `sbatch`, and the allocations of `srun` and `salloc`.
 
-use model::job_fact::Change;
 use model::{
-    ArrayPart, ArraySpec, Caller, Forecast, Hold, Job, JobFact, JobKind, Money, Outcome, Refusal, RefusalKind, Time,
-    fact::Event, limits,
+    ArrayPart, ArraySpec, Caller, Event, Forecast, Hold, Job, JobChange, JobFact, JobKind, JobRequest, Money, Outcome,
+    PayloadIds, Refusal, RefusalKind, Time, limits,
 };
 
 use super::{Answer, Draft, Submission, access, admission};
@@ -20,25 +19,27 @@ impl Draft<'_> {
         submission: Submission,
         recalled: &[Outcome],
     ) -> Result<(), Refusal> {
-        let Submission { token, mut spec, payload, array, hold, test_only, immediate } = submission;
+        let Submission { token, mut request, payload_ids, test_only, immediate } = submission;
         if let Some(job) = self.state.submitted_by(caller.uid, token) {
             self.decision.answer = Answer::Submitted { job, warnings: Vec::new() };
             return Ok(());
         }
-        check_kind(&spec, payload.as_ref(), array.as_ref())?;
+        check_kind(&request, payload_ids.as_ref())?;
         let state = self.state;
-        admission::fill_defaults(state, &mut spec);
-        if spec.wckey.is_none() {
-            spec.wckey =
+        let array = request.array.take();
+        let is_held = request.hold || request.options.priority == Some(0);
+        let mut spec = admission::with_defaults(state, request)?;
+        if spec.options.wckey.is_none() {
+            spec.options.wckey =
                 state.roster().users.get(&model::Person::of(caller.uid)).and_then(|user| user.default_wckey.clone());
         }
-        admission::normalise(&mut spec.resources)?;
+        admission::normalise(spec.resources_mut())?;
         let enrolment = access::associate(state, caller, caller.uid, &mut spec)?;
         let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
         admission::fill_request(state, caller.uid, &mut spec);
         warnings.extend(admission::check(state, &mut spec, self.now)?);
         if let Some(edit) = enrolment {
-            self.record(Event::Roster(edit));
+            self.record(Event::Associations(edit));
         }
         self.bind_dependency(&mut spec, recalled)?;
         let id = self.new_id();
@@ -47,10 +48,10 @@ impl Draft<'_> {
             uid: caller.uid,
             gid: caller.gid,
             token: Some(token),
-            payload,
+            payload_ids,
             array: array.map(|array| array_part(id, array)).transpose()?,
             submitted: self.now,
-            hold: if hold || spec.priority == Some(0) { Hold::User } else { Hold::None },
+            hold: if is_held { Hold::User } else { Hold::None },
             spec: spec.into(),
             ..Job::default()
         };
@@ -79,7 +80,7 @@ impl Draft<'_> {
         let placement = Cycle::place_at_once(self.state, self.now, &job).filter(|_| is_eligible);
         let placement = placement.ok_or_else(|| self.why_not_at_once(&job))?;
         self.record(Event::Submitted(job.clone().into()));
-        self.record(Event::Job(JobFact { id: job.id, change: Some(Change::Eligible(self.now)) }));
+        self.record(Event::Job(JobFact { id: job.id, change: JobChange::Eligible(self.now) }));
         self.start(Start { job: &job, placement, is_backfilled: false });
         Ok(())
     }
@@ -119,7 +120,7 @@ impl Draft<'_> {
         let mut hosts: Vec<(&Host, Money)> =
             state.hosts.all().filter_map(|host| Some((host, state.price(&host.node.spec)?))).collect();
         let keys: [fn(&Host, Money) -> Money; 2] =
-            [|_, price| price, |host, price| price.part(1, host.node.spec.cpus.into())];
+            [|_, price| price, |host, price| price.part(1, host.node.spec.inventory.cpus.into())];
         let rates = keys.into_iter().filter_map(|key| {
             hosts.sort_by_key(|(host, price)| std::cmp::Reverse(key(host, *price)));
             let supply = Supply {
@@ -135,8 +136,8 @@ impl Draft<'_> {
 
     /// Checks that what a dependency names exists, and brings outcomes that it needs back into memory.
     pub(super) fn bind_dependency(&mut self, spec: &mut model::JobSpec, recalled: &[Outcome]) -> Result<(), Refusal> {
-        spec.dependency.take_if(|dependency| dependency.terms.is_empty());
-        let Some(dependency) = &mut spec.dependency else { return Ok(()) };
+        spec.options.dependency.take_if(|dependency| dependency.terms.is_empty());
+        let Some(dependency) = &mut spec.options.dependency else { return Ok(()) };
         check_length(dependency)?;
         let state = self.state;
         let stored: std::collections::BTreeMap<_, _> = recalled.iter().map(|outcome| (outcome.id, outcome)).collect();
@@ -184,14 +185,10 @@ fn check_length(dependency: &model::Dependency) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn check_kind(
-    spec: &model::JobSpec,
-    payload: Option<&model::Payload>,
-    array: Option<&ArraySpec>,
-) -> Result<(), Refusal> {
-    let is_batch = spec.kind == JobKind::Batch;
-    let has_script = payload.is_some_and(|payload| payload.script.is_some());
-    if is_batch != has_script || (array.is_some() && !is_batch) {
+fn check_kind(request: &JobRequest, payload_ids: Option<&PayloadIds>) -> Result<(), Refusal> {
+    let is_batch = request.options.kind == JobKind::Batch;
+    let has_script = payload_ids.is_some_and(|ids| ids.script.is_some());
+    if is_batch != has_script || (request.array.is_some() && !is_batch) {
         return Err(RefusalKind::NotBatch.because("a script, and an array, go with a batch job and no other"));
     }
     Ok(())

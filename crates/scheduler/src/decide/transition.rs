@@ -1,10 +1,8 @@
 //! One job's way through its states. Each fact is applied to a copy of the record, so the next one can build on it.
 
-use model::job_fact::Change;
-use model::shipment::Stage;
 use model::{
-    Amendment, Ending, Exit, Hold, IndexSet, Job, JobFact, JobId, JobKind, JobState, Reason, Requeue, Split, Step,
-    StepEnd, StepId, StepReport, StepResult, StepStop, Text, Time, Uid, fact::Event,
+    Amendment, Ending, Event, Exit, Hold, IndexSet, Job, JobChange, JobFact, JobId, JobIdentity, JobKind, JobState,
+    OutputStage, Reason, Requeue, Split, Step, StepEnd, StepId, StepReport, StepResult, StepStop, Text, Time, Uid,
 };
 
 use super::{Draft, Progress};
@@ -28,9 +26,9 @@ impl<'a> Draft<'a> {
 }
 
 impl Transition<'_, '_> {
-    pub fn record(&mut self, change: Change) -> Option<Step> {
+    pub fn record(&mut self, change: JobChange) -> Option<Step> {
         let ended = self.job.apply(&change, self.draft.now);
-        self.draft.record(Event::Job(JobFact { id: self.job.id, change: Some(change) }));
+        self.draft.record(Event::Job(JobFact { id: self.job.id, change }));
         ended
     }
 
@@ -63,7 +61,7 @@ impl Transition<'_, '_> {
         change(&mut after);
         after.spec.take_if(|spec| *spec == job.spec);
         if after != before {
-            self.record(Change::Amended(after));
+            self.record(JobChange::Amended(after));
         }
     }
 
@@ -73,20 +71,20 @@ impl Transition<'_, '_> {
 
     /// Does nothing if the attempt has ended already: the first cause stands.
     pub fn end(&mut self, ending: Ending) {
-        if self.job.ending.is_none() {
+        if self.job.ending().is_none() {
             // A job that was told to make way, and did so within its grace, was preempted however it exited.
             let by_itself = matches!(ending.state, JobState::Completed | JobState::Failed);
-            self.record(Change::Ended(self.preempted().filter(|_| by_itself).unwrap_or(ending)));
+            self.record(JobChange::Ended(self.preempted().filter(|_| by_itself).unwrap_or(ending)));
         }
     }
 
     /// Also stops a requeue that is under way, and a wait for outputs that are held up.
     pub fn cancel(&mut self, by: Option<Uid>, detail: Option<Text>) {
-        if self.job.ending.as_ref().is_none_or(|ending| ending.requeue.is_some()) {
-            self.record(Change::Ended(Ending { by, detail, ..self.ending(JobState::Cancelled) }));
+        if self.job.ending().is_none_or(|ending| ending.requeue.is_some()) {
+            self.record(JobChange::Ended(Ending { by, detail, ..self.ending(JobState::Cancelled) }));
         }
         // Outputs that are leaving their node would be lost, so a job that is cancelled twice still sends them.
-        if self.job.shipment.as_ref().is_some_and(|shipment| shipment.root.is_some() || shipment.fault.is_some()) {
+        if self.job.outputs().is_some_and(|shipment| shipment.root.is_some() || shipment.fault.is_some()) {
             self.ship(Progress::Failed("the job was cancelled meanwhile".into()));
         }
     }
@@ -101,7 +99,9 @@ impl Transition<'_, '_> {
     pub fn end_by_exit(&mut self, exit: Exit) {
         let (state, reason) = match exit {
             _ if exit.is_success() => (JobState::Completed, Reason::None),
-            _ if self.job.out_of_memory => (JobState::OutOfMemory, Reason::OutOfMemory),
+            _ if self.job.run().is_some_and(|run| run.progress.out_of_memory) => {
+                (JobState::OutOfMemory, Reason::OutOfMemory)
+            }
             Exit { signal: 0, .. } => (JobState::Failed, Reason::NonZeroExitCode),
             // Slurm's word for a death by signal, and clients know no other.
             _ => (JobState::Failed, Reason::LaunchFailure),
@@ -111,7 +111,7 @@ impl Transition<'_, '_> {
 
     pub fn stop_step(&mut self, step: StepId, state: JobState, by: Option<Uid>) {
         if self.job.step(step).is_some_and(|step| step.stopping.is_none()) {
-            self.record(Change::StepStopped(StepStop { step, state, by }));
+            self.record(JobChange::StepStopped(StepStop { step, state, by }));
         }
     }
 
@@ -123,17 +123,17 @@ impl Transition<'_, '_> {
     fn close_step(&mut self, id: StepId, node: &str, result: Option<StepResult>) {
         let is_heard = result.is_some();
         let result = result.unwrap_or_default();
-        let is_sending = result.is_sending();
+        let is_sending = result.is_sending;
         if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
             return;
         }
         let since = self.job.step(id).map_or(self.draft.now, |step| step.started.min(self.draft.now));
         let result =
             StepResult { ended: Some(result.ended.unwrap_or(self.draft.now).clamp(since, self.draft.now)), ..result };
-        self.record(Change::StepReported(StepReport { step: id, node: node.to_owned(), result }));
+        self.record(JobChange::StepReported(StepReport { step: id, node: node.to_owned(), result }));
         let Some(step) = self.job.step(id).filter(|step| step.waiting.is_empty()) else { return };
         let end = StepEnd { step: id, state: self.state_of(step, is_heard) };
-        if let Some(step) = self.record(Change::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
+        if let Some(step) = self.record(JobChange::StepEnded(end)).filter(|_| self.job.main_step() == Some(id)) {
             // The job ended when its script did, however long the news took.
             let now = std::mem::replace(&mut self.ended_at, step.ended.unwrap_or(self.draft.now));
             self.end_with(step);
@@ -151,7 +151,7 @@ impl Transition<'_, '_> {
         match step.stopping {
             _ if result.out_of_memory => JobState::OutOfMemory,
             Some(state) => state,
-            _ if self.job.ending.is_some() && was_cut_off => JobState::Cancelled,
+            _ if self.job.ending().is_some() && was_cut_off => JobState::Cancelled,
             _ if result.launch_failure.is_some() || result.lost.is_some() => JobState::Failed,
             _ if result.exit.signal != 0 => JobState::Cancelled,
             _ if result.exit.code != 0 => JobState::Failed,
@@ -161,7 +161,7 @@ impl Transition<'_, '_> {
 
     /// The step that the job exists for has ended.
     fn end_with(&mut self, step: Step) {
-        let is_nodes_fault = step.result.is_nodes_fault();
+        let is_nodes_fault = step.result.is_nodes_fault;
         let StepResult { exit, launch_failure, lost, out_of_memory, .. } = step.result;
         let failed =
             Ending { exit: if exit.is_success() { Exit::with_code(1) } else { exit }, ..self.ending(JobState::Failed) };
@@ -175,8 +175,13 @@ impl Transition<'_, '_> {
             None if is_nodes_fault => self.end(Ending {
                 reason: Reason::LaunchFailure,
                 detail: launch_failure,
-                failed_node: step.shares.first().filter(|_| step.shares.len() == 1).map(|share| share.node.clone()),
-                requeue: (self.job.spec.kind == JobKind::Batch).then_some(Hold::None),
+                failed_node: step
+                    .allocation
+                    .nodes
+                    .first()
+                    .filter(|_| step.allocation.nodes.len() == 1)
+                    .map(|share| share.node.clone()),
+                requeue: (self.job.spec.options.kind == JobKind::Batch).then_some(Hold::None),
                 ..self.ending(JobState::NodeFail)
             }),
             None if launch_failure.is_some() => {
@@ -189,32 +194,32 @@ impl Transition<'_, '_> {
 
     /// Nothing of an ended attempt is left on the node, so any step that never reported from there never will.
     pub fn clear(&mut self, node: &str) {
-        if self.job.ending.is_none() || !self.job.holding().iter().any(|held| held == node) {
+        if self.job.ending().is_none() || !self.job.holding().iter().any(|held| held == node) {
             return;
         }
-        let steps: Vec<StepId> = self.job.steps.iter().map(|step| step.id).collect();
+        let steps: Vec<StepId> = self.job.steps().iter().map(|step| step.id).collect();
         for step in steps {
             self.close_step(step, node, None);
         }
-        if self.job.shipment_stage() == Some(Stage::Sending) && self.job.nodes().next() == Some(node) {
+        if self.job.output_stage() == Some(OutputStage::Sending) && self.job.nodes().next() == Some(node) {
             self.ship(Progress::Failed(format!("the job left {node} before its output was sent").into()));
         }
-        self.record(Change::Cleared(node.to_owned()));
+        self.record(JobChange::Cleared(node.to_owned()));
         self.requeue_if_due();
     }
 
     pub fn requeue_if_due(&mut self) {
-        let is_clear = self.job.holding().is_empty() && !self.job.is_shipping();
-        if let Some(hold) = self.job.ending.as_ref().and_then(|ending| ending.requeue).filter(|_| is_clear) {
+        let is_clear = self.job.holding().is_empty() && !self.job.is_sending_outputs();
+        if let Some(hold) = self.job.ending().and_then(|ending| ending.requeue).filter(|_| is_clear) {
             self.requeue(hold);
         }
     }
 
     pub fn requeue(&mut self, hold: Hold) {
         let next_start = next_start(&self.job).filter(|time| *time > self.draft.now && Some(*time) > self.job.deferred);
-        self.record(Change::Requeued(Requeue { hold: hold.max(self.job.hold) }));
+        self.record(JobChange::Requeued(Requeue { hold: hold.max(self.job.hold) }));
         if let Some(time) = next_start {
-            self.record(Change::Deferred(time));
+            self.record(JobChange::Deferred(time));
         }
     }
 }
@@ -222,7 +227,7 @@ impl Transition<'_, '_> {
 /// The earliest start of the next attempt, so that a job which requeues itself at once does not spin. The gap doubles
 /// with each attempt. It counts from the last start, so a job that has run for longer loses no time.
 fn next_start(job: &Job) -> Option<Time> {
-    if matches!(job.ending.as_ref()?.state, JobState::NodeFail | JobState::Preempted) {
+    if matches!(job.ending()?.state, JobState::NodeFail | JobState::Preempted) {
         return None;
     }
     let doublings = job.attempt.checked_sub(PROMPT_REQUEUES)?;

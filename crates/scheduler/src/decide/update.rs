@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use model::grammar::gres;
-use model::job_fact::Change;
 use model::{
-    AdminLevel, Caller, GresRequest, GresScope, Hold, Job, JobId, JobSpec, JobUpdate, Outcome, Refusal, RefusalKind,
-    Resources, Text, TimeLimit, Token,
+    AdminLevel, Caller, Event, GresRequest, GresScope, Hold, Job, JobChange, JobId, JobIdentity, JobSpec, JobUpdate,
+    Outcome, Refusal, RefusalKind, Resources, Text, TimeLimit, Token,
 };
 
 use super::transition::Transition;
@@ -45,8 +44,8 @@ impl Transition<'_, '_> {
         if spec != described && !job.is_pending() {
             return Err(RefusalKind::NotPending.into());
         }
-        spec.resources.time_limit = Some(time_limit(job, update)?);
-        admission::fill_defaults(state, &mut spec);
+        spec.resources_mut().time_limit = Some(time_limit(job, update)?);
+        admission::choose_partition(state, spec.resources_mut());
         let changes_access = !has_same_access(&spec, &job.spec);
         let enrolment = if changes_access { admit_again(state, caller, job, update, &mut spec)? } else { None };
         check_rights(state, caller, job, &spec, update)?;
@@ -54,17 +53,19 @@ impl Transition<'_, '_> {
             return Err(RefusalKind::InvalidArray.because("the job is not an array"));
         }
         // What is not touched is not judged again: the cluster may have shrunk since.
-        if job.is_pending() && (spec.resources != job.spec.resources || spec.deadline != job.spec.deadline) {
+        if job.is_pending()
+            && (spec.resources() != job.spec.resources() || spec.options.deadline != job.spec.options.deadline)
+        {
             check_request(state, &mut spec, self.draft.now)?;
         }
         let mut changed = Job { spec: spec.clone().into(), ..job.clone() };
         // What an administrator has set outright stays so.
-        if !state.is_operator(caller.uid) && job.spec.priority.unwrap_or(0) == 0 {
+        if !state.is_operator(caller.uid) && job.spec.options.priority.unwrap_or(0) == 0 {
             admission::lower_by_nice(state, &mut changed);
-            spec.nice = changed.spec.nice;
-            spec.priority = changed.spec.priority;
+            spec.options.nice = changed.spec.options.nice;
+            spec.options.priority = changed.spec.options.priority;
         }
-        if job.is_pending() && (spec.resources != job.spec.resources || !has_same_access(&spec, &job.spec)) {
+        if job.is_pending() && (spec.resources() != job.spec.resources() || !has_same_access(&spec, &job.spec)) {
             access::check_limits(state, self.draft.now, &changed, Some(job), arrivals)?;
         }
         let is_reweighed = job.is_pending() || update.priority.is_some() || update.nice.is_some();
@@ -75,7 +76,7 @@ impl Transition<'_, '_> {
             self.draft.bind_dependency(&mut spec, recalled)?;
         }
         if let Some(edit) = enrolment {
-            self.draft.record(model::fact::Event::Roster(edit));
+            self.draft.record(Event::Associations(edit));
         }
         self.amend(|amendment| {
             amendment.priority = priority;
@@ -95,14 +96,14 @@ impl Transition<'_, '_> {
     /// What an update does beyond changing the description.
     fn follow_update(&mut self, caller: &Caller, update: &JobUpdate) {
         if update.begin.is_some() && self.job.deferred > Some(self.draft.now) {
-            self.record(Change::Deferred(self.draft.now));
+            self.record(JobChange::Deferred(self.draft.now));
         }
         // The same dependency, given anew, is judged anew.
         if update.dependency.is_some()
             && self.job.paired_dependency.is_some()
-            && let Some(dependency) = &self.job.spec.dependency
+            && let Some(dependency) = &self.job.spec.options.dependency
         {
-            self.record(Change::Settled(dependency.clone()));
+            self.record(JobChange::Settled(dependency.clone()));
         }
         match update.priority {
             Some(0) => self.hold(self.hold_by(caller.uid).max(self.job.hold)),
@@ -116,8 +117,8 @@ impl Transition<'_, '_> {
 fn has_same_access(one: &JobSpec, other: &JobSpec) -> bool {
     one.account == other.account
         && one.qos == other.qos
-        && one.resources.partitions == other.resources.partitions
-        && one.resources.reservation == other.resources.reservation
+        && one.resources().partitions == other.resources().partitions
+        && one.resources().reservation == other.resources().reservation
 }
 
 /// Returns the enrolment that the changed job needs.
@@ -127,11 +128,11 @@ fn admit_again(
     job: &Job,
     update: &JobUpdate,
     spec: &mut JobSpec,
-) -> Result<Option<model::RosterEdit>, Refusal> {
+) -> Result<Option<model::AssociationEdit>, Refusal> {
     let enrolment = match access::associate(state, caller, job.uid, spec) {
         // A QOS that the new account lacks gives way to that account's own.
         Err(refusal) if update.qos.is_none() && refusal.kind == RefusalKind::InvalidQos => {
-            spec.qos = None;
+            spec.qos.clear();
             access::associate(state, caller, job.uid, spec)?
         }
         associated => associated?,
@@ -142,9 +143,9 @@ fn admit_again(
 }
 
 fn check_request(state: &State, spec: &mut JobSpec, now: model::Time) -> Result<(), Refusal> {
-    admission::normalise(&mut spec.resources)?;
-    let mut partitions = spec.resources.partitions.iter().filter_map(|name| state.policy.partition(name));
-    spec.resources.exclusive |= partitions.any(|partition| partition.exclusive);
+    admission::normalise(spec.resources_mut())?;
+    let mut partitions = spec.resources().partitions.iter().filter_map(|name| state.policy.partition(name));
+    spec.resources_mut().exclusive |= partitions.any(|partition| partition.exclusive);
     admission::check(state, spec, now)?;
     Ok(())
 }
@@ -170,28 +171,28 @@ fn words(text: &str) -> Vec<String> {
 
 /// The fields that may change while a job runs.
 fn describe(spec: &mut JobSpec, update: &JobUpdate) {
-    set(&mut spec.name, &update.name);
-    set(&mut spec.nice, &update.nice);
-    set(&mut spec.mail_types, &update.mail_types.as_deref().map(words));
-    set_some(&mut spec.priority, &update.priority.filter(|priority| *priority > 0));
-    set_some(&mut spec.requeue, &update.requeue);
-    set_text(&mut spec.comment, &update.comment);
-    set_text(&mut spec.wckey, &update.wckey);
-    set_text(&mut spec.mail_user, &update.mail_user);
+    set(&mut spec.options.name, &update.name);
+    set(&mut spec.options.nice, &update.nice);
+    set(&mut spec.options.mail_types, &update.mail_types.as_deref().map(words));
+    set_some(&mut spec.options.priority, &update.priority.filter(|priority| *priority > 0));
+    set(&mut spec.requeue, &update.requeue);
+    set_text(&mut spec.options.comment, &update.comment);
+    set_text(&mut spec.options.wckey, &update.wckey);
+    set_text(&mut spec.options.mail_user, &update.mail_user);
 }
 
 /// The fields that may change only before it starts.
 fn prepare(spec: &mut JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
-    set_some(&mut spec.begin, &update.begin);
-    set_some(&mut spec.deadline, &update.deadline);
-    set_some(&mut spec.dependency, &update.dependency);
-    set_some(&mut spec.account, &update.account);
-    set_some(&mut spec.qos, &update.qos);
-    set(&mut spec.work_dir, &update.work_dir);
-    set_text(&mut spec.stdin, &update.stdin);
-    set_text(&mut spec.stdout, &update.stdout);
-    set_text(&mut spec.stderr, &update.stderr);
-    resize(&mut spec.resources, update)
+    set_some(&mut spec.options.begin, &update.begin);
+    set_some(&mut spec.options.deadline, &update.deadline);
+    set_some(&mut spec.options.dependency, &update.dependency);
+    set(&mut spec.account, &update.account);
+    set(&mut spec.qos, &update.qos);
+    set(&mut spec.options.work_dir, &update.work_dir);
+    set_text(&mut spec.options.stdin, &update.stdin);
+    set_text(&mut spec.options.stdout, &update.stdout);
+    set_text(&mut spec.options.stderr, &update.stderr);
+    resize(spec.resources_mut(), update)
 }
 
 fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> {
@@ -200,7 +201,7 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
         resources.min_nodes = update.min_nodes;
         resources.max_nodes = update.max_nodes;
         // Each node needs a task.
-        resources.tasks = resources.tasks.map(|tasks| tasks.max(update.min_nodes()));
+        resources.tasks = resources.tasks.map(|tasks| tasks.max(update.min_nodes.unwrap_or_default()));
     }
     set_some(&mut resources.cpus_per_task, &update.cpus_per_task);
     let per_task = resources.cpus_per_task.unwrap_or(1).max(1);
@@ -245,8 +246,14 @@ fn time_limit(job: &Job, update: &JobUpdate) -> Result<TimeLimit, Refusal> {
 
 fn check_rights(state: &State, caller: &Caller, job: &Job, spec: &JobSpec, update: &JobUpdate) -> Result<(), Refusal> {
     let level = state.level(caller.uid);
-    let paths =
-        |spec: &JobSpec| [Some(spec.work_dir.clone()), spec.stdin.clone(), spec.stdout.clone(), spec.stderr.clone()];
+    let paths = |spec: &JobSpec| {
+        [
+            Some(spec.options.work_dir.clone()),
+            spec.options.stdin.clone(),
+            spec.options.stdout.clone(),
+            spec.options.stderr.clone(),
+        ]
+    };
 
     let deny = |what: &str| Err(RefusalKind::AccessDenied.because(format!("only an administrator may {what}")));
     // That would be to read and write files as its owner.
@@ -257,7 +264,7 @@ fn check_rights(state: &State, caller: &Caller, job: &Job, spec: &JobSpec, updat
         return Ok(());
     }
     // While it waits, its owner could as well submit it anew with the longer limit.
-    if spec.resources.time_limit > Some(job.time_limit()) && !job.is_pending() {
+    if spec.resources().time_limit > Some(job.time_limit()) && !job.is_pending() {
         return deny("raise the time limit of a job that has started");
     }
     if admission::is_raised(state, &Job { spec: spec.clone().into(), ..job.clone() }, Some(job)) {
@@ -270,7 +277,7 @@ fn check_rights(state: &State, caller: &Caller, job: &Job, spec: &JobSpec, updat
 }
 
 fn check_no_cycle(state: &State, job: &Job, spec: &JobSpec) -> Result<(), Refusal> {
-    let terms = spec.dependency.iter().flat_map(|dependency| &dependency.terms);
+    let terms = spec.options.dependency.iter().flat_map(|dependency| &dependency.terms);
     let mut next: Vec<(JobId, Option<u32>)> = terms.filter_map(|term| Some((term.job?, term.task))).collect();
     let mut seen = BTreeSet::new();
     while let Some((id, task)) = next.pop() {

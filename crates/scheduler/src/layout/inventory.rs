@@ -1,36 +1,42 @@
 //! What there is to hand out on one node: all of the node for a job, or the job's share of it for a step.
 
-use model::{GresShare, IndexSet, Megabytes, NodeSpec, Share};
+use model::{GresAllocation, IndexSet, Megabytes, NodeAllocation, NodeSpec};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Inventory {
-    pub whole: Share,
-    pub free: Share,
+pub struct FreeInventory {
+    pub whole: NodeAllocation,
+    pub free: NodeAllocation,
     /// Kept beside `free`, as it may pass the whole when a node comes back smaller.
     used_memory: u64,
 }
 
-impl Inventory {
-    pub fn new(whole: Share) -> Self {
+impl FreeInventory {
+    pub fn new(whole: NodeAllocation) -> Self {
         Self { free: whole.clone(), whole, used_memory: 0 }
     }
 
     pub fn of_node(name: &str, spec: &NodeSpec) -> Self {
-        let mut gres: Vec<GresShare> = Vec::new();
-        for entry in &spec.gres {
+        let mut gres: Vec<GresAllocation> = Vec::new();
+        for entry in &spec.inventory.gres {
             let first = gres.iter().filter(|other| other.name == entry.name).map(|other| other.indices.count()).sum();
             let indices = IndexSet::counted(first, entry.count);
-            gres.push(GresShare { name: entry.name.clone(), kind: entry.kind.clone(), indices });
+            gres.push(GresAllocation { name: entry.name.clone(), kind: entry.kind.clone(), indices });
         }
-        let cpus = IndexSet::counted(0, spec.cpus);
-        Self::new(Share { node: name.to_owned(), cpus, memory: spec.memory, gres, tasks: IndexSet::default() })
+        let cpus = IndexSet::counted(0, spec.inventory.cpus);
+        Self::new(NodeAllocation {
+            node: name.to_owned(),
+            cpus,
+            memory: spec.inventory.memory,
+            gres,
+            tasks: IndexSet::default(),
+        })
     }
 
     pub fn used_memory(&self) -> Megabytes {
         Megabytes(self.used_memory)
     }
 
-    pub fn take(&mut self, share: &Share) {
+    pub fn take(&mut self, share: &NodeAllocation) {
         self.free.cpus.subtract(&share.cpus);
         self.set_used_memory(self.used_memory.saturating_add(share.memory.0));
         for free in &mut self.free.gres {
@@ -42,7 +48,7 @@ impl Inventory {
         }
     }
 
-    pub fn give_back(&mut self, share: &Share) {
+    pub fn give_back(&mut self, share: &NodeAllocation) {
         self.free.cpus.add(&share.cpus.intersection(&self.whole.cpus));
         self.set_used_memory(self.used_memory.saturating_sub(share.memory.0));
         for (free, whole) in self.free.gres.iter_mut().zip(&self.whole.gres) {
@@ -71,7 +77,7 @@ impl Inventory {
     }
 
     /// Whether as many CPUs and devices, and as much memory, are free as the share has, whatever their numbers.
-    pub fn has_as_much_as(&self, share: &Share) -> bool {
+    pub fn has_as_much_as(&self, share: &NodeAllocation) -> bool {
         self.free.cpus.len() >= share.cpus.len()
             && self.free.memory >= share.memory
             && self
@@ -83,7 +89,7 @@ impl Inventory {
     }
 
     /// Takes as much as the share has, whatever the numbers of its CPUs and devices.
-    pub fn take_as_much_as(&mut self, share: &Share) {
+    pub fn take_as_much_as(&mut self, share: &NodeAllocation) {
         self.free.cpus = self.free.cpus.lowest(self.free.cpus.count().saturating_sub(share.cpus.count()));
         self.set_used_memory(self.used_memory.saturating_add(share.memory.0));
         for (free, whole) in self.free.gres.iter_mut().zip(&self.whole.gres) {
@@ -98,7 +104,7 @@ impl Inventory {
 }
 
 /// How many devices of the pool the share has.
-fn devices_of(share: &Share, pool: &GresShare) -> u32 {
+fn devices_of(share: &NodeAllocation, pool: &GresAllocation) -> u32 {
     let alike = share.gres.iter().filter(|taken| taken.name == pool.name);
     alike.map(|taken| taken.indices.intersection(&pool.indices).count()).sum()
 }

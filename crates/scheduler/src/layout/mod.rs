@@ -5,5 +5,5 @@ mod inventory;
 mod shape;
 
 pub use description::{counted, request_in_words};
-pub use inventory::Inventory;
+pub use inventory::FreeInventory;
 pub use shape::{Shape, most_tasks_for_devices};

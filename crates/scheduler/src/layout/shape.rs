@@ -6,10 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::grammar::gres::GPU;
 use model::grammar::hostlist;
-use model::{Distribution, Gres, GresScope, GresShare, IndexSet, Megabytes, Resources, Share, limits};
+use model::{
+    Distribution, Gres, GresAllocation, GresScope, IndexSet, Megabytes, NodeAllocation, Resources, Tres, limits,
+};
 
-use super::Inventory;
-use crate::tres::{Amounts, gres_name};
+use super::FreeInventory;
+use crate::tres::{self, gres_name};
 
 #[derive(Clone, Copy)]
 pub struct Shape<'a> {
@@ -39,7 +41,7 @@ struct Load {
 
 /// A node, and the most that it could carry.
 struct Offer<'r> {
-    inventory: &'r Inventory,
+    inventory: &'r FreeInventory,
     most: Load,
 }
 
@@ -72,7 +74,8 @@ impl<'a> Shape<'a> {
             min_nodes,
             max_nodes: ceilings.into_iter().flatten().fold(u32::MAX, u32::min),
             wide: resources.max_nodes.is_some() || (resources.spread && resources.tasks.is_some()),
-            even: !resources.pack() && (resources.exclusive || resources.overcommit || resources.spread),
+            even: !resources.pack.unwrap_or_default()
+                && (resources.exclusive || resources.overcommit || resources.spread),
             default_memory: true,
             pooled,
             tasks_per_pooled: resources.tasks_per_gpu.filter(|_| pooled.is_some_and(|gres| gres.name == GPU)),
@@ -81,15 +84,15 @@ impl<'a> Shape<'a> {
     }
 
     pub fn of_step(resources: &'a Resources) -> Self {
-        Self { even: !resources.pack(), default_memory: false, ..Self::of_job(resources) }
+        Self { even: !resources.pack.unwrap_or_default(), default_memory: false, ..Self::of_job(resources) }
     }
 
     /// `required` are all used. `others` must not repeat them.
     pub fn lay_out<'r>(
         &self,
-        required: &[&'r Inventory],
-        mut others: impl Iterator<Item = &'r Inventory>,
-    ) -> Option<Vec<Share>> {
+        required: &[&'r FreeInventory],
+        mut others: impl Iterator<Item = &'r FreeInventory>,
+    ) -> Option<Vec<NodeAllocation>> {
         if self.resources.distribution == Some(Distribution::Arbitrary) && !self.resources.required_nodes.is_empty() {
             return self.lay_out_as_listed(required);
         }
@@ -121,12 +124,12 @@ impl<'a> Shape<'a> {
     }
 
     /// The most tasks, and pooled devices, that the room could carry, unless it is too small for any.
-    pub fn capacity(&self, inventory: &Inventory) -> Option<(u32, u32)> {
+    pub fn capacity(&self, inventory: &FreeInventory) -> Option<(u32, u32)> {
         self.offer(inventory).map(|offer| (offer.most.tasks, offer.most.pooled))
     }
 
     /// The shares of a node that carries the least that it must, and the most that it can.
-    pub fn least_and_most(&self, inventory: &Inventory) -> Option<(Share, Share)> {
+    pub fn least_and_most(&self, inventory: &FreeInventory) -> Option<(NodeAllocation, NodeAllocation)> {
         let most = self.offer(inventory)?.most;
         Some((self.share(inventory, self.least(), 0), self.share(inventory, most, 0)))
     }
@@ -138,7 +141,7 @@ impl<'a> Shape<'a> {
     }
 
     /// No layout has less than this of anything.
-    pub fn least_amounts(&self) -> Amounts {
+    pub fn least_amounts(&self) -> Tres {
         let resources = self.resources;
         let nodes = u64::from(self.min_nodes);
         let tasks = resources.tasks.map_or(nodes * u64::from(self.least().tasks), u64::from);
@@ -149,7 +152,7 @@ impl<'a> Shape<'a> {
             (None, Some(each)) => each.0.saturating_mul(cpus),
             (None, None) => 0,
         };
-        let mut amounts = Amounts::new(cpus, memory, nodes, &resources.licenses);
+        let mut amounts = tres::of_counts(cpus, memory, nodes, &resources.licenses);
         for request in &resources.gres {
             let gres = &request.gres;
             let times = match request.per {
@@ -165,7 +168,7 @@ impl<'a> Shape<'a> {
     }
 
     /// The node list has an entry for each task, and is gone through again if there are more tasks.
-    fn lay_out_as_listed(&self, inventories: &[&Inventory]) -> Option<Vec<Share>> {
+    fn lay_out_as_listed(&self, inventories: &[&FreeInventory]) -> Option<Vec<NodeAllocation>> {
         let list = &self.resources.required_nodes;
         let tasks = self.resources.tasks.map_or(list.len(), |tasks| tasks as usize);
         let mut listed = BTreeMap::<&str, usize>::new();
@@ -221,7 +224,7 @@ impl<'a> Shape<'a> {
         Load { tasks, pooled: self.pooled.is_some().into() }
     }
 
-    fn offer<'r>(&self, inventory: &'r Inventory) -> Option<Offer<'r>> {
+    fn offer<'r>(&self, inventory: &'r FreeInventory) -> Option<Offer<'r>> {
         if let Some(each) = self.tasks_per_pooled {
             return self.offer_by_gpus(inventory, each);
         }
@@ -237,7 +240,7 @@ impl<'a> Shape<'a> {
     }
 
     /// A node takes a GPU only together with `each` tasks.
-    fn offer_by_gpus<'r>(&self, inventory: &'r Inventory, each: u32) -> Option<Offer<'r>> {
+    fn offer_by_gpus<'r>(&self, inventory: &'r FreeInventory, each: u32) -> Option<Offer<'r>> {
         let in_all = self.resources.tasks.unwrap_or(u32::MAX);
         let load = |pooled: u32| Load { tasks: pooled.saturating_mul(each).min(in_all), pooled };
         let fits =
@@ -245,7 +248,7 @@ impl<'a> Shape<'a> {
         fits(1).then(|| Offer { inventory, most: load(highest(1, self.pooled_in_all(), fits)) })
     }
 
-    fn holds(&self, inventory: &Inventory, load: Load) -> bool {
+    fn holds(&self, inventory: &FreeInventory, load: Load) -> bool {
         let cpus = self.cpus(inventory, load);
         let floor = self.cpus_asked(load);
         floor <= cpus
@@ -275,11 +278,11 @@ impl<'a> Shape<'a> {
         for_tasks.max(for_gpus).max(resources.min_cpus_per_node.unwrap_or(1).into())
     }
 
-    fn cpus(&self, inventory: &Inventory, load: Load) -> u64 {
+    fn cpus(&self, inventory: &FreeInventory, load: Load) -> u64 {
         if self.resources.exclusive { inventory.whole.cpus.len() } else { self.cpus_asked(load) }
     }
 
-    fn memory(&self, inventory: &Inventory, load: Load) -> Megabytes {
+    fn memory(&self, inventory: &FreeInventory, load: Load) -> Megabytes {
         let resources = self.resources;
         let whole = &inventory.whole;
         let cpus = self.cpus(inventory, load);
@@ -300,7 +303,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Requests that name a kind choose first, so that the others do not use up what only they can have.
-    fn devices(&self, inventory: &Inventory, load: Load) -> Option<Vec<GresShare>> {
+    fn devices(&self, inventory: &FreeInventory, load: Load) -> Option<Vec<GresAllocation>> {
         let mut left = inventory.free.gres.clone();
         for gres in self.devices_asked(load) {
             let mut wanted = gres.count;
@@ -325,7 +328,7 @@ impl<'a> Shape<'a> {
         Some(given)
     }
 
-    fn deal(&self, offers: &[Offer<'_>]) -> Vec<Share> {
+    fn deal(&self, offers: &[Offer<'_>]) -> Vec<NodeAllocation> {
         let least = self.least();
         let total = self.resources.tasks.unwrap_or(0);
         let most: Vec<u32> = offers.iter().map(|offer| offer.most.tasks).collect();
@@ -347,7 +350,7 @@ impl<'a> Shape<'a> {
     }
 
     /// From the tasks and the pooled devices of each offer.
-    fn shares(&self, offers: &[Offer<'_>], tasks: Vec<u32>, pooled: Vec<u32>) -> Vec<Share> {
+    fn shares(&self, offers: &[Offer<'_>], tasks: Vec<u32>, pooled: Vec<u32>) -> Vec<NodeAllocation> {
         let mut rank = 0_u32;
         let mut loads: Vec<_> = offers.iter().zip(tasks.into_iter().zip(pooled)).collect();
         loads.sort_by(|(left, _), (right, _)| {
@@ -361,8 +364,8 @@ impl<'a> Shape<'a> {
         shares
     }
 
-    fn share(&self, inventory: &Inventory, load: Load, first_rank: u32) -> Share {
-        Share {
+    fn share(&self, inventory: &FreeInventory, load: Load, first_rank: u32) -> NodeAllocation {
+        NodeAllocation {
             node: inventory.whole.node.clone(),
             cpus: inventory.free.cpus.lowest(self.cpus(inventory, load).try_into().unwrap_or(limits::NODE_UNITS)),
             memory: self.memory(inventory, load),

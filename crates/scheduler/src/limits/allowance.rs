@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, LimitKind, Money, Resources, Share, Time};
+use model::{Job, LimitKind, Money, NodeAllocation, Resources, Time, Tres};
 
 use super::{Binding, Breach, bindings};
 use crate::accounting::{Payer, Scope, minutes_used};
 use crate::state::State;
-use crate::tres::{Amounts, NODE};
+use crate::tres::{self, NODE};
 
 /// What a job with no time limit counts as: against minutes a year, and against a month's budget the longest month.
 const ENDLESS_SECONDS: u64 = 365 * 86_400;
@@ -20,24 +20,24 @@ pub struct Planned(BTreeMap<Scope, PlannedUse>);
 #[derive(Default)]
 struct PlannedUse {
     jobs: u64,
-    amounts: Amounts,
+    amounts: Tres,
     nodes: BTreeSet<String>,
     run_minutes: BTreeMap<String, u64>,
     cost: Money,
 }
 
 impl Planned {
-    pub fn add(&mut self, state: &State, job: &Job, partition: &str, shares: &[Share]) {
+    pub fn add(&mut self, state: &State, job: &Job, partition: &str, shares: &[NodeAllocation]) {
         if !state.accounting.summary.has_limits {
             return;
         }
-        let resources = &job.spec.resources;
-        let amounts = Amounts::of(shares, &resources.licenses);
+        let resources = job.spec.resources();
+        let amounts = tres::of(shares, &resources.licenses);
         let cost = most_cost(state, resources, shares);
         for scope in state.accounting.scopes(&state.policy, &Payer::of(job), partition) {
             let planned = self.0.entry(scope).or_default();
             planned.jobs += 1;
-            planned.amounts.shift(&amounts, true);
+            planned.amounts.add(&amounts);
             planned.nodes.extend(shares.iter().map(|share| share.node.clone()));
             planned.cost = planned.cost.plus(cost);
             for (tres, count) in amounts.iter() {
@@ -56,7 +56,7 @@ fn minutes(count: u64, seconds: u64) -> u64 {
     count.saturating_mul(seconds).div_ceil(60)
 }
 
-fn most_cost(state: &State, resources: &Resources, shares: &[Share]) -> Money {
+fn most_cost(state: &State, resources: &Resources, shares: &[NodeAllocation]) -> Money {
     let seconds = seconds(resources).unwrap_or(MONTH_SECONDS);
     state.known_rate(shares).unwrap_or_default().over(seconds.saturating_mul(1000))
 }
@@ -103,7 +103,7 @@ impl<'a, 'p> Limits<'a, 'p> {
     {
         let Some(planned) = self.planned else { return Bound { binding, used: 0, nodes: BTreeSet::new() } };
         let planned = planned.0.get(&binding.scope);
-        if is_on_group_tres(binding.limit.kind) && binding.limit.tres() == NODE {
+        if is_on_group_tres(binding.limit.kind) && binding.limit.tres.as_deref().unwrap_or_default() == NODE {
             let mut nodes: BTreeSet<&str> = self.state.running_in(binding.scope).flat_map(Job::nodes).collect();
             nodes.extend(planned.into_iter().flat_map(|planned| &planned.nodes).map(String::as_str));
             return Bound { binding, used: nodes.len() as u64, nodes };
@@ -114,7 +114,7 @@ impl<'a, 'p> Limits<'a, 'p> {
 
     fn used(&self, Binding { limit, scope, .. }: Binding<'a>, planned: &PlannedUse) -> u64 {
         let counter = self.state.counters.get(scope);
-        let tres = limit.tres();
+        let tres = limit.tres.as_deref().unwrap_or_default();
         match limit.kind {
             LimitKind::GrpJobs | LimitKind::MaxJobs | LimitKind::MaxJobsPerAccount => {
                 counter.map_or(0, |counter| counter.running.len() as u64) + planned.jobs
@@ -126,7 +126,7 @@ impl<'a, 'p> Limits<'a, 'p> {
                 minutes_used(self.state.accounting.summary.used.get(&scope), limit).unwrap_or(0)
             }
             LimitKind::GrpTresRunMins => {
-                let left = |job| minutes(Amounts::of_job(job).get(tres), self.seconds_left(job, ENDLESS_SECONDS));
+                let left = |job| minutes(tres::of_job(job).get(tres), self.seconds_left(job, ENDLESS_SECONDS));
                 let planned = planned.run_minutes.get(tres).copied().unwrap_or(0);
                 self.state.running_in(scope).map(left).fold(planned, u64::saturating_add)
             }
@@ -149,7 +149,7 @@ impl<'a, 'p> Limits<'a, 'p> {
                 Time::NEVER => self.seconds_left(job, MONTH_SECONDS).saturating_mul(1000),
                 end => end.since(self.now).as_millis() as u64,
             };
-            let rate = job.run.as_ref().and_then(|run| run.rate).unwrap_or_default();
+            let rate = job.run().and_then(|run| run.rate).unwrap_or_default();
             committed = committed.plus(rate.over(uncounted_ms.unsigned_abs().saturating_add(left_ms)));
         }
         committed
@@ -166,7 +166,7 @@ struct Bound<'a, 'r> {
 
 impl Bound<'_, '_> {
     fn counts_nodes(&self) -> bool {
-        is_on_group_tres(self.binding.limit.kind) && self.binding.limit.tres() == NODE
+        is_on_group_tres(self.binding.limit.kind) && self.binding.limit.tres.as_deref().unwrap_or_default() == NODE
     }
 
     fn is_minimum(&self) -> bool {
@@ -195,8 +195,8 @@ pub struct Allowance<'a, 'r> {
 
 impl<'a> Allowance<'a, '_> {
     /// The first limit that the job would pass with these shares, and that limit's number for [`Self::strains`].
-    pub fn breach(&self, shares: &[Share]) -> Option<(Breach<'a>, usize)> {
-        let amounts = Amounts::of(shares, &self.resources.licenses);
+    pub fn breach(&self, shares: &[NodeAllocation]) -> Option<(Breach<'a>, usize)> {
+        let amounts = tres::of(shares, &self.resources.licenses);
         self.bounds.iter().enumerate().find_map(|(number, bound)| {
             let asked = self.asked(bound, shares, &amounts);
             bound.is_passed_by(asked).then_some((Breach { binding: bound.binding, used: bound.used, asked }, number))
@@ -204,14 +204,14 @@ impl<'a> Allowance<'a, '_> {
     }
 
     /// Whether a job that has at least so much passes a limit wherever it runs.
-    pub fn rules_out(&self, least: &Amounts) -> bool {
+    pub fn rules_out(&self, least: &Tres) -> bool {
         self.is_exceeded(&[], least)
     }
 
     /// Whether a job that has this share passes a limit whatever else it has.
-    pub fn rules_out_share(&self, share: &Share) -> bool {
+    pub fn rules_out_share(&self, share: &NodeAllocation) -> bool {
         let shares = std::slice::from_ref(share);
-        self.is_exceeded(shares, &Amounts::of(shares, &self.resources.licenses))
+        self.is_exceeded(shares, &tres::of(shares, &self.resources.licenses))
     }
 
     /// Whether the node would be one more than a group may have.
@@ -219,14 +219,14 @@ impl<'a> Allowance<'a, '_> {
         self.bounds.iter().any(|bound| bound.counts_nodes() && bound.left() == 0 && !bound.nodes.contains(name))
     }
 
-    fn is_exceeded(&self, shares: &[Share], amounts: &Amounts) -> bool {
+    fn is_exceeded(&self, shares: &[NodeAllocation], amounts: &Tres) -> bool {
         let mut maxima = self.bounds.iter().filter(|bound| !bound.is_minimum());
         maxima.any(|bound| bound.is_passed_by(self.asked(bound, shares, amounts)))
     }
 
     /// The most of a resource that the job may have on a node, if what it may have in all goes to `nodes` alike.
     pub fn most_per_node(&self, tres: &str, nodes: u64) -> Option<u64> {
-        let bounds = self.bounds.iter().filter(|bound| bound.binding.limit.tres() == tres);
+        let bounds = self.bounds.iter().filter(|bound| bound.binding.limit.tres.as_deref().unwrap_or_default() == tres);
         let caps = bounds.filter_map(|bound| match bound.binding.limit.kind {
             LimitKind::MaxTresPerNode => Some(bound.left()),
             kind if kind == LimitKind::MaxTresPerJob || is_on_group_tres(kind) => Some(bound.left() / nodes),
@@ -236,9 +236,9 @@ impl<'a> Allowance<'a, '_> {
     }
 
     /// For each limit, the part of what is left of it that the share would use. Below zero for a minimum.
-    pub fn strains(&self, share: &Share) -> Vec<f64> {
+    pub fn strains(&self, share: &NodeAllocation) -> Vec<f64> {
         let shares = std::slice::from_ref(share);
-        let amounts = Amounts::of(shares, &[]);
+        let amounts = tres::of(shares, &[]);
         let strain = |bound: &Bound<'_, '_>| {
             let part = self.asked(bound, shares, &amounts) as f64 / bound.left().max(1) as f64;
             if bound.is_minimum() { -part } else { part }
@@ -247,9 +247,9 @@ impl<'a> Allowance<'a, '_> {
     }
 
     /// In the limit's own unit, but in seconds for MaxWall. With no shares, the least that `amounts` could count as.
-    fn asked(&self, bound: &Bound<'_, '_>, shares: &[Share], amounts: &Amounts) -> u64 {
+    fn asked(&self, bound: &Bound<'_, '_>, shares: &[NodeAllocation], amounts: &Tres) -> u64 {
         let limit = bound.binding.limit;
-        let count = amounts.get(limit.tres());
+        let count = amounts.get(limit.tres.as_deref().unwrap_or_default());
         match limit.kind {
             _ if bound.counts_nodes() && shares.is_empty() => count.saturating_sub(bound.used),
             _ if bound.counts_nodes() => {
@@ -265,9 +265,11 @@ impl<'a> Allowance<'a, '_> {
             LimitKind::GrpTresRunMins | LimitKind::MaxTresMinsPerJob => {
                 minutes(count, seconds(self.resources).unwrap_or(ENDLESS_SECONDS))
             }
-            LimitKind::MaxTresPerNode => {
-                shares.chunks(1).map(|one| Amounts::of(one, &[]).get(limit.tres())).max().unwrap_or(0)
-            }
+            LimitKind::MaxTresPerNode => shares
+                .chunks(1)
+                .map(|one| tres::of(one, &[]).get(limit.tres.as_deref().unwrap_or_default()))
+                .max()
+                .unwrap_or(0),
             LimitKind::MaxWall => seconds(self.resources).unwrap_or(u64::MAX),
             LimitKind::Budget => most_cost(self.state, self.resources, shares).0,
             LimitKind::GrpSubmitJobs | LimitKind::MaxSubmitJobs | LimitKind::MaxSubmitJobsPerAccount => 0,

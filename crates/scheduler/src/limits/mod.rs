@@ -14,7 +14,7 @@ pub use allowance::{Allowance, Limits, Planned};
 
 use crate::accounting::{Payer, Scope, counted_partition, minutes_used};
 use crate::state::State;
-use crate::tres::Amounts;
+use crate::tres;
 
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
@@ -99,7 +99,7 @@ impl Arrivals {
     pub fn admit<'a>(&mut self, state: &'a State, job: &Job, own: &[Scope]) -> Result<(), Breach<'a>> {
         let payer = Payer::of(job);
         let asked = job.array.as_ref().map_or(1, |part| part.tasks.len());
-        let all = job.spec.resources.partitions.iter().flat_map(|partition| bindings(state, &payer, partition));
+        let all = job.spec.resources().partitions.iter().flat_map(|partition| bindings(state, &payer, partition));
         for binding in all.filter(|binding| is_on_submissions(binding.limit.kind) && !own.contains(&binding.scope)) {
             let arrived = self.0.get(&binding.scope).copied().unwrap_or(0);
             let used = state.counters.get(binding.scope).map_or(0, |counter| counter.submitted) + arrived;
@@ -117,9 +117,9 @@ impl Arrivals {
 
 /// The limit on what has been used that a running job has reached.
 pub fn exhausted<'a>(state: &'a State, job: &Job) -> Option<Breach<'a>> {
-    bindings(state, &Payer::of(job), &job.run.as_ref()?.partition).into_iter().find_map(|binding| {
+    bindings(state, &Payer::of(job), &job.run()?.partition).into_iter().find_map(|binding| {
         let used = minutes_used(state.accounting.summary.used.get(&binding.scope), binding.limit)?;
-        let uses = binding.limit.tres.as_ref().is_none_or(|tres| Amounts::of_job(job).get(tres) > 0);
+        let uses = binding.limit.tres.as_ref().is_none_or(|tres| tres::of_job(job).get(tres) > 0);
         (uses && used >= binding.limit.value).then_some(Breach { binding, used, asked: 0 })
     })
 }

@@ -13,7 +13,7 @@ impl Breach<'_> {
         let limit = self.binding.limit;
         let is_qos = matches!(self.binding.source, Source::Qos(_));
         let owner = if is_qos { "QOS" } else { "Assoc" };
-        let tres = limit.tres();
+        let tres = limit.tres.as_deref().unwrap_or_default();
         let what = match tres.split('/').next().unwrap_or_default() {
             "cpu" => "Cpu",
             "mem" if is_qos && limit.kind != LimitKind::GrpTres => "Memory",
@@ -55,7 +55,7 @@ impl Breach<'_> {
         match limit.kind {
             LimitKind::Budget => Money(value).to_string(),
             LimitKind::GrpTresMins | LimitKind::GrpTresRunMins | LimitKind::MaxTresMinsPerJob => value.to_string(),
-            _ if limit.tres() == MEMORY => Megabytes(value).to_string(),
+            _ if limit.tres.as_deref().unwrap_or_default() == MEMORY => Megabytes(value).to_string(),
             _ => value.to_string(),
         }
     }

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use model::{JobId, Node, PowerPolicy, PowerState, Share, Time};
+use model::{JobId, Node, NodeAllocation, PowerPolicy, PowerState, Time};
 
 use crate::index::{shifted, toggle};
-use crate::layout::Inventory;
+use crate::layout::FreeInventory;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub node: Node,
-    pub inventory: Inventory,
+    pub inventory: FreeInventory,
     /// The room as it would be with nothing running.
-    pub empty: Inventory,
+    pub empty: FreeInventory,
     pub jobs: BTreeSet<JobId>,
     /// Summed over the jobs.
     cpus_given: u64,
@@ -69,11 +69,11 @@ impl Power {
             PowerState::Awake => {
                 let idle_after = self.policy.idle_after_seconds?;
                 // Somebody may be at work on a node that is out of service.
-                let is_idle = host.jobs.is_empty() && node.takes_work() && node.findings.vetoes_sleep.is_none();
+                let is_idle = host.jobs.is_empty() && node.takes_work() && node.probes.vetoes_sleep.is_none();
                 (is_idle
                     && self.policy.can_sleep(node)
                     && !self.keep_awake.contains(&node.name)
-                    && !node.overrides.keep_awake())
+                    && !node.overrides.keep_awake.unwrap_or_default())
                 .then(|| node.last_busy.max(power.since).plus_seconds(idle_after.max(1).into()))
             }
             PowerState::PoweringDown => {
@@ -114,16 +114,16 @@ impl Host {
             expected,
             due: power.due(self),
             dormant,
-            cpus: node.spec.cpus,
+            cpus: node.spec.inventory.cpus,
         }
     }
 
-    pub fn take(&mut self, share: &Share) {
+    pub fn take(&mut self, share: &NodeAllocation) {
         self.inventory.take(share);
         self.cpus_given += share.cpus.len();
     }
 
-    pub fn give_back(&mut self, share: &Share) {
+    pub fn give_back(&mut self, share: &NodeAllocation) {
         self.inventory.give_back(share);
         self.cpus_given = self.cpus_given.saturating_sub(share.cpus.len());
     }
@@ -134,7 +134,7 @@ impl Host {
     }
 
     /// Works out afresh what is free, from what each of its jobs holds.
-    pub fn recount<'a>(&mut self, held: impl Fn(JobId, &str) -> Option<std::borrow::Cow<'a, Share>>) {
+    pub fn recount<'a>(&mut self, held: impl Fn(JobId, &str) -> Option<std::borrow::Cow<'a, NodeAllocation>>) {
         self.inventory = self.empty.clone();
         self.cpus_given = 0;
         for id in self.jobs.clone() {
@@ -208,7 +208,7 @@ impl Hosts {
     }
 
     pub fn add(&mut self, node: Node) {
-        let empty = Inventory::of_node(&node.name, &node.spec);
+        let empty = FreeInventory::of_node(&node.name, &node.spec);
         let host = Host { inventory: empty.clone(), empty, node, jobs: BTreeSet::new(), cpus_given: 0 };
         self.enter(&host.node.name, &host.index_keys(&self.power), true);
         self.by_name.insert(host.node.name.clone(), host);

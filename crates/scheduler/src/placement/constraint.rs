@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use model::Share;
+use model::NodeAllocation;
 use model::grammar::constraint::Choice;
 
 use super::Candidate;
@@ -16,7 +16,7 @@ pub fn lay_out(
     choice: &Choice,
     required: &[Candidate<'_, '_>],
     others: &[Candidate<'_, '_>],
-) -> Option<Vec<Share>> {
+) -> Option<Vec<NodeAllocation>> {
     let is_admitted = |(host, _): &Candidate<'_, '_>| choice.admits(&host.node.features());
     if !required.iter().all(is_admitted) {
         return None;
@@ -35,7 +35,7 @@ fn with_counts(
     choice: &Choice,
     required: &[Candidate<'_, '_>],
     others: &[Candidate<'_, '_>],
-) -> Option<Vec<Share>> {
+) -> Option<Vec<NodeAllocation>> {
     let mut counts = Counts { choice, members: vec![Vec::new(); choice.counts.len()] };
     let mut chosen = Vec::new();
     let mut rest = Vec::new();

@@ -3,28 +3,28 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, License, PowerState, Share, Time, TimeLimit};
+use model::{Job, JobId, License, NodeAllocation, PowerState, Time, TimeLimit};
 
 use super::{Blocked, Placed, Placement, Search, Supply};
-use crate::layout::Inventory;
+use crate::layout::FreeInventory;
 use crate::nodes::{Host, NodeName};
 use crate::state::{State, held, preemption_of};
 
 /// Inventories that stand in for those of the nodes that they name.
-pub type Overlay<'a> = BTreeMap<&'a str, Inventory>;
+pub type Overlay<'a> = BTreeMap<&'a str, FreeInventory>;
 
 /// What one job keeps from others, and until when.
 #[derive(Clone)]
 pub struct Holding<'a> {
     pub since: Time,
     pub until: Time,
-    pub shares: Vec<(&'a Host, Cow<'a, Share>)>,
+    pub shares: Vec<(&'a Host, Cow<'a, NodeAllocation>)>,
     pub licenses: &'a [License],
 }
 
 impl<'a> Holding<'a> {
     pub fn of(state: &'a State, job: &'a Job, now: Time) -> Self {
-        let shares = job.shares().iter().filter_map(|share| {
+        let shares = job.allocated().iter().filter_map(|share| {
             let host = state.hosts.get(&share.node).filter(|host| host.jobs.contains(&job.id))?;
             Some((host, held(job, share)))
         });
@@ -32,7 +32,7 @@ impl<'a> Holding<'a> {
             since: job.started().unwrap_or(now),
             until: state.expected_end(job, now),
             shares: shares.collect(),
-            licenses: &job.spec.resources.licenses,
+            licenses: &job.spec.resources().licenses,
         }
     }
 }
@@ -104,7 +104,7 @@ impl<'a> Free<'a> {
         let mut free = Self { horizon: Horizon::Soon, ..Self::now(state, now) };
         let sleeping = state.hosts.dormant().filter(|host| host.node.will_take_work());
         free.open = sleeping.map(|host| (free.preference(host), host)).collect();
-        for job in state.active_jobs().filter(|job| job.ending.is_some() || preemption_of(job).is_some()) {
+        for job in state.active_jobs().filter(|job| job.ending().is_some() || preemption_of(job).is_some()) {
             free.release(job);
         }
         free
@@ -114,7 +114,7 @@ impl<'a> Free<'a> {
         self.horizon == Horizon::Now
     }
 
-    pub fn inventory<'s>(&'s self, host: &'s Host) -> &'s Inventory {
+    pub fn inventory<'s>(&'s self, host: &'s Host) -> &'s FreeInventory {
         self.inventories.get(host.node.name.as_str()).unwrap_or(&host.inventory)
     }
 
@@ -202,11 +202,11 @@ impl<'a> Free<'a> {
             });
             shares.push((host, Cow::Owned(share.clone())));
         }
-        let licenses = &job.spec.resources.licenses;
+        let licenses = &job.spec.resources().licenses;
         for license in licenses {
             self.licenses.insert(&license.name, self.licenses(&license.name).saturating_sub(license.count.into()));
         }
-        let deadline = job.spec.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
+        let deadline = job.spec.options.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
         let end = deadline.unwrap_or(job.time_limit().after(self.now));
         let until = end.min(self.state.reservation_end(job)).max(self.now);
         let holding = Holding { since: self.now, until, shares, licenses };
@@ -227,7 +227,7 @@ impl<'a> Free<'a> {
         self.released.insert(job.id);
     }
 
-    fn inventory_mut(&mut self, host: &'a Host) -> &mut Inventory {
+    fn inventory_mut(&mut self, host: &'a Host) -> &mut FreeInventory {
         self.inventories.entry(&host.node.name).or_insert_with(|| host.inventory.clone())
     }
 
@@ -247,7 +247,7 @@ impl<'a> Free<'a> {
         let mut ids: BTreeSet<JobId> = hosts.iter().flat_map(|host| &host.jobs).copied().collect();
         if !licenses.is_empty() {
             ids.extend(
-                self.state.active_jobs().filter(|job| is_wanted(&job.spec.resources.licenses)).map(|job| job.id),
+                self.state.active_jobs().filter(|job| is_wanted(&job.spec.resources().licenses)).map(|job| job.id),
             );
         }
         let jobs = ids.difference(&self.released).filter_map(|id| self.state.job(*id));

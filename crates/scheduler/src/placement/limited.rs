@@ -5,16 +5,16 @@
 
 use std::cmp::Reverse;
 
-use model::{IndexSet, Job, JobSpec, LimitKind, Megabytes, Partition, Share, Time, TimeLimit, Uid};
+use model::{IndexSet, Job, JobSpec, LimitKind, Megabytes, NodeAllocation, Partition, Time, TimeLimit, Uid};
 
 use super::{Blocked, Candidate, Free, Search};
 use crate::accounting::Payer;
-use crate::layout::{Inventory, Shape};
+use crate::layout::{FreeInventory, Shape};
 use crate::limits::{Allowance, Breach, Limits, Planned, bindings};
 use crate::nodes::Host;
 use crate::queue::Branch;
 use crate::state::State;
-use crate::tres::{self, Amounts};
+use crate::tres::{self};
 
 /// How often limits that pull a job of several nodes different ways are weighed anew. No quick search is exact there.
 const ROUNDS: usize = 12;
@@ -38,7 +38,7 @@ impl Search<'_> {
         shape: &Shape<'_>,
         required: &[Candidate<'s, 's>],
         others: impl Iterator<Item = Candidate<'s, 's>>,
-    ) -> Option<Vec<Share>> {
+    ) -> Option<Vec<NodeAllocation>> {
         if allowance.rules_out(&shape.least_amounts()) {
             return None;
         }
@@ -67,7 +67,7 @@ impl Search<'_> {
     }
 
     /// Leaves no more free than the job may have on one node.
-    fn cut_down(&self, inventory: &Inventory, allowance: &Allowance<'_, '_>, spread: u64) -> Inventory {
+    fn cut_down(&self, inventory: &FreeInventory, allowance: &Allowance<'_, '_>, spread: u64) -> FreeInventory {
         let mut cut = inventory.clone();
         // A whole node is taken as it is, or not at all.
         if self.resources.exclusive {
@@ -99,9 +99,9 @@ impl Search<'_> {
         allowance: &Allowance<'_, '_>,
         mut passed: usize,
         shape: &Shape<'_>,
-        required: &[(&Host, Inventory)],
-        others: &[(&Host, Inventory)],
-    ) -> Option<Vec<Share>> {
+        required: &[(&Host, FreeInventory)],
+        others: &[(&Host, FreeInventory)],
+    ) -> Option<Vec<NodeAllocation>> {
         let required = Vec::from_iter(required.iter().map(|(host, inventory)| (*host, inventory)));
         let rated = others.iter().filter_map(|(host, inventory)| rate(allowance, shape, (host, inventory)));
         let rated = Vec::from_iter(rated);
@@ -219,8 +219,8 @@ pub fn longest_time_limit(state: &State, owner: Uid, spec: &JobSpec) -> TimeLimi
         match limit.kind {
             LimitKind::MaxWall | LimitKind::GrpWall => Some(limit.value),
             LimitKind::MaxTresMinsPerJob => {
-                let amounts = Amounts::of(&search.on_empty(partition)?.shares, &search.resources.licenses);
-                limit.value.checked_div(amounts.get(limit.tres()))
+                let amounts = tres::of(&search.on_empty(partition)?.shares, &search.resources.licenses);
+                limit.value.checked_div(amounts.get(limit.tres.as_deref().unwrap_or_default()))
             }
             _ => None,
         }

@@ -10,14 +10,14 @@ mod search;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use model::{Partition, Share, Time};
+use model::{NodeAllocation, Partition, Time};
 
 pub use free::{Free, Holding, Overlay};
 pub use limited::{lasting_limit, limit_in_the_way, limits_hold_owner, longest_time_limit};
 pub use reservations::ReservedNodes;
 pub use search::Search;
 
-use crate::layout::{Inventory, Shape};
+use crate::layout::{FreeInventory, Shape};
 use crate::limits::{Breach, Limits};
 use crate::nodes::Host;
 
@@ -28,7 +28,7 @@ const LOOK_AHEAD: usize = 256;
 #[derive(Clone)]
 pub struct Placement {
     pub partition: String,
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAllocation>,
 }
 
 /// Why a job has no placement.
@@ -52,13 +52,13 @@ pub struct Supply<'f, 's> {
     /// In order of preference. A node that the job names is used even if it is not among them.
     pub hosts: &'f dyn Fn() -> Box<dyn Iterator<Item = &'s Host> + 'f>,
     /// None for a node that is not to be used.
-    pub inventory: &'f dyn Fn(&'s Host) -> Option<&'s Inventory>,
+    pub inventory: &'f dyn Fn(&'s Host) -> Option<&'s FreeInventory>,
     /// How many of a license are free.
     pub licenses: &'f dyn Fn(&str) -> u64,
 }
 
 /// A node that the job may use, with what it may use there.
-type Candidate<'h, 'i> = (&'h Host, &'i Inventory);
+type Candidate<'h, 'i> = (&'h Host, &'i FreeInventory);
 
 impl<'s> Search<'s> {
     /// In the first partition that would start the job and has room for it within its limits.
@@ -126,7 +126,7 @@ impl<'s> Search<'s> {
         shape: &Shape<'_>,
         required: &[Candidate<'h, 'i>],
         others: impl Iterator<Item = Candidate<'h, 'i>>,
-    ) -> Option<Vec<Share>> {
+    ) -> Option<Vec<NodeAllocation>> {
         if let Some(constraint) = self.joint_constraint() {
             let others = Vec::from_iter(others);
             return constraint.choices.iter().find_map(|choice| constraint::lay_out(shape, choice, required, &others));
@@ -139,10 +139,10 @@ impl<'s> Search<'s> {
     fn on_fewer_nodes(
         &self,
         shape: &Shape<'_>,
-        first: &[Share],
+        first: &[NodeAllocation],
         required: &[Candidate<'s, 's>],
         others: impl Iterator<Item = Candidate<'s, 's>>,
-    ) -> Option<Vec<Share>> {
+    ) -> Option<Vec<NodeAllocation>> {
         if !self.is_compact || shape.wide || first.len() <= shape.min_nodes as usize {
             return None;
         }

@@ -30,7 +30,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(state: &'a State, spec: &'a JobSpec) -> Self {
-        Self::of_request(state, &spec.resources, spec.qos())
+        Self::of_request(state, spec.resources(), spec.qos.as_str())
     }
 
     pub fn of_request(state: &'a State, resources: &'a Resources, qos: &'a str) -> Self {

@@ -42,8 +42,8 @@ pub fn has_preemptor_waiting(state: &State) -> bool {
 /// How `job` would be preempted for one of that QOS and partition, if it may be. A tier counts before a QOS, so no two
 /// jobs preempt each other.
 fn as_victim<'a>(state: &State, now: Time, qos: &str, partition: &Partition, job: &'a Job) -> Option<Victim<'a>> {
-    let their_partition = state.policy.partition(&job.run.as_ref()?.partition)?;
-    let their_qos = state.roster().qos.get(job.spec.qos());
+    let their_partition = state.policy.partition(&job.run()?.partition)?;
+    let their_qos = state.roster().qos.get(job.spec.qos.as_str());
     let (mode, grace) = if gives_way(their_partition) && tier(their_partition) < tier(partition) {
         (their_partition.preempt_mode, their_partition.grace_seconds)
     } else {
@@ -57,7 +57,7 @@ fn as_victim<'a>(state: &State, now: Time, qos: &str, partition: &Partition, job
     if mode == PreemptMode::Off || is_exempt {
         return None;
     }
-    let requeue = mode != PreemptMode::Cancel && job.spec.kind == JobKind::Batch && job.spec.requeue();
+    let requeue = mode != PreemptMode::Cancel && job.spec.options.kind == JobKind::Batch && job.spec.requeue;
     Some(Victim { job, deadline: now.plus_seconds(grace.into()), requeue })
 }
 

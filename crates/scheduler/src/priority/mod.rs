@@ -24,15 +24,16 @@ pub struct Adjustment {
 
 impl Adjustment {
     pub fn of(spec: &JobSpec) -> Self {
-        Self { nice: spec.nice, fixed: spec.priority.filter(|priority| *priority > 0) }
+        Self { nice: spec.options.nice, fixed: spec.options.priority.filter(|priority| *priority > 0) }
     }
 }
 
 /// What orders jobs that differ only in their adjustments, as an array's tasks do.
 pub fn requested_priority(spec: &JobSpec) -> u32 {
-    spec.priority
+    spec.options
+        .priority
         .filter(|priority| *priority > 0)
-        .unwrap_or(UNWEIGHTED.saturating_add_signed(spec.nice.saturating_neg()))
+        .unwrap_or(UNWEIGHTED.saturating_add_signed(spec.options.nice.saturating_neg()))
 }
 
 /// What comes before any priority: having a reservation, the partition's tier, and the QOS's right to preempt.
@@ -83,7 +84,14 @@ pub struct Priorities<'a> {
 impl Priorities<'_> {
     fn weights(&self) -> [u32; 6] {
         let weights: &Weights = &self.policy.priority.weights;
-        [weights.age(), weights.fair_share(), weights.size, weights.partition, weights.qos, weights.association]
+        [
+            weights.age.unwrap_or_default(),
+            weights.fair_share.unwrap_or_default(),
+            weights.size,
+            weights.partition,
+            weights.qos,
+            weights.association,
+        ]
     }
 
     pub fn is_weighted(&self) -> bool {
@@ -91,7 +99,7 @@ impl Priorities<'_> {
     }
 
     pub fn ageing(&self) -> Ageing {
-        match self.policy.priority.weights.age() {
+        match self.policy.priority.weights.age.unwrap_or_default() {
             0 => Ageing::default(),
             weight => Ageing {
                 weight,
@@ -103,7 +111,7 @@ impl Priorities<'_> {
 
     pub fn factors(&self, job: &Job) -> Factors {
         let age = self.ageing().factor(job.eligible.unwrap_or(Time::NEVER));
-        Factors { age, ..self.lasting_factors(&job.spec.resources, &Payer::of(job)) }
+        Factors { age, ..self.lasting_factors(job.spec.resources(), &Payer::of(job)) }
     }
 
     /// The most that any of the job's partitions is worth. Naming one that would not start it gains it nothing elsewhere.
@@ -154,7 +162,7 @@ impl Priorities<'_> {
     }
 
     pub fn grade_of(&self, job: &Job) -> Grade {
-        self.grade(&job.spec.resources, &Payer::of(job), Adjustment::of(&job.spec))
+        self.grade(job.spec.resources(), &Payer::of(job), Adjustment::of(&job.spec))
     }
 
     pub fn grade(&self, resources: &Resources, payer: &Payer, adjustment: Adjustment) -> Grade {

@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, Time, TimeLimit};
+use model::{Job, JobId, JobIdentity, Time, TimeLimit};
 
 pub use size::{GroupKey, Size, Sizes};
 pub use walk::{Skip, Walk};
@@ -90,7 +90,7 @@ pub struct OwnerKey {
 
 impl OwnerKey {
     fn of(job: &Job) -> Self {
-        Self { payer: Payer::of(job), transfers_files: job.spec.transfer.is_some() }
+        Self { payer: Payer::of(job), transfers_files: job.spec.options.transfer.is_some() }
     }
 }
 
@@ -145,7 +145,7 @@ impl Branch<'_> {
 }
 
 fn line_key(job: &Job) -> (Size, Adjustment) {
-    (Size::of(&job.spec.resources), Adjustment::of(&job.spec))
+    (Size::of(job.spec.resources()), Adjustment::of(&job.spec))
 }
 
 fn replace_head(heads: &mut BTreeSet<Place>, old: Option<Place>, new: Option<Place>) {
@@ -171,7 +171,7 @@ impl Queue {
         let (key, group) = self.groups.get_key_value(&GroupKey::of(&job.spec))?;
         let owner = group.owners.get(&OwnerKey::of(job))?;
         let line = owner.lines.get(&line_key(job))?;
-        let size = Size::of(&job.spec.resources);
+        let size = Size::of(job.spec.resources());
         Some(Branch { key, group, owner, size, line, entry: Entry::of(job, &self.ageing), ageing: &self.ageing })
     }
 

@@ -4,76 +4,69 @@
 
 use std::cmp::Reverse;
 
-use model::job_fact::Change;
 use model::{
-    ArrayProgress, Fact, Hold, Job, JobId, Node, NodeFact, Outcome, PowerState, Split, Time, fact::Event, mail_change,
-    node_fact,
+    ArrayProgress, Event, Fact, Hold, Job, JobChange, JobFact, JobId, JobIdentity, MailChange, Node, NodeChange,
+    NodeFact, NodeSpec, Outcome, Policy, PowerState, Split, Time,
 };
 
 use super::records::Records;
 use super::{Array, State, dependency, held, name_key, opens_at, outcome, preemption_of, too_late_at};
 use crate::index::{shifted, toggle};
-use crate::layout::Inventory;
+use crate::layout::FreeInventory;
 use crate::nodes::Host;
 use crate::priority::{self, Priorities};
 
 pub fn apply(state: &mut State, fact: &Fact) {
     state.tidy();
     match &fact.event {
-        Some(Event::Configured(policy)) => state.configure(policy.clone()),
-        Some(Event::Submitted(job)) => state.admit(job.clone()),
-        Some(Event::Split(split)) => state.split(split),
-        Some(Event::Job(change)) => {
-            if let Some(what) = &change.change {
-                state.change(change.id, what, fact.at);
-            }
-        }
-        Some(Event::Node(change)) => state.change_node(change, fact.at),
-        Some(Event::Recalled(outcome)) => {
+        Event::Configured(policy) => state.configure(Policy::clone(policy)),
+        Event::Submitted(job) => state.admit(job.clone()),
+        Event::Split(split) => state.split(split),
+        Event::Job(JobFact { id, change }) => state.change(*id, change, fact.at),
+        Event::Node(change) => state.change_node(change, fact.at),
+        Event::Recalled(outcome) => {
             state.outcomes.insert(outcome.id, outcome.clone());
         }
-        Some(Event::Forgotten(id)) => state.forget(*id),
-        Some(Event::Member(change)) => state.members.apply(change, fact.at),
-        Some(Event::Roster(edit)) => {
+        Event::Forgotten(id) => state.forget(*id),
+        Event::Member(change) => state.members.apply(change, fact.at),
+        Event::Associations(edit) => {
             state.accounting.edit(edit);
             state.enforce();
         }
-        Some(Event::Reckoned(reckoning)) => {
+        Event::Decayed(reckoning) => {
             let jobs = state.active.iter().filter_map(|id| state.jobs.get(*id));
             state.accounting.reckon(&state.policy, *reckoning, fact.at, jobs);
             if state.priorities().is_weighted() {
                 state.regrade();
             }
         }
-        Some(Event::Partition(change)) => {
+        Event::Partition(change) => {
             state.partitions.insert(change.name.clone(), change.partition.clone());
             state.partitions.retain(|name, changed| changed.as_ref() != state.settings.partition(name));
             state.enforce();
         }
-        Some(Event::Reservation(change)) => {
+        Event::Reservation(change) => {
             state.reservations.remove(&change.name);
             if let Some(record) = &change.reservation {
                 state.reservations.insert(change.name.clone(), record.clone().into());
             }
         }
-        Some(Event::Priced(rates)) => state.rates = rates.clone(),
-        Some(Event::Receipt(receipt)) => state.keep_receipt(receipt.clone()),
-        Some(Event::Mail(mail)) => match &mail.change {
-            Some(mail_change::Change::Posted(posted)) => {
+        Event::Priced(rates) => state.rates = rates.clone(),
+        Event::Receipt(receipt) => state.keep_receipt(receipt.clone()),
+        Event::Mail(mail) => match &mail {
+            MailChange::Posted(posted) => {
                 state.mail.waiting.push(posted.clone());
                 state.mail.last_posted = fact.at;
             }
-            Some(mail_change::Change::Sent(id)) => state.mail.waiting.retain(|mail| mail.id != *id),
-            None => {}
+            MailChange::Sent(id) => state.mail.waiting.retain(|mail| mail.id != *id),
         },
-        None => {}
     }
 }
 
 fn recount(host: &mut Host, jobs: &Records) {
     host.recount(|id, node| {
         let job = jobs.get(id)?;
-        Some(held(job, job.shares().iter().find(|share| share.node == node)?))
+        Some(held(job, job.allocated().iter().find(|share| share.node == node)?))
     });
 }
 
@@ -187,7 +180,7 @@ impl State {
             toggle(&mut self.timers, (time, id), present);
         }
         if job.is_over() {
-            toggle(&mut self.retired, (job.ended().max(job.cleared).unwrap_or_default(), id), present);
+            toggle(&mut self.retired, (job.ended().max(job.cleared()).unwrap_or_default(), id), present);
         } else {
             let (uid, hash) = name_key(job);
             toggle(&mut self.by_name, (uid, hash, id), present);
@@ -216,7 +209,7 @@ impl State {
     }
 
     fn count_licenses(&mut self, job: &Job, present: bool) {
-        for license in &job.spec.resources.licenses {
+        for license in &job.spec.resources().licenses {
             let used = shifted(self.licenses_used(&license.name), license.count.into(), present);
             if used == 0 {
                 self.licenses_used.remove(&license.name);
@@ -239,8 +232,11 @@ impl State {
         self.review(split.id);
     }
 
-    fn change(&mut self, id: JobId, change: &Change, at: Time) {
-        if let Change::StepStarted(_) | Change::StepReported(_) | Change::StepStopped(_) | Change::StepEnded(_) = change
+    fn change(&mut self, id: JobId, change: &JobChange, at: Time) {
+        if let JobChange::StepStarted(_)
+        | JobChange::StepReported(_)
+        | JobChange::StepStopped(_)
+        | JobChange::StepEnded(_) = change
         {
             // No index looks at steps.
             if let Some(job) = self.jobs.get_mut(id) {
@@ -264,7 +260,7 @@ impl State {
         let after = Milestones::of(&job);
         let family = job.family();
         let to_recount = match change {
-            Change::Suspended(_) | Change::Shipped(_) => job.holding().to_vec(),
+            JobChange::Suspended(_) | JobChange::OutputsMoved(_) => job.holding().to_vec(),
             _ => Vec::new(),
         };
         if before != after {
@@ -283,15 +279,15 @@ impl State {
     }
 
     /// Takes a job's shares when it starts, and gives each back when its node is clear.
-    fn move_shares(&mut self, job: &Job, change: &Change, at: Time) {
+    fn move_shares(&mut self, job: &Job, change: &JobChange, at: Time) {
         match change {
-            Change::Started(run) => {
-                for share in &run.shares {
+            JobChange::Started(run) => {
+                for share in &run.allocation.nodes {
                     self.occupy(job.id, share, Some(at));
                 }
             }
-            Change::Cleared(node) if job.holding().contains(node) => self.hosts.change(node, |host| {
-                for share in job.shares().iter().filter(|share| share.node == *node) {
+            JobChange::Cleared(node) if job.holding().contains(node) => self.hosts.change(node, |host| {
+                for share in job.allocated().iter().filter(|share| share.node == *node) {
                     host.give_back(&held(job, share));
                 }
                 host.jobs.remove(&job.id);
@@ -322,12 +318,12 @@ impl State {
     }
 
     /// A reckoning counts a running job from the one before, so what that would miss or count wrongly is put right here.
-    fn meter(&mut self, job: &Job, change: &Change, at: Time) {
+    fn meter(&mut self, job: &Job, change: &JobChange, at: Time) {
         let milliseconds = match change {
             _ if !job.is_running() => return,
-            Change::Ended(ending) if !job.is_suspended() => self.accounting.uncounted_ms(job, ending.at),
-            Change::Suspended(true) if !job.is_suspended() => self.accounting.uncounted_ms(job, at),
-            Change::Suspended(false) if job.is_suspended() => self.accounting.uncounted_ms(job, at).saturating_neg(),
+            JobChange::Ended(ending) if !job.is_suspended() => self.accounting.uncounted_ms(job, ending.at),
+            JobChange::Suspended(true) if !job.is_suspended() => self.accounting.uncounted_ms(job, at),
+            JobChange::Suspended(false) if job.is_suspended() => self.accounting.uncounted_ms(job, at).saturating_neg(),
             _ => return,
         };
         self.accounting.charge(&self.policy, job, milliseconds);
@@ -341,7 +337,7 @@ impl State {
         }
     }
 
-    pub(super) fn occupy(&mut self, id: JobId, share: &model::Share, at: Option<Time>) {
+    pub(super) fn occupy(&mut self, id: JobId, share: &model::NodeAllocation, at: Option<Time>) {
         self.hosts.change(&share.node, |host| {
             host.take(share);
             host.jobs.insert(id);
@@ -394,7 +390,7 @@ impl State {
             } else {
                 progress.succeeded.add(&part.tasks);
             }
-            progress.worst = progress.worst.worse(job.ending.as_ref().map(|ending| ending.exit).unwrap_or_default());
+            progress.worst = progress.worst.worse(job.ending().map(|ending| ending.exit).unwrap_or_default());
             whole.ended = whole.ended.max(own.ended);
             whole.failed_by = whole.failed_by.or(own.failed_by);
         }
@@ -418,42 +414,43 @@ impl State {
     }
 
     fn change_node(&mut self, NodeFact { name, change }: &NodeFact, at: Time) {
-        use node_fact::Change;
-        let Some(change) = change else { return };
         let size = self.hosts.totals();
         match (change, self.hosts.get(name)) {
-            (Change::Registered(spec), None) => {
-                self.hosts.add(Node { name: name.clone(), spec: spec.clone(), last_busy: at, ..Node::default() })
-            }
-            (Change::Deleted(_), _) => self.hosts.remove(name),
+            (NodeChange::Registered(spec), None) => self.hosts.add(Node {
+                name: name.clone(),
+                spec: NodeSpec::clone(spec),
+                last_busy: at,
+                ..Node::default()
+            }),
+            (NodeChange::Deleted, _) => self.hosts.remove(name),
             _ => self.hosts.change(name, |host| {
                 let node = &mut host.node;
                 let restarts_idling = match change {
-                    Change::Registered(spec) => spec.incarnation != node.spec.incarnation,
-                    Change::Probed(new) => node.findings.vetoes_sleep.is_some() && new.vetoes_sleep.is_none(),
-                    Change::Powered(new) => node.power.state != PowerState::Awake && new.state == PowerState::Awake,
+                    NodeChange::Registered(spec) => spec.incarnation != node.spec.incarnation,
+                    NodeChange::Probed(new) => node.probes.vetoes_sleep.is_some() && new.vetoes_sleep.is_none(),
+                    NodeChange::Powered(new) => node.power.state != PowerState::Awake && new.state == PowerState::Awake,
                     _ => false,
                 };
                 if restarts_idling {
                     node.last_busy = at;
                 }
                 match change {
-                    Change::Registered(spec) => {
+                    NodeChange::Registered(spec) => {
                         if super::has_rebooted(node, spec) {
                             node.reboots = [at].into_iter().chain(node.reboots.first().copied()).collect();
                         }
-                        node.spec = spec.clone();
+                        node.spec = NodeSpec::clone(spec);
                         node.lost = None;
-                        host.empty = Inventory::of_node(name, spec);
+                        host.empty = FreeInventory::of_node(name, spec);
                         recount(host, &self.jobs);
                     }
-                    Change::Lost(since) => node.lost = Some(*since),
-                    Change::Marked(change) => node.mark = change.mark.clone(),
-                    Change::Faulted(change) => node.fault = change.mark.clone(),
-                    Change::Overridden(overrides) => node.overrides = overrides.clone(),
-                    Change::Probed(findings) => node.findings = findings.clone(),
-                    Change::Powered(power) => node.power = power.clone(),
-                    Change::Deleted(_) => {}
+                    NodeChange::Lost(since) => node.lost = Some(*since),
+                    NodeChange::Marked(change) => node.mark = change.mark.clone(),
+                    NodeChange::Faulted(change) => node.fault = change.mark.clone(),
+                    NodeChange::Overridden(overrides) => node.overrides = overrides.clone(),
+                    NodeChange::Probed(findings) => node.probes = findings.clone(),
+                    NodeChange::Powered(power) => node.power = power.clone(),
+                    NodeChange::Deleted => {}
                 }
             }),
         }

@@ -1,6 +1,6 @@
 //! The invariants, for tests and simulations to check after every step. Too slow for the controller.
 
-use model::{IndexSet, Job, JobId, PowerState, Share};
+use model::{IndexSet, Job, JobId, NodeAllocation, PowerState};
 
 use super::State;
 
@@ -16,23 +16,24 @@ impl State {
         let jobs = || self.jobs_after(JobId(0));
         for node in self.nodes_after("") {
             let held =
-                jobs().filter(|job| job.holding().contains(&node.name) && !job.is_vacated()).flat_map(Job::shares);
-            let shares: Vec<&Share> = held.filter(|share| share.node == node.name).collect();
+                jobs().filter(|job| job.holding().contains(&node.name) && !job.is_vacated()).flat_map(Job::allocated);
+            let shares: Vec<&NodeAllocation> = held.filter(|share| share.node == node.name).collect();
             let name = &node.name;
             // A suspended job's CPUs may be given out, and it may be resumed all the same.
             let is_steady = |job: &&Job| {
-                job.run
-                    .as_ref()
-                    .is_some_and(|run| run.suspended.is_none() && run.suspended_ms == 0 && !run.is_vacated())
+                job.run()
+                    .is_some_and(|run| run.clock.suspended.is_none() && run.clock.suspended_ms == 0 && !run.is_vacated)
             };
-            let steady = self.jobs_on(name).filter(is_steady).flat_map(Job::shares).filter(|share| share.node == *name);
+            let steady =
+                self.jobs_on(name).filter(is_steady).flat_map(Job::allocated).filter(|share| share.node == *name);
             require!(are_apart(steady.map(|share| &share.cpus)), "two jobs have one CPU of {name}")?;
             require!(shares.is_empty() || node.power.state == PowerState::Awake, "{name} has jobs, and is not awake")?;
-            let within = shares.iter().all(|share| share.cpus.last().is_some_and(|last| last < node.spec.cpus));
+            let within =
+                shares.iter().all(|share| share.cpus.last().is_some_and(|last| last < node.spec.inventory.cpus));
             require!(within, "a job has no CPU on {name}, or one that is not there")?;
             let memory: u64 = shares.iter().map(|share| share.memory.0).sum();
-            require!(memory <= node.spec.memory.0, "{memory}M are given out on {name}")?;
-            for gres in &node.spec.gres {
+            require!(memory <= node.spec.inventory.memory.0, "{memory}M are given out on {name}")?;
+            for gres in &node.spec.inventory.gres {
                 let given = shares.iter().flat_map(|share| &share.gres).filter(|given| given.name == gres.name);
                 require!(are_apart(given.map(|given| &given.indices)), "two jobs have one {gres} of {name}")?;
             }
@@ -44,19 +45,19 @@ impl State {
             let id = job.id;
             require!(id < self.next_job(), "id {id} could be given out again")?;
             require!(
-                job.run.is_none() || job.array.as_ref().is_none_or(|part| part.single),
+                job.run().is_none() || job.array.as_ref().is_none_or(|part| part.single),
                 "{id} runs as many tasks",
             )?;
-            require!(!job.is_running() || job.holding().len() == job.shares().len(), "{id} runs on too few nodes",)?;
-            let waiting = || job.steps.iter().flat_map(|step| &step.waiting);
+            require!(!job.is_running() || job.holding().len() == job.allocated().len(), "{id} runs on too few nodes",)?;
+            let waiting = || job.steps().iter().flat_map(|step| &step.waiting);
             require!(waiting().all(|node| job.holding().contains(node)), "a step of {id} outlives its node")?;
-            require!(job.steps.iter().all(|step| !step.waiting.is_empty()), "a step of {id} waits for nothing",)?;
+            require!(job.steps().iter().all(|step| !step.waiting.is_empty()), "a step of {id} waits for nothing",)?;
         }
         for (id, array) in &self.arrays {
             let parts = array.members.iter().filter_map(|id| self.job(*id)?.array.as_ref());
             require!(are_apart(parts.map(|part| &part.tasks)), "a task of {id} has two records")?;
         }
-        let rebuilt = Self::restore(self.head(), jobs().cloned());
+        let rebuilt = Self::restore(self.head(), jobs().cloned(), self.codec());
         require!(rebuilt == *self, "the indexes differ from the records:\n{self:#?}\n{rebuilt:#?}")
     }
 }

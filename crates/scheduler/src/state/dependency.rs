@@ -3,7 +3,7 @@
 //! A dependency is settled by one fact, once its verdict is known. Until then its terms are read afresh each time, so
 //! a job that waits for a thousand others costs the journal one record and not a thousand.
 
-use model::{ArrayProgress, Condition, Dependency, IndexSet, Job, JobId, Outcome, Term, Time};
+use model::{ArrayProgress, Condition, Dependency, DependencyTerm, IndexSet, Job, JobId, JobIdentity, Outcome, Time};
 
 use crate::state::{State, name_key, outcome};
 
@@ -94,7 +94,7 @@ fn array_outcome(state: &State, id: JobId) -> Option<(&Outcome, &ArrayProgress)>
 }
 
 /// The array whose tasks an `aftercorr` term pairs with the job's own.
-fn counterparts<'a>(state: &'a State, job: &Job, term: &Term) -> Option<(&'a Outcome, &'a ArrayProgress)> {
+fn counterparts<'a>(state: &'a State, job: &Job, term: &DependencyTerm) -> Option<(&'a Outcome, &'a ArrayProgress)> {
     let pairs = term.condition == Condition::AfterCorr && term.task.is_none() && job.array.is_some();
     array_outcome(state, term.job.filter(|_| pairs)?)
 }
@@ -114,7 +114,7 @@ fn standing_of_tasks(state: &State, whole: &Outcome, progress: &ArrayProgress, t
     }
 }
 
-fn standing(state: &State, job: &Job, term: &Term, target: JobId) -> Standing {
+fn standing(state: &State, job: &Job, term: &DependencyTerm, target: JobId) -> Standing {
     let Some((whole, progress)) = array_outcome(state, target) else {
         let stored = || state.outcomes.get(&target).map(Standing::of_outcome);
         return state.job(target).map(Standing::of_job).or_else(stored).unwrap_or_default();
@@ -131,7 +131,7 @@ fn standing(state: &State, job: &Job, term: &Term, target: JobId) -> Standing {
 }
 
 /// From when the term holds, or the job at the root of its failure.
-fn judge(state: &State, job: &Job, term: &Term) -> Option<Result<Time, JobId>> {
+fn judge(state: &State, job: &Job, term: &DependencyTerm) -> Option<Result<Time, JobId>> {
     let Some(target) = term.job else { return singleton_ahead(state, job).is_none().then_some(Ok(Time(0))) };
     let standing = standing(state, job, term, target);
     match (term.condition, standing.ended) {
@@ -147,6 +147,7 @@ fn judge(state: &State, job: &Job, term: &Term) -> Option<Result<Time, JobId>> {
 pub fn singleton_ahead<'a>(state: &'a State, job: &Job) -> Option<&'a Job> {
     let (uid, hash) = name_key(job);
     let by_name = state.by_name.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX)));
-    let mut others = by_name.filter_map(|(.., id)| state.job(*id)).filter(|other| other.spec.name == job.spec.name);
+    let mut others =
+        by_name.filter_map(|(.., id)| state.job(*id)).filter(|other| other.spec.options.name == job.spec.options.name);
     others.find(|other| other.family() < job.family() || (other.family() > job.family() && !other.is_pending()))
 }

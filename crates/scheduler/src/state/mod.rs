@@ -16,8 +16,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use model::{
-    Hold, Job, JobFilter, JobId, JobState, Node, Outcome, Partition, Policy, Rates, Receipt, Selector, Share, Time,
-    Token, Uid,
+    Hold, Job, JobFilter, JobId, JobIdentity, JobState, Node, NodeAllocation, Outcome, OutputStage, Partition, Policy,
+    Rates, Receipt, Selector, Time, Token, Uid,
 };
 
 pub use apply::apply;
@@ -55,7 +55,7 @@ pub struct State {
 
     pub(crate) queue: Queue,
     pub(crate) counters: Counters,
-    /// When each pending job becomes eligible or misses its deadline, and when a preempted one's grace is over.
+    /// When each pending job becomes eligible or refusals its deadline, and when a preempted one's grace is over.
     pub(crate) timers: BTreeSet<(Time, JobId)>,
     /// Jobs that are over, by since when.
     pub(crate) retired: BTreeSet<(Time, JobId)>,
@@ -203,7 +203,7 @@ impl State {
     /// The records that a selector names, in order of id.
     pub fn select(&self, selector: &Selector) -> Vec<&Job> {
         let Some(array) = self.arrays.get(&selector.job) else {
-            return self.job(selector.job).into_iter().filter(|job| selector.selects(job)).collect();
+            return self.job(selector.job).into_iter().filter(|job| selector.selects(*job)).collect();
         };
         let ids: BTreeSet<&JobId> = match selector.tasks.as_ref().map(|tasks| (tasks.first(), tasks.last())) {
             Some((Some(first), Some(last))) => {
@@ -212,7 +212,7 @@ impl State {
             Some(_) => BTreeSet::new(),
             None => array.members.iter().collect(),
         };
-        ids.into_iter().filter_map(|id| self.job(*id)).filter(|job| selector.selects(job)).collect()
+        ids.into_iter().filter_map(|id| self.job(*id)).filter(|job| selector.selects(*job)).collect()
     }
 
     /// When `Command::Advance` will next have something to do, unless a command comes first.
@@ -244,7 +244,7 @@ impl State {
 
     /// When an active job's nodes are expected to be free.
     pub(crate) fn expected_end(&self, job: &Job, now: Time) -> Time {
-        if job.ending.is_some() {
+        if job.ending().is_some() {
             return now;
         }
         let grace_over = preemption_of(job).map_or(Time::NEVER, |preemption| preemption.deadline);
@@ -253,7 +253,7 @@ impl State {
 
     /// When the reservation that the job runs in ends it.
     pub(crate) fn reservation_end(&self, job: &Job) -> Time {
-        let reservation = job.spec.resources.reservation.as_ref().and_then(|name| self.reservations.get(name));
+        let reservation = job.spec.resources().reservation.as_ref().and_then(|name| self.reservations.get(name));
         reservation.map_or(Time::NEVER, |reservation| reservation.record.end)
     }
 
@@ -276,22 +276,22 @@ impl State {
 
     /// A stalled job of the same owner, if this one's files may travel too. Its outputs would only fill another node.
     pub(crate) fn stalled_ahead_of(&self, job: &Job) -> Option<JobId> {
-        job.spec.transfer.as_ref()?;
+        job.spec.options.transfer.as_ref()?;
         self.stalled.range((job.uid, JobId(0))..=(job.uid, JobId(u64::MAX))).next().map(|(_, id)| *id)
     }
 }
 
 /// Of a job that has been told to make way.
 pub(crate) fn preemption_of(job: &Job) -> Option<model::Preemption> {
-    job.run.as_ref()?.preemption
+    job.run()?.preemption
 }
 
 /// What the job keeps from others, of one of its shares: a suspended job's CPUs are free, but its memory is not.
-pub(crate) fn held<'a>(job: &Job, share: &'a Share) -> Cow<'a, Share> {
+pub(crate) fn held<'a>(job: &Job, share: &'a NodeAllocation) -> Cow<'a, NodeAllocation> {
     if job.is_vacated() {
-        Cow::Owned(Share { node: share.node.clone(), ..Share::default() })
+        Cow::Owned(NodeAllocation { node: share.node.clone(), ..NodeAllocation::default() })
     } else if job.is_suspended() {
-        Cow::Owned(Share { cpus: Default::default(), ..share.clone() })
+        Cow::Owned(NodeAllocation { cpus: Default::default(), ..share.clone() })
     } else {
         Cow::Borrowed(share)
     }
@@ -310,8 +310,8 @@ pub(crate) fn has_rebooted(node: &Node, spec: &model::NodeSpec) -> bool {
 pub(crate) fn outcome(job: &Job) -> Outcome {
     let ended = job.ended().unwrap_or_default();
     // What comes after a job counts on its outputs too.
-    let lacks_outputs = job.shipment_stage() == Some(model::shipment::Stage::Failed);
-    let failure = job.ending.as_ref().filter(|ending| ending.state != model::JobState::Completed || lacks_outputs);
+    let lacks_outputs = job.output_stage() == Some(OutputStage::Failed);
+    let failure = job.ending().filter(|ending| ending.state != model::JobState::Completed || lacks_outputs);
     Outcome {
         id: job.id,
         uid: job.uid,
@@ -332,11 +332,11 @@ pub(crate) fn opens_at(job: &Job) -> Option<Time> {
 /// From when the job can no longer meet its deadline.
 pub(crate) fn too_late_at(job: &Job) -> Option<Time> {
     let needed = job.time_limit().seconds().unwrap_or(1).saturating_mul(1000);
-    job.spec.deadline.map(|deadline| Time(deadline.0.saturating_sub_unsigned(needed).saturating_add(1)))
+    job.spec.options.deadline.map(|deadline| Time(deadline.0.saturating_sub_unsigned(needed).saturating_add(1)))
 }
 
 /// FNV-1a, which is the same in every process.
 pub(crate) fn name_key(job: &Job) -> (Uid, u64) {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
-    (job.uid, job.spec.name.as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step))
+    (job.uid, job.spec.options.name.as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step))
 }

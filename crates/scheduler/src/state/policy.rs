@@ -1,8 +1,8 @@
 //! What the site has laid down: its settings with what `scontrol` made of them, who may do what, and prices.
 
+use model::associations::Associations;
 use model::grammar::hostlist;
-use model::roster::Roster;
-use model::{AdminLevel, Caller, Job, Money, NodeSpec, Partition, Policy, Receipt, Share, Token, Uid};
+use model::{AdminLevel, Caller, Job, Money, NodeAllocation, NodeSpec, Partition, Policy, Receipt, Token, Uid};
 
 use super::State;
 use crate::priority::Priorities;
@@ -27,7 +27,7 @@ impl State {
         &self.policy
     }
 
-    pub fn roster(&self) -> &Roster {
+    pub fn roster(&self) -> &Associations {
         &self.accounting.roster
     }
 
@@ -52,7 +52,7 @@ impl State {
 
     /// Whether the caller may act on the job.
     pub fn trusts(&self, caller: &Caller, job: &Job) -> bool {
-        self.confides(caller, job) || self.roster().coordinates(caller.uid, job.spec.account())
+        self.confides(caller, job) || self.roster().coordinates(caller.uid, job.spec.account.as_str())
     }
 
     /// Whether the caller may see that there is such a job.
@@ -72,13 +72,13 @@ impl State {
 
     /// For an hour of all of the node.
     pub(crate) fn price(&self, node: &NodeSpec) -> Option<Money> {
-        let tariff = node.tariff.as_ref()?;
+        let tariff = node.pricing.as_ref()?;
         let listed = || self.rates.rates.iter().find(|rate| Some(&rate.product) == tariff.product.as_ref());
         tariff.price.or_else(|| listed().map(|rate| rate.price))
     }
 
     /// For an hour, if all of the nodes have a price.
-    pub(crate) fn rate(&self, shares: &[Share]) -> Option<Money> {
+    pub(crate) fn rate(&self, shares: &[NodeAllocation]) -> Option<Money> {
         shares.iter().try_fold(Money(0), |sum, share| {
             let node = &self.node(&share.node)?.spec;
             let price = self.price(node)?;
@@ -88,7 +88,7 @@ impl State {
     }
 
     /// For an hour of those that have a price, if any has. Budgets count by this, so one unpriced node makes no job free.
-    pub(crate) fn known_rate(&self, shares: &[Share]) -> Option<Money> {
+    pub(crate) fn known_rate(&self, shares: &[NodeAllocation]) -> Option<Money> {
         shares.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
     }
 

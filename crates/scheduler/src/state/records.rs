@@ -6,8 +6,7 @@ use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
-use model::{Job, JobId, JobState, SharedSpec, Uid};
-use prost::Message;
+use model::{Job, JobCodec, JobId, JobIdentity, JobState, SharedSpec, Uid};
 
 /// Up to this many records, none is packed.
 pub const ROOMY: usize = 20_000;
@@ -19,6 +18,8 @@ pub struct Records {
     by_id: BTreeMap<JobId, Record>,
     /// Those that have been entered or unpacked since the last tidying.
     loose: RefCell<Vec<JobId>>,
+    /// With none, as in a simulation, nothing is packed.
+    codec: Option<JobCodec>,
 }
 
 /// It is whole, packed, or both.
@@ -33,25 +34,34 @@ struct Record {
 }
 
 impl Record {
-    fn unpack(&self) -> Job {
-        let mut job = Job::decode(self.packed.as_deref().unwrap_or_default()).expect("the bytes were encoded here");
+    fn unpack(&self, codec: Option<JobCodec>) -> Job {
+        let (codec, packed) = codec.zip(self.packed.as_deref()).expect("a record that is not whole has been packed");
+        let mut job = (codec.decode)(packed);
         if let Some(spec) = &self.spec {
             job.spec = spec.clone();
         }
         job
     }
 
-    fn pack(&mut self, mut job: Box<Job>) {
+    fn pack(&mut self, mut job: Box<Job>, codec: JobCodec) {
         self.spec = job.has_siblings().then(|| std::mem::take(&mut job.spec));
-        self.packed = Some(job.encode_to_vec().into());
+        self.packed = Some((codec.encode)(&job).into());
     }
 
-    fn peek(&self) -> Cow<'_, Job> {
-        self.whole.get().map_or_else(|| Cow::Owned(self.unpack()), |job| Cow::Borrowed(&**job))
+    fn peek(&self, codec: Option<JobCodec>) -> Cow<'_, Job> {
+        self.whole.get().map_or_else(|| Cow::Owned(self.unpack(codec)), |job| Cow::Borrowed(&**job))
     }
 }
 
 impl Records {
+    pub fn new(codec: Option<JobCodec>) -> Self {
+        Self { codec, ..Self::default() }
+    }
+
+    pub fn codec(&self) -> Option<JobCodec> {
+        self.codec
+    }
+
     pub fn len(&self) -> usize {
         self.by_id.len()
     }
@@ -66,13 +76,13 @@ impl Records {
 
     /// Leaves it as it is.
     pub fn peek(&self, id: JobId) -> Option<Cow<'_, Job>> {
-        self.by_id.get(&id).map(Record::peek)
+        self.by_id.get(&id).map(|record| record.peek(self.codec))
     }
 
     fn open<'a>(&self, id: JobId, record: &'a Record) -> &'a Job {
         record.whole.get_or_init(|| {
             self.loose.borrow_mut().push(id);
-            record.unpack().into()
+            record.unpack(self.codec).into()
         })
     }
 
@@ -94,7 +104,7 @@ impl Records {
 
     pub fn remove(&mut self, id: JobId) -> Option<Box<Job>> {
         let mut record = self.by_id.remove(&id)?;
-        Some(record.whole.take().unwrap_or_else(|| record.unpack().into()))
+        Some(record.whole.take().unwrap_or_else(|| record.unpack(self.codec).into()))
     }
 
     /// In order of id. Only those whose owner and state `wanted` allows are unpacked.
@@ -105,7 +115,7 @@ impl Records {
 
     /// In order of id, leaving each as it is.
     pub fn scan(&self, wanted: impl Fn(Uid, JobState) -> bool) -> impl Iterator<Item = Cow<'_, Job>> {
-        self.by_id.values().filter(move |record| wanted(record.uid, record.state)).map(Record::peek)
+        self.by_id.values().filter(move |record| wanted(record.uid, record.state)).map(|record| record.peek(self.codec))
     }
 
     pub fn tidy(&mut self) {
@@ -117,13 +127,15 @@ impl Records {
     }
 
     pub fn pack(&mut self) {
-        for id in self.loose.take() {
+        let loose = self.loose.take();
+        let Some(codec) = self.codec else { return };
+        for id in loose {
             let Some(record) = self.by_id.get_mut(&id) else { continue };
             if record.whole.get().is_some_and(|job| job.holding().is_empty())
                 && let Some(job) = record.whole.take()
                 && record.packed.is_none()
             {
-                record.pack(job);
+                record.pack(job, codec);
             }
         }
     }
@@ -131,8 +143,8 @@ impl Records {
 
 impl PartialEq for Records {
     fn eq(&self, other: &Self) -> bool {
-        let is_same = |(one, other): (&Record, &Record)| {
-            (one.uid, one.state) == (other.uid, other.state) && one.peek() == other.peek()
+        let is_same = |(ours, theirs): (&Record, &Record)| {
+            (ours.uid, ours.state) == (theirs.uid, theirs.state) && ours.peek(self.codec) == theirs.peek(other.codec)
         };
         self.len() == other.len() && self.by_id.values().zip(other.by_id.values()).all(is_same)
     }
@@ -148,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_long_queue_stays_packed_through_scans_and_listings() {
-        let mut records = Records::default();
+        let mut records = Records::new(Some(proto::JOB_CODEC));
         let count = 3 * ROOMY;
         for id in 1..=count as u64 {
             records.insert(Job { id: JobId(id), uid: Uid(id as u32 % 1000), ..Job::default() }.into());
@@ -166,9 +178,9 @@ mod tests {
 
     #[test]
     fn packed_tasks_still_share_their_description() {
-        let mut records = Records::default();
+        let mut records = Records::new(Some(proto::JOB_CODEC));
         let mut task = Job { array: Some(model::ArrayPart { count: 2, ..Default::default() }), ..Job::default() };
-        task.spec.arguments = vec!["sample.fastq".into(); 1000];
+        task.spec.options.arguments = vec!["sample.fastq".into(); 1000];
         records.insert(Job { id: JobId(1), ..task.clone() }.into());
         records.pack();
         assert!(records.by_id[&JobId(1)].packed.as_ref().unwrap().len() < 200);
@@ -177,11 +189,11 @@ mod tests {
 
     #[test]
     fn a_change_to_a_packed_record_outlasts_the_next_packing() {
-        let mut records = Records::default();
+        let mut records = Records::new(Some(proto::JOB_CODEC));
         records.insert(Job { id: JobId(1), ..Job::default() }.into());
         records.pack();
-        records.get_mut(JobId(1)).unwrap().next_step = 5;
+        records.get_mut(JobId(1)).unwrap().priority = 5;
         records.pack();
-        assert_eq!((whole(&records), records.remove(JobId(1)).unwrap().next_step), (0, 5));
+        assert_eq!((whole(&records), records.remove(JobId(1)).unwrap().priority), (0, 5));
     }
 }

@@ -1,11 +1,21 @@
 //! The state as records alone, from which its indexes are made again.
 
-use model::{Habit, Job, PartitionChange, SnapshotHead};
+use model::{Job, JobCodec, PartitionChange, RunTimes, SnapshotHead};
 
+use super::records::Records;
 use super::{Array, State, held};
 use crate::accounting::Accounting;
 
 impl State {
+    pub(crate) fn codec(&self) -> Option<JobCodec> {
+        self.jobs.codec()
+    }
+
+    /// That of a new cluster, whose jobs will be stored and sent.
+    pub fn new(codec: JobCodec) -> Self {
+        Self { jobs: Records::new(Some(codec)), ..Self::default() }
+    }
+
     /// All but the jobs, which are many: see [`State::scan`].
     pub fn head(&self) -> SnapshotHead {
         let partitions = self.partitions.clone().into_iter();
@@ -18,27 +28,28 @@ impl State {
             arrays: self.arrays.values().map(|array| array.outcome.clone()).collect(),
             members: self.members.clone(),
             mail: self.mail.clone(),
-            roster: Some(self.accounting.snapshot()),
+            associations: Some(self.accounting.snapshot()),
             partitions: partitions.collect(),
             reservations: self.reservations().cloned().collect(),
             rates: self.rates.clone(),
-            habits: self.recent_runs.clone().into_iter().map(|(uid, seconds)| Habit { uid, seconds }).collect(),
+            run_times: self.recent_runs.clone().into_iter().map(|(uid, seconds)| RunTimes { uid, seconds }).collect(),
             receipts: self.receipts.iter().cloned().collect(),
         }
     }
 
-    pub fn restore(head: SnapshotHead, jobs: impl IntoIterator<Item = Job>) -> Self {
+    pub fn restore(head: SnapshotHead, jobs: impl IntoIterator<Item = Job>, codec: Option<JobCodec>) -> Self {
         let mut state = Self {
             settings: head.policy,
             partitions: head.partitions.into_iter().map(|change| (change.name, change.partition)).collect(),
-            accounting: head.roster.map_or_else(Accounting::default, Accounting::restore),
+            accounting: head.associations.map_or_else(Accounting::default, Accounting::restore),
             reservations: head.reservations.into_iter().map(|record| (record.name.clone(), record.into())).collect(),
             rates: head.rates,
-            recent_runs: head.habits.into_iter().map(|habit| (habit.uid, habit.seconds)).collect(),
+            recent_runs: head.run_times.into_iter().map(|habit| (habit.uid, habit.seconds)).collect(),
             receipts: head.receipts.into(),
             next_job: head.next_job,
             members: head.members,
             mail: head.mail,
+            jobs: Records::new(codec),
             ..Self::default()
         };
         state.hosts.follow(&state.settings.power);
@@ -53,10 +64,10 @@ impl State {
         }
         let mut dependent = Vec::new();
         for job in jobs {
-            if job.spec.dependency.is_some() {
+            if job.spec.options.dependency.is_some() {
                 dependent.push(job.id);
             }
-            let shares = job.shares().iter().filter(|share| job.holding().contains(&share.node));
+            let shares = job.allocated().iter().filter(|share| job.holding().contains(&share.node));
             for share in shares {
                 state.occupy(job.id, &held(&job, share), None);
             }

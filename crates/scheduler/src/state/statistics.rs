@@ -19,7 +19,7 @@ impl State {
             *counts.entry(partition).or_default() += counter.submitted.saturating_sub(counter.running.len() as u64);
         }
         // The tallies have these too, though they wait only once their nodes are clear.
-        for job in self.active_jobs().filter(|job| job.ending.as_ref().is_some_and(|ending| ending.requeue.is_some())) {
+        for job in self.active_jobs().filter(|job| job.ending().is_some_and(|ending| ending.requeue.is_some())) {
             counts.entry(counted_partition(job)).and_modify(|count: &mut u64| *count = count.saturating_sub(1));
         }
         counts

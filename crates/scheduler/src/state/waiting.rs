@@ -1,6 +1,6 @@
 //! The queue, with the records of its jobs.
 
-use model::{Job, Uid};
+use model::{Job, JobIdentity, Uid};
 
 use super::State;
 use crate::queue::{Branch, Place, Skip, Walk};

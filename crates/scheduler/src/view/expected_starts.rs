@@ -3,8 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::job_fact::Change;
-use model::{Ending, Fact, Job, JobFact, JobId, JobState, Power, Time, fact::Event};
+use model::{Ending, Event, Fact, Job, JobChange, JobFact, JobId, JobIdentity, JobState, Power, Time};
 
 use crate::decide::{Command, decide};
 use crate::queue::Skip;
@@ -47,7 +46,7 @@ impl ExpectedStarts {
             node.power = Power::default();
             node.lost = None;
         }
-        let copy = State::restore(head, jobs);
+        let copy = State::restore(head, jobs, None);
         Some(Self { copy, now, effort: 0, origins: BTreeMap::new(), starts: BTreeMap::new() })
     }
 
@@ -67,10 +66,10 @@ impl ExpectedStarts {
         let facts = if decision.facts.is_empty() { self.next_ends()? } else { decision.facts };
         for fact in facts {
             match &fact.event {
-                Some(Event::Split(split)) => {
+                Event::Split(split) => {
                     self.origins.insert(split.id, split.from);
                 }
-                Some(Event::Job(JobFact { id, change: Some(Change::Started(run)) })) => {
+                Event::Job(JobFact { id, change: JobChange::Started(run) }) => {
                     let id = self.origins.get(id).unwrap_or(id);
                     self.starts.entry(*id).or_insert_with(|| (self.now, run.holding.clone()));
                 }
@@ -94,12 +93,12 @@ impl ExpectedStarts {
             .filter(|at| *at != Time::NEVER)?;
         self.now = at;
         let changes = |job: &Job| {
-            let ended = Change::Ended(Ending { state: JobState::Timeout, at, ..Ending::default() });
+            let ended = JobChange::Ended(Ending { state: JobState::Timeout, at, ..Ending::default() });
             let id = job.id;
-            let cleared = job.holding().to_vec().into_iter().map(Change::Cleared);
-            std::iter::once(ended).chain(cleared).map(move |change| JobFact { id, change: Some(change) })
+            let cleared = job.holding().to_vec().into_iter().map(JobChange::Cleared);
+            std::iter::once(ended).chain(cleared).map(move |change| JobFact { id, change })
         };
         let gone = copy.active_jobs().filter(|job| copy.expected_end(job, before) <= at);
-        Some(gone.flat_map(changes).map(|fact| Fact { at, event: Some(Event::Job(fact)) }).collect())
+        Some(gone.flat_map(changes).map(|fact| Fact { at, event: Event::Job(fact) }).collect())
     }
 }

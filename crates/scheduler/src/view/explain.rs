@@ -1,7 +1,7 @@
 //! Why a job waits, in a sentence or two. Lengths of time are given, not dates: the reader's time zone is unknown.
 
 use model::grammar::{duration, hostlist};
-use model::{Condition, Job, JobId, PowerState, Reason, Selector, Term, Time};
+use model::{Condition, DependencyTerm, Job, JobId, JobIdentity, PowerState, Reason, Selector, Time};
 
 use super::Viewer;
 use crate::backfill::{Promise, earliest_start};
@@ -13,7 +13,7 @@ use crate::state::dependency;
 const CHAIN: usize = 10_000;
 
 fn why_out(node: &model::Node) -> String {
-    match (node.reason(), &node.findings.vetoes_jobs) {
+    match (node.reason(), &node.probes.vetoes_jobs) {
         (Some(mark), _) => mark.reason.to_string(),
         _ if node.power.state != PowerState::Awake => "powered down".into(),
         (None, Some(veto)) if node.lost.is_none() => veto.clone(),
@@ -25,12 +25,12 @@ impl<'a> Viewer<'a> {
     /// For a pending job.
     pub fn explain(&mut self, job: &'a Job) -> String {
         let name = job.label();
-        let resources = &job.spec.resources;
+        let resources = job.spec.resources();
         let release = format!("`scontrol release {}`", job.family());
         match self.reason(job) {
             Reason::HeldByUser => format!("Job {name} is held, and its owner may release it. {release} lets it go."),
             Reason::HeldByAdmin => format!("Job {name} is held by an administrator, who can let it go with {release}."),
-            Reason::BeginTime if job.deferred > job.spec.begin => {
+            Reason::BeginTime if job.deferred > job.spec.options.begin => {
                 format!(
                     "Job {name} has been requeued, and may start again at {}.",
                     self.within(job.begin().unwrap_or_default())
@@ -91,7 +91,7 @@ impl<'a> Viewer<'a> {
 
     /// Those of a job that fits no node, if it would fit without them.
     fn unmet_requirements(&self, job: &'a Job) -> Option<&'a String> {
-        let requirements = job.spec.resources.requirements.as_ref();
+        let requirements = job.spec.resources().requirements.as_ref();
         requirements.filter(|_| Search::new(self.state, &job.spec).without_requirements().fits_at_all())
     }
 
@@ -115,7 +115,7 @@ impl<'a> Viewer<'a> {
     /// The first few nodes that the job could use but for their state, each with its cause.
     fn out_of_service(&self, job: &Job) -> Vec<String> {
         let search = Search::new(self.state, &job.spec);
-        let named = &job.spec.resources.required_nodes;
+        let named = &job.spec.resources().required_nodes;
         let suitable =
             self.state.hosts.all().filter(|host| search.partitions().any(|partition| search.suits(host, partition)));
         let wanted = suitable.map(|host| &host.node).filter(|node| named.is_empty() || named.contains(&node.name));
@@ -125,7 +125,7 @@ impl<'a> Viewer<'a> {
 
     fn explain_room(&mut self, job: &'a Job, promise: Option<Promise<'a>>) -> String {
         let name = job.label();
-        let resources = &job.spec.resources;
+        let resources = job.spec.resources();
         let asked = request_in_words(resources);
         let Some(promise) = promise else {
             let nodes = self.out_of_service(job).join(", ");
@@ -182,7 +182,7 @@ impl<'a> Viewer<'a> {
                 self.failure(term)
             );
         }
-        let open: Vec<&Term> =
+        let open: Vec<&DependencyTerm> =
             dependency.terms.iter().filter(|term| term.met.is_none() && term.failed_by.is_none()).collect();
         let mut waits: Vec<String> = open.iter().take(5).map(|term| self.wait(job, term)).collect();
         if open.len() > 5 {
@@ -191,7 +191,7 @@ impl<'a> Viewer<'a> {
         format!("Job {name} waits for {}.", waits.join(if dependency.any { ", or for " } else { ", and for " }))
     }
 
-    fn wait(&self, job: &Job, term: &Term) -> String {
+    fn wait(&self, job: &Job, term: &DependencyTerm) -> String {
         let Some(id) = term.job else {
             let ahead = dependency::singleton_ahead(self.state, job).map_or_else(String::new, Job::label);
             return format!("job {ahead}, of the same name, to end (singleton)");
@@ -207,10 +207,10 @@ impl<'a> Viewer<'a> {
         format!("job {target} to {what} ({})", term.condition)
     }
 
-    fn failure(&self, term: &Term) -> String {
+    fn failure(&self, term: &DependencyTerm) -> String {
         let root = term.failed_by.unwrap_or_default();
         let shown = self.state.job(root).filter(|job| self.shows(job));
-        match shown.and_then(|job| Some((job.label(), job.ending.as_ref()?))) {
+        match shown.and_then(|job| Some((job.label(), job.ending()?))) {
             _ if term.condition == Condition::AfterNotOk => format!("job {root} succeeded"),
             Some((name, ending)) if ending.exit.is_success() => format!("job {name} ended {}", ending.state),
             Some((name, ending)) => format!("job {name} ended {} with exit code {}", ending.state, ending.exit),
@@ -219,7 +219,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// A job somewhere up the chain whose own dependency has failed, and the term that did.
-    fn stuck_ancestor(&self, job: &Job) -> Option<(&'a Job, &'a Term)> {
+    fn stuck_ancestor(&self, job: &Job) -> Option<(&'a Job, &'a DependencyTerm)> {
         let all_needed = |job: &Job| job.dependency().is_some_and(|dependency| !dependency.any);
         let mut next: Vec<JobId> = dependency::targets(job).filter(|_| all_needed(job)).collect();
         let mut seen = std::collections::BTreeSet::new();

@@ -1,7 +1,7 @@
 //! Why a job waits, where that is a reservation, sleeping nodes or a preemption.
 
 use model::grammar::{duration, hostlist};
-use model::{Job, PowerState, ReservationFlag, Time};
+use model::{Job, JobIdentity, PowerState, ReservationFlag, Time};
 
 use super::Viewer;
 use crate::nodes::Host;
@@ -11,7 +11,7 @@ use crate::state::IndexedReservation;
 impl<'a> Viewer<'a> {
     pub(super) fn explain_own_reservation(&self, job: &Job) -> String {
         let name = job.label();
-        let reservation = job.spec.resources.reservation();
+        let reservation = job.spec.resources().reservation.as_deref().unwrap_or_default();
         match self.state.reservations.get(reservation) {
             Some(own) => format!(
                 "Job {name} waits for its reservation {reservation}, which starts {}.",
@@ -131,14 +131,13 @@ impl<'a> Viewer<'a> {
                 Some(time) => format!("it will be tried again {}", self.within(time)),
                 None => "it is being tried again".into(),
             };
-            format!("Node {} did not wake ({}); {next}.", node.name, node.power.failure())
+            format!("Node {} did not wake ({}); {next}.", node.name, node.power.failure.as_deref().unwrap_or_default())
         }));
         sentences
     }
 
     pub(super) fn explain_preemption(&self, job: &Job) -> Option<String> {
-        let ordered =
-            |victim: &'a Job| Some((victim, victim.run.as_ref()?.preemption.filter(|order| order.by == job.id)?));
+        let ordered = |victim: &'a Job| Some((victim, victim.run()?.preemption.filter(|order| order.by == job.id)?));
         let victims: Vec<_> = self.state.active_jobs().filter_map(ordered).collect();
         let deadline = victims.iter().map(|(_, order)| order.deadline).max()?;
         Some(format!(

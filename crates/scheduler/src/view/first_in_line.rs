@@ -1,6 +1,6 @@
 //! Which job ahead in the queue another one waits behind.
 
-use model::{Job, QosFlag, Reason};
+use model::{Job, JobIdentity, QosFlag, Reason};
 
 use super::Viewer;
 use crate::backfill::{share_a_license, stands_in_the_way};
@@ -24,11 +24,11 @@ impl<'a> Viewer<'a> {
             if other_place >= place {
                 return None;
             }
-            let theirs = &other.spec.resources;
+            let theirs = other.spec.resources();
             if other.family() != job.family()
-                && stands_in_the_way(theirs, &job.spec.resources)
+                && stands_in_the_way(theirs, job.spec.resources())
                 && (theirs.licenses.is_empty()
-                    || share_a_license(theirs, &job.spec.resources)
+                    || share_a_license(theirs, job.spec.resources())
                     || self.obstacle(other).is_none())
             {
                 return Some(other);
@@ -40,7 +40,8 @@ impl<'a> Viewer<'a> {
     /// Takes one step down the queue in search of jobs that wait only for nodes or licenses.
     fn visit(&mut self, queued: &Queued<'a>) {
         let job = queued.job;
-        let holds_nothing = self.state.roster().qos.get(job.spec.qos()).is_some_and(|qos| qos.has(QosFlag::NoReserve));
+        let holds_nothing =
+            self.state.roster().qos.get(job.spec.qos.as_str()).is_some_and(|qos| qos.has(QosFlag::NoReserve));
         let skip = if holds_nothing {
             Skip::Group
         } else if self.obstacle(job).is_some_and(|reason| reason != Reason::Licenses) {

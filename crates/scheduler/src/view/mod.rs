@@ -10,8 +10,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use model::{
-    Caller, Hold, Job, JobBrief, JobSpec, JobView, Megabytes, Node, NodeState, NodeView, PartitionState, Reason,
-    ReservationFlag, Resources, Time,
+    Allocation, Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node,
+    NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
 };
 
 pub use standings::standings;
@@ -80,20 +80,28 @@ impl<'a> Viewer<'a> {
         Free::now(self.state, self.now).offer(&search, |supply| search.place(supply, limits.as_ref())).is_ok()
     }
 
-    pub fn view(&mut self, job: &'a Job) -> JobView {
+    pub fn status(&mut self, job: &'a Job) -> JobStatus {
         let (nodes, cpus, memory) = self.size(job);
         let reason = self.reason(job);
-        let reason_name = self.reason_name(job, reason);
-        let mut view = JobView { job: job.clone(), reason, reason_name, nodes, cpus, memory, ..JobView::default() };
-        if let Some(current) = dependency::current(self.state, job) {
-            view.job.spec.dependency = Some(current);
-            view.job.paired_dependency = None;
+        JobStatus {
+            reason,
+            reason_name: self.reason_name(job, reason),
+            expected_start: job.begin().filter(|_| reason == Reason::BeginTime),
+            nodes,
+            cpus,
+            memory,
+            ..JobStatus::default()
         }
-        view.expected_start = job.begin().filter(|_| view.reason == Reason::BeginTime);
-        if job.is_pending() {
-            view.job.priority = self.state.priorities().priority(job);
-        }
-        view
+    }
+
+    /// That of a waiting job changes with time and usage, and is not kept in its record.
+    pub fn priority(&self, job: &Job) -> u32 {
+        if job.is_pending() { self.state.priorities().priority(job) } else { job.priority }
+    }
+
+    /// With what is known of each term so far, where that is more than its record says.
+    pub fn dependency(&self, job: &Job) -> Option<Dependency> {
+        dependency::current(self.state, job)
     }
 
     /// Of a job that waits.
@@ -103,22 +111,22 @@ impl<'a> Viewer<'a> {
         JobBrief {
             id: job.id.0,
             uid: job.uid.0,
-            name: job.spec.name.0.clone(),
+            name: job.spec.options.name.0.clone(),
             partitions: job.partition(),
             priority: if job.hold == Hold::None { self.state.priorities().priority(job) } else { 0 },
             reason,
             reason_name: self.reason_name(job, reason),
             nodes,
             cpus,
-            time_limit: job.spec.resources.time_limit,
+            time_limit: job.spec.resources().time_limit,
             submitted: job.submitted,
         }
     }
 
     fn size(&mut self, job: &'a Job) -> (u32, u32, Megabytes) {
-        match &job.run {
-            Some(run) => (run.shares.len() as u32, run.cpu_count(), run.memory()),
-            None => *self.sizes.entry(&job.spec.resources).or_insert_with(|| size(self.state, &job.spec)),
+        match job.run() {
+            Some(run) => (run.allocation.nodes.len() as u32, run.allocation.cpu_count(), run.allocation.memory()),
+            None => *self.sizes.entry(job.spec.resources()).or_insert_with(|| size(self.state, &job.spec)),
         }
     }
 
@@ -132,33 +140,33 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    /// Adds what the job's priority is made of, unless it is held, waits for its time or was given one outright.
-    pub fn factors(&self, view: &mut JobView) {
-        let job = &view.job;
-        let is_ranked = job.is_pending() && job.eligible.is_some() && job.spec.priority.is_none_or(|fixed| fixed == 0);
-        view.factors = is_ranked.then(|| self.state.priorities().factors(job));
+    /// What the job's priority is made of, unless it is held, waits for its time or was given one outright.
+    pub fn factors(&self, job: &Job) -> Option<Factors> {
+        let is_ranked =
+            job.is_pending() && job.eligible.is_some() && job.spec.options.priority.is_none_or(|fixed| fixed == 0);
+        is_ranked.then(|| self.state.priorities().factors(job))
     }
 
     /// Adds when and where the job will start if every job runs to its time limit. Says whether that took a search.
-    pub fn forecast(&self, view: &mut JobView) -> bool {
+    pub fn forecast(&self, job: &Job, status: &mut JobStatus) -> bool {
         let is_first = matches!(
-            view.reason,
+            status.reason,
             Reason::Resources | Reason::NodeNotAvailable | Reason::Reservation | Reason::Licenses
         );
-        let start = if is_first && !self.has_room(&view.job) {
-            let promise = earliest_start(self.state, self.now, &view.job);
+        let start = if is_first && !self.has_room(job) {
+            let promise = earliest_start(self.state, self.now, job);
             promise.map(|promise| (promise.at, promise.placement.shares.into_iter().map(|share| share.node).collect()))
-        } else if is_first || view.reason == Reason::Priority {
+        } else if is_first || status.reason == Reason::Priority {
             let mut expected_starts = self.expected_starts.borrow_mut();
             let expected_starts =
                 expected_starts.get_or_insert_with(|| expected_starts::ExpectedStarts::new(self.state, self.now));
-            expected_starts.as_mut().and_then(|expected_starts| expected_starts.start(view.job.id).cloned())
+            expected_starts.as_mut().and_then(|expected_starts| expected_starts.start(job.id).cloned())
         } else {
             None
         };
         if let Some((at, nodes)) = start.filter(|(at, _)| *at != Time::NEVER) {
-            view.expected_start = Some(at);
-            view.expected_nodes = nodes;
+            status.expected_start = Some(at);
+            status.expected_nodes = nodes;
         }
         is_first
     }
@@ -166,7 +174,7 @@ impl<'a> Viewer<'a> {
     fn reason(&mut self, job: &'a Job) -> Reason {
         let dependency = job.dependency();
         match job.hold {
-            _ if job.ending.is_some() => job.ending.as_ref().map_or(Reason::None, |ending| ending.reason),
+            _ if job.ending().is_some() => job.ending().map_or(Reason::None, |ending| ending.reason),
             Hold::User => Reason::HeldByUser,
             Hold::Admin => Reason::HeldByAdmin,
             _ if !job.is_pending() => Reason::None,
@@ -187,14 +195,14 @@ impl<'a> Viewer<'a> {
     }
 
     fn breach(&mut self, job: &'a Job) -> Option<Breach<'a>> {
-        let key = self.state.accounting.summary.has_limits.then(|| (&job.spec.resources, Payer::of(job)))?;
+        let key = self.state.accounting.summary.has_limits.then(|| (job.spec.resources(), Payer::of(job)))?;
         *self.breaches.entry(key).or_insert_with(|| limit_in_the_way(self.state, self.now, job))
     }
 
     /// What would keep the request waiting even at the head of the queue, other than running jobs' nodes.
     fn obstacle(&mut self, job: &'a Job) -> Option<Reason> {
-        let resources = &job.spec.resources;
-        *self.obstacles.entry((resources, job.spec.qos())).or_insert_with(|| {
+        let resources = job.spec.resources();
+        *self.obstacles.entry((resources, job.spec.qos.as_str())).or_insert_with(|| {
             let search = Search::new(self.state, &job.spec);
             Some(match search.partitions().next() {
                 _ if search.reserved_nodes(self.now).is_none() => Reason::Reservation,
@@ -216,7 +224,7 @@ impl<'a> Viewer<'a> {
 
     /// Slurm's words, if it is reservations that keep the job from its nodes.
     fn reserved(&mut self, job: &'a Job) -> Option<&'static str> {
-        *self.reserved.entry((&job.spec.resources, job.spec.qos())).or_insert_with(|| {
+        *self.reserved.entry((job.spec.resources(), job.spec.qos.as_str())).or_insert_with(|| {
             let search = Search::new(self.state, &job.spec);
             let mut reserved_nodes = search
                 .reserved_nodes(self.now)
@@ -230,17 +238,17 @@ impl<'a> Viewer<'a> {
 
 /// The fewest nodes that a request could run on, and what it would have on them.
 fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
-    let resources = &spec.resources;
+    let resources = spec.resources();
     let fewest =
         Resources { max_nodes: resources.max_nodes.and(resources.min_nodes), exclusive: false, ..resources.clone() };
     let placed = [&fewest, resources].into_iter().find_map(|resources| {
-        let search = Search::of_request(state, resources, spec.qos());
+        let search = Search::of_request(state, resources, spec.qos.as_str());
         search.partitions().find_map(|partition| search.on_empty(partition))
     });
-    let run = model::Run { shares: placed.map(|placement| placement.shares).unwrap_or_default(), ..Default::default() };
-    let nodes = (run.shares.len() as u32).max(resources.min_nodes.unwrap_or(1));
+    let allocation = Allocation::from(placed.map(|placement| placement.shares).unwrap_or_default());
+    let nodes = (allocation.nodes.len() as u32).max(resources.min_nodes.unwrap_or(1));
     let cpus = resources.tasks.unwrap_or(nodes).saturating_mul(resources.cpus_per_task.unwrap_or(1));
-    (nodes, if run.shares.is_empty() { cpus } else { run.cpu_count() }, run.memory())
+    (nodes, if allocation.nodes.is_empty() { cpus } else { allocation.cpu_count() }, allocation.memory())
 }
 
 /// With the reservation that it is in at that time.
@@ -269,7 +277,7 @@ pub fn node_view(state: &State, node: &Node) -> NodeView {
     for (used, free) in view.allocated_gres.iter_mut().zip(&inventory.free.gres) {
         used.indices.subtract(&free.indices);
     }
-    view.completing = state.jobs_on(&node.name).any(|job| job.ending.is_some());
+    view.completing = state.jobs_on(&node.name).any(|job| job.ending().is_some());
     view.state = match view.allocated_cpus {
         _ if node.is_down() => NodeState::Down,
         0 => NodeState::Idle,

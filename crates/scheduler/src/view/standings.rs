@@ -1,15 +1,14 @@
 //! What `sshare` shows.
 
-use model::{LimitKind, Money, Standing, Time, Tres};
+use model::{FairShare, LimitKind, Money, Time, TresCount};
 
-use crate::accounting::Scope;
 use crate::accounting::fair_tree::{fair_tree, part};
-use crate::accounting::month;
+use crate::accounting::{Scope, month};
 use crate::state::State;
-use crate::tres::{Amounts, Used};
+use crate::tres::{self, Used};
 
 /// The tree from the top down, as of the last reckoning, which is what priorities go by.
-pub fn standings(state: &State, now: Time) -> impl Iterator<Item = Standing> {
+pub fn standings(state: &State, now: Time) -> impl Iterator<Item = FairShare> {
     let accounting = &state.accounting;
     let tree = fair_tree(&accounting.roster, &accounting.summary.used);
     let all = tree.first().map_or(0.0, |top| top.usage);
@@ -22,12 +21,12 @@ pub fn standings(state: &State, now: Time) -> impl Iterator<Item = Standing> {
             state.counters.get(scope).into_iter().flat_map(|counter| &counter.running).filter_map(|id| state.job(*id))
         {
             let seconds = job.time_limit().seconds().map_or(0, |limit| limit.saturating_sub(job.elapsed(now)));
-            left.run(&Amounts::of_job(job), seconds as f64, 1.0);
+            left.run(&tres::of_job(job), seconds as f64, 1.0);
         }
         let limits = |kind| association.limits.iter().filter(move |limit| limit.kind == kind);
-        let allowed =
-            limits(LimitKind::GrpTresMins).map(|limit| Tres { name: limit.tres().into(), count: limit.value });
-        Standing {
+        let allowed = limits(LimitKind::GrpTresMins)
+            .map(|limit| TresCount { name: limit.tres.as_deref().unwrap_or_default().into(), count: limit.value });
+        FairShare {
             key: association.key.clone(),
             depth: branch.depth,
             shares: association.shares,
@@ -46,6 +45,9 @@ pub fn standings(state: &State, now: Time) -> impl Iterator<Item = Standing> {
     })
 }
 
-fn minutes(used: &Used) -> Vec<Tres> {
-    used.seconds.iter().map(|(name, seconds)| Tres { name: name.clone(), count: (seconds / 60.0) as u64 }).collect()
+fn minutes(used: &Used) -> Vec<TresCount> {
+    used.seconds
+        .iter()
+        .map(|(name, seconds)| TresCount { name: name.clone(), count: (seconds / 60.0) as u64 })
+        .collect()
 }

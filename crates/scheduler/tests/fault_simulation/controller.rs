@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Fact, Facts, Job, JobId, SnapshotHead, Time, fact::Event};
-use prost::Message;
+use model::{Event, Fact, Facts, Job, JobId, SnapshotHead, Time};
+use proto::Message;
 use stokehold_scheduler::{Answer, Command, State, apply, decide};
 
 use crate::node::ToNode;
@@ -53,7 +53,7 @@ impl Controller {
     pub fn take_over(database: &mut Database) -> Self {
         database.epoch += 1;
         let restored = |(head, jobs, position): (Vec<u8>, _, _)| {
-            (State::restore(SnapshotHead::decode(&head[..]).unwrap(), jobs), position)
+            (State::restore(SnapshotHead::decode(&head[..]).unwrap(), jobs, Some(proto::JOB_CODEC)), position)
         };
         let (mut state, position) = database.snapshot.clone().map(restored).unwrap_or_default();
         for fact in database.since(position) {
@@ -76,7 +76,7 @@ impl Controller {
         let mut run = |command| {
             let decision = decide(&self.state, command, now).ok()?;
             for fact in &decision.facts {
-                let id = if let Some(Event::Job(fact)) = &fact.event { fact.id } else { JobId(0) };
+                let id = if let Event::Job(fact) = &fact.event { fact.id } else { JobId(0) };
                 let mut note = |state: &State| {
                     news.extend(
                         state

@@ -11,9 +11,7 @@ mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::job_fact::Change;
-use model::{Job, JobFact, JobId, JobState, fact::Event};
-
+use model::{Event, Job, JobChange, JobFact, JobId, JobIdentity, JobState};
 use world::World;
 
 const SEEDS: u64 = 2000;
@@ -23,16 +21,16 @@ fn accounts(world: &World) -> BTreeMap<JobId, Job> {
     let mut jobs = BTreeMap::<JobId, Job>::new();
     let mut started = BTreeSet::new();
     for fact in world.database.facts() {
-        let new = match fact.event.unwrap() {
+        let new = match fact.event {
             Event::Submitted(job) => Some(*job),
             Event::Split(split) => {
                 let part = jobs.get_mut(&split.from).unwrap().split(&split);
                 part.or_else(|| jobs.remove(&split.from))
             }
-            Event::Job(JobFact { id, change: Some(change) }) => {
+            Event::Job(JobFact { id, change }) => {
                 let job = jobs.get_mut(&id).unwrap();
                 assert!(
-                    !matches!(change, Change::Started(_)) || started.insert((id, job.attempt)),
+                    !matches!(change, JobChange::Started(_)) || started.insert((id, job.attempt)),
                     "{id} started twice"
                 );
                 job.apply(&change, fact.at);
@@ -54,7 +52,7 @@ fn audit(world: &World) {
     state.audit().unwrap();
     for (token, ids) in &world.acknowledged {
         let submitted = world.database.facts().filter_map(|fact| match fact.event {
-            Some(Event::Submitted(job)) if job.token == Some(*token) => Some(job.id),
+            Event::Submitted(job) if job.token == Some(*token) => Some(job.id),
             _ => None,
         });
         let submitted: Vec<JobId> = submitted.filter(|id| jobs.values().any(|job| job.family() == *id)).collect();
@@ -70,7 +68,7 @@ fn audit(world: &World) {
         match job.state() {
             JobState::Completed => assert!(world.finished.contains(&(job.id, job.attempt)), "{} did not run", job.id),
             JobState::Cancelled => assert!(world.cancelled.contains(&job.family()), "nobody cancelled {}", job.id),
-            state => assert!(state == JobState::NodeFail && !job.spec.requeue(), "{} ended {state}", job.id),
+            state => assert!(state == JobState::NodeFail && !job.spec.requeue, "{} ended {state}", job.id),
         }
     }
     assert!(world.nodes.iter().all(|node| node.attempts.is_empty()), "a node still has something");

@@ -98,13 +98,13 @@ impl World {
         let verb = match (self.below(24), earlier) {
             (0, Some(job)) => {
                 self.cancelled.insert(job);
-                job_order::Verb::Cancel(Nothing {})
+                JobAction::Cancel
             }
-            (1, Some(_)) => job_order::Verb::Requeue(false),
+            (1, Some(_)) => JobAction::Requeue(false),
             (2..6, _) => return self.submit(token, earlier),
             _ => return,
         };
-        let order = JobOrder { filter: JobFilter::of(Selector::of(earlier.unwrap())), verb: Some(verb) };
+        let order = JobOrder { filter: JobFilter::of(Selector::of(earlier.unwrap())), verb };
         self.requests.push(Command::Order { caller: caller(), token, order, recalled: Vec::new() });
     }
 
@@ -115,16 +115,12 @@ impl World {
             ..Default::default()
         };
         let dependency = earlier.filter(|_| self.below(4) == 0).map(|job| format!("afterany:{job}").parse().unwrap());
-        let spec = JobSpec {
-            resources,
-            dependency,
-            requeue: Some(self.below(5) > 0),
-            work_dir: "/".into(),
-            ..Default::default()
-        };
+        let options = JobOptions { dependency, work_dir: "/".into(), ..Default::default() };
+        let requeue = Some(self.below(5) > 0);
         let array = (self.below(6) == 0).then(|| "1-3%2".parse().unwrap());
-        let payload = Some(Payload { script: Some(BlobId::default()), ..Default::default() });
-        let submission = Submission { token, spec, payload, array, ..Default::default() };
+        let request = JobRequest { options, components: resources.into(), requeue, array, ..Default::default() };
+        let payload_ids = Some(PayloadIds { script: Some(BlobId::default()), ..Default::default() });
+        let submission = Submission { token, request, payload_ids, ..Default::default() };
         self.unanswered.insert(token, Command::Submit { caller: caller(), submission, recalled: Vec::new() });
     }
 
@@ -267,8 +263,7 @@ impl World {
         let node = &mut self.nodes[at];
         node.connect(link, epoch);
         let spec = NodeSpec {
-            cpus: 2,
-            memory: Megabytes(100),
+            inventory: Inventory { cpus: 2, memory: Megabytes(100), ..Default::default() },
             incarnation: node.incarnation.to_string(),
             ..Default::default()
         };

@@ -1,6 +1,6 @@
 //! Edits of the roster: who may make them, and what they may not leave behind. Also the builders for other tests.
 
-use model::roster_entry::Kind;
+use model::AssociationEntry;
 use model::*;
 use stokehold_scheduler::{Answer, Command};
 
@@ -16,54 +16,53 @@ pub fn limits(words: &str) -> Vec<Limit> {
     words.split_whitespace().map(limit).collect()
 }
 
-pub fn account(name: &str, parent: &str, words: &str) -> Vec<Kind> {
+pub fn account(name: &str, parent: &str, words: &str) -> Vec<AssociationEntry> {
     let place =
         Association { limits: limits(words), ..Association::new(AssociationKey::of_account(name), Some(parent)) };
-    vec![Kind::Account(Account { name: name.into(), ..Default::default() }), Kind::Association(place)]
+    vec![
+        AssociationEntry::Account(Account { name: name.into(), ..Default::default() }),
+        AssociationEntry::Association(place),
+    ]
 }
 
 /// With that account as the default.
-pub fn user(uid: Uid, account: &str, words: &str) -> Vec<Kind> {
+pub fn user(uid: Uid, account: &str, words: &str) -> Vec<AssociationEntry> {
     let place = Association {
         limits: limits(words),
         ..Association::new(AssociationKey::of_user(account, Person::of(uid)), None)
     };
     let user = User { person: Person::of(uid), default_account: account.into(), ..Default::default() };
-    vec![Kind::User(user), Kind::Association(place)]
+    vec![AssociationEntry::User(user), AssociationEntry::Association(place)]
 }
 
 pub fn qos(name: &str, words: &str) -> Qos {
     Qos { name: name.into(), limits: limits(words), ..Default::default() }
 }
 
-fn entries(kinds: Vec<Kind>) -> Vec<RosterEntry> {
-    kinds.into_iter().map(Into::into).collect()
-}
-
 impl Cluster {
-    pub fn edit(&mut self, uid: Uid, edit: RosterEdit) -> Result<Answer, Refusal> {
+    pub fn edit(&mut self, uid: Uid, edit: AssociationEdit) -> Result<Answer, Refusal> {
         let token = self.token();
         let version = self.state.roster_version();
         self.run(Command::Roster { caller: caller(uid), token, version, edit })
     }
 
-    pub fn put_as(&mut self, uid: Uid, kinds: Vec<Kind>) -> Result<Answer, Refusal> {
-        self.edit(uid, RosterEdit { put: entries(kinds), ..Default::default() })
+    pub fn put_as(&mut self, uid: Uid, kinds: Vec<AssociationEntry>) -> Result<Answer, Refusal> {
+        self.edit(uid, AssociationEdit { put: kinds, ..Default::default() })
     }
 
-    pub fn put(&mut self, kinds: Vec<Kind>) {
+    pub fn put(&mut self, kinds: Vec<AssociationEntry>) {
         self.put_as(Uid::ROOT, kinds).unwrap();
     }
 
-    pub fn remove(&mut self, kinds: Vec<Kind>) -> Result<Answer, Refusal> {
-        self.edit(Uid::ROOT, RosterEdit { removed: entries(kinds), ..Default::default() })
+    pub fn remove(&mut self, kinds: Vec<AssociationEntry>) -> Result<Answer, Refusal> {
+        self.edit(Uid::ROOT, AssociationEdit { removed: kinds, ..Default::default() })
     }
 
     /// Everybody may use it.
     pub fn add_qos(&mut self, qos: Qos) {
         let mut top = self.state.roster().of_account("root").unwrap().clone();
         top.qos.added.push(qos.name.clone());
-        self.put(vec![Kind::Qos(qos), Kind::Association(top)]);
+        self.put(vec![AssociationEntry::Qos(qos), AssociationEntry::Association(top)]);
     }
 }
 
@@ -72,7 +71,7 @@ fn a_user_is_enrolled_on_the_first_submission_unless_the_site_turns_that_off() {
     let mut cluster = Cluster::new(1);
     assert!(cluster.try_submit("c=99").is_err() && !cluster.state.roster().users.contains_key(&Person::of(ALICE)));
     let job = cluster.submit("");
-    assert_eq!((cluster.job(job).spec.account(), cluster.job(job).spec.qos()), ("default", "normal"));
+    assert_eq!((cluster.job(job).spec.account.as_str(), cluster.job(job).spec.qos.as_str()), ("default", "normal"));
     cluster.configure(|policy| policy.requires_association = true);
     assert!(cluster.try_submit("").is_ok());
     assert_eq!(cluster.submit_as(BOB, "").unwrap_err().kind, RefusalKind::InvalidAccount);
@@ -92,7 +91,7 @@ fn an_edit_that_would_leave_the_roster_broken_is_refused_whole() {
     cluster.put([account("a", "root", ""), account("b", "a", ""), user(ALICE, "b", "")].concat());
     let job = cluster.submit("H");
     let before = cluster.state.clone();
-    let looped = |name: &str, other: &str| Kind::Qos(Qos { preempt: vec![other.into()], ..qos(name, "") });
+    let looped = |name: &str, other: &str| AssociationEntry::Qos(Qos { preempt: vec![other.into()], ..qos(name, "") });
     let results = [
         cluster.put_as(Uid::ROOT, account("a", "b", "")),
         cluster.put_as(Uid::ROOT, account("c", "nowhere", "")),
@@ -102,7 +101,7 @@ fn an_edit_that_would_leave_the_roster_broken_is_refused_whole() {
         cluster.put_as(Uid::ROOT, vec![looped("x", "y"), looped("y", "x")]),
         cluster.remove(account("a", "root", "")),
         cluster.remove(user(ALICE, "b", "")),
-        cluster.remove(vec![Kind::Qos(qos("normal", ""))]),
+        cluster.remove(vec![AssociationEntry::Qos(qos("normal", ""))]),
     ];
     assert!(
         results.iter().all(|result| result.as_ref().is_err_and(|refusal| refusal.kind == RefusalKind::InvalidRoster)),
@@ -116,7 +115,7 @@ fn an_edit_that_would_leave_the_roster_broken_is_refused_whole() {
 #[test]
 fn a_repeated_edit_is_recognised_and_an_outdated_one_is_refused() {
     let mut cluster = Cluster::new(1);
-    let edit = RosterEdit { put: entries(account("a", "root", "")), ..Default::default() };
+    let edit = AssociationEdit { put: account("a", "root", ""), ..Default::default() };
     let order =
         |token| Command::Roster { caller: caller(Uid::ROOT), token: Token(9, token), version: 0, edit: edit.clone() };
     assert!(cluster.run(order(1)).is_ok() && cluster.run(order(1)).is_ok());
@@ -126,11 +125,18 @@ fn a_repeated_edit_is_recognised_and_an_outdated_one_is_refused() {
 #[test]
 fn a_coordinator_governs_what_is_beneath_the_account_and_gains_nothing_by_it() {
     let mut cluster = Cluster::new(1);
-    let coordinated =
-        Kind::Account(Account { name: "a".into(), coordinators: vec![Person::of(ALICE)], ..Default::default() });
+    let coordinated = AssociationEntry::Account(Account {
+        name: "a".into(),
+        coordinators: vec![Person::of(ALICE)],
+        ..Default::default()
+    });
     cluster.put(
-        [account("a", "root", "MaxJobs=5"), user(ALICE, "a", ""), vec![coordinated, Kind::Qos(qos("vip", ""))]]
-            .concat(),
+        [
+            account("a", "root", "MaxJobs=5"),
+            user(ALICE, "a", ""),
+            vec![coordinated, AssociationEntry::Qos(qos("vip", ""))],
+        ]
+        .concat(),
     );
     cluster.put_as(ALICE, [account("b", "a", "MaxJobs=2"), user(BOB, "b", "")].concat()).unwrap();
     let own = cluster.state.roster().of_user("a", &Person::of(ALICE)).next().unwrap().clone();
@@ -142,9 +148,9 @@ fn a_coordinator_governs_what_is_beneath_the_account_and_gains_nothing_by_it() {
         account("default", "a", ""),
         user(ALICE, "a", "MaxJobs=6"),
         user(ALICE, "root", ""),
-        vec![Kind::Association(Association { qos: vip, ..own })],
-        vec![Kind::Qos(qos("mine", ""))],
-        vec![Kind::User(User {
+        vec![AssociationEntry::Association(Association { qos: vip, ..own })],
+        vec![AssociationEntry::Qos(qos("mine", ""))],
+        vec![AssociationEntry::User(User {
             person: Person::of(ALICE),
             default_account: "a".into(),
             level: AdminLevel::Operator,
@@ -161,6 +167,6 @@ fn a_coordinator_governs_what_is_beneath_the_account_and_gains_nothing_by_it() {
     assert_eq!(cluster.put_as(BOB, user(BOB, "b", "MaxJobs=1")).unwrap_err().kind, RefusalKind::AccessDenied);
     let job = cluster.submit_as(BOB, "H").unwrap();
     let redirect = JobUpdate { stdout: Some("/home/bob/.profile".into()), ..Default::default() };
-    assert_eq!(cluster.order(ALICE, job, job_order::Verb::Update(redirect)), [RefusalKind::AccessDenied]);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Update(Box::new(redirect))), [RefusalKind::AccessDenied]);
     cluster.cancel(job);
 }

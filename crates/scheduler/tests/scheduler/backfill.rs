@@ -1,7 +1,7 @@
 //! The order of backfill, and replaying a log.
 
 use model::*;
-use stokehold_scheduler::replay::{Arrival, replay};
+use stokehold_scheduler::simulator::replay;
 
 use crate::cluster::{ALICE, BOB, Cluster, submission};
 
@@ -39,7 +39,7 @@ fn a_replay_gives_the_figures_that_were_worked_out_by_hand() {
         let arrival = |(at, words, seconds)| Arrival {
             at: Time::from_seconds(at),
             uid: ALICE,
-            spec: submission(words).spec,
+            request: submission(words).request,
             seconds,
         };
         replay(cluster, log.map(arrival).into())

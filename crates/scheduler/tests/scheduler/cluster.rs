@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use model::job_order::Verb;
 use model::*;
 use stokehold_scheduler::{Answer, Command, Report, State, StepOrder, Submission, Viewer, apply, decide};
 
@@ -25,7 +24,11 @@ pub fn caller(uid: Uid) -> Caller {
 
 pub fn node_spec(incarnation: &str) -> NodeSpec {
     let gres = grammar::gres::list("gpu:a100:1,gpu:t4:1").unwrap();
-    NodeSpec { cpus: 4, memory: Megabytes(4000), gres, incarnation: incarnation.into(), ..Default::default() }
+    NodeSpec {
+        inventory: Inventory { cpus: 4, memory: Megabytes(4000), gres, ..Inventory::default() },
+        incarnation: incarnation.into(),
+        ..Default::default()
+    }
 }
 
 pub fn policy() -> Policy {
@@ -43,14 +46,14 @@ pub fn policy() -> Policy {
 
 /// From words such as `N=2 n=4 mem=1G exclusive`, named after sbatch's options.
 pub fn submission(words: &str) -> Submission {
-    let payload = Payload { script: Some(BlobId::default()), ..Default::default() };
-    let mut job = Submission { payload: Some(payload), ..Default::default() };
-    job.spec.work_dir = "/".into();
+    let payload = PayloadIds { script: Some(BlobId::default()), ..Default::default() };
+    let mut job = Submission { payload_ids: Some(payload), ..Default::default() };
+    job.request.options.work_dir = "/".into();
     for word in words.split_whitespace() {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
-        let spec = &mut job.spec;
+        let request = &mut job.request;
         let count = value.parse().ok();
-        let resources = &mut spec.resources;
+        let resources = &mut request.components.first;
         let mut gres = |per| resources.gres.push(GresRequest { gres: value.parse().unwrap(), per });
         match key {
             "gres" => gres(GresScope::Node),
@@ -76,22 +79,25 @@ pub fn submission(words: &str) -> Submission {
             "m" => resources.distribution = Distribution::named(value),
             "exclusive" => resources.exclusive = true,
             "overcommit" => resources.overcommit = true,
-            "A" => spec.account = Some(value.into()),
-            "q" => spec.qos = Some(value.into()),
+            "A" => request.account = Some(value.into()),
+            "q" => request.qos = Some(value.into()),
             "R" => resources.reservation = Some(value.into()),
-            "priority" => spec.priority = count,
-            "J" => spec.name = value.into(),
-            "d" => spec.dependency = Some(value.parse().unwrap()),
-            "nice" => spec.nice = value.parse().unwrap(),
-            "begin" => spec.begin = Some(Time::from_seconds(value.parse().unwrap())),
-            "deadline" => spec.deadline = Some(Time::from_seconds(value.parse().unwrap())),
-            "kill-invalid" => spec.kill_on_invalid_dependency = Some(true),
-            "no-requeue" => spec.requeue = Some(false),
-            "a" => job.array = Some(value.parse().unwrap()),
-            "H" => job.hold = true,
+            "priority" => request.options.priority = count,
+            "J" => request.options.name = value.into(),
+            "d" => request.options.dependency = Some(value.parse().unwrap()),
+            "nice" => request.options.nice = value.parse().unwrap(),
+            "begin" => request.options.begin = Some(Time::from_seconds(value.parse().unwrap())),
+            "deadline" => request.options.deadline = Some(Time::from_seconds(value.parse().unwrap())),
+            "kill-invalid" => request.kill_on_invalid_dependency = Some(true),
+            "no-requeue" => request.requeue = Some(false),
+            "a" => request.array = Some(value.parse().unwrap()),
+            "H" => request.hold = true,
             "immediate" => job.immediate = true,
             "test-only" => job.test_only = true,
-            "salloc" => (spec.kind, job.payload) = (JobKind::Allocation, None),
+            "salloc" => {
+                request.options.kind = JobKind::Allocation;
+                job.payload_ids = None;
+            }
             "exact" | "overlap" => {}
             _ => panic!("no such word: {word}"),
         }
@@ -102,8 +108,13 @@ pub fn submission(words: &str) -> Submission {
 impl Cluster {
     /// `node1` and on, each with 4 CPUs, 4000M and two GPUs of different kinds. The clock starts at 0.
     pub fn new(nodes: u32) -> Self {
-        let mut cluster =
-            Self { state: State::default(), now: Time(0), journal: Vec::new(), outcomes: BTreeMap::new(), tokens: 0 };
+        let mut cluster = Self {
+            state: State::new(proto::JOB_CODEC),
+            now: Time(0),
+            journal: Vec::new(),
+            outcomes: BTreeMap::new(),
+            tokens: 0,
+        };
         cluster.run(Command::Configure(policy())).unwrap();
         for number in 1..=nodes {
             cluster.register(&format!("node{number}"), "first");
@@ -114,7 +125,7 @@ impl Cluster {
     fn once(&mut self, command: Command) -> Result<(Answer, bool), Refusal> {
         let decision = decide(&self.state, command, self.now)?;
         for fact in &decision.facts {
-            if let Some(fact::Event::Forgotten(id)) = fact.event {
+            if let Event::Forgotten(id) = fact.event {
                 self.outcomes.extend(self.state.outcomes_of(id).into_iter().map(|outcome| (outcome.id, outcome)));
             }
             apply(&mut self.state, fact);
@@ -195,32 +206,33 @@ impl Cluster {
         }
     }
 
-    /// The kinds of the misses.
-    pub fn order(&mut self, uid: Uid, jobs: impl ToString, verb: Verb) -> Vec<RefusalKind> {
+    /// The kinds of the refusals.
+    pub fn order(&mut self, uid: Uid, jobs: impl ToString, verb: JobAction) -> Vec<RefusalKind> {
         let filter = JobFilter { jobs: Selector::parse_list(&jobs.to_string()).unwrap(), ..Default::default() };
         let token = self.token();
-        let order = JobOrder { filter, verb: Some(verb) };
+        let order = JobOrder { filter, verb };
         let recalled = self.recalled();
-        let Ok(Answer::Ordered { misses, .. }) =
+        let Ok(Answer::Ordered { refusals, .. }) =
             self.run(Command::Order { caller: caller(uid), token, order, recalled })
         else {
             panic!()
         };
-        misses.into_iter().map(|miss| miss.refusal.kind).collect()
+        refusals.into_iter().map(|miss| miss.refusal.kind).collect()
     }
 
     pub fn cancel(&mut self, jobs: impl ToString) {
-        assert_eq!(self.order(ALICE, jobs, Verb::Cancel(Nothing {})), []);
+        assert_eq!(self.order(ALICE, jobs, JobAction::Cancel), []);
     }
 
     pub fn release(&mut self, jobs: impl ToString) {
-        assert_eq!(self.order(ALICE, jobs, Verb::Release(Nothing {})), []);
+        assert_eq!(self.order(ALICE, jobs, JobAction::Release), []);
     }
 
     pub fn step(&mut self, job: JobId, words: &str) -> Result<StepId, Refusal> {
         let exact = words.contains("exact");
         let overlap = words.contains("overlap");
-        let spec = StepSpec { resources: submission(words).spec.resources, exact, overlap, ..Default::default() };
+        let spec =
+            StepSpec { resources: submission(words).request.components.first, exact, overlap, ..Default::default() };
         let order = StepOrder { token: self.token(), job, spec, ..Default::default() };
         let Answer::Step(step) = self.run(Command::Step { caller: caller(ALICE), order })? else {
             panic!("not a step")
@@ -264,18 +276,22 @@ impl Cluster {
     pub fn status(&self, job: impl ToString) -> &'static str {
         let job = self.one(job);
         if job.is_pending() {
-            Viewer::new(&self.state, self.now).view(job).shown_reason().to_owned().leak()
+            Viewer::new(&self.state, self.now).status(job).shown_reason().to_owned().leak()
         } else {
             job.state().name()
         }
     }
 
-    pub fn view(&self, id: JobId) -> JobView {
+    pub fn view(&self, id: JobId) -> JobStatus {
+        let job = self.job(id);
         let mut viewer = Viewer::new(&self.state, self.now);
-        let mut view = viewer.view(self.job(id));
-        viewer.forecast(&mut view);
-        viewer.factors(&mut view);
-        view
+        let mut status = viewer.status(job);
+        viewer.forecast(job, &mut status);
+        JobStatus { factors: viewer.factors(job), ..status }
+    }
+
+    pub fn priority(&self, id: JobId) -> u32 {
+        Viewer::new(&self.state, self.now).priority(self.job(id))
     }
 
     pub fn configure(&mut self, change: impl FnOnce(&mut Policy)) {
@@ -284,10 +300,10 @@ impl Cluster {
         self.run(Command::Configure(policy)).unwrap();
     }
 
-    pub fn arrange(&mut self, kind: site_order::Kind) -> Result<Answer, Refusal> {
+    pub fn arrange(&mut self, kind: ClusterOrder) -> Result<Answer, Refusal> {
         let caller = caller(Uid::ROOT);
         let token = self.token();
-        self.run(Command::Site { caller, token, order: SiteOrder { kind: Some(kind) } })
+        self.run(Command::Site { caller, token, order: kind })
     }
 
     pub fn why(&self, job: impl ToString) -> String {
@@ -305,8 +321,8 @@ impl Cluster {
 }
 
 /// `node1:2t/4c/1000M`, for each node.
-pub fn layout(shares: &[Share]) -> String {
-    let share = |share: &Share| {
+pub fn layout(shares: &[NodeAllocation]) -> String {
+    let share = |share: &NodeAllocation| {
         let gpus: u64 = share.gres.iter().map(|gres| gres.indices.len()).sum();
         let gpus = if gpus > 0 { format!("/{gpus}g") } else { String::new() };
         format!("{}:{}t/{}c/{}M{gpus}", share.node, share.tasks.len(), share.cpus.len(), share.memory.0)

@@ -1,14 +1,13 @@
 //! Jobs that wait for other jobs.
 
-use model::job_order::Verb;
-use model::{JobUpdate, RefusalKind};
+use model::{JobAction, JobUpdate, RefusalKind};
 
 use crate::cluster::{ALICE, Cluster, MIN_JOB_AGE};
 
 const NEVER: &str = "DependencyNeverSatisfied";
 
-fn depend(text: &str) -> Verb {
-    Verb::Update(JobUpdate { dependency: Some(text.parse().unwrap()), ..Default::default() })
+fn depend(text: &str) -> JobAction {
+    JobAction::Update(Box::new(JobUpdate { dependency: Some(text.parse().unwrap()), ..Default::default() }))
 }
 
 #[test]
@@ -107,7 +106,7 @@ fn the_root_of_a_failed_chain_is_named_whether_the_children_wait_or_are_cancelle
     let [killed, _, waiting] =
         ["kill-invalid d=afterok:1", "d=afterok:2", "d=afterok:3"].map(|words| cluster.submit(words));
     cluster.finish(root, 3);
-    assert_eq!((cluster.status(killed), cluster.job(killed).ending.as_ref().unwrap().root), ("CANCELLED", Some(root)));
+    assert_eq!((cluster.status(killed), cluster.job(killed).ending().unwrap().root), ("CANCELLED", Some(root)));
     assert_eq!(
         cluster.why(waiting),
         "Job 4 waits for job 3, which can never start, as job 1 ended FAILED with exit code 3:0."
@@ -130,7 +129,7 @@ fn a_requeued_job_still_knows_how_its_forgotten_parent_ended() {
     cluster.finish(gone, 0);
     cluster.wait(MIN_JOB_AGE);
     cluster.cancel(child);
-    assert_eq!(cluster.order(ALICE, child, Verb::Requeue(false)), []);
+    assert_eq!(cluster.order(ALICE, child, JobAction::Requeue(false)), []);
     cluster.release(held);
     cluster.finish(held, 0);
     assert_eq!(cluster.status(child), "RUNNING");

@@ -18,7 +18,7 @@ fn the_gpu_options_describe_the_same_gpus() {
     for (words, expected) in cases {
         let mut cluster = Cluster::new(3);
         let job = cluster.submit(words);
-        assert_eq!(layout(cluster.job(job).shares()), expected, "{words}");
+        assert_eq!(layout(cluster.job(job).allocated()), expected, "{words}");
     }
 }
 
@@ -35,7 +35,7 @@ fn each_gpu_has_its_tasks_on_its_own_node() {
     for (words, expected) in cases {
         let mut cluster = Cluster::new(3);
         let job = cluster.submit(words);
-        assert_eq!(layout(cluster.job(job).shares()), expected, "{words}");
+        assert_eq!(layout(cluster.job(job).allocated()), expected, "{words}");
     }
 }
 
@@ -68,7 +68,7 @@ fn a_step_keeps_its_jobs_tasks_for_each_gpu_where_it_can() {
         let mut cluster = Cluster::new(2);
         let job = cluster.submit(job);
         let step = cluster.step(job, words).unwrap();
-        assert_eq!(layout(&cluster.job(job).step(step).unwrap().shares), expected, "{words}");
+        assert_eq!(layout(&cluster.job(job).step(step).unwrap().allocation.nodes), expected, "{words}");
     }
 }
 
@@ -76,6 +76,6 @@ fn a_step_keeps_its_jobs_tasks_for_each_gpu_where_it_can() {
 fn an_arbitrary_list_gives_each_node_the_cpus_and_gpus_of_its_tasks() {
     let mut cluster = Cluster::new(2);
     let job = cluster.submit("m=arbitrary w=node2,node1,node2 n=3 gpus-per-task=gpu:1");
-    assert_eq!(layout(cluster.job(job).shares()), "node1:1t/1c/1000M/1g node2:2t/2c/2000M/2g");
+    assert_eq!(layout(cluster.job(job).allocated()), "node1:1t/1c/1000M/1g node2:2t/2c/2000M/2g");
     assert_eq!(cluster.step(job, "m=arbitrary w=node1,node1").unwrap_err().kind, TooManyCpus);
 }

@@ -1,8 +1,7 @@
 //! What `stokehold why` and `squeue --start` say, and what they keep from a user where jobs are private.
 
-use model::job_order::Verb;
-use model::site_order::Kind;
 use model::*;
+use model::{ClusterOrder, JobAction};
 use stokehold_scheduler::{Answer, Command, Viewer};
 
 use crate::cluster::{ALICE, BOB, Cluster, caller};
@@ -19,7 +18,7 @@ fn a_job_whose_room_is_promised_to_one_in_another_partition_waits_behind_that() 
 #[test]
 fn a_reservation_is_not_blamed_for_a_job_that_has_room_outside_it() {
     let mut cluster = Cluster::new(3);
-    cluster.arrange(Kind::CreateReservation(reservation("class", "node3", (30, 90), &[]))).unwrap();
+    cluster.arrange(ClusterOrder::CreateReservation(reservation("class", "node3", (30, 90), &[]))).unwrap();
     let jobs = ["w=node1 exclusive t=10", "N=2 exclusive x=node3 t=10", "t=60"].map(|words| cluster.submit(words));
     assert!(cluster.why(jobs[2]).contains("waits behind job 2"), "{}", cluster.why(jobs[2]));
 }
@@ -40,12 +39,12 @@ fn neither_an_explanation_nor_a_refused_order_tells_of_a_private_job() {
     assert!(why(ALICE, behind).contains("behind another job"), "{}", why(ALICE, behind));
     assert!(why(BOB, dependent).contains("job 1 did not succeed"), "{}", why(BOB, dependent));
 
-    assert_eq!(cluster.order(BOB, behind, Verb::Cancel(Nothing {})), [RefusalKind::InvalidJob]);
+    assert_eq!(cluster.order(BOB, behind, JobAction::Cancel), [RefusalKind::InvalidJob]);
     let filter = JobFilter { users: vec![ALICE], ..Default::default() };
     let token = cluster.token();
-    let order = JobOrder { filter, verb: Some(Verb::Cancel(Nothing {})) };
+    let order = JobOrder { filter, verb: JobAction::Cancel };
     let answer = cluster.run(Command::Order { caller: caller(BOB), token, order, recalled: Vec::new() });
-    assert_eq!(answer.unwrap(), Answer::Ordered { misses: Vec::new(), reached: Vec::new() });
+    assert_eq!(answer.unwrap(), Answer::Ordered { refusals: Vec::new(), reached: Vec::new() });
 }
 
 #[test]

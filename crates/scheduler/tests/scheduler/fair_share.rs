@@ -1,6 +1,6 @@
 //! Usage, and the priority that follows from it.
 
-use model::job_order::Verb;
+use model::JobAction;
 use model::*;
 use stokehold_scheduler::standings;
 
@@ -32,7 +32,7 @@ fn whoever_is_in_the_account_that_has_used_less_goes_first() {
     cluster.wait(100);
     let views = waiting.map(|job| cluster.view(job));
     assert_eq!(views.each_ref().map(|view| view.factors.unwrap().fair_share), [0.25, 0.5, 1.0]);
-    assert_eq!(views.each_ref().map(|view| view.job.priority), [2501, 5001, 10_001]);
+    assert_eq!(waiting.map(|job| cluster.priority(job)), [2501, 5001, 10_001]);
     cluster.finish(running, 0);
     assert_eq!(waiting.map(|job| cluster.status(job)), ["Priority", "Resources", "RUNNING"]);
     assert_eq!(cluster.job(waiting[2]).priority, 10_001);
@@ -43,9 +43,9 @@ fn usage_is_what_ran_halves_in_a_half_life_and_stays_with_the_account_when_its_u
     let mut cluster = shared();
     let job = cluster.submit("c=2");
     cluster.wait(25);
-    assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(true)), []);
+    assert_eq!(cluster.order(Uid::ROOT, job, JobAction::Suspend(true)), []);
     cluster.wait(33);
-    assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(false)), []);
+    assert_eq!(cluster.order(Uid::ROOT, job, JobAction::Suspend(false)), []);
     cluster.wait(4);
     cluster.finish(job, 0);
     cluster.wait(10);
@@ -73,7 +73,7 @@ fn age_counts_from_when_a_job_could_start_and_a_qos_adds_its_part() {
     cluster.wait(20_000);
     cluster.release(held);
     let high = cluster.submit("exclusive q=high nice=30");
-    assert_eq!([held, early, high].map(|job| cluster.view(job).job.priority), [1, 200, 70]);
+    assert_eq!([held, early, high].map(|job| cluster.priority(job)), [1, 200, 70]);
     cluster.finish(running, 0);
     assert_eq!([held, early, high].map(|job| cluster.status(job)), ["Priority", "RUNNING", "Resources"]);
 }
@@ -84,10 +84,10 @@ fn a_user_cannot_ask_for_more_priority_than_the_job_would_have() {
     assert_eq!(cluster.try_submit("priority=20000").unwrap_err().kind, RefusalKind::AccessDenied);
     let job = cluster.submit("H priority=5");
     let spec = &cluster.job(job).spec;
-    assert_eq!((cluster.view(job).job.priority, spec.priority), (5, None), "it falls with the user's fair share");
-    let lower = Verb::Update(JobUpdate { priority: Some(4), ..Default::default() });
+    assert_eq!((cluster.priority(job), spec.options.priority), (5, None), "it falls with the user's fair share");
+    let lower = JobAction::Update(Box::new(JobUpdate { priority: Some(4), ..Default::default() }));
     assert_eq!(cluster.order(Uid::ROOT, job, lower), []);
-    let raise = || Verb::Update(JobUpdate { priority: Some(6), ..Default::default() });
+    let raise = || JobAction::Update(Box::new(JobUpdate { priority: Some(6), ..Default::default() }));
     assert_eq!(cluster.order(ALICE, job, raise()), [RefusalKind::AccessDenied]);
     assert_eq!(cluster.order(Uid::ROOT, job, raise()), []);
 }

@@ -1,13 +1,16 @@
 //! A job's way from submission to its end, with the orders and faults that it meets.
 
-use model::job_order::Verb;
+use model::JobAction;
 use model::*;
 use stokehold_scheduler::{Command, Report};
 
 use crate::cluster::{ALICE, BOB, Cluster, MIN_JOB_AGE, NODE_TIMEOUT, caller};
 
-fn limit(minutes: u64) -> Verb {
-    Verb::Update(JobUpdate { time_limit: Some(TimeLimit::from_seconds(minutes * 60)), ..Default::default() })
+fn limit(minutes: u64) -> JobAction {
+    JobAction::Update(Box::new(JobUpdate {
+        time_limit: Some(TimeLimit::from_seconds(minutes * 60)),
+        ..Default::default()
+    }))
 }
 
 fn mark(cluster: &mut Cluster, node: &str, mark: Option<MarkKind>) {
@@ -59,7 +62,7 @@ fn the_script_decides_how_a_job_ends() {
         let mut cluster = Cluster::new(1);
         let job = cluster.submit("");
         cluster.end_step(job, StepId::BATCH, result);
-        let ending = cluster.job(job).ending.as_ref().unwrap();
+        let ending = cluster.job(job).ending().unwrap();
         assert_eq!(
             (ending.state, ending.reason, ending.exit.is_success()),
             (state, reason, state == JobState::Completed)
@@ -71,10 +74,9 @@ fn the_script_decides_how_a_job_ends() {
 fn a_script_that_its_node_could_not_start_is_requeued_even_with_no_requeue() {
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("no-requeue");
-    let result =
-        StepResult { launch_failure: Some("no space".into()), is_nodes_fault: Some(true), ..Default::default() };
+    let result = StepResult { launch_failure: Some("no space".into()), is_nodes_fault: true, ..Default::default() };
     cluster.end_step(job, StepId::BATCH, result);
-    let ending = cluster.job(job).ending.as_ref().unwrap();
+    let ending = cluster.job(job).ending().unwrap();
     assert_eq!((ending.state, ending.requeue), (JobState::NodeFail, Some(model::Hold::None)));
 }
 
@@ -106,15 +108,15 @@ fn an_id_is_not_given_out_again_after_its_job_is_forgotten() {
 fn users_act_only_on_their_own_jobs_and_only_to_their_own_cost() {
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("H t=10");
-    assert_eq!(cluster.order(BOB, job, Verb::Cancel(Nothing {})), [RefusalKind::AccessDenied]);
+    assert_eq!(cluster.order(BOB, job, JobAction::Cancel), [RefusalKind::AccessDenied]);
     let running = cluster.submit("t=10");
     assert_eq!(cluster.order(ALICE, running, limit(11)), [RefusalKind::AccessDenied]);
     assert_eq!(cluster.order(ALICE, job, limit(11)), []);
     assert_eq!(cluster.order(ALICE, job, limit(9)), []);
     assert_eq!(cluster.order(Uid::ROOT, job, limit(20)), []);
-    assert_eq!(cluster.order(Uid::ROOT, job, Verb::Hold(false)), []);
-    assert_eq!(cluster.order(ALICE, job, Verb::Hold(true)), []);
-    assert_eq!(cluster.order(ALICE, job, Verb::Release(Nothing {})), [RefusalKind::AccessDenied]);
+    assert_eq!(cluster.order(Uid::ROOT, job, JobAction::Hold(false)), []);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Hold(true)), []);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Release), [RefusalKind::AccessDenied]);
     assert_eq!((cluster.status(job), cluster.job(job).time_limit().seconds()), ("JobHeldAdmin", Some(1200)));
 }
 
@@ -123,7 +125,7 @@ fn an_update_that_could_never_run_changes_nothing() {
     let mut cluster = Cluster::new(1);
     cluster.submit("H a=1-9");
     let huge = JobUpdate { memory_per_node: Some(Megabytes(9999)), ..Default::default() };
-    assert_eq!(cluster.order(ALICE, "1_[2-3]", Verb::Update(huge)), [RefusalKind::NodeConfiguration]);
+    assert_eq!(cluster.order(ALICE, "1_[2-3]", JobAction::Update(Box::new(huge))), [RefusalKind::NodeConfiguration]);
     assert_eq!(cluster.queue(), ["1_[1-9] JobHeldUser"]);
     cluster.release("1_4");
     assert_eq!(cluster.queue(), ["1_4 RUNNING", "1_[1-3,5-9] JobHeldUser"]);
@@ -133,7 +135,7 @@ fn an_update_that_could_never_run_changes_nothing() {
 fn a_requeued_job_runs_again_only_once_the_first_attempt_is_gone() {
     let mut cluster = Cluster::new(2);
     let job = cluster.submit("");
-    assert_eq!(cluster.order(ALICE, job, Verb::Requeue(false)), []);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Requeue(false)), []);
     assert_eq!((cluster.status(job), cluster.job(job).attempt), ("COMPLETING", 0));
     cluster.clear(job);
     let stale = Report::StepEnded { step: StepId::BATCH, result: StepResult::default(), timed_out: false };
@@ -245,7 +247,7 @@ fn only_the_node_that_runs_the_script_can_time_a_batch_job_out() {
 fn a_repeated_change_of_a_time_limit_counts_once() {
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("t=10");
-    let verb = Some(Verb::Update(JobUpdate { time_limit_change_seconds: Some(-60), ..Default::default() }));
+    let verb = JobAction::Update(Box::new(JobUpdate { time_limit_change_seconds: Some(-60), ..Default::default() }));
     let order = JobOrder { filter: JobFilter::of(Selector::of(job)), verb };
     let command = Command::Order { caller: caller(ALICE), token: cluster.token(), order, recalled: Vec::new() };
     cluster.run(command.clone()).unwrap();
@@ -262,9 +264,9 @@ fn of_a_finished_job_only_the_comments_can_be_changed() {
     let renamed = JobUpdate { name: Some("other".into()), ..comment.clone() };
     let shortened = JobUpdate { time_limit_change_seconds: Some(-60), ..Default::default() };
     for update in [renamed, shortened] {
-        assert_eq!(cluster.order(ALICE, job, Verb::Update(update)), [RefusalKind::Finished]);
+        assert_eq!(cluster.order(ALICE, job, JobAction::Update(Box::new(update))), [RefusalKind::Finished]);
     }
-    assert_eq!(cluster.order(ALICE, job, Verb::Update(comment)), []);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Update(Box::new(comment))), []);
 }
 
 #[test]
@@ -300,7 +302,7 @@ fn tasks_keep_one_description_through_dependencies_deadlines_and_requeues() {
     cluster.finish(format!("{first}_2"), 1);
     let started = cluster.one(format!("{array}_1")).id;
     assert_eq!(cluster.job(started).time_limit().seconds(), Some(1000));
-    cluster.order(ALICE, started, Verb::Requeue(false));
+    cluster.order(ALICE, started, JobAction::Requeue(false));
     cluster.clear(started);
     let addresses = [1, 2, 3].map(|task| cluster.one(format!("{array}_{task}")).spec.address());
     assert_eq!(addresses, [addresses[0]; 3]);
@@ -311,7 +313,7 @@ fn a_job_that_keeps_requeueing_itself_waits_longer_each_time_unless_it_has_run_f
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("");
     let requeue = |cluster: &mut Cluster| {
-        cluster.order(ALICE, job, Verb::Requeue(false));
+        cluster.order(ALICE, job, JobAction::Requeue(false));
         cluster.clear(job);
         let mut waited = 0;
         while cluster.job(job).is_pending() {
@@ -325,8 +327,8 @@ fn a_job_that_keeps_requeueing_itself_waits_longer_each_time_unless_it_has_run_f
     assert_eq!(requeue(&mut cluster), 0);
 }
 
-fn signal(signal: Signal, scope: SignalScope) -> Verb {
-    Verb::Signal(SignalOrder { signal, scope })
+fn signal(signal: Signal, scope: SignalScope) -> JobAction {
+    JobAction::Signal(SignalOrder { signal, scope })
 }
 
 /// For each signal that waits, the nodes that have yet to take it.
@@ -362,7 +364,7 @@ fn a_repeated_request_signals_once() {
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("");
     let filter = JobFilter { jobs: vec![Selector::of(job)], ..Default::default() };
-    let order = JobOrder { filter, verb: Some(signal(Signal::TERM, SignalScope::Batch)) };
+    let order = JobOrder { filter, verb: signal(Signal::TERM, SignalScope::Batch) };
     let request = Command::Order { caller: caller(ALICE), token: cluster.token(), order, recalled: Vec::new() };
     let first = cluster.run(request.clone());
     assert_eq!(awaited(&cluster, job), ["node1"]);

@@ -78,7 +78,7 @@ fn an_arrays_tasks_count_one_each_and_no_update_gets_round_a_limit_on_submission
     assert_eq!(cluster.queue(), ["1_1 RUNNING", "1_[2-3] QOSMaxJobsPerUserLimit"]);
     let job = cluster.submit("H");
     let update = JobUpdate { qos: Some("small".into()), ..Default::default() };
-    assert_eq!(cluster.order(ALICE, job, job_order::Verb::Update(update)), [RefusalKind::Policy]);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Update(Box::new(update))), [RefusalKind::Policy]);
     assert!(cluster.submit_as(BOB, "q=small").is_ok());
 }
 
@@ -86,7 +86,7 @@ fn an_arrays_tasks_count_one_each_and_no_update_gets_round_a_limit_on_submission
 fn a_range_of_nodes_shrinks_to_what_the_limit_allows() {
     let mut cluster = team("MaxTRESPerJob=node=1");
     let job = cluster.submit("N=1 max-nodes=2");
-    assert_eq!(cluster.job(job).shares().len(), 1);
+    assert_eq!(cluster.job(job).allocated().len(), 1);
 }
 
 #[test]
@@ -99,17 +99,17 @@ fn an_account_that_has_used_its_minutes_runs_nothing_until_its_usage_is_reset() 
     cluster.clear(first);
     let second = cluster.submit("");
     assert_eq!([cluster.status(first), cluster.status(second)], ["TIMEOUT", "AssocGrpCPUMinutesLimit"]);
-    let reset = account("team", "root", "").into_iter().map(Into::into).collect();
-    cluster.edit(Uid::ROOT, RosterEdit { reset, ..Default::default() }).unwrap();
+    let reset = account("team", "root", "").into_iter().collect();
+    cluster.edit(Uid::ROOT, AssociationEdit { reset, ..Default::default() }).unwrap();
     assert_eq!(cluster.status(second), "RUNNING");
 }
 
 #[test]
 fn a_job_that_could_pass_the_budget_waits_for_others_to_end_early_or_for_the_next_month() {
     let mut cluster = team(&format!("Budget={}", 10 * Money::UNIT.0));
-    let tariff = Some(Tariff { price: "12".parse().ok(), product: None });
+    let tariff = Some(NodePricing { price: "12".parse().ok(), product: None });
     for node in ["node1", "node2"] {
-        let spec = NodeSpec { tariff: tariff.clone(), ..node_spec("first") };
+        let spec = NodeSpec { pricing: tariff.clone(), ..node_spec("first") };
         cluster.run(Command::Register { node: node.into(), spec, fault: None }).unwrap();
     }
     // Half a node for an hour costs 6.
@@ -142,10 +142,13 @@ fn a_job_takes_the_nodes_and_devices_that_keep_it_within_its_limits() {
     ];
     for (limit, words, expected) in cases {
         let mut cluster = team(limit);
-        let spec = NodeSpec { cpus: 2, memory: Megabytes(1000), ..node_spec("first") };
+        let spec = NodeSpec {
+            inventory: Inventory { cpus: 2, memory: Megabytes(1000), ..node_spec("first").inventory },
+            ..node_spec("first")
+        };
         cluster.run(Command::Register { node: "node3".into(), spec, fault: None }).unwrap();
         let job = cluster.submit(words);
-        assert_eq!(layout(cluster.job(job).shares()), expected, "{limit}");
+        assert_eq!(layout(cluster.job(job).allocated()), expected, "{limit}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! However far down the queue a job stands, it gets what it would at the head; and planning skips what cannot start.
 
-use model::site_order::Kind::CreateReservation;
+use model::ClusterOrder::CreateReservation;
 use model::*;
 use stokehold_scheduler::{Command, decide};
 

@@ -1,9 +1,8 @@
 //! Ways round a limit, a budget or an access list, and preemption or waking that would never settle.
 
-use model::job_order::Verb;
-use model::roster_entry::Kind;
-use model::site_order::Kind::{CreateReservation, UpdateReservation};
+use model::ClusterOrder::{CreateReservation, UpdateReservation};
 use model::*;
+use model::{AssociationEntry, JobAction};
 use stokehold_scheduler::Command;
 
 use crate::associations::{account, qos, user};
@@ -17,10 +16,10 @@ fn team(nodes: u32, words: &str) -> Cluster {
     cluster
 }
 
-fn in_partition(account: &str, partition: &str) -> Kind {
+fn in_partition(account: &str, partition: &str) -> AssociationEntry {
     let key =
         AssociationKey { partition: Some(partition.into()), ..AssociationKey::of_user(account, Person::of(ALICE)) };
-    Kind::Association(Association::new(key, None))
+    AssociationEntry::Association(Association::new(key, None))
 }
 
 #[test]
@@ -63,11 +62,11 @@ fn one_order_about_many_jobs_keeps_to_the_limit_on_submissions() {
     let mut cluster = team(1, "");
     cluster.add_qos(qos("small", "MaxSubmitJobs=2"));
     assert_eq!(["H"; 3].map(|words| cluster.submit(words).0), [1, 2, 3]);
-    let update = Verb::Update(JobUpdate { qos: Some("small".into()), ..Default::default() });
+    let update = JobAction::Update(Box::new(JobUpdate { qos: Some("small".into()), ..Default::default() }));
     assert_eq!(cluster.order(ALICE, "1,2,3", update), [RefusalKind::Policy]);
     cluster.cancel("1,2");
     cluster.submit("q=small H");
-    assert_eq!(cluster.order(ALICE, "1,2", Verb::Requeue(true)), [RefusalKind::Policy]);
+    assert_eq!(cluster.order(ALICE, "1,2", JobAction::Requeue(true)), [RefusalKind::Policy]);
 }
 
 #[test]
@@ -80,8 +79,8 @@ fn a_job_that_has_ended_is_not_requeued_into_what_its_owner_has_lost() {
     }
     cluster.remove(user(ALICE, "grant", "")[1..].to_vec()).unwrap();
     cluster.configure(|policy| policy.partitions[1].allow_groups = vec![Gid(BOB.0)]);
-    let misses = cluster.order(ALICE, "1,2,3", Verb::Requeue(false));
-    assert_eq!(misses, [RefusalKind::InvalidAccount, RefusalKind::GroupDenied]);
+    let refusals = cluster.order(ALICE, "1,2,3", JobAction::Requeue(false));
+    assert_eq!(refusals, [RefusalKind::InvalidAccount, RefusalKind::GroupDenied]);
     assert_eq!(jobs.map(|job| cluster.status(job)), ["COMPLETED", "COMPLETED", "RUNNING"]);
 }
 
@@ -103,7 +102,8 @@ fn a_waiting_job_does_not_run_in_a_reservation_that_is_now_for_another() {
 #[test]
 fn one_unpriced_node_does_not_free_a_job_from_the_budget() {
     let mut cluster = team(2, &format!("Budget={}", 10 * Money::UNIT.0));
-    let spec = NodeSpec { tariff: Some(Tariff { price: "24".parse().ok(), product: None }), ..node_spec("first") };
+    let spec =
+        NodeSpec { pricing: Some(NodePricing { price: "24".parse().ok(), product: None }), ..node_spec("first") };
     cluster.run(Command::Register { node: "node1".into(), spec, fault: None }).unwrap();
     let jobs = ["N=2 t=60"; 2].map(|words| cluster.submit(words));
     assert_eq!(jobs.map(|job| cluster.status(job)), ["RUNNING", "AssocBudgetLimit"]);

@@ -30,7 +30,7 @@ fn a_request_is_laid_out_as_slurm_would() {
     for (words, expected) in cases {
         let mut cluster = Cluster::new(3);
         let job = cluster.submit(words);
-        assert_eq!(layout(cluster.job(job).shares()), expected, "{words}");
+        assert_eq!(layout(cluster.job(job).allocated()), expected, "{words}");
     }
 }
 

@@ -266,7 +266,11 @@ fn cluster_of(machines: &[Machine], backfill: Backfill) -> Cluster {
         policy.priority.weights.age = Some(0);
     });
     for (number, machine) in machines.iter().enumerate() {
-        let spec = NodeSpec { cpus: machine.cpus as u32, features: vec![machine.feature.into()], ..node_spec("first") };
+        let spec = NodeSpec {
+            inventory: Inventory { cpus: machine.cpus as u32, ..node_spec("first").inventory },
+            features: vec![machine.feature.into()],
+            ..node_spec("first")
+        };
         cluster.run(Command::Register { node: format!("node{}", number + 1), spec, fault: None }).unwrap();
     }
     let limits = [

@@ -34,7 +34,11 @@ fn cloud(sizes: &[u32]) -> Cluster {
     let mut cluster = Cluster::new(0);
     let pool = |(number, cpus): (usize, &u32)| {
         let name = format!("node{}", number + 1);
-        Pool { nodes: vec![name.clone()], name, spec: NodeSpec { cpus: *cpus, ..node_spec("") } }
+        CloudNodes {
+            nodes: vec![name.clone()],
+            name,
+            spec: NodeSpec { inventory: Inventory { cpus: *cpus, ..node_spec("").inventory }, ..node_spec("") },
+        }
     };
     cluster.configure(|policy| {
         policy.power = PowerPolicy { pools: sizes.iter().enumerate().map(pool).collect(), ..thrifty() }
@@ -113,7 +117,7 @@ fn a_node_stays_awake_for_a_job_that_waits_for_another_and_for_a_probes_veto() {
     cluster.register("node2", "first");
     cluster.finish(job, 0);
     let probe = |cluster: &mut Cluster, veto: Option<&str>| {
-        let findings = Findings {
+        let findings = ProbeResults {
             vetoes_sleep: veto.map(String::from),
             vetoes_jobs: veto.map(String::from),
             ..Default::default()

@@ -1,6 +1,6 @@
 //! Preemption, and suspending.
 
-use model::job_order::Verb;
+use model::JobAction;
 use model::*;
 
 use crate::associations::qos;
@@ -66,14 +66,14 @@ fn a_suspended_job_lends_its_cpus_keeps_its_memory_and_loses_no_time() {
     let job = cluster.submit("c=4 mem=3000 t=10");
     let large = cluster.submit("mem=2000 H");
     let small = cluster.submit("c=4 mem=500");
-    assert_eq!(cluster.order(ALICE, job, Verb::Suspend(true)), [RefusalKind::AccessDenied]);
-    assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(false)), [RefusalKind::NotSuspended]);
-    assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(true)), []);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Suspend(true)), [RefusalKind::AccessDenied]);
+    assert_eq!(cluster.order(Uid::ROOT, job, JobAction::Suspend(false)), [RefusalKind::NotSuspended]);
+    assert_eq!(cluster.order(Uid::ROOT, job, JobAction::Suspend(true)), []);
     cluster.release(large);
     assert_eq!([job, large, small].map(|job| cluster.status(job)), ["SUSPENDED", "Resources", "RUNNING"]);
     cluster.cancel(large);
     cluster.wait(100);
-    assert_eq!(cluster.order(Uid::ROOT, job, Verb::Suspend(false)), []);
+    assert_eq!(cluster.order(Uid::ROOT, job, JobAction::Suspend(false)), []);
     assert_eq!(cluster.job(job).runs_out(), Time::from_seconds(700));
     cluster.finish(small, 0);
     let next = cluster.submit("mem=1");

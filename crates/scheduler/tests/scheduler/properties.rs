@@ -3,12 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use model::job_fact::Change;
-use model::job_order::Verb;
 use model::*;
+use model::{JobAction, JobChange};
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
-use prost::Message;
+use proto::Message;
 use stokehold_scheduler::{Command, Report, State, Viewer, apply};
 
 use crate::associations::{account, qos};
@@ -21,7 +20,7 @@ const NODES: [&str; 3] = ["node1", "node2", "node3"];
 enum Act {
     Submit(String, Option<(&'static str, Index)>),
     Finish(Index, u32),
-    Order(Index, &'static str, Box<Verb>),
+    Order(Index, &'static str, Box<JobAction>),
     Step(Index, String),
     Report(Index, &'static str, Report),
     Lose(&'static str),
@@ -79,19 +78,19 @@ fn act() -> impl Strategy<Value = Act> {
     let node = || select(&NODES[..]);
     let job = any::<Index>;
     let kinds = ["after", "afterany", "afterok", "afternotok", "aftercorr", "singleton,afterany", "singleton?afterok"];
-    let update = |update| Verb::Update(update);
+    let update = |update| JobAction::Update(update);
     let verbs = vec![
-        Verb::Cancel(Nothing {}),
-        Verb::Hold(true),
-        Verb::Release(Nothing {}),
-        Verb::Release(Nothing {}),
-        Verb::Requeue(false),
-        Verb::Suspend(true),
-        Verb::Suspend(false),
-        Verb::Signal(SignalOrder { signal: Signal::KILL, scope: SignalScope::Steps }),
-        update(JobUpdate { name: Some("same".into()), nice: Some(3), ..Default::default() }),
-        update(JobUpdate { tasks: Some(2), throttle: Some(2), ..Default::default() }),
-        update(JobUpdate { dependency: "afterany:2".parse().ok(), ..Default::default() }),
+        JobAction::Cancel,
+        JobAction::Hold(true),
+        JobAction::Release,
+        JobAction::Release,
+        JobAction::Requeue(false),
+        JobAction::Suspend(true),
+        JobAction::Suspend(false),
+        JobAction::Signal(SignalOrder { signal: Signal::KILL, scope: SignalScope::Steps }),
+        update(Box::new(JobUpdate { name: Some("same".into()), nice: Some(3), ..Default::default() })),
+        update(Box::new(JobUpdate { tasks: Some(2), throttle: Some(2), ..Default::default() })),
+        update(Box::new(JobUpdate { dependency: "afterany:2".parse().ok(), ..Default::default() })),
     ];
     let ended = |step| Report::StepEnded { step, result: StepResult::default(), timed_out: false };
     let reports = vec![Report::TimedOut, Report::Cleared, ended(StepId(0)), ended(StepId::BATCH)];
@@ -148,7 +147,7 @@ fn rule(cluster: &mut Cluster, number: u8) {
         }),
         _ => {
             let order = reservation("class", "node2", (minute + 2, minute + 9), &[ReservationFlag::IgnoreJobs]);
-            drop(cluster.arrange(site_order::Kind::CreateReservation(order)));
+            drop(cluster.arrange(ClusterOrder::CreateReservation(order)));
         }
     }
 }
@@ -171,7 +170,7 @@ fn play(acts: Vec<Act>) -> Cluster {
                 }
             }
             Act::Order(job, part, verb) => {
-                let uid = if let Verb::Suspend(_) = *verb { Uid::ROOT } else { ALICE };
+                let uid = if let JobAction::Suspend(_) = *verb { Uid::ROOT } else { ALICE };
                 cluster.order(uid, format!("{}{part}", ever(job)), *verb);
             }
             Act::Step(job, words) => {
@@ -201,7 +200,7 @@ fn history() -> impl Strategy<Value = Vec<Act>> {
 
 fn the_stored_journal_replays_to_the_same_state(cluster: &mut Cluster) {
     let stored = Facts { facts: cluster.journal.clone() }.encode_to_vec();
-    let mut replayed = State::default();
+    let mut replayed = State::new(proto::JOB_CODEC);
     for fact in Facts::decode(&stored[..]).unwrap().facts.iter() {
         apply(&mut replayed, fact);
     }
@@ -212,11 +211,11 @@ fn no_id_is_given_out_twice_and_no_attempt_starts_twice(cluster: &mut Cluster) {
     let mut ids = BTreeSet::new();
     let mut started = BTreeSet::new();
     for fact in cluster.journal.clone() {
-        match fact.event.unwrap() {
-            fact::Event::Submitted(job) => assert!(ids.insert(job.id)),
-            fact::Event::Split(split) => assert!(split.id == split.from || ids.insert(split.id)),
-            fact::Event::Job(JobFact { id, change: Some(Change::Started(_)) }) => assert!(started.insert(id)),
-            fact::Event::Job(JobFact { id, change: Some(Change::Requeued(_)) }) => {
+        match fact.event {
+            Event::Submitted(job) => assert!(ids.insert(job.id)),
+            Event::Split(split) => assert!(split.id == split.from || ids.insert(split.id)),
+            Event::Job(JobFact { id, change: JobChange::Started(_) }) => assert!(started.insert(id)),
+            Event::Job(JobFact { id, change: JobChange::Requeued(_) }) => {
                 started.remove(&id);
             }
             _ => {}
@@ -240,7 +239,7 @@ fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another
     }
     let mut viewer = Viewer::new(&cluster.state, cluster.now);
     for job in cluster.state.jobs_after(JobId(0)).filter(|job| !job.is_over()) {
-        let reason = viewer.view(job).reason;
+        let reason = viewer.status(job).reason;
         let why = viewer.explain(job);
         assert!(
             [Reason::HeldByUser, Reason::Dependency, Reason::DependencyNeverSatisfied, Reason::Reservation]

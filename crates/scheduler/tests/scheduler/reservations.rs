@@ -1,6 +1,6 @@
 //! Reservations, and partitions that `scontrol` has changed.
 
-use model::site_order::Kind;
+use model::ClusterOrder;
 use model::*;
 use stokehold_scheduler::Answer;
 
@@ -24,7 +24,12 @@ pub fn reservation(name: &str, nodes: &str, (start, end): (i64, i64), flags: &[R
 fn a_job_that_would_reach_into_maintenance_waits_and_is_told_the_longest_limit_that_would_start() {
     let mut cluster = Cluster::new(1);
     cluster
-        .arrange(Kind::CreateReservation(reservation("works", "node1", (60, 90), &[ReservationFlag::Maintenance])))
+        .arrange(ClusterOrder::CreateReservation(reservation(
+            "works",
+            "node1",
+            (60, 90),
+            &[ReservationFlag::Maintenance],
+        )))
         .unwrap();
     let long = cluster.submit("t=120");
     let short = cluster.submit("t=60");
@@ -46,7 +51,7 @@ fn a_job_that_would_reach_into_maintenance_waits_and_is_told_the_longest_limit_t
 fn its_own_jobs_start_with_it_and_end_with_it_and_a_daily_one_comes_again() {
     let mut cluster = Cluster::new(2);
     cluster
-        .arrange(Kind::CreateReservation(reservation("class", "node2", (10, 20), &[ReservationFlag::Daily])))
+        .arrange(ClusterOrder::CreateReservation(reservation("class", "node2", (10, 20), &[ReservationFlag::Daily])))
         .unwrap();
     assert_eq!(cluster.submit_as(BOB, "R=class").unwrap_err().kind, RefusalKind::ReservationDenied);
     let jobs = ["R=class exclusive"; 2].map(|words| cluster.submit(words));
@@ -54,7 +59,7 @@ fn its_own_jobs_start_with_it_and_end_with_it_and_a_daily_one_comes_again() {
     cluster.wait(600);
     assert_eq!(cluster.job(jobs[0]).holding(), ["node2"]);
     assert_eq!(
-        cluster.arrange(Kind::DeleteReservation("class".into())).unwrap_err().kind,
+        cluster.arrange(ClusterOrder::DeleteReservation("class".into())).unwrap_err().kind,
         RefusalKind::ReservationBusy
     );
     cluster.wait(600);
@@ -68,7 +73,7 @@ fn its_own_jobs_start_with_it_and_end_with_it_and_a_daily_one_comes_again() {
 fn nodes_are_chosen_clear_of_jobs_and_of_other_reservations() {
     let mut cluster = Cluster::new(3);
     cluster.submit("w=node1 t=30");
-    let mut create = |order| cluster.arrange(Kind::CreateReservation(order)).map_err(|refusal| refusal.kind);
+    let mut create = |order| cluster.arrange(ClusterOrder::CreateReservation(order)).map_err(|refusal| refusal.kind);
     assert_eq!(create(reservation("", "node1", (10, 20), &[])), Err(RefusalKind::NodesBusy));
     assert_eq!(create(reservation("", "node2", (10, 20), &[])), Ok(Answer::Created("alice_1".into())));
     assert_eq!(create(reservation("", "node2", (15, 25), &[])), Err(RefusalKind::ReservationOverlap));
@@ -81,7 +86,7 @@ fn nodes_are_chosen_clear_of_jobs_and_of_other_reservations() {
 #[test]
 fn backfill_does_not_delay_a_job_that_waits_for_a_reservation_to_end() {
     let mut cluster = Cluster::new(2);
-    cluster.arrange(Kind::CreateReservation(reservation("class", "node2", (0, 60), &[]))).unwrap();
+    cluster.arrange(ClusterOrder::CreateReservation(reservation("class", "node2", (0, 60), &[]))).unwrap();
     let jobs = ["N=2 exclusive t=10", "t=61", "t=60"].map(|words| cluster.submit(words));
     assert_eq!(jobs.map(|job| cluster.job(job).is_running()), [false, false, true]);
 }
@@ -91,13 +96,16 @@ fn what_scontrol_made_of_a_partition_stands_until_the_settings_change_that_parti
     let mut cluster = Cluster::new(2);
     let short =
         Partition { max_nodes: Some(1), default: true, ..cluster.state.policy().partition("short").unwrap().clone() };
-    cluster.arrange(Kind::UpdatePartition(short)).unwrap();
+    cluster.arrange(ClusterOrder::UpdatePartition(short)).unwrap();
     cluster.configure(|policy| policy.kill_grace_seconds = 5);
     assert_eq!(cluster.try_submit("N=2").unwrap_err().kind, RefusalKind::InvalidNodeCount);
     assert_eq!(cluster.try_submit("n=6").unwrap_err().kind, RefusalKind::InvalidNodeCount);
     let job = cluster.submit("");
     assert_eq!(cluster.job(job).partition(), "short");
-    assert_eq!(cluster.arrange(Kind::DeletePartition("short".into())).unwrap_err().kind, RefusalKind::PartitionBusy);
+    assert_eq!(
+        cluster.arrange(ClusterOrder::DeletePartition("short".into())).unwrap_err().kind,
+        RefusalKind::PartitionBusy
+    );
     cluster.configure(|policy| policy.partitions[1].max_time = TimeLimit::UNLIMITED);
     assert!(cluster.try_submit("N=2 p=short").is_ok());
     assert_eq!(cluster.state.policy().partitions.iter().filter(|partition| partition.default).count(), 1);
@@ -107,7 +115,7 @@ fn what_scontrol_made_of_a_partition_stands_until_the_settings_change_that_parti
 fn a_partition_that_is_not_for_the_user_is_refused_or_left_out() {
     let mut cluster = Cluster::new(1);
     cluster
-        .arrange(Kind::CreatePartition(Partition {
+        .arrange(ClusterOrder::CreatePartition(Partition {
             name: "own".into(),
             allow_groups: vec![Gid(BOB.0)],
             ..Default::default()
@@ -117,6 +125,6 @@ fn a_partition_that_is_not_for_the_user_is_refused_or_left_out() {
     let job = cluster.submit("p=own,batch H");
     assert_eq!(cluster.job(job).partition(), "batch");
     let update = JobUpdate { partitions: Some("own".into()), ..Default::default() };
-    assert_eq!(cluster.order(ALICE, job, job_order::Verb::Update(update)), [RefusalKind::GroupDenied]);
+    assert_eq!(cluster.order(ALICE, job, JobAction::Update(Box::new(update))), [RefusalKind::GroupDenied]);
     assert!(cluster.submit_as(BOB, "p=own").is_ok());
 }

@@ -9,7 +9,7 @@ fn ranks(job: &str, step: &str) -> String {
     let mut cluster = Cluster::new(2);
     let job = cluster.submit(job);
     let step = cluster.step(job, step).unwrap();
-    let shares = &cluster.job(job).step(step).unwrap().shares;
+    let shares = &cluster.job(job).step(step).unwrap().allocation.nodes;
     shares.iter().map(|share| format!("{}:{}", share.node, share.tasks)).collect::<Vec<_>>().join(" ")
 }
 
@@ -30,7 +30,7 @@ fn a_step_inherits_cpus_per_task() {
     let mut cluster = Cluster::new(1);
     let job = cluster.submit("n=2 c=2");
     let step = cluster.step(job, "n=1 exact").unwrap();
-    assert_eq!(layout(&cluster.job(job).step(step).unwrap().shares), "node1:1t/2c/4000M");
+    assert_eq!(layout(&cluster.job(job).step(step).unwrap().allocation.nodes), "node1:1t/2c/4000M");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_jobs_end_closes_the_steps_that_never_reported() {
     let job = cluster.submit("N=2");
     cluster.step(job, "").unwrap();
     cluster.finish(job, 0);
-    assert_eq!((cluster.status(job), cluster.job(job).steps.len()), ("COMPLETED", 0));
+    assert_eq!((cluster.status(job), cluster.job(job).steps().len()), ("COMPLETED", 0));
 }
 
 #[test]
@@ -75,5 +75,5 @@ fn a_step_too_large_to_record_is_refused() {
     let mut cluster = Cluster::new(3);
     let job = cluster.submit("N=3");
     let refusal = cluster.step(job, "overcommit n=4000000 m=plane plane=2").unwrap_err();
-    assert_eq!((refusal.kind, cluster.job(job).steps.len()), (Limit, 1));
+    assert_eq!((refusal.kind, cluster.job(job).steps().len()), (Limit, 1));
 }

@@ -11,17 +11,16 @@ use std::cell::OnceCell;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
-use model::environment::Environment;
-use model::{Nothing, Share, Text};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
-use wire::Abort;
-use wire::connection::Connection;
-use wire::stream::Item;
-use wire::watch::{Ready, Watch};
-
-use crate::launch::Launch;
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{Abort, Item};
 use message::{Message, Version};
+use model::environment::Environment;
+use model::{NodeAllocation, Text};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use space::Space;
+
+use crate::tasks::Tasks;
 
 /// Shell scripts take the descriptors below this for their own.
 const LOWEST_DESCRIPTOR: RawFd = 11;
@@ -47,7 +46,7 @@ struct Task {
 pub struct Pmi {
     name: String,
     size: u32,
-    shares: Vec<Share>,
+    shares: Vec<NodeAllocation>,
     mapping: OnceCell<Option<Vec<u8>>>,
     tasks: Vec<Task>,
     space: Space,
@@ -92,15 +91,15 @@ impl Task {
 }
 
 impl Pmi {
-    pub fn new(launch: &Launch) -> io::Result<Self> {
+    pub fn new(launch: &Tasks) -> io::Result<Self> {
         let task = |&rank: &u32| {
             let program = launch.invocation.programs.iter().position(|line| line.ranks.contains(rank)).unwrap_or(0);
             Task { rank, program, connection: None, version: Version::One, waiting: None, ended: false }
         };
         Ok(Self {
             name: launch.name(),
-            size: launch.go.step.task_count(),
-            shares: launch.go.step.shares.clone(),
+            size: launch.go.step.allocation.task_count(),
+            shares: launch.go.step.allocation.nodes.clone(),
             mapping: OnceCell::new(),
             tasks: launch.ranks.iter().map(task).collect(),
             space: Space::default(),
@@ -150,7 +149,7 @@ impl Pmi {
     pub fn hear(&mut self, item: Item) {
         match item {
             Item::Keys(keys) => self.space.merge(keys),
-            Item::Barrier(_) if std::mem::take(&mut self.arrived) => self.release_barrier(),
+            Item::Barrier if std::mem::take(&mut self.arrived) => self.release_barrier(),
             _ => {}
         }
     }
@@ -176,7 +175,7 @@ impl Pmi {
             if self.shares.len() == 1 {
                 return self.release_barrier();
             }
-            self.for_srun.extend(fresh.into_iter().map(Item::Keys).chain([Item::Barrier(Nothing {})]));
+            self.for_srun.extend(fresh.into_iter().map(Item::Keys).chain([Item::Barrier]));
             self.arrived = true;
         }
     }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use model::Share;
-use wire::stream::CHUNK;
-use wire::{Keys, Pair};
+use launch::stream::{CHUNK, Keys, Pair};
+use model::NodeAllocation;
 
 pub const LONGEST_KEY: usize = 64;
 pub const LONGEST_VALUE: usize = 1024;
@@ -55,7 +54,7 @@ impl Space {
 
 /// `PMI_process_mapping`: blocks of (first node, nodes, ranks on each), which repeat until the ranks run out.
 /// Without it, as where it would be too long for a value, an MPI library finds its neighbours by their host names.
-pub fn process_mapping(shares: &[Share]) -> Option<String> {
+pub fn process_mapping(shares: &[NodeAllocation]) -> Option<String> {
     let placed = shares.iter().enumerate().flat_map(|(node, share)| share.tasks.iter().map(move |rank| (rank, node)));
     let mut placed: Vec<_> = placed.collect();
     placed.sort_unstable();
@@ -80,7 +79,8 @@ mod tests {
     #[test]
     fn the_mapping_follows_the_distribution() {
         let mapping = |nodes: &[&[u32]]| {
-            let share = |ranks: &&[u32]| Share { tasks: ranks.iter().copied().collect(), ..Share::default() };
+            let share =
+                |ranks: &&[u32]| NodeAllocation { tasks: ranks.iter().copied().collect(), ..NodeAllocation::default() };
             process_mapping(&nodes.iter().map(share).collect::<Vec<_>>()).unwrap()
         };
         assert_eq!(mapping(&[&[0, 1], &[2]]), "(vector,(0,1,2),(1,1,1))");

@@ -8,17 +8,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{Item, Packet};
 use model::environment::Environment;
-use wire::connection::Connection;
-use wire::stream::Item;
-use wire::watch::{Ready, Watch};
-use wire::{Packet, frame};
+use proto::frame;
 
 use crate::error::{Doing, Error};
 use crate::files::Files;
-use crate::launch::Launch;
 use crate::program::c_string;
 use crate::sys;
+use crate::tasks::Tasks;
 
 pub const FLAG: &str = "--pmix";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -31,7 +31,7 @@ pub struct Pmix {
 
 impl Pmix {
     /// The server has the tasks' environment, so that it finds the library and the settings that they do.
-    pub fn start(launch: &Launch, environment: &Environment, files: &mut Files) -> Result<Self, Error> {
+    pub fn start(launch: &Tasks, environment: &Environment, files: &mut Files) -> Result<Self, Error> {
         let starting = "start the PMIx server";
         let ((ours, theirs), null) = (UnixStream::pair().doing(starting)?, files.null()?);
         sys::spawn(&sys::Child {
@@ -65,7 +65,7 @@ impl Pmix {
 
     /// What srun has passed on from the other nodes.
     pub fn hear(&mut self, item: Item) {
-        if let (Some(server), Item::Keys(_) | Item::Barrier(_)) = (&mut self.server, &item) {
+        if let (Some(server), Item::Keys(_) | Item::Barrier) = (&mut self.server, &item) {
             server.put(&Packet { item: Some(item), ..Packet::default() });
         }
     }

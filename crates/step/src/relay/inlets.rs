@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 
+use ipc::watch::Watch;
+use launch::stream::Input;
 use rustix::io::Errno;
-use wire::Input;
-use wire::watch::Watch;
 
 /// Ctrl-D, which is all that a terminal has for the end of its input. In the middle of a line it takes two.
 const END_OF_INPUT: &[u8] = b"\x04\x04";

@@ -8,13 +8,10 @@ mod plumbing;
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 
-use model::Nothing;
-use wire::connection::Connection;
-use wire::stream::Item;
-use wire::watch::{Ready, Watch};
-use wire::{TaskEnd, WindowSize};
-
 use inlets::Inlets;
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{Item, TaskEnd, WindowSize};
 use outlet::Outlet;
 use peers::{Peers, SRUN};
 
@@ -68,7 +65,7 @@ impl Relay {
         for (session, item) in self.peers.read(ready) {
             match item {
                 Item::Input(_) if self.started && self.inlets.is_empty() => {
-                    self.peers.tell(session, Item::InputClosed(Nothing {}));
+                    self.peers.tell(session, Item::InputClosed);
                 }
                 Item::Input(input) => self.inlets.push(session, input),
                 Item::Resize(size) => self.terminal.iter().for_each(|terminal| crate::sys::resize(terminal, size)),
@@ -76,7 +73,7 @@ impl Relay {
                 Item::Unread(is_error) => {
                     self.outlets.retain(|outlet| outlet.is_error != is_error || outlet.file.is_some());
                 }
-                Item::Bye(_) => self.released = true,
+                Item::Bye => self.released = true,
                 Item::Start(size) => {
                     self.size = size;
                     rest.push(item);
@@ -121,7 +118,7 @@ impl Relay {
 
     pub fn stop(&mut self) {
         self.stopped = true;
-        self.peers.announce(Item::Stopping(Nothing {}));
+        self.peers.announce(Item::Stopping);
     }
 
     pub fn task_ended(&mut self, end: TaskEnd) {

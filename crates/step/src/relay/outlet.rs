@@ -5,10 +5,9 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use launch::stream::{CHUNK, Lines, Output};
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
-use wire::Output;
-use wire::stream::{CHUNK, Lines};
 
 use super::peers::Peers;
 

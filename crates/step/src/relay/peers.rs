@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use wire::connection::Connection;
-use wire::stream::{CHUNK, Channel, Debt, Item, Window};
-use wire::watch::{Ready, Watch};
-use wire::{Greeting, Output};
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{CHUNK, Channel, Debt, Greeting, Item, Output, Window};
 
 /// srun's session.
 pub const SRUN: u64 = 0;

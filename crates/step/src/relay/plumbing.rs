@@ -5,26 +5,26 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
+use launch::stream::{Lines, Route};
 use nix::sys::termios::{self, InputFlags, SetArg, Termios};
 use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionbio};
 use rustix::pipe::{PipeFlags, pipe_with};
-use wire::stream::{Lines, Route};
 
 use super::Relay;
 use super::outlet::Outlet;
 use crate::error::{Doing, Error};
 use crate::files::{self, Files};
-use crate::launch::Launch;
 use crate::sys;
+use crate::tasks::Tasks;
 
 impl Relay {
     /// The task's three streams.
-    pub fn plumb(&mut self, launch: &Launch, rank: u32, files: &mut Files) -> Result<[Rc<File>; 3], Error> {
+    pub fn plumb(&mut self, launch: &Tasks, rank: u32, files: &mut Files) -> Result<[Rc<File>; 3], Error> {
         if launch.invocation.pty && rank == 0 {
             let terminal = Rc::new(self.open_terminal().doing("open a terminal")?);
             return Ok([terminal.clone(), terminal.clone(), terminal]);
         }
-        let [input, output, errors] = launch.invocation.routes(launch.go.step.task_count());
+        let [input, output, errors] = Route::of_streams(&launch.invocation, launch.go.step.allocation.task_count());
         let input = match input {
             Route::NodeFile(pattern) => files::input(&launch.path(pattern, rank))?,
             route if route.is_relayed(rank) => {
@@ -41,7 +41,7 @@ impl Relay {
 
     fn outlet(
         &mut self,
-        launch: &Launch,
+        launch: &Tasks,
         rank: u32,
         route: Route<'_>,
         is_error: bool,
@@ -62,7 +62,7 @@ impl Relay {
             false => pipe_with(PipeFlags::CLOEXEC).doing("make a pipe")?,
         };
         ioctl_fionbio(&ours, true).doing("make a pipe")?;
-        let file = file.map(|file| (file, Lines::new(invocation, launch.go.step.task_count())));
+        let file = file.map(|file| (file, Lines::new(invocation, launch.go.step.allocation.task_count())));
         self.outlets.push_back(Outlet { rank, is_error, pipe: Some(ours), file });
         Ok(Rc::new(theirs.into()))
     }

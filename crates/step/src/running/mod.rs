@@ -7,21 +7,21 @@ use std::io::Write;
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{Item, TaskEnd};
+use launch::{Launch, Stop};
 use model::{Exit, JobState, Signal, StepResult, Usage};
 use rustix::process::Pid;
-use wire::connection::Connection;
-use wire::stream::Item;
-use wire::{Go, Stop, TaskEnd};
 
 use crate::error::Error;
 use crate::family::{self, Family, Reaped};
-use crate::launch::Launch;
 use crate::memory::Meter;
 use crate::pmi::Pmi;
 use crate::pmix::Pmix;
 use crate::relay::Relay;
+use crate::tasks::Tasks;
 use crate::{Site, sys};
-use wire::watch::{Ready, Watch};
 
 /// How soon to look again for processes that were being born while their family was killed.
 const SWEEP_PAUSE: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ enum Task {
 }
 
 pub struct Running {
-    launch: Launch,
+    launch: Tasks,
     /// In the order of `launch.ranks`.
     tasks: Vec<Task>,
     family: Family,
@@ -61,15 +61,15 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn new(go: Go, site: &Site) -> Result<Self, Error> {
-        let launch = Launch::new(go, site)?;
+    pub fn new(go: Launch, site: &Site) -> Result<Self, Error> {
+        let launch = Tasks::new(go, site)?;
         let enforcing = site.cgroup.as_ref().filter(|_| launch.go.controllers.iter().any(|name| name == "memory"));
         let mut running = Self {
             tasks: vec![Task::Unstarted; launch.ranks.len()],
             family: Family::new(site.cgroup.clone()),
             meter: Meter::new(launch.share.memory, enforcing),
             errors: vec![None; launch.ranks.len()],
-            relay: (!launch.is_batch()).then(|| Relay::new(launch.go.step.shares.len())),
+            relay: (!launch.is_batch()).then(|| Relay::new(launch.go.step.allocation.nodes.len())),
             pmi: None,
             pmix: None,
             killed: false,
@@ -132,8 +132,8 @@ impl Running {
                         self.family.pause();
                     }
                 }
-                (Item::Stopping(_), ..) => {
-                    self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into(), abrupt: None })
+                (Item::Stopping, ..) => {
+                    self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into(), abrupt: false })
                 }
                 (Item::Signal(signal), ..) => self.signal(signal, false),
                 (item, Some(pmi), _) => pmi.hear(item),
@@ -292,7 +292,7 @@ impl Running {
         };
         let (node, at) = (&self.launch.go.node, sys::local_time(stop.at));
         self.say(0, &format!("stokehold: error: *** {what} ON {node} CANCELLED AT {at}{why} ***"));
-        let signal = if stop.abrupt() { Signal::KILL } else { Signal::TERM };
+        let signal = if stop.abrupt { Signal::KILL } else { Signal::TERM };
         self.family.signal(&[Signal::CONT, signal]);
         self.give_up(Exit::by_signal(signal.0));
         self.reap();

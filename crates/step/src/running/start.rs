@@ -2,18 +2,17 @@
 
 use std::os::fd::AsFd;
 
+use launch::stream::Route;
 use model::environment::Environment;
-use model::{Exit, Text};
-use wire::Mpi;
-use wire::stream::Route;
+use model::{Exit, Mpi, Text};
 
 use super::{Running, Task};
 use crate::error::{Doing, Error};
 use crate::files::Files;
-use crate::launch::{Ends, Started};
 use crate::pmi::Pmi;
 use crate::pmix::Pmix;
 use crate::relay::Relay;
+use crate::tasks::{Ends, Started};
 
 const FAILURE_BYTES: usize = 8 << 10;
 
@@ -42,7 +41,7 @@ impl Running {
         }
         let (script, _) = (entered?, errors?);
         let mut stage = self.launch.stage(script)?;
-        match self.launch.invocation.mpi() {
+        match self.launch.invocation.mpi {
             Mpi::Pmi2 if self.relay.is_some() => self.pmi = Some(Pmi::new(&self.launch).doing("serve PMI")?),
             Mpi::Pmix => self.pmix = Some(Pmix::start(&self.launch, &stage.environment, &mut files)?),
             _ => {}
@@ -51,7 +50,9 @@ impl Running {
             let (launch, rank) = (&self.launch, self.launch.ranks[local]);
             let stdio = match &mut self.relay {
                 Some(relay) => {
-                    if let [_, _, Route::NodeFile(pattern)] = launch.invocation.routes(launch.go.step.task_count()) {
+                    if let [_, _, Route::NodeFile(pattern)] =
+                        Route::of_streams(&launch.invocation, launch.go.step.allocation.task_count())
+                    {
                         self.errors[local] = Some(launch.output(pattern, rank, &mut files)?);
                     }
                     relay.plumb(launch, rank, &mut files)?
@@ -87,7 +88,7 @@ impl Running {
         self.say(local, &format!("stokehold: error: {words}"));
         if self.result.launch_failure.is_none() {
             self.result.launch_failure = Some(words);
-            self.result.is_nodes_fault = error.blames_the_node().then_some(true);
+            self.result.is_nodes_fault = error.blames_the_node();
         }
     }
 }

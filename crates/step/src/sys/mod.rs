@@ -10,12 +10,12 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+use launch::stream::WindowSize;
 use model::{Signal, Time};
 use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit};
 use rustix::thread::CpuSet;
-use wire::WindowSize;
 
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
 

@@ -7,13 +7,13 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use launch::{CacheRequest, StepCredentials, StepHello};
 use model::BlobId;
+use proto::frame;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use transfer::content::Source;
 use transfer::spool::Spool;
 use transfer::{Error, failed_to};
-use wire::cache_request::Kind;
-use wire::{CacheRequest, Invitation, StepHello, frame};
 
 /// Longer than compute lets another step take over a chunk.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -22,29 +22,29 @@ const RESPITE: Duration = Duration::from_millis(250);
 
 pub struct Cached {
     spool: Spool,
-    invitation: Invitation,
+    invitation: StepCredentials,
     stream: Option<UnixStream>,
     retry_at: Instant,
 }
 
 impl Cached {
-    pub fn new(spool: Spool, invitation: Invitation) -> Self {
+    pub fn new(spool: Spool, invitation: StepCredentials) -> Self {
         Self { spool, invitation, stream: None, retry_at: Instant::now() }
     }
 
     fn connect(&self) -> io::Result<UnixStream> {
-        let Invitation { socket, key, secret } = self.invitation.clone();
-        let stream = wire::socket::connect(socket.as_path())?;
+        let StepCredentials { socket, key, secret } = self.invitation.clone();
+        let stream = ipc::socket::connect(socket.as_path())?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        frame::write(&stream, &StepHello { key, secret, started: true, stream: None, for_cache: Some(true) })?;
+        frame::write(&stream, &StepHello { key, secret, started: true, stream: None, for_cache: true })?;
         Ok(stream)
     }
 
     /// The connection, and the chunk unless it is this step's turn to fetch it.
     fn want(&mut self, id: &BlobId) -> io::Result<(UnixStream, Option<File>)> {
         let stream = self.stream.take().map_or_else(|| self.connect(), Ok)?;
-        frame::write(&stream, &CacheRequest { kind: Some(Kind::Want(id.clone())) })?;
+        frame::write(&stream, &CacheRequest::Want(id.clone()))?;
         let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let count = recvmsg(&stream, &mut [IoSliceMut::new(&mut byte)], &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes;
@@ -79,7 +79,7 @@ impl Source for Cached {
             return io::copy(&mut cached, file).map_err(failed_to("write", path));
         }
         let chunk = self.spool.get(id)?;
-        let given = frame::write(&stream, &CacheRequest { kind: Some(Kind::Give(chunk.clone())) });
+        let given = frame::write(&stream, &CacheRequest::Give(chunk.clone()));
         self.stream = given.ok().map(|()| stream);
         file.write_all(&chunk).map(|()| chunk.len() as u64).map_err(failed_to("write", path))
     }

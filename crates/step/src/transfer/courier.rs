@@ -5,21 +5,20 @@
 
 use std::path::Path;
 
+use launch::{Occasion, ProgramOutcome, TransferOrder};
 use model::environment::Environment;
-use model::{IndexSet, Job};
+use model::{IndexSet, JobContext};
 use transfer::plan::Plan;
 use transfer::spool::Spool;
 use transfer::{Error, Faults, outputs};
-use wire::consignment::Occasion;
-use wire::{Consignment, SiteOutcome};
 
 use super::{client, log, scratch};
 
 /// `environment` names the gateway and the node. `own` is this step's folder.
-pub fn run(consignment: &Consignment, environment: &[u8], own: &Path) -> SiteOutcome {
+pub fn run(consignment: &TransferOrder, environment: &[u8], own: &Path) -> ProgramOutcome {
     let environment = Environment::from_bytes(environment);
-    let gateway = environment.get(wire::client::SOCKET_VARIABLE).cloned().unwrap_or_default();
-    let outcome = if consignment.occasion() == Occasion::Rescue {
+    let gateway = environment.get(api::SOCKET_VARIABLE).cloned().unwrap_or_default();
+    let outcome = if consignment.occasion == Occasion::Rescue {
         let node = environment.get("SLURMD_NODENAME").cloned().unwrap_or_default();
         scratch::rescue(own, &node, &consignment.job, gateway.as_path()).map(|()| Faults::default())
     } else {
@@ -27,16 +26,16 @@ pub fn run(consignment: &Consignment, environment: &[u8], own: &Path) -> SiteOut
     };
     let failure = outcome.map_or_else(|error| Some(error.to_string()), |faults| faults.summary());
     let failure = failure.map(|words| model::Text::from(words).clipped(8 << 10).to_string());
-    SiteOutcome { failure, ..SiteOutcome::default() }
+    ProgramOutcome { failure, ..ProgramOutcome::default() }
 }
 
-fn attempt(consignment: &Consignment, gateway: &Path) -> Result<Faults, Error> {
-    let (job, occasion) = (&consignment.job, consignment.occasion());
+fn attempt(consignment: &TransferOrder, gateway: &Path) -> Result<Faults, Error> {
+    let (job, occasion) = (&consignment.job, consignment.occasion);
     let mut inputs = Spool::inputs(client(gateway), job);
     let mut plan = Plan::load(&mut inputs, job)?;
     rustix::process::umask(rustix::fs::Mode::from_bits_truncate(plan.umask()));
     if occasion == Occasion::Delivery {
-        let root = job.shipment.as_ref().and_then(|shipment| shipment.root.as_ref());
+        let root = job.outputs.as_ref().and_then(|shipment| shipment.root.as_ref());
         let (root, task) = (root.ok_or(Error::Damaged("the job has no outputs"))?, plan.task(&mut inputs, job)?);
         return outputs::deliver(&mut Spool::outputs(client(gateway), job), &task, root, None);
     }
@@ -48,7 +47,7 @@ fn attempt(consignment: &Consignment, gateway: &Path) -> Result<Faults, Error> {
 }
 
 /// Tasks that were cancelled before they started share one record.
-fn each_task(job: &Job) -> impl Iterator<Item = Job> {
+fn each_task(job: &JobContext) -> impl Iterator<Item = JobContext> {
     let tasks = job.array.iter().flat_map(|array| array.tasks.iter()).map(|index| {
         let mut task = job.clone();
         task.array.iter_mut().for_each(|array| (array.tasks, array.single) = (IndexSet::single(index), true));

@@ -12,9 +12,10 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use launch::Occasion;
+use model::JobIdentity;
 use transfer::plan::Task;
 use transfer::{Error, failed_to};
-use wire::consignment::Occasion;
 
 use crate::sys;
 
@@ -28,22 +29,25 @@ pub fn tell(task: &Task, occasion: Occasion) -> Result<(), Error> {
 
 fn record(task: &Task, occasion: Occasion) -> String {
     let job = &task.job;
-    if job.spec.condor() {
+    if job.spec.options.condor {
         return condor_record(job, occasion);
     }
-    let (at, what) = match (occasion, &job.ending) {
-        (Occasion::End, Some(ending)) => (ending.at, format!("ended {} {}", ending.state, job.shown_exit())),
-        _ => (job.started().unwrap_or_default(), format!("started on {}", job.nodes().next().unwrap_or_default())),
+    let (at, what) = match (occasion, &job.end) {
+        (Occasion::End, Some(end)) => (end.ending.at, format!("ended {} {}", end.ending.state, end.exit)),
+        _ => (
+            job.started.unwrap_or_default(),
+            format!("started on {}", job.allocation.node_names().next().unwrap_or_default()),
+        ),
     };
     format!("{} {} {what}\n", sys::local_time(at), job.label())
 }
 
-fn condor_record(job: &model::Job, occasion: Occasion) -> String {
-    let (at, (code, words)) = match (occasion, job.ended()) {
-        (Occasion::End, Some(ended)) => (ended, model::condor::last_event(job)),
+fn condor_record(job: &model::JobContext, occasion: Occasion) -> String {
+    let (at, (code, words)) = match (occasion, &job.end) {
+        (Occasion::End, Some(end)) => (end.ending.at, model::condor::last_event(job, &end.ending)),
         _ => {
-            let words = format!("Job executing on host: <{}>", job.nodes().next().unwrap_or_default());
-            (job.started().unwrap_or_default(), (1, words))
+            let words = format!("Job executing on host: <{}>", job.allocation.node_names().next().unwrap_or_default());
+            (job.started.unwrap_or_default(), (1, words))
         }
     };
     model::condor::event(code, job.family().0, job.task().unwrap_or(0), &sys::local_time(at).replace('T', " "), &words)

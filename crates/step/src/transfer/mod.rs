@@ -12,14 +12,13 @@ use std::io::{self, PipeReader};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
+use api::Client;
+use launch::{Launch, StepCredentials};
 use model::environment::Environment;
-use model::transfer::Mode;
-use model::{StepId, Text};
+use model::{StepId, Text, TransferMode};
 use transfer::plan::Task;
 use transfer::spool::Spool;
 use transfer::{Error, failed_to, landmark};
-use wire::client::Client;
-use wire::{Go, Invitation};
 
 pub use scratch::Scratch;
 
@@ -37,7 +36,7 @@ pub struct Arrival {
 
 pub struct Arrived {
     /// As this task is to run on this node.
-    pub go: Go,
+    pub go: Launch,
     pub executable: Option<PathBuf>,
     /// Nothing where the job runs among the submit host's own files.
     pub scratch: Option<Scratch>,
@@ -48,12 +47,12 @@ fn client(gateway: &Path) -> Client {
     Client::at(gateway).with_patience(None)
 }
 
-pub fn has_plan(go: &Go) -> bool {
-    go.step.id == StepId::BATCH && go.job.spec.transfer.is_some()
+pub fn has_plan(go: &Launch) -> bool {
+    go.step.id == StepId::BATCH && go.job.spec.options.transfer.is_some()
 }
 
 impl Arrival {
-    pub fn begin(go: Go, site: &Site, invitation: Invitation) -> io::Result<Self> {
+    pub fn begin(go: Launch, site: &Site, invitation: StepCredentials) -> io::Result<Self> {
         let ((done, working), folder) = (io::pipe()?, site.folder.clone());
         let thread = thread::Builder::new().spawn(move || {
             let _working = working;
@@ -85,28 +84,31 @@ fn literally(path: &Path) -> Text {
 
 /// Where it is in doubt the files travel, as the job then has its inputs either way.
 fn shares_files(submit_domain: &str, own_domain: &str, task: &Task) -> bool {
-    let landmarks = &task.files.landmarks;
+    let landmarks = &task.files.folders;
     if submit_domain != own_domain {
         false
     } else if own_domain == UNKNOWN_DOMAIN {
         !landmarks.is_empty() && landmarks.iter().all(landmark::is_here)
     } else {
-        task.job.spec.work_dir.as_path().is_dir() && landmarks.iter().all(|it| it.path.as_path().is_dir())
+        task.job.spec.options.work_dir.as_path().is_dir() && landmarks.iter().all(|it| it.path.as_path().is_dir())
     }
 }
 
-fn arrive(mut go: Go, own: &Path, invitation: Invitation) -> Result<Arrived, Error> {
+fn arrive(mut go: Launch, own: &Path, invitation: StepCredentials) -> Result<Arrived, Error> {
     let gateway = go.gateway_socket.as_path().to_owned();
     let mut inputs = cache::Cached::new(Spool::inputs(client(&gateway), &go.job), invitation);
     let task = Task::load(&mut inputs, &go.job)?;
-    let travels = go.job.spec.transfer.as_ref().is_some_and(|transfer| match transfer.mode() {
-        Mode::Always => true,
-        Mode::IfNeeded => !shares_files(&transfer.domain, go.filesystem_domain(), &task),
-        Mode::Never => false,
+    let travels = go.job.spec.options.transfer.as_ref().is_some_and(|transfer| match transfer.mode {
+        TransferMode::Always => true,
+        TransferMode::IfNeeded => {
+            !shares_files(&transfer.domain, go.filesystem_domain.as_deref().unwrap_or_default(), &task)
+        }
+        TransferMode::Never => false,
     });
     let assigned = std::mem::replace(&mut go.job, task.job.clone());
     let spec = &mut go.job.spec;
-    let mut executable = task.files.executable.as_ref().map(|path| spec.work_dir.as_path().join(path.as_path()));
+    let mut executable =
+        task.files.executable.as_ref().map(|path| spec.options.work_dir.as_path().join(path.as_path()));
     let mut environment = Environment::from_bytes(&task.files.environment);
     let mut scratch = None;
     if travels {
@@ -121,13 +123,14 @@ fn arrive(mut go: Go, own: &Path, invitation: Invitation) -> Result<Arrived, Err
         let is_one = output == errors;
         let streams = &scratch.insert(Scratch::new(own, assigned, task, gateway)?).streams;
         let pattern = |path: Option<&PathBuf>| Some(path.map_or("/dev/null".into(), |path| literally(path)));
-        spec.stdin = pattern(linked.map(|()| &stdin));
-        (spec.stdout, spec.stderr) = (pattern(streams[0].as_ref()), pattern(streams[usize::from(!is_one)].as_ref()));
-        let home = std::mem::replace(&mut spec.work_dir, folder.as_path().into());
-        spec.submit_dir.get_or_insert(home);
+        spec.options.stdin = pattern(linked.map(|()| &stdin));
+        (spec.options.stdout, spec.options.stderr) =
+            (pattern(streams[0].as_ref()), pattern(streams[usize::from(!is_one)].as_ref()));
+        let home = std::mem::replace(&mut spec.options.work_dir, folder.as_path().into());
+        spec.options.submit_dir.get_or_insert(home);
         ["STOKEHOLD_SCRATCH", "_CONDOR_SCRATCH_DIR"].iter().for_each(|name| environment.set(name, folder.as_path()));
     }
-    environment.lay_over(Environment::from_bytes(&go.parcel.environment));
-    go.parcel.environment = environment.to_bytes();
+    environment.lay_over(Environment::from_bytes(&go.payload.environment));
+    go.payload.environment = environment.to_bytes();
     Ok(Arrived { go, executable, scratch })
 }

@@ -1,19 +1,17 @@
 //! A job's scratch folder, and sending its outputs: by the job's `step`, or by another if that one has died.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::Duration;
+use std::{fs, io, thread};
 
-use model::{BlobId, Job, StepId, Text};
-use prost::Message;
+use api::{FileReply, FileRequest, OutputReport};
+use model::{BlobId, JobContext, StepId, Text};
+use proto::Message;
 use transfer::content::{self, Sink};
 use transfer::outputs::{self, Survey};
 use transfer::plan::Task;
 use transfer::spool::{self, Spool};
-use transfer::{Error, Faults, failed_to};
-use wire::{OutputReport, Outputs, ScratchRecord, file_reply, file_request};
+use transfer::{Error, Faults, Outputs, ScratchRecord, failed_to};
 
 use super::client;
 
@@ -40,7 +38,7 @@ impl Scratch {
     }
 
     /// Once the inputs are in the folder. `job` is as the controller gave it.
-    pub fn new(own: &Path, job: Job, task: Task, gateway: PathBuf) -> Result<Self, Error> {
+    pub fn new(own: &Path, job: JobContext, task: Task, gateway: PathBuf) -> Result<Self, Error> {
         let mut scratch = Self::within(own, task, gateway)?;
         let record = ScratchRecord { job, before: Survey::of(&scratch.folder)?.0 };
         let path = own.join(RECORD);
@@ -70,13 +68,13 @@ impl Scratch {
         let root = outputs::collect(&mut sink, &self.task, (&self.folder, &self.before), &self.streams, &mut faults);
         let fault = root.as_ref().err().map(Error::to_string).or(faults.summary()).map(Text::from);
         let report = OutputReport { of: spool::attempt(&self.task.job), root: root.ok(), fault };
-        sink.spool.ask(file_request::Kind::Sent(report)).map(drop)
+        sink.spool.ask(FileRequest::Sent(report)).map(drop)
     }
 }
 
 /// Sends what the batch step of `job` has left. The helper keeps that step's folder beside `own` until it is released,
 /// and names both `NODE.JOB.ATTEMPT.STEP`.
-pub fn rescue(own: &Path, node: &Text, job: &Job, gateway: &Path) -> Result<(), Error> {
+pub fn rescue(own: &Path, node: &Text, job: &JobContext, gateway: &Path) -> Result<(), Error> {
     let theirs = own.with_file_name(format!("{node}.{}.{}.{}", job.id, job.attempt, StepId::BATCH.0));
     if theirs.is_dir() && !theirs.join(FOLDER).exists() {
         return send_nothing(job, gateway);
@@ -89,17 +87,17 @@ pub fn rescue(own: &Path, node: &Text, job: &Job, gateway: &Path) -> Result<(), 
 }
 
 /// The job's files did not travel, so none of its output is missing.
-fn send_nothing(job: &Job, gateway: &Path) -> Result<(), Error> {
+fn send_nothing(job: &JobContext, gateway: &Path) -> Result<(), Error> {
     let mut spool = Spool::outputs(client(gateway), job);
     let root = content::root(&mut spool, &Outputs::default())?;
     let report = OutputReport { of: spool::attempt(job), root: Some(root), fault: None };
-    spool.ask(file_request::Kind::Sent(report)).map(drop)
+    spool.ask(FileRequest::Sent(report)).map(drop)
 }
 
 /// Waits for room, for as long as the controller advises.
 struct Patient<'a> {
     spool: Spool,
-    job: &'a Job,
+    job: &'a JobContext,
 }
 
 impl Sink for Patient<'_> {
@@ -111,7 +109,7 @@ impl Sink for Patient<'_> {
             };
             let report =
                 OutputReport { of: spool::attempt(self.job), root: None, fault: Some(error.to_string().into()) };
-            if self.spool.ask(file_request::Kind::Stalled(report))? != file_reply::Kind::Waits(true) {
+            if self.spool.ask(FileRequest::Stalled(report))? != FileReply::Waits(true) {
                 return Err(error);
             }
             thread::sleep(STALL);

@@ -14,13 +14,12 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use api::Request;
 use clap::Parser;
 use cluster::Cluster;
-use model::Nothing;
 use pool::{ENDLESS, Pool};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use wire::daemon::Authority;
-use wire::request;
+use transport::Authority;
 
 const FEW: u64 = 1000;
 const RESTARTS: u32 = 15;
@@ -87,7 +86,8 @@ fn cpu_ms(cluster: &Cluster, daemon: &str) -> f64 {
 fn command_ms(cluster: &Cluster, words: &str) -> f64 {
     let (program, arguments) = words.split_once(' ').unwrap();
     let once = |_| {
-        let (mut command, began) = (cluster.command(program), Instant::now());
+        let mut command = cluster.command(program);
+        let began = Instant::now();
         assert!(
             command.args(arguments.split(' ')).uid(65534).stdout(Stdio::null()).status().unwrap().success(),
             "{words}"
@@ -103,13 +103,13 @@ fn command_ms(cluster: &Cluster, words: &str) -> f64 {
 fn beside<T>(threads: usize, load: impl Fn() + Sync, measure: impl FnOnce() -> T) -> T {
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        (0..threads).for_each(|_| {
+        for _ in 0..threads {
             _ = scope.spawn(|| {
                 while !is_done.load(Ordering::Relaxed) {
                     load()
                 }
             })
-        });
+        }
         std::thread::sleep(Duration::from_millis(200));
         let figure = measure();
         is_done.store(true, Ordering::Relaxed);
@@ -120,10 +120,8 @@ fn beside<T>(threads: usize, load: impl Fn() + Sync, measure: impl FnOnce() -> T
 /// Dev mode's own node takes no part.
 fn pool(cluster: &Cluster, nodes: u64) -> Pool {
     cluster.sh("scontrol update NodeName=node1 State=DRAIN Reason=real");
-    let (authority, address) = (
-        Authority::open(&cluster.path("state/controller")).unwrap(),
-        cluster.client().status().unwrap().controller_address,
-    );
+    let authority = Authority::open(&cluster.path("state/controller")).unwrap();
+    let address = cluster.client().status().unwrap().controller_address;
     let mut pool = Pool::new(authority, cluster.path("emulated"), address);
     pool.grow_to(nodes);
     pool
@@ -147,8 +145,10 @@ fn idle(cluster: &Cluster) {
         "MB",
         30.0,
     );
-    let (sbatch, resident) = ("sbatch -H --wrap true", || megabytes(cluster, "controller", "status", "VmRSS:"));
-    let (one, before) = (command_ms(cluster, sbatch), resident());
+    let sbatch = "sbatch -H --wrap true";
+    let resident = || megabytes(cluster, "controller", "status", "VmRSS:");
+    let one = command_ms(cluster, sbatch);
+    let before = resident();
     ratio(
         "sbatch of one job, and of an array of a million",
         (one, command_ms(cluster, "sbatch -H -a 1-1000000 --wrap true")),
@@ -158,7 +158,9 @@ fn idle(cluster: &Cluster) {
     at_most("the controller's memory for 41 such arrays", resident() - before, "MB", 2.0);
     let flood = || {
         let mut client = cluster.client();
-        (0..100).for_each(|_| _ = client.call(request::Kind::Cluster(Nothing {})).unwrap());
+        for _ in 0..100 {
+            client.call(Request::Cluster).unwrap();
+        }
     };
     ratio(
         "sbatch alone, and while another user floods 200 connections",
@@ -194,7 +196,8 @@ fn queue(cluster: &Cluster, jobs: u64) {
 /// Returns the controller's CPU time for each, in milliseconds.
 fn run_jobs(cluster: &Cluster, pool: &Pool, jobs: u64) -> f64 {
     let finished = || pool.counts.finished.load(Ordering::Relaxed);
-    let (before, cpu) = (finished(), cpu_ms(cluster, "controller"));
+    let before = finished();
+    let cpu = cpu_ms(cluster, "controller");
     pool.submit(1, "short", format!("1-{jobs}").parse().ok());
     patiently(|| finished() >= before + jobs);
     (cpu_ms(cluster, "controller") - cpu) / jobs as f64
@@ -204,7 +207,7 @@ fn run_jobs(cluster: &Cluster, pool: &Pool, jobs: u64) -> f64 {
 fn restart(cluster: &Cluster) -> f64 {
     let began = Instant::now();
     cluster.kill("controller");
-    patiently(|| cluster.client().call(request::Kind::Cluster(Nothing {})).is_ok());
+    patiently(|| cluster.client().call(Request::Cluster).is_ok());
     began.elapsed().as_secs_f64() * 1000.0
 }
 
@@ -218,7 +221,8 @@ fn nodes(cluster: &Cluster, nodes: u64) {
         "ms",
         3.0,
     );
-    let (synced, began) = (pool.counts.synced.load(Ordering::Relaxed), Instant::now());
+    let synced = pool.counts.synced.load(Ordering::Relaxed);
+    let began = Instant::now();
     restart(cluster);
     let counts = &pool.counts;
     patiently(|| {
@@ -245,7 +249,8 @@ fn history(cluster: &Cluster, jobs: u64) {
     let pool = pool(cluster, 100);
     let after = |jobs: u64| {
         // Both follow the journal's growth between snapshots, so the highest counts.
-        let (mut journal, mut memory) = (0.0_f64, 0.0_f64);
+        let mut journal = 0.0_f64;
+        let mut memory = 0.0_f64;
         for _ in 0..jobs / (10 * FEW) {
             run_jobs(cluster, &pool, 10 * FEW);
             let_dbd_catch_up(cluster);
@@ -264,7 +269,8 @@ fn history(cluster: &Cluster, jobs: u64) {
         [memory, journal, restarts.sum::<f64>() / f64::from(RESTARTS), file as f64]
     };
     let first = (jobs / 10).max(10 * FEW);
-    let (few, many) = (after(first), after(jobs - first));
+    let few = after(first);
+    let many = after(jobs - first);
     ratio(&format!("the controller's memory over {first} finished jobs, and {jobs}"), (few[0], many[0]), "MB", 1.5);
     ratio("the journal's commits and snapshot", (few[1], many[1]), "MB", 1.5);
     ratio("the mean restart", (few[2], many[2]), "ms", 2.0);

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use config::{Layers, Origin};
 use store::backup::{Backup, TextFile};
-use wire::daemon::{Authority, file};
+use transport::{Authority, file};
 
 use super::host::{Installation, Kind, as_caller};
 use super::{Failure, refuse};

@@ -1,5 +1,5 @@
 //! Every command, by the name that it is called as.
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    cli::main(scheduler::simulator::replay)
 }

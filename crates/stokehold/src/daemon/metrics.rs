@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use config::{Service, Settings};
-use wire::daemon::metrics::{self, Figure, Page};
+use transport::metrics::{self, Figure, Page};
 
 /// Serves them beside the daemon, if the settings ask for it.
 pub fn start(service: Service, settings: &Settings) {

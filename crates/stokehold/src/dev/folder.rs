@@ -148,7 +148,7 @@ fn make_given(given: &Path) -> Result<PathBuf, Error> {
 }
 
 fn make_temporary() -> Result<PathBuf, Error> {
-    let name = format!("stokehold-{:012x}", wire::random::token().doing("choose a name")?.0 >> 16);
+    let name = format!("stokehold-{:012x}", ipc::random::token().doing("choose a name")?.0 >> 16);
     let places = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
     let places = places.iter().filter_map(|place| place.canonicalize().ok());
     let mut paths = places.filter(|place| unfit(place).is_none() && closed_to_users(place).is_none());

@@ -111,7 +111,7 @@ impl<'a> Front<'a> {
             std::env::var_os("PATH").filter(|path| !path.is_empty()).unwrap_or("/usr/local/bin:/usr/bin:/bin".into()),
         );
         let mut command = Command::new(program);
-        command.args(arguments).env("PATH", path).env(wire::client::SOCKET_VARIABLE, self.folder.gateway_socket());
+        command.args(arguments).env("PATH", path).env(api::SOCKET_VARIABLE, self.folder.gateway_socket());
         // Inside a job of some other cluster, srun would ask this one for a step of that job.
         if std::env::var_os("SLURM_JOB_ID").is_some() {
             for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"SLURM")) {

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use api::SOCKET_VARIABLE;
 use config::{Layers, Origin, Service, Settings};
-use wire::client::SOCKET_VARIABLE;
-use wire::daemon::{Authority, Role};
+use transport::{Authority, Role};
 
 use super::Options;
 use super::folder::{self, CONFIG, Folder};
@@ -177,7 +177,7 @@ fn ignore_if_no_folder(dir: &Path, error: config::Error) -> Result<(), config::E
 /// address of the cluster's own, and outgoing connections take their ports on 127.0.0.1.
 fn free_addresses(nodes: u16) -> Result<(String, Vec<String>), Error> {
     let choose = || {
-        let [x, y, z, high, low] = wire::random::bytes()?;
+        let [x, y, z, high, low] = ipc::random::bytes()?;
         let ip = Ipv4Addr::new(127, x % 254 + 1, y, z % 254 + 1);
         let first = 10_000 + u16::from_be_bytes([high, low]) % 20_000;
         let probe = |port| TcpListener::bind(SocketAddrV4::new(ip, port)).map(|_| format!("{ip}:{port}"));

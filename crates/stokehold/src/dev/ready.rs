@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use model::{MarkKind, NodeOrder, Nothing};
-use wire::client::{Client, Error};
-use wire::{reply, request};
+use api::{Client, Error, Reply, Request};
+use model::{MarkKind, NodeOrder};
 
 use super::plan::Node;
 
@@ -19,7 +18,7 @@ pub fn lacking(socket: &Path, wanted: &[Node]) -> Option<String> {
 }
 
 fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
-    let reply::Kind::Cluster(cluster) = client.call(request::Kind::Cluster(Nothing {}))? else {
+    let Reply::Cluster(cluster) = client.call(Request::Cluster)? else {
         return Err(Error::Unexpected);
     };
     if !cluster.accounts_connected {
@@ -50,7 +49,7 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
         NodeOrder { nodes: gone, mark: Some(MarkKind::Down), reason: Some(LEFT_OUT.into()), ..Default::default() };
     let resume = NodeOrder { nodes: back, resume: true, ..Default::default() };
     for order in [down, resume].into_iter().filter(|order| !order.nodes.is_empty()) {
-        client.call(request::Kind::NodeOrder(order))?;
+        client.call(Request::NodeOrder(order))?;
     }
     Ok(None)
 }

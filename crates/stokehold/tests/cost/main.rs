@@ -7,10 +7,10 @@ mod server;
 
 use std::time::Duration;
 
+use api::{AccountsQuery, CostQuery, CostResult, Reply, Request};
 use cluster::Cluster;
 use model::Money;
 use server::{SKU, Server, body, item, page, reply};
-use wire::{AccountsQuery, CostQuery, cost_answer, cost_query, request};
 
 fn start(settings: &[&str]) -> Cluster {
     Cluster::start(&options(settings))
@@ -26,22 +26,17 @@ const LOOKED_UP: [&str; 2] = ["compute.sku=Standard_HB120rs_v2", "compute.region
 
 /// In milliseconds.
 fn start_and_end(cluster: &Cluster, id: u64) -> (u64, u64) {
-    let Ok(wire::reply::Kind::Accounts(page)) =
-        cluster.client().call(request::Kind::Accounts(AccountsQuery::default()))
-    else {
-        panic!("no page")
-    };
+    let Ok(Reply::Accounts(page)) = cluster.client().call(Request::Accounts(Box::default())) else { panic!("no page") };
     let job = page.records.into_iter().map(|record| record.job).find(|job| job.id.0 == id).unwrap();
     (job.started().unwrap().0 as u64, job.ended().unwrap().0 as u64)
 }
 
 fn last_change_of_price(cluster: &Cluster) -> u64 {
-    let query =
-        AccountsQuery { cost: Some(CostQuery { kind: Some(cost_query::Kind::List(0)) }), ..AccountsQuery::default() };
-    let Ok(wire::reply::Kind::Cost(answer)) = cluster.client().call(request::Kind::Accounts(query)) else {
+    let query = AccountsQuery { cost: Some(CostQuery::List(0)), ..AccountsQuery::default() };
+    let Ok(Reply::Cost(answer)) = cluster.client().call(Request::Accounts(Box::new(query))) else {
         panic!("no answer")
     };
-    let Some(cost_answer::Kind::Prices(page)) = answer.kind else { panic!("no prices") };
+    let CostResult::Prices(page) = answer.kind else { panic!("no prices") };
     page.prices.last().unwrap().since.0 as u64
 }
 
@@ -55,7 +50,8 @@ fn cost(csv: &str, key: &str) -> i64 {
 
 #[test]
 fn synced_prices_give_the_bill_that_was_worked_out_by_hand_across_a_change_in_the_middle_of_a_job() {
-    let (cluster, server) = (start(&LOOKED_UP), Server::start());
+    let cluster = start(&LOOKED_UP);
+    let server = Server::start();
     let sync = format!("stokehold prices sync --url {}", server.url);
     cluster.sh("sbatch -W -c 1 --wrap true");
     assert_eq!(cluster.sh("sacct -nP -j 1 -o Cost"), "unpriced");
@@ -104,7 +100,8 @@ fn synced_prices_give_the_bill_that_was_worked_out_by_hand_across_a_change_in_th
     );
 
     // The total is what the node cost, here from the second after the first job's start.
-    let (from, to) = (first.0 / 1000 + 1, half.1.max(most.1) / 1000 + 2);
+    let from = first.0 / 1000 + 1;
+    let to = half.1.max(most.1) / 1000 + 2;
     cluster.await_output(&format!("[ $(date +%s) -ge {to} ] && echo past"), "past");
     let before = change.saturating_sub(from * 1000);
     let csv = cluster.sh(&format!("stokehold cost --from uts{from} --to uts{to} --csv"));
@@ -120,7 +117,8 @@ fn synced_prices_give_the_bill_that_was_worked_out_by_hand_across_a_change_in_th
 
 #[test]
 fn a_sync_tries_again_when_it_is_told_to_and_one_that_fails_keeps_the_old_prices() {
-    let (cluster, server) = (start(&[LOOKED_UP[0], LOOKED_UP[1], "compute.spot=true"]), Server::start());
+    let cluster = start(&[LOOKED_UP[0], LOOKED_UP[1], "compute.spot=true"]);
+    let server = Server::start();
     let sync = format!("stokehold prices sync --url {}", server.url);
     let cut_short = page(&[], None).replace("\"Count\": 0}", "");
     let troubles = [reply("429 Too Many Requests", "Retry-After: 1\r\n", ""), cut_short, String::new()];
@@ -128,9 +126,11 @@ fn a_sync_tries_again_when_it_is_told_to_and_one_that_fails_keeps_the_old_prices
     assert!(cluster.sh(&sync).contains(" yes   0.468 "));
     assert!(server.asked()[1].0 - server.asked()[0].0 >= Duration::from_secs(1));
 
-    let (listed, other) = (cluster.sh("stokehold prices list --all"), Server::start());
+    let listed = cluster.sh("stokehold prices list --all");
+    let other = Server::start();
     let dearer = |next: &str| page(&[item("99", " Spot", "", "Consumption")], Some(next));
-    let (second, busy) = (format!("{}?page=2", server.url), reply("503 Service Unavailable", "Retry-After: 0\r\n", ""));
+    let second = format!("{}?page=2", server.url);
+    let busy = reply("503 Service Unavailable", "Retry-After: 0\r\n", "");
     for (replies, said) in [
         ([vec![dearer(&second)], vec![busy; 5]].concat(), "503 Service Unavailable, on the last of 5 tries"),
         (vec![dearer(&second)], "404 Not Found"),
@@ -159,7 +159,8 @@ fn a_sync_tries_again_when_it_is_told_to_and_one_that_fails_keeps_the_old_prices
 
 #[test]
 fn a_throttled_sync_waits_as_long_as_azure_asks() {
-    let (cluster, server) = (start(&LOOKED_UP), Server::start());
+    let cluster = start(&LOOKED_UP);
+    let server = Server::start();
     let sync = format!("stokehold prices sync --url {}", server.url);
     let wait = |seconds: u32| format!("x-ms-ratelimit-retailPrices-retry-after: {seconds}\r\n");
     let throttled = |headers: &str| reply("429 Too Many Requests", headers, "");

@@ -37,7 +37,9 @@ pub fn item(price: &str, name: &str, system: &str, kind: &str) -> String {
 }
 
 pub fn body(items: &[String], next: Option<&str>) -> String {
-    let (count, items, next) = (items.len(), items.join(","), next.map_or("null".into(), |link| format!("\"{link}\"")));
+    let count = items.len();
+    let items = items.join(",");
+    let next = next.map_or("null".into(), |link| format!("\"{link}\""));
     format!(
         r#"{{"BillingCurrency": "USD", "CustomerEntityId": "Default", "CustomerEntityType": "Retail",
         "Items": [{items}], "NextPageLink": {next}, "Count": {count}}}"#

@@ -74,7 +74,8 @@ fn ctrl_c_at_the_terminal_reaches_the_command_once_and_the_daemons_never() {
     let mut command = Command::new("setsid");
     command.args(["--ctty", STOKEHOLD, "dev", "--", "sh", "-c", script]);
     let mut child = command.stdin(terminal.slave).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut said, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    let mut said = BufReader::new(child.stdout.take().unwrap());
+    let mut text = String::new();
     said.read_line(&mut text).unwrap();
     nix::unistd::write(&terminal.master, b"\x03").unwrap();
     said.read_to_string(&mut text).unwrap();

@@ -37,7 +37,8 @@ fn a_folder_in_use_is_refused_and_its_cluster_is_unharmed() {
 
 #[test]
 fn a_relative_and_long_folder_with_blanks_and_quotes_will_do_and_its_files_of_settings_are_read() {
-    let (home, folder) = (open_folder(), format!("it's a/{}", "long ".repeat(30)));
+    let home = open_folder();
+    let folder = format!("it's a/{}", "long ".repeat(30));
     let settings = home.path().join(&folder).join("config.d");
     fs::create_dir_all(&settings).unwrap();
     fs::write(settings.join("a.yaml"), "cluster-name: far\n").unwrap();

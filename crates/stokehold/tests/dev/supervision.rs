@@ -41,7 +41,9 @@ fn supervisor(cluster: &Cluster) -> Pid {
 fn each_daemon_is_restarted_however_often_it_is_killed() {
     let cluster = Cluster::start(&[]);
     for daemon in DAEMONS {
-        (0..5).for_each(|_| cluster.kill(daemon));
+        for _ in 0..5 {
+            cluster.kill(daemon);
+        }
         assert_eq!(cluster.sh("srun echo fine"), "fine", "after {daemon}");
     }
 }

@@ -25,7 +25,8 @@ fn install(folder: &Path, mode: &str) {
 #[ignore = "needs root"]
 fn roots_cluster_serves_users_who_cannot_read_the_build_whatever_the_umask_and_hides_its_state() {
     let home = open_folder();
-    let (build, folder) = (home.path().join("build"), home.path().join("new/cluster"));
+    let build = home.path().join("build");
+    let folder = home.path().join("new/cluster");
     install(&build, "700");
     let mut dev = Command::new("sh");
     dev.args(["-c", r#"umask 077; exec "$0" "$@""#]).arg(build.join("stokehold")).arg("dev").arg("--dir").arg(&folder);
@@ -42,7 +43,8 @@ fn roots_cluster_serves_users_who_cannot_read_the_build_whatever_the_umask_and_h
 #[ignore = "needs root"]
 fn an_ordinary_user_administers_a_cluster_that_refuses_everybody_else() {
     let home = open_folder();
-    let (build, folder) = (home.path().join("build"), home.path().join("cluster"));
+    let build = home.path().join("build");
+    let folder = home.path().join("cluster");
     install(&build, "755");
     fs::create_dir(&folder).unwrap();
     chown(&folder, Some(1), Some(1)).unwrap();

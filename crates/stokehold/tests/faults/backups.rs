@@ -12,7 +12,8 @@ const HISTORY: &str = "sacct -XnP -S now-1hour -o JobID,State | sort -n | xargs"
 
 /// As options of `stokehold dev`, `migrate` and `restore`.
 fn settings(server: &Server, name: &str) -> Vec<String> {
-    let (url, file) = (server.url(name), server.password_file());
+    let url = server.url(name);
+    let file = server.password_file();
     let each = |daemon| {
         [format!("--set={daemon}.database={url}"), format!("--set={daemon}.database-password-file={}", file.display())]
     };
@@ -150,8 +151,10 @@ fn a_backup_of_format_1_is_restored_whole() {
 }
 
 fn check_server(kind: Kind) {
-    let (server, mut cluster) = (Server::start(kind), start(&[]));
-    let (there, spare) = (settings(&server, "stokehold"), settings(&server, "spare"));
+    let server = Server::start(kind);
+    let mut cluster = start(&[]);
+    let there = settings(&server, "stokehold");
+    let spare = settings(&server, "spare");
     cluster.sh(&format!("sbatch -Q -W -o /dev/null --wrap false || true; sbatch -Q -H -o out --wrap '{WAITER}'"));
     cluster.sh("sbatch -Q -d afterany:2 -o /dev/null --wrap 'echo third >>thirds'");
     cluster.manages("migrate", &there, false, "first");

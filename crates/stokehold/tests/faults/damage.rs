@@ -76,8 +76,8 @@ fn a_journal_that_is_gone_is_not_begun_anew_unasked() {
 fn a_watermark_that_the_cluster_did_not_seal_stops_nothing() {
     let mut cluster = start(&[]);
     cluster.stop();
-    let forged = wire::Watermark { position: 1 << 40, seal: vec![0; 32], ..Default::default() };
-    wire::daemon::Witness::new(&cluster.path("state/node1")).note(Some(forged));
+    let forged = transport::Watermark { position: 1 << 40, seal: vec![0; 32], ..Default::default() };
+    transport::Witness::new(&cluster.path("state/node1")).note(Some(forged));
     cluster.restart(&[]);
     assert_eq!(cluster.sh("srun echo ran"), "ran");
 }

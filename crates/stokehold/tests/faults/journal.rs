@@ -46,7 +46,8 @@ fn a_snapshot_keeps_the_queue_and_its_scripts_and_lets_the_rest_go() {
 #[test]
 #[ignore = "needs root"]
 fn on_a_full_disk_changes_are_refused_with_the_cause_and_service_resumes() {
-    let (disk, work) = (open_folder(), open_folder());
+    let disk = open_folder();
+    let work = open_folder();
     let script = r#"
         await() { for _ in $(seq 900); do eval "$1" && return; sleep 0.1; done; echo "never: $1"; false; }
         running=$(sbatch --parsable -o out --wrap 'touch up; until [ -e stop ]; do sleep 0.05; done; exit 7')

@@ -47,9 +47,13 @@ fn a_user_who_stops_the_step_process_does_not_escape_a_cancel() {
 fn a_job_that_ended_in_time_while_the_daemons_were_away_has_not_timed_out() {
     let cluster = start(&[]);
     let job = cluster.waiter("-t 15s");
-    ["controller", "node1"].into_iter().for_each(|daemon| cluster.signal(daemon, Signal::SIGSTOP));
+    for daemon in ["controller", "node1"] {
+        cluster.signal(daemon, Signal::SIGSTOP);
+    }
     cluster.sh("touch stop; sleep 16");
-    ["node1", "controller"].into_iter().for_each(|daemon| cluster.kill(daemon));
+    for daemon in ["node1", "controller"] {
+        cluster.kill(daemon);
+    }
     cluster.await_end(&job, "FAILED|7:0");
     assert!(cluster.sh(&format!("sacct -XnP -j {job} -o ElapsedRaw")).parse::<u32>().unwrap() < 15);
 }

@@ -77,7 +77,8 @@ fn a_job_whose_step_process_dies_fails_and_says_so_and_leaves_nothing() {
 #[test]
 fn after_a_reboot_a_job_is_requeued_or_fails_with_its_node() {
     let mut cluster = start(&[]);
-    let (again, once) = (cluster.waiter(""), cluster.sh("sbatch --parsable --no-requeue --wrap 'touch up; sleep 600'"));
+    let again = cluster.waiter("");
+    let once = cluster.sh("sbatch --parsable --no-requeue --wrap 'touch up; sleep 600'");
     cluster.await_output("ls up", "up");
     cluster.restart(&["--cpus", "4", "--memory", "4000"]);
     cluster.await_output("cat runs", "run\nrun");

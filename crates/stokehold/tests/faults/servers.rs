@@ -24,10 +24,12 @@ enum Loss {
 fn relay(listener: UnixListener, server: PathBuf, loss: Arc<Mutex<Option<Loss>>>) {
     for mut client in listener.incoming().flatten() {
         let (Ok(mut server), loss) = (UnixStream::connect(&server), loss.clone()) else { continue };
-        let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+        let mut from = server.try_clone().unwrap();
+        let mut to = client.try_clone().unwrap();
         std::thread::spawn(move || std::io::copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Both)));
         std::thread::spawn(move || {
-            let (mut buffer, mut is_marked) = (vec![0; 1 << 20], false);
+            let mut buffer = vec![0; 1 << 20];
+            let mut is_marked = false;
             while let Ok(length @ 1..) = client.read(&mut buffer) {
                 let has = |word: &str| buffer[..length].windows(word.len()).any(|bytes| bytes == word.as_bytes());
                 is_marked |= has(MARK);
@@ -43,15 +45,20 @@ fn relay(listener: UnixListener, server: PathBuf, loss: Arc<Mutex<Option<Loss>>>
 }
 
 fn check(kind: Kind) {
-    let (server, folder, loss) = (Server::start(kind), open_folder(), Arc::new(Mutex::new(None)));
-    let (real, socket) = (server.folder().join("run"), if kind == Kind::Postgres { ".s.PGSQL.5432" } else { "socket" });
+    let server = Server::start(kind);
+    let folder = open_folder();
+    let loss = Arc::new(Mutex::new(None));
+    let real = server.folder().join("run");
+    let socket = if kind == Kind::Postgres { ".s.PGSQL.5432" } else { "socket" };
     let url = server.url("stokehold").replace(real.to_str().unwrap(), folder.path().to_str().unwrap());
-    let (listener, losses) = (UnixListener::bind(folder.path().join(socket)).unwrap(), loss.clone());
+    let listener = UnixListener::bind(folder.path().join(socket)).unwrap();
+    let losses = loss.clone();
     std::thread::spawn(move || relay(listener, real.join(socket), losses));
     let password = std::fs::read_to_string(server.password_file()).unwrap();
     let password = format!("controller.database-password={}", password.trim_end());
     let cluster = start(&[&format!("controller.database={url}"), &password]);
-    let (running, controller) = (cluster.waiter(""), cluster.pid("controller"));
+    let running = cluster.waiter("");
+    let controller = cluster.pid("controller");
 
     for (job, lost) in [("2", Loss::Answer), ("3", Loss::Commit)] {
         *loss.lock().unwrap() = Some(lost);

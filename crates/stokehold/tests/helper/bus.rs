@@ -113,7 +113,8 @@ impl Systemd {
 #[tokio::test]
 #[ignore = "needs root, cgroup v2 and a server: dbus-daemon"]
 async fn the_scope_is_asked_for_once_and_outlives_the_helper() {
-    let (mut lender, mut rig) = (Rig::new(), Rig::new());
+    let mut lender = Rig::new();
+    let mut rig = Rig::new();
     lender.serve(&[]).await;
     let bus = Bus::start(&rig);
     let systemd = Systemd(read(lender.path("run/cgroup")).into());

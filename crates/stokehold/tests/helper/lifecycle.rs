@@ -30,7 +30,8 @@ async fn a_step_inherits_nothing_but_its_description() {
 
 #[tokio::test]
 async fn steps_are_killed_once_the_daemons_are_removed_and_the_next_helper_has_a_new_incarnation() {
-    let (mut rig, flags) = (Rig::new(), ["--allow-system-users", "--daemons", "daemons"]);
+    let mut rig = Rig::new();
+    let flags = ["--allow-system-users", "--daemons", "daemons"];
     fs::create_dir(rig.path("daemons")).unwrap();
     let helper = rig.serve(&flags).await;
     let (step, _lines) = start(&helper, KEY, "sleep 600 & echo $! > $1/task").await.unwrap();
@@ -52,7 +53,8 @@ async fn a_start_repeated_at_once_or_after_a_restart_runs_one_step() {
     let mut rig = Rig::new();
     let helper = rig.serve(ANYONE).await;
     let (first, second) = tokio::join!(start(&helper, KEY, ""), start(&helper, KEY, ""));
-    let (first, second) = (first.unwrap(), second.unwrap());
+    let first = first.unwrap();
+    let second = second.unwrap();
     assert_eq!(first.0, second.0);
     let before = helper.list("node1").await.unwrap();
     assert_eq!(before.2, [(("node1".into(), 7, 0, KEY.3), me(), first.0, true)]);
@@ -72,7 +74,8 @@ async fn a_sigkill_of_the_helper_during_starts_neither_loses_nor_doubles_a_step(
     let mut rig = Rig::new();
     let script = format!("echo $$ >> {}", rig.path("ran").display());
     for job in 0..40 {
-        let (helper, key) = (rig.serve(ANYONE).await, ("node1", job, 0, 0));
+        let helper = rig.serve(ANYONE).await;
+        let key = ("node1", job, 0, 0);
         let pid = nix::unistd::Pid::from_raw(rig.process.as_ref().unwrap().id().cast_signed());
         // The delay only moves the kill through the stages of a start. Every stage must give the same result.
         let killer = std::thread::spawn(move || {

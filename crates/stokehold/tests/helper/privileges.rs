@@ -129,7 +129,8 @@ async fn tasks_are_measured_and_killed_through_a_cgroup_of_which_the_user_owns_t
     let helper = rig.serve(USERS).await;
     let script = "setsid sleep 600 & echo $! > $2/cgroup.procs && echo $! > $1/task; sleep 600 & echo $! > $1/stray";
     let (step, _lines) = start_as(&helper, KEY, (USER, USER), script).await.unwrap();
-    let (task, stray) = (rig.pid_in("task").await, rig.pid_in("stray").await);
+    let task = rig.pid_in("task").await;
+    let stray = rig.pid_in("stray").await;
     assert!(read(format!("/proc/{step}/cgroup")).contains("/node1.7.0/keeper\n"));
     let job = PathBuf::from(read(rig.path("run/cgroup"))).join("node1.7.0");
     let owned = Command::new("find").current_dir(&job).args(["-uid", "1"]).output().unwrap().stdout;

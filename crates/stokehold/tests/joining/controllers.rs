@@ -4,11 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use model::Nothing;
 use tokio::net::TcpListener;
-use wire::daemon::{Authority, Error, Identity, Role, dial_controller, link};
-use wire::hello::Service;
-use wire::{Hello, Welcome};
+use transport::{Authority, Error, Hello, Identity, Role, Service, Welcome, dial_controller, link};
 
 use crate::cluster::until;
 use crate::hosts::Host;
@@ -30,7 +27,7 @@ fn a_standby_gets_the_ca_and_hosts_that_joined_before_it_remember_its_address() 
         standby.sh("cat state/controller/clusters/*/authority.pem"),
         head.sh("cat state/controller/authority.pem")
     );
-    let token: model::Invitation = head.token("--role compute").parse().unwrap();
+    let token: model::Invitation = proto::invitation::from_word(&head.token("--role compute")).unwrap();
     assert_eq!(token.addresses, [&head.ip, &standby.ip].map(|ip| format!("{ip}:7817")));
 
     // The leader turns up at the standby's address, and the one in the token takes connections and says nothing.
@@ -59,7 +56,9 @@ fn identities() -> (Host, Identity, Identity) {
 
 /// Welcomes everybody in `epoch`, and counts them.
 fn lead(listener: TcpListener, identity: &Identity, journal: &'static str, epoch: u64) -> (String, Arc<AtomicU64>) {
-    let (address, identity, hellos) = (listener.local_addr().unwrap(), identity.clone(), Arc::new(AtomicU64::new(0)));
+    let address = listener.local_addr().unwrap();
+    let identity = identity.clone();
+    let hellos = Arc::new(AtomicU64::new(0));
     let count = hellos.clone();
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
@@ -80,13 +79,14 @@ async fn port(host: &Host, number: u16) -> TcpListener {
 }
 
 async fn epoch_at(node: &Identity, addresses: &str) -> Result<u64, Error> {
-    Ok(dial_controller(node, addresses, Service::Gateway(Nothing {})).await?.welcome.epoch)
+    Ok(dial_controller(node, addresses, Service::Gateway).await?.welcome.epoch)
 }
 
 #[tokio::test]
 async fn a_standby_that_starts_to_lead_is_found_while_the_frozen_leader_is_still_being_dialled() {
     let (host, controller, node) = identities();
-    let (frozen, began) = (port(&host, 7001).await, Instant::now());
+    let frozen = port(&host, 7001).await;
+    let began = Instant::now();
     let take_over = async {
         let held = frozen.accept().await.unwrap();
         // Long enough for the first try at the standby to have failed.

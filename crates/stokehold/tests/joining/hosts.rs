@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use model::{Daemon, Invitation, Roles, Time};
+use model::{Daemon, Roles, Time};
 use tempfile::TempDir;
-use wire::daemon::enrol::Applicant;
+use transport::enrol::Applicant;
 
 use crate::cluster::{STOKEHOLD, open_folder, stdout, until};
 
@@ -23,7 +23,7 @@ pub struct Host {
 
 impl Host {
     pub fn new(name: &str, settings: &str) -> Self {
-        let [x, y, z] = wire::random::bytes().unwrap();
+        let [x, y, z] = ipc::random::bytes().unwrap();
         let ip = format!("127.{}.{y}.{}", x % 254 + 1, z % 254 + 1);
         let host = Self { name: name.into(), ip, folder: open_folder(), network: None, running: BTreeMap::new() };
         fs::create_dir(host.path("run")).unwrap();
@@ -52,7 +52,8 @@ impl Host {
     }
 
     pub fn configure(&self, settings: &str) {
-        let (Self { name, ip, .. }, me) = (self, nix::unistd::getuid());
+        let Self { name, ip, .. } = self;
+        let me = nix::unistd::getuid();
         let usual = format!(
             "compute: {{name: {name}, listen: {ip}, bind-cpus: false, gres: none}}\n\
              controller: {{listen: {ip}, administrators: [{me}]}}\n"
@@ -174,7 +175,7 @@ impl Host {
 
     /// A daemon that the test plays itself, with its files in `folder` here.
     pub fn applicant(&self, folder: &str, daemon: Daemon, token: &str) -> Applicant {
-        let token: Invitation = token.parse().unwrap();
+        let token = proto::invitation::from_word(token).unwrap();
         fs::create_dir_all(self.path(folder)).unwrap();
         Applicant {
             folder: self.path(folder),

@@ -2,10 +2,9 @@
 
 use std::fs;
 
-use model::{Daemon, Nothing};
-use wire::daemon::{Error, Identity, Role, dial_controller, link};
-use wire::hello::Service;
-use wire::{Reply, StreamHello};
+use api::Reply;
+use model::Daemon;
+use transport::{Error, Identity, Role, Service, StreamHello, dial_controller, link};
 
 use crate::cluster::{stdout, until};
 use crate::hosts::{Host, now};
@@ -13,8 +12,10 @@ use crate::hosts::{Host, now};
 #[test]
 fn a_node_and_a_login_host_join_with_a_token_each_and_run_a_job_between_them() {
     let mut head = Host::head("tundra");
-    let (for_node, for_login) = (head.token("--role compute"), head.token("--role login"));
-    let (mut node, login) = (Host::node("n1", &for_node), Host::login("door", &for_login));
+    let for_node = head.token("--role compute");
+    let for_login = head.token("--role login");
+    let mut node = Host::node("n1", &for_node);
+    let login = Host::login("door", &for_login);
     login.awaits_node("n1 idle");
     assert_eq!(login.sh("stokehold srun printenv SLURMD_NODENAME"), "n1");
     node.awaits("stokehold doctor", "ok     join        n1 has joined tundra as compute");
@@ -34,8 +35,10 @@ fn a_node_and_a_login_host_join_with_a_token_each_and_run_a_job_between_them() {
 #[test]
 #[ignore = "needs root"]
 fn two_machines_reach_each_other_with_no_address_in_their_settings() {
-    let (mut head, mut node) = (Host::new("head", ""), Host::new("n1", ""));
-    let (_, other) = (head.isolate(), node.isolate());
+    let mut head = Host::new("head", "");
+    let mut node = Host::new("n1", "");
+    let _ = head.isolate();
+    let other = node.isolate();
     let cable = format!("ip link add wire type veth peer name wire netns {other}");
     stdout(head.command("sh").args(["-ec", &cable]));
     for (host, number) in [(&head, 1), (&node, 2)] {
@@ -61,7 +64,7 @@ fn the_controller_keeps_no_token_and_gets_no_private_key() {
     let token = head.token("--role login");
     let login = Host::login("door", &token);
     login.sh("stokehold squeue");
-    let secret = token.parse::<model::Invitation>().unwrap().secret;
+    let secret = proto::invitation::from_word(&token).unwrap().secret;
     let key = login.sh("sed -n 2p state/gateway/clusters/*/key.pem");
     let files = fs::read_dir(head.path("state/controller")).unwrap().flatten();
     let kept: Vec<u8> = files.flat_map(|file| fs::read(file.path()).unwrap_or_default()).collect();
@@ -73,13 +76,14 @@ fn the_controller_keeps_no_token_and_gets_no_private_key() {
 
 #[tokio::test]
 async fn a_join_whose_answer_was_lost_is_repeated_with_the_same_one_use_token() {
-    let (head, host) = (Host::head("tundra"), Host::new("door", ""));
+    let head = Host::head("tundra");
+    let host = Host::new("door", "");
     let applicant = host.applicant("gateway", Daemon::Gateway, &head.token("--role login"));
     applicant.enrol(now).await.unwrap();
     host.sh("cd gateway; rm identity.pem enrolment notice");
     applicant.enrol(now).await.unwrap();
     let identity = Identity::open(&applicant.folder).unwrap();
-    dial_controller(&identity, &applicant.controllers(), Service::Gateway(Nothing {})).await.unwrap();
+    dial_controller(&identity, &applicant.controllers(), Service::Gateway).await.unwrap();
 }
 
 #[tokio::test]
@@ -94,7 +98,7 @@ async fn certificates_are_renewed_while_a_host_runs_and_after_they_have_run_out(
     let identity = Identity::open(login.sh("echo $PWD/state/gateway/clusters/*").as_ref()).unwrap();
     let address = format!("{}:7817", head.ip);
     for tries in 0.. {
-        match dial_controller(&identity, &address, Service::Gateway(Nothing {})).await {
+        match dial_controller(&identity, &address, Service::Gateway).await {
             Err(Error::Expired) => break,
             _ => assert!(tries < 600, "the certificate never ran out"),
         }
@@ -126,7 +130,8 @@ fn a_revoked_node_loses_its_links_and_comes_back_only_with_a_newer_token() {
 
 #[tokio::test]
 async fn a_node_refuses_a_revoked_host_at_its_stream_port() {
-    let (head, host) = (Host::head("tundra"), Host::new("door", ""));
+    let head = Host::head("tundra");
+    let host = Host::new("door", "");
     let node = Host::node("n1", &head.token("--role compute"));
     let applicant = host.applicant("gateway", Daemon::Gateway, &head.token("--role login"));
     applicant.enrol(now).await.unwrap();
@@ -163,7 +168,8 @@ fn a_many_use_token_takes_a_name_back_once_no_connected_node_holds_it() {
 
 #[test]
 fn a_host_that_had_a_cluster_of_its_own_is_told_so_and_finds_it_again() {
-    let (head, mut host) = (Host::head("tundra"), Host::new("n1", "snap.mode: all"));
+    let head = Host::head("tundra");
+    let mut host = Host::new("n1", "snap.mode: all");
     host.start(&["helper", "controller", "gateway", "compute"]);
     host.awaits_node("n1 idle");
     host.sh("stokehold sbatch -H -J mine --wrap true");

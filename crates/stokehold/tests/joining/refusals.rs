@@ -64,7 +64,8 @@ fn a_name_is_taken_by_a_controller_by_a_member_and_by_one_with_more_roles() {
 
 #[tokio::test]
 async fn a_clock_that_is_far_out_is_refused_with_its_offset_and_does_not_use_the_token_up() {
-    let (head, host) = (Host::head("tundra"), Host::new("door", ""));
+    let head = Host::head("tundra");
+    let host = Host::new("door", "");
     let applicant = host.applicant("gateway", Daemon::Gateway, &head.token("--role login"));
     let said = applicant.enrol(|| now().plus_seconds(3630)).await.unwrap_err().to_string();
     assert!(said.contains("clock offset: the host's clock is 36") && said.contains("s ahead of"), "{said}");

@@ -1,12 +1,10 @@
 //! A token's role bounds what its host may be.
 
-use model::{Caller, Daemon, Nothing, RefusalKind, Roles, Uid};
-use prost::Message;
-use wire::daemon::{Error, Identity, Role, dial_controller, link};
-use wire::hello::Service;
-use wire::{
-    Answered, MemberRequest, NodeHello, Relay, Relayed, Reply, Request, member_request, relayed, reply, request,
-};
+use api::{MemberRequest, Reply, Request};
+use launch::NodeHello;
+use model::{Caller, Daemon, RefusalKind, Roles, Uid};
+use proto::Message;
+use transport::{Answered, Error, Identity, Relay, Relayed, RelayedKind, Role, Service, dial_controller, link};
 
 use crate::hosts::{Host, now};
 
@@ -14,7 +12,9 @@ use crate::hosts::{Host, now};
 async fn each_role_gives_each_daemon_its_certificate_and_no_other() {
     let head = Host::head("tundra");
     let daemons = [Daemon::Gateway, Daemon::Compute, Daemon::Dbd, Daemon::Controller];
-    let (login, compute, dbd) = (Some(Role::Login), Some(Role::Compute), Some(Role::Dbd));
+    let login = Some(Role::Login);
+    let compute = Some(Role::Compute);
+    let dbd = Some(Role::Dbd);
     for (role, expected, is_node) in [
         ("compute", [compute, compute, None, None], true),
         ("login", [login, compute, None, None], false),
@@ -22,7 +22,8 @@ async fn each_role_gives_each_daemon_its_certificate_and_no_other() {
         ("login,dbd", [login, compute, dbd, None], false),
         ("controller", [login, compute, dbd, Some(Role::Controller)], true),
     ] {
-        let (host, token) = (Host::new(&role.replace(',', "-"), ""), head.token(&format!("--role {role}")));
+        let host = Host::new(&role.replace(',', "-"), "");
+        let token = head.token(&format!("--role {role}"));
         for (daemon, expected) in daemons.into_iter().zip(expected) {
             let applicant = host.applicant(daemon.name(), daemon, &token);
             if let Err(error) = applicant.enrol(now).await {
@@ -33,8 +34,8 @@ async fn each_role_gives_each_daemon_its_certificate_and_no_other() {
             assert_eq!(Some(identity.me().role), expected, "{role} {daemon:?}");
             assert_eq!(applicant.folder.join("authority.pem").exists(), daemon == Daemon::Controller);
             let mut hello = NodeHello::default();
-            hello.spec.cpus = 1;
-            match dial_controller(&identity, &applicant.controllers(), Service::Node(hello)).await {
+            hello.spec.inventory.cpus = 1;
+            match dial_controller(&identity, &applicant.controllers(), Service::Node(Box::new(hello))).await {
                 Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::AccessDenied => {
                     assert!(!is_node || daemon != Daemon::Compute)
                 }
@@ -46,14 +47,15 @@ async fn each_role_gives_each_daemon_its_certificate_and_no_other() {
 
 #[tokio::test]
 async fn a_member_gets_another_role_only_from_another_token() {
-    let (head, host) = (Host::head("tundra"), Host::new("n1", ""));
+    let head = Host::head("tundra");
+    let host = Host::new("n1", "");
     let mut applicant = host.applicant("gateway", Daemon::Gateway, &head.token("--role compute"));
     applicant.enrol(now).await.unwrap();
     applicant.needs = Roles { login: true, ..Roles::default() };
     assert!(applicant.enrol(now).await.unwrap_err().to_string().contains("wrong role: the token is for compute"));
     applicant.token = None;
     assert!(applicant.enrol(now).await.unwrap_err().to_string().contains("wrong role: it joined as compute"));
-    applicant.token = head.token("--role compute --role login").parse().ok();
+    applicant.token = proto::invitation::from_word(&head.token("--role compute --role login")).ok();
     applicant.enrol(now).await.unwrap();
     assert_eq!(Identity::open(&applicant.folder).unwrap().me().role, Role::Login);
 }
@@ -65,14 +67,15 @@ async fn tokens_are_for_administrators_and_never_for_a_compute_node() {
         let host = Host::new(&format!("{role}{uid}"), "");
         let applicant = host.applicant("gateway", Daemon::Gateway, &head.token(&format!("--role {role}")));
         applicant.enrol(now).await.unwrap();
-        let (identity, service) = (Identity::open(&applicant.folder).unwrap(), Service::Gateway(Nothing {}));
+        let identity = Identity::open(&applicant.folder).unwrap();
+        let service = Service::Gateway;
         let mut session = dial_controller(&identity, &applicant.controllers(), service).await.unwrap();
-        let list = MemberRequest { kind: Some(member_request::Kind::List(String::new())) };
-        let request = Request { kind: Some(request::Kind::Members(list)) }.encode_to_vec();
+        let list = MemberRequest::List(String::new());
+        let request = Request::Members(list).encode_to_vec();
         let relay = Relay { caller: Caller { uid: Uid(uid), ..Default::default() }, request, ..Default::default() };
-        link::write(&mut session.writer, &Relayed { id: 1, kind: Some(relayed::Kind::Relay(relay)) }).await.unwrap();
-        match Reply::decode(&session.receiver.next::<Answered>().await.unwrap().reply[..]).unwrap().kind.unwrap() {
-            reply::Kind::Refusal(refusal) => assert!(!is_allowed && refusal.kind == RefusalKind::AccessDenied),
+        link::write(&mut session.writer, &Relayed { id: 1, kind: RelayedKind::Relay(relay) }).await.unwrap();
+        match Reply::decode(&session.receiver.next::<Answered>().await.unwrap().reply[..]).unwrap() {
+            Reply::Refusal(refusal) => assert!(!is_allowed && refusal.kind == RefusalKind::AccessDenied),
             _ => assert!(is_allowed),
         }
     }

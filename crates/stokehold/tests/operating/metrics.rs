@@ -13,7 +13,7 @@ const NODE2: u16 = 7824;
 
 /// So that the usual ports are free, however many tests run.
 fn own_address() -> Ipv4Addr {
-    let [x, y, z] = wire::random::bytes().unwrap();
+    let [x, y, z] = ipc::random::bytes().unwrap();
     Ipv4Addr::new(127, x % 254 + 1, y, z % 254 + 1)
 }
 
@@ -111,7 +111,8 @@ fn promtool_accepts_the_endpoints_the_rules_and_the_dashboards_queries() {
     stdout(Command::new("promtool").args(["check", "rules"]).arg(&rules).arg(as_rules));
 
     let is_gap = |letter: char| !letter.is_ascii_alphanumeric() && letter != '_';
-    let (served, named) = (pages.concat(), std::fs::read_to_string(rules).unwrap() + &dashboard);
+    let served = pages.concat();
+    let named = std::fs::read_to_string(rules).unwrap() + &dashboard;
     for name in named.split(is_gap).filter(|word| word.starts_with("stokehold_")) {
         assert!(served.lines().any(|line| line.split(is_gap).next() == Some(name)), "no daemon serves {name}");
     }

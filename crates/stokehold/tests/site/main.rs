@@ -59,7 +59,8 @@ impl Site {
 }
 
 fn start(nodes: u32, settings: &[&str]) -> Cluster {
-    let (nodes, settings) = (nodes.to_string(), settings.iter().flat_map(|setting| ["--set", setting]));
+    let nodes = nodes.to_string();
+    let settings = settings.iter().flat_map(|setting| ["--set", setting]);
     Cluster::start(
         &["--nodes", &nodes, "--cpus", "4", "--memory", "4000"].into_iter().chain(settings).collect::<Vec<_>>(),
     )

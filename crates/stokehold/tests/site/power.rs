@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use model::PowerState;
 use nix::sys::signal::Signal;
-use wire::daemon::{Authority, Role};
+use transport::{Authority, Role};
 
 use crate::cluster::{Cluster, STOKEHOLD, eventually, until};
 use crate::{Site, start};
@@ -96,7 +96,8 @@ impl Drop for Guest {
 
 #[test]
 fn a_node_powers_itself_down_and_the_packet_that_wakes_it_has_the_right_bytes() {
-    let (site, network) = (Site::new(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let site = Site::new();
+    let network = UdpSocket::bind("127.0.0.1:0").unwrap();
     network.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
     let cluster = start(1, &["power.idle-after=1", &format!("power.wake-via={}", network.local_addr().unwrap())]);
     let program = site.program("power.node-program", "echo $SLURMD_NODENAME $@ >>log") + " deeply";

@@ -16,7 +16,8 @@ fn the_prolog_and_the_epilog_run_around_a_job_on_each_node_and_never_as_root() {
         cluster.sh(&format!("! srun -N2 -J 'a;b' sh -c 'wc -l <{}/$SLURMD_NODENAME; exit 3'", site.0.path().display()));
     assert_eq!(seen, "1\n1");
     cluster.await_job("1", "FAILED");
-    let (me, uid) = (cluster.sh("id -un"), if getuid().is_root() { 65534 } else { getuid().as_raw() });
+    let me = cluster.sh("id -un");
+    let uid = if getuid().is_root() { 65534 } else { getuid().as_raw() };
     let wanted = format!("prolog_slurmd 1 a;b {me} node[1-2] {uid}\nepilog_slurmd 1 a;b {me} node[1-2] 3:0 {uid}");
     assert_eq!([site.read("node1"), site.read("node2")], [wanted.clone(), wanted]);
 }
@@ -40,7 +41,8 @@ fn a_failed_prolog_drains_its_node_until_it_is_resumed_and_the_job_runs_elsewher
 fn a_prolog_that_a_broken_node_cannot_start_loses_no_job_and_needs_no_resume() {
     let site = Site::new();
     let cluster = start(1, &[&site.program("site.prolog", "echo ran >>prologs")]);
-    let (step, away) = (cluster.path("libexec/stokehold-step"), cluster.path("libexec/away"));
+    let step = cluster.path("libexec/stokehold-step");
+    let away = cluster.path("libexec/away");
     std::fs::rename(&step, &away).unwrap();
     cluster.sh("sbatch -Q --no-requeue --wrap true");
     let fault = "the helper cannot run the step program: No such file or directory (os error 2)";
@@ -87,7 +89,8 @@ fn a_prolog_and_an_epilog_run_once_through_restarts_of_the_node_daemon() {
 fn a_node_that_was_given_up_runs_the_old_attempts_epilog_before_the_new_ones_prolog() {
     let site = Site::new();
     let script = "echo $SLURM_SCRIPT_CONTEXT $SLURM_JOB_RESTART_COUNT >>log";
-    let (prolog, epilog) = (site.program("site.prolog", script), site.program("site.epilog", script));
+    let prolog = site.program("site.prolog", script);
+    let epilog = site.program("site.epilog", script);
     let cluster = start(1, &[&prolog, &epilog, "controller.node-timeout=1"]);
     cluster.sh("sbatch -Q --wrap 'echo run >>runs; sleep 600'");
     cluster.await_output("cat runs", "run");
@@ -123,9 +126,9 @@ fn what_probes_print_becomes_the_nodes_features_and_vetoes() {
     site.write("lines", "Rack=7\n");
     let cluster =
         start(1, &[&site.program("site.probes", "cat lines; yes | head -c 1000000"), "site.probe-interval=1"]);
-    until("the probe has run", || cluster.node("node1").findings.attributes.len() == 1);
+    until("the probe has run", || cluster.node("node1").probes.attributes.len() == 1);
     site.write("lines", "Features=ssd\nVetoJobs=alice is typing\n");
-    until("the veto stands", || cluster.node("node1").findings.vetoes_jobs.as_deref() == Some("alice is typing"));
+    until("the veto stands", || cluster.node("node1").probes.vetoes_jobs.as_deref() == Some("alice is typing"));
     cluster.sh("sbatch -Q -C ssd --wrap true");
     cluster.await_job("1", "PENDING");
     site.write("lines", "Features=ssd\n");

@@ -6,11 +6,11 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use api::Error::Refused;
+use api::{Attempt, Bundle, Client, Reply, Request};
 use model::{BlobId, JobId, RefusalKind};
 use transfer::content::{Sink, Source};
 use transfer::spool::Spool;
-use wire::client::{Client, Error::Refused};
-use wire::{Attempt, bundle};
 
 use crate::cluster::{STOKEHOLD, open_folder, stdout, until};
 
@@ -28,7 +28,7 @@ struct Host {
 
 impl Host {
     fn start(pool: &Path, name: &str, settings: &str, daemons: &[&'static str]) -> Self {
-        let ([x, y, z], folder) = (wire::random::bytes().unwrap(), pool.join("hosts").join(name));
+        let ([x, y, z], folder) = (ipc::random::bytes().unwrap(), pool.join("hosts").join(name));
         let ip = format!("127.{}.{y}.{}", x % 254 + 1, z % 254 + 1);
         stdout(Command::new("install").arg("-d").args([&folder, &folder.join("run"), &folder.join("work")]));
         let usual = format!(
@@ -55,7 +55,8 @@ impl Host {
     }
 
     fn shell(&self, uid: &str, script: &str) -> Command {
-        let (mut command, here) = (Command::new("nsenter"), self.pool.join("here"));
+        let mut command = Command::new("nsenter");
+        let here = self.pool.join("here");
         command.args(["--mount", "--target", &self.namespace.id().to_string(), "--setuid", uid, "--setgid", uid]);
         command.args(["bash", "-ec", &format!("cd {}; {script}", here.display())]).stdin(Stdio::null()).env_clear();
         command.env("PATH", format!("{}/bin:/usr/bin:/bin", self.pool.display()));
@@ -131,7 +132,8 @@ impl Drop for Host {
 #[ignore = "needs root"]
 fn a_hundred_tasks_share_200_mb_and_return_every_output_although_the_controller_and_the_nodes_restart() {
     let pool = open_folder();
-    let (pool, programs) = (pool.path(), [STOKEHOLD.to_owned(), format!("{STOKEHOLD}-step")]);
+    let pool = pool.path();
+    let programs = [STOKEHOLD.to_owned(), format!("{STOKEHOLD}-step")];
     stdout(Command::new("install").args(["-d", "here", "hosts"]).current_dir(pool));
     stdout(Command::new("install").args(["-D", "-t"]).arg(pool.join("bin")).args(programs));
     let mut head = Host::start(pool, "head", "", &["controller", "gateway"]);
@@ -186,7 +188,9 @@ fn a_hundred_tasks_share_200_mb_and_return_every_output_although_the_controller_
         |host: &Host, folder: &str| host.sh("0", &format!("du -sm {folder} | cut -f1")).parse::<u32>().unwrap();
     assert!((200..250).contains(&megabytes(&head, "state/controller/spool.db")), "the input is stored once");
     assert!((200..205).contains(&megabytes(&first, "state/compute/clusters/*/cache")), "a node keeps one copy");
-    [&desk, &first, &second].iter().for_each(|host| host.awaits("[ -z \"$(ls work)\" ]"));
+    for host in [&desk, &first, &second].iter() {
+        host.awaits("[ -z \"$(ls work)\" ]");
+    }
     a_node_has_no_files_of_a_job_that_is_not_on_it(&desk, &first);
 }
 
@@ -195,20 +199,19 @@ fn a_node_has_no_files_of_a_job_that_is_not_on_it(desk: &Host, node: &Host) {
         let job = desk.sh("0", &format!("stokehold sbatch --parsable -w {node} --transfer=yes --wrap 'sleep 600'"));
         desk.awaits(&format!("[ $(stokehold squeue -hj {job} -o %t) = R ]"));
         let job = JobId(job.parse().unwrap());
-        let query = wire::JobQuery { filter: model::JobFilter::of(model::Selector::of(job)), ..Default::default() };
-        let wire::reply::Kind::Jobs(page) = desk.client().call(wire::request::Kind::Jobs(query)).unwrap() else {
-            panic!()
-        };
+        let query = api::JobQuery { filter: model::JobFilter::of(model::Selector::of(job)), ..Default::default() };
+        let Reply::Jobs(page) = desk.client().call(Request::Jobs(query)).unwrap() else { panic!() };
         (Attempt { job, attempt: 0 }, page.jobs[0].job.spec.transfer.clone().unwrap().plan)
     };
-    let ((own, own_plan), (other, other_plan)) = (submit("node1"), submit("node2"));
+    let (own, own_plan) = submit("node1");
+    let (other, other_plan) = submit("node2");
     let get = |kind, id: &BlobId| Spool::new(node.client(), kind).get(id);
     let is_denied = |error| matches!(error, transfer::Error::Cluster(Refused(refusal)) if refusal.kind == RefusalKind::AccessDenied);
-    assert!(get(bundle::Kind::Inputs(own), &own_plan).is_ok());
-    assert!(is_denied(get(bundle::Kind::Inputs(other), &other_plan).unwrap_err()));
-    assert!(is_denied(get(bundle::Kind::Outputs(other), &other_plan).unwrap_err()));
-    assert!(Spool::new(node.client(), bundle::Kind::Outputs(other)).put(b"forged").is_err());
+    assert!(get(Bundle::Inputs(own), &own_plan).is_ok());
+    assert!(is_denied(get(Bundle::Inputs(other), &other_plan).unwrap_err()));
+    assert!(is_denied(get(Bundle::Outputs(other), &other_plan).unwrap_err()));
+    assert!(Spool::new(node.client(), Bundle::Outputs(other)).put(b"forged").is_err());
     // Nor has one user another's: job 1 is not root's.
-    let theirs = bundle::Kind::Inputs(Attempt { job: JobId(1), attempt: 0 });
+    let theirs = Bundle::Inputs(Attempt { job: JobId(1), attempt: 0 });
     assert!(Spool::new(desk.client(), theirs).get(&own_plan).is_err());
 }

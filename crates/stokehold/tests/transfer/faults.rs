@@ -1,10 +1,11 @@
 //! Outputs that are late, refused or lost, and a job's log.
 
-use model::{JobSpec, Transfer};
+use api::{Bundle, Submit};
+use model::{JobOptions, JobRequest, Payload, Transfer};
 use nix::sys::signal::Signal;
 use transfer::content::{self, Sink};
 use transfer::spool::Spool;
-use wire::{FilePlan, Parcel, Submit, TaskFiles, Words, bundle, request};
+use transfer::{FilePlan, TaskFiles, Words};
 
 use crate::cluster::{Cluster, STOKEHOLD};
 
@@ -78,7 +79,9 @@ fn output_waits_on_its_node_past_the_time_limit_and_through_restarts_until_there
     cluster.sh("sbatch -H --transfer=yes --wrap 'head -c 2M /dev/urandom >huge'");
     fill_the_spool_and_release(&cluster, "2");
     await_why(&cluster, 2, "Its output waits on node1");
-    ["node1", "gateway"].iter().for_each(|daemon| cluster.kill(daemon));
+    for daemon in ["node1", "gateway"].iter() {
+        cluster.kill(daemon);
+    }
     cluster.await_output("echo $(( $(date +%s) - $(date -d $(sacct -nPX -j 2 -o End) +%s) > 8 ))", "1");
     cluster.sh("stokehold output 1 --discard");
     cluster.await_output("squeue -h; wc -c <huge; sacct -nPX -j 2 -o State,ExitCode", "2097152\nCOMPLETED|0:0");
@@ -144,7 +147,9 @@ fn a_job_whose_node_is_lost_while_it_sends_is_run_again_or_else_has_failed() {
         ));
     }
     fill_the_spool_and_release(&cluster, "2,3");
-    [2, 3].into_iter().for_each(|job| await_why(&cluster, job, "Its output waits on node1"));
+    for job in [2, 3] {
+        await_why(&cluster, job, "Its output waits on node1");
+    }
     cluster.sh("scontrol update node=node1 state=down reason=test; stokehold output 1 --discard");
     let history = "cat slurm-2.out; for job in 2 3; do sacct -nPXD -j $job -o State,NodeList; done";
     cluster.await_output(history, "node2\nNODE_FAIL|node1\nCOMPLETED|node2\nFAILED|node1");
@@ -167,7 +172,8 @@ fn a_job_that_is_cancelled_returns_what_it_has_and_one_that_is_requeued_returns_
 #[test]
 fn a_plan_gives_a_task_its_own_program_and_its_log_hears_of_the_start_and_the_end() {
     let cluster = Cluster::start(&[]);
-    let (token, words) = (wire::random::token().unwrap(), vec!["-c".into(), "echo $GREETING".into()]);
+    let token = ipc::random::token().unwrap();
+    let words = vec!["-c".into(), "echo $GREETING".into()];
     let common = TaskFiles {
         executable: Some("/bin/sh".into()),
         arguments: Some(Words { words }),
@@ -176,13 +182,14 @@ fn a_plan_gives_a_task_its_own_program_and_its_log_hears_of_the_start_and_the_en
         log: Some("log".into()),
         ..TaskFiles::default()
     };
-    let mut spool = Spool::new(cluster.client(), bundle::Kind::Draft(token));
+    let mut spool = Spool::new(cluster.client(), Bundle::Draft(token));
     let root = content::root(&mut spool, &FilePlan { common, umask: 0o027, ..FilePlan::default() }).unwrap();
     let plan = spool.put(&root).unwrap();
     let transfer = Transfer { bundle: token, plan, logged: true, origin: "elsewhere".into(), ..Transfer::default() };
-    let spec = JobSpec { work_dir: cluster.work().into(), transfer: Some(transfer.into()), ..JobSpec::default() };
-    let parcel = Some(Parcel { script: Some(Vec::new()), ..Parcel::default() });
-    cluster.client().call(request::Kind::Submit(Submit { token, spec, parcel, ..Submit::default() })).unwrap();
+    let options =
+        JobOptions { work_dir: cluster.work().into(), transfer: Some(transfer.into()), ..JobOptions::default() };
+    let payload = Some(Payload { script: Some(Vec::new()), ..Payload::default() });
+    cluster.client().submit(Submit::new(JobRequest { options, ..JobRequest::default() }, payload).unwrap()).unwrap();
     cluster.await_output(
         "cut -d' ' -f2- log; cat out; stat -c %a out",
         "1 started on node1\n1 ended COMPLETED 0:0\nhello\n640",

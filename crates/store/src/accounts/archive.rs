@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::job_fact::Change;
-use model::{Job, Time, Usage};
+use model::{Job, JobChange, JobIdentity, Time, Usage};
 
 use super::costs::Runs;
 use super::read::conditions;
@@ -67,7 +66,8 @@ impl Accounts {
         let (mut attempts, mut steps) = (Vec::new(), Vec::new());
         for Archived { mut job, usage, superseded, step_bytes, continued } in records {
             // Even of an attempt that is there: a purge that was cut short has taken its steps first.
-            steps.extend(job.steps.drain(..).map(|step| EndedStep { job: job.id, attempt: job.attempt, step }));
+            let ended = job.phase.change_run(|run| std::mem::take(&mut run.progress.steps)).unwrap_or_default();
+            steps.extend(ended.into_iter().map(|step| EndedStep { job: job.id, attempt: job.attempt, step }));
             if !continued && present.insert(key(&job)) {
                 attempts.push(Attempt { job, usage, superseded, step_bytes });
             }
@@ -117,7 +117,7 @@ impl Accounts {
     async fn keep_for_bills(&mut self, journal: i64, places: &[Place]) -> Result<(), Error> {
         let mut runs = Runs::default();
         let mut take = |row: Row| {
-            runs.note(&Attempt::read(&row)?.job, &Change::Ended(Default::default()));
+            runs.note(&Attempt::read(&row)?.job, &JobChange::Ended(Default::default()));
             Ok(true)
         };
         for (_, condition) in conditions(journal, places) {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, SharedSpec};
-use prost::Message;
+use model::{Job, JobId, JobIdentity, SharedSpec};
+use proto::Message;
 use ring::digest::{SHA256, digest};
 
 use super::{Attempt, list, signed};

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::{ArrayPart, Ending, Fact, Job, JobId, JobState, Split, Time};
-use prost::Message;
+use model::{ArrayPart, Ending, Event, Fact, Job, JobChange, JobFact, JobId, JobState, Split, Step, Time};
+use proto::Message;
 
 use super::costs::{self, Runs};
 use super::descriptions::Descriptions;
@@ -86,7 +84,7 @@ impl Accounts {
 }
 
 fn subject(fact: &Fact) -> Option<JobId> {
-    match fact.event.as_ref()? {
+    match &fact.event {
         Event::Split(split) => Some(split.from),
         Event::Job(fact) => Some(fact.id),
         _ => None,
@@ -129,13 +127,13 @@ impl Follower {
                 self.write(&mut transaction).await?;
                 self.forget();
             }
-            if let Some(Event::Configured(policy)) = &fact.event {
+            if let Event::Configured(policy) = &fact.event {
                 journals::configure(&mut transaction, &self.journal.cluster, policy).await?;
             }
             if let Some(id) = subject(fact).filter(|id| !self.open.contains_key(id)) {
                 self.load(&mut transaction, id, &facts[index..]).await?;
             }
-            if let Some(Event::Split(split)) = &fact.event
+            if let Event::Split(split) = &fact.event
                 && !self.open.contains_key(&split.from)
             {
                 self.revive(&mut transaction, split).await?;
@@ -203,9 +201,9 @@ impl Follower {
     /// `None` if it is about a job that the accounts do not know.
     fn take(&mut self, fact: &Fact) -> Option<()> {
         let id = match &fact.event {
-            Some(Event::Submitted(job)) => self.keep(Attempt::of((**job).clone())),
-            Some(Event::Split(split)) => self.split(split)?,
-            Some(Event::Job(model::JobFact { id, change: Some(change) })) => self.change(*id, change, fact.at)?,
+            Event::Submitted(job) => self.keep(Attempt::of((**job).clone())),
+            Event::Split(split) => self.split(split)?,
+            Event::Job(model::JobFact { id, change }) => self.change(*id, change, fact.at)?,
             _ => return Some(()),
         };
         self.changed.insert(id);
@@ -226,19 +224,21 @@ impl Follower {
         Some(id)
     }
 
-    fn change(&mut self, id: JobId, change: &Change, at: Time) -> Option<JobId> {
+    fn change(&mut self, id: JobId, change: &JobChange, at: Time) -> Option<JobId> {
         let attempt = self.open.get_mut(&id)?;
-        self.weight += change.encoded_len();
-        if let Change::Requeued(_) = change {
+        self.weight += JobFact { id, change: change.clone() }.encoded_len();
+        if let JobChange::Requeued(_) = change {
             let mut old = std::mem::replace(attempt, Attempt::of(attempt.job.clone()));
-            old.job.ending.get_or_insert_with(|| Ending { state: JobState::Requeued, at, ..Ending::default() });
+            if old.job.ending().is_none() {
+                old.job.phase.end(Ending { state: JobState::Requeued, at, ..Ending::default() });
+            }
             old.superseded = true;
             self.runs.note(&old.job, change);
             self.weight += old.job.encoded_len() + OVERHEAD;
             self.superseded.push(old);
         }
         if let Some(mut step) = attempt.job.apply(change, at) {
-            step.redact(true);
+            drop_step_tokens(&mut step);
             attempt.count(&step);
             self.weight += OVERHEAD;
             self.steps.push(EndedStep { job: id, attempt: attempt.job.attempt, step });
@@ -249,9 +249,14 @@ impl Follower {
 
     async fn write(&mut self, connection: &mut Connection) -> Result<(), Error> {
         let changed = std::mem::take(&mut self.changed);
-        // Tokens and the names of blobs mean nothing outside the journal.
-        changed.iter().for_each(|id| self.open.get_mut(id).into_iter().for_each(|open| open.job.redact(true)));
-        self.superseded.iter_mut().for_each(|old| old.job.redact(true));
+        for id in &changed {
+            if let Some(open) = self.open.get_mut(id) {
+                drop_tokens(&mut open.job);
+            }
+        }
+        for old in &mut self.superseded {
+            drop_tokens(&mut old.job);
+        }
         let rows: Vec<&Attempt> =
             self.superseded.iter().chain(changed.iter().filter_map(|id| self.open.get(id))).collect();
         write::jobs(connection, self.journal.number, &rows).await?;
@@ -275,4 +280,21 @@ impl Follower {
         (self.superseded, self.steps, self.weight) = (Vec::new(), Vec::new(), 0);
         self.renumbered.clear();
     }
+}
+
+/// Tokens and the names of blobs mean nothing outside the journal.
+fn drop_tokens(job: &mut Job) {
+    job.token = None;
+    job.order_token = None;
+    job.payload_ids = None;
+    job.phase.change_run(|run| {
+        for step in &mut run.progress.steps {
+            drop_step_tokens(step);
+        }
+    });
+}
+
+fn drop_step_tokens(step: &mut Step) {
+    step.token = None;
+    step.payload_ids = None;
 }

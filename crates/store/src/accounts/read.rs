@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::Step;
-use prost::Message;
+use proto::Message;
 
 use super::descriptions::Descriptions;
 use super::{Accounts, Attempt, Place, list, step_rank};

@@ -1,7 +1,7 @@
 //! What one row of `jobs` holds, and the columns that place it in the indexes.
 
-use model::{Job, Step, StepId, Time, Usage};
-use prost::Message;
+use model::{Job, JobIdentity, Step, StepId, Time, Usage};
+use proto::Message;
 
 use crate::Error;
 use crate::sql::Row;

@@ -1,7 +1,7 @@
 //! The columns of the rows that are written.
 
-use model::{Job, JobId, Run, SharedSpec, Step};
-use prost::Message;
+use model::{JobId, JobIdentity, Step};
+use proto::Message;
 
 use super::descriptions::Descriptions;
 use super::row::{self, Attempt};
@@ -40,10 +40,10 @@ pub(super) async fn jobs(connection: &mut Connection, journal: i64, rows: &[&Att
         for Attempt { job, usage, superseded, step_bytes } in chunk {
             let description = descriptions.store(connection, job).await?;
             let record = match description {
-                Some(_) => Job { spec: SharedSpec::default(), ..job.clone() }.encode_to_vec(),
+                Some(_) => proto::encode_job_without_spec(job),
                 None => job.encode_to_vec(),
             };
-            let exit = job.ending.as_ref().map(|ending| ending.exit).unwrap_or_default();
+            let exit = job.ending().map(|ending| ending.exit).unwrap_or_default();
             values.extend(values![
                 journal,
                 signed(job.id.0),
@@ -64,9 +64,9 @@ pub(super) async fn jobs(connection: &mut Connection, journal: i64, rows: &[&Att
                 row::span(job),
                 i64::from(exit.code),
                 i64::from(exit.signal),
-                job.shares().len() as i64,
-                i64::from(job.run.as_ref().map_or(0, Run::cpu_count)),
-                signed(job.run.as_ref().map_or(0, |run| run.memory().0)),
+                job.allocated().len() as i64,
+                i64::from(job.run().map_or(0, |run| run.allocation.cpu_count())),
+                signed(job.run().map_or(0, |run| run.allocation.memory().0)),
                 signed(usage.user_micros),
                 signed(usage.system_micros),
                 signed(usage.peak_memory),
@@ -96,7 +96,7 @@ pub(super) async fn steps(connection: &mut Connection, journal: i64, rows: &[End
                 step.ended.map(|time| time.0),
                 i64::from(exit.code),
                 i64::from(exit.signal),
-                i64::from(step.cpu_count()),
+                i64::from(step.allocation.cpu_count()),
                 signed(usage.user_micros),
                 signed(usage.system_micros),
                 signed(usage.peak_memory),

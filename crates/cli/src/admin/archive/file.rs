@@ -6,8 +6,8 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use api::{ArchiveBatch, ArchivedJob};
 use model::Time;
-use wire::{AccountsRecord, ArchiveBatch, frame};
 
 use super::error::ArchiveError;
 use crate::Error;
@@ -92,11 +92,11 @@ impl Writer {
         path.symlink_metadata().map_or(Ok(()), |_| Err(io::Error::other(taken)))
     }
 
-    pub fn add(&mut self, records: Vec<AccountsRecord>) -> Result<(), Error> {
+    pub fn add(&mut self, records: Vec<ArchivedJob>) -> Result<(), Error> {
         if records.is_empty() {
             return Ok(());
         }
-        frame::write(&mut self.out, &ArchiveBatch { records }).map_err(|error| unwritable(&self.path, error))
+        ArchiveBatch { records }.write_to(&mut self.out).map_err(|error| unwritable(&self.path, error))
     }
 
     pub fn finish(mut self) -> Result<(), Error> {
@@ -104,7 +104,7 @@ impl Writer {
     }
 
     fn seal(&mut self) -> io::Result<()> {
-        frame::write(&mut self.out, &ArchiveBatch::default())?;
+        ArchiveBatch::default().write_to(&mut self.out)?;
         self.out.inner.write_all(&self.out.sum.to_be_bytes())?;
         self.out.flush()?;
         self.out.inner.get_ref().sync_all()?;
@@ -148,9 +148,9 @@ impl Archive {
         let archive = Self { path: path.to_owned(), file, contents: Contents::default() };
         let mut contents = Contents::default();
         archive.each_batch(|batch| {
-            for AccountsRecord { job, continued, .. } in &batch.records {
+            for ArchivedJob { job, continued, .. } in &batch.records {
                 contents.attempts += u64::from(!continued);
-                contents.steps += job.steps.len() as u64;
+                contents.steps += job.steps().len() as u64;
                 let at = job.ended().unwrap_or(job.submitted);
                 contents.ended = Some(contents.ended.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
             }
@@ -182,7 +182,7 @@ impl Archive {
             _ => return Err(ArchiveError::NotAnArchive { path: self.path.as_path().into() }.into()),
         }
         loop {
-            match frame::read::<ArchiveBatch>(&mut input).map_err(bad)? {
+            match ArchiveBatch::read_from(&mut input).map_err(bad)? {
                 batch if batch.records.is_empty() => break,
                 batch => take(batch)?,
             }
@@ -198,14 +198,16 @@ impl Archive {
 
 #[cfg(test)]
 mod tests {
-    use model::{Ending, Step};
+
+    use model::{Ending, JobIdentity, RunProgress};
 
     use super::*;
 
-    fn record(ended: i64, continued: bool) -> AccountsRecord {
-        let mut record = AccountsRecord { continued, ..AccountsRecord::default() };
-        (record.job.ending, record.job.steps) =
-            (Some(Ending { at: Time(ended), ..Ending::default() }), vec![Step::default()]);
+    fn record(ended: i64, continued: bool) -> ArchivedJob {
+        let mut record = ArchivedJob { continued, ..ArchivedJob::default() };
+        let progress = RunProgress { steps: vec![model::Step::default()], ..RunProgress::default() };
+        record.job.phase.start(model::Run { progress, ..model::Run::default() });
+        record.job.phase.end(Ending { at: Time(ended), ..Ending::default() });
         record
     }
 
@@ -246,8 +248,8 @@ mod tests {
     fn an_archive_of_the_first_format_is_read() {
         let archive = Archive::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/archive-1").as_ref()).unwrap();
         let mut jobs = Vec::new();
-        let shown = |AccountsRecord { cluster, job, filing, .. }: AccountsRecord| {
-            format!("{cluster} {} {} {}", job.label(), job.recorded_state(), filing.is_some())
+        let shown = |ArchivedJob { cluster, job, state, .. }: ArchivedJob| {
+            format!("{cluster} {} {} {}", job.label(), job.recorded_state(), !state.journal.is_empty())
         };
         let take = |batch: ArchiveBatch| {
             jobs.extend(batch.records.into_iter().map(shown));

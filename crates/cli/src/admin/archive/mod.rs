@@ -4,18 +4,16 @@ mod error;
 mod file;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use api::{AccountsQuery, ArchiveKey, ArchiveKeys, ArchiveQuery, ArchivedJob, Client};
 use clap::Subcommand;
+use model::Time;
 use model::grammar::date::Towards;
-use wire::archive_query::Kind;
-use wire::client::Client;
-use wire::{AccountsPage, AccountsQuery, AccountsRecord, ArchiveKey, ArchiveKeys, ArchiveQuery, request};
 
 use self::error::ArchiveError;
 use self::file::{Archive, Contents, Writer};
-use crate::ask::answer;
-use crate::{Error, ask, times};
+use crate::{Error, times};
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -53,10 +51,7 @@ pub enum Verb {
 pub fn main(verb: Verb) -> Result<u8, Error> {
     match verb {
         Verb::Dump { before, clusters, purge: then_purge, file } => {
-            let query = AccountsQuery { clusters, ..query(Kind::Dump(times::parse(&before, Towards::Past)?)) };
-            let mut writer = Writer::create(&file)?;
-            ask::accounts(&mut Client::default(), query, |page| writer.add(page.records))?;
-            writer.finish()?;
+            dump(times::parse(&before, Towards::Past)?, clusters, &file)?;
             let archive = Archive::open(&file)?;
             print(format!("Archived {}", described(&archive.contents)))?;
             if then_purge { purge(&archive) } else { Ok(0) }
@@ -67,20 +62,27 @@ pub fn main(verb: Verb) -> Result<u8, Error> {
     }
 }
 
-fn query(kind: Kind) -> AccountsQuery {
-    AccountsQuery { archive: Some(ArchiveQuery { kind: Some(kind) }), ..AccountsQuery::default() }
-}
-
-/// Returns how many attempts it added or removed.
-fn change(client: &mut Client, kind: Kind) -> Result<u64, Error> {
-    let page: AccountsPage = answer!(client, request::Kind::Accounts(query(kind)) => Accounts)?;
-    page.changed.ok_or_else(|| wire::client::Error::Unexpected.into())
+fn dump(before: Time, clusters: Vec<String>, file: &Path) -> Result<(), Error> {
+    let mut client = Client::default();
+    let mut query = AccountsQuery { clusters, archive: Some(ArchiveQuery::Dump(before)), ..AccountsQuery::default() };
+    let mut writer = Writer::create(file)?;
+    loop {
+        let page = client.dump_archive(query.clone())?;
+        writer.add(page.records)?;
+        query.after = page.next;
+        if query.after.is_none() {
+            return writer.finish();
+        }
+    }
 }
 
 fn load(archive: &Archive) -> Result<u8, Error> {
     let mut client = Client::default();
     let mut added = 0;
-    let loaded = archive.each_batch(|batch| change(&mut client, Kind::Load(batch)).map(|count| added += count));
+    let loaded = archive.each_batch(|batch| {
+        added += client.change_archive(ArchiveQuery::Load(batch))?;
+        Ok(())
+    });
     conclude(loaded, "Loaded", added, archive, "were in the accounts already")
 }
 
@@ -88,15 +90,14 @@ fn purge(archive: &Archive) -> Result<u8, Error> {
     archive.secure()?;
     let mut client = Client::default();
     let mut removed = 0;
-    let home = |record: &AccountsRecord| {
-        (record.cluster.clone(), record.filing.as_ref().map(|filing| filing.journal.clone()).unwrap_or_default())
-    };
+    let home = |record: &ArchivedJob| (record.cluster.clone(), record.state.journal.clone());
     let purged = archive.each_batch(|mut batch| {
         batch.records.retain(|record| !record.continued);
         for records in batch.records.chunk_by(|left, right| home(left) == home(right)) {
             let keys = records.iter().map(|record| ArchiveKey { job: record.job.id, attempt: record.job.attempt });
             let (cluster, journal) = home(&records[0]);
-            removed += change(&mut client, Kind::Purge(ArchiveKeys { cluster, journal, keys: keys.collect() }))?;
+            removed +=
+                client.change_archive(ArchiveQuery::Purge(ArchiveKeys { cluster, journal, keys: keys.collect() }))?;
         }
         Ok(())
     });

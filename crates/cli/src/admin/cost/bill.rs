@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use api::{NodeBill, UsageLine, UsagePage};
 use model::{Money, Text, Time};
-use wire::{NodeBill, UsageLine, UsagePage};
 
 use super::By;
 use crate::names;
@@ -114,7 +114,8 @@ impl Bill {
     }
 
     pub fn count(&mut self, page: &UsagePage, currency: &str) {
-        (self.until, self.currency) = (page.until, currency.to_owned());
+        self.until = page.until;
+        self.currency = currency.to_owned();
         for line in &page.lines {
             self.jobs.add(Sum::of(line));
         }

@@ -6,12 +6,11 @@ mod export;
 
 use std::io::{self, BufWriter, Write};
 
+use api::{AccountsQuery, Client, UsageQuery};
 use clap::ValueEnum;
 use jiff::ToSpan;
 use model::grammar::date::Towards;
 use model::{JobFilter, Money, ParseError, Time};
-use wire::client::Client;
-use wire::{AccountsQuery, UsageQuery};
 
 use self::bill::{Bill, Entry, Groups};
 use self::chart::Chart;

@@ -50,7 +50,7 @@ pub fn of(survey: &Survey) -> Vec<Finding> {
     };
     findings.extend(joining(&survey.joining, host));
     findings.extend(survey.reach.iter().flat_map(|reach| in_cluster(reach, host, survey)));
-    findings.extend(survey.refused.iter().map(|wire::RefusedJoin { name, address, cause, .. }| {
+    findings.extend(survey.refused.iter().map(|api::RefusedJoin { name, address, cause, .. }| {
         let said = format!("{} at {address} is being refused: {cause}", name.as_deref().unwrap_or("a host"));
         fault("hosts", said, "stokehold doctor  # on that host")
     }));
@@ -210,7 +210,9 @@ fn of_node(node: &Node, if_lost: String, if_faulty: String) -> Finding {
             let fix = format!("sudo scontrol update NodeName={name} State=RESUME");
             fault("node", format!("{name} takes no jobs: {}", mark.reason), fix)
         }
-        _ => well("node", format!("{name} offers {} CPUs and {}", node.spec.cpus, node.spec.memory)),
+        _ => {
+            well("node", format!("{name} offers {} CPUs and {}", node.spec.inventory.cpus, node.spec.inventory.memory))
+        }
     }
 }
 

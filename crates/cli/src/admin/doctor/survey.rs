@@ -4,13 +4,13 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use api::{Client, gateway_socket};
 use config::snap::ServiceStatus;
 use config::{Mode, Service, helper, table};
 use model::Node;
-use wire::client::{Client, gateway_socket};
 
-use crate::admin::{confinement::is_confined, members, settings};
-use crate::ask;
+use crate::admin::confinement::is_confined;
+use crate::admin::{members, settings};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -55,7 +55,7 @@ pub enum Files {
 pub enum Reach {
     NoGateway(String),
     NoController { address: String, cause: String },
-    Cluster(Box<wire::Cluster>, Vec<Node>),
+    Cluster(Box<api::Cluster>, Vec<Node>),
 }
 
 /// What a service says of a cluster that it joins.
@@ -69,7 +69,7 @@ pub struct Survey {
     pub installation: Installation,
     pub joining: Vec<Joining>,
     /// The hosts that the controller has turned away in the last minute. Only an administrator is told.
-    pub refused: Vec<wire::RefusedJoin>,
+    pub refused: Vec<api::RefusedJoin>,
     /// None where there is no point in trying.
     pub reach: Option<Reach>,
 }
@@ -104,7 +104,7 @@ fn joining(service: Service) -> Vec<Joining> {
     text.unwrap_or_default().lines().filter_map(|line| line.split_once(' ')).map(line).collect()
 }
 
-fn refused() -> Vec<wire::RefusedJoin> {
+fn refused() -> Vec<api::RefusedJoin> {
     let page =
         members::first_page(&mut Client::at(&gateway_socket()).with_patience(Some(PATIENCE))).unwrap_or_default();
     page.refused.into_iter().filter(|refused| page.now.seconds_since(refused.at) < 60).collect()
@@ -160,12 +160,12 @@ fn reach() -> Reach {
     let mut client = Client::at(&gateway_socket()).with_patience(Some(PATIENCE));
     let status = match client.status() {
         Ok(status) => status,
-        Err(wire::client::Error::NoGateway { path, source }) => {
+        Err(api::Error::NoGateway { path, source }) => {
             return Reach::NoGateway(format!("{}: {source}", path.display()));
         }
         Err(error) => return Reach::NoGateway(error.to_string()),
     };
-    match ask::cluster(&mut client).and_then(|cluster| Ok((cluster, ask::nodes(&mut client)?))) {
+    match client.cluster().and_then(|cluster| Ok((cluster, client.nodes()?))) {
         Ok((cluster, nodes)) => Reach::Cluster(cluster.into(), nodes.into_iter().map(|view| view.node).collect()),
         Err(error) => Reach::NoController {
             address: status.controller_address,

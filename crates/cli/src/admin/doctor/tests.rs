@@ -5,7 +5,7 @@ use model::{Mark, Node};
 use super::survey::{Files, Host, Installation, Joining, Reach, Survey};
 use super::{findings, render};
 
-type Harm = fn(&mut Host, &mut wire::Cluster, &mut Node);
+type Harm = fn(&mut Host, &mut api::Cluster, &mut Node);
 
 fn host(mode_text: &str) -> Host {
     let mode: config::Mode = mode_text.parse().unwrap();
@@ -34,7 +34,7 @@ fn report(host: Host, reach: Option<Reach>) -> String {
 
 fn report_after(harm: Harm) -> String {
     let mut host = host("all");
-    let mut cluster = wire::Cluster { accounts_connected: true, ..Default::default() };
+    let mut cluster = api::Cluster { accounts_connected: true, ..Default::default() };
     let mut node = Node { name: "n1".into(), ..Node::default() };
     node.spec.controllers = ["cgroup", "memory", "cpuset"].map(String::from).into();
     harm(&mut host, &mut cluster, &mut node);

@@ -73,7 +73,8 @@ impl Reader {
         }
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(BYTES.saturating_sub(self.bytes) + 1).read_to_end(&mut bytes)?;
-        (self.bytes, self.files) = (self.bytes + bytes.len() as u64, self.files + 1);
+        self.bytes += bytes.len() as u64;
+        self.files += 1;
         if self.bytes > BYTES || self.files > FILES || self.open.len() >= DEPTH {
             let limits = format!("the limits are {} MiB in all, in {FILES} files, {DEPTH} deep", BYTES >> 20);
             return Err(io::Error::other(limits));

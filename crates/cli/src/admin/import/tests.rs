@@ -69,7 +69,10 @@ fn cloud_nodes_become_a_pool_and_the_others_a_command() {
          NodeName=DEFAULT Sockets=2 CoresPerSocket=4 RealMemory=9000\nNodeName=n[1-4] Feature=ib MemSpecLimit=1000\n\
          NodeName=c[1-3] State=CLOUD Gres=gpu:t4:1\nNodeSet=fast Feature=ib\nPartitionName=p Nodes=fast,c1");
     let power = settings.policy().power;
-    assert_eq!((power.idle_after_seconds, power.pools[0].nodes.len(), power.pools[0].spec.cpus), (Some(600), 3, 8));
+    assert_eq!(
+        (power.idle_after_seconds, power.pools[0].nodes.len(), power.pools[0].spec.inventory.cpus),
+        (Some(600), 3, 8)
+    );
     assert_eq!(power.keep_awake, ["n1", "n2", "n4"]);
     has(
         &yaml,

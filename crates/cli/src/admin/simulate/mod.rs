@@ -7,8 +7,7 @@ mod swf;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use model::Backfill;
-use scheduler::replay::{Figures, replay};
+use model::{Backfill, ScheduleFigures, Simulator};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -51,7 +50,7 @@ enum Policy {
     Default,
 }
 
-pub fn main(options: &Options) -> Result<u8, Error> {
+pub fn main(options: &Options, simulator: Simulator) -> Result<u8, Error> {
     let (mut cluster, arrivals) = match &options.trace {
         Some(path) => swf::read(path, options.cpus)?,
         None => history::read(options.from.as_deref(), options.to.as_deref())?,
@@ -62,8 +61,14 @@ pub fn main(options: &Options) -> Result<u8, Error> {
         Policy::Default => Backfill::Shortest,
     };
     let all = arrivals.len() as u64;
-    let Figures { jobs, mean_bounded_slowdown, mean_wait_seconds, max_wait_seconds, utilisation, first_refusal } =
-        replay(cluster, arrivals);
+    let ScheduleFigures {
+        jobs,
+        mean_bounded_slowdown,
+        mean_wait_seconds,
+        max_wait_seconds,
+        utilisation,
+        first_refusal,
+    } = simulator(cluster, arrivals);
     let cause = first_refusal.map(|cause| format!("; the first that was refused: {cause}")).unwrap_or_default();
     if jobs == 0 {
         return Err(SimulateError::NoJob { refusal: cause }.into());

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use model::{
-    JobSpec, Megabytes, Node, NodeSpec, Partition, Policy, Resources, SnapshotHead, Text, Time, TimeLimit, Uid, limits,
+    Arrival, Inventory, JobRequest, Megabytes, Node, NodeSpec, Partition, Policy, Resources, SnapshotHead, Text, Time,
+    TimeLimit, Uid, limits,
 };
-use scheduler::replay::Arrival;
 
 use super::error::SimulateError;
 use crate::Error;
@@ -48,7 +48,7 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
     if unknown > 0 {
         super::warn(format_args!("{unknown} jobs have no submit time, run time or size, and are left out"));
     }
-    let largest = arrivals.iter().filter_map(|arrival| arrival.spec.resources.tasks).max();
+    let largest = arrivals.iter().filter_map(|arrival| arrival.request.components.first.tasks).max();
     Ok((machine(cpus.or(largest).unwrap_or(1)), arrivals))
 }
 
@@ -70,13 +70,19 @@ fn job(text: &str, path: &Path, line: u64) -> Result<Option<Arrival>, SimulateEr
     let resources = Resources { tasks: Some(cpus.min(CPUS as f64) as u32), time_limit, ..Resources::default() };
     let at = Time::from_seconds(submitted as i64);
     let uid = Uid((user.max(0.0) as u32).saturating_add(1));
-    Ok(Some(Arrival { at, uid, spec: JobSpec { resources, ..JobSpec::default() }, seconds: ran.ceil() as u64 }))
+    Ok(Some(Arrival {
+        at,
+        uid,
+        request: JobRequest { components: resources.into(), ..JobRequest::default() },
+        seconds: ran.ceil() as u64,
+    }))
 }
 
 fn machine(cpus: u32) -> SnapshotHead {
     let node = |first: u32| {
         let cpus = (cpus - first).min(limits::NODE_UNITS);
-        let spec = NodeSpec { cpus, memory: Megabytes(cpus.into()), ..NodeSpec::default() };
+        let inventory = Inventory { cpus, memory: Megabytes(cpus.into()), ..Inventory::default() };
+        let spec = NodeSpec { inventory, ..NodeSpec::default() };
         Node { name: format!("pool{first}"), spec, ..Node::default() }
     };
     let partitions = vec![Partition { name: "all".into(), default: true, ..Partition::default() }];

@@ -1,12 +1,12 @@
 //! Nodes, partitions, reservations and licenses, for `sinfo` and `scontrol`.
 
 use model::grammar::hostlist::compress;
-use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Uid};
+use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Tres, Uid};
 
 use super::{Json, bound, date, minutes, object, optional, unset};
 use crate::names;
 use crate::node_state::{self, State};
-use crate::slurm::tres::{self, Tres};
+use crate::slurm::tres::{self, TresText};
 use crate::slurm::{partitions, reservations};
 
 pub fn node(view: &NodeView, cluster: &str) -> Json {
@@ -36,25 +36,25 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "active_features" => features,
         "weight" => node.weight(),
         "boards" => 1,
-        "sockets" => spec.sockets,
-        "cores" => spec.cores_per_socket,
-        "threads" => spec.threads_per_core,
-        "cpus" => spec.cpus,
-        "effective_cpus" => spec.cpus,
+        "sockets" => spec.inventory.sockets,
+        "cores" => spec.inventory.cores_per_socket,
+        "threads" => spec.inventory.threads_per_core,
+        "cpus" => spec.inventory.cpus,
+        "effective_cpus" => spec.inventory.cpus,
         "alloc_cpus" => view.allocated_cpus,
-        "alloc_idle_cpus" => spec.cpus.saturating_sub(view.allocated_cpus),
+        "alloc_idle_cpus" => spec.inventory.cpus.saturating_sub(view.allocated_cpus),
         "cpu_load" => view.load.map_or(0, |load| load.hundredths),
-        "real_memory" => spec.memory.0,
+        "real_memory" => spec.inventory.memory.0,
         "alloc_memory" => view.allocated_memory.0,
         "free_mem" => optional(view.load.map(|load| load.free_memory.0)),
         "gres" => Json::text(tres::node_gres(view)),
         "gres_used" => Json::text(tres::node_gres_used(view)),
-        "tres" => Tres::configured([view]).by_kind(),
-        "tres_used" => Tres::allocated(view).by_kind(),
+        "tres" => Tres::configured([&view.node.spec.inventory]).by_kind(),
+        "tres_used" => tres::in_use(view).by_kind(),
         "boot_time" => date(Some(spec.booted)),
         "slurmd_start_time" => date(Some(spec.daemon_started)),
         "last_busy" => date(Some(node.last_busy)),
-        "instance_type" => Json::text(spec.tariff.as_ref().and_then(|tariff| Some(&tariff.product.as_ref()?.sku))),
+        "instance_type" => Json::text(spec.pricing.as_ref().and_then(|tariff| Some(&tariff.product.as_ref()?.sku))),
         "tres_weighted" => view.allocated_cpus,
         // Slurm always writes the rest. No node here can have a value for them.
         "burstbuffer_network_address" => "", "gres_drained" => "N/A", "instance_id" => "", "mcs_label" => "",
@@ -72,7 +72,7 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
 /// `nodes` are all of the cluster's.
 pub fn partition(partition: &Partition, nodes: &[NodeView], cluster: &str) -> Json {
     let nodes = partitions::members(partition, nodes);
-    let tres = Tres { nodes: nodes.len() as u64, ..Tres::configured(nodes.iter().copied()) };
+    let tres = tres::of_partition(nodes.iter().copied());
     let memory = |memory: Option<Megabytes>| optional(memory.map(|memory| memory.0));
     object! {
         "name" => &partition.name,

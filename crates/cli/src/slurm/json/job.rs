@@ -1,15 +1,16 @@
 //! A job of the queue, for `squeue` and `scontrol`.
 
+use api::{JobView, QueuedJob};
 use model::grammar::hostlist::compress;
-use model::{Gres, GresScope, Hold, Job, JobKind, JobState, JobView, Share, Time};
+use model::{Gres, GresScope, Hold, JobIdentity, JobKind, JobState, NodeAllocation, Time, Tres};
 
 use super::{Json, date, empty, exit, minutes, object, optional, set, unset};
 use crate::slurm::association_ids::Ids;
 use crate::slurm::job_times;
-use crate::slurm::tres::{self, Tres};
+use crate::slurm::tres::{self, TresText};
 use crate::{job_files, names};
 
-pub fn record(view: &JobView, cluster: &str, ids: &Ids, now: Time) -> Json {
+pub fn record(view: &QueuedJob, cluster: &str, ids: &Ids, now: Time) -> Json {
     let parts = [identity(&view.job, cluster, ids), progress(view, now), request(view), never_set()];
     let fields = |part| if let Json::Object(fields) = part { fields } else { Vec::new() };
     let mut fields: Vec<_> = parts.into_iter().flat_map(fields).collect();
@@ -17,7 +18,7 @@ pub fn record(view: &JobView, cluster: &str, ids: &Ids, now: Time) -> Json {
     Json::Object(fields)
 }
 
-fn identity(job: &Job, cluster: &str, ids: &Ids) -> Json {
+fn identity(job: &JobView, cluster: &str, ids: &Ids) -> Json {
     let spec = &job.spec;
     let array = job.array.as_ref();
     object! {
@@ -28,9 +29,9 @@ fn identity(job: &Job, cluster: &str, ids: &Ids) -> Json {
         "user_name" => names::user(job.uid),
         "group_id" => job.gid.0,
         "group_name" => names::group(job.gid),
-        "account" => Json::text(spec.account.as_ref()),
+        "account" => Json::text(Some(&spec.account)),
         "association_id" => ids.association(cluster, job).unwrap_or(0),
-        "qos" => Json::text(spec.qos.as_ref()),
+        "qos" => Json::text(Some(&spec.qos)),
         "wckey" => Json::text(spec.wckey.as_ref()),
         "comment" => Json::text(spec.comment.as_ref()),
         "admin_comment" => Json::text(job.admin_comment.as_ref()),
@@ -50,28 +51,28 @@ fn identity(job: &Job, cluster: &str, ids: &Ids) -> Json {
     }
 }
 
-fn progress(view: &JobView, now: Time) -> Json {
+fn progress(view: &QueuedJob, now: Time) -> Json {
     let job = &view.job;
     // The state, and then its flags. One that goes back to the queue is pending already.
-    let state = match job.recorded_state() {
+    let state = match job.recorded_state {
         _ if job.ending.as_ref().is_some_and(|ending| ending.requeue.is_some()) => JobState::Pending,
         state => state,
     };
-    let states = [Some(state), Some(job.state()).filter(|state| *state == JobState::Completing)];
+    let states = [Some(state), Some(job.state).filter(|state| *state == JobState::Completing)];
     let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
     object! {
         "job_state" => Json::list(states.into_iter().flatten().map(JobState::name)),
-        "state_reason" => view.shown_reason().split(',').next().unwrap_or_default(),
+        "state_reason" => view.status.shown_reason().split(',').next().unwrap_or_default(),
         "state_description" => Json::text(job.ending.as_ref().and_then(|ending| ending.detail.as_ref())),
         "hold" => job.hold != Hold::None,
         "priority" => set(job.shown_priority()),
         "dependency" => Json::text(dependency.map(|dependency| dependency.to_string())),
         "flags" => flags(job),
         "failed_node" => Json::text(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
-        "billable_tres" => optional(job.run.as_ref().map(|_| Tres::of_job(view).billing)),
+        "billable_tres" => optional(job.run.as_ref().map(|_| tres::of_job(view).billing)),
         "preemptable_time" => date(job.started()),
         "restart_cnt" => job.attempt,
-        "exit_code" => exit(job.shown_exit()),
+        "exit_code" => exit(job.exit),
         "derived_exit_code" => exit(job.derived_exit),
         "submit_time" => date(Some(job.submitted)),
         "eligible_time" => date(job.eligible.or(job_times::begin(job, now))),
@@ -82,21 +83,21 @@ fn progress(view: &JobView, now: Time) -> Json {
         "preempt_time" => date(job_times::preempted(job)),
         "suspend_time" => date(job_times::suspended(job)),
         "pre_sus_time" => set(job_times::before_suspension(job)),
-        "time_limit" => minutes(job.time_limit()),
+        "time_limit" => minutes(job.time_limit),
         "partition" => job.partition(),
         "nodes" => compress(job.nodes()),
-        "scheduled_nodes" => compress(&view.expected_nodes),
+        "scheduled_nodes" => compress(&view.status.expected_nodes),
         "batch_host" => Json::text(job.nodes().next()),
         "job_resources" => resources(job),
-        "gres_detail" => Json::list(job.shares().iter().filter(|share| !share.gres.is_empty()).map(devices)),
-        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| Tres::of_job(view).by_kind())),
+        "gres_detail" => Json::list(job.allocated().iter().filter(|share| !share.gres.is_empty()).map(devices)),
+        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| tres::of_job(view).by_kind())),
     }
 }
 
-fn flags(job: &Job) -> Json {
+fn flags(job: &JobView) -> Json {
     let asked = &job.spec.resources;
     let flags = [
-        (job.spec.kill_on_invalid_dependency(), "KILL_INVALID_DEPENDENCY"),
+        (job.spec.kill_on_invalid_dependency, "KILL_INVALID_DEPENDENCY"),
         (asked.spread, "SPREAD_JOB"),
         (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
         (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
@@ -126,21 +127,21 @@ fn never_set() -> Json {
     }
 }
 
-fn resources(job: &Job) -> Json {
+fn resources(job: &JobView) -> Json {
     let Some(run) = &job.run else { return object! {} };
-    let node = |share: &Share| {
+    let node = |share: &NodeAllocation| {
         object! { "nodename" => &share.node, "cpus_used" => share.cpus.count(), "memory_allocated" => share.memory.0 }
     };
     object! {
         "nodes" => compress(job.nodes()),
-        "allocated_cpus" => run.cpu_count(),
-        "allocated_hosts" => run.shares.len(),
-        "allocated_nodes" => Json::list(run.shares.iter().map(node)),
+        "allocated_cpus" => run.allocation.cpu_count(),
+        "allocated_hosts" => run.allocation.nodes.len(),
+        "allocated_nodes" => Json::list(run.allocation.nodes.iter().map(node)),
     }
 }
 
 /// `gpu:a100:2(IDX:0-1)`.
-fn devices(share: &Share) -> String {
+fn devices(share: &NodeAllocation) -> String {
     let each = share.gres.iter().map(|held| {
         let gres = Gres { name: held.name.clone(), kind: held.kind.clone(), count: held.indices.count() };
         format!("{gres}(IDX:{})", held.indices)
@@ -148,15 +149,15 @@ fn devices(share: &Share) -> String {
     each.collect::<Vec<_>>().join(",")
 }
 
-fn request(view: &JobView) -> Json {
+fn request(view: &QueuedJob) -> Json {
     let job = &view.job;
     let spec = &view.job.spec;
     let asked = &view.job.spec.resources;
-    let tasks = job.run.as_ref().map_or_else(|| tres::tasks(asked, view.nodes), model::Run::task_count);
+    let tasks = job.run.as_ref().map_or_else(|| asked.tasks_on(view.status.nodes), |run| run.allocation.task_count());
     let (per_cpu, per_node) = tres::memory_asked(view);
     object! {
-        "cpus" => set(view.cpus),
-        "node_count" => set(view.nodes),
+        "cpus" => set(view.status.cpus),
+        "node_count" => set(view.status.nodes),
         "max_nodes" => set(asked.max_nodes.unwrap_or(0)),
         "tasks" => set(tasks),
         "tasks_per_node" => set(asked.tasks_per_node.unwrap_or(0)),
@@ -174,13 +175,13 @@ fn request(view: &JobView) -> Json {
         "oversubscribe" => false,
         "tasks_per_tres" => optional(asked.tasks_per_gpu),
         "nice" => spec.nice,
-        "requeue" => spec.requeue(),
+        "requeue" => spec.requeue,
         "cpus_per_tres" => Json::text(tres::cpus_per_gpu(asked)),
         "memory_per_tres" => Json::text(tres::memory_per_gpu(asked)),
         "tres_per_job" => Json::text(tres::per(asked, GresScope::Job)),
         "tres_per_node" => Json::text(tres::per(asked, GresScope::Node)),
         "tres_per_socket" => Json::text(tres::per(asked, GresScope::Socket)),
         "tres_per_task" => Json::text(tres::per(asked, GresScope::Task)),
-        "tres_req_str" => Tres::requested(asked, view.nodes, view.cpus, view.memory).by_kind(),
+        "tres_req_str" => Tres::requested(asked, view.status.nodes, view.status.cpus, view.status.memory).by_kind(),
     }
 }

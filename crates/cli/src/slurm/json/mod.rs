@@ -86,7 +86,7 @@ impl<W: Write> Dump<W> {
 }
 
 /// A whole document that has one object in place of a list.
-pub fn dump_one(mut out: impl Write, key: &'static str, value: &Json, cluster: &wire::Cluster) -> io::Result<()> {
+pub fn dump_one(mut out: impl Write, key: &'static str, value: &Json, cluster: &api::Cluster) -> io::Result<()> {
     let mut stream = JsonStream::default();
     stream.begin_object(&mut out)?;
     stream.field(&mut out, key, value)?;
@@ -98,7 +98,7 @@ pub fn dump(
     out: impl Write,
     key: &'static str,
     records: impl IntoIterator<Item = Json>,
-    cluster: &wire::Cluster,
+    cluster: &api::Cluster,
 ) -> io::Result<()> {
     let mut dump = Dump::open(out, key)?;
     for record in records {
@@ -189,8 +189,8 @@ mod tests {
         for count in 0..3 {
             let mut out = Vec::new();
             let records =
-                (0..count).map(|_| job::record(&model::JobView::default(), "lab", &Default::default(), Time(0)));
-            dump(&mut out, "jobs", records, &wire::Cluster::default()).unwrap();
+                (0..count).map(|_| job::record(&api::QueuedJob::default(), "lab", &Default::default(), Time(0)));
+            dump(&mut out, "jobs", records, &api::Cluster::default()).unwrap();
             let read: serde_json::Value = serde_json::from_slice(&out).unwrap();
             assert_eq!(read["jobs"].as_array().unwrap().len(), count);
             assert_eq!(read["meta"]["slurm"]["version"]["major"], "23");

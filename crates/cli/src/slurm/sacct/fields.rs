@@ -46,10 +46,6 @@ const fn no_energy(name: &'static str, width: i32) -> Field {
     field(name, width, Number, "Not measured: always 0", |_| "0".into())
 }
 
-fn text(name: &Option<String>) -> Option<Text> {
-    name.as_deref().map(Text::from)
-}
-
 fn cost(line: &Line<'_>) -> String {
     line.given(|_| Some(line.cost?.cost.map_or("unpriced".into(), |cost| cost.to_string())))
 }
@@ -70,7 +66,7 @@ fn waited_cpu_raw(line: &Line<'_>) -> String {
 #[rustfmt::skip]
 pub const FIELDS: &[Field] = &[
     field("Account", 10, Chosen, "The account that is charged",
-        |l| text(&l.job.spec.account).unwrap_or_default().to_string()),
+        |l| Text::from(l.job.spec.account.as_str()).to_string()),
     field("AdminComment", 15, Chosen, "An administrator's comment", |l| l.given(|job| job.admin_comment.clone())),
     field("AllocCPUS", 10, Number, "The CPUs given, or until then asked for", |l| l.size().cpus.to_string()),
     field("AllocNodes", 10, Number, "The nodes given", |l| l.shares().len().to_string()),
@@ -87,7 +83,7 @@ pub const FIELDS: &[Field] = &[
     blank("BlockID", 16),
     field("Cluster", 10, Word, "The cluster's name", |l| Text::from(l.cluster).to_string()),
     field("Comment", 14, Chosen, "The owner's comment", |l| l.given(|job| job.spec.comment.clone())),
-    field("Constraints", 19, Chosen, "The features asked for", |l| l.given(|job| text(&job.spec.resources.constraint))),
+    field("Constraints", 19, Chosen, "The features asked for", |l| l.given(|job| job.spec.resources.constraint.as_deref().map(Text::from))),
     no_energy("ConsumedEnergy", 14),
     no_energy("ConsumedEnergyRaw", 17),
     blank("Container", 19),
@@ -131,10 +127,10 @@ pub const FIELDS: &[Field] = &[
     field("NNodes", 8, Number, "The nodes given, or until then asked for", |l| l.size().nodes.to_string()),
     field("NodeList", 15, Word, "The nodes' names, or `None assigned`", |l| l.node_list()),
     field("NTasks", 8, Number, "A step's tasks",
-        |l| l.step.map(|step| step.task_count().to_string()).unwrap_or_default()),
+        |l| l.step.map(|step| step.allocation.task_count().to_string()).unwrap_or_default()),
     field("Partition", 10, Word, "Where it ran, or may run", |l| l.own(|job| job.partition())),
     field("Priority", 10, Number, "Its priority when it started; 0 while held", |l| l.own(|job| job.shown_priority())),
-    field("QOS", 10, Chosen, "Its quality of service", |l| l.given(|job| text(&job.spec.qos))),
+    field("QOS", 10, Chosen, "Its quality of service", |l| l.given(|job| Some(Text::from(job.spec.qos.as_str())))),
     field("QOSRAW", 6, Number, "That QOS's id, while it exists; for this cluster's jobs",
         |l| l.given(|job| l.style.ids.qos(l.cluster, job))),
     field("Reason", 22, Word, "The hold, dependency or begin time that keeps or kept it back",
@@ -149,7 +145,7 @@ pub const FIELDS: &[Field] = &[
     field("ReqNodes", 8, Number, "The fewest nodes asked for", |l| l.requested().nodes.to_string()),
     field("ReqTRES", 10, Word, "The resources asked for", |l| l.own(|_| l.tres(&l.requested()))),
     field("Reservation", 20, Chosen, "The reservation asked for",
-        |l| l.given(|job| text(&job.spec.resources.reservation))),
+        |l| l.given(|job| job.spec.resources.reservation.as_deref().map(Text::from))),
     blank("ReservationId", 8),
     field("Reserved", 10, Number, "From Eligible to Start", waited),
     field("ResvCPU", 10, Number, "Reserved times the CPUs asked for", waited_cpu),
@@ -164,9 +160,9 @@ pub const FIELDS: &[Field] = &[
     blank("SystemComment", 15),
     field("SystemCPU", 10, Word, "The kernel's part of TotalCPU",
         |l| cpu_time(l.usage.map_or(0, |usage| usage.system_micros))),
-    field("Timelimit", 10, Word, "The time limit, or `UNLIMITED`", |l| l.own(|job| job.time_limit())),
+    field("Timelimit", 10, Word, "The time limit, or `UNLIMITED`", |l| l.own(|job| job.time_limit)),
     field("TimelimitRaw", 10, Word, "Timelimit in minutes, rounded up",
-        |l| l.own(|job| job.time_limit().seconds().map_or("UNLIMITED".into(), |limit| limit.div_ceil(60).to_string()))),
+        |l| l.own(|job| job.time_limit.seconds().map_or("UNLIMITED".into(), |limit| limit.div_ceil(60).to_string()))),
     field("TotalCPU", 10, Word, "The CPU time used; for a job, by the steps that have ended",
         |l| cpu_time(l.cpu_micros())),
     field("TRESUsageInAve", 14, Word, "The mean of the tasks' CPU time, reading, memory, faults and address space",
@@ -197,7 +193,7 @@ pub const FIELDS: &[Field] = &[
 
     blank("Extra", 19),
     field("FailedNode", 10, Word, "The node of a job that ended NODE_FAIL, if it had only one", |l| l.given(|job| {
-        (job.recorded_state() == JobState::NodeFail && job.shares().len() == 1).then(|| l.node_list())
+        (job.recorded_state == JobState::NodeFail && job.allocated().len() == 1).then(|| l.node_list())
     })),
     field("Licenses", 10, Word, "The licenses asked for", |l| l.given(|job| tres::licenses(&job.spec.resources))),
     field("Planned", 10, Number, "The same as Reserved", waited),

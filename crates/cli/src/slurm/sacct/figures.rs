@@ -1,7 +1,8 @@
 //! What a step's tasks used: the least, the most, the mean and the sum, and which task on which node that was.
 
+use api::StepView;
 use model::grammar::duration::padded;
-use model::{Extreme, Spread, Step, Usage};
+use model::{Extreme, Spread, Usage};
 
 use super::line::Line;
 
@@ -52,13 +53,15 @@ impl Figure {
         }
     }
 
-    fn spread(self, step: &Step, usage: &Usage) -> Option<Spread> {
+    fn spread(self, step: &StepView, usage: &Usage) -> Option<Spread> {
         let tasks = usage.tasks.as_deref().copied().unwrap_or_default();
-        let alone = |value| (step.task_count() == 1).then(|| Spread::of(0, value));
+        let alone = |value| (step.allocation.task_count() == 1).then(|| Spread::of(0, value));
         match self {
             Self::Cpu => tasks.cpu_micros.or(alone(usage.cpu_micros())),
             // The task that was not heard of may well be the one that took the memory.
-            Self::Memory => tasks.resident.filter(|all| all.count >= step.task_count()).or(alone(usage.peak_memory)),
+            Self::Memory => {
+                tasks.resident.filter(|all| all.count >= step.allocation.task_count()).or(alone(usage.peak_memory))
+            }
             Self::Read => tasks.read,
             Self::Pages => tasks.faults,
             Self::Mapped => tasks.mapped,
@@ -67,13 +70,17 @@ impl Figure {
     }
 
     /// Where the tasks were not measured, as in records of earlier releases, the nodes' figures stand in.
-    pub fn read<'a>(self, of: Of, step: &'a Step, usage: &'a Usage) -> Option<Reading<'a>> {
+    pub fn read<'a>(self, of: Of, step: &'a StepView, usage: &'a Usage) -> Option<Reading<'a>> {
         let plain = |value| Reading { value, node: None, task: None };
         let at = |Extreme { value, task }| {
-            let share = step.shares.iter().find(|share| share.tasks.contains(task) || step.shares.len() == 1);
+            let share = step
+                .allocation
+                .nodes
+                .iter()
+                .find(|share| share.tasks.contains(task) || step.allocation.nodes.len() == 1);
             Reading { value, node: share.map(|share| share.node.as_str()), task: Some(task) }
         };
-        let tasks = u64::from(step.task_count().max(1));
+        let tasks = u64::from(step.allocation.task_count().max(1));
         Some(match (self, of, self.spread(step, usage)) {
             (Self::Cpu, Of::Sum, _) => plain(usage.cpu_micros()),
             (Self::Cpu, Of::Mean, _) => plain(usage.cpu_micros() / tasks),
@@ -84,7 +91,7 @@ impl Figure {
             (_, Of::Sum, Some(spread)) => plain(spread.total),
             (Self::Memory, Of::Mean, None) => plain(usage.total_memory / tasks),
             (Self::Memory, Of::Most, None) => {
-                let share = step.shares.iter().find(|share| Some(&share.node) == usage.peak_node.as_ref());
+                let share = step.allocation.nodes.iter().find(|share| Some(&share.node) == usage.peak_node.as_ref());
                 let task = share.filter(|share| share.tasks.len() == 1).and_then(|share| share.tasks.first());
                 Reading { value: usage.peak_memory, node: usage.peak_node.as_deref(), task }
             }
@@ -124,7 +131,8 @@ impl Line<'_> {
 
 #[cfg(test)]
 mod tests {
-    use model::{IndexSet, Job, Share, TaskUsage, Time};
+    use api::JobView;
+    use model::{IndexSet, NodeAllocation, TaskUsage, Time};
 
     use super::*;
     use crate::slurm::sacct::fields::FIELDS;
@@ -132,10 +140,10 @@ mod tests {
     use crate::slurm::sacct::line::Style;
 
     fn shown(format: &str, usage: &Usage) -> String {
-        let share = |node: &str, tasks| Share { node: node.into(), tasks, ..Share::default() };
+        let share = |node: &str, tasks| NodeAllocation { node: node.into(), tasks, ..NodeAllocation::default() };
         let shares = vec![share("a", IndexSet::counted(0, 2)), share("b", IndexSet::single(2))];
-        let job = Job::default();
-        let step = Step { shares, ..Step::default() };
+        let job = JobView::default();
+        let step = StepView { allocation: shares.into(), ..StepView::default() };
         let style = Style::default();
         let line = Line { step: Some(&step), usage: Some(usage), ..Line::of("", &job, Time(0), &style) };
         format::columns(format, FIELDS)

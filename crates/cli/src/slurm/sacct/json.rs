@@ -2,9 +2,8 @@
 
 use std::io::{self, BufWriter};
 
-use model::{Hold, JobState, Step};
-use wire::AccountsQuery;
-use wire::client::Client;
+use api::{AccountsQuery, Client, StepView};
+use model::{Hold, JobIdentity, JobState, Tres};
 
 use super::figures::{Figure, IN, OUT, Of, Reading};
 use super::line::{self, Line, Style};
@@ -12,12 +11,12 @@ use super::options::Options;
 use super::select::LineFilter;
 use crate::slurm::association_ids::Ids;
 use crate::slurm::json::{self, Dump, Json, date, minutes, object, optional, seconds};
-use crate::slurm::tres::{self, Tres};
-use crate::{Error, ask, names};
+use crate::slurm::tres::{self};
+use crate::{Error, names};
 
 pub fn dump(query: AccountsQuery, options: &Options) -> Result<u8, Error> {
     let mut client = Client::default();
-    let cluster = ask::cluster(&mut client)?;
+    let cluster = client.cluster()?;
     let likely_node = Some(super::leanest_node()?);
     let style = Style { ids: Ids::ask(&mut client)?, likely_node, ..options.style.clone() };
     let mut dump = Dump::open(BufWriter::new(io::stdout().lock()), "jobs")?;
@@ -33,12 +32,12 @@ pub fn dump(query: AccountsQuery, options: &Options) -> Result<u8, Error> {
         }
         line.step.map_or(Ok(()), |it| dump.push_inner(&step(line, it)))
     };
-    ask::accounts(&mut client, query, |page| {
+    for page in client.accounts(query) {
+        let page = page?;
         for record in page.records {
             line_filter.lines(record, page.now, &style, &mut show)?;
         }
-        Ok(())
-    })?;
+    }
     dump.close(&cluster.policy.cluster, cluster.now)?;
     Ok(0)
 }
@@ -63,11 +62,11 @@ fn job(line: &Line<'_>) -> Json {
         "cluster" => line.cluster,
         "user" => names::user(job.uid),
         "group" => names::group(job.gid),
-        "account" => spec.account(),
-        "qos" => spec.qos(),
+        "account" => spec.account.as_str(),
+        "qos" => spec.qos.as_str(),
         "partition" => job.partition(),
         "association" => object! {
-            "account" => spec.account(), "cluster" => line.cluster, "partition" => spec.association_partition(),
+            "account" => spec.account.as_str(), "cluster" => line.cluster, "partition" => spec.association_partition.as_deref().unwrap_or_default(),
             "user" => names::user(job.uid), "id" => line.style.ids.association(line.cluster, job).unwrap_or(0),
         },
         "array" => object! {
@@ -81,7 +80,7 @@ fn job(line: &Line<'_>) -> Json {
             "system" => "",
         },
         "state" => object! {
-            "current" => Json::list([job.recorded_state().name()]), "reason" => line::reason(job, line.now).name(),
+            "current" => Json::list([job.recorded_state.name()]), "reason" => line::reason(job, line.now).name(),
         },
         "exit_code" => json::exit(line.exit()),
         "derived_exit_code" => json::exit(job.derived_exit),
@@ -92,7 +91,7 @@ fn job(line: &Line<'_>) -> Json {
         "time" => object! {
             "submission" => job.submitted.seconds(), "eligible" => seconds(job.eligible.or(job.started())),
             "start" => seconds(start), "end" => seconds(end),
-            "elapsed" => line.elapsed(), "suspended" => line.suspended(), "limit" => minutes(job.time_limit()),
+            "elapsed" => line.elapsed(), "suspended" => line.suspended(), "limit" => minutes(job.time_limit),
             "user" => user, "system" => system, "total" => total,
         },
         "nodes" => line.node_list(),
@@ -103,9 +102,9 @@ fn job(line: &Line<'_>) -> Json {
             "memory_per_node" => optional(asked.memory_per_node.map(|memory| memory.0)),
         },
         "tres" => object! { "allocated" => amounts(&line.allocated()), "requested" => amounts(&line.requested()) },
-        "constraints" => asked.constraint(),
+        "constraints" => asked.constraint.as_deref().unwrap_or_default(),
         "licenses" => Json::text(tres::licenses(asked)),
-        "reservation" => object! { "id" => 0, "name" => asked.reservation() },
+        "reservation" => object! { "id" => 0, "name" => asked.reservation.as_deref().unwrap_or_default() },
         "wckey" => object! { "wckey" => Json::text(spec.wckey.as_ref()) },
         "submit_line" => Json::text(spec.submit_line.as_ref()),
         "working_directory" => &spec.work_dir,
@@ -117,12 +116,12 @@ fn job(line: &Line<'_>) -> Json {
     }
 }
 
-fn step(line: &Line<'_>, step: &Step) -> Json {
+fn step(line: &Line<'_>, step: &StepView) -> Json {
     let [user, system, total] = cpu_times(line);
     let (start, end) = line.run();
     let state = match step.ended {
         Some(_) => step.state,
-        None if line.job.recorded_state() == JobState::Suspended => JobState::Suspended,
+        None if line.job.recorded_state == JobState::Suspended => JobState::Suspended,
         None => JobState::Running,
     };
     let used = |figures: &[Figure]| {
@@ -140,8 +139,8 @@ fn step(line: &Line<'_>, step: &Step) -> Json {
             "start" => date(start), "end" => date(end), "elapsed" => line.elapsed(), "suspended" => line.suspended(),
             "user" => user, "system" => system, "total" => total,
         },
-        "nodes" => object! { "count" => step.shares.len(), "range" => line.node_list(), "list" => Json::list(step.nodes()) },
-        "tasks" => object! { "count" => step.task_count() },
+        "nodes" => object! { "count" => step.allocation.nodes.len(), "range" => line.node_list(), "list" => Json::list(step.allocation.node_names()) },
+        "tasks" => object! { "count" => step.allocation.task_count() },
         "task" => object! { "distribution" => line.layout() },
         // Slurm's names for `TRESUsageIn` and `TRESUsageOut`.
         "tres" => object! { "requested" => used(IN), "consumed" => used(OUT), "allocated" => amounts(&line.allocated()) },
@@ -164,11 +163,7 @@ fn amount(key: &str, count: u64) -> Json {
 }
 
 fn amounts(tres: &Tres) -> Json {
-    let fixed = [("cpu", tres.cpus), ("mem", tres.memory.0), ("node", tres.nodes), ("billing", tres.billing)];
-    let gres = tres.gres.iter().map(|(name, count)| (format!("gres/{name}"), *count));
-    let licenses = tres.licenses.iter().map(|(name, count)| (format!("license/{name}"), *count));
-    let all = fixed.into_iter().map(|(key, count)| (key.to_owned(), count)).chain(gres).chain(licenses);
-    Json::list(all.filter(|(_, count)| *count > 0).map(|(key, count)| amount(&key, count)))
+    Json::list(tres.iter().filter(|(_, count)| *count > 0).map(|(key, count)| amount(key, count)))
 }
 
 /// CPU time is in milliseconds.

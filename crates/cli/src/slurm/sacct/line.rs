@@ -1,13 +1,15 @@
 //! What one line of output is about, a job or one of its steps, and what can be read off it.
 
+use api::{JobView, StepView};
 use model::grammar::hostlist;
 use model::{
-    Distribution, Exit, Hold, Job, JobKind, JobState, Megabytes, Reason, Share, Step, StepId, Text, Time, Uid, Usage,
+    Distribution, Exit, Hold, JobIdentity, JobKind, JobState, Megabytes, NodeAllocation, Reason, StepId, Text, Time,
+    Tres, Uid, Usage,
 };
 
 use super::units::Units;
 use crate::slurm::association_ids::Ids;
-use crate::slurm::tres::{self, Tres};
+use crate::slurm::tres::{self, TresText};
 use crate::times;
 
 /// How values are written, whatever the line.
@@ -28,34 +30,34 @@ pub struct Style {
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub cluster: &'a str,
-    pub job: &'a Job,
+    pub job: &'a JobView,
     /// Absent on the job's own line.
-    pub step: Option<&'a Step>,
+    pub step: Option<&'a StepView>,
     /// The step's, or on the job's line the sum of its steps'. Absent while it is not known.
     pub usage: Option<&'a Usage>,
-    pub cost: Option<wire::JobCost>,
+    pub cost: Option<api::JobCost>,
     pub now: Time,
     pub style: &'a Style,
 }
 
 impl<'a> Line<'a> {
     /// The job's own line, with nothing known of what it used.
-    pub fn of(cluster: &'a str, job: &'a Job, now: Time, style: &'a Style) -> Self {
+    pub fn of(cluster: &'a str, job: &'a JobView, now: Time, style: &'a Style) -> Self {
         Self { cluster, job, step: None, usage: None, cost: None, now, style }
     }
 
     /// For what only the job's own line shows.
-    pub fn own<T: ToString>(&self, value: impl FnOnce(&Job) -> T) -> String {
+    pub fn own<T: ToString>(&self, value: impl FnOnce(&JobView) -> T) -> String {
         self.given(|job| Some(value(job)))
     }
 
     /// Likewise, where the job may have none.
-    pub fn given<T: ToString>(&self, value: impl FnOnce(&Job) -> Option<T>) -> String {
+    pub fn given<T: ToString>(&self, value: impl FnOnce(&JobView) -> Option<T>) -> String {
         self.step.map_or_else(|| value(self.job).map(|value| value.to_string()).unwrap_or_default(), |_| String::new())
     }
 
     /// For what only the line of a step that has been measured shows.
-    pub fn measured(&self, value: impl FnOnce(&Step, &Usage) -> Option<String>) -> String {
+    pub fn measured(&self, value: impl FnOnce(&StepView, &Usage) -> Option<String>) -> String {
         self.step.zip(self.usage).and_then(|(step, usage)| value(step, usage)).unwrap_or_default()
     }
 
@@ -81,7 +83,7 @@ impl<'a> Line<'a> {
 
     pub fn state(&self) -> String {
         let (state, by): (JobState, Option<Uid>) = match self.step {
-            Some(step) if step.ended.is_none() && self.job.recorded_state() == JobState::Suspended => {
+            Some(step) if step.ended.is_none() && self.job.recorded_state == JobState::Suspended => {
                 (JobState::Suspended, None)
             }
             Some(step) if step.ended.is_none() => (JobState::Running, None),
@@ -89,7 +91,7 @@ impl<'a> Line<'a> {
             Some(step) => {
                 (step.state, step.stopped_by.filter(|_| self.job.ended().is_none_or(|end| step.ended < Some(end))))
             }
-            None => (self.job.recorded_state(), self.job.ending.as_ref().and_then(|ending| ending.by)),
+            None => (self.job.recorded_state, self.job.ending.as_ref().and_then(|ending| ending.by)),
         };
         match (state, by) {
             (JobState::Cancelled, Some(by)) => format!("{state} by {by}"),
@@ -127,7 +129,7 @@ impl<'a> Line<'a> {
 
     pub fn eligible(&self) -> String {
         let job = self.job;
-        let foreseen = job.begin().filter(|_| job.is_pending() && job.hold == Hold::None && job.dependency().is_none());
+        let foreseen = job.begin.filter(|_| job.is_pending() && job.hold == Hold::None && job.dependency().is_none());
         date(self.step.map(|step| step.started).or(job.eligible).or(job.started()).or(foreseen))
     }
 
@@ -143,9 +145,9 @@ impl<'a> Line<'a> {
         let ((Some(start), end), Some(run)) = (self.run(), &self.job.run) else { return 0 };
         let end = end.unwrap_or(self.now);
         let inside = self.job.pauses().map(|pause| pause.to.min(end).seconds_since(pause.from.max(start))).sum();
-        let listed: u128 = run.pauses.iter().map(|pause| pause.to.since(pause.from).as_millis()).sum();
+        let listed: u128 = run.clock.pauses.iter().map(|pause| pause.to.since(pause.from).as_millis()).sum();
         // The record of very many suspensions has some of them joined.
-        if listed > run.suspended_ms.into() { self.job.time_suspended(self.now).min(inside) } else { inside }
+        if listed > run.clock.suspended_ms.into() { self.job.time_suspended(self.now).min(inside) } else { inside }
     }
 
     /// The seconds from when the job could have started until it did.
@@ -154,8 +156,8 @@ impl<'a> Line<'a> {
         self.job.eligible.map_or(0, |eligible| until.seconds_since(eligible))
     }
 
-    pub fn shares(&self) -> &[Share] {
-        self.step.map_or(self.job.shares(), |step| &step.shares)
+    pub fn shares(&self) -> &[NodeAllocation] {
+        self.step.map_or(self.job.allocated(), |step| &step.allocation.nodes)
     }
 
     pub fn node_list(&self) -> String {
@@ -165,8 +167,12 @@ impl<'a> Line<'a> {
     }
 
     pub fn allocated(&self) -> Tres {
-        let tres = Tres::of_shares(self.shares());
-        if self.step.is_none() && self.job.run.is_some() { tres.billed(&self.job.spec.resources) } else { tres }
+        let tres = Tres::allocated(self.shares());
+        if self.step.is_none() && self.job.run.is_some() {
+            tres.billed(&self.job.spec.resources.licenses)
+        } else {
+            tres
+        }
     }
 
     /// What it was given, or until then what it asks for.
@@ -183,11 +189,11 @@ impl<'a> Line<'a> {
         let given = self.allocated();
         let for_tasks = asked.tasks.zip(asked.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
         let nodes = asked.min_nodes.unwrap_or(1).max(for_tasks).max(asked.required_nodes.len() as u32);
-        let tasks = if asked.overcommit { nodes } else { tres::tasks(asked, nodes) };
+        let tasks = if asked.overcommit { nodes } else { asked.tasks_on(nodes) };
         let cpus = tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
         let mut tres =
             Tres::requested(asked, nodes, cpus.max(nodes.saturating_mul(tres::min_cpus(asked))), Megabytes(0));
-        let gpus = tres.gres.get(model::grammar::gres::GPU).copied().unwrap_or(0);
+        let gpus = tres.get("gres/gpu");
         tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
         let likely = self.style.likely_node.filter(|_| given.nodes == 0);
         let (memory, cpus) = likely.map_or((given.memory, given.cpus), |(memory, cpus)| (memory, cpus.into()));
@@ -199,7 +205,7 @@ impl<'a> Line<'a> {
             (None, None, Some(each)) => each.0.saturating_mul(gpus),
             (None, None, None) => memory.0.saturating_mul(tres.cpus).checked_div(cpus).unwrap_or(0),
         };
-        tres.billed(asked)
+        tres.billed(&asked.licenses)
     }
 
     pub fn tres(&self, tres: &Tres) -> String {
@@ -235,7 +241,7 @@ impl<'a> Line<'a> {
     }
 
     /// One of a batch job's files.
-    pub fn file(&self, given: impl FnOnce(&Job) -> Option<Text>) -> String {
+    pub fn file(&self, given: impl FnOnce(&JobView) -> Option<Text>) -> String {
         self.given(|job| {
             let given = given(job).filter(|_| job.spec.kind == JobKind::Batch)?;
             if self.style.expand_patterns { crate::job_files::path(job, &given) } else { Some(given) }
@@ -250,11 +256,11 @@ pub fn date(time: Option<Time>) -> String {
 pub const FLAGS: [&str; 3] = ["SchedSubmit", "SchedMain", "SchedBackfill"];
 
 /// How the job came to start.
-pub fn flag(job: &Job) -> Option<&'static str> {
+pub fn flag(job: &JobView) -> Option<&'static str> {
     let [submit, main, backfill] = FLAGS;
     let run = job.run.as_ref()?;
     // As in Slurm, only `srun` and `salloc` count as having been given their nodes on the spot.
-    let at_once = job.spec.kind != JobKind::Batch && run.started.since(job.submitted).as_secs() == 0;
+    let at_once = job.spec.kind != JobKind::Batch && run.clock.started.since(job.submitted).as_secs() == 0;
     Some(match (run.backfilled, at_once) {
         (true, _) => backfill,
         (false, true) => submit,
@@ -263,7 +269,7 @@ pub fn flag(job: &Job) -> Option<&'static str> {
 }
 
 /// What holds the job back, or last did, other than a lack of room.
-pub fn reason(job: &Job, now: Time) -> Reason {
+pub fn reason(job: &JobView, now: Time) -> Reason {
     let since = if job.is_pending() { now } else { job.submitted };
     let dependency = job.dependency().filter(|dependency| !dependency.terms.is_empty());
     match (job.hold, dependency) {
@@ -271,7 +277,7 @@ pub fn reason(job: &Job, now: Time) -> Reason {
         (Hold::Admin, _) if job.run.is_none() => Reason::HeldByAdmin,
         (_, Some(dependency)) if dependency.failed_by().is_some() => Reason::DependencyNeverSatisfied,
         (_, Some(dependency)) if dependency.met().is_none_or(|met| met > since) => Reason::Dependency,
-        _ if job.begin().is_some_and(|begin| begin > since) => Reason::BeginTime,
+        _ if job.begin.is_some_and(|begin| begin > since) => Reason::BeginTime,
         _ => Reason::None,
     }
 }

@@ -13,16 +13,14 @@ mod units;
 
 use std::io::{self, BufWriter, Write};
 
+use api::{AccountsQuery, Client};
 use model::grammar::date::Towards;
-use model::{JobState, Megabytes, Reason, RefusalKind, Text, Time};
-use wire::client::Client;
-use wire::{AccountsQuery, request};
+use model::{JobIdentity, JobState, Megabytes, Reason, RefusalKind, Text, Time};
 
 use self::error::SacctError;
 use self::fields::FIELDS;
 use self::options::{Instead, OPTIONS, Options};
 use self::select::LineFilter;
-use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::error::say;
 use crate::slurm::association_ids::Ids;
@@ -63,7 +61,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let columns = format::columns(&chosen_format(&options, std::env::var("SACCT_FORMAT").ok()), FIELDS)?;
     let now = Time::from_seconds(times::now().seconds());
     let mut query = select::query(&options, names::me(), now, times::parse("today", Towards::Past)?)?;
-    let (since, until) = (query.since.unwrap_or_default(), query.until.unwrap_or(Time::NEVER));
+    let since = query.since.unwrap_or_default();
+    let until = query.until.unwrap_or(Time::NEVER);
     options.style.window = options.truncate.then_some((since, until));
     options.style.indices =
         std::env::var("SLURM_BITSTR_LEN").ok().and_then(|room| room.parse().ok()).filter(|room| *room > 0);
@@ -92,14 +91,15 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if !options.associations.is_empty() || columns.iter().any(|column| matches!(column.title, "AssocID" | "QOSRAW")) {
         options.style.ids = Ids::ask(&mut Client::default())?;
     }
-    query.with_costs = columns.iter().any(|column| column.title == "Cost").then_some(true);
+    query.with_costs = columns.iter().any(|column| column.title == "Cost");
     let shows_request = columns.iter().any(|column| matches!(column.title, "ReqMem" | "ReqTRES"));
     let mut listing = Listing::new(columns, &options.form);
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let line_filter = LineFilter::new(&options);
     let mut style = options.style.clone();
     let mut first = true;
-    ask::accounts(&mut Client::default(), query, |page| {
+    for page in Client::default().accounts(query) {
+        let page = page?;
         if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
             style.likely_node = Some(leanest_node()?);
         }
@@ -109,8 +109,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         for record in page.records {
             line_filter.lines(record, page.now, &style, |line| listing.row(&mut out, |read| read(line)))?;
         }
-        Ok(out.flush()?)
-    })?;
+        out.flush()?;
+    }
     Ok(0)
 }
 
@@ -127,8 +127,10 @@ fn chosen_format(options: &Options, variable: Option<String>) -> String {
 
 /// The memory and CPUs of the node with the least memory for each CPU.
 fn leanest_node() -> Result<(Megabytes, u32), Error> {
-    let nodes =
-        ask::nodes(&mut Client::default())?.into_iter().map(|view| (view.node.spec.memory, view.node.spec.cpus));
+    let nodes = Client::default()
+        .nodes()?
+        .into_iter()
+        .map(|view| (view.node.spec.inventory.memory, view.node.spec.inventory.cpus));
     Ok(nodes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default())
 }
 
@@ -139,22 +141,18 @@ fn scripts(query: AccountsQuery) -> Result<u8, Error> {
     }
     let mut client = Client::default();
     let mut out = io::stdout().lock();
-    ask::accounts(
-        &mut Client::default(),
-        AccountsQuery { allocations_only: true, duplicates: false, ..query },
-        |page| {
-            for job in page.records.iter().map(|record| &record.job) {
-                let script = answer!(client, request::Kind::Script(job.selector()) => Script).or_else(|error| {
-                    let kind = error.refusal().map(|refusal| refusal.kind);
-                    let gone = matches!(kind, Some(RefusalKind::InvalidJob | RefusalKind::NotBatch));
-                    if gone { Ok(b"NONE\n".to_vec()) } else { Err(error) }
-                })?;
-                writeln!(out, "Batch Script for {}\n{}", job.label(), "-".repeat(80))?;
-                out.write_all(&script)?;
-                writeln!(out)?;
-            }
-            Ok(())
-        },
-    )?;
+    for page in Client::default().accounts(AccountsQuery { allocations_only: true, duplicates: false, ..query }) {
+        let page = page?;
+        for job in page.records.iter().map(|record| &record.job) {
+            let script = client.script(job.selector()).map_err(Error::from).or_else(|error| {
+                let kind = error.refusal().map(|refusal| refusal.kind);
+                let gone = matches!(kind, Some(RefusalKind::InvalidJob | RefusalKind::NotBatch));
+                if gone { Ok(b"NONE\n".to_vec()) } else { Err(error) }
+            })?;
+            writeln!(out, "Batch Script for {}\n{}", job.label(), "-".repeat(80))?;
+            out.write_all(&script)?;
+            writeln!(out)?;
+        }
+    }
     Ok(0)
 }

@@ -3,10 +3,9 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use api::{AccountsQuery, AccountsRecord, Client};
 use model::grammar::duration::padded;
-use model::{JobFilter, JobState, Selector, Text, Time};
-use wire::client::Client;
-use wire::{AccountsQuery, AccountsRecord};
+use model::{JobFilter, JobIdentity, JobState, Selector, Text, Time};
 
 use super::line::{Line, Style};
 use crate::command::Command;
@@ -77,26 +76,22 @@ fn find(selector: &Selector, cluster: Option<String>) -> Result<Option<(Accounts
     let filter = JobFilter::of(selector.clone());
     let clusters = cluster.into_iter().collect();
     let mut found: Option<(AccountsRecord, u64, Time)> = None;
-    crate::ask::accounts(
-        &mut Client::default(),
-        AccountsQuery { filter, clusters, ..AccountsQuery::default() },
-        |page| {
-            for mut record in page.records {
-                let steps = std::mem::take(&mut record.job.steps);
-                let most = steps.iter().map(|step| step.result.usage.total_memory).max().unwrap_or(0);
-                let earlier = found.as_ref().filter(|_| record.continued).map_or(0, |(_, memory, _)| *memory);
-                record.job.narrow(std::slice::from_ref(selector));
-                found = Some((record, most.max(earlier), page.now));
-            }
-            Ok(())
-        },
-    )?;
+    for page in Client::default().accounts(AccountsQuery { filter, clusters, ..AccountsQuery::default() }) {
+        let page = page?;
+        for mut record in page.records {
+            let steps = std::mem::take(&mut record.job.steps);
+            let most = steps.iter().map(|step| step.result.usage.total_memory).max().unwrap_or(0);
+            let earlier = found.as_ref().filter(|_| record.continued).map_or(0, |(_, memory, _)| *memory);
+            record.job.narrow(std::slice::from_ref(selector));
+            found = Some((record, most.max(earlier), page.now));
+        }
+    }
     Ok(found)
 }
 
 fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u64, now: Time) -> String {
     let mut text = String::new();
-    let state = job.recorded_state();
+    let state = job.recorded_state;
     let mut line = |line: String| _ = writeln!(text, "{line}");
     line(format!("Job ID: {}", job.id));
     if job.array.is_some() {
@@ -112,9 +107,9 @@ fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u
     let (nodes, cpus) = job.run.as_ref().map_or_else(
         || {
             let nodes = asked.min_nodes.unwrap_or(1);
-            (nodes, crate::slurm::tres::tasks(asked, nodes).saturating_mul(asked.cpus_per_task.unwrap_or(1)))
+            (nodes, asked.tasks_on(nodes).saturating_mul(asked.cpus_per_task.unwrap_or(1)))
         },
-        |run| (run.shares.len() as u32, run.cpu_count()),
+        |run| (run.allocation.nodes.len() as u32, run.allocation.cpu_count()),
     );
     if cpus <= 1 {
         line(format!("Cores: {cpus}"));
@@ -130,10 +125,12 @@ fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u
         return text;
     };
     let elapsed = Line::of(cluster, job, now, &Style::default()).elapsed();
-    let given = run.memory().bytes();
+    let given = run.allocation.memory().bytes();
     // To the millisecond, so that a job of a second or two does not seem to have used more than it had.
-    let paused = run.suspended.map_or(0.0, |since| job.ended().unwrap_or(now).since(since).as_secs_f64());
-    let ran = job.ended().unwrap_or(now).since(run.started).as_secs_f64() - run.suspended_ms as f64 / 1e3 - paused;
+    let paused = run.clock.suspended.map_or(0.0, |since| job.ended().unwrap_or(now).since(since).as_secs_f64());
+    let ran = job.ended().unwrap_or(now).since(run.clock.started).as_secs_f64()
+        - run.clock.suspended_ms as f64 / 1e3
+        - paused;
     let used = percent(usage.cpu_micros() as f64 / 1e6, ran * f64::from(cpus));
     line(format!("CPU Utilized: {}", padded(usage.cpu_micros().saturating_add(500_000) / 1_000_000)));
     line(format!("CPU Efficiency: {used} of {} core-walltime", padded(elapsed.saturating_mul(cpus.into()))));
@@ -157,21 +154,33 @@ fn size(bytes: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use model::{Ending, Exit, IndexSet, JobId, Megabytes, Run, Share};
+    use api::{JobView, RunView};
+    use model::{Allocation, Ending, Exit, IndexSet, JobId, Megabytes, NodeAllocation, RunClock};
 
     use super::*;
 
     #[test]
     fn the_figures_are_those_worked_out_by_hand() {
         let mut record = AccountsRecord { cluster: "lab".into(), ..AccountsRecord::default() };
-        let share = Share { cpus: IndexSet::counted(0, 4), memory: Megabytes(2048), ..Share::default() };
+        let share =
+            NodeAllocation { cpus: IndexSet::counted(0, 4), memory: Megabytes(2048), ..NodeAllocation::default() };
         // Two hours on eight CPUs, of which it was suspended for one.
         let pauses = vec![model::Pause { from: Time(1000), to: Time(3_601_000) }];
-        let run = Run { shares: vec![share; 2], pauses, suspended_ms: 3_600_000, ..Run::default() };
+        let run = RunView {
+            allocation: Allocation { nodes: vec![share; 2] },
+            clock: RunClock { pauses, suspended_ms: 3_600_000, ..RunClock::default() },
+            ..RunView::default()
+        };
         let ending =
             Ending { state: JobState::Failed, at: Time(7_200_000), exit: Exit::with_code(3), ..Ending::default() };
-        (record.job.id, record.job.run, record.job.ending) = (JobId(7), Some(run), Some(ending));
-        (record.usage.user_micros, record.usage.system_micros) = (7_000_000_000, 200_000_000);
+        record.job = crate::testing::as_served(&JobView {
+            id: JobId(7),
+            run: Some(run),
+            ending: Some(ending),
+            ..JobView::default()
+        });
+        record.usage.user_micros = 7_000_000_000;
+        record.usage.system_micros = 200_000_000;
         let expected = "Job ID: 7\nCluster: lab\nUser/Group: root/root\nState: FAILED (exit code 3)\nNodes: 2\n\
                         Cores per node: 4\nCPU Utilized: 02:00:00\nCPU Efficiency: 25.00% of 08:00:00 core-walltime\n\
                         Job Wall-clock time: 01:00:00\nMemory Utilized: 512.00 MB (estimated maximum)\n\

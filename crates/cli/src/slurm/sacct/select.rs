@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use api::{AccountsQuery, AccountsRecord, JobView, StepView};
 use model::grammar::constraint::Constraint;
-use model::{IndexSet, Job, JobId, JobState, Selector, Step, Time, TimeLimit, Uid};
-use wire::{AccountsQuery, AccountsRecord};
+use model::{IndexSet, JobId, JobIdentity, JobState, Selector, Time, TimeLimit, Uid};
 
 use super::error::SacctError;
 use super::line::{self, Line, Style};
@@ -30,7 +30,8 @@ pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<Ac
         (None, until) => (if by_state { now } else { midnight }, until),
     };
     if since != Time::NEVER && since.seconds() > until.unwrap_or(now).seconds() {
-        let (since, until) = (times::show(since), times::show(until.unwrap_or(now)));
+        let since = times::show(since);
+        let until = times::show(until.unwrap_or(now));
         return Err(SacctError::StartAfterEnd { since, until }.into());
     }
     Ok(AccountsQuery {
@@ -98,7 +99,7 @@ impl<'o> LineFilter<'o> {
                 None => show(&own)?,
             }
         }
-        let named = |step: &Step| whole || selectors.iter().any(|selector| selector.step == Some(step.id));
+        let named = |step: &StepView| whole || selectors.iter().any(|selector| selector.step == Some(step.id));
         for step in job.steps.iter().filter(|step| named(step) && self.step_passes(step)) {
             let usage = Some(&step.result.usage).filter(|usage| step.ended.is_some() && usage.peak_node.is_some());
             show(&Line { step: Some(step), usage, ..own })?;
@@ -120,23 +121,23 @@ impl<'o> LineFilter<'o> {
         let association = || line.style.ids.association(line.cluster, job);
         options.nodes.as_ref().is_none_or(|range| range.contains(&line.allocated().nodes))
             && options.cpus.as_ref().is_none_or(|range| range.contains(&line.allocated().cpus))
-            && limits.is_none_or(|limits| limits.contains(&job.time_limit()))
+            && limits.is_none_or(|limits| limits.contains(&job.time_limit))
             && (options.associations.is_empty() || association().is_some_and(|id| options.associations.contains(&id)))
             && options.features.iter().all(asks_for)
             && (options.flags.is_empty() || line::flag(job).is_some_and(|flag| options.flags.contains(&flag)))
             && (options.reasons.is_empty() || options.reasons.contains(&line::reason(job, line.now)))
     }
 
-    fn step_passes(&self, step: &Step) -> bool {
+    fn step_passes(&self, step: &StepView) -> bool {
         let nodes = &self.options.filter.nodes;
         let inside = |(since, until)| step.started <= until && step.ended.is_none_or(|ended| ended >= since);
-        (nodes.is_empty() || step.nodes().any(|node| nodes.iter().any(|wanted| wanted == node)))
+        (nodes.is_empty() || step.allocation.node_names().any(|node| nodes.iter().any(|wanted| wanted == node)))
             && self.options.style.window.is_none_or(inside)
     }
 }
 
 /// A record that stands for several tasks shows only those that were asked about.
-fn narrow(job: &mut Job, selectors: &[&Selector]) {
+fn narrow(job: &mut JobView, selectors: &[&Selector]) {
     let Some(array) = job.array.as_ref().filter(|array| !array.single && !selectors.is_empty()) else { return };
     let mut asked = IndexSet::default();
     for selector in selectors {
@@ -146,21 +147,24 @@ fn narrow(job: &mut Job, selectors: &[&Selector]) {
     keep_tasks(job, asked.intersection(&array.tasks));
 }
 
-fn keep_tasks(job: &mut Job, tasks: IndexSet) {
+fn keep_tasks(job: &mut JobView, tasks: IndexSet) {
     if let Some(array) = &mut job.array {
-        (array.single, array.tasks) = (tasks.len() == 1, tasks);
+        array.single = tasks.len() == 1;
+        array.tasks = tasks;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, Ending, JobKind, Megabytes, Run, Share, StepId, Text};
+    use api::RunView;
+    use model::{Allocation, ArrayPart, Ending, JobKind, Megabytes, NodeAllocation, RunClock, StepId, Text};
 
     use super::*;
     use crate::getopt;
     use crate::slurm::sacct::fields::FIELDS;
     use crate::slurm::sacct::format;
     use crate::slurm::sacct::options::OPTIONS;
+    use crate::testing::spec_mut;
 
     const NOW: Time = Time(9_000_000);
     const MIDNIGHT: Time = Time(1000);
@@ -171,11 +175,11 @@ mod tests {
         options
     }
 
-    fn shown(words: &str, style: &Style, job: &Job) -> String {
+    fn shown(words: &str, style: &Style, job: &JobView) -> String {
         let options = options(words);
         let mut lines = Vec::new();
         let columns = format::columns(&options.formats.join(","), FIELDS).unwrap();
-        let record = AccountsRecord { job: job.clone(), ..AccountsRecord::default() };
+        let record = AccountsRecord { job: crate::testing::as_served(job), ..AccountsRecord::default() };
         let show = |line: &Line<'_>| {
             lines.push(columns.iter().map(|column| (column.field)(line)).collect::<Vec<_>>().join("|"));
             Ok(())
@@ -212,7 +216,7 @@ mod tests {
     #[test]
     fn a_waiting_array_shows_the_tasks_that_are_asked_about() {
         let array = ArrayPart { id: JobId(7), tasks: IndexSet::counted(2, 3), ..ArrayPart::default() };
-        let job = Job { id: JobId(7), array: Some(array), ..Job::default() };
+        let job = JobView { id: JobId(7), array: Some(array), ..JobView::default() };
         let ids = ["", "-j 7_3", "-j 7_3 -j 7_[4-9]", "-j 7,7_3", "--array", "-j 7.batch"];
         let ids = ids.map(|words| shown(&format!("-o jobid {words}"), &Style::default(), &job));
         assert_eq!(ids, ["7_[2-4]", "7_3", "7_[3-4]", "7_[2-4]", "7_2 7_3 7_4", ""]);
@@ -221,21 +225,25 @@ mod tests {
     #[test]
     fn memory_that_is_left_to_the_nodes_is_worked_out_from_them() {
         let style = Style { likely_node: Some((Megabytes(4000), 4)), ..Style::default() };
-        let mut job = Job::default();
-        job.spec.resources.tasks = Some(3);
+        let mut job = JobView::default();
+        spec_mut(&mut job).resources.tasks = Some(3);
         assert_eq!(shown("-o reqmem,alloccpus,allocnodes", &style, &job), "3000M|3|0");
-        let share = Share { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..Share::default() };
-        job.run = Some(Run { shares: vec![share], ..Run::default() });
+        let share =
+            NodeAllocation { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..NodeAllocation::default() };
+        job.run = Some(RunView { allocation: Allocation { nodes: vec![share] }, ..RunView::default() });
         assert_eq!(shown("-o reqmem,alloccpus,reqcpus", &style, &job), "300M|8|3");
-        job.spec.resources.memory_per_node = Some(Megabytes(0));
+        spec_mut(&mut job).resources.memory_per_node = Some(Megabytes(0));
         assert_eq!(shown("-o reqmem", &style, &job), "800M");
     }
 
     #[test]
     fn an_allocation_that_did_not_wait_is_flagged_as_started_on_submission() {
         let flag = |kind, started| {
-            let mut job = Job { run: Some(Run { started: Time(started), ..Run::default() }), ..Job::default() };
-            job.spec.kind = kind;
+            let mut job = JobView {
+                run: Some(RunView { clock: RunClock::started_at(Time(started)), ..RunView::default() }),
+                ..JobView::default()
+            };
+            spec_mut(&mut job).kind = kind;
             shown("-o flags", &Style::default(), &job)
         };
         let flags = [flag(JobKind::Run, 3), flag(JobKind::Run, 5000), flag(JobKind::Batch, 0)];
@@ -244,30 +252,36 @@ mod tests {
 
     #[test]
     fn a_suspension_counts_for_the_steps_and_the_window_that_it_falls_in() {
-        let step = |started: i64, ended: Option<i64>| Step {
+        let step = |started: i64, ended: Option<i64>| StepView {
             started: Time(started),
             ended: ended.map(Time),
             state: JobState::Completed,
-            ..Step::default()
+            ..StepView::default()
         };
         let pauses = vec![model::Pause { from: Time(2000), to: Time(5000) }];
-        let run = Run { pauses, suspended_ms: 3000, suspended: Some(Time(NOW.0 - 4000)), ..Run::default() };
+        let clock = RunClock { pauses, suspended_ms: 3000, suspended: Some(Time(NOW.0 - 4000)), ..RunClock::default() };
+        let run = RunView { clock, ..RunView::default() };
         let steps = vec![step(0, Some(1000)), step(1000, Some(6000)), step(NOW.0 - 5000, None)];
-        let job = Job { run: Some(run), steps, ..Job::default() };
+        let job = JobView { run: Some(run), steps, ..JobView::default() };
         let all = shown("-o state,elapsedraw,suspended", &Style::default(), &job);
         assert_eq!(all, "SUSPENDED|8993|00:00:07 COMPLETED|1|00:00:00 COMPLETED|2|00:00:03 SUSPENDED|1|00:00:04");
         let window = Style { window: Some((Time(4000), Time(9000))), ..Style::default() };
-        assert_eq!(shown("-o elapsedraw,suspended", &window, &Job { steps: Vec::new(), ..job }), "4|00:00:01");
+        assert_eq!(shown("-o elapsedraw,suspended", &window, &JobView { steps: Vec::new(), ..job }), "4|00:00:01");
     }
 
     #[test]
     fn only_a_step_that_was_cancelled_alone_says_by_whom() {
         let state = JobState::Cancelled;
         let by = Some(Uid(7));
-        let step =
-            |id, ended| Step { id: StepId(id), state, stopped_by: by, ended: Some(Time(ended)), ..Step::default() };
+        let step = |id, ended| StepView {
+            id: StepId(id),
+            state,
+            stopped_by: by,
+            ended: Some(Time(ended)),
+            ..StepView::default()
+        };
         let ending = Some(Ending { state, by, at: Time(5), ..Ending::default() });
-        let job = Job { ending, steps: vec![step(0, 4), step(1, 6)], ..Job::default() };
+        let job = JobView { ending, steps: vec![step(0, 4), step(1, 6)], ..JobView::default() };
         assert_eq!(shown("-o state", &Style::default(), &job), "CANCELLED by 7 CANCELLED by 7 CANCELLED");
     }
 }

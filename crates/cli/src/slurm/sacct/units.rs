@@ -42,11 +42,13 @@ impl Units {
         if count == 0 {
             return "0".into();
         } else if let Some(fixed) = self.fixed {
-            (number, power) = (number * 1024_f64.powi(power as i32 - fixed as i32), fixed);
+            number *= 1024_f64.powi(power as i32 - fixed as i32);
+            power = fixed;
         } else if !self.unconverted {
             // Only as far as two decimals lose nothing.
             while number >= 1024.0 && number % 512.0 == 0.0 && power + 1 < LETTERS.len() {
-                (number, power) = (number / 1024.0, power + 1);
+                number /= 1024.0;
+                power += 1;
             }
         }
         let decimals = if number.fract() == 0.0 { 0 } else { 2 };

@@ -1,10 +1,10 @@
 //! `sacctmgr add`. What is there already is left as it is.
 
-use model::LimitKind::{self, *};
+use model::LimitKind;
+use model::LimitKind::*;
+use model::associations::ROOT;
 use model::grammar::{duration, is_name};
-use model::roster::ROOT;
-use model::roster_entry::Kind;
-use model::{Account, Association, AssociationKey, Person, PreemptMode, Qos, User};
+use model::{Account, Association, AssociationEntry, AssociationKey, Person, PreemptMode, Qos, User};
 
 use super::error::SacctmgrError;
 use super::request::{Key, Request};
@@ -71,8 +71,8 @@ pub fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), 
             }
         }
         if !before.accounts.contains_key(&name) {
-            transaction.db.roster.put(Kind::Account(account.clone()));
-            transaction.db.roster.put(Kind::Association(association.clone()));
+            transaction.db.roster.put(AssociationEntry::Account(account.clone()));
+            transaction.db.roster.put(AssociationEntry::Association(association.clone()));
             added.push(name);
             last = Some((account, association));
         }
@@ -108,10 +108,10 @@ pub fn described(association: &Association, request: &Request) -> Vec<String> {
     let mut lines = vec![("Fairshare", request.setting(Key::Fairshare).map(|_| shares).unwrap_or_default())];
     lines.extend(LimitKind::ALL.iter().map(|kind| (label(*kind), limits::shown(&association.limits, *kind))));
     lines.extend([
-        ("Parent", association.parent().into()),
+        ("Parent", association.parent.as_deref().unwrap_or_default().into()),
         ("Priority", joined(association.priority)),
         ("QOS", settings::raw_qos(&association.qos)),
-        ("DefQOS", association.default_qos().into()),
+        ("DefQOS", association.default_qos.as_deref().unwrap_or_default().into()),
     ]);
     lines
         .into_iter()
@@ -173,7 +173,7 @@ pub fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Err
             if !transaction.db.roster.associations.contains_key(&key) {
                 let partition = partition.as_ref().map(|name| format!(" P = {name:<10}")).unwrap_or_default();
                 lines.push(format!("U = {name:<9} A = {account:<10} C = {cluster:<10}{partition}"));
-                transaction.db.roster.put(Kind::Association(Association { key, ..model.clone() }));
+                transaction.db.roster.put(AssociationEntry::Association(Association { key, ..model.clone() }));
             }
         }
         if lines.len() > earlier {
@@ -181,7 +181,7 @@ pub fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Err
                 settings::of_user(&mut user, term)?;
             }
             modify::check_home(transaction, &user)?;
-            transaction.db.roster.put(Kind::User(user));
+            transaction.db.roster.put(AssociationEntry::User(user));
             if known.is_none() {
                 transaction.doubts.extend(person.uid.is_none().then(|| format!("There is no uid for user '{name}'")));
                 added.push(name);
@@ -221,7 +221,7 @@ pub fn qos(transaction: &mut Transaction, request: &Request) -> Result<(), Error
             }
         }
         if !transaction.db.roster.qos.contains_key(&name) {
-            transaction.db.roster.put(Kind::Qos(qos.clone()));
+            transaction.db.roster.put(AssociationEntry::Qos(qos.clone()));
             added.push(name);
             last = Some(qos);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::roster::ROOT;
+use model::associations::ROOT;
 use model::{Association, Person, Uid};
 
 use super::error::SacctmgrError;

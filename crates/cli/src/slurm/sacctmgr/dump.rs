@@ -72,8 +72,11 @@ pub fn text(db: &AccountingDb) -> String {
         for association in within {
             let key = &association.key;
             text += &if let Some(user) = key.user.as_ref().and_then(|person| db.roster.users.get(person)) {
-                let start =
-                    format!("User - '{}'{}", associations::name(&user.person), word("Partition", key.partition()));
+                let start = format!(
+                    "User - '{}'{}",
+                    associations::name(&user.person),
+                    word("Partition", key.partition.as_deref().unwrap_or_default())
+                );
                 let about = [
                     word("DefaultAccount", &user.default_account),
                     word("DefaultWCKey", joined(&user.default_wckey)),
@@ -109,7 +112,7 @@ fn of_limits(all: &[Limit]) -> String {
 
 fn lines(start: &str, about: &str, association: &Association) -> String {
     let settings = [
-        word("DefaultQOS", association.default_qos()),
+        word("DefaultQOS", association.default_qos.as_deref().unwrap_or_default()),
         bare("Fairshare", association.shares.unwrap_or(PARENT_SHARES).to_string()),
         of_limits(&association.limits),
         bare("Priority", joined(association.priority)),

@@ -2,9 +2,8 @@
 
 use std::io::Read;
 
-use model::roster::{DEFAULT_ACCOUNT, ROOT, Roster};
-use model::roster_entry::Kind;
-use model::{Association, AssociationKey, Person, Qos, RosterEntry, User};
+use model::associations::{Associations, DEFAULT_ACCOUNT, ROOT};
+use model::{Association, AssociationEntry, AssociationKey, Person, Qos, User};
 
 use super::error::SacctmgrError;
 use super::request::{Key, Term, add_setting, unquoted};
@@ -156,7 +155,7 @@ pub fn apply(
         _ => {}
     }
     if is_clean {
-        let mut first = Roster { qos: before.qos.clone(), ..Roster::first() };
+        let mut first = Associations { qos: before.qos.clone(), ..Associations::first() };
         if !before.accounts.contains_key(DEFAULT_ACCOUNT) {
             first.accounts.remove(DEFAULT_ACCOUNT);
             first.associations.remove(&AssociationKey::of_account(DEFAULT_ACCOUNT));
@@ -185,7 +184,11 @@ fn declare_qos(transaction: &mut Transaction, name: &str) -> Result<bool, Error>
     let name = settings::new_name("QOS", name)?;
     let is_new = !transaction.db.roster.qos.contains_key(&name);
     if is_new {
-        transaction.db.roster.put(Kind::Qos(Qos { description: name.as_str().into(), name, ..Qos::default() }));
+        transaction.db.roster.put(AssociationEntry::Qos(Qos {
+            description: name.as_str().into(),
+            name,
+            ..Qos::default()
+        }));
     }
     Ok(is_new)
 }
@@ -228,7 +231,7 @@ fn enter(
             for term in terms {
                 settings::of_qos(transaction, &mut qos, term)?.then_some(()).ok_or_else(|| term.unknown())?;
             }
-            transaction.db.roster.put(Kind::Qos(qos));
+            transaction.db.roster.put(AssociationEntry::Qos(qos));
             return Ok(None);
         }
         Class::Cluster => (AssociationKey::of_account(ROOT), None),
@@ -256,7 +259,7 @@ fn enter(
     for term in terms {
         settings::of_association(transaction, &mut association, term)?.then_some(()).ok_or_else(|| term.unknown())?;
     }
-    transaction.db.roster.put(Kind::Association(association));
+    transaction.db.roster.put(AssociationEntry::Association(association));
     Ok(person)
 }
 
@@ -276,7 +279,7 @@ fn account(transaction: &mut Transaction, name: &str, parent: &str, terms: &mut 
     for term in std::mem::take(terms) {
         terms.extend((!settings::of_account(&mut account, term)?).then_some(term));
     }
-    transaction.db.roster.put(Kind::Account(account));
+    transaction.db.roster.put(AssociationEntry::Account(account));
     Ok(name)
 }
 
@@ -300,7 +303,7 @@ fn user(
     if user.default_account.is_empty() {
         user.default_account = account.into();
     }
-    transaction.db.roster.put(Kind::User(user));
+    transaction.db.roster.put(AssociationEntry::User(user));
     Ok(key)
 }
 
@@ -325,21 +328,23 @@ fn finish_user(transaction: &mut Transaction, line: &Line, person: &Person) -> R
             quoted(&wished),
             user.default_account
         ));
-        transaction.db.roster.put(Kind::User(user));
+        transaction.db.roster.put(AssociationEntry::User(user));
     }
     Ok(())
 }
 
-fn report(transaction: &mut Transaction, before: &Roster) {
+fn report(transaction: &mut Transaction, before: &Associations) {
     let edit = transaction.db.edit_of(before);
-    let named = |entry: &RosterEntry| {
-        Some(match entry.kind.as_ref()? {
-            Kind::Qos(qos) => (before.qos.contains_key(&qos.name), format!("QOS {}", qos.name)),
-            Kind::Account(each) => (before.accounts.contains_key(&each.name), format!("Account {}", each.name)),
-            Kind::User(user) => {
+    let named = |entry: &AssociationEntry| {
+        Some(match entry {
+            AssociationEntry::Qos(qos) => (before.qos.contains_key(&qos.name), format!("QOS {}", qos.name)),
+            AssociationEntry::Account(each) => {
+                (before.accounts.contains_key(&each.name), format!("Account {}", each.name))
+            }
+            AssociationEntry::User(user) => {
                 (before.users.contains_key(&user.person), format!("User {}", crate::associations::name(&user.person)))
             }
-            Kind::Association(each) => {
+            AssociationEntry::Association(each) => {
                 (before.associations.contains_key(&each.key), modify::line(&transaction.db, each, 20))
             }
         })
@@ -350,7 +355,7 @@ fn report(transaction: &mut Transaction, before: &Roster) {
     for (heading, lines) in [("Deleting...", removed), ("Modifying...", changed), ("Adding...", added)] {
         transaction.list(heading, lines.into_iter().map(|(_, line)| line));
     }
-    if edit == model::RosterEdit::default() {
+    if edit == model::AssociationEdit::default() {
         transaction.say(" Nothing new added.");
     }
 }

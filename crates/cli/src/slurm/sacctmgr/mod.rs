@@ -19,9 +19,9 @@ mod transaction;
 
 use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
 
+use api::Client;
 use model::Text;
 use model::limits::SPEC_BYTES;
-use wire::client::Client;
 
 use self::error::SacctmgrError;
 use self::request::{Entity, Purpose, Request};

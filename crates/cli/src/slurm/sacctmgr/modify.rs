@@ -1,8 +1,7 @@
 //! `sacctmgr modify`.
 
-use model::roster::{ROOT, Roster};
-use model::roster_entry::Kind;
-use model::{Account, Association, AssociationKey, Qos, User};
+use model::associations::{Associations, ROOT};
+use model::{Account, Association, AssociationEntry, AssociationKey, Qos, User};
 
 use super::error::SacctmgrError;
 use super::request::{Entity, Key, Purpose, Request, Term};
@@ -94,7 +93,7 @@ fn change(
 ) -> Result<(), Error> {
     let mut lines = Vec::new();
     for mut association in chosen {
-        transaction.reset.extend(sorted.resets.then(|| Kind::Association(association.clone()).into()));
+        transaction.reset.extend(sorted.resets.then(|| AssociationEntry::Association(association.clone())));
         lines.extend((!sorted.of_associations.is_empty()).then(|| line(&transaction.db, &association, 20)));
         for term in &sorted.of_associations {
             if term.key == Key::Parent {
@@ -102,14 +101,14 @@ fn change(
             }
             settings::of_association(transaction, &mut association, term)?;
         }
-        transaction.db.roster.put(Kind::Association(association));
+        transaction.db.roster.put(AssociationEntry::Association(association));
     }
     transaction.list(heading, lines);
     Ok(())
 }
 
 /// The name of the account that this one may be moved beneath.
-fn parent(roster: &Roster, key: &AssociationKey, name: &str) -> Result<String, Error> {
+fn parent(roster: &Associations, key: &AssociationKey, name: &str) -> Result<String, Error> {
     let name = name.to_lowercase();
     if !roster.accounts.contains_key(&name) {
         return Err(SacctmgrError::NoSuchParent { name: quoted(&name) }.into());
@@ -191,7 +190,7 @@ fn users(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) 
             if request.setting(Key::DefaultAccount).is_some() {
                 check_home(transaction, &user)?;
             }
-            transaction.db.roster.put(Kind::User(user));
+            transaction.db.roster.put(AssociationEntry::User(user));
         }
         transaction.list("Modified users...", users.iter().map(|user| associations::name(&user.person)));
     }
@@ -228,11 +227,11 @@ fn qos(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) ->
         transaction.list("Modified qos...", chosen.iter().map(|qos| &qos.name));
     }
     for mut qos in chosen {
-        transaction.reset.extend(sorted.resets.then(|| Kind::Qos(qos.clone()).into()));
+        transaction.reset.extend(sorted.resets.then(|| AssociationEntry::Qos(qos.clone())));
         for term in sorted.own.iter() {
             settings::of_qos(transaction, &mut qos, term)?;
         }
-        transaction.db.roster.put(Kind::Qos(qos));
+        transaction.db.roster.put(AssociationEntry::Qos(qos));
     }
     Ok(())
 }

@@ -392,8 +392,8 @@ impl Request {
         let home = || Some(&roster.users.get(key.user.as_ref()?)?.default_account);
         self.allows_account(db, &key.account)
             && self.allows_person(key.user.as_ref())
-            && self.allows(Key::Partition, key.partition())
-            && self.allows(Key::Parent, association.parent())
+            && self.allows(Key::Partition, key.partition.as_deref().unwrap_or_default())
+            && self.allows(Key::Parent, association.parent.as_deref().unwrap_or_default())
             && self.admits(Key::Id, |item| item.parse() == Ok(association.id))
             && self.admits(Key::Qos, |item| roster.allowed_qos(key).contains(item.to_lowercase().as_str()))
             && self.admits(Key::DefaultQos, |item| is_same_label(item, roster.default_qos(key).unwrap_or("")))

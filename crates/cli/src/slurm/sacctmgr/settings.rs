@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
+use model::associations::Associations;
 use model::grammar::{duration, is_label};
-use model::roster::Roster;
 use model::{Account, Association, NameList, ParseError, Person, PreemptMode, Qos, QosChoice, QosFlag, Text, User};
 
 use super::error::{SacctmgrError, ValueError};
@@ -63,7 +63,7 @@ fn seconds(term: &Term) -> Result<u32, Error> {
     Ok(seconds.try_into().unwrap_or(u32::MAX))
 }
 
-fn known_qos(roster: &Roster, name: &str) -> Result<String, Error> {
+fn known_qos(roster: &Associations, name: &str) -> Result<String, Error> {
     roster.qos.get(&name.to_lowercase()).map(|qos| qos.name.clone()).ok_or_else(|| {
         let valid = roster.qos.keys().map(String::as_str).collect::<Vec<_>>().join(",");
         Error::from(SacctmgrError::UnknownQos { name: quoted(name), valid })
@@ -154,7 +154,7 @@ pub fn of_association(
     Ok(true)
 }
 
-fn choose_qos(roster: &Roster, choice: &mut QosChoice, term: &Term) -> Result<(), Error> {
+fn choose_qos(roster: &Associations, choice: &mut QosChoice, term: &Term) -> Result<(), Error> {
     let items = signed(term);
     if replaces(term)? {
         *choice = QosChoice { own: (!items.is_empty()).then(NameList::default), ..QosChoice::default() };
@@ -243,8 +243,8 @@ pub fn raw_qos(choice: &QosChoice) -> String {
 }
 
 /// Fails if the change leaves an association with a default QOS that it may not use.
-pub fn check_default_qos(before: &Roster, transaction: &Transaction) -> Result<(), Error> {
-    let lacks = |roster: &Roster, key: &model::AssociationKey| {
+pub fn check_default_qos(before: &Associations, transaction: &Transaction) -> Result<(), Error> {
+    let lacks = |roster: &Associations, key: &model::AssociationKey| {
         roster.default_qos(key).filter(|name| !roster.allowed_qos(key).contains(name)).map(str::to_owned)
     };
     let line = |key: &model::AssociationKey| {

@@ -3,21 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
+use api::{Client, ClusterRecord};
+use model::associations::{DEFAULT_ACCOUNT, ROOT};
 use model::grammar::hostlist;
-use model::roster::{DEFAULT_ACCOUNT, ROOT};
-use model::{Association, AssociationKey, Nothing, Person, Text};
-use wire::client::Client;
-use wire::{AccountsPage, AccountsQuery, ClusterRecord, request};
+use model::{Association, AssociationKey, Person, Text, Tres};
 
 use super::fields::{self, Row};
 use super::indents::Indents;
 use super::request::{Entity, Key, Purpose, Request, Switch};
 use super::settings::joined;
 use super::{NAME, Session};
-use crate::ask::{self, answer};
 use crate::associations::{self, AccountingDb};
 use crate::error::say;
-use crate::slurm::tres::Tres;
+use crate::slurm::tres::TresText;
 use crate::table::accounting::{self, Listing};
 use crate::table::{Column, Style, Table};
 use crate::{Error, names, times};
@@ -193,13 +191,13 @@ fn problems<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 
 /// Of another cluster, dbd knows only the name and the controller.
 fn clusters<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Error> {
-    let cluster = ask::cluster(client)?;
+    let cluster = client.cluster()?;
     let ours = &blank.db.cluster;
     let mut known = BTreeMap::from([(ours.clone(), None)]);
     if cluster.accounts_connected {
-        let query = AccountsQuery { list_clusters: Some(Nothing {}), ..AccountsQuery::default() };
-        let page: AccountsPage = answer!(client, request::Kind::Accounts(query) => Accounts)?;
-        known.extend(page.clusters.into_iter().map(|ClusterRecord { name, controller, .. }| (name, controller)));
+        known.extend(
+            client.accounted_clusters()?.into_iter().map(|ClusterRecord { name, controller, .. }| (name, controller)),
+        );
     } else {
         say(NAME, "warning: dbd is not connected, so no other cluster can be listed");
     }
@@ -211,11 +209,11 @@ fn clusters<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Er
         let mut row =
             Row { given: given.map(|(title, value)| (title, Text::from(value).to_string())).into(), ..blank.clone() };
         if name == *ours {
-            let nodes = ask::nodes(client)?;
+            let nodes = client.nodes()?;
             let names: Vec<String> = nodes.iter().map(|view| view.node.name.clone()).collect();
             row.association = blank.db.roster.of_account(ROOT);
             row.given.extend([("NodeCount", names.len().to_string()), ("NodeNames", hostlist::compress(&names))]);
-            row.given.push(("TRES", Tres::configured(&nodes).by_kind()));
+            row.given.push(("TRES", Tres::configured(nodes.iter().map(|view| &view.node.spec.inventory)).by_kind()));
         }
         rows.push(row);
     }
@@ -238,7 +236,7 @@ fn tres<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Error>
 }
 
 fn configuration(session: &mut Session) -> Result<(), Error> {
-    let cluster = ask::cluster(&mut session.client)?;
+    let cluster = session.client.cluster()?;
     let policy = &cluster.policy;
     let yes = |is_so: bool| if is_so { "Yes" } else { "No" };
     writeln!(session.out, "Configuration data as of {}", times::show(cluster.now))?;

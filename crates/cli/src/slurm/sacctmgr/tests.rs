@@ -1,6 +1,6 @@
 //! What needs no cluster: the dump's round trip, and that no words can leave a roster that is not whole.
 
-use model::roster::{ROOT, Roster};
+use model::associations::{Associations, ROOT};
 use model::{AssociationKey, LimitKind, Person, Uid};
 use proptest::prelude::*;
 
@@ -11,7 +11,7 @@ use crate::Error;
 use crate::associations::AccountingDb;
 
 fn first() -> AccountingDb {
-    AccountingDb { roster: Roster::first(), version: 0, cluster: "lab".into(), enrols: true }
+    AccountingDb { roster: Associations::first(), version: 0, cluster: "lab".into(), enrols: true }
 }
 
 fn obey(db: &mut AccountingDb, line: &str) -> Result<Transaction, Error> {
@@ -39,7 +39,7 @@ fn loaded(text: &str) -> Result<Transaction, Error> {
     load::apply(&mut transaction, &load::parse(text)?, None, true).map(|()| transaction)
 }
 
-fn is_whole(roster: &Roster) -> bool {
+fn is_whole(roster: &Associations) -> bool {
     let is_qos = |name: &String| roster.qos.contains_key(name);
     roster.associations.values().all(|each| {
         let own = each.qos.own.iter().flat_map(|own| &own.names);
@@ -68,7 +68,7 @@ fn a_dump_loads_as_the_roster_that_it_was_made_from() {
         obey(&mut db, line).unwrap();
     }
     let again = loaded(&dump::text(&db)).unwrap().db;
-    assert_eq!(again.edit_of(&db.roster), model::RosterEdit::default());
+    assert_eq!(again.edit_of(&db.roster), model::AssociationEdit::default());
 }
 
 #[test]
@@ -109,7 +109,8 @@ fn a_user_who_gets_a_uid_keeps_everything() {
     {
         obey(&mut db, line).unwrap();
     }
-    let (old, new) = (db.person("no-such-user"), Person::of(Uid(70001)));
+    let old = db.person("no-such-user");
+    let new = Person::of(Uid(70001));
     db.enrol(Uid(70001));
     db.rename(&old, &new);
     assert_eq!(db.roster.users[&new].default_account, "a");

@@ -4,15 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use model::roster::Roster;
-use model::{RosterEdit, RosterEntry};
+use model::associations::Associations;
+use model::{AssociationEdit, AssociationEntry};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use wire::{RosterOrder, request};
 
 use super::error::SacctmgrError;
 use super::{NAME, Session};
 use crate::Error;
-use crate::ask::answer;
 use crate::associations::{self, AccountingDb, is_outdated, retry_if_outdated};
 use crate::error::say;
 
@@ -21,7 +19,7 @@ const SECONDS_TO_DECIDE: i64 = 30;
 pub struct Transaction {
     pub db: AccountingDb,
     /// Whose usage starts again from 0.
-    pub reset: Vec<RosterEntry>,
+    pub reset: Vec<AssociationEntry>,
     /// What it does, for standard output.
     pub said: String,
     pub warnings: BTreeSet<String>,
@@ -80,8 +78,8 @@ impl Session {
             }
             warned.append(&mut transaction.warnings);
             worked?;
-            let edit = RosterEdit { reset: transaction.reset.clone(), ..transaction.db.edit_of(&before.roster) };
-            if transaction.is_idle || edit == RosterEdit::default() {
+            let edit = AssociationEdit { reset: transaction.reset.clone(), ..transaction.db.edit_of(&before.roster) };
+            if transaction.is_idle || edit == AssociationEdit::default() {
                 self.status |= u8::from(transaction.is_idle);
                 return self.tell(&transaction);
             }
@@ -123,14 +121,13 @@ impl Session {
         })
     }
 
-    fn send(&mut self, version: u64, edit: RosterEdit) -> Result<(), Error> {
-        let order = RosterOrder { token: wire::random::token()?, version, edit };
-        answer!(self.client, request::Kind::RosterOrder(order) => Done).map(drop)
+    fn send(&mut self, version: u64, edit: AssociationEdit) -> Result<(), Error> {
+        Ok(self.client.edit_associations(version, edit)?)
     }
 
     /// A limit on a resource that no node has is more often a slip than foresight.
-    fn check_resources(&mut self, before: &Roster, transaction: &mut Transaction) -> Result<(), Error> {
-        let named = |roster: &Roster| -> BTreeSet<String> {
+    fn check_resources(&mut self, before: &Associations, transaction: &mut Transaction) -> Result<(), Error> {
+        let named = |roster: &Associations| -> BTreeSet<String> {
             let limits = roster.associations.values().map(|each| &each.limits);
             let limits = limits.chain(roster.qos.values().map(|qos| &qos.limits)).flatten();
             limits.filter_map(|limit| limit.tres.clone()).filter(|name| name.contains('/')).collect()

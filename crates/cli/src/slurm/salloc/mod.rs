@@ -5,27 +5,24 @@ mod terminal;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use api::{Await, Client, Until};
 use model::environment::Environment;
-use model::{Exit, Job, JobId, JobState, Text, job_order};
+use model::{Exit, JobAction, JobContext, JobId, JobState, Text};
 use nix::sys::signal::Signal::{self, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use nix::sys::signal::kill;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, User};
-use wire::r#await::Until;
-use wire::client::Client;
-use wire::request;
 
 use self::terminal::Terminal;
-use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::error::say;
 use crate::signals::{Event, Signals};
 use crate::submit::allocation::{self, Allocation};
 use crate::submit::options::Options;
 use crate::submit::reader::Reader;
-use crate::submit::watch::{self, Watch};
+use crate::submit::watch::Watch;
 use crate::submit::{Front, context, job, table};
-use crate::{Error, Failure, names};
+use crate::{Error, Failure, ask, names};
 
 /// Why `salloc` did not run its command.
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +52,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let submit_line = context::submit_line(Front::Salloc, &words);
     let (reader, argv) = Reader::new(Front::Salloc, &table, words)?;
     let mut options = reader.finish(false, |_, _| false)?;
-    let detached = options.job.detached;
+    let detached = options.job.options.detached;
     if let Some(command) = argv.first().filter(|_| detached) {
         options.warn(format!("{command} is not run, because of --no-shell"));
     }
@@ -63,7 +60,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         return Err(SallocError::NoSuchFolder { folder: folder.clone() }.into());
     }
     options.settle()?;
-    (options.job.command, options.job.submit_line) = (argv.first().cloned(), Some(submit_line));
+    options.job.options.command = argv.first().cloned();
+    options.job.options.submit_line = Some(submit_line);
     let mut client = Client::default();
     let asked = Instant::now();
     let submit = job::describe(&mut client, &mut options, "interactive".into(), None)?;
@@ -78,22 +76,22 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if detached {
         return Ok(0);
     }
-    let job = answer!(client, request::Kind::AwaitJob(watch::until(id, Until::Started)) => Job)?.job;
+    let job = client.await_job(Await::of(id, Until::Started))?.job.context();
     let mut tether = Some(tether);
     let ended = run(&options, command(&options, &job, &cluster, &argv), id, &mut tether);
     if tether.is_some() {
         options.tell(format_args!("Relinquishing job allocation {id}"));
         let exit = *ended.as_ref().unwrap_or(&Exit::with_code(1));
         // The command's status matters more than this, which the tether makes up for.
-        match ask::order(&mut client, allocation::filter(id), job_order::Verb::Relinquish(exit)) {
-            Ok(_) => drop(answer!(client, request::Kind::AwaitJob(watch::until(id, Until::Over)) => Job)),
+        match ask::order(&mut client, allocation::filter(id), JobAction::Relinquish(exit)) {
+            Ok(_) => drop(client.await_job(Await::of(id, Until::Over))),
             Err(error) => say("salloc", format_args!("error: Unable to relinquish job allocation {id}: {error}")),
         }
     }
     ended.map(|exit| if exit.signal == 0 { exit.code as u8 } else { 1 })
 }
 
-fn command(options: &Options, job: &Job, cluster: &str, argv: &[Text]) -> std::process::Command {
+fn command(options: &Options, job: &JobContext, cluster: &str, argv: &[Text]) -> std::process::Command {
     let shell = || {
         let listed = || Some(User::from_uid(nix::unistd::getuid()).ok()??.shell.into_os_string());
         let named = |shell: &std::ffi::OsString| !shell.is_empty();
@@ -106,8 +104,8 @@ fn command(options: &Options, job: &Job, cluster: &str, argv: &[Text]) -> std::p
     }
     let mut command = std::process::Command::new(argv.first().map_or_else(shell, |program| program.as_os_str().into()));
     if options.chdir.is_some() {
-        environment.set("PWD", job.spec.work_dir.clone());
-        command.current_dir(job.spec.work_dir.as_path());
+        environment.set("PWD", job.spec.options.work_dir.clone());
+        command.current_dir(job.spec.options.work_dir.as_path());
     }
     command.args(argv.iter().skip(1).map(Text::as_os_str)).env_clear().envs(environment.iter());
     command
@@ -159,7 +157,7 @@ fn run(
     }
 }
 
-fn tell_of_end(options: &Options, job: JobId, ended: Option<Result<model::JobView, Error>>) {
+fn tell_of_end(options: &Options, job: JobId, ended: Option<Result<api::QueuedJob, Error>>) {
     match ended.transpose().map(|view| view.and_then(|view| view.job.ending)) {
         Ok(Some(ending)) if ending.state == JobState::Timeout => {
             options.tell(format_args!("Job {job} has exceeded its time limit and its allocation has been revoked."));

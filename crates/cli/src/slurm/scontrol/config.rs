@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
+use api::{Client, Cluster};
 use model::grammar::duration::padded;
 use model::grammar::hostlist::{self, compress};
-use model::{NodeView, Policy, PowerPolicy, PreemptMode, PriorityPolicy, Qos, Text, limits, roster_entry};
-use wire::client::{self, Client};
-use wire::{Cluster, RosterQuery, request};
+use model::{NodeView, Policy, PowerPolicy, PreemptMode, PriorityPolicy, Qos, Text, limits};
 
 use super::record::or_null;
 use super::session::Session;
-use crate::ask::answer;
+use crate::associations::AccountingDb;
 use crate::table::{Column, Style, Table};
-use crate::{Error, ask, times};
+use crate::{Error, times};
 
 /// A health check wants an answer, where other requests wait out a restart.
 const PING_PATIENCE: Duration = Duration::from_secs(10);
@@ -22,8 +21,8 @@ const PING_PATIENCE: Duration = Duration::from_secs(10);
 type Setting = (&'static str, String);
 
 pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
-    let cluster = ask::cluster(&mut session.client)?;
-    let nodes = ask::nodes(&mut session.client)?;
+    let cluster = session.client.cluster()?;
+    let nodes = session.client.nodes()?;
     let mut settings = settings(&cluster, &nodes);
     settings.extend(preemption(&cluster.policy, &every_qos(&mut session.client)?));
     settings.extend(priority(&cluster.policy.priority).into_iter().chain(power(&cluster.policy.power, &nodes)));
@@ -46,12 +45,13 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
     let policy = &cluster.policy;
     let specs = nodes.iter().map(|view| &view.node.spec);
     let listed = |items: Vec<String>| or_null(Some(items.join(",")));
-    let gres: BTreeSet<&String> = specs.clone().flat_map(|spec| &spec.gres).map(|gres| &gres.name).collect();
+    let gres: BTreeSet<&String> = specs.clone().flat_map(|spec| &spec.inventory.gres).map(|gres| &gres.name).collect();
     let tres = ["cpu", "mem", "node", "billing"].map(String::from).into_iter();
     let tres = tres.chain(gres.iter().map(|name| format!("gres/{name}")));
     let everywhere = |controller: &str| specs.clone().all(|spec| spec.controllers.iter().any(|has| has == controller));
     let either = |controller, with: &str, without: &str| if everywhere(controller) { with } else { without }.to_owned();
-    let memory: BTreeSet<u64> = specs.clone().map(|spec| spec.memory.0 / u64::from(spec.cpus.max(1))).collect();
+    let memory: BTreeSet<u64> =
+        specs.clone().map(|spec| spec.inventory.memory.0 / u64::from(spec.inventory.cpus.max(1))).collect();
     let mut settings = vec![
         (
             "AccountingStorageEnforce",
@@ -100,19 +100,8 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
     settings
 }
 
-/// They come first in the roster.
 fn every_qos(client: &mut Client) -> Result<Vec<Qos>, Error> {
-    let mut all = Vec::new();
-    let mut next = Some(0);
-    while let Some(skip) = next {
-        let page = answer!(client, request::Kind::Roster(RosterQuery { skip }) => Roster)?;
-        for entry in page.entries {
-            let Some(roster_entry::Kind::Qos(qos)) = entry.kind else { return Ok(all) };
-            all.push(qos);
-        }
-        next = page.next;
-    }
-    Ok(all)
+    Ok(AccountingDb::read(client)?.roster.qos.into_values().collect())
 }
 
 /// Slurm has one type and one mode for a cluster. Here both types hold at once, so these are the ones in use.
@@ -140,9 +129,9 @@ fn priority(policy: &PriorityPolicy) -> Vec<Setting> {
         ("PriorityMaxAge", length(policy.max_age_seconds)),
         ("PriorityType", "priority/multifactor".into()),
         ("PriorityUsageResetPeriod", "NONE".into()),
-        ("PriorityWeightAge", weights.age().to_string()),
+        ("PriorityWeightAge", weights.age.unwrap_or_default().to_string()),
         ("PriorityWeightAssoc", weights.association.to_string()),
-        ("PriorityWeightFairShare", weights.fair_share().to_string()),
+        ("PriorityWeightFairShare", weights.fair_share.unwrap_or_default().to_string()),
         ("PriorityWeightJobSize", weights.size.to_string()),
         ("PriorityWeightPartition", weights.partition.to_string()),
         ("PriorityWeightQOS", weights.qos.to_string()),
@@ -150,7 +139,8 @@ fn priority(policy: &PriorityPolicy) -> Vec<Setting> {
 }
 
 fn power(policy: &PowerPolicy, nodes: &[NodeView]) -> Vec<Setting> {
-    let ordered = nodes.iter().filter(|view| view.node.overrides.keep_awake()).map(|view| &view.node.name);
+    let ordered =
+        nodes.iter().filter(|view| view.node.overrides.keep_awake.unwrap_or_default()).map(|view| &view.node.name);
     let mut awake: Vec<&String> = ordered.chain(&policy.keep_awake).collect();
     awake.sort_by(|left, right| hostlist::compare(left, right));
     awake.dedup();
@@ -165,10 +155,10 @@ fn power(policy: &PowerPolicy, nodes: &[NodeView]) -> Vec<Setting> {
 
 pub fn ping(session: &mut Session, _: &[Text]) -> Result<(), Error> {
     let mut client = Client::default();
-    if std::env::var_os(client::PATIENCE_VARIABLE).is_none() {
+    if std::env::var_os(api::PATIENCE_VARIABLE).is_none() {
         client = client.with_patience(Some(PING_PATIENCE));
     }
-    match ask::cluster(&mut client) {
+    match client.cluster().map_err(Error::from) {
         Ok(cluster) => up(session, &cluster),
         Err(error) => {
             let address = client.with_patience(Some(Duration::from_secs(1))).status().map(|it| it.controller_address);
@@ -193,7 +183,8 @@ mod tests {
         cluster.policy.min_job_age_seconds = 300;
         let node = |&memory| {
             let mut view = NodeView::default();
-            (view.node.spec.cpus, view.node.spec.memory) = (4, Megabytes(memory));
+            view.node.spec.inventory.cpus = 4;
+            view.node.spec.inventory.memory = Megabytes(memory);
             view
         };
         let nodes: Vec<NodeView> = memories.iter().map(node).collect();

@@ -1,8 +1,6 @@
 //! `scontrol create` and `delete`, and how an order about a partition or a reservation is sent.
 
-use model::site_order::Kind;
-use model::{NodeOrder, SiteOrder, Text};
-use wire::{SiteRequest, reply, request};
+use model::{ClusterOrder, NodeOrder, Text};
 
 use super::error::ScontrolError;
 use super::session::Session;
@@ -33,9 +31,9 @@ pub fn delete(session: &mut Session, words: &[Text]) -> Result<(), Error> {
         return Err(ScontrolError::InvalidDeletion.into());
     };
     let (what, result) = if is_partition_key(key) {
-        ("partition", send(session, Kind::DeletePartition(utf8(name)?.into())).map(drop))
+        ("partition", send(session, ClusterOrder::DeletePartition(utf8(name)?.into())).map(drop))
     } else if is_reservation_key(key) {
-        ("reservation", send(session, Kind::DeleteReservation(utf8(name)?.into())).map(drop))
+        ("reservation", send(session, ClusterOrder::DeleteReservation(utf8(name)?.into())).map(drop))
     } else if is_node_key(key) {
         ("node", update_node::send(session, name, NodeOrder { delete: true, ..NodeOrder::default() }))
     } else {
@@ -45,11 +43,6 @@ pub fn delete(session: &mut Session, words: &[Text]) -> Result<(), Error> {
 }
 
 /// Returns the name of a new reservation.
-pub fn send(session: &mut Session, kind: Kind) -> Result<Option<String>, Error> {
-    let order = SiteRequest { token: wire::random::token()?, order: SiteOrder { kind: Some(kind) } };
-    match session.client.call(request::Kind::SiteOrder(order))? {
-        reply::Kind::Created(name) => Ok(Some(name)),
-        reply::Kind::Done(_) => Ok(None),
-        _ => Err(wire::client::Error::Unexpected.into()),
-    }
+pub fn send(session: &mut Session, order: ClusterOrder) -> Result<Option<String>, Error> {
+    Ok(session.client.order_cluster(order)?)
 }

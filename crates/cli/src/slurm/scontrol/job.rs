@@ -1,17 +1,17 @@
 //! `scontrol show job`.
 
+use api::{JobQuery, JobView, QueuedJob};
 use model::grammar::duration::padded;
 use model::grammar::hostlist::compress;
-use model::{GresScope, Job, JobFilter, JobKind, JobView, Selector, Share, Text, Time};
-use wire::JobQuery;
+use model::{GresScope, JobFilter, JobIdentity, JobKind, NodeAllocation, Selector, Text, Time};
 
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
 use crate::slurm::json::{self, Dump};
-use crate::slurm::tres::{self, Tres};
+use crate::slurm::tres::{self, TresText};
 use crate::slurm::{job_times, partitions};
-use crate::{Error, ask, job_files, names, times};
+use crate::{Error, job_files, names, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let jobs = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
@@ -21,9 +21,9 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
         jobs => jobs.unwrap_or_default(),
     };
     let filter = JobFilter { jobs: jobs.clone(), ..JobFilter::default() };
-    let mut page = ask::jobs(&mut session.client, JobQuery { filter, forecast: true, ..JobQuery::default() })?;
+    let mut page = session.client.jobs(JobQuery { filter, forecast: true, ..JobQuery::default() })?;
     if jobs.is_empty() && !session.options.all {
-        let unlisted = partitions::unlisted(&ask::cluster(&mut session.client)?.policy);
+        let unlisted = partitions::unlisted(&session.client.cluster()?.policy);
         page.jobs.retain(|view| !partitions::hides(&unlisted, &view.job));
     }
     if jobs.is_empty() && page.jobs.is_empty() {
@@ -46,7 +46,7 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     }
     for unknown in page.unknown {
         let array = JobQuery { filter: JobFilter::of(Selector::of(unknown.job)), ..JobQuery::default() };
-        if unknown.tasks.is_some() && !ask::jobs(&mut session.client, array)?.jobs.is_empty() {
+        if unknown.tasks.is_some() && !session.client.jobs(array)?.jobs.is_empty() {
             session.not_found(format_args!("Job {unknown}"))?;
         } else {
             session.fail_quietly("slurm_load_jobs error: Invalid job id specified")?;
@@ -55,14 +55,14 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     Ok(())
 }
 
-fn record(view: &JobView, now: Time, details: bool) -> Record {
+fn record(view: &QueuedJob, now: Time, details: bool) -> Record {
     let mut record = Record::ending("\n   \n\n");
     identity(&mut record, view, now);
     record.maybe("DerivedExitCode", details.then_some(view.job.derived_exit));
     schedule(&mut record, view, now);
     placement(&mut record, view);
     if details && view.job.run.is_some() {
-        allocation(&mut record, view.job.shares());
+        allocation(&mut record, view.job.allocated());
     }
     request(&mut record, view);
     files(&mut record, &view.job);
@@ -70,7 +70,7 @@ fn record(view: &JobView, now: Time, details: bool) -> Record {
     record
 }
 
-fn identity(record: &mut Record, view: &JobView, now: Time) {
+fn identity(record: &mut Record, view: &QueuedJob, now: Time) {
     let job = &view.job;
     let spec = &view.job.spec;
     let array = view.job.array.as_ref();
@@ -85,23 +85,23 @@ fn identity(record: &mut Record, view: &JobView, now: Time) {
         "MCS_label" => "N/A");
     row!(record,
         "Priority" => job.shown_priority(), "Nice" => spec.nice,
-        "Account" => or_null(spec.account.as_ref()), "QOS" => or_null(spec.qos.as_ref()));
+        "Account" => or_null(Some(&spec.account)), "QOS" => or_null(Some(&spec.qos)));
     record.also("WCKey", spec.wckey.as_ref());
     let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
-    row!(record, "JobState" => job.state(), "Reason" => view.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
+    row!(record, "JobState" => job.state, "Reason" => view.status.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
     row!(record,
-        "Requeue" => u8::from(spec.requeue()), "Restarts" => job.attempt,
+        "Requeue" => u8::from(spec.requeue), "Restarts" => job.attempt,
         "BatchFlag" => u8::from(spec.kind == JobKind::Batch), "Reboot" => 0,
-        "ExitCode" => job.shown_exit());
+        "ExitCode" => job.exit);
 }
 
-fn schedule(record: &mut Record, view: &JobView, now: Time) {
+fn schedule(record: &mut Record, view: &QueuedJob, now: Time) {
     let job = &view.job;
     let begin = job_times::begin(job, now);
     let start = job_times::start(view, now);
     let end = job_times::end(view, now);
     let backfilled = job.run.as_ref().is_some_and(|run| run.backfilled);
-    row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit(), "TimeMin" => "N/A");
+    row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit, "TimeMin" => "N/A");
     row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
     row!(record, "AccrueTime" => date(job.eligible));
     row!(record,
@@ -116,7 +116,7 @@ fn schedule(record: &mut Record, view: &JobView, now: Time) {
         "Scheduler" => if backfilled { "Backfill" } else { "Main" });
 }
 
-fn placement(record: &mut Record, view: &JobView) {
+fn placement(record: &mut Record, view: &QueuedJob) {
     let job = &view.job;
     let spec = &view.job.spec;
     let resources = &view.job.spec.resources;
@@ -128,24 +128,25 @@ fn placement(record: &mut Record, view: &JobView) {
     let mut nodes: Vec<&str> = job.nodes().collect();
     nodes.sort_by(|left, right| model::grammar::hostlist::compare(left, right));
     row!(record, "NodeList" => compress(nodes));
-    record.also("SchedNodeList", Some(compress(&view.expected_nodes)).filter(|nodes| !nodes.is_empty()));
+    record.also("SchedNodeList", Some(compress(&view.status.expected_nodes)).filter(|nodes| !nodes.is_empty()));
     record.maybe("BatchHost", job.nodes().next());
     let nodes = match (&job.run, resources.max_nodes) {
-        (None, Some(most)) => format!("{}-{most}", view.nodes),
-        _ => view.nodes.to_string(),
+        (None, Some(most)) => format!("{}-{most}", view.status.nodes),
+        _ => view.status.nodes.to_string(),
     };
-    let tasks = job.run.as_ref().map_or_else(|| tres::tasks(resources, view.nodes), |run| run.task_count());
+    let tasks =
+        job.run.as_ref().map_or_else(|| resources.tasks_on(view.status.nodes), |run| run.allocation.task_count());
     row!(record,
-        "NumNodes" => nodes, "NumCPUs" => view.cpus, "NumTasks" => tasks,
+        "NumNodes" => nodes, "NumCPUs" => view.status.cpus, "NumTasks" => tasks,
         "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), "ReqB:S:C:T" => "0:0:*:*");
-    row!(record, "TRES" => Tres::of_job(view).by_kind());
+    row!(record, "TRES" => tres::of_job(view).by_kind());
     row!(record,
-        "Socks/Node" => "*", "NtasksPerN:B:S:C" => format!("{}:0:*:*", resources.tasks_per_node()), "CoreSpec" => "*");
+        "Socks/Node" => "*", "NtasksPerN:B:S:C" => format!("{}:0:*:*", resources.tasks_per_node.unwrap_or_default()), "CoreSpec" => "*");
 }
 
 /// The CPUs and devices on each node. Neighbours that have the same share a line.
-fn allocation(record: &mut Record, shares: &[Share]) {
-    let named = |gres: &model::GresShare, count| {
+fn allocation(record: &mut Record, shares: &[NodeAllocation]) {
+    let named = |gres: &model::GresAllocation, count| {
         model::Gres { name: gres.name.clone(), kind: gres.kind.clone(), count }.to_string()
     };
     let mut totals = std::collections::BTreeMap::new();
@@ -165,7 +166,7 @@ fn allocation(record: &mut Record, shares: &[Share]) {
     }
 }
 
-fn request(record: &mut Record, view: &JobView) {
+fn request(record: &mut Record, view: &QueuedJob) {
     let resources = &view.job.spec.resources;
     let (per_cpu, per_node) = tres::memory_asked(view);
     row!(record, "MinCPUsNode" => tres::min_cpus(resources));
@@ -179,7 +180,7 @@ fn request(record: &mut Record, view: &JobView) {
         "Licenses" => or_null(tres::licenses(resources)), "Network" => "(null)");
 }
 
-fn files(record: &mut Record, job: &Job) {
+fn files(record: &mut Record, job: &JobView) {
     let spec = &job.spec;
     let words = |command| std::iter::once(command).chain(&spec.arguments).map(Text::to_string).collect::<Vec<_>>();
     row!(record, "Command" => or_null(spec.command.as_ref().map(|command| words(command).join(" "))));
@@ -191,12 +192,12 @@ fn files(record: &mut Record, job: &Job) {
     record.maybe("StdOut", job_files::stdout(job));
 }
 
-fn extras(record: &mut Record, job: &Job) {
+fn extras(record: &mut Record, job: &JobView) {
     let spec = &job.spec;
     let resources = &job.spec.resources;
     row!(record, "Power" => "");
     // The stray letters are Slurm's.
-    record.maybe("KillOInInvalidDependent", spec.kill_on_invalid_dependency().then_some("Yes"));
+    record.maybe("KillOInInvalidDependent", spec.kill_on_invalid_dependency.then_some("Yes"));
     record.maybe("CpusPerTres", tres::cpus_per_gpu(resources));
     record.maybe("MemPerTres", tres::memory_per_gpu(resources));
     record.maybe("TresPerJob", tres::per(resources, GresScope::Job));
@@ -211,23 +212,28 @@ fn extras(record: &mut Record, job: &Job) {
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, GresShare, IndexSet, JobId, Megabytes, Run};
+    use api::RunView;
+    use model::{Allocation, ArrayPart, GresAllocation, IndexSet, JobId, Megabytes};
 
     use super::*;
+    use crate::testing::spec_mut;
 
-    fn view() -> JobView {
-        let mut view = JobView::default();
-        (view.job.id, view.job.spec.work_dir, view.job.spec.name) = (JobId(7), "/work".into(), "demo".into());
+    fn view() -> QueuedJob {
+        let mut view = QueuedJob::default();
+        view.job.id = JobId(7);
+        spec_mut(&mut view.job).work_dir = "/work".into();
+        spec_mut(&mut view.job).name = "demo".into();
         view
     }
 
     #[test]
     fn the_files_are_expanded_and_placed_in_the_working_folder() {
         let mut view = view();
-        (view.job.spec.stdout, view.job.spec.stderr) = (Some("%x.%j.%N".into()), Some("/log/err".into()));
+        spec_mut(&mut view.job).stdout = Some("%x.%j.%N".into());
+        spec_mut(&mut view.job).stderr = Some("/log/err".into());
         let text = record(&view, Time(0), false).text(true);
         assert!(text.contains(" StdErr=/log/err StdIn=/dev/null StdOut=/work/demo.7.%N "), "{text}");
-        view.job.spec.kind = JobKind::Run;
+        spec_mut(&mut view.job).kind = JobKind::Run;
         assert!(!record(&view, Time(0), false).text(true).contains("StdOut"));
     }
 
@@ -246,13 +252,16 @@ mod tests {
 
     #[test]
     fn details_put_nodes_with_the_same_share_on_one_line() {
-        let gres = vec![GresShare { name: "gpu".into(), kind: None, indices: IndexSet::single(0) }];
-        let share = Share { memory: Megabytes(100), gres, ..Share::default() };
+        let gres = vec![GresAllocation { name: "gpu".into(), kind: None, indices: IndexSet::single(0) }];
+        let share = NodeAllocation { memory: Megabytes(100), gres, ..NodeAllocation::default() };
         let shares = [("n1", 2), ("n2", 2), ("n3", 1)];
-        let shares =
-            shares.map(|(node, cpus)| Share { node: node.into(), cpus: IndexSet::counted(0, cpus), ..share.clone() });
+        let shares = shares.map(|(node, cpus)| NodeAllocation {
+            node: node.into(),
+            cpus: IndexSet::counted(0, cpus),
+            ..share.clone()
+        });
         let mut view = view();
-        view.job.run = Some(Run { shares: shares.into(), ..Run::default() });
+        view.job.run = Some(RunView { allocation: Allocation { nodes: shares.into() }, ..RunView::default() });
         let expected = "\n   JOB_GRES=gpu:3\n     Nodes=n[1-2] CPU_IDs=0-1 Mem=100 GRES=gpu:1(IDX:0)\n     Nodes=n3 ";
         assert!(record(&view, Time(0), true).text(false).contains(expected));
     }

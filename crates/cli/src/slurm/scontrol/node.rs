@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use model::grammar::hostlist;
-use model::{NodeView, Text, Time, Uid};
+use model::{NodeView, Text, Time, Tres, Uid};
 
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
 use crate::node_state::{self, State};
 use crate::slurm::json;
-use crate::slurm::tres::{self, Tres};
-use crate::{Error, ask, names, times};
+use crate::slurm::tres::{self, TresText};
+use crate::{Error, names, times};
 
 pub fn show(session: &mut Session, list: &[Text]) -> Result<(), Error> {
     let asked = list.first().map(|list| Ok::<_, Error>(hostlist::expand(utf8(list)?)?)).transpose()?;
-    let nodes = ask::nodes(&mut session.client)?;
-    let cluster = ask::cluster(&mut session.client)?;
+    let nodes = session.client.nodes()?;
+    let cluster = session.client.cluster()?;
     let named: BTreeMap<&String, &NodeView> = nodes.iter().map(|view| (&view.node.name, view)).collect();
     let every = || nodes.iter().map(|view| view.node.name.clone()).collect();
     let asked: Vec<String> = asked.filter(|asked| !asked.is_empty()).unwrap_or_else(every);
@@ -54,10 +54,10 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     let spec = &view.node.spec;
     let features = or_null(Some(node.features().join(",")));
     let (address, port) = node_state::address(node);
-    row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.cores_per_socket);
+    row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.inventory.cores_per_socket);
     let load = view.load.map_or_else(|| "N/A".into(), |load| node_state::load_average(load.hundredths.into()));
     let free = view.load.map_or_else(|| "N/A".into(), |load| load.free_memory.0.to_string());
-    row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.cpus, "CPUTot" => spec.cpus, "CPULoad" => load);
+    row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.inventory.cpus, "CPUTot" => spec.inventory.cpus, "CPULoad" => load);
     row!(record, "AvailableFeatures" => features);
     row!(record, "ActiveFeatures" => features);
     row!(record, "Gres" => or_null(tres::node_gres(view)));
@@ -68,26 +68,26 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
         "Version" => spec.version);
     row!(record, "OS" => spec.system);
     row!(record,
-        "RealMemory" => spec.memory.0, "AllocMem" => view.allocated_memory.0, "FreeMem" => free,
-        "Sockets" => spec.sockets, "Boards" => 1);
+        "RealMemory" => spec.inventory.memory.0, "AllocMem" => view.allocated_memory.0, "FreeMem" => free,
+        "Sockets" => spec.inventory.sockets, "Boards" => 1);
     row!(record,
-        "State" => State::of(view).complete(), "ThreadsPerCore" => spec.threads_per_core, "TmpDisk" => 0,
+        "State" => State::of(view).complete(), "ThreadsPerCore" => spec.inventory.threads_per_core, "TmpDisk" => 0,
         "Weight" => node.weight(), "Owner" => "N/A", "MCS_label" => "N/A");
     record.maybe("Partitions", Some(view.partitions.join(",")).filter(|names| !names.is_empty()));
     row!(record, "BootTime" => date(Some(spec.booted)), "SlurmdStartTime" => date(Some(spec.daemon_started)));
     row!(record, "LastBusyTime" => date(Some(node.last_busy)));
-    row!(record, "CfgTRES" => Tres::configured([view]).by_kind());
-    row!(record, "AllocTRES" => Tres::allocated(view).by_kind());
+    row!(record, "CfgTRES" => Tres::configured([&view.node.spec.inventory]).by_kind());
+    row!(record, "AllocTRES" => tres::in_use(view).by_kind());
     row!(record, "CapWatts" => "n/a");
     row!(record, "CurrentWatts" => 0, "AveWatts" => 0);
     row!(record, "ExtSensorsJoules" => "n/s", "ExtSensorsWatts" => 0, "ExtSensorsTemp" => "n/s");
     row!(record, "Cgroups" => or_null(Some(spec.controllers.join(","))));
     row!(record, "IdleSeconds" => idle_seconds(view, now));
     record.maybe("ReservationName", view.reservation.as_ref());
-    let attributes = node.findings.attributes.iter().map(|found| format!("{}={}", found.name, found.value));
+    let attributes = node.probes.attributes.iter().map(|found| format!("{}={}", found.name, found.value));
     record.maybe("Attributes", Some(attributes.collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty()));
-    record.maybe("StaysAwake", node.findings.vetoes_sleep.as_ref());
-    record.maybe("TakesNoJobs", node.findings.vetoes_jobs.as_ref());
+    record.maybe("StaysAwake", node.probes.vetoes_sleep.as_ref());
+    record.maybe("TakesNoJobs", node.probes.vetoes_jobs.as_ref());
     record.maybe("PowerFailure", node.power.failure.as_ref());
     let signed = |mark: &model::Mark| {
         format!("{} [{}@{}]", mark.reason, names::user(mark.by.unwrap_or(Uid::ROOT)), times::show(mark.at))

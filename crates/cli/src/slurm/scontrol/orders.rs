@@ -1,7 +1,6 @@
 //! `scontrol hold`, `release`, `requeue`, `suspend` and `resume`, and how any order to jobs is sent and reported.
 
-use model::job_order::Verb;
-use model::{JobFilter, Miss, Nothing, ParseError, RefusalKind, Selector, Text};
+use model::{JobAction, JobFilter, JobRefusal, ParseError, RefusalKind, Selector, Text};
 
 use super::NAME;
 use super::error::ScontrolError;
@@ -11,35 +10,35 @@ use crate::slurm::keywords;
 use crate::{Error, ask};
 
 pub fn hold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Hold(false))
+    order(session, jobs, &JobAction::Hold(false))
 }
 
 pub fn uhold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Hold(true))
+    order(session, jobs, &JobAction::Hold(true))
 }
 
 pub fn release(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Release(Nothing {}))
+    order(session, jobs, &JobAction::Release)
 }
 
 pub fn requeue(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Requeue(false))
+    order(session, jobs, &JobAction::Requeue(false))
 }
 
 pub fn requeue_hold(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Requeue(true))
+    order(session, jobs, &JobAction::Requeue(true))
 }
 
 pub fn suspend(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Suspend(true))
+    order(session, jobs, &JobAction::Suspend(true))
 }
 
 pub fn resume(session: &mut Session, jobs: &[Text]) -> Result<(), Error> {
-    order(session, jobs, &Verb::Suspend(false))
+    order(session, jobs, &JobAction::Suspend(false))
 }
 
 /// Each word is a list of ids, perhaps after `JobId=`, or `Name=` and a name.
-fn order(session: &mut Session, words: &[Text], verb: &Verb) -> Result<(), Error> {
+fn order(session: &mut Session, words: &[Text], verb: &JobAction) -> Result<(), Error> {
     let mut jobs = Vec::new();
     let mut names = Vec::new();
     for word in words {
@@ -78,24 +77,24 @@ pub fn selectors(session: &mut Session, ids: &Text) -> Result<Vec<Selector>, Err
 }
 
 /// Returns whether the filter selected any job.
-pub fn send(session: &mut Session, filter: JobFilter, verb: &Verb) -> Result<bool, Error> {
+pub fn send(session: &mut Session, filter: JobFilter, verb: &JobAction) -> Result<bool, Error> {
     let ordered = ask::order(&mut session.client, filter, verb.clone())?;
     if session.options.verbose {
         for job in &ordered.reached {
             say(NAME, format!("Changed job {job}"));
         }
     }
-    for miss in &ordered.misses {
+    for miss in &ordered.refusals {
         match miss.refusal.kind {
             RefusalKind::InvalidJob => session.fail_quietly(complaint(miss))?,
             _ => session.fail(complaint(miss))?,
         }
     }
-    Ok(!(ordered.reached.is_empty() && ordered.misses.is_empty()))
+    Ok(!(ordered.reached.is_empty() && ordered.refusals.is_empty()))
 }
 
 /// Slurm's words, and then what the controller has to add.
-fn complaint(Miss { job, refusal }: &Miss) -> String {
+fn complaint(JobRefusal { job, refusal }: &JobRefusal) -> String {
     let complaint = match &job.tasks {
         Some(tasks) => format!("{}_{}: {}", job.job, tasks.to_stepped_string(), refusal.kind),
         None => format!("{} for job {job}", refusal.kind),
@@ -109,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_miss_is_worded_as_slurm_words_it_with_the_cause_after() {
-        let miss = |job: &str, refusal| complaint(&Miss { job: job.parse().unwrap(), refusal });
+        let miss = |job: &str, refusal| complaint(&JobRefusal { job: job.parse().unwrap(), refusal });
         assert_eq!(miss("7", RefusalKind::InvalidJob.into()), "Invalid job id specified for job 7");
         assert_eq!(
             miss("7_[1-3]", RefusalKind::AccessDenied.because("a\nb")),

@@ -5,13 +5,13 @@ use model::{NodeView, Partition, Text};
 
 use super::record::{Record, or_null, row};
 use super::session::Session;
-use crate::slurm::tres::Tres;
+use crate::Error;
+use crate::slurm::tres::{self, TresText};
 use crate::slurm::{json, partitions};
-use crate::{Error, ask};
 
 /// One that is named is shown, hidden or not.
 pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
-    let cluster = ask::cluster(&mut session.client)?;
+    let cluster = session.client.cluster()?;
     let unlisted = partitions::unlisted(&cluster.policy);
     let is_asked = |one: &&Partition| match name.first() {
         Some(name) => name.as_bytes() == one.name.as_bytes(),
@@ -23,7 +23,7 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
         (None, true) => session.none("partitions")?,
         (_, false) => {}
     }
-    let nodes = ask::nodes(&mut session.client)?;
+    let nodes = session.client.nodes()?;
     if session.options.json {
         let records = listed.iter().map(|one| json::cluster::partition(one, &nodes, &cluster.policy.cluster));
         return Ok(json::dump(&mut session.out, "partitions", records, &cluster)?);
@@ -37,7 +37,7 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
 /// No value is empty or has a blank: Open OnDemand raises an error on a word that is not `Key=value`.
 fn record(partition: &Partition, nodes: &[NodeView]) -> Record {
     let nodes = partitions::members(partition, nodes);
-    let tres = Tres { nodes: nodes.len() as u64, ..Tres::configured(nodes.iter().copied()) };
+    let tres = tres::of_partition(nodes.iter().copied());
     let yes = |flag| if flag { "YES" } else { "NO" };
     let or_unlimited = |number: Option<u64>| number.map_or_else(|| "UNLIMITED".into(), |number| number.to_string());
     let mut record = Record::ending("\n\n");

@@ -5,10 +5,10 @@ use model::{NodeView, Reservation, Text, Time};
 use super::record::{Record, or_null, row};
 use super::session::Session;
 use crate::slurm::{json, reservations};
-use crate::{Error, ask, times};
+use crate::{Error, times};
 
 pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
-    let cluster = ask::cluster(&mut session.client)?;
+    let cluster = session.client.cluster()?;
     let is_asked = |one: &&Reservation| name.iter().all(|name| name.as_bytes() == one.name.as_bytes());
     let listed: Vec<&Reservation> = cluster.reservations.iter().filter(is_asked).collect();
     match (name.first(), listed.is_empty()) {
@@ -16,7 +16,7 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
         (None, true) => session.none("reservations")?,
         (_, false) => {}
     }
-    let nodes = ask::nodes(&mut session.client)?;
+    let nodes = session.client.nodes()?;
     if session.options.json {
         let records = listed.iter().map(|one| json::cluster::reservation(one, &nodes));
         return Ok(json::dump(&mut session.out, "reservations", records, &cluster)?);

@@ -3,12 +3,10 @@
 use std::io::{self, IsTerminal, Write};
 
 use model::{Selector, Text};
-use wire::request;
 
 use super::error::ScontrolError;
 use super::session::Session;
 use crate::Error;
-use crate::ask::answer;
 use crate::getopt::utf8;
 use crate::slurm::keywords::abbreviates;
 
@@ -22,7 +20,7 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
         _ => return session.fail("too few arguments for keyword:write"),
     };
     let job: Selector = utf8(id)?.parse()?;
-    let script = match answer!(session.client, request::Kind::Script(job.clone()) => Script) {
+    let script = match session.client.script(job.clone()).map_err(Error::from) {
         Ok(script) => script,
         Err(error) => return session.fail(format!("job script retrieval failed: {error}")),
     };

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
 
+use api::Client;
 use model::limits;
-use wire::client::Client;
 
 use super::error::ScontrolError;
 use super::record::Record;

@@ -9,10 +9,10 @@ use super::error::ScontrolError;
 use super::record::{Record, row};
 use super::session::Session;
 use super::{Action, config, job, node, partition, reservation, step};
+use crate::Error;
 use crate::getopt::utf8;
 use crate::slurm::keywords::{self, Keyword};
 use crate::slurm::{hosts, json};
-use crate::{Error, ask};
 
 type Entity = Keyword<Action>;
 
@@ -68,7 +68,7 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
 }
 
 fn licenses(session: &mut Session, name: &[Text]) -> Result<(), Error> {
-    let cluster = ask::cluster(&mut session.client)?;
+    let cluster = session.client.cluster()?;
     let is_asked = |license: &&License| name.iter().all(|name| name.as_bytes() == license.name.as_bytes());
     let used = |license: &License| {
         cluster.licenses_used.iter().find(|used| used.name == license.name).map_or(0, |used| used.count)

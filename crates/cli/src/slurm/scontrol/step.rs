@@ -1,14 +1,14 @@
 //! `scontrol show step`.
 
+use api::{JobQuery, JobView, StepView};
 use model::grammar::hostlist::compress;
-use model::{Distribution, GresScope, Job, JobFilter, JobState, Selector, Step, StepId, Text, TimeLimit};
-use wire::JobQuery;
+use model::{Distribution, GresScope, JobFilter, JobIdentity, JobState, Selector, StepId, Text, TimeLimit, Tres};
 
 use super::record::{Record, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
-use crate::slurm::tres::{self, Tres};
-use crate::{Error, ask, times};
+use crate::slurm::tres::{self, TresText};
+use crate::{Error, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     const INVALID: &str = "slurm_get_job_steps error: Invalid job id specified";
@@ -18,9 +18,10 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     };
     let jobs = asked.iter().map(|asked| Selector { step: None, ..asked.clone() }).collect();
     let filter = JobFilter { jobs, states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
-    let page = ask::jobs(&mut session.client, JobQuery { filter, ..JobQuery::default() })?;
+    let page = session.client.jobs(JobQuery { filter, ..JobQuery::default() })?;
     let steps = page.jobs.iter().flat_map(|view| view.job.steps.iter().map(move |step| (&view.job, step)));
-    let names = |asked: &Selector, job, step: &Step| asked.selects(job) && asked.step.is_none_or(|id| id == step.id);
+    let names =
+        |asked: &Selector, job, step: &StepView| asked.selects(job) && asked.step.is_none_or(|id| id == step.id);
     for (job, step) in steps.clone() {
         if asked.is_empty() || asked.iter().any(|asked| names(asked, job, step)) {
             session.show(&record(job, step))?;
@@ -39,18 +40,18 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     Ok(())
 }
 
-fn record(job: &Job, step: &Step) -> Record {
+fn record(job: &JobView, step: &StepView) -> Record {
     let mut record = Record::ending("\n\n");
     let resources = &step.spec.resources;
     row!(record,
         "StepId" => format!("{}.{}", job.label(), step.id), "UserId" => job.uid,
         "StartTime" => times::show(step.started), "TimeLimit" => resources.time_limit.unwrap_or(TimeLimit::UNLIMITED));
     let state = if step.stopping.is_some() { JobState::Completing } else { JobState::Running };
-    row!(record, "State" => state, "Partition" => job.partition(), "NodeList" => compress(step.nodes()));
+    row!(record, "State" => state, "Partition" => job.partition(), "NodeList" => compress(step.allocation.node_names()));
     row!(record,
-        "Nodes" => step.shares.len(), "CPUs" => step.cpu_count(), "Tasks" => step.task_count(),
+        "Nodes" => step.allocation.nodes.len(), "CPUs" => step.allocation.cpu_count(), "Tasks" => step.allocation.task_count(),
         "Name" => step.spec.name, "Network" => "(null)");
-    row!(record, "TRES" => or_null(Some(Tres::of_shares(&step.shares).by_name(|memory| memory.to_string()))));
+    row!(record, "TRES" => or_null(Some(Tres::allocated(&step.allocation.nodes).by_name(|memory| memory.to_string()))));
     row!(record, "ResvPorts" => "(null)");
     row!(record, "CPUFreqReq" => "Default");
     let distribution = match resources.distribution.unwrap_or_default() {

@@ -3,8 +3,7 @@
 use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
 use model::grammar::{duration, gres};
-use model::job_order::Verb;
-use model::{Gres, JobFilter, JobUpdate, License, NodeList, ParseError, Text, Time, TimeLimit, limits};
+use model::{Gres, JobAction, JobFilter, JobUpdate, License, NodeList, ParseError, Text, Time, TimeLimit, limits};
 
 use super::error::ScontrolError;
 use super::session::Session;
@@ -89,12 +88,10 @@ fn send(session: &mut Session, mut filter: JobFilter, pairs: Vec<Pair>) -> Resul
         filter.users.push(names::uid(utf8(&owner)?.split('(').next().unwrap_or_default())?);
     }
     let change = read(changes)?;
-    if change.mail_types.as_ref().is_some_and(|types| !types.is_empty())
-        && !crate::ask::cluster(&mut session.client)?.sends_mail()
-    {
+    if change.mail_types.as_ref().is_some_and(|types| !types.is_empty()) && !session.client.cluster()?.sends_mail {
         say(NAME, "warning: MailType has no effect: the cluster has no mail.program");
     }
-    if orders::send(session, filter, &Verb::Update(change))? {
+    if orders::send(session, filter, &JobAction::Update(Box::new(change)))? {
         return Ok(());
     }
     session.fail_quietly("Invalid job id specified: no unfinished job that you may change matches")
@@ -165,7 +162,7 @@ fn licenses(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
 fn mail_types(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
     let mut options = crate::submit::options::Options::default();
     crate::submit::values::mail_types(&mut options, value)?;
-    set(&mut update.mail_types, options.job.mail_types.join(","))
+    set(&mut update.mail_types, options.job.options.mail_types.join(","))
 }
 
 fn time_limit(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {

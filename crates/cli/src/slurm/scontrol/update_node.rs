@@ -4,13 +4,11 @@ use std::net::IpAddr;
 
 use model::grammar::{FEATURE, hostlist, is_feature};
 use model::{FeatureList, MarkKind, NodeOrder, NodeOverrides, ParseError, PowerState, Refusal, RefusalKind, Text};
-use wire::request;
 
 use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, Pair, number, set, words_of};
 use crate::Error;
-use crate::ask::{self, answer};
 use crate::getopt::utf8;
 use crate::own_job::{self, OwnJob};
 
@@ -39,7 +37,7 @@ pub fn main(session: &mut Session, list: &Text, pairs: &[Pair]) -> Result<(), Er
 
 pub fn send(session: &mut Session, list: &Text, mut order: NodeOrder) -> Result<(), Error> {
     order.nodes = match utf8(list)? {
-        "ALL" => ask::nodes(&mut session.client)?.into_iter().map(|view| view.node.name).collect(),
+        "ALL" => session.client.nodes()?.into_iter().map(|view| view.node.name).collect(),
         list => hostlist::expand(list)?,
     };
     if order.nodes.is_empty() {
@@ -83,7 +81,7 @@ fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option
 pub fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
     // The jobs of a node that goes down are stopped, and this command may be in one of them.
     let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
-    let send = || answer!(session.client, request::Kind::NodeOrder(order) => Done);
+    let send = || session.client.order_nodes(order).map_err(Error::from);
     if may_hit { own_job::around(None, send, |_| true) } else { send() }.map(drop)
 }
 
@@ -153,7 +151,9 @@ mod tests {
         let addresses = |line: &str| {
             let order = NodeOrder { nodes: vec!["n1".into(), "n2".into()], ..order(line).unwrap() };
             let orders = one_for_each_node(order).map_err(|error| error.to_string())?;
-            Ok::<_, String>(Vec::from_iter(orders.iter().map(|order| order.overrides.address().to_owned())))
+            Ok::<_, String>(Vec::from_iter(
+                orders.iter().map(|order| order.overrides.address.as_deref().unwrap_or_default().to_owned()),
+            ))
         };
         assert_eq!(addresses("NodeAddr=10.0.0.[7-8]").unwrap(), ["10.0.0.7", "10.0.0.8"]);
         assert_eq!(addresses("NodeAddr=fd00::1,fd00::2").unwrap(), ["fd00::1", "fd00::2"]);

@@ -1,7 +1,6 @@
 //! `scontrol create PartitionName=` and `update PartitionName=`. The controller is sent the partition as it is to be.
 
-use model::site_order::Kind;
-use model::{Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text};
+use model::{ClusterOrder, Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text};
 
 use super::create_delete;
 use super::edit::{self, Edit, Sign, lower_name};
@@ -9,7 +8,7 @@ use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, Pair, number, put, set, words_of, yes};
 use crate::getopt::utf8;
-use crate::{Error, ask, names};
+use crate::{Error, names};
 
 pub struct Change {
     partition: Partition,
@@ -92,22 +91,22 @@ pub fn create(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), 
     let name = edit::name(utf8(name)?)?;
     let empty = Partition { name, nodes: Some(NodeList::default()), min_nodes: Some(1), ..Partition::default() };
     let partition = read(empty, node_names(session)?, pairs)?;
-    let result = create_delete::send(session, Kind::CreatePartition(partition));
+    let result = create_delete::send(session, ClusterOrder::CreatePartition(partition));
     session.unless_refused("Error creating the partition", result).map(drop)
 }
 
 pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
     update::expect_some(pairs)?;
-    let Some(partition) = ask::cluster(&mut session.client)?.policy.partition(utf8(name)?).cloned() else {
+    let Some(partition) = session.client.cluster()?.policy.partition(utf8(name)?).cloned() else {
         return session.fail(format!("{}: {}", update::FAILED, RefusalKind::InvalidPartition));
     };
     let partition = read(partition, node_names(session)?, pairs)?;
-    let result = create_delete::send(session, Kind::UpdatePartition(partition));
+    let result = create_delete::send(session, ClusterOrder::UpdatePartition(partition));
     session.unless_refused(update::FAILED, result).map(drop)
 }
 
 fn node_names(session: &mut Session) -> Result<Vec<String>, Error> {
-    Ok(ask::nodes(&mut session.client)?.into_iter().map(|view| view.node.name).collect())
+    Ok(session.client.nodes()?.into_iter().map(|view| view.node.name).collect())
 }
 
 fn read(partition: Partition, all: Vec<String>, pairs: &[Pair]) -> Result<Partition, Error> {
@@ -155,7 +154,8 @@ fn memory(value: &Text) -> Result<Option<Megabytes>, Error> {
 }
 
 fn default_memory(it: &mut Partition, per_cpu: Option<Megabytes>, per_node: Option<Megabytes>) -> Result<(), Error> {
-    (it.default_memory_per_cpu, it.default_memory_per_node) = (per_cpu, per_node);
+    it.default_memory_per_cpu = per_cpu;
+    it.default_memory_per_node = per_node;
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use super::error::ScontrolError;
 use super::session::Session;
 use super::update::{self, Pair, words_of};
 use super::update_node::send_order;
-use crate::{Error, ask};
+use crate::Error;
 
 const KEY: &str = "SuspendExcNodes";
 
@@ -24,13 +24,14 @@ pub fn main(session: &mut Session, pairs: &[Pair]) -> Result<(), Error> {
         return Err(ScontrolError::InvalidPowerUpdate { key: KEY }.into());
     };
     let named = BTreeSet::from_iter(hostlist::expand(words_of(list)?)?);
-    let by_settings = ask::cluster(&mut session.client)?.policy.power.keep_awake;
+    let by_settings = session.client.cluster()?.policy.power.keep_awake;
     let (kept, released) = match sign_of(key) {
         Some(b"+") => (named, BTreeSet::new()),
         Some(b"-") => (BTreeSet::new(), named),
         _ => {
-            let nodes = ask::nodes(&mut session.client)?.into_iter().map(|view| view.node);
-            let awake = nodes.filter(|node| node.overrides.keep_awake() || by_settings.contains(&node.name));
+            let nodes = session.client.nodes()?.into_iter().map(|view| view.node);
+            let awake =
+                nodes.filter(|node| node.overrides.keep_awake.unwrap_or_default() || by_settings.contains(&node.name));
             let released = awake.map(|node| node.name).filter(|name| !named.contains(name)).collect();
             (named, released)
         }

@@ -2,8 +2,9 @@
 
 use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
-use model::site_order::Kind;
-use model::{ParseError, RefusalKind, Reservation, ReservationFlag, ReservationOrder, Text, Time, TimeLimit};
+use model::{
+    ClusterOrder, ParseError, RefusalKind, Reservation, ReservationFlag, ReservationOrder, Text, Time, TimeLimit,
+};
 
 use super::create_delete;
 use super::edit::{self, Edit, Sign, lower_name};
@@ -12,7 +13,7 @@ use super::update::{self, Pair, count, set, words_of};
 use crate::getopt::utf8;
 use crate::slurm::keywords::abbreviates;
 use crate::slurm::reservations;
-use crate::{Error, Failure, ask, names, times};
+use crate::{Error, Failure, names, times};
 
 /// Why a reservation was not made or changed.
 #[derive(Debug, thiserror::Error)]
@@ -96,13 +97,13 @@ pub const REFUSED: &[&str] =
 
 pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Result<(), Error> {
     let name = name.filter(|name| !name.is_empty()).map(|name| edit::label(utf8(name)?)).transpose()?;
-    let cluster = ask::cluster(&mut session.client)?;
+    let cluster = session.client.cluster()?;
     let mut order = new(name.unwrap_or_default(), pairs, cluster.now)
         .map_err(|error| ReservationError::NotCreated { cause: error })?;
     if order.node_count.is_some() && order.reservation.partition.is_none() {
         order.reservation.partition = cluster.policy.partitions.into_iter().find(|one| one.default).map(|one| one.name);
     }
-    let result = create_delete::send(session, Kind::CreateReservation(order));
+    let result = create_delete::send(session, ClusterOrder::CreateReservation(order));
     match session.unless_refused("Error creating the reservation", result)?.flatten() {
         Some(name) => session.note(format_args!("Reservation created: {}", Text::from(name))),
         None => Ok(()),
@@ -112,13 +113,13 @@ pub fn create(session: &mut Session, name: Option<&Text>, pairs: &[Pair]) -> Res
 pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
     const FAILED: &str = "Error updating the reservation";
     update::expect_some(pairs)?;
-    let cluster = ask::cluster(&mut session.client)?;
+    let cluster = session.client.cluster()?;
     let Some(reservation) = cluster.reservations.into_iter().find(|one| one.name.as_bytes() == name.as_bytes()) else {
         return session.fail(format!("{FAILED}: {}", RefusalKind::InvalidReservation));
     };
     let order =
         changed(reservation, pairs, cluster.now).map_err(|error| ReservationError::NotUpdated { cause: error })?;
-    let result = create_delete::send(session, Kind::UpdateReservation(order));
+    let result = create_delete::send(session, ClusterOrder::UpdateReservation(order));
     session.unless_refused(FAILED, result)?.map_or(Ok(()), |_| session.note("Reservation updated."))
 }
 

@@ -1,6 +1,6 @@
 //! `sdiag --json`.
 
-use wire::Statistics;
+use api::Statistics;
 
 use super::{cycles_per_minute, mean};
 use crate::slurm::json::{Json, date, empty, object};

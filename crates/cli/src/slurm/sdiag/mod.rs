@@ -4,11 +4,10 @@ mod json;
 
 use std::io::{self, Write};
 
-use model::{Nothing, Text, Time};
-use wire::client::Client;
-use wire::{PartitionLoad, Series, Statistics, request};
+use api::{Client, PartitionLoad, Series, Statistics};
+use model::{Text, Time};
 
-use crate::ask::{self, answer};
+use crate::ask;
 use crate::command::Command;
 use crate::getopt::Takes::{Nothing as Flag, Optional, Value};
 use crate::getopt::{self, Opt, OptionError, utf8};
@@ -60,10 +59,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if let Some(name) = options.cluster {
         ask::expect_cluster(&mut client, &name)?;
     }
-    let statistics = answer!(client, request::Kind::Statistics(Nothing {}) => Statistics)?;
+    let statistics = client.statistics()?;
     let mut out = io::BufWriter::new(io::stdout());
     if options.json {
-        crate::slurm::json::dump_one(&mut out, "statistics", &json::record(&statistics), &ask::cluster(&mut client)?)?;
+        crate::slurm::json::dump_one(&mut out, "statistics", &json::record(&statistics), &client.cluster()?)?;
     } else {
         write(&mut out, &statistics)?;
     }
@@ -119,7 +118,7 @@ fn write(out: &mut impl Write, statistics: &Statistics) -> io::Result<()> {
 }
 
 /// The rest of what the metrics have, under names that Slurm's `sdiag` does not use.
-fn write_census(out: &mut impl Write, Statistics { jobs, census, .. }: &Statistics) -> io::Result<()> {
+fn write_census(out: &mut impl Write, Statistics { jobs, load: census, .. }: &Statistics) -> io::Result<()> {
     writeln!(out, "\nWait statistics (seconds):")?;
     writeln!(out, "\tLast wait: {}", jobs.waits.last)?;
     writeln!(out, "\tMax wait:  {}", jobs.waits.max)?;
@@ -156,7 +155,7 @@ fn stamp(time: Time) -> String {
 
 #[cfg(test)]
 mod tests {
-    use wire::Cycles;
+    use api::Cycles;
 
     use super::*;
 

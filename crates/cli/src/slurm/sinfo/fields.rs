@@ -128,8 +128,8 @@ macro_rules! ranged {
 /// These part nodes only with `--exact`.
 #[rustfmt::skip]
 pub const RANGED: &[F] = &[
-    ranged!("CPUs", "CPUS", "The CPUs of each node", |node| node.spec.cpus.into()).letter(b'c'),
-    ranged!("Memory", "MEMORY", "The megabytes of each node", |node| node.spec.memory.0).letter(b'm'),
+    ranged!("CPUs", "CPUS", "The CPUs of each node", |node| node.spec.inventory.cpus.into()).letter(b'c'),
+    ranged!("Memory", "MEMORY", "The megabytes of each node", |node| node.spec.inventory.memory.0).letter(b'm'),
     ranged!("Sockets", "SOCKETS", "The sockets of each node", sockets).letter(b'X'),
     ranged!("Cores", "CORES", "The cores of each socket", cores).letter(b'Y'),
     ranged!("Threads", "THREADS", "The threads of each core", threads).letter(b'Z'),
@@ -172,15 +172,15 @@ type Number = fn(&Node) -> u64;
 const SHAPE: [Number; 3] = [sockets, cores, threads];
 
 fn sockets(node: &Node) -> u64 {
-    node.spec.sockets.into()
+    node.spec.inventory.sockets.into()
 }
 
 fn cores(node: &Node) -> u64 {
-    node.spec.cores_per_socket.into()
+    node.spec.inventory.cores_per_socket.into()
 }
 
 fn threads(node: &Node) -> u64 {
-    node.spec.threads_per_core.into()
+    node.spec.inventory.threads_per_core.into()
 }
 
 fn limit(limit: TimeLimit) -> Value<'static> {
@@ -248,7 +248,7 @@ impl Line {
     }
 
     pub fn cpu_counts(&self) -> [u64; 4] {
-        self.counts(|view| (view.allocated_cpus, view.node.spec.cpus))
+        self.counts(|view| (view.allocated_cpus, view.node.spec.inventory.cpus))
     }
 
     /// Allocated, idle, other and in all, given how many of how many are allocated on each node.

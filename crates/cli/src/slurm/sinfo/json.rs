@@ -24,8 +24,8 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
     let loads = |of: fn(Load) -> u64| (line.loads().map(of).min(), line.loads().map(of).max());
     let load = loads(|load| load.hundredths.into());
     let free = loads(|load| load.free_memory.0);
-    let cpus = span(|node| node.spec.cpus.into());
-    let memory = span(|node| node.spec.memory.0);
+    let cpus = span(|node| node.spec.inventory.cpus.into());
+    let memory = span(|node| node.spec.inventory.memory.0);
     let node_counts = line.node_counts();
     let cpu_counts = line.cpu_counts();
     let features = Json::text(node.map(|node| node.features().join(",")));
@@ -42,9 +42,9 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
             "minimum" => cpus.0, "maximum" => cpus.1,
             "load" => object! { "minimum" => load.0.unwrap_or(0), "maximum" => load.1.unwrap_or(0) },
         },
-        "sockets" => range(|node| node.spec.sockets.into()),
-        "cores" => range(|node| node.spec.cores_per_socket.into()),
-        "threads" => range(|node| node.spec.threads_per_core.into()),
+        "sockets" => range(|node| node.spec.inventory.sockets.into()),
+        "cores" => range(|node| node.spec.inventory.cores_per_socket.into()),
+        "threads" => range(|node| node.spec.inventory.threads_per_core.into()),
         "memory" => object! {
             "minimum" => memory.0, "maximum" => memory.1,
             "free" => object! { "minimum" => optional(free.0), "maximum" => optional(free.1) },

@@ -86,7 +86,8 @@ mod tests {
         let mut nodes = vec![NodeView::default(); 4];
         for (index, view) in nodes.iter_mut().enumerate() {
             view.node.name = format!("n{}", index + 1);
-            (view.node.spec.cpus, view.node.spec.memory) = (4, Megabytes(1000));
+            view.node.spec.inventory.cpus = 4;
+            view.node.spec.inventory.memory = Megabytes(1000);
             view.partitions =
                 ["all", "small"][..if index < 2 { 2 } else { 1 }].iter().map(|&name| name.into()).collect();
         }
@@ -103,7 +104,8 @@ mod tests {
     }
 
     fn troubled(nodes: &mut [NodeView]) {
-        (nodes[0].state, nodes[0].allocated_cpus) = (NodeState::Mixed, 1);
+        nodes[0].state = NodeState::Mixed;
+        nodes[0].allocated_cpus = 1;
         nodes[2].node.lost = Some(Time(1));
         nodes[3].node.fault = Some(Mark { reason: "no\nhelper".into(), ..Mark::default() });
     }
@@ -125,7 +127,7 @@ mod tests {
 
     #[test]
     fn differing_numbers_get_a_plus_unless_exact_is_asked_for() {
-        let larger = |nodes: &mut [NodeView]| nodes[1].node.spec.memory = Megabytes(8000);
+        let larger = |nodes: &mut [NodeView]| nodes[1].node.spec.inventory.memory = Megabytes(8000);
         assert_eq!(shown(&["-o%m %c %N"], larger), "1000+ 4 n[1-4]");
         assert_eq!(shown(&["-eo%m %c %N", "-S-m"], larger), "8000 4 n2; 1000 4 n[1,3-4]");
     }

@@ -7,8 +7,8 @@ mod options;
 mod reservations;
 mod states;
 
+use api::Client;
 use model::Text;
-use wire::client::Client;
 
 use self::fields::NODES;
 use self::options::Options;
@@ -17,7 +17,7 @@ use crate::slurm::json::cluster::reservation;
 use crate::slurm::json::dump;
 use crate::slurm::report;
 use crate::table::{Layout, Order};
-use crate::{Error, ask, getopt};
+use crate::{Error, getopt};
 
 const NAME: &str = "sinfo";
 
@@ -36,13 +36,13 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut chosen = options.format.as_ref().map(|format| report::layout(NAME, &NODES, format)).transpose()?;
     let mut client = Client::default();
     options.report.run(|out| {
-        let mut cluster = ask::cluster(&mut client)?;
+        let mut cluster = client.cluster()?;
         options.report.check(NAME, &cluster.policy.cluster)?;
         options.hide(&mut cluster.policy);
         if options.reservations {
             let listed: Vec<_> = cluster.reservations.iter().filter(|one| options.wants_reservation(one)).collect();
             if options.json {
-                let nodes = ask::nodes(&mut client)?;
+                let nodes = client.nodes()?;
                 dump(out, "reservations", listed.iter().map(|one| reservation(one, &nodes)), &cluster)?;
             } else {
                 reservations::table(out, &listed, cluster.now, !options.report.no_header)?;
@@ -50,7 +50,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             return Ok(0);
         }
         let policy = &cluster.policy;
-        let nodes = ask::nodes(&mut client)?;
+        let nodes = client.nodes()?;
         let layout = match &mut chosen {
             Some(layout) => layout,
             None => &mut Layout::parse(&NODES, &options.default_format(&policy.partitions, &nodes))?,

@@ -109,7 +109,8 @@ impl Options {
         options.report.dated = options.long;
         if options.json {
             json::warn_of(NAME, &given, b"lOoSs");
-            (options.format, options.exact) = (Some(Format::Names(super::json::ALIKE.into())), true);
+            options.format = Some(Format::Names(super::json::ALIKE.into()));
+            options.exact = true;
         }
         Ok(options)
     }

@@ -1,12 +1,15 @@
 //! What `squeue` can show of a job.
 
+use api::JobSpecView;
 use model::grammar::hostlist;
-use model::{Exit, GresScope, Hold, JobKind, JobSpec, JobState, Megabytes, Resources, Share, Text, Time, Uid};
+use model::{
+    Exit, GresScope, Hold, JobIdentity, JobKind, JobState, Megabytes, NodeAllocation, Resources, Text, Time, Uid,
+};
 
 use super::rows::JobRow;
 use crate::names;
 use crate::slurm::job_times;
-use crate::slurm::tres::{self, Tres};
+use crate::slurm::tres::{self, TresText};
 use crate::table::{Field, Fields, Value};
 
 type F = Field<JobRow>;
@@ -48,9 +51,9 @@ const IDENTITY: &[F] = &[
     F::new(&["UserID"], "UID", "The owner's number", |r| r.owner().0.into()).letter(b'U'),
     F::new(&["GroupName"], "GROUP", "The owner's group", |r| names::group(r.job().gid).into()).letter(b'g'),
     F::new(&["GroupID"], "GROUP", "The group's number", |r| r.job().gid.0.into()).letter(b'G'),
-    F::new(&["Account"], "ACCOUNT", "The account that pays", |r| Value::or(r.spec().account.as_ref(), NULL))
+    F::new(&["Account"], "ACCOUNT", "The account that pays", |r| Value::or(Some(&r.spec().account), NULL))
         .letter(b'a'),
-    F::new(&["QOS"], "QOS", "The quality of service", |r| Value::or(r.spec().qos.as_ref(), NULL)).letter(b'q'),
+    F::new(&["QOS"], "QOS", "The quality of service", |r| Value::or(Some(&r.spec().qos), NULL)).letter(b'q'),
     F::new(&["WCKey"], "WCKEY", "As --wckey gave it", |r| Value::or(r.spec().wckey.as_ref(), NULL)).letter(b'w'),
     F::new(&["Comment"], "COMMENT", "The owner's comment", |r| Value::or(r.spec().comment.as_ref(), NULL)).letter(b'k'),
     F::new(&["admin_comment"], "ADMIN_COMMENT", "An administrator's", |r| {
@@ -74,8 +77,8 @@ const IDENTITY: &[F] = &[
 
 #[rustfmt::skip]
 const PROGRESS: &[F] = &[
-    F::new(&["State"], "STATE", "The state's name", |r| r.job().state().name().into()).letter(b'T'),
-    F::new(&["StateCompact"], "ST", "The state's code", |r| r.job().state().code().into()).letter(b't'),
+    F::new(&["State"], "STATE", "The state's name", |r| r.job().state.name().into()).letter(b'T'),
+    F::new(&["StateCompact"], "ST", "The state's code", |r| r.job().state.code().into()).letter(b't'),
     F::new(&["Reason"], "REASON", "Why it waits or failed, in one word", |r| r.reason().into())
         .letter(b'r'),
     F::written(&["ReasonList"], "NODELIST(REASON)", "That reason, or else the nodes", JobRow::write_reason_or_nodes)
@@ -83,21 +86,21 @@ const PROGRESS: &[F] = &[
     F::new(&["NodeList"], "NODELIST", "Its nodes; while it completes, those not yet clear", |r| r.nodes().into())
         .letter(b'N').sorted(|left, right| hostlist::compare(left.first_node(), right.first_node())),
     F::new(&["SchedNodes"], "SCHEDNODES", "The nodes that a waiting job should get", |r| {
-        Value::or(Some(hostlist::compress(&r.view().expected_nodes)).filter(|nodes| !nodes.is_empty()), NULL)
+        Value::or(Some(hostlist::compress(&r.view().status.expected_nodes)).filter(|nodes| !nodes.is_empty()), NULL)
     }).letter(b'Y'),
     F::new(&["BatchHost"], "EXEC_HOST", "Where its script, srun or salloc runs", JobRow::batch_host).letter(b'B'),
     F::new(&["NumNodes"], "NODES", "The nodes that it has or needs", |r| {
-        r.count(r.brief().map_or(r.view().nodes, |brief| brief.nodes), |_| 1)
+        r.count(r.brief().map_or(r.view().status.nodes, |brief| brief.nodes), |_| 1)
     }).letter(b'D'),
     F::new(&["NumCPUs"], "CPUS", "The CPUs that it has or needs", |r| {
-        r.count(r.brief().map_or(r.view().cpus, |brief| brief.cpus), |share| share.cpus.len())
+        r.count(r.brief().map_or(r.view().status.cpus, |brief| brief.cpus), |share| share.cpus.len())
     }).letter(b'C'),
     F::new(&["MaxNodes"], "MAX_NODES", "The most nodes that it may get", |r| {
-        r.asked().max_nodes.filter(|_| r.job().run.is_none()).unwrap_or(r.view().nodes).into()
+        r.asked().max_nodes.filter(|_| r.job().run.is_none()).unwrap_or(r.view().status.nodes).into()
     }),
-    F::new(&["MaxCPUs"], "MAX_CPUS", "The CPUs that it was given or needs", |r| r.view().cpus.into()),
+    F::new(&["MaxCPUs"], "MAX_CPUS", "The CPUs that it was given or needs", |r| r.view().status.cpus.into()),
     F::new(&["tres-alloc", "tres"], "TRES_ALLOC", "All that it has or needs", |r| {
-        Tres::of_job(r.view()).by_kind().into()
+        tres::of_job(r.view()).by_kind().into()
     }),
     F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.priority().into())
         .letter(b'Q'),
@@ -109,7 +112,7 @@ const PROGRESS: &[F] = &[
     }).letter(b'E'),
     F::new(&["RestartCnt"], "RESTART_COUNT", "How often it was requeued", |r| r.job().attempt.into()),
     F::new(&["exit_code"], "EXIT_CODE", "The wait status: 256 times the code, or the signal", |r| {
-        wait_status(r.job().shown_exit())
+        wait_status(r.job().exit)
     }),
     F::new(&["DerivedEC"], "DERIVED_EC", "Likewise, of its worst step", |r| wait_status(r.job().derived_exit)),
 ];
@@ -134,13 +137,13 @@ const TIMES: &[F] = &[
     }),
     F::new(&["Deadline"], "DEADLINE", "As --deadline gave it", |r| Value::or(r.spec().deadline, NA)),
     F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| {
-        r.brief().and_then(|brief| brief.time_limit).unwrap_or(r.job().time_limit()).into()
+        r.brief().and_then(|brief| brief.time_limit).unwrap_or(r.job().time_limit).into()
     }).letter(b'l'),
     F::new(&["TimeUsed"], "TIME", "How long it has run, less any suspension", |r| Value::Seconds(r.job().elapsed(r.listing.now)))
         .letter(b'M'),
     F::new(&["TimeLeft"], "TIME_LEFT", "The limit less the time used", |r| {
         let left = |limit: u64| Value::Seconds(limit.saturating_sub(r.job().elapsed(r.listing.now)));
-        Value::or(r.job().time_limit().seconds().map(left), "UNLIMITED")
+        Value::or(r.job().time_limit.seconds().map(left), "UNLIMITED")
     }).letter(b'L'),
     F::new(&["PendingTime"], "PENDING_TIME", "The seconds that it waited", |r| {
         r.job().started().or(r.job().ended()).unwrap_or(r.listing.now).seconds_since(r.job().submitted).into()
@@ -149,7 +152,7 @@ const TIMES: &[F] = &[
 
 #[rustfmt::skip]
 const REQUEST: &[F] = &[
-    F::new(&["NumTasks"], "TASKS", "The tasks asked for", |r| tres::tasks(r.asked(), r.view().nodes).into()),
+    F::new(&["NumTasks"], "TASKS", "The tasks asked for", |r| r.asked().tasks_on(r.view().status.nodes).into()),
     F::new(&["NTPerNode"], "NTASKS_PER_NODE", "--ntasks-per-node", |r| r.asked().tasks_per_node.unwrap_or(0).into()),
     F::new(&["cpus-per-task"], "CPUS_PER_TASK", "--cpus-per-task", |r| r.asked().cpus_per_task.unwrap_or(1).into()),
     F::new(&["MinCpus"], "MIN_CPUS", "The fewest CPUs on a node", |r| tres::min_cpus(r.asked()).into()).letter(b'c'),
@@ -169,7 +172,7 @@ const REQUEST: &[F] = &[
         if r.asked().exclusive { "NO" } else { "OK" }.into()
     }).letter(b'h'),
     F::new(&["Nice"], "NICE", "--nice", |r| r.spec().nice.into()).letter(b'y'),
-    F::new(&["Requeue"], "REQUEUE", "1 if it may be requeued", |r| (r.spec().requeue == Some(true)).into()),
+    F::new(&["Requeue"], "REQUEUE", "1 if it may be requeued", |r| r.spec().requeue.into()),
     F::new(&["tres-per-node", "gres"], "TRES_PER_NODE", "--gres", |r| r.per(GresScope::Node)).letter(b'b'),
     F::new(&["tres-per-job"], "TRES_PER_JOB", "--gpus", |r| r.per(GresScope::Job)),
     F::new(&["tres-per-socket"], "TRES_PER_SOCKET", "--gpus-per-socket", |r| r.per(GresScope::Socket)),
@@ -222,13 +225,13 @@ const UNUSED: &[F] = &[
     F::unused(&["Wait4Switch"], "WAIT4SWITCH", "0:00"),
 ];
 
-fn command(spec: &JobSpec) -> Option<Text> {
+fn command(spec: &JobSpecView) -> Option<Text> {
     let words = std::iter::once(spec.command.as_ref()?).chain(&spec.arguments);
     Some(words.map(Text::as_bytes).collect::<Vec<_>>().join(&b' ').into())
 }
 
 /// In the order of their names, which need not be that of the ranks.
-pub fn node_list<'a>(shares: impl Iterator<Item = &'a Share>) -> String {
+pub fn node_list<'a>(shares: impl Iterator<Item = &'a NodeAllocation>) -> String {
     let mut names: Vec<&str> = shares.map(|share| share.node.as_str()).collect();
     names.sort_by(|left, right| hostlist::compare(left, right));
     hostlist::compress(names)
@@ -239,7 +242,7 @@ fn wait_status(exit: Exit) -> Value<'static> {
 }
 
 impl JobRow {
-    fn spec(&self) -> &JobSpec {
+    fn spec(&self) -> &JobSpecView {
         &self.job().spec
     }
 
@@ -258,7 +261,7 @@ impl JobRow {
     fn reason(&self) -> &str {
         match self.brief() {
             Some(brief) => brief.reason_name.as_deref().unwrap_or(brief.reason.name()),
-            None => self.view().shown_reason(),
+            None => self.view().status.shown_reason(),
         }
     }
 
@@ -303,14 +306,14 @@ impl JobRow {
     }
 
     /// While it completes, only those on the nodes that are not yet clear.
-    fn shares(&self) -> impl Iterator<Item = &Share> {
+    fn shares(&self) -> impl Iterator<Item = &NodeAllocation> {
         let job = self.job();
         let holding = self.job().holding();
-        let all = job.ending.is_none() || holding.is_empty() || holding.len() == job.shares().len();
-        job.shares().iter().filter(move |share| all || holding.contains(&share.node))
+        let all = job.ending.is_none() || holding.is_empty() || holding.len() == job.allocated().len();
+        job.allocated().iter().filter(move |share| all || holding.contains(&share.node))
     }
 
-    fn count(&self, needed: u32, of: fn(&Share) -> u64) -> Value<'_> {
+    fn count(&self, needed: u32, of: fn(&NodeAllocation) -> u64) -> Value<'_> {
         if self.job().run.is_some() { self.shares().map(of).sum::<u64>().into() } else { needed.into() }
     }
 
@@ -324,7 +327,7 @@ impl JobRow {
 
     fn write_reason_or_nodes(&self, cell: &mut String) {
         use JobState::{Deadline, Failed, OutOfMemory, Pending, Timeout};
-        match self.job().state() {
+        match self.job().state {
             Pending | Failed | Timeout | OutOfMemory | Deadline => cell.extend(["(", self.reason(), ")"]),
             _ => cell.push_str(&self.nodes()),
         }
@@ -341,8 +344,11 @@ impl JobRow {
     fn memory(&self) -> Megabytes {
         let asked = self.asked();
         let view = self.view();
-        let among = if asked.memory_per_gpu.is_some() { view.nodes } else { view.cpus };
-        asked.memory_per_node.or(asked.memory_per_cpu).unwrap_or(Megabytes(view.memory.0 / u64::from(among.max(1))))
+        let among = if asked.memory_per_gpu.is_some() { view.status.nodes } else { view.status.cpus };
+        asked
+            .memory_per_node
+            .or(asked.memory_per_cpu)
+            .unwrap_or(Megabytes(view.status.memory.0 / u64::from(among.max(1))))
     }
 
     fn end(&self) -> Value<'_> {

@@ -10,16 +10,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 use std::rc::Rc;
 
+use api::{Client, JobPage, JobQuery};
 use model::{JobFilter, RefusalKind, Selector, Text, Uid};
-use wire::client::Client;
-use wire::{JobPage, JobQuery, request};
 
 use self::error::SqueueError;
 use self::job_fields::JOBS;
 use self::options::Options;
 use self::rows::Listing;
 use self::step_fields::STEPS;
-use crate::ask::{self, answer};
 use crate::command::Command;
 use crate::slurm::json::{self, Dump};
 use crate::slurm::{partitions, report};
@@ -56,7 +54,7 @@ fn dump(client: &mut Client, options: &Options) -> Result<u8, Error> {
         let mut query = JobQuery { filter: options.job_filter(), forecast: true, ..JobQuery::default() };
         let mut page = match options.selects_nothing() {
             true => fetch(client, options, query.clone())?,
-            false => answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?,
+            false => client.job_page(query.clone())?,
         };
         options.report.check(NAME, &page.cluster)?;
         if names_no_job(client, &options.filter, &page)? {
@@ -75,7 +73,7 @@ fn dump(client: &mut Client, options: &Options) -> Result<u8, Error> {
             if query.after.is_none() {
                 return Ok(dump.close(&page.cluster, page.now).map(|()| 0)?);
             }
-            page = answer!(client, request::Kind::Jobs(query.clone()) => Jobs)?;
+            page = client.job_page(query.clone())?;
         }
     })
 }
@@ -96,7 +94,7 @@ fn hide(
     let me = names::me();
     let mut owners = page.jobs.iter().map(|view| view.job.uid).chain(page.briefs.iter().map(|brief| Uid(brief.uid)));
     if unlisted.is_none() && options.hides() && owners.any(|owner| owner != me) {
-        *unlisted = Some(partitions::unlisted(&ask::cluster(client)?.policy));
+        *unlisted = Some(partitions::unlisted(&client.cluster()?.policy));
     }
     if let Some(unlisted) = unlisted {
         page.jobs.retain(|view| !partitions::hides(unlisted, &view.job));
@@ -111,7 +109,7 @@ fn jobs(client: &mut Client, options: &Options) -> Result<u8, Error> {
     // A forecast is work for the controller, so it is asked for only where it would be seen.
     let forecast = job_fields::FORECAST.iter().any(|name| layout.shows(name) || order.uses(name));
     let is_brief = layout.shown().chain(order.names()).all(|name| job_fields::BRIEF.contains(&name));
-    let brief = Some(is_brief && !options.each_partition);
+    let brief = is_brief && !options.each_partition;
     options.report.run(|out| {
         let query = JobQuery { filter: options.job_filter(), forecast, brief, ..JobQuery::default() };
         let page = fetch(client, options, query)?;
@@ -140,9 +138,9 @@ fn steps(client: &mut Client, options: &Options) -> Result<u8, Error> {
 
 fn fetch(client: &mut Client, options: &Options, query: JobQuery) -> Result<JobPage, Error> {
     let mut page = if options.selects_nothing() {
-        JobPage { cluster: ask::cluster(client)?.policy.cluster, ..JobPage::default() }
+        JobPage { cluster: client.cluster()?.policy.cluster, ..JobPage::default() }
     } else {
-        ask::jobs(client, query)?
+        client.jobs(query)?
     };
     options.report.check(NAME, &page.cluster)?;
     hide(client, options, &mut page, &mut None)?;
@@ -154,7 +152,7 @@ fn names_no_job(client: &mut Client, filter: &JobFilter, page: &JobPage) -> Resu
     match &filter.jobs[..] {
         [Selector { job, tasks: Some(_), .. }] if !page.unknown.is_empty() => {
             let filter = JobFilter { jobs: vec![Selector::of(*job)], ..filter.clone() };
-            Ok(!ask::jobs(client, JobQuery { filter, ..JobQuery::default() })?.unknown.is_empty())
+            Ok(!client.jobs(JobQuery { filter, ..JobQuery::default() })?.unknown.is_empty())
         }
         [_] => Ok(!page.unknown.is_empty()),
         _ => Ok(false),
@@ -163,7 +161,7 @@ fn names_no_job(client: &mut Client, filter: &JobFilter, page: &JobPage) -> Resu
 
 /// `-w` takes a node's name, its host's name, or `localhost`.
 fn node_names(client: &mut Client, given: &[String]) -> Result<Vec<String>, Error> {
-    let nodes = ask::nodes(client)?;
+    let nodes = client.nodes()?;
     let here = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
     let known: HashSet<&String> = nodes.iter().map(|view| &view.node.name).collect();
     let mut names = Vec::new();

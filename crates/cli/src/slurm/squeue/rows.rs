@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::rc::Rc;
 
-use model::{IndexSet, Job, JobBrief, JobFilter, JobId, JobState, JobView, Selector, Step, Time};
-use wire::JobPage;
+use api::{JobPage, JobView, QueuedJob, StepView};
+use model::{IndexSet, JobBrief, JobFilter, JobId, JobIdentity, JobState, Selector, Time};
 
 use super::options::Options;
 use crate::table::Order;
@@ -16,10 +16,10 @@ const TASKS_BYTES: usize = 64;
 
 /// What all the rows of one report share.
 pub struct Listing {
-    jobs: Vec<JobView>,
+    jobs: Vec<QueuedJob>,
     briefs: Vec<JobBrief>,
     /// What the briefs have in common: they wait, and are no arrays.
-    blank: JobView,
+    blank: QueuedJob,
     pub now: Time,
     pub cluster: String,
     pub no_convert: bool,
@@ -57,7 +57,7 @@ impl Listing {
         Self {
             jobs,
             briefs: page.briefs,
-            blank: JobView::default(),
+            blank: QueuedJob::default(),
             now: page.now,
             cluster: page.cluster,
             no_convert: options.no_convert,
@@ -71,24 +71,24 @@ impl Listing {
         (0..self.jobs.len() + self.briefs.len()).map(row)
     }
 
-    fn view(&self, index: usize) -> &JobView {
+    fn view(&self, index: usize) -> &QueuedJob {
         self.jobs.get(index).unwrap_or(&self.blank)
     }
 }
 
 /// Puts an array's waiting records on one row, where they ask for the same and wait for the same reason. The
 /// records are in order of id.
-fn join(jobs: &mut Vec<JobView>) {
+fn join(jobs: &mut Vec<QueuedJob>) {
     let mut firsts: BTreeMap<(JobId, String), usize> = BTreeMap::new();
     let mut joined = Vec::new();
     for index in 0..jobs.len() {
         let (earlier, [view, ..]) = jobs.split_at_mut(index) else { break };
         let Some(part) = view.job.array.as_ref().filter(|_| view.job.is_pending()) else { continue };
-        let first = earlier.get_mut(*firsts.entry((part.id, view.shown_reason().to_owned())).or_insert(index));
+        let first = earlier.get_mut(*firsts.entry((part.id, view.status.shown_reason().to_owned())).or_insert(index));
         let alike = first.filter(|first| {
             let first = &first.job;
             let job = &view.job;
-            first.spec == job.spec && first.dependency() == job.dependency() && first.begin() == job.begin()
+            first.spec == job.spec && first.dependency() == job.dependency() && first.begin == job.begin
         });
         if let Some(whole) = alike.and_then(|first| first.job.array.as_mut()) {
             whole.tasks.add(&part.tasks);
@@ -100,7 +100,7 @@ fn join(jobs: &mut Vec<JobView>) {
 }
 
 /// Leaves in each array record only the tasks that were asked about.
-fn narrow(jobs: &mut [JobView], selectors: &[Selector]) {
+fn narrow(jobs: &mut [QueuedJob], selectors: &[Selector]) {
     // Absent where the whole of it was named.
     let mut named: BTreeMap<JobId, Option<IndexSet>> = BTreeMap::new();
     for selector in selectors {
@@ -113,13 +113,14 @@ fn narrow(jobs: &mut [JobView], selectors: &[Selector]) {
         let Some(array) = job.array.as_mut().filter(|array| !array.single) else { continue };
         if let Some(Some(tasks)) = named.get(&array.id) {
             array.tasks = array.tasks.intersection(tasks);
-            (array.single, array.throttle) = (array.tasks.len() == 1, None);
+            array.single = array.tasks.len() == 1;
+            array.throttle = None;
         }
     }
 }
 
 impl JobRow {
-    pub fn view(&self) -> &JobView {
+    pub fn view(&self) -> &QueuedJob {
         self.listing.view(self.index)
     }
 
@@ -136,7 +137,7 @@ impl JobRow {
         self.brief().map_or_else(|| self.job().family(), |brief| JobId(brief.id))
     }
 
-    pub fn job(&self) -> &Job {
+    pub fn job(&self) -> &JobView {
         &self.view().job
     }
 
@@ -152,12 +153,12 @@ impl JobRow {
 }
 
 impl StepRow {
-    pub fn step(&self) -> &Step {
+    pub fn step(&self) -> &StepView {
         &self.job.job().steps[self.index]
     }
 
     pub fn state(&self) -> JobState {
-        if self.job.job().state() == JobState::Suspended { JobState::Suspended } else { self.step().state }
+        if self.job.job().state == JobState::Suspended { JobState::Suspended } else { self.step().state }
     }
 }
 
@@ -236,7 +237,7 @@ pub fn steps(listing: &Rc<Listing>, filter: &JobFilter) -> Vec<StepRow> {
         let step = row.step();
         allows(&filter.jobs, |selector| selector.selects(job) && selector.step.is_none_or(|id| id == step.id))
             && allows(&filter.states, |state| *state == row.state())
-            && allows(&filter.nodes, |node| step.nodes().any(|name| name == node))
+            && allows(&filter.nodes, |node| step.allocation.node_names().any(|name| name == node))
             && allows(&filter.names, |name| {
                 [&step.spec.name, &job.spec.name].iter().any(|own| own.0.eq_ignore_ascii_case(&name.0))
             })
@@ -247,7 +248,7 @@ pub fn steps(listing: &Rc<Listing>, filter: &JobFilter) -> Vec<StepRow> {
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, Reason};
+    use model::{ArrayPart, JobStatus, Reason};
     use proptest::prelude::*;
 
     use super::super::job_fields::JOBS;
@@ -255,14 +256,17 @@ mod tests {
     use crate::table::Layout;
 
     /// A waiting record of array `family`.
-    fn record(id: u64, family: u64, tasks: &str, reason: Reason) -> JobView {
+    fn record(id: u64, family: u64, tasks: &str, reason: Reason) -> QueuedJob {
         let tasks: IndexSet = tasks.parse().unwrap();
         let single = tasks.len() == 1;
         let array = ArrayPart { id: JobId(family), tasks, single, throttle: Some(2), ..ArrayPart::default() };
-        JobView { job: Job { id: JobId(id), array: Some(array), ..Job::default() }, reason, ..JobView::default() }
+        QueuedJob {
+            job: JobView { id: JobId(id), array: Some(array), ..JobView::default() },
+            status: JobStatus { reason, ..JobStatus::default() },
+        }
     }
 
-    fn shown(jobs: Vec<JobView>, words: &str) -> Vec<String> {
+    fn shown(jobs: Vec<QueuedJob>, words: &str) -> Vec<String> {
         let options = Options::parse(words.split(' ').map(Into::into).collect()).unwrap();
         let listing = Rc::new(Listing::new(JobPage { jobs, ..JobPage::default() }, &options));
         let mut layout = Layout::parse(&JOBS, &options.format()).unwrap();

@@ -35,10 +35,10 @@ const FIELDS: &[F] = &[
     F::new(&["UserID"], "UID", "The owner's number", |r| r.job.job().uid.0.into()).letter(b'U'),
     F::new(&["Cluster"], "CLUSTER", "The cluster's name", |r| (&r.job.listing.cluster).into()),
     F::new(&["Partition"], "PARTITION", "The job's partition", |r| r.job.partition()).letter(b'P'),
-    F::new(&["Nodes", "NodeList"], "NODELIST", "The step's nodes", |r| node_list(r.step().shares.iter()).into())
+    F::new(&["Nodes", "NodeList"], "NODELIST", "The step's nodes", |r| node_list(r.step().allocation.nodes.iter()).into())
         .letter(b'N').sorted(|left, right| hostlist::compare(left.first_node(), right.first_node())),
-    F::new(&["NumTasks"], "TASKS", "Its tasks", |r| r.step().task_count().into()).letter(b'A'),
-    F::new(&["NumCPUs"], "NUM_CPUS", "Its CPUs", |r| r.step().cpu_count().into()),
+    F::new(&["NumTasks"], "TASKS", "Its tasks", |r| r.step().allocation.task_count().into()).letter(b'A'),
+    F::new(&["NumCPUs"], "NUM_CPUS", "Its CPUs", |r| r.step().allocation.cpu_count().into()),
     F::new(&["StartTime"], "START_TIME", "When it started", |r| r.step().started.into()).letter(b'S'),
     F::new(&["TimeUsed"], "TIME", "How long it has run", |r| {
         Value::Seconds(job_times::step_elapsed(r.job.job(), r.step(), r.job.listing.now))
@@ -70,7 +70,7 @@ impl StepRow {
     }
 
     fn first_node(&self) -> &str {
-        self.step().nodes().next().unwrap_or_default()
+        self.step().allocation.node_names().next().unwrap_or_default()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use api::Capacity;
 use model::{ParseError, Text};
-use wire::Capacity;
 
 use super::conditions::abbreviates;
 use super::error::SreportError;

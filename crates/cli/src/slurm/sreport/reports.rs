@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
 
+use api::{AccountsQuery, Capacity, Client, UsagePage, UsageQuery};
+use model::associations::{Associations, ROOT};
 use model::grammar::date::Towards;
-use model::roster::{ROOT, Roster};
 use model::{AssociationKey, Text, Time, Uid};
-use wire::client::Client;
-use wire::{AccountsQuery, Capacity, UsagePage, UsageQuery};
 
 use super::Options;
 use super::conditions::{Conditions, abbreviates};
@@ -156,7 +155,7 @@ impl Tally {
     }
 
     /// Each account, then its users, then the accounts beneath it. One that the roster lacks is beneath `root`.
-    fn by_account(&self, conditions: &Conditions, roster: &Roster) -> Vec<Line> {
+    fn by_account(&self, conditions: &Conditions, roster: &Associations) -> Vec<Line> {
         // Keyed by the path from the top, so that the map's order is the tree's. A user sorts before any account.
         let mut tree: BTreeMap<Vec<(bool, String)>, Line> = BTreeMap::new();
         for ((account, uid), used) in self.used.iter().filter(|((_, uid), _)| allows(&conditions.users, uid)) {
@@ -189,7 +188,7 @@ impl Tally {
         report: Report,
         asked: &[String],
         conditions: &Conditions,
-        roster: &Roster,
+        roster: &Associations,
     ) -> Vec<Row> {
         let resources = self.resources(asked, report);
         let mut lines = match report {
@@ -259,7 +258,7 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
     })?;
     // Another cluster's tree is with its own controller.
     let db = (report == Report::AccountByUser).then(|| AccountingDb::read(&mut client)).transpose()?;
-    let flat = Roster::default();
+    let flat = Associations::default();
     let mut rows = Vec::new();
     for (cluster, tally) in &tallies {
         let roster = db.as_ref().filter(|db| db.cluster == *cluster).map_or(&flat, |db| &db.roster);

@@ -4,15 +4,14 @@
 //! what the command line asks: `srun -N1` with the task count of two nodes. The controller knows the job, so only a
 //! value that someone has changed counts as a request.
 
+use api::{Client, JobQuery, JobView};
 use model::environment::{Environment, describes_allocation};
-use model::{Job, JobId, RefusalKind, Text};
-use wire::JobQuery;
-use wire::client::Client;
+use model::{JobId, RefusalKind, Text};
 
 use super::error::SrunError;
+use crate::Error;
 use crate::submit::allocation::filter;
 use crate::submit::values;
-use crate::{Error, ask};
 
 pub struct Enclosing {
     pub id: JobId,
@@ -29,7 +28,9 @@ impl Enclosing {
         let source = if given.is_some() { "--jobid" } else { "SLURM_JOB_ID" };
         let id = values::job(named).map_err(|cause| SrunError::InvalidJobId { origin: source, cause })?;
         let unconfirmed = |cause: Error| Error::from(SrunError::Unconfirmed { id, cause });
-        let page = ask::jobs(client, JobQuery { filter: filter(id), ..JobQuery::default() }).map_err(unconfirmed)?;
+        let page = client
+            .jobs(JobQuery { filter: filter(id), ..JobQuery::default() })
+            .map_err(|error| unconfirmed(error.into()))?;
         let advice = if given.is_some() { "" } else { "check SLURM_JOB_ID, and unset it to run a new job" };
         let job = match page.jobs.into_iter().map(|view| view.job).find(|job| job.id == id) {
             None => return Err(unconfirmed(RefusalKind::InvalidJob.because(advice).into())),
@@ -56,13 +57,13 @@ impl Enclosing {
     }
 }
 
-fn environments(job: &Job, step: Option<&Text>) -> Vec<Environment> {
+fn environments(job: &JobView, step: Option<&Text>) -> Vec<Environment> {
     let mut of_job = Environment::default();
-    of_job.enter_job(job, "", &Text::default());
+    of_job.enter_job(&job.context(), "", &Text::default());
     let step = job.steps.iter().find(|running| step.is_some_and(|id| id.0 == running.id.to_string().as_bytes()));
     let of_step = step.map(|step| {
         let mut of_step = of_job.clone();
-        of_step.enter_step(step, 0);
+        of_step.enter_step(&step.context(), 0);
         of_step
     });
     of_step.into_iter().chain([of_job]).collect()

@@ -19,7 +19,7 @@ pub enum SrunError {
     #[error("Unable to create step for job {job}: {cause}")]
     StepRefused { job: JobId, cause: Error },
     #[error("{cause}")]
-    Relay { cause: wire::client::Error },
+    Relay { cause: api::Error },
     #[error("Unable to create step for job {job}: {cause}")]
     Busy { job: JobId, cause: Error },
 }

@@ -6,22 +6,19 @@ mod error;
 use std::io::Write;
 use std::time::Duration;
 
-use model::{JobId, RefusalKind, Resources, StepSpec, Text, limits};
-use wire::r#await::Until;
-use wire::client::{self, Client};
-use wire::{Await, Grant, Parcel, StepRequest, request};
+use api::{Await, Client, Grant, StepRequest, Until};
+use model::{JobId, Payload, RefusalKind, Resources, StepSpec, Text, limits};
 
 use self::enclosing::Enclosing;
 use self::error::SrunError;
 use crate::Error;
-use crate::ask::answer;
 use crate::command::Command;
 use crate::error::say;
 use crate::slurm::streams::{self, multi_prog};
 use crate::submit::allocation::Allocation;
 use crate::submit::options::Options;
 use crate::submit::reader::Reader;
-use crate::submit::watch::{self, Watch};
+use crate::submit::watch::Watch;
 use crate::submit::{Front, binding, context, job, script, table};
 
 pub const COMMAND: Command = Command {
@@ -70,10 +67,11 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         spec.exact = !options.whole && (spec.exact || exclusive || spec.resources.cpus_per_task.is_some());
         options.tell_warnings();
         let grant = create_step(client, &options, id, spec, payload)?;
-        let tether = Watch::start(Await { step: Some(grant.step.id), tether: true, ..watch::until(id, Until::Over) })?;
+        let tether = Watch::start(Await { step: Some(grant.step.id), tether: true, ..Await::of(id, Until::Over) })?;
         return run(&options, &grant, &argv, tether);
     }
-    (options.job.command, options.job.submit_line) = (Some(program.clone()), Some(submit_line));
+    options.job.options.command = Some(program.clone());
+    options.job.options.submit_line = Some(submit_line);
     let submit = job::describe(&mut client, &mut options, name, None)?;
     if options.test_only {
         return job::forecast(&mut client, &options, submit);
@@ -104,17 +102,17 @@ fn create_step(
     options: &Options,
     job: JobId,
     spec: StepSpec,
-    payload: Parcel,
+    payload: Payload,
 ) -> Result<Grant, Error> {
     let is_busy = |error: &Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
-    let request = StepRequest { token: wire::random::token()?, job, spec, parcel: payload, wait: false };
-    let granted = match answer!(client, request::Kind::Step(request.clone()) => Granted) {
+    let request = StepRequest { token: ipc::random::token()?, job, spec, payload, wait: false };
+    let granted = match client.start_step(request.clone()).map_err(Error::from) {
         Err(error) if is_busy(&error) && options.immediate.is_none_or(|seconds| seconds > 1) => {
             let busy = RefusalKind::NodesBusy;
             options.tell(format_args!("Job {job} step creation temporarily disabled, retrying ({busy})"));
             let mut client = client.with_patience(options.immediate.map(|seconds| Duration::from_secs(seconds.into())));
-            match answer!(client, request::Kind::Step(StepRequest { wait: true, ..request }) => Granted) {
-                Err(Error::Cluster(client::Error::Unanswered { .. } | client::Error::Unreachable { .. })) => Err(error),
+            match client.start_step(StepRequest { wait: true, ..request }).map_err(Error::from) {
+                Err(Error::Cluster(api::Error::Unanswered { .. } | api::Error::Unreachable { .. })) => Err(error),
                 granted => granted.inspect(|_| options.tell(format_args!("Step created for job {job}"))),
             }
         }
@@ -129,7 +127,7 @@ fn create_step(
 /// On an error the tether ends the step, as srun exits.
 fn run(options: &Options, grant: &Grant, argv: &[Text], tether: Watch) -> Result<u8, Error> {
     if options.multi_prog {
-        multi_prog::check(&options.invocation.programs, grant.step.task_count())?;
+        multi_prog::check(&options.invocation.programs, grant.step.allocation.task_count())?;
     }
     run_here("--prolog", options.prolog.as_ref(), grant, argv);
     let status = streams::relay(grant, &options.invocation).map_err(|error| match error {

@@ -3,12 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use model::job_order::Verb;
-use model::{Exit, JobFilter, Nothing, Selector};
+use api::{Attach, Await, Client, Grant, JobQuery, Request, Until};
+use model::{Exit, JobAction, JobFilter, JobIdentity, Selector};
 use signal_hook::iterator::Signals;
-use wire::r#await::Until;
-use wire::client::{self, Client};
-use wire::{Attach, Await, Grant, JobQuery, request};
 
 use super::events::{Event, EventSender};
 use crate::ask;
@@ -33,7 +30,7 @@ fn filter(grant: &Grant, whole_job: bool) -> JobFilter {
 pub fn cancel(sender: &EventSender, grant: &Grant, whole_job: bool) -> io::Result<()> {
     let filter = filter(grant, whole_job);
     // A step that srun itself gives up keeps its grace, and is not recorded as cancelled by anybody.
-    let verb = if whole_job { Verb::Cancel(Nothing {}) } else { Verb::Relinquish(Exit::default()) };
+    let verb = if whole_job { JobAction::Cancel } else { JobAction::Relinquish(Exit::default()) };
     sender.spawn(move |sender| {
         // It fails if the step has ended meanwhile; and if the controller never hears, the tether ends the step.
         let _ = ask::order(&mut Client::default(), filter, verb);
@@ -45,7 +42,7 @@ pub fn ask_whether_stopping(sender: &EventSender, grant: &Grant) -> io::Result<(
     let query = JobQuery { filter: filter(grant, true), ..JobQuery::default() };
     let step = grant.step.id;
     sender.spawn(move |sender| {
-        let views = ask::jobs(&mut Client::default().with_patience(Some(BRIEF)), query).map(|page| page.jobs);
+        let views = Client::default().with_patience(Some(BRIEF)).jobs(query).map(|page| page.jobs);
         let mut jobs = views.unwrap_or_default().into_iter().map(|view| view.job);
         let stopping =
             jobs.any(|job| job.ending.is_some() || job.step(step).is_some_and(|step| step.stopping.is_some()));
@@ -55,10 +52,10 @@ pub fn ask_whether_stopping(sender: &EventSender, grant: &Grant) -> io::Result<(
 
 /// Only the controller can tell a node that has died from one that is silent.
 pub fn await_record(sender: &EventSender, grant: &Grant) -> io::Result<()> {
-    let wish = Await { job: grant.job.id, until: Until::Over.into(), step: Some(grant.step.id), tether: false };
+    let wish = Await { job: grant.job.id, until: Until::Over, step: Some(grant.step.id), tether: false };
     sender.spawn(move |sender| {
-        let answer = Client::default().with_patience(None).call(request::Kind::AwaitJob(wish));
-        if matches!(answer, Ok(_) | Err(client::Error::Refused(_))) {
+        let answer = Client::default().with_patience(None).call(Request::AwaitJob(wish));
+        if matches!(answer, Ok(_) | Err(api::Error::Refused(_))) {
             sender.send(Event::Recorded);
         }
     })

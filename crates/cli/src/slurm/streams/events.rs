@@ -5,14 +5,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
 
+use ipc::watch::{Ready, Watch};
 use rustix::event::{EventfdFlags, eventfd};
-use wire::client;
-use wire::watch::{Ready, Watch};
 
 pub enum Event {
     Attached {
         node: usize,
-        outcome: Result<UnixStream, client::Error>,
+        outcome: Result<UnixStream, api::Error>,
     },
     /// Empty at its end.
     Input(Vec<u8>),

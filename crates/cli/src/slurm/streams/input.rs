@@ -6,11 +6,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use launch::stream::CHUNK;
 use nix::sys::signal::{SigSet, Signal};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use wire::stream::CHUNK;
 
 use super::events::{Event, EventSender};
 

@@ -13,10 +13,11 @@ mod session;
 mod task_exits;
 mod termination;
 
-use wire::{Grant, Invocation};
+use api::Grant;
+use model::Invocation;
+use session::{Role, Session};
 
 use crate::Error;
-use session::{Role, Session};
 
 /// Relays everything until each task has ended and its output is written, and returns srun's exit status.
 ///
@@ -30,6 +31,6 @@ pub fn relay(grant: &Grant, invocation: &Invocation) -> Result<u8, Error> {
 /// As [`relay`], beside the srun that started the step and with no say in its fate. Of `view`, only the routes, `label`,
 /// `pty` and `quiet` count.
 pub fn watch(grant: &Grant, view: &Invocation) -> Result<u8, Error> {
-    let session = u64::from_ne_bytes(wire::random::bytes()?).max(1);
+    let session = u64::from_ne_bytes(ipc::random::bytes()?).max(1);
     Session::open(grant, view, Role::Watcher(session))?.run()
 }

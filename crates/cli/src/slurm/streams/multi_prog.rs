@@ -1,8 +1,7 @@
 //! The file that `--multi-prog` names: on each line some ranks, a program and its arguments.
 
 use model::limits::TASKS;
-use model::{IndexSet, Text};
-use wire::Program;
+use model::{IndexSet, Program, Text};
 
 use crate::{Error, Failure};
 
@@ -83,7 +82,8 @@ fn ranks(word: &Text) -> Option<IndexSet> {
     let mut ranks = IndexSet::default();
     for range in std::str::from_utf8(&word.0).ok()?.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (first.parse().ok()?, last.parse().ok().filter(|&last| last < TASKS)?);
+        let first = first.parse().ok()?;
+        let last = last.parse().ok().filter(|&last| last < TASKS)?;
         ranks.add(&(first <= last).then(|| IndexSet::stepped(first, last, 1))?);
     }
     Some(ranks)

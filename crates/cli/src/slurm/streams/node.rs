@@ -3,10 +3,9 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 
-use wire::Greeting;
-use wire::connection::Connection;
-use wire::stream::{Channel, Debt, Item, Window};
-use wire::watch::{Ready, Watch};
+use ipc::connection::Connection;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{Channel, Debt, Greeting, Item, Window};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -76,13 +75,15 @@ impl Node {
 
     pub fn release(&mut self) {
         if self.stage == Stage::Ended {
-            self.channel.send(Item::Bye(model::Nothing {}));
+            self.channel.send(Item::Bye);
             self.stage = Stage::Released;
         }
     }
 
     pub fn abandon(&mut self) {
-        (self.stage, self.connection, self.input) = (Stage::Gone, None, None);
+        self.stage = Stage::Gone;
+        self.connection = None;
+        self.input = None;
     }
 
     /// An item of its output has been written.
@@ -99,7 +100,7 @@ impl Node {
     }
 
     /// What has arrived, and whether the connection has just broken.
-    pub fn read(&mut self, ready: &Ready) -> Result<(Vec<Item>, bool), wire::stream::OutOfStep> {
+    pub fn read(&mut self, ready: &Ready) -> Result<(Vec<Item>, bool), launch::stream::OutOfStep> {
         let Some(connection) = &mut self.connection else { return Ok((Vec::new(), false)) };
         let items = self.channel.read(connection, ready)?;
         Ok((items, self.connection.take_if(|connection| connection.is_closed()).is_some()))

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc;
 
+use launch::stream::{Lines, Output, Route};
+use model::Invocation;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use wire::stream::{Lines, Route};
-use wire::{Invocation, Output};
 
 use super::events::{Event, EventSender};
 use crate::error::say;
@@ -51,7 +51,7 @@ impl Writer {
         files: [Option<File>; 2],
         raw: bool,
     ) -> io::Result<Self> {
-        let [_, output, errors] = invocation.routes(tasks);
+        let [_, output, errors] = Route::of_streams(invocation, tasks);
         let [output_file, error_file] = files;
         let sinks = [(output, output_file), (errors, error_file)].map(|(route, file)| {
             let only = if let Route::Task(rank) = route { Some(rank) } else { None };

@@ -7,13 +7,13 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use api::Grant;
+use ipc::watch::{Ready, Watch};
+use launch::stream::{Input, Item, OpenMode, Route, Window, WindowSize};
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use model::grammar::pattern::{self, Place};
-use model::{Nothing, Refusal, RefusalKind, Text};
+use model::{Invocation, Refusal, RefusalKind, Text};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use wire::stream::{Item, OpenMode, Route, Window};
-use wire::watch::{Ready, Watch};
-use wire::{Grant, Input, Invocation, WindowSize, client};
 
 use super::background;
 use super::events::{Event, Events};
@@ -93,8 +93,8 @@ pub struct Session<'a> {
 /// The files that srun opens for standard input, output and error.
 fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3], Error> {
     let place = Place { user: &invocation.user_name.0, node: None, node_index: 0, step: grant.step.id, rank: 0 };
-    let folder = invocation.work_dir.as_ref().unwrap_or(&grant.job.spec.work_dir).as_path();
-    let routes = invocation.routes(grant.step.task_count());
+    let folder = invocation.work_dir.as_ref().unwrap_or(&grant.job.spec.options.work_dir).as_path();
+    let routes = Route::of_streams(invocation, grant.step.allocation.task_count());
     let open = |stream: usize, name: &'static str| {
         let Route::SrunFile(given) = routes[stream] else { return Ok(None) };
         let path = folder.join(pattern::expand(given, &grant.job, &place).as_path());
@@ -115,11 +115,11 @@ impl<'a> Session<'a> {
     pub fn open(grant: &'a Grant, invocation: &'a Invocation, role: Role) -> Result<Self, Error> {
         let [input_file, output_file, error_file] = open_files(grant, invocation)?;
         let events = Events::new()?;
-        let tasks = grant.step.task_count();
+        let tasks = grant.step.allocation.task_count();
         let sender = &events.sender;
-        let [input, ..] = invocation.routes(tasks);
-        let node = |share: &model::Share| Node::new(share.tasks.iter().any(|rank| input.is_relayed(rank)));
-        let mut nodes: Vec<_> = grant.step.shares.iter().map(node).collect();
+        let [input, ..] = Route::of_streams(invocation, tasks);
+        let node = |share: &model::NodeAllocation| Node::new(share.tasks.iter().any(|rank| input.is_relayed(rank)));
+        let mut nodes: Vec<_> = grant.step.allocation.nodes.iter().map(node).collect();
         if nodes.len() > 100 {
             // Each node takes a descriptor, and the usual soft limit is a thousand.
             let limit = getrlimit(Resource::Nofile);
@@ -281,17 +281,15 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn attached(&mut self, at: usize, outcome: Result<UnixStream, client::Error>) -> io::Result<()> {
+    fn attached(&mut self, at: usize, outcome: Result<UnixStream, api::Error>) -> io::Result<()> {
         let session = if let Role::Watcher(session) = self.role { session } else { 0 };
         match outcome {
             _ if self.nodes[at].is_done() => Ok(()),
             Ok(stream) => self.nodes[at].connect(stream, session),
-            Err(client::Error::Refused(refusal)) if refusal.kind == RefusalKind::AlreadyDone => {
+            Err(api::Error::Refused(refusal)) if refusal.kind == RefusalKind::AlreadyDone => {
                 self.lose(at, "the step is no longer on the node")
             }
-            Err(client::Error::Refused(refusal))
-                if refusal.kind == RefusalKind::Other && self.nodes[at].is_unheard() =>
-            {
+            Err(api::Error::Refused(refusal)) if refusal.kind == RefusalKind::Other && self.nodes[at].is_unheard() => {
                 self.refused(at, &refusal)
             }
             Err(error) => self.lose(at, error),
@@ -302,7 +300,7 @@ impl<'a> Session<'a> {
     fn refused(&mut self, at: usize, cause: &Refusal) -> io::Result<()> {
         self.faulty = true;
         self.nodes[at].abandon();
-        self.say(format_args!("error: {}: {cause}", self.grant.step.shares[at].node));
+        self.say(format_args!("error: {}: {cause}", self.grant.step.allocation.nodes[at].node));
         self.cancel(false)
     }
 
@@ -315,7 +313,7 @@ impl<'a> Session<'a> {
         }
         self.faulty = true;
         self.report();
-        let share = &self.grant.step.shares[at];
+        let share = &self.grant.step.allocation.nodes[at];
         let lost = "output may have been lost";
         match self.exits.running(share) {
             ranks if ranks.is_empty() => self.say(format_args!("error: {}: {lost}: {why}", share.node)),
@@ -378,13 +376,13 @@ impl<'a> Session<'a> {
                     window.refund(credit);
                 }
             }
-            Item::InputClosed(_) => node.input = None,
+            Item::InputClosed => node.input = None,
             Item::Ended(end) => {
                 node.ended_task = Some(end.rank);
                 self.task_ended(at, &end);
                 self.check_barrier()?;
             }
-            Item::Stopping(_) => self.stopping(),
+            Item::Stopping => self.stopping(),
             Item::Abort(abort) => self.abort(&abort.reason, abort.status)?,
             Item::Keys(_) => {
                 let others = self.nodes.iter_mut().enumerate().filter(|(other, _)| *other != at);
@@ -392,16 +390,17 @@ impl<'a> Session<'a> {
                     other.send(item.clone());
                 }
             }
-            Item::Barrier(_) => {
+            Item::Barrier => {
                 node.at_barrier = true;
                 self.check_barrier()?;
             }
             Item::End(missed) => {
-                (node.stage, node.input) = (Stage::Ended, None);
+                node.stage = Stage::Ended;
+                node.input = None;
                 self.report();
                 if missed {
                     self.faulty = true;
-                    let node = &self.grant.step.shares[at].node;
+                    let node = &self.grant.step.allocation.nodes[at].node;
                     self.say(format_args!(
                         "error: {node}: some output was dropped, as it could not be delivered in time"
                     ));
@@ -419,7 +418,7 @@ impl<'a> Session<'a> {
                 for node in &mut self.nodes {
                     node.at_barrier = false;
                 }
-                self.broadcast(&Item::Barrier(Nothing {}));
+                self.broadcast(&Item::Barrier);
             }
             Some(rank) if self.nodes.iter().any(|node| node.at_barrier) && !self.termination.is_ending() => {
                 self.abort(&format!("task {rank} has ended, and the others wait for it at a PMI barrier"), None)?;

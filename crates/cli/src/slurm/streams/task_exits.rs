@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use model::{Exit, IndexSet, Share, Signal};
-use wire::TaskEnd;
+use launch::stream::TaskEnd;
+use model::{Exit, IndexSet, NodeAllocation, Signal};
 
 #[derive(Default)]
 pub struct TaskExits {
@@ -52,7 +52,7 @@ impl TaskExits {
         self.worst.status().try_into().unwrap_or(u8::MAX)
     }
 
-    pub fn running(&self, share: &Share) -> IndexSet {
+    pub fn running(&self, share: &NodeAllocation) -> IndexSet {
         share.tasks.iter().filter(|rank| !self.ended.contains_key(rank)).collect()
     }
 

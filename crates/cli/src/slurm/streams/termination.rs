@@ -3,10 +3,9 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use launch::stream::{Item, TaskEnd};
 use libc::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGWINCH};
-use model::{Exit, Nothing, Signal, Text};
-use wire::TaskEnd;
-use wire::stream::Item;
+use model::{Exit, Signal, Text};
 
 use super::background;
 use super::node::Node;
@@ -53,7 +52,7 @@ impl Session<'_> {
     }
 
     fn has_running_tasks(&self) -> bool {
-        !self.is_over() && self.exits.count() < self.grant.step.task_count() as usize
+        !self.is_over() && self.exits.count() < self.grant.step.allocation.task_count() as usize
     }
 
     pub(super) fn task_ended(&mut self, at: usize, end: &TaskEnd) {
@@ -62,7 +61,7 @@ impl Session<'_> {
         let is_by = |signal: i32| end.exit == Exit::by_signal(signal as u32);
         let expected = (self.unread && is_by(SIGPIPE)) || (self.termination.last_interrupt.is_some() && is_by(SIGINT));
         if !end.exit.is_success() && !expected {
-            self.exits.complain(&self.grant.step.shares[at].node, end);
+            self.exits.complain(&self.grant.step.allocation.nodes[at].node, end);
             self.start_timer(Timer::Report, TOGETHER);
         }
         if self.invocation.wait_seconds > 0 && self.exits.count() == 1 {
@@ -115,7 +114,7 @@ impl Session<'_> {
     }
 
     fn is_whole_job(&self) -> bool {
-        self.grant.job.main_step() == Some(self.grant.step.id)
+        self.grant.job.spec.options.kind.main_step() == Some(self.grant.step.id)
     }
 
     /// Ends the step for what its tasks have done. Where it is all of its job, to cancel it would record the job as
@@ -126,7 +125,7 @@ impl Session<'_> {
         }
         self.termination.stopping = true;
         if !self.termination.killed {
-            self.broadcast(&Item::Stopping(Nothing {}));
+            self.broadcast(&Item::Stopping);
             self.start_timer(Timer::Grace, GRACE);
         }
         Ok(())
@@ -168,7 +167,7 @@ impl Session<'_> {
     }
 
     fn show_states(&self) {
-        for state in self.exits.states(self.grant.step.task_count()) {
+        for state in self.exits.states(self.grant.step.allocation.task_count()) {
             self.inform(format_args!("{} {state}", self.step_name()));
         }
     }
@@ -183,7 +182,8 @@ impl Session<'_> {
             }
             // There is no task left to pass it to, or we are not the one to do that.
             _ if self.role != Role::Launcher || (self.is_over() && !self.termination.is_ending()) => {
-                (self.termination.leaving, self.termination.status) = (true, Some(128 + signal as u8));
+                self.termination.leaving = true;
+                self.termination.status = Some(128 + signal as u8);
             }
             _ if self.is_over() => self.start_timer(Timer::Leave, LEAVING_WAIT),
             SIGINT => self.interrupted()?,

@@ -1,7 +1,6 @@
 //! Which of a job's changes its `--mail-type` asks to hear of.
 
-use model::job_fact::Change;
-use model::{ArrayProgress, Job, JobState};
+use model::{ArrayProgress, Job, JobChange, JobIdentity, JobState};
 use scheduler::State;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,11 +22,11 @@ pub struct Notification<'a> {
 }
 
 pub fn wants(job: &Job, mail_type: &str) -> bool {
-    job.spec.mail_types.iter().any(|wanted| wanted == mail_type)
+    job.spec.options.mail_types.iter().any(|wanted| wanted == mail_type)
 }
 
 /// With the state just after the change.
-pub fn notifications<'a>(state: &'a State, job: &'a Job, change: &Change) -> Vec<Notification<'a>> {
+pub fn notifications<'a>(state: &'a State, job: &'a Job, change: &JobChange) -> Vec<Notification<'a>> {
     // Unless each task is asked for, an array is reported as one job.
     let array = state.array_outcome(job.family()).and_then(|outcome| outcome.array.as_ref());
     let array = array.filter(|_| !wants(job, "ARRAY_TASKS"));
@@ -36,12 +35,12 @@ pub fn notifications<'a>(state: &'a State, job: &'a Job, change: &Change) -> Vec
     events.into_iter().map(|event| Notification { job, array, event }).collect()
 }
 
-fn events(state: &State, job: &Job, array: Option<&ArrayProgress>, change: &Change) -> Vec<Event> {
-    let may_end_it = matches!(change, Change::Ended(_) | Change::Cleared(_) | Change::Shipped(_));
+fn events(state: &State, job: &Job, array: Option<&ArrayProgress>, change: &JobChange) -> Vec<Event> {
+    let may_end_it = matches!(change, JobChange::Ended(_) | JobChange::Cleared(_) | JobChange::OutputsMoved(_));
     match (change, array) {
-        (Change::Started(_), Some(array)) if array.started.len() > 1 || job.attempt > 0 => vec![],
-        (Change::Started(_), _) => vec![Event::Began],
-        (Change::Settled(dependency), _) if dependency.failed_by().is_some() => vec![Event::InvalidDependency],
+        (JobChange::Started(_), Some(array)) if array.started.len() > 1 || job.attempt > 0 => vec![],
+        (JobChange::Started(_), _) => vec![Event::Began],
+        (JobChange::Settled(dependency), _) if dependency.failed_by().is_some() => vec![Event::InvalidDependency],
         (_, Some(array)) if may_end_it && state.is_over(job.family()) => {
             vec![if array.failed.is_empty() { Event::Ended } else { Event::Failed }]
         }
@@ -53,7 +52,7 @@ fn events(state: &State, job: &Job, array: Option<&ArrayProgress>, change: &Chan
                 vec![]
             }
         }
-        (Change::Ended(ending), None) => match ending.state {
+        (JobChange::Ended(ending), None) => match ending.state {
             _ if ending.requeue.is_some() => vec![Event::Requeued],
             JobState::Completed | JobState::Cancelled => vec![Event::Ended],
             JobState::Timeout => vec![Event::Reached(100), Event::Failed],

@@ -2,7 +2,7 @@
 
 use model::environment::Environment;
 use model::grammar::duration;
-use model::{ArrayProgress, Job, Mail, Text, Time};
+use model::{ArrayProgress, Job, JobIdentity, Mail, Text, Time};
 
 use super::events::{Event, Notification};
 use crate::consumers::programs;
@@ -15,13 +15,13 @@ const ADDRESS_BYTES: usize = 1024;
 pub fn compose(notification: &Notification<'_>, settings: &Settings, now: Time) -> Option<Mail> {
     let job = notification.job;
     let domain = settings.programs.mail_domain.as_deref();
-    let address = match &job.spec.mail_user {
+    let address = match &job.spec.options.mail_user {
         Some(given) => addresses(given, domain)?,
         None => domain.map(|domain| format!("@{domain}")).unwrap_or_default(),
     };
-    let mut variables = Variables(Environment::about_job(job, &settings.policy.cluster));
+    let mut variables = Variables(Environment::about_job(&job.context(), &settings.policy.cluster));
     let subject = subject(notification, now, &mut variables);
-    let addresses_owner = job.spec.mail_user.is_none();
+    let addresses_owner = job.spec.options.mail_user.is_none();
     Some(Mail { id: programs::new_id(), subject, address, addresses_owner, environment: variables.0.to_bytes() })
 }
 
@@ -80,7 +80,7 @@ fn subject(&Notification { job, array, event }: &Notification<'_>, now: Time, va
         (None, Event::Ended | Event::Failed) => run_time(job, now, variables) + &job_result(job, variables),
         (None, Event::Requeued | Event::Reached(_)) => run_time(job, now, variables),
     };
-    format!("Slurm {which} Name={} {what}{details}", job.spec.name.clone().clipped(NAME_BYTES))
+    format!("Slurm {which} Name={} {what}{details}", job.spec.options.name.clone().clipped(NAME_BYTES))
 }
 
 fn queued_time(job: &Job, now: Time, variables: &mut Variables) -> String {
@@ -96,7 +96,7 @@ fn run_time(job: &Job, now: Time, variables: &mut Variables) -> String {
 }
 
 fn job_result(job: &Job, variables: &mut Variables) -> String {
-    let Some(ending) = &job.ending else { return String::new() };
+    let Some(ending) = job.ending() else { return String::new() };
     variables.set("EXIT_CODE_MAX", &ending.exit.code.to_string());
     format!(", {}, ExitCode {}", job.recorded_state().name(), ending.exit.code)
 }

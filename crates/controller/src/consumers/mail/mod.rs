@@ -8,11 +8,10 @@ mod reminders;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::job_fact::Change;
-use model::{Fact, JobSpec, Mail, mail_change};
-use prost::Message;
+use launch::{ProgramDone, SiteProgram};
+use model::{Fact, JobChange, JobOptions, Mail, MailChange};
+use proto::Message;
 use scheduler::{Command, State};
-use wire::{ErrandDone, SiteProgram};
 
 use self::events::Notification;
 use self::reminders::Reminders;
@@ -61,9 +60,9 @@ impl Mailer {
     }
 
     /// For whoever submits a job whose mail cannot be sent.
-    pub fn warning(&self, spec: &JobSpec) -> Option<String> {
-        match &spec.mail_user {
-            None if spec.mail_types.is_empty() => None,
+    pub fn warning(&self, options: &JobOptions) -> Option<String> {
+        match &options.mail_user {
+            None if options.mail_types.is_empty() => None,
             _ if !self.is_enabled() => Some("no mail is sent: the cluster has no mail.program".into()),
             Some(user) if message::addresses(user, None).is_none() => {
                 Some(format!("no mail is sent: `{}` is not an address", user.clone().clipped(200)))
@@ -72,7 +71,7 @@ impl Mailer {
         }
     }
 
-    pub fn program_ended(&mut self, host: &str, report: &ErrandDone) {
+    pub fn program_ended(&mut self, host: &str, report: &ProgramDone) {
         if let Some(ended) = self.runs.take_report(host, report) {
             self.finish(ended);
         }
@@ -146,10 +145,10 @@ impl Consumer for Mailer {
             return;
         }
         let Some((job, change)) = view.job_change(fact) else { return };
-        if job.spec.mail_types.is_empty() {
+        if job.spec.options.mail_types.is_empty() {
             return;
         }
-        if let Change::Started(_) | Change::Amended(_) | Change::Suspended(_) | Change::Ended(_) = change {
+        if let JobChange::Started(_) | JobChange::Amended(_) | JobChange::Suspended(_) | JobChange::Ended(_) = change {
             // One that is due already is not passed over.
             if let Some(due) = self.reminders.take_if_due(job, view.now.wall) {
                 self.compose(&due, view.now);
@@ -165,8 +164,8 @@ impl Consumer for Mailer {
         for due in self.reminders.take_due(view.state, view.now.wall) {
             self.compose(&due, view.now);
         }
-        let sent = std::mem::take(&mut self.sent).into_iter().map(mail_change::Change::Sent);
-        let posted = self.take_composed(view.state).into_iter().map(mail_change::Change::Posted);
+        let sent = std::mem::take(&mut self.sent).into_iter().map(MailChange::Sent);
+        let posted = self.take_composed(view.state).into_iter().map(MailChange::Posted);
         sent.chain(posted).map(Command::Mail).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, Time};
+use model::{Job, JobId, JobIdentity, Time};
 use scheduler::State;
 
 use super::events::{Event, Notification, wants};

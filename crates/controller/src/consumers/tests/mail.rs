@@ -1,7 +1,6 @@
-use model::job_order::Verb;
-use model::{JobId, JobSpec, Signal, SignalOrder, SignalScope, StepResult, TimeLimit};
+use model::{JobAction, JobId, JobRequest, Signal, SignalOrder, SignalScope, StepResult, TimeLimit};
 
-use super::rig::{HEAD, Rig, arguments, job_spec, settings};
+use super::rig::{HEAD, Rig, arguments, job_request, settings};
 
 fn rig() -> Rig {
     let mut settings = settings();
@@ -10,11 +9,11 @@ fn rig() -> Rig {
 }
 
 /// With a time limit of 100 s.
-fn mailing(types: &[&str]) -> JobSpec {
-    let mut spec = job_spec();
-    spec.mail_types = types.iter().map(|name| (*name).into()).collect();
-    spec.mail_user = Some("a@x".into());
-    spec.resources.time_limit = Some(TimeLimit::from_seconds(100));
+fn mailing(types: &[&str]) -> JobRequest {
+    let mut spec = job_request();
+    spec.options.mail_types = types.iter().map(|name| (*name).into()).collect();
+    spec.options.mail_user = Some("a@x".into());
+    spec.components.first.time_limit = Some(TimeLimit::from_seconds(100));
     spec
 }
 
@@ -104,6 +103,6 @@ fn a_reminder_is_not_passed_over_when_its_job_changes_just_as_it_falls_due() {
     let mut rig = rig();
     rig.submit(mailing(&["TIME_LIMIT_50"]));
     rig.advance_clock(50);
-    rig.order(JobId(1), Verb::Signal(SignalOrder { signal: Signal::TERM, scope: SignalScope::Batch }));
+    rig.order(JobId(1), JobAction::Signal(SignalOrder { signal: Signal::TERM, scope: SignalScope::Batch }));
     assert_eq!(send_all(&mut rig), ["Reached 50% of time limit, Run time 00:00:50"]);
 }

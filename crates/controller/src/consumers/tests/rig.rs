@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use model::job_order::Verb;
+use launch::{ProgramCall, ProgramDone};
 use model::{
-    BlobId, Caller, Fact, Gid, JobFilter, JobId, JobOrder, JobSpec, Megabytes, NodeSpec, Partition, Payload, Policy,
-    Selector, StepId, StepResult, Time, Token, Uid,
+    BlobId, Caller, Fact, Gid, Inventory, JobAction, JobFilter, JobId, JobOptions, JobOrder, JobRequest, Megabytes,
+    NodeSpec, Partition, PayloadIds, Policy, Selector, StepId, StepResult, Time, Token, Uid,
 };
 use scheduler::{Answer, Command, Report, State, Submission};
 use tokio::sync::mpsc;
-use wire::{ErrandDone, SiteErrand, to_node};
+use transport::NodeCommand;
 
 use crate::call::LinkId;
 use crate::clock::Now;
@@ -50,11 +50,18 @@ pub fn settings() -> Settings {
 }
 
 pub fn node_spec() -> NodeSpec {
-    NodeSpec { cpus: 8, memory: Megabytes(8000), incarnation: "first".into(), ..NodeSpec::default() }
+    NodeSpec {
+        inventory: Inventory { cpus: 8, memory: Megabytes(8000), ..Inventory::default() },
+        incarnation: "first".into(),
+        ..NodeSpec::default()
+    }
 }
 
-pub fn job_spec() -> JobSpec {
-    JobSpec { name: "test".into(), work_dir: "/".into(), ..JobSpec::default() }
+pub fn job_request() -> JobRequest {
+    JobRequest {
+        options: JobOptions { name: "test".into(), work_dir: "/".into(), ..JobOptions::default() },
+        ..JobRequest::default()
+    }
 }
 
 impl Rig {
@@ -175,11 +182,11 @@ impl Rig {
     }
 
     /// The programs that the controller's host has been asked to run, since it was last asked.
-    pub fn programs(&mut self) -> Vec<SiteErrand> {
+    pub fn programs(&mut self) -> Vec<ProgramCall> {
         let mut runs = Vec::new();
         for message in self.received(HEAD) {
             if let Outgoing::Plain(message) = message
-                && let to_node::Kind::Site(run) = *message
+                && let NodeCommand::Call(run) = *message
             {
                 runs.push(run);
             }
@@ -188,7 +195,7 @@ impl Rig {
     }
 
     pub fn end_program(&mut self, id: u64, failure: Option<&str>) {
-        let report = ErrandDone { id, failure: failure.map(str::to_owned) };
+        let report = ProgramDone { id, failure: failure.map(str::to_owned) };
         self.consumers.program_ended(HEAD, &report, &self.state, &mut self.links);
     }
 
@@ -197,25 +204,24 @@ impl Rig {
         self.last_id
     }
 
-    pub fn submission(&mut self, spec: JobSpec) -> Command {
-        let is_batch = spec.kind == model::JobKind::Batch;
-        let payload = is_batch.then(|| Payload { script: Some(BlobId::default()), ..Payload::default() });
-        let submission = Submission { token: Token(0, self.new_id()), spec, payload, ..Submission::default() };
+    pub fn submission(&mut self, request: JobRequest) -> Command {
+        let is_batch = request.options.kind == model::JobKind::Batch;
+        let payload_ids = is_batch.then(|| PayloadIds { script: Some(BlobId::default()), ..PayloadIds::default() });
+        let submission = Submission { token: Token(0, self.new_id()), request, payload_ids, ..Submission::default() };
         Command::Submit { caller: ALICE, submission, recalled: Vec::new() }
     }
 
-    pub fn submit(&mut self, spec: JobSpec) -> JobId {
-        let command = self.submission(spec);
+    pub fn submit(&mut self, request: JobRequest) -> JobId {
+        let command = self.submission(request);
         let Answer::Submitted { job, .. } = self.run(command) else { panic!("not a submission") };
         job
     }
 
-    pub fn order(&mut self, job: JobId, verb: Verb) {
-        let order =
-            JobOrder { filter: JobFilter { jobs: vec![Selector::of(job)], ..Default::default() }, verb: Some(verb) };
+    pub fn order(&mut self, job: JobId, verb: JobAction) {
+        let order = JobOrder { filter: JobFilter { jobs: vec![Selector::of(job)], ..Default::default() }, verb };
         let token = Token(0, self.new_id());
         let answer = self.run(Command::Order { caller: ALICE, token, order, recalled: Vec::new() });
-        assert!(matches!(&answer, Answer::Ordered { misses, .. } if misses.is_empty()), "{answer:?}");
+        assert!(matches!(&answer, Answer::Ordered { refusals: misses, .. } if misses.is_empty()), "{answer:?}");
     }
 
     pub fn report(&mut self, job: JobId, report: Report) {
@@ -231,7 +237,7 @@ fn view(state: &State, now: Now) -> View<'_> {
     View { state, position: 0, is_writable: true, now }
 }
 
-pub fn arguments(run: &SiteErrand) -> String {
+pub fn arguments(run: &ProgramCall) -> String {
     let words: Vec<String> = run.program.as_ref().unwrap().argv.iter().map(ToString::to_string).collect();
     words.join(" ")
 }

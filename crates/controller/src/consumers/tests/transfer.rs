@@ -2,7 +2,7 @@ use model::{BlobId, JobId, JobState, StepResult, Token, Transfer};
 use scheduler::{Command, Progress, Report};
 use store::spool::Bundle;
 
-use super::rig::{ALICE, HEAD, Rig, job_spec, settings};
+use super::rig::{ALICE, HEAD, Rig, job_request, settings};
 use crate::consumers::transfer::{BundleUse, SpoolAccess};
 
 /// With a job whose outputs are in the spool.
@@ -11,11 +11,11 @@ fn delivering() -> (Rig, JobId) {
     settings.policy.transfer.time_limit_seconds = 100;
     settings.policy.transfer.keep_seconds = 1000;
     let mut rig = Rig::new(settings);
-    let mut spec = job_spec();
+    let mut spec = job_request();
     let transfer = Transfer { bundle: Token(1, 1), origin: HEAD.into(), ..Transfer::default() };
-    spec.transfer = Some(transfer.into());
+    spec.options.transfer = Some(transfer.into());
     let job = rig.submit(spec);
-    rig.end_script(job, StepResult { is_sending: Some(true), ..StepResult::default() });
+    rig.end_script(job, StepResult { is_sending: true, ..StepResult::default() });
     let progress = Progress::Sent { root: Some(BlobId(vec![1; 32])), fault: None };
     rig.run(Command::Ship { job, attempt: 0, progress });
     rig.report(job, Report::Cleared);
@@ -59,11 +59,11 @@ fn a_job_fails_and_its_outputs_are_kept_if_its_submit_host_stays_away() {
     let (mut rig, job) = delivering();
     rig.disconnect(HEAD);
     rig.wait(99);
-    assert!(rig.state.job(job).unwrap().is_shipping());
+    assert!(rig.state.job(job).unwrap().is_sending_outputs());
     rig.wait(1);
     let failed = rig.state.job(job).unwrap();
     assert_eq!(failed.state(), JobState::Failed);
-    let cause = failed.shipment.as_ref().unwrap().fault.as_ref().unwrap().to_string();
+    let cause = failed.outputs().unwrap().fault.as_ref().unwrap().to_string();
     assert_eq!(cause, "head could not be reached within transfer.time-limit, which is 100 s");
     assert_eq!(use_of_outputs(&mut rig, job), BundleUse::Unclaimed);
 }

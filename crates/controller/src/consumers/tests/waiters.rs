@@ -1,10 +1,11 @@
-use model::{JobId, JobKind, JobSpec, JobState, StepResult};
-use prost::Message;
+use api::{Await, Reply};
+use model::{JobId, JobKind, JobState, StepResult};
+use proto::Message;
 use scheduler::{Command, Report};
 use tokio::sync::mpsc;
-use wire::{Answered, Await, Reply, reply};
+use transport::Answered;
 
-use super::rig::{ALICE, NODE, Rig, job_spec, settings};
+use super::rig::{ALICE, NODE, Rig, job_request, settings};
 use crate::call::{CallId, LinkId, Responder};
 use crate::watermark::LatestWatermark;
 
@@ -18,13 +19,13 @@ fn wait(rig: &mut Rig, wait: Await) -> mpsc::Receiver<Answered> {
 }
 
 fn has_ended(rig: &Rig, job: JobId) -> bool {
-    rig.state.job(job).unwrap().ending.is_some()
+    rig.state.job(job).unwrap().ending().is_some()
 }
 
 #[test]
 fn a_caller_hears_of_a_jobs_end_only_once_it_is_committed() {
     let mut rig = Rig::new(settings());
-    let job = rig.submit(job_spec());
+    let job = rig.submit(job_request());
     let mut replies = wait(&mut rig, Await { job, ..Await::default() });
     rig.end_script(job, StepResult::default());
     rig.decide(Command::Report { node: NODE.into(), job, attempt: 0, report: Report::Cleared });
@@ -34,13 +35,14 @@ fn a_caller_hears_of_a_jobs_end_only_once_it_is_committed() {
 
     rig.report(job, Report::Cleared);
     let reply = Reply::decode(&replies.try_recv().unwrap().reply[..]).unwrap();
-    assert!(matches!(reply.kind, Some(reply::Kind::Job(view)) if view.job.state() == JobState::Completed));
+    assert!(matches!(reply, Reply::Job(view) if view.job.state == JobState::Completed));
 }
 
 #[test]
 fn after_a_restart_an_allocation_that_nobody_asks_after_is_cancelled_in_two_minutes() {
     let mut rig = Rig::new(settings());
-    let allocation = JobSpec { kind: JobKind::Allocation, ..job_spec() };
+    let mut allocation = job_request();
+    allocation.options.kind = JobKind::Allocation;
     let abandoned = rig.submit(allocation.clone());
     let held = rig.submit(allocation);
     rig.advance_clock(100);

@@ -1,10 +1,9 @@
 //! Who may read and write which of the spool's bundles, and which bundles are still needed.
 
-use model::shipment::Stage;
-use model::{Job, Refusal, RefusalKind, Time, Token, Uid};
+use api::Attempt;
+use model::{Job, JobSpec, OutputStage, Refusal, RefusalKind, Time, Token, Uid};
 use scheduler::State;
 use store::spool::Bundle;
-use wire::Attempt;
 
 use super::delivery::Deliveries;
 use super::progress::Transfers;
@@ -19,8 +18,8 @@ pub struct Requester {
 
 impl Requester {
     /// Whether it may have what is meant for the job's submit host.
-    pub fn is_at_origin(&self, job: &Job) -> bool {
-        self.node.as_ref().is_none_or(|node| job.spec.transfer.as_ref().is_some_and(|own| own.origin == *node))
+    pub fn is_at_origin(&self, spec: &JobSpec) -> bool {
+        self.node.as_ref().is_none_or(|node| spec.options.transfer.as_ref().is_some_and(|own| own.origin == *node))
     }
 
     fn is_on_node_of(&self, job: &Job) -> bool {
@@ -55,15 +54,14 @@ impl<'a> SpoolAccess<'a> {
     /// The job's bundle of inputs, or nothing if the attempt has left memory.
     pub fn may_read_inputs(&self, requester: &Requester, of: Attempt) -> Result<Option<Token>, Refusal> {
         match self.attempt(requester.uid, of) {
-            Some(job) if requester.is_at_origin(job) || requester.is_on_node_of(job) => Ok(inputs_of(job)),
+            Some(job) if requester.is_at_origin(&job.spec) || requester.is_on_node_of(job) => Ok(inputs_of(&job.spec)),
             Some(_) => Err(not_on_this_node()),
             // A log's records may come after the next attempt has begun or the job has left, and need only the plan.
             None => {
-                let later =
-                    self.state.job(of.job).filter(|job| job.uid == requester.uid && requester.is_at_origin(job));
-                let being_logged = || self.deliveries.under_way(requester.uid, of);
-                let job = later.or_else(|| being_logged().filter(|job| requester.is_at_origin(job)));
-                Ok(job.and_then(inputs_of))
+                let later = self.state.job(of.job).filter(|job| job.uid == requester.uid).map(|job| &job.spec);
+                let being_logged = self.deliveries.under_way(requester.uid, of).map(|job| &job.spec);
+                let spec = later.into_iter().chain(being_logged).find(|spec| requester.is_at_origin(spec));
+                Ok(spec.and_then(|spec| inputs_of(spec)))
             }
         }
     }
@@ -71,7 +69,7 @@ impl<'a> SpoolAccess<'a> {
     /// As [`SpoolAccess::may_read_inputs`].
     pub fn may_read_outputs(&self, requester: &Requester, of: Attempt) -> Result<Option<Token>, Refusal> {
         match self.attempt(requester.uid, of) {
-            Some(job) if requester.is_at_origin(job) => Ok(inputs_of(job)),
+            Some(job) if requester.is_at_origin(&job.spec) => Ok(inputs_of(&job.spec)),
             Some(_) => Err(not_on_this_node()),
             None => Ok(None),
         }
@@ -88,7 +86,7 @@ impl<'a> SpoolAccess<'a> {
     /// The job, once the journal has it that its node is sending.
     pub fn sending_job(&mut self, requester: &Requester, of: Attempt) -> Result<&'a Job, Refusal> {
         let job = self.may_send_outputs(requester, of)?;
-        if job.shipment.is_none() {
+        if job.outputs().is_none() {
             return Err(RefusalKind::Unavailable.because("the node has not reported the job's end yet"));
         }
         Ok(job)
@@ -96,7 +94,7 @@ impl<'a> SpoolAccess<'a> {
 
     /// Whether a node whose outputs do not fit in the spool should wait longer. It leaves time to send those that do.
     pub fn may_wait_for_space(&self, job: &Job, now: Time) -> bool {
-        let since = job.shipment.as_ref().map(|outputs| outputs.since).unwrap_or_default();
+        let since = job.outputs().map(|outputs| outputs.since).unwrap_or_default();
         now < since.plus_seconds(self.transfers.policy.keep_seconds.into())
     }
 
@@ -109,24 +107,26 @@ impl<'a> SpoolAccess<'a> {
             },
             Bundle::Outputs(job, attempt) if self.transfers.is_finished(job, attempt) => BundleUse::Finished,
             Bundle::Outputs(job, attempt) => match self.attempt(uid, Attempt { job, attempt }) {
-                Some(job) if job.is_shipping() || may_add_outputs(job) => BundleUse::InUse,
+                Some(job) if job.is_sending_outputs() || may_add_outputs(job) => BundleUse::InUse,
                 _ => BundleUse::Unclaimed,
             },
         }
     }
 
     fn attempt(&self, uid: Uid, of: Attempt) -> Option<&'a Job> {
-        self.state.job(of.job).filter(|job| job.uid == uid && job.attempt == of.attempt && job.spec.transfer.is_some())
+        self.state
+            .job(of.job)
+            .filter(|job| job.uid == uid && job.attempt == of.attempt && job.spec.options.transfer.is_some())
     }
 }
 
-fn inputs_of(job: &Job) -> Option<Token> {
-    job.spec.transfer.as_ref().map(|transfer| transfer.bundle)
+fn inputs_of(spec: &JobSpec) -> Option<Token> {
+    spec.options.transfer.as_ref().map(|transfer| transfer.bundle)
 }
 
 fn may_add_outputs(job: &Job) -> bool {
-    match job.shipment_stage() {
-        Some(stage) => stage == Stage::Sending,
+    match job.output_stage() {
+        Some(stage) => stage == OutputStage::Sending,
         None => !job.holding().is_empty(),
     }
 }

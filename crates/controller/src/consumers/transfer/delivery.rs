@@ -7,12 +7,10 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use model::job_fact::Change;
-use model::shipment::Stage;
-use model::{Fact, Job, Text, Token, TransferPolicy, Uid, limits};
+use api::Attempt;
+use launch::{Occasion, ProgramDone, SiteProgram, TransferOrder};
+use model::{Fact, Job, JobChange, JobContext, OutputStage, Text, Token, TransferPolicy, Uid, limits};
 use scheduler::{Command, Progress};
-use wire::consignment::Occasion;
-use wire::{Attempt, Consignment, ErrandDone, SiteProgram};
 
 use crate::blobs;
 use crate::call::LinkId;
@@ -32,7 +30,7 @@ const RECENT_START: Duration = Duration::from_secs(60);
 struct Delivery {
     id: u64,
     occasion: Occasion,
-    job: Job,
+    job: JobContext,
     host: String,
     /// The bundle of inputs that has the job's transfer plan.
     plan: Token,
@@ -72,16 +70,16 @@ impl Deliveries {
     }
 
     /// The record of an attempt for which a delivery is under way, even if the job has left memory.
-    pub(super) fn under_way(&self, uid: Uid, of: Attempt) -> Option<&Job> {
+    pub(super) fn under_way(&self, uid: Uid, of: Attempt) -> Option<&JobContext> {
         let queues = self.queues.iter().filter(|((_, owner), _)| *owner == uid);
         let mut jobs = queues.flat_map(|(_, queue)| &queue.under_way).map(|delivery| &delivery.job);
         jobs.find(|job| job.id == of.job && job.attempt == of.attempt)
     }
 
-    pub fn program_ended(&mut self, host: &str, report: &ErrandDone) {
+    pub fn program_ended(&mut self, host: &str, report: &ProgramDone) {
         let Some(delivery) = self.take_under_way(host, report.id) else { return };
         self.plans.release(&delivery);
-        let Job { id: job, attempt, .. } = delivery.job;
+        let JobContext { id: job, attempt, .. } = delivery.job;
         let failure = report.failure.as_deref().map(|cause| Text::from(cause).clipped(4 * limits::NAME_BYTES));
         let progress = match (delivery.occasion, failure) {
             (Occasion::Delivery, None) => Progress::Delivered,
@@ -105,11 +103,11 @@ impl Deliveries {
 
     /// What the job calls for as it stands. `for_log` is what its log is to hear, if that has come about.
     fn stage(&mut self, job: &Job, for_log: Occasion, now: Now) {
-        let Some(transfer) = &job.spec.transfer else { return };
+        let Some(transfer) = &job.spec.options.transfer else { return };
         if transfer.logged && (for_log == Occasion::Start || job.is_over()) {
             self.staged.extend(Delivery::new(job, for_log, now));
         }
-        if job.shipment_stage() == Some(Stage::Delivering) {
+        if job.output_stage() == Some(OutputStage::Delivering) {
             self.staged.extend(Delivery::new(job, Occasion::Delivery, now));
         }
     }
@@ -137,8 +135,8 @@ impl Consumer for Deliveries {
 
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         match view.job_change(fact) {
-            Some((job, Change::Started(_))) => self.stage(job, Occasion::Start, view.now),
-            Some((job, Change::Ended(_) | Change::Cleared(_) | Change::Shipped(_))) => {
+            Some((job, JobChange::Started(_))) => self.stage(job, Occasion::Start, view.now),
+            Some((job, JobChange::Ended(_) | JobChange::Cleared(_) | JobChange::OutputsMoved(_))) => {
                 self.stage(job, Occasion::End, view.now);
             }
             _ => {}
@@ -177,14 +175,19 @@ impl Consumer for Deliveries {
 
 impl Delivery {
     fn new(job: &Job, occasion: Occasion, now: Now) -> Option<Self> {
-        let transfer = job.spec.transfer.as_ref()?;
-        let name = format!("{:?} {} {} {}", transfer.bundle, job.id, job.attempt, i32::from(occasion));
+        let transfer = job.spec.options.transfer.as_ref()?;
+        let name = format!("{:?} {} {} {}", transfer.bundle, job.id, job.attempt, occasion as i32);
         let id = u64::from_be_bytes(*blobs::digest(name.as_bytes()).0.first_chunk()?);
-        let mut job = job.clone();
-        job.redact(true);
-        job.steps.clear();
         let host = transfer.origin.clone();
-        Some(Self { id, occasion, job, host, plan: transfer.bundle, created: now.instant, sent_on: None })
+        Some(Self {
+            id,
+            occasion,
+            job: job.context(),
+            host,
+            plan: transfer.bundle,
+            created: now.instant,
+            sent_on: None,
+        })
     }
 
     fn is_wanted(&self, view: View<'_>, policy: TransferPolicy) -> bool {
@@ -192,7 +195,7 @@ impl Delivery {
             return view.now.since(self.created) < Duration::from_secs(policy.keep_seconds.into());
         }
         let job = view.state.job(self.job.id);
-        job.is_some_and(|job| job.attempt == self.job.attempt && job.shipment_stage() == Some(Stage::Delivering))
+        job.is_some_and(|job| job.attempt == self.job.attempt && job.output_stage() == Some(OutputStage::Delivering))
     }
 
     /// Once on each link.
@@ -200,8 +203,8 @@ impl Delivery {
         if self.sent_on == Some(link.id) {
             return;
         }
-        let consignment = Consignment { occasion: self.occasion.into(), job: self.job.clone() };
-        let program = SiteProgram { consignment: Some(consignment.into()), timeout_seconds, ..SiteProgram::default() };
+        let order = TransferOrder { occasion: self.occasion, job: self.job.clone() };
+        let program = SiteProgram { transfer: Some(order.into()), timeout_seconds, ..SiteProgram::default() };
         let is_sent = programs::request_run(link, self.id, Some(program));
         self.sent_on = is_sent.then_some(link.id);
     }

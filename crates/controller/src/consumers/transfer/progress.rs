@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use model::fact::Event;
-use model::job_fact::Change;
-use model::shipment::Stage;
-use model::transfer::Mode;
-use model::{Fact, Job, JobId, JobKind, JobSpec, Refusal, RefusalKind, Token, TransferPolicy, Uid};
+use model::{
+    Event, Fact, Job, JobChange, JobId, JobIdentity, JobKind, JobOptions, JobSpec, OutputStage, Refusal, RefusalKind,
+    Token, TransferPolicy, Uid,
+};
 use scheduler::{Command, Progress};
 use store::spool::Bundle;
 
@@ -58,16 +57,16 @@ impl Transfers {
     }
 
     /// Fills in the submit host's domain, and refuses a job whose outputs nothing could deliver.
-    pub fn admit(&self, spec: &mut JobSpec, now: Now) -> Result<(), Refusal> {
-        let Some(transfer) = &mut spec.transfer else { return Ok(()) };
-        if spec.kind != JobKind::Batch || transfer.plan.0.len() != 32 {
+    pub fn admit(&self, options: &mut JobOptions, now: Now) -> Result<(), Refusal> {
+        let Some(transfer) = &mut options.transfer else { return Ok(()) };
+        if options.kind != JobKind::Batch || transfer.plan.0.len() != 32 {
             return Err(RefusalKind::NotBatch.because("files travel only with a batch job that has a plan"));
         }
         if let Some(domain) = self.filesystem_domains.get(&transfer.origin) {
             transfer.domain.clone_from(domain);
             return Ok(());
         }
-        if transfer.mode() == Mode::Never && !transfer.logged {
+        if !transfer.may_travel() && !transfer.logged {
             return Ok(());
         }
         let may_yet_connect = now.since(self.term_started.instant) < RECONNECT_TIME;
@@ -78,9 +77,9 @@ impl Transfers {
         )))
     }
 
-    pub fn claim_inputs(&mut self, job: &Job) {
-        if let Some(transfer) = &job.spec.transfer {
-            self.inputs.insert((job.uid, transfer.bundle), job.family());
+    pub fn claim_inputs(&mut self, owner: Uid, family: JobId, spec: &JobSpec) {
+        if let Some(transfer) = &spec.options.transfer {
+            self.inputs.insert((owner, transfer.bundle), family);
         }
     }
 
@@ -107,17 +106,17 @@ impl Transfers {
     }
 
     fn track(&mut self, job: &Job, now: Now) {
-        if job.spec.transfer.is_none() {
+        if job.spec.options.transfer.is_none() {
             return;
         }
-        self.claim_inputs(job);
-        if job.is_shipping() {
+        self.claim_inputs(job.uid, job.family(), &job.spec);
+        if job.is_sending_outputs() {
             self.in_transit.entry(job.id).or_insert(now.instant);
             return;
         }
         self.in_transit.remove(&job.id);
         // Outputs that could not be delivered still have their root, and are kept for `stokehold output`.
-        if job.shipment.as_ref().is_some_and(|outputs| outputs.root.is_none()) {
+        if job.outputs().is_some_and(|outputs| outputs.root.is_none()) {
             let attempt = (job.id, job.attempt);
             if self.finished.insert(attempt, now.instant).is_none() {
                 self.staged_finished.push(attempt);
@@ -128,19 +127,19 @@ impl Transfers {
     /// Why the job's outputs are to be given up, if they have had their time.
     fn time_out(&self, job: &Job, last_heard: Instant, now: Now, links: &ComputeLinks) -> Option<String> {
         let TransferPolicy { time_limit_seconds, keep_seconds, .. } = self.policy;
-        let outputs = job.shipment.as_ref()?;
-        let origin = &job.spec.transfer.as_ref()?.origin;
+        let outputs = job.outputs()?;
+        let origin = &job.spec.options.transfer.as_ref()?.origin;
         // The time for which the controller was away is not held against a job.
         let has_taken = |seconds: u64| outputs.since.max(self.term_started.wall).plus_seconds(seconds) <= now.wall;
         let limit = || format!("transfer.time-limit, which is {time_limit_seconds} s");
-        match outputs.stage() {
-            Stage::Sending if now.since(last_heard).as_secs() >= time_limit_seconds.into() => {
+        match outputs.stage {
+            OutputStage::Sending if now.since(last_heard).as_secs() >= time_limit_seconds.into() => {
                 Some(format!("the node sent none of it for {}", limit()))
             }
-            Stage::Sending if has_taken(u64::from(keep_seconds) + u64::from(time_limit_seconds)) => {
+            OutputStage::Sending if has_taken(u64::from(keep_seconds) + u64::from(time_limit_seconds)) => {
                 Some(format!("the node did not send it within transfer.keep, which is {keep_seconds} s"))
             }
-            Stage::Sending => None,
+            OutputStage::Sending => None,
             _ if !has_taken(time_limit_seconds.into()) => None,
             _ if links.to_host(origin).is_none() => Some(format!("{origin} could not be reached within {}", limit())),
             _ => Some(format!("it was not written on {origin} within {}", limit())),
@@ -160,11 +159,13 @@ impl Consumer for Transfers {
     }
 
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
-        if let Some(Event::Submitted(job)) = &fact.event {
-            self.claim_inputs(job);
+        if let Event::Submitted(job) = &fact.event {
+            self.claim_inputs(job.uid, job.family(), &job.spec);
         }
-        if let Some((job, Change::Started(_) | Change::Ended(_) | Change::Cleared(_) | Change::Shipped(_))) =
-            view.job_change(fact)
+        if let Some((
+            job,
+            JobChange::Started(_) | JobChange::Ended(_) | JobChange::Cleared(_) | JobChange::OutputsMoved(_),
+        )) = view.job_change(fact)
         {
             self.track(job, view.now);
         }

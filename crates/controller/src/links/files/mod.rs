@@ -2,34 +2,31 @@
 
 mod sweep;
 
+use api::{Attempt, FileReply, FileRequest, GetChunk, KeptOutputs, OutputReport, PutChunk, Reply};
 use model::limits::{CHUNK_BYTES, NAME_BYTES};
-use model::{BlobId, Job, Nothing, Refusal, RefusalKind, Token};
-use prost::Message;
+use model::{BlobId, JobContext, JobIdentity, Refusal, RefusalKind, Token};
+use proto::Message;
 use scheduler::{Command, Progress};
 use store::spool::{Bundle, Offer};
-use wire::file_reply::Kind as Answer;
-use wire::file_request::Kind;
-use wire::{Attempt, FileReply, FileRequest, GetChunk, KeptOutputs, OutputReport, PutChunk, bundle, reply};
 
 pub use self::sweep::sweep;
 use super::link::Shared;
 use crate::blobs::digest;
 use crate::consumers::transfer::{BundleUse, Requester};
 
-const DONE: Answer = Answer::Done(Nothing {});
+const DONE: FileReply = FileReply::Done;
 const PAGE_BYTES: usize = 512 << 10;
 
-pub async fn serve(shared: &Shared, requester: Requester, request: FileRequest) -> reply::Kind {
-    let answer = match request.kind {
-        Some(Kind::Put(chunk)) => put(shared, requester, chunk).await,
-        Some(Kind::Get(chunk)) => get(shared, requester, chunk).await,
-        Some(Kind::Discard(bundle)) => discard(shared, requester, bundle).await,
-        Some(Kind::Sent(report)) => sent(shared, requester, report).await,
-        Some(Kind::Stalled(report)) => stalled(shared, requester, report).await,
-        Some(Kind::Kept(after)) => kept(shared, requester, after).await,
-        None => Err(RefusalKind::Unsupported.because("the controller is of an earlier release")),
+pub async fn serve(shared: &Shared, requester: Requester, request: FileRequest) -> Reply {
+    let answer = match request {
+        FileRequest::Put(chunk) => put(shared, requester, chunk).await,
+        FileRequest::Get(chunk) => get(shared, requester, chunk).await,
+        FileRequest::Discard(bundle) => discard(shared, requester, bundle).await,
+        FileRequest::Sent(report) => sent(shared, requester, report).await,
+        FileRequest::Stalled(report) => stalled(shared, requester, report).await,
+        FileRequest::Kept(after) => kept(shared, requester, after).await,
     };
-    answer.map_or_else(reply::Kind::Refusal, |kind| reply::Kind::Files(FileReply { kind: Some(kind) }))
+    answer.map_or_else(Reply::Refusal, Reply::Files)
 }
 
 fn check(id: &BlobId, content: Option<&[u8]>) -> Result<(), Refusal> {
@@ -48,30 +45,30 @@ async fn put(
     shared: &Shared,
     requester: Requester,
     PutChunk { bundle, id, content }: PutChunk,
-) -> Result<Answer, Refusal> {
+) -> Result<FileReply, Refusal> {
     check(&id, content.as_deref())?;
     let uid = requester.uid;
-    let allowed = shared.inbox.inspect(move |mut scope| match bundle.kind {
-        Some(bundle::Kind::Draft(token)) => scope.spool.may_upload(&requester).map(|()| Bundle::Inputs(token)),
-        Some(bundle::Kind::Outputs(of)) => scope.spool.may_send_outputs(&requester, of).map(|_| outputs(of)),
+    let allowed = shared.inbox.inspect(move |mut scope| match bundle {
+        api::Bundle::Draft(token) => scope.spool.may_upload(&requester).map(|()| Bundle::Inputs(token)),
+        api::Bundle::Outputs(of) => scope.spool.may_send_outputs(&requester, of).map(|_| outputs(of)),
         _ => Err(RefusalKind::AccessDenied.because("a job's inputs cannot be changed")),
     });
     let offer = Offer { uid, bundle: allowed.await?, id: &id, content: content.as_deref() };
-    shared.spool.put(offer, Some(shared.settings.policy.transfer.quota)).await.map(Answer::Stored)
+    shared.spool.put(offer, Some(shared.settings.policy.transfer.quota)).await.map(FileReply::Stored)
 }
 
-async fn get(shared: &Shared, requester: Requester, GetChunk { bundle, id }: GetChunk) -> Result<Answer, Refusal> {
+async fn get(shared: &Shared, requester: Requester, GetChunk { bundle, id }: GetChunk) -> Result<FileReply, Refusal> {
     check(&id, None)?;
     let reader = requester.clone();
-    let bundle = match bundle.kind {
-        Some(bundle::Kind::Inputs(of)) => {
+    let bundle = match bundle {
+        api::Bundle::Inputs(of) => {
             let in_memory = shared.inbox.inspect(move |scope| scope.spool.may_read_inputs(&reader, of)).await?;
             match in_memory {
                 Some(inputs) => Bundle::Inputs(inputs),
                 None => Bundle::Inputs(inputs_of_kept(shared, &requester, of).await?),
             }
         }
-        Some(bundle::Kind::Outputs(of)) => {
+        api::Bundle::Outputs(of) => {
             let in_memory = shared.inbox.inspect(move |scope| scope.spool.may_read_outputs(&reader, of)).await?;
             if in_memory.is_none() {
                 inputs_of_kept(shared, &requester, of).await?;
@@ -80,26 +77,26 @@ async fn get(shared: &Shared, requester: Requester, GetChunk { bundle, id }: Get
         }
         _ => return Err(RefusalKind::AccessDenied.because("only a job's files can be read")),
     };
-    shared.spool.get(requester.uid, bundle, &id).await.map(Answer::Chunk)
+    shared.spool.get(requester.uid, bundle, &id).await.map(FileReply::Chunk)
 }
 
 /// For an attempt that has left memory. It is refused unless its outputs are kept, and the requester may have them.
 async fn inputs_of_kept(shared: &Shared, requester: &Requester, of: Attempt) -> Result<Token, Refusal> {
     let record = kept_record(shared, requester, outputs(of)).await?;
-    let inputs = record.and_then(|job| Some(job.spec.transfer.as_ref()?.bundle));
+    let inputs = record.and_then(|job| Some(job.spec.options.transfer.as_ref()?.bundle));
     Ok(inputs.ok_or(RefusalKind::InvalidJob)?)
 }
 
 /// Of outputs that are whole, and that the requester may have.
-async fn kept_record(shared: &Shared, requester: &Requester, bundle: Bundle) -> Result<Option<Job>, Refusal> {
-    Ok(shared.spool.record(requester.uid, bundle).await?.filter(|job| requester.is_at_origin(job)))
+async fn kept_record(shared: &Shared, requester: &Requester, bundle: Bundle) -> Result<Option<JobContext>, Refusal> {
+    Ok(shared.spool.record(requester.uid, bundle).await?.filter(|job| requester.is_at_origin(&job.spec)))
 }
 
-async fn discard(shared: &Shared, requester: Requester, asked: wire::Bundle) -> Result<Answer, Refusal> {
+async fn discard(shared: &Shared, requester: Requester, asked: api::Bundle) -> Result<FileReply, Refusal> {
     let uid = requester.uid;
-    let bundle = match asked.kind {
-        Some(bundle::Kind::Draft(token)) => Bundle::Inputs(token),
-        Some(bundle::Kind::Outputs(of)) => outputs(of),
+    let bundle = match asked {
+        api::Bundle::Draft(token) => Bundle::Inputs(token),
+        api::Bundle::Outputs(of) => outputs(of),
         _ => return Err(RefusalKind::AccessDenied.because("a job's inputs go when it does")),
     };
     let uploader = requester.clone();
@@ -119,30 +116,30 @@ async fn discard(shared: &Shared, requester: Requester, asked: wire::Bundle) -> 
     let Some(record) = record else { return Ok(DONE) };
     // After a restart the job's inputs would be taken for an upload, and left for an hour.
     let claimed = shared.inbox.inspect(move |scope| {
-        scope.spool.transfers.claim_inputs(&record);
+        scope.spool.transfers.claim_inputs(record.uid, record.family(), &record.spec);
         Ok(DONE)
     });
     claimed.await
 }
 
 /// The node's outputs do not fit in the spool. The answer says whether it should wait longer.
-async fn stalled(shared: &Shared, requester: Requester, report: OutputReport) -> Result<Answer, Refusal> {
+async fn stalled(shared: &Shared, requester: Requester, report: OutputReport) -> Result<FileReply, Refusal> {
     let cause = report.fault.unwrap_or_default().clipped(NAME_BYTES);
     let recorded = shared.inbox.change(move |mut scope| {
         let job = scope.spool.sending_job(&requester, report.of)?;
         let waits = scope.spool.may_wait_for_space(job, scope.now);
-        Ok((Answer::Waits(waits), Some(progress_of(report.of, Progress::Stalled(cause)))))
+        Ok((FileReply::Waits(waits), Some(progress_of(report.of, Progress::Stalled(cause)))))
     });
     recorded.await.map_err(ask_again_if_read_only)
 }
 
-async fn sent(shared: &Shared, requester: Requester, report: OutputReport) -> Result<Answer, Refusal> {
+async fn sent(shared: &Shared, requester: Requester, report: OutputReport) -> Result<FileReply, Refusal> {
     let OutputReport { of, root, fault } = report;
     let record = shared.inbox.inspect(move |mut scope| scope.spool.sending_job(&requester, of).cloned()).await?;
     let fault = fault.map(|text| text.clipped(4 * NAME_BYTES));
     let progress = match root {
         None => Progress::Sent { root: None, fault },
-        Some(root) => match store_root(shared, record, &root).await {
+        Some(root) => match store_root(shared, record.context(), &root).await {
             Ok(root) => Progress::Sent { root: Some(root), fault },
             // The node still has the outputs, and asks again.
             Err(refusal) if matches!(refusal.kind, RefusalKind::Unavailable | RefusalKind::Limit) => {
@@ -163,19 +160,18 @@ fn ask_again_if_read_only(refusal: Refusal) -> Refusal {
     if refusal.kind == RefusalKind::Storage { RefusalKind::Unavailable.because(refusal.detail) } else { refusal }
 }
 
-async fn store_root(shared: &Shared, mut job: Job, root: &[u8]) -> Result<BlobId, Refusal> {
+async fn store_root(shared: &Shared, mut job: JobContext, root: &[u8]) -> Result<BlobId, Refusal> {
     let id = digest(root);
     check(&id, Some(root))?;
     let uid = job.uid;
     let bundle = Bundle::Outputs(job.id, job.attempt);
     shared.spool.put(Offer { uid, bundle, id: &id, content: Some(root) }, None).await?;
-    job.redact(true);
-    job.shipment.get_or_insert_default().root = Some(id.clone());
+    job.outputs.get_or_insert_default().root = Some(id.clone());
     shared.spool.seal(uid, bundle, &job).await?;
     Ok(id)
 }
 
-async fn kept(shared: &Shared, requester: Requester, after: Attempt) -> Result<Answer, Refusal> {
+async fn kept(shared: &Shared, requester: Requester, after: Attempt) -> Result<FileReply, Refusal> {
     let uid = requester.uid;
     let bundles = shared.spool.bundles(uid).await?;
     let later = bundles.into_iter().map(|(bundle, _)| bundle).filter(move |bundle| *bundle > outputs(after));
@@ -193,5 +189,5 @@ async fn kept(shared: &Shared, requester: Requester, after: Attempt) -> Result<A
             page.jobs.push(job);
         }
     }
-    Ok(Answer::Kept(page))
+    Ok(FileReply::Kept(page))
 }

@@ -47,7 +47,8 @@ async fn sweep_for(shared: &Shared, uid: Uid) -> Result<(), Refusal> {
         let is_wanted = match (bundle, usage) {
             (_, BundleUse::InUse) => true,
             (Bundle::Outputs(..), BundleUse::Unclaimed) if age < keep => {
-                let transfer = shared.spool.record(uid, bundle).await?.and_then(|job| job.spec.transfer.clone());
+                let transfer =
+                    shared.spool.record(uid, bundle).await?.and_then(|job| job.spec.options.transfer.clone());
                 plans.extend(transfer.as_ref().map(|transfer| transfer.bundle));
                 transfer.is_some()
             }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use model::{Invitation, JoinToken, Member, Refusal, RefusalKind, Roles, Text, Time, Uid, member_change::Kind};
-use wire::daemon::enrol::hash;
-use wire::{HostView, MemberReply, MemberRequest, TokenOrder, member_request};
+use api::{HostView, MemberReply, MemberRequest, TokenOrder};
+use model::{Invitation, JoinToken, Member, MemberChange, Refusal, RefusalKind, Roles, Text, Time, Uid};
+use transport::enrol::hash;
 
 use super::admit::{command, denied};
 use crate::input::Scope;
@@ -16,7 +16,7 @@ const TOKENS: usize = 50_000;
 /// Of daemons, so about half as many hosts.
 const PAGE: usize = 4096;
 
-type Decided = Result<(MemberReply, Option<Kind>), Refusal>;
+type Decided = Result<(MemberReply, Option<MemberChange>), Refusal>;
 
 /// `caller` is None where only a compute node vouches for it, which is never enough here.
 pub async fn administer(
@@ -33,14 +33,14 @@ pub async fn administer(
         if !scope.policy.is_administrator(caller) {
             return Err(denied("tokens and hosts are for root and controller.administrators"));
         }
-        let (reply, change) = match request.kind.ok_or(RefusalKind::Unsupported)? {
-            member_request::Kind::MakeToken(order) => make_token(&scope, caller, &order),
-            member_request::Kind::RevokeToken(id) => revoke_token(&scope, &id),
-            member_request::Kind::RevokeHost(name) => revoke_host(&scope, &connections, name),
-            member_request::Kind::List(after) => Ok((list(&scope, &connections, &after), None)),
+        let (reply, change) = match request {
+            MemberRequest::MakeToken(order) => make_token(&scope, caller, &order),
+            MemberRequest::RevokeToken(id) => revoke_token(&scope, &id),
+            MemberRequest::RevokeHost(name) => revoke_host(&scope, &connections, name),
+            MemberRequest::List(after) => Ok((list(&scope, &connections, &after), None)),
         }?;
         let revoked = match &change {
-            Some(Kind::HostRevoked(name)) => Some(RevokedHost::named(&scope, name)),
+            Some(MemberChange::HostRevoked(name)) => Some(RevokedHost::named(&scope, name)),
             _ => None,
         };
         let reply = MemberReply { now: scope.now, ..reply };
@@ -101,7 +101,7 @@ fn make_token(scope: &Scope<'_>, by: Uid, order: &TokenOrder) -> Decided {
         expires: token.expires,
     };
     let reply = MemberReply { invitation: Some(invitation), tokens: vec![token.clone()], ..MemberReply::default() };
-    Ok((reply, earlier.is_none().then_some(Kind::TokenMade(token))))
+    Ok((reply, earlier.is_none().then_some(MemberChange::TokenMade(token))))
 }
 
 fn revoke_token(scope: &Scope<'_>, id: &str) -> Decided {
@@ -113,7 +113,7 @@ fn revoke_token(scope: &Scope<'_>, id: &str) -> Decided {
     if token.used_by.is_some() {
         reply.warnings.push("the hosts that joined with it stay; `stokehold host list` names them".into());
     }
-    Ok((reply, token.revoked.is_none().then(|| Kind::TokenRevoked(token.hash.clone()))))
+    Ok((reply, token.revoked.is_none().then(|| MemberChange::TokenRevoked(token.hash.clone()))))
 }
 
 fn revoke_host(scope: &Scope<'_>, connections: &Connections, name: String) -> Decided {
@@ -139,7 +139,7 @@ fn revoke_host(scope: &Scope<'_>, connections: &Connections, name: String) -> De
         let id = token.id();
         warnings.push(format!("its token still admits other names; `stokehold token revoke {id}` ends that"));
     }
-    Ok((MemberReply { warnings, ..MemberReply::default() }, Some(Kind::HostRevoked(name))))
+    Ok((MemberReply { warnings, ..MemberReply::default() }, Some(MemberChange::HostRevoked(name))))
 }
 
 fn list(scope: &Scope<'_>, connections: &Connections, after: &str) -> MemberReply {

@@ -1,10 +1,10 @@
 //! Whether a daemon may have a certificate. Each refusal opens with its kind, in a word or two.
 
 use model::grammar::hostlist;
-use model::{Daemon, JoinToken, Member, MemberChange, Members, Refusal, RefusalKind, Roles, Time, member_change};
+use model::{Daemon, JoinToken, Member, MemberChange, Members, Refusal, RefusalKind, Roles, Time};
 use scheduler::Command;
-use wire::Enrol;
-use wire::daemon::enrol::hash;
+use transport::Enrol;
+use transport::enrol::hash;
 
 /// Nodes date their jobs' ends, so a clock that is further out than this is better corrected before the host joins.
 const CLOCK_SECONDS: u64 = 300;
@@ -21,13 +21,13 @@ pub(super) enum Admitted {
 /// `holders` are the keys that are connected under the name that it asks for.
 pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: Time) -> Result<Admitted, Refusal> {
     let name = &enrol.name;
-    let daemon = enrol.daemon();
+    let daemon = enrol.daemon;
     if !hostlist::is_node_name(name) {
         return Err(denied("bad name: a host's is up to 64 letters, digits and `._-`; set compute.name"));
     }
     let implied = Roles { controller: daemon == Daemon::Controller, dbd: daemon == Daemon::Dbd, ..Roles::default() };
     let needs = enrol.needs.and(implied);
-    let known = members.named(name).iter().find(|member| member.key == enrol.key && member.daemon() == daemon);
+    let known = members.named(name).iter().find(|member| member.key == enrol.key && member.daemon == daemon);
     if let Some(member) = known.filter(|member| member.roles.covers(needs)) {
         return Ok(Admitted::Renewed(member.clone()));
     }
@@ -65,7 +65,7 @@ pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: 
     }
     Ok(Admitted::Joined(Member {
         name: name.clone(),
-        daemon: daemon.into(),
+        daemon,
         roles: token.roles,
         key: enrol.key.clone(),
         host,
@@ -78,7 +78,8 @@ pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: 
 
 fn check_token(token: &JoinToken, name: &str, host: &[u8], now: Time) -> Result<(), Refusal> {
     let id = token.id();
-    let is_same_host = token.used_by() == name && token.used_by_host() == host;
+    let is_same_host = token.used_by.as_deref().unwrap_or_default() == name
+        && token.used_by_host.as_deref().unwrap_or_default() == host;
     let why = match &token.used_by {
         _ if token.revoked.is_some() => format!("revoked: an administrator has revoked the token {id}"),
         Some(user) if !token.many && !is_same_host => {
@@ -139,6 +140,6 @@ pub(super) fn not_a_member(members: &Members, name: &str, key: &[u8]) -> Refusal
     })
 }
 
-pub(super) fn command(change: member_change::Kind) -> Command {
-    Command::Member(MemberChange { kind: Some(change) })
+pub(super) fn command(change: MemberChange) -> Command {
+    Command::Member(change)
 }

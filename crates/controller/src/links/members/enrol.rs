@@ -3,10 +3,9 @@
 use std::io;
 use std::net::SocketAddr;
 
-use model::{Daemon, Member, Refusal, RefusalKind, Roles, member_change::Kind};
+use model::{Daemon, Member, MemberChange, Refusal, RefusalKind, Roles};
 use scheduler::Command;
-use wire::daemon::{Error, Role, Stream, enrol, link};
-use wire::{Enrol, Enrolled};
+use transport::{Enrol, Enrolled, Error, Role, Stream, enrol, link};
 
 use super::admit::{self, Admitted, command, denied};
 use super::notices;
@@ -43,7 +42,7 @@ struct Enrolment {
 async fn admit(enrol: Enrol, from: SocketAddr, shared: &Shared) -> Result<Enrolled, Refusal> {
     let connections = shared.connections.clone();
     let name = enrol.name.clone();
-    let daemon = enrol.daemon();
+    let daemon = enrol.daemon;
     let decided = shared.inbox.change(move |scope| decide(&scope, &enrol, &connections.holders(&enrol.name)));
     let Enrolment { answer, replaced } = decided.await?;
     if let Some(replaced) = replaced {
@@ -67,7 +66,7 @@ fn decide(scope: &Scope<'_>, enrol: &Enrol, holders: &[Vec<u8>]) -> Result<(Enro
             let is_replaced = |old: &&Member| old.host != member.host || old.daemon == member.daemon;
             let replaced = members.named(&member.name).iter().filter(is_replaced).map(|old| old.key.clone()).collect();
             let enrolment = Enrolment { answer: certify(scope, &member)?, replaced: Some(replaced) };
-            Ok((enrolment, Some(command(Kind::Joined(member)))))
+            Ok((enrolment, Some(command(MemberChange::Joined(member)))))
         }
     }
 }
@@ -75,7 +74,7 @@ fn decide(scope: &Scope<'_>, enrol: &Enrol, holders: &[Vec<u8>]) -> Result<(Enro
 fn certify(scope: &Scope<'_>, member: &Member) -> Result<Enrolled, Refusal> {
     let until = scope.now.plus_seconds(member.certificate_seconds.into());
     let certify = |role| scope.authority.certify(&member.key, role, &member.name, until);
-    let credentials = match member.daemon() {
+    let credentials = match member.daemon {
         Daemon::Controller => Ok(scope.authority.share()),
         Daemon::Dbd => certify(Role::Dbd),
         Daemon::Gateway if member.roles.covers(Roles { login: true, ..Roles::default() }) => certify(Role::Login),

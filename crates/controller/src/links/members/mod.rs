@@ -7,7 +7,7 @@ mod enrol;
 mod notices;
 
 use model::{Member, Refusal};
-use wire::daemon::Peer;
+use transport::Peer;
 
 pub use self::admin::administer;
 pub use self::enrol::enrol;

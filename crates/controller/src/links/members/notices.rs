@@ -1,9 +1,8 @@
 //! A link that tells a daemon where the controllers are and whose keys are revoked, now and whenever that changes.
 //! It is also how each controller, the leader too, says where it is.
 
-use model::{ControllerHost, Daemon, Member, Nothing, Refusal, RefusalKind, member_change::Kind};
-use wire::daemon::{Error, Role, link};
-use wire::{Notice, NoticesHello};
+use model::{ControllerHost, Daemon, Member, MemberChange, Refusal, RefusalKind};
+use transport::{Error, Notice, NoticesHello, Role, link};
 
 use super::admit::{command, denied};
 use crate::input::Scope;
@@ -31,13 +30,13 @@ pub async fn send_notices(mut link: Link, NoticesHello { addresses }: NoticesHel
             let notice = shared.inbox.inspect(|scope| Ok(current(&scope))).await.map_err(Error::Refused)?;
             link::write(&mut writer, &notice).await?;
             while tokio::time::timeout(link::SLOW_HEARTBEAT, changes.changed()).await.is_err() {
-                link::write(&mut writer, &Nothing {}).await?;
+                link::write(&mut writer, &()).await?;
             }
         }
     };
     // The other end says nothing, so this returns when it hangs up.
     let mut receiver = receiver.bearing(std::time::Duration::MAX);
-    tokio::select! { result = send => result, _ = receiver.next::<Nothing>() => Ok(()) }
+    tokio::select! { result = send => result, _ = receiver.next::<()>() => Ok(()) }
 }
 
 async fn announce(link: &Link, mut addresses: Vec<String>) -> Result<(), Refusal> {
@@ -46,7 +45,7 @@ async fn announce(link: &Link, mut addresses: Vec<String>) -> Result<(), Refusal
     let host = ControllerHost { name: link.peer.name.clone(), addresses };
     let changed = link.shared.inbox.change(move |scope| {
         let members = scope.state.members();
-        let is_it = |member: &Member| member.name == host.name && member.daemon() == Daemon::Controller;
+        let is_it = |member: &Member| member.name == host.name && member.daemon == Daemon::Controller;
         if members.revoked.iter().any(is_it) && !members.named(&host.name).iter().any(is_it) {
             return Err(denied(format!("revoked: an administrator has revoked {}", host.name)));
         }
@@ -55,7 +54,7 @@ async fn announce(link: &Link, mut addresses: Vec<String>) -> Result<(), Refusal
             return Err(RefusalKind::Limit.because(detail));
         }
         let changed = !members.controllers.contains(&host);
-        Ok((changed, changed.then(|| command(Kind::Announced(host)))))
+        Ok((changed, changed.then(|| command(MemberChange::Announced(host)))))
     });
     if changed.await? {
         link.shared.connections.notice_changed.send_replace(());

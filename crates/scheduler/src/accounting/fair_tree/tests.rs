@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use model::roster::Roster;
-use model::roster_entry::Kind;
-use model::{Association, AssociationKey, Person};
+use model::associations::Associations;
+use model::{Association, AssociationEntry, AssociationKey, Person};
 
 use super::{fair_tree, part};
 use crate::accounting::Scope;
@@ -22,7 +21,7 @@ const MERGED: [(&str, &str, &str); 5] = [
 
 #[test]
 fn the_same_usage_gives_the_figures_that_slurm_gives() {
-    let mut roster = Roster::default();
+    let mut roster = Associations::default();
     let mut used = BTreeMap::new();
     let mut expected = BTreeMap::new();
     let mut path = Vec::new();
@@ -37,7 +36,11 @@ fn the_same_usage_gives_the_figures_that_slurm_gives() {
         let person = some(user).map(|name| Person { uid: None, name: Some(name) });
         let parent = path.last().copied().filter(|_| person.is_none());
         let key = AssociationKey { account: account.into(), user: person, partition: some(partition) };
-        roster.put(Kind::Association(Association { id, shares: shares.parse().ok(), ..Association::new(key, parent) }));
+        roster.put(AssociationEntry::Association(Association {
+            id,
+            shares: shares.parse().ok(),
+            ..Association::new(key, parent)
+        }));
         let seconds = BTreeMap::from([(BILLING.to_owned(), raw.parse().unwrap())]);
         used.insert(Scope::Association(id), Used { seconds, wall_seconds: 0.0 });
         let fair = MERGED.iter().find(|each| (each.0, each.1) == (account, user)).map_or(fair, |each| each.2);

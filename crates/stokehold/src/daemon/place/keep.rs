@@ -7,9 +7,8 @@ use std::time::Duration;
 use config::{Service, Settings};
 use model::RefusalKind;
 use tokio::sync::Notify;
-use wire::daemon::enrol::Applicant;
-use wire::daemon::{Backoff, Error, Identity, dial_controller, link};
-use wire::{Notice, NoticesHello, hello};
+use transport::enrol::Applicant;
+use transport::{Backoff, Error, Identity, Notice, NoticesHello, dial_controller, link};
 
 use super::{Place, Source, now};
 
@@ -66,7 +65,7 @@ impl Place {
     async fn listen(&self, identity: &Identity, backoff: &mut Backoff) -> Result<(), Error> {
         let ours = || if self.service == Service::Controller { reachable(&self.settings) } else { Vec::new() };
         let addresses = ours();
-        let hello = hello::Service::Notices(NoticesHello { addresses: addresses.clone() });
+        let hello = transport::Service::Notices(NoticesHello { addresses: addresses.clone() });
         let session = dial_controller(identity, &self.membership.controllers, hello).await?;
         let mut receiver = session.receiver.bearing(link::SLOW_HEARTBEAT + link::SILENCE);
         let hear = async {

@@ -19,12 +19,12 @@ use std::time::SystemTime;
 use config::snap::{HOST_SECRET, JOINED};
 use config::{Service, Settings};
 use model::{Daemon, Invitation, Time};
+use report::Report;
 use tokio::sync::watch;
-use wire::daemon::enrol::Applicant;
-use wire::daemon::{Authority, Backoff, Identity, Membership, Role, Standing, file};
+use transport::enrol::Applicant;
+use transport::{Authority, Backoff, Identity, Membership, Role, Standing, file};
 
 use crate::error::{Doing, Error};
-use report::Report;
 
 const CLUSTERS: &str = "clusters";
 
@@ -160,8 +160,8 @@ fn clusters(service: Service, state: &Path, settings: &Settings, keeps_own: bool
 /// Whichever of the host's daemons comes first makes it.
 fn host_secret(path: &Path) -> Result<Vec<u8>, Error> {
     if !path.exists() {
-        let draft = path.with_file_name(format!(".{}", hex(&wire::random::bytes::<8>().doing("make a name")?)));
-        file::save(&draft, wire::random::bytes::<32>().doing("make a secret")?)?;
+        let draft = path.with_file_name(format!(".{}", hex(&ipc::random::bytes::<8>().doing("make a name")?)));
+        file::save(&draft, ipc::random::bytes::<32>().doing("make a secret")?)?;
         let linked = fs::hard_link(&draft, path).or_else(|error| if path.exists() { Ok(()) } else { Err(error) });
         let _ = fs::remove_file(&draft);
         linked.doing(format_args!("make {}", path.display()))?;

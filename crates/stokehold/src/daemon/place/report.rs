@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use config::Service;
-use wire::daemon::enrol::Applicant;
+use transport::enrol::Applicant;
 
 /// One line of the file.
 #[derive(Clone)]

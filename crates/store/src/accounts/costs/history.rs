@@ -1,9 +1,7 @@
 //! Follows the facts about nodes and reservations into periods. A period that has ended is never changed.
 
-use model::fact::Event;
-use model::node_fact::Change;
-use model::{Fact, MarkKind, NodeFact, NodeSpec, PowerState, Time, limits};
-use prost::Message;
+use model::{Event, Fact, Inventory, MarkKind, NodeChange, NodeFact, NodeSpec, PowerState, Time, limits};
+use proto::Message;
 
 use super::span;
 use crate::sql::{Connection, Insert};
@@ -19,19 +17,17 @@ pub(super) enum Kind {
 }
 
 /// What keeps a node from working. One that works has no such period.
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub struct Condition {
-    #[prost(bool, tag = "1")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeCondition {
     pub down: bool,
     /// By an administrator, and by the node itself.
-    #[prost(bool, tag = "2")]
     pub drained: bool,
-    #[prost(bool, tag = "3")]
     pub faulty: bool,
     /// Powered down. It is not yet while it goes down, and no longer while it comes up.
-    #[prost(bool, tag = "4")]
     pub asleep: bool,
 }
+
+proto::message!(NodeCondition { down, drained, faulty, asleep });
 
 struct History<'c> {
     connection: &'c mut Connection,
@@ -43,8 +39,8 @@ pub async fn follow(connection: &mut Connection, journal: i64, facts: &[Fact]) -
     for fact in facts {
         let mut history = History { connection, journal, at: fact.at };
         match &fact.event {
-            Some(Event::Node(NodeFact { name, change: Some(change) })) => history.node(name, change).await?,
-            Some(Event::Reservation(change)) => {
+            Event::Node(NodeFact { name, change }) => history.node(name, change).await?,
+            Event::Reservation(change) => {
                 let record = change.reservation.as_ref().map(Message::encode_to_vec);
                 history.change(Kind::Reservation, &change.name, |_| record).await?;
             }
@@ -55,36 +51,41 @@ pub async fn follow(connection: &mut Connection, journal: i64, facts: &[Fact]) -
 }
 
 fn size(spec: &NodeSpec) -> Vec<u8> {
-    let (gres, tariff) = (spec.gres.clone(), spec.tariff.clone());
-    NodeSpec { cpus: spec.cpus, memory: spec.memory, gres, tariff, ..NodeSpec::default() }.encode_to_vec()
+    let Inventory { cpus, memory, gres, .. } = spec.inventory.clone();
+    let inventory = Inventory { cpus, memory, gres, ..Inventory::default() };
+    NodeSpec { inventory, pricing: spec.pricing.clone(), ..NodeSpec::default() }.encode_to_vec()
 }
 
 impl History<'_> {
-    async fn node(&mut self, name: &str, change: &Change) -> Result<(), Error> {
+    async fn node(&mut self, name: &str, change: &NodeChange) -> Result<(), Error> {
         match change {
-            Change::Registered(spec) => self.change(Kind::Size, name, |_| Some(size(spec))).await,
-            Change::Deleted(_) => {
+            NodeChange::Registered(spec) => self.change(Kind::Size, name, |_| Some(size(spec))).await,
+            NodeChange::Deleted => {
                 self.change(Kind::Size, name, |_| None).await?;
-                self.condition(name, |_| Condition::default()).await
+                self.condition(name, |_| NodeCondition::default()).await
             }
-            Change::Marked(change) => {
+            NodeChange::Marked(change) => {
                 let down = change.mark.as_ref().is_some_and(|mark| mark.kind == MarkKind::Down);
-                self.condition(name, |was| Condition { down, drained: change.mark.is_some() && !down, ..was }).await
+                self.condition(name, |was| NodeCondition { down, drained: change.mark.is_some() && !down, ..was }).await
             }
-            Change::Faulted(change) => {
-                self.condition(name, |was| Condition { faulty: change.mark.is_some(), ..was }).await
+            NodeChange::Faulted(change) => {
+                self.condition(name, |was| NodeCondition { faulty: change.mark.is_some(), ..was }).await
             }
-            Change::Powered(power) => {
-                self.condition(name, |was| Condition { asleep: power.state == PowerState::Asleep, ..was }).await
+            NodeChange::Powered(power) => {
+                self.condition(name, |was| NodeCondition { asleep: power.state == PowerState::Asleep, ..was }).await
             }
             _ => Ok(()),
         }
     }
 
-    async fn condition(&mut self, name: &str, change: impl FnOnce(Condition) -> Condition) -> Result<(), Error> {
+    async fn condition(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(NodeCondition) -> NodeCondition,
+    ) -> Result<(), Error> {
         let change = |was: Option<Vec<u8>>| {
-            let is = change(was.and_then(|was| Condition::decode(&was[..]).ok()).unwrap_or_default());
-            (is != Condition::default()).then(|| is.encode_to_vec())
+            let is = change(was.and_then(|was| NodeCondition::decode(&was[..]).ok()).unwrap_or_default());
+            (is != NodeCondition::default()).then(|| is.encode_to_vec())
         };
         self.change(Kind::Condition, name, change).await
     }

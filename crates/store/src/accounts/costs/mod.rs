@@ -11,7 +11,7 @@ mod tests;
 
 use model::{Money, Product, Time};
 
-pub use history::Condition;
+pub use history::NodeCondition;
 pub(super) use history::follow;
 pub(super) use runs::Runs;
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use model::{Job, Money, NodeSpec, Product, Reservation, Time};
-use prost::Message;
+use proto::Message;
 
 use super::history::Kind;
-use super::{Condition, HOUR_MS, Period, Price, SPANS};
+use super::{HOUR_MS, NodeCondition, Period, Price, SPANS};
 use crate::accounts::{Accounts, signed};
 use crate::sql::Insert;
 use crate::{Error, values};
@@ -60,7 +60,7 @@ impl Accounts {
         self.periods(journal, Kind::Size, window).await
     }
 
-    pub async fn conditions(&mut self, journal: i64, window: Range<Time>) -> Result<Vec<Period<Condition>>, Error> {
+    pub async fn conditions(&mut self, journal: i64, window: Range<Time>) -> Result<Vec<Period<NodeCondition>>, Error> {
         self.periods(journal, Kind::Condition, window).await
     }
 
@@ -69,7 +69,7 @@ impl Accounts {
         self.periods(journal, Kind::Reservation, window).await
     }
 
-    async fn periods<T: Message + Default>(
+    async fn periods<T: Message>(
         &mut self,
         journal: i64,
         kind: Kind,

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use model::job_fact::Change;
-use model::{ArrayPart, Ending, IndexSet, Job, JobId, JobSpec, Resources, Run, Share, Time};
-use prost::Message;
+use model::{
+    Allocation, ArrayPart, Ending, IndexSet, Job, JobChange, JobId, JobOptions, JobSpec, NodeAllocation, Phase,
+    Resources, Run, Time,
+};
+use proto::Message;
 
 use super::{HOUR_MS, span};
 use crate::accounts::signed;
@@ -27,20 +29,21 @@ pub struct Runs {
 
 impl Runs {
     /// `job` is as the change has left it.
-    pub fn note(&mut self, job: &Job, change: &Change) {
-        use Change::{Amended, Ended, Requeued, Started, Suspended};
-        let (Some(run), Started(_) | Suspended(_) | Amended(_) | Ended(_) | Requeued(_)) = (&job.run, change) else {
+    pub fn note(&mut self, job: &Job, change: &JobChange) {
+        use JobChange::{Amended, Ended, Requeued, Started, Suspended};
+        let (Some(run), Started(_) | Suspended(_) | Amended(_) | Ended(_) | Requeued(_)) = (job.run(), change) else {
             return;
         };
-        let ended = job.ended().map_or(Time::NEVER, |ended| ended.max(run.started));
-        self.changed.insert((job.id, job.attempt), (run.started, ended, essentials(job, run).encode_to_vec()));
+        let ended = job.ended().map_or(Time::NEVER, |ended| ended.max(run.clock.started));
+        self.changed.insert((job.id, job.attempt), (run.clock.started, ended, essentials(job, run).encode_to_vec()));
         if let (Started(_), Some(eligible)) = (change, job.eligible) {
-            let (mut from, to) = (eligible.0.max(run.started.0.saturating_sub(WAIT_MS)), run.started.0);
+            let (mut from, to) = (eligible.0.max(run.clock.started.0.saturating_sub(WAIT_MS)), run.clock.started.0);
             while to.saturating_sub(from) >= 1000 {
                 let hour = from.div_euclid(HOUR_MS);
                 let next = (hour + 1).saturating_mul(HOUR_MS).min(to);
                 let waited = self.waits.entry(hour).or_default();
-                (*waited, from) = (waited.saturating_add((next - from) * i64::from(run.cpu_count()) / 1000), next);
+                (*waited, from) =
+                    (waited.saturating_add((next - from) * i64::from(run.allocation.cpu_count()) / 1000), next);
             }
         }
     }
@@ -58,24 +61,29 @@ impl Runs {
 
 /// This outlasts a purge, so it has no path, command or comment.
 fn essentials(job: &Job, run: &Run) -> Job {
-    let shares = run.shares.iter().map(|share| Share { tasks: IndexSet::default(), ..share.clone() }).collect();
-    let (started, partition, pauses) = (run.started, run.partition.clone(), run.pauses.clone());
+    let without_tasks = |on_node: &NodeAllocation| NodeAllocation { tasks: IndexSet::default(), ..on_node.clone() };
+    let run = Run {
+        clock: run.clock.clone(),
+        partition: run.partition.clone(),
+        allocation: Allocation { nodes: run.allocation.nodes.iter().map(without_tasks).collect() },
+        ..Run::default()
+    };
+    let ending = job.ending().map(|ending| Ending { state: ending.state, at: ending.at, ..Ending::default() });
+    let spec = JobSpec {
+        options: JobOptions { name: job.spec.options.name.clone().clipped(NAME_BYTES), ..JobOptions::default() },
+        components: Resources { licenses: job.spec.resources().licenses.clone(), ..Resources::default() }.into(),
+        account: job.spec.account.clone(),
+        qos: job.spec.qos.clone(),
+        ..JobSpec::default()
+    };
     Job {
         id: job.id,
         attempt: job.attempt,
         uid: job.uid,
         gid: job.gid,
-        spec: JobSpec {
-            name: job.spec.name.clone().clipped(NAME_BYTES),
-            account: job.spec.account.clone(),
-            qos: job.spec.qos.clone(),
-            resources: Resources { licenses: job.spec.resources.licenses.clone(), ..Resources::default() },
-            ..JobSpec::default()
-        }
-        .into(),
+        spec: spec.into(),
         array: job.array.clone().map(|array| ArrayPart { throttle: None, ..array }),
-        run: Some(Run { started, partition, shares, pauses, suspended: run.suspended, ..Run::default() }),
-        ending: job.ending.as_ref().map(|ending| Ending { state: ending.state, at: ending.at, ..Ending::default() }),
+        phase: Phase::new(Some(Box::new(run)), ending.map(Box::new)),
         ..Job::default()
     }
 }

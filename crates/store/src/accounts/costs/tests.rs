@@ -1,5 +1,6 @@
 //! The sums that are made of these tables are checked through dbd, on each database.
 
+use model::JobIdentity;
 use tempfile::TempDir;
 
 use super::*;

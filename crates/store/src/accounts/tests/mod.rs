@@ -1,10 +1,9 @@
 mod plans;
 
-use model::fact::Event;
-use model::job_fact::Change;
 use model::{
-    ArrayPart, Ending, Exit, Fact, IndexSet, Job, JobFact, JobId, JobState, Megabytes, Requeue, Run, Share, Split,
-    Step, StepEnd, StepId, StepReport, StepResult, Time, Uid, Usage,
+    Allocation, ArrayPart, Ending, Event, Exit, Fact, IndexSet, Job, JobChange, JobFact, JobId, JobIdentity, JobState,
+    Megabytes, NodeAllocation, Phase, Requeue, Run, RunClock, Split, Step, StepEnd, StepId, StepReport, StepResult,
+    Time, Uid, Usage,
 };
 use proptest::prelude::*;
 use tempfile::TempDir;
@@ -16,40 +15,52 @@ const EVER: Window<'static> = Window { since: Time(0), until: Time::NEVER, users
 
 fn job(id: u64, at: i64) -> Job {
     let mut job = Job { id: JobId(id), uid: Uid(1000), submitted: Time(at), ..Job::default() };
-    (job.spec.name, job.spec.account) = ("demo".into(), Some("physics".into()));
-    job.spec.resources.partitions.push("batch".into());
+    job.spec.options.name = "demo".into();
+    job.spec.account = "physics".into();
+    job.spec.resources_mut().partitions.push("batch".into());
     job
 }
 
 fn submitted(job: Job) -> Fact {
-    Fact { at: job.submitted, event: Some(Event::Submitted(Box::new(job))) }
+    Fact { at: job.submitted, event: Event::Submitted(Box::new(job)) }
 }
 
-fn changed(id: u64, at: i64, change: Change) -> Fact {
-    Fact { at: Time(at), event: Some(Event::Job(JobFact { id: JobId(id), change: Some(change) })) }
+fn changed(id: u64, at: i64, change: JobChange) -> Fact {
+    Fact { at: Time(at), event: Event::Job(JobFact { id: JobId(id), change }) }
 }
 
 fn ended(id: u64, at: i64, state: JobState) -> Fact {
     let requeue = (state == JobState::Requeued).then(Default::default);
-    changed(id, at, Change::Ended(Ending { state, at: Time(at), requeue, ..Ending::default() }))
+    changed(id, at, JobChange::Ended(Ending { state, at: Time(at), requeue, ..Ending::default() }))
 }
 
 /// From the start to the last process's end, with a batch step that uses two seconds of CPU.
 fn ran(id: u64, at: i64, state: JobState) -> Vec<Fact> {
     let (node, cpus, tasks) = ("node1".to_owned(), IndexSet::counted(0, 2), IndexSet::single(0));
-    let shares = vec![Share { node: node.clone(), cpus, memory: Megabytes(500), tasks, gres: Vec::new() }];
-    let step = Step { id: StepId::BATCH, started: Time(at), shares: shares.clone(), ..Step::default() };
-    let run =
-        Run { started: Time(at), partition: "batch".into(), shares, holding: vec![node.clone()], ..Run::default() };
+    let allocation = Allocation::from(vec![NodeAllocation {
+        node: node.clone(),
+        cpus,
+        memory: Megabytes(500),
+        tasks,
+        gres: Vec::new(),
+    }]);
+    let step = Step { id: StepId::BATCH, started: Time(at), allocation: allocation.clone(), ..Step::default() };
+    let run = Run {
+        clock: RunClock::started_at(Time(at)),
+        partition: "batch".into(),
+        allocation,
+        holding: vec![node.clone()],
+        ..Run::default()
+    };
     let usage = Usage { user_micros: 1_500_000, system_micros: 500_000, peak_memory: 4096, ..Usage::default() };
     let result = StepResult { exit: Exit::with_code(3), usage, ..StepResult::default() };
     vec![
-        changed(id, at, Change::Started(run)),
-        changed(id, at, Change::StepStarted(step)),
-        changed(id, at + 2000, Change::StepReported(StepReport { step: StepId::BATCH, node: node.clone(), result })),
-        changed(id, at + 2000, Change::StepEnded(StepEnd { step: StepId::BATCH, state })),
+        changed(id, at, JobChange::Started(Box::new(run))),
+        changed(id, at, JobChange::StepStarted(Box::new(step))),
+        changed(id, at + 2000, JobChange::StepReported(StepReport { step: StepId::BATCH, node: node.clone(), result })),
+        changed(id, at + 2000, JobChange::StepEnded(StepEnd { step: StepId::BATCH, state })),
         ended(id, at + 2000, state),
-        changed(id, at + 2000, Change::Cleared(node)),
+        changed(id, at + 2000, JobChange::Cleared(node)),
     ]
 }
 
@@ -60,7 +71,7 @@ fn array(id: u64, at: i64, count: u32) -> Job {
 
 fn split(from: u64, id: u64, task: u32) -> Fact {
     let split = Split { from: JobId(from), id: JobId(id), tasks: IndexSet::single(task) };
-    Fact { at: Time(0), event: Some(Event::Split(split)) }
+    Fact { at: Time(0), event: Event::Split(split) }
 }
 
 /// Job 1 fails; array 2 runs one of its three tasks; job 4 is requeued, and waits again.
@@ -72,7 +83,7 @@ fn history() -> Vec<Fact> {
         ran(3, 6000, JobState::Completed),
         vec![submitted(job(4, 9000))],
         ran(4, 10_000, JobState::Requeued),
-        vec![changed(4, 13_000, Change::Requeued(Requeue::default()))],
+        vec![changed(4, 13_000, JobChange::Requeued(Requeue::default()))],
     ];
     parts.concat()
 }
@@ -162,7 +173,7 @@ async fn facts_about_unknown_jobs_are_passed_over() {
 #[tokio::test]
 async fn a_batch_that_outgrows_memory_is_written_in_parts() {
     let mut large = array(1, 0, 41);
-    large.spec.comment = Some(vec![b'x'; 1 << 20].into());
+    large.spec.options.comment = Some(vec![b'x'; 1 << 20].into());
     let splits = (0..40).map(|task| split(1, u64::from(task) + 2, task));
     let runs = (2..42).flat_map(|id| ran(id, 0, JobState::Completed));
     let facts: Vec<Fact> = [submitted(large)].into_iter().chain(splits).chain(runs).collect();
@@ -204,7 +215,7 @@ async fn from_dump(dump: &str) -> (TempDir, Accounts) {
 async fn a_purge_leaves_what_bills_need_of_jobs_of_the_first_format() {
     let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-1.sql")).await;
     let mut follower = accounts.follow("lab", "first").await.unwrap();
-    let later = Fact { at: Time(HOUR), event: Some(Event::Configured(Default::default())) };
+    let later = Fact { at: Time(HOUR), event: Event::Configured(Default::default()) };
     accounts.apply(&mut follower, &[later], 2, Time(0)).await.unwrap();
     let places =
         Vec::from_iter(accounts.find_in_window(1, EVER, None, 9).await.unwrap().iter().map(|found| found.place));
@@ -247,15 +258,15 @@ async fn accounts_of_the_third_format_are_read_with_their_shared_description() {
     let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-3.sql")).await;
     let found = accounts.find_in_window(1, EVER, None, 9).await.unwrap();
     let attempts = accounts.attempts(1, &Vec::from_iter(found.iter().map(|found| found.place))).await.unwrap();
-    let read = attempts.iter().map(|(_, Attempt { job, .. })| (job.label(), job.spec.comment.clone().unwrap()));
+    let read = attempts.iter().map(|(_, Attempt { job, .. })| (job.label(), job.spec.options.comment.clone().unwrap()));
     assert_eq!(Vec::from_iter(read), ["1_1", "1_2"].map(|label| (label.into(), vec![b'c'; 1100].into())));
 }
 
 #[tokio::test]
 async fn an_arrays_description_is_stored_once_until_its_last_task_is_purged() {
     let mut large = array(1, 0, 2);
-    large.spec.arguments = vec!["sample.fastq".into(); 1000];
-    let later = Fact { at: Time(HOUR), event: Some(Event::Configured(Default::default())) };
+    large.spec.options.arguments = vec!["sample.fastq".into(); 1000];
+    let later = Fact { at: Time(HOUR), event: Event::Configured(Default::default()) };
     let parts = [
         vec![submitted(large.clone()), split(1, 2, 0)],
         ran(2, 1000, JobState::Completed),
@@ -327,7 +338,7 @@ proptest! {
         // Lengths and windows that fall on the edges of the spans, and a millisecond to either side.
         let jobs = (1..).zip(jobs).map(|(id, (hour, length, uid))| {
             let end = length.map(|(power, more)| Time(hour * HOUR + (HOUR << power) + more));
-            Job { uid: Uid(uid), ending: end.map(|at| Ending { at, ..Ending::default() }), ..job(id, hour * HOUR) }
+            Job { uid: Uid(uid), phase: Phase::new(None, end.map(|at| Box::new(Ending { at, ..Ending::default() }))), ..job(id, hour * HOUR) }
         });
         let mut jobs: Vec<Job> = jobs.collect();
         jobs.sort_by_key(|job| job.submitted);

@@ -1,8 +1,7 @@
 //! The expected text is what Slurm 22.05 printed for the same jobs, but for the users, who are numbers here.
 
-use model::roster_entry::Kind;
-use model::{Amount, Association};
-use wire::UsageLine;
+use api::UsageLine;
+use model::{Association, AssociationEntry, TresSeconds};
 
 use super::super::fields::{Style, Unit};
 use super::*;
@@ -13,7 +12,7 @@ const BOB: Uid = Uid(900_002);
 
 fn printed(report: Report, unit: &str, parsable: Option<Parsable>, tres: &[&str], words: &[&str]) -> Vec<String> {
     let line = |uid, account: &str, seconds| {
-        let used = vec![Amount { tres: "cpu".into(), seconds }];
+        let used = vec![TresSeconds { tres: "cpu".into(), seconds }];
         UsageLine { uid, account: account.into(), used, ..UsageLine::default() }
     };
     let lines = vec![
@@ -26,11 +25,11 @@ fn printed(report: Report, unit: &str, parsable: Option<Parsable>, tres: &[&str]
     let memory = Capacity { reported: 691_200_000.0, allocated: 22_232_000.0, ..Capacity::default() };
     let capacity = vec![Capacity { tres: "cpu".into(), ..cpu }, Capacity { tres: "mem".into(), ..memory }];
     let mut tally = Tally::default();
-    let mut roster = Roster::first();
+    let mut roster = Associations::first();
     let mut out = Vec::new();
     tally.count(UsagePage { lines, capacity, ..UsagePage::default() });
     for (name, parent) in [("science", ROOT), ("physics", "science"), ("chemistry_department_long", "science")] {
-        roster.put(Kind::Association(Association::new(AssociationKey::of_account(name), Some(parent))));
+        roster.put(AssociationEntry::Association(Association::new(AssociationKey::of_account(name), Some(parent))));
     }
     let conditions = Conditions::parse(report, words).unwrap();
     let style = Style { unit: Unit::parse(unit).unwrap(), parsable, no_header: false };

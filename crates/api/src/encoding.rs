@@ -1,0 +1,306 @@
+//! How this crate's types are encoded. The schema is in `crates/proto/proto`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use model::{JobStatus, RunClock};
+use proto::{Convert, DecodeError, enumeration, message, oneof, schema};
+
+use crate::{
+    AccountsPage, AccountsQuery, AccountsRecord, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchivePage, ArchiveQuery,
+    ArchiveState, ArchivedJob, AssociationOrder, AssociationPage, AssociationQuery, Attach, Attempt, Await, BilledJob,
+    Bundle, Call, CallKind, Capacity, Cluster, ClusterLoad, ClusterRecord, ClusterRequest, CostAnswer, CostQuery,
+    CostResult, Cycles, DatedPrice, FairSharePage, FileReply, FileRequest, GatewayStatus, GetChunk, Grant, HostView,
+    JobCost, JobCounts, JobPage, JobQuery, JobSpecView, JobView, KeptOutputs, MemberReply, MemberRequest, NodeBill,
+    NodeCount, NodePage, NodeQuery, Order, Ordered, OutputReport, PartitionLoad, PriceFetch, PriceFile, PriceImport,
+    PricePage, PutChunk, QueuedJob, Quote, Quotes, Recorded, RefusedJoin, Reply, Request, RunView, Sampled, Series,
+    Statistics, StepRequest, StepSpecView, StepView, Submit, Submitted, TokenOrder, Until, UsageLine, UsagePage,
+    UsageQuery,
+};
+
+oneof!(CallKind = schema::call::Kind { Request, Attach; Status });
+message!(Call { patience_ms, repeated, kind });
+oneof!(Request in kind = schema::request::Kind {
+    Submit, Jobs, Nodes, Order, NodeOrder, Script, AwaitJob, Step, Join, Accounts, Sample, Associations,
+    AssociationOrder, FairShares, ClusterOrder, Members, Files;
+    Cluster, Statistics
+});
+oneof!(Reply in kind = schema::reply::Kind {
+    Refusal, Submitted, Forecast, Jobs, Nodes, Cluster, Ordered, Script, Job, Granted, Accounts, Status, Sampled,
+    Statistics, Associations, FairShares, Created, Members, Cost, Archived, Changed, Files;
+    Done
+});
+message!(GatewayStatus { fault, controller_address });
+
+message!(Submitted { job, cluster, warnings, started });
+message!(JobQuery { filter, after, explain, forecast, factors, brief });
+message!(JobPage { jobs, next, now, unknown, cluster, briefs });
+message!(Order { token, order });
+message!(Ordered { refusals, reached });
+enumeration!(Until = schema::r#await::Until { Over, Started, Ending });
+message!(Await { job, until, step, tether });
+
+message!(StepRequest { token, job, spec, payload, wait });
+message!(Grant { job, step, addresses, ticket, cluster });
+message!(Attach { address, ticket });
+message!(Sampled { jobs });
+
+message!(NodeQuery { after });
+message!(NodePage { nodes, next, now });
+message!(Cluster {
+    policy,
+    licenses_used,
+    version,
+    controller_host,
+    controller_started,
+    next_job,
+    now,
+    accounts_connected,
+    storage_fault,
+    reservations,
+    sends_mail,
+    mail_fault,
+    missing_qos,
+    doubts_until,
+    disk_fault,
+    stalled_jobs
+});
+message!(ClusterRequest { token, order });
+message!(AssociationQuery { skip });
+message!(AssociationPage { entries, next, version, cluster, enrols });
+message!(AssociationOrder { token, version, edit });
+message!(FairSharePage { fair_shares, next, cluster, currency });
+
+message!(Statistics {
+    since,
+    now,
+    jobs,
+    pending,
+    running,
+    planning,
+    backfilling,
+    commits,
+    node_backlog,
+    accounts_backlog,
+    threads,
+    load
+});
+message!(ClusterLoad { partitions, nodes, longest_wait_seconds, hourly_cost, accounts_connected, is_read_only });
+message!(PartitionLoad { name, pending, running, suspended, completing, cpus, hourly_cost });
+message!(NodeCount { state, count, cpus });
+message!(JobCounts { submitted, started, backfilled, completed, cancelled, failed, failed_launches, waits });
+message!(Cycles { microseconds, depth });
+message!(Series { count, last, max, total, buckets });
+
+message!(AccountsQuery {
+    filter,
+    after,
+    since,
+    until,
+    allocations_only,
+    duplicates,
+    clusters,
+    all_clusters,
+    cost,
+    with_costs,
+    list_clusters,
+    archive
+});
+message!(ClusterRecord { name, controller });
+oneof!(ArchiveQuery in kind = schema::archive_query::Kind { Dump, Load, Purge });
+message!(ArchiveBatch { records });
+message!(ArchivedJob { cluster, job, usage, continued, state });
+message!(ArchivePage { records, next });
+message!(ArchiveKeys { cluster, journal, keys });
+message!(ArchiveKey { job, attempt });
+message!(ArchiveState { journal, superseded, step_bytes });
+
+oneof!(CostQuery in kind = schema::cost_query::Kind { Usage, List, Fetch, Record, Import });
+oneof!(CostResult = schema::cost_answer::Kind { Usage, Prices, Quotes, Recorded });
+message!(CostAnswer { currency, kind });
+message!(UsageQuery { by_job, resources });
+message!(UsagePage { cluster, lines, nodes, capacity, priced_from, until, next });
+message!(UsageLine { uid, account, partition, job, jobs, unpriced_jobs, cost, used });
+message!(BilledJob { label, attempt, name });
+message!(NodeBill { cost, overlap, unpriced_ms });
+message!(Capacity { tres, reported, allocated, down, planned_down, planned, overcommitted });
+message!(JobCost { cost });
+message!(Quote { product, price, dated });
+message!(Quotes { quotes });
+message!(PriceFetch { url, products });
+message!(PriceImport { files, products });
+message!(PriceFile { name, content });
+message!(DatedPrice { product, price, since, dated });
+message!(PricePage { prices, next, now });
+message!(Recorded { added, unchanged, outdated });
+
+oneof!(MemberRequest in kind = schema::member_request::Kind { MakeToken, RevokeToken, RevokeHost, List });
+message!(TokenOrder { secret, roles, many, seconds, certificate_seconds });
+message!(MemberReply { invitation, warnings, tokens, hosts, next, refused, now });
+message!(HostView { name, roles, joined, token, revoked, connected, addresses });
+message!(RefusedJoin { name, address, cause, at });
+
+message!(Attempt { job, attempt });
+oneof!(Bundle in kind = schema::bundle::Kind { Draft, Inputs, Outputs });
+oneof!(FileRequest in kind = schema::file_request::Kind { Put, Get, Discard, Sent, Stalled, Kept });
+message!(PutChunk { bundle, id, content });
+message!(GetChunk { bundle, id });
+message!(OutputReport { of, root, fault });
+oneof!(FileReply in kind = schema::file_reply::Kind { Stored, Chunk, Waits, Kept; Done });
+message!(KeptOutputs { jobs });
+
+message!(QueuedJob {
+    job; status: JobStatus { reason, reason_name, expected_start, expected_nodes, explanation, nodes, cpus, memory,
+    factors }
+});
+message!(
+    JobView {
+        id,
+        attempt,
+        uid,
+        gid,
+        spec,
+        array,
+        submitted,
+        eligible,
+        hold,
+        priority,
+        state,
+        recorded_state,
+        time_limit,
+        begin,
+        run,
+        ending,
+        steps,
+        exit,
+        derived_exit,
+        failed_step,
+        admin_comment,
+        own_dependency,
+        outputs
+    },
+    ..Default::default()
+);
+message!(JobSpecView {
+    kind,
+    name,
+    resources,
+    account,
+    qos,
+    association_partition,
+    comment,
+    wckey,
+    nice,
+    priority,
+    deadline,
+    dependency,
+    requeue,
+    kill_on_invalid_dependency,
+    work_dir,
+    stdin,
+    stdout,
+    stderr,
+    command,
+    arguments,
+    submit_line,
+    submit_host,
+    submit_session,
+    submit_dir,
+    mail_user,
+    mail_types,
+    transfer,
+    condor
+});
+message!(RunView {
+    partition, allocation, holding, backfilled, preemption, priority; clock: RunClock { started, suspended,
+    suspended_ms, pauses }
+});
+message!(StepView { id, spec, started, allocation, result, stopping, stopped_by, state, ended });
+message!(StepSpecView { name, resources, submit_line });
+
+/// The tasks of an array have their description once between them, or a large one would fill the page.
+#[doc(hidden)]
+impl Convert for AccountsPage {
+    type Encoded = schema::AccountsPage;
+
+    fn to_encoded(&self) -> Self::Encoded {
+        let mut numbers = HashMap::new();
+        let mut records = Vec::with_capacity(self.records.len());
+        for record in &self.records {
+            let next = numbers.len() as u32;
+            let number = *numbers.entry(Arc::as_ptr(&record.job.spec)).or_insert(next);
+            let mut job = if number == next {
+                record.job.to_encoded()
+            } else {
+                JobView { spec: Arc::default(), ..record.job.clone() }.to_encoded()
+            };
+            job.spec_number = Some(number);
+            records.push(schema::AccountsRecord {
+                cluster: record.cluster.clone(),
+                job,
+                usage: record.usage.to_encoded(),
+                continued: record.continued,
+                cost: record.cost.to_encoded(),
+            });
+        }
+        schema::AccountsPage {
+            records,
+            next: self.next.clone(),
+            now: self.now.to_encoded(),
+            clusters: self.clusters.to_encoded(),
+        }
+    }
+
+    fn from_encoded(page: Self::Encoded) -> Result<Self, DecodeError> {
+        let mut specs: Vec<Arc<JobSpecView>> = Vec::new();
+        let mut records = Vec::with_capacity(page.records.len());
+        for record in page.records {
+            let known = record.job.spec_number.and_then(|number| specs.get(number as usize));
+            let mut job = JobView::from_encoded(record.job)?;
+            match known {
+                Some(spec) => job.spec = spec.clone(),
+                None => specs.push(job.spec.clone()),
+            }
+            records.push(AccountsRecord {
+                cluster: record.cluster,
+                job,
+                usage: Convert::from_encoded(record.usage)?,
+                continued: record.continued,
+                cost: Convert::from_encoded(record.cost)?,
+            });
+        }
+        let now = Convert::from_encoded(page.now)?;
+        Ok(Self { records, next: page.next, now, clusters: Convert::from_encoded(page.clusters)? })
+    }
+}
+
+#[doc(hidden)]
+impl Convert for Submit {
+    type Encoded = schema::Submit;
+
+    fn to_encoded(&self) -> Self::Encoded {
+        let schema::JobRequest { spec, array, hold } = self.request.to_encoded();
+        schema::Submit {
+            token: self.token.to_encoded(),
+            spec,
+            array,
+            hold,
+            payload: self.payload.to_encoded(),
+            test_only: self.test_only,
+            immediate: self.immediate,
+            cluster: self.cluster.clone(),
+        }
+    }
+
+    fn from_encoded(submit: Self::Encoded) -> Result<Self, DecodeError> {
+        let schema::Submit { token, spec, array, hold, payload, test_only, immediate, cluster } = submit;
+        Ok(Self {
+            token: Convert::from_encoded(token)?,
+            request: Convert::from_encoded(schema::JobRequest { spec, array, hold })?,
+            payload: Convert::from_encoded(payload)?,
+            test_only,
+            immediate,
+            cluster,
+        })
+    }
+}

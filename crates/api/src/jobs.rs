@@ -1,0 +1,114 @@
+//! Submitting, listing, changing and waiting for jobs.
+
+use model::{
+    JobBrief, JobFilter, JobId, JobOrder, JobRefusal, JobRequest, JobStatus, Payload, Selector, StepId, Time, Token,
+};
+
+use crate::JobView;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Submit {
+    /// A submission that is repeated with the same token gets the same job.
+    pub token: Token,
+    pub request: JobRequest,
+    /// For a batch job.
+    pub payload: Option<Payload>,
+    pub test_only: bool,
+    /// Refuse with NodesBusy unless it starts at once.
+    pub immediate: bool,
+    /// `-M`: refuse unless this is the cluster's name.
+    pub cluster: Option<String>,
+}
+
+impl Submit {
+    /// With a new token.
+    pub fn new(request: JobRequest, payload: Option<Payload>) -> std::io::Result<Self> {
+        Ok(Self { token: ipc::random::token()?, request, payload, test_only: false, immediate: false, cluster: None })
+    }
+}
+
+/// A job in the controller's memory, with what only the scheduler can tell about it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueuedJob {
+    pub job: JobView,
+    pub status: JobStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Submitted {
+    pub job: JobId,
+    pub cluster: String,
+    /// For standard error.
+    pub warnings: Vec<String>,
+    /// It was given its nodes in the same commit.
+    pub started: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JobQuery {
+    pub filter: JobFilter,
+    /// The `next` of the page before.
+    pub after: Option<JobId>,
+    /// Fill in `explanation`.
+    pub explain: bool,
+    /// Fill in `expected_start` and `expected_nodes`.
+    pub forecast: bool,
+    /// Fill in `factors`.
+    pub factors: bool,
+    /// Waiting jobs that are no arrays may come as `briefs`.
+    pub brief: bool,
+}
+
+/// In order of id.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobPage {
+    pub jobs: Vec<QueuedJob>,
+    pub next: Option<JobId>,
+    pub now: Time,
+    /// The filter's selectors that name no job in memory, whatever the rest of the filter says.
+    pub unknown: Vec<Selector>,
+    pub cluster: String,
+    /// Those that are not in `jobs`, if the query allowed it.
+    pub briefs: Vec<JobBrief>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    pub token: Token,
+    pub order: JobOrder,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ordered {
+    pub refusals: Vec<JobRefusal>,
+    /// The jobs that it reached, up to a thousand of them.
+    pub reached: Vec<Selector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Await {
+    pub job: JobId,
+    pub until: Until,
+    /// Wait for this step to end instead.
+    pub step: Option<StepId>,
+    /// Cancel the job or step if this caller hangs up, or fails to ask again after a restart. An allocation or a numbered
+    /// step that nobody has tethered for two minutes is cancelled too.
+    pub tether: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Until {
+    /// Nothing of it is left on any node. For an array: of any task; the reply is then the task that ended worst.
+    #[default]
+    Over,
+    /// It has started, or ended without starting.
+    Started,
+    /// It has ended, though its processes may still be on their way out.
+    Ending,
+}
+
+impl Await {
+    pub fn of(job: JobId, until: Until) -> Self {
+        Self { job, until, step: None, tether: false }
+    }
+}

@@ -1,0 +1,63 @@
+//! What users may ask of a Stokehold cluster and see of it, and a [`Client`] that asks.
+//!
+//! The Slurm commands, the HTCondor commands and `stokehold` itself are front ends on this crate, and a tool of your
+//! own can be another. It talks to the gateway on the local host, which learns from the kernel who is asking, so a
+//! program can do and see exactly what its user could with the commands. There is no async runtime and no TLS here.
+//!
+//! # Example
+//!
+//! Submit a script, wait for it, and see how it ended:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/submit.rs")]
+//! ```
+//!
+//! It is `examples/submit.rs`. To run it on a cluster of your own:
+//!
+//! ```text
+//! cargo build --example submit && stokehold dev -- target/debug/examples/submit
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | describe a job | [`JobRequest`], [`Script`] |
+//! | submit, list, cancel or wait | [`Client::submit`], [`Client::jobs`], [`Client::order`], [`Client::await_job`] |
+//! | read a job | [`JobView`], and [`QueuedJob`] for why it waits |
+//! | read past jobs | [`Client::accounts`] |
+//! | tell failures apart | [`Error`], and [`model::RefusalKind`] for the controller's reasons |
+
+mod accounts;
+mod calls;
+mod client;
+mod cluster;
+mod cost;
+mod encoding;
+mod error;
+mod files;
+mod jobs;
+mod members;
+mod request;
+mod script;
+mod statistics;
+mod steps;
+mod view;
+
+pub use accounts::*;
+pub use client::*;
+pub use cluster::*;
+pub use cost::*;
+pub use error::Error;
+pub use files::*;
+pub use jobs::*;
+pub use members::*;
+#[doc(no_inline)]
+pub use model;
+pub use model::JobRequest;
+pub use proto::invitation::to_word as invitation_word;
+pub use request::*;
+pub use script::*;
+pub use statistics::*;
+pub use steps::*;
+pub use view::*;

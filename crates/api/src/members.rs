@@ -1,0 +1,59 @@
+//! The hosts of a cluster, and the tokens that let them join.
+
+use model::{Invitation, JoinToken, Roles, Time, Token};
+
+/// For administrators.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MemberRequest {
+    MakeToken(TokenOrder),
+    /// Its id.
+    RevokeToken(String),
+    /// Its name.
+    RevokeHost(String),
+    /// The hosts after this name. The first page has the tokens and the refusals too.
+    List(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TokenOrder {
+    /// Chosen by the command, so that a repeated request makes no second token.
+    pub secret: Token,
+    pub roles: Roles,
+    pub many: bool,
+    /// Absent: it never expires.
+    pub seconds: Option<u64>,
+    pub certificate_seconds: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MemberReply {
+    pub invitation: Option<Invitation>,
+    pub warnings: Vec<String>,
+    pub tokens: Vec<JoinToken>,
+    pub hosts: Vec<HostView>,
+    pub next: Option<String>,
+    pub refused: Vec<RefusedJoin>,
+    pub now: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HostView {
+    pub name: String,
+    pub roles: Roles,
+    /// These two are absent for a controller that made its own certificate.
+    pub joined: Option<Time>,
+    pub token: Option<Vec<u8>>,
+    pub revoked: Option<Time>,
+    pub connected: bool,
+    /// Of a controller.
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RefusedJoin {
+    /// Absent if it did not get as far as saying.
+    pub name: Option<String>,
+    pub address: String,
+    pub cause: String,
+    pub at: Time,
+}

@@ -1,0 +1,74 @@
+//! How this crate's types are encoded. The schema is in `crates/proto/proto`.
+
+use proto::{enumeration, message, oneof, schema};
+
+use crate::stream::{Abort, Greeting, Input, Item, Keys, Output, Packet, Pair, TaskEnd, WindowSize};
+use crate::{
+    AssignedStep, Assignment, CacheRequest, Fault, FromNode, FromStep, JobKey, Launch, NodeHello, Occasion,
+    ProgramCall, ProgramDone, ProgramFailure, ProgramOutcome, ProgramReport, SampleAnswer, SampleRequest,
+    SignalDelivery, SignalReceipt, SiteProgram, StepCredentials, StepEnded, StepHello, StepKey, StepPayload,
+    StepSample, StepSignal, Stop, ToStep, TransferOrder,
+};
+
+message!(JobKey { job, attempt });
+message!(StepKey { job, attempt, step });
+
+message!(NodeHello { spec, fault, probes, offers_nothing, filesystem_domain });
+message!(StepPayload { step, payload, damage });
+message!(SignalDelivery { key, step, order, number });
+message!(SignalReceipt { key, number });
+message!(SampleRequest { id, key, step });
+oneof!(FromNode in kind = schema::from_node::Kind {
+    StepEnded, TimedOut, Cleared, Fault, Sampled, Load, Program, SignalTaken
+});
+message!(StepEnded { key, step, result, timed_out });
+message!(Fault { reason });
+message!(SampleAnswer { id, usage });
+
+message!(StepCredentials { socket, key, secret });
+message!(StepHello { key, secret, started, stream, for_cache });
+oneof!(ToStep in kind = schema::to_step::Kind { Launch, Signal, Stop, OpenStream, Sample, Run; Kill, Dismiss });
+message!(Launch {
+    job,
+    step,
+    node,
+    cluster,
+    payload,
+    gateway_socket,
+    controllers,
+    host_cpus,
+    gpu_maker,
+    filesystem_domain,
+    damage
+});
+message!(StepSignal { signal, leaders_only });
+message!(Stop { state, at, abrupt });
+oneof!(FromStep in kind = schema::from_step::Kind { Finished, Sampled, Ran });
+message!(StepSample { id, usage });
+oneof!(CacheRequest in kind = schema::cache_request::Kind { Want, Give });
+
+message!(SiteProgram { argv, environment, timeout_seconds, lingers, addresses_owner, transfer });
+message!(ProgramOutcome { failure, output, errors, is_cut });
+message!(ProgramCall { id, program });
+oneof!(ProgramReport in kind = schema::program_report::Kind { Done, Probes, PrologFailed, EpilogFailed });
+message!(ProgramDone { id, failure });
+message!(ProgramFailure { job, attempt, cause, is_nodes_fault });
+enumeration!(Occasion = schema::transfer_order::Occasion { Delivery, Start, End, Rescue });
+message!(TransferOrder { occasion, job });
+
+message!(Greeting { session });
+oneof!(optional Item = schema::packet::Item {
+    Credit, Keys, Start, Input, Signal, Resize, Unread, Output, Notice, Ended, Abort, End;
+    Barrier, Stopping, Bye, InputClosed
+});
+message!(Packet { received, number, item });
+message!(WindowSize { rows, columns });
+message!(Input { bytes, rank });
+message!(Output { rank, is_error, bytes });
+message!(TaskEnd { rank, exit, core_dumped, out_of_memory, unlaunched });
+message!(Keys { pairs });
+message!(Pair { key, value });
+message!(Abort { reason, status });
+
+message!(Assignment { job, steps, payloads, now, runs_out, suspended, suspended_ms, preemption, kill_grace_seconds });
+message!(AssignedStep { step, stopping, is_abrupt });

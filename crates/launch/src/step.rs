@@ -1,0 +1,107 @@
+//! What compute and `step` tell each other.
+//!
+//! The two come in different snaps, and a job outlives a refresh, so each passes over messages that it does not know.
+
+use model::{BlobId, JobContext, JobState, Payload, Signal, StepContext, StepResult, Text, Time, Usage};
+
+use crate::{ProgramOutcome, SiteProgram, StepKey};
+
+/// The one frame in the pipe that `step` finds on descriptor 3.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepCredentials {
+    /// Compute's socket.
+    pub socket: Text,
+    pub key: StepKey,
+    pub secret: Vec<u8>,
+}
+
+/// The first frame on each connection from `step`. Compute hangs up on one that it cannot place yet; `step` tries again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepHello {
+    pub key: StepKey,
+    pub secret: Vec<u8>,
+    /// It has had its `go`.
+    pub started: bool,
+    /// Answers `open_stream`: plain bytes to and from srun follow, and this is not the control connection.
+    pub stream: Option<u64>,
+    /// CacheRequests follow, and this is not the control connection.
+    pub for_cache: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToStep {
+    Launch(Box<Launch>),
+    Signal(StepSignal),
+    /// Say why in the step's error output, and send the tasks CONT and TERM. May come more than once.
+    Stop(Stop),
+    /// The grace is over: KILL the tasks, and report without waiting for anyone to read their output.
+    Kill,
+    /// The result is recorded, or not wanted: kill anything that is left, and exit.
+    Dismiss,
+    /// Connect once more, with this number in the hello.
+    OpenStream(u64),
+    /// Answer with `sampled`.
+    Sample(u64),
+    /// In place of `go`. Answer with `ran`.
+    Run(SiteProgram),
+}
+
+/// What one node must do for one step.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launch {
+    pub job: JobContext,
+    pub step: StepContext,
+    pub node: String,
+    pub cluster: String,
+    pub payload: Payload,
+    /// For STOKEHOLD_SOCKET.
+    pub gateway_socket: Text,
+    /// As in NodeSpec. What is missing there is for `step` to do.
+    pub controllers: Vec<String>,
+    /// The host's number for each of the node's CPUs. Empty where the node's CPUs are not real ones.
+    pub host_cpus: Vec<u32>,
+    /// `nvidia` or `amd`. Absent on a node that offers no GPUs.
+    pub gpu_maker: Option<String>,
+    pub filesystem_domain: Option<String>,
+    /// As in StepParcel.
+    pub damage: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StepSignal {
+    pub signal: Signal,
+    /// The tasks themselves and not their children, as for `scancel -b`.
+    pub leaders_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stop {
+    /// CANCELLED, TIMEOUT, NODE_FAIL, REQUEUED, or the state in which the job ended around this step.
+    pub state: JobState,
+    pub at: Time,
+    /// KILL at once, in place of TERM.
+    pub abrupt: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FromStep {
+    /// Every process of the step is gone. Sent again on each new connection until `dismiss`.
+    Finished(StepResult),
+    Sampled(StepSample),
+    /// Sent again on each new connection until `dismiss`.
+    Ran(ProgramOutcome),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepSample {
+    pub id: u64,
+    pub usage: Usage,
+}
+
+/// From `step` to its node's cache. One byte answers `want`: 1 with a descriptor of the chunk, or 0 if `step` is to get
+/// it from the controller, and then `give` it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CacheRequest {
+    Want(BlobId),
+    Give(Vec<u8>),
+}

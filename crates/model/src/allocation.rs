@@ -1,0 +1,58 @@
+//! Which CPUs, memory and devices of which nodes a job or step has, and where each task goes.
+
+use crate::{IndexSet, Megabytes};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GresAllocation {
+    pub name: String,
+    pub kind: Option<String>,
+    /// Numbered on the node across all kinds of this name.
+    pub indices: IndexSet,
+}
+
+/// What a job or step has on one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeAllocation {
+    pub node: String,
+    /// Numbered from 0 among the node's CPUs.
+    pub cpus: IndexSet,
+    pub memory: Megabytes,
+    pub gres: Vec<GresAllocation>,
+    /// The ranks of the tasks that run here.
+    pub tasks: IndexSet,
+}
+
+/// It is worked out once, when the job or step starts. Variables, binding, `scontrol show` and the bill all read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Allocation {
+    /// The first runs the batch script.
+    pub nodes: Vec<NodeAllocation>,
+}
+
+impl Allocation {
+    pub fn node_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.nodes.iter().map(|on_node| on_node.node.as_str())
+    }
+
+    pub fn on(&self, node: &str) -> Option<&NodeAllocation> {
+        self.nodes.iter().find(|on_node| on_node.node == node)
+    }
+
+    pub fn task_count(&self) -> u32 {
+        self.nodes.iter().map(|on_node| on_node.tasks.count()).fold(0, u32::saturating_add)
+    }
+
+    pub fn cpu_count(&self) -> u32 {
+        self.nodes.iter().map(|on_node| on_node.cpus.count()).fold(0, u32::saturating_add)
+    }
+
+    pub fn memory(&self) -> Megabytes {
+        Megabytes(self.nodes.iter().map(|on_node| on_node.memory.0).fold(0, u64::saturating_add))
+    }
+}
+
+impl From<Vec<NodeAllocation>> for Allocation {
+    fn from(nodes: Vec<NodeAllocation>) -> Self {
+        Self { nodes }
+    }
+}

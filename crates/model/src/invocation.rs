@@ -1,0 +1,111 @@
+//! How `step` is to run a step's tasks, as the submitting command says it.
+
+use crate::{IndexSet, Text};
+
+/// How to run a step's tasks. A batch step takes its folder, files and arguments from the job, where they can be updated.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Invocation {
+    pub umask: u32,
+    pub limits: Vec<SoftLimit>,
+    /// The submitter's names, for %u and SLURM_JOB_USER. Daemons know users by number.
+    pub user_name: Text,
+    /// `--open-mode`. Absent: as OpenMode has it.
+    pub append: Option<bool>,
+    /// `--export=NONE` or a list, and `--get-user-env`: lay the environment over that of a fresh login.
+    pub login_environment: bool,
+
+    // The rest is for numbered steps.
+    /// The program as it was typed, and its arguments. With `programs`, only the arguments that are added to each.
+    pub argv: Vec<Text>,
+    /// Absolute. Absent: the job's.
+    pub work_dir: Option<Text>,
+    /// As given to -i, -o and -e: `all`, `none`, a task's rank, or a pattern relative to work_dir.
+    pub stdin: Option<Text>,
+    pub stdout: Option<Text>,
+    pub stderr: Option<Text>,
+    pub label: bool,
+    pub unbuffered: bool,
+    /// Task 0 gets a terminal, and the other tasks no streams.
+    pub pty: bool,
+    /// `--multi-prog`. The first that has a rank is the one that runs there.
+    pub programs: Vec<Program>,
+    pub mpi: Mpi,
+    pub cpu_bind: Option<CpuBind>,
+    /// Absent: each task sees its own GPUs if they were counted by tasks, and otherwise all that the step has on its node.
+    pub gpu_bind: Option<GpuBind>,
+    pub kill_on_bad_exit: bool,
+    /// `--wait`: how long the other tasks may go on after the first has ended. Zero is for ever.
+    pub wait_seconds: u32,
+    /// `--quit-on-interrupt`: one Ctrl-C ends the step.
+    pub quit_on_interrupt: bool,
+    /// `--disable-status`: Ctrl-C goes straight to the tasks.
+    pub disable_status: bool,
+    /// `--quiet`: srun says only what went wrong.
+    pub quiet: bool,
+    /// `--preserve-env`: SLURM_NNODES and SLURM_NTASKS stay as srun found them.
+    pub preserve_counts: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mpi {
+    /// PMI 1.1 and PMI-2 on an inherited descriptor.
+    #[default]
+    Pmi2,
+    NoMpi,
+    Pmix,
+}
+
+/// One line of a `--multi-prog` file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub ranks: IndexSet,
+    /// `%t` stands for the rank and `%o` for its position among `ranks`; `%%` is a plain `%`.
+    pub argv: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CpuBind {
+    pub to: BindTo,
+    /// For each of a node's tasks in turn, starting again when they run out.
+    pub sets: Vec<IndexSet>,
+    pub verbose: bool,
+    /// For SLURM_CPU_BIND_TYPE and SLURM_CPU_BIND_LIST.
+    pub type_word: String,
+    pub list: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BindTo {
+    /// Every task may use all of the step's CPUs on its node.
+    #[default]
+    Step,
+    /// Each task has its own part of them.
+    Threads,
+    /// Its part, widened to the step's CPUs on the same cores, sockets or NUMA nodes.
+    Cores,
+    Sockets,
+    NumaNodes,
+    /// `sets` holds CPUs, or NUMA nodes.
+    ListedCpus,
+    ListedNumaNodes,
+}
+
+/// With nothing set, every task sees all of the step's GPUs on its node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GpuBind {
+    pub gpus_per_task: Option<u32>,
+    pub tasks_per_gpu: Option<u32>,
+    /// Positions among the step's GPUs on the node, for each of its tasks in turn.
+    pub sets: Vec<IndexSet>,
+    pub verbose: bool,
+    /// No binding was named, so tasks are bound as they would be without the option.
+    pub only_verbose: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SoftLimit {
+    /// Its name without RLIMIT_, such as NOFILE.
+    pub resource: String,
+    /// Absent for no limit.
+    pub value: Option<u64>,
+}

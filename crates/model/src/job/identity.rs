@@ -1,0 +1,82 @@
+//! How a job is named, and how users select it.
+
+use crate::{ArrayPart, IndexSet, JobId, StepId, Text};
+
+/// `7`, `7_3`, `7_[1-3]`, `7.0`, `7_3.batch`. An array's id alone selects all of its tasks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector {
+    pub job: JobId,
+    pub tasks: Option<IndexSet>,
+    pub step: Option<StepId>,
+}
+
+impl Selector {
+    pub fn of(job: JobId) -> Self {
+        Self { job, tasks: None, step: None }
+    }
+
+    /// Whether it names the record or any of its tasks. The step is for the caller to look at.
+    pub fn selects(&self, job: &impl JobIdentity) -> bool {
+        match (&self.tasks, job.array()) {
+            (None, _) => self.job == job.id() || self.job == job.family(),
+            (Some(tasks), Some(array)) => self.job == array.id && tasks.intersects(&array.tasks),
+            (Some(_), None) => false,
+        }
+    }
+}
+
+/// What a job is called, at every stage of its way.
+pub trait JobIdentity {
+    fn id(&self) -> JobId;
+
+    /// Counts requeues, from 0.
+    fn attempt(&self) -> u32;
+
+    fn array(&self) -> Option<&ArrayPart>;
+
+    fn name(&self) -> &Text;
+
+    /// Its array's id, or else its own.
+    fn family(&self) -> JobId {
+        self.array().map_or(self.id(), |array| array.id)
+    }
+
+    /// Its index, if it is one task of an array.
+    fn task(&self) -> Option<u32> {
+        self.array().filter(|array| array.single)?.tasks.first()
+    }
+
+    /// Whether it belongs to an array of several tasks, which have one description between them.
+    fn has_siblings(&self) -> bool {
+        self.array().is_some_and(|array| array.count > 1)
+    }
+
+    /// `3` or `0-9,20%2`, if it belongs to an array.
+    fn task_label(&self) -> Option<String> {
+        let array = self.array()?;
+        let tasks = array.tasks.to_stepped_string();
+        Some(match array.throttle {
+            Some(throttle) if !array.single => format!("{tasks}%{throttle}"),
+            _ => tasks,
+        })
+    }
+
+    /// `7`, `7_3` or `7_[0-9,20%2]`.
+    fn label(&self) -> String {
+        match (self.task(), self.task_label()) {
+            (Some(task), _) => format!("{}_{task}", self.family()),
+            (None, Some(tasks)) => format!("{}_[{tasks}]", self.family()),
+            (None, None) => self.id().to_string(),
+        }
+    }
+
+    /// Selects this record and no other.
+    fn selector(&self) -> Selector {
+        Selector { job: self.family(), tasks: self.array().map(|array| array.tasks.clone()), step: None }
+    }
+
+    /// The pattern that a batch job's output goes to, if it names none.
+    fn default_stdout(&self) -> Text {
+        Text::from(if self.array().is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" })
+    }
+}

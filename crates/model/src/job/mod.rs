@@ -1,0 +1,294 @@
+//! A job, from what its owner asked for to how it ended.
+//!
+//! A front end builds a [`JobRequest`]. Admission makes a [`Job`] of it, which only the scheduler and the accounts
+//! hold. Its own processes are given a [`JobContext`], and everybody else a view from the crate `api`.
+
+mod array;
+mod clock;
+mod context;
+mod ending;
+mod identity;
+mod output;
+mod phase;
+mod request;
+mod run;
+mod spec;
+
+use crate::{
+    Dependency, Exit, Gid, Hold, JobId, JobKind, JobState, NodeAllocation, PayloadIds, Step, StepId, Text, Time,
+    TimeLimit, Token, Uid, WaitingSignal,
+};
+
+pub use array::*;
+pub use clock::*;
+pub use context::*;
+pub use ending::*;
+pub use identity::*;
+pub use output::*;
+pub use phase::*;
+pub use request::*;
+pub use run::*;
+pub use spec::*;
+
+/// An admitted job, or some tasks of an array.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    /// Counts requeues, from 0.
+    pub attempt: u32,
+    pub uid: Uid,
+    pub gid: Gid,
+    /// An array's tasks share it, so what the scheduler works out for each of them is kept beside it.
+    pub spec: SharedSpec,
+    /// Of the submission, so that a repeated one is recognised.
+    pub token: Option<Token>,
+    /// Of a batch job.
+    pub payload_ids: Option<PayloadIds>,
+    pub array: Option<ArrayPart>,
+    pub submitted: Time,
+    /// When its begin time and dependency stopped holding it back.
+    pub eligible: Option<Time>,
+    /// A running job may be held too.
+    pub hold: Hold,
+    pub priority: u32,
+    pub admin_comment: Option<Text>,
+    /// Of the last order whose effect would double if it were repeated.
+    pub order_token: Option<Token>,
+    /// It may not start again before then, as it has been preempted or keeps being requeued.
+    pub deferred: Option<Time>,
+    /// Its dependency with the verdict for its own tasks, where `aftercorr` gives each task its own.
+    pub paired_dependency: Option<Dependency>,
+    pub phase: Phase,
+}
+
+impl Job {
+    /// As `squeue` shows it: COMPLETING until it is over.
+    pub fn state(&self) -> JobState {
+        if self.ending().is_some() && !self.is_over() { JobState::Completing } else { self.recorded_state() }
+    }
+
+    /// As `sacct` shows it: final from the moment that the attempt ended, but not COMPLETED until its output is in.
+    pub fn recorded_state(&self) -> JobState {
+        match &self.phase {
+            Phase::Pending => JobState::Pending,
+            Phase::Running(run) if run.clock.suspended.is_some() => JobState::Suspended,
+            Phase::Running(_) => JobState::Running,
+            Phase::Completing { ending, .. } if ending.state == JobState::Completed && self.is_sending_outputs() => {
+                JobState::Completing
+            }
+            Phase::Completing { ending, .. } | Phase::Ended { ending, .. } => ending.state,
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.phase, Phase::Pending)
+    }
+
+    /// Suspended or not.
+    pub fn is_running(&self) -> bool {
+        matches!(self.phase, Phase::Running(_))
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.run().is_some_and(|run| run.clock.suspended.is_some())
+    }
+
+    /// Ended, with no further attempt to come.
+    pub fn is_over(&self) -> bool {
+        matches!(&self.phase, Phase::Ended { ending, .. } if ending.requeue.is_none())
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        self.phase.run()
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.phase.ending()
+    }
+
+    pub fn started(&self) -> Option<Time> {
+        self.run().map(|run| run.clock.started)
+    }
+
+    pub fn ended(&self) -> Option<Time> {
+        self.ending().map(|ending| ending.at)
+    }
+
+    /// The time before which it may not start.
+    pub fn begin(&self) -> Option<Time> {
+        self.spec.options.begin.max(self.deferred)
+    }
+
+    /// With its verdict, once it has one.
+    pub fn dependency(&self) -> Option<&Dependency> {
+        self.paired_dependency.as_ref().or(self.spec.options.dependency.as_ref())
+    }
+
+    pub fn time_limit(&self) -> TimeLimit {
+        let asked = self.spec.resources().time_limit.filter(|limit| *limit != TimeLimit::UNLIMITED);
+        asked.or_else(|| self.run()?.until_deadline).unwrap_or(TimeLimit::UNLIMITED)
+    }
+
+    /// When it reaches its time limit: never, while it waits or is suspended.
+    pub fn runs_out(&self) -> Time {
+        self.run().map_or(Time::NEVER, |run| run.clock.runs_out(self.time_limit()))
+    }
+
+    /// In seconds, less the time for which it was suspended; zero if it never started.
+    pub fn elapsed(&self, now: Time) -> u64 {
+        self.run().map_or(0, |run| run.clock.elapsed(self.ended().unwrap_or(now)))
+    }
+
+    /// Every suspension, in order.
+    pub fn pauses(&self) -> impl Iterator<Item = Pause> + '_ {
+        self.run().into_iter().flat_map(|run| run.clock.suspensions(self.ended()))
+    }
+
+    /// The one that it runs in, or all that it may run in, comma-separated.
+    pub fn partition(&self) -> String {
+        match self.run() {
+            Some(run) => run.partition.clone(),
+            None => self.spec.resources().partitions.join(","),
+        }
+    }
+
+    /// What it was given on each node, the batch host first.
+    pub fn allocated(&self) -> &[NodeAllocation] {
+        self.run().map_or(&[], |run| &run.allocation.nodes)
+    }
+
+    /// The names of those nodes.
+    pub fn nodes(&self) -> impl Iterator<Item = &str> + Clone {
+        self.allocated().iter().map(|on_node| on_node.node.as_str())
+    }
+
+    /// The nodes on which it still takes up room.
+    pub fn holding(&self) -> &[String] {
+        self.run().map_or(&[], |run| &run.holding)
+    }
+
+    pub fn is_vacated(&self) -> bool {
+        self.run().is_some_and(|run| run.is_vacated)
+    }
+
+    /// Those that a node has yet to take, in order.
+    pub fn waiting_signals(&self) -> &[WaitingSignal] {
+        self.run().map_or(&[], |run| &run.signals)
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        self.run().map_or(&[], |run| &run.progress.steps)
+    }
+
+    pub fn step(&self, id: StepId) -> Option<&Step> {
+        self.steps().iter().find(|step| step.id == id)
+    }
+
+    /// The number that its next step gets.
+    pub fn next_step(&self) -> u32 {
+        self.run().map_or(0, |run| run.progress.next_step)
+    }
+
+    /// When a node last said that none of its processes is left.
+    pub fn cleared(&self) -> Option<Time> {
+        self.run()?.progress.cleared
+    }
+
+    /// The step whose end is the job's end.
+    pub fn main_step(&self) -> Option<StepId> {
+        self.spec.options.kind.main_step()
+    }
+
+    /// As the queue shows it. The accounts keep the ending's, which is 0:0 for a job that was cancelled.
+    pub fn shown_exit(&self) -> Exit {
+        let after_the_end = self.run().and_then(|run| run.progress.last_exit);
+        after_the_end.or(self.ending().map(|ending| ending.exit)).unwrap_or_default()
+    }
+
+    /// The worst exit among its numbered steps.
+    pub fn derived_exit(&self) -> Exit {
+        self.run().map(|run| run.progress.derived_exit).unwrap_or_default()
+    }
+
+    pub fn outputs(&self) -> Option<&OutputTransfer> {
+        self.run()?.progress.outputs.as_ref()
+    }
+
+    pub fn output_stage(&self) -> Option<OutputStage> {
+        self.outputs().map(|outputs| outputs.stage)
+    }
+
+    pub fn is_sending_outputs(&self) -> bool {
+        self.outputs().is_some_and(OutputTransfer::is_under_way)
+    }
+
+    /// Its outputs wait on its node for room in the spool.
+    pub fn is_stalled(&self) -> bool {
+        self.outputs().is_some_and(OutputTransfer::is_stalled)
+    }
+
+    /// Its script has succeeded and its files may travel, so whether it has completed is known only once it is over.
+    pub fn succeeds_with_its_outputs(&self) -> bool {
+        let has_succeeded = |ending: &Ending| ending.state == JobState::Completed && ending.requeue.is_none();
+        self.spec.options.transfer.is_some() && self.ending().is_some_and(has_succeeded)
+    }
+
+    pub fn context(&self) -> JobContext {
+        let end = self.ending().cloned();
+        JobContext {
+            id: self.id,
+            attempt: self.attempt,
+            uid: self.uid,
+            gid: self.gid,
+            spec: self.spec.clone(),
+            array: self.array.clone(),
+            paired_dependency: self.paired_dependency.clone(),
+            submitted: self.submitted,
+            started: self.started(),
+            partition: self.run().map(|run| run.partition.clone()).unwrap_or_default(),
+            allocation: self.allocated().to_vec().into(),
+            time_limit: self.time_limit(),
+            end: end.map(|ending| JobEnd { ending, exit: self.shown_exit(), derived_exit: self.derived_exit() }),
+            outputs: self.outputs().cloned(),
+        }
+    }
+}
+
+impl JobIdentity for Job {
+    fn id(&self) -> JobId {
+        self.id
+    }
+
+    fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    fn array(&self) -> Option<&ArrayPart> {
+        self.array.as_ref()
+    }
+
+    fn name(&self) -> &Text {
+        &self.spec.options.name
+    }
+}
+
+impl JobKind {
+    /// The step whose end is the job's end.
+    pub fn main_step(self) -> Option<StepId> {
+        match self {
+            Self::Batch => Some(StepId::BATCH),
+            Self::Run => Some(StepId(0)),
+            Self::Allocation => None,
+        }
+    }
+}
+
+/// How jobs are encoded, for the scheduler, which knows no encoding but packs a long queue and bounds a job's record.
+#[derive(Clone, Copy, Debug)]
+pub struct JobCodec {
+    pub encode: fn(&Job) -> Vec<u8>,
+    /// Is given only what `encode` gave.
+    pub decode: fn(&[u8]) -> Job,
+    pub job_bytes: fn(&Job) -> usize,
+    pub step_bytes: fn(&Step) -> usize,
+}

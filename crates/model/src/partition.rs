@@ -1,0 +1,84 @@
+//! Partitions and reservations: the sets of nodes that jobs may use.
+
+use crate::{Gid, Megabytes, PartitionState, PreemptMode, ReservationFlag, Time, TimeLimit, Uid};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Partition {
+    pub name: String,
+    /// Absent for every node.
+    pub nodes: Option<NodeList>,
+    pub default: bool,
+    pub max_time: TimeLimit,
+    pub default_time: Option<TimeLimit>,
+    pub state: PartitionState,
+    /// Who may use it. An empty list allows all, and an account stands for those beneath it too.
+    pub allow_groups: Vec<Gid>,
+    pub allow_accounts: Vec<String>,
+    pub deny_accounts: Vec<String>,
+    pub allow_qos: Vec<String>,
+    pub deny_qos: Vec<String>,
+    /// Its limits hold for the partition's jobs, before those of their own QOS.
+    pub qos: Option<String>,
+    /// Jobs of a higher tier go first whatever their priority, and may preempt. Both are 1 where absent.
+    pub tier: Option<u32>,
+    pub priority_factor: Option<u32>,
+    /// What becomes of its jobs when one of a higher tier needs their nodes, and after how long.
+    pub preempt_mode: PreemptMode,
+    pub grace_seconds: u32,
+    pub min_nodes: Option<u32>,
+    pub max_nodes: Option<u32>,
+    /// Listed only with --all.
+    pub hidden: bool,
+    pub root_only: bool,
+    /// `OverSubscribe=EXCLUSIVE`: its jobs get whole nodes.
+    pub exclusive: bool,
+    /// For jobs that name no memory. At most one of the two.
+    pub default_memory_per_cpu: Option<Megabytes>,
+    pub default_memory_per_node: Option<Megabytes>,
+    pub max_memory_per_node: Option<Megabytes>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeList {
+    pub names: Vec<String>,
+}
+
+/// What `scontrol` made of a partition. It stands over the settings until they say something new about that partition.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PartitionChange {
+    pub name: String,
+    /// Absent if it is deleted.
+    pub partition: Option<Partition>,
+}
+
+/// Whole nodes, set aside for a time.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reservation {
+    pub name: String,
+    /// Of the first time, if it repeats. `end` may be Time::NEVER.
+    pub start: Time,
+    pub end: Time,
+    pub nodes: Vec<String>,
+    /// Who may use it: whoever is in each list that is not empty and in no `denied` list. `users` and `groups` count as one.
+    pub users: Vec<Uid>,
+    pub groups: Vec<Gid>,
+    pub accounts: Vec<String>,
+    pub denied_users: Vec<Uid>,
+    pub denied_accounts: Vec<String>,
+    pub flags: Vec<ReservationFlag>,
+    /// The partition that its nodes were chosen from.
+    pub partition: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReservationChange {
+    pub name: String,
+    /// Absent if it is deleted, or over.
+    pub reservation: Option<Reservation>,
+}
+
+impl Partition {
+    pub fn has(&self, node: &str) -> bool {
+        self.nodes.as_ref().is_none_or(|nodes| nodes.names.iter().any(|name| name == node))
+    }
+}

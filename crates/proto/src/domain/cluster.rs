@@ -1,0 +1,154 @@
+//! Nodes, partitions, settings, members and associations.
+
+use model::*;
+
+use crate::{enumeration, message, oneof, schema};
+
+message!(NodeSpec {
+    address, host_name, features, incarnation, controllers, architecture, system, version, booted, daemon_started,
+    weight, pricing, wake_address, can_sleep;
+    inventory: Inventory { cpus, sockets, cores_per_socket, threads_per_core, memory, gres }
+});
+message!(Attribute { name, value });
+message!(ProbeResults { attributes, features, vetoes_sleep, vetoes_jobs });
+message!(Power { state, since, is_done, failure, failed_wakes, retry_at });
+message!(Mark { kind, reason, at, by });
+message!(NodeOverrides { features, weight, comment, extra, address, host_name, keep_awake });
+message!(FeatureList { names });
+message!(Node { name, spec, lost, mark, fault, overrides, last_busy, probes, power, reboots });
+message!(Load { hundredths, free_memory });
+
+message!(NodePricing { price, product });
+message!(Product { sku, region, spot });
+message!(Rate { product, price });
+message!(Rates { rates, currency });
+
+message!(Partition {
+    name,
+    nodes,
+    default,
+    max_time,
+    default_time,
+    state,
+    allow_groups,
+    allow_accounts,
+    deny_accounts,
+    allow_qos,
+    deny_qos,
+    qos,
+    tier,
+    priority_factor,
+    preempt_mode,
+    grace_seconds,
+    min_nodes,
+    max_nodes,
+    hidden,
+    root_only,
+    exclusive,
+    default_memory_per_cpu,
+    default_memory_per_node,
+    max_memory_per_node
+});
+message!(NodeList { names });
+message!(PartitionChange { name, partition });
+message!(Reservation {
+    name,
+    start,
+    end,
+    nodes,
+    users,
+    groups,
+    accounts,
+    denied_users,
+    denied_accounts,
+    flags,
+    partition
+});
+message!(ReservationChange { name, reservation });
+
+message!(Policy {
+    cluster,
+    first_job_id,
+    partitions,
+    licenses,
+    administrators,
+    min_job_age_seconds,
+    kill_grace_seconds,
+    node_timeout_seconds,
+    requeue,
+    kill_on_invalid_dependency,
+    requires_association,
+    priority,
+    power,
+    private_jobs,
+    backfill,
+    transfer
+});
+message!(Weights { age, fair_share, size, partition, qos, association });
+message!(PriorityPolicy { weights, max_age_seconds, half_life_seconds, period_seconds, favour_small });
+message!(PowerPolicy {
+    idle_after_seconds,
+    suspend_seconds,
+    resume_seconds,
+    keep_awake,
+    has_suspend_program,
+    has_resume_program,
+    pools
+});
+message!(CloudNodes { name, nodes, spec });
+message!(TransferPolicy { quota, time_limit_seconds, keep_seconds });
+
+message!(Roles { compute, login, dbd, controller });
+enumeration!(Daemon = schema::Daemon { Gateway, Compute, Dbd, Controller });
+message!(Invitation { secret, authority, roles, cluster, addresses, expires });
+message!(JoinToken { hash, roles, many, created, expires, by, certificate_seconds, used_by, used_by_host, revoked });
+message!(Member { name, daemon, roles, key, host, token, joined, certificate_seconds, revoked });
+message!(ControllerHost { name, addresses });
+message!(Members { members, revoked, tokens, controllers });
+oneof!(MemberChange in kind = schema::member_change::Kind { TokenMade, TokenRevoked, Joined, HostRevoked, Announced });
+
+message!(Person { uid, name });
+message!(TresCount { name, count });
+message!(Limit { kind, tres, value });
+message!(Account { name, description, organization, coordinators });
+message!(User { person, default_account, level, default_wckey });
+message!(AssociationKey { account, user, partition });
+message!(Association { key, parent, id, shares, priority, default_qos, qos, limits });
+message!(QosChoice { own, added, removed });
+message!(NameList { names });
+message!(Qos {
+    name,
+    id,
+    description,
+    priority,
+    usage_factor,
+    flags,
+    preempt,
+    preempt_mode,
+    grace_seconds,
+    limits,
+    exempt_seconds
+});
+oneof!(AssociationEntry in kind = schema::association_entry::Kind { Account, User, Association, Qos });
+message!(AssociationEdit { removed, put, reset });
+
+message!(TresSeconds { tres, seconds });
+message!(TresUsage { amounts, wall_seconds });
+message!(UsageRecord { association, qos, decayed, fresh, spent });
+message!(UsageDecay { kept, new_month });
+message!(FairShare {
+    key,
+    depth,
+    shares,
+    norm_shares,
+    raw_usage,
+    norm_usage,
+    effective_usage,
+    level_fair_share,
+    fair_share,
+    used_minutes,
+    running_minutes,
+    allowed_minutes,
+    spent,
+    budget
+});

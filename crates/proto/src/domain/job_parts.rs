@@ -1,0 +1,134 @@
+//! The parts of jobs and steps.
+
+use model::*;
+
+use crate::{enumeration, message, schema};
+
+message!(Gres { name, kind, count });
+message!(GresRequest { gres, per });
+message!(License { name, count });
+message!(Resources {
+    partitions,
+    min_nodes,
+    max_nodes,
+    tasks,
+    cpus_per_task,
+    tasks_per_node,
+    min_cpus_per_node,
+    memory_per_node,
+    memory_per_cpu,
+    memory_per_gpu,
+    exclusive,
+    overcommit,
+    required_nodes,
+    excluded_nodes,
+    constraint,
+    gres,
+    cpus_per_gpu,
+    licenses,
+    reservation,
+    time_limit,
+    distribution,
+    plane,
+    spread,
+    pack,
+    requirements,
+    tasks_per_gpu
+});
+
+message!(DependencyTerm { condition, job, task, delay_minutes, met, failed_by, whole_array });
+message!(Dependency { any, terms });
+
+message!(ArraySpec { tasks, throttle });
+message!(ArrayPart { id, tasks, single, throttle, min, max, step, count });
+message!(ArrayProgress { tasks, started, succeeded, failed, worst });
+
+enumeration!(TransferMode = schema::transfer::Mode { Always, IfNeeded, Never });
+message!(Transfer { mode, bundle, plan, logged, origin, domain });
+enumeration!(OutputStage = schema::output_transfer::Stage { Sending, Delivering, Delivered, Failed });
+message!(OutputTransfer { stage, since, root, fault });
+
+message!(Ending { state, at, exit, reason, by, detail, requeue, root, failed_node });
+message!(FailedStep { id, exit, out_of_memory, launch_failure, later });
+message!(Outcome { id, uid, token, started, ended, failed_by, array });
+
+message!(TimeLimitSignal { signal, seconds_before, batch_only });
+message!(SignalOrder { signal, scope });
+message!(WaitingSignal { number, step, order, nodes });
+
+message!(GresAllocation { name, kind, indices });
+message!(NodeAllocation { node, cpus, memory, gres, tasks });
+
+message!(Exit { code, signal });
+message!(StepSpec { name, resources, overlap, exact, relative, submit_line, no_gres, launch_address });
+message!(Step {
+    id,
+    spec,
+    token,
+    payload_ids,
+    started,
+    allocation,
+    waiting,
+    result,
+    stopping,
+    stopped_by,
+    state,
+    ended
+});
+message!(StepResult {
+    exit,
+    usage,
+    launch_failure,
+    out_of_memory,
+    lost,
+    ended,
+    is_sending,
+    is_nodes_fault,
+    lacks_room
+});
+
+message!(Usage { user_micros, system_micros, peak_memory, peak_node, total_memory, tasks });
+message!(TaskUsage { cpu_micros, resident, mapped, faults, read, written });
+message!(Spread { least, most, total, count });
+message!(Extreme { value, task });
+
+message!(Payload { script, environment, invocation });
+message!(PayloadIds { script, environment, invocation });
+
+message!(Invocation {
+    umask,
+    limits,
+    user_name,
+    append,
+    login_environment,
+    argv,
+    work_dir,
+    stdin,
+    stdout,
+    stderr,
+    label,
+    unbuffered,
+    pty,
+    programs,
+    mpi,
+    cpu_bind,
+    gpu_bind,
+    kill_on_bad_exit,
+    wait_seconds,
+    quit_on_interrupt,
+    disable_status,
+    quiet,
+    preserve_counts
+});
+enumeration!(Mpi = schema::Mpi { Pmi2, NoMpi, Pmix });
+message!(Program { ranks, argv });
+enumeration!(BindTo = schema::cpu_bind::To { Step, Threads, Cores, Sockets, NumaNodes, ListedCpus, ListedNumaNodes });
+message!(CpuBind { to, sets, verbose, type_word, list });
+message!(GpuBind { gpus_per_task, tasks_per_gpu, sets, verbose, only_verbose });
+message!(SoftLimit { resource, value });
+
+message!(Ticket { admission, signature });
+message!(TicketClaims { job, attempt, step, uid });
+
+message!(Pause { from, to });
+message!(Preemption { at, deadline, by, requeue });

@@ -1,0 +1,91 @@
+//! Facts and snapshots.
+
+use model::*;
+
+use crate::{Convert, message, oneof, schema};
+
+message!(Facts { facts });
+oneof!(
+    Event = schema::fact::Event {
+        Configured,
+        Submitted,
+        Split,
+        Job,
+        Node,
+        Recalled,
+        Forgotten,
+        Associations,
+        Decayed,
+        Partition,
+        Reservation,
+        Priced,
+        Member,
+        Receipt,
+        Mail
+    }
+);
+message!(Fact { at, event });
+message!(Split { from, id, tasks });
+oneof!(
+    JobChange = schema::job_fact::Change {
+        Amended,
+        Held,
+        Settled,
+        Eligible,
+        Started,
+        StepStarted,
+        StepReported,
+        StepStopped,
+        StepEnded,
+        Ended,
+        Cleared,
+        Requeued,
+        Suspended,
+        Preempted,
+        Deferred,
+        OutputsMoved,
+        Signalled,
+        SignalTaken
+    }
+);
+message!(JobFact { id, change });
+message!(Amendment { spec, priority, throttle, admin_comment, order_token });
+message!(StepReport { step, node, result });
+message!(StepStop { step, state, by });
+message!(StepEnd { step, state });
+message!(Requeue { hold });
+message!(SignalTaken { node, number });
+oneof!(NodeChange = schema::node_fact::Change {
+    Registered, Lost, Marked, Faulted, Overridden, Probed, Powered;
+    Deleted
+});
+message!(NodeFact { name, change });
+message!(MarkChange { mark });
+message!(Receipt { token, name });
+
+message!(Mail { id, subject, address, addresses_owner, environment });
+oneof!(MailChange in change = schema::mail_change::Change { Posted, Sent });
+message!(MailQueue { waiting, last_posted });
+
+message!(SnapshotHead {
+    policy,
+    next_job,
+    nodes,
+    outcomes,
+    arrays,
+    associations,
+    partitions,
+    reservations,
+    rates,
+    members,
+    receipts,
+    run_times,
+    mail
+});
+message!(RunTimes { uid, seconds });
+message!(AssociationSnapshot { entries, version, last_association, last_qos, usage, decayed });
+
+/// Adds one fact to the encoding of [`Facts`] in `commit`.
+pub fn append_fact(fact: &Fact, commit: &mut Vec<u8>) {
+    prost::encoding::message::encode(1, &fact.to_encoded(), commit);
+}

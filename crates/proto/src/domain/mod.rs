@@ -1,0 +1,13 @@
+//! How the types of `model` are encoded.
+
+mod cluster;
+mod job;
+mod job_list;
+mod job_parts;
+mod journal;
+mod order;
+mod values;
+
+pub use job::{JOB_CODEC, encode_job_without_spec};
+pub use job_list::JobList;
+pub use journal::append_fact;

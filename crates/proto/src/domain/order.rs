@@ -1,0 +1,92 @@
+//! Orders, and what the scheduler answers.
+
+use model::*;
+
+use crate::{message, oneof, schema};
+
+message!(Selector { job, tasks, step });
+message!(JobFilter {
+    jobs,
+    users,
+    states,
+    partitions,
+    names,
+    accounts,
+    qos,
+    nodes,
+    reservations,
+    licenses,
+    wckeys,
+    groups,
+    names_in_any_case
+});
+
+message!(Refusal { kind, detail });
+
+message!(Caller { uid, gid, groups });
+
+oneof!(JobAction = schema::job_order::Verb { Signal, Hold, Requeue, Update, Relinquish, Suspend; Cancel, Release });
+message!(JobOrder { filter, verb });
+message!(JobUpdate {
+    name,
+    time_limit,
+    time_limit_change_seconds,
+    begin,
+    deadline,
+    dependency,
+    nice,
+    priority,
+    comment,
+    admin_comment,
+    wckey,
+    account,
+    qos,
+    partitions,
+    min_nodes,
+    max_nodes,
+    tasks,
+    cpus_per_task,
+    tasks_per_node,
+    min_cpus_per_node,
+    memory_per_node,
+    memory_per_cpu,
+    required_nodes,
+    excluded_nodes,
+    constraint,
+    gres,
+    licenses,
+    requeue,
+    throttle,
+    work_dir,
+    stdin,
+    stdout,
+    stderr,
+    mail_user,
+    mail_types,
+    exclusive,
+    cpus,
+    end,
+    reservation
+});
+message!(JobRefusal { job, refusal });
+message!(NodeOrder { nodes, mark, resume, reason, overrides, power, delete });
+oneof!(ClusterOrder in kind = schema::cluster_order::Kind {
+    CreatePartition, UpdatePartition, DeletePartition, CreateReservation, UpdateReservation, DeleteReservation
+});
+message!(ReservationOrder { reservation, stem, node_count, constraint, all_nodes });
+
+message!(Factors { age, fair_share, size, partition, qos, association, site });
+message!(JobBrief { id, uid, name, partitions, priority, reason, reason_name, nodes, cpus, time_limit, submitted });
+message!(NodeView {
+    node,
+    state,
+    allocated_cpus,
+    allocated_memory,
+    allocated_gres,
+    completing,
+    partitions,
+    load,
+    reservation,
+    maintenance
+});
+message!(Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency });

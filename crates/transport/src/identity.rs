@@ -1,0 +1,253 @@
+//! A daemon's certificate, and the mutual TLS that it speaks with it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use model::{Ticket, TicketClaims};
+use proto::Message;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{AlertDescription, CertificateError};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
+use x509_parser::prelude::{FromDer, X509Certificate};
+
+use super::authority::{JOINED, TICKET_CONTEXT};
+use super::epoch::Epochs;
+use super::{Error, Witness, notice};
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+
+pub type Stream = TlsStream<TcpStream>;
+
+/// What a certificate's holder may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Controller,
+    Dbd,
+    /// Speaks for any user.
+    Login,
+    /// Is the node that the certificate names, and speaks only for users who have a job on it.
+    Compute,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Controller => "controller",
+            Self::Dbd => "dbd",
+            Self::Login => "login",
+            Self::Compute => "compute",
+        }
+    }
+
+    /// A client asks for a role, not a host, so that a daemon may move or have many addresses.
+    pub(super) fn server_name(self) -> &'static str {
+        match self {
+            Self::Controller => "controller.stokehold.internal",
+            Self::Dbd => "dbd.stokehold.internal",
+            Self::Login => "login.stokehold.internal",
+            Self::Compute => "compute.stokehold.internal",
+        }
+    }
+}
+
+/// The holder of a certificate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    pub role: Role,
+    pub name: String,
+    /// Its public key.
+    pub key: Vec<u8>,
+    /// It got the certificate with a token, and not from a CA on its own host.
+    pub joined: bool,
+}
+
+impl Peer {
+    fn of(certificate: &CertificateDer<'_>) -> Result<Self, Error> {
+        let read = || {
+            let (_, certificate) = X509Certificate::from_der(certificate).ok()?;
+            let role = certificate.subject().iter_organizational_unit().next()?.as_str().ok()?;
+            let role = [Role::Controller, Role::Dbd, Role::Login, Role::Compute]
+                .into_iter()
+                .find(|known| known.name() == role)?;
+            let name = certificate.subject().iter_common_name().next()?.as_str().ok()?.to_owned();
+            let joined = certificate.subject().iter_organization().any(|name| name.as_str().ok() == Some(JOINED));
+            Some(Self { role, name, key: certificate.public_key().subject_public_key.data.to_vec(), joined })
+        };
+        read().ok_or(Error::Certificate("it names no role that this release knows"))
+    }
+}
+
+/// It follows its file, so a renewed certificate is in use from the next connection on.
+#[derive(Clone)]
+pub struct Identity {
+    me: Peer,
+    folder: Arc<Path>,
+    tls: Arc<Mutex<Arc<Tls>>>,
+    authority_key: Arc<[u8]>,
+    pub(super) epochs: Arc<Epochs>,
+    witness: Arc<Witness>,
+}
+
+struct Tls {
+    pem: Vec<u8>,
+    me: Peer,
+    connector: TlsConnector,
+    acceptor: TlsAcceptor,
+    authority_key: Arc<[u8]>,
+}
+
+pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it builds with a C compiler alone")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+impl Tls {
+    fn of(pem: Vec<u8>, path: PathBuf) -> Result<Self, Error> {
+        let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
+        let (Ok(key), [certificate, authority]) = (PrivateKeyDer::from_pem_slice(&pem), &certificates[..]) else {
+            return Err(Error::Pem { path, expected: "a key, its certificate and the CA's certificate" });
+        };
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(authority.clone())?;
+        let (roots, provider, me) = (Arc::new(roots), provider(), Peer::of(certificate)?);
+        let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
+        // A host that comes to join has no certificate yet.
+        let verifier = if me.role == Role::Controller { verifier.allow_unauthenticated() } else { verifier };
+        let verifier = verifier.build().map_err(|_| Error::Certificate("the CA cannot vouch for clients"))?;
+        let mut server = rustls::ServerConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![certificate.clone()], key.clone_key())?;
+        // Every connection shows its certificate afresh.
+        server.send_tls13_tickets = 0;
+        let client = rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(vec![certificate.clone()], key)?;
+        let (_, parsed) =
+            X509Certificate::from_der(authority).map_err(|_| Error::Certificate("the CA's is damaged"))?;
+        let authority_key = parsed.public_key().subject_public_key.data.as_ref().into();
+        Ok(Self { pem, me, connector: Arc::new(client).into(), acceptor: Arc::new(server).into(), authority_key })
+    }
+}
+
+impl Identity {
+    /// Its file in the daemon's state folder: the key, the certificate, and the CA's certificate.
+    pub const FILE: &str = "identity.pem";
+
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        let path = folder.join(Self::FILE);
+        let pem = std::fs::read(&path).map_err(|source| Error::File { action: "read", path: path.clone(), source })?;
+        let tls = Tls::of(pem, path)?;
+        Ok(Self {
+            me: tls.me.clone(),
+            folder: folder.into(),
+            authority_key: tls.authority_key.clone(),
+            tls: Arc::new(Mutex::new(tls.into())),
+            epochs: Epochs::open(folder).into(),
+            witness: Witness::new(folder).into(),
+        })
+    }
+
+    /// As it was when it was opened.
+    pub fn me(&self) -> &Peer {
+        &self.me
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn witness(&self) -> &Witness {
+        &self.witness
+    }
+
+    /// The CA's public key.
+    pub fn authority(&self) -> &[u8] {
+        &self.authority_key
+    }
+
+    fn tls(&self) -> Arc<Tls> {
+        let (path, mut tls) = (self.folder.join(Self::FILE), self.tls.lock().unwrap_or_else(PoisonError::into_inner));
+        let changed = std::fs::read(&path).ok().filter(|pem| *pem != tls.pem);
+        if let Some(fresh) = changed.and_then(|pem| Tls::of(pem, path).ok()) {
+            *tls = fresh.into();
+        }
+        tls.clone()
+    }
+
+    /// Fails unless the other end has a certificate of this cluster for `role`, which is not known to be revoked.
+    pub async fn connect(&self, address: &str, role: Role) -> Result<Stream, Error> {
+        let (stream, peer) = self.meet(address, role).await?;
+        self.unless_revoked(peer).map(|_| stream)
+    }
+
+    pub(super) async fn meet(&self, address: &str, role: Role) -> Result<(Stream, Peer), Error> {
+        let stream = connect(&self.tls().connector, address, role).await?;
+        let peer = holder(&stream)?.ok_or(Error::Certificate("there is none"))?;
+        Ok((stream, peer))
+    }
+
+    /// Fails unless the other end has a certificate of this cluster, which is not known to be revoked.
+    pub async fn accept(&self, socket: TcpStream) -> Result<(Stream, Peer), Error> {
+        let (stream, peer) = self.accept_any(socket).await?;
+        Ok((stream, self.unless_revoked(peer.ok_or(Error::Certificate("there is none"))?)?))
+    }
+
+    /// For the controller, which also hears those who have no certificate, and knows best who is a member.
+    pub async fn accept_any(&self, socket: TcpStream) -> Result<(Stream, Option<Peer>), Error> {
+        socket.set_nodelay(true)?;
+        let stream = in_time(self.tls().acceptor.accept(socket)).await?.into();
+        holder(&stream).map(|peer| (stream, peer))
+    }
+
+    fn unless_revoked(&self, peer: Peer) -> Result<Peer, Error> {
+        let is_revoked = peer.joined && notice::kept(&self.folder).revoked.contains(&peer.key);
+        if is_revoked { Err(Error::Revoked(peer.name)) } else { Ok(peer) }
+    }
+
+    /// What the ticket admits, if this cluster's CA signed it.
+    pub fn check(&self, ticket: &Ticket) -> Option<TicketClaims> {
+        let key = ring::signature::UnparsedPublicKey::new(&ring::signature::ED25519, &self.authority_key);
+        key.verify(&[TICKET_CONTEXT, &ticket.admission].concat(), &ticket.signature).ok()?;
+        TicketClaims::decode(&ticket.admission[..]).ok()
+    }
+}
+
+fn holder(stream: &Stream) -> Result<Option<Peer>, Error> {
+    stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(Peer::of).transpose()
+}
+
+pub(super) async fn connect(connector: &TlsConnector, address: &str, role: Role) -> Result<Stream, Error> {
+    let name = ServerName::try_from(role.server_name()).map_err(io::Error::other)?;
+    in_time(async {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        Ok(connector.connect(name, socket).await?.into())
+    })
+    .await
+}
+
+async fn in_time<T>(handshake: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
+    tokio::time::timeout(HANDSHAKE, handshake).await.map_err(io::Error::from)?.map_err(explain)
+}
+
+/// Puts a failed handshake in an administrator's words, at the end that found the fault and at the end that hears of it.
+pub(super) fn explain(error: io::Error) -> Error {
+    use rustls::Error::{AlertReceived, InvalidCertificate};
+    match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+        Some(
+            InvalidCertificate(CertificateError::BadSignature | CertificateError::UnknownIssuer)
+            | AlertReceived(AlertDescription::DecryptError | AlertDescription::UnknownCA),
+        ) => Error::WrongCluster,
+        Some(
+            InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. })
+            | AlertReceived(AlertDescription::CertificateExpired),
+        ) => Error::Expired,
+        _ => error.into(),
+    }
+}
