@@ -5,7 +5,8 @@ use std::io;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 pub fn bytes<const N: usize>() -> io::Result<[u8; N]> {
-    let (mut bytes, mut filled) = ([0; N], 0);
+    let mut bytes = [0; N];
+    let mut filled = 0;
     while filled < N {
         filled += rustix::io::retry_on_intr(|| getrandom(&mut bytes[filled..], GetRandomFlags::empty()))?;
     }

@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+/// What to wait for.
 #[derive(Default)]
 pub struct Watch<'a> {
     descriptors: Vec<PollFd<'a>>,
     deadline: Option<Instant>,
 }
 
-/// Sorted.
+/// The descriptors that can be read or written, or have ended, in order.
 #[derive(Default)]
 pub struct Ready(Vec<RawFd>);
 

@@ -72,3 +72,27 @@ message!(Abort { reason, status });
 
 message!(Assignment { job, steps, payloads, now, runs_out, suspended, suspended_ms, preemption, kill_grace_seconds });
 message!(AssignedStep { step, stopping, is_abrupt });
+
+#[cfg(test)]
+mod tests {
+    use proto::{DecodeError, Message};
+
+    use super::*;
+
+    #[test]
+    fn a_code_that_this_release_does_not_know_is_refused() {
+        let mut bytes = TransferOrder { occasion: Occasion::Rescue, ..TransferOrder::default() }.encode_to_vec();
+        assert_eq!(TransferOrder::decode(&bytes).unwrap().occasion, Occasion::Rescue);
+        assert_eq!(bytes[..2], [1 << 3, 3]);
+        bytes[1] = 99;
+        assert_eq!(TransferOrder::decode(&bytes), Err(DecodeError::UnknownCode { enumeration: "Occasion", code: 99 }));
+    }
+
+    #[test]
+    fn a_packet_with_an_item_of_an_unknown_kind_keeps_its_number() {
+        let packet = Packet { number: Some(4), ..Packet::default() };
+        // The tag 1000, with the value 1.
+        let bytes = [packet.encode_to_vec(), vec![0xc0, 0x3e, 1]].concat();
+        assert_eq!(Packet::decode(&bytes), Ok(packet));
+    }
+}

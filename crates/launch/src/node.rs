@@ -14,7 +14,7 @@ pub struct NodeHello {
     pub fault: Option<String>,
     /// What its probes say, unless they have yet to.
     pub probes: Option<ProbeResults>,
-    /// The host is no node, and only runs errands.
+    /// The host is no node, and only runs programs for its controller.
     pub offers_nothing: bool,
     pub filesystem_domain: Option<String>,
 }
@@ -75,7 +75,7 @@ impl Assignment {
 pub struct StepPayload {
     pub step: StepId,
     pub payload: Payload,
-    /// Why the journal could not give the parcel, which is then empty. A step that has not started yet fails.
+    /// Why the journal could not give the payload, which is then empty. A step that has not started yet fails.
     pub damage: Option<String>,
 }
 
@@ -136,4 +136,52 @@ pub struct Fault {
 pub struct SampleAnswer {
     pub id: u64,
     pub usage: Option<Usage>,
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{Phase, Run, RunClock, RunProgress, TimeLimit, Uid};
+
+    use super::*;
+
+    fn step(id: u32, waiting: &[&str]) -> Step {
+        Step { id: StepId(id), waiting: waiting.iter().map(|&node| node.into()).collect(), ..Step::default() }
+    }
+
+    fn running(run: Run) -> Job {
+        Job { phase: Phase::Running(Box::new(run)), ..Job::default() }
+    }
+
+    fn with_steps(steps: Vec<Step>) -> Job {
+        running(Run { progress: RunProgress { steps, ..RunProgress::default() }, ..Run::default() })
+    }
+
+    #[test]
+    fn a_node_is_assigned_only_the_steps_that_it_has_yet_to_report() {
+        let job = with_steps(vec![step(0, &["n1", "n2"]), step(1, &["n2"])]);
+        let ids = |node| Assignment::of(&job, node, 30).steps.iter().map(|each| each.step.id.0).collect::<Vec<_>>();
+        assert_eq!(ids("n1"), [0]);
+        assert_eq!(ids("n2"), [0, 1]);
+        assert!(ids("n3").is_empty());
+    }
+
+    #[test]
+    fn only_a_step_that_somebody_has_cancelled_gets_no_grace() {
+        let timed_out = Step { stopping: Some(JobState::Timeout), ..step(0, &["n1"]) };
+        let cancelled = Step { stopping: Some(JobState::Cancelled), stopped_by: Some(Uid(1000)), ..step(1, &["n1"]) };
+        let assignment = Assignment::of(&with_steps(vec![timed_out, cancelled]), "n1", 30);
+        let stops: Vec<_> = assignment.steps.iter().map(|each| (each.stopping, each.is_abrupt)).collect();
+        assert_eq!(stops, [(Some(JobState::Timeout), false), (Some(JobState::Cancelled), true)]);
+    }
+
+    #[test]
+    fn the_time_limit_is_put_off_by_a_past_suspension_and_never_comes_during_one() {
+        let runs_out = |suspended| {
+            let clock = RunClock { suspended, suspended_ms: 5_000, ..RunClock::started_at(Time(1_000)) };
+            let job = running(Run { clock, until_deadline: Some(TimeLimit::from_seconds(60)), ..Run::default() });
+            Assignment::of(&job, "n1", 30).runs_out
+        };
+        assert_eq!(runs_out(None), Time(66_000));
+        assert_eq!(runs_out(Some(Time(9_000))), Time::NEVER);
+    }
 }

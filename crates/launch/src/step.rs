@@ -15,14 +15,15 @@ pub struct StepCredentials {
     pub secret: Vec<u8>,
 }
 
-/// The first frame on each connection from `step`. Compute hangs up on one that it cannot place yet; `step` tries again.
+/// The first frame on each connection from `step`. Compute hangs up on one that it cannot place yet; `step` tries
+/// again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StepHello {
     pub key: StepKey,
     pub secret: Vec<u8>,
-    /// It has had its `go`.
+    /// It has had its launch, or its site program.
     pub started: bool,
-    /// Answers `open_stream`: plain bytes to and from srun follow, and this is not the control connection.
+    /// Answers [`ToStep::OpenStream`]: plain bytes to and from srun follow, and this is not the control connection.
     pub stream: Option<u64>,
     /// CacheRequests follow, and this is not the control connection.
     pub for_cache: bool,
@@ -40,9 +41,9 @@ pub enum ToStep {
     Dismiss,
     /// Connect once more, with this number in the hello.
     OpenStream(u64),
-    /// Answer with `sampled`.
+    /// Answer with [`FromStep::Sampled`].
     Sample(u64),
-    /// In place of `go`. Answer with `ran`.
+    /// In place of `Launch`. Answer with [`FromStep::Ran`].
     Run(SiteProgram),
 }
 
@@ -56,14 +57,14 @@ pub struct Launch {
     pub payload: Payload,
     /// For STOKEHOLD_SOCKET.
     pub gateway_socket: Text,
-    /// As in NodeSpec. What is missing there is for `step` to do.
+    /// The node's cgroup controllers. The work of those that are missing is for `step` to do.
     pub controllers: Vec<String>,
     /// The host's number for each of the node's CPUs. Empty where the node's CPUs are not real ones.
     pub host_cpus: Vec<u32>,
     /// `nvidia` or `amd`. Absent on a node that offers no GPUs.
     pub gpu_maker: Option<String>,
     pub filesystem_domain: Option<String>,
-    /// As in StepParcel.
+    /// As in [`crate::StepPayload`].
     pub damage: Option<String>,
 }
 
@@ -85,10 +86,10 @@ pub struct Stop {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum FromStep {
-    /// Every process of the step is gone. Sent again on each new connection until `dismiss`.
+    /// Every process of the step is gone. Sent again on each new connection until [`ToStep::Dismiss`].
     Finished(StepResult),
     Sampled(StepSample),
-    /// Sent again on each new connection until `dismiss`.
+    /// Sent again on each new connection until [`ToStep::Dismiss`].
     Ran(ProgramOutcome),
 }
 
@@ -98,8 +99,8 @@ pub struct StepSample {
     pub usage: Usage,
 }
 
-/// From `step` to its node's cache. One byte answers `want`: 1 with a descriptor of the chunk, or 0 if `step` is to get
-/// it from the controller, and then `give` it.
+/// From `step` to its node's cache. One byte answers `Want`: 1 with a descriptor of the chunk, or 0 if `step` is to get
+/// it from the controller, and then `Give` it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CacheRequest {
     Want(BlobId),

@@ -6,8 +6,7 @@ use ipc::connection::Connection;
 use ipc::watch::Ready;
 use proto::frame;
 
-use super::Item;
-use crate::stream::Packet;
+use super::{Item, Packet};
 
 /// Frames are added to a connection's buffer until it holds this much.
 const BATCH: usize = 128 << 10;
@@ -31,7 +30,8 @@ pub struct Channel {
 impl Channel {
     /// Every item is far smaller than a frame may be.
     pub fn send(&mut self, item: Item) {
-        let (number, mut framed) = (self.acknowledged + self.unacknowledged.len() as u64, Vec::new());
+        let number = self.acknowledged + self.unacknowledged.len() as u64;
+        let mut framed = Vec::new();
         if frame::encode(&Packet { received: None, number: Some(number), item: Some(item) }, &mut framed).is_ok() {
             self.unacknowledged.push_back(framed);
         }
@@ -44,7 +44,8 @@ impl Channel {
 
     /// Whatever the last connection was given may have been lost with it.
     pub fn reconnected(&mut self) {
-        (self.transmitted, self.confirmed) = (0, 0);
+        self.transmitted = 0;
+        self.confirmed = 0;
     }
 
     /// Tops up the connection's buffer.
@@ -53,7 +54,9 @@ impl Channel {
             self.confirmed = self.received;
             let _ = frame::encode(&Packet { received: Some(self.received), number: None, item: None }, buffer);
         }
-        while let Some(framed) = self.unacknowledged.get(self.transmitted).filter(|_| buffer.len() < BATCH) {
+        while buffer.len() < BATCH
+            && let Some(framed) = self.unacknowledged.get(self.transmitted)
+        {
             buffer.extend_from_slice(framed);
             self.transmitted += 1;
         }
@@ -64,7 +67,8 @@ impl Channel {
         let newly = packet.received.unwrap_or(0).saturating_sub(self.acknowledged);
         let count = usize::try_from(newly).ok().filter(|&count| count <= self.unacknowledged.len()).ok_or(OutOfStep)?;
         self.unacknowledged.drain(..count);
-        (self.acknowledged, self.transmitted) = (self.acknowledged + newly, self.transmitted.saturating_sub(count));
+        self.acknowledged += newly;
+        self.transmitted = self.transmitted.saturating_sub(count);
         match packet.number {
             Some(number) if number > self.received => Err(OutOfStep),
             Some(number) if number == self.received => {
@@ -78,7 +82,11 @@ impl Channel {
     /// What has arrived on a connection.
     pub fn read(&mut self, connection: &mut Connection, ready: &Ready) -> Result<Vec<Item>, OutOfStep> {
         connection.fill(ready);
-        std::iter::from_fn(|| connection.take()).filter_map(|packet| self.receive(packet).transpose()).collect()
+        let mut items = Vec::new();
+        while let Some(packet) = connection.take() {
+            items.extend(self.receive(packet)?);
+        }
+        Ok(items)
     }
 
     /// Writes until there is nothing more to say, or the connection takes no more.
@@ -126,9 +134,16 @@ mod tests {
 
     impl End {
         fn new() -> Self {
-            let (in_flight, arrived, held) = Default::default();
-            let (channel, window, debt) = (Channel::default(), Window::for_output(usize::MAX), Debt::default());
-            Self { channel, in_flight, arrived, window, debt, held, sent: 0, got: 0 }
+            Self {
+                channel: Channel::default(),
+                in_flight: Vec::new(),
+                arrived: Vec::new(),
+                window: Window::for_output(usize::MAX),
+                debt: Debt::default(),
+                held: VecDeque::new(),
+                sent: 0,
+                got: 0,
+            }
         }
 
         fn make(&mut self, step: Move, other: &mut Self) {
@@ -147,12 +162,14 @@ mod tests {
                     other.take_in();
                 }
                 Move::PassOn => {
-                    let credit = self.held.pop_front().and_then(|length| self.debt.add(length));
-                    credit.into_iter().for_each(|credit| self.channel.send(credit));
+                    if let Some(credit) = self.held.pop_front().and_then(|length| self.debt.add(length)) {
+                        self.channel.send(credit);
+                    }
                 }
                 Move::Cut => {
                     for end in [self, other] {
-                        (end.in_flight, end.arrived) = Default::default();
+                        end.in_flight.clear();
+                        end.arrived.clear();
                         end.channel.reconnected();
                     }
                 }

@@ -43,16 +43,22 @@ impl Lines {
     pub fn finish(&mut self, rank: u32) -> Vec<u8> {
         let held = self.held.remove(&rank).unwrap_or_default();
         let mut rest = self.label(rank, held);
-        rest.extend(self.open.take_if(|open| *open == rank).map(|_| b'\n'));
+        if self.open == Some(rank) {
+            self.open = None;
+            rest.push(b'\n');
+        }
         rest
     }
 
     fn label(&mut self, rank: u32, bytes: Vec<u8>) -> Vec<u8> {
         let Some(width) = self.label_width else { return bytes };
-        let (label, mut labelled) = (format!("{rank:width$}: "), Vec::with_capacity(bytes.len() + 16));
+        let label = format!("{rank:width$}: ");
+        let mut labelled = Vec::with_capacity(bytes.len() + 16);
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
             if self.open != Some(rank) {
-                labelled.extend(self.open.map(|_| b'\n'));
+                if self.open.is_some() {
+                    labelled.push(b'\n');
+                }
                 labelled.extend_from_slice(label.as_bytes());
             }
             labelled.extend_from_slice(line);
@@ -77,7 +83,8 @@ mod tests {
 
     #[test]
     fn labels_line_up_and_never_share_a_line() {
-        let (pieces, label) = ([(0, "a"), (10, "x\ny"), (0, "b\n")], true);
+        let pieces = [(0, "a"), (10, "x\ny"), (0, "b\n")];
+        let label = true;
         assert_eq!(merged(&Invocation { label, ..Invocation::default() }, 11, &pieces), "10: x\n 0: ab\n10: y\n");
         let unbuffered = Invocation { label, unbuffered: true, ..Invocation::default() };
         assert_eq!(merged(&unbuffered, 11, &pieces), " 0: a\n10: x\n10: y\n 0: b\n");

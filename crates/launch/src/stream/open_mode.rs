@@ -7,15 +7,17 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use model::grammar::pattern;
 use model::{JobContext, JobId, JobIdentity, Text, Time};
 use rustix::fs::{FlockOperation, OFlags, Timespec, Timestamps, UTIME_NOW, XattrFlags};
 use rustix::io::Errno;
 
 /// The extended attribute that names the job for which a file was last emptied: its id, and when it was submitted.
-const MARK: &str = "user.stokehold.job";
+const MARK_ATTRIBUTE: &str = "user.stokehold.job";
 /// How long a task waits for another to empty their file. A lock that is held for longer is some other program's.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+const LOCK_INTERVAL: Duration = Duration::from_millis(5);
 /// Room for coarse times, and for clocks that disagree.
 const SLACK_SECONDS: u64 = 60;
 
@@ -33,7 +35,7 @@ pub enum OpenMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Writer {
     /// The array's id, or else the job's.
-    family: JobId,
+    id: JobId,
     /// A requeue renews it.
     submitted: Time,
     started: Time,
@@ -44,7 +46,7 @@ impl OpenMode {
     /// For the file that `name`, a pattern, gives a job or one of its steps. `append` is what `--open-mode` said.
     pub fn of(append: Option<bool>, job: &JobContext, name: &Text) -> Self {
         let started = job.started.unwrap_or(job.submitted);
-        let writer = Writer { family: job.family(), submitted: job.submitted, started, is_requeued: job.attempt > 0 };
+        let writer = Writer { id: job.family(), submitted: job.submitted, started, is_requeued: job.attempt > 0 };
         let is_shared_by_tasks = job.array.is_some() && !pattern::uses(name, b"ajJ");
         let has_earlier_attempts = writer.is_requeued && !pattern::uses(name, b"r");
         // The output of an earlier attempt may not have come back, and then the file is still another job's.
@@ -101,7 +103,7 @@ impl Writer {
             return Ok(());
         }
         // Whoever sees the mark writes at once, so it is set last. An empty one shows whether it can be set at all.
-        if rustix::fs::fsetxattr(file, MARK, b"", XattrFlags::empty()).is_ok() {
+        if rustix::fs::fsetxattr(file, MARK_ATTRIBUTE, b"", XattrFlags::empty()).is_ok() {
             file.set_len(0)?;
             return Ok(self.mark(file)?);
         }
@@ -112,22 +114,20 @@ impl Writer {
     }
 
     fn mark(self, file: &File) -> Result<(), Errno> {
-        let mark = format!("{} {}", self.family.0, self.submitted.0);
-        rustix::fs::fsetxattr(file, MARK, mark.as_bytes(), XattrFlags::empty())
+        let mark = format!("{} {}", self.id.0, self.submitted.0);
+        rustix::fs::fsetxattr(file, MARK_ATTRIBUTE, mark.as_bytes(), XattrFlags::empty())
     }
 
     /// A later job's mark counts too, or two arrays that share a file would go on emptying it.
     fn has_marked(self, file: &File) -> bool {
         let read = || {
             let mut mark = [0; 64];
-            let length = rustix::fs::fgetxattr(file, MARK, &mut mark[..]).ok()?;
-            let (family, submitted) = std::str::from_utf8(&mark[..length]).ok()?.split_once(' ')?;
-            Some((JobId(family.parse().ok()?), Time(submitted.parse().ok()?)))
+            let length = rustix::fs::fgetxattr(file, MARK_ATTRIBUTE, &mut mark[..]).ok()?;
+            let (id, submitted) = std::str::from_utf8(&mark[..length]).ok()?.split_once(' ')?;
+            Some((JobId(id.parse().ok()?), Time(submitted.parse().ok()?)))
         };
         // Ids start again on a new cluster, so the time decides wherever it is still the array's own.
-        read().is_some_and(|(family, submitted)| {
-            submitted >= self.submitted || (self.is_requeued && family >= self.family)
-        })
+        read().is_some_and(|(id, submitted)| submitted >= self.submitted || (self.is_requeued && id >= self.id))
     }
 
     /// For a file system with no extended attributes: whether the file was last written well before the job was
@@ -145,12 +145,12 @@ impl Writer {
 /// False if the file system has no locks, or some other program keeps this one.
 fn lock(file: &File) -> bool {
     let began = Instant::now();
-    loop {
-        match rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) if began.elapsed() < LOCK_PATIENCE => std::thread::sleep(Duration::from_millis(5)),
-            outcome => return outcome.is_ok(),
-        }
-    }
+    let try_lock = || rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive);
+    try_lock
+        .retry(ConstantBuilder::new().with_delay(LOCK_INTERVAL).without_max_times())
+        .when(|error| *error == Errno::WOULDBLOCK && began.elapsed() < LOCK_TIMEOUT)
+        .call()
+        .is_ok()
 }
 
 #[cfg(test)]

@@ -41,7 +41,7 @@ pub enum Item {
     Resize(WindowSize),
     /// Nobody reads standard output (false) or error (true) any more: close the tasks' pipes.
     Unread(bool),
-    /// Answers `end`, after which the step may report.
+    /// Answers `End`, after which the step may report.
     Bye,
 
     // From `step`.
