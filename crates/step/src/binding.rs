@@ -8,50 +8,79 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::error::{Doing, Error};
 
-/// The host's CPUs for each of the share's tasks; `None` leaves a task where the step is.
+/// The host's CPUs for each of the node's tasks; `None` leaves a task where the step is.
 pub fn cpus(
-    share: &NodeAllocation,
+    allocation: &NodeAllocation,
     host_cpus: &[u32],
     bind: Option<&CpuBind>,
     tasks: usize,
-    each: Option<u32>,
+    cpus_per_task: Option<u32>,
 ) -> Result<Vec<Option<Vec<u32>>>, Error> {
     let to = bind.map_or(BindTo::Step, |bind| bind.to);
     if host_cpus.is_empty() && to == BindTo::Step {
         return Ok(vec![None; tasks]);
     }
-    // A node may claim more CPUs than its host has, and then they are folded onto those that are there.
-    let host = if host_cpus.is_empty() { allowed()? } else { host_cpus.to_vec() };
-    let fold = |cpu: u32| host.get(cpu as usize % host.len().max(1)).copied();
-    let own: Vec<u32> = share.cpus.iter().filter_map(fold).collect();
+    let step_cpus = StepCpus::new(allocation, host_cpus)?;
     let sets = bind.map_or(&[][..], |bind| &bind.sets);
-    let for_task = |local: usize| {
-        let listed = || sets.get(local % sets.len().max(1)).cloned().unwrap_or_default();
-        let mine = part(&own, local, each.map_or(own.len() / tasks, |each| each as usize));
-        let widened = |place: fn(u32) -> Option<String>| {
-            let places: Vec<_> = mine.iter().map(|&cpu| place(cpu)).collect();
-            own.iter().copied().filter(|&cpu| places.contains(&place(cpu))).collect()
-        };
-        let mut cpus: Vec<u32> = match to {
-            BindTo::Step => own.clone(),
-            BindTo::Threads => mine,
-            BindTo::Cores => widened(|cpu| topology(cpu, "thread_siblings_list").or(Some(cpu.to_string()))),
-            BindTo::Sockets => widened(|cpu| topology(cpu, "physical_package_id")),
-            BindTo::NumaNodes => widened(|cpu| Some(numa_node(cpu).to_string())),
-            BindTo::ListedCpus if host_cpus.is_empty() => listed().iter().filter_map(fold).collect(),
-            BindTo::ListedCpus => listed().iter().filter(|cpu| own.contains(cpu)).collect(),
-            BindTo::ListedNumaNodes => own.iter().copied().filter(|&cpu| listed().contains(numa_node(cpu))).collect(),
+    let mut bindings = Vec::new();
+    for local in 0..tasks {
+        let listed = sets.get(local % sets.len().max(1)).cloned().unwrap_or_default();
+        let count = cpus_per_task.map_or(step_cpus.all.len() / tasks, |count| count as usize);
+        let cpus = step_cpus.bind(to, part(&step_cpus.all, local, count), &listed);
+        if cpus.is_empty() {
+            let available = step_cpus.all.iter().copied().collect();
+            return Err(Error::Binding { asked: listed, node: allocation.node.clone(), available });
+        }
+        bindings.push(Some(cpus));
+    }
+    Ok(bindings)
+}
+
+/// The step's CPUs on this node, by the host's numbers.
+struct StepCpus {
+    all: Vec<u32>,
+    /// A node may claim more CPUs than its host has. These are then the host's, which the node's are folded onto.
+    folded_onto: Option<Vec<u32>>,
+}
+
+impl StepCpus {
+    fn new(allocation: &NodeAllocation, host_cpus: &[u32]) -> Result<Self, Error> {
+        let folded_onto = if host_cpus.is_empty() { Some(allowed()?) } else { None };
+        let all = fold(&allocation.cpus, folded_onto.as_deref().unwrap_or(host_cpus));
+        Ok(Self { all, folded_onto })
+    }
+
+    /// One task's CPUs, sorted. `own` is its even part of the step's, and `listed` its item of a map or mask.
+    fn bind(&self, to: BindTo, own: Vec<u32>, listed: &IndexSet) -> Vec<u32> {
+        let core = |cpu| topology(cpu, "thread_siblings_list").unwrap_or_else(|| cpu.to_string());
+        let mut cpus = match to {
+            BindTo::Step => self.all.clone(),
+            BindTo::Threads => own,
+            BindTo::Cores => self.widen(&own, core),
+            BindTo::Sockets => self.widen(&own, |cpu| topology(cpu, "physical_package_id")),
+            BindTo::NumaNodes => self.widen(&own, numa_node),
+            BindTo::ListedCpus => match &self.folded_onto {
+                Some(host) => fold(listed, host),
+                None => listed.iter().filter(|cpu| self.all.contains(cpu)).collect(),
+            },
+            BindTo::ListedNumaNodes => {
+                self.all.iter().copied().filter(|&cpu| listed.contains(numa_node(cpu))).collect()
+            }
         };
         cpus.sort_unstable();
         cpus.dedup();
-        if cpus.is_empty() {
-            let (asked, node, own) = (listed(), &share.node, own.iter().copied().collect::<IndexSet>());
-            let words = format!("--cpu-bind puts a task on {asked}, but the step's CPUs on {node} are {own}");
-            return Err(Error::Binding(words));
-        }
-        Ok(Some(cpus))
-    };
-    (0..tasks).map(for_task).collect()
+        cpus
+    }
+
+    /// Those of the step's CPUs that share a core, socket or NUMA node with one of `own`.
+    fn widen<Domain: PartialEq>(&self, own: &[u32], domain_of: impl Fn(u32) -> Domain) -> Vec<u32> {
+        let domains: Vec<_> = own.iter().map(|&cpu| domain_of(cpu)).collect();
+        self.all.iter().copied().filter(|&cpu| domains.contains(&domain_of(cpu))).collect()
+    }
+}
+
+fn fold(cpus: &IndexSet, host: &[u32]) -> Vec<u32> {
+    cpus.iter().filter_map(|cpu| host.get(cpu as usize % host.len().max(1)).copied()).collect()
 }
 
 /// `each` of them, and at least one, starting again when they run out.
@@ -77,7 +106,12 @@ fn numa_node(cpu: u32) -> u32 {
 /// `None` if one of them is past what the system call's set can hold; the job's cgroup still confines the task.
 pub fn cpu_set(cpus: &[u32]) -> Option<CpuSet> {
     let mut set = CpuSet::new();
-    cpus.iter().try_for_each(|&cpu| ((cpu as usize) < CpuSet::MAX_CPU).then(|| set.set(cpu as usize)))?;
+    for &cpu in cpus {
+        if cpu as usize >= CpuSet::MAX_CPU {
+            return None;
+        }
+        set.set(cpu as usize);
+    }
     Some(set)
 }
 
@@ -122,13 +156,14 @@ mod tests {
     use super::*;
 
     fn bound(bind: Option<(BindTo, &[u32])>, tasks: usize, each: Option<u32>) -> Result<Vec<Vec<u32>>, Error> {
-        let share = NodeAllocation { node: "n1".into(), cpus: IndexSet::counted(2, 4), ..NodeAllocation::default() };
+        let allocation =
+            NodeAllocation { node: "n1".into(), cpus: IndexSet::counted(2, 4), ..NodeAllocation::default() };
         let bind = bind.map(|(to, listed)| CpuBind {
             to,
             sets: listed.iter().copied().map(IndexSet::single).collect(),
             ..CpuBind::default()
         });
-        Ok(cpus(&share, &[0, 8, 1, 9, 2, 10], bind.as_ref(), tasks, each)?.into_iter().flatten().collect())
+        Ok(cpus(&allocation, &[0, 8, 1, 9, 2, 10], bind.as_ref(), tasks, each)?.into_iter().flatten().collect())
     }
 
     #[test]

@@ -3,27 +3,28 @@
 use std::fmt::Display;
 use std::io;
 
-use model::Text;
+use model::{IndexSet, Text};
+use transfer::strerror;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("this program is started by the helper, once for each step; use sbatch or srun")]
-    NotInvited,
-    #[error("cannot {action}: {}", plainly(source))]
+    NotFromHelper,
+    #[error("cannot {action}: {}", strerror(source))]
     System { action: String, source: io::Error },
-    #[error("cannot write the script to {path}: {}", plainly(source))]
+    #[error("cannot write the script to {path}: {}", strerror(source))]
     Script { path: Text, source: io::Error },
-    #[error("execve(): {path}: {}", plainly(source))]
+    #[error("execve(): {path}: {}", strerror(source))]
     Exec { path: Text, source: io::Error },
-    #[error("cannot run {interpreter}, the interpreter on the first line of {script}: {}", plainly(source))]
+    #[error("cannot run {interpreter}, the interpreter on the first line of {script}: {}", strerror(source))]
     Interpreter { interpreter: Text, script: Text, source: io::Error },
     #[error("the step's description is not whole: {0}")]
     Description(&'static str),
-    #[error("{0}")]
-    Binding(String),
+    #[error("--cpu-bind puts a task on {asked}, but the step's CPUs on {node} are {available}")]
+    Binding { asked: IndexSet, node: String, available: IndexSet },
     #[error("cannot serve PMIx: {0}")]
     Pmix(String),
-    #[error("{}", plainly(.0))]
+    #[error("{}", strerror(.0))]
     Io(#[from] io::Error),
 }
 
@@ -38,12 +39,6 @@ impl Error {
             _ => false,
         }
     }
-}
-
-/// As `strerror` has it.
-fn plainly(error: &io::Error) -> String {
-    let shown = error.to_string();
-    shown.split_once(" (os error").map_or(shown.as_str(), |(words, _)| words).to_owned()
 }
 
 pub trait Doing<T> {

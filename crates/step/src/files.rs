@@ -21,9 +21,11 @@ pub struct Files {
 
 impl Files {
     pub fn null(&mut self) -> Result<Rc<File>, Error> {
-        let open = || File::options().read(true).write(true).open("/dev/null").map(Rc::new).doing("open /dev/null");
-        let null = self.null.clone().map_or_else(open, Ok)?;
-        Ok(self.null.insert(null).clone())
+        if let Some(null) = &self.null {
+            return Ok(null.clone());
+        }
+        let null = File::options().read(true).write(true).open("/dev/null").doing("open /dev/null")?;
+        Ok(self.null.insert(Rc::new(null)).clone())
     }
 
     pub fn output(&mut self, mode: OpenMode, path: PathBuf) -> Result<Rc<File>, Error> {

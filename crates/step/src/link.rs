@@ -1,8 +1,10 @@
 //! The control connection to compute, made again for as long as there is a cluster to make it to.
 
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use ipc::connection::Connection;
 use ipc::watch::{Ready, Watch};
 use launch::{FromStep, StepCredentials, StepHello, ToStep};
@@ -14,24 +16,33 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Link {
-    invitation: StepCredentials,
+    credentials: StepCredentials,
     connection: Option<Connection>,
     retry_at: Instant,
-    pause: Duration,
+    pauses: ExponentialBackoff,
     missing_since: Option<Instant>,
+    /// A launch or a site program has come, and any other is a repeat.
     started: bool,
+    /// Sent again on each new connection.
     result: Option<FromStep>,
 }
 
 impl Link {
-    pub fn new(invitation: StepCredentials) -> Self {
-        let (retry_at, pause) = (Instant::now(), FIRST_PAUSE);
-        Self { invitation, connection: None, retry_at, pause, missing_since: None, started: false, result: None }
+    pub fn new(credentials: StepCredentials) -> Self {
+        Self {
+            credentials,
+            connection: None,
+            retry_at: Instant::now(),
+            pauses: pauses(),
+            missing_since: None,
+            started: false,
+            result: None,
+        }
     }
 
     /// A further connection, or with no number the control connection.
     pub fn open(&self, stream: Option<u64>) -> io::Result<Connection> {
-        let StepCredentials { socket, key, secret } = &self.invitation;
+        let StepCredentials { socket, key, secret } = &self.credentials;
         let mut connection = Connection::open(socket.as_path())?;
         connection.put(&StepHello {
             key: *key,
@@ -63,7 +74,7 @@ impl Link {
         connection.fill(ready);
         let orders: Vec<_> = std::iter::from_fn(|| connection.take::<ToStep>()).collect();
         if !orders.is_empty() {
-            self.pause = FIRST_PAUSE;
+            self.pauses = pauses();
         }
         if connection.is_closed() {
             self.connection = None;
@@ -74,23 +85,27 @@ impl Link {
 
     fn connect(&mut self) {
         self.connection = self.open(None).ok();
-        let is_missing = |folder: &std::path::Path| folder.metadata().is_err_and(|e| e.kind() == ErrorKind::NotFound);
-        let missing = self.connection.is_none() && self.invitation.socket.as_path().parent().is_some_and(is_missing);
-        self.missing_since = missing.then(|| self.missing_since.unwrap_or_else(Instant::now));
-        match self.result.clone() {
-            _ if self.connection.is_none() => self.back_off(),
-            Some(result) => self.send(result),
-            None => {}
+        if self.connection.is_some() {
+            self.missing_since = None;
+            if let Some(result) = self.result.clone() {
+                self.send(result);
+            }
+            return;
         }
+        if self.credentials.socket.as_path().parent().is_some_and(is_missing) {
+            self.missing_since.get_or_insert_with(Instant::now);
+        } else {
+            self.missing_since = None;
+        }
+        self.back_off();
     }
 
     fn back_off(&mut self) {
-        self.retry_at = Instant::now() + self.pause;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.retry_at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_PAUSE);
     }
 
-    pub fn invitation(&self) -> StepCredentials {
-        self.invitation.clone()
+    pub fn credentials(&self) -> StepCredentials {
+        self.credentials.clone()
     }
 
     pub fn has_result(&self) -> bool {
@@ -101,15 +116,17 @@ impl Link {
         self.missing_since.is_some_and(|since| since.elapsed() >= ABANDONED_AFTER)
     }
 
-    /// Whether a `go` is the first, and in time.
-    pub fn accept_go(&mut self) -> bool {
-        !std::mem::replace(&mut self.started, true) && self.result.is_none()
+    /// Notes that compute has said what to run. False if it has said so before, or the step is over already.
+    pub fn accept_start(&mut self) -> bool {
+        let is_first = !self.started;
+        self.started = true;
+        is_first && self.result.is_none()
     }
 
     /// Lost if there is no connection.
-    pub fn send(&mut self, kind: FromStep) {
+    pub fn send(&mut self, message: FromStep) {
         if let Some(connection) = &mut self.connection {
-            connection.put(&kind);
+            connection.put(&message);
             connection.flush();
         }
     }
@@ -126,4 +143,12 @@ impl Link {
         let result = self.result.get_or_insert(result).clone();
         self.send(result);
     }
+}
+
+fn pauses() -> ExponentialBackoff {
+    ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE).without_max_times().build()
+}
+
+fn is_missing(folder: &Path) -> bool {
+    folder.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }

@@ -11,13 +11,13 @@ use ipc::watch::Watch;
 use model::environment::Environment;
 use model::{Signal, Text};
 use nix::unistd::{User, getuid};
-use rustix::process::{PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::program::{DEFAULT_PATH, c_string};
 use crate::sys;
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Parts the variables from whatever the start-up files print.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Separates the variables from whatever the start-up files print.
 const MARK: &str = "-stokehold-environment-";
 /// Of what a profile prints, with the environment after it.
 const OUTPUT_BYTES: u64 = 32 << 20;
@@ -44,14 +44,17 @@ impl Login<'_> {
 
         let answer = self.ask(shell, &basic);
         let warning = answer.is_none().then(|| {
-            let (shell, seconds) = (Text::from(shell), PATIENCE.as_secs());
+            let shell = Text::from(shell);
+            let seconds = TIMEOUT.as_secs();
             format!(
                 "the login shell {shell} gave no environment within {seconds} s, so only the basic variables are set"
             )
         });
         let mut environment = answer.unwrap_or_default();
         environment.lay_over(basic);
-        ["_", "SHLVL", "OLDPWD"].iter().for_each(|name| environment.remove(name));
+        for name in ["_", "SHLVL", "OLDPWD"] {
+            environment.remove(name);
+        }
         add_commands(self.gateway_socket, &mut environment);
         (environment, warning)
     }
@@ -59,42 +62,40 @@ impl Login<'_> {
     /// The answer goes to a file, since an agent started by the profile would hold a pipe open.
     fn ask(&self, shell: &Path, basic: &Environment) -> Option<Environment> {
         let path = self.scratch.join("login-environment");
-        let (answer, null) =
-            (File::create(&path).ok()?, File::options().read(true).write(true).open("/dev/null").ok()?);
+        let answer = File::create(&path).ok()?;
+        let null = File::options().read(true).write(true).open("/dev/null").ok()?;
+        let program = c_string(shell.as_os_str().as_bytes());
         // A leading dash asks for a login in every shell, where csh takes -l only by itself.
         let name = [b"-", shell.file_name()?.as_bytes()].concat();
         let argv = [&name, &b"-c"[..], format!("/bin/echo {MARK}; exec /usr/bin/env -0").as_bytes()].map(c_string);
-        let (pid, _) = sys::spawn(&sys::Child {
-            program: &c_string(shell.as_os_str().as_bytes()),
-            argv: &argv,
-            environment: &basic.to_bytes(),
-            pid_variable: None,
-            stdio: [null.as_fd(), answer.as_fd(), null.as_fd()],
-            extra: None,
-            terminal: false,
-            limits: &[],
-            cpus: None,
-            cgroup: self.cgroup,
-        })
-        .ok()?;
-        let ended = pidfd_open(pid, PidfdFlags::empty()).is_ok_and(|process| {
-            let mut watch = Watch::default();
-            watch.read(&process);
-            watch.until(Instant::now() + PATIENCE);
-            watch.wait().is_ok_and(|ready| ready.has(&process))
-        });
-        if !ended {
+        let variables = basic.to_bytes();
+        let child = sys::Child::new(&program, &argv, &variables, [null.as_fd(), answer.as_fd(), null.as_fd()]);
+        let (pid, _) = sys::spawn(&sys::Child { cgroup: self.cgroup, ..child }).ok()?;
+        if !ends_in_time(pid) {
             sys::kill(pid, Signal::KILL);
             return None;
         }
-        let mut said = Vec::new();
-        if File::open(path).ok()?.take(OUTPUT_BYTES + 1).read_to_end(&mut said).ok()? as u64 > OUTPUT_BYTES {
-            return None;
-        }
-        let mark = format!("{MARK}\n");
-        let start = said.windows(mark.len()).position(|window| window == mark.as_bytes())? + mark.len();
-        Some(Environment::from_bytes(&said[start..]))
+        read_answer(&path)
     }
+}
+
+fn ends_in_time(pid: Pid) -> bool {
+    let Ok(process) = pidfd_open(pid, PidfdFlags::empty()) else { return false };
+    let mut watch = Watch::default();
+    watch.read(&process);
+    watch.until(Instant::now() + TIMEOUT);
+    watch.wait().is_ok_and(|ready| ready.has(&process))
+}
+
+fn read_answer(path: &Path) -> Option<Environment> {
+    let mut output = Vec::new();
+    File::open(path).ok()?.take(OUTPUT_BYTES + 1).read_to_end(&mut output).ok()?;
+    if output.len() as u64 > OUTPUT_BYTES {
+        return None;
+    }
+    let mark = format!("{MARK}\n");
+    let start = output.windows(mark.len()).position(|window| window == mark.as_bytes())? + mark.len();
+    Some(Environment::from_bytes(&output[start..]))
 }
 
 /// No profile knows where a cluster from `stokehold dev` keeps its commands.

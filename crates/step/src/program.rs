@@ -31,8 +31,10 @@ pub fn argv(invocation: &Invocation, rank: u32) -> Result<Vec<Text>, Error> {
     if argv.is_empty() { Err(Error::Description("it names no program")) } else { Ok(argv) }
 }
 
+/// Fills in `%t` and `%o` of a `--multi-prog` line.
 fn substitute(word: &Text, rank: u32, offset: usize) -> Text {
-    let (mut done, mut rest) = (Vec::new(), word.as_bytes());
+    let mut done = Vec::new();
+    let mut rest = word.as_bytes();
     loop {
         let (bytes, after) = match rest {
             [] => return Text(done),
@@ -54,23 +56,33 @@ pub fn locate(name: &Text, search: Option<&Text>, work_dir: &Path) -> PathBuf {
     let candidates = folders.map(|folder| work_dir.join(OsStr::from_bytes(folder)).join(name.as_path()));
     let mut files = candidates.filter(|path| path.is_file());
     let first = files.clone().next();
-    files.find(|path| access(path, Access::EXEC_OK).is_ok()).or(first).unwrap_or_else(|| name.as_path().to_owned())
+    files.find(|path| is_executable(path)).or(first).unwrap_or_else(|| name.as_path().to_owned())
 }
 
 /// The kernel blames a script for what is wrong with its interpreter. `shown` is the user's name for the script.
 pub fn explain(path: &Path, shown: Text, source: io::Error) -> Error {
-    let unusable =
-        |interpreter: &Text| interpreter.as_path().is_dir() || access(interpreter.as_path(), Access::EXEC_OK).is_err();
-    let blames = matches!(source.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory);
-    match (blames && access(path, Access::EXEC_OK).is_ok()).then(|| interpreter(path)).flatten().filter(unusable) {
-        Some(interpreter) => Error::Interpreter { interpreter, script: shown, source },
-        None => Error::Exec { path: path.into(), source },
+    let may_be_interpreters_fault =
+        matches!(source.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory);
+    if may_be_interpreters_fault
+        && is_executable(path)
+        && let Some(interpreter) = interpreter(path)
+        && (interpreter.as_path().is_dir() || !is_executable(interpreter.as_path()))
+    {
+        return Error::Interpreter { interpreter, script: shown, source };
     }
+    Error::Exec { path: path.into(), source }
+}
+
+fn is_executable(path: &Path) -> bool {
+    access(path, Access::EXEC_OK).is_ok()
 }
 
 fn interpreter(script: &Path) -> Option<Text> {
+    if !script.is_file() {
+        return None;
+    }
     let mut start = Vec::new();
-    File::open(Some(script).filter(|script| script.is_file())?).ok()?.take(256).read_to_end(&mut start).ok()?;
+    File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
     let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
     line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty()).map(Text::from)
 }

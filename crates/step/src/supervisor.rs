@@ -2,40 +2,44 @@
 
 use std::io;
 
-use ipc::watch::Watch;
-use launch::{FromStep, Launch, StepCredentials, StepSample, ToStep};
-use model::{Exit, Signal, StepResult};
+use ipc::watch::{Ready, Watch};
+use launch::{FromStep, Launch, SiteProgram, StepCredentials, StepSample, StepSignal, ToStep};
+use model::{Exit, Signal, StepResult, Usage};
 use nix::sys::signalfd::SignalFd;
 
 use crate::link::Link;
-use crate::running::Running;
-use crate::transfer::{self, Arrival, Arrived, Scratch, courier};
-use crate::{Site, errand};
+use crate::paths::StepPaths;
+use crate::running::RunningStep;
+use crate::site_program;
+use crate::transfer::{self, Fetched, InputFetch, Scratch};
 
 pub struct Supervisor {
-    site: Site,
+    paths: StepPaths,
     link: Link,
+    /// Readable when a child has ended.
     children: SignalFd,
-    running: Option<Box<Running>>,
-    /// Those that were asked for before `go`.
-    early_streams: Vec<u64>,
-    arrival: Option<Arrival>,
-    /// The job was suspended while its inputs were arriving.
-    is_paused: bool,
+    /// While a batch job's inputs are on their way.
+    fetch: Option<InputFetch>,
+    running: Option<Box<RunningStep>>,
+    /// Until its outputs are sent.
     scratch: Option<Scratch>,
+    /// The streams that were asked for before the step was running.
+    early_streams: Vec<u64>,
+    /// The job was suspended while its inputs were on their way.
+    is_paused: bool,
 }
 
 impl Supervisor {
-    pub fn new(site: Site, invitation: StepCredentials, children: SignalFd) -> Self {
+    pub fn new(paths: StepPaths, credentials: StepCredentials, children: SignalFd) -> Self {
         Self {
-            site,
-            link: Link::new(invitation),
+            paths,
+            link: Link::new(credentials),
             children,
+            fetch: None,
             running: None,
-            early_streams: Vec::new(),
-            arrival: None,
-            is_paused: false,
             scratch: None,
+            early_streams: Vec::new(),
+            is_paused: false,
         }
     }
 
@@ -50,104 +54,155 @@ impl Supervisor {
 
     fn serve(&mut self) -> io::Result<()> {
         while !self.link.is_abandoned() {
-            let mut watch = Watch::default();
-            watch.read(&self.children);
-            self.link.watch(&mut watch);
-            self.running.iter().for_each(|running| running.watch(&mut watch));
-            self.arrival.iter().for_each(|arrival| watch.read(&arrival.done));
-            let ready = watch.wait()?;
-
-            let child_ended = ready.has(&self.children) && self.children.read_signal()?.is_some();
+            let ready = self.wait()?;
+            let has_child_ended = ready.has(&self.children) && self.children.read_signal()?.is_some();
             for order in self.link.advance(&ready) {
                 if matches!(order, ToStep::Dismiss) {
                     return Ok(());
                 }
                 self.obey(order);
             }
-            if let Some(arrival) = self.arrival.take_if(|arrival| ready.has(&arrival.done)) {
-                self.unpack(arrival.finish());
+            if let Some(fetch) = self.fetch.take_if(|fetch| ready.has(&fetch.done)) {
+                self.start_with_inputs(fetch);
             }
-            if let Some(result) = self.running.as_mut().and_then(|running| running.advance(&ready, child_ended)) {
-                // The job ends when its script does, however long its outputs then take.
-                let scratch = self.scratch.take();
-                self.link.finish(&StepResult { is_sending: scratch.is_some(), ..result.clone() });
-                scratch.map(Scratch::send_in_background).transpose()?;
-            }
+            self.advance_step(&ready, has_child_ended)?;
         }
         Ok(())
     }
 
-    fn start(&mut self, go: Launch) {
-        match Running::new(go, &self.site) {
+    fn wait(&self) -> io::Result<Ready> {
+        let mut watch = Watch::default();
+        watch.read(&self.children);
+        self.link.watch(&mut watch);
+        if let Some(running) = &self.running {
+            running.watch(&mut watch);
+        }
+        if let Some(fetch) = &self.fetch {
+            watch.read(&fetch.done);
+        }
+        watch.wait()
+    }
+
+    fn advance_step(&mut self, ready: &Ready, has_child_ended: bool) -> io::Result<()> {
+        let Some(running) = &mut self.running else { return Ok(()) };
+        let Some(result) = running.advance(ready, has_child_ended) else { return Ok(()) };
+        // The job ends when its script does, however long its outputs then take.
+        self.link.finish(&StepResult { is_sending: self.scratch.is_some(), ..result.clone() });
+        if let Some(scratch) = self.scratch.take() {
+            scratch.send_in_background()?;
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: ToStep) {
+        match order {
+            ToStep::Launch(launch) => self.launch(*launch),
+            ToStep::Run(program) => self.run_program(&program),
+            ToStep::Signal(order) => self.signal(order),
+            ToStep::Stop(stop) => match &mut self.running {
+                Some(running) => running.stop(&stop),
+                None => self.end_unstarted(Signal::TERM),
+            },
+            ToStep::Kill => match &mut self.running {
+                Some(running) => running.kill(),
+                None => self.end_unstarted(Signal::KILL),
+            },
+            ToStep::OpenStream(number) => self.open_stream(number),
+            ToStep::Sample(id) => {
+                let usage = match &mut self.running {
+                    Some(running) => running.usage_so_far(),
+                    None => Usage::default(),
+                };
+                self.link.send(FromStep::Sampled(StepSample { id, usage }));
+            }
+            // It ends the loop, and so never comes here.
+            ToStep::Dismiss => {}
+        }
+    }
+
+    fn launch(&mut self, launch: Launch) {
+        if !self.link.accept_start() {
+            return;
+        }
+        if let Some(cause) = launch.damage {
+            self.fail(cause);
+        } else if transfer::has_plan(&launch) {
+            match InputFetch::begin(launch, &self.paths, self.link.credentials()) {
+                Ok(fetch) => self.fetch = Some(fetch),
+                Err(error) => self.fail(format!("cannot fetch the job's files: {error}")),
+            }
+        } else {
+            self.start(launch);
+        }
+    }
+
+    fn start_with_inputs(&mut self, fetch: InputFetch) {
+        match fetch.finish() {
+            // It was stopped meanwhile.
+            _ if self.link.has_result() => {}
+            Ok(Fetched { launch, executable, scratch }) => {
+                self.paths.executable = executable;
+                self.scratch = scratch;
+                self.start(launch);
+                if self.is_paused
+                    && let Some(running) = &mut self.running
+                {
+                    running.signal(Signal::STOP);
+                }
+            }
+            Err(error) => {
+                let result = StepResult { lacks_room: error.lacks_room(), ..StepResult::unstarted(error.to_string()) };
+                self.link.finish(&result);
+            }
+        }
+    }
+
+    fn start(&mut self, launch: Launch) {
+        match RunningStep::new(launch, &self.paths) {
             Ok(running) => {
                 self.running = Some(Box::new(running));
-                std::mem::take(&mut self.early_streams)
-                    .into_iter()
-                    .for_each(|number| self.obey(ToStep::OpenStream(number)));
+                for number in std::mem::take(&mut self.early_streams) {
+                    self.open_stream(number);
+                }
             }
             Err(error) => self.fail(error.to_string()),
         }
     }
 
     fn fail(&mut self, cause: String) {
-        self.link.finish(&StepResult::unstarted(cause))
+        self.link.finish(&StepResult::unstarted(cause));
     }
 
-    fn unpack(&mut self, arrived: Result<Arrived, crate::transfer::Unfetched>) {
-        match arrived {
-            // It was stopped meanwhile.
-            _ if self.link.has_result() => {}
-            Ok(Arrived { go, executable, scratch }) => {
-                (self.site.executable, self.scratch) = (executable, scratch);
-                self.start(go);
-                self.running
-                    .iter_mut()
-                    .filter(|_| self.is_paused)
-                    .for_each(|running| running.signal(Signal::STOP, false));
-            }
-            Err(unfetched) => self
-                .link
-                .finish(&StepResult { lacks_room: unfetched.lacks_room, ..StepResult::unstarted(unfetched.cause) }),
+    fn end_unstarted(&mut self, signal: Signal) {
+        self.link.finish(&StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() });
+    }
+
+    fn run_program(&mut self, program: &SiteProgram) {
+        if !self.link.accept_start() {
+            return;
+        }
+        let outcome = match &program.transfer {
+            Some(order) => transfer::order::run(order, &program.environment, &self.paths.folder),
+            None => site_program::run(program, &self.paths, &self.children),
+        };
+        self.link.conclude(FromStep::Ran(outcome));
+    }
+
+    fn signal(&mut self, order: StepSignal) {
+        match &mut self.running {
+            Some(running) if order.leaders_only => running.signal_leaders(order.signal),
+            Some(running) => running.signal(order.signal),
+            None if order.signal == Signal::STOP => self.is_paused = true,
+            None if order.signal == Signal::CONT => self.is_paused = false,
+            None => {}
         }
     }
 
-    fn obey(&mut self, order: ToStep) {
-        let ended_by = |signal: Signal| StepResult { exit: Exit::by_signal(signal.0), ..StepResult::default() };
-        match (order, &mut self.running) {
-            (ToStep::Launch(launch), _) if self.link.accept_go() => match launch.damage {
-                Some(cause) => self.fail(cause),
-                None if transfer::has_plan(&launch) => {
-                    match Arrival::begin(*launch, &self.site, self.link.invitation()) {
-                        Ok(arrival) => self.arrival = Some(arrival),
-                        Err(error) => self.fail(format!("cannot fetch the job's files: {error}")),
-                    }
-                }
-                None => self.start(*launch),
-            },
-            (ToStep::Run(program), _) if self.link.accept_go() => {
-                self.link.conclude(FromStep::Ran(match &program.transfer {
-                    Some(consignment) => courier::run(consignment, &program.environment, &self.site.folder),
-                    None => errand::run(&program, &self.site, &self.children),
-                }))
-            }
-            (ToStep::Signal(order), None) if [Signal::STOP, Signal::CONT].contains(&order.signal) => {
-                self.is_paused = order.signal == Signal::STOP
-            }
-            (ToStep::Signal(order), Some(running)) => running.signal(order.signal, order.leaders_only),
-            (ToStep::Stop(stop), Some(running)) => running.stop(&stop),
-            (ToStep::Stop(_), None) => self.link.finish(&ended_by(Signal::TERM)),
-            (ToStep::Kill, Some(running)) => running.kill(),
-            (ToStep::Kill, None) => self.link.finish(&ended_by(Signal::KILL)),
-            // If this fails compute has gone, and srun's connection with it; srun will ask again.
-            (ToStep::OpenStream(number), Some(running)) => {
-                self.link.open(Some(number)).into_iter().for_each(|connection| running.admit(connection));
-            }
-            (ToStep::OpenStream(number), None) => self.early_streams.push(number),
-            (ToStep::Sample(id), running) => {
-                let usage = running.as_mut().map(|running| running.usage_so_far()).unwrap_or_default();
-                self.link.send(FromStep::Sampled(StepSample { id, usage }));
-            }
-            _ => {}
+    fn open_stream(&mut self, number: u64) {
+        let Some(running) = &mut self.running else { return self.early_streams.push(number) };
+        // If this fails compute has gone, and srun's connection with it; srun will ask again.
+        if let Ok(connection) = self.link.open(Some(number)) {
+            running.attach(connection);
         }
     }
 }

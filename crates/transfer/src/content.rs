@@ -17,6 +17,8 @@ const DIRECT_CHUNKS: usize = 4;
 const DIGEST_BYTES: usize = 32;
 /// The most that is held in memory: a list of files, a plan, or the index of a file of 2 TiB.
 const MESSAGE_BYTES: usize = 64 << 20;
+/// The longest message that lies in its root chunk.
+const ROOT_BYTES: usize = CHUNK_BYTES / 2;
 
 pub trait Sink {
     fn put(&mut self, chunk: &[u8]) -> Result<BlobId, Error>;
@@ -34,9 +36,15 @@ pub trait Source {
     }
 }
 
+/// The name of a chunk.
+pub fn digest(bytes: &[u8]) -> BlobId {
+    BlobId(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec())
+}
+
 /// `path` is for errors.
 pub fn store(sink: &mut dyn Sink, mut reader: &mut dyn Read, path: &Path) -> Result<Content, Error> {
-    let (mut content, mut chunk) = (Content::default(), Vec::new());
+    let mut content = Content::default();
+    let mut chunk = Vec::new();
     loop {
         chunk.clear();
         (&mut reader).take(CHUNK_BYTES as u64).read_to_end(&mut chunk).map_err(failed_to("read", path))?;
@@ -79,8 +87,6 @@ pub fn root(sink: &mut dyn Sink, message: &impl Message) -> Result<Vec<u8>, Erro
     Ok(content.encode_to_vec())
 }
 
-const ROOT_BYTES: usize = CHUNK_BYTES / 2;
-
 fn chunks(source: &mut dyn Source, content: &Content) -> Result<Vec<BlobId>, Error> {
     let Some(index) = &content.index else { return Ok(content.chunks.clone()) };
     Ok(load(source, index)?.chunks(DIGEST_BYTES).map(|digest| BlobId(digest.to_vec())).collect())
@@ -114,8 +120,9 @@ pub fn load_root<M: Message>(source: &mut dyn Source, root: &BlobId) -> Result<M
 
 /// `path` is for errors.
 pub fn write(source: &mut dyn Source, content: &Content, file: &mut File, path: &Path) -> Result<(), Error> {
-    file.write_all(content.inline.as_deref().unwrap_or_default()).map_err(failed_to("write", path))?;
-    let mut size = content.inline.as_deref().unwrap_or_default().len() as u64;
+    let inline = content.inline.as_deref().unwrap_or_default();
+    file.write_all(inline).map_err(failed_to("write", path))?;
+    let mut size = inline.len() as u64;
     for id in chunks(source, content)? {
         size += source.copy(&id, file, path)?;
     }

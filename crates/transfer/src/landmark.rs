@@ -1,7 +1,7 @@
 //! Whether a node has the submit host's own folders, and not just others at the same paths.
 //!
-//! A shared file system gives a folder the same inode number on every host. So do two disks that were made from one image,
-//! which is why a folder on a host's own disk is taken for that of no other host's own disk.
+//! A shared file system gives a folder the same inode number on every host. So do two disks that were made from one
+//! image, which is why a folder on a host's own disk is taken for that of no other host's own disk.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

@@ -16,7 +16,7 @@ pub const ENTRIES: usize = 100_000;
 pub struct Packer<'a> {
     sink: &'a mut dyn Sink,
     /// For outputs: the folder that no link may lead out of, and the files that were passed over.
-    confined: Option<(PathBuf, &'a mut Faults)>,
+    outputs: Option<(PathBuf, &'a mut Faults)>,
     pub entries: Vec<FileEntry>,
 }
 
@@ -36,12 +36,12 @@ pub const NO_ROOM: &str = "is lost: the spool had no room for it";
 impl<'a> Packer<'a> {
     /// It stops at the first fault.
     pub fn for_inputs(sink: &'a mut dyn Sink) -> Self {
-        Self { sink, confined: None, entries: Vec::new() }
+        Self { sink, outputs: None, entries: Vec::new() }
     }
 
     /// `scratch` has no link in its path.
     pub fn for_outputs(sink: &'a mut dyn Sink, scratch: PathBuf, faults: &'a mut Faults) -> Self {
-        Self { sink, confined: Some((scratch, faults)), entries: Vec::new() }
+        Self { sink, outputs: Some((scratch, faults)), entries: Vec::new() }
     }
 
     /// `listed` is relative to `folder`. A file or folder goes under its last name, and `name/` is what is in a folder.
@@ -52,14 +52,15 @@ impl<'a> Packer<'a> {
 
     fn visit(&mut self, path: &Path, name: &Path, depth: usize) -> Result<(), Error> {
         if self.entries.len() >= ENTRIES {
-            return self.judge(Err(Error::Limit(ENTRIES, "files")));
+            return self.note_fault(Err(Error::Limit(ENTRIES, "files")));
         }
         let result = self.enter(path, name, depth);
-        self.judge(result)
+        self.note_fault(result)
     }
 
-    fn judge(&mut self, result: Result<(), Error>) -> Result<(), Error> {
-        let Some((scratch, faults)) = &mut self.confined else { return result };
+    /// Among outputs a fault is noted and the rest go ahead. Among inputs it ends the packing.
+    fn note_fault(&mut self, result: Result<(), Error>) -> Result<(), Error> {
+        let Some((scratch, faults)) = &mut self.outputs else { return result };
         // The scratch folder's own path would mean nothing to the user.
         let short = |path: Text| path.as_path().strip_prefix(&*scratch).map_or(path.clone(), Text::from);
         let result = result.map_err(|error| match error {
@@ -72,18 +73,18 @@ impl<'a> Packer<'a> {
 
     fn enter(&mut self, path: &Path, name: &Path, depth: usize) -> Result<(), Error> {
         let found = fs::metadata(path).map_err(failed_to("read", path))?;
-        if let Some((scratch, _)) = &self.confined
+        if let Some((scratch, _)) = &self.outputs
             && !fs::canonicalize(path).map_err(failed_to("read", path))?.starts_with(scratch)
         {
             return Err(Error::unfit(path, "is a link that leads out of the scratch folder"));
         }
-        let modified = self.confined.is_none().then(|| found.mtime().try_into().unwrap_or(0));
+        let modified = self.outputs.is_none().then(|| found.mtime().try_into().unwrap_or(0));
         let entry = FileEntry { name: name.into(), mode: found.mode() & 0o777, modified, ..FileEntry::default() };
         if found.is_file() {
-            let content = file(self.sink, path).map_err(|error| match error.is_full() && self.confined.is_some() {
-                true => Error::unfit(path, NO_ROOM),
-                false => error,
-            })?;
+            let content = match file(self.sink, path) {
+                Err(error) if error.is_full() && self.outputs.is_some() => return Err(Error::unfit(path, NO_ROOM)),
+                stored => stored?,
+            };
             self.entries.push(FileEntry { content: Some(content), ..entry });
             return Ok(());
         }
@@ -96,8 +97,13 @@ impl<'a> Packer<'a> {
         if depth + 1 >= paths::DEPTH {
             return Err(Error::Limit(paths::DEPTH, "folders inside one another"));
         }
-        self.entries.extend((!entry.name.is_empty()).then_some(entry));
-        names(path)?.iter().try_for_each(|own| self.visit(&path.join(own), &name.join(own), depth + 1))
+        if !entry.name.is_empty() {
+            self.entries.push(entry);
+        }
+        for child in names(path)? {
+            self.visit(&path.join(&child), &name.join(&child), depth + 1)?;
+        }
+        Ok(())
     }
 }
 

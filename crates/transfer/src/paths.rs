@@ -38,14 +38,14 @@ pub fn check_output(listed: &Text) -> Result<(), Error> {
 
 /// Where a returned name goes.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Place {
+pub enum Destination {
     /// The owner named this very path.
     Named(PathBuf),
     /// The owner named the folder, and the node the rest.
     Beneath(PathBuf, Text),
 }
 
-impl Place {
+impl Destination {
     pub fn path(&self) -> PathBuf {
         match self {
             Self::Named(path) => path.clone(),
@@ -74,39 +74,51 @@ pub fn may_match(from: &Text, listed: Option<&[Text]>) -> bool {
 
 /// What the owner asked to get back, with its patterns expanded.
 #[derive(Debug, Default)]
-pub struct Wanted {
+pub struct RequestedOutputs {
     pub folder: PathBuf,
     pub listed: Option<Vec<Text>>,
     pub remaps: Vec<Remap>,
 }
 
-impl Wanted {
-    pub fn place(&self, entry: &FileEntry) -> Result<Place, Error> {
-        let (name, is_folder) = (&entry.name, entry.content.is_none());
-        let parts = parts(name)?;
-        let is_asked_for = match &self.listed {
-            None => parts.len() == 1 && !is_folder,
-            Some(listed) => listed.iter().any(|item| landing(item).is_none_or(|top| top.as_os_str() == parts[0])),
-        };
-        if !is_asked_for {
-            return Err(Error::unfit(name.clone(), "is not among the outputs that were asked for"));
+impl RequestedOutputs {
+    pub fn destination(&self, entry: &FileEntry) -> Result<Destination, Error> {
+        if !self.includes(entry)? {
+            return Err(Error::unfit(entry.name.clone(), "is not among the outputs that were asked for"));
         }
-        let listed = self.listed.as_deref().unwrap_or_default();
-        let own = entry.listed.and_then(|at| listed.get(at as usize));
         let matches = self.remaps.iter().filter_map(|remap| {
-            // An output may be called by the path under which it was listed, which tells two of one name apart.
-            let from = match (listed.contains(&remap.from), landing(&remap.from)) {
-                (true, top) if own == Some(&remap.from) => top.unwrap_or_default(),
-                (true, Some(top)) if own.is_none() => top,
-                (true, Some(top)) if top == remap.from => return None,
-                _ => remap.from.clone(),
-            };
-            Some((name.as_path().strip_prefix(from.as_path()).ok()?, self.folder.join(remap.to.as_path())))
+            let rest = entry.name.as_path().strip_prefix(self.remapped_name(remap, entry)?.as_path()).ok()?;
+            Some((rest, self.folder.join(remap.to.as_path())))
         });
+        // The remap that covers most of the name wins.
         Ok(match matches.min_by_key(|(rest, _)| rest.as_os_str().len()) {
-            Some((rest, to)) if rest == Path::new("") => Place::Named(to),
-            Some((rest, to)) => Place::Beneath(to, rest.into()),
-            None => Place::Beneath(self.folder.clone(), name.clone()),
+            Some((rest, to)) if rest == Path::new("") => Destination::Named(to),
+            Some((rest, to)) => Destination::Beneath(to, rest.into()),
+            None => Destination::Beneath(self.folder.clone(), entry.name.clone()),
         })
+    }
+
+    fn includes(&self, entry: &FileEntry) -> Result<bool, Error> {
+        let parts = parts(&entry.name)?;
+        Ok(match &self.listed {
+            None => parts.len() == 1 && entry.content.is_some(),
+            Some(listed) => listed.iter().any(|item| landing(item).is_none_or(|top| top.as_os_str() == parts[0])),
+        })
+    }
+
+    /// The returned name that a remap stands for, as far as this entry goes. A remap may call an output by the path
+    /// under which it was listed, which tells two of one name apart.
+    fn remapped_name(&self, remap: &Remap, entry: &FileEntry) -> Option<Text> {
+        let listed = self.listed.as_deref().unwrap_or_default();
+        if !listed.contains(&remap.from) {
+            return Some(remap.from.clone());
+        }
+        let own_item = entry.listed.and_then(|position| listed.get(position as usize));
+        match (own_item, landing(&remap.from)) {
+            (Some(item), top) if *item == remap.from => Some(top.unwrap_or_default()),
+            (None, Some(top)) => Some(top),
+            // It is the remap of another item of the same name.
+            (Some(_), Some(top)) if top == remap.from => None,
+            _ => Some(remap.from.clone()),
+        }
     }
 }

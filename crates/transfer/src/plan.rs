@@ -7,8 +7,8 @@ use model::grammar::pattern::{self, Place};
 use model::{JobContext, JobIdentity, StepId, Text};
 
 use crate::content::{self, Source};
-use crate::paths::Wanted;
-use crate::unpack::{self, Lasting};
+use crate::paths::RequestedOutputs;
+use crate::unpack::{self, Durability};
 use crate::{Error, FileList, FilePlan, Remap, TaskFiles, TaskList};
 
 pub struct Plan {
@@ -37,33 +37,26 @@ impl Plan {
 
     /// `job` is a job, or one task of an array.
     pub fn task(&mut self, inputs: &mut dyn Source, job: &JobContext) -> Result<Task, Error> {
-        let mut files = match self.whole.pages.is_empty() {
-            true => self.whole.common.clone(),
-            false => self.own(inputs, job.task().unwrap_or(0))?.ok_or(Error::Damaged("the plan lacks this task"))?,
+        let index = job.task().unwrap_or(0);
+        let mut files = if self.whole.pages.is_empty() {
+            self.whole.common.clone()
+        } else {
+            self.find_in_pages(inputs, index)?.ok_or(Error::Damaged("the plan lacks this task"))?
         };
-        let (cluster, process) = (job.family().0, job.task().unwrap_or(0));
         let mut job = job.clone();
-        let options = &mut job.spec.options;
-        if let Some(folder) = &files.work_dir {
-            options.work_dir = folder.clone();
-        }
-        if let Some(arguments) = &files.arguments {
-            options.arguments = arguments.words.clone();
-        }
-        if options.condor {
-            for word in &mut options.arguments {
-                word.0 = model::condor::fill(&word.0, cluster, process);
+        override_options(&mut job, &files);
+        if job.spec.options.condor {
+            let cluster = job.family().0;
+            for word in &mut job.spec.options.arguments {
+                word.0 = model::condor::fill(&word.0, cluster, index);
             }
-            files.environment = model::condor::fill(&files.environment, cluster, process);
+            files.environment = model::condor::fill(&files.environment, cluster, index);
         }
-        options.stdin = files.stdin.clone().or(options.stdin.take());
-        options.stdout = files.stdout.clone().or(options.stdout.take());
-        options.stderr = files.stderr.clone().or(options.stderr.take());
         let append = (self.whole.append || self.whole.truncate).then_some(self.whole.append);
         Ok(Task { job, files, append, user_name: self.whole.user_name.clone() })
     }
 
-    fn own(&mut self, inputs: &mut dyn Source, index: u32) -> Result<Option<TaskFiles>, Error> {
+    fn find_in_pages(&mut self, inputs: &mut dyn Source, index: u32) -> Result<Option<TaskFiles>, Error> {
         let Some(at) = self.whole.pages.iter().rposition(|page| page.first <= index) else { return Ok(None) };
         let page = match self.page.take().filter(|(read, _)| *read == at) {
             Some((_, page)) => page,
@@ -71,6 +64,19 @@ impl Plan {
         };
         Ok(self.page.insert((at, page)).1.tasks.iter().find(|task| task.index == index).cloned())
     }
+}
+
+fn override_options(job: &mut JobContext, files: &TaskFiles) {
+    let options = &mut job.spec.options;
+    if let Some(folder) = &files.work_dir {
+        options.work_dir = folder.clone();
+    }
+    if let Some(arguments) = &files.arguments {
+        options.arguments = arguments.words.clone();
+    }
+    options.stdin = files.stdin.clone().or(options.stdin.take());
+    options.stdout = files.stdout.clone().or(options.stdout.take());
+    options.stderr = files.stderr.clone().or(options.stderr.take());
 }
 
 /// Nothing is read from this, and nothing need be kept of what is written to it.
@@ -84,7 +90,8 @@ impl Task {
     }
 
     pub fn expand(&self, text: &Text) -> Text {
-        let (user, node) = (self.user_name.as_bytes(), self.job.allocation.node_names().next());
+        let user = self.user_name.as_bytes();
+        let node = self.job.allocation.node_names().next();
         pattern::expand(text, &self.job, &Place { user, node, node_index: 0, step: StepId::BATCH, rank: 0 })
     }
 
@@ -108,9 +115,9 @@ impl Task {
         [stdout.clone(), self.job.spec.options.stderr.clone().unwrap_or(stdout)]
     }
 
-    pub fn wanted(&self) -> Wanted {
+    pub fn requested_outputs(&self) -> RequestedOutputs {
         let remap = |Remap { from, to }: &Remap| Remap { from: self.expand(from), to: self.expand(to) };
-        Wanted {
+        RequestedOutputs {
             folder: self.job.spec.options.work_dir.as_path().to_owned(),
             listed: self.files.outputs.as_ref().map(|list| list.words.iter().map(|item| self.expand(item)).collect()),
             remaps: self.files.remaps.iter().map(remap).collect(),
@@ -124,7 +131,7 @@ impl Task {
                 if self.files.executable_input.as_ref() == Some(&entry.name) {
                     entry.mode |= 0o500;
                 }
-                unpack::beneath(inputs, scratch, &entry.name, &entry, Lasting::Scratch)?;
+                unpack::beneath(inputs, scratch, &entry.name, &entry, Durability::Unsynced)?;
             }
         }
         Ok(())

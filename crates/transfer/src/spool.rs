@@ -18,8 +18,8 @@ pub fn attempt(job: &JobContext) -> Attempt {
     Attempt { job: job.id, attempt: job.attempt }
 }
 
-pub fn ask(client: &mut Client, kind: FileRequest) -> Result<FileReply, Error> {
-    Ok(client.files(kind)?)
+pub fn ask(client: &mut Client, request: FileRequest) -> Result<FileReply, Error> {
+    Ok(client.files(request)?)
 }
 
 impl Spool {
@@ -35,8 +35,8 @@ impl Spool {
         Self::new(client, Bundle::Outputs(attempt(job)))
     }
 
-    pub fn ask(&mut self, kind: FileRequest) -> Result<FileReply, Error> {
-        ask(&mut self.client, kind)
+    pub fn ask(&mut self, request: FileRequest) -> Result<FileReply, Error> {
+        ask(&mut self.client, request)
     }
 
     pub fn discard(&mut self) -> Result<(), Error> {

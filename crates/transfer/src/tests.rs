@@ -7,9 +7,9 @@ use model::limits::CHUNK_BYTES;
 use model::{BlobId, JobContext, JobId, Text, Transfer};
 
 use crate::content::{self, Sink, Source};
-use crate::outputs::{self, Survey};
+use crate::outputs::{self, Snapshot};
 use crate::pack::Packer;
-use crate::paths::{self, Place, Wanted};
+use crate::paths::{self, Destination, RequestedOutputs};
 use crate::plan::Task;
 use crate::{Content, Error, Faults, FileEntry, FileList, FilePlan, Outputs, Remap, TaskFiles, Words, digest};
 
@@ -49,8 +49,12 @@ impl Rig {
     fn with(files: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let rig = Self { root: folder.path().canonicalize().unwrap(), spool: Memory::default(), _folder: folder };
-        ["home", "scratch"].iter().for_each(|name| fs::create_dir(rig.root.join(name)).unwrap());
-        files.iter().for_each(|name| rig.write(name));
+        for name in ["home", "scratch"] {
+            fs::create_dir(rig.root.join(name)).unwrap();
+        }
+        for name in files {
+            rig.write(name);
+        }
         rig
     }
 
@@ -77,9 +81,10 @@ impl Rig {
     }
 
     /// The faults on the node, and those on the submit host.
-    fn bring_back(&mut self, task: &Task, before: &Survey) -> [String; 2] {
-        let (scratch, mut faults) = (self.root.join("scratch"), Faults::default());
-        let root = outputs::collect(&mut self.spool, task, (&scratch, before), &[None, None], &mut faults).unwrap();
+    fn bring_back(&mut self, task: &Task, before: &Snapshot) -> [String; 2] {
+        let scratch = self.root.join("scratch");
+        let mut faults = Faults::default();
+        let root = outputs::collect(&mut self.spool, task, &scratch, before, &[None, None], &mut faults).unwrap();
         let root = self.spool.put(&root).unwrap();
         let delivered = outputs::deliver(&mut self.spool, task, &root, None).unwrap();
         [faults, delivered].map(|faults| faults.summary().unwrap_or_default())
@@ -105,7 +110,9 @@ fn listing(outputs: &[&str]) -> TaskFiles {
 fn content_of_any_length_comes_back_and_equal_chunks_are_stored_once() {
     let rig = Rig::with(&[]);
     for (size, chunks) in [(0, 0), (256, 0), (257, 1), (CHUNK_BYTES, 1), (CHUNK_BYTES + 1, 2), (9 * CHUNK_BYTES, 2)] {
-        let (bytes, path, mut spool) = (vec![7; size], rig.root.join("copy"), Memory::default());
+        let bytes = vec![7; size];
+        let path = rig.root.join("copy");
+        let mut spool = Memory::default();
         let stored = content::store(&mut spool, &mut &bytes[..], &path).unwrap();
         content::write(&mut spool, &stored, &mut fs::File::create(&path).unwrap(), &path).unwrap();
         assert!(fs::read(&path).unwrap() == bytes && spool.0.len() == chunks, "{size}");
@@ -140,8 +147,10 @@ fn an_input_that_is_missing_a_pipe_or_a_loop_is_refused_by_name() {
 fn with_no_list_only_new_and_changed_files_at_the_top_come_back() {
     let mut rig = Rig::with(&["home/in/same", "home/in/changed", "secret"]);
     let task = rig.task(&["in/"], TaskFiles::default()).unwrap();
-    let before = Survey::of(&rig.root.join("scratch")).unwrap();
-    ["scratch/changed", "scratch/new", "scratch/folder/deep"].iter().for_each(|name| rig.write(name));
+    let before = Snapshot::of(&rig.root.join("scratch")).unwrap();
+    for name in ["scratch/changed", "scratch/new", "scratch/folder/deep"] {
+        rig.write(name);
+    }
     symlink(rig.root.join("secret"), rig.root.join("scratch/out")).unwrap();
     symlink("folder/deep", rig.root.join("scratch/within")).unwrap();
     fs::remove_dir_all(rig.root.join("home/in")).unwrap();
@@ -156,7 +165,7 @@ fn listed_outputs_are_remapped_and_one_that_is_missing_or_leads_out_does_not_sto
     let remaps = remaps(&[("a/one", "r/%j.one"), ("b", "r/b")]);
     let task = rig.task(&[], TaskFiles { remaps, ..listing(&["gone", "out", "a/one", "b", "c/", "%j.log"]) }).unwrap();
     let faults = "cannot read gone: No such file or directory; out is a link that leads out of the scratch folder";
-    assert_eq!(rig.bring_back(&task, &Survey::default()), [faults, ""]);
+    assert_eq!(rig.bring_back(&task, &Snapshot::default()), [faults, ""]);
     let expected = ["7.log=scratch/7.log", "r/7.one=scratch/a/one", "r/b/two=scratch/b/two", "three=scratch/c/three"];
     assert_eq!(rig.files("home"), expected);
 }
@@ -167,7 +176,7 @@ fn a_link_in_the_jobs_folder_is_replaced_or_refused_and_never_followed() {
     symlink(rig.root.join("outside/x"), rig.root.join("home/file")).unwrap();
     symlink(rig.root.join("outside"), rig.root.join("home/folder")).unwrap();
     let task = rig.task(&[], listing(&["file", "folder"])).unwrap();
-    assert!(rig.bring_back(&task, &Survey::default())[1].contains("folder/x would have to go through a link"));
+    assert!(rig.bring_back(&task, &Snapshot::default())[1].contains("folder/x would have to go through a link"));
     assert_eq!(rig.files("outside"), ["x=outside/x"]);
     assert_eq!(fs::read_to_string(rig.root.join("home/file")).unwrap(), "scratch/file");
 }
@@ -191,17 +200,18 @@ fn no_name_that_a_node_returns_reaches_outside_the_jobs_folder_or_sets_a_special
 
 #[test]
 fn only_what_was_asked_for_is_placed_and_the_longest_remap_wins() {
-    let unlisted = Wanted { folder: "/home".into(), ..Wanted::default() };
+    let unlisted = RequestedOutputs { folder: "/home".into(), ..RequestedOutputs::default() };
     let file = |name: &str| FileEntry { name: name.into(), content: Some(Content::default()), ..FileEntry::default() };
     let folder = FileEntry { content: None, ..file("folder") };
-    assert!(unlisted.place(&file(".ssh/key")).is_err() && unlisted.place(&folder).is_err());
-    let (listed, remaps) = (Some(texts(&["a/res", "rest"])), remaps(&[("res", "/far"), ("res/x", "near")]));
-    let wanted = Wanted { listed, remaps, ..unlisted };
-    let place = |name: &str| wanted.place(&file(name)).ok();
-    assert_eq!(place("res/y/z"), Some(Place::Beneath("/far".into(), "y/z".into())));
-    assert_eq!(place("res/x"), Some(Place::Named("/home/near".into())));
-    assert_eq!(place("rest"), Some(Place::Beneath("/home".into(), "rest".into())));
-    assert_eq!([place(".bashrc"), place("res/../x")], [None, None]);
+    assert!(unlisted.destination(&file(".ssh/key")).is_err() && unlisted.destination(&folder).is_err());
+    let listed = Some(texts(&["a/res", "rest"]));
+    let remaps = remaps(&[("res", "/far"), ("res/x", "near")]);
+    let requested = RequestedOutputs { listed, remaps, ..unlisted };
+    let destination = |name: &str| requested.destination(&file(name)).ok();
+    assert_eq!(destination("res/y/z"), Some(Destination::Beneath("/far".into(), "y/z".into())));
+    assert_eq!(destination("res/x"), Some(Destination::Named("/home/near".into())));
+    assert_eq!(destination("rest"), Some(Destination::Beneath("/home".into(), "rest".into())));
+    assert_eq!([destination(".bashrc"), destination("res/../x")], [None, None]);
     assert!(texts(&["", "/a", "../a", "a/../b"]).iter().all(|item| paths::check_output(item).is_err()));
 }
 
@@ -210,7 +220,7 @@ fn outputs_of_one_name_are_told_apart_by_their_remaps() {
     let mut rig = Rig::with(&["scratch/a/r", "scratch/b/r", "scratch/r", "scratch/c/r", "scratch/x", "scratch/y"]);
     let remaps = remaps(&[("a/r", "first"), ("r", "top"), ("c/", "all"), ("x", "/dev/null"), ("y", "/dev/null")]);
     let task = rig.task(&[], TaskFiles { remaps, ..listing(&["a/r", "b/r", "r", "c/", "x", "y"]) }).unwrap();
-    assert_eq!(rig.bring_back(&task, &Survey::default()), ["", ""]);
+    assert_eq!(rig.bring_back(&task, &Snapshot::default()), ["", ""]);
     assert_eq!(rig.files("home"), ["all/r=scratch/c/r", "first=scratch/a/r", "r=scratch/b/r", "top=scratch/r"]);
 }
 
@@ -219,10 +229,11 @@ fn no_output_is_written_over_another_and_a_folder_of_their_own_takes_them_all() 
     let mut rig = Rig::with(&["scratch/a/r", "scratch/b/r", "scratch/x", "scratch/y", "scratch/log", "said"]);
     let remaps = remaps(&[("x", "same"), ("y", "./same")]);
     let files = TaskFiles { remaps, stdout: Some("log".into()), ..listing(&["a/r", "b/r", "a/r", "x", "y", "log"]) };
-    let (task, scratch, streams) =
-        (rig.task(&[], files).unwrap(), rig.root.join("scratch"), [Some(rig.root.join("said")), None]);
+    let task = rig.task(&[], files).unwrap();
+    let scratch = rig.root.join("scratch");
+    let streams = [Some(rig.root.join("said")), None];
     let root =
-        outputs::collect(&mut rig.spool, &task, (&scratch, &Survey::default()), &streams, &mut Faults::default());
+        outputs::collect(&mut rig.spool, &task, &scratch, &Snapshot::default(), &streams, &mut Faults::default());
     let root = rig.spool.put(&root.unwrap()).unwrap();
     let faults = outputs::deliver(&mut rig.spool, &task, &root, None).unwrap().summary().unwrap();
     assert_eq!(faults.matches("is the place of two outputs").count(), 3, "{faults}");

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -18,9 +19,9 @@ const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLO
 
 /// Whether what is written must outlast a crash of this host, because the spool's copy is about to go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lasting {
-    Scratch,
-    Durable,
+pub enum Durability {
+    Unsynced,
+    Synced,
 }
 
 /// Makes `name` beneath `folder`, which exists. A file appears whole or not at all.
@@ -29,39 +30,70 @@ pub fn beneath(
     folder: &Path,
     name: &Text,
     entry: &FileEntry,
-    lasting: Lasting,
+    durability: Durability,
 ) -> Result<(), Error> {
-    let (mut parts, path) = (paths::parts(name)?, folder.join(name.as_path()));
-    let last = entry.content.as_ref().and_then(|content| Some((parts.pop()?, content)));
-    let mut parent = fs::open(folder, FOLDER, Mode::empty()).map_err(failed_to("write in", folder))?;
-    for part in parts {
-        parent = enter(&parent, part, if last.is_some() { 0o700 } else { entry.mode | 0o700 }, &path)?;
-    }
-    let Some((last, content)) = last else { return Ok(()) };
-    let there = fs::statat(&parent, last, AtFlags::SYMLINK_NOFOLLOW).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    if there.is_ok_and(|kind| !matches!(kind, FileType::RegularFile | FileType::Symlink)) {
+    let path = folder.join(name.as_path());
+    let parts = paths::parts(name)?;
+    let (Some(content), Some((file_name, parents))) = (&entry.content, parts.split_last()) else {
+        make_folders(folder, &parts, entry.mode | 0o700, &path)?;
+        return Ok(());
+    };
+    let parent = make_folders(folder, parents, 0o700, &path)?;
+    if is_in_the_way(&parent, file_name) {
         return Err(Error::unfit(path, "is in the way, and is not a file"));
     }
-    let draft = ipc::random::bytes().map_err(failed_to("write", &path))?;
-    let draft = format!(".stokehold-{:016x}", u64::from_ne_bytes(draft));
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let file = fs::openat(&parent, &draft, flags, Mode::RUSR | Mode::WUSR);
-    let mut file = File::from(file.map_err(failed_to("write", &path))?);
+    let (draft, mut file) = create_draft(&parent).map_err(failed_to("write", &path))?;
     let written = content::write(source, content, &mut file, &path).and_then(|()| {
-        let finish = || {
-            // Some file systems, such as FAT, have no modes.
-            let _ = fs::fchmod(&file, Mode::from_bits_truncate(entry.mode & 0o777));
-            let time =
-                entry.modified.and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
-            time.into_iter().try_for_each(|time| file.set_modified(time))?;
-            (lasting == Lasting::Durable).then(|| file.sync_all()).transpose()?;
-            fs::renameat(&parent, &draft, &parent, last)?;
-            let _ = (lasting == Lasting::Durable).then(|| fs::fsync(&parent));
-            std::io::Result::Ok(())
-        };
-        finish().map_err(failed_to("write", &path))
+        set_attributes(&file, entry).map_err(failed_to("write", &path))?;
+        publish(&file, &parent, &draft, file_name, durability).map_err(failed_to("write", &path))
     });
-    written.inspect_err(|_| _ = fs::unlinkat(&parent, &draft, AtFlags::empty()))
+    if written.is_err() {
+        let _ = fs::unlinkat(&parent, &draft, AtFlags::empty());
+    }
+    written
+}
+
+/// Opens the last of `parts`, making each that is missing. `path` is for errors.
+fn make_folders(top: &Path, parts: &[&OsStr], mode: u32, path: &Path) -> Result<OwnedFd, Error> {
+    let mut folder = fs::open(top, FOLDER, Mode::empty()).map_err(failed_to("write in", top))?;
+    for part in parts {
+        folder = enter(&folder, part, mode, path)?;
+    }
+    Ok(folder)
+}
+
+/// A file or a link is replaced, and anything else is left alone.
+fn is_in_the_way(parent: &OwnedFd, name: &OsStr) -> bool {
+    let Ok(stat) = fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) else { return false };
+    !matches!(FileType::from_raw_mode(stat.st_mode), FileType::RegularFile | FileType::Symlink)
+}
+
+fn create_draft(parent: &OwnedFd) -> io::Result<(String, File)> {
+    let name = format!(".stokehold-{:016x}", u64::from_ne_bytes(ipc::random::bytes()?));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let file = fs::openat(parent, &name, flags, Mode::RUSR | Mode::WUSR)?;
+    Ok((name, file.into()))
+}
+
+fn set_attributes(file: &File, entry: &FileEntry) -> io::Result<()> {
+    // Some file systems, such as FAT, have no modes.
+    let _ = fs::fchmod(file, Mode::from_bits_truncate(entry.mode & 0o777));
+    match entry.modified.and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))) {
+        Some(time) => file.set_modified(time),
+        None => Ok(()),
+    }
+}
+
+/// Gives the finished draft its name.
+fn publish(file: &File, parent: &OwnedFd, draft: &str, name: &OsStr, durability: Durability) -> io::Result<()> {
+    if durability == Durability::Synced {
+        file.sync_all()?;
+    }
+    fs::renameat(parent, draft, parent, name)?;
+    if durability == Durability::Synced {
+        let _ = fs::fsync(parent);
+    }
+    Ok(())
 }
 
 fn enter(parent: &OwnedFd, name: &OsStr, mode: u32, path: &Path) -> Result<OwnedFd, Error> {

@@ -33,7 +33,7 @@ impl Message {
     }
 
     /// The first message in `buffer` and the number of bytes that it took up, if all of it has arrived.
-    pub fn peel(version: Version, buffer: &[u8]) -> Result<Option<(Self, usize)>, Malformed> {
+    pub fn parse_first(version: Version, buffer: &[u8]) -> Result<Option<(Self, usize)>, Malformed> {
         match version {
             Version::One => match buffer.iter().take(LONGEST).position(|&byte| byte == b'\n') {
                 Some(end) => Ok(Some((Self::from_line(&buffer[..end]), end + 1))),
@@ -65,7 +65,8 @@ impl Message {
     }
 
     fn from_fields(mut body: &[u8]) -> Self {
-        let (mut message, mut field) = (Self::default(), Vec::new());
+        let mut message = Self::default();
+        let mut field = Vec::new();
         loop {
             body = match body {
                 [] => return message,
@@ -113,9 +114,9 @@ mod tests {
 
     #[test]
     fn a_message_past_the_limit_is_refused_before_it_has_all_arrived() {
-        assert_eq!(Message::peel(Version::One, &[b'x'; LONGEST]), Err(Malformed));
-        assert_eq!(Message::peel(Version::Two, b"999999cmd="), Err(Malformed));
-        assert_eq!(Message::peel(Version::Two, b"-1    cmd="), Err(Malformed));
+        assert_eq!(Message::parse_first(Version::One, &[b'x'; LONGEST]), Err(Malformed));
+        assert_eq!(Message::parse_first(Version::Two, b"999999cmd="), Err(Malformed));
+        assert_eq!(Message::parse_first(Version::Two, b"-1    cmd="), Err(Malformed));
     }
 
     proptest! {
@@ -126,8 +127,8 @@ mod tests {
             let version = if two { Version::Two } else { Version::One };
             let message = Message::new("put").with("key", "k").with("value", value);
             let bytes = message.encode(version);
-            prop_assert_eq!(Message::peel(version, &bytes[..cut.index(bytes.len())]), Ok(None));
-            prop_assert_eq!(Message::peel(version, &bytes.repeat(2)), Ok(Some((message, bytes.len()))));
+            prop_assert_eq!(Message::parse_first(version, &bytes[..cut.index(bytes.len())]), Ok(None));
+            prop_assert_eq!(Message::parse_first(version, &bytes.repeat(2)), Ok(Some((message, bytes.len()))));
         }
     }
 }

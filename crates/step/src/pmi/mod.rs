@@ -3,9 +3,9 @@
 //! At a barrier, what this node's tasks have published goes to the other nodes by way of srun, so that every look-up
 //! is answered here.
 
+mod kvs;
 mod message;
 mod requests;
-mod space;
 
 use std::cell::OnceCell;
 use std::io;
@@ -13,14 +13,14 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use ipc::connection::Connection;
 use ipc::watch::{Ready, Watch};
+use kvs::KeyValueSpace;
 use launch::stream::{Abort, Item};
 use message::{Message, Version};
 use model::environment::Environment;
 use model::{NodeAllocation, Text};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
-use space::Space;
 
-use crate::tasks::Tasks;
+use crate::local_step::LocalStep;
 
 /// Shell scripts take the descriptors below this for their own.
 const LOWEST_DESCRIPTOR: RawFd = 11;
@@ -46,16 +46,16 @@ struct Task {
 pub struct Pmi {
     name: String,
     size: u32,
-    shares: Vec<NodeAllocation>,
+    allocations: Vec<NodeAllocation>,
     mapping: OnceCell<Option<Vec<u8>>>,
     tasks: Vec<Task>,
-    space: Space,
-    node_space: Space,
+    space: KeyValueSpace,
+    node_space: KeyValueSpace,
     /// Holds the number that each task's socket gets.
-    slot: OwnedFd,
-    /// This node is at a barrier, and srun knows.
-    arrived: bool,
-    aborted: bool,
+    reserved_descriptor: OwnedFd,
+    /// All of this node's tasks are at a barrier, and srun has been told.
+    waits_for_other_nodes: bool,
+    has_aborted: bool,
     for_srun: Vec<Item>,
 }
 
@@ -79,8 +79,11 @@ impl Task {
 
     fn next_request(&mut self) -> Option<Message> {
         let connection = self.connection.as_mut()?;
-        let (request, length) =
-            Message::peel(self.version, &connection.inbox).inspect_err(|_| connection.close()).ok()??;
+        let Ok(parsed) = Message::parse_first(self.version, &connection.inbox) else {
+            connection.close();
+            return None;
+        };
+        let (request, length) = parsed?;
         connection.inbox.drain(..length);
         Some(request)
     }
@@ -91,22 +94,22 @@ impl Task {
 }
 
 impl Pmi {
-    pub fn new(launch: &Tasks) -> io::Result<Self> {
+    pub fn new(step: &LocalStep) -> io::Result<Self> {
         let task = |&rank: &u32| {
-            let program = launch.invocation.programs.iter().position(|line| line.ranks.contains(rank)).unwrap_or(0);
+            let program = step.invocation.programs.iter().position(|line| line.ranks.contains(rank)).unwrap_or(0);
             Task { rank, program, connection: None, version: Version::One, waiting: None, ended: false }
         };
         Ok(Self {
-            name: launch.name(),
-            size: launch.go.step.allocation.task_count(),
-            shares: launch.go.step.allocation.nodes.clone(),
+            name: step.name(),
+            size: step.task_count(),
+            allocations: step.launch.step.allocation.nodes.clone(),
             mapping: OnceCell::new(),
-            tasks: launch.ranks.iter().map(task).collect(),
-            space: Space::default(),
-            node_space: Space::default(),
-            slot: rustix::io::fcntl_dupfd_cloexec(io::stdin(), LOWEST_DESCRIPTOR)?,
-            arrived: false,
-            aborted: false,
+            tasks: step.ranks.iter().map(task).collect(),
+            space: KeyValueSpace::default(),
+            node_space: KeyValueSpace::default(),
+            reserved_descriptor: rustix::io::fcntl_dupfd_cloexec(io::stdin(), LOWEST_DESCRIPTOR)?,
+            waits_for_other_nodes: false,
+            has_aborted: false,
             for_srun: Vec::new(),
         })
     }
@@ -116,12 +119,12 @@ impl Pmi {
         let (ours, theirs) = socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         rustix::io::ioctl_fionbio(&ours, true)?;
         self.tasks[local].connection = Some(Connection::new(ours));
-        Ok((theirs, self.slot.as_raw_fd()))
+        Ok((theirs, self.reserved_descriptor.as_raw_fd()))
     }
 
     pub fn variables(&self, local: usize) -> Environment {
         Environment::from_iter([
-            ("PMI_FD", self.slot.as_raw_fd().to_string()),
+            ("PMI_FD", self.reserved_descriptor.as_raw_fd().to_string()),
             ("PMI_RANK", self.tasks[local].rank.to_string()),
             ("PMI_SIZE", self.size.to_string()),
             ("PMI_JOBID", self.name.clone()),
@@ -129,27 +132,34 @@ impl Pmi {
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.tasks.iter().flat_map(|task| &task.connection).for_each(|connection| connection.watch(watch));
+        for connection in self.tasks.iter().flat_map(|task| &task.connection) {
+            connection.watch(watch);
+        }
     }
 
     pub fn advance(&mut self, ready: &Ready) {
-        for at in 0..self.tasks.len() {
-            if let Some(connection) = &mut self.tasks[at].connection {
+        for local in 0..self.tasks.len() {
+            if let Some(connection) = &mut self.tasks[local].connection {
                 connection.flush();
                 connection.fill(ready);
             }
-            while let Some(request) = self.tasks[at].next_request() {
-                self.serve(at, request);
+            while let Some(request) = self.tasks[local].next_request() {
+                self.serve(local, request);
             }
-            self.tasks[at].connection.take_if(|connection| connection.is_closed());
+            if self.tasks[local].connection.as_ref().is_some_and(Connection::is_closed) {
+                self.tasks[local].connection = None;
+            }
         }
     }
 
     /// What srun has passed on from the other nodes.
-    pub fn hear(&mut self, item: Item) {
+    pub fn receive(&mut self, item: Item) {
         match item {
             Item::Keys(keys) => self.space.merge(keys),
-            Item::Barrier if std::mem::take(&mut self.arrived) => self.release_barrier(),
+            Item::Barrier if self.waits_for_other_nodes => {
+                self.waits_for_other_nodes = false;
+                self.release_barrier();
+            }
             _ => {}
         }
     }
@@ -164,24 +174,25 @@ impl Pmi {
     }
 
     fn check_barrier(&mut self) {
-        if self.arrived || !self.tasks.iter().any(|task| task.is_at_barrier() && !task.ended) {
+        if self.waits_for_other_nodes || !self.tasks.iter().any(|task| task.is_at_barrier() && !task.ended) {
             return;
         }
         if let Some(gone) = self.tasks.iter().find(|task| task.ended && !task.is_at_barrier()) {
             let reason = format!("task {} has ended, and the others wait for it at a PMI barrier", gone.rank);
             self.abort(Item::Abort(Abort { reason, status: None }));
         } else if self.tasks.iter().all(Task::is_at_barrier) {
-            let fresh = self.space.take_fresh();
-            if self.shares.len() == 1 {
+            let unsent = self.space.take_unsent();
+            if self.allocations.len() == 1 {
                 return self.release_barrier();
             }
-            self.for_srun.extend(fresh.into_iter().map(Item::Keys).chain([Item::Barrier]));
-            self.arrived = true;
+            self.for_srun.extend(unsent.into_iter().map(Item::Keys).chain([Item::Barrier]));
+            self.waits_for_other_nodes = true;
         }
     }
 
     fn abort(&mut self, item: Item) {
-        if !std::mem::replace(&mut self.aborted, true) {
+        if !self.has_aborted {
+            self.has_aborted = true;
             self.for_srun.push(item);
         }
     }

@@ -1,7 +1,7 @@
 //! What each of PMI's commands does.
 
+use super::kvs::{LONGEST_KEY, LONGEST_VALUE, process_mapping};
 use super::message::{Message, Version};
-use super::space::{LONGEST_KEY, LONGEST_VALUE, process_mapping};
 use super::{Pmi, Waiting, abort_by};
 
 const MAPPING: &[u8] = b"PMI_process_mapping";
@@ -29,25 +29,25 @@ fn found(request: &Message, value: Option<impl AsRef<[u8]>>) -> Message {
 }
 
 impl Pmi {
-    pub(super) fn serve(&mut self, at: usize, request: Message) {
-        let version = self.tasks[at].version;
+    pub(super) fn serve(&mut self, local: usize, request: Message) {
+        let version = self.tasks[local].version;
         let answer = match (request.get("cmd"), version) {
-            (b"abort", _) => return self.abort_for(at, &request),
-            (b"barrier_in" | b"kvs-fence" | b"ring", _) => return self.enter_barrier(at, request),
-            (_, Version::One) => self.serve_one(at, &request),
-            (_, Version::Two) => self.serve_two(at, request),
+            (b"abort", _) => return self.abort_for(local, &request),
+            (b"barrier_in" | b"kvs-fence" | b"ring", _) => return self.enter_barrier(local, request),
+            (_, Version::One) => self.serve_version_1(local, &request),
+            (_, Version::Two) => self.serve_version_2(local, request),
         };
         if let Some(answer) = answer {
-            self.tasks[at].answer(&answer, version);
+            self.tasks[local].answer(&answer, version);
         }
     }
 
-    fn serve_one(&mut self, at: usize, request: &Message) -> Option<Message> {
+    fn serve_version_1(&mut self, local: usize, request: &Message) -> Option<Message> {
         let done = |command: &str| Message::new(command).with("rc", "0");
         let failed = |command: &str, why: &str| Message::new(command).with("rc", "-1").with("msg", why);
         Some(match request.get("cmd") {
             b"init" if request.get("pmi_version") == b"2" => {
-                self.tasks[at].version = Version::Two;
+                self.tasks[local].version = Version::Two;
                 done("response_to_init").with("pmi_version", "2").with("pmi_subversion", "0")
             }
             b"init" => done("response_to_init").with("pmi_version", "1").with("pmi_subversion", "1"),
@@ -55,7 +55,7 @@ impl Pmi {
                 .with("kvsname_max", "256")
                 .with("keylen_max", LONGEST_KEY.to_string())
                 .with("vallen_max", LONGEST_VALUE.to_string()),
-            b"get_appnum" => done("appnum").with("appnum", self.tasks[at].program.to_string()),
+            b"get_appnum" => done("appnum").with("appnum", self.tasks[local].program.to_string()),
             b"get_my_kvsname" => done("my_kvsname").with("kvsname", &self.name),
             b"get_universe_size" => done("universe_size").with("size", self.size.to_string()),
             b"put" if self.space.put(request.get("key"), request.get("value")) => done("put_result"),
@@ -75,8 +75,9 @@ impl Pmi {
         })
     }
 
-    fn serve_two(&mut self, at: usize, request: Message) -> Option<Message> {
-        let (key, value, task) = (request.get("key"), request.get("value"), &self.tasks[at]);
+    fn serve_version_2(&mut self, local: usize, request: Message) -> Option<Message> {
+        let (key, value) = (request.get("key"), request.get("value"));
+        let task = &self.tasks[local];
         Some(match request.get("cmd") {
             b"fullinit" => response(&request, true)
                 .with("pmi-version", "2")
@@ -90,7 +91,8 @@ impl Pmi {
             b"kvs-put" => response(&request, self.space.put(key, value)),
             b"kvs-get" => found(&request, self.look_up(key)),
             b"info-getjobattr" if key == b"universeSize" => found(&request, Some(self.size.to_string())),
-            b"info-getjobattr" => found(&request, self.look_up(key).filter(|_| key == MAPPING)),
+            b"info-getjobattr" if key == MAPPING => found(&request, self.look_up(key)),
+            b"info-getjobattr" => found(&request, None::<&[u8]>),
             b"info-putnodeattr" => {
                 let stored = self.node_space.put(key, value);
                 self.wake_attribute_waiters();
@@ -98,7 +100,7 @@ impl Pmi {
             }
             b"info-getnodeattr" => match self.node_attribute(key) {
                 None if request.get("wait").eq_ignore_ascii_case(b"true") => {
-                    self.tasks[at].waiting = Some(Waiting::Attribute(request));
+                    self.tasks[local].waiting = Some(Waiting::Attribute(request));
                     return None;
                 }
                 value => found(&request, value),
@@ -109,7 +111,7 @@ impl Pmi {
     }
 
     fn look_up(&self, key: &[u8]) -> Option<Vec<u8>> {
-        let mapping = || process_mapping(&self.shares).map(String::into_bytes);
+        let mapping = || process_mapping(&self.allocations).map(String::into_bytes);
         if key == MAPPING { self.mapping.get_or_init(mapping).clone() } else { self.space.get(key).map(Vec::from) }
     }
 
@@ -134,13 +136,13 @@ impl Pmi {
         }
     }
 
-    fn enter_barrier(&mut self, at: usize, request: Message) {
+    fn enter_barrier(&mut self, local: usize, request: Message) {
         if request.get("cmd") == b"ring" {
             for side in ["ring-left", "ring-right"] {
-                self.space.put(&ring_key(side, self.tasks[at].rank), request.get(side));
+                self.space.put(&ring_key(side, self.tasks[local].rank), request.get(side));
             }
         }
-        self.tasks[at].waiting = Some(Waiting::Barrier(request));
+        self.tasks[local].waiting = Some(Waiting::Barrier(request));
         self.check_barrier();
     }
 
@@ -160,9 +162,9 @@ impl Pmi {
         }
     }
 
-    fn abort_for(&mut self, at: usize, request: &Message) {
+    fn abort_for(&mut self, local: usize, request: &Message) {
         let code = std::str::from_utf8(request.get("exitcode")).ok().and_then(|code| code.parse::<i64>().ok());
         let said = [request.get("msg"), request.get("error_msg")].into_iter().find(|said| !said.is_empty());
-        self.abort(abort_by(self.tasks[at].rank, code, said.unwrap_or_default()));
+        self.abort(abort_by(self.tasks[local].rank, code, said.unwrap_or_default()));
     }
 }

@@ -3,6 +3,8 @@
 
 pub mod server;
 
+use std::fs::File;
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -16,12 +18,12 @@ use proto::frame;
 
 use crate::error::{Doing, Error};
 use crate::files::Files;
+use crate::local_step::LocalStep;
 use crate::program::c_string;
 use crate::sys;
-use crate::tasks::Tasks;
 
 pub const FLAG: &str = "--pmix";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Pmix {
     server: Option<Connection>,
@@ -31,40 +33,26 @@ pub struct Pmix {
 
 impl Pmix {
     /// The server has the tasks' environment, so that it finds the library and the settings that they do.
-    pub fn start(launch: &Tasks, environment: &Environment, files: &mut Files) -> Result<Self, Error> {
-        let starting = "start the PMIx server";
-        let ((ours, theirs), null) = (UnixStream::pair().doing(starting)?, files.null()?);
-        sys::spawn(&sys::Child {
-            program: c"/proc/self/exe",
-            argv: &[&b"stokehold-step"[..], FLAG.as_bytes(), launch.site.folder.as_os_str().as_bytes()].map(c_string),
-            environment: &environment.to_bytes(),
-            pid_variable: None,
-            stdio: [theirs.as_fd(), null.as_fd(), null.as_fd()],
-            extra: None,
-            terminal: false,
-            limits: &[],
-            cpus: None,
-            cgroup: None,
-        })
-        .doing(starting)?;
-        drop(theirs);
-        ours.set_read_timeout(Some(PATIENCE)).and_then(|()| frame::write(&ours, &launch.go)).doing(starting)?;
-        let for_task = |_| match frame::read::<Packet>(&ours).ok().and_then(|packet| packet.item) {
-            Some(Item::Input(variables)) => Ok(Environment::from_bytes(&variables.bytes)),
-            Some(Item::Notice(why)) => Err(Error::Pmix(why)),
-            _ => Err(Error::Pmix(format!("its server died, or was silent for {} s", PATIENCE.as_secs()))),
-        };
-        let variables = launch.ranks.iter().map(for_task).collect::<Result<_, _>>()?;
-        ours.set_nonblocking(true).doing(starting)?;
-        Ok(Self { server: Some(Connection::new(ours.into())), variables })
+    pub fn start(step: &LocalStep, environment: &Environment, files: &mut Files) -> Result<Self, Error> {
+        const ACTION: &str = "start the PMIx server";
+        let null = files.null()?;
+        let server = spawn_server(step, environment, &null).doing(ACTION)?;
+        let mut variables = Vec::new();
+        for _ in &step.ranks {
+            variables.push(read_task_variables(&server)?);
+        }
+        server.set_nonblocking(true).doing(ACTION)?;
+        Ok(Self { server: Some(Connection::new(server.into())), variables })
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.server.iter().for_each(|server| server.watch(watch));
+        if let Some(server) = &self.server {
+            server.watch(watch);
+        }
     }
 
     /// What srun has passed on from the other nodes.
-    pub fn hear(&mut self, item: Item) {
+    pub fn receive(&mut self, item: Item) {
         if let (Some(server), Item::Keys(_) | Item::Barrier) = (&mut self.server, &item) {
             server.put(&Packet { item: Some(item), ..Packet::default() });
         }
@@ -76,7 +64,28 @@ impl Pmix {
         server.flush();
         server.fill(ready);
         let items = std::iter::from_fn(|| server.take::<Packet>()).filter_map(|packet| packet.item).collect();
-        self.server.take_if(|server| server.is_closed());
+        if server.is_closed() {
+            self.server = None;
+        }
         items
+    }
+}
+
+fn spawn_server(step: &LocalStep, environment: &Environment, null: &File) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let argv = [&b"stokehold-step"[..], FLAG.as_bytes(), step.paths.folder.as_os_str().as_bytes()].map(c_string);
+    let stdio = [theirs.as_fd(), null.as_fd(), null.as_fd()];
+    sys::spawn(&sys::Child::new(c"/proc/self/exe", &argv, &environment.to_bytes(), stdio))?;
+    drop(theirs);
+    ours.set_read_timeout(Some(TIMEOUT))?;
+    frame::write(&ours, &step.launch)?;
+    Ok(ours)
+}
+
+fn read_task_variables(server: &UnixStream) -> Result<Environment, Error> {
+    match frame::read::<Packet>(server).ok().and_then(|packet| packet.item) {
+        Some(Item::Input(variables)) => Ok(Environment::from_bytes(&variables.bytes)),
+        Some(Item::Notice(why)) => Err(Error::Pmix(why)),
+        _ => Err(Error::Pmix(format!("its server died, or was silent for {} s", TIMEOUT.as_secs()))),
     }
 }

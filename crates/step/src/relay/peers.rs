@@ -23,7 +23,8 @@ struct Peer {
 pub struct Peers {
     /// srun comes first, whether or not it has attached.
     peers: Vec<Peer>,
-    strangers: VecDeque<Connection>,
+    /// Connections that have not said which session they are.
+    ungreeted: VecDeque<Connection>,
     /// For a watcher that comes late: the last of the output, and what has been announced.
     recent: VecDeque<Output>,
     recent_bytes: usize,
@@ -33,8 +34,14 @@ pub struct Peers {
 
 impl Peer {
     fn new(session: u64, nodes: usize) -> Self {
-        let (channel, window, debt) = (Channel::default(), Window::for_output(nodes), Debt::default());
-        Self { session, channel, connection: None, window, debt, missed_output: false }
+        Self {
+            session,
+            channel: Channel::default(),
+            connection: None,
+            window: Window::for_output(nodes),
+            debt: Debt::default(),
+            missed_output: false,
+        }
     }
 
     fn output(&mut self, output: Output, past_window: bool) {
@@ -49,13 +56,19 @@ impl Peer {
 
 impl Peers {
     pub fn new(nodes: usize) -> Self {
-        let (strangers, recent, announced) = Default::default();
-        Self { peers: vec![Peer::new(SRUN, nodes)], strangers, recent, recent_bytes: 0, announced, ended: false }
+        Self {
+            peers: vec![Peer::new(SRUN, nodes)],
+            ungreeted: VecDeque::new(),
+            recent: VecDeque::new(),
+            recent_bytes: 0,
+            announced: Vec::new(),
+            ended: false,
+        }
     }
 
-    pub fn admit(&mut self, connection: Connection) {
-        self.strangers.truncate(MOST_WATCHERS - 1);
-        self.strangers.push_front(connection);
+    pub fn attach(&mut self, connection: Connection) {
+        self.ungreeted.truncate(MOST_WATCHERS - 1);
+        self.ungreeted.push_front(connection);
     }
 
     pub fn srun_is_attached(&self) -> bool {
@@ -67,51 +80,78 @@ impl Peers {
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        let connections = self.peers.iter().flat_map(|peer| &peer.connection).chain(&self.strangers);
-        connections.for_each(|connection| connection.watch(watch));
+        let connections = self.peers.iter().flat_map(|peer| &peer.connection).chain(&self.ungreeted);
+        for connection in connections {
+            connection.watch(watch);
+        }
     }
 
     /// Each item with the session that sent it.
     pub fn read(&mut self, ready: &Ready) -> Vec<(u64, Item)> {
-        // Oldest first, so that a session ends up with its newest connection.
-        for mut connection in std::mem::take(&mut self.strangers).into_iter().rev() {
-            connection.fill(ready);
-            match connection.take::<Greeting>() {
-                Some(greeting) => self.greet(greeting.session, connection),
-                None if connection.is_closed() => {}
-                None => self.strangers.push_front(connection),
-            }
-        }
+        self.read_greetings(ready);
         let mut items = Vec::new();
         for peer in &mut self.peers {
             let Some(connection) = &mut peer.connection else { continue };
-            for item in peer.channel.read(connection, ready).inspect_err(|_| connection.close()).unwrap_or_default() {
+            let Ok(received) = peer.channel.read(connection, ready) else {
+                peer.connection = None;
+                continue;
+            };
+            if connection.is_closed() {
+                peer.connection = None;
+            }
+            for item in received {
                 match item {
                     Item::Credit(credit) => peer.window.refund(credit),
                     item => items.push((peer.session, item)),
                 }
             }
-            peer.connection.take_if(|connection| connection.is_closed());
         }
         items
     }
 
-    fn greet(&mut self, session: u64, connection: Connection) {
-        if self.peers.iter().all(|peer| peer.session != session) {
-            if self.peers.len() > MOST_WATCHERS {
-                let gone = self.peers.iter().skip(1).position(|peer| peer.connection.is_none());
-                self.peers.remove(gone.unwrap_or(0) + 1);
+    /// Oldest first, so that a session ends up with its newest connection.
+    fn read_greetings(&mut self, ready: &Ready) {
+        for mut connection in std::mem::take(&mut self.ungreeted).into_iter().rev() {
+            connection.fill(ready);
+            match connection.take::<Greeting>() {
+                Some(greeting) => self.greet(greeting.session, connection),
+                None if connection.is_closed() => {}
+                None => self.ungreeted.push_front(connection),
             }
-            let mut watcher = Peer::new(session, 1);
-            self.recent.iter().for_each(|output| watcher.output(output.clone(), true));
-            let history = self.announced.iter().cloned().chain(self.ended.then_some(Item::End(false)));
-            history.for_each(|item| watcher.channel.send(item));
-            self.peers.push(watcher);
         }
-        if let Some(peer) = self.peers.iter_mut().find(|peer| peer.session == session) {
+    }
+
+    fn find(&mut self, session: u64) -> Option<&mut Peer> {
+        self.peers.iter_mut().find(|peer| peer.session == session)
+    }
+
+    fn greet(&mut self, session: u64, connection: Connection) {
+        if self.find(session).is_none() {
+            self.add_watcher(session);
+        }
+        if let Some(peer) = self.find(session) {
             peer.channel.reconnected();
             peer.connection = Some(connection);
         }
+    }
+
+    /// An sattach starts with the last of the output, and with all that has been announced.
+    fn add_watcher(&mut self, session: u64) {
+        if self.peers.len() > MOST_WATCHERS {
+            let gone = self.peers.iter().skip(1).position(|peer| peer.connection.is_none());
+            self.peers.remove(gone.unwrap_or(0) + 1);
+        }
+        let mut watcher = Peer::new(session, 1);
+        for output in &self.recent {
+            watcher.output(output.clone(), true);
+        }
+        for item in &self.announced {
+            watcher.channel.send(item.clone());
+        }
+        if self.ended {
+            watcher.channel.send(Item::End(false));
+        }
+        self.peers.push(watcher);
     }
 
     pub fn write(&mut self) {
@@ -122,21 +162,25 @@ impl Peers {
         }
     }
 
-    pub fn tell(&mut self, session: u64, item: Item) {
-        if let Some(peer) = self.peers.iter_mut().find(|peer| peer.session == session) {
+    pub fn send(&mut self, session: u64, item: Item) {
+        if let Some(peer) = self.find(session) {
             peer.channel.send(item);
         }
     }
 
     /// To everyone, now or later.
     pub fn announce(&mut self, item: Item) {
-        self.peers.iter_mut().for_each(|peer| peer.channel.send(item.clone()));
+        for peer in &mut self.peers {
+            peer.channel.send(item.clone());
+        }
         self.announced.push(item);
     }
 
     /// Whoever has no room for it misses it, unless it is to go past their window.
     pub fn output(&mut self, output: Output, past_window: bool) {
-        self.peers.iter_mut().for_each(|peer| peer.output(output.clone(), past_window));
+        for peer in &mut self.peers {
+            peer.output(output.clone(), past_window);
+        }
         self.recent_bytes += output.bytes.len();
         self.recent.push_back(output);
         while self.recent_bytes > CHUNK || self.recent.len() > 1024 {
@@ -145,14 +189,18 @@ impl Peers {
     }
 
     /// The tasks have taken an item of input from this session.
-    pub fn repay(&mut self, session: u64, bytes: usize) {
-        if let Some(peer) = self.peers.iter_mut().find(|peer| peer.session == session) {
-            peer.debt.add(bytes).into_iter().for_each(|credit| peer.channel.send(credit));
+    pub fn return_credit(&mut self, session: u64, bytes: usize) {
+        if let Some(peer) = self.find(session)
+            && let Some(credit) = peer.debt.add(bytes)
+        {
+            peer.channel.send(credit);
         }
     }
 
     pub fn end(&mut self) {
         self.ended = true;
-        self.peers.iter_mut().for_each(|peer| peer.channel.send(Item::End(peer.missed_output)));
+        for peer in &mut self.peers {
+            peer.channel.send(Item::End(peer.missed_output));
+        }
     }
 }

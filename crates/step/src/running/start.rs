@@ -1,93 +1,121 @@
 //! Starting the node's tasks: all of them, or else none is left running.
 
+use std::fs::File;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 
 use launch::stream::Route;
 use model::environment::Environment;
 use model::{Exit, Mpi, Text};
 
-use super::{Running, Task};
+use super::{RunningStep, Task};
 use crate::error::{Doing, Error};
 use crate::files::Files;
+use crate::local_step::{SpawnedTask, TaskConnections, TaskSetup};
 use crate::pmi::Pmi;
 use crate::pmix::Pmix;
-use crate::relay::Relay;
-use crate::tasks::{Ends, Started};
 
 const FAILURE_BYTES: usize = 8 << 10;
 
-impl Running {
+impl RunningStep {
+    /// Every task is forked before any is waited for, so that they load their programs side by side.
     pub(super) fn start(&mut self) {
-        let mut started = Vec::new();
-        let outcome = self.start_each(&mut started);
-        self.relay.iter_mut().for_each(Relay::start);
-        for (local, task) in started.into_iter().enumerate() {
-            task.failure().iter().for_each(|error| self.fail(local, error));
+        let mut spawned = Vec::new();
+        let outcome = self.spawn_tasks(&mut spawned);
+        if let Some(relay) = &mut self.relay {
+            relay.start();
+        }
+        for (local, task) in spawned.into_iter().enumerate() {
+            if let Err(error) = task.wait_for_exec() {
+                self.note_launch_failure(local, &error);
+            }
         }
         if let Err(error) = outcome {
-            self.fail(0, &error);
-            self.sweep();
-            self.give_up(Exit::with_code(1));
+            self.note_launch_failure(0, &error);
+            self.kill_processes();
+            self.end_unstarted_tasks(Exit::with_code(1));
         }
         self.reap();
     }
 
-    fn start_each(&mut self, started: &mut Vec<Started>) -> Result<(), Error> {
-        let (entered, mut files) = (self.launch.enter(), Files::default());
-        // Opened first, and whatever else has failed, so that the reason is where the user will look for it.
-        let errors = self.launch.is_batch().then(|| self.launch.batch_file(2, &mut files)).transpose();
-        if let Ok(Some(file)) = &errors {
-            self.errors[0] = Some(file.clone());
-        }
-        let (script, _) = (entered?, errors?);
-        let mut stage = self.launch.stage(script)?;
-        match self.launch.invocation.mpi {
-            Mpi::Pmi2 if self.relay.is_some() => self.pmi = Some(Pmi::new(&self.launch).doing("serve PMI")?),
-            Mpi::Pmix => self.pmix = Some(Pmix::start(&self.launch, &stage.environment, &mut files)?),
+    fn spawn_tasks(&mut self, spawned: &mut Vec<SpawnedTask>) -> Result<(), Error> {
+        let mut files = Files::default();
+        let mut setup = self.set_up(&mut files)?;
+        match self.step.invocation.mpi {
+            Mpi::Pmi2 if !self.step.is_batch() => self.pmi = Some(Pmi::new(&self.step).doing("serve PMI")?),
+            Mpi::Pmix => self.pmix = Some(Pmix::start(&self.step, &setup.environment, &mut files)?),
             _ => {}
         }
         for local in 0..self.tasks.len() {
-            let (launch, rank) = (&self.launch, self.launch.ranks[local]);
-            let stdio = match &mut self.relay {
-                Some(relay) => {
-                    if let [_, _, Route::NodeFile(pattern)] =
-                        Route::of_streams(&launch.invocation, launch.go.step.allocation.task_count())
-                    {
-                        self.errors[local] = Some(launch.output(pattern, rank, &mut files)?);
-                    }
-                    relay.plumb(launch, rank, &mut files)?
-                }
-                None => {
-                    let mut file = |stream| launch.batch_file(stream, &mut files);
-                    [file(0)?, file(1)?, file(2)?]
-                }
-            };
-            std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(local, notice));
-            let socket = self.pmi.as_mut().map(|pmi| pmi.connect(local)).transpose().doing("serve PMI")?;
-            let ends = Ends {
-                stdio,
-                terminal: self.relay.is_some() && self.launch.invocation.pty && rank == 0,
-                extra: socket.as_ref().map(|(socket, number)| (socket.as_fd(), *number)),
-                variables: match (&self.pmi, &self.pmix) {
-                    (Some(pmi), _) => pmi.variables(local),
-                    (_, Some(pmix)) => pmix.variables[local].clone(),
-                    _ => Environment::default(),
-                },
-            };
-            let task = self.launch.start(&mut stage, local, &ends)?;
-            std::mem::take(&mut stage.notices).iter().for_each(|notice| self.say(local, notice));
-            self.tasks[local] = Task::Running(task.pid);
-            self.meter.tally.started(rank, task.pid);
-            started.push(task);
+            spawned.push(self.spawn_task(local, &mut setup, &mut files)?);
         }
         Ok(())
     }
 
-    fn fail(&mut self, local: usize, error: &Error) {
-        let words = Text::from(error.to_string()).clipped(FAILURE_BYTES);
-        self.say(local, &format!("stokehold: error: {words}"));
+    fn set_up(&mut self, files: &mut Files) -> Result<TaskSetup, Error> {
+        let script = self.step.write_script();
+        let entered = self.step.enter_work_dir();
+        // Opened whatever else has failed, so that the reason is where the user will look for it.
+        let opened = self.open_batch_errors(files);
+        entered?;
+        let script = script?;
+        opened?;
+        self.step.set_up_tasks(script)
+    }
+
+    fn open_batch_errors(&mut self, files: &mut Files) -> Result<(), Error> {
+        if self.step.is_batch() {
+            self.error_files[0] = Some(self.step.open_batch_errors(files)?);
+        }
+        Ok(())
+    }
+
+    fn spawn_task(&mut self, local: usize, setup: &mut TaskSetup, files: &mut Files) -> Result<SpawnedTask, Error> {
+        let rank = self.step.ranks[local];
+        let stdio = self.open_streams(local, files)?;
+        self.print_notices(local, setup);
+        let pmi_socket = match &mut self.pmi {
+            Some(pmi) => Some(pmi.connect(local).doing("serve PMI")?),
+            None => None,
+        };
+        let connections = TaskConnections {
+            stdio,
+            is_terminal: !self.step.is_batch() && self.step.invocation.pty && rank == 0,
+            pmi_socket: pmi_socket.as_ref().map(|(socket, number)| (socket.as_fd(), *number)),
+            mpi_variables: match (&self.pmi, &self.pmix) {
+                (Some(pmi), _) => pmi.variables(local),
+                (_, Some(pmix)) => pmix.variables[local].clone(),
+                _ => Environment::default(),
+            },
+        };
+        let task = self.step.spawn_task(setup, local, connections)?;
+        self.print_notices(local, setup);
+        self.tasks[local] = Task::Running(task.pid);
+        self.meter.accounting.started(rank, task.pid);
+        Ok(task)
+    }
+
+    fn open_streams(&mut self, local: usize, files: &mut Files) -> Result<[Rc<File>; 3], Error> {
+        let Some(relay) = &mut self.relay else { return self.step.open_batch_streams(files) };
+        let rank = self.step.ranks[local];
+        if let [_, _, Route::NodeFile(pattern)] = self.step.routes() {
+            self.error_files[local] = Some(self.step.open_output(pattern, rank, files)?);
+        }
+        relay.connect_task(&self.step, rank, files)
+    }
+
+    fn print_notices(&mut self, local: usize, setup: &mut TaskSetup) {
+        for notice in setup.notices.drain(..) {
+            self.tell_user(local, &notice);
+        }
+    }
+
+    /// The first one is the step's.
+    fn note_launch_failure(&mut self, local: usize, error: &Error) {
+        let cause = Text::from(error.to_string()).clipped(FAILURE_BYTES);
+        self.tell_user(local, &format!("stokehold: error: {cause}"));
         if self.result.launch_failure.is_none() {
-            self.result.launch_failure = Some(words);
+            self.result.launch_failure = Some(cause);
             self.result.is_nodes_fault = error.blames_the_node();
         }
     }

@@ -4,7 +4,6 @@
 pub mod pmix;
 pub mod wait;
 
-use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -20,11 +19,14 @@ use rustix::thread::CpuSet;
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
 
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
-    Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
+    match result.into() {
+        ..0 => Err(io::Error::last_os_error()),
+        result => Ok(result),
+    }
 }
 
 /// Descriptor 3, with all above it closed so that no task inherits one. Call it once, before anything is opened.
-pub fn invitation() -> Option<File> {
+pub fn helper_pipe() -> Option<File> {
     // SAFETY: nothing in this process owns a descriptor yet.
     unsafe { libc::syscall(libc::SYS_close_range, 4, u32::MAX, 0) };
     // SAFETY: F_GETFD only asks whether the descriptor is open. If it is, it was inherited and has no other owner.
@@ -33,7 +35,7 @@ pub fn invitation() -> Option<File> {
 
 /// Puts this process out of reach of its tasks' signals and debuggers, and makes it the heir of their orphans.
 /// The descriptor is readable when a child has ended.
-pub fn seclude() -> io::Result<SignalFd> {
+pub fn become_supervisor() -> io::Result<SignalFd> {
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     process::set_child_subreaper(Some(process::getpid()))?;
     SigSet::all().thread_block()?;
@@ -61,7 +63,8 @@ pub fn local_time(time: Time) -> String {
         libc::localtime_r(&(time.seconds() as _), &mut parts);
         parts
     };
-    let (year, month) = (i64::from(at.tm_year) + 1900, at.tm_mon + 1);
+    let year = i64::from(at.tm_year) + 1900;
+    let month = at.tm_mon + 1;
     format!("{year}-{month:02}-{:02}T{:02}:{:02}:{:02}", at.tm_mday, at.tm_hour, at.tm_min, at.tm_sec)
 }
 
@@ -90,25 +93,47 @@ pub struct Child<'a> {
     pub cgroup: Option<BorrowedFd<'a>>,
 }
 
+impl<'a> Child<'a> {
+    /// One that leads a process group, and has this process's limits, CPUs and cgroup.
+    pub fn new(program: &'a CStr, argv: &'a [CString], environment: &'a [u8], stdio: [BorrowedFd<'a>; 3]) -> Self {
+        Self {
+            program,
+            argv,
+            environment,
+            pid_variable: None,
+            stdio,
+            extra: None,
+            terminal: false,
+            limits: &[],
+            cpus: None,
+            cgroup: None,
+        }
+    }
+}
+
+/// A child that fails writes two bytes to its parent: one of these, and the error's number.
+const SETUP_FAILED: u8 = 0;
+const EXEC_FAILED: u8 = 1;
+
 /// Tells whether a child got as far as its program.
-pub struct Outcome(File);
+pub struct ExecStatus(File);
 
 pub enum Failure {
     Setup(io::Error),
     Exec(io::Error),
 }
 
-impl Outcome {
+impl ExecStatus {
     pub fn wait(mut self) -> Option<Failure> {
         let mut report = [0; 2];
         self.0.read_exact(&mut report).ok()?;
         let error = io::Error::from_raw_os_error(report[1].into());
-        Some(if report[0] == 0 { Failure::Setup(error) } else { Failure::Exec(error) })
+        Some(if report[0] == SETUP_FAILED { Failure::Setup(error) } else { Failure::Exec(error) })
     }
 }
 
 /// A child that cannot run its program exits with the error's number, as Slurm's does.
-pub fn spawn(child: &Child<'_>) -> io::Result<(Pid, Outcome)> {
+pub fn spawn(child: &Child<'_>) -> io::Result<(Pid, ExecStatus)> {
     // Everything is allocated first, since the child's own limits may leave it no memory to allocate.
     let mut own_pid = child.pid_variable.map(|name| format!("{name}={}", "\0".repeat(12)).into_bytes());
     let argv: Vec<_> = child.argv.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
@@ -117,7 +142,7 @@ pub fn spawn(child: &Child<'_>) -> io::Result<(Pid, Outcome)> {
     envp.reserve(2);
     let (reader, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
     if let Some(pid) = fork(child.cgroup)? {
-        return Ok((pid, Outcome(reader.into())));
+        return Ok((pid, ExecStatus(reader.into())));
     }
     if let Some(entry) = &mut own_pid {
         let digits = entry.len() - 12;
@@ -125,12 +150,12 @@ pub fn spawn(child: &Child<'_>) -> io::Result<(Pid, Outcome)> {
         envp.push(entry.as_ptr().cast());
     }
     envp.push(std::ptr::null());
-    let (stage, Err(error)): (u8, io::Result<Infallible>) = match prepare(child) {
-        Err(error) => (0, Err(error)),
+    let (stage, error) = match prepare(child) {
+        Err(error) => (SETUP_FAILED, error),
         Ok(()) => {
             // SAFETY: both lists end in a null pointer, and each other entry points to a live string that ends in NUL.
             unsafe { libc::execve(child.program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
-            (1, Err(io::Error::last_os_error()))
+            (EXEC_FAILED, io::Error::last_os_error())
         }
     };
     let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
@@ -169,7 +194,11 @@ fn prepare(child: &Child<'_>) -> io::Result<()> {
     } else {
         process::setpgid(None, None)?;
     }
-    child.cpus.map_or(Ok(()), |cpus| rustix::thread::sched_setaffinity(None, cpus))?;
-    child.limits.iter().try_for_each(|(resource, limit)| process::setrlimit(*resource, *limit))?;
+    if let Some(cpus) = child.cpus {
+        rustix::thread::sched_setaffinity(None, cpus)?;
+    }
+    for (resource, limit) in child.limits {
+        process::setrlimit(*resource, *limit)?;
+    }
     Ok(SigSet::empty().thread_set_mask()?)
 }

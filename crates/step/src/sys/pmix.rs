@@ -13,9 +13,19 @@ const LIBRARY: &str = "libpmix.so.2";
 const SUCCESS: c_int = 0;
 const SUCCEEDED_AT_ONCE: c_int = -157;
 const NOT_SUPPORTED: c_int = -47;
-const INFO: u16 = 24;
 const ARRAY_END: u32 = 2;
 pub const EVERY_RANK: u32 = u32::MAX - 1;
+
+/// The values of `pmix_data_type_t` that are used here.
+mod data_type {
+    pub const STRING: u16 = 3;
+    pub const UINT16: u16 = 13;
+    pub const UINT32: u16 = 14;
+    pub const INFO: u16 = 24;
+    pub const DATA_ARRAY: u16 = 39;
+    pub const PROC_RANK: u16 = 40;
+    pub const REGEX: u16 = 49;
+}
 
 /// `pmix_proc_t`
 #[repr(C)]
@@ -88,8 +98,10 @@ impl Fence {
             // SAFETY: this is the box that `complete` gave up, and the library releases it once.
             drop(unsafe { Box::from_raw(data.cast::<Vec<u8>>()) });
         }
-        let (status, all) = (if all.is_some() { SUCCESS } else { NOT_SUPPORTED }, Box::new(all.unwrap_or_default()));
-        let (start, length) = (if all.is_empty() { null() } else { all.as_ptr() }, all.len());
+        let status = if all.is_some() { SUCCESS } else { NOT_SUPPORTED };
+        let all = Box::new(all.unwrap_or_default());
+        let start = if all.is_empty() { null() } else { all.as_ptr() };
+        let length = all.len();
         // SAFETY: the callback may be called once from any thread, and the data lives until it is released.
         unsafe {
             (self.collected)(status, start, length, self.context as Any, Some(release), Box::into_raw(all).cast())
@@ -157,6 +169,12 @@ macro_rules! call {
     };
 }
 
+/// Into a field of zeroes, whose last byte is left as the terminator.
+fn copy_c_string<const N: usize>(field: &mut [u8; N], text: &[u8]) {
+    let length = text.len().min(N - 1);
+    field[..length].copy_from_slice(&text[..length]);
+}
+
 fn unusable(error: libloading::Error) -> Error {
     let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
     Error::Pmix(format!("{cause}; install OpenPMIx 3.2 or later on the node, or use --mpi=pmi2"))
@@ -168,15 +186,22 @@ impl Server {
         // SAFETY: loading runs the library's initialisers, as in any MPI program of this user's.
         let library = Box::leak(Box::new(unsafe { Library::new(LIBRARY) }.map_err(unusable)?));
         let mut server = Self { library, namespace: [0; 256] };
-        server.namespace.iter_mut().zip(namespace.bytes().take(255)).for_each(|(slot, byte)| *slot = byte);
+        copy_c_string(&mut server.namespace, namespace.as_bytes());
         let _ = UPCALLS.set(upcalls);
         // `pmix_server_module_t` is a row of function pointers, each of which may be null. This has room to spare.
         let module = Box::leak(Box::new([null::<c_void>(); 128]));
-        (module[2], module[3]) = (on_abort as *const c_void, on_fence as *const c_void);
+        module[2] = on_abort as *const c_void;
+        module[3] = on_fence as *const c_void;
         let settings = server.list(settings)?;
         // SAFETY: the types are those of pmix_server.h, and the module and the settings are never freed.
         unsafe {
-            call!(server, "PMIx_server_init", module.as_ptr() => *const *const c_void, settings.items => Any, settings.size => usize)
+            call!(
+                server,
+                "PMIx_server_init",
+                module.as_ptr() => *const *const c_void,
+                settings.items => Any,
+                settings.size => usize
+            )
         }?;
         Ok(server)
     }
@@ -196,17 +221,17 @@ impl Server {
         let mut infos = Vec::new();
         for (key, value) in entries {
             let mut info = Info { key: [0; 512], flags: 0, value: Slot { kind: 0, data: [0; 3] } };
-            info.key.iter_mut().zip(key.to_bytes()).for_each(|(slot, byte)| *slot = *byte);
+            copy_c_string(&mut info.key, key.to_bytes());
             // SAFETY: each value below is what its type's number says, and outlives the call.
             let mut fill = |data: *const c_void, kind: u16| unsafe { load(&raw mut info.value, data, kind) };
             match value {
-                Value::Text(text) => fill(c_string(text.as_bytes()).as_ptr().cast(), 3),
-                Value::Short(number) => fill(std::ptr::from_ref(number).cast(), 13),
-                Value::Number(number) => fill(std::ptr::from_ref(number).cast(), 14),
-                Value::Rank(rank) => fill(std::ptr::from_ref(rank).cast(), 40),
-                Value::List(inner) => fill(std::ptr::from_ref(&self.list(inner)?).cast(), 39),
-                Value::Nodes(text) => fill(self.compress("PMIx_generate_regex", text)?, 49),
-                Value::Ranks(text) => fill(self.compress("PMIx_generate_ppn", text)?, 49),
+                Value::Text(text) => fill(c_string(text.as_bytes()).as_ptr().cast(), data_type::STRING),
+                Value::Short(number) => fill(std::ptr::from_ref(number).cast(), data_type::UINT16),
+                Value::Number(number) => fill(std::ptr::from_ref(number).cast(), data_type::UINT32),
+                Value::Rank(rank) => fill(std::ptr::from_ref(rank).cast(), data_type::PROC_RANK),
+                Value::List(inner) => fill(std::ptr::from_ref(&self.list(inner)?).cast(), data_type::DATA_ARRAY),
+                Value::Nodes(text) => fill(self.compress("PMIx_generate_regex", text)?, data_type::REGEX),
+                Value::Ranks(text) => fill(self.compress("PMIx_generate_ppn", text)?, data_type::REGEX),
             }
             if info.value.kind == 0 {
                 return Err(Error::Pmix(format!("the library did not take the value of {}", key.to_string_lossy())));
@@ -216,33 +241,59 @@ impl Server {
         if let Some(last) = infos.last_mut() {
             last.flags = ARRAY_END;
         }
-        Ok(Array { kind: INFO, size: infos.len(), items: infos.leak().as_mut_ptr().cast() })
+        Ok(Array { kind: data_type::INFO, size: infos.len(), items: infos.leak().as_mut_ptr().cast() })
     }
 
     fn compress(&self, function: &'static str, text: &str) -> Result<*const c_void, Error> {
-        let (text, mut compressed) = (c_string(text.as_bytes()), null());
+        let text = c_string(text.as_bytes());
+        let mut compressed = null();
         // SAFETY: both functions that this is called for have these types in pmix_server.h.
         unsafe { call!(self, function, text.as_ptr() => *const c_char, &raw mut compressed => *mut *const c_void) }?;
         Ok(compressed)
     }
 
-    pub fn describe(&self, local_tasks: usize, facts: &[(&CStr, Value)]) -> Result<(), Error> {
-        let (facts, name) = (self.list(facts)?, self.namespace.as_ptr());
+    pub fn describe(&self, local_tasks: usize, job_info: &[(&CStr, Value)]) -> Result<(), Error> {
+        let job_info = self.list(job_info)?;
+        let name = self.namespace.as_ptr();
         // SAFETY: the types are those of pmix_server.h. With no callback, the call is done when it returns.
         unsafe {
-            call!(self, "PMIx_server_register_nspace", name => *const u8, local_tasks as c_int => c_int, facts.items => Any, facts.size => usize, None => Option<Done>, null_mut() => Any)
+            call!(
+                self,
+                "PMIx_server_register_nspace",
+                name => *const u8,
+                local_tasks as c_int => c_int,
+                job_info.items => Any,
+                job_info.size => usize,
+                None => Option<Done>,
+                null_mut() => Any
+            )
         }
     }
 
     /// Lets a task of this user's connect, and gives the variables that it needs, each ended by a NUL.
     pub fn admit(&self, rank: u32) -> Result<Vec<u8>, Error> {
-        let (process, mut variables) = (Process { namespace: self.namespace, rank }, Vec::new());
+        let process = Process { namespace: self.namespace, rank };
+        let mut variables = Vec::new();
         let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
         let mut entries: *const *const c_char = null();
         // SAFETY: as in `describe`. The library makes `entries` a list of C strings that ends in a null pointer.
         unsafe {
-            call!(self, "PMIx_server_register_client", &process => *const Process, uid => u32, gid => u32, null_mut() => Any, None => Option<Done>, null_mut() => Any)?;
-            call!(self, "PMIx_server_setup_fork", &process => *const Process, &raw mut entries => *mut *const *const c_char)?;
+            call!(
+                self,
+                "PMIx_server_register_client",
+                &process => *const Process,
+                uid => u32,
+                gid => u32,
+                null_mut() => Any,
+                None => Option<Done>,
+                null_mut() => Any
+            )?;
+            call!(
+                self,
+                "PMIx_server_setup_fork",
+                &process => *const Process,
+                &raw mut entries => *mut *const *const c_char
+            )?;
             while !entries.is_null() && !(*entries).is_null() {
                 variables.extend(CStr::from_ptr(*entries).to_bytes_with_nul());
                 entries = entries.add(1);

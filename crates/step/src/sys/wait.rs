@@ -21,7 +21,8 @@ pub fn ended_child() -> io::Result<Option<Pid>> {
 pub fn reap(child: Pid) -> io::Result<(i32, libc::rusage)> {
     // SAFETY: `rusage` is plain data for which zeroes are valid, and both pointers are to locals.
     unsafe {
-        let (mut status, mut used) = (0, std::mem::zeroed());
+        let mut status = 0;
+        let mut used = std::mem::zeroed();
         checked(libc::wait4(child.as_raw_pid(), &mut status, 0, &mut used))?;
         Ok((status, used))
     }

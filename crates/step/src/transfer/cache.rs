@@ -16,36 +16,40 @@ use transfer::spool::Spool;
 use transfer::{Error, failed_to};
 
 /// Longer than compute lets another step take over a chunk.
-const PATIENCE: Duration = Duration::from_secs(40);
+const TIMEOUT: Duration = Duration::from_secs(40);
 /// How long the cache is left alone after it has failed.
-const RESPITE: Duration = Duration::from_millis(250);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-pub struct Cached {
+pub struct CachedSpool {
     spool: Spool,
-    invitation: StepCredentials,
+    credentials: StepCredentials,
     stream: Option<UnixStream>,
     retry_at: Instant,
 }
 
-impl Cached {
-    pub fn new(spool: Spool, invitation: StepCredentials) -> Self {
-        Self { spool, invitation, stream: None, retry_at: Instant::now() }
+impl CachedSpool {
+    pub fn new(spool: Spool, credentials: StepCredentials) -> Self {
+        Self { spool, credentials, stream: None, retry_at: Instant::now() }
     }
 
     fn connect(&self) -> io::Result<UnixStream> {
-        let StepCredentials { socket, key, secret } = self.invitation.clone();
+        let StepCredentials { socket, key, secret } = self.credentials.clone();
         let stream = ipc::socket::connect(socket.as_path())?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         frame::write(&stream, &StepHello { key, secret, started: true, stream: None, for_cache: true })?;
         Ok(stream)
     }
 
     /// The connection, and the chunk unless it is this step's turn to fetch it.
     fn want(&mut self, id: &BlobId) -> io::Result<(UnixStream, Option<File>)> {
-        let stream = self.stream.take().map_or_else(|| self.connect(), Ok)?;
+        let stream = match self.stream.take() {
+            Some(stream) => stream,
+            None => self.connect()?,
+        };
         frame::write(&stream, &CacheRequest::Want(id.clone()))?;
-        let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let mut byte = [0];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let count = recvmsg(&stream, &mut [IoSliceMut::new(&mut byte)], &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes;
         let file = control.drain().find_map(|message| match message {
@@ -60,7 +64,7 @@ impl Cached {
     }
 }
 
-impl Source for Cached {
+impl Source for CachedSpool {
     fn get(&mut self, id: &BlobId) -> Result<Vec<u8>, Error> {
         self.spool.get(id)
     }
@@ -70,7 +74,7 @@ impl Source for Cached {
             return self.spool.copy(id, file, path);
         }
         let Ok((stream, cached)) = self.want(id) else {
-            self.retry_at = Instant::now() + RESPITE;
+            self.retry_at = Instant::now() + RETRY_AFTER;
             return self.spool.copy(id, file, path);
         };
         // Compute checked it against its name when it took it in.
@@ -79,8 +83,10 @@ impl Source for Cached {
             return io::copy(&mut cached, file).map_err(failed_to("write", path));
         }
         let chunk = self.spool.get(id)?;
-        let given = frame::write(&stream, &CacheRequest::Give(chunk.clone()));
-        self.stream = given.ok().map(|()| stream);
-        file.write_all(&chunk).map(|()| chunk.len() as u64).map_err(failed_to("write", path))
+        if frame::write(&stream, &CacheRequest::Give(chunk.clone())).is_ok() {
+            self.stream = Some(stream);
+        }
+        file.write_all(&chunk).map_err(failed_to("write", path))?;
+        Ok(chunk.len() as u64)
     }
 }

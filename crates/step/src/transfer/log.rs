@@ -1,8 +1,9 @@
 //! A task's log on its submit host, which gets a record when the task starts and when it is over.
 //!
-//! Whoever submits names the file in `Task::log` of the commands' `transfer`. The controller then has [`tell`] run there,
-//! as the owner and in order: with `Start` for each attempt, and with `End` once the outputs are in place or the task was
-//! cancelled. To say something else, change [`record`]; to write any other small record as the owner, call [`append`].
+//! Whoever submits names the file in `Task::log` of the commands' `transfer`. The controller then has [`add`] run
+//! there, as the owner and in order: with `Start` for each attempt, and with `End` once the outputs are in place or the
+//! task was cancelled. To say something else, change [`record`]; to write any other small record as the owner, call
+//! [`append`].
 //!
 //! After a restart of the controller an occasion may come again. So a record must follow from the job alone, never from
 //! the clock, and one that the end of the file has already is not added again.
@@ -13,7 +14,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use launch::Occasion;
-use model::JobIdentity;
+use model::{JobContext, JobIdentity};
 use transfer::plan::Task;
 use transfer::{Error, failed_to};
 
@@ -22,7 +23,7 @@ use crate::sys;
 /// How far back a record is looked for.
 const TAIL_BYTES: u64 = 1 << 20;
 
-pub fn tell(task: &Task, occasion: Occasion) -> Result<(), Error> {
+pub fn add(task: &Task, occasion: Occasion) -> Result<(), Error> {
     let Some(path) = task.files.log.as_ref().map(|pattern| task.path(pattern)) else { return Ok(()) };
     append(&path, &record(task, occasion)).map_err(failed_to("add to", &path))
 }
@@ -34,19 +35,20 @@ fn record(task: &Task, occasion: Occasion) -> String {
     }
     let (at, what) = match (occasion, &job.end) {
         (Occasion::End, Some(end)) => (end.ending.at, format!("ended {} {}", end.ending.state, end.exit)),
-        _ => (
-            job.started.unwrap_or_default(),
-            format!("started on {}", job.allocation.node_names().next().unwrap_or_default()),
-        ),
+        _ => (job.started.unwrap_or_default(), format!("started on {}", batch_host(job))),
     };
     format!("{} {} {what}\n", sys::local_time(at), job.label())
 }
 
-fn condor_record(job: &model::JobContext, occasion: Occasion) -> String {
+fn batch_host(job: &JobContext) -> &str {
+    job.allocation.node_names().next().unwrap_or_default()
+}
+
+fn condor_record(job: &JobContext, occasion: Occasion) -> String {
     let (at, (code, words)) = match (occasion, &job.end) {
         (Occasion::End, Some(end)) => (end.ending.at, model::condor::last_event(job, &end.ending)),
         _ => {
-            let words = format!("Job executing on host: <{}>", job.allocation.node_names().next().unwrap_or_default());
+            let words = format!("Job executing on host: <{}>", batch_host(job));
             (job.started.unwrap_or_default(), (1, words))
         }
     };
@@ -71,9 +73,9 @@ mod tests {
     fn a_record_that_comes_again_is_added_once() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
-        ["7_1 started\n", "7_2 started\n", "7_1 started\n"]
-            .iter()
-            .for_each(|record| super::append(&path, record).unwrap());
+        for record in ["7_1 started\n", "7_2 started\n", "7_1 started\n"] {
+            super::append(&path, record).unwrap();
+        }
         assert_eq!(std::fs::read_to_string(path).unwrap(), "7_1 started\n7_2 started\n");
     }
 }

@@ -8,7 +8,7 @@ use api::{FileReply, FileRequest, OutputReport};
 use model::{BlobId, JobContext, StepId, Text};
 use proto::Message;
 use transfer::content::{self, Sink};
-use transfer::outputs::{self, Survey};
+use transfer::outputs::{self, Snapshot};
 use transfer::plan::Task;
 use transfer::spool::{self, Spool};
 use transfer::{Error, Faults, Outputs, ScratchRecord, failed_to};
@@ -16,7 +16,7 @@ use transfer::{Error, Faults, Outputs, ScratchRecord, failed_to};
 use super::client;
 
 /// Between tries at a spool that is full.
-const STALL: Duration = Duration::from_secs(1);
+const FULL_SPOOL_INTERVAL: Duration = Duration::from_secs(1);
 /// These two are in `step`'s own folder.
 const FOLDER: &str = "scratch";
 const RECORD: &str = "scratch-record";
@@ -24,36 +24,45 @@ const RECORD: &str = "scratch-record";
 pub struct Scratch {
     task: Task,
     folder: PathBuf,
-    before: Survey,
+    before: Snapshot,
     /// The files that take standard output and error. They lie beside the folder, so they are not among its new files.
-    pub streams: [Option<PathBuf>; 2],
+    streams: [Option<PathBuf>; 2],
     gateway: PathBuf,
 }
 
 impl Scratch {
-    /// Within `own`, which is `step`'s folder.
-    pub fn make_folder(own: &Path) -> Result<PathBuf, Error> {
-        let folder = own.join(FOLDER);
+    pub fn make_folder(step_folder: &Path) -> Result<PathBuf, Error> {
+        let folder = step_folder.join(FOLDER);
         fs::create_dir(&folder).and_then(|()| folder.canonicalize()).map_err(failed_to("make", &folder))
     }
 
     /// Once the inputs are in the folder. `job` is as the controller gave it.
-    pub fn new(own: &Path, job: JobContext, task: Task, gateway: PathBuf) -> Result<Self, Error> {
-        let mut scratch = Self::within(own, task, gateway)?;
-        let record = ScratchRecord { job, before: Survey::of(&scratch.folder)?.0 };
-        let path = own.join(RECORD);
+    pub fn new(step_folder: &Path, job: JobContext, task: Task, gateway: PathBuf) -> Result<Self, Error> {
+        let mut scratch = Self::within(step_folder, task, gateway)?;
+        let record = ScratchRecord { job, before: Snapshot::of(&scratch.folder)?.0 };
+        let path = step_folder.join(RECORD);
         fs::write(&path, record.encode_to_vec()).map_err(failed_to("write", &path))?;
-        scratch.before = Survey(record.before);
+        scratch.before = Snapshot(record.before);
         Ok(scratch)
     }
 
-    fn within(own: &Path, task: Task, gateway: PathBuf) -> Result<Self, Error> {
-        let folder = own.join(FOLDER);
+    fn within(step_folder: &Path, task: Task, gateway: PathBuf) -> Result<Self, Error> {
+        let folder = step_folder.join(FOLDER);
         let folder = folder.canonicalize().map_err(failed_to("find", &folder))?;
         let [output, errors] = task.streams();
         let errors = errors.filter(|errors| Some(errors) != output.as_ref());
-        let streams = [output.map(|_| own.join("stdout")), errors.map(|_| own.join("stderr"))];
-        Ok(Self { task, folder, before: Survey::default(), streams, gateway })
+        let streams = [output.map(|_| step_folder.join("stdout")), errors.map(|_| step_folder.join("stderr"))];
+        Ok(Self { task, folder, before: Snapshot::default(), streams, gateway })
+    }
+
+    pub fn stdout_file(&self) -> Option<&Path> {
+        self.streams[0].as_deref()
+    }
+
+    /// Errors that share a file with the output on the submit host share one here too.
+    pub fn stderr_file(&self) -> Option<&Path> {
+        let [output, errors] = self.task.streams();
+        if errors == output { self.stdout_file() } else { self.streams[1].as_deref() }
     }
 
     /// No task is left. The controller hears the rest through the gateway, and then has this process dismissed.
@@ -63,27 +72,27 @@ impl Scratch {
 
     fn send(self) -> Result<(), Error> {
         let spool = Spool::outputs(client(&self.gateway), &self.task.job);
-        let mut sink = Patient { spool, job: &self.task.job };
+        let mut sink = WaitingSink { spool, job: &self.task.job };
         let mut faults = Faults::default();
-        let root = outputs::collect(&mut sink, &self.task, (&self.folder, &self.before), &self.streams, &mut faults);
+        let root = outputs::collect(&mut sink, &self.task, &self.folder, &self.before, &self.streams, &mut faults);
         let fault = root.as_ref().err().map(Error::to_string).or(faults.summary()).map(Text::from);
         let report = OutputReport { of: spool::attempt(&self.task.job), root: root.ok(), fault };
         sink.spool.ask(FileRequest::Sent(report)).map(drop)
     }
 }
 
-/// Sends what the batch step of `job` has left. The helper keeps that step's folder beside `own` until it is released,
-/// and names both `NODE.JOB.ATTEMPT.STEP`.
-pub fn rescue(own: &Path, node: &Text, job: &JobContext, gateway: &Path) -> Result<(), Error> {
-    let theirs = own.with_file_name(format!("{node}.{}.{}.{}", job.id, job.attempt, StepId::BATCH.0));
-    if theirs.is_dir() && !theirs.join(FOLDER).exists() {
+/// Sends what the batch step of `job` has left. The helper keeps that step's folder beside `step_folder` until it is
+/// released, and names both `NODE.JOB.ATTEMPT.STEP`.
+pub fn rescue(step_folder: &Path, node: &Text, job: &JobContext, gateway: &Path) -> Result<(), Error> {
+    let batch_folder = step_folder.with_file_name(format!("{node}.{}.{}.{}", job.id, job.attempt, StepId::BATCH.0));
+    if batch_folder.is_dir() && !batch_folder.join(FOLDER).exists() {
         return send_nothing(job, gateway);
     }
-    let path = theirs.join(RECORD);
+    let path = batch_folder.join(RECORD);
     let record = fs::read(&path).map_err(failed_to("read", &path))?;
     let ScratchRecord { job, before } = ScratchRecord::decode(&record[..]).map_err(failed_to("read", &path))?;
     let task = Task::load(&mut Spool::inputs(client(gateway), &job), &job)?;
-    Scratch { before: Survey(before), ..Scratch::within(&theirs, task, gateway.to_owned())? }.send()
+    Scratch { before: Snapshot(before), ..Scratch::within(&batch_folder, task, gateway.to_owned())? }.send()
 }
 
 /// The job's files did not travel, so none of its output is missing.
@@ -95,12 +104,12 @@ fn send_nothing(job: &JobContext, gateway: &Path) -> Result<(), Error> {
 }
 
 /// Waits for room, for as long as the controller advises.
-struct Patient<'a> {
+struct WaitingSink<'a> {
     spool: Spool,
     job: &'a JobContext,
 }
 
-impl Sink for Patient<'_> {
+impl Sink for WaitingSink<'_> {
     fn put(&mut self, chunk: &[u8]) -> Result<BlobId, Error> {
         loop {
             let error = match self.spool.put(chunk) {
@@ -112,7 +121,7 @@ impl Sink for Patient<'_> {
             if self.spool.ask(FileRequest::Stalled(report))? != FileReply::Waits(true) {
                 return Err(error);
             }
-            thread::sleep(STALL);
+            thread::sleep(FULL_SPOOL_INTERVAL);
         }
     }
 }

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 /// Ctrl-D, which is all that a terminal has for the end of its input. In the middle of a line it takes two.
 const END_OF_INPUT: &[u8] = b"\x04\x04";
 
-struct Inlet {
+struct TaskInput {
     rank: u32,
     pipe: OwnedFd,
     is_terminal: bool,
@@ -20,13 +20,13 @@ struct Inlet {
 }
 
 #[derive(Default)]
-pub struct Inlets {
-    inlets: Vec<Inlet>,
+pub struct TaskInputs {
+    tasks: Vec<TaskInput>,
     /// With the session that sent each.
     queue: VecDeque<(u64, Input)>,
 }
 
-impl Inlet {
+impl TaskInput {
     /// False once it is to be closed.
     fn feed(&mut self, queue: &VecDeque<(u64, Input)>) -> bool {
         while let Some((_, input)) = queue.get(self.entry) {
@@ -42,23 +42,24 @@ impl Inlet {
                     Err(error) => return error == Errno::AGAIN,
                 }
             }
-            (self.entry, self.offset) = (self.entry + 1, 0);
+            self.entry += 1;
+            self.offset = 0;
         }
         true
     }
 }
 
-impl Inlets {
+impl TaskInputs {
     pub fn add(&mut self, rank: u32, pipe: OwnedFd, is_terminal: bool) {
-        self.inlets.push(Inlet { rank, pipe, is_terminal, entry: 0, offset: 0 });
+        self.tasks.push(TaskInput { rank, pipe, is_terminal, entry: 0, offset: 0 });
     }
 
     pub fn close(&mut self, rank: u32) {
-        self.inlets.retain(|inlet| inlet.rank != rank);
+        self.tasks.retain(|task| task.rank != rank);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.inlets.is_empty()
+        self.tasks.is_empty()
     }
 
     pub fn push(&mut self, session: u64, input: Input) {
@@ -66,14 +67,20 @@ impl Inlets {
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.inlets.iter().filter(|inlet| inlet.entry < self.queue.len()).for_each(|inlet| watch.write(&inlet.pipe));
+        for task in &self.tasks {
+            if task.entry < self.queue.len() {
+                watch.write(&task.pipe);
+            }
+        }
     }
 
     /// Writes what the tasks will take, and gives the session and size of each entry that all are done with.
     pub fn feed(&mut self) -> Vec<(u64, usize)> {
-        self.inlets.retain_mut(|inlet| inlet.feed(&self.queue));
-        let done = self.inlets.iter().map(|inlet| inlet.entry).min().unwrap_or(self.queue.len());
-        self.inlets.iter_mut().for_each(|inlet| inlet.entry -= done);
+        self.tasks.retain_mut(|task| task.feed(&self.queue));
+        let done = self.tasks.iter().map(|task| task.entry).min().unwrap_or(self.queue.len());
+        for task in &mut self.tasks {
+            task.entry -= done;
+        }
         self.queue.drain(..done).map(|(session, input)| (session, input.bytes.len())).collect()
     }
 }

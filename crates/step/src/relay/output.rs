@@ -14,17 +14,18 @@ use super::peers::Peers;
 /// The most that an ordinary user's pipe can hold.
 const LARGEST_PIPE: usize = 1 << 20;
 
-pub struct Outlet {
+pub struct TaskOutput {
     pub rank: u32,
     pub is_error: bool,
     /// `None` once every writer has gone.
     pub pipe: Option<OwnedFd>,
+    /// Where the lines go instead of to srun.
     pub file: Option<(Rc<File>, Lines)>,
 }
 
-impl Outlet {
+impl TaskOutput {
     /// Reads once, and says how much there was.
-    pub fn pass(&mut self, peers: &mut Peers, past_window: bool) -> usize {
+    pub fn forward(&mut self, peers: &mut Peers, past_window: bool) -> usize {
         let Some(pipe) = &self.pipe else { return 0 };
         let mut bytes = Vec::with_capacity(CHUNK);
         let length = match rustix::io::read(pipe, spare_capacity(&mut bytes)) {
@@ -55,7 +56,7 @@ impl Outlet {
     pub fn drain(&mut self, peers: &mut Peers) {
         let mut total = 0;
         while total <= LARGEST_PIPE {
-            match self.pass(peers, true) {
+            match self.forward(peers, true) {
                 0 => break,
                 length => total += length,
             }

@@ -11,20 +11,20 @@ pub const LONGEST_VALUE: usize = 1024;
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
-pub struct Space {
+pub struct KeyValueSpace {
     values: BTreeMap<Vec<u8>, Vec<u8>>,
     /// Published here since the last barrier.
-    fresh: Vec<Pair>,
+    unsent: Vec<Pair>,
     bytes: usize,
 }
 
-impl Space {
+impl KeyValueSpace {
     /// False if there is no room.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> bool {
         self.bytes = self.bytes.saturating_add(key.len() + value.len() + size_of::<Pair>());
         if self.bytes <= MOST_BYTES {
             self.values.insert(key.into(), value.into());
-            self.fresh.push(Pair { key: key.into(), value: value.into() });
+            self.unsent.push(Pair { key: key.into(), value: value.into() });
         }
         self.bytes <= MOST_BYTES
     }
@@ -34,15 +34,20 @@ impl Space {
     }
 
     /// What the other nodes have yet to hear, in parts that each fit an item.
-    pub fn take_fresh(&mut self) -> Vec<Keys> {
-        let (mut parts, mut room) = (Vec::<Keys>::new(), 0);
-        for pair in self.fresh.drain(..) {
-            if room == 0 {
-                parts.push(Keys::default());
-                room = CHUNK;
+    pub fn take_unsent(&mut self) -> Vec<Keys> {
+        let mut parts = Vec::new();
+        let mut pairs = Vec::new();
+        let mut bytes = 0;
+        for pair in self.unsent.drain(..) {
+            bytes += pair.key.len() + pair.value.len() + 8;
+            pairs.push(pair);
+            if bytes >= CHUNK {
+                parts.push(Keys { pairs: std::mem::take(&mut pairs) });
+                bytes = 0;
             }
-            room = room.saturating_sub(pair.key.len() + pair.value.len() + 8);
-            parts.last_mut().into_iter().for_each(|part| part.pairs.push(pair.clone()));
+        }
+        if !pairs.is_empty() {
+            parts.push(Keys { pairs });
         }
         parts
     }
@@ -54,8 +59,11 @@ impl Space {
 
 /// `PMI_process_mapping`: blocks of (first node, nodes, ranks on each), which repeat until the ranks run out.
 /// Without it, as where it would be too long for a value, an MPI library finds its neighbours by their host names.
-pub fn process_mapping(shares: &[NodeAllocation]) -> Option<String> {
-    let placed = shares.iter().enumerate().flat_map(|(node, share)| share.tasks.iter().map(move |rank| (rank, node)));
+pub fn process_mapping(allocations: &[NodeAllocation]) -> Option<String> {
+    let placed = allocations
+        .iter()
+        .enumerate()
+        .flat_map(|(node, allocation)| allocation.tasks.iter().map(move |rank| (rank, node)));
     let mut placed: Vec<_> = placed.collect();
     placed.sort_unstable();
     let mut blocks: Vec<[usize; 3]> = Vec::new();
@@ -79,9 +87,9 @@ mod tests {
     #[test]
     fn the_mapping_follows_the_distribution() {
         let mapping = |nodes: &[&[u32]]| {
-            let share =
+            let allocation =
                 |ranks: &&[u32]| NodeAllocation { tasks: ranks.iter().copied().collect(), ..NodeAllocation::default() };
-            process_mapping(&nodes.iter().map(share).collect::<Vec<_>>()).unwrap()
+            process_mapping(&nodes.iter().map(allocation).collect::<Vec<_>>()).unwrap()
         };
         assert_eq!(mapping(&[&[0, 1], &[2]]), "(vector,(0,1,2),(1,1,1))");
         assert_eq!(mapping(&[&[0, 2], &[1, 3]]), "(vector,(0,2,1))");
@@ -90,11 +98,13 @@ mod tests {
 
     #[test]
     fn what_is_published_reaches_another_node_in_bounded_parts() {
-        let (mut here, mut there) = (Space::default(), Space::default());
+        let (mut here, mut there) = (KeyValueSpace::default(), KeyValueSpace::default());
         assert!((0..200_u8).all(|key| here.put(&[key], &[key; LONGEST_VALUE])));
-        let parts = here.take_fresh();
-        assert_eq!((parts.len(), here.take_fresh().len()), (4, 0));
-        parts.into_iter().for_each(|part| there.merge(part));
+        let parts = here.take_unsent();
+        assert_eq!((parts.len(), here.take_unsent().len()), (4, 0));
+        for part in parts {
+            there.merge(part);
+        }
         assert_eq!(there.values, here.values);
     }
 }

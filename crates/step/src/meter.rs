@@ -9,37 +9,38 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use rustix::process::Pid;
 
-use crate::family::{Family, Stat};
-use crate::tally::Tally;
+use crate::accounting::TaskAccounting;
+use crate::proc_stat::Stat;
+use crate::process_tree::ProcessTree;
 
-/// The first and the longest pause between samples, where they enforce the limit.
-const WATCHFUL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
+/// The first and the longest interval between samples, where they enforce the limit.
+const ENFORCING_INTERVALS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
 /// Where they only serve the tasks' figures, and should disturb them little.
-const IDLE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+const ACCOUNTING_INTERVALS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
 pub struct Meter {
     limit: Megabytes,
     /// The cgroup's `memory.events`, where the kernel enforces the limit.
     events: Option<PathBuf>,
     next_sample: Instant,
-    pause: Duration,
-    longest_pause: Duration,
+    interval: Duration,
+    longest_interval: Duration,
     peak: u64,
-    pub tally: Tally,
+    pub accounting: TaskAccounting,
 }
 
 impl Meter {
     pub fn new(limit: Megabytes, enforcing_cgroup: Option<&PathBuf>) -> Self {
         let events = enforcing_cgroup.map(|cgroup| cgroup.join("memory.events"));
-        let (pause, longest_pause) = if events.is_some() { IDLE } else { WATCHFUL };
+        let (interval, longest_interval) = if events.is_some() { ACCOUNTING_INTERVALS } else { ENFORCING_INTERVALS };
         Self {
             limit,
             events,
-            next_sample: Instant::now() + pause,
-            pause,
-            longest_pause,
+            next_sample: Instant::now() + interval,
+            interval,
+            longest_interval,
             peak: 0,
-            tally: Tally::default(),
+            accounting: TaskAccounting::default(),
         }
     }
 
@@ -48,11 +49,14 @@ impl Meter {
     }
 
     /// Takes a sample if one is due, and says so if the step is past its limit.
-    pub fn excess(&mut self, family: &Family) -> Option<String> {
+    pub fn check_limit(&mut self, processes: &ProcessTree) -> Option<String> {
         let now = Instant::now();
-        (self.next_sample <= now).then_some(())?;
-        (self.next_sample, self.pause) = (now + self.pause, (self.pause * 2).min(self.longest_pause));
-        let used = self.sample(&stats(family));
+        if now < self.next_sample {
+            return None;
+        }
+        self.next_sample = now + self.interval;
+        self.interval = (self.interval * 2).min(self.longest_interval);
+        let used = self.sample(&stats(processes));
         self.is_past_limit(used)
             .then(|| format!("It used {}M, and its limit is {}M", used.div_ceil(1 << 20), self.limit.0))
     }
@@ -63,9 +67,8 @@ impl Meter {
 
     /// Resident sizes are cheap to read, but count shared pages many times and include files that the kernel can drop.
     fn sample(&mut self, stats: &[(Pid, Stat)]) -> u64 {
-        self.tally.sample(stats);
-        let page = rustix::param::page_size() as u64;
-        let mut used = stats.iter().map(|(_, stat)| stat.resident_pages * page).sum();
+        self.accounting.sample(stats);
+        let mut used = stats.iter().map(|(_, stat)| stat.resident_bytes()).sum();
         if self.is_past_limit(used) {
             used = stats.iter().map(|(pid, _)| own_bytes(*pid)).sum();
         }
@@ -88,25 +91,25 @@ impl Meter {
             usage.system_micros = reaped.system_time().num_microseconds().unsigned_abs();
             usage.peak_memory = self.peak.max(reaped.max_rss().unsigned_abs() << 10);
         }
-        Usage { total_memory: usage.peak_memory, tasks: self.tally.usage(&[]), ..usage }
+        Usage { total_memory: usage.peak_memory, tasks: self.accounting.usage(&[]), ..usage }
     }
 
     /// With those that are still running.
-    pub fn usage_so_far(&mut self, family: &Family) -> Usage {
-        let (stats, tick) = (stats(family), 1_000_000 / rustix::param::clock_ticks_per_second().max(1));
+    pub fn usage_so_far(&mut self, processes: &ProcessTree) -> Usage {
+        let stats = stats(processes);
         self.sample(&stats);
-        let mut usage = Usage { tasks: self.tally.usage(&stats), ..self.usage() };
-        usage.user_micros += stats.iter().map(|(_, stat)| stat.user_ticks * tick).sum::<u64>();
-        usage.system_micros += stats.iter().map(|(_, stat)| stat.system_ticks * tick).sum::<u64>();
+        let mut usage = Usage { tasks: self.accounting.usage(&stats), ..self.usage() };
+        usage.user_micros += stats.iter().map(|(_, stat)| stat.user_micros()).sum::<u64>();
+        usage.system_micros += stats.iter().map(|(_, stat)| stat.system_micros()).sum::<u64>();
         usage
     }
 }
 
-fn stats(family: &Family) -> Vec<(Pid, Stat)> {
-    family.members().into_iter().filter_map(|pid| Some((pid, Stat::of(pid.as_raw_pid())?))).collect()
+fn stats(processes: &ProcessTree) -> Vec<(Pid, Stat)> {
+    processes.members().into_iter().filter_map(|pid| Some((pid, Stat::of(pid.as_raw_pid())?))).collect()
 }
 
-/// The process's share of the anonymous and shared memory that it maps. One that may not be looked into, such as a
+/// The process's part of the anonymous and shared memory that it maps. One that may not be looked into, such as a
 /// set-uid program, is charged with all of its anonymous memory.
 fn own_bytes(pid: Pid) -> u64 {
     let read = |file: &str, names: &[&str]| {

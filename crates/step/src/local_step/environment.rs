@@ -1,0 +1,100 @@
+//! The variables that all of the node's tasks get.
+
+use std::fs;
+use std::os::fd::BorrowedFd;
+
+use model::environment::Environment;
+use rustix::fs::{Access, access};
+
+use super::LocalStep;
+use crate::error::Doing;
+use crate::login::Login;
+
+/// What `srun --preserve-env` leaves as it is.
+const COUNTS: [&str; 3] = ["SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS"];
+
+impl LocalStep {
+    /// Warnings are added to `notices`.
+    pub(super) fn environment(&self, cgroup: Option<BorrowedFd<'_>>, notices: &mut Vec<String>) -> Environment {
+        let mut environment = Environment::from_bytes(&self.launch.payload.environment);
+        if self.invocation.login_environment {
+            environment.lay_over(self.login_environment(cgroup, notices));
+        }
+        self.describe_step(&mut environment);
+        self.describe_options(&mut environment);
+        environment.set(api::SOCKET_VARIABLE, self.launch.gateway_socket.clone());
+        environment.set("PWD", self.work_dir());
+        provide_temporary_folder(&mut environment, notices);
+        forget_missing_runtime_folder(&mut environment);
+        environment
+    }
+
+    fn login_environment(&self, cgroup: Option<BorrowedFd<'_>>, notices: &mut Vec<String>) -> Environment {
+        let login = Login {
+            user_name: &self.invocation.user_name,
+            scratch: &self.paths.folder,
+            cgroup,
+            gateway_socket: self.launch.gateway_socket.as_path(),
+        };
+        let (environment, warning) = login.environment();
+        if let Some(warning) = warning {
+            notices.push(format!("stokehold: warning: {warning}"));
+        }
+        environment
+    }
+
+    fn describe_step(&self, environment: &mut Environment) {
+        let counts = if self.invocation.preserve_counts { &COUNTS[..] } else { &[] };
+        let preserved: Vec<_> =
+            counts.iter().filter_map(|&name| Some((name, environment.get(name)?.clone()))).collect();
+        environment.enter_job(&self.launch.job, &self.launch.cluster, &self.invocation.user_name);
+        if self.is_batch() {
+            environment.enter_batch(&self.allocation);
+        } else {
+            environment.enter_step(&self.launch.step, self.node_index);
+            environment.set("SLURM_UMASK", format!("{:04o}", self.invocation.umask));
+        }
+        for (name, value) in preserved {
+            environment.set(name, value);
+        }
+    }
+
+    fn describe_options(&self, environment: &mut Environment) {
+        let invocation = &self.invocation;
+        if let Some(append) = invocation.append {
+            environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
+        }
+        if let Some(bind) = &invocation.cpu_bind {
+            environment.set("SLURM_CPU_BIND_VERBOSE", if bind.verbose { "verbose" } else { "quiet" });
+            environment.set("SLURM_CPU_BIND_TYPE", bind.type_word.as_str());
+            environment.set("SLURM_CPU_BIND_LIST", bind.list.as_str());
+        }
+    }
+}
+
+/// A login session's folder is on the login host. Programs that find none make do, but fail on one that they cannot
+/// use.
+fn forget_missing_runtime_folder(environment: &mut Environment) {
+    let Some(folder) = environment.get("XDG_RUNTIME_DIR").cloned() else { return };
+    if folder.as_path().is_dir() && access(folder.as_path(), Access::WRITE_OK | Access::EXEC_OK).is_ok() {
+        return;
+    }
+    environment.remove("XDG_RUNTIME_DIR");
+    let in_folder = [b"unix:path=", folder.as_bytes(), b"/"].concat();
+    if !folder.is_empty()
+        && environment.get("DBUS_SESSION_BUS_ADDRESS").is_some_and(|bus| bus.0.starts_with(&in_folder))
+    {
+        environment.remove("DBUS_SESSION_BUS_ADDRESS");
+    }
+}
+
+/// The submitter's TMPDIR is often one that only the login host has.
+fn provide_temporary_folder(environment: &mut Environment, notices: &mut Vec<String>) {
+    if let Some(folder) = environment.get("TMPDIR").filter(|folder| !folder.is_empty()) {
+        match fs::create_dir_all(folder.as_path()).doing(format_args!("make TMPDIR {folder}")) {
+            Ok(()) => return,
+            Err(error) => notices.push(format!("stokehold: warning: {error}; using /tmp")),
+        }
+    }
+    environment.set("TMPDIR", "/tmp");
+}
