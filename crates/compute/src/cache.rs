@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use data_encoding::HEXLOWER;
 use launch::CacheRequest;
 use model::limits::CHUNK_BYTES;
 use model::{BlobId, Megabytes, Uid};
@@ -25,16 +26,21 @@ use tokio::time::timeout;
 use transport::link;
 
 /// How long a step has to fetch a chunk that others may be waiting for.
-const TURN: Duration = Duration::from_secs(30);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 /// A chunk that nobody has wanted for this long is removed.
 const IDLE: Duration = Duration::from_secs(600);
 /// Each may hold a chunk in memory.
-const STEPS: usize = 512;
+const MOST_STEPS: usize = 512;
 const BLOCK: u64 = 4096;
 
 type Key = (Uid, BlobId);
-/// What it takes up and when it was last wanted, once it is there.
-type Slot = Arc<tokio::sync::Mutex<Option<(u64, Instant)>>>;
+/// Empty until the chunk is there. The step that is fetching it holds the lock.
+type Slot = Arc<tokio::sync::Mutex<Option<Stored>>>;
+
+struct Stored {
+    disk_bytes: u64,
+    last_wanted: Instant,
+}
 
 pub struct Cache {
     folder: PathBuf,
@@ -47,11 +53,19 @@ pub struct Cache {
 impl Cache {
     pub fn open(state: &Path, limit: Megabytes) -> io::Result<Arc<Self>> {
         let folder = state.join("cache");
-        fs::remove_dir_all(&folder)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        if let Err(error) = fs::remove_dir_all(&folder)
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(error);
+        }
         fs::DirBuilder::new().mode(0o700).create(&folder)?;
-        let (used, slots, steps) = (AtomicU64::new(0), Mutex::default(), Semaphore::new(STEPS));
-        Ok(Arc::new(Self { folder, limit: limit.bytes(), used, slots, steps }))
+        Ok(Arc::new(Self {
+            folder,
+            limit: limit.bytes(),
+            used: AtomicU64::new(0),
+            slots: Mutex::default(),
+            steps: Semaphore::new(MOST_STEPS),
+        }))
     }
 
     fn slots(&self) -> MutexGuard<'_, BTreeMap<Key, Slot>> {
@@ -59,54 +73,56 @@ impl Cache {
     }
 
     fn path(&self, (uid, id): &Key) -> PathBuf {
-        let digest: String = id.0.iter().map(|byte| format!("{byte:02x}")).collect();
-        self.folder.join(format!("{}-{digest}", uid.0))
+        self.folder.join(format!("{}-{}", uid.0, HEXLOWER.encode(&id.0)))
     }
 
     /// One step's connection.
     pub async fn serve(self: Arc<Self>, mut stream: UnixStream, uid: Uid) {
-        let Ok(_place) = self.steps.try_acquire() else { return };
+        let Ok(_permit) = self.steps.try_acquire() else { return };
         while let Ok(CacheRequest::Want(id)) = link::read(&mut stream, 64).await {
             let key = (uid, id);
             let answered = self.answer(&mut stream, &key).await;
-            let is_empty =
-                |slot: &Slot| Arc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|held| held.is_none());
-            self.slots().extract_if(&key..=&key, |_, slot| is_empty(slot)).for_each(drop);
+            self.remove_if_unused(&key);
             if answered.is_err() {
                 return;
             }
         }
     }
 
+    fn remove_if_unused(&self, key: &Key) {
+        let mut slots = self.slots();
+        if slots.get(key).is_some_and(is_unused) {
+            slots.remove(key);
+        }
+    }
+
     async fn answer(&self, stream: &mut UnixStream, key: &Key) -> io::Result<()> {
         let slot = self.slots().entry(key.clone()).or_default().clone();
-        let mut held = timeout(TURN, slot.lock()).await?;
-        if let Some((_, wanted)) = &mut *held {
-            *wanted = Instant::now();
+        let mut slot = timeout(FETCH_TIMEOUT, slot.lock()).await?;
+        if let Some(stored) = &mut *slot {
+            stored.last_wanted = Instant::now();
             let file = File::open(self.path(key))?;
-            drop(held);
-            let (descriptors, socket) = ([file.as_raw_fd()], stream.as_raw_fd());
-            let rights = [ControlMessage::ScmRights(&descriptors)];
-            let send = || Ok(sendmsg::<()>(socket, &[IoSlice::new(&[1])], &rights, MsgFlags::MSG_NOSIGNAL, None)?);
-            return stream.async_io(Interest::WRITABLE, send).await.map(drop);
+            drop(slot);
+            return send_descriptor(stream, &file).await;
         }
-        timeout(TURN, stream.write_all(&[0])).await??;
-        let given: CacheRequest = timeout(TURN, link::read(stream, CHUNK_BYTES + 16)).await??;
+        timeout(FETCH_TIMEOUT, stream.write_all(&[0])).await??;
+        let given: CacheRequest = timeout(FETCH_TIMEOUT, link::read(stream, CHUNK_BYTES + 16)).await??;
         let CacheRequest::Give(chunk) = given else { return Err(ErrorKind::InvalidData.into()) };
-        let size = (chunk.len() as u64 + 1).next_multiple_of(BLOCK);
+        *slot = Some(self.store(key, chunk).await?);
+        Ok(())
+    }
+
+    /// An error ends the connection, as taking turns is then of no use to the step.
+    async fn store(&self, key: &Key, chunk: Vec<u8>) -> io::Result<Stored> {
+        let disk_bytes = (chunk.len() as u64 + 1).next_multiple_of(BLOCK);
         // A full cache keeps what it has: making room would throw out the start of an input to let its end in.
-        let has_room = self.used.fetch_add(size, Ordering::Relaxed) + size <= self.limit;
-        let (path, id) = (self.path(key), key.1.clone());
-        let store = move || {
-            ring::digest::digest(&ring::digest::SHA256, &chunk).as_ref() == id.0
-                && fs::write(&path, chunk).inspect_err(|_| _ = fs::remove_file(&path)).is_ok()
-        };
-        if has_room && tokio::task::spawn_blocking(store).await.unwrap_or(false) {
-            *held = Some((size, Instant::now()));
-            return Ok(());
+        let has_room = self.used.fetch_add(disk_bytes, Ordering::Relaxed) + disk_bytes <= self.limit;
+        let path = self.path(key);
+        let id = key.1.clone();
+        if has_room && tokio::task::spawn_blocking(move || write_checked(&path, &id, &chunk)).await.unwrap_or(false) {
+            return Ok(Stored { disk_bytes, last_wanted: Instant::now() });
         }
-        self.used.fetch_sub(size, Ordering::Relaxed);
-        // Taking turns is then of no use to this step.
+        self.used.fetch_sub(disk_bytes, Ordering::Relaxed);
         Err(ErrorKind::StorageFull.into())
     }
 
@@ -115,13 +131,37 @@ impl Cache {
             tokio::time::sleep(IDLE / 10).await;
             let slots: Vec<(Key, Slot)> = self.slots().iter().map(|(key, slot)| (key.clone(), slot.clone())).collect();
             for (key, slot) in slots {
-                let Ok(mut held) = slot.try_lock() else { continue };
-                let Some((size, _)) = held.take_if(|(_, wanted)| wanted.elapsed() >= IDLE) else { continue };
+                let Ok(mut slot) = slot.try_lock() else { continue };
+                let Some(idle) = slot.take_if(|stored| stored.last_wanted.elapsed() >= IDLE) else { continue };
                 let _ = tokio::fs::remove_file(self.path(&key)).await;
-                self.used.fetch_sub(size, Ordering::Relaxed);
+                self.used.fetch_sub(idle.disk_bytes, Ordering::Relaxed);
             }
-            self.slots()
-                .retain(|_, slot| Arc::strong_count(slot) > 1 || !slot.try_lock().is_ok_and(|held| held.is_none()));
+            self.slots().retain(|_, slot| !is_unused(slot));
         }
     }
+}
+
+/// It has no chunk, and no step waits for one.
+fn is_unused(slot: &Slot) -> bool {
+    Arc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|stored| stored.is_none())
+}
+
+async fn send_descriptor(stream: &UnixStream, file: &File) -> io::Result<()> {
+    let descriptors = [file.as_raw_fd()];
+    let rights = [ControlMessage::ScmRights(&descriptors)];
+    let send = || Ok(sendmsg::<()>(stream.as_raw_fd(), &[IoSlice::new(&[1])], &rights, MsgFlags::MSG_NOSIGNAL, None)?);
+    stream.async_io(Interest::WRITABLE, send).await?;
+    Ok(())
+}
+
+/// False if the chunk does not match its id, or could not be written whole.
+fn write_checked(path: &Path, id: &BlobId, chunk: &[u8]) -> bool {
+    if ring::digest::digest(&ring::digest::SHA256, chunk).as_ref() != id.0 {
+        return false;
+    }
+    let is_written = fs::write(path, chunk).is_ok();
+    if !is_written {
+        let _ = fs::remove_file(path);
+    }
+    is_written
 }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::path::Path;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use model::environment::GpuMaker;
@@ -11,7 +10,16 @@ use model::grammar::gres::GPU;
 use model::{Gres, Inventory, Load, Megabytes, NodeSpec, Time};
 use nix::sched::{CpuSet, sched_getaffinity};
 
-use crate::Options;
+use crate::options::Options;
+use crate::{clock, wake_on_lan};
+
+/// One CPU of the host. They sort so that the threads of a core are neighbours.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Thread {
+    socket: u32,
+    core: u32,
+    cpu: u32,
+}
 
 /// The node, and the host's number for each of its CPUs if jobs are to be bound to them.
 pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, Vec<u32>)> {
@@ -24,7 +32,8 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
     let host_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
     let by_name =
         || if bound.ip().is_unspecified() { format!("{host_name}:{}", bound.port()) } else { bound.to_string() };
-    let (system, now) = (nix::sys::utsname::uname()?, Time::from(SystemTime::now()));
+    let system = nix::sys::utsname::uname()?;
+    let now = clock::now();
     let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)?;
     let spec = NodeSpec {
         address: options.address.clone().unwrap_or_else(by_name),
@@ -44,35 +53,36 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
         daemon_started: now,
         weight: options.weight,
         pricing: options.tariff.clone(),
-        wake_address: options.wake_address.unwrap_or_else(crate::wake::address).map(Vec::from),
+        wake_address: options.wake_address.unwrap_or_else(wake_on_lan::address).map(Vec::from),
         can_sleep: options.programs.sleep.is_some(),
         host_name,
         ..NodeSpec::default()
     };
     let binds = options.bind_cpus && cpus as usize <= threads.len();
-    Ok((spec, threads.iter().map(|(.., cpu)| *cpu).take(if binds { cpus as usize } else { 0 }).collect()))
+    let bound_threads = if binds { &threads[..cpus as usize] } else { &[] };
+    Ok((spec, bound_threads.iter().map(|thread| thread.cpu).collect()))
 }
 
-/// Socket, core and number of each CPU, in that order, so that neighbouring CPUs of the node share a core.
-fn threads(root: &Path, cpus: impl Iterator<Item = u32>) -> Vec<(u32, u32, u32)> {
+/// Sorted.
+fn threads(root: &Path, cpus: impl Iterator<Item = u32>) -> Vec<Thread> {
     let read = |cpu: u32, file: &str| {
-        fs::read_to_string(root.join(format!("sys/devices/system/cpu/cpu{cpu}/topology/{file}")))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
+        let text = fs::read_to_string(root.join(format!("sys/devices/system/cpu/cpu{cpu}/topology/{file}"))).ok()?;
+        text.trim().parse().ok()
     };
-    let mut threads: Vec<_> = cpus
-        .map(|cpu| (read(cpu, "physical_package_id").unwrap_or(0), read(cpu, "core_id").unwrap_or(cpu), cpu))
-        .collect();
+    let thread = |cpu| Thread {
+        socket: read(cpu, "physical_package_id").unwrap_or(0),
+        core: read(cpu, "core_id").unwrap_or(cpu),
+        cpu,
+    };
+    let mut threads: Vec<_> = cpus.map(thread).collect();
     threads.sort_unstable();
     threads
 }
 
 /// Sockets, cores a socket and threads a core; flat where those do not multiply out to `cpus`.
-fn shape(threads: &[(u32, u32, u32)], cpus: u32) -> (u32, u32, u32) {
-    let sockets = threads.iter().map(|(socket, ..)| socket).collect::<BTreeSet<_>>().len().max(1) as u32;
-    let cores = threads.iter().map(|(socket, core, _)| (socket, core)).collect::<BTreeSet<_>>().len().max(1) as u32;
+fn shape(threads: &[Thread], cpus: u32) -> (u32, u32, u32) {
+    let sockets = threads.iter().map(|thread| thread.socket).collect::<BTreeSet<_>>().len().max(1) as u32;
+    let cores = threads.iter().map(|thread| (thread.socket, thread.core)).collect::<BTreeSet<_>>().len().max(1) as u32;
     let is_even = cpus as usize == threads.len() && cores.is_multiple_of(sockets) && cpus.is_multiple_of(cores);
     if is_even { (sockets, cores / sockets, cpus / cores) } else { (1, cpus, 1) }
 }
@@ -91,14 +101,14 @@ fn memory(root: &Path, label: &str) -> io::Result<Megabytes> {
         .ok_or_else(|| io::Error::other(format!("/proc/meminfo has no {label}")))
 }
 
-fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
+fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
 /// The driver's folder for each card. The snap may list the PCI bus and read in those folders, but may not list them.
-fn nvidia_cards(root: &Path) -> Vec<std::path::PathBuf> {
+fn nvidia_cards(root: &Path) -> Vec<PathBuf> {
     let driver = root.join("proc/driver/nvidia/gpus");
     if !driver.exists() {
         return Vec::new();
@@ -112,7 +122,7 @@ fn nvidia_cards(root: &Path) -> Vec<std::path::PathBuf> {
 }
 
 /// AMD's driver numbers its folders from 0, and the snap may not list them either.
-fn amd_nodes(root: &Path) -> impl Iterator<Item = std::path::PathBuf> {
+fn amd_nodes(root: &Path) -> impl Iterator<Item = PathBuf> {
     let nodes = root.join("sys/devices/virtual/kfd/kfd/topology/nodes");
     (0_u32..).map(move |number| nodes.join(number.to_string())).take_while(|folder| folder.exists())
 }
@@ -125,20 +135,19 @@ pub fn gpu_maker(spec: &NodeSpec, configured: Option<GpuMaker>) -> Option<GpuMak
 
 /// The kind of each: NVIDIA's in the order of their bus addresses, or else AMD's. With none, the maker is NVIDIA.
 fn cards(root: &Path) -> (GpuMaker, Vec<Option<String>>) {
-    let model = |folder: &std::path::PathBuf| {
+    let model = |folder: &PathBuf| {
         let text = fs::read_to_string(folder.join("information")).ok()?;
         kind(text.lines().find_map(|line| line.strip_prefix("Model:"))?)
     };
     let mut nvidia: Vec<Option<String>> = nvidia_cards(root).iter().map(model).collect();
     if nvidia.is_empty() {
-        let is_card = |path: &&std::path::PathBuf| {
+        let is_card = |path: &&PathBuf| {
             path.file_name().and_then(|name| name.to_str()?.strip_prefix("nvidia")?.parse::<u32>().ok()).is_some()
         };
         nvidia = entries(&root.join("dev")).iter().filter(is_card).map(|_| None).collect();
     }
     // The CPUs are listed there too, with an id of 0.
-    let is_card =
-        |folder: &std::path::PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
+    let is_card = |folder: &PathBuf| fs::read_to_string(folder.join("gpu_id")).is_ok_and(|id| id.trim() != "0");
     let amd: Vec<Option<String>> = amd_nodes(root).filter(is_card).map(|_| None).collect();
     if nvidia.is_empty() && !amd.is_empty() { (GpuMaker::Amd, amd) } else { (GpuMaker::Nvidia, nvidia) }
 }
@@ -223,7 +232,7 @@ mod tests {
             (0..4).map(|cpu| format!("sys/devices/system/cpu/cpu{cpu}/topology/core_id")).collect();
         let files: Vec<(&str, &str)> = paths.iter().map(String::as_str).zip(["0\n", "1\n", "0\n", "1\n"]).collect();
         let threads = threads(machine(&files).path(), 0..4);
-        assert_eq!(threads.iter().map(|(.., cpu)| *cpu).collect::<Vec<_>>(), [0, 2, 1, 3]);
+        assert_eq!(threads.iter().map(|thread| thread.cpu).collect::<Vec<_>>(), [0, 2, 1, 3]);
         assert_eq!((shape(&threads, 4), shape(&threads, 6)), ((1, 2, 2), (1, 6, 1)));
     }
 

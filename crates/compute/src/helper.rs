@@ -2,29 +2,37 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use launch::StepKey;
-use model::{Gid, JobId, StepId, Text, Uid};
+use model::{Gid, JobId, StepId, Text, Uid, Usage};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 use transport::Backoff;
 use zbus::fdo::Error::{AccessDenied, Failed, InvalidArgs, UnknownObject};
 use zbus::{Fd, Variant};
 
-use crate::agent::Event;
-use crate::{Node, site};
+use crate::event::{Event, Events};
+use crate::program_keys;
 
 /// How often an idle helper is asked whether it is still there.
-const PROBE: Duration = Duration::from_secs(3);
-const PROBE_PATIENCE: Duration = Duration::from_secs(30);
-const RETRY: Duration = Duration::from_secs(1);
-const VERDICT_BYTES: u64 = 4096;
+const PING_INTERVAL: Duration = Duration::from_secs(3);
+const PING_TIMEOUT: Duration = Duration::from_secs(30);
+pub const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// A helper that is away for less is only starting or restarting, which is not worth draining the node for.
+const DRAIN_AFTER: Duration = Duration::from_secs(2);
+/// The most that is read of a launch test's report.
+const TEST_REPORT_BYTES: u64 = 4096;
+/// A name that no node may have, whose list is therefore short.
+const NO_NODE: &str = "-";
 
+/// Node, job, attempt and step.
 type Key<'a> = (&'a str, u64, u32, u32);
+/// A step's key, its uid, its pid, and whether it is alive.
 type Listed = ((String, u64, u32, u32), u32, u32, bool);
 
 #[zbus::proxy(
@@ -39,9 +47,9 @@ trait Remote {
         uid: u32,
         gid: u32,
         limits: HashMap<&str, Variant<'_>>,
-        description: Fd<'_>,
+        credentials: Fd<'_>,
     ) -> zbus::Result<u32>;
-    fn start_trial(&self, key: Key<'_>, limits: HashMap<&str, Variant<'_>>, verdict: Fd<'_>) -> zbus::Result<u32>;
+    fn start_trial(&self, key: Key<'_>, limits: HashMap<&str, Variant<'_>>, report: Fd<'_>) -> zbus::Result<u32>;
     fn list(&self, node: &str) -> zbus::Result<(String, Vec<String>, Vec<Listed>)>;
     fn measure(&self, key: Key<'_>) -> zbus::Result<HashMap<String, u64>>;
     fn kill(&self, key: Key<'_>, with_step: bool) -> zbus::Result<HashMap<String, u64>>;
@@ -58,14 +66,20 @@ pub struct Status {
 }
 
 /// A step to start.
-pub struct HelperLaunch {
+pub struct StartRequest {
     pub uid: Uid,
     pub gid: Gid,
     /// The job's limits on this node.
     pub memory_bytes: Option<u64>,
     pub host_cpus: Vec<u32>,
-    /// Small enough to wait in a pipe.
-    pub description: Vec<u8>,
+    /// For `step`, and small enough to wait in a pipe.
+    pub credentials: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KillScope {
+    Tasks,
+    TasksAndStep,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,12 +122,40 @@ impl Counters {
         }
     }
 
-    pub fn get(&self, name: &str) -> Option<u64> {
+    fn get(&self, name: &str) -> Option<u64> {
         self.0.get(name).copied()
     }
 
-    pub fn is_set(&self, name: &str) -> bool {
+    fn is_set(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| value > 0)
+    }
+
+    /// Of the step's own process.
+    pub fn is_alive(&self) -> bool {
+        self.is_set("alive")
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.is_set("populated")
+    }
+
+    pub fn first_task_pid(&self) -> Option<u64> {
+        self.get("first-pid")
+    }
+
+    pub fn has_oom_kills(&self) -> bool {
+        self.is_set("oom-kills")
+    }
+
+    /// What is billed comes from the cgroup wherever it can, and from `step`'s report only where it cannot.
+    pub fn overrule(&self, reported: Usage) -> Usage {
+        Usage {
+            user_micros: self.get("user-usec").unwrap_or(reported.user_micros),
+            system_micros: self.get("system-usec").unwrap_or(reported.system_micros),
+            peak_memory: self.get("memory-peak").unwrap_or(reported.peak_memory),
+            peak_node: None,
+            ..reported
+        }
     }
 }
 
@@ -126,7 +168,8 @@ pub struct Helper {
     remote: watch::Sender<Option<RemoteProxy<'static>>>,
     /// Nothing until the first try at reaching it has had its time.
     pub status: watch::Sender<Option<Status>>,
-    doubt: Notify,
+    /// A call has failed, so the connection is to be checked at once.
+    check_now: Notify,
 }
 
 impl Helper {
@@ -135,11 +178,11 @@ impl Helper {
             socket,
             permit,
             // The helper gives a job one user, so these cannot be steps of the node's jobs. No node's name starts so.
-            aliases: site::KINDS.map(|(step, kind)| (step, format!("-{kind}-{node:.56}"))),
+            aliases: program_keys::KINDS.map(|(step, kind)| (step, format!("-{kind}-{node:.56}"))),
             node,
             remote: watch::Sender::new(None),
             status: watch::Sender::new(None),
-            doubt: Notify::new(),
+            check_now: Notify::new(),
         }
     }
 
@@ -162,61 +205,57 @@ impl Helper {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            // The bus and AppArmor refuse with the same errors as the helper does. If it was they, no call gets through.
+            // The bus and AppArmor refuse with the same errors as the helper does. If it was they, no call gets
+            // through.
             if let Some(answer) = Error::in_reply(&error)
                 && remote.list(NO_NODE).await.is_ok()
             {
                 return Err(answer);
             }
             tracing::debug!("a call to the helper failed: {error}");
-            self.doubt.notify_one();
-            let _ = tokio::time::timeout(RETRY, remotes.changed()).await;
+            self.check_now.notify_one();
+            let _ = tokio::time::timeout(RETRY_INTERVAL, remotes.changed()).await;
         }
     }
 
-    pub async fn start(&self, key: StepKey, launch: &HelperLaunch) -> Result<u32, Error> {
+    pub fn cgroup_controllers(&self) -> Vec<String> {
+        self.status.borrow().as_ref().map(|status| status.controllers.clone()).unwrap_or_default()
+    }
+
+    pub async fn start(&self, key: StepKey, request: &StartRequest) -> Result<u32, Error> {
         let start = |remote: RemoteProxy<'static>| async move {
-            // Written whole beforehand, so that `step` gets it whatever becomes of this daemon.
-            let filled =
-                io::pipe().and_then(|(reader, mut writer)| writer.write_all(&launch.description).map(|()| reader));
-            let description = match filled {
-                Ok(description) => description,
+            let credentials = match filled_pipe(&request.credentials) {
+                Ok(pipe) => pipe,
                 Err(error) => return Ok(Err(no_pipe(error))),
             };
-            let limits = limits(launch.memory_bytes, &launch.host_cpus);
-            remote.start(self.key(key), launch.uid.0, launch.gid.0, limits, Fd::from(&description)).await.map(Ok)
+            let limits = limits(request.memory_bytes, &request.host_cpus);
+            remote.start(self.key(key), request.uid.0, request.gid.0, limits, Fd::from(&credentials)).await.map(Ok)
         };
         self.call(start).await?
     }
 
     /// Has `step` try out the node, on these CPUs. The error is what it could not do.
-    pub async fn trial(&self, host_cpus: &[u32], for_inputs: bool) -> Result<(), String> {
+    pub async fn test_launch(&self, host_cpus: &[u32], with_inputs: bool) -> Result<(), String> {
         let name = format!("-trial-{:.56}", self.node);
         let key = (name.as_str(), 0, 0, 0);
         let start = |remote: RemoteProxy<'static>| async move {
-            // A trial that was given up, or cut short by a restart, is still there.
+            // A test that was given up, or cut short by a restart, is still there.
             remote.release(key).await?;
-            let (writer, verdict) =
-                match pipe::pipe().and_then(|(writer, reader)| Ok((writer.into_blocking_fd()?, reader))) {
-                    Ok(ends) => ends,
-                    Err(error) => return Ok(Err(no_pipe(error))),
-                };
-            remote.start_trial(key, limits(None, host_cpus), Fd::from(&writer)).await.map(|_| Ok(verdict))
+            let (writer, reader) = match report_pipe() {
+                Ok(ends) => ends,
+                Err(error) => return Ok(Err(no_pipe(error))),
+            };
+            remote.start_trial(key, limits(None, host_cpus), Fd::from(&writer)).await?;
+            Ok(Ok(reader))
         };
-        let verdict = self.call(start).await.flatten().map_err(|error| error.to_string())?;
-        let mut line = Vec::new();
-        let mut lines = BufReader::new(verdict.take(VERDICT_BYTES));
-        let _ = lines.read_until(b'\n', &mut line).await;
-        if for_inputs && line == b"\n" {
-            line.clear();
-            let _ = lines.read_until(b'\n', &mut line).await;
+        let reader = self.call(start).await.flatten().map_err(|error| error.to_string())?;
+        let mut report = BufReader::new(reader.take(TEST_REPORT_BYTES));
+        let mut outcome = read_test_line(&mut report).await;
+        if with_inputs && outcome.is_ok() {
+            outcome = read_test_line(&mut report).await;
         }
         let _ = self.call(|remote| async move { remote.release(key).await }).await;
-        match &line[..] {
-            b"\n" => Ok(()),
-            b"" => Err("the step program dies as it starts".into()),
-            fault => Err(Text::from(fault.trim_ascii()).to_string()),
-        }
+        outcome
     }
 
     pub async fn measure(&self, key: StepKey) -> Counters {
@@ -224,19 +263,21 @@ impl Helper {
     }
 
     /// If something is left, this has taken a while, so the caller may ask again at once.
-    pub async fn kill(&self, key: StepKey, with_step: bool) -> Counters {
+    pub async fn kill(&self, key: StepKey, scope: KillScope) -> Counters {
+        let with_step = scope == KillScope::TasksAndStep;
         let answer = self.call(|remote| async move { remote.kill(self.key(key), with_step).await }).await;
         if let Err(Error::Failed(_) | Error::Refused(_)) = answer {
-            tokio::time::sleep(RETRY).await;
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
         Counters::in_answer(answer)
     }
 
     /// Of the step's own process.
     pub async fn pid(&self, key: StepKey) -> Option<u64> {
-        let (node, job, attempt, step) = self.key(key);
+        let (node, ..) = self.key(key);
         let (.., steps) = self.call(|remote| async move { remote.list(node).await }).await.ok()?;
-        steps.into_iter().find(|(key, ..)| (key.1, key.2, key.3) == (job, attempt, step)).map(|listed| listed.2.into())
+        let (_, _, pid, _) = steps.into_iter().find(|listed| key_and_owner(listed).0 == key)?;
+        Some(pid.into())
     }
 
     pub async fn release(&self, key: StepKey) -> Result<(), Error> {
@@ -259,26 +300,51 @@ impl Helper {
         RemoteProxy::builder(&builder.build().await?).cache_properties(zbus::proxy::CacheProperties::No).build().await
     }
 
+    /// Keeps the connection to the helper, and its status true. Never returns.
+    pub async fn maintain(&self, events: &Events) {
+        let mut backoff = Backoff::default();
+        let mut away_since = Instant::now();
+        loop {
+            let result = self.connect_and_ping(events, &mut backoff).await;
+            let was_connected = self.remote.send_replace(None).is_some();
+            if was_connected {
+                away_since = Instant::now();
+            }
+            let Err(error) = result else { continue };
+            if away_since.elapsed() >= DRAIN_AFTER {
+                self.set_fault(format!("The helper is stopped or not connected: {error}"));
+            }
+            backoff.pause("cannot reach the helper", error).await;
+        }
+    }
+
+    fn set_fault(&self, fault: String) {
+        self.status.send_if_modified(|status| {
+            let status = status.get_or_insert_default();
+            let is_new = status.fault.as_ref() != Some(&fault);
+            status.fault = Some(fault);
+            is_new
+        });
+    }
+
     /// Returns when the helper no longer answers, or has lost its records.
-    async fn attend(&self, node: &Node, backoff: &mut Backoff) -> zbus::Result<()> {
-        let remote = in_time(self.connect()).await?;
-        let (incarnation, controllers, mut steps) = in_time(remote.list(&self.node)).await?;
+    async fn connect_and_ping(&self, events: &Events, backoff: &mut Backoff) -> zbus::Result<()> {
+        let remote = with_timeout(self.connect()).await?;
+        let (incarnation, controllers, mut steps) = with_timeout(remote.list(&self.node)).await?;
         for (_, alias) in &self.aliases {
-            steps.extend(in_time(remote.list(alias)).await?.2);
+            steps.extend(with_timeout(remote.list(alias)).await?.2);
         }
         tracing::info!(?controllers, steps = steps.len(), "reached the helper");
         if self.status.borrow().as_ref().is_none_or(|status| status.incarnation != incarnation) {
-            let steps = steps.into_iter().map(|((_, job, attempt, step), uid, ..)| {
-                (StepKey { job: JobId(job), attempt, step: StepId(step) }, Uid(uid))
-            });
-            node.tell(Event::Inventory { incarnation: incarnation.clone(), steps: steps.collect() }).await;
+            let steps = steps.iter().map(key_and_owner).collect();
+            events.send(Event::HelperListed { incarnation: incarnation.clone(), steps }).await;
         }
         self.status.send_replace(Some(Status { incarnation: incarnation.clone(), controllers, fault: None }));
         self.remote.send_replace(Some(remote.clone()));
         loop {
-            let _ = tokio::time::timeout(PROBE, self.doubt.notified()).await;
+            let _ = tokio::time::timeout(PING_INTERVAL, self.check_now.notified()).await;
             self.check_permit()?;
-            if in_time(remote.list(NO_NODE)).await?.0 != incarnation {
+            if with_timeout(remote.list(NO_NODE)).await?.0 != incarnation {
                 return Ok(());
             }
             // Only now, as a helper with no descriptor left answers, and then hangs up on each start.
@@ -287,41 +353,49 @@ impl Helper {
     }
 }
 
+fn key_and_owner(&((_, job, attempt, step), uid, ..): &Listed) -> (StepKey, Uid) {
+    (StepKey { job: JobId(job), attempt, step: StepId(step) }, Uid(uid))
+}
+
 fn limits(memory_bytes: Option<u64>, host_cpus: &[u32]) -> HashMap<&'static str, Variant<'static>> {
-    let mut limits = HashMap::from_iter(memory_bytes.map(|bytes| ("memory", Variant::new(bytes))));
-    limits.extend((!host_cpus.is_empty()).then(|| ("cpus", Variant::new(host_cpus.to_vec()))));
+    let mut limits = HashMap::new();
+    if let Some(bytes) = memory_bytes {
+        limits.insert("memory", Variant::new(bytes));
+    }
+    if !host_cpus.is_empty() {
+        limits.insert("cpus", Variant::new(host_cpus.to_vec()));
+    }
     limits
+}
+
+/// Written whole beforehand, so that `step` gets it whatever becomes of this daemon.
+fn filled_pipe(bytes: &[u8]) -> io::Result<io::PipeReader> {
+    let (reader, mut writer) = io::pipe()?;
+    writer.write_all(bytes)?;
+    Ok(reader)
+}
+
+/// The writing end is for `step`, and blocks.
+fn report_pipe() -> io::Result<(OwnedFd, pipe::Receiver)> {
+    let (writer, reader) = pipe::pipe()?;
+    Ok((writer.into_blocking_fd()?, reader))
+}
+
+/// A line of a launch test's report names a fault, or is empty.
+async fn read_test_line(report: &mut (impl AsyncBufReadExt + Unpin)) -> Result<(), String> {
+    let mut line = Vec::new();
+    let _ = report.read_until(b'\n', &mut line).await;
+    match &line[..] {
+        b"\n" => Ok(()),
+        b"" => Err("the step program dies as it starts".into()),
+        fault => Err(Text::from(fault.trim_ascii()).to_string()),
+    }
 }
 
 fn no_pipe(error: io::Error) -> Error {
     Error::Failed(format!("the compute daemon cannot make a pipe: {error}"))
 }
 
-/// A name that no node may have, whose list is therefore short.
-const NO_NODE: &str = "-";
-
-async fn in_time<T>(call: impl Future<Output = zbus::Result<T>>) -> zbus::Result<T> {
-    tokio::time::timeout(PROBE_PATIENCE, call).await.map_err(std::io::Error::from)?
-}
-
-/// Keeps the connection to the helper, and its status true.
-pub async fn watch(node: Arc<Node>) {
-    /// A helper that is only starting or restarting is not worth draining the node for.
-    const LENIENCE: Duration = Duration::from_secs(2);
-    let (helper, mut backoff, mut since) = (&node.helper, Backoff::default(), tokio::time::Instant::now());
-    loop {
-        let result = helper.attend(&node, &mut backoff).await;
-        if helper.remote.send_replace(None).is_some() {
-            since = tokio::time::Instant::now();
-        }
-        let Err(error) = result else { continue };
-        if since.elapsed() >= LENIENCE {
-            let fault = Some(format!("The helper is stopped or not connected: {error}"));
-            helper.status.send_if_modified(|status| {
-                let status = status.get_or_insert_default();
-                std::mem::replace(&mut status.fault, fault) != status.fault
-            });
-        }
-        backoff.pause("cannot reach the helper", error).await;
-    }
+async fn with_timeout<T>(call: impl Future<Output = zbus::Result<T>>) -> zbus::Result<T> {
+    tokio::time::timeout(PING_TIMEOUT, call).await.map_err(std::io::Error::from)?
 }

@@ -6,7 +6,7 @@ use std::fs;
 use launch::{JobKey, StepKey};
 use model::{StepId, Text};
 
-use crate::shelf::Shelf;
+use crate::job_records::JobRecords;
 
 /// The reason for each of a job's steps.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,14 +16,14 @@ pub struct StuckSteps {
 
 proto::message!(StuckSteps { reasons });
 
-pub struct Stuck {
-    shelf: Shelf<StuckSteps>,
+pub struct StuckJobs {
+    saved: JobRecords<StuckSteps>,
     jobs: BTreeMap<JobKey, StuckSteps>,
 }
 
-impl Stuck {
-    pub fn new(shelf: Shelf<StuckSteps>) -> Self {
-        Self { jobs: shelf.load(|_| true).into_iter().collect(), shelf }
+impl StuckJobs {
+    pub fn new(saved: JobRecords<StuckSteps>) -> Self {
+        Self { jobs: saved.load(|_| true).into_iter().collect(), saved }
     }
 
     pub fn set(&mut self, key: StepKey, reason: Option<String>) {
@@ -33,7 +33,8 @@ impl Stuck {
             None => record.reasons.remove(&key.step.0).is_some(),
         };
         if is_changed {
-            self.shelf.save(key.job_key(), Some(&*record).filter(|record| !record.reasons.is_empty()));
+            let remaining = if record.reasons.is_empty() { None } else { Some(&*record) };
+            self.saved.save(key.job_key(), remaining);
         }
         self.jobs.retain(|_, record| !record.reasons.is_empty());
     }
@@ -43,7 +44,7 @@ impl Stuck {
         jobs.flat_map(|(key, record)| record.reasons.keys().map(|step| key.step(StepId(*step)))).collect()
     }
 
-    pub fn holds(&self, key: JobKey) -> bool {
+    pub fn contains(&self, key: JobKey) -> bool {
         self.jobs.contains_key(&key)
     }
 

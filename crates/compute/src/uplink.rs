@@ -10,49 +10,43 @@ use model::NodeSpec;
 use tokio::sync::mpsc;
 use transport::{Backoff, Error, Identity, Service, Session, ToNode, link, reach_controller};
 
-use crate::agent::Event;
+use crate::condition::Condition;
+use crate::event::{Event, Link};
+use crate::hardware;
 use crate::helper::Status;
-use crate::{Node, hardware};
+use crate::node::Node;
 
 /// With more reports than this unsent, the link is given up, and they go out on the next.
 const OUTBOX: usize = 1 << 18;
 const LOAD_INTERVAL: Duration = Duration::from_secs(30);
 /// How long a node that has just started waits for its first health check and probes, before it joins without them.
-const FIRST_WORDS: Duration = Duration::from_secs(3);
+const FIRST_CHECKS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// With no `spec`, the host is not a node.
 pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec: Option<NodeSpec>) {
-    let (mut backoff, mut statuses) = (Backoff::default(), node.helper.status.subscribe());
     if spec.is_some() {
         let mut conditions = node.condition.subscribe();
-        let spoken = conditions.wait_for(|condition| !condition.is_unchecked && condition.findings.is_some());
-        let _ = tokio::time::timeout(FIRST_WORDS, spoken).await;
+        let _ = tokio::time::timeout(FIRST_CHECKS_TIMEOUT, conditions.wait_for(Condition::is_checked)).await;
     }
-    let (offers_nothing, spec) = (spec.is_none(), spec.unwrap_or_default());
+    let mut backoff = Backoff::default();
+    let mut statuses = node.helper.status.subscribe();
     loop {
         let Some(status) = statuses.wait_for(Option::is_some).await.ok().and_then(|status| status.clone()) else {
             return;
         };
-        let spec = NodeSpec {
-            incarnation: status.incarnation.clone(),
-            controllers: status.controllers.clone(),
-            ..spec.clone()
-        };
-        let condition = node.condition.borrow().clone();
-        let fault = status.fault.clone().or(condition.fault());
-        let (findings, filesystem_domain) = (condition.findings, Some(node.filesystem_domain.clone()));
-        let hello =
-            Service::Node(Box::new(NodeHello { spec, fault, offers_nothing, probes: findings, filesystem_domain }));
+        let hello = Service::Node(Box::new(hello(&node, spec.as_ref(), &status)));
         let result = match reach_controller(&identity, &address, hello).await {
             Ok((session, found)) => {
                 node.controller_address.send_replace(Some(found.ip()));
                 tracing::info!(address, "connected to the controller");
                 backoff.reset();
-                // News of the helper goes in a new hello, so that the controller settles what it means before it
-                // assigns anything: after a reboot, the old attempts must not be started again.
-                let changed = statuses.wait_for(|now| now.as_ref() != Some(&status));
-                let result = tokio::select! { result = carry(&node, &identity, session, &status) => result, _ = changed => Ok(()) };
-                node.tell(Event::Unlinked).await;
+                let result = tokio::select! {
+                    result = serve(&node, &identity, session, &status) => result,
+                    // News of the helper goes in a new hello, so that the controller settles what it means before it
+                    // assigns anything: after a reboot, the old attempts must not be started again.
+                    _ = statuses.wait_for(|now| now.as_ref() != Some(&status)) => Ok(()),
+                };
+                node.events.send(Event::Unlinked).await;
                 result
             }
             Err(error) => Err(error),
@@ -63,49 +57,68 @@ pub async fn maintain(node: Arc<Node>, identity: Identity, address: String, spec
     }
 }
 
-async fn carry(
-    node: &Node,
-    identity: &Identity,
-    Session { welcome, mut receiver, writer }: Session,
-    status: &Status,
-) -> Result<(), Error> {
-    let _linked = transport::metrics::LINKS.hold();
+fn hello(node: &Node, spec: Option<&NodeSpec>, helper: &Status) -> NodeHello {
+    let condition = node.condition.get();
+    NodeHello {
+        spec: NodeSpec {
+            incarnation: helper.incarnation.clone(),
+            controllers: helper.controllers.clone(),
+            ..spec.cloned().unwrap_or_default()
+        },
+        fault: helper.fault.clone().or(condition.fault()),
+        offers_nothing: spec.is_none(),
+        probes: condition.probes,
+        filesystem_domain: Some(node.filesystem_domain.clone()),
+    }
+}
+
+/// Until the link breaks.
+async fn serve(node: &Node, identity: &Identity, session: Session, helper: &Status) -> Result<(), Error> {
+    let Session { welcome, mut receiver, writer } = session;
+    let _counted = transport::metrics::LINKS.hold();
     let (outbox, queued) = mpsc::channel(OUTBOX);
-    node.tell(Event::Linked { outbox, cluster: welcome.cluster, incarnation: status.incarnation.clone() }).await;
-    let say = |report: FromNode| node.tell(Event::Say(report.into()));
-    let listen = async {
+    let link = Link { outbox, cluster: welcome.cluster, incarnation: helper.incarnation.clone() };
+    node.events.send(Event::Linked(link)).await;
+    let receive_commands = async {
         loop {
-            let ToNode { kind, watermark } = receiver.next().await?;
+            let ToNode { kind: command, watermark } = receiver.next().await?;
             identity.witness().note(watermark);
-            if let Some(order) = kind {
-                node.tell(Event::Order(order.into())).await;
+            if let Some(command) = command {
+                node.events.send(Event::Command(Box::new(command))).await;
             }
-        }
-    };
-    let measure = async {
-        loop {
-            if let Some(load) = hardware::load(Path::new("/")) {
-                say(FromNode::Load(load)).await;
-            }
-            tokio::time::sleep(LOAD_INTERVAL).await;
-        }
-    };
-    let confide = async {
-        let mut conditions = node.condition.subscribe();
-        loop {
-            let condition = conditions.borrow_and_update().clone();
-            say(FromNode::Fault(Fault { reason: status.fault.clone().or(condition.fault()) })).await;
-            if let Some(findings) = condition.findings {
-                say(FromNode::Program(ProgramReport::Probes(findings))).await;
-            }
-            conditions.changed().await.map_err(io::Error::other)?;
         }
     };
     let result: io::Result<()> = tokio::select! {
-        result = confide => result,
-        result = listen => result,
-        result = measure => result,
+        result = report_condition(node, helper) => result,
+        result = receive_commands => result,
+        result = report_load(node) => result,
         result = link::send_all(writer, queued) => result,
     };
     Ok(result?)
+}
+
+async fn report(node: &Node, report: FromNode) {
+    node.events.send(Event::Report(Box::new(report))).await;
+}
+
+async fn report_load(node: &Node) -> io::Result<()> {
+    loop {
+        if let Some(load) = hardware::load(Path::new("/")) {
+            report(node, FromNode::Load(load)).await;
+        }
+        tokio::time::sleep(LOAD_INTERVAL).await;
+    }
+}
+
+/// At once, and whenever it changes.
+async fn report_condition(node: &Node, helper: &Status) -> io::Result<()> {
+    let mut conditions = node.condition.subscribe();
+    loop {
+        let condition = conditions.borrow_and_update().clone();
+        report(node, FromNode::Fault(Fault { reason: helper.fault.clone().or(condition.fault()) })).await;
+        if let Some(probes) = condition.probes {
+            report(node, FromNode::Program(ProgramReport::Probes(probes))).await;
+        }
+        conditions.changed().await.map_err(io::Error::other)?;
+    }
 }

@@ -1,86 +1,98 @@
 //! When a job's `step` dies, its scratch folder is still there, and another `step` sends the outputs from it.
 
-use launch::{JobKey, Occasion, SiteProgram, StepKey, TransferOrder};
-use model::{JobContext, JobId, OutputStage, StepId, StepResult};
+use std::sync::Arc;
 
-use super::{Agent, Event};
-use crate::site::ERRAND;
-use crate::site::run::Run;
+use launch::{JobKey, Occasion, SiteProgram, TransferOrder};
+use model::{JobContext, OutputStage, StepId, StepResult};
 
-const TRIES: u32 = 3;
-/// The controller says when the time for a job's outputs is up.
+use super::Agent;
+use crate::event::Event;
+use crate::node::Node;
+use crate::program_keys;
+use crate::site::run::ProgramRun;
+
+const MOST_TRIES: u32 = 3;
+/// In effect none: the controller says when the time for a job's outputs is up.
 const TIMEOUT_SECONDS: u32 = 365 * 86_400;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    NotNeeded,
+    Needed,
+    UnderWay,
+    /// The outputs were sent, or the tries are used up.
+    Over,
+}
 
 #[derive(Default)]
 pub struct Rescue {
-    /// What another `step` is told, if the job's files may travel.
-    consignment: Option<Box<TransferOrder>>,
-    /// The controller has it that this node is sending.
-    is_expected: bool,
-    is_needed: bool,
-    is_under_way: bool,
+    state: State,
     tries: u32,
+    /// What another `step` is told, if the job's files may travel.
+    order: Option<Box<TransferOrder>>,
+    /// The controller has recorded that this node is sending, and so will take the outputs.
+    is_expected: bool,
 }
 
 impl Rescue {
-    /// With each assignment.
-    pub fn follow(&mut self, record: &JobContext) {
-        self.is_expected = record.outputs.as_ref().is_some_and(|outputs| outputs.stage == OutputStage::Sending);
-        if record.spec.options.transfer.as_ref().is_some_and(|transfer| transfer.may_travel()) {
-            let &JobContext { id, attempt, uid, gid, .. } = record;
+    pub fn assign(&mut self, job: &JobContext) {
+        self.is_expected = job.outputs.as_ref().is_some_and(|outputs| outputs.stage == OutputStage::Sending);
+        if job.spec.options.transfer.as_ref().is_some_and(|transfer| transfer.may_travel()) {
+            let &JobContext { id, attempt, uid, gid, .. } = job;
             let job = JobContext { id, attempt, uid, gid, ..JobContext::default() };
-            self.consignment = Some(TransferOrder { occasion: Occasion::Rescue, job }.into());
+            self.order = Some(Box::new(TransferOrder { occasion: Occasion::Rescue, job }));
         }
     }
 
-    /// The batch step has this result, after `before`. One that died keeps the job here as one that is sending does.
-    pub fn note(&mut self, before: Option<&StepResult>, result: &mut StepResult) {
-        if result.lost.is_some() || (before.is_some_and(|before| before.is_sending) && !result.is_sending) {
-            self.is_needed = true;
+    /// If the step died, before its report or while it was sending, the result is made to say that it is still
+    /// sending, which keeps the job on this node.
+    pub fn batch_step_ended(&mut self, earlier: Option<&StepResult>, result: &mut StepResult) {
+        let died_sending = earlier.is_some_and(|earlier| earlier.is_sending) && !result.is_sending;
+        if result.lost.is_some() || died_sending {
             result.is_sending = true;
+            if self.state == State::NotNeeded {
+                self.state = State::Needed;
+            }
         }
     }
 }
 
 impl Agent {
-    /// Before the job's news is told.
+    /// Call it before the job's reports are taken, as it may change the batch step's result.
     pub(super) fn rescue_outputs(&mut self, key: JobKey) {
-        let Some(job) = self.jobs.get_mut(&key).filter(|job| job.is_assigned) else { return };
+        let Some(job) = self.jobs.get_mut(&key).filter(|job| job.is_assigned()) else { return };
         let Some(result) = job.steps.get_mut(&StepId::BATCH).and_then(|step| step.result.as_mut()) else { return };
         let rescue = &mut job.rescue;
-        if !rescue.is_needed || rescue.is_under_way {
-            return;
-        }
-        let Some(consignment) = rescue.consignment.clone().filter(|_| rescue.tries < TRIES) else {
-            result.is_sending = false;
-            return;
-        };
-        if !rescue.is_expected {
-            return;
-        }
-        rescue.is_under_way = true;
-        rescue.tries += 1;
-        let program =
-            SiteProgram { transfer: Some(consignment), timeout_seconds: TIMEOUT_SECONDS, ..SiteProgram::default() };
-        let node = self.node.clone();
-        tokio::spawn(async move {
-            let number = ipc::random::bytes().map_or(key.job.0, u64::from_ne_bytes);
-            let mut run = Run::new(node.clone(), StepKey { job: JobId(number), attempt: 0, step: ERRAND });
-            let failure = run.start(program).await.failure;
-            if let Some(cause) = &failure {
-                tracing::warn!(job = %key.job, "its step has died, and another could not send its outputs: {cause}");
+        match (rescue.state, &rescue.order) {
+            (State::Over, _) | (State::Needed, None) => result.is_sending = false,
+            (State::Needed, Some(order)) if rescue.is_expected => {
+                tokio::spawn(send_outputs(self.node.clone(), key, order.clone()));
+                rescue.state = State::UnderWay;
+                rescue.tries += 1;
             }
-            run.release().await;
-            node.tell(Event::RescueEnded { key, has_sent: failure.is_none() }).await;
-        });
+            (State::NotNeeded | State::Needed | State::UnderWay, _) => {}
+        }
     }
 
     pub(super) fn rescue_ended(&mut self, key: JobKey, has_sent: bool) {
         let Some(job) = self.jobs.get_mut(&key) else { return };
-        job.rescue.is_under_way = false;
-        if has_sent {
-            job.rescue.tries = TRIES;
+        let rescue = &mut job.rescue;
+        if rescue.state == State::UnderWay {
+            rescue.state = if has_sent || rescue.tries >= MOST_TRIES { State::Over } else { State::Needed };
         }
-        self.attend(key);
+        self.advance(key);
     }
+}
+
+async fn send_outputs(node: Arc<Node>, key: JobKey, order: Box<TransferOrder>) {
+    let program = SiteProgram { transfer: Some(order), timeout_seconds: TIMEOUT_SECONDS, ..SiteProgram::default() };
+    let call_id = ipc::random::bytes().map_or(key.job.0, u64::from_ne_bytes);
+    let mut run = ProgramRun::new(node.clone(), program_keys::of_call(call_id));
+    let failure = run.start(program).await.failure;
+    if let Some(cause) = &failure {
+        tracing::warn!(job = %key.job, "its step has died, and another could not send its outputs: {cause}");
+    }
+    run.release().await;
+    node.events.send(Event::RescueEnded { key, has_sent: failure.is_none() }).await;
 }

@@ -4,17 +4,17 @@ use model::{Gid, Uid};
 use nix::unistd::{getegid, geteuid};
 
 /// The default on a host that has it.
-const OWN: &str = "stokehold-site";
+const DEFAULT_ACCOUNT: &str = "stokehold-site";
 const NOBODY: u32 = 65534;
 
 pub fn find(user: Option<&str>) -> Result<(Uid, Gid), String> {
     if user.is_none() && !geteuid().is_root() {
         return Ok((Uid(geteuid().as_raw()), Gid(getegid().as_raw())));
     }
-    among(&String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()), user)
+    find_in(&String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()), user)
 }
 
-fn among(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), String> {
+fn find_in(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), String> {
     let ids = |uid: &str, gid: &str| Some((Uid(uid.parse().ok()?), Gid(gid.parse().ok()?)));
     let listed = |wanted: &str| {
         passwd.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
@@ -23,10 +23,13 @@ fn among(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), String> {
         })
     };
     let found = match user {
-        None => Some(listed(OWN).unwrap_or((Uid(NOBODY), Gid(NOBODY)))),
-        Some(user) => user.split_once(':').map_or_else(|| listed(user), |(uid, gid)| ids(uid, gid)),
+        None => Some(listed(DEFAULT_ACCOUNT).unwrap_or((Uid(NOBODY), Gid(NOBODY)))),
+        Some(user) => match user.split_once(':') {
+            Some((uid, gid)) => ids(uid, gid),
+            None => listed(user),
+        },
     };
-    let user = user.unwrap_or(OWN);
+    let user = user.unwrap_or(DEFAULT_ACCOUNT);
     match found {
         None => Err(format!("site.user: /etc/passwd has no `{user}`; give an account of another source as UID:GID")),
         Some((Uid::ROOT, _) | (_, Gid(0))) => Err(format!("site.user: `{user}` is root, or in root's group")),
@@ -36,7 +39,7 @@ fn among(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), String> {
 
 /// To follow the helper's refusal.
 pub fn advice(uid: Uid) -> String {
-    if uid.0 == NOBODY { format!("; add the account {OWN}, or set site.user") } else { String::new() }
+    if uid.0 == NOBODY { format!("; add the account {DEFAULT_ACCOUNT}, or set site.user") } else { String::new() }
 }
 
 #[cfg(test)]
@@ -48,12 +51,12 @@ mod tests {
     #[test]
     fn the_account_is_named_or_numbered_and_is_never_root() {
         for user in ["site", "1200", "1200:1300"] {
-            assert_eq!(among(PASSWD, Some(user)), Ok((Uid(1200), Gid(1300))));
+            assert_eq!(find_in(PASSWD, Some(user)), Ok((Uid(1200), Gid(1300))));
         }
         for user in ["root", "toor", "wheel", "0", "5:0", "absent"] {
-            assert!(among(PASSWD, Some(user)).unwrap_err().contains(user));
+            assert!(find_in(PASSWD, Some(user)).unwrap_err().contains(user));
         }
-        assert_eq!(among(PASSWD, None), Ok((Uid(NOBODY), Gid(NOBODY))));
-        assert_eq!(among("stokehold-site:x:1001:1002::/:", None), Ok((Uid(1001), Gid(1002))));
+        assert_eq!(find_in(PASSWD, None), Ok((Uid(NOBODY), Gid(NOBODY))));
+        assert_eq!(find_in("stokehold-site:x:1001:1002::/:", None), Ok((Uid(1001), Gid(1002))));
     }
 }

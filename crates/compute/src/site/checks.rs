@@ -6,68 +6,77 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use launch::{ProgramOutcome, SiteProgram, StepKey};
-use model::{JobId, ProbeResults};
+use model::JobId;
 use tokio::sync::mpsc;
 
-use super::run::Run;
-use super::{CHECK, Condition, context, failure, findings, said};
-use crate::{Node, alarm};
+use super::outcome::{failure, printed};
+use super::run::ProgramRun;
+use super::{probes, script_context};
+use crate::clock;
+use crate::condition::Health;
+use crate::node::Node;
+use crate::program_keys::CHECK;
 
-/// What the node's condition is until its programs have spoken.
-pub fn first_condition(programs: &super::Programs) -> Condition {
-    let findings = programs.probes.is_empty().then(ProbeResults::default);
-    Condition { is_unchecked: programs.health_check.is_some(), findings, ..Condition::default() }
-}
-
-async fn repeat(node: &Arc<Node>, program: SiteProgram, seconds: u32, hear: impl Fn(ProgramOutcome)) {
+async fn repeat(node: &Arc<Node>, program: SiteProgram, interval_seconds: u32, on_outcome: impl Fn(ProgramOutcome)) {
     static RUNS: AtomicU64 = AtomicU64::new(0);
     let program = SiteProgram { timeout_seconds: node.programs.check_timeout_seconds, ..program };
     loop {
-        // The time keeps it apart from the runs of this daemon's predecessor.
         let attempt = RUNS.fetch_add(1, Ordering::Relaxed) as u32;
-        let key = StepKey { job: JobId(alarm::now().0.unsigned_abs()), attempt, step: CHECK };
-        let mut run = Run::new(node.clone(), key);
-        hear(run.start(program.clone()).await);
+        // The time keeps it apart from the runs of this daemon's predecessor.
+        let key = StepKey { job: JobId(clock::now().0.unsigned_abs()), attempt, step: CHECK };
+        let mut run = ProgramRun::new(node.clone(), key);
+        on_outcome(run.start(program.clone()).await);
         run.release().await;
-        tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+        tokio::time::sleep(Duration::from_secs(interval_seconds.into())).await;
     }
 }
 
 pub async fn watch_health(node: Arc<Node>) {
-    let Some(words) = &node.programs.health_check else { return };
-    let hear = |outcome: ProgramOutcome| {
-        let sickness = outcome.failure.as_ref().map(|cause| match said(&outcome) {
-            Some(said) if cause.starts_with("exited") => format!("Health check: {said}"),
-            _ => format!("Health check {}", failure(&outcome).unwrap_or_default()),
-        });
-        node.change_condition(|condition| (condition.sickness, condition.is_unchecked) = (sickness, false));
-    };
-    let program = node.programs.program(words, context("health_check"));
-    repeat(&node, program, node.programs.health_interval_seconds, hear).await;
+    let Some(argv) = &node.programs.health_check else { return };
+    let program = node.programs.program(argv, script_context("health_check"));
+    let record = |outcome| node.condition.update(|condition| condition.health = health(&outcome));
+    repeat(&node, program, node.programs.health_interval_seconds, record).await;
+}
+
+/// A check that exits with an error and prints something has given its own reason.
+fn health(outcome: &ProgramOutcome) -> Health {
+    let Some(cause) = failure(outcome) else { return Health::Passed };
+    match printed(outcome) {
+        Some(reason) if cause.starts_with("exited") => Health::Failed(format!("Health check: {reason}")),
+        _ => Health::Failed(format!("Health check {cause}")),
+    }
 }
 
 pub async fn watch_probes(node: Arc<Node>) {
-    let probes = &node.programs.probes;
-    let (sender, mut heard) = mpsc::channel(2 * probes.len() + 1);
-    for (index, path) in probes.iter().enumerate() {
-        let (node, sender) = (node.clone(), sender.clone());
-        let program = node.programs.program([&path.display().to_string()], context("probe"));
-        tokio::spawn(async move {
-            let hear = |outcome| _ = sender.try_send((index, outcome));
-            repeat(&node, program, node.programs.probe_interval_seconds, hear).await;
-        });
-    }
-    drop(sender);
-    let mut last = vec![None; probes.len()];
-    while let Some((index, outcome)) = heard.recv().await {
-        let name = probes[index].file_name().unwrap_or_default().to_string_lossy();
-        let found = findings::read(&name, &outcome, last[index].as_ref());
-        if let Some(cause) = failure(&outcome).filter(|_| last[index].as_ref() != Some(&found)) {
+    let paths = &node.programs.probes;
+    let mut outcomes = spawn_probes(&node);
+    let mut latest = vec![None; paths.len()];
+    while let Some((index, outcome)) = outcomes.recv().await {
+        let name = paths[index].file_name().unwrap_or_default().to_string_lossy();
+        let results = probes::parse(&name, &outcome, latest[index].as_ref());
+        if let Some(cause) = failure(&outcome)
+            && latest[index].as_ref() != Some(&results)
+        {
             tracing::warn!("the probe {name} {cause}");
         }
-        last[index] = Some(found);
-        if last.iter().all(Option::is_some) {
-            node.change_condition(|condition| condition.findings = Some(findings::merge(last.iter().flatten())));
+        latest[index] = Some(results);
+        if latest.iter().all(Option::is_some) {
+            node.condition.update(|condition| condition.probes = Some(probes::merge(latest.iter().flatten())));
         }
     }
+}
+
+/// Each outcome comes with the index of its probe.
+fn spawn_probes(node: &Arc<Node>) -> mpsc::Receiver<(usize, ProgramOutcome)> {
+    let (sender, outcomes) = mpsc::channel(2 * node.programs.probes.len() + 1);
+    for (index, path) in node.programs.probes.iter().enumerate() {
+        let program = node.programs.program(&[path.display().to_string()], script_context("probe"));
+        let node = node.clone();
+        let sender = sender.clone();
+        tokio::spawn(async move {
+            let forward = |outcome| _ = sender.try_send((index, outcome));
+            repeat(&node, program, node.programs.probe_interval_seconds, forward).await;
+        });
+    }
+    outcomes
 }

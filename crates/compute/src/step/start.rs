@@ -2,72 +2,91 @@
 
 use std::time::Duration;
 
+use launch::{Launch, StepKey};
 use model::{StepId, StepResult};
 use tokio::time::{sleep, timeout};
 use transport::metrics;
 
-use super::Tender;
-use crate::helper::{self, HelperLaunch};
+use super::monitor::Monitor;
+use crate::helper::{self, StartRequest};
+use crate::node::Node;
 
 /// How long a job may wait for its `step` before the node is suspected.
-pub const SLOW: Duration = Duration::from_secs(2);
+pub const SLOW_START: Duration = Duration::from_secs(2);
 /// How many attempts of a batch job are requeued for what looks like the node's fault, although the node then passes
-/// its trial. The fault may have been brief; but it may also be the job's own, and then it must not go round for ever.
-const BENEFIT_OF_THE_DOUBT: u32 = 2;
+/// its launch test. The fault may have been brief; but it may also be the job's own, and then it must not go round for
+/// ever.
+const UNCONFIRMED_REQUEUES: u32 = 2;
 
-/// `blames_the_node` is a suspicion, until [`Tender::judge`] has seen it.
-pub fn unstarted(cause: String, blames_the_node: bool) -> StepResult {
-    StepResult { is_nodes_fault: blames_the_node, ..StepResult::unstarted(cause) }
+/// The blame is only a suspicion, until [`Monitor::assign_blame`] has seen it.
+pub fn unstarted_by_node(cause: String) -> StepResult {
+    StepResult { is_nodes_fault: true, ..StepResult::unstarted(cause) }
 }
 
-impl Tender {
-    /// The error is the step's result, and has been judged.
-    pub(super) async fn start(&mut self, launch: Result<HelperLaunch, String>) -> Result<(), StepResult> {
-        let launch = launch.map_err(|cause| unstarted(cause, false))?;
+/// The cgroup is the job's, so its limits are those of the job's allocation on this node.
+pub fn request(node: &Node, key: StepKey, launch: &Launch) -> Result<StartRequest, String> {
+    let job = &launch.job;
+    let allocation = job.allocation.nodes.iter().find(|allocation| allocation.node == node.name);
+    let allocation = allocation.ok_or("the job has no allocation on this node")?;
+    Ok(StartRequest {
+        uid: job.uid,
+        gid: job.gid,
+        memory_bytes: Some(allocation.memory.bytes()),
+        host_cpus: allocation.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect(),
+        credentials: node.step_credentials(key, job.uid)?,
+    })
+}
+
+impl Monitor {
+    /// The error is the step's result, with the blame assigned.
+    pub async fn start(&mut self, request: StartRequest) -> Result<(), StepResult> {
         metrics::LAUNCHES.count();
-        let node = self.node.clone();
-        let found_fault = async {
-            loop {
-                sleep(SLOW).await;
-                // The steps of a job that is under way wait out a helper that is away, as it is during a refresh.
-                if let Some(fault) = node.trials.find_fault().await.filter(|_| self.is_main) {
-                    return fault;
-                }
-            }
-        };
         let started = tokio::select! {
             biased;
-            started = node.helper.start(self.key, &launch) => started,
-            fault = found_fault => {
+            started = self.node.helper.start(self.key, &request) => started,
+            fault = self.test_node_while_waiting() => {
                 self.is_start_unanswered = true;
-                return Err(unstarted(fault, true));
+                return Err(unstarted_by_node(fault));
             }
         };
-        match started.inspect_err(|_| metrics::REFUSALS.count()) {
-            Ok(_) => Ok(()),
-            // A helper that cannot open the list of users knows none of them.
-            Err(helper::Error::Refused(cause)) => Err(self.judge(unstarted(cause, false)).await),
-            Err(helper::Error::Failed(cause) | helper::Error::UnknownStep(cause)) => {
-                Err(self.judge(unstarted(cause, true)).await)
+        let Err(error) = started else { return Ok(()) };
+        metrics::REFUSALS.count();
+        let result = match error {
+            // The node is tested even so: a helper that cannot open the list of users knows none of them.
+            helper::Error::Refused(cause) => StepResult::unstarted(cause),
+            helper::Error::Failed(cause) | helper::Error::UnknownStep(cause) => unstarted_by_node(cause),
+        };
+        Err(self.assign_blame(result).await)
+    }
+
+    /// Returns only with a fault for which the start is to be given up.
+    async fn test_node_while_waiting(&self) -> String {
+        loop {
+            sleep(SLOW_START).await;
+            // The steps of a job that is under way wait out a helper that is away, as it is during a refresh.
+            if let Some(fault) = self.node.launch_tests.find_fault().await
+                && self.is_main()
+            {
+                return fault;
             }
         }
     }
 
     /// Settles whether a launch failure is the node's fault, which has then drained itself.
-    pub(super) async fn judge(&self, result: StepResult) -> StepResult {
+    pub async fn assign_blame(&self, result: StepResult) -> StepResult {
         if result.launch_failure.is_none() {
             return StepResult { is_nodes_fault: false, ..result };
         }
         let is_batch = self.key.step == StepId::BATCH;
-        if is_batch && self.has_started && !result.is_sending {
+        if is_batch && self.has_launched && !result.is_sending {
             // A job whose own inputs have filled the disk would otherwise drain one node after another.
-            let _ = timeout(SLOW, self.node.helper.release(self.key)).await;
+            let _ = timeout(SLOW_START, self.node.helper.release(self.key)).await;
         }
         if result.lacks_room {
-            self.node.trials.suspect_room();
+            self.node.launch_tests.require_room_for_inputs();
         }
-        let is_confirmed = self.node.trials.find_fault().await.is_some();
-        let gets_another_try = is_batch && result.is_nodes_fault && self.key.attempt < BENEFIT_OF_THE_DOUBT;
-        StepResult { is_nodes_fault: (is_confirmed || gets_another_try), ..result }
+        let is_confirmed = self.node.launch_tests.find_fault().await.is_some();
+        let gets_another_try = is_batch && result.is_nodes_fault && self.key.attempt < UNCONFIRMED_REQUEUES;
+        StepResult { is_nodes_fault: is_confirmed || gets_another_try, ..result }
     }
 }

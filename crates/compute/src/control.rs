@@ -2,12 +2,12 @@
 
 use launch::{FromStep, ToStep};
 use proto::{DecodeError, Message, frame};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 /// The most that `step` may say in one frame.
 const INCOMING_BYTES: usize = 64 << 10;
-/// The most that may wait for it to read: its `go`, and a little more.
+/// The most that may wait for it to read: its launch, and a little more.
 const OUTGOING_BYTES: usize = model::limits::FRAME_BYTES + (1 << 20);
 
 pub struct Control {
@@ -44,15 +44,18 @@ impl Control {
             incoming.reserve(512);
             tokio::select! {
                 biased;
-                count = tokio::io::AsyncWriteExt::write(&mut writer, &outgoing[*written..]), if *written < outgoing.len() => {
-                    // It may have said its last words before it went, so reading goes on.
+                count = writer.write(&outgoing[*written..]), if *written < outgoing.len() => {
+                    // It may have sent its result before it went, so reading goes on.
                     *written = count.map_or(outgoing.len(), |count| *written + count);
                     if *written == outgoing.len() {
-                        (*outgoing, *written) = (Vec::new(), 0);
+                        *outgoing = Vec::new();
+                        *written = 0;
                     }
                 }
                 count = reader.read_buf(incoming) => {
-                    count.ok().filter(|count| *count > 0 && incoming.len() <= INCOMING_BYTES)?;
+                    if !matches!(count, Ok(1..)) || incoming.len() > INCOMING_BYTES {
+                        return None;
+                    }
                 }
             }
         }

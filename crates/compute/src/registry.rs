@@ -11,7 +11,7 @@ use proto::Message;
 use ring::hmac;
 use tokio::sync::watch;
 
-use crate::step::Inbox;
+use crate::inbox::Inbox;
 
 /// How many steps that have left are remembered, so that a late `srun` is told at once.
 const REMEMBERED: usize = 4096;
@@ -20,56 +20,66 @@ const REMEMBERED: usize = 4096;
 pub struct Listing {
     pub steps: BTreeMap<StepKey, (Uid, Inbox)>,
     pub gone: VecDeque<StepKey>,
-    /// Steps that could not be started, or with no step whole jobs, and the cause, for their `srun`.
-    barred: VecDeque<(JobKey, Option<StepId>, String)>,
+    /// Why steps could not be started, for their `srun`.
+    unstarted: VecDeque<Unstarted>,
     /// The helper and the controller have both said all that they know, so a step that is not listed is not wanted.
     pub is_complete: bool,
 }
 
+struct Unstarted {
+    job: JobKey,
+    /// Absent for all of the job's steps.
+    step: Option<StepId>,
+    cause: String,
+}
+
 impl Listing {
     pub fn refusal(&self, key: StepKey) -> Option<Refusal> {
-        let mut barred = self.barred.iter();
-        let (.., cause) =
-            barred.find(|(job, step, _)| *job == key.job_key() && step.is_none_or(|id| id == key.step))?;
+        let applies = |each: &&Unstarted| each.job == key.job_key() && each.step.is_none_or(|id| id == key.step);
+        let Unstarted { cause, .. } = self.unstarted.iter().find(applies)?;
         Some(RefusalKind::Other.because(format!("the step was never started: {cause}")))
     }
 }
 
-pub struct Directory {
+pub struct Registry {
     pub listing: watch::Sender<Listing>,
     key: hmac::Key,
 }
 
-impl Directory {
+impl Registry {
     /// A secret is derived from the launch's name and a key on disk, so a restart need not remember any.
     pub fn open(state: &Path) -> io::Result<Self> {
         let path = state.join("launch.key");
         if !path.exists() {
-            let fresh = path.with_extension("new");
-            let mut file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
+            let draft = path.with_extension("new");
+            let mut file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
             file.write_all(&ipc::random::bytes::<32>()?)?;
             file.sync_all()?;
-            std::fs::rename(fresh, &path)?;
+            std::fs::rename(draft, &path)?;
         }
         Ok(Self { listing: watch::Sender::default(), key: hmac::Key::new(hmac::HMAC_SHA256, &std::fs::read(path)?) })
     }
 
     pub fn secret(&self, key: StepKey, uid: Uid) -> Vec<u8> {
-        hmac::sign(&self.key, &named(key, uid)).as_ref().to_vec()
+        hmac::sign(&self.key, &signed_bytes(key, uid)).as_ref().to_vec()
     }
 
     pub fn is_secret(&self, key: StepKey, uid: Uid, secret: &[u8]) -> bool {
-        hmac::verify(&self.key, &named(key, uid), secret).is_ok()
+        hmac::verify(&self.key, &signed_bytes(key, uid), secret).is_ok()
     }
 
     pub fn add(&self, key: StepKey, uid: Uid, inbox: Inbox) {
         self.listing.send_modify(|listing| _ = listing.steps.insert(key, (uid, inbox)));
     }
 
-    pub fn bar(&self, key: JobKey, step: Option<StepId>, cause: String) {
+    pub fn set_complete(&self, is_complete: bool) {
+        self.listing.send_modify(|listing| listing.is_complete = is_complete);
+    }
+
+    pub fn note_unstarted(&self, job: JobKey, step: Option<StepId>, cause: String) {
         self.listing.send_modify(|listing| {
-            listing.barred.truncate(REMEMBERED);
-            listing.barred.push_front((key, step, cause));
+            listing.unstarted.truncate(REMEMBERED);
+            listing.unstarted.push_front(Unstarted { job, step, cause });
         });
     }
 
@@ -82,6 +92,6 @@ impl Directory {
     }
 }
 
-fn named(key: StepKey, uid: Uid) -> Vec<u8> {
+fn signed_bytes(key: StepKey, uid: Uid) -> Vec<u8> {
     [key.encode_length_delimited_to_vec(), uid.0.to_be_bytes().to_vec()].concat()
 }

@@ -1,12 +1,13 @@
-//! A job's clock: its time limit, the warning ahead of that, and the notice of its preemption.
-
-use std::time::{Duration, SystemTime};
+//! A job's time limit, the warning ahead of that, and the notice of its preemption. It is saved, so that the limit
+//! holds through a restart while the controller is away.
 
 use launch::Assignment;
 use model::{Time, TimeLimit, TimeLimitSignal};
 
+use crate::clock;
+
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Alarm {
+pub struct JobTimer {
     /// On this host's clock. Never, while the job is suspended.
     pub deadline: Time,
     /// The same moment on the controller's clock, which shows whether it has moved.
@@ -20,36 +21,28 @@ pub struct Alarm {
     pub is_preempted: bool,
 }
 
-proto::message!(Alarm { deadline, assigned, warning, kill_grace_seconds, limit, is_preempted });
+proto::message!(JobTimer { deadline, assigned, warning, kill_grace_seconds, limit, is_preempted });
 
-pub fn now() -> Time {
-    SystemTime::now().into()
-}
-
-/// A moment on the controller's clock, which read `controller_now` just now, as one on this host's.
-pub fn local(time: Time, controller_now: Time) -> Time {
-    if time == Time::NEVER { time } else { Time(time.0.saturating_sub(controller_now.0).saturating_add(now().0)) }
-}
-
-pub fn until(time: Time) -> Duration {
-    time.since(now())
-}
-
-impl Alarm {
+impl JobTimer {
     /// What `old` becomes with an assignment. A job with no limit needs none, unless it is preempted.
     pub fn of(assignment: &Assignment, old: Option<&Self>) -> Option<Self> {
-        let &Assignment { ref job, runs_out: assigned, now: controller_now, preemption, kill_grace_seconds, .. } =
-            assignment;
-        let limit = job.time_limit;
-        let is_preempted = old.is_some_and(|old| old.is_preempted)
-            || preemption.is_some_and(|preemption| preemption.deadline > controller_now);
-        let unmoved = old.filter(|old| old.assigned == assigned);
-        let same_limit = unmoved.or(old.filter(|old| old.limit == Some(limit)));
-        (limit.seconds().is_some() || is_preempted).then(|| Self {
-            deadline: unmoved.map_or_else(|| local(assigned, controller_now), |old| old.deadline),
-            assigned,
-            warning: same_limit.map_or(job.spec.options.warning, |old| old.warning),
-            kill_grace_seconds,
+        let limit = assignment.job.time_limit;
+        let has_grace_left = assignment.preemption.is_some_and(|preemption| preemption.deadline > assignment.now);
+        let is_preempted = has_grace_left || old.is_some_and(|old| old.is_preempted);
+        if limit.seconds().is_none() && !is_preempted {
+            return None;
+        }
+        let same_deadline = old.filter(|old| old.assigned == assignment.runs_out);
+        let same_limit = same_deadline.or(old.filter(|old| old.limit == Some(limit)));
+        let deadline = match same_deadline {
+            Some(old) => old.deadline,
+            None => clock::to_local(assignment.runs_out, assignment.now),
+        };
+        Some(Self {
+            deadline,
+            assigned: assignment.runs_out,
+            warning: same_limit.map_or(assignment.job.spec.options.warning, |old| old.warning),
+            kill_grace_seconds: assignment.kill_grace_seconds,
             limit: Some(limit),
             is_preempted,
         })
@@ -75,21 +68,21 @@ mod tests {
 
     #[test]
     fn a_suspension_stops_the_clock_and_repeats_no_warning_but_a_new_limit_does() {
-        let warned = Alarm { warning: None, ..Alarm::of(&limited(60), None).unwrap() };
+        let warned = JobTimer { warning: None, ..JobTimer::of(&limited(60), None).unwrap() };
         let suspended = Assignment { runs_out: Time::NEVER, now: Time(20_000), ..limited(60) };
-        let halted = Alarm::of(&suspended, Some(&warned)).unwrap();
+        let halted = JobTimer::of(&suspended, Some(&warned)).unwrap();
         assert_eq!(halted.deadline, Time::NEVER);
         let running_again = Assignment { runs_out: Time(160_000), now: Time(120_000), ..limited(60) };
-        let resumed = Alarm::of(&running_again, Some(&halted)).unwrap();
+        let resumed = JobTimer::of(&running_again, Some(&halted)).unwrap();
         assert_eq!((resumed.assigned, resumed.warning), (Time(160_000), None));
-        assert!(Alarm::of(&limited(600), Some(&resumed)).unwrap().warning.is_some());
+        assert!(JobTimer::of(&limited(600), Some(&resumed)).unwrap().warning.is_some());
     }
 
     #[test]
     fn only_a_preemption_with_grace_left_is_announced() {
         let preemption = Some(Preemption { deadline: Time(5), ..Preemption::default() });
         let at = |now| Assignment { preemption, now, ..Assignment::default() };
-        assert!(Alarm::of(&at(Time(4)), None).unwrap().is_preempted);
-        assert_eq!(Alarm::of(&at(Time(5)), None), None);
+        assert!(JobTimer::of(&at(Time(4)), None).unwrap().is_preempted);
+        assert_eq!(JobTimer::of(&at(Time(5)), None), None);
     }
 }

@@ -25,8 +25,10 @@ pub fn address() -> Option<[u8; 6]> {
         let length = recv(kernel.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT).ok().filter(|length| *length > 0)?;
         let mut rest = &buffer[..length];
         while let Some(length) = field(rest, 0).map(|bytes| u32::from_ne_bytes(bytes) as usize) {
-            field(rest, 4).map(u16::from_ne_bytes).filter(|kind| *kind == libc::RTM_NEWLINK)?;
-            if let Some(address) = card(rest.get(HEADER..length)?) {
+            if u16::from_ne_bytes(field(rest, 4)?) != libc::RTM_NEWLINK {
+                return None;
+            }
+            if let Some(address) = wired_address(rest.get(HEADER..length)?) {
                 return Some(address);
             }
             rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
@@ -49,15 +51,19 @@ fn attribute(mut rest: &[u8], wanted: u16) -> Option<&[u8]> {
     }
 }
 
-fn card(link: &[u8]) -> Option<[u8; 6]> {
-    let (kind, flags) = (u16::from_ne_bytes(field(link, 2)?), u32::from_ne_bytes(field(link, 8)?));
+fn wired_address(link: &[u8]) -> Option<[u8; 6]> {
+    let kind = u16::from_ne_bytes(field(link, 2)?);
+    let flags = u32::from_ne_bytes(field(link, 8)?);
     let attributes = link.get(LINK_HEADER..)?;
     // Bridges, bonds and tunnels have a kind, and hardware has none.
     let is_virtual =
         attribute(attributes, libc::IFLA_LINKINFO).and_then(|info| attribute(info, libc::IFLA_INFO_KIND)).is_some();
     let is_wireless = attribute(attributes, libc::IFLA_IFNAME)?.starts_with(b"wl");
     let is_wired = kind == libc::ARPHRD_ETHER && flags & libc::IFF_LOWER_UP as u32 != 0 && !is_virtual && !is_wireless;
-    attribute(attributes, libc::IFLA_ADDRESS).filter(|_| is_wired)?.try_into().ok()
+    if !is_wired {
+        return None;
+    }
+    attribute(attributes, libc::IFLA_ADDRESS)?.try_into().ok()
 }
 
 #[cfg(test)]

@@ -1,0 +1,61 @@
+//! What the daemon's tasks share.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use launch::{StepCredentials, StepKey};
+use model::Uid;
+use model::environment::GpuMaker;
+use tokio::sync::watch;
+
+use crate::cache::Cache;
+use crate::condition::SharedCondition;
+use crate::event::Events;
+use crate::helper::Helper;
+use crate::launch_test::LaunchTests;
+use crate::options::Programs;
+use crate::registry::Registry;
+
+pub struct Node {
+    pub name: String,
+    /// Where `step` connects.
+    pub socket: PathBuf,
+    pub gateway_socket: PathBuf,
+    /// The host's number for each of the node's CPUs; empty if jobs are not bound.
+    pub host_cpus: Vec<u32>,
+    /// None if it offers no GPUs.
+    pub gpu_maker: Option<GpuMaker>,
+    pub unkillable_after: Duration,
+    pub programs: Programs,
+    pub filesystem_domain: String,
+    /// Where the controller was last reached.
+    pub controller_address: watch::Sender<Option<IpAddr>>,
+    pub cache: Arc<Cache>,
+    pub condition: SharedCondition,
+    pub helper: Helper,
+    pub launch_tests: LaunchTests,
+    pub registry: Registry,
+    pub events: Events,
+}
+
+impl Node {
+    /// Translates an address for use on this host: to the controller, loopback means the controller's own host.
+    pub fn reachable_address(&self, address: String) -> String {
+        let is_loopback = address.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        match *self.controller_address.borrow() {
+            Some(controller) if is_loopback => controller.to_string(),
+            _ => address,
+        }
+    }
+
+    /// The frame that the helper hands to `step`, with which it connects to this daemon.
+    pub fn step_credentials(&self, key: StepKey, uid: Uid) -> Result<Vec<u8>, String> {
+        let credentials =
+            StepCredentials { socket: self.socket.as_path().into(), key, secret: self.registry.secret(key, uid) };
+        let mut frame = Vec::new();
+        proto::frame::encode(&credentials, &mut frame).map_err(|error| error.to_string())?;
+        Ok(frame)
+    }
+}
