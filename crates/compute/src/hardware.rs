@@ -52,7 +52,7 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
         booted: Time::from_seconds(now.seconds() - uptime.tv_sec()),
         daemon_started: now,
         weight: options.weight,
-        pricing: options.tariff.clone(),
+        pricing: options.pricing.clone(),
         wake_address: options.wake_address.unwrap_or_else(wake_on_lan::address).map(Vec::from),
         can_sleep: options.programs.sleep.is_some(),
         host_name,

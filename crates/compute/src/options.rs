@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use launch::SiteProgram;
 use model::environment::GpuMaker;
-use model::{Gres, Megabytes};
+use model::{Gres, Megabytes, NodePricing};
 
 pub struct Options {
     /// Holds its certificate, which names the node, and what must outlast a restart.
@@ -32,7 +32,7 @@ pub struct Options {
     pub gres: Option<Vec<Gres>>,
     pub features: Vec<String>,
     pub weight: u32,
-    pub tariff: Option<model::NodePricing>,
+    pub pricing: Option<NodePricing>,
     pub gpu_maker: Option<GpuMaker>,
     /// Keep each job to its CPUs, where the host really has them.
     pub bind_cpus: bool,

@@ -7,12 +7,12 @@
 pub mod content;
 mod encoding;
 mod error;
-pub mod landmark;
 pub mod outputs;
 pub mod pack;
 pub mod paths;
 pub mod plan;
 mod records;
+pub mod shared_folder;
 pub mod spool;
 #[cfg(test)]
 mod tests;

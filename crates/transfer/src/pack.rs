@@ -46,7 +46,7 @@ impl<'a> Packer<'a> {
 
     /// `listed` is relative to `folder`. A file or folder goes under its last name, and `name/` is what is in a folder.
     pub fn add(&mut self, folder: &Path, listed: &Text) -> Result<(), Error> {
-        let name = paths::landing(listed).unwrap_or_default();
+        let name = paths::transferred_name(listed).unwrap_or_default();
         self.visit(&folder.join(listed.as_path()), name.as_path(), 0)
     }
 

@@ -22,7 +22,7 @@ pub fn parts(name: &Text) -> Result<Vec<&OsStr>, Error> {
 }
 
 /// What a listed path is called at the other end: its last part. Nothing for `folder/`, which stands for what is in it.
-pub fn landing(listed: &Text) -> Option<Text> {
+pub fn transferred_name(listed: &Text) -> Option<Text> {
     let last = listed.as_bytes().rsplit(|byte| *byte == b'/').next()?;
     (!matches!(last, b"" | b"." | b"..")).then(|| last.into())
 }
@@ -69,7 +69,7 @@ pub fn may_match(from: &Text, listed: Option<&[Text]>) -> bool {
     let varies = |text: &Text| text.as_bytes().contains(&b'%');
     let Some(listed) = listed else { return from.as_path().iter().count() == 1 && from.as_bytes() != b"." };
     let fits = |top: Text| varies(&top) || from.as_path().starts_with(top.as_path());
-    listed.iter().any(|item| item == from || varies(from) || landing(item).is_none_or(fits))
+    listed.iter().any(|item| item == from || varies(from) || transferred_name(item).is_none_or(fits))
 }
 
 /// What the owner asked to get back, with its patterns expanded.
@@ -101,7 +101,9 @@ impl RequestedOutputs {
         let parts = parts(&entry.name)?;
         Ok(match &self.listed {
             None => parts.len() == 1 && entry.content.is_some(),
-            Some(listed) => listed.iter().any(|item| landing(item).is_none_or(|top| top.as_os_str() == parts[0])),
+            Some(listed) => {
+                listed.iter().any(|item| transferred_name(item).is_none_or(|top| top.as_os_str() == parts[0]))
+            }
         })
     }
 
@@ -113,7 +115,7 @@ impl RequestedOutputs {
             return Some(remap.from.clone());
         }
         let own_item = entry.listed.and_then(|position| listed.get(position as usize));
-        match (own_item, landing(&remap.from)) {
+        match (own_item, transferred_name(&remap.from)) {
             (Some(item), top) if *item == remap.from => Some(top.unwrap_or_default()),
             (None, Some(top)) => Some(top),
             // It is the remap of another item of the same name.

@@ -10,7 +10,7 @@ use model::{ArrayPart, IndexSet, JobContext, StepId, Text, Transfer, TransferMod
 use transfer::content::{self, Sink};
 use transfer::pack::Packer;
 use transfer::spool::Spool;
-use transfer::{Content, FileList, FilePlan, PlanPage, Remap, TaskFiles, TaskList, Words, landmark, paths, plan};
+use transfer::{Content, FileList, FilePlan, PlanPage, Remap, TaskFiles, TaskList, Words, paths, plan, shared_folder};
 
 use super::{Request, Task};
 use crate::{Error, Failure};
@@ -190,8 +190,8 @@ impl Upload {
         if let Some(file) = stdin.iter().chain(&executable).find(|file| folder.join(file.as_path()).is_dir()) {
             return Err(UploadError::NotAFile { file: file.clone() }.into());
         }
-        files.stdin_input = stdin.as_ref().and_then(paths::landing);
-        files.executable_input = executable.as_ref().and_then(paths::landing);
+        files.stdin_input = stdin.as_ref().and_then(paths::transferred_name);
+        files.executable_input = executable.as_ref().and_then(paths::transferred_name);
         let listed = task.inputs.iter().map(|input| self.expand(input)).collect::<Result<Vec<_>, _>>()?;
         let mut taken = BTreeMap::<Text, Text>::new();
         let mut folders = BTreeSet::from([folder.clone()]);
@@ -202,7 +202,7 @@ impl Upload {
             if files.inputs.contains(&packed.0) {
                 continue;
             }
-            let origin = |name: &Text| match paths::landing(&input) {
+            let origin = |name: &Text| match paths::transferred_name(&input) {
                 Some(_) => folder.join(input.as_path()),
                 None => folder.join(input.as_path()).join(name.as_path()),
             };
@@ -215,7 +215,7 @@ impl Upload {
             files.inputs.push(packed.0.clone());
         }
         if self.mode == TransferMode::IfNeeded {
-            files.folders = folders.iter().filter_map(|folder| landmark::of(folder)).collect();
+            files.folders = folders.iter().filter_map(|folder| shared_folder::of(folder)).collect();
         }
         Ok(files)
     }

@@ -9,7 +9,7 @@ use model::environment::Environment;
 use model::{JobContext, StepId, Text, TransferMode};
 use transfer::plan::Task;
 use transfer::spool::Spool;
-use transfer::{Error, failed_to, landmark};
+use transfer::{Error, failed_to, shared_folder};
 
 use super::cache::CachedSpool;
 use super::{Scratch, client};
@@ -109,7 +109,7 @@ fn shares_files(submit_domain: &str, own_domain: &str, task: &Task) -> bool {
     if submit_domain != own_domain {
         false
     } else if own_domain == UNKNOWN_DOMAIN {
-        !folders.is_empty() && folders.iter().all(landmark::is_here)
+        !folders.is_empty() && folders.iter().all(shared_folder::is_here)
     } else {
         let work_dir = &task.job.spec.options.work_dir;
         work_dir.as_path().is_dir() && folders.iter().all(|folder| folder.path.as_path().is_dir())

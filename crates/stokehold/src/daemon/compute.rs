@@ -15,7 +15,7 @@ pub struct Paths {
 
 pub fn options(paths: Paths, settings: Settings) -> compute::Options {
     let Paths { state, socket, gateway_socket, helper, helper_permit } = paths;
-    let (controller, tariff) = (settings.controller_address(), settings.prices.tariff());
+    let (controller, pricing) = (settings.controller_address(), settings.prices.tariff());
     let is_needed = settings.mode.runs(Service::Controller) || settings.mode.runs(Service::Dbd);
     if is_needed && settings.site.node_program.is_some() {
         tracing::warn!("power.node-program is not used on a host that runs a controller or a dbd");
@@ -61,7 +61,7 @@ pub fn options(paths: Paths, settings: Settings) -> compute::Options {
         gres,
         features,
         weight,
-        tariff,
+        pricing,
         gpu_maker,
         bind_cpus,
         unkillable_after: Duration::from_secs(unkillable_seconds.into()),
