@@ -1,4 +1,4 @@
-//! The crates keep to their layers, as `docs/contributing/architecture.md` draws them.
+//! The crates keep to their layers, as `docs/architecture.md` draws them.
 #![cfg(test)]
 
 use std::collections::BTreeSet;
