@@ -34,3 +34,9 @@ fn state_that_the_old_release_stored_as_a_snapshot_opens_whole() {
 fn jobs_under_the_old_releases_step_survive_a_refresh_and_stay_controllable() {
     run_check("running-jobs", &[]);
 }
+
+#[test]
+#[ignore = "needs root and the old release's executables"]
+fn a_node_of_the_old_release_is_told_that_it_is_too_old_and_keeps_its_job() {
+    run_check("old-node", &[]);
+}
