@@ -73,7 +73,7 @@ impl Tres {
     pub fn billed(mut self, licenses: &[License]) -> Self {
         self.billing = self.cpus;
         for license in licenses {
-            self.add_other(&format!("license/{}", license.name), license.count.into());
+            self.set_other(&format!("license/{}", license.name), license.count.into());
         }
         self
     }
@@ -173,6 +173,7 @@ mod tests {
         let tres = Tres::requested(&resources, 2, 4, Megabytes(2048));
         let devices = "gres/gpu=3,gres/gpu:A100=3,gres/nic=4,license/matlab=1";
         assert_eq!(listed(&tres), format!("cpu=4,mem=2048,node=2,billing=4,{devices}"));
+        assert_eq!(tres.clone().billed(&resources.licenses), tres);
         assert_eq!(tres.in_lower_case().get("gres/gpu:a100"), 3);
     }
 
