@@ -10,17 +10,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     let request = JobRequest {
         options: JobOptions {
             name: "greeting".into(),
-            work_dir: std::env::current_dir()?.into(),
             ..JobOptions::default()
         },
         components: resources.into(),
         ..JobRequest::default()
     };
-    let script = Script::new("#!/bin/sh\necho hello from $SLURMD_NODENAME\n");
+    let script = Script::new("#!/bin/sh\necho hello from $SLURMD_NODENAME\n")?;
 
     let mut client = Client::default();
-    let submitted = client.submit(Submit::new(request, Some(script.into_payload()?))?)?;
-    let job = client.await_job(Await::of(submitted.job, Until::Over))?.job;
+    let submitted = client.submit(Submit::batch(request, script)?)?;
+    let job = client.wait(Await::of(submitted.job, Until::Over))?.job;
     println!("job {} ({}) is {}", job.label(), job.spec.name, job.state);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Each request with the type of its answer.
 
-use model::{AssociationEdit, ClusterOrder, Forecast, JobAction, JobFilter, JobOrder, NodeOrder, NodeView, Selector};
+use model::{AssociationEdit, ClusterOrder, Ending, JobId, RefusalKind, Forecast, JobAction, JobFilter, JobOrder, NodeOrder, NodeView, Selector};
 
 use crate::{
     AccountsPage, AccountsQuery, AccountsRecord, ArchivePage, ArchiveQuery, AssociationOrder, AssociationPage,
@@ -70,6 +70,23 @@ impl Client {
         let reply = self.call(Request::AwaitJob(wait));
         self.patience = patience;
         expect!(reply?, *Job)
+    }
+
+    /// As [`Self::await_job`], but a job that has ended and left the controller's memory is found in the accounts.
+    pub fn wait(&mut self, wait: Await) -> Result<QueuedJob, Error> {
+        match self.await_job(wait) {
+            Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::InvalidJob) => {
+                self.ended_job(wait.job).ok_or(error)
+            }
+            answer => answer,
+        }
+    }
+
+    /// Of an array, the task that ended worst.
+    fn ended_job(&mut self, id: JobId) -> Option<QueuedJob> {
+        let jobs = self.accounted_jobs(&JobFilter::of(Selector::of(id))).ok()?;
+        let worst = jobs.into_iter().max_by_key(|job| job.ending.as_ref().map(Ending::badness))?;
+        worst.ending.is_some().then(|| QueuedJob { job: worst, ..QueuedJob::default() })
     }
 
     /// A batch job's script, for its owner or an administrator.

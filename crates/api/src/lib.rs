@@ -22,29 +22,42 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | describe a job | [`JobRequest`], [`Script`] |
-//! | submit, list, cancel or wait | [`Client::submit`], [`Client::jobs`], [`Client::order`], [`Client::await_job`] |
+//! | describe a job | [`JobRequest`], [`Script`], [`Submit::batch`] |
+//! | take those steps one by one | [`resources`], [`submitter`], [`export`], [`ScriptText`] |
+//! | submit, list, cancel or wait | [`Client::submit`], [`Client::jobs`], [`Client::order`], [`Client::wait`] |
 //! | read a job | [`JobView`], and [`QueuedJob`] for why it waits |
-//! | read past jobs | [`Client::accounts`] |
+//! | read a node or a partition | [`nodes`], [`partitions`] |
+//! | read past jobs | [`Client::accounts`], [`Window`] |
 //! | tell failures apart | [`Error`], and [`model::RefusalKind`] for the controller's reasons |
 
 mod accounts;
+mod batch;
 mod calls;
 mod client;
 mod cluster;
 mod cost;
 mod encoding;
 mod error;
+pub mod export;
 mod files;
 mod jobs;
 mod members;
+pub mod names;
+pub mod nodes;
+pub mod partitions;
+mod queue;
 mod request;
+pub mod resources;
 mod script;
 mod statistics;
 mod steps;
+pub mod submitter;
+pub mod text;
 mod view;
+mod window;
 
 pub use accounts::*;
+pub use batch::*;
 pub use client::*;
 pub use cluster::*;
 pub use cost::*;
@@ -61,3 +74,4 @@ pub use script::*;
 pub use statistics::*;
 pub use steps::*;
 pub use view::*;
+pub use window::*;

@@ -1,26 +1,37 @@
 //! A batch job's script, with the environment and the settings that it runs in.
 
+mod checks;
+
 use model::environment::Environment;
 use model::{Invocation, Payload, Refusal};
 use proto::Message;
 
+pub use self::checks::{Conversion, ScriptError, ScriptText};
+use crate::submitter;
+
+/// All that a batch job's first node needs to run it.
 #[derive(Clone, Debug)]
 pub struct Script {
-    pub text: Vec<u8>,
+    pub text: ScriptText,
     pub environment: Environment,
     pub invocation: Invocation,
 }
 
 impl Script {
-    /// With this process's environment, and a umask that keeps its files private.
-    pub fn new(text: impl Into<Vec<u8>>) -> Self {
-        let user_name = std::env::var_os("USER").unwrap_or_default().into();
-        let invocation = Invocation { umask: 0o077, user_name, ..Invocation::default() };
-        Self { text: text.into(), environment: std::env::vars_os().collect(), invocation }
+    /// Checks the text, and gives it this process's environment, limits and umask, as `sbatch` does. Its `#SBATCH` lines
+    /// are not read: the request says what the job asks for.
+    pub fn new(text: impl Into<Vec<u8>>) -> Result<Self, ScriptError> {
+        let text = ScriptText::new(ScriptText::STDIN.into(), text.into())?;
+        let mut environment = submitter::environment(None, None);
+        submitter::drop_enclosing_gpu_binding(&mut environment);
+        let mut invocation = Invocation::default();
+        submitter::complete_invocation(&mut invocation, None);
+        Ok(Self { text, environment, invocation })
     }
 
+    /// Packs it for a [`crate::Submit`].
     pub fn into_payload(self) -> Result<Payload, Refusal> {
-        payload(Some(self.text), &self.environment, &self.invocation)
+        payload(Some(self.text.bytes), &self.environment, &self.invocation)
     }
 }
 

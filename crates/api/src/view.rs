@@ -1,7 +1,9 @@
 //! What one asker may see of a job.
 
 mod context;
+mod files;
 mod listing;
+mod times;
 
 use std::sync::Arc;
 
@@ -200,6 +202,27 @@ impl JobView {
         self.steps.iter().find(|step| step.id == id)
     }
 
+    /// Its state, and then COMPLETING if it is that too. One that goes back to the queue is pending already.
+    pub fn states(&self) -> impl Iterator<Item = JobState> {
+        let is_requeued = self.ending.as_ref().is_some_and(|ending| ending.requeue.is_some());
+        let base = if is_requeued { JobState::Pending } else { self.recorded_state };
+        [base].into_iter().chain((self.state == JobState::Completing).then_some(JobState::Completing))
+    }
+
+/// What holds of it, by Slurm's names.
+pub fn flags(&self) -> impl Iterator<Item = &'static str> {
+    let asked = &self.spec.resources;
+    let flags = [
+        (self.spec.kill_on_invalid_dependency, "KILL_INVALID_DEPENDENCY"),
+        (asked.spread, "SPREAD_JOB"),
+        (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
+        (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
+        (self.run.is_some(), "JOB_WAS_RUNNING"),
+        (self.dependency().is_some_and(|dependency| dependency.met().is_none()), "DEPENDENT"),
+    ];
+    flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag)
+}
+
     /// Zero while it is held, as in Slurm.
     pub fn shown_priority(&self) -> u32 {
         if self.hold == Hold::None { self.priority } else { 0 }
@@ -212,16 +235,23 @@ impl JobView {
 
     /// Leaves a record of several tasks with only those that `selectors` name. If none of them selects the record, or
     /// one selects all of it, it stays whole.
-    pub fn narrow(&mut self, selectors: &[Selector]) {
-        let selecting = selectors.iter().filter(|selector| selector.selects(self));
+    pub fn narrow<'a>(&mut self, selectors: impl IntoIterator<Item = &'a Selector>) {
+        let selecting = selectors.into_iter().filter(|selector| selector.selects(self));
         let wanted: Option<Vec<&IndexSet>> = selecting.map(|selector| selector.tasks.as_ref()).collect();
-        let (Some(array), Some(wanted @ [_, ..])) = (&mut self.array, wanted.as_deref()) else { return };
+        let (Some(array), Some(wanted @ [_, ..])) = (&self.array, wanted.as_deref()) else { return };
         let mut tasks = IndexSet::default();
         for set in wanted {
             tasks.add(&set.intersection(&array.tasks));
         }
-        array.single = tasks.len() == 1;
-        array.tasks = tasks;
+        self.keep_tasks(tasks);
+    }
+
+    /// Makes a record of an array stand for these tasks.
+    pub fn keep_tasks(&mut self, tasks: IndexSet) {
+        if let Some(array) = &mut self.array {
+            array.single = tasks.len() == 1;
+            array.tasks = tasks;
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use encoding_rs::UTF_8;
+use api::text::from_utf16;
 
 const LINE_BYTES: usize = 1 << 20;
 
@@ -14,19 +14,6 @@ pub fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<boo
         return Err(io::Error::other(format!("a line is past the limit of {} MiB", LINE_BYTES >> 20)));
     }
     Ok(added > 0)
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("damaged UTF-16; save it as UTF-8")]
-pub struct Damaged;
-
-/// The text of a file that starts with UTF-16's byte-order mark, as PowerShell's `>` writes it. Nothing for any other.
-pub fn from_utf16(bytes: &[u8]) -> Result<Option<String>, Damaged> {
-    match UTF_8.decode(bytes) {
-        (_, encoding, _) if encoding == UTF_8 => Ok(None),
-        (_, _, true) => Err(Damaged),
-        (text, _, false) => Ok(Some(text.into_owned())),
-    }
 }
 
 /// In UTF-8 if it was UTF-16, and without the mark. Any other bytes stay as they are.

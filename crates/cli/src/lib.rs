@@ -13,7 +13,6 @@ mod dispatch;
 mod encoding;
 mod error;
 mod getopt;
-mod job_files;
 mod json_stream;
 pub mod manual;
 mod names;

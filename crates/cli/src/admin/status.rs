@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use api::nodes::{State};
 use api::{Client, Cluster, HostView, PATIENCE_VARIABLE, Statistics};
 use model::grammar::{duration, hostlist};
 use model::{NodeView, PartitionState, PowerState, Text};
 
+use crate::node_state::{StateText};
 use crate::table::{Column, Style, Table};
 use crate::{Error, node_state};
 
@@ -75,7 +77,7 @@ impl Overview {
 fn trouble(view: &NodeView) -> Option<String> {
     let node = &view.node;
     if let Some(mark) = node.reason() {
-        return Some(format!("{}: {}", node_state::State::of(view).long(), mark.reason));
+        return Some(format!("{}: {}", State::of(view).long(), mark.reason));
     }
     let silence = (node.lost.is_some() && node.power.state == PowerState::Awake).then(|| "not responding".to_owned());
     let power = node.power.failure.as_ref().map(|why| format!("did not sleep or wake: {why}"));
@@ -112,7 +114,7 @@ pub fn main() -> Result<u8, Error> {
     section("Roles", roles)?;
     let lag = format!("connected, {} commits behind", statistics.accounts_backlog);
     section("Accounts", vec![if cluster.accounts_connected { lag } else { "not connected".into() }])?;
-    let states = grouped(nodes.iter().map(|view| (node_state::State::of(view).long(), view.node.name.as_str())));
+    let states = grouped(nodes.iter().map(|view| (State::of(view).long(), view.node.name.as_str())));
     section(
         "Nodes",
         states.iter().map(|(state, names)| format!("{} {state}: {}", names.len(), list(names))).collect(),

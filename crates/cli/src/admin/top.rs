@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use api::nodes::{State};
 use api::{Client, JobPage, JobQuery, QueuedJob};
 use model::grammar::{duration, hostlist};
 use model::{JobFilter, JobIdentity, JobState, NodeView, Text};
@@ -20,6 +21,7 @@ use ratatui::widgets::{Paragraph, Row, Table, Widget};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use crate::node_state::{StateText};
 use super::status::{self, Overview};
 use crate::terminal::Raw;
 use crate::{Error, Failure, names, node_state, times};
@@ -232,7 +234,7 @@ impl View {
 
 fn node_row(view: &NodeView) -> Row<'static> {
     let node = &view.node;
-    let state = node_state::State::of(view);
+    let state = State::of(view);
     let cpus = (u64::from(view.allocated_cpus), u64::from(node.spec.inventory.cpus));
     let cells = [
         node.name.clone(),

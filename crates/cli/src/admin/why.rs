@@ -12,7 +12,7 @@ use model::{
 };
 
 use crate::error::say;
-use crate::{Error, Failure, job_files, names, times};
+use crate::{Error, Failure, names, times};
 
 /// A question that `why` cannot answer.
 #[derive(Debug, thiserror::Error)]
@@ -226,7 +226,7 @@ fn ended(job: &JobView, ending: &Ending) -> String {
     } else if !job.holding().is_empty() && !job.outputs.as_ref().is_some_and(OutputTransfer::is_under_way) {
         sentences.push(format!("Its processes are still being stopped on {}.", compress(job.holding())));
     } else if ending.state == JobState::Failed && detail.is_none() && shipment.is_none() {
-        sentences.extend(job_files::stderr(job).map(|path| format!("Its errors went to {path}")));
+        sentences.extend(job.stderr_path().map(|path| format!("Its errors went to {path}")));
     }
     sentences.join(" ")
 }

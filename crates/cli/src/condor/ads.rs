@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
-use api::{Client, JobQuery, JobView};
+use api::{Client, JobQuery, JobView, submitter};
 use model::grammar::classad::{Expression, Value};
 use model::grammar::pattern::{self, Place};
 use model::{
@@ -189,12 +189,12 @@ impl Ad<'_> {
     /// The program's own name and its arguments.
     pub fn command(&self, plans: &Plans) -> String {
         let [program, arguments] = ["cmd", "args"].map(|name| self.own(name, plans).unwrap_or_default());
-        format!("{} {arguments}", crate::submit::context::name_after(&program)).trim_end().to_owned()
+        format!("{} {arguments}", submitter::name_after(&program)).trim_end().to_owned()
     }
 
     pub fn batch_name(&self) -> Option<Text> {
         let spec = &self.job.spec;
-        let default = spec.command.as_ref().map_or("condor_submit".into(), crate::submit::context::name_after);
+        let default = spec.command.as_ref().map_or("condor_submit".into(), submitter::name_after);
         (!spec.condor || spec.name != default).then(|| self.filled(&spec.name))
     }
 

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use api::submitter;
 use model::grammar::classad::Expression;
 use model::{Gres, GresRequest, GresScope, JobOptions, JobRequest, Resources, Text, TimeLimit, TransferMode, condor};
 
 use super::error::{LineError, at};
 use super::macros::{Macros, fault, integer};
 use super::words::{self, pattern, truth};
-use crate::submit::context;
 use crate::transfer::Task;
 use crate::{Error, wildcards};
 
@@ -112,7 +112,7 @@ fn no_executable(macros: &Macros, line: usize) -> Error {
 /// `line` is that of the `queue` statement.
 pub fn task(macros: &Macros, mode: TransferMode, line: usize) -> Result<Task, Error> {
     let existing = |value: &str, kind: &'static str, is_there: &dyn Fn(&Path) -> bool| -> Result<Text, LineError> {
-        let path = context::absolute(&known(value)?.into()).map_err(|cause| LineError::NoFolder { cause })?;
+        let path = submitter::absolute(&known(value)?.into()).map_err(|cause| LineError::NoFolder { cause })?;
         if is_there(path.as_path()) { Ok(path) } else { Err(LineError::Missing { kind, path }) }
     };
     let is_executable_there = macros.get(&["transfer_executable"], truth)? == Some(false);

@@ -60,7 +60,7 @@ pub enum LineError {
     #[error("only {allowed} is supported")]
     Only { allowed: &'static str },
     #[error("{cause}")]
-    NoFolder { cause: Error },
+    NoFolder { cause: api::submitter::NoCurrentFolder },
     #[error("no executable was given. Is '{name}' a typo?")]
     MisspeltExecutable { name: String },
     #[error("no executable was given")]

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::Write;
 
-use api::{Client, Submit};
+use api::{Client, Submit, submitter};
 use model::environment::Environment;
 use model::grammar::classad::Expression;
 use model::{ArraySpec, IndexSet, JobAction, JobFilter, JobId, Selector, Text, Uid, condor, limits};
@@ -204,7 +204,7 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
         warn("no node meets the requirements at present, and the jobs wait until one does");
     }
     let name = (!spec.options.name.is_empty()).then(|| spec.options.name.clone());
-    let default_name = spec.options.command.as_ref().map_or("condor_submit".into(), context::name_after);
+    let default_name = spec.options.command.as_ref().map_or("condor_submit".into(), submitter::name_after);
     let mut options = options::Options {
         name,
         resources: spec.components.first.clone(),

@@ -2,7 +2,6 @@
 
 mod association_ids;
 mod hosts;
-mod job_times;
 mod json;
 mod keywords;
 mod partitions;

@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 
-use api::{Await, Client, Submit, Submitted, Until};
+use api::{Await, Client, ScriptText, Submit, Submitted, Until, submitter};
 use model::{JobId, JobState, Text};
 
 use crate::command::Command;
 use crate::submit::options::Options;
 use crate::submit::reader::Reader;
-use crate::submit::script::Script;
-use crate::submit::{Front, context, job, table, watch};
+use crate::submit::{Front, context, job, script, table};
 use crate::{Error, Failure, transfer};
 
 /// What `sbatch` refuses itself, or fails at once the job is submitted.
@@ -20,7 +19,7 @@ pub enum SbatchError {
     #[error("job {id} was submitted, but its id could not be printed: {cause}")]
     IdNotPrinted { id: JobId, cause: io::Error },
     #[error("job {id} was submitted, but the wait for it failed: {cause}")]
-    WaitFailed { id: JobId, cause: Error },
+    WaitFailed { id: JobId, cause: api::Error },
 }
 
 impl Failure for SbatchError {}
@@ -37,7 +36,7 @@ pub const COMMAND: Command = Command {
 /// The script, with the options from every source.
 struct Batch {
     options: Options,
-    script: Script,
+    script: ScriptText,
     /// For a job that was given no name.
     default_name: Text,
 }
@@ -61,11 +60,11 @@ fn read(words: Vec<Text>) -> Result<Batch, Error> {
     let wrap = reader.given("wrap").cloned();
     let (script, default_name, command) = match (&wrap, operands.first()) {
         (Some(_), Some(stray)) => return Err(SbatchError::WrapWithScript { stray: stray.clone() }.into()),
-        (Some(command), None) => (Script::wrapping(command), "wrap".into(), None),
-        (None, None) => (Script::from_stdin(reader.warnings())?, "sbatch".into(), None),
+        (Some(command), None) => (ScriptText::wrapping(command), "wrap".into(), None),
+        (None, None) => (script::from_stdin(reader.warnings())?, api::DEFAULT_BATCH_NAME.into(), None),
         (None, Some(file)) => {
-            let (script, path) = Script::from_file(file, reader.warnings())?;
-            (script, context::name_after(file), Some(context::absolute(&path.into())?))
+            let (script, path) = script::from_file(file, reader.warnings())?;
+            (script, submitter::name_after(file), Some(submitter::absolute(&path.into())?))
         }
     };
     reader.read_directives(&script)?;
@@ -84,15 +83,14 @@ fn read(words: Vec<Text>) -> Result<Batch, Error> {
 fn describe(
     client: &mut Client,
     options: &mut Options,
-    script: Script,
+    script: ScriptText,
     default_name: Text,
 ) -> Result<(Submit, Option<transfer::Request>), Error> {
     warn_of_variables(options);
     // A batch job's files are in its record, where they can be shown and updated.
-    let file = |name: Text| if name.0.eq_ignore_ascii_case(b"none") { "/dev/null".into() } else { name };
-    options.job.options.stdin = options.invocation.stdin.take().map(file);
-    options.job.options.stdout = options.invocation.stdout.take().map(file);
-    options.job.options.stderr = options.invocation.stderr.take().map(file);
+    options.job.options.stdin = options.invocation.stdin.take().map(submitter::batch_file);
+    options.job.options.stdout = options.invocation.stdout.take().map(submitter::batch_file);
+    options.job.options.stderr = options.invocation.stderr.take().map(submitter::batch_file);
 
     let payload = options.pack(Some(script.bytes))?;
     let files = std::mem::take(&mut options.transfer).request()?;
@@ -137,9 +135,9 @@ fn print_id(options: &Options, submitted: &Submitted) -> Result<(), SbatchError>
 }
 
 /// `--wait`. Gives the script's exit code, or 1 if the job failed in another way.
-fn wait(client: Client, options: &Options, id: JobId) -> Result<u8, Error> {
+fn wait(mut client: Client, options: &Options, id: JobId) -> Result<u8, Error> {
     let ended =
-        watch::wait(client, Await::of(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
+        client.wait(Await::of(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
     let fault = ended.job.outputs.and_then(|shipment| shipment.fault);
     if let Some(fault) = &fault {
         options.tell(format_args!("error: not all of the output has come back: {fault}"));

@@ -1,29 +1,7 @@
 //! Trackable and generic resources, as Slurm writes them.
 
-use api::QueuedJob;
 use model::grammar::gres::GPU;
 use model::{Gres, GresScope, Megabytes, NodeView, Resources, Tres, tres};
-
-/// What a job was given, or until then what it asks for.
-pub fn of_job(view: &QueuedJob) -> Tres {
-    let resources = &view.job.spec.resources;
-    match &view.job.run {
-        Some(run) => Tres::allocated(&run.allocation.nodes).billed(&resources.licenses),
-        None => Tres::requested(resources, view.status.nodes, view.status.cpus, view.status.memory),
-    }
-}
-
-pub fn of_partition<'a>(nodes: impl ExactSizeIterator<Item = &'a NodeView>) -> Tres {
-    let count = nodes.len() as u64;
-    let mut tres = Tres::configured(nodes.map(|view| &view.node.spec.inventory));
-    tres.nodes = count;
-    tres
-}
-
-/// A node's `AllocTRES`.
-pub fn in_use(view: &NodeView) -> Tres {
-    Tres::in_use(view.allocated_cpus, view.allocated_memory, &view.allocated_gres)
-}
 
 /// Slurm writes amounts in two orders, and leaves out zeroes in both.
 pub trait TresText {
@@ -52,27 +30,6 @@ fn entries(amounts: &Tres, memory: impl Fn(Megabytes) -> String) -> Vec<String> 
         _ => format!("{name}={count}"),
     };
     amounts.iter().filter(|(_, count)| *count > 0).map(entry).collect()
-}
-
-/// The CPUs that a request needs on each of its nodes: `MinCPUsNode`.
-pub fn min_cpus(resources: &Resources) -> u32 {
-    let per_task = resources.cpus_per_task.unwrap_or(1);
-    let least = resources.min_cpus_per_node.max(resources.cpus_per_gpu).unwrap_or(1);
-    let tasks = if resources.overcommit { 1 } else { resources.tasks_per_node.unwrap_or(1) };
-    per_task.saturating_mul(tasks).max(least)
-}
-
-/// The memory that a job asks for: on each CPU, or else on each node. The default is that of the nodes that it has, or
-/// would get.
-pub fn memory_asked(view: &QueuedJob) -> (Option<Megabytes>, Option<Megabytes>) {
-    let resources = &view.job.spec.resources;
-    match (resources.memory_per_cpu, resources.memory_per_node) {
-        (Some(per_cpu), _) => (Some(per_cpu), None),
-        (None, None) if resources.memory_per_gpu.is_none() => {
-            (Some(Megabytes(view.status.memory.0 / u64::from(view.status.cpus.max(1)))), None)
-        }
-        (None, per_node) => (None, Some(per_node.unwrap_or_default())),
-    }
 }
 
 fn listed(items: impl Iterator<Item = String>) -> Option<String> {
@@ -157,7 +114,7 @@ mod tests {
             Tres::configured([&view.node.spec.inventory]).by_kind(),
             "cpu=4,billing=4,gres/gpu=2,gres/gpu:a100=2,gres/nic=1"
         );
-        assert_eq!(in_use(&view).by_kind(), "cpu=1,gres/gpu=1,gres/gpu:a100=1");
+        assert_eq!(api::nodes::tres_in_use(&view).by_kind(), "cpu=1,gres/gpu=1,gres/gpu:a100=1");
         assert_eq!(node_gres_used(&view).unwrap(), "gpu:a100:1(IDX:1),nic:0");
     }
 }

@@ -3,6 +3,7 @@
 //! `--gres` and `--gpus-per-node` are two names for a node's GPUs, as `--tres-per-task` and `--gpus-per-task` are for a
 //! task's. Within one source, different resources add up, and a second count of the same ones corrects the first.
 
+use api::resources;
 use model::grammar::gres::{self, GPU};
 use model::{Gres, GresRequest, GresScope, ParseError, RefusalKind, Text};
 
@@ -59,13 +60,9 @@ fn add(options: &mut Options, option: &'static str, per: GresScope, asked: Vec<G
     let is_asked_anew = |old: &GresRequest| old.per == per && asked.iter().any(|gres| gres.name == old.gres.name);
     earlier.retain(|old| options.has_given(old.option) || !(old.option == option || is_asked_anew(&old.request)));
     for gres in asked {
-        let is_same = |old: &Named| {
-            let GresRequest { gres: other, per: scope } = &old.request;
-            *scope == per
-                && other.name == gres.name
-                && (other.kind.is_none() || gres.kind.is_none() || other.kind == gres.kind)
-        };
-        let same: Vec<Named> = earlier.extract_if(.., |old| is_same(old)).collect();
+        let asked = GresRequest { gres, per };
+        let same: Vec<Named> = earlier.extract_if(.., |old| resources::are_same_devices(&old.request, &asked)).collect();
+        let gres = &asked.gres;
         let count = same.iter().map(|old| old.request.gres.count).reduce(u32::saturating_add);
         if count == Some(gres.count) && gres.kind.is_none() {
             // It says nothing new, and the earlier words may name kinds.
@@ -80,7 +77,7 @@ fn add(options: &mut Options, option: &'static str, per: GresScope, asked: Vec<G
                 ));
             }
         }
-        options.devices.push(Named { option, request: GresRequest { gres, per } });
+        options.devices.push(Named { option, request: asked });
     }
     options.devices.splice(..0, earlier);
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use super::script::Script;
 use super::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,13 +26,13 @@ const MARKERS: [(&[u8], Dialect); 4] =
 
 /// The directives above the first command. Lines that Slurm ignores are ignored too, since people disable directives
 /// that way, but those that may be mistakes get a warning.
-pub fn find<'s>(script: &'s Script, warnings: &mut Vec<String>) -> Vec<Directive<'s>> {
+pub fn find<'s>(script: &'s ScriptText, warnings: &mut Vec<String>) -> Vec<Directive<'s>> {
     let mut found = Vec::new();
     let mut ignored = Ignored::default();
     let mut lines = script.lines().skip(1).peekable();
-    let is_comment = |line: &[u8]| words::trim_start(line).first().is_none_or(|&byte| byte == b'#');
+    let is_comment = |line: &[u8]| api::text::trim_start(line).first().is_none_or(|&byte| byte == b'#');
     while let Some((number, line)) = lines.next_if(|(_, line)| is_comment(line)) {
-        let trimmed = words::trim_start(line);
+        let trimmed = api::text::trim_start(line);
         match MARKERS.iter().find_map(|(marker, dialect)| Some((*dialect, after(marker, line)?))) {
             Some((dialect, rest)) => found.push(Directive { dialect, number, line, rest }),
             None if is_directive(trimmed) => ignored.add(number, "#SBATCH must be at the very start of its line"),
@@ -83,7 +82,7 @@ impl Ignored {
 /// A marker that ends in a blank needs options after it, so that prose is not taken for a directive.
 fn after<'l>(marker: &[u8], line: &'l [u8]) -> Option<&'l [u8]> {
     let rest = line.strip_prefix(marker.trim_ascii_end())?;
-    (!marker.ends_with(b" ") || words::looks_like_option(words::trim_start(rest))).then_some(rest)
+    (!marker.ends_with(b" ") || words::looks_like_option(api::text::trim_start(rest))).then_some(rest)
 }
 
 fn is_directive(line: &[u8]) -> bool {
@@ -95,7 +94,7 @@ fn is_misspelt(line: &[u8]) -> bool {
     let rest = line.get(1..).unwrap_or_default();
     let (word, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
     (5..=7).contains(&word.len())
-        && words::looks_like_option(words::trim_start(rest))
+        && words::looks_like_option(api::text::trim_start(rest))
         && !word[1..].eq_ignore_ascii_case(b"SBATCH")
         && strsim::damerau_levenshtein(&String::from_utf8_lossy(word).to_ascii_uppercase(), "SBATCH") <= 1
 }
@@ -121,7 +120,7 @@ mod tests {
     use super::*;
 
     fn read(body: &str) -> (Vec<usize>, Vec<String>) {
-        let script = Script { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{body}").into(), first_line: 1 };
+        let script = ScriptText { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{body}").into(), first_line: 1, conversions: Vec::new() };
         let mut warnings = Vec::new();
         (find(&script, &mut warnings).iter().map(|directive| directive.number).collect(), warnings)
     }

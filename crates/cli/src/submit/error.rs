@@ -12,8 +12,6 @@ pub enum SubmitError {
     Busy { refusal: model::Refusal },
     #[error("Job aborted due to signal {signal}")]
     Aborted { signal: nix::sys::signal::Signal },
-    #[error("Unable to find the current folder: {cause}")]
-    NoCurrentFolder { cause: io::Error },
     #[error("Could not open user environment file {file}: {cause}")]
     ExportFileUnreadable { file: Text, cause: io::Error },
     #[error("Could not open user environment file {file}: `{entry}` is not NAME=value")]

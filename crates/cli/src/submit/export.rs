@@ -1,7 +1,8 @@
-//! Which of the submitter's variables go with a job or step.
+//! Reading `--export` and `--export-file`.
 
 use std::path::PathBuf;
 
+use api::export::{Base, Export};
 use model::Text;
 use model::environment::Environment;
 use model::limits::ENVIRONMENT_BYTES;
@@ -11,26 +12,9 @@ use super::script::read_file;
 use super::words;
 use crate::Error;
 
-/// `--export`.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Export {
-    base: Option<Base>,
-    /// Each name, with its value unless the submitter's is meant.
-    named: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-}
-
-/// What goes along beside the variables that are named. Of two in one list, the greater stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Base {
-    None,
-    Nil,
-    All,
-}
-
-impl Export {
     /// As in Slurm, quotes round a whole item go, and those round a value stay.
-    pub fn parse(list: &[u8]) -> Self {
-        let mut export = Self { base: None, named: Vec::new() };
+    pub fn parse(list: &[u8]) -> Export {
+        let mut export = Export { base: None, named: Vec::new() };
         let mut follows_value = false;
         let mut commas = 1;
         for item in words::items(list) {
@@ -63,18 +47,8 @@ impl Export {
         export
     }
 
-    /// The variables of both. A later ALL, NONE or NIL replaces an earlier one.
-    pub fn and(self, later: Self) -> Self {
-        Self { base: later.base.or(self.base), named: [self.named, later.named].concat() }
-    }
-
-    /// Whether what is left out is made up for by the variables of a fresh login.
-    pub fn wants_login(&self) -> bool {
-        matches!(self.base, None | Some(Base::None))
-    }
-
     /// For each name that follows a value and is not among `exported`: it may have been meant as a part of that value.
-    pub fn doubts(&self, exported: &Environment) -> Vec<String> {
+    pub fn doubts(export: &Export, exported: &Environment) -> Vec<String> {
         let doubt = |pair: &[(Vec<u8>, Option<Vec<u8>>)]| {
             let [(first, Some(value)), (name, None)] = pair else { return None };
             let [first, value, name] = [first, value, name].map(|bytes| Text::from(&bytes[..]).clipped(80));
@@ -85,9 +59,8 @@ impl Export {
                 )
             })
         };
-        self.named.windows(2).filter_map(doubt).collect()
+        export.named.windows(2).filter_map(doubt).collect()
     }
-}
 
 /// Names such as `my.name` are odd but possible, so one that is given a value need only start well. Bash exports a
 /// function as `BASH_FUNC_name%%`.
@@ -117,29 +90,16 @@ pub fn read(source: &Text) -> Result<Environment, Error> {
     entries.collect()
 }
 
-/// Everything, unless a list or a file says otherwise. `SLURM_*` always goes along.
-pub fn select(
-    own: impl Iterator<Item = (Text, Text)>,
-    export: Option<&Export>,
-    file: Option<&Environment>,
-) -> Environment {
-    let (all, named) =
-        export.map_or((file.is_none(), &[][..]), |export| (export.base == Some(Base::All), &export.named));
-    let wanted = |name: &[u8]| all || name.starts_with(b"SLURM_") || named.iter().any(|(wanted, _)| wanted == name);
-    let filed = file.into_iter().flat_map(Environment::iter).map(|(name, value)| (name.into(), value.into()));
-    let assigned = named.iter().filter_map(|(name, value)| Some((Text(name.clone()), Text(value.clone()?))));
-    own.filter(|(name, _)| wanted(name.as_bytes())).chain(filed).chain(assigned).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use api::export::select;
     use proptest::prelude::*;
 
     use super::*;
 
     fn selected(list: &str) -> String {
         let own = [("A", "1"), ("B", "2"), ("SLURM_X", "3")].map(|(name, value)| (name.into(), value.into()));
-        let bytes = select(own.into_iter(), Some(&Export::parse(list.as_bytes())), None).to_bytes();
+        let bytes = select(own.into_iter(), Some(&parse(list.as_bytes())), None).to_bytes();
         String::from_utf8(bytes).unwrap().replace('\0', " ")
     }
 
@@ -161,7 +121,7 @@ mod tests {
             selected("S=1,2,4,A,F=a.txt,b.txt,O=-a=1,-b=2,"),
             "A=1 F=a.txt,b.txt O=-a=1,-b=2 S=1,2,4 SLURM_X=3 "
         );
-        let doubts = Export::parse(b"UNSET,C=red,green,D=1,A").doubts(&Environment::from_bytes(b"A=1\0"));
+        let doubts = doubts(&parse(b"UNSET,C=red,green,D=1,A"), &Environment::from_bytes(b"A=1\0"));
         assert!(matches!(&doubts[..], [doubt] if doubt.ends_with(r#"'"C=red,green"'"#)), "{doubts:?}");
     }
 
@@ -182,7 +142,7 @@ mod tests {
 
     #[test]
     fn only_all_and_nil_go_without_a_login() {
-        let logins = ["ALL", "ALL,A=1", "NIL", "NONE", "A"].map(|list| Export::parse(list.as_bytes()).wants_login());
+        let logins = ["ALL", "ALL,A=1", "NIL", "NONE", "A"].map(|list| parse(list.as_bytes()).wants_login());
         assert_eq!(logins, [false, false, false, true, true]);
     }
 

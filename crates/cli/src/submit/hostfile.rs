@@ -1,13 +1,12 @@
-//! Lists of nodes, in an option or in a file, and the arbitrary distribution, which has a task for each entry.
+//! Lists of nodes, in an option or in a file.
 
-use std::collections::BTreeSet;
 use std::io;
 
+use api::resources::ArbitraryError;
 use model::grammar::hostlist;
 use model::{Distribution, ParseError, Resources, Text, limits};
 
 use super::script::read_file;
-use super::words;
 use crate::getopt::utf8;
 use crate::{Error, Failure};
 
@@ -48,7 +47,7 @@ pub fn read(path: &Text) -> Result<Vec<String>, Error> {
     let bytes = read_file(path.as_path(), limits::SPEC_BYTES)
         .and_then(crate::encoding::plain)
         .map_err(|error| HostfileError::Unreadable { path: path.clone(), cause: error })?;
-    let file = Text::from(words::trim_start(&bytes));
+    let file = Text::from(api::text::trim_start(&bytes));
     expand(utf8(&file)?.split(['\r', '\n']).filter_map(|line| line.split('#').next()))
 }
 
@@ -89,49 +88,26 @@ pub fn read_variable(resources: &mut Resources) -> Result<(), Error> {
     Ok(())
 }
 
-/// Leaves the list with an entry for each task.
-pub fn list_tasks(resources: &mut Resources) -> Result<(), Error> {
-    let list = &mut resources.required_nodes;
-    if list.is_empty() {
-        return Err(HostfileError::NoList.into());
-    }
-    let mut seen = BTreeSet::new();
-    let mut distinct: Vec<String> = list.iter().filter(|node| seen.insert(*node)).cloned().collect();
-    let most = resources.max_nodes.map_or(usize::MAX, |most| most as usize);
-    match (resources.tasks, resources.tasks_per_node) {
-        (Some(tasks), _) if tasks as usize > list.len() => {
-            return Err(HostfileError::TooFewNodes { tasks, listed: list.len() }.into());
-        }
-        (Some(tasks), _) => list.truncate(tasks as usize),
-        (None, Some(each)) => {
-            distinct.truncate(most);
-            if distinct.len().saturating_mul(each as usize) > limits::HOSTS {
-                return Err(HostfileError::TooManyTasks { limit: limits::HOSTS }.into());
-            }
-            *list = distinct.into_iter().flat_map(|node| std::iter::repeat_n(node, each as usize)).collect();
-        }
-        (None, None) => {
-            let first: BTreeSet<String> = distinct.into_iter().take(most).collect();
-            list.retain(|node| first.contains(node));
+impl From<ArbitraryError> for HostfileError {
+    fn from(error: ArbitraryError) -> Self {
+        match error {
+            ArbitraryError::NoList => Self::NoList,
+            ArbitraryError::TooFewNodes { tasks, listed } => Self::TooFewNodes { tasks, listed },
+            ArbitraryError::TooManyTasks { limit } => Self::TooManyTasks { limit },
+            ArbitraryError::NodeCount { tasks, nodes } => Self::NodeCount { tasks, nodes },
         }
     }
-    let nodes = list.iter().collect::<BTreeSet<_>>().len();
-    if !(resources.min_nodes.unwrap_or(1) as usize..=most).contains(&nodes) {
-        return Err(HostfileError::NodeCount { tasks: list.len(), nodes }.into());
-    }
-    resources.tasks = Some(list.len() as u32);
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::submit::Front;
     use crate::submit::reader::tests::read;
 
     fn listed(line: &str) -> Result<String, String> {
-        let mut resources = read(Front::Srun, "", line)?.resources;
-        list_tasks(&mut resources).map_err(|error| error.to_string())?;
+        let mut options = read(Front::Srun, "", &format!("-m arbitrary {line}"))?;
+        options.settle().map_err(|error| error.to_string())?;
+        let resources = options.resources;
         assert_eq!(resources.tasks, Some(resources.required_nodes.len() as u32));
         Ok(resources.required_nodes.concat())
     }

@@ -1,13 +1,13 @@
 //! Asking the controller for a new job.
 
-use api::{Client, Submit, Submitted};
+use api::{Client, Submit, Submitted, submitter};
 use model::grammar::{duration, hostlist};
 use model::{Forecast, JobKind, Money, Payload, Text, TimeLimit};
 
 use super::options::Options;
-use super::{Front, context};
+use super::Front;
 use crate::error::say;
-use crate::{Error, names, times, transfer};
+use crate::{Error, times, transfer};
 
 /// `name` is for a job that was given none.
 pub fn describe(
@@ -25,17 +25,10 @@ pub fn describe(
         Front::Salloc => JobKind::Allocation,
     };
     job.name = options.name.clone().unwrap_or(name);
-    job.submit_host = nix::unistd::gethostname().unwrap_or_default().into();
-    job.submit_session = nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs());
-    job.work_dir = context::absolute(options.chdir.as_ref().unwrap_or(&Text::default()))?;
-    if options.chdir.is_some() {
-        job.submit_dir = context::current_folder().ok().map(Text::from);
-        if !job.work_dir.as_path().is_dir() {
-            options.warn(format!("there is no folder {} here; the job fails if its node has none", job.work_dir));
-        }
-    }
-    if !job.mail_types.is_empty() {
-        job.mail_user.get_or_insert_with(|| names::user(names::me()).into());
+    job.work_dir = options.chdir.clone().unwrap_or_default();
+    submitter::complete_options(job)?;
+    if options.chdir.is_some() && !job.work_dir.as_path().is_dir() {
+        options.warn(format!("there is no folder {} here; the job fails if its node has none", job.work_dir));
     }
     options.tell_warnings();
     Ok(Submit {

@@ -1,11 +1,11 @@
 //! The options whose repeats mean both. Within one source they add up, or are refused where they cannot. Their first use
 //! in a source replaces what an earlier source said, as any option's does.
 
+use api::resources;
 use model::grammar::gres;
-use model::{Dependency, License, RefusalKind, Text};
+use model::{License, RefusalKind, Text};
 
 use super::error::SubmitError;
-use super::export::Export;
 use super::options::Options;
 use super::{hostfile, values};
 use crate::Error;
@@ -63,14 +63,10 @@ pub fn mail_users(options: &mut Options, value: &Text) -> Result<(), Error> {
 pub fn dependency(options: &mut Options, value: &Text) -> Result<(), Error> {
     let first = options.job.options.dependency.take().filter(|_| options.has_given("dependency"));
     let second = values::dependency(options, value)?;
-    let is_choice = |dependency: &Dependency| dependency.any && dependency.terms.len() > 1;
     options.job.options.dependency = match (first, second) {
-        (Some(first), Some(second)) if first != second => {
-            if is_choice(&first) || is_choice(&second) {
-                let why = "--dependency is given twice, and one with `?` (any of them) cannot be added to another";
-                return Err(RefusalKind::Dependency.because(why).into());
-            }
-            Some(Dependency { any: false, terms: [first.terms, second.terms].concat() })
+        (Some(first), Some(second)) => {
+            let why = "--dependency is given twice, and one with `?` (any of them) cannot be added to another";
+            Some(resources::both_dependencies(first, second).ok_or_else(|| RefusalKind::Dependency.because(why))?)
         }
         (first, second) => first.or(second),
     };
@@ -80,26 +76,10 @@ pub fn dependency(options: &mut Options, value: &Text) -> Result<(), Error> {
 pub fn constraint(options: &mut Options, value: &Text) -> Result<(), Error> {
     let first = options.resources.constraint.take().filter(|_| options.has_given("constraint"));
     options.resources.constraint = match (first, values::constraint(value)?) {
-        (Some(first), Some(second)) if first != second => {
-            values::constraint(&format!("{}&{}", grouped(&first), grouped(&second)).into())?
-        }
+        (Some(first), Some(second)) => values::constraint(&resources::both_constraints(&first, &second).into())?,
         (first, second) => first.or(second),
     };
     Ok(())
-}
-
-/// In parentheses, if it has a `|` that is in none.
-fn grouped(constraint: &str) -> String {
-    let mut depth = 0;
-    for character in constraint.chars() {
-        match character {
-            '(' | '[' => depth += 1,
-            ')' | ']' => depth -= 1,
-            '|' if depth == 0 => return format!("({constraint})"),
-            _ => {}
-        }
-    }
-    constraint.to_owned()
 }
 
 /// A second count of one license corrects the first.
@@ -144,7 +124,7 @@ pub fn exclude(options: &mut Options, value: &Text) -> Result<(), Error> {
 
 pub fn export(options: &mut Options, value: &Text) -> Result<(), Error> {
     let first = options.export.take().filter(|_| options.has_given("export"));
-    let second = Export::parse(value.as_bytes());
+    let second = super::export::parse(value.as_bytes());
     options.export = Some(match first {
         Some(first) => first.and(second),
         None => second,

@@ -1,10 +1,10 @@
 //! Everything that the options can say.
 
+use api::export::Export;
 use model::{Invocation, JobRequest, Resources, Signal, StepSpec, Text};
 
 use super::Front;
 use super::devices::Named;
-use super::export::Export;
 use crate::error::say;
 
 #[derive(Debug, Default)]

@@ -1,11 +1,11 @@
 //! From directives, variables and a command line to options. Each source overrules the one before it.
 
+use api::ScriptText;
 use model::Text;
 
 use super::directives::{self, Dialect, Directive};
 use super::error::{HETEROGENEOUS, SubmitError};
 use super::options::Options;
-use super::script::Script;
 use super::{Front, foreign, lists, table, words};
 use crate::getopt::{self, Operands, Opt, Row, Scanned, Support};
 use crate::{Error, UsageError};
@@ -46,7 +46,7 @@ impl<'t> Reader<'t> {
         &mut self.options.warnings
     }
 
-    pub fn read_directives(&mut self, script: &Script) -> Result<(), Error> {
+    pub fn read_directives(&mut self, script: &ScriptText) -> Result<(), Error> {
         let found = directives::find(script, &mut self.options.warnings);
         let (own, others): (Vec<_>, Vec<_>) = found.iter().partition(|line| line.dialect == Dialect::Slurm);
         let at = |line: &Directive<'_>| format!("{}, line {}", script.name, line.number);
@@ -203,7 +203,7 @@ pub mod tests {
     /// With no variables, so that the tests pass inside a job too.
     pub fn read(front: Front, header: &str, line: &str) -> Result<Options, String> {
         let table = table::of(front);
-        let script = Script { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{header}").into(), first_line: 1 };
+        let script = ScriptText { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{header}").into(), first_line: 1, conversions: Vec::new() };
         let read = || {
             let (mut reader, _) = Reader::new(front, &table, line.split_whitespace().map(Text::from).collect())?;
             reader.read_directives(&script)?;

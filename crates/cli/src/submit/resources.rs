@@ -1,43 +1,26 @@
 //! What follows from several options together.
 
-use std::collections::BTreeSet;
-
+use api::resources::{self, FewerNodes};
 use model::Distribution;
 
-use super::hostfile;
+use super::hostfile::{self, HostfileError};
 use super::options::Options;
 use crate::Error;
 
 impl Options {
     /// Reconciles the options with one another, in `resources`. What needs the cluster is left to the controller.
     pub fn settle(&mut self) -> Result<(), Error> {
-        self.gather_gres();
+        self.resources.gres = self.devices.iter().map(|named| named.request.clone()).collect();
+        self.step.no_gres = resources::step_wants_no_gres(&self.resources, self.step.no_gres);
         hostfile::read_variable(&mut self.resources)?;
-        if self.resources.distribution == Some(Distribution::Arbitrary) {
-            return hostfile::list_tasks(&mut self.resources);
+        if self.fewest_nodes && self.resources.distribution != Some(Distribution::Arbitrary) {
+            self.resources.max_nodes = self.resources.min_nodes;
         }
-        let resources = &mut self.resources;
-        let mut seen = BTreeSet::new();
-        resources.required_nodes.retain(|node| seen.insert(node.clone()));
-        let nodes = resources.min_nodes.unwrap_or(seen.len() as u32);
-        if self.fewest_nodes {
-            resources.max_nodes = resources.min_nodes;
-        }
-        if let Some(tasks) = resources.tasks.filter(|&tasks| tasks < nodes) {
-            resources.min_nodes = Some(tasks);
-            resources.max_nodes = Some(tasks);
-            resources.required_nodes.truncate(tasks as usize);
+        let fewer = resources::reconcile(&mut self.resources).map_err(HostfileError::from)?;
+        if let Some(FewerNodes { tasks, nodes }) = fewer {
             self.tell(format_args!("Warning: can't run {tasks} processes on {nodes} nodes, setting nnodes to {tasks}"));
         }
         Ok(())
-    }
-
-    fn gather_gres(&mut self) {
-        let all = self.devices.iter().map(|named| named.request.clone());
-        let (some, none): (Vec<_>, Vec<_>) = all.partition(|request| request.gres.count > 0);
-        // A step that names none gets its job's, so asking for zero must be told apart from that.
-        self.step.no_gres = some.is_empty() && (self.step.no_gres || !none.is_empty());
-        self.resources.gres = some;
     }
 }
 

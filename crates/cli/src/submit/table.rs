@@ -1,5 +1,6 @@
 //! The options of sbatch, srun, salloc and `#SBATCH`.
 
+use api::resources::MemoryPer;
 use model::GresScope;
 
 use super::options::Options;
@@ -165,11 +166,11 @@ static TABLE: &[Entry] = &[
     works(ALL, &["cpus-per-task"], Value("N"), "CPUs for each task", v::cpus_per_task)
         .short(b'c').srun(&["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"]),
     works(JOBS, &["mincpus"], Value("N"), "Fewest CPUs on each node", set!(resources.min_cpus_per_node = |value| v::count("--mincpus", value)?)),
-    works(ALL, &["mem"], Value("SIZE"), "Memory on each node; 0 is all of it", |options, value| v::memory(options, "--mem", value))
+    works(ALL, &["mem"], Value("SIZE"), "Memory on each node; 0 is all of it", |options, value| v::memory(options, MemoryPer::Node, value))
         .env(each!("MEM_PER_NODE")),
-    works(ALL, &["mem-per-cpu"], Value("SIZE"), "Memory for each CPU", |options, value| v::memory(options, "--mem-per-cpu", value))
+    works(ALL, &["mem-per-cpu"], Value("SIZE"), "Memory for each CPU", |options, value| v::memory(options, MemoryPer::Cpu, value))
         .env(each!("MEM_PER_CPU")),
-    works(ALL, &["mem-per-gpu"], Value("SIZE"), "Memory for each GPU", |options, value| v::memory(options, "--mem-per-gpu", value))
+    works(ALL, &["mem-per-gpu"], Value("SIZE"), "Memory for each GPU", |options, value| v::memory(options, MemoryPer::Gpu, value))
         .env(each!("MEM_PER_GPU")),
     works(ALL, &["exclusive"], Optional("user|mcs"), "Whole nodes for a job; CPUs of its own for a step", v::exclusive).env(each!("EXCLUSIVE")),
     works(ALL, &["overcommit"], Nothing, "Let a node's tasks share one task's CPUs", set!(resources.overcommit)).short(b'O').env(each!("OVERCOMMIT")),

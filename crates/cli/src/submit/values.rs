@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use api::submitter;
+use api::resources::{self, MemoryPer};
 use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
 use model::grammar::duration;
@@ -10,7 +12,6 @@ use model::{
     TimeLimitSignal, limits,
 };
 
-use super::context::LIMITS;
 use super::error::SubmitError;
 use super::options::Options;
 use super::{Front, words};
@@ -210,14 +211,17 @@ pub fn node_count(options: &mut Options, value: &Text) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn memory(options: &mut Options, option: &'static str, value: &Text) -> Result<(), Error> {
+pub fn memory(options: &mut Options, per: MemoryPer, value: &Text) -> Result<(), Error> {
+    let option = match per {
+        MemoryPer::Node => "--mem",
+        MemoryPer::Cpu => "--mem-per-cpu",
+        MemoryPer::Gpu => "--mem-per-gpu",
+    };
     let size = parsed(value)?;
     if let Some(other) = options.memory_option.replace(option).filter(|other| *other != option) {
         return Err(SubmitError::TwoMemories { option, other }.into());
     }
-    let resources = &mut options.resources;
-    [resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu] =
-        ["--mem", "--mem-per-cpu", "--mem-per-gpu"].map(|known| (known == option).then_some(size));
+    resources::set_memory(&mut options.resources, per, size);
     Ok(())
 }
 
@@ -319,10 +323,10 @@ pub fn limits(value: &Text) -> Result<Option<Vec<&'static str>>, Error> {
     let names = names(&value.0.to_ascii_uppercase().into())?;
     let known = |name: &String| {
         let bare = name.strip_prefix("RLIMIT_").unwrap_or(name);
-        let found = LIMITS.iter().map(|(known, _)| *known).find(|known| *known == bare);
+        let found = submitter::limit_names().find(|known| *known == bare);
         found.map_or_else(|| malformed(name, "ALL, NONE, or a limit such as CORE, MEMLOCK, NOFILE or STACK"), Ok)
     };
     let chosen = names.iter().filter(|name| *name != "ALL" && *name != "NONE").map(known).collect::<Result<_, _>>()?;
     let is_all = names.is_empty() || names.iter().any(|name| name == "ALL");
-    Ok(Some(if is_all { LIMITS.iter().map(|(name, _)| *name).collect() } else { chosen }))
+    Ok(Some(if is_all { submitter::limit_names().collect() } else { chosen }))
 }

@@ -5,31 +5,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::JoinHandle;
 
 use api::{Await, Client, QueuedJob};
-use model::{Ending, JobFilter, JobId, RefusalKind, Selector};
 use nix::sys::signal::SigSet;
 
 use super::error::SubmitError;
 use crate::Error;
 use crate::signals::Blocked;
-
-pub fn wait(mut client: Client, what: Await) -> Result<QueuedJob, Error> {
-    match client.await_job(what) {
-        Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::InvalidJob) => {
-            forgotten(&mut client, what.job).ok_or(error.into())
-        }
-        answer => Ok(answer?),
-    }
-}
-
-/// A job may end and leave the queue's memory before the wait arrives. Of an array, the task that ended worst.
-fn forgotten(client: &mut Client, job: JobId) -> Option<QueuedJob> {
-    let jobs = client.accounted_jobs(&JobFilter::of(Selector::of(job))).ok()?;
-    let job = jobs
-        .into_iter()
-        .max_by_key(|job| job.ending.as_ref().map(Ending::badness))
-        .filter(|job| job.ending.is_some())?;
-    Some(QueuedJob { job, ..QueuedJob::default() })
-}
 
 /// A wait on a connection and a thread of its own. A tether lasts as long as the process, even if this is dropped.
 pub struct Watch {
@@ -44,7 +24,7 @@ impl Watch {
         let _blocked = Blocked::new(SigSet::all())?;
         let thread = std::thread::Builder::new().spawn(move || {
             let _open = open;
-            wait(Client::default(), what)
+            Ok(Client::default().wait(what)?)
         })?;
         Ok(Self { thread, done })
     }

@@ -1,5 +1,6 @@
 //! The words of a directive, and what word processors and web pages do to them.
 
+use api::text::{characters, is_invisible, trim_start};
 use model::Text;
 
 const DASH: &str = "it has a typographic dash, as word processors make; type plain hyphens (-) instead";
@@ -8,36 +9,12 @@ const QUOTE: &str = "it has a typographic quote, as word processors make; type p
 /// Stands for a comma that a directive has in quotes or after a backslash, and which so parts no list. No value has a NUL.
 const KEPT_COMMA: u8 = 0;
 
-/// Each character with its bytes. A byte that is not UTF-8 is part of a word, as a letter is.
-fn characters(bytes: &[u8]) -> impl Iterator<Item = (char, &[u8])> {
-    let mut rest = bytes;
-    std::iter::from_fn(move || {
-        // Only the next few bytes are looked at, so that a long script costs nothing.
-        let decoded = rest[..rest.len().min(4)].utf8_chunks().next()?.valid().chars().next();
-        let (character, length) =
-            decoded.map_or((char::REPLACEMENT_CHARACTER, 1), |character| (character, character.len_utf8()));
-        let (own, after) = rest.split_at(length);
-        rest = after;
-        Some((character, own))
-    })
-}
-
-fn is_invisible(character: char) -> bool {
-    matches!(character, '\u{feff}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}')
-}
-
 fn is_dash(character: char) -> bool {
     matches!(character, '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' | '\u{ff0d}')
 }
 
 fn is_quote(character: char) -> bool {
     matches!(character, '\u{2018}'..='\u{201f}' | '«' | '»')
-}
-
-/// Without leading blanks of any kind, or byte-order marks.
-pub fn trim_start(bytes: &[u8]) -> &[u8] {
-    let blanks = characters(bytes).take_while(|&(character, _)| character.is_whitespace() || is_invisible(character));
-    &bytes[blanks.map(|(_, own)| own.len()).sum()..]
 }
 
 /// Whether it starts with a hyphen, or with what was meant for one.

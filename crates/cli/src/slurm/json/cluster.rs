@@ -1,11 +1,11 @@
 //! Nodes, partitions, reservations and licenses, for `sinfo` and `scontrol`.
 
+use api::nodes::{State, address};
 use model::grammar::hostlist::compress;
 use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Tres, Uid};
 
 use super::{Json, bound, date, minutes, object, optional, unset};
 use crate::names;
-use crate::node_state::{self, State};
 use crate::slurm::tres::{self, TresText};
 use crate::slurm::{partitions, reservations};
 
@@ -13,7 +13,7 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
     let node = &view.node;
     let spec = &view.node.spec;
     let mark = view.node.reason();
-    let (address, port) = node_state::address(node);
+    let (address, port) = address(node);
     let features = Json::list(node.features().iter());
     object! {
         "name" => &node.name,
@@ -50,7 +50,7 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "gres" => Json::text(tres::node_gres(view)),
         "gres_used" => Json::text(tres::node_gres_used(view)),
         "tres" => Tres::configured([&view.node.spec.inventory]).by_kind(),
-        "tres_used" => tres::in_use(view).by_kind(),
+        "tres_used" => api::nodes::tres_in_use(view).by_kind(),
         "boot_time" => date(Some(spec.booted)),
         "slurmd_start_time" => date(Some(spec.daemon_started)),
         "last_busy" => date(Some(node.last_busy)),
@@ -71,8 +71,8 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
 
 /// `nodes` are all of the cluster's.
 pub fn partition(partition: &Partition, nodes: &[NodeView], cluster: &str) -> Json {
-    let nodes = partitions::members(partition, nodes);
-    let tres = tres::of_partition(nodes.iter().copied());
+    let nodes = api::partitions::members(partition, nodes);
+    let tres = api::partitions::tres(nodes.iter().copied());
     let memory = |memory: Option<Megabytes>| optional(memory.map(|memory| memory.0));
     object! {
         "name" => &partition.name,

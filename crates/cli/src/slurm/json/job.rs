@@ -6,9 +6,8 @@ use model::{Gres, GresScope, Hold, JobIdentity, JobKind, JobState, NodeAllocatio
 
 use super::{Json, date, empty, exit, minutes, object, optional, set, unset};
 use crate::slurm::association_ids::Ids;
-use crate::slurm::job_times;
 use crate::slurm::tres::{self, TresText};
-use crate::{job_files, names};
+use crate::{names};
 
 pub fn record(view: &QueuedJob, cluster: &str, ids: &Ids, now: Time) -> Json {
     let parts = [identity(&view.job, cluster, ids), progress(view, now), request(view), never_set()];
@@ -43,9 +42,9 @@ fn identity(job: &JobView, cluster: &str, ids: &Ids) -> Json {
         "batch_flag" => spec.kind == JobKind::Batch,
         "command" => Json::text(spec.command.as_ref()),
         "current_working_directory" => &spec.work_dir,
-        "standard_input" => Json::text(job_files::stdin(job)),
-        "standard_output" => Json::text(job_files::stdout(job)),
-        "standard_error" => Json::text(job_files::stderr(job)),
+        "standard_input" => Json::text(job.stdin_path()),
+        "standard_output" => Json::text(job.stdout_path()),
+        "standard_error" => Json::text(job.stderr_path()),
         "mail_type" => Json::list(&spec.mail_types),
         "mail_user" => spec.mail_user.clone().unwrap_or_else(|| names::user(job.uid).into()),
     }
@@ -53,36 +52,30 @@ fn identity(job: &JobView, cluster: &str, ids: &Ids) -> Json {
 
 fn progress(view: &QueuedJob, now: Time) -> Json {
     let job = &view.job;
-    // The state, and then its flags. One that goes back to the queue is pending already.
-    let state = match job.recorded_state {
-        _ if job.ending.as_ref().is_some_and(|ending| ending.requeue.is_some()) => JobState::Pending,
-        state => state,
-    };
-    let states = [Some(state), Some(job.state).filter(|state| *state == JobState::Completing)];
     let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
     object! {
-        "job_state" => Json::list(states.into_iter().flatten().map(JobState::name)),
+        "job_state" => Json::list(job.states().map(JobState::name)),
         "state_reason" => view.status.shown_reason().split(',').next().unwrap_or_default(),
         "state_description" => Json::text(job.ending.as_ref().and_then(|ending| ending.detail.as_ref())),
         "hold" => job.hold != Hold::None,
         "priority" => set(job.shown_priority()),
         "dependency" => Json::text(dependency.map(|dependency| dependency.to_string())),
-        "flags" => flags(job),
+        "flags" => Json::list(job.flags()),
         "failed_node" => Json::text(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
-        "billable_tres" => optional(job.run.as_ref().map(|_| tres::of_job(view).billing)),
+        "billable_tres" => optional(job.run.as_ref().map(|_| view.tres().billing)),
         "preemptable_time" => date(job.started()),
         "restart_cnt" => job.attempt,
         "exit_code" => exit(job.exit),
         "derived_exit_code" => exit(job.derived_exit),
         "submit_time" => date(Some(job.submitted)),
-        "eligible_time" => date(job.eligible.or(job_times::begin(job, now))),
+        "eligible_time" => date(job.eligible.or(job.awaited_begin(now))),
         "accrue_time" => date(job.eligible),
-        "start_time" => date(job_times::start(view, now)),
-        "end_time" => date(job_times::end(view, now)),
+        "start_time" => date(view.start(now)),
+        "end_time" => date(view.end(now)),
         "deadline" => date(job.spec.deadline),
-        "preempt_time" => date(job_times::preempted(job)),
-        "suspend_time" => date(job_times::suspended(job)),
-        "pre_sus_time" => set(job_times::before_suspension(job)),
+        "preempt_time" => date(job.preempted()),
+        "suspend_time" => date(job.last_suspended()),
+        "pre_sus_time" => set(job.before_suspension()),
         "time_limit" => minutes(job.time_limit),
         "partition" => job.partition(),
         "nodes" => compress(job.nodes()),
@@ -90,21 +83,8 @@ fn progress(view: &QueuedJob, now: Time) -> Json {
         "batch_host" => Json::text(job.nodes().next()),
         "job_resources" => resources(job),
         "gres_detail" => Json::list(job.allocated().iter().filter(|share| !share.gres.is_empty()).map(devices)),
-        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| tres::of_job(view).by_kind())),
+        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| view.tres().by_kind())),
     }
-}
-
-fn flags(job: &JobView) -> Json {
-    let asked = &job.spec.resources;
-    let flags = [
-        (job.spec.kill_on_invalid_dependency, "KILL_INVALID_DEPENDENCY"),
-        (asked.spread, "SPREAD_JOB"),
-        (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
-        (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
-        (job.run.is_some(), "JOB_WAS_RUNNING"),
-        (job.dependency().is_some_and(|dependency| dependency.met().is_none()), "DEPENDENT"),
-    ];
-    Json::list(flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag))
 }
 
 /// Slurm always writes these, and its clients count on them. No job here can have a value for one.
@@ -150,19 +130,17 @@ fn devices(share: &NodeAllocation) -> String {
 }
 
 fn request(view: &QueuedJob) -> Json {
-    let job = &view.job;
     let spec = &view.job.spec;
     let asked = &view.job.spec.resources;
-    let tasks = job.run.as_ref().map_or_else(|| asked.tasks_on(view.status.nodes), |run| run.allocation.task_count());
-    let (per_cpu, per_node) = tres::memory_asked(view);
+    let (per_cpu, per_node) = view.memory_asked();
     object! {
         "cpus" => set(view.status.cpus),
         "node_count" => set(view.status.nodes),
         "max_nodes" => set(asked.max_nodes.unwrap_or(0)),
-        "tasks" => set(tasks),
+        "tasks" => set(view.task_count()),
         "tasks_per_node" => set(asked.tasks_per_node.unwrap_or(0)),
         "cpus_per_task" => set(asked.cpus_per_task.unwrap_or(1)),
-        "minimum_cpus_per_node" => set(tres::min_cpus(asked)),
+        "minimum_cpus_per_node" => set(api::resources::min_cpus(asked)),
         "memory_per_cpu" => optional(per_cpu.map(|memory| memory.0)),
         "memory_per_node" => optional(per_node.map(|memory| memory.0)),
         "features" => Json::text(asked.constraint.as_ref()),

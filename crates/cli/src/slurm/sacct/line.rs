@@ -192,7 +192,7 @@ impl<'a> Line<'a> {
         let tasks = if asked.overcommit { nodes } else { asked.tasks_on(nodes) };
         let cpus = tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
         let mut tres =
-            Tres::requested(asked, nodes, cpus.max(nodes.saturating_mul(tres::min_cpus(asked))), Megabytes(0));
+            Tres::requested(asked, nodes, cpus.max(nodes.saturating_mul(api::resources::min_cpus(asked))), Megabytes(0));
         let gpus = tres.get("gres/gpu");
         tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
         let likely = self.style.likely_node.filter(|_| given.nodes == 0);
@@ -244,7 +244,7 @@ impl<'a> Line<'a> {
     pub fn file(&self, given: impl FnOnce(&JobView) -> Option<Text>) -> String {
         self.given(|job| {
             let given = given(job).filter(|_| job.spec.kind == JobKind::Batch)?;
-            if self.style.expand_patterns { crate::job_files::path(job, &given) } else { Some(given) }
+            if self.style.expand_patterns { job.expanded_path(&given) } else { Some(given) }
         })
     }
 }

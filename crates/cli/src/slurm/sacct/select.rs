@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use api::{AccountsQuery, AccountsRecord, JobView, StepView};
+use api::{AccountsQuery, AccountsRecord, StartAfterEnd, StepView, Window};
 use model::grammar::constraint::Constraint;
 use model::{IndexSet, JobId, JobIdentity, JobState, Selector, Time, TimeLimit, Uid};
 
@@ -13,32 +13,19 @@ use super::options::Options;
 use crate::{Error, times};
 
 /// The question, with the defaults for whose jobs and for the time window.
-///
-/// "Now" is left open, so that a host whose clock is behind still sees the job that it has just submitted.
 pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<AccountsQuery, Error> {
     let mut filter = options.filter.clone();
-    let by_id = !filter.jobs.is_empty();
-    let by_state = !filter.states.is_empty();
-    if filter.users.is_empty() && !(options.all_users || by_id || me == Uid::ROOT) {
+    if filter.users.is_empty() && filter.jobs.is_empty() && !options.all_users && me != Uid::ROOT {
         filter.users.push(me);
     }
-    let (since, until) = match (options.since, options.until) {
-        (Some(since), None) if by_state => (since, Some(since)),
-        (Some(since), until) => (since, until),
-        (None, until) if by_id => (Time(0), until),
-        (None, None) if by_state => (Time::NEVER, None),
-        (None, until) => (if by_state { now } else { midnight }, until),
-    };
-    if since != Time::NEVER && since.seconds() > until.unwrap_or(now).seconds() {
-        let since = times::show(since);
-        let until = times::show(until.unwrap_or(now));
-        return Err(SacctError::StartAfterEnd { since, until }.into());
-    }
+    let asked = Window { since: options.since, until: options.until };
+    let Window { since, until } = asked.completed(&filter, now, midnight).map_err(|StartAfterEnd { since, until }| {
+        SacctError::StartAfterEnd { since: times::show(since), until: times::show(until) }
+    })?;
     Ok(AccountsQuery {
         filter,
-        since: Some(since),
-        // To the end of its second, as times are shown without their fractions.
-        until: until.map(|until| Time(until.plus_seconds(1).0 - 1)),
+        since,
+        until,
         allocations_only: options.allocations,
         duplicates: options.duplicates,
         clusters: options.clusters.clone(),
@@ -81,7 +68,7 @@ impl<'o> LineFilter<'o> {
         let ids = [Some(job.id), Some(job.family()).filter(|family| *family != job.id)];
         let near = ids.iter().flatten().filter_map(|id| self.selectors.get(id)).flatten().copied();
         let selectors: Vec<&Selector> = near.filter(|selector| selector.selects(&job)).collect();
-        narrow(&mut job, &selectors);
+        job.narrow(selectors.iter().copied());
         let own = Line { usage: Some(&usage), cost, ..Line::of(&cluster, &job, now, style) };
         if !self.passes(&own) {
             return Ok(());
@@ -92,7 +79,7 @@ impl<'o> LineFilter<'o> {
                 Some(array) => {
                     let mut one = job.clone();
                     for task in array.tasks.iter() {
-                        keep_tasks(&mut one, IndexSet::single(task));
+                        one.keep_tasks(IndexSet::single(task));
                         show(&Line { job: &one, ..own })?;
                     }
                 }
@@ -136,27 +123,9 @@ impl<'o> LineFilter<'o> {
     }
 }
 
-/// A record that stands for several tasks shows only those that were asked about.
-fn narrow(job: &mut JobView, selectors: &[&Selector]) {
-    let Some(array) = job.array.as_ref().filter(|array| !array.single && !selectors.is_empty()) else { return };
-    let mut asked = IndexSet::default();
-    for selector in selectors {
-        let Some(tasks) = &selector.tasks else { return };
-        asked.add(tasks);
-    }
-    keep_tasks(job, asked.intersection(&array.tasks));
-}
-
-fn keep_tasks(job: &mut JobView, tasks: IndexSet) {
-    if let Some(array) = &mut job.array {
-        array.single = tasks.len() == 1;
-        array.tasks = tasks;
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use api::RunView;
+    use api::{JobView, RunView};
     use model::{Allocation, ArrayPart, Ending, JobKind, Megabytes, NodeAllocation, RunClock, StepId, Text};
 
     use super::*;

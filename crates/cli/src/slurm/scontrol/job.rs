@@ -10,8 +10,8 @@ use super::session::Session;
 use crate::getopt::utf8;
 use crate::slurm::json::{self, Dump};
 use crate::slurm::tres::{self, TresText};
-use crate::slurm::{job_times, partitions};
-use crate::{Error, job_files, names, times};
+use crate::slurm::{partitions};
+use crate::{Error, names, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let jobs = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
@@ -23,8 +23,8 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let filter = JobFilter { jobs: jobs.clone(), ..JobFilter::default() };
     let mut page = session.client.jobs(JobQuery { filter, forecast: true, ..JobQuery::default() })?;
     if jobs.is_empty() && !session.options.all {
-        let unlisted = partitions::unlisted(&session.client.cluster()?.policy);
-        page.jobs.retain(|view| !partitions::hides(&unlisted, &view.job));
+        let unlisted = api::partitions::unlisted(&session.client.cluster()?.policy);
+        page.jobs.retain(|view| !api::partitions::hides(&unlisted, &view.job));
     }
     if jobs.is_empty() && page.jobs.is_empty() {
         session.none("jobs")?;
@@ -97,9 +97,9 @@ fn identity(record: &mut Record, view: &QueuedJob, now: Time) {
 
 fn schedule(record: &mut Record, view: &QueuedJob, now: Time) {
     let job = &view.job;
-    let begin = job_times::begin(job, now);
-    let start = job_times::start(view, now);
-    let end = job_times::end(view, now);
+    let begin = job.awaited_begin(now);
+    let start = view.start(now);
+    let end = view.end(now);
     let backfilled = job.run.as_ref().is_some_and(|run| run.backfilled);
     row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit, "TimeMin" => "N/A");
     row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
@@ -107,11 +107,11 @@ fn schedule(record: &mut Record, view: &QueuedJob, now: Time) {
     row!(record,
         "StartTime" => date(start), "EndTime" => date(end),
         "Deadline" => job.spec.deadline.map_or_else(|| "N/A".into(), times::show));
-    record.maybe("PreemptTime", job_times::preempted(job).map(times::show));
+    record.maybe("PreemptTime", job.preempted().map(times::show));
     // A waiting job is considered again at every event that could let it start.
     row!(record,
-        "SuspendTime" => job_times::suspended(job).map_or_else(|| "None".into(), times::show),
-        "SecsPreSuspend" => job_times::before_suspension(job),
+        "SuspendTime" => job.last_suspended().map_or_else(|| "None".into(), times::show),
+        "SecsPreSuspend" => job.before_suspension(),
         "LastSchedEval" => times::show(job.started().or(job.ended()).unwrap_or(now)),
         "Scheduler" => if backfilled { "Backfill" } else { "Main" });
 }
@@ -139,7 +139,7 @@ fn placement(record: &mut Record, view: &QueuedJob) {
     row!(record,
         "NumNodes" => nodes, "NumCPUs" => view.status.cpus, "NumTasks" => tasks,
         "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), "ReqB:S:C:T" => "0:0:*:*");
-    row!(record, "TRES" => tres::of_job(view).by_kind());
+    row!(record, "TRES" => view.tres().by_kind());
     row!(record,
         "Socks/Node" => "*", "NtasksPerN:B:S:C" => format!("{}:0:*:*", resources.tasks_per_node.unwrap_or_default()), "CoreSpec" => "*");
 }
@@ -168,8 +168,8 @@ fn allocation(record: &mut Record, shares: &[NodeAllocation]) {
 
 fn request(record: &mut Record, view: &QueuedJob) {
     let resources = &view.job.spec.resources;
-    let (per_cpu, per_node) = tres::memory_asked(view);
-    row!(record, "MinCPUsNode" => tres::min_cpus(resources));
+    let (per_cpu, per_node) = view.memory_asked();
+    row!(record, "MinCPUsNode" => api::resources::min_cpus(resources));
     record.also("MinMemoryCPU", per_cpu);
     record.also("MinMemoryNode", per_node);
     record.also("MinTmpDiskNode", Some(0));
@@ -187,9 +187,9 @@ fn files(record: &mut Record, job: &JobView) {
     row!(record, "WorkDir" => spec.work_dir);
     record.maybe("AdminComment", job.admin_comment.as_ref());
     record.maybe("Comment", spec.comment.as_ref());
-    record.maybe("StdErr", job_files::stderr(job));
-    record.maybe("StdIn", job_files::stdin(job));
-    record.maybe("StdOut", job_files::stdout(job));
+    record.maybe("StdErr", job.stderr_path());
+    record.maybe("StdIn", job.stdin_path());
+    record.maybe("StdOut", job.stdout_path());
 }
 
 fn extras(record: &mut Record, job: &JobView) {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use api::nodes::{State, address};
 use model::grammar::hostlist;
 use model::{NodeView, Text, Time, Tres, Uid};
 
+use crate::node_state::{self, StateText};
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
-use crate::node_state::{self, State};
 use crate::slurm::json;
 use crate::slurm::tres::{self, TresText};
 use crate::{Error, names, times};
@@ -53,7 +54,7 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     let node = &view.node;
     let spec = &view.node.spec;
     let features = or_null(Some(node.features().join(",")));
-    let (address, port) = node_state::address(node);
+    let (address, port) = address(node);
     row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.inventory.cores_per_socket);
     let load = view.load.map_or_else(|| "N/A".into(), |load| node_state::load_average(load.hundredths.into()));
     let free = view.load.map_or_else(|| "N/A".into(), |load| load.free_memory.0.to_string());
@@ -77,7 +78,7 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     row!(record, "BootTime" => date(Some(spec.booted)), "SlurmdStartTime" => date(Some(spec.daemon_started)));
     row!(record, "LastBusyTime" => date(Some(node.last_busy)));
     row!(record, "CfgTRES" => Tres::configured([&view.node.spec.inventory]).by_kind());
-    row!(record, "AllocTRES" => tres::in_use(view).by_kind());
+    row!(record, "AllocTRES" => api::nodes::tres_in_use(view).by_kind());
     row!(record, "CapWatts" => "n/a");
     row!(record, "CurrentWatts" => 0, "AveWatts" => 0);
     row!(record, "ExtSensorsJoules" => "n/s", "ExtSensorsWatts" => 0, "ExtSensorsTemp" => "n/s");

@@ -12,7 +12,7 @@ use crate::slurm::{json, partitions};
 /// One that is named is shown, hidden or not.
 pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     let cluster = session.client.cluster()?;
-    let unlisted = partitions::unlisted(&cluster.policy);
+    let unlisted = api::partitions::unlisted(&cluster.policy);
     let is_asked = |one: &&Partition| match name.first() {
         Some(name) => name.as_bytes() == one.name.as_bytes(),
         None => session.options.all || !unlisted.contains(&one.name),
@@ -36,8 +36,8 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
 
 /// No value is empty or has a blank: Open OnDemand raises an error on a word that is not `Key=value`.
 fn record(partition: &Partition, nodes: &[NodeView]) -> Record {
-    let nodes = partitions::members(partition, nodes);
-    let tres = tres::of_partition(nodes.iter().copied());
+    let nodes = api::partitions::members(partition, nodes);
+    let tres = api::partitions::tres(nodes.iter().copied());
     let yes = |flag| if flag { "YES" } else { "NO" };
     let or_unlimited = |number: Option<u64>| number.map_or_else(|| "UNLIMITED".into(), |number| number.to_string());
     let mut record = Record::ending("\n\n");

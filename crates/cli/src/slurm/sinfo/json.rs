@@ -1,10 +1,10 @@
 //! `sinfo --json`: a record for each line.
 
+use api::nodes::{State, address};
 use model::{Load, Node, NodeView};
 
 use super::lines::Line;
 use crate::names;
-use crate::node_state::{self, State};
 use crate::slurm::json::{self, Json, object, optional};
 use crate::slurm::tres;
 
@@ -34,7 +34,7 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
         "nodes" => object! {
             "allocated" => node_counts[0], "idle" => node_counts[1], "other" => node_counts[2], "total" => node_counts[3],
             "hostnames" => Json::list(line.nodes().map(|view| view.node.host_name())),
-            "addresses" => Json::list(line.nodes().map(|view| node_state::address(&view.node).0)),
+            "addresses" => Json::list(line.nodes().map(|view| address(&view.node).0)),
             "nodes" => Json::list(line.nodes().map(|view| &view.node.name)),
         },
         "cpus" => object! {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use api::nodes::{State};
 use model::grammar::hostlist;
 use model::{NodeView, Partition, Policy, Reservation, Text};
 
@@ -9,7 +10,6 @@ use super::NAME;
 use super::states::States;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
-use crate::node_state::State;
 use crate::slurm::report::{self, ALONE, NO_DUMP, Report, ReportError, add, append, items, set};
 use crate::slurm::{json, partitions};
 use crate::table::Format;
@@ -118,7 +118,7 @@ impl Options {
     /// Takes out the partitions that are listed only on request, unless that was made.
     pub fn hide(&self, policy: &mut Policy) {
         if !self.all && self.partitions.is_none() {
-            let unlisted = partitions::unlisted(policy);
+            let unlisted = api::partitions::unlisted(policy);
             policy.partitions.retain(|partition| !unlisted.contains(&partition.name));
         }
     }

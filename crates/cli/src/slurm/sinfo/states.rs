@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
+use api::nodes::{Base, State};
 use model::{ParseError, PowerState};
 
-use crate::node_state::{Base, State};
 
 type Test = fn(State) -> bool;
 

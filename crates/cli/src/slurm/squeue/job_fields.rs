@@ -8,7 +8,6 @@ use model::{
 
 use super::rows::JobRow;
 use crate::names;
-use crate::slurm::job_times;
 use crate::slurm::tres::{self, TresText};
 use crate::table::{Field, Fields, Value};
 
@@ -100,7 +99,7 @@ const PROGRESS: &[F] = &[
     }),
     F::new(&["MaxCPUs"], "MAX_CPUS", "The CPUs that it was given or needs", |r| r.view().status.cpus.into()),
     F::new(&["tres-alloc", "tres"], "TRES_ALLOC", "All that it has or needs", |r| {
-        tres::of_job(r.view()).by_kind().into()
+        r.view().tres().by_kind().into()
     }),
     F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.priority().into())
         .letter(b'Q'),
@@ -123,17 +122,17 @@ const TIMES: &[F] = &[
         r.brief().map_or(r.job().submitted, |brief| brief.submitted).into()
     }).letter(b'V'),
     F::new(&["EligibleTime"], "ELIGIBLE_TIME", "From when it could start", |r| {
-        Value::or(r.job().eligible.or(job_times::begin(r.job(), r.listing.now)), NA)
+        Value::or(r.job().eligible.or(r.job().awaited_begin(r.listing.now)), NA)
     }),
     F::new(&["AccrueTime"], "ACCRUE_TIME", "Since when it has waited its turn", |r| {
         Value::or(r.job().eligible.filter(|time| *time <= r.listing.now && r.job().hold == Hold::None), NA)
     }),
     F::new(&["StartTime"], "START_TIME", "When it started, or should", |r| {
-        Value::or(job_times::start(r.view(), r.listing.now), NA)
+        Value::or(r.view().start(r.listing.now), NA)
     }).letter(b'S'),
     F::new(&["EndTime"], "END_TIME", "When it ended, or must", JobRow::end).letter(b'e'),
     F::new(&["PreemptTime"], "PREEMPT_TIME", "When it was told to make way for another", |r| {
-        Value::or(job_times::preempted(r.job()), NA)
+        Value::or(r.job().preempted(), NA)
     }),
     F::new(&["Deadline"], "DEADLINE", "As --deadline gave it", |r| Value::or(r.spec().deadline, NA)),
     F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| {
@@ -155,7 +154,7 @@ const REQUEST: &[F] = &[
     F::new(&["NumTasks"], "TASKS", "The tasks asked for", |r| r.asked().tasks_on(r.view().status.nodes).into()),
     F::new(&["NTPerNode"], "NTASKS_PER_NODE", "--ntasks-per-node", |r| r.asked().tasks_per_node.unwrap_or(0).into()),
     F::new(&["cpus-per-task"], "CPUS_PER_TASK", "--cpus-per-task", |r| r.asked().cpus_per_task.unwrap_or(1).into()),
-    F::new(&["MinCpus"], "MIN_CPUS", "The fewest CPUs on a node", |r| tres::min_cpus(r.asked()).into()).letter(b'c'),
+    F::new(&["MinCpus"], "MIN_CPUS", "The fewest CPUs on a node", |r| api::resources::min_cpus(r.asked()).into()).letter(b'c'),
     F::new(&["MinMemory"], "MIN_MEMORY", "The memory for a node, or else for a CPU", |r| match r.memory() {
         memory if r.listing.no_convert && memory.0 > 0 => format!("{}M", memory.0).into(),
         memory => Value::Size(memory),
@@ -352,7 +351,7 @@ impl JobRow {
     }
 
     fn end(&self) -> Value<'_> {
-        match job_times::end(self.view(), self.listing.now) {
+        match self.view().end(self.listing.now) {
             Some(Time::NEVER) if self.job().is_running() => "NONE".into(),
             end => Value::or(end.filter(|end| *end != Time::NEVER), NA),
         }
@@ -368,7 +367,7 @@ impl JobRow {
         // The tasks of a waiting record have no one name between them.
         let expands =
             (given.is_none() || self.listing.expand_patterns) && (job.array.is_none() || job.task().is_some());
-        let expanded = expands.then(|| crate::job_files::path(job, &name)).flatten();
+        let expanded = expands.then(|| job.expanded_path(&name)).flatten();
         expanded.unwrap_or_else(|| job.spec.work_dir.as_path().join(name.as_path()).into()).into()
     }
 }

@@ -94,11 +94,11 @@ fn hide(
     let me = names::me();
     let mut owners = page.jobs.iter().map(|view| view.job.uid).chain(page.briefs.iter().map(|brief| Uid(brief.uid)));
     if unlisted.is_none() && options.hides() && owners.any(|owner| owner != me) {
-        *unlisted = Some(partitions::unlisted(&client.cluster()?.policy));
+        *unlisted = Some(api::partitions::unlisted(&client.cluster()?.policy));
     }
     if let Some(unlisted) = unlisted {
-        page.jobs.retain(|view| !partitions::hides(unlisted, &view.job));
-        page.briefs.retain(|brief| !partitions::hides_in(unlisted, Uid(brief.uid), &brief.partitions));
+        page.jobs.retain(|view| !api::partitions::hides(unlisted, &view.job));
+        page.briefs.retain(|brief| !api::partitions::hides_in(unlisted, Uid(brief.uid), &brief.partitions));
     }
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! From the controller's records to rows. A waiting array record may be narrowed, joined to others, or spread out.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
 
 use api::{JobPage, JobView, QueuedJob, StepView};
-use model::{IndexSet, JobBrief, JobFilter, JobId, JobIdentity, JobState, Selector, Time};
+use model::{JobBrief, JobFilter, JobId, JobIdentity, JobState, Time};
 
 use super::options::Options;
 use crate::table::Order;
@@ -45,17 +45,16 @@ pub struct StepRow {
 }
 
 impl Listing {
-    pub fn new(page: JobPage, options: &Options) -> Self {
-        let mut jobs = page.jobs;
+    pub fn new(mut page: JobPage, options: &Options) -> Self {
         // Whoever names a task looks for that name in the rows.
         let names_tasks = options.filter.jobs.iter().any(|selector| selector.tasks.is_some());
         if !options.each_record && !options.each_task && !names_tasks {
-            join(&mut jobs);
+            page.join_arrays();
         }
-        narrow(&mut jobs, &options.filter.jobs);
+        page.narrow(&options.filter.jobs);
         let tasks_bytes = std::env::var("SLURM_BITSTR_LEN").ok().and_then(|bytes| bytes.parse().ok());
         Self {
-            jobs,
+            jobs: page.jobs,
             briefs: page.briefs,
             blank: QueuedJob::default(),
             now: page.now,
@@ -73,49 +72,6 @@ impl Listing {
 
     fn view(&self, index: usize) -> &QueuedJob {
         self.jobs.get(index).unwrap_or(&self.blank)
-    }
-}
-
-/// Puts an array's waiting records on one row, where they ask for the same and wait for the same reason. The
-/// records are in order of id.
-fn join(jobs: &mut Vec<QueuedJob>) {
-    let mut firsts: BTreeMap<(JobId, String), usize> = BTreeMap::new();
-    let mut joined = Vec::new();
-    for index in 0..jobs.len() {
-        let (earlier, [view, ..]) = jobs.split_at_mut(index) else { break };
-        let Some(part) = view.job.array.as_ref().filter(|_| view.job.is_pending()) else { continue };
-        let first = earlier.get_mut(*firsts.entry((part.id, view.status.shown_reason().to_owned())).or_insert(index));
-        let alike = first.filter(|first| {
-            let first = &first.job;
-            let job = &view.job;
-            first.spec == job.spec && first.dependency() == job.dependency() && first.begin == job.begin
-        });
-        if let Some(whole) = alike.and_then(|first| first.job.array.as_mut()) {
-            whole.tasks.add(&part.tasks);
-            whole.single = false;
-            joined.push(view.job.id);
-        }
-    }
-    jobs.retain(|view| joined.binary_search(&view.job.id).is_err());
-}
-
-/// Leaves in each array record only the tasks that were asked about.
-fn narrow(jobs: &mut [QueuedJob], selectors: &[Selector]) {
-    // Absent where the whole of it was named.
-    let mut named: BTreeMap<JobId, Option<IndexSet>> = BTreeMap::new();
-    for selector in selectors {
-        match (named.entry(selector.job).or_insert_with(|| Some(IndexSet::default())), &selector.tasks) {
-            (Some(all), Some(tasks)) => all.add(tasks),
-            (all, _) => *all = None,
-        }
-    }
-    for job in jobs.iter_mut().map(|view| &mut view.job).filter(|job| named.get(&job.id) != Some(&None)) {
-        let Some(array) = job.array.as_mut().filter(|array| !array.single) else { continue };
-        if let Some(Some(tasks)) = named.get(&array.id) {
-            array.tasks = array.tasks.intersection(tasks);
-            array.single = array.tasks.len() == 1;
-            array.throttle = None;
-        }
     }
 }
 
@@ -248,7 +204,7 @@ pub fn steps(listing: &Rc<Listing>, filter: &JobFilter) -> Vec<StepRow> {
 
 #[cfg(test)]
 mod tests {
-    use model::{ArrayPart, JobStatus, Reason};
+    use model::{ArrayPart, IndexSet, JobStatus, Reason};
     use proptest::prelude::*;
 
     use super::super::job_fields::JOBS;

@@ -8,7 +8,7 @@ use model::{GresScope, Resources, TimeLimit};
 use super::job_fields::node_list;
 use super::rows::StepRow;
 use crate::names;
-use crate::slurm::{job_times, tres};
+use crate::slurm::{tres};
 use crate::table::{Field, Fields, Value};
 
 type F = Field<StepRow>;
@@ -41,7 +41,7 @@ const FIELDS: &[F] = &[
     F::new(&["NumCPUs"], "NUM_CPUS", "Its CPUs", |r| r.step().allocation.cpu_count().into()),
     F::new(&["StartTime"], "START_TIME", "When it started", |r| r.step().started.into()).letter(b'S'),
     F::new(&["TimeUsed"], "TIME", "How long it has run", |r| {
-        Value::Seconds(job_times::step_elapsed(r.job.job(), r.step(), r.job.listing.now))
+        Value::Seconds(r.job.job().step_elapsed(r.step(), r.job.listing.now))
     }).letter(b'M'),
     F::new(&["TimeLimit"], "TIME_LIMIT", "Its own limit", |r| {
         r.asked().time_limit.unwrap_or(TimeLimit::UNLIMITED).into()

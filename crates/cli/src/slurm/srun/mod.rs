@@ -6,7 +6,7 @@ mod error;
 use std::io::Write;
 use std::time::Duration;
 
-use api::{Await, Client, Grant, StepRequest, Until};
+use api::{Await, Client, Grant, StepRequest, Until, submitter};
 use model::{JobId, Payload, RefusalKind, Resources, StepSpec, Text, limits};
 
 use self::enclosing::Enclosing;
@@ -46,7 +46,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         return Ok(0);
     }
     let program = argv.first().ok_or(SrunError::NoCommand)?;
-    let name = options.name.clone().unwrap_or_else(|| context::name_after(program));
+    let name = options.name.clone().unwrap_or_else(|| submitter::name_after(program));
     options.invocation.argv.clone_from(&argv);
     if options.multi_prog {
         read_plan(&mut options)?;
@@ -54,8 +54,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     options.settle()?;
     // A step can do without a current folder, as it has its job's.
     options.invocation.work_dir = match &options.chdir {
-        Some(folder) => Some(context::absolute(folder)?),
-        None => context::current_folder().ok().map(Text::from),
+        Some(folder) => Some(submitter::absolute(folder)?),
+        None => submitter::current_folder().ok().map(Text::from),
     };
     options.invocation.quiet = options.quiet;
     let payload = options.pack(None)?;
