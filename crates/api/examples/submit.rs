@@ -5,13 +5,10 @@ use std::error::Error;
 use stokehold_api::model::{JobIdentity, JobOptions, Resources};
 use stokehold_api::{Await, Client, JobRequest, Script, Submit, Until};
 
-fn main() -> Result<(), Box<dyn Error>> {
+pub fn main() -> Result<(), Box<dyn Error>> {
     let resources = Resources { tasks: Some(1), time_limit: Some("5:00".parse()?), ..Resources::default() };
     let request = JobRequest {
-        options: JobOptions {
-            name: "greeting".into(),
-            ..JobOptions::default()
-        },
+        options: JobOptions { name: "greeting".into(), ..JobOptions::default() },
         components: resources.into(),
         ..JobRequest::default()
     };

@@ -6,6 +6,7 @@ use model::{Job, JobFilter, JobId, Time, Usage};
 
 use crate::{CostQuery, JobCost, JobView};
 
+/// A question about past and present jobs, their cost, or the archive.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AccountsQuery {
     /// Its states are those that an attempt was in at some moment from `since` to `until`.
@@ -56,6 +57,7 @@ pub struct AccountsRecord {
     pub cost: Option<JobCost>,
 }
 
+/// A cluster whose jobs the accounts have.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterRecord {
     pub name: String,
@@ -73,6 +75,7 @@ pub enum ArchiveQuery {
     Purge(ArchiveKeys),
 }
 
+/// Attempts to put back into the accounts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ArchiveBatch {
     pub records: Vec<ArchivedJob>,
@@ -90,6 +93,7 @@ pub struct ArchivedJob {
     pub state: ArchiveState,
 }
 
+/// One page of a dump.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ArchivePage {
     pub records: Vec<ArchivedJob>,
@@ -104,6 +108,7 @@ pub struct ArchiveKeys {
     pub keys: Vec<ArchiveKey>,
 }
 
+/// One attempt of a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ArchiveKey {
     pub job: JobId,

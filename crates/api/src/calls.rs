@@ -1,6 +1,9 @@
 //! Each request with the type of its answer.
 
-use model::{AssociationEdit, ClusterOrder, Ending, JobId, RefusalKind, Forecast, JobAction, JobFilter, JobOrder, NodeOrder, NodeView, Selector};
+use model::{
+    AssociationEdit, ClusterOrder, Ending, Forecast, JobAction, JobFilter, JobId, JobOrder, NodeOrder, NodeView,
+    RefusalKind, Selector,
+};
 
 use crate::{
     AccountsPage, AccountsQuery, AccountsRecord, ArchivePage, ArchiveQuery, AssociationOrder, AssociationPage,

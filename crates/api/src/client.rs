@@ -11,9 +11,11 @@ use proto::{Message, frame};
 
 use crate::{Attach, Call, CallKind, Error, GatewayStatus, Reply, Request};
 
+/// Names the gateway's socket.
 pub const SOCKET_VARIABLE: &str = "STOKEHOLD_SOCKET";
 /// How many seconds a command waits for the cluster before it gives up.
 pub const PATIENCE_VARIABLE: &str = "STOKEHOLD_TIMEOUT";
+/// Where the snap's gateway listens.
 pub const SNAP_SOCKET: &str = "/var/snap/stokehold/common/run/gateway.sock";
 
 const PATIENCE: Duration = Duration::from_secs(120);

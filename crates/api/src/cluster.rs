@@ -5,12 +5,14 @@ use model::{
     Token,
 };
 
+/// Asks for one page of the nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeQuery {
     /// The `next` of the page before.
     pub after: Option<String>,
 }
 
+/// One page of the nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodePage {
     pub nodes: Vec<NodeView>,
@@ -18,6 +20,7 @@ pub struct NodePage {
     pub now: Time,
 }
 
+/// The cluster's settings, partitions and reservations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cluster {
     /// As it is in force: with the partitions as `scontrol` has left them, and no weight absent.
@@ -48,12 +51,14 @@ pub struct Cluster {
     pub stalled_jobs: u64,
 }
 
+/// A change to a partition or a reservation, with a token that makes it safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterRequest {
     pub token: Token,
     pub order: ClusterOrder,
 }
 
+/// Asks for one page of the associations, or of their fair shares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AssociationQuery {
     /// The `next` of the page before.
@@ -72,10 +77,11 @@ pub struct AssociationPage {
     pub enrols: bool,
 }
 
+/// A change to the associations, with a token that makes it safe to repeat.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AssociationOrder {
     pub token: Token,
-    /// Of the roster that the edit was worked out from. Refused with Outdated if that has changed since.
+    /// Of the associations that the edit was worked out from. Refused with Outdated if they have changed since.
     pub version: u64,
     pub edit: AssociationEdit,
 }

@@ -2,6 +2,7 @@
 
 use model::{Money, Product, Text, Time, TresSeconds, Uid};
 
+/// A question about prices or usage, or a change to the prices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CostQuery {
     /// Answered by `Usage`, from the `filter`, `since`, `until`, clusters and `after` of the query around this one.
@@ -16,12 +17,14 @@ pub enum CostQuery {
     Import(PriceImport),
 }
 
+/// The answer to a [`CostQuery`], with the currency of its amounts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CostAnswer {
     pub currency: String,
     pub kind: CostResult,
 }
 
+/// What a [`CostQuery`] found or did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CostResult {
     Usage(UsagePage),
@@ -30,6 +33,7 @@ pub enum CostResult {
     Recorded(Recorded),
 }
 
+/// How finely usage is to be reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UsageQuery {
     /// A line for each attempt, rather than for each user, account and partition.
@@ -54,6 +58,7 @@ pub struct UsagePage {
     pub next: Option<Vec<u8>>,
 }
 
+/// What one attempt, or one user in one account and partition, used and cost.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UsageLine {
     pub uid: Uid,
@@ -68,6 +73,7 @@ pub struct UsageLine {
     pub used: Vec<TresSeconds>,
 }
 
+/// The attempt that a [`UsageLine`] is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BilledJob {
     /// `7` or `7_3`.
@@ -76,6 +82,7 @@ pub struct BilledJob {
     pub name: Text,
 }
 
+/// What the nodes cost, whether or not jobs used them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NodeBill {
     pub cost: Money,
@@ -114,17 +121,20 @@ pub struct Quote {
     pub dated: Option<Time>,
 }
 
+/// Prices to record.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Quotes {
     pub quotes: Vec<Quote>,
 }
 
+/// Has the prices of these products fetched from a URL.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PriceFetch {
     pub url: String,
     pub products: Vec<Product>,
 }
 
+/// Has prices read from files.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PriceImport {
     pub files: Vec<PriceFile>,
@@ -132,6 +142,7 @@ pub struct PriceImport {
     pub products: Vec<Product>,
 }
 
+/// A file of prices, with the name to call it by in a message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PriceFile {
     pub name: Text,
@@ -156,6 +167,7 @@ pub struct PricePage {
     pub now: Time,
 }
 
+/// What became of the prices that were to be recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Recorded {
     pub added: Vec<DatedPrice>,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use model::Refusal;
 
+/// Why a call to the cluster failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The cluster understood the request, and said no.

@@ -32,7 +32,6 @@ impl Export {
     pub fn wants_login(&self) -> bool {
         matches!(self.base, None | Some(Base::None))
     }
-
 }
 
 /// Everything, unless a list or a file says otherwise. `SLURM_*` always goes along.

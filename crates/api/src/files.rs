@@ -2,6 +2,7 @@
 
 use model::{BlobId, JobContext, JobId, Text, Token};
 
+/// One run of a job, which a requeue follows with another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attempt {
     pub job: JobId,
@@ -34,6 +35,7 @@ pub enum FileRequest {
     Kept(Attempt),
 }
 
+/// Adds a chunk to a bundle in the spool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PutChunk {
     pub bundle: Bundle,
@@ -42,12 +44,14 @@ pub struct PutChunk {
     pub content: Option<Vec<u8>>,
 }
 
+/// Asks for a chunk of a bundle in the spool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GetChunk {
     pub bundle: Bundle,
     pub id: BlobId,
 }
 
+/// Says how the transfer of an attempt's outputs went.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct OutputReport {
     pub of: Attempt,
@@ -57,6 +61,7 @@ pub struct OutputReport {
     pub fault: Option<Text>,
 }
 
+/// The answer to a [`FileRequest`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum FileReply {
     Done,

@@ -6,6 +6,7 @@ use model::{
 
 use crate::JobView;
 
+/// A job to submit. [`Submit::batch`] makes one for a script.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Submit {
     /// A submission that is repeated with the same token gets the same job.
@@ -34,6 +35,7 @@ pub struct QueuedJob {
     pub status: JobStatus,
 }
 
+/// A job that the controller has taken.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Submitted {
     pub job: JobId,
@@ -44,6 +46,7 @@ pub struct Submitted {
     pub started: bool,
 }
 
+/// Which jobs of the queue to list, and what to work out for them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobQuery {
     pub filter: JobFilter,
@@ -72,12 +75,14 @@ pub struct JobPage {
     pub briefs: Vec<JobBrief>,
 }
 
+/// A change to some jobs, with a token that makes it safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Order {
     pub token: Token,
     pub order: JobOrder,
 }
 
+/// Which jobs an [`Order`] reached, and which refused it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ordered {
     pub refusals: Vec<JobRefusal>,
@@ -85,6 +90,7 @@ pub struct Ordered {
     pub reached: Vec<Selector>,
 }
 
+/// A job or step to wait for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Await {
     pub job: JobId,
@@ -96,6 +102,7 @@ pub struct Await {
     pub tether: bool,
 }
 
+/// The point in a job's life at which a wait ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Until {
     /// Nothing of it is left on any node. For an array: of any task; the reply is then the task that ended worst.

@@ -14,6 +14,7 @@ pub enum MemberRequest {
     List(String),
 }
 
+/// Asks for a token with which a host can join.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TokenOrder {
     /// Chosen by the command, so that a repeated request makes no second token.
@@ -25,6 +26,7 @@ pub struct TokenOrder {
     pub certificate_seconds: u32,
 }
 
+/// The answer to a [`MemberRequest`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MemberReply {
     pub invitation: Option<Invitation>,
@@ -36,6 +38,7 @@ pub struct MemberReply {
     pub now: Time,
 }
 
+/// A host that belongs to the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostView {
     pub name: String,
@@ -49,6 +52,7 @@ pub struct HostView {
     pub addresses: Vec<String>,
 }
 
+/// A host that tried to join, and why it could not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RefusedJoin {
     /// Absent if it did not get as far as saying.

@@ -36,4 +36,3 @@ fn remembered(known: &Known, id: u32, look_up: impl FnOnce() -> Option<String>) 
         .entry(id)
         .or_insert_with(|| look_up().map_or_else(|| id.to_string(), |name| Text::from(name).to_string()).leak())
 }
-

@@ -74,7 +74,6 @@ impl State {
         ];
         [base].into_iter().chain(flags.into_iter().filter(|(set, _)| *set).map(|(_, flag)| flag)).collect()
     }
-
 }
 
 /// The host and the port of its daemon.
@@ -87,4 +86,3 @@ pub fn address(node: &Node) -> (&str, u64) {
 pub fn tres_in_use(view: &NodeView) -> Tres {
     Tres::in_use(view.allocated_cpus, view.allocated_memory, &view.allocated_gres)
 }
-

@@ -43,4 +43,3 @@ pub fn tres<'a>(nodes: impl ExactSizeIterator<Item = &'a NodeView>) -> Tres {
     tres.nodes = count;
     tres
 }
-

@@ -10,6 +10,7 @@ use crate::{
     MemberRequest, NodePage, NodeQuery, Order, Ordered, QueuedJob, Sampled, Statistics, StepRequest, Submit, Submitted,
 };
 
+/// What a client sends to the gateway.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     /// How much longer the caller will wait. The controller drops a request that reaches it after that. Absent: for ever.
@@ -19,6 +20,7 @@ pub struct Call {
     pub kind: CallKind,
 }
 
+/// What a [`Call`] asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CallKind {
     /// An encoded Request, which the gateway passes on unread.
@@ -29,6 +31,7 @@ pub enum CallKind {
     Status,
 }
 
+/// Everything that can be asked of the cluster. [`crate::Client`] has a method for each.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     /// Answered by `Submitted`, or with test_only by `Forecast`.
@@ -71,6 +74,7 @@ pub enum Request {
     Files(FileRequest),
 }
 
+/// Every answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     Refusal(Refusal),
@@ -100,6 +104,7 @@ pub enum Reply {
     Files(FileReply),
 }
 
+/// The state of the gateway's link to the controller.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GatewayStatus {
     /// Why there is no link to the controller, if there is none.

@@ -13,7 +13,9 @@ pub enum ArbitraryError {
     TooFewNodes { tasks: u32, listed: usize },
     #[error("the arbitrary distribution needs at most {limit} tasks")]
     TooManyTasks { limit: usize },
-    #[error("the arbitrary distribution needs a list that agrees with the node count: its {tasks} tasks are on {nodes}")]
+    #[error(
+        "the arbitrary distribution needs a list that agrees with the node count: its {tasks} tasks are on {nodes}"
+    )]
     NodeCount { tasks: usize, nodes: usize },
 }
 

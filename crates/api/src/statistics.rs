@@ -37,6 +37,7 @@ pub struct ClusterLoad {
     pub is_read_only: bool,
 }
 
+/// The jobs of one partition, and what they use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PartitionLoad {
     pub name: String,
@@ -49,6 +50,7 @@ pub struct PartitionLoad {
     pub hourly_cost: Money,
 }
 
+/// The nodes that are in one state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeCount {
     pub state: String,
@@ -56,6 +58,7 @@ pub struct NodeCount {
     pub cpus: u64,
 }
 
+/// How many jobs have reached each point of their life.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobCounts {
     pub submitted: u64,
@@ -71,6 +74,7 @@ pub struct JobCounts {
     pub waits: Series,
 }
 
+/// What the scheduler's cycles have taken.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cycles {
     pub microseconds: Series,
@@ -78,6 +82,7 @@ pub struct Cycles {
     pub depth: Series,
 }
 
+/// A summary of repeated measurements.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Series {
     pub count: u64,

@@ -4,6 +4,7 @@ use model::{JobContext, JobId, Payload, StepContext, StepSpec, Ticket, Token};
 
 use crate::JobView;
 
+/// A step to start in a job's allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StepRequest {
     pub token: Token,
@@ -14,11 +15,12 @@ pub struct StepRequest {
     pub wait: bool,
 }
 
+/// A step that has started, and the way to its streams.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
     pub job: JobContext,
     pub step: StepContext,
-    /// Of each of the step's nodes, in the order of its shares. Each may be several, between commas, to be tried in turn.
+    /// Of each of the step's nodes, in the order of its allocation. Each may be several, between commas, to be tried in turn.
     pub addresses: Vec<String>,
     pub ticket: Ticket,
     pub cluster: String,
@@ -31,6 +33,7 @@ pub struct Attach {
     pub ticket: Ticket,
 }
 
+/// What running steps have used so far.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sampled {
     /// Each with only the steps that were asked about, whose `result.usage` is what they have used so far.

@@ -123,7 +123,8 @@ mod tests {
         complete_options(&mut plain).unwrap();
         assert_eq!((&plain.work_dir, plain.submit_dir, plain.mail_user), (&here, None, None));
 
-        let mut job = JobOptions { work_dir: "./below".into(), mail_types: vec!["END".into()], ..JobOptions::default() };
+        let mut job =
+            JobOptions { work_dir: "./below".into(), mail_types: vec!["END".into()], ..JobOptions::default() };
         complete_options(&mut job).unwrap();
         assert_eq!(job.work_dir.as_path(), here.as_path().join("below"));
         assert_eq!((job.submit_dir, job.mail_user), (Some(here), Some(names::user(names::me()).into())));

@@ -40,4 +40,3 @@ pub fn trim_start(bytes: &[u8]) -> &[u8] {
     let blanks = characters(bytes).take_while(|&(character, _)| character.is_whitespace() || is_invisible(character));
     &bytes[blanks.map(|(_, own)| own.len()).sum()..]
 }
-

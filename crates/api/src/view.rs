@@ -114,6 +114,7 @@ pub struct StepView {
     pub ended: Option<Time>,
 }
 
+/// What a step asked for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StepSpecView {
     pub name: Text,
@@ -209,19 +210,19 @@ impl JobView {
         [base].into_iter().chain((self.state == JobState::Completing).then_some(JobState::Completing))
     }
 
-/// What holds of it, by Slurm's names.
-pub fn flags(&self) -> impl Iterator<Item = &'static str> {
-    let asked = &self.spec.resources;
-    let flags = [
-        (self.spec.kill_on_invalid_dependency, "KILL_INVALID_DEPENDENCY"),
-        (asked.spread, "SPREAD_JOB"),
-        (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
-        (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
-        (self.run.is_some(), "JOB_WAS_RUNNING"),
-        (self.dependency().is_some_and(|dependency| dependency.met().is_none()), "DEPENDENT"),
-    ];
-    flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag)
-}
+    /// What holds of it, by Slurm's names.
+    pub fn flags(&self) -> impl Iterator<Item = &'static str> {
+        let asked = &self.spec.resources;
+        let flags = [
+            (self.spec.kill_on_invalid_dependency, "KILL_INVALID_DEPENDENCY"),
+            (asked.spread, "SPREAD_JOB"),
+            (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
+            (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
+            (self.run.is_some(), "JOB_WAS_RUNNING"),
+            (self.dependency().is_some_and(|dependency| dependency.met().is_none()), "DEPENDENT"),
+        ];
+        flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag)
+    }
 
     /// Zero while it is held, as in Slurm.
     pub fn shown_priority(&self) -> u32 {

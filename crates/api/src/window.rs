@@ -24,15 +24,15 @@ impl Window {
     pub fn completed(self, filter: &JobFilter, now: Time, midnight: Time) -> Result<Self, StartAfterEnd> {
         let by_id = !filter.jobs.is_empty();
         let by_state = !filter.states.is_empty();
-    let (since, until) = match (self.since, self.until) {
-        (Some(since), None) if by_state => (since, Some(since)),
-        (Some(since), until) => (since, until),
-        (None, until) if by_id => (Time(0), until),
-        (None, None) if by_state => (Time::NEVER, None),
-        (None, until) => (if by_state { now } else { midnight }, until),
-    };
-    if since != Time::NEVER && since.seconds() > until.unwrap_or(now).seconds() {
-return Err(StartAfterEnd { since, until: until.unwrap_or(now) });
+        let (since, until) = match (self.since, self.until) {
+            (Some(since), None) if by_state => (since, Some(since)),
+            (Some(since), until) => (since, until),
+            (None, until) if by_id => (Time(0), until),
+            (None, None) if by_state => (Time::NEVER, None),
+            (None, until) => (if by_state { now } else { midnight }, until),
+        };
+        if since != Time::NEVER && since.seconds() > until.unwrap_or(now).seconds() {
+            return Err(StartAfterEnd { since, until: until.unwrap_or(now) });
         }
         // To the end of its second, as times are shown without their fractions.
         Ok(Self { since: Some(since), until: until.map(|until| Time(until.plus_seconds(1).0 - 1)) })

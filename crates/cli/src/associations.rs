@@ -25,7 +25,7 @@ pub fn is_outdated(error: &Error) -> bool {
 
 #[derive(Clone, Debug)]
 pub struct AccountingDb {
-    pub roster: Associations,
+    pub associations: Associations,
     pub version: u64,
     pub cluster: String,
     pub enrols: bool,
@@ -34,44 +34,46 @@ pub struct AccountingDb {
 impl AccountingDb {
     pub fn read(client: &mut Client) -> Result<Self, Error> {
         let AssociationPage { entries, version, cluster, enrols, .. } = client.associations()?;
-        Ok(Self { roster: entries.into_iter().collect(), version, cluster, enrols })
+        Ok(Self { associations: entries.into_iter().collect(), version, cluster, enrols })
     }
 
     /// Whom a name stands for. One that is kept without a uid stays so until an administrator's command adopts it.
     pub fn person(&self, name: &str) -> Person {
         let named = Person { uid: None, name: Some(name.to_lowercase()) };
         match uid(name) {
-            Some(uid) if !self.roster.users.contains_key(&named) => Person::of(uid),
+            Some(uid) if !self.associations.users.contains_key(&named) => Person::of(uid),
             _ => named,
         }
     }
 
     pub fn has_association(&self, person: &Person) -> bool {
-        let home = self.roster.users.get(person).map(|user| &user.default_account);
-        home.is_some_and(|account| self.roster.of_user(account, person).next().is_some())
+        let home = self.associations.users.get(person).map(|user| &user.default_account);
+        home.is_some_and(|account| self.associations.of_user(account, person).next().is_some())
     }
 
     /// Does what the user's first submission would do.
     pub fn enrol(&mut self, uid: Uid) {
-        if self.enrols && self.roster.accounts.contains_key(DEFAULT_ACCOUNT) && !self.has_association(&Person::of(uid))
+        if self.enrols
+            && self.associations.accounts.contains_key(DEFAULT_ACCOUNT)
+            && !self.has_association(&Person::of(uid))
         {
-            let edit = self.roster.enrolment(uid);
-            self.roster.apply(&edit);
+            let edit = self.associations.enrolment(uid);
+            self.associations.apply(&edit);
         }
     }
 
     /// Gives a user another identity. If that has entries already, those of `old` take their place.
     pub fn rename(&mut self, old: &Person, new: &Person) {
-        let roster = &mut self.roster;
-        let Some(user) = roster.users.remove(old) else { return };
-        let level = roster.users.get(new).map_or(user.level, |known| known.level.max(user.level));
-        roster.put(AssociationEntry::User(model::User { person: new.clone(), level, ..user }));
-        let moved: Vec<_> = roster.associations.extract_if(.., |key, _| key.user.as_ref() == Some(old)).collect();
+        let associations = &mut self.associations;
+        let Some(user) = associations.users.remove(old) else { return };
+        let level = associations.users.get(new).map_or(user.level, |known| known.level.max(user.level));
+        associations.put(AssociationEntry::User(model::User { person: new.clone(), level, ..user }));
+        let moved: Vec<_> = associations.associations.extract_if(.., |key, _| key.user.as_ref() == Some(old)).collect();
         for (key, association) in moved {
             let key = AssociationKey { user: Some(new.clone()), ..key };
-            roster.put(AssociationEntry::Association(Association { key, ..association }));
+            associations.put(AssociationEntry::Association(Association { key, ..association }));
         }
-        for account in roster.accounts.values_mut().filter(|account| account.coordinators.contains(old)) {
+        for account in associations.accounts.values_mut().filter(|account| account.coordinators.contains(old)) {
             account.coordinators.retain(|each| each != old && each != new);
             account.coordinators.push(new.clone());
         }
@@ -80,7 +82,7 @@ impl AccountingDb {
     /// Gives their uids to the users whom the host has come to know, and returns their names.
     pub fn adopt(&mut self) -> Vec<String> {
         let known = |person: &Person| Some((person.clone(), uid(person.name.as_deref()?)?));
-        let found: Vec<(Person, Uid)> = self.roster.users.keys().filter_map(known).collect();
+        let found: Vec<(Person, Uid)> = self.associations.users.keys().filter_map(known).collect();
         for (old, uid) in found.iter() {
             self.rename(old, &Person::of(*uid));
         }
@@ -91,7 +93,7 @@ impl AccountingDb {
     pub fn tree(&self) -> Vec<&Association> {
         let mut beneath = self.beneath();
         let mut tree = Vec::new();
-        let mut next = Vec::from_iter(self.roster.of_account(ROOT));
+        let mut next = Vec::from_iter(self.associations.of_account(ROOT));
         while let Some(association) = next.pop() {
             tree.push(association);
             if association.key.user.is_none() {
@@ -104,7 +106,7 @@ impl AccountingDb {
     /// What is directly beneath each account, in the order of the tree.
     pub fn beneath(&self) -> BTreeMap<&str, Vec<&Association>> {
         let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
-        for association in self.roster.associations.values() {
+        for association in self.associations.associations.values() {
             if let Some(above) = association.above() {
                 beneath.entry(above).or_default().push(association);
             }
@@ -117,7 +119,7 @@ impl AccountingDb {
 
     /// What makes `before` into this.
     pub fn edit_of(&self, before: &Associations) -> AssociationEdit {
-        let mut after = self.roster.clone();
+        let mut after = self.associations.clone();
         // The ids are the scheduler's, and no difference.
         for (key, association) in &mut after.associations {
             association.id = before.associations.get(key).map_or(0, |old| old.id);

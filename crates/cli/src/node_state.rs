@@ -28,37 +28,37 @@ impl StateText for State {
     }
 }
 
-    fn words(state: State) -> (&'static str, &'static str) {
-        match state.base {
-            _ if is_called_maint(state) => ("maint", "maint"),
-            Base::Down => ("down", "down"),
-            _ if state.drain && state.is_busy() => ("drng", "draining"),
-            _ if state.drain => ("drain", "drained"),
-            _ if state.fail && state.is_busy() => ("failg", "failing"),
-            _ if state.fail => ("fail", "fail"),
-            _ if state.completing => ("comp", "completing"),
-            Base::Idle if state.reserved && mark(state).is_empty() => ("resv", "reserved"),
-            Base::Idle => ("idle", "idle"),
-            Base::Allocated => ("alloc", "allocated"),
-            Base::Mixed => ("mix", "mixed"),
-        }
+fn words(state: State) -> (&'static str, &'static str) {
+    match state.base {
+        _ if is_called_maint(state) => ("maint", "maint"),
+        Base::Down => ("down", "down"),
+        _ if state.drain && state.is_busy() => ("drng", "draining"),
+        _ if state.drain => ("drain", "drained"),
+        _ if state.fail && state.is_busy() => ("failg", "failing"),
+        _ if state.fail => ("fail", "fail"),
+        _ if state.completing => ("comp", "completing"),
+        Base::Idle if state.reserved && mark(state).is_empty() => ("resv", "reserved"),
+        Base::Idle => ("idle", "idle"),
+        Base::Allocated => ("alloc", "allocated"),
+        Base::Mixed => ("mix", "mixed"),
     }
+}
 
-    /// Where there is more to say than that, maintenance is only a mark.
-    fn is_called_maint(state: State) -> bool {
-        state.maintenance && state.base == Base::Idle && !(state.drain || state.fail || state.completing)
-    }
+/// Where there is more to say than that, maintenance is only a mark.
+fn is_called_maint(state: State) -> bool {
+    state.maintenance && state.base == Base::Idle && !(state.drain || state.fail || state.completing)
+}
 
-    fn mark(state: State) -> &'static str {
-        match state.power {
-            _ if state.maintenance && !is_called_maint(state) => "$",
-            PowerState::PoweringUp => "#",
-            PowerState::PoweringDown => "%",
-            PowerState::Asleep => "~",
-            PowerState::Awake if state.lost => "*",
-            PowerState::Awake => "",
-        }
+fn mark(state: State) -> &'static str {
+    match state.power {
+        _ if state.maintenance && !is_called_maint(state) => "$",
+        PowerState::PoweringUp => "#",
+        PowerState::PoweringDown => "%",
+        PowerState::Asleep => "~",
+        PowerState::Awake if state.lost => "*",
+        PowerState::Awake => "",
     }
+}
 
 pub fn load_average(hundredths: u64) -> String {
     format!("{}.{:02}", hundredths / 100, hundredths % 100)

@@ -1,16 +1,16 @@
 //! Asks dbd about prices, and about what was used and what that cost.
 
-use api::{AccountsQuery, Client, CostAnswer, CostQuery, CostResult, UsagePage, UsageQuery};
+use api::{AccountsQuery, Client, CostQuery, CostResult, UsagePage, UsageQuery};
 use model::grammar::date::Towards;
 use model::{ParseError, Time};
 
 use crate::{Error, times};
 
 /// The answer, and the currency of its amounts.
-pub fn ask(client: &mut Client, about: AccountsQuery, kind: CostQuery) -> Result<(CostResult, String), Error> {
-    let query = AccountsQuery { cost: Some(kind), ..about };
-    let CostAnswer { currency, kind } = client.cost(query)?;
-    Ok((kind, currency))
+pub fn ask(client: &mut Client, about: AccountsQuery, cost: CostQuery) -> Result<(CostResult, String), Error> {
+    let query = AccountsQuery { cost: Some(cost), ..about };
+    let answer = client.cost(query)?;
+    Ok((answer.kind, answer.currency))
 }
 
 pub fn unexpected() -> Error {

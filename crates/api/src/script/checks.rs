@@ -65,7 +65,9 @@ impl ScriptText {
         self.conversions.iter().map(move |conversion| match conversion {
             Conversion::Utf16 => format!("{name} is in UTF-16; the job gets a copy in UTF-8"),
             Conversion::MacLineEnds => format!("{name} has old Mac line endings (CR); the job gets a copy with LF"),
-            Conversion::WindowsLineEnds => format!("{name} has Windows line endings (CRLF); the job gets a copy with LF"),
+            Conversion::WindowsLineEnds => {
+                format!("{name} has Windows line endings (CRLF); the job gets a copy with LF")
+            }
         })
     }
 

@@ -81,8 +81,8 @@ fn life(text: &str) -> Result<u32, ParseError> {
     seconds.map(|seconds| seconds as u32).ok_or_else(|| ParseError::malformed(text, "a time from 2 s to 10 years"))
 }
 
-fn ask(client: &mut Client, kind: MemberRequest) -> Result<MemberReply, Error> {
-    let reply: MemberReply = client.members(kind)?;
+fn ask(client: &mut Client, request: MemberRequest) -> Result<MemberReply, Error> {
+    let reply = client.members(request)?;
     for warning in &reply.warnings {
         say("stokehold", format_args!("warning: {warning}"));
     }

@@ -102,7 +102,7 @@ fn list(jobs: &[JobContext]) -> Result<u8, Error> {
 /// Returns the folder.
 fn fetch(job: &JobContext, spool: &mut Spool, options: &Options) -> Result<Text, Error> {
     let task = Task::load(&mut Spool::inputs(Client::default(), job), job)?;
-    let root = job.outputs.as_ref().and_then(|shipment| shipment.root.clone()).unwrap_or_default();
+    let root = job.outputs.as_ref().and_then(|outputs| outputs.root.clone()).unwrap_or_default();
     let faults = outputs::deliver(spool, &task, &root, options.into.as_deref())?;
     let folder = options.into.clone().map_or(task.job.spec.options.work_dir.clone(), Text::from);
     faults.summary().map_or(Ok(folder), |faults| Err(OutputError::Undelivered { faults }.into()))
@@ -110,16 +110,16 @@ fn fetch(job: &JobContext, spool: &mut Spool, options: &Options) -> Result<Text,
 
 /// For `stokehold why`: what holds an ended job's output up, or became of it, unless all of it has come back.
 pub fn story(job: &JobView) -> Option<String> {
-    let shipment = job.outputs.as_ref()?;
+    let outputs = job.outputs.as_ref()?;
     let origin = &job.spec.transfer.as_ref()?.origin;
     let node = job.nodes().next()?;
     let label = job.label();
-    let since = times::show(shipment.since);
-    Some(match (shipment.stage, &shipment.fault) {
+    let since = times::show(outputs.since);
+    Some(match (outputs.stage, &outputs.fault) {
         (OutputStage::Sending, None) => format!("Its output has been on its way from {node} since {since}."),
         (OutputStage::Sending, Some(cause)) => format!("Its output waits on {node}. {cause}."),
         (OutputStage::Delivering, _) => format!("Its output has been waiting to be written on {origin} since {since}."),
-        (OutputStage::Failed, Some(cause)) if shipment.root.is_some() => {
+        (OutputStage::Failed, Some(cause)) if outputs.root.is_some() => {
             format!("Its output could not be delivered: {cause}. It was kept for `stokehold output {label}`.")
         }
         (OutputStage::Failed, Some(cause)) => format!("Not all of its output has come back: {cause}."),

@@ -77,11 +77,11 @@ impl Payers {
         let pools = client.cluster()?.policy.power.pools;
         let pooled =
             pools.iter().flat_map(|pool| pool.nodes.iter().map(|name| (name.clone(), pool.spec.pricing.clone())));
-        let mut tariffs: BTreeMap<String, Option<NodePricing>> = pooled.collect();
-        tariffs.extend(client.nodes()?.into_iter().map(|view| (view.node.name, view.node.spec.pricing)));
+        let mut pricings: BTreeMap<String, Option<NodePricing>> = pooled.collect();
+        pricings.extend(client.nodes()?.into_iter().map(|view| (view.node.name, view.node.spec.pricing)));
         let mut payers = Self::default();
-        for (name, tariff) in tariffs {
-            match tariff.unwrap_or_default() {
+        for (name, pricing) in pricings {
+            match pricing.unwrap_or_default() {
                 NodePricing { price: Some(price), .. } => payers.fixed.entry(price).or_default(),
                 NodePricing { product: Some(product), .. } => payers.products.entry(product).or_default(),
                 _ => &mut payers.unpriced,

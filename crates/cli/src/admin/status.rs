@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use api::nodes::{State};
+use api::nodes::State;
 use api::{Client, Cluster, HostView, PATIENCE_VARIABLE, Statistics};
 use model::grammar::{duration, hostlist};
 use model::{NodeView, PartitionState, PowerState, Text};
 
-use crate::node_state::{StateText};
+use crate::Error;
+use crate::node_state::StateText;
 use crate::table::{Column, Style, Table};
-use crate::{Error, node_state};
 
 /// Whoever asks how the cluster is wants to hear of an outage, and not to sit it out.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -119,15 +119,22 @@ pub fn main() -> Result<u8, Error> {
         "Nodes",
         states.iter().map(|(state, names)| format!("{} {state}: {}", names.len(), list(names))).collect(),
     )?;
-    let census = &statistics.load;
-    let used: u64 = census.partitions.iter().map(|load| load.cpus).sum();
-    section("CPUs", vec![format!("{used} of {} in use", census.nodes.iter().map(|nodes| nodes.cpus).sum::<u64>())])?;
+    let load = &statistics.load;
+    let used: u64 = load.partitions.iter().map(|partition| partition.cpus).sum();
+    section("CPUs", vec![format!("{used} of {} in use", load.nodes.iter().map(|nodes| nodes.cpus).sum::<u64>())])?;
     let mut queue = vec![format!("{} running, {} pending", statistics.running, statistics.pending)];
-    if census.longest_wait_seconds > 0 {
-        queue[0] += &format!("; the longest has waited {}", duration::brief(census.longest_wait_seconds));
+    if load.longest_wait_seconds > 0 {
+        queue[0] += &format!("; the longest has waited {}", duration::brief(load.longest_wait_seconds));
     }
-    for load in census.partitions.iter().filter(|load| load.pending + load.running + load.suspended > 0) {
-        queue.push(format!("{}: {} running, {} pending", load.name, load.running + load.suspended, load.pending));
+    for partition in
+        load.partitions.iter().filter(|partition| partition.pending + partition.running + partition.suspended > 0)
+    {
+        queue.push(format!(
+            "{}: {} running, {} pending",
+            partition.name,
+            partition.running + partition.suspended,
+            partition.pending
+        ));
     }
     section("Queue", queue)?;
     let status = u8::from(!faults.is_empty());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use api::nodes::{State};
+use api::nodes::State;
 use api::{Client, JobPage, JobQuery, QueuedJob};
 use model::grammar::{duration, hostlist};
 use model::{JobFilter, JobIdentity, JobState, NodeView, Text};
@@ -21,8 +21,8 @@ use ratatui::widgets::{Paragraph, Row, Table, Widget};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::node_state::{StateText};
 use super::status::{self, Overview};
+use crate::node_state::StateText;
 use crate::terminal::Raw;
 use crate::{Error, Failure, names, node_state, times};
 
@@ -209,10 +209,10 @@ impl View {
         lines
     }
 
-    fn job_row(&self, view: &QueuedJob) -> Row<'static> {
-        let job = &view.job;
+    fn job_row(&self, queued: &QueuedJob) -> Row<'static> {
+        let job = &queued.job;
         let place = if job.is_pending() {
-            format!("({})", view.status.shown_reason())
+            format!("({})", queued.status.shown_reason())
         } else {
             hostlist::compress(job.nodes())
         };
@@ -226,7 +226,7 @@ impl View {
             name,
             state,
             time,
-            view.status.cpus.to_string(),
+            queued.status.cpus.to_string(),
             place,
         ])
     }

@@ -20,7 +20,7 @@ pub enum WhyError {
     #[error("{asked} is a step: ask about its job, or run `sacct -j {asked}`")]
     Step { asked: Selector },
     #[error("job {asked} is not in the queue, and: {cause}")]
-    NotInQueue { asked: Selector, cause: Error },
+    NotInQueue { asked: Selector, cause: api::Error },
 }
 
 impl Failure for WhyError {}
@@ -37,37 +37,38 @@ pub fn main(asked: &Selector) -> Result<u8, Error> {
     let mut client = Client::default();
     let filter = JobFilter::of(asked.clone());
     let page = client.jobs(JobQuery { filter: filter.clone(), explain: true, ..JobQuery::default() })?;
-    let mut views = page.jobs;
-    for view in views.iter_mut() {
-        narrow(view, &filter.jobs);
+    let mut queued_jobs = page.jobs;
+    for queued in queued_jobs.iter_mut() {
+        narrow(queued, &filter.jobs);
     }
-    if !is_whole(asked, &views) {
-        match client.accounted_jobs(&filter).map_err(Error::from) {
+    if !is_whole(asked, &queued_jobs) {
+        match client.accounted_jobs(&filter) {
             Ok(jobs) => {
-                let known: BTreeSet<_> = views.iter().map(|view| view.job.id).collect();
+                let known: BTreeSet<_> = queued_jobs.iter().map(|queued| queued.job.id).collect();
                 let forgotten = jobs.into_iter().filter(|job| job.ending.is_some() && !known.contains(&job.id));
-                views.extend(forgotten.map(|job| QueuedJob { job, ..QueuedJob::default() }));
+                queued_jobs.extend(forgotten.map(|job| QueuedJob { job, ..QueuedJob::default() }));
             }
-            Err(error) if views.is_empty() => {
+            Err(error) if queued_jobs.is_empty() => {
                 return Err(WhyError::NotInQueue { asked: asked.clone(), cause: error }.into());
             }
             Err(error) => say("stokehold", format!("warning: tasks that ended long ago are left out: {error}")),
         }
     }
-    let lines = match &views[..] {
+    let lines = match &queued_jobs[..] {
         [] => return Err(model::RefusalKind::InvalidJob.because(format!("there is no record of job {asked}")).into()),
-        [view] => vec![explain(view, page.now)],
-        views => summarise(views, page.now),
+        [queued] => vec![explain(queued, page.now)],
+        queued_jobs => summarise(queued_jobs, page.now),
     };
     writeln!(io::stdout(), "{}", lines.join("\n"))?;
     Ok(0)
 }
 
 /// The controller explains a whole record, which may have more tasks than were asked about, or than fit on a line.
-fn narrow(view: &mut QueuedJob, asked: &[Selector]) {
-    let whole = view.job.label();
-    view.job.narrow(asked);
-    view.status.explanation = view.status.explanation.take().map(|text| text.replacen(&whole, &label(&view.job), 1));
+fn narrow(queued: &mut QueuedJob, asked: &[Selector]) {
+    let whole = queued.job.label();
+    queued.job.narrow(asked);
+    queued.status.explanation =
+        queued.status.explanation.take().map(|text| text.replacen(&whole, &label(&queued.job), 1));
 }
 
 fn label(job: &JobView) -> String {
@@ -75,9 +76,9 @@ fn label(job: &JobView) -> String {
 }
 
 /// Whether the queue still remembers all that was asked about.
-fn is_whole(asked: &Selector, views: &[QueuedJob]) -> bool {
-    let found: u64 = views.iter().map(|view| size(&view.job)).sum();
-    let wanted = match (&asked.tasks, views.first().and_then(|view| view.job.array.as_ref())) {
+fn is_whole(asked: &Selector, queued_jobs: &[QueuedJob]) -> bool {
+    let found: u64 = queued_jobs.iter().map(|queued| size(&queued.job)).sum();
+    let wanted = match (&asked.tasks, queued_jobs.first().and_then(|queued| queued.job.array.as_ref())) {
         (Some(tasks), _) => tasks.len(),
         (None, Some(array)) if array.id == asked.job => array.count.into(),
         (None, _) => 1,
@@ -90,14 +91,14 @@ fn size(job: &JobView) -> u64 {
 }
 
 /// A count of each state, then one task's story for each way of waiting or of ending badly.
-fn summarise(views: &[QueuedJob], now: Time) -> Vec<String> {
+fn summarise(queued_jobs: &[QueuedJob], now: Time) -> Vec<String> {
     let mut states: BTreeMap<JobState, IndexSet> = BTreeMap::new();
     let mut outcomes: BTreeMap<_, (&QueuedJob, u64)> = BTreeMap::new();
-    let mut views: Vec<&QueuedJob> = views.iter().collect();
-    views.sort_by_key(|view| view.job.array.as_ref().map(|array| array.tasks.first()));
-    for &view in &views {
-        let job = &view.job;
-        let state = view.job.recorded_state;
+    let mut queued_jobs: Vec<&QueuedJob> = queued_jobs.iter().collect();
+    queued_jobs.sort_by_key(|queued| queued.job.array.as_ref().map(|array| array.tasks.first()));
+    for &queued in &queued_jobs {
+        let job = &queued.job;
+        let state = queued.job.recorded_state;
         if let Some(array) = &job.array {
             states.entry(state).or_default().add(&array.tasks);
         }
@@ -105,21 +106,21 @@ fn summarise(views: &[QueuedJob], now: Time) -> Vec<String> {
             job.outputs.as_ref().map(|outputs| outputs.stage).filter(|stage| *stage != OutputStage::Delivered);
         let is_well = matches!(state, JobState::Completed | JobState::Running) && job.failed_step.is_none();
         if !is_well || trouble.is_some() {
-            let waits = (view.status.reason, view.status.shown_reason(), 0);
+            let waits = (queued.status.reason, queued.status.shown_reason(), 0);
             let cause = job.ending.as_ref().map_or(waits, |ending| (ending.reason, "", ending.exit.status()));
-            outcomes.entry((state, cause, trouble)).or_insert((view, 0)).1 += size(job);
+            outcomes.entry((state, cause, trouble)).or_insert((queued, 0)).1 += size(job);
         }
     }
     let counts = states.iter().map(|(state, tasks)| {
         let listed = Text::from(tasks.to_stepped_string()).clipped(TASKS_BYTES);
         format!("{} {} ({listed})", tasks.len(), adjective(*state))
     });
-    let array = views.first().map(|view| view.job.family()).unwrap_or_default();
+    let array = queued_jobs.first().map(|queued| queued.job.family()).unwrap_or_default();
     let total: u64 = states.values().map(IndexSet::len).sum();
     let mut lines = vec![format!("Of {total} tasks of array {array}: {}.", counts.collect::<Vec<_>>().join(", "))];
-    lines.extend(outcomes.values().take(OUTCOMES_EXPLAINED).map(|&(view, count)| match count - size(&view.job) {
-        0 => explain(view, now),
-        others => format!("{} (and {others} more like it)", explain(view, now)),
+    lines.extend(outcomes.values().take(OUTCOMES_EXPLAINED).map(|&(queued, count)| match count - size(&queued.job) {
+        0 => explain(queued, now),
+        others => format!("{} (and {others} more like it)", explain(queued, now)),
     }));
     lines
 }
@@ -133,14 +134,14 @@ fn adjective(state: JobState) -> String {
     }
 }
 
-fn explain(view: &QueuedJob, now: Time) -> String {
-    let job = &view.job;
+fn explain(queued: &QueuedJob, now: Time) -> String {
+    let job = &queued.job;
     let story = match (&job.ending, &job.run) {
         (Some(ending), _) => ended(job, ending),
         (None, Some(run)) => running(job, run, now),
-        (None, None) => match view.status.explanation.as_deref() {
+        (None, None) => match queued.status.explanation.as_deref() {
             Some(explanation) => return Text::from(explanation).to_string(),
-            None => format!("is pending ({}).", view.status.shown_reason()),
+            None => format!("is pending ({}).", queued.status.shown_reason()),
         },
     };
     let attempt = if job.attempt > 0 { format!(" (attempt {})", u64::from(job.attempt) + 1) } else { String::new() };
@@ -219,13 +220,13 @@ fn ended(job: &JobView, ending: &Ending) -> String {
     if let Some(root) = ending.root {
         sentences.push(format!("`stokehold why {root}` tells how the trouble began."));
     }
-    let shipment = super::output::story(job);
-    sentences.extend(shipment.clone());
+    let outputs = super::output::story(job);
+    sentences.extend(outputs.clone());
     if ending.requeue.is_some() {
         sentences.push("It goes back to the queue once its processes are gone.".into());
     } else if !job.holding().is_empty() && !job.outputs.as_ref().is_some_and(OutputTransfer::is_under_way) {
         sentences.push(format!("Its processes are still being stopped on {}.", compress(job.holding())));
-    } else if ending.state == JobState::Failed && detail.is_none() && shipment.is_none() {
+    } else if ending.state == JobState::Failed && detail.is_none() && outputs.is_none() {
         sentences.extend(job.stderr_path().map(|path| format!("Its errors went to {path}")));
     }
     sentences.join(" ")
@@ -260,7 +261,7 @@ mod tests {
     use super::*;
     use crate::testing::spec_mut;
 
-    fn view(state: JobState, reason: Reason, code: u32) -> QueuedJob {
+    fn queued(state: JobState, reason: Reason, code: u32) -> QueuedJob {
         let run = RunView {
             allocation: Allocation { nodes: vec![NodeAllocation { node: "n1".into(), ..NodeAllocation::default() }] },
             ..RunView::default()
@@ -271,17 +272,17 @@ mod tests {
         QueuedJob { job: crate::testing::as_served(&job), ..QueuedJob::default() }
     }
 
-    fn tasks(mut view: QueuedJob, tasks: &str) -> QueuedJob {
+    fn tasks(mut queued: QueuedJob, tasks: &str) -> QueuedJob {
         let tasks: IndexSet = tasks.parse().unwrap();
         let single = tasks.len() == 1;
-        view.job.array = Some(ArrayPart { id: JobId(7), single, tasks, count: 9, ..ArrayPart::default() });
-        view
+        queued.job.array = Some(ArrayPart { id: JobId(7), single, tasks, count: 9, ..ArrayPart::default() });
+        queued
     }
 
     #[test]
     fn a_failed_script_is_told_with_its_exit_code_and_its_file() {
         assert_eq!(
-            explain(&view(JobState::Failed, Reason::NonZeroExitCode, 127), Time(0)),
+            explain(&queued(JobState::Failed, Reason::NonZeroExitCode, 127), Time(0)),
             "Job 7 failed after 1:05 on n1: it exited with code 127, which a shell gives for a command that is not \
              found. Its errors went to /work/slurm-7.out"
         );
@@ -289,81 +290,81 @@ mod tests {
 
     #[test]
     fn a_step_that_failed_is_told_though_the_script_went_on() {
-        let mut view = view(JobState::Completed, Reason::None, 0);
+        let mut queued = queued(JobState::Completed, Reason::None, 0);
         let step =
             model::FailedStep { id: model::StepId(1), exit: Exit::with_code(173), later: 2, ..Default::default() };
-        view.job.failed_step = Some(step);
+        queued.job.failed_step = Some(step);
         assert_eq!(
-            explain(&view, Time(0)),
+            explain(&queued, Time(0)),
             "Job 7 completed after 1:05 on n1.\nIts step 7.1 failed: it exited with code 173. 2 more failed after it: see `sacct -j 7`."
         );
     }
 
     #[test]
     fn a_failed_launch_is_told_with_the_path_and_the_systems_error_on_one_line() {
-        let mut view = view(JobState::Failed, Reason::LaunchFailure, 1);
-        view.job.ending.as_mut().unwrap().detail = Some("cannot open /a\nb: Permission denied".into());
-        assert_eq!(explain(&view, Time(0)), "Job 7 failed after 1:05 on n1. Cannot open /a\\nb: Permission denied.");
+        let mut queued = queued(JobState::Failed, Reason::LaunchFailure, 1);
+        queued.job.ending.as_mut().unwrap().detail = Some("cannot open /a\nb: Permission denied".into());
+        assert_eq!(explain(&queued, Time(0)), "Job 7 failed after 1:05 on n1. Cannot open /a\\nb: Permission denied.");
     }
 
     #[test]
     fn a_cancellation_names_who_did_it_or_the_root_of_the_chain() {
-        let mut view = view(JobState::Cancelled, Reason::None, 0);
-        view.job.run = None;
-        let ending = view.job.ending.as_mut().unwrap();
+        let mut queued = queued(JobState::Cancelled, Reason::None, 0);
+        queued.job.run = None;
+        let ending = queued.job.ending.as_mut().unwrap();
         ending.by = Some(Uid::ROOT);
         ending.root = Some(JobId(3));
-        let told = explain(&view, Time(0));
+        let told = explain(&queued, Time(0));
         assert!(told.starts_with("Job 7 was cancelled by root at "), "{told}");
         assert!(told.ends_with("before it started. `stokehold why 3` tells how the trouble began."), "{told}");
     }
 
     #[test]
     fn a_preempted_job_names_the_job_that_it_made_way_for() {
-        let mut view = view(JobState::Preempted, Reason::Preempted, 0);
-        view.job.run.as_mut().unwrap().preemption = Some(Preemption { by: JobId(9), ..Preemption::default() });
-        view.job.ending.as_mut().unwrap().detail = Some("it was preempted for job 9".into());
-        assert_eq!(explain(&view, Time(0)), "Job 7 was stopped after 1:05 on n1. It was preempted for job 9.");
-        view.job.ending = None;
-        assert!(explain(&view, Time(0)).contains("It must make way for job 9, and will be ended at "));
+        let mut queued = queued(JobState::Preempted, Reason::Preempted, 0);
+        queued.job.run.as_mut().unwrap().preemption = Some(Preemption { by: JobId(9), ..Preemption::default() });
+        queued.job.ending.as_mut().unwrap().detail = Some("it was preempted for job 9".into());
+        assert_eq!(explain(&queued, Time(0)), "Job 7 was stopped after 1:05 on n1. It was preempted for job 9.");
+        queued.job.ending = None;
+        assert!(explain(&queued, Time(0)).contains("It must make way for job 9, and will be ended at "));
     }
 
     #[test]
     fn a_job_that_ended_with_its_reservation_is_not_said_to_have_reached_its_time_limit() {
-        let mut view = view(JobState::Timeout, Reason::TimeLimit, 0);
-        view.job.ending.as_mut().unwrap().detail = Some("its reservation class ended".into());
-        assert_eq!(explain(&view, Time(0)), "Job 7 was stopped after 1:05 on n1. Its reservation class ended.");
+        let mut queued = queued(JobState::Timeout, Reason::TimeLimit, 0);
+        queued.job.ending.as_mut().unwrap().detail = Some("its reservation class ended".into());
+        assert_eq!(explain(&queued, Time(0)), "Job 7 was stopped after 1:05 on n1. Its reservation class ended.");
     }
 
     #[test]
     fn one_waiting_task_is_explained_under_its_own_name() {
-        let mut view = tasks(
+        let mut queued = tasks(
             QueuedJob {
                 status: JobStatus { explanation: Some("Job 7_[1-9] is held.".into()), ..JobStatus::default() },
                 ..QueuedJob::default()
             },
             "1-9",
         );
-        narrow(&mut view, &Selector::parse_list("7_3").unwrap());
-        assert_eq!(explain(&view, Time(0)), "Job 7_3 is held.");
+        narrow(&mut queued, &Selector::parse_list("7_3").unwrap());
+        assert_eq!(explain(&queued, Time(0)), "Job 7_3 is held.");
     }
 
     #[test]
     fn an_array_is_counted_by_state_with_one_story_for_each_bad_outcome() {
-        let failed = view(JobState::Failed, Reason::NonZeroExitCode, 3);
+        let failed = queued(JobState::Failed, Reason::NonZeroExitCode, 3);
         let explanation = Some("Job 7_[4-9] is held.".into());
         let held = QueuedJob {
             status: JobStatus { reason: Reason::HeldByUser, explanation, ..JobStatus::default() },
             ..QueuedJob::default()
         };
-        let done = view(JobState::Completed, Reason::None, 0);
-        let views = [tasks(held, "4-9"), tasks(failed.clone(), "3"), tasks(failed, "1"), tasks(done, "2")];
-        let lines = summarise(&views, Time(0));
+        let done = queued(JobState::Completed, Reason::None, 0);
+        let queued_jobs = [tasks(held, "4-9"), tasks(failed.clone(), "3"), tasks(failed, "1"), tasks(done, "2")];
+        let lines = summarise(&queued_jobs, Time(0));
         assert_eq!(lines[0], "Of 9 tasks of array 7: 6 pending (4-9), 1 completed (2), 2 failed (1,3).");
         assert_eq!(lines[1], "Job 7_[4-9] is held.");
         assert!(lines[2].starts_with("Job 7_1 failed") && lines[2].ends_with("(and 1 more like it)"), "{}", lines[2]);
         assert_eq!(lines.len(), 3);
         let whole = Selector::of(JobId(7));
-        assert!(is_whole(&whole, &views) && !is_whole(&whole, &views[..3]) && !is_whole(&whole, &[]));
+        assert!(is_whole(&whole, &queued_jobs) && !is_whole(&whole, &queued_jobs[..3]) && !is_whole(&whole, &[]));
     }
 }

@@ -94,8 +94,8 @@ impl Choice {
 
 /// Those that are not over.
 pub fn queued(client: &mut Client, filter: JobFilter) -> Result<Vec<JobView>, Error> {
-    let views = client.jobs(JobQuery { filter, ..JobQuery::default() })?.jobs;
-    Ok(views.into_iter().map(|view| view.job).filter(|job| !job.is_over()).collect())
+    let queued_jobs = client.jobs(JobQuery { filter, ..JobQuery::default() })?.jobs;
+    Ok(queued_jobs.into_iter().map(|queued| queued.job).filter(|job| !job.is_over()).collect())
 }
 
 impl Ad<'_> {
@@ -199,8 +199,8 @@ impl Ad<'_> {
     }
 
     pub fn slot(&self) -> Option<String> {
-        let share = self.job.allocated().first()?;
-        Some(format!("slot{}@{}", share.cpus.first().unwrap_or(0) + 1, share.node))
+        let allocation = self.job.allocated().first()?;
+        Some(format!("slot{}@{}", allocation.cpus.first().unwrap_or(0) + 1, allocation.node))
     }
 
     pub fn hold_reason(&self) -> &'static str {

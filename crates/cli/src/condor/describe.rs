@@ -25,7 +25,7 @@ const HARMLESS: &str = "+* my.* rank request_disk notification notify_user strea
 /// What the scheduler sees, and so is the same for all of a cluster.
 #[derive(Clone, PartialEq)]
 pub struct Shared {
-    pub spec: JobRequest,
+    pub request: JobRequest,
     pub mode: TransferMode,
     pub hold: bool,
     pub getenv: String,
@@ -91,10 +91,10 @@ pub fn shared(macros: &Macros) -> Result<Shared, Error> {
         ..JobOptions::default()
     };
     let account = macros.get(&["accounting_group"], known)?;
-    let spec = JobRequest { options, account, components: resources.into(), ..JobRequest::default() };
+    let request = JobRequest { options, account, components: resources.into(), ..JobRequest::default() };
     let mode = |value: &str| crate::submit::transfer_options::mode(&value.into()).map_err(LineError::from);
     Ok(Shared {
-        spec,
+        request,
         mode: macros.get(&["should_transfer_files"], mode)?.unwrap_or(TransferMode::IfNeeded),
         hold: macros.get(&["hold"], truth)?.unwrap_or(false),
         getenv: macros.get(&["getenv"], known)?.unwrap_or_default(),

@@ -94,8 +94,8 @@ impl Slot<'_> {
 fn slots<'a>(nodes: &'a [NodeView], jobs: &'a [JobView]) -> Vec<Slot<'a>> {
     let mut claims = BTreeMap::<&str, BTreeMap<u32, &JobView>>::new();
     for job in jobs {
-        for share in job.allocated().iter().filter(|share| job.holding().contains(&share.node)) {
-            claims.entry(&share.node).or_default().extend(share.cpus.iter().map(|cpu| (cpu, job)));
+        for allocation in job.allocated().iter().filter(|allocation| job.holding().contains(&allocation.node)) {
+            claims.entry(&allocation.node).or_default().extend(allocation.cpus.iter().map(|cpu| (cpu, job)));
         }
     }
     let mut slots = Vec::new();

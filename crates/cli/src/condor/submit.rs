@@ -17,7 +17,7 @@ use crate::command::Command;
 use crate::error::say;
 use crate::getopt::Takes::{Nothing as Flag, Value};
 use crate::getopt::{self, Opt};
-use crate::submit::{context, job, options};
+use crate::submit::{job, options};
 use crate::transfer::{self, Request, Task};
 use crate::{Error, UsageError, ask, names, wildcards};
 
@@ -183,32 +183,32 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) ->
     fn agreed<T: Clone + PartialEq>(tasks: &[Task], field: fn(&Task) -> &Option<T>) -> Option<T> {
         field(tasks.first()?).clone().filter(|first| tasks.iter().all(|task| field(task).as_ref() == Some(first)))
     }
-    let mut spec = shared.spec.clone();
-    spec.options.condor = true;
-    spec.requeue = Some(true);
-    spec.array = Some(ArraySpec { tasks: IndexSet::counted(0, count), throttle: None });
-    spec.hold = shared.hold;
-    spec.options.command = agreed(tasks, |task| &task.executable);
-    spec.options.arguments = agreed(tasks, |task| &task.arguments).unwrap_or_default();
-    spec.options.stdin = agreed(tasks, |task| &task.stdin);
-    spec.options.stdout = agreed(tasks, |task| &task.stdout);
-    spec.options.stderr = agreed(tasks, |task| &task.stderr);
-    if spec.options.nice < 0 && names::me() != Uid::ROOT {
+    let mut request = shared.request.clone();
+    request.options.condor = true;
+    request.requeue = Some(true);
+    request.array = Some(ArraySpec { tasks: IndexSet::counted(0, count), throttle: None });
+    request.hold = shared.hold;
+    request.options.command = agreed(tasks, |task| &task.executable);
+    request.options.arguments = agreed(tasks, |task| &task.arguments).unwrap_or_default();
+    request.options.stdin = agreed(tasks, |task| &task.stdin);
+    request.options.stdout = agreed(tasks, |task| &task.stdout);
+    request.options.stderr = agreed(tasks, |task| &task.stderr);
+    if request.options.nice < 0 && names::me() != Uid::ROOT {
         warn("a priority above 0 counts as 0, as it would pass other users' jobs; give your other jobs one below 0");
-        spec.options.nice = 0;
+        request.options.nice = 0;
     }
     if let Some(requirements) =
-        spec.components.first.requirements.as_ref().and_then(|text| text.parse::<Expression>().ok())
-        && !client.nodes()?.iter().any(|view| view.node.meets(&requirements, &spec.components.first))
+        request.components.first.requirements.as_ref().and_then(|text| text.parse::<Expression>().ok())
+        && !client.nodes()?.iter().any(|view| view.node.meets(&requirements, &request.components.first))
     {
         warn("no node meets the requirements at present, and the jobs wait until one does");
     }
-    let name = (!spec.options.name.is_empty()).then(|| spec.options.name.clone());
-    let default_name = spec.options.command.as_ref().map_or("condor_submit".into(), submitter::name_after);
+    let name = (!request.options.name.is_empty()).then(|| request.options.name.clone());
+    let default_name = request.options.command.as_ref().map_or("condor_submit".into(), submitter::name_after);
     let mut options = options::Options {
         name,
-        resources: spec.components.first.clone(),
-        job: spec,
+        resources: request.components.first.clone(),
+        job: request,
         chdir: agreed(tasks, |task| &task.work_dir),
         ..options::Options::default()
     };
@@ -256,10 +256,10 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let is_logged = request.tasks.iter().any(|task| task.log.is_some());
     submit.request.hold |= is_logged;
     transfer::attach(&mut submit, &request)?;
-    let spec = submit.request.clone();
+    let job = submit.request.clone();
     let id = job::submit(&mut client, &options::Options::default(), submit)?.job;
     if is_logged {
-        if let Err(error) = log::submitted(id, &spec, &request.tasks, count) {
+        if let Err(error) = log::submitted(id, &job, &request.tasks, count) {
             order(&mut client, id, JobAction::Cancel)?;
             return Err(CondorError::Unlogged { cause: error, id }.into());
         }

@@ -1,4 +1,4 @@
-//! The ids of associations and QOS. A record names them, and the roster as it is now has their numbers.
+//! The ids of associations and QOS. A record names them, and the associations as they are now have their numbers.
 
 use std::collections::BTreeMap;
 
@@ -17,11 +17,15 @@ pub struct Ids {
 
 impl Ids {
     pub fn ask(client: &mut Client) -> Result<Self, Error> {
-        let AccountingDb { roster, cluster, .. } = AccountingDb::read(client)?;
+        let AccountingDb { associations, cluster, .. } = AccountingDb::read(client)?;
         Ok(Self {
             cluster,
-            associations: roster.associations.into_iter().map(|(key, association)| (key, association.id)).collect(),
-            qos: roster.qos.into_values().map(|qos| (qos.name, qos.id)).collect(),
+            associations: associations
+                .associations
+                .into_iter()
+                .map(|(key, association)| (key, association.id))
+                .collect(),
+            qos: associations.qos.into_values().map(|qos| (qos.name, qos.id)).collect(),
         })
     }
 

@@ -24,7 +24,7 @@ pub enum SattachError {
     #[error("a batch script writes straight to its output file; read that")]
     BatchStep,
     #[error("Could not get job step info: {cause}")]
-    NotGranted { cause: Error },
+    NotGranted { cause: api::Error },
     #[error("step {named} has no task {rank}; it has {tasks}, numbered from 0")]
     NoSuchTask { named: Text, rank: u32, tasks: u32 },
     #[error("--pty cannot be used with --label or a filter")]
@@ -90,10 +90,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         }
         Some(_) => {}
     }
-    let grant: Grant = Client::default()
-        .join_step(selector)
-        .map_err(Error::from)
-        .map_err(|cause| SattachError::NotGranted { cause })?;
+    let grant: Grant = Client::default().join_step(selector).map_err(|cause| SattachError::NotGranted { cause })?;
     if options.layout {
         std::io::stdout().write_all(layout(&grant.step).as_bytes())?;
         return Ok(0);
@@ -121,9 +118,9 @@ fn layout(step: &StepContext) -> String {
     let tasks = step.allocation.task_count();
     let nodes = hostlist::compress(step.allocation.node_names());
     let mut text = format!("Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n\n", step.allocation.nodes.len());
-    for (index, share) in step.allocation.nodes.iter().enumerate() {
-        let ranks: String = share.tasks.iter().map(|rank| format!("{rank} ")).collect();
-        text += &format!("\tNode {index} ({}), {} task(s): {ranks}\n", share.node, share.tasks.count());
+    for (index, allocation) in step.allocation.nodes.iter().enumerate() {
+        let ranks: String = allocation.tasks.iter().map(|rank| format!("{rank} ")).collect();
+        text += &format!("\tNode {index} ({}), {} task(s): {ranks}\n", allocation.node, allocation.tasks.count());
     }
     text
 }

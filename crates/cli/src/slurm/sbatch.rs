@@ -136,9 +136,8 @@ fn print_id(options: &Options, submitted: &Submitted) -> Result<(), SbatchError>
 
 /// `--wait`. Gives the script's exit code, or 1 if the job failed in another way.
 fn wait(mut client: Client, options: &Options, id: JobId) -> Result<u8, Error> {
-    let ended =
-        client.wait(Await::of(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
-    let fault = ended.job.outputs.and_then(|shipment| shipment.fault);
+    let ended = client.wait(Await::of(id, Until::Over)).map_err(|cause| SbatchError::WaitFailed { id, cause })?;
+    let fault = ended.job.outputs.and_then(|outputs| outputs.fault);
     if let Some(fault) = &fault {
         options.tell(format_args!("error: not all of the output has come back: {fault}"));
     }

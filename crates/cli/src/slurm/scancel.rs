@@ -215,10 +215,10 @@ fn linger(client: Client, jobs: Vec<Selector>) -> Result<(), Error> {
     let began = Instant::now();
     let mut client = client.with_patience(Some(LINGER));
     let filter = JobFilter { jobs, states: vec![JobState::Completing], ..JobFilter::default() };
-    for view in client.jobs(JobQuery { filter, ..JobQuery::default() })?.jobs {
+    for queued in client.jobs(JobQuery { filter, ..JobQuery::default() })?.jobs {
         let Some(left) = LINGER.checked_sub(began.elapsed()) else { break };
         client = client.with_patience(Some(left));
-        client.call(Request::AwaitJob(Await { job: view.job.id, ..Await::default() }))?;
+        client.call(Request::AwaitJob(Await { job: queued.job.id, ..Await::default() }))?;
     }
     Ok(())
 }
@@ -230,7 +230,7 @@ fn confirmed(client: &mut Client, filter: &JobFilter, misses: &mut Vec<JobRefusa
     let is_named = !(filter.jobs.is_empty() && filter.users.is_empty());
     let sees_all = is_named || client.cluster()?.policy.is_administrator(names::me());
     let mut agreed = Vec::new();
-    for job in page.jobs.iter().map(|view| &view.job) {
+    for job in page.jobs.iter().map(|queued| &queued.job) {
         if job.ending.is_some() || !(sees_all || job.uid == names::me()) {
             continue;
         }

@@ -83,7 +83,7 @@ const LETTERS: Six<char> = ['A', 'B', 'F', 'J', 'P', 'Q'];
 
 struct Row {
     /// Absent for the line of the weights.
-    view: Option<QueuedJob>,
+    queued: Option<QueuedJob>,
     cluster: String,
     factors: Six<f64>,
     points: Six<u32>,
@@ -93,26 +93,26 @@ struct Row {
 
 impl Row {
     /// `None` for a job that is held, or waits for something other than room or a limit.
-    fn of(view: QueuedJob, weights: Six<u32>, cluster: &str) -> Option<Self> {
-        let priority = view.job.shown_priority();
-        let is_fixed = view.job.spec.priority.unwrap_or_default() > 0
-            && matches!(view.status.reason, Reason::None | Reason::Priority | Reason::Resources | Reason::Limit);
-        let (given, nice) = match view.status.factors {
-            Some(factors) => (factors, view.job.spec.nice),
+    fn of(queued: QueuedJob, weights: Six<u32>, cluster: &str) -> Option<Self> {
+        let priority = queued.job.shown_priority();
+        let is_fixed = queued.job.spec.priority.unwrap_or_default() > 0
+            && matches!(queued.status.reason, Reason::None | Reason::Priority | Reason::Resources | Reason::Limit);
+        let (given, nice) = match queued.status.factors {
+            Some(factors) => (factors, queued.job.spec.nice),
             None if is_fixed => (Factors { site: priority, ..Factors::default() }, 0),
             None => return None,
         };
         let factors = [given.age, given.association, given.fair_share, given.size, given.partition, given.qos];
         let points = apportion(factors, weights, i64::from(priority) + i64::from(nice) - i64::from(given.site));
-        Some(Self { view: Some(view), cluster: cluster.into(), factors, points, site: given.site, nice })
+        Some(Self { queued: Some(queued), cluster: cluster.into(), factors, points, site: given.site, nice })
     }
 
     fn job<'r>(&'r self, read: impl FnOnce(&'r QueuedJob) -> Value<'r>) -> Value<'r> {
-        self.view.as_ref().map_or("".into(), read)
+        self.queued.as_ref().map_or("".into(), read)
     }
 
     fn factor(&self, at: usize) -> Value<'_> {
-        if self.view.is_some() { format!("{:.7}", self.factors[at]).into() } else { self.points[at].into() }
+        if self.queued.is_some() { format!("{:.7}", self.factors[at]).into() } else { self.points[at].into() }
     }
 }
 
@@ -137,20 +137,20 @@ type F = Field<Row>;
 const FIELDS: Fields<Row> = Fields {
     noun: "job",
     sections: &[&[
-        F::new(&["JobID"], "JOBID", "The job's id", |r| Value::or(r.view.as_ref().map(|view| view.job.id.0), "Weights"))
+        F::new(&["JobID"], "JOBID", "The job's id", |r| Value::or(r.queued.as_ref().map(|queued| queued.job.id.0), "Weights"))
             .letter(b'i'),
         F::new(&["Cluster"], "CLUSTER", "The cluster", |r| (&r.cluster).into()).letter(b'c'),
         F::new(&["PartitionName"], "PARTITION", "Where it may run", |r| {
-            r.job(|view| view.job.spec.resources.partitions.join(",").into())
+            r.job(|queued| queued.job.spec.resources.partitions.join(",").into())
         }).letter(b'r'),
-        F::new(&["User"], "USER", "The owner", |r| r.job(|view| names::user(view.job.uid).into())).letter(b'u'),
-        F::new(&["Account"], "ACCOUNT", "The account that pays", |r| r.job(|view| view.job.spec.account.as_str().into())).letter(b'o'),
-        F::new(&["QOSName"], "QOSNAME", "The QOS", |r| r.job(|view| view.job.spec.qos.as_str().into())).letter(b'n'),
+        F::new(&["User"], "USER", "The owner", |r| r.job(|queued| names::user(queued.job.uid).into())).letter(b'u'),
+        F::new(&["Account"], "ACCOUNT", "The account that pays", |r| r.job(|queued| queued.job.spec.account.as_str().into())).letter(b'o'),
+        F::new(&["QOSName"], "QOSNAME", "The QOS", |r| r.job(|queued| queued.job.spec.qos.as_str().into())).letter(b'n'),
         F::new(&["Priority"], "PRIORITY", "The weighted factors and Site, less Nice, and at least 1", |r| {
-            r.job(|view| view.job.shown_priority().into())
+            r.job(|queued| queued.job.shown_priority().into())
         }).letter(b'Y'),
         F::new(&["NormPriority"], "PRIORITY", "The priority, between 0 and 1", |r| {
-            r.job(|view| format!("{:.14}", f64::from(view.job.shown_priority()) / f64::from(u32::MAX)).into())
+            r.job(|queued| format!("{:.14}", f64::from(queued.job.shown_priority()) / f64::from(u32::MAX)).into())
         }).letter(b'y'),
         F::new(&["Site"], "SITE", "2^31 while every weight is 0, or a priority that was set outright", |r| r.site.into())
             .letter(b'S'),
@@ -212,11 +212,18 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let weights = in_order(&policy.priority.weights);
     let mut layout = report::layout(NAME, &FIELDS, &options.format(weights))?;
     let rows = if options.weights {
-        vec![Row { view: None, cluster: policy.cluster.clone(), factors: [0.0; 6], points: weights, site: 1, nice: 0 }]
+        vec![Row {
+            queued: None,
+            cluster: policy.cluster.clone(),
+            factors: [0.0; 6],
+            points: weights,
+            site: 1,
+            nice: 0,
+        }]
     } else {
         let filter = JobFilter { states: vec![JobState::Pending], ..options.filter.clone() };
         let page = client.jobs(JobQuery { filter, factors: true, ..JobQuery::default() })?;
-        order.sort(page.jobs.into_iter().filter_map(|view| Row::of(view, weights, &policy.cluster)).collect())
+        order.sort(page.jobs.into_iter().filter_map(|queued| Row::of(queued, weights, &policy.cluster)).collect())
     };
     options.report.run(|out| {
         if rows.is_empty() && !options.filter.jobs.is_empty() {

@@ -81,7 +81,7 @@ const OPTIONS: &[O] = &[
 ];
 
 struct Row<'a> {
-    standing: &'a FairShare,
+    fair_share: &'a FairShare,
     indent: usize,
     cluster: &'a str,
     id: Option<u32>,
@@ -90,7 +90,7 @@ struct Row<'a> {
 impl Row<'_> {
     /// The top has no siblings to be compared with.
     fn unless_top(&self, value: String) -> String {
-        if self.standing.depth == 0 { String::new() } else { value }
+        if self.fair_share.depth == 0 { String::new() } else { value }
     }
 }
 
@@ -114,27 +114,27 @@ const fn field(
 
 #[rustfmt::skip]
 const FIELDS: &[Field] = &[
-    field(&["Account"], -20, Chosen, "The account, indented by its depth", |r| " ".repeat(r.indent) + &r.standing.key.account),
-    field(&["Budget"], 12, Number, "The money for each calendar month", |r| or_empty(r.standing.budget)),
+    field(&["Account"], -20, Chosen, "The account, indented by its depth", |r| " ".repeat(r.indent) + &r.fair_share.key.account),
+    field(&["Budget"], 12, Number, "The money for each calendar month", |r| or_empty(r.fair_share.budget)),
     field(&["Cluster"], 10, Chosen, "The cluster", |r| r.cluster.into()),
-    field(&["EffectvUsage"], 13, Number, "Its part of its parent's usage", |r| decimal(r.standing.effective_usage)),
-    field(&["FairShare"], 10, Number, "A user's factor in priorities", |r| or_empty(r.standing.fair_share.map(decimal))),
-    field(&["GrpTRESMins"], 30, Chosen, "The limit of that name", |r| listed(r.standing.allowed_minutes.iter())),
-    field(&["GrpTRESRaw"], 30, Chosen, "Resource-minutes used, less decay", |r| with_zeros(&r.standing.used_minutes)),
+    field(&["EffectvUsage"], 13, Number, "Its part of its parent's usage", |r| decimal(r.fair_share.effective_usage)),
+    field(&["FairShare"], 10, Number, "A user's factor in priorities", |r| or_empty(r.fair_share.fair_share.map(decimal))),
+    field(&["GrpTRESMins"], 30, Chosen, "The limit of that name", |r| listed(r.fair_share.allowed_minutes.iter())),
+    field(&["GrpTRESRaw"], 30, Chosen, "Resource-minutes used, less decay", |r| with_zeros(&r.fair_share.used_minutes)),
     field(&["ID"], 6, Number, "The association's id", |r| or_empty(r.id)),
     field(&["LevelFS"], 10, Number, "NormShares over EffectvUsage, which orders siblings", |r| {
-        r.unless_top(or_empty(r.standing.shares.map(|_| decimal(r.standing.level_fair_share))))
+        r.unless_top(or_empty(r.fair_share.shares.map(|_| decimal(r.fair_share.level_fair_share))))
     }),
-    field(&["NormShares"], 11, Number, "Its part of its siblings' shares", |r| decimal(r.standing.norm_shares)),
-    field(&["NormUsage"], 11, Number, "Its part of the cluster's usage", |r| r.unless_top(decimal(r.standing.norm_usage))),
-    field(&["Partition"], 12, Chosen, "Of an association that is for one alone", |r| r.standing.key.partition.as_deref().unwrap_or_default().into()),
+    field(&["NormShares"], 11, Number, "Its part of its siblings' shares", |r| decimal(r.fair_share.norm_shares)),
+    field(&["NormUsage"], 11, Number, "Its part of the cluster's usage", |r| r.unless_top(decimal(r.fair_share.norm_usage))),
+    field(&["Partition"], 12, Chosen, "Of an association that is for one alone", |r| r.fair_share.key.partition.as_deref().unwrap_or_default().into()),
     field(&["RawShares"], 10, Number, "Its shares, or `parent`", |r| {
-        r.unless_top(r.standing.shares.map_or("parent".into(), |shares| shares.to_string()))
+        r.unless_top(r.fair_share.shares.map_or("parent".into(), |shares| shares.to_string()))
     }),
-    field(&["RawUsage"], 11, Number, "Billing-seconds used, less decay", |r| (r.standing.raw_usage as u64).to_string()),
-    field(&["Spent"], 12, Number, "The money that its jobs have cost this month", |r| r.standing.spent.to_string()),
-    field(&["TRESRunMins"], 30, Chosen, "Resource-minutes left to running jobs", |r| with_zeros(&r.standing.running_minutes)),
-    field(&["User"], 10, Chosen, "The user", |r| or_empty(r.standing.key.user.as_ref().map(associations::name))),
+    field(&["RawUsage"], 11, Number, "Billing-seconds used, less decay", |r| (r.fair_share.raw_usage as u64).to_string()),
+    field(&["Spent"], 12, Number, "The money that its jobs have cost this month", |r| r.fair_share.spent.to_string()),
+    field(&["TRESRunMins"], 30, Chosen, "Resource-minutes left to running jobs", |r| with_zeros(&r.fair_share.running_minutes)),
+    field(&["User"], 10, Chosen, "The user", |r| or_empty(r.fair_share.key.user.as_ref().map(associations::name))),
 ];
 
 fn or_empty(value: Option<impl ToString>) -> String {
@@ -173,23 +173,23 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         Ok(Selected { title: field.names[0], width: field.width, kind: field.kind, field: field.read })
     })?;
     let mut client = Client::default();
-    let FairSharePage { fair_shares: mut standings, cluster, .. } = client.fair_shares()?;
+    let FairSharePage { mut fair_shares, cluster, .. } = client.fair_shares()?;
     options.report.check(NAME, &cluster)?;
     // The controller has each account's users in order of uid.
-    for users in standings.chunk_by_mut(|left, right| left.key.user.is_some() && right.key.user.is_some()) {
-        users.sort_by_cached_key(|standing| standing.key.user.as_ref().map(associations::name));
+    for users in fair_shares.chunk_by_mut(|left, right| left.key.user.is_some() && right.key.user.is_some()) {
+        users.sort_by_cached_key(|fair_share| fair_share.key.user.as_ref().map(associations::name));
     }
     let db = columns.iter().any(|column| column.title == "ID").then(|| AccountingDb::read(&mut client)).transpose()?;
     let mut rows = Vec::new();
     let mut indents = Indents::default();
     let mut path = Vec::<&str>::new();
-    for standing in &standings {
-        let key = &standing.key;
-        path.truncate(standing.depth as usize);
-        if options.selects(standing) {
+    for fair_share in &fair_shares {
+        let key = &fair_share.key;
+        path.truncate(fair_share.depth as usize);
+        if options.selects(fair_share) {
             let indent = indents.beneath(path.last().copied(), key.user.is_none().then_some(key.account.as_str()));
-            let id = db.as_ref().and_then(|db| Some(db.roster.associations.get(key)?.id));
-            rows.push(Row { standing, indent, cluster: &cluster, id });
+            let id = db.as_ref().and_then(|db| Some(db.associations.associations.get(key)?.id));
+            rows.push(Row { fair_share, indent, cluster: &cluster, id });
         }
         path.push(&key.account);
     }
@@ -212,9 +212,9 @@ impl Options {
         self.format.clone().unwrap_or_else(|| format!("Account,User,{partition},RawShares,NormShares,RawUsage,{rest}"))
     }
 
-    fn selects(&self, standing: &FairShare) -> bool {
+    fn selects(&self, fair_share: &FairShare) -> bool {
         let is_among = |names: &[String], name: &str| names.iter().any(|each| is_same_label(each, name));
-        let is_wanted = match &standing.key.user {
+        let is_wanted = match &fair_share.key.user {
             None => !self.only_users,
             Some(_) if self.all => true,
             Some(person) if self.users.is_empty() => person.uid == Some(names::me()),
@@ -222,6 +222,6 @@ impl Options {
                 is_among(&self.users, &associations::name(person)) || is_among(&self.users, &or_empty(person.uid))
             }
         };
-        is_wanted && (self.accounts.is_empty() || is_among(&self.accounts, &standing.key.account))
+        is_wanted && (self.accounts.is_empty() || is_among(&self.accounts, &fair_share.key.account))
     }
 }

@@ -119,11 +119,11 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     listing.header(&mut out)?;
     for selector in &options.jobs {
         out.flush()?;
-        let (jobs, mut shown) = match client.sample(selector.clone()).map_err(Error::from) {
+        let (jobs, mut shown) = match client.sample(selector.clone()) {
             Ok(Sampled { jobs }) => (jobs, false),
             Err(error) => {
                 use RefusalKind::{AlreadyDone, Finished, InvalidJob, JobPending};
-                let Some(refusal) = error.refusal() else { return Err(error) };
+                let Some(refusal) = error.refusal() else { return Err(error.into()) };
                 // A script that polls a job must not fail because the job is not running.
                 let idle = matches!(refusal.kind, InvalidJob | AlreadyDone | Finished | JobPending);
                 if !idle {

@@ -66,9 +66,12 @@ pub fn node_gres(view: &NodeView) -> Option<String> {
 pub fn node_gres_used(view: &NodeView) -> Option<String> {
     listed(view.node.spec.inventory.gres.iter().map(|gres| {
         let mut used = model::IndexSet::default();
-        let shares = view.allocated_gres.iter().filter(|share| share.name == gres.name && share.kind == gres.kind);
-        for share in shares {
-            used.add(&share.indices);
+        let allocations = view
+            .allocated_gres
+            .iter()
+            .filter(|allocation| allocation.name == gres.name && allocation.kind == gres.kind);
+        for allocation in allocations {
+            used.add(&allocation.indices);
         }
         let counted = Gres { count: used.count(), ..gres.clone() };
         match (&gres.kind, used.is_empty()) {
@@ -108,8 +111,8 @@ mod tests {
         let mut view = NodeView { allocated_cpus: 1, ..NodeView::default() };
         view.node.spec.inventory.cpus = 4;
         view.node.spec.inventory.gres = model::grammar::gres::list("gpu:a100:2,nic:1").unwrap();
-        let share = GresAllocation { name: "gpu".into(), kind: Some("a100".into()), indices: IndexSet::single(1) };
-        view.allocated_gres.push(share);
+        let allocation = GresAllocation { name: "gpu".into(), kind: Some("a100".into()), indices: IndexSet::single(1) };
+        view.allocated_gres.push(allocation);
         assert_eq!(
             Tres::configured([&view.node.spec.inventory]).by_kind(),
             "cpu=4,billing=4,gres/gpu=2,gres/gpu:a100=2,gres/nic=1"

@@ -61,7 +61,8 @@ fn add(options: &mut Options, option: &'static str, per: GresScope, asked: Vec<G
     earlier.retain(|old| options.has_given(old.option) || !(old.option == option || is_asked_anew(&old.request)));
     for gres in asked {
         let asked = GresRequest { gres, per };
-        let same: Vec<Named> = earlier.extract_if(.., |old| resources::are_same_devices(&old.request, &asked)).collect();
+        let same: Vec<Named> =
+            earlier.extract_if(.., |old| resources::are_same_devices(&old.request, &asked)).collect();
         let gres = &asked.gres;
         let count = same.iter().map(|old| old.request.gres.count).reduce(u32::saturating_add);
         if count == Some(gres.count) && gres.kind.is_none() {

@@ -1,5 +1,7 @@
 //! Which lines of a script are directives, and which only look as if they were.
 
+use api::ScriptText;
+
 use std::collections::VecDeque;
 
 use super::words;
@@ -120,7 +122,12 @@ mod tests {
     use super::*;
 
     fn read(body: &str) -> (Vec<usize>, Vec<String>) {
-        let script = ScriptText { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{body}").into(), first_line: 1, conversions: Vec::new() };
+        let script = ScriptText {
+            name: "job.sh".into(),
+            bytes: format!("#!/bin/sh\n{body}").into(),
+            first_line: 1,
+            conversions: Vec::new(),
+        };
         let mut warnings = Vec::new();
         (find(&script, &mut warnings).iter().map(|directive| directive.number).collect(), warnings)
     }

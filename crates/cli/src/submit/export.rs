@@ -12,55 +12,55 @@ use super::script::read_file;
 use super::words;
 use crate::Error;
 
-    /// As in Slurm, quotes round a whole item go, and those round a value stay.
-    pub fn parse(list: &[u8]) -> Export {
-        let mut export = Export { base: None, named: Vec::new() };
-        let mut follows_value = false;
-        let mut commas = 1;
-        for item in words::items(list) {
-            let item = words::unquoted(item.as_bytes());
-            let (name, value) = assignment(item).map_or((item, None), |(name, value)| (name, Some(value)));
-            let name = name.trim_ascii();
-            let base = match &item.trim_ascii().to_ascii_uppercase()[..] {
-                b"" => {
-                    commas += 1;
-                    continue;
-                }
-                b"ALL" => Some(Base::All),
-                b"NIL" => Some(Base::Nil),
-                b"NONE" => Some(Base::None),
-                _ => None,
-            };
-            let commas = std::mem::replace(&mut commas, 1);
-            match export.named.last_mut() {
-                _ if base.is_some() => export.base = export.base.max(base),
-                // A shell has taken the quotes off SIZES="1,2,4", but no variable is called 2.
-                Some((_, Some(earlier))) if follows_value && !is_name(name, value.is_some()) => {
-                    earlier.extend(std::iter::repeat_n(b',', commas));
-                    earlier.extend(item);
-                    continue;
-                }
-                _ => export.named.push((name.to_vec(), value.map(<[u8]>::to_vec))),
+/// As in Slurm, quotes round a whole item go, and those round a value stay.
+pub fn parse(list: &[u8]) -> Export {
+    let mut export = Export { base: None, named: Vec::new() };
+    let mut follows_value = false;
+    let mut commas = 1;
+    for item in words::items(list) {
+        let item = words::unquoted(item.as_bytes());
+        let (name, value) = assignment(item).map_or((item, None), |(name, value)| (name, Some(value)));
+        let name = name.trim_ascii();
+        let base = match &item.trim_ascii().to_ascii_uppercase()[..] {
+            b"" => {
+                commas += 1;
+                continue;
             }
-            follows_value = value.is_some();
-        }
-        export
-    }
-
-    /// For each name that follows a value and is not among `exported`: it may have been meant as a part of that value.
-    pub fn doubts(export: &Export, exported: &Environment) -> Vec<String> {
-        let doubt = |pair: &[(Vec<u8>, Option<Vec<u8>>)]| {
-            let [(first, Some(value)), (name, None)] = pair else { return None };
-            let [first, value, name] = [first, value, name].map(|bytes| Text::from(&bytes[..]).clipped(80));
-            exported.get(&name.to_string()).is_none().then(|| {
-                format!(
-                    "in --export, {name} is taken for a variable, and is not set; if it is a part of {first}'s value, \
-                     write '\"{first}={value},{name}\"'"
-                )
-            })
+            b"ALL" => Some(Base::All),
+            b"NIL" => Some(Base::Nil),
+            b"NONE" => Some(Base::None),
+            _ => None,
         };
-        export.named.windows(2).filter_map(doubt).collect()
+        let commas = std::mem::replace(&mut commas, 1);
+        match export.named.last_mut() {
+            _ if base.is_some() => export.base = export.base.max(base),
+            // A shell has taken the quotes off SIZES="1,2,4", but no variable is called 2.
+            Some((_, Some(earlier))) if follows_value && !is_name(name, value.is_some()) => {
+                earlier.extend(std::iter::repeat_n(b',', commas));
+                earlier.extend(item);
+                continue;
+            }
+            _ => export.named.push((name.to_vec(), value.map(<[u8]>::to_vec))),
+        }
+        follows_value = value.is_some();
     }
+    export
+}
+
+/// For each name that follows a value and is not among `exported`: it may have been meant as a part of that value.
+pub fn doubts(export: &Export, exported: &Environment) -> Vec<String> {
+    let doubt = |pair: &[(Vec<u8>, Option<Vec<u8>>)]| {
+        let [(first, Some(value)), (name, None)] = pair else { return None };
+        let [first, value, name] = [first, value, name].map(|bytes| Text::from(&bytes[..]).clipped(80));
+        exported.get(&name.to_string()).is_none().then(|| {
+            format!(
+                "in --export, {name} is taken for a variable, and is not set; if it is a part of {first}'s value, \
+                     write '\"{first}={value},{name}\"'"
+            )
+        })
+    };
+    export.named.windows(2).filter_map(doubt).collect()
+}
 
 /// Names such as `my.name` are odd but possible, so one that is given a value need only start well. Bash exports a
 /// function as `BASH_FUNC_name%%`.

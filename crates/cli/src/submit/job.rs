@@ -4,8 +4,8 @@ use api::{Client, Submit, Submitted, submitter};
 use model::grammar::{duration, hostlist};
 use model::{Forecast, JobKind, Money, Payload, Text, TimeLimit};
 
-use super::options::Options;
 use super::Front;
+use super::options::Options;
 use crate::error::say;
 use crate::{Error, times, transfer};
 

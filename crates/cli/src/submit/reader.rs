@@ -203,7 +203,12 @@ pub mod tests {
     /// With no variables, so that the tests pass inside a job too.
     pub fn read(front: Front, header: &str, line: &str) -> Result<Options, String> {
         let table = table::of(front);
-        let script = ScriptText { name: "job.sh".into(), bytes: format!("#!/bin/sh\n{header}").into(), first_line: 1, conversions: Vec::new() };
+        let script = ScriptText {
+            name: "job.sh".into(),
+            bytes: format!("#!/bin/sh\n{header}").into(),
+            first_line: 1,
+            conversions: Vec::new(),
+        };
         let read = || {
             let (mut reader, _) = Reader::new(front, &table, line.split_whitespace().map(Text::from).collect())?;
             reader.read_directives(&script)?;

@@ -41,28 +41,28 @@ pub fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     read_within(file, limit, size.try_into().unwrap_or(usize::MAX))
 }
 
-    pub fn from_stdin(warnings: &mut Vec<String>) -> Result<ScriptText, Error> {
-        let bytes = read_within(io::stdin().lock(), SCRIPT_BYTES, 0)
-            .map_err(|error| ReadError::StdinUnreadable { cause: error })?;
-        checked(ScriptText::STDIN.into(), bytes, warnings)
-    }
+pub fn from_stdin(warnings: &mut Vec<String>) -> Result<ScriptText, Error> {
+    let bytes = read_within(io::stdin().lock(), SCRIPT_BYTES, 0)
+        .map_err(|error| ReadError::StdinUnreadable { cause: error })?;
+    checked(ScriptText::STDIN.into(), bytes, warnings)
+}
 
-    /// Also gives the path at which it was found, for a bare name is looked for on PATH too.
-    pub fn from_file(name: &Text, warnings: &mut Vec<String>) -> Result<(ScriptText, PathBuf), Error> {
-        let mut path = name.as_path().to_owned();
-        let mut read = read_file(&path, SCRIPT_BYTES);
-        if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-            && let Some(found) = on_path(name)
-        {
-            read = read_file(&found, SCRIPT_BYTES);
-            path = found;
-        }
-        let bytes = read.map_err(|error| {
-            let hint = super::error::hinted(super::words::hint(name.as_bytes()));
-            Error::from(ReadError::Unreadable { name: name.clone(), cause: error, hint })
-        })?;
-        Ok((checked(name.clone(), bytes, warnings)?, path))
+/// Also gives the path at which it was found, for a bare name is looked for on PATH too.
+pub fn from_file(name: &Text, warnings: &mut Vec<String>) -> Result<(ScriptText, PathBuf), Error> {
+    let mut path = name.as_path().to_owned();
+    let mut read = read_file(&path, SCRIPT_BYTES);
+    if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        && let Some(found) = on_path(name)
+    {
+        read = read_file(&found, SCRIPT_BYTES);
+        path = found;
     }
+    let bytes = read.map_err(|error| {
+        let hint = super::error::hinted(super::words::hint(name.as_bytes()));
+        Error::from(ReadError::Unreadable { name: name.clone(), cause: error, hint })
+    })?;
+    Ok((checked(name.clone(), bytes, warnings)?, path))
+}
 
 fn checked(name: Text, bytes: Vec<u8>, warnings: &mut Vec<String>) -> Result<ScriptText, Error> {
     let script = ScriptText::new(name, bytes)?;
@@ -84,5 +84,4 @@ mod tests {
         let said = read_within(io::repeat(b'#'), 1 << 20, 0).unwrap_err().to_string();
         assert!(said.contains("limit of 1 MiB"), "{said}");
     }
-
 }

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use api::submitter;
 use api::resources::{self, MemoryPer};
+use api::submitter;
 use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
 use model::grammar::duration;

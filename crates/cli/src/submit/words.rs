@@ -1,6 +1,6 @@
 //! The words of a directive, and what word processors and web pages do to them.
 
-use api::text::{characters, is_invisible, trim_start};
+use api::text::{characters, is_invisible};
 use model::Text;
 
 const DASH: &str = "it has a typographic dash, as word processors make; type plain hyphens (-) instead";

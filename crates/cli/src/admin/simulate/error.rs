@@ -14,6 +14,8 @@ pub enum SimulateError {
     Unreadable { path: Text, cause: io::Error },
     #[error("{path} is compressed; unpack it with gunzip")]
     Compressed { path: Text },
+    #[error("{path} has old Mac line endings (CR); convert them with: tr '\\r' '\\n'")]
+    MacLineEnds { path: Text },
     #[error("{path} has more jobs than the limit of {limit}")]
     TooManyJobs { path: Text, limit: usize },
     #[error("{path}, line {line}: `{word}` is not a number")]

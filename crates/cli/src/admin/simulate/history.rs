@@ -42,17 +42,17 @@ fn cluster() -> Result<SnapshotHead, Error> {
     for partition in &mut policy.partitions {
         partition.allow_groups.clear();
     }
-    let well = |Node { name, spec, overrides, probes: mut findings, .. }| {
-        findings.vetoes_jobs = None;
-        Node { name, spec, overrides, probes: findings, ..Node::default() }
+    let well = |Node { name, spec, overrides, mut probes, .. }| {
+        probes.vetoes_jobs = None;
+        Node { name, spec, overrides, probes, ..Node::default() }
     };
     let nodes = client.nodes()?.into_iter().map(|view| well(view.node)).collect();
-    let roster = AccountingDb::read(&mut client)?.roster;
-    let roster = Some(AssociationSnapshot {
-        entries: roster.entries().collect(),
-        last_association: roster.associations.values().map(|association| association.id).max().unwrap_or(0),
-        last_qos: roster.qos.values().map(|qos| qos.id).max().unwrap_or(0),
+    let associations = AccountingDb::read(&mut client)?.associations;
+    let associations = Some(AssociationSnapshot {
+        entries: associations.entries().collect(),
+        last_association: associations.associations.values().map(|association| association.id).max().unwrap_or(0),
+        last_qos: associations.qos.values().map(|qos| qos.id).max().unwrap_or(0),
         ..AssociationSnapshot::default()
     });
-    Ok(SnapshotHead { policy, nodes, associations: roster, ..SnapshotHead::default() })
+    Ok(SnapshotHead { policy, nodes, associations, ..SnapshotHead::default() })
 }

@@ -23,11 +23,13 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
     let mut unknown = 0;
     for number in 1_u64.. {
         let mut line = Vec::new();
-        if !read_line(&mut file, &mut line).map_err(unreadable)? {
-            break;
+        let read = read_line(&mut file, &mut line);
+        // Either fault would also make the first line too long, which says less.
+        if number == 1 {
+            check_start(&line, path)?;
         }
-        if number == 1 && line.starts_with(&[0x1f, 0x8b]) {
-            return Err(SimulateError::Compressed { path: path.into() }.into());
+        if !read.map_err(unreadable)? {
+            break;
         }
         let line = String::from_utf8_lossy(&line);
         let (fields, comment) = line.trim_start_matches('\u{feff}').split_once(';').unwrap_or((&line, ""));
@@ -50,6 +52,16 @@ pub fn read(path: &Path, mut cpus: Option<u32>) -> Result<(SnapshotHead, Vec<Arr
     }
     let largest = arrivals.iter().filter_map(|arrival| arrival.request.components.first.tasks).max();
     Ok((machine(cpus.or(largest).unwrap_or(1)), arrivals))
+}
+
+fn check_start(first_line: &[u8], path: &Path) -> Result<(), SimulateError> {
+    if first_line.starts_with(&[0x1f, 0x8b]) {
+        return Err(SimulateError::Compressed { path: path.into() });
+    }
+    if first_line.trim_ascii().contains(&b'\r') {
+        return Err(SimulateError::MacLineEnds { path: path.into() });
+    }
+    Ok(())
 }
 
 fn job(text: &str, path: &Path, line: u64) -> Result<Option<Arrival>, SimulateError> {
@@ -88,4 +100,23 @@ fn machine(cpus: u32) -> SnapshotHead {
     let partitions = vec![Partition { name: "all".into(), default: true, ..Partition::default() }];
     let nodes = (0..cpus).step_by(limits::NODE_UNITS as usize).map(node).collect();
     SnapshotHead { policy: Policy { partitions, ..Policy::default() }, nodes, ..SnapshotHead::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_with_bare_carriage_returns_is_refused_for_that_however_long_it_is() {
+        let jobs = |line_end: &str, count| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let job = format!("1 0 0 10 1 -1 -1 1 20 -1 1 1 1 1 1 1 -1 -1{line_end}");
+            std::fs::write(&file, format!("; MaxProcs: 4{line_end}{}", job.repeat(count))).unwrap();
+            read(file.path(), None).map(|(_, arrivals)| arrivals.len())
+        };
+        assert_eq!(jobs("\r\n", 2).unwrap(), 2);
+        for count in [2, 30_000] {
+            assert!(matches!(jobs("\r", count).unwrap_err().failure(), Some(SimulateError::MacLineEnds { .. })));
+        }
+    }
 }

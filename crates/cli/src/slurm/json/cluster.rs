@@ -54,7 +54,7 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "boot_time" => date(Some(spec.booted)),
         "slurmd_start_time" => date(Some(spec.daemon_started)),
         "last_busy" => date(Some(node.last_busy)),
-        "instance_type" => Json::text(spec.pricing.as_ref().and_then(|tariff| Some(&tariff.product.as_ref()?.sku))),
+        "instance_type" => Json::text(spec.pricing.as_ref().and_then(|pricing| Some(&pricing.product.as_ref()?.sku))),
         "tres_weighted" => view.allocated_cpus,
         // Slurm always writes the rest. No node here can have a value for them.
         "burstbuffer_network_address" => "", "gres_drained" => "N/A", "instance_id" => "", "mcs_label" => "",

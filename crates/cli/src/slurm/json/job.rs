@@ -5,12 +5,12 @@ use model::grammar::hostlist::compress;
 use model::{Gres, GresScope, Hold, JobIdentity, JobKind, JobState, NodeAllocation, Time, Tres};
 
 use super::{Json, date, empty, exit, minutes, object, optional, set, unset};
+use crate::names;
 use crate::slurm::association_ids::Ids;
 use crate::slurm::tres::{self, TresText};
-use crate::{names};
 
-pub fn record(view: &QueuedJob, cluster: &str, ids: &Ids, now: Time) -> Json {
-    let parts = [identity(&view.job, cluster, ids), progress(view, now), request(view), never_set()];
+pub fn record(queued: &QueuedJob, cluster: &str, ids: &Ids, now: Time) -> Json {
+    let parts = [identity(&queued.job, cluster, ids), progress(queued, now), request(queued), never_set()];
     let fields = |part| if let Json::Object(fields) = part { fields } else { Vec::new() };
     let mut fields: Vec<_> = parts.into_iter().flat_map(fields).collect();
     fields.sort_by_key(|(key, _)| *key);
@@ -28,9 +28,9 @@ fn identity(job: &JobView, cluster: &str, ids: &Ids) -> Json {
         "user_name" => names::user(job.uid),
         "group_id" => job.gid.0,
         "group_name" => names::group(job.gid),
-        "account" => Json::text(Some(&spec.account)),
+        "account" => &spec.account,
         "association_id" => ids.association(cluster, job).unwrap_or(0),
-        "qos" => Json::text(Some(&spec.qos)),
+        "qos" => &spec.qos,
         "wckey" => Json::text(spec.wckey.as_ref()),
         "comment" => Json::text(spec.comment.as_ref()),
         "admin_comment" => Json::text(job.admin_comment.as_ref()),
@@ -50,19 +50,19 @@ fn identity(job: &JobView, cluster: &str, ids: &Ids) -> Json {
     }
 }
 
-fn progress(view: &QueuedJob, now: Time) -> Json {
-    let job = &view.job;
+fn progress(queued: &QueuedJob, now: Time) -> Json {
+    let job = &queued.job;
     let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
     object! {
         "job_state" => Json::list(job.states().map(JobState::name)),
-        "state_reason" => view.status.shown_reason().split(',').next().unwrap_or_default(),
+        "state_reason" => queued.status.shown_reason().split(',').next().unwrap_or_default(),
         "state_description" => Json::text(job.ending.as_ref().and_then(|ending| ending.detail.as_ref())),
         "hold" => job.hold != Hold::None,
         "priority" => set(job.shown_priority()),
         "dependency" => Json::text(dependency.map(|dependency| dependency.to_string())),
         "flags" => Json::list(job.flags()),
         "failed_node" => Json::text(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
-        "billable_tres" => optional(job.run.as_ref().map(|_| view.tres().billing)),
+        "billable_tres" => optional(job.run.as_ref().map(|_| queued.tres().billing)),
         "preemptable_time" => date(job.started()),
         "restart_cnt" => job.attempt,
         "exit_code" => exit(job.exit),
@@ -70,8 +70,8 @@ fn progress(view: &QueuedJob, now: Time) -> Json {
         "submit_time" => date(Some(job.submitted)),
         "eligible_time" => date(job.eligible.or(job.awaited_begin(now))),
         "accrue_time" => date(job.eligible),
-        "start_time" => date(view.start(now)),
-        "end_time" => date(view.end(now)),
+        "start_time" => date(queued.start(now)),
+        "end_time" => date(queued.end(now)),
         "deadline" => date(job.spec.deadline),
         "preempt_time" => date(job.preempted()),
         "suspend_time" => date(job.last_suspended()),
@@ -79,11 +79,11 @@ fn progress(view: &QueuedJob, now: Time) -> Json {
         "time_limit" => minutes(job.time_limit),
         "partition" => job.partition(),
         "nodes" => compress(job.nodes()),
-        "scheduled_nodes" => compress(&view.status.expected_nodes),
+        "scheduled_nodes" => compress(&queued.status.expected_nodes),
         "batch_host" => Json::text(job.nodes().next()),
         "job_resources" => resources(job),
-        "gres_detail" => Json::list(job.allocated().iter().filter(|share| !share.gres.is_empty()).map(devices)),
-        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| view.tres().by_kind())),
+        "gres_detail" => Json::list(job.allocated().iter().filter(|allocation| !allocation.gres.is_empty()).map(devices)),
+        "tres_alloc_str" => Json::text(job.run.as_ref().map(|_| queued.tres().by_kind())),
     }
 }
 
@@ -109,8 +109,8 @@ fn never_set() -> Json {
 
 fn resources(job: &JobView) -> Json {
     let Some(run) = &job.run else { return object! {} };
-    let node = |share: &NodeAllocation| {
-        object! { "nodename" => &share.node, "cpus_used" => share.cpus.count(), "memory_allocated" => share.memory.0 }
+    let node = |allocation: &NodeAllocation| {
+        object! { "nodename" => &allocation.node, "cpus_used" => allocation.cpus.count(), "memory_allocated" => allocation.memory.0 }
     };
     object! {
         "nodes" => compress(job.nodes()),
@@ -121,23 +121,23 @@ fn resources(job: &JobView) -> Json {
 }
 
 /// `gpu:a100:2(IDX:0-1)`.
-fn devices(share: &NodeAllocation) -> String {
-    let each = share.gres.iter().map(|held| {
+fn devices(allocation: &NodeAllocation) -> String {
+    let each = allocation.gres.iter().map(|held| {
         let gres = Gres { name: held.name.clone(), kind: held.kind.clone(), count: held.indices.count() };
         format!("{gres}(IDX:{})", held.indices)
     });
     each.collect::<Vec<_>>().join(",")
 }
 
-fn request(view: &QueuedJob) -> Json {
-    let spec = &view.job.spec;
-    let asked = &view.job.spec.resources;
-    let (per_cpu, per_node) = view.memory_asked();
+fn request(queued: &QueuedJob) -> Json {
+    let spec = &queued.job.spec;
+    let asked = &queued.job.spec.resources;
+    let (per_cpu, per_node) = queued.memory_asked();
     object! {
-        "cpus" => set(view.status.cpus),
-        "node_count" => set(view.status.nodes),
+        "cpus" => set(queued.status.cpus),
+        "node_count" => set(queued.status.nodes),
         "max_nodes" => set(asked.max_nodes.unwrap_or(0)),
-        "tasks" => set(view.task_count()),
+        "tasks" => set(queued.task_count()),
         "tasks_per_node" => set(asked.tasks_per_node.unwrap_or(0)),
         "cpus_per_task" => set(asked.cpus_per_task.unwrap_or(1)),
         "minimum_cpus_per_node" => set(api::resources::min_cpus(asked)),
@@ -160,6 +160,6 @@ fn request(view: &QueuedJob) -> Json {
         "tres_per_node" => Json::text(tres::per(asked, GresScope::Node)),
         "tres_per_socket" => Json::text(tres::per(asked, GresScope::Socket)),
         "tres_per_task" => Json::text(tres::per(asked, GresScope::Task)),
-        "tres_req_str" => Tres::requested(asked, view.status.nodes, view.status.cpus, view.status.memory).by_kind(),
+        "tres_req_str" => Tres::requested(asked, queued.status.nodes, queued.status.cpus, queued.status.memory).by_kind(),
     }
 }

@@ -69,7 +69,7 @@ pub const FIELDS: &[Field] = &[
         |l| Text::from(l.job.spec.account.as_str()).to_string()),
     field("AdminComment", 15, Chosen, "An administrator's comment", |l| l.given(|job| job.admin_comment.clone())),
     field("AllocCPUS", 10, Number, "The CPUs given, or until then asked for", |l| l.size().cpus.to_string()),
-    field("AllocNodes", 10, Number, "The nodes given", |l| l.shares().len().to_string()),
+    field("AllocNodes", 10, Number, "The nodes given", |l| l.allocations().len().to_string()),
     field("AllocTRES", 10, Word, "The resources given", |l| l.tres(&l.allocated())),
     field("AssocID", 7, Number, "Its association's id, while that exists; for this cluster's jobs",
         |l| l.style.ids.association(l.cluster, l.job).map(|id| id.to_string()).unwrap_or_default()),

@@ -73,12 +73,12 @@ impl Figure {
     pub fn read<'a>(self, of: Of, step: &'a StepView, usage: &'a Usage) -> Option<Reading<'a>> {
         let plain = |value| Reading { value, node: None, task: None };
         let at = |Extreme { value, task }| {
-            let share = step
+            let allocation = step
                 .allocation
                 .nodes
                 .iter()
-                .find(|share| share.tasks.contains(task) || step.allocation.nodes.len() == 1);
-            Reading { value, node: share.map(|share| share.node.as_str()), task: Some(task) }
+                .find(|allocation| allocation.tasks.contains(task) || step.allocation.nodes.len() == 1);
+            Reading { value, node: allocation.map(|allocation| allocation.node.as_str()), task: Some(task) }
         };
         let tasks = u64::from(step.allocation.task_count().max(1));
         Some(match (self, of, self.spread(step, usage)) {
@@ -91,8 +91,11 @@ impl Figure {
             (_, Of::Sum, Some(spread)) => plain(spread.total),
             (Self::Memory, Of::Mean, None) => plain(usage.total_memory / tasks),
             (Self::Memory, Of::Most, None) => {
-                let share = step.allocation.nodes.iter().find(|share| Some(&share.node) == usage.peak_node.as_ref());
-                let task = share.filter(|share| share.tasks.len() == 1).and_then(|share| share.tasks.first());
+                let allocation =
+                    step.allocation.nodes.iter().find(|allocation| Some(&allocation.node) == usage.peak_node.as_ref());
+                let task = allocation
+                    .filter(|allocation| allocation.tasks.len() == 1)
+                    .and_then(|allocation| allocation.tasks.first());
                 Reading { value: usage.peak_memory, node: usage.peak_node.as_deref(), task }
             }
             (.., None) => return None,
@@ -140,10 +143,10 @@ mod tests {
     use crate::slurm::sacct::line::Style;
 
     fn shown(format: &str, usage: &Usage) -> String {
-        let share = |node: &str, tasks| NodeAllocation { node: node.into(), tasks, ..NodeAllocation::default() };
-        let shares = vec![share("a", IndexSet::counted(0, 2)), share("b", IndexSet::single(2))];
+        let allocation = |node: &str, tasks| NodeAllocation { node: node.into(), tasks, ..NodeAllocation::default() };
+        let allocations = vec![allocation("a", IndexSet::counted(0, 2)), allocation("b", IndexSet::single(2))];
         let job = JobView::default();
-        let step = StepView { allocation: shares.into(), ..StepView::default() };
+        let step = StepView { allocation: allocations.into(), ..StepView::default() };
         let style = Style::default();
         let line = Line { step: Some(&step), usage: Some(usage), ..Line::of("", &job, Time(0), &style) };
         format::columns(format, FIELDS)

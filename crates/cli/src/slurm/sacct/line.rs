@@ -9,7 +9,7 @@ use model::{
 
 use super::units::Units;
 use crate::slurm::association_ids::Ids;
-use crate::slurm::tres::{self, TresText};
+use crate::slurm::tres::TresText;
 use crate::times;
 
 /// How values are written, whatever the line.
@@ -156,18 +156,18 @@ impl<'a> Line<'a> {
         self.job.eligible.map_or(0, |eligible| until.seconds_since(eligible))
     }
 
-    pub fn shares(&self) -> &[NodeAllocation] {
+    pub fn allocations(&self) -> &[NodeAllocation] {
         self.step.map_or(self.job.allocated(), |step| &step.allocation.nodes)
     }
 
     pub fn node_list(&self) -> String {
-        let mut nodes: Vec<&str> = self.shares().iter().map(|share| share.node.as_str()).collect();
+        let mut nodes: Vec<&str> = self.allocations().iter().map(|allocation| allocation.node.as_str()).collect();
         nodes.sort_by(|left, right| hostlist::compare(left, right));
         if nodes.is_empty() { "None assigned".into() } else { hostlist::compress(nodes) }
     }
 
     pub fn allocated(&self) -> Tres {
-        let tres = Tres::allocated(self.shares());
+        let tres = Tres::allocated(self.allocations());
         if self.step.is_none() && self.job.run.is_some() {
             tres.billed(&self.job.spec.resources.licenses)
         } else {
@@ -177,7 +177,7 @@ impl<'a> Line<'a> {
 
     /// What it was given, or until then what it asks for.
     pub fn size(&self) -> Tres {
-        if self.shares().is_empty() { self.requested() } else { self.allocated() }
+        if self.allocations().is_empty() { self.requested() } else { self.allocated() }
     }
 
     /// The least that the job could run on. A step's request is taken to be what it was given.
@@ -191,8 +191,12 @@ impl<'a> Line<'a> {
         let nodes = asked.min_nodes.unwrap_or(1).max(for_tasks).max(asked.required_nodes.len() as u32);
         let tasks = if asked.overcommit { nodes } else { asked.tasks_on(nodes) };
         let cpus = tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
-        let mut tres =
-            Tres::requested(asked, nodes, cpus.max(nodes.saturating_mul(api::resources::min_cpus(asked))), Megabytes(0));
+        let mut tres = Tres::requested(
+            asked,
+            nodes,
+            cpus.max(nodes.saturating_mul(api::resources::min_cpus(asked))),
+            Megabytes(0),
+        );
         let gpus = tres.get("gres/gpu");
         tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
         let likely = self.style.likely_node.filter(|_| given.nodes == 0);

@@ -144,7 +144,7 @@ fn scripts(query: AccountsQuery) -> Result<u8, Error> {
     for page in Client::default().accounts(AccountsQuery { allocations_only: true, duplicates: false, ..query }) {
         let page = page?;
         for job in page.records.iter().map(|record| &record.job) {
-            let script = client.script(job.selector()).map_err(Error::from).or_else(|error| {
+            let script = client.script(job.selector()).or_else(|error| {
                 let kind = error.refusal().map(|refusal| refusal.kind);
                 let gone = matches!(kind, Some(RefusalKind::InvalidJob | RefusalKind::NotBatch));
                 if gone { Ok(b"NONE\n".to_vec()) } else { Err(error) }

@@ -162,12 +162,12 @@ mod tests {
     #[test]
     fn the_figures_are_those_worked_out_by_hand() {
         let mut record = AccountsRecord { cluster: "lab".into(), ..AccountsRecord::default() };
-        let share =
+        let allocation =
             NodeAllocation { cpus: IndexSet::counted(0, 4), memory: Megabytes(2048), ..NodeAllocation::default() };
         // Two hours on eight CPUs, of which it was suspended for one.
         let pauses = vec![model::Pause { from: Time(1000), to: Time(3_601_000) }];
         let run = RunView {
-            allocation: Allocation { nodes: vec![share; 2] },
+            allocation: Allocation { nodes: vec![allocation; 2] },
             clock: RunClock { pauses, suspended_ms: 3_600_000, ..RunClock::default() },
             ..RunView::default()
         };

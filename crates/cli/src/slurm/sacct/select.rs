@@ -19,9 +19,10 @@ pub fn query(options: &Options, me: Uid, now: Time, midnight: Time) -> Result<Ac
         filter.users.push(me);
     }
     let asked = Window { since: options.since, until: options.until };
-    let Window { since, until } = asked.completed(&filter, now, midnight).map_err(|StartAfterEnd { since, until }| {
-        SacctError::StartAfterEnd { since: times::show(since), until: times::show(until) }
-    })?;
+    let Window { since, until } =
+        asked.completed(&filter, now, midnight).map_err(|StartAfterEnd { since, until }| {
+            SacctError::StartAfterEnd { since: times::show(since), until: times::show(until) }
+        })?;
     Ok(AccountsQuery {
         filter,
         since,
@@ -197,9 +198,9 @@ mod tests {
         let mut job = JobView::default();
         spec_mut(&mut job).resources.tasks = Some(3);
         assert_eq!(shown("-o reqmem,alloccpus,allocnodes", &style, &job), "3000M|3|0");
-        let share =
+        let allocation =
             NodeAllocation { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..NodeAllocation::default() };
-        job.run = Some(RunView { allocation: Allocation { nodes: vec![share] }, ..RunView::default() });
+        job.run = Some(RunView { allocation: Allocation { nodes: vec![allocation] }, ..RunView::default() });
         assert_eq!(shown("-o reqmem,alloccpus,reqcpus", &style, &job), "300M|8|3");
         spec_mut(&mut job).resources.memory_per_node = Some(Megabytes(0));
         assert_eq!(shown("-o reqmem", &style, &job), "800M");

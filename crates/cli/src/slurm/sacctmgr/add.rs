@@ -40,7 +40,7 @@ pub fn cluster(transaction: &mut Transaction, request: &Request) -> Result<(), E
 }
 
 pub fn new_account(transaction: &Transaction, name: &str, parent: &str) -> Account {
-    let above = transaction.db.roster.accounts.get(parent).filter(|_| parent != ROOT);
+    let above = transaction.db.associations.accounts.get(parent).filter(|_| parent != ROOT);
     let organization = above.map_or(name, |above| &above.name).into();
     Account { name: name.into(), description: name.into(), organization, coordinators: Vec::new() }
 }
@@ -49,7 +49,7 @@ pub fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), 
     let names = listed(request, Key::Account, "account")?;
     check_cluster(transaction, request)?;
     let parent = request.setting(Key::Parent).unwrap_or(ROOT).to_lowercase();
-    let before = transaction.db.roster.clone();
+    let before = transaction.db.associations.clone();
     let cluster = transaction.db.cluster.clone();
     if !before.accounts.contains_key(&parent) {
         let parent = quoted(&parent);
@@ -71,8 +71,8 @@ pub fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), 
             }
         }
         if !before.accounts.contains_key(&name) {
-            transaction.db.roster.put(AssociationEntry::Account(account.clone()));
-            transaction.db.roster.put(AssociationEntry::Association(association.clone()));
+            transaction.db.associations.put(AssociationEntry::Account(account.clone()));
+            transaction.db.associations.put(AssociationEntry::Association(association.clone()));
             added.push(name);
             last = Some((account, association));
         }
@@ -131,7 +131,7 @@ pub fn partition(name: &str) -> Result<Option<String>, Error> {
 pub fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     let names = listed(request, Key::User, "user")?;
     check_cluster(transaction, request)?;
-    let before = transaction.db.roster.clone();
+    let before = transaction.db.associations.clone();
     let cluster = transaction.db.cluster.clone();
     let home = request.setting(Key::DefaultAccount).map(str::to_lowercase);
     let mut accounts: Vec<String> =
@@ -170,10 +170,10 @@ pub fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Err
         {
             let key =
                 AssociationKey { account: account.clone(), user: Some(person.clone()), partition: partition.clone() };
-            if !transaction.db.roster.associations.contains_key(&key) {
+            if !transaction.db.associations.associations.contains_key(&key) {
                 let partition = partition.as_ref().map(|name| format!(" P = {name:<10}")).unwrap_or_default();
                 lines.push(format!("U = {name:<9} A = {account:<10} C = {cluster:<10}{partition}"));
-                transaction.db.roster.put(AssociationEntry::Association(Association { key, ..model.clone() }));
+                transaction.db.associations.put(AssociationEntry::Association(Association { key, ..model.clone() }));
             }
         }
         if lines.len() > earlier {
@@ -181,7 +181,7 @@ pub fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Err
                 settings::of_user(&mut user, term)?;
             }
             modify::check_home(transaction, &user)?;
-            transaction.db.roster.put(AssociationEntry::User(user));
+            transaction.db.associations.put(AssociationEntry::User(user));
             if known.is_none() {
                 transaction.doubts.extend(person.uid.is_none().then(|| format!("There is no uid for user '{name}'")));
                 added.push(name);
@@ -220,8 +220,8 @@ pub fn qos(transaction: &mut Transaction, request: &Request) -> Result<(), Error
                 return Err(term.unknown());
             }
         }
-        if !transaction.db.roster.qos.contains_key(&name) {
-            transaction.db.roster.put(AssociationEntry::Qos(qos.clone()));
+        if !transaction.db.associations.qos.contains_key(&name) {
+            transaction.db.associations.put(AssociationEntry::Qos(qos.clone()));
             added.push(name);
             last = Some(qos);
         }
@@ -276,12 +276,12 @@ pub fn coordinators(transaction: &mut Transaction, request: &Request) -> Result<
     let accounts = listed(request, Key::Account, " You need to specify an account list here.")?;
     let people: Vec<Person> = users.iter().map(|name| transaction.db.person(name)).collect();
     for person in &people {
-        if !transaction.db.roster.users.contains_key(person)
+        if !transaction.db.associations.users.contains_key(person)
             && let Some(uid) = person.uid
         {
             transaction.db.enrol(uid);
         }
-        if !transaction.db.roster.users.contains_key(person) {
+        if !transaction.db.associations.users.contains_key(person) {
             return Err(SacctmgrError::NoSuchCoordinator { name: associations::name(person) }.into());
         }
         for account in accounts.iter() {
@@ -295,7 +295,7 @@ pub fn coordinators(transaction: &mut Transaction, request: &Request) -> Result<
 
 pub fn coordinate(transaction: &mut Transaction, person: &Person, account: &str) -> Result<(), Error> {
     let absent = || Error::from(SacctmgrError::NoSuchCoordinated { account: quoted(account) });
-    let account = transaction.db.roster.accounts.get_mut(&account.to_lowercase()).ok_or_else(absent)?;
+    let account = transaction.db.associations.accounts.get_mut(&account.to_lowercase()).ok_or_else(absent)?;
     if !account.coordinators.contains(person) {
         account.coordinators.push(person.clone());
     }

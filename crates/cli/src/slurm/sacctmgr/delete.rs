@@ -35,7 +35,8 @@ fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), Erro
     if named.contains(ROOT) {
         return Err(SacctmgrError::DeletesRootAccount.into());
     }
-    let is_within = |each: &&Association| db.roster.lineage(&each.key).any(|above| named.contains(&above.key.account));
+    let is_within =
+        |each: &&Association| db.associations.lineage(&each.key).any(|above| named.contains(&above.key.account));
     let gone: Vec<Association> = db.tree().into_iter().filter(is_within).cloned().collect();
     let accounts: Vec<&String> =
         gone.iter().filter(|each| each.key.user.is_none()).map(|each| &each.key.account).collect();
@@ -44,7 +45,7 @@ fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), Erro
     transaction.list("Deleting account associations...", lines);
     transaction.list("Deleting accounts...", &accounts);
     for name in accounts {
-        transaction.db.roster.accounts.remove(name);
+        transaction.db.associations.accounts.remove(name);
     }
     remove(transaction, &gone).map(drop)
 }
@@ -52,14 +53,16 @@ fn accounts(transaction: &mut Transaction, request: &Request) -> Result<(), Erro
 /// Returns the users who are left with no association.
 fn remove(transaction: &mut Transaction, gone: &[Association]) -> Result<BTreeSet<Person>, Error> {
     for each in gone.iter() {
-        transaction.db.roster.associations.remove(&each.key);
+        transaction.db.associations.associations.remove(&each.key);
     }
     let db = &transaction.db;
-    let remaining: BTreeSet<&Person> = db.roster.associations.keys().filter_map(|key| key.user.as_ref()).collect();
+    let remaining: BTreeSet<&Person> =
+        db.associations.associations.keys().filter_map(|key| key.user.as_ref()).collect();
     let mut homeless = String::new();
     let mut left = BTreeSet::new();
     for (association, person) in gone.iter().filter_map(|each| Some((each, each.key.user.as_ref()?))) {
-        let is_home = db.roster.users.get(person).is_some_and(|user| user.default_account == association.key.account);
+        let is_home =
+            db.associations.users.get(person).is_some_and(|user| user.default_account == association.key.account);
         if !remaining.contains(person) {
             left.insert(person.clone());
         } else if is_home && !db.has_association(person) {
@@ -70,7 +73,7 @@ fn remove(transaction: &mut Transaction, gone: &[Association]) -> Result<BTreeSe
         return Err(SacctmgrError::DeletesDefaultAccount { lines: homeless }.into());
     }
     for person in &left {
-        if let Some(user) = transaction.db.roster.users.get_mut(person) {
+        if let Some(user) = transaction.db.associations.users.get_mut(person) {
             user.default_account.clear();
         }
     }
@@ -92,11 +95,11 @@ fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Error> 
     if gone.contains(&Person::of(Uid::ROOT)) {
         return Err(SacctmgrError::DeletesRootUser.into());
     }
-    let roster = &mut transaction.db.roster;
+    let associations = &mut transaction.db.associations;
     for person in gone.iter() {
-        roster.users.remove(person);
+        associations.users.remove(person);
     }
-    for account in roster.accounts.values_mut() {
+    for account in associations.accounts.values_mut() {
         account.coordinators.retain(|each| !gone.contains(each));
     }
     Ok(())
@@ -105,7 +108,7 @@ fn users(transaction: &mut Transaction, request: &Request) -> Result<(), Error> 
 fn qos(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
     let db = &transaction.db;
     let gone: Vec<String> =
-        db.roster.qos.values().filter(|qos| request.selects_qos(db, qos)).map(|qos| qos.name.clone()).collect();
+        db.associations.qos.values().filter(|qos| request.selects_qos(db, qos)).map(|qos| qos.name.clone()).collect();
     let user = |each: &Association| {
         let name = each.default_qos.as_ref().filter(|name| gone.contains(name))?;
         Some(format!("\n  DefQOS = {name:<10} {}", line(db, each, 20)))
@@ -115,13 +118,13 @@ fn qos(transaction: &mut Transaction, request: &Request) -> Result<(), Error> {
         return Err(SacctmgrError::DeletesDefaultQos { lines: users }.into());
     }
     transaction.list("Deleting QOS(s)...", &gone);
-    let roster = &mut transaction.db.roster;
-    roster.qos.retain(|name, _| !gone.contains(name));
-    let choices = roster.associations.values_mut().map(|each| &mut each.qos);
+    let associations = &mut transaction.db.associations;
+    associations.qos.retain(|name, _| !gone.contains(name));
+    let choices = associations.associations.values_mut().map(|each| &mut each.qos);
     let lists = choices.flat_map(|choice| {
         [&mut choice.added, &mut choice.removed].into_iter().chain(choice.own.as_mut().map(|own| &mut own.names))
     });
-    let lists = lists.chain(roster.qos.values_mut().map(|qos| &mut qos.preempt));
+    let lists = lists.chain(associations.qos.values_mut().map(|qos| &mut qos.preempt));
     for list in lists {
         list.retain(|name| !gone.contains(name));
     }
@@ -132,7 +135,7 @@ fn coordinators(transaction: &mut Transaction, request: &Request) -> Result<(), 
     let people: Vec<Person> = request.items(Key::User).map(|name| transaction.db.person(name)).collect();
     let mut lines = Vec::new();
     for account in
-        transaction.db.roster.accounts.values_mut().filter(|account| request.allows(Key::Account, &account.name))
+        transaction.db.associations.accounts.values_mut().filter(|account| request.allows(Key::Account, &account.name))
     {
         let gone = account.coordinators.extract_if(.., |each| people.is_empty() || people.contains(each));
         lines.extend(gone.map(|person| format!("U = {:<9} A = {:<10}", associations::name(&person), account.name)));

@@ -1,4 +1,4 @@
-//! `sacctmgr dump`: the whole roster in Slurm's flat file.
+//! `sacctmgr dump`: all associations in Slurm's flat file.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -55,14 +55,14 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
 
 pub fn text(db: &AccountingDb) -> String {
     let mut coordinated = BTreeMap::<&Person, Vec<&str>>::new();
-    for account in db.roster.accounts.values() {
+    for account in db.associations.accounts.values() {
         for person in &account.coordinators {
             coordinated.entry(person).or_default().push(&account.name);
         }
     }
     let mut text = HEAD.to_owned();
     let beneath = db.beneath();
-    text.extend(db.roster.qos.values().map(|qos| format!("{OURS}{}\n", of_qos(qos))));
+    text.extend(db.associations.qos.values().map(|qos| format!("{OURS}{}\n", of_qos(qos))));
     for account in db.tree().into_iter().filter(|each| each.key.user.is_none()) {
         if account.parent.is_none() {
             text += &lines(&format!("Cluster - '{}'", db.cluster), "", account);
@@ -71,7 +71,7 @@ pub fn text(db: &AccountingDb) -> String {
         text += &format!("Parent - '{}'\n", account.key.account);
         for association in within {
             let key = &association.key;
-            text += &if let Some(user) = key.user.as_ref().and_then(|person| db.roster.users.get(person)) {
+            text += &if let Some(user) = key.user.as_ref().and_then(|person| db.associations.users.get(person)) {
                 let start = format!(
                     "User - '{}'{}",
                     associations::name(&user.person),
@@ -85,7 +85,7 @@ pub fn text(db: &AccountingDb) -> String {
                 ];
                 lines(&start, &about.concat(), association)
             } else {
-                let about = db.roster.accounts.get(&key.account);
+                let about = db.associations.accounts.get(&key.account);
                 let about = about
                     .map(|each| word("Description", &each.description) + &word("Organization", &each.organization));
                 lines(&format!("Account - '{}'", key.account), &about.unwrap_or_default(), association)

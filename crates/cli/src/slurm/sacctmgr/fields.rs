@@ -26,7 +26,7 @@ pub struct Row<'a> {
     pub indent: usize,
     /// Its left and right numbers in a walk around the tree.
     pub span: Option<(usize, usize)>,
-    /// What is not in the roster, by the title of its field.
+    /// What is not in the associations, by the title of its field.
     pub given: Vec<(&'static str, String)>,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Row<'a> {
     /// The association, and those that it inherits from unless that is not wanted.
     fn lineage(&self) -> impl Iterator<Item = &'a Association> {
         let levels = if self.inherits() { usize::MAX } else { 1 };
-        self.key().into_iter().flat_map(|key| self.db.roster.lineage(key)).take(levels)
+        self.key().into_iter().flat_map(|key| self.db.associations.lineage(key)).take(levels)
     }
 
     fn inherits(&self) -> bool {
@@ -53,13 +53,13 @@ impl<'a> Row<'a> {
     fn limits(&self) -> Vec<&'a Limit> {
         match (self.qos, self.association) {
             (Some(qos), _) => qos.limits.iter().collect(),
-            (_, Some(association)) if self.inherits() => self.db.roster.limits(&association.key),
+            (_, Some(association)) if self.inherits() => self.db.associations.limits(&association.key),
             (_, association) => association.iter().flat_map(|each| &each.limits).collect(),
         }
     }
 
     fn allowed_qos(&self) -> BTreeSet<&'a str> {
-        self.key().map(|key| self.db.roster.allowed_qos(key)).unwrap_or_default()
+        self.key().map(|key| self.db.associations.allowed_qos(key)).unwrap_or_default()
     }
 
     fn qos_level(&self) -> String {
@@ -82,19 +82,25 @@ impl<'a> Row<'a> {
 
     /// Of an account, who coordinates it; of a user, what he or she coordinates. Both count what is above.
     fn coordination(&self) -> String {
-        let roster = &self.db.roster;
+        let associations = &self.db.associations;
         let over = |account: &Account| -> Vec<&'a model::Person> {
-            let above = roster.lineage(&AssociationKey::of_account(&account.name));
+            let above = associations.lineage(&AssociationKey::of_account(&account.name));
             above
-                .filter_map(|each| roster.accounts.get(&each.key.account))
+                .filter_map(|each| associations.accounts.get(&each.key.account))
                 .flat_map(|each| &each.coordinators)
                 .collect()
         };
         match (self.account, self.user) {
             (Some(account), _) => joined(over(account).into_iter().map(associations::name).collect::<BTreeSet<_>>()),
-            (_, Some(user)) if roster.accounts.values().any(|each| each.coordinators.contains(&user.person)) => joined(
-                roster.accounts.values().filter(|each| over(each).contains(&&user.person)).map(|each| &each.name),
-            ),
+            (_, Some(user)) if associations.accounts.values().any(|each| each.coordinators.contains(&user.person)) => {
+                joined(
+                    associations
+                        .accounts
+                        .values()
+                        .filter(|each| over(each).contains(&&user.person))
+                        .map(|each| &each.name),
+                )
+            }
             _ => String::new(),
         }
     }
@@ -175,7 +181,7 @@ const FIELDS: &[Field] = &[
         joined(r.placed().and_then(|each| each.parent.as_ref()))
     }),
     field(&["ParentID"], "ParentID", (8, Number), "The id of the association above", |r| {
-        joined(r.placed().map(|each| each.above().and_then(|name| r.db.roster.of_account(name)).map_or(0, |above| above.id)))
+        joined(r.placed().map(|each| each.above().and_then(|name| r.db.associations.of_account(name)).map_or(0, |above| above.id)))
     }),
     field(&["Partition"], "Partition", (10, Chosen), "Of an association that is for one alone", |r| {
         joined(r.key().and_then(|key| key.partition.as_ref()))
@@ -193,7 +199,7 @@ const FIELDS: &[Field] = &[
     given(&["Problem"], 40, "What is amiss with an account or user"),
     field(&["QOS", "QOSLevel"], "QOS", (20, Chosen), "The QOS that an association may use", |r| r.qos_level()),
     field(&["QOSRaw", "QOSRawLevel"], "QOS_RAW", (10, Chosen), "Their ids", |r| {
-        joined(r.allowed_qos().into_iter().filter_map(|name| Some(r.db.roster.qos.get(name)?.id)).collect::<BTreeSet<_>>())
+        joined(r.allowed_qos().into_iter().filter_map(|name| Some(r.db.associations.qos.get(name)?.id)).collect::<BTreeSet<_>>())
     }),
     field(&["RGT"], "RGT", (6, Number), "See LFT", |r| joined(r.span.map(|span| span.1))),
     given(&["RPC"], 5, "The number of the Slurm release whose commands these are"),

@@ -140,7 +140,7 @@ pub fn apply(
     cluster: Option<&str>,
     is_clean: bool,
 ) -> Result<(), Error> {
-    let before = transaction.db.roster.clone();
+    let before = transaction.db.associations.clone();
     let ours = transaction.db.cluster.clone();
     let theirs = lines.iter().find(|line| line.class == Class::Cluster).map_or("", |line| &line.name);
     match cluster {
@@ -160,7 +160,7 @@ pub fn apply(
             first.accounts.remove(DEFAULT_ACCOUNT);
             first.associations.remove(&AssociationKey::of_account(DEFAULT_ACCOUNT));
         }
-        transaction.db.roster = first;
+        transaction.db.associations = first;
     }
     // What a line names may be defined further down.
     for line in lines.iter().filter(|line| line.class == Class::Qos) {
@@ -182,9 +182,9 @@ pub fn apply(
 /// Whether it is new.
 fn declare_qos(transaction: &mut Transaction, name: &str) -> Result<bool, Error> {
     let name = settings::new_name("QOS", name)?;
-    let is_new = !transaction.db.roster.qos.contains_key(&name);
+    let is_new = !transaction.db.associations.qos.contains_key(&name);
     if is_new {
-        transaction.db.roster.put(AssociationEntry::Qos(Qos {
+        transaction.db.associations.put(AssociationEntry::Qos(Qos {
             description: name.as_str().into(),
             name,
             ..Qos::default()
@@ -214,7 +214,7 @@ fn enter(
     }
     let name = line.name.to_lowercase();
     let (key, person) = match line.class {
-        Class::Parent if !transaction.db.roster.accounts.contains_key(&name) => {
+        Class::Parent if !transaction.db.associations.accounts.contains_key(&name) => {
             return Err(SacctmgrError::ParentNotAdded { name: quoted(&name) }.into());
         }
         Class::Parent => {
@@ -222,7 +222,7 @@ fn enter(
             return terms.first().map_or(Ok(None), |term| Err(term.unknown()));
         }
         Class::Qos => {
-            let known = transaction.db.roster.qos.get(&name).cloned().unwrap_or_default();
+            let known = transaction.db.associations.qos.get(&name).cloned().unwrap_or_default();
             let mut qos = if is_clean {
                 Qos { name, id: known.id, description: known.description, ..Qos::default() }
             } else {
@@ -231,7 +231,7 @@ fn enter(
             for term in terms {
                 settings::of_qos(transaction, &mut qos, term)?.then_some(()).ok_or_else(|| term.unknown())?;
             }
-            transaction.db.roster.put(AssociationEntry::Qos(qos));
+            transaction.db.associations.put(AssociationEntry::Qos(qos));
             return Ok(None);
         }
         Class::Cluster => (AssociationKey::of_account(ROOT), None),
@@ -242,7 +242,7 @@ fn enter(
         }
     };
     let mut association =
-        transaction.db.roster.associations.get(&key).cloned().unwrap_or_else(|| Association::new(key, None));
+        transaction.db.associations.associations.get(&key).cloned().unwrap_or_else(|| Association::new(key, None));
     if line.class == Class::Account && association.key.account != ROOT {
         association.parent = Some(parent.clone());
     }
@@ -259,19 +259,19 @@ fn enter(
     for term in terms {
         settings::of_association(transaction, &mut association, term)?.then_some(()).ok_or_else(|| term.unknown())?;
     }
-    transaction.db.roster.put(AssociationEntry::Association(association));
+    transaction.db.associations.put(AssociationEntry::Association(association));
     Ok(person)
 }
 
 /// Takes the account's own settings out of `terms`, and returns its name.
 fn account(transaction: &mut Transaction, name: &str, parent: &str, terms: &mut Vec<&Term>) -> Result<String, Error> {
     let name = settings::new_name("account", name)?;
-    if name != ROOT && transaction.db.roster.is_within(parent, &name) {
+    if name != ROOT && transaction.db.associations.is_within(parent, &name) {
         return Err(SacctmgrError::Cycle { account: name, parent: parent.to_string() }.into());
     }
     let mut account = transaction
         .db
-        .roster
+        .associations
         .accounts
         .get(&name)
         .cloned()
@@ -279,7 +279,7 @@ fn account(transaction: &mut Transaction, name: &str, parent: &str, terms: &mut 
     for term in std::mem::take(terms) {
         terms.extend((!settings::of_account(&mut account, term)?).then_some(term));
     }
-    transaction.db.roster.put(AssociationEntry::Account(account));
+    transaction.db.associations.put(AssociationEntry::Account(account));
     Ok(name)
 }
 
@@ -290,8 +290,13 @@ fn user(
     account: &str,
     terms: &mut Vec<&Term>,
 ) -> Result<AssociationKey, Error> {
-    let mut user =
-        transaction.db.roster.users.get(person).cloned().unwrap_or(User { person: person.clone(), ..User::default() });
+    let mut user = transaction
+        .db
+        .associations
+        .users
+        .get(person)
+        .cloned()
+        .unwrap_or(User { person: person.clone(), ..User::default() });
     let mut key = AssociationKey::of_user(account, person.clone());
     for term in std::mem::take(terms) {
         match term.key {
@@ -303,7 +308,7 @@ fn user(
     if user.default_account.is_empty() {
         user.default_account = account.into();
     }
-    transaction.db.roster.put(AssociationEntry::User(user));
+    transaction.db.associations.put(AssociationEntry::User(user));
     Ok(key)
 }
 
@@ -318,9 +323,9 @@ fn finish_user(transaction: &mut Transaction, line: &Line, person: &Person) -> R
                 .insert(format!("{name} cannot coordinate {}, as there is no such account", quoted(account)));
         }
     }
-    let Some(mut user) = transaction.db.roster.users.get(person).cloned() else { return Ok(()) };
+    let Some(mut user) = transaction.db.associations.users.get(person).cloned() else { return Ok(()) };
     if modify::check_home(transaction, &user).is_err() {
-        let first = transaction.db.roster.associations.keys().find(|key| key.user.as_ref() == Some(person));
+        let first = transaction.db.associations.associations.keys().find(|key| key.user.as_ref() == Some(person));
         let wished =
             std::mem::replace(&mut user.default_account, first.map(|key| key.account.clone()).unwrap_or_default());
         transaction.warnings.insert(format!(
@@ -328,7 +333,7 @@ fn finish_user(transaction: &mut Transaction, line: &Line, person: &Person) -> R
             quoted(&wished),
             user.default_account
         ));
-        transaction.db.roster.put(AssociationEntry::User(user));
+        transaction.db.associations.put(AssociationEntry::User(user));
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub fn run(transaction: &mut Transaction, request: &Request) -> Result<(), Error
         return Err(Purpose::Modify.no_entity());
     }
     let sorted = sort(transaction, request)?;
-    let before = transaction.db.roster.clone();
+    let before = transaction.db.associations.clone();
     if request.conditions.is_empty() && request.entity != Entity::Cluster {
         transaction.doubts.push("You didn't set any conditions with 'WHERE'.".into());
     }
@@ -97,23 +97,23 @@ fn change(
         lines.extend((!sorted.of_associations.is_empty()).then(|| line(&transaction.db, &association, 20)));
         for term in &sorted.of_associations {
             if term.key == Key::Parent {
-                association.parent = Some(parent(&transaction.db.roster, &association.key, &term.value)?);
+                association.parent = Some(parent(&transaction.db.associations, &association.key, &term.value)?);
             }
             settings::of_association(transaction, &mut association, term)?;
         }
-        transaction.db.roster.put(AssociationEntry::Association(association));
+        transaction.db.associations.put(AssociationEntry::Association(association));
     }
     transaction.list(heading, lines);
     Ok(())
 }
 
 /// The name of the account that this one may be moved beneath.
-fn parent(roster: &Associations, key: &AssociationKey, name: &str) -> Result<String, Error> {
+fn parent(associations: &Associations, key: &AssociationKey, name: &str) -> Result<String, Error> {
     let name = name.to_lowercase();
-    if !roster.accounts.contains_key(&name) {
+    if !associations.accounts.contains_key(&name) {
         return Err(SacctmgrError::NoSuchParent { name: quoted(&name) }.into());
     }
-    if roster.is_within(&name, &key.account) {
+    if associations.is_within(&name, &key.account) {
         let account = &key.account;
         return Err(SacctmgrError::Cycle { account: account.clone(), parent: name }.into());
     }
@@ -123,7 +123,7 @@ fn parent(roster: &Associations, key: &AssociationKey, name: &str) -> Result<Str
 /// The accounts' own associations that the conditions select.
 pub fn chosen_accounts(db: &AccountingDb, request: &Request) -> Vec<Association> {
     let is_chosen = |each: &&Association| {
-        let account = db.roster.accounts.get(&each.key.account).filter(|_| each.key.user.is_none());
+        let account = db.associations.accounts.get(&each.key.account).filter(|_| each.key.user.is_none());
         account.is_some_and(|account| request.selects_account(db, account)) && request.selects_association(db, each)
     };
     db.tree().into_iter().filter(is_chosen).cloned().collect()
@@ -132,14 +132,14 @@ pub fn chosen_accounts(db: &AccountingDb, request: &Request) -> Vec<Association>
 /// The users that the conditions select, and their associations that they do.
 pub fn chosen_users(db: &AccountingDb, request: &Request) -> (Vec<User>, Vec<Association>) {
     let is_chosen = |each: &&Association| {
-        let user = each.key.user.as_ref().and_then(|person| db.roster.users.get(person));
+        let user = each.key.user.as_ref().and_then(|person| db.associations.users.get(person));
         user.is_some_and(|user| request.selects_user(db, user)) && request.selects_association(db, each)
     };
     let associations: Vec<Association> = db.tree().into_iter().filter(is_chosen).cloned().collect();
     let people: std::collections::BTreeSet<_> = associations.iter().filter_map(|each| each.key.user.as_ref()).collect();
     let is_chosen =
         |user: &&User| people.contains(&user.person) || (!request.narrows() && request.selects_user(db, user));
-    let mut users: Vec<User> = db.roster.users.values().filter(is_chosen).cloned().collect();
+    let mut users: Vec<User> = db.associations.users.values().filter(is_chosen).cloned().collect();
     users.sort_by_cached_key(|user| associations::name(&user.person));
     (users, associations)
 }
@@ -148,7 +148,9 @@ fn accounts(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_
     let chosen = chosen_accounts(&transaction.db, request);
     if !sorted.own.is_empty() {
         for association in &chosen {
-            let Some(account) = transaction.db.roster.accounts.get_mut(&association.key.account) else { continue };
+            let Some(account) = transaction.db.associations.accounts.get_mut(&association.key.account) else {
+                continue;
+            };
             for term in sorted.own.iter() {
                 settings::of_account(account, term)?;
             }
@@ -161,7 +163,7 @@ fn accounts(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_
 fn cluster(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
     let top = transaction
         .db
-        .roster
+        .associations
         .of_account(ROOT)
         .filter(|_| request.allows(Key::Cluster, &transaction.db.cluster))
         .cloned();
@@ -190,7 +192,7 @@ fn users(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) 
             if request.setting(Key::DefaultAccount).is_some() {
                 check_home(transaction, &user)?;
             }
-            transaction.db.roster.put(AssociationEntry::User(user));
+            transaction.db.associations.put(AssociationEntry::User(user));
         }
         transaction.list("Modified users...", users.iter().map(|user| associations::name(&user.person)));
     }
@@ -199,7 +201,7 @@ fn users(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) 
         (None, _) | (_, []) => Ok(()),
         (Some(name), [user]) => {
             let new = settings::person(transaction, name)?;
-            if transaction.db.roster.users.contains_key(&new) {
+            if transaction.db.associations.users.contains_key(&new) {
                 return Err(SacctmgrError::UserExists { name: quoted(name) }.into());
             }
             transaction.db.rename(&user.person, &new);
@@ -211,7 +213,7 @@ fn users(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) 
 
 /// Fails unless the user has an association in the default account.
 pub fn check_home(transaction: &Transaction, user: &User) -> Result<(), Error> {
-    if transaction.db.roster.of_user(&user.default_account, &user.person).next().is_some() {
+    if transaction.db.associations.of_user(&user.default_account, &user.person).next().is_some() {
         return Ok(());
     }
     let account = quoted(&user.default_account);
@@ -222,7 +224,7 @@ pub fn check_home(transaction: &Transaction, user: &User) -> Result<(), Error> {
 
 fn qos(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) -> Result<(), Error> {
     let db = &transaction.db;
-    let chosen: Vec<Qos> = db.roster.qos.values().filter(|qos| request.selects_qos(db, qos)).cloned().collect();
+    let chosen: Vec<Qos> = db.associations.qos.values().filter(|qos| request.selects_qos(db, qos)).cloned().collect();
     if !sorted.own.is_empty() {
         transaction.list("Modified qos...", chosen.iter().map(|qos| &qos.name));
     }
@@ -231,7 +233,7 @@ fn qos(transaction: &mut Transaction, request: &Request, sorted: &Sorted<'_>) ->
         for term in sorted.own.iter() {
             settings::of_qos(transaction, &mut qos, term)?;
         }
-        transaction.db.roster.put(AssociationEntry::Qos(qos));
+        transaction.db.associations.put(AssociationEntry::Qos(qos));
     }
     Ok(())
 }

@@ -372,7 +372,7 @@ impl Request {
     }
 
     fn allows_account(&self, db: &AccountingDb, name: &str) -> bool {
-        let is_above = |item: &str| db.roster.is_within(name, &item.to_lowercase());
+        let is_above = |item: &str| db.associations.is_within(name, &item.to_lowercase());
         self.allows(Key::Cluster, &db.cluster)
             && (self.allows(Key::Account, name)
                 || (self.has(Switch::WithSubAccounts) && self.admits(Key::Account, is_above)))
@@ -388,15 +388,15 @@ impl Request {
 
     pub fn selects_association(&self, db: &AccountingDb, association: &Association) -> bool {
         let key = &association.key;
-        let roster = &db.roster;
-        let home = || Some(&roster.users.get(key.user.as_ref()?)?.default_account);
+        let associations = &db.associations;
+        let home = || Some(&associations.users.get(key.user.as_ref()?)?.default_account);
         self.allows_account(db, &key.account)
             && self.allows_person(key.user.as_ref())
             && self.allows(Key::Partition, key.partition.as_deref().unwrap_or_default())
             && self.allows(Key::Parent, association.parent.as_deref().unwrap_or_default())
             && self.admits(Key::Id, |item| item.parse() == Ok(association.id))
-            && self.admits(Key::Qos, |item| roster.allowed_qos(key).contains(item.to_lowercase().as_str()))
-            && self.admits(Key::DefaultQos, |item| is_same_label(item, roster.default_qos(key).unwrap_or("")))
+            && self.admits(Key::Qos, |item| associations.allowed_qos(key).contains(item.to_lowercase().as_str()))
+            && self.admits(Key::DefaultQos, |item| is_same_label(item, associations.default_qos(key).unwrap_or("")))
             && (!self.has(Switch::OnlyDefaults) || home() == Some(&key.account))
     }
 

@@ -33,7 +33,7 @@ pub fn new_name(what: &'static str, name: &str) -> Result<String, Error> {
 /// Of a user who may be new, and may be unknown to the host.
 pub fn person(transaction: &mut Transaction, name: &str) -> Result<Person, Error> {
     let person = transaction.db.person(name);
-    if person.uid.is_none() && !transaction.db.roster.users.contains_key(&person) {
+    if person.uid.is_none() && !transaction.db.associations.users.contains_key(&person) {
         new_name("user", name)?;
         let later = "once it does, `sacctmgr reconfigure` or any change puts the user's entries in force";
         transaction.warnings.insert(format!("this host knows no user '{name}'; {later}"));
@@ -63,9 +63,9 @@ fn seconds(term: &Term) -> Result<u32, Error> {
     Ok(seconds.try_into().unwrap_or(u32::MAX))
 }
 
-fn known_qos(roster: &Associations, name: &str) -> Result<String, Error> {
-    roster.qos.get(&name.to_lowercase()).map(|qos| qos.name.clone()).ok_or_else(|| {
-        let valid = roster.qos.keys().map(String::as_str).collect::<Vec<_>>().join(",");
+fn known_qos(associations: &Associations, name: &str) -> Result<String, Error> {
+    associations.qos.get(&name.to_lowercase()).map(|qos| qos.name.clone()).ok_or_else(|| {
+        let valid = associations.qos.keys().map(String::as_str).collect::<Vec<_>>().join(",");
         Error::from(SacctmgrError::UnknownQos { name: quoted(name), valid })
     })
 }
@@ -135,7 +135,7 @@ pub fn of_association(
     association: &mut Association,
     term: &Term,
 ) -> Result<bool, Error> {
-    let roster = &transaction.db.roster;
+    let associations = &transaction.db.associations;
     match term.key {
         Key::Fairshare if term.value.eq_ignore_ascii_case("parent") => association.shares = None,
         Key::Fairshare => {
@@ -143,8 +143,8 @@ pub fn of_association(
         }
         Key::Priority => association.priority = number(term)?,
         Key::DefaultQos if matches!(term.value.as_str(), "" | "-1") => association.default_qos = None,
-        Key::DefaultQos => association.default_qos = Some(known_qos(roster, &term.value)?),
-        Key::Qos => choose_qos(roster, &mut association.qos, term)?,
+        Key::DefaultQos => association.default_qos = Some(known_qos(associations, &term.value)?),
+        Key::Qos => choose_qos(associations, &mut association.qos, term)?,
         Key::Limit(spelling) if spelling.kind.is_for_associations() && !spelling.is_qos_only => {
             let set = limits::set(&mut association.limits, spelling, &term.value, &mut transaction.warnings);
             set.map_err(|cause| invalid(term, cause))?;
@@ -154,13 +154,13 @@ pub fn of_association(
     Ok(true)
 }
 
-fn choose_qos(roster: &Associations, choice: &mut QosChoice, term: &Term) -> Result<(), Error> {
+fn choose_qos(associations: &Associations, choice: &mut QosChoice, term: &Term) -> Result<(), Error> {
     let items = signed(term);
     if replaces(term)? {
         *choice = QosChoice { own: (!items.is_empty()).then(NameList::default), ..QosChoice::default() };
     }
     for (sign, name) in items {
-        let name = known_qos(roster, name)?;
+        let name = known_qos(associations, name)?;
         let is_in = sign != Some('-');
         if let Some(own) = &mut choice.own {
             include(&mut own.names, name, is_in);
@@ -196,7 +196,7 @@ pub fn of_qos(transaction: &mut Transaction, qos: &mut Qos, term: &Term) -> Resu
                 qos.preempt.clear();
             }
             for (sign, name) in signed(term) {
-                include(&mut qos.preempt, known_qos(&transaction.db.roster, name)?, sign != Some('-'));
+                include(&mut qos.preempt, known_qos(&transaction.db.associations, name)?, sign != Some('-'));
             }
         }
         Key::Flags => set_flags(transaction, &mut qos.flags, term)?,
@@ -244,15 +244,15 @@ pub fn raw_qos(choice: &QosChoice) -> String {
 
 /// Fails if the change leaves an association with a default QOS that it may not use.
 pub fn check_default_qos(before: &Associations, transaction: &Transaction) -> Result<(), Error> {
-    let lacks = |roster: &Associations, key: &model::AssociationKey| {
-        roster.default_qos(key).filter(|name| !roster.allowed_qos(key).contains(name)).map(str::to_owned)
+    let lacks = |associations: &Associations, key: &model::AssociationKey| {
+        associations.default_qos(key).filter(|name| !associations.allowed_qos(key).contains(name)).map(str::to_owned)
     };
     let line = |key: &model::AssociationKey| {
-        let name = lacks(&transaction.db.roster, key).filter(|_| lacks(before, key).is_none())?;
+        let name = lacks(&transaction.db.associations, key).filter(|_| lacks(before, key).is_none())?;
         let user = key.user.as_ref().map(|person| format!(" U = {}", associations::name(person))).unwrap_or_default();
         Some(format!("\n  DefQOS = {name:<10} C = {:<10} A = {:<20}{user}", transaction.db.cluster, key.account))
     };
-    let lines: String = transaction.db.roster.associations.keys().filter_map(line).collect();
+    let lines: String = transaction.db.associations.associations.keys().filter_map(line).collect();
     if lines.is_empty() {
         return Ok(());
     }

@@ -103,7 +103,7 @@ fn associations<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let request = blank.request;
     let tree = blank.db.tree();
     let mut sizes = BTreeMap::<&AssociationKey, usize>::new();
-    for above in tree.iter().flat_map(|each| db.roster.lineage(&each.key)) {
+    for above in tree.iter().flat_map(|each| db.associations.lineage(&each.key)) {
         *sizes.entry(&above.key).or_default() += 1;
     }
     let mut rows = Vec::new();
@@ -142,7 +142,8 @@ fn grouped<'a, K: Ord>(blank: &Row<'a>, key: impl Fn(&'a Association) -> K) -> B
 
 fn accounts<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut groups = grouped(blank, |each| &each.key.account);
-    let chosen = blank.db.roster.accounts.values().filter(|account| blank.request.selects_account(blank.db, account));
+    let chosen =
+        blank.db.associations.accounts.values().filter(|account| blank.request.selects_account(blank.db, account));
     chosen
         .flat_map(|each| spread(Row { account: Some(each), ..blank.clone() }, groups.remove(&Some(&each.name))))
         .collect()
@@ -151,7 +152,7 @@ fn accounts<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 fn users<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut groups = grouped(blank, |each| each.key.user.as_ref());
     let mut chosen: Vec<_> =
-        blank.db.roster.users.values().filter(|user| blank.request.selects_user(blank.db, user)).collect();
+        blank.db.associations.users.values().filter(|user| blank.request.selects_user(blank.db, user)).collect();
     chosen.sort_by_cached_key(|user| associations::name(&user.person));
     let rows = |user: &'a model::User| {
         spread(Row { user: Some(user), ..blank.clone() }, groups.remove(&Some(Some(&user.person))))
@@ -161,7 +162,7 @@ fn users<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
 
 fn qos<'a>(blank: &Row<'a>) -> Vec<Row<'a>> {
     let mut chosen: Vec<_> =
-        blank.db.roster.qos.values().filter(|qos| blank.request.selects_qos(blank.db, qos)).collect();
+        blank.db.associations.qos.values().filter(|qos| blank.request.selects_qos(blank.db, qos)).collect();
     // As in Slurm, those that are asked for by name come in order of name.
     if !blank.request.names(Key::Qos) {
         chosen.sort_by_key(|qos| qos.id);
@@ -211,7 +212,7 @@ fn clusters<'a>(client: &mut Client, blank: &Row<'a>) -> Result<Vec<Row<'a>>, Er
         if name == *ours {
             let nodes = client.nodes()?;
             let names: Vec<String> = nodes.iter().map(|view| view.node.name.clone()).collect();
-            row.association = blank.db.roster.of_account(ROOT);
+            row.association = blank.db.associations.of_account(ROOT);
             row.given.extend([("NodeCount", names.len().to_string()), ("NodeNames", hostlist::compress(&names))]);
             row.given.push(("TRES", Tres::configured(nodes.iter().map(|view| &view.node.spec.inventory)).by_kind()));
         }

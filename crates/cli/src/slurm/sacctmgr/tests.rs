@@ -1,4 +1,4 @@
-//! What needs no cluster: the dump's round trip, and that no words can leave a roster that is not whole.
+//! What needs no cluster: the dump's round trip, and that no words can leave the associations inconsistent.
 
 use model::associations::{Associations, ROOT};
 use model::{AssociationKey, LimitKind, Person, Uid};
@@ -11,7 +11,7 @@ use crate::Error;
 use crate::associations::AccountingDb;
 
 fn first() -> AccountingDb {
-    AccountingDb { roster: Associations::first(), version: 0, cluster: "lab".into(), enrols: true }
+    AccountingDb { associations: Associations::first(), version: 0, cluster: "lab".into(), enrols: true }
 }
 
 fn obey(db: &mut AccountingDb, line: &str) -> Result<Transaction, Error> {
@@ -39,22 +39,29 @@ fn loaded(text: &str) -> Result<Transaction, Error> {
     load::apply(&mut transaction, &load::parse(text)?, None, true).map(|()| transaction)
 }
 
-fn is_whole(roster: &Associations) -> bool {
-    let is_qos = |name: &String| roster.qos.contains_key(name);
-    roster.associations.values().all(|each| {
+fn is_whole(associations: &Associations) -> bool {
+    let is_qos = |name: &String| associations.qos.contains_key(name);
+    associations.associations.values().all(|each| {
         let own = each.qos.own.iter().flat_map(|own| &own.names);
-        roster.is_within(&each.key.account, ROOT)
-            && roster.accounts.contains_key(&each.key.account)
+        associations.is_within(&each.key.account, ROOT)
+            && associations.accounts.contains_key(&each.key.account)
             && each.key.user.iter().all(|person| {
-                roster.users.get(person).is_some_and(|user| roster.of_user(&user.default_account, person).count() > 0)
+                associations
+                    .users
+                    .get(person)
+                    .is_some_and(|user| associations.of_user(&user.default_account, person).count() > 0)
             })
             && own.chain(&each.qos.added).chain(&each.qos.removed).chain(&each.default_qos).all(is_qos)
-    }) && roster.accounts.values().flat_map(|each| &each.coordinators).all(|person| roster.users.contains_key(person))
-        && roster.qos.values().flat_map(|qos| &qos.preempt).all(is_qos)
+    }) && associations
+        .accounts
+        .values()
+        .flat_map(|each| &each.coordinators)
+        .all(|person| associations.users.contains_key(person))
+        && associations.qos.values().flat_map(|qos| &qos.preempt).all(is_qos)
 }
 
 #[test]
-fn a_dump_loads_as_the_roster_that_it_was_made_from() {
+fn a_dump_loads_as_the_associations_that_it_was_made_from() {
     let mut db = first();
     for line in [
         "add qos low GraceTime=70 PreemptMode=cancel PreemptExemptTime=1:30 UsageFactor=0.25 Flags=NoDecay",
@@ -68,7 +75,7 @@ fn a_dump_loads_as_the_roster_that_it_was_made_from() {
         obey(&mut db, line).unwrap();
     }
     let again = loaded(&dump::text(&db)).unwrap().db;
-    assert_eq!(again.edit_of(&db.roster), model::AssociationEdit::default());
+    assert_eq!(again.edit_of(&db.associations), model::AssociationEdit::default());
 }
 
 #[test]
@@ -77,7 +84,7 @@ fn what_slurm_writes_and_we_do_not_keep_is_warned_of() {
         Account - a:GrpTRES=cpu=1,gres/gpu:a100=2,energy=5:GrpJobsAccrue=3:MaxWall=1:30:00 # why\n\
         Parent - a\nUser - 'no-such-user':DefaultAccount='gone':Coordinator='gone':WCKeys='k'\n";
     let transaction = loaded(text).unwrap();
-    let own = &transaction.db.roster.of_account("a").unwrap().limits;
+    let own = &transaction.db.associations.of_account("a").unwrap().limits;
     assert_eq!(limits::shown(own, LimitKind::GrpTres), "cpu=1,gres/gpu:a100=2");
     assert_eq!(limits::shown(own, LimitKind::MaxWall), "01:30:00");
     for word in
@@ -89,7 +96,7 @@ fn what_slurm_writes_and_we_do_not_keep_is_warned_of() {
             transaction.warnings
         );
     }
-    assert!(is_whole(&transaction.db.roster));
+    assert!(is_whole(&transaction.db.associations));
 }
 
 #[test]
@@ -113,9 +120,13 @@ fn a_user_who_gets_a_uid_keeps_everything() {
     let new = Person::of(Uid(70001));
     db.enrol(Uid(70001));
     db.rename(&old, &new);
-    assert_eq!(db.roster.users[&new].default_account, "a");
-    assert_eq!(db.roster.associations[&AssociationKey::of_user("a", new)].limits.len(), 1);
-    assert!(db.roster.coordinates(Uid(70001), "a") && !db.roster.users.contains_key(&old) && is_whole(&db.roster));
+    assert_eq!(db.associations.users[&new].default_account, "a");
+    assert_eq!(db.associations.associations[&AssociationKey::of_user("a", new)].limits.len(), 1);
+    assert!(
+        db.associations.coordinates(Uid(70001), "a")
+            && !db.associations.users.contains_key(&old)
+            && is_whole(&db.associations)
+    );
 }
 
 #[test]
@@ -134,14 +145,14 @@ proptest! {
     #![proptest_config(model::seeded!(256))]
 
     #[test]
-    fn any_commands_leave_a_whole_roster_that_their_edits_reproduce(lines in prop::collection::vec(COMMAND, 0..60)) {
+    fn any_commands_leave_whole_associations_that_their_edits_reproduce(lines in prop::collection::vec(COMMAND, 0..60)) {
         let mut db = first();
         for line in lines {
-            let mut copy = db.roster.clone();
+            let mut copy = db.associations.clone();
             _ = obey(&mut db, &line);
             copy.apply(&db.edit_of(&copy.clone()));
-            prop_assert_eq!(&copy, &db.roster);
-            prop_assert!(is_whole(&db.roster), "{}", line);
+            prop_assert_eq!(&copy, &db.associations);
+            prop_assert!(is_whole(&db.associations), "{}", line);
         }
     }
 
@@ -150,7 +161,7 @@ proptest! {
         text in "((Parent|Account|User|QOS|é) - '?(a|b|root|7|é)'?(:(QOS=[+-]?a|Coordinator=b|DefaultAccount=b|gres/é|1|#|\\\\))*\n){0,6}",
     ) {
         if let Ok(transaction) = loaded(&format!("Cluster - lab\n{text}")) {
-            prop_assert!(is_whole(&transaction.db.roster));
+            prop_assert!(is_whole(&transaction.db.associations));
         }
     }
 }

@@ -64,21 +64,23 @@ impl Transaction {
 }
 
 impl Session {
-    /// `work` may be called again, on a newer roster. The user is asked again only if it then does something else.
+    /// `work` may be called again, on newer associations. The user is asked again only if it then does something else.
     pub(super) fn change(&mut self, work: impl Fn(&mut Transaction) -> Result<(), Error>) -> Result<(), Error> {
         let mut agreed = None;
         let mut warned = BTreeSet::new();
         retry_if_outdated(|| {
             let before = self.adopted(false)?;
             let mut transaction = Transaction::new(before.clone());
-            let worked = work(&mut transaction).and_then(|()| self.check_resources(&before.roster, &mut transaction));
+            let worked =
+                work(&mut transaction).and_then(|()| self.check_resources(&before.associations, &mut transaction));
             self.out.flush()?;
             for warning in transaction.warnings.difference(&warned) {
                 say(NAME, format!("warning: {warning}"));
             }
             warned.append(&mut transaction.warnings);
             worked?;
-            let edit = AssociationEdit { reset: transaction.reset.clone(), ..transaction.db.edit_of(&before.roster) };
+            let edit =
+                AssociationEdit { reset: transaction.reset.clone(), ..transaction.db.edit_of(&before.associations) };
             if transaction.is_idle || edit == AssociationEdit::default() {
                 self.status |= u8::from(transaction.is_idle);
                 return self.tell(&transaction);
@@ -98,7 +100,7 @@ impl Session {
         self.adopted(true).map(drop)
     }
 
-    /// The roster, once the users whom the host has come to know have their uids. Not everybody may see to that.
+    /// The associations, once the users whom the host has come to know have their uids. Not everybody may see to that.
     fn adopted(&mut self, must: bool) -> Result<AccountingDb, Error> {
         if self.options.read_only {
             return Err(SacctmgrError::ReadOnly.into());
@@ -110,7 +112,7 @@ impl Session {
             if names.is_empty() {
                 return Ok(before);
             }
-            match self.send(before.version, after.edit_of(&before.roster)) {
+            match self.send(before.version, after.edit_of(&before.associations)) {
                 Err(error) if !must && error.refusal().is_some() && !is_outdated(&error) => return Ok(before),
                 sent => sent?,
             }
@@ -127,12 +129,12 @@ impl Session {
 
     /// A limit on a resource that no node has is more often a slip than foresight.
     fn check_resources(&mut self, before: &Associations, transaction: &mut Transaction) -> Result<(), Error> {
-        let named = |roster: &Associations| -> BTreeSet<String> {
-            let limits = roster.associations.values().map(|each| &each.limits);
-            let limits = limits.chain(roster.qos.values().map(|qos| &qos.limits)).flatten();
+        let named = |associations: &Associations| -> BTreeSet<String> {
+            let limits = associations.associations.values().map(|each| &each.limits);
+            let limits = limits.chain(associations.qos.values().map(|qos| &qos.limits)).flatten();
             limits.filter_map(|limit| limit.tres.clone()).filter(|name| name.contains('/')).collect()
         };
-        let new = &named(&transaction.db.roster) - &named(before);
+        let new = &named(&transaction.db.associations) - &named(before);
         if !new.is_empty() {
             let absent = &new - &associations::resources(&mut self.client)?;
             transaction

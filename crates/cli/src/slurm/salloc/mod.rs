@@ -158,7 +158,7 @@ fn run(
 }
 
 fn tell_of_end(options: &Options, job: JobId, ended: Option<Result<api::QueuedJob, Error>>) {
-    match ended.transpose().map(|view| view.and_then(|view| view.job.ending)) {
+    match ended.transpose().map(|queued| queued.and_then(|queued| queued.job.ending)) {
         Ok(Some(ending)) if ending.state == JobState::Timeout => {
             options.tell(format_args!("Job {job} has exceeded its time limit and its allocation has been revoked."));
         }

@@ -101,7 +101,7 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
 }
 
 fn every_qos(client: &mut Client) -> Result<Vec<Qos>, Error> {
-    Ok(AccountingDb::read(client)?.roster.qos.into_values().collect())
+    Ok(AccountingDb::read(client)?.associations.qos.into_values().collect())
 }
 
 /// Slurm has one type and one mode for a cluster. Here both types hold at once, so these are the ones in use.
@@ -158,12 +158,12 @@ pub fn ping(session: &mut Session, _: &[Text]) -> Result<(), Error> {
     if std::env::var_os(api::PATIENCE_VARIABLE).is_none() {
         client = client.with_patience(Some(PING_PATIENCE));
     }
-    match client.cluster().map_err(Error::from) {
+    match client.cluster() {
         Ok(cluster) => up(session, &cluster),
         Err(error) => {
             let address = client.with_patience(Some(Duration::from_secs(1))).status().map(|it| it.controller_address);
             writeln!(session.out, "Slurmctld(primary) at {} is DOWN", Text::from(or_null(address.ok())))?;
-            Err(error)
+            Err(error.into())
         }
     }
 }

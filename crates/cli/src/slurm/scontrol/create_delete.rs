@@ -2,7 +2,7 @@
 
 use model::{ClusterOrder, NodeOrder, Text};
 
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::session::Session;
 use super::update::{self, is_node_key, is_partition_key, is_reservation_key};
 use super::{update_node, update_partition, update_reservation};
@@ -37,7 +37,7 @@ pub fn delete(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     } else if is_node_key(key) {
         ("node", update_node::send(session, name, NodeOrder { delete: true, ..NodeOrder::default() }))
     } else {
-        return session.fail(format!("Invalid deletion entity: {key}={name}"));
+        return session.fail(Complaint::UnknownDeletion { key: key.clone(), name: name.clone() });
     };
     session.unless_refused(&format!("delete_{what} {key}={name}"), result).map(drop)
 }

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use model::{ParseError, Text};
+use model::{JobRefusal, ParseError, RefusalKind, Text};
 
-use crate::Failure;
+use crate::{Error, Failure};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScontrolError {
@@ -63,3 +63,72 @@ pub enum ScontrolError {
 }
 
 impl Failure for ScontrolError {}
+
+/// A failure that, as in Slurm, is reported without the command's name, and after which `scontrol` goes on.
+#[derive(Debug, thiserror::Error)]
+pub enum Complaint {
+    #[error("invalid keyword: {word}")]
+    UnknownVerb { word: Text },
+    #[error("too few arguments for keyword:{verb}")]
+    TooFewArguments { verb: Text },
+    #[error("too many arguments for keyword:{verb}")]
+    TooManyArguments { verb: Text },
+    #[error("invalid entity:{word} for keyword:show")]
+    UnknownEntity { word: Text },
+    #[error("Invalid deletion entity: {key}={name}")]
+    UnknownDeletion { key: Text, name: Text },
+    #[error(
+        "No valid entity in update command\n\
+         Input line must include \"NodeName\", \"PartitionName\", \"Reservation\" or \"JobId\""
+    )]
+    NoUpdateEntity,
+    #[error("invalid write argument:{word}")]
+    UnknownWrite { word: Text },
+    #[error("job script retrieval failed: {cause}")]
+    NoScript { cause: api::Error },
+    #[error("failed to open file `{path}`: {cause}")]
+    Unwritable { path: Text, cause: io::Error },
+    /// `tried` is Slurm's words for what was tried.
+    #[error("{tried}: {cause}")]
+    Refused { tried: String, cause: Error },
+    #[error("{tried}: {kind}")]
+    Invalid { tried: &'static str, kind: RefusalKind },
+    #[error("{} for job {ids}", RefusalKind::InvalidJob)]
+    InvalidJobIds { ids: Text },
+    #[error("Invalid job id specified: no unfinished job that you may change matches")]
+    NoJobMatches,
+    #[error("{}", job_refused(.0))]
+    JobRefused(JobRefusal),
+    #[error("{what} not found")]
+    NotFound { what: String },
+}
+
+impl Complaint {
+    pub fn invalid_job(tried: &'static str) -> Self {
+        Self::Invalid { tried, kind: RefusalKind::InvalidJob }
+    }
+}
+
+/// Slurm's words, and then what the controller has to add.
+fn job_refused(JobRefusal { job, refusal }: &JobRefusal) -> String {
+    let complaint = match &job.tasks {
+        Some(tasks) => format!("{}_{}: {}", job.job, tasks.to_stepped_string(), refusal.kind),
+        None => format!("{} for job {job}", refusal.kind),
+    };
+    if refusal.detail.is_empty() { complaint } else { format!("{complaint}: {}", Text::from(refusal.detail.as_str())) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_miss_is_worded_as_slurm_words_it_with_the_cause_after() {
+        let miss = |job: &str, refusal| job_refused(&JobRefusal { job: job.parse().unwrap(), refusal });
+        assert_eq!(miss("7", RefusalKind::InvalidJob.into()), "Invalid job id specified for job 7");
+        assert_eq!(
+            miss("7_[1-3]", RefusalKind::AccessDenied.because("a\nb")),
+            "7_1-3: Access/permission denied: a\\nb"
+        );
+    }
+}

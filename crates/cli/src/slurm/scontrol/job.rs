@@ -5,18 +5,18 @@ use model::grammar::duration::padded;
 use model::grammar::hostlist::compress;
 use model::{GresScope, JobFilter, JobIdentity, JobKind, NodeAllocation, Selector, Text, Time};
 
-use super::record::{Record, date, or_null, row};
+use super::error::Complaint;
+use super::record::{Record, date, or_null, or_null_if_empty, row};
 use super::session::Session;
 use crate::getopt::utf8;
 use crate::slurm::json::{self, Dump};
 use crate::slurm::tres::{self, TresText};
-use crate::slurm::{partitions};
 use crate::{Error, names, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let jobs = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
         Some(jobs) if jobs.is_empty() || jobs.iter().any(|job| job.step.is_some()) => {
-            return session.fail_quietly("scontrol_print_job error: Invalid job id specified");
+            return session.fail_quietly(Complaint::invalid_job("scontrol_print_job error"));
         }
         jobs => jobs.unwrap_or_default(),
     };
@@ -24,24 +24,24 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     let mut page = session.client.jobs(JobQuery { filter, forecast: true, ..JobQuery::default() })?;
     if jobs.is_empty() && !session.options.all {
         let unlisted = api::partitions::unlisted(&session.client.cluster()?.policy);
-        page.jobs.retain(|view| !api::partitions::hides(&unlisted, &view.job));
+        page.jobs.retain(|queued| !api::partitions::hides(&unlisted, &queued.job));
     }
     if jobs.is_empty() && page.jobs.is_empty() {
         session.none("jobs")?;
     }
-    for view in &mut page.jobs {
-        view.job.narrow(&jobs);
+    for queued in &mut page.jobs {
+        queued.job.narrow(&jobs);
     }
     if session.options.json {
         let ids = crate::slurm::association_ids::Ids::ask(&mut session.client)?;
         let mut dump = Dump::open(&mut session.out, "jobs")?;
-        for view in &page.jobs {
-            dump.push(&json::job::record(view, &page.cluster, &ids, page.now))?;
+        for queued in &page.jobs {
+            dump.push(&json::job::record(queued, &page.cluster, &ids, page.now))?;
         }
         dump.close(&page.cluster, page.now)?;
     } else {
-        for view in &page.jobs {
-            session.show(&record(view, page.now, session.options.details))?;
+        for queued in &page.jobs {
+            session.show(&record(queued, page.now, session.options.details))?;
         }
     }
     for unknown in page.unknown {
@@ -49,31 +49,31 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
         if unknown.tasks.is_some() && !session.client.jobs(array)?.jobs.is_empty() {
             session.not_found(format_args!("Job {unknown}"))?;
         } else {
-            session.fail_quietly("slurm_load_jobs error: Invalid job id specified")?;
+            session.fail_quietly(Complaint::invalid_job("slurm_load_jobs error"))?;
         }
     }
     Ok(())
 }
 
-fn record(view: &QueuedJob, now: Time, details: bool) -> Record {
+fn record(queued: &QueuedJob, now: Time, details: bool) -> Record {
     let mut record = Record::ending("\n   \n\n");
-    identity(&mut record, view, now);
-    record.maybe("DerivedExitCode", details.then_some(view.job.derived_exit));
-    schedule(&mut record, view, now);
-    placement(&mut record, view);
-    if details && view.job.run.is_some() {
-        allocation(&mut record, view.job.allocated());
+    identity(&mut record, queued, now);
+    record.maybe("DerivedExitCode", details.then_some(queued.job.derived_exit));
+    schedule(&mut record, queued, now);
+    placement(&mut record, queued);
+    if details && queued.job.run.is_some() {
+        allocation(&mut record, queued.job.allocated());
     }
-    request(&mut record, view);
-    files(&mut record, &view.job);
-    extras(&mut record, &view.job);
+    request(&mut record, queued);
+    files(&mut record, &queued.job);
+    extras(&mut record, &queued.job);
     record
 }
 
-fn identity(record: &mut Record, view: &QueuedJob, now: Time) {
-    let job = &view.job;
-    let spec = &view.job.spec;
-    let array = view.job.array.as_ref();
+fn identity(record: &mut Record, queued: &QueuedJob, now: Time) {
+    let job = &queued.job;
+    let spec = &queued.job.spec;
+    let array = queued.job.array.as_ref();
     row!(record, "JobId" => job.id);
     record.also("ArrayJobId", array.map(|array| array.id));
     record.also("ArrayTaskId", job.task_label());
@@ -85,21 +85,21 @@ fn identity(record: &mut Record, view: &QueuedJob, now: Time) {
         "MCS_label" => "N/A");
     row!(record,
         "Priority" => job.shown_priority(), "Nice" => spec.nice,
-        "Account" => or_null(Some(&spec.account)), "QOS" => or_null(Some(&spec.qos)));
+        "Account" => or_null_if_empty(&spec.account), "QOS" => or_null_if_empty(&spec.qos));
     record.also("WCKey", spec.wckey.as_ref());
     let dependency = job.dependency().and_then(|dependency| dependency.remaining(now));
-    row!(record, "JobState" => job.state, "Reason" => view.status.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
+    row!(record, "JobState" => job.state, "Reason" => queued.status.shown_reason().replace(' ', "_"), "Dependency" => or_null(dependency));
     row!(record,
         "Requeue" => u8::from(spec.requeue), "Restarts" => job.attempt,
         "BatchFlag" => u8::from(spec.kind == JobKind::Batch), "Reboot" => 0,
         "ExitCode" => job.exit);
 }
 
-fn schedule(record: &mut Record, view: &QueuedJob, now: Time) {
-    let job = &view.job;
+fn schedule(record: &mut Record, queued: &QueuedJob, now: Time) {
+    let job = &queued.job;
     let begin = job.awaited_begin(now);
-    let start = view.start(now);
-    let end = view.end(now);
+    let start = queued.start(now);
+    let end = queued.end(now);
     let backfilled = job.run.as_ref().is_some_and(|run| run.backfilled);
     row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit, "TimeMin" => "N/A");
     row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
@@ -116,10 +116,10 @@ fn schedule(record: &mut Record, view: &QueuedJob, now: Time) {
         "Scheduler" => if backfilled { "Backfill" } else { "Main" });
 }
 
-fn placement(record: &mut Record, view: &QueuedJob) {
-    let job = &view.job;
-    let spec = &view.job.spec;
-    let resources = &view.job.spec.resources;
+fn placement(record: &mut Record, queued: &QueuedJob) {
+    let job = &queued.job;
+    let spec = &queued.job.spec;
+    let resources = &queued.job.spec.resources;
     row!(record,
         "Partition" => job.partition(), "AllocNode:Sid" => format!("{}:{}", spec.submit_host, spec.submit_session));
     row!(record,
@@ -128,47 +128,48 @@ fn placement(record: &mut Record, view: &QueuedJob) {
     let mut nodes: Vec<&str> = job.nodes().collect();
     nodes.sort_by(|left, right| model::grammar::hostlist::compare(left, right));
     row!(record, "NodeList" => compress(nodes));
-    record.also("SchedNodeList", Some(compress(&view.status.expected_nodes)).filter(|nodes| !nodes.is_empty()));
+    record.also("SchedNodeList", Some(compress(&queued.status.expected_nodes)).filter(|nodes| !nodes.is_empty()));
     record.maybe("BatchHost", job.nodes().next());
     let nodes = match (&job.run, resources.max_nodes) {
-        (None, Some(most)) => format!("{}-{most}", view.status.nodes),
-        _ => view.status.nodes.to_string(),
+        (None, Some(most)) => format!("{}-{most}", queued.status.nodes),
+        _ => queued.status.nodes.to_string(),
     };
     let tasks =
-        job.run.as_ref().map_or_else(|| resources.tasks_on(view.status.nodes), |run| run.allocation.task_count());
+        job.run.as_ref().map_or_else(|| resources.tasks_on(queued.status.nodes), |run| run.allocation.task_count());
     row!(record,
-        "NumNodes" => nodes, "NumCPUs" => view.status.cpus, "NumTasks" => tasks,
+        "NumNodes" => nodes, "NumCPUs" => queued.status.cpus, "NumTasks" => tasks,
         "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), "ReqB:S:C:T" => "0:0:*:*");
-    row!(record, "TRES" => view.tres().by_kind());
+    row!(record, "TRES" => queued.tres().by_kind());
     row!(record,
         "Socks/Node" => "*", "NtasksPerN:B:S:C" => format!("{}:0:*:*", resources.tasks_per_node.unwrap_or_default()), "CoreSpec" => "*");
 }
 
 /// The CPUs and devices on each node. Neighbours that have the same share a line.
-fn allocation(record: &mut Record, shares: &[NodeAllocation]) {
+fn allocation(record: &mut Record, allocations: &[NodeAllocation]) {
     let named = |gres: &model::GresAllocation, count| {
         model::Gres { name: gres.name.clone(), kind: gres.kind.clone(), count }.to_string()
     };
     let mut totals = std::collections::BTreeMap::new();
-    for gres in shares.iter().flat_map(|share| &share.gres) {
+    for gres in allocations.iter().flat_map(|allocation| &allocation.gres) {
         let (_, total) = totals.entry((&gres.name, &gres.kind)).or_insert((gres, 0_u32));
         *total = total.saturating_add(gres.indices.count());
     }
     let totals: Vec<String> = totals.into_values().map(|(gres, total)| named(gres, total)).collect();
     row!(record, "JOB_GRES" => or_null(Some(totals.join(","))));
-    for alike in shares.chunk_by(|a, b| (&a.cpus, a.memory, &a.gres) == (&b.cpus, b.memory, &b.gres)) {
-        let share = &alike[0];
-        let gres = share.gres.iter().map(|gres| format!("{}(IDX:{})", named(gres, gres.indices.count()), gres.indices));
+    for alike in allocations.chunk_by(|a, b| (&a.cpus, a.memory, &a.gres) == (&b.cpus, b.memory, &b.gres)) {
+        let allocation = &alike[0];
+        let gres =
+            allocation.gres.iter().map(|gres| format!("{}(IDX:{})", named(gres, gres.indices.count()), gres.indices));
         row!(record,
-            "Nodes" => compress(alike.iter().map(|share| &share.node)), "CPU_IDs" => share.cpus,
-            "Mem" => share.memory.0, "GRES" => gres.collect::<Vec<_>>().join(","));
+            "Nodes" => compress(alike.iter().map(|allocation| &allocation.node)), "CPU_IDs" => allocation.cpus,
+            "Mem" => allocation.memory.0, "GRES" => gres.collect::<Vec<_>>().join(","));
         record.indent(2);
     }
 }
 
-fn request(record: &mut Record, view: &QueuedJob) {
-    let resources = &view.job.spec.resources;
-    let (per_cpu, per_node) = view.memory_asked();
+fn request(record: &mut Record, queued: &QueuedJob) {
+    let resources = &queued.job.spec.resources;
+    let (per_cpu, per_node) = queued.memory_asked();
     row!(record, "MinCPUsNode" => api::resources::min_cpus(resources));
     record.also("MinMemoryCPU", per_cpu);
     record.also("MinMemoryNode", per_node);
@@ -218,34 +219,34 @@ mod tests {
     use super::*;
     use crate::testing::spec_mut;
 
-    fn view() -> QueuedJob {
-        let mut view = QueuedJob::default();
-        view.job.id = JobId(7);
-        spec_mut(&mut view.job).work_dir = "/work".into();
-        spec_mut(&mut view.job).name = "demo".into();
-        view
+    fn queued() -> QueuedJob {
+        let mut queued = QueuedJob::default();
+        queued.job.id = JobId(7);
+        spec_mut(&mut queued.job).work_dir = "/work".into();
+        spec_mut(&mut queued.job).name = "demo".into();
+        queued
     }
 
     #[test]
     fn the_files_are_expanded_and_placed_in_the_working_folder() {
-        let mut view = view();
-        spec_mut(&mut view.job).stdout = Some("%x.%j.%N".into());
-        spec_mut(&mut view.job).stderr = Some("/log/err".into());
-        let text = record(&view, Time(0), false).text(true);
+        let mut queued = queued();
+        spec_mut(&mut queued.job).stdout = Some("%x.%j.%N".into());
+        spec_mut(&mut queued.job).stderr = Some("/log/err".into());
+        let text = record(&queued, Time(0), false).text(true);
         assert!(text.contains(" StdErr=/log/err StdIn=/dev/null StdOut=/work/demo.7.%N "), "{text}");
-        spec_mut(&mut view.job).kind = JobKind::Run;
-        assert!(!record(&view, Time(0), false).text(true).contains("StdOut"));
+        spec_mut(&mut queued.job).kind = JobKind::Run;
+        assert!(!record(&queued, Time(0), false).text(true).contains("StdOut"));
     }
 
     #[test]
     fn asking_for_one_waiting_task_shows_that_task() {
-        let mut view = view();
+        let mut queued = queued();
         let tasks = IndexSet::counted(1, 9);
-        view.job.array = Some(ArrayPart { id: JobId(7), tasks, throttle: Some(2), ..ArrayPart::default() });
-        view.job.narrow(&Selector::parse_list("7,7_5").unwrap());
-        assert_eq!(view.job.label(), "7_[1-9%2]");
-        view.job.narrow(&Selector::parse_list("7_5,8").unwrap());
-        let text = record(&view, Time(0), false).text(false);
+        queued.job.array = Some(ArrayPart { id: JobId(7), tasks, throttle: Some(2), ..ArrayPart::default() });
+        queued.job.narrow(&Selector::parse_list("7,7_5").unwrap());
+        assert_eq!(queued.job.label(), "7_[1-9%2]");
+        queued.job.narrow(&Selector::parse_list("7_5,8").unwrap());
+        let text = record(&queued, Time(0), false).text(false);
         assert!(text.starts_with("JobId=7 ArrayJobId=7 ArrayTaskId=5 ArrayTaskThrottle=2 JobName=demo\n"), "{text}");
         assert!(text.contains("StdOut=/work/slurm-7_5.out\n"), "{text}");
     }
@@ -253,16 +254,16 @@ mod tests {
     #[test]
     fn details_put_nodes_with_the_same_share_on_one_line() {
         let gres = vec![GresAllocation { name: "gpu".into(), kind: None, indices: IndexSet::single(0) }];
-        let share = NodeAllocation { memory: Megabytes(100), gres, ..NodeAllocation::default() };
-        let shares = [("n1", 2), ("n2", 2), ("n3", 1)];
-        let shares = shares.map(|(node, cpus)| NodeAllocation {
+        let allocation = NodeAllocation { memory: Megabytes(100), gres, ..NodeAllocation::default() };
+        let allocations = [("n1", 2), ("n2", 2), ("n3", 1)];
+        let allocations = allocations.map(|(node, cpus)| NodeAllocation {
             node: node.into(),
             cpus: IndexSet::counted(0, cpus),
-            ..share.clone()
+            ..allocation.clone()
         });
-        let mut view = view();
-        view.job.run = Some(RunView { allocation: Allocation { nodes: shares.into() }, ..RunView::default() });
+        let mut queued = queued();
+        queued.job.run = Some(RunView { allocation: Allocation { nodes: allocations.into() }, ..RunView::default() });
         let expected = "\n   JOB_GRES=gpu:3\n     Nodes=n[1-2] CPU_IDs=0-1 Mem=100 GRES=gpu:1(IDX:0)\n     Nodes=n3 ";
-        assert!(record(&view, Time(0), true).text(false).contains(expected));
+        assert!(record(&queued, Time(0), true).text(false).contains(expected));
     }
 }

@@ -25,7 +25,7 @@ use std::io::Write;
 
 use model::Text;
 
-use self::error::ScontrolError;
+use self::error::{Complaint, ScontrolError};
 use self::session::Session;
 use self::update::put;
 use crate::command::{Command, List};
@@ -163,14 +163,14 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
 fn obey(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     let Some((word, rest)) = words.split_first() else { return Ok(()) };
     match (keywords::find(VERBS, word), keywords::among(REFUSED, word)) {
-        (Some(verb), _) if rest.len() < verb.fewest => session.fail(format!("too few arguments for keyword:{word}")),
-        (Some(verb), _) if rest.len() > verb.most => session.fail(format!("too many arguments for keyword:{word}")),
+        (Some(verb), _) if rest.len() < verb.fewest => session.fail(Complaint::TooFewArguments { verb: word.clone() }),
+        (Some(verb), _) if rest.len() > verb.most => session.fail(Complaint::TooManyArguments { verb: word.clone() }),
         (Some(verb), _) if session.options.json && !["show", "help", "exit", "quit"].contains(&verb.name) => {
             Err(ScontrolError::VerbInJson { verb: verb.name }.into())
         }
         (Some(verb), _) => (verb.meaning)(session, rest),
         (None, Some(name)) => Err(ScontrolError::VerbNotSupported { name }.into()),
-        (None, None) => session.fail(format!("invalid keyword: {word}")),
+        (None, None) => session.fail(Complaint::UnknownVerb { word: word.clone() }),
     }
 }
 

@@ -6,10 +6,10 @@ use api::nodes::{State, address};
 use model::grammar::hostlist;
 use model::{NodeView, Text, Time, Tres, Uid};
 
-use crate::node_state::{self, StateText};
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
+use crate::node_state::{self, StateText};
 use crate::slurm::json;
 use crate::slurm::tres::{self, TresText};
 use crate::{Error, names, times};

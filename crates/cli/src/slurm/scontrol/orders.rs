@@ -1,9 +1,9 @@
 //! `scontrol hold`, `release`, `requeue`, `suspend` and `resume`, and how any order to jobs is sent and reported.
 
-use model::{JobAction, JobFilter, JobRefusal, ParseError, RefusalKind, Selector, Text};
+use model::{JobAction, JobFilter, ParseError, RefusalKind, Selector, Text};
 
 use super::NAME;
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::session::Session;
 use crate::error::say;
 use crate::slurm::keywords;
@@ -72,7 +72,7 @@ pub fn selectors(session: &mut Session, ids: &Text) -> Result<Vec<Selector>, Err
     match Selector::parse_list(&String::from_utf8_lossy(ids.as_bytes())) {
         Ok(jobs) if !jobs.is_empty() && jobs.iter().all(|job| job.step.is_none()) => Ok(jobs),
         Err(limit @ ParseError::Limit { .. }) => Err(limit.into()),
-        _ => session.fail(format!("{} for job {ids}", RefusalKind::InvalidJob)).map(|()| Vec::new()),
+        _ => session.fail(Complaint::InvalidJobIds { ids: ids.clone() }).map(|()| Vec::new()),
     }
 }
 
@@ -86,33 +86,9 @@ pub fn send(session: &mut Session, filter: JobFilter, verb: &JobAction) -> Resul
     }
     for miss in &ordered.refusals {
         match miss.refusal.kind {
-            RefusalKind::InvalidJob => session.fail_quietly(complaint(miss))?,
-            _ => session.fail(complaint(miss))?,
+            RefusalKind::InvalidJob => session.fail_quietly(Complaint::JobRefused(miss.clone()))?,
+            _ => session.fail(Complaint::JobRefused(miss.clone()))?,
         }
     }
     Ok(!(ordered.reached.is_empty() && ordered.refusals.is_empty()))
-}
-
-/// Slurm's words, and then what the controller has to add.
-fn complaint(JobRefusal { job, refusal }: &JobRefusal) -> String {
-    let complaint = match &job.tasks {
-        Some(tasks) => format!("{}_{}: {}", job.job, tasks.to_stepped_string(), refusal.kind),
-        None => format!("{} for job {job}", refusal.kind),
-    };
-    if refusal.detail.is_empty() { complaint } else { format!("{complaint}: {}", Text::from(refusal.detail.as_str())) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_miss_is_worded_as_slurm_words_it_with_the_cause_after() {
-        let miss = |job: &str, refusal| complaint(&JobRefusal { job: job.parse().unwrap(), refusal });
-        assert_eq!(miss("7", RefusalKind::InvalidJob.into()), "Invalid job id specified for job 7");
-        assert_eq!(
-            miss("7_[1-3]", RefusalKind::AccessDenied.because("a\nb")),
-            "7_1-3: Access/permission denied: a\\nb"
-        );
-    }
 }

@@ -6,7 +6,7 @@ use model::{NodeView, Partition, Text};
 use super::record::{Record, or_null, row};
 use super::session::Session;
 use crate::Error;
-use crate::slurm::tres::{self, TresText};
+use crate::slurm::tres::TresText;
 use crate::slurm::{json, partitions};
 
 /// One that is named is shown, hidden or not.

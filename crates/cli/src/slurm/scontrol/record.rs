@@ -84,7 +84,11 @@ impl Record {
 
 /// Slurm's word for a value that is absent or empty.
 pub fn or_null(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).filter(|value| !value.is_empty()).unwrap_or_else(|| "(null)".into())
+    or_null_if_empty(&value.map(|value| value.to_string()).unwrap_or_default())
+}
+
+pub fn or_null_if_empty(value: &str) -> String {
+    if value.is_empty() { "(null)" } else { value }.to_owned()
 }
 
 /// The date, or `Unknown`.

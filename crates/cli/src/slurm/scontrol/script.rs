@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use model::{Selector, Text};
 
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::session::Session;
 use crate::Error;
 use crate::getopt::utf8;
@@ -14,15 +14,15 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     let (id, path) = match words {
         [what, ..] if abbreviates(what, "config", 3) => return Err(ScontrolError::WriteConfig.into()),
         [what, ..] if !abbreviates(what, "batch_script", 1) => {
-            return session.fail(format!("invalid write argument:{what}"));
+            return session.fail(Complaint::UnknownWrite { word: what.clone() });
         }
         [_, id, path @ ..] => (id, path.first()),
-        _ => return session.fail("too few arguments for keyword:write"),
+        _ => return session.fail(Complaint::TooFewArguments { verb: "write".into() }),
     };
     let job: Selector = utf8(id)?.parse()?;
-    let script = match session.client.script(job.clone()).map_err(Error::from) {
+    let script = match session.client.script(job.clone()) {
         Ok(script) => script,
-        Err(error) => return session.fail(format!("job script retrieval failed: {error}")),
+        Err(cause) => return session.fail(Complaint::NoScript { cause }),
     };
     let path = path.cloned().unwrap_or_else(|| format!("slurm-{}.sh", job.job).into());
     if path.as_bytes() == b"-" {
@@ -31,7 +31,7 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     }
     match std::fs::write(path.as_path(), script) {
         Ok(()) => session.note(format_args!("batch script for job {} written to {path}", job.job)),
-        Err(error) => session.fail(format!("failed to open file `{path}`: {error}")),
+        Err(cause) => session.fail(Complaint::Unwritable { path, cause }),
     }
 }
 

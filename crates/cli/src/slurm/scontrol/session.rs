@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Write};
 use api::Client;
 use model::limits;
 
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::record::Record;
 use super::{NAME, Options, obey};
 use crate::Error;
@@ -27,23 +27,26 @@ impl Session {
     }
 
     /// Fails with a line on standard error that, as in Slurm, does not start with the command's name.
-    pub fn fail(&mut self, message: impl Display) -> Result<(), Error> {
+    pub fn fail(&mut self, complaint: Complaint) -> Result<(), Error> {
         self.status = 1;
         self.out.flush()?;
-        let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+        let _ = io::stderr().write_all(format!("{complaint}\n").as_bytes());
         Ok(())
     }
 
     /// As [`Session::fail`], but silent under `--quiet`.
-    pub fn fail_quietly(&mut self, message: impl Display) -> Result<(), Error> {
+    pub fn fail_quietly(&mut self, complaint: Complaint) -> Result<(), Error> {
         self.status = 1;
-        if self.options.quiet { Ok(()) } else { self.fail(message) }
+        if self.options.quiet { Ok(()) } else { self.fail(complaint) }
     }
 
     /// Fails with a refusal, after Slurm's words for what was tried.
     pub fn unless_refused<T>(&mut self, tried: &str, result: Result<T, Error>) -> Result<Option<T>, Error> {
         match result {
-            Err(error) if error.refusal().is_some() => self.fail(format!("{tried}: {error}")).map(|()| None),
+            Err(cause) if cause.refusal().is_some() => {
+                self.fail(Complaint::Refused { tried: tried.into(), cause })?;
+                Ok(None)
+            }
             result => result.map(Some),
         }
     }
@@ -56,7 +59,7 @@ impl Session {
     /// Slurm says this on standard output, and clients look for it there. It would spoil JSON.
     pub fn not_found(&mut self, what: impl Display) -> Result<(), Error> {
         if self.options.json {
-            return self.fail_quietly(format_args!("{what} not found"));
+            return self.fail_quietly(Complaint::NotFound { what: what.to_string() });
         }
         self.status = 1;
         self.note(format_args!("{what} not found"))

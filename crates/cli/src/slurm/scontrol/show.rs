@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use model::grammar::hostlist;
 use model::{License, Text};
 
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::record::{Record, row};
 use super::session::Session;
 use super::{Action, config, job, node, partition, reservation, step};
@@ -56,14 +56,18 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
     let by_key = || KEYS.iter().find(|(key, _)| keywords::abbreviates(&word, key, 4));
     let entity = keywords::find(ENTITIES, &word).or_else(|| keywords::find(ENTITIES, &by_key()?.1.into()));
     match (entity, keywords::among(REFUSED, &word)) {
-        (Some(entity), _) if names.len() < entity.fewest => session.fail("too few arguments for keyword:show"),
-        (Some(entity), _) if names.len() > entity.most => session.fail("too many arguments for keyword:show"),
+        (Some(entity), _) if names.len() < entity.fewest => {
+            session.fail(Complaint::TooFewArguments { verb: "show".into() })
+        }
+        (Some(entity), _) if names.len() > entity.most => {
+            session.fail(Complaint::TooManyArguments { verb: "show".into() })
+        }
         (Some(entity), _) if session.options.json && !IN_JSON.contains(&entity.name) => {
             Err(ScontrolError::EntityInJson { entity: entity.name, others: IN_JSON.join(", ") }.into())
         }
         (Some(entity), _) => (entity.meaning)(session, &names),
         (None, Some(name)) => Err(ScontrolError::ShowNotSupported { name }.into()),
-        (None, None) => session.fail(format!("invalid entity:{word} for keyword:show")),
+        (None, None) => session.fail(Complaint::UnknownEntity { word: word.clone() }),
     }
 }
 

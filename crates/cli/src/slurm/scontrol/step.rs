@@ -4,6 +4,7 @@ use api::{JobQuery, JobView, StepView};
 use model::grammar::hostlist::compress;
 use model::{Distribution, GresScope, JobFilter, JobIdentity, JobState, Selector, StepId, Text, TimeLimit, Tres};
 
+use super::error::Complaint;
 use super::record::{Record, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
@@ -11,15 +12,15 @@ use crate::slurm::tres::{self, TresText};
 use crate::{Error, times};
 
 pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
-    const INVALID: &str = "slurm_get_job_steps error: Invalid job id specified";
+    const FAILED: &str = "slurm_get_job_steps error";
     let asked = match ids.first().map(|ids| Selector::parse_list(utf8(ids).unwrap_or_default()).unwrap_or_default()) {
-        Some(asked) if asked.is_empty() => return session.fail_quietly(INVALID),
+        Some(asked) if asked.is_empty() => return session.fail_quietly(Complaint::invalid_job(FAILED)),
         asked => asked.unwrap_or_default(),
     };
     let jobs = asked.iter().map(|asked| Selector { step: None, ..asked.clone() }).collect();
     let filter = JobFilter { jobs, states: vec![JobState::Running, JobState::Completing], ..JobFilter::default() };
     let page = session.client.jobs(JobQuery { filter, ..JobQuery::default() })?;
-    let steps = page.jobs.iter().flat_map(|view| view.job.steps.iter().map(move |step| (&view.job, step)));
+    let steps = page.jobs.iter().flat_map(|queued| queued.job.steps.iter().map(move |step| (&queued.job, step)));
     let names =
         |asked: &Selector, job, step: &StepView| asked.selects(job) && asked.step.is_none_or(|id| id == step.id);
     for (job, step) in steps.clone() {
@@ -32,7 +33,7 @@ pub fn show(session: &mut Session, ids: &[Text]) -> Result<(), Error> {
     }
     for asked in asked.iter().filter(|asked| !steps.clone().any(|(job, step)| names(asked, job, step))) {
         if page.unknown.iter().any(|unknown| (unknown.job, &unknown.tasks) == (asked.job, &asked.tasks)) {
-            session.fail_quietly(INVALID)?;
+            session.fail_quietly(Complaint::invalid_job(FAILED))?;
         } else {
             session.not_found(format_args!("Job step {asked}"))?;
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::{ParseError, Text};
 
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::orders::is_name_key;
 use super::session::Session;
 use super::{update_job, update_node, update_partition, update_power, update_reservation};
@@ -39,10 +39,7 @@ pub fn main(session: &mut Session, words: &[Text]) -> Result<(), Error> {
         let others = ["StepId", "FrontendName", "SlurmctldDebug"];
         match pairs.iter().find_map(|(key, _)| keywords::among(&others, key)) {
             Some(name) => Err(ScontrolError::UpdateNotSupported { name }.into()),
-            None => session.fail(
-                "No valid entity in update command\n\
-                 Input line must include \"NodeName\", \"PartitionName\", \"Reservation\" or \"JobId\"",
-            ),
+            None => session.fail(Complaint::NoUpdateEntity),
         }
     }
 }

@@ -5,7 +5,7 @@ use model::grammar::date::Towards;
 use model::grammar::{duration, gres};
 use model::{Gres, JobAction, JobFilter, JobUpdate, License, NodeList, ParseError, Text, Time, TimeLimit, limits};
 
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::session::Session;
 use super::update::{self, Pair, count, number, set, words_of, yes};
 use super::{NAME, orders};
@@ -94,7 +94,7 @@ fn send(session: &mut Session, mut filter: JobFilter, pairs: Vec<Pair>) -> Resul
     if orders::send(session, filter, &JobAction::Update(Box::new(change)))? {
         return Ok(());
     }
-    session.fail_quietly("Invalid job id specified: no unfinished job that you may change matches")
+    session.fail_quietly(Complaint::NoJobMatches)
 }
 
 fn read(mut pairs: Vec<Pair>) -> Result<JobUpdate, Error> {

@@ -81,7 +81,7 @@ fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option
 pub fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
     // The jobs of a node that goes down are stopped, and this command may be in one of them.
     let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
-    let send = || session.client.order_nodes(order).map_err(Error::from);
+    let send = || Ok(session.client.order_nodes(order)?);
     if may_hit { own_job::around(None, send, |_| true) } else { send() }.map(drop)
 }
 

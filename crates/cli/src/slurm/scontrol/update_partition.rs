@@ -4,7 +4,7 @@ use model::{ClusterOrder, Megabytes, NodeList, ParseError, Partition, PartitionS
 
 use super::create_delete;
 use super::edit::{self, Edit, Sign, lower_name};
-use super::error::ScontrolError;
+use super::error::{Complaint, ScontrolError};
 use super::session::Session;
 use super::update::{self, Pair, number, put, set, words_of, yes};
 use crate::getopt::utf8;
@@ -98,7 +98,7 @@ pub fn create(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), 
 pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), Error> {
     update::expect_some(pairs)?;
     let Some(partition) = session.client.cluster()?.policy.partition(utf8(name)?).cloned() else {
-        return session.fail(format!("{}: {}", update::FAILED, RefusalKind::InvalidPartition));
+        return session.fail(Complaint::Invalid { tried: update::FAILED, kind: RefusalKind::InvalidPartition });
     };
     let partition = read(partition, node_names(session)?, pairs)?;
     let result = create_delete::send(session, ClusterOrder::UpdatePartition(partition));

@@ -8,6 +8,7 @@ use model::{
 
 use super::create_delete;
 use super::edit::{self, Edit, Sign, lower_name};
+use super::error::Complaint;
 use super::session::Session;
 use super::update::{self, Pair, count, set, words_of};
 use crate::getopt::utf8;
@@ -115,7 +116,7 @@ pub fn update(session: &mut Session, name: &Text, pairs: &[Pair]) -> Result<(), 
     update::expect_some(pairs)?;
     let cluster = session.client.cluster()?;
     let Some(reservation) = cluster.reservations.into_iter().find(|one| one.name.as_bytes() == name.as_bytes()) else {
-        return session.fail(format!("{FAILED}: {}", RefusalKind::InvalidReservation));
+        return session.fail(Complaint::Invalid { tried: FAILED, kind: RefusalKind::InvalidReservation });
     };
     let order =
         changed(reservation, pairs, cluster.now).map_err(|error| ReservationError::NotUpdated { cause: error })?;

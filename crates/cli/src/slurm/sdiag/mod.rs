@@ -114,31 +114,31 @@ fn write(out: &mut impl Write, statistics: &Statistics) -> io::Result<()> {
     writeln!(out, "\tMax commit:    {}", commits.max)?;
     writeln!(out, "\tTotal commits: {}", commits.count)?;
     writeln!(out, "\tMean commit:   {}", mean(commits))?;
-    write_census(out, statistics)
+    write_load(out, statistics)
 }
 
 /// The rest of what the metrics have, under names that Slurm's `sdiag` does not use.
-fn write_census(out: &mut impl Write, Statistics { jobs, load: census, .. }: &Statistics) -> io::Result<()> {
+fn write_load(out: &mut impl Write, Statistics { jobs, load, .. }: &Statistics) -> io::Result<()> {
     writeln!(out, "\nWait statistics (seconds):")?;
     writeln!(out, "\tLast wait: {}", jobs.waits.last)?;
     writeln!(out, "\tMax wait:  {}", jobs.waits.max)?;
     writeln!(out, "\tMean wait: {}", mean(&jobs.waits))?;
-    writeln!(out, "\tLongest still waiting: {}", census.longest_wait_seconds)?;
+    writeln!(out, "\tLongest still waiting: {}", load.longest_wait_seconds)?;
 
     writeln!(out, "\nQueue by partition:")?;
-    for PartitionLoad { name, pending, running, suspended, completing, cpus, hourly_cost } in &census.partitions {
+    for PartitionLoad { name, pending, running, suspended, completing, cpus, hourly_cost } in &load.partitions {
         let jobs = format!("pending={pending} running={running} suspended={suspended} completing={completing}");
         writeln!(out, "\t{name} {jobs} cpus={cpus} hourly_cost={hourly_cost}")?;
     }
     writeln!(out, "\nNodes by state:")?;
-    for nodes in census.nodes.iter().filter(|nodes| nodes.count > 0) {
+    for nodes in load.nodes.iter().filter(|nodes| nodes.count > 0) {
         writeln!(out, "\t{} nodes={} cpus={}", nodes.state, nodes.count, nodes.cpus)?;
     }
     let word = |holds| if holds { "yes" } else { "no" };
-    writeln!(out, "\nHourly cost of nodes: {}", census.hourly_cost)?;
+    writeln!(out, "\nHourly cost of nodes: {}", load.hourly_cost)?;
     writeln!(out, "Failed launches:      {}", jobs.failed_launches)?;
-    writeln!(out, "DBD connected:        {}", word(census.accounts_connected))?;
-    writeln!(out, "Journal writable:     {}", word(!census.is_read_only))
+    writeln!(out, "DBD connected:        {}", word(load.accounts_connected))?;
+    writeln!(out, "Journal writable:     {}", word(!load.is_read_only))
 }
 
 fn cycles_per_minute(Statistics { planning, since, now, .. }: &Statistics) -> u64 {

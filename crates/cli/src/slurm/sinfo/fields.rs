@@ -6,9 +6,9 @@ use api::nodes::{State, address};
 use model::grammar::hostlist;
 use model::{Load, Mark, Node, NodeView, PartitionState, TimeLimit, Uid};
 
-use crate::node_state::{self, StateText};
 use super::lines::Line;
 use crate::names;
+use crate::node_state::{self, StateText};
 use crate::slurm::{partitions, tres};
 use crate::table::{Field, Fields, Value};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use api::nodes::{State};
+use api::nodes::State;
 use model::grammar::hostlist;
 use model::{NodeView, Partition, Policy, Reservation, Text};
 
@@ -10,8 +10,8 @@ use super::NAME;
 use super::states::States;
 use crate::getopt::Takes::{Nothing, Optional, Value};
 use crate::getopt::{self, Opt, utf8};
+use crate::slurm::json;
 use crate::slurm::report::{self, ALONE, NO_DUMP, Report, ReportError, add, append, items, set};
-use crate::slurm::{json, partitions};
 use crate::table::Format;
 use crate::{Error, repeats};
 

@@ -5,7 +5,6 @@ use std::str::FromStr;
 use api::nodes::{Base, State};
 use model::{ParseError, PowerState};
 
-
 type Test = fn(State) -> bool;
 
 /// A word may be cut short, and then stands for the first that begins so.

@@ -85,21 +85,21 @@ const PROGRESS: &[F] = &[
     F::new(&["NodeList"], "NODELIST", "Its nodes; while it completes, those not yet clear", |r| r.nodes().into())
         .letter(b'N').sorted(|left, right| hostlist::compare(left.first_node(), right.first_node())),
     F::new(&["SchedNodes"], "SCHEDNODES", "The nodes that a waiting job should get", |r| {
-        Value::or(Some(hostlist::compress(&r.view().status.expected_nodes)).filter(|nodes| !nodes.is_empty()), NULL)
+        Value::or(Some(hostlist::compress(&r.queued().status.expected_nodes)).filter(|nodes| !nodes.is_empty()), NULL)
     }).letter(b'Y'),
     F::new(&["BatchHost"], "EXEC_HOST", "Where its script, srun or salloc runs", JobRow::batch_host).letter(b'B'),
     F::new(&["NumNodes"], "NODES", "The nodes that it has or needs", |r| {
-        r.count(r.brief().map_or(r.view().status.nodes, |brief| brief.nodes), |_| 1)
+        r.count(r.brief().map_or(r.queued().status.nodes, |brief| brief.nodes), |_| 1)
     }).letter(b'D'),
     F::new(&["NumCPUs"], "CPUS", "The CPUs that it has or needs", |r| {
-        r.count(r.brief().map_or(r.view().status.cpus, |brief| brief.cpus), |share| share.cpus.len())
+        r.count(r.brief().map_or(r.queued().status.cpus, |brief| brief.cpus), |allocation| allocation.cpus.len())
     }).letter(b'C'),
     F::new(&["MaxNodes"], "MAX_NODES", "The most nodes that it may get", |r| {
-        r.asked().max_nodes.filter(|_| r.job().run.is_none()).unwrap_or(r.view().status.nodes).into()
+        r.asked().max_nodes.filter(|_| r.job().run.is_none()).unwrap_or(r.queued().status.nodes).into()
     }),
-    F::new(&["MaxCPUs"], "MAX_CPUS", "The CPUs that it was given or needs", |r| r.view().status.cpus.into()),
+    F::new(&["MaxCPUs"], "MAX_CPUS", "The CPUs that it was given or needs", |r| r.queued().status.cpus.into()),
     F::new(&["tres-alloc", "tres"], "TRES_ALLOC", "All that it has or needs", |r| {
-        r.view().tres().by_kind().into()
+        r.queued().tres().by_kind().into()
     }),
     F::new(&["PriorityLong"], "PRIORITY", "The priority; 0 while held", |r| r.priority().into())
         .letter(b'Q'),
@@ -128,7 +128,7 @@ const TIMES: &[F] = &[
         Value::or(r.job().eligible.filter(|time| *time <= r.listing.now && r.job().hold == Hold::None), NA)
     }),
     F::new(&["StartTime"], "START_TIME", "When it started, or should", |r| {
-        Value::or(r.view().start(r.listing.now), NA)
+        Value::or(r.queued().start(r.listing.now), NA)
     }).letter(b'S'),
     F::new(&["EndTime"], "END_TIME", "When it ended, or must", JobRow::end).letter(b'e'),
     F::new(&["PreemptTime"], "PREEMPT_TIME", "When it was told to make way for another", |r| {
@@ -151,7 +151,7 @@ const TIMES: &[F] = &[
 
 #[rustfmt::skip]
 const REQUEST: &[F] = &[
-    F::new(&["NumTasks"], "TASKS", "The tasks asked for", |r| r.asked().tasks_on(r.view().status.nodes).into()),
+    F::new(&["NumTasks"], "TASKS", "The tasks asked for", |r| r.asked().tasks_on(r.queued().status.nodes).into()),
     F::new(&["NTPerNode"], "NTASKS_PER_NODE", "--ntasks-per-node", |r| r.asked().tasks_per_node.unwrap_or(0).into()),
     F::new(&["cpus-per-task"], "CPUS_PER_TASK", "--cpus-per-task", |r| r.asked().cpus_per_task.unwrap_or(1).into()),
     F::new(&["MinCpus"], "MIN_CPUS", "The fewest CPUs on a node", |r| api::resources::min_cpus(r.asked()).into()).letter(b'c'),
@@ -230,8 +230,8 @@ fn command(spec: &JobSpecView) -> Option<Text> {
 }
 
 /// In the order of their names, which need not be that of the ranks.
-pub fn node_list<'a>(shares: impl Iterator<Item = &'a NodeAllocation>) -> String {
-    let mut names: Vec<&str> = shares.map(|share| share.node.as_str()).collect();
+pub fn node_list<'a>(allocations: impl Iterator<Item = &'a NodeAllocation>) -> String {
+    let mut names: Vec<&str> = allocations.map(|allocation| allocation.node.as_str()).collect();
     names.sort_by(|left, right| hostlist::compare(left, right));
     hostlist::compress(names)
 }
@@ -260,7 +260,7 @@ impl JobRow {
     fn reason(&self) -> &str {
         match self.brief() {
             Some(brief) => brief.reason_name.as_deref().unwrap_or(brief.reason.name()),
-            None => self.view().status.shown_reason(),
+            None => self.queued().status.shown_reason(),
         }
     }
 
@@ -305,23 +305,23 @@ impl JobRow {
     }
 
     /// While it completes, only those on the nodes that are not yet clear.
-    fn shares(&self) -> impl Iterator<Item = &NodeAllocation> {
+    fn allocations(&self) -> impl Iterator<Item = &NodeAllocation> {
         let job = self.job();
         let holding = self.job().holding();
         let all = job.ending.is_none() || holding.is_empty() || holding.len() == job.allocated().len();
-        job.allocated().iter().filter(move |share| all || holding.contains(&share.node))
+        job.allocated().iter().filter(move |allocation| all || holding.contains(&allocation.node))
     }
 
     fn count(&self, needed: u32, of: fn(&NodeAllocation) -> u64) -> Value<'_> {
-        if self.job().run.is_some() { self.shares().map(of).sum::<u64>().into() } else { needed.into() }
+        if self.job().run.is_some() { self.allocations().map(of).sum::<u64>().into() } else { needed.into() }
     }
 
     fn first_node(&self) -> &str {
-        self.shares().next().map_or("", |share| &share.node)
+        self.allocations().next().map_or("", |allocation| &allocation.node)
     }
 
     fn nodes(&self) -> String {
-        node_list(self.shares())
+        node_list(self.allocations())
     }
 
     fn write_reason_or_nodes(&self, cell: &mut String) {
@@ -342,16 +342,16 @@ impl JobRow {
 
     fn memory(&self) -> Megabytes {
         let asked = self.asked();
-        let view = self.view();
-        let among = if asked.memory_per_gpu.is_some() { view.status.nodes } else { view.status.cpus };
+        let queued = self.queued();
+        let among = if asked.memory_per_gpu.is_some() { queued.status.nodes } else { queued.status.cpus };
         asked
             .memory_per_node
             .or(asked.memory_per_cpu)
-            .unwrap_or(Megabytes(view.status.memory.0 / u64::from(among.max(1))))
+            .unwrap_or(Megabytes(queued.status.memory.0 / u64::from(among.max(1))))
     }
 
     fn end(&self) -> Value<'_> {
-        match self.view().end(self.listing.now) {
+        match self.queued().end(self.listing.now) {
             Some(Time::NEVER) if self.job().is_running() => "NONE".into(),
             end => Value::or(end.filter(|end| *end != Time::NEVER), NA),
         }

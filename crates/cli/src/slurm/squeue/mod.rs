@@ -20,7 +20,7 @@ use self::rows::Listing;
 use self::step_fields::STEPS;
 use crate::command::Command;
 use crate::slurm::json::{self, Dump};
-use crate::slurm::{partitions, report};
+use crate::slurm::report;
 use crate::table::Order;
 use crate::{Error, getopt, names};
 
@@ -65,9 +65,9 @@ fn dump(client: &mut Client, options: &Options) -> Result<u8, Error> {
         let mut unlisted = None;
         loop {
             hide(client, options, &mut page, &mut unlisted)?;
-            for view in &mut page.jobs {
-                view.job.narrow(&options.filter.jobs);
-                dump.push(&json::job::record(view, &page.cluster, &ids, page.now))?;
+            for queued in &mut page.jobs {
+                queued.job.narrow(&options.filter.jobs);
+                dump.push(&json::job::record(queued, &page.cluster, &ids, page.now))?;
             }
             query.after = page.next;
             if query.after.is_none() {
@@ -92,12 +92,13 @@ fn hide(
     unlisted: &mut Option<BTreeSet<String>>,
 ) -> Result<(), Error> {
     let me = names::me();
-    let mut owners = page.jobs.iter().map(|view| view.job.uid).chain(page.briefs.iter().map(|brief| Uid(brief.uid)));
+    let mut owners =
+        page.jobs.iter().map(|queued| queued.job.uid).chain(page.briefs.iter().map(|brief| Uid(brief.uid)));
     if unlisted.is_none() && options.hides() && owners.any(|owner| owner != me) {
         *unlisted = Some(api::partitions::unlisted(&client.cluster()?.policy));
     }
     if let Some(unlisted) = unlisted {
-        page.jobs.retain(|view| !api::partitions::hides(unlisted, &view.job));
+        page.jobs.retain(|queued| !api::partitions::hides(unlisted, &queued.job));
         page.briefs.retain(|brief| !api::partitions::hides_in(unlisted, Uid(brief.uid), &brief.partitions));
     }
     Ok(())

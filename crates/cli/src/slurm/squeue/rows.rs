@@ -66,21 +66,21 @@ impl Listing {
     }
 
     fn rows(self: &Rc<Self>) -> impl Iterator<Item = JobRow> {
-        let row = |index| JobRow { listing: self.clone(), index, task: self.view(index).job.task(), partition: None };
+        let row = |index| JobRow { listing: self.clone(), index, task: self.queued(index).job.task(), partition: None };
         (0..self.jobs.len() + self.briefs.len()).map(row)
     }
 
-    fn view(&self, index: usize) -> &QueuedJob {
+    fn queued(&self, index: usize) -> &QueuedJob {
         self.jobs.get(index).unwrap_or(&self.blank)
     }
 }
 
 impl JobRow {
-    pub fn view(&self) -> &QueuedJob {
-        self.listing.view(self.index)
+    pub fn queued(&self) -> &QueuedJob {
+        self.listing.queued(self.index)
     }
 
-    /// If there is one, [`JobRow::view`] is blank.
+    /// If there is one, [`JobRow::queued`] is blank.
     pub fn brief(&self) -> Option<&JobBrief> {
         self.listing.briefs.get(self.index.checked_sub(self.listing.jobs.len())?)
     }
@@ -94,7 +94,7 @@ impl JobRow {
     }
 
     pub fn job(&self) -> &JobView {
-        &self.view().job
+        &self.queued().job
     }
 
     /// The lowest task of the row.
@@ -153,7 +153,7 @@ fn spread(
     order: &Order<JobRow>,
     mut show: impl FnMut(&JobRow) -> io::Result<()>,
 ) -> io::Result<()> {
-    let tasks = |row: &JobRow| listing.view(row.index).job.array.as_ref().map(|array| &array.tasks);
+    let tasks = |row: &JobRow| listing.queued(row.index).job.array.as_ref().map(|array| &array.tasks);
     for row in &mut rows {
         let Some(tasks) = tasks(row) else { continue };
         let [first, last] = [tasks.first(), tasks.last()].map(|task| JobRow { task, ..row.clone() });

@@ -8,7 +8,7 @@ use model::{GresScope, Resources, TimeLimit};
 use super::job_fields::node_list;
 use super::rows::StepRow;
 use crate::names;
-use crate::slurm::{tres};
+use crate::slurm::tres;
 use crate::table::{Field, Fields, Value};
 
 type F = Field<StepRow>;

@@ -154,13 +154,15 @@ impl Tally {
         lines
     }
 
-    /// Each account, then its users, then the accounts beneath it. One that the roster lacks is beneath `root`.
-    fn by_account(&self, conditions: &Conditions, roster: &Associations) -> Vec<Line> {
+    /// Each account, then its users, then the accounts beneath it. One that has no association, is beneath `root`.
+    fn by_account(&self, conditions: &Conditions, associations: &Associations) -> Vec<Line> {
         // Keyed by the path from the top, so that the map's order is the tree's. A user sorts before any account.
         let mut tree: BTreeMap<Vec<(bool, String)>, Line> = BTreeMap::new();
         for ((account, uid), used) in self.used.iter().filter(|((_, uid), _)| allows(&conditions.users, uid)) {
-            let mut path: Vec<&str> =
-                roster.lineage(&AssociationKey::of_account(account)).map(|above| above.key.account.as_str()).collect();
+            let mut path: Vec<&str> = associations
+                .lineage(&AssociationKey::of_account(account))
+                .map(|above| above.key.account.as_str())
+                .collect();
             if path.is_empty() {
                 path = if account == ROOT { vec![ROOT] } else { vec![account, ROOT] };
             }
@@ -188,13 +190,13 @@ impl Tally {
         report: Report,
         asked: &[String],
         conditions: &Conditions,
-        roster: &Associations,
+        associations: &Associations,
     ) -> Vec<Row> {
         let resources = self.resources(asked, report);
         let mut lines = match report {
             Report::Utilization if self.capacity.is_empty() => Vec::new(),
             Report::Utilization => vec![Line::default()],
-            Report::AccountByUser => self.by_account(conditions, roster),
+            Report::AccountByUser => self.by_account(conditions, associations),
             Report::UserByAccount | Report::Top => self.by_user(conditions, &resources[0]),
         };
         if report == Report::Top {
@@ -261,8 +263,8 @@ pub(super) fn run(report: Report, options: &Options, conditions: &Conditions) ->
     let flat = Associations::default();
     let mut rows = Vec::new();
     for (cluster, tally) in &tallies {
-        let roster = db.as_ref().filter(|db| db.cluster == *cluster).map_or(&flat, |db| &db.roster);
-        rows.extend(tally.rows(cluster, report, &options.tres, conditions, roster));
+        let associations = db.as_ref().filter(|db| db.cluster == *cluster).map_or(&flat, |db| &db.associations);
+        rows.extend(tally.rows(cluster, report, &options.tres, conditions, associations));
     }
     let seconds = until.since(start).as_secs_f64().max(0.001);
     for row in rows.iter_mut() {

@@ -32,7 +32,7 @@ impl Enclosing {
             .jobs(JobQuery { filter: filter(id), ..JobQuery::default() })
             .map_err(|error| unconfirmed(error.into()))?;
         let advice = if given.is_some() { "" } else { "check SLURM_JOB_ID, and unset it to run a new job" };
-        let job = match page.jobs.into_iter().map(|view| view.job).find(|job| job.id == id) {
+        let job = match page.jobs.into_iter().map(|queued| queued.job).find(|job| job.id == id) {
             None => return Err(unconfirmed(RefusalKind::InvalidJob.because(advice).into())),
             Some(job) if job.is_over() => return Err(unconfirmed(RefusalKind::AlreadyDone.because(advice).into())),
             Some(job) => job,

@@ -17,11 +17,11 @@ pub enum SrunError {
     #[error("Unable to open the --multi-prog file {path}: {cause}")]
     MultiProgUnreadable { path: Text, cause: io::Error },
     #[error("Unable to create step for job {job}: {cause}")]
-    StepRefused { job: JobId, cause: Error },
+    StepRefused { job: JobId, cause: api::Error },
     #[error("{cause}")]
     Relay { cause: api::Error },
     #[error("Unable to create step for job {job}: {cause}")]
-    Busy { job: JobId, cause: Error },
+    Busy { job: JobId, cause: api::Error },
 }
 
 impl Failure for SrunError {

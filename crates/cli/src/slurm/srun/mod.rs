@@ -104,15 +104,15 @@ fn create_step(
     spec: StepSpec,
     payload: Payload,
 ) -> Result<Grant, Error> {
-    let is_busy = |error: &Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
+    let is_busy = |error: &api::Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
     let request = StepRequest { token: ipc::random::token()?, job, spec, payload, wait: false };
-    let granted = match client.start_step(request.clone()).map_err(Error::from) {
+    let granted = match client.start_step(request.clone()) {
         Err(error) if is_busy(&error) && options.immediate.is_none_or(|seconds| seconds > 1) => {
             let busy = RefusalKind::NodesBusy;
             options.tell(format_args!("Job {job} step creation temporarily disabled, retrying ({busy})"));
             let mut client = client.with_patience(options.immediate.map(|seconds| Duration::from_secs(seconds.into())));
-            match client.start_step(StepRequest { wait: true, ..request }).map_err(Error::from) {
-                Err(Error::Cluster(api::Error::Unanswered { .. } | api::Error::Unreachable { .. })) => Err(error),
+            match client.start_step(StepRequest { wait: true, ..request }) {
+                Err(api::Error::Unanswered { .. } | api::Error::Unreachable { .. }) => Err(error),
                 granted => granted.inspect(|_| options.tell(format_args!("Step created for job {job}"))),
             }
         }
@@ -120,7 +120,7 @@ fn create_step(
     };
     granted.map_err(|error| match is_busy(&error) {
         true => SrunError::Busy { job, cause: error }.into(),
-        false => Error::from(SrunError::StepRefused { job, cause: error }),
+        false => SrunError::StepRefused { job, cause: error }.into(),
     })
 }
 

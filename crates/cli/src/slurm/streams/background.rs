@@ -42,8 +42,8 @@ pub fn ask_whether_stopping(sender: &EventSender, grant: &Grant) -> io::Result<(
     let query = JobQuery { filter: filter(grant, true), ..JobQuery::default() };
     let step = grant.step.id;
     sender.spawn(move |sender| {
-        let views = Client::default().with_patience(Some(BRIEF)).jobs(query).map(|page| page.jobs);
-        let mut jobs = views.unwrap_or_default().into_iter().map(|view| view.job);
+        let queued_jobs = Client::default().with_patience(Some(BRIEF)).jobs(query).map(|page| page.jobs);
+        let mut jobs = queued_jobs.unwrap_or_default().into_iter().map(|queued| queued.job);
         let stopping =
             jobs.any(|job| job.ending.is_some() || job.step(step).is_some_and(|step| step.stopping.is_some()));
         sender.send(Event::WasStopping(stopping));

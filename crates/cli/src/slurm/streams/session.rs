@@ -118,7 +118,8 @@ impl<'a> Session<'a> {
         let tasks = grant.step.allocation.task_count();
         let sender = &events.sender;
         let [input, ..] = Route::of_streams(invocation, tasks);
-        let node = |share: &model::NodeAllocation| Node::new(share.tasks.iter().any(|rank| input.is_relayed(rank)));
+        let node =
+            |allocation: &model::NodeAllocation| Node::new(allocation.tasks.iter().any(|rank| input.is_relayed(rank)));
         let mut nodes: Vec<_> = grant.step.allocation.nodes.iter().map(node).collect();
         if nodes.len() > 100 {
             // Each node takes a descriptor, and the usual soft limit is a thousand.
@@ -313,13 +314,13 @@ impl<'a> Session<'a> {
         }
         self.faulty = true;
         self.report();
-        let share = &self.grant.step.allocation.nodes[at];
+        let allocation = &self.grant.step.allocation.nodes[at];
         let lost = "output may have been lost";
-        match self.exits.running(share) {
-            ranks if ranks.is_empty() => self.say(format_args!("error: {}: {lost}: {why}", share.node)),
+        match self.exits.running(allocation) {
+            ranks if ranks.is_empty() => self.say(format_args!("error: {}: {lost}: {why}", allocation.node)),
             ranks => self.say(format_args!(
                 "error: {}: {}: no exit status, and {lost}: {why}",
-                share.node,
+                allocation.node,
                 task_exits::tasks(&ranks)
             )),
         }

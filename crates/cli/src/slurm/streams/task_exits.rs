@@ -52,8 +52,8 @@ impl TaskExits {
         self.worst.status().try_into().unwrap_or(u8::MAX)
     }
 
-    pub fn running(&self, share: &NodeAllocation) -> IndexSet {
-        share.tasks.iter().filter(|rank| !self.ended.contains_key(rank)).collect()
+    pub fn running(&self, allocation: &NodeAllocation) -> IndexSet {
+        allocation.tasks.iter().filter(|rank| !self.ended.contains_key(rank)).collect()
     }
 
     /// `tasks 1-2: running`, and so on for each state that some task is in.

@@ -25,18 +25,21 @@ fn printed(report: Report, unit: &str, parsable: Option<Parsable>, tres: &[&str]
     let memory = Capacity { reported: 691_200_000.0, allocated: 22_232_000.0, ..Capacity::default() };
     let capacity = vec![Capacity { tres: "cpu".into(), ..cpu }, Capacity { tres: "mem".into(), ..memory }];
     let mut tally = Tally::default();
-    let mut roster = Associations::first();
+    let mut associations = Associations::first();
     let mut out = Vec::new();
     tally.count(UsagePage { lines, capacity, ..UsagePage::default() });
     for (name, parent) in [("science", ROOT), ("physics", "science"), ("chemistry_department_long", "science")] {
-        roster.put(AssociationEntry::Association(Association::new(AssociationKey::of_account(name), Some(parent))));
+        associations
+            .put(AssociationEntry::Association(Association::new(AssociationKey::of_account(name), Some(parent))));
     }
     let conditions = Conditions::parse(report, words).unwrap();
     let style = Style { unit: Unit::parse(unit).unwrap(), parsable, no_header: false };
     let format = report.format(!tres.is_empty()).split(',');
     let columns = Columns::new(format, report != Report::Utilization, conditions.tree, style).unwrap();
     let tres: Vec<String> = tres.iter().map(|name| (*name).into()).collect();
-    columns.print(&mut out, &Default::default(), &tally.rows("lab", report, &tres, &conditions, &roster)).unwrap();
+    columns
+        .print(&mut out, &Default::default(), &tally.rows("lab", report, &tres, &conditions, &associations))
+        .unwrap();
     String::from_utf8(out).unwrap().lines().skip(4).map(str::to_owned).collect()
 }
 
