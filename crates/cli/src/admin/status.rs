@@ -126,15 +126,11 @@ pub fn main() -> Result<u8, Error> {
     if load.longest_wait_seconds > 0 {
         queue[0] += &format!("; the longest has waited {}", duration::brief(load.longest_wait_seconds));
     }
-    for partition in
-        load.partitions.iter().filter(|partition| partition.pending + partition.running + partition.suspended > 0)
-    {
-        queue.push(format!(
-            "{}: {} running, {} pending",
-            partition.name,
-            partition.running + partition.suspended,
-            partition.pending
-        ));
+    for partition in &load.partitions {
+        let running = partition.running + partition.suspended;
+        if running + partition.pending > 0 {
+            queue.push(format!("{}: {running} running, {} pending", partition.name, partition.pending));
+        }
     }
     section("Queue", queue)?;
     let status = u8::from(!faults.is_empty());

@@ -191,12 +191,8 @@ impl<'a> Line<'a> {
         let nodes = asked.min_nodes.unwrap_or(1).max(for_tasks).max(asked.required_nodes.len() as u32);
         let tasks = if asked.overcommit { nodes } else { asked.tasks_on(nodes) };
         let cpus = tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
-        let mut tres = Tres::requested(
-            asked,
-            nodes,
-            cpus.max(nodes.saturating_mul(api::resources::min_cpus(asked))),
-            Megabytes(0),
-        );
+        let least_cpus = nodes.saturating_mul(api::resources::min_cpus(asked));
+        let mut tres = Tres::requested(asked, nodes, cpus.max(least_cpus), Megabytes(0));
         let gpus = tres.get("gres/gpu");
         tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
         let likely = self.style.likely_node.filter(|_| given.nodes == 0);

@@ -134,10 +134,8 @@ fn placement(record: &mut Record, queued: &QueuedJob) {
         (None, Some(most)) => format!("{}-{most}", queued.status.nodes),
         _ => queued.status.nodes.to_string(),
     };
-    let tasks =
-        job.run.as_ref().map_or_else(|| resources.tasks_on(queued.status.nodes), |run| run.allocation.task_count());
     row!(record,
-        "NumNodes" => nodes, "NumCPUs" => queued.status.cpus, "NumTasks" => tasks,
+        "NumNodes" => nodes, "NumCPUs" => queued.status.cpus, "NumTasks" => queued.task_count(),
         "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), "ReqB:S:C:T" => "0:0:*:*");
     row!(record, "TRES" => queued.tres().by_kind());
     row!(record,
