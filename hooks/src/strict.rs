@@ -208,7 +208,7 @@ impl Snap {
     pub fn adopt_authority(&self, authority: &Authority) -> Result<(), Error> {
         // Written where `_daemon_` cannot have left a link.
         let staged = self.layout.private().join(Authority::FILE);
-        file::replace(&staged, 0o600, authority.share().as_bytes())?;
+        file::replace(&staged, 0o600, authority.to_pem().as_bytes())?;
         set_access(&staged, Some(self.account.gid), 0o640)?;
         let folder = self.layout.state(Service::Controller);
         fs::rename(&staged, folder.join(Authority::FILE)).doing("put the CA in", &folder)?;

@@ -1,12 +1,9 @@
 //! This host's wall clock, which may differ from the controller's.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use model::Time;
-
-pub fn now() -> Time {
-    SystemTime::now().into()
-}
+pub use transport::now;
 
 /// Translates a time on the controller's clock, which read `controller_now` just now, to this host's.
 pub fn to_local(time: Time, controller_now: Time) -> Time {

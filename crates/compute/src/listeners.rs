@@ -95,7 +95,7 @@ async fn splice(node: &Node, socket: TcpStream, identity: &Identity) -> Result<(
     let (mut gateway, _) = identity.accept(socket).await?;
     let hello: StreamHello =
         timeout(HELLO_TIMEOUT, link::read(&mut gateway, HELLO_BYTES)).await.map_err(io::Error::from)??;
-    let step = match identity.check(&hello.ticket) {
+    let step = match identity.verify_ticket(&hello.ticket) {
         Some(ticket) if ticket.uid == hello.uid => {
             let key = StepKey { job: ticket.job, attempt: ticket.attempt, step: ticket.step };
             open_stream(node, key, ticket.uid).await

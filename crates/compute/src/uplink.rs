@@ -82,7 +82,7 @@ async fn serve(node: &Node, identity: &Identity, session: Session, helper: &Stat
     let receive_commands = async {
         loop {
             let ToNode { kind: command, watermark } = receiver.next().await?;
-            identity.witness().note(watermark);
+            identity.watermark_file().save(watermark);
             if let Some(command) = command {
                 node.events.send(Event::Command(Box::new(command))).await;
             }

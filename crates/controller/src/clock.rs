@@ -1,8 +1,9 @@
 //! The two clocks: the wall clock, which dates facts, and the monotonic one, which measures time-outs.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use model::Time;
+pub use transport::now as wall_time;
 
 /// How often time-outs are looked for, while anything could time out.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,10 +22,6 @@ impl Now {
     pub fn since(self, earlier: Instant) -> Duration {
         self.instant.saturating_duration_since(earlier)
     }
-}
-
-pub fn wall_time() -> Time {
-    SystemTime::now().into()
 }
 
 pub fn uptime_ms(started: Instant) -> u64 {

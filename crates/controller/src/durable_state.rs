@@ -114,7 +114,7 @@ impl DurableState {
         self.bytes_since_snapshot = 0;
         let restored = snapshot::restore(parts, |job| self.queued.add(job, |id| self.blobs.size(id)));
         self.state =
-            restored.map_err(|cause| store::Error::Corrupt(format!("the snapshot cannot be read: {cause}")))?;
+            restored.map_err(|cause| store::Error::from(store::Corruption::UnreadableSnapshot(cause.into())))?;
         let end = self.journal.find_end().await?;
         let missing = |position| Error::Damaged { position, cause: "the commit is missing".into() };
         if end < position {
@@ -216,7 +216,7 @@ impl DurableState {
         let before = self.journal.position();
         self.spare_bytes = 0;
         if let Err(error) = self.journal.commit(&commit).await {
-            if error.is_passing() && !matches!(error, store::Error::Full) {
+            if error.is_transient() && !matches!(error, store::Error::Full) {
                 return Err(error.into());
             }
             self.replay().await?;

@@ -1,12 +1,12 @@
-//! The controller's answer to Prometheus: the figures of `sdiag`, or from a standby, only that it stands by.
+//! The controller's answer to Prometheus: the statistics of `sdiag`, or from a standby, only that it stands by.
 
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
-use api::{PartitionLoad, Series, Statistics};
+use api::{Series, Statistics};
 use model::Money;
 use tokio::sync::{mpsc, oneshot};
-use transport::metrics::Page;
+use transport::metrics::{Labels, Scrape};
 
 use crate::input::Input;
 
@@ -24,70 +24,89 @@ async fn ask() -> Option<Statistics> {
     answer.await.ok()
 }
 
-pub async fn describe(page: &mut Page) {
+pub async fn add_to(scrape: &mut Scrape) {
     let statistics = ask().await;
-    let leads = u8::from(statistics.is_some());
-    page.single("controller_leader", "1 if this controller leads, and 0 if it stands by.", leads);
+    let leads = u64::from(statistics.is_some());
+    scrape.gauge("controller_leader", "1 if this controller leads, and 0 if it stands by", leads);
     if let Some(statistics) = statistics {
-        queue(page, &statistics);
-        cluster(page, &statistics);
+        add_queue(scrape, &statistics);
+        add_job_counters(scrape, &statistics);
+        add_resources(scrape, &statistics);
+        add_controller(scrape, &statistics);
     }
 }
 
-fn queue(page: &mut Page, statistics: &Statistics) {
-    let Statistics { jobs, load: census, .. } = statistics;
-    page.describe("jobs", "Jobs in the queue. An array's tasks count one each.");
-    for PartitionLoad { name, pending, running, suspended, completing, .. } in &census.partitions {
-        for (state, count) in
-            [("pending", pending), ("running", running), ("suspended", suspended), ("completing", completing)]
-        {
-            page.sample("jobs", &[("partition", name), ("state", state)], count);
+fn add_queue(scrape: &mut Scrape, Statistics { jobs, load, .. }: &Statistics) {
+    let mut samples = Vec::new();
+    for partition in &load.partitions {
+        for (state, count) in [
+            ("pending", partition.pending),
+            ("running", partition.running),
+            ("suspended", partition.suspended),
+            ("completing", partition.completing),
+        ] {
+            samples.push((vec![("partition", partition.name.clone()), ("state", state.to_owned())], count));
         }
     }
-    page.single("jobs_submitted_total", "Jobs submitted.", jobs.submitted);
-    page.single("jobs_started_total", "Jobs started.", jobs.started);
-    page.single("jobs_backfilled_total", "Jobs started ahead of one that waits.", jobs.backfilled);
-    page.describe("jobs_ended_total", "Jobs ended. `failed` is every state but the other two.");
-    for (state, count) in [("completed", jobs.completed), ("cancelled", jobs.cancelled), ("failed", jobs.failed)] {
-        page.sample("jobs_ended_total", &[("state", state)], count);
-    }
-    page.single("launch_failures_total", "Steps that a node could not start, for any cause.", jobs.failed_launches);
-    page.single("longest_wait_seconds", "Of the eligible jobs that wait.", census.longest_wait_seconds);
-    histogram(page, "job_wait_seconds", "From being eligible to starting.", &jobs.waits, 1.0, 0..=10);
-    let planning = &statistics.planning.microseconds;
-    histogram(page, "scheduling_seconds", "Decisions that tried to start a job.", planning, 1e6, 2..=12);
-    histogram(page, "commit_seconds", "Commits to the journal.", &statistics.commits, 1e6, 2..=12);
+    scrape.gauges("jobs", "Jobs in the queue. An array's tasks count one each", samples);
+    scrape.gauge("longest_wait_seconds", "Of the eligible jobs that wait", load.longest_wait_seconds);
+    add_histogram(scrape, "job_wait_seconds", "From being eligible to starting", &jobs.waits, 1.0, 0..=10);
 }
 
-fn cluster(page: &mut Page, statistics: &Statistics) {
-    let census = &statistics.load;
-    page.describe("nodes", "Nodes, each in one state.");
-    for nodes in census.nodes.iter() {
-        page.sample("nodes", &[("state", &nodes.state)], nodes.count);
-    }
-    page.describe("cpus", "The CPUs of the nodes in each state.");
-    for nodes in census.nodes.iter() {
-        page.sample("cpus", &[("state", &nodes.state)], nodes.cpus);
-    }
-    page.describe("job_cpus", "The CPUs of running jobs.");
-    for load in census.partitions.iter() {
-        page.sample("job_cpus", &[("partition", &load.name)], load.cpus);
-    }
+fn add_job_counters(scrape: &mut Scrape, Statistics { jobs, .. }: &Statistics) {
+    scrape.counter("jobs_submitted", "Jobs submitted", jobs.submitted);
+    scrape.counter("jobs_started", "Jobs started", jobs.started);
+    scrape.counter("jobs_backfilled", "Jobs started ahead of one that waits", jobs.backfilled);
+    let ended = [("completed", jobs.completed), ("cancelled", jobs.cancelled), ("failed", jobs.failed)];
+    let ended = ended.map(|(state, count)| (label("state", state), count));
+    scrape.counters("jobs_ended", "Jobs ended. `failed` is every state but the other two", ended);
+    scrape.counter("launch_failures", "Steps that a node could not start, for any cause", jobs.failed_launches);
+}
+
+fn add_resources(scrape: &mut Scrape, Statistics { load, .. }: &Statistics) {
+    let nodes = load.nodes.iter().map(|nodes| (label("state", &nodes.state), nodes.count));
+    scrape.gauges("nodes", "Nodes, each in one state", nodes);
+    let cpus = load.nodes.iter().map(|nodes| (label("state", &nodes.state), nodes.cpus));
+    scrape.gauges("cpus", "The CPUs of the nodes in each state", cpus);
+    let job_cpus = load.partitions.iter().map(|partition| (label("partition", &partition.name), partition.cpus));
+    scrape.gauges("job_cpus", "The CPUs of running jobs", job_cpus);
+
     let amount = |money: Money| money.0 as f64 / Money::UNIT.0 as f64;
-    page.describe("job_hourly_cost", "What an hour of the running jobs costs, at the prices when they started.");
-    for load in &census.partitions {
-        page.sample("job_hourly_cost", &[("partition", &load.name)], amount(load.hourly_cost));
-    }
-    page.single("node_hourly_cost", "What an hour of the nodes that are not asleep costs.", amount(census.hourly_cost));
-    page.single("accounting_lag_commits", "Commits that dbd has not saved.", statistics.accounts_backlog);
-    page.single("accounting_connected", "1 if dbd is connected.", u8::from(census.accounts_connected));
-    page.single("journal_writable", "0 while changes are refused.", u8::from(!census.is_read_only));
-    page.single("node_backlog_messages", "Messages that wait to be sent to nodes.", statistics.node_backlog);
+    let costs = load.partitions.iter().map(|each| (label("partition", &each.name), amount(each.hourly_cost)));
+    scrape.gauges("job_hourly_cost", "What an hour of the running jobs costs, at the prices when they started", costs);
+    scrape.gauge("node_hourly_cost", "What an hour of the nodes that are not asleep costs", amount(load.hourly_cost));
 }
 
-/// `units` make a second. The bounds are those `powers` of four.
-fn histogram(page: &mut Page, name: &str, help: &str, series: &Series, units: f64, powers: RangeInclusive<usize>) {
-    let bucket = |power: usize| ((1_u64 << (2 * power)) as f64 / units, series.buckets.iter().take(power + 1).sum());
-    let buckets: Vec<(f64, u64)> = powers.map(bucket).collect();
-    page.histogram(name, help, &buckets, series.total as f64 / units, series.count);
+fn add_controller(scrape: &mut Scrape, statistics: &Statistics) {
+    let Statistics { load, planning, commits, .. } = statistics;
+    let decisions = &planning.microseconds;
+    add_histogram(scrape, "scheduling_seconds", "Decisions that tried to start a job", decisions, 1e6, 2..=12);
+    add_histogram(scrape, "commit_seconds", "Commits to the journal", commits, 1e6, 2..=12);
+    scrape.gauge("accounting_lag_commits", "Commits that dbd has not saved", statistics.accounts_backlog);
+    scrape.gauge("accounting_connected", "1 if dbd is connected", u64::from(load.accounts_connected));
+    scrape.gauge("journal_writable", "0 while changes are refused", u64::from(!load.is_read_only));
+    scrape.gauge("node_backlog_messages", "Messages that wait to be sent to nodes", statistics.node_backlog);
+}
+
+fn label(name: &'static str, value: &str) -> Labels {
+    vec![(name, value.to_owned())]
+}
+
+/// `units` make a second. The bounds are those `powers` of four, and the first also takes in all that are below it.
+fn add_histogram(
+    scrape: &mut Scrape,
+    name: &str,
+    help: &str,
+    series: &Series,
+    units: f64,
+    powers: RangeInclusive<usize>,
+) {
+    let mut buckets = Vec::new();
+    let mut counted = 0;
+    for power in powers {
+        let within: u64 = series.buckets.iter().take(power + 1).sum();
+        buckets.push(((1_u64 << (2 * power)) as f64 / units, within - counted));
+        counted = within;
+    }
+    scrape.histogram(name, help, buckets, series.total as f64 / units, series.count);
 }

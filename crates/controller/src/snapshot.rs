@@ -6,7 +6,7 @@ use model::{BlobId, Job, PayloadIds, SnapshotHead};
 use proto::{DecodeError, Message};
 use proto::{JOB_CODEC, JobList};
 use scheduler::State;
-use store::journal::Piece;
+use store::journal::SnapshotPiece;
 
 /// A part of a snapshot, or a row of facts, is closed once it has this many bytes.
 pub const PART_BYTES: usize = 1 << 20;
@@ -17,7 +17,7 @@ pub fn pieces<'a>(
     head: &SnapshotHead,
     state: &'a State,
     stored: &'a mut HashMap<BlobId, u64>,
-) -> impl Iterator<Item = Piece> + use<'a> {
+) -> impl Iterator<Item = SnapshotPiece> + use<'a> {
     let mut jobs = state.scan();
     // Taken for the last piece, which ends the iterator.
     let mut unused = Some(std::mem::take(stored));
@@ -34,9 +34,13 @@ pub fn pieces<'a>(
             }
             list.write(&job, &mut part);
         }
-        Some(if part.is_empty() { Piece::Unused(unused.take()?.into_keys().collect()) } else { Piece::Part(part) })
+        Some(if part.is_empty() {
+            SnapshotPiece::Unused(unused.take()?.into_keys().collect())
+        } else {
+            SnapshotPiece::Part(part)
+        })
     });
-    std::iter::once(Piece::Part(head.encode_to_vec())).chain(rest)
+    std::iter::once(SnapshotPiece::Part(head.encode_to_vec())).chain(rest)
 }
 
 /// `each` is shown every job.
@@ -79,8 +83,8 @@ mod tests {
         let mut unused = Vec::new();
         for piece in pieces(&state.head(), state, stored) {
             match piece {
-                Piece::Part(part) => parts.push(part),
-                Piece::Unused(ids) => unused.extend(ids),
+                SnapshotPiece::Part(part) => parts.push(part),
+                SnapshotPiece::Unused(ids) => unused.extend(ids),
             }
         }
         (parts, unused)

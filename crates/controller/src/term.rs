@@ -86,7 +86,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
                 handovers.push(Instant::now());
                 tokio::time::sleep(PAUSE_AFTER_HANDOVER).await;
             }
-            Error::Store(error) | Error::Spool(error) if is_shared && error.is_passing() => {
+            Error::Store(error) | Error::Spool(error) if is_shared && error.is_transient() => {
                 if began.elapsed().as_secs() > 1 {
                     backoff.reset();
                 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use model::JobId;
 use tokio::sync::Notify;
-use transport::{Authority, Watermark, Witness};
+use transport::{Authority, Watermark, WatermarkFile};
 
 use crate::durable_state::DurableState;
 use crate::error::Error;
@@ -19,7 +19,7 @@ const UNDER_WAY: u64 = 4096;
 
 pub struct Watermarks {
     authority: Authority,
-    own: Witness,
+    own: WatermarkFile,
     term: u64,
     /// Where the journal ended when this term began. No earlier term can have gone further.
     opened_at: u64,
@@ -54,7 +54,7 @@ impl Watermarks {
         }
         let watermarks = Self {
             authority,
-            own: Witness::of_leader(folder),
+            own: WatermarkFile::of_leader(folder),
             term: u64::from_ne_bytes(ipc::random::bytes().map_err(Error::Runtime)?),
             opened_at,
             fed_to_accounts: opened_at.into(),
@@ -71,7 +71,7 @@ impl Watermarks {
         let mut latest = lock(&self.latest.0);
         if latest.position < durable.position() {
             *latest = self.authority.watermark(durable.position(), durable.state().next_job(), self.term);
-            self.own.note(Some(latest.clone()));
+            self.own.save(Some(latest.clone()));
         }
     }
 
@@ -101,7 +101,7 @@ impl Watermarks {
         // This term may have committed as far again, and the next start must refuse all the same.
         let latest = lock(&self.latest.0).clone();
         let position = seen.position.max(latest.position + UNDER_WAY);
-        self.own.note(Some(self.authority.watermark(position, seen.next_job.max(latest.next_job), self.term)));
+        self.own.save(Some(self.authority.watermark(position, seen.next_job.max(latest.next_job), self.term)));
         self.loss_found.notify_one();
     }
 
@@ -118,6 +118,7 @@ impl Watermarks {
 
 /// By the controller with this state folder, as the leader or as a standby.
 pub fn furthest_seen(folder: &Path, authority: &Authority) -> Option<Watermark> {
-    let kept = [Witness::of_leader(folder), Witness::new(folder)].into_iter().filter_map(|witness| witness.last());
+    let kept =
+        [WatermarkFile::of_leader(folder), WatermarkFile::new(folder)].into_iter().filter_map(|file| file.last());
     kept.filter(|seen| authority.has_sealed(seen)).max_by_key(|seen| seen.position)
 }

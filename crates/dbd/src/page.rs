@@ -5,23 +5,23 @@ use std::collections::BTreeSet;
 use api::{AccountsPage, AccountsQuery, AccountsRecord, ArchivePage, ArchiveState, ArchivedJob, JobViews};
 use model::{Ending, Job, JobState, Reason, RefusalKind, Step, Time};
 use proto::Message;
-use store::accounts::{Accounts, Attempt, Found, Journal, Place, step_rank};
+use store::accounts::{Accounts, Attempt, AttemptKey, Candidate, Journal, step_rank};
 
-use crate::answer::Error;
-use crate::cost::Desk;
+use crate::access::Access;
+use crate::cost::Pricing;
+use crate::error::QueryError;
 use crate::search::Search;
-use crate::sight::Sight;
 
 /// The rows that one page looks at.
-const ROWS: usize = 1000;
+const PAGE_ROWS: usize = 1000;
 /// A page stops with the record, or before the step, that takes it past this.
-const BYTES: usize = 1 << 20;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// Where the next page begins. Clients hand it back unread.
 #[derive(Clone, Default, PartialEq)]
 struct PageBookmark {
     journal: i64,
-    /// The last [`Place`] that was looked at; empty at the journal's beginning.
+    /// The last [`AttemptKey`] that was looked at; empty at the journal's beginning.
     place: Vec<i64>,
     /// If the attempt there has more steps, the rank of the last one that was sent.
     step: Option<i64>,
@@ -30,37 +30,46 @@ struct PageBookmark {
 proto::message!(PageBookmark { journal, place, step });
 
 impl PageBookmark {
-    fn after(journal: i64, Place { submitted, family, task, job, attempt }: Place, step: Option<i64>) -> Self {
+    fn after(
+        journal: i64,
+        AttemptKey { submitted, family, task, job, attempt }: AttemptKey,
+        step: Option<i64>,
+    ) -> Self {
         Self { journal, place: vec![submitted, family, task, job, attempt], step }
     }
 
-    fn place(&self) -> Option<Place> {
+    fn key(&self) -> Option<AttemptKey> {
         let [submitted, family, task, job, attempt] = self.place[..] else { return None };
-        Some(Place { submitted, family, task, job, attempt })
+        Some(AttemptKey { submitted, family, task, job, attempt })
     }
 }
 
 type Page = (Vec<ArchivedJob>, Option<PageBookmark>);
 
 /// A page of what the caller may see of the jobs that the question selects.
-pub async fn listing(accounts: &mut Accounts, desk: &Desk, sight: Sight<'_>, now: Time) -> Result<AccountsPage, Error> {
-    let query = &sight.question.query;
-    let (journal, page) = read(accounts, sight, query, None).await?;
+pub async fn listing(
+    accounts: &mut Accounts,
+    pricing: &Pricing,
+    access: Access<'_>,
+    now: Time,
+) -> Result<AccountsPage, QueryError> {
+    let query = &access.question.query;
+    let (journal, page) = read(accounts, access, query, None).await?;
     let jobs: Vec<&Job> = page.records.iter().map(|record| &record.job).collect();
-    let mut costs =
-        if query.with_costs { desk.price(accounts, journal.number, &jobs).await? } else { Vec::new() }.into_iter();
+    let costs = if query.with_costs { pricing.job_costs(accounts, journal.number, &jobs).await? } else { Vec::new() };
+    let mut costs = costs.into_iter();
     let mut views = JobViews::default();
     let mut records = Vec::with_capacity(page.records.len());
     for ArchivedJob { cluster, job, usage, continued, .. } in page.records {
-        let job = views.of(&job, sight.audience(&journal, &job));
+        let job = views.of(&job, access.audience(&journal, &job));
         records.push(AccountsRecord { cluster, job, usage, continued, cost: costs.next().flatten() });
     }
     Ok(AccountsPage { records, next: page.next, now, clusters: Vec::new() })
 }
 
-/// A page of the attempts that were settled `before`, whole, whatever else the question asks.
-pub async fn dump(accounts: &mut Accounts, sight: Sight<'_>, before: Time) -> Result<ArchivePage, Error> {
-    let AccountsQuery { after, clusters, all_clusters, .. } = sight.question.query.clone();
+/// A page of the attempts that were final `before`, whole, whatever else the question asks.
+pub async fn dump(accounts: &mut Accounts, access: Access<'_>, before: Time) -> Result<ArchivePage, QueryError> {
+    let AccountsQuery { after, clusters, all_clusters, .. } = access.question.query.clone();
     let whole = AccountsQuery {
         after,
         clusters,
@@ -69,31 +78,29 @@ pub async fn dump(accounts: &mut Accounts, sight: Sight<'_>, before: Time) -> Re
         duplicates: true,
         ..AccountsQuery::default()
     };
-    let (_, page) = read(accounts, sight, &whole, Some(before)).await?;
+    let (_, page) = read(accounts, access, &whole, Some(before)).await?;
     Ok(page)
 }
 
-/// Whole records, and the journal that they are of. With `archive`, only the attempts that were settled before then.
+/// Whole records, and the journal that they are of. With `archive`, only the attempts that were final before then.
 async fn read(
     accounts: &mut Accounts,
-    sight: Sight<'_>,
+    access: Access<'_>,
     query: &AccountsQuery,
     archive: Option<Time>,
-) -> Result<(Journal, ArchivePage), Error> {
-    let journals = sight.chosen(accounts.journals().await?, query)?;
+) -> Result<(Journal, ArchivePage), QueryError> {
     let lost = || RefusalKind::Other.because("the accounts do not know where this listing stopped; ask again");
     let bookmark = PageBookmark::decode(query.after.as_deref().unwrap_or_default()).map_err(|_| lost())?;
-    let passed = journals.iter().position(|journal| query.after.is_none() || journal.number == bookmark.journal);
-    let Some((journal, later)) = passed.and_then(|passed| journals[passed..].split_first()) else {
-        return Err(lost().into());
-    };
-    let (mut search, own) = (Search::new(query), [sight.question.caller.uid]);
-    if sight.sees_only_own(journal) {
-        search.look_among(&own);
+    let journals = access.journals_from(accounts.journals().await?, query, bookmark.journal)?;
+    let (journal, later) = journals.split_first().ok_or_else(lost)?;
+    let mut search = Search::new(query);
+    let own = [access.question.caller.uid];
+    if access.sees_only_own(journal) {
+        search.restrict_to_users(&own);
     }
-    let mut reader = Reader { accounts, sight, query, archive, search, journal, later };
-    let (records, next) = match (bookmark.place(), bookmark.step) {
-        (Some(place), Some(step)) => reader.more_steps(place, step).await?,
+    let mut reader = Reader { accounts, access, query, archive, search, journal, later };
+    let (records, next) = match (bookmark.key(), bookmark.step) {
+        (Some(key), Some(step)) => reader.more_steps(key, step).await?,
         (after, _) => reader.attempts(after).await?,
     };
     let next = next.or_else(|| Some(PageBookmark { journal: later.first()?.number, ..PageBookmark::default() }));
@@ -103,8 +110,9 @@ async fn read(
 /// Reads one page from one journal.
 struct Reader<'a> {
     accounts: &'a mut Accounts,
-    sight: Sight<'a>,
+    access: Access<'a>,
     query: &'a AccountsQuery,
+    /// For an archive, only the attempts that were final before this.
     archive: Option<Time>,
     search: Search<'a>,
     journal: &'a Journal,
@@ -112,59 +120,107 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn attempts(&mut self, after: Option<Place>) -> Result<Page, store::Error> {
-        let (journal, with_steps) = (self.journal.number, !self.query.allocations_only);
-        let found = self.search.candidates(self.accounts, journal, after, ROWS).await?;
-        let mut places = one_page(&found, with_steps, self.archive.is_some());
-        let more = places.len() < found.len() || found.len() == ROWS;
-        let next = places.last().filter(|_| more).map(|last| PageBookmark::after(journal, *last, None));
+    async fn attempts(&mut self, after: Option<AttemptKey>) -> Result<Page, store::Error> {
+        let journal = self.journal.number;
+
+        let found = self.search.candidates(self.accounts, journal, after, PAGE_ROWS).await?;
+        let mut keys = self.keys_for_one_page(&found);
+        let more = keys.len() < found.len() || found.len() == PAGE_ROWS;
+        let next = keys.last().filter(|_| more).map(|last| PageBookmark::after(journal, *last, None));
         // Selected jobs are found by id, which differs from the order of submission only where one was requeued.
-        places.sort();
-        let (mut shown, mut records) = (Vec::new(), Vec::new());
-        for (place, attempt) in self.accounts.attempts(journal, &places).await? {
-            let attempt = closed(attempt, self.journal);
-            if self.shows(&attempt) && !self.is_duplicate(place, &attempt).await? {
-                shown.push(place);
+        keys.sort();
+        let mut shown = Vec::new();
+        let mut records = Vec::new();
+        for (key, attempt) in self.accounts.attempts(journal, &keys).await? {
+            let attempt = end_if_journal_replaced(attempt, self.journal);
+            if self.shows(&attempt) && !self.is_duplicate(key, &attempt).await? {
+                shown.push(key);
                 records.push(self.record(attempt));
             }
         }
-        if !with_steps {
-            for record in &mut records {
-                set_steps(&mut record.job, Vec::new());
-            }
-        } else if let ([place], [record]) = (&shown[..], &mut records[..])
-            && found[0].step_bytes > BYTES
-        {
-            let step = self.fill(&mut record.job, *place, i64::MIN).await?;
-            return Ok((records, step.map(|step| PageBookmark::after(journal, shown[0], Some(step))).or(next)));
-        } else {
-            for (record, ended) in records.iter_mut().zip(self.accounts.steps(journal, &shown).await?) {
-                let steps = merged(record.job.steps().to_vec(), ended);
-                set_steps(&mut record.job, steps);
-            }
-        }
-        Ok((records, next))
+        let has_many_steps = found.first().is_some_and(|first| first.step_bytes > PAGE_BYTES);
+        let within_steps = self.add_steps(&shown, &mut records, has_many_steps).await?;
+        Ok((records, within_steps.or(next)))
     }
 
-    async fn more_steps(&mut self, place: Place, after: i64) -> Result<Page, store::Error> {
-        let (mut records, mut step) = (Vec::new(), None);
-        let found = self.accounts.attempts(self.journal.number, &[place]).await?.pop();
+    /// Gives the records the steps that the query asks for. Returns where to go on if a lone record's do not all fit.
+    async fn add_steps(
+        &mut self,
+        keys: &[AttemptKey],
+        records: &mut [ArchivedJob],
+        has_many_steps: bool,
+    ) -> Result<Option<PageBookmark>, store::Error> {
+        let journal = self.journal.number;
+        if self.query.allocations_only {
+            for record in records {
+                set_steps(&mut record.job, Vec::new());
+            }
+            return Ok(None);
+        }
+        if has_many_steps && let ([key], [record]) = (keys, &mut *records) {
+            let last_step = self.add_page_of_steps(&mut record.job, *key, i64::MIN).await?;
+            return Ok(last_step.map(|step| PageBookmark::after(journal, *key, Some(step))));
+        }
+        for (record, ended) in records.iter_mut().zip(self.accounts.steps(journal, keys).await?) {
+            let steps = merged(record.job.steps().to_vec(), ended);
+            set_steps(&mut record.job, steps);
+        }
+        Ok(None)
+    }
+
+    /// The first rows that make a page. An attempt with more steps than fit on one has it to itself.
+    ///
+    /// A large record is not put off to the next page: that of an array's waiting tasks would never be reached, as more of
+    /// them start between any two pages and are listed before it.
+    fn keys_for_one_page(&self, found: &[Candidate]) -> Vec<AttemptKey> {
+        let mut keys = Vec::new();
+        let mut descriptions = BTreeSet::new();
+        let mut bytes = 0;
+        for row in found {
+            if !self.query.allocations_only {
+                bytes += row.step_bytes;
+            }
+            if bytes > PAGE_BYTES && !keys.is_empty() {
+                break;
+            }
+            keys.push(row.key);
+            bytes += row.job_bytes;
+            let Some((digest, description_bytes)) = row.description else { continue };
+            // In a listing one description is free, or a large one would leave room for none of the tasks that share it.
+            // An archive has it with every task.
+            let is_new = descriptions.insert((row.key.family, digest));
+            if self.archive.is_some() || (is_new && descriptions.len() > 1) {
+                bytes += description_bytes;
+            }
+        }
+        keys
+    }
+
+    async fn more_steps(&mut self, key: AttemptKey, after: i64) -> Result<Page, store::Error> {
+        let mut records = Vec::new();
+        let mut step = None;
+        let found = self.accounts.attempts(self.journal.number, &[key]).await?.pop();
         // A bookmark is the caller's to make up.
-        let found = found.map(|(_, attempt)| closed(attempt, self.journal));
-        if let Some(attempt) = found.filter(|attempt| self.sight.sees(self.journal, &attempt.job)) {
+        let found = found.map(|(_, attempt)| end_if_journal_replaced(attempt, self.journal));
+        if let Some(attempt) = found.filter(|attempt| self.access.sees(self.journal, &attempt.job)) {
             let mut record = ArchivedJob { continued: true, ..self.record(attempt) };
-            step = self.fill(&mut record.job, place, after).await?;
+            step = self.add_page_of_steps(&mut record.job, key, after).await?;
             records.push(record);
         }
-        Ok((records, Some(PageBookmark::after(self.journal.number, place, step))))
+        Ok((records, Some(PageBookmark::after(self.journal.number, key, step))))
     }
 
     /// Gives the job a page of the steps whose rank is above `after`. If more follow, returns the rank of the last.
-    async fn fill(&mut self, job: &mut Job, place: Place, after: i64) -> Result<Option<i64>, store::Error> {
+    async fn add_page_of_steps(
+        &mut self,
+        job: &mut Job,
+        key: AttemptKey,
+        after: i64,
+    ) -> Result<Option<i64>, store::Error> {
         let running = job.steps().iter().filter(|step| step_rank(step.id) > after).cloned().collect();
-        let mut steps = merged(running, self.accounts.steps_after(self.journal.number, place, after, BYTES).await?);
-        let more = steps.iter().map(Message::encoded_len).sum::<usize>() > BYTES;
-        steps.truncate(fitting(&steps, Message::encoded_len));
+        let mut steps = merged(running, self.accounts.steps_after(self.journal.number, key, after, PAGE_BYTES).await?);
+        let more = steps.iter().map(Message::encoded_len).sum::<usize>() > PAGE_BYTES;
+        steps.truncate(count_fitting(&steps, Message::encoded_len));
         let last = steps.last().filter(|_| more).map(|last| step_rank(last.id));
         set_steps(job, steps);
         Ok(last)
@@ -172,12 +228,12 @@ impl Reader<'_> {
 
     fn shows(&self, attempt: &Attempt) -> bool {
         self.search.matches(&attempt.job)
-            && self.sight.sees(self.journal, &attempt.job)
-            && self.archive.is_none_or(|before| self.journal.settled(attempt).is_some_and(|ended| ended < before))
+            && self.access.sees(self.journal, &attempt.job)
+            && self.archive.is_none_or(|before| self.journal.final_end(attempt).is_some_and(|ended| ended < before))
     }
 
     /// Whether a later attempt is shown in its place, or a later job that was given the id that is asked for.
-    async fn is_duplicate(&mut self, place: Place, attempt: &Attempt) -> Result<bool, store::Error> {
+    async fn is_duplicate(&mut self, key: AttemptKey, attempt: &Attempt) -> Result<bool, store::Error> {
         if self.query.duplicates {
             return Ok(false);
         }
@@ -189,10 +245,10 @@ impl Reader<'_> {
             }
         }
         let shown = |later| {
-            let job = closed(later, self.journal).job;
-            self.search.matches(&job) && self.sight.sees(self.journal, &job)
+            let job = end_if_journal_replaced(later, self.journal).job;
+            self.search.matches(&job) && self.access.sees(self.journal, &job)
         };
-        Ok(attempt.superseded && self.accounts.any_later(self.journal.number, place, shown).await?)
+        Ok(attempt.superseded && self.accounts.any_later(self.journal.number, key, shown).await?)
     }
 
     fn record(&self, Attempt { job, usage, superseded, step_bytes }: Attempt) -> ArchivedJob {
@@ -201,38 +257,12 @@ impl Reader<'_> {
     }
 }
 
-/// The first rows that make a page. An attempt with more steps than fit on one has it to itself.
-///
-/// A large record is not put off to the next page: that of an array's waiting tasks would never be reached, as more of
-/// them start between any two pages and are listed before it.
-fn one_page(found: &[Found], with_steps: bool, is_archive: bool) -> Vec<Place> {
-    let mut places = Vec::new();
-    let mut descriptions = BTreeSet::new();
-    let mut bytes = 0;
-    for row in found {
-        bytes += if with_steps { row.step_bytes } else { 0 };
-        if bytes > BYTES && !places.is_empty() {
-            break;
-        }
-        places.push(row.place);
-        bytes += row.job_bytes;
-        let Some((digest, description_bytes)) = row.description else { continue };
-        // In a listing one description is free, or a large one would leave room for none of the tasks that share it.
-        // An archive has it with every task.
-        let is_new = descriptions.insert((row.place.family, digest));
-        if is_archive || (is_new && descriptions.len() > 1) {
-            bytes += description_bytes;
-        }
-    }
-    places
-}
-
 /// How many of the first items make a page.
-fn fitting<T>(items: &[T], size: impl Fn(&T) -> usize) -> usize {
+fn count_fitting<T>(items: &[T], size: impl Fn(&T) -> usize) -> usize {
     let mut total = 0;
     let fits = |item: &&T| {
         total += size(item);
-        total <= BYTES
+        total <= PAGE_BYTES
     };
     items.iter().take_while(fits).count().max(1).min(items.len())
 }
@@ -249,7 +279,7 @@ fn set_steps(job: &mut Job, steps: Vec<Step>) {
 
 /// Nothing more will be heard of the jobs of a journal that has been replaced, and they must not seem to run for ever.
 /// Their rows stay as they are, in case that journal comes back.
-fn closed(mut attempt: Attempt, journal: &Journal) -> Attempt {
+fn end_if_journal_replaced(mut attempt: Attempt, journal: &Journal) -> Attempt {
     let Some(at) = journal.replaced else { return attempt };
     let state = JobState::NodeFail;
     if attempt.job.ending().is_none() {

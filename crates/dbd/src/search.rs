@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use api::AccountsQuery;
 use model::{Job, JobId, JobIdentity, JobState, Selector, Time, Uid};
-use store::accounts::{Accounts, Found, Place, Tasks, Window};
+use store::accounts::{Accounts, AttemptKey, Candidate, Tasks, Window};
 
 /// Past this many tasks of one array, it is as quick to read all of it.
-const NAMED_TASKS: usize = 10_000;
+const MAX_NAMED_TASKS: usize = 10_000;
 
 pub struct Search<'q> {
     query: &'q AccountsQuery,
@@ -18,13 +18,16 @@ pub struct Search<'q> {
 impl<'q> Search<'q> {
     pub fn new(query: &'q AccountsQuery) -> Self {
         let mut selectors: BTreeMap<JobId, Vec<&Selector>> = BTreeMap::new();
-        query.filter.jobs.iter().for_each(|selector| selectors.entry(selector.job).or_default().push(selector));
-        let (since, until) = (query.since.unwrap_or(Time(0)), query.until.unwrap_or(Time::NEVER));
+        for selector in &query.filter.jobs {
+            selectors.entry(selector.job).or_default().push(selector);
+        }
+        let since = query.since.unwrap_or(Time(0));
+        let until = query.until.unwrap_or(Time::NEVER);
         Self { query, window: Window { since, until, users: &query.filter.users }, selectors }
     }
 
     /// Spares reading the jobs of others, which would not be shown.
-    pub fn look_among(&mut self, users: &'q [Uid]) {
+    pub fn restrict_to_users(&mut self, users: &'q [Uid]) {
         self.window.users = users;
     }
 
@@ -33,20 +36,20 @@ impl<'q> Search<'q> {
         &self,
         accounts: &mut Accounts,
         journal: i64,
-        after: Option<Place>,
+        after: Option<AttemptKey>,
         limit: usize,
-    ) -> Result<Vec<Found>, store::Error> {
+    ) -> Result<Vec<Candidate>, store::Error> {
         if self.selectors.is_empty() {
             return accounts.find_in_window(journal, self.window, after, limit).await;
         }
         let mut families = BTreeMap::new();
         for selector in &self.query.filter.jobs {
-            widen(&mut families, selector.job, selector.tasks.as_ref().map(|tasks| tasks.iter()));
+            add_tasks(&mut families, selector.job, selector.tasks.as_ref().map(|tasks| tasks.iter()));
         }
         // An id may be that of one task, whose row is filed under its array.
         let ids: Vec<JobId> = self.selectors.keys().copied().collect();
         for (family, task) in accounts.find_tasks(journal, &ids).await? {
-            widen(&mut families, family, Some(task.into_iter()));
+            add_tasks(&mut families, family, Some(task.into_iter()));
         }
         accounts.find_in_families(journal, &Vec::from_iter(families), after, limit).await
     }
@@ -55,7 +58,7 @@ impl<'q> Search<'q> {
         let filter = &self.query.filter;
         (self.selectors.is_empty() || self.selected_as(job).is_some())
             && self.overlaps(job.submitted, job.ended())
-            && (filter.states.is_empty() || filter.states.iter().any(|state| self.was(job, *state)))
+            && (filter.states.is_empty() || filter.states.iter().any(|state| self.was_in_state(job, *state)))
             && filter.describes(job)
     }
 
@@ -65,7 +68,7 @@ impl<'q> Search<'q> {
         [job.family(), job.id].into_iter().find(selects)
     }
 
-    fn was(&self, job: &Job, state: JobState) -> bool {
+    fn was_in_state(&self, job: &Job, state: JobState) -> bool {
         match (state, job.ending()) {
             (JobState::Pending, _) => {
                 // A job that started in the second of its submission is not one that people mean by "waited".
@@ -73,8 +76,8 @@ impl<'q> Search<'q> {
                 left.is_none_or(|left| left.seconds() > job.submitted.seconds()) && self.overlaps(job.submitted, left)
             }
             (JobState::Running, _) => job.started().is_some_and(|started| {
-                let (from, to) =
-                    (started.max(self.window.since), job.ended().unwrap_or(Time::NEVER).min(self.window.until));
+                let from = started.max(self.window.since);
+                let to = job.ended().unwrap_or(Time::NEVER).min(self.window.until);
                 from <= to && !job.pauses().any(|pause| pause.from <= from && to <= pause.to)
             }),
             (JobState::Suspended, _) => job.pauses().any(|pause| self.overlaps(pause.from, Some(pause.to))),
@@ -89,11 +92,11 @@ impl<'q> Search<'q> {
 }
 
 /// Adds some of a family's tasks, or with `None` all of them.
-fn widen(families: &mut BTreeMap<JobId, Tasks>, family: JobId, more: Option<impl Iterator<Item = u32>>) {
+fn add_tasks(families: &mut BTreeMap<JobId, Tasks>, family: JobId, more: Option<impl Iterator<Item = u32>>) {
     let tasks = families.entry(family).or_insert_with(|| Tasks::Some(BTreeSet::new()));
     if let (Tasks::Some(named), Some(more)) = (&mut *tasks, more) {
-        named.extend(more.take(NAMED_TASKS + 1));
-        if named.len() <= NAMED_TASKS {
+        named.extend(more.take(MAX_NAMED_TASKS + 1));
+        if named.len() <= MAX_NAMED_TASKS {
             return;
         }
     }

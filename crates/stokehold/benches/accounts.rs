@@ -99,7 +99,7 @@ async fn fill(cluster: &Cluster, settings: &model::database::Database, ids: Rang
     let journal = accounts.journals().await.unwrap().remove(0);
     for first in ids.clone().step_by(5000) {
         let records = (first..ids.end.min(first + 5000)).map(record).collect();
-        accounts.restore((&journal.cluster, &journal.id), None, records, Time(0)).await.unwrap();
+        accounts.restore(&journal.cluster, &journal.id, None, records, Time(0)).await.unwrap();
     }
     // The servers would by themselves, a little later.
     let analyse =

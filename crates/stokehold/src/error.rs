@@ -28,8 +28,8 @@ pub enum Error {
     Reserved { origin: config::Origin, key: &'static str },
     #[error("{0}: dev mode never powers down its host, so it takes no power.node-program")]
     PowersDown(config::Origin),
-    #[error("{name} could not start ({status}): {said}")]
-    Start { name: String, status: String, said: String },
+    #[error("{name} could not start ({status}): {cause}")]
+    Start { name: String, status: String, cause: String },
     #[error("the cluster was not ready after {seconds} s: {cause}")]
     NotReady { seconds: u64, cause: String },
     #[error("the process that supervises the daemons was killed, so the cluster has been stopped")]

@@ -3,7 +3,7 @@
 use config::Service;
 use hooks::strict::Snap;
 
-use crate::daemon::{Base, Daemon};
+use crate::daemon::{CommonOptions, Daemon};
 use crate::error::{Doing, Error, say};
 use crate::sys;
 
@@ -20,24 +20,31 @@ pub fn run(service: Service) -> Result<(), Error> {
         say(service.name(), "snap.mode does not run this service");
         return Ok(());
     };
-    start.warnings.iter().for_each(|warning| say(service.name(), format_args!("warning: {warning}")));
+    for warning in &start.warnings {
+        say(service.name(), format_args!("warning: {warning}"));
+    }
     if let Some(account) = start.account {
-        let drop = || {
+        let drop_privileges = || {
             sys::leave_groups()?;
             nix::unistd::setgid(account.gid)?;
             nix::unistd::setuid(account.uid)
         };
-        drop().doing(format_args!("become {}", account.name))?;
+        drop_privileges().doing(format_args!("become {}", account.name))?;
     }
     rustix::process::umask(0o077.into());
-    let base = Base { state: snap.layout.state(service), config: None, set: Vec::new(), run: Some(snap.layout.run()) };
+    let common = CommonOptions {
+        state: snap.layout.state(service),
+        config: None,
+        set: Vec::new(),
+        run: Some(snap.layout.run()),
+    };
     let gateway_socket = snap.layout.run().join("gateway.sock");
     let daemon = match service {
-        Service::Controller => Daemon::Controller(base),
-        Service::Dbd => Daemon::Dbd(base),
-        Service::Gateway => Daemon::Gateway { base, socket: gateway_socket },
+        Service::Controller => Daemon::Controller(common),
+        Service::Dbd => Daemon::Dbd(common),
+        Service::Gateway => Daemon::Gateway { common, socket: gateway_socket },
         Service::Compute => Daemon::Compute {
-            base,
+            common,
             socket: snap.layout.run().join("compute.sock"),
             gateway_socket,
             helper: None,

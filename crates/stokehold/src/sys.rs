@@ -1,11 +1,10 @@
 //! The system calls that need `unsafe`.
 
 use std::io;
-use std::net::IpAddr;
+
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, Pid, getpid, getppid};
 
@@ -46,30 +45,4 @@ pub fn spawn_bound(command: &mut Command) -> io::Result<Pid> {
     // SAFETY: the closure only makes system calls, and allocates nothing.
     let child = unsafe { command.pre_exec(bind) }.spawn()?;
     Ok(Pid::from_raw(child.id().cast_signed()))
-}
-
-/// The addresses of this host's interfaces that are up.
-pub fn host_addresses() -> Vec<IpAddr> {
-    let (mut first, mut all) = (std::ptr::null_mut(), Vec::new());
-    // SAFETY: the list is read only between the call that makes it and the one that frees it. An entry's address is
-    // null, or has the type that its family names.
-    unsafe {
-        if libc::getifaddrs(&raw mut first) != 0 {
-            return all;
-        }
-        for entry in std::iter::successors(first.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            let address = entry.ifa_addr.as_ref().filter(|_| entry.ifa_flags & libc::IFF_UP as u32 != 0);
-            all.extend(match address.map(|address| i32::from(address.sa_family)) {
-                Some(libc::AF_INET) => Some(IpAddr::from(
-                    entry.ifa_addr.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr.to_ne_bytes(),
-                )),
-                Some(libc::AF_INET6) => {
-                    Some(IpAddr::from(entry.ifa_addr.cast::<libc::sockaddr_in6>().read_unaligned().sin6_addr.s6_addr))
-                }
-                _ => None,
-            });
-        }
-        libc::freeifaddrs(first);
-    }
-    all
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use model::{BlobId, JobId, Outcome, Time, Token, Uid};
 use proto::Message;
-use ring::digest::{Context, SHA256, digest};
+use ring::digest::{SHA256, digest};
 
+use crate::checksum::checksum;
 use crate::sql::{Connection, Dialect, Insert, Row, Value};
-use crate::{Database, Error, Lease, Schema, values};
+use crate::{Corruption, Database, Error, Lease, Schema, values};
 
 const FORMAT_1: &str = "
     CREATE TABLE journal (position INTEGER PRIMARY KEY, facts BLOB NOT NULL);
@@ -53,13 +54,14 @@ static FILLER: Insert = Insert::replacing("probe", "id", "filler");
 const COUNT_OF_PARTS: i64 = -1;
 
 /// The most that is read of the commits at once, but for the one that passes it.
-const PAGE: (usize, usize) = (512, 4 << 20);
+const PAGE_BYTES: usize = 4 << 20;
+const PAGE_COMMITS: usize = 512;
 /// How much must fit on the disk before the journal counts as having room again.
 const PROBE_BYTES: usize = 256 << 10;
 
 /// How long a server may keep the whole controller waiting, other than for a snapshot.
-const PATIENCE: Duration = Duration::from_secs(10);
-const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(10);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(120);
 /// A journal that is restored goes on from a multiple of this.
 pub const GENERATION: u64 = 1 << 32;
 /// The start of 2026, from which generations count seconds.
@@ -98,7 +100,7 @@ pub struct StoredCommit {
 }
 
 /// Of a snapshot that is being saved.
-pub enum Piece {
+pub enum SnapshotPiece {
     Part(Vec<u8>),
     /// Blobs that no job in it needs.
     Unused(Vec<BlobId>),
@@ -111,15 +113,11 @@ impl Journal {
     pub const FILE: &str = "journal.db";
 
     pub async fn under(database: &Database, lease: &Lease) -> Result<Self, Error> {
-        let (database, mut connection) = (database.clone(), database.open(lease).await?);
-        let id = connection
-            .row("SELECT id FROM identity", &[])
-            .await?
-            .ok_or_else(|| Error::Corrupt("its id is missing".into()))?
-            .get(0)?;
-        let mut journal = Self { database, connection, id, epoch: 0, position: 0 };
+        let mut connection = database.open(lease).await?;
+        let id = connection.row("SELECT id FROM identity", &[]).await?.ok_or(Corruption::MissingId)?.get(0)?;
+        let mut journal = Self { database: database.clone(), connection, id, epoch: 0, position: 0 };
         journal.epoch = journal.find_end().await? / GENERATION * GENERATION + lease.epoch();
-        journal.connection.set_patience(PATIENCE);
+        journal.connection.set_timeout(TIMEOUT);
         Ok(journal)
     }
 
@@ -136,7 +134,7 @@ impl Journal {
     /// For a journal from a backup: puts its next commit past `position`, and past any that the original can have reached
     /// by `now`. So dbd's cursor is behind it again, and its epochs outrank those that the nodes have seen. A snapshot
     /// must follow that commit, as no replay crosses the gap.
-    pub fn leap(&mut self, position: u64, now: Time) {
+    pub fn start_generation(&mut self, position: u64, now: Time) {
         let generation = (self.position.max(position) / GENERATION + 1).max(now.since(FIRST_GENERATION).as_secs());
         self.position = generation.min(i64::MAX as u64 / GENERATION) * GENERATION - 1;
     }
@@ -159,7 +157,7 @@ impl Journal {
 
     /// Returns once the commit would survive a power cut.
     pub async fn commit(&mut self, commit: &Commit) -> Result<(), Error> {
-        write(&mut self.connection, self.position, commit).await?;
+        write_commit(&mut self.connection, self.position, commit).await?;
         self.position += commit.rows.len() as u64;
         Ok(())
     }
@@ -194,11 +192,12 @@ impl Journal {
 
     pub async fn snapshot(&mut self) -> Result<Snapshot, Error> {
         let mut snapshot = Snapshot::default();
-        let (mut count, mut has_checksums) = (None, false);
+        let mut count = None;
+        let mut has_checksums = false;
         let mut take = |row: Row| {
-            let (part, position) = (row.get(0)?, row.get::<i64>(1)?);
-            let bytes = checked(&row, 2, &[part, position])
-                .ok_or_else(|| Error::Corrupt(format!("part {part} of the snapshot does not match its checksum")))?;
+            let part = row.get(0)?;
+            let position = row.get::<i64>(1)?;
+            let bytes = verified_bytes(&row, 2, &[part, position]).ok_or(Corruption::SnapshotPart(part))?;
             has_checksums |= row.get::<Option<i64>>(3)?.is_some();
             snapshot.position = position as u64;
             if part == COUNT_OF_PARTS {
@@ -211,7 +210,7 @@ impl Journal {
         let sql = "SELECT part, position, bytes, checksum FROM snapshot WHERE part >= ? ORDER BY part";
         self.connection.each(sql, &values![COUNT_OF_PARTS], &mut take).await?;
         if has_checksums && count != Some(snapshot.parts.len() as u64) {
-            return Err(Error::Corrupt("a part of the snapshot is missing".into()));
+            return Err(Corruption::MissingSnapshotPart.into());
         }
         Ok(snapshot)
     }
@@ -222,11 +221,11 @@ impl Journal {
         &mut self,
         position: u64,
         accounted: u64,
-        pieces: impl Iterator<Item = Piece>,
+        pieces: impl Iterator<Item = SnapshotPiece>,
     ) -> Result<usize, Error> {
-        self.connection.set_patience(SNAPSHOT_PATIENCE);
+        self.connection.set_timeout(SNAPSHOT_TIMEOUT);
         let replaced = self.replace_snapshot(position, accounted, pieces).await;
-        self.connection.set_patience(PATIENCE);
+        self.connection.set_timeout(TIMEOUT);
         replaced
     }
 
@@ -234,35 +233,32 @@ impl Journal {
         &mut self,
         position: u64,
         accounted: u64,
-        pieces: impl Iterator<Item = Piece>,
+        pieces: impl Iterator<Item = SnapshotPiece>,
     ) -> Result<usize, Error> {
-        let (mut transaction, mut size) = (self.connection.begin().await?, 0);
-        let needless = position.min(accounted) as i64;
-        transaction.execute("DELETE FROM journal WHERE position < ?", &values![needless]).await?;
+        let mut transaction = self.connection.begin().await?;
+        let mut size = 0;
+        let keep_from = position.min(accounted) as i64;
+        transaction.execute("DELETE FROM journal WHERE position < ?", &values![keep_from]).await?;
         transaction.execute("DELETE FROM snapshot", &[]).await?;
         let mut parts = 0;
         for piece in pieces {
             match piece {
-                Piece::Part(bytes) => {
+                SnapshotPiece::Part(bytes) => {
                     size += bytes.len();
                     write_part(&mut transaction, parts, position, &bytes).await?;
                     parts += 1;
                 }
-                Piece::Unused(blobs) => {
-                    for ids in blobs.chunks(256) {
-                        let sql = format!("DELETE FROM blobs WHERE id IN ({})", vec!["?"; ids.len()].join(","));
-                        transaction.execute(&sql, &ids.iter().map(|id| Value::from(&id.0)).collect::<Vec<_>>()).await?;
-                    }
-                }
+                SnapshotPiece::Unused(blobs) => remove_blobs(&mut transaction, &blobs).await?,
             }
         }
         write_part(&mut transaction, COUNT_OF_PARTS, position, &parts.to_be_bytes()).await?;
-        transaction.commit().await.map(|()| size)
+        transaction.commit().await?;
+        Ok(size)
     }
 
     /// The commits after `position`, up to a few megabytes of them.
     pub async fn after(&mut self, position: u64) -> Result<Vec<StoredCommit>, Error> {
-        after(&mut self.connection, position).await
+        read_commits(&mut self.connection, position).await
     }
 
     pub async fn follower(&self) -> Result<Follower, Error> {
@@ -275,20 +271,18 @@ impl Journal {
     }
 
     pub async fn blob(&mut self, id: &BlobId) -> Result<Vec<u8>, Error> {
-        let corrupt = |how: &str| Error::Corrupt(format!("a job's script or environment {how}"));
         let row = self.connection.row("SELECT bytes FROM blobs WHERE id = ?", &values![&id.0]).await?;
-        let bytes = row.ok_or_else(|| corrupt("is missing"))?.get::<Vec<u8>>(0).ok();
-        bytes
-            .filter(|bytes| digest(&SHA256, bytes).as_ref() == id.0)
-            .ok_or_else(|| corrupt("does not match its SHA-256"))
+        match row.ok_or(Corruption::MissingBlob)?.get::<Vec<u8>>(0) {
+            Ok(bytes) if digest(&SHA256, &bytes).as_ref() == id.0 => Ok(bytes),
+            _ => Err(Corruption::Blob.into()),
+        }
     }
 
     pub async fn outcome(&mut self, id: JobId) -> Result<Option<Outcome>, Error> {
         let key = id.0 as i64;
         let sql = "SELECT record, checksum FROM outcomes WHERE id = ?";
         let Some(row) = self.connection.row(sql, &values![key]).await? else { return Ok(None) };
-        let record = checked(&row, 0, &[key])
-            .ok_or_else(|| Error::Corrupt(format!("the outcome of job {id} does not match its checksum")))?;
+        let record = verified_bytes(&row, 0, &[key]).ok_or(Corruption::Outcome(id))?;
         Ok(Some(Outcome::decode(record)?))
     }
 
@@ -304,18 +298,8 @@ impl Journal {
 impl Follower {
     /// As [`Journal::after`].
     pub async fn after(&mut self, position: u64) -> Result<Vec<StoredCommit>, Error> {
-        after(&mut self.0, position).await
+        read_commits(&mut self.0, position).await
     }
-}
-
-/// The start of a SHA-256. It covers the row's `key` too, so that a whole row in the wrong place does not pass.
-fn checksum(key: &[i64], bytes: &[u8]) -> i64 {
-    let mut context = Context::new(&SHA256);
-    for number in key {
-        context.update(&number.to_be_bytes());
-    }
-    context.update(bytes);
-    context.finish().as_ref().first_chunk().map_or(0, |start| i64::from_be_bytes(*start))
 }
 
 /// Fails for a damaged commit or part of the snapshot. The row has all of its table's columns.
@@ -326,15 +310,26 @@ pub(crate) fn verify(table: &str, row: &Row) -> Result<(), Error> {
         // Format 1 has no checksums.
         _ => return Ok(()),
     };
-    let damaged = || Error::Corrupt(format!("row {} of the table {table} does not match its checksum", key[0]));
-    checked(row, key.len(), &key).map(drop).ok_or_else(damaged)
+    if verified_bytes(row, key.len(), &key).is_none() {
+        return Err(Corruption::Row { table: table.to_owned(), key: key[0] }.into());
+    }
+    Ok(())
 }
 
 /// The bytes in `column`, unless the checksum in the column after it says that they have changed.
-fn checked<'r>(row: &'r Row, column: usize, key: &[i64]) -> Option<&'r [u8]> {
+fn verified_bytes<'r>(row: &'r Row, column: usize, key: &[i64]) -> Option<&'r [u8]> {
     let bytes = row.get(column).ok()?;
     let stored: Option<i64> = row.get(column + 1).ok()?;
     stored.is_none_or(|stored| stored == checksum(key, bytes)).then_some(bytes)
+}
+
+async fn remove_blobs(connection: &mut Connection, blobs: &[BlobId]) -> Result<(), Error> {
+    for ids in blobs.chunks(256) {
+        let sql = format!("DELETE FROM blobs WHERE id IN ({})", vec!["?"; ids.len()].join(","));
+        let ids: Vec<Value> = ids.iter().map(|id| Value::from(&id.0)).collect();
+        connection.execute(&sql, &ids).await?;
+    }
+    Ok(())
 }
 
 async fn write_part(connection: &mut Connection, part: i64, position: u64, bytes: &[u8]) -> Result<(), Error> {
@@ -342,12 +337,13 @@ async fn write_part(connection: &mut Connection, part: i64, position: u64, bytes
     PARTS.run(connection, &values![part, position, bytes, checksum(&[part, position], bytes)]).await
 }
 
-async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Result<(), Error> {
+async fn write_commit(connection: &mut Connection, last: u64, commit: &Commit) -> Result<(), Error> {
     let blobs: Vec<Value> = commit.blobs.iter().flat_map(|(id, bytes)| values![&id.0, &bytes[..]]).collect();
     let mut outcomes = Vec::new();
     for outcome in &commit.outcomes {
         let token = outcome.token.map(|token| token.to_bytes().to_vec());
-        let (id, record) = (outcome.id.0 as i64, outcome.encode_to_vec());
+        let id = outcome.id.0 as i64;
+        let record = outcome.encode_to_vec();
         let sum = checksum(&[id], &record);
         outcomes.extend(values![id, outcome.uid.0, token, record, sum]);
     }
@@ -362,26 +358,35 @@ async fn write(connection: &mut Connection, last: u64, commit: &Commit) -> Resul
     connection.execute_together(&statements).await
 }
 
-async fn after(connection: &mut Connection, position: u64) -> Result<Vec<StoredCommit>, Error> {
-    let (mut count, most) = PAGE;
-    if connection.dialect() != Dialect::Sqlite {
-        // A server sends all that was asked for, whether or not it is read.
-        let sql = "SELECT LENGTH(facts) FROM journal WHERE position > ? ORDER BY position LIMIT ?";
-        let (sizes, mut bytes) = (connection.rows(sql, &values![position as i64, count as i64]).await?, 0);
-        count = 0;
-        while let Some(size) = sizes.get(count).filter(|_| bytes < most) {
-            (count, bytes) = (count + 1, bytes + size.get::<i64>(0)? as usize);
-        }
-    }
-    let (mut commits, mut bytes) = (Vec::new(), 0);
+async fn read_commits(connection: &mut Connection, position: u64) -> Result<Vec<StoredCommit>, Error> {
+    let count = match connection.dialect() {
+        Dialect::Sqlite => PAGE_COMMITS,
+        Dialect::MariaDb | Dialect::Postgres => commits_in_page(connection, position).await?,
+    };
+    let mut commits = Vec::new();
+    let mut bytes = 0;
     let mut take = |row: Row| {
         let position = row.get::<i64>(0)?;
-        let facts = checked(&row, 1, &[position]).map(Vec::from);
+        let facts = verified_bytes(&row, 1, &[position]).map(Vec::from);
         bytes += facts.as_ref().map_or(0, Vec::len);
         commits.push(StoredCommit { position: position as u64, facts });
-        Ok(bytes < most)
+        Ok(bytes < PAGE_BYTES)
     };
     let sql = "SELECT position, facts, checksum FROM journal WHERE position > ? ORDER BY position LIMIT ?";
     connection.each(sql, &values![position as i64, count as i64], &mut take).await?;
     Ok(commits)
+}
+
+/// A server sends all that was asked for, whether or not it is read, so it is asked for the sizes first.
+async fn commits_in_page(connection: &mut Connection, after: u64) -> Result<usize, Error> {
+    let sql = "SELECT LENGTH(facts) FROM journal WHERE position > ? ORDER BY position LIMIT ?";
+    let sizes = connection.rows(sql, &values![after as i64, PAGE_COMMITS as i64]).await?;
+    let mut bytes = 0;
+    for (index, size) in sizes.iter().enumerate() {
+        bytes += size.get::<i64>(0)? as usize;
+        if bytes >= PAGE_BYTES {
+            return Ok(index + 1);
+        }
+    }
+    Ok(sizes.len())
 }

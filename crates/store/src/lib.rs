@@ -6,17 +6,20 @@
 
 pub mod accounts;
 pub mod backup;
+mod checksum;
 mod database;
 mod error;
 pub mod journal;
 mod lease;
-mod location;
+
 mod migrate;
+mod schema;
 pub mod spool;
 pub mod sql;
 
-pub use database::{Database, Schema};
-pub use error::Error;
+pub use database::Database;
+pub use error::{Corruption, Error};
 pub use lease::Lease;
-pub use location::Location;
 pub use migrate::Contents;
+pub use schema::Schema;
+pub use sql::location::Location;

@@ -8,13 +8,13 @@ use crate::sql::{Connection, Dialect, Insert};
 use crate::{Error, Schema, values};
 
 /// An index on years of jobs takes a while.
-const PATIENCE: Duration = Duration::from_secs(6 * 3600);
+const TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 
-/// MariaDB's account of a migration that is under way. `doubtful` means that the next statement may have been run.
-const PROGRESS: &str = "CREATE TABLE IF NOT EXISTS migrating (
+/// MariaDB's record of a migration that is under way. `doubtful` means that the next statement may have been run.
+const PROGRESS_TABLE: &str = "CREATE TABLE IF NOT EXISTS migrating (
     name VARCHAR(64) NOT NULL, format BIGINT NOT NULL, done BIGINT NOT NULL, doubtful BIGINT NOT NULL,
     PRIMARY KEY (name, format))";
-static NOTE: Insert = Insert::replacing("migrating", "name format", "done doubtful");
+static RECORD_PROGRESS: Insert = Insert::replacing("migrating", "name format", "done doubtful");
 
 /// Text compares byte by byte, trailing blanks included. MariaDB and MySQL have different names for that collation, and
 /// each reads only the comment that is marked as its own.
@@ -22,7 +22,7 @@ const TABLE_OPTIONS: &str =
     " ENGINE=InnoDB ROW_FORMAT=DYNAMIC CHARSET=utf8mb4 COLLATE /*M! utf8mb4_nopad_bin */ /*!80017 utf8mb4_0900_bin */";
 
 /// The table that lists the migrations which have been run.
-fn formats(dialect: Dialect, schema: &Schema) -> String {
+fn formats_table(dialect: Dialect, schema: &Schema) -> String {
     if dialect == Dialect::Sqlite { "formats".to_owned() } else { format!("{}_formats", schema.name) }
 }
 
@@ -39,7 +39,7 @@ pub enum Contents {
 
 /// Writes nothing.
 pub async fn contents(connection: &mut Connection, schema: &Schema) -> Result<Contents, Error> {
-    let formats = formats(connection.dialect(), schema);
+    let formats = formats_table(connection.dialect(), schema);
     let tables = "information_schema.tables WHERE table_name = ? AND table_schema";
     let exists = match connection.dialect() {
         Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = ?".to_owned(),
@@ -58,18 +58,18 @@ pub async fn contents(connection: &mut Connection, schema: &Schema) -> Result<Co
 
 /// Fails if it is a later one than this release knows.
 pub async fn format(connection: &mut Connection, schema: &Schema) -> Result<i64, Error> {
-    let sql = format!("SELECT MAX(format) FROM {}", formats(connection.dialect(), schema));
-    let (found, known) = (connection.integer(&sql, &[]).await?.unwrap_or(0), schema.migrations.len() as i64);
+    let sql = format!("SELECT MAX(format) FROM {}", formats_table(connection.dialect(), schema));
+    let found = connection.integer(&sql, &[]).await?.unwrap_or(0);
+    let known = schema.migrations.len() as i64;
     if found > known {
-        Err(Error::TooNew { place: connection.location().to_string(), found, known })
-    } else {
-        Ok(found)
+        return Err(Error::TooNew { location: connection.location().to_string(), found, known });
     }
+    Ok(found)
 }
 
 /// Marks the database as unfinished, and forgets every migration.
 pub async fn start_afresh(connection: &mut Connection, schema: &Schema) -> Result<(), Error> {
-    let formats = prepare(connection, schema).await?;
+    let formats = create_formats_table(connection, schema).await?;
     let mut transaction = connection.begin().await?;
     if transaction.dialect() == Dialect::MariaDb {
         transaction.execute("DELETE FROM migrating WHERE name = ?", &values![schema.name]).await?;
@@ -79,25 +79,27 @@ pub async fn start_afresh(connection: &mut Connection, schema: &Schema) -> Resul
 }
 
 pub async fn finish(connection: &mut Connection, schema: &Schema) -> Result<(), Error> {
-    let sql = format!("DELETE FROM {} WHERE format = {UNFINISHED}", formats(connection.dialect(), schema));
+    let sql = format!("DELETE FROM {} WHERE format = {UNFINISHED}", formats_table(connection.dialect(), schema));
     connection.execute(&sql, &[]).await.map(drop)
 }
 
 /// Returns the name of the table of formats.
-async fn prepare(connection: &mut Connection, schema: &Schema) -> Result<String, Error> {
-    let formats = formats(connection.dialect(), schema);
-    let script = format!("CREATE TABLE IF NOT EXISTS {formats} (format BIGINT PRIMARY KEY); @mariadb {PROGRESS}");
-    create(connection, &script).await.map(|()| formats)
+async fn create_formats_table(connection: &mut Connection, schema: &Schema) -> Result<String, Error> {
+    let formats = formats_table(connection.dialect(), schema);
+    let script = format!("CREATE TABLE IF NOT EXISTS {formats} (format BIGINT PRIMARY KEY); @mariadb {PROGRESS_TABLE}");
+    create(connection, &script).await?;
+    Ok(formats)
 }
 
 pub async fn up_to(connection: &mut Connection, schema: &Schema, last: i64) -> Result<(), Error> {
-    let (dialect, formats) = (connection.dialect(), prepare(connection, schema).await?);
+    let dialect = connection.dialect();
+    let formats = create_formats_table(connection, schema).await?;
     let found = format(connection, schema).await?;
-    let usual = connection.set_patience(PATIENCE);
+    let usual = connection.set_timeout(TIMEOUT);
     for (format, migration) in (1..=last).zip(schema.migrations).filter(|(format, _)| *format > found) {
         let mut statements = translate(dialect, migration);
         if dialect == Dialect::MariaDb {
-            one_by_one(connection, schema.name, format, &std::mem::take(&mut statements)).await?;
+            run_counting_each(connection, schema.name, format, &std::mem::take(&mut statements)).await?;
         }
         let mut transaction = connection.begin().await?;
         for statement in statements {
@@ -106,7 +108,7 @@ pub async fn up_to(connection: &mut Connection, schema: &Schema, last: i64) -> R
         transaction.execute(&format!("INSERT INTO {formats} VALUES ({format})"), &[]).await?;
         transaction.commit().await?;
     }
-    connection.set_patience(usual);
+    connection.set_timeout(usual);
     Ok(())
 }
 
@@ -120,7 +122,12 @@ pub async fn create(connection: &mut Connection, script: &str) -> Result<(), Err
 
 /// MariaDB commits whenever a table is made or altered. So each statement is counted in its own transaction, and one that
 /// may have committed without its count is forgiven for finding its work done.
-async fn one_by_one(connection: &mut Connection, name: &str, format: i64, statements: &[String]) -> Result<(), Error> {
+async fn run_counting_each(
+    connection: &mut Connection,
+    name: &str,
+    format: i64,
+    statements: &[String],
+) -> Result<(), Error> {
     let sql = "SELECT done, doubtful FROM migrating WHERE name = ? AND format = ?";
     let (done, mut doubtful): (i64, bool) = match connection.row(sql, &values![name, format]).await? {
         Some(row) => (row.get(0)?, row.get(1)?),
@@ -129,20 +136,20 @@ async fn one_by_one(connection: &mut Connection, name: &str, format: i64, statem
     for (index, statement) in (0_i64..).zip(statements).filter(|(index, _)| *index >= done) {
         let counted = values![name, format, index + 1, false];
         let mut transaction = connection.begin().await?;
-        NOTE.run(&mut transaction, &values![name, format, index, true]).await?;
+        RECORD_PROGRESS.run(&mut transaction, &values![name, format, index, true]).await?;
         let Err(error) = transaction.execute(statement, &[]).await else {
-            NOTE.run(&mut transaction, &counted).await?;
+            RECORD_PROGRESS.run(&mut transaction, &counted).await?;
             transaction.commit().await?;
             doubtful = false;
             continue;
         };
         drop(transaction);
         if std::mem::take(&mut doubtful) && is_done_already(&error) {
-            NOTE.run(connection, &counted).await?;
+            RECORD_PROGRESS.run(connection, &counted).await?;
             continue;
         }
         if matches!(error, Error::Database(_)) {
-            NOTE.run(connection, &values![name, format, index, false]).await?;
+            RECORD_PROGRESS.run(connection, &values![name, format, index, false]).await?;
         }
         return Err(error);
     }
@@ -166,7 +173,7 @@ pub fn translate(dialect: Dialect, script: &str) -> Vec<String> {
         if words.is_empty() || !(markers.is_empty() || markers.contains(&marker)) {
             return None;
         }
-        let mut sql = words.iter().map(|word| retype(dialect, word)).collect::<Vec<_>>().join(" ");
+        let mut sql = words.iter().map(|word| translate_type(dialect, word)).collect::<Vec<_>>().join(" ");
         if dialect == Dialect::MariaDb && sql.starts_with("CREATE TABLE") && sql.ends_with(')') {
             sql += TABLE_OPTIONS;
         }
@@ -175,7 +182,7 @@ pub fn translate(dialect: Dialect, script: &str) -> Vec<String> {
     lines.join("\n").split(';').filter_map(one).collect()
 }
 
-fn retype(dialect: Dialect, word: &str) -> String {
+fn translate_type(dialect: Dialect, word: &str) -> String {
     let (name, rest) = word.split_at(word.find(|letter: char| !letter.is_ascii_uppercase()).unwrap_or(word.len()));
     let (length, rest) = rest.split_at(rest.find(')').filter(|_| rest.starts_with('(')).map_or(0, |end| end + 1));
     let name = match (dialect, name) {

@@ -77,6 +77,14 @@ pub enum Put {
     OverQuota,
 }
 
+/// What the spool has already of an offer.
+struct Presence {
+    is_linked: bool,
+    has_chunk: bool,
+    /// None if the bundle is new.
+    was_over_quota: Option<bool>,
+}
+
 pub struct Spool {
     connection: Connection,
     /// The bytes that each user has, once they have been counted. A user is left out while a write is in doubt.
@@ -153,7 +161,10 @@ impl Spool {
     /// What [`Spool::seal`] was given.
     pub async fn record(&mut self, uid: Uid, bundle: Bundle) -> Result<Option<Vec<u8>>, Error> {
         let sql = "SELECT record FROM spool_bundles WHERE uid = ? AND name = ?";
-        self.connection.row(sql, &values![uid.0, bundle.name()]).await?.map_or(Ok(None), |row| row.get(0))
+        match self.connection.row(sql, &values![uid.0, bundle.name()]).await? {
+            Some(row) => row.get(0),
+            None => Ok(None),
+        }
     }
 
     /// Marks outputs as whole. The first record stands.
@@ -180,20 +191,14 @@ impl Spool {
     pub async fn put(&mut self, offer: Offer<'_>, quota_bytes: u64, now: Time) -> Result<Put, Error> {
         let Offer { uid, bundle, id, content } = offer;
         let name = bundle.name();
-        let sql = "SELECT (SELECT COUNT(*) FROM spool_links WHERE uid = ? AND bundle = ? AND id = ?), \
-                   (SELECT COUNT(*) FROM spool_chunks WHERE uid = ? AND id = ?), \
-                   (SELECT over_quota FROM spool_bundles WHERE uid = ? AND name = ?)";
-        let found = self.connection.row(sql, &values![uid.0, &name, &id.0, uid.0, &id.0, uid.0, &name]).await?;
-        let found = found.ok_or_else(|| Error::Unexpected("a count gave no row".into()))?;
-        if found.get(0)? {
+        let Presence { is_linked, has_chunk, was_over_quota } = self.presence(uid, &name, id).await?;
+        if is_linked {
             return Ok(Put::Stored);
         }
-        let new_content = match content {
-            _ if found.get(1)? => None,
-            None => return Ok(Put::Unknown),
-            content => content,
-        };
-        let was_over_quota: Option<bool> = found.get(2)?;
+        if !has_chunk && content.is_none() {
+            return Ok(Put::Unknown);
+        }
+        let new_content = content.filter(|_| !has_chunk);
         let is_new_bundle = was_over_quota.is_none();
         let rows = 1 + u64::from(is_new_bundle) + u64::from(new_content.is_some());
         let used = self.used(uid).await? + rows * ROW_BYTES + new_content.map_or(0, |content| content.len() as u64);
@@ -220,6 +225,15 @@ impl Spool {
         transaction.commit().await?;
         self.used.insert(uid, used);
         Ok(Put::Stored)
+    }
+
+    async fn presence(&mut self, uid: Uid, bundle: &str, id: &BlobId) -> Result<Presence, Error> {
+        let sql = "SELECT (SELECT COUNT(*) FROM spool_links WHERE uid = ? AND bundle = ? AND id = ?), \
+                   (SELECT COUNT(*) FROM spool_chunks WHERE uid = ? AND id = ?), \
+                   (SELECT over_quota FROM spool_bundles WHERE uid = ? AND name = ?)";
+        let row = self.connection.row(sql, &values![uid.0, bundle, &id.0, uid.0, &id.0, uid.0, bundle]).await?;
+        let row = row.ok_or(Error::NoCount)?;
+        Ok(Presence { is_linked: row.get(0)?, has_chunk: row.get(1)?, was_over_quota: row.get(2)? })
     }
 
     async fn may_pass_quota(&mut self, uid: Uid, bundle: Bundle) -> Result<bool, Error> {
@@ -258,7 +272,9 @@ impl Spool {
             transaction.execute(sql, &values![uid.0, &name]).await?;
         }
         transaction.commit().await?;
-        self.used.extend(used.map(|used| (uid, used.saturating_sub(freed))));
+        if let Some(used) = used {
+            self.used.insert(uid, used.saturating_sub(freed));
+        }
         Ok(is_gone)
     }
 }

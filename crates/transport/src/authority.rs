@@ -14,15 +14,14 @@ use ring::hmac;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
-use super::file::save;
+use super::file::{self, save};
+use super::peer::JOINED;
 use super::{Error, Role};
 use crate::Watermark;
 
 /// Goes before what a ticket's signature covers, so that no ticket can pass for a certificate.
 pub(super) const TICKET_CONTEXT: &[u8] = b"stokehold ticket\0";
 
-/// The organisation in the certificate of a host that joined with a token, which holds only while it is a member.
-pub(super) const JOINED: &str = "joined";
 /// The year 4000. X.509 cannot write every time.
 const LATEST_SECONDS: u64 = 64_060_588_800;
 
@@ -43,10 +42,10 @@ pub struct Authority {
     key: KeyPair,
     certificate_pem: String,
     /// For watermarks. It follows from the private key, so every controller of the cluster has the same.
-    sealer: hmac::Key,
+    watermark_key: hmac::Key,
 }
 
-fn parameters() -> CertificateParams {
+fn authority_parameters() -> CertificateParams {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name = rcgen::DistinguishedName::new();
     parameters.distinguished_name.push(DnType::CommonName, "Stokehold cluster CA");
@@ -55,7 +54,7 @@ fn parameters() -> CertificateParams {
     parameters
 }
 
-fn parameters_of(role: Role, name: &str) -> Result<CertificateParams, Error> {
+fn daemon_parameters(role: Role, name: &str) -> Result<CertificateParams, Error> {
     let mut parameters = CertificateParams::new([role.server_name().to_owned()])?;
     parameters.distinguished_name = rcgen::DistinguishedName::new();
     parameters.distinguished_name.push(DnType::OrganizationalUnitName, role.name());
@@ -67,7 +66,10 @@ fn parameters_of(role: Role, name: &str) -> Result<CertificateParams, Error> {
 /// Stands for the certificate of the CA whose public key a token gives. Only a root's name and key are looked at, so
 /// any key may sign it.
 pub(super) fn stand_in(authority: &[u8], signer: &KeyPair) -> Result<CertificateDer<'static>, Error> {
-    Ok(parameters().signed_by(&PublicKey(authority), &Issuer::new(parameters(), signer))?.der().clone())
+    Ok(authority_parameters()
+        .signed_by(&PublicKey(authority), &Issuer::new(authority_parameters(), signer))?
+        .der()
+        .clone())
 }
 
 fn sealed_part(position: u64, next_job: JobId, term: u64) -> Vec<u8> {
@@ -83,7 +85,7 @@ impl Authority {
         let path = folder.join(Self::FILE);
         if !path.exists() {
             let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
-            save(&path, key.serialize_pem() + &parameters().self_signed(&key)?.pem())?;
+            save(&path, key.serialize_pem() + &authority_parameters().self_signed(&key)?.pem())?;
         }
         Self::open(folder)
     }
@@ -95,15 +97,15 @@ impl Authority {
         Self::parse(&pem, &path)
     }
 
-    /// `pem` is as [`Authority::share`] gives it. `path` is for the error.
+    /// `pem` is as [`Authority::to_pem`] gives it. `path` is for the error.
     pub fn parse(pem: &str, path: &Path) -> Result<Self, Error> {
         let key = PrivatePkcs8KeyDer::from_pem_slice(pem.as_bytes()).ok().and_then(|key| KeyPair::try_from(&key).ok());
         let certificate =
             pem.find("-----BEGIN CERTIFICATE").filter(|_| CertificateDer::from_pem_slice(pem.as_bytes()).is_ok());
         match (key, certificate) {
             (Some(key), Some(at)) => {
-                let sealer = hmac::Key::new(hmac::HMAC_SHA256, key.serialized_der());
-                Ok(Self { key, certificate_pem: pem[at..].to_owned(), sealer })
+                let watermark_key = hmac::Key::new(hmac::HMAC_SHA256, key.serialized_der());
+                Ok(Self { key, certificate_pem: pem[at..].to_owned(), watermark_key })
             }
             _ => Err(Error::Pem { path: path.to_owned(), expected: "the CA's key and certificate" }),
         }
@@ -112,18 +114,20 @@ impl Authority {
     /// Gives the daemon whose state is in `folder` a new key, and a certificate that names its role and its host or node.
     pub fn issue(&self, folder: &Path, role: Role, name: &str) -> Result<(), Error> {
         let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
-        let certificate = parameters_of(role, name)?.signed_by(&key, &Issuer::new(parameters(), &self.key))?;
-        save(&folder.join(super::Identity::FILE), key.serialize_pem() + &certificate.pem() + &self.certificate_pem)
+        let certificate =
+            daemon_parameters(role, name)?.signed_by(&key, &Issuer::new(authority_parameters(), &self.key))?;
+        save(&folder.join(file::IDENTITY), key.serialize_pem() + &certificate.pem() + &self.certificate_pem)
     }
 
     /// A member's certificate for the key that it made, and then the CA's. It is good from long ago, so a clock that is
     /// behind does no harm.
     pub fn certify(&self, key: &[u8], role: Role, name: &str, until: Time) -> Result<String, Error> {
-        let mut own = parameters_of(role, name)?;
-        own.distinguished_name.push(DnType::OrganizationName, JOINED);
+        let mut parameters = daemon_parameters(role, name)?;
+        parameters.distinguished_name.push(DnType::OrganizationName, JOINED);
         let seconds = until.seconds_since(Time(0)).min(LATEST_SECONDS);
-        own.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds);
-        Ok(own.signed_by(&PublicKey(key), &Issuer::new(parameters(), &self.key))?.pem() + &self.certificate_pem)
+        parameters.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds);
+        Ok(parameters.signed_by(&PublicKey(key), &Issuer::new(authority_parameters(), &self.key))?.pem()
+            + &self.certificate_pem)
     }
 
     pub fn public_key(&self) -> &[u8] {
@@ -131,21 +135,21 @@ impl Authority {
     }
 
     /// Its file's content, private key and all, for another controller.
-    pub fn share(&self) -> String {
+    pub fn to_pem(&self) -> String {
         self.key.serialize_pem() + &self.certificate_pem
     }
 
     pub fn watermark(&self, position: u64, next_job: JobId, term: u64) -> Watermark {
-        let seal = hmac::sign(&self.sealer, &sealed_part(position, next_job, term)).as_ref().to_vec();
+        let seal = hmac::sign(&self.watermark_key, &sealed_part(position, next_job, term)).as_ref().to_vec();
         Watermark { position, next_job, term, seal }
     }
 
     pub fn has_sealed(&self, Watermark { position, next_job, term, seal }: &Watermark) -> bool {
-        hmac::verify(&self.sealer, &sealed_part(*position, *next_job, *term), seal).is_ok()
+        hmac::verify(&self.watermark_key, &sealed_part(*position, *next_job, *term), seal).is_ok()
     }
 
-    pub fn admit(&self, admission: &TicketClaims) -> Result<Ticket, Error> {
-        let admission = admission.encode_to_vec();
+    pub fn sign_ticket(&self, claims: &TicketClaims) -> Result<Ticket, Error> {
+        let admission = claims.encode_to_vec();
         Ok(Ticket { signature: self.key.sign(&[TICKET_CONTEXT, &admission].concat())?, admission })
     }
 }

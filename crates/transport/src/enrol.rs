@@ -15,11 +15,11 @@ use tokio_rustls::{TlsConnector, TlsStream};
 
 use super::link::{self, Receiver};
 use super::{Authority, Error, Identity, Role, Stream, authority, dial, file, identity, notice};
-use crate::{Enrol, Enrolled, Enrolment, Notice};
+use crate::{Enrol, Enrolled, Enrolment};
 
 /// Made before the first try and kept, so that a join whose answer is lost is the same join when it is repeated.
-const KEY: &str = "key.pem";
-const RECORD: &str = "enrolment";
+const KEY_FILE: &str = "key.pem";
+const ENROLMENT_FILE: &str = "enrolment";
 const LABEL: &[u8] = b"EXPORTER-stokehold-enrol";
 
 pub fn hash(bytes: &[u8]) -> Vec<u8> {
@@ -59,20 +59,19 @@ pub struct Applicant {
 
 impl Applicant {
     pub fn enrolment(&self) -> Option<Enrolment> {
-        file::load(&self.folder.join(RECORD))
+        file::load(&self.folder.join(ENROLMENT_FILE))
     }
 
     /// Between commas.
     pub fn controllers(&self) -> String {
-        let mut all: Vec<String> = self.addresses.split(',').map(str::to_owned).chain(self.invited_to()).collect();
-        let mut seen = std::collections::BTreeSet::new();
-        all.retain(|address| !address.is_empty() && seen.insert(address.clone()));
-        all.join(",")
+        notice::with_further_addresses(&self.addresses, self.token_addresses()).join(",")
     }
 
-    fn invited_to(&self) -> Vec<String> {
-        let kept = || self.enrolment().unwrap_or_default().addresses;
-        self.token.as_ref().map_or_else(kept, |token| token.addresses.clone())
+    fn token_addresses(&self) -> Vec<String> {
+        match &self.token {
+            Some(token) => token.addresses.clone(),
+            None => self.enrolment().unwrap_or_default().addresses,
+        }
     }
 
     /// How long until half of its certificate's life is over. A controller makes its own, which does not run out.
@@ -89,29 +88,39 @@ impl Applicant {
 
     /// Joins or renews, and writes what [`Identity::open`] reads.
     pub async fn enrol(&self, clock: fn() -> Time) -> Result<(), Error> {
-        let path = self.folder.join(KEY);
-        let new_key = || {
-            let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
-            file::save(&path, key.serialize_pem()).map(|()| key)
-        };
-        let kept = std::fs::read_to_string(&path).ok().and_then(|pem| KeyPair::from_pem(&pem).ok());
-        let mut key = Arc::new(kept.map_or_else(new_key, Ok)?);
+        let mut key = self.saved_or_new_key()?;
         let mut answer = self.ask(&key, clock).await?;
         if answer.wants_new_key {
-            key = new_key()?.into();
+            key = self.new_key()?;
             answer = self.ask(&key, clock).await?;
         }
         let Enrolled { refusal, credentials, roles, certificate_seconds, notice, .. } = answer;
-        refusal.map_or(Ok(()), |refusal| Err(Error::Refused(refusal)))?;
+        if let Some(refusal) = refusal {
+            return Err(Error::Refused(refusal));
+        }
         if self.daemon == Daemon::Controller {
             file::save(&self.folder.join(Authority::FILE), credentials)?;
             Authority::open(&self.folder)?.issue(&self.folder, Role::Controller, &self.name)?;
         } else {
             file::save(&self.folder.join(Identity::FILE), key.serialize_pem() + &credentials)?;
         }
-        notice::keep(&self.folder, &notice)?;
-        let record = Enrolment { roles, at: clock(), certificate_seconds, addresses: self.invited_to() };
-        file::save(&self.folder.join(RECORD), record.encode_to_vec())
+        notice::save(&self.folder, &notice)?;
+        let record = Enrolment { roles, at: clock(), certificate_seconds, addresses: self.token_addresses() };
+        file::save(&self.folder.join(ENROLMENT_FILE), record.encode_to_vec())
+    }
+
+    fn saved_or_new_key(&self) -> Result<Arc<KeyPair>, Error> {
+        let pem = std::fs::read_to_string(self.folder.join(KEY_FILE)).unwrap_or_default();
+        match KeyPair::from_pem(&pem) {
+            Ok(key) => Ok(Arc::new(key)),
+            Err(_) => self.new_key(),
+        }
+    }
+
+    fn new_key(&self) -> Result<Arc<KeyPair>, Error> {
+        let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
+        file::save(&self.folder.join(KEY_FILE), key.serialize_pem())?;
+        Ok(Arc::new(key))
     }
 
     async fn ask(&self, key: &Arc<KeyPair>, clock: fn() -> Time) -> Result<Enrolled, Error> {
@@ -130,24 +139,21 @@ impl Applicant {
             ..Enrol::default()
         };
         let attempt = |address: String| {
-            let (connector, enrol, key) = (connector.clone(), enrol.clone(), key.clone());
+            let connector = connector.clone();
+            let enrol = enrol.clone();
+            let key = key.clone();
             async move {
                 let mut stream = identity::connect(&connector, &address, Role::Controller).await?;
                 let proof = key.sign(&[LABEL, &challenge(&stream)?].concat())?;
                 link::write(&mut stream, &Enrol { proof, clock: clock(), ..enrol }).await?;
                 let mut answer: Enrolled = Receiver::new(stream).next().await?;
                 // Any other refusal is of one controller, and another may do better.
-                let passing = answer.refusal.take_if(|refusal| refusal.kind != RefusalKind::AccessDenied);
-                passing.map_or(Ok(answer), |refusal| Err(Error::Refused(refusal)))
+                if let Some(refusal) = answer.refusal.take_if(|refusal| refusal.kind != RefusalKind::AccessDenied) {
+                    return Err(Error::Refused(refusal));
+                }
+                Ok(answer)
             }
         };
         dial::race(&notice::addresses(&self.folder, &self.controllers(), None), attempt).await
-    }
-}
-
-impl Identity {
-    /// From now on, also after a restart, its controllers are dialled and its revoked keys are refused.
-    pub fn heed(&self, notice: &Notice) -> Result<(), Error> {
-        notice::keep(self.folder(), notice)
     }
 }

@@ -13,8 +13,14 @@ pub enum Error {
     Issue(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
-    #[error("the certificate cannot be used: {0}")]
-    Certificate(&'static str),
+    #[error("the certificate cannot be used: there is none")]
+    NoCertificate,
+    #[error("the certificate cannot be used: it names no role that this release knows")]
+    UnknownRole,
+    #[error("the certificate cannot be used: the CA cannot vouch for clients")]
+    UnusableAuthority,
+    #[error("the certificate cannot be used: the CA's is damaged")]
+    DamagedAuthority,
     #[error("the controller refused: {0}")]
     Refused(model::Refusal),
     #[error("the controller is of an earlier release than this daemon: upgrade the controllers first")]
@@ -23,16 +29,23 @@ pub enum Error {
     WrongCluster,
     #[error("a certificate has expired: it was not renewed in time, or one of the two clocks is wrong")]
     Expired,
-    #[error("the certificate of {0} has been revoked")]
-    Revoked(String),
+    #[error("the certificate of {name} has been revoked")]
+    Revoked { name: String },
     #[error(
         "it leads in epoch {offered}, and epoch {seen} has been seen, so it was deposed. If its journal was restored \
          from a copy, remove {} and restart this daemon", path.display()
     )]
     Deposed { offered: u64, seen: u64, path: PathBuf },
     /// What went wrong at each of several addresses.
-    #[error("{0}")]
-    Unreached(String),
+    #[error("{}", describe_each(.0))]
+    Unreached(Vec<(String, Error)>),
+    #[error("no controller's address is known")]
+    NoAddress,
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn describe_each(failures: &[(String, Error)]) -> String {
+    let each: Vec<String> = failures.iter().map(|(address, error)| format!("{address}: {error}")).collect();
+    each.join("; ")
 }

@@ -1,23 +1,29 @@
 //! The small files that a daemon keeps about its cluster.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::Error;
 
-/// All of it or nothing, and for the owner's eyes alone.
+pub(super) const IDENTITY: &str = "identity.pem";
+
+/// Replaces the file atomically. Only its owner may read it.
 pub fn save(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
-    let write = || {
-        let fresh = path.with_extension("new");
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
-        file.write_all(content.as_ref())?;
-        file.sync_all()?;
-        fs::rename(&fresh, path)?;
-        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
-    };
-    write().map_err(|source| Error::File { action: "write", path: path.to_owned(), source })
+    replace(path, content.as_ref()).map_err(|source| Error::File { action: "write", path: path.to_owned(), source })
+}
+
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(content)?;
+    file.sync_all()?;
+    fs::rename(&draft, path)?;
+    if let Some(folder) = path.parent() {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
 }
 
 /// None if it is missing or damaged.

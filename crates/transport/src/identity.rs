@@ -14,72 +14,13 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use super::authority::{JOINED, TICKET_CONTEXT};
+use super::authority::TICKET_CONTEXT;
 use super::epoch::Epochs;
-use super::{Error, Witness, notice};
+use super::{Error, Notice, Peer, Role, WatermarkFile, file, notice};
 
-const HANDSHAKE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Stream = TlsStream<TcpStream>;
-
-/// What a certificate's holder may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Controller,
-    Dbd,
-    /// Speaks for any user.
-    Login,
-    /// Is the node that the certificate names, and speaks only for users who have a job on it.
-    Compute,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Controller => "controller",
-            Self::Dbd => "dbd",
-            Self::Login => "login",
-            Self::Compute => "compute",
-        }
-    }
-
-    /// A client asks for a role, not a host, so that a daemon may move or have many addresses.
-    pub(super) fn server_name(self) -> &'static str {
-        match self {
-            Self::Controller => "controller.stokehold.internal",
-            Self::Dbd => "dbd.stokehold.internal",
-            Self::Login => "login.stokehold.internal",
-            Self::Compute => "compute.stokehold.internal",
-        }
-    }
-}
-
-/// The holder of a certificate.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Peer {
-    pub role: Role,
-    pub name: String,
-    /// Its public key.
-    pub key: Vec<u8>,
-    /// It got the certificate with a token, and not from a CA on its own host.
-    pub joined: bool,
-}
-
-impl Peer {
-    fn of(certificate: &CertificateDer<'_>) -> Result<Self, Error> {
-        let read = || {
-            let (_, certificate) = X509Certificate::from_der(certificate).ok()?;
-            let role = certificate.subject().iter_organizational_unit().next()?.as_str().ok()?;
-            let role = [Role::Controller, Role::Dbd, Role::Login, Role::Compute]
-                .into_iter()
-                .find(|known| known.name() == role)?;
-            let name = certificate.subject().iter_common_name().next()?.as_str().ok()?.to_owned();
-            let joined = certificate.subject().iter_organization().any(|name| name.as_str().ok() == Some(JOINED));
-            Some(Self { role, name, key: certificate.public_key().subject_public_key.data.to_vec(), joined })
-        };
-        read().ok_or(Error::Certificate("it names no role that this release knows"))
-    }
-}
 
 /// It follows its file, so a renewed certificate is in use from the next connection on.
 #[derive(Clone)]
@@ -89,7 +30,7 @@ pub struct Identity {
     tls: Arc<Mutex<Arc<Tls>>>,
     authority_key: Arc<[u8]>,
     pub(super) epochs: Arc<Epochs>,
-    witness: Arc<Witness>,
+    watermark_file: Arc<WatermarkFile>,
 }
 
 struct Tls {
@@ -106,18 +47,20 @@ pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 }
 
 impl Tls {
-    fn of(pem: Vec<u8>, path: PathBuf) -> Result<Self, Error> {
+    fn parse(pem: Vec<u8>, path: PathBuf) -> Result<Self, Error> {
         let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
         let (Ok(key), [certificate, authority]) = (PrivateKeyDer::from_pem_slice(&pem), &certificates[..]) else {
             return Err(Error::Pem { path, expected: "a key, its certificate and the CA's certificate" });
         };
         let mut roots = rustls::RootCertStore::empty();
         roots.add(authority.clone())?;
-        let (roots, provider, me) = (Arc::new(roots), provider(), Peer::of(certificate)?);
+        let roots = Arc::new(roots);
+        let provider = provider();
+        let me = Peer::of(certificate)?;
         let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
         // A host that comes to join has no certificate yet.
         let verifier = if me.role == Role::Controller { verifier.allow_unauthenticated() } else { verifier };
-        let verifier = verifier.build().map_err(|_| Error::Certificate("the CA cannot vouch for clients"))?;
+        let verifier = verifier.build().map_err(|_| Error::UnusableAuthority)?;
         let mut server = rustls::ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
@@ -128,8 +71,7 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_client_auth_cert(vec![certificate.clone()], key)?;
-        let (_, parsed) =
-            X509Certificate::from_der(authority).map_err(|_| Error::Certificate("the CA's is damaged"))?;
+        let (_, parsed) = X509Certificate::from_der(authority).map_err(|_| Error::DamagedAuthority)?;
         let authority_key = parsed.public_key().subject_public_key.data.as_ref().into();
         Ok(Self { pem, me, connector: Arc::new(client).into(), acceptor: Arc::new(server).into(), authority_key })
     }
@@ -137,19 +79,19 @@ impl Tls {
 
 impl Identity {
     /// Its file in the daemon's state folder: the key, the certificate, and the CA's certificate.
-    pub const FILE: &str = "identity.pem";
+    pub const FILE: &str = file::IDENTITY;
 
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(Self::FILE);
         let pem = std::fs::read(&path).map_err(|source| Error::File { action: "read", path: path.clone(), source })?;
-        let tls = Tls::of(pem, path)?;
+        let tls = Tls::parse(pem, path)?;
         Ok(Self {
             me: tls.me.clone(),
             folder: folder.into(),
             authority_key: tls.authority_key.clone(),
             tls: Arc::new(Mutex::new(tls.into())),
             epochs: Epochs::open(folder).into(),
-            witness: Witness::new(folder).into(),
+            watermark_file: WatermarkFile::new(folder).into(),
         })
     }
 
@@ -162,8 +104,8 @@ impl Identity {
         &self.folder
     }
 
-    pub fn witness(&self) -> &Witness {
-        &self.witness
+    pub fn watermark_file(&self) -> &WatermarkFile {
+        &self.watermark_file
     }
 
     /// The CA's public key.
@@ -172,9 +114,10 @@ impl Identity {
     }
 
     fn tls(&self) -> Arc<Tls> {
-        let (path, mut tls) = (self.folder.join(Self::FILE), self.tls.lock().unwrap_or_else(PoisonError::into_inner));
+        let path = self.folder.join(Self::FILE);
+        let mut tls = self.tls.lock().unwrap_or_else(PoisonError::into_inner);
         let changed = std::fs::read(&path).ok().filter(|pem| *pem != tls.pem);
-        if let Some(fresh) = changed.and_then(|pem| Tls::of(pem, path).ok()) {
+        if let Some(fresh) = changed.and_then(|pem| Tls::parse(pem, path).ok()) {
             *tls = fresh.into();
         }
         tls.clone()
@@ -182,49 +125,60 @@ impl Identity {
 
     /// Fails unless the other end has a certificate of this cluster for `role`, which is not known to be revoked.
     pub async fn connect(&self, address: &str, role: Role) -> Result<Stream, Error> {
-        let (stream, peer) = self.meet(address, role).await?;
-        self.unless_revoked(peer).map(|_| stream)
+        let (stream, peer) = self.handshake(address, role).await?;
+        self.check_not_revoked(&peer)?;
+        Ok(stream)
     }
 
-    pub(super) async fn meet(&self, address: &str, role: Role) -> Result<(Stream, Peer), Error> {
+    pub(super) async fn handshake(&self, address: &str, role: Role) -> Result<(Stream, Peer), Error> {
         let stream = connect(&self.tls().connector, address, role).await?;
-        let peer = holder(&stream)?.ok_or(Error::Certificate("there is none"))?;
+        let peer = peer_of(&stream)?.ok_or(Error::NoCertificate)?;
         Ok((stream, peer))
     }
 
     /// Fails unless the other end has a certificate of this cluster, which is not known to be revoked.
     pub async fn accept(&self, socket: TcpStream) -> Result<(Stream, Peer), Error> {
         let (stream, peer) = self.accept_any(socket).await?;
-        Ok((stream, self.unless_revoked(peer.ok_or(Error::Certificate("there is none"))?)?))
+        let peer = peer.ok_or(Error::NoCertificate)?;
+        self.check_not_revoked(&peer)?;
+        Ok((stream, peer))
     }
 
     /// For the controller, which also hears those who have no certificate, and knows best who is a member.
     pub async fn accept_any(&self, socket: TcpStream) -> Result<(Stream, Option<Peer>), Error> {
         socket.set_nodelay(true)?;
-        let stream = in_time(self.tls().acceptor.accept(socket)).await?.into();
-        holder(&stream).map(|peer| (stream, peer))
+        let stream = with_handshake_timeout(self.tls().acceptor.accept(socket)).await?.into();
+        let peer = peer_of(&stream)?;
+        Ok((stream, peer))
     }
 
-    fn unless_revoked(&self, peer: Peer) -> Result<Peer, Error> {
-        let is_revoked = peer.joined && notice::kept(&self.folder).revoked.contains(&peer.key);
-        if is_revoked { Err(Error::Revoked(peer.name)) } else { Ok(peer) }
+    fn check_not_revoked(&self, peer: &Peer) -> Result<(), Error> {
+        if peer.joined && notice::load(&self.folder).revoked.contains(&peer.key) {
+            return Err(Error::Revoked { name: peer.name.clone() });
+        }
+        Ok(())
+    }
+
+    /// From now on, also after a restart, its controllers are dialled and its revoked keys are refused.
+    pub fn save_notice(&self, notice: &Notice) -> Result<(), Error> {
+        notice::save(&self.folder, notice)
     }
 
     /// What the ticket admits, if this cluster's CA signed it.
-    pub fn check(&self, ticket: &Ticket) -> Option<TicketClaims> {
+    pub fn verify_ticket(&self, ticket: &Ticket) -> Option<TicketClaims> {
         let key = ring::signature::UnparsedPublicKey::new(&ring::signature::ED25519, &self.authority_key);
         key.verify(&[TICKET_CONTEXT, &ticket.admission].concat(), &ticket.signature).ok()?;
         TicketClaims::decode(&ticket.admission[..]).ok()
     }
 }
 
-fn holder(stream: &Stream) -> Result<Option<Peer>, Error> {
+fn peer_of(stream: &Stream) -> Result<Option<Peer>, Error> {
     stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(Peer::of).transpose()
 }
 
 pub(super) async fn connect(connector: &TlsConnector, address: &str, role: Role) -> Result<Stream, Error> {
     let name = ServerName::try_from(role.server_name()).map_err(io::Error::other)?;
-    in_time(async {
+    with_handshake_timeout(async {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         Ok(connector.connect(name, socket).await?.into())
@@ -232,8 +186,8 @@ pub(super) async fn connect(connector: &TlsConnector, address: &str, role: Role)
     .await
 }
 
-async fn in_time<T>(handshake: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
-    tokio::time::timeout(HANDSHAKE, handshake).await.map_err(io::Error::from)?.map_err(explain)
+async fn with_handshake_timeout<T>(handshake: impl Future<Output = io::Result<T>>) -> Result<T, Error> {
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(io::Error::from)?.map_err(explain)
 }
 
 /// Puts a failed handshake in an administrator's words, at the end that found the fault and at the end that hears of it.

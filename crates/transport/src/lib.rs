@@ -1,6 +1,9 @@
 //! What daemons need to reach each other: certificates, mutual TLS, and links that notice when the other end falls silent.
+//! It also has what every daemon has besides: a clock, pauses between retries, and an endpoint for metrics.
 
 mod authority;
+mod backoff;
+mod clock;
 mod dial;
 mod encoding;
 pub mod enrol;
@@ -13,12 +16,16 @@ mod membership;
 mod messages;
 pub mod metrics;
 mod notice;
-mod witness;
+mod peer;
+mod watermark;
 
 pub use authority::Authority;
-pub use dial::{Backoff, Session, dial_controller, reach_controller};
+pub use backoff::Backoff;
+pub use clock::now;
+pub use dial::{Session, dial_controller, reach_controller};
 pub use error::Error;
-pub use identity::{Identity, Peer, Role, Stream};
-pub use membership::{Membership, Standing};
+pub use identity::{Identity, Stream};
+pub use membership::{JoinStatus, Membership};
 pub use messages::*;
-pub use witness::Witness;
+pub use peer::{Peer, Role};
+pub use watermark::WatermarkFile;

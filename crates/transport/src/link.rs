@@ -14,7 +14,7 @@ pub const SILENCE: Duration = Duration::from_secs(8);
 /// On a link for notices, which every daemon has and no job waits for.
 pub const SLOW_HEARTBEAT: Duration = Duration::from_secs(15);
 /// Frames that are ready together go out in one write, up to about this many bytes.
-const BURST: usize = 64 << 10;
+const BURST_BYTES: usize = 64 << 10;
 
 /// Reads one frame of at most `limit` bytes, and not a byte more. Not safe to cancel and call again.
 pub async fn read<M: Message>(reader: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<M> {
@@ -22,7 +22,7 @@ pub async fn read<M: Message>(reader: &mut (impl AsyncRead + Unpin), limit: usiz
     reader.read_exact(&mut header).await?;
     let length = frame::length(header, limit)?;
     // Memory is taken as bytes arrive, not on the header's word.
-    let mut body = Vec::with_capacity(length.min(BURST));
+    let mut body = Vec::with_capacity(length.min(BURST_BYTES));
     if reader.take(length as u64).read_to_end(&mut body).await? < length {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
@@ -37,16 +37,19 @@ pub async fn write(writer: &mut (impl AsyncWrite + Unpin), message: &impl Messag
 }
 
 /// The receiving half of a link.
-pub struct Receiver<R>(BufReader<R>, Duration);
+pub struct Receiver<R> {
+    reader: BufReader<R>,
+    silence_limit: Duration,
+}
 
 impl<R: AsyncRead + Unpin> Receiver<R> {
     pub fn new(reader: R) -> Self {
-        Self(BufReader::with_capacity(16 << 10, reader), SILENCE)
+        Self { reader: BufReader::with_capacity(16 << 10, reader), silence_limit: SILENCE }
     }
 
     /// For a link whose heartbeats are further apart.
-    pub fn bearing(self, silence: Duration) -> Self {
-        Self(self.0, silence)
+    pub fn with_silence_limit(self, silence_limit: Duration) -> Self {
+        Self { silence_limit, ..self }
     }
 
     /// The next message that is no heartbeat. Fails after [`SILENCE`]. Not safe to cancel and call again.
@@ -56,7 +59,7 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
             self.fill(&mut header, frame::HEADER).await?;
             let length = frame::length(header.try_into().unwrap_or_default(), FRAME_BYTES)?;
             if length > 0 {
-                let mut body = Vec::with_capacity(length.min(BURST));
+                let mut body = Vec::with_capacity(length.min(BURST_BYTES));
                 self.fill(&mut body, length).await?;
                 return Ok(M::decode(&body[..])?);
             }
@@ -65,14 +68,14 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
 
     /// Any byte counts as a sign of life, so a long frame may take as long as it needs.
     async fn fill(&mut self, buffer: &mut Vec<u8>, length: usize) -> io::Result<()> {
-        let silence = self.1;
+        let silence = self.silence_limit;
         while buffer.len() < length {
-            let mut rest = (&mut self.0).take((length - buffer.len()) as u64);
+            let mut rest = (&mut self.reader).take((length - buffer.len()) as u64);
             let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("silent for {} s", silence.as_secs()));
             match timeout(silence, rest.read_buf(buffer)).await.map_err(silent)? {
                 Ok(1..) => {}
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
-                // With or without TLS's own farewell, which a daemon that was killed does not say.
+                // With or without TLS's close_notify, which a daemon that was killed does not send.
                 _ => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end hung up")),
             }
         }
@@ -92,7 +95,7 @@ pub async fn send_all<M: Message>(
             Ok(None) => return writer.shutdown().await,
             Err(_) => buffer.extend([0; frame::HEADER]),
         }
-        while buffer.len() < BURST
+        while buffer.len() < BURST_BYTES
             && let Ok(message) = outbox.try_recv()
         {
             frame::encode(&message, &mut buffer)?;
@@ -100,6 +103,6 @@ pub async fn send_all<M: Message>(
         writer.write_all(&buffer).await?;
         writer.flush().await?;
         buffer.clear();
-        buffer.shrink_to(BURST);
+        buffer.shrink_to(BURST_BYTES);
     }
 }

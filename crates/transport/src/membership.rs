@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio::sync::watch;
 
-/// A daemon's place in one cluster.
+/// What a daemon needs to reach one cluster.
 #[derive(Clone, Debug)]
 pub struct Membership {
     /// For [`super::Identity::open`].
@@ -15,21 +15,21 @@ pub struct Membership {
 
 /// A membership, or why there is none yet: a join is tried until it succeeds.
 #[derive(Clone, Debug)]
-pub struct Standing(pub watch::Receiver<Result<Membership, String>>);
+pub struct JoinStatus(pub watch::Receiver<Result<Membership, String>>);
 
-impl From<Membership> for Standing {
+impl From<Membership> for JoinStatus {
     fn from(membership: Membership) -> Self {
         Self(watch::channel(Ok(membership)).1)
     }
 }
 
-impl Standing {
-    /// Waits for the membership, and meanwhile tells `excuse` each reason why there is none.
-    pub async fn settled(mut self, mut excuse: impl FnMut(&str)) -> Membership {
+impl JoinStatus {
+    /// Waits for the membership, and meanwhile gives `on_delay` each reason why there is none.
+    pub async fn joined(mut self, mut on_delay: impl FnMut(&str)) -> Membership {
         loop {
             match &*self.0.borrow_and_update() {
                 Ok(membership) => return membership.clone(),
-                Err(cause) => excuse(cause),
+                Err(cause) => on_delay(cause),
             }
             if self.0.changed().await.is_err() {
                 std::future::pending::<()>().await;

@@ -1,5 +1,6 @@
 //! What a daemon has last been told of its cluster, kept so that it holds after a restart with no controller there.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use proto::Message;
@@ -9,21 +10,29 @@ use crate::Notice;
 
 const FILE: &str = "notice";
 
-pub(super) fn kept(folder: &Path) -> Notice {
+pub(super) fn load(folder: &Path) -> Notice {
     file::load(&folder.join(FILE)).unwrap_or_default()
 }
 
-pub(super) fn keep(folder: &Path, notice: &Notice) -> Result<(), Error> {
-    if kept(folder) == *notice { Ok(()) } else { file::save(&folder.join(FILE), notice.encode_to_vec()) }
+pub(super) fn save(folder: &Path, notice: &Notice) -> Result<(), Error> {
+    if load(folder) != *notice {
+        file::save(&folder.join(FILE), notice.encode_to_vec())?;
+    }
+    Ok(())
 }
 
-/// Those between the commas of `given`, and then those that it has learnt. A daemon on the first controller's host
-/// names it as `beside`: that one is among the given ones, by the shortest way.
-pub(super) fn addresses(folder: &Path, given: &str, beside: Option<&str>) -> Vec<String> {
-    let others = kept(folder).controllers.into_iter().filter(|controller| Some(&*controller.name) != beside);
-    let mut all: Vec<String> = given.split(',').map(str::to_owned).collect();
-    all.extend(others.flat_map(|controller| controller.addresses));
-    let mut seen = std::collections::BTreeSet::new();
+/// The controllers' addresses: those between the commas of `given`, and then those that the daemon has learnt. One on the
+/// first controller's host names it as `local_controller`, as `given` has the shortest way to it already.
+pub(super) fn addresses(folder: &Path, given: &str, local_controller: Option<&str>) -> Vec<String> {
+    let mut others = load(folder).controllers;
+    others.retain(|controller| Some(&*controller.name) != local_controller);
+    with_further_addresses(given, others.into_iter().flat_map(|controller| controller.addresses))
+}
+
+/// Those between the commas of `given`, and then `further`, each once.
+pub(super) fn with_further_addresses(given: &str, further: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut all: Vec<String> = given.split(',').map(str::to_owned).chain(further).collect();
+    let mut seen = BTreeSet::new();
     all.retain(|address| !address.is_empty() && seen.insert(address.clone()));
     all
 }

@@ -96,7 +96,7 @@ async fn greet(
     // The link was not left to say so itself.
     shared.inbox.send(Input::GatewayGone(id)).await;
     shared.inbox.send(Input::NodeGone { link: id, name: name.clone() }).await;
-    Err(Error::Revoked(name))
+    Err(Error::Revoked { name })
 }
 
 async fn dispatch(

@@ -22,7 +22,7 @@ pub struct Spool {
 fn fault(error: store::Error) -> Refusal {
     let kind = match &error {
         store::Error::Full => RefusalKind::Limit,
-        error if error.is_passing() => RefusalKind::Unavailable,
+        error if error.is_transient() => RefusalKind::Unavailable,
         _ => RefusalKind::Other,
     };
     kind.because(format!("the controller's spool: {error}"))

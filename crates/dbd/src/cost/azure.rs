@@ -7,7 +7,8 @@ use model::{Money, Product, Text, Time};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::book::{self, QUOTES, named};
+use super::error::{PriceError, excerpt};
+use super::prices::{self, MAX_QUOTES, product_name};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -54,92 +55,107 @@ impl Item {
             && !is_called("low priority");
         let product =
             Product { sku: self.arm_sku_name.clone()?, region: self.arm_region_name.clone()?, spot: is_called("spot") };
-        (is_ours && book::is_valid(&product)).then_some(product)
+        (is_ours && prices::is_valid(&product)).then_some(product)
+    }
+
+    fn dated_row(&self, pages_currency: Option<&str>, our_currency: &str) -> Result<(Option<Time>, Row), PriceError> {
+        expect_currency(self.currency_code.as_deref().or(pages_currency), our_currency)?;
+        let number = self.retail_price.as_ref().or(self.unit_price.as_ref()).map_or("", |number| number.get());
+        let price = amount(number.trim_matches('"'))?;
+        let dated = self.effective_start_date.as_deref().map(date).transpose()?;
+        Ok((dated, Row { is_primary: self.is_primary_meter_region != Some(false), price }))
     }
 }
 
 /// The products of the cluster's nodes, found whatever the case of their names.
-pub struct Wanted<'p>(BTreeMap<Product, Vec<&'p Product>>);
+pub struct NodeProducts<'p>(BTreeMap<Product, Vec<&'p Product>>);
 
-fn folded(product: &Product) -> Product {
+fn in_lower_case(product: &Product) -> Product {
     Product { sku: product.sku.to_lowercase(), region: product.region.to_lowercase(), spot: product.spot }
 }
 
-impl<'p> Wanted<'p> {
+impl<'p> NodeProducts<'p> {
     pub fn new(products: &'p [Product]) -> Self {
         let mut wanted: BTreeMap<Product, Vec<_>> = BTreeMap::new();
-        products.iter().for_each(|product| wanted.entry(folded(product)).or_default().push(product));
+        for product in products {
+            wanted.entry(in_lower_case(product)).or_default().push(product);
+        }
         Self(wanted)
     }
 
     /// Each way in which the nodes spell it.
     pub fn spellings(&self, product: &Product) -> Vec<Product> {
-        self.0.get(&folded(product)).into_iter().flatten().copied().cloned().collect()
+        self.0.get(&in_lower_case(product)).into_iter().flatten().copied().cloned().collect()
     }
 }
 
-/// Whether its meter is the region's primary one, and its price.
-type Row = (bool, Money);
+#[derive(Clone, Copy, PartialEq)]
+struct Row {
+    /// Its meter is the region's primary one.
+    is_primary: bool,
+    price: Money,
+}
+
+/// Which products' prices are kept.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    NodesProducts,
+    AllProducts,
+}
 
 /// Gathers the rows of any number of pages.
-pub struct Choice<'a> {
-    wanted: &'a Wanted<'a>,
+pub struct QuoteCollector<'a> {
+    wanted: &'a NodeProducts<'a>,
     currency: &'a str,
-    /// Whether products that no node has are kept too.
-    keeps_all: bool,
+    keep: Keep,
     rows: BTreeMap<(Product, Option<Time>), Vec<Row>>,
     count: usize,
 }
 
-impl<'a> Choice<'a> {
-    pub fn new(wanted: &'a Wanted<'a>, currency: &'a str, keeps_all: bool) -> Self {
-        Self { wanted, currency, keeps_all, rows: BTreeMap::new(), count: 0 }
+impl<'a> QuoteCollector<'a> {
+    pub fn new(wanted: &'a NodeProducts<'a>, currency: &'a str, keep: Keep) -> Self {
+        Self { wanted, currency, keep, rows: BTreeMap::new(), count: 0 }
     }
 
-    pub fn take(&mut self, page: &Page) -> Result<(), String> {
+    pub fn add_page(&mut self, page: &Page) -> Result<(), PriceError> {
         for item in &page.items {
             let Some(product) = item.product() else { continue };
             let mut products = self.wanted.spellings(&product);
-            if products.is_empty() && !self.keeps_all {
+            if products.is_empty() && self.keep == Keep::NodesProducts {
                 continue;
             }
-            let about = |fault: String| format!("{}: {fault}", named(&product));
-            expect_currency(
-                item.currency_code.as_ref().or(page.billing_currency.as_ref()).map(String::as_str),
-                self.currency,
-            )
-            .map_err(about)?;
-            let number = item.retail_price.as_ref().or(item.unit_price.as_ref()).map_or("", |number| number.get());
-            let price = amount(number.trim_matches('"')).map_err(about)?;
-            let dated = item.effective_start_date.as_deref().map(date).transpose().map_err(about)?;
+            let (dated, row) = item
+                .dated_row(page.billing_currency.as_deref(), self.currency)
+                .map_err(|cause| PriceError::OfProduct { product: product_name(&product), cause: cause.into() })?;
             if products.is_empty() {
                 products.push(product);
             }
             for product in products {
-                self.rows
-                    .entry((product, dated))
-                    .or_default()
-                    .push((item.is_primary_meter_region != Some(false), price));
+                self.rows.entry((product, dated)).or_default().push(row);
                 self.count += 1;
             }
-            if self.count > QUOTES {
-                return Err(format!("there are more prices than the limit of {QUOTES} at a time"));
+            if self.count > MAX_QUOTES {
+                return Err(PriceError::TooManyQuotes { limit: MAX_QUOTES });
             }
         }
         Ok(())
     }
 
     /// Rows that disagree are never chosen between: for a node's product that is an error, and any other is left out.
-    pub fn quotes(self) -> Result<Vec<Quote>, String> {
+    pub fn quotes(self) -> Result<Vec<Quote>, PriceError> {
         let mut quotes = Vec::new();
         for ((product, dated), mut rows) in self.rows {
-            let has_primary = rows.iter().any(|(is_primary, _)| *is_primary);
-            rows.retain(|(is_primary, _)| *is_primary == has_primary);
+            let has_primary = rows.iter().any(|row| row.is_primary);
+            rows.retain(|row| row.is_primary == has_primary);
             rows.dedup();
             match rows[..] {
-                [(_, price)] => quotes.push(Quote { product, price, dated }),
-                [(_, one), (_, other), ..] if !self.wanted.spellings(&product).is_empty() => {
-                    return Err(format!("{} has two prices for one date, {one} and {other}", named(&product)));
+                [Row { price, .. }] => quotes.push(Quote { product, price, dated }),
+                [first, second, ..] if !self.wanted.spellings(&product).is_empty() => {
+                    return Err(PriceError::TwoPrices {
+                        product: product_name(&product),
+                        first: first.price,
+                        second: second.price,
+                    });
                 }
                 _ => {}
             }
@@ -148,15 +164,15 @@ impl<'a> Choice<'a> {
     }
 }
 
-pub fn expect_currency(given: Option<&str>, ours: &str) -> Result<(), String> {
+pub fn expect_currency(given: Option<&str>, ours: &str) -> Result<(), PriceError> {
     match given.filter(|given| !given.is_empty() && !given.eq_ignore_ascii_case(ours)) {
-        Some(given) => Err(format!("the price is in {}, but dbd.currency is {ours}", Text::from(given).clipped(20))),
+        Some(given) => Err(PriceError::Currency { given: Text::from(given).clipped(20), ours: ours.to_owned() }),
         None => Ok(()),
     }
 }
 
 /// A decimal number, which may have an exponent, to the nearest billionth.
-pub fn amount(text: &str) -> Result<Money, String> {
+pub fn amount(text: &str) -> Result<Money, PriceError> {
     let read = || {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, places) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -165,13 +181,13 @@ pub fn amount(text: &str) -> Result<Money, String> {
         let shift = i64::from(exponent.parse::<i16>().ok()?) + 9 - places.len() as i64;
         let scale = 10_u128.checked_pow(shift.unsigned_abs().try_into().ok()?)?;
         let billionths = if shift < 0 { number.checked_add(scale / 2)? / scale } else { number.checked_mul(scale)? };
-        Some(Money(billionths.try_into().ok()?)).filter(|price| *price <= book::PRICE)
+        Some(Money(billionths.try_into().ok()?)).filter(|price| *price <= prices::MAX_PRICE)
     };
-    read().ok_or_else(|| format!("`{}` is not a price such as 3.60", Text::from(text).clipped(40)))
+    read().ok_or_else(|| PriceError::NotAPrice(excerpt(text)))
 }
 
 /// In UTC, unless it has an offset: dbd's host need not be in the zone of whoever wrote it.
-pub fn date(text: &str) -> Result<Time, String> {
+pub fn date(text: &str) -> Result<Time, PriceError> {
     let in_utc = || {
         text.parse::<jiff::civil::DateTime>().ok().and_then(|_| {
             let time = if text.contains(':') { "" } else { "T00:00" };
@@ -179,9 +195,8 @@ pub fn date(text: &str) -> Result<Time, String> {
         })
     };
     let instant = text.parse::<jiff::Timestamp>().ok().or_else(in_utc);
-    let malformed =
-        || format!("`{}` is not a date such as 2030-01-20 or 2030-01-20T12:00:00Z", Text::from(text).clipped(40));
-    instant.map(|instant| Time(instant.as_millisecond())).ok_or_else(malformed)
+
+    instant.map(|instant| Time(instant.as_millisecond())).ok_or_else(|| PriceError::NotADate(excerpt(text)))
 }
 
 #[cfg(test)]
@@ -193,7 +208,7 @@ mod tests {
     }
 
     /// Each row is its price and the fields in which it differs from the usual one.
-    fn chosen(rows: &[(&str, &str)]) -> Result<Vec<(bool, String)>, String> {
+    fn chosen(rows: &[(&str, &str)]) -> Result<Vec<(bool, String)>, PriceError> {
         let usual = r#"{"armSkuName": "standard_hb120rs_v2", "armRegionName": "westeurope", "type": "Consumption",
             "skuName": "HB120rs v2", "productName": "Virtual Machines HBv2 Series", "unitOfMeasure": "1 Hour",
             "effectiveStartDate": "2023-01-01T00:00:00Z", "currencyCode": "USD", "reservationTerm": null}"#;
@@ -205,10 +220,10 @@ mod tests {
         };
         let page = format!(r#"{{"Items": [{}]}}"#, rows.iter().map(item).collect::<Vec<_>>().join(","));
         let products = [product(false), product(true)];
-        let wanted = Wanted::new(&products);
-        let mut choice = Choice::new(&wanted, "USD", false);
-        choice.take(&serde_json::from_str(&page).unwrap())?;
-        let quotes = choice.quotes()?;
+        let wanted = NodeProducts::new(&products);
+        let mut collector = QuoteCollector::new(&wanted, "USD", Keep::NodesProducts);
+        collector.add_page(&serde_json::from_str(&page).unwrap())?;
+        let quotes = collector.quotes()?;
         assert!(quotes.iter().all(|quote| products.contains(&quote.product)));
         Ok(quotes.into_iter().map(|quote| (quote.product.spot, quote.price.to_string())).collect())
     }
@@ -233,13 +248,25 @@ mod tests {
 
     #[test]
     fn rows_that_disagree_or_cannot_be_read_are_refused() {
-        assert!(chosen(&[("1", ""), ("2", "")]).unwrap_err().contains("two prices for one date, 1.00 and 2.00"));
-        assert!(chosen(&[("1", r#""currencyCode": "EUR""#)]).unwrap_err().contains("in EUR, but dbd.currency is USD"));
-        assert!(chosen(&[("1", r#""effectiveStartDate": "soon""#)]).unwrap_err().contains("`soon` is not a date"));
+        assert!(
+            chosen(&[("1", ""), ("2", "")]).unwrap_err().to_string().contains("two prices for one date, 1.00 and 2.00")
+        );
+        assert!(
+            chosen(&[("1", r#""currencyCode": "EUR""#)])
+                .unwrap_err()
+                .to_string()
+                .contains("in EUR, but dbd.currency is USD")
+        );
+        assert!(
+            chosen(&[("1", r#""effectiveStartDate": "soon""#)])
+                .unwrap_err()
+                .to_string()
+                .contains("`soon` is not a date")
+        );
         assert!(
             ["-1", "null", "1e30", "[]"]
                 .iter()
-                .all(|price| chosen(&[(price, "")]).unwrap_err().contains("not a price"))
+                .all(|price| chosen(&[(price, "")]).unwrap_err().to_string().contains("not a price"))
         );
     }
 

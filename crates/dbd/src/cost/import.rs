@@ -3,31 +3,37 @@
 use api::{PriceImport, Quote};
 use model::Text;
 
-use super::azure::{Choice, Page, Wanted};
-use super::sheet;
+use super::azure::{Keep, NodeProducts, Page, QuoteCollector};
+use super::csv_file;
+use super::error::PriceError;
 
-pub fn read(import: &PriceImport, currency: &str) -> Result<Vec<Quote>, String> {
-    let wanted = Wanted::new(&import.products);
-    let (mut choice, mut quotes) = (Choice::new(&wanted, currency, true), Vec::new());
+pub fn read(import: &PriceImport, currency: &str) -> Result<Vec<Quote>, PriceError> {
+    let wanted = NodeProducts::new(&import.products);
+    let mut collector = QuoteCollector::new(&wanted, currency, Keep::AllProducts);
+    let mut quotes = Vec::new();
     for file in &import.files {
-        let content = file.content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file.content);
-        let read = if content.trim_ascii_start().starts_with(b"{") {
-            serde_json::Deserializer::from_slice(content).into_iter::<Page>().try_for_each(|page| {
-                choice.take(&page.map_err(|error| {
-                    format!("not a reply of the prices API: {}", Text::from(error.to_string()).clipped(200))
-                })?)
-            })
+        // A byte-order mark selects UTF-16. A bad byte becomes U+FFFD, which a note may have but no name or price.
+        let (text, _, _) = encoding_rs::UTF_8.decode(&file.content);
+        let read = if text.trim_start().starts_with('{') {
+            read_replies(&text, &mut collector)
         } else {
-            sheet::read(content, &wanted, currency, &mut quotes)
+            csv_file::read(&text, &wanted, currency, &mut quotes)
         };
-        read.map_err(|fault| format!("{}: {fault}", file.name.clone().clipped(200)))?;
+        read.map_err(|cause| PriceError::InFile { file: file.name.clone().clipped(200), cause: cause.into() })?;
     }
-    quotes.extend(choice.quotes()?);
+    quotes.extend(collector.quotes()?);
     if quotes.is_empty() {
-        Err("there is no price of a Linux machine by the hour to import".into())
-    } else {
-        Ok(quotes)
+        return Err(PriceError::NothingToImport);
     }
+    Ok(quotes)
+}
+
+fn read_replies(text: &str, collector: &mut QuoteCollector<'_>) -> Result<(), PriceError> {
+    for page in serde_json::Deserializer::from_str(text).into_iter::<Page>() {
+        let page = page.map_err(|error| PriceError::Json(Text::from(error.to_string()).clipped(200)))?;
+        collector.add_page(&page)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -36,15 +42,19 @@ mod tests {
     use model::Product;
 
     use super::*;
-    use crate::cost::book;
+    use crate::cost::prices;
 
-    fn imported(content: &str) -> Result<Vec<String>, String> {
+    fn imported(content: impl Into<Vec<u8>>) -> Result<Vec<String>, String> {
         let files = vec![PriceFile { name: "file".into(), content: content.into() }];
         let products = vec![Product { sku: "D2".into(), region: "north".into(), spot: false }];
         let shown = |quote: Quote| {
-            format!("{} {} {:?}", book::named(&quote.product), quote.price, quote.dated.map(|time| time.0))
+            format!("{} {} {:?}", prices::product_name(&quote.product), quote.price, quote.dated.map(|time| time.0))
         };
-        Ok(read(&PriceImport { files, products }, "USD")?.into_iter().map(shown).collect())
+        Ok(read(&PriceImport { files, products }, "USD")
+            .map_err(|error| error.to_string())?
+            .into_iter()
+            .map(shown)
+            .collect())
     }
 
     #[test]
@@ -74,6 +84,17 @@ mod tests {
     }
 
     #[test]
+    fn a_file_may_be_utf_16_and_only_its_notes_may_have_bad_bytes() {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let file: Vec<u8> = "\u{feff}sku\tprice\r\nD4\t2\r\n".encode_utf16().flat_map(to_bytes).collect();
+            assert_eq!(imported(file).unwrap(), ["D4 2.00 None"]);
+        }
+        assert_eq!(imported(b"sku,price,notes\nD4,2.0,caf\xe9").unwrap(), ["D4 2.00 None"]);
+        assert!(imported(b"sku,price\nD\xe9,2").unwrap_err().contains("is not what compute.sku"));
+        assert!(imported(b"sku,price\nD4,1\xa0200").unwrap_err().contains("is not a price"));
+    }
+
+    #[test]
     fn saved_pages_may_follow_one_another() {
         let page = |sku| {
             format!(
@@ -81,7 +102,7 @@ mod tests {
             )
         };
         assert_eq!(
-            imported(&(page("D2") + "\n" + &page("D4"))).unwrap(),
+            imported(page("D2") + "\n" + &page("D4")).unwrap(),
             ["D2 in north 2.00 None", "D4 in north 2.00 None"]
         );
     }

@@ -1,60 +1,59 @@
 //! Prices, bills and utilisation. Amounts are worked out when somebody asks, from what happened and the dated prices.
 
 mod azure;
-mod book;
 mod charge;
+mod csv_file;
+mod error;
 mod fetch;
 mod import;
-mod sheet;
-mod sweep;
+mod node_time;
+mod prices;
 mod usage;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use api::{CostAnswer, CostQuery, CostResult, DatedPrice, JobCost, PriceFetch, PricePage, Quotes, Recorded, Reply};
+use api::{
+    CostAnswer, CostQuery, CostResult, DatedPrice, JobCost, PriceFetch, PricePage, Quote, Quotes, Recorded, Reply,
+};
 use model::{Job, Rates, Refusal, RefusalKind, Time};
 use proto::Message;
 use store::accounts::Accounts;
 use store::accounts::costs::Price;
 use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
-use transport::{AccountsAnswer, FromAccounts};
+use transport::{AccountsAnswer, FromAccounts, now};
 
-use self::book::{Book, Source};
 use self::charge::Pricer;
-use crate::answer::Error;
-use crate::sight::Sight;
+use self::prices::{PriceHistory, Source};
+use crate::access::Access;
+use crate::error::QueryError;
 
 /// On one page of the list.
-const PRICES: usize = 5000;
+const PAGE_PRICES: usize = 5000;
 /// The syncs that may be under way at once.
-const FETCHES: usize = 4;
+const MAX_FETCHES: usize = 4;
 /// The clock may be set while a dated price is waited for.
-const LOOK_AGAIN: Duration = Duration::from_secs(60);
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub type Outbox = mpsc::Sender<FromAccounts>;
 
-/// What the links to every cluster share.
-pub struct Desk {
+/// Keeps the prices, and answers questions about costs. The links to all clusters share it.
+pub struct Pricing {
     currency: String,
     prices_ca: Option<PathBuf>,
-    book: watch::Sender<Arc<Book>>,
-    /// Held from reading the prices until the book has them, so that no link puts back older ones.
-    turn: Mutex<()>,
+    history: watch::Sender<Arc<PriceHistory>>,
+    /// Held from reading the prices until `history` has them, so that no link puts back older ones.
+    reloading: Mutex<()>,
     fetches: Arc<Semaphore>,
 }
 
-fn now() -> Time {
-    SystemTime::now().into()
+fn rates(history: &PriceHistory, currency: &str, now: Time) -> Rates {
+    Rates { rates: history.in_force(now), currency: currency.to_owned() }
 }
 
-fn rates(book: &Book, currency: &str, now: Time) -> Rates {
-    Rates { rates: book.in_force(now), currency: currency.to_owned() }
-}
-
-fn answered(currency: &str, kind: CostResult) -> Reply {
+fn cost_reply(currency: &str, kind: CostResult) -> Reply {
     Reply::Cost(CostAnswer { currency: currency.to_owned(), kind })
 }
 
@@ -65,52 +64,55 @@ async fn send(outbox: &mpsc::WeakSender<FromAccounts>, kind: FromAccounts) {
     }
 }
 
-fn shown(Price { product, price, since, dated }: Price) -> DatedPrice {
+fn dated_price(Price { product, price, since, dated }: Price) -> DatedPrice {
     DatedPrice { product, price, since, dated }
 }
 
-impl Desk {
+impl Pricing {
     pub fn new(currency: String, prices_ca: Option<PathBuf>) -> Self {
         Self {
             currency,
             prices_ca,
-            book: watch::Sender::default(),
-            turn: Mutex::new(()),
-            fetches: Arc::new(Semaphore::new(FETCHES)),
+            history: watch::Sender::default(),
+            reloading: Mutex::new(()),
+            fetches: Arc::new(Semaphore::new(MAX_FETCHES)),
         }
     }
 
-    /// Before each link, so that its controller is never told of an empty book in error.
+    /// Before each link, so that its controller is never wrongly told that there are no prices.
     pub async fn load(&self, accounts: &mut Accounts) -> Result<(), store::Error> {
-        let _turn = self.turn.lock().await;
+        let _reloading = self.reloading.lock().await;
         self.read(accounts).await.map(drop)
     }
 
-    async fn read(&self, accounts: &mut Accounts) -> Result<Arc<Book>, store::Error> {
-        let book = Arc::new(Book::from_iter(accounts.prices(&self.currency).await?));
-        self.book.send_replace(book.clone());
-        Ok(book)
+    async fn read(&self, accounts: &mut Accounts) -> Result<Arc<PriceHistory>, store::Error> {
+        let history = Arc::new(PriceHistory::from_iter(accounts.prices(&self.currency).await?));
+        self.history.send_replace(history.clone());
+        Ok(history)
     }
 
-    fn book(&self) -> Arc<Book> {
-        self.book.borrow().clone()
+    fn history(&self) -> Arc<PriceHistory> {
+        self.history.borrow().clone()
     }
 
     /// Tells a controller the prices in force, now and whenever they change, until the result is dropped.
     pub fn announce(&self, outbox: &Outbox) -> JoinSet<()> {
-        let (mut books, outbox, currency) = (self.book.subscribe(), outbox.downgrade(), self.currency.clone());
+        let mut histories = self.history.subscribe();
+        let outbox = outbox.downgrade();
+        let currency = self.currency.clone();
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut last = None;
             loop {
-                let (book, now) = (books.borrow_and_update().clone(), now());
-                let rates = rates(&book, &currency, now);
+                let history = histories.borrow_and_update().clone();
+                let now = now();
+                let rates = rates(&history, &currency, now);
                 if last.as_ref() != Some(&rates) {
                     last = Some(rates.clone());
                     send(&outbox, FromAccounts::Rates(rates)).await;
                 }
-                let wait = book.next_change(now).since(now).min(LOOK_AGAIN);
-                if let Ok(Err(_)) = tokio::time::timeout(wait, books.changed()).await {
+                let wait = history.next_change(now).since(now).min(CLOCK_CHECK_INTERVAL);
+                if let Ok(Err(_)) = tokio::time::timeout(wait, histories.changed()).await {
                     return;
                 }
             }
@@ -119,43 +121,56 @@ impl Desk {
     }
 
     /// None if the answer will be sent to `outbox` later.
-    pub async fn answer(&self, accounts: &mut Accounts, sight: Sight<'_>, outbox: &Outbox) -> Option<Reply> {
-        let (question, refused) = (sight.question, |refusal: Refusal| Err(Error::Refused(refusal)));
-        let result = match question.query.cost.as_ref() {
-            Some(CostQuery::Usage(query)) => {
-                usage::page(accounts, &self.book(), sight, *query, now()).await.map(CostResult::Usage)
+    pub async fn answer(
+        &self,
+        accounts: &mut Accounts,
+        access: Access<'_>,
+        query: &CostQuery,
+        outbox: &Outbox,
+    ) -> Option<Reply> {
+        let result = match query {
+            CostQuery::Usage(query) => {
+                usage::page(accounts, &self.history(), access, *query, now()).await.map(CostResult::Usage)
             }
-            Some(CostQuery::List(skip)) => Ok(CostResult::Prices(self.list(*skip))),
-            Some(_) if !question.administrator => {
-                refused(RefusalKind::AccessDenied.because("only an administrator may change prices"))
+            CostQuery::List(skip) => Ok(CostResult::Prices(self.list(*skip))),
+            _ if !access.question.administrator => {
+                Err(RefusalKind::AccessDenied.because("only an administrator may change prices").into())
             }
-            Some(CostQuery::Fetch(order)) => refused(self.fetch(order.clone(), question.id, outbox).err()?),
-            Some(CostQuery::Record(quotes)) => self.record(accounts, quotes, Source::Server, outbox).await,
-            Some(CostQuery::Import(files)) => match import::read(files, &self.currency) {
-                Ok(quotes) => self.record(accounts, &Quotes { quotes }, Source::File, outbox).await,
-                Err(fault) => refused(rejected(fault)),
+            CostQuery::Fetch(order) => match self.start_fetch(order.clone(), access.question.id, outbox) {
+                Ok(()) => return None,
+                Err(refusal) => Err(refusal.into()),
             },
-            None => refused(RefusalKind::Unsupported.because("dbd is of an earlier release")),
+            CostQuery::Record(quotes) => self.record(accounts, &quotes.quotes, Source::Server, outbox).await,
+            CostQuery::Import(files) => match import::read(files, &self.currency) {
+                Ok(quotes) => self.record(accounts, &quotes, Source::File, outbox).await,
+                Err(fault) => Err(rejected(fault).into()),
+            },
         };
-        Some(result.map_or_else(Reply::from, |kind| answered(&self.currency, kind)))
+        Some(result.map_or_else(Reply::from, |result| cost_reply(&self.currency, result)))
     }
 
     fn list(&self, skip: u64) -> PricePage {
-        let book = self.book();
-        let prices: Vec<_> =
-            book.all().skip(skip.try_into().unwrap_or(usize::MAX)).take(PRICES).cloned().map(shown).collect();
-        PricePage { next: (prices.len() == PRICES).then(|| skip + PRICES as u64), prices, now: now() }
+        let history = self.history();
+        let prices: Vec<_> = history
+            .all()
+            .skip(skip.try_into().unwrap_or(usize::MAX))
+            .take(PAGE_PRICES)
+            .cloned()
+            .map(dated_price)
+            .collect();
+        PricePage { next: (prices.len() == PAGE_PRICES).then(|| skip + PAGE_PRICES as u64), prices, now: now() }
     }
 
     /// In a task of its own, so that a slow server holds up neither the journal nor other questions.
-    fn fetch(&self, order: PriceFetch, id: u64, outbox: &Outbox) -> Result<(), Refusal> {
-        let busy = |_| RefusalKind::Limit.because(format!("{FETCHES} syncs are under way already"));
+    fn start_fetch(&self, order: PriceFetch, id: u64, outbox: &Outbox) -> Result<(), Refusal> {
+        let busy = |_| RefusalKind::Limit.because(format!("{MAX_FETCHES} syncs are under way already"));
         let permit = self.fetches.clone().try_acquire_owned().map_err(busy)?;
-        let (outbox, currency) = (outbox.downgrade(), self.currency.clone());
+        let outbox = outbox.downgrade();
+        let currency = self.currency.clone();
         let ca = self.prices_ca.clone();
         tokio::spawn(async move {
             let reply = match fetch::quotes(&order, &currency, ca.as_deref()).await {
-                Ok(quotes) => answered(&currency, CostResult::Quotes(Quotes { quotes })),
+                Ok(quotes) => cost_reply(&currency, CostResult::Quotes(Quotes { quotes })),
                 Err(fault) => {
                     tracing::warn!("a sync of prices failed: {fault}");
                     rejected(fault).into()
@@ -170,34 +185,34 @@ impl Desk {
     async fn record(
         &self,
         accounts: &mut Accounts,
-        quotes: &Quotes,
+        quotes: &[Quote],
         source: Source,
         outbox: &Outbox,
-    ) -> Result<CostResult, Error> {
-        let _turn = self.turn.lock().await;
+    ) -> Result<CostResult, QueryError> {
+        let _reloading = self.reloading.lock().await;
         // Read anew, in case a commit before this one was in doubt.
-        let book = self.read(accounts).await?;
-        let amendment = book.amend(&quotes.quotes, source, now()).map_err(rejected)?;
-        accounts.add_prices(&self.currency, &amendment.added).await?;
-        let book = self.read(accounts).await?;
-        tracing::info!(added = amendment.added.len(), "recorded prices");
+        let history = self.read(accounts).await?;
+        let changes = history.changes_for(quotes, source, now()).map_err(rejected)?;
+        accounts.add_prices(&self.currency, &changes.added).await?;
+        let history = self.read(accounts).await?;
+        tracing::info!(added = changes.added.len(), "recorded prices");
         // Ahead of the answer, so that the next submission meets them.
-        send(&outbox.downgrade(), FromAccounts::Rates(rates(&book, &self.currency, now()))).await;
-        let added = amendment.added.into_iter().map(shown).collect();
-        Ok(CostResult::Recorded(Recorded { added, unchanged: amendment.unchanged, outdated: amendment.outdated }))
+        send(&outbox.downgrade(), FromAccounts::Rates(rates(&history, &self.currency, now()))).await;
+        let added = changes.added.into_iter().map(dated_price).collect();
+        Ok(CostResult::Recorded(Recorded { added, unchanged: changes.unchanged, outdated: changes.outdated }))
     }
 
-    /// Fills in what each of one journal's records has cost.
-    pub async fn price(
+    /// What each of one journal's jobs has cost, if it has run.
+    pub async fn job_costs(
         &self,
         accounts: &mut Accounts,
         journal: i64,
         jobs: &[&Job],
     ) -> Result<Vec<Option<JobCost>>, store::Error> {
         let Some(first) = jobs.iter().filter_map(|job| job.started()).min() else { return Ok(vec![None; jobs.len()]) };
-        let book = self.book();
+        let history = self.history();
         let now = now();
-        let pricer = Pricer::new(&book, accounts.sizes(journal, first..Time::NEVER).await?);
+        let pricer = Pricer::new(&history, accounts.node_specs(journal, first..Time::NEVER).await?);
         let cost_of = |job: &&Job| {
             job.run()?;
             let charge = pricer.charge(job, first..job.ended().unwrap_or(now));

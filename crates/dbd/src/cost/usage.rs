@@ -6,16 +6,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use api::{BilledJob, UsageLine, UsagePage, UsageQuery};
+use api::{BilledJob, Capacity, NodeBill, UsageLine, UsagePage, UsageQuery};
 use model::{Job, JobFilter, JobIdentity, RefusalKind, Time, TresSeconds};
 use proto::Message;
-use store::accounts::Accounts;
+use store::accounts::{Accounts, Journal};
 
-use super::book::Book;
-use super::charge::{Pricer, millis, stints};
-use super::sweep::{self, Slice};
-use crate::answer::Error;
-use crate::sight::Sight;
+use super::charge::{Pricer, millis, run_times};
+use super::node_time::{self, Slice};
+use super::prices::PriceHistory;
+use crate::access::Access;
+use crate::error::QueryError;
 
 /// The attempts of like length that begin in one slice.
 const ROWS: usize = 2000;
@@ -37,82 +37,90 @@ struct UsageBookmark {
 
 proto::message!(UsageBookmark { journal, now, from, to, skip });
 
+impl UsageBookmark {
+    /// Of the page after this one, whose slice ends at `to`. The journal's part of the report ends at `end`.
+    fn next(&self, has_more_lines: bool, to: Time, end: Time, later: &[Journal]) -> Option<Self> {
+        let start = Self { journal: self.journal, now: self.now, ..Self::default() };
+        if has_more_lines {
+            Some(Self { from: self.from, to: Some(to.0), skip: self.skip.saturating_add(LINES as u32), ..start })
+        } else if to < end {
+            Some(Self { from: Some(to.0), ..start })
+        } else {
+            later.first().map(|later| Self { journal: later.number, ..start })
+        }
+    }
+}
+
 pub async fn page(
     accounts: &mut Accounts,
-    book: &Book,
-    sight: Sight<'_>,
+    history: &PriceHistory,
+    access: Access<'_>,
     asked: UsageQuery,
     now: Time,
-) -> Result<UsagePage, Error> {
-    let query = &sight.question.query;
-    let journals = sight.chosen(accounts.journals().await?, query)?;
+) -> Result<UsagePage, QueryError> {
+    let query = &access.question.query;
     let lost = || RefusalKind::Other.because("the accounts do not know where this report stopped; ask again");
     let bookmark = UsageBookmark::decode(query.after.as_deref().unwrap_or_default()).map_err(|_| lost())?;
-    let passed = journals.iter().position(|journal| query.after.is_none() || journal.number == bookmark.journal);
-    let (journal, later) = passed.and_then(|passed| journals[passed..].split_first()).ok_or_else(lost)?;
+    let journals = access.journals_from(accounts.journals().await?, query, bookmark.journal)?;
+    let (journal, later) = journals.split_first().ok_or_else(lost)?;
     let now = if query.after.is_some() { Time(bookmark.now).min(now) } else { now };
+    let bookmark = UsageBookmark { journal: journal.number, now: now.0, ..bookmark };
+
     let until = query.until.unwrap_or(Time::NEVER).min(now);
     // Nothing is known of a journal's jobs and nodes from when another took its place.
     let end = until.min(journal.replaced.unwrap_or(Time::NEVER));
-    let (number, from) = (journal.number, bookmark.from.map(Time).or(query.since).unwrap_or_default().min(end));
+    let from = bookmark.from.map(Time).or(query.since).unwrap_or_default().min(end);
     let to = match bookmark.to {
         Some(to) => Time(to).clamp(from, end),
-        None => accounts.slice_end(number, from..end, ROWS).await?,
+        None => accounts.slice_end(journal.number, from..end, ROWS).await?,
     };
 
-    let pricer = Pricer::new(book, accounts.sizes(number, from..end).await?);
-    let jobs = accounts.runs(number, from..to).await?;
+    let pricer = Pricer::new(history, accounts.node_specs(journal.number, from..end).await?);
+    let jobs = accounts.runs(journal.number, from..to).await?;
     let is_new = |job: &&Job| {
         job.started() >= Some(from)
             || (bookmark.from.is_none() && from < to && job.ended().is_none_or(|end| end > from))
     };
-    let is_shown = |job: &&Job| query.filter.matches(job) && sight.sees(journal, job);
-    let mut lines = lines(jobs.iter().filter(is_new).filter(is_shown), &pricer, from..end, asked);
-    let has_more = lines.len() > bookmark.skip as usize + LINES;
-    lines = lines.into_iter().skip(bookmark.skip as usize).take(LINES).collect();
+    let is_shown = |job: &&Job| query.filter.matches(job) && access.sees(journal, job);
+    let lines = lines(jobs.iter().filter(is_new).filter(is_shown), &pricer, from..end, asked);
+    let has_more_lines = lines.len() > bookmark.skip as usize + LINES;
 
-    let is_whole = query.filter == JobFilter::default() && sight.sees_all(journal);
-    let (mut nodes, mut capacity) = Default::default();
-    if bookmark.skip == 0 && (is_whole || asked.resources) {
-        let (conditions, mut reservations, mut waits) =
-            (accounts.conditions(number, from..to).await?, Vec::new(), None);
-        if asked.resources {
-            (reservations, waits) =
-                (accounts.reservations(number, from..to).await?, Some(accounts.waits(number, from..to).await?));
-        }
-        let slice = Slice {
-            window: from..to,
-            jobs: &jobs,
-            conditions: &conditions,
-            reservations: &reservations,
-            waits: waits.as_ref(),
-            now,
-        };
-        (nodes, capacity) = slice.sweep(&pricer);
-    }
-
-    let start = UsageBookmark { journal: number, now: now.0, ..UsageBookmark::default() };
-    let next = if has_more {
-        Some(UsageBookmark {
-            from: bookmark.from,
-            to: Some(to.0),
-            skip: bookmark.skip.saturating_add(LINES as u32),
-            ..start
-        })
-    } else if to < end {
-        Some(UsageBookmark { from: Some(to.0), ..start })
+    let is_whole = query.filter == JobFilter::default() && access.sees_all(journal);
+    let (nodes, capacity) = if bookmark.skip == 0 && (is_whole || asked.resources) {
+        node_totals(accounts, journal.number, from..to, &jobs, &pricer, asked, now).await?
     } else {
-        later.first().map(|later| UsageBookmark { journal: later.number, ..start })
+        Default::default()
     };
     Ok(UsagePage {
         cluster: journal.cluster.clone(),
-        lines,
+        lines: lines.into_iter().skip(bookmark.skip as usize).take(LINES).collect(),
         nodes: is_whole.then_some(nodes),
         capacity,
         priced_from: pricer.priced_from(&(from..to)),
         until,
-        next: next.map(|next| next.encode_to_vec()),
+        next: bookmark.next(has_more_lines, to, end, later).map(|next| next.encode_to_vec()),
     })
+}
+
+async fn node_totals(
+    accounts: &mut Accounts,
+    journal: i64,
+    window: Range<Time>,
+    jobs: &[Job],
+    pricer: &Pricer<'_>,
+    asked: UsageQuery,
+    now: Time,
+) -> Result<(NodeBill, Vec<Capacity>), store::Error> {
+    let conditions = accounts.conditions(journal, window.clone()).await?;
+    let mut reservations = Vec::new();
+    let mut waits = None;
+    if asked.resources {
+        reservations = accounts.reservations(journal, window.clone()).await?;
+        waits = Some(accounts.waits(journal, window.clone()).await?);
+    }
+    let slice =
+        Slice { window, jobs, conditions: &conditions, reservations: &reservations, waits: waits.as_ref(), now };
+    Ok(slice.totals(pricer))
 }
 
 fn lines<'j>(
@@ -123,25 +131,19 @@ fn lines<'j>(
 ) -> Vec<UsageLine> {
     let mut lines: BTreeMap<_, (UsageLine, BTreeMap<String, f64>)> = BTreeMap::new();
     for (index, job) in jobs.enumerate() {
-        let (account, partition) = (job.spec.account.as_str(), job.run().map_or("", |run| &run.partition));
+        let account = job.spec.account.as_str();
+        let partition = job.run().map_or("", |run| &run.partition);
         let key = (asked.by_job.then_some(index), job.uid, account, partition);
-        let (line, used) = lines.entry(key).or_insert_with(|| {
-            let billed = || BilledJob { label: job.label(), attempt: job.attempt, name: job.spec.options.name.clone() };
-            let (account, partition) = (account.to_owned(), partition.to_owned());
-            (
-                UsageLine { uid: job.uid, account, partition, job: asked.by_job.then(billed), ..UsageLine::default() },
-                BTreeMap::new(),
-            )
-        });
+        let (line, used) = lines.entry(key).or_insert_with(|| (empty_line(job, partition, asked), BTreeMap::new()));
         let charge = pricer.charge(job, window.clone());
         line.cost = line.cost.plus(charge.cost);
         line.jobs += 1;
         line.unpriced_jobs += u64::from(charge.is_unpriced);
         if asked.resources {
-            let seconds = stints(job, &window).iter().map(millis).sum::<u128>() as f64 / 1000.0;
+            let seconds = run_times(job, &window).iter().map(millis).sum::<u128>() as f64 / 1000.0;
             let licenses = job.spec.resources().licenses.iter();
             let licenses = licenses.map(|license| (format!("license/{}", license.name), license.count.into()));
-            for (tres, count) in job.allocated().iter().flat_map(sweep::of_share).chain(licenses) {
+            for (tres, count) in job.allocated().iter().flat_map(node_time::allocated_tres).chain(licenses) {
                 *used.entry(tres).or_default() += count * seconds;
             }
         }
@@ -149,4 +151,15 @@ fn lines<'j>(
     let amounts =
         |used: BTreeMap<String, f64>| used.into_iter().map(|(tres, seconds)| TresSeconds { tres, seconds }).collect();
     lines.into_values().map(|(line, used)| UsageLine { used: amounts(used), ..line }).collect()
+}
+
+fn empty_line(job: &Job, partition: &str, asked: UsageQuery) -> UsageLine {
+    let billed = || BilledJob { label: job.label(), attempt: job.attempt, name: job.spec.options.name.clone() };
+    UsageLine {
+        uid: job.uid,
+        account: job.spec.account.clone(),
+        partition: partition.to_owned(),
+        job: asked.by_job.then(billed),
+        ..UsageLine::default()
+    }
 }

@@ -1,13 +1,14 @@
 //! Dumping, purging and loading.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use api::{AccountsQuery, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchiveQuery, ArchiveState, ArchivedJob, Reply};
-use model::{JobChange, JobId, JobIdentity, JobState, RefusalKind, Requeue, StepId, Time};
+use model::{Event, JobChange, JobId, JobIdentity, JobState, RefusalKind, Requeue, StepId, Time};
+use proto::Message;
 use stokehold_dbd::Options;
 
 use crate::facts::*;
-use crate::rig::{Controller, Link, Outcome, connection, during, with_dbd};
+use crate::harness::{Controller, Link, Outcome, connection, during, with_dbd};
 
 fn asking(kind: ArchiveQuery) -> AccountsQuery {
     AccountsQuery { archive: Some(kind), ..all() }
@@ -90,11 +91,57 @@ pub async fn what_is_dumped_purged_and_loaded_again_is_as_it_was(options: &Optio
     .await
 }
 
+pub async fn an_array_with_a_large_description_is_dumped_in_pages_of_bounded_size(options: &Options) -> Outcome {
+    const TASKS: u32 = 60;
+    const DESCRIPTION_BYTES: usize = 100_000;
+    with_dbd(options, async |controller| {
+        let mut link = controller.accept("lab", "a").await?;
+        link.caller.1 = true;
+        let mut array = submitted(1, 0, TASKS + 1);
+        let Event::Submitted(job) = &mut array.event else { return Err("it is no submission".into()) };
+        job.array.as_mut().ok_or("it is no array")?.count = TASKS + 1;
+        job.spec.options.submit_line = Some(vec![b'x'; DESCRIPTION_BYTES].into());
+        link.commit([array]).await?;
+        for task in 0..TASKS {
+            let id = u64::from(task) + 2;
+            link.commit([split(1, id, task), started(id, 1), ended(id, 2, JobState::Completed)]).await?;
+        }
+        link.commit([configured(99, false)]).await?;
+
+        let mut query = dump(99);
+        let mut tasks = Vec::new();
+        loop {
+            let reply = link.ask(&query).await?;
+            assert!(reply.encoded_len() < (1 << 20) + DESCRIPTION_BYTES + 10_000);
+            let Reply::Archived(page) = reply else { return Err("it gave no page".into()) };
+            for record in page.records {
+                assert_eq!(
+                    record.job.spec.options.submit_line.as_ref().map(|line| line.0.len()),
+                    Some(DESCRIPTION_BYTES)
+                );
+                tasks.extend(record.job.task());
+            }
+            query.after = page.next;
+            if query.after.is_none() {
+                break;
+            }
+        }
+        assert_eq!(tasks, Vec::from_iter(0..TASKS));
+        // The accounts have it once, so only counting it for each task keeps the pages small.
+        assert_eq!(connection(options).integer("SELECT COUNT(*) FROM descriptions", &[]).await?, Some(1));
+        Ok(())
+    })
+    .await
+}
+
 pub async fn an_administrator_changes_no_other_clusters_jobs_but_may_load_a_strangers(options: &Options) -> Outcome {
-    let (ours, theirs) = (Controller::new().await?, Controller::new().await?);
+    let ours = Controller::new().await?;
+    let theirs = Controller::new().await?;
     during(options, &[&ours, &theirs], async {
-        let (mut east, mut west) = (ours.accept("east", "a").await?, theirs.accept("west", "a").await?);
-        (east.caller.1, west.caller.1) = (true, true);
+        let mut east = ours.accept("east", "a").await?;
+        let mut west = theirs.accept("west", "a").await?;
+        east.caller.1 = true;
+        west.caller.1 = true;
         west.commit([submitted(1, 0, 0), ended(1, 1, JobState::Failed), configured(99, false)]).await?;
         let mut archive = dumped(&mut west, 99).await?;
         for query in
@@ -113,7 +160,8 @@ pub async fn an_administrator_changes_no_other_clusters_jobs_but_may_load_a_stra
 }
 
 pub async fn old_jobs_expire_but_not_the_unfinished_nor_those_just_loaded(options: &Options) -> Outcome {
-    let (controller, now) = (Controller::new().await?, Time::from(SystemTime::now()).seconds());
+    let controller = Controller::new().await?;
+    let now = transport::now().seconds();
     let expiring = Options { purge_after: Some(Duration::from_secs(1)), ..options.clone() };
     during(&expiring, &[&controller], async {
         let mut link = controller.accept("lab", "a").await?;

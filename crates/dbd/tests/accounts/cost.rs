@@ -15,7 +15,7 @@ use model::{
 use stokehold_dbd::Options;
 
 use crate::facts::configured;
-use crate::rig::{Controller, Link, Outcome, during, with_dbd};
+use crate::harness::{Controller, Link, Outcome, during, with_dbd};
 
 const ALICE: Uid = Uid(1);
 const BOB: Uid = Uid(2);
@@ -29,14 +29,14 @@ fn node(name: &str, at: f64, change: NodeChange) -> Fact {
     Fact { at: hours(at), event: Event::Node(NodeFact { name: name.into(), change }) }
 }
 
-/// With 4 CPUs, 4000 MB and 2 GPUs. `tariff` is a price, a SKU or nothing.
-fn registered(name: &str, at: f64, tariff: &str) -> Fact {
-    let product = Product { sku: tariff.into(), region: "north".into(), spot: false };
-    let tariff = (!tariff.is_empty()).then(|| NodePricing { price: tariff.parse().ok(), product: Some(product) });
+/// With 4 CPUs, 4000 MB and 2 GPUs. `pricing` is a price, a SKU or nothing.
+fn registered(name: &str, at: f64, pricing: &str) -> Fact {
+    let product = Product { sku: pricing.into(), region: "north".into(), spot: false };
+    let pricing = (!pricing.is_empty()).then(|| NodePricing { price: pricing.parse().ok(), product: Some(product) });
     let gres = model::grammar::gres::list("gpu:2").unwrap_or_default();
     let spec = NodeSpec {
         inventory: Inventory { cpus: 4, memory: Megabytes(4000), gres, ..Inventory::default() },
-        pricing: tariff,
+        pricing,
         ..NodeSpec::default()
     };
     node(name, at, NodeChange::Registered(Box::new(spec)))
@@ -55,15 +55,17 @@ fn submitted(id: u64, uid: Uid, at: Time) -> Fact {
 fn started(id: u64, at: Time, node: &str, (cpus, memory, gpus): (u32, u64, u32)) -> Fact {
     let gres =
         (gpus > 0).then(|| GresAllocation { name: "gpu".into(), kind: None, indices: IndexSet::counted(0, gpus) });
-    let (cpus, memory, gres) = (IndexSet::counted(0, cpus), Megabytes(memory), Vec::from_iter(gres));
-    let shares = vec![NodeAllocation { node: node.into(), cpus, memory, gres, ..NodeAllocation::default() }];
+    let cpus = IndexSet::counted(0, cpus);
+    let memory = Megabytes(memory);
+    let gres = Vec::from_iter(gres);
+    let nodes = vec![NodeAllocation { node: node.into(), cpus, memory, gres, ..NodeAllocation::default() }];
     changed(
         id,
         at,
         JobChange::Started(Box::new(Run {
             clock: RunClock::started_at(at),
             partition: "batch".into(),
-            allocation: shares.into(),
+            allocation: nodes.into(),
             ..Run::default()
         })),
     )
@@ -77,7 +79,8 @@ fn ended(id: u64, at: Time) -> Fact {
 async fn six_hours(link: &mut Link) -> Outcome {
     let power = |state| NodeChange::Powered(Power { state, ..Power::default() });
     let down = MarkChange { mark: Some(Mark { kind: MarkKind::Down, ..Mark::default() }) };
-    let (nodes, flags) = (vec!["a".into()], vec![ReservationFlag::Maintenance, ReservationFlag::Daily]);
+    let nodes = vec!["a".into()];
+    let flags = vec![ReservationFlag::Maintenance, ReservationFlag::Daily];
     let reservation = Some(Reservation { start: hours(0.0), end: hours(0.5), nodes, flags, ..Reservation::default() });
     let mut facts = vec![
         registered("a", 0.0, "3.60"),
@@ -92,7 +95,7 @@ async fn six_hours(link: &mut Link) -> Outcome {
         node("c", 2.0, NodeChange::Deleted),
         Fact { at: hours(0.0), event: Event::Reservation(ReservationChange { name: "work".into(), reservation }) },
     ];
-    for (id, uid, eligible, start, end, node, share) in [
+    for (id, uid, eligible, start, end, node, resources) in [
         (1, ALICE, 0.5, 1.0, 2.0, "a", (1, 3000, 0)),
         (2, BOB, 1.5, 1.5, 5.0, "a", (2, 500, 0)),
         (3, ALICE, 2.0, 2.0, 4.0, "b", (4, 100, 0)),
@@ -101,7 +104,7 @@ async fn six_hours(link: &mut Link) -> Outcome {
     ] {
         facts.extend([
             submitted(id, uid, hours(eligible)),
-            started(id, hours(start), node, share),
+            started(id, hours(start), node, resources),
             ended(id, hours(end)),
         ]);
     }
@@ -251,12 +254,14 @@ pub async fn hidden_jobs_are_in_no_bill_and_only_an_administrator_changes_prices
         let filter = JobFilter { accounts: vec!["chemistry".into()], ..JobFilter::default() };
         let chemistry = AccountsQuery { filter, ..between(0.0, 6.0) };
         assert_eq!(bill(&mut link, chemistry.clone()).await?, "4=0.00? 5=0.25? 2=6.30");
-        (link.caller, link.visible) = ((ALICE, false), Some(Vec::new()));
+        link.caller = (ALICE, false);
+        link.visible = Some(Vec::new());
         assert_eq!(bill(&mut link, between(0.0, 6.0)).await?, "1=2.70 3=3.00 3=3.60");
         assert_eq!(bill(&mut link, chemistry.clone()).await?, "");
         link.visible = Some(vec!["chemistry".into()]);
         assert_eq!(bill(&mut link, chemistry).await?, "4=0.00? 5=0.25? 2=6.30");
-        let (fetch, record) = (CostQuery::Fetch(Default::default()), CostQuery::Record(Default::default()));
+        let fetch = CostQuery::Fetch(Default::default());
+        let record = CostQuery::Record(Default::default());
         for kind in [importing("sku,price\nD2,0"), fetch, record] {
             let query = AccountsQuery { cost: Some(kind), ..AccountsQuery::default() };
             assert_eq!(link.refusal(query).await?.kind, RefusalKind::AccessDenied);

@@ -6,7 +6,7 @@ use model::{
     RunClock, Selector, Split, Step, StepEnd, StepId, Time, Uid,
 };
 
-use crate::rig::Outcome;
+use crate::harness::Outcome;
 
 pub const OWNER: Uid = Uid(1000);
 
@@ -21,7 +21,8 @@ pub fn selecting(jobs: &str) -> Outcome<AccountsQuery> {
 /// Times are in seconds.
 pub fn submitted(id: u64, at: i64, tasks: u32) -> Fact {
     let array = ArrayPart { id: JobId(id), tasks: IndexSet::counted(0, tasks.max(1)), ..ArrayPart::default() };
-    let (at, array) = (Time::from_seconds(at), (tasks > 0).then_some(array));
+    let at = Time::from_seconds(at);
+    let array = (tasks > 0).then_some(array);
     let mut job = Job { id: JobId(id), uid: OWNER, submitted: at, array, ..Job::default() };
     job.spec.options.submit_line = Some("hunter2".into());
     Fact { at, event: Event::Submitted(Box::new(job)) }
@@ -68,7 +69,8 @@ pub fn configured(at: i64, private_jobs: bool) -> Fact {
 pub fn submitted_by(id: u64, uid: u32, account: &str) -> Fact {
     let mut fact = submitted(id, 0, 0);
     if let Event::Submitted(job) = &mut fact.event {
-        (job.uid, job.spec.account) = (Uid(uid), account.into());
+        job.uid = Uid(uid);
+        job.spec.account = account.into();
     }
     fact
 }

@@ -7,7 +7,7 @@ use stokehold_dbd::Options;
 use transport::FromAccounts;
 
 use crate::facts::*;
-use crate::rig::{Outcome, meddle, with_dbd};
+use crate::harness::{Outcome, execute_sql, with_dbd};
 
 pub async fn an_answer_sees_every_commit_before_its_question_and_a_new_link_goes_on_from_there(
     options: &Options,
@@ -59,7 +59,8 @@ pub async fn a_state_is_matched_against_the_time_that_a_job_spent_in_it(options:
         ] {
             let filter =
                 JobFilter { states: states.split(',').filter_map(JobState::parse).collect(), ..JobFilter::default() };
-            let (since, until) = (Some(Time::from_seconds(since)), Some(Time::from_seconds(until)));
+            let since = Some(Time::from_seconds(since));
+            let until = Some(Time::from_seconds(until));
             assert_eq!(
                 link.list(AccountsQuery { filter, since, until, ..all() }).await?,
                 expected,
@@ -101,8 +102,8 @@ pub async fn a_long_array_comes_in_pages_and_its_tasks_can_be_named_either_way(o
         }
         assert_eq!(link.list(selecting("2_9,7,7,1_0,9999")?).await?, "2_4:PD 2_9:PD");
         assert_eq!(link.list(selecting("2_2505")?).await?, "2_[2500-2509]:PD");
-        let astray = link.page(&AccountsQuery { after: Some(vec![0xff; 9]), ..all() }).await?;
-        assert!(astray.is_err_and(|refusal| refusal.detail.contains("ask again")));
+        let lost = link.page(&AccountsQuery { after: Some(vec![0xff; 9]), ..all() }).await?;
+        assert!(lost.is_err_and(|refusal| refusal.detail.contains("ask again")));
         Ok(())
     })
     .await
@@ -182,20 +183,20 @@ pub async fn while_the_database_fails_questions_are_refused_and_afterwards_nothi
     const MEND: &str = "ALTER TABLE gone RENAME TO jobs";
     with_dbd(options, async |controller| {
         let mut link = controller.accept("lab", "a").await?;
-        meddle(options, BREAK).await?;
+        execute_sql(options, BREAK).await?;
         link.commit([submitted(1, 0, 0)]).await?;
         let refusal = link.page(&all()).await?.err().unwrap_or_default();
         assert!(refusal.kind == RefusalKind::NoAccounts && refusal.detail.contains("jobs"), "{refusal}");
         link.commit([started(1, 1)]).await?;
-        meddle(options, MEND).await?;
+        execute_sql(options, MEND).await?;
         assert_eq!(link.list(all()).await?, "1:R");
 
         // More arrives than dbd will hold, so it must ask for the rest again.
-        meddle(options, BREAK).await?;
+        execute_sql(options, BREAK).await?;
         link.commit(step(1, StepId(0), 600_000, true)).await?;
         link.commit([submitted(2, 2, 0)]).await?;
         assert!(link.page(&all()).await?.is_err());
-        meddle(options, MEND).await?;
+        execute_sql(options, MEND).await?;
         let mut link = controller.accept("lab", "a").await?;
         assert_eq!(link.position, 3);
         link.commit([submitted(2, 2, 0)]).await?;
@@ -211,7 +212,7 @@ pub async fn a_cursor_that_has_moved_is_followed_anew_so_that_no_fact_counts_twi
         link.commit([submitted(1, 0, 0)]).await?;
         assert_eq!(link.list(all()).await?, "1:PD");
         // As after a commit that went through though the server was lost before it said so.
-        meddle(options, "UPDATE journals SET followed = 2").await?;
+        execute_sql(options, "UPDATE journals SET followed = 2").await?;
         link.commit([changed(1, 1, JobChange::Requeued(Requeue::default()))]).await?;
         link.closed().await;
         let mut link = controller.accept("lab", "a").await?;
@@ -224,7 +225,7 @@ pub async fn a_cursor_that_has_moved_is_followed_anew_so_that_no_fact_counts_twi
 #[tokio::test]
 async fn a_commit_with_an_unknown_code_is_left_in_the_journal_for_a_later_release() -> Outcome {
     let state = tempfile::TempDir::new()?;
-    crate::rig::with_dbd(&crate::rig::options(Default::default(), state.path()), async |controller| {
+    crate::harness::with_dbd(&crate::harness::options(Default::default(), state.path()), async |controller| {
         let mut link = controller.accept("lab", "first").await?;
         link.commit([submitted(1, 0, 0)]).await?;
         let known = model::OutputTransfer { stage: model::OutputStage::Failed, ..Default::default() };

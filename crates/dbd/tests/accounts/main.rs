@@ -1,16 +1,16 @@
 //! The whole daemon against stand-ins for controllers, with the same checks on each of the three databases.
 
+mod access;
 mod archive;
 mod cost;
 mod facts;
 mod follow;
+mod harness;
 mod outage;
-mod rig;
-mod sight;
 
 use std::time::Duration;
 
-use rig::Outcome;
+use harness::Outcome;
 use stokehold_dbd::Options;
 use tempfile::TempDir;
 use test_server::{Kind, Server};
@@ -27,7 +27,7 @@ macro_rules! checks {
         $(#[tokio::test]
         async fn $name() -> Outcome {
             let state = TempDir::new()?;
-            check("sqlite", $module::$name(&rig::options(Default::default(), state.path()))).await
+            check("sqlite", $module::$name(&harness::options(Default::default(), state.path()))).await
         })*
 
         async fn check_each(options: &Options) -> Outcome {
@@ -53,17 +53,18 @@ checks! {
     cost::the_controller_hears_of_a_dated_price_when_its_time_comes,
     cost::hidden_jobs_are_in_no_bill_and_only_an_administrator_changes_prices,
     cost::a_long_bill_comes_in_pages_that_count_each_job_once,
-    sight::hidden_jobs_are_found_by_no_filter_and_no_bookmark,
-    sight::a_uid_means_something_in_another_cluster_only_if_the_site_says_so,
-    sight::a_clusters_name_is_not_taken_by_another_while_it_is_away,
+    access::hidden_jobs_are_found_by_no_filter_and_no_bookmark,
+    access::a_uid_means_something_in_another_cluster_only_if_the_site_says_so,
+    access::a_clusters_name_is_not_taken_by_another_while_it_is_away,
     archive::what_is_dumped_purged_and_loaded_again_is_as_it_was,
+    archive::an_array_with_a_large_description_is_dumped_in_pages_of_bounded_size,
     archive::an_administrator_changes_no_other_clusters_jobs_but_may_load_a_strangers,
     archive::old_jobs_expire_but_not_the_unfinished_nor_those_just_loaded,
 }
 
 /// The leases stay, as the last daemon may still be giving its own back.
 async fn empty(options: &Options) -> Outcome {
-    let mut connection = rig::connection(options);
+    let mut connection = harness::connection(options);
     let sql = "SELECT CONCAT(table_name) FROM information_schema.tables \
                WHERE table_schema IN ('stokehold', 'public') AND table_name NOT IN ('leases', 'epochs')";
     for row in connection.rows(sql, &[]).await? {
@@ -73,8 +74,9 @@ async fn empty(options: &Options) -> Outcome {
 }
 
 async fn check_server(kind: Kind) -> Outcome {
-    let (mut server, state) = (Server::start(kind), TempDir::new()?);
-    let options = &rig::options(server.database("stokehold"), state.path());
+    let mut server = Server::start(kind);
+    let state = TempDir::new()?;
+    let options = &harness::options(server.database("stokehold"), state.path());
     check_each(options).await?;
     check("standby", outage::a_standby_dials_only_once_the_leader_is_gone_and_goes_on_from_its_cursor(options)).await?;
     empty(options).await?;

@@ -7,12 +7,15 @@ use test_server::Server;
 use tokio::sync::oneshot;
 
 use crate::facts::*;
-use crate::rig::{Controller, Outcome, during, meddle, with_dbd};
+use crate::harness::{Controller, Outcome, during, execute_sql, with_dbd};
 
 pub async fn a_standby_dials_only_once_the_leader_is_gone_and_goes_on_from_its_cursor(options: &Options) -> Outcome {
     // Two stand-ins for one controller, so that it shows which daemon dials.
-    let (first, second, folder) = (Controller::new().await?, Controller::new().await?, TempDir::new()?);
-    let ((leading, led), (leaving, mut left)) = (oneshot::channel(), oneshot::channel());
+    let first = Controller::new().await?;
+    let second = Controller::new().await?;
+    let folder = TempDir::new()?;
+    let (leading, led) = oneshot::channel();
+    let (leaving, mut left) = oneshot::channel();
     let joined = [&first];
     let leader = during(options, &joined, async {
         let mut link = first.accept("lab", "a").await?;
@@ -41,8 +44,8 @@ pub async fn a_leader_whose_epoch_has_passed_writes_nothing_and_hangs_up(options
         let mut link = controller.accept("lab", "a").await?;
         link.commit([submitted(1, 0, 0)]).await?;
         assert_eq!(link.list(all()).await?, "1:PD");
-        meddle(options, "UPDATE epochs SET epoch = epoch + 1").await?;
-        meddle(options, "UPDATE leases SET epoch = epoch + 1").await?;
+        execute_sql(options, "UPDATE epochs SET epoch = epoch + 1").await?;
+        execute_sql(options, "UPDATE leases SET epoch = epoch + 1").await?;
         link.commit([started(1, 1)]).await?;
         link.closed().await;
         let mut link = controller.accept_again("lab", "a").await;

@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use config::{Layers, Origin};
 use store::backup::{Backup, TextFile};
 use transport::{Authority, file};
 
+use super::error::BackupError;
 use super::host::{Installation, Kind, as_caller};
-use super::{Failure, refuse};
 use crate::dev;
 use crate::error::{Doing, say};
 
@@ -18,7 +17,7 @@ const SETTINGS: &str = "settings.yaml";
 const RESTORED: &str = "00-restored.yaml";
 
 /// The databases go wherever the restoring host's own settings say, and that host joins nobody.
-fn travels(key: &str) -> bool {
+fn is_backed_up(key: &str) -> bool {
     !(key == "join" || key.starts_with("controller.database") || key.starts_with("dbd.database"))
 }
 
@@ -27,7 +26,7 @@ fn suits_dev_mode(key: &str) -> bool {
     !dev::plan::RESERVED.contains(&key) && !own.contains(&key)
 }
 
-pub fn gather(host: &Installation) -> Result<Vec<TextFile>, Failure> {
+pub fn gather(host: &Installation) -> Result<Vec<TextFile>, BackupError> {
     let path = host.journal().folder.join(Authority::FILE);
     if !path.exists() {
         say(
@@ -36,14 +35,14 @@ pub fn gather(host: &Installation) -> Result<Vec<TextFile>, Failure> {
         );
         return Ok(Vec::new());
     }
-    let authority = TextFile { name: Authority::FILE.into(), text: Authority::open(&host.journal().folder)?.share() };
+    let authority = TextFile { name: Authority::FILE.into(), text: Authority::open(&host.journal().folder)?.to_pem() };
     let chosen = host.state.join(dev::plan::CHOSEN);
     let settings = if matches!(host.kind, Kind::Dev) && chosen.exists() {
         let mut layers = Layers::default();
         layers.add_file(&chosen, &Origin::File(chosen.clone()))?;
-        layers.chosen(travels)
+        layers.chosen(is_backed_up)
     } else {
-        host.layers.chosen(travels)
+        host.layers.chosen(is_backed_up)
     };
     Ok(vec![authority, TextFile { name: SETTINGS.into(), text: settings }])
 }
@@ -56,7 +55,7 @@ pub struct Rebuild {
 
 impl Rebuild {
     /// Changes nothing. A host that has the backup's CA is the cluster's already, and keeps its own settings.
-    pub fn plan(host: &Installation, backup: &Backup) -> Result<Option<Self>, Failure> {
+    pub fn plan(host: &Installation, backup: &Backup) -> Result<Option<Self>, BackupError> {
         let folder = &host.journal().folder;
         let Some(pem) = backup.text_of(Authority::FILE) else {
             say(
@@ -74,7 +73,7 @@ impl Rebuild {
             return Ok(None);
         }
         if *folder != host.state.join("controller") {
-            return refuse("this host has joined another cluster than the backup's");
+            return Err(BackupError::AnotherCluster);
         }
         let mut settings = Layers::default();
         settings
@@ -83,22 +82,22 @@ impl Rebuild {
     }
 
     /// The CA comes last, so that a restore which was cut short does all of this again.
-    pub fn carry_out(self, host: &Installation) -> Result<(), Failure> {
+    pub fn carry_out(self, host: &Installation) -> Result<(), BackupError> {
         as_caller(|| self.write_settings(host))?;
         let path = host.journal().folder.join(Authority::FILE);
         if let Ok(old) = fs::read(&path) {
-            let now = model::Time::from(SystemTime::now()).0;
+            let now = transport::now().0;
             file::save(&path.with_added_extension(format!("replaced-{now}")), old)?;
         }
         match &host.kind {
             Kind::Snap(snap) => as_caller(|| Ok(snap.adopt_authority(&self.authority)?))?,
-            _ => file::save(&path, self.authority.share())?,
+            _ => file::save(&path, self.authority.to_pem())?,
         }
         say("restore", "this host now has the backup's CA; restart each of its daemons that is running");
         Ok(())
     }
 
-    fn write_settings(&self, host: &Installation) -> Result<(), Failure> {
+    fn write_settings(&self, host: &Installation) -> Result<(), BackupError> {
         let (path, is_read) = settings_file(host);
         let is_dev = matches!(host.kind, Kind::Dev);
         let document = self.settings.chosen(|key| !is_dev || suits_dev_mode(key));

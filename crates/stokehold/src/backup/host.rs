@@ -11,12 +11,12 @@ use hooks::strict::Snap;
 use nix::unistd::{Gid, Uid, seteuid};
 use store::{Location, Schema};
 
-use super::{Failure, refuse};
+use super::error::BackupError;
 use crate::error::Doing;
 use crate::sys;
 
-/// One daemon's tables.
-pub struct Holding {
+/// The accounts, the journal or the spool, and where this host keeps it.
+pub struct Dataset {
     pub part: Part,
     pub service: Service,
     pub schema: &'static Schema,
@@ -26,7 +26,7 @@ pub struct Holding {
     pub is_here: bool,
 }
 
-impl Holding {
+impl Dataset {
     pub fn file(&self) -> PathBuf {
         self.schema.file(&self.folder)
     }
@@ -39,7 +39,7 @@ impl Holding {
         self.schema.name == store::spool::SCHEMA.name
     }
 
-    pub fn make_folder(&self) -> Result<(), Failure> {
+    pub fn make_folder(&self) -> Result<(), BackupError> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
         Ok(made.doing(format_args!("make {}", self.folder.display()))?)
     }
@@ -48,7 +48,7 @@ impl Holding {
 pub struct Installation {
     /// The accounts, the journal and the spool. A copy in that order never has dbd's cursor past the journal's end, or a
     /// job without its files.
-    pub holdings: [Holding; 3],
+    pub datasets: [Dataset; 3],
     /// The folder of the daemons' folders.
     pub state: PathBuf,
     pub layers: Layers,
@@ -63,53 +63,65 @@ pub enum Kind {
 }
 
 impl Installation {
-    pub fn accounts(&self) -> &Holding {
-        &self.holdings[0]
+    pub fn accounts(&self) -> &Dataset {
+        &self.datasets[0]
     }
 
-    pub fn journal(&self) -> &Holding {
-        &self.holdings[1]
+    pub fn journal(&self) -> &Dataset {
+        &self.datasets[1]
     }
 }
 
 /// With `may_be_new`, a host that has no role yet is taken to have the controller and dbd.
-pub fn find(host: &Host, may_be_new: bool) -> Result<Installation, Failure> {
+pub fn find(host: &Host, may_be_new: bool) -> Result<Installation, BackupError> {
     let (state, mut layers, kind) = match &host.state {
         Some(state) => unpackaged(state, host.config.as_deref(), may_be_new)?,
         None => packaged()?,
     };
-    host.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
-    let settings = layers.settings()?;
-    if let Some((uid, gid)) = owner(&state, &kind).filter(|(uid, _)| !uid.is_root() && Uid::effective().is_root()) {
-        // Files of root's would shut the daemons out.
-        let drop = || sys::leave_groups().and_then(|()| nix::unistd::setgid(gid)).and_then(|()| seteuid(uid));
-        drop().doing("become the daemons' account")?;
+    for assignment in &host.set {
+        layers.assign(assignment, &Origin::Option("--set"))?;
     }
+    let settings = layers.settings()?;
+    become_owner(&state, &kind)?;
     rustix::process::umask(0o077.into());
     let parts = [
         (Part::Accounts, Service::Dbd, &store::accounts::SCHEMA, &settings.dbd.database),
         (Part::Journal, Service::Controller, &store::journal::SCHEMA, &settings.controller.database),
         (Part::Journal, Service::Controller, &store::spool::SCHEMA, &settings.controller.database),
     ];
-    let holdings = parts.map(|(part, service, schema, database)| {
+    let datasets = parts.map(|(part, service, schema, database)| {
         let folder = folder(&state, service, &settings);
         let runs = match host.state {
             Some(_) => may_be_new || state.join(service.name()).exists(),
             None => settings.mode.runs(service) || (may_be_new && settings.mode.is_none()),
         };
         let is_here = host.only.map_or(runs || database.url.is_some(), |only| only == part);
-        Holding { part, service, schema, location: schema.location(database, &folder), folder, is_here }
+        Dataset { part, service, schema, location: schema.location(database, &folder), folder, is_here }
     });
-    Ok(Installation { holdings, state, layers, kind })
+    Ok(Installation { datasets, state, layers, kind })
 }
 
 /// For the files that the daemons may not change: as whoever ran the command.
-pub fn as_caller<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+pub fn as_caller<T>(work: impl FnOnce() -> Result<T, BackupError>) -> Result<T, BackupError> {
     let daemons = Uid::effective();
     seteuid(Uid::current()).doing("become root again")?;
     let outcome = work();
     seteuid(daemons).doing("become the daemons' account")?;
     outcome
+}
+
+/// Files of root's would shut the daemons out.
+fn become_owner(state: &Path, kind: &Kind) -> Result<(), BackupError> {
+    if let Some((uid, gid)) = owner(state, kind)
+        && !uid.is_root()
+        && Uid::effective().is_root()
+    {
+        let action = "become the daemons' account";
+        sys::leave_groups().doing(action)?;
+        nix::unistd::setgid(gid).doing(action)?;
+        seteuid(uid).doing(action)?;
+    }
+    Ok(())
 }
 
 fn owner(state: &Path, kind: &Kind) -> Option<(Uid, Gid)> {
@@ -121,15 +133,15 @@ fn owner(state: &Path, kind: &Kind) -> Option<(Uid, Gid)> {
     Some((found.uid().into(), found.gid().into()))
 }
 
-fn packaged() -> Result<(PathBuf, Layers, Kind), Failure> {
+fn packaged() -> Result<(PathBuf, Layers, Kind), BackupError> {
     if !Uid::effective().is_root() {
-        return refuse("only root may do this; use sudo");
+        return Err(BackupError::NotRoot);
     }
     let snap = Snap::find()?;
     Ok((snap.layout.states(), snap.layout.layers()?, Kind::Snap(snap.into())))
 }
 
-fn unpackaged(state: &Path, config: Option<&Path>, may_be_new: bool) -> Result<(PathBuf, Layers, Kind), Failure> {
+fn unpackaged(state: &Path, config: Option<&Path>, may_be_new: bool) -> Result<(PathBuf, Layers, Kind), BackupError> {
     check_level(state)?;
     let mut layers = Layers::default();
     match config {
@@ -146,17 +158,13 @@ fn unpackaged(state: &Path, config: Option<&Path>, may_be_new: bool) -> Result<(
 }
 
 /// One folder too high or too low, a restore would succeed where no daemon looks.
-fn check_level(state: &Path) -> Result<(), Failure> {
+fn check_level(state: &Path) -> Result<(), BackupError> {
     let has_daemons = |folder: &Path| ["controller", "dbd"].iter().any(|name| folder.join(name).is_dir());
     let is_a_daemons = [&store::journal::SCHEMA, &store::accounts::SCHEMA].iter().any(|it| it.file(state).exists());
     let meant = if is_a_daemons { state.join("..") } else { state.join("state") };
     if !has_daemons(state) && has_daemons(&meant) {
         let meant = meant.canonicalize().unwrap_or(meant);
-        return refuse(format!(
-            "{} does not hold the daemons' folders; use --state {}",
-            state.display(),
-            meant.display()
-        ));
+        return Err(BackupError::WrongLevel { given: state.to_owned(), meant });
     }
     Ok(())
 }

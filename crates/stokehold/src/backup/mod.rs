@@ -1,12 +1,12 @@
 //! The work of `stokehold backup`, `restore`, `recover` and `migrate`. A backup goes out on standard output, and comes in on
 //! standard input.
 
+mod error;
 mod files;
 mod host;
 mod restore;
 mod target;
 
-use std::fmt::Display;
 use std::io::{self, BufWriter};
 use std::path::Path;
 
@@ -15,45 +15,40 @@ use store::backup::Backup;
 use store::{Contents, Location};
 
 use crate::error::{Doing, Error, say};
-use host::{Holding, Installation};
+use error::BackupError;
+use host::{Dataset, Installation};
 use target::Target;
 
-type Failure = Box<dyn std::error::Error>;
-
-fn refuse<T>(why: impl Display) -> Result<T, Failure> {
-    Err(why.to_string().into())
-}
-
 pub fn run(verb: &Verb) -> Result<(), Error> {
-    let work = async {
-        let host = host::find(verb.host(), matches!(verb, Verb::Restore { .. }))?;
-        let here: Vec<&Holding> = host.holdings.iter().filter(|holding| holding.is_here).collect();
-        match verb {
-            _ if here.is_empty() => match &verb.host().state {
-                Some(state) => refuse(format!("{} has neither `controller` nor `dbd` in it", state.display())),
-                None => refuse("this host has neither a controller nor a dbd"),
-            },
-            Verb::Backup { file, .. } | Verb::Restore { file, .. } if file != Path::new(STREAM) => {
-                refuse(format!("only `{STREAM}` is taken here; `stokehold {}` takes a file", verb.name()))
-            }
-            Verb::Backup { .. } => back_up(&host, &here).await,
-            Verb::Restore { manner, .. } => restore::restore(&host, &here, manner).await,
-            Verb::Recover { .. } if !host.journal().is_here => refuse("only a controller's journal can be recovered"),
-            Verb::Recover { first_job_id, .. } => restore::recover(&host, *first_job_id).await,
-            Verb::Migrate { replace, .. } => migrate(here, *replace).await,
-        }
-    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
-    runtime.block_on(work).map_err(Error::Daemon)
+    runtime.block_on(carry_out(verb)).map_err(|error| Error::Daemon(error.into()))
 }
 
-async fn back_up(host: &Installation, holdings: &[&Holding]) -> Result<(), Failure> {
+async fn carry_out(verb: &Verb) -> Result<(), BackupError> {
+    let host = host::find(verb.host(), matches!(verb, Verb::Restore { .. }))?;
+    let here: Vec<&Dataset> = host.datasets.iter().filter(|dataset| dataset.is_here).collect();
+    if here.is_empty() {
+        return Err(verb.host().state.clone().map_or(BackupError::NoDaemon, BackupError::NoDaemonIn));
+    }
+    match verb {
+        Verb::Backup { file, .. } | Verb::Restore { file, .. } if file != Path::new(STREAM) => {
+            Err(BackupError::NotAStream { verb: verb.name() })
+        }
+        Verb::Backup { .. } => back_up(&host, &here).await,
+        Verb::Restore { manner, .. } => restore::restore(&host, &here, manner).await,
+        Verb::Recover { .. } if !host.journal().is_here => Err(BackupError::NoJournal),
+        Verb::Recover { first_job_id, .. } => restore::recover(&host, *first_job_id).await,
+        Verb::Migrate { replace, .. } => migrate(here, *replace).await,
+    }
+}
+
+async fn back_up(host: &Installation, datasets: &[&Dataset]) -> Result<(), BackupError> {
     let mut sources = Vec::new();
-    for holding in holdings {
+    for dataset in datasets {
         // The controller makes it when it first leads.
-        if !holding.is_spool() || store::backup::contents(holding.schema, &holding.location).await? != Contents::Nothing
+        if !dataset.is_spool() || store::backup::contents(dataset.schema, &dataset.location).await? != Contents::Nothing
         {
-            sources.push((holding.schema, holding.location.clone()));
+            sources.push((dataset.schema, dataset.location.clone()));
         }
     }
     let journal = host.journal();
@@ -79,29 +74,32 @@ async fn back_up(host: &Installation, holdings: &[&Holding]) -> Result<(), Failu
     Ok(())
 }
 
-async fn migrate(mut holdings: Vec<&Holding>, replace: bool) -> Result<(), Failure> {
-    holdings.retain(|holding| matches!(holding.location, Location::Server { .. }));
-    if holdings.is_empty() {
-        return refuse("no server is named; set controller.database or dbd.database first");
+async fn migrate(mut datasets: Vec<&Dataset>, replace: bool) -> Result<(), BackupError> {
+    datasets.retain(|dataset| matches!(dataset.location, Location::Server { .. }));
+    if datasets.is_empty() {
+        return Err(BackupError::NoServer);
     }
-    holdings.retain(|holding| holding.file().exists());
-    if holdings.is_empty() {
-        return refuse("there is no SQLite file to move");
+    datasets.retain(|dataset| dataset.file().exists());
+    if datasets.is_empty() {
+        return Err(BackupError::NoFile);
     }
     let mut moves = Vec::new();
-    for holding in holdings {
-        let source = target::lock(holding, Location::File(holding.file()))?;
+    for dataset in datasets {
+        let source = target::lock(dataset, Location::File(dataset.file()))?;
         if source.contents().await? != Contents::Tables {
-            return refuse(format!("{} holds no {}; move it away", source.location(), holding.schema.name));
+            return Err(BackupError::EmptySource {
+                location: source.location().to_string(),
+                schema: dataset.schema.name,
+            });
         }
-        moves.push((source, Target::claim(holding, replace).await?));
+        moves.push((source, Target::claim(dataset, replace).await?));
     }
     // The spool before the journal, which is what a controller waits for.
-    for (source, target @ Target { holding, .. }) in moves.iter().rev() {
-        let backup = Backup::take(&[(holding.schema, source.location().clone())], &holding.folder).await?;
+    for (source, target @ Target { dataset, .. }) in moves.iter().rev() {
+        let backup = Backup::take(&[(dataset.schema, source.location().clone())], &dataset.folder).await?;
         target.fill(&backup, "migrate").await?;
         target.database.finish_filling(&target.lease).await?;
-        target::set_aside(&holding.file(), &holding.schema.migrated_file(&holding.folder), "migrate")?;
+        target::set_aside(&dataset.file(), &dataset.schema.migrated_file(&dataset.folder), "migrate")?;
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! `stokehold restore`, and `stokehold recover`, which is a restore from what is left of the journal itself.
 
 use std::io;
-use std::time::SystemTime;
 
 use cli::backup::RestoreOptions;
 use controller::restore::{Reach, Restored};
@@ -11,25 +10,25 @@ use store::spool::Spool;
 use store::sql::Connection;
 use store::{Contents, Location};
 
+use super::error::BackupError;
 use super::files::Rebuild;
-use super::host::{Holding, Installation};
+use super::host::{Dataset, Installation};
 use super::target::Target;
-use super::{Failure, refuse};
 use crate::error::say;
 
 /// How many jobs the cluster is taken to have had at most, beyond the last that can be found.
 const UNKNOWN_JOBS: u64 = 1_000_000;
 
-pub async fn restore(host: &Installation, holdings: &[&Holding], manner: &RestoreOptions) -> Result<(), Failure> {
-    holdings[0].make_folder()?;
-    let backup = Backup::receive(&mut io::stdin().lock(), &holdings[0].folder)?;
-    let targets = claim_targets(&backup, holdings, manner).await?;
-    let journal = targets.iter().find(|target| target.holding.is_journal());
-    if journal.is_none() && (manner.as_is || manner.first_job_id.is_some()) {
+pub async fn restore(host: &Installation, datasets: &[&Dataset], options: &RestoreOptions) -> Result<(), BackupError> {
+    datasets[0].make_folder()?;
+    let backup = Backup::receive(&mut io::stdin().lock(), &datasets[0].folder)?;
+    let targets = claim_targets(&backup, datasets, options).await?;
+    let journal = targets.iter().find(|target| target.dataset.is_journal());
+    if journal.is_none() && (options.as_is || options.first_job_id.is_some()) {
         say("restore", "warning: --as-is and --first-job-id have no effect, as the journal is not restored");
     }
     let past = furthest_known(host, journal).await;
-    check_first_job(manner.first_job_id, past)?;
+    check_first_job(options.first_job_id, past)?;
     if journal.is_some()
         && let Some(rebuild) = Rebuild::plan(host, &backup)?
     {
@@ -38,11 +37,11 @@ pub async fn restore(host: &Installation, holdings: &[&Holding], manner: &Restor
     // The accounts last, as they have the ids that a second try would need.
     for target in targets.iter().rev() {
         target.fill(&backup, "restore").await?;
-        if target.holding.is_journal() {
-            resume(target, past, manner, "restore").await?;
-        } else if target.holding.is_spool() {
+        if target.dataset.is_journal() {
+            resume(target, past, options, "restore").await?;
+        } else if target.dataset.is_spool() {
             let mut spool = Spool::under(&target.database, &target.lease).await?;
-            spool.touch_all(SystemTime::now().into()).await?;
+            spool.touch_all(transport::now()).await?;
             spool.close().await;
         }
     }
@@ -52,10 +51,10 @@ pub async fn restore(host: &Installation, holdings: &[&Holding], manner: &Restor
     Ok(())
 }
 
-pub async fn recover(host: &Installation, first_job_id: Option<u64>) -> Result<(), Failure> {
+pub async fn recover(host: &Installation, first_job_id: Option<u64>) -> Result<(), BackupError> {
     let journal = Target::claim(host.journal(), true).await?;
     if journal.database.contents().await.map_err(controller::Error::from)? == Contents::Unfinished {
-        return Err(store::Error::Unfinished(journal.holding.location.to_string()).into());
+        return Err(store::Error::Unfinished { location: journal.dataset.location.to_string() }.into());
     }
     let past = furthest_known(host, Some(&journal)).await;
     check_first_job(first_job_id, past)?;
@@ -64,18 +63,18 @@ pub async fn recover(host: &Installation, first_job_id: Option<u64>) -> Result<(
 
 async fn claim_targets<'h>(
     backup: &Backup,
-    holdings: &[&'h Holding],
-    manner: &RestoreOptions,
-) -> Result<Vec<Target<'h>>, Failure> {
+    datasets: &[&'h Dataset],
+    options: &RestoreOptions,
+) -> Result<Vec<Target<'h>>, BackupError> {
     let mut targets = Vec::new();
-    for holding in holdings {
-        let name = holding.schema.name;
-        if backup.has(holding.schema)? {
-            targets.push(Target::claim(holding, manner.replace).await?);
-        } else if holding.is_spool() && backup.has(&store::journal::SCHEMA)? {
+    for dataset in datasets {
+        let name = dataset.schema.name;
+        if backup.has(dataset.schema)? {
+            targets.push(Target::claim(dataset, options.replace).await?);
+        } else if dataset.is_spool() && backup.has(&store::journal::SCHEMA)? {
             say("restore", "warning: the backup has no spool, so a job whose files this host lacks will fail");
-        } else if holdings.iter().all(|other| other.part == holding.part) {
-            return refuse(format!("the backup has no {name}"));
+        } else if datasets.iter().all(|other| other.part == dataset.part) {
+            return Err(BackupError::NotInBackup { schema: name });
         } else {
             say("restore", format_args!("the backup has no {name}, so that is left alone"));
         }
@@ -95,21 +94,19 @@ async fn furthest_known(host: &Installation, journal: Option<&Target<'_>>) -> Re
     known
 }
 
-fn check_first_job(first_job_id: Option<u64>, past: Reach) -> Result<(), Failure> {
+fn check_first_job(first_job_id: Option<u64>, past: Reach) -> Result<(), BackupError> {
     match first_job_id {
-        Some(first) if first < past.next_job.0 => {
-            refuse(format!("--first-job-id={first}, but ids below {} have been given out", past.next_job))
-        }
+        Some(first) if first < past.next_job.0 => Err(BackupError::JobIdUsed { first, next: past.next_job }),
         _ => Ok(()),
     }
 }
 
-async fn resume(journal: &Target<'_>, past: Reach, manner: &RestoreOptions, verb: &str) -> Result<(), Failure> {
+async fn resume(journal: &Target<'_>, past: Reach, options: &RestoreOptions, verb: &str) -> Result<(), BackupError> {
     let Target { database, lease, .. } = journal;
     let known = past.next_job.max(controller::restore::reach(database, lease).await?.next_job);
-    let guess = if manner.as_is { known.0 } else { (known.0 + UNKNOWN_JOBS).next_multiple_of(1000) + 1 };
-    let past = Reach { next_job: JobId(manner.first_job_id.unwrap_or(guess)), ..past };
-    report(verb, controller::restore::resume(database, lease, past, !manner.as_is).await?);
+    let guess = if options.as_is { known.0 } else { (known.0 + UNKNOWN_JOBS).next_multiple_of(1000) + 1 };
+    let past = Reach { next_job: JobId(options.first_job_id.unwrap_or(guess)), ..past };
+    report(verb, controller::restore::resume(database, lease, past, !options.as_is).await?);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use config::Settings;
 pub fn options(state: PathBuf, settings: Settings) -> dbd::Options {
     dbd::Options {
         state,
-        controller: settings.controller_address(),
+
         name: format!("the dbd on {}", nix::unistd::gethostname().unwrap_or_default().display()),
         database: settings.dbd.database,
         purge_after: settings.dbd.purge_after_seconds.map(|seconds| Duration::from_secs(seconds.into())),

@@ -1,32 +1,40 @@
 //! Which metrics each daemon serves.
 
-use std::time::SystemTime;
-
 use config::{Service, Settings};
-use transport::metrics::{self, Figure, Page};
+use transport::metrics::{self, Scrape};
 
 /// Serves them beside the daemon, if the settings ask for it.
 pub fn start(service: Service, settings: &Settings) {
     if let Some(address) = settings.metrics.address(service) {
-        let started = model::Time::from(SystemTime::now()).seconds();
+        let started = transport::now().seconds();
         tokio::spawn(metrics::serve(address, move || scrape(service, started)));
     }
 }
 
-async fn scrape(service: Service, started: i64) -> Page {
-    let mut page = Page::default();
-    page.describe("build_info", "Which daemon this is, and of which release.");
-    page.sample("build_info", &[("daemon", service.name()), ("version", env!("CARGO_PKG_VERSION"))], 1);
-    page.single("start_time_seconds", "When the daemon started, since 1970.", started);
-    let figures: &[&Figure] = match service {
-        Service::Controller => {
-            controller::metrics::describe(&mut page).await;
-            return page;
+async fn scrape(service: Service, started: i64) -> Scrape {
+    let mut scrape = Scrape::default();
+    let build = vec![("daemon", service.name().to_owned()), ("version", env!("CARGO_PKG_VERSION").to_owned())];
+    scrape.gauges("build_info", "Which daemon this is, and of which release", [(build, 1_u64)]);
+    scrape.gauge("start_time_seconds", "When the daemon started, since 1970", started);
+    match service {
+        Service::Controller => controller::metrics::add_to(&mut scrape).await,
+        Service::Dbd => {
+            metrics::LINKS.add_to(&mut scrape);
+            metrics::DBD_LEADS.add_to(&mut scrape);
+            metrics::DBD_WRITES.add_to(&mut scrape);
+            metrics::DBD_FAILURES.add_to(&mut scrape);
         }
-        Service::Dbd => &[&metrics::LINKS, &metrics::DBD_LEADS, &metrics::DBD_WRITES, &metrics::DBD_FAILURES],
-        Service::Gateway => &[&metrics::LINKS, &metrics::CALLERS, &metrics::CALLS],
-        Service::Compute => &[&metrics::LINKS, &metrics::STEPS, &metrics::LAUNCHES, &metrics::REFUSALS],
-    };
-    figures.iter().for_each(|figure| page.figure(figure));
-    page
+        Service::Gateway => {
+            metrics::LINKS.add_to(&mut scrape);
+            metrics::CALLERS.add_to(&mut scrape);
+            metrics::CALLS.add_to(&mut scrape);
+        }
+        Service::Compute => {
+            metrics::LINKS.add_to(&mut scrape);
+            metrics::STEPS.add_to(&mut scrape);
+            metrics::LAUNCHES.add_to(&mut scrape);
+            metrics::REFUSALS.add_to(&mut scrape);
+        }
+    }
+    scrape
 }

@@ -3,8 +3,8 @@
 mod compute;
 mod controller;
 mod dbd;
+mod membership;
 mod metrics;
-mod place;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::error::{Doing, Error};
 
 #[derive(Args)]
-pub struct Base {
+pub struct CommonOptions {
     /// The daemon's own folder, beside those of the host's other daemons, as in /var/lib/stokehold/gateway
     #[arg(long, value_name = "DIR")]
     pub state: PathBuf,
@@ -36,13 +36,13 @@ pub struct Base {
 #[derive(Subcommand)]
 pub enum Daemon {
     /// Own the queue and the nodes
-    Controller(Base),
+    Controller(CommonOptions),
     /// Keep the accounts
-    Dbd(Base),
+    Dbd(CommonOptions),
     /// Identify local users, and relay their commands
     Gateway {
         #[command(flatten)]
-        base: Base,
+        common: CommonOptions,
         /// Where the commands connect
         #[arg(long, value_name = "PATH")]
         socket: PathBuf,
@@ -50,7 +50,7 @@ pub enum Daemon {
     /// Start steps on this host
     Compute {
         #[command(flatten)]
-        base: Base,
+        common: CommonOptions,
         /// Where the steps connect
         #[arg(long, value_name = "PATH")]
         socket: PathBuf,
@@ -75,38 +75,36 @@ impl Daemon {
         }
     }
 
-    fn base(&self) -> &Base {
-        let (Self::Controller(base) | Self::Dbd(base) | Self::Gateway { base, .. } | Self::Compute { base, .. }) = self;
-        base
+    fn common(&self) -> &CommonOptions {
+        let (Self::Controller(common)
+        | Self::Dbd(common)
+        | Self::Gateway { common, .. }
+        | Self::Compute { common, .. }) = self;
+        common
     }
 
     /// Returns on SIGTERM or SIGINT.
     pub fn run(self) -> Result<(), Error> {
-        let (base, mut layers) = (self.base(), Layers::default());
+        let common = self.common();
+        let mut layers = Layers::default();
         if self.service() != Service::Gateway {
             // Unless the settings say otherwise, whoever starts a daemon means the host to have that role.
             layers.set("snap.mode", self.service().name(), &Origin::Option("the daemon's name"))?;
         }
-        match &base.config {
+        match &common.config {
             Some(file) if names_a_file(file) => layers.add_file(file, &Origin::File(file.clone()))?,
             Some(folder) => layers.add_folder(folder)?,
             None => {}
         }
-        base.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
+        for assignment in &common.set {
+            layers.assign(assignment, &Origin::Option("--set"))?;
+        }
         self.run_with(layers.settings()?)
     }
 
     pub fn run_with(self, settings: Settings) -> Result<(), Error> {
-        let level = settings.log_level.parse().unwrap_or(tracing::Level::INFO);
-        // A log that cannot be written, as on a full disk, must not become a panic about standard error.
-        let log = tracing_subscriber::fmt().log_internal_errors(false);
-        log.with_max_level(level).with_writer(std::io::stderr).init();
-        // Each node, step and waiting command takes a descriptor.
-        let mut files = getrlimit(Resource::Nofile);
-        files.current = files.maximum;
-        if let Err(error) = setrlimit(Resource::Nofile, files) {
-            tracing::warn!("cannot raise the limit on open files: {error}");
-        }
+        start_log(&settings);
+        raise_open_file_limit();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
         let outcome = runtime.block_on(async {
             let mut terminate = signal(SignalKind::terminate()).doing("watch for SIGTERM")?;
@@ -126,18 +124,19 @@ impl Daemon {
         metrics::start(self.service(), &settings);
         let run = match &self {
             Self::Gateway { socket, .. } | Self::Compute { gateway_socket: socket, .. } => socket.parent(),
-            _ => self.base().run.as_deref(),
+            _ => self.common().run.as_deref(),
         };
-        let place::Places { standings, shared } = place::take(self.service(), &self.base().state, run, &settings)?;
-        let standing = standings.first().cloned().ok_or("the daemon belongs to no cluster")?;
+        let membership::Memberships { statuses, shared_folder } =
+            membership::start(self.service(), &self.common().state, run, &settings)?;
+        let join_status = statuses.first().cloned().ok_or("the daemon belongs to no cluster")?;
         Ok(match self {
             Self::Controller(_) => {
-                ::controller::run(controller::options(standing.settled(|_| ()).await.folder, settings)).await?
+                ::controller::run(controller::options(join_status.joined(|_| ()).await.folder, settings)).await?
             }
-            Self::Dbd(_) => ::dbd::serve(dbd::options(shared, settings), standings).await?,
-            Self::Gateway { socket, .. } => gateway::run(gateway::Options { socket, standing }).await?,
+            Self::Dbd(_) => ::dbd::serve(dbd::options(shared_folder, settings), statuses).await?,
+            Self::Gateway { socket, .. } => gateway::run(gateway::Options { socket, join_status }).await?,
             Self::Compute { socket, gateway_socket, helper, helper_permit, .. } => {
-                let membership = standing.settled(|_| ()).await;
+                let membership = join_status.joined(|_| ()).await;
                 settings.controller.address = Some(membership.controllers);
                 // The controller then fills in the address that the node comes from.
                 if settings.compute.listen.parse::<SocketAddr>().is_ok_and(|at| at.ip().is_unspecified()) {
@@ -150,7 +149,23 @@ impl Daemon {
     }
 }
 
-/// A folder that is missing has no settings, but a file that is missing is a slip.
+fn start_log(settings: &Settings) {
+    let level = settings.log_level.parse().unwrap_or(tracing::Level::INFO);
+    // A log that cannot be written, as on a full disk, must not become a panic about standard error.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    log.with_max_level(level).with_writer(std::io::stderr).init();
+}
+
+/// Each node, step and waiting command takes a descriptor.
+fn raise_open_file_limit() {
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, files) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
+
+/// A folder that is missing has no settings, but a file that is missing is a mistake.
 fn names_a_file(path: &Path) -> bool {
     !path.is_dir() && (path.exists() || path.extension().is_some_and(|end| end == "yaml" || end == "yml"))
 }

@@ -22,9 +22,9 @@ use crate::error::{Doing, Error, say};
 pub const CONFIG: &str = "config.d";
 const OURS: [&str; 7] = ["state", "log", "bin", "libexec", "run", "work", "env"];
 /// Held by the front, and the sign that a folder is a dev cluster's.
-const CLAIM: &str = "state/dev.lock";
+const FRONT_LOCK: &str = "state/dev.lock";
 /// Held by the supervisor too, which may still be clearing up after a front that was killed.
-const BUSY: &str = "state/supervisor.lock";
+const SUPERVISOR_LOCK: &str = "state/supervisor.lock";
 
 pub struct Folder {
     root: PathBuf,
@@ -37,7 +37,7 @@ impl Folder {
     pub fn claim(given: Option<&Path>) -> Result<Self, Error> {
         let root = given.map_or_else(make_temporary, make_given)?;
         let refuse = |cause| Err(Error::Folder { path: root.clone(), cause });
-        if !root.join(CLAIM).exists() && OURS.iter().any(|name| root.join(name).symlink_metadata().is_ok()) {
+        if !root.join(FRONT_LOCK).exists() && OURS.iter().any(|name| root.join(name).symlink_metadata().is_ok()) {
             let closed =
                 fs::read_dir(root.join("state")).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
             return refuse(if closed {
@@ -48,7 +48,8 @@ impl Folder {
         }
         make(&root.join("state"), 0o700)?;
         let lock = |name| File::create(root.join(name)).doing(format_args!("make {}", root.join(name).display()));
-        let (claim, busy) = (lock(CLAIM)?, lock(BUSY)?);
+        let claim = lock(FRONT_LOCK)?;
+        let busy = lock(SUPERVISOR_LOCK)?;
         match claim.try_lock() {
             Err(TryLockError::WouldBlock) => return refuse("it is in use by another `stokehold dev`"),
             locked => locked.map_err(io::Error::from).and_then(|()| busy.lock()).doing("lock the folder")?,
@@ -62,7 +63,9 @@ impl Folder {
         // Only root can run others' jobs, so anybody else's sockets are closed to them.
         let run = if geteuid().is_root() { 0o755 } else { 0o700 };
         let folders = [("log", 0o700), ("bin", 0o755), ("libexec", 0o755), ("run", run), ("work", 0o711)];
-        folders.into_iter().try_for_each(|(name, mode)| make(&self.path(name), mode))?;
+        for (name, mode) in folders {
+            make(&self.path(name), mode)?;
+        }
         // A folder from `mktemp -d` is closed. One with other things in it is not ours to open.
         let mut names = fs::read_dir(&self.root).into_iter().flatten().flatten().map(|entry| entry.file_name());
         if names.all(|name| name == CONFIG || OURS.iter().any(|ours| name == *ours)) {
@@ -92,13 +95,14 @@ impl Folder {
 
     /// All of it or nothing, so that no reader sees a part and no running program is written over.
     pub fn put(&self, name: &str, mode: u32, mut content: impl io::Read) -> Result<(), Error> {
-        let (path, fresh) = (self.path(name), self.path(format!("{name}.new")));
+        let path = self.path(name);
+        let draft = self.path(format!("{name}.new"));
         let mut put = || {
-            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
+            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
             io::copy(&mut content, &mut file)?;
             file.flush()?;
             file.set_permissions(Permissions::from_mode(mode))?;
-            fs::rename(&fresh, &path)
+            fs::rename(&draft, &path)
         };
         put().doing(format_args!("write {}", path.display()))
     }
@@ -144,21 +148,29 @@ fn make_given(given: &Path) -> Result<PathBuf, Error> {
         }
     }
     let root = absolute.canonicalize().doing(&action)?;
-    unfit(&root).map_or(Ok(root), |cause| Err(Error::Folder { path: absolute, cause }))
+    match why_unusable(&root) {
+        Some(cause) => Err(Error::Folder { path: absolute, cause }),
+        None => Ok(root),
+    }
 }
 
 fn make_temporary() -> Result<PathBuf, Error> {
     let name = format!("stokehold-{:012x}", ipc::random::token().doing("choose a name")?.0 >> 16);
-    let places = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
-    let places = places.iter().filter_map(|place| place.canonicalize().ok());
-    let mut paths = places.filter(|place| unfit(place).is_none() && closed_to_users(place).is_none());
-    let made = paths
-        .find_map(|place| Some(place.join(&name)).filter(|path| DirBuilder::new().mode(0o700).create(path).is_ok()));
+    let parents = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
+    for parent in parents.iter().filter_map(|parent| parent.canonicalize().ok()) {
+        let path = parent.join(&name);
+        if why_unusable(&parent).is_none()
+            && closed_to_users(&parent).is_none()
+            && DirBuilder::new().mode(0o700).create(&path).is_ok()
+        {
+            return Ok(path);
+        }
+    }
     let cause = "neither it, /tmp, /var/tmp nor /dev/shm can hold programs; name a folder with --dir";
-    made.ok_or(Error::Folder { path: std::env::temp_dir(), cause })
+    Err(Error::Folder { path: std::env::temp_dir(), cause })
 }
 
-fn unfit(path: &Path) -> Option<&'static str> {
+fn why_unusable(path: &Path) -> Option<&'static str> {
     if !path.is_dir() {
         Some("it is not a folder")
     } else if path.as_os_str().as_bytes().contains(&b':') {

@@ -19,7 +19,7 @@ use super::{ready, supervisor};
 use crate::error::{Error, say};
 use crate::sys;
 
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// What COMMAND gets after TERM or HUP. An interactive shell ignores TERM.
 const COMMAND_GRACE: Duration = Duration::from_secs(10);
 
@@ -30,12 +30,12 @@ pub struct Front<'a> {
     supervisor: Pid,
     supervisor_end: Option<End>,
     /// A byte tells the supervisor that the cluster has started, and a hang-up that it is to stop.
-    line: UnixStream,
+    control: UnixStream,
 }
 
 impl<'a> Front<'a> {
-    pub fn new(plan: &'a Plan, folder: &'a Folder, signals: &'a Signals, supervisor: Pid, line: UnixStream) -> Self {
-        Self { plan, folder, signals, supervisor, supervisor_end: None, line }
+    pub fn new(plan: &'a Plan, folder: &'a Folder, signals: &'a Signals, supervisor: Pid, control: UnixStream) -> Self {
+        Self { plan, folder, signals, supervisor, supervisor_end: None, control }
     }
 
     pub fn run(mut self, command: &[OsString]) -> Result<u8, Error> {
@@ -46,7 +46,7 @@ impl<'a> Front<'a> {
             (None, Some((program, arguments))) => self.run_command(program, arguments),
             (None, None) => self.serve(),
         });
-        let _ = self.line.shutdown(Shutdown::Both);
+        let _ = self.control.shutdown(Shutdown::Both);
         while self.supervisor_end.is_none() {
             self.signals.wait(None, None)?;
             self.reap(None);
@@ -73,8 +73,8 @@ impl<'a> Front<'a> {
     fn await_cluster(&mut self) -> Result<Option<u8>, Error> {
         let start = Instant::now();
         while let Some(cause) = ready::lacking(&self.folder.gateway_socket(), &self.plan.nodes) {
-            if start.elapsed() > START_PATIENCE {
-                return Err(Error::NotReady { seconds: START_PATIENCE.as_secs(), cause });
+            if start.elapsed() > START_TIMEOUT {
+                return Err(Error::NotReady { seconds: START_TIMEOUT.as_secs(), cause });
             }
             let pause = Duration::from_millis(4) + start.elapsed() / 50;
             if let Some(caught) = self.signals.wait(None, Some(Instant::now() + pause))? {
@@ -86,7 +86,7 @@ impl<'a> Front<'a> {
                 return Ok(Some(1));
             }
         }
-        let _ = self.line.write_all(&[1]);
+        let _ = self.control.write_all(&[1]);
         Ok(None)
     }
 
@@ -105,39 +105,47 @@ impl<'a> Front<'a> {
     }
 
     fn run_command(&mut self, program: &OsString, arguments: &[OsString]) -> Result<u8, Error> {
-        let mut path = self.folder.path("bin").into_os_string();
-        path.push(":");
-        path.push(
-            std::env::var_os("PATH").filter(|path| !path.is_empty()).unwrap_or("/usr/local/bin:/usr/bin:/bin".into()),
-        );
         let mut command = Command::new(program);
-        command.args(arguments).env("PATH", path).env(api::SOCKET_VARIABLE, self.folder.gateway_socket());
-        // Inside a job of some other cluster, srun would ask this one for a step of that job.
-        if std::env::var_os("SLURM_JOB_ID").is_some() {
-            for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"SLURM")) {
-                command.env_remove(name);
-            }
-        }
+        command.args(arguments);
+        self.point_at_cluster(&mut command);
         let failed = |source| Error::Command { program: program.clone().into(), source };
         let child = sys::spawn_bound(&mut command).map_err(failed)?;
-        let (mut asked, mut deadline) = (false, None);
+        let mut is_stopping = false;
+        let mut deadline = None;
         loop {
             let caught = self.signals.wait(None, deadline)?;
             if let Some(end) = self.reap(Some(child)) {
                 return Ok(end.status());
             }
-            let orphaned = self.supervisor_end.is_some() && !asked;
-            if let Some(signal) =
-                caught.filter(|caught| !caught.typed).map(|caught| caught.signal).or(orphaned.then_some(SIGTERM))
-            {
+            let to_send = match caught {
+                Some(caught) if !caught.typed => Some(caught.signal),
+                _ if self.supervisor_end.is_some() && !is_stopping => Some(SIGTERM),
+                _ => None,
+            };
+            if let Some(signal) = to_send {
                 let _ = kill(child, signal);
-                if [SIGTERM, SIGHUP].contains(&signal) && !asked {
-                    (asked, deadline) = (true, Some(Instant::now() + COMMAND_GRACE));
+                if [SIGTERM, SIGHUP].contains(&signal) && !is_stopping {
+                    is_stopping = true;
+                    deadline = Some(Instant::now() + COMMAND_GRACE);
                 }
             }
             if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
                 say("dev", format_args!("{} has not stopped in {COMMAND_GRACE:?}, so it is killed", program.display()));
                 let _ = kill(child, SIGKILL);
+            }
+        }
+    }
+
+    fn point_at_cluster(&self, command: &mut Command) {
+        let inherited = std::env::var_os("PATH").filter(|path| !path.is_empty());
+        let mut path = self.folder.path("bin").into_os_string();
+        path.push(":");
+        path.push(inherited.unwrap_or("/usr/local/bin:/usr/bin:/bin".into()));
+        command.env("PATH", path).env(api::SOCKET_VARIABLE, self.folder.gateway_socket());
+        // Inside a job of some other cluster, srun would ask this one for a step of that job.
+        if std::env::var_os("SLURM_JOB_ID").is_some() {
+            for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"SLURM")) {
+                command.env_remove(name);
             }
         }
     }

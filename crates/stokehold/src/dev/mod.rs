@@ -47,23 +47,23 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<u8, Error> {
-    // Settings first, so that a slip leaves no folder behind.
+    // Settings first, so that a mistake leaves no folder behind.
     let plan = Plan::new(options)?;
     let signals = Signals::catch()?;
     let mut folder = Folder::claim(options.dir.as_deref())?;
     let started = plan.install(&folder).and_then(|()| {
-        let lines = UnixStream::pair().doing("make a socket pair")?;
-        Ok((lines, sys::fork().doing("start the supervisor")?))
+        let sockets = UnixStream::pair().doing("make a socket pair")?;
+        Ok((sockets, sys::fork().doing("start the supervisor")?))
     });
     match started.inspect_err(|_| folder.remove_if_temporary())? {
-        ((line, other), Some(supervisor)) => {
+        ((control, other), Some(supervisor)) => {
             drop(other);
-            Front::new(&plan, &folder, &signals, supervisor, line).run(&options.command)
+            Front::new(&plan, &folder, &signals, supervisor, control).run(&options.command)
         }
-        ((other, line), None) => {
+        ((other, control), None) => {
             drop(other);
             folder.leave_claim_to_front();
-            supervisor::run(&plan, &folder, &signals, line).map(|()| 0)
+            supervisor::run(&plan, &folder, &signals, control).map(|()| 0)
         }
     }
 }

@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use api::SOCKET_VARIABLE;
+use backon::{BlockingRetryable, ConstantBuilder};
 use config::{Layers, Origin, Service, Settings};
 use transport::{Authority, Role};
 
@@ -49,19 +51,31 @@ pub struct Plan {
 impl Plan {
     pub fn new(options: &Options) -> Result<Self, Error> {
         let programs = std::env::current_exe().doing("find this program")?.with_file_name("");
-        let siblings = ["stokehold", "stokehold-step", "stokehold-helper"].map(|name| programs.join(name));
-        siblings.into_iter().find(|path| !path.exists()).map_or(Ok(()), |path| Err(Error::Missing(path)))?;
+        for name in ["stokehold", "stokehold-step", "stokehold-helper"] {
+            if !programs.join(name).exists() {
+                return Err(Error::Missing(programs.join(name)));
+            }
+        }
         let (controller, addresses) = free_addresses(options.nodes)?;
         let mut layers = layers(options, &controller)?;
         // So that `stokehold config` shows one that is in use. Each node is given its own.
-        addresses.iter().take(1).try_for_each(|first| layers.set("compute.listen", first, &Origin::Dev))?;
+        if let Some(first) = addresses.first() {
+            layers.set("compute.listen", first, &Origin::Dev)?;
+        }
         let nodes = (1..).zip(addresses).map(|(number, address)| Node { name: format!("node{number}"), address });
         Ok(Self { nodes: nodes.collect(), settings: layers.settings()?, layers, programs })
     }
 
     /// Writes everything that the processes and the users need.
     pub fn install(&self, folder: &Folder) -> Result<(), Error> {
-        ["bin", "run"].into_iter().for_each(|name| folder.clear(name));
+        folder.clear("bin");
+        folder.clear("run");
+        self.install_programs(folder)?;
+        self.write_settings(folder)?;
+        self.issue_certificates(folder)
+    }
+
+    fn install_programs(&self, folder: &Folder) -> Result<(), Error> {
         for (program, copy) in [("stokehold", "bin/stokehold"), ("stokehold-step", STEP)] {
             let path = self.programs.join(program);
             folder.put(copy, 0o755, File::open(&path).doing(format_args!("read {}", path.display()))?)?;
@@ -70,17 +84,21 @@ impl Plan {
             let link = folder.path("bin").join(command.name);
             std::os::unix::fs::symlink("stokehold", &link).doing(format_args!("make {}", link.display()))?;
         }
-        // For `stokehold backup`, which only the cluster's owner can use.
-        let daemon = folder.path("libexec/stokehold-daemon");
-        let _ = std::fs::remove_file(&daemon);
+        // `stokehold backup` and `stokehold dev` look for it beside themselves. It is a link, so that it finds its siblings.
+        let daemon = folder.path("bin/stokehold-daemon");
         let linked = std::os::unix::fs::symlink(self.programs.join("stokehold-daemon"), &daemon);
-        linked.doing(format_args!("make {}", daemon.display()))?;
+        linked.doing(format_args!("make {}", daemon.display()))
+    }
+
+    fn write_settings(&self, folder: &Folder) -> Result<(), Error> {
         folder.put("env", 0o644, &environment_script(folder)[..])?;
         folder.put(&format!("run/{}", config::snap::TABLE), 0o644, config::table::render(&self.layers).as_bytes())?;
         folder::make(&folder.path(SETTINGS), 0o700)?;
         folder.put(&format!("{SETTINGS}/effective.yaml"), 0o600, self.layers.document(None).as_bytes())?;
-        folder.put(&format!("state/{CHOSEN}"), 0o600, self.layers.chosen(|_| true).as_bytes())?;
+        folder.put(&format!("state/{CHOSEN}"), 0o600, self.layers.chosen(|_| true).as_bytes())
+    }
 
+    fn issue_certificates(&self, folder: &Folder) -> Result<(), Error> {
         let state = |name: &str| {
             let path = folder.path("state").join(name);
             folder::make(&path, 0o700).map(|()| path)
@@ -91,7 +109,10 @@ impl Plan {
             authority.issue(&state(name)?, role, &host.to_string_lossy())?;
         }
         authority.issue(&state(SITE)?, Role::Compute, &host.to_string_lossy())?;
-        self.nodes.iter().try_for_each(|node| Ok(authority.issue(&state(&node.name)?, Role::Compute, &node.name)?))
+        for node in &self.nodes {
+            authority.issue(&state(&node.name)?, Role::Compute, &node.name)?;
+        }
+        Ok(())
     }
 
     /// Each process by the name of its pid file. Those that the others dial come first.
@@ -139,18 +160,10 @@ fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
     for (key, value) in [("controller.listen", controller), ("compute.bind-cpus", "false"), ("compute.gres", "none")] {
         layers.set(key, value, &Origin::Dev)?;
     }
-    POWER.iter().try_for_each(|(key, value)| layers.set(key, value, &Origin::Dev))?;
-    options
-        .dir
-        .iter()
-        .try_for_each(|dir| layers.add_folder(&dir.join(CONFIG)).or_else(|error| ignore_if_no_folder(dir, error)))?;
-    options.config.iter().try_for_each(|file| layers.add_file(file, &Origin::File(file.clone())))?;
-    options.set.iter().try_for_each(|assignment| layers.assign(assignment, &Origin::Option("--set")))?;
-    for (key, option, value) in
-        [("compute.cpus", "--cpus", &options.cpus), ("compute.memory", "--memory", &options.memory)]
-    {
-        value.iter().try_for_each(|value| layers.set(key, value, &Origin::Option(option)))?;
+    for (key, value) in POWER {
+        layers.set(key, value, &Origin::Dev)?;
     }
+    add_users_settings(&mut layers, options)?;
     if let Some(key) = RESERVED.into_iter().find(|key| *layers.origin(key) != Origin::Default) {
         return Err(Error::Reserved { origin: layers.origin(key).clone(), key });
     }
@@ -168,9 +181,25 @@ fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
     Ok(layers)
 }
 
-/// What is wrong with DIR itself is better said when it is claimed.
-fn ignore_if_no_folder(dir: &Path, error: config::Error) -> Result<(), config::Error> {
-    if dir.is_dir() { Err(error) } else { Ok(()) }
+/// Each overrides those before it.
+fn add_users_settings(layers: &mut Layers, options: &Options) -> Result<(), Error> {
+    // What is wrong with DIR itself is better said when it is claimed.
+    if let Some(dir) = options.dir.as_ref().filter(|dir| dir.is_dir()) {
+        layers.add_folder(&dir.join(CONFIG))?;
+    }
+    for file in &options.config {
+        layers.add_file(file, &Origin::File(file.clone()))?;
+    }
+    for assignment in &options.set {
+        layers.assign(assignment, &Origin::Option("--set"))?;
+    }
+    if let Some(cpus) = &options.cpus {
+        layers.set("compute.cpus", cpus, &Origin::Option("--cpus"))?;
+    }
+    if let Some(memory) = &options.memory {
+        layers.set("compute.memory", memory, &Origin::Option("--memory"))?;
+    }
+    Ok(())
 }
 
 /// For the controller, and for each node. A daemon must get its address back after a restart: these are on a loopback
@@ -183,12 +212,14 @@ fn free_addresses(nodes: u16) -> Result<(String, Vec<String>), Error> {
         let probe = |port| TcpListener::bind(SocketAddrV4::new(ip, port)).map(|_| format!("{ip}:{port}"));
         Ok::<_, std::io::Error>((probe(first)?, (first + 1..=first + nodes).map(probe).collect::<Result<_, _>>()?))
     };
-    (0..20).fold(choose(), |chosen, _| chosen.or_else(|_| choose())).doing("listen on a loopback address")
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(20);
+    choose.retry(at_once).call().doing("listen on a loopback address")
 }
 
 /// For `. DIR/env`.
 fn environment_script(folder: &Folder) -> Vec<u8> {
-    let (bin, socket) = (quoted(folder.path("bin").as_os_str()), quoted(folder.gateway_socket().as_os_str()));
+    let bin = quoted(folder.path("bin").as_os_str());
+    let socket = quoted(folder.gateway_socket().as_os_str());
     [b"export PATH=", &bin[..], b":\"$PATH\"\nexport ", SOCKET_VARIABLE.as_bytes(), b"=", &socket, b"\n"].concat()
 }
 

@@ -35,14 +35,27 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
             Some(_) => {}
         }
     }
-    let (mut back, mut gone) = (Vec::new(), Vec::new());
+    mark_left_out_nodes(client, known, wanted, &cluster.policy)?;
+    Ok(None)
+}
+
+/// Sets down the nodes of an earlier start that this one lacks, and resumes those that it has again.
+fn mark_left_out_nodes(
+    client: &mut Client,
+    known: Vec<model::Node>,
+    wanted: &[Node],
+    policy: &model::Policy,
+) -> Result<(), Error> {
+    let mut back = Vec::new();
+    let mut gone = Vec::new();
     for node in known {
         let left_out = node.mark.as_ref().is_some_and(|mark| mark.reason.as_bytes() == LEFT_OUT.as_bytes());
-        let is_pooled = cluster.policy.power.pools.iter().any(|pool| pool.nodes.contains(&node.name));
-        match (is_pooled || wanted.iter().any(|wanted| wanted.name == node.name), left_out) {
-            (true, true) => back.push(node.name),
-            (false, false) => gone.push(node.name),
-            _ => {}
+        let is_pooled = policy.power.pools.iter().any(|pool| pool.nodes.contains(&node.name));
+        let is_wanted = is_pooled || wanted.iter().any(|wanted| wanted.name == node.name);
+        if is_wanted && left_out {
+            back.push(node.name);
+        } else if !is_wanted && !left_out {
+            gone.push(node.name);
         }
     }
     let down =
@@ -51,5 +64,5 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
     for order in [down, resume].into_iter().filter(|order| !order.nodes.is_empty()) {
         client.call(Request::NodeOrder(order))?;
     }
-    Ok(None)
+    Ok(())
 }

@@ -27,7 +27,9 @@ impl Signals {
         let catch = || {
             let mut set = SigSet::from_iter([SIGCHLD, SIGINT, SIGQUIT, SIGTERM]);
             // Were SIGCHLD ignored, children would vanish without a status.
-            set.iter().try_for_each(|signal| sys::reset(signal).map(drop))?;
+            for signal in &set {
+                sys::reset(signal)?;
+            }
             // nohup must keep its meaning.
             if sys::reset(SIGHUP)? {
                 sys::ignore(SIGHUP)?;

@@ -21,7 +21,7 @@ use crate::sys;
 const SHORT_LIFE: Duration = Duration::from_secs(1);
 /// So many such ends in a row are restarted at once.
 const FREE_FAILURES: u32 = 3;
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Process {
     name: String,
@@ -34,11 +34,11 @@ struct Process {
     log_start: u64,
 }
 
-pub fn run(plan: &Plan, folder: &Folder, signals: &Signals, line: UnixStream) -> Result<(), Error> {
+pub fn run(plan: &Plan, folder: &Folder, signals: &Signals, control: UnixStream) -> Result<(), Error> {
     let now = Instant::now();
     let new = |(name, command)| Process { name, command, pid: None, start: now, failures: 0, log_start: 0 };
     let mut processes: Vec<Process> = plan.processes(folder).into_iter().map(new).collect();
-    let outcome = detach(folder).and_then(|()| supervise(&mut processes, folder, signals, line));
+    let outcome = detach(folder).and_then(|()| supervise(&mut processes, folder, signals, control));
     stop(&mut processes, signals);
     release_steps(plan, folder);
     kill_orphans(signals);
@@ -61,8 +61,13 @@ fn detach(folder: &Folder) -> Result<(), Error> {
     detach().doing("detach the supervisor")
 }
 
-fn supervise(processes: &mut [Process], folder: &Folder, signals: &Signals, mut line: UnixStream) -> Result<(), Error> {
-    line.set_nonblocking(true).doing("set up the supervisor")?;
+fn supervise(
+    processes: &mut [Process],
+    folder: &Folder,
+    signals: &Signals,
+    mut control: UnixStream,
+) -> Result<(), Error> {
+    control.set_nonblocking(true).doing("set up the supervisor")?;
     let mut ready = false;
     loop {
         for process in processes.iter_mut().filter(|each| each.pid.is_none() && each.start <= Instant::now()) {
@@ -72,10 +77,10 @@ fn supervise(processes: &mut [Process], folder: &Folder, signals: &Signals, mut 
             }
         }
         let due = processes.iter().filter(|each| each.pid.is_none()).map(|each| each.start).min();
-        if signals.wait(Some(line.as_fd()), due)?.is_some() {
+        if signals.wait(Some(control.as_fd()), due)?.is_some() {
             return Ok(());
         }
-        match line.read(&mut [0]) {
+        match control.read(&mut [0]) {
             Ok(1) => ready = true,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             _ => return Ok(()),
@@ -114,7 +119,7 @@ impl Process {
         Ok(())
     }
 
-    /// The error that this end is if it was unable to start, with its last words.
+    /// The error that this end is if it was unable to start, with the last line of its log.
     fn ended(&mut self, folder: &Folder, end: End) -> Error {
         self.pid = None;
         let mut tail = Vec::new();
@@ -125,8 +130,8 @@ impl Process {
         let tail = String::from_utf8_lossy(&tail);
         let last =
             tail.lines().rfind(|line| !line.is_empty() && !line.starts_with("note: ")).unwrap_or("it said nothing");
-        let said = last.split_once(": error: ").map_or(last, |(_, cause)| cause).to_owned();
-        Error::Start { name: self.name.clone(), status: end.to_string(), said }
+        let cause = last.split_once(": error: ").map_or(last, |(_, cause)| cause).to_owned();
+        Error::Start { name: self.name.clone(), status: end.to_string(), cause }
     }
 
     fn note_failure(&mut self, error: &Error) {
@@ -146,9 +151,11 @@ fn stop(processes: &mut [Process], signals: &Signals) {
         for pid in &running {
             let _ = kill(*pid, signal).and_then(|()| kill(*pid, SIGCONT));
         }
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         while !running.is_empty() && Instant::now() < deadline && signals.wait(None, Some(deadline)).is_ok() {
-            signals::reap().for_each(|(ended, _)| running.retain(|pid| *pid != ended));
+            for (ended, _) in signals::reap() {
+                running.retain(|pid| *pid != ended);
+            }
         }
     }
 }
@@ -164,9 +171,9 @@ pub fn release_steps(plan: &Plan, folder: &Folder) {
 
 /// Without cgroups, a task that left its session is known only by having been adopted.
 pub fn kill_orphans(signals: &Signals) {
-    let deadline = Instant::now() + STOP_PATIENCE;
+    let deadline = Instant::now() + STOP_TIMEOUT;
     loop {
-        signals::reap().for_each(drop);
+        for _ended in signals::reap() {}
         let children = children();
         for pid in &children {
             let _ = kill(*pid, SIGKILL);

@@ -21,6 +21,12 @@ fn a_job_runs_and_nothing_but_its_output_is_printed() {
 }
 
 #[test]
+fn the_command_can_start_a_second_cluster_of_its_own() {
+    let inner = ["stokehold", "dev", "--nodes", "2", "--", "sinfo", "-ho", "%N"];
+    assert_eq!(stdout(dev(&["--"]).args(inner)).trim_end(), "node[1-2]");
+}
+
+#[test]
 fn the_status_is_the_commands_as_a_shell_would_give_it() {
     for (command, status) in [
         (&["sh", "-c", "exit 42"][..], 42),

@@ -77,7 +77,7 @@ fn a_watermark_that_the_cluster_did_not_seal_stops_nothing() {
     let mut cluster = start(&[]);
     cluster.stop();
     let forged = transport::Watermark { position: 1 << 40, seal: vec![0; 32], ..Default::default() };
-    transport::Witness::new(&cluster.path("state/node1")).note(Some(forged));
+    transport::WatermarkFile::new(&cluster.path("state/node1")).save(Some(forged));
     cluster.restart(&[]);
     assert_eq!(cluster.sh("srun echo ran"), "ran");
 }

@@ -56,7 +56,7 @@ fn each_daemon_tells_what_it_does_and_sdiag_says_the_same() {
         r#"nodes{state="mixed"} 1"#,
         r#"job_wait_seconds_bucket{le="256"} 2"#,
         r#"job_hourly_cost{partition="batch"} 1.5"#,
-        "node_hourly_cost 6",
+        "node_hourly_cost 6.0",
         "launch_failures_total 1",
         "accounting_lag_commits 0",
     ];
@@ -79,9 +79,9 @@ fn a_port_that_is_taken_or_a_bad_request_stops_nothing() {
     until("the log says so", || cluster.log("controller").contains("cannot serve metrics"));
     drop(taken);
     let _silent = eventually("the port is open", || TcpStream::connect((ip, GATEWAY)).ok());
-    assert!(exchange(ip, GATEWAY, "GET / HTTP/1.0\n\n").starts_with("HTTP/1.1 404"));
+    assert!(exchange(ip, GATEWAY, "GET / HTTP/1.0\n\n").starts_with("HTTP/1.0 404"));
     assert!(exchange(ip, GATEWAY, "PUT /metrics HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 405"));
-    assert_eq!(exchange(ip, GATEWAY, &"x".repeat(20_000)), "");
+    assert!(exchange(ip, GATEWAY, &"x".repeat(20_000)).starts_with("HTTP/1.1 431"));
     until("the controller has the port", || cluster.log("controller").contains("serving metrics"));
     await_samples(ip, CONTROLLER, &["controller_leader 1"]);
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Job, JobId, JobIdentity, SharedSpec};
 use proto::Message;
-use ring::digest::{SHA256, digest};
 
 use super::{Attempt, list, signed};
+use crate::checksum::checksum;
 use crate::sql::{Connection, Insert, Row};
 use crate::{Error, values};
 
@@ -37,8 +37,9 @@ impl Descriptions {
         if let Some((digest, _)) = self.written.get(&key) {
             return Ok(Some(*digest));
         }
-        let (family, record) = (signed(job.family().0), job.spec.encode_to_vec());
-        let digest = i64::from_be_bytes(digest(&SHA256, &record).as_ref().first_chunk().copied().unwrap_or_default());
+        let family = signed(job.family().0);
+        let record = job.spec.encode_to_vec();
+        let digest = checksum(&[], &record);
         let sql = "SELECT 1 FROM descriptions WHERE journal = ? AND family = ? AND digest = ?";
         if connection.row(sql, &values![self.journal, family, digest]).await?.is_none() {
             DESCRIPTIONS.run(connection, &values![self.journal, family, digest, record]).await?;
@@ -58,7 +59,7 @@ impl Descriptions {
         }
         let sql = "SELECT record FROM descriptions WHERE journal = ? AND family = ? AND digest = ?";
         let found = connection.row(sql, &values![self.journal, signed(family.0), digest]).await?;
-        let found = found.ok_or_else(|| Error::Unexpected(format!("the description of job {family} is missing")))?;
+        let found = found.ok_or(Error::MissingDescription(family))?;
         attempt.job.spec = SharedSpec::decode(found.get::<&[u8]>(0)?)?;
         self.read.insert((family, digest), attempt.job.spec.clone());
         Ok(attempt)

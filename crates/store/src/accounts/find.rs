@@ -15,7 +15,7 @@ const COLUMNS: &str =
 
 /// Where a row comes in the order of submission, and so where a search goes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct AttemptKey {
     pub submitted: i64,
     pub family: i64,
     pub task: i64,
@@ -24,8 +24,8 @@ pub struct Place {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Found {
-    pub place: Place,
+pub struct Candidate {
+    pub key: AttemptKey,
     pub job_bytes: usize,
     /// Of the steps that have ended.
     pub step_bytes: usize,
@@ -51,14 +51,14 @@ pub enum Tasks {
 }
 
 impl Accounts {
-    /// The first `limit` rows after `after`, in the order of [`Place`].
+    /// The first `limit` rows after `after`, in the order of [`AttemptKey`].
     pub async fn find_in_window(
         &mut self,
         journal: i64,
         window: Window<'_>,
-        after: Option<Place>,
+        after: Option<AttemptKey>,
         limit: usize,
-    ) -> Result<Vec<Found>, Error> {
+    ) -> Result<Vec<Candidate>, Error> {
         self.find(window_sql(self.connection.dialect(), journal, window, after, limit)).await
     }
 
@@ -67,19 +67,19 @@ impl Accounts {
         &mut self,
         journal: i64,
         families: &[(JobId, Tasks)],
-        after: Option<Place>,
+        after: Option<AttemptKey>,
         limit: usize,
-    ) -> Result<Vec<Found>, Error> {
+    ) -> Result<Vec<Candidate>, Error> {
         let begun = |id: JobId| after.filter(|after| after.family == signed(id.0));
         let whole = |(id, tasks): &(JobId, Tasks)| *tasks == Tasks::All && begun(*id).is_none();
         let passed = families.partition_point(|(id, _)| after.is_some_and(|after| signed(id.0) < after.family));
-        let runs = families[passed..].chunk_by(|left, right| whole(left) && whole(right));
+        let groups = families[passed..].chunk_by(|left, right| whole(left) && whole(right));
         let mut found = Vec::new();
-        for run in runs.flat_map(|run| run.chunks(1024)) {
+        for group in groups.flat_map(|group| group.chunks(1024)) {
             if found.len() >= limit {
                 break;
             }
-            let sql = families_sql(self.connection.dialect(), journal, run, begun(run[0].0), limit - found.len());
+            let sql = families_sql(self.connection.dialect(), journal, group, begun(group[0].0), limit - found.len());
             found.extend(self.find(sql).await?);
         }
         Ok(found)
@@ -95,7 +95,8 @@ impl Accounts {
                  AND job <> family"
             );
             for row in self.connection.rows(&sql, &[]).await? {
-                let (family, task): (i64, i64) = (row.get(0)?, row.get(1)?);
+                let family: i64 = row.get(0)?;
+                let task: i64 = row.get(1)?;
                 tasks.push((JobId(family.cast_unsigned()), task.try_into().ok()));
             }
         }
@@ -113,25 +114,25 @@ impl Accounts {
         Ok(false)
     }
 
-    async fn find(&mut self, sql: String) -> Result<Vec<Found>, Error> {
+    async fn find(&mut self, sql: String) -> Result<Vec<Candidate>, Error> {
         let rows = self.connection.rows(&sql, &[]).await?;
         let found = rows.iter().map(|row| {
             let at = |column: usize| row.get::<i64>(column);
-            let place = Place { submitted: at(0)?, family: at(1)?, task: at(2)?, job: at(3)?, attempt: at(4)? };
+            let key = AttemptKey { submitted: at(0)?, family: at(1)?, task: at(2)?, job: at(3)?, attempt: at(4)? };
             let description = row.get::<Option<i64>>(7)?.zip(row.get::<Option<i64>>(8)?.map(|bytes| bytes as usize));
-            Ok(Found { place, job_bytes: at(5)? as usize, step_bytes: at(6)? as usize, description })
+            Ok(Candidate { key, job_bytes: at(5)? as usize, step_bytes: at(6)? as usize, description })
         });
         found.collect()
     }
 }
 
 /// The table, to be read through this index. MariaDB prefers another whenever its estimates are a little off.
-fn through(dialect: Dialect, index: &str) -> String {
+fn jobs_through_index(dialect: Dialect, index: &str) -> String {
     if dialect == Dialect::MariaDb { format!("jobs FORCE INDEX ({index})") } else { "jobs".into() }
 }
 
 /// That the `columns`, taken in order, come after `values`, in the form from which the database starts within an index.
-fn beyond(dialect: Dialect, columns: &str, values: &[i64]) -> String {
+fn columns_after(dialect: Dialect, columns: &str, values: &[i64]) -> String {
     if dialect != Dialect::MariaDb {
         return format!("({columns}) > ({})", list(values.iter().copied()));
     }
@@ -145,12 +146,12 @@ pub(super) fn window_sql(
     dialect: Dialect,
     journal: i64,
     window: Window<'_>,
-    after: Option<Place>,
+    after: Option<AttemptKey>,
     limit: usize,
 ) -> String {
     const ORDER: &str = "submitted, family, task, job, attempt";
     let Window { since: Time(since), until: Time(until), users } = window;
-    let jobs = through(dialect, if users.len() == 1 { "jobs_by_user" } else { "jobs_by_time" });
+    let jobs = jobs_through_index(dialect, if users.len() == 1 { "jobs_by_user" } else { "jobs_by_time" });
     let users = match users {
         [] => String::new(),
         [user] => format!("AND uid = {user}"),
@@ -161,8 +162,8 @@ pub(super) fn window_sql(
         let earliest = if *longest == i64::MAX { -i64::MAX } else { since.saturating_sub(*longest).max(-i64::MAX) };
         // One lower bound, since the database might start from the lesser of two.
         let from = match after.filter(|after| after.submitted >= earliest) {
-            Some(Place { submitted, family, task, job, attempt }) => {
-                beyond(dialect, ORDER, &[submitted, family, task, job, attempt])
+            Some(AttemptKey { submitted, family, task, job, attempt }) => {
+                columns_after(dialect, ORDER, &[submitted, family, task, job, attempt])
             }
             None => format!("submitted >= {earliest}"),
         };
@@ -175,23 +176,23 @@ pub(super) fn window_sql(
     format!("{} ORDER BY {ORDER} LIMIT {limit}", ranges.collect::<Vec<_>>().join(" UNION ALL "))
 }
 
-/// For whole families, or for one that is only wanted in part or `after` a place.
+/// For whole families, or for one that is only wanted in part or `after` a key.
 pub(super) fn families_sql(
     dialect: Dialect,
     journal: i64,
-    run: &[(JobId, Tasks)],
-    after: Option<Place>,
+    group: &[(JobId, Tasks)],
+    after: Option<AttemptKey>,
     limit: usize,
 ) -> String {
-    let families = list(run.iter().map(|(id, _)| signed(id.0)));
-    let jobs = through(dialect, "jobs_by_family");
+    let families = list(group.iter().map(|(id, _)| signed(id.0)));
+    let jobs = jobs_through_index(dialect, "jobs_by_family");
     let mut sql = format!("SELECT {COLUMNS} FROM {jobs} WHERE journal = {journal} AND family IN ({families})");
-    if let [(_, Tasks::Some(tasks))] = run {
+    if let [(_, Tasks::Some(tasks))] = group {
         let tasks = tasks.iter().copied().map(i64::from).filter(|task| after.is_none_or(|after| *task >= after.task));
         sql += &format!(" AND task IN ({})", list(tasks.chain([SEVERAL_TASKS])));
     }
-    if let Some(Place { task, job, attempt, .. }) = after {
-        sql += &format!(" AND {}", beyond(dialect, "task, job, attempt", &[task, job, attempt]));
+    if let Some(AttemptKey { task, job, attempt, .. }) = after {
+        sql += &format!(" AND {}", columns_after(dialect, "task, job, attempt", &[task, job, attempt]));
     }
     sql + &format!(" ORDER BY family, task, job, attempt LIMIT {limit}")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{ArrayPart, Ending, Event, Fact, Job, JobChange, JobFact, JobId, JobState, Split, Step, Time};
+use model::{ArrayPart, Ending, Event, Fact, Job, JobChange, JobId, JobState, Split, Step, Time};
 use proto::Message;
 
 use super::costs::{self, Runs};
@@ -13,11 +13,22 @@ use crate::sql::Connection;
 use crate::{Error, values};
 
 /// Once this much has been taken into memory, it is written and let go.
-const MEMORY: usize = 16 << 20;
+const MAX_MEMORY_BYTES: usize = 16 << 20;
 /// What a record takes in memory beyond its encoded size, roughly.
-const OVERHEAD: usize = 1536;
-/// With a job that is not in memory, those that this many following facts name are read too, if they are this small.
-const LOOK_AHEAD: (usize, usize) = (256, 16 << 10);
+const RECORD_OVERHEAD_BYTES: usize = 1536;
+/// With a job that is not in memory, those that this many following facts name are read too, if they are small.
+const LOOK_AHEAD_FACTS: usize = 256;
+const LOOK_AHEAD_JOB_BYTES: usize = 16 << 10;
+
+/// Commits that follow one another, and are applied in one transaction.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub facts: Vec<Fact>,
+    /// The size of the facts as they were encoded, which bounds what they can add to the jobs that stay in memory.
+    pub bytes: usize,
+    /// Of the last commit.
+    pub position: u64,
+}
 
 /// Follows one journal into the accounts.
 #[derive(Debug)]
@@ -25,7 +36,7 @@ pub struct Follower {
     journal: Journal,
     /// The tables have this as its cluster's journal.
     registered: bool,
-    astray: bool,
+    is_stale: bool,
     warned: bool,
     /// The last attempts of the jobs that more facts are expected about.
     open: BTreeMap<JobId, Attempt>,
@@ -36,7 +47,7 @@ pub struct Follower {
     steps: Vec<EndedStep>,
     runs: Runs,
     /// An upper bound on the bytes that all of these take.
-    weight: usize,
+    memory_bytes: usize,
 }
 
 impl Accounts {
@@ -49,7 +60,7 @@ impl Accounts {
         Ok(Follower {
             journal: known.cloned().unwrap_or_else(new),
             registered: known.is_some_and(|journal| journal.replaced.is_none()),
-            astray: false,
+            is_stale: false,
             warned: false,
             open: BTreeMap::new(),
             changed: BTreeSet::new(),
@@ -57,33 +68,29 @@ impl Accounts {
             renumbered: Vec::new(),
             steps: Vec::new(),
             runs: Runs::default(),
-            weight: 0,
+            memory_bytes: 0,
         })
     }
 
-    /// Applies the facts of the commits after the cursor and up to `position`: all of them, or on failure none.
-    pub async fn apply(
-        &mut self,
-        follower: &mut Follower,
-        facts: &[Fact],
-        position: u64,
-        now: Time,
-    ) -> Result<(), Error> {
-        if follower.registered && position == follower.position() {
+    /// Applies the commits after the cursor: all of them, or on failure none.
+    pub async fn apply(&mut self, follower: &mut Follower, batch: &Batch, now: Time) -> Result<(), Error> {
+        if follower.registered && batch.position == follower.position() {
             return Ok(());
         }
         let _turn = if follower.registered { None } else { Some(journals::ENTERING.lock().await) };
-        let result = follower.transact(&mut self.connection, facts, position, now).await;
+        let result = follower.transact(&mut self.connection, batch, now).await;
         if result.is_ok() {
-            (follower.journal.followed, follower.registered) = (position, true);
+            follower.journal.followed = batch.position;
+            follower.registered = true;
+            follower.memory_bytes += batch.bytes;
         } else {
-            follower.forget();
+            follower.clear_memory();
         }
-        self.concluded(result).await
+        self.roll_back_on_error(result).await
     }
 }
 
-fn subject(fact: &Fact) -> Option<JobId> {
+fn job_of(fact: &Fact) -> Option<JobId> {
     match &fact.event {
         Event::Split(split) => Some(split.from),
         Event::Job(fact) => Some(fact.id),
@@ -98,77 +105,92 @@ impl Follower {
     }
 
     /// Has the next transaction record the CA that the controller was known by.
-    pub fn vouched_by(mut self, authority: &[u8]) -> Self {
-        self.registered &= self.journal.authority.replace(authority.to_vec()).is_some_and(|known| known == authority);
+    pub fn with_authority(mut self, authority: &[u8]) -> Self {
+        if self.journal.authority.as_deref() != Some(authority) {
+            self.journal.authority = Some(authority.to_vec());
+            self.registered = false;
+        }
         self
     }
 
     /// The cursor is not where this follower left it, as after a commit that seemed to fail or a restore from a backup.
     /// It will apply nothing more: follow the journal anew.
-    pub fn is_astray(&self) -> bool {
-        self.astray
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
     }
 
-    async fn transact(
-        &mut self,
-        connection: &mut Connection,
-        facts: &[Fact],
-        position: u64,
-        now: Time,
-    ) -> Result<(), Error> {
+    async fn transact(&mut self, connection: &mut Connection, batch: &Batch, now: Time) -> Result<(), Error> {
         let mut transaction = connection.begin().await?;
         if !self.registered {
             self.journal.number = journals::register(&mut transaction, &self.journal, now).await?;
         }
-        self.move_cursor(&mut transaction, position, facts.last().map(|fact| fact.at)).await?;
-        costs::follow(&mut transaction, self.journal.number, facts).await?;
-        for (index, fact) in facts.iter().enumerate() {
-            if self.weight > MEMORY {
+        self.move_cursor(&mut transaction, batch.position, batch.facts.last().map(|fact| fact.at)).await?;
+        costs::follow(&mut transaction, self.journal.number, &batch.facts).await?;
+        for (index, fact) in batch.facts.iter().enumerate() {
+            if self.memory_bytes > MAX_MEMORY_BYTES {
                 self.write(&mut transaction).await?;
-                self.forget();
+                self.clear_memory();
             }
             if let Event::Configured(policy) = &fact.event {
                 journals::configure(&mut transaction, &self.journal.cluster, policy).await?;
             }
-            if let Some(id) = subject(fact).filter(|id| !self.open.contains_key(id)) {
-                self.load(&mut transaction, id, &facts[index..]).await?;
+            if let Some(id) = job_of(fact).filter(|id| !self.open.contains_key(id)) {
+                self.load(&mut transaction, id, &batch.facts[index..]).await?;
             }
             if let Event::Split(split) = &fact.event
                 && !self.open.contains_key(&split.from)
             {
-                self.revive(&mut transaction, split).await?;
+                self.restore_waiting_tasks(&mut transaction, split).await?;
             }
-            if self.take(fact).is_none() && !std::mem::replace(&mut self.warned, true) {
-                tracing::warn!(
-                    job = subject(fact).map(|id| id.0),
-                    "the journal no longer has the submission of some jobs, and the accounts leave them out"
-                );
+            if self.apply_fact(fact).is_none() {
+                self.warn_of_unknown_job(fact);
             }
         }
         self.write(&mut transaction).await?;
         transaction.commit().await
     }
 
+    fn warn_of_unknown_job(&mut self, fact: &Fact) {
+        if !self.warned {
+            self.warned = true;
+            tracing::warn!(
+                job = job_of(fact).map(|id| id.0),
+                "the journal no longer has the submission of some jobs, and the accounts leave them out"
+            );
+        }
+    }
+
     /// Comes first in the transaction, and so waits for any earlier one whose outcome is still in doubt.
-    async fn move_cursor(&mut self, connection: &mut Connection, to: u64, heard: Option<Time>) -> Result<(), Error> {
+    async fn move_cursor(
+        &mut self,
+        connection: &mut Connection,
+        to: u64,
+        last_fact_at: Option<Time>,
+    ) -> Result<(), Error> {
         let sql = "UPDATE journals SET followed = ?, heard = COALESCE(?, heard) WHERE number = ? AND followed = ?";
-        let values = values![signed(to), heard.map(|at| at.0), self.journal.number, signed(self.position())];
-        self.astray = connection.execute(sql, &values).await? == 0;
-        if self.astray { Err(Error::Unexpected("the journal's cursor has moved".into())) } else { Ok(()) }
+        let values = values![signed(to), last_fact_at.map(|at| at.0), self.journal.number, signed(self.position())];
+        self.is_stale = connection.execute(sql, &values).await? == 0;
+        if self.is_stale {
+            return Err(Error::CursorMoved);
+        }
+        Ok(())
     }
 
     async fn load(&mut self, connection: &mut Connection, id: JobId, coming: &[Fact]) -> Result<(), Error> {
-        let (count, small) = LOOK_AHEAD;
-        let ids = coming.iter().take(count).filter_map(subject).filter(|id| !self.open.contains_key(id));
-        let (columns, journal, ids) = (Attempt::COLUMNS, self.journal.number, list(ids.map(|id| signed(id.0))));
+        let ids = coming.iter().take(LOOK_AHEAD_FACTS).filter_map(job_of).filter(|id| !self.open.contains_key(id));
+        let columns = Attempt::COLUMNS;
+        let journal = self.journal.number;
+        let ids = list(ids.map(|id| signed(id.0)));
         let sql = format!(
             "SELECT {columns} FROM jobs WHERE journal = {journal} AND job IN ({ids}) AND superseded = 0 \
-             AND (job = {id} OR LENGTH(record) + COALESCE(description_bytes, 0) < {small})"
+             AND (job = {id} OR LENGTH(record) + COALESCE(description_bytes, 0) < {LOOK_AHEAD_JOB_BYTES})"
         );
         let mut descriptions = Descriptions::of(journal);
         for row in connection.rows(&sql, &[]).await? {
             match descriptions.attempt(connection, &row).await {
-                Ok(attempt) => _ = self.keep(attempt),
+                Ok(attempt) => {
+                    self.keep(attempt);
+                }
                 // Failing would hold up every other job's accounts for good.
                 Err(error @ Error::Damaged(_)) => tracing::error!("{error}"),
                 Err(error) => return Err(error),
@@ -178,7 +200,7 @@ impl Follower {
     }
 
     /// A journal from a backup may start tasks of an array whose waiting row has gone. Any other row describes them.
-    async fn revive(&mut self, connection: &mut Connection, split: &Split) -> Result<(), Error> {
+    async fn restore_waiting_tasks(&mut self, connection: &mut Connection, split: &Split) -> Result<(), Error> {
         self.write(connection).await?;
         let sql = format!("SELECT {} FROM jobs WHERE journal = ? AND family = ? LIMIT 1", Attempt::COLUMNS);
         let Some(row) = connection.row(&sql, &values![self.journal.number, signed(split.from.0)]).await? else {
@@ -193,13 +215,13 @@ impl Follower {
 
     fn keep(&mut self, attempt: Attempt) -> JobId {
         let id = attempt.job.id;
-        self.weight += attempt.job.encoded_len() + OVERHEAD;
+        self.memory_bytes += attempt.job.encoded_len() + RECORD_OVERHEAD_BYTES;
         self.open.insert(id, attempt);
         id
     }
 
     /// `None` if it is about a job that the accounts do not know.
-    fn take(&mut self, fact: &Fact) -> Option<()> {
+    fn apply_fact(&mut self, fact: &Fact) -> Option<()> {
         let id = match &fact.event {
             Event::Submitted(job) => self.keep(Attempt::of((**job).clone())),
             Event::Split(split) => self.split(split)?,
@@ -226,7 +248,7 @@ impl Follower {
 
     fn change(&mut self, id: JobId, change: &JobChange, at: Time) -> Option<JobId> {
         let attempt = self.open.get_mut(&id)?;
-        self.weight += JobFact { id, change: change.clone() }.encoded_len();
+
         if let JobChange::Requeued(_) = change {
             let mut old = std::mem::replace(attempt, Attempt::of(attempt.job.clone()));
             if old.job.ending().is_none() {
@@ -234,13 +256,13 @@ impl Follower {
             }
             old.superseded = true;
             self.runs.note(&old.job, change);
-            self.weight += old.job.encoded_len() + OVERHEAD;
+            self.memory_bytes += old.job.encoded_len() + RECORD_OVERHEAD_BYTES;
             self.superseded.push(old);
         }
         if let Some(mut step) = attempt.job.apply(change, at) {
             drop_step_tokens(&mut step);
-            attempt.count(&step);
-            self.weight += OVERHEAD;
+            attempt.add_ended_step(&step);
+            self.memory_bytes += RECORD_OVERHEAD_BYTES;
             self.steps.push(EndedStep { job: id, attempt: attempt.job.attempt, step });
         }
         self.runs.note(&attempt.job, change);
@@ -266,7 +288,8 @@ impl Follower {
         }
         write::steps(connection, self.journal.number, &self.steps).await?;
         self.runs.write(connection, self.journal.number).await?;
-        (self.superseded, self.steps) = (Vec::new(), Vec::new());
+        self.superseded = Vec::new();
+        self.steps = Vec::new();
         for id in changed {
             if self.open.get(&id).is_some_and(|open| open.job.is_over()) {
                 self.open.remove(&id);
@@ -275,9 +298,13 @@ impl Follower {
         Ok(())
     }
 
-    fn forget(&mut self) {
-        (self.open, self.changed, self.runs) = (BTreeMap::new(), BTreeSet::new(), Runs::default());
-        (self.superseded, self.steps, self.weight) = (Vec::new(), Vec::new(), 0);
+    fn clear_memory(&mut self) {
+        self.open = BTreeMap::new();
+        self.changed = BTreeSet::new();
+        self.runs = Runs::default();
+        self.superseded = Vec::new();
+        self.steps = Vec::new();
+        self.memory_bytes = 0;
         self.renumbered.clear();
     }
 }

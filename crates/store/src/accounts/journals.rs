@@ -7,7 +7,7 @@ use crate::sql::Connection;
 use crate::{Error, values};
 
 /// How long a controller is taken to remember a job, while its journal has not said.
-const REMEMBERS: u64 = 86_400;
+const DEFAULT_MIN_JOB_AGE_SECONDS: u64 = 86_400;
 
 /// One journal of one cluster. Job ids mean something only within it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,8 +28,8 @@ pub struct Journal {
     pub host: Option<String>,
     /// The CA of the controller that it was last followed from.
     pub authority: Option<Vec<u8>>,
-    remembers: Option<u64>,
-    heard: Option<Time>,
+    min_job_age_seconds: Option<u64>,
+    last_fact_at: Option<Time>,
 }
 
 impl Journal {
@@ -39,11 +39,14 @@ impl Journal {
 
     /// When the attempt ended, if no fact can change it any more. A job that its controller still remembers may yet be
     /// requeued. That goes by the journal's time, as the accounts may be far behind the clock.
-    pub fn settled(&self, Attempt { job, superseded, .. }: &Attempt) -> Option<Time> {
+    pub fn final_end(&self, Attempt { job, superseded, .. }: &Attempt) -> Option<Time> {
         if self.replaced.is_some() {
             return job.ended().or(self.replaced);
         }
-        let is_forgotten = |ended: &Time| Some(ended.plus_seconds(self.remembers.unwrap_or(REMEMBERS))) <= self.heard;
+        let is_forgotten = |ended: &Time| {
+            Some(ended.plus_seconds(self.min_job_age_seconds.unwrap_or(DEFAULT_MIN_JOB_AGE_SECONDS)))
+                <= self.last_fact_at
+        };
         job.ended().filter(|ended| (*superseded || job.is_over()) && is_forgotten(ended))
     }
 }
@@ -65,8 +68,8 @@ impl Accounts {
                 hides_jobs: row.get(5)?,
                 loaded: time(6)?,
                 host: row.get(7)?,
-                remembers: row.get::<Option<i64>>(8)?.map(i64::cast_unsigned),
-                heard: time(9)?,
+                min_job_age_seconds: row.get::<Option<i64>>(8)?.map(i64::cast_unsigned),
+                last_fact_at: time(9)?,
                 authority: row.get(10)?,
             });
         }

@@ -17,8 +17,8 @@ mod write;
 use std::path::Path;
 
 pub use archive::Archived;
-pub use find::{Found, Place, Tasks, Window};
-pub use follow::Follower;
+pub use find::{AttemptKey, Candidate, Tasks, Window};
+pub use follow::{Batch, Follower};
 pub use journals::Journal;
 pub use row::{Attempt, step_rank};
 
@@ -53,7 +53,7 @@ impl Accounts {
 
     /// Call it with the result of each transaction. SQLite's is rolled back only when its connection is next used, and
     /// until then no other cluster's could write.
-    async fn concluded<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
+    async fn roll_back_on_error<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
         if result.is_err() && self.connection.dialect() == Dialect::Sqlite {
             let _ = self.connection.row("SELECT 1", &[]).await;
         }

@@ -45,7 +45,9 @@ impl Attempt {
     /// From [`Self::COLUMNS`], and so perhaps without its description.
     pub(super) fn read(row: &Row) -> Result<Self, Error> {
         let number = |column: usize| row.get(column).map(i64::cast_unsigned);
-        let (user_micros, system_micros, peak_memory) = (number(1)?, number(2)?, number(3)?);
+        let user_micros = number(1)?;
+        let system_micros = number(2)?;
+        let peak_memory = number(3)?;
         Ok(Self {
             job: Job::decode(row.get::<&[u8]>(0)?)?,
             usage: Usage { user_micros, system_micros, peak_memory, ..Usage::default() },
@@ -54,8 +56,9 @@ impl Attempt {
         })
     }
 
-    pub(super) fn count(&mut self, ended: &Step) {
-        let (sum, used) = (&mut self.usage, &ended.result.usage);
+    pub(super) fn add_ended_step(&mut self, ended: &Step) {
+        let sum = &mut self.usage;
+        let used = &ended.result.usage;
         sum.user_micros = sum.user_micros.saturating_add(used.user_micros);
         sum.system_micros = sum.system_micros.saturating_add(used.system_micros);
         sum.peak_memory = sum.peak_memory.max(used.peak_memory);

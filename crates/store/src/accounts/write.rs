@@ -85,7 +85,8 @@ pub(super) async fn steps(connection: &mut Connection, journal: i64, rows: &[End
     for chunk in rows.chunks(CHUNK) {
         let mut values = Vec::new();
         for EndedStep { job, attempt, step } in chunk {
-            let (exit, usage) = (step.result.exit, &step.result.usage);
+            let exit = step.result.exit;
+            let usage = &step.result.usage;
             values.extend(values![
                 journal,
                 signed(job.0),

@@ -1,4 +1,4 @@
-//! A backup's bytes: a line that names the format, pieces that each follow their length, and a digest of it all.
+//! A backup's bytes: a line that names the format, records that each follow their length, and a digest of it all.
 
 use std::io::{self, Read, Write};
 
@@ -9,29 +9,29 @@ use crate::Error;
 use crate::sql::{Kind, Value};
 
 const MAGIC: &[u8] = b"Stokehold backup, format 2\n";
-/// It has the same pieces, but for files.
+/// It has the same records, but no files.
 const MAGIC_1: &[u8] = b"Stokehold backup, format 1\n";
-const PIECE_BYTES: usize = 128 << 20;
+const MAX_RECORD_BYTES: usize = 128 << 20;
 
 #[derive(Message)]
 struct Frame {
-    #[prost(oneof = "Piece", tags = "1, 2, 3, 4, 5")]
-    piece: Option<Piece>,
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5")]
+    record: Option<Record>,
 }
 
 #[derive(prost::Oneof)]
-pub enum Piece {
+pub enum Record {
     /// The tables that follow are this schema's.
     #[prost(message, tag = "1")]
-    Part(Part),
+    Schema(SchemaHeading),
     #[prost(message, tag = "2")]
-    Table(Heading),
+    Table(TableHeading),
     #[prost(message, tag = "3")]
     Rows(Rows),
     /// SHA-256 of every frame before it.
     #[prost(bytes, tag = "4")]
     End(Vec<u8>),
-    /// These come before the first part.
+    /// These come before the first schema.
     #[prost(message, tag = "5")]
     File(TextFile),
 }
@@ -46,7 +46,7 @@ pub struct TextFile {
 }
 
 #[derive(Clone, Message)]
-pub struct Part {
+pub struct SchemaHeading {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(int64, tag = "2")]
@@ -54,7 +54,7 @@ pub struct Part {
 }
 
 #[derive(Message)]
-pub struct Heading {
+pub struct TableHeading {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(string, repeated, tag = "2")]
@@ -118,22 +118,20 @@ pub struct Writer<'w> {
 
 impl<'w> Writer<'w> {
     pub fn new(to: &'w mut (dyn Write + Send)) -> Result<Self, Error> {
-        to.write_all(MAGIC).map_err(unwritten)?;
+        to.write_all(MAGIC).map_err(Error::BackupWrite)?;
         Ok(Self { to, digest: Context::new(&SHA256) })
     }
 
-    pub fn write(&mut self, piece: Piece) -> Result<(), Error> {
-        let frame = Frame { piece: Some(piece) }.encode_to_vec();
+    pub fn write(&mut self, record: Record) -> Result<(), Error> {
+        let frame = Frame { record: Some(record) }.encode_to_vec();
         self.digest.update(&frame);
-        self.to
-            .write_all(&(frame.len() as u32).to_be_bytes())
-            .and_then(|()| self.to.write_all(&frame))
-            .map_err(unwritten)
+        self.to.write_all(&(frame.len() as u32).to_be_bytes()).map_err(Error::BackupWrite)?;
+        self.to.write_all(&frame).map_err(Error::BackupWrite)
     }
 
     pub fn finish(mut self) -> Result<(), Error> {
-        self.write(Piece::End(self.digest.clone().finish().as_ref().to_vec()))?;
-        self.to.flush().map_err(unwritten)
+        self.write(Record::End(self.digest.clone().finish().as_ref().to_vec()))?;
+        self.to.flush().map_err(Error::BackupWrite)
     }
 }
 
@@ -145,43 +143,30 @@ pub struct Reader<R> {
 impl<R: Read> Reader<R> {
     pub fn new(mut from: R) -> Result<Self, Error> {
         let mut magic = Vec::new();
-        from.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic).map_err(unread)?;
+        from.by_ref().take(MAGIC.len() as u64).read_to_end(&mut magic).map_err(read_error)?;
         if magic != MAGIC && magic != MAGIC_1 {
-            return Err(Error::Backup("that is not a backup, or is one of a later release".into()));
+            return Err(Error::NotABackup);
         }
         Ok(Self { from, digest: Context::new(&SHA256) })
     }
 
     /// None at the end, and only if all that came before was whole.
-    pub fn next(&mut self) -> Result<Option<Piece>, Error> {
+    pub fn next(&mut self) -> Result<Option<Record>, Error> {
         let mut length = [0; 4];
-        self.from.read_exact(&mut length).map_err(unread)?;
-        let mut frame = vec![0; usize::try_from(u32::from_be_bytes(length)).unwrap_or(0).min(PIECE_BYTES)];
-        self.from.read_exact(&mut frame).map_err(unread)?;
-        match Frame::decode(&frame[..]).ok().and_then(|frame| frame.piece).ok_or_else(damaged)? {
-            Piece::End(digest) if digest == self.digest.clone().finish().as_ref() => Ok(None),
-            Piece::End(_) => Err(damaged()),
-            piece => {
+        self.from.read_exact(&mut length).map_err(read_error)?;
+        let mut frame = vec![0; usize::try_from(u32::from_be_bytes(length)).unwrap_or(0).min(MAX_RECORD_BYTES)];
+        self.from.read_exact(&mut frame).map_err(read_error)?;
+        match Frame::decode(&frame[..]).ok().and_then(|frame| frame.record).ok_or(Error::BackupDamaged)? {
+            Record::End(digest) if digest == self.digest.clone().finish().as_ref() => Ok(None),
+            Record::End(_) => Err(Error::BackupDamaged),
+            record => {
                 self.digest.update(&frame);
-                Ok(Some(piece))
+                Ok(Some(record))
             }
         }
     }
 }
 
-pub fn damaged() -> Error {
-    Error::Backup("the backup is damaged".into())
-}
-
-pub fn unwritten(error: io::Error) -> Error {
-    Error::Backup(format!("the backup cannot be written: {error}"))
-}
-
-pub fn unread(error: io::Error) -> Error {
-    let is_short = error.kind() == io::ErrorKind::UnexpectedEof;
-    Error::Backup(if is_short {
-        "the backup is cut short".into()
-    } else {
-        format!("the backup cannot be read: {error}")
-    })
+pub fn read_error(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::UnexpectedEof { Error::BackupTruncated } else { Error::BackupRead(error) }
 }

@@ -1,33 +1,34 @@
 //! A connection that is made when it is needed, and again after it is lost.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use sqlx::mysql::MySqlDatabaseError;
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
-use super::driver::{Driver, within};
+use super::driver::{Driver, with_timeout};
+use super::fence::{Fence, IDLE_TRANSACTION};
 use super::{Dialect, Row, Value};
-use crate::lease::IDLE_TRANSACTION;
-use crate::{Error, Lease, Location};
+use crate::{Error, Location};
 
-/// How long a server may be silent over a statement, unless [`Connection::set_patience`] says otherwise.
-const PATIENCE: Duration = Duration::from_secs(60);
-const CONNECTING: Duration = Duration::from_secs(5);
+/// How long a server may be silent over a statement, unless [`Connection::set_timeout`] says otherwise.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most statements that are sent as one. Each combination stays prepared.
-const TOGETHER: usize = 4;
+const MAX_JOINED_STATEMENTS: usize = 4;
 
-type Take<'a> = &'a mut (dyn FnMut(Row) -> bool + Send);
+type RowSink<'a> = &'a mut (dyn FnMut(Row) -> bool + Send);
 
 /// Any of its futures may be dropped half way. Outside a transaction, a read that finds the connection lost is tried once
 /// more on a new one, and a write never is.
 pub struct Connection {
     location: Location,
     driver: Option<Driver>,
-    patience: Duration,
-    lease: Option<Lease>,
+    timeout: Duration,
+    /// Of the lease that it is under. SQLite needs none.
+    fence: Option<Arc<Fence>>,
     phase: Phase,
     /// The most that the server takes in one statement. It would hang up on more.
     packet_bytes: usize,
@@ -43,18 +44,24 @@ enum Phase {
     Abandoned,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Repeat {
+    Never,
+    IfConnectionWasLost,
+}
+
 /// Dropped before its commit, it is rolled back.
 pub struct Transaction<'c>(&'c mut Connection);
 
 impl Connection {
     /// It is under no lease, and nothing has checked the tables. See [`crate::Database::open`] for one that writes.
     pub fn new(location: Location) -> Self {
-        Self { location, driver: None, patience: PATIENCE, lease: None, phase: Phase::Idle, packet_bytes: usize::MAX }
+        Self { location, driver: None, timeout: TIMEOUT, fence: None, phase: Phase::Idle, packet_bytes: usize::MAX }
     }
 
-    pub(crate) fn under(location: Location, lease: &Lease) -> Self {
-        let lease = (location.dialect() != Dialect::Sqlite).then(|| lease.clone());
-        Self { lease, ..Self::new(location) }
+    pub(crate) fn fenced(location: Location, fence: Arc<Fence>) -> Self {
+        let fence = (location.dialect() != Dialect::Sqlite).then_some(fence);
+        Self { fence, ..Self::new(location) }
     }
 
     pub fn location(&self) -> &Location {
@@ -66,36 +73,38 @@ impl Connection {
     }
 
     /// Returns what it was. SQLite is always waited for.
-    pub fn set_patience(&mut self, patience: Duration) -> Duration {
-        std::mem::replace(&mut self.patience, patience)
+    pub fn set_timeout(&mut self, timeout: Duration) -> Duration {
+        std::mem::replace(&mut self.timeout, timeout)
     }
 
     /// Returns how many rows it matched. Without values, `sql` may be several statements.
     pub async fn execute(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64, Error> {
         if self.is_in_transaction() {
-            self.run(sql, values, false, &mut |_| true).await
-        } else if self.lease.is_some() {
+            self.run_once(sql, values).await
+        } else if self.fence.is_some() {
             let transaction = self.begin().await?;
-            let written = transaction.0.run(sql, values, false, &mut |_| true).await?;
-            transaction.commit().await.map(|()| written)
+            let written = transaction.0.run_once(sql, values).await?;
+            transaction.commit().await?;
+            Ok(written)
         } else {
             self.connect().await?;
-            self.run(sql, values, false, &mut |_| true).await.map_err(uncertain)
+            self.run_once(sql, values).await.map_err(uncertain)
         }
     }
 
     /// As one transaction. A short one takes a single trip to SQLite's thread, which costs more than a statement does.
     pub async fn execute_together(&mut self, statements: &[(&str, &[Value<'_>])]) -> Result<(), Error> {
-        if self.dialect() != Dialect::Sqlite || statements.len() > TOGETHER || self.is_in_transaction() {
+        if self.dialect() != Dialect::Sqlite || statements.len() > MAX_JOINED_STATEMENTS || self.is_in_transaction() {
             let transaction = self.begin().await?;
             for (sql, values) in statements {
-                transaction.0.run(sql, values, false, &mut |_| true).await?;
+                transaction.0.run_once(sql, values).await?;
             }
             return transaction.commit().await;
         }
         let (sql, values): (Vec<&str>, Vec<&[Value<'_>]>) = statements.iter().copied().unzip();
-        let (sql, transaction) = (format!("BEGIN IMMEDIATE; {}; COMMIT", sql.join("; ")), Transaction(self));
-        transaction.0.run(&sql, &values.concat(), false, &mut |_| true).await?;
+        let sql = format!("BEGIN IMMEDIATE; {}; COMMIT", sql.join("; "));
+        let transaction = Transaction(self);
+        transaction.0.run_once(&sql, &values.concat()).await?;
         std::mem::forget(transaction);
         Ok(())
     }
@@ -106,7 +115,7 @@ impl Connection {
             rows.push(row);
             true
         };
-        self.run(sql, values, true, &mut take).await?;
+        self.run(sql, values, Repeat::IfConnectionWasLost, &mut take).await?;
         Ok(rows)
     }
 
@@ -117,7 +126,10 @@ impl Connection {
 
     /// The first column of the first row, unless there is none or it is NULL.
     pub async fn integer(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Option<i64>, Error> {
-        self.row(sql, values).await?.map_or(Ok(None), |row| row.get(0))
+        match self.row(sql, values).await? {
+            Some(row) => row.get(0),
+            None => Ok(None),
+        }
     }
 
     /// Gives rows to `take` for as long as it returns true. A server sends the rest all the same, so have a LIMIT too.
@@ -132,29 +144,30 @@ impl Connection {
             last = take(row);
             matches!(last, Ok(true))
         };
-        self.run(sql, values, true, &mut take).await?;
+        self.run(sql, values, Repeat::IfConnectionWasLost, &mut take).await?;
         last.map(drop)
     }
 
     /// Under a lease, this checks the epoch, and nobody can take over until the transaction has ended. The server ends
     /// one that is left idle for a few seconds, so that a frozen daemon cannot hold up its standby.
     pub async fn begin(&mut self) -> Result<Transaction<'_>, Error> {
-        let Some(lease) = self.lease.clone() else {
+        let Some(fence) = self.fence.clone() else {
             let sql = if self.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" };
             return Ok(self.start(sql).await?.0);
         };
-        if !lease.is_held() {
+        if !fence.is_held() {
             return Err(Error::Deposed);
         }
-        let fence = lease.fence(self.dialect());
+        let query = fence.query(self.dialect());
         let sql = if self.dialect() == Dialect::MariaDb {
             // MySQL has no limit for idle transactions, so the one for idle connections is lowered until the commit.
-            format!("SET wait_timeout = {}; BEGIN; {fence}", IDLE_TRANSACTION.as_secs())
+            format!("SET wait_timeout = {}; BEGIN; {query}", IDLE_TRANSACTION.as_secs())
         } else {
-            format!("BEGIN; {fence}")
+            format!("BEGIN; {query}")
         };
         let (transaction, epoch) = self.start(&sql).await?;
-        lease.check(epoch).map(|()| transaction)
+        fence.check(epoch)?;
+        Ok(transaction)
     }
 
     /// A transaction whose reads all see the database as it was at the first of them.
@@ -169,7 +182,7 @@ impl Connection {
 
     async fn start(&mut self, sql: &str) -> Result<(Transaction<'_>, Option<Row>), Error> {
         if self.is_in_transaction() {
-            return Err(Error::Unexpected("a transaction was begun within another".into()));
+            return Err(Error::NestedTransaction);
         }
         let transaction = Transaction(self);
         transaction.0.connect().await?;
@@ -190,21 +203,28 @@ impl Connection {
         matches!(self.phase, Phase::InTransaction | Phase::Failed)
     }
 
+    async fn run_once(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64, Error> {
+        self.run(sql, values, Repeat::Never, &mut |_| true).await
+    }
+
     /// Boxed, so that the drivers are compiled once, and here.
     fn run<'a>(
         &'a mut self,
         sql: &'a str,
         values: &'a [Value<'a>],
-        is_repeatable: bool,
-        take: Take<'a>,
+        repeat: Repeat,
+        take: RowSink<'a>,
     ) -> BoxFuture<'a, Result<u64, Error>> {
         Box::pin(async move {
-            let mut may_repeat = is_repeatable && self.driver.is_some() && !self.is_in_transaction();
+            let mut may_repeat =
+                repeat == Repeat::IfConnectionWasLost && self.driver.is_some() && !self.is_in_transaction();
             loop {
                 self.connect().await?;
                 let bytes = sql.len() + values.iter().map(Value::size).sum::<usize>() + 1024;
                 if bytes > self.packet_bytes {
-                    self.phase = if self.is_in_transaction() { Phase::Failed } else { self.phase };
+                    if self.is_in_transaction() {
+                        self.phase = Phase::Failed;
+                    }
                     return Err(Error::TooLarge { bytes, limit: self.packet_bytes });
                 }
                 let mut take = |row| {
@@ -212,14 +232,14 @@ impl Connection {
                     take(row)
                 };
                 match self.attempt(sql, values, &mut take).await {
-                    Err(error) if may_repeat && is_loss(&error) && !is_silence(&error) => may_repeat = false,
-                    result => return result.map_err(|error| self.explain(error)),
+                    Err(error) if may_repeat && is_connection_lost(&error) && !is_timeout(&error) => may_repeat = false,
+                    result => return result.map_err(|error| self.classify(error)),
                 }
             }
         })
     }
 
-    async fn attempt(&mut self, sql: &str, values: &[Value<'_>], take: Take<'_>) -> Result<u64, sqlx::Error> {
+    async fn attempt(&mut self, sql: &str, values: &[Value<'_>], take: RowSink<'_>) -> Result<u64, sqlx::Error> {
         let phase = self.phase;
         if phase == Phase::InTransaction {
             self.phase = Phase::Failed;
@@ -229,7 +249,7 @@ impl Connection {
         } else {
             // It is put back only if all goes well: otherwise there is no telling where in the protocol it stands.
             let mut driver = self.driver.take().ok_or(sqlx::Error::PoolClosed)?;
-            let written = driver.run(sql, values, Some(self.patience), take).await?;
+            let written = driver.run(sql, values, Some(self.timeout), take).await?;
             self.driver = Some(driver);
             written
         };
@@ -240,7 +260,7 @@ impl Connection {
     fn connect(&mut self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
             match (&mut self.driver, self.phase) {
-                (_, Phase::Failed) => return Err(Error::Unexpected("the transaction has failed already".into())),
+                (_, Phase::Failed) => return Err(Error::FailedTransaction),
                 // SQLite has rolled back by itself if the disk was full. A new connection might find no room.
                 (Some(driver), Phase::Abandoned) => _ = driver.run("ROLLBACK", &[], None, &mut |_| true).await,
                 (Some(_), _) => return Ok(()),
@@ -253,39 +273,47 @@ impl Connection {
 
     async fn dial(&mut self) -> Result<Driver, Error> {
         if self.dialect() == Dialect::Sqlite {
-            return self.location.connect().await.map_err(|error| self.explain(error));
+            return self.location.connect().await.map_err(|error| self.classify(error));
         }
-        let (location, settings) = (&self.location, session_settings(self.dialect(), self.lease.is_some()));
+        let location = &self.location;
+        let settings = session_settings(self.dialect(), self.fence.is_some());
         let mut answer = None;
-        let dialled = within(Some(CONNECTING.min(self.patience)), async {
+        let dialled = with_timeout(Some(CONNECT_TIMEOUT.min(self.timeout)), async {
             let mut driver = location.connect().await?;
             driver.run(&settings, &[], None, &mut |row| answer.replace(row).is_none()).await?;
             Ok(driver)
         });
         let driver = dialled.await.map_err(|error| self.unreachable(&error))?;
-        let Some(answer) = answer else { return Ok(driver) };
+        if let Some(answer) = answer {
+            self.check_server(&answer)?;
+        }
+        Ok(driver)
+    }
+
+    /// With the answer to [`session_settings`].
+    fn check_server(&mut self, answer: &Row) -> Result<(), Error> {
         if self.dialect() == Dialect::MariaDb && is_old_mysql(answer.get(2)?) {
-            return Err(Error::OldServer { place: self.location.to_string(), version: answer.get(2)? });
+            return Err(Error::OldServer { location: self.location.to_string(), version: answer.get(2)? });
         }
         self.packet_bytes = answer.get::<i64>(0)?.try_into().unwrap_or(usize::MAX);
-        if self.lease.is_some() && !answer.get::<bool>(1)? {
-            static SAID: Once = Once::new();
+        if self.fence.is_some() && !answer.get::<bool>(1)? {
+            static WARNED: Once = Once::new();
             let setting = if self.dialect() == Dialect::MariaDb {
                 "innodb_flush_log_at_trx_commit or sync_binlog"
             } else {
                 "fsync"
             };
-            SAID.call_once(|| tracing::warn!("with the server's {setting} as it is, a power cut may lose commits"));
+            WARNED.call_once(|| tracing::warn!("with the server's {setting} as it is, a power cut may lose commits"));
         }
-        Ok(driver)
+        Ok(())
     }
 
-    fn explain(&self, error: sqlx::Error) -> Error {
+    fn classify(&self, error: sqlx::Error) -> Error {
         let code = error.as_database_error().and_then(|error| error.code());
         match (self.dialect(), code.as_deref()) {
             // SQLITE_FULL, and SQLITE_IOERR_SHMSIZE, which is what growing the log's index gives.
             (Dialect::Sqlite, Some("13" | "4874")) | (Dialect::Postgres, Some("53100")) => Error::Full,
-            (Dialect::MariaDb | Dialect::Postgres, _) if is_loss(&error) => self.unreachable(&error),
+            (Dialect::MariaDb | Dialect::Postgres, _) if is_connection_lost(&error) => self.unreachable(&error),
             _ => Error::Database(error),
         }
     }
@@ -297,7 +325,7 @@ impl Connection {
             sqlx::Error::Database(error) => error.message().to_owned(),
             error => error.to_string(),
         };
-        Error::Unreachable { place: self.location.to_string(), cause }
+        Error::Unreachable { location: self.location.to_string(), cause }
     }
 }
 
@@ -338,7 +366,7 @@ fn is_old_mysql(version: &str) -> bool {
 }
 
 /// Whether the connection failed, rather than the statement.
-fn is_loss(error: &sqlx::Error) -> bool {
+fn is_connection_lost(error: &sqlx::Error) -> bool {
     let sqlx::Error::Database(error) = error else {
         return matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_));
     };
@@ -348,13 +376,13 @@ fn is_loss(error: &sqlx::Error) -> bool {
     error.try_downcast_ref().is_some_and(mariadb) || error.try_downcast_ref().is_some_and(postgres)
 }
 
-fn is_silence(error: &sqlx::Error) -> bool {
+fn is_timeout(error: &sqlx::Error) -> bool {
     matches!(error, sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::TimedOut)
 }
 
 fn uncertain(error: Error) -> Error {
     match error {
-        Error::Unreachable { place, cause } => Error::Uncertain { place, cause },
+        Error::Unreachable { location, cause } => Error::Uncertain { location, cause },
         error => error,
     }
 }
@@ -362,9 +390,9 @@ fn uncertain(error: Error) -> Error {
 impl Transaction<'_> {
     /// [`Error::Uncertain`] if the server was lost before it answered.
     pub async fn commit(self) -> Result<(), Error> {
-        let restores_timeout = self.0.dialect() == Dialect::MariaDb && self.0.lease.is_some();
+        let restores_timeout = self.0.dialect() == Dialect::MariaDb && self.0.fence.is_some();
         let sql = if restores_timeout { "COMMIT; SET wait_timeout = DEFAULT" } else { "COMMIT" };
-        self.0.run(sql, &[], false, &mut |_| true).await.map_err(uncertain)?;
+        self.0.run_once(sql, &[]).await.map_err(uncertain)?;
         self.0.phase = Phase::Idle;
         // It has ended, so there is nothing for `drop` to roll back.
         std::mem::forget(self);

@@ -20,12 +20,12 @@ type Cell = Result<Value<'static>, sqlx::Error>;
 
 impl Driver {
     /// Gives each row to `take` until that says no more, and returns how many rows were written.
-    /// Fails after `patience` with no word from the database.
+    /// Fails after `timeout` with no word from the database.
     pub async fn run(
         &mut self,
         sql: &str,
         values: &[Value<'_>],
-        patience: Option<Duration>,
+        timeout: Option<Duration>,
         take: &mut (dyn FnMut(Row) -> bool + Send),
     ) -> Result<u64, sqlx::Error> {
         macro_rules! run {
@@ -46,7 +46,7 @@ impl Driver {
                     }))
                 };
                 let mut written = 0;
-                while let Some(result) = within(patience, results.try_next()).await? {
+                while let Some(result) = with_timeout(timeout, results.try_next()).await? {
                     match result {
                         Either::Left(done) => written += done.rows_affected(),
                         Either::Right(row) => {
@@ -68,13 +68,13 @@ impl Driver {
     }
 }
 
-pub async fn within<T>(
-    patience: Option<Duration>,
+pub async fn with_timeout<T>(
+    timeout: Option<Duration>,
     work: impl Future<Output = Result<T, sqlx::Error>>,
 ) -> Result<T, sqlx::Error> {
-    let Some(patience) = patience else { return work.await };
-    let silent = |_| std::io::Error::new(std::io::ErrorKind::TimedOut, format!("no answer in {patience:?}"));
-    tokio::time::timeout(patience, work).await.map_err(silent)?
+    let Some(timeout) = timeout else { return work.await };
+    let silent = |_| std::io::Error::new(std::io::ErrorKind::TimedOut, format!("no answer in {timeout:?}"));
+    tokio::time::timeout(timeout, work).await.map_err(silent)?
 }
 
 /// PostgreSQL marks values with `$1`, `$2`...

@@ -11,8 +11,10 @@
 //! - MariaDB does not use an index for `(a, b) > (1, 2)`.
 
 mod connection;
-pub(crate) mod driver;
+mod driver;
+pub(crate) mod fence;
 mod insert;
+pub(crate) mod location;
 mod value;
 
 pub use connection::{Connection, Transaction};
@@ -35,16 +37,6 @@ impl Dialect {
             Self::MariaDb => format!("(({dividend}) DIV ({divisor}))"),
             Self::Postgres => format!("CAST(DIV({dividend}, {divisor}) AS BIGINT)"),
         }
-    }
-
-    /// The name of the function that gives the least of its arguments, none of which may be NULL.
-    pub fn least(self) -> &'static str {
-        if self == Self::Sqlite { "MIN" } else { "LEAST" }
-    }
-
-    /// As [`Dialect::least`].
-    pub fn greatest(self) -> &'static str {
-        if self == Self::Sqlite { "MAX" } else { "GREATEST" }
     }
 
     /// Milliseconds since 1970, on the database's clock.

@@ -65,12 +65,11 @@ pub struct Row(pub Vec<Value<'static>>);
 impl Row {
     /// Columns count from 0.
     pub fn get<'r, T: FromValue<'r>>(&'r self, column: usize) -> Result<T, Error> {
-        self.0.get(column).and_then(T::from_value).ok_or_else(|| mistyped(column, std::any::type_name::<T>()))
+        self.0
+            .get(column)
+            .and_then(T::from_value)
+            .ok_or_else(|| Error::ColumnType { column, expected: std::any::type_name::<T>() })
     }
-}
-
-fn mistyped(column: usize, wanted: &str) -> Error {
-    Error::Unexpected(format!("column {column} is not {wanted}"))
 }
 
 pub trait FromValue<'r>: Sized {

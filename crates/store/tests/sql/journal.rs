@@ -1,6 +1,6 @@
 use model::{BlobId, JobId, Outcome, Uid};
 use ring::digest::{SHA256, digest};
-use stokehold_store::journal::{Commit, Journal, Piece, SCHEMA, StoredCommit};
+use stokehold_store::journal::{Commit, Journal, SCHEMA, SnapshotPiece, StoredCommit};
 use stokehold_store::{Error, Location, values};
 
 use crate::daemon;
@@ -8,7 +8,8 @@ use crate::daemon;
 pub async fn what_is_committed_is_read_again(location: &Location) {
     let (_folder, database) = daemon(&SCHEMA, location);
     let mut journal = Journal::under(&database, &database.lead("first").await).await.unwrap();
-    let (kept, unused) = (BlobId(digest(&SHA256, &[1, 2]).as_ref().to_vec()), BlobId(vec![255; 32]));
+    let kept = BlobId(digest(&SHA256, &[1, 2]).as_ref().to_vec());
+    let unused = BlobId(vec![255; 32]);
     let outcome = Outcome { id: JobId(1 << 40), uid: Uid(u32::MAX - 1), ..Outcome::default() };
     let commit = Commit {
         rows: (0..7).map(|row| vec![row; 1 << 20]).collect(),
@@ -17,7 +18,7 @@ pub async fn what_is_committed_is_read_again(location: &Location) {
     };
     journal.commit(&commit).await.unwrap();
     journal.commit(&Commit { rows: vec![vec![9]], ..Commit::default() }).await.unwrap();
-    let pieces = [Piece::Part(vec![1]), Piece::Part(vec![]), Piece::Unused(vec![unused])];
+    let pieces = [SnapshotPiece::Part(vec![1]), SnapshotPiece::Part(vec![]), SnapshotPiece::Unused(vec![unused])];
     assert_eq!(journal.save_snapshot(7, 2, pieces.into_iter()).await.unwrap(), 1);
     journal.probe().await.unwrap();
     let id = journal.id().to_owned();
@@ -45,7 +46,10 @@ pub async fn what_is_committed_is_read_again(location: &Location) {
         "DELETE FROM snapshot WHERE part = 1",
         "DELETE FROM snapshot WHERE part < 0",
     ] {
-        journal.save_snapshot(7, 2, [Piece::Part(vec![1]), Piece::Part(vec![2])].into_iter()).await.unwrap();
+        journal
+            .save_snapshot(7, 2, [SnapshotPiece::Part(vec![1]), SnapshotPiece::Part(vec![2])].into_iter())
+            .await
+            .unwrap();
         tamperer.execute(change, &[]).await.unwrap();
         assert!(matches!(journal.snapshot().await, Err(Error::Corrupt(_))), "{change}");
     }

@@ -11,9 +11,11 @@ const WRITE: &str = "UPDATE tally SET count = 77 WHERE id = 100";
 const READ: &str = "SELECT count FROM tally WHERE id = 100";
 
 pub async fn one_leads_and_its_predecessor_cannot_write(location: &Location) {
-    let ((_here, first), (_there, second)) = (daemon(&NEW, location), daemon(&NEW, location));
+    let (_here, first) = daemon(&NEW, location);
+    let (_there, second) = daemon(&NEW, location);
     let old = first.lead("first").await;
-    let (mut idle, mut frozen) = (first.open(&old).await.unwrap(), first.open(&old).await.unwrap());
+    let mut idle = first.open(&old).await.unwrap();
+    let mut frozen = first.open(&old).await.unwrap();
     assert_eq!(second.try_lead("second").await.unwrap().unwrap_err(), "first");
     let mut transaction = frozen.begin().await.unwrap();
     transaction.execute(WRITE, &[]).await.unwrap();
@@ -48,7 +50,8 @@ pub async fn a_restarted_leader_does_not_wait_for_itself(location: &Location) {
 pub async fn a_lost_server_leaves_a_commit_in_doubt_and_ends_the_lease(server: &mut Server, location: &Location) {
     let (_folder, database) = daemon(&NEW, location);
     let lease = database.lead("only").await;
-    let (mut connection, mut reader) = (database.open(&lease).await.unwrap(), database.reader());
+    let mut connection = database.open(&lease).await.unwrap();
+    let mut reader = database.reader();
     reader.integer(READ, &[]).await.unwrap();
     let mut transaction = connection.begin().await.unwrap();
     transaction.execute(WRITE, &[]).await.unwrap();

@@ -25,8 +25,9 @@ pub async fn chunks_are_stored_once_and_held_to_the_quota(location: &Location) {
     let (_folder, database) = daemon(&SCHEMA, location);
     let lease = database.lead("first").await;
     let spool = &mut Spool::under(&database, &lease).await.unwrap();
-    let (inputs, first, second) =
-        (Bundle::Inputs(Token(1, 2)), Bundle::Outputs(JobId(7), 1), Bundle::Outputs(JobId(8), 0));
+    let inputs = Bundle::Inputs(Token(1, 2));
+    let first = Bundle::Outputs(JobId(7), 1);
+    let second = Bundle::Outputs(JobId(8), 0);
     let large = Some(600 << 10);
 
     assert_eq!(put(spool, inputs, 1, None).await, Put::Unknown);

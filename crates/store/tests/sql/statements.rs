@@ -27,7 +27,8 @@ pub async fn values_come_back_as_they_were_written(location: &Location) {
     let things = Insert::replacing("things", "user", "count share note bytes");
     let nothing = values!["A", None::<i64>, None::<f64>, None::<&str>, None::<&[u8]>];
     let full = values!["a", i64::MIN, 0.5, "é'?\\🙂", vec![0_u8, 255, 39]];
-    let (empty, large) = (values!["a ", 0, 0.0, "", Vec::new()], values!["a", 1, 1.0, "", vec![7_u8; 6 << 20]]);
+    let empty = values!["a ", 0, 0.0, "", Vec::new()];
+    let large = values!["a", 1, 1.0, "", vec![7_u8; 6 << 20]];
     things.run(&mut connection, &[&nothing[..], &large, &large, &large, &empty, &full].concat()).await.unwrap();
     for (sql, values) in [("1 = 1", &[][..]), ("1 = ?", &values![1])] {
         let rows = connection.rows(&format!("SELECT * FROM things WHERE {sql} ORDER BY 1"), values).await.unwrap();
@@ -49,7 +50,8 @@ pub async fn an_unfinished_transaction_leaves_nothing(location: &Location) {
     transaction.execute("DELETE FROM things", &[]).await.unwrap();
     assert!(transaction.execute("INSERT INTO tally VALUES (1, 1)", &[]).await.is_err());
     assert!(transaction.commit().await.is_err());
-    let (delete, clash) = (("DELETE FROM things WHERE 1 = ?", values![1]), "INSERT INTO tally VALUES (1, 1)");
+    let delete = ("DELETE FROM things WHERE 1 = ?", values![1]);
+    let clash = "INSERT INTO tally VALUES (1, 1)";
     assert!(connection.execute_together(&[(delete.0, &delete.1), (clash, &[])]).await.is_err());
     assert_eq!(connection.integer("SELECT COUNT(*) FROM things", &[]).await.unwrap(), Some(3));
 }
@@ -75,7 +77,8 @@ pub async fn a_migration_that_was_cut_short_is_finished(location: &Location) {
 
 pub async fn a_wrong_password_is_named_and_not_shown(server: &Server) {
     let mut settings = server.database("stokehold");
-    (settings.password, settings.password_file) = (Some(Password("hunter2".into())), None);
+    settings.password = Some(Password("hunter2".into()));
+    settings.password_file = None;
     let location = Location::new(&settings, server.folder());
     let error = Connection::new(location.clone()).row("SELECT 1", &[]).await.unwrap_err();
     let shown = format!("{error} {error:?} {location:?}");

@@ -75,7 +75,7 @@ fn certify(scope: &Scope<'_>, member: &Member) -> Result<Enrolled, Refusal> {
     let until = scope.now.plus_seconds(member.certificate_seconds.into());
     let certify = |role| scope.authority.certify(&member.key, role, &member.name, until);
     let credentials = match member.daemon {
-        Daemon::Controller => Ok(scope.authority.share()),
+        Daemon::Controller => Ok(scope.authority.to_pem()),
         Daemon::Dbd => certify(Role::Dbd),
         Daemon::Gateway if member.roles.covers(Roles { login: true, ..Roles::default() }) => certify(Role::Login),
         Daemon::Gateway | Daemon::Compute => certify(Role::Compute),

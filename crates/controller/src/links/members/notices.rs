@@ -35,7 +35,7 @@ pub async fn send_notices(mut link: Link, NoticesHello { addresses }: NoticesHel
         }
     };
     // The other end says nothing, so this returns when it hangs up.
-    let mut receiver = receiver.bearing(std::time::Duration::MAX);
+    let mut receiver = receiver.with_silence_limit(std::time::Duration::MAX);
     tokio::select! { result = send => result, _ = receiver.next::<()>() => Ok(()) }
 }
 

@@ -11,7 +11,7 @@ static HISTORY: Insert = Insert::replacing("history", "journal kind name started
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
-    Size = 0,
+    NodeSpec = 0,
     Condition = 1,
     Reservation = 2,
 }
@@ -50,7 +50,7 @@ pub async fn follow(connection: &mut Connection, journal: i64, facts: &[Fact]) -
     Ok(())
 }
 
-fn size(spec: &NodeSpec) -> Vec<u8> {
+fn billed_spec(spec: &NodeSpec) -> Vec<u8> {
     let Inventory { cpus, memory, gres, .. } = spec.inventory.clone();
     let inventory = Inventory { cpus, memory, gres, ..Inventory::default() };
     NodeSpec { inventory, pricing: spec.pricing.clone(), ..NodeSpec::default() }.encode_to_vec()
@@ -59,9 +59,9 @@ fn size(spec: &NodeSpec) -> Vec<u8> {
 impl History<'_> {
     async fn node(&mut self, name: &str, change: &NodeChange) -> Result<(), Error> {
         match change {
-            NodeChange::Registered(spec) => self.change(Kind::Size, name, |_| Some(size(spec))).await,
+            NodeChange::Registered(spec) => self.change(Kind::NodeSpec, name, |_| Some(billed_spec(spec))).await,
             NodeChange::Deleted => {
-                self.change(Kind::Size, name, |_| None).await?;
+                self.change(Kind::NodeSpec, name, |_| None).await?;
                 self.condition(name, |_| NodeCondition::default()).await
             }
             NodeChange::Marked(change) => {
@@ -101,7 +101,8 @@ impl History<'_> {
         if name.len() > limits::HOST_NAME_BYTES || name.contains('\0') {
             return Ok(());
         }
-        let (journal, kind) = (self.journal, kind as i64);
+        let journal = self.journal;
+        let kind = kind as i64;
         let sql = "SELECT started, ended, record FROM history WHERE journal = ? AND kind = ? AND name = ? \
                    ORDER BY started DESC LIMIT 1";
         let (started, ended, record) = match self.connection.row(sql, &values![journal, kind, name]).await? {

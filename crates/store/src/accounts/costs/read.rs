@@ -26,7 +26,9 @@ pub(super) fn overlapping(select: &str, Range { start: Time(from), end: Time(to)
 impl Accounts {
     /// Where to end a slice from the start of `window`, so that about `rows` attempts or changes of nodes begin in it.
     pub async fn slice_end(&mut self, journal: i64, window: Range<Time>, rows: usize) -> Result<Time, Error> {
-        let (Time(from), Time(to), conditions) = (window.start, window.end, Kind::Condition as i64);
+        let Time(from) = window.start;
+        let Time(to) = window.end;
+        let conditions = Kind::Condition as i64;
         let tables = [
             format!("runs WHERE journal = {journal}"),
             format!("history WHERE journal = {journal} AND kind = {conditions}"),
@@ -49,15 +51,17 @@ impl Accounts {
             overlapping(&format!("SELECT COALESCE(record, ({older})) FROM runs WHERE journal = {journal}"), window);
         let mut jobs = Vec::new();
         for row in self.connection.rows(&sql, &[]).await? {
-            jobs.extend(row.get::<Option<&[u8]>>(0)?.map(Job::decode).transpose()?);
+            if let Some(record) = row.get::<Option<&[u8]>>(0)? {
+                jobs.push(Job::decode(record)?);
+            }
         }
         jobs.sort_by_cached_key(|job| (job.started(), job.id, job.attempt));
         Ok(jobs)
     }
 
     /// A node is part of the cluster for as long as it has one. These three are by name, and then by time.
-    pub async fn sizes(&mut self, journal: i64, window: Range<Time>) -> Result<Vec<Period<NodeSpec>>, Error> {
-        self.periods(journal, Kind::Size, window).await
+    pub async fn node_specs(&mut self, journal: i64, window: Range<Time>) -> Result<Vec<Period<NodeSpec>>, Error> {
+        self.periods(journal, Kind::NodeSpec, window).await
     }
 
     pub async fn conditions(&mut self, journal: i64, window: Range<Time>) -> Result<Vec<Period<NodeCondition>>, Error> {
@@ -81,7 +85,9 @@ impl Accounts {
         );
         let mut periods = Vec::new();
         for row in self.connection.rows(&overlapping(&select, window), &[]).await? {
-            let (started, ended, value) = (Time(row.get(1)?), Time(row.get(2)?), T::decode(row.get::<&[u8]>(3)?)?);
+            let started = Time(row.get(1)?);
+            let ended = Time(row.get(2)?);
+            let value = T::decode(row.get::<&[u8]>(3)?)?;
             periods.push(Period { name: row.get(0)?, started, ended, value });
         }
         periods.sort_by(|left, right| (&left.name, left.started).cmp(&(&right.name, right.started)));

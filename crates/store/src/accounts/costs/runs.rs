@@ -13,9 +13,9 @@ use crate::accounts::signed;
 use crate::sql::{Connection, Insert};
 use crate::{Error, values};
 
-const NAME_BYTES: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
 /// Of a longer wait, only the end is counted.
-const WAIT_MS: i64 = 366 * 24 * HOUR_MS;
+const MAX_WAIT_MS: i64 = 366 * 24 * HOUR_MS;
 
 static RUNS: Insert = Insert::replacing("runs", "journal job attempt", "span started ended record");
 static WAITS: Insert = Insert::adding("waits", "journal hours", "cpu_seconds");
@@ -23,34 +23,49 @@ static WAITS: Insert = Insert::adding("waits", "journal hours", "cpu_seconds");
 /// What has not been written yet.
 #[derive(Debug, Default)]
 pub struct Runs {
-    changed: BTreeMap<(JobId, u32), (Time, Time, Vec<u8>)>,
+    changed: BTreeMap<(JobId, u32), RunRow>,
+    /// CPU-seconds, by the hour since 1970.
     waits: BTreeMap<i64, i64>,
+}
+
+#[derive(Debug)]
+struct RunRow {
+    started: Time,
+    ended: Time,
+    record: Vec<u8>,
 }
 
 impl Runs {
     /// `job` is as the change has left it.
     pub fn note(&mut self, job: &Job, change: &JobChange) {
         use JobChange::{Amended, Ended, Requeued, Started, Suspended};
-        let (Some(run), Started(_) | Suspended(_) | Amended(_) | Ended(_) | Requeued(_)) = (job.run(), change) else {
+        let Some(run) = job.run() else { return };
+        if !matches!(change, Started(_) | Suspended(_) | Amended(_) | Ended(_) | Requeued(_)) {
             return;
-        };
+        }
         let ended = job.ended().map_or(Time::NEVER, |ended| ended.max(run.clock.started));
-        self.changed.insert((job.id, job.attempt), (run.clock.started, ended, essentials(job, run).encode_to_vec()));
+        let row = RunRow { started: run.clock.started, ended, record: billing_record(job, run).encode_to_vec() };
+        self.changed.insert((job.id, job.attempt), row);
         if let (Started(_), Some(eligible)) = (change, job.eligible) {
-            let (mut from, to) = (eligible.0.max(run.clock.started.0.saturating_sub(WAIT_MS)), run.clock.started.0);
-            while to.saturating_sub(from) >= 1000 {
-                let hour = from.div_euclid(HOUR_MS);
-                let next = (hour + 1).saturating_mul(HOUR_MS).min(to);
-                let waited = self.waits.entry(hour).or_default();
-                (*waited, from) =
-                    (waited.saturating_add((next - from) * i64::from(run.allocation.cpu_count()) / 1000), next);
-            }
+            self.add_wait(eligible, run.clock.started, run.allocation.cpu_count());
+        }
+    }
+
+    /// Spreads the CPU-seconds that a job waited for over the hours in which it did.
+    fn add_wait(&mut self, Time(eligible): Time, Time(started): Time, cpus: u32) {
+        let mut from = eligible.max(started.saturating_sub(MAX_WAIT_MS));
+        while started.saturating_sub(from) >= 1000 {
+            let hour = from.div_euclid(HOUR_MS);
+            let to = (hour + 1).saturating_mul(HOUR_MS).min(started);
+            let waited = self.waits.entry(hour).or_default();
+            *waited = waited.saturating_add((to - from) * i64::from(cpus) / 1000);
+            from = to;
         }
     }
 
     pub async fn write(&mut self, connection: &mut Connection, journal: i64) -> Result<(), Error> {
         let Self { changed, waits } = std::mem::take(self);
-        let runs = changed.into_iter().flat_map(|((job, attempt), (started, ended, record))| {
+        let runs = changed.into_iter().flat_map(|((job, attempt), RunRow { started, ended, record })| {
             values![journal, signed(job.0), attempt, span(started, ended), started.0, ended.0, record]
         });
         RUNS.run(connection, &Vec::from_iter(runs)).await?;
@@ -60,7 +75,7 @@ impl Runs {
 }
 
 /// This outlasts a purge, so it has no path, command or comment.
-fn essentials(job: &Job, run: &Run) -> Job {
+fn billing_record(job: &Job, run: &Run) -> Job {
     let without_tasks = |on_node: &NodeAllocation| NodeAllocation { tasks: IndexSet::default(), ..on_node.clone() };
     let run = Run {
         clock: run.clock.clone(),
@@ -70,7 +85,7 @@ fn essentials(job: &Job, run: &Run) -> Job {
     };
     let ending = job.ending().map(|ending| Ending { state: ending.state, at: ending.at, ..Ending::default() });
     let spec = JobSpec {
-        options: JobOptions { name: job.spec.options.name.clone().clipped(NAME_BYTES), ..JobOptions::default() },
+        options: JobOptions { name: job.spec.options.name.clone().clipped(MAX_NAME_BYTES), ..JobOptions::default() },
         components: Resources { licenses: job.spec.resources().licenses.clone(), ..Resources::default() }.into(),
         account: job.spec.account.clone(),
         qos: job.spec.qos.clone(),

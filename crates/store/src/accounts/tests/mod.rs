@@ -13,6 +13,10 @@ use super::*;
 const HOUR: i64 = 3_600_000;
 const EVER: Window<'static> = Window { since: Time(0), until: Time::NEVER, users: &[] };
 
+fn batch(facts: &[Fact], position: u64) -> Batch {
+    Batch { facts: facts.to_vec(), position, ..Batch::default() }
+}
+
 fn job(id: u64, at: i64) -> Job {
     let mut job = Job { id: JobId(id), uid: Uid(1000), submitted: Time(at), ..Job::default() };
     job.spec.options.name = "demo".into();
@@ -36,7 +40,9 @@ fn ended(id: u64, at: i64, state: JobState) -> Fact {
 
 /// From the start to the last process's end, with a batch step that uses two seconds of CPU.
 fn ran(id: u64, at: i64, state: JobState) -> Vec<Fact> {
-    let (node, cpus, tasks) = ("node1".to_owned(), IndexSet::counted(0, 2), IndexSet::single(0));
+    let node = "node1".to_owned();
+    let cpus = IndexSet::counted(0, 2);
+    let tasks = IndexSet::single(0);
     let allocation = Allocation::from(vec![NodeAllocation {
         node: node.clone(),
         cpus,
@@ -104,15 +110,15 @@ async fn filled(facts: &[Fact]) -> (TempDir, Accounts) {
     let folder = TempDir::new().unwrap();
     let mut accounts = open(&folder).await;
     let mut follower = accounts.follow("lab", "first").await.unwrap();
-    accounts.apply(&mut follower, facts, 1, Time(0)).await.unwrap();
+    accounts.apply(&mut follower, &batch(facts, 1), Time(0)).await.unwrap();
     (folder, accounts)
 }
 
 async fn rows(accounts: &mut Accounts, journal: i64) -> Vec<String> {
     let found = accounts.find_in_window(journal, EVER, None, 100).await.unwrap();
-    let places: Vec<Place> = found.iter().map(|found| found.place).collect();
-    let steps = accounts.steps(journal, &places).await.unwrap();
-    let rows = accounts.attempts(journal, &places).await.unwrap().into_iter().zip(steps);
+    let keys: Vec<AttemptKey> = found.iter().map(|found| found.key).collect();
+    let steps = accounts.steps(journal, &keys).await.unwrap();
+    let rows = accounts.attempts(journal, &keys).await.unwrap().into_iter().zip(steps);
     let rows = rows.map(|((_, Attempt { job, usage, .. }), steps)| {
         let steps: Vec<String> = steps.iter().map(|step| format!("{} {}", step.id, step.result.exit)).collect();
         format!("{}#{} {} {} [{}]", job.label(), job.attempt, job.recorded_state(), usage.user_micros, steps.join(","))
@@ -133,7 +139,7 @@ async fn the_rows_are_the_same_wherever_a_restart_cuts_the_journal() {
         let mut accounts = open(&folder).await;
         let mut follower = accounts.follow("lab", "first").await.unwrap();
         assert_eq!(follower.position(), 1);
-        accounts.apply(&mut follower, &facts[cut..], 2, Time(0)).await.unwrap();
+        accounts.apply(&mut follower, &batch(&facts[cut..], 2), Time(0)).await.unwrap();
         assert_eq!(rows(&mut accounts, 1).await, HISTORY, "cut at {cut}");
     }
 }
@@ -150,17 +156,18 @@ async fn the_columns_agree_with_the_record() {
 
 #[tokio::test]
 async fn a_failed_transaction_moves_neither_rows_nor_cursor_and_can_be_repeated() {
-    let (facts, (_folder, mut accounts)) = (history(), filled(&[]).await);
+    let facts = history();
+    let (_folder, mut accounts) = filled(&[]).await;
     let mut follower = accounts.follow("lab", "first").await.unwrap();
-    accounts.apply(&mut follower, &facts[..2], 2, Time(0)).await.unwrap();
+    accounts.apply(&mut follower, &batch(&facts[..2], 2), Time(0)).await.unwrap();
     // As on a full disk, the database gives the transaction up behind the driver's back.
     execute(&mut accounts, "CREATE TRIGGER fault BEFORE INSERT ON steps BEGIN SELECT RAISE(ROLLBACK, 'fault'); END")
         .await;
-    assert!(accounts.apply(&mut follower, &facts[2..], 3, Time(0)).await.is_err());
+    assert!(accounts.apply(&mut follower, &batch(&facts[2..], 3), Time(0)).await.is_err());
     assert_eq!((follower.position(), accounts.journals().await.unwrap()[0].followed), (2, 2));
     assert_eq!(rows(&mut accounts, 1).await, ["1#0 RUNNING 0 []"]);
     execute(&mut accounts, "DROP TRIGGER fault").await;
-    accounts.apply(&mut follower, &facts[2..], 3, Time(0)).await.unwrap();
+    accounts.apply(&mut follower, &batch(&facts[2..], 3), Time(0)).await.unwrap();
     assert_eq!(rows(&mut accounts, 1).await, HISTORY);
 }
 
@@ -188,12 +195,12 @@ async fn each_journal_has_its_own_cursor_and_ids() {
     for (cluster, id) in [("lab", "second"), ("other", "first")] {
         let mut follower = accounts.follow(cluster, id).await.unwrap();
         assert_eq!(follower.position(), 0);
-        accounts.apply(&mut follower, &[submitted(job(1, 0))], 7, Time(99)).await.unwrap();
+        accounts.apply(&mut follower, &batch(&[submitted(job(1, 0))], 7), Time(99)).await.unwrap();
     }
     assert_eq!(rows(&mut accounts, 1).await, HISTORY);
     assert_eq!(rows(&mut accounts, 2).await, ["1#0 PENDING 0 []"]);
     let mut returned = accounts.follow("lab", "first").await.unwrap();
-    accounts.apply(&mut returned, &[], 1, Time(100)).await.unwrap();
+    accounts.apply(&mut returned, &batch(&[], 1), Time(100)).await.unwrap();
     let journals = accounts.journals().await.unwrap();
     let journals: Vec<_> =
         journals.iter().map(|journal| (journal.number, journal.followed, journal.replaced)).collect();
@@ -216,11 +223,10 @@ async fn a_purge_leaves_what_bills_need_of_jobs_of_the_first_format() {
     let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-1.sql")).await;
     let mut follower = accounts.follow("lab", "first").await.unwrap();
     let later = Fact { at: Time(HOUR), event: Event::Configured(Default::default()) };
-    accounts.apply(&mut follower, &[later], 2, Time(0)).await.unwrap();
-    let places =
-        Vec::from_iter(accounts.find_in_window(1, EVER, None, 9).await.unwrap().iter().map(|found| found.place));
+    accounts.apply(&mut follower, &batch(&[later], 2), Time(0)).await.unwrap();
+    let keys = Vec::from_iter(accounts.find_in_window(1, EVER, None, 9).await.unwrap().iter().map(|found| found.key));
     let journal = accounts.journals().await.unwrap().remove(0);
-    assert_eq!(accounts.purge(&journal, &places, Time::NEVER).await.unwrap(), 3);
+    assert_eq!(accounts.purge(&journal, &keys, Time::NEVER).await.unwrap(), 3);
     assert_eq!(rows(&mut accounts, 1).await, [HISTORY[2], HISTORY[4]]);
     let runs = accounts.runs(1, Time(0)..Time(HOUR)).await.unwrap();
     assert_eq!(Vec::from_iter(runs.iter().map(|job| (job.id.0, job.elapsed(Time(0))))), [(1, 2), (3, 2), (4, 2)]);
@@ -232,7 +238,7 @@ async fn accounts_of_the_first_format_are_read_and_followed_further() {
     assert_eq!(rows(&mut accounts, 1).await, HISTORY);
     let mut follower = accounts.follow("lab", "first").await.unwrap();
     assert_eq!(follower.position(), 1);
-    accounts.apply(&mut follower, &ran(4, 20_000, JobState::Completed), 2, Time(0)).await.unwrap();
+    accounts.apply(&mut follower, &batch(&ran(4, 20_000, JobState::Completed), 2), Time(0)).await.unwrap();
     assert_eq!(rows(&mut accounts, 1).await[4], "4#1 COMPLETED 1500000 [batch 3:0]");
 }
 
@@ -242,14 +248,17 @@ async fn accounts_of_the_second_format_are_read_and_followed_further() {
     let journal = accounts.journals().await.unwrap().remove(0);
     assert_eq!((journal.followed, journal.hides_jobs, journal.authority.is_some()), (16, Some(true), true));
     let mut follower = accounts.follow("lab", &journal.id).await.unwrap();
-    accounts.apply(&mut follower, &[ended(700_003, 1_798_196_270_000, JobState::Timeout)], 17, Time(0)).await.unwrap();
+    accounts
+        .apply(&mut follower, &batch(&[ended(700_003, 1_798_196_270_000, JobState::Timeout)], 17), Time(0))
+        .await
+        .unwrap();
     let expected = ["700001#0 COMPLETED 0 [batch 0:0,0 0:0]", "700002#0 FAILED 0 [batch 3:0]", "700003#0 TIMEOUT 0 []"];
     assert_eq!(rows(&mut accounts, 1).await, expected);
-    let steps = accounts.steps(1, &[Place { job: 700_001, ..Place::default() }]).await.unwrap().remove(0);
+    let steps = accounts.steps(1, &[AttemptKey { job: 700_001, ..AttemptKey::default() }]).await.unwrap().remove(0);
     assert_eq!(steps[1].result.usage.tasks.as_ref().unwrap().resident.unwrap().count, 2);
     let runs = accounts.runs(1, Time(0)..Time(1_798_196_280_000)).await.unwrap();
     assert_eq!(Vec::from_iter(runs.iter().map(|job| job.pauses().count())), [0, 0, 1]);
-    assert_eq!(accounts.sizes(1, Time(0)..Time::NEVER).await.unwrap().len(), 2);
+    assert_eq!(accounts.node_specs(1, Time(0)..Time::NEVER).await.unwrap().len(), 2);
     assert_eq!(accounts.prices("USD").await.unwrap()[0].price, model::Money(500_000_000));
 }
 
@@ -257,7 +266,7 @@ async fn accounts_of_the_second_format_are_read_and_followed_further() {
 async fn accounts_of_the_third_format_are_read_with_their_shared_description() {
     let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-3.sql")).await;
     let found = accounts.find_in_window(1, EVER, None, 9).await.unwrap();
-    let attempts = accounts.attempts(1, &Vec::from_iter(found.iter().map(|found| found.place))).await.unwrap();
+    let attempts = accounts.attempts(1, &Vec::from_iter(found.iter().map(|found| found.key))).await.unwrap();
     let read = attempts.iter().map(|(_, Attempt { job, .. })| (job.label(), job.spec.options.comment.clone().unwrap()));
     assert_eq!(Vec::from_iter(read), ["1_1", "1_2"].map(|label| (label.into(), vec![b'c'; 1100].into())));
 }
@@ -278,16 +287,16 @@ async fn an_arrays_description_is_stored_once_until_its_last_task_is_purged() {
     for cut in 1..facts.len() {
         let (_folder, mut accounts) = filled(&facts[..cut]).await;
         let mut follower = accounts.follow("lab", "first").await.unwrap();
-        accounts.apply(&mut follower, &facts[cut..], 2, Time(0)).await.unwrap();
+        accounts.apply(&mut follower, &batch(&facts[cut..], 2), Time(0)).await.unwrap();
         let found = accounts.find_in_window(1, EVER, None, 9).await.unwrap();
         assert!(found.iter().all(|found| found.job_bytes < 1000));
-        let places = Vec::from_iter(found.iter().map(|found| found.place));
-        let attempts = accounts.attempts(1, &places).await.unwrap();
+        let keys = Vec::from_iter(found.iter().map(|found| found.key));
+        let attempts = accounts.attempts(1, &keys).await.unwrap();
         assert_eq!(Vec::from_iter(attempts.iter().map(|(_, attempt)| attempt.job.id.0)), [2, 3], "cut at {cut}");
         assert!(attempts.iter().all(|(_, attempt)| attempt.job.spec == large.spec));
         let journal = accounts.journals().await.unwrap().remove(0);
-        for (place, left) in places.into_iter().zip([1, 0]) {
-            assert_eq!(accounts.purge(&journal, &[place], Time::NEVER).await.unwrap(), 1);
+        for (key, left) in keys.into_iter().zip([1, 0]) {
+            assert_eq!(accounts.purge(&journal, &[key], Time::NEVER).await.unwrap(), 1);
             let count = accounts.connection.integer("SELECT COUNT(*) FROM descriptions", &[]).await.unwrap();
             assert_eq!(count, Some(left));
         }
@@ -306,7 +315,8 @@ async fn tasks_that_a_restored_journal_starts_again_are_booked() {
 #[tokio::test]
 async fn every_search_reads_a_range_of_the_index_made_for_it() {
     let (_folder, mut accounts) = filled(&[]).await;
-    let (after, day) = (Some(Place { submitted: 9 * HOUR, ..Place::default() }), Window { since: Time(HOUR), ..EVER });
+    let after = Some(AttemptKey { submitted: 9 * HOUR, ..AttemptKey::default() });
+    let day = Window { since: Time(HOUR), ..EVER };
     let window = |users, after| find::window_sql(Dialect::Sqlite, 1, Window { users, ..day }, after, 10);
     let families = |run: &[_], after| find::families_sql(Dialect::Sqlite, 1, run, after, 10);
     let some = Tasks::Some([3, 9].into());
@@ -348,15 +358,15 @@ proptest! {
         for (edge, past, hours, users) in windows {
             let since = Time(jobs[edge].ended().unwrap_or(jobs[edge].submitted).0 + past);
             let window = Window { since, until: Time(since.0 + hours * HOUR), users: &[Uid(0), Uid(2)][..users] };
-            let mut places: Vec<Place> = Vec::new();
-            while let page = runtime.block_on(accounts.find_in_window(1, window, places.last().copied(), 7)).unwrap()
+            let mut keys: Vec<AttemptKey> = Vec::new();
+            while let page = runtime.block_on(accounts.find_in_window(1, window, keys.last().copied(), 7)).unwrap()
                 && !page.is_empty()
             {
-                places.extend(page.iter().map(|found| found.place));
+                keys.extend(page.iter().map(|found| found.key));
             }
             let overlaps = |job: &&Job| job.submitted <= window.until && job.ended().is_none_or(|end| end >= since);
             let expected = jobs.iter().filter(overlaps).filter(|job| users == 0 || window.users.contains(&job.uid));
-            prop_assert!(places.iter().map(|place| place.job).eq(expected.map(|job| signed(job.id.0))));
+            prop_assert!(keys.iter().map(|key| key.job).eq(expected.map(|job| signed(job.id.0))));
         }
     }
 }

@@ -49,23 +49,27 @@ async fn reads(kind: Kind, connection: &mut Connection, sql: &str) -> Vec<(Strin
 }
 
 async fn check(kind: Kind) {
-    let (server, folder) = (Server::start(kind), TempDir::new().unwrap());
+    let server = Server::start(kind);
+    let folder = TempDir::new().unwrap();
     let location = Location::new(&server.database("stokehold"), folder.path());
     let database = Database::new(&SCHEMA, location, folder.path()).unwrap();
     let mut accounts = Accounts::under(&database, &database.lead("test").await).await.unwrap();
     let mut follower = accounts.follow("lab", "first").await.unwrap();
     for (position, facts) in (1..).zip(many().chunks(500)) {
-        accounts.apply(&mut follower, facts, position, Time(0)).await.unwrap();
+        accounts.apply(&mut follower, &batch(facts, position), Time(0)).await.unwrap();
     }
-    let (mut connection, dialect) = (database.reader(), database.location().dialect());
+    let mut connection = database.reader();
+    let dialect = database.location().dialect();
     // As the servers do by themselves, a little later.
     connection.rows(if kind == Kind::Postgres { "ANALYZE jobs" } else { "ANALYZE TABLE jobs" }, &[]).await.unwrap();
-    let (family, middle) = (JobId(JOBS + 1), Some(Place { submitted: 500 * HOUR, ..Place::default() }));
-    let in_array = Some(Place { submitted: 2000 * HOUR, family: signed(family.0), task: 1500, ..Place::default() });
+    let family = JobId(JOBS + 1);
+    let middle = Some(AttemptKey { submitted: 500 * HOUR, ..AttemptKey::default() });
+    let in_array =
+        Some(AttemptKey { submitted: 2000 * HOUR, family: signed(family.0), task: 1500, ..AttemptKey::default() });
     let day = Window { since: Time(500 * HOUR), until: Time(524 * HOUR), users: &[] };
     let window = |window, after| find::window_sql(dialect, 1, window, after, 10);
     let families = |run: &[_], after| find::families_sql(dialect, 1, run, after, 10);
-    let by_key = read::conditions(1, &[Place { job: 3000, ..Place::default() }]).next().unwrap().1;
+    let by_key = read::conditions(1, &[AttemptKey { job: 3000, ..AttemptKey::default() }]).next().unwrap().1;
     for sql in [
         window(day, None),
         window(Window { users: &[Uid(7)], ..day }, None),

@@ -13,13 +13,13 @@ use proto::Message;
 
 use crate::Watermark;
 
-pub struct Witness {
+pub struct WatermarkFile {
     path: PathBuf,
     /// The open file, and what was last written to it.
     written: Mutex<Option<(File, Watermark)>>,
 }
 
-impl Witness {
+impl WatermarkFile {
     /// Of what the daemon with this state folder is sent.
     pub fn new(folder: &Path) -> Self {
         Self { path: folder.join("seen.watermark"), written: Mutex::default() }
@@ -34,8 +34,8 @@ impl Witness {
         Watermark::decode_length_delimited(&mut fs::read(&self.path).ok()?.as_slice()).ok()
     }
 
-    /// A daemon whose disk is full goes on without: the others are witnesses too.
-    pub fn note(&self, watermark: Option<Watermark>) {
+    /// A daemon whose disk is full goes on without: the others keep the watermark too.
+    pub fn save(&self, watermark: Option<Watermark>) {
         if let Some(watermark) = watermark
             && let Err(error) = self.write(watermark)
         {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use api::Quote;
-use csv::ByteRecord;
-use model::{Money, Product, Text};
+use csv::StringRecord;
+use model::{Money, Product};
 
-use super::azure::{self, Wanted};
-use super::book::{self, QUOTES};
+use super::azure::{self, NodeProducts};
+use super::error::{CsvError, PriceError, excerpt};
+use super::prices::{self, MAX_QUOTES};
 
 /// Each column's names, in lower case: ours, and the API's.
 const COLUMNS: [&[&str]; 6] = [
@@ -23,7 +24,6 @@ const REMARKS: [&str; 7] = ["note", "notes", "comment", "comments", "remark", "r
 const SKU: usize = 0;
 const REGION: usize = 1;
 const PRICE: usize = 3;
-const EXPECTED: &str = "the columns sku and price, to which it may add region, spot, date, currency and notes";
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// What spreadsheets and people call a row that sums up the others.
@@ -31,32 +31,37 @@ const TOTALS: &str = "total totals subtotal grandtotal sum average avg mean medi
                       insgesamt mittelwert summe gesamt gesamtsumme gesamtergebnis ergebnis \
                       zwischensumme totale totaal totalt somme somma suma summa soma razem celkem yhteensä итого 合计 合計";
 /// What may stand between the thousands of a price, other than a point or a comma.
-const GAPS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
+const THOUSANDS_SEPARATORS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 
 /// A row's cells, in the order of [`COLUMNS`].
 type Cells = [String; COLUMNS.len()];
 
 struct Table<'a> {
-    content: &'a [u8],
+    content: &'a str,
     separator: u8,
     /// It stands after the header.
     reader: csv::Reader<&'a [u8]>,
-    header: ByteRecord,
+    header: StringRecord,
 }
 
-pub fn read(content: &[u8], wanted: &Wanted<'_>, currency: &str, quotes: &mut Vec<Quote>) -> Result<(), String> {
+pub fn read(
+    content: &str,
+    wanted: &NodeProducts<'_>,
+    currency: &str,
+    quotes: &mut Vec<Quote>,
+) -> Result<(), PriceError> {
     let table = SEPARATORS.into_iter().find_map(|separator| Table::find(content, separator));
-    let mut table = table.ok_or_else(|| format!("no line names {EXPECTED}"))?;
+    let mut table = table.ok_or(CsvError::NoHeader)?;
     let rows = table.rows(wanted)?;
     let mark = decimal_mark(rows.iter().map(|(_, cells)| cells[PRICE].as_str()), table.separator);
     for (end, cells) in &rows {
-        let quote = quote(cells, mark, currency).map_err(|fault| table.placed(*end, &fault))?;
+        let quote = quote(cells, mark, currency).map_err(|fault| table.on_line(*end, fault))?;
         match wanted.spellings(&quote.product) {
             none if none.is_empty() => quotes.push(quote),
             products => quotes.extend(products.into_iter().map(|product| Quote { product, ..quote.clone() })),
         }
-        if quotes.len() > QUOTES {
-            return Err(too_many());
+        if quotes.len() > MAX_QUOTES {
+            return Err(PriceError::TooManyQuotes { limit: MAX_QUOTES });
         }
     }
     Ok(())
@@ -64,12 +69,12 @@ pub fn read(content: &[u8], wanted: &Wanted<'_>, currency: &str, quotes: &mut Ve
 
 impl<'a> Table<'a> {
     /// The header is the first row that names both needed columns. What stands above it is a title.
-    fn find(content: &'a [u8], separator: u8) -> Option<Self> {
+    fn find(content: &'a str, separator: u8) -> Option<Self> {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All).comment(Some(b'#'));
-        let mut reader = builder.from_reader(content);
-        let mut header = ByteRecord::new();
-        while reader.read_byte_record(&mut header).ok()? {
+        let mut reader = builder.from_reader(content.as_bytes());
+        let mut header = StringRecord::new();
+        while reader.read_record(&mut header).ok()? {
             let has = |wanted| header.iter().any(|name| column(name) == Some(wanted));
             if has(SKU) && has(PRICE) {
                 return Some(Self { content, separator, reader, header });
@@ -79,108 +84,111 @@ impl<'a> Table<'a> {
     }
 
     /// Those that are meant as prices, each with the offset of its end.
-    fn rows(&mut self, wanted: &Wanted<'_>) -> Result<Vec<(u64, Cells)>, String> {
+    fn rows(&mut self, wanted: &NodeProducts<'_>) -> Result<Vec<(u64, Cells)>, PriceError> {
         self.check_header()?;
         let mut rows = Vec::new();
-        let mut record = ByteRecord::new();
-        while self.reader.read_byte_record(&mut record).map_err(|error| error.to_string())? {
+        let mut record = StringRecord::new();
+        while self.reader.read_record(&mut record).map_err(|_| CsvError::Malformed)? {
             if is_blank_or_note(&record) || record == self.header || self.is_total(&record, wanted) {
                 continue;
             }
             let end = self.reader.position().byte();
-            rows.push((end, self.cells(&record).map_err(|fault| self.placed(end, &fault))?));
-            if rows.len() > QUOTES {
-                return Err(too_many());
+            rows.push((end, self.cells(&record).map_err(|fault| self.on_line(end, fault.into()))?));
+            if rows.len() > MAX_QUOTES {
+                return Err(PriceError::TooManyQuotes { limit: MAX_QUOTES });
             }
         }
         Ok(rows)
     }
 
     /// A column that was passed over might be the one that says that a row is for Windows.
-    fn check_header(&self) -> Result<(), String> {
+    fn check_header(&self) -> Result<(), CsvError> {
         let mut seen = BTreeSet::new();
         for name in self.header.iter().filter(|name| !name.is_empty() && !is_for_remarks(name)) {
             if !column(name).is_some_and(|column| seen.insert(column)) {
-                return Err(format!("`{}` is no column, or is there twice: the header has {EXPECTED}", shown(name)));
+                return Err(CsvError::BadColumn(excerpt(name)));
             }
         }
         Ok(())
     }
 
     /// A node may have a SKU of such a name all the same.
-    fn is_total(&self, record: &ByteRecord, wanted: &Wanted<'_>) -> bool {
+    fn is_total(&self, record: &StringRecord, wanted: &NodeProducts<'_>) -> bool {
         let cell = |wanted| {
-            let place = self.header.iter().position(|name| column(name) == Some(wanted));
-            place.and_then(|place| str::from_utf8(record.get(place)?).ok()).unwrap_or_default().to_owned()
+            let index = self.header.iter().position(|name| column(name) == Some(wanted));
+            index.and_then(|index| record.get(index)).unwrap_or_default().to_owned()
         };
         let is_paid_for = |spot| {
             let product = Product { sku: cell(SKU), region: cell(REGION), spot };
             !wanted.spellings(&product).is_empty()
         };
         let cells = self.header.iter().zip(record).filter(|(name, _)| !is_for_remarks(name));
-        let mut words = cells.flat_map(|(_, cell)| str::from_utf8(cell)).flat_map(str::split_whitespace);
+        let mut words = cells.flat_map(|(_, cell)| cell.split_whitespace());
         words.any(means_total) && !is_paid_for(false) && !is_paid_for(true)
     }
 
-    fn cells(&self, record: &ByteRecord) -> Result<Cells, String> {
+    fn cells(&self, record: &StringRecord) -> Result<Cells, CsvError> {
         if self.header.iter().skip(record.len()).any(|name| column(name).is_some()) {
-            return Err(format!("it has {} cells, and the header has {}", record.len(), self.header.len()));
+            return Err(CsvError::ShortRow { cells: record.len(), columns: self.header.len() });
         }
         let mut cells = Cells::default();
-        for (place, cell) in record.iter().enumerate() {
-            if self.header.get(place).is_some_and(is_for_remarks) {
-                if cell.iter().any(|byte| b"\r\n".contains(byte)) && self.has_open_quote() {
-                    return Err(format!("the quote before `{}` is never closed", shown(cell)));
-                }
-                let follows_price = place > 0 && self.header.get(place - 1).and_then(column) == Some(PRICE);
-                let is_number = cell.first().is_some_and(u8::is_ascii_digit);
-                if self.separator == b',' && follows_price && is_number && !cells[PRICE].contains('.') {
-                    return Err(format!("`{}` may be the price's decimals: give the price a point", shown(cell)));
-                }
-                continue;
-            }
-            let text = str::from_utf8(cell).map_err(|_| format!("`{}` is not UTF-8", shown(cell)))?.trim();
-            let is_row_number = place == 0 && text.bytes().all(|byte| byte.is_ascii_digit());
-            match self.header.get(place).and_then(column) {
-                Some(column) => cells[column] = text.to_owned(),
-                None if text.is_empty() || is_row_number => {}
-                None => return Err(format!("`{}` is in no column that the header names", shown(cell))),
+        for (index, cell) in record.iter().enumerate() {
+            let name = self.header.get(index).unwrap_or_default();
+            let is_row_number = index == 0 && cell.bytes().all(|byte| byte.is_ascii_digit());
+            match column(name) {
+                Some(column) => cells[column] = cell.to_owned(),
+                None if is_for_remarks(name) => self.check_remark(index, cell, &cells[PRICE])?,
+                None if cell.is_empty() || is_row_number => {}
+                None => return Err(CsvError::ExtraCell(excerpt(cell))),
             }
         }
         Ok(cells)
     }
 
+    /// A remark must not have swallowed other rows, or a part of the price.
+    fn check_remark(&self, index: usize, remark: &str, price: &str) -> Result<(), CsvError> {
+        if remark.contains(['\r', '\n']) && self.has_open_quote() {
+            return Err(CsvError::OpenQuote(excerpt(remark)));
+        }
+        let follows_price = index > 0 && self.header.get(index - 1).and_then(column) == Some(PRICE);
+        let is_number = remark.starts_with(|letter: char| letter.is_ascii_digit());
+        if self.separator == b',' && follows_price && is_number && !price.contains('.') {
+            return Err(CsvError::SplitDecimals(excerpt(remark)));
+        }
+        Ok(())
+    }
+
     /// One that is never closed makes a cell of all the rows after it.
     fn has_open_quote(&self) -> bool {
-        self.content.iter().filter(|byte| **byte == b'"').count() % 2 == 1
+        self.content.matches('"').count() % 2 == 1
     }
 
     /// With the number of the line that ends at this offset.
-    fn placed(&self, end: u64, fault: &str) -> String {
+    fn on_line(&self, end: u64, cause: PriceError) -> PriceError {
         let before = self.content.get(..end as usize).unwrap_or(self.content).trim_ascii_end();
-        let line_end = if before.contains(&b'\n') { b'\n' } else { b'\r' };
-        format!("line {}: {fault}", before.split(|byte| *byte == line_end).count())
+        let line_end = if before.contains('\n') { '\n' } else { '\r' };
+        PriceError::OnLine { line: before.split(line_end).count(), cause: cause.into() }
     }
 }
 
-fn column(name: &[u8]) -> Option<usize> {
-    let name = str::from_utf8(name).ok()?.trim().to_lowercase();
+fn column(name: &str) -> Option<usize> {
+    let name = name.to_lowercase();
     COLUMNS.iter().position(|names| names.contains(&name.as_str()))
 }
 
-fn is_for_remarks(name: &[u8]) -> bool {
-    REMARKS.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
+fn is_for_remarks(name: &str) -> bool {
+    REMARKS.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
 /// A note is a sentence in the first cell, and nothing else. One with a price as its second or last word may be a row
 /// that lost its separator.
-fn is_blank_or_note(record: &ByteRecord) -> bool {
-    let first = String::from_utf8_lossy(record.get(0).unwrap_or_default());
+fn is_blank_or_note(record: &StringRecord) -> bool {
+    let first = record.get(0).unwrap_or_default();
     let words: Vec<&str> = first.split([' ', ',', ';', '\t', '|']).collect();
     let is_price =
         |word: &&str| word.trim_matches(['$', '€', '£']).chars().all(|mark| mark.is_ascii_digit() || mark == '.');
     let has_price = words.get(1).into_iter().filter(|word| !word.is_empty()).chain(words.last()).any(is_price);
-    (first.is_empty() || (first.contains(' ') && !has_price)) && record.iter().skip(1).all(<[u8]>::is_empty)
+    (first.is_empty() || (first.contains(' ') && !has_price)) && record.iter().skip(1).all(str::is_empty)
 }
 
 fn means_total(word: &str) -> bool {
@@ -188,22 +196,22 @@ fn means_total(word: &str) -> bool {
     TOTALS.split_whitespace().any(|total| total == word)
 }
 
-fn quote(cells: &Cells, mark: Option<char>, currency: &str) -> Result<Quote, String> {
-    let [sku, region, spot, price, date, given] = cells;
-    azure::expect_currency(Some(given), currency)?;
+fn quote(cells: &Cells, mark: Option<char>, currency: &str) -> Result<Quote, PriceError> {
+    let [sku, region, spot, price, date, given_currency] = cells;
+    azure::expect_currency(Some(given_currency), currency)?;
     let spot = match spot.to_lowercase().as_str() {
         "true" | "yes" | "1" => true,
         "false" | "no" | "0" | "" => false,
-        _ => return Err(format!("spot is `{}`, and must be true or false", shown(spot.as_bytes()))),
+        _ => return Err(CsvError::BadSpot(excerpt(spot)).into()),
     };
     if sku.is_empty() {
-        return Err("it has no sku".into());
+        return Err(CsvError::NoSku.into());
     }
     let product = Product { sku: sku.clone(), region: region.clone(), spot };
-    if !book::is_valid(&product) {
-        return Err(format!("`{}` is not what compute.sku and compute.region could name", book::named(&product)));
+    if !prices::is_valid(&product) {
+        return Err(CsvError::BadProduct { product: prices::product_name(&product) }.into());
     }
-    let dated = (!date.is_empty()).then(|| azure::date(date)).transpose()?;
+    let dated = if date.is_empty() { None } else { Some(azure::date(date)?) };
     Ok(Quote { product, price: amount(price, mark)?, dated })
 }
 
@@ -231,24 +239,16 @@ fn decimal_mark<'p>(prices: impl Iterator<Item = &'p str>, separator: u8) -> Opt
     }
 }
 
-fn amount(price: &str, files_mark: Option<char>) -> Result<Money, String> {
-    let written = shown(price.as_bytes());
+fn amount(price: &str, files_mark: Option<char>) -> Result<Money, PriceError> {
     let mark = last_mark(price);
     if is_ambiguous(price) && mark != files_mark {
-        return Err(format!("`{written}` may have a mark for thousands: leave that out, or add a 0 to its decimals"));
+        return Err(CsvError::AmbiguousPrice(excerpt(price)).into());
     }
     let (whole, places) = mark.and_then(|mark| price.rsplit_once(mark)).unwrap_or((price, ""));
-    let is_grouping = |letter| GAPS.contains(&letter) || (matches!(letter, '.' | ',') && Some(letter) != mark);
+    let is_grouping =
+        |letter| THOUSANDS_SEPARATORS.contains(&letter) || (matches!(letter, '.' | ',') && Some(letter) != mark);
     let groups: Vec<&str> = whole.split(is_grouping).collect();
     let plain = format!("{}{}{places}", groups.concat(), if mark.is_some() { "." } else { "" });
     let amount = azure::amount(&plain).ok().filter(|_| groups.iter().skip(1).all(|group| group.len() == 3));
-    amount.ok_or_else(|| format!("`{written}` is not a price such as 3.60"))
-}
-
-fn shown(cell: &[u8]) -> Text {
-    Text::from(cell).clipped(40)
-}
-
-fn too_many() -> String {
-    format!("there are more prices than the limit of {QUOTES} at a time")
+    amount.ok_or_else(|| PriceError::NotAPrice(excerpt(price)))
 }

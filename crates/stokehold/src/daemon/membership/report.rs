@@ -1,4 +1,4 @@
-//! Tells `stokehold doctor` how a daemon stands with each cluster that it joins, in a file beside the gateway's socket.
+//! Tells `stokehold doctor` whether a daemon has joined each of its clusters, in a file beside the gateway's socket.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
@@ -12,16 +12,18 @@ use transport::enrol::Applicant;
 
 /// One line of the file.
 #[derive(Clone)]
-pub(super) struct Report {
+pub struct JoinReport {
     path: Option<PathBuf>,
     lines: Arc<Mutex<BTreeMap<usize, String>>>,
     line: usize,
 }
 
-impl Report {
+impl JoinReport {
     pub fn new(run: Option<&Path>, service: Service) -> Self {
         let path = run.map(|run| run.join(config::snap::standing(service)));
-        let _ = path.as_ref().filter(|path| path.exists()).map(fs::remove_file);
+        if let Some(path) = &path {
+            let _ = fs::remove_file(path);
+        }
         Self { path, lines: Arc::default(), line: 0 }
     }
 
@@ -29,23 +31,23 @@ impl Report {
         Self { line, ..self.clone() }
     }
 
-    pub fn member(&self, applicant: &Applicant) {
+    pub fn joined(&self, applicant: &Applicant) {
         let roles = applicant.enrolment().unwrap_or_default().roles;
         let cluster = applicant.token.as_ref().map_or("its cluster", |token| &token.cluster);
-        self.well(format!("{} has joined {cluster} as {roles}", applicant.name));
+        self.ok(format!("{} has joined {cluster} as {roles}", applicant.name));
     }
 
-    pub fn well(&self, said: String) {
-        self.say(format!("ok {said}"));
+    pub fn ok(&self, message: String) {
+        self.set_line(format!("ok {message}"));
     }
 
-    pub fn fault(&self, said: String) {
-        self.say(format!("fault {said}"));
+    pub fn fault(&self, message: String) {
+        self.set_line(format!("fault {message}"));
     }
 
-    fn say(&self, line: String) {
-        let (line, mut lines) =
-            (line.replace('\n', " ") + "\n", self.lines.lock().unwrap_or_else(PoisonError::into_inner));
+    fn set_line(&self, line: String) {
+        let line = line.replace('\n', " ") + "\n";
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(path) = &self.path
             && lines.insert(self.line, line.clone()) != Some(line)
             && let Err(error) = publish(path, &lines.values().map(String::as_str).collect::<String>())
@@ -57,10 +59,10 @@ impl Report {
 
 /// Compute is root, and others may write to the folder, so no file that is there already is opened.
 fn publish(path: &Path, text: &str) -> io::Result<()> {
-    let fresh = path.with_extension("joining-new");
-    let _ = fs::remove_file(&fresh);
-    let mut file = File::create_new(&fresh)?;
+    let draft = path.with_extension("joining-new");
+    let _ = fs::remove_file(&draft);
+    let mut file = File::create_new(&draft)?;
     file.write_all(text.as_bytes())?;
     file.set_permissions(Permissions::from_mode(0o644))?;
-    fs::rename(&fresh, path)
+    fs::rename(&draft, path)
 }

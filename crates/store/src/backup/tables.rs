@@ -9,7 +9,7 @@ pub struct Table {
 }
 
 /// In the order in which they were made.
-pub async fn tables(schema: &Schema, format: i64) -> Result<Vec<Table>, Error> {
+pub async fn of_format(schema: &Schema, format: i64) -> Result<Vec<Table>, Error> {
     let mut memory = Connection::new(Location::File(":memory:".into()));
     for migration in schema.migrations.iter().take(format.try_into().unwrap_or(0)) {
         for statement in migrate::translate(Dialect::Sqlite, migration) {
@@ -26,7 +26,8 @@ pub async fn tables(schema: &Schema, format: i64) -> Result<Vec<Table>, Error> {
             name if name.contains("INT") => Kind::Integer,
             _ => Kind::Text,
         };
-        let (name, column): (String, _) = (row.get(0)?, (row.get(1)?, kind));
+        let name: String = row.get(0)?;
+        let column = (row.get(1)?, kind);
         match tables.last_mut().filter(|last| last.name == name) {
             Some(table) => table.columns.push(column),
             None => tables.push(Table { name, columns: vec![column] }),

@@ -1,6 +1,6 @@
 //! Who may see which jobs. Every answer that is made of jobs goes through here.
 //!
-//! A uid, and an administrator's standing, mean something in the cluster that the question came through. They carry over
+//! A uid, and being an administrator, mean something in the cluster that the question came through. They carry over
 //! to the others only where `dbd.shared-users` says so, and a coordinator's accounts never do.
 
 use api::{AccountsQuery, Audience};
@@ -9,14 +9,14 @@ use store::accounts::Journal;
 use transport::AccountsQuestion;
 
 #[derive(Clone, Copy)]
-pub struct Sight<'a> {
+pub struct Access<'a> {
     /// The one that the question came through.
     pub cluster: &'a str,
     pub question: &'a AccountsQuestion,
     pub shared_users: bool,
 }
 
-impl Sight<'_> {
+impl Access<'_> {
     fn is_home(&self, journal: &Journal) -> bool {
         journal.host.as_ref().unwrap_or(&journal.cluster) == self.cluster
     }
@@ -58,31 +58,51 @@ impl Sight<'_> {
 
     /// The journals of the clusters that the query names. `all_clusters` passes over those that are closed to the caller.
     pub fn chosen(&self, mut journals: Vec<Journal>, query: &AccountsQuery) -> Result<Vec<Journal>, Refusal> {
-        let is = |journal: &Journal, name: &str| journal.cluster.eq_ignore_ascii_case(name);
-        let is_open = |journal: &Journal| self.knows_caller(journal) || self.sees_all(journal);
         for name in &query.clusters {
-            let shown = Text::from(name.as_str()).clipped(80);
-            if !journals.iter().any(|journal| is(journal, name)) {
-                let mut known: Vec<&str> = journals.iter().map(|journal| journal.cluster.as_str()).collect();
-                known.dedup();
-                let known = known.join(", ");
-                return Err(
-                    RefusalKind::Other.because(format!("Invalid cluster name `{shown}`: the accounts know {known}"))
-                );
-            }
-            if !journals.iter().any(|journal| is(journal, name) && is_open(journal)) {
-                return Err(RefusalKind::AccessDenied.because(format!(
-                    "users see only their own jobs, and yours in `{shown}` cannot be told from here. Ask on that cluster, \
-                     or set dbd.shared-users if a uid is the same person in both"
-                )));
-            }
+            self.check_cluster(&journals, name)?;
         }
         journals.retain(|journal| match &query.clusters[..] {
-            _ if !is_open(journal) => false,
+            _ if !self.is_open(journal) => false,
             _ if query.all_clusters => true,
             [] => journal.cluster == self.cluster,
-            names => names.iter().any(|name| is(journal, name)),
+            names => names.iter().any(|name| journal.cluster.eq_ignore_ascii_case(name)),
         });
         Ok(journals)
+    }
+
+    /// As [`Self::chosen`], from the journal that a bookmark names. Empty if that is not among them.
+    pub fn journals_from(
+        &self,
+        journals: Vec<Journal>,
+        query: &AccountsQuery,
+        bookmark: i64,
+    ) -> Result<Vec<Journal>, Refusal> {
+        let journals = self.chosen(journals, query)?.into_iter();
+        Ok(journals.skip_while(|journal| query.after.is_some() && journal.number != bookmark).collect())
+    }
+
+    fn is_open(&self, journal: &Journal) -> bool {
+        self.knows_caller(journal) || self.sees_all(journal)
+    }
+
+    /// Refuses a cluster that is unknown, or closed to the caller.
+    fn check_cluster(&self, journals: &[Journal], name: &str) -> Result<(), Refusal> {
+        let shown = Text::from(name).clipped(80);
+        let mut its_journals = journals.iter().filter(|journal| journal.cluster.eq_ignore_ascii_case(name)).peekable();
+        if its_journals.peek().is_none() {
+            let mut known: Vec<&str> = journals.iter().map(|journal| journal.cluster.as_str()).collect();
+            known.dedup();
+            let known = known.join(", ");
+            return Err(
+                RefusalKind::Other.because(format!("Invalid cluster name `{shown}`: the accounts know {known}"))
+            );
+        }
+        if !its_journals.any(|journal| self.is_open(journal)) {
+            return Err(RefusalKind::AccessDenied.because(format!(
+                "users see only their own jobs, and yours in `{shown}` cannot be told from here. Ask on that cluster, \
+                 or set dbd.shared-users if a uid is the same person in both"
+            )));
+        }
+        Ok(())
     }
 }

@@ -12,11 +12,11 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySq
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 
-use crate::sql::Dialect;
-use crate::sql::driver::Driver;
+use super::Dialect;
+use super::driver::Driver;
 
-const PASSWORD_BYTES: u64 = 4096;
-const PEM_BYTES: u64 = 4 << 20;
+const MAX_PASSWORD_BYTES: u64 = 4096;
+const MAX_PEM_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -42,19 +42,14 @@ impl Location {
         }
     }
 
-    pub(crate) async fn connect(&self) -> Result<Driver, sqlx::Error> {
+    pub(super) async fn connect(&self) -> Result<Driver, sqlx::Error> {
         let (url, password) = match self {
             Self::File(path) => return Ok(Driver::Sqlite(sqlite(path).connect().await?)),
             Self::Server { url, password_file: Some(path) } => (url, Some(read_password(path)?)),
             Self::Server { url, .. } => (url, url.password.clone().map(|password| password.0)),
         };
-        // The drivers would not say which file they could not read, and would read one without end.
         for path in [&url.ca, &url.certificate, &url.key].into_iter().flatten() {
-            let file = std::fs::File::open(path).and_then(|file| file.metadata());
-            let file = file.map_err(|error| unreadable(path, &error))?;
-            if !file.is_file() || file.len() > PEM_BYTES {
-                return Err(unreadable(path, &format!("it is not a file of at most {} MiB", PEM_BYTES >> 20)));
-            }
+            check_pem_file(path)?;
         }
         Ok(match url.server {
             Server::MariaDb | Server::MySql => Driver::MariaDb(log_in(url, mariadb(url, password)).await?),
@@ -93,11 +88,22 @@ fn mariadb(url: &Url, password: Option<String>) -> MySqlConnectOptions {
         Tls::VerifyCa => MySqlSslMode::VerifyCa,
         Tls::VerifyFull => MySqlSslMode::VerifyIdentity,
     });
-    options = password.iter().fold(options, |options, password| options.password(password));
-    options = url.socket.iter().fold(options, MySqlConnectOptions::socket);
-    options = url.ca.iter().fold(options, MySqlConnectOptions::ssl_ca);
-    options = url.certificate.iter().fold(options, MySqlConnectOptions::ssl_client_cert);
-    url.key.iter().fold(options, MySqlConnectOptions::ssl_client_key).disable_statement_logging()
+    if let Some(password) = &password {
+        options = options.password(password);
+    }
+    if let Some(socket) = &url.socket {
+        options = options.socket(socket);
+    }
+    if let Some(ca) = &url.ca {
+        options = options.ssl_ca(ca);
+    }
+    if let Some(certificate) = &url.certificate {
+        options = options.ssl_client_cert(certificate);
+    }
+    if let Some(key) = &url.key {
+        options = options.ssl_client_key(key);
+    }
+    options.disable_statement_logging()
 }
 
 /// Until MySQL has cached a user's password, it wants that in full. On a Unix socket it expects it in clear, where sqlx
@@ -129,19 +135,39 @@ fn postgres(url: &Url, password: Option<String>) -> PgConnectOptions {
         Tls::VerifyCa => PgSslMode::VerifyCa,
         Tls::VerifyFull => PgSslMode::VerifyFull,
     });
-    options = password.iter().fold(options, |options, password| options.password(password));
-    options = url.socket.iter().fold(options, PgConnectOptions::socket);
-    options = url.ca.iter().fold(options, PgConnectOptions::ssl_root_cert);
-    options = url.certificate.iter().fold(options, PgConnectOptions::ssl_client_cert);
-    url.key.iter().fold(options, PgConnectOptions::ssl_client_key).disable_statement_logging()
+    if let Some(password) = &password {
+        options = options.password(password);
+    }
+    if let Some(socket) = &url.socket {
+        options = options.socket(socket);
+    }
+    if let Some(ca) = &url.ca {
+        options = options.ssl_root_cert(ca);
+    }
+    if let Some(certificate) = &url.certificate {
+        options = options.ssl_client_cert(certificate);
+    }
+    if let Some(key) = &url.key {
+        options = options.ssl_client_key(key);
+    }
+    options.disable_statement_logging()
+}
+
+/// The drivers would not say which file they could not read, and would read one without end.
+fn check_pem_file(path: &Path) -> Result<(), sqlx::Error> {
+    let file = std::fs::File::open(path).and_then(|file| file.metadata()).map_err(|error| unreadable(path, &error))?;
+    if !file.is_file() || file.len() > MAX_PEM_BYTES {
+        return Err(unreadable(path, &format!("it is not a file of at most {} MiB", MAX_PEM_BYTES >> 20)));
+    }
+    Ok(())
 }
 
 /// All of the file, but for one final newline.
 fn read_password(path: &Path) -> Result<String, sqlx::Error> {
     let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(PASSWORD_BYTES + 1).read_to_string(&mut text));
-    if read.map_err(|error| unreadable(path, &error))? as u64 > PASSWORD_BYTES {
-        return Err(unreadable(path, &format!("a password has at most {PASSWORD_BYTES} bytes")));
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_PASSWORD_BYTES + 1).read_to_string(&mut text));
+    if read.map_err(|error| unreadable(path, &error))? as u64 > MAX_PASSWORD_BYTES {
+        return Err(unreadable(path, &format!("a password has at most {MAX_PASSWORD_BYTES} bytes")));
     }
     Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
 }

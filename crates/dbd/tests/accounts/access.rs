@@ -5,7 +5,7 @@ use model::{RefusalKind, StepId, Uid};
 use stokehold_dbd::Options;
 
 use crate::facts::*;
-use crate::rig::{Controller, Link, Outcome, during, with_dbd};
+use crate::harness::{Controller, Link, Outcome, during, with_dbd};
 
 pub async fn hidden_jobs_are_found_by_no_filter_and_no_bookmark(options: &Options) -> Outcome {
     with_dbd(options, async |controller| {
@@ -43,7 +43,8 @@ async fn everywhere(link: &mut Link) -> Outcome<String> {
 }
 
 pub async fn a_uid_means_something_in_another_cluster_only_if_the_site_says_so(options: &Options) -> Outcome {
-    let (open, closed) = (Controller::new().await?, Controller::new().await?);
+    let open = Controller::new().await?;
+    let closed = Controller::new().await?;
     let links = async || {
         let (mut east, mut west) = tokio::join!(open.accept_again("east", "a"), closed.accept_again("west", "a"));
         for (link, private) in [(&mut east, false), (&mut west, true)] {
@@ -58,7 +59,9 @@ pub async fn a_uid_means_something_in_another_cluster_only_if_the_site_says_so(o
         let (mut east, mut west) = links().await?;
         assert_eq!(everywhere(&mut east).await?, "east/1+ east/2");
         assert_eq!(everywhere(&mut west).await?, "west/1+ west/2");
-        (east.caller.1, west.caller.1, west.visible) = (true, true, None);
+        east.caller.1 = true;
+        west.caller.1 = true;
+        west.visible = None;
         assert_eq!(everywhere(&mut east).await?, "east/1+ east/2+");
         assert_eq!(everywhere(&mut west).await?, "east/1 east/2 west/1+ west/2+");
         assert_eq!(east.refusal(of_cluster("west")).await?.kind, RefusalKind::AccessDenied);
@@ -80,7 +83,8 @@ pub async fn a_uid_means_something_in_another_cluster_only_if_the_site_says_so(o
 }
 
 pub async fn a_clusters_name_is_not_taken_by_another_while_it_is_away(options: &Options) -> Outcome {
-    let (first, second) = (Controller::new().await?, Controller::new().await?);
+    let first = Controller::new().await?;
+    let second = Controller::new().await?;
     during(options, &[&first], async {
         let mut link = first.accept("lab", "a").await?;
         link.commit([submitted(1, 0, 0)]).await?;

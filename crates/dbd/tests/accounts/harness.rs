@@ -49,14 +49,15 @@ pub async fn with_dbd(options: &Options, test: impl AsyncFnOnce(&Controller) -> 
 
 /// Runs a dbd that has joined these clusters, until `test` is over.
 pub async fn during(options: &Options, controllers: &[&Controller], test: impl Future<Output = Outcome>) -> Outcome {
-    let mut standings = Vec::new();
+    let mut join_statuses = Vec::new();
     for Controller { home, listener, .. } in controllers {
-        let (folder, controllers) = (home.path().join("dbd"), listener.local_addr()?.to_string());
-        standings.push(Membership { folder, controllers }.into());
+        let folder = home.path().join("dbd");
+        let controllers = listener.local_addr()?.to_string();
+        join_statuses.push(Membership { folder, controllers }.into());
     }
     let tasks = LocalSet::new();
     tokio::select! {
-        Err(error) = Box::pin(stokehold_dbd::serve(options.clone(), standings)) => Err(error.into()),
+        Err(error) = Box::pin(stokehold_dbd::serve(options.clone(), join_statuses)) => Err(error.into()),
         outcome = Box::pin(tasks.run_until(test)) => outcome,
     }
 }
@@ -66,7 +67,7 @@ pub fn connection(options: &Options) -> Connection {
     Connection::new(SCHEMA.location(&options.database, &options.state))
 }
 
-pub async fn meddle(options: &Options, sql: &str) -> Outcome {
+pub async fn execute_sql(options: &Options, sql: &str) -> Outcome {
     Ok(connection(options).execute(sql, &[]).await.map(drop)?)
 }
 
@@ -102,8 +103,8 @@ impl Controller {
         let FromAccounts::Follow(position) = receiver.next::<FromAccounts>().await? else {
             return Err("the first message is not `follow`".into());
         };
-        let (outbox, departures) = mpsc::channel(16);
-        spawn_local(link::send_all(writer, departures));
+        let (outbox, outgoing) = mpsc::channel(16);
+        spawn_local(link::send_all(writer, outgoing));
         Ok(Link {
             receiver,
             outbox,
@@ -145,7 +146,8 @@ impl Link {
     }
 
     pub async fn ask(&mut self, query: &AccountsQuery) -> Outcome<Reply> {
-        let (caller, administrator) = (Caller { uid: self.caller.0, ..Caller::default() }, self.caller.1);
+        let caller = Caller { uid: self.caller.0, ..Caller::default() };
+        let administrator = self.caller.1;
         let question = AccountsQuestion {
             id: 9,
             position: self.position,

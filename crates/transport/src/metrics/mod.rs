@@ -1,0 +1,9 @@
+//! What a daemon tells Prometheus.
+
+mod process;
+mod scrape;
+mod server;
+
+pub use process::*;
+pub use scrape::{Labels, Scrape};
+pub use server::serve;
