@@ -32,8 +32,8 @@ pub fn register(compute: ComputeHello, decider: &mut Decider, links: &mut Comput
         return;
     }
     // In the same commit, so that a veto holds from the first moment.
-    if let Some(findings) = hello.probes {
-        decider.record(Command::Probe { node: name.clone(), findings });
+    if let Some(probes) = hello.probes {
+        decider.record(Command::Probe { node: name.clone(), probes });
     }
     decider.consumers.node_registered(&name, decider.durable.state());
     links.add_node(name, link);

@@ -86,7 +86,7 @@ fn keep_outputs(durable: &mut DurableState, at: Time) {
     let delivering = durable.state().scan().filter(|job| job.output_stage() == Some(OutputStage::Delivering));
     for (job, attempt) in Vec::from_iter(delivering.map(|job| (job.id, job.attempt))) {
         let progress = Progress::Failed("the cluster was restored, and it may have been delivered before".into());
-        let decision = scheduler::decide(durable.state(), Command::Ship { job, attempt, progress }, at);
+        let decision = scheduler::decide(durable.state(), Command::OutputProgress { job, attempt, progress }, at);
         for fact in decision.unwrap_or_default().facts {
             durable.stage(&fact);
         }

@@ -41,4 +41,4 @@ mod view;
 pub use decide::{Answer, Command, Decision, Progress, Report, StepOrder, Submission, decide};
 
 pub use state::{State, apply};
-pub use view::{Viewer, node_view, node_view_at, standings};
+pub use view::{Viewer, fair_shares, node_view, node_view_at};

@@ -24,7 +24,7 @@ struct Replay {
     cpu_seconds: f64,
 }
 
-/// `cluster` has the policy, the nodes and the roster.
+/// `cluster` has the policy, the nodes and the associations.
 pub fn replay(cluster: SnapshotHead, mut arrivals: Vec<Arrival>) -> ScheduleFigures {
     arrivals.sort_by_key(|arrival| arrival.at);
     let state = State::restore(cluster, [], None);

@@ -7,7 +7,13 @@ use model::{Job, License, Megabytes, NodeAllocation, Tres};
 
 /// What a job with these nodes and licenses has.
 pub fn of(nodes: &[NodeAllocation], licenses: &[License]) -> Tres {
-    Tres::allocated(nodes).billed(licenses).in_lower_case()
+    in_lower_case(Tres::allocated(nodes).billed(licenses))
+}
+
+/// Nearly all names are in lower case already, and then none is built again.
+fn in_lower_case(tres: Tres) -> Tres {
+    let has_capitals = tres.iter().any(|(name, _)| name.bytes().any(|byte| byte.is_ascii_uppercase()));
+    if has_capitals { tres.in_lower_case() } else { tres }
 }
 
 pub fn of_job(job: &Job) -> Tres {
@@ -20,7 +26,7 @@ pub fn of_counts(cpus: u64, memory: u64, nodes: u64, licenses: &[License]) -> Tr
     tres.cpus = cpus;
     tres.memory = Megabytes(memory);
     tres.nodes = nodes;
-    tres.billed(licenses).in_lower_case()
+    in_lower_case(tres.billed(licenses))
 }
 
 /// Adds `part`, or takes away what was added.
@@ -30,11 +36,12 @@ pub fn shift(sum: &mut Tres, part: &Tres, present: bool) {
 
 /// `gres/gpu`, or with a kind `gres/gpu:a100`.
 pub fn gres_name(name: &str, kind: Option<&str>) -> String {
-    let name = match kind {
+    let mut name = match kind {
         Some(kind) => format!("gres/{name}:{kind}"),
         None => format!("gres/{name}"),
     };
-    name.to_ascii_lowercase()
+    name.make_ascii_lowercase();
+    name
 }
 
 /// Resources multiplied by the seconds for which they were had.

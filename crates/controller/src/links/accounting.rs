@@ -64,8 +64,8 @@ impl Feed {
         Ok(())
     }
 
-    async fn send(&mut self, kind: ToAccounts) -> io::Result<()> {
-        self.frames.send(kind).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    async fn send(&mut self, message: ToAccounts) -> io::Result<()> {
+        self.frames.send(message).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     async fn catch_up(&mut self, to: u64) -> io::Result<()> {

@@ -22,10 +22,10 @@ use crate::input::{ComputeHello, Input};
 /// A node that falls this far behind loses its link, and catches up on the next.
 const OUTBOX: usize = 1 << 18;
 /// More than an honest node's probes can find. What they find goes into the journal.
-const FINDINGS_BYTES: usize = 256 << 10;
+const PROBES_BYTES: usize = 256 << 10;
 
 pub async fn serve(mut link: Link, mut hello: NodeHello, protocol: u32) -> Result<(), Error> {
-    hello.probes.take_if(|findings| findings.encoded_len() > FINDINGS_BYTES);
+    hello.probes.take_if(|probes| probes.encoded_len() > PROBES_BYTES);
     let id = link.id;
     let name = link.peer.name.clone();
     let inbox = link.shared.inbox.clone();
@@ -136,8 +136,8 @@ impl Node {
 
     fn take_program_report(&self, report: ProgramReport) -> Option<Input> {
         Some(match report {
-            ProgramReport::Probes(findings) if findings.encoded_len() > FINDINGS_BYTES => return None,
-            ProgramReport::Probes(findings) => self.command(Command::Probe { node: self.name.clone(), findings }),
+            ProgramReport::Probes(probes) if probes.encoded_len() > PROBES_BYTES => return None,
+            ProgramReport::Probes(probes) => self.command(Command::Probe { node: self.name.clone(), probes }),
             ProgramReport::PrologFailed(ProgramFailure { job, attempt, cause, is_nodes_fault: true }) => {
                 self.report(JobKey { job, attempt }, Report::PrologHitFault(cause))
             }

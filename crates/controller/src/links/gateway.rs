@@ -35,9 +35,9 @@ pub async fn serve(mut link: Link, address: IpAddr) -> Result<(), Error> {
     let (outbox, replies) = mpsc::channel(OUTBOX);
     let listen = async {
         loop {
-            let Relayed { id: number, kind } = receiver.next().await?;
+            let Relayed { id: number, kind: message } = receiver.next().await?;
             let id = CallId { link, number };
-            match kind {
+            match message {
                 RelayedKind::Relay(relay) => {
                     let started = shared.settings.started.instant;
                     let responder = Responder::new(id, outbox.clone(), started, shared.watermarks.latest.clone());

@@ -25,7 +25,7 @@ pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
         None => None,
     };
     Cluster {
-        missing_qos: partitions_qos.filter(|name| !state.roster().qos.contains_key(*name)).cloned().collect(),
+        missing_qos: partitions_qos.filter(|name| !state.associations().qos.contains_key(*name)).cloned().collect(),
         mail_fault,
         policy: state.policy().clone(),
         licenses_used: settings.policy.licenses.iter().map(in_use).collect(),
@@ -61,19 +61,20 @@ pub fn node_page(state: &State, links: &ComputeLinks, query: &NodeQuery) -> Node
 }
 
 pub fn association_page(state: &State, policy: &Policy, query: AssociationQuery) -> AssociationPage {
-    let (entries, next) = page_of(state.roster().entries(), query.skip);
+    let (entries, next) = page_of(state.associations().entries(), query.skip);
     let cluster = policy.cluster.clone();
-    AssociationPage { entries, next, version: state.roster_version(), cluster, enrols: !policy.requires_association }
+    AssociationPage {
+        entries,
+        next,
+        version: state.associations_version(),
+        cluster,
+        enrols: !policy.requires_association,
+    }
 }
 
 pub fn fair_share_page(state: &State, policy: &Policy, query: AssociationQuery) -> FairSharePage {
-    let (standings, next) = page_of(scheduler::standings(state, wall_time()), query.skip);
-    FairSharePage {
-        fair_shares: standings,
-        next,
-        cluster: policy.cluster.clone(),
-        currency: state.currency().to_owned(),
-    }
+    let (fair_shares, next) = page_of(scheduler::fair_shares(state, wall_time()), query.skip);
+    FairSharePage { fair_shares, next, cluster: policy.cluster.clone(), currency: state.currency().to_owned() }
 }
 
 /// With where the next page begins.

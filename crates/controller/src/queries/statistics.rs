@@ -18,20 +18,20 @@ pub fn statistics(decider: &Decider, links: &ComputeLinks) -> Statistics {
     let state = decider.state();
     let accounting = &decider.consumers.accounting;
     let now = wall_time();
-    let mut census = ClusterLoad {
+    let mut cluster_load = ClusterLoad {
         partitions: partition_loads(state),
         longest_wait_seconds: state.waiting_since().map_or(0, |since| now.seconds_since(since)),
         accounts_connected: accounting.is_connected(),
         is_read_only: decider.outage().is_some(),
         ..ClusterLoad::default()
     };
-    count_nodes(&mut census, state, now);
+    count_nodes(&mut cluster_load, state, now);
     Statistics {
         since: decider.settings.started.wall,
         now,
-        pending: census.partitions.iter().map(|load| load.pending).sum(),
-        running: census.partitions.iter().map(|load| load.running + load.suspended).sum(),
-        load: census,
+        pending: cluster_load.partitions.iter().map(|load| load.pending).sum(),
+        running: cluster_load.partitions.iter().map(|load| load.running + load.suspended).sum(),
+        load: cluster_load,
         node_backlog: links.backlog(),
         accounts_backlog: accounting.backlog(),
         threads: tokio::runtime::Handle::current().metrics().num_workers() as u64,
@@ -60,16 +60,16 @@ fn partition_loads(state: &State) -> Vec<PartitionLoad> {
     loads.into_iter().map(|(name, load)| PartitionLoad { name: name.into(), ..load }).collect()
 }
 
-fn count_nodes(census: &mut ClusterLoad, state: &State, now: Time) {
-    census.nodes = NODE_STATES.map(|state| NodeCount { state: state.into(), count: 0, cpus: 0 }).into();
+fn count_nodes(cluster_load: &mut ClusterLoad, state: &State, now: Time) {
+    cluster_load.nodes = NODE_STATES.map(|state| NodeCount { state: state.into(), count: 0, cpus: 0 }).into();
     for node in state.nodes_after("") {
         let label = state_label(&scheduler::node_view_at(state, node, now));
-        if let Some(nodes) = census.nodes.iter_mut().find(|nodes| nodes.state == label) {
+        if let Some(nodes) = cluster_load.nodes.iter_mut().find(|nodes| nodes.state == label) {
             nodes.count += 1;
             nodes.cpus += u64::from(node.spec.inventory.cpus);
         }
         if node.power.state != PowerState::Asleep {
-            census.hourly_cost = census.hourly_cost.plus(state.hourly_price(node).unwrap_or_default());
+            cluster_load.hourly_cost = cluster_load.hourly_cost.plus(state.hourly_price(node).unwrap_or_default());
         }
     }
 }

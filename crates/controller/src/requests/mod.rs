@@ -68,10 +68,10 @@ pub async fn carry_out(call: Call, decider: &mut Decider, replies: &mut Replies)
         Request::Step(step) => return steps::create(decider, replies, caller, *step, responder),
         Request::NodeOrder(order) => answer_to(decider, Command::NodeOrder { caller, order }),
         Request::AssociationOrder(AssociationOrder { token, version, edit }) => {
-            answer_to(decider, Command::Roster { caller, token, version, edit })
+            answer_to(decider, Command::EditAssociations { caller, token, version, edit })
         }
         Request::ClusterOrder(ClusterRequest { token, order }) => refusals::check_size("order", order.encoded_len())
-            .and_then(|()| answer_to(decider, Command::Site { caller, token, order })),
+            .and_then(|()| answer_to(decider, Command::OrderCluster { caller, token, order })),
         _ => Err(RefusalKind::Unsupported.into()),
     };
     match answer {

@@ -60,7 +60,7 @@ impl Counter {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counters {
-    /// By payer and partition, which no change of the roster moves: such a change costs these, and not the jobs.
+    /// By payer and partition, which no change of the associations moves: such a change costs these, and not the jobs.
     leaves: BTreeMap<(Payer, String), (Counter, Vec<Scope>)>,
     scopes: BTreeMap<Scope, Counter>,
 }
@@ -111,7 +111,7 @@ impl Counters {
         }
     }
 
-    /// After a change of the roster or of a partition's QOS.
+    /// After a change of the associations or of a partition's QOS.
     pub fn regroup(&mut self, accounting: &Accounting, policy: &Policy) {
         self.scopes.clear();
         for ((payer, partition), (counter, scopes)) in &mut self.leaves {

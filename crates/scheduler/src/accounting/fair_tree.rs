@@ -24,8 +24,8 @@ pub struct Branch<'a> {
 }
 
 /// From the top down: each account is followed by its users, and then by its sub-accounts.
-pub fn fair_tree<'a>(roster: &'a Associations, used: &BTreeMap<Scope, Used>) -> Vec<Branch<'a>> {
-    let (mut tree, parents) = branches(roster, used);
+pub fn fair_tree<'a>(associations: &'a Associations, used: &BTreeMap<Scope, Used>) -> Vec<Branch<'a>> {
+    let (mut tree, parents) = branches(associations, used);
     set_levels(&mut tree, &parents);
     let users = tree.iter().filter(|branch| branch.association.key.user.is_some()).count();
     let top = tree.first().map(|top| top.children.clone()).unwrap_or_default();
@@ -34,9 +34,9 @@ pub fn fair_tree<'a>(roster: &'a Associations, used: &BTreeMap<Scope, Used>) -> 
 }
 
 /// Gives, for each branch, the one within which it competes, too.
-fn branches<'a>(roster: &'a Associations, used: &BTreeMap<Scope, Used>) -> (Vec<Branch<'a>>, Vec<Option<usize>>) {
+fn branches<'a>(associations: &'a Associations, used: &BTreeMap<Scope, Used>) -> (Vec<Branch<'a>>, Vec<Option<usize>>) {
     let mut beneath = BTreeMap::<&str, Vec<&Association>>::new();
-    for association in roster.associations.values() {
+    for association in associations.associations.values() {
         if let Some(above) = association.above() {
             beneath.entry(above).or_default().push(association);
         }
@@ -47,7 +47,7 @@ fn branches<'a>(roster: &'a Associations, used: &BTreeMap<Scope, Used>) -> (Vec<
     let mut tree = Vec::<Branch<'a>>::new();
     let mut parents = Vec::new();
     let mut next: Vec<(&Association, u32, Option<usize>)> =
-        roster.of_account(ROOT).map(|top| (top, 0, None)).into_iter().collect();
+        associations.of_account(ROOT).map(|top| (top, 0, None)).into_iter().collect();
     while let Some((association, depth, parent)) = next.pop() {
         let at = tree.len();
         let is_user = association.key.user.is_some();

@@ -1,7 +1,7 @@
-//! The roster, and what each association and QOS has used and spent.
+//! The associations and QOS, and what each has used and spent.
 //!
-//! A running job's usage is counted at each reckoning, and for the rest when it ends. Priorities and limits read only
-//! what has been reckoned, so they move in steps that everybody sees alike.
+//! A running job's usage is counted at each usage decay, and for the rest when it ends. Priorities and limits read only
+//! what the last decay counted, so they move in steps that everybody sees alike.
 
 mod counters;
 pub mod fair_tree;
@@ -20,23 +20,23 @@ use crate::tres::{self, Used};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Accounting {
-    pub roster: Associations,
+    pub associations: Associations,
     /// Counts the edits.
     pub version: u64,
     last_association: u32,
     last_qos: u32,
-    pub reckoned: Time,
-    /// Up to the last reckoning, without what is beneath an association. One that is removed leaves its own to the one
+    pub last_decay: Time,
+    /// Up to the last usage decay, without what is beneath an association. One that is removed leaves its own to the one
     /// above, so that an account cannot shed usage by shedding users.
     own: BTreeMap<Scope, Used>,
     /// Likewise, since then.
     fresh: BTreeMap<Scope, Used>,
-    /// In the month of the last reckoning, by each association with all beneath it. None is zero.
+    /// In the month of the last usage decay, by each association with all beneath it. None is zero.
     pub spent: BTreeMap<Scope, Money>,
     pub summary: Summary,
 }
 
-/// What follows from the roster and the reckoned usage.
+/// What follows from the associations and the decayed usage.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     /// With what is beneath.
@@ -87,24 +87,24 @@ impl Accounting {
     pub fn home(&self, payer: &Payer) -> Option<&Association> {
         let user = Some(Person::of(payer.uid));
         let key = AssociationKey { account: payer.account.clone(), user, partition: payer.partition.clone() };
-        self.roster.associations.get(&key).or_else(|| self.roster.of_account(&payer.account))
+        self.associations.associations.get(&key).or_else(|| self.associations.of_account(&payer.account))
     }
 
     pub fn lineage(&self, payer: &Payer) -> impl Iterator<Item = &Association> + use<'_> {
-        self.home(payer).into_iter().flat_map(|home| self.roster.lineage(&home.key))
+        self.home(payer).into_iter().flat_map(|home| self.associations.lineage(&home.key))
     }
 
     /// The partition's and the job's own, the one whose limits come first in front.
     pub fn qos_of(&self, policy: &Policy, payer: &Payer, partition: &str) -> Vec<&Qos> {
-        let own = self.roster.qos.get(&payer.qos);
+        let own = self.associations.qos.get(&payer.qos);
         let name = policy.partition(partition).and_then(|partition| partition.qos.as_ref());
-        let other = name.filter(|name| **name != payer.qos).and_then(|name| self.roster.qos.get(name));
+        let other = name.filter(|name| **name != payer.qos).and_then(|name| self.associations.qos.get(name));
         let both = if own.is_some_and(|qos| qos.has(QosFlag::OverPartQos)) { [own, other] } else { [other, own] };
         both.into_iter().flatten().collect()
     }
 
     pub fn account_id(&self, payer: &Payer) -> u32 {
-        self.roster.of_account(&payer.account).map_or(0, |association| association.id)
+        self.associations.of_account(&payer.account).map_or(0, |association| association.id)
     }
 
     pub fn scopes(&self, policy: &Policy, payer: &Payer, partition: &str) -> Vec<Scope> {
@@ -120,9 +120,9 @@ impl Accounting {
         !self.fresh.is_empty()
     }
 
-    /// How long a running job has not been counted for. Below zero where it ended before the last reckoning.
+    /// How long a running job has not been counted for. Below zero where it ended before the last usage decay.
     pub fn uncounted_ms(&self, job: &Job, until: Time) -> i64 {
-        job.started().map_or(0, |started| until.0.saturating_sub(started.max(self.reckoned).0))
+        job.started().map_or(0, |started| until.0.saturating_sub(started.max(self.last_decay).0))
     }
 
     /// Counts a job's running for this long, or takes that back.
@@ -130,7 +130,7 @@ impl Accounting {
         let payer = Payer::of(job);
         let amounts = tres::of_job(job);
         let seconds = milliseconds as f64 / 1000.0;
-        let factor = self.roster.qos.get(&payer.qos).and_then(|qos| qos.usage_factor);
+        let factor = self.associations.qos.get(&payer.qos).and_then(|qos| qos.usage_factor);
         let factor = factor.map_or(1.0, |millionths| millionths as f64 / 1e6);
         let qos = self.qos_of(policy, &payer, counted_partition(job)).into_iter().map(|qos| Scope::Qos(qos.id));
         let scopes: Vec<Scope> =
@@ -150,30 +150,30 @@ impl Accounting {
         }
     }
 
-    pub fn reckon<'a>(
+    pub fn decay_usage<'a>(
         &mut self,
         policy: &Policy,
-        reckoning: UsageDecay,
+        decay: UsageDecay,
         at: Time,
         jobs: impl Iterator<Item = &'a Job>,
     ) {
-        if reckoning.new_month {
+        if decay.new_month {
             self.spent.clear();
         }
         for job in jobs.filter(|job| job.is_running() && !job.is_suspended()) {
             self.charge(policy, job, self.uncounted_ms(job, at).max(0));
         }
-        let lasting = self.roster.qos.values().filter(|qos| qos.has(QosFlag::NoDecay));
+        let lasting = self.associations.qos.values().filter(|qos| qos.has(QosFlag::NoDecay));
         let lasting: BTreeSet<Scope> = lasting.map(|qos| Scope::Qos(qos.id)).collect();
         for (_, used) in self.own.iter_mut().filter(|(scope, _)| !lasting.contains(scope)) {
-            used.scale(reckoning.kept);
+            used.scale(decay.kept);
         }
         for (scope, fresh) in std::mem::take(&mut self.fresh) {
             let used = self.own.entry(scope).or_default();
             used.add(&fresh);
             used.scale(1.0);
         }
-        self.reckoned = at;
+        self.last_decay = at;
         self.summarise();
     }
 
@@ -181,23 +181,23 @@ impl Accounting {
     fn with_ids(&mut self, edit: &AssociationEdit) -> AssociationEdit {
         let mut edit = edit.clone();
         let mut given = Associations::default();
-        for kind in &mut edit.put {
+        for entry in &mut edit.put {
             let next = |last: &mut u32| {
                 *last += 1;
                 *last
             };
-            match kind {
+            match entry {
                 AssociationEntry::Association(new) => {
-                    let old = self.roster.associations.get(&new.key).or(given.associations.get(&new.key));
+                    let old = self.associations.associations.get(&new.key).or(given.associations.get(&new.key));
                     new.id = old.map_or_else(|| next(&mut self.last_association), |old| old.id);
                 }
                 AssociationEntry::Qos(new) => {
-                    let old = self.roster.qos.get(&new.name).or(given.qos.get(&new.name));
+                    let old = self.associations.qos.get(&new.name).or(given.qos.get(&new.name));
                     new.id = old.map_or_else(|| next(&mut self.last_qos), |old| old.id);
                 }
                 AssociationEntry::Account(_) | AssociationEntry::User(_) => continue,
             }
-            given.put(kind.clone());
+            given.put(entry.clone());
         }
         edit
     }
@@ -207,48 +207,50 @@ impl Accounting {
         // Each with those above it, of which the nearest that stays is its heir.
         let leaving = edit.removed.iter().filter_map(|entry| match entry {
             AssociationEntry::Association(old) => {
-                Some(self.roster.lineage(&old.key).map(|each| Scope::Association(each.id)).collect())
+                Some(self.associations.lineage(&old.key).map(|each| Scope::Association(each.id)).collect())
             }
-            AssociationEntry::Qos(old) => Some(vec![Scope::Qos(self.roster.qos.get(&old.name)?.id)]),
+            AssociationEntry::Qos(old) => Some(vec![Scope::Qos(self.associations.qos.get(&old.name)?.id)]),
             AssociationEntry::Account(_) | AssociationEntry::User(_) => None,
         });
         let leaving: Vec<Vec<Scope>> = leaving.collect();
-        self.roster.apply(&edit);
+        self.associations.apply(&edit);
         if !leaving.is_empty() {
             self.pass_usage_up(&leaving);
         }
-        for kind in &edit.reset {
-            self.reset(kind);
+        for entry in &edit.reset {
+            self.reset(entry);
         }
         self.version += 1;
         self.summarise();
     }
 
     fn pass_usage_up(&mut self, leaving: &[Vec<Scope>]) {
-        let staying: BTreeSet<Scope> = self.meters().map(|(scope, _)| scope).collect();
+        let staying: BTreeSet<Scope> = self.usage().map(|(scope, _)| scope).collect();
         for (scope, above) in
             leaving.iter().filter_map(|line| line.split_first()).filter(|(scope, _)| !staying.contains(scope))
         {
             self.spent.remove(scope);
-            for meters in [&mut self.own, &mut self.fresh] {
+            for usage in [&mut self.own, &mut self.fresh] {
                 if let (Some(used), Some(heir)) =
-                    (meters.remove(scope), above.iter().find(|scope| staying.contains(scope)))
+                    (usage.remove(scope), above.iter().find(|scope| staying.contains(scope)))
                 {
-                    meters.entry(*heir).or_default().add(&used);
+                    usage.entry(*heir).or_default().add(&used);
                 }
             }
         }
     }
 
-    fn reset(&mut self, kind: &AssociationEntry) {
-        let roster = &self.roster;
-        let scopes: Vec<Scope> = match kind {
+    fn reset(&mut self, entry: &AssociationEntry) {
+        let associations = &self.associations;
+        let scopes: Vec<Scope> = match entry {
             AssociationEntry::Association(top) => {
-                let is_beneath = |key: &AssociationKey| roster.lineage(key).any(|each| each.key == top.key);
-                let all = roster.associations.values().filter(|each| is_beneath(&each.key));
+                let is_beneath = |key: &AssociationKey| associations.lineage(key).any(|each| each.key == top.key);
+                let all = associations.associations.values().filter(|each| is_beneath(&each.key));
                 all.map(|each| Scope::Association(each.id)).collect()
             }
-            AssociationEntry::Qos(qos) => roster.qos.get(&qos.name).map(|qos| Scope::Qos(qos.id)).into_iter().collect(),
+            AssociationEntry::Qos(qos) => {
+                associations.qos.get(&qos.name).map(|qos| Scope::Qos(qos.id)).into_iter().collect()
+            }
             AssociationEntry::Account(_) | AssociationEntry::User(_) => Vec::new(),
         };
         for scope in scopes {
@@ -258,23 +260,31 @@ impl Accounting {
     }
 
     fn summarise(&mut self) {
-        let roster = &self.roster;
+        let associations = &self.associations;
         let mut summary = Summary {
-            ranks: ranks(roster).unwrap_or_default(),
-            top_qos_priority: roster.qos.values().map(|qos| qos.priority).max().unwrap_or(0),
-            top_association_priority: roster.associations.values().filter_map(|each| each.priority).max().unwrap_or(0),
-            has_accounts: roster.accounts.keys().any(|name| name != ROOT && name != DEFAULT_ACCOUNT),
+            ranks: ranks(associations).unwrap_or_default(),
+            top_qos_priority: associations.qos.values().map(|qos| qos.priority).max().unwrap_or(0),
+            top_association_priority: associations
+                .associations
+                .values()
+                .filter_map(|each| each.priority)
+                .max()
+                .unwrap_or(0),
+            has_accounts: associations.accounts.keys().any(|name| name != ROOT && name != DEFAULT_ACCOUNT),
             used: self.own.range(Scope::Qos(0)..).map(|(scope, used)| (*scope, used.clone())).collect(),
             ..Summary::default()
         };
-        for association in roster.associations.values() {
+        for association in associations.associations.values() {
             let Some(own) = self.own.get(&Scope::Association(association.id)) else { continue };
-            for each in roster.lineage(&association.key) {
+            for each in associations.lineage(&association.key) {
                 summary.used.entry(Scope::Association(each.id)).or_default().add(own);
             }
         }
-        let of_associations = roster.associations.values().map(|each| (Scope::Association(each.id), &each.limits));
-        for (scope, limits) in of_associations.chain(roster.qos.values().map(|qos| (Scope::Qos(qos.id), &qos.limits))) {
+        let of_associations =
+            associations.associations.values().map(|each| (Scope::Association(each.id), &each.limits));
+        for (scope, limits) in
+            of_associations.chain(associations.qos.values().map(|qos| (Scope::Qos(qos.id), &qos.limits)))
+        {
             summary.has_limits |= !limits.is_empty();
             let is_reached =
                 |limit: &Limit| minutes_used(summary.used.get(&scope), limit).is_some_and(|used| used >= limit.value);
@@ -282,79 +292,79 @@ impl Accounting {
                 summary.exhausted.insert(scope);
             }
         }
-        let tree = fair_tree::fair_tree(roster, &summary.used);
+        let tree = fair_tree::fair_tree(associations, &summary.used);
         summary.fair_share =
             tree.iter().filter_map(|branch| Some((branch.association.id, branch.fair_share?))).collect();
         self.summary = summary;
     }
 
-    /// An empty meter for each association and QOS.
-    fn meters(&self) -> impl Iterator<Item = (Scope, UsageRecord)> {
-        let associations = self.roster.associations.values();
+    /// An empty record for each association and QOS.
+    fn usage(&self) -> impl Iterator<Item = (Scope, UsageRecord)> {
+        let associations = self.associations.associations.values();
         let associations = associations.map(|each| {
             (Scope::Association(each.id), UsageRecord { association: Some(each.key.clone()), ..UsageRecord::default() })
         });
-        let qos = self.roster.qos.values();
+        let qos = self.associations.qos.values();
         associations.chain(
             qos.map(|qos| (Scope::Qos(qos.id), UsageRecord { qos: Some(qos.name.clone()), ..UsageRecord::default() })),
         )
     }
 
     pub fn snapshot(&self) -> AssociationSnapshot {
-        let meters = self.meters().filter_map(|(scope, meter)| {
-            let reckoned = self.own.get(&scope);
+        let usage = self.usage().filter_map(|(scope, record)| {
+            let decayed = self.own.get(&scope);
             let fresh = self.fresh.get(&scope);
             let spent = self.spent.get(&scope);
-            (reckoned.is_some() || fresh.is_some() || spent.is_some()).then(|| UsageRecord {
-                decayed: reckoned.map(Into::into).unwrap_or_default(),
+            (decayed.is_some() || fresh.is_some() || spent.is_some()).then(|| UsageRecord {
+                decayed: decayed.map(Into::into).unwrap_or_default(),
                 fresh: fresh.map(Into::into).unwrap_or_default(),
                 spent: spent.copied().unwrap_or_default(),
-                ..meter
+                ..record
             })
         });
         AssociationSnapshot {
-            entries: self.roster.entries().collect(),
+            entries: self.associations.entries().collect(),
             version: self.version,
             last_association: self.last_association,
             last_qos: self.last_qos,
-            usage: meters.collect(),
-            decayed: self.reckoned,
+            usage: usage.collect(),
+            decayed: self.last_decay,
         }
     }
 
     pub fn restore(snapshot: AssociationSnapshot) -> Self {
-        let AssociationSnapshot { entries, version, last_association, last_qos, usage: meters, decayed: reckoned } =
-            snapshot;
-        let roster: Associations = entries.into_iter().collect();
+        let AssociationSnapshot { entries, version, last_association, last_qos, usage, decayed: last_decay } = snapshot;
+        let associations: Associations = entries.into_iter().collect();
         let mut own = BTreeMap::new();
         let mut fresh = BTreeMap::new();
         let mut spent = BTreeMap::new();
-        for meter in meters {
+        for record in usage {
             let association =
-                meter.association.and_then(|key| Some(Scope::Association(roster.associations.get(&key)?.id)));
-            let Some(scope) = association.or_else(|| Some(Scope::Qos(roster.qos.get(&meter.qos?)?.id))) else {
+                record.association.and_then(|key| Some(Scope::Association(associations.associations.get(&key)?.id)));
+            let Some(scope) = association.or_else(|| Some(Scope::Qos(associations.qos.get(&record.qos?)?.id))) else {
                 continue;
             };
-            if !meter.decayed.amounts.is_empty() {
-                own.insert(scope, meter.decayed.into());
+            if !record.decayed.amounts.is_empty() {
+                own.insert(scope, record.decayed.into());
             }
-            if !meter.fresh.amounts.is_empty() {
-                fresh.insert(scope, meter.fresh.into());
+            if !record.fresh.amounts.is_empty() {
+                fresh.insert(scope, record.fresh.into());
             }
-            if meter.spent.0 > 0 {
-                spent.insert(scope, meter.spent);
+            if record.spent.0 > 0 {
+                spent.insert(scope, record.spent);
             }
         }
         let summary = Summary::default();
-        let mut accounting = Self { roster, version, last_association, last_qos, reckoned, own, fresh, spent, summary };
+        let mut accounting =
+            Self { associations, version, last_association, last_qos, last_decay, own, fresh, spent, summary };
         accounting.summarise();
         accounting
     }
 }
 
 /// None if some QOS may preempt itself, by way of others or not.
-pub fn ranks(roster: &Associations) -> Option<BTreeMap<String, u32>> {
-    let mut waiting: Vec<&Qos> = roster.qos.values().filter(|qos| !qos.preempt.is_empty()).collect();
+pub fn ranks(associations: &Associations) -> Option<BTreeMap<String, u32>> {
+    let mut waiting: Vec<&Qos> = associations.qos.values().filter(|qos| !qos.preempt.is_empty()).collect();
     let mut ranks = BTreeMap::new();
     for rank in 1.. {
         let names: BTreeSet<&String> = waiting.iter().map(|qos| &qos.name).collect();

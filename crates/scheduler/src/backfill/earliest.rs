@@ -97,11 +97,11 @@ impl<'a> Future<'a, '_> {
         let ended = if at == Time::NEVER { needed } else { self.holdings.partition_point(|each| each.until <= at) };
         let (placement, mut freed) = self.place_after(ended, reserved)?;
         let mut left = Overlay::new();
-        for share in &placement.shares {
-            let host = self.free.state.hosts.get(&share.node)?;
+        for on_node in &placement.allocation.nodes {
+            let host = self.free.state.hosts.get(&on_node.node)?;
             let name = host.node.name.as_str();
             let mut inventory = freed.remove(name).unwrap_or_else(|| self.free.inventory(host).clone());
-            inventory.take(share);
+            inventory.take(on_node);
             left.insert(name, inventory);
         }
         let licenses_left = self.search.resources.licenses.iter().map(|wanted| {

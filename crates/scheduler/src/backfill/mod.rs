@@ -174,12 +174,12 @@ impl<'a> Promises<'a> {
 
     /// Counts a job that has been placed against the promises that it runs past.
     pub fn charge(&mut self, holding: &Holding<'_>, free: &Free<'_>) {
-        for (_, share) in &holding.shares {
-            let claims = self.nodes.get_mut(share.node.as_str()).into_iter().flatten();
+        for (_, on_node) in &holding.nodes {
+            let claims = self.nodes.get_mut(on_node.node.as_str()).into_iter().flatten();
             for claim in claims.filter(|claim| runs_past(holding.until, claim.at)) {
-                claim.left.take_as_much_as(share);
+                claim.left.take_as_much_as(on_node);
             }
-            self.refresh(&share.node, free);
+            self.refresh(&on_node.node, free);
         }
         for license in holding.licenses {
             let claims = self.licenses.get_mut(&license.name).into_iter().flatten();

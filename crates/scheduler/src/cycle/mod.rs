@@ -5,13 +5,16 @@
 //! nodes to wake and the jobs to preempt. However far down a job stands, it is passed over only where reasoning shows
 //! that it would get nothing: see `prune`.
 
+mod claims;
 mod prune;
 mod shortest;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Backfill, Job, JobId, Time};
+use model::{Allocation, Backfill, Job, JobId, Time};
 
+use self::claims::Claims;
 use crate::backfill::Promises;
 use crate::limits::{Limits, Planned};
 use crate::nodes::Host;
@@ -42,6 +45,12 @@ pub struct Cycle<'a> {
     promises: Promises<'a>,
     /// How many tasks of each record have been placed. A job that is no array counts as one.
     placed: BTreeMap<JobId, u32>,
+    /// A cycle over what will be free soon makes these, and one over what is free now honours them.
+    claims: Claims<'a>,
+    /// The nodes of the claims that have been passed.
+    withheld: BTreeSet<&'a str>,
+    /// On all nodes together. It is worked out when it is first needed.
+    free_cpus: OnceCell<u64>,
     /// Set when the next cycle must see what this one has done before anything more is decided.
     is_cut_short: bool,
     /// In order. Only a cycle over what is free now has any.
@@ -65,20 +74,37 @@ struct Found<'a> {
     victims: Vec<Victim<'a>>,
 }
 
+/// Several tasks of one array on one node, with what they have between them.
+struct Batch {
+    tasks: u32,
+    allocation: Allocation,
+}
+
 impl<'a> Cycle<'a> {
     /// Finds the jobs to start.
     pub fn for_now(state: &'a State, now: Time) -> Self {
-        Self::run(Free::now(state, now), None)
+        let cycle = Self::run(Free::now(state, now), None, Claims::new());
+        if cycle.starts.is_empty() {
+            return cycle;
+        }
+        let claims = Self::claims(state, now);
+        if claims.is_empty() { cycle } else { Self::run(Free::now(state, now), None, claims) }
+    }
+
+    fn claims(state: &'a State, now: Time) -> Claims<'a> {
+        if preemption::has_preemptor_waiting(state) { Self::for_soon(state, now).claims } else { Claims::new() }
     }
 
     /// Finds the nodes to wake and the jobs to preempt, once nothing more can start.
     pub fn for_soon(state: &'a State, now: Time) -> Self {
-        Self::run(Free::soon(state, now), None)
+        Self::run(Free::soon(state, now), None, Claims::new())
     }
 
     /// Where a job that is not in the queue could start at once, after those that would be ahead of it.
     pub fn place_at_once(state: &State, now: Time, job: &Job) -> Option<Placement> {
-        let mut cycle = Cycle::run(Free::now(state, now), Some(state.place_of(job)));
+        let place = state.place_of(job);
+        let mut cycle = Cycle::run(Free::now(state, now), Some(place), Cycle::claims(state, now));
+        cycle.honour_claims_before(place);
         if cycle.is_cut_short || cycle.out_of_turn(job).is_some() {
             return None;
         }
@@ -96,7 +122,7 @@ impl<'a> Cycle<'a> {
         !self.promises.is_empty()
     }
 
-    fn run(free: Free<'a>, until: Option<Place>) -> Self {
+    fn run(free: Free<'a>, until: Option<Place>, claims: Claims<'a>) -> Self {
         let Free { state, now, .. } = free;
         let mut cycle = Self {
             state,
@@ -105,16 +131,20 @@ impl<'a> Cycle<'a> {
             planned: Planned::default(),
             promises: Promises::default(),
             placed: BTreeMap::new(),
+            claims,
+            withheld: BTreeSet::new(),
+            free_cpus: OnceCell::new(),
             is_cut_short: false,
             starts: Vec::new(),
             preemptions: Vec::new(),
             depth: 0,
         };
         let mut walk = state.queue.walk();
-        while !cycle.is_over()
-            && let Some(queued) = state.current(&walk)
-            && until.is_none_or(|until| queued.place < until)
-        {
+        while !cycle.is_over() {
+            walk.skip_groups_while(|group| cycle.is_too_wide(&group.key));
+            let next = state.current(&walk).filter(|queued| until.is_none_or(|until| queued.place < until));
+            let Some(queued) = next else { break };
+            cycle.honour_claims_before(queued.place);
             // A look-ahead for shorter jobs would go past `until`.
             let order = if until.is_some() { Order::Priority } else { cycle.order_for(queued.job) };
             let skip = cycle.take_turn(&queued, order);
@@ -183,22 +213,44 @@ impl<'a> Cycle<'a> {
     /// Places the record's tasks, until one does not fit.
     fn place_tasks(&mut self, job: &'a Job, search: &Search<'_>) -> Result<(), Blocked<'a>> {
         self.depth += 1;
-        for _ in 0..self.tasks_left(job) {
-            if self.is_over() {
-                break;
-            }
+        let placed = self.place_tasks_left(job, search);
+        self.free.restore_set_aside();
+        placed
+    }
+
+    fn place_tasks_left(&mut self, job: &'a Job, search: &Search<'_>) -> Result<(), Blocked<'a>> {
+        let mut left = self.tasks_left(job);
+        while left > 0 && !self.is_over() {
             let found = self.find(search, Some(job))?;
-            self.commit(job, found);
+            let batch = self.batch(job, search, &found, left);
+            left -= batch.as_ref().map_or(1, |batch| batch.tasks);
+            self.commit(job, search, found, batch);
         }
         Ok(())
     }
 
+    /// The tasks that would follow the one that was found to its node, where none of them starts yet. With this a large
+    /// array costs one search for each node that it wakes, rather than one for each task.
+    fn batch(&self, job: &Job, search: &Search<'_>, found: &Found<'_>, most: u32) -> Option<Batch> {
+        let Placement { partition, allocation } = &found.placement;
+        let [one] = allocation.nodes.as_slice() else { return None };
+        if most == 1 || self.free.is_for_now() || !found.victims.is_empty() || !search.resources.licenses.is_empty() {
+            return None;
+        }
+        let allowance = self.limits(job).map(|limits| limits.allowance(search.resources, partition));
+        let allowed = allowance.map_or(u64::MAX, |allowance| allowance.most_jobs_like(&allocation.nodes));
+        let host = self.state.hosts.get(&one.node)?;
+        let spare = self.promises.spare(host, search.time_limit().after(self.now));
+        let (tasks, all) = spare.unwrap_or(self.free.inventory(host)).multiple_of(one, allowed.min(most.into()) as u32);
+        (tasks > 1).then(|| Batch { tasks, allocation: vec![all].into() })
+    }
+
     /// Within the limits of `job`, or without any.
     fn find(&mut self, search: &Search<'_>, job: Option<&Job>) -> Result<Found<'a>, Blocked<'a>> {
-        let mut placed = self.place(search, job, &Promises::default());
-        if placed.is_ok() && !self.promises.is_empty() {
+        let mut placed = self.place(search, job);
+        if placed.is_ok() && !(self.promises.is_empty() && self.withheld.is_empty()) {
             self.promises.settle(&self.free, &self.planned);
-            placed = self.place(search, job, &self.promises).map_err(|_| Blocked::Promised);
+            placed = self.place_on_spare(search, job).map_err(|_| Blocked::Promised);
         }
         match placed {
             Ok(placement) => Ok(Found { placement, victims: Vec::new() }),
@@ -206,22 +258,34 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// On what is free, without delaying any of `promises`.
-    fn place(&self, search: &Search<'_>, job: Option<&Job>, promises: &Promises<'_>) -> Placed<'a> {
-        let limits = job.and_then(|job| self.limits(job));
+    /// On all that is free.
+    fn place(&self, search: &Search<'_>, job: Option<&Job>) -> Placed<'a> {
+        self.free.offer(search, |all| self.place_on(search, job, all))
+    }
+
+    /// On what is free and is not kept for a job ahead.
+    fn place_on_spare(&self, search: &Search<'_>, job: Option<&Job>) -> Placed<'a> {
         let end = search.time_limit().after(self.now);
         self.free.offer(search, |all| {
             let spare = Supply {
                 hosts: &|| Box::new(self.free.hosts()),
-                inventory: &|host| (all.inventory)(host).map(|free| promises.spare(host, end).unwrap_or(free)),
-                licenses: &|name| (all.licenses)(name).min(promises.spare_licenses(name, end)),
+                inventory: &|host| {
+                    let free = (all.inventory)(host).filter(|_| !self.withheld.contains(host.node.name.as_str()))?;
+                    Some(self.promises.spare(host, end).unwrap_or(free))
+                },
+                licenses: &|name| (all.licenses)(name).min(self.promises.spare_licenses(name, end)),
             };
-            if self.free.is_for_now() {
-                search.place(spare, limits.as_ref())
-            } else {
-                power::place_waking_fewest(search, &self.free, spare, limits.as_ref())
-            }
+            self.place_on(search, job, spare)
         })
+    }
+
+    fn place_on<'s>(&'s self, search: &Search<'s>, job: Option<&Job>, supply: Supply<'_, 's>) -> Placed<'a> {
+        let limits = job.and_then(|job| self.limits(job));
+        if self.free.is_for_now() {
+            search.place(supply, limits.as_ref())
+        } else {
+            power::place_waking_fewest(search, &self.free, supply, limits.as_ref())
+        }
     }
 
     fn preempt(&mut self, search: &Search<'_>, job: Option<&Job>) -> Option<Found<'a>> {
@@ -243,17 +307,23 @@ impl<'a> Cycle<'a> {
         Some(Found { placement, victims })
     }
 
-    fn commit(&mut self, job: &'a Job, Found { placement, victims }: Found<'a>) {
+    fn commit(&mut self, job: &'a Job, search: &Search<'_>, found: Found<'a>, batch: Option<Batch>) {
+        let Found { placement, victims } = found;
         for victim in &victims {
             self.free.release(victim.job);
             for node in victim.job.nodes() {
                 self.promises.refresh(node, &self.free);
             }
         }
-        let holding = self.free.take(job, &placement);
+        let (tasks, allocation) =
+            batch.as_ref().map_or((1, &placement.allocation), |batch| (batch.tasks, &batch.allocation));
+        let holding = self.free.take(job, allocation);
+        if let Some(free_cpus) = self.free_cpus.get_mut() {
+            *free_cpus = free_cpus.saturating_sub(allocation.cpu_count().into());
+        }
         self.promises.charge(&holding, &self.free);
-        self.planned.add(self.state, job, &placement.partition, &placement.shares);
-        *self.placed.entry(job.id).or_default() += 1;
+        self.planned.add(self.state, job, &placement.partition, &placement.allocation.nodes, tasks);
+        *self.placed.entry(job.id).or_default() += tasks;
         if !victims.is_empty() {
             self.preemptions.push((job, victims));
             self.is_cut_short = self.preemptions.len() >= PREEMPTORS;
@@ -262,6 +332,14 @@ impl<'a> Cycle<'a> {
             self.starts.push(Start { job, placement, is_backfilled: self.has_promised() });
             // Another record of the array may be the next in the queue, which does not show it yet.
             self.is_cut_short = self.starts.len() >= STARTS || self.state.ready_siblings(job).next().is_some();
+            return;
+        }
+        self.add_claim(job, &holding, tasks);
+        // Or each later task would try again all the nodes that have a CPU left and too little of something else.
+        for (host, _) in &holding.nodes {
+            if search.shape.capacity(self.free.inventory(host)).is_none() {
+                self.free.set_aside(host);
+            }
         }
     }
 }

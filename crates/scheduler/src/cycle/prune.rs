@@ -4,12 +4,23 @@
 //! to place, or keeps it within a maximum. So what holds for a small request holds for all larger ones of its group.
 
 use super::Cycle;
-use crate::backfill::Promises;
+use crate::layout::Shape;
 use crate::placement::{Blocked, Search, limits_hold_owner};
 use crate::queue::{Branch, GroupKey, Size, Skip};
 use crate::state::Queued;
 
 impl<'a> Cycle<'a> {
+    /// Whether the group's jobs need more CPUs than are free in all, and none of them can be owed a promise.
+    pub(super) fn is_too_wide(&self, key: &GroupKey) -> bool {
+        let count_free = || self.free.hosts().map(|host| self.free.inventory(host).free.cpus.len()).sum();
+        self.free.is_for_now()
+            && key.resources.licenses.is_empty()
+            // A job that names its nodes is tried for less than the count costs.
+            && key.resources.required_nodes.is_empty()
+            && self.promises.is_behind(&key.resources)
+            && Shape::of_job(&key.resources).least_cpus() > *self.free_cpus.get_or_init(count_free)
+    }
+
     pub(super) fn skip_after(&mut self, queued: &Queued<'a>, search: &Search<'_>, blocked: Blocked<'_>) -> Skip {
         let branch = &queued.branch;
         if branch.group.owners.len() == 1 && branch.owner.heads.len() == 1 {
@@ -54,7 +65,7 @@ impl<'a> Cycle<'a> {
         // None is owed to a job that only a promise to another keeps from starting.
         let largest = key.request(branch.group.sizes.largest().unwrap_or(size));
         let search = Search::of_request(self.state, &largest, &key.qos).narrow();
-        self.state.accounting.summary.has_limits || self.place(&search, None, &Promises::default()).is_err()
+        self.state.accounting.summary.has_limits || self.place(&search, None).is_err()
     }
 
     /// Whether a limit holds all of the jobs that this one's owner has in its group.

@@ -9,7 +9,7 @@ use model::{Backfill, Job};
 use super::{Cycle, Order};
 use crate::placement::{Blocked, Search};
 use crate::priority::Class;
-use crate::queue::{Owner, Place, Size};
+use crate::queue::{Group, Owner, Place, Size};
 use crate::state::Queued;
 
 /// A job that has not been tried.
@@ -25,10 +25,20 @@ struct Contender {
 
 /// One owner's lines in one group.
 struct Source<'a> {
-    /// The number of the group.
-    group: usize,
-    /// With the likely length of each, in order of that. None once no more of them can start.
-    heads: Option<Box<dyn Iterator<Item = (u64, Place, Size)> + 'a>>,
+    group: &'a Group,
+    group_number: usize,
+    owner: &'a Owner,
+    usual_seconds: u64,
+    rest: Rest<'a>,
+}
+
+/// A source's lines after its shortest. Few sources get that far, so they are looked for only then.
+enum Rest<'a> {
+    Unread,
+    /// With the likely length of each, in order of that.
+    Heads(Box<dyn Iterator<Item = (u64, Place, Size)> + 'a>),
+    /// No more of them can start.
+    Waiting,
 }
 
 /// What has been found not to fit, of one group.
@@ -59,9 +69,22 @@ fn by_likely_length(owner: &Owner, usual_seconds: u64, class: Class) -> impl Ite
 }
 
 impl Source<'_> {
-    fn next(&mut self, number: usize) -> Option<Reverse<Contender>> {
-        let (likely_seconds, place, size) = self.heads.as_mut()?.next()?;
-        Some(Reverse(Contender { likely_seconds, place, size, source: number, is_first_in_line: true }))
+    fn first(&self, class: Class) -> Option<(u64, Place, Size)> {
+        by_likely_length(self.owner, self.usual_seconds, class).next()
+    }
+
+    fn next(&mut self, class: Class) -> Option<(u64, Place, Size)> {
+        if let Rest::Unread = self.rest {
+            self.rest = Rest::Heads(Box::new(by_likely_length(self.owner, self.usual_seconds, class).skip(1)));
+        }
+        let Rest::Heads(heads) = &mut self.rest else { return None };
+        heads.next()
+    }
+}
+
+impl Contender {
+    fn first_in_line((likely_seconds, place, size): (u64, Place, Size), source: usize) -> Reverse<Self> {
+        Reverse(Self { likely_seconds, place, size, source, is_first_in_line: true })
     }
 }
 
@@ -87,50 +110,66 @@ impl<'a> Cycle<'a> {
     /// Starts what fits of the jobs that are behind a promise, and of the class of the one whose turn it is.
     fn backfill_shortest_first(&mut self, turn: Place) {
         let mut sources = self.sources(turn);
-        let mut misfits = vec![Misfit::None; sources.last().map_or(0, |source| source.group + 1)];
-        let firsts = sources.iter_mut().enumerate().filter_map(|(number, source)| source.next(number));
+        let mut misfits = vec![Misfit::None; sources.last().map_or(0, |source| source.group_number + 1)];
+        let firsts = sources
+            .iter()
+            .enumerate()
+            .filter_map(|(number, source)| Some(Contender::first_in_line(source.first(turn.class())?, number)));
         let mut contenders = BinaryHeap::from_iter(firsts);
-        while let Some(Reverse(contender)) = contenders.pop() {
+        let mut groups_left = sources.chunk_by(|one, other| one.group_number == other.group_number).count();
+        while groups_left > 0
+            && let Some(Reverse(contender)) = contenders.pop()
+        {
             let source = &mut sources[contender.source];
-            match misfits[source.group] {
+            match misfits[source.group_number] {
                 Misfit::All => continue,
                 Misfit::From(size) if contender.size.is_at_least(size) => {}
                 _ if self.is_over() => return,
-                _ => match self.try_out_of_turn(contender.place) {
+                _ => match self.try_out_of_turn(source.group, contender.place) {
                     Tried::Started(Some(place)) => {
                         contenders.push(Reverse(Contender { place, is_first_in_line: false, ..contender }));
                     }
-                    Tried::NoRoom(misfit) => misfits[source.group] = misfit,
-                    Tried::OwnerWaits => source.heads = None,
+                    Tried::NoRoom(misfit) => {
+                        misfits[source.group_number] = misfit;
+                        if let Misfit::All = misfit {
+                            groups_left -= 1;
+                        }
+                    }
+                    Tried::OwnerWaits => source.rest = Rest::Waiting,
                     Tried::Started(None) | Tried::LineWaits => {}
                 },
             }
-            if contender.is_first_in_line {
-                contenders.extend(source.next(contender.source));
+            if contender.is_first_in_line
+                && let Some(next) = source.next(turn.class())
+            {
+                contenders.push(Contender::first_in_line(next, contender.source));
             }
         }
     }
 
     fn sources(&self, turn: Place) -> Vec<Source<'a>> {
         let state = self.state;
-        let behind = state.queue.groups().filter(|(key, _)| self.promises.is_behind(&key.resources));
+        let behind = state
+            .queue
+            .groups()
+            .filter(|group| self.promises.is_behind(&group.key.resources) && !self.is_too_wide(&group.key));
         let mut sources = Vec::new();
-        for (number, (_, group)) in behind.enumerate() {
+        for (group_number, group) in behind.enumerate() {
             for (key, owner) in &group.owners {
                 // A job that was not placed in its own turn will not be now.
                 let has_failed = |head: &Place| *head < turn && !self.placed.contains_key(&head.id);
                 if owner.heads.len() == 1 && owner.heads.keys().all(has_failed) {
                     continue;
                 }
-                let heads = by_likely_length(owner, state.usual_seconds(key.payer.uid), turn.class());
-                sources.push(Source { group: number, heads: Some(Box::new(heads)) });
+                let usual_seconds = state.usual_seconds(key.payer.uid);
+                sources.push(Source { group, group_number, owner, usual_seconds, rest: Rest::Unread });
             }
         }
         sources
     }
 
-    fn try_out_of_turn(&mut self, place: Place) -> Tried {
-        let Some(queued) = self.state.queued(place) else { return Tried::LineWaits };
+    fn try_out_of_turn(&mut self, group: &'a Group, place: Place) -> Tried {
+        let Some(queued) = self.state.queued(group, place) else { return Tried::LineWaits };
         if self.out_of_turn(queued.job).is_some() {
             return Tried::OwnerWaits;
         }

@@ -23,28 +23,29 @@ pub fn associate(
     owner: Uid,
     spec: &mut JobSpec,
 ) -> Result<Option<AssociationEdit>, Refusal> {
-    let roster = state.roster();
+    let associations = state.associations();
     let person = Person::of(owner);
-    let usual = roster.users.get(&person).map(|user| &user.default_account).filter(|name| !name.is_empty());
+    let usual = associations.users.get(&person).map(|user| &user.default_account).filter(|name| !name.is_empty());
     let account = lowered(&spec.account).or(usual.cloned()).unwrap_or_else(|| DEFAULT_ACCOUNT.into());
-    let own = roster.of_user(&account, &person).map(|association| &association.key);
+    let own = associations.of_user(&account, &person).map(|association| &association.key);
     let fitting =
         own.filter(|key| key.partition.as_ref().is_none_or(|name| spec.resources().partitions.first() == Some(name)));
     let may_enrol = !state.policy.requires_association && (usual.is_none() || owner == Uid::ROOT);
     let (key, enrolment) = match fitting.last() {
         Some(key) => (key.clone(), None),
-        None if may_enrol && account == DEFAULT_ACCOUNT && roster.of_account(&account).is_some() => {
-            let mut edit = roster.enrolment(owner);
+        None if may_enrol && account == DEFAULT_ACCOUNT && associations.of_account(&account).is_some() => {
+            let mut edit = associations.enrolment(owner);
             // Root keeps the default that it has.
             edit.put.retain(|entry| usual.is_none() || matches!(entry, AssociationEntry::Association(_)));
             (AssociationKey::of_account(&account), Some(edit))
         }
         None => return Err(no_association(state, &person, &account, spec)),
     };
-    let allowed = roster.allowed_qos(&key);
+    let allowed = associations.allowed_qos(&key);
     let only = allowed.first().copied().filter(|_| allowed.len() == 1);
-    let qos = lowered(&spec.qos).unwrap_or_else(|| roster.default_qos(&key).or(only).unwrap_or(NORMAL_QOS).into());
-    let exists = roster.qos.contains_key(&qos);
+    let qos =
+        lowered(&spec.qos).unwrap_or_else(|| associations.default_qos(&key).or(only).unwrap_or(NORMAL_QOS).into());
+    let exists = associations.qos.contains_key(&qos);
     if !exists || !(allowed.contains(qos.as_str()) || state.is_operator(caller.uid)) {
         let fault =
             if exists { format!("QOS `{qos}` is not for this user") } else { format!("there is no QOS `{qos}`") };
@@ -58,15 +59,15 @@ pub fn associate(
 }
 
 fn no_association(state: &State, person: &Person, account: &str, spec: &JobSpec) -> Refusal {
-    let roster = state.roster();
-    let own = roster.associations.keys().filter(|key| key.user.as_ref() == Some(person));
+    let associations = state.associations();
+    let own = associations.associations.keys().filter(|key| key.user.as_ref() == Some(person));
     let own: Vec<String> = own
         .map(|key| {
             key.partition.as_ref().map_or(key.account.clone(), |name| format!("{} (in partition {name})", key.account))
         })
         .collect();
     let partition = spec.resources().partitions.first().map_or("", String::as_str);
-    let fault = if roster.accounts.contains_key(account) {
+    let fault = if associations.accounts.contains_key(account) {
         format!("the user may not use account `{account}` in partition {partition}")
     } else {
         format!("there is no account `{account}`")
@@ -100,7 +101,7 @@ pub fn admit(state: &State, caller: &Caller, owner: Uid, spec: &mut JobSpec) -> 
             return Err(RefusalKind::ReservationDenied
                 .because(format!("{name} is not for this user in account {}", spec.account.as_str())));
         }
-    } else if state.roster().qos.get(spec.qos.as_str()).is_some_and(|qos| qos.has(QosFlag::RequiresReservation)) {
+    } else if state.associations().qos.get(spec.qos.as_str()).is_some_and(|qos| qos.has(QosFlag::RequiresReservation)) {
         return Err(
             RefusalKind::InvalidQos.because(format!("QOS {} is only for jobs with a --reservation", spec.qos.as_str()))
         );
@@ -120,7 +121,7 @@ pub fn admit(state: &State, caller: &Caller, owner: Uid, spec: &mut JobSpec) -> 
 }
 
 fn is_within(state: &State, account: &str, list: &[String]) -> bool {
-    list.iter().any(|listed| state.roster().is_within(account, &listed.to_lowercase()))
+    list.iter().any(|listed| state.associations().is_within(account, &listed.to_lowercase()))
 }
 
 pub fn is_for(state: &State, reservation: &Reservation, uid: Uid, account: &str, is_in_groups: bool) -> bool {
@@ -137,7 +138,7 @@ fn deny(state: &State, partition: &Partition, owner: Uid, spec: &JobSpec, is_in_
     let qos = spec.qos.as_str();
     let has_qos = |list: &[String]| list.iter().any(|listed| listed.eq_ignore_ascii_case(qos));
     let person = Person::of(owner);
-    let own = state.roster().of_user(account, &person);
+    let own = state.associations().of_user(account, &person);
     let own = own.filter_map(|association| association.key.partition.as_ref()).find(|own| *own == name);
     Some(if own != spec.association_partition.as_ref() {
         // A job has one association, whose limits would not be those of this partition.

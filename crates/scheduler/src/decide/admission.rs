@@ -284,7 +284,7 @@ fn check_partition(
     }
     if let Some(placement) = search.on_empty(partition) {
         let is_asked = resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_some();
-        let asked = placement.shares.iter().map(|share| share.memory).max().unwrap_or_default();
+        let asked = placement.allocation.nodes.iter().map(|on_node| on_node.memory).max().unwrap_or_default();
         if let Some(most) = partition.max_memory_per_node
             && is_asked
             && asked > most

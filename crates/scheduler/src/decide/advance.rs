@@ -14,20 +14,20 @@ const SLICE: usize = 256;
 impl Draft<'_> {
     /// Each kind of work reads the state as it is, so a decision does one kind.
     pub(super) fn advance(&mut self) {
-        let kinds: [fn(&mut Self); 10] = [
+        let stages: [fn(&mut Self); 10] = [
             Self::settle,
             Self::follow_timers,
             Self::find_silent_node,
             Self::close_reservation,
-            Self::reckon,
+            Self::decay_usage,
             Self::stop_exhausted,
             Self::forget,
             Self::start_jobs,
             Self::make_way,
             Self::follow_power,
         ];
-        for kind in kinds {
-            kind(self);
+        for stage in stages {
+            stage(self);
             if !self.decision.facts.is_empty() {
                 return;
             }
@@ -84,13 +84,13 @@ impl Draft<'_> {
         }
     }
 
-    fn reckon(&mut self) {
+    fn decay_usage(&mut self) {
         let state = self.state;
         let now = self.now;
-        let last = self.state.accounting.reckoned;
+        let last = self.state.accounting.last_decay;
         // After the clock was set back, too.
         let is_ahead = last > now.plus_seconds(state.policy.priority.period_seconds.into());
-        if state.next_reckoning().is_some_and(|time| time <= now || is_ahead) {
+        if state.next_usage_decay().is_some_and(|time| time <= now || is_ahead) {
             let half_life = f64::from(state.policy.priority.half_life_seconds);
             let kept = if half_life == 0.0 { 1.0 } else { 0.5_f64.powf(now.since(last).as_secs_f64() / half_life) };
             self.record(Event::Decayed(UsageDecay { kept, new_month: month(now) > month(last) }));

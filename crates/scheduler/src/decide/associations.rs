@@ -1,4 +1,4 @@
-//! `sacctmgr`'s edits: who may make them, and that they leave the roster whole.
+//! `sacctmgr`'s edits: who may make them, and that they leave the associations whole.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ macro_rules! require {
 }
 
 impl Draft<'_> {
-    pub(super) fn edit_roster(
+    pub(super) fn edit_associations(
         &mut self,
         caller: &Caller,
         token: Token,
@@ -33,12 +33,13 @@ impl Draft<'_> {
         if state.receipt(token).is_some() {
             return Ok(());
         }
-        if version != state.roster_version() {
+        if version != state.associations_version() {
             return Err(RefusalKind::Outdated.into());
         }
-        let mut after = state.roster().clone();
+        let mut after = state.associations().clone();
         after.apply(&edit);
-        let rights = Rights { uid: caller.uid, level: state.level(caller.uid), before: state.roster(), after: &after };
+        let rights =
+            Rights { uid: caller.uid, level: state.level(caller.uid), before: state.associations(), after: &after };
         rights.check(&edit).map_err(|why| RefusalKind::AccessDenied.because(why))?;
         check_result(state, &edit, &after).map_err(|why| RefusalKind::InvalidRoster.because(why))?;
         self.record(Event::Associations(edit));
@@ -61,16 +62,17 @@ impl Rights<'_> {
         }
         let is_operator = self.level == AdminLevel::Operator;
         require!(is_operator || edit.reset.is_empty(), "only an operator has the privilege to reset usage");
-        for kind in edit.removed.iter().chain(edit.put.iter()).chain(edit.reset.iter()) {
-            match kind {
+        for entry in edit.removed.iter().chain(edit.put.iter()).chain(edit.reset.iter()) {
+            match entry {
                 AssociationEntry::Qos(_) => {
                     return Err("only an administrator has the privilege to change a QOS".into());
                 }
                 AssociationEntry::User(user) => self.check_user(&user.person, is_operator)?,
                 _ if is_operator => {}
                 AssociationEntry::Account(account) => {
-                    let stays =
-                        [self.before, self.after].iter().all(|roster| roster.accounts.contains_key(&account.name));
+                    let stays = [self.before, self.after]
+                        .iter()
+                        .all(|associations| associations.accounts.contains_key(&account.name));
                     let may = self.governs(&AssociationKey::of_account(&account.name));
                     require!(
                         may || (stays && self.coordinates(self.before, &account.name)),
@@ -89,9 +91,9 @@ impl Rights<'_> {
         Ok(())
     }
 
-    /// By the coordinators that there are now, in the tree of `roster`.
-    fn coordinates(&self, roster: &Associations, account: &str) -> bool {
-        let mut above = roster
+    /// By the coordinators that there are now, in the tree of `associations`.
+    fn coordinates(&self, associations: &Associations, account: &str) -> bool {
+        let mut above = associations
             .lineage(&AssociationKey::of_account(account))
             .filter_map(|each| self.before.accounts.get(&each.key.account));
         above.any(|account| account.coordinators.contains(&Person::of(self.uid)))
@@ -100,9 +102,10 @@ impl Rights<'_> {
     /// Whether the association is beneath a coordinated account, wherever it is before and after. The account's own
     /// is not, so a coordinator cannot raise what the account was given.
     fn governs(&self, key: &AssociationKey) -> bool {
-        let places = [self.before, self.after].map(|roster| Some((roster, roster.associations.get(key)?)));
-        let is_beneath = |(roster, association): &(&Associations, &Association)| {
-            association.above().is_some_and(|above| self.coordinates(roster, above))
+        let places =
+            [self.before, self.after].map(|associations| Some((associations, associations.associations.get(key)?)));
+        let is_beneath = |(associations, association): &(&Associations, &Association)| {
+            association.above().is_some_and(|above| self.coordinates(associations, above))
         };
         places.iter().any(Option::is_some) && places.iter().flatten().all(is_beneath)
     }
@@ -159,11 +162,12 @@ impl Rights<'_> {
         let level = |user: Option<&User>| user.map_or(AdminLevel::None, |user| user.level);
         require!(level(old) == level(new), "only an administrator has the privilege to change an admin level");
         let is_self = person.uid == Some(self.uid) && old.is_some() && new.is_some();
-        let usual =
-            [(self.before, old), (self.after, new)].map(|(roster, user)| Some((roster, &user?.default_account)));
+        let usual = [(self.before, old), (self.after, new)]
+            .map(|(associations, user)| Some((associations, &user?.default_account)));
         // A user who has been enrolled may be given a coordinated account as the default.
         let mut usual = usual.into_iter().flatten().filter(|(_, account)| !account.is_empty());
-        let may = is_operator || is_self || usual.any(|(roster, account)| self.coordinates(roster, account));
+        let may =
+            is_operator || is_self || usual.any(|(associations, account)| self.coordinates(associations, account));
         require!(
             may,
             "only an operator, or a coordinator of the user's account, has the privilege to change another user"
@@ -177,8 +181,8 @@ fn denied(account: &str) -> String {
 }
 
 fn check_result(state: &State, edit: &AssociationEdit, after: &Associations) -> Result<(), String> {
-    for kind in edit.put.iter() {
-        check_form(kind)?;
+    for entry in edit.put.iter() {
+        check_form(entry)?;
     }
     check_whole(after)?;
     check_in_use(state, after)
@@ -189,8 +193,8 @@ fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn check_form(kind: &AssociationEntry) -> Result<(), String> {
-    match kind {
+fn check_form(entry: &AssociationEntry) -> Result<(), String> {
+    match entry {
         AssociationEntry::Account(account) => {
             let longest = account.description.0.len().max(account.organization.0.len());
             require!(longest <= limits::NAME_BYTES, "the limit for a description is {} bytes", limits::NAME_BYTES);
@@ -256,25 +260,25 @@ fn who(person: &Person) -> String {
         .map_or_else(|| format!("user {}", person.name.as_deref().unwrap_or_default()), |uid| format!("uid {uid}"))
 }
 
-fn check_whole(roster: &Associations) -> Result<(), String> {
-    check_accounts(roster)?;
-    check_associations(roster)?;
-    check_default_accounts(roster)?;
-    check_preemption(roster)
+fn check_whole(associations: &Associations) -> Result<(), String> {
+    check_accounts(associations)?;
+    check_associations(associations)?;
+    check_default_accounts(associations)?;
+    check_preemption(associations)
 }
 
-fn check_accounts(roster: &Associations) -> Result<(), String> {
+fn check_accounts(associations: &Associations) -> Result<(), String> {
     require!(
-        roster.of_account(ROOT).is_some_and(|top| top.parent.is_none()),
+        associations.of_account(ROOT).is_some_and(|top| top.parent.is_none()),
         "the account {ROOT} must stay, at the top"
     );
-    for account in roster.accounts.values() {
+    for account in associations.accounts.values() {
         require!(
-            roster.of_account(&account.name).is_some(),
+            associations.of_account(&account.name).is_some(),
             "account {} would have no place in the tree",
             account.name
         );
-        if let Some(person) = account.coordinators.iter().find(|person| !roster.users.contains_key(person)) {
+        if let Some(person) = account.coordinators.iter().find(|person| !associations.users.contains_key(person)) {
             return Err(format!(
                 "account {} has {} as a coordinator, who would not be a user",
                 account.name,
@@ -285,33 +289,33 @@ fn check_accounts(roster: &Associations) -> Result<(), String> {
     Ok(())
 }
 
-fn check_associations(roster: &Associations) -> Result<(), String> {
-    for Association { key, parent, qos, default_qos, .. } in roster.associations.values() {
+fn check_associations(associations: &Associations) -> Result<(), String> {
+    for Association { key, parent, qos, default_qos, .. } in associations.associations.values() {
         let account = &key.account;
         require!(
-            roster.accounts.contains_key(account),
+            associations.accounts.contains_key(account),
             "there would be an association with {account}, but no such account"
         );
         if let Some(person) = &key.user {
             require!(
-                roster.users.contains_key(person),
+                associations.users.contains_key(person),
                 "{} would be in account {account}, but not a user",
                 who(person)
             );
         } else {
             let parent = parent.as_deref().unwrap_or(ROOT);
             require!(
-                roster.accounts.contains_key(parent),
+                associations.accounts.contains_key(parent),
                 "account {account} would be beneath {parent}, which would not be there"
             );
-            let reaches_top = roster.lineage(key).take(DEPTH + 1).any(|each| each.key.account == ROOT);
+            let reaches_top = associations.lineage(key).take(DEPTH + 1).any(|each| each.key.account == ROOT);
             require!(
                 reaches_top,
                 "account {account} would be beneath itself, or more than {DEPTH} levels beneath {ROOT}"
             );
         }
         let mut named = qos.own.iter().flat_map(|list| &list.names).chain(&qos.added).chain(default_qos);
-        if let Some(name) = named.find(|name| !roster.qos.contains_key(*name)) {
+        if let Some(name) = named.find(|name| !associations.qos.contains_key(*name)) {
             return Err(format!(
                 "an association with account {account} names the QOS {name}, which would not be there"
             ));
@@ -320,10 +324,10 @@ fn check_associations(roster: &Associations) -> Result<(), String> {
     Ok(())
 }
 
-fn check_default_accounts(roster: &Associations) -> Result<(), String> {
-    let enrolled: BTreeSet<&Person> = roster.associations.keys().filter_map(|key| key.user.as_ref()).collect();
-    for User { person, default_account, .. } in roster.users.values() {
-        let has_it = roster.of_user(default_account, person).next().is_some();
+fn check_default_accounts(associations: &Associations) -> Result<(), String> {
+    let enrolled: BTreeSet<&Person> = associations.associations.keys().filter_map(|key| key.user.as_ref()).collect();
+    for User { person, default_account, .. } in associations.users.values() {
+        let has_it = associations.of_user(default_account, person).next().is_some();
         let is_right = has_it || (default_account.is_empty() && !enrolled.contains(person));
         require!(
             is_right,
@@ -334,13 +338,13 @@ fn check_default_accounts(roster: &Associations) -> Result<(), String> {
     Ok(())
 }
 
-fn check_preemption(roster: &Associations) -> Result<(), String> {
-    for qos in roster.qos.values() {
-        if let Some(name) = qos.preempt.iter().find(|name| !roster.qos.contains_key(*name)) {
+fn check_preemption(associations: &Associations) -> Result<(), String> {
+    for qos in associations.qos.values() {
+        if let Some(name) = qos.preempt.iter().find(|name| !associations.qos.contains_key(*name)) {
             return Err(format!("QOS {} preempts {name}, which would not be there", qos.name));
         }
     }
-    require!(accounting::ranks(roster).is_some(), "a QOS would preempt itself, in a loop");
+    require!(accounting::ranks(associations).is_some(), "a QOS would preempt itself, in a loop");
     Ok(())
 }
 
@@ -348,11 +352,11 @@ fn check_in_use(state: &State, after: &Associations) -> Result<(), String> {
     for (payer, _) in state.counters.payers() {
         let is_kept = state.accounting.home(payer).is_none_or(|home| after.associations.contains_key(&home.key));
         require!(is_kept, "uid {} has unfinished jobs in account {}; cancel them first", payer.uid, payer.account);
-        let is_kept = after.qos.contains_key(&payer.qos) || !state.roster().qos.contains_key(&payer.qos);
+        let is_kept = after.qos.contains_key(&payer.qos) || !state.associations().qos.contains_key(&payer.qos);
         require!(is_kept, "uid {} has unfinished jobs with QOS {}; cancel them first", payer.uid, payer.qos);
     }
     for partition in &state.policy.partitions {
-        let is_lost = |name: &String| state.roster().qos.contains_key(name) && !after.qos.contains_key(name);
+        let is_lost = |name: &String| state.associations().qos.contains_key(name) && !after.qos.contains_key(name);
         require!(
             !partition.qos.as_ref().is_some_and(is_lost),
             "partition {} has the QOS {}",

@@ -51,14 +51,14 @@ pub enum Command {
         caller: Caller,
         order: NodeOrder,
     },
-    /// `version` is that of the roster which the edit was worked out from.
-    Roster {
+    /// `version` is that of the associations which the edit was worked out from.
+    EditAssociations {
         caller: Caller,
         token: Token,
         version: u64,
         edit: model::AssociationEdit,
     },
-    Site {
+    OrderCluster {
         caller: Caller,
         token: Token,
         order: model::ClusterOrder,
@@ -90,7 +90,7 @@ pub enum Command {
     /// What the node's probes say now.
     Probe {
         node: String,
-        findings: model::ProbeResults,
+        probes: model::ProbeResults,
     },
     /// What was run for the node's power state of that time has ended, and why it failed if it did.
     PowerDone {
@@ -108,7 +108,7 @@ pub enum Command {
         report: Report,
     },
     /// News of an attempt's outputs.
-    Ship {
+    OutputProgress {
         job: JobId,
         attempt: u32,
         progress: Progress,
@@ -191,8 +191,10 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
             }
             draft.stock_pools(&policy);
         }
-        Command::Roster { caller, token, version, edit } => draft.edit_roster(&caller, token, version, edit)?,
-        Command::Site { caller, token, order } => draft.order_site(&caller, token, order)?,
+        Command::EditAssociations { caller, token, version, edit } => {
+            draft.edit_associations(&caller, token, version, edit)?
+        }
+        Command::OrderCluster { caller, token, order } => draft.order_cluster(&caller, token, order)?,
         Command::Price(rates) if rates == state.rates => {}
         Command::Price(rates) => draft.record(Event::Priced(rates)),
         Command::Submit { caller, submission, recalled } => draft.submit(&caller, submission, &recalled)?,
@@ -206,12 +208,12 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         }
         Command::Lose { node } => draft.lose(&node),
         Command::Fault { node, reason } => draft.fault(&node, reason),
-        Command::Probe { node, findings } => draft.probe(&node, findings),
+        Command::Probe { node, probes } => draft.probe(&node, probes),
         Command::PowerDone { node, since, failure } => draft.power_done(&node, since, failure),
         Command::Member(change) => draft.record(Event::Member(change)),
         Command::Mail(change) => draft.record(Event::Mail(change)),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
-        Command::Ship { job, attempt, progress } => draft.ship(job, attempt, progress),
+        Command::OutputProgress { job, attempt, progress } => draft.record_output_progress(job, attempt, progress),
         Command::Advance => draft.advance(),
     }
     Ok(draft.decision)

@@ -13,8 +13,8 @@ impl Draft<'_> {
             return Err(RefusalKind::AccessDenied.because("only an administrator may change a node"));
         }
         let reason = order.reason.clone().filter(|reason| !reason.is_empty());
-        if let (Some(kind), None) = (order.mark, &reason) {
-            return Err(RefusalKind::InvalidNodeState.because(format!("State={kind} needs a Reason=")));
+        if let (Some(mark), None) = (order.mark, &reason) {
+            return Err(RefusalKind::InvalidNodeState.because(format!("State={mark} needs a Reason=")));
         }
         let names: std::collections::BTreeSet<&str> = order.nodes.iter().map(String::as_str).collect();
         for name in &names {

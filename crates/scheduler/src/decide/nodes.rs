@@ -114,9 +114,9 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn probe(&mut self, name: &str, findings: ProbeResults) {
-        if self.state.node(name).is_some_and(|node| node.probes != findings) {
-            self.record_node(name, NodeChange::Probed(findings));
+    pub(super) fn probe(&mut self, name: &str, probes: ProbeResults) {
+        if self.state.node(name).is_some_and(|node| node.probes != probes) {
+            self.record_node(name, NodeChange::Probed(probes));
         }
     }
 }

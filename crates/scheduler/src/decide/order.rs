@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::{
     Caller, Ending, Event, Hold, IndexSet, Job, JobAction, JobChange, JobId, JobIdentity, JobKind, JobOrder,
-    JobRefusal, JobState, Outcome, Refusal, RefusalKind, Selector, Signal, SignalOrder, SignalScope, StepId, Token,
-    Uid, WaitingSignal,
+    JobRefusal, JobState, Outcome, Phase, Refusal, RefusalKind, Selector, Signal, SignalOrder, SignalScope, StepId,
+    Token, Uid, WaitingSignal,
 };
 
 use super::transition::Transition;
@@ -155,8 +155,8 @@ impl Draft<'_> {
                 Some(job) if !state.trusts(caller, job) => Some(RefusalKind::AccessDenied),
                 Some(_) => None,
             };
-            if let Some(kind) = refusal {
-                refusals.push(JobRefusal { job: selector.clone(), refusal: kind.into() });
+            if let Some(refusal) = refusal {
+                refusals.push(JobRefusal { job: selector.clone(), refusal: refusal.into() });
                 continue;
             }
             let singled_out = jobs.len() == 1;
@@ -206,7 +206,7 @@ impl Transition<'_, '_> {
             (_, Some(_)) => return Err(RefusalKind::Unsupported.because("a step can only be signalled or cancelled")),
             (JobAction::Suspend(_), None)
                 if !is_administrator
-                    && !self.draft.state.roster().coordinates(caller.uid, self.job.spec.account.as_str()) =>
+                    && !self.draft.state.associations().coordinates(caller.uid, self.job.spec.account.as_str()) =>
             {
                 return Err(
                     RefusalKind::AccessDenied.because("only an operator or a coordinator may suspend or resume a job")
@@ -252,13 +252,13 @@ impl Transition<'_, '_> {
     }
 
     fn suspend(&mut self, token: Token, wanted: bool) -> Result<(), Refusal> {
-        match &self.job {
-            job if job.order_token == Some(token) => {}
-            job if job.ending().is_some() => return Err(RefusalKind::AlreadyDone.into()),
-            job if job.is_pending() => return Err(RefusalKind::JobPending.into()),
-            job if !job.is_suspended() && !wanted => return Err(RefusalKind::NotSuspended.into()),
-            job if job.is_suspended() && wanted => {}
-            _ => {
+        match self.job.phase {
+            _ if self.job.order_token == Some(token) => {}
+            Phase::Completing { .. } | Phase::Ended { .. } => return Err(RefusalKind::AlreadyDone.into()),
+            Phase::Pending => return Err(RefusalKind::JobPending.into()),
+            Phase::Running(_) if !self.job.is_suspended() && !wanted => return Err(RefusalKind::NotSuspended.into()),
+            Phase::Running(_) if self.job.is_suspended() && wanted => {}
+            Phase::Running(_) => {
                 self.amend(|amendment| amendment.order_token = Some(token));
                 self.record(JobChange::Suspended(wanted));
             }

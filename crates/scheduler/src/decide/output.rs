@@ -21,9 +21,9 @@ pub enum Progress {
 }
 
 impl Draft<'_> {
-    pub(super) fn ship(&mut self, id: JobId, attempt: u32, progress: Progress) {
+    pub(super) fn record_output_progress(&mut self, id: JobId, attempt: u32, progress: Progress) {
         if let Some(job) = self.state.job(id).filter(|job| job.attempt == attempt) {
-            self.transition(job).ship(progress);
+            self.transition(job).record_output_progress(progress);
         }
     }
 }
@@ -55,7 +55,7 @@ impl Transition<'_, '_> {
         }
     }
 
-    pub fn ship(&mut self, progress: Progress) {
+    pub fn record_output_progress(&mut self, progress: Progress) {
         let Some(before) = self.job.outputs().cloned() else { return };
         let next = |stage: OutputStage, root, fault| OutputTransfer { stage, since: self.draft.now, root, fault };
         let after = match (before.stage, progress) {

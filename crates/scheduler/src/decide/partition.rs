@@ -26,7 +26,7 @@ fn check_bounds(partition: &Partition) -> Result<(), Refusal> {
 }
 
 impl Draft<'_> {
-    pub(super) fn order_site(&mut self, caller: &Caller, token: Token, order: ClusterOrder) -> Result<(), Refusal> {
+    pub(super) fn order_cluster(&mut self, caller: &Caller, token: Token, order: ClusterOrder) -> Result<(), Refusal> {
         let is_partition = matches!(
             order,
             ClusterOrder::CreatePartition(_) | ClusterOrder::UpdatePartition(_) | ClusterOrder::DeletePartition(_)
@@ -91,7 +91,9 @@ impl Draft<'_> {
         }
         partition.qos = partition.qos.filter(|qos| !qos.is_empty()).map(|qos| qos.to_ascii_lowercase());
         let is_changed = old.is_none_or(|old| old.qos != partition.qos);
-        if let Some(qos) = partition.qos.as_ref().filter(|qos| is_changed && !state.roster().qos.contains_key(*qos)) {
+        if let Some(qos) =
+            partition.qos.as_ref().filter(|qos| is_changed && !state.associations().qos.contains_key(*qos))
+        {
             return Err(RefusalKind::InvalidQos.because(format!("there is no QOS {qos}")));
         }
         check_bounds(&partition)?;

@@ -96,7 +96,7 @@ impl<'a> Draft<'a> {
         if users.len() + groups.len() + accounts.len() + denied_users.len() + denied_accounts.len() == 0 {
             return invalid("it needs Users=, Groups= or Accounts=".into());
         }
-        let is_account = |name: &&String| state.roster().accounts.contains_key(&name.to_lowercase());
+        let is_account = |name: &&String| state.associations().accounts.contains_key(&name.to_lowercase());
         if let Some(account) = accounts.iter().chain(denied_accounts).find(|name| !is_account(name)) {
             return Err(RefusalKind::InvalidAccount.because(format!("there is no account {account}")));
         }

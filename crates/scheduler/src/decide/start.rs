@@ -29,19 +29,19 @@ impl Draft<'_> {
 
     /// Returns the record of the array's other tasks, if there are any.
     pub(super) fn start(&mut self, Start { job, placement, is_backfilled }: Start<'_>) -> Option<Job> {
-        let Placement { partition, shares } = placement;
+        let Placement { partition, allocation } = placement;
         let now = self.now;
-        let batch_share = shares.first().filter(|_| job.spec.options.kind == JobKind::Batch).cloned();
+        let batch_node = allocation.nodes.first().filter(|_| job.spec.options.kind == JobKind::Batch).cloned();
         let deadline = job.spec.options.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
         let run = Run {
             clock: RunClock::started_at(now),
             partition,
-            holding: shares.iter().map(|share| share.node.clone()).collect(),
+            holding: allocation.node_names().map(String::from).collect(),
             backfilled: is_backfilled,
             priority: Some(self.state.priorities().priority(job)),
-            rate: self.state.known_rate(&shares),
+            rate: self.state.known_rate(&allocation.nodes),
             until_deadline: deadline.map(|deadline| TimeLimit::from_seconds(deadline.since(now).as_secs().max(1))),
-            allocation: shares.into(),
+            allocation,
             ..Run::default()
         };
         let mut transition = self.transition(job);
@@ -50,13 +50,13 @@ impl Draft<'_> {
             None => None,
         };
         transition.record(JobChange::Started(Box::new(run)));
-        if let Some(share) = batch_share {
+        if let Some(on_node) = batch_node {
             transition.record(JobChange::StepStarted(Box::new(Step {
                 id: StepId::BATCH,
                 spec: StepSpec { name: "batch".into(), ..StepSpec::default() },
                 started: now,
-                waiting: vec![share.node.clone()],
-                allocation: vec![NodeAllocation { tasks: IndexSet::single(0), ..share }].into(),
+                waiting: vec![on_node.node.clone()],
+                allocation: vec![NodeAllocation { tasks: IndexSet::single(0), ..on_node }].into(),
                 state: JobState::Running,
                 ..Step::default()
             })));

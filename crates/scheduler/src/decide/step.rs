@@ -39,10 +39,10 @@ impl Draft<'_> {
         }
         normalise(&mut spec.resources)?;
         inherit(job, &mut spec)?;
-        let mut shares = lay_out(job, &spec, job.steps())
+        let mut allocation = lay_out(job, &spec, job.steps())
             .filter(|_| job.steps().len() < LIVE_STEPS)
             .ok_or(RefusalKind::NodesBusy)?;
-        rank(&mut shares, &spec.resources);
+        rank(&mut allocation, &spec.resources);
         let id = StepId(job.next_step());
         let started = self.now;
         let step = Step {
@@ -51,8 +51,8 @@ impl Draft<'_> {
             token: Some(token),
             payload_ids: Some(payload_ids),
             started,
-            waiting: shares.iter().map(|share| share.node.clone()).collect(),
-            allocation: shares.into(),
+            waiting: allocation.iter().map(|on_node| on_node.node.clone()).collect(),
+            allocation: allocation.into(),
             state: JobState::Running,
             ..Step::default()
         };
@@ -103,7 +103,7 @@ fn inherit_distribution(outer: &Resources, resources: &mut Resources, relative: 
     }
 }
 
-/// Returns the job's shares of the nodes that the step may use.
+/// Returns the job's allocations on the nodes that the step may use.
 fn inherit_nodes<'a>(
     job: &'a Job,
     resources: &mut Resources,
@@ -113,7 +113,7 @@ fn inherit_nodes<'a>(
         return Err(RefusalKind::NodeConfiguration.because(format!("{name} is not one of the job's nodes")));
     }
     resources.excluded_nodes.extend(job.nodes().take(relative.unwrap_or(0) as usize).map(str::to_owned));
-    let is_usable = |share: &&NodeAllocation| !resources.excluded_nodes.contains(&share.node);
+    let is_usable = |on_node: &&NodeAllocation| !resources.excluded_nodes.contains(&on_node.node);
     let usable: Vec<&NodeAllocation> = job.allocated().iter().filter(is_usable).collect();
     let named = resources.required_nodes.iter().collect::<std::collections::BTreeSet<_>>().len() as u32;
     if resources.distribution == Some(Distribution::Arbitrary) && named > 0 {
@@ -140,16 +140,16 @@ fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&NodeAl
         return Ok(());
     }
     let (required, others): (Vec<&NodeAllocation>, _) =
-        usable.iter().partition(|share| resources.required_nodes.contains(&share.node));
+        usable.iter().partition(|on_node| resources.required_nodes.contains(&on_node.node));
     let chosen = required.iter().chain(&others).take(resources.max_nodes.or(resources.min_nodes).unwrap_or(1) as usize);
     // If nobody has counted tasks, a step that gives their size gets as many as there is room for.
     let counted = outer.tasks.or(outer.tasks_per_node).is_some()
         || outer.gres.iter().chain(&resources.gres).any(|request| request.per == GresScope::Task);
     let size = resources.cpus_per_task.filter(|_| !counted);
-    let on = |share: &&NodeAllocation| match (resources.tasks_per_gpu, size) {
-        (Some(each), _) => environment::gpus(share).count().max(1).saturating_mul(each),
-        (None, Some(size)) => (share.cpus.count() / size).max(1),
-        (None, None) => share.tasks.count(),
+    let on = |on_node: &&NodeAllocation| match (resources.tasks_per_gpu, size) {
+        (Some(each), _) => environment::gpus(on_node).count().max(1).saturating_mul(each),
+        (None, Some(size)) => (on_node.cpus.count() / size).max(1),
+        (None, None) => on_node.tasks.count(),
     };
     resources.tasks = Some(chosen.map(on).fold(0, u32::saturating_add));
     if resources.tasks_per_gpu.is_some() {
@@ -221,18 +221,21 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
 fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<NodeAllocation>> {
     let resources = &spec.resources;
     let mut inventories: BTreeMap<&str, FreeInventory> =
-        job.allocated().iter().map(|share| (share.node.as_str(), FreeInventory::new(share.clone()))).collect();
+        job.allocated().iter().map(|on_node| (on_node.node.as_str(), FreeInventory::new(on_node.clone()))).collect();
     // The job's main step is where its other steps are started from, so it stands in nobody's way.
     let in_the_way = |step: &&Step| !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
     for step in beside.iter().filter(in_the_way) {
         // What a step sees only because it asked for nothing is not its alone.
         let memory = asks_for_memory(&step.spec.resources);
         let gres = !step.spec.resources.gres.is_empty();
-        for share in step.allocation.nodes.iter().filter(|share| step.waiting.contains(&share.node)) {
-            let memory = if memory { share.memory } else { Megabytes(0) };
-            let taken =
-                NodeAllocation { memory, gres: if gres { share.gres.clone() } else { Vec::new() }, ..share.clone() };
-            if let Some(inventory) = inventories.get_mut(share.node.as_str()) {
+        for on_node in step.allocation.nodes.iter().filter(|on_node| step.waiting.contains(&on_node.node)) {
+            let memory = if memory { on_node.memory } else { Megabytes(0) };
+            let taken = NodeAllocation {
+                memory,
+                gres: if gres { on_node.gres.clone() } else { Vec::new() },
+                ..on_node.clone()
+            };
+            if let Some(inventory) = inventories.get_mut(on_node.node.as_str()) {
                 inventory.take(&taken);
             }
         }
@@ -245,27 +248,27 @@ fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<NodeAlloca
         usable.partition(|inventory| resources.required_nodes.contains(&inventory.whole.node));
     // Scripts start one `srun -N1` for each node, and count on each finding a node of its own.
     others.sort_by_key(|inventory| !inventory.is_idle());
-    let mut shares = Shape::of_step(resources).lay_out(&required, others.into_iter())?;
-    for share in &mut shares {
-        widen(share, inventories.get(share.node.as_str())?, job, spec);
+    let mut allocation = Shape::of_step(resources).lay_out(&required, others.into_iter())?;
+    for on_node in &mut allocation {
+        widen(on_node, inventories.get(on_node.node.as_str())?, job, spec);
     }
-    Some(shares)
+    Some(allocation)
 }
 
 /// Gives a step what it sees of a node beyond what it has asked for.
-fn widen(share: &mut NodeAllocation, inventory: &FreeInventory, job: &Job, spec: &StepSpec) {
+fn widen(on_node: &mut NodeAllocation, inventory: &FreeInventory, job: &Job, spec: &StepSpec) {
     let resources = &spec.resources;
     if !spec.exact {
-        share.cpus = inventory.free.cpus.clone();
+        on_node.cpus = inventory.free.cpus.clone();
     }
     if !asks_for_memory(resources) {
         let each = job.spec.resources().memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
         let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
-        let part = each.filter(|_| !takes_all).map(|each| each.times(share.cpus.count()));
-        share.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
+        let part = each.filter(|_| !takes_all).map(|each| each.times(on_node.cpus.count()));
+        on_node.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
     }
     if resources.gres.is_empty() && !spec.no_gres {
-        share.gres = inventory.whole.gres.clone();
+        on_node.gres = inventory.whole.gres.clone();
     }
 }
 
@@ -276,13 +279,13 @@ fn asks_for_memory(resources: &Resources) -> bool {
         .any(|memory| memory.0 > 0)
 }
 
-/// The shares come with their ranks in blocks.
-fn rank(shares: &mut [NodeAllocation], resources: &Resources) {
-    let mut left: Vec<u32> = shares.iter().map(|share| share.tasks.count()).collect();
+/// The nodes come with their ranks in blocks.
+fn rank(allocation: &mut [NodeAllocation], resources: &Resources) {
+    let mut left: Vec<u32> = allocation.iter().map(|on_node| on_node.tasks.count()).collect();
     let total: u32 = left.iter().sum();
     let order: Vec<usize> = match resources.distribution {
         Some(Distribution::Arbitrary) if !resources.required_nodes.is_empty() => {
-            let position = |name: &String| shares.iter().position(|share| share.node == *name);
+            let position = |name: &String| allocation.iter().position(|on_node| on_node.node == *name);
             resources.required_nodes.iter().filter_map(position).cycle().take(total as usize).collect()
         }
         Some(how @ (Distribution::Cyclic | Distribution::Plane)) => {
@@ -298,11 +301,11 @@ fn rank(shares: &mut [NodeAllocation], resources: &Resources) {
         }
         _ => return,
     };
-    for share in shares.iter_mut() {
-        share.tasks = IndexSet::default();
+    for on_node in allocation.iter_mut() {
+        on_node.tasks = IndexSet::default();
     }
     for (rank, node) in (0..).zip(order) {
-        shares[node].tasks.insert(rank);
+        allocation[node].tasks.insert(rank);
     }
 }
 

@@ -1,8 +1,8 @@
 //! `sbatch`, and the allocations of `srun` and `salloc`.
 
 use model::{
-    ArrayPart, ArraySpec, Caller, Event, Forecast, Hold, Job, JobChange, JobFact, JobKind, JobRequest, Money, Outcome,
-    PayloadIds, Refusal, RefusalKind, Time, limits,
+    Allocation, ArrayPart, ArraySpec, Caller, Event, Forecast, Hold, Job, JobChange, JobFact, JobKind, JobRequest,
+    JobSpec, Money, Outcome, PayloadIds, Person, Refusal, RefusalKind, Time, limits,
 };
 
 use super::{Answer, Draft, Submission, access, admission};
@@ -25,22 +25,9 @@ impl Draft<'_> {
             return Ok(());
         }
         check_kind(&request, payload_ids.as_ref())?;
-        let state = self.state;
         let array = request.array.take();
         let is_held = request.hold || request.options.priority == Some(0);
-        let mut spec = admission::with_defaults(state, request)?;
-        if spec.options.wckey.is_none() {
-            spec.options.wckey =
-                state.roster().users.get(&model::Person::of(caller.uid)).and_then(|user| user.default_wckey.clone());
-        }
-        admission::normalise(spec.resources_mut())?;
-        let enrolment = access::associate(state, caller, caller.uid, &mut spec)?;
-        let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
-        admission::fill_request(state, caller.uid, &mut spec);
-        warnings.extend(admission::check(state, &mut spec, self.now)?);
-        if let Some(edit) = enrolment {
-            self.record(Event::Associations(edit));
-        }
+        let (mut spec, mut warnings) = self.admit(caller, request)?;
         self.bind_dependency(&mut spec, recalled)?;
         let id = self.new_id();
         let mut job = Job {
@@ -55,14 +42,8 @@ impl Draft<'_> {
             spec: spec.into(),
             ..Job::default()
         };
-        if !state.is_operator(caller.uid) {
-            if admission::is_raised(state, &job, None) {
-                return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
-            }
-            admission::lower_by_nice(state, &mut job);
-        }
-        job.priority = state.priorities().priority(&job);
-        warnings.extend(access::check_limits(state, self.now, &job, None, &mut Default::default())?);
+        self.set_priority(&mut job)?;
+        warnings.extend(access::check_limits(self.state, self.now, &job, None, &mut Default::default())?);
         if test_only {
             self.decision = super::Decision { answer: Answer::Forecast(self.forecast(&job)), ..Default::default() };
             return Ok(());
@@ -72,6 +53,37 @@ impl Draft<'_> {
             return self.start_at_once(job);
         }
         self.record(Event::Submitted(job.into()));
+        Ok(())
+    }
+
+    /// Completes the request and checks it, and enrols a user who is new. Gives the warnings too.
+    fn admit(&mut self, caller: &Caller, request: JobRequest) -> Result<(JobSpec, Vec<String>), Refusal> {
+        let state = self.state;
+        let mut spec = admission::with_defaults(state, request)?;
+        if spec.options.wckey.is_none() {
+            let user = state.associations().users.get(&Person::of(caller.uid));
+            spec.options.wckey = user.and_then(|user| user.default_wckey.clone());
+        }
+        admission::normalise(spec.resources_mut())?;
+        let enrolment = access::associate(state, caller, caller.uid, &mut spec)?;
+        let mut warnings = access::admit(state, caller, caller.uid, &mut spec)?;
+        admission::fill_request(state, caller.uid, &mut spec);
+        warnings.extend(admission::check(state, &mut spec, self.now)?);
+        if let Some(edit) = enrolment {
+            self.record(Event::Associations(edit));
+        }
+        Ok((spec, warnings))
+    }
+
+    fn set_priority(&self, job: &mut Job) -> Result<(), Refusal> {
+        let state = self.state;
+        if !state.is_operator(job.uid) {
+            if admission::is_raised(state, job, None) {
+                return Err(RefusalKind::AccessDenied.because("only an administrator may raise a job's priority"));
+            }
+            admission::lower_by_nice(state, job);
+        }
+        job.priority = state.priorities().priority(job);
         Ok(())
     }
 
@@ -100,16 +112,16 @@ impl Draft<'_> {
             Some(promise) => (Some(promise.at.max(job.begin().unwrap_or_default())), Some(promise.placement)),
             None => (None, search.partitions().find_map(|partition| search.on_empty(partition))),
         };
-        let (partition, shares) =
-            placement.map_or((job.partition(), Vec::new()), |found| (found.partition, found.shares));
+        let (partition, allocation) =
+            placement.map_or((job.partition(), Allocation::default()), |found| (found.partition, found.allocation));
         Forecast {
             job: job.id,
             start: start.filter(|start| *start != Time::NEVER),
-            cpus: shares.iter().map(|share| share.cpus.count()).sum(),
-            rate: self.state.rate(&shares).map(|rate| rate.max(self.dearest(&search).unwrap_or_default())),
+            cpus: allocation.cpu_count(),
+            rate: self.state.rate(&allocation.nodes).map(|rate| rate.max(self.dearest(&search).unwrap_or_default())),
             time_limit: job.time_limit(),
             currency: self.state.currency().to_owned(),
-            nodes: shares.into_iter().map(|share| share.node).collect(),
+            nodes: allocation.node_names().map(String::from).collect(),
             partition,
         }
     }
@@ -129,13 +141,13 @@ impl Draft<'_> {
                 licenses: &|_| u64::MAX,
             };
             let placed = |partition| search.place_in(partition, supply, None).ok();
-            search.partitions().filter_map(|partition| state.rate(&placed(partition)?.shares)).max()
+            search.partitions().filter_map(|partition| state.rate(&placed(partition)?.allocation.nodes)).max()
         });
         rates.max()
     }
 
     /// Checks that what a dependency names exists, and brings outcomes that it needs back into memory.
-    pub(super) fn bind_dependency(&mut self, spec: &mut model::JobSpec, recalled: &[Outcome]) -> Result<(), Refusal> {
+    pub(super) fn bind_dependency(&mut self, spec: &mut JobSpec, recalled: &[Outcome]) -> Result<(), Refusal> {
         spec.options.dependency.take_if(|dependency| dependency.terms.is_empty());
         let Some(dependency) = &mut spec.options.dependency else { return Ok(()) };
         check_length(dependency)?;

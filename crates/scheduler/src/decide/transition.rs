@@ -84,8 +84,8 @@ impl Transition<'_, '_> {
             self.record(JobChange::Ended(Ending { by, detail, ..self.ending(JobState::Cancelled) }));
         }
         // Outputs that are leaving their node would be lost, so a job that is cancelled twice still sends them.
-        if self.job.outputs().is_some_and(|shipment| shipment.root.is_some() || shipment.fault.is_some()) {
-            self.ship(Progress::Failed("the job was cancelled meanwhile".into()));
+        if self.job.outputs().is_some_and(|outputs| outputs.root.is_some() || outputs.fault.is_some()) {
+            self.record_output_progress(Progress::Failed("the job was cancelled meanwhile".into()));
         }
     }
 
@@ -180,7 +180,7 @@ impl Transition<'_, '_> {
                     .nodes
                     .first()
                     .filter(|_| step.allocation.nodes.len() == 1)
-                    .map(|share| share.node.clone()),
+                    .map(|on_node| on_node.node.clone()),
                 requeue: (self.job.spec.options.kind == JobKind::Batch).then_some(Hold::None),
                 ..self.ending(JobState::NodeFail)
             }),
@@ -202,7 +202,9 @@ impl Transition<'_, '_> {
             self.close_step(step, node, None);
         }
         if self.job.output_stage() == Some(OutputStage::Sending) && self.job.nodes().next() == Some(node) {
-            self.ship(Progress::Failed(format!("the job left {node} before its output was sent").into()));
+            self.record_output_progress(Progress::Failed(
+                format!("the job left {node} before its output was sent").into(),
+            ));
         }
         self.record(JobChange::Cleared(node.to_owned()));
         self.requeue_if_due();

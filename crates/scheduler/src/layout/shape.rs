@@ -128,10 +128,10 @@ impl<'a> Shape<'a> {
         self.offer(inventory).map(|offer| (offer.most.tasks, offer.most.pooled))
     }
 
-    /// The shares of a node that carries the least that it must, and the most that it can.
+    /// The allocations on a node that carries the least that it must, and the most that it can.
     pub fn least_and_most(&self, inventory: &FreeInventory) -> Option<(NodeAllocation, NodeAllocation)> {
         let most = self.offer(inventory)?.most;
-        Some((self.share(inventory, self.least(), 0), self.share(inventory, most, 0)))
+        Some((self.allocate_on(inventory, self.least(), 0), self.allocate_on(inventory, most, 0)))
     }
 
     /// No layout has more nodes than this.
@@ -140,13 +140,27 @@ impl<'a> Shape<'a> {
         if self.wide || may_spill { self.max_nodes } else { self.min_nodes }
     }
 
+    /// The tasks, and the pooled devices, that its nodes must carry between them.
+    pub fn needs(&self) -> (u32, u32) {
+        (self.resources.tasks.unwrap_or(0), self.pooled_in_all())
+    }
+
+    fn least_tasks(&self) -> u64 {
+        self.resources.tasks.map_or(u64::from(self.min_nodes) * u64::from(self.least().tasks), u64::from)
+    }
+
+    /// No layout has fewer CPUs than this.
+    pub fn least_cpus(&self) -> u64 {
+        let tasks = if self.resources.overcommit { self.min_nodes.into() } else { self.least_tasks() };
+        tasks.saturating_mul(self.resources.cpus_per_task.unwrap_or(1).into())
+    }
+
     /// No layout has less than this of anything.
     pub fn least_amounts(&self) -> Tres {
         let resources = self.resources;
         let nodes = u64::from(self.min_nodes);
-        let tasks = resources.tasks.map_or(nodes * u64::from(self.least().tasks), u64::from);
-        let cpus = if resources.overcommit { nodes } else { tasks }
-            .saturating_mul(resources.cpus_per_task.unwrap_or(1).into());
+        let tasks = self.least_tasks();
+        let cpus = self.least_cpus();
         let memory = match (resources.memory_per_node, resources.memory_per_cpu) {
             (Some(each), _) => each.0.saturating_mul(nodes),
             (None, Some(each)) => each.0.saturating_mul(cpus),
@@ -191,7 +205,7 @@ impl<'a> Shape<'a> {
             return None;
         }
         let tasks = offers.iter().map(|offer| offer.most.tasks).collect();
-        Some(self.shares(&offers, tasks, self.deal_pooled(&offers)))
+        Some(self.allocate(&offers, tasks, self.deal_pooled(&offers)))
     }
 
     /// The first nodes were too small to do it in `max_nodes`, so keep the largest.
@@ -324,7 +338,7 @@ impl<'a> Shape<'a> {
                 given.indices.subtract(&left.indices);
             }
         }
-        given.retain(|share| !share.indices.is_empty());
+        given.retain(|on_node| !on_node.indices.is_empty());
         Some(given)
     }
 
@@ -341,7 +355,7 @@ impl<'a> Shape<'a> {
             (None, Some(size)) => planes(total, least.tasks, &most, size),
             (None, None) => portions(total, least.tasks, &most, self.even),
         };
-        self.shares(offers, tasks, pooled)
+        self.allocate(offers, tasks, pooled)
     }
 
     fn deal_pooled(&self, offers: &[Offer<'_>]) -> Vec<u32> {
@@ -350,21 +364,21 @@ impl<'a> Shape<'a> {
     }
 
     /// From the tasks and the pooled devices of each offer.
-    fn shares(&self, offers: &[Offer<'_>], tasks: Vec<u32>, pooled: Vec<u32>) -> Vec<NodeAllocation> {
+    fn allocate(&self, offers: &[Offer<'_>], tasks: Vec<u32>, pooled: Vec<u32>) -> Vec<NodeAllocation> {
         let mut rank = 0_u32;
         let mut loads: Vec<_> = offers.iter().zip(tasks.into_iter().zip(pooled)).collect();
         loads.sort_by(|(left, _), (right, _)| {
             hostlist::compare(&left.inventory.whole.node, &right.inventory.whole.node)
         });
-        let mut shares = Vec::new();
+        let mut allocation = Vec::new();
         for (offer, (tasks, pooled)) in loads {
-            shares.push(self.share(offer.inventory, Load { tasks, pooled }, rank));
+            allocation.push(self.allocate_on(offer.inventory, Load { tasks, pooled }, rank));
             rank = rank.saturating_add(tasks);
         }
-        shares
+        allocation
     }
 
-    fn share(&self, inventory: &FreeInventory, load: Load, first_rank: u32) -> NodeAllocation {
+    fn allocate_on(&self, inventory: &FreeInventory, load: Load, first_rank: u32) -> NodeAllocation {
         NodeAllocation {
             node: inventory.whole.node.clone(),
             cpus: inventory.free.cpus.lowest(self.cpus(inventory, load).try_into().unwrap_or(limits::NODE_UNITS)),

@@ -27,22 +27,26 @@ struct PlannedUse {
 }
 
 impl Planned {
-    pub fn add(&mut self, state: &State, job: &Job, partition: &str, shares: &[NodeAllocation]) {
+    /// Counts so many tasks of the job, each of which has that allocation.
+    pub fn add(&mut self, state: &State, job: &Job, partition: &str, allocation: &[NodeAllocation], tasks: u32) {
         if !state.accounting.summary.has_limits {
             return;
         }
         let resources = job.spec.resources();
-        let amounts = tres::of(shares, &resources.licenses);
-        let cost = most_cost(state, resources, shares);
+        let amounts = tres::of(allocation, &resources.licenses);
+        let cost = most_cost(state, resources, allocation);
         for scope in state.accounting.scopes(&state.policy, &Payer::of(job), partition) {
             let planned = self.0.entry(scope).or_default();
-            planned.jobs += 1;
-            planned.amounts.add(&amounts);
-            planned.nodes.extend(shares.iter().map(|share| share.node.clone()));
-            planned.cost = planned.cost.plus(cost);
+            planned.jobs += u64::from(tasks);
+            for _ in 0..tasks {
+                planned.amounts.add(&amounts);
+            }
+            planned.nodes.extend(allocation.iter().map(|on_node| on_node.node.clone()));
+            planned.cost = planned.cost.plus(Money(cost.0.saturating_mul(tasks.into())));
             for (tres, count) in amounts.iter() {
                 let sum = planned.run_minutes.entry(tres.to_owned()).or_default();
-                *sum = sum.saturating_add(minutes(count, seconds(resources).unwrap_or(ENDLESS_SECONDS)));
+                let each = minutes(count, seconds(resources).unwrap_or(ENDLESS_SECONDS));
+                *sum = sum.saturating_add(each.saturating_mul(tasks.into()));
             }
         }
     }
@@ -56,9 +60,9 @@ fn minutes(count: u64, seconds: u64) -> u64 {
     count.saturating_mul(seconds).div_ceil(60)
 }
 
-fn most_cost(state: &State, resources: &Resources, shares: &[NodeAllocation]) -> Money {
+fn most_cost(state: &State, resources: &Resources, allocation: &[NodeAllocation]) -> Money {
     let seconds = seconds(resources).unwrap_or(MONTH_SECONDS);
-    state.known_rate(shares).unwrap_or_default().over(seconds.saturating_mul(1000))
+    state.known_rate(allocation).unwrap_or_default().over(seconds.saturating_mul(1000))
 }
 
 /// Whether the limit is on what several jobs have at once.
@@ -173,6 +177,25 @@ impl Bound<'_, '_> {
         self.binding.limit.kind == LimitKind::MinTresPerJob
     }
 
+    /// Whether it is a maximum of which a job uses the sum of what it uses on each node.
+    fn sums_nodes(&self) -> bool {
+        let kind = self.binding.limit.kind;
+        is_on_group_tres(kind) || kind == LimitKind::MaxTresPerJob || self.is_rounded()
+    }
+
+    /// Whether what each node uses of it, rounded, may come to more than what the job uses.
+    fn is_rounded(&self) -> bool {
+        matches!(self.binding.limit.kind, LimitKind::GrpTresRunMins | LimitKind::MaxTresMinsPerJob | LimitKind::Budget)
+    }
+
+    /// Whether each further job on the same nodes leaves less of it.
+    fn sums_jobs(&self) -> bool {
+        use LimitKind::{Budget, GrpJobs, GrpTresRunMins, MaxJobs, MaxJobsPerAccount};
+        let kind = self.binding.limit.kind;
+        matches!(kind, GrpJobs | MaxJobs | MaxJobsPerAccount | GrpTresRunMins | Budget)
+            || (is_on_group_tres(kind) && !self.counts_nodes())
+    }
+
     fn left(&self) -> u64 {
         self.binding.limit.value.saturating_sub(self.used)
     }
@@ -194,11 +217,11 @@ pub struct Allowance<'a, 'r> {
 }
 
 impl<'a> Allowance<'a, '_> {
-    /// The first limit that the job would pass with these shares, and that limit's number for [`Self::strains`].
-    pub fn breach(&self, shares: &[NodeAllocation]) -> Option<(Breach<'a>, usize)> {
-        let amounts = tres::of(shares, &self.resources.licenses);
+    /// The first limit that the job would pass with this allocation, and that limit's number for [`Self::strains`].
+    pub fn breach(&self, allocation: &[NodeAllocation]) -> Option<(Breach<'a>, usize)> {
+        let amounts = tres::of(allocation, &self.resources.licenses);
         self.bounds.iter().enumerate().find_map(|(number, bound)| {
-            let asked = self.asked(bound, shares, &amounts);
+            let asked = self.asked(bound, allocation, &amounts);
             bound.is_passed_by(asked).then_some((Breach { binding: bound.binding, used: bound.used, asked }, number))
         })
     }
@@ -208,10 +231,10 @@ impl<'a> Allowance<'a, '_> {
         self.is_exceeded(&[], least)
     }
 
-    /// Whether a job that has this share passes a limit whatever else it has.
-    pub fn rules_out_share(&self, share: &NodeAllocation) -> bool {
-        let shares = std::slice::from_ref(share);
-        self.is_exceeded(shares, &tres::of(shares, &self.resources.licenses))
+    /// Whether a job that has this on one node passes a limit whatever else it has.
+    pub fn rules_out_on_node(&self, on_node: &NodeAllocation) -> bool {
+        let allocation = std::slice::from_ref(on_node);
+        self.is_exceeded(allocation, &tres::of(allocation, &self.resources.licenses))
     }
 
     /// Whether the node would be one more than a group may have.
@@ -219,9 +242,9 @@ impl<'a> Allowance<'a, '_> {
         self.bounds.iter().any(|bound| bound.counts_nodes() && bound.left() == 0 && !bound.nodes.contains(name))
     }
 
-    fn is_exceeded(&self, shares: &[NodeAllocation], amounts: &Tres) -> bool {
+    fn is_exceeded(&self, allocation: &[NodeAllocation], amounts: &Tres) -> bool {
         let mut maxima = self.bounds.iter().filter(|bound| !bound.is_minimum());
-        maxima.any(|bound| bound.is_passed_by(self.asked(bound, shares, amounts)))
+        maxima.any(|bound| bound.is_passed_by(self.asked(bound, allocation, amounts)))
     }
 
     /// The most of a resource that the job may have on a node, if what it may have in all goes to `nodes` alike.
@@ -235,25 +258,61 @@ impl<'a> Allowance<'a, '_> {
         caps.min()
     }
 
-    /// For each limit, the part of what is left of it that the share would use. Below zero for a minimum.
-    pub fn strains(&self, share: &NodeAllocation) -> Vec<f64> {
-        let shares = std::slice::from_ref(share);
-        let amounts = tres::of(shares, &[]);
+    /// For each limit, the part of what is left of it that the allocation would use. Below zero for a minimum.
+    pub fn strains(&self, on_node: &NodeAllocation) -> Vec<f64> {
+        let allocation = std::slice::from_ref(on_node);
+        let amounts = tres::of(allocation, &[]);
         let strain = |bound: &Bound<'_, '_>| {
-            let part = self.asked(bound, shares, &amounts) as f64 / bound.left().max(1) as f64;
+            let part = self.asked(bound, allocation, &amounts) as f64 / bound.left().max(1) as f64;
             if bound.is_minimum() { -part } else { part }
         };
         self.bounds.iter().map(strain).collect()
     }
 
-    /// In the limit's own unit, but in seconds for MaxWall. With no shares, the least that `amounts` could count as.
-    fn asked(&self, bound: &Bound<'_, '_>, shares: &[NodeAllocation], amounts: &Tres) -> u64 {
+    /// How many jobs may each have as much as this allocation, which passes no limit, on its nodes.
+    pub fn most_jobs_like(&self, allocation: &[NodeAllocation]) -> u64 {
+        let amounts = tres::of(allocation, &self.resources.licenses);
+        let bounds = self.bounds.iter().filter(|bound| bound.sums_jobs());
+        let counts = bounds.filter_map(|bound| bound.left().checked_div(self.asked(bound, allocation, &amounts)));
+        counts.min().unwrap_or(u64::MAX)
+    }
+
+    /// What the job's nodes must have between them, for each minimum.
+    pub fn minima(&self) -> Vec<u64> {
+        let licenses = tres::of(&[], &self.resources.licenses);
+        let bounds = self.bounds.iter().filter(|bound| bound.is_minimum());
+        bounds.map(|bound| bound.binding.limit.value.saturating_sub(self.asked(bound, &[], &licenses))).collect()
+    }
+
+    /// What one node gives towards each of [`Self::minima`].
+    pub fn towards_minima(&self, on_node: &NodeAllocation) -> Vec<u64> {
+        let allocation = std::slice::from_ref(on_node);
+        let amounts = tres::of(allocation, &[]);
+        let bounds = self.bounds.iter().filter(|bound| bound.is_minimum());
+        bounds.map(|bound| self.asked(bound, allocation, &amounts)).collect()
+    }
+
+    /// What the job's nodes may have between them, for each maximum on a sum.
+    pub fn maxima_left(&self) -> Vec<u64> {
+        self.bounds.iter().filter(|bound| bound.sums_nodes()).map(Bound::left).collect()
+    }
+
+    /// The least that one node uses of each of [`Self::maxima_left`].
+    pub fn towards_maxima(&self, on_node: &NodeAllocation) -> Vec<u64> {
+        let allocation = std::slice::from_ref(on_node);
+        let amounts = tres::of(allocation, &[]);
+        let bounds = self.bounds.iter().filter(|bound| bound.sums_nodes());
+        bounds.map(|bound| self.asked(bound, allocation, &amounts).saturating_sub(bound.is_rounded().into())).collect()
+    }
+
+    /// In the limit's own unit, but in seconds for MaxWall. With no allocation, the least that `amounts` could count as.
+    fn asked(&self, bound: &Bound<'_, '_>, allocation: &[NodeAllocation], amounts: &Tres) -> u64 {
         let limit = bound.binding.limit;
         let count = amounts.get(limit.tres.as_deref().unwrap_or_default());
         match limit.kind {
-            _ if bound.counts_nodes() && shares.is_empty() => count.saturating_sub(bound.used),
+            _ if bound.counts_nodes() && allocation.is_empty() => count.saturating_sub(bound.used),
             _ if bound.counts_nodes() => {
-                shares.iter().filter(|share| !bound.nodes.contains(share.node.as_str())).count() as u64
+                allocation.iter().filter(|on_node| !bound.nodes.contains(on_node.node.as_str())).count() as u64
             }
             LimitKind::GrpJobs | LimitKind::MaxJobs | LimitKind::MaxJobsPerAccount | LimitKind::GrpWall => 1,
             LimitKind::GrpTres
@@ -265,13 +324,13 @@ impl<'a> Allowance<'a, '_> {
             LimitKind::GrpTresRunMins | LimitKind::MaxTresMinsPerJob => {
                 minutes(count, seconds(self.resources).unwrap_or(ENDLESS_SECONDS))
             }
-            LimitKind::MaxTresPerNode => shares
+            LimitKind::MaxTresPerNode => allocation
                 .chunks(1)
                 .map(|one| tres::of(one, &[]).get(limit.tres.as_deref().unwrap_or_default()))
                 .max()
                 .unwrap_or(0),
             LimitKind::MaxWall => seconds(self.resources).unwrap_or(u64::MAX),
-            LimitKind::Budget => most_cost(self.state, self.resources, shares).0,
+            LimitKind::Budget => most_cost(self.state, self.resources, allocation).0,
             LimitKind::GrpSubmitJobs | LimitKind::MaxSubmitJobs | LimitKind::MaxSubmitJobsPerAccount => 0,
         }
     }

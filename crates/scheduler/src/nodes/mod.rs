@@ -118,14 +118,14 @@ impl Host {
         }
     }
 
-    pub fn take(&mut self, share: &NodeAllocation) {
-        self.inventory.take(share);
-        self.cpus_given += share.cpus.len();
+    pub fn take(&mut self, on_node: &NodeAllocation) {
+        self.inventory.take(on_node);
+        self.cpus_given += on_node.cpus.len();
     }
 
-    pub fn give_back(&mut self, share: &NodeAllocation) {
-        self.inventory.give_back(share);
-        self.cpus_given = self.cpus_given.saturating_sub(share.cpus.len());
+    pub fn give_back(&mut self, on_node: &NodeAllocation) {
+        self.inventory.give_back(on_node);
+        self.cpus_given = self.cpus_given.saturating_sub(on_node.cpus.len());
     }
 
     /// Whether a CPU may have two jobs, as after one was resumed, so that one job's end does not free it.
@@ -138,8 +138,8 @@ impl Host {
         self.inventory = self.empty.clone();
         self.cpus_given = 0;
         for id in self.jobs.clone() {
-            if let Some(share) = held(id, &self.node.name) {
-                self.take(&share);
+            if let Some(on_node) = held(id, &self.node.name) {
+                self.take(&on_node);
             }
         }
     }

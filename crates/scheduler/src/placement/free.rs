@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, License, NodeAllocation, PowerState, Time, TimeLimit};
+use model::{Allocation, Job, JobId, License, NodeAllocation, PowerState, Time, TimeLimit};
 
-use super::{Blocked, Placed, Placement, Search, Supply};
+use super::{Blocked, Placed, Search, Supply};
 use crate::layout::FreeInventory;
 use crate::nodes::{Host, NodeName};
 use crate::state::{State, held, preemption_of};
@@ -18,20 +18,20 @@ pub type Overlay<'a> = BTreeMap<&'a str, FreeInventory>;
 pub struct Holding<'a> {
     pub since: Time,
     pub until: Time,
-    pub shares: Vec<(&'a Host, Cow<'a, NodeAllocation>)>,
+    pub nodes: Vec<(&'a Host, Cow<'a, NodeAllocation>)>,
     pub licenses: &'a [License],
 }
 
 impl<'a> Holding<'a> {
     pub fn of(state: &'a State, job: &'a Job, now: Time) -> Self {
-        let shares = job.allocated().iter().filter_map(|share| {
-            let host = state.hosts.get(&share.node).filter(|host| host.jobs.contains(&job.id))?;
-            Some((host, held(job, share)))
+        let nodes = job.allocated().iter().filter_map(|on_node| {
+            let host = state.hosts.get(&on_node.node).filter(|host| host.jobs.contains(&job.id))?;
+            Some((host, held(job, on_node)))
         });
         Self {
             since: job.started().unwrap_or(now),
             until: state.expected_end(job, now),
-            shares: shares.collect(),
+            nodes: nodes.collect(),
             licenses: &job.spec.resources().licenses,
         }
     }
@@ -75,6 +75,10 @@ pub struct Free<'a> {
     open: BTreeMap<Preference<'a>, &'a Host>,
     /// How many nodes at the front of that index have changed, and need no look.
     outdated: usize,
+    /// Nodes that have been taken out of `open` while the tasks of one record are placed.
+    set_aside: Vec<&'a Host>,
+    /// The CPUs of the largest node that could be woken.
+    largest_sleeper: u64,
     /// Of the jobs that have been placed.
     placed: Vec<Holding<'a>>,
     /// The nodes that they were given.
@@ -93,6 +97,8 @@ impl<'a> Free<'a> {
             licenses: BTreeMap::new(),
             open: BTreeMap::new(),
             outdated: 0,
+            set_aside: Vec::new(),
+            largest_sleeper: 0,
             placed: Vec::new(),
             used: BTreeSet::new(),
             released: BTreeSet::new(),
@@ -104,6 +110,7 @@ impl<'a> Free<'a> {
         let mut free = Self { horizon: Horizon::Soon, ..Self::now(state, now) };
         let sleeping = state.hosts.dormant().filter(|host| host.node.will_take_work());
         free.open = sleeping.map(|host| (free.preference(host), host)).collect();
+        free.largest_sleeper = free.open.values().map(|host| host.inventory.free.cpus.len()).max().unwrap_or(0);
         for job in state.active_jobs().filter(|job| job.ending().is_some() || preemption_of(job).is_some()) {
             free.release(job);
         }
@@ -161,6 +168,22 @@ impl<'a> Free<'a> {
         self.preference(host).readiness >= Readiness::Asleep
     }
 
+    /// Whether a node with more CPUs could be woken in place of this one.
+    pub fn has_larger_sleeper(&self, host: &Host) -> bool {
+        host.inventory.free.cpus.len() < self.largest_sleeper
+    }
+
+    /// Offers a node that was used no more, until [`Self::restore_set_aside`].
+    pub fn set_aside(&mut self, host: &'a Host) {
+        self.set_aside.extend(self.open.remove(&self.preference(host)));
+    }
+
+    pub fn restore_set_aside(&mut self) {
+        for host in std::mem::take(&mut self.set_aside) {
+            self.change(host, |_| {});
+        }
+    }
+
     fn has_changed(&self, host: &Host) -> bool {
         self.inventories.contains_key(host.node.name.as_str())
     }
@@ -191,16 +214,16 @@ impl<'a> Free<'a> {
         })
     }
 
-    /// Hands the placement out to the job.
-    pub fn take(&mut self, job: &'a Job, placement: &Placement) -> Holding<'a> {
-        let mut shares = Vec::new();
-        for share in &placement.shares {
-            let Some(host) = self.state.hosts.get(&share.node) else { continue };
+    /// Hands the allocation out to the job.
+    pub fn take(&mut self, job: &'a Job, allocation: &Allocation) -> Holding<'a> {
+        let mut nodes = Vec::new();
+        for on_node in &allocation.nodes {
+            let Some(host) = self.state.hosts.get(&on_node.node) else { continue };
             self.change(host, |free| {
-                free.inventory_mut(host).take(share);
+                free.inventory_mut(host).take(on_node);
                 free.used.insert(&host.node.name);
             });
-            shares.push((host, Cow::Owned(share.clone())));
+            nodes.push((host, Cow::Owned(on_node.clone())));
         }
         let licenses = &job.spec.resources().licenses;
         for license in licenses {
@@ -209,7 +232,7 @@ impl<'a> Free<'a> {
         let deadline = job.spec.options.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
         let end = deadline.unwrap_or(job.time_limit().after(self.now));
         let until = end.min(self.state.reservation_end(job)).max(self.now);
-        let holding = Holding { since: self.now, until, shares, licenses };
+        let holding = Holding { since: self.now, until, nodes, licenses };
         self.placed.push(holding.clone());
         holding
     }
@@ -217,8 +240,8 @@ impl<'a> Free<'a> {
     /// Takes an active job to have gone.
     pub fn release(&mut self, job: &'a Job) {
         let holding = Holding::of(self.state, job, self.now);
-        for (host, share) in &holding.shares {
-            self.change(host, |free| free.inventory_mut(host).give_back(share));
+        for (host, on_node) in &holding.nodes {
+            self.change(host, |free| free.inventory_mut(host).give_back(on_node));
         }
         for license in holding.licenses {
             let free = self.licenses(&license.name) + u64::from(license.count);
@@ -254,7 +277,8 @@ impl<'a> Free<'a> {
         let mut holdings = Vec::from_iter(jobs.map(|job| Holding::of(self.state, job, self.now)));
         if !self.placed.is_empty() {
             let names: BTreeSet<&str> = hosts.iter().map(|host| host.node.name.as_str()).collect();
-            let is_near = |holding: &Holding<'_>| holding.shares.iter().any(|(_, share)| names.contains(&*share.node));
+            let is_near =
+                |holding: &Holding<'_>| holding.nodes.iter().any(|(_, on_node)| names.contains(&*on_node.node));
             holdings.extend(self.placed.iter().filter(|each| is_near(each) || is_wanted(each.licenses)).cloned());
         }
         holdings.sort_by_key(|holding| (holding.until, holding.since));
@@ -267,8 +291,8 @@ impl<'a> Free<'a> {
         'a: 'h,
     {
         let mut overlay = Overlay::new();
-        for (host, share) in holdings.into_iter().flat_map(|holding| &holding.shares) {
-            overlay.entry(&host.node.name).or_insert_with(|| self.inventory(host).clone()).give_back(share);
+        for (host, on_node) in holdings.into_iter().flat_map(|holding| &holding.nodes) {
+            overlay.entry(&host.node.name).or_insert_with(|| self.inventory(host).clone()).give_back(on_node);
         }
         overlay
     }

@@ -1,7 +1,8 @@
 //! Placement under limits, where the first layout passes one and another might not.
 //!
-//! Each node is cut down to what the limits allow there, and left out if even the least share of it is too much. The
-//! rest are tried in order of how little they use of the limits that have been passed.
+//! Each node is cut down to what the limits allow there, and left out if even the least allocation on it is too much. The
+//! rest are tried in order of how little they use of the limits that have been passed. If that finds
+//! nothing, `exhaustive` tries every set.
 
 use std::cmp::Reverse;
 
@@ -14,9 +15,9 @@ use crate::limits::{Allowance, Breach, Limits, Planned, bindings};
 use crate::nodes::Host;
 use crate::queue::Branch;
 use crate::state::State;
-use crate::tres::{self};
+use crate::tres;
 
-/// How often limits that pull a job of several nodes different ways are weighed anew. No quick search is exact there.
+/// How often limits that pull a job of several nodes different ways are weighed anew, before every set is tried.
 const ROUNDS: usize = 12;
 
 /// A node, with the part of each limit that the job would use there.
@@ -106,11 +107,11 @@ impl Search<'_> {
         let rated = others.iter().filter_map(|(host, inventory)| rate(allowance, shape, (host, inventory)));
         let rated = Vec::from_iter(rated);
         let try_in_order = |order: &[&Rated<'_, '_>]| {
-            let shares = self.lay_out(shape, &required, order.iter().map(|node| node.candidate))?;
-            Some(allowance.breach(&shares).map_or(Ok(shares), |(_, number)| Err(number)))
+            let allocation = self.lay_out(shape, &required, order.iter().map(|node| node.candidate))?;
+            Some(allowance.breach(&allocation).map_or(Ok(allocation), |(_, number)| Err(number)))
         };
-        if let Ok(shares) = try_in_order(&Vec::from_iter(&rated))? {
-            return Some(shares);
+        if let Ok(allocation) = try_in_order(&Vec::from_iter(&rated))? {
+            return Some(allocation);
         }
         let mut weights = std::collections::BTreeMap::<usize, f64>::new();
         for _ in 0..ROUNDS {
@@ -122,7 +123,7 @@ impl Search<'_> {
                 order.sort_by_key(|node| Reverse(node.capacity));
                 order.sort_by(|left, right| cost(left).total_cmp(&cost(right)));
                 match try_in_order(&order) {
-                    Some(Ok(shares)) => return Some(shares),
+                    Some(Ok(allocation)) => return Some(allocation),
                     Some(Err(number)) => passed = number,
                     None => {}
                 }
@@ -132,7 +133,10 @@ impl Search<'_> {
                 break;
             }
         }
-        None
+        if shape.most_nodes() == 1 {
+            return None;
+        }
+        self.lay_out_exhaustively(allowance, shape, &required, &Vec::from_iter(rated.iter().map(|node| node.candidate)))
     }
 
     /// The limit that keeps the job waiting in every partition that could hold it.
@@ -185,7 +189,7 @@ fn rate<'h, 'i>(
     candidate: Candidate<'h, 'i>,
 ) -> Option<Rated<'h, 'i>> {
     let (least, most) = shape.least_and_most(candidate.1)?;
-    if allowance.rules_out_share(&least) {
+    if allowance.rules_out_on_node(&least) {
         return None;
     }
     let tasks = most.tasks.len().max(1) as f64;
@@ -219,7 +223,7 @@ pub fn longest_time_limit(state: &State, owner: Uid, spec: &JobSpec) -> TimeLimi
         match limit.kind {
             LimitKind::MaxWall | LimitKind::GrpWall => Some(limit.value),
             LimitKind::MaxTresMinsPerJob => {
-                let amounts = tres::of(&search.on_empty(partition)?.shares, &search.resources.licenses);
+                let amounts = tres::of(&search.on_empty(partition)?.allocation.nodes, &search.resources.licenses);
                 limit.value.checked_div(amounts.get(limit.tres.as_deref().unwrap_or_default()))
             }
             _ => None,

@@ -1,7 +1,9 @@
 //! Finds a job its nodes. [`Search::place`] is the one function that does so: starting, backfill, waking, preemption,
 //! admission, `--test-only` and `why` differ only in the [`Supply`] that they give it.
 
+mod classes;
 mod constraint;
+mod exhaustive;
 mod free;
 mod limited;
 mod reservations;
@@ -10,7 +12,7 @@ mod search;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use model::{NodeAllocation, Partition, Time};
+use model::{Allocation, NodeAllocation, Partition, Time};
 
 pub use free::{Free, Holding, Overlay};
 pub use limited::{lasting_limit, limit_in_the_way, limits_hold_owner, longest_time_limit};
@@ -28,7 +30,7 @@ const LOOK_AHEAD: usize = 256;
 #[derive(Clone)]
 pub struct Placement {
     pub partition: String,
-    pub shares: Vec<NodeAllocation>,
+    pub allocation: Allocation,
 }
 
 /// Why a job has no placement.
@@ -87,18 +89,18 @@ impl<'s> Search<'s> {
         let shape = self.shape_in(partition);
         let required = self.required_candidates(partition, supply).ok_or(Blocked::Nodes)?;
         let others = || self.other_candidates(partition, supply);
-        let mut shares = self.lay_out(&shape, &required, others()).ok_or(Blocked::Nodes)?;
-        if let Some(fewer) = self.on_fewer_nodes(&shape, &shares, &required, others()) {
-            shares = fewer;
+        let mut allocation = self.lay_out(&shape, &required, others()).ok_or(Blocked::Nodes)?;
+        if let Some(fewer) = self.on_fewer_nodes(&shape, &allocation, &required, others()) {
+            allocation = fewer;
         }
         if let Some(limits) = limits {
             let allowance = limits.allowance(self.resources, &partition.name);
-            if let Some((breach, number)) = allowance.breach(&shares) {
+            if let Some((breach, number)) = allowance.breach(&allocation) {
                 let other = self.lay_out_within(&allowance, number, &shape, &required, others());
-                shares = other.ok_or(Blocked::Limit(breach))?;
+                allocation = other.ok_or(Blocked::Limit(breach))?;
             }
         }
-        Ok(Placement { partition: partition.name.clone(), shares })
+        Ok(Placement { partition: partition.name.clone(), allocation: allocation.into() })
     }
 
     /// None if the job cannot have every node that it names.
@@ -146,7 +148,7 @@ impl<'s> Search<'s> {
         if !self.is_compact || shape.wide || first.len() <= shape.min_nodes as usize {
             return None;
         }
-        let hosts = first.iter().filter_map(|share| self.state.hosts.get(&share.node));
+        let hosts = first.iter().filter_map(|on_node| self.state.hosts.get(&on_node.node));
         let heaviest = hosts.map(|host| host.node.weight()).max()?;
         let light = others.take_while(|(host, _)| host.node.weight() <= heaviest);
         let mut near = Vec::from_iter(light.take(first.len() + LOOK_AHEAD));
@@ -197,6 +199,6 @@ impl<'s> Search<'s> {
 
 impl Placement {
     pub fn nodes(&self) -> BTreeSet<&str> {
-        self.shares.iter().map(|share| share.node.as_str()).collect()
+        self.allocation.node_names().collect()
     }
 }

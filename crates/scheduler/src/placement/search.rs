@@ -39,7 +39,7 @@ impl<'a> Search<'a> {
             state,
             resources,
             qos,
-            flags: state.roster().qos.get(qos).map_or(&[], |qos| &qos.flags),
+            flags: state.associations().qos.get(qos).map_or(&[], |qos| &qos.flags),
             shape: Shape::of_job(resources),
             reservation: resources.reservation.as_ref().and_then(|name| state.reservations.get(name)),
             required: resources.required_nodes.iter().map(String::as_str).collect(),

@@ -20,17 +20,17 @@ pub fn place_waking_fewest<'a, 's>(
     limits: Option<&Limits<'a, '_>>,
 ) -> Placed<'a> {
     let woken = |placement: &Placement| {
-        let hosts = placement.shares.iter().filter_map(|share| free.state.hosts.get(&share.node));
-        hosts.filter(|host| free.would_wake(host)).count()
+        let hosts = placement.allocation.node_names().filter_map(|name| free.state.hosts.get(name));
+        Vec::from_iter(hosts.filter(|host| free.would_wake(host)))
     };
     let first = search.place(supply, limits)?;
-    // The supply has the nodes that need no waking first, so a single node cannot be bettered.
-    if first.shares.len() == 1 || woken(&first) == 0 {
+    // The supply has the nodes that need no waking first, so only larger nodes can do with fewer.
+    if first.allocation.nodes.len() == 1 || !woken(&first).iter().any(|host| free.has_larger_sleeper(host)) {
         return Ok(first);
     }
     let mut largest = Vec::from_iter(free.hosts());
     largest.sort_by_cached_key(|host| (free.would_wake(host), Reverse(free.inventory(host).free.cpus.len())));
     let by_size =
         Supply { hosts: &|| Box::new(largest.iter().copied()), inventory: supply.inventory, licenses: supply.licenses };
-    Ok(search.place(by_size, limits).ok().filter(|second| woken(second) < woken(&first)).unwrap_or(first))
+    Ok(search.place(by_size, limits).ok().filter(|second| woken(second).len() < woken(&first).len()).unwrap_or(first))
 }

@@ -36,19 +36,19 @@ pub fn may_preempt(state: &State, resources: &Resources, qos: &str) -> bool {
 
 pub fn has_preemptor_waiting(state: &State) -> bool {
     let has_rules = !state.accounting.summary.ranks.is_empty() || state.policy.partitions.iter().any(gives_way);
-    has_rules && state.queue.groups().any(|(key, _)| may_preempt(state, &key.resources, &key.qos))
+    has_rules && state.queue.groups().any(|group| may_preempt(state, &group.key.resources, &group.key.qos))
 }
 
 /// How `job` would be preempted for one of that QOS and partition, if it may be. A tier counts before a QOS, so no two
 /// jobs preempt each other.
 fn as_victim<'a>(state: &State, now: Time, qos: &str, partition: &Partition, job: &'a Job) -> Option<Victim<'a>> {
     let their_partition = state.policy.partition(&job.run()?.partition)?;
-    let their_qos = state.roster().qos.get(job.spec.qos.as_str());
+    let their_qos = state.associations().qos.get(job.spec.qos.as_str());
     let (mode, grace) = if gives_way(their_partition) && tier(their_partition) < tier(partition) {
         (their_partition.preempt_mode, their_partition.grace_seconds)
     } else {
         let theirs = their_qos.filter(|_| tier(their_partition) <= tier(partition))?;
-        if !state.roster().qos.get(qos)?.preempt.contains(&theirs.name) {
+        if !state.associations().qos.get(qos)?.preempt.contains(&theirs.name) {
             return None;
         }
         (theirs.preempt_mode, theirs.grace_seconds)
@@ -139,21 +139,21 @@ impl<'a> Preemptor<'a, '_> {
     /// Those that cannot stay beside the placement. The last in the order is the first to be let stay.
     fn in_the_way(&self, chosen: &[Candidate<'a>], placement: &Placement) -> Vec<Candidate<'a>> {
         let mut left = self.freed_by(chosen);
-        for share in &placement.shares {
-            if let Some(inventory) = left.get_mut(share.node.as_str()) {
-                inventory.take(share);
+        for on_node in &placement.allocation.nodes {
+            if let Some(inventory) = left.get_mut(on_node.node.as_str()) {
+                inventory.take(on_node);
             }
         }
         let mut in_the_way = Vec::new();
         for candidate in chosen.iter().rev() {
-            let shares = || candidate.1.shares.iter().map(|(_, share)| share);
-            if !shares().all(|share| left.get(&*share.node).is_some_and(|left| left.has_as_much_as(share))) {
+            let allocation = || candidate.1.nodes.iter().map(|(_, on_node)| on_node);
+            if !allocation().all(|on_node| left.get(&*on_node.node).is_some_and(|left| left.has_as_much_as(on_node))) {
                 in_the_way.push(candidate.clone());
                 continue;
             }
-            for share in shares() {
-                if let Some(left) = left.get_mut(&*share.node) {
-                    left.take_as_much_as(share);
+            for on_node in allocation() {
+                if let Some(left) = left.get_mut(&*on_node.node) {
+                    left.take_as_much_as(on_node);
                 }
             }
         }

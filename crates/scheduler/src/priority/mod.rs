@@ -52,17 +52,17 @@ pub struct Grade {
     adjustment: Adjustment,
 }
 
-/// How waiting counts, as of the last reckoning.
+/// How waiting counts, as of the last usage decay.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Ageing {
     pub weight: u32,
     full_seconds: u32,
-    reckoned: Time,
+    last_decay: Time,
 }
 
 impl Ageing {
     fn factor(&self, since: Time) -> f64 {
-        (self.reckoned.since(since).as_secs_f64() / f64::from(self.full_seconds.max(1))).min(1.0)
+        (self.last_decay.since(since).as_secs_f64() / f64::from(self.full_seconds.max(1))).min(1.0)
     }
 }
 
@@ -104,7 +104,7 @@ impl Priorities<'_> {
             weight => Ageing {
                 weight,
                 full_seconds: self.policy.priority.max_age_seconds,
-                reckoned: self.accounting.reckoned,
+                last_decay: self.accounting.last_decay,
             },
         }
     }
@@ -117,7 +117,7 @@ impl Priorities<'_> {
     /// The most that any of the job's partitions is worth. Naming one that would not start it gains it nothing elsewhere.
     fn best(&self, resources: &Resources, payer: &Payer, worth: impl Fn(&Partition) -> u32) -> Option<u32> {
         let is_exempt =
-            || self.accounting.roster.qos.get(&payer.qos).is_some_and(|qos| qos.has(QosFlag::PartitionTimeLimit));
+            || self.accounting.associations.qos.get(&payer.qos).is_some_and(|qos| qos.has(QosFlag::PartitionTimeLimit));
         let would_start = |partition: &Partition| {
             matches!(partition.state, PartitionState::Up | PartitionState::Drain)
                 && (resources.time_limit.unwrap_or(TimeLimit::UNLIMITED) <= partition.max_time || is_exempt())
@@ -130,7 +130,7 @@ impl Priorities<'_> {
         if !self.is_weighted() {
             return Factors { site: UNWEIGHTED, ..Factors::default() };
         }
-        let roster = &self.accounting.roster;
+        let associations = &self.accounting.associations;
         let summary = &self.accounting.summary;
         let home = self.accounting.home(payer);
         let part = |own: Option<u32>, top: u32| part(own.unwrap_or(0).into(), top.into());
@@ -141,8 +141,8 @@ impl Priorities<'_> {
             fair_share: home.and_then(|home| summary.fair_share.get(&home.id)).copied().unwrap_or(1.0),
             size: if self.policy.priority.weights.size == 0 { 0.0 } else { self.size(resources) },
             partition: part(own, self.policy.partitions.iter().map(factor).max().unwrap_or(0)),
-            qos: part(roster.qos.get(&payer.qos).map(|qos| qos.priority), summary.top_qos_priority),
-            association: part(home.and_then(|home| roster.priority(&home.key)), summary.top_association_priority),
+            qos: part(associations.qos.get(&payer.qos).map(|qos| qos.priority), summary.top_qos_priority),
+            association: part(home.and_then(|home| associations.priority(&home.key)), summary.top_association_priority),
             ..Factors::default()
         }
     }

@@ -109,8 +109,9 @@ impl Owner {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Group {
+    pub key: GroupKey,
     pub owners: BTreeMap<OwnerKey, Box<Owner>>,
     /// The first job of each owner.
     heads: BTreeSet<Place>,
@@ -119,9 +120,10 @@ pub struct Group {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
-    groups: BTreeMap<GroupKey, Group>,
+    /// By their first jobs.
+    groups: BTreeMap<Place, Box<Group>>,
     /// The first job of each group.
-    heads: BTreeSet<Place>,
+    heads: BTreeMap<GroupKey, Place>,
     ageing: Ageing,
 }
 
@@ -163,12 +165,12 @@ impl Queue {
         self.heads.is_empty()
     }
 
-    pub fn groups(&self) -> impl Iterator<Item = (&GroupKey, &Group)> {
-        self.groups.iter()
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.values().map(Box::as_ref)
     }
 
-    pub fn branch(&self, job: &Job) -> Option<Branch<'_>> {
-        let (key, group) = self.groups.get_key_value(&GroupKey::of(&job.spec))?;
+    pub fn branch<'a>(&'a self, group: &'a Group, job: &Job) -> Option<Branch<'a>> {
+        let key = &group.key;
         let owner = group.owners.get(&OwnerKey::of(job))?;
         let line = owner.lines.get(&line_key(job))?;
         let size = Size::of(job.spec.resources());
@@ -177,18 +179,19 @@ impl Queue {
 
     /// Enters the job, or takes it out.
     pub fn toggle(&mut self, job: &Job, present: bool, priorities: &Priorities<'_>) {
-        use std::collections::btree_map::Entry::{Occupied, Vacant};
-        let mut slot = match self.groups.entry(GroupKey::of(&job.spec)) {
-            Occupied(slot) => slot,
-            Vacant(slot) => slot.insert_entry(Group::default()),
-        };
-        let group = slot.get_mut();
-        let old_head = group.heads.first().copied();
+        let key = GroupKey::of(&job.spec);
+        let known = self.heads.get(&key).and_then(|head| self.groups.remove(head));
+        let mut group = known.unwrap_or_else(|| Box::new(Group::new(key.clone())));
+        let old_head = group.head();
         group.toggle(job, present, &self.ageing, priorities);
-        replace_head(&mut self.heads, old_head, group.heads.first().copied());
-        if group.heads.is_empty() {
-            slot.remove();
+        let Some(head) = group.head() else {
+            self.heads.remove(&key);
+            return;
+        };
+        if old_head != Some(head) {
+            self.heads.insert(key, head);
         }
+        self.groups.insert(head, group);
     }
 
     /// After anything that priorities depend on has changed.
@@ -196,9 +199,10 @@ impl Queue {
         let ageing = priorities.ageing();
         let reorders_lines = (ageing.weight == 0) != (self.ageing.weight == 0);
         self.ageing = ageing;
-        self.heads.clear();
-        for (key, group) in &mut self.groups {
-            let mut request = key.resources.clone();
+        let mut groups = std::mem::take(&mut self.groups);
+        for head in self.heads.values_mut() {
+            let Some(mut group) = groups.remove(head) else { continue };
+            let mut request = group.key.resources.clone();
             group.heads.clear();
             for (owner_key, owner) in &mut group.owners {
                 owner.heads.clear();
@@ -218,12 +222,21 @@ impl Queue {
                 }
                 group.heads.extend(owner.head());
             }
-            self.heads.extend(group.heads.first());
+            *head = group.head().unwrap_or(*head);
+            self.groups.insert(*head, group);
         }
     }
 }
 
 impl Group {
+    fn new(key: GroupKey) -> Self {
+        Self { key, owners: BTreeMap::new(), heads: BTreeSet::new(), sizes: Sizes::default() }
+    }
+
+    fn head(&self) -> Option<Place> {
+        self.heads.first().copied()
+    }
+
     fn toggle(&mut self, job: &Job, present: bool, ageing: &Ageing, priorities: &Priorities<'_>) {
         let owner_key = OwnerKey::of(job);
         let owner = self.owners.entry(owner_key.clone()).or_default();

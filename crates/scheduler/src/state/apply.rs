@@ -33,9 +33,9 @@ pub fn apply(state: &mut State, fact: &Fact) {
             state.accounting.edit(edit);
             state.enforce();
         }
-        Event::Decayed(reckoning) => {
+        Event::Decayed(decay) => {
             let jobs = state.active.iter().filter_map(|id| state.jobs.get(*id));
-            state.accounting.reckon(&state.policy, *reckoning, fact.at, jobs);
+            state.accounting.decay_usage(&state.policy, *decay, fact.at, jobs);
             if state.priorities().is_weighted() {
                 state.regrade();
             }
@@ -66,7 +66,7 @@ pub fn apply(state: &mut State, fact: &Fact) {
 fn recount(host: &mut Host, jobs: &Records) {
     host.recount(|id, node| {
         let job = jobs.get(id)?;
-        Some(held(job, job.allocated().iter().find(|share| share.node == node)?))
+        Some(held(job, job.allocated().iter().find(|on_node| on_node.node == node)?))
     });
 }
 
@@ -248,8 +248,8 @@ impl State {
         let before = Milestones::of(&job);
         let targets = Vec::from_iter(dependency::targets(&job));
         let was_running = job.is_running();
-        self.move_shares(&job, change, at);
-        self.meter(&job, change, at);
+        self.move_allocation(&job, change, at);
+        self.record(&job, change, at);
         job.apply(change, at);
         if was_running && !job.is_running() {
             let runs = self.recent_runs.entry(job.uid).or_default();
@@ -278,17 +278,17 @@ impl State {
         self.drop_outcomes(targets);
     }
 
-    /// Takes a job's shares when it starts, and gives each back when its node is clear.
-    fn move_shares(&mut self, job: &Job, change: &JobChange, at: Time) {
+    /// Takes a job's allocation when it starts, and gives each node back when it is clear.
+    fn move_allocation(&mut self, job: &Job, change: &JobChange, at: Time) {
         match change {
             JobChange::Started(run) => {
-                for share in &run.allocation.nodes {
-                    self.occupy(job.id, share, Some(at));
+                for on_node in &run.allocation.nodes {
+                    self.occupy(job.id, on_node, Some(at));
                 }
             }
             JobChange::Cleared(node) if job.holding().contains(node) => self.hosts.change(node, |host| {
-                for share in job.allocated().iter().filter(|share| share.node == *node) {
-                    host.give_back(&held(job, share));
+                for on_node in job.allocated().iter().filter(|on_node| on_node.node == *node) {
+                    host.give_back(&held(job, on_node));
                 }
                 host.jobs.remove(&job.id);
                 host.node.last_busy = at;
@@ -317,8 +317,8 @@ impl State {
         }
     }
 
-    /// A reckoning counts a running job from the one before, so what that would miss or count wrongly is put right here.
-    fn meter(&mut self, job: &Job, change: &JobChange, at: Time) {
+    /// A usage decay counts a running job from the one before, so what that would miss or count wrongly is put right here.
+    fn record(&mut self, job: &Job, change: &JobChange, at: Time) {
         let milliseconds = match change {
             _ if !job.is_running() => return,
             JobChange::Ended(ending) if !job.is_suspended() => self.accounting.uncounted_ms(job, ending.at),
@@ -337,9 +337,9 @@ impl State {
         }
     }
 
-    pub(super) fn occupy(&mut self, id: JobId, share: &model::NodeAllocation, at: Option<Time>) {
-        self.hosts.change(&share.node, |host| {
-            host.take(share);
+    pub(super) fn occupy(&mut self, id: JobId, on_node: &model::NodeAllocation, at: Option<Time>) {
+        self.hosts.change(&on_node.node, |host| {
+            host.take(on_node);
             host.jobs.insert(id);
             host.node.last_busy = at.unwrap_or(host.node.last_busy);
         });
@@ -448,7 +448,7 @@ impl State {
                     NodeChange::Marked(change) => node.mark = change.mark.clone(),
                     NodeChange::Faulted(change) => node.fault = change.mark.clone(),
                     NodeChange::Overridden(overrides) => node.overrides = overrides.clone(),
-                    NodeChange::Probed(findings) => node.probes = findings.clone(),
+                    NodeChange::Probed(probes) => node.probes = probes.clone(),
                     NodeChange::Powered(power) => node.power = power.clone(),
                     NodeChange::Deleted => {}
                 }

@@ -17,7 +17,7 @@ impl State {
         for node in self.nodes_after("") {
             let held =
                 jobs().filter(|job| job.holding().contains(&node.name) && !job.is_vacated()).flat_map(Job::allocated);
-            let shares: Vec<&NodeAllocation> = held.filter(|share| share.node == node.name).collect();
+            let allocation: Vec<&NodeAllocation> = held.filter(|on_node| on_node.node == node.name).collect();
             let name = &node.name;
             // A suspended job's CPUs may be given out, and it may be resumed all the same.
             let is_steady = |job: &&Job| {
@@ -25,16 +25,20 @@ impl State {
                     .is_some_and(|run| run.clock.suspended.is_none() && run.clock.suspended_ms == 0 && !run.is_vacated)
             };
             let steady =
-                self.jobs_on(name).filter(is_steady).flat_map(Job::allocated).filter(|share| share.node == *name);
-            require!(are_apart(steady.map(|share| &share.cpus)), "two jobs have one CPU of {name}")?;
-            require!(shares.is_empty() || node.power.state == PowerState::Awake, "{name} has jobs, and is not awake")?;
-            let within =
-                shares.iter().all(|share| share.cpus.last().is_some_and(|last| last < node.spec.inventory.cpus));
+                self.jobs_on(name).filter(is_steady).flat_map(Job::allocated).filter(|on_node| on_node.node == *name);
+            require!(are_apart(steady.map(|on_node| &on_node.cpus)), "two jobs have one CPU of {name}")?;
+            require!(
+                allocation.is_empty() || node.power.state == PowerState::Awake,
+                "{name} has jobs, and is not awake"
+            )?;
+            let within = allocation
+                .iter()
+                .all(|on_node| on_node.cpus.last().is_some_and(|last| last < node.spec.inventory.cpus));
             require!(within, "a job has no CPU on {name}, or one that is not there")?;
-            let memory: u64 = shares.iter().map(|share| share.memory.0).sum();
+            let memory: u64 = allocation.iter().map(|on_node| on_node.memory.0).sum();
             require!(memory <= node.spec.inventory.memory.0, "{memory}M are given out on {name}")?;
             for gres in &node.spec.inventory.gres {
-                let given = shares.iter().flat_map(|share| &share.gres).filter(|given| given.name == gres.name);
+                let given = allocation.iter().flat_map(|on_node| &on_node.gres).filter(|given| given.name == gres.name);
                 require!(are_apart(given.map(|given| &given.indices)), "two jobs have one {gres} of {name}")?;
             }
         }

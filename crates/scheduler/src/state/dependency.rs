@@ -72,13 +72,13 @@ pub fn current(state: &State, job: &Job) -> Option<Dependency> {
 
 /// How far a job, a task or a whole array has come.
 #[derive(Default)]
-struct Standing {
+struct Stage {
     started: Option<Time>,
     /// With the root of its failure, if it failed.
     ended: Option<(Time, Option<JobId>)>,
 }
 
-impl Standing {
+impl Stage {
     fn of_job(job: &Job) -> Self {
         if job.is_over() { Self::of_outcome(&outcome(job)) } else { Self { started: job.started(), ended: None } }
     }
@@ -99,33 +99,33 @@ fn counterparts<'a>(state: &'a State, job: &Job, term: &DependencyTerm) -> Optio
     array_outcome(state, term.job.filter(|_| pairs)?)
 }
 
-fn standing_of_tasks(state: &State, whole: &Outcome, progress: &ArrayProgress, tasks: &IndexSet) -> Standing {
+fn stage_of_tasks(state: &State, whole: &Outcome, progress: &ArrayProgress, tasks: &IndexSet) -> Stage {
     let record =
         tasks.first().filter(|_| tasks.len() == 1).and_then(|task| state.arrays.get(&whole.id)?.singles.get(&task));
     if let Some(job) = record.and_then(|id| state.job(*id)) {
-        return Standing::of_job(job);
+        return Stage::of_job(job);
     }
     let all_in = |set: &IndexSet| set.len() >= tasks.len() && tasks.intersection(set).len() == tasks.len();
     let failure = all_in(&progress.failed).then_some(Some(whole.failed_by.unwrap_or(whole.id)));
     let failure = failure.or_else(|| all_in(&progress.succeeded).then_some(None));
-    Standing {
+    Stage {
         started: all_in(&progress.started).then_some(whole.started),
         ended: failure.map(|root| (whole.ended, root)),
     }
 }
 
-fn standing(state: &State, job: &Job, term: &DependencyTerm, target: JobId) -> Standing {
+fn stage(state: &State, job: &Job, term: &DependencyTerm, target: JobId) -> Stage {
     let Some((whole, progress)) = array_outcome(state, target) else {
-        let stored = || state.outcomes.get(&target).map(Standing::of_outcome);
-        return state.job(target).map(Standing::of_job).or_else(stored).unwrap_or_default();
+        let stored = || state.outcomes.get(&target).map(Stage::of_outcome);
+        return state.job(target).map(Stage::of_job).or_else(stored).unwrap_or_default();
     };
     let paired = counterparts(state, job, term).and(job.array.as_ref()).map(|own| own.tasks.clone());
     // A task with no counterpart waits for the whole array.
     match term.task.map(IndexSet::single).or(paired).filter(|tasks| tasks.intersects(&progress.tasks)) {
-        Some(tasks) => standing_of_tasks(state, whole, progress, &tasks),
-        None if state.arrays.get(&target).is_none_or(|array| array.unfinished == 0) => Standing::of_outcome(whole),
+        Some(tasks) => stage_of_tasks(state, whole, progress, &tasks),
+        None if state.arrays.get(&target).is_none_or(|array| array.unfinished == 0) => Stage::of_outcome(whole),
         None => {
-            Standing { started: (progress.started.len() == progress.tasks.len()).then_some(whole.started), ended: None }
+            Stage { started: (progress.started.len() == progress.tasks.len()).then_some(whole.started), ended: None }
         }
     }
 }
@@ -133,9 +133,9 @@ fn standing(state: &State, job: &Job, term: &DependencyTerm, target: JobId) -> S
 /// From when the term holds, or the job at the root of its failure.
 fn judge(state: &State, job: &Job, term: &DependencyTerm) -> Option<Result<Time, JobId>> {
     let Some(target) = term.job else { return singleton_ahead(state, job).is_none().then_some(Ok(Time(0))) };
-    let standing = standing(state, job, term, target);
-    match (term.condition, standing.ended) {
-        (Condition::After, _) => standing.started.map(Ok),
+    let stage = stage(state, job, term, target);
+    match (term.condition, stage.ended) {
+        (Condition::After, _) => stage.started.map(Ok),
         (_, None) => None,
         (Condition::AfterOk | Condition::AfterCorr, Some((_, Some(root)))) => Some(Err(root)),
         (Condition::AfterNotOk, Some((_, None))) => Some(Err(target)),

@@ -225,12 +225,12 @@ impl State {
         let silence = self.next_to_give_up().map(|(due, _)| due);
         let over = self.reservations().map(|reservation| reservation.end).filter(|end| *end != Time::NEVER).min();
         let power = self.hosts.power_timers().next().map(|(time, _)| time);
-        [timer, expiry, silence, over, power, self.next_reckoning()].into_iter().flatten().min()
+        [timer, expiry, silence, over, power, self.next_usage_decay()].into_iter().flatten().min()
     }
 
     /// An idle cluster has none. One falls on each reservation's start, which its jobs are waiting for.
-    pub(crate) fn next_reckoning(&self) -> Option<Time> {
-        let last = self.accounting.reckoned;
+    pub(crate) fn next_usage_decay(&self) -> Option<Time> {
+        let last = self.accounting.last_decay;
         let period = self.policy.priority.period_seconds;
         let starts = self.reservations().map(|reservation| reservation.start).filter(|start| *start > last);
         let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.accounting.has_fresh_usage();
@@ -286,14 +286,14 @@ pub(crate) fn preemption_of(job: &Job) -> Option<model::Preemption> {
     job.run()?.preemption
 }
 
-/// What the job keeps from others, of one of its shares: a suspended job's CPUs are free, but its memory is not.
-pub(crate) fn held<'a>(job: &Job, share: &'a NodeAllocation) -> Cow<'a, NodeAllocation> {
+/// What the job keeps from others, on one of its nodes: a suspended job's CPUs are free, but its memory is not.
+pub(crate) fn held<'a>(job: &Job, on_node: &'a NodeAllocation) -> Cow<'a, NodeAllocation> {
     if job.is_vacated() {
-        Cow::Owned(NodeAllocation { node: share.node.clone(), ..NodeAllocation::default() })
+        Cow::Owned(NodeAllocation { node: on_node.node.clone(), ..NodeAllocation::default() })
     } else if job.is_suspended() {
-        Cow::Owned(NodeAllocation { cpus: Default::default(), ..share.clone() })
+        Cow::Owned(NodeAllocation { cpus: Default::default(), ..on_node.clone() })
     } else {
-        Cow::Borrowed(share)
+        Cow::Borrowed(on_node)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::priority::Priorities;
 /// The weights that are left to us, once the site has accounts.
 const FAIR_SHARE_WEIGHT: u32 = 10_000;
 const AGE_WEIGHT: u32 = 1000;
-/// How many orders about the site are remembered, so that a repeated one is recognised.
+/// How many cluster orders are remembered, so that a repeated one is recognised.
 const RECEIPTS: usize = 256;
 
 /// For a partition that is in force, whose nodes are in order.
@@ -27,17 +27,17 @@ impl State {
         &self.policy
     }
 
-    pub fn roster(&self) -> &Associations {
-        &self.accounting.roster
+    pub fn associations(&self) -> &Associations {
+        &self.accounting.associations
     }
 
-    /// Counts the roster's edits.
-    pub fn roster_version(&self) -> u64 {
+    /// Counts the edits of the associations.
+    pub fn associations_version(&self) -> u64 {
         self.accounting.version
     }
 
     pub fn level(&self, uid: Uid) -> AdminLevel {
-        if self.policy.is_administrator(uid) { AdminLevel::Administrator } else { self.roster().level(uid) }
+        if self.policy.is_administrator(uid) { AdminLevel::Administrator } else { self.associations().level(uid) }
     }
 
     /// Or an administrator.
@@ -52,7 +52,7 @@ impl State {
 
     /// Whether the caller may act on the job.
     pub fn trusts(&self, caller: &Caller, job: &Job) -> bool {
-        self.confides(caller, job) || self.roster().coordinates(caller.uid, job.spec.account.as_str())
+        self.confides(caller, job) || self.associations().coordinates(caller.uid, job.spec.account.as_str())
     }
 
     /// Whether the caller may see that there is such a job.
@@ -62,7 +62,8 @@ impl State {
 
     /// The accounts whose jobs the caller sees beside its own, or None if it sees all.
     pub fn visible_accounts(&self, caller: &Caller) -> Option<Vec<String>> {
-        let coordinated = self.roster().accounts.keys().filter(|name| self.roster().coordinates(caller.uid, name));
+        let coordinated =
+            self.associations().accounts.keys().filter(|name| self.associations().coordinates(caller.uid, name));
         (self.policy.private_jobs && !self.is_operator(caller.uid)).then(|| coordinated.cloned().collect())
     }
 
@@ -72,24 +73,24 @@ impl State {
 
     /// For an hour of all of the node.
     pub(crate) fn price(&self, node: &NodeSpec) -> Option<Money> {
-        let tariff = node.pricing.as_ref()?;
-        let listed = || self.rates.rates.iter().find(|rate| Some(&rate.product) == tariff.product.as_ref());
-        tariff.price.or_else(|| listed().map(|rate| rate.price))
+        let pricing = node.pricing.as_ref()?;
+        let listed = || self.rates.rates.iter().find(|rate| Some(&rate.product) == pricing.product.as_ref());
+        pricing.price.or_else(|| listed().map(|rate| rate.price))
     }
 
     /// For an hour, if all of the nodes have a price.
-    pub(crate) fn rate(&self, shares: &[NodeAllocation]) -> Option<Money> {
-        shares.iter().try_fold(Money(0), |sum, share| {
-            let node = &self.node(&share.node)?.spec;
+    pub(crate) fn rate(&self, allocation: &[NodeAllocation]) -> Option<Money> {
+        allocation.iter().try_fold(Money(0), |sum, on_node| {
+            let node = &self.node(&on_node.node)?.spec;
             let price = self.price(node)?;
-            let (part, whole) = share.largest_part(node);
+            let (part, whole) = on_node.largest_part(node);
             Some(sum.plus(price.part(part.into(), whole.into())))
         })
     }
 
     /// For an hour of those that have a price, if any has. Budgets count by this, so one unpriced node makes no job free.
-    pub(crate) fn known_rate(&self, shares: &[NodeAllocation]) -> Option<Money> {
-        shares.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
+    pub(crate) fn known_rate(&self, allocation: &[NodeAllocation]) -> Option<Money> {
+        allocation.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
     }
 
     pub(crate) fn receipt(&self, token: Token) -> Option<&Receipt> {
@@ -120,7 +121,7 @@ impl State {
         self.enforce();
     }
 
-    /// Makes again all that follows from the settings, the partitions and the roster.
+    /// Makes again all that follows from the settings, the partitions and the associations.
     pub(super) fn enforce(&mut self) {
         let mut policy = self.settings.clone();
         let changed = |partition: Partition| self.partitions.get(&partition.name).cloned().unwrap_or(Some(partition));

@@ -44,7 +44,7 @@ impl State {
             accounting: head.associations.map_or_else(Accounting::default, Accounting::restore),
             reservations: head.reservations.into_iter().map(|record| (record.name.clone(), record.into())).collect(),
             rates: head.rates,
-            recent_runs: head.run_times.into_iter().map(|habit| (habit.uid, habit.seconds)).collect(),
+            recent_runs: head.run_times.into_iter().map(|runs| (runs.uid, runs.seconds)).collect(),
             receipts: head.receipts.into(),
             next_job: head.next_job,
             members: head.members,
@@ -67,9 +67,9 @@ impl State {
             if job.spec.options.dependency.is_some() {
                 dependent.push(job.id);
             }
-            let shares = job.allocated().iter().filter(|share| job.holding().contains(&share.node));
-            for share in shares {
-                state.occupy(job.id, &held(&job, share), None);
+            let allocation = job.allocated().iter().filter(|on_node| job.holding().contains(&on_node.node));
+            for on_node in allocation {
+                state.occupy(job.id, &held(&job, on_node), None);
             }
             state.enter(job.into());
             state.tidy();

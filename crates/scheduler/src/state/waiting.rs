@@ -3,7 +3,7 @@
 use model::{Job, JobIdentity, Uid};
 
 use super::State;
-use crate::queue::{Branch, Place, Skip, Walk};
+use crate::queue::{Branch, Group, Place, Skip, Walk};
 
 /// A job in the queue.
 #[derive(Clone, Copy)]
@@ -18,13 +18,14 @@ impl State {
         Place::of(job, &self.priorities())
     }
 
-    pub(crate) fn queued(&self, place: Place) -> Option<Queued<'_>> {
+    pub(crate) fn queued<'a>(&'a self, group: &'a Group, place: Place) -> Option<Queued<'a>> {
         let job = self.job(place.id)?;
-        Some(Queued { job, place, branch: self.queue.branch(job)? })
+        Some(Queued { job, place, branch: self.queue.branch(group, job)? })
     }
 
-    pub(crate) fn current(&self, walk: &Walk<'_>) -> Option<Queued<'_>> {
-        self.queued(walk.current()?)
+    pub(crate) fn current<'a>(&'a self, walk: &Walk<'a>) -> Option<Queued<'a>> {
+        let (place, group) = walk.current()?;
+        self.queued(group, place)
     }
 
     /// In order, leaving out after each job what `skip` says.

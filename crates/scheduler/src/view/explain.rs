@@ -21,60 +21,42 @@ fn why_out(node: &model::Node) -> String {
     }
 }
 
+fn release_command(job: &Job) -> String {
+    format!("`scontrol release {}`", job.family())
+}
+
+fn explain_throttle(job: &Job) -> String {
+    let most = job.array.as_ref().and_then(|part| part.throttle).unwrap_or(0);
+    format!("Job {} waits because its array may run only {} at a time.", job.label(), counted(most, "task"))
+}
+
 impl<'a> Viewer<'a> {
     /// For a pending job.
     pub fn explain(&mut self, job: &'a Job) -> String {
         let name = job.label();
-        let resources = job.spec.resources();
-        let release = format!("`scontrol release {}`", job.family());
         match self.reason(job) {
-            Reason::HeldByUser => format!("Job {name} is held, and its owner may release it. {release} lets it go."),
-            Reason::HeldByAdmin => format!("Job {name} is held by an administrator, who can let it go with {release}."),
-            Reason::BeginTime if job.deferred > job.spec.options.begin => {
-                format!(
-                    "Job {name} has been requeued, and may start again at {}.",
-                    self.within(job.begin().unwrap_or_default())
-                )
+            Reason::HeldByUser => {
+                format!("Job {name} is held, and its owner may release it. {} lets it go.", release_command(job))
             }
-            Reason::BeginTime => {
-                format!("Job {name} waits for its begin time, {}.", self.within(job.begin().unwrap_or_default()))
+            Reason::HeldByAdmin => {
+                format!("Job {name} is held by an administrator, who can let it go with {}.", release_command(job))
             }
+            Reason::BeginTime => self.explain_begin_time(job),
             Reason::Dependency | Reason::DependencyNeverSatisfied => self.explain_dependency(job),
-            Reason::ArrayTaskLimit => {
-                let most = job.array.as_ref().and_then(|part| part.throttle).unwrap_or(0);
-                format!("Job {name} waits because its array may run only {} at a time.", counted(most, "task"))
-            }
-            Reason::StageOut => {
-                let other = self.state.stalled_ahead_of(job).unwrap_or_default();
-                format!(
-                    "Job {name} waits until the spool has room for the output of job {other}. See `stokehold why {other}`."
-                )
-            }
-            Reason::Licenses => {
-                let license = Search::new(self.state, &job.spec)
-                    .missing_license(|name| self.state.licenses_free(name))
-                    .cloned()
-                    .unwrap_or_default();
-                let used = self.state.licenses_used(&license.name);
-                format!("Job {name} waits for the license {license}; running jobs have {used} of them.")
-            }
+            Reason::ArrayTaskLimit => explain_throttle(job),
+            Reason::StageOut => self.explain_stage_out(job),
+            Reason::Licenses => self.explain_license(job),
             Reason::PartitionDown | Reason::PartitionInactive => {
                 format!("Job {name} waits because partition {} starts no jobs at present.", job.partition())
             }
-            Reason::PartitionTimeLimit => format!(
-                "Job {name} asks for {}, which partition {} no longer allows.",
-                job.time_limit(),
-                job.partition()
-            ),
-            Reason::PartitionConfig if let Some(requirements) = self.unmet_requirements(job) => format!(
-                "Job {name} needs {}, and no node that could hold it meets its requirements: {requirements}",
-                request_in_words(resources)
-            ),
-            Reason::PartitionConfig => format!(
-                "Job {name} asks for {}, which partition {} no longer has.",
-                request_in_words(resources),
-                job.partition()
-            ),
+            Reason::PartitionTimeLimit => {
+                format!(
+                    "Job {name} asks for {}, which partition {} no longer allows.",
+                    job.time_limit(),
+                    job.partition()
+                )
+            }
+            Reason::PartitionConfig => self.explain_no_node_fits(job),
             Reason::PartitionNodeLimit => {
                 format!("Job {name} asks for a number of nodes that partition {} no longer allows.", job.partition())
             }
@@ -86,6 +68,42 @@ impl<'a> Viewer<'a> {
                 .explain_reserved(job)
                 .or_else(|| self.explain_preemption(job))
                 .unwrap_or_else(|| self.explain_nodes(job)),
+        }
+    }
+
+    fn explain_begin_time(&self, job: &Job) -> String {
+        let name = job.label();
+        let when = self.within(job.begin().unwrap_or_default());
+        if job.deferred > job.spec.options.begin {
+            format!("Job {name} has been requeued, and may start again at {when}.")
+        } else {
+            format!("Job {name} waits for its begin time, {when}.")
+        }
+    }
+
+    fn explain_stage_out(&self, job: &Job) -> String {
+        let name = job.label();
+        let other = self.state.stalled_ahead_of(job).unwrap_or_default();
+        format!("Job {name} waits until the spool has room for the output of job {other}. See `stokehold why {other}`.")
+    }
+
+    fn explain_license(&self, job: &Job) -> String {
+        let search = Search::new(self.state, &job.spec);
+        let license = search.missing_license(|name| self.state.licenses_free(name)).cloned().unwrap_or_default();
+        let used = self.state.licenses_used(&license.name);
+        format!("Job {} waits for the license {license}; running jobs have {used} of them.", job.label())
+    }
+
+    fn explain_no_node_fits(&self, job: &'a Job) -> String {
+        let name = job.label();
+        let asked = request_in_words(job.spec.resources());
+        match self.unmet_requirements(job) {
+            Some(requirements) => {
+                format!(
+                    "Job {name} needs {asked}, and no node that could hold it meets its requirements: {requirements}"
+                )
+            }
+            None => format!("Job {name} asks for {asked}, which partition {} no longer has.", job.partition()),
         }
     }
 
@@ -101,15 +119,15 @@ impl<'a> Viewer<'a> {
 
     fn explain_nodes(&mut self, job: &'a Job) -> String {
         let promise = earliest_start(self.state, self.now, job);
-        let shares = promise.iter().flat_map(|promise| &promise.placement.shares);
-        let nodes: Vec<String> = shares.map(|share| share.node.clone()).collect();
+        let names = promise.iter().flat_map(|promise| promise.placement.allocation.node_names());
+        let nodes = Vec::from_iter(names.map(String::from));
         let is_waking = |name: &String| {
             self.state
                 .node(name)
                 .is_some_and(|node| matches!(node.power.state, PowerState::PoweringUp | PowerState::PoweringDown))
         };
-        let inventory = (!nodes.iter().any(is_waking)).then(|| self.explain_room(job, promise));
-        inventory.into_iter().chain(self.explain_power(job, &nodes)).collect::<Vec<_>>().join(" ")
+        let room = (!nodes.iter().any(is_waking)).then(|| self.explain_room(job, promise));
+        room.into_iter().chain(self.explain_power(job, &nodes)).collect::<Vec<_>>().join(" ")
     }
 
     /// The first few nodes that the job could use but for their state, each with its cause.
@@ -140,7 +158,7 @@ impl<'a> Viewer<'a> {
                  and its time limit shows that it would not delay that job."
             );
         }
-        let nodes = promise.placement.shares.iter().map(|share| share.node.as_str());
+        let nodes = promise.placement.allocation.node_names();
         let users = || nodes.clone().flat_map(|node| self.state.jobs_on(node));
         if users().next().is_none() {
             let when = if promise.at > self.now { self.within(promise.at) } else { "once its turn has come".into() };

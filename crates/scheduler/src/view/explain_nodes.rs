@@ -5,8 +5,28 @@ use model::{Job, JobIdentity, PowerState, ReservationFlag, Time};
 
 use super::Viewer;
 use crate::nodes::Host;
-use crate::placement::{Search, Supply};
+use crate::placement::{ReservedNodes, Search, Supply};
 use crate::state::IndexedReservation;
+
+/// The present or next time for which a reservation holds.
+struct Window<'a> {
+    start: Time,
+    end: Time,
+    reservation: &'a IndexedReservation,
+}
+
+fn reservation_in_words(reservation: &IndexedReservation) -> String {
+    let noun = if reservation.has(ReservationFlag::Maintenance) { "maintenance reservation" } else { "reservation" };
+    let nodes = hostlist::compress(reservation.record.nodes.iter().take(1000));
+    format!("the {noun} {} of {nodes}", reservation.record.name)
+}
+
+fn time_limit_in_words(job: &Job) -> String {
+    match job.time_limit().seconds() {
+        Some(_) => format!("Its time limit of {}", job.time_limit()),
+        None => "With no time limit it".into(),
+    }
+}
 
 impl<'a> Viewer<'a> {
     pub(super) fn explain_own_reservation(&self, job: &Job) -> String {
@@ -41,72 +61,74 @@ impl<'a> Viewer<'a> {
     pub(super) fn explain_reserved(&self, job: &'a Job) -> Option<String> {
         let search = Search::new(self.state, &job.spec);
         let now = self.now;
-        let name = job.label();
-        let reserved_nodes = search.reserved_nodes(now)?;
-        let is_met = |reservation: &&IndexedReservation| {
-            self.suitable(&search).any(|host| reservation.nodes.contains(&host.node.name))
-        };
-        let windows = reserved_nodes
-            .reservations
-            .iter()
-            .copied()
-            .filter(is_met)
-            .filter_map(|reservation| Some((reservation.window(now)?, reservation)));
-        let mut windows: Vec<((Time, Time), &IndexedReservation)> = windows.collect();
-        windows.sort_by_key(|(window, _)| *window);
-        let fits_until = |end: Time| {
-            let Some(reserved_nodes) = search.reserved_nodes_until(now, end) else { return false };
-            let supply = Supply {
-                hosts: &|| Box::new(self.state.hosts.all()),
-                inventory: &|host| {
-                    (host.node.will_take_work() && reserved_nodes.admits(host)).then_some(&host.inventory)
-                },
-                licenses: &|_| u64::MAX,
-            };
-            search.place(supply, None).is_ok()
-        };
-        if fits_until(job.time_limit().after(now)) {
+        let reserved = search.reserved_nodes(now)?;
+        let windows = self.windows_in_the_way(&search, &reserved);
+        if windows.is_empty() || self.fits_until(&search, job.time_limit().after(now)) {
             return None;
         }
-        let told = |reservation: &IndexedReservation| {
-            let kind =
-                if reservation.has(ReservationFlag::Maintenance) { "maintenance reservation" } else { "reservation" };
-            format!(
-                "the {kind} {} of {}",
-                reservation.record.name,
-                hostlist::compress(reservation.record.nodes.iter().take(1000))
-            )
-        };
-        let limit = job
-            .time_limit()
-            .seconds()
-            .map_or("With no time limit it".into(), |_| format!("Its time limit of {}", job.time_limit()));
-        let minutes = |start: Time| start.since(now).as_secs() / 60;
-        if let Some(((start, _), reservation)) =
-            windows.iter().rev().find(|((start, _), _)| minutes(*start) > 0 && fits_until(*start))
-        {
-            return Some(format!(
-                "Job {name} waits for {}, which starts {}. {limit} would reach into that; the longest that would start now is {}: \
-                 `scontrol update JobId={} TimeLimit={}`.",
-                told(reservation),
-                self.within(*start),
-                duration::brief(minutes(*start) * 60),
-                job.family(),
-                minutes(*start)
-            ));
+        let leaves_time =
+            |window: &&Window<'_>| self.minutes_until(window.start) > 0 && self.fits_until(&search, window.start);
+        if let Some(window) = windows.iter().rfind(leaves_time) {
+            return Some(self.suggest_time_limit(job, window));
         }
-        let ((start, end), reservation) =
-            windows.first().filter(|_| !search.is_possible_outside(&reserved_nodes) || fits_until(now))?;
-        let end = if *end == Time::NEVER { "has no end".into() } else { format!("ends {}", self.within(*end)) };
-        Some(if *start > now {
-            format!(
-                "Job {name} waits for {}, which starts {} and {end}. {limit} would reach into that.",
-                told(reservation),
-                self.within(*start)
-            )
-        } else {
-            format!("Job {name} waits for {}, which {end}.", told(reservation))
-        })
+        let is_the_cause = !search.is_possible_outside(&reserved) || self.fits_until(&search, now);
+        Some(self.explain_window(job, windows.first().filter(|_| is_the_cause)?))
+    }
+
+    /// Of the reservations that have a node which the job could use, the first to start first.
+    fn windows_in_the_way(&self, search: &Search<'a>, reserved: &ReservedNodes<'a>) -> Vec<Window<'a>> {
+        let mut windows = Vec::new();
+        for &reservation in &reserved.reservations {
+            if self.suitable(search).any(|host| reservation.nodes.contains(&host.node.name))
+                && let Some((start, end)) = reservation.window(self.now)
+            {
+                windows.push(Window { start, end, reservation });
+            }
+        }
+        windows.sort_by_key(|window| (window.start, window.end));
+        windows
+    }
+
+    /// Whether the job would have nodes now, if it ended by then.
+    fn fits_until(&self, search: &Search<'a>, end: Time) -> bool {
+        let Some(reserved) = search.reserved_nodes_until(self.now, end) else { return false };
+        let supply = Supply {
+            hosts: &|| Box::new(self.state.hosts.all()),
+            inventory: &|host| (host.node.will_take_work() && reserved.admits(host)).then_some(&host.inventory),
+            licenses: &|_| u64::MAX,
+        };
+        search.place(supply, None).is_ok()
+    }
+
+    fn minutes_until(&self, time: Time) -> u64 {
+        time.since(self.now).as_secs() / 60
+    }
+
+    fn suggest_time_limit(&self, job: &Job, window: &Window<'_>) -> String {
+        let minutes = self.minutes_until(window.start);
+        format!(
+            "Job {} waits for {}, which starts {}. {} would reach into that; the longest that would start now is {}: \
+             `scontrol update JobId={} TimeLimit={minutes}`.",
+            job.label(),
+            reservation_in_words(window.reservation),
+            self.within(window.start),
+            time_limit_in_words(job),
+            duration::brief(minutes * 60),
+            job.family(),
+        )
+    }
+
+    fn explain_window(&self, job: &Job, window: &Window<'_>) -> String {
+        let name = job.label();
+        let reservation = reservation_in_words(window.reservation);
+        let end =
+            if window.end == Time::NEVER { "has no end".into() } else { format!("ends {}", self.within(window.end)) };
+        if window.start <= self.now {
+            return format!("Job {name} waits for {reservation}, which {end}.");
+        }
+        let start = self.within(window.start);
+        let limit = time_limit_in_words(job);
+        format!("Job {name} waits for {reservation}, which starts {start} and {end}. {limit} would reach into that.")
     }
 
     /// The sleeping nodes that it waits for, and those that did not wake.

@@ -41,7 +41,7 @@ impl<'a> Viewer<'a> {
     fn visit(&mut self, queued: &Queued<'a>) {
         let job = queued.job;
         let holds_nothing =
-            self.state.roster().qos.get(job.spec.qos.as_str()).is_some_and(|qos| qos.has(QosFlag::NoReserve));
+            self.state.associations().qos.get(job.spec.qos.as_str()).is_some_and(|qos| qos.has(QosFlag::NoReserve));
         let skip = if holds_nothing {
             Skip::Group
         } else if self.obstacle(job).is_some_and(|reason| reason != Reason::Licenses) {

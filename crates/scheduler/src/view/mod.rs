@@ -3,18 +3,18 @@
 mod expected_starts;
 mod explain;
 mod explain_nodes;
+mod fair_share;
 mod first_in_line;
-mod standings;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use model::{
-    Allocation, Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node,
-    NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
+    Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node, NodeState,
+    NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
 };
 
-pub use standings::standings;
+pub use fair_share::fair_shares;
 
 use crate::accounting::Payer;
 use crate::backfill::earliest_start;
@@ -155,7 +155,7 @@ impl<'a> Viewer<'a> {
         );
         let start = if is_first && !self.has_room(job) {
             let promise = earliest_start(self.state, self.now, job);
-            promise.map(|promise| (promise.at, promise.placement.shares.into_iter().map(|share| share.node).collect()))
+            promise.map(|promise| (promise.at, promise.placement.allocation.node_names().map(String::from).collect()))
         } else if is_first || status.reason == Reason::Priority {
             let mut expected_starts = self.expected_starts.borrow_mut();
             let expected_starts =
@@ -174,7 +174,7 @@ impl<'a> Viewer<'a> {
     fn reason(&mut self, job: &'a Job) -> Reason {
         let dependency = job.dependency();
         match job.hold {
-            _ if job.ending().is_some() => job.ending().map_or(Reason::None, |ending| ending.reason),
+            _ if let Some(ending) = job.ending() => ending.reason,
             Hold::User => Reason::HeldByUser,
             Hold::Admin => Reason::HeldByAdmin,
             _ if !job.is_pending() => Reason::None,
@@ -245,7 +245,7 @@ fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
         let search = Search::of_request(state, resources, spec.qos.as_str());
         search.partitions().find_map(|partition| search.on_empty(partition))
     });
-    let allocation = Allocation::from(placed.map(|placement| placement.shares).unwrap_or_default());
+    let allocation = placed.map(|placement| placement.allocation).unwrap_or_default();
     let nodes = (allocation.nodes.len() as u32).max(resources.min_nodes.unwrap_or(1));
     let cpus = resources.tasks.unwrap_or(nodes).saturating_mul(resources.cpus_per_task.unwrap_or(1));
     (nodes, if allocation.nodes.is_empty() { cpus } else { allocation.cpu_count() }, allocation.memory())

@@ -1,4 +1,4 @@
-//! Edits of the roster: who may make them, and what they may not leave behind. Also the builders for other tests.
+//! Edits of the associations: who may make them, and what they may not leave behind. Also the builders for other tests.
 
 use model::AssociationEntry;
 use model::*;
@@ -42,8 +42,8 @@ pub fn qos(name: &str, words: &str) -> Qos {
 impl Cluster {
     pub fn edit(&mut self, uid: Uid, edit: AssociationEdit) -> Result<Answer, Refusal> {
         let token = self.token();
-        let version = self.state.roster_version();
-        self.run(Command::Roster { caller: caller(uid), token, version, edit })
+        let version = self.state.associations_version();
+        self.run(Command::EditAssociations { caller: caller(uid), token, version, edit })
     }
 
     pub fn put_as(&mut self, uid: Uid, kinds: Vec<AssociationEntry>) -> Result<Answer, Refusal> {
@@ -60,7 +60,7 @@ impl Cluster {
 
     /// Everybody may use it.
     pub fn add_qos(&mut self, qos: Qos) {
-        let mut top = self.state.roster().of_account("root").unwrap().clone();
+        let mut top = self.state.associations().of_account("root").unwrap().clone();
         top.qos.added.push(qos.name.clone());
         self.put(vec![AssociationEntry::Qos(qos), AssociationEntry::Association(top)]);
     }
@@ -69,7 +69,9 @@ impl Cluster {
 #[test]
 fn a_user_is_enrolled_on_the_first_submission_unless_the_site_turns_that_off() {
     let mut cluster = Cluster::new(1);
-    assert!(cluster.try_submit("c=99").is_err() && !cluster.state.roster().users.contains_key(&Person::of(ALICE)));
+    assert!(
+        cluster.try_submit("c=99").is_err() && !cluster.state.associations().users.contains_key(&Person::of(ALICE))
+    );
     let job = cluster.submit("");
     assert_eq!((cluster.job(job).spec.account.as_str(), cluster.job(job).spec.qos.as_str()), ("default", "normal"));
     cluster.configure(|policy| policy.requires_association = true);
@@ -86,7 +88,7 @@ fn a_user_who_was_given_an_account_cannot_slip_out_of_its_limits_into_the_defaul
 }
 
 #[test]
-fn an_edit_that_would_leave_the_roster_broken_is_refused_whole() {
+fn an_edit_that_would_leave_the_associations_broken_is_refused_whole() {
     let mut cluster = Cluster::new(1);
     cluster.put([account("a", "root", ""), account("b", "a", ""), user(ALICE, "b", "")].concat());
     let job = cluster.submit("H");
@@ -116,10 +118,17 @@ fn an_edit_that_would_leave_the_roster_broken_is_refused_whole() {
 fn a_repeated_edit_is_recognised_and_an_outdated_one_is_refused() {
     let mut cluster = Cluster::new(1);
     let edit = AssociationEdit { put: account("a", "root", ""), ..Default::default() };
-    let order =
-        |token| Command::Roster { caller: caller(Uid::ROOT), token: Token(9, token), version: 0, edit: edit.clone() };
+    let order = |token| Command::EditAssociations {
+        caller: caller(Uid::ROOT),
+        token: Token(9, token),
+        version: 0,
+        edit: edit.clone(),
+    };
     assert!(cluster.run(order(1)).is_ok() && cluster.run(order(1)).is_ok());
-    assert_eq!((cluster.state.roster_version(), cluster.run(order(2)).unwrap_err().kind), (1, RefusalKind::Outdated));
+    assert_eq!(
+        (cluster.state.associations_version(), cluster.run(order(2)).unwrap_err().kind),
+        (1, RefusalKind::Outdated)
+    );
 }
 
 #[test]
@@ -139,7 +148,7 @@ fn a_coordinator_governs_what_is_beneath_the_account_and_gains_nothing_by_it() {
         .concat(),
     );
     cluster.put_as(ALICE, [account("b", "a", "MaxJobs=2"), user(BOB, "b", "")].concat()).unwrap();
-    let own = cluster.state.roster().of_user("a", &Person::of(ALICE)).next().unwrap().clone();
+    let own = cluster.state.associations().of_user("a", &Person::of(ALICE)).next().unwrap().clone();
     let vip = QosChoice { added: vec!["vip".into()], ..Default::default() };
     let denied = [
         account("a", "root", ""),

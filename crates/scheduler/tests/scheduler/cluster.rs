@@ -300,10 +300,10 @@ impl Cluster {
         self.run(Command::Configure(policy)).unwrap();
     }
 
-    pub fn arrange(&mut self, kind: ClusterOrder) -> Result<Answer, Refusal> {
+    pub fn arrange(&mut self, order: ClusterOrder) -> Result<Answer, Refusal> {
         let caller = caller(Uid::ROOT);
         let token = self.token();
-        self.run(Command::Site { caller, token, order: kind })
+        self.run(Command::OrderCluster { caller, token, order })
     }
 
     pub fn why(&self, job: impl ToString) -> String {
@@ -321,11 +321,11 @@ impl Cluster {
 }
 
 /// `node1:2t/4c/1000M`, for each node.
-pub fn layout(shares: &[NodeAllocation]) -> String {
-    let share = |share: &NodeAllocation| {
-        let gpus: u64 = share.gres.iter().map(|gres| gres.indices.len()).sum();
+pub fn layout(allocation: &[NodeAllocation]) -> String {
+    let on_node = |on_node: &NodeAllocation| {
+        let gpus: u64 = on_node.gres.iter().map(|gres| gres.indices.len()).sum();
         let gpus = if gpus > 0 { format!("/{gpus}g") } else { String::new() };
-        format!("{}:{}t/{}c/{}M{gpus}", share.node, share.tasks.len(), share.cpus.len(), share.memory.0)
+        format!("{}:{}t/{}c/{}M{gpus}", on_node.node, on_node.tasks.len(), on_node.cpus.len(), on_node.memory.0)
     };
-    shares.iter().map(share).collect::<Vec<_>>().join(" ")
+    allocation.iter().map(on_node).collect::<Vec<_>>().join(" ")
 }

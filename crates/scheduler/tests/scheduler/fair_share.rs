@@ -2,7 +2,7 @@
 
 use model::JobAction;
 use model::*;
-use stokehold_scheduler::standings;
+use stokehold_scheduler::fair_shares;
 
 use crate::associations::{account, qos, user};
 use crate::cluster::{ALICE, BOB, Cluster};
@@ -18,7 +18,7 @@ fn shared() -> Cluster {
 }
 
 fn usage(cluster: &Cluster, account: &str) -> f64 {
-    standings(&cluster.state, cluster.now)
+    fair_shares(&cluster.state, cluster.now)
         .find(|line| line.key == AssociationKey::of_account(account))
         .unwrap()
         .raw_usage
@@ -52,7 +52,7 @@ fn usage_is_what_ran_halves_in_a_half_life_and_stays_with_the_account_when_its_u
     assert_eq!((usage(&cluster, "a"), usage(&cluster, "root")), (58.0, 58.0));
     assert!(
         cluster.state.next_timer().is_some_and(|time| time > cluster.now.plus_seconds(100)),
-        "an idle cluster reckons nothing"
+        "an idle cluster decays no usage"
     );
     cluster.remove(user(ALICE, "a", "")).unwrap();
     cluster.configure(|policy| policy.priority.half_life_seconds = 1000);

@@ -107,9 +107,9 @@ fn an_account_that_has_used_its_minutes_runs_nothing_until_its_usage_is_reset() 
 #[test]
 fn a_job_that_could_pass_the_budget_waits_for_others_to_end_early_or_for_the_next_month() {
     let mut cluster = team(&format!("Budget={}", 10 * Money::UNIT.0));
-    let tariff = Some(NodePricing { price: "12".parse().ok(), product: None });
+    let pricing = Some(NodePricing { price: "12".parse().ok(), product: None });
     for node in ["node1", "node2"] {
-        let spec = NodeSpec { pricing: tariff.clone(), ..node_spec("first") };
+        let spec = NodeSpec { pricing: pricing.clone(), ..node_spec("first") };
         cluster.run(Command::Register { node: node.into(), spec, fault: None }).unwrap();
     }
     // Half a node for an hour costs 6.

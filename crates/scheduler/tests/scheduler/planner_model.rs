@@ -7,8 +7,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use stokehold_scheduler::{Command, Report};
 
-use crate::associations::{account, user};
+use crate::associations::{account, qos, user};
 use crate::cluster::{ALICE, BOB, Cluster, node_spec};
+use crate::power::thrifty;
 
 const CAROL: Uid = Uid(1002);
 const LICENSES: i64 = 2;
@@ -84,8 +85,13 @@ struct Promised {
     lacks_licenses: bool,
 }
 
+#[derive(Clone)]
 struct Model {
     machines: Vec<Machine>,
+    /// Of each machine.
+    power: Vec<PowerState>,
+    /// Set in a copy that places jobs on sleeping nodes too, to see which of them to wake.
+    is_for_soon: bool,
     backfill: Backfill,
     now: i64,
     pending: Vec<Task>,
@@ -113,6 +119,25 @@ fn licenses_of(runs: &[&Running]) -> i64 {
 }
 
 impl Model {
+    fn new(machines: Vec<Machine>, backfill: Backfill) -> Self {
+        let power = vec![PowerState::Awake; machines.len()];
+        let runs = BTreeMap::new();
+        Self { machines, power, is_for_soon: false, backfill, now: 0, pending: Vec::new(), running: Vec::new(), runs }
+    }
+
+    fn is_in_use(&self, node: usize) -> bool {
+        self.running.iter().any(|run| run.nodes.contains(&node))
+    }
+
+    /// Lower for a node that is ready sooner.
+    fn delay(&self, node: usize) -> u8 {
+        match self.power[node] {
+            PowerState::Awake => 0,
+            PowerState::PoweringUp => 1,
+            _ => 2,
+        }
+    }
+
     fn fits_beside(&self, request: &Request, nodes: &[usize], others: &[&Running]) -> bool {
         let fits_on = |node: &usize| {
             let there = || others.iter().filter(|run| run.nodes.contains(node)).map(|run| &run.task.request);
@@ -145,10 +170,13 @@ impl Model {
         sets
     }
 
-    /// Nodes in use come before idle ones.
+    /// Nodes that are ready sooner come first, and of those the ones in use come before the idle ones.
     fn sets_free_now(&self, request: &Request) -> Vec<Vec<usize>> {
         let mut order = Vec::from_iter(0..self.machines.len());
-        order.sort_by_key(|node| !self.running.iter().any(|run| run.nodes.contains(node)));
+        order.retain(|node| self.is_for_soon || self.power[*node] == PowerState::Awake);
+        order.sort_by_key(
+            |&node| if self.is_in_use(node) { (self.delay(node).min(1), 0) } else { (self.delay(node), 1) },
+        );
         let mut sets = self.node_sets(request, &order);
         sets.retain(|set| self.fits_beside(request, set, &Vec::from_iter(&self.running)));
         sets
@@ -184,9 +212,11 @@ impl Model {
         if !self.sets_free_now(request).is_empty() {
             return None;
         }
-        let mut times = Vec::from_iter(self.running.iter().map(|run| run.end().max(self.now)));
+        let mut times = Vec::from_iter(self.running.iter().map(|run| run.end().max(self.now)).chain([self.now]));
         times.sort();
-        let sets = self.node_sets(request, &Vec::from_iter(0..self.machines.len()));
+        let mut order = Vec::from_iter(0..self.machines.len());
+        order.sort_by_key(|node| self.delay(*node));
+        let sets = self.node_sets(request, &order);
         let run = times.into_iter().find_map(|started| {
             let others = self.running_after(started);
             let nodes = sets
@@ -224,7 +254,8 @@ impl Model {
             if !self.is_pending(&task) || (is_behind && self.backfill == Backfill::Off) {
                 continue;
             }
-            if is_behind && self.backfill == Backfill::Shortest && self.place(request, &promises).is_some() {
+            let goes_by_length = self.backfill == Backfill::Shortest && !self.is_for_soon;
+            if is_behind && goes_by_length && self.place(request, &promises).is_some() {
                 let mut passing = self.pending.clone();
                 passing.retain(|other| Self::is_behind(&other.request, &promises));
                 passing.sort_by_key(|other| self.likely_seconds(&other.request));
@@ -246,10 +277,23 @@ impl Model {
         loop {
             let before = self.pending.len();
             self.cycle();
-            if self.pending.len() == before {
+            if self.pending.len() == before && !self.wake() {
                 return;
             }
         }
+    }
+
+    /// Says whether any node was woken.
+    fn wake(&mut self) -> bool {
+        let mut soon = Self { is_for_soon: true, ..self.clone() };
+        soon.cycle();
+        let before = self.power.clone();
+        for (node, power) in self.power.iter_mut().enumerate() {
+            if *power == PowerState::Asleep && soon.is_in_use(node) {
+                *power = PowerState::PoweringUp;
+            }
+        }
+        self.power != before
     }
 
     fn placements(&self) -> BTreeMap<String, Vec<String>> {
@@ -258,21 +302,46 @@ impl Model {
     }
 }
 
+fn spec_of(machine: &Machine) -> NodeSpec {
+    NodeSpec {
+        inventory: Inventory { cpus: machine.cpus as u32, ..node_spec("first").inventory },
+        features: vec![machine.feature.into()],
+        ..node_spec("first")
+    }
+}
+
+fn register(cluster: &mut Cluster, machines: &[Machine], node: usize) {
+    let command = Command::Register { node: format!("node{}", node + 1), spec: spec_of(&machines[node]), fault: None };
+    cluster.run_without_planning(command).unwrap();
+}
+
 fn cluster_of(machines: &[Machine], backfill: Backfill) -> Cluster {
+    let mut cluster = cluster_without_nodes(backfill);
+    for node in 0..machines.len() {
+        register(&mut cluster, machines, node);
+    }
+    cluster
+}
+
+/// Its nodes are asleep, and once woken they stay awake.
+fn cloud_of(machines: &[Machine], backfill: Backfill) -> Cluster {
+    let mut cluster = cluster_without_nodes(backfill);
+    let pool = |(node, machine)| {
+        let name = format!("node{}", node + 1);
+        CloudNodes { nodes: vec![name.clone()], name, spec: spec_of(machine) }
+    };
+    let pools = (0_usize..).zip(machines).map(pool).collect();
+    cluster.configure(|policy| policy.power = PowerPolicy { pools, idle_after_seconds: None, ..thrifty() });
+    cluster
+}
+
+fn cluster_without_nodes(backfill: Backfill) -> Cluster {
     let mut cluster = Cluster::new(0);
     cluster.configure(|policy| {
         policy.backfill = backfill;
         policy.priority.weights.fair_share = Some(0);
         policy.priority.weights.age = Some(0);
     });
-    for (number, machine) in machines.iter().enumerate() {
-        let spec = NodeSpec {
-            inventory: Inventory { cpus: machine.cpus as u32, ..node_spec("first").inventory },
-            features: vec![machine.feature.into()],
-            ..node_spec("first")
-        };
-        cluster.run(Command::Register { node: format!("node{}", number + 1), spec, fault: None }).unwrap();
-    }
     let limits = [
         (ALICE, format!("GrpJobs={ALICES_JOBS} GrpTRES=cpu={ALICES_CPUS}")),
         (BOB, format!("GrpTRES=node={BOBS_NODES}")),
@@ -325,6 +394,52 @@ fn round() -> impl Strategy<Value = (Vec<Request>, Vec<Index>)> {
     (prop::collection::vec(request(), 0..12), prop::collection::vec(any::<Index>(), 0..4))
 }
 
+/// Plays one round on both, and lets both plan.
+fn play(cluster: &mut Cluster, model: &mut Model, (requests, ends): (Vec<Request>, Vec<Index>)) {
+    model.now += 25;
+    cluster.now = Time::from_seconds(model.now);
+    for end in ends {
+        if !model.running.is_empty() {
+            let position = end.index(model.running.len());
+            finish(cluster, model, position);
+        }
+    }
+    for request in requests {
+        submit(cluster, model, request);
+    }
+    cluster.wait(0);
+    model.settle();
+}
+
+fn placements(cluster: &Cluster) -> BTreeMap<String, Vec<String>> {
+    cluster.state.jobs_holding_nodes().map(|job| (job.label(), job.holding().to_vec())).collect()
+}
+
+/// One job of Carol's, who has no limits.
+fn plain_request() -> impl Strategy<Value = Request> {
+    request().prop_map(|request| Request { owner: CAROL, licenses: 0, tasks: 1, ..request })
+}
+
+/// A cluster in which QOS high preempts QOS low, with those of the requests running that fit. True is for QOS low.
+fn busy_cluster(machines: &[Machine], requests: Vec<(Request, bool)>) -> (Cluster, Vec<(JobId, bool, Running)>) {
+    let mut cluster = cluster_of(machines, Backfill::Priority);
+    cluster.add_qos(Qos { preempt_mode: PreemptMode::Requeue, ..qos("low", "") });
+    cluster.add_qos(Qos { preempt: vec!["low".into()], ..qos("high", "") });
+    let mut running = Vec::new();
+    for (request, is_low) in requests {
+        let words = format!("{} immediate {}", request.words(), if is_low { "q=low" } else { "" });
+        let Ok(id) = cluster.submit_as(CAROL, &words) else { continue };
+        let is_held = |node: &usize| cluster.job(id).holding().contains(&format!("node{}", node + 1));
+        let nodes = (0..machines.len()).filter(is_held).collect();
+        running.push((id, is_low, Running { task: Task { label: id.to_string(), request }, nodes, started: 0 }));
+    }
+    (cluster, running)
+}
+
+fn preempted(cluster: &Cluster) -> Vec<JobId> {
+    cluster.state.jobs_holding_nodes().filter(|job| !job.is_running()).map(|job| job.id).collect()
+}
+
 proptest! {
     #![proptest_config(model::seeded!(150))]
 
@@ -335,24 +450,106 @@ proptest! {
         rounds in prop::collection::vec(round(), 1..8),
     ) {
         let mut cluster = cluster_of(&machines, backfill);
-        let mut model = Model { machines, backfill, now: 0, pending: Vec::new(), running: Vec::new(), runs: BTreeMap::new() };
-        for (requests, ends) in rounds {
-            model.now += 25;
-            cluster.now = Time::from_seconds(model.now);
-            for end in ends {
-                if !model.running.is_empty() {
-                    let position = end.index(model.running.len());
-                    finish(&mut cluster, &mut model, position);
+        let mut model = Model::new(machines, backfill);
+        for round in rounds {
+            play(&mut cluster, &mut model, round);
+            prop_assert_eq!(placements(&cluster), model.placements());
+        }
+    }
+
+    #[test]
+    fn the_planner_wakes_the_same_nodes_as_the_model(
+        machines in prop::collection::vec(machine(), 3..8),
+        backfill in select(vec![Backfill::Shortest, Backfill::Priority, Backfill::Off]),
+        rounds in prop::collection::vec((round(), 0..4_usize, any::<u8>()), 1..8),
+    ) {
+        let mut cluster = cloud_of(&machines, backfill);
+        let mut model = Model { power: vec![PowerState::Asleep; machines.len()], ..Model::new(machines, backfill) };
+        for ((mut requests, ends), most_requests, back) in rounds {
+            for node in (0..model.power.len()).filter(|node| back >> node & 1 == 1) {
+                if model.power[node] == PowerState::PoweringUp {
+                    model.power[node] = PowerState::Awake;
+                    register(&mut cluster, &model.machines, node);
                 }
             }
-            for request in requests {
-                submit(&mut cluster, &mut model, request);
-            }
-            cluster.wait(0);
-            model.settle();
-            let running = cluster.state.jobs_holding_nodes().map(|job| (job.label(), job.holding().to_vec()));
-            prop_assert_eq!(BTreeMap::from_iter(running), model.placements());
+            requests.truncate(most_requests);
+            play(&mut cluster, &mut model, (requests, ends));
+            prop_assert_eq!(placements(&cluster), model.placements());
+            prop_assert_eq!(&cluster.power(), &model.power);
         }
+    }
+
+    #[test]
+    fn a_job_preempts_just_when_that_lets_it_start_and_spares_every_job_that_can_stay(
+        machines in prop::collection::vec(machine(), 3..6),
+        others in prop::collection::vec((plain_request(), prop::bool::weighted(0.75)), 4..16),
+        request in plain_request(),
+    ) {
+        let (mut cluster, running) = busy_cluster(&machines, others);
+        let Ok(high) = cluster.submit_as(CAROL, &format!("{} q=high", request.words())) else { return Ok(()) };
+        let victims = preempted(&cluster);
+        let model = Model::new(machines, Backfill::Priority);
+        let sets = model.node_sets(&request, &Vec::from_iter(0..model.machines.len()));
+        let fits_beside = |set: &[usize], stays: &dyn Fn(JobId, bool) -> bool| {
+            let staying = running.iter().filter(|(id, is_low, _)| stays(*id, *is_low)).map(|(.., run)| run);
+            model.fits_beside(&request, set, &Vec::from_iter(staying))
+        };
+        let can_start = sets.iter().any(|set| fits_beside(set, &|_, is_low| !is_low));
+        let must_preempt = can_start && !sets.iter().any(|set| fits_beside(set, &|_, _| true));
+        prop_assert_eq!(!victims.is_empty(), must_preempt);
+        prop_assert!(running.iter().all(|(id, is_low, _)| *is_low || !victims.contains(id)));
+        let needs_every_victim = |set: &Vec<usize>| {
+            fits_beside(set, &|id, _| !victims.contains(&id))
+                && victims.iter().all(|spared| !fits_beside(set, &|id, _| id == *spared || !victims.contains(&id)))
+        };
+        prop_assert_eq!(sets.iter().any(needs_every_victim), can_start);
+        for victim in victims {
+            cluster.clear(victim);
+        }
+        prop_assert_eq!(cluster.job(high).is_running(), can_start);
+    }
+
+    #[test]
+    fn preemption_comes_to_an_end_in_whatever_order_the_victims_leave(
+        machines in prop::collection::vec(machine(), 3..6),
+        others in prop::collection::vec((plain_request(), prop::bool::weighted(0.75)), 4..16),
+        requests in prop::collection::vec(plain_request(), 1..5),
+        order in prop::collection::vec(any::<Index>(), 60),
+    ) {
+        let (mut cluster, _) = busy_cluster(&machines, others);
+        for request in requests {
+            let _ = cluster.submit_as(CAROL, &format!("{} q=high", request.words()));
+        }
+        for next in order {
+            let victims = preempted(&cluster);
+            if !victims.is_empty() {
+                cluster.clear(*next.get(&victims));
+            }
+        }
+        prop_assert_eq!(preempted(&cluster), []);
+    }
+
+    #[test]
+    fn whole_nodes_are_found_within_limits_that_pull_different_ways_whenever_some_set_is(
+        sizes in prop::collection::vec((1..12_u32, 1..12_u64), 4..10),
+        nodes in 2..5_usize,
+        (least_cpus, spare_cpus, most_memory) in (4..28_u32, 0..3_u32, 6..30_u64),
+    ) {
+        let mut cluster = Cluster::new(0);
+        for (node, &(cpus, memory)) in sizes.iter().enumerate() {
+            let inventory = Inventory { cpus, memory: Megabytes(memory), ..Inventory::default() };
+            let spec = NodeSpec { inventory, ..node_spec("first") };
+            cluster.run(Command::Register { node: format!("node{node}"), spec, fault: None }).unwrap();
+        }
+        let most_cpus = least_cpus + spare_cpus;
+        cluster.add_qos(qos("tight", &format!("MinTRESPerJob=cpu={least_cpus} GrpTRES=cpu={most_cpus} GrpTRES=mem={most_memory}")));
+        let job = cluster.submit_as(CAROL, &format!("N={nodes} exclusive q=tight"));
+        let is_within = |set: &Vec<usize>| {
+            (least_cpus..=most_cpus).contains(&set.iter().map(|node| sizes[*node].0).sum())
+                && set.iter().map(|node| sizes[*node].1).sum::<u64>() <= most_memory
+        };
+        let has_a_set = choices(&Vec::from_iter(0..sizes.len()), nodes).iter().any(is_within);
+        prop_assert_eq!(job.is_ok_and(|job| cluster.job(job).is_running()), has_a_set);
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub fn thrifty() -> PowerPolicy {
 }
 
 impl Cluster {
-    fn power(&self) -> Vec<PowerState> {
+    pub fn power(&self) -> Vec<PowerState> {
         self.state.nodes_after("").map(|node| node.power.state).collect()
     }
 
@@ -117,12 +117,12 @@ fn a_node_stays_awake_for_a_job_that_waits_for_another_and_for_a_probes_veto() {
     cluster.register("node2", "first");
     cluster.finish(job, 0);
     let probe = |cluster: &mut Cluster, veto: Option<&str>| {
-        let findings = ProbeResults {
+        let probes = ProbeResults {
             vetoes_sleep: veto.map(String::from),
             vetoes_jobs: veto.map(String::from),
             ..Default::default()
         };
-        cluster.run(Command::Probe { node: "node1".into(), findings }).unwrap();
+        cluster.run(Command::Probe { node: "node1".into(), probes }).unwrap();
     };
     probe(&mut cluster, Some("somebody sits here"));
     let named = cluster.submit("w=node1");
@@ -132,4 +132,21 @@ fn a_node_stays_awake_for_a_job_that_waits_for_another_and_for_a_probes_veto() {
     probe(&mut cluster, None);
     cluster.wait(99);
     assert_eq!(cluster.power(), [Awake, PoweringDown]);
+}
+
+#[test]
+fn a_large_array_wakes_the_nodes_that_its_memory_devices_and_limits_call_for() {
+    for (limits, words, woken) in [
+        ("", "a=1-200 mem=1", 4),
+        ("", "a=1-21 mem=400", 3),
+        ("", "a=1-5 gres=gpu:1", 3),
+        ("GrpJobs=65", "a=1-1000 mem=1", 2),
+        ("GrpTRES=cpu=128", "a=1-1000 c=2 mem=1", 2),
+        ("GrpTRES=node=3", "a=1-1000 mem=1", 3),
+    ] {
+        let mut cluster = cloud(&[64; 6]);
+        cluster.put([account("team", "root", limits), user(ALICE, "team", "")].concat());
+        cluster.submit(words);
+        assert_eq!(cluster.power().into_iter().filter(|state| *state == PoweringUp).count(), woken, "{limits} {words}");
+    }
 }

@@ -79,3 +79,17 @@ fn a_suspended_job_lends_its_cpus_keeps_its_memory_and_loses_no_time() {
     let next = cluster.submit("mem=1");
     assert_eq!(cluster.status(next), "Resources", "the resumed job has all of the CPUs");
 }
+
+#[test]
+fn the_room_of_the_first_victim_to_leave_is_kept_for_a_job_that_is_not_first_in_line() {
+    let mut cluster = with_qos(3, PreemptMode::Requeue, 0);
+    cluster.submit("exclusive t=100");
+    let low = ["q=low exclusive t=10"; 2].map(|words| cluster.submit(words));
+    cluster.submit("q=high N=3 exclusive t=10");
+    let high = cluster.submit("q=high N=2 exclusive t=10");
+    cluster.clear(low[0]);
+    assert!(cluster.job(low[0]).is_pending() && cluster.job(low[0]).attempt == 1);
+    assert_eq!(cluster.try_submit("t=1 immediate").unwrap_err().kind, RefusalKind::NodesBusy);
+    cluster.clear(low[1]);
+    assert_eq!(cluster.status(high), "RUNNING");
+}

@@ -1,4 +1,4 @@
-//! Random histories. `Site` audits the state after every decision: nothing is oversubscribed, and every index is what
+//! Random histories. `Cluster` audits the state after every decision: nothing is oversubscribed, and every index is what
 //! the records alone would give.
 
 use std::collections::BTreeSet;

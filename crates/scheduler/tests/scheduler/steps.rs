@@ -9,8 +9,8 @@ fn ranks(job: &str, step: &str) -> String {
     let mut cluster = Cluster::new(2);
     let job = cluster.submit(job);
     let step = cluster.step(job, step).unwrap();
-    let shares = &cluster.job(job).step(step).unwrap().allocation.nodes;
-    shares.iter().map(|share| format!("{}:{}", share.node, share.tasks)).collect::<Vec<_>>().join(" ")
+    let allocation = &cluster.job(job).step(step).unwrap().allocation.nodes;
+    allocation.iter().map(|on_node| format!("{}:{}", on_node.node, on_node.tasks)).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -2,68 +2,68 @@ use model::{BlobId, JobId, JobState, StepResult, Token, Transfer};
 use scheduler::{Command, Progress, Report};
 use store::spool::Bundle;
 
-use super::rig::{ALICE, HEAD, Rig, job_request, settings};
+use super::harness::{ALICE, HEAD, Harness, job_request, settings};
 use crate::consumers::transfer::{BundleUse, SpoolAccess};
 
 /// With a job whose outputs are in the spool.
-fn delivering() -> (Rig, JobId) {
+fn delivering() -> (Harness, JobId) {
     let mut settings = settings();
     settings.policy.transfer.time_limit_seconds = 100;
     settings.policy.transfer.keep_seconds = 1000;
-    let mut rig = Rig::new(settings);
+    let mut harness = Harness::new(settings);
     let mut spec = job_request();
     let transfer = Transfer { bundle: Token(1, 1), origin: HEAD.into(), ..Transfer::default() };
     spec.options.transfer = Some(transfer.into());
-    let job = rig.submit(spec);
-    rig.end_script(job, StepResult { is_sending: true, ..StepResult::default() });
+    let job = harness.submit(spec);
+    harness.end_script(job, StepResult { is_sending: true, ..StepResult::default() });
     let progress = Progress::Sent { root: Some(BlobId(vec![1; 32])), fault: None };
-    rig.run(Command::Ship { job, attempt: 0, progress });
-    rig.report(job, Report::Cleared);
-    (rig, job)
+    harness.run(Command::OutputProgress { job, attempt: 0, progress });
+    harness.report(job, Report::Cleared);
+    (harness, job)
 }
 
-fn use_of_outputs(rig: &mut Rig, job: JobId) -> BundleUse {
-    let consumers = &mut rig.consumers;
+fn use_of_outputs(harness: &mut Harness, job: JobId) -> BundleUse {
+    let consumers = &mut harness.consumers;
     let spool =
-        SpoolAccess { state: &rig.state, transfers: &mut consumers.transfers, deliveries: &consumers.deliveries };
+        SpoolAccess { state: &harness.state, transfers: &mut consumers.transfers, deliveries: &consumers.deliveries };
     spool.use_of(ALICE.uid, Bundle::Outputs(job, 0))
 }
 
 #[test]
 fn the_next_controller_asks_for_a_delivery_under_the_same_id() {
-    let (mut rig, job) = delivering();
-    let first = rig.programs();
+    let (mut harness, job) = delivering();
+    let first = harness.programs();
     assert_eq!(first.len(), 1);
-    rig.restart();
-    rig.connect(HEAD);
-    assert_eq!(rig.programs().iter().map(|run| run.id).collect::<Vec<_>>(), [first[0].id]);
-    assert_eq!(use_of_outputs(&mut rig, job), BundleUse::InUse);
+    harness.restart();
+    harness.connect(HEAD);
+    assert_eq!(harness.programs().iter().map(|run| run.id).collect::<Vec<_>>(), [first[0].id]);
+    assert_eq!(use_of_outputs(&mut harness, job), BundleUse::InUse);
 
-    rig.end_program(first[0].id, None);
-    rig.commit();
-    assert_eq!(rig.state.job(job).unwrap().state(), JobState::Completed);
-    assert_eq!(use_of_outputs(&mut rig, job), BundleUse::Finished);
+    harness.end_program(first[0].id, None);
+    harness.commit();
+    assert_eq!(harness.state.job(job).unwrap().state(), JobState::Completed);
+    assert_eq!(use_of_outputs(&mut harness, job), BundleUse::Finished);
 }
 
 #[test]
 fn outputs_stay_in_the_spool_if_their_delivery_cannot_be_committed() {
-    let (mut rig, job) = delivering();
-    let id = rig.programs()[0].id;
-    rig.end_program(id, None);
-    rig.fail_to_commit();
-    assert_eq!(use_of_outputs(&mut rig, job), BundleUse::InUse);
+    let (mut harness, job) = delivering();
+    let id = harness.programs()[0].id;
+    harness.end_program(id, None);
+    harness.fail_to_commit();
+    assert_eq!(use_of_outputs(&mut harness, job), BundleUse::InUse);
 }
 
 #[test]
 fn a_job_fails_and_its_outputs_are_kept_if_its_submit_host_stays_away() {
-    let (mut rig, job) = delivering();
-    rig.disconnect(HEAD);
-    rig.wait(99);
-    assert!(rig.state.job(job).unwrap().is_sending_outputs());
-    rig.wait(1);
-    let failed = rig.state.job(job).unwrap();
+    let (mut harness, job) = delivering();
+    harness.disconnect(HEAD);
+    harness.wait(99);
+    assert!(harness.state.job(job).unwrap().is_sending_outputs());
+    harness.wait(1);
+    let failed = harness.state.job(job).unwrap();
     assert_eq!(failed.state(), JobState::Failed);
     let cause = failed.outputs().unwrap().fault.as_ref().unwrap().to_string();
     assert_eq!(cause, "head could not be reached within transfer.time-limit, which is 100 s");
-    assert_eq!(use_of_outputs(&mut rig, job), BundleUse::Unclaimed);
+    assert_eq!(use_of_outputs(&mut harness, job), BundleUse::Unclaimed);
 }

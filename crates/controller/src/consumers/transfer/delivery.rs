@@ -88,7 +88,7 @@ impl Deliveries {
             (_, None) => return,
         };
         // If the journal turns it away, the delivery is made again once that can be written.
-        self.results.push(Command::Ship { job, attempt, progress });
+        self.results.push(Command::OutputProgress { job, attempt, progress });
     }
 
     fn take_under_way(&mut self, host: &str, id: u64) -> Option<Delivery> {

@@ -187,7 +187,7 @@ impl Consumer for Transfers {
             if let Some(job) = view.state.job(*id)
                 && let Some(cause) = self.time_out(job, *last_heard, view.now, links)
             {
-                commands.push(Command::Ship {
+                commands.push(Command::OutputProgress {
                     job: *id,
                     attempt: job.attempt,
                     progress: Progress::Failed(cause.into()),

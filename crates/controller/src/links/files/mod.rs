@@ -152,7 +152,7 @@ async fn sent(shared: &Shared, requester: Requester, report: OutputReport) -> Re
 }
 
 fn progress_of(Attempt { job, attempt }: Attempt, progress: Progress) -> Command {
-    Command::Ship { job, attempt, progress }
+    Command::OutputProgress { job, attempt, progress }
 }
 
 /// A journal that cannot be written may recover, and the node keeps the outputs until then.

@@ -21,7 +21,7 @@ const MERGED: [(&str, &str, &str); 5] = [
 
 #[test]
 fn the_same_usage_gives_the_figures_that_slurm_gives() {
-    let mut roster = Associations::default();
+    let mut associations = Associations::default();
     let mut used = BTreeMap::new();
     let mut expected = BTreeMap::new();
     let mut path = Vec::new();
@@ -36,7 +36,7 @@ fn the_same_usage_gives_the_figures_that_slurm_gives() {
         let person = some(user).map(|name| Person { uid: None, name: Some(name) });
         let parent = path.last().copied().filter(|_| person.is_none());
         let key = AssociationKey { account: account.into(), user: person, partition: some(partition) };
-        roster.put(AssociationEntry::Association(Association {
+        associations.put(AssociationEntry::Association(Association {
             id,
             shares: shares.parse().ok(),
             ..Association::new(key, parent)
@@ -47,7 +47,7 @@ fn the_same_usage_gives_the_figures_that_slurm_gives() {
         expected.insert(id, (line, [norm, usage, effective, fair, level]));
         path.push(account);
     }
-    let tree = fair_tree(&roster, &used);
+    let tree = fair_tree(&associations, &used);
     assert_eq!(tree.len(), expected.len());
     for branch in &tree {
         let shared = branch.association.shares.is_some();

@@ -24,7 +24,7 @@ pub const HEAD: &str = "head";
 pub const NODE: &str = "node1";
 pub const ALICE: Caller = Caller { uid: Uid(1000), gid: Gid(1000), groups: Vec::new() };
 
-pub struct Rig {
+pub struct Harness {
     pub state: State,
     pub consumers: Consumers,
     pub links: ComputeLinks,
@@ -64,11 +64,11 @@ pub fn job_request() -> JobRequest {
     }
 }
 
-impl Rig {
+impl Harness {
     /// With [`HEAD`] and [`NODE`] connected.
     pub fn new(settings: Settings) -> Self {
         let settings = Arc::new(settings);
-        let mut rig = Self {
+        let mut harness = Self {
             state: State::default(),
             consumers: Consumers::new(&settings, 0),
             links: ComputeLinks::default(),
@@ -79,11 +79,11 @@ impl Rig {
             inboxes: BTreeMap::new(),
             last_id: 0,
         };
-        rig.run(Command::Configure(rig.settings.policy.clone()));
-        rig.connect(HEAD);
-        rig.connect(NODE);
-        rig.received(NODE);
-        rig
+        harness.run(Command::Configure(harness.settings.policy.clone()));
+        harness.connect(HEAD);
+        harness.connect(NODE);
+        harness.received(NODE);
+        harness
     }
 
     /// Stages the facts.

@@ -7,12 +7,12 @@ use crate::accounting::{Scope, month};
 use crate::state::State;
 use crate::tres::{self, Used};
 
-/// The tree from the top down, as of the last reckoning, which is what priorities go by.
-pub fn standings(state: &State, now: Time) -> impl Iterator<Item = FairShare> {
+/// The tree from the top down, as of the last usage decay, which is what priorities go by.
+pub fn fair_shares(state: &State, now: Time) -> impl Iterator<Item = FairShare> {
     let accounting = &state.accounting;
-    let tree = fair_tree(&accounting.roster, &accounting.summary.used);
+    let tree = fair_tree(&accounting.associations, &accounting.summary.used);
     let all = tree.first().map_or(0.0, |top| top.usage);
-    let is_current = month(now) == month(accounting.reckoned);
+    let is_current = month(now) == month(accounting.last_decay);
     tree.into_iter().map(move |branch| {
         let association = branch.association;
         let scope = Scope::Association(branch.association.id);
