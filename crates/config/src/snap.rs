@@ -20,7 +20,7 @@ pub const JOINED: &str = "joined";
 pub const HOST_SECRET: &str = "host-secret";
 
 /// Beside the gateway's socket: `ok` or `fault`, and a sentence, for each cluster that `service` joins.
-pub fn standing(service: Service) -> String {
+pub fn join_status_file(service: Service) -> String {
     format!("{service}.joining")
 }
 

@@ -22,12 +22,12 @@ const PAGE_BYTES: usize = 1 << 20;
 struct PageBookmark {
     journal: i64,
     /// The last [`AttemptKey`] that was looked at; empty at the journal's beginning.
-    place: Vec<i64>,
+    key: Vec<i64>,
     /// If the attempt there has more steps, the rank of the last one that was sent.
     step: Option<i64>,
 }
 
-proto::message!(PageBookmark { journal, place, step });
+proto::message!(PageBookmark { journal, key, step });
 
 impl PageBookmark {
     fn after(
@@ -35,11 +35,11 @@ impl PageBookmark {
         AttemptKey { submitted, family, task, job, attempt }: AttemptKey,
         step: Option<i64>,
     ) -> Self {
-        Self { journal, place: vec![submitted, family, task, job, attempt], step }
+        Self { journal, key: vec![submitted, family, task, job, attempt], step }
     }
 
     fn key(&self) -> Option<AttemptKey> {
-        let [submitted, family, task, job, attempt] = self.place[..] else { return None };
+        let [submitted, family, task, job, attempt] = self.key[..] else { return None };
         Some(AttemptKey { submitted, family, task, job, attempt })
     }
 }

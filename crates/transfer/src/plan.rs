@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use launch::stream::OpenMode;
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{JobContext, JobIdentity, StepId, Text};
 
 use crate::content::{self, Source};
@@ -92,7 +92,7 @@ impl Task {
     pub fn expand(&self, text: &Text) -> Text {
         let user = self.user_name.as_bytes();
         let node = self.job.allocation.node_names().next();
-        pattern::expand(text, &self.job, &Place { user, node, node_index: 0, step: StepId::BATCH, rank: 0 })
+        pattern::expand(text, &self.job, &PatternValues { user, node, node_index: 0, step: StepId::BATCH, rank: 0 })
     }
 
     /// On the submit host.

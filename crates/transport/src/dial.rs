@@ -69,7 +69,8 @@ async fn greet(identity: &Identity, stream: Stream, hello: &Hello) -> Result<Ses
     if let Some(refusal) = welcome.refusal {
         return Err(Error::Refused(refusal));
     }
-    if hello.service.needs_same_protocol() && welcome.protocol < PROTOCOL {
+    // A node would misread an earlier controller's assignments. dbd and a gateway can serve one.
+    if matches!(hello.service, Service::Node(_)) && welcome.protocol < PROTOCOL {
         return Err(Error::OldController);
     }
     identity.watermark_file().save(welcome.watermark.take());

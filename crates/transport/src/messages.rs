@@ -217,10 +217,3 @@ pub struct Enrolment {
     /// Those of its token.
     pub addresses: Vec<String>,
 }
-
-impl Service {
-    /// Gateways only pass requests on, and every daemon must go on hearing of revocations.
-    pub fn needs_same_protocol(&self) -> bool {
-        matches!(self, Self::Node(_) | Self::Accounts)
-    }
-}

@@ -1,6 +1,6 @@
 //! Where a batch job's streams go, as far as that is known. Other jobs have no such files.
 
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{JobKind, StepId, Text};
 
 use super::JobView;
@@ -25,8 +25,8 @@ impl JobView {
     /// The pattern expanded, and made absolute.
     pub fn expanded_path(&self, pattern: &Text) -> Option<Text> {
         let user = names::user_name(self.uid).as_bytes();
-        let place = Place { user, node: self.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
-        let path = self.spec.work_dir.as_path().join(pattern::expand(pattern, self, &place).as_path());
+        let values = PatternValues { user, node: self.nodes().next(), node_index: 0, step: StepId::BATCH, rank: 0 };
+        let path = self.spec.work_dir.as_path().join(pattern::expand(pattern, self, &values).as_path());
         (self.spec.kind == JobKind::Batch).then(|| path.into())
     }
 }

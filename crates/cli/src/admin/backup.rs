@@ -176,15 +176,14 @@ pub fn main(verb: &Verb) -> Result<u8, Error> {
     }
 }
 
-/// The daemons' executable: beside this one, or a dev cluster's, or else the strict snap's, within its confinement.
+/// The daemons' executable: beside this one, as in a dev cluster, or else the strict snap's, within its confinement.
 fn worker(verb: &Verb) -> Result<Command, Error> {
     let dev = api::gateway_socket().ancestors().nth(2).map(|folder| folder.join("state"));
     let state = verb.host().state.clone().or(dev.filter(|state| state.join("dev.lock").exists()));
-    let me = std::env::current_exe()?;
-    let near = ["stokehold-daemon", "../libexec/stokehold-daemon"].map(|name| me.with_file_name(name));
-    let mut command = match near.iter().find(|path| path.exists()) {
+    let beside = std::env::current_exe()?.with_file_name("stokehold-daemon");
+    let mut command = match beside.exists().then_some(&beside) {
         Some(path) if state.is_some() || super::confinement::is_confined() => Command::new(path),
-        None if state.is_some() => return Err(BackupError::DaemonMissing { path: near[0].as_path().into() }.into()),
+        None if state.is_some() => return Err(BackupError::DaemonMissing { path: beside.into() }.into()),
         _ if Path::new(config::snap::COMMON).exists() => {
             let mut snap = Command::new("snap");
             snap.args(["run", "stokehold"]).env_remove(api::SOCKET_VARIABLE);

@@ -123,7 +123,6 @@ fn read(path: &Path, room: &mut u64) -> Result<PriceFile, Error> {
     let size = read.map_err(unreadable)?;
     let too_large = || Error::from(PricesError::TooLarge { name: name.clone(), mebibytes: IMPORT_BYTES >> 20 });
     *room = room.checked_sub(size as u64).ok_or_else(too_large)?;
-    let content = crate::encoding::plain(content).map_err(unreadable)?;
     Ok(PriceFile { name, content })
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use api::{Client, JobQuery, JobView, submitter};
 use model::grammar::classad::{Expression, Value};
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{
     Hold, IndexSet, JobContext, JobFilter, JobId, JobIdentity, JobState, Selector, StepId, Text, Time, Uid, condor,
 };
@@ -166,14 +166,14 @@ impl Ad<'_> {
             self.planned(plans).map_or_else(|| (self.alone(), None), |task| (task.job, task.files.executable));
         let spec = &job.spec;
         let user = names::user(job.uid);
-        let place = Place {
+        let values = PatternValues {
             user: user.as_bytes(),
             node: job.allocation.node_names().next(),
             node_index: 0,
             step: StepId::BATCH,
             rank: 0,
         };
-        let file = |name: &Option<Text>| name.as_ref().map(|name| pattern::expand(name, &job, &place));
+        let file = |name: &Option<Text>| name.as_ref().map(|name| pattern::expand(name, &job, &values));
         match name {
             "cmd" => executable.or(spec.options.command.clone()).or(Some(spec.options.name.clone())),
             "iwd" => Some(spec.options.work_dir.clone()),

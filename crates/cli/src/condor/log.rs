@@ -6,7 +6,7 @@ use std::io::{BufReader, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{ArrayPart, IndexSet, JobContext, JobId, JobRequest, StepId, Text, condor};
 
 use super::error::CondorError;
@@ -56,12 +56,12 @@ pub fn submitted(id: JobId, request: &JobRequest, tasks: &[Task], count: u32) ->
     let mut writer = Writer::new();
     let words = format!("Job submitted from host: <{}>", request.options.submit_host);
     let mut job = JobContext { id, ..JobContext::of_request(request) };
-    let place = Place { user: b"", node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
+    let values = PatternValues { user: b"", node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
     for (process, task) in (0..count).zip(tasks.iter().cycle()) {
         let Some(log) = &task.log else { continue };
         job.array = Some(ArrayPart { id, tasks: IndexSet::single(process), single: true, ..ArrayPart::default() });
         let folder = task.work_dir.as_ref().unwrap_or(&job.spec.options.work_dir).as_path();
-        writer.add(folder.join(pattern::expand(log, &job, &place).as_path()), 0, (id, process), &words)?;
+        writer.add(folder.join(pattern::expand(log, &job, &values).as_path()), 0, (id, process), &words)?;
     }
     writer.flush()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use api::{Bundle, Client, Submit};
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{ArrayPart, IndexSet, JobContext, StepId, Text, Transfer, TransferMode};
 use transfer::content::{self, Sink};
 use transfer::pack::Packer;
@@ -228,8 +228,9 @@ impl Upload {
         if input.0.windows(3).any(|three| three == b"://") {
             return Err(UploadError::Url { input: input.clone() }.into());
         }
-        let place = Place { user: self.user_name.as_bytes(), node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
-        Ok(pattern::expand(input, &self.job, &place))
+        let values =
+            PatternValues { user: self.user_name.as_bytes(), node: None, node_index: 0, step: StepId::BATCH, rank: 0 };
+        Ok(pattern::expand(input, &self.job, &values))
     }
 
     fn pack(&mut self, folder: &Path, input: &Text) -> Result<Packed, Error> {

@@ -22,7 +22,7 @@ pub struct Prices {
 
 impl Prices {
     /// This host's, as a node. A SKU with no region is a product too, which a CSV can price.
-    pub fn tariff(&self) -> Option<NodePricing> {
+    pub fn pricing(&self) -> Option<NodePricing> {
         let region = self.region.clone().unwrap_or_default();
         let product = self.sku.clone().map(|sku| Product { sku, region, spot: self.spot });
         (self.price.is_some() || product.is_some()).then_some(NodePricing { price: self.price, product })
@@ -64,12 +64,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_node_has_a_tariff_once_it_has_a_price_or_a_sku() {
-        assert_eq!(Prices { region: Some("westeurope".into()), ..Prices::default() }.tariff(), None);
+    fn a_node_has_a_pricing_once_it_has_a_price_or_a_sku() {
+        assert_eq!(Prices { region: Some("westeurope".into()), ..Prices::default() }.pricing(), None);
         let fixed = Prices { price: Some(Money(0)), ..Prices::default() };
-        assert_eq!(fixed.tariff(), Some(NodePricing { price: Some(Money(0)), product: None }));
+        assert_eq!(fixed.pricing(), Some(NodePricing { price: Some(Money(0)), product: None }));
         let spot = Prices { sku: Some("D2".into()), spot: true, ..Prices::default() };
-        assert_eq!(spot.tariff().unwrap().product, Some(Product { sku: "D2".into(), region: "".into(), spot: true }));
+        assert_eq!(spot.pricing().unwrap().product, Some(Product { sku: "D2".into(), region: "".into(), spot: true }));
     }
 
     #[test]

@@ -66,10 +66,10 @@ mod tests {
 
         #[test]
         fn a_file_is_opened_on_the_nodes_just_when_its_name_varies(pattern in "[%%tnNj3\\\\x]{0,6}") {
-            use model::grammar::pattern::{Place, expand};
+            use model::grammar::pattern::{PatternValues, expand};
             let name = |node, number| {
-                let place = Place { user: b"u", node: Some(node), node_index: number, step: model::StepId(0), rank: number };
-                expand(&pattern.as_str().into(), &model::Job::default(), &place)
+                let values = PatternValues { user: b"u", node: Some(node), node_index: number, step: model::StepId(0), rank: number };
+                expand(&pattern.as_str().into(), &model::Job::default(), &values)
             };
             prop_assert_eq!(differs_by_task(&pattern.as_str().into()), name("a", 0) != name("b", 1));
         }

@@ -4,7 +4,7 @@ use crate::{JobIdentity, StepId, Text};
 
 /// What the pattern's letters stand for, beside the job.
 #[derive(Clone, Copy, Debug)]
-pub struct Place<'a> {
+pub struct PatternValues<'a> {
     pub user: &'a [u8],
     /// `%N` stays as it is while this is not known.
     pub node: Option<&'a str>,
@@ -34,7 +34,7 @@ pub fn uses(pattern: &Text, letters: &[u8]) -> bool {
 }
 
 /// A backslash anywhere turns the letters off, and is itself dropped, as in Slurm.
-pub fn expand(pattern: &Text, job: &impl JobIdentity, place: &Place<'_>) -> Text {
+pub fn expand(pattern: &Text, job: &impl JobIdentity, values: &PatternValues<'_>) -> Text {
     let mut rest = pattern.as_bytes();
     let mut out = Vec::with_capacity(rest.len() + 16);
     if rest.contains(&b'\\') {
@@ -47,21 +47,21 @@ pub fn expand(pattern: &Text, job: &impl JobIdentity, place: &Place<'_>) -> Text
         let width =
             rest[at + 1..][..digits].iter().fold(0, |width, digit| WIDEST.min(width * 10 + usize::from(digit - b'0')));
         let padded = |number: u64| format!("{number:0width$}").into_bytes();
-        let is_batch = place.step == StepId::BATCH;
-        out.extend(match (rest.get(at + digits + 1), place.node) {
+        let is_batch = values.step == StepId::BATCH;
+        out.extend(match (rest.get(at + digits + 1), values.node) {
             (Some(b'%'), _) => b"%".to_vec(),
             (Some(b'A'), _) => padded(job.family().0),
             (Some(b'a'), _) => padded(job.task().map_or(NO_TASK, u64::from)),
             (Some(b'b'), _) => padded(job.task().map_or(NO_TASK, u64::from) % 10),
-            (Some(b'J'), _) if !is_batch => [padded(job.id().0), format!(".{}", place.step).into_bytes()].concat(),
+            (Some(b'J'), _) if !is_batch => [padded(job.id().0), format!(".{}", values.step).into_bytes()].concat(),
             (Some(b'j' | b'J'), _) => padded(job.id().0),
             (Some(b'N'), Some(node)) => node.into(),
-            (Some(b'n'), _) => padded(place.node_index.into()),
+            (Some(b'n'), _) => padded(values.node_index.into()),
             (Some(b'r'), _) => padded(job.attempt().into()),
             (Some(b's'), _) if is_batch => b"batch".to_vec(),
-            (Some(b's'), _) => padded(place.step.0.into()),
-            (Some(b't'), _) => padded(place.rank.into()),
-            (Some(b'u'), _) => place.user.to_vec(),
+            (Some(b's'), _) => padded(values.step.0.into()),
+            (Some(b't'), _) => padded(values.rank.into()),
+            (Some(b'u'), _) => values.user.to_vec(),
             (Some(b'x'), _) => job.name().0.clone(),
             _ => rest[at..end].to_vec(),
         });

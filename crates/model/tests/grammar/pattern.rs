@@ -1,8 +1,9 @@
 use proptest::prelude::*;
-use stokehold_model::grammar::pattern::{Place, expand};
+use stokehold_model::grammar::pattern::{PatternValues, expand};
 use stokehold_model::{ArrayPart, IndexSet, Job, JobId, StepId, Text, seeded};
 
-const BATCH: Place<'_> = Place { user: b"alice", node: Some("n1"), node_index: 0, step: StepId::BATCH, rank: 0 };
+const BATCH: PatternValues<'_> =
+    PatternValues { user: b"alice", node: Some("n1"), node_index: 0, step: StepId::BATCH, rank: 0 };
 
 fn job() -> Job {
     let mut job = Job { id: JobId(77), ..Job::default() };
@@ -10,8 +11,8 @@ fn job() -> Job {
     job
 }
 
-fn name(pattern: &str, job: &Job, place: &Place<'_>) -> String {
-    expand(&pattern.into(), job, place).to_string()
+fn name(pattern: &str, job: &Job, values: &PatternValues<'_>) -> String {
+    expand(&pattern.into(), job, values).to_string()
 }
 
 #[test]
@@ -32,8 +33,8 @@ fn a_batch_jobs_letters_are_filled_in_once() {
 fn a_task_and_a_step_have_their_own_numbers() {
     let array = ArrayPart { id: JobId(70), tasks: IndexSet::single(13), single: true, ..ArrayPart::default() };
     let job = Job { array: Some(array), ..job() };
-    let place = Place { node: None, node_index: 1, step: StepId(2), rank: 5, ..BATCH };
-    assert_eq!(name("%A_%3a %J %s %n %t %N", &job, &place), "70_013 77.2 2 1 5 %N");
+    let values = PatternValues { node: None, node_index: 1, step: StepId(2), rank: 5, ..BATCH };
+    assert_eq!(name("%A_%3a %J %s %n %t %N", &job, &values), "70_013 77.2 2 1 5 %N");
 }
 
 proptest! {

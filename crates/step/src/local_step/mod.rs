@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use launch::Launch;
 use launch::stream::{OpenMode, Route};
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{Invocation, NodeAllocation, StepId, Text};
 use proto::Message;
 use rustix::fs::Mode;
@@ -72,14 +72,14 @@ impl LocalStep {
 
     /// The file that a pattern such as `--output`'s names for a task.
     pub fn path(&self, pattern: &Text, rank: u32) -> PathBuf {
-        let place = Place {
+        let values = PatternValues {
             user: self.invocation.user_name.as_bytes(),
             node: Some(&self.launch.node),
             node_index: self.node_index as u32,
             step: self.launch.step.id,
             rank,
         };
-        self.work_dir().join(pattern::expand(pattern, &self.launch.job, &place).as_path())
+        self.work_dir().join(pattern::expand(pattern, &self.launch.job, &values).as_path())
     }
 
     /// What a batch step runs. Call it before [`LocalStep::enter_work_dir`], so that the job's umask cannot spoil it.

@@ -16,7 +16,7 @@ pub struct Paths {
 pub fn options(paths: Paths, settings: Settings) -> compute::Options {
     let Paths { state, socket, gateway_socket, helper, helper_permit } = paths;
     let controller = settings.controller_address();
-    let pricing = settings.prices.tariff();
+    let pricing = settings.prices.pricing();
     let is_needed = settings.mode.runs(Service::Controller) || settings.mode.runs(Service::Dbd);
     if is_needed && settings.site.node_program.is_some() {
         tracing::warn!("power.node-program is not used on a host that runs a controller or a dbd");

@@ -99,7 +99,7 @@ pub fn take() -> Survey {
 }
 
 fn joining(service: Service) -> Vec<Joining> {
-    let text = std::fs::read_to_string(gateway_socket().with_file_name(config::snap::standing(service)));
+    let text = std::fs::read_to_string(gateway_socket().with_file_name(config::snap::join_status_file(service)));
     let line = |(word, said): (&str, &str)| Joining { service, is_well: word == "ok", said: said.into() };
     text.unwrap_or_default().lines().filter_map(|line| line.split_once(' ')).map(line).collect()
 }

@@ -11,7 +11,7 @@ use api::Grant;
 use ipc::watch::{Ready, Watch};
 use launch::stream::{Input, Item, OpenMode, Route, Window, WindowSize};
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-use model::grammar::pattern::{self, Place};
+use model::grammar::pattern::{self, PatternValues};
 use model::{Invocation, Refusal, RefusalKind, Text};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -92,12 +92,13 @@ pub struct Session<'a> {
 
 /// The files that srun opens for standard input, output and error.
 fn open_files(grant: &Grant, invocation: &Invocation) -> Result<[Option<File>; 3], Error> {
-    let place = Place { user: &invocation.user_name.0, node: None, node_index: 0, step: grant.step.id, rank: 0 };
+    let values =
+        PatternValues { user: &invocation.user_name.0, node: None, node_index: 0, step: grant.step.id, rank: 0 };
     let folder = invocation.work_dir.as_ref().unwrap_or(&grant.job.spec.options.work_dir).as_path();
     let routes = Route::of_streams(invocation, grant.step.allocation.task_count());
     let open = |stream: usize, name: &'static str| {
         let Route::SrunFile(given) = routes[stream] else { return Ok(None) };
-        let path = folder.join(pattern::expand(given, &grant.job, &place).as_path());
+        let path = folder.join(pattern::expand(given, &grant.job, &values).as_path());
         // A missing working folder must fail the step, and not be made along with the output's.
         let folder_is_there = || if path.starts_with(folder) { folder.metadata().map(drop) } else { Ok(()) };
         let opened = match stream {

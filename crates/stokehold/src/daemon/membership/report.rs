@@ -20,7 +20,7 @@ pub struct JoinReport {
 
 impl JoinReport {
     pub fn new(run: Option<&Path>, service: Service) -> Self {
-        let path = run.map(|run| run.join(config::snap::standing(service)));
+        let path = run.map(|run| run.join(config::snap::join_status_file(service)));
         if let Some(path) = &path {
             let _ = fs::remove_file(path);
         }
