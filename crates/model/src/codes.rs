@@ -281,7 +281,7 @@ coded! {
         NotRunning = 44 => "Job is not running",
         NotSuspended = 45 => "Job is not suspended",
         Suspended = 46 => "Job is current suspended, requested operation disabled",
-        InvalidRoster = 47 => "The change would leave the accounts inconsistent",
+        InvalidAssociations = 47 => "The change would leave the accounts inconsistent",
     }
 }
 

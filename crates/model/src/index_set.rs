@@ -190,7 +190,16 @@ impl IndexSet {
 
     /// Its lowest `count` members.
     pub fn lowest(&self, count: u32) -> Self {
-        self.iter().take(count as usize).collect()
+        let mut lowest = Self::default();
+        for run in &self.runs {
+            let taken = run.len().min(u64::from(count) - lowest.len);
+            if taken == 0 {
+                break;
+            }
+            lowest.runs.push(Run::new(run.first, run.first + (taken - 1) as u32 * run.step, run.step));
+            lowest.len += taken;
+        }
+        lowest
     }
 
     /// As Slurm shows an array's tasks: `1-39:2` where a long set has one step, else as `Display` does.

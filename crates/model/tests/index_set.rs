@@ -37,7 +37,9 @@ fn assert_same(set: &IndexSet, model: &BTreeSet<u32>, base: u32) {
     assert_eq!((set.len(), set.is_empty()), (model.len() as u64, model.is_empty()));
     assert_eq!((set.first(), set.last()), (model.first().copied(), model.last().copied()));
     assert!((base..=base + SPAN).all(|index| set.contains(index) == model.contains(&index)));
-    assert!(set.lowest(7).iter().eq(model.iter().copied().take(7)));
+    for count in [0, 1, 7] {
+        assert_eq!(set.lowest(count), model.iter().copied().take(count as usize).collect());
+    }
 
     let sorted = Vec::from_iter(model.iter().copied());
     let gaps: BTreeSet<u32> = sorted.windows(2).map(|pair| pair[1] - pair[0]).collect();

@@ -41,7 +41,7 @@ impl Draft<'_> {
         let rights =
             Rights { uid: caller.uid, level: state.level(caller.uid), before: state.associations(), after: &after };
         rights.check(&edit).map_err(|why| RefusalKind::AccessDenied.because(why))?;
-        check_result(state, &edit, &after).map_err(|why| RefusalKind::InvalidRoster.because(why))?;
+        check_result(state, &edit, &after).map_err(|why| RefusalKind::InvalidAssociations.because(why))?;
         self.record(Event::Associations(edit));
         self.record(Event::Receipt(Receipt { token, name: None }));
         Ok(())

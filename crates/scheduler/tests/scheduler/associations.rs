@@ -106,7 +106,9 @@ fn an_edit_that_would_leave_the_associations_broken_is_refused_whole() {
         cluster.remove(vec![AssociationEntry::Qos(qos("normal", ""))]),
     ];
     assert!(
-        results.iter().all(|result| result.as_ref().is_err_and(|refusal| refusal.kind == RefusalKind::InvalidRoster)),
+        results
+            .iter()
+            .all(|result| result.as_ref().is_err_and(|refusal| refusal.kind == RefusalKind::InvalidAssociations)),
         "{results:#?}"
     );
     assert!(cluster.state == before);
