@@ -128,7 +128,6 @@ impl<'a> Future<'a, '_> {
     fn licenses_after(&self, ended: usize, name: &str) -> u64 {
         let returned = self.holdings[..ended].iter().flat_map(|holding| holding.licenses);
         let returned: u64 = returned.filter(|each| each.name == name).map(|each| u64::from(each.count)).sum();
-        // The site may have fewer than are in use.
-        (self.free.licenses(name) + returned).min(self.free.state.licenses_in_all(name))
+        self.free.licenses_once_returned(name, returned)
     }
 }

@@ -70,7 +70,7 @@ pub struct Free<'a> {
     horizon: Horizon,
     /// Where they differ from the state's.
     inventories: Overlay<'a>,
-    licenses: BTreeMap<&'a str, u64>,
+    licenses_used: BTreeMap<&'a str, u64>,
     /// The nodes with a free CPU that the state's own index does not have, or has in the wrong place.
     open: BTreeMap<Preference<'a>, &'a Host>,
     /// How many nodes at the front of that index have changed, and need no look.
@@ -94,7 +94,7 @@ impl<'a> Free<'a> {
             now,
             horizon: Horizon::Now,
             inventories: Overlay::new(),
-            licenses: BTreeMap::new(),
+            licenses_used: BTreeMap::new(),
             open: BTreeMap::new(),
             outdated: 0,
             set_aside: Vec::new(),
@@ -126,7 +126,16 @@ impl<'a> Free<'a> {
     }
 
     pub fn licenses(&self, name: &str) -> u64 {
-        self.licenses.get(name).copied().unwrap_or_else(|| self.state.licenses_free(name))
+        self.licenses_once_returned(name, 0)
+    }
+
+    /// More may be in use than the site has, if it has lowered their count, and those do not come free.
+    pub fn licenses_once_returned(&self, name: &str, returned: u64) -> u64 {
+        self.state.licenses_in_all(name).saturating_sub(self.licenses_used(name).saturating_sub(returned))
+    }
+
+    fn licenses_used(&self, name: &str) -> u64 {
+        self.licenses_used.get(name).copied().unwrap_or_else(|| self.state.licenses_used(name))
     }
 
     pub fn used_nodes(&self) -> &BTreeSet<&'a str> {
@@ -227,7 +236,7 @@ impl<'a> Free<'a> {
         }
         let licenses = &job.spec.resources().licenses;
         for license in licenses {
-            self.licenses.insert(&license.name, self.licenses(&license.name).saturating_sub(license.count.into()));
+            self.licenses_used.insert(&license.name, self.licenses_used(&license.name) + u64::from(license.count));
         }
         let deadline = job.spec.options.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
         let end = deadline.unwrap_or(job.time_limit().after(self.now));
@@ -244,8 +253,8 @@ impl<'a> Free<'a> {
             self.change(host, |free| free.inventory_mut(host).give_back(on_node));
         }
         for license in holding.licenses {
-            let free = self.licenses(&license.name) + u64::from(license.count);
-            self.licenses.insert(&license.name, free.min(self.state.licenses_in_all(&license.name)));
+            let used = self.licenses_used(&license.name).saturating_sub(license.count.into());
+            self.licenses_used.insert(&license.name, used);
         }
         self.released.insert(job.id);
     }

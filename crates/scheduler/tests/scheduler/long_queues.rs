@@ -112,6 +112,20 @@ fn licenses_are_kept_for_the_first_job_that_waits_for_them_and_for_no_longer() {
 }
 
 #[test]
+fn licenses_that_are_in_use_beyond_a_lowered_count_are_not_promised() {
+    let mut cluster = Cluster::new(1);
+    let jobs = ["L=matlab t=10", "L=matlab t=20", "L=matlab t=5"].map(|words| cluster.submit(words));
+    assert_eq!(cluster.view(jobs[2]).expected_start, Some(Time::from_seconds(600)));
+    // Past the cluster's audit, which takes a license in use beyond its count for a fault.
+    let policy = Policy { licenses: vec!["matlab:1".parse().unwrap()], ..cluster.state.policy().clone() };
+    stokehold_scheduler::apply(
+        &mut cluster.state,
+        &Fact { at: cluster.now, event: Event::Configured(Box::new(policy)) },
+    );
+    assert_eq!(cluster.view(jobs[2]).expected_start, Some(Time::from_seconds(1200)));
+}
+
+#[test]
 fn a_start_is_found_beyond_any_number_of_reservations() {
     let mut cluster = Cluster::new(1);
     for number in 0..50 {
