@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use model::limits::FRAME_BYTES;
-use proto::{Message, frame};
+use proto::{DecodeError, Message, frame};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -52,7 +52,8 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
         Self { silence_limit, ..self }
     }
 
-    /// The next message that is no heartbeat. Fails after [`SILENCE`]. Not safe to cancel and call again.
+    /// The next message. Heartbeats are passed over, and so are the kinds that only a later release knows, or a newer
+    /// daemon could never keep a link. Fails after [`SILENCE`]. Not safe to cancel and call again.
     pub async fn next<M: Message>(&mut self) -> io::Result<M> {
         loop {
             let mut header = Vec::with_capacity(frame::HEADER);
@@ -61,7 +62,10 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
             if length > 0 {
                 let mut body = Vec::with_capacity(length.min(BURST_BYTES));
                 self.fill(&mut body, length).await?;
-                return Ok(M::decode(&body[..])?);
+                match M::decode(&body) {
+                    Err(DecodeError::UnknownKind(_)) => {}
+                    message => return Ok(message?),
+                }
             }
         }
     }
