@@ -16,7 +16,7 @@ impl JobView {
             paired_dependency: self.own_dependency.clone(),
             submitted: self.submitted,
             started: self.started(),
-            partition: self.run.as_ref().map(|run| run.partition.clone()).unwrap_or_default(),
+            partition: self.partition(),
             allocation: self.allocated().to_vec().into(),
             time_limit: self.time_limit,
             end: self.ending.clone().map(|ending| JobEnd { ending, exit: self.exit, derived_exit: self.derived_exit }),

@@ -18,8 +18,9 @@ pub struct JobContext {
     /// Its dependency, where it is this task's own and not that of `spec`.
     pub paired_dependency: Option<Dependency>,
     pub submitted: Time,
-    /// Absent for a job that ended in the queue. It then has no partition and an empty allocation.
+    /// Absent for a job that ended in the queue. Its allocation is then empty.
     pub started: Option<Time>,
+    /// The one that it runs in, or until then all that it asked for, comma-separated.
     pub partition: String,
     pub allocation: Allocation,
     pub time_limit: TimeLimit,

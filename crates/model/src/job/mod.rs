@@ -245,7 +245,7 @@ impl Job {
             paired_dependency: self.paired_dependency.clone(),
             submitted: self.submitted,
             started: self.started(),
-            partition: self.run().map(|run| run.partition.clone()).unwrap_or_default(),
+            partition: self.partition(),
             allocation: self.allocated().to_vec().into(),
             time_limit: self.time_limit(),
             end: end.map(|ending| JobEnd { ending, exit: self.shown_exit(), derived_exit: self.derived_exit() }),
