@@ -19,7 +19,8 @@ impl<'a> QueueViews<'a> {
     }
 
     pub fn of(&mut self, job: &'a Job) -> QueuedJob {
-        let audience = if self.state.confides(self.caller, job) { Audience::Owner } else { Audience::Others };
+        let audience =
+            if self.state.shows_private_fields(self.caller, job) { Audience::Owner } else { Audience::Others };
         let mut view = self.views.of(job, audience);
         view.priority = self.viewer.priority(job);
         view.own_dependency = self.viewer.dependency(job).or(view.own_dependency);

@@ -223,7 +223,7 @@ impl Environment {
         variables.show("SLURM_JOB_RESTART_COUNT", job.attempt);
         variables.set("SLURM_JOB_WORK_DIR", spec.options.work_dir.clone());
         variables.show_any("SLURM_JOB_CONSTRAINTS", spec.resources().constraint.as_ref());
-        for comment in spec.options.comment.iter() {
+        if let Some(comment) = &spec.options.comment {
             variables.set("SLURM_JOB_COMMENT", comment.clone());
         }
         if let Some(end) = &job.end {
@@ -267,7 +267,7 @@ impl Environment {
             ("SLURM_MEM_PER_GPU", asked.memory_per_gpu),
         ];
         if let Some((name, size)) = memory.iter().find_map(|(name, size)| Some((name, (*size)?))) {
-            for (name, _) in memory.iter() {
+            for (name, _) in &memory {
                 self.remove(name);
             }
             self.show(name, size.0);
@@ -307,7 +307,7 @@ impl Environment {
         self.set("SLURM_STEP_NODELIST", hostlist::compress(step.allocation.node_names()));
         self.set("SLURM_STEP_TASKS_PER_NODE", tasks.as_str());
         self.set("SLURM_TASKS_PER_NODE", tasks);
-        for name in ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].iter() {
+        for name in &["SLURM_STEP_NUM_NODES", "SLURM_NNODES"] {
             self.show(name, step.allocation.nodes.len());
         }
         for name in ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"] {
@@ -404,6 +404,14 @@ mod tests {
         }
         let kept = ["SLURM_MEM_PER_CPU", "SLURM_JOB_NAME", "SLURM_TIME_FORMAT", "SLURM_TASKS_PER_NODE"];
         assert_eq!(kept.map(|name| value(&environment, name).unwrap()), ["100", "named", "%s", "4(x2)"]);
+    }
+
+    #[test]
+    fn a_site_program_is_told_the_partitions_of_a_job_that_never_started() {
+        let mut waiting = crate::Job::default();
+        waiting.spec.resources_mut().partitions = vec!["short".into(), "gpu".into()];
+        let environment = Environment::about_job(&waiting.context(), "lab");
+        assert_eq!(value(&environment, "SLURM_JOB_PARTITION").unwrap(), "short,gpu");
     }
 
     #[test]

@@ -124,7 +124,7 @@ mod tests {
         let nodes = [node(100, &[(0, 30), (1, 50)]), node(100, &[(2, 50), (3, 30)]), node(40, &[(4, 1)])];
         for order in [[0, 1, 2], [2, 1, 0]] {
             let mut step = Usage::default();
-            for at in order.iter() {
+            for at in &order {
                 step.add("node", &nodes[*at]);
             }
             let tasks = step.tasks.unwrap();

@@ -175,7 +175,8 @@ mod tests {
             accounting.reaped(pid(id), Some(pid(group)), ResourceUse { cpu_micros, ..ResourceUse::default() });
         }
         let usage = accounting.usage(&[]).unwrap();
-        let (mapped, cpu) = (usage.mapped.unwrap(), usage.cpu_micros.unwrap());
+        let mapped = usage.mapped.unwrap();
+        let cpu = usage.cpu_micros.unwrap();
         assert_eq!((mapped.least.value, mapped.most.value, mapped.most.task), (3, 8, 5));
         assert_eq!((cpu.least.value, cpu.least.task, cpu.total), (11, 5, 111));
     }

@@ -91,3 +91,19 @@ impl Drop for Server {
         self.kill();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a database server"]
+    fn a_server_has_two_databases_and_leaves_nothing_behind() {
+        let server = Server::start(Kind::Postgres);
+        let names = ["stokehold", "spare"].map(|name| server.database(name).url.unwrap().name);
+        assert_eq!(names, ["stokehold", "spare"]);
+        let folder = server.folder().to_owned();
+        drop(server);
+        assert!(!folder.exists());
+    }
+}

@@ -107,7 +107,7 @@ fn select_private<'a>(state: &'a State, caller: &Caller, selector: &Selector) ->
     match jobs.first() {
         None => Err(RefusalKind::InvalidJob.into()),
         Some(job) if !state.shows(caller, job) => Err(RefusalKind::InvalidJob.into()),
-        Some(job) if !state.confides(caller, job) => Err(RefusalKind::AccessDenied.into()),
+        Some(job) if !state.shows_private_fields(caller, job) => Err(RefusalKind::AccessDenied.into()),
         Some(_) => Ok(jobs),
     }
 }

@@ -208,7 +208,8 @@ mod tests {
 
         #[test]
         fn however_it_is_cut_everything_arrives_once_in_order_and_within_the_window(moves in moves()) {
-            let (mut left, mut right) = (End::new(), End::new());
+            let mut left = End::new();
+            let mut right = End::new();
             let calm = [Move::Carry(usize::MAX), Move::PassOn].into_iter().flat_map(|step| [(true, step), (false, step)]);
             for (is_left, step) in moves.into_iter().chain(calm.cycle().take(1000)) {
                 if is_left { left.make(step, &mut right) } else { right.make(step, &mut left) }

@@ -57,7 +57,8 @@ mod tests {
 
     #[test]
     fn a_number_is_a_task_only_if_the_step_has_it() {
-        let (one, seven) = ("1".into(), "7".into());
+        let one = "1".into();
+        let seven = "7".into();
         assert_eq!([Route::parse(&one, 2), Route::parse(&seven, 2)], [Route::Task(1), Route::SrunFile(&seven)]);
     }
 

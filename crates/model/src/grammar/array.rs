@@ -45,7 +45,7 @@ impl FromStr for IndexSet {
         parts.sort_by_key(Self::first);
         if parts.windows(2).all(|pair| pair[0].last() < pair[1].first()) {
             let mut set = Self::default();
-            for part in parts.iter() {
+            for part in &parts {
                 set.add(part);
             }
             return Ok(set);

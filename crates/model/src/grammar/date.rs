@@ -23,7 +23,8 @@ pub fn parse(text: &str, now: &ZonedDateTime, towards: Towards) -> Result<Time, 
 }
 
 fn relative(text: &str, now: &ZonedDateTime) -> Option<Time> {
-    let (now, offset) = (now.timestamp().as_second(), text.strip_prefix("now")?.trim_start());
+    let offset = text.strip_prefix("now")?.trim_start();
+    let now = now.timestamp().as_second();
     if offset.is_empty() {
         return Some(Time::from_seconds(now));
     }

@@ -33,7 +33,7 @@ fn slurms_forms_name_the_same_moments() {
         (&["0120", "01/20"], "2027-01-20T00:00:00"),
         (&["uts1900000000"], "2030-03-17T18:46:40"),
     ] {
-        for text in texts.iter() {
+        for text in texts {
             assert_eq!(read(text, Towards::Future).as_deref(), Some(expected), "{text}");
         }
     }

@@ -181,7 +181,7 @@ fn denied(account: &str) -> String {
 }
 
 fn check_result(state: &State, edit: &AssociationEdit, after: &Associations) -> Result<(), String> {
-    for entry in edit.put.iter() {
+    for entry in &edit.put {
         check_form(entry)?;
     }
     check_whole(after)?;

@@ -108,7 +108,7 @@ impl Draft<'_> {
                 ..transition.ending(JobState::NodeFail)
             });
             transition.rerun_for_outputs(nodes);
-            for node in nodes.iter() {
+            for node in nodes {
                 transition.clear(node);
             }
         }

@@ -46,13 +46,13 @@ impl State {
     }
 
     /// Whether the caller may see what is otherwise the owner's alone.
-    pub fn confides(&self, caller: &Caller, job: &Job) -> bool {
+    pub fn shows_private_fields(&self, caller: &Caller, job: &Job) -> bool {
         caller.uid == job.uid || self.is_operator(caller.uid)
     }
 
     /// Whether the caller may act on the job.
     pub fn trusts(&self, caller: &Caller, job: &Job) -> bool {
-        self.confides(caller, job) || self.associations().coordinates(caller.uid, job.spec.account.as_str())
+        self.shows_private_fields(caller, job) || self.associations().coordinates(caller.uid, job.spec.account.as_str())
     }
 
     /// Whether the caller may see that there is such a job.

@@ -252,7 +252,7 @@ impl Cluster {
     }
 
     pub fn clear(&mut self, id: JobId) {
-        for node in self.job(id).holding().to_vec().iter() {
+        for node in &self.job(id).holding().to_vec() {
             self.report(id, node, Report::Cleared);
         }
     }

@@ -74,7 +74,7 @@ fn a_job_that_has_ended_is_not_requeued_into_what_its_owner_has_lost() {
     let mut cluster = team(1, "");
     cluster.put([account("grant", "root", ""), user(ALICE, "grant", "")[1..].to_vec()].concat());
     let jobs = ["A=grant", "p=short", ""].map(|words| cluster.submit(words));
-    for job in jobs.iter() {
+    for job in &jobs {
         cluster.finish(job, 0);
     }
     cluster.remove(user(ALICE, "grant", "")[1..].to_vec()).unwrap();

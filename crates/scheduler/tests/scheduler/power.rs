@@ -86,7 +86,7 @@ fn the_queue_wakes_as_few_nodes_as_it_can_use() {
     assert_eq!(cluster.power(), [Asleep, Asleep, PoweringUp]);
     let mut cluster = cloud(&[4, 4]);
     cluster.put([account("team", "root", "GrpJobs=1"), user(ALICE, "team", "")].concat());
-    for job in ["exclusive", "c=4", "H"].map(|words| cluster.submit(words)).iter() {
+    for job in &["exclusive", "c=4", "H"].map(|words| cluster.submit(words)) {
         assert!(cluster.job(*job).is_pending());
     }
     assert_eq!(cluster.power(), [PoweringUp, Asleep]);

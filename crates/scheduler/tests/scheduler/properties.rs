@@ -201,7 +201,7 @@ fn history() -> impl Strategy<Value = Vec<Act>> {
 fn the_stored_journal_replays_to_the_same_state(cluster: &mut Cluster) {
     let stored = Facts { facts: cluster.journal.clone() }.encode_to_vec();
     let mut replayed = State::new(proto::JOB_CODEC);
-    for fact in Facts::decode(&stored[..]).unwrap().facts.iter() {
+    for fact in &Facts::decode(&stored[..]).unwrap().facts {
         apply(&mut replayed, fact);
     }
     assert!(replayed == cluster.state);
@@ -225,7 +225,7 @@ fn no_id_is_given_out_twice_and_no_attempt_starts_twice(cluster: &mut Cluster) {
 
 fn once_the_nodes_are_well_every_job_runs_unless_it_is_held_or_waits_for_another(cluster: &mut Cluster) {
     cluster.configure(|policy| policy.power = PowerPolicy::default());
-    for node in NODES.iter() {
+    for node in &NODES {
         cluster.program_ends(node, None);
     }
     cluster.wait(600);
@@ -271,7 +271,7 @@ proptest! {
         let Some(&head) = ids.iter().find(|id| cluster.job(**id).is_pending()) else { return Ok(()) };
         let promise = |cluster: &Cluster| cluster.view(head).expected_start.unwrap();
         let promised = promise(&cluster);
-for job in after.iter() { drop(cluster.try_submit(&plain(job))); }
+for job in &after { drop(cluster.try_submit(&plain(job))); }
         prop_assert_eq!(promise(&cluster), promised);
     }
 }

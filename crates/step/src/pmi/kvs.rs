@@ -98,7 +98,8 @@ mod tests {
 
     #[test]
     fn what_is_published_reaches_another_node_in_bounded_parts() {
-        let (mut here, mut there) = (KeyValueSpace::default(), KeyValueSpace::default());
+        let mut here = KeyValueSpace::default();
+        let mut there = KeyValueSpace::default();
         assert!((0..200_u8).all(|key| here.put(&[key], &[key; LONGEST_VALUE])));
         let parts = here.take_unsent();
         assert_eq!((parts.len(), here.take_unsent().len()), (4, 0));

@@ -76,7 +76,8 @@ impl Pmi {
     }
 
     fn serve_version_2(&mut self, local: usize, request: Message) -> Option<Message> {
-        let (key, value) = (request.get("key"), request.get("value"));
+        let key = request.get("key");
+        let value = request.get("value");
         let task = &self.tasks[local];
         Some(match request.get("cmd") {
             b"fullinit" => response(&request, true)

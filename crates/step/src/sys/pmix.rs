@@ -274,7 +274,8 @@ impl Server {
     pub fn admit(&self, rank: u32) -> Result<Vec<u8>, Error> {
         let process = Process { namespace: self.namespace, rank };
         let mut variables = Vec::new();
-        let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        let uid = rustix::process::getuid().as_raw();
+        let gid = rustix::process::getgid().as_raw();
         let mut entries: *const *const c_char = null();
         // SAFETY: as in `describe`. The library makes `entries` a list of C strings that ends in a null pointer.
         unsafe {
