@@ -1,22 +1,25 @@
 //! `sacctmgr`'s edits: who may make them, and that they leave the associations whole.
 
+mod error;
+
 use std::collections::BTreeSet;
 
 use model::associations::{Associations, DEPTH, ROOT};
-use model::grammar::{LABEL, is_label, is_name};
+use model::grammar::{is_label, is_name};
 use model::{
     AdminLevel, Association, AssociationEdit, AssociationEntry, AssociationKey, Caller, Event, Limit, Person, Receipt,
     Refusal, RefusalKind, Token, Uid, User, limits,
 };
 
+use self::error::{AccessError, InvalidEdit};
 use super::Draft;
 use crate::accounting;
 use crate::state::State;
 
 macro_rules! require {
-    ($holds:expr, $($otherwise:tt)+) => {
+    ($holds:expr, $otherwise:expr) => {
         if !$holds {
-            return Err(format!($($otherwise)+));
+            return Err($otherwise);
         }
     };
 }
@@ -56,16 +59,16 @@ struct Rights<'a> {
 }
 
 impl Rights<'_> {
-    fn check(&self, edit: &AssociationEdit) -> Result<(), String> {
+    fn check(&self, edit: &AssociationEdit) -> Result<(), AccessError> {
         if self.level == AdminLevel::Administrator {
             return Ok(());
         }
         let is_operator = self.level == AdminLevel::Operator;
-        require!(is_operator || edit.reset.is_empty(), "only an operator has the privilege to reset usage");
+        require!(is_operator || edit.reset.is_empty(), AccessError::ResetUsage);
         for entry in edit.removed.iter().chain(edit.put.iter()).chain(edit.reset.iter()) {
             match entry {
                 AssociationEntry::Qos(_) => {
-                    return Err("only an administrator has the privilege to change a QOS".into());
+                    return Err(AccessError::Qos);
                 }
                 AssociationEntry::User(user) => self.check_user(&user.person, is_operator)?,
                 _ if is_operator => {}
@@ -76,12 +79,14 @@ impl Rights<'_> {
                     let may = self.governs(&AssociationKey::of_account(&account.name));
                     require!(
                         may || (stays && self.coordinates(self.before, &account.name)),
-                        "{}",
-                        denied(&account.name)
+                        AccessError::Account { account: account.name.clone() }
                     );
                 }
                 AssociationEntry::Association(association) => {
-                    require!(self.governs(&association.key), "{}", denied(&association.key.account));
+                    require!(
+                        self.governs(&association.key),
+                        AccessError::Account { account: association.key.account.clone() }
+                    );
                     if let Some(new) = self.after.associations.get(&association.key) {
                         self.check_grant(new)?;
                     }
@@ -111,7 +116,7 @@ impl Rights<'_> {
     }
 
     /// A coordinator hands on no more than the highest of its accounts has.
-    fn check_grant(&self, association: &Association) -> Result<(), String> {
+    fn check_grant(&self, association: &Association) -> Result<(), AccessError> {
         let key = &association.key;
         let is_own = |each: &&Association| {
             each.key.user.is_none() && each.key != *key && self.coordinates(self.after, &each.key.account)
@@ -130,9 +135,7 @@ impl Rights<'_> {
         if let Some(qos) =
             self.after.allowed_qos(key).into_iter().find(|qos| !given.contains(qos) && !had.contains(qos))
         {
-            return Err(format!(
-                "a coordinator of {account} has no privilege to grant the QOS {qos}, which that account lacks"
-            ));
+            return Err(AccessError::GrantQos { account: account.clone(), qos: qos.to_string() });
         }
         let old = self.before.associations.get(key);
         for limit in association
@@ -144,23 +147,22 @@ impl Rights<'_> {
                 |most: &&Limit| (most.kind, &most.tres) == (limit.kind, &limit.tres) && most.value < limit.value;
             require!(
                 !self.before.limits(top).iter().any(is_passed),
-                "a coordinator has no privilege to raise {} above that of {account}",
-                limit.kind
+                AccessError::RaiseLimit { kind: limit.kind, account: account.clone() }
             );
         }
         let ceiling = self.before.priority(top).max(old.and_then(|old| old.priority));
         require!(
             association.priority.unwrap_or(0) <= ceiling.unwrap_or(0),
-            "a coordinator has no privilege to raise Priority above that of {account}"
+            AccessError::RaisePriority { account: account.clone() }
         );
         Ok(())
     }
 
-    fn check_user(&self, person: &Person, is_operator: bool) -> Result<(), String> {
+    fn check_user(&self, person: &Person, is_operator: bool) -> Result<(), AccessError> {
         let old = self.before.users.get(person);
         let new = self.after.users.get(person);
         let level = |user: Option<&User>| user.map_or(AdminLevel::None, |user| user.level);
-        require!(level(old) == level(new), "only an administrator has the privilege to change an admin level");
+        require!(level(old) == level(new), AccessError::AdminLevel);
         let is_self = person.uid == Some(self.uid) && old.is_some() && new.is_some();
         let usual = [(self.before, old), (self.after, new)]
             .map(|(associations, user)| Some((associations, &user?.default_account)));
@@ -168,19 +170,12 @@ impl Rights<'_> {
         let mut usual = usual.into_iter().flatten().filter(|(_, account)| !account.is_empty());
         let may =
             is_operator || is_self || usual.any(|(associations, account)| self.coordinates(associations, account));
-        require!(
-            may,
-            "only an operator, or a coordinator of the user's account, has the privilege to change another user"
-        );
+        require!(may, AccessError::OtherUser);
         Ok(())
     }
 }
 
-fn denied(account: &str) -> String {
-    format!("only an operator, or a coordinator above it, has the privilege to change the account {account}")
-}
-
-fn check_result(state: &State, edit: &AssociationEdit, after: &Associations) -> Result<(), String> {
+fn check_result(state: &State, edit: &AssociationEdit, after: &Associations) -> Result<(), InvalidEdit> {
     for entry in &edit.put {
         check_form(entry)?;
     }
@@ -188,16 +183,16 @@ fn check_result(state: &State, edit: &AssociationEdit, after: &Associations) -> 
     check_in_use(state, after)
 }
 
-fn check_name(name: &str) -> Result<(), String> {
-    require!(is_label(name) && name == name.to_lowercase(), "`{name}` is not {LABEL}, in lower case");
+fn check_name(name: &str) -> Result<(), InvalidEdit> {
+    require!(is_label(name) && name == name.to_lowercase(), InvalidEdit::Name { name: name.into() });
     Ok(())
 }
 
-fn check_form(entry: &AssociationEntry) -> Result<(), String> {
+fn check_form(entry: &AssociationEntry) -> Result<(), InvalidEdit> {
     match entry {
         AssociationEntry::Account(account) => {
             let longest = account.description.0.len().max(account.organization.0.len());
-            require!(longest <= limits::NAME_BYTES, "the limit for a description is {} bytes", limits::NAME_BYTES);
+            require!(longest <= limits::NAME_BYTES, InvalidEdit::LongDescription);
             check_name(&account.name)
         }
         AssociationEntry::User(User { person, default_wckey, .. }) => {
@@ -207,38 +202,37 @@ fn check_form(entry: &AssociationEntry) -> Result<(), String> {
                 .unwrap_or_default()
                 .len()
                 .max(default_wckey.as_ref().map_or(0, |key| key.0.len()));
-            require!(
-                longest <= limits::NAME_BYTES,
-                "the limit for a user's name or WCKey is {} bytes",
-                limits::NAME_BYTES
-            );
-            require!(person.uid.is_some() != person.name.is_some(), "a user needs a uid or else a name");
+            require!(longest <= limits::NAME_BYTES, InvalidEdit::LongUserName);
+            require!(person.uid.is_some() != person.name.is_some(), InvalidEdit::UidOrName);
             Ok(())
         }
         AssociationEntry::Association(Association { key, limits, .. }) => {
             require!(
                 key.partition.as_ref().is_none_or(|name| key.user.is_some() && is_name(name)),
-                "only a user's association may be for a partition, by its name"
+                InvalidEdit::MisplacedPartition
             );
             check_limits(limits, model::LimitKind::is_for_associations, "an association")
         }
         AssociationEntry::Qos(qos) => {
-            require!(
-                qos.description.0.len() <= limits::NAME_BYTES,
-                "the limit for a description is {} bytes",
-                limits::NAME_BYTES
-            );
+            require!(qos.description.0.len() <= limits::NAME_BYTES, InvalidEdit::LongDescription);
             check_name(&qos.name)?;
             check_limits(&qos.limits, model::LimitKind::is_for_qos, "a QOS")
         }
     }
 }
 
-fn check_limits(limits: &[Limit], is_allowed: fn(model::LimitKind) -> bool, holder: &str) -> Result<(), String> {
+fn check_limits(
+    limits: &[Limit],
+    is_allowed: fn(model::LimitKind) -> bool,
+    holder: &'static str,
+) -> Result<(), InvalidEdit> {
     let mut seen = BTreeSet::new();
     for Limit { kind, tres, .. } in limits {
-        require!(is_allowed(*kind), "{holder} cannot have {kind}");
-        require!(kind.has_tres() == tres.is_some() && seen.insert((kind, tres)), "{kind} is malformed, or given twice");
+        require!(is_allowed(*kind), InvalidEdit::MisplacedLimit { holder, kind: *kind });
+        require!(
+            kind.has_tres() == tres.is_some() && seen.insert((kind, tres)),
+            InvalidEdit::MalformedLimit { kind: *kind }
+        );
         let is_known = |tres: &String| {
             let is_named = ["gres/", "license/"]
                 .iter()
@@ -246,122 +240,96 @@ fn check_limits(limits: &[Limit], is_allowed: fn(model::LimitKind) -> bool, hold
             ["cpu", "mem", "node", "billing"].contains(&tres.as_str())
                 || (is_named && *tres == tres.to_ascii_lowercase())
         };
-        require!(
-            tres.as_ref().is_none_or(is_known),
-            "{kind} may limit cpu, mem, node, billing, gres/NAME and license/NAME, in lower case"
-        );
+        require!(tres.as_ref().is_none_or(is_known), InvalidEdit::UnknownTres { kind: *kind });
     }
     Ok(())
 }
 
-fn who(person: &Person) -> String {
-    person
-        .uid
-        .map_or_else(|| format!("user {}", person.name.as_deref().unwrap_or_default()), |uid| format!("uid {uid}"))
-}
-
-fn check_whole(associations: &Associations) -> Result<(), String> {
+fn check_whole(associations: &Associations) -> Result<(), InvalidEdit> {
     check_accounts(associations)?;
     check_associations(associations)?;
     check_default_accounts(associations)?;
     check_preemption(associations)
 }
 
-fn check_accounts(associations: &Associations) -> Result<(), String> {
-    require!(
-        associations.of_account(ROOT).is_some_and(|top| top.parent.is_none()),
-        "the account {ROOT} must stay, at the top"
-    );
+fn check_accounts(associations: &Associations) -> Result<(), InvalidEdit> {
+    require!(associations.of_account(ROOT).is_some_and(|top| top.parent.is_none()), InvalidEdit::RootMoved);
     for account in associations.accounts.values() {
         require!(
             associations.of_account(&account.name).is_some(),
-            "account {} would have no place in the tree",
-            account.name
+            InvalidEdit::AccountOutsideTree { account: account.name.clone() }
         );
         if let Some(person) = account.coordinators.iter().find(|person| !associations.users.contains_key(person)) {
-            return Err(format!(
-                "account {} has {} as a coordinator, who would not be a user",
-                account.name,
-                who(person)
-            ));
+            return Err(InvalidEdit::MissingCoordinator { account: account.name.clone(), person: person.clone() });
         }
     }
     Ok(())
 }
 
-fn check_associations(associations: &Associations) -> Result<(), String> {
+fn check_associations(associations: &Associations) -> Result<(), InvalidEdit> {
     for Association { key, parent, qos, default_qos, .. } in associations.associations.values() {
         let account = &key.account;
-        require!(
-            associations.accounts.contains_key(account),
-            "there would be an association with {account}, but no such account"
-        );
+        require!(associations.accounts.contains_key(account), InvalidEdit::MissingAccount { account: account.clone() });
         if let Some(person) = &key.user {
             require!(
                 associations.users.contains_key(person),
-                "{} would be in account {account}, but not a user",
-                who(person)
+                InvalidEdit::MissingUser { person: person.clone(), account: account.clone() }
             );
         } else {
             let parent = parent.as_deref().unwrap_or(ROOT);
             require!(
                 associations.accounts.contains_key(parent),
-                "account {account} would be beneath {parent}, which would not be there"
+                InvalidEdit::MissingParent { account: account.clone(), parent: parent.into() }
             );
             let reaches_top = associations.lineage(key).take(DEPTH + 1).any(|each| each.key.account == ROOT);
-            require!(
-                reaches_top,
-                "account {account} would be beneath itself, or more than {DEPTH} levels beneath {ROOT}"
-            );
+            require!(reaches_top, InvalidEdit::LoopOrTooDeep { account: account.clone() });
         }
         let mut named = qos.own.iter().flat_map(|list| &list.names).chain(&qos.added).chain(default_qos);
         if let Some(name) = named.find(|name| !associations.qos.contains_key(*name)) {
-            return Err(format!(
-                "an association with account {account} names the QOS {name}, which would not be there"
-            ));
+            return Err(InvalidEdit::MissingQos { account: account.clone(), qos: name.clone() });
         }
     }
     Ok(())
 }
 
-fn check_default_accounts(associations: &Associations) -> Result<(), String> {
+fn check_default_accounts(associations: &Associations) -> Result<(), InvalidEdit> {
     let enrolled: BTreeSet<&Person> = associations.associations.keys().filter_map(|key| key.user.as_ref()).collect();
     for User { person, default_account, .. } in associations.users.values() {
         let has_it = associations.of_user(default_account, person).next().is_some();
         let is_right = has_it || (default_account.is_empty() && !enrolled.contains(person));
         require!(
             is_right,
-            "{} would have `{default_account}` as the default account, without being in it",
-            who(person)
+            InvalidEdit::NotInDefaultAccount { person: person.clone(), account: default_account.clone() }
         );
     }
     Ok(())
 }
 
-fn check_preemption(associations: &Associations) -> Result<(), String> {
+fn check_preemption(associations: &Associations) -> Result<(), InvalidEdit> {
     for qos in associations.qos.values() {
         if let Some(name) = qos.preempt.iter().find(|name| !associations.qos.contains_key(*name)) {
-            return Err(format!("QOS {} preempts {name}, which would not be there", qos.name));
+            return Err(InvalidEdit::MissingPreemptedQos { qos: qos.name.clone(), preempted: name.clone() });
         }
     }
-    require!(accounting::ranks(associations).is_some(), "a QOS would preempt itself, in a loop");
+    require!(accounting::ranks(associations).is_some(), InvalidEdit::PreemptionLoop);
     Ok(())
 }
 
-fn check_in_use(state: &State, after: &Associations) -> Result<(), String> {
+fn check_in_use(state: &State, after: &Associations) -> Result<(), InvalidEdit> {
     for (payer, _) in state.counters.payers() {
         let is_kept = state.accounting.home(payer).is_none_or(|home| after.associations.contains_key(&home.key));
-        require!(is_kept, "uid {} has unfinished jobs in account {}; cancel them first", payer.uid, payer.account);
+        require!(is_kept, InvalidEdit::AccountInUse { uid: payer.uid, account: payer.account.clone() });
         let is_kept = after.qos.contains_key(&payer.qos) || !state.associations().qos.contains_key(&payer.qos);
-        require!(is_kept, "uid {} has unfinished jobs with QOS {}; cancel them first", payer.uid, payer.qos);
+        require!(is_kept, InvalidEdit::QosInUse { uid: payer.uid, qos: payer.qos.clone() });
     }
     for partition in &state.policy.partitions {
         let is_lost = |name: &String| state.associations().qos.contains_key(name) && !after.qos.contains_key(name);
         require!(
             !partition.qos.as_ref().is_some_and(is_lost),
-            "partition {} has the QOS {}",
-            partition.name,
-            partition.qos.as_deref().unwrap_or_default()
+            InvalidEdit::QosOfPartition {
+                partition: partition.name.clone(),
+                qos: partition.qos.clone().unwrap_or_default()
+            }
         );
     }
     Ok(())
