@@ -13,6 +13,12 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use crate::options::Options;
 use crate::{clock, wake_on_lan};
 
+#[derive(Debug, thiserror::Error)]
+#[error("/proc/meminfo has no {label}")]
+struct MissingFigure {
+    label: &'static str,
+}
+
 /// One CPU of the host. They sort so that the threads of a core are neighbours.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Thread {
@@ -92,13 +98,11 @@ pub fn load(root: &Path) -> Option<Load> {
     Some(Load { hundredths: (average * 100.0).round() as u32, free_memory: memory(root, "MemAvailable:").ok()? })
 }
 
-fn memory(root: &Path, label: &str) -> io::Result<Megabytes> {
+fn memory(root: &Path, label: &'static str) -> io::Result<Megabytes> {
     let text = fs::read_to_string(root.join("proc/meminfo"))?;
     let kilobytes =
         text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<u64>().ok());
-    kilobytes
-        .map(|kilobytes| Megabytes(kilobytes >> 10))
-        .ok_or_else(|| io::Error::other(format!("/proc/meminfo has no {label}")))
+    kilobytes.map(|kilobytes| Megabytes(kilobytes >> 10)).ok_or_else(|| io::Error::other(MissingFigure { label }))
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use backon::ConstantBuilder;
 use launch::StepKey;
 use model::{Gid, JobId, StepId, Text, Uid, Usage};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -23,6 +24,7 @@ use crate::program_keys;
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(30);
 pub const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+pub const RETRY_FOR_EVER: ConstantBuilder = ConstantBuilder::new().with_delay(RETRY_INTERVAL).without_max_times();
 /// A helper that is away for less is only starting or restarting, which is not worth draining the node for.
 const DRAIN_AFTER: Duration = Duration::from_secs(2);
 /// The most that is read of a launch test's report.
@@ -106,6 +108,18 @@ impl Error {
             _ => None,
         }
     }
+}
+
+/// Why a launch test failed.
+#[derive(Debug, thiserror::Error)]
+pub enum TestFault {
+    #[error(transparent)]
+    Helper(#[from] Error),
+    #[error("the step program dies as it starts")]
+    StepDies,
+    /// What `step` says that it could not do.
+    #[error("{line}")]
+    Reported { line: Text },
 }
 
 /// The helper's counters for a step. One that its cgroup cannot give is absent.
@@ -234,8 +248,8 @@ impl Helper {
         self.call(start).await?
     }
 
-    /// Has `step` try out the node, on these CPUs. The error is what it could not do.
-    pub async fn test_launch(&self, host_cpus: &[u32], with_inputs: bool) -> Result<(), String> {
+    /// Has `step` try out the node, on these CPUs.
+    pub async fn test_launch(&self, host_cpus: &[u32], with_inputs: bool) -> Result<(), TestFault> {
         let name = format!("-trial-{:.56}", self.node);
         let key = (name.as_str(), 0, 0, 0);
         let start = |remote: RemoteProxy<'static>| async move {
@@ -248,7 +262,7 @@ impl Helper {
             remote.start_trial(key, limits(None, host_cpus), Fd::from(&writer)).await?;
             Ok(Ok(reader))
         };
-        let reader = self.call(start).await.flatten().map_err(|error| error.to_string())?;
+        let reader = self.call(start).await.flatten()?;
         let mut report = BufReader::new(reader.take(TEST_REPORT_BYTES));
         let mut outcome = read_test_line(&mut report).await;
         if with_inputs && outcome.is_ok() {
@@ -382,13 +396,13 @@ fn report_pipe() -> io::Result<(OwnedFd, pipe::Receiver)> {
 }
 
 /// A line of a launch test's report names a fault, or is empty.
-async fn read_test_line(report: &mut (impl AsyncBufReadExt + Unpin)) -> Result<(), String> {
+async fn read_test_line(report: &mut (impl AsyncBufReadExt + Unpin)) -> Result<(), TestFault> {
     let mut line = Vec::new();
     let _ = report.read_until(b'\n', &mut line).await;
     match &line[..] {
         b"\n" => Ok(()),
-        b"" => Err("the step program dies as it starts".into()),
-        fault => Err(Text::from(fault.trim_ascii()).to_string()),
+        b"" => Err(TestFault::StepDies),
+        fault => Err(TestFault::Reported { line: Text::from(fault.trim_ascii()) }),
     }
 }
 

@@ -68,7 +68,7 @@ impl LaunchTests {
         let began = Instant::now();
         let with_inputs = self.needs_room_for_inputs.swap(false, Ordering::Relaxed);
         let fault = match timeout(TIMEOUT, helper.test_launch(host_cpus, with_inputs)).await {
-            Ok(outcome) => outcome.err(),
+            Ok(outcome) => outcome.err().map(|fault| fault.to_string()),
             Err(_) => Some(format!("the helper has not started a step within {} s", TIMEOUT.as_secs())),
         };
         let has_passed = fault.is_none();

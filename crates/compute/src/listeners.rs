@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use api::Reply;
 use launch::{StepHello, StepKey, ToStep};
-use model::{Refusal, RefusalKind, Uid};
+use model::{JobId, Refusal, RefusalKind, Uid};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
@@ -23,6 +23,13 @@ const MOST_UNIDENTIFIED: usize = 1024;
 /// How long a stream waits for its step to be assigned: longer than a dead link to the controller goes unnoticed.
 const ASSIGNMENT_TIMEOUT: Duration = link::SILENCE.saturating_add(Duration::from_secs(2));
 const STREAM_BUFFER: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("uid {uid} does not have the secret of job {job}")]
+struct WrongSecret {
+    uid: Uid,
+    job: JobId,
+}
 
 async fn pause_after(error: io::Error) {
     // Out of descriptors, most likely, which trying again at once would not mend.
@@ -53,7 +60,7 @@ async fn greet_step(node: &Node, mut stream: UnixStream) -> io::Result<()> {
     let uid = Uid(stream.peer_cred()?.uid());
     let hello: StepHello = timeout(HELLO_TIMEOUT, link::read(&mut stream, HELLO_BYTES)).await??;
     if !node.registry.is_secret(hello.key, uid, &hello.secret) {
-        return Err(io::Error::other(format!("uid {uid} does not have the secret of job {}", hello.key.job)));
+        return Err(io::Error::other(WrongSecret { uid, job: hello.key.job }));
     }
     let inbox = node.registry.listing.borrow().steps.get(&hello.key).map(|(_, inbox)| inbox.clone());
     let Some(inbox) = inbox else {

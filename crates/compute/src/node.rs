@@ -1,5 +1,6 @@
 //! What the daemon's tasks share.
 
+use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -51,11 +52,11 @@ impl Node {
     }
 
     /// The frame that the helper hands to `step`, with which it connects to this daemon.
-    pub fn step_credentials(&self, key: StepKey, uid: Uid) -> Result<Vec<u8>, String> {
+    pub fn step_credentials(&self, key: StepKey, uid: Uid) -> io::Result<Vec<u8>> {
         let credentials =
             StepCredentials { socket: self.socket.as_path().into(), key, secret: self.registry.secret(key, uid) };
         let mut frame = Vec::new();
-        proto::frame::encode(&credentials, &mut frame).map_err(|error| error.to_string())?;
+        proto::frame::encode(&credentials, &mut frame)?;
         Ok(frame)
     }
 }

@@ -23,6 +23,15 @@ enum Origin {
     TakenOver(Uid),
 }
 
+/// Each message follows the name of the program.
+#[derive(Debug, thiserror::Error)]
+enum PowerDownError {
+    #[error("was not run: the node still has a job")]
+    HasJob,
+    #[error("was not run: the node has no power.node-program")]
+    NoProgram,
+}
+
 impl Agent {
     pub(super) fn take_over_program(&mut self, key: StepKey, uid: Uid) {
         self.spawn_program(key, Origin::TakenOver(uid));
@@ -69,16 +78,16 @@ impl Agent {
                 self.spawn_program(program_keys::of_call(call.id), Origin::New(program));
                 self.running_calls.insert(call.id, call);
             }
-            Err(cause) => self.answer_call(ProgramDone { id: call.id, failure: Some(cause.into()) }),
+            Err(cause) => self.answer_call(ProgramDone { id: call.id, failure: Some(cause.to_string()) }),
         }
     }
 
-    fn power_down_program(&self) -> Result<SiteProgram, &'static str> {
+    fn power_down_program(&self) -> Result<SiteProgram, PowerDownError> {
         if !self.jobs.is_empty() {
-            return Err("was not run: the node still has a job");
+            return Err(PowerDownError::HasJob);
         }
         let programs = &self.node.programs;
-        let argv = programs.sleep.as_ref().ok_or("was not run: the node has no power.node-program")?;
+        let argv = programs.sleep.as_ref().ok_or(PowerDownError::NoProgram)?;
         Ok(programs.program(argv, script_context("power_down")))
     }
 

@@ -7,14 +7,23 @@ use nix::unistd::{getegid, geteuid};
 const DEFAULT_ACCOUNT: &str = "stokehold-site";
 const NOBODY: u32 = 65534;
 
-pub fn find(user: Option<&str>) -> Result<(Uid, Gid), String> {
+/// A `site.user` that programs cannot run as.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AccountError {
+    #[error("site.user: /etc/passwd has no `{user}`; give an account of another source as UID:GID")]
+    Unknown { user: String },
+    #[error("site.user: `{user}` is root, or in root's group")]
+    Root { user: String },
+}
+
+pub fn find(user: Option<&str>) -> Result<(Uid, Gid), AccountError> {
     if user.is_none() && !geteuid().is_root() {
         return Ok((Uid(geteuid().as_raw()), Gid(getegid().as_raw())));
     }
     find_in(&String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()), user)
 }
 
-fn find_in(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), String> {
+fn find_in(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), AccountError> {
     let ids = |uid: &str, gid: &str| Some((Uid(uid.parse().ok()?), Gid(gid.parse().ok()?)));
     let listed = |wanted: &str| {
         passwd.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
@@ -31,8 +40,8 @@ fn find_in(passwd: &str, user: Option<&str>) -> Result<(Uid, Gid), String> {
     };
     let user = user.unwrap_or(DEFAULT_ACCOUNT);
     match found {
-        None => Err(format!("site.user: /etc/passwd has no `{user}`; give an account of another source as UID:GID")),
-        Some((Uid::ROOT, _) | (_, Gid(0))) => Err(format!("site.user: `{user}` is root, or in root's group")),
+        None => Err(AccountError::Unknown { user: user.into() }),
+        Some((Uid::ROOT, _) | (_, Gid(0))) => Err(AccountError::Root { user: user.into() }),
         Some(ids) => Ok(ids),
     }
 }
@@ -54,7 +63,7 @@ mod tests {
             assert_eq!(find_in(PASSWD, Some(user)), Ok((Uid(1200), Gid(1300))));
         }
         for user in ["root", "toor", "wheel", "0", "5:0", "absent"] {
-            assert!(find_in(PASSWD, Some(user)).unwrap_err().contains(user));
+            assert!(find_in(PASSWD, Some(user)).unwrap_err().to_string().contains(user));
         }
         assert_eq!(find_in(PASSWD, None), Ok((Uid(NOBODY), Gid(NOBODY))));
         assert_eq!(find_in("stokehold-site:x:1001:1002::/:", None), Ok((Uid(1001), Gid(1002))));

@@ -1,16 +1,17 @@
 //! One run of a site program, from the helper's Start to its Release. `step` enforces the time-out, so that it holds
 //! while this daemon is away; the one here is for a `step` that is stuck itself.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
+use backon::Retryable;
 use launch::{FromStep, ProgramOutcome, SiteProgram, StepKey, ToStep};
 use model::Uid;
 use model::environment::Environment;
 use tokio::time::{Instant, sleep_until};
 
-use super::account;
+use super::account::{self, AccountError};
 use crate::control::Control;
 use crate::helper::{self, StartRequest};
 use crate::inbox::{self, Inbox, Message, Order, Orders};
@@ -26,6 +27,19 @@ const LIVENESS_INTERVAL: Duration = Duration::from_millis(500);
 /// How long `step` has to exit once it is dismissed.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Why a program's `step` was not started.
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    #[error(transparent)]
+    Account(#[from] AccountError),
+    #[error(transparent)]
+    Credentials(io::Error),
+    #[error(transparent)]
+    AsOwner(helper::Error),
+    #[error("{cause}{}", account::advice(*uid))]
+    AsSiteAccount { cause: helper::Error, uid: Uid },
+}
 
 pub struct ProgramRun {
     node: Arc<Node>,
@@ -59,18 +73,18 @@ impl ProgramRun {
     }
 
     /// A transfer runs as the job's owner, and all else as the site's account.
-    async fn start_step(&self, program: &SiteProgram) -> Result<(), String> {
+    async fn start_step(&self, program: &SiteProgram) -> Result<(), StartError> {
         let (uid, gid) = match &program.transfer {
             Some(order) => (order.job.uid, order.job.gid),
             None => account::find(self.node.programs.user.as_deref())?,
         };
         self.node.registry.add(self.key, uid, self.inbox.weak());
-        let credentials = self.node.step_credentials(self.key, uid)?;
+        let credentials = self.node.step_credentials(self.key, uid).map_err(StartError::Credentials)?;
         let request = StartRequest { uid, gid, memory_bytes: None, host_cpus: Vec::new(), credentials };
         match self.node.helper.start(self.key, &request).await {
             Ok(_) => Ok(()),
-            Err(cause) if program.transfer.is_some() => Err(cause.to_string()),
-            Err(cause) => Err(format!("{cause}{}", account::advice(uid))),
+            Err(cause) if program.transfer.is_some() => Err(StartError::AsOwner(cause)),
+            Err(cause) => Err(StartError::AsSiteAccount { cause, uid }),
         }
     }
 
@@ -118,7 +132,6 @@ impl ProgramRun {
         let release = || self.node.helper.release(self.key);
         let Err(cause) = release().await else { return };
         tracing::warn!("a site program has not ended yet: {cause}");
-        let for_ever = ConstantBuilder::new().with_delay(helper::RETRY_INTERVAL).without_max_times();
-        let _ = release.retry(for_ever).sleep(tokio::time::sleep).await;
+        let _ = release.retry(helper::RETRY_FOR_EVER).sleep(tokio::time::sleep).await;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 use launch::ToStep;
 use model::{RefusalKind, StepResult};
 use tokio::time::{Instant, sleep, timeout};
@@ -116,17 +117,25 @@ impl Monitor {
             // Or the release could overtake the start.
             self.node.launch_tests.wait_until_passed().await;
         }
-        let since = Instant::now();
-        while let Err(cause) = self.node.helper.release(self.key).await {
-            if !self.is_stuck && since.elapsed() >= self.node.unkillable_after {
-                tracing::warn!(job = %self.key.job, step = %self.key.step, "cannot release: {cause}");
-                let counters = self.node.helper.measure(self.key).await;
-                self.report_stuck(&counters).await;
-            }
-            sleep(helper::RETRY_INTERVAL).await;
-        }
+        self.wait_until_released().await;
         if self.is_stuck || self.origin == Origin::TakenOver {
             self.node.events.send(Event::Stuck(self.key, None)).await;
         }
+    }
+
+    /// If that takes too long, the node is drained meanwhile.
+    async fn wait_until_released(&mut self) {
+        let node = self.node.clone();
+        let key = self.key;
+        let release = || node.helper.release(key);
+        let since = Instant::now();
+        let has_nothing_to_report = |_: &helper::Error| self.is_stuck || since.elapsed() < node.unkillable_after;
+        let released = release.retry(helper::RETRY_FOR_EVER).sleep(sleep).when(has_nothing_to_report).await;
+        let Err(cause) = released else { return };
+        tracing::warn!(job = %key.job, step = %key.step, "cannot release: {cause}");
+        let counters = node.helper.measure(key).await;
+        self.report_stuck(&counters).await;
+        sleep(helper::RETRY_INTERVAL).await;
+        let _ = release.retry(helper::RETRY_FOR_EVER).sleep(sleep).await;
     }
 }

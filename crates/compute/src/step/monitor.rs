@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep_until};
 use transport::metrics;
 
-use super::start::{SLOW_START, unstarted_by_node};
+use super::start::{RequestError, SLOW_START, unstarted_by_node};
 use crate::clock;
 use crate::control::Control;
 use crate::event::Event;
@@ -83,11 +83,11 @@ impl Monitor {
     }
 
     /// `request` is absent for a step that is taken over.
-    pub async fn run(mut self, request: Option<Result<StartRequest, String>>) {
+    pub async fn run(mut self, request: Option<Result<StartRequest, RequestError>>) {
         let _counted = metrics::STEPS.hold();
         let started = match request {
             Some(Ok(request)) => self.start(request).await,
-            Some(Err(cause)) => Err(StepResult::unstarted(cause)),
+            Some(Err(cause)) => Err(StepResult::unstarted(cause.to_string())),
             None => Ok(()),
         };
         let result = match started {

@@ -1,5 +1,6 @@
 //! Getting a step started, and finding whose fault it is if that fails.
 
+use std::io;
 use std::time::Duration;
 
 use launch::{Launch, StepKey};
@@ -18,22 +19,31 @@ pub const SLOW_START: Duration = Duration::from_secs(2);
 /// ever.
 const UNCONFIRMED_REQUEUES: u32 = 2;
 
+/// Why the helper cannot even be asked to start a step.
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("the job has no allocation on this node")]
+    NoAllocation,
+    #[error(transparent)]
+    Credentials(io::Error),
+}
+
 /// The blame is only a suspicion, until [`Monitor::assign_blame`] has seen it.
 pub fn unstarted_by_node(cause: String) -> StepResult {
     StepResult { is_nodes_fault: true, ..StepResult::unstarted(cause) }
 }
 
 /// The cgroup is the job's, so its limits are those of the job's allocation on this node.
-pub fn request(node: &Node, key: StepKey, launch: &Launch) -> Result<StartRequest, String> {
+pub fn request(node: &Node, key: StepKey, launch: &Launch) -> Result<StartRequest, RequestError> {
     let job = &launch.job;
     let allocation = job.allocation.nodes.iter().find(|allocation| allocation.node == node.name);
-    let allocation = allocation.ok_or("the job has no allocation on this node")?;
+    let allocation = allocation.ok_or(RequestError::NoAllocation)?;
     Ok(StartRequest {
         uid: job.uid,
         gid: job.gid,
         memory_bytes: Some(allocation.memory.bytes()),
         host_cpus: allocation.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect(),
-        credentials: node.step_credentials(key, job.uid)?,
+        credentials: node.step_credentials(key, job.uid).map_err(RequestError::Credentials)?,
     })
 }
 
