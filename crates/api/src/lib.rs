@@ -23,9 +23,10 @@
 //! | To | See |
 //! |---|---|
 //! | describe a job | [`JobRequest`], [`Script`], [`Submit::batch`] |
-//! | take those steps one by one | [`resources`], [`submitter`], [`export`], [`ScriptText`] |
+//! | take those steps one by one | [`resources`], [`submitter`], [`export`], [`mail`], [`ScriptText`] |
 //! | submit, list, cancel or wait | [`Client::submit`], [`Client::jobs`], [`Client::order`], [`Client::wait`] |
 //! | read a job | [`JobView`], and [`QueuedJob`] for why it waits |
+//! | say in words why a job waits or how it ended | [`why`] |
 //! | read a node or a partition | [`nodes`], [`partitions`] |
 //! | read past jobs | [`Client::accounts`], [`Window`] |
 //! | tell failures apart | [`Error`], and [`model::RefusalKind`] for the controller's reasons |
@@ -41,6 +42,7 @@ mod error;
 pub mod export;
 mod files;
 mod jobs;
+pub mod mail;
 mod members;
 pub mod names;
 pub mod nodes;
@@ -54,6 +56,7 @@ mod steps;
 pub mod submitter;
 pub mod text;
 mod view;
+pub mod why;
 mod window;
 
 pub use accounts::*;

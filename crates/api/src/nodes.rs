@@ -1,6 +1,6 @@
 //! What follows from a node's view: its state with its flags, its address and what is in use.
 
-use model::{MarkKind, Node, NodeState, NodeView, PowerState, Tres};
+use model::{MarkKind, Megabytes, Node, NodeState, NodeView, PowerState, Tres};
 
 /// A node's state. Ordered as `sinfo` sorts by state: by the flags first, in the order of these fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,4 +85,10 @@ pub fn address(node: &Node) -> (&str, u64) {
 /// A node's `AllocTRES`.
 pub fn tres_in_use(view: &NodeView) -> Tres {
     Tres::in_use(view.allocated_cpus, view.allocated_memory, &view.allocated_gres)
+}
+
+/// The memory and CPUs of the node that has the least memory for each CPU.
+pub fn leanest(nodes: &[NodeView]) -> (Megabytes, u32) {
+    let sizes = nodes.iter().map(|view| (view.node.spec.inventory.memory, view.node.spec.inventory.cpus));
+    sizes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use model::{Dependency, Distribution, GresRequest, Megabytes, Resources, limits};
+use model::{Dependency, Distribution, GresRequest, Megabytes, Resources, StepSpec, limits};
 
 /// A list of nodes that does not fit the arbitrary distribution, which has a task for each of its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +31,13 @@ pub struct FewerNodes {
 pub enum MemoryPer {
     Node,
     Cpu,
+    Gpu,
+}
+
+/// What a number of CPUs is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CpusPer {
+    Task,
     Gpu,
 }
 
@@ -102,6 +109,23 @@ pub fn set_memory(resources: &mut Resources, per: MemoryPer, size: Megabytes) {
     resources.memory_per_node = (per == MemoryPer::Node).then_some(size);
     resources.memory_per_cpu = (per == MemoryPer::Cpu).then_some(size);
     resources.memory_per_gpu = (per == MemoryPer::Gpu).then_some(size);
+}
+
+/// CPUs are asked for in only one way, so this unsets the other. Returns the count that was so replaced.
+pub fn set_cpus(resources: &mut Resources, per: CpusPer, cpus: Option<u32>) -> Option<u32> {
+    let (own, other) = match per {
+        CpusPer::Task => (&mut resources.cpus_per_task, &mut resources.cpus_per_gpu),
+        CpusPer::Gpu => (&mut resources.cpus_per_gpu, &mut resources.cpus_per_task),
+    };
+    *own = cpus;
+    other.take()
+}
+
+/// For a step in a job that was not made for it. There `--exclusive` means `--exact`, `--cpus-per-task` implies it, and
+/// `--whole` overrules all three.
+pub fn settle_exact(step: &mut StepSpec, whole: bool) {
+    let exclusive = std::mem::take(&mut step.resources.exclusive);
+    step.exact = !whole && (step.exact || exclusive || step.resources.cpus_per_task.is_some());
 }
 
 /// The CPUs that a request needs on each of its nodes: `MinCPUsNode`.
@@ -187,5 +211,31 @@ mod tests {
         let both = |first: &str, second: &str| both_dependencies(first.parse().unwrap(), second.parse().unwrap());
         assert_eq!(both("afterok:1", "afterany:2").unwrap().to_string(), "afterok:1,afterany:2");
         assert_eq!(both("afterok:1?afterok:2", "afterok:3"), None);
+    }
+
+    #[test]
+    fn cpus_for_each_task_and_for_each_gpu_replace_one_another() {
+        let mut resources = Resources::default();
+        assert_eq!(set_cpus(&mut resources, CpusPer::Gpu, Some(4)), None);
+        assert_eq!(set_cpus(&mut resources, CpusPer::Task, Some(2)), Some(4));
+        assert_eq!((resources.cpus_per_task, resources.cpus_per_gpu), (Some(2), None));
+        assert_eq!(set_cpus(&mut resources, CpusPer::Gpu, Some(1)), Some(2));
+    }
+
+    #[test]
+    fn a_step_that_is_exclusive_or_counts_its_cpus_is_exact_unless_it_is_whole() {
+        let is_exact = |resources: &Resources, whole| {
+            let mut step = StepSpec { resources: resources.clone(), ..StepSpec::default() };
+            settle_exact(&mut step, whole);
+            assert!(!step.resources.exclusive);
+            step.exact
+        };
+        assert!(!is_exact(&Resources::default(), false));
+        let exclusive = Resources { exclusive: true, ..Resources::default() };
+        let counted = Resources { cpus_per_task: Some(2), ..Resources::default() };
+        for resources in [exclusive, counted] {
+            assert!(is_exact(&resources, false));
+            assert!(!is_exact(&resources, true));
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What one asker may see of a job.
 
 mod context;
+mod estimates;
 mod files;
 mod listing;
 mod times;

@@ -2,23 +2,34 @@
 
 use std::io::{self, BufRead, Read};
 
-use api::text::from_utf16;
+use api::text::{Damaged, from_utf16};
 
 const LINE_BYTES: usize = 1 << 20;
+
+/// Text that cannot be read. It travels in an [`io::Error`], as callers report it with the file's other failures.
+#[derive(Debug, thiserror::Error)]
+enum TextError {
+    #[error("a line is past the limit of {} MiB", limit >> 20)]
+    LongLine { limit: usize },
+    #[error("it is {0}")]
+    Utf16(Damaged),
+    #[error("line {line} is not UTF-8")]
+    NotUtf8 { line: usize },
+}
 
 /// Adds the rest of a line to `line`, with its line end if it has one. Returns whether there was anything to add.
 pub fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     let room = (LINE_BYTES + 1).saturating_sub(line.len());
     let added = input.take(room as u64).read_until(b'\n', line)?;
     if line.len() > LINE_BYTES {
-        return Err(io::Error::other(format!("a line is past the limit of {} MiB", LINE_BYTES >> 20)));
+        return Err(io::Error::other(TextError::LongLine { limit: LINE_BYTES }));
     }
     Ok(added > 0)
 }
 
 /// In UTF-8 if it was UTF-16, and without the mark. Any other bytes stay as they are.
 pub fn plain(mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    if let Some(text) = from_utf16(&bytes).map_err(|damaged| io::Error::other(format!("it is {damaged}")))? {
+    if let Some(text) = from_utf16(&bytes).map_err(|damaged| io::Error::other(TextError::Utf16(damaged)))? {
         return Ok(text.into_bytes());
     }
     let mark = "\u{feff}".as_bytes();
@@ -30,7 +41,7 @@ pub fn plain(mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
 pub fn text(bytes: Vec<u8>) -> io::Result<String> {
     let text = String::from_utf8(plain(bytes)?).map_err(|error| {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-        io::Error::other(format!("line {line} is not UTF-8"))
+        io::Error::other(TextError::NotUtf8 { line })
     })?;
     Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }

@@ -114,6 +114,23 @@ impl From<model::Refusal> for Error {
     }
 }
 
+/// A failure of file transfer that is not the cluster's.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct TransferError(transfer::Error);
+
+impl Failure for TransferError {}
+
+impl From<transfer::Error> for Error {
+    fn from(error: transfer::Error) -> Self {
+        match error {
+            transfer::Error::Cluster(error) => Self::Cluster(error),
+            transfer::Error::Random(error) => Self::Io(error),
+            error => TransferError(error).into(),
+        }
+    }
+}
+
 /// One line on standard error, after the command's name. Unlike `eprintln!`, it does not panic when that is closed.
 pub fn say(command: &str, message: impl Display) {
     let _ = io::stderr().write_all(format!("{command}: {message}\n").as_bytes());

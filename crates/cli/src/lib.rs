@@ -28,7 +28,6 @@ mod terminal;
 #[cfg(test)]
 mod testing;
 mod times;
-mod transfer;
 mod usage;
 mod wildcards;
 

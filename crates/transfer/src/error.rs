@@ -17,6 +17,30 @@ pub enum Error {
     Limit(usize, &'static str),
     #[error("what the spool holds is damaged: {0}")]
     Damaged(&'static str),
+    #[error(transparent)]
+    Upload(#[from] UploadError),
+    /// No name could be drawn for what is to be spooled.
+    #[error(transparent)]
+    Random(io::Error),
+}
+
+/// Why a job's files cannot travel with it.
+#[derive(Debug, thiserror::Error)]
+pub enum UploadError {
+    #[error("files are transferred to one node, and the job asks for more")]
+    SeveralNodes,
+    #[error("{described} tasks are described, and the job has {count}")]
+    TaskCount { described: usize, count: u64 },
+    #[error("the limit is {limit} tasks that have files of their own")]
+    TooManyTasks { limit: u64 },
+    #[error("{file} is a folder, and a file is needed")]
+    NotAFile { file: Text },
+    #[error("{other} and {path} would both be {name} on the node")]
+    SameName { other: Text, path: Text, name: Text },
+    #[error("{input}: inputs are read now, before %{letter} is known")]
+    UnknownYet { input: Text, letter: char },
+    #[error("{input}: URLs are not transferred; fetch it from the job itself")]
+    Url { input: Text },
 }
 
 impl Error {

@@ -12,12 +12,15 @@ pub mod pack;
 pub mod paths;
 pub mod plan;
 mod records;
+mod request;
 pub mod shared_folder;
 pub mod spool;
 #[cfg(test)]
 mod tests;
 pub mod unpack;
+pub mod upload;
 
 pub use content::digest;
-pub use error::{Error, Faults, failed_to, strerror};
+pub use error::{Error, Faults, UploadError, failed_to, strerror};
 pub use records::*;
+pub use request::{Request, TaskRequest};

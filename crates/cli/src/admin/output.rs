@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use api::{Attempt, Client, FileReply, FileRequest, JobView};
-use model::{JobContext, JobIdentity, OutputStage, Selector, Text};
+use api::{Attempt, Client, FileReply, FileRequest};
+use model::{JobContext, JobIdentity, Selector, Text};
 use transfer::outputs;
 use transfer::plan::Task;
 use transfer::spool::{self, Spool};
@@ -106,23 +106,4 @@ fn fetch(job: &JobContext, spool: &mut Spool, options: &Options) -> Result<Text,
     let faults = outputs::deliver(spool, &task, &root, options.into.as_deref())?;
     let folder = options.into.clone().map_or(task.job.spec.options.work_dir.clone(), Text::from);
     faults.summary().map_or(Ok(folder), |faults| Err(OutputError::Undelivered { faults }.into()))
-}
-
-/// For `stokehold why`: what holds an ended job's output up, or became of it, unless all of it has come back.
-pub fn story(job: &JobView) -> Option<String> {
-    let outputs = job.outputs.as_ref()?;
-    let origin = &job.spec.transfer.as_ref()?.origin;
-    let node = job.nodes().next()?;
-    let label = job.label();
-    let since = times::show(outputs.since);
-    Some(match (outputs.stage, &outputs.fault) {
-        (OutputStage::Sending, None) => format!("Its output has been on its way from {node} since {since}."),
-        (OutputStage::Sending, Some(cause)) => format!("Its output waits on {node}. {cause}."),
-        (OutputStage::Delivering, _) => format!("Its output has been waiting to be written on {origin} since {since}."),
-        (OutputStage::Failed, Some(cause)) if outputs.root.is_some() => {
-            format!("Its output could not be delivered: {cause}. It was kept for `stokehold output {label}`.")
-        }
-        (OutputStage::Failed, Some(cause)) => format!("Not all of its output has come back: {cause}."),
-        _ => return None,
-    })
 }

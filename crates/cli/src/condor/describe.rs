@@ -5,11 +5,11 @@ use std::path::Path;
 use api::submitter;
 use model::grammar::classad::Expression;
 use model::{Gres, GresRequest, GresScope, JobOptions, JobRequest, Resources, Text, TimeLimit, TransferMode, condor};
+use transfer::TaskRequest;
 
 use super::error::{LineError, at};
 use super::macros::{Macros, fault, integer};
 use super::words::{self, pattern, truth};
-use crate::transfer::Task;
 use crate::{Error, wildcards};
 
 /// Going on without one of these would do something else than the file asks for. Patterns, between blanks.
@@ -110,7 +110,7 @@ fn no_executable(macros: &Macros, line: usize) -> Error {
 }
 
 /// `line` is that of the `queue` statement.
-pub fn task(macros: &Macros, mode: TransferMode, line: usize) -> Result<Task, Error> {
+pub fn task(macros: &Macros, mode: TransferMode, line: usize) -> Result<TaskRequest, Error> {
     let existing = |value: &str, kind: &'static str, is_there: &dyn Fn(&Path) -> bool| -> Result<Text, LineError> {
         let path = submitter::absolute(&known(value)?.into()).map_err(|cause| LineError::NoFolder { cause })?;
         if is_there(path.as_path()) { Ok(path) } else { Err(LineError::Missing { kind, path }) }
@@ -123,7 +123,7 @@ pub fn task(macros: &Macros, mode: TransferMode, line: usize) -> Result<Task, Er
         TransferMode::Never => Err(LineError::TransferIsOff),
         _ => words::patterns(value),
     };
-    Ok(Task {
+    Ok(TaskRequest {
         executable: Some(executable.ok_or_else(|| no_executable(macros, line))?),
         is_executable_there,
         work_dir: macros

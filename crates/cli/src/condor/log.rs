@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use model::grammar::pattern::{self, PatternValues};
 use model::{ArrayPart, IndexSet, JobContext, JobId, JobRequest, StepId, Text, condor};
+use transfer::TaskRequest;
 
 use super::error::CondorError;
 use super::{ads, number, set};
@@ -15,7 +16,6 @@ use crate::command::Command;
 use crate::encoding::read_line;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Opt};
-use crate::transfer::Task;
 use crate::{Error, UsageError, times};
 
 /// Gathers the records for one file, and adds them whole under its lock.
@@ -52,7 +52,7 @@ impl Writer {
     }
 }
 
-pub fn submitted(id: JobId, request: &JobRequest, tasks: &[Task], count: u32) -> Result<(), Error> {
+pub fn submitted(id: JobId, request: &JobRequest, tasks: &[TaskRequest], count: u32) -> Result<(), Error> {
     let mut writer = Writer::new();
     let words = format!("Job submitted from host: <{}>", request.options.submit_host);
     let mut job = JobContext { id, ..JobContext::of_request(request) };

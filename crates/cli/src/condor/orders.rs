@@ -12,6 +12,21 @@ use crate::error::say;
 use crate::getopt::{self, Opt, Takes};
 use crate::{Error, UsageError, ask, names};
 
+/// What became of one operand, in HTCondor's words. The others are still tried.
+#[derive(Debug, thiserror::Error)]
+enum OrderError<'a> {
+    #[error("Couldn't find/{verb} all jobs{whose}")]
+    NotAll { verb: &'a str, whose: String },
+    #[error("Job {job} not found")]
+    NotFound { job: &'a str },
+    #[error("Job {job} not held to be released")]
+    NotHeld { job: &'a str },
+    #[error("Job {job} is already held, or has ended")]
+    HeldOrEnded { job: &'a str },
+    #[error("Couldn't {verb} job {job}")]
+    Refused { verb: &'a str, job: &'a str },
+}
+
 const fn command(name: &'static str, about: &'static str, main: fn(Vec<Text>) -> Result<u8, Error>) -> Command {
     let usage = "[OPTIONS] [CLUSTER[.PROCESS] | OWNER]...";
     Command { name, about, usage, options: || getopt::rows(OPTIONS), lists: Vec::new, main }
@@ -154,18 +169,16 @@ fn main(order: Order, words: Vec<Text>) -> Result<u8, Error> {
         let said = match (!ads.is_empty() && order.give(&mut client, &ads, &plans)?, whose) {
             (true, Some(whose)) => Ok(format!("All jobs{whose} have been {done}")),
             (true, None) => Ok(format!("Job {word} {done}")),
-            (false, Some(whose)) => Err(format!("Couldn't find/{verb} all jobs{whose}")),
-            (false, None) if !is_found => Err(format!("Job {word} not found")),
-            (false, None) if ads.is_empty() && order == Order::Release => {
-                Err(format!("Job {word} not held to be released"))
-            }
-            (false, None) if ads.is_empty() => Err(format!("Job {word} is already held, or has ended")),
-            (false, None) => Err(format!("Couldn't {verb} job {word}")),
+            (false, Some(whose)) => Err(OrderError::NotAll { verb, whose }),
+            (false, None) if !is_found => Err(OrderError::NotFound { job: word }),
+            (false, None) if ads.is_empty() && order == Order::Release => Err(OrderError::NotHeld { job: word }),
+            (false, None) if ads.is_empty() => Err(OrderError::HeldOrEnded { job: word }),
+            (false, None) => Err(OrderError::Refused { verb, job: word }),
         };
         status |= u8::from(said.is_err());
         match said {
             Ok(line) => writeln!(std::io::stdout(), "{line}")?,
-            Err(line) => writeln!(std::io::stderr(), "{line}")?,
+            Err(error) => writeln!(std::io::stderr(), "{error}")?,
         }
     }
     Ok(status)

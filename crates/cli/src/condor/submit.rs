@@ -7,6 +7,7 @@ use api::{Client, Submit, submitter};
 use model::environment::Environment;
 use model::grammar::classad::Expression;
 use model::{ArraySpec, IndexSet, JobAction, JobFilter, JobId, Selector, Text, Uid, condor, limits};
+use transfer::{Request, TaskRequest, upload};
 
 use super::describe::{self, Shared};
 use super::error::{CondorError, LineError};
@@ -18,7 +19,6 @@ use crate::error::say;
 use crate::getopt::Takes::{Nothing as Flag, Value};
 use crate::getopt::{self, Opt};
 use crate::submit::{job, options};
-use crate::transfer::{self, Request, Task};
 use crate::{Error, UsageError, ask, names, wildcards};
 
 pub const COMMAND: Command = Command {
@@ -60,7 +60,7 @@ struct Cluster {
     macros: Macros,
     shared: Option<Shared>,
     /// One for all, or one for each.
-    tasks: Vec<Task>,
+    tasks: Vec<TaskRequest>,
     count: u64,
 }
 
@@ -179,8 +179,8 @@ fn warn(warning: impl std::fmt::Display) {
 }
 
 /// The job's own record has what all of its tasks agree on, for the other commands to show.
-fn describe(client: &mut Client, shared: &Shared, tasks: &[Task], count: u32) -> Result<Submit, Error> {
-    fn agreed<T: Clone + PartialEq>(tasks: &[Task], field: fn(&Task) -> &Option<T>) -> Option<T> {
+fn describe(client: &mut Client, shared: &Shared, tasks: &[TaskRequest], count: u32) -> Result<Submit, Error> {
+    fn agreed<T: Clone + PartialEq>(tasks: &[TaskRequest], field: fn(&TaskRequest) -> &Option<T>) -> Option<T> {
         field(tasks.first()?).clone().filter(|first| tasks.iter().all(|task| field(task).as_ref() == Some(first)))
     }
     let mut request = shared.request.clone();
@@ -255,7 +255,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     // Held until the log has its first records, so that none of a start can come before them.
     let is_logged = request.tasks.iter().any(|task| task.log.is_some());
     submit.request.hold |= is_logged;
-    transfer::attach(&mut submit, &request)?;
+    upload::attach(Client::default(), &mut submit, &request)?;
     let job = submit.request.clone();
     let id = job::submit(&mut client, &options::Options::default(), submit)?.job;
     if is_logged {

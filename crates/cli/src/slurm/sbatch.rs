@@ -9,7 +9,7 @@ use crate::command::Command;
 use crate::submit::options::Options;
 use crate::submit::reader::Reader;
 use crate::submit::{Front, context, job, script, table};
-use crate::{Error, Failure, transfer};
+use crate::{Error, Failure};
 
 /// What `sbatch` refuses itself, or fails at once the job is submitted.
 #[derive(Debug, thiserror::Error)]
@@ -116,7 +116,7 @@ fn submit(
     files: Option<transfer::Request>,
 ) -> Result<Submitted, Error> {
     if let Some(files) = &files {
-        transfer::attach(&mut request, files)?;
+        transfer::upload::attach(Client::default(), &mut request, files)?;
     }
     job::submit(client, options, request)
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use model::{ParseError, Text};
 
+use super::words::SplitError;
 use crate::{Error, Failure};
 
 #[derive(Debug, thiserror::Error)]
@@ -19,9 +20,9 @@ pub enum SubmitError {
     #[error("a lone `:` starts another component, and {HETEROGENEOUS}")]
     Heterogeneous,
     #[error("{location}: {why}")]
-    ForeignDirective { location: String, why: &'static str },
+    ForeignDirective { location: String, why: SplitError },
     #[error("{location}: {why}: {line}")]
-    Directive { location: String, why: &'static str, line: Text },
+    Directive { location: String, why: SplitError, line: Text },
     #[error("{location}: {hint}: {line}")]
     Typographic { location: String, hint: &'static str, line: Text },
     #[error("Invalid directive found in batch script: {stray} ({location}: {line}). {hint}")]

@@ -7,7 +7,7 @@ use model::{Forecast, JobKind, Money, Payload, Text, TimeLimit};
 use super::Front;
 use super::options::Options;
 use crate::error::say;
-use crate::{Error, times, transfer};
+use crate::{Error, times};
 
 /// `name` is for a job that was given none.
 pub fn describe(
@@ -46,16 +46,9 @@ fn cluster(client: &mut Client, names: &str) -> Result<Option<String>, Error> {
     Ok((!listed).then(|| names.to_owned()))
 }
 
-/// If the job is refused, what was spooled for it is discarded.
+/// Passes the controller's warnings on to the user.
 pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<Submitted, Error> {
-    let spooled = submit.request.options.transfer.clone();
-    let answer = client.submit(submit);
-    if let (Err(error), Some(spooled)) = (&answer, &spooled)
-        && error.refusal().is_some()
-    {
-        transfer::discard(spooled);
-    }
-    let submitted = answer?;
+    let submitted = transfer::upload::submit(client, submit)?;
     for warning in &submitted.warnings {
         options.tell(format_args!("warning: {}", Text::from(warning.as_str())));
     }

@@ -23,14 +23,17 @@ impl Failure for ReadError {}
 
 impl Failure for api::ScriptError {}
 
+#[derive(Debug, thiserror::Error)]
+#[error("it is past the limit of {} MiB", limit >> 20)]
+struct TooLarge {
+    limit: usize,
+}
+
 /// Reads to the end, unless that is further than `limit`.
 pub fn read_within(source: impl Read, limit: usize, expected: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(expected.min(limit) + 1);
     if expected > limit || source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
-        return Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("it is past the limit of {} MiB", limit >> 20),
-        ));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, TooLarge { limit }));
     }
     Ok(bytes)
 }

@@ -1,16 +1,16 @@
 //! sbatch's own options for file transfer.
 
 use model::{ParseError, Text, TransferMode};
+use transfer::{Request, TaskRequest};
 
 use super::error::SubmitError;
 use crate::Error;
 use crate::submit::words;
-use crate::transfer::{Request, Task};
 
 #[derive(Debug, Default)]
 pub struct Asked {
     pub mode: Option<TransferMode>,
-    pub task: Task,
+    pub task: TaskRequest,
 }
 
 pub fn mode(value: &Text) -> Result<TransferMode, ParseError> {
@@ -43,7 +43,7 @@ pub fn remaps(value: &Text) -> Result<Vec<(Text, Text)>, ParseError> {
 impl Asked {
     /// Naming a file is asking for transfer.
     pub fn request(self) -> Result<Option<Request>, Error> {
-        let mode = match (self.mode, self.task != Task::default()) {
+        let mode = match (self.mode, self.task != TaskRequest::default()) {
             (None | Some(TransferMode::Never), false) => return Ok(None),
             (Some(TransferMode::Never), true) => {
                 return Err(SubmitError::TransferIsOff.into());

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use api::resources::{self, MemoryPer};
-use api::submitter;
+use api::resources::{self, CpusPer, MemoryPer};
+use api::{mail, submitter};
 use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
 use model::grammar::duration;
@@ -178,20 +178,9 @@ pub fn warning(options: &mut Options, value: &Text) -> Result<(), Error> {
 
 /// Repeats add up.
 pub fn mail_types(options: &mut Options, value: &Text) -> Result<(), Error> {
-    const ALL: [&str; 6] = ["INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT"];
-    const OTHERS: [&str; 5] = ["TIME_LIMIT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50", "ARRAY_TASKS"];
-    let given = names(value)?;
-    let kept = &mut options.job.options.mail_types;
-    for name in given.iter().map(|name| name.to_ascii_uppercase()) {
-        match name.as_str() {
-            "NONE" => kept.clear(),
-            "ALL" => kept.extend(ALL.map(str::to_owned)),
-            known if ALL.contains(&known) || OTHERS.contains(&known) => kept.push(name),
-            _ => return malformed(&name, "an event such as BEGIN, END, FAIL, REQUEUE, TIME_LIMIT, ALL or NONE"),
-        }
+    for name in names(value)? {
+        mail::add_type(&mut options.job.options.mail_types, &name)?;
     }
-    kept.sort_by_key(|name| ALL.iter().chain(&OTHERS).position(|known| known == name));
-    kept.dedup();
     Ok(())
 }
 
@@ -226,16 +215,16 @@ pub fn memory(options: &mut Options, per: MemoryPer, value: &Text) -> Result<(),
 }
 
 pub fn cpus_per_task(options: &mut Options, value: &Text) -> Result<(), Error> {
-    options.resources.cpus_per_task = count("--cpus-per-task", value)?;
-    if options.resources.cpus_per_gpu.take().is_some() {
+    let cpus = count("--cpus-per-task", value)?;
+    if resources::set_cpus(&mut options.resources, CpusPer::Task, cpus).is_some() {
         options.warn("--cpus-per-task replaces the earlier --cpus-per-gpu");
     }
     Ok(())
 }
 
 pub fn cpus_per_gpu(options: &mut Options, value: &Text) -> Result<(), Error> {
-    options.resources.cpus_per_gpu = count("--cpus-per-gpu", value)?;
-    if options.resources.cpus_per_task.take().is_some() {
+    let cpus = count("--cpus-per-gpu", value)?;
+    if resources::set_cpus(&mut options.resources, CpusPer::Gpu, cpus).is_some() {
         options.warn("--cpus-per-gpu replaces the earlier --cpus-per-task");
     }
     Ok(())

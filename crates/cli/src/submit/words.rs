@@ -9,6 +9,17 @@ const QUOTE: &str = "it has a typographic quote, as word processors make; type p
 /// Stands for a comma that a directive has in quotes or after a backslash, and which so parts no list. No value has a NUL.
 const KEPT_COMMA: u8 = 0;
 
+/// Why a line cannot be split into words.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SplitError {
+    #[error("it has a NUL byte")]
+    Nul,
+    #[error("{QUOTE}")]
+    TypographicQuote,
+    #[error("it has an unmatched quote")]
+    UnmatchedQuote,
+}
+
 fn is_dash(character: char) -> bool {
     matches!(character, '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' | '\u{ff0d}')
 }
@@ -33,13 +44,13 @@ pub fn hint(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// Quotes group and are removed, a backslash protects the next character, and `#` starts a comment even within a word.
-/// Nothing is expanded. The error is a sentence about the line.
+/// Nothing is expanded.
 ///
 /// Commas that are protected come back marked, for [`items`] or [`unmarked`]. Quotes round an option's whole value
 /// protect none: `--export="A,B"` is a list of two.
-pub fn split(line: &[u8]) -> Result<Vec<Text>, &'static str> {
+pub fn split(line: &[u8]) -> Result<Vec<Text>, SplitError> {
     if line.contains(&KEPT_COMMA) {
-        return Err("it has a NUL byte");
+        return Err(SplitError::Nul);
     }
     let mut words = Vec::new();
     let mut word = None::<Vec<u8>>;
@@ -69,12 +80,12 @@ pub fn split(line: &[u8]) -> Result<Vec<Text>, &'static str> {
             (None, '#') => break,
             (None, _) if character.is_whitespace() => words.extend(word.take().map(Text)),
             (None, _) if is_invisible(character) => {}
-            (None, _) if is_quote(character) && !apostrophe => return Err(QUOTE),
+            (None, _) if is_quote(character) && !apostrophe => return Err(SplitError::TypographicQuote),
             _ => word.get_or_insert_default().extend(own),
         }
     }
     if quote.is_some() {
-        return Err(hint(line).filter(|hint| *hint == QUOTE).unwrap_or("it has an unmatched quote"));
+        return Err(if hint(line) == Some(QUOTE) { SplitError::TypographicQuote } else { SplitError::UnmatchedQuote });
     }
     words.extend(word.map(Text));
     Ok(words)
@@ -140,7 +151,7 @@ mod tests {
         assert_eq!(words("\u{a0}-J\u{202f}Bob’s\u{200b} '“a”' # “b”"), ["-J", "Bob’s", "“a”"]);
         assert_eq!(split(b"-J \x93a\xa0b").unwrap(), [Text::from("-J"), Text(b"\x93a\xa0b".into())]);
         for line in ["-J “a”", "--comment=’a’", "-J \"a”"] {
-            assert_eq!(split(line.as_bytes()), Err(QUOTE), "{line}");
+            assert_eq!(split(line.as_bytes()), Err(SplitError::TypographicQuote), "{line}");
         }
     }
 

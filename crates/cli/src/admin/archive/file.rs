@@ -27,6 +27,10 @@ static CRC: [u64; 256] = {
     table
 };
 
+#[derive(Debug, thiserror::Error)]
+#[error("it exists, and may be the only copy of what it holds; choose another name")]
+struct NameTaken;
+
 /// Keeps the checksum of what passes through.
 struct Summed<T> {
     inner: T,
@@ -88,8 +92,7 @@ impl Writer {
     }
 
     fn vacant(path: &Path) -> io::Result<()> {
-        let taken = "it exists, and may be the only copy of what it holds; choose another name";
-        path.symlink_metadata().map_or(Ok(()), |_| Err(io::Error::other(taken)))
+        path.symlink_metadata().map_or(Ok(()), |_| Err(io::Error::other(NameTaken)))
     }
 
     pub fn add(&mut self, records: Vec<ArchivedJob>) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! Gathers the facts. It changes nothing, and works for any user, on the host or inside the strict snap.
 
+use std::io;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -134,7 +135,7 @@ fn host(applied: &str) -> Host {
         connected: is_connected(),
         foreign: foreign.lines().map(str::to_owned).collect(),
         unified_cgroups: Path::new("/sys/fs/cgroup/cgroup.controllers").exists(),
-        snapd_fault: services.err(),
+        snapd_fault: services.err().map(|error| error.to_string()),
     }
 }
 
@@ -147,13 +148,26 @@ fn is_connected() -> bool {
     output("snap", &["connections", "stokehold"]).is_ok_and(|table| table.lines().any(joins))
 }
 
-fn output(program: &str, arguments: &[&str]) -> Result<String, String> {
+/// Why one of snapd's commands gave no answer.
+#[derive(Debug, thiserror::Error)]
+enum CommandError {
+    #[error("cannot run {program}: {cause}")]
+    Unstarted { program: &'static str, cause: io::Error },
+    #[error("{stderr}")]
+    Failed { stderr: String },
+}
+
+fn output(program: &'static str, arguments: &[&str]) -> Result<String, CommandError> {
     // Their tables are translated.
     let output =
         Command::new(program).args(arguments).env("LC_ALL", "C").env("LANG", "C").env_remove("LANGUAGE").output();
-    let output = output.map_err(|error| format!("cannot run {program}: {error}"))?;
+    let output = output.map_err(|cause| CommandError::Unstarted { program, cause })?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(CommandError::Failed { stderr: text(&output.stderr) })
+    }
 }
 
 fn reach() -> Reach {

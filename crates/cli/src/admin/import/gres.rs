@@ -122,7 +122,7 @@ impl Import {
                 Ok(ordered) => gpus = ordered,
                 Err(why) => {
                     for file in gpu_lines.iter().flat_map(|line| &line.file) {
-                        self.lose(file, why);
+                        self.lose(file, &why);
                     }
                 }
             }
@@ -148,24 +148,33 @@ impl Import {
     }
 }
 
-/// The GPUs of each type, in the order of their device files, or why `compute.gres` cannot say which is which.
-fn in_device_order(offered: &[Gres], lines: &[Line]) -> Result<Vec<Gres>, &'static str> {
-    const UNNUMBERED: &str =
-        "a node's GPUs are numbered from 0 with no gap, so jobs may be given other cards than these";
+/// Why `compute.gres` cannot say which GPU is which.
+#[derive(Debug, thiserror::Error)]
+enum OrderError {
+    #[error("a node's GPUs are numbered from 0 with no gap, so jobs may be given other cards than these")]
+    Unnumbered,
+    #[error("slurm.conf gives the node another number of GPUs, and that is what it offers")]
+    OtherCount,
+    #[error("GPUs of one type must have neighbouring numbers, or jobs are given the wrong type")]
+    MixedTypes,
+}
+
+/// The GPUs of each type, in the order of their device files.
+fn in_device_order(offered: &[Gres], lines: &[Line]) -> Result<Vec<Gres>, OrderError> {
     let only_kind = if let [only] = offered { only.kind.clone() } else { None };
     let mut kinds = BTreeMap::new();
     for line in lines {
         let kind = line.kind.as_ref().map(|pair| as_offered(&pair.value, offered)).or_else(|| only_kind.clone());
         let Some(file) = &line.file else { continue };
-        for number in device_numbers(&file.value).ok_or(UNNUMBERED)? {
+        for number in device_numbers(&file.value).ok_or(OrderError::Unnumbered)? {
             kinds.insert(number, kind.clone());
         }
     }
     if !kinds.keys().copied().eq(0..kinds.len()) {
-        return Err(UNNUMBERED);
+        return Err(OrderError::Unnumbered);
     }
     if offered.iter().map(|gres| gres.count as usize).sum::<usize>() != kinds.len() {
-        return Err("slurm.conf gives the node another number of GPUs, and that is what it offers");
+        return Err(OrderError::OtherCount);
     }
     if kinds.values().all(Option::is_none) {
         return Ok(offered.to_vec());
@@ -174,7 +183,7 @@ fn in_device_order(offered: &[Gres], lines: &[Line]) -> Result<Vec<Gres>, &'stat
     for kind in kinds.into_values() {
         match runs.iter().position(|run| run.kind == kind) {
             Some(at) if at + 1 == runs.len() => runs[at].count += 1,
-            Some(_) => return Err("GPUs of one type must have neighbouring numbers, or jobs are given the wrong type"),
+            Some(_) => return Err(OrderError::MixedTypes),
             None => runs.push(Gres { name: GPU.into(), kind, count: 1 }),
         }
     }

@@ -10,6 +10,15 @@ const BYTES: u64 = 16 << 20;
 const FILES: usize = 10_000;
 const DEPTH: usize = 32;
 
+/// Why a file that is there is not read.
+#[derive(Debug, thiserror::Error)]
+enum IncludeError {
+    #[error("it includes itself")]
+    Loop,
+    #[error("the limits are {} MiB in all, in {FILES} files, {DEPTH} deep", BYTES >> 20)]
+    TooMuch,
+}
+
 #[derive(Clone, Debug)]
 pub struct Pair {
     pub key: String,
@@ -69,15 +78,14 @@ impl Reader {
     fn file(&mut self, path: &Path) -> io::Result<()> {
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.open.contains(&identity) {
-            return Err(io::Error::other("it includes itself"));
+            return Err(io::Error::other(IncludeError::Loop));
         }
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(BYTES.saturating_sub(self.bytes) + 1).read_to_end(&mut bytes)?;
         self.bytes += bytes.len() as u64;
         self.files += 1;
         if self.bytes > BYTES || self.files > FILES || self.open.len() >= DEPTH {
-            let limits = format!("the limits are {} MiB in all, in {FILES} files, {DEPTH} deep", BYTES >> 20);
-            return Err(io::Error::other(limits));
+            return Err(io::Error::other(IncludeError::TooMuch));
         }
         let bytes = crate::encoding::plain(bytes)?;
         self.open.push(identity);

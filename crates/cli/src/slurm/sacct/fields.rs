@@ -134,7 +134,7 @@ pub const FIELDS: &[Field] = &[
     field("QOSRAW", 6, Number, "That QOS's id, while it exists; for this cluster's jobs",
         |l| l.given(|job| l.style.ids.qos(l.cluster, job))),
     field("Reason", 22, Word, "The hold, dependency or begin time that keeps or kept it back",
-        |l| l.own(|job| line::reason(job, l.now))),
+        |l| l.own(|job| job.last_reason(l.now))),
     no_frequency("ReqCPUFreq", 10),
     no_frequency("ReqCPUFreqGov", 13),
     no_frequency("ReqCPUFreqMax", 13),

@@ -80,7 +80,7 @@ fn job(line: &Line<'_>) -> Json {
             "system" => "",
         },
         "state" => object! {
-            "current" => Json::list([job.recorded_state.name()]), "reason" => line::reason(job, line.now).name(),
+            "current" => Json::list([job.recorded_state.name()]), "reason" => job.last_reason(line.now).name(),
         },
         "exit_code" => json::exit(line.exit()),
         "derived_exit_code" => json::exit(job.derived_exit),

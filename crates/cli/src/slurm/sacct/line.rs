@@ -3,8 +3,8 @@
 use api::{JobView, StepView};
 use model::grammar::hostlist;
 use model::{
-    Distribution, Exit, Hold, JobIdentity, JobKind, JobState, Megabytes, NodeAllocation, Reason, StepId, Text, Time,
-    Tres, Uid, Usage,
+    Distribution, Exit, Hold, JobIdentity, JobKind, JobState, Megabytes, NodeAllocation, StepId, Text, Time, Tres, Uid,
+    Usage,
 };
 
 use super::units::Units;
@@ -167,12 +167,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn allocated(&self) -> Tres {
-        let tres = Tres::allocated(self.allocations());
-        if self.step.is_none() && self.job.run.is_some() {
-            tres.billed(&self.job.spec.resources.licenses)
-        } else {
-            tres
-        }
+        self.step.map_or_else(|| self.job.allocated_tres(), |step| Tres::allocated(&step.allocation.nodes))
     }
 
     /// What it was given, or until then what it asks for.
@@ -185,27 +180,7 @@ impl<'a> Line<'a> {
         if self.step.is_some() {
             return self.allocated();
         }
-        let asked = &self.job.spec.resources;
-        let given = self.allocated();
-        let for_tasks = asked.tasks.zip(asked.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
-        let nodes = asked.min_nodes.unwrap_or(1).max(for_tasks).max(asked.required_nodes.len() as u32);
-        let tasks = if asked.overcommit { nodes } else { asked.tasks_on(nodes) };
-        let cpus = tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
-        let least_cpus = nodes.saturating_mul(api::resources::min_cpus(asked));
-        let mut tres = Tres::requested(asked, nodes, cpus.max(least_cpus), Megabytes(0));
-        let gpus = tres.get("gres/gpu");
-        tres.cpus = tres.cpus.max(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into()));
-        let likely = self.style.likely_node.filter(|_| given.nodes == 0);
-        let (memory, cpus) = likely.map_or((given.memory, given.cpus), |(memory, cpus)| (memory, cpus.into()));
-        tres.memory.0 = match (asked.memory_per_node, asked.memory_per_cpu, asked.memory_per_gpu) {
-            // Zero is all of each node's.
-            (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => memory.times(likely.map_or(1, |_| nodes)).0,
-            (Some(each), ..) => each.times(nodes).0,
-            (None, Some(each), _) => each.0.saturating_mul(tres.cpus),
-            (None, None, Some(each)) => each.0.saturating_mul(gpus),
-            (None, None, None) => memory.0.saturating_mul(tres.cpus).checked_div(cpus).unwrap_or(0),
-        };
-        tres.billed(&asked.licenses)
+        self.job.least_tres(self.style.likely_node)
     }
 
     pub fn tres(&self, tres: &Tres) -> String {
@@ -266,18 +241,4 @@ pub fn flag(job: &JobView) -> Option<&'static str> {
         (false, true) => submit,
         (false, false) => main,
     })
-}
-
-/// What holds the job back, or last did, other than a lack of room.
-pub fn reason(job: &JobView, now: Time) -> Reason {
-    let since = if job.is_pending() { now } else { job.submitted };
-    let dependency = job.dependency().filter(|dependency| !dependency.terms.is_empty());
-    match (job.hold, dependency) {
-        (Hold::User, _) if job.run.is_none() => Reason::HeldByUser,
-        (Hold::Admin, _) if job.run.is_none() => Reason::HeldByAdmin,
-        (_, Some(dependency)) if dependency.failed_by().is_some() => Reason::DependencyNeverSatisfied,
-        (_, Some(dependency)) if dependency.met().is_none_or(|met| met > since) => Reason::Dependency,
-        _ if job.begin.is_some_and(|begin| begin > since) => Reason::BeginTime,
-        _ => Reason::None,
-    }
 }

@@ -127,11 +127,7 @@ fn chosen_format(options: &Options, variable: Option<String>) -> String {
 
 /// The memory and CPUs of the node with the least memory for each CPU.
 fn leanest_node() -> Result<(Megabytes, u32), Error> {
-    let nodes = Client::default()
-        .nodes()?
-        .into_iter()
-        .map(|view| (view.node.spec.inventory.memory, view.node.spec.inventory.cpus));
-    Ok(nodes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default())
+    Ok(api::nodes::leanest(&Client::default().nodes()?))
 }
 
 /// The accounts say which jobs are meant, and the controller has the scripts of those that it remembers.

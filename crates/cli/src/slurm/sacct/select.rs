@@ -113,7 +113,7 @@ impl<'o> LineFilter<'o> {
             && (options.associations.is_empty() || association().is_some_and(|id| options.associations.contains(&id)))
             && options.features.iter().all(asks_for)
             && (options.flags.is_empty() || line::flag(job).is_some_and(|flag| options.flags.contains(&flag)))
-            && (options.reasons.is_empty() || options.reasons.contains(&line::reason(job, line.now)))
+            && (options.reasons.is_empty() || options.reasons.contains(&job.last_reason(line.now)))
     }
 
     fn step_passes(&self, step: &StepView) -> bool {

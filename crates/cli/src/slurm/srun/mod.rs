@@ -61,10 +61,9 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let payload = options.pack(None)?;
     let mut spec = StepSpec { name: name.clone(), submit_line: Some(submit_line.clone()), ..options.step.clone() };
     spec.resources = options.resources.clone();
-    let exclusive = std::mem::take(&mut spec.resources.exclusive);
 
     if let Some(Enclosing { id, .. }) = enclosing {
-        spec.exact = !options.whole && (spec.exact || exclusive || spec.resources.cpus_per_task.is_some());
+        api::resources::settle_exact(&mut spec, options.whole);
         options.tell_warnings();
         let grant = create_step(client, &options, id, spec, payload)?;
         let tether = Watch::start(Await { step: Some(grant.step.id), tether: true, ..Await::of(id, Until::Over) })?;

@@ -38,7 +38,7 @@ impl Failure for StreamError {}
 const QUICK: Duration = Duration::from_secs(1);
 const REATTACH_PAUSE: Duration = Duration::from_millis(20);
 /// After the recorded end, how long a node may be silent before what it has not sent is taken to be lost.
-const LAST_WORDS: Duration = Duration::from_secs(10);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -56,7 +56,8 @@ impl Role {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     AwaitRecord,
-    LastWords,
+    /// The end of the wait for the nodes' remaining output.
+    Silence,
     Report,
     /// `--kill-on-bad-exit`
     Terminate,
@@ -259,7 +260,7 @@ impl<'a> Session<'a> {
             Event::Signal(signal) => self.signalled(signal)?,
             Event::WasStopping(false) => self.force_termination()?,
             Event::Cancelled => drop(self.timers.remove(&Timer::Release)),
-            Event::Recorded => self.start_timer(Timer::LastWords, LAST_WORDS),
+            Event::Recorded => self.start_timer(Timer::Silence, SILENCE_TIMEOUT),
             Event::WasStopping(true) => {}
         }
         Ok(())
@@ -268,7 +269,7 @@ impl<'a> Session<'a> {
     fn ring(&mut self, timer: Timer) -> io::Result<()> {
         match timer {
             Timer::AwaitRecord => background::await_record(&self.events.sender, self.grant)?,
-            Timer::LastWords => {
+            Timer::Silence => {
                 for at in 0..self.nodes.len() {
                     self.lose(at, "the step has ended, and the node is silent")?;
                 }
@@ -356,8 +357,8 @@ impl<'a> Session<'a> {
             Ok(heard) => heard,
             Err(fault) => return self.lose(at, fault),
         };
-        if let Some(due) = self.timers.get_mut(&Timer::LastWords).filter(|_| !items.is_empty()) {
-            *due = Instant::now() + LAST_WORDS;
+        if let Some(due) = self.timers.get_mut(&Timer::Silence).filter(|_| !items.is_empty()) {
+            *due = Instant::now() + SILENCE_TIMEOUT;
         }
         for item in items {
             self.hear(at, item)?;

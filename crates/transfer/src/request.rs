@@ -1,19 +1,17 @@
-//! Gives a submission files that travel with it, and its tasks descriptions of their own.
+//! The files that a submission asks to have travel with it, and its tasks' descriptions of their own.
 //!
-//! Describe the job as usual, with any script, and then call [`attach`]: it reads the inputs as the user, uploads what
-//! the spool lacks, and sets `spec.transfer`. With [`Mode::Never`] no file travels, but the rest of each [`Task`] holds.
-//! [`Task::log`] names a file on the submit host that gets a record when the task starts and when it is over; the
-//! records' words are in `step`'s `transfer/log.rs`.
-
-mod upload;
+//! With [`TransferMode::Never`] no file travels, but the rest of each [`TaskRequest`] holds. [`TaskRequest::log`] names
+//! a file on the submit host that gets a record when the task starts and when it is over; the records' words are in
+//! `step`'s `transfer/log.rs`.
 
 use model::{Text, TransferMode};
-pub use upload::{attach, discard};
+
+use crate::paths;
 
 /// Paths are relative to the task's folder. All but `work_dir` and `executable` are patterns, so a plain `%` is `%%`.
 /// Inputs are read at once, so they take only `%a`, `%b`, `%u` and `%x`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Task {
+pub struct TaskRequest {
     /// These five replace the job's, where they are given. The folder may be relative to the job's.
     pub work_dir: Option<Text>,
     pub arguments: Option<Vec<Text>>,
@@ -38,15 +36,14 @@ pub struct Task {
 pub struct Request {
     pub mode: TransferMode,
     /// One for all of the job's tasks, or else one for each, in the order of the array's indices.
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<TaskRequest>,
 }
 
 impl Request {
     /// About the first remap that would do nothing.
     pub fn warning(&self) -> Option<String> {
-        let idle = |task: &Task| {
-            let may_match =
-                |from| self.mode != TransferMode::Never && transfer::paths::may_match(from, task.outputs.as_deref());
+        let idle = |task: &TaskRequest| {
+            let may_match = |from| self.mode != TransferMode::Never && paths::may_match(from, task.outputs.as_deref());
             task.remaps.iter().map(|(from, _)| from).find(|from| !may_match(from)).cloned()
         };
         let from = self.tasks.iter().find_map(idle)?;

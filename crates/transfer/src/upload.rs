@@ -1,42 +1,22 @@
 //! From a request to a plan in the spool.
+//!
+//! Describe the job as usual, with any script, then call [`attach`] and [`submit`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use api::{Bundle, Client, Submit};
+use api::{Bundle, Client, FileRequest, Submit, Submitted};
 use model::grammar::pattern::{self, PatternValues};
 use model::{ArrayPart, IndexSet, JobContext, StepId, Text, Transfer, TransferMode};
-use transfer::content::{self, Sink};
-use transfer::pack::Packer;
-use transfer::spool::Spool;
-use transfer::{Content, FileList, FilePlan, PlanPage, Remap, TaskFiles, TaskList, Words, paths, plan, shared_folder};
 
-use super::{Request, Task};
-use crate::{Error, Failure};
-
-/// Why a job's files cannot travel with it.
-#[derive(Debug, thiserror::Error)]
-pub enum UploadError {
-    #[error("{cause}")]
-    Transfer { cause: transfer::Error },
-    #[error("files are transferred to one node, and the job asks for more")]
-    SeveralNodes,
-    #[error("{described} tasks are described, and the job has {count}")]
-    TaskCount { described: usize, count: u64 },
-    #[error("the limit is {limit} tasks that have files of their own")]
-    TooManyTasks { limit: u64 },
-    #[error("{file} is a folder, and a file is needed")]
-    NotAFile { file: Text },
-    #[error("{other} and {path} would both be {name} on the node")]
-    SameName { other: Text, path: Text, name: Text },
-    #[error("{input}: inputs are read now, before %{letter} is known")]
-    UnknownYet { input: Text, letter: char },
-    #[error("{input}: URLs are not transferred; fetch it from the job itself")]
-    Url { input: Text },
-}
-
-impl Failure for UploadError {}
+use crate::content::{self, Sink};
+use crate::pack::Packer;
+use crate::spool::Spool;
+use crate::{
+    Content, Error, FileList, FilePlan, PlanPage, Remap, Request, TaskFiles, TaskList, TaskRequest, UploadError, Words,
+    paths, plan, shared_folder,
+};
 
 /// A task reads only its own page of the plan.
 const PAGE_TASKS: usize = 256;
@@ -56,17 +36,9 @@ struct Upload {
     packed: BTreeMap<Text, Packed>,
 }
 
-impl From<transfer::Error> for Error {
-    fn from(error: transfer::Error) -> Self {
-        match error {
-            transfer::Error::Cluster(error) => Self::Cluster(error),
-            cause => UploadError::Transfer { cause }.into(),
-        }
-    }
-}
-
-/// Once this returns, the inputs are durable in the spool. If the job is then refused, call [`discard`].
-pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
+/// Reads the inputs as the user, uploads what the spool lacks, and sets the job's `transfer`. Once this returns, the
+/// inputs are durable in the spool.
+pub fn attach(client: Client, submit: &mut Submit, request: &Request) -> Result<(), Error> {
     let resources = &mut submit.request.components.first;
     if request.mode != TransferMode::Never {
         if resources.min_nodes.is_some_and(|nodes| nodes > 1) || resources.required_nodes.len() > 1 {
@@ -77,9 +49,9 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     }
     let invocation = submit.payload.as_ref().and_then(api::invocation_in);
     let invocation = invocation.unwrap_or_default();
-    let bundle = ipc::random::token()?;
+    let bundle = ipc::random::token().map_err(Error::Random)?;
     let mut upload = Upload {
-        spool: Spool::new(Client::default(), Bundle::Draft(bundle)),
+        spool: Spool::new(client, Bundle::Draft(bundle)),
         mode: request.mode,
         job: JobContext::of_request(&submit.request),
         user_name: invocation.user_name.clone(),
@@ -97,11 +69,11 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     let stored =
         upload.plan(plan, submit.request.array.as_ref().map(|array| &array.tasks), &request.tasks).and_then(|plan| {
             let root = content::root(&mut upload.spool, &plan)?;
-            Ok(upload.spool.put(&root)?)
+            upload.spool.put(&root)
         });
     let plan = stored.inspect_err(|error| {
         // A cluster that does not answer is not waited for a second time.
-        if !matches!(error, Error::Cluster(_)) || error.refusal().is_some() {
+        if !matches!(error, Error::Cluster(cause) if cause.refusal().is_none()) {
             let _ = upload.spool.discard();
         }
     })?;
@@ -111,9 +83,16 @@ pub fn attach(submit: &mut Submit, request: &Request) -> Result<(), Error> {
     Ok(())
 }
 
-/// Gives the room back at once. The controller would within the hour, and does not if a job has the files after all.
-pub fn discard(transfer: &Transfer) {
-    let _ = Spool::new(Client::default(), Bundle::Draft(transfer.bundle)).discard();
+/// Submits a job, with or without files. If it is refused, what was spooled for it is discarded.
+pub fn submit(client: &mut Client, submit: Submit) -> Result<Submitted, api::Error> {
+    let spooled = submit.request.options.transfer.as_ref().map(|transfer| transfer.bundle);
+    let answer = client.submit(submit);
+    if let (Err(api::Error::Refused(_)), Some(bundle)) = (&answer, spooled) {
+        // This gives the room back at once. The controller would within the hour, and does not if a job has the files
+        // after all.
+        let _ = client.files(FileRequest::Discard(Bundle::Draft(bundle)));
+    }
+    answer
 }
 
 /// The letter of each `%` in a pattern.
@@ -127,13 +106,13 @@ fn letters(pattern: &Text) -> Vec<u8> {
 }
 
 impl Upload {
-    fn plan(&mut self, mut plan: FilePlan, array: Option<&IndexSet>, tasks: &[Task]) -> Result<FilePlan, Error> {
+    fn plan(&mut self, mut plan: FilePlan, array: Option<&IndexSet>, tasks: &[TaskRequest]) -> Result<FilePlan, Error> {
         let count = array.map_or(1, IndexSet::len);
         if tasks.len() != 1 && tasks.len() as u64 != count {
             return Err(UploadError::TaskCount { described: tasks.len(), count }.into());
         }
-        let stdin = |task: &Task| task.stdin.clone().or(self.job.spec.options.stdin.clone());
-        let varies = |task: &Task| {
+        let stdin = |task: &TaskRequest| task.stdin.clone().or(self.job.spec.options.stdin.clone());
+        let varies = |task: &TaskRequest| {
             let mut used = task.inputs.iter().cloned().chain(stdin(task)).flat_map(|input| letters(&input));
             used.any(|letter| b"ab".contains(&letter))
         };
@@ -157,7 +136,7 @@ impl Upload {
         Ok(plan)
     }
 
-    fn describe(&mut self, task: &Task) -> Result<TaskFiles, Error> {
+    fn describe(&mut self, task: &TaskRequest) -> Result<TaskFiles, Error> {
         let own_folder =
             task.work_dir.as_ref().map(|folder| self.job.spec.options.work_dir.as_path().join(folder.as_path()));
         let folder = own_folder.clone().unwrap_or_else(|| self.job.spec.options.work_dir.as_path().to_owned());
