@@ -37,7 +37,7 @@ impl Listing {
     pub fn refusal(&self, key: StepKey) -> Option<Refusal> {
         let applies = |each: &&Unstarted| each.job == key.job_key() && each.step.is_none_or(|id| id == key.step);
         let Unstarted { cause, .. } = self.unstarted.iter().find(applies)?;
-        Some(RefusalKind::Other.because(format!("the step was never started: {cause}")))
+        Some(RefusalKind::StepNotStarted.because(format!("the step was never started: {cause}")))
     }
 }
 

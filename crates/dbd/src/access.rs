@@ -94,7 +94,7 @@ impl Access<'_> {
             known.dedup();
             let known = known.join(", ");
             return Err(
-                RefusalKind::Other.because(format!("Invalid cluster name `{shown}`: the accounts know {known}"))
+                RefusalKind::NotFound.because(format!("Invalid cluster name `{shown}`: the accounts know {known}"))
             );
         }
         if !its_journals.any(|journal| self.is_open(journal)) {

@@ -44,7 +44,7 @@ fn cluster_and_journal(record: &ArchivedJob) -> Result<(String, String), Refusal
     }
     let job = record.job.id;
     let cluster = Text::from(record.cluster.as_str()).clipped(80);
-    Err(RefusalKind::Other.because(format!("job {job} of `{cluster}` is not as a dump would have written it")))
+    Err(RefusalKind::InvalidRequest.because(format!("job {job} of `{cluster}` is not as a dump would have written it")))
 }
 
 /// Returns how many attempts were new.

@@ -89,7 +89,7 @@ async fn read(
     query: &AccountsQuery,
     archive: Option<Time>,
 ) -> Result<(Journal, ArchivePage), QueryError> {
-    let lost = || RefusalKind::Other.because("the accounts do not know where this listing stopped; ask again");
+    let lost = || RefusalKind::InvalidRequest.because("the accounts do not know where this listing stopped; ask again");
     let bookmark = PageBookmark::decode(query.after.as_deref().unwrap_or_default()).map_err(|_| lost())?;
     let journals = access.journals_from(accounts.journals().await?, query, bookmark.journal)?;
     let (journal, later) = journals.split_first().ok_or_else(lost)?;

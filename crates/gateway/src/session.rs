@@ -41,7 +41,7 @@ pub async fn serve(gateway: Arc<Gateway>, mut stream: UnixStream) {
         && !is_hang_up(&error)
     {
         tracing::debug!("a caller's connection ended: {error}");
-        let _ = link::write(&mut stream, &Reply::from(RefusalKind::Other.because(error))).await;
+        let _ = link::write(&mut stream, &Reply::from(RefusalKind::InvalidRequest.because(error))).await;
     }
 }
 

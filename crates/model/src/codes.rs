@@ -230,7 +230,8 @@ coded! {
 coded! {
     /// Named by the message that Slurm gives, where it has one.
     RefusalKind {
-        Other = 0 => "Unspecified error",
+        /// The cluster is at fault, and not the request.
+        Internal = 0 => "Unspecified error",
         /// Nothing was done, or it is not known whether: repeat the request.
         Unavailable = 1 => "Unable to contact slurm controller",
         /// The request waited longer than its sender would, and was dropped.
@@ -282,6 +283,13 @@ coded! {
         NotSuspended = 45 => "Job is not suspended",
         Suspended = 46 => "Job is current suspended, requested operation disabled",
         InvalidAssociations = 47 => "The change would leave the accounts inconsistent",
+        /// It is malformed, or asks for what can never be done.
+        InvalidRequest = 48 => "The request is invalid",
+        /// A cluster, host, token or file that it names does not exist.
+        NotFound = 49 => "Not found",
+        StepNotStarted = 50 => "The step was never started",
+        SubmitHostAway = 51 => "The submit host's compute daemon is not connected",
+        PricesRefused = 52 => "The prices were not changed",
     }
 }
 

@@ -17,6 +17,19 @@ impl RefusalKind {
     pub fn because(self, detail: impl fmt::Display) -> Refusal {
         Refusal { kind: self, detail: detail.to_string() }
     }
+
+    /// Slurm has no message for it that a script could match, so the detail is a sentence that stands alone.
+    fn is_told_by_detail(self) -> bool {
+        matches!(
+            self,
+            Self::Internal
+                | Self::InvalidRequest
+                | Self::NotFound
+                | Self::StepNotStarted
+                | Self::SubmitHostAway
+                | Self::PricesRefused
+        )
+    }
 }
 
 impl From<RefusalKind> for Refusal {
@@ -38,7 +51,7 @@ impl fmt::Display for Refusal {
         let detail = crate::Text::from(self.detail.as_str());
         match (self.kind, detail.is_empty()) {
             (kind, true) => write!(f, "{kind}"),
-            (RefusalKind::Other, false) => write!(f, "{detail}"),
+            (kind, false) if kind.is_told_by_detail() => write!(f, "{detail}"),
             (kind, false) => write!(f, "{kind}: {detail}"),
         }
     }

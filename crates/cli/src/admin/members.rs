@@ -147,13 +147,15 @@ pub fn host(verb: Host) -> Result<u8, Error> {
     }
     for name in names {
         match ask(client, MemberRequest::RevokeHost(name)) {
-            Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == model::RefusalKind::Other) => {
-                status = error.report("stokehold")
-            }
+            Err(error) if error.refusal().is_some_and(is_about_one_host) => status = error.report("stokehold"),
             outcome => drop(outcome?),
         }
     }
     Ok(status)
+}
+
+fn is_about_one_host(refusal: &model::Refusal) -> bool {
+    matches!(refusal.kind, model::RefusalKind::NotFound | model::RefusalKind::InvalidRequest)
 }
 
 pub fn all_hosts(client: &mut Client) -> Result<MemberReply, Error> {

@@ -76,7 +76,9 @@ impl Gateway {
             Err(error) if error.is_from_later_release() => {
                 responder.reply(RefusalKind::Unsupported.because("the controller is of an earlier release"))
             }
-            Err(error) => responder.reply(RefusalKind::Other.because(format!("the request is malformed: {error}"))),
+            Err(error) => {
+                responder.reply(RefusalKind::InvalidRequest.because(format!("the request is malformed: {error}")))
+            }
         }
     }
 

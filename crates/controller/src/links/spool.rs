@@ -23,7 +23,7 @@ fn fault(error: store::Error) -> Refusal {
     let kind = match &error {
         store::Error::Full => RefusalKind::Limit,
         error if error.is_transient() => RefusalKind::Unavailable,
-        _ => RefusalKind::Other,
+        _ => RefusalKind::Internal,
     };
     kind.because(format!("the controller's spool: {error}"))
 }
@@ -49,10 +49,10 @@ impl Spool {
         if chunk.as_ref().is_some_and(|chunk| digest(chunk) != *id) {
             self.tables.lock().await.remove_chunk(uid, id).await.map_err(fault)?;
             return Err(
-                RefusalKind::Other.because("a chunk in the controller's spool is damaged; submit the job again")
+                RefusalKind::Internal.because("a chunk in the controller's spool is damaged; submit the job again")
             );
         }
-        chunk.ok_or_else(|| RefusalKind::Other.because("the controller's spool does not have the job's files"))
+        chunk.ok_or_else(|| RefusalKind::NotFound.because("the controller's spool does not have the job's files"))
     }
 
     /// The job as it was when its outputs were whole.
@@ -68,7 +68,7 @@ impl Spool {
     /// With no content, says whether the chunk was there to be had. With no quota, only a full disk refuses it.
     pub async fn put(&self, offer: Offer<'_>, quota: Option<Megabytes>) -> Result<bool, Refusal> {
         if offer.content.is_some_and(|content| digest(content) != *offer.id) {
-            return Err(RefusalKind::Other.because("a chunk does not match its SHA-256"));
+            return Err(RefusalKind::InvalidRequest.because("a chunk does not match its SHA-256"));
         }
         if quota.is_some() && offer.content.is_some() && self.is_short_of_space() {
             return Err(RefusalKind::Limit.because(format!("the controller's disk has less than {RESERVE} free")));

@@ -44,7 +44,7 @@ fn check_submission(submit: &Submit, cluster: &str) -> Result<(), Refusal> {
         && name != cluster
         && name != "all"
     {
-        return Err(RefusalKind::Other.because(format!("Invalid cluster name: this is `{cluster}`, not `{name}`")));
+        return Err(RefusalKind::NotFound.because(format!("Invalid cluster name: this is `{cluster}`, not `{name}`")));
     }
 
     check_size("job's description", submit.request.encoded_len())?;

@@ -223,5 +223,5 @@ impl Pricing {
 }
 
 fn rejected(fault: impl std::fmt::Display) -> Refusal {
-    RefusalKind::Other.because(format!("{fault}. The prices are as they were"))
+    RefusalKind::PricesRefused.because(format!("{fault}. The prices are as they were"))
 }

@@ -59,7 +59,7 @@ pub async fn page(
     now: Time,
 ) -> Result<UsagePage, QueryError> {
     let query = &access.question.query;
-    let lost = || RefusalKind::Other.because("the accounts do not know where this report stopped; ask again");
+    let lost = || RefusalKind::InvalidRequest.because("the accounts do not know where this report stopped; ask again");
     let bookmark = UsageBookmark::decode(query.after.as_deref().unwrap_or_default()).map_err(|_| lost())?;
     let journals = access.journals_from(accounts.journals().await?, query, bookmark.journal)?;
     let (journal, later) = journals.split_first().ok_or_else(lost)?;

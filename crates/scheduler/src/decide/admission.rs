@@ -133,7 +133,7 @@ pub fn check_description(spec: &JobSpec) -> Result<(), Refusal> {
         return Err(RefusalKind::Limit.because(format!("the limit for a job's name is {} bytes", limits::NAME_BYTES)));
     }
     if !spec.options.work_dir.as_path().is_absolute() {
-        return Err(RefusalKind::Other
+        return Err(RefusalKind::InvalidRequest
             .because(format!("the working folder `{}` is not an absolute path", spec.options.work_dir)));
     }
     if spec

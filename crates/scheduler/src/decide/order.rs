@@ -98,7 +98,7 @@ impl Draft<'_> {
     ) -> Result<(), Refusal> {
         let verb = &order.verb;
         if matches!(verb, JobAction::Signal(order) if order.signal > Signal::HIGHEST) {
-            return Err(RefusalKind::Other.because("there is no such signal"));
+            return Err(RefusalKind::InvalidRequest.because("there is no such signal"));
         }
         let mut refusals = Vec::new();
         let mut reached = Vec::new();
@@ -289,7 +289,7 @@ impl Transition<'_, '_> {
             if cancels {
                 return Ok(());
             }
-            return Err(RefusalKind::Other.because(format!("{most} signals already wait for the job's nodes")));
+            return Err(RefusalKind::Limit.because(format!("{most} signals already wait for the job's nodes")));
         }
         let nodes = self.recipients(order, step);
         if !nodes.is_empty() {

@@ -381,7 +381,7 @@ fn a_job_with_too_many_signals_waiting_is_sent_no_more_but_can_be_killed() {
     for _ in 0..model::limits::WAITING_SIGNALS {
         assert_eq!(cluster.order(ALICE, job, signal(Signal::TERM, SignalScope::Batch)), []);
     }
-    assert_eq!(cluster.order(ALICE, job, signal(Signal::TERM, SignalScope::Batch)), [RefusalKind::Other]);
+    assert_eq!(cluster.order(ALICE, job, signal(Signal::TERM, SignalScope::Batch)), [RefusalKind::Limit]);
     assert_eq!(cluster.order(ALICE, job, signal(Signal::KILL, SignalScope::Full)), []);
     assert_eq!(cluster.status(job), "COMPLETING");
 }

@@ -292,7 +292,9 @@ impl<'a> Session<'a> {
             Err(api::Error::Refused(refusal)) if refusal.kind == RefusalKind::AlreadyDone => {
                 self.lose(at, "the step is no longer on the node")
             }
-            Err(api::Error::Refused(refusal)) if refusal.kind == RefusalKind::Other && self.nodes[at].is_unheard() => {
+            Err(api::Error::Refused(refusal))
+                if refusal.kind == RefusalKind::StepNotStarted && self.nodes[at].is_unheard() =>
+            {
                 self.refused(at, &refusal)
             }
             Err(error) => self.lose(at, error),

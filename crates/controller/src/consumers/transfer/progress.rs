@@ -70,7 +70,7 @@ impl Transfers {
             return Ok(());
         }
         let may_yet_connect = now.since(self.term_started.instant) < RECONNECT_TIME;
-        let kind = if may_yet_connect { RefusalKind::Stale } else { RefusalKind::Other };
+        let kind = if may_yet_connect { RefusalKind::Stale } else { RefusalKind::SubmitHostAway };
         Err(kind.because(format!(
             "nothing could write the job's output on {}, whose compute daemon is not connected; run `stokehold doctor`",
             transfer.origin

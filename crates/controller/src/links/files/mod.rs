@@ -31,8 +31,10 @@ pub async fn serve(shared: &Shared, requester: Requester, request: FileRequest) 
 
 fn check(id: &BlobId, content: Option<&[u8]>) -> Result<(), Refusal> {
     match content {
-        _ if id.0.len() != 32 => Err(RefusalKind::Other.because("a chunk is named by its SHA-256")),
-        Some(content) if content.len() > CHUNK_BYTES => Err(RefusalKind::Other.because("a chunk is at most 1 MiB")),
+        _ if id.0.len() != 32 => Err(RefusalKind::InvalidRequest.because("a chunk is named by its SHA-256")),
+        Some(content) if content.len() > CHUNK_BYTES => {
+            Err(RefusalKind::InvalidRequest.because("a chunk is at most 1 MiB"))
+        }
         _ => Ok(()),
     }
 }

@@ -73,7 +73,9 @@ fn make_token(scope: &Scope<'_>, by: Uid, order: &TokenOrder) -> Decided {
     let now = scope.now;
     let hash = hash(&order.secret.to_bytes());
     if order.roles == Roles::default() || order.certificate_seconds < 2 {
-        return Err(RefusalKind::Other.because("a token needs a role, and its certificates a life of 2 s or more"));
+        return Err(
+            RefusalKind::InvalidRequest.because("a token needs a role, and its certificates a life of 2 s or more")
+        );
     }
     if members.controllers.is_empty() {
         return Err(RefusalKind::Unavailable.because("the controller has not yet said where it can be reached"));
@@ -108,7 +110,7 @@ fn revoke_token(scope: &Scope<'_>, id: &str) -> Decided {
     let unknown =
         || format!("there is no token `{}`; `stokehold token list` gives their ids", Text::from(id).clipped(12));
     let token = scope.state.members().tokens.iter().find(|token| token.id() == id);
-    let token = token.ok_or_else(|| RefusalKind::Other.because(unknown()))?;
+    let token = token.ok_or_else(|| RefusalKind::NotFound.because(unknown()))?;
     let mut reply = MemberReply::default();
     if token.used_by.is_some() {
         reply.warnings.push("the hosts that joined with it stay; `stokehold host list` names them".into());
@@ -122,13 +124,13 @@ fn revoke_host(scope: &Scope<'_>, connections: &Connections, name: String) -> De
     let is_controller = members.controllers.iter().any(|host| host.name == name);
     if named.is_empty() && !connections.holders(&name).is_empty() {
         let detail = format!("{name} made its certificates itself, with the CA's key, so they cannot be revoked");
-        return Err(RefusalKind::Other.because(detail));
+        return Err(RefusalKind::InvalidRequest.because(detail));
     }
     if named.is_empty() && !is_controller {
         let unknown =
             format!("no host `{}` has joined; `stokehold host list` names them", Text::from(&*name).clipped(80));
         let is_repeated = members.revoked.iter().any(|member| member.name == name);
-        return if is_repeated { Ok(Default::default()) } else { Err(RefusalKind::Other.because(unknown)) };
+        return if is_repeated { Ok(Default::default()) } else { Err(RefusalKind::NotFound.because(unknown)) };
     }
     let mut warnings = Vec::new();
     if is_controller || named.iter().any(|member| member.roles.controller) {

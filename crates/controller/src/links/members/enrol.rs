@@ -83,7 +83,7 @@ fn certify(scope: &Scope<'_>, member: &Member) -> Result<Enrolled, Refusal> {
     Ok(Enrolled {
         refusal: None,
         wants_new_key: false,
-        credentials: credentials.map_err(|error| RefusalKind::Other.because(error))?,
+        credentials: credentials.map_err(|error| RefusalKind::Internal.because(error))?,
         roles: member.roles,
         certificate_seconds: member.certificate_seconds,
         notice: notices::current(scope),
