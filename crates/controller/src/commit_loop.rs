@@ -150,7 +150,7 @@ impl CommitLoop {
     fn scope(&mut self) -> Scope<'_> {
         let Decider { durable, consumers, .. } = &mut self.decider;
         let state = durable.state();
-        let spool = SpoolAccess { state, transfers: &mut consumers.transfers, deliveries: &consumers.deliveries };
+        let spool = SpoolAccess { state, transfers: &mut consumers.transfers };
         Scope { state, policy: &self.settings.policy, authority: &self.authority, spool, now: wall_time() }
     }
 

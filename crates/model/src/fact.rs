@@ -1,9 +1,10 @@
 //! The journal's contents: what happened, never what was asked for.
 
 use crate::{
-    AssociationEdit, Dependency, Ending, Hold, IndexSet, Job, JobId, JobState, MailChange, Mark, MemberChange,
-    NodeOverrides, NodeSpec, Outcome, OutputTransfer, PartitionChange, Policy, Power, Preemption, ProbeResults, Rates,
-    ReservationChange, Run, SharedSpec, Step, StepId, StepResult, Text, Time, Token, Uid, UsageDecay, WaitingSignal,
+    AssociationEdit, Dependency, Ending, Hold, IndexSet, Job, JobId, JobState, LogRecord, MailChange, Mark,
+    MemberChange, NodeOverrides, NodeSpec, Outcome, OutputTransfer, PartitionChange, Policy, Power, Preemption,
+    ProbeResults, Rates, ReservationChange, Run, SharedSpec, Step, StepId, StepResult, Text, Time, Token, Uid,
+    UsageDecay, WaitingSignal,
 };
 
 /// One commit.
@@ -77,6 +78,8 @@ pub enum JobChange {
     /// Its number is given as it is applied.
     Signalled(WaitingSignal),
     SignalTaken(SignalTaken),
+    /// The log has the record, or it has been given up.
+    Logged(LogRecord),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -44,7 +44,9 @@ impl Job {
             JobChange::SignalTaken(taken) => {
                 self.phase.change_run(|run| run.settle_signals(&taken.node, taken.number))?
             }
+            JobChange::Logged(record) => self.last_logged = Some(*record),
             JobChange::Requeued(requeue) => {
+                self.last_logged = None;
                 self.attempt += 1;
                 self.submitted = at;
                 self.hold = requeue.hold;

@@ -58,6 +58,8 @@ pub struct Job {
     pub deferred: Option<Time>,
     /// Its dependency with the verdict for its own tasks, where `aftercorr` gives each task its own.
     pub paired_dependency: Option<Dependency>,
+    /// The last record of this attempt that its log has been given, or never will be.
+    pub last_logged: Option<LogRecord>,
     pub phase: Phase,
 }
 
@@ -96,6 +98,16 @@ impl Job {
     /// Ended, with no further attempt to come.
     pub fn is_over(&self) -> bool {
         matches!(&self.phase, Phase::Ended { ending, .. } if ending.requeue.is_none())
+    }
+
+    /// Whether it has a log that is due this record and has not been given it.
+    pub fn owes_log(&self, record: LogRecord) -> bool {
+        let has_log = self.spec.options.transfer.as_ref().is_some_and(|transfer| transfer.logged);
+        let is_due = match record {
+            LogRecord::Start => self.run().is_some(),
+            LogRecord::End => self.is_over(),
+        };
+        has_log && is_due && self.last_logged < Some(record)
     }
 
     pub fn run(&self) -> Option<&Run> {

@@ -47,6 +47,16 @@ pub enum OutputStage {
     Failed,
 }
 
+/// What a job's log on its submit host is told, in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LogRecord {
+    /// Of each attempt.
+    #[default]
+    Start,
+    /// Once the job is over.
+    End,
+}
+
 impl Transfer {
     pub fn may_travel(&self) -> bool {
         self.mode != TransferMode::Never

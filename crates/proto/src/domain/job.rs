@@ -210,6 +210,7 @@ pub(super) fn without_spec(job: &Job) -> schema::Job {
         order_token: job.order_token.to_encoded(),
         deferred: job.deferred.to_encoded(),
         paired_dependency: job.paired_dependency.to_encoded(),
+        last_logged: job.last_logged.to_encoded(),
         run: job.run().map(Run::to_encoded),
         ending: job.ending().map(Ending::to_encoded),
         steps: progress.steps.to_encoded(),
@@ -255,6 +256,7 @@ pub(super) fn with_spec(job: schema::Job, spec: SharedSpec) -> Result<Job, Decod
         order_token: Convert::from_encoded(job.order_token)?,
         deferred: Convert::from_encoded(job.deferred)?,
         paired_dependency: Convert::from_encoded(job.paired_dependency)?,
+        last_logged: Convert::from_encoded(job.last_logged)?,
         spec,
         phase: Phase::new(run, Convert::from_encoded(job.ending)?),
     })

@@ -46,6 +46,7 @@ message!(ArrayProgress { tasks, started, succeeded, failed, worst });
 enumeration!(TransferMode = schema::transfer::Mode { Always, IfNeeded, Never });
 message!(Transfer { mode, bundle, plan, logged, origin, domain });
 enumeration!(OutputStage = schema::output_transfer::Stage { Sending, Delivering, Delivered, Failed });
+enumeration!(LogRecord = schema::LogRecord { Start, End });
 message!(OutputTransfer { stage, since, root, fault });
 
 message!(Ending { state, at, exit, reason, by, detail, requeue, root, failed_node });

@@ -45,7 +45,8 @@ oneof!(
         Deferred,
         OutputsMoved,
         Signalled,
-        SignalTaken
+        SignalTaken,
+        Logged
     }
 );
 message!(JobFact { id, change });

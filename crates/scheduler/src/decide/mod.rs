@@ -21,8 +21,8 @@ mod transition;
 mod update;
 
 use model::{
-    Caller, Event, Fact, Forecast, JobId, JobOrder, JobRefusal, JobRequest, MailChange, NodeOrder, NodeSpec, Outcome,
-    PayloadIds, Policy, Refusal, Selector, StepId, StepSpec, Time, Token,
+    Caller, Event, Fact, Forecast, JobId, JobOrder, JobRefusal, JobRequest, LogRecord, MailChange, NodeOrder, NodeSpec,
+    Outcome, PayloadIds, Policy, Refusal, Selector, StepId, StepSpec, Time, Token,
 };
 
 pub use output::Progress;
@@ -112,6 +112,12 @@ pub enum Command {
         job: JobId,
         attempt: u32,
         progress: Progress,
+    },
+    /// An attempt's log has this record, or it has been given up.
+    Logged {
+        job: JobId,
+        attempt: u32,
+        record: LogRecord,
     },
     /// Do a bounded part of what is due: settle a dependency, follow the clock, start jobs. Repeat it until it gives no facts.
     Advance,
@@ -214,6 +220,7 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Mail(change) => draft.record(Event::Mail(change)),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),
         Command::OutputProgress { job, attempt, progress } => draft.record_output_progress(job, attempt, progress),
+        Command::Logged { job, attempt, record } => draft.record_logged(job, attempt, record),
         Command::Advance => draft.advance(),
     }
     Ok(draft.decision)

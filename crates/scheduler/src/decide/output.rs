@@ -1,6 +1,9 @@
 //! A job's outputs on their way from its node to its submit host. A job whose outputs do not arrive has failed.
 
-use model::{BlobId, Ending, Exit, Hold, JobChange, JobId, JobState, OutputStage, OutputTransfer, Reason, Text};
+use model::{
+    BlobId, Ending, Event, Exit, Hold, JobChange, JobFact, JobId, JobState, LogRecord, OutputStage, OutputTransfer,
+    Reason, Text,
+};
 
 use super::Draft;
 use super::transition::Transition;
@@ -24,6 +27,12 @@ impl Draft<'_> {
     pub(super) fn record_output_progress(&mut self, id: JobId, attempt: u32, progress: Progress) {
         if let Some(job) = self.state.job(id).filter(|job| job.attempt == attempt) {
             self.transition(job).record_output_progress(progress);
+        }
+    }
+
+    pub(super) fn record_logged(&mut self, id: JobId, attempt: u32, record: LogRecord) {
+        if self.state.job(id).is_some_and(|job| job.attempt == attempt && job.owes_log(record)) {
+            self.record(Event::Job(JobFact { id, change: JobChange::Logged(record) }));
         }
     }
 }

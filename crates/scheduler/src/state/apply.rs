@@ -5,8 +5,8 @@
 use std::cmp::Reverse;
 
 use model::{
-    ArrayProgress, Event, Fact, Hold, Job, JobChange, JobFact, JobId, JobIdentity, MailChange, Node, NodeChange,
-    NodeFact, NodeSpec, Outcome, Policy, PowerState, Split, Time,
+    ArrayProgress, Event, Fact, Hold, Job, JobChange, JobFact, JobId, JobIdentity, LogRecord, MailChange, Node,
+    NodeChange, NodeFact, NodeSpec, Outcome, Policy, PowerState, Split, Time,
 };
 
 use super::records::Records;
@@ -179,11 +179,11 @@ impl State {
         if let Some(time) = timer(job) {
             toggle(&mut self.timers, (time, id), present);
         }
-        if job.is_over() {
-            toggle(&mut self.retired, (job.ended().max(job.cleared()).unwrap_or_default(), id), present);
-        } else {
+        if !job.is_over() {
             let (uid, hash) = name_key(job);
             toggle(&mut self.by_name, (uid, hash, id), present);
+        } else if !job.owes_log(LogRecord::End) {
+            toggle(&mut self.retired, (job.ended().max(job.cleared()).unwrap_or_default(), id), present);
         }
         if job.is_stalled() {
             toggle(&mut self.stalled, (job.uid, id), present);

@@ -55,9 +55,9 @@ pub struct State {
 
     pub(crate) queue: Queue,
     pub(crate) counters: Counters,
-    /// When each pending job becomes eligible or refusals its deadline, and when a preempted one's grace is over.
+    /// When each pending job becomes eligible or misses its deadline, and when a preempted one's grace is over.
     pub(crate) timers: BTreeSet<(Time, JobId)>,
-    /// Jobs that are over, by since when.
+    /// Jobs that are over and owe their log nothing, by when they ended.
     pub(crate) retired: BTreeSet<(Time, JobId)>,
     /// Jobs that hold nodes.
     pub(crate) active: BTreeSet<JobId>,

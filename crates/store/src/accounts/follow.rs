@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{ArrayPart, Ending, Event, Fact, Job, JobChange, JobId, JobState, Split, Step, Time};
+use model::{ArrayPart, Ending, Event, Fact, Job, JobChange, JobFact, JobId, JobState, Split, Step, Time};
 use proto::Message;
 
 use super::costs::{self, Runs};
@@ -127,6 +127,10 @@ impl Follower {
         self.move_cursor(&mut transaction, batch.position, batch.facts.last().map(|fact| fact.at)).await?;
         costs::follow(&mut transaction, self.journal.number, &batch.facts).await?;
         for (index, fact) in batch.facts.iter().enumerate() {
+            // It changes nothing in the accounts, and may come days after its job has ended and been archived.
+            if let Event::Job(JobFact { change: JobChange::Logged(_), .. }) = fact.event {
+                continue;
+            }
             if self.memory_bytes > MAX_MEMORY_BYTES {
                 self.write(&mut transaction).await?;
                 self.clear_memory();
@@ -248,7 +252,6 @@ impl Follower {
 
     fn change(&mut self, id: JobId, change: &JobChange, at: Time) -> Option<JobId> {
         let attempt = self.open.get_mut(&id)?;
-
         if let JobChange::Requeued(_) = change {
             let mut old = std::mem::replace(attempt, Attempt::of(attempt.job.clone()));
             if old.job.ending().is_none() {
@@ -309,11 +312,12 @@ impl Follower {
     }
 }
 
-/// Tokens and the names of blobs mean nothing outside the journal.
+/// Tokens, the names of blobs and the progress of a log mean nothing outside the journal.
 fn drop_tokens(job: &mut Job) {
     job.token = None;
     job.order_token = None;
     job.payload_ids = None;
+    job.last_logged = None;
     job.phase.change_run(|run| {
         for step in &mut run.progress.steps {
             drop_step_tokens(step);

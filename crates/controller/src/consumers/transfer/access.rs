@@ -5,7 +5,6 @@ use model::{Job, JobSpec, OutputStage, Refusal, RefusalKind, Time, Token, Uid};
 use scheduler::State;
 use store::spool::Bundle;
 
-use super::delivery::Deliveries;
 use super::progress::Transfers;
 use crate::refusals;
 
@@ -39,7 +38,6 @@ pub enum BundleUse {
 pub struct SpoolAccess<'a> {
     pub state: &'a State,
     pub transfers: &'a mut Transfers,
-    pub deliveries: &'a Deliveries,
 }
 
 impl<'a> SpoolAccess<'a> {
@@ -56,12 +54,10 @@ impl<'a> SpoolAccess<'a> {
         match self.attempt(requester.uid, of) {
             Some(job) if requester.is_at_origin(&job.spec) || requester.is_on_node_of(job) => Ok(inputs_of(&job.spec)),
             Some(_) => Err(not_on_this_node()),
-            // A log's records may come after the next attempt has begun or the job has left, and need only the plan.
+            // A log's record of a start may come after the next attempt has begun, and needs only the plan.
             None => {
-                let later = self.state.job(of.job).filter(|job| job.uid == requester.uid).map(|job| &job.spec);
-                let being_logged = self.deliveries.under_way(requester.uid, of).map(|job| &job.spec);
-                let spec = later.into_iter().chain(being_logged).find(|spec| requester.is_at_origin(spec));
-                Ok(spec.and_then(|spec| inputs_of(spec)))
+                let later = self.state.job(of.job).filter(|job| job.uid == requester.uid);
+                Ok(later.filter(|job| requester.is_at_origin(&job.spec)).and_then(|job| inputs_of(&job.spec)))
             }
         }
     }
@@ -101,7 +97,7 @@ impl<'a> SpoolAccess<'a> {
     pub fn use_of(&self, uid: Uid, bundle: Bundle) -> BundleUse {
         match bundle {
             Bundle::Inputs(token) => match self.transfers.job_with_inputs(uid, token) {
-                Some(job) if self.state.knows(job) || self.deliveries.needs_plan(uid, token) => BundleUse::InUse,
+                Some(job) if self.state.knows(job) => BundleUse::InUse,
                 Some(_) => BundleUse::Finished,
                 None => BundleUse::Unclaimed,
             },

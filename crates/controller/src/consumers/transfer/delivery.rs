@@ -1,15 +1,13 @@
 //! Output delivery: has a job's submit host write its outputs, and add to its log, each in a `step` of the job's owner.
 //!
 //! A delivery's id follows from what it is for, so compute runs it once however often it is sent, and by whichever
-//! controller.
+//! controller. A job stays in the state until its log has heard of its end, so a restart loses none.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use api::Attempt;
 use launch::{Occasion, ProgramDone, SiteProgram, TransferOrder};
-use model::{Fact, Job, JobChange, JobContext, OutputStage, Text, Token, TransferPolicy, Uid, limits};
+use model::{Fact, Job, JobChange, JobContext, LogRecord, OutputStage, Text, TransferPolicy, Uid, limits};
 use scheduler::{Command, Progress};
 
 use crate::blobs;
@@ -23,8 +21,6 @@ use crate::consumers::programs;
 const AT_ONCE: usize = 8;
 /// The deliveries that may wait for one user on one host before a log's records are dropped.
 const MOST_WAITING: usize = 200_000;
-/// After a restart, a start that is no older than this may not have reached its log.
-const RECENT_START: Duration = Duration::from_secs(60);
 
 /// A job's outputs, or one record for its log.
 struct Delivery {
@@ -32,8 +28,6 @@ struct Delivery {
     occasion: Occasion,
     job: JobContext,
     host: String,
-    /// The bundle of inputs that has the job's transfer plan.
-    plan: Token,
     created: Instant,
     sent_on: Option<LinkId>,
 }
@@ -44,50 +38,37 @@ struct Queue {
     under_way: Vec<Delivery>,
 }
 
-/// How many deliveries need each plan, which must outlast its job until they are done.
-#[derive(Default)]
-struct PlansInUse(BTreeMap<(Uid, Token), usize>);
-
 pub struct Deliveries {
     policy: TransferPolicy,
     /// What the staged facts call for.
     staged: Vec<Delivery>,
     /// By submit host and user.
     queues: BTreeMap<(String, Uid), Queue>,
-    plans: PlansInUse,
     /// What has ended, for the next commit.
     results: Vec<Command>,
 }
 
 impl Deliveries {
     pub fn new(policy: TransferPolicy) -> Self {
-        Self { policy, staged: Vec::new(), queues: BTreeMap::new(), plans: PlansInUse::default(), results: Vec::new() }
-    }
-
-    pub(super) fn needs_plan(&self, uid: Uid, bundle: Token) -> bool {
-        self.plans.0.contains_key(&(uid, bundle))
-            || self.staged.iter().any(|delivery| delivery.job.uid == uid && delivery.plan == bundle)
-    }
-
-    /// The record of an attempt for which a delivery is under way, even if the job has left memory.
-    pub(super) fn under_way(&self, uid: Uid, of: Attempt) -> Option<&JobContext> {
-        let queues = self.queues.iter().filter(|((_, owner), _)| *owner == uid);
-        let mut jobs = queues.flat_map(|(_, queue)| &queue.under_way).map(|delivery| &delivery.job);
-        jobs.find(|job| job.id == of.job && job.attempt == of.attempt)
+        Self { policy, staged: Vec::new(), queues: BTreeMap::new(), results: Vec::new() }
     }
 
     pub fn program_ended(&mut self, host: &str, report: &ProgramDone) {
         let Some(delivery) = self.take_under_way(host, report.id) else { return };
-        self.plans.release(&delivery);
         let JobContext { id: job, attempt, .. } = delivery.job;
         let failure = report.failure.as_deref().map(|cause| Text::from(cause).clipped(4 * limits::NAME_BYTES));
-        let progress = match (delivery.occasion, failure) {
-            (Occasion::Delivery, None) => Progress::Delivered,
-            (Occasion::Delivery, Some(cause)) => Progress::Failed(format!("on {host}, {cause}").into()),
-            (_, Some(cause)) => return tracing::info!(%job, host, "its log was not written: {cause}"),
-            (_, None) => return,
+        // If the journal turns the result away, the delivery is made again once that can be written.
+        if let Some(logged) = delivery.logged() {
+            if let Some(cause) = failure {
+                tracing::info!(%job, host, "its log was not written: {cause}");
+            }
+            self.results.push(logged);
+            return;
+        }
+        let progress = match failure {
+            None => Progress::Delivered,
+            Some(cause) => Progress::Failed(format!("on {host}, {cause}").into()),
         };
-        // If the journal turns it away, the delivery is made again once that can be written.
         self.results.push(Command::OutputProgress { job, attempt, progress });
     }
 
@@ -101,14 +82,18 @@ impl Deliveries {
         None
     }
 
-    /// What the job calls for as it stands. `for_log` is what its log is to hear, if that has come about.
-    fn stage(&mut self, job: &Job, for_log: Occasion, now: Now) {
-        let Some(transfer) = &job.spec.options.transfer else { return };
-        if transfer.logged && (for_log == Occasion::Start || job.is_over()) {
-            self.staged.extend(Delivery::new(job, for_log, now));
+    fn stage_start(&mut self, job: &Job, now: Now) {
+        if job.owes_log(LogRecord::Start) {
+            self.staged.extend(Delivery::new(job, Occasion::Start, now));
         }
+    }
+
+    fn stage_end(&mut self, job: &Job, now: Now) {
         if job.output_stage() == Some(OutputStage::Delivering) {
             self.staged.extend(Delivery::new(job, Occasion::Delivery, now));
+        }
+        if job.owes_log(LogRecord::End) {
+            self.staged.extend(Delivery::new(job, Occasion::End, now));
         }
     }
 
@@ -116,9 +101,9 @@ impl Deliveries {
         let queue = self.queues.entry((delivery.host.clone(), delivery.job.uid)).or_default();
         if queue.waiting.len() >= MOST_WAITING && delivery.occasion != Occasion::Delivery {
             tracing::warn!(job = %delivery.job.id, "too much waits for {}, so a log misses a record", delivery.host);
+            self.results.extend(delivery.logged());
             return;
         }
-        self.plans.hold(&delivery);
         queue.waiting.push_back(delivery);
     }
 }
@@ -129,15 +114,15 @@ impl Consumer for Deliveries {
     }
 
     fn recover_job(&mut self, job: &Job, view: View<'_>) {
-        let is_new = job.is_running() && job.started().is_some_and(|start| view.now.wall.since(start) < RECENT_START);
-        self.stage(job, if is_new { Occasion::Start } else { Occasion::End }, view.now);
+        self.stage_start(job, view.now);
+        self.stage_end(job, view.now);
     }
 
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         match view.job_change(fact) {
-            Some((job, JobChange::Started(_))) => self.stage(job, Occasion::Start, view.now),
+            Some((job, JobChange::Started(_))) => self.stage_start(job, view.now),
             Some((job, JobChange::Ended(_) | JobChange::Cleared(_) | JobChange::OutputsMoved(_))) => {
-                self.stage(job, Occasion::End, view.now);
+                self.stage_end(job, view.now);
             }
             _ => {}
         }
@@ -153,7 +138,7 @@ impl Consumer for Deliveries {
         }
         for ((host, _), queue) in &mut self.queues {
             for dropped in queue.advance(|delivery| delivery.is_wanted(view, self.policy)) {
-                self.plans.release(&dropped);
+                self.results.extend(dropped.logged());
             }
             if let Some(link) = links.to_host(host) {
                 for delivery in &mut queue.under_way {
@@ -169,6 +154,9 @@ impl Consumer for Deliveries {
     }
 
     fn idle_time(&self, _now: Now) -> Duration {
+        if !self.results.is_empty() {
+            return Duration::ZERO;
+        }
         if self.queues.is_empty() { Duration::MAX } else { POLL_INTERVAL }
     }
 }
@@ -179,23 +167,25 @@ impl Delivery {
         let name = format!("{:?} {} {} {}", transfer.bundle, job.id, job.attempt, occasion as i32);
         let id = u64::from_be_bytes(*blobs::digest(name.as_bytes()).0.first_chunk()?);
         let host = transfer.origin.clone();
-        Some(Self {
-            id,
-            occasion,
-            job: job.context(),
-            host,
-            plan: transfer.bundle,
-            created: now.instant,
-            sent_on: None,
-        })
+        Some(Self { id, occasion, job: job.context(), host, created: now.instant, sent_on: None })
+    }
+
+    /// For a log's record: the command that says it need not be sent again.
+    fn logged(&self) -> Option<Command> {
+        let record = match self.occasion {
+            Occasion::Start => LogRecord::Start,
+            Occasion::End => LogRecord::End,
+            Occasion::Delivery | Occasion::Rescue => return None,
+        };
+        Some(Command::Logged { job: self.job.id, attempt: self.job.attempt, record })
     }
 
     fn is_wanted(&self, view: View<'_>, policy: TransferPolicy) -> bool {
-        if self.occasion != Occasion::Delivery {
-            return view.now.since(self.created) < Duration::from_secs(policy.keep_seconds.into());
+        let Some(job) = view.state.job(self.job.id) else { return false };
+        if self.occasion == Occasion::Delivery {
+            return job.attempt == self.job.attempt && job.output_stage() == Some(OutputStage::Delivering);
         }
-        let job = view.state.job(self.job.id);
-        job.is_some_and(|job| job.attempt == self.job.attempt && job.output_stage() == Some(OutputStage::Delivering))
+        view.now.since(self.created) < Duration::from_secs(policy.keep_seconds.into())
     }
 
     /// Once on each link.
@@ -227,20 +217,5 @@ impl Queue {
             }
         }
         dropped
-    }
-}
-
-impl PlansInUse {
-    fn hold(&mut self, delivery: &Delivery) {
-        *self.0.entry((delivery.job.uid, delivery.plan)).or_default() += 1;
-    }
-
-    fn release(&mut self, delivery: &Delivery) {
-        if let Entry::Occupied(mut count) = self.0.entry((delivery.job.uid, delivery.plan)) {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
-            }
-        }
     }
 }
