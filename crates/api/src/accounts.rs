@@ -23,11 +23,11 @@ pub struct AccountsQuery {
     /// With neither of these, the cluster that is asked.
     pub clusters: Vec<String>,
     pub all_clusters: bool,
-    /// Asks this instead, of the same jobs and clusters. Answered by `cost`.
+    /// Asks this instead, of the same jobs and clusters. Answered by `Cost`.
     pub cost: Option<CostQuery>,
     /// Fill in the records' `cost`.
     pub with_costs: bool,
-    /// Asks instead which clusters there are. Answered by `accounts`, with only its `clusters`.
+    /// Asks instead which clusters there are. Answered by `Accounts`, with only its `clusters`.
     pub list_clusters: Option<()>,
     /// Asks this instead. For administrators.
     pub archive: Option<ArchiveQuery>,
@@ -65,7 +65,7 @@ pub struct ClusterRecord {
     pub controller: Option<String>,
 }
 
-/// A dump is answered by `archived`, and the others by `changed`. Each may be repeated.
+/// A dump is answered by `Archived`, and the others by `Changed`. Each may be repeated.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ArchiveQuery {
     /// The attempts that ended before this and can no longer change, in pages.

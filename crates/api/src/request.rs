@@ -25,7 +25,7 @@ pub struct Call {
 pub enum CallKind {
     /// An encoded Request, which the gateway passes on unread.
     Request(Vec<u8>),
-    /// After the reply `done`, the connection carries plain bytes to and from the step.
+    /// After the reply `Done`, the connection carries plain bytes to and from the step.
     Attach(Attach),
     /// Answered by the gateway itself.
     Status,

@@ -78,7 +78,7 @@ pub struct JobCounts {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cycles {
     pub microseconds: Series,
-    /// The lines of the queue that were tried.
+    /// The jobs that were tried.
     pub depth: Series,
 }
 

@@ -43,7 +43,7 @@ impl DurableState {
         let mut durable = Self::unread(database, lease).await?;
         durable.replay().await?;
         if durable.journal.lacks_checksums().await? {
-            // The queue gets them with a snapshot.
+            // Makes a snapshot due, which gives the stored queue its checksums.
             durable.bytes_since_snapshot = usize::MAX / 2;
         }
         Ok(durable)

@@ -7,7 +7,7 @@ use scheduler::State;
 use crate::clock::{Now, POLL_INTERVAL};
 
 /// The nodes have a tenth of the node timeout to come back first, within these bounds. The least is above the time
-/// after which a node gives up a silent link to the leader before.
+/// after which a node gives up a silent link to the previous leader.
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 

@@ -1,4 +1,4 @@
-//! Amounts of money, and what a job's share of a node costs. All of it is whole-number arithmetic.
+//! Amounts of money, and what a job's allocation on a node costs. All of it is whole-number arithmetic.
 
 use std::fmt;
 use std::str::FromStr;

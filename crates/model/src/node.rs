@@ -113,7 +113,7 @@ pub struct Node {
     pub last_busy: Time,
     pub probes: ProbeResults,
     pub power: Power,
-    /// When it was last found to have rebooted unbidden: the latest two times, the latest first.
+    /// When it was last found to have rebooted unexpectedly: the latest two times, the latest first.
     pub reboots: Vec<Time>,
 }
 

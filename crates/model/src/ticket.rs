@@ -5,7 +5,7 @@ use crate::{JobId, StepId, Uid};
 /// Lets its user open one step's streams.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ticket {
-    /// An encoded Admission.
+    /// An encoded [`TicketClaims`].
     pub admission: Vec<u8>,
     /// By the cluster's CA.
     pub signature: Vec<u8>,

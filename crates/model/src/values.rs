@@ -39,7 +39,7 @@ number!(
     Time(i64)
 );
 number!(
-    /// Billionths of the cluster's currency, so that one second on a small share of a cheap node still counts.
+    /// Billionths of the cluster's currency, so that one second on a small part of a cheap node still counts.
     Money(u64)
 );
 number!(

@@ -42,7 +42,7 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// Whether a job that was not placed would have been without its limits.
+    /// Whether a job that was not placed would have been placed without its limits.
     pub(super) fn may_have_room(&mut self, search: &Search<'_>, blocked: Blocked<'_>) -> bool {
         let may_be_its_limits = matches!(blocked, Blocked::Limit(_) | Blocked::Promised) || !self.free.is_for_now();
         self.state.accounting.summary.has_limits && may_be_its_limits && self.find(search, None).is_ok()

@@ -62,7 +62,7 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
     }
 }
 
-/// Whether the job would have a higher priority than it has unbidden, or than it had `before`.
+/// Whether the job would have a higher priority than it has by default, or than it had `before`.
 pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
     let priorities = state.priorities();
     let spec = &job.spec;
@@ -83,7 +83,7 @@ pub fn is_raised(state: &State, job: &Job, before: Option<&Job>) -> bool {
     }
 }
 
-/// Makes the priority that a user asks for a `--nice`. Set outright, it would stay up while his or her fair share fell.
+/// Turns the priority that a user asks for into a `--nice`. Set outright, it would stay up while their fair share fell.
 pub fn lower_by_nice(state: &State, job: &mut Job) {
     let priorities = state.priorities();
     let Some(wanted) = job.spec.options.priority.take_if(|wanted| *wanted > 0 && priorities.is_weighted()) else {

@@ -1,6 +1,6 @@
-//! Lays a request out over rooms: which nodes, how many tasks on each, and which CPUs and devices they get.
+//! Lays a request out over inventories: which nodes, how many tasks on each, and which CPUs and devices they get.
 //!
-//! Jobs and steps both come through here. Rooms are tried in the order given, and only as many as are needed.
+//! Jobs and steps both come through here. Nodes are tried in the order given, and only as many as are needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -123,7 +123,7 @@ impl<'a> Shape<'a> {
         Some(self.deal(&offers))
     }
 
-    /// The most tasks, and pooled devices, that the room could carry, unless it is too small for any.
+    /// The most tasks, and pooled devices, that the node could carry, unless it is too small for any.
     pub fn capacity(&self, inventory: &FreeInventory) -> Option<(u32, u32)> {
         self.offer(inventory).map(|offer| (offer.most.tasks, offer.most.pooled))
     }

@@ -12,7 +12,7 @@ use crate::layout::FreeInventory;
 pub struct Host {
     pub node: Node,
     pub inventory: FreeInventory,
-    /// The room as it would be with nothing running.
+    /// The inventory as it would be with nothing running.
     pub empty: FreeInventory,
     pub jobs: BTreeSet<JobId>,
     /// Summed over the jobs.

@@ -18,7 +18,7 @@ impl State {
         for (partition, counter) in self.counters.partitions() {
             *counts.entry(partition).or_default() += counter.submitted.saturating_sub(counter.running.len() as u64);
         }
-        // The tallies have these too, though they wait only once their nodes are clear.
+        // The counters have these too, though they wait only once their nodes are clear.
         for job in self.active_jobs().filter(|job| job.ending().is_some_and(|ending| ending.requeue.is_some())) {
             counts.entry(counted_partition(job)).and_modify(|count: &mut u64| *count = count.saturating_sub(1));
         }

@@ -11,7 +11,7 @@ use crate::state::{State, apply};
 
 /// How many waiting jobs are copied.
 const JOBS: usize = 200;
-/// How many lines, nodes and running jobs may be looked at in all, as others wait for the controller meanwhile.
+/// How many jobs and nodes may be looked at in all, as others wait for the controller meanwhile.
 const EFFORT: u64 = 400_000;
 
 pub struct ExpectedStarts {

@@ -1,8 +1,8 @@
-//! A seeded simulation of controllers, nodes and clients in bad weather: messages are lost, repeated and delayed, links
+//! A seeded simulation of controllers, nodes and clients under faults: messages are lost, repeated and delayed, links
 //! break, commits fail, daemons crash, nodes reboot, and a frozen leader thaws after another has taken over.
 //!
 //! The decisions, the state and the journal's encoding are the real ones. The daemons around them are models of the
-//! protocol in `wire/proto/link.proto`; `tests/hosts` puts the real daemons through the same faults.
+//! protocol in `crates/proto/proto/link.proto`; `tests/hosts` puts the real daemons through the same faults.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod controller;

@@ -49,7 +49,7 @@ fn caller() -> Caller {
 }
 
 impl World {
-    /// A storm, and then calm until all is done.
+    /// A period of faults, and then none until all is done.
     pub fn weather(seed: u64) -> Self {
         let nodes = (1..=3).map(|number| Node::named(format!("node{number}"))).collect();
         let mut world = Self { seed, nodes, ..Self::default() };

@@ -25,7 +25,7 @@ CREATE INDEX runs_by_time ON runs (journal, span, started, ended);
 -- What was true of a node or a reservation, and when.
 CREATE TABLE history (
     journal BIGINT NOT NULL,
-    -- 0: a node's NodeSpec, with only its size and pricing. 1: its Condition. 2: a Reservation.
+    -- 0: a node's NodeSpec, with only its size and pricing. 1: its NodeCondition. 2: a Reservation.
     kind BIGINT NOT NULL,
     name VARCHAR(255) NOT NULL,
     started BIGINT NOT NULL,
