@@ -10,7 +10,7 @@ use model::{Association, AssociationEdit, AssociationEntry, AssociationKey, Pers
 
 use crate::{Error, names};
 
-/// How often a command starts again because somebody else changed them.
+/// How often a command starts again because somebody else changed the associations.
 const TRIES: usize = 100;
 
 /// Calls `attempt` again for as long as it is refused for an outdated version.

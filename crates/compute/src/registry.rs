@@ -47,7 +47,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// A secret is derived from the launch's name and a key on disk, so a restart need not remember any.
+    /// A secret is derived from the step's key, its uid and a key on disk, so a restart need not remember any.
     pub fn open(state: &Path) -> io::Result<Self> {
         let path = state.join("launch.key");
         if !path.exists() {

@@ -90,7 +90,7 @@ pub struct Answered {
 }
 
 /// Controller to node. An assignment states all that the node should be doing for a job, so one that is lost or
-/// repeated does no harm. After the welcome come the assignments of every job on the node, then `synced`.
+/// repeated does no harm. After the welcome come the assignments of every job on the node, then `Synced`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToNode {
     pub kind: Option<NodeCommand>,
@@ -109,7 +109,7 @@ pub enum NodeCommand {
     Call(ProgramCall),
 }
 
-/// dbd to controller. The first is `follow`.
+/// dbd to controller. The first is `Follow`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FromAccounts {
     /// Send every commit after this position.

@@ -13,7 +13,7 @@ pub struct Options {
     /// Each without its resources.
     pub job: JobRequest,
     pub step: StepSpec,
-    /// As given: `resources::settle` reconciles them with one another and with the next two fields.
+    /// As given: [`Options::settle`] reconciles them with one another and with the next two fields.
     pub resources: Resources,
     pub devices: Vec<Named>,
     pub fewest_nodes: bool,

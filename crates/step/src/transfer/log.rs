@@ -1,6 +1,6 @@
 //! A task's log on its submit host, which gets a record when the task starts and when it is over.
 //!
-//! Whoever submits names the file in `Task::log` of the commands' `transfer`. The controller then has [`add`] run
+//! Whoever submits names the file in `transfer`'s `TaskRequest::log`. The controller then has [`add`] run
 //! there, as the owner and in order: with `Start` for each attempt, and with `End` once the outputs are in place or the
 //! task was cancelled. To say something else, change [`record`]; to write any other small record as the owner, call
 //! [`append`].

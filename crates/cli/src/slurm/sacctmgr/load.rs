@@ -193,7 +193,7 @@ fn declare_qos(transaction: &mut Transaction, name: &str) -> Result<bool, Error>
     Ok(is_new)
 }
 
-/// Returns the user, if the line is one's.
+/// Returns the user, if the line describes one.
 fn enter(
     transaction: &mut Transaction,
     line: &Line,

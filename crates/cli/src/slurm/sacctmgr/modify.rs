@@ -71,7 +71,7 @@ fn sort<'r>(transaction: &mut Transaction, request: &'r Request) -> Result<Sorte
     Ok(sorted)
 }
 
-/// As Slurm names an association that it changes or deletes. `room` is for the account of a user's.
+/// As Slurm names an association that it changes or deletes. `room` pads the account in a user's association.
 pub fn line(db: &AccountingDb, association: &Association, room: usize) -> String {
     let key = &association.key;
     let cluster = &db.cluster;
@@ -129,7 +129,7 @@ pub fn chosen_accounts(db: &AccountingDb, request: &Request) -> Vec<Association>
     db.tree().into_iter().filter(is_chosen).cloned().collect()
 }
 
-/// The users that the conditions select, and their associations that they do.
+/// The users that the conditions select, and those of their associations that are selected.
 pub fn chosen_users(db: &AccountingDb, request: &Request) -> (Vec<User>, Vec<Association>) {
     let is_chosen = |each: &&Association| {
         let user = each.key.user.as_ref().and_then(|person| db.associations.users.get(person));

@@ -154,7 +154,7 @@ impl Tally {
         lines
     }
 
-    /// Each account, then its users, then the accounts beneath it. One that has no association, is beneath `root`.
+    /// Each account, then its users, then the accounts beneath it. One that has no association is beneath `root`.
     fn by_account(&self, conditions: &Conditions, associations: &Associations) -> Vec<Line> {
         // Keyed by the path from the top, so that the map's order is the tree's. A user sorts before any account.
         let mut tree: BTreeMap<Vec<(bool, String)>, Line> = BTreeMap::new();
