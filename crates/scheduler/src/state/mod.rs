@@ -228,13 +228,25 @@ impl State {
         [timer, expiry, silence, over, power, self.next_usage_decay()].into_iter().flatten().min()
     }
 
-    /// An idle cluster has none. One falls on each reservation's start, which its jobs are waiting for.
+    /// An idle cluster has none. One falls on each time that a job may be waiting for: a reservation's start, and the
+    /// end of an exemption from preemption.
     pub(crate) fn next_usage_decay(&self) -> Option<Time> {
         let last = self.accounting.last_decay;
         let period = self.policy.priority.period_seconds;
-        let starts = self.reservations().map(|reservation| reservation.start).filter(|start| *start > last);
+        let starts = self.reservations().map(|reservation| reservation.start);
+        let awaited = starts.chain(self.exemption_ends()).filter(|time| *time > last);
         let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.accounting.has_fresh_usage();
-        starts.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)
+        awaited.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)
+    }
+
+    /// When each running job of a QOS with a `PreemptExemptTime` loses that protection, if any job waits.
+    fn exemption_ends(&self) -> impl Iterator<Item = Time> {
+        let exempting = self.associations().qos.values().filter(|qos| qos.exempt_seconds > 0 && !self.queue.is_empty());
+        exempting.flat_map(|qos| {
+            let exemption = TimeLimit::from_seconds(qos.exempt_seconds);
+            let jobs = self.active_jobs().filter(|job| job.is_running() && job.spec.qos.as_str() == qos.name);
+            jobs.filter_map(move |job| Some(job.run()?.clock.runs_out(exemption)))
+        })
     }
 
     /// The running jobs that a limit counts together.

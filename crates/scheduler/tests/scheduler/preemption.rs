@@ -26,6 +26,21 @@ fn only_the_jobs_that_are_in_the_way_are_preempted_the_youngest_first_and_they_r
 }
 
 #[test]
+fn a_job_is_preempted_as_soon_as_its_exemption_ends() {
+    let mut cluster = Cluster::new(1);
+    cluster.add_qos(Qos { preempt_mode: PreemptMode::Cancel, exempt_seconds: 7, ..qos("low", "") });
+    cluster.add_qos(Qos { preempt: vec!["low".into()], ..qos("high", "") });
+    let low = cluster.submit("q=low c=4");
+    cluster.submit("q=high c=4");
+    cluster.wait(6);
+    assert_eq!(cluster.status(low), "RUNNING");
+    assert_eq!(cluster.state.next_timer(), Some(cluster.now.plus_seconds(1)));
+    cluster.wait(1);
+    assert_eq!(cluster.status(low), "COMPLETING");
+    assert!(cluster.state.next_timer().is_none_or(|time| time > cluster.now));
+}
+
+#[test]
 fn nothing_is_preempted_in_vain() {
     let mut cluster = with_qos(1, PreemptMode::Cancel, 0);
     let others = ["q=low c=2", ""].map(|words| cluster.submit(words));
