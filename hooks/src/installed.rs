@@ -1,7 +1,7 @@
 //! Keeps a copy of a tree of files under a folder that others use too.
 //!
-//! A file there is ours only while it has the content that we gave it, which a manifest records. Any other file is never
-//! replaced or removed. The copies are real files, since a link into the snap would dangle during each refresh.
+//! A file there is ours only while it has the content that we gave it, which a manifest records. Any other file is
+//! never replaced or removed. The copies are real files, since a link into the snap would dangle during each refresh.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File, Permissions};

@@ -269,7 +269,8 @@ fn standalone_settings(layers: &Layers, settings: &Settings, service: Service) -
     document
 }
 
-/// Once the host has joined a cluster, the whole mode and both names decide which one a service belongs to, and as what.
+/// Once the host has joined a cluster, the whole mode and both names decide which one a service belongs to, and as
+/// what.
 fn member_settings(layers: &Layers, settings: &Settings, service: Service) -> String {
     let mut document = layers.document(Some(service));
     document += &format!("snap.mode: '{}'\n", settings.mode.roles());

@@ -13,7 +13,8 @@ pub struct AccountsQuery {
     pub filter: JobFilter,
     /// The `next` of the page before.
     pub after: Option<Vec<u8>>,
-    /// The attempts that existed at some moment between these two, both included. Time::NEVER as `since` is the present.
+    /// The attempts that existed at some moment between these two, both included. Time::NEVER as `since` is the
+    /// present.
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// Leave out the steps.

@@ -86,7 +86,8 @@ pub struct AssociationOrder {
     pub edit: AssociationEdit,
 }
 
-/// The tree from the top down: each account is followed by its users, and then by its sub-accounts, each by name or uid.
+/// The tree from the top down: each account is followed by its users, and then by its sub-accounts, each by name or
+/// uid.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FairSharePage {
     pub fair_shares: Vec<FairShare>,

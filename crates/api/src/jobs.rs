@@ -97,8 +97,8 @@ pub struct Await {
     pub until: Until,
     /// Wait for this step to end instead.
     pub step: Option<StepId>,
-    /// Cancel the job or step if this caller hangs up, or fails to ask again after a restart. An allocation or a numbered
-    /// step that nobody has tethered for two minutes is cancelled too.
+    /// Cancel the job or step if this caller hangs up, or fails to ask again after a restart. An allocation or a
+    /// numbered step that nobody has tethered for two minutes is cancelled too.
     pub tether: bool,
 }
 

@@ -12,7 +12,8 @@ impl QueuedJob {
         self.job.started().or(self.job.ended()).or(self.status.expected_start).or(self.job.awaited_begin(now))
     }
 
-    /// [`Time::NEVER`] with no limit. A suspension puts it off once the job is resumed, and a preemption brings it forward.
+    /// [`Time::NEVER`] with no limit. A suspension puts it off once the job is resumed, and a preemption brings it
+    /// forward.
     pub fn end(&self, now: Time) -> Option<Time> {
         let job = &self.job;
         job.ended().or_else(|| {
@@ -31,8 +32,8 @@ impl QueuedJob {
         }
     }
 
-    /// The memory that a job asks for: on each CPU, or else on each node. The default is that of the nodes that it has, or
-    /// would get.
+    /// The memory that a job asks for: on each CPU, or else on each node. The default is that of the nodes that it has,
+    /// or would get.
     pub fn memory_asked(&self) -> (Option<Megabytes>, Option<Megabytes>) {
         let resources = &self.job.spec.resources;
         match (resources.memory_per_cpu, resources.memory_per_node) {

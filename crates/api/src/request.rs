@@ -13,7 +13,8 @@ use crate::{
 /// What a client sends to the gateway.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
-    /// How much longer the caller will wait. The controller drops a request that reaches it after that. Absent: for ever.
+    /// How much longer the caller will wait. The controller drops a request that reaches it after that. Absent: for
+    /// ever.
     pub patience_ms: Option<u32>,
     /// An earlier copy of this request may have taken effect.
     pub repeated: bool,

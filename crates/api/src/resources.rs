@@ -92,8 +92,8 @@ fn list_tasks(resources: &mut Resources) -> Result<(), ArbitraryError> {
     Ok(())
 }
 
-/// A step that names no device gets its job's, so one that asks for zero, or has `declined` them, must be told apart from
-/// that. Ask before [`reconcile`], which drops the zeroes.
+/// A step that names no device gets its job's, so one that asks for zero, or has `declined` them, must be told apart
+/// from that. Ask before [`reconcile`], which drops the zeroes.
 pub fn step_wants_no_gres(resources: &Resources, declined: bool) -> bool {
     resources.gres.iter().all(|request| request.gres.count == 0) && (declined || !resources.gres.is_empty())
 }

@@ -18,8 +18,8 @@ pub struct Script {
 }
 
 impl Script {
-    /// Checks the text, and gives it this process's environment, limits and umask, as `sbatch` does. Its `#SBATCH` lines
-    /// are not read: the request says what the job asks for.
+    /// Checks the text, and gives it this process's environment, limits and umask, as `sbatch` does. Its `#SBATCH`
+    /// lines are not read: the request says what the job asks for.
     pub fn new(text: impl Into<Vec<u8>>) -> Result<Self, ScriptError> {
         let text = ScriptText::new(ScriptText::STDIN.into(), text.into())?;
         let mut environment = submitter::environment(None, None);

@@ -20,7 +20,8 @@ pub struct StepRequest {
 pub struct Grant {
     pub job: JobContext,
     pub step: StepContext,
-    /// Of each of the step's nodes, in the order of its allocation. Each may be several, between commas, to be tried in turn.
+    /// Of each of the step's nodes, in the order of its allocation. Each may be several, between commas, to be tried in
+    /// turn.
     pub addresses: Vec<String>,
     pub ticket: Ticket,
     pub cluster: String,

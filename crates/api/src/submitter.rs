@@ -37,7 +37,8 @@ pub fn limit_names() -> impl Iterator<Item = &'static str> {
     LIMITS.into_iter().map(|(name, _)| name)
 }
 
-/// Fills in where the job comes from and who gets its mail. Its folder is made absolute, and is this one if it is empty.
+/// Fills in where the job comes from and who gets its mail. Its folder is made absolute, and is this one if it is
+/// empty.
 pub fn complete_options(job: &mut JobOptions) -> Result<(), NoCurrentFolder> {
     job.submit_host = nix::unistd::gethostname().unwrap_or_default().into();
     job.submit_session = nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs());

@@ -16,7 +16,7 @@ use crate::{Client, Error, JobQuery, JobView, QueuedJob, RunView, names};
 pub enum WhyError {
     #[error("{asked} is a step: ask about its job, or run `sacct -j {asked}`")]
     Step { asked: Selector },
-    #[error("job {asked} is not in the queue, and: {cause}")]
+    #[error("job {asked} is not in the queue, and the accounts could not be asked: {cause}")]
     NotInQueue { asked: Selector, cause: Error },
     #[error(transparent)]
     Cluster(#[from] Error),

@@ -18,7 +18,8 @@ pub struct StartAfterEnd {
 }
 
 impl Window {
-    /// With `sacct`'s defaults: all time for jobs that are named, one moment for states, and otherwise since `midnight`.
+    /// With `sacct`'s defaults: all time for jobs that are named, one moment for states, and otherwise since
+    /// `midnight`.
     ///
     /// "Now" is left open, so that a host whose clock is behind still sees the job that it has just submitted.
     pub fn completed(self, filter: &JobFilter, now: Time, midnight: Time) -> Result<Self, StartAfterEnd> {

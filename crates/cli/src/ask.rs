@@ -1,7 +1,7 @@
 //! The requests that several commands make, each with its own type of answer.
 
 use api::{Client, Ordered};
-use model::{JobAction, JobFilter, Text};
+use model::{JobAction, JobFilter, Text, limits};
 
 use crate::own_job::{self, OwnJob};
 use crate::{Error, Failure};
@@ -14,9 +14,6 @@ pub enum ClusterError {
 }
 
 impl Failure for ClusterError {}
-
-/// The most jobs that an answer lists as reached.
-const REACHED_LISTED: usize = 1000;
 
 /// `-M`: fails unless each of the comma-separated names is this cluster's, or `all`.
 pub fn expect_cluster(client: &mut Client, names: &str) -> Result<(), Error> {
@@ -34,6 +31,6 @@ pub fn order(client: &mut Client, filter: JobFilter, verb: JobAction) -> Result<
     let send = || Ok(client.order(filter, verb)?);
     let Some(own) = own else { return send() };
     own_job::around(sent, send, |Ordered { reached, .. }| {
-        reached.len() >= REACHED_LISTED || reached.iter().any(|job| own.is_named_by(job))
+        reached.len() >= limits::LISTED_JOBS || reached.iter().any(|job| own.is_named_by(job))
     })
 }

@@ -81,8 +81,8 @@ impl JsonStream {
     }
 }
 
-/// Escapes what `serde_json` leaves in a string beyond printable ASCII, so that nothing can steer a terminal. It is handed
-/// whole characters.
+/// Escapes what `serde_json` leaves in a string beyond printable ASCII, so that nothing can steer a terminal. It is
+/// handed whole characters.
 struct Ascii<'a>(&'a mut dyn Write);
 
 impl Write for Ascii<'_> {

@@ -16,7 +16,8 @@ static ZONE: LazyLock<TimeZone> =
     LazyLock::new(|| zone_in_file(var_os("TZ"), var_os("TZDIR")).unwrap_or_else(TimeZone::system));
 static FORMAT: LazyLock<String> = LazyLock::new(|| std::env::var("SLURM_TIME_FORMAT").unwrap_or_default());
 
-/// The usual cases. [`TimeZone::system`] lists every zone's file first, which takes longer than all the rest of a command.
+/// The usual cases. [`TimeZone::system`] lists every zone's file first, which takes longer than all the rest of a
+/// command.
 fn zone_in_file(name: Option<OsString>, folder: Option<OsString>) -> Option<TimeZone> {
     let folder = folder.unwrap_or_else(|| "/usr/share/zoneinfo".into());
     let path = name.map_or_else(|| "/etc/localtime".into(), |name| Path::new(&folder).join(name));

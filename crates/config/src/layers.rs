@@ -1,4 +1,5 @@
-//! Values laid over one another, the last one winning. Each is checked as it is added, so that an error names its origin.
+//! Values laid over one another, the last one winning. Each is checked as it is added, so that an error names its
+//! origin.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};

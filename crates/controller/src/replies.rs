@@ -64,7 +64,7 @@ impl HeldAnswer {
             }
             Answer::Created(name) => Reply::Created(name),
             Answer::Forecast(forecast) => Reply::Forecast(forecast),
-            Answer::Ordered { refusals: misses, reached } => Reply::Ordered(Ordered { refusals: misses, reached }),
+            Answer::Ordered { refusals, reached } => Reply::Ordered(Ordered { refusals, reached }),
             Answer::Step(step) => match self.step_of.and_then(|id| state.job(id)) {
                 Some(job) => {
                     views::grant(state, job, step, cluster, authority).map_or_else(Reply::Refusal, Reply::Granted)

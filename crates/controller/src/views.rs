@@ -38,8 +38,8 @@ pub fn grant(
 ) -> Result<Box<Grant>, Refusal> {
     let missing = if id.0 < job.next_step() { RefusalKind::AlreadyDone } else { RefusalKind::InvalidJob };
     let step = job.step(id).ok_or(missing)?.context();
-    let admission = TicketClaims { job: job.id, attempt: job.attempt, step: id, uid: job.uid };
-    let ticket = authority.sign_ticket(&admission).map_err(|error| RefusalKind::Internal.because(error))?;
+    let claims = TicketClaims { job: job.id, attempt: job.attempt, step: id, uid: job.uid };
+    let ticket = authority.sign_ticket(&claims).map_err(|error| RefusalKind::Internal.because(error))?;
     let addresses =
         step.allocation.node_names().map(|name| state.node(name).map(Node::addresses).unwrap_or_default()).collect();
     Ok(Box::new(Grant { job: job.context(), step, addresses, ticket, cluster: cluster.to_owned() }))

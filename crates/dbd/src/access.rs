@@ -56,7 +56,8 @@ impl Access<'_> {
         if self.owns(journal, job) || self.administers(journal) { Audience::Owner } else { Audience::Others }
     }
 
-    /// The journals of the clusters that the query names. `all_clusters` passes over those that are closed to the caller.
+    /// The journals of the clusters that the query names. `all_clusters` passes over those that are closed to the
+    /// caller.
     pub fn chosen(&self, mut journals: Vec<Journal>, query: &AccountsQuery) -> Result<Vec<Journal>, Refusal> {
         for name in &query.clusters {
             self.check_cluster(&journals, name)?;

@@ -170,8 +170,8 @@ impl Reader<'_> {
 
     /// The first rows that make a page. An attempt with more steps than fit on one has it to itself.
     ///
-    /// A large record is not put off to the next page: that of an array's waiting tasks would never be reached, as more of
-    /// them start between any two pages and are listed before it.
+    /// A large record is not put off to the next page: that of an array's waiting tasks would never be reached, as more
+    /// of them start between any two pages and are listed before it.
     fn keys_for_one_page(&self, found: &[Candidate]) -> Vec<AttemptKey> {
         let mut keys = Vec::new();
         let mut descriptions = BTreeSet::new();
@@ -186,7 +186,8 @@ impl Reader<'_> {
             keys.push(row.key);
             bytes += row.job_bytes;
             let Some((digest, description_bytes)) = row.description else { continue };
-            // In a listing one description is free, or a large one would leave room for none of the tasks that share it.
+            // In a listing one description is free, or a large one would leave room for none of the tasks that share
+            // it.
             // An archive has it with every task.
             let is_new = descriptions.insert((row.key.family, digest));
             if self.archive.is_some() || (is_new && descriptions.len() > 1) {

@@ -40,7 +40,8 @@ pub enum Event {
     Mail(MailChange),
 }
 
-/// Tasks leave an array's waiting record for one of their own. If none is left, the record takes `id`, which may be `from`.
+/// Tasks leave an array's waiting record for one of their own. If none is left, the record takes `id`, which may be
+/// `from`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Split {
     pub from: JobId,

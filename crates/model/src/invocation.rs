@@ -2,7 +2,8 @@
 
 use crate::{IndexSet, Text};
 
-/// How to run a step's tasks. A batch step takes its folder, files and arguments from the job, where they can be updated.
+/// How to run a step's tasks. A batch step takes its folder, files and arguments from the job, where they can be
+/// updated.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Invocation {
     pub umask: u32,
@@ -31,7 +32,8 @@ pub struct Invocation {
     pub programs: Vec<Program>,
     pub mpi: Mpi,
     pub cpu_bind: Option<CpuBind>,
-    /// Absent: each task sees its own GPUs if they were counted by tasks, and otherwise all that the step has on its node.
+    /// Absent: each task sees its own GPUs if they were counted by tasks, and otherwise all that the step has on its
+    /// node.
     pub gpu_bind: Option<GpuBind>,
     pub kill_on_bad_exit: bool,
     /// `--wait`: how long the other tasks may go on after the first has ended. Zero is for ever.

@@ -49,3 +49,7 @@ pub const MEGABYTES: u64 = 1 << 40;
 pub const NICE: i32 = 2_147_483_645;
 /// The signals of one job that its nodes have yet to take.
 pub const WAITING_SIGNALS: usize = 256;
+/// The jobs that an order's answer lists as refused, and as reached.
+pub const LISTED_JOBS: usize = 1000;
+/// The tasks of an array that differ in more than their numbers.
+pub const DESCRIBED_TASKS: u64 = 1_000_000;

@@ -59,7 +59,8 @@ pub struct Reservation {
     pub start: Time,
     pub end: Time,
     pub nodes: Vec<String>,
-    /// Who may use it: whoever is in each list that is not empty and in no `denied` list. `users` and `groups` count as one.
+    /// Who may use it: whoever is in each list that is not empty and in no `denied` list. `users` and `groups` count as
+    /// one.
     pub users: Vec<Uid>,
     pub groups: Vec<Gid>,
     pub accounts: Vec<String>,

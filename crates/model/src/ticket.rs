@@ -6,7 +6,7 @@ use crate::{JobId, StepId, Uid};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ticket {
     /// An encoded [`TicketClaims`].
-    pub admission: Vec<u8>,
+    pub claims: Vec<u8>,
     /// By the cluster's CA.
     pub signature: Vec<u8>,
 }

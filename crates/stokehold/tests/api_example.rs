@@ -8,7 +8,8 @@ mod example;
 
 use cluster::{Cluster, stdout};
 
-/// The example finds its cluster and folder as any program does, so it runs in a copy of this process that has this set.
+/// The example finds its cluster and folder as any program does, so it runs in a copy of this process that has this
+/// set.
 const AS_EXAMPLE: &str = "RUN_AS_EXAMPLE";
 
 #[test]

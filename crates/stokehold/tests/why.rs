@@ -1,4 +1,5 @@
-//! `stokehold why` and `sbatch --wait` about jobs that have left the queue's memory, which the lab's clusters keep for too long.
+//! `stokehold why` and `sbatch --wait` about jobs that have left the queue's memory, which the lab's clusters keep for
+//! too long.
 
 mod cluster;
 

@@ -131,9 +131,9 @@ impl Journal {
         self.epoch
     }
 
-    /// For a journal from a backup: puts its next commit past `position`, and past any that the original can have reached
-    /// by `now`. So dbd's cursor is behind it again, and its epochs outrank those that the nodes have seen. A snapshot
-    /// must follow that commit, as no replay crosses the gap.
+    /// For a journal from a backup: puts its next commit past `position`, and past any that the original can have
+    /// reached by `now`. So dbd's cursor is behind it again, and its epochs outrank those that the nodes have seen. A
+    /// snapshot must follow that commit, as no replay crosses the gap.
     pub fn start_generation(&mut self, position: u64, now: Time) {
         let generation = (self.position.max(position) / GENERATION + 1).max(now.since(FIRST_GENERATION).as_secs());
         self.position = generation.min(i64::MAX as u64 / GENERATION) * GENERATION - 1;

@@ -1,8 +1,8 @@
 //! Which of the daemons that share a database leads. The database decides, by its own clock.
 //!
-//! Two things keep a former leader harmless. Each of its transactions reads the epoch under a lock that a takeover needs,
-//! so it can write nothing, whatever the clocks do. And it counts its lease from before it asked, and ends it early, so
-//! it has stopped answering by the time that another can begin.
+//! Two things keep a former leader harmless. Each of its transactions reads the epoch under a lock that a takeover
+//! needs, so it can write nothing, whatever the clocks do. And it counts its lease from before it asked, and ends it
+//! early, so it has stopped answering by the time that another can begin.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;

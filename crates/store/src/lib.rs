@@ -1,4 +1,5 @@
-//! What is kept in SQL: the controller's journal and spool, and dbd's accounts. Nothing here schedules or talks to another daemon.
+//! What is kept in SQL: the controller's journal and spool, and dbd's accounts. Nothing here schedules or talks to
+//! another daemon.
 //!
 //! A daemon makes a [`Database`] from a [`Location`], waits in [`Database::lead`] for the [`Lease`], and gets from
 //! [`Database::open`] a [`sql::Connection`] whose tables are up to date and whose writes fail once another has taken

@@ -120,8 +120,8 @@ pub async fn create(connection: &mut Connection, script: &str) -> Result<(), Err
     Ok(())
 }
 
-/// MariaDB commits whenever a table is made or altered. So each statement is counted in its own transaction, and one that
-/// may have committed without its count is forgiven for finding its work done.
+/// MariaDB commits whenever a table is made or altered. So each statement is counted in its own transaction, and one
+/// that may have committed without its count is forgiven for finding its work done.
 async fn run_counting_each(
     connection: &mut Connection,
     name: &str,

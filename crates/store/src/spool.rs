@@ -1,5 +1,5 @@
-//! The files that travel with jobs, as chunks named by their SHA-256. It is on the journal's server, so that a standby has
-//! it, or else in an SQLite file of its own, so that no upload holds up a commit.
+//! The files that travel with jobs, as chunks named by their SHA-256. It is on the journal's server, so that a standby
+//! has it, or else in an SQLite file of its own, so that no upload holds up a commit.
 //!
 //! A bundle is a job's inputs, or an attempt's outputs, and links to its chunks. A user's equal chunks are stored once.
 //! Nothing is shared between users, so nobody can learn what another has stored.
@@ -186,8 +186,8 @@ impl Spool {
         Ok(used)
     }
 
-    /// Returns once it would survive a power cut. Outputs are work that is done, so one bundle of them at a time may take
-    /// its user past the quota.
+    /// Returns once it would survive a power cut. Outputs are work that is done, so one bundle of them at a time may
+    /// take its user past the quota.
     pub async fn put(&mut self, offer: Offer<'_>, quota_bytes: u64, now: Time) -> Result<Put, Error> {
         let Offer { uid, bundle, id, content } = offer;
         let name = bundle.name();

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use api::{Bundle, Client, FileRequest, Submit, Submitted};
 use model::grammar::pattern::{self, PatternValues};
-use model::{ArrayPart, IndexSet, JobContext, StepId, Text, Transfer, TransferMode};
+use model::{ArrayPart, IndexSet, JobContext, StepId, Text, Transfer, TransferMode, limits};
 
 use crate::content::{self, Sink};
 use crate::pack::Packer;
@@ -20,8 +20,6 @@ use crate::{
 
 /// A task reads only its own page of the plan.
 const PAGE_TASKS: usize = 256;
-/// The tasks of an array that can each be described.
-const DESCRIBED_TASKS: u64 = 1_000_000;
 
 /// An input's list, and the names that it takes up in the scratch folder.
 type Packed = Rc<(Content, Vec<Text>)>;
@@ -120,8 +118,8 @@ impl Upload {
             plan.common = self.describe(&tasks[0])?;
             return Ok(plan);
         };
-        if count > DESCRIBED_TASKS {
-            return Err(UploadError::TooManyTasks { limit: DESCRIBED_TASKS }.into());
+        if count > limits::DESCRIBED_TASKS {
+            return Err(UploadError::TooManyTasks { limit: limits::DESCRIBED_TASKS }.into());
         }
         let mut each = indices.iter().zip(tasks.iter().cycle()).peekable();
         while let Some(&(first, _)) = each.peek() {

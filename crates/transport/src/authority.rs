@@ -111,7 +111,8 @@ impl Authority {
         }
     }
 
-    /// Gives the daemon whose state is in `folder` a new key, and a certificate that names its role and its host or node.
+    /// Gives the daemon whose state is in `folder` a new key, and a certificate that names its role and its host or
+    /// node.
     pub fn issue(&self, folder: &Path, role: Role, name: &str) -> Result<(), Error> {
         let key = KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
         let certificate =
@@ -149,7 +150,7 @@ impl Authority {
     }
 
     pub fn sign_ticket(&self, claims: &TicketClaims) -> Result<Ticket, Error> {
-        let admission = claims.encode_to_vec();
-        Ok(Ticket { signature: self.key.sign(&[TICKET_CONTEXT, &admission].concat())?, admission })
+        let claims = claims.encode_to_vec();
+        Ok(Ticket { signature: self.key.sign(&[TICKET_CONTEXT, &claims].concat())?, claims })
     }
 }

@@ -167,8 +167,8 @@ impl Identity {
     /// What the ticket admits, if this cluster's CA signed it.
     pub fn verify_ticket(&self, ticket: &Ticket) -> Option<TicketClaims> {
         let key = ring::signature::UnparsedPublicKey::new(&ring::signature::ED25519, &self.authority_key);
-        key.verify(&[TICKET_CONTEXT, &ticket.admission].concat(), &ticket.signature).ok()?;
-        TicketClaims::decode(&ticket.admission[..]).ok()
+        key.verify(&[TICKET_CONTEXT, &ticket.claims].concat(), &ticket.signature).ok()?;
+        TicketClaims::decode(&ticket.claims[..]).ok()
     }
 }
 
@@ -190,7 +190,8 @@ async fn with_handshake_timeout<T>(handshake: impl Future<Output = io::Result<T>
     tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(io::Error::from)?.map_err(explain)
 }
 
-/// Puts a failed handshake in an administrator's words, at the end that found the fault and at the end that hears of it.
+/// Puts a failed handshake in an administrator's words, at the end that found the fault and at the end that hears of
+/// it.
 pub(super) fn explain(error: io::Error) -> Error {
     use rustls::Error::{AlertReceived, InvalidCertificate};
     match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {

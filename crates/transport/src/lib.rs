@@ -1,4 +1,5 @@
-//! What daemons need to reach each other: certificates, mutual TLS, and links that notice when the other end falls silent.
+//! What daemons need to reach each other: certificates, mutual TLS, and links that notice when the other end falls
+//! silent.
 //! It also has what every daemon has besides: a clock, pauses between retries, and an endpoint for metrics.
 
 mod authority;

@@ -21,8 +21,8 @@ pub(super) fn save(folder: &Path, notice: &Notice) -> Result<(), Error> {
     Ok(())
 }
 
-/// The controllers' addresses: those between the commas of `given`, and then those that the daemon has learnt. One on the
-/// first controller's host names it as `local_controller`, as `given` has the shortest way to it already.
+/// The controllers' addresses: those between the commas of `given`, and then those that the daemon has learnt. One on
+/// the first controller's host names it as `local_controller`, as `given` has the shortest way to it already.
 pub(super) fn addresses(folder: &Path, given: &str, local_controller: Option<&str>) -> Vec<String> {
     let mut others = load(folder).controllers;
     others.retain(|controller| Some(&*controller.name) != local_controller);

@@ -1,6 +1,7 @@
 //! `stokehold backup`, `restore`, `recover` and `migrate`. The daemons' executable does the work, as it has the SQL.
 //!
-//! The file is opened here, and its bytes go through a pipe: in the snap, that executable can reach no file of the host's.
+//! The file is opened here, and its bytes go through a pipe: in the snap, that executable can reach no file of the
+//! host's.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -46,14 +47,16 @@ pub const STREAM: &str = "-";
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Copy the journal, the spool, the accounts, the settings and the CA's private key to a file, while the cluster runs
+    /// Copy the journal, the spool, the accounts, the settings and the CA's private key to a file, while the cluster
+    /// runs
     Backup {
         /// It is replaced only once the copy is whole; `-` is standard output
         file: PathBuf,
         #[command(flatten)]
         host: Host,
     },
-    /// Fill the databases from a backup, and on a new host take its CA and settings too, while the controllers and dbd are stopped
+    /// Fill the databases from a backup, and on a new host take its CA and settings too, while the controllers and dbd
+    /// are stopped
     Restore {
         /// `-` is standard input
         file: PathBuf,

@@ -1,4 +1,5 @@
-//! Settings that are valid, and yet do not do what they say. `stokehold status` and `stokehold doctor` both tell of them.
+//! Settings that are valid, and yet do not do what they say. `stokehold status` and `stokehold doctor` both tell of
+//! them.
 
 use api::Cluster;
 use model::Node;
@@ -20,7 +21,7 @@ pub fn settings<'a>(cluster: &Cluster, nodes: impl Iterator<Item = &'a Node> + C
         }
     }
     if let Some(fault) = &cluster.mail_fault {
-        add("mail", format!("the last letter was not sent: {fault}"), "stokehold config  # and mend mail.program");
+        add("mail", format!("the last mail was not sent: {fault}"), "stokehold config  # and mend mail.program");
     }
     let power = &cluster.policy.power;
     let mut sleepers = nodes

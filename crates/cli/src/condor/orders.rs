@@ -104,20 +104,20 @@ impl Order {
             let releasable = ads.iter().filter(|ad| ad.job.hold != model::Hold::Admin || names::me() == Uid::ROOT);
             self.log(releasable, plans, 13, "Job was released.\n\tvia condor_release");
         }
-        let mut misses = Vec::<JobRefusal>::new();
+        let mut refusals = Vec::<JobRefusal>::new();
         for (ads, states, verb) in steps.into_iter().filter(|(ads, ..)| !ads.is_empty()) {
             let filter = JobFilter { jobs: selectors(ads), states, ..JobFilter::default() };
-            misses.extend(ask::order(client, filter, verb)?.refusals);
+            refusals.extend(ask::order(client, filter, verb)?.refusals);
         }
-        misses.dedup();
-        for miss in misses.iter() {
-            say(self.words()[0], format!("error: job {}: {}", miss.job.job, miss.refusal));
+        refusals.dedup();
+        for refused in &refusals {
+            say(self.words()[0], format!("error: job {}: {}", refused.job.job, refused.refusal));
         }
         if self == Self::Hold {
-            let reached = ads.iter().filter(|ad| misses.iter().all(|miss| !miss.job.selects(ad.job)));
+            let reached = ads.iter().filter(|ad| refusals.iter().all(|refused| !refused.job.selects(ad.job)));
             self.log(reached, plans, 12, "Job was held.\n\tvia condor_hold\n\tCode 1 Subcode 0");
         }
-        Ok(misses.is_empty())
+        Ok(refusals.is_empty())
     }
 
     fn log<'a>(self, mut ads: impl Iterator<Item = &'a Ad<'a>>, plans: &Plans, code: u8, words: &str) {

@@ -30,8 +30,6 @@ pub const COMMAND: Command = Command {
     main,
 };
 
-/// The tasks that differ in more than their numbers.
-const DESCRIBED: u64 = 1_000_000;
 /// Each task has an executable, which runs in place of this.
 const SCRIPT: &str = "#!/bin/sh\necho 'This job is from condor_submit, and has no script.' >&2\nexit 1\n";
 
@@ -132,7 +130,7 @@ impl Cluster {
         {
             self.count = total;
         }
-        let limit = if self.count == total { limits::ARRAY_TASKS } else { DESCRIBED };
+        let limit = if self.count == total { limits::ARRAY_TASKS } else { limits::DESCRIBED_TASKS };
         if total > limit {
             return Err(fault(line, LineError::TooManyJobs { total, limit }));
         }
@@ -219,7 +217,7 @@ fn describe(client: &mut Client, shared: &Shared, tasks: &[TaskRequest], count: 
 
 fn order(client: &mut Client, job: JobId, verb: JobAction) -> Result<(), Error> {
     let missed = ask::order(client, JobFilter::of(Selector::of(job)), verb)?.refusals.into_iter().next();
-    missed.map_or(Ok(()), |miss| Err(miss.refusal.into()))
+    missed.map_or(Ok(()), |refused| Err(refused.refusal.into()))
 }
 
 fn main(words: Vec<Text>) -> Result<u8, Error> {

@@ -1,4 +1,5 @@
-//! The words of `scontrol`, `sacctmgr` and `sreport`: keywords in any case and cut short, `Key=value` pairs, and lines of input.
+//! The words of `scontrol`, `sacctmgr` and `sreport`: keywords in any case and cut short, `Key=value` pairs, and lines
+//! of input.
 
 use model::Text;
 

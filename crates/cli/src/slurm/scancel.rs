@@ -193,8 +193,8 @@ fn main(arguments: Vec<Text>) -> Result<u8, Error> {
         filter.jobs = confirmed(&mut client, &filter, &mut ordered.refusals)?;
     }
     if !(options.interactive && filter.jobs.is_empty()) {
-        let Ordered { refusals: misses, reached } = ask::order(&mut client, filter, options.verb())?;
-        ordered.refusals.extend(misses);
+        let Ordered { refusals, reached } = ask::order(&mut client, filter, options.verb())?;
+        ordered.refusals.extend(refusals);
         ordered.reached = reached;
     }
     let (lines, status) = options.outcome(&ordered);
@@ -224,9 +224,9 @@ fn linger(client: Client, jobs: Vec<Selector>) -> Result<(), Error> {
 }
 
 /// Asks about each job or step that the filter selects, and returns those that the user agreed to.
-fn confirmed(client: &mut Client, filter: &JobFilter, misses: &mut Vec<JobRefusal>) -> Result<Vec<Selector>, Error> {
+fn confirmed(client: &mut Client, filter: &JobFilter, refusals: &mut Vec<JobRefusal>) -> Result<Vec<Selector>, Error> {
     let page = client.jobs(JobQuery { filter: filter.clone(), ..JobQuery::default() })?;
-    misses.extend(page.unknown.into_iter().map(|job| JobRefusal { job, refusal: RefusalKind::InvalidJob.into() }));
+    refusals.extend(page.unknown.into_iter().map(|job| JobRefusal { job, refusal: RefusalKind::InvalidJob.into() }));
     let is_named = !(filter.jobs.is_empty() && filter.users.is_empty());
     let sees_all = is_named || client.cluster()?.policy.is_administrator(names::me());
     let mut agreed = Vec::new();
@@ -345,8 +345,8 @@ mod tests {
     }
 
     fn outcome(line: &[&str], missed: &str, kind: RefusalKind, reached: &str) -> (Vec<String>, u8) {
-        let misses = vec![JobRefusal { job: missed.parse().unwrap(), refusal: kind.into() }];
-        options(line).unwrap().outcome(&Ordered { refusals: misses, reached: Selector::parse_list(reached).unwrap() })
+        let refusals = vec![JobRefusal { job: missed.parse().unwrap(), refusal: kind.into() }];
+        options(line).unwrap().outcome(&Ordered { refusals, reached: Selector::parse_list(reached).unwrap() })
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! The options whose repeats mean both. Within one source they add up, or are refused where they cannot. Their first use
-//! in a source replaces what an earlier source said, as any option's does.
+//! The options whose repeats mean both. Within one source they add up, or are refused where they cannot. Their first
+//! use in a source replaces what an earlier source said, as any option's does.
 
 use api::resources;
 use model::grammar::gres;

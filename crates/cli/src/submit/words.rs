@@ -6,7 +6,8 @@ use model::Text;
 const DASH: &str = "it has a typographic dash, as word processors make; type plain hyphens (-) instead";
 const QUOTE: &str = "it has a typographic quote, as word processors make; type plain quotes (\") instead";
 
-/// Stands for a comma that a directive has in quotes or after a backslash, and which so parts no list. No value has a NUL.
+/// Stands for a comma that a directive has in quotes or after a backslash, and which so parts no list. No value has a
+/// NUL.
 const KEPT_COMMA: u8 = 0;
 
 /// Why a line cannot be split into words.

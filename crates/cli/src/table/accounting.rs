@@ -1,4 +1,5 @@
-//! The tables of `sacct`, `sstat`, `sacctmgr`, `sshare` and `sreport`: `Account%-20,User`, a ruled header, `-p` and `-P`.
+//! The tables of `sacct`, `sstat`, `sacctmgr`, `sshare` and `sreport`: `Account%-20,User`, a ruled header, `-p` and
+//! `-P`.
 
 use std::io::{self, Write};
 

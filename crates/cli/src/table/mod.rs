@@ -1,7 +1,8 @@
 //! The one engine that every listing is printed by, and the grammars in which users choose its columns.
 //!
-//! [`Table`] pads, cuts and delimits. [`Layout`] drives it by the `-o` and `-O` formats of `squeue`, `sinfo` and `sprio`,
-//! and [`accounting::Listing`] by the `Name%WIDTH` lists of the accounting commands. Other listings name their own columns.
+//! [`Table`] pads, cuts and delimits. [`Layout`] drives it by the `-o` and `-O` formats of `squeue`, `sinfo` and
+//! `sprio`, and [`accounting::Listing`] by the `Name%WIDTH` lists of the accounting commands. Other listings name their
+//! own columns.
 
 pub mod accounting;
 mod column;

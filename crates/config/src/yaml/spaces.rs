@@ -1,5 +1,5 @@
-//! Unicode's spaces and line ends in YAML. Text from a web page has no-break spaces where YAML needs blanks, but one within
-//! a value is part of that value.
+//! Unicode's spaces and line ends in YAML. Text from a web page has no-break spaces where YAML needs blanks, but one
+//! within a value is part of that value.
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 /// The parser takes these for line ends, which it folds between quotes. Their escapes it keeps.

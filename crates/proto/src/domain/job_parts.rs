@@ -128,7 +128,7 @@ message!(CpuBind { to, sets, verbose, type_word, list });
 message!(GpuBind { gpus_per_task, tasks_per_gpu, sets, verbose, only_verbose });
 message!(SoftLimit { resource, value });
 
-message!(Ticket { admission, signature });
+message!(Ticket { claims, signature });
 message!(TicketClaims { job, attempt, step, uid });
 
 message!(Pause { from, to });

@@ -26,8 +26,8 @@ pub struct Accounting {
     last_association: u32,
     last_qos: u32,
     pub last_decay: Time,
-    /// Up to the last usage decay, without what is beneath an association. One that is removed leaves its own to the one
-    /// above, so that an account cannot shed usage by shedding users.
+    /// Up to the last usage decay, without what is beneath an association. One that is removed leaves its own to the
+    /// one above, so that an account cannot shed usage by shedding users.
     own: BTreeMap<Scope, Used>,
     /// Likewise, since then.
     fresh: BTreeMap<Scope, Used>,

@@ -1,9 +1,9 @@
 //! The planning cycle: one pass down the queue, which places every job that fits and promises a start to those that are
 //! first in line.
 //!
-//! Over what is free now, it gives the jobs to start. Over what will be free soon, sleeping nodes included, it gives the
-//! nodes to wake and the jobs to preempt. However far down a job stands, it is passed over only where reasoning shows
-//! that it would get nothing: see `prune`.
+//! Over what is free now, it gives the jobs to start. Over what will be free soon, sleeping nodes included, it gives
+//! the nodes to wake and the jobs to preempt. However far down a job stands, it is passed over only where reasoning
+//! shows that it would get nothing: see `prune`.
 
 mod claims;
 mod prune;
@@ -175,7 +175,8 @@ impl<'a> Cycle<'a> {
         self.skip_after(queued, &search, blocked)
     }
 
-    /// Which jobs must wait with this one whatever room there is: for its owner's outputs, or as the site has no backfill.
+    /// Which jobs must wait with this one whatever room there is: for its owner's outputs, or as the site has no
+    /// backfill.
     fn out_of_turn(&self, job: &Job) -> Option<Skip> {
         if self.state.policy.backfill == Backfill::Off && self.promises.is_behind(job.spec.resources()) {
             return Some(Skip::Group);

@@ -119,7 +119,8 @@ pub enum Command {
         attempt: u32,
         record: LogRecord,
     },
-    /// Do a bounded part of what is due: settle a dependency, follow the clock, start jobs. Repeat it until it gives no facts.
+    /// Do a bounded part of what is due: settle a dependency, follow the clock, start jobs. Repeat it until it gives no
+    /// facts.
     Advance,
 }
 

@@ -10,7 +10,7 @@ use super::Draft;
 impl Draft<'_> {
     pub(super) fn order_nodes(&mut self, caller: &Caller, order: &NodeOrder) -> Result<(), Refusal> {
         if !self.state.is_operator(caller.uid) {
-            return Err(RefusalKind::AccessDenied.because("only an administrator may change a node"));
+            return Err(RefusalKind::AccessDenied.because("only an operator or administrator may change a node"));
         }
         let reason = order.reason.clone().filter(|reason| !reason.is_empty());
         if let (Some(mark), None) = (order.mark, &reason) {

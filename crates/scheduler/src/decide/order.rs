@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use model::limits::LISTED_JOBS;
 use model::{
     Caller, Ending, Event, Hold, IndexSet, Job, JobAction, JobChange, JobId, JobIdentity, JobKind, JobOrder,
     JobRefusal, JobState, Outcome, Phase, Refusal, RefusalKind, Selector, Signal, SignalOrder, SignalScope, StepId,
@@ -11,9 +12,6 @@ use model::{
 use super::transition::Transition;
 use super::{Answer, Draft, access};
 use crate::limits::Arrivals;
-
-/// The most refusals, and the most reached jobs, that an answer lists.
-const LISTED: usize = 1000;
 
 /// What an order's selectors name of one record.
 #[derive(Default)]
@@ -114,12 +112,12 @@ impl Draft<'_> {
                     transition.narrow(tasks);
                 }
                 match transition.obey(caller, token, verb, named.step, recalled, &mut arrivals) {
-                    Ok(()) if reached.len() < LISTED => reached.push(named),
+                    Ok(()) if reached.len() < LISTED_JOBS => reached.push(named),
                     Ok(()) => {}
                     Err(refusal) => {
                         self.decision.facts.truncate(facts_before);
                         self.next_job = next_job_before;
-                        if (target.singled_out || !passes_over(verb, &refusal)) && refusals.len() < LISTED {
+                        if (target.singled_out || !passes_over(verb, &refusal)) && refusals.len() < LISTED_JOBS {
                             refusals.push(JobRefusal { job: named, refusal });
                         }
                     }
@@ -142,7 +140,7 @@ impl Draft<'_> {
             targets.extend(own.into_iter().map(|job| (job.id, Target { tasks: Tasks::All, ..Target::default() })));
             // Whoever names another user means that user's jobs, and is told that they are out of reach.
             let denied =
-                others.into_iter().filter(|job| !filter.users.is_empty() && state.shows(caller, job)).take(LISTED);
+                others.into_iter().filter(|job| !filter.users.is_empty() && state.shows(caller, job)).take(LISTED_JOBS);
             refusals.extend(
                 denied.map(|job| JobRefusal { job: job.selector(), refusal: RefusalKind::AccessDenied.into() }),
             );

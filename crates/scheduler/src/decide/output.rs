@@ -38,7 +38,8 @@ impl Draft<'_> {
 }
 
 impl Transition<'_, '_> {
-    /// Its script has ended, and its node is sending the outputs. Those of an attempt that is to be run again are not wanted.
+    /// Its script has ended, and its node is sending the outputs. Those of an attempt that is to be run again are not
+    /// wanted.
     pub fn expect_outputs(&mut self) {
         let travels = self.job.spec.options.transfer.as_ref().is_some_and(|transfer| transfer.may_travel());
         if travels && self.job.ending().is_some_and(|ending| ending.requeue.is_none()) {

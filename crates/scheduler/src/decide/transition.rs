@@ -146,7 +146,8 @@ impl Transition<'_, '_> {
 
     fn state_of(&self, step: &Step, is_heard: bool) -> JobState {
         let result = &step.result;
-        // A step that catches the signal at its job's end is judged by how it exits. A shell reports a signal as a code.
+        // A step that catches the signal at its job's end is judged by how it exits. A shell reports a signal as a
+        // code.
         let was_cut_off = !is_heard || result.lost.is_some() || result.exit.status() > 128;
         match step.stopping {
             _ if result.out_of_memory => JobState::OutOfMemory,

@@ -47,12 +47,12 @@ struct Offer<'r> {
 
 /// The most tasks that a node's count of devices has room for, where each task has a count too, and the devices' name.
 pub fn most_tasks_for_devices(resources: &Resources) -> Option<(u32, &str)> {
-    let inventory = resources.gres.iter().filter_map(|request| {
+    let task_counts = resources.gres.iter().filter_map(|request| {
         let name = request.gres.name.as_str();
         let per_node = resources.devices_per(GresScope::Node, name)?;
         Some((per_node.checked_div(resources.devices_per(GresScope::Task, name)?)?, name))
     });
-    inventory.min()
+    task_counts.min()
 }
 
 impl<'a> Shape<'a> {

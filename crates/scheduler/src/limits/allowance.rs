@@ -305,7 +305,8 @@ impl<'a> Allowance<'a, '_> {
         bounds.map(|bound| self.asked(bound, allocation, &amounts).saturating_sub(bound.is_rounded().into())).collect()
     }
 
-    /// In the limit's own unit, but in seconds for MaxWall. With no allocation, the least that `amounts` could count as.
+    /// In the limit's own unit, but in seconds for MaxWall. With no allocation, the least that `amounts` could count
+    /// as.
     fn asked(&self, bound: &Bound<'_, '_>, allocation: &[NodeAllocation], amounts: &Tres) -> u64 {
         let limit = bound.binding.limit;
         let count = amounts.get(limit.tres.as_deref().unwrap_or_default());

@@ -3,8 +3,8 @@
 //! Nodes that give and cost the same form a class, so only how many to take of each class is in question. A cluster has
 //! few classes however many nodes it has, and a choice is dropped as soon as one limit leaves one need out of reach.
 
-/// The problem is a knapsack, so a cluster of many unlike nodes could make it endless. Trying a class counts as one, and
-/// laying a job out as [`LAYOUT_EFFORT`] for each node.
+/// The problem is a knapsack, so a cluster of many unlike nodes could make it endless. Trying a class counts as one,
+/// and laying a job out as [`LAYOUT_EFFORT`] for each node.
 const EFFORT: usize = 100_000;
 const LAYOUT_EFFORT: usize = 20;
 

@@ -68,7 +68,8 @@ impl<'h> Counts<'_, 'h> {
         (0..self.members.len()).all(|count| self.is_met(count))
     }
 
-    /// Finds the node a count that is not among those `tried`. It may take the place of a node that can move to another.
+    /// Finds the node a count that is not among those `tried`. It may take the place of a node that can move to
+    /// another.
     fn add(&mut self, host: &'h Host, tried: &mut BTreeSet<usize>) -> bool {
         for (count, (wanted, _)) in self.choice.counts.iter().enumerate() {
             if !wanted.holds(&host.node.features()) || !tried.insert(count) {

@@ -19,8 +19,8 @@ struct Profile {
     features: Vec<String>,
 }
 
-/// Whether the job's tasks would pass a limit even if each ran where a task uses the least of it. The search counts only
-/// a node's least load against the limits, so it would try set after set in vain.
+/// Whether the job's tasks would pass a limit even if each ran where a task uses the least of it. The search counts
+/// only a node's least load against the limits, so it would try set after set in vain.
 fn are_tasks_too_costly(allowance: &Allowance<'_, '_>, shape: &Shape<'_>, candidates: &[Candidate<'_, '_>]) -> bool {
     let (tasks @ 1.., 0) = shape.needs() else { return false };
     let left = allowance.maxima_left();

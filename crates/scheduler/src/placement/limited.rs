@@ -1,8 +1,8 @@
 //! Placement under limits, where the first layout passes one and another might not.
 //!
-//! Each node is cut down to what the limits allow there, and left out if even the least allocation on it is too much. The
-//! rest are tried in order of how little they use of the limits that have been passed. If that finds
-//! nothing, `exhaustive` tries every set.
+//! Each node is cut down to what the limits allow there, and left out if even the least allocation on it is too much.
+//! The rest are tried in order of how little they use of the limits that have been passed. If that finds nothing,
+//! `exhaustive` tries every set.
 
 use std::cmp::Reverse;
 

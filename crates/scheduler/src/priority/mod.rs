@@ -114,7 +114,8 @@ impl Priorities<'_> {
         Factors { age, ..self.lasting_factors(job.spec.resources(), &Payer::of(job)) }
     }
 
-    /// The most that any of the job's partitions is worth. Naming one that would not start it gains it nothing elsewhere.
+    /// The most that any of the job's partitions is worth. Naming one that would not start it gains it nothing
+    /// elsewhere.
     fn best(&self, resources: &Resources, payer: &Payer, worth: impl Fn(&Partition) -> u32) -> Option<u32> {
         let is_exempt =
             || self.accounting.associations.qos.get(&payer.qos).is_some_and(|qos| qos.has(QosFlag::PartitionTimeLimit));

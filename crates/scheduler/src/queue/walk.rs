@@ -1,4 +1,5 @@
-//! Goes down the queue in order, at a cost that grows with the jobs that are visited and not with those that are skipped.
+//! Goes down the queue in order, at a cost that grows with the jobs that are visited and not with those that are
+//! skipped.
 
 use std::collections::{BTreeMap, btree_map};
 use std::iter::Peekable;
@@ -29,8 +30,8 @@ enum FirstOf {
 pub struct Walk<'a> {
     /// The groups that have not been reached, by their first jobs.
     groups: Peekable<btree_map::Iter<'a, Place, Box<Group>>>,
-    /// Every job that is still to be visited in the other groups is one of these, or follows one in a part in which that
-    /// is the first.
+    /// Every job that is still to be visited in the other groups is one of these, or follows one in a part in which
+    /// that is the first.
     frontier: BTreeMap<Place, (FirstOf, &'a Group)>,
 }
 

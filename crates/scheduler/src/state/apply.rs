@@ -249,7 +249,7 @@ impl State {
         let targets = Vec::from_iter(dependency::targets(&job));
         let was_running = job.is_running();
         self.move_allocation(&job, change, at);
-        self.record(&job, change, at);
+        self.charge_usage(&job, change, at);
         job.apply(change, at);
         if was_running && !job.is_running() {
             let runs = self.recent_runs.entry(job.uid).or_default();
@@ -317,8 +317,9 @@ impl State {
         }
     }
 
-    /// A usage decay counts a running job from the one before, so what that would miss or count wrongly is put right here.
-    fn record(&mut self, job: &Job, change: &JobChange, at: Time) {
+    /// A usage decay counts a running job from the one before, so what that would miss or count wrongly is put right
+    /// here.
+    fn charge_usage(&mut self, job: &Job, change: &JobChange, at: Time) {
         let milliseconds = match change {
             _ if !job.is_running() => return,
             JobChange::Ended(ending) if !job.is_suspended() => self.accounting.uncounted_ms(job, ending.at),

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use model::{
     Hold, Job, JobFilter, JobId, JobIdentity, JobState, Node, NodeAllocation, Outcome, OutputStage, Partition, Policy,
-    Rates, Receipt, Selector, Time, Token, Uid,
+    Rates, Receipt, Selector, Time, TimeLimit, Token, Uid,
 };
 
 pub use apply::apply;

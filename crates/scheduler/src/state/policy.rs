@@ -88,7 +88,8 @@ impl State {
         })
     }
 
-    /// For an hour of those that have a price, if any has. Budgets count by this, so one unpriced node makes no job free.
+    /// For an hour of those that have a price, if any has. Budgets count by this, so one unpriced node makes no job
+    /// free.
     pub(crate) fn known_rate(&self, allocation: &[NodeAllocation]) -> Option<Money> {
         allocation.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
     }

@@ -80,7 +80,7 @@ fn no_acknowledged_job_is_lost_no_id_is_reused_no_attempt_runs_twice_and_the_acc
     let mut met = BTreeMap::<&str, u64>::new();
     for seed in first..first + SEEDS {
         let run = std::panic::catch_unwind(|| {
-            let world = World::weather(seed);
+            let world = World::run_with_faults(seed);
             audit(&world);
             world.met
         });

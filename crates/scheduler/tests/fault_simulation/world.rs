@@ -8,7 +8,7 @@ use stokehold_scheduler::{Answer, Command, Submission};
 use crate::controller::{Controller, Database, Luck};
 use crate::node::{Deed, Key, Node, ToNode};
 
-const STORM_SECONDS: u64 = 40;
+const FAULTY_SECONDS: u64 = 40;
 const CALM_SECONDS: u64 = 1000;
 const NODE_TIMEOUT: u32 = 6;
 
@@ -24,7 +24,7 @@ struct Link {
 pub struct World {
     seed: u64,
     now: Time,
-    is_stormy: bool,
+    injects_faults: bool,
     /// A node, and until when it can dial nobody.
     cut_off: Option<(usize, Time)>,
     pub database: Database,
@@ -50,19 +50,19 @@ fn caller() -> Caller {
 
 impl World {
     /// A period of faults, and then none until all is done.
-    pub fn weather(seed: u64) -> Self {
+    pub fn run_with_faults(seed: u64) -> Self {
         let nodes = (1..=3).map(|number| Node::named(format!("node{number}"))).collect();
         let mut world = Self { seed, nodes, ..Self::default() };
         for _ in 0..2 {
             world.tick();
         }
-        world.is_stormy = true;
-        for _ in 0..STORM_SECONDS {
+        world.injects_faults = true;
+        for _ in 0..FAULTY_SECONDS {
             world.ask();
             world.strike();
             world.tick();
         }
-        world.is_stormy = false;
+        world.injects_faults = false;
         world.controllers.retain(|controller| controller.epoch == world.database.epoch);
         (0..CALM_SECONDS).any(|_| {
             world.tick();
@@ -87,7 +87,7 @@ impl World {
     }
 
     fn is_unlucky(&mut self, percent: usize) -> bool {
-        self.is_stormy && self.below(100) < percent
+        self.injects_faults && self.below(100) < percent
     }
 
     fn ask(&mut self) {

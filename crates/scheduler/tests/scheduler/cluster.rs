@@ -217,7 +217,7 @@ impl Cluster {
         else {
             panic!()
         };
-        refusals.into_iter().map(|miss| miss.refusal.kind).collect()
+        refusals.into_iter().map(|refused| refused.refusal.kind).collect()
     }
 
     pub fn cancel(&mut self, jobs: impl ToString) {

@@ -1,4 +1,5 @@
-//! The planner beside a model of it that is slow and plain: it has no index, skips no job, and tries every set of nodes.
+//! The planner beside a model of it that is slow and plain: it has no index, skips no job, and tries every set of
+//! nodes.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,5 @@
-//! Random histories. `Cluster` audits the state after every decision: nothing is oversubscribed, and every index is what
-//! the records alone would give.
+//! Random histories. `Cluster` audits the state after every decision: nothing is oversubscribed, and every index is
+//! what the records alone would give.
 
 use std::collections::BTreeSet;
 

@@ -46,8 +46,8 @@ impl Dataset {
 }
 
 pub struct Installation {
-    /// The accounts, the journal and the spool. A copy in that order never has dbd's cursor past the journal's end, or a
-    /// job without its files.
+    /// The accounts, the journal and the spool. A copy in that order never has dbd's cursor past the journal's end, or
+    /// a job without its files.
     pub datasets: [Dataset; 3],
     /// The folder of the daemons' folders.
     pub state: PathBuf,

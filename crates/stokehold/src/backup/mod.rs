@@ -1,5 +1,5 @@
-//! The work of `stokehold backup`, `restore`, `recover` and `migrate`. A backup goes out on standard output, and comes in on
-//! standard input.
+//! The work of `stokehold backup`, `restore`, `recover` and `migrate`. A backup goes out on standard output, and comes
+//! in on standard input.
 
 mod error;
 mod files;

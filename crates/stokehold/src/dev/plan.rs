@@ -84,7 +84,8 @@ impl Plan {
             let link = folder.path("bin").join(command.name);
             std::os::unix::fs::symlink("stokehold", &link).doing(format_args!("make {}", link.display()))?;
         }
-        // `stokehold backup` and `stokehold dev` look for it beside themselves. It is a link, so that it finds its siblings.
+        // `stokehold backup` and `stokehold dev` look for it beside themselves. It is a link, so that it finds its
+        // siblings.
         let daemon = folder.path("bin/stokehold-daemon");
         let linked = std::os::unix::fs::symlink(self.programs.join("stokehold-daemon"), &daemon);
         linked.doing(format_args!("make {}", daemon.display()))

@@ -36,7 +36,8 @@ impl Cluster {
     }
 }
 
-/// Job 1 has failed, 2 runs, and 3 waits for it. `settings` name the databases that it runs on, and `target` those that it is restored into.
+/// Job 1 has failed, 2 runs, and 3 waits for it. `settings` name the databases that it runs on, and `target` those that
+/// it is restored into.
 fn check_restore(mut cluster: Cluster, settings: &[String], target: &[String]) {
     cluster.sh("stokehold backup copy; test $(stat -c %a copy) = 600");
     cluster.sh("touch stop; sbatch -Q -W -d afterany:3 -o /dev/null --wrap true; rm stop");

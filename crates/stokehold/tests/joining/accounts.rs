@@ -9,8 +9,8 @@ fn each_cluster_sees_what_the_other_allows_and_archives_only_its_own() {
     heads[1].start(&["controller"]);
     let tokens = heads.each_ref().map(|head| head.token("--role dbd"));
     let settings = format!("snap.mode: dbd\njoin: [{}]", tokens.join(", "));
-    let mut books = Host::new("books", &settings);
-    books.start(&["dbd"]);
+    let mut dbd_host = Host::new("accounts", &settings);
+    dbd_host.start(&["dbd"]);
     let _nodes = heads.each_ref().map(|head| {
         let node = Host::node("n1", &head.token("--role compute"));
         head.awaits_node("n1 idle");
@@ -29,8 +29,8 @@ fn each_cluster_sees_what_the_other_allows_and_archives_only_its_own() {
     assert!(closed.fails("stokehold archive dump --before tomorrow -M tundra old").contains("for its administrators"));
     assert!(!closed.path("old").exists());
 
-    books.configure(&format!("{settings}\ndbd.shared-users: true"));
-    books.start(&["dbd"]);
+    dbd_host.configure(&format!("{settings}\ndbd.shared-users: true"));
+    dbd_host.start(&["dbd"]);
     assert_eq!(open.sh(&list("-M all")), "taiga|1|srun true\ntundra|1|srun true");
     // The first still remembers its job, which could yet be requeued.
     let purged = "stokehold archive dump --before tomorrow -M tundra,taiga --purge old.$$ && mv old.$$ old";

@@ -201,8 +201,8 @@ fn a_host_that_had_a_cluster_of_its_own_is_told_so_and_finds_it_again() {
 fn one_dbd_keeps_the_accounts_of_two_clusters() {
     let heads = ["tundra", "taiga"].map(Host::head);
     let tokens = heads.each_ref().map(|head| head.token("--role dbd"));
-    let mut books = Host::new("books", &format!("snap.mode: dbd\njoin: [{}]", tokens.join(", ")));
-    books.start(&["dbd"]);
+    let mut dbd_host = Host::new("accounts", &format!("snap.mode: dbd\njoin: [{}]", tokens.join(", ")));
+    dbd_host.start(&["dbd"]);
     let mut nodes = Vec::new();
     for (head, name) in heads.iter().zip(["first", "second"]) {
         nodes.push(Host::node("n1", &head.token("--role compute")));

@@ -33,10 +33,10 @@ fn status_and_doctor_tell_of_settings_that_do_not_work() {
     cluster.sh("sbatch -QW --mail-type=END --wrap true");
     let told = |command: &str| {
         format!(
-            "{{ stokehold {command} || true; }} | grep -oE 'QOS capped|last letter|idle-after is|probe fails' | xargs"
+            "{{ stokehold {command} || true; }} | grep -oE 'QOS capped|last mail|idle-after is|probe fails' | xargs"
         )
     };
-    cluster.await_output(&told("status"), "QOS capped last letter idle-after is probe fails");
+    cluster.await_output(&told("status"), "QOS capped last mail idle-after is probe fails");
     cluster.sh("sacctmgr -i add qos capped");
-    cluster.await_output(&told("doctor"), "last letter idle-after is probe fails");
+    cluster.await_output(&told("doctor"), "last mail idle-after is probe fails");
 }

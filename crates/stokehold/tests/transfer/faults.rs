@@ -116,8 +116,8 @@ fn delivered_output_replaces_an_earlier_jobs_and_keeps_that_of_other_tasks_and_a
 fn a_job_is_counted_and_mailed_about_once_its_output_is_settled() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("mail");
-    let letters = folder.path().join("letters");
-    std::fs::write(&program, format!("#!/bin/sh\necho \"$SLURM_JOB_STATE\" >>{}\n", letters.display())).unwrap();
+    let mail = folder.path().join("mail");
+    std::fs::write(&program, format!("#!/bin/sh\necho \"$SLURM_JOB_STATE\" >>{}\n", mail.display())).unwrap();
     for path in [&program, folder.path()] {
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
     }
@@ -125,7 +125,7 @@ fn a_job_is_counted_and_mailed_about_once_its_output_is_settled() {
     cluster.sh("! sbatch -W --mail-type=END,FAIL --transfer-output=absent --wrap true");
     cluster.sh("sbatch -W --mail-type=END,FAIL --transfer=yes --wrap true");
     cluster.sh("sbatch -W -a 1-2 --mail-type=END,FAIL --transfer=yes --wrap true");
-    cluster.await_output(&format!("sort {}", letters.display()), "COMPLETED\nCOMPLETED\nFAILED");
+    cluster.await_output(&format!("sort {}", mail.display()), "COMPLETED\nCOMPLETED\nFAILED");
     assert_eq!(cluster.sh("sdiag | awk '/Jobs (completed|failed)/ { print $3 }'"), "3\n1");
 }
 

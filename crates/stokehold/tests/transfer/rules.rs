@@ -69,7 +69,7 @@ fn if_needed_transfers_only_between_domains() {
 }
 
 #[test]
-fn if_needed_transfers_when_the_node_has_another_folder_at_the_same_path_or_lacks_an_inputs() {
+fn if_needed_transfers_when_the_node_has_another_folder_at_the_same_path_or_lacks_the_folder_of_an_input() {
     let cluster = Cluster::start(&[]);
     let submit = "sbatch -QH --transfer=if-needed -o out --wrap 'cat in; basename $PWD'";
     cluster.sh(&format!("mkdir a b data; echo hi | tee a/in >data/in; cd a; {submit} --transfer-input=in"));

@@ -82,8 +82,8 @@ impl Accounts {
         Ok(attempts.len() as u64)
     }
 
-    /// Removes those of the attempts that ended before `before` and are [final](Journal::final_end), and counts them. Of
-    /// a key, only the job and the attempt matter.
+    /// Removes those of the attempts that ended before `before` and are [final](Journal::final_end), and counts them.
+    /// Of a key, only the job and the attempt matter.
     pub async fn purge(&mut self, journal: &Journal, keys: &[AttemptKey], before: Time) -> Result<u64, Error> {
         let mut removed = 0;
         for chunk in keys.chunks(MAX_ATTEMPTS) {

@@ -21,8 +21,8 @@ const MAX_JOINED_STATEMENTS: usize = 4;
 
 type RowSink<'a> = &'a mut (dyn FnMut(Row) -> bool + Send);
 
-/// Any of its futures may be dropped half way. Outside a transaction, a read that finds the connection lost is tried once
-/// more on a new one, and a write never is.
+/// Any of its futures may be dropped half way. Outside a transaction, a read that finds the connection lost is tried
+/// once more on a new one, and a write never is.
 pub struct Connection {
     location: Location,
     driver: Option<Driver>,

@@ -47,7 +47,8 @@ impl<'a> Insert<'a> {
         Self { table, key, rest, on_conflict, statements: [const { [const { OnceLock::new() }; ROW_COUNTS.len()] }; 3] }
     }
 
-    /// `values` has one row after another, each with the key's columns first. Only in a transaction is it all or nothing.
+    /// `values` has one row after another, each with the key's columns first. Only in a transaction is it all or
+    /// nothing.
     pub async fn run(&self, connection: &mut Connection, values: &[Value<'_>]) -> Result<(), Error> {
         for (sql, chunk) in self.statements(connection.dialect(), values)? {
             connection.execute(sql, chunk).await?;

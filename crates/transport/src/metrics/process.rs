@@ -1,4 +1,5 @@
-//! The counters and gauges that dbd, the gateway and compute keep as they go. A process is one daemon, so they are statics.
+//! The counters and gauges that dbd, the gateway and compute keep as they go. A process is one daemon, so they are
+//! statics.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

@@ -1,4 +1,5 @@
-//! `gres.conf`. `slurm.conf` says how many devices a node offers; this file adds their types, and which device is which.
+//! `gres.conf`. `slurm.conf` says how many devices a node offers; this file adds their types, and which device is
+//! which.
 //!
 //! Here a node's devices are numbered from 0 in the order of `compute.gres`, so the file decides that order.
 
@@ -76,7 +77,8 @@ impl Import {
         }
     }
 
-    /// Parts the nodes of one line of `slurm.conf` by what they offer, once `gres.conf` has been laid over their `Gres`.
+    /// Parts the nodes of one line of `slurm.conf` by what they offer, once `gres.conf` has been laid over their
+    /// `Gres`.
     pub(super) fn by_devices(&mut self, names: Vec<String>, offer: &Pair) -> Vec<(Vec<String>, String)> {
         // It is listed when the settings refuse it.
         let Ok(mut offered) = gres::list::<Gres>(&offer.value) else { return vec![(names, offer.value.clone())] };

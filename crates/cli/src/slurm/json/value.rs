@@ -44,7 +44,8 @@ impl Json {
     }
 }
 
-/// JSON has no way to hold a byte that is not UTF-8: the string gets the four characters `\xNN` for it, as the tables do.
+/// JSON has no way to hold a byte that is not UTF-8: the string gets the four characters `\xNN` for it, as the tables
+/// do.
 fn string(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

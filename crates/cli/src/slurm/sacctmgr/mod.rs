@@ -1,7 +1,7 @@
 //! `sacctmgr`: shows and changes the account tree, users and QOS.
 //!
-//! A change is worked out here on a copy of the associations, and the difference goes to the controller as one edit. Only
-//! the controller decides who may make it.
+//! A change is worked out here on a copy of the associations, and the difference goes to the controller as one edit.
+//! Only the controller decides who may make it.
 
 mod add;
 mod delete;

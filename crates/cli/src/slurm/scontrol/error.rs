@@ -124,10 +124,10 @@ mod tests {
 
     #[test]
     fn a_miss_is_worded_as_slurm_words_it_with_the_cause_after() {
-        let miss = |job: &str, refusal| job_refused(&JobRefusal { job: job.parse().unwrap(), refusal });
-        assert_eq!(miss("7", RefusalKind::InvalidJob.into()), "Invalid job id specified for job 7");
+        let refused = |job: &str, refusal| job_refused(&JobRefusal { job: job.parse().unwrap(), refusal });
+        assert_eq!(refused("7", RefusalKind::InvalidJob.into()), "Invalid job id specified for job 7");
         assert_eq!(
-            miss("7_[1-3]", RefusalKind::AccessDenied.because("a\nb")),
+            refused("7_[1-3]", RefusalKind::AccessDenied.because("a\nb")),
             "7_1-3: Access/permission denied: a\\nb"
         );
     }

@@ -84,10 +84,10 @@ pub fn send(session: &mut Session, filter: JobFilter, verb: &JobAction) -> Resul
             say(NAME, format!("Changed job {job}"));
         }
     }
-    for miss in &ordered.refusals {
-        match miss.refusal.kind {
-            RefusalKind::InvalidJob => session.fail_quietly(Complaint::JobRefused(miss.clone()))?,
-            _ => session.fail(Complaint::JobRefused(miss.clone()))?,
+    for refused in &ordered.refusals {
+        match refused.refusal.kind {
+            RefusalKind::InvalidJob => session.fail_quietly(Complaint::JobRefused(refused.clone()))?,
+            _ => session.fail(Complaint::JobRefused(refused.clone()))?,
         }
     }
     Ok(!(ordered.reached.is_empty() && ordered.refusals.is_empty()))

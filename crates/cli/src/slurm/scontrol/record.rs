@@ -1,7 +1,8 @@
 //! The layout of what `scontrol show` prints: `Key=value` words, on indented lines or on one.
 //!
 //! Clients cut a record at its blanks and take the first or last word with the key that they want. So every value is
-//! escaped here, whoever wrote it, and so is the `=` of anything in a value that would pass for one of the record's keys.
+//! escaped here, whoever wrote it, and so is the `=` of anything in a value that would pass for one of the record's
+//! keys.
 
 use std::fmt::Display;
 

@@ -28,7 +28,8 @@ pub fn relay(grant: &Grant, invocation: &Invocation) -> Result<u8, Error> {
     Session::open(grant, invocation, Role::Launcher)?.run()
 }
 
-/// As [`relay`], beside the srun that started the step and with no say in its fate. Of `invocation`, only the routes, `label`,
+/// As [`relay`], beside the srun that started the step and with no say in its fate. Of `invocation`, only the routes,
+/// `label`,
 /// `pty` and `quiet` count.
 pub fn watch(grant: &Grant, invocation: &Invocation) -> Result<u8, Error> {
     let session = u64::from_ne_bytes(ipc::random::bytes()?).max(1);

@@ -221,7 +221,7 @@ impl Harness {
         let order = JobOrder { filter: JobFilter { jobs: vec![Selector::of(job)], ..Default::default() }, verb };
         let token = Token(0, self.new_id());
         let answer = self.run(Command::Order { caller: ALICE, token, order, recalled: Vec::new() });
-        assert!(matches!(&answer, Answer::Ordered { refusals: misses, .. } if misses.is_empty()), "{answer:?}");
+        assert!(matches!(&answer, Answer::Ordered { refusals, .. } if refusals.is_empty()), "{answer:?}");
     }
 
     pub fn report(&mut self, job: JobId, report: Report) {

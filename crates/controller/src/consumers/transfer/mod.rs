@@ -1,6 +1,7 @@
 //! The commit loop's part in file transfer. It never waits for the spool's disk: the links read and write that.
 //!
-//! Only the stage of each job's outputs and of its log is in the journal. The rest is found again from the jobs after a restart.
+//! Only the stage of each job's outputs and of its log is in the journal. The rest is found again from the jobs after a
+//! restart.
 
 mod access;
 mod delivery;

@@ -304,7 +304,7 @@ async fn an_arrays_description_is_stored_once_until_its_last_task_is_purged() {
 }
 
 #[tokio::test]
-async fn tasks_that_a_restored_journal_starts_again_are_booked() {
+async fn tasks_that_a_restored_journal_starts_again_are_recorded() {
     let before = [vec![submitted(array(1, 0, 2)), split(1, 2, 0), split(1, 3, 1)], ran(3, 1000, JobState::Completed)];
     let again = [vec![split(1, 1001, 0), split(1, 1002, 1)], ran(1002, 9000, JobState::Failed)];
     let (_folder, mut accounts) = filled(&[before.concat(), again.concat()].concat()).await;
