@@ -37,10 +37,8 @@ fn a_snapshot_keeps_the_queue_and_its_scripts_and_lets_the_rest_go() {
     cluster.kill("controller");
     cluster.sh(&format!("scontrol release {held}"));
     cluster.await_output("cat out1 out2 out3", "kept\nkept\nkept");
-    assert_eq!(
-        cluster.sh("sacct -XnP -S now-1hour -o State | cut -c1-9 | sort | uniq -c | xargs"),
-        "24 CANCELLED 3 COMPLETED"
-    );
+    let states = "sacct -XnP -S now-1hour -o State | cut -c1-9 | sort | uniq -c | xargs";
+    cluster.await_output(states, "24 CANCELLED 3 COMPLETED");
 }
 
 #[test]
