@@ -243,7 +243,7 @@ impl State {
     fn exemption_ends(&self) -> impl Iterator<Item = Time> {
         let exempting = self.associations().qos.values().filter(|qos| qos.exempt_seconds > 0 && !self.queue.is_empty());
         exempting.flat_map(|qos| {
-            let exemption = TimeLimit::from_seconds(qos.exempt_seconds);
+            let exemption = TimeLimit::from_seconds(qos.exempt_seconds.into());
             let jobs = self.active_jobs().filter(|job| job.is_running() && job.spec.qos.as_str() == qos.name);
             jobs.filter_map(move |job| Some(job.run()?.clock.runs_out(exemption)))
         })
