@@ -23,6 +23,9 @@ use transport::Authority;
 
 const FEW: u64 = 1000;
 const RESTARTS: u32 = 15;
+/// An emulated node holds its socket and its watermark open.
+const FILES_PER_NODE: u64 = 2;
+const SPARE_FILES: u64 = 1000;
 
 #[derive(Parser)]
 struct Options {
@@ -42,6 +45,10 @@ fn main() {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
+    if options.parts.iter().any(|part| part == "nodes") {
+        let most = files.maximum.map_or(u64::MAX, |limit| limit.saturating_sub(SPARE_FILES) / FILES_PER_NODE);
+        assert!(options.nodes <= most, "the limit on open files allows {most} emulated nodes: pass --nodes {most}");
+    }
     for part in &options.parts {
         let cluster = Cluster::start(&["--set", "controller.min-job-age=0", "--set", "log-level=warn"]);
         match part.as_str() {
