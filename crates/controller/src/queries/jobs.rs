@@ -25,6 +25,8 @@ const PAGE_SCAN: usize = 2000;
 const PAGE_SCAN_PACKED: usize = 200;
 /// The most jobs on a page that are given a forecast or an explanation, each of which searches the whole cluster.
 const PAGE_FORECASTS: usize = 100;
+/// About what a brief takes besides its name and partitions. Measuring one costs as much as making it.
+const BRIEF_BYTES: usize = 40;
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> JobPage {
@@ -79,7 +81,7 @@ impl<'a> Listing<'a> {
         let query = self.query;
         if query.brief && job.is_pending() && job.array.is_none() {
             let brief = self.views.viewer.brief(job);
-            self.bytes += brief.encoded_len();
+            self.bytes += BRIEF_BYTES + brief.name.len() + brief.partitions.len();
             self.page.briefs.push(brief);
             return;
         }
