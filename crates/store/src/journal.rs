@@ -194,10 +194,18 @@ impl Journal {
         let mut snapshot = Snapshot::default();
         let mut count = None;
         let mut has_checksums = false;
-        let mut take = |row: Row| {
+        // One at a time, as the driver would read fifty ahead, and its thread would keep that memory.
+        let sql = "SELECT part, position, bytes, checksum FROM snapshot WHERE part >= ? ORDER BY part LIMIT 1";
+        let mut first_position = None;
+        let mut next = COUNT_OF_PARTS;
+        while let Some(row) = self.connection.row(sql, &values![next]).await? {
             let part = row.get(0)?;
             let position = row.get::<i64>(1)?;
             let bytes = verified_bytes(&row, 2, &[part, position]).ok_or(Corruption::SnapshotPart(part))?;
+            if *first_position.get_or_insert(position) != position {
+                // A later leader has replaced the snapshot meanwhile.
+                return Err(Error::Deposed);
+            }
             has_checksums |= row.get::<Option<i64>>(3)?.is_some();
             snapshot.position = position as u64;
             if part == COUNT_OF_PARTS {
@@ -205,10 +213,8 @@ impl Journal {
             } else {
                 snapshot.parts.push(bytes.to_vec());
             }
-            Ok(true)
-        };
-        let sql = "SELECT part, position, bytes, checksum FROM snapshot WHERE part >= ? ORDER BY part";
-        self.connection.each(sql, &values![COUNT_OF_PARTS], &mut take).await?;
+            next = part + 1;
+        }
         if has_checksums && count != Some(snapshot.parts.len() as u64) {
             return Err(Corruption::MissingSnapshotPart.into());
         }
@@ -283,7 +289,7 @@ impl Journal {
         let sql = "SELECT record, checksum FROM outcomes WHERE id = ?";
         let Some(row) = self.connection.row(sql, &values![key]).await? else { return Ok(None) };
         let record = verified_bytes(&row, 0, &[key]).ok_or(Corruption::Outcome(id))?;
-        Ok(Some(Outcome::decode(record)?))
+        Ok(Some(Outcome { id, ..Outcome::decode(record)? }))
     }
 
     /// The job that this token submitted, if it has left memory.
@@ -343,7 +349,8 @@ async fn write_commit(connection: &mut Connection, last: u64, commit: &Commit) -
     for outcome in &commit.outcomes {
         let token = outcome.token.map(|token| token.to_bytes().to_vec());
         let id = outcome.id.0 as i64;
-        let record = outcome.encode_to_vec();
+        // These rows are kept for good, so the record does not repeat the key.
+        let record = Outcome { id: JobId::default(), ..outcome.clone() }.encode_to_vec();
         let sum = checksum(&[id], &record);
         outcomes.extend(values![id, outcome.uid.0, token, record, sum]);
     }
