@@ -12,8 +12,8 @@ use crate::cost::Pricing;
 use crate::error::QueryError;
 use crate::search::Search;
 
-/// The rows that one page looks at.
-const PAGE_ROWS: usize = 1000;
+/// The rows that one page looks at. `sacct` holds two pages at a time.
+const PAGE_ROWS: usize = 300;
 /// A page stops with the record, or before the step, that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
 

@@ -12,8 +12,9 @@ mod select;
 mod units;
 
 use std::io::{self, BufWriter, Write};
+use std::thread;
 
-use api::{AccountsQuery, Client};
+use api::{AccountsPage, AccountsQuery, Client};
 use model::grammar::date::Towards;
 use model::{JobIdentity, JobState, Megabytes, Reason, RefusalKind, Text, Time};
 
@@ -98,8 +99,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let line_filter = LineFilter::new(&options);
     let mut style = options.style.clone();
     let mut first = true;
-    for page in Client::default().accounts(query) {
-        let page = page?;
+    show_pages(query, |page| {
         if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
             style.likely_node = Some(leanest_node()?);
         }
@@ -109,9 +109,26 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         for record in page.records {
             line_filter.lines(record, page.now, &style, |line| listing.row(&mut out, |read| read(line)))?;
         }
-        out.flush()?;
-    }
+        Ok(out.flush()?)
+    })?;
     Ok(0)
+}
+
+/// Asks for the next page while `show` has this one, since reading and printing take about equally long.
+fn show_pages(query: AccountsQuery, mut show: impl FnMut(AccountsPage) -> Result<(), Error>) -> Result<(), Error> {
+    let mut client = Client::default();
+    let mut pages = client.accounts(query);
+    let mut ahead = None;
+    while let Some(page) = ahead.take().or_else(|| pages.next()).transpose()? {
+        thread::scope(|scope| {
+            if page.next.is_some() {
+                // A user at their limit of processes gets no thread, and then the loop asks.
+                let _ = thread::Builder::new().spawn_scoped(scope, || ahead = pages.next());
+            }
+            show(page)
+        })?;
+    }
+    Ok(())
 }
 
 /// `variable` is the value of `SACCT_FORMAT`.
