@@ -115,7 +115,7 @@ fn delivered_output_replaces_an_earlier_jobs_and_keeps_that_of_other_tasks_and_a
 #[test]
 fn a_job_is_counted_and_mailed_about_once_its_output_is_settled() {
     let folder = tempfile::tempdir().unwrap();
-    let program = folder.path().join("mail");
+    let program = folder.path().join("send-mail");
     let mail = folder.path().join("mail");
     std::fs::write(&program, format!("#!/bin/sh\necho \"$SLURM_JOB_STATE\" >>{}\n", mail.display())).unwrap();
     for path in [&program, folder.path()] {
