@@ -13,7 +13,7 @@ use crate::error::QueryError;
 use crate::search::Search;
 
 /// The rows that one page looks at. `sacct` holds two pages at a time.
-const PAGE_ROWS: usize = 300;
+const PAGE_ROWS: usize = 200;
 /// A page stops with the record, or before the step, that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
 
