@@ -30,6 +30,10 @@ const UNAUTHENTICATED: usize = 4096;
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     tokio::spawn(files::sweep(shared.clone()));
+    // After a restart every node dials at once. Those beyond tokio's backlog of 128 would wait seconds to try again.
+    if let Err(error) = rustix::net::listen(&listener, UNAUTHENTICATED as i32) {
+        tracing::warn!("cannot lengthen the backlog of links: {error}");
+    }
     let permits = Arc::new(Semaphore::new(UNAUTHENTICATED));
     for id in (0..).map(LinkId) {
         let Ok(permit) = permits.clone().acquire_owned().await else { return };
