@@ -1,5 +1,7 @@
 //! Each request with the type of its answer.
 
+use std::thread;
+
 use model::{
     AssociationEdit, ClusterOrder, Ending, Forecast, JobAction, JobFilter, JobId, JobOrder, NodeOrder, NodeView,
     RefusalKind, Selector,
@@ -213,6 +215,26 @@ impl Client {
             }
             Some(page)
         })
+    }
+
+    /// Gives `read` each page of [`Client::accounts`], and asks for the next one meanwhile. For long listings.
+    pub fn read_accounts<E: From<Error>>(
+        &mut self,
+        query: AccountsQuery,
+        mut read: impl FnMut(AccountsPage) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut pages = self.accounts(query);
+        let mut ahead = None;
+        while let Some(page) = ahead.take().or_else(|| pages.next()).transpose()? {
+            thread::scope(|scope| {
+                if page.next.is_some() {
+                    // A user at their limit of processes gets no thread, and then the loop asks.
+                    let _ = thread::Builder::new().spawn_scoped(scope, || ahead = pages.next());
+                }
+                read(page)
+            })?;
+        }
+        Ok(())
     }
 
     /// The jobs that `filter` selects, as the accounts have them, without their steps.

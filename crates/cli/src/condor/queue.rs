@@ -232,8 +232,12 @@ fn history(words: Vec<Text>) -> Result<u8, Error> {
     let limit = options.limit.unwrap_or(usize::MAX);
     let mut jobs = Vec::<JobView>::new();
     let query = AccountsQuery { filter, since: Some(Time(0)), allocations_only: true, ..AccountsQuery::default() };
-    for page in Client::default().accounts(query) {
-        let page = page?;
+    let keep_to_limit = |jobs: &mut Vec<JobView>| {
+        jobs.sort_by_key(|job| (job.ended(), job.family(), job.task()));
+        let spare = jobs.len().saturating_sub(limit);
+        jobs.drain(if options.forwards { jobs.len() - spare..jobs.len() } else { 0..spare });
+    };
+    Client::default().read_accounts(query, |page| -> Result<(), Error> {
         for mut job in page.records.into_iter().map(|record| record.job) {
             // The accounts need not have heard that its nodes are clear.
             if let Some(run) = &mut job.run {
@@ -244,10 +248,13 @@ fn history(words: Vec<Text>) -> Result<u8, Error> {
                 jobs.push(job);
             }
         }
-        jobs.sort_by_key(|job| (job.ended(), job.family(), job.task()));
-        let spare = jobs.len().saturating_sub(limit);
-        jobs.drain(if options.forwards { jobs.len() - spare..jobs.len() } else { 0..spare });
-    }
+        // Sorting after every page would take time with the square of the history's length.
+        if jobs.len() / 2 > limit {
+            keep_to_limit(&mut jobs);
+        }
+        Ok(())
+    })?;
+    keep_to_limit(&mut jobs);
     let mut ads = options.choice.among(&jobs, &plans);
     let mut out = BufWriter::new(io::stdout().lock());
     ads.sort_by_key(|ad| ad.job.ended());

@@ -13,8 +13,7 @@ pub fn read(from: Option<&str>, to: Option<&str>) -> Result<(SnapshotHead, Vec<A
     let to = time(to)?;
     let mut arrivals = Vec::new();
     let query = AccountsQuery { since: Some(from), until: to, allocations_only: true, ..AccountsQuery::default() };
-    for page in Client::default().accounts(query) {
-        let page = page?;
+    Client::default().read_accounts(query, |page| -> Result<(), Error> {
         let jobs = page.records.into_iter().filter(|record| !record.continued).map(|record| record.job);
         for job in jobs.filter(|job| job.submitted >= from && to.is_none_or(|to| job.submitted < to)) {
             let (Some(started), Some(_)) = (job.started(), job.ended()) else { continue };
@@ -30,7 +29,8 @@ pub fn read(from: Option<&str>, to: Option<&str>) -> Result<(SnapshotHead, Vec<A
             };
             arrivals.push(Arrival { at, uid: job.uid, request, seconds });
         }
-    }
+        Ok(())
+    })?;
     Ok((cluster()?, arrivals))
 }
 

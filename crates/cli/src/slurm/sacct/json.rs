@@ -32,12 +32,12 @@ pub fn dump(query: AccountsQuery, options: &Options) -> Result<u8, Error> {
         }
         line.step.map_or(Ok(()), |it| dump.push_inner(&step(line, it)))
     };
-    for page in client.accounts(query) {
-        let page = page?;
+    client.read_accounts(query, |page| -> Result<(), Error> {
         for record in page.records {
             line_filter.lines(record, page.now, &style, &mut show)?;
         }
-    }
+        Ok(())
+    })?;
     dump.close(&cluster.policy.cluster, cluster.now)?;
     Ok(0)
 }

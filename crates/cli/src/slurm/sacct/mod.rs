@@ -12,9 +12,8 @@ mod select;
 mod units;
 
 use std::io::{self, BufWriter, Write};
-use std::thread;
 
-use api::{AccountsPage, AccountsQuery, Client};
+use api::{AccountsQuery, Client};
 use model::grammar::date::Towards;
 use model::{JobIdentity, JobState, Megabytes, Reason, RefusalKind, Text, Time};
 
@@ -99,7 +98,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let line_filter = LineFilter::new(&options);
     let mut style = options.style.clone();
     let mut first = true;
-    show_pages(query, |page| {
+    Client::default().read_accounts(query, |page| -> Result<(), Error> {
         if shows_request && style.likely_node.is_none() && page.records.iter().any(|record| record.job.run.is_none()) {
             style.likely_node = Some(leanest_node()?);
         }
@@ -112,23 +111,6 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         Ok(out.flush()?)
     })?;
     Ok(0)
-}
-
-/// Asks for the next page while `show` has this one, since reading and printing take about equally long.
-fn show_pages(query: AccountsQuery, mut show: impl FnMut(AccountsPage) -> Result<(), Error>) -> Result<(), Error> {
-    let mut client = Client::default();
-    let mut pages = client.accounts(query);
-    let mut ahead = None;
-    while let Some(page) = ahead.take().or_else(|| pages.next()).transpose()? {
-        thread::scope(|scope| {
-            if page.next.is_some() {
-                // A user at their limit of processes gets no thread, and then the loop asks.
-                let _ = thread::Builder::new().spawn_scoped(scope, || ahead = pages.next());
-            }
-            show(page)
-        })?;
-    }
-    Ok(())
 }
 
 /// `variable` is the value of `SACCT_FORMAT`.
