@@ -241,11 +241,12 @@ impl State {
 
     /// When each running job of a QOS with a `PreemptExemptTime` loses that protection, if any job waits.
     fn exemption_ends(&self) -> impl Iterator<Item = Time> {
-        let exempting = self.associations().qos.values().filter(|qos| qos.exempt_seconds > 0 && !self.queue.is_empty());
-        exempting.flat_map(|qos| {
-            let exemption = TimeLimit::from_seconds(qos.exempt_seconds.into());
-            let jobs = self.active_jobs().filter(|job| job.is_running() && job.spec.qos.as_str() == qos.name);
-            jobs.filter_map(move |job| Some(job.run()?.clock.runs_out(exemption)))
+        let every_qos = &self.associations().qos;
+        let matters = !self.queue.is_empty() && every_qos.values().any(|qos| qos.exempt_seconds > 0);
+        let running = matters.then(|| self.active_jobs()).into_iter().flatten().filter(|job| job.is_running());
+        running.filter_map(|job| {
+            let qos = every_qos.get(job.spec.qos.as_str()).filter(|qos| qos.exempt_seconds > 0)?;
+            Some(job.run()?.clock.runs_out(TimeLimit::from_seconds(qos.exempt_seconds.into())))
         })
     }
 
