@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use store::spool::Spool;
 use store::{Database, Lease, Location};
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use transport::{Authority, Backoff, Identity};
 
@@ -139,7 +138,7 @@ async fn lead(
     let mut spool = Spool::under(&databases.spool, lease).await.map_err(Error::Spool)?;
     spool_folders::migrate(&options.state, &mut spool).await?;
 
-    let bound = TcpListener::bind(&options.listen).await;
+    let bound = links::listen(&options.listen).await;
     let listener = bound.map_err(|source| Error::Listen { address: options.listen.clone(), source })?;
     let epoch = durable.journal.epoch();
     let jobs = durable.state().job_count();

@@ -9,6 +9,7 @@ mod link;
 mod members;
 mod spool;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,12 +29,15 @@ use crate::input::Input;
 /// How many connections may be at their handshake, or joining. Anybody on the network can open one.
 const UNAUTHENTICATED: usize = 4096;
 
+pub async fn listen(address: &str) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await?;
+    // After a restart every node dials at once. Those beyond tokio's backlog of 128 would wait seconds to try again.
+    rustix::net::listen(&listener, UNAUTHENTICATED as i32)?;
+    Ok(listener)
+}
+
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     tokio::spawn(files::sweep(shared.clone()));
-    // After a restart every node dials at once. Those beyond tokio's backlog of 128 would wait seconds to try again.
-    if let Err(error) = rustix::net::listen(&listener, UNAUTHENTICATED as i32) {
-        tracing::warn!("cannot lengthen the backlog of links: {error}");
-    }
     let permits = Arc::new(Semaphore::new(UNAUTHENTICATED));
     for id in (0..).map(LinkId) {
         let Ok(permit) = permits.clone().acquire_owned().await else { return };
