@@ -196,13 +196,12 @@ impl Journal {
         let mut has_checksums = false;
         // One at a time, as the driver would read fifty ahead, and its thread would keep that memory.
         let sql = "SELECT part, position, bytes, checksum FROM snapshot WHERE part >= ? ORDER BY part LIMIT 1";
-        let mut first_position = None;
         let mut next = COUNT_OF_PARTS;
         while let Some(row) = self.connection.row(sql, &values![next]).await? {
             let part = row.get(0)?;
             let position = row.get::<i64>(1)?;
             let bytes = verified_bytes(&row, 2, &[part, position]).ok_or(Corruption::SnapshotPart(part))?;
-            if *first_position.get_or_insert(position) != position {
+            if next != COUNT_OF_PARTS && position as u64 != snapshot.position {
                 // A later leader has replaced the snapshot meanwhile.
                 return Err(Error::Deposed);
             }

@@ -53,4 +53,12 @@ pub async fn what_is_committed_is_read_again(location: &Location) {
         tamperer.execute(change, &[]).await.unwrap();
         assert!(matches!(journal.snapshot().await, Err(Error::Corrupt(_))), "{change}");
     }
+
+    // What a reader sees if another leader replaces the snapshot between two of its parts.
+    let parts = || [SnapshotPiece::Part(vec![1]), SnapshotPiece::Part(vec![2])].into_iter();
+    journal.save_snapshot(8, 2, parts()).await.unwrap();
+    let later = tamperer.integer("SELECT checksum FROM snapshot WHERE part = 1", &[]).await.unwrap().unwrap();
+    journal.save_snapshot(7, 2, parts()).await.unwrap();
+    tamperer.execute("UPDATE snapshot SET position = 8, checksum = ? WHERE part = 1", &values![later]).await.unwrap();
+    assert!(matches!(journal.snapshot().await, Err(Error::Deposed)));
 }
