@@ -16,7 +16,8 @@ use crate::quota::{Disk, Queued};
 use crate::snapshot::{self, PART_BYTES};
 
 /// A snapshot is taken once the journal has grown by this much, or by the last snapshot's size if that is more.
-const SNAPSHOT_AFTER_BYTES: usize = 8 << 20;
+/// A restart replays up to that much, at about 60 ms a megabyte.
+const SNAPSHOT_AFTER_BYTES: usize = 4 << 20;
 
 pub struct DurableState {
     state: State,
