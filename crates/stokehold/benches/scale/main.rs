@@ -269,11 +269,14 @@ fn history(cluster: &Cluster, jobs: u64) {
         let restarts = (0..RESTARTS).map(|_| {
             run_jobs(cluster, &pool, FEW);
             let_dbd_catch_up(cluster);
+            // The larger steps above can miss the cycle's peak.
+            journal = journal.max(journal_bytes(cluster) / f64::from(1 << 20));
             // Dev mode pauses before it restarts a daemon that keeps dying young.
             std::thread::sleep(Duration::from_secs(1));
             restart(cluster)
         });
-        [memory, journal, restarts.sum::<f64>() / f64::from(RESTARTS), file as f64]
+        let mean_restart = restarts.sum::<f64>() / f64::from(RESTARTS);
+        [memory, journal, mean_restart, file as f64]
     };
     let first = (jobs / 10).max(10 * FEW);
     let few = after(first);
