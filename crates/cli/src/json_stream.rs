@@ -20,32 +20,32 @@ enum Container {
 }
 
 impl JsonStream {
-    pub fn begin_object(&mut self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn begin_object(&mut self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
         self.before_value(out)?;
         self.open.push(Container::Object { is_empty: true });
         self.formatter.begin_object(out)
     }
 
     /// A field of the open object, whose list [`Self::value`] and [`Self::begin_object`] add to.
-    pub fn begin_list(&mut self, out: &mut dyn Write, key: &str) -> io::Result<()> {
+    pub fn begin_list(&mut self, out: &mut (impl Write + ?Sized), key: &str) -> io::Result<()> {
         self.key(out, key)?;
         self.open.push(Container::List { is_empty: true });
         self.formatter.begin_array(out)
     }
 
-    pub fn field(&mut self, out: &mut dyn Write, key: &str, value: &impl Serialize) -> io::Result<()> {
+    pub fn field(&mut self, out: &mut (impl Write + ?Sized), key: &str, value: &impl Serialize) -> io::Result<()> {
         self.key(out, key)?;
         self.value(out, value)
     }
 
-    pub fn value(&mut self, out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    pub fn value(&mut self, out: &mut (impl Write + ?Sized), value: &impl Serialize) -> io::Result<()> {
         self.before_value(out)?;
-        value.serialize(&mut Serializer::with_formatter(Ascii(out), self.formatter.clone()))?;
+        value.serialize(&mut Serializer::with_formatter(Ascii(&mut *out), self.formatter.clone()))?;
         self.after_value(out)
     }
 
     /// Closes lists and objects until `depth` of them are open. With none, the document is complete.
-    pub fn close_to(&mut self, out: &mut dyn Write, depth: usize) -> io::Result<()> {
+    pub fn close_to(&mut self, out: &mut (impl Write + ?Sized), depth: usize) -> io::Result<()> {
         while self.open.len() > depth {
             match self.open.pop() {
                 Some(Container::List { .. }) => self.formatter.end_array(out)?,
@@ -56,23 +56,23 @@ impl JsonStream {
         Ok(())
     }
 
-    fn key(&mut self, out: &mut dyn Write, key: &str) -> io::Result<()> {
+    fn key(&mut self, out: &mut (impl Write + ?Sized), key: &str) -> io::Result<()> {
         if let Some(Container::Object { is_empty }) = self.open.last_mut() {
             self.formatter.begin_object_key(out, std::mem::take(is_empty))?;
         }
-        serde_json::to_writer(Ascii(out), key)?;
+        serde_json::to_writer(Ascii(&mut *out), key)?;
         self.formatter.end_object_key(out)?;
         self.formatter.begin_object_value(out)
     }
 
-    fn before_value(&mut self, out: &mut dyn Write) -> io::Result<()> {
+    fn before_value(&mut self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
         match self.open.last_mut() {
             Some(Container::List { is_empty }) => self.formatter.begin_array_value(out, std::mem::take(is_empty)),
             _ => Ok(()),
         }
     }
 
-    fn after_value(&mut self, out: &mut dyn Write) -> io::Result<()> {
+    fn after_value(&mut self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
         match self.open.last() {
             Some(Container::List { .. }) => self.formatter.end_array_value(out),
             Some(Container::Object { .. }) => self.formatter.end_object_value(out),
@@ -82,13 +82,17 @@ impl JsonStream {
 }
 
 /// Escapes what `serde_json` leaves in a string beyond printable ASCII, so that nothing can steer a terminal. It is
-/// handed whole characters.
-struct Ascii<'a>(&'a mut dyn Write);
+/// handed whole characters, a few at a time: through a `dyn Write`, a long listing is markedly slower.
+struct Ascii<W>(W);
 
-impl Write for Ascii<'_> {
+impl<W: Write> Write for Ascii<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         if bytes.iter().all(|byte| *byte <= b'~') {
-            return self.0.write(bytes);
+            return self.0.write_all(bytes);
         }
         for unit in String::from_utf8_lossy(bytes).encode_utf16() {
             match u8::try_from(unit) {
@@ -96,7 +100,7 @@ impl Write for Ascii<'_> {
                 _ => write!(self.0, "\\u{unit:04x}")?,
             }
         }
-        Ok(bytes.len())
+        Ok(())
     }
 
     fn flush(&mut self) -> io::Result<()> {
