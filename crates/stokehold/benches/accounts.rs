@@ -7,6 +7,7 @@
 
 #[path = "../tests/cluster/mod.rs"]
 mod cluster;
+mod turns;
 
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
@@ -23,6 +24,7 @@ use model::{
 use proto::Message;
 use store::accounts::{Accounts, Archived, SCHEMA};
 use test_server::{Kind, Server};
+use turns::{give_way, in_turns, median, milliseconds};
 
 /// The history grows longer, not denser: each user has 25 jobs a day.
 const USERS: u64 = 200;
@@ -30,7 +32,9 @@ const SPACING_MS: u64 = DAY_MS / (25 * USERS);
 const DAY_MS: u64 = 86_400_000;
 /// The start of 2020.
 const FIRST_MS: u64 = 1_577_836_800_000;
-const ROUNDS: u64 = 201;
+const TURNS: usize = 101;
+const LOOK_UPS_IN_A_TURN: usize = 15;
+const LINES_IN_A_TURN: u64 = 50_000;
 /// What a process's peak may grow by and still count as the same, in kilobytes.
 const SLACK: u64 = 8192;
 
@@ -110,16 +114,10 @@ async fn fill(cluster: &Cluster, settings: &model::database::Database, ids: Rang
     lease.resign(database.location()).await;
 }
 
-/// Of `look`, about jobs from all over the history. In milliseconds.
-fn median(jobs: u64, mut look: impl FnMut(u64)) -> f64 {
-    let timed = (0..ROUNDS).map(|round| {
-        let began = Instant::now();
-        look(1 + round * 2_654_435_761 % jobs);
-        began.elapsed()
-    });
-    let mut times: Vec<Duration> = timed.collect();
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1000.0
+/// The median for `look`, about jobs from all over the history.
+fn look_up_ms(jobs: u64, mut look: impl FnMut(u64)) -> f64 {
+    let mut ids = (0..).map(|count: u64| 1 + count * 2_654_435_761 % jobs);
+    in_turns(TURNS, || median(ids.by_ref().take(LOOK_UPS_IN_A_TURN).map(|id| milliseconds(|| look(id)))))
 }
 
 /// Each command, and then its question alone, as the start of a process would hide some of any growth.
@@ -142,10 +140,10 @@ fn look_ups(cluster: &Cluster, jobs: u64) -> [f64; 4] {
     };
     let job_query = |id| AccountsQuery { filter: JobFilter::of(Selector::of(JobId(id))), ..AccountsQuery::default() };
     [
-        median(jobs, |id| sacct(id, format!("-P -j {id}"))),
-        median(jobs, |id| ask(id, job_query(id))),
-        median(jobs, |id| sacct(id, format!("-P -u {} -S uts{} -E uts{}", owner(id), day(id).0, day(id).1))),
-        median(jobs, |id| ask(id, day_query(id))),
+        look_up_ms(jobs, |id| sacct(id, format!("-P -j {id}"))),
+        look_up_ms(jobs, |id| ask(id, job_query(id))),
+        look_up_ms(jobs, |id| sacct(id, format!("-P -u {} -S uts{} -E uts{}", owner(id), day(id).0, day(id).1))),
+        look_up_ms(jobs, |id| ask(id, day_query(id))),
     ]
 }
 
@@ -157,6 +155,8 @@ fn peak(pid: impl std::fmt::Display) -> Option<u64> {
 
 /// The seconds that it takes, and the peak of each process that the records pass through.
 fn export(cluster: &Cluster, jobs: u64) -> (f64, [u64; 4]) {
+    give_way();
+    let mut waited = Duration::ZERO;
     let began = Instant::now();
     let mut sacct = cluster.command("sacct");
     let mut child = sacct.args(["-anP", "-S", "2019-01-01", "--long"]).stdout(Stdio::piped()).spawn().unwrap();
@@ -168,10 +168,14 @@ fn export(cluster: &Cluster, jobs: u64) -> (f64, [u64; 4]) {
             own = peak(child.id()).unwrap_or(own);
         }
         lines += 1;
+        // Meanwhile the full pipe holds sacct up.
+        if lines % LINES_IN_A_TURN == 0 {
+            waited += give_way();
+        }
     }
     assert!(child.wait().unwrap().success() && lines == 2 * jobs, "{lines} lines for {jobs} jobs");
     let daemon = |name| peak(cluster.pid(name)).unwrap();
-    (began.elapsed().as_secs_f64(), [own, daemon("gateway"), daemon("controller"), daemon("dbd")])
+    ((began.elapsed() - waited).as_secs_f64(), [own, daemon("gateway"), daemon("controller"), daemon("dbd")])
 }
 
 fn main() -> ExitCode {

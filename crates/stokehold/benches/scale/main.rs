@@ -8,6 +8,8 @@
 #[path = "../../tests/cluster/mod.rs"]
 mod cluster;
 mod pool;
+#[path = "../turns/mod.rs"]
+mod turns;
 
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
@@ -20,8 +22,12 @@ use cluster::Cluster;
 use pool::{ENDLESS, Pool};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use transport::Authority;
+use turns::{give_way, in_turns, median, milliseconds};
 
 const FEW: u64 = 1000;
+/// How often a figure is measured, if that takes a moment, and if it takes many seconds.
+const MANY_TURNS: usize = 15;
+const FEW_TURNS: usize = 3;
 const RESTARTS: u32 = 15;
 /// An emulated node holds its socket and its watermark open.
 const FILES_PER_NODE: u64 = 2;
@@ -92,18 +98,11 @@ fn cpu_ms(cluster: &Cluster, daemon: &str) -> f64 {
 /// The median, as an ordinary user.
 fn command_ms(cluster: &Cluster, words: &str) -> f64 {
     let (program, arguments) = words.split_once(' ').unwrap();
-    let once = |_| {
+    median((0..41).map(|_| {
         let mut command = cluster.command(program);
-        let began = Instant::now();
-        assert!(
-            command.args(arguments.split(' ')).uid(65534).stdout(Stdio::null()).status().unwrap().success(),
-            "{words}"
-        );
-        began.elapsed().as_secs_f64() * 1000.0
-    };
-    let mut times: Vec<f64> = (0..41).map(once).collect();
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
+        command.args(arguments.split(' ')).uid(65534).stdout(Stdio::null());
+        milliseconds(|| assert!(command.status().unwrap().success(), "{words}"))
+    }))
 }
 
 /// While `threads` do `load` over and over.
@@ -143,26 +142,27 @@ fn idle(cluster: &Cluster) {
     cluster.sh("srun true");
     let services = ["node1", "gateway", "helper"];
     let cpu = || services.iter().map(|daemon| cpu_ms(cluster, daemon)).sum::<f64>();
-    let before = cpu();
-    std::thread::sleep(Duration::from_secs(10));
-    at_most("an idle node's CPU", (cpu() - before) / 100.0, "% of a core", 0.1);
+    let share = in_turns(FEW_TURNS, || {
+        let before = cpu();
+        std::thread::sleep(Duration::from_secs(10));
+        (cpu() - before) / 100.0
+    });
+    at_most("an idle node's CPU", share, "% of a core", 0.1);
     at_most(
         "its services' memory (PSS)",
         services.iter().map(|daemon| megabytes(cluster, daemon, "smaps_rollup", "Pss:")).sum(),
         "MB",
         30.0,
     );
-    let sbatch = "sbatch -H --wrap true";
+    let sbatch = || command_ms(cluster, "sbatch -H --wrap true");
+    let arrays = || command_ms(cluster, "sbatch -H -a 1-1000000 --wrap true");
     let resident = || megabytes(cluster, "controller", "status", "VmRSS:");
-    let one = command_ms(cluster, sbatch);
+    let one = in_turns(MANY_TURNS, sbatch);
     let before = resident();
-    ratio(
-        "sbatch of one job, and of an array of a million",
-        (one, command_ms(cluster, "sbatch -H -a 1-1000000 --wrap true")),
-        "ms",
-        2.0,
-    );
-    at_most("the controller's memory for 41 such arrays", resident() - before, "MB", 2.0);
+    arrays();
+    let growth = resident() - before;
+    ratio("sbatch of one job, and of an array of a million", (one, in_turns(MANY_TURNS, arrays)), "ms", 2.0);
+    at_most("the controller's memory for 41 such arrays", growth, "MB", 2.0);
     let flood = || {
         let mut client = cluster.client();
         for _ in 0..100 {
@@ -171,7 +171,7 @@ fn idle(cluster: &Cluster) {
     };
     ratio(
         "sbatch alone, and while another user floods 200 connections",
-        (one, beside(200, flood, || command_ms(cluster, sbatch))),
+        (one, in_turns(MANY_TURNS, || beside(200, flood, sbatch))),
         "ms",
         20.0,
     );
@@ -181,7 +181,7 @@ fn queue(cluster: &Cluster, jobs: u64) {
     let pool = pool(cluster, 1);
     let measure = || {
         let_dbd_catch_up(cluster);
-        ["sbatch --wrap true", "squeue -j 500"].map(|words| command_ms(cluster, words))
+        ["sbatch --wrap true", "squeue -j 500"].map(|words| in_turns(MANY_TURNS, || command_ms(cluster, words)))
     };
     pool.submit(FEW, ENDLESS, None);
     let few = measure();
@@ -189,14 +189,15 @@ fn queue(cluster: &Cluster, jobs: u64) {
     let many = measure();
     ratio(&format!("sbatch with {FEW} pending, and with {jobs}"), (few[0], many[0]), "ms", 2.0);
     ratio("squeue -j likewise", (few[1], many[1]), "ms", 2.0);
-    let began = Instant::now();
     let list = || assert!(cluster.command("squeue").stdout(Stdio::null()).status().unwrap().success());
-    let beside_list = beside(1, list, || command_ms(cluster, "sbatch --wrap true"));
-    ratio("sbatch alone, and beside a full squeue", (many[0], beside_list), "ms", 5.0);
-    println!("that squeue: {:.1?}", began.elapsed());
+    let sbatch = || median((0..MANY_TURNS).map(|_| command_ms(cluster, "sbatch --wrap true")));
+    let mut beside_list = Vec::new();
+    let list_ms = in_turns(FEW_TURNS, || milliseconds(|| beside_list.push(beside(1, list, sbatch))));
+    ratio("sbatch alone, and beside a full squeue", (many[0], median(beside_list)), "ms", 5.0);
+    println!("that squeue: {:.1} s", list_ms / 1000.0);
     let peak = || megabytes(cluster, "controller", "status", "VmHWM:");
     at_most(&format!("the controller's peak memory with {jobs} pending jobs"), peak(), "MB", 1024.0);
-    println!("a restart with them: {:.1} s", restart(cluster) / 1000.0);
+    println!("a restart with them: {:.1} s", in_turns(FEW_TURNS, || restart(cluster)) / 1000.0);
     at_most("its peak after that restart", peak(), "MB", 1024.0);
 }
 
@@ -220,36 +221,40 @@ fn restart(cluster: &Cluster) -> f64 {
 
 fn nodes(cluster: &Cluster, nodes: u64) {
     let mut pool = pool(cluster, nodes / 10);
-    let few = run_jobs(cluster, &pool, 2 * nodes);
+    let cpu_for_a_job = |pool: &Pool| {
+        in_turns(MANY_TURNS, || {
+            let cpu = run_jobs(cluster, pool, 2 * nodes);
+            let_dbd_catch_up(cluster);
+            cpu
+        })
+    };
+    let few = cpu_for_a_job(&pool);
     pool.grow_to(nodes);
     ratio(
         &format!("the controller's CPU for a job with {} nodes, and with {nodes}", nodes / 10),
-        (few, run_jobs(cluster, &pool, 2 * nodes)),
+        (few, cpu_for_a_job(&pool)),
         "ms",
         3.0,
     );
-    let synced = pool.counts.synced.load(Ordering::Relaxed);
-    let began = Instant::now();
-    restart(cluster);
     let counts = &pool.counts;
-    patiently(|| {
-        counts.synced.load(Ordering::Relaxed) >= synced + nodes && counts.connected.load(Ordering::Relaxed) == nodes
-    });
-    at_most(
-        "all of them back after a restart, against controller.node-timeout",
-        began.elapsed().as_secs_f64(),
-        "s",
-        300.0,
-    );
+    let reconnect = || {
+        let synced = counts.synced.load(Ordering::Relaxed);
+        restart(cluster);
+        patiently(|| {
+            counts.synced.load(Ordering::Relaxed) >= synced + nodes && counts.connected.load(Ordering::Relaxed) == nodes
+        });
+    };
+    let seconds = in_turns(FEW_TURNS, || milliseconds(reconnect)) / 1000.0;
+    at_most("all of them back after a restart, against controller.node-timeout", seconds, "s", 300.0);
 }
 
-/// The bytes of the commits, the snapshot and the scripts.
-fn journal_bytes(cluster: &Cluster) -> f64 {
+/// Of the commits, the snapshot and the scripts.
+fn journal_megabytes(cluster: &Cluster) -> f64 {
     let mut journal = store::sql::Connection::new(store::Location::File(cluster.path("state/controller/journal.db")));
     let sql = "SELECT SUM(size) FROM (SELECT LENGTH(facts) AS size FROM journal \
         UNION ALL SELECT LENGTH(bytes) FROM snapshot UNION ALL SELECT LENGTH(bytes) FROM blobs)";
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(journal.integer(sql, &[])).unwrap().unwrap() as f64
+    runtime.block_on(journal.integer(sql, &[])).unwrap().unwrap() as f64 / f64::from(1 << 20)
 }
 
 fn history(cluster: &Cluster, jobs: u64) {
@@ -261,7 +266,7 @@ fn history(cluster: &Cluster, jobs: u64) {
         for _ in 0..jobs / (10 * FEW) {
             run_jobs(cluster, &pool, 10 * FEW);
             let_dbd_catch_up(cluster);
-            journal = journal.max(journal_bytes(cluster) / f64::from(1 << 20));
+            journal = journal.max(journal_megabytes(cluster));
             memory = memory.max(megabytes(cluster, "controller", "status", "VmRSS:"));
         }
         let file = std::fs::metadata(cluster.path("state/controller/journal.db")).unwrap().len();
@@ -270,9 +275,10 @@ fn history(cluster: &Cluster, jobs: u64) {
             run_jobs(cluster, &pool, FEW);
             let_dbd_catch_up(cluster);
             // The larger steps above can miss the cycle's peak.
-            journal = journal.max(journal_bytes(cluster) / f64::from(1 << 20));
+            journal = journal.max(journal_megabytes(cluster));
             // Dev mode pauses before it restarts a daemon that keeps dying young.
             std::thread::sleep(Duration::from_secs(1));
+            give_way();
             restart(cluster)
         });
         let mean_restart = restarts.sum::<f64>() / f64::from(RESTARTS);
