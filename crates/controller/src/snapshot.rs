@@ -50,15 +50,20 @@ pub fn restore(parts: Vec<Vec<u8>>, each: impl FnMut(&Job)) -> Result<State, Dec
     let head = SnapshotHead::decode(&head[..])?;
     let mut list = JobList::default();
     let mut damage = None;
-    // One part at a time, and none after a damaged one.
-    let decoded = std::iter::from_fn(|| match list.read(&parts.next()?) {
-        Ok(jobs) => Some(jobs),
-        Err(error) => {
-            damage = Some(error);
-            None
+    let mut part = Vec::new();
+    let mut offset = 0;
+    // One job at a time, and none after a damaged one.
+    let jobs = std::iter::from_fn(|| {
+        while offset == part.len() {
+            part = parts.next()?;
+            offset = 0;
         }
+        let mut rest = &part[offset..];
+        let job = list.read(&mut rest).map_err(|error| damage = Some(error)).ok();
+        offset = part.len() - rest.len();
+        job
     });
-    let state = State::restore(head, decoded.flatten().inspect(each), Some(JOB_CODEC));
+    let state = State::restore(head, jobs.inspect(each), Some(JOB_CODEC));
     damage.map_or(Ok(state), Err)
 }
 

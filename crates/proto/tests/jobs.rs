@@ -76,7 +76,7 @@ fn a_list_carries_each_description_once_and_shares_it_again() {
     assert_eq!(parts.concat().windows(5).filter(|window| window == b"first").count(), 1);
 
     let mut reader = JobList::default();
-    let read: Vec<Job> = parts.iter().flat_map(|part| reader.read(part).unwrap()).collect();
+    let read: Vec<Job> = parts.iter().map(|part| reader.read(&mut &part[..]).unwrap()).collect();
     assert_eq!(read, jobs);
     assert_eq!(read[0].spec.address(), read[3].spec.address());
 }

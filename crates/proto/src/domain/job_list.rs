@@ -29,23 +29,20 @@ impl JobList {
         part.extend(encoded.encode_length_delimited_to_vec());
     }
 
-    pub fn read(&mut self, mut part: &[u8]) -> Result<Vec<Job>, DecodeError> {
-        let mut jobs = Vec::new();
-        while !part.is_empty() {
-            let mut encoded = schema::Job::decode_length_delimited(&mut part)?;
-            let spec = match encoded.spec_number.and_then(|number| self.specs.get(number as usize)) {
-                Some(known) => known.clone(),
-                None => {
-                    let spec = SharedSpec::from_encoded(std::mem::take(&mut encoded.spec))?;
-                    if encoded.spec_number.is_some() {
-                        self.specs.push(spec.clone());
-                    }
-                    spec
+    /// Moves `part` past its first job.
+    pub fn read(&mut self, part: &mut &[u8]) -> Result<Job, DecodeError> {
+        let mut encoded = schema::Job::decode_length_delimited(part)?;
+        let spec = match encoded.spec_number.and_then(|number| self.specs.get(number as usize)) {
+            Some(known) => known.clone(),
+            None => {
+                let spec = SharedSpec::from_encoded(std::mem::take(&mut encoded.spec))?;
+                if encoded.spec_number.is_some() {
+                    self.specs.push(spec.clone());
                 }
-            };
-            jobs.push(with_spec(encoded, spec)?);
-        }
-        Ok(jobs)
+                spec
+            }
+        };
+        with_spec(encoded, spec)
     }
 
     fn number(&mut self, spec: &SharedSpec) -> u32 {

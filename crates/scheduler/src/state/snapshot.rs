@@ -72,7 +72,10 @@ impl State {
                 state.occupy(job.id, &held(&job, on_node), None);
             }
             state.enter(job.into());
-            state.tidy();
+            // One by one, each reuses the last one's memory. Batches would leave the heap full of holes.
+            if state.packs() {
+                state.pack();
+            }
         }
         for id in dependent {
             state.review(id);
