@@ -18,7 +18,7 @@ impl<'a> QueueViews<'a> {
         Self { state, caller, viewer: Viewer::new(state, now).for_reader(caller), views: JobViews::default() }
     }
 
-    pub fn of(&mut self, job: &'a Job) -> QueuedJob {
+    pub fn of(&mut self, job: &Job) -> QueuedJob {
         let audience =
             if self.state.shows_private_fields(self.caller, job) { Audience::Owner } else { Audience::Others };
         let mut view = self.views.of(job, audience);

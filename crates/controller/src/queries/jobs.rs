@@ -1,5 +1,6 @@
 //! Queries about jobs: the listing, a job's script, a ticket for `sattach`, and the live usage for `sstat`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -47,7 +48,7 @@ pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> 
         }
         named.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
     }
-    listing.fill(named.into_values())
+    listing.fill(named.into_values().map(Cow::Borrowed))
 }
 
 /// A page in the making, with what it has cost so far.
@@ -62,12 +63,12 @@ struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    fn fill(mut self, candidates: impl Iterator<Item = &'a Job>) -> JobPage {
+    fn fill(mut self, candidates: impl Iterator<Item = Cow<'a, Job>>) -> JobPage {
         let filter = &self.query.filter;
         let most_scanned = if self.state.packs() { PAGE_SCAN_PACKED } else { PAGE_SCAN };
         for (scanned, job) in candidates.enumerate() {
-            if filter.may_match(job.uid, job.state()) && filter.describes(job) && self.state.shows(self.caller, job) {
-                self.add(job);
+            if filter.may_match(job.uid, job.state()) && filter.describes(&job) && self.state.shows(self.caller, &job) {
+                self.add(&job);
             }
             if self.bytes >= PAGE_BYTES || scanned >= most_scanned || self.forecasts >= PAGE_FORECASTS {
                 self.page.next = Some(job.id);
@@ -77,7 +78,7 @@ impl<'a> Listing<'a> {
         self.page
     }
 
-    fn add(&mut self, job: &'a Job) {
+    fn add(&mut self, job: &Job) {
         let query = self.query;
         if query.brief && job.is_pending() && job.array.is_none() {
             let brief = self.views.viewer.brief(job);

@@ -108,17 +108,17 @@ impl State {
 
     /// In order of id, from the one after `after`. Each takes up its full size until the next [`State::tidy`].
     pub fn jobs_after(&self, after: JobId) -> impl Iterator<Item = &Job> {
-        self.jobs.after(after, |_, _| true)
+        self.jobs.after(after)
     }
 
-    /// As [`State::jobs_after`], passing quickly over those of other users and states than the filter's.
-    pub fn candidates(&self, after: JobId, filter: &JobFilter) -> impl Iterator<Item = &Job> {
-        self.jobs.after(after, |uid, state| filter.may_match(uid, state))
+    /// As [`State::scan`] from the job after `after`, passing quickly over other users and states than the filter's.
+    pub fn candidates(&self, after: JobId, filter: &JobFilter) -> impl Iterator<Item = Cow<'_, Job>> {
+        self.jobs.scan(after.next().., |uid, state| filter.may_match(uid, state))
     }
 
     /// Every job, in order of id and in constant memory.
     pub fn scan(&self) -> impl Iterator<Item = Cow<'_, Job>> {
-        self.jobs.scan(|_, _| true)
+        self.jobs.scan(.., |_, _| true)
     }
 
     /// Those that pass the test, in order of id. Only they take up more memory for it.
@@ -132,7 +132,7 @@ impl State {
         wanted: impl Fn(Uid, JobState) -> bool,
         test: impl Fn(&Job) -> bool,
     ) -> impl Iterator<Item = &Job> {
-        self.jobs.scan(wanted).filter(move |job| test(job)).filter_map(|job| self.job(job.id))
+        self.jobs.scan(.., wanted).filter(move |job| test(job)).filter_map(|job| self.job(job.id))
     }
 
     /// Gives back the memory that looking at many jobs has taken. [`apply`] does so too.
@@ -140,7 +140,7 @@ impl State {
         self.jobs.tidy();
     }
 
-    /// For tests: as [`State::tidy`] does with a long queue, however short this one is.
+    /// Packs at once what [`State::tidy`] would in time, however short the queue is.
     pub fn pack(&mut self) {
         self.jobs.pack();
     }

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 
 use model::{Job, JobCodec, JobId, JobIdentity, JobState, SharedSpec, Uid};
 
@@ -107,15 +108,19 @@ impl Records {
         Some(record.whole.take().unwrap_or_else(|| record.unpack(self.codec).into()))
     }
 
-    /// In order of id. Only those whose owner and state `wanted` allows are unpacked.
-    pub fn after(&self, after: JobId, wanted: impl Fn(Uid, JobState) -> bool) -> impl Iterator<Item = &Job> {
-        let records = self.by_id.range(after.next()..).filter(move |(_, record)| wanted(record.uid, record.state));
-        records.map(|(id, record)| self.open(*id, record))
+    /// In order of id.
+    pub fn after(&self, after: JobId) -> impl Iterator<Item = &Job> {
+        self.by_id.range(after.next()..).map(|(id, record)| self.open(*id, record))
     }
 
-    /// In order of id, leaving each as it is.
-    pub fn scan(&self, wanted: impl Fn(Uid, JobState) -> bool) -> impl Iterator<Item = Cow<'_, Job>> {
-        self.by_id.values().filter(move |record| wanted(record.uid, record.state)).map(|record| record.peek(self.codec))
+    /// In order of id, leaving each as it is. Only those whose owner and state `wanted` allows are decoded.
+    pub fn scan(
+        &self,
+        ids: impl RangeBounds<JobId>,
+        wanted: impl Fn(Uid, JobState) -> bool,
+    ) -> impl Iterator<Item = Cow<'_, Job>> {
+        let records = self.by_id.range(ids).map(|(_, record)| record);
+        records.filter(move |record| wanted(record.uid, record.state)).map(|record| record.peek(self.codec))
     }
 
     pub fn tidy(&mut self) {
@@ -168,10 +173,10 @@ mod tests {
         }
         let before = whole(&records);
         assert!(before < ROOMY + LOOSE);
-        assert_eq!((records.scan(|_, _| true).count(), whole(&records)), (count, before));
-        assert_eq!(records.after(JobId(0), |uid, _| uid == Uid(7)).count(), count / 1000);
-        assert!(whole(&records) <= before + count / 1000);
-        assert!(records.after(JobId(0), |_, _| true).map(|job| job.id.0).eq(1..=count as u64));
+        assert_eq!((records.scan(.., |_, _| true).count(), whole(&records)), (count, before));
+        assert_eq!(records.scan(JobId(8).., |uid, _| uid == Uid(7)).count(), count / 1000 - 1);
+        assert_eq!(whole(&records), before);
+        assert!(records.after(JobId(0)).map(|job| job.id.0).eq(1..=count as u64));
         records.tidy();
         assert!(whole(&records) <= before);
     }

@@ -32,7 +32,7 @@ fn explain_throttle(job: &Job) -> String {
 
 impl<'a> Viewer<'a> {
     /// For a pending job.
-    pub fn explain(&mut self, job: &'a Job) -> String {
+    pub fn explain(&mut self, job: &Job) -> String {
         let name = job.label();
         match self.reason(job) {
             Reason::HeldByUser => {
@@ -94,7 +94,7 @@ impl<'a> Viewer<'a> {
         format!("Job {} waits for the license {license}; running jobs have {used} of them.", job.label())
     }
 
-    fn explain_no_node_fits(&self, job: &'a Job) -> String {
+    fn explain_no_node_fits(&self, job: &Job) -> String {
         let name = job.label();
         let asked = request_in_words(job.spec.resources());
         match self.unmet_requirements(job) {
@@ -108,7 +108,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// Those of a job that fits no node, if it would fit without them.
-    fn unmet_requirements(&self, job: &'a Job) -> Option<&'a String> {
+    fn unmet_requirements<'j>(&self, job: &'j Job) -> Option<&'j String> {
         let requirements = job.spec.resources().requirements.as_ref();
         requirements.filter(|_| Search::new(self.state, &job.spec).without_requirements().fits_at_all())
     }
@@ -117,7 +117,7 @@ impl<'a> Viewer<'a> {
         format!("in {}", duration::brief(time.seconds_since(self.now)))
     }
 
-    fn explain_nodes(&mut self, job: &'a Job) -> String {
+    fn explain_nodes(&mut self, job: &Job) -> String {
         let promise = earliest_start(self.state, self.now, job);
         let names = promise.iter().flat_map(|promise| promise.placement.allocation.node_names());
         let nodes = Vec::from_iter(names.map(String::from));
@@ -141,7 +141,7 @@ impl<'a> Viewer<'a> {
         out.take(5).map(|node| format!("{} ({})", node.name, why_out(node))).collect()
     }
 
-    fn explain_room(&mut self, job: &'a Job, promise: Option<Promise<'a>>) -> String {
+    fn explain_room(&mut self, job: &Job, promise: Option<Promise<'a>>) -> String {
         let name = job.label();
         let resources = job.spec.resources();
         let asked = request_in_words(resources);

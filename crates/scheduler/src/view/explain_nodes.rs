@@ -45,7 +45,7 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    fn suitable<'s>(&self, search: &'s Search<'a>) -> impl Iterator<Item = &'a Host> + use<'a, 's> {
+    fn suitable<'s>(&'s self, search: &'s Search<'_>) -> impl Iterator<Item = &'s Host> {
         let named = &search.resources.required_nodes;
         let is_wanted = |host: &&Host| {
             named.is_empty() || search.shape.min_nodes as usize > named.len() || named.contains(&host.node.name)
@@ -58,7 +58,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// If others' reservations keep it from nodes that it could otherwise have now, or at all.
-    pub(super) fn explain_reserved(&self, job: &'a Job) -> Option<String> {
+    pub(super) fn explain_reserved(&self, job: &Job) -> Option<String> {
         let search = Search::new(self.state, &job.spec);
         let now = self.now;
         let reserved = search.reserved_nodes(now)?;
@@ -76,7 +76,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// Of the reservations that have a node which the job could use, the first to start first.
-    fn windows_in_the_way(&self, search: &Search<'a>, reserved: &ReservedNodes<'a>) -> Vec<Window<'a>> {
+    fn windows_in_the_way<'r>(&self, search: &Search<'_>, reserved: &ReservedNodes<'r>) -> Vec<Window<'r>> {
         let mut windows = Vec::new();
         for &reservation in &reserved.reservations {
             if self.suitable(search).any(|host| reservation.nodes.contains(&host.node.name))
@@ -90,7 +90,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// Whether the job would have nodes now, if it ended by then.
-    fn fits_until(&self, search: &Search<'a>, end: Time) -> bool {
+    fn fits_until(&self, search: &Search<'_>, end: Time) -> bool {
         let Some(reserved) = search.reserved_nodes_until(self.now, end) else { return false };
         let supply = Supply {
             hosts: &|| Box::new(self.state.hosts.all()),
@@ -132,7 +132,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// The sleeping nodes that it waits for, and those that did not wake.
-    pub(super) fn explain_power(&self, job: &'a Job, nodes: &[String]) -> Vec<String> {
+    pub(super) fn explain_power(&self, job: &Job, nodes: &[String]) -> Vec<String> {
         let search = Search::new(self.state, &job.spec);
         let nodes = || nodes.iter().filter_map(|name| self.state.node(name));
         let mut sentences = Vec::new();

@@ -5,6 +5,7 @@ mod explain;
 mod explain_nodes;
 mod fair_share;
 mod first_in_line;
+mod requests;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use model::{
 
 pub use fair_share::fair_shares;
 
+use self::requests::{RequestNumber, Requests};
 use crate::accounting::Payer;
 use crate::backfill::earliest_start;
 use crate::limits::{Breach, Limits, Planned};
@@ -29,10 +31,11 @@ pub struct Viewer<'a> {
     now: Time,
     /// Explanations name no job that the site hides from this user.
     reader: Option<Caller>,
-    sizes: BTreeMap<&'a Resources, (u32, u32, Megabytes)>,
-    obstacles: BTreeMap<(&'a Resources, &'a str), Option<Reason>>,
-    reserved: BTreeMap<(&'a Resources, &'a str), Option<&'static str>>,
-    breaches: BTreeMap<(&'a Resources, Payer), Option<Breach<'a>>>,
+    requests: Requests,
+    sizes: BTreeMap<RequestNumber, (u32, u32, Megabytes)>,
+    obstacles: BTreeMap<RequestNumber, Option<Reason>>,
+    reserved: BTreeMap<RequestNumber, Option<&'static str>>,
+    breaches: BTreeMap<(RequestNumber, Payer), Option<Breach<'a>>>,
     /// The jobs that wait only for nodes, in order, as far as `walk` has come.
     contenders: Vec<(Place, &'a Job)>,
     walk: Walk<'a>,
@@ -46,6 +49,7 @@ impl<'a> Viewer<'a> {
             state,
             now,
             reader: None,
+            requests: Requests::default(),
             sizes: BTreeMap::new(),
             obstacles: BTreeMap::new(),
             reserved: BTreeMap::new(),
@@ -80,7 +84,7 @@ impl<'a> Viewer<'a> {
         Free::now(self.state, self.now).offer(&search, |supply| search.place(supply, limits.as_ref())).is_ok()
     }
 
-    pub fn status(&mut self, job: &'a Job) -> JobStatus {
+    pub fn status(&mut self, job: &Job) -> JobStatus {
         let (nodes, cpus, memory) = self.size(job);
         let reason = self.reason(job);
         JobStatus {
@@ -105,7 +109,7 @@ impl<'a> Viewer<'a> {
     }
 
     /// Of a job that waits.
-    pub fn brief(&mut self, job: &'a Job) -> JobBrief {
+    pub fn brief(&mut self, job: &Job) -> JobBrief {
         let (nodes, cpus, _) = self.size(job);
         let reason = self.reason(job);
         JobBrief {
@@ -123,14 +127,14 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    fn size(&mut self, job: &'a Job) -> (u32, u32, Megabytes) {
+    fn size(&mut self, job: &Job) -> (u32, u32, Megabytes) {
         match job.run() {
             Some(run) => (run.allocation.nodes.len() as u32, run.allocation.cpu_count(), run.allocation.memory()),
-            None => *self.sizes.entry(job.spec.resources()).or_insert_with(|| size(self.state, &job.spec)),
+            None => *self.sizes.entry(self.requests.number(&job.spec)).or_insert_with(|| size(self.state, &job.spec)),
         }
     }
 
-    fn reason_name(&mut self, job: &'a Job, reason: Reason) -> Option<String> {
+    fn reason_name(&mut self, job: &Job, reason: Reason) -> Option<String> {
         match reason {
             Reason::Limit => self.breach(job).map(|breach| breach.code()),
             Reason::NodeNotAvailable if job.is_pending() => {
@@ -171,7 +175,7 @@ impl<'a> Viewer<'a> {
         is_first
     }
 
-    fn reason(&mut self, job: &'a Job) -> Reason {
+    fn reason(&mut self, job: &Job) -> Reason {
         let dependency = job.dependency();
         match job.hold {
             _ if let Some(ending) = job.ending() => ending.reason,
@@ -194,15 +198,16 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    fn breach(&mut self, job: &'a Job) -> Option<Breach<'a>> {
-        let key = self.state.accounting.summary.has_limits.then(|| (job.spec.resources(), Payer::of(job)))?;
+    fn breach(&mut self, job: &Job) -> Option<Breach<'a>> {
+        let key =
+            self.state.accounting.summary.has_limits.then(|| (self.requests.number(&job.spec), Payer::of(job)))?;
         *self.breaches.entry(key).or_insert_with(|| limit_in_the_way(self.state, self.now, job))
     }
 
     /// What would keep the request waiting even at the head of the queue, other than running jobs' nodes.
-    fn obstacle(&mut self, job: &'a Job) -> Option<Reason> {
+    fn obstacle(&mut self, job: &Job) -> Option<Reason> {
         let resources = job.spec.resources();
-        *self.obstacles.entry((resources, job.spec.qos.as_str())).or_insert_with(|| {
+        *self.obstacles.entry(self.requests.number(&job.spec)).or_insert_with(|| {
             let search = Search::new(self.state, &job.spec);
             Some(match search.partitions().next() {
                 _ if search.reserved_nodes(self.now).is_none() => Reason::Reservation,
@@ -223,8 +228,8 @@ impl<'a> Viewer<'a> {
     }
 
     /// Slurm's words, if it is reservations that keep the job from its nodes.
-    fn reserved(&mut self, job: &'a Job) -> Option<&'static str> {
-        *self.reserved.entry((job.spec.resources(), job.spec.qos.as_str())).or_insert_with(|| {
+    fn reserved(&mut self, job: &Job) -> Option<&'static str> {
+        *self.reserved.entry(self.requests.number(&job.spec)).or_insert_with(|| {
             let search = Search::new(self.state, &job.spec);
             let mut reserved_nodes = search
                 .reserved_nodes(self.now)
