@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::hint::black_box;
 use std::time::Duration;
 
 use api::{Audience, Grant, JobPage, JobQuery, JobViews, Reply, Sampled};
@@ -28,6 +29,8 @@ const PAGE_SCAN_PACKED: usize = 200;
 const PAGE_FORECASTS: usize = 100;
 /// About what a brief takes besides its name and partitions. Measuring one costs as much as making it.
 const BRIEF_BYTES: usize = 40;
+/// How many jobs are prefetched together.
+const PREFETCH: usize = 32;
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> JobPage {
@@ -37,7 +40,14 @@ pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> 
     let views = QueueViews::new(state, caller, page.now);
     let mut listing = Listing { state, caller, query, views, page, bytes: 0, forecasts: 0 };
     if filter.jobs.is_empty() {
-        return listing.fill(state.candidates(after, filter));
+        // A packed job is read in one piece.
+        let mut ahead = state.candidates(after, filter).take(if state.packs() { 0 } else { PAGE_SCAN });
+        return listing.fill(state.candidates(after, filter).enumerate().map(|(scanned, job)| {
+            if scanned.is_multiple_of(PREFETCH) {
+                ahead.by_ref().take(PREFETCH).for_each(|job| prefetch(&job));
+            }
+            job
+        }));
     }
     let mut named = BTreeMap::<JobId, &Job>::new();
     for selector in &filter.jobs {
@@ -49,6 +59,16 @@ pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> 
         named.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
     }
     listing.fill(named.into_values().map(Cow::Borrowed))
+}
+
+/// Reads the scattered parts of a job that a listing needs. Waiting for them is half of a listing's work, and in a loop
+/// this short the processor waits for many jobs at once.
+fn prefetch(job: &Job) {
+    let resources = job.spec.resources();
+    let first_byte = |text: &String| text.bytes().next();
+    black_box((job.hold, job.submitted, job.is_pending(), job.array.is_some(), job.dependency().is_some()));
+    black_box((job.spec.options.name.0.first().copied(), first_byte(&job.spec.qos)));
+    black_box((resources.partitions.first().and_then(first_byte), resources.time_limit, resources.gres.len()));
 }
 
 /// A page in the making, with what it has cost so far.
