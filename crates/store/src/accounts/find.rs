@@ -7,7 +7,7 @@ use model::{JobId, Time, Uid};
 
 use super::row::{SEVERAL_TASKS, SPANS};
 use super::{Accounts, list, signed};
-use crate::sql::{Dialect, Value};
+use crate::sql::Dialect;
 use crate::{Error, values};
 
 const COLUMNS: &str =
@@ -59,8 +59,7 @@ impl Accounts {
         after: Option<AttemptKey>,
         limit: usize,
     ) -> Result<Vec<Candidate>, Error> {
-        let (sql, values) = window_sql(self.connection.dialect(), journal, window, after, limit);
-        self.find(&sql, &values).await
+        self.find(window_sql(self.connection.dialect(), journal, window, after, limit)).await
     }
 
     /// The first `limit` rows after `after`, by id, task and attempt. `families` ascends.
@@ -81,7 +80,7 @@ impl Accounts {
                 break;
             }
             let sql = families_sql(self.connection.dialect(), journal, group, begun(group[0].0), limit - found.len());
-            found.extend(self.find(&sql, &[]).await?);
+            found.extend(self.find(sql).await?);
         }
         Ok(found)
     }
@@ -115,8 +114,8 @@ impl Accounts {
         Ok(false)
     }
 
-    async fn find(&mut self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Candidate>, Error> {
-        let rows = self.connection.rows(sql, values).await?;
+    async fn find(&mut self, sql: String) -> Result<Vec<Candidate>, Error> {
+        let rows = self.connection.rows(&sql, &[]).await?;
         let found = rows.iter().map(|row| {
             let at = |column: usize| row.get::<i64>(column);
             let key = AttemptKey { submitted: at(0)?, family: at(1)?, task: at(2)?, job: at(3)?, attempt: at(4)? };
@@ -149,45 +148,32 @@ pub(super) fn window_sql(
     window: Window<'_>,
     after: Option<AttemptKey>,
     limit: usize,
-) -> (String, Vec<Value<'static>>) {
+) -> String {
     const ORDER: &str = "submitted, family, task, job, attempt";
     let Window { since: Time(since), until: Time(until), users } = window;
     let jobs = jobs_through_index(dialect, if users.len() == 1 { "jobs_by_user" } else { "jobs_by_time" });
-    // SQLite takes longer to prepare this than to find a few rows, so the usual forms are bound and stay prepared.
-    // A server is given the numbers, as it plans by them.
-    let is_bound = dialect == Dialect::Sqlite && after.is_none() && users.len() <= 1;
-    let mut values = Vec::new();
-    let mut number = |value: i64| {
-        if !is_bound {
-            return value.to_string();
-        }
-        values.push(Value::Integer(value));
-        "?".to_owned()
+    let users = match users {
+        [] => String::new(),
+        [user] => format!("AND uid = {user}"),
+        // The sum keeps the database from the index by user, after which it would sort the whole window for each page.
+        users => format!("AND uid + 0 IN ({})", list(users.iter().map(|user| user.0.into()))),
     };
     let ranges = SPANS.iter().enumerate().map(|(span, longest)| {
-        let users = match users {
-            [] => String::new(),
-            [user] => format!("AND uid = {}", number(user.0.into())),
-            // The sum keeps the database from the index by user, after which it would sort the window for each page.
-            users => format!("AND uid + 0 IN ({})", list(users.iter().map(|user| user.0.into()))),
-        };
         let earliest = if *longest == i64::MAX { -i64::MAX } else { since.saturating_sub(*longest).max(-i64::MAX) };
         // One lower bound, since the database might start from the lesser of two.
         let from = match after.filter(|after| after.submitted >= earliest) {
             Some(AttemptKey { submitted, family, task, job, attempt }) => {
                 columns_after(dialect, ORDER, &[submitted, family, task, job, attempt])
             }
-            None => format!("submitted >= {}", number(earliest)),
+            None => format!("submitted >= {earliest}"),
         };
-        let overlaps =
-            format!("submitted <= {} AND COALESCE(ended, {}) >= {}", number(until), number(since), number(since));
         format!(
             "SELECT * FROM (SELECT {COLUMNS} FROM {jobs} WHERE journal = {journal} {users} AND span = {span} \
-             AND {from} AND {overlaps} ORDER BY {ORDER} LIMIT {limit}) s{span}"
+             AND {from} AND submitted <= {until} AND COALESCE(ended, {since}) >= {since} \
+             ORDER BY {ORDER} LIMIT {limit}) s{span}"
         )
     });
-    let ranges: Vec<String> = ranges.collect();
-    (format!("{} ORDER BY {ORDER} LIMIT {limit}", ranges.join(" UNION ALL ")), values)
+    format!("{} ORDER BY {ORDER} LIMIT {limit}", ranges.collect::<Vec<_>>().join(" UNION ALL "))
 }
 
 /// For whole families, or for one that is only wanted in part or `after` a key.

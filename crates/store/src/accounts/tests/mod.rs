@@ -318,7 +318,7 @@ async fn every_search_reads_a_range_of_the_index_made_for_it() {
     let after = Some(AttemptKey { submitted: 9 * HOUR, ..AttemptKey::default() });
     let day = Window { since: Time(HOUR), ..EVER };
     let window = |users, after| find::window_sql(Dialect::Sqlite, 1, Window { users, ..day }, after, 10);
-    let families = |run: &[_], after| (find::families_sql(Dialect::Sqlite, 1, run, after, 10), Vec::new());
+    let families = |run: &[_], after| find::families_sql(Dialect::Sqlite, 1, run, after, 10);
     let some = Tasks::Some([3, 9].into());
     let searches = [
         (window(&[], None), "jobs_by_time (journal=? AND span=? AND submitted>? AND submitted<?)"),
@@ -329,8 +329,8 @@ async fn every_search_reads_a_range_of_the_index_made_for_it() {
         (families(&[(JobId(1), Tasks::All)], after), "jobs_by_family (journal=? AND family=? AND (task,"),
         (families(&[(JobId(1), some)], None), "jobs_by_family (journal=? AND family=? AND task=?)"),
     ];
-    for ((sql, values), index) in searches {
-        let plan = accounts.connection.rows(&format!("EXPLAIN QUERY PLAN {sql}"), &values).await.unwrap();
+    for (sql, index) in searches {
+        let plan = accounts.connection.rows(&format!("EXPLAIN QUERY PLAN {sql}"), &[]).await.unwrap();
         let reads: Vec<&str> =
             plan.iter().map(|row| row.get(3).unwrap()).filter(|line: &&str| line.contains(" jobs")).collect();
         assert!(!reads.is_empty() && reads.iter().all(|line| line.contains(index)), "{sql}: {reads:?}");

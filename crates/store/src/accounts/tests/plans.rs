@@ -67,7 +67,7 @@ async fn check(kind: Kind) {
     let in_array =
         Some(AttemptKey { submitted: 2000 * HOUR, family: signed(family.0), task: 1500, ..AttemptKey::default() });
     let day = Window { since: Time(500 * HOUR), until: Time(524 * HOUR), users: &[] };
-    let window = |window, after| find::window_sql(dialect, 1, window, after, 10).0;
+    let window = |window, after| find::window_sql(dialect, 1, window, after, 10);
     let families = |run: &[_], after| find::families_sql(dialect, 1, run, after, 10);
     let by_key = read::conditions(1, &[AttemptKey { job: 3000, ..AttemptKey::default() }]).next().unwrap().1;
     for sql in [
