@@ -122,8 +122,10 @@ fn look_up_ms(jobs: u64, mut look: impl FnMut(u64)) -> f64 {
 
 /// Each command, and then its question alone, as the start of a process would hide some of any growth.
 fn look_ups(cluster: &Cluster, jobs: u64) -> [f64; 4] {
+    // To search the cluster's PATH, `Command` would fork this process, and copying its heap would be timed too.
+    let program = cluster.path("bin/sacct");
     let sacct = |id: u64, words: String| {
-        let shown = cluster::stdout(cluster.command("sacct").args(words.split(' ')));
+        let shown = cluster::stdout(cluster.command(program.to_str().unwrap()).args(words.split(' ')));
         assert!(shown.contains(&format!("\n{id}.batch|")), "sacct {words}: {shown}");
     };
     let mut client = cluster.client();
