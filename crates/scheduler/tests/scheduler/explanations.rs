@@ -4,6 +4,7 @@ use model::*;
 use model::{ClusterOrder, JobAction};
 use stokehold_scheduler::{Answer, Command, Viewer};
 
+use crate::associations::qos;
 use crate::cluster::{ALICE, BOB, Cluster, caller};
 use crate::reservations::reservation;
 
@@ -52,4 +53,14 @@ fn requirements_that_no_node_meets_are_named_as_the_cause() {
     let mut cluster = Cluster::new(2);
     let job = cluster.submit("requires=Memory>9000");
     assert!(cluster.why(job).ends_with("meets its requirements: Memory>9000"), "{}", cluster.why(job));
+}
+
+#[test]
+fn one_listing_sizes_the_same_request_by_each_jobs_own_qos() {
+    let mut cluster = Cluster::new(2);
+    cluster.add_qos(Qos { flags: vec![QosFlag::PartitionMinNodes], ..qos("small", "") });
+    let jobs = ["H n=2", "H n=2 q=small"].map(|words| cluster.submit(words));
+    cluster.configure(|policy| policy.partitions[0].min_nodes = Some(2));
+    let mut viewer = Viewer::new(&cluster.state, cluster.now);
+    assert_eq!(jobs.map(|job| viewer.status(cluster.job(job)).nodes), [2, 1]);
 }
