@@ -11,5 +11,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     files.sort();
     let mut config = prost_build::Config::new();
     config.skip_debug(["."]).btree_map(["."]);
+    config.boxed(".stokehold.Resources.hardware");
     Ok(config.compile_fds(protox::compile(files, ["proto"])?)?)
 }

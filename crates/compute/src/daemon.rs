@@ -95,6 +95,10 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
     Ok(Node {
         socket: options.socket.clone(),
         gateway_socket: options.gateway_socket.clone(),
+        inventory: offer.map(|offer| offer.spec.inventory.clone()).unwrap_or_default(),
+        network: offer.map(|offer| offer.spec.network.clone()).unwrap_or_default(),
+        withheld_files: Vec::new(),
+        gpu_readings: watch::Sender::default(),
         host_cpus: offer.map(|offer| offer.host_cpus.clone()).unwrap_or_default(),
         gpu_maker: offer.and_then(|offer| hardware::gpu_maker(&offer.spec, options.gpu_maker)),
         unkillable_after: options.unkillable_after,

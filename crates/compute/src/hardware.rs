@@ -50,6 +50,7 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
             threads_per_core,
             memory: options.memory.map_or_else(|| memory(root, "MemTotal:"), Ok)?,
             gres: options.gres.clone().unwrap_or_else(|| gpus(root)),
+            ..Inventory::default()
         },
         features: options.features.clone(),
         architecture: system.machine().to_string_lossy().into_owned(),

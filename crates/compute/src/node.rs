@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use launch::{StepCredentials, StepKey};
-use model::Uid;
 use model::environment::GpuMaker;
+use model::{GpuReading, Inventory, NetworkPlace, Uid};
 use tokio::sync::watch;
 
 use crate::cache::Cache;
@@ -24,10 +24,16 @@ pub struct Node {
     /// Where `step` connects.
     pub socket: PathBuf,
     pub gateway_socket: PathBuf,
+    pub inventory: Inventory,
+    pub network: NetworkPlace,
     /// The host's number for each of the node's CPUs; empty if jobs are not bound.
     pub host_cpus: Vec<u32>,
     /// None if it offers no GPUs.
     pub gpu_maker: Option<GpuMaker>,
+    /// The files of the host's GPUs that are not in the inventory, which no job may open.
+    pub withheld_files: Vec<String>,
+    /// The latest of each GPU that can be measured. Empty while there are none.
+    pub gpu_readings: watch::Sender<Vec<GpuReading>>,
     pub unkillable_after: Duration,
     pub programs: Programs,
     pub filesystem_domain: String,

@@ -36,6 +36,8 @@ message!(Launch {
     payload,
     gateway_socket,
     controllers,
+    inventory,
+    network,
     host_cpus,
     gpu_maker,
     filesystem_domain,

@@ -2,7 +2,9 @@
 //!
 //! The two come in different snaps, and a job outlives a refresh, so each passes over messages that it does not know.
 
-use model::{BlobId, JobContext, JobState, Payload, Signal, StepContext, StepResult, Text, Time, Usage};
+use model::{
+    BlobId, Inventory, JobContext, JobState, NetworkPlace, Payload, Signal, StepContext, StepResult, Text, Time, Usage,
+};
 
 use crate::{ProgramOutcome, SiteProgram, StepKey};
 
@@ -59,6 +61,9 @@ pub struct Launch {
     pub gateway_socket: Text,
     /// The node's cgroup controllers. The work of those that are missing is for `step` to do.
     pub controllers: Vec<String>,
+    /// The node's.
+    pub inventory: Inventory,
+    pub network: NetworkPlace,
     /// The host's number for each of the node's CPUs. Empty where the node's CPUs are not real ones.
     pub host_cpus: Vec<u32>,
     /// `nvidia` or `amd`. Absent on a node that offers no GPUs.

@@ -20,6 +20,21 @@ pub struct NodeAllocation {
     pub gres: Vec<GresAllocation>,
     /// The ranks of the tasks that run here.
     pub tasks: IndexSet,
+    /// Of local disk, if it asked for any.
+    pub disk: Option<Megabytes>,
+    /// What a job is charged for this, in millionths of a unit of `billing`. Absent where that is a unit for each CPU.
+    pub billing: Option<u64>,
+}
+
+impl NodeAllocation {
+    /// The numbers of its devices of this name, of all kinds.
+    pub fn devices(&self, name: &str) -> IndexSet {
+        let mut all = IndexSet::default();
+        for held in self.gres.iter().filter(|held| held.name == name) {
+            all.add(&held.indices);
+        }
+        all
+    }
 }
 
 /// It is worked out once, when the job or step starts. Variables, binding, `scontrol show` and the bill all read it.

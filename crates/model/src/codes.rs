@@ -186,6 +186,28 @@ coded! {
 }
 
 coded! {
+    /// How a node's tasks are dealt their CPUs from its sockets, or from a socket's cores.
+    CpuDistribution {
+        /// One is used up before the next.
+        Block = 0 => "block",
+        /// Each task has the next one, and keeps its CPUs together.
+        Cyclic = 1 => "cyclic",
+        /// Each CPU comes from the next one.
+        FullCyclic = 2 => "fcyclic",
+    }
+}
+
+coded! {
+    /// Whether a job's cores lie beside its devices.
+    GresBinding {
+        /// Where they can.
+        Preferred = 0 => "",
+        Enforced = 1 => "enforce-binding",
+        Disabled = 2 => "disable-binding",
+    }
+}
+
+coded! {
     /// Whom a job's signal reaches.
     SignalScope {
         /// The tasks of every step but the batch step.

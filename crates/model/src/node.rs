@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Gres, MarkKind, Megabytes, NodePricing, PowerState, Text, Time, Uid};
+use crate::{Inventory, MarkKind, Megabytes, NetworkPlace, NodePricing, PowerState, Text, Time, Uid};
 
 /// A node as its compute daemon describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,10 +11,12 @@ pub struct NodeSpec {
     pub address: String,
     pub host_name: String,
     pub inventory: Inventory,
+    pub network: NetworkPlace,
     pub features: Vec<String>,
     /// Changes when the node can no longer account for what it was told to run, as after a reboot.
     pub incarnation: String,
-    /// What cgroups do there: any of `cgroup`, `memory` and `cpuset`. `step` stands in for the rest.
+    /// What cgroups do there: any of `cgroup`, `memory`, `cpuset` and `devices`. `step` stands in for the rest as
+    /// far as it can.
     pub controllers: Vec<String>,
     pub architecture: String,
     pub system: String,
@@ -28,17 +30,6 @@ pub struct NodeSpec {
     pub wake_address: Option<Vec<u8>>,
     /// It has a site program that powers it down.
     pub can_sleep: bool,
-}
-
-/// What a node has to give to jobs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Inventory {
-    pub cpus: u32,
-    pub sockets: u32,
-    pub cores_per_socket: u32,
-    pub threads_per_core: u32,
-    pub memory: Megabytes,
-    pub gres: Vec<Gres>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

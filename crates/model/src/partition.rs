@@ -1,6 +1,6 @@
 //! Partitions and reservations: the sets of nodes that jobs may use.
 
-use crate::{Gid, Megabytes, PartitionState, PreemptMode, ReservationFlag, Time, TimeLimit, Uid};
+use crate::{Gid, Megabytes, PartitionState, PreemptMode, ReservationFlag, Time, TimeLimit, TresWeights, Uid};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Partition {
@@ -36,6 +36,8 @@ pub struct Partition {
     pub default_memory_per_cpu: Option<Megabytes>,
     pub default_memory_per_node: Option<Megabytes>,
     pub max_memory_per_node: Option<Megabytes>,
+    /// Absent: a job is charged its largest share of each node, in CPUs.
+    pub billing_weights: Option<TresWeights>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

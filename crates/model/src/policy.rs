@@ -1,6 +1,6 @@
 //! The settings that the scheduler reads.
 
-use crate::{Backfill, Caller, Job, JobId, License, Megabytes, Node, NodeSpec, Partition, Uid};
+use crate::{Backfill, Caller, Job, JobId, License, Megabytes, Node, NodeSpec, Partition, TresWeights, Uid};
 
 /// The settings that the scheduler reads. They enter through the journal, like everything else that it knows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub struct Weights {
     pub association: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PriorityPolicy {
     pub weights: Weights,
     /// The wait at which the age factor is full.
@@ -51,6 +51,10 @@ pub struct PriorityPolicy {
     /// Between counts of usage, while there is any to count. Zero for none.
     pub period_seconds: u32,
     pub favour_small: bool,
+    /// The priority that asking for all of the cluster's CPUs, memory or devices would give.
+    pub tres_weights: Option<TresWeights>,
+    /// `MAX_TRES`: of a partition's billing weights, only the heaviest term counts on each node.
+    pub bills_largest_tres: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

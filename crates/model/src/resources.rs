@@ -1,7 +1,9 @@
 //! What a job or step asks for.
 
 mod devices;
+mod hardware;
 
+pub use self::hardware::{Hardware, HardwareRequest};
 use crate::{Distribution, GresScope, Megabytes, TimeLimit};
 
 /// A count of a generic resource, such as `gpu:a100:2`.
@@ -63,6 +65,7 @@ pub struct Resources {
     pub requirements: Option<String>,
     /// Each node runs this many tasks for each of its GPUs, and those tasks see that GPU.
     pub tasks_per_gpu: Option<u32>,
+    pub hardware: Hardware,
 }
 
 impl Resources {

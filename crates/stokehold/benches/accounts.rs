@@ -67,7 +67,14 @@ fn record(id: u64) -> Archived {
     let cpus = IndexSet::counted(0, 4);
     let tasks = IndexSet::single(0);
     let spread = Some(Spread::of(0, id << 10));
-    let shares = vec![NodeAllocation { node: node.clone(), cpus, tasks, memory: Megabytes(4000), gres: Vec::new() }];
+    let shares = vec![NodeAllocation {
+        node: node.clone(),
+        cpus,
+        tasks,
+        memory: Megabytes(4000),
+        gres: Vec::new(),
+        ..NodeAllocation::default()
+    }];
     let each =
         TaskUsage { cpu_micros: spread, resident: spread, read: spread, written: spread, ..TaskUsage::default() };
     let usage = Usage { user_micros: 50_000_000, peak_memory: id << 10, ..Usage::default() };

@@ -46,7 +46,14 @@ impl Node {
     fn go(&self, script: &str) -> Launch {
         let cpus = IndexSet::single(0);
         let tasks = IndexSet::single(0);
-        let shares = vec![NodeAllocation { node: "n1".into(), cpus, tasks, memory: Megabytes(50), gres: Vec::new() }];
+        let shares = vec![NodeAllocation {
+            node: "n1".into(),
+            cpus,
+            tasks,
+            memory: Megabytes(50),
+            gres: Vec::new(),
+            ..NodeAllocation::default()
+        }];
         let mut go = Launch { node: "n1".into(), ..Launch::default() };
         go.job.id = JobId(7);
         go.job.started = Some(model::Time(0));

@@ -48,7 +48,7 @@ impl Settings {
             requeue: controller.requeue,
             kill_on_invalid_dependency: controller.kill_on_invalid_dependency,
             requires_association: !controller.enrol_users,
-            priority: self.priority,
+            priority: self.priority.clone(),
             power: self.site.power(),
             transfer: self.transfer.policy,
             private_jobs: controller.private_jobs,

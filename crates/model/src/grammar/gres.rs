@@ -7,6 +7,8 @@ use super::{ParseError, digits, is_name};
 use crate::{Gres, License};
 
 pub const GPU: &str = "gpu";
+/// A part of a GPU that several jobs share. Nothing keeps them apart on it.
+pub const SHARD: &str = "shard";
 
 /// A list with commas or semicolons. Nothing, and `none`, are empty lists.
 pub fn list<T: FromStr<Err = ParseError>>(text: &str) -> Result<Vec<T>, ParseError> {

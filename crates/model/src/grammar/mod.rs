@@ -12,6 +12,7 @@ pub mod pattern;
 mod selector;
 pub mod signal;
 pub mod size;
+pub mod tres_weights;
 
 use crate::Text;
 

@@ -6,9 +6,29 @@ use crate::{enumeration, message, oneof, schema};
 
 message!(NodeSpec {
     address, host_name, features, incarnation, controllers, architecture, system, version, booted, daemon_started,
-    weight, pricing, wake_address, can_sleep;
-    inventory: Inventory { cpus, sockets, cores_per_socket, threads_per_core, memory, gres }
+    weight, pricing, wake_address, can_sleep, network;
+    inventory: Inventory {
+        cpus, sockets, cores_per_socket, threads_per_core, numa_domains, system_cpus, memory, system_memory, disk, gres,
+        devices
+    }
 });
+message!(Inventory {
+    cpus,
+    sockets,
+    cores_per_socket,
+    threads_per_core,
+    numa_domains,
+    system_cpus,
+    memory,
+    system_memory,
+    disk,
+    gres,
+    devices
+});
+message!(Device { name, index, model, memory, uuid, files, cpus, links });
+message!(NetworkPlace { switches, block });
+message!(GpuReading { index, utilisation, used_bytes, processes });
+message!(GpuProcess { pid, utilisation, used_bytes });
 message!(Attribute { name, value });
 message!(ProbeResults { attributes, features, vetoes_sleep, vetoes_jobs });
 message!(Power { state, since, is_done, failure, failed_wakes, retry_at });
@@ -47,7 +67,8 @@ message!(Partition {
     exclusive,
     default_memory_per_cpu,
     default_memory_per_node,
-    max_memory_per_node
+    max_memory_per_node,
+    billing_weights
 });
 message!(NodeList { names });
 message!(PartitionChange { name, partition });
@@ -85,7 +106,15 @@ message!(Policy {
     transfer
 });
 message!(Weights { age, fair_share, size, partition, qos, association });
-message!(PriorityPolicy { weights, max_age_seconds, half_life_seconds, period_seconds, favour_small });
+message!(PriorityPolicy {
+    weights,
+    max_age_seconds,
+    half_life_seconds,
+    period_seconds,
+    favour_small,
+    tres_weights,
+    bills_largest_tres
+});
 message!(PowerPolicy {
     idle_after_seconds,
     suspend_seconds,

@@ -2,7 +2,7 @@
 
 use model::*;
 
-use crate::{enumeration, message, schema};
+use crate::{Convert, DecodeError, enumeration, message, schema};
 
 message!(Gres { name, kind, count });
 message!(GresRequest { gres, per });
@@ -33,8 +33,38 @@ message!(Resources {
     spread,
     pack,
     requirements,
-    tasks_per_gpu
+    tasks_per_gpu,
+    hardware
 });
+message!(HardwareRequest {
+    sockets_per_node,
+    cores_per_socket,
+    threads_per_core,
+    tasks_per_core,
+    tasks_per_socket,
+    socket_distribution,
+    core_distribution,
+    specialised_cores,
+    specialised_threads,
+    gres_binding,
+    one_task_per_gpu,
+    disk,
+    switches,
+    switch_wait_seconds,
+    segment
+});
+
+impl Convert for Hardware {
+    type Encoded = Option<Box<schema::HardwareRequest>>;
+
+    fn to_encoded(&self) -> Self::Encoded {
+        (!self.is_empty()).then(|| Box::new(HardwareRequest::to_encoded(self)))
+    }
+
+    fn from_encoded(encoded: Self::Encoded) -> Result<Self, DecodeError> {
+        encoded.map_or(Ok(Self::default()), |request| HardwareRequest::from_encoded(*request).map(Self::from))
+    }
+}
 
 message!(DependencyTerm { condition, job, task, delay_minutes, met, failed_by, whole_array });
 message!(Dependency { any, terms });
@@ -58,7 +88,7 @@ message!(SignalOrder { signal, scope });
 message!(WaitingSignal { number, step, order, nodes });
 
 message!(GresAllocation { name, kind, indices });
-message!(NodeAllocation { node, cpus, memory, gres, tasks });
+message!(NodeAllocation { node, cpus, memory, gres, tasks, disk, billing });
 
 message!(Exit { code, signal });
 message!(StepSpec { name, resources, overlap, exact, relative, submit_line, no_gres, launch_address });
@@ -95,38 +125,6 @@ message!(Extreme { value, task });
 
 message!(Payload { script, environment, invocation });
 message!(PayloadIds { script, environment, invocation });
-
-message!(Invocation {
-    umask,
-    limits,
-    user_name,
-    append,
-    login_environment,
-    argv,
-    work_dir,
-    stdin,
-    stdout,
-    stderr,
-    label,
-    unbuffered,
-    pty,
-    programs,
-    mpi,
-    cpu_bind,
-    gpu_bind,
-    kill_on_bad_exit,
-    wait_seconds,
-    quit_on_interrupt,
-    disable_status,
-    quiet,
-    preserve_counts
-});
-enumeration!(Mpi = schema::Mpi { Pmi2, NoMpi, Pmix });
-message!(Program { ranks, argv });
-enumeration!(BindTo = schema::cpu_bind::To { Step, Threads, Cores, Sockets, NumaNodes, ListedCpus, ListedNumaNodes });
-message!(CpuBind { to, sets, verbose, type_word, list });
-message!(GpuBind { gpus_per_task, tasks_per_gpu, sets, verbose, only_verbose });
-message!(SoftLimit { resource, value });
 
 message!(Ticket { claims, signature });
 message!(TicketClaims { job, attempt, step, uid });

@@ -43,7 +43,19 @@ macro_rules! coded {
 
 coded!(JobState, JobKind, Reason, Hold, Condition, GresScope, Distribution, SignalScope, RefusalKind);
 coded!(MarkKind, NodeState, PowerState, PartitionState, PreemptMode, ReservationFlag, Backfill);
-coded!(LimitKind, AdminLevel, QosFlag);
+coded!(LimitKind, AdminLevel, QosFlag, CpuDistribution, GresBinding);
+
+impl Convert for TresWeights {
+    type Encoded = String;
+
+    fn to_encoded(&self) -> String {
+        self.to_string()
+    }
+
+    fn from_encoded(text: String) -> Result<Self, DecodeError> {
+        text.parse().map_err(|_| DecodeError::Invalid("a list of weights cannot be read"))
+    }
+}
 
 impl Convert for TimeLimit {
     type Encoded = schema::TimeLimit;

@@ -28,7 +28,7 @@ impl FreeInventory {
             cpus,
             memory: spec.inventory.memory,
             gres,
-            tasks: IndexSet::default(),
+            ..NodeAllocation::default()
         })
     }
 

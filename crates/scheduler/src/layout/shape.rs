@@ -385,6 +385,7 @@ impl<'a> Shape<'a> {
             memory: self.memory(inventory, load),
             gres: self.devices(inventory, load).unwrap_or_default(),
             tasks: IndexSet::counted(first_rank, load.tasks),
+            ..NodeAllocation::default()
         }
     }
 }

@@ -49,6 +49,7 @@ fn ran(id: u64, at: i64, state: JobState) -> Vec<Fact> {
         memory: Megabytes(500),
         tasks,
         gres: Vec::new(),
+        ..NodeAllocation::default()
     }]);
     let step = Step { id: StepId::BATCH, started: Time(at), allocation: allocation.clone(), ..Step::default() };
     let run = Run {

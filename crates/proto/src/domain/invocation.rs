@@ -1,0 +1,37 @@
+//! How a step's tasks are to be run.
+
+use model::*;
+
+use crate::{enumeration, message, schema};
+
+message!(Invocation {
+    umask,
+    limits,
+    user_name,
+    append,
+    login_environment,
+    argv,
+    work_dir,
+    stdin,
+    stdout,
+    stderr,
+    label,
+    unbuffered,
+    pty,
+    programs,
+    mpi,
+    cpu_bind,
+    gpu_bind,
+    kill_on_bad_exit,
+    wait_seconds,
+    quit_on_interrupt,
+    disable_status,
+    quiet,
+    preserve_counts
+});
+enumeration!(Mpi = schema::Mpi { Pmi2, NoMpi, Pmix });
+message!(Program { ranks, argv });
+enumeration!(BindTo = schema::cpu_bind::To { Step, Threads, Cores, Sockets, NumaNodes, ListedCpus, ListedNumaNodes });
+message!(CpuBind { to, sets, verbose, type_word, list });
+message!(GpuBind { gpus_per_task, tasks_per_gpu, sets, verbose, only_verbose });
+message!(SoftLimit { resource, value });
