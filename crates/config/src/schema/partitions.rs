@@ -82,6 +82,10 @@ pub const ROWS: &[Row] = &[
     row!("partitions.NAME.max-memory-per-node", Kind::Size => UNLIMITED, [Controller],
         "The most memory that a job may ask for on a node.",
         PerPartition |text| max_memory_per_node = unless(UNLIMITED, text, size)?),
+    row!("partitions.NAME.billing-weights", Kind::List => AUTO, [Controller],
+        "What each resource adds to a job's `billing`, such as `CPU=1,Mem=0.25G,GRES/gpu=20`. `auto` charges a job \
+         its largest share of each node, in CPUs.",
+        PerPartition |text| billing_weights = unless(AUTO, text, str::parse)?),
 ];
 
 const UNLIMITED: &str = "unlimited";
@@ -197,6 +201,13 @@ mod tests {
     #[test]
     fn a_blank_is_part_of_an_accounts_name() {
         assert_eq!(stored(&[("deny-accounts", "Deep Sea, shore")]).unwrap().deny_accounts, ["deep sea", "shore"]);
+    }
+
+    #[test]
+    fn billing_weights_are_those_of_slurm_conf() {
+        let partition = stored(&[("billing-weights", "\"CPU=1.0, GRES/gpu=20\"")]).unwrap();
+        assert_eq!(partition.billing_weights.unwrap().to_string(), "CPU=1.0,GRES/gpu=20");
+        assert!(stored(&[("billing-weights", "GPU=20")]).is_err());
     }
 
     #[test]

@@ -80,7 +80,10 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], cluster: &str) -> Js
         "partition" => object! { "state" => Json::list([partition.state.name()]) },
         "nodes" => object! { "configured" => compress(nodes.iter().map(|view| &view.node.name)), "total" => nodes.len() },
         "cpus" => object! { "total" => tres.cpus },
-        "tres" => object! { "configured" => tres.by_kind() },
+        "tres" => object! {
+            "billing_weights" => Json::text(partition.billing_weights.as_ref().map(ToString::to_string)),
+            "configured" => tres.by_kind(),
+        },
         "groups" => object! { "allowed" => partitions::groups(partition) },
         "accounts" => object! { "allowed" => partition.allow_accounts.join(","), "deny" => partition.deny_accounts.join(",") },
         "qos" => object! {

@@ -77,6 +77,7 @@ fn record(partition: &Partition, nodes: &[NodeView]) -> Record {
     }
     record.also("MaxMemPerNode", Some(or_unlimited(partition.max_memory_per_node.map(|memory| memory.0))));
     row!(record, "TRES" => or_null(Some(tres.by_kind())));
+    record.maybe("TRESBillingWeights", partition.billing_weights.as_ref());
     record
 }
 

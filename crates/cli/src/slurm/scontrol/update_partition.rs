@@ -77,12 +77,14 @@ pub const KEYS: &[Key] = &[
     Key::key("RootOnly", 3, "YES or NO: whether only root may use it", field!(root_only = |v| yes(v)?)),
     Key::key("Shared", 2, "The same as OverSubscribe", field!(exclusive = |v| exclusive(v)?)),
     Key::key("State", 2, "UP, DOWN (starts no job), DRAIN (takes none) or INACTIVE", field!(state = |v| state(v)?)),
+    Key::key("TRESBillingWeights", 1, "What each resource adds to a job's billing, as CPU=1,Mem=0.25G,GRES/gpu=20",
+        field!(billing_weights = |v| unless(&[""], v, |v| Ok(utf8(v)?.parse()?))?)),
 ];
 
 #[rustfmt::skip]
 pub const REFUSED: &[&str] = &[
     "AllocNodes", "Alternate", "CpuBind", "DisableRootJobs", "ExclusiveUser", "JobDefaults", "LLN", "MaxCPUsPerNode",
-    "MaxCPUsPerSocket", "MaxMemPerCPU", "OverTimeLimit", "PowerDownOnIdle", "ReqResv", "TRESBillingWeights",
+    "MaxCPUsPerSocket", "MaxMemPerCPU", "OverTimeLimit", "PowerDownOnIdle", "ReqResv",
 ];
 
 const ENDLESS: &[&str] = &["UNLIMITED", "INFINITE", "-1"];
@@ -207,6 +209,15 @@ mod tests {
         assert!(changed("AllowAccounts-=a").unwrap_err().contains("none would be allowed"));
         assert!(changed("AllowQos+=a").unwrap_err().contains("give the whole list"));
         assert!(changed("MaxNodes+=1").unwrap_err().contains("can only be set outright"));
+    }
+
+    #[test]
+    fn billing_weights_are_set_and_an_empty_value_clears_them() {
+        let weighted = changed("TRESBillingWeights=CPU=1,Mem=0.5G,GRES/gpu=20").unwrap();
+        assert_eq!(weighted.billing_weights.as_ref().unwrap().to_string(), "CPU=1,Mem=0.5G,GRES/gpu=20");
+        let cleared = read(weighted, Vec::new(), &update::pairs_of("TRESBillingWeights=")).unwrap();
+        assert_eq!(cleared.billing_weights, None);
+        assert!(changed("TRESBillingWeights=CPU=much").unwrap_err().contains("CPU=much"));
     }
 
     #[test]
