@@ -1,6 +1,8 @@
 //! What the machine has, from `/proc`, `/sys` and `/dev`. No vendor's library is loaded.
 
-use std::collections::BTreeSet;
+mod cores;
+mod disk;
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -8,7 +10,6 @@ use std::{fs, io};
 use model::environment::GpuMaker;
 use model::grammar::gres::GPU;
 use model::{Gres, Inventory, Load, Megabytes, NodeSpec, Time};
-use nix::sched::{CpuSet, sched_getaffinity};
 
 use crate::options::Options;
 use crate::{clock, wake_on_lan};
@@ -19,22 +20,21 @@ struct MissingFigure {
     label: &'static str,
 }
 
-/// One CPU of the host. They sort so that the threads of a core are neighbours.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Thread {
-    socket: u32,
-    core: u32,
-    cpu: u32,
-}
-
 /// The node, and the host's number for each of its CPUs if jobs are to be bound to them.
 pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, Vec<u32>)> {
     let root = Path::new("/");
-    let allowed = sched_getaffinity(nix::unistd::Pid::from_raw(0))?;
-    let allowed = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu).unwrap_or(false));
-    let threads = threads(root, allowed.map(|cpu| cpu as u32));
-    let cpus = options.cpus.unwrap_or(threads.len() as u32);
-    let (sockets, cores_per_socket, threads_per_core) = shape(&threads, cpus);
+    let declared = &options.hardware;
+    let cpus = cores::offer(&cores::read(root, &cores::allowed()?), declared, options.bind_cpus);
+    let mut gres = if options.detect_gpus { gpus(root) } else { Vec::new() };
+    if let Some(files) = declared.gpu_files() {
+        gres = vec![Gres { name: GPU.into(), kind: None, count: files.len() as u32 }];
+    }
+    let found = Inventory {
+        memory: declared.memory.map_or_else(|| memory(root, "MemTotal:"), Ok)?,
+        disk: declared.disk.unwrap_or_else(|| disk::size(&options.tmp_folder)),
+        gres,
+        ..cpus.inventory
+    };
     let host_name = nix::unistd::gethostname()?.to_string_lossy().into_owned();
     let by_name =
         || if bound.ip().is_unspecified() { format!("{host_name}:{}", bound.port()) } else { bound.to_string() };
@@ -43,15 +43,8 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
     let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)?;
     let spec = NodeSpec {
         address: options.address.clone().unwrap_or_else(by_name),
-        inventory: Inventory {
-            cpus,
-            sockets,
-            cores_per_socket,
-            threads_per_core,
-            memory: options.memory.map_or_else(|| memory(root, "MemTotal:"), Ok)?,
-            gres: options.gres.clone().unwrap_or_else(|| gpus(root)),
-            ..Inventory::default()
-        },
+        inventory: declared.apply(found).map_err(io::Error::other)?,
+        network: declared.network.clone(),
         features: options.features.clone(),
         architecture: system.machine().to_string_lossy().into_owned(),
         system: format!("{} {}", system.sysname().display(), system.release().display()),
@@ -65,33 +58,7 @@ pub fn describe(options: &Options, bound: SocketAddr) -> io::Result<(NodeSpec, V
         host_name,
         ..NodeSpec::default()
     };
-    let binds = options.bind_cpus && cpus as usize <= threads.len();
-    let bound_threads = if binds { &threads[..cpus as usize] } else { &[] };
-    Ok((spec, bound_threads.iter().map(|thread| thread.cpu).collect()))
-}
-
-/// Sorted.
-fn threads(root: &Path, cpus: impl Iterator<Item = u32>) -> Vec<Thread> {
-    let read = |cpu: u32, file: &str| {
-        let text = fs::read_to_string(root.join(format!("sys/devices/system/cpu/cpu{cpu}/topology/{file}"))).ok()?;
-        text.trim().parse().ok()
-    };
-    let thread = |cpu| Thread {
-        socket: read(cpu, "physical_package_id").unwrap_or(0),
-        core: read(cpu, "core_id").unwrap_or(cpu),
-        cpu,
-    };
-    let mut threads: Vec<_> = cpus.map(thread).collect();
-    threads.sort_unstable();
-    threads
-}
-
-/// Sockets, cores a socket and threads a core; flat where those do not multiply out to `cpus`.
-fn shape(threads: &[Thread], cpus: u32) -> (u32, u32, u32) {
-    let sockets = threads.iter().map(|thread| thread.socket).collect::<BTreeSet<_>>().len().max(1) as u32;
-    let cores = threads.iter().map(|thread| (thread.socket, thread.core)).collect::<BTreeSet<_>>().len().max(1) as u32;
-    let is_even = cpus as usize == threads.len() && cores.is_multiple_of(sockets) && cpus.is_multiple_of(cores);
-    if is_even { (sockets, cores / sockets, cpus / cores) } else { (1, cpus, 1) }
+    Ok((spec, cpus.host_cpus))
 }
 
 pub fn load(root: &Path) -> Option<Load> {
@@ -229,16 +196,6 @@ mod tests {
             ("proc/driver/nvidia/gpus/0000:99:00.0/information", "Model: \t\t Tesla T4\n"),
         ];
         assert_eq!(found(&files), ["gpu:h100:1"]);
-    }
-
-    #[test]
-    fn the_threads_of_one_core_are_neighbours() {
-        let paths: Vec<String> =
-            (0..4).map(|cpu| format!("sys/devices/system/cpu/cpu{cpu}/topology/core_id")).collect();
-        let files: Vec<(&str, &str)> = paths.iter().map(String::as_str).zip(["0\n", "1\n", "0\n", "1\n"]).collect();
-        let threads = threads(machine(&files).path(), 0..4);
-        assert_eq!(threads.iter().map(|thread| thread.cpu).collect::<Vec<_>>(), [0, 2, 1, 3]);
-        assert_eq!((shape(&threads, 4), shape(&threads, 6)), ((1, 2, 2), (1, 6, 1)));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use launch::SiteProgram;
 use model::environment::GpuMaker;
-use model::{Gres, Megabytes, NodePricing};
+use model::{DeclaredHardware, Megabytes, NodePricing};
 
 pub struct Options {
     /// Holds its certificate, which names the node, and what must outlast a restart.
@@ -26,10 +26,10 @@ pub struct Options {
     pub helper_permit: Option<PathBuf>,
     /// Whether this host is a node.
     pub offer: bool,
-    /// These three are detected unless they are given.
-    pub cpus: Option<u32>,
-    pub memory: Option<Megabytes>,
-    pub gres: Option<Vec<Gres>>,
+    pub hardware: DeclaredHardware,
+    /// As the host names it.
+    pub tmp_folder: PathBuf,
+    pub detect_gpus: bool,
     pub features: Vec<String>,
     pub weight: u32,
     pub pricing: Option<NodePricing>,

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use model::{ParseError, Roles, Text};
+use model::{HardwareError, ParseError, Roles, Text};
 
 use crate::origin::Origin;
 use crate::yaml::DocumentError;
@@ -24,6 +24,8 @@ pub enum Error {
     DefaultTime(String),
     #[error("power.pools needs a power.resume-program, to make their nodes")]
     UnwakeablePools,
+    #[error(transparent)]
+    Hardware(#[from] HardwareError),
     #[error("join: {0}")]
     Join(#[from] JoinError),
     #[error("{key} {why}")]

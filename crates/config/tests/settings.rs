@@ -57,7 +57,7 @@ fn later_files_win_and_assignments_win_over_them_and_each_value_knows_its_origin
     layers.assign("compute.weight=9", &SET).unwrap();
     let settings = layers.settings().unwrap();
     assert_eq!(
-        (settings.cluster_name.as_str(), settings.compute.cpus, settings.compute.weight),
+        (settings.cluster_name.as_str(), settings.compute.hardware.cpus, settings.compute.weight),
         ("second", Some(3), 9)
     );
     assert_eq!(layers.origin("compute.cpus"), &Origin::File(folder.path().join("10-a.yaml")));
@@ -118,7 +118,8 @@ fn values_are_read_as_people_write_them() {
         ("0.0.0.0:7817", "127.0.0.1:7817")
     );
     assert_eq!((compute.listen.as_str(), compute.address.as_deref()), ("[::1]:7818", Some("node1.example:9")));
-    assert_eq!((compute.memory, &compute.gres, settings.log_level), (Some(Megabytes(1536)), &Some(Vec::new()), "warn"));
+    assert_eq!((compute.hardware.memory, settings.log_level), (Some(Megabytes(1536)), "warn"));
+    assert_eq!(compute.hardware.gres, model::DeclaredGres::default());
 }
 
 #[test]

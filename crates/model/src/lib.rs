@@ -9,6 +9,7 @@ mod caller;
 mod codes;
 pub mod condor;
 pub mod database;
+mod declared;
 mod dependency;
 pub mod environment;
 mod fact;
@@ -50,6 +51,7 @@ pub use associations::{
 };
 pub use caller::*;
 pub use codes::*;
+pub use declared::*;
 pub use dependency::*;
 pub use fact::*;
 pub use fair_share::*;

@@ -26,6 +26,10 @@ pub enum Error {
     Missing(PathBuf),
     #[error("{origin}: dev mode chooses {key} itself")]
     Reserved { origin: config::Origin, key: &'static str },
+    #[error("--set-node: `{0}` is not NODES:KEY=VALUE, with a key that starts with `compute.`")]
+    NodeSetting(Text),
+    #[error("--set-node: there is no node `{name}`; --nodes is {nodes}")]
+    NoSuchNode { name: Text, nodes: usize },
     #[error("{0}: dev mode never powers down its host, so it takes no power.node-program")]
     PowersDown(config::Origin),
     #[error("{name} could not start ({status}): {cause}")]

@@ -1,11 +1,13 @@
 //! `compute.*`: the host as a node.
 
+use std::path::PathBuf;
+
+use model::DeclaredHardware;
 use model::environment::GpuMaker;
-use model::{Gres, Megabytes, ParseError, limits};
 
 use super::{AUTO, Kind, Row, row, weight};
 use crate::Service;
-use crate::value::{self, address, distinct, flag, number, seconds, unless};
+use crate::value::{self, address, distinct, flag, seconds, unless};
 
 const COMPUTE_PORT: u16 = 7818;
 
@@ -15,9 +17,9 @@ pub struct Compute {
     pub name: Option<String>,
     pub listen: String,
     pub address: Option<String>,
-    pub cpus: Option<u32>,
-    pub memory: Option<Megabytes>,
-    pub gres: Option<Vec<Gres>>,
+    pub hardware: DeclaredHardware,
+    pub tmp_folder: PathBuf,
+    pub detect_gpus: bool,
     pub gpu_maker: Option<GpuMaker>,
     pub features: Vec<String>,
     pub weight: u32,
@@ -44,15 +46,6 @@ pub const ROWS: &[Row] = &[
         "Where other hosts dial the node. `auto` is `compute.listen`, or if that is every address, the one that \
          the controller sees it come from.",
         Once |text| compute.address = unless(AUTO, text, |text| address(text, COMPUTE_PORT))?),
-    row!("compute.cpus", Kind::Number => AUTO, [Service::Compute],
-        "The CPUs that the node offers. `auto` detects them.",
-        Once |text| compute.cpus = unless(AUTO, text, |text| number(text, 1..=limits::NODE_UNITS.into(), "CPUs"))?),
-    row!("compute.memory", Kind::Size => AUTO, [Service::Compute],
-        "The memory that the node offers. `auto` detects it.",
-        Once |text| compute.memory = unless(AUTO, text, memory)?),
-    row!("compute.gres", Kind::List => AUTO, [Service::Compute],
-        "The node's generic resources, such as `gpu:a100:4`, or `none`. `auto` detects GPUs.",
-        Once |text| compute.gres = unless(AUTO, text, resources)?),
     row!("compute.gpu-maker", Kind::Name => AUTO, [Service::Compute],
         "`nvidia` or `amd`: whose variable tells a job its GPUs. `auto` is `amd` only where it finds AMD's and no others.",
         Once |text| compute.gpu_maker = unless(AUTO, text, str::parse)?),
@@ -69,17 +62,3 @@ pub const ROWS: &[Row] = &[
         "How long a job's process may outlive its KILL before the node is drained. A large one is slow to free its memory.",
         Once |text| compute.unkillable_seconds = seconds(text, 1)?),
 ];
-
-pub(super) fn memory(text: &str) -> Result<Megabytes, ParseError> {
-    let Megabytes(size) = text.parse()?;
-    value::within(text, size, 1..=limits::MEGABYTES, "megabytes").map(Megabytes)
-}
-
-pub(super) fn resources(text: &str) -> Result<Vec<Gres>, ParseError> {
-    let one = |text: &str| {
-        let gres: Gres = text.parse()?;
-        value::within::<u32>(text, gres.count.into(), 1..=limits::NODE_UNITS.into(), "devices")?;
-        Ok(gres)
-    };
-    distinct(text, one, |gres| (gres.name.clone(), gres.kind.clone()))
-}

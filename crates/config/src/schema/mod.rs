@@ -5,6 +5,7 @@ pub(crate) mod controller;
 pub(crate) mod database;
 pub(crate) mod dbd;
 pub(crate) mod general;
+mod hardware;
 mod join;
 pub(crate) mod metrics;
 mod partitions;
@@ -115,6 +116,7 @@ pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
         priority::ROWS,
         partitions::ROWS,
         compute::ROWS,
+        hardware::ROWS,
         site::ROWS,
         transfer::ROWS,
         dbd::ROWS,

@@ -64,6 +64,7 @@ impl Settings {
         if self.site.has_unwakeable_pools() {
             return Err(Error::UnwakeablePools);
         }
+        self.compute.hardware.check()?;
         check_partitions(&self.partitions)
     }
 }

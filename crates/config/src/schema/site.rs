@@ -5,15 +5,20 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use data_encoding::HEXLOWER_PERMISSIVE;
-use model::{CloudNodes, Inventory, NodePricing, NodeSpec, ParseError, PowerPolicy, limits};
+use model::{
+    CloudNodes, DeclaredHardware, HardwareError, Inventory, NodePricing, NodeSpec, ParseError, PowerPolicy, limits,
+};
 
-use super::{AUTO, Kind, Row, compute, nodes, row, weight};
+use super::{AUTO, Kind, Row, hardware, nodes, row, weight};
 use crate::Service::{Compute, Controller};
-use crate::value::{self, distinct, list, number, seconds, unless};
+use crate::value::{self, distinct, list, seconds, unless};
 
 const NONE: &str = "none";
 /// Where Wake-on-LAN packets usually go.
 const DISCARD_PORT: u16 = 9;
+
+const POOL_KEYS: &str = "one of cpus=, sockets=, threads-per-core=, memory=, tmp-disk=, gres=, switches=, block=, \
+                         features=, arch=, weight= and price=";
 
 /// A program and its arguments.
 type CommandLine = Vec<String>;
@@ -184,30 +189,32 @@ fn pools(text: &str) -> Result<Vec<CloudNodes>, ParseError> {
 fn pool(text: &str) -> Result<CloudNodes, ParseError> {
     let mut words = text.split_whitespace();
     let name = words.next().unwrap_or_default();
-    let inventory = Inventory { sockets: 1, threads_per_core: 1, ..Inventory::default() };
-    let mut spec = NodeSpec { inventory, weight: 1, ..NodeSpec::default() };
-    spec.architecture = std::env::consts::ARCH.into();
+    let mut declared = DeclaredHardware::default();
+    let mut spec = NodeSpec { weight: 1, architecture: std::env::consts::ARCH.into(), ..NodeSpec::default() };
     for word in words {
         match word.split_once('=').unwrap_or_default() {
-            ("cpus", text) => spec.inventory.cpus = number(text, 1..=limits::NODE_UNITS.into(), "CPUs")?,
-            ("memory", text) => spec.inventory.memory = compute::memory(text)?,
-            ("gres", text) => spec.inventory.gres = compute::resources(text)?,
+            ("cpus", text) => declared.cpus = Some(hardware::count(text, "CPUs")?),
+            ("sockets", text) => declared.sockets = Some(hardware::count(text, "sockets")?),
+            ("threads-per-core", text) => declared.threads_per_core = Some(hardware::count(text, "threads")?),
+            ("memory", text) => declared.memory = Some(hardware::memory(text)?),
+            ("tmp-disk", text) => declared.disk = Some(text.parse()?),
+            ("gres", text) => declared.gres.listed = hardware::resources(text)?,
+            ("switches", text) => spec.network.switches = hardware::switches(text)?,
+            ("block", text) => spec.network.block = Some(value::name(text)?),
             ("features", text) => spec.features = distinct(text, value::feature, String::clone)?,
             ("arch", text) => spec.architecture = value::name(text)?.to_ascii_lowercase(),
             ("weight", text) => spec.weight = weight(text)?,
             ("price", text) => spec.pricing = Some(NodePricing { price: Some(text.parse()?), product: None }),
-            _ => {
-                return Err(ParseError::malformed(
-                    word,
-                    "one of cpus=, memory=, gres=, features=, arch=, weight= and price=",
-                ));
-            }
+            _ => return Err(ParseError::malformed(word, POOL_KEYS)),
         }
     }
-    if spec.inventory.cpus == 0 || spec.inventory.memory.0 == 0 {
+    let (Some(cpus), Some(_)) = (declared.cpus, declared.memory) else {
         return Err(ParseError::malformed(text, "a pool such as `cloud[1-8] cpus=4 memory=15G`"));
-    }
-    spec.inventory.cores_per_socket = spec.inventory.cpus;
+    };
+    spec.inventory = declared.apply(Inventory { cpus, ..Inventory::default() }).map_err(|error| match error {
+        HardwareError::ShardsWithoutGpus => ParseError::malformed(text, "a pool with GPUs, which shards need"),
+        _ => ParseError::malformed(text, "a pool whose cpus divide into its sockets and threads-per-core"),
+    })?;
     Ok(CloudNodes { name: name.to_owned(), nodes: nodes(name)?.names, spec })
 }
 
@@ -238,6 +245,14 @@ mod tests {
     }
 
     #[test]
+    fn a_pool_declares_its_cores_its_disk_and_its_place_in_the_network() {
+        let pool = super::pool("c1 cpus=16 sockets=2 threads-per-core=2 memory=9 tmp-disk=1G switches=top/s0 block=b1");
+        let model::NodeSpec { inventory, network, .. } = pool.unwrap().spec;
+        assert_eq!((inventory.sockets, inventory.cores_per_socket, inventory.disk.0), (2, 4, 1024));
+        assert_eq!((network.switches.join("/"), network.block.unwrap()), ("top/s0".into(), "b1".into()));
+    }
+
+    #[test]
     fn a_hardware_address_is_six_pairs_of_hex_digits_in_either_case() {
         assert_eq!(super::hardware_address("52:54:00-AB-cd-eF").unwrap(), [0x52, 0x54, 0, 0xab, 0xcd, 0xef]);
         for wrong in ["525400abcdef", "5:254:00:ab:cd:ef", "52:54:00:ab:cd:+f", "52:54:00:ab:cd:ef:01", ""] {
@@ -256,6 +271,7 @@ mod tests {
             ("power.wake-address=52:54:00:ab:cd", "a hardware address"),
             ("power.wake-via=head", "an IP address"),
             ("power.pools=c1 cpus=1", "a pool such as"),
+            ("power.pools=c1 cpus=3 memory=1 sockets=2", "divide into its sockets"),
             ("power.pools=c1 cpus=1 memory=1 ram=2", "`ram=2` is not one of"),
             ("power.pools=c1 cpus=1 memory=1;c[1-2] cpus=1 memory=1", "`c1` is not in one pool only"),
             ("power.pools=c1 cpus=1 memory=1", "power.resume-program"),

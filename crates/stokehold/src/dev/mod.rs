@@ -5,6 +5,7 @@
 
 pub mod folder;
 mod front;
+mod node_settings;
 pub mod plan;
 mod ready;
 mod signals;
@@ -41,6 +42,9 @@ pub struct Options {
     /// A setting, over those in the files
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// A setting of some nodes only, such as 'node[1-2]:compute.switches=top/s0'
+    #[arg(long, value_name = "NODES:KEY=VALUE")]
+    set_node: Vec<String>,
     /// Run this against the cluster, then stop and return its status [default: serve until interrupted]
     #[arg(last = true)]
     command: Vec<OsString>,

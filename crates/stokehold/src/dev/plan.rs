@@ -13,12 +13,20 @@ use backon::{BlockingRetryable, ConstantBuilder};
 use config::{Layers, Origin, Service, Settings};
 use transport::{Authority, Role};
 
-use super::Options;
 use super::folder::{self, CONFIG, Folder};
+use super::{Options, node_settings};
 use crate::error::{Doing, Error};
 
 /// What makes the processes one cluster, or one node differ from the next.
 pub const RESERVED: [&str; 5] = ["snap.mode", "join", "compute.name", "compute.listen", "compute.address"];
+/// The nodes share one host, so none of them owns its CPUs or its GPUs, and they are the same on any machine.
+const HARDWARE: [(&str, &str); 5] = [
+    ("compute.bind-cpus", "false"),
+    ("compute.sockets", "1"),
+    ("compute.threads-per-core", "1"),
+    ("compute.gres", "none"),
+    ("compute.detect-gpus", "false"),
+];
 /// Nothing leaves the host, and no real machine has to be waited for.
 const POWER: [(&str, &str); 4] = [
     ("power.wake-address", "none"),
@@ -38,6 +46,8 @@ const HELPER_SOCKET: &str = "helper.sock";
 pub struct Node {
     pub name: String,
     pub address: String,
+    /// Each as `KEY=VALUE`, over the cluster's.
+    settings: Vec<String>,
 }
 
 pub struct Plan {
@@ -62,8 +72,12 @@ impl Plan {
         if let Some(first) = addresses.first() {
             layers.set("compute.listen", first, &Origin::Dev)?;
         }
-        let nodes = (1..).zip(addresses).map(|(number, address)| Node { name: format!("node{number}"), address });
-        Ok(Self { nodes: nodes.collect(), settings: layers.settings()?, layers, programs })
+        let settings = layers.settings()?;
+        let names: Vec<String> = (1..=options.nodes).map(|number| format!("node{number}")).collect();
+        let own_settings = node_settings::of_each(&names, &options.set_node, &layers)?;
+        let nodes = names.into_iter().zip(addresses).zip(own_settings);
+        let nodes = nodes.map(|((name, address), settings)| Node { name, address, settings });
+        Ok(Self { nodes: nodes.collect(), settings, layers, programs })
     }
 
     /// Writes everything that the processes and the users need.
@@ -131,14 +145,16 @@ impl Plan {
         gateway.1.arg("--socket").arg(folder.gateway_socket());
         let mut all =
             vec![daemon("controller", "controller"), ("helper".into(), helper), daemon("dbd", "dbd"), gateway];
-        let nodes = self.nodes.iter().map(|node| (node.name.as_str(), format!("compute.listen={}", node.address)));
+        let settings_of =
+            |node: &Node| [node.settings.clone(), vec![format!("compute.listen={}", node.address)]].concat();
+        let nodes = self.nodes.iter().map(|node| (node.name.as_str(), settings_of(node)));
         // The nodes share an address, so each takes the next port.
         let first = self.settings.metrics.address(Service::Compute).map(|address| u32::from(address.port()));
         let mut metrics_ports = first.into_iter().flat_map(|first| first..);
-        for (name, setting) in nodes.chain([(SITE, "snap.mode=controller".to_owned())]) {
+        for (name, settings) in nodes.chain([(SITE, vec!["snap.mode=controller".to_owned()])]) {
             let (name, mut node) = daemon("compute", name);
             node.args(metrics_ports.next().map(|port| format!("--set=metrics.compute-port={port}")));
-            node.arg("--set").arg(setting);
+            node.args(settings.iter().map(|setting| format!("--set={setting}")));
             node.arg("--socket").arg(folder.path(format!("run/{name}.sock")));
             node.arg("--gateway-socket").arg(folder.gateway_socket()).arg("--helper").arg(HELPER_SOCKET);
             all.push((name, node));
@@ -157,11 +173,8 @@ impl Plan {
 fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
     let mut layers = Layers::default();
     layers.add_partition("batch", &Origin::Dev)?;
-    // The nodes share one host, so none of them owns its CPUs or its GPUs.
-    for (key, value) in [("controller.listen", controller), ("compute.bind-cpus", "false"), ("compute.gres", "none")] {
-        layers.set(key, value, &Origin::Dev)?;
-    }
-    for (key, value) in POWER {
+    layers.set("controller.listen", controller, &Origin::Dev)?;
+    for (key, value) in HARDWARE.into_iter().chain(POWER) {
         layers.set(key, value, &Origin::Dev)?;
     }
     add_users_settings(&mut layers, options)?;
@@ -170,6 +183,9 @@ fn layers(options: &Options, controller: &str) -> Result<Layers, Error> {
     }
     if layers.settings()?.site.node_program.is_some() {
         return Err(Error::PowersDown(layers.origin("power.node-program").clone()));
+    }
+    if node_settings::implies_detection(&layers)? {
+        layers.set("compute.detect-gpus", "true", &Origin::Dev)?;
     }
     layers.set("snap.mode", "all", &Origin::Dev)?;
     let uid = rustix::process::geteuid();

@@ -25,7 +25,7 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
         return Ok(Some("dbd has not reached the controller".into()));
     }
     let known: Vec<model::Node> = client.nodes()?.into_iter().map(|view| view.node).collect();
-    for Node { name, address } in wanted {
+    for Node { name, address, .. } in wanted {
         // The journal remembers the nodes of an earlier start, but they had other addresses.
         match known.iter().find(|node| node.name == *name && node.spec.address == *address && node.lost.is_none()) {
             None => return Ok(Some(format!("{name} has not reached the controller"))),
