@@ -5,12 +5,16 @@
 
 use api::resources;
 use model::grammar::gres::{self, GPU};
-use model::{Gres, GresRequest, GresScope, ParseError, RefusalKind, Text};
+use model::{Gres, GresBinding, GresRequest, GresScope, ParseError, RefusalKind, Text};
 
+use super::error::SubmitError;
 use super::options::Options;
 use super::values;
 use crate::Error;
 use crate::getopt::utf8;
+
+const OPPOSITE_FLAGS: [[&str; 2]; 2] =
+    [["enforce-binding", "disable-binding"], ["one-task-per-sharing", "multiple-tasks-per-sharing"]];
 
 /// A request, with the option that made it.
 #[derive(Debug)]
@@ -52,6 +56,37 @@ pub fn gpus(options: &mut Options, per: GresScope, value: &Text) -> Result<(), E
         GresScope::Task => "gpus-per-task",
     };
     add(options, option, per, asked);
+    Ok(())
+}
+
+pub fn flags(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let flags = values::names(&value.0.to_ascii_lowercase().into())?;
+    for [first, second] in OPPOSITE_FLAGS {
+        if [first, second].iter().all(|opposite| flags.iter().any(|flag| flag == opposite)) {
+            return Err(SubmitError::OppositeFlags { first, second }.into());
+        }
+    }
+    let is_repeat = options.has_given("gres-flags");
+    let hardware = &mut *options.resources.hardware;
+    if !is_repeat {
+        hardware.gres_binding = GresBinding::Preferred;
+        hardware.one_task_per_gpu = false;
+    }
+    for flag in flags {
+        match flag.as_str() {
+            "enforce-binding" => hardware.gres_binding = GresBinding::Enforced,
+            "disable-binding" => hardware.gres_binding = GresBinding::Disabled,
+            "one-task-per-sharing" => hardware.one_task_per_gpu = true,
+            "multiple-tasks-per-sharing" => hardware.one_task_per_gpu = false,
+            // Devices are fenced for the job as a whole, so its tasks can always reach one another's.
+            "allow-task-sharing" => {}
+            _ => {
+                let expected = "one of enforce-binding, disable-binding, one-task-per-sharing, \
+                                multiple-tasks-per-sharing and allow-task-sharing";
+                return Err(ParseError::malformed(&flag, expected).into());
+            }
+        }
+    }
     Ok(())
 }
 
@@ -100,6 +135,18 @@ mod tests {
         assert_eq!(asked("#SBATCH --gres=gpu:2\n#SBATCH --gres=fpga\n#SBATCH --gres=", ""), "gpu:2/node fpga:1/node");
         assert_eq!(asked("", "--gres=gpu:a100:1 --gres=gpu:v100:1"), "gpu:a100:1/node gpu:v100:1/node");
         assert_eq!(asked("", "--gpus-per-task=1 --tres-per-task=cpu=2,gres/fpga=1"), "gpu:1/task fpga:1/task");
+    }
+
+    #[test]
+    fn flags_add_up_within_a_source_unless_they_are_opposites() {
+        let flags = |header, line| {
+            let hardware = read(Front::Sbatch, header, line)?.resources.hardware;
+            Ok::<_, String>((hardware.gres_binding.name(), hardware.one_task_per_gpu))
+        };
+        let header = "#SBATCH --gres-flags=Enforce-Binding\n#SBATCH --gres-flags=one-task-per-sharing";
+        assert_eq!(flags(header, ""), Ok(("enforce-binding", true)));
+        assert_eq!(flags(header, "--gres-flags=disable-binding"), Ok(("disable-binding", false)));
+        assert!(flags("", "--gres-flags=enforce-binding,disable-binding").unwrap_err().contains("mutually exclusive"));
     }
 
     #[test]

@@ -47,6 +47,10 @@ pub enum SubmitError {
     CountTooLarge { value: Text, option: String, limit: u32 },
     #[error("--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive: {option} was given with {other}")]
     TwoMemories { option: &'static str, other: &'static str },
+    #[error("--core-spec and --thread-spec are mutually exclusive")]
+    TwoSpecialisations,
+    #[error("Invalid --gres-flags specification: {first} and {second} are mutually exclusive")]
+    OppositeFlags { first: &'static str, second: &'static str },
     #[error("Invalid MPI type: {cause}")]
     InvalidMpi { cause: ParseError },
 }

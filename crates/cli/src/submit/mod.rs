@@ -3,6 +3,7 @@
 pub mod allocation;
 pub mod binding;
 pub mod context;
+mod cores;
 mod devices;
 mod directives;
 mod error;

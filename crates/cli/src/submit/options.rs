@@ -4,6 +4,7 @@ use api::export::Export;
 use model::{Invocation, JobRequest, Resources, Signal, StepSpec, Text};
 
 use super::Front;
+use super::cores::Hint;
 use super::devices::Named;
 use crate::error::say;
 
@@ -17,6 +18,10 @@ pub struct Options {
     pub resources: Resources,
     pub devices: Vec<Named>,
     pub fewest_nodes: bool,
+    /// Empty once another option has overruled them.
+    pub hints: Vec<Hint>,
+    /// `-B` was given.
+    pub has_node_info: bool,
     pub invocation: Invocation,
     pub name: Option<Text>,
     pub chdir: Option<Text>,

@@ -3,12 +3,17 @@
 use api::ScriptText;
 use model::Text;
 
+use super::cores::Given;
 use super::directives::{self, Dialect, Directive};
 use super::error::{HETEROGENEOUS, SubmitError};
 use super::options::Options;
 use super::{Front, foreign, lists, table, words};
 use crate::getopt::{self, Operands, Opt, Row, Scanned, Support};
 use crate::{Error, UsageError};
+
+/// The sources that are not variables.
+const DIRECTIVE: &str = "directive";
+const COMMAND_LINE: &str = "command line";
 
 pub struct Reader<'t> {
     table: &'t [Opt<Options>],
@@ -74,14 +79,14 @@ impl<'t> Reader<'t> {
                 }
                 for (option, value) in getopt::scan(self.table, translated, Operands::Anywhere)?.options {
                     self.options.memory_option = None;
-                    self.apply(option, value, "directive").map_err(|error| located(error, &location))?;
+                    self.apply(option, value, DIRECTIVE).map_err(|error| located(error, &location))?;
                 }
             }
             self.options.begin_source();
         }
         for (options, location) in own {
             for (option, value) in options {
-                self.apply(option, value, "directive").map_err(|error| located(error, &location))?;
+                self.apply(option, value, DIRECTIVE).map_err(|error| located(error, &location))?;
             }
         }
         Ok(())
@@ -130,9 +135,14 @@ impl<'t> Reader<'t> {
                 true => {
                     self.options.warn(format!("{} has no effect on a step: it is for a new job", option.row.name()))
                 }
-                false => self.apply(option, value, "command line")?,
+                false => self.apply(option, value, COMMAND_LINE)?,
             }
         }
+        let given = self.applied.iter().map(|(row, _, source)| Given {
+            long: row.long[0],
+            by_variable: ![DIRECTIVE, COMMAND_LINE].contains(source),
+        });
+        self.options.follow_hint(&given.collect::<Vec<_>>());
         if self.options.verbose {
             self.list();
         }

@@ -5,6 +5,7 @@ use model::Distribution;
 
 use super::hostfile::{self, HostfileError};
 use super::options::Options;
+use super::{Front, SubmitError, values};
 use crate::Error;
 
 impl Options {
@@ -13,13 +14,33 @@ impl Options {
         self.resources.gres = self.devices.iter().map(|named| named.request.clone()).collect();
         self.step.no_gres = resources::step_wants_no_gres(&self.resources, self.step.no_gres);
         hostfile::read_variable(&mut self.resources)?;
+        self.imply_tasks();
         if self.fewest_nodes && self.resources.distribution != Some(Distribution::Arbitrary) {
             self.resources.max_nodes = self.resources.min_nodes;
         }
+        self.read_switch_wait()?;
         let fewer = resources::reconcile(&mut self.resources).map_err(HostfileError::from)?;
         if let Some(FewerNodes { tasks, nodes }) = fewer {
             self.tell(format_args!("Warning: can't run {tasks} processes on {nodes} nodes, setting nnodes to {tasks}"));
         }
+        Ok(())
+    }
+
+    /// The time of `--switches` has a variable of its own.
+    fn read_switch_wait(&mut self) -> Result<(), Error> {
+        let hardware = &mut self.resources.hardware;
+        if hardware.switches.is_none() || hardware.switch_wait_seconds.is_some() {
+            return Ok(());
+        }
+        let name = match self.front {
+            Front::Sbatch => "SBATCH_WAIT4SWITCH",
+            Front::Srun => "SLURM_WAIT4SWITCH",
+            Front::Salloc => "SALLOC_WAIT4SWITCH",
+        };
+        let Some(time) = std::env::var_os(name).filter(|time| !time.is_empty()) else { return Ok(()) };
+        let seconds = values::switch_wait(&time.to_string_lossy());
+        let seconds = seconds.map_err(|cause| SubmitError::InvalidValue { option: name.into(), cause, hint: None })?;
+        hardware.switch_wait_seconds = Some(seconds);
         Ok(())
     }
 }
@@ -27,7 +48,6 @@ impl Options {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::submit::Front;
     use crate::submit::reader::tests::read;
 
     fn settled(line: &str) -> Options {

@@ -5,7 +5,7 @@ use model::GresScope;
 
 use super::options::Options;
 use super::values as v;
-use super::{Front, devices, lists};
+use super::{Front, cores, devices, lists};
 use crate::getopt::Takes::{self, Nothing, Optional, Value};
 use crate::getopt::{Opt, Row, Setter};
 use crate::submit::transfer_options as files;
@@ -102,9 +102,6 @@ pub fn is_for_steps(row: &Row) -> bool {
     TABLE.iter().any(|entry| entry.scope & SRUN == SRUN && entry.option.row.long == row.long)
 }
 
-const TOPOLOGY: &str = "CPUs are handed out by count, as hardware threads, whatever their cores and sockets";
-const NO_NETWORK: &str = "the scheduler knows nothing of the network between the nodes";
-const NO_SPARES: &str = "no cores are set aside for the system";
 const NO_BUFFERS: &str = "there are no burst buffers; stage the data in the job itself";
 const NO_CONTAINERS: &str = "start the container runtime, such as apptainer, from the job itself";
 const NO_COPIES: &str = "no files are sent to the nodes";
@@ -179,7 +176,7 @@ static TABLE: &[Entry] = &[
     works(ALL, &["exclude"], Value("NODES|FILE"), "Do not use these nodes", lists::exclude).short(b'x'),
     works(JOBS, &["constraint"], Value("FEATURES"), "Node features, such as fast&(intel|amd)", lists::constraint)
         .short(b'C').env(each!("CONSTRAINT")),
-    works(ALL, &["distribution"], Value("HOW"), "Deal tasks to nodes by block, cyclic, plane=N or arbitrary", v::distribution)
+    works(ALL, &["distribution"], Value("HOW"), "Deal tasks to nodes, then sockets, then cores, such as cyclic, plane=4 or block:block", v::distribution)
         .short(b'm').env([&["SBATCH_DISTRIBUTION"], &["SLURM_DISTRIBUTION"], &[]]),
     works(JOBS, &["spread-job"], Nothing, "Use as many nodes as possible", set!(resources.spread)).env(each!("SPREAD_JOB")),
     works(ALL, &["use-min-nodes"], Nothing, "Take the low end of a range of nodes", set!(fewest_nodes)).env(each!("USE_MIN_NODES")),
@@ -194,6 +191,24 @@ static TABLE: &[Entry] = &[
     works(ALL, &["ntasks-per-gpu"], Value("N"), "Tasks for each GPU", set!(resources.tasks_per_gpu = |value| v::count("--ntasks-per-gpu", value)?))
         .srun(&["SLURM_NTASKS_PER_GPU"]),
     works(ALL, &["tres-per-task"], Value("LIST"), "For each task, such as cpu=4,gres/gpu=1", devices::tres_per_task).env(each!("TRES_PER_TASK")),
+    works(ALL, &["gres-flags"], Value("FLAGS"), "Such as enforce-binding, for no CPUs but those beside the GPUs", devices::flags).env(each!("GRES_FLAGS")),
+    works(ALL, &["hint"], Value("TYPE"), "nomultithread, multithread, compute_bound or memory_bound", set!(hints = |value| cores::hints(value)?))
+        .env([&["SLURM_HINT", "SBATCH_HINT"], &["SLURM_HINT"], &["SLURM_HINT", "SALLOC_HINT"]]),
+    works(ALL, &["threads-per-core"], Value("N"), "Use this many threads of each core", set!(resources.hardware.threads_per_core = |value| v::count("--threads-per-core", value)?))
+        .env(each!("THREADS_PER_CORE")),
+    works(ALL, &["cores-per-socket"], Value("N"), "Fewest cores in each socket", set!(resources.hardware.cores_per_socket = |value| v::count("--cores-per-socket", value)?)),
+    works(ALL, &["sockets-per-node"], Value("N"), "Fewest sockets in each node", set!(resources.hardware.sockets_per_node = |value| v::count("--sockets-per-node", value)?)),
+    works(ALL, &["extra-node-info"], Value("S[:C[:T]]"), "Sockets, cores and threads at once; * leaves one open", cores::extra_node_info).short(b'B'),
+    works(ALL, &["ntasks-per-core"], Value("N"), "Most tasks on each core", set!(resources.hardware.tasks_per_core = |value| v::count("--ntasks-per-core", value)?))
+        .srun(&["SLURM_NTASKS_PER_CORE"]),
+    works(ALL, &["ntasks-per-socket"], Value("N"), "Most tasks on each socket", set!(resources.hardware.tasks_per_socket = |value| v::count("--ntasks-per-socket", value)?))
+        .srun(&["SLURM_NTASKS_PER_SOCKET"]),
+    works(JOBS, &["core-spec"], Value("N"), "Take whole nodes, and leave N cores of each to the system", cores::core_spec).short(b'S').env(each!("CORE_SPEC")),
+    works(JOBS, &["thread-spec"], Value("N"), "Take whole nodes, and leave N threads of each to the system", cores::thread_spec).env(each!("THREAD_SPEC")),
+    works(JOBS, &["tmp"], Value("SIZE"), "Local disk on each node", set!(resources.hardware.disk = |value| v::disk(value)?)),
+    works(JOBS, &["switches"], Value("N[@TIME]"), "Wait, for this long at most, for nodes on N leaf switches or fewer", v::switches).env(each!("REQ_SWITCH")),
+    works(JOBS, &["segment"], Value("N"), "Take nodes in groups of N, each within one block or leaf switch", set!(resources.hardware.segment = |value| v::count("--segment", value)?))
+        .env(each!("SEGMENT_SIZE")),
     works(SRUN, &["exact"], Nothing, "Give the step only the CPUs that its tasks ask for", set!(step.exact)).srun(&["SLURM_EXACT"]),
     works(SRUN, &["whole"], Nothing, "Give the step all of the job's CPUs on its nodes", set!(whole)).srun(&["SLURM_WHOLE"]),
     works(SRUN, &["overlap", "external-launcher"], Nothing, "Share resources with the job's other steps", set!(step.overlap)).srun(&["SLURM_OVERLAP"]),
@@ -254,31 +269,18 @@ static TABLE: &[Entry] = &[
     entry(ALL, Opt::HELP).short(b'h'),
     entry(ALL, Opt::VERSION),
 
-    warns(ALL, &["hint"], Value("TYPE"), TOPOLOGY).env([&["SLURM_HINT", "SBATCH_HINT"], &["SLURM_HINT"], &["SLURM_HINT", "SALLOC_HINT"]]),
-    warns(ALL, &["threads-per-core"], Value("N"), TOPOLOGY).env(each!("THREADS_PER_CORE")),
-    warns(ALL, &["ntasks-per-core"], Value("N"), TOPOLOGY).srun(&["SLURM_NTASKS_PER_CORE"]),
-    warns(ALL, &["ntasks-per-socket"], Value("N"), TOPOLOGY).srun(&["SLURM_NTASKS_PER_SOCKET"]),
-    warns(ALL, &["cores-per-socket"], Value("N"), TOPOLOGY),
-    warns(ALL, &["sockets-per-node"], Value("N"), TOPOLOGY),
-    warns(ALL, &["extra-node-info"], Value("S[:C[:T]]"), TOPOLOGY).short(b'B'),
-    warns(ALL, &["core-spec"], Value("N"), NO_SPARES).short(b'S').env(each!("CORE_SPEC")),
-    warns(ALL, &["thread-spec"], Value("N"), NO_SPARES).env(each!("THREAD_SPEC")),
     warns(ALL, &["mem-bind", "mem_bind"], Value("HOW"), "the kernel places memory; use numactl to overrule it").env(each!("MEM_BIND")),
     warns(SRUN, &["accel-bind"], Value("HOW"), "devices are bound only by --gpu-bind"),
     warns(ALL, &["tres-bind"], Value("HOW"), "devices are bound only by --gpu-bind").env(each!("TRES_BIND")),
-    warns(ALL, &["gres-flags"], Value("FLAGS"), "devices are not tied to particular CPUs").env(each!("GRES_FLAGS")),
     warns(ALL, &["cpu-freq"], Value("SPEC"), NO_CLOCKS).srun(&["SLURM_CPU_FREQ_REQ"]),
     warns(ALL, &["gpu-freq"], Value("SPEC"), NO_CLOCKS).env(each!("GPU_FREQ")),
     warns(ALL, &["power"], Value("FLAGS"), NO_CLOCKS).env(each!("POWER")),
-    warns(ALL, &["contiguous"], Nothing, NO_NETWORK),
-    warns(ALL, &["switches"], Value("N[@TIME]"), NO_NETWORK).env(each!("REQ_SWITCH")),
-    warns(ALL, &["network"], Value("SPEC"), NO_NETWORK).env(each!("NETWORK")),
-    warns(ALL, &["segment"], Value("N"), NO_NETWORK),
+    warns(ALL, &["contiguous"], Nothing, "nodes are chosen by their switches, and not by their order"),
+    warns(ALL, &["network"], Value("SPEC"), "the network is used as the node has set it up").env(each!("NETWORK")),
     warns(ALL, &["resv-ports"], Optional("N"), "no ports are set aside").srun(&["SLURM_RESV_PORTS"]),
     warns(ALL, &["prefer"], Value("FEATURES"), "only --constraint chooses nodes by their features"),
     warns(ALL, &["extra"], Value("TEXT"), "only --constraint chooses nodes, and only --comment is kept"),
     warns(ALL, &["cluster-constraint"], Value("FEATURES"), "there is one cluster"),
-    warns(ALL, &["tmp"], Value("SIZE"), "the nodes' disk space is not counted"),
     warns(ALL, &["time-min"], Value("TIME"), "a job always gets its whole time limit"),
     warns(ALL, &["oversubscribe"], Nothing, "jobs never share CPUs; steps do with --overlap").short(b's'),
     warns(ALL, &["no-kill"], Optional("off"), "a job always ends when one of its nodes fails").short(b'k').env(each!("NO_KILL")),

@@ -8,8 +8,8 @@ use model::grammar::constraint::Constraint;
 use model::grammar::date::Towards;
 use model::grammar::duration;
 use model::{
-    ArraySpec, Condition, Dependency, Distribution, JobId, ParseError, RefusalKind, Selector, Signal, Text, Time,
-    TimeLimitSignal, limits,
+    ArraySpec, Condition, CpuDistribution, Dependency, Distribution, JobId, Megabytes, ParseError, RefusalKind,
+    Selector, Signal, Text, Time, TimeLimitSignal, limits,
 };
 
 use super::error::SubmitError;
@@ -242,30 +242,62 @@ pub fn exclusive(options: &mut Options, value: &Text) -> Result<(), Error> {
     Ok(())
 }
 
+/// `NODES[:SOCKETS[:CORES]][,Pack|NoPack]`, where `*` leaves a level at its default.
 pub fn distribution(options: &mut Options, value: &Text) -> Result<(), Error> {
-    const EXPECTED: &str = "a distribution such as block, cyclic, plane=4 or arbitrary";
+    const EXPECTED: &str = "a distribution such as block, cyclic, plane=4, arbitrary or block:cyclic:block";
     let given = utf8(value)?.to_ascii_lowercase();
-    let mut parts = given.split([':', ',']);
-    let first = parts.next().unwrap_or_default();
-    let rest = parts.collect::<Vec<_>>();
-    let (name, size) = first.split_once('=').map_or((first, None), |(name, size)| (name, Some(size.to_owned())));
-    let distribution = Distribution::named(name);
-    let size = || size.clone().or_else(|| std::env::var("SLURM_DIST_PLANESIZE").ok())?.parse().ok();
-    let plane = (name == "plane").then(size).flatten().filter(|&size| size > 0);
-    let known = |part: &&str| ["*", "block", "cyclic", "fcyclic", "pack", "nopack"].contains(part);
-    let understood =
-        if name == "plane" { plane.is_some() } else { name == first && (distribution.is_some() || known(&name)) };
-    if !understood || !rest.iter().all(known) {
+    let (packing, levels): (Vec<&str>, Vec<&str>) =
+        given.split([':', ',']).map(str::trim).partition(|word| ["pack", "nopack"].contains(word));
+    let level = |position: usize| levels.get(position).copied().filter(|word| *word != "*");
+    let (of_nodes, plane) = match level(0).map(|word| word.split_once('=').unwrap_or((word, ""))) {
+        None => (None, None),
+        Some(("plane", size)) => {
+            let size = if size.is_empty() { std::env::var("SLURM_DIST_PLANESIZE").ok() } else { Some(size.into()) };
+            let Some(size @ 1..) = size.and_then(|size| size.parse().ok()) else { return malformed(&given, EXPECTED) };
+            (Some(Distribution::Plane), Some(size))
+        }
+        Some((name, "")) if Distribution::named(name).is_some() => (Distribution::named(name), None),
+        Some(_) => return malformed(&given, EXPECTED),
+    };
+    let of_cpus = |position| {
+        let named = |word| CpuDistribution::named(word).ok_or_else(|| ParseError::malformed(&given, EXPECTED));
+        level(position).map(named).transpose()
+    };
+    if levels.len() > 3 {
         return malformed(&given, EXPECTED);
     }
-    let parts = || rest.iter().copied().chain(distribution.is_none().then_some(name));
-    if parts().any(|part| !["*", "pack", "nopack"].contains(&part)) {
-        options.warn("--distribution only deals tasks to nodes: what it says of sockets and cores has no effect");
-    }
-    options.resources.pack = parts().rfind(|part| part.ends_with("pack")).map(|part| part == "pack");
-    options.resources.distribution = distribution;
-    options.resources.plane = plane;
+    let resources = &mut options.resources;
+    resources.hardware.socket_distribution = of_cpus(1)?;
+    resources.hardware.core_distribution = of_cpus(2)?;
+    resources.pack = packing.last().map(|word| *word == "pack");
+    resources.distribution = of_nodes;
+    resources.plane = plane;
     Ok(())
+}
+
+/// Zero asks for none.
+pub fn disk(value: &Text) -> Result<Option<Megabytes>, Error> {
+    Ok(text(value).as_ref().map(parsed).transpose()?.filter(|size: &Megabytes| size.0 > 0))
+}
+
+pub fn switches(options: &mut Options, value: &Text) -> Result<(), Error> {
+    let (count, wait) = switch_request(utf8(value)?)?;
+    options.resources.hardware.switches = count;
+    options.resources.hardware.switch_wait_seconds = wait;
+    Ok(())
+}
+
+/// `N[@TIME]`: so many switches, and so many seconds. A count of zero sets no bound.
+pub fn switch_request(text: &str) -> Result<(Option<u32>, Option<u32>), ParseError> {
+    let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
+    let count: u32 =
+        count.trim().parse().map_err(|_| ParseError::malformed(text, "a count of switches such as 1 or 2@10:00"))?;
+    let wait = wait.map(switch_wait).transpose()?;
+    Ok(if count == 0 { (None, None) } else { (Some(count), wait) })
+}
+
+pub fn switch_wait(text: &str) -> Result<u32, ParseError> {
+    Ok(duration::seconds(text.trim())?.try_into().unwrap_or(u32::MAX))
 }
 
 /// `verbose` alone adds to the binding that there is, which for a step may be its job's.
