@@ -1,57 +1,44 @@
 //! Decides whether a step may run as a user, and takes that user's groups from the host's NSS.
 
 use crate::error::{Context, Error, Result};
-use nix::unistd::{User, getegid, geteuid, getgrouplist};
-use rustix::process::{Gid, Uid};
+use nix::unistd::{User, getgrouplist};
+use rustix::process::{Gid, Uid, getegid, geteuid};
 use std::time::{Duration, Instant};
 use std::{collections::HashMap, ffi::CString, sync::Arc};
 use tokio::sync::{Mutex, OnceCell};
 
 const NOBODY: u32 = 65534;
 
+/// The ids of a child. Only a helper that is root changes them.
 pub struct Identity {
     pub uid: Uid,
     pub gid: Gid,
     pub groups: Vec<Gid>,
 }
 
-impl Identity {
-    /// None where the helper is not root.
-    pub fn without_groups(uid: u32, gid: u32) -> Option<Self> {
-        geteuid().is_root().then(|| Self { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: Vec::new() })
-    }
-}
-
 /// Launches that arrive together share one look-up of a user's groups.
-struct LookUp {
+pub struct LookUp {
     began: Instant,
     groups: Arc<OnceCell<Vec<Gid>>>,
 }
 
 pub struct Accounts {
-    min_uid: Option<u32>, // Absent where system users are allowed.
-    recent: Mutex<HashMap<u32, LookUp>>,
+    pub min_uid: Option<u32>, // Absent where system users are allowed.
+    pub recent: Mutex<HashMap<u32, LookUp>>,
 }
 
 impl Accounts {
-    pub fn new(min_uid: Option<u32>) -> Self {
-        Self { min_uid, recent: Mutex::default() }
+    /// Ids that no user can interfere with. Where root may run jobs, its own may be the only ones that can start.
+    pub fn for_trials(&self) -> Identity {
+        let nobody = Identity { uid: Uid::from_raw(NOBODY), gid: Gid::from_raw(NOBODY), groups: Vec::new() };
+        if geteuid().is_root() && self.min_uid.is_some() { nobody } else { own_identity() }
     }
 
-    /// A uid and gid that no user can interfere with. Where root may run jobs, they may be the only ones that can start.
-    pub fn for_trials(&self) -> (u32, u32) {
-        if geteuid().is_root() && self.min_uid.is_some() {
-            return (NOBODY, NOBODY);
-        }
-        (geteuid().as_raw(), getegid().as_raw())
-    }
-
-    /// The ids that the child must take: none where the helper is not root.
-    pub async fn admit(&self, uid: u32, gid: u32) -> Result<Option<Identity>> {
+    pub async fn admit(&self, uid: u32, gid: u32) -> Result<Identity> {
         let refuse = |reason| Err(Error::User { uid, reason });
-        let own = geteuid();
-        if !own.is_root() {
-            return if uid == own.as_raw() { Ok(None) } else { refuse(format!("it serves only uid {own}")) };
+        let own = geteuid().as_raw();
+        if own != 0 {
+            return if uid == own { Ok(own_identity()) } else { refuse(format!("it serves only uid {own}")) };
         }
         if uid == u32::MAX || gid == u32::MAX {
             return refuse(format!("to the kernel, the id {} means \"leave it as it is\"", u32::MAX));
@@ -65,7 +52,7 @@ impl Accounts {
         if !groups.contains(&Gid::from_raw(gid)) {
             return refuse(format!("on this host that user is not in group {gid}"));
         }
-        Ok(Some(Identity { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: groups.clone() }))
+        Ok(Identity { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: groups.clone() })
     }
 
     async fn recent_look_up(&self, uid: u32) -> Arc<OnceCell<Vec<Gid>>> {
@@ -73,6 +60,10 @@ impl Accounts {
         recent.retain(|_, look_up| look_up.began.elapsed() < Duration::from_secs(5));
         recent.entry(uid).or_insert(LookUp { began: Instant::now(), groups: Arc::default() }).groups.clone()
     }
+}
+
+fn own_identity() -> Identity {
+    Identity { uid: geteuid(), gid: getegid(), groups: Vec::new() }
 }
 
 fn groups_of(uid: u32) -> Result<Vec<Gid>> {

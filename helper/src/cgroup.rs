@@ -1,7 +1,7 @@
 //! The steps' cgroups, in version 2 only. `README.md` draws their layout.
 
 use crate::error::{Context, Result};
-use crate::{folder::ignore_missing, key::Key, process, sys};
+use crate::{devices, folder::if_present, key::Key, process, sys};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -12,9 +12,12 @@ use tokio::io::Interest;
 const HEADROOM: u64 = 128 << 20;
 pub type Counters = HashMap<&'static str, u64>;
 
+#[derive(zbus::DeserializeDict, zbus::Type)]
+#[zbus(signature = "a{sv}", rename_all = "kebab-case")]
 pub struct Limits {
     pub memory: Option<u64>,
     pub cpus: Option<Vec<u32>>,
+    pub refused_devices: Option<Vec<devices::Device>>,
 }
 
 pub struct Cgroups {
@@ -25,11 +28,8 @@ pub struct Cgroups {
 impl Cgroups {
     /// Makes `base` if need be, proves that a child can start and be killed beneath it, and turns on its controllers.
     pub fn open(base: PathBuf) -> Result<Self> {
-        if let Err(error) = probe(&base.join("probe")) {
-            let _ = fs::remove_dir(&base);
-            return Err(error).doing(format_args!("use {}", base.display()));
-        }
-        let mut controllers = vec!["cgroup"];
+        let probed = probe(&base.join("probe")).inspect_err(|_| drop(fs::remove_dir(&base)));
+        let mut controllers = probed.doing(format_args!("use {}", base.display()))?;
         for name in ["memory", "cpuset"] {
             if write(&base, "cgroup.subtree_control", &format!("+{name}")).is_ok() {
                 controllers.push(name);
@@ -47,6 +47,9 @@ impl Cgroups {
         let tasks = job.join("tasks");
         make(&tasks)?;
         make(&job.join("keeper"))?;
+        if let Some(refused) = &limits.refused_devices {
+            devices::refuse(&job, refused).doing("keep the job from other jobs' devices")?;
+        }
         if let Some(cpus) = limits.cpus.as_ref().filter(|_| self.controllers.contains(&"cpuset")) {
             write(&job, "cpuset.cpus", &cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(","))?;
         }
@@ -79,11 +82,15 @@ impl Cgroups {
     }
 }
 
-fn probe(dir: &Path) -> io::Result<()> {
+/// Returns the controllers that need no turning on. Devices count only if a child is really refused one.
+fn probe(dir: &Path) -> io::Result<Vec<&'static str>> {
     fs::create_dir_all(dir)?;
-    let tried = fs::metadata(dir.join("cgroup.kill")).and_then(|_| sys::try_cgroup(&File::open(dir)?));
+    if let Err(error) = devices::refuse(dir, &[devices::DEV_NULL]) {
+        tracing::info!("jobs cannot be kept from devices: {error}");
+    }
+    let is_refused = fs::metadata(dir.join("cgroup.kill")).and_then(|_| sys::try_cgroup(&File::open(dir)?));
     let _ = fs::remove_dir(dir);
-    tried
+    Ok(if is_refused? { vec!["cgroup", "devices"] } else { vec!["cgroup"] })
 }
 
 fn make(dir: &Path) -> Result<()> {
@@ -127,7 +134,7 @@ pub async fn remove(dir: &Path) -> Result<()> {
         kill(dir).await?;
         removed = fs::remove_dir(dir);
     }
-    ignore_missing(removed).doing(format_args!("remove the cgroup {}", dir.display()))
+    if_present(removed).map(drop).doing(format_args!("remove the cgroup {}", dir.display()))
 }
 
 /// The counters that the kernel keeps for a step's tasks.
@@ -148,20 +155,6 @@ pub fn measure(dir: &Path) -> Result<Counters> {
         ("oom-kills", field(&read("memory.events")?, "oom_kill ")),
     ];
     Ok(counters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
-}
-
-/// A file is absent if its controller is off, and gives ENODEV once its cgroup has been removed.
-fn if_present<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
-    match opened {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => Ok(None),
-        opened => opened.map(Some),
-    }
-}
-
-/// A folder beneath the helper's own cgroup that no other dev cluster shares.
-pub fn of_dev_mode(incarnation: &str) -> Result<PathBuf> {
-    let random_part = incarnation.rsplit(':').next().unwrap_or_default();
-    Ok(of_process(std::process::id())?.join(format!("stokehold-{random_part}")))
 }
 
 pub fn of_process(pid: u32) -> Result<PathBuf> {

@@ -20,15 +20,14 @@ pub fn claim(dir: &Path, mode: u32) -> Result<PathBuf> {
     dir.canonicalize().doing(&action)
 }
 
-pub fn make(dir: &Path, owner: Option<&Identity>) -> io::Result<()> {
+pub fn make(dir: &Path, owner: &Identity) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(dir)?;
-    let Some(owner) = owner else { return Ok(()) };
     chown(dir, Some(owner.uid.as_raw()), Some(owner.gid.as_raw()))
 }
 
 /// What cannot be removed is logged and left for the next start-up, since it holds no CPU or memory.
 pub async fn remove(dir: PathBuf) {
-    if ignore_missing(fs::remove_dir(&dir)).is_ok() {
+    if if_present(fs::remove_dir(&dir)).is_ok() {
         return;
     }
     let removing = tokio::task::spawn_blocking(move || {
@@ -60,7 +59,7 @@ fn empty(top: &Path) -> io::Result<()> {
     while let Some(dir) = waiting.pop() {
         for entry in fs::read_dir(&dir)?.collect::<io::Result<Vec<_>>>()? {
             if entry.file_type()?.is_dir() {
-                let moved = top.join(random_name()?);
+                let moved = top.join(zbus::Guid::generate().as_str());
                 unlock(&entry.path())?;
                 fs::rename(entry.path(), &moved)?;
                 waiting.push(moved);
@@ -75,13 +74,10 @@ fn empty(top: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A removal has done its work if the thing was not there.
-pub fn ignore_missing(removed: io::Result<()>) -> io::Result<()> {
-    removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-pub fn random_name() -> io::Result<String> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(format!("{:016x}", u64::from_ne_bytes(bytes)))
+/// None if the file is not there. A cgroup's gives ENODEV once that has been removed.
+pub fn if_present<T>(done: io::Result<T>) -> io::Result<Option<T>> {
+    match done {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => Ok(None),
+        done => done.map(Some),
+    }
 }

@@ -5,9 +5,9 @@ use crate::error::{Context, Error, Result, failure};
 use crate::steps::{KILL_TIMEOUT, Listed, Purpose, Steps};
 use crate::{caller, key::Key, key::WireKey};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::{collections::HashMap, fs, path::Path, sync::Arc};
+use std::{fs, path::Path, sync::Arc};
 use tokio::{net::UnixListener, sync::Mutex};
-use zbus::{Connection, Guid, OwnedFd, OwnedVariant, connection::Builder, fdo, message::Header};
+use zbus::{Connection, Guid, OwnedFd, connection::Builder, fdo, message::Header};
 
 const NAME: &str = "org.stokehold.Helper";
 const PATH: &str = "/org/stokehold/Helper";
@@ -40,23 +40,22 @@ impl Helper {
         key: WireKey,
         uid: u32,
         gid: u32,
-        limits: HashMap<String, OwnedVariant>,
+        limits: Limits,
         description: OwnedFd,
     ) -> fdo::Result<u32> {
         self.authorise(&call).await?;
-        let purpose = Purpose::Job { uid, gid };
-        Ok(self.steps.start(&Key::new(key)?, purpose, &read_limits(limits)?, description.into()).await?)
+        Ok(self.steps.start(&Key::new(key)?, Purpose::Job { uid, gid }, &limits, description.into()).await?)
     }
 
     async fn start_trial(
         &self,
         #[zbus(header)] call: Header<'_>,
         key: WireKey,
-        limits: HashMap<String, OwnedVariant>,
+        limits: Limits,
         verdict: OwnedFd,
     ) -> fdo::Result<u32> {
         self.authorise(&call).await?;
-        Ok(self.steps.start(&Key::new(key)?, Purpose::Trial, &read_limits(limits)?, verdict.into()).await?)
+        Ok(self.steps.start(&Key::new(key)?, Purpose::Trial, &limits, verdict.into()).await?)
     }
 
     #[zbus(out_args("incarnation", "controllers", "steps"))]
@@ -83,12 +82,6 @@ impl Helper {
         self.authorise(&call).await?;
         Ok(self.steps.release(&Key::new(key)?).await?)
     }
-}
-
-fn read_limits(mut limits: HashMap<String, OwnedVariant>) -> Result<Limits> {
-    let memory = limits.remove("memory").map(u64::try_from).transpose().doing("read the limit `memory` as t")?;
-    let cpus = limits.remove("cpus").map(Vec::try_from).transpose().doing("read the limit `cpus` as au")?;
-    Ok(Limits { memory, cpus })
 }
 
 /// Fails when the bus or the scope goes away, so that systemd starts a helper that asks for them again.

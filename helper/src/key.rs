@@ -6,9 +6,9 @@ use std::{fmt, path::Path};
 /// Node, job, attempt and step, as they travel.
 pub type WireKey = (String, u64, u32, u32);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, zbus::Type)]
 pub struct Key {
-    node: String,
+    pub node: String,
     job: u64,
     attempt: u32,
     pub step: u32,
@@ -34,14 +34,6 @@ impl Key {
     pub fn all_in(dir: &Path) -> Result<Vec<Self>> {
         let entries = std::fs::read_dir(dir).doing(format_args!("list {}", dir.display()))?;
         Ok(entries.filter_map(|entry| Self::parse(entry.ok()?.file_name().to_str()?)).collect())
-    }
-
-    pub fn to_wire(&self) -> WireKey {
-        (self.node.clone(), self.job, self.attempt, self.step)
-    }
-
-    pub fn is_on(&self, node: &str) -> bool {
-        self.node == node
     }
 
     /// The name of the job's cgroup.

@@ -4,6 +4,7 @@
 mod account;
 mod caller;
 mod cgroup;
+mod devices;
 mod error;
 mod folder;
 mod interface;

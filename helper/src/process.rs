@@ -4,7 +4,7 @@ use crate::error::{Context, Result};
 use crate::sys;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use std::{fs, io, os::fd::AsFd, os::fd::OwnedFd};
 
 /// The fields of `/proc/PID/stat` that tell one process from every other of this boot.
@@ -72,19 +72,8 @@ pub fn has_exited(pidfd: impl AsFd) -> bool {
     rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default()))) != Ok(0)
 }
 
-pub async fn reap_on(mut sigchld: tokio::signal::unix::Signal) {
-    while sigchld.recv().await.is_some() {
-        reap();
-    }
-}
-
-fn reap() {
-    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
-}
-
 /// Kills what `uid` has in the session of a dead `leader`: the best that can be done without a cgroup.
 pub async fn kill_session(leader: Stat, uid: u32) {
-    reap(); // A zombie would keep the pid in use.
     let is_member = |stat: &Stat| stat.session == leader.pid && stat.start_time >= leader.start_time;
     let is_users = |stat: &Stat| read(stat.pid, "status").contains(&format!("\nUid:\t{uid}\t"));
     // A pid is not reused while a session bears its number, so a stranger with that pid means that it has ended.

@@ -1,8 +1,7 @@
 //! What the helper remembers across a restart. `README.md` says why a SIGKILL at any instant leaves it true.
 
 use crate::error::{Context, Result, failure};
-use crate::folder::{ignore_missing, random_name};
-use crate::{key::Key, process::Stat};
+use crate::{folder::if_present, key::Key, process::Stat};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -28,7 +27,7 @@ impl Records {
         let mut records = Self { run: run.into(), incarnation, _lock: lock };
         if !records.incarnation.starts_with(boot.trim()) || !run.join("steps").exists() {
             records.erase()?;
-            records.incarnation = format!("{}:{}", boot.trim(), random_name().doing(&action)?);
+            records.incarnation = format!("{}:{}", boot.trim(), zbus::Guid::generate());
             fs::create_dir(run.join("steps")).doing(&action)?;
             fs::write(run.join("incarnation"), &records.incarnation).doing(&action)?;
         }
@@ -37,9 +36,9 @@ impl Records {
 
     pub fn erase(&self) -> Result<()> {
         let action = format!("erase the records in {}", self.run.display());
-        ignore_missing(fs::remove_file(self.run.join("incarnation"))).doing(&action)?;
-        ignore_missing(fs::remove_file(self.run.join("cgroup"))).doing(&action)?;
-        ignore_missing(fs::remove_dir_all(self.run.join("steps"))).doing(&action)
+        if_present(fs::remove_file(self.run.join("incarnation"))).doing(&action)?;
+        if_present(fs::remove_file(self.run.join("cgroup"))).doing(&action)?;
+        if_present(fs::remove_dir_all(self.run.join("steps"))).map(drop).doing(&action)
     }
 
     /// The cgroup folder of this incarnation, if it still exists.
@@ -78,7 +77,7 @@ impl Records {
     }
 
     pub fn remove(&self, key: &Key) -> Result<()> {
-        ignore_missing(fs::remove_file(self.path(key))).doing(format_args!("remove the record of step {key}"))
+        if_present(fs::remove_file(self.path(key))).map(drop).doing(format_args!("remove the record of step {key}"))
     }
 
     /// The steps that earlier helpers recorded. A child that its user has stopped is not waited for long.

@@ -1,54 +1,43 @@
-//! The helper's life: it sheds privileges, finds its steps again, and serves until it is stopped.
+//! The helper's life: it sheds privileges, finds its steps again, and serves. A signal may end it at any instant.
 
 use crate::cgroup::{self, Cgroups};
 use crate::error::{Context, Result, failure};
-use crate::{folder, interface, options::Options, process, record::Records, scope, steps::Steps};
+use crate::{folder, interface, options::Options, record::Records, scope, steps::Steps, sys};
 use caps::{CapSet, Capability::*};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
-use tokio::signal::unix::{SignalKind, signal};
-
-const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 pub fn main() -> ExitCode {
     let options = <Options as clap::Parser>::parse();
     let level = std::env::var("STOKEHOLD_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO)).with_writer(std::io::stderr).init();
-    if let Err(error) = run_until_sigterm(&options) {
+    if let Err(error) = start(&options) {
         tracing::error!("{error}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
 }
 
-fn run_until_sigterm(options: &Options) -> Result<()> {
-    lift_memory_lock_limit();
+fn start(options: &Options) -> Result<()> {
+    // RDMA pins its buffers, and steps inherit this limit. Without CAP_SYS_RESOURCE, `step` takes what it can get.
+    let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });
     shed_privileges()?;
+    sys::leave_no_zombies();
     // With no thread left for blocking work, tokio would panic on a host that has run out of processes.
+    let for_ever = Duration::from_secs(u32::MAX.into());
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().thread_keep_alive(FOR_EVER).build().doing("start the runtime")?;
+    let runtime = builder.enable_all().thread_keep_alive(for_ever).build().doing("start the runtime")?;
     runtime.spawn_blocking(|| ());
-    let outcome = runtime.block_on(async {
-        let mut terminate = signal(SignalKind::terminate()).doing("watch for SIGTERM")?;
-        tokio::spawn(process::reap_on(signal(SignalKind::child()).doing("watch for SIGCHLD")?));
-        tokio::select! { outcome = run(options) => outcome, _ = terminate.recv() => Ok(()) }
-    });
+    let outcome = runtime.block_on(run(options));
     runtime.shutdown_background(); // A look-up that hangs must not hold up the exit.
     outcome
-}
-
-/// RDMA pins its buffers, and steps inherit this limit. Without CAP_SYS_RESOURCE, the hard limit is the most to be had.
-fn lift_memory_lock_limit() {
-    if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
-        let maximum = getrlimit(Resource::Memlock).maximum;
-        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
-    }
 }
 
 /// Capabilities belong to a thread, so this runs before there is a second one. Jobs need the bounding set whole.
 fn shed_privileges() -> Result<()> {
     let mut kept = caps::read(None, CapSet::Permitted).doing("read the capabilities")?;
-    kept.retain(|cap| [CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_KILL, CAP_SETGID, CAP_SETPCAP, CAP_SETUID].contains(cap));
+    let needed = [CAP_BPF, CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_KILL, CAP_NET_ADMIN, CAP_SETGID, CAP_SETPCAP, CAP_SETUID];
+    kept.retain(|cap| needed.contains(cap));
     caps::clear(None, CapSet::Inheritable).doing("clear the inheritable capabilities")?;
     caps::set(None, CapSet::Effective, &kept).doing("drop effective capabilities")?;
     caps::set(None, CapSet::Permitted, &kept).doing("drop permitted capabilities")?;
@@ -66,7 +55,9 @@ async fn run(options: &Options) -> Result<()> {
         return Steps::recover(options, records, cgroups).await?.release_all().await;
     }
     if let Some(socket) = &options.listen {
-        let cgroups = find_cgroups(&records, async { cgroup::of_dev_mode(&records.incarnation) }).await;
+        // Beneath the helper's own cgroup, under a name that no other dev cluster has.
+        let name = format!("stokehold-{}", records.incarnation.rsplit(':').next().unwrap_or_default());
+        let cgroups = find_cgroups(&records, async { Ok(cgroup::of_process(std::process::id())?.join(name)) }).await;
         let steps = Arc::new(Steps::recover(options, records, cgroups).await?);
         return until_uninstalled(options, &steps, interface::serve_socket(steps.clone(), socket)).await;
     }
@@ -82,7 +73,7 @@ async fn until_uninstalled(options: &Options, steps: &Steps, serving: impl Futur
     let Some(daemons) = &options.daemons else { return serving.await };
     let is_removed = || daemons.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     let removed_under_steps = async {
-        while steps.is_empty().await || !is_removed() {
+        while steps.table.lock().await.is_empty() || !is_removed() {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     };

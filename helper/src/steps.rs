@@ -1,10 +1,10 @@
 //! The table of steps, and the order in which a step's record, folder, cgroup and process come and go.
 
-use crate::account::{Accounts, Identity};
+use crate::account::Accounts;
 use crate::cgroup::{self, Cgroups, Counters, Limits};
 use crate::error::{Context, Error, Result, failure};
 use crate::process::{self, Process, Stat};
-use crate::{caller, folder, key::Key, key::WireKey, options::Options, record::Records, sys::Launch};
+use crate::{caller, folder, key::Key, options::Options, record::Records, sys::Launch};
 use std::{collections::BTreeMap, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::timeout;
@@ -12,15 +12,11 @@ use tokio::time::timeout;
 /// How long killed processes get to be gone.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Key, uid, pid, and whether the step process is alive.
-pub type Listed = (WireKey, u32, u32, bool);
+pub type Listed = (Key, u32, u32, bool);
 
-#[derive(Clone, Copy)]
+/// In a trial, `step` tries out the node and takes no orders. So it may run as an account that jobs may not use.
 pub enum Purpose {
-    Job {
-        uid: u32,
-        gid: u32,
-    },
-    /// `step` tries out the node, and takes no orders. So the caller may have it run as an account that jobs may not use.
+    Job { uid: u32, gid: u32 },
     Trial,
 }
 
@@ -63,11 +59,11 @@ impl Step {
 pub struct Steps {
     pub records: Records,
     pub cgroups: Option<Cgroups>,
+    pub table: Mutex<BTreeMap<Key, Step>>,
     program: PathBuf,
     unconfine: bool,
     work: PathBuf,
     accounts: Accounts,
-    table: Mutex<BTreeMap<Key, Step>>,
     /// A lock for each job that has a start or a release under way, under the key of its step 0.
     job_locks: Mutex<BTreeMap<Key, Arc<Mutex<()>>>>,
 }
@@ -77,13 +73,14 @@ impl Steps {
     pub async fn recover(options: &Options, records: Records, cgroups: Option<Cgroups>) -> Result<Self> {
         let program = options.step.as_ref().map(std::path::absolute).transpose().doing("find the step program")?;
         let is_confined = caller::own_label().is_some_and(|label| label != "unconfined\n");
+        let min_uid = (!options.allow_system_users).then_some(options.min_uid);
         let steps = Self {
             records,
             cgroups,
             program: program.unwrap_or_default(),
             unconfine: options.listen.is_none() && is_confined,
             work: folder::claim(&options.work, 0o711)?,
-            accounts: Accounts::new((!options.allow_system_users).then_some(options.min_uid)),
+            accounts: Accounts { min_uid, recent: Mutex::default() },
             table: Mutex::default(),
             job_locks: Mutex::default(),
         };
@@ -134,27 +131,25 @@ impl Steps {
 
     /// Waits a little for starts under way, which the predecessor of a restarted daemon may have asked for.
     pub async fn list(&self, node: &str) -> Vec<Listed> {
-        let busy: Vec<_> = self.job_locks.lock().await.keys().filter(|key| key.is_on(node)).cloned().collect();
+        let busy: Vec<_> = self.job_locks.lock().await.keys().filter(|key| key.node == node).cloned().collect();
         let settled = busy.iter().map(|key| async { drop(self.lock_job(key).await) });
         let _ = timeout(KILL_TIMEOUT, futures_util::future::join_all(settled)).await;
         let listed = |(key, step): (&Key, &Step)| {
             let may_be_alive = step.stat.is_alive().unwrap_or(true);
-            (key.to_wire(), step.uid, step.stat.pid, may_be_alive)
+            (key.clone(), step.uid, step.stat.pid, may_be_alive)
         };
-        self.table.lock().await.iter().filter(|(key, _)| key.is_on(node)).map(listed).collect()
-    }
-
-    pub async fn is_empty(&self) -> bool {
-        self.table.lock().await.is_empty()
+        self.table.lock().await.iter().filter(|(key, _)| key.node == node).map(listed).collect()
     }
 
     /// Returns the step's pid, also if it had been started before.
     pub async fn start(&self, key: &Key, purpose: Purpose, limits: &Limits, description: OwnedFd) -> Result<u32> {
         let _lock = self.lock_job(key).await;
-        let (uid, gid) = match purpose {
-            Purpose::Job { uid, gid } => (uid, gid),
-            Purpose::Trial => self.accounts.for_trials(),
+        let (identity, argv) = match purpose {
+            Purpose::Job { uid, gid } => (self.accounts.admit(uid, gid).await?, vec![self.program.clone()]),
+            Purpose::Trial => (self.accounts.for_trials(), vec![self.program.clone(), "--trial".into()]),
         };
+        let uid = identity.uid.as_raw();
+        let gid = identity.gid.as_raw();
         let started = self.get(key).await;
         let owner = started.as_ref().map(|step| step.uid).or(self.sibling_uid(key).await);
         if let Some(owner) = owner.filter(|&owner| owner != uid) {
@@ -163,10 +158,6 @@ impl Steps {
         if let Some(step) = started {
             return Ok(step.stat.pid);
         }
-        let (identity, argv) = match purpose {
-            Purpose::Job { .. } => (self.accounts.admit(uid, gid).await?, vec![self.program.clone()]),
-            Purpose::Trial => (Identity::without_groups(uid, gid), vec![self.program.clone(), "--trial".into()]),
-        };
         let launching = async {
             let record = self.records.begin(key, uid)?;
             let mut launch = Launch { argv, keeper: None, identity, record, description, unconfine: self.unconfine };
@@ -185,8 +176,12 @@ impl Steps {
     /// Adds their paths to the launch's arguments.
     async fn make_folder_and_cgroups(&self, key: &Key, uid: u32, limits: &Limits, launch: &mut Launch) -> Result<()> {
         let dir = self.work.join(key.to_string());
-        folder::make(&dir, launch.identity.as_ref()).doing(format_args!("make the folder {}", dir.display()))?;
+        folder::make(&dir, &launch.identity).doing(format_args!("make the folder {}", dir.display()))?;
         launch.argv.push(dir);
+        let has_devices = self.cgroups.as_ref().is_some_and(|cgroups| cgroups.controllers.contains(&"devices"));
+        if limits.refused_devices.is_some() && !has_devices {
+            return failure("keep the job from other jobs' devices", "this host does not enforce device programs");
+        }
         let Some(cgroups) = &self.cgroups else { return Ok(()) };
         if self.sibling_uid(key).await.is_none() {
             cgroups.make_job(key, uid, limits)?;

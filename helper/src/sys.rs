@@ -1,13 +1,13 @@
-//! Making children, and the crate's only `unsafe`. Until its exec a child may share the helper's memory, so it
+//! The crate's only `unsafe`, mostly for making children. Until its exec a child may share the helper's memory, so it
 //! allocates nothing, takes no lock, and changes its ids with bare system calls: libc's would reach every thread.
 
-use crate::account::Identity;
-use rustix::process::{Pid, Uid, WaitOptions};
+use crate::{account::Identity, devices::Instruction};
+use rustix::process::{Pid, Uid, WaitOptions, geteuid};
 use rustix::thread::{self, CapabilitiesSecureBits as SecureBits, CapabilitySet, CapabilitySets};
-use rustix::{fs::Mode, fs::OFlags, io::Errno};
+use rustix::{fs::Mode, fs::OFlags, fs::open, io::Errno};
 use std::ffi::{CStr, CString, c_char, c_long};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::{fs::File, path::PathBuf, ptr::null};
 use tokio::io::{Interest, unix::AsyncFd};
 
@@ -25,7 +25,7 @@ fn checked(result: impl Into<c_long>) -> io::Result<u32> {
 pub struct Launch {
     pub argv: Vec<PathBuf>,
     pub keeper: Option<File>,
-    pub identity: Option<Identity>,
+    pub identity: Identity,
     pub record: File,
     pub description: OwnedFd,
     pub unconfine: bool,
@@ -45,7 +45,7 @@ impl Launch {
     }
 
     fn become_step(&self, argv: &[*const c_char]) -> Result<std::convert::Infallible, Fault> {
-        let open = |path: &CStr, flags| rustix::fs::open(path, flags, Mode::empty());
+        let open = |path: &CStr, flags| open(path, flags, Mode::empty());
         attempt("start a session in /", detach())?;
         let mut stat = [0; 2048];
         let length = open(c"/proc/self/stat", OFlags::RDONLY).and_then(|file| rustix::io::read(file, &mut stat));
@@ -65,7 +65,7 @@ impl Launch {
         let record = self.record.as_raw_fd();
         attempt("close descriptors", close_range(4, record - 1))?;
         attempt("close descriptors", close_range(record + 1, i32::MAX))?;
-        drop_privileges(self.identity.as_ref())?;
+        drop_privileges(geteuid().is_root().then_some(&self.identity))?;
         // SAFETY: both arrays end with a null pointer, and `spawn` keeps the strings alive.
         unsafe { libc::execve(argv[0], argv.as_ptr(), [null()].as_ptr()) };
         Err(("run the step program", io::Error::last_os_error()))
@@ -141,11 +141,38 @@ fn vfork(cgroup: Option<&File>, child: &dyn Fn()) -> io::Result<u32> {
     u32::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))
 }
 
-/// Proves that a child can be born in a cgroup, and lives.
-pub fn try_cgroup(cgroup: &File) -> io::Result<()> {
-    let child = Pid::from_raw(vfork(Some(cgroup), &|| ())?.cast_signed());
-    let ended = rustix::process::waitpid(child, WaitOptions::empty()).ok().flatten();
-    if ended.is_some_and(|(_, how)| how.signaled()) { Err(io::Error::other("children die there")) } else { Ok(()) }
+/// The kernel then clears away the children that end. Nothing here needs their exit codes.
+pub fn leave_no_zombies() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+}
+
+/// Proves that a child can be born in a cgroup, and lives. Says whether it is refused `/dev/null` there.
+pub fn try_cgroup(cgroup: &File) -> io::Result<bool> {
+    let (reader, writer) = io::pipe()?;
+    let is_refused = || open(c"/dev/null", OFlags::RDONLY, Mode::empty()).is_err_and(|error| error == Errno::PERM);
+    let child = vfork(Some(cgroup), &|| drop(write!(&writer, "{}", is_refused())))?;
+    let _ = rustix::process::waitpid(Pid::from_raw(child.cast_signed()), WaitOptions::empty());
+    drop(writer);
+    io::read_to_string(reader)?.parse().map_err(|_| io::Error::other("children die there"))
+}
+
+/// Each call takes the first fields of the kernel's `bpf_attr`. With no flags, no cgroup beneath can override it.
+pub fn attach_device_program(cgroup: &File, program: &[Instruction]) -> io::Result<()> {
+    const BPF_PROG_LOAD: c_long = 5;
+    const BPF_PROG_ATTACH: c_long = 8;
+    const BPF_PROG_TYPE_CGROUP_DEVICE: u32 = 15;
+    const BPF_CGROUP_DEVICE: i32 = 6;
+    #[repr(C)]
+    struct Load(u32, u32, *const Instruction, *const c_char);
+    let load = Load(BPF_PROG_TYPE_CGROUP_DEVICE, program.len() as u32, program.as_ptr(), c"Apache-2.0".as_ptr());
+    // SAFETY: the kernel only reads `load`, and the instructions and the licence that it points to.
+    let loaded = checked(unsafe { libc::syscall(libc::SYS_bpf, BPF_PROG_LOAD, &raw const load, size_of_val(&load)) })?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    let loaded = unsafe { OwnedFd::from_raw_fd(loaded.cast_signed()) };
+    let attach = [cgroup.as_raw_fd(), loaded.as_raw_fd(), BPF_CGROUP_DEVICE];
+    // SAFETY: the kernel only reads `attach`.
+    checked(unsafe { libc::syscall(libc::SYS_bpf, BPF_PROG_ATTACH, attach.as_ptr(), size_of_val(&attach)) }).map(drop)
 }
 
 /// Starts a child that holds no descriptor or capability, and sleeps until it is killed.

@@ -13,6 +13,7 @@ use transport::Identity;
 use crate::agent::Agent;
 use crate::cache::Cache;
 use crate::condition::{Condition, SharedCondition};
+use crate::device_files::DeviceFiles;
 use crate::event::Events;
 use crate::helper::Helper;
 use crate::launch_test::LaunchTests;
@@ -92,12 +93,15 @@ fn log_start(name: &str, offer: Option<&Offer>) {
 
 fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Events) -> io::Result<Node> {
     let condition = if offer.is_some() { Condition::before_checks(&options.programs) } else { Condition::default() };
+    let inventory = offer.map(|offer| offer.spec.inventory.clone()).unwrap_or_default();
+    // Of the host's GPUs that are not in the inventory, which no job may open.
+    let withheld_files = Vec::new();
+    let device_files = DeviceFiles::new(&inventory, &withheld_files);
     Ok(Node {
         socket: options.socket.clone(),
         gateway_socket: options.gateway_socket.clone(),
-        inventory: offer.map(|offer| offer.spec.inventory.clone()).unwrap_or_default(),
+        inventory,
         network: offer.map(|offer| offer.spec.network.clone()).unwrap_or_default(),
-        withheld_files: Vec::new(),
         gpu_readings: watch::Sender::default(),
         host_cpus: offer.map(|offer| offer.host_cpus.clone()).unwrap_or_default(),
         gpu_maker: offer.and_then(|offer| hardware::gpu_maker(&offer.spec, options.gpu_maker)),
@@ -109,7 +113,7 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         registry: Registry::open(&options.state)?,
         cache: Cache::open(&options.state, options.cache)?,
         condition: SharedCondition::new(condition),
-        helper: Helper::new(options.helper.clone(), options.helper_permit.clone(), name.clone()),
+        helper: Helper::new(options.helper.clone(), options.helper_permit.clone(), name.clone(), device_files),
         launch_tests: LaunchTests::default(),
         events,
         name,

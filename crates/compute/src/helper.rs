@@ -17,6 +17,7 @@ use transport::Backoff;
 use zbus::fdo::Error::{AccessDenied, Failed, InvalidArgs, UnknownObject};
 use zbus::{Fd, Variant};
 
+use crate::device_files::{DeviceFiles, DeviceNumber};
 use crate::event::{Event, Events};
 use crate::program_keys;
 
@@ -31,6 +32,9 @@ const DRAIN_AFTER: Duration = Duration::from_secs(2);
 const TEST_REPORT_BYTES: u64 = 4096;
 /// A name that no node may have, whose list is therefore short.
 const NO_NODE: &str = "-";
+
+/// Among the helper's controllers, if it can keep a job from devices.
+pub const DEVICES: &str = "devices";
 
 /// Node, job, attempt and step.
 type Key<'a> = (&'a str, u64, u32, u32);
@@ -74,6 +78,8 @@ pub struct StartRequest {
     /// The job's limits on this node.
     pub memory_bytes: Option<u64>,
     pub host_cpus: Vec<u32>,
+    /// Those of the node's device files that it may open. None if it is kept from none.
+    pub device_files: Option<Vec<String>>,
     /// For `step`, and small enough to wait in a pipe.
     pub credentials: Vec<u8>,
 }
@@ -177,6 +183,7 @@ pub struct Helper {
     socket: Option<PathBuf>,
     permit: Option<PathBuf>,
     node: String,
+    device_files: DeviceFiles,
     /// The name under which the helper has each kind of site program.
     aliases: [(StepId, String); 4],
     remote: watch::Sender<Option<RemoteProxy<'static>>>,
@@ -187,13 +194,14 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn new(socket: Option<PathBuf>, permit: Option<PathBuf>, node: String) -> Self {
+    pub fn new(socket: Option<PathBuf>, permit: Option<PathBuf>, node: String, device_files: DeviceFiles) -> Self {
         Self {
             socket,
             permit,
             // The helper gives a job one user, so these cannot be steps of the node's jobs. No node's name starts so.
             aliases: program_keys::KINDS.map(|(step, kind)| (step, format!("-{kind}-{node:.56}"))),
             node,
+            device_files,
             remote: watch::Sender::new(None),
             status: watch::Sender::new(None),
             check_now: Notify::new(),
@@ -236,22 +244,30 @@ impl Helper {
         self.status.borrow().as_ref().map(|status| status.controllers.clone()).unwrap_or_default()
     }
 
+    fn refused_devices(&self, own_files: Option<&[String]>) -> Result<Vec<DeviceNumber>, Error> {
+        let Some(own_files) = own_files else { return Ok(Vec::new()) };
+        self.device_files.all_but(own_files).map_err(|error| Error::Failed(error.to_string()))
+    }
+
     pub async fn start(&self, key: StepKey, request: &StartRequest) -> Result<u32, Error> {
+        let refused = &self.refused_devices(request.device_files.as_deref())?;
         let start = |remote: RemoteProxy<'static>| async move {
             let credentials = match filled_pipe(&request.credentials) {
                 Ok(pipe) => pipe,
                 Err(error) => return Ok(Err(no_pipe(error))),
             };
-            let limits = limits(request.memory_bytes, &request.host_cpus);
+            let limits = limits(request.memory_bytes, &request.host_cpus, refused);
             remote.start(self.key(key), request.uid.0, request.gid.0, limits, Fd::from(&credentials)).await.map(Ok)
         };
         self.call(start).await?
     }
 
-    /// Has `step` try out the node, on these CPUs.
+    /// Has `step` try out the node, on these CPUs and as a job that has no device.
     pub async fn test_launch(&self, host_cpus: &[u32], with_inputs: bool) -> Result<(), TestFault> {
         let name = format!("-trial-{:.56}", self.node);
         let key = (name.as_str(), 0, 0, 0);
+        let is_enforced = self.cgroup_controllers().iter().any(|name| name == DEVICES);
+        let refused = &self.refused_devices(is_enforced.then_some(&[]))?;
         let start = |remote: RemoteProxy<'static>| async move {
             // A test that was given up, or cut short by a restart, is still there.
             remote.release(key).await?;
@@ -259,7 +275,7 @@ impl Helper {
                 Ok(ends) => ends,
                 Err(error) => return Ok(Err(no_pipe(error))),
             };
-            remote.start_trial(key, limits(None, host_cpus), Fd::from(&writer)).await?;
+            remote.start_trial(key, limits(None, host_cpus, refused), Fd::from(&writer)).await?;
             Ok(Ok(reader))
         };
         let reader = self.call(start).await.flatten()?;
@@ -341,7 +357,7 @@ impl Helper {
         });
     }
 
-    /// Returns when the helper no longer answers, or has lost its records.
+    /// Returns when the helper no longer answers, has lost its records, or has other controllers.
     async fn connect_and_ping(&self, events: &Events, backoff: &mut Backoff) -> zbus::Result<()> {
         let remote = with_timeout(self.connect()).await?;
         let (incarnation, controllers, mut steps) = with_timeout(remote.list(&self.node)).await?;
@@ -353,12 +369,15 @@ impl Helper {
             let steps = steps.iter().map(key_and_owner).collect();
             events.send(Event::HelperListed { incarnation: incarnation.clone(), steps }).await;
         }
-        self.status.send_replace(Some(Status { incarnation: incarnation.clone(), controllers, fault: None }));
+        let status = Status { incarnation, controllers, fault: None };
+        self.status.send_replace(Some(status.clone()));
         self.remote.send_replace(Some(remote.clone()));
         loop {
             let _ = tokio::time::timeout(PING_INTERVAL, self.check_now.notified()).await;
             self.check_permit()?;
-            if with_timeout(remote.list(NO_NODE)).await?.0 != incarnation {
+            // On the bus, a helper can give way to another between two calls.
+            let (incarnation, controllers, _) = with_timeout(remote.list(NO_NODE)).await?;
+            if incarnation != status.incarnation || controllers != status.controllers {
                 return Ok(());
             }
             // Only now, as a helper with no descriptor left answers, and then hangs up on each start.
@@ -371,13 +390,20 @@ fn key_and_owner(&((_, job, attempt, step), uid, ..): &Listed) -> (StepKey, Uid)
     (StepKey { job: JobId(job), attempt, step: StepId(step) }, Uid(uid))
 }
 
-fn limits(memory_bytes: Option<u64>, host_cpus: &[u32]) -> HashMap<&'static str, Variant<'static>> {
+fn limits(
+    memory_bytes: Option<u64>,
+    host_cpus: &[u32],
+    refused: &[DeviceNumber],
+) -> HashMap<&'static str, Variant<'static>> {
     let mut limits = HashMap::new();
     if let Some(bytes) = memory_bytes {
         limits.insert("memory", Variant::new(bytes));
     }
     if !host_cpus.is_empty() {
         limits.insert("cpus", Variant::new(host_cpus.to_vec()));
+    }
+    if !refused.is_empty() {
+        limits.insert("refused-devices", Variant::new(refused.to_vec()));
     }
     limits
 }

@@ -9,6 +9,7 @@ mod clock;
 mod condition;
 mod control;
 mod daemon;
+mod device_files;
 mod event;
 mod hardware;
 mod helper;

@@ -30,8 +30,6 @@ pub struct Node {
     pub host_cpus: Vec<u32>,
     /// None if it offers no GPUs.
     pub gpu_maker: Option<GpuMaker>,
-    /// The files of the host's GPUs that are not in the inventory, which no job may open.
-    pub withheld_files: Vec<String>,
     /// The latest of each GPU that can be measured. Empty while there are none.
     pub gpu_readings: watch::Sender<Vec<GpuReading>>,
     pub unkillable_after: Duration,

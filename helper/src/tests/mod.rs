@@ -59,7 +59,7 @@ fn limits_are_written_where_the_layout_says() {
         std::fs::write(job.join(file), "").unwrap();
     }
     let cgroups = Cgroups { base: base.path().into(), controllers: vec!["cgroup", "memory", "cpuset"] };
-    let limits = Limits { memory: Some(1_000_000), cpus: Some(vec![0, 3]) };
+    let limits = Limits { memory: Some(1_000_000), cpus: Some(vec![0, 3]), refused_devices: None };
     cgroups.make_job(&Key::parse("n.1.0.0").unwrap(), nix::unistd::geteuid().as_raw(), &limits).unwrap();
     for (file, text) in expected {
         assert_eq!(std::fs::read_to_string(job.join(file)).unwrap(), text, "{file}");
@@ -75,7 +75,7 @@ fn the_helper_is_short_enough_to_read_in_one_sitting() {
             lines += std::fs::read_to_string(path).unwrap().lines().count();
         }
     }
-    assert!(lines <= 1500, "the helper has {lines} lines without its tests");
+    assert!(lines < 1500, "the helper has {lines} lines without its tests");
 }
 
 proptest! {

@@ -18,7 +18,11 @@ matches "the strict snap's own doctor asks for a mode, the helper and the connec
 must snap install --dangerous --classic stokehold-helper.snap
 hash -r
 must snap connect stokehold:helper stokehold-helper:helper
-must snap set stokehold snap.mode=all
+# Stand-ins for two GPUs, with the numbers of /dev/full and /dev/random. They last until the reboot.
+must mknod -m 666 /dev/standin0 c 1 7
+must mknod -m 666 /dev/standin1 c 1 8
+echo 'echo opens $(for gpu in 0 1; do head -c0 /dev/standin$gpu 2>/dev/null && echo $gpu; done)' >/scratch/opens
+must snap set stokehold snap.mode=all compute.gres=gpu:2 'compute.gres-files=gpu:/dev/standin[0-1]'
 matches "the mode all runs every service" 'compute controller dbd gateway' services
 becomes "the host becomes a node" 'snapvm idle' node || finish
 matches "its CPUs, topology and memory are detected" '2 1:2:1 1[0-9][0-9][0-9]' 'sinfo -h -o "%c %z %m"'

@@ -15,6 +15,7 @@ echo "filter" $(awk '/^(Seccomp|CapEff|NoNewPrivs):/ { print $2 }' /proc/self/st
 echo "mounts $(readlink /proc/self/ns/mnt)"
 echo "limits $(cat "$cgroup/../memory.max") $(cat "$cgroup/../../cpuset.cpus") $(nproc)"
 echo "locked $(ulimit -Sl) $(ulimit -Hl)"
+sh opens
 echo "variables $(env | grep -c ^SNAP)"
 [[ /sys/fs/cgroup$(srun cut -d: -f3 /proc/self/cgroup) == "${cgroup%/*}"/* ]] && echo "srun inside"
 mkfifo script
@@ -34,6 +35,7 @@ matches "it has no capability, no seccomp filter and none of snapd's variables" 
 matches "it sees the host's mounts" '' '[[ $(said mounts) == "$(readlink /proc/1/ns/mnt)" ]] || said mounts'
 matches "its cgroup has memory.max and cpuset.cpus" '104857600 [01] 1' 'said limits'
 matches "it may lock any amount of memory, as RDMA needs" 'unlimited unlimited' 'said locked'
+matches "it has no GPU, and can open none" 'opens' 'grep ^opens /scratch/job.out'
 matches "srun and sbatch inside it stay in its cgroup" 'inside inside' 'echo $(said srun) $(said sbatch)'
 matches "srun carries the streams and the status" 'typed status 3' \
   'echo $(echo typed | carol srun --mem=50M sh -c "cat; exit 3" 2>/dev/null; echo status $?)'

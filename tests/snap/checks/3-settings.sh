@@ -1,8 +1,9 @@
 # shellcheck shell=bash disable=SC2016,SC2034,SC2154
 # Settings. One job runs from here to the end of the refreshes, and must notice none of it.
 
-survivor=$(submit -o survivor.out --wrap 'echo started; until [ -e finish ]; do sleep 1; done; srun echo stepped; exit 7')
-becomes "a long job starts" 'started' 'cat /scratch/survivor.out'
+survivor=$(submit --gpus=1 -o survivor.out \
+  --wrap 'sh opens; until [ -e finish ]; do sleep 1; done; sh opens; srun sh opens; exit 7')
+becomes "a long job starts, opens its own GPU and is refused the other" 'opens 0' 'cat /scratch/survivor.out'
 
 setting() { "${@:2}" stokehold config | grep "^$1 " | xargs; }
 matches "a bad key fails the hook, with the nearest" '*no setting `clustr-name`; the nearest is `cluster-name`*' \

@@ -6,6 +6,7 @@ becomes "with the helper stopped, sinfo -R says so" '*helper*' 'sinfo -hR -o %E'
 matches "and the doctor says how to start it" '*$ sudo snap start --enable stokehold-helper*' 'carol stokehold doctor'
 must snap start stokehold-helper
 becomes "the node returns with the helper" 'snapvm mix' node
+matches "a second job opens the other GPU, and is refused its neighbour's" 'opens 1' 'carol srun -Q --mem=50M --gpus=1 sh opens'
 
 must snap disconnect stokehold:helper
 becomes "with the helper disconnected, sinfo -R says so" '*helper*' 'sinfo -hR -o %E'
@@ -28,6 +29,7 @@ matches "the commands are there all through a refresh, which adds what was lacki
 becomes "the node returns after both refreshes" 'snapvm mix' node
 touch /scratch/finish
 becomes "the job survived all that, and its exit code is recorded" 'FAILED|7:0' 'outcome $survivor'
-matches "it ran once, and could still start a step" 'started stepped' 'xargs </scratch/survivor.out'
+matches "it ran once, could still start a step, and both were kept to its GPU" 'opens 0 opens 0 opens 0' \
+  'xargs </scratch/survivor.out'
 becomes "the doctor finds no fault" '!(*FAULT*)status 0' 'stokehold doctor; echo status $?'
 matches "nor does the strict snap's own" '!(*FAULT*)status 0' '/snap/bin/stokehold doctor; echo status $?'

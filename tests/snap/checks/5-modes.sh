@@ -13,7 +13,7 @@ must snap set stokehold snap.mode=controller compute.name=other
 matches "controller runs no dbd" 'compute controller gateway' services
 becomes "no state was lost" 'JobHeldUser' 'squeue -h -j $held -o %r'
 matches "and the host is no longer offered, under any name" 'snapvm *[*]' node
-must snap set stokehold snap.mode=all compute.name=auto
+must snap set stokehold snap.mode=all compute.name=auto compute.gres=auto compute.gres-files=auto
 becomes "all brings the node back" 'snapvm idle' node
 
 declare -p held >/var/lib/jobs

@@ -80,7 +80,8 @@ impl ProgramRun {
         };
         self.node.registry.add(self.key, uid, self.inbox.weak());
         let credentials = self.node.step_credentials(self.key, uid).map_err(StartError::Credentials)?;
-        let request = StartRequest { uid, gid, memory_bytes: None, host_cpus: Vec::new(), credentials };
+        let request =
+            StartRequest { uid, gid, memory_bytes: None, host_cpus: Vec::new(), device_files: None, credentials };
         match self.node.helper.start(self.key, &request).await {
             Ok(_) => Ok(()),
             Err(cause) if program.transfer.is_some() => Err(StartError::AsOwner(cause)),

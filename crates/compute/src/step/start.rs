@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use transport::metrics;
 
 use super::monitor::Monitor;
+use crate::device_files;
 use crate::helper::{self, StartRequest};
 use crate::node::Node;
 
@@ -38,11 +39,14 @@ pub fn request(node: &Node, key: StepKey, launch: &Launch) -> Result<StartReques
     let job = &launch.job;
     let allocation = job.allocation.nodes.iter().find(|allocation| allocation.node == node.name);
     let allocation = allocation.ok_or(RequestError::NoAllocation)?;
+    // The job's variables number its GPUs by the same word, so the two agree whatever the helper has said since.
+    let is_enforced = launch.controllers.iter().any(|name| name == helper::DEVICES);
     Ok(StartRequest {
         uid: job.uid,
         gid: job.gid,
         memory_bytes: Some(allocation.memory.bytes()),
         host_cpus: allocation.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect(),
+        device_files: is_enforced.then(|| device_files::owned_by(allocation, &node.inventory)),
         credentials: node.step_credentials(key, job.uid).map_err(RequestError::Credentials)?,
     })
 }

@@ -17,6 +17,12 @@ pub fn lift_descriptor_limit() -> (Resource, Rlimit) {
     (Resource::Nofile, before)
 }
 
+/// RDMA pins its buffers. The helper lifts the hard limit too, where it may.
+pub fn lift_memory_lock_limit() {
+    let maximum = getrlimit(Resource::Memlock).maximum;
+    let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+}
+
 /// The submitter's soft limit, as far as this node's hard one allows.
 pub fn capped(limit: &SoftLimit) -> Option<(Resource, Rlimit)> {
     let (_, resource) = RESOURCES.into_iter().find(|(name, _)| *name == limit.resource)?;

@@ -67,6 +67,7 @@ impl LocalStep {
         let open = |path: &PathBuf| File::open(path).doing(format_args!("open the cgroup {}", path.display()));
         let cgroup = self.paths.cgroup.as_ref().map(open).transpose()?;
         let cpus = self.bind_cpus()?;
+        limits::lift_memory_lock_limit();
         let mut limits = Vec::new();
         if !self.is_batch() {
             limits.push(limits::lift_descriptor_limit());

@@ -191,7 +191,8 @@ async fn sigterm_leaves_steps_running_and_release_all_ends_them() {
     let (pid, _lines) = start(&helper, KEY, "").await.unwrap();
     let mut process = rig.process.take().unwrap();
     kill(nix::unistd::Pid::from_raw(process.id().cast_signed()), Signal::SIGTERM).unwrap();
-    assert!(process.wait().unwrap().success() && runs(pid));
+    process.wait().unwrap();
+    assert!(runs(pid));
     let cgroup = read(rig.path("run/cgroup"));
     assert!(rig.release_all() && !runs(pid) && !Path::new(&cgroup).exists());
     assert_eq!((rig.count("work"), rig.count("run")), (0, 0));

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bus;
+mod devices;
 mod lifecycle;
 mod privileges;
 mod rig;

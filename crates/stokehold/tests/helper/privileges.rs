@@ -56,7 +56,7 @@ async fn a_gid_that_is_not_the_users_and_a_second_user_in_one_job_are_refused() 
 
 #[tokio::test]
 #[ignore = "needs root"]
-async fn a_step_has_its_users_ids_and_the_helper_only_six_capabilities() {
+async fn a_step_has_its_users_ids_and_the_helper_only_eight_capabilities() {
     let mut rig = Rig::new();
     let helper = rig.serve(USERS).await;
     let (pid, _lines) = start_as(&helper, KEY, (USER, USER), "echo $$ > $1/pid").await.unwrap();
@@ -70,7 +70,7 @@ async fn a_step_has_its_users_ids_and_the_helper_only_six_capabilities() {
     }
     for thread in fs::read_dir(format!("/proc/{}/task", rig.process.as_ref().unwrap().id())).unwrap() {
         let thread = thread.unwrap().file_name().to_str().unwrap().parse().unwrap();
-        assert_eq!([status(thread, "CapPrm"), status(thread, "Uid")], ["00000000000001e3", "0 0 0 0"]);
+        assert_eq!([status(thread, "CapPrm"), status(thread, "Uid")], ["00000080000011e3", "0 0 0 0"]);
     }
 }
 

@@ -2,7 +2,9 @@
 
 use config::Service;
 use model::Node;
+use model::grammar::hostlist;
 
+use super::devices::{self, Enforcement};
 use super::survey::{Files, Host, Installation, Joining, Reach, Survey};
 use crate::admin::ineffective;
 use crate::admin::settings::APPLY;
@@ -198,7 +200,50 @@ fn in_cluster(reach: &Reach, host: Option<&Host>, survey: &Survey) -> Vec<Findin
             }
         },
     }
+    let is_here = |node: &&Node| host.is_none_or(|host| host.mode.offers_node() && node.name == host.node_name);
+    findings.extend(of_devices(nodes.iter().filter(is_here), &survey.installation));
     findings
+}
+
+/// Nodes that are alike are named together.
+fn of_devices<'a>(nodes: impl Iterator<Item = &'a Node> + Clone, installation: &Installation) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for enforcement in [Enforcement::Enforced, Enforcement::NoKernelSupport, Enforcement::NoFiles] {
+        let alike = nodes.clone().filter(|node| devices::enforcement(node) == Some(enforcement));
+        let names = hostlist::compress(alike.map(|node| &node.name));
+        if !names.is_empty() {
+            findings.push(of_enforcement(enforcement, &names, installation));
+        }
+    }
+    findings
+}
+
+fn of_enforcement(enforcement: Enforcement, nodes: &str, installation: &Installation) -> Finding {
+    match enforcement {
+        Enforcement::Enforced => well("devices", format!("enforced on {nodes}: a job can open only its own")),
+        Enforcement::NoKernelSupport => {
+            let said = format!(
+                "not enforced on {nodes}, so a job can open any GPU: the helper needs root outside a user namespace, \
+                 and Linux 5.14 with cgroup v2 and CONFIG_CGROUP_BPF"
+            );
+            let fix = match installation {
+                Installation::Snap(_) => "sudo snap logs -n=all stokehold-helper  # for the cause; then restart it",
+                Installation::Dev => "sudo stokehold dev --dir DIR  # DIR/log/helper.log has the cause",
+                _ => "sudo stokehold-helper ...  # on those nodes; its log has the cause",
+            };
+            fault("devices", said, fix)
+        }
+        Enforcement::NoFiles => {
+            let said = format!("not enforced on {nodes}, where GPUs are declared and their files are not known");
+            let setting = "'compute.gres-files=gpu:/dev/nvidia[0-N]'";
+            match installation {
+                // Dev mode is there to declare what the machine lacks.
+                Installation::Dev => well("devices", said),
+                Installation::Snap(_) => fault("devices", said, format!("sudo snap set stokehold {setting}")),
+                _ => fault("devices", said, format!("stokehold-daemon compute --set {setting} ...  # on those nodes")),
+            }
+        }
+    }
 }
 
 fn of_node(node: &Node, if_lost: String, if_faulty: String) -> Finding {

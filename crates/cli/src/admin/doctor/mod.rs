@@ -2,6 +2,7 @@
 //!
 //! `survey` looks and `findings` judges, so that every fault can be tested without being caused.
 
+mod devices;
 mod findings;
 mod survey;
 #[cfg(test)]

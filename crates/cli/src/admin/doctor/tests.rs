@@ -1,6 +1,6 @@
 use config::Service;
 use config::snap::ServiceStatus;
-use model::{Mark, Node};
+use model::{Device, Mark, Node};
 
 use super::survey::{Files, Host, Installation, Joining, Reach, Survey};
 use super::{findings, render};
@@ -71,6 +71,26 @@ fn each_fault_is_found_once_with_the_command_that_mends_it() {
         let report = report_after(harm);
         assert!(report.matches("FAULT").count() == 1 && report.contains(fix), "{fix}:\n{report}");
     }
+}
+
+fn give_gpu(node: &mut Node, files: &[&str]) {
+    node.spec.incarnation = "boot:1".into();
+    node.spec.inventory.gres = vec!["gpu:1".parse().unwrap()];
+    let files = files.iter().map(ToString::to_string).collect();
+    node.spec.inventory.devices = vec![Device { name: "gpu".into(), files, ..Device::default() }];
+}
+
+#[test]
+fn gpus_that_jobs_are_not_kept_from_are_a_fault() {
+    let report = report_after(|_, _, node| give_gpu(node, &["/dev/nvidia0"]));
+    assert!(report.contains("FAULT  devices     not enforced on n1, so a job can open any GPU"), "{report}");
+    let report = report_after(|_, _, node| give_gpu(node, &[]));
+    assert!(report.contains("$ sudo snap set stokehold 'compute.gres-files=gpu:"), "{report}");
+    let report = report_after(|_, _, node| {
+        give_gpu(node, &["/dev/nvidia0"]);
+        node.spec.controllers.push("devices".into());
+    });
+    assert!(report.contains("enforced on n1") && !report.contains("FAULT"), "{report}");
 }
 
 #[test]
