@@ -21,6 +21,8 @@ pub enum Error {
          scancel them; those that wait are kept"
     )]
     Running(model::JobId),
+    #[error("compute.hardware-root is for dev mode only")]
+    MadeUpMachine,
     #[error("{0} is not set; only snapd runs this")]
     OutsideSnap(&'static str),
     #[error("there is no account {0}, which snapd makes for this snap")]

@@ -100,6 +100,9 @@ impl Snap {
         layers.add_folder(&self.layout.files())?;
         layers.add_document(&values, &Origin::Snap)?;
         let settings = layers.settings()?;
+        if settings.compute.hardware_root.is_some() {
+            return Err(Error::MadeUpMachine);
+        }
         let services = snapctl::services()?;
         self.check_joining(&settings, &services)?;
         self.update_services(&layers, &settings, &services)?;

@@ -12,11 +12,13 @@ pub struct Condition {
     /// Why the last launch test failed.
     pub launch_fault: Option<String>,
     pub health: Health,
+    /// Whether the GPUs that the node offers are all there.
+    pub gpus: Health,
     /// Nothing until every probe has run once.
     pub probes: Option<ProbeResults>,
 }
 
-/// The result of the site's health check.
+/// The result of a check.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Health {
     /// The first check has not ended yet.
@@ -27,27 +29,35 @@ pub enum Health {
 }
 
 impl Condition {
-    pub fn before_checks(programs: &Programs) -> Self {
+    pub fn before_checks(programs: &Programs, watches_gpus: bool) -> Self {
         Self {
             health: if programs.health_check.is_some() { Health::Unchecked } else { Health::Passed },
+            gpus: if watches_gpus { Health::Unchecked } else { Health::Passed },
             probes: programs.probes.is_empty().then(ProbeResults::default),
             ..Self::default()
         }
     }
 
-    /// Whether the health check and every probe have run once.
+    /// Whether the health check, the GPU watcher and every probe have answered once.
     pub fn is_checked(&self) -> bool {
-        self.health != Health::Unchecked && self.probes.is_some()
+        self.health != Health::Unchecked && self.gpus != Health::Unchecked && self.probes.is_some()
     }
 
     /// Why the node can take no jobs.
     pub fn fault(&self) -> Option<String> {
-        let health_fault = match &self.health {
-            Health::Unchecked => Some("The first health check has not ended yet"),
-            Health::Passed => None,
-            Health::Failed(reason) => Some(reason.as_str()),
-        };
-        self.stuck.as_deref().or(self.launch_fault.as_deref()).or(health_fault).map(str::to_owned)
+        let gpu_fault = self.gpus.fault("The GPUs have not been checked yet");
+        let health_fault = self.health.fault("The first health check has not ended yet");
+        self.stuck.as_deref().or(self.launch_fault.as_deref()).or(gpu_fault).or(health_fault).map(str::to_owned)
+    }
+}
+
+impl Health {
+    fn fault<'a>(&'a self, while_unchecked: &'a str) -> Option<&'a str> {
+        match self {
+            Self::Unchecked => Some(while_unchecked),
+            Self::Passed => None,
+            Self::Failed(reason) => Some(reason),
+        }
     }
 }
 

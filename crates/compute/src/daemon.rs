@@ -1,26 +1,35 @@
 //! Starts the daemon: opens its sockets and its state, and spawns its tasks.
 
-use std::convert::Infallible;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use model::NodeSpec;
+use launch::GpuWatch;
+use model::{HardwareError, NodeSpec};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::watch;
 use transport::Identity;
 
 use crate::agent::Agent;
 use crate::cache::Cache;
-use crate::condition::{Condition, SharedCondition};
+use crate::condition::{Condition, Health, SharedCondition};
 use crate::device_files::DeviceFiles;
 use crate::event::Events;
+use crate::gpu_watch::{self, KnownGpus};
+use crate::hardware::Machine;
 use crate::helper::Helper;
 use crate::launch_test::LaunchTests;
 use crate::node::Node;
 use crate::options::Options;
 use crate::registry::Registry;
 use crate::{hardware, listeners, site, uplink};
+
+/// How long a node that has yet to learn its GPUs waits for them, before it joins drained.
+const FIRST_GPUS_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The host's GPUs have changed, and the daemon must be started afresh to offer them. Its jobs go on meanwhile.
+pub struct Restart;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,6 +39,8 @@ pub enum Error {
     Listen { address: String, source: io::Error },
     #[error("cannot find out what this machine has: {0}")]
     Hardware(#[source] io::Error),
+    #[error("the settings do not fit this machine: {0}")]
+    Declared(#[from] HardwareError),
     #[error("cannot keep files in {}: {source}", folder.display())]
     State { folder: PathBuf, source: io::Error },
 }
@@ -38,10 +49,11 @@ pub enum Error {
 struct Offer {
     stream_port: TcpListener,
     spec: NodeSpec,
-    host_cpus: Vec<u32>,
+    gpus: KnownGpus,
+    gpu_order: Option<GpuWatch>,
 }
 
-pub async fn run(options: Options) -> Result<Infallible, Error> {
+pub async fn run(options: Options) -> Result<Restart, Error> {
     let identity = Identity::open(&options.state)?;
     let name = identity.me().name.clone();
     let offer = if options.offer { Some(make_offer(&options).await?) } else { None };
@@ -55,25 +67,44 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let agent = Agent::open(node.clone(), &options.state).map_err(state_error)?;
 
     let spec = offer.as_ref().map(|offer| offer.spec.clone());
+    let is_learning_gpus = offer.as_ref().is_some_and(|offer| !offer.gpus.is_recorded());
+    let mut gpus_to_watch = None;
     tokio::spawn(listeners::serve_steps(node.clone(), step_socket));
     if let Some(offer) = offer {
         tokio::spawn(listeners::serve_streams(node.clone(), offer.stream_port, identity.clone()));
         tokio::spawn(node.cache.clone().expire());
         tokio::spawn(site::checks::watch_health(node.clone()));
         tokio::spawn(site::checks::watch_probes(node.clone()));
+        gpus_to_watch = offer.gpu_order.map(|order| gpu_watch::watch(node.clone(), offer.gpus, order));
     }
     tokio::spawn(run_launch_tests(node.clone()));
     tokio::spawn(maintain_helper(node.clone()));
-    tokio::spawn(uplink::maintain(node, identity, options.controller, spec));
-    Ok(agent.run(event_queue).await)
+    tokio::spawn(async move {
+        if is_learning_gpus {
+            wait_for_gpus(&node).await;
+        }
+        uplink::maintain(node, identity, options.controller, spec).await;
+    });
+    let Some(gpus_change) = gpus_to_watch else { match agent.run(event_queue).await {} };
+    tokio::select! {
+        never = agent.run(event_queue) => match never {},
+        () = gpus_change => Ok(Restart),
+    }
+}
+
+async fn wait_for_gpus(node: &Node) {
+    let mut conditions = node.condition.subscribe();
+    let checked = conditions.wait_for(|condition| condition.gpus != Health::Unchecked);
+    let _ = tokio::time::timeout(FIRST_GPUS_TIMEOUT, checked).await;
 }
 
 async fn make_offer(options: &Options) -> Result<Offer, Error> {
     let stream_port = TcpListener::bind(&options.listen).await;
     let stream_port = stream_port.map_err(|source| Error::Listen { address: options.listen.clone(), source })?;
     let bound = stream_port.local_addr().map_err(Error::Hardware)?;
-    let (spec, host_cpus) = hardware::describe(options, bound).map_err(Error::Hardware)?;
-    Ok(Offer { stream_port, spec, host_cpus })
+    let gpus = KnownGpus::open(Machine::read(options).map_err(Error::Hardware)?, options).await?;
+    let spec = hardware::describe(options, gpus.equipment.inventory.clone(), bound).map_err(Error::Hardware)?;
+    Ok(Offer { stream_port, spec, gpu_order: gpus.order(options), gpus })
 }
 
 fn listen_for_steps(path: &Path) -> io::Result<UnixListener> {
@@ -92,10 +123,9 @@ fn log_start(name: &str, offer: Option<&Offer>) {
 }
 
 fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Events) -> io::Result<Node> {
-    let condition = if offer.is_some() { Condition::before_checks(&options.programs) } else { Condition::default() };
+    let condition = offer.map(|offer| Condition::before_checks(&options.programs, offer.gpu_order.is_some()));
     let inventory = offer.map(|offer| offer.spec.inventory.clone()).unwrap_or_default();
-    // Of the host's GPUs that are not in the inventory, which no job may open.
-    let withheld_files = Vec::new();
+    let withheld_files = offer.map(|offer| offer.gpus.equipment.withheld_files.clone()).unwrap_or_default();
     let device_files = DeviceFiles::new(&inventory, &withheld_files);
     Ok(Node {
         socket: options.socket.clone(),
@@ -103,8 +133,8 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         inventory,
         network: offer.map(|offer| offer.spec.network.clone()).unwrap_or_default(),
         gpu_readings: watch::Sender::default(),
-        host_cpus: offer.map(|offer| offer.host_cpus.clone()).unwrap_or_default(),
-        gpu_maker: offer.and_then(|offer| hardware::gpu_maker(&offer.spec, options.gpu_maker)),
+        host_cpus: offer.map(|offer| offer.gpus.machine.host_cpus()).unwrap_or_default(),
+        gpu_maker: offer.and_then(|offer| offer.gpus.equipment.gpu_maker),
         unkillable_after: options.unkillable_after,
         programs: options.programs.clone(),
         // No setting can have a colon, so the default matches no other host's domain.
@@ -112,7 +142,7 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         controller_address: watch::Sender::new(None),
         registry: Registry::open(&options.state)?,
         cache: Cache::open(&options.state, options.cache)?,
-        condition: SharedCondition::new(condition),
+        condition: SharedCondition::new(condition.unwrap_or_default()),
         helper: Helper::new(options.helper.clone(), options.helper_permit.clone(), name.clone(), device_files),
         launch_tests: LaunchTests::default(),
         events,

@@ -288,6 +288,17 @@ impl Helper {
         outcome
     }
 
+    /// In place of the last one. A trial is what runs with no account of the site's.
+    pub async fn start_gpu_watcher(&self, socket: std::os::fd::BorrowedFd<'_>) -> Result<u32, Error> {
+        let name = format!("-gpus-{:.56}", self.node);
+        let key = (name.as_str(), 0, 0, 0);
+        let start = |remote: RemoteProxy<'static>| async move {
+            remote.release(key).await?;
+            remote.start_trial(key, HashMap::new(), Fd::from(socket)).await
+        };
+        self.call(start).await
+    }
+
     pub async fn measure(&self, key: StepKey) -> Counters {
         Counters::in_answer(self.call(|remote| async move { remote.measure(self.key(key)).await }).await)
     }

@@ -11,6 +11,7 @@ mod control;
 mod daemon;
 mod device_files;
 mod event;
+mod gpu_watch;
 mod hardware;
 mod helper;
 mod inbox;
@@ -29,5 +30,5 @@ mod timer;
 mod uplink;
 mod wake_on_lan;
 
-pub use daemon::{Error, run};
+pub use daemon::{Error, Restart, run};
 pub use options::{Options, Programs};

@@ -30,6 +30,9 @@ pub struct Options {
     /// As the host names it.
     pub tmp_folder: PathBuf,
     pub detect_gpus: bool,
+    pub gpu_interval_seconds: u32,
+    /// A made-up machine, in place of `/`.
+    pub hardware_root: Option<PathBuf>,
     pub features: Vec<String>,
     pub weight: u32,
     pub pricing: Option<NodePricing>,

@@ -2,6 +2,7 @@
 
 use proto::{enumeration, message, oneof, schema};
 
+use crate::gpus::{GpuRecord, GpuReport, GpuWatch, HostGpu};
 use crate::stream::{Abort, Greeting, Input, Item, Keys, Output, Packet, Pair, TaskEnd, WindowSize};
 use crate::{
     AssignedStep, Assignment, CacheRequest, Fault, FromNode, FromStep, JobKey, Launch, NodeHello, Occasion,
@@ -57,6 +58,11 @@ message!(ProgramDone { id, failure });
 message!(ProgramFailure { job, attempt, cause, is_nodes_fault });
 enumeration!(Occasion = schema::transfer_order::Occasion { Delivery, Start, End, Rescue });
 message!(TransferOrder { occasion, job });
+
+message!(GpuWatch { interval_seconds, detects, files, root });
+message!(HostGpu { address, is_amd, model, mig_profile, memory, uuid, files, cpus, peers, switch_links, fault });
+message!(GpuReport { gpus, readings, missing_files, nvml_failure });
+message!(GpuRecord { gpus, declared_count });
 
 message!(Greeting { session });
 oneof!(optional Item = schema::packet::Item {

@@ -4,12 +4,14 @@
 //! hands that to `step`. [`stream`] is what `step` and `srun` then share.
 
 mod encoding;
+mod gpus;
 mod keys;
 mod node;
 mod program;
 mod step;
 pub mod stream;
 
+pub use gpus::*;
 pub use keys::*;
 pub use node::*;
 pub use program::*;

@@ -22,6 +22,8 @@ pub enum Error {
     Description(&'static str),
     #[error("--cpu-bind puts a task on {asked}, but the step's CPUs on {node} are {available}")]
     Binding { asked: IndexSet, node: String, available: IndexSet },
+    #[error("compute.hardware-root is for dev mode only")]
+    MadeUpMachine,
     #[error("cannot serve PMIx: {0}")]
     Pmix(String),
     #[error("{}", strerror(.0))]

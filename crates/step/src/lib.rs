@@ -8,6 +8,7 @@ mod binding;
 mod command_line;
 mod error;
 mod files;
+mod gpu_watch;
 mod launch_test;
 mod link;
 mod local_step;

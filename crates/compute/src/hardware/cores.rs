@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::{fs, io};
 
-use model::{DeclaredHardware, IndexSet, Inventory};
+use model::{DeclaredHardware, IndexSet, Inventory, limits};
 use nix::sched::{CpuSet, sched_getaffinity};
 
 /// They sort in the order in which the node numbers them.
@@ -22,7 +22,7 @@ pub struct Core {
 pub struct OfferedCpus {
     /// With only its CPUs filled in.
     pub inventory: Inventory,
-    /// The host's number for each of them. Empty where they are made up, or jobs are not to be bound.
+    /// The host's number for each of them. Empty where they are made up.
     pub host_cpus: Vec<u32>,
 }
 
@@ -30,6 +30,15 @@ pub struct OfferedCpus {
 pub fn allowed() -> io::Result<Vec<u32>> {
     let allowed = sched_getaffinity(nix::unistd::Pid::from_raw(0))?;
     Ok((0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu).unwrap_or(false)).map(|cpu| cpu as u32).collect())
+}
+
+/// The CPUs of a made-up machine.
+pub fn online(root: &Path) -> io::Result<Vec<u32>> {
+    let path = root.join("sys/devices/system/cpu/online");
+    let in_file = |cause: &dyn std::fmt::Display| io::Error::other(format!("{}: {cause}", path.display()));
+    let text = fs::read_to_string(&path).map_err(|error| in_file(&error))?;
+    let online: IndexSet = text.parse().map_err(|_| in_file(&"it is not a list of CPUs"))?;
+    Ok(online.iter().take(limits::NODE_UNITS as usize).collect())
 }
 
 /// The cores that `cpus` are in, sorted. A CPU of which sysfs says nothing is a core.
@@ -70,7 +79,7 @@ pub fn offer(host: &[Core], declared: &DeclaredHardware, binds: bool) -> Offered
     if declared.cpus.is_some_and(|cpus| cpus != inventory.cpus) && declared.threads_per_core.is_none() {
         tracing::warn!("compute.cpus={cpus} is not a number of whole cores, so the node offers {}", inventory.cpus);
     }
-    let host_cpus = if binds { cores.into_iter().flat_map(|core| core.threads).collect() } else { Vec::new() };
+    let host_cpus = cores.into_iter().flat_map(|core| core.threads).collect();
     OfferedCpus { inventory, host_cpus }
 }
 

@@ -20,6 +20,8 @@ pub struct Compute {
     pub hardware: DeclaredHardware,
     pub tmp_folder: PathBuf,
     pub detect_gpus: bool,
+    pub gpu_interval_seconds: u32,
+    pub hardware_root: Option<PathBuf>,
     pub gpu_maker: Option<GpuMaker>,
     pub features: Vec<String>,
     pub weight: u32,

@@ -86,7 +86,7 @@ pub const ROWS: &[Row] = &[
         "The pause between the runs of each probe.",
         Once |text| site.probe_interval_seconds = seconds(text, 1)?),
     row!("site.check-timeout", Kind::Seconds => "60", [Compute],
-        "How long the health check or a probe may take.",
+        "How long the health check, a probe or the GPUs' driver may take.",
         Once |text| site.check_timeout_seconds = seconds(text, 1)?),
 
     row!("power.idle-after", Kind::Seconds => "never", [Controller],

@@ -1,6 +1,7 @@
 //! The system calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
+pub mod nvml;
 pub mod pmix;
 pub mod wait;
 

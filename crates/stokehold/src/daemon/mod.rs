@@ -8,7 +8,9 @@ mod metrics;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use clap::{Args, Subcommand};
 use config::{Layers, Origin, Service, Settings};
@@ -143,10 +145,20 @@ impl Daemon {
                     settings.compute.address.get_or_insert_with(|| settings.compute.listen.clone());
                 }
                 let paths = compute::Paths { state: membership.folder, socket, gateway_socket, helper, helper_permit };
-                ::compute::run(compute::options(paths, settings)).await?
+                let ::compute::Restart = ::compute::run(compute::options(paths, settings)).await?;
+                start_again()?
             }
         })
     }
+}
+
+/// In this same process, so that whatever supervises it sees no failure.
+fn start_again() -> Result<Infallible, Error> {
+    tracing::info!("starting again, to offer the GPUs as they are now");
+    let mut arguments = std::env::args_os();
+    let mut daemon = Command::new(std::env::current_exe().doing("find this program")?);
+    daemon.arg0(arguments.next().unwrap_or_default()).args(arguments);
+    Err(daemon.exec()).doing("start again")
 }
 
 fn start_log(settings: &Settings) {

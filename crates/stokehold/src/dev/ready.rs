@@ -29,14 +29,18 @@ fn look(client: &mut Client, wanted: &[Node]) -> Result<Option<String>, Error> {
         // The journal remembers the nodes of an earlier start, but they had other addresses.
         match known.iter().find(|node| node.name == *name && node.spec.address == *address && node.lost.is_none()) {
             None => return Ok(Some(format!("{name} has not reached the controller"))),
-            // A health check that has failed is the site's own verdict, and no fault of the start.
-            Some(model::Node { fault: Some(fault), .. }) if fault.reason.as_bytes().starts_with(b"Health check") => {}
+            Some(model::Node { fault: Some(fault), .. }) if is_verdict(fault.reason.as_bytes()) => {}
             Some(model::Node { fault: Some(fault), .. }) => return Ok(Some(format!("{name}: {}", fault.reason))),
             Some(_) => {}
         }
     }
     mark_left_out_nodes(client, known, wanted, &cluster.policy)?;
     Ok(None)
+}
+
+/// A failed health check or a missing GPU is a verdict on the node, and no fault of the start.
+fn is_verdict(reason: &[u8]) -> bool {
+    reason.starts_with(b"Health check") || reason.starts_with(b"GPU")
 }
 
 /// Sets down the nodes of an earlier start that this one lacks, and resumes those that it has again.
