@@ -47,7 +47,7 @@ impl Condition {
     pub fn fault(&self) -> Option<String> {
         let gpu_fault = self.gpus.fault("The GPUs have not been checked yet");
         let health_fault = self.health.fault("The first health check has not ended yet");
-        self.stuck.as_deref().or(self.launch_fault.as_deref()).or(gpu_fault).or(health_fault).map(str::to_owned)
+        self.stuck.as_deref().or(gpu_fault).or(self.launch_fault.as_deref()).or(health_fault).map(str::to_owned)
     }
 }
 

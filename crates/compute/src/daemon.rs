@@ -135,6 +135,7 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         gpu_readings: watch::Sender::default(),
         host_cpus: offer.map(|offer| offer.gpus.machine.host_cpus()).unwrap_or_default(),
         gpu_maker: offer.and_then(|offer| offer.gpus.equipment.gpu_maker),
+        job_tmp_parent: options.job_tmp.then(|| options.tmp_folder.clone()),
         unkillable_after: options.unkillable_after,
         programs: options.programs.clone(),
         // No setting can have a colon, so the default matches no other host's domain.

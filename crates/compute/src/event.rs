@@ -26,6 +26,7 @@ pub enum Event {
     ProgramEnded(StepKey, ProgramOutcome, oneshot::Sender<()>),
     /// A `step` that was taken over had not been told which site program to run.
     ProgramNeverRan(StepKey),
+    TmpRemoved(JobKey),
     RescueEnded {
         key: JobKey,
         has_sent: bool,

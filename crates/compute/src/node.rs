@@ -32,6 +32,8 @@ pub struct Node {
     pub gpu_maker: Option<GpuMaker>,
     /// The latest of each GPU that can be measured. Empty while there are none.
     pub gpu_readings: watch::Sender<Vec<GpuReading>>,
+    /// Where jobs get a TMPDIR of their own, if they do.
+    pub job_tmp_parent: Option<PathBuf>,
     pub unkillable_after: Duration,
     pub programs: Programs,
     pub filesystem_domain: String,

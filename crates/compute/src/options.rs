@@ -29,6 +29,8 @@ pub struct Options {
     pub hardware: DeclaredHardware,
     /// As the host names it.
     pub tmp_folder: PathBuf,
+    /// Each job gets a TMPDIR of its own there.
+    pub job_tmp: bool,
     pub detect_gpus: bool,
     pub gpu_interval_seconds: u32,
     /// A made-up machine, in place of `/`.

@@ -3,6 +3,7 @@
 use proto::{enumeration, message, oneof, schema};
 
 use crate::gpus::{GpuRecord, GpuReport, GpuWatch, HostGpu};
+use crate::program::JobTmp;
 use crate::stream::{Abort, Greeting, Input, Item, Keys, Output, Packet, Pair, TaskEnd, WindowSize};
 use crate::{
     AssignedStep, Assignment, CacheRequest, Fault, FromNode, FromStep, JobKey, Launch, NodeHello, Occasion,
@@ -41,6 +42,7 @@ message!(Launch {
     network,
     host_cpus,
     gpu_maker,
+    tmp_folder,
     filesystem_domain,
     damage
 });
@@ -50,7 +52,8 @@ oneof!(FromStep in kind = schema::from_step::Kind { Finished, Sampled, Ran });
 message!(StepSample { id, usage });
 oneof!(CacheRequest in kind = schema::cache_request::Kind { Want, Give });
 
-message!(SiteProgram { argv, environment, timeout_seconds, lingers, addresses_owner, transfer });
+message!(SiteProgram { argv, environment, timeout_seconds, lingers, addresses_owner, transfer, removes });
+message!(JobTmp { folder, uid, gid });
 message!(ProgramOutcome { failure, output, errors, is_cut });
 message!(ProgramCall { id, program });
 oneof!(ProgramReport in kind = schema::program_report::Kind { Done, Probes, PrologFailed, EpilogFailed });

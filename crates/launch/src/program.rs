@@ -1,6 +1,6 @@
 //! The site's own programs, and the transfers that `step` does outside a job.
 
-use model::{JobContext, JobId, ProbeResults, Text};
+use model::{Gid, JobContext, JobId, ProbeResults, Text, Uid};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SiteProgram {
@@ -15,6 +15,24 @@ pub struct SiteProgram {
     pub addresses_owner: bool,
     /// In place of a program, and as the job's owner rather than the site's account.
     pub transfer: Option<Box<TransferOrder>>,
+    /// Likewise.
+    pub removes: Option<JobTmp>,
+}
+
+/// A job's own TMPDIR on a node, and its owner.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JobTmp {
+    pub folder: Text,
+    pub uid: Uid,
+    pub gid: Gid,
+}
+
+impl SiteProgram {
+    /// Whom it runs as, unless that is the site's account.
+    pub fn owner(&self) -> Option<(Uid, Gid)> {
+        let of_transfer = self.transfer.as_ref().map(|order| (order.job.uid, order.job.gid));
+        of_transfer.or(self.removes.as_ref().map(|tmp| (tmp.uid, tmp.gid)))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

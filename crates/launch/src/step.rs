@@ -68,6 +68,8 @@ pub struct Launch {
     pub host_cpus: Vec<u32>,
     /// `nvidia` or `amd`. Absent on a node that offers no GPUs.
     pub gpu_maker: Option<String>,
+    /// The job's own TMPDIR, where the site gives one.
+    pub tmp_folder: Option<Text>,
     pub filesystem_domain: Option<String>,
     /// As in [`crate::StepPayload`].
     pub damage: Option<String>,

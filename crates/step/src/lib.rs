@@ -9,6 +9,7 @@ mod command_line;
 mod error;
 mod files;
 mod gpu_watch;
+mod job_tmp;
 mod launch_test;
 mod link;
 mod local_step;

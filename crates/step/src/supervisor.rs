@@ -10,8 +10,8 @@ use nix::sys::signalfd::SignalFd;
 use crate::link::Link;
 use crate::paths::StepPaths;
 use crate::running::RunningStep;
-use crate::site_program;
 use crate::transfer::{self, Fetched, InputFetch, Scratch};
+use crate::{job_tmp, site_program};
 
 pub struct Supervisor {
     paths: StepPaths,
@@ -181,9 +181,10 @@ impl Supervisor {
         if !self.link.accept_start() {
             return;
         }
-        let outcome = match &program.transfer {
-            Some(order) => transfer::order::run(order, &program.environment, &self.paths.folder),
-            None => site_program::run(program, &self.paths, &self.children),
+        let outcome = match (&program.transfer, &program.removes) {
+            (Some(order), _) => transfer::order::run(order, &program.environment, &self.paths.folder),
+            (None, Some(tmp)) => job_tmp::remove(&tmp.folder),
+            (None, None) => site_program::run(program, &self.paths, &self.children),
         };
         self.link.conclude(FromStep::Ran(outcome));
     }

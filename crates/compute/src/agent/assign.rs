@@ -18,6 +18,9 @@ use crate::timer::JobTimer;
 impl Agent {
     pub(super) fn assign(&mut self, mut assignment: Assignment) {
         let key = JobKey::of(&assignment.job);
+        if !assignment.payloads.is_empty() {
+            self.name_tmp(&assignment.job);
+        }
         let cluster = self.link.as_ref().map_or("", |link| &link.cluster);
         let job = self.jobs.entry(key).or_default();
         job.assign(&assignment);
@@ -99,12 +102,14 @@ fn make_launch(node: &Node, cluster: &str, job: &JobContext, step: &StepContext,
         network: node.network.clone(),
         host_cpus: node.host_cpus.clone(),
         gpu_maker: node.gpu_maker.map(|maker| maker.name().into()),
+        tmp_folder: None,
         filesystem_domain: Some(node.filesystem_domain.clone()),
     })
 }
 
 /// The process is started even during the prolog, so that `srun` finds it. It runs nothing until it has its launch.
-fn start_step(job: &mut Job, node: &Arc<Node>, launch: Box<Launch>, suspended_ms: u64) {
+fn start_step(job: &mut Job, node: &Arc<Node>, mut launch: Box<Launch>, suspended_ms: u64) {
+    launch.tmp_folder = job.tmp.as_ref().map(|tmp| tmp.record.folder.clone());
     let key = JobKey::of(&launch.job).step(launch.step.id);
     if let Some(known) = job.steps.get_mut(&key.step) {
         known.waiting_launch = Some(launch);

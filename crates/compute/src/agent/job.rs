@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use launch::{Assignment, FromNode, JobKey, StepEnded, StepSignal, Stop};
 use model::{JobState, OutputStage, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
 
+use super::job_tmp::OwnTmp;
 use super::rescue::Rescue;
 use super::step::{Step, StopReason};
 use crate::clock;
@@ -55,6 +56,8 @@ pub struct Job {
     /// Where the site has either.
     pub prolog_epilog: Option<PrologEpilog>,
     pub rescue: Rescue,
+    /// Until it has been removed.
+    pub tmp: Option<OwnTmp>,
     /// The number of the last signal that was passed on. One whose receipt was lost comes again.
     pub last_signal: u32,
     /// How far the controller's clock is ahead of this host's, in milliseconds.
@@ -98,8 +101,9 @@ impl Job {
         self.steps.values().all(|step| step.result.as_ref().is_some_and(is_done))
     }
 
-    pub fn owes_epilog(&self) -> bool {
-        self.prolog_epilog.as_ref().is_some_and(|progress| progress.stage != Stage::Done)
+    /// Its epilog has yet to run, or its TMPDIR to be removed.
+    pub fn owes_cleanup(&self) -> bool {
+        self.tmp.is_some() || self.prolog_epilog.as_ref().is_some_and(|progress| progress.stage != Stage::Done)
     }
 
     /// Takes from an assignment what concerns the job as a whole, and lets go of the steps that it no longer has.
@@ -236,7 +240,7 @@ impl Job {
             return reports;
         }
         reports.extend(self.take_endings(key));
-        let is_clear = self.is_stopped() && self.are_steps_done() && !self.owes_epilog() && !is_stuck;
+        let is_clear = self.is_stopped() && self.are_steps_done() && !self.owes_cleanup() && !is_stuck;
         if is_clear && !self.on_link.has_reported_clear {
             self.on_link.has_reported_clear = true;
             reports.push(FromNode::Cleared(key));

@@ -5,6 +5,7 @@
 
 mod assign;
 mod job;
+mod job_tmp;
 mod programs;
 mod rescue;
 mod step;
@@ -16,7 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use launch::{
-    FromNode, JobKey, ProgramCall, ProgramDone, SampleAnswer, SampleRequest, SignalDelivery, SignalReceipt, StepKey,
+    FromNode, JobKey, JobTmp, ProgramCall, ProgramDone, SampleAnswer, SampleRequest, SignalDelivery, SignalReceipt,
+    StepKey,
 };
 use model::{Time, Uid};
 use tokio::sync::mpsc;
@@ -43,6 +45,7 @@ pub struct Agent {
     jobs: BTreeMap<JobKey, Job>,
     saved_timers: JobRecords<JobTimer>,
     saved_prolog_epilogs: JobRecords<PrologEpilog>,
+    saved_tmps: JobRecords<JobTmp>,
     stuck: StuckJobs,
     /// Each job's `wake`, soonest first.
     wakes: BTreeSet<(Time, JobKey)>,
@@ -63,6 +66,7 @@ impl Agent {
             // The folders' names are part of the stored state.
             saved_timers: JobRecords::open(state, "alarms")?,
             saved_prolog_epilogs: JobRecords::open(state, "passages")?,
+            saved_tmps: JobRecords::open(state, "tmp")?,
             stuck: StuckJobs::new(JobRecords::open(state, "stuck")?),
             wakes: BTreeSet::new(),
             incarnation: None,
@@ -118,6 +122,7 @@ impl Agent {
             Event::Report(report) => self.send(*report),
             Event::ProgramEnded(key, outcome, _release_when_saved) => self.program_ended(key, &outcome),
             Event::ProgramNeverRan(key) => self.program_never_ran(key),
+            Event::TmpRemoved(key) => self.tmp_removed(key),
             Event::RescueEnded { key, has_sent } => self.rescue_ended(key, has_sent),
         }
     }
@@ -169,6 +174,7 @@ impl Agent {
         for (key, progress) in self.saved_prolog_epilogs.load(|_| true) {
             self.jobs.entry(key).or_default().prolog_epilog = Some(progress);
         }
+        self.restore_tmps();
         for (key, timer) in timers {
             if let Some(job) = self.jobs.get_mut(&key) {
                 job.kill_grace_seconds = timer.kill_grace_seconds;
@@ -221,6 +227,7 @@ impl Agent {
     fn advance(&mut self, key: JobKey) {
         self.rescue_outputs(key);
         self.advance_prolog_epilog(key);
+        self.remove_tmp_if_over(key);
         let Some(job) = self.jobs.get_mut(&key) else { return };
         job.launch_waiting_steps();
         if job.enforce_time_limits(clock::now()) {
@@ -236,7 +243,7 @@ impl Agent {
         if self.link.is_none() {
             return;
         }
-        let is_finished = job.is_forgotten() && !job.owes_epilog();
+        let is_finished = job.is_forgotten() && !job.owes_cleanup();
         for report in job.take_reports(key, self.stuck.contains(key)) {
             self.send(report);
         }
@@ -253,10 +260,10 @@ impl Agent {
         }
     }
 
-    /// A job whose epilog is still owed stays until that has run.
+    /// A job stays until its epilog has run and its TMPDIR has gone.
     fn forget(&mut self, key: JobKey) {
         match self.jobs.get_mut(&key) {
-            Some(job) if job.prolog_epilog.is_some() => {
+            Some(job) if job.prolog_epilog.is_some() || job.tmp.is_some() => {
                 job.forget();
                 self.advance(key);
             }

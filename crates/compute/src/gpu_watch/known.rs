@@ -69,6 +69,11 @@ impl KnownGpus {
         self.record.is_some()
     }
 
+    /// The record, unless the administrator has since declared another number of GPUs.
+    pub fn binding_record(&self) -> Option<&GpuRecord> {
+        self.record.as_ref().filter(|record| record.declared_count == self.machine.declared.gpu_count())
+    }
+
     /// By the node's numbers.
     pub fn readings(&self, report: &GpuReport) -> Vec<GpuReading> {
         let renumbered = |(index, gpu): (u32, &HostGpu)| {
@@ -92,13 +97,11 @@ impl KnownGpus {
         if let Some(fault) = self.missing_file(report) {
             return Verdict::Fault(fault);
         }
-        let now = self.record_of(report);
-        if let Some(record) = self.record.as_ref().filter(|record| record.declared_count == now.declared_count) {
-            if let Some(fault) = self.vanished(record, report) {
+        if let Some(record) = self.binding_record() {
+            if let Some(fault) = self.vanished(record, report).or_else(|| self.broken_driver(report)) {
                 return Verdict::Fault(fault);
             }
-            // Without NVML, a GPU that is divided into MIG instances looks whole.
-            if *record == now || report.nvml_failure.is_some() {
+            if record.gpus == report.gpus {
                 return Verdict::Unchanged;
             }
         }
@@ -109,7 +112,7 @@ impl KnownGpus {
     }
 
     pub fn record(&mut self, report: &GpuReport) -> Result<(), SaveError> {
-        let record = self.record_of(report);
+        let record = GpuRecord { gpus: report.gpus.clone(), declared_count: self.machine.declared.gpu_count() };
         self.file.save(&record)?;
         for gpu in &record.gpus {
             if let Some(fault) = &gpu.fault {
@@ -133,8 +136,11 @@ impl KnownGpus {
         (0..).zip(&self.equipment.gpus).filter_map(|(index, gpu)| Some((index, gpu.as_ref()?)))
     }
 
-    fn record_of(&self, report: &GpuReport) -> GpuRecord {
-        GpuRecord { gpus: report.gpus.clone(), declared_count: self.machine.declared.gpu_count() }
+    /// NVML used to start, as only it tells a GPU's memory. CUDA is unlikely to, and a lost GPU would go unnoticed.
+    fn broken_driver(&self, report: &GpuReport) -> Option<String> {
+        let has_worked = self.offered().any(|(_, gpu)| !gpu.is_amd && gpu.memory.0 > 0);
+        let cause = report.nvml_failure.as_ref().filter(|_| has_worked)?;
+        Some(format!("GPU driver's NVML no longer starts: {cause}"))
     }
 
     fn missing_file(&self, report: &GpuReport) -> Option<String> {

@@ -65,7 +65,7 @@ fn take(node: &Node, known: &mut KnownGpus, report: &GpuReport, started: Instant
         Verdict::Changed(Change::Devices) if !is_idle(node) => {
             Some("GPUs have changed, and are taken up when the node's jobs have ended".into())
         }
-        Verdict::Changed(Change::Details) if known.is_recorded() && started.elapsed() < DETAILS_WAIT => {
+        Verdict::Changed(Change::Details) if known.binding_record().is_some() && started.elapsed() < DETAILS_WAIT => {
             known.shortfall()
         }
         Verdict::Changed(change) => match known.record(report) {

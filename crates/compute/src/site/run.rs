@@ -72,10 +72,9 @@ impl ProgramRun {
         }
     }
 
-    /// A transfer runs as the job's owner, and all else as the site's account.
     async fn start_step(&self, program: &SiteProgram) -> Result<(), StartError> {
-        let (uid, gid) = match &program.transfer {
-            Some(order) => (order.job.uid, order.job.gid),
+        let (uid, gid) = match program.owner() {
+            Some(owner) => owner,
             None => account::find(self.node.programs.user.as_deref())?,
         };
         self.node.registry.add(self.key, uid, self.inbox.weak());
@@ -84,7 +83,7 @@ impl ProgramRun {
             StartRequest { uid, gid, memory_bytes: None, host_cpus: Vec::new(), device_files: None, credentials };
         match self.node.helper.start(self.key, &request).await {
             Ok(_) => Ok(()),
-            Err(cause) if program.transfer.is_some() => Err(StartError::AsOwner(cause)),
+            Err(cause) if program.owner().is_some() => Err(StartError::AsOwner(cause)),
             Err(cause) => Err(StartError::AsSiteAccount { cause, uid }),
         }
     }

@@ -19,6 +19,7 @@ pub struct Compute {
     pub address: Option<String>,
     pub hardware: DeclaredHardware,
     pub tmp_folder: PathBuf,
+    pub job_tmp: bool,
     pub detect_gpus: bool,
     pub gpu_interval_seconds: u32,
     pub hardware_root: Option<PathBuf>,

@@ -1,13 +1,12 @@
 //! The variables that all of the node's tasks get.
 
-use std::fs;
 use std::os::fd::BorrowedFd;
 
 use model::environment::Environment;
 use rustix::fs::{Access, access};
 
 use super::LocalStep;
-use crate::error::Doing;
+use crate::job_tmp;
 use crate::login::Login;
 
 /// What `srun --preserve-env` leaves as it is.
@@ -24,7 +23,7 @@ impl LocalStep {
         self.describe_options(&mut environment);
         environment.set(api::SOCKET_VARIABLE, self.launch.gateway_socket.clone());
         environment.set("PWD", self.work_dir());
-        provide_temporary_folder(&mut environment, notices);
+        job_tmp::provide(self.launch.tmp_folder.as_ref(), &mut environment, notices);
         forget_missing_runtime_folder(&mut environment);
         environment
     }
@@ -86,15 +85,4 @@ fn forget_missing_runtime_folder(environment: &mut Environment) {
     {
         environment.remove("DBUS_SESSION_BUS_ADDRESS");
     }
-}
-
-/// The submitter's TMPDIR is often one that only the login host has.
-fn provide_temporary_folder(environment: &mut Environment, notices: &mut Vec<String>) {
-    if let Some(folder) = environment.get("TMPDIR").filter(|folder| !folder.is_empty()) {
-        match fs::create_dir_all(folder.as_path()).doing(format_args!("make TMPDIR {folder}")) {
-            Ok(()) => return,
-            Err(error) => notices.push(format!("stokehold: warning: {error}; using /tmp")),
-        }
-    }
-    environment.set("TMPDIR", "/tmp");
 }

@@ -1,5 +1,8 @@
 //! The GPUs that a node finds.
 
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::cluster::{Cluster, stdout};
@@ -126,4 +129,20 @@ fn step_prints_what_it_detects_and_measures() {
     assert_eq!(listing(), expected);
     machine.tell_nvml("mismatch\n");
     assert!(listing().starts_with("NVML does not start: Driver/library version mismatch\n0000:07:00.0 a100\n"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_watcher_takes_no_made_up_machine_from_another_account() {
+    let machine = Machine::new(&[Gpu::at(0x07, 0)]);
+    // Another process copies it, as one that this process had open for writing might be busy.
+    stdout(Command::new("cp").arg(env!("CARGO_BIN_EXE_stokehold-step")).arg(machine.path("step")));
+    let (compute, watchers_end) = UnixStream::pair().unwrap();
+    let root = Some(machine.path("").display().to_string());
+    proto::frame::write(&compute, &launch::GpuWatch { detects: true, root, ..Default::default() }).unwrap();
+    compute.shutdown(std::net::Shutdown::Write).unwrap();
+    let mut watcher = Command::new("sh");
+    watcher.args(["-c", "exec ./step --trial . 3<&0"]).current_dir(machine.path("")).uid(65534);
+    let said = watcher.stdin(OwnedFd::from(watchers_end)).output().unwrap().stderr;
+    assert_eq!(String::from_utf8_lossy(&said), "stokehold-step: error: compute.hardware-root is for dev mode only\n");
 }

@@ -5,6 +5,7 @@
 mod cluster;
 mod declared;
 mod detected;
+mod job_tmp;
 #[path = "../machine/mod.rs"]
 mod machine;
 mod vanished;

@@ -74,3 +74,13 @@ fn a_driver_that_hangs_drains_the_node_and_holds_up_neither_its_jobs_nor_its_dae
     machine.set(&two());
     await_fault(&cluster, "");
 }
+
+#[test]
+fn a_node_is_drained_while_nvml_no_longer_starts() {
+    let machine = Machine::new(&two());
+    let cluster = start_on(&machine, &[]);
+    machine.tell_nvml("mismatch\n");
+    await_fault(&cluster, "GPU driver's NVML no longer starts: Driver/library version mismatch");
+    machine.set(&two());
+    await_fault(&cluster, "");
+}
