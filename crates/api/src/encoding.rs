@@ -151,7 +151,7 @@ message!(KeptOutputs { jobs });
 
 message!(QueuedJob {
     job; status: JobStatus { reason, reason_name, expected_start, expected_nodes, explanation, nodes, cpus, memory,
-    factors }
+    billing,    factors }
 });
 message!(
     JobView {

@@ -27,8 +27,12 @@ impl QueuedJob {
     pub fn tres(&self) -> Tres {
         let resources = &self.job.spec.resources;
         match &self.job.run {
-            Some(run) => Tres::allocated(&run.allocation.nodes).billed(&resources.licenses),
-            None => Tres::requested(resources, self.status.nodes, self.status.cpus, self.status.memory),
+            Some(run) => Tres::of_job(&run.allocation.nodes, &resources.licenses),
+            None => {
+                let mut tres = Tres::requested(resources, self.status.nodes, self.status.cpus, self.status.memory);
+                tres.billing = self.status.billing;
+                tres
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Which CPUs, memory and devices of which nodes a job or step has, and where each task goes.
 
+use crate::tres::BILLING_PARTS;
 use crate::{IndexSet, Megabytes};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +28,11 @@ pub struct NodeAllocation {
 }
 
 impl NodeAllocation {
+    /// Its bill, in millionths.
+    pub fn billing_parts(&self) -> u64 {
+        self.billing.unwrap_or(self.cpus.len() * BILLING_PARTS)
+    }
+
     /// The numbers of its devices of this name, of all kinds.
     pub fn devices(&self, name: &str) -> IndexSet {
         let mut all = IndexSet::default();

@@ -36,6 +36,8 @@ pub const PAIRED_DEPENDENCY_TERMS: usize = 100;
 pub const TASKS: u32 = 4_000_000;
 /// The CPUs, or the devices of one generic resource, on one node.
 pub const NODE_UNITS: u32 = 65_536;
+/// The devices of one node that have files, nearest cores or links.
+pub const DESCRIBED_DEVICES: usize = 1024;
 /// The parentheses inside one another in a constraint.
 pub const CONSTRAINT_DEPTH: usize = 32;
 /// The choices that a constraint's brackets make, and its counts.

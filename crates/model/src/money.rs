@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::grammar::gres::GPU;
+use crate::grammar::gres::{GPU, SHARD};
 use crate::{Money, NodeAllocation, NodeSpec, ParseError};
 
 const PLACES: usize = 9;
@@ -32,10 +32,14 @@ impl Money {
 impl NodeAllocation {
     /// The largest of its parts of the node's CPUs, memory and GPUs, as a numerator and a denominator.
     pub fn largest_part(&self, node: &NodeSpec) -> (u64, u64) {
-        let given = self.gres.iter().filter(|gres| gres.name == GPU).map(|gres| gres.indices.len()).sum();
-        let there = node.inventory.gres.iter().filter(|gres| gres.name == GPU).map(|gres| u64::from(gres.count)).sum();
-        let parts =
-            [(self.cpus.len(), node.inventory.cpus.into()), (self.memory.0, node.inventory.memory.0), (given, there)];
+        let inventory = &node.inventory;
+        let of_devices = |name| (self.devices(name).len(), inventory.count_of(name).into());
+        let parts = [
+            (self.cpus.len(), inventory.effective_cpus().into()),
+            (self.memory.0, inventory.effective_memory().0),
+            of_devices(GPU),
+            of_devices(SHARD),
+        ];
         let parts = parts.into_iter().filter(|(_, whole)| *whole > 0).map(|(part, whole)| (part.min(whole), whole));
         let crossed = |part: u64, whole: u64| u128::from(part) * u128::from(whole);
         parts.max_by(|left, right| crossed(left.0, right.1).cmp(&crossed(right.0, left.1))).unwrap_or((0, 1))

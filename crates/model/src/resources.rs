@@ -69,6 +69,11 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// Those that a count of devices for each socket is multiplied by, on each node.
+    pub fn sockets(&self) -> u32 {
+        self.hardware.sockets_per_node.unwrap_or(1)
+    }
+
     /// The tasks that it comes to on this many nodes.
     pub fn tasks_on(&self, nodes: u32) -> u32 {
         self.tasks.unwrap_or_else(|| nodes.saturating_mul(self.tasks_per_node.unwrap_or(1)))

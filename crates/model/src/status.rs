@@ -17,6 +17,7 @@ pub struct JobStatus {
     pub cpus: u32,
     /// In all, likewise.
     pub memory: Megabytes,
+    pub billing: u64,
     /// Of a job that waits only for room or a limit, unless its priority was set outright. Only when asked for.
     pub factors: Option<Factors>,
 }
@@ -29,7 +30,7 @@ impl JobStatus {
 }
 
 /// A pending job's priority, as `sprio` shows it. Each is from 0 to 1, before its weight.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Factors {
     pub age: f64,
     pub fair_share: f64,
@@ -39,6 +40,8 @@ pub struct Factors {
     pub association: f64,
     /// Added as it is: 2^31 while every weight is 0.
     pub site: u32,
+    /// One for each of the policy's `tres_weights`, in their order: its part of what the cluster has.
+    pub tres: Vec<f64>,
 }
 
 /// What the usual listings show of a waiting job that is no array, in a fraction of a JobView's size.

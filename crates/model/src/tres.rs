@@ -8,6 +8,13 @@ pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "mem";
 pub const NODE: &str = "node";
 pub const BILLING: &str = "billing";
+/// What [`NodeAllocation::billing`] divides a unit into, so that only a job's sum is cut to a whole number.
+pub const BILLING_PARTS: u64 = 1_000_000;
+
+/// What a job with these nodes is charged.
+pub fn billing(nodes: &[NodeAllocation]) -> u64 {
+    nodes.iter().map(NodeAllocation::billing_parts).fold(0, u64::saturating_add) / BILLING_PARTS
+}
 
 /// An amount of each resource.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +29,12 @@ pub struct Tres {
 }
 
 impl Tres {
-    /// What a step has. For a job, follow it with [`Self::billed`].
+    /// What a job has, and is charged for.
+    pub fn of_job(nodes: &[NodeAllocation], licenses: &[License]) -> Self {
+        Self { billing: billing(nodes), ..Self::allocated(nodes).with_licenses(licenses) }
+    }
+
+    /// What a step has.
     pub fn allocated(nodes: &[NodeAllocation]) -> Self {
         let mut tres = Self { nodes: nodes.len() as u64, ..Self::default() };
         for on_node in nodes {
@@ -39,7 +51,8 @@ impl Tres {
         let devices = resources.devices(|gres, per| {
             gres.count.saturating_mul(match per {
                 GresScope::Job => 1,
-                GresScope::Node | GresScope::Socket => nodes,
+                GresScope::Node => nodes,
+                GresScope::Socket => nodes.saturating_mul(resources.sockets()),
                 GresScope::Task => resources.tasks_on(nodes),
             })
         });
@@ -69,9 +82,12 @@ impl Tres {
         tres
     }
 
-    /// With what only a whole job has: its licenses, and one unit of billing for each CPU.
-    pub fn billed(mut self, licenses: &[License]) -> Self {
-        self.billing = self.cpus;
+    /// Where no allocation tells the bill: with one unit of billing for each CPU, and the licenses.
+    pub fn billed(self, licenses: &[License]) -> Self {
+        Self { billing: self.cpus, ..self }.with_licenses(licenses)
+    }
+
+    pub fn with_licenses(mut self, licenses: &[License]) -> Self {
         for license in licenses {
             self.set_other(&format!("license/{}", license.name), license.count.into());
         }

@@ -54,7 +54,7 @@ pub fn replay(cluster: SnapshotHead, mut arrivals: Vec<Arrival>) -> ScheduleFigu
     }
     let Replay { state, now, figures, cpu_seconds, .. } = replay;
     let jobs = figures.jobs.max(1) as f64;
-    let offered = state.hosts.totals().1 as f64 * now.since(first).as_secs_f64();
+    let offered = state.hosts.total().cpus as f64 * now.since(first).as_secs_f64();
     ScheduleFigures {
         mean_bounded_slowdown: figures.mean_bounded_slowdown / jobs,
         mean_wait_seconds: figures.mean_wait_seconds / jobs,

@@ -7,7 +7,7 @@ use model::{Job, License, Megabytes, NodeAllocation, Tres};
 
 /// What a job with these nodes and licenses has.
 pub fn of(nodes: &[NodeAllocation], licenses: &[License]) -> Tres {
-    in_lower_case(Tres::allocated(nodes).billed(licenses))
+    in_lower_case(Tres::of_job(nodes, licenses))
 }
 
 /// Nearly all names are in lower case already, and then none is built again.

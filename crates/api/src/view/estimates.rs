@@ -8,8 +8,7 @@ use crate::resources;
 impl JobView {
     /// What it was given, which is nothing until it starts.
     pub fn allocated_tres(&self) -> Tres {
-        let tres = Tres::allocated(self.allocated());
-        if self.run.is_some() { tres.billed(&self.spec.resources.licenses) } else { tres }
+        if self.run.is_some() { Tres::of_job(self.allocated(), &self.spec.resources.licenses) } else { Tres::default() }
     }
 
     /// The least that it could run on. `likely_node` is a node's memory and CPUs, for a job that has no nodes and

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use api::{Client, JobQuery, QueuedJob};
-use model::{Factors, JobFilter, JobState, Reason, Selector, Text, Weights};
+use model::{Factors, JobFilter, JobState, Policy, Reason, Selector, Text, TresWeights, Weights};
 
 use crate::command::Command;
 use crate::getopt::Takes::{self, Nothing};
@@ -87,24 +87,42 @@ struct Row {
     cluster: String,
     factors: Six<f64>,
     points: Six<u32>,
+    /// The name, the factor and the weight of each resource that has a weight.
+    tres: Vec<(String, f64, f64)>,
     site: u32,
     nice: i32,
 }
 
 impl Row {
     /// `None` for a job that is held, or waits for something other than room or a limit.
-    fn of(queued: QueuedJob, weights: Six<u32>, cluster: &str) -> Option<Self> {
+    fn of(queued: QueuedJob, policy: &Policy) -> Option<Self> {
         let priority = queued.job.shown_priority();
         let is_fixed = queued.job.spec.priority.unwrap_or_default() > 0
             && matches!(queued.status.reason, Reason::None | Reason::Priority | Reason::Resources | Reason::Limit);
-        let (given, nice) = match queued.status.factors {
-            Some(factors) => (factors, queued.job.spec.nice),
+        let (given, nice) = match &queued.status.factors {
+            Some(factors) => (factors.clone(), queued.job.spec.nice),
             None if is_fixed => (Factors { site: priority, ..Factors::default() }, 0),
             None => return None,
         };
         let factors = [given.age, given.association, given.fair_share, given.size, given.partition, given.qos];
-        let points = apportion(factors, weights, i64::from(priority) + i64::from(nice) - i64::from(given.site));
-        Some(Self { queued: Some(queued), cluster: cluster.into(), factors, points, site: given.site, nice })
+        let tres = tres_terms(policy, given.tres.iter().copied());
+        let for_tres: i64 = tres.iter().map(|(_, factor, weight)| (factor * weight) as i64).sum();
+        let rest = i64::from(priority) + i64::from(nice) - i64::from(given.site) - for_tres;
+        let points = apportion(factors, in_order(&policy.priority.weights), rest);
+        let cluster = policy.cluster.clone();
+        Some(Self { queued: Some(queued), cluster, factors, points, tres, site: given.site, nice })
+    }
+
+    /// `cpu=250,gres/gpu=1500`, without those that the job has none of.
+    fn tres(&self, is_normalised: bool) -> Value<'_> {
+        let terms = self.tres.iter().filter(|(_, factor, _)| *factor > 0.0).map(|(name, factor, weight)| {
+            if is_normalised && self.queued.is_some() {
+                format!("{name}={factor:.2}")
+            } else {
+                format!("{name}={}", (factor * weight) as i64)
+            }
+        });
+        Vec::from_iter(terms).join(",").into()
     }
 
     fn job<'r>(&'r self, read: impl FnOnce(&'r QueuedJob) -> Value<'r>) -> Value<'r> {
@@ -114,6 +132,11 @@ impl Row {
     fn factor(&self, at: usize) -> Value<'_> {
         if self.queued.is_some() { format!("{:.7}", self.factors[at]).into() } else { self.points[at].into() }
     }
+}
+
+fn tres_terms(policy: &Policy, factors: impl Iterator<Item = f64>) -> Vec<(String, f64, f64)> {
+    let weights = policy.priority.tres_weights.iter().flat_map(TresWeights::iter);
+    weights.zip(factors).map(|((name, weight), factor)| (name.to_owned(), factor, weight)).collect()
 }
 
 /// The scheduler rounds only the sum. So that the columns still give it, those with the largest fractions round up.
@@ -167,15 +190,15 @@ const FIELDS: Fields<Row> = Fields {
         F::new(&["NormJobSize"], "JOBSIZE", "JobSize, from 0 to 1", |r| r.factor(3)).letter(b'j'),
         F::new(&["NormPartition"], "PARTITION", "Partition, from 0 to 1", |r| r.factor(4)).letter(b'p'),
         F::new(&["NormQOS"], "QOS", "QOS, from 0 to 1", |r| r.factor(5)).letter(b'q'),
-        F::unused(&["TRES"], "TRES", "").letter(b'T'),
-        F::unused(&["NormTRES"], "TRES", "").letter(b't'),
+        F::new(&["TRES"], "TRES", "For its part of each resource, weighted", |r| r.tres(false)).letter(b'T'),
+        F::new(&["NormTRES"], "TRES", "Each of those, from 0 to 1", |r| r.tres(true)).letter(b't'),
     ]],
     all: "%a|%b|%c|%f|%i|%j|%n|%o|%p|%q|%r|%t|%u|%y|%A|%B|%F|%J|%N|%P|%Q|%S|%T|%Y",
 };
 
 impl Options {
     /// Without `--long`, only the factors that have a weight.
-    fn format(&self, weights: Six<u32>) -> Format {
+    fn format(&self, weights: Six<u32>, has_tres: bool) -> Format {
         let user = if self.long || !self.filter.users.is_empty() { " %.8u" } else { "" };
         let shown = LETTERS.into_iter().zip(weights).filter(|(_, weight)| self.long || *weight > 0);
         let factors: String = shown
@@ -183,8 +206,10 @@ impl Options {
                 if self.normalised { format!(" %10{}", letter.to_ascii_lowercase()) } else { format!(" %.10{letter}") }
             })
             .collect();
-        let (priority, last) = if self.normalised { ("%10y", " %20t") } else { ("%.10Y %.10S", " %.11N %.20T") };
-        let made = || format!("%.15i %9r{user} {priority}{factors}{}", if self.long { last } else { "" }).into();
+        let (priority, tres) = if self.normalised { ("%10y", " %20t") } else { ("%.10Y %.10S", " %.20T") };
+        let nice = if self.long && !self.normalised { " %.11N" } else { "" };
+        let tres = if self.long || has_tres { tres } else { "" };
+        let made = || format!("%.15i %9r{user} {priority}{factors}{nice}{tres}").into();
         Format::Letters(self.format.clone().unwrap_or_else(made))
     }
 }
@@ -210,20 +235,21 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let policy = client.cluster()?.policy;
     options.report.check(NAME, &policy.cluster)?;
     let weights = in_order(&policy.priority.weights);
-    let mut layout = report::layout(NAME, &FIELDS, &options.format(weights))?;
+    let mut layout = report::layout(NAME, &FIELDS, &options.format(weights, policy.priority.tres_weights.is_some()))?;
     let rows = if options.weights {
         vec![Row {
             queued: None,
             cluster: policy.cluster.clone(),
             factors: [0.0; 6],
             points: weights,
+            tres: tres_terms(&policy, std::iter::repeat(1.0)),
             site: 1,
             nice: 0,
         }]
     } else {
         let filter = JobFilter { states: vec![JobState::Pending], ..options.filter.clone() };
         let page = client.jobs(JobQuery { filter, factors: true, ..JobQuery::default() })?;
-        order.sort(page.jobs.into_iter().filter_map(|queued| Row::of(queued, weights, &policy.cluster)).collect())
+        order.sort(page.jobs.into_iter().filter_map(|queued| Row::of(queued, &policy)).collect())
     };
     options.report.run(|out| {
         if rows.is_empty() && !options.filter.jobs.is_empty() {

@@ -1,5 +1,7 @@
 //! `priority.*`: the order of the queue.
 
+use model::TresWeights;
+
 use super::{AUTO, Kind, Row, row, weight};
 use crate::Service::Controller;
 use crate::value::{flag, seconds, unless};
@@ -24,6 +26,12 @@ pub const ROWS: &[Row] = &[
     row!("priority.association", Kind::Number => "0", [Controller],
         "The weight of the association's priority.",
         Once |text| priority.weights.association = weight(text)?),
+    row!("priority.tres", Kind::List => "none", [Controller],
+        "Weights such as `CPU=1000,Mem=2000,GRES/gpu=3000`. A job gets each times its part of what the cluster has.",
+        Once |text| priority.tres_weights = unless("none", text, TresWeights::signed)?),
+    row!("priority.max-tres", Kind::Flag => "false", [Controller],
+        "Whether only the largest term of a partition's `billing-weights` is charged on each node, and not their sum.",
+        Once |text| priority.bills_largest_tres = flag(text)?),
     row!("priority.favour-small", Kind::Flag => "false", [Controller],
         "Whether small jobs get the larger size factor, rather than large ones.",
         Once |text| priority.favour_small = flag(text)?),

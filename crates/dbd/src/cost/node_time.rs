@@ -17,11 +17,12 @@ const DAY_MS: i64 = 86_400_000;
 fn amounts<'g>(
     cpus: u64,
     megabytes: u64,
+    billing: f64,
     gres: impl Iterator<Item = (&'g str, Option<&'g str>, u64)>,
 ) -> Vec<(String, f64)> {
     let mut all = Vec::from(
-        [(CPU, cpus), ("mem", megabytes), ("billing", cpus), ("node", 1)]
-            .map(|(name, count)| (name.to_owned(), count as f64)),
+        [(CPU, cpus as f64), ("mem", megabytes as f64), ("billing", billing), ("node", 1.0)]
+            .map(|(name, count)| (name.to_owned(), count)),
     );
     for (name, kind, count) in gres {
         all.push((format!("gres/{name}"), count as f64));
@@ -34,12 +35,13 @@ fn amounts<'g>(
 
 pub fn allocated_tres(allocation: &NodeAllocation) -> Vec<(String, f64)> {
     let gres = allocation.gres.iter().map(|gres| (gres.name.as_str(), gres.kind.as_deref(), gres.indices.len()));
-    amounts(allocation.cpus.len(), allocation.memory.0, gres)
+    let billing = allocation.billing_parts() as f64 / model::tres::BILLING_PARTS as f64;
+    amounts(allocation.cpus.len(), allocation.memory.0, billing, gres)
 }
 
 fn node_tres(spec: &NodeSpec) -> Vec<(String, f64)> {
     let gres = spec.inventory.gres.iter().map(|gres| (gres.name.as_str(), gres.kind.as_deref(), gres.count.into()));
-    amounts(spec.inventory.cpus.into(), spec.inventory.memory.0, gres)
+    amounts(spec.inventory.cpus.into(), spec.inventory.memory.0, spec.inventory.cpus.into(), gres)
 }
 
 /// What holds on a node for a while.

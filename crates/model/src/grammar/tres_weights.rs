@@ -21,42 +21,17 @@ pub struct TresWeights {
 impl Eq for TresWeights {}
 
 impl TresWeights {
-    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.weights.iter().map(|(name, weight)| (name.as_str(), *weight))
+    /// For priorities, which a resource may also lower.
+    pub fn signed(text: &str) -> Result<Self, ParseError> {
+        Self::parse(text, true)
     }
-}
 
-fn weight(item: &str) -> Result<(String, f64), ParseError> {
-    let malformed = || ParseError::malformed(item, EXPECTED);
-    let (name, value) = item.split_once('=').ok_or_else(malformed)?;
-    let name = name.trim().to_ascii_lowercase();
-    let is_known = match name.split_once('/') {
-        Some(("gres", device)) => device.splitn(2, ':').all(is_name),
-        Some(("license", license)) => is_name(license),
-        Some(_) => false,
-        None => [CPU, MEMORY, NODE].contains(&name.as_str()),
-    };
-    let (number, unit) = quantity(value.trim()).filter(|_| is_known).ok_or_else(malformed)?;
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| unit.eq_ignore_ascii_case(known));
-    let power = power.ok_or_else(malformed)? as i32;
-    // Memory is counted in megabytes, and all else in ones.
-    let own_power = if name == MEMORY && power > 0 { 2 } else { 0 };
-    let weight = number / 1024_f64.powi(power - own_power);
-    if weight > HEAVIEST.into() {
-        return Err(ParseError::limit(item, HEAVIEST, "for a weight"));
-    }
-    Ok((name, weight))
-}
-
-impl FromStr for TresWeights {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
+    fn parse(text: &str, is_signed: bool) -> Result<Self, ParseError> {
         let items = text.trim().trim_matches('"').split(',').map(str::trim).filter(|item| !item.is_empty());
         let items: Vec<&str> = items.collect();
         let mut weights: Vec<(String, f64)> = Vec::new();
         for item in &items {
-            let (name, weight) = weight(item)?;
+            let (name, weight) = weight(item, is_signed)?;
             if weights.iter().any(|(earlier, _)| *earlier == name) {
                 return Err(ParseError::malformed(item, "the only weight of its resource"));
             }
@@ -66,6 +41,41 @@ impl FromStr for TresWeights {
             return Err(ParseError::malformed(text, EXPECTED));
         }
         Ok(Self { text: items.join(",").split_whitespace().collect(), weights })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.weights.iter().map(|(name, weight)| (name.as_str(), *weight))
+    }
+}
+
+fn weight(item: &str, is_signed: bool) -> Result<(String, f64), ParseError> {
+    let malformed = || ParseError::malformed(item, EXPECTED);
+    let (name, value) = item.split_once('=').ok_or_else(malformed)?;
+    let name = name.trim().to_ascii_lowercase();
+    let is_known = match name.split_once('/') {
+        Some(("gres", device)) => device.splitn(2, ':').all(is_name),
+        Some(("license", license)) => is_name(license),
+        Some(_) => false,
+        None => [CPU, MEMORY, NODE].contains(&name.as_str()),
+    };
+    let negated = value.trim().strip_prefix('-').filter(|_| is_signed);
+    let (number, unit) = quantity(negated.unwrap_or(value.trim())).filter(|_| is_known).ok_or_else(malformed)?;
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| unit.eq_ignore_ascii_case(known));
+    let power = power.ok_or_else(malformed)? as i32;
+    // Memory is counted in megabytes, and all else in ones.
+    let own_power = if name == MEMORY && power > 0 { 2 } else { 0 };
+    let weight = number / 1024_f64.powi(power - own_power);
+    if weight > HEAVIEST.into() {
+        return Err(ParseError::limit(item, HEAVIEST, "for a weight"));
+    }
+    Ok((name, if negated.is_some() { -weight } else { weight }))
+}
+
+impl FromStr for TresWeights {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::parse(text, false)
     }
 }
 

@@ -28,11 +28,27 @@ pub struct HardwareRequest {
     pub one_task_per_gpu: bool,
     /// `--tmp`, on each node.
     pub disk: Option<Megabytes>,
-    /// `--switches`: it waits for at most so many leaf switches, for so long after it became eligible.
+    /// `--switches`: it waits for at most so many leaf switches, for so long after it became eligible. The
+    /// controller sets the wait to zero once it is over.
     pub switches: Option<u32>,
     pub switch_wait_seconds: Option<u32>,
     /// `--segment`: its nodes come in groups of so many, each in one block or beneath one leaf switch.
     pub segment: Option<u32>,
+}
+
+impl HardwareRequest {
+    /// How long a job waits for its `--switches` if it does not say, as in Slurm.
+    const SWITCH_WAIT_SECONDS: u32 = 300;
+
+    /// None if it has no such wait, or that is over.
+    pub fn switch_wait(&self) -> Option<u32> {
+        self.switches.map(|_| self.switch_wait_seconds.unwrap_or(Self::SWITCH_WAIT_SECONDS)).filter(|wait| *wait > 0)
+    }
+
+    /// Its `--switches`, for as long as it waits for them.
+    pub fn awaited_switches(&self) -> Option<u32> {
+        self.switch_wait().and(self.switches)
+    }
 }
 
 /// Is read and changed as a [`HardwareRequest`] is. Most jobs say none of that, and then it takes only a pointer's room.

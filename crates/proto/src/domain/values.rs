@@ -53,7 +53,7 @@ impl Convert for TresWeights {
     }
 
     fn from_encoded(text: String) -> Result<Self, DecodeError> {
-        text.parse().map_err(|_| DecodeError::Invalid("a list of weights cannot be read"))
+        Self::signed(&text).map_err(|_| DecodeError::Invalid("a list of weights cannot be read"))
     }
 }
 

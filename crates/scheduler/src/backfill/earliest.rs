@@ -114,7 +114,7 @@ impl<'a> Future<'a, '_> {
     fn place_after(&self, ended: usize, reserved: &ReservedNodes<'_>) -> Option<(Placement, Overlay<'a>)> {
         let freed = self.free.without(&self.holdings[..ended]);
         let supply = Supply {
-            hosts: &|| Box::new(self.hosts.iter().copied()),
+            hosts: &|_| Box::new(self.hosts.iter().copied()),
             inventory: &|host| {
                 let is_usable = host.node.will_take_work() && reserved.admits(host);
                 is_usable.then(|| freed.get(host.node.name.as_str()).unwrap_or_else(|| self.free.inventory(host)))

@@ -12,7 +12,7 @@ use model::{Job, QosFlag, Resources, Time};
 
 pub use earliest::{Promise, earliest_start};
 
-use crate::layout::FreeInventory;
+use crate::layout::{FreeInventory, Shape};
 use crate::limits::{Limits, Planned};
 use crate::nodes::Host;
 use crate::placement::{Free, Holding, Search};
@@ -61,6 +61,8 @@ struct NodeClaim {
     at: Time,
     /// What will be left beside the promised job.
     left: FreeInventory,
+    /// The job needs the very cores and devices that it was promised, and not only as many.
+    is_exact: bool,
     /// What may be used now by a job that runs past this promise, and so past all earlier ones.
     spare: FreeInventory,
 }
@@ -149,10 +151,11 @@ impl<'a> Promises<'a> {
             let Some(Promise { at, left, licenses_left, .. }) = earliest::promise(free, job, limits.as_ref()) else {
                 continue;
             };
+            let is_exact = Shape::of_job(job.spec.resources()).is_particular();
             for (name, left) in left {
                 let claims = self.nodes.entry(name).or_default();
                 let position = claims.partition_point(|claim| claim.at <= at);
-                claims.insert(position, NodeClaim { at, spare: left.clone(), left });
+                claims.insert(position, NodeClaim { at, spare: left.clone(), left, is_exact });
                 self.refresh(name, free);
             }
             for (name, left) in licenses_left {
@@ -167,7 +170,11 @@ impl<'a> Promises<'a> {
         let Some(host) = free.state.hosts.get(name) else { return };
         let mut spare = free.inventory(host).clone();
         for claim in claims {
-            spare.cap(&claim.left);
+            if claim.is_exact {
+                spare.confine_to(&claim.left)
+            } else {
+                spare.cap(&claim.left)
+            }
             claim.spare = spare.clone();
         }
     }

@@ -269,7 +269,7 @@ impl<'a> Cycle<'a> {
         let end = search.time_limit().after(self.now);
         self.free.offer(search, |all| {
             let spare = Supply {
-                hosts: &|| Box::new(self.free.hosts()),
+                hosts: &|wanted| (all.hosts)(wanted),
                 inventory: &|host| {
                     let free = (all.inventory)(host).filter(|_| !self.withheld.contains(host.node.name.as_str()))?;
                     Some(self.promises.spare(host, end).unwrap_or(free))

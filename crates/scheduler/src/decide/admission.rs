@@ -9,6 +9,7 @@ use model::{
     TimeLimit, Uid, limits,
 };
 
+use super::hardware;
 use crate::nodes::Host;
 use crate::placement::{Search, longest_time_limit};
 use crate::state::State;
@@ -98,6 +99,7 @@ pub fn lower_by_nice(state: &State, job: &mut Job) {
 /// returns warnings.
 pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
     check_description(spec)?;
+    hardware::complete_job(spec.resources_mut())?;
     check_names(state, spec.resources())?;
     let needed = spec.resources().time_limit.and_then(TimeLimit::seconds).unwrap_or(1);
     if spec
@@ -151,6 +153,7 @@ pub fn check_description(spec: &JobSpec) -> Result<(), Refusal> {
 pub fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
     check_counts(resources)?;
     resources.gres.retain(|request| request.gres.count > 0);
+    hardware::normalise(resources)?;
     super::devices::reconcile(resources)?;
     // It may have worked some of them out.
     check_counts(resources)?;
@@ -298,7 +301,15 @@ fn check_partition(
         return Err(node_limits());
     }
     let hosts: Vec<&Host> = state.hosts.all().filter(|host| search.suits(host, partition)).collect();
-    Err(shortfall(search, resources, name, &hosts))
+    let fits = |relaxed: &Resources| {
+        Search::of_request(state, relaxed, search.qos).without_requirements().on_empty(partition).is_some()
+    };
+    match hardware::obstacle(resources, fits) {
+        Some(obstacle) => {
+            Err(RefusalKind::NodeConfiguration.because(format!("partition {name} cannot meet {obstacle}")))
+        }
+        None => Err(shortfall(search, resources, name, &hosts)),
+    }
 }
 
 fn memory_shortfall(resources: &Resources, most: Megabytes) -> Option<String> {
@@ -328,8 +339,8 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
     let configuration = |detail: String| RefusalKind::NodeConfiguration.because(detail);
     let min_nodes = search.shape.min_nodes;
     let max_nodes = search.shape.max_nodes;
-    let most_cpus = hosts.iter().map(|host| host.node.spec.inventory.cpus).max().unwrap_or(0);
-    let most_memory = hosts.iter().map(|host| host.node.spec.inventory.memory).max().unwrap_or_default();
+    let most_cpus = hosts.iter().map(|host| host.node.spec.inventory.effective_cpus()).max().unwrap_or(0);
+    let most_memory = hosts.iter().map(|host| host.node.spec.inventory.effective_memory()).max().unwrap_or_default();
     let per_task = u64::from(resources.cpus_per_task.unwrap_or(1));
     let is_there = |name: &&String| hosts.iter().any(|host| host.node.name == **name);
     if let Some(name) = resources.required_nodes.iter().find(|name| !is_there(name)) {
@@ -349,6 +360,10 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
     if let Some(detail) = memory_shortfall(resources, most_memory).or_else(|| device_shortfall(resources, hosts)) {
         return configuration(detail);
     }
+    let inventories = Vec::from_iter(hosts.iter().map(|host| &host.node.spec.inventory));
+    if let Some(detail) = hardware::shortfall(resources, &inventories) {
+        return configuration(detail);
+    }
     if min_nodes as usize > hosts.len() {
         let detail =
             format!("the job needs {min_nodes} nodes, but partition {partition} has {} that it may use", hosts.len());
@@ -360,7 +375,7 @@ fn shortfall(search: &Search<'_>, resources: &Resources, partition: &str, hosts:
         return configuration(format!("the job needs {on_one} CPUs on one node, but the largest has {most_cpus}"));
     }
     let wanted = per_task * u64::from(resources.tasks.unwrap_or_default());
-    let there = hosts.iter().map(|host| u64::from(host.node.spec.inventory.cpus)).sum();
+    let there = hosts.iter().map(|host| u64::from(host.node.spec.inventory.effective_cpus())).sum();
     if wanted > there && !resources.overcommit {
         return RefusalKind::TooManyCpus
             .because(format!("the job needs {wanted} CPUs, but partition {partition} has {there}"));

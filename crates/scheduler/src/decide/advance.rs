@@ -6,7 +6,7 @@ use super::Draft;
 use crate::accounting::month;
 use crate::limits;
 use crate::state::dependency::{self, Move};
-use crate::state::too_late_at;
+use crate::state::{switch_wait_ends, too_late_at};
 
 /// The most jobs that one decision follows the clock for.
 const SLICE: usize = 256;
@@ -64,6 +64,10 @@ impl Draft<'_> {
                 self.transition(job).give_way();
             } else if too_late_at(job).is_some_and(|time| time <= now) {
                 self.miss_deadline(job);
+            } else if switch_wait_ends(job).is_some_and(|time| time <= now) {
+                let mut spec = job.spec.clone();
+                spec.resources_mut().hardware.switch_wait_seconds = Some(0);
+                self.transition(job).amend(|amendment| amendment.spec = Some(spec));
             } else {
                 self.record(Event::Job(model::JobFact { id: job.id, change: JobChange::Eligible(now) }));
             }

@@ -29,7 +29,9 @@ fn divide_total(resources: &mut Resources) -> Result<(), Refusal> {
         _ => return refuse("--gpus takes one kind; use --gpus-per-node for several"),
     };
     let per_node = resources.devices_per(GresScope::Node, &total.name);
-    let per_node = per_node.max(resources.devices_per(GresScope::Socket, &total.name));
+    let per_node = per_node.max(
+        resources.devices_per(GresScope::Socket, &total.name).map(|each| each.saturating_mul(resources.sockets())),
+    );
     let per_task = resources.devices_per(GresScope::Task, &total.name);
     let (each, given, what) = match (per_node, per_task) {
         (Some(each), _) => (each, &mut resources.min_nodes, "node"),

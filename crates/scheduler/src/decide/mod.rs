@@ -5,6 +5,7 @@ mod admission;
 mod advance;
 mod associations;
 mod devices;
+mod hardware;
 mod node_order;
 mod nodes;
 mod order;

@@ -29,6 +29,10 @@ impl Draft<'_> {
             return Err(RefusalKind::Limit
                 .because(format!("{name} has {cpus} CPUs and {devices} devices; the limit is {limit} of each")));
         }
+        if spec.inventory.devices.len() > limits::DESCRIBED_DEVICES {
+            let detail = format!("{name} describes more devices than the limit of {}", limits::DESCRIBED_DEVICES);
+            return Err(RefusalKind::Limit.because(detail));
+        }
         let known = self.state.node(name);
         // A node that cannot reach its helper cannot tell its incarnation, and has not shown that anything is lost.
         let incarnation =

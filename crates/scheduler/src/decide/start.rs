@@ -31,7 +31,10 @@ impl Draft<'_> {
     pub(super) fn start(&mut self, Start { job, placement, is_backfilled }: Start<'_>) -> Option<Job> {
         let Placement { partition, allocation } = placement;
         let now = self.now;
-        let batch_node = allocation.nodes.first().filter(|_| job.spec.options.kind == JobKind::Batch).cloned();
+        let batch_node = allocation.nodes.first().filter(|_| job.spec.options.kind == JobKind::Batch);
+        let batch_node = batch_node.and_then(|on_node| {
+            Some(self.state.hosts.get(&on_node.node)?.empty.topology.left_for_steps(job.spec.resources(), on_node))
+        });
         let deadline = job.spec.options.deadline.filter(|_| job.time_limit() == TimeLimit::UNLIMITED);
         let run = Run {
             clock: RunClock::started_at(now),

@@ -1,6 +1,7 @@
 //! `srun` inside an allocation. Whatever it does not say comes from the job's own record.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use model::grammar::gres::GPU;
 use model::{
@@ -9,10 +10,35 @@ use model::{
 };
 
 use super::{Answer, Draft, StepOrder, admission};
-use crate::layout::{FreeInventory, Shape};
+use crate::layout::{FreeInventory, Shape, Topology, usable_cpus};
+use crate::state::State;
 
 /// The most steps that a job runs at once; one more waits.
 const LIVE_STEPS: usize = 10_000;
+
+/// A job's allocation, as its steps may use it.
+struct Room<'a> {
+    job: &'a Job,
+    /// By node.
+    nodes: BTreeMap<&'a str, (NodeAllocation, Arc<Topology>)>,
+}
+
+impl<'a> Room<'a> {
+    fn of(state: &State, job: &'a Job) -> Self {
+        let nodes = job.allocated().iter().filter_map(|on_node| {
+            let topology = state.hosts.get(&on_node.node)?.empty.topology.clone();
+            Some((on_node.node.as_str(), (topology.left_for_steps(job.spec.resources(), on_node), topology)))
+        });
+        Self { job, nodes: nodes.collect() }
+    }
+
+    /// The CPUs of that node that a step which asks for this would run on, if it had all.
+    fn usable_cpus(&self, resources: &Resources, node: &str) -> u32 {
+        self.nodes
+            .get(node)
+            .map_or(0, |(on_node, topology)| usable_cpus(resources, topology.grid, on_node.cpus.count()))
+    }
+}
 
 impl Draft<'_> {
     pub(super) fn create_step(&mut self, caller: &Caller, order: StepOrder) -> Result<(), Refusal> {
@@ -37,9 +63,11 @@ impl Draft<'_> {
                 RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))
             );
         }
+        inherit_hardware(job.spec.resources(), &mut spec.resources);
         normalise(&mut spec.resources)?;
-        inherit(job, &mut spec)?;
-        let mut allocation = lay_out(job, &spec, job.steps())
+        let room = Room::of(self.state, job);
+        inherit(&room, &mut spec)?;
+        let mut allocation = lay_out(&room, &spec, job.steps())
             .filter(|_| job.steps().len() < LIVE_STEPS)
             .ok_or(RefusalKind::NodesBusy)?;
         rank(&mut allocation, &spec.resources);
@@ -74,19 +102,38 @@ fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// What the job says of cores and threads holds for a step that says nothing of them.
+fn inherit_hardware(outer: &Resources, resources: &mut Resources) {
+    let job = &outer.hardware;
+    if job.is_empty() {
+        return;
+    }
+    let step = &mut *resources.hardware;
+    step.sockets_per_node = step.sockets_per_node.or(job.sockets_per_node);
+    step.threads_per_core = step.threads_per_core.or(job.threads_per_core);
+    step.tasks_per_core = step.tasks_per_core.or(job.tasks_per_core);
+    step.tasks_per_socket = step.tasks_per_socket.or(job.tasks_per_socket);
+    if step.socket_distribution.or(step.core_distribution).is_none() {
+        step.socket_distribution = job.socket_distribution;
+        step.core_distribution = job.core_distribution;
+    }
+    step.one_task_per_gpu |= job.one_task_per_gpu && resources.gres.is_empty();
+}
+
 /// Completes the request, and refuses one that the job could not hold even with no other step running.
-fn inherit(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
+fn inherit(room: &Room<'_>, spec: &mut StepSpec) -> Result<(), Refusal> {
+    let job = room.job;
     let outer = job.spec.resources();
     let resources = &mut spec.resources;
     resources.exclusive = false;
     resources.overcommit = resources.overcommit || outer.overcommit;
     inherit_distribution(outer, resources, spec.relative);
     let usable = inherit_nodes(job, resources, spec.relative)?;
-    inherit_tasks(outer, resources, &usable)?;
+    inherit_tasks(room, resources, &usable)?;
     if resources.gres.is_empty() && !spec.no_gres {
         resources.gres.extend(outer.gres.iter().filter(|request| request.per == GresScope::Task).cloned());
     }
-    inherit_task_size(job, spec)
+    inherit_task_size(room, spec)
 }
 
 fn inherit_distribution(outer: &Resources, resources: &mut Resources, relative: Option<u32>) {
@@ -135,7 +182,8 @@ fn inherit_nodes<'a>(
 }
 
 /// A step that counts no tasks gets as many as the job has on its nodes.
-fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&NodeAllocation]) -> Result<(), Refusal> {
+fn inherit_tasks(room: &Room<'_>, resources: &mut Resources, usable: &[&NodeAllocation]) -> Result<(), Refusal> {
+    let outer = room.job.spec.resources();
     if resources.tasks.is_some() || resources.tasks_per_node.is_some() {
         return Ok(());
     }
@@ -148,7 +196,7 @@ fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&NodeAl
     let size = resources.cpus_per_task.filter(|_| !counted);
     let on = |on_node: &&NodeAllocation| match (resources.tasks_per_gpu, size) {
         (Some(each), _) => environment::gpus(on_node).count().max(1).saturating_mul(each),
-        (None, Some(size)) => (on_node.cpus.count() / size).max(1),
+        (None, Some(size)) => (room.usable_cpus(resources, &on_node.node) / size).max(1),
         (None, None) => on_node.tasks.count(),
     };
     resources.tasks = Some(chosen.map(on).fold(0, u32::saturating_add));
@@ -159,7 +207,8 @@ fn inherit_tasks(outer: &Resources, resources: &mut Resources, usable: &[&NodeAl
 }
 
 /// The job's --ntasks-per-gpu and --cpus-per-task are defaults, and must not turn away a step that would fit without.
-fn inherit_task_size(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
+fn inherit_task_size(room: &Room<'_>, spec: &mut StepSpec) -> Result<(), Refusal> {
+    let job = room.job;
     let outer = job.spec.resources();
     let resources = &spec.resources;
     let inherits = resources.cpus_per_task.is_none() && resources.cpus_per_gpu.is_none();
@@ -169,12 +218,12 @@ fn inherit_task_size(job: &Job, spec: &mut StepSpec) -> Result<(), Refusal> {
         spec.resources = resources;
         for &cpus_per_task in &sizes {
             spec.resources.cpus_per_task = cpus_per_task;
-            if lay_out(job, spec, &[]).is_some() {
+            if lay_out(room, spec, &[]).is_some() {
                 return Ok(());
             }
         }
     }
-    Err(shortfall(job, spec))
+    Err(shortfall(room, spec))
 }
 
 /// The request of a step that leaves its devices to a job with `--ntasks-per-gpu`.
@@ -189,11 +238,12 @@ fn asks_for_gpus(resources: &Resources) -> bool {
     resources.gres.iter().any(|request| request.gres.name == GPU && request.gres.count > 0)
 }
 
-fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
+fn shortfall(room: &Room<'_>, spec: &StepSpec) -> Refusal {
+    let job = room.job;
     let fits_without = |change: fn(&mut Resources)| {
         let mut spec = spec.clone();
         change(&mut spec.resources);
-        lay_out(job, &spec, &[]).is_some()
+        lay_out(room, &spec, &[]).is_some()
     };
     let kind = if fits_without(|resources| {
         resources.memory_per_node = None;
@@ -218,10 +268,15 @@ fn shortfall(job: &Job, spec: &StepSpec) -> Refusal {
 }
 
 /// Around those of the job's steps.
-fn lay_out(job: &Job, spec: &StepSpec, beside: &[Step]) -> Option<Vec<NodeAllocation>> {
+fn lay_out(room: &Room<'_>, spec: &StepSpec, beside: &[Step]) -> Option<Vec<NodeAllocation>> {
+    let job = room.job;
     let resources = &spec.resources;
-    let mut inventories: BTreeMap<&str, FreeInventory> =
-        job.allocated().iter().map(|on_node| (on_node.node.as_str(), FreeInventory::new(on_node.clone()))).collect();
+    // Steps that use every thread may share a core, so that a job of four tasks can run four steps of one.
+    let by_cores = resources.hardware.threads_per_core.or(resources.hardware.tasks_per_core).is_some();
+    let mut inventories = BTreeMap::new();
+    for (name, (on_node, topology)) in &room.nodes {
+        inventories.insert(*name, FreeInventory::of_job(on_node.clone(), topology.clone(), by_cores));
+    }
     // The job's main step is where its other steps are started from, so it stands in nobody's way.
     let in_the_way = |step: &&Step| !spec.overlap && !step.spec.overlap && job.main_step() != Some(step.id);
     for step in beside.iter().filter(in_the_way) {
@@ -264,7 +319,9 @@ fn widen(on_node: &mut NodeAllocation, inventory: &FreeInventory, job: &Job, spe
     if !asks_for_memory(resources) {
         let each = job.spec.resources().memory_per_cpu.filter(|each| spec.exact && each.0 > 0);
         let takes_all = [resources.memory_per_node, resources.memory_per_cpu].contains(&Some(Megabytes(0)));
-        let part = each.filter(|_| !takes_all).map(|each| each.times(on_node.cpus.count()));
+        let part = each
+            .filter(|_| !takes_all)
+            .map(|each| each.times(usable_cpus(resources, inventory.topology.grid, on_node.cpus.count())));
         on_node.memory = part.map_or(inventory.whole.memory, |part| part.min(inventory.whole.memory));
     }
     if resources.gres.is_empty() && !spec.no_gres {

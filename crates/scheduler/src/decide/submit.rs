@@ -136,7 +136,7 @@ impl Draft<'_> {
         let rates = keys.into_iter().filter_map(|key| {
             hosts.sort_by_key(|(host, price)| std::cmp::Reverse(key(host, *price)));
             let supply = Supply {
-                hosts: &|| Box::new(hosts.iter().map(|(host, _)| *host)),
+                hosts: &|_| Box::new(hosts.iter().map(|(host, _)| *host)),
                 inventory: &|host| Some(&host.empty),
                 licenses: &|_| u64::MAX,
             };

@@ -1,7 +1,7 @@
 //! A request in words, for refusals and explanations.
 
-use model::Resources;
 use model::grammar::hostlist;
+use model::{GresBinding, HardwareRequest, Resources};
 
 /// `1 task`, `2 tasks`.
 pub fn counted(count: impl Into<u64>, what: &str) -> String {
@@ -39,8 +39,31 @@ pub fn request_in_words(resources: &Resources) -> String {
     if let Some(tasks) = resources.tasks_per_gpu {
         words += &format!(", {} a GPU", counted(tasks, "task"));
     }
+    for option in hardware_options(&resources.hardware) {
+        words += &format!(", {option}");
+    }
     if !resources.required_nodes.is_empty() {
         words += &format!(" (-w {})", hostlist::compress(&resources.required_nodes));
     }
     words
+}
+
+/// Those that can keep a job waiting.
+fn hardware_options(hardware: &HardwareRequest) -> Vec<String> {
+    let counts = [
+        ("sockets-per-node", hardware.sockets_per_node),
+        ("cores-per-socket", hardware.cores_per_socket),
+        ("threads-per-core", hardware.threads_per_core),
+        ("ntasks-per-socket", hardware.tasks_per_socket),
+        ("ntasks-per-core", hardware.tasks_per_core),
+        ("switches", hardware.awaited_switches()),
+        ("segment", hardware.segment),
+    ];
+    let mut options =
+        Vec::from_iter(counts.into_iter().filter_map(|(name, count)| Some(format!("--{name}={}", count?))));
+    options.extend(hardware.disk.map(|disk| format!("--tmp={disk}")));
+    if hardware.gres_binding == GresBinding::Enforced {
+        options.push("--gres-flags=enforce-binding".into());
+    }
+    options
 }

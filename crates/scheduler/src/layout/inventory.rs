@@ -1,44 +1,118 @@
 //! What there is to hand out on one node: all of the node for a job, or the job's allocation on it for a step.
 
-use model::{GresAllocation, IndexSet, Megabytes, NodeAllocation, NodeSpec};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use model::grammar::gres::{GPU, SHARD};
+use model::{GresAllocation, IndexSet, Inventory, Megabytes, NodeAllocation};
+
+use super::topology::{Topology, whole_cores};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FreeInventory {
+    pub topology: Arc<Topology>,
+    /// How many CPUs are handed out as one: the threads of a core, or 1 for a step that may share a core with another.
+    pub(super) unit: u32,
     pub whole: NodeAllocation,
+    /// A GPU is in it while it has shards in use, and a shard while its GPU is in use: see [`Self::devices_on_offer`].
     pub free: NodeAllocation,
-    /// Kept beside `free`, as it may pass the whole when a node comes back smaller.
+    /// Kept beside `free`, as they may pass the whole when a node comes back smaller.
     used_memory: u64,
+    used_disk: u64,
+    /// A promise or a limit may leave a job fewer CPUs than are free, and yet not say which.
+    most_cpus: u64,
 }
 
 impl FreeInventory {
-    pub fn new(whole: NodeAllocation) -> Self {
-        Self { free: whole.clone(), whole, used_memory: 0 }
+    fn new(whole: NodeAllocation, topology: Arc<Topology>, unit: u32) -> Self {
+        Self { topology, unit, free: whole.clone(), whole, used_memory: 0, used_disk: 0, most_cpus: u64::MAX }
     }
 
-    pub fn of_node(name: &str, spec: &NodeSpec) -> Self {
+    pub fn of_node(name: &str, inventory: &Inventory) -> Self {
         let mut gres: Vec<GresAllocation> = Vec::new();
-        for entry in &spec.inventory.gres {
+        for entry in &inventory.gres {
             let first = gres.iter().filter(|other| other.name == entry.name).map(|other| other.indices.count()).sum();
             let indices = IndexSet::counted(first, entry.count);
             gres.push(GresAllocation { name: entry.name.clone(), kind: entry.kind.clone(), indices });
         }
-        let cpus = IndexSet::counted(0, spec.inventory.cpus);
-        Self::new(NodeAllocation {
+        let topology = Topology::of(inventory);
+        let threads = topology.grid.threads_per_core;
+        let mut cpus = IndexSet::counted(0, inventory.cpus);
+        cpus.subtract(&whole_cores(&inventory.system_cpus.intersection(&cpus), threads));
+        let whole = NodeAllocation {
             node: name.to_owned(),
             cpus,
-            memory: spec.inventory.memory,
+            memory: inventory.effective_memory(),
+            disk: Some(inventory.disk),
             gres,
             ..NodeAllocation::default()
-        })
+        };
+        Self::new(whole, topology.into(), threads)
+    }
+
+    /// For the steps of a job that has `on_node`. With `by_cores`, a core that another step has a part of is not free.
+    pub fn of_job(mut on_node: NodeAllocation, topology: Arc<Topology>, by_cores: bool) -> Self {
+        let unit = if by_cores { topology.grid.threads_per_core } else { 1 };
+        let mut missing = whole_cores(&on_node.cpus, unit);
+        missing.subtract(&on_node.cpus);
+        on_node.cpus.subtract(&whole_cores(&missing, unit));
+        Self::new(on_node, topology, unit)
     }
 
     pub fn used_memory(&self) -> Megabytes {
         Megabytes(self.used_memory)
     }
 
+    pub fn cpus_on_offer(&self) -> u64 {
+        self.free.cpus.len().min(self.most_cpus)
+    }
+
+    pub fn free_disk(&self) -> Megabytes {
+        Megabytes(disk_of(&self.whole).saturating_sub(self.used_disk))
+    }
+
+    /// A GPU is given out whole or as shards, and never both at once.
+    pub fn devices_on_offer(&self) -> Cow<'_, [GresAllocation]> {
+        if self.topology.shards.is_empty() {
+            return Cow::Borrowed(&self.free.gres);
+        }
+        let in_use = |name| {
+            let mut used = self.whole.devices(name);
+            used.subtract(&self.free.devices(name));
+            used
+        };
+        let used_gpus = in_use(GPU);
+        let used_shards = in_use(SHARD);
+        let mut pools = self.free.gres.clone();
+        for (gpu, shards) in (0..).zip(&self.topology.shards) {
+            for pool in &mut pools {
+                if pool.name == GPU && shards.intersects(&used_shards) {
+                    pool.indices.remove(gpu);
+                } else if pool.name == SHARD && used_gpus.contains(gpu) {
+                    pool.indices.subtract(shards);
+                }
+            }
+        }
+        Cow::Owned(pools)
+    }
+
+    /// Those that a job could have whole.
+    pub fn free_gpus(&self) -> u32 {
+        self.devices_on_offer().iter().filter(|pool| pool.name == GPU).map(|pool| pool.indices.count()).sum()
+    }
+
+    pub fn free_cores(&self) -> u32 {
+        self.free.cpus.count() / self.unit
+    }
+
+    fn cores_of<'c>(&self, cpus: &'c IndexSet) -> Cow<'c, IndexSet> {
+        if self.unit == 1 { Cow::Borrowed(cpus) } else { Cow::Owned(whole_cores(cpus, self.unit)) }
+    }
+
     pub fn take(&mut self, on_node: &NodeAllocation) {
-        self.free.cpus.subtract(&on_node.cpus);
+        self.free.cpus.subtract(&self.cores_of(&on_node.cpus));
         self.set_used_memory(self.used_memory.saturating_add(on_node.memory.0));
+        self.used_disk = self.used_disk.saturating_add(disk_of(on_node));
         for free in &mut self.free.gres {
             for taken in &on_node.gres {
                 if taken.name == free.name {
@@ -49,8 +123,9 @@ impl FreeInventory {
     }
 
     pub fn give_back(&mut self, on_node: &NodeAllocation) {
-        self.free.cpus.add(&on_node.cpus.intersection(&self.whole.cpus));
+        self.free.cpus.add(&self.cores_of(&on_node.cpus).intersection(&self.whole.cpus));
         self.set_used_memory(self.used_memory.saturating_sub(on_node.memory.0));
+        self.used_disk = self.used_disk.saturating_sub(disk_of(on_node));
         for (free, whole) in self.free.gres.iter_mut().zip(&self.whole.gres) {
             for taken in on_node.gres.iter().filter(|taken| taken.name == whole.name) {
                 free.indices.add(&taken.indices.intersection(&whole.indices));
@@ -60,11 +135,31 @@ impl FreeInventory {
 
     /// Leaves no more free here, of anything, than `other` has free. Both must be of the same node.
     pub fn cap(&mut self, other: &Self) {
-        self.free.cpus = self.free.cpus.lowest(other.free.cpus.count());
+        self.cap_cpus(other.cpus_on_offer());
         self.set_used_memory(self.used_memory.max(other.used_memory));
+        self.used_disk = self.used_disk.max(other.used_disk);
         for (free, other) in self.free.gres.iter_mut().zip(&other.free.gres) {
-            free.indices = free.indices.lowest(other.indices.count());
+            let mut kept = free.indices.intersection(&other.indices);
+            // Which GPUs are whole depends on which shards are in use, so there one device is not as good as another.
+            if self.topology.shards.is_empty() {
+                free.indices.subtract(&kept);
+                kept.add(&free.indices.lowest(other.indices.count() - kept.count()));
+            }
+            free.indices = kept;
         }
+    }
+
+    /// As [`Self::cap`], and leaves only the very cores and devices that `other` has free.
+    pub fn confine_to(&mut self, other: &Self) {
+        self.free.cpus = self.free.cpus.intersection(&other.free.cpus);
+        for (free, other) in self.free.gres.iter_mut().zip(&other.free.gres) {
+            free.indices = free.indices.intersection(&other.indices);
+        }
+        self.cap(other);
+    }
+
+    pub fn cap_cpus(&mut self, most: u64) {
+        self.most_cpus = self.most_cpus.min(most);
     }
 
     pub fn cap_memory(&mut self, most: Megabytes) {
@@ -76,42 +171,56 @@ impl FreeInventory {
         self.free.cpus.len() == self.whole.cpus.len()
     }
 
-    /// Whether as many CPUs and devices, and as much memory, are free as the allocation has, whatever their numbers.
+    /// Whether as many CPUs and devices, and as much memory and disk, are free as the allocation has, whatever their
+    /// numbers.
     pub fn has_as_much_as(&self, on_node: &NodeAllocation) -> bool {
-        self.free.cpus.len() >= on_node.cpus.len()
+        let offered = self.devices_on_offer();
+        let mut pools = offered.iter().zip(&self.whole.gres);
+        self.cpus_on_offer() >= on_node.cpus.len()
             && self.free.memory >= on_node.memory
-            && self
-                .free
-                .gres
-                .iter()
-                .zip(&self.whole.gres)
-                .all(|(free, whole)| free.indices.count() >= devices_of(on_node, whole))
+            && self.free_disk().0 >= disk_of(on_node)
+            && pools.all(|(free, whole)| free.indices.count() >= devices_of(on_node, whole))
+    }
+
+    /// Whether the allocation's very cores and devices are free, and its memory and disk.
+    pub fn has(&self, on_node: &NodeAllocation) -> bool {
+        let offered = self.devices_on_offer();
+        let mut pools = offered.iter().zip(&self.whole.gres);
+        self.has_as_much_as(on_node)
+            && self.free.cpus.intersection(&on_node.cpus).len() == on_node.cpus.len()
+            && pools.all(|(free, whole)| devices_of(on_node, free) == devices_of(on_node, whole))
     }
 
     /// As many allocations of the size of `one` as are free, up to `most`: how many, and all of them as one.
     pub fn multiple_of(&self, one: &NodeAllocation, most: u32) -> (u32, NodeAllocation) {
-        let pools = || self.free.gres.iter().zip(&self.whole.gres).map(|(free, whole)| (free, devices_of(one, whole)));
-        let by_cpus = self.free.cpus.len().checked_div(one.cpus.len());
+        let offered = self.devices_on_offer();
+        let pools = || offered.iter().zip(&self.whole.gres).map(|(free, whole)| (free, devices_of(one, whole)));
+        let by_cpus = self.cpus_on_offer().checked_div(one.cpus.len());
         let by_memory = self.free.memory.0.checked_div(one.memory.0);
+        let by_disk = self.free_disk().0.checked_div(disk_of(one));
         let by_devices = pools().filter_map(|(free, each)| free.indices.len().checked_div(each.into()));
-        let times = by_devices.chain(by_cpus).chain(by_memory).fold(most.into(), u64::min) as u32;
+        let times = by_devices.chain(by_cpus).chain(by_memory).chain(by_disk).fold(most.into(), u64::min) as u32;
         let gres =
             pools().map(|(free, each)| GresAllocation { indices: free.indices.lowest(each * times), ..free.clone() });
         let all = NodeAllocation {
             cpus: self.free.cpus.lowest(one.cpus.count() * times),
             memory: one.memory.times(times),
+            disk: one.disk.map(|disk| disk.times(times)),
             gres: gres.filter(|pool| !pool.indices.is_empty()).collect(),
             ..one.clone()
         };
         (times, all)
     }
 
-    /// Takes as much as the allocation has, whatever the numbers of its CPUs and devices.
+    /// Takes as much as the allocation has: its own cores and devices where those are free, and otherwise others.
     pub fn take_as_much_as(&mut self, on_node: &NodeAllocation) {
-        self.free.cpus = self.free.cpus.lowest(self.free.cpus.count().saturating_sub(on_node.cpus.count()));
-        self.set_used_memory(self.used_memory.saturating_add(on_node.memory.0));
-        for (free, whole) in self.free.gres.iter_mut().zip(&self.whole.gres) {
-            free.indices = free.indices.lowest(free.indices.count().saturating_sub(devices_of(on_node, whole)));
+        self.cap_cpus(self.cpus_on_offer().saturating_sub(on_node.cpus.len()));
+        let pools = self.free.gres.iter().zip(&self.whole.gres);
+        let left = pools.map(|(free, whole)| free.indices.count().saturating_sub(devices_of(on_node, whole)));
+        let left = Vec::from_iter(left);
+        self.take(on_node);
+        for (free, left) in self.free.gres.iter_mut().zip(left) {
+            free.indices = free.indices.lowest(left);
         }
     }
 
@@ -119,6 +228,10 @@ impl FreeInventory {
         self.used_memory = used;
         self.free.memory = Megabytes(self.whole.memory.0.saturating_sub(used));
     }
+}
+
+fn disk_of(on_node: &NodeAllocation) -> u64 {
+    on_node.disk.unwrap_or_default().0
 }
 
 /// How many devices of the pool the allocation has.

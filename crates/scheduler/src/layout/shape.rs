@@ -1,4 +1,4 @@
-//! Lays a request out over inventories: which nodes, how many tasks on each, and which CPUs and devices they get.
+//! Lays a request out over inventories: which nodes, and how many tasks and pooled devices each carries.
 //!
 //! Jobs and steps both come through here. Nodes are tried in the order given, and only as many as are needed.
 
@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::grammar::gres::GPU;
 use model::grammar::hostlist;
-use model::{
-    Distribution, Gres, GresAllocation, GresScope, IndexSet, Megabytes, NodeAllocation, Resources, Tres, limits,
-};
+use model::{Distribution, Gres, GresScope, IndexSet, NodeAllocation, Resources, Tres, limits};
 
-use super::FreeInventory;
+use super::demand::{Demand, Load};
+use super::fit::{self, Fit};
+use super::portions::{highest, planes, portions};
+use super::{FreeInventory, Tariff, mixture};
 use crate::tres::{self, gres_name};
 
 #[derive(Clone, Copy)]
@@ -22,8 +23,8 @@ pub struct Shape<'a> {
     pub wide: bool,
     /// Deals tasks out in turn, rather than filling one node before the next.
     even: bool,
-    /// A request that names no memory gets its CPUs' part of the node's.
-    default_memory: bool,
+    /// Absent for a step, which is not charged.
+    pub tariff: Option<Tariff<'a>>,
     /// A count of devices for the whole job, such as `--gpus`, where nothing says how many each node or task has.
     pooled: Option<&'a Gres>,
     /// The tasks that go with each of the pooled devices.
@@ -32,14 +33,8 @@ pub struct Shape<'a> {
     most_tasks: Option<u32>,
 }
 
-/// What one node is to carry.
-#[derive(Clone, Copy, Debug)]
-struct Load {
-    tasks: u32,
-    pooled: u32,
-}
-
 /// A node, and the most that it could carry.
+#[derive(Clone, Copy)]
 struct Offer<'r> {
     inventory: &'r FreeInventory,
     most: Load,
@@ -76,7 +71,7 @@ impl<'a> Shape<'a> {
             wide: resources.max_nodes.is_some() || (resources.spread && resources.tasks.is_some()),
             even: !resources.pack.unwrap_or_default()
                 && (resources.exclusive || resources.overcommit || resources.spread),
-            default_memory: true,
+            tariff: Some(Tariff::default()),
             pooled,
             tasks_per_pooled: resources.tasks_per_gpu.filter(|_| pooled.is_some_and(|gres| gres.name == GPU)),
             most_tasks,
@@ -84,7 +79,7 @@ impl<'a> Shape<'a> {
     }
 
     pub fn of_step(resources: &'a Resources) -> Self {
-        Self { even: !resources.pack.unwrap_or_default(), default_memory: false, ..Self::of_job(resources) }
+        Self { even: !resources.pack.unwrap_or_default(), tariff: None, ..Self::of_job(resources) }
     }
 
     /// `required` are all used. `others` must not repeat them.
@@ -97,7 +92,7 @@ impl<'a> Shape<'a> {
             return self.lay_out_as_listed(required);
         }
         let mut offers = required.iter().map(|inventory| self.offer(inventory)).collect::<Option<Vec<_>>>()?;
-        let mut total = offers.iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most));
+        let mut total = in_all(&offers);
         let wanted = if self.wide { self.max_nodes } else { self.min_nodes } as usize;
         while (offers.len() < wanted || !self.is_met_by(total))
             && let Some(offer) = others.by_ref().find_map(|inventory| self.offer(inventory))
@@ -105,22 +100,30 @@ impl<'a> Shape<'a> {
             total = total.plus(offer.most);
             offers.push(offer);
         }
-        if offers.len() > self.max_nodes as usize {
-            offers.extend(others.filter_map(|inventory| self.offer(inventory)));
-            offers = self.largest(offers, required.len())?;
-        } else if !self.is_met_by(total) {
+        if !self.is_met_by(total) {
             return None;
         }
+        let too_many = offers.len() > self.max_nodes as usize;
+        if !too_many && let Some(layout) = self.lay_out_on(offers.clone(), required.len()) {
+            return Some(layout);
+        }
+        offers.extend(others.filter_map(|inventory| self.offer(inventory)));
+        let mixture = if too_many || self.pooled.is_none() { None } else { self.on_mixture(&offers, required.len()) };
+        mixture.or_else(|| self.on_largest(&mut offers, required.len()))
+    }
+
+    /// On all of the offers, of which the first `required` were asked for.
+    fn lay_out_on(&self, mut offers: Vec<Offer<'_>>, required: usize) -> Option<Vec<NodeAllocation>> {
         let least_tasks = offers.len() as u64 * u64::from(self.least().tasks);
         if offers.len() < self.min_nodes as usize || least_tasks > limits::TASKS.into() {
             return None;
         }
         // Where one node is filled before the next, those that were asked for come first.
-        let (named, rest) = offers.split_at_mut(if self.even { 0 } else { required.len() });
+        let (named, rest) = offers.split_at_mut(if self.even { 0 } else { required });
         for part in [named, rest] {
             part.sort_by(|left, right| hostlist::compare(&left.inventory.whole.node, &right.inventory.whole.node));
         }
-        Some(self.deal(&offers))
+        self.deal(&offers)
     }
 
     /// The most tasks, and pooled devices, that the node could carry, unless it is too small for any.
@@ -131,7 +134,49 @@ impl<'a> Shape<'a> {
     /// The allocations on a node that carries the least that it must, and the most that it can.
     pub fn least_and_most(&self, inventory: &FreeInventory) -> Option<(NodeAllocation, NodeAllocation)> {
         let most = self.offer(inventory)?.most;
-        Some((self.allocate_on(inventory, self.least(), 0), self.allocate_on(inventory, most, 0)))
+        let least = self.least();
+        let mut lightest = (least.pooled..=most.pooled).map(|pooled| Load { pooled, ..least });
+        Some((
+            lightest.find_map(|load| self.allocate_on(inventory, load, None))?,
+            self.allocate_on(inventory, most, None)?,
+        ))
+    }
+
+    /// What the node would give for the tasks and devices that another carries.
+    pub fn allocate_like(&self, inventory: &FreeInventory, other: &NodeAllocation) -> Option<NodeAllocation> {
+        let pooled = self.pooled.map_or(0, |gres| other.devices(&gres.name).count().min(gres.count));
+        self.allocate_on(inventory, Load { tasks: other.tasks.count(), pooled }, None)
+    }
+
+    /// Whether it matters which cores and devices of a node are free, and not only how many.
+    pub fn is_particular(&self) -> bool {
+        fit::is_particular(self.resources)
+    }
+
+    /// No node of a layout has fewer whole GPUs than this, where no node has more than `most`.
+    pub fn least_gpus(&self, most: u32) -> u32 {
+        let on_others = self.max_nodes.saturating_sub(1).saturating_mul(most);
+        let pooled = self.pooled_in_all().saturating_sub(on_others).max(self.least().pooled);
+        let each_scope =
+            self.resources.gres.iter().filter(|request| request.gres.name == GPU).map(|request| match request.per {
+                GresScope::Node => request.gres.count,
+                GresScope::Socket => request.gres.count.saturating_mul(self.resources.sockets()),
+                GresScope::Task => request.gres.count.saturating_mul(self.least_tasks_on_a_node()),
+                GresScope::Job => pooled * u32::from(self.pooled.is_some()),
+            });
+        each_scope.max().unwrap_or(0)
+    }
+
+    fn least_tasks_on_a_node(&self) -> u32 {
+        let on_others = self.max_nodes.saturating_sub(1).saturating_mul(self.most_tasks.unwrap_or(u32::MAX));
+        self.resources.tasks.unwrap_or(0).saturating_sub(on_others).max(self.least().tasks)
+    }
+
+    /// No layout has fewer nodes than this, where no node has more than so many CPUs and GPUs.
+    pub fn least_nodes(&self, most_cpus: u32, most_gpus: u32) -> u32 {
+        let by_cpus = self.least_cpus().div_ceil(most_cpus.max(1).into());
+        let by_gpus = self.least_amounts().get(&gres_name(GPU, None)).div_ceil(most_gpus.max(1).into());
+        by_cpus.max(by_gpus).try_into().unwrap_or(u32::MAX).max(self.min_nodes)
     }
 
     /// No layout has more nodes than this.
@@ -167,10 +212,14 @@ impl<'a> Shape<'a> {
             (None, None) => 0,
         };
         let mut amounts = tres::of_counts(cpus, memory, nodes, &resources.licenses);
+        if self.tariff.is_some_and(|tariff| tariff.weights.is_some()) {
+            amounts.billing = 0;
+        }
         for request in &resources.gres {
             let gres = &request.gres;
             let times = match request.per {
-                GresScope::Node | GresScope::Socket => nodes,
+                GresScope::Node => nodes,
+                GresScope::Socket => nodes * u64::from(resources.sockets()),
                 GresScope::Task => tasks,
                 GresScope::Job => u64::from(self.pooled == Some(gres)),
             };
@@ -200,28 +249,46 @@ impl<'a> Shape<'a> {
                 highest(least.pooled, self.pooled_in_all(), |pooled| self.holds(inventory, Load { tasks, pooled }));
             offers.push(Offer { inventory, most: Load { tasks, pooled } });
         }
-        let total = offers.iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most));
+        let total = in_all(&offers);
         if !(self.min_nodes as usize..=self.max_nodes as usize).contains(&offers.len()) || !self.is_met_by(total) {
             return None;
         }
-        let tasks = offers.iter().map(|offer| offer.most.tasks).collect();
-        Some(self.allocate(&offers, tasks, self.deal_pooled(&offers)))
+        let tasks = Vec::from_iter(offers.iter().map(|offer| offer.most.tasks));
+        self.allocate(&offers, &tasks, &self.deal_pooled(&offers))
     }
 
     /// The first nodes were too small to do it in `max_nodes`, so keep the largest.
-    fn largest<'r>(&self, mut offers: Vec<Offer<'r>>, required: usize) -> Option<Vec<Offer<'r>>> {
-        let keys: [fn(Load) -> (u32, u32); 2] = [|most| (most.tasks, most.pooled), |most| (most.pooled, most.tasks)];
-        let kept = self.max_nodes as usize;
-        for key in keys.into_iter().filter(|_| required <= kept) {
-            offers[required..].sort_by_key(|offer| std::cmp::Reverse(key(offer.most)));
-            if self.is_met_by(
-                offers[..kept].iter().fold(Load { tasks: 0, pooled: 0 }, |total, offer| total.plus(offer.most)),
-            ) {
-                offers.truncate(kept);
-                return Some(offers);
-            }
+    fn on_largest(&self, offers: &mut [Offer<'_>], required: usize) -> Option<Vec<NodeAllocation>> {
+        let kept = offers.len().min(self.max_nodes as usize);
+        if required > kept || kept < self.min_nodes as usize {
+            return None;
         }
-        None
+        let keys: [fn(Load) -> (u32, u32); 2] = [|most| (most.tasks, most.pooled), |most| (most.pooled, most.tasks)];
+        let mut at_most = Load::default();
+        for key in keys {
+            offers[required..].sort_by_key(|offer| std::cmp::Reverse(key(offer.most)));
+            let total = in_all(&offers[..kept]);
+            if self.is_met_by(total)
+                && let Some(layout) = self.lay_out_on(offers[..kept].to_vec(), required)
+            {
+                return Some(layout);
+            }
+            at_most = Load { tasks: at_most.tasks.max(total.tasks), pooled: at_most.pooled.max(total.pooled) };
+        }
+        if self.pooled.is_some() && self.is_met_by(at_most) { self.on_mixture(offers, required) } else { None }
+    }
+
+    fn on_mixture(&self, offers: &[Offer<'_>], required: usize) -> Option<Vec<NodeAllocation>> {
+        let loads = |offer: &Offer<'_>| {
+            (1..=offer.most.pooled).filter_map(|pooled| self.load_with(offer.inventory, pooled)).collect()
+        };
+        let (tasks, pooled) = self.needs();
+        let loads = Vec::from_iter(offers.iter().map(loads));
+        let chosen = mixture::choose(&loads, required, self.min_nodes..=self.max_nodes, Load { tasks, pooled })?;
+        let offers = Vec::from_iter(chosen.into_iter().rev().map(|(node, most)| Offer { most, ..offers[node] }));
+        let (most, pooled): (Vec<u32>, Vec<u32>) =
+            offers.iter().map(|offer| (offer.most.tasks, offer.most.pooled)).unzip();
+        self.allocate(&offers, &portions(tasks, self.least().tasks, &most, self.even), &pooled)
     }
 
     fn pooled_in_all(&self) -> u32 {
@@ -239,110 +306,49 @@ impl<'a> Shape<'a> {
     }
 
     fn offer<'r>(&self, inventory: &'r FreeInventory) -> Option<Offer<'r>> {
-        if let Some(each) = self.tasks_per_pooled {
-            return self.offer_by_gpus(inventory, each);
-        }
-        let least = self.least();
-        if !self.holds(inventory, least) {
-            return None;
-        }
-        let ceiling = self.resources.tasks.map_or(least.tasks, |tasks| tasks.min(self.most_tasks.unwrap_or(tasks)));
-        let pooled =
-            highest(least.pooled, self.pooled_in_all(), |pooled| self.holds(inventory, Load { pooled, ..least }));
-        let tasks = highest(least.tasks, ceiling, |tasks| self.holds(inventory, Load { tasks, pooled }));
-        Some(Offer { inventory, most: Load { tasks, pooled } })
+        let fits = |pooled| self.least_with(pooled).is_some_and(|least| self.holds(inventory, least));
+        let fewest = self.least().pooled;
+        let pooled = match self.pooled {
+            // More devices may bring more sockets within reach, so a failure with few says nothing of more.
+            Some(gres) if self.is_particular() => {
+                (fewest..=inventory.free.devices(&gres.name).count().min(gres.count)).rfind(|pooled| fits(*pooled))?
+            }
+            _ if fits(fewest) => highest(fewest, self.pooled_in_all(), fits),
+            _ => return None,
+        };
+        Some(Offer { inventory, most: self.most_from(inventory, self.least_with(pooled)?) })
     }
 
-    /// A node takes a GPU only together with `each` tasks.
-    fn offer_by_gpus<'r>(&self, inventory: &'r FreeInventory, each: u32) -> Option<Offer<'r>> {
-        let in_all = self.resources.tasks.unwrap_or(u32::MAX);
-        let load = |pooled: u32| Load { tasks: pooled.saturating_mul(each).min(in_all), pooled };
-        let fits =
-            |pooled| load(pooled).tasks <= self.most_tasks.unwrap_or(u32::MAX) && self.holds(inventory, load(pooled));
-        fits(1).then(|| Offer { inventory, most: load(highest(1, self.pooled_in_all(), fits)) })
+    /// The least load with so many pooled devices. With `--ntasks-per-gpu`, a node takes a GPU only with its tasks.
+    fn least_with(&self, pooled: u32) -> Option<Load> {
+        let Some(each) = self.tasks_per_pooled else { return Some(Load { pooled, ..self.least() }) };
+        let tasks = pooled.saturating_mul(each).min(self.resources.tasks.unwrap_or(u32::MAX));
+        (tasks <= self.most_tasks.unwrap_or(u32::MAX)).then_some(Load { tasks, pooled })
+    }
+
+    /// With as many more tasks as the node holds, given that it holds `least`.
+    fn most_from(&self, inventory: &FreeInventory, least: Load) -> Load {
+        let tasks = self.resources.tasks.filter(|_| self.tasks_per_pooled.is_none());
+        let ceiling = tasks.map_or(least.tasks, |tasks| tasks.min(self.most_tasks.unwrap_or(tasks)));
+        Load { tasks: highest(least.tasks, ceiling, |tasks| self.holds(inventory, Load { tasks, ..least })), ..least }
+    }
+
+    /// The most that the node holds with exactly so many pooled devices.
+    fn load_with(&self, inventory: &FreeInventory, pooled: u32) -> Option<Load> {
+        let least = self.least_with(pooled).filter(|least| self.holds(inventory, *least))?;
+        Some(self.most_from(inventory, least))
+    }
+
+    fn fit<'f>(&'f self, inventory: &'f FreeInventory, load: Load) -> Option<Fit<'f>> {
+        Some(Fit::new(Demand::new(self.resources, inventory, load)?, self.tariff.is_some()))
     }
 
     fn holds(&self, inventory: &FreeInventory, load: Load) -> bool {
-        let cpus = self.cpus(inventory, load);
-        let floor = self.cpus_asked(load);
-        floor <= cpus
-            && cpus <= inventory.free.cpus.len()
-            && self.memory(inventory, load) <= inventory.free.memory
-            && (self.resources.gres.is_empty() || self.devices(inventory, load).is_some())
+        self.fit(inventory, load).is_some_and(|fit| fit.holds())
     }
 
-    fn devices_asked(&self, load: Load) -> Vec<Gres> {
-        self.resources.devices(|gres, per| match per {
-            GresScope::Node | GresScope::Socket => gres.count,
-            GresScope::Task => gres.count.saturating_mul(load.tasks),
-            GresScope::Job => load.pooled,
-        })
-    }
-
-    fn gpus(&self, load: Load) -> u32 {
-        let asked = self.devices_asked(load);
-        asked.iter().filter(|gres| gres.name == GPU).fold(0, |sum, gres| sum.saturating_add(gres.count))
-    }
-
-    fn cpus_asked(&self, load: Load) -> u64 {
-        let resources = self.resources;
-        let tasks = if resources.overcommit { 1 } else { load.tasks };
-        let for_tasks = u64::from(tasks) * u64::from(resources.cpus_per_task.unwrap_or(1));
-        let for_gpus = resources.cpus_per_gpu.map_or(0, |each| u64::from(self.gpus(load)) * u64::from(each));
-        for_tasks.max(for_gpus).max(resources.min_cpus_per_node.unwrap_or(1).into())
-    }
-
-    fn cpus(&self, inventory: &FreeInventory, load: Load) -> u64 {
-        if self.resources.exclusive { inventory.whole.cpus.len() } else { self.cpus_asked(load) }
-    }
-
-    fn memory(&self, inventory: &FreeInventory, load: Load) -> Megabytes {
-        let resources = self.resources;
-        let whole = &inventory.whole;
-        let cpus = self.cpus(inventory, load);
-        match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
-            (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => whole.memory,
-            (Some(memory), ..) => memory,
-            // A whole node is not refused for CPUs that the job did not ask for.
-            (None, Some(each), _) => {
-                let for_cpus = |cpus: u64| Megabytes(each.0.saturating_mul(cpus));
-                for_cpus(cpus).min(whole.memory).max(for_cpus(self.cpus_asked(load)))
-            }
-            (None, None, Some(each)) => each.times(self.gpus(load)),
-            _ if self.default_memory => {
-                Megabytes((whole.memory.0.saturating_mul(cpus) / whole.cpus.len().max(1)).max(1))
-            }
-            _ => Megabytes(0),
-        }
-    }
-
-    /// Requests that name a kind choose first, so that the others do not use up what only they can have.
-    fn devices(&self, inventory: &FreeInventory, load: Load) -> Option<Vec<GresAllocation>> {
-        let mut left = inventory.free.gres.clone();
-        for gres in self.devices_asked(load) {
-            let mut wanted = gres.count;
-            for pool in
-                left.iter_mut().filter(|pool| pool.name == gres.name && (gres.kind.is_none() || gres.kind == pool.kind))
-            {
-                let taken = pool.indices.lowest(wanted);
-                wanted -= taken.count();
-                pool.indices.subtract(&taken);
-            }
-            if wanted > 0 {
-                return None;
-            }
-        }
-        let mut given = inventory.free.gres.clone();
-        if !self.resources.exclusive {
-            for (given, left) in given.iter_mut().zip(&left) {
-                given.indices.subtract(&left.indices);
-            }
-        }
-        given.retain(|on_node| !on_node.indices.is_empty());
-        Some(given)
-    }
-
-    fn deal(&self, offers: &[Offer<'_>]) -> Vec<NodeAllocation> {
+    /// None if a node's tasks need more of the pooled devices beside them than its even part.
+    fn deal(&self, offers: &[Offer<'_>]) -> Option<Vec<NodeAllocation>> {
         let least = self.least();
         let total = self.resources.tasks.unwrap_or(0);
         let most: Vec<u32> = offers.iter().map(|offer| offer.most.tasks).collect();
@@ -355,7 +361,7 @@ impl<'a> Shape<'a> {
             (None, Some(size)) => planes(total, least.tasks, &most, size),
             (None, None) => portions(total, least.tasks, &most, self.even),
         };
-        self.allocate(offers, tasks, pooled)
+        self.allocate(offers, &tasks, &pooled)
     }
 
     fn deal_pooled(&self, offers: &[Offer<'_>]) -> Vec<u32> {
@@ -364,71 +370,30 @@ impl<'a> Shape<'a> {
     }
 
     /// From the tasks and the pooled devices of each offer.
-    fn allocate(&self, offers: &[Offer<'_>], tasks: Vec<u32>, pooled: Vec<u32>) -> Vec<NodeAllocation> {
+    fn allocate(&self, offers: &[Offer<'_>], tasks: &[u32], pooled: &[u32]) -> Option<Vec<NodeAllocation>> {
         let mut rank = 0_u32;
-        let mut loads: Vec<_> = offers.iter().zip(tasks.into_iter().zip(pooled)).collect();
+        let mut loads: Vec<_> = offers.iter().zip(tasks.iter().zip(pooled)).collect();
         loads.sort_by(|(left, _), (right, _)| {
             hostlist::compare(&left.inventory.whole.node, &right.inventory.whole.node)
         });
         let mut allocation = Vec::new();
-        for (offer, (tasks, pooled)) in loads {
-            allocation.push(self.allocate_on(offer.inventory, Load { tasks, pooled }, rank));
+        for (offer, (&tasks, &pooled)) in loads {
+            allocation.push(self.allocate_on(offer.inventory, Load { tasks, pooled }, Some(rank))?);
             rank = rank.saturating_add(tasks);
         }
-        allocation
+        Some(allocation)
     }
 
-    fn allocate_on(&self, inventory: &FreeInventory, load: Load, first_rank: u32) -> NodeAllocation {
-        NodeAllocation {
-            node: inventory.whole.node.clone(),
-            cpus: inventory.free.cpus.lowest(self.cpus(inventory, load).try_into().unwrap_or(limits::NODE_UNITS)),
-            memory: self.memory(inventory, load),
-            gres: self.devices(inventory, load).unwrap_or_default(),
-            tasks: IndexSet::counted(first_rank, load.tasks),
-            ..NodeAllocation::default()
-        }
+    /// `first_rank` is absent for a node that is only looked at by itself.
+    fn allocate_on(&self, inventory: &FreeInventory, load: Load, first_rank: Option<u32>) -> Option<NodeAllocation> {
+        let mut on_node = self.fit(inventory, load)?.allocate()?;
+        on_node.tasks = IndexSet::counted(first_rank.unwrap_or(0), load.tasks);
+        let licenses = if first_rank == Some(0) { &self.resources.licenses[..] } else { &[] };
+        on_node.billing = self.tariff.and_then(|tariff| tariff.charge(inventory, &on_node, licenses));
+        Some(on_node)
     }
 }
 
-impl Load {
-    fn plus(self, other: Self) -> Self {
-        Self { tasks: self.tasks.saturating_add(other.tasks), pooled: self.pooled.saturating_add(other.pooled) }
-    }
-}
-
-/// The highest number up to `high` that passes, given that `low` does and that those which pass come first.
-fn highest(mut low: u32, mut high: u32, passes: impl Fn(u32) -> bool) -> u32 {
-    while low < high {
-        let middle = high - (high - low) / 2;
-        if passes(middle) { low = middle } else { high = middle - 1 }
-    }
-    low
-}
-
-/// Shares `total` out so that each gets at least `least` and at most its cap.
-fn portions(total: u32, least: u32, caps: &[u32], even: bool) -> Vec<u32> {
-    let sum_at = |level: u32| caps.iter().map(|&cap| u64::from(cap.min(level))).sum::<u64>();
-    let level = if even { highest(least, total, |level| sum_at(level) <= total.into()) } else { least };
-    let mut rest = u64::from(total).saturating_sub(sum_at(level)) as u32;
-    let portions = caps.iter().map(|&cap| {
-        let base = cap.min(level);
-        let more = rest.min(cap - base).min(if even { 1 } else { u32::MAX });
-        rest -= more;
-        base + more
-    });
-    portions.collect()
-}
-
-/// As [`portions`], dealt out in turns of `size`.
-fn planes(total: u32, least: u32, caps: &[u32], size: u32) -> Vec<u32> {
-    let after = |rounds: u32, cap: u32| rounds.saturating_mul(size).max(least).min(cap);
-    let sum_after = |rounds: u32| caps.iter().map(|&cap| u64::from(after(rounds, cap))).sum::<u64>();
-    let rounds = highest(0, total, |rounds| sum_after(rounds) <= total.into());
-    let mut rest = u64::from(total).saturating_sub(sum_after(rounds)) as u32;
-    let portions = caps.iter().map(|&cap| {
-        let more = rest.min(after(rounds.saturating_add(1), cap) - after(rounds, cap));
-        rest -= more;
-        after(rounds, cap) + more
-    });
-    portions.collect()
+fn in_all(offers: &[Offer<'_>]) -> Load {
+    offers.iter().fold(Load::default(), |total, offer| total.plus(offer.most))
 }

@@ -1,12 +1,21 @@
 //! The nodes, with what is free on each, in the order in which they are offered to jobs.
 
+mod groups;
+mod open;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
+use std::sync::Arc;
 
-use model::{JobId, Node, NodeAllocation, PowerPolicy, PowerState, Time};
+use model::grammar::gres::GPU;
+use model::{JobId, Node, NodeAllocation, NodeSpec, PowerPolicy, PowerState, Time, Tres};
 
-use crate::index::{shifted, toggle};
+pub use self::groups::{Groups, Level};
+use self::open::OpenNodes;
+pub use self::open::{Rank, Wanted};
+use crate::index::{count, shifted, toggle};
 use crate::layout::FreeInventory;
+use crate::tres;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
@@ -17,6 +26,36 @@ pub struct Host {
     pub jobs: BTreeSet<JobId>,
     /// Summed over the jobs.
     cpus_given: u64,
+    outline: Arc<Outline>,
+}
+
+/// What the indexes know of a node that changes only when it describes itself anew.
+#[derive(Debug, PartialEq, Eq)]
+struct Outline {
+    tres: Tres,
+    gpus: u32,
+    leaf: String,
+    block: String,
+}
+
+impl Outline {
+    fn of(spec: &NodeSpec) -> Self {
+        let named = |name: Option<&String>| name.map_or(groups::UNPLACED, String::as_str).to_owned();
+        Self {
+            tres: Tres::configured([&spec.inventory]).in_lower_case(),
+            gpus: spec.inventory.count_of(GPU),
+            leaf: named(spec.network.switches.last()),
+            block: named(spec.network.block.as_ref()),
+        }
+    }
+}
+
+/// A way in which the network groups the nodes.
+#[derive(Clone, Copy)]
+pub enum Tier {
+    /// By the switch that they are plugged into.
+    Leaf,
+    Block,
 }
 
 /// Sorts `node2` before `node10`.
@@ -40,9 +79,9 @@ pub struct Hosts {
     by_name: BTreeMap<String, Host>,
     /// By weight.
     ranked: BTreeSet<(u32, NodeName<String>)>,
-    /// Those that take work and have a free CPU, so that a full cluster costs nothing to search. Within a weight the
-    /// idle ones (`true`) come last, which keeps them whole for jobs that need all of one.
-    open: BTreeSet<(u32, bool, NodeName<String>)>,
+    open: OpenNodes,
+    leaves: Groups,
+    blocks: Groups,
     /// Those that are lost but not yet down, by how long.
     silent: BTreeSet<(Time, String)>,
     /// How many are awake and not down.
@@ -52,7 +91,11 @@ pub struct Hosts {
     power_timers: BTreeSet<(Time, String)>,
     /// Those that are not awake.
     dormant: BTreeSet<String>,
-    cpus: u64,
+    /// What all of them have together.
+    total: Tres,
+    /// How many have each number of CPUs, and of GPUs.
+    cpu_counts: BTreeMap<u32, usize>,
+    gpu_counts: BTreeMap<u32, usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -89,33 +132,46 @@ impl Power {
 #[derive(PartialEq)]
 struct IndexKeys {
     weight: u32,
-    open: bool,
-    idle: bool,
+    /// If it takes work and has a free core.
+    open: Option<Rank>,
     silent: Option<Time>,
     expected: bool,
     due: Option<Time>,
     dormant: bool,
-    cpus: u32,
+    outline: Arc<Outline>,
 }
 
 impl Host {
     fn index_keys(&self, power: &Power) -> IndexKeys {
         let node = &self.node;
-        let open = node.takes_work() && !self.inventory.free.cpus.is_empty();
-        let idle = self.inventory.is_idle();
+        let is_open = node.takes_work() && !self.inventory.free.cpus.is_empty();
         let dormant = node.power.state != PowerState::Awake;
         let expected = !node.is_down() && !dormant;
         let silent = node.lost.filter(|_| expected);
         IndexKeys {
             weight: node.weight(),
-            open,
-            idle,
+            open: is_open.then(|| Rank::of(node.weight(), &self.inventory)),
             silent,
             expected,
             due: power.due(self),
             dormant,
-            cpus: node.spec.inventory.cpus,
+            outline: self.outline.clone(),
         }
+    }
+
+    /// The name of its leaf switch or its block.
+    pub fn group(&self, tier: Tier) -> &str {
+        match tier {
+            Tier::Leaf => &self.outline.leaf,
+            Tier::Block => &self.outline.block,
+        }
+    }
+
+    /// Follow it with [`Self::recount`].
+    pub fn describe(&mut self, spec: NodeSpec) {
+        self.empty = FreeInventory::of_node(&self.node.name, &spec.inventory);
+        self.outline = Outline::of(&spec).into();
+        self.node.spec = spec;
     }
 
     pub fn take(&mut self, on_node: &NodeAllocation) {
@@ -158,9 +214,25 @@ impl Hosts {
         self.ranked.iter().filter_map(|(_, name)| self.get(&name.0))
     }
 
-    /// Those that take work and have a free CPU, in order of preference, but for the first so many.
-    pub fn open_from(&self, skipped: usize) -> impl Iterator<Item = &Host> {
-        self.open.iter().skip(skipped).filter_map(|(.., name)| self.get(&name.0))
+    /// Those that take work and have a free core, in order of preference, but for the first so many.
+    pub fn open_from(&self, wanted: Wanted, skipped: usize) -> impl Iterator<Item = &Host> {
+        self.open.names(wanted).skip(skipped).filter_map(|name| self.get(name))
+    }
+
+    pub fn groups(&self, tier: Tier) -> &Groups {
+        match tier {
+            Tier::Leaf => &self.leaves,
+            Tier::Block => &self.blocks,
+        }
+    }
+
+    /// On any one node.
+    pub fn most_cpus(&self) -> u32 {
+        self.cpu_counts.keys().next_back().copied().unwrap_or(0)
+    }
+
+    pub fn most_gpus(&self) -> u32 {
+        self.gpu_counts.keys().next_back().copied().unwrap_or(0)
     }
 
     /// Those that take work or could be woken to, the soonest to be ready first.
@@ -196,9 +268,9 @@ impl Hosts {
         self.power.policy.can_sleep(node)
     }
 
-    /// Of nodes, and of CPUs.
-    pub fn totals(&self) -> (u64, u64) {
-        (self.by_name.len() as u64, self.cpus)
+    /// What all of them have together, by the names that limits use.
+    pub fn total(&self) -> &Tres {
+        &self.total
     }
 
     pub fn follow(&mut self, policy: &PowerPolicy) {
@@ -208,8 +280,10 @@ impl Hosts {
     }
 
     pub fn add(&mut self, node: Node) {
-        let empty = FreeInventory::of_node(&node.name, &node.spec);
-        let host = Host { inventory: empty.clone(), empty, node, jobs: BTreeSet::new(), cpus_given: 0 };
+        let empty = FreeInventory::of_node(&node.name, &node.spec.inventory);
+        let outline = Outline::of(&node.spec).into();
+        let host = Host { inventory: empty.clone(), empty, node, jobs: BTreeSet::new(), cpus_given: 0, outline };
+        self.enter_outline(&host.node.name, &host.outline, true);
         self.enter(&host.node.name, &host.index_keys(&self.power), true);
         self.by_name.insert(host.node.name.clone(), host);
     }
@@ -217,6 +291,7 @@ impl Hosts {
     pub fn remove(&mut self, name: &str) {
         if let Some(host) = self.by_name.remove(name) {
             self.enter(name, &host.index_keys(&self.power), false);
+            self.enter_outline(name, &host.outline, false);
         }
     }
 
@@ -227,14 +302,20 @@ impl Hosts {
         let after = host.index_keys(&self.power);
         if before != after {
             self.enter(name, &before, false);
+            if before.outline != after.outline {
+                self.enter_outline(name, &before.outline, false);
+                self.enter_outline(name, &after.outline, true);
+            }
             self.enter(name, &after, true);
         }
     }
 
     fn enter(&mut self, name: &str, keys: &IndexKeys, present: bool) {
         toggle(&mut self.ranked, (keys.weight, NodeName(name.to_owned())), present);
-        if keys.open {
-            toggle(&mut self.open, (keys.weight, keys.idle, NodeName(name.to_owned())), present);
+        if let Some(rank) = keys.open {
+            self.open.enter(name, rank, present);
+            self.leaves.count_open(&keys.outline.leaf, rank, present);
+            self.blocks.count_open(&keys.outline.block, rank, present);
         }
         if let Some(since) = keys.silent {
             toggle(&mut self.silent, (since, name.to_owned()), present);
@@ -246,6 +327,14 @@ impl Hosts {
             toggle(&mut self.dormant, name.to_owned(), present);
         }
         self.expected = shifted(self.expected, keys.expected.into(), present);
-        self.cpus = shifted(self.cpus, keys.cpus.into(), present);
+    }
+
+    fn enter_outline(&mut self, name: &str, outline: &Outline, present: bool) {
+        self.leaves.join(&outline.leaf, name, present);
+        self.blocks.join(&outline.block, name, present);
+        tres::shift(&mut self.total, &outline.tres, present);
+        self.total.nodes = shifted(self.total.nodes, 1, present);
+        count(&mut self.cpu_counts, outline.tres.cpus as u32, present);
+        count(&mut self.gpu_counts, outline.gpus, present);
     }
 }

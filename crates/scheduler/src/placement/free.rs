@@ -1,13 +1,14 @@
 //! What is free in the course of a planning cycle: the state's nodes and licenses, less what the cycle has handed out.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Allocation, Job, JobId, License, NodeAllocation, PowerState, Time, TimeLimit};
 
 use super::{Blocked, Placed, Search, Supply};
 use crate::layout::FreeInventory;
-use crate::nodes::{Host, NodeName};
+use crate::nodes::{Host, NodeName, Rank, Wanted};
 use crate::state::{State, held, preemption_of};
 
 /// Inventories that stand in for those of the nodes that they name.
@@ -37,13 +38,12 @@ impl<'a> Holding<'a> {
     }
 }
 
-/// The order in which nodes are offered. Idle ones come late, which keeps them whole for jobs that need all of one.
+/// The order in which nodes are offered.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Preference<'a> {
     readiness: Readiness,
     failed_wakes: u32,
-    weight: u32,
-    is_idle: bool,
+    rank: Rank,
     name: NodeName<&'a str>,
 }
 
@@ -73,8 +73,8 @@ pub struct Free<'a> {
     licenses_used: BTreeMap<&'a str, u64>,
     /// The nodes with a free CPU that the state's own index does not have, or has in the wrong place.
     open: BTreeMap<Preference<'a>, &'a Host>,
-    /// How many nodes at the front of that index have changed, and need no look.
-    outdated: usize,
+    /// How many nodes at the front of that index have changed, and need no look, for each way of reading it.
+    outdated: RefCell<BTreeMap<Wanted, usize>>,
     /// Nodes that have been taken out of `open` while the tasks of one record are placed.
     set_aside: Vec<&'a Host>,
     /// The CPUs of the largest node that could be woken.
@@ -96,7 +96,7 @@ impl<'a> Free<'a> {
             inventories: Overlay::new(),
             licenses_used: BTreeMap::new(),
             open: BTreeMap::new(),
-            outdated: 0,
+            outdated: RefCell::default(),
             set_aside: Vec::new(),
             largest_sleeper: 0,
             placed: Vec::new(),
@@ -166,8 +166,7 @@ impl<'a> Free<'a> {
         Preference {
             failed_wakes: if readiness == Readiness::Awake { 0 } else { node.power.failed_wakes },
             readiness,
-            weight: node.weight(),
-            is_idle: self.inventory(host).is_idle(),
+            rank: Rank::of(node.weight(), self.inventory(host)),
             name: NodeName(&node.name),
         }
     }
@@ -199,8 +198,23 @@ impl<'a> Free<'a> {
 
     /// The nodes that have a free CPU, in order of preference.
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
-        let mut changed = self.open.iter().peekable();
-        let mut unchanged = self.state.hosts.open_from(self.outdated).filter(|host| !self.has_changed(host)).peekable();
+        self.hosts_for(Wanted::default())
+    }
+
+    fn count_outdated(&self, wanted: Wanted) -> usize {
+        if self.inventories.is_empty() {
+            return 0;
+        }
+        let mut all = self.outdated.borrow_mut();
+        let outdated = all.entry(wanted).or_default();
+        *outdated += self.state.hosts.open_from(wanted, *outdated).take_while(|host| self.has_changed(host)).count();
+        *outdated
+    }
+
+    fn hosts_for(&self, wanted: Wanted) -> impl Iterator<Item = &Host> {
+        let mut changed = self.open.iter().filter(move |(preference, _)| wanted.admits(preference.rank)).peekable();
+        let indexed = self.state.hosts.open_from(wanted, self.count_outdated(wanted));
+        let mut unchanged = indexed.filter(|host| !self.has_changed(host)).peekable();
         std::iter::from_fn(move || {
             let is_next = |(preference, _): &(&Preference<'a>, _)| {
                 unchanged.peek().is_none_or(|other| **preference < self.preference(other))
@@ -217,7 +231,7 @@ impl<'a> Free<'a> {
     ) -> Placed<'b> {
         let reserved = search.reserved_nodes(self.now).ok_or(Blocked::Reservation)?;
         place(Supply {
-            hosts: &|| Box::new(self.hosts()),
+            hosts: &|wanted| Box::new(self.hosts_for(wanted)),
             inventory: &|host| (self.is_usable(host) && reserved.admits(host)).then(|| self.inventory(host)),
             licenses: &|name| self.licenses(name),
         })
@@ -270,7 +284,6 @@ impl<'a> Free<'a> {
         if self.is_usable(host) && !self.inventory(host).free.cpus.is_empty() {
             self.open.insert(self.preference(host), host);
         }
-        self.outdated += self.state.hosts.open_from(self.outdated).take_while(|host| self.has_changed(host)).count();
     }
 
     /// Of the jobs that have any of those nodes or licenses, the first to end first.

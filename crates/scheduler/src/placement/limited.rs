@@ -60,7 +60,8 @@ impl Search<'_> {
             spreads.dedup();
         }
         spreads.into_iter().find_map(|spread| {
-            let cut = |(host, inventory): &Candidate<'s, 's>| (*host, self.cut_down(inventory, allowance, spread));
+            let cut =
+                |(host, inventory): &Candidate<'s, 's>| (*host, self.cut_down(shape, inventory, allowance, spread));
             let required = Vec::from_iter(required.iter().map(cut));
             let others = Vec::from_iter(others.iter().map(cut));
             shapes.iter().find_map(|shape| self.lay_out_sparingly(allowance, passed, shape, &required, &others))
@@ -68,7 +69,13 @@ impl Search<'_> {
     }
 
     /// Leaves no more free than the job may have on one node.
-    fn cut_down(&self, inventory: &FreeInventory, allowance: &Allowance<'_, '_>, spread: u64) -> FreeInventory {
+    fn cut_down(
+        &self,
+        shape: &Shape<'_>,
+        inventory: &FreeInventory,
+        allowance: &Allowance<'_, '_>,
+        spread: u64,
+    ) -> FreeInventory {
         let mut cut = inventory.clone();
         // A whole node is taken as it is, or not at all.
         if self.resources.exclusive {
@@ -76,7 +83,11 @@ impl Search<'_> {
         }
         let most = |tres: &str, nodes| allowance.most_per_node(tres, nodes).unwrap_or(u64::MAX);
         let keep = |set: &IndexSet, count: u64| set.lowest(count.try_into().unwrap_or(u32::MAX));
-        cut.free.cpus = keep(&cut.free.cpus, most(tres::CPU, 1).min(most(tres::BILLING, 1)));
+        cut.cap_cpus(most(tres::CPU, 1));
+        // Without weights, each CPU is billed at least one.
+        if shape.tariff.is_none_or(|tariff| tariff.weights.is_none()) {
+            cut.cap_cpus(most(tres::BILLING, 1));
+        }
         cut.cap_memory(Megabytes(most(tres::MEMORY, 1)));
         // The kinds that the job names are kept before any other.
         let is_named = |kind: &Option<String>| self.resources.gres.iter().any(|request| request.gres.kind == *kind);

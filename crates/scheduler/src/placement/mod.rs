@@ -6,10 +6,12 @@ mod constraint;
 mod exhaustive;
 mod free;
 mod limited;
+mod network;
+mod quality;
 mod reservations;
 mod search;
 
-use std::cmp::Reverse;
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use model::{Allocation, NodeAllocation, Partition, Time};
@@ -21,11 +23,7 @@ pub use search::Search;
 
 use crate::layout::{FreeInventory, Shape};
 use crate::limits::{Breach, Limits};
-use crate::nodes::Host;
-
-/// How many more nodes than it needs a job is shown, in search of a layout on fewer. Whether it starts does not depend
-/// on this.
-const LOOK_AHEAD: usize = 256;
+use crate::nodes::{Host, Wanted};
 
 #[derive(Clone)]
 pub struct Placement {
@@ -52,7 +50,7 @@ pub type Placed<'a> = Result<Placement, Blocked<'a>>;
 #[derive(Clone, Copy)]
 pub struct Supply<'f, 's> {
     /// In order of preference. A node that the job names is used even if it is not among them.
-    pub hosts: &'f dyn Fn() -> Box<dyn Iterator<Item = &'s Host> + 'f>,
+    pub hosts: &'f dyn Fn(Wanted) -> Box<dyn Iterator<Item = &'s Host> + 'f>,
     /// None for a node that is not to be used.
     pub inventory: &'f dyn Fn(&'s Host) -> Option<&'s FreeInventory>,
     /// How many of a license are free.
@@ -61,6 +59,9 @@ pub struct Supply<'f, 's> {
 
 /// A node that the job may use, with what it may use there.
 type Candidate<'h, 'i> = (&'h Host, &'i FreeInventory);
+
+/// The candidates that the job does not name, in order of preference.
+type Others<'f, 's> = &'f dyn Fn(Wanted) -> Box<dyn Iterator<Item = Candidate<'s, 's>> + 'f>;
 
 impl<'s> Search<'s> {
     /// In the first partition that would start the job and has room for it within its limits.
@@ -83,24 +84,66 @@ impl<'s> Search<'s> {
         supply: Supply<'_, 's>,
         limits: Option<&Limits<'a, '_>>,
     ) -> Placed<'a> {
+        self.place_as(partition, supply, limits, true)
+    }
+
+    /// A job that `is_patient` takes no more switches than it has asked for.
+    fn place_as<'a>(
+        &self,
+        partition: &Partition,
+        supply: Supply<'_, 's>,
+        limits: Option<&Limits<'a, '_>>,
+        is_patient: bool,
+    ) -> Placed<'a> {
         if self.missing_license(supply.licenses).is_some() {
             return Err(Blocked::Licenses);
         }
-        let shape = self.shape_in(partition);
         let required = self.required_candidates(partition, supply).ok_or(Blocked::Nodes)?;
-        let others = || self.other_candidates(partition, supply);
-        let mut allocation = self.lay_out(&shape, &required, others()).ok_or(Blocked::Nodes)?;
-        if let Some(fewer) = self.on_fewer_nodes(&shape, &allocation, &required, others()) {
-            allocation = fewer;
+        let allowance = OnceCell::new();
+        let allowance =
+            || limits.map(|limits| allowance.get_or_init(|| limits.allowance(self.resources, &partition.name)));
+        let lay_out = |shape: &Shape<'_>, others: Others<'_, 's>| {
+            let layout = self.lay_out_well(shape, &required, supply, others).ok_or(Blocked::Nodes)?;
+            let Some(allowance) = allowance() else { return Ok(layout) };
+            let Some((breach, number)) = allowance.breach(&layout) else { return Ok(layout) };
+            self.lay_out_within(allowance, number, shape, &required, others(self.wanted(shape)))
+                .ok_or(Blocked::Limit(breach))
+        };
+        let first =
+            lay_out(&self.shape_in(partition), &|wanted| Box::new(self.other_candidates(partition, supply, wanted)))?;
+        let among = |shape: &Shape<'_>, others: &[Candidate<'s, 's>]| {
+            lay_out(shape, &|_| Box::new(others.iter().copied())).ok()
+        };
+        let layout = self.close_together(first, partition, supply, &among, is_patient).ok_or(Blocked::Nodes)?;
+        Ok(Placement { partition: partition.name.clone(), allocation: layout.into() })
+    }
+
+    fn wanted(&self, shape: &Shape<'_>) -> Wanted {
+        let least_gpus = shape.least_gpus(self.state.hosts.most_gpus());
+        Wanted { least_gpus, only_idle: self.resources.exclusive, avoids_tight: false }
+    }
+
+    /// On the first nodes that will do, or for a job that is about to start on better ones that come soon after.
+    fn lay_out_well(
+        &self,
+        shape: &Shape<'_>,
+        required: &[Candidate<'s, 's>],
+        supply: Supply<'_, 's>,
+        others: Others<'_, 's>,
+    ) -> Option<Vec<NodeAllocation>> {
+        let wanted = self.wanted(shape);
+        let mut layout = self.lay_out(shape, required, others(wanted))?;
+        if !self.is_compact {
+            return Some(layout);
         }
-        if let Some(limits) = limits {
-            let allowance = limits.allowance(self.resources, &partition.name);
-            if let Some((breach, number)) = allowance.breach(&allocation) {
-                let other = self.lay_out_within(&allowance, number, &shape, &required, others());
-                allocation = other.ok_or(Blocked::Limit(breach))?;
-            }
+        // The supply is asked again only by a step that has found something to improve.
+        let lazily = |wanted| std::iter::once(wanted).flat_map(others);
+        if let Some(fewer) = self.on_fewer_nodes(shape, &layout, required, lazily(wanted)) {
+            layout = fewer;
         }
-        Ok(Placement { partition: partition.name.clone(), allocation: allocation.into() })
+        let own = |name: &str| self.state.hosts.get(name).and_then(|host| Some((host, (supply.inventory)(host)?)));
+        let roomy = Wanted { avoids_tight: self.resources.gres.is_empty(), ..wanted };
+        Some(self.with_fewer_flaws(shape, &layout, own, lazily(roomy)).unwrap_or(layout))
     }
 
     /// None if the job cannot have every node that it names.
@@ -116,8 +159,9 @@ impl<'s> Search<'s> {
         &self,
         partition: &Partition,
         supply: Supply<'_, 's>,
+        wanted: Wanted,
     ) -> impl Iterator<Item = Candidate<'s, 's>> {
-        let hosts = (!self.is_confined_in(partition)).then(supply.hosts).into_iter().flatten();
+        let hosts = (!self.is_confined_in(partition)).then(|| (supply.hosts)(wanted)).into_iter().flatten();
         let unnamed = hosts.filter(|host| !self.required.contains(host.node.name.as_str()));
         let usable = unnamed.filter_map(move |host| Some((host, (supply.inventory)(host)?)));
         usable.filter(|(host, _)| self.suits(host, partition))
@@ -137,25 +181,6 @@ impl<'s> Search<'s> {
         shape.lay_out(&required, others.map(|(_, inventory)| inventory))
     }
 
-    /// A layout on fewer nodes than `first`, none of them heavier: tasks talk faster within a node than between two.
-    fn on_fewer_nodes(
-        &self,
-        shape: &Shape<'_>,
-        first: &[NodeAllocation],
-        required: &[Candidate<'s, 's>],
-        others: impl Iterator<Item = Candidate<'s, 's>>,
-    ) -> Option<Vec<NodeAllocation>> {
-        if !self.is_compact || shape.wide || first.len() <= shape.min_nodes as usize {
-            return None;
-        }
-        let hosts = first.iter().filter_map(|on_node| self.state.hosts.get(&on_node.node));
-        let heaviest = hosts.map(|host| host.node.weight()).max()?;
-        let light = others.take_while(|(host, _)| host.node.weight() <= heaviest);
-        let mut near = Vec::from_iter(light.take(first.len() + LOOK_AHEAD));
-        near.sort_by_cached_key(|(host, inventory)| (host.node.weight(), Reverse(inventory.free.cpus.len())));
-        self.lay_out(shape, required, near.into_iter()).filter(|other| other.len() < first.len())
-    }
-
     /// On the nodes that pass `test`, with nothing running.
     fn place_on_idle<'a>(
         &self,
@@ -164,11 +189,11 @@ impl<'s> Search<'s> {
         limits: Option<&Limits<'a, '_>>,
     ) -> Placed<'a> {
         let supply = Supply {
-            hosts: &|| Box::new(self.state.hosts.all()),
+            hosts: &|_| Box::new(self.state.hosts.all()),
             inventory: &|host| test(host).then_some(&host.empty),
             licenses: &|_| u64::MAX,
         };
-        self.place_in(partition, supply, limits)
+        self.place_as(partition, supply, limits, false)
     }
 
     /// With nothing running and every node in service, whatever the limits.

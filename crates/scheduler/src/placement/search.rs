@@ -7,7 +7,7 @@ use model::grammar::classad::{Expression, Value};
 use model::grammar::constraint::Constraint;
 use model::{JobSpec, License, Partition, PartitionState, QosFlag, Resources, TimeLimit};
 
-use crate::layout::Shape;
+use crate::layout::{Shape, Tariff};
 use crate::nodes::Host;
 use crate::priority::tier;
 use crate::state::{IndexedReservation, State, includes};
@@ -61,7 +61,8 @@ impl<'a> Search<'a> {
         self
     }
 
-    /// Is not split over the first nodes where fewer would do. The supply must come in order of weight.
+    /// For a job that is about to start: looks beyond the first nodes that will do, for fewer, better or closer ones. The
+    /// supply must come in order of weight, and have no more free than the state has.
     pub fn compact(self) -> Self {
         Self { is_compact: true, ..self }
     }
@@ -88,9 +89,11 @@ impl<'a> Search<'a> {
         self.time_limit() <= partition.max_time || self.flags.contains(&QosFlag::PartitionTimeLimit)
     }
 
-    /// Kept to the numbers of nodes that the partition allows.
-    pub(super) fn shape_in(&self, partition: &Partition) -> Shape<'a> {
+    /// Kept to the numbers of nodes that the partition allows, and charged as it says.
+    pub(super) fn shape_in<'p>(&'p self, partition: &'p Partition) -> Shape<'p> {
         let mut shape = self.shape;
+        let takes_largest = self.state.policy.priority.bills_largest_tres;
+        shape.tariff = Some(Tariff { weights: partition.billing_weights.as_ref(), takes_largest });
         let binds = |flag| !self.flags.contains(&flag);
         if let Some(least) = partition.min_nodes.filter(|_| binds(QosFlag::PartitionMinNodes)) {
             shape.min_nodes = shape.min_nodes.max(least);

@@ -30,7 +30,10 @@ pub fn place_waking_fewest<'a, 's>(
     }
     let mut largest = Vec::from_iter(free.hosts());
     largest.sort_by_cached_key(|host| (free.would_wake(host), Reverse(free.inventory(host).free.cpus.len())));
-    let by_size =
-        Supply { hosts: &|| Box::new(largest.iter().copied()), inventory: supply.inventory, licenses: supply.licenses };
+    let by_size = Supply {
+        hosts: &|_| Box::new(largest.iter().copied()),
+        inventory: supply.inventory,
+        licenses: supply.licenses,
+    };
     Ok(search.place(by_size, limits).ok().filter(|second| woken(second).len() < woken(&first).len()).unwrap_or(first))
 }

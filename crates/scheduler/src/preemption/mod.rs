@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use model::{Job, JobKind, Partition, PreemptMode, Resources, Time};
 
+use crate::layout::FreeInventory;
 use crate::limits::Limits;
 use crate::nodes::Host;
 use crate::placement::{Free, Holding, Overlay, Placement, Search, Supply};
@@ -126,7 +127,7 @@ impl<'a> Preemptor<'a, '_> {
     fn place_without(&self, victims: &[Candidate<'a>], partition: &Partition, hosts: &[&Host]) -> Option<Placement> {
         let freed = self.freed_by(victims);
         let supply = Supply {
-            hosts: &|| Box::new(hosts.iter().copied()),
+            hosts: &|_| Box::new(hosts.iter().copied()),
             inventory: &|host| {
                 let is_usable = host.node.will_take_work() && (self.may_use)(host);
                 is_usable.then(|| freed.get(host.node.name.as_str()).unwrap_or_else(|| self.free.inventory(host)))
@@ -144,10 +145,18 @@ impl<'a> Preemptor<'a, '_> {
                 inventory.take(on_node);
             }
         }
+        let is_particular = self.search.shape.is_particular();
+        let has_room = |left: &FreeInventory, on_node| {
+            if is_particular || !left.topology.shards.is_empty() {
+                left.has(on_node)
+            } else {
+                left.has_as_much_as(on_node)
+            }
+        };
         let mut in_the_way = Vec::new();
         for candidate in chosen.iter().rev() {
             let allocation = || candidate.1.nodes.iter().map(|(_, on_node)| on_node);
-            if !allocation().all(|on_node| left.get(&*on_node.node).is_some_and(|left| left.has_as_much_as(on_node))) {
+            if !allocation().all(|on_node| left.get(&*on_node.node).is_some_and(|left| has_room(left, on_node))) {
                 in_the_way.push(candidate.clone());
                 continue;
             }

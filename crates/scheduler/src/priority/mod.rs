@@ -1,6 +1,9 @@
 //! A job's priority: weighted factors, less `--nice`.
 
-use model::{Factors, Job, JobSpec, Partition, PartitionState, Policy, QosFlag, Resources, Time, TimeLimit, Weights};
+use model::{
+    Factors, Job, JobSpec, Megabytes, Partition, PartitionState, Policy, QosFlag, Resources, Time, TimeLimit, Tres,
+    TresWeights, Weights,
+};
 
 use crate::accounting::fair_tree::part;
 use crate::accounting::{Accounting, Payer};
@@ -95,7 +98,7 @@ impl Priorities<'_> {
     }
 
     pub fn is_weighted(&self) -> bool {
-        self.weights() != [0; 6]
+        self.weights() != [0; 6] || self.policy.priority.tres_weights.is_some()
     }
 
     pub fn ageing(&self) -> Ageing {
@@ -144,13 +147,28 @@ impl Priorities<'_> {
             partition: part(own, self.policy.partitions.iter().map(factor).max().unwrap_or(0)),
             qos: part(associations.qos.get(&payer.qos).map(|qos| qos.priority), summary.top_qos_priority),
             association: part(home.and_then(|home| associations.priority(&home.key)), summary.top_association_priority),
+            tres: self.tres_factors(resources),
             ..Factors::default()
         }
     }
 
+    fn tres_weights(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.policy.priority.tres_weights.iter().flat_map(TresWeights::iter)
+    }
+
+    /// Its part of each weighted resource of the cluster.
+    fn tres_factors(&self, resources: &Resources) -> Vec<f64> {
+        if self.policy.priority.tres_weights.is_none() {
+            return Vec::new();
+        }
+        let asked = least_asked(resources, self.hosts.total());
+        let all = self.hosts.total().clone().with_licenses(&self.policy.licenses).in_lower_case();
+        self.tres_weights().map(|(name, _)| part(asked.get(name) as f64, all.get(name) as f64).min(1.0)).collect()
+    }
+
     /// The mean of its parts of the cluster's nodes and CPUs.
     fn size(&self, resources: &Resources) -> f64 {
-        let (all_nodes, all_cpus) = self.hosts.totals();
+        let Tres { nodes: all_nodes, cpus: all_cpus, .. } = *self.hosts.total();
         let nodes = Shape::of_job(resources).min_nodes;
         let tasks = resources.tasks.unwrap_or(nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)));
         let cpus = f64::from(tasks) * f64::from(resources.cpus_per_task.unwrap_or(1));
@@ -170,6 +188,8 @@ impl Priorities<'_> {
         let factors = self.lasting_factors(resources, payer);
         let parts = [0.0, factors.fair_share, factors.size, factors.partition, factors.qos, factors.association];
         let points: f64 = self.weights().into_iter().zip(parts).map(|(weight, part)| f64::from(weight) * part).sum();
+        let points =
+            points + self.tres_weights().zip(&factors.tres).map(|((_, weight), part)| weight * part).sum::<f64>();
         let class = Class {
             reserved: resources.reservation.is_some(),
             tier: self.best(resources, payer, tier).unwrap_or(1),
@@ -186,4 +206,22 @@ impl Priorities<'_> {
         let grade = self.grade_of(job);
         grade.score(&self.ageing(), job.eligible.unwrap_or(Time::NEVER)).clamp(1, u32::MAX.into()) as u32
     }
+}
+
+/// With what follows from its GPUs, and where it leaves that to the nodes, as on the mean of the cluster's.
+fn least_asked(resources: &Resources, cluster: &Tres) -> Tres {
+    let mut asked = Shape::of_job(resources).least_amounts();
+    let gpus = asked.get("gres/gpu");
+    let of_whole_nodes = |all: u64| all.saturating_mul(asked.nodes) / cluster.nodes.max(1);
+    let for_gpus = gpus.saturating_mul(resources.cpus_per_gpu.unwrap_or(0).into());
+    let cpus = asked.cpus.max(if resources.exclusive { of_whole_nodes(cluster.cpus) } else { for_gpus });
+    asked.memory.0 = match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
+        (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => of_whole_nodes(cluster.memory.0),
+        (Some(_), ..) => asked.memory.0,
+        (None, Some(each), _) => each.0.saturating_mul(cpus),
+        (None, None, Some(each)) => each.0.saturating_mul(gpus),
+        (None, None, None) => cluster.memory.0.saturating_mul(cpus) / cluster.cpus.max(1),
+    };
+    asked.cpus = cpus;
+    asked
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use model::{JobSpec, Megabytes, Resources, TimeLimit};
 
+use crate::index::count;
+
 /// The parts of a request that most often differ from job to job, and of which more never makes a job easier to place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size {
@@ -76,13 +78,5 @@ impl Sizes {
     /// No line is larger in either respect.
     pub fn largest(&self) -> Option<Size> {
         Some(Size { time_limit: *self.time_limits.keys().next_back()?, memory: *self.memories.keys().next_back()? })
-    }
-}
-
-fn count<T: Ord + Copy>(counts: &mut BTreeMap<T, usize>, value: T, present: bool) {
-    let count = counts.entry(value).or_default();
-    *count = if present { *count + 1 } else { count.saturating_sub(1) };
-    if *count == 0 {
-        counts.remove(&value);
     }
 }

@@ -10,9 +10,10 @@ use model::{
 };
 
 use super::records::Records;
-use super::{Array, State, dependency, held, name_key, opens_at, outcome, preemption_of, too_late_at};
+use super::{
+    Array, State, dependency, held, name_key, opens_at, outcome, preemption_of, switch_wait_ends, too_late_at,
+};
 use crate::index::{shifted, toggle};
-use crate::layout::FreeInventory;
 use crate::nodes::Host;
 use crate::priority::{self, Priorities};
 
@@ -79,7 +80,7 @@ fn timer(job: &Job) -> Option<Time> {
         return None;
     }
     let opens = opens_at(job).filter(|_| job.eligible.is_none());
-    opens.into_iter().chain(too_late_at(job)).min()
+    opens.into_iter().chain(too_late_at(job)).chain(switch_wait_ends(job)).min()
 }
 
 /// All that other jobs' dependencies can see of a job.
@@ -415,7 +416,8 @@ impl State {
     }
 
     fn change_node(&mut self, NodeFact { name, change }: &NodeFact, at: Time) {
-        let size = self.hosts.totals();
+        let priority = &self.policy.priority;
+        let size = (priority.weights.size > 0 || priority.tres_weights.is_some()).then(|| self.hosts.total().clone());
         match (change, self.hosts.get(name)) {
             (NodeChange::Registered(spec), None) => self.hosts.add(Node {
                 name: name.clone(),
@@ -440,9 +442,8 @@ impl State {
                         if super::has_rebooted(node, spec) {
                             node.reboots = [at].into_iter().chain(node.reboots.first().copied()).collect();
                         }
-                        node.spec = NodeSpec::clone(spec);
                         node.lost = None;
-                        host.empty = FreeInventory::of_node(name, spec);
+                        host.describe(NodeSpec::clone(spec));
                         recount(host, &self.jobs);
                     }
                     NodeChange::Lost(since) => node.lost = Some(*since),
@@ -455,7 +456,7 @@ impl State {
                 }
             }),
         }
-        if self.policy.priority.weights.size > 0 && size != self.hosts.totals() {
+        if size.is_some_and(|size| size != *self.hosts.total()) {
             self.regrade();
         }
     }

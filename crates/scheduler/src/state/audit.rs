@@ -1,5 +1,6 @@
 //! The invariants, for tests and simulations to check after every step. Too slow for the controller.
 
+use model::grammar::gres::{GPU, SHARD};
 use model::{IndexSet, Job, JobId, NodeAllocation, PowerState};
 
 use super::State;
@@ -26,7 +27,18 @@ impl State {
             };
             let steady =
                 self.jobs_on(name).filter(is_steady).flat_map(Job::allocated).filter(|on_node| on_node.node == *name);
-            require!(are_apart(steady.map(|on_node| &on_node.cpus)), "two jobs have one CPU of {name}")?;
+            let inventory = &node.spec.inventory;
+            let cores_of = |cpus: &IndexSet| cpus.iter().map(|cpu| inventory.grid().core_of(cpu)).collect::<IndexSet>();
+            let cores =
+                Vec::from_iter(steady.map(|on_node| &on_node.cpus).chain([&inventory.system_cpus]).map(cores_of));
+            require!(are_apart(cores.iter()), "two jobs, or one and the system, have one core of {name}")?;
+            let disk: u64 = allocation.iter().filter_map(|on_node| on_node.disk).map(|disk| disk.0).sum();
+            require!(disk <= inventory.disk.0, "{disk}M of disk are given out on {name}")?;
+            let whole: IndexSet =
+                allocation.iter().flat_map(|on_node| Vec::from_iter(on_node.devices(GPU).iter())).collect();
+            let shards =
+                |gpu| allocation.iter().any(|on_node| on_node.devices(SHARD).intersects(&inventory.shards_of(gpu)));
+            require!(!whole.iter().any(shards), "a GPU of {name} is given out both whole and as shards")?;
             require!(
                 allocation.is_empty() || node.power.state == PowerState::Awake,
                 "{name} has jobs, and is not awake"
@@ -36,7 +48,7 @@ impl State {
                 .all(|on_node| on_node.cpus.last().is_some_and(|last| last < node.spec.inventory.cpus));
             require!(within, "a job has no CPU on {name}, or one that is not there")?;
             let memory: u64 = allocation.iter().map(|on_node| on_node.memory.0).sum();
-            require!(memory <= node.spec.inventory.memory.0, "{memory}M are given out on {name}")?;
+            require!(memory <= inventory.effective_memory().0, "{memory}M are given out on {name}")?;
             for gres in &node.spec.inventory.gres {
                 let given = allocation.iter().flat_map(|on_node| &on_node.gres).filter(|given| given.name == gres.name);
                 require!(are_apart(given.map(|given| &given.indices)), "two jobs have one {gres} of {name}")?;

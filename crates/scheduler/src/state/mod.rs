@@ -348,6 +348,11 @@ pub(crate) fn too_late_at(job: &Job) -> Option<Time> {
     job.spec.options.deadline.map(|deadline| Time(deadline.0.saturating_sub_unsigned(needed).saturating_add(1)))
 }
 
+/// From when the job takes nodes beneath any number of switches, if it waits for few.
+pub(crate) fn switch_wait_ends(job: &Job) -> Option<Time> {
+    Some(job.eligible?.plus_seconds(job.spec.resources().hardware.switch_wait()?.into()))
+}
+
 /// FNV-1a, which is the same in every process.
 pub(crate) fn name_key(job: &Job) -> (Uid, u64) {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);

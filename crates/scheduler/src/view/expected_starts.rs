@@ -62,7 +62,7 @@ impl ExpectedStarts {
 
     fn step(&mut self) -> Option<()> {
         let decision = decide(&self.copy, Command::Advance, self.now).ok()?;
-        self.effort += 100 + decision.depth + 4 * (self.copy.active.len() as u64 + self.copy.hosts.totals().0);
+        self.effort += 100 + decision.depth + 4 * (self.copy.active.len() as u64 + self.copy.hosts.total().nodes);
         let facts = if decision.facts.is_empty() { self.next_ends()? } else { decision.facts };
         for fact in facts {
             match &fact.event {

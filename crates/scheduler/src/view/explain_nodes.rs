@@ -93,7 +93,7 @@ impl<'a> Viewer<'a> {
     fn fits_until(&self, search: &Search<'_>, end: Time) -> bool {
         let Some(reserved) = search.reserved_nodes_until(self.now, end) else { return false };
         let supply = Supply {
-            hosts: &|| Box::new(self.state.hosts.all()),
+            hosts: &|_| Box::new(self.state.hosts.all()),
             inventory: &|host| (host.node.will_take_work() && reserved.admits(host)).then_some(&host.inventory),
             licenses: &|_| u64::MAX,
         };

@@ -11,8 +11,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use model::{
-    Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node, NodeState,
-    NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
+    Allocation, Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node,
+    NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
 };
 
 pub use fair_share::fair_shares;
@@ -32,7 +32,7 @@ pub struct Viewer<'a> {
     /// Explanations name no job that the site hides from this user.
     reader: Option<Caller>,
     requests: Requests,
-    sizes: BTreeMap<RequestNumber, (u32, u32, Megabytes)>,
+    sizes: BTreeMap<RequestNumber, Extent>,
     obstacles: BTreeMap<RequestNumber, Option<Reason>>,
     reserved: BTreeMap<RequestNumber, Option<&'static str>>,
     breaches: BTreeMap<(RequestNumber, Payer), Option<Breach<'a>>>,
@@ -85,7 +85,7 @@ impl<'a> Viewer<'a> {
     }
 
     pub fn status(&mut self, job: &Job) -> JobStatus {
-        let (nodes, cpus, memory) = self.size(job);
+        let Extent { nodes, cpus, memory, billing } = self.size(job);
         let reason = self.reason(job);
         JobStatus {
             reason,
@@ -94,6 +94,7 @@ impl<'a> Viewer<'a> {
             nodes,
             cpus,
             memory,
+            billing,
             ..JobStatus::default()
         }
     }
@@ -110,7 +111,7 @@ impl<'a> Viewer<'a> {
 
     /// Of a job that waits.
     pub fn brief(&mut self, job: &Job) -> JobBrief {
-        let (nodes, cpus, _) = self.size(job);
+        let Extent { nodes, cpus, .. } = self.size(job);
         let reason = self.reason(job);
         JobBrief {
             id: job.id.0,
@@ -127,9 +128,9 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    fn size(&mut self, job: &Job) -> (u32, u32, Megabytes) {
+    fn size(&mut self, job: &Job) -> Extent {
         match job.run() {
-            Some(run) => (run.allocation.nodes.len() as u32, run.allocation.cpu_count(), run.allocation.memory()),
+            Some(run) => Extent::of(&run.allocation),
             None => *self.sizes.entry(self.requests.number(&job.spec)).or_insert_with(|| size(self.state, &job.spec)),
         }
     }
@@ -241,8 +242,25 @@ impl<'a> Viewer<'a> {
     }
 }
 
+/// What a job has, or would have, on all of its nodes together.
+#[derive(Clone, Copy)]
+struct Extent {
+    nodes: u32,
+    cpus: u32,
+    memory: Megabytes,
+    billing: u64,
+}
+
+impl Extent {
+    fn of(allocation: &Allocation) -> Self {
+        let nodes = allocation.nodes.len() as u32;
+        let billing = model::tres::billing(&allocation.nodes);
+        Self { nodes, cpus: allocation.cpu_count(), memory: allocation.memory(), billing }
+    }
+}
+
 /// The fewest nodes that a request could run on, and what it would have on them.
-fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
+fn size(state: &State, spec: &JobSpec) -> Extent {
     let resources = spec.resources();
     let fewest =
         Resources { max_nodes: resources.max_nodes.and(resources.min_nodes), exclusive: false, ..resources.clone() };
@@ -253,7 +271,10 @@ fn size(state: &State, spec: &JobSpec) -> (u32, u32, Megabytes) {
     let allocation = placed.map(|placement| placement.allocation).unwrap_or_default();
     let nodes = (allocation.nodes.len() as u32).max(resources.min_nodes.unwrap_or(1));
     let cpus = resources.tasks.unwrap_or(nodes).saturating_mul(resources.cpus_per_task.unwrap_or(1));
-    (nodes, if allocation.nodes.is_empty() { cpus } else { allocation.cpu_count() }, allocation.memory())
+    if allocation.nodes.is_empty() {
+        return Extent { nodes, cpus, memory: Megabytes(0), billing: cpus.into() };
+    }
+    Extent { nodes, ..Extent::of(&allocation) }
 }
 
 /// With the reservation that it is in at that time.

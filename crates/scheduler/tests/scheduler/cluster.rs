@@ -59,6 +59,23 @@ pub fn submission(words: &str) -> Submission {
             "gres" => gres(GresScope::Node),
             "gpus" => gres(GresScope::Job),
             "gpus-per-task" => gres(GresScope::Task),
+            "gpus-per-socket" => gres(GresScope::Socket),
+            "sockets" => resources.hardware.sockets_per_node = count,
+            "cores" => resources.hardware.cores_per_socket = count,
+            "threads" => resources.hardware.threads_per_core = count,
+            "per-core" => resources.hardware.tasks_per_core = count,
+            "per-socket" => resources.hardware.tasks_per_socket = count,
+            "socket-order" => resources.hardware.socket_distribution = CpuDistribution::named(value),
+            "core-spec" => resources.hardware.specialised_cores = count,
+            "thread-spec" => resources.hardware.specialised_threads = count,
+            "enforce" => resources.hardware.gres_binding = GresBinding::Enforced,
+            "unbound" => resources.hardware.gres_binding = GresBinding::Disabled,
+            "one-task-per-gpu" => resources.hardware.one_task_per_gpu = true,
+            "tmp" => resources.hardware.disk = Some(value.parse().unwrap()),
+            "switches" => resources.hardware.switches = count,
+            "switch-wait" => resources.hardware.switch_wait_seconds = count,
+            "segment" => resources.hardware.segment = count,
+            "mem-per-gpu" => resources.memory_per_gpu = Some(value.parse().unwrap()),
             "N" => resources.min_nodes = count,
             "max-nodes" => resources.max_nodes = count,
             "n" => resources.tasks = count,
@@ -154,6 +171,24 @@ impl Cluster {
 
     pub fn register(&mut self, node: &str, incarnation: &str) {
         self.run(Command::Register { node: node.into(), spec: node_spec(incarnation), fault: None }).unwrap();
+    }
+
+    /// `node1` and on, with these inventories and places in the network.
+    pub fn of(nodes: impl IntoIterator<Item = (Inventory, NetworkPlace)>) -> Self {
+        let mut cluster = Self::new(0);
+        for (number, (inventory, network)) in (1..).zip(nodes) {
+            let spec = NodeSpec { inventory, network, ..node_spec("first") };
+            cluster.run(Command::Register { node: format!("node{number}"), spec, fault: None }).unwrap();
+        }
+        cluster
+    }
+
+    pub fn with(nodes: &[Inventory]) -> Self {
+        Self::of(nodes.iter().map(|inventory| (inventory.clone(), NetworkPlace::default())))
+    }
+
+    pub fn nodes(&self, job: JobId) -> String {
+        grammar::hostlist::compress(self.job(job).nodes())
     }
 
     pub fn token(&mut self) -> Token {
@@ -328,4 +363,28 @@ pub fn layout(allocation: &[NodeAllocation]) -> String {
         format!("{}:{}t/{}c/{}M{gpus}", on_node.node, on_node.tasks.len(), on_node.cpus.len(), on_node.memory.0)
     };
     allocation.iter().map(on_node).collect::<Vec<_>>().join(" ")
+}
+
+/// With 1000M for each CPU, and a GPU beside each of the sockets that are listed.
+pub fn machine(sockets: u32, cores_per_socket: u32, threads_per_core: u32, gpus_beside: &[u32]) -> Inventory {
+    let cpus = sockets * cores_per_socket * threads_per_core;
+    let memory = Megabytes(1000).times(cpus);
+    let mut node = Inventory { cpus, sockets, cores_per_socket, threads_per_core, memory, ..Inventory::default() };
+    for (index, socket) in (0..).zip(gpus_beside) {
+        let cpus = node.grid().cpus_of_socket(*socket);
+        node.devices.push(Device { name: "gpu".into(), index, cpus, ..Device::default() });
+    }
+    if !gpus_beside.is_empty() {
+        node.gres.push(Gres { name: "gpu".into(), kind: None, count: gpus_beside.len() as u32 });
+    }
+    node
+}
+
+/// `node1 0-3 gpu:0`, for each node.
+pub fn numbers(allocation: &[NodeAllocation]) -> String {
+    let on_node = |on_node: &NodeAllocation| {
+        let devices: String = on_node.gres.iter().map(|gres| format!(" {}:{}", gres.name, gres.indices)).collect();
+        format!("{} {}{devices}", on_node.node, on_node.cpus)
+    };
+    allocation.iter().map(on_node).collect::<Vec<_>>().join("; ")
 }

@@ -17,7 +17,7 @@ fn shared() -> Cluster {
     cluster
 }
 
-fn usage(cluster: &Cluster, account: &str) -> f64 {
+pub fn usage(cluster: &Cluster, account: &str) -> f64 {
     fair_shares(&cluster.state, cluster.now)
         .find(|line| line.key == AssociationKey::of_account(account))
         .unwrap()
@@ -31,7 +31,7 @@ fn whoever_is_in_the_account_that_has_used_less_goes_first() {
     let waiting = [ALICE, CAROL, BOB].map(|uid| cluster.submit_as(uid, "exclusive").unwrap());
     cluster.wait(100);
     let views = waiting.map(|job| cluster.view(job));
-    assert_eq!(views.each_ref().map(|view| view.factors.unwrap().fair_share), [0.25, 0.5, 1.0]);
+    assert_eq!(views.each_ref().map(|view| view.factors.as_ref().unwrap().fair_share), [0.25, 0.5, 1.0]);
     assert_eq!(waiting.map(|job| cluster.priority(job)), [2501, 5001, 10_001]);
     cluster.finish(running, 0);
     assert_eq!(waiting.map(|job| cluster.status(job)), ["Priority", "Resources", "RUNNING"]);
@@ -39,7 +39,7 @@ fn whoever_is_in_the_account_that_has_used_less_goes_first() {
 }
 
 #[test]
-fn usage_is_what_ran_halves_in_a_half_life_and_stays_with_the_account_when_its_user_goes() {
+pub fn usage_is_what_ran_halves_in_a_half_life_and_stays_with_the_account_when_its_user_goes() {
     let mut cluster = shared();
     let job = cluster.submit("c=2");
     cluster.wait(25);

@@ -138,7 +138,7 @@ fn a_start_is_found_beyond_any_number_of_reservations() {
 
 #[test]
 fn one_cycle_starts_every_job_that_fits() {
-    let mut cluster = Cluster::new(5);
+    let mut cluster = Cluster::with(&vec![crate::cluster::machine(1, 4, 1, &[]); 5]);
     cluster.submit_unaudited(["a=1-10", "c=2", "c=4", "a=1-10"].map(String::from).into_iter());
     cluster.run_without_planning(Command::Advance).unwrap();
     assert_eq!(cluster.state.jobs_holding_nodes().count(), 0, "the first decision makes them eligible");

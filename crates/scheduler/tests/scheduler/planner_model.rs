@@ -305,7 +305,7 @@ impl Model {
 
 fn spec_of(machine: &Machine) -> NodeSpec {
     NodeSpec {
-        inventory: Inventory { cpus: machine.cpus as u32, ..node_spec("first").inventory },
+        inventory: Inventory { cpus: machine.cpus as u32, gres: Vec::new(), ..node_spec("first").inventory },
         features: vec![machine.feature.into()],
         ..node_spec("first")
     }

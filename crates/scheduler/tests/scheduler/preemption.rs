@@ -16,7 +16,7 @@ fn with_qos(nodes: u32, mode: PreemptMode, grace_seconds: u32) -> Cluster {
 #[test]
 fn only_the_jobs_that_are_in_the_way_are_preempted_the_youngest_first_and_they_run_again_afterwards() {
     let mut cluster = with_qos(2, PreemptMode::Requeue, 0);
-    let others = ["q=low c=2", "q=low c=2", "c=3", "q=low"].map(|words| cluster.submit(words));
+    let others = ["q=low c=2", "q=low c=2 w=node1", "c=3", "q=low"].map(|words| cluster.submit(words));
     let high = cluster.submit("q=high c=2");
     assert_eq!(others.map(|job| cluster.status(job)), ["RUNNING", "COMPLETING", "RUNNING", "RUNNING"]);
     cluster.clear(others[1]);

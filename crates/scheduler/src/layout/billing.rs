@@ -1,0 +1,52 @@
+//! What a job is charged for its allocation, in the `billing` that fair share, limits and reports count.
+
+use model::grammar::gres::{GPU, SHARD};
+use model::tres::BILLING_PARTS;
+use model::{License, NodeAllocation, Tres, TresWeights};
+
+use super::FreeInventory;
+
+#[derive(Clone, Copy, Default)]
+pub struct Tariff<'a> {
+    /// Absent: a job is charged its largest share of each node, in that node's CPUs.
+    pub weights: Option<&'a TresWeights>,
+    /// Of a node's weighted terms only the largest counts.
+    pub takes_largest: bool,
+}
+
+impl Tariff<'_> {
+    /// For [`NodeAllocation::billing`]. The job's licenses are charged with its first node.
+    pub fn charge(&self, inventory: &FreeInventory, on_node: &NodeAllocation, licenses: &[License]) -> Option<u64> {
+        let charge = match self.weights {
+            Some(weights) => self.weighted(weights, on_node, licenses),
+            None => largest_share(inventory, on_node),
+        };
+        (charge != on_node.cpus.len() * BILLING_PARTS).then_some(charge)
+    }
+
+    fn weighted(&self, weights: &TresWeights, on_node: &NodeAllocation, licenses: &[License]) -> u64 {
+        let amounts = Tres::allocated(std::slice::from_ref(on_node)).with_licenses(licenses).in_lower_case();
+        let mut of_node = 0.0_f64;
+        let mut of_job = 0.0;
+        for (name, weight) in weights.iter() {
+            let term = amounts.get(name) as f64 * weight;
+            if name.starts_with("license/") {
+                of_job += term;
+            } else if self.takes_largest {
+                of_node = of_node.max(term);
+            } else {
+                of_node += term;
+            }
+        }
+        ((of_node + of_job) * BILLING_PARTS as f64).round() as u64
+    }
+}
+
+fn largest_share(inventory: &FreeInventory, on_node: &NodeAllocation) -> u64 {
+    let whole = &inventory.whole;
+    let all = u128::from(whole.cpus.len() * BILLING_PARTS);
+    let share = |part: u64, of: u64| (all * u128::from(part.min(of))).div_ceil(u128::from(of.max(1))) as u64;
+    let of_devices = |name| share(on_node.devices(name).len(), whole.devices(name).len());
+    let devices = if on_node.gres.is_empty() { 0 } else { of_devices(GPU).max(of_devices(SHARD)) };
+    (on_node.cpus.len() * BILLING_PARTS).max(share(on_node.memory.0, whole.memory.0)).max(devices)
+}
