@@ -54,10 +54,9 @@ pub fn choose(
                 }
             }
         }
-        let is_enough = |(&(count, pooled), (tasks, _)): &(&(u32, u32), &(u32, _))| {
-            counts.contains(&count) && pooled == total.pooled && *tasks >= total.tasks
-        };
-        if let Some((_, (_, last))) = best.iter().find(is_enough).filter(|_| node + 1 >= required) {
+        let complete = best.iter().filter(|((count, pooled), _)| counts.contains(count) && *pooled == total.pooled);
+        let enough = complete.map(|(_, choice)| choice).find(|(tasks, _)| *tasks >= total.tasks);
+        if let Some((_, last)) = enough.filter(|_| node + 1 >= required) {
             let chain = std::iter::successors(last.as_deref(), |choice| choice.earlier.as_deref());
             return Some(chain.map(|choice| (choice.node, choice.load)).collect());
         }

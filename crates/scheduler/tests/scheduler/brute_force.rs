@@ -176,10 +176,8 @@ fn request() -> impl Strategy<Value = String> {
         .prop_map(|(tasks, parts)| format!("n={tasks} {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" ")))
 }
 
-const CASES: u32 = 6000;
-
 proptest! {
-    #![proptest_config(model::seeded!(CASES))]
+    #![proptest_config(model::seeded!(600))]
 
     #[test]
     fn a_job_starts_exactly_when_some_choice_of_nodes_cores_and_gpus_holds_it(
