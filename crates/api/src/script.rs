@@ -23,7 +23,7 @@ impl Script {
     pub fn new(text: impl Into<Vec<u8>>) -> Result<Self, ScriptError> {
         let text = ScriptText::new(ScriptText::STDIN.into(), text.into())?;
         let mut environment = submitter::environment(None, None);
-        submitter::drop_enclosing_gpu_binding(&mut environment);
+        submitter::drop_enclosing_bindings(&mut environment);
         let mut invocation = Invocation::default();
         submitter::complete_invocation(&mut invocation, None);
         Ok(Self { text, environment, invocation })

@@ -72,10 +72,12 @@ pub fn environment(export: Option<&Export>, file: Option<&Environment>) -> Envir
     export::select(own, export, file)
 }
 
-/// A batch job does not take over the binding of the job that it is submitted from.
-pub fn drop_enclosing_gpu_binding(environment: &mut Environment) {
+/// A job does not take over the bindings of the job that it is submitted from.
+pub fn drop_enclosing_bindings(environment: &mut Environment) {
     if environment.get("SLURM_JOB_ID").is_some() {
-        environment.remove("SLURM_GPU_BIND");
+        for name in ["SLURM_CPU_BIND", "SLURM_GPU_BIND", "SLURM_MEM_BIND"] {
+            environment.remove(name);
+        }
     }
 }
 

@@ -217,6 +217,8 @@ impl JobView {
         let flags = [
             (self.spec.kill_on_invalid_dependency, "KILL_INVALID_DEPENDENCY"),
             (asked.spread, "SPREAD_JOB"),
+            (asked.hardware.gres_binding == model::GresBinding::Enforced, "GRES_BINDING_ENFORCED"),
+            (asked.hardware.gres_binding == model::GresBinding::Disabled, "GRES_BINDING_DISABLED"),
             (asked.tasks.is_some(), "EXACT_TASK_COUNT_REQUESTED"),
             (asked.cpus_per_task.is_some(), "EXACT_CPU_COUNT_REQUESTED"),
             (self.run.is_some(), "JOB_WAS_RUNNING"),

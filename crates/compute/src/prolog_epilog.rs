@@ -2,8 +2,8 @@
 //! the epilog even for a job that the controller has given up.
 
 use launch::{FromNode, JobKey, ProgramFailure, ProgramReport};
-use model::JobContext;
-use model::environment::{self, Environment, GpuMaker};
+use model::environment::{Environment, GpuMaker, GpuView};
+use model::{Inventory, JobContext};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
@@ -28,16 +28,20 @@ proto::enumeration!(Stage = proto::schema::prolog_epilog::Stage { Prolog, Steps,
 proto::message!(PrologEpilog { stage, environment, prolog_failure, epilog_failure, is_nodes_fault });
 
 impl PrologEpilog {
-    /// Sets the variables that the two programs get.
-    pub fn set_environment(&mut self, job: &JobContext, cluster: &str, node: &str, gpu_maker: Option<GpuMaker>) {
+    /// Sets the variables that the two programs get. They run outside the job's cgroup, and find all of the GPUs.
+    pub fn set_environment(
+        &mut self,
+        job: &JobContext,
+        cluster: &str,
+        node: &str,
+        inventory: &Inventory,
+        gpu_maker: Option<GpuMaker>,
+    ) {
         let mut variables = Environment::about_job(job, cluster);
-        let allocation = job.allocation.nodes.iter().find(|allocation| allocation.node == node);
-        let gpus = allocation.map(environment::gpus).unwrap_or_default();
-        if !gpus.is_empty() {
-            let numbers: Vec<String> = gpus.iter().map(|number| number.to_string()).collect();
-            variables.set("SLURM_JOB_GPUS", numbers.join(","));
-            if let Some(maker) = gpu_maker {
-                variables.show_gpus(&gpus, maker);
+        if let Some(on_node) = job.allocation.on(node) {
+            let gpus = variables.show_job_gpus(on_node, inventory);
+            if let Some(maker) = gpu_maker.filter(|_| !gpus.is_empty()) {
+                variables.show_gpus(&gpus, GpuView { maker, inventory, confined_to: None });
             }
         }
         self.environment = variables.to_bytes();

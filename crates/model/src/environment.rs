@@ -3,15 +3,17 @@
 //! Everything is worked out from the records, so a step's environment is whole even where `srun` was given nothing but
 //! `SLURM_JOB_ID`.
 
+mod devices;
+
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Display;
-use std::str::FromStr;
 
+pub use self::devices::{GpuMaker, GpuView};
 use crate::grammar::{gres, hostlist};
 use crate::{
-    Exit, GresScope, IndexSet, JobContext, JobIdentity, JobKind, NodeAllocation, ParseError, Resources, StepContext,
-    Text,
+    Distribution, Exit, GresScope, IndexSet, Inventory, JobContext, JobIdentity, JobKind, MemoryBind, NetworkPlace,
+    NodeAllocation, Resources, StepContext, Text,
 };
 
 /// Of one job. A name that ends in `*` is a prefix.
@@ -30,6 +32,7 @@ const OF_STEP: &[&str] = &[
     "PMI_*", "PMIX_GDS_MODULE", "PMIX_HOSTNAME", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_*", "PMIX_DSTORE_*",
     "PMIX_BFROP_BUFFER_TYPE", "PMIX_SECURITY_MODE", "PMIX_SYSTEM_TMPDIR", "PMIX_VERSION",
     "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_CPU_BIND_*", "SLURM_GPUS_ON_NODE", "SLURM_GTIDS", "SLURM_LOCALID",
+    "SLURM_MEM_BIND_*", "SLURM_SHARDS_ON_NODE",
     "SLURM_NODEID", "SLURM_PRIO_PROCESS", "SLURM_PROCID", "SLURM_STEPID", "SLURM_STEP_*", "SLURM_TASK_PID",
     "SLURM_TOPOLOGY_*", "SLURM_UMASK", "SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_*",
 ];
@@ -37,31 +40,6 @@ const OF_STEP: &[&str] = &[
 /// What GPU runtimes read.
 const VISIBLE_DEVICES: [&str; 4] =
     ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
-
-/// Decides which variable tells a program its GPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GpuMaker {
-    Nvidia,
-    Amd,
-}
-
-impl GpuMaker {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Nvidia => "nvidia",
-            Self::Amd => "amd",
-        }
-    }
-}
-
-impl FromStr for GpuMaker {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let found = [Self::Nvidia, Self::Amd].into_iter().find(|maker| maker.name().eq_ignore_ascii_case(text));
-        found.ok_or_else(|| ParseError::malformed(text, "nvidia or amd"))
-    }
-}
 
 fn is_among(names: &[&str], name: &[u8]) -> bool {
     names.iter().any(|known| match known.strip_suffix('*') {
@@ -77,15 +55,21 @@ pub fn describes_allocation(name: &[u8]) -> bool {
 
 /// The numbers of the GPUs that a job or step has on one node.
 pub fn gpus(on_node: &NodeAllocation) -> IndexSet {
-    let mut all = IndexSet::default();
-    for held in on_node.gres.iter().filter(|held| held.name == gres::GPU) {
-        all.add(&held.indices);
-    }
-    all
+    on_node.devices(gres::GPU)
 }
 
 fn commas(numbers: &IndexSet) -> String {
     numbers.iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+}
+
+/// As `--distribution` takes it, with the default for each level that comes before one that was named.
+fn distribution(asked: &Resources) -> Option<String> {
+    let hardware = &asked.hardware;
+    let of_cores = hardware.core_distribution.map(|level| level.name());
+    let of_sockets = hardware.socket_distribution.map(|level| level.name()).or(of_cores.and(Some("cyclic")));
+    let of_nodes = asked.distribution.or(of_sockets.and(Some(Distribution::Block)))?.name();
+    let levels = [Some(of_nodes), of_sockets, of_cores].into_iter().flatten().collect::<Vec<_>>().join(":");
+    Some(levels + asked.pack.map_or("", |pack| if pack { ",pack" } else { ",nopack" }))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -157,7 +141,7 @@ impl Environment {
         let within = self.get("SLURM_JOB_ID").is_some_and(|id| id.0 == job.id.to_string().as_bytes());
         let name = self.get("SLURM_JOB_NAME").filter(|_| within).unwrap_or(&job.spec.options.name).clone();
         // Any other list of devices is the user's own choice, for a node that may not count its GPUs at all.
-        let had_gpus = self.get("SLURM_GPUS_ON_NODE").is_some();
+        let had_gpus = self.get("SLURM_GPUS_ON_NODE").or(self.get("SLURM_SHARDS_ON_NODE")).is_some();
         let is_from_a_task = self.get("SLURMD_NODENAME").is_some();
         for name in VISIBLE_DEVICES {
             if had_gpus || (is_from_a_task && self.get(name).is_some_and(Text::is_empty)) {
@@ -183,6 +167,7 @@ impl Environment {
         self.show_any("SLURM_JOB_DEPENDENCY", job.dependency().filter(|waits| !waits.terms.is_empty()));
         let licenses = spec.resources().licenses.iter().map(ToString::to_string).collect::<Vec<_>>();
         self.show_any("SLURM_JOB_LICENSES", (!licenses.is_empty()).then(|| licenses.join(",")));
+        self.show_any("SLURM_JOB_SEGMENT_SIZE", spec.resources().hardware.segment);
         self.show_any("SLURM_JOB_START_TIME", job.started.map(|time| time.seconds()));
         let limited = job.started.filter(|_| job.time_limit.seconds().is_some());
         self.show_any("SLURM_JOB_END_TIME", limited.map(|start| job.time_limit.after(start).seconds()));
@@ -258,7 +243,10 @@ impl Environment {
         self.show_any("SLURM_CPUS_PER_GPU", asked.cpus_per_gpu);
         self.show_any("SLURM_NTASKS_PER_NODE", asked.tasks_per_node);
         self.show_any("SLURM_NTASKS_PER_GPU", asked.tasks_per_gpu);
-        self.show_any("SLURM_DISTRIBUTION", asked.distribution.map(|distribution| distribution.name()));
+        self.show_any("SLURM_NTASKS_PER_CORE", asked.hardware.tasks_per_core);
+        self.show_any("SLURM_NTASKS_PER_SOCKET", asked.hardware.tasks_per_socket);
+        self.show_any("SLURM_THREADS_PER_CORE", asked.hardware.threads_per_core);
+        self.show_any("SLURM_DISTRIBUTION", distribution(asked));
         self.show_any("SLURM_DIST_PLANESIZE", asked.plane);
         self.show_any("SLURM_OVERCOMMIT", asked.overcommit.then_some(1));
         let memory = [
@@ -296,7 +284,7 @@ impl Environment {
         self.set("ENVIRONMENT", "BATCH");
         self.set("HOSTNAME", on_node.node.as_str());
         self.set("SLURM_GTIDS", "0");
-        self.enter_node(on_node, 0, "SLURM_JOB_GPUS");
+        self.enter_node(on_node, 0);
     }
 
     /// After [`Self::enter_job`], for a numbered step on the node at `index` of its allocation.
@@ -319,50 +307,76 @@ impl Environment {
         self.repeat_request(&step.spec.resources);
         if let Some(on_node) = step.allocation.nodes.get(index) {
             self.set("SLURM_GTIDS", commas(&on_node.tasks));
-            self.enter_node(on_node, index, "SLURM_STEP_GPUS");
+            self.enter_node(on_node, index);
         }
     }
 
-    fn enter_node(&mut self, on_node: &NodeAllocation, index: usize, gpus_name: &str) {
+    fn enter_node(&mut self, on_node: &NodeAllocation, index: usize) {
         self.set("SLURMD_NODENAME", on_node.node.as_str());
-        self.set("SLURM_TOPOLOGY_ADDR", on_node.node.as_str());
-        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
         self.set("SLURM_PRIO_PROCESS", "0");
         self.show("SLURM_NODEID", index);
         self.show("SLURM_CPUS_ON_NODE", on_node.cpus.count());
-        let gpus = gpus(on_node);
-        if !gpus.is_empty() {
-            self.show("SLURM_GPUS_ON_NODE", gpus.count());
-            self.set(gpus_name, commas(&gpus));
+        for (name, device) in [("SLURM_GPUS_ON_NODE", gres::GPU), ("SLURM_SHARDS_ON_NODE", gres::SHARD)] {
+            self.show_any(name, Some(on_node.devices(device).count()).filter(|count| *count > 0));
         }
     }
 
+    /// The way down to the node: its switches or else its block, and then its name.
+    pub fn show_place(&mut self, node: &str, place: &NetworkPlace) {
+        let mut path: Vec<(&str, &str)> = place.switches.iter().map(|name| (name.as_str(), "switch")).collect();
+        if path.is_empty() {
+            path.extend(place.block.as_deref().map(|name| (name, "block")));
+        }
+        let (names, kinds): (Vec<&str>, Vec<&str>) = path.into_iter().chain([(node, "node")]).unzip();
+        self.set("SLURM_TOPOLOGY_ADDR", names.join("."));
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", kinds.join("."));
+    }
+
+    /// The node's numbers for the GPUs that a job has there, whole or as shards. Returns them.
+    pub fn show_job_gpus(&mut self, on_node: &NodeAllocation, inventory: &Inventory) -> IndexSet {
+        let gpus = inventory.gpus_used_by(on_node);
+        self.show_any("SLURM_JOB_GPUS", (!gpus.is_empty()).then(|| commas(&gpus)));
+        gpus
+    }
+
+    pub fn show_memory_binding(&mut self, bind: &MemoryBind) {
+        let report = if bind.verbose { "verbose" } else { "quiet" };
+        let prefer = bind.prefer.then_some("prefer");
+        let named = format!("{}{}", bind.type_word, bind.list);
+        let words = [Some(report), prefer, Some(named.as_str()).filter(|named| !named.is_empty())];
+        self.set("SLURM_MEM_BIND", words.into_iter().flatten().collect::<Vec<_>>().join(","));
+        self.set("SLURM_MEM_BIND_VERBOSE", report);
+        self.set("SLURM_MEM_BIND_TYPE", bind.type_word.as_str());
+        self.set("SLURM_MEM_BIND_LIST", bind.list.as_str());
+        self.show_any("SLURM_MEM_BIND_PREFER", prefer);
+    }
+
     /// Last, for the task that is number `local` on its node and may see these GPUs. A node that offers no GPUs has no
-    /// `maker`, and leaves the choice of devices to the user.
-    pub fn enter_task(&mut self, rank: u32, local: usize, gpus: &IndexSet, maker: Option<GpuMaker>) {
+    /// `view` of them, and leaves the choice of devices to the user.
+    pub fn enter_task(&mut self, rank: u32, local: usize, gpus: &IndexSet, view: Option<GpuView<'_>>) {
         self.show("SLURM_PROCID", rank);
         self.show("SLURM_LOCALID", local);
-        if let Some(maker) = maker {
-            self.show_gpus(gpus, maker);
+        if let Some(view) = view {
+            self.show_gpus(gpus, view);
         }
-        if self.get("SLURM_STEP_GPUS").is_some() {
+        if !gpus.is_empty() && self.get("SLURM_STEP_ID").is_some() {
             self.set("SLURM_STEP_GPUS", commas(gpus));
         }
     }
 
     /// An empty list hides every GPU. Only one variable is set: on AMD's, any of the others would pick from what
     /// `ROCR_VISIBLE_DEVICES` has left and numbered anew.
-    pub fn show_gpus(&mut self, gpus: &IndexSet, maker: GpuMaker) {
+    pub fn show_gpus(&mut self, gpus: &IndexSet, view: GpuView<'_>) {
         for name in VISIBLE_DEVICES {
             self.remove(name);
         }
-        match maker {
+        match view.maker {
             GpuMaker::Nvidia => {
-                self.set("CUDA_VISIBLE_DEVICES", commas(gpus));
+                self.set("CUDA_VISIBLE_DEVICES", view.names(gpus));
                 // A node numbers its GPUs by bus address, and CUDA by speed unless it is told this.
                 self.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
             }
-            GpuMaker::Amd => self.set("ROCR_VISIBLE_DEVICES", commas(gpus)),
+            GpuMaker::Amd => self.set("ROCR_VISIBLE_DEVICES", view.names(gpus)),
         }
     }
 }
@@ -429,9 +443,11 @@ mod tests {
 
     #[test]
     fn a_task_has_the_variables_of_its_gpus_maker_alone() {
-        let told = |gpus: IndexSet, maker| {
+        let told = |gpus: IndexSet, maker: Option<GpuMaker>| {
+            let inventory = &Inventory::default();
+            let view = maker.map(|maker| GpuView { maker, inventory, confined_to: None });
             let mut environment = Environment::from_bytes(b"CUDA_VISIBLE_DEVICES=7\0HIP_VISIBLE_DEVICES=7\0");
-            environment.enter_task(0, 0, &gpus, maker);
+            environment.enter_task(0, 0, &gpus, view);
             let of_gpus = environment.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SLURM"));
             of_gpus.map(|(name, value)| format!("{}={}", name.display(), value.display())).collect::<Vec<_>>()
         };
@@ -440,6 +456,31 @@ mod tests {
         assert_eq!(told(IndexSet::single(1), Some(GpuMaker::Amd)), ["ROCR_VISIBLE_DEVICES=1"]);
         assert_eq!(told(IndexSet::default(), Some(GpuMaker::Amd)), ["ROCR_VISIBLE_DEVICES="]);
         assert_eq!(told(IndexSet::default(), None), ["CUDA_VISIBLE_DEVICES=7", "HIP_VISIBLE_DEVICES=7"]);
+    }
+
+    #[test]
+    fn the_distribution_is_written_as_far_as_its_last_named_level() {
+        let mut asked = Resources::default();
+        assert_eq!(distribution(&asked), None);
+        asked.hardware.core_distribution = Some(crate::CpuDistribution::Block);
+        asked.pack = Some(true);
+        assert_eq!(distribution(&asked).unwrap(), "block:cyclic:block,pack");
+    }
+
+    #[test]
+    fn a_nodes_address_is_the_way_down_to_it() {
+        let address = |switches: &[&str], block: Option<&str>| {
+            let place = NetworkPlace {
+                switches: switches.iter().map(|&name| name.into()).collect(),
+                block: block.map(Into::into),
+            };
+            let mut environment = Environment::default();
+            environment.show_place("n1", &place);
+            ["SLURM_TOPOLOGY_ADDR", "SLURM_TOPOLOGY_ADDR_PATTERN"].map(|name| value(&environment, name).unwrap())
+        };
+        assert_eq!(address(&["top", "s1"], None), ["top.s1.n1", "switch.switch.node"]);
+        assert_eq!(address(&[], Some("b1")), ["b1.n1", "block.node"]);
+        assert_eq!(address(&[], None), ["n1", "node"]);
     }
 
     proptest! {

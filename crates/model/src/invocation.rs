@@ -32,6 +32,7 @@ pub struct Invocation {
     pub programs: Vec<Program>,
     pub mpi: Mpi,
     pub cpu_bind: Option<CpuBind>,
+    pub memory_bind: Option<MemoryBind>,
     /// Absent: each task sees its own GPUs if they were counted by tasks, and otherwise all that the step has on its
     /// node.
     pub gpu_bind: Option<GpuBind>,
@@ -71,9 +72,23 @@ pub struct CpuBind {
     /// For each of a node's tasks in turn, starting again when they run out.
     pub sets: Vec<IndexSet>,
     pub verbose: bool,
+    /// `rank` and `rank_ldom`: the node's tasks get threads or NUMA nodes in order, whatever the distribution.
+    pub by_rank: bool,
     /// For SLURM_CPU_BIND_TYPE and SLURM_CPU_BIND_LIST.
     pub type_word: String,
     pub list: String,
+}
+
+impl CpuBind {
+    /// Whether `--cpu-bind` named a type. If not, `to` is what another of srun's options implies.
+    pub fn is_named(&self) -> bool {
+        !self.type_word.is_empty()
+    }
+
+    /// `--cpu-bind=none`.
+    pub fn is_none(&self) -> bool {
+        self.is_named() && self.to == BindTo::Step
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,6 +107,31 @@ pub enum BindTo {
     ListedNumaNodes,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MemoryBind {
+    pub to: MemoryBindTo,
+    /// NUMA nodes, for each of a node's tasks in turn, starting again when they run out.
+    pub sets: Vec<IndexSet>,
+    /// The first of a task's NUMA nodes is used first, and any other once that is full.
+    pub prefer: bool,
+    pub verbose: bool,
+    /// For SLURM_MEM_BIND_TYPE and SLURM_MEM_BIND_LIST.
+    pub type_word: String,
+    pub list: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MemoryBindTo {
+    /// The kernel chooses.
+    #[default]
+    Anywhere,
+    /// The NUMA nodes of the task's CPUs.
+    Local,
+    /// The node's tasks get NUMA nodes in order.
+    Rank,
+    Listed,
+}
+
 /// With nothing set, every task sees all of the step's GPUs on its node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GpuBind {
@@ -100,8 +140,11 @@ pub struct GpuBind {
     /// Positions among the step's GPUs on the node, for each of its tasks in turn.
     pub sets: Vec<IndexSet>,
     pub verbose: bool,
-    /// No binding was named, so tasks are bound as they would be without the option.
+    /// No count, list or `none` was named, so GPUs that were counted by tasks are still bound to them.
     pub only_verbose: bool,
+    /// A task that has no GPUs of its own sees those nearest to its CPUs.
+    pub closest: bool,
+    pub shards_per_task: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! What users and administrators order the scheduler to change.
 
 use crate::{
-    Dependency, Exit, JobFilter, MarkKind, Megabytes, NodeList, NodeOverrides, Partition, PowerState, Refusal,
-    Reservation, Selector, SignalOrder, Text, Time, TimeLimit,
+    Dependency, Exit, Hardware, JobFilter, MarkKind, Megabytes, NodeList, NodeOverrides, Partition, PowerState,
+    Refusal, Reservation, Selector, SignalOrder, Text, Time, TimeLimit,
 };
 
 /// Something to do to the jobs that a filter selects.
@@ -78,6 +78,8 @@ pub struct JobUpdate {
     /// `EndTime=`, of a running job.
     pub end: Option<Time>,
     pub reservation: Option<String>,
+    /// Only its least counts, what is specialised, its disk and its switches. No disk or no switches lifts that bound.
+    pub hardware: Hardware,
 }
 
 /// An order's failure for one job or selector. The rest of the order still took effect.

@@ -24,6 +24,10 @@ pub enum Error {
     Binding { asked: IndexSet, node: String, available: IndexSet },
     #[error("compute.hardware-root is for dev mode only")]
     MadeUpMachine,
+    #[error("--cpu-bind puts a task in NUMA domain {asked}, but the step's CPUs on {node} are in {available}")]
+    DomainBinding { asked: IndexSet, node: String, available: IndexSet },
+    #[error("--mem-bind puts a task's memory in NUMA domain {asked}, but those of {node} are {available}")]
+    MemoryBinding { asked: IndexSet, node: String, available: IndexSet },
     #[error("cannot serve PMIx: {0}")]
     Pmix(String),
     #[error("{}", strerror(.0))]

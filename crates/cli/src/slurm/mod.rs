@@ -1,6 +1,7 @@
 //! Slurm's commands, one module each, and what only they share.
 
 mod association_ids;
+mod hardware;
 mod hosts;
 mod json;
 mod keywords;

@@ -57,9 +57,9 @@ pub fn licenses(resources: &Resources) -> Option<String> {
     listed(licenses.map(|license| if license.count == 1 { license.name.clone() } else { license.to_string() }))
 }
 
-/// A node's `Gres`: `gpu:a100:2`.
+/// A node's `Gres`: `gpu:a100:2(S:0-1)`.
 pub fn node_gres(view: &NodeView) -> Option<String> {
-    listed(view.node.spec.inventory.gres.iter().map(Gres::to_string))
+    listed(super::hardware::placed_gres(&view.node.spec.inventory))
 }
 
 /// A node's `GresUsed`: `gpu:0`, or for those of a kind `gpu:a100:1(IDX:0)`.

@@ -1,10 +1,13 @@
-//! The values of `--cpu-bind`, `--gpu-bind` and `--mpi`.
+//! The values of `--cpu-bind`, `--mem-bind`, `--gpu-bind` and `--mpi`.
 
 use model::limits::NODE_UNITS;
-use model::{BindTo, CpuBind, GpuBind, IndexSet, Mpi, ParseError};
+use model::{BindTo, CpuBind, GpuBind, IndexSet, MemoryBind, MemoryBindTo, Mpi, ParseError};
 
 /// What `--mpi=list` shows.
 pub const MPI_TYPES: [&str; 3] = ["none", "pmi2", "pmix"];
+
+/// The word of `--gpu-bind` that `--tres-bind=gres/shard:per_task` is passed on as.
+pub const SHARDS_PER_TASK: &str = "shards_per_task";
 
 pub fn mpi(text: &str) -> Result<Mpi, ParseError> {
     match text {
@@ -16,8 +19,12 @@ pub fn mpi(text: &str) -> Result<Mpi, ParseError> {
 }
 
 pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
-    let malformed =
-        || ParseError::malformed(text, "a binding such as cores, none, map_cpu:0,2 or verbose,mask_cpu:0xf");
+    let malformed = || {
+        ParseError::malformed(
+            text,
+            "a binding such as threads, cores, sockets, ldoms, rank, none, map_cpu:0,2 or verbose,mask_cpu:0xf",
+        )
+    };
     let mut bind = CpuBind::default();
     let words = words(text);
     bind.to = BindTo::Threads;
@@ -37,6 +44,7 @@ pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
             _ => return Err(malformed()),
         };
         bind.to = to;
+        bind.by_rank = word.starts_with("rank");
         bind.type_word = if sets.is_some() { format!("{word}:") } else { word };
         bind.sets = sets.unwrap_or_default();
         bind.list = list;
@@ -48,20 +56,54 @@ pub fn cpu_bind(text: &str) -> Result<CpuBind, ParseError> {
     Ok(bind)
 }
 
+pub fn memory_bind(text: &str) -> Result<MemoryBind, ParseError> {
+    let malformed = || {
+        ParseError::malformed(text, "a binding such as local, rank, none, map_mem:0,1 or verbose,prefer,mask_mem:0x3")
+    };
+    let mut bind = MemoryBind::default();
+    for (word, list) in words(text) {
+        let (to, type_word) = match (word.as_str(), list.as_str()) {
+            ("q" | "quiet" | "v" | "verbose", "") => {
+                bind.verbose = word.starts_with('v');
+                continue;
+            }
+            ("p" | "prefer", "") => {
+                bind.prefer = true;
+                continue;
+            }
+            ("sort" | "nosort", "") => continue,
+            ("no" | "none", "") => (MemoryBindTo::Anywhere, "none".into()),
+            ("local", "") => (MemoryBindTo::Local, word),
+            ("rank", "") => (MemoryBindTo::Rank, word),
+            ("map_mem" | "mask_mem", _) => {
+                bind.sets = sets(&word, &list).ok_or_else(malformed)?;
+                (MemoryBindTo::Listed, format!("{word}:"))
+            }
+            _ => return Err(malformed()),
+        };
+        bind.to = to;
+        bind.type_word = type_word;
+        bind.list = list;
+    }
+    Ok(bind)
+}
+
 pub fn gpu_bind(text: &str) -> Result<GpuBind, ParseError> {
-    let malformed = || ParseError::malformed(text, "a binding such as none, per_task:2, single:1 or map_gpu:1,0");
+    let malformed =
+        || ParseError::malformed(text, "a binding such as closest, none, per_task:2, single:1 or map_gpu:1,0");
     let words = words(text);
-    let only_verbose = words.iter().all(|(word, _)| word == "verbose" || word == "closest");
+    let only_verbose = words.iter().all(|(word, _)| ["v", "verbose", "q", "quiet", "closest"].contains(&word.as_str()));
     let mut bind = GpuBind { only_verbose, ..GpuBind::default() };
     for (word, list) in words {
         let count = || list.parse().ok().filter(|&count: &u32| count > 0).ok_or_else(malformed);
         match word.as_str() {
-            "verbose" => bind.verbose = true,
-            // Nodes do not say which CPUs a GPU is near, so `closest` leaves the binding that the counts imply.
-            "none" | "closest" if list.is_empty() => {}
+            "q" | "quiet" | "v" | "verbose" => bind.verbose = word.starts_with('v'),
+            "none" if list.is_empty() => {}
+            "closest" if list.is_empty() => bind.closest = true,
+            SHARDS_PER_TASK => bind.shards_per_task = Some(count()?),
             "per_task" => bind.gpus_per_task = Some(count()?),
             "single" => bind.tasks_per_gpu = Some(count()?),
-            "map_gpu" | "mask_gpu" => bind.sets = sets(&word, &list).ok_or_else(malformed)?,
+            "map_gpu" | "mask_gpu" | "map" | "mask" => bind.sets = sets(&word, &list).ok_or_else(malformed)?,
             _ => return Err(malformed()),
         }
     }
@@ -125,6 +167,8 @@ mod tests {
         assert_eq!((shown(&bind.sets), bind.verbose), (["0-1", "0-1", "2-3", "4-7"].map(String::from).into(), false));
         assert_eq!(shown(&cpu_bind("map_cpu:2,0x10").unwrap().sets), ["2", "16"]);
         assert_eq!(shown(&gpu_bind("verbose,map_gpu:1,0").unwrap().sets), ["1", "0"]);
+        let bind = memory_bind("p,map_mem:1*2,0,v").unwrap();
+        assert_eq!((shown(&bind.sets).concat(), bind.prefer, bind.verbose), ("110".to_owned(), true, true));
     }
 
     #[test]
@@ -139,6 +183,7 @@ mod tests {
             assert!(cpu_bind(text).is_err(), "{text}");
         }
         assert!(gpu_bind("per_task:0").is_err());
+        assert!(["", "near", "mask_mem:0", "local:1"].iter().all(|text| memory_bind(text).is_err()));
     }
 
     proptest! {

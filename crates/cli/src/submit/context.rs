@@ -25,10 +25,8 @@ impl Options {
         }
         if self.front == Front::Sbatch {
             self.invocation.login_environment |= self.export.as_ref().is_some_and(Export::wants_login);
-            match &self.gpu_bind {
-                Some(binding) => environment.set("SLURM_GPU_BIND", binding.clone()),
-                None => submitter::drop_enclosing_gpu_binding(&mut environment),
-            }
+            self.pass_bindings_on(&mut environment);
+            self.invocation.cpu_bind = None;
         }
         if let Some(name) = self.name.clone().filter(|_| self.front == Front::Srun) {
             environment.set("SLURM_JOB_NAME", name);

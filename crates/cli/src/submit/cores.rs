@@ -1,6 +1,6 @@
 //! The options that speak of sockets, cores and threads, and what `--hint` makes of them.
 
-use model::{CpuDistribution, ParseError, Text};
+use model::{BindTo, CpuBind, CpuDistribution, ParseError, Text};
 
 use super::error::SubmitError;
 use super::options::Options;
@@ -97,7 +97,7 @@ impl Options {
     /// from none.
     pub(super) fn follow_hint(&mut self, given: &[Given]) {
         let Some(hint) = given.iter().find(|option| option.long == "hint" && !self.hints.is_empty()) else { return };
-        let names_binding = self.invocation.cpu_bind.as_ref().is_some_and(|bind| !bind.type_word.is_empty());
+        let names_binding = self.invocation.cpu_bind.as_ref().is_some_and(CpuBind::is_named);
         let is_rival =
             |option: &&Given| RIVALS_OF_HINT.contains(&option.long) && (option.long != "cpu-bind" || names_binding);
         if let Some(rival) = given.iter().filter(is_rival).find(|rival| hint.by_variable || !rival.by_variable) {
@@ -107,8 +107,9 @@ impl Options {
             self.hints.clear();
             return;
         }
-        if let Some(bind) = &mut self.invocation.cpu_bind {
-            *bind = model::CpuBind { verbose: bind.verbose, ..model::CpuBind::default() };
+        if let Some(bind) = self.invocation.cpu_bind.as_mut().filter(|_| names_binding) {
+            *bind = CpuBind { verbose: bind.verbose, ..CpuBind::default() };
+            self.cpu_bind = bind.verbose.then(|| "verbose".into());
         }
         let hardware = &mut *self.resources.hardware;
         hardware.sockets_per_node = None;
@@ -120,6 +121,22 @@ impl Options {
                 hardware.cores_per_socket = Some(1);
                 hardware.socket_distribution.get_or_insert(CpuDistribution::Cyclic);
             }
+        }
+    }
+
+    /// The bindings that `step` cannot tell from the request: those of `-B` and `--hint=multithread`.
+    pub(super) fn imply_binding(&mut self) {
+        let hardware = &self.resources.hardware;
+        let to = match (hardware.cores_per_socket, hardware.threads_per_core) {
+            _ if self.hints.last() == Some(&Hint::Multithread) => BindTo::Threads,
+            _ if !self.has_node_info => return,
+            (_, Some(_)) => BindTo::Threads,
+            (Some(_), None) => BindTo::Cores,
+            (None, None) => BindTo::Sockets,
+        };
+        let bind = self.invocation.cpu_bind.get_or_insert_default();
+        if !bind.is_named() {
+            bind.to = to;
         }
     }
 

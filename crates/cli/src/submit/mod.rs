@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod binding;
+mod binding_options;
 pub mod context;
 mod cores;
 mod devices;

@@ -31,8 +31,10 @@ pub struct Options {
     pub export_file: Option<Text>,
     /// Absent for all of them.
     pub propagate: Option<Vec<&'static str>>,
-    /// Kept as it was typed, for the job's steps to find in SLURM_GPU_BIND.
-    pub gpu_bind: Option<Text>,
+    /// Kept as they were typed, for the job's steps to find in SLURM_CPU_BIND and its like.
+    pub cpu_bind: Option<String>,
+    pub memory_bind: Option<String>,
+    pub gpu_bind: Option<String>,
     /// Seconds.
     pub immediate: Option<u32>,
     pub quiet: bool,

@@ -15,6 +15,7 @@ impl Options {
         self.step.no_gres = resources::step_wants_no_gres(&self.resources, self.step.no_gres);
         hostfile::read_variable(&mut self.resources)?;
         self.imply_tasks();
+        self.imply_binding();
         if self.fewest_nodes && self.resources.distribution != Some(Distribution::Arbitrary) {
             self.resources.max_nodes = self.resources.min_nodes;
         }

@@ -5,7 +5,7 @@ use model::GresScope;
 
 use super::options::Options;
 use super::values as v;
-use super::{Front, cores, devices, lists};
+use super::{Front, binding_options as bind, cores, devices, lists};
 use crate::getopt::Takes::{self, Nothing, Optional, Value};
 use crate::getopt::{Opt, Row, Setter};
 use crate::submit::transfer_options as files;
@@ -234,9 +234,13 @@ static TABLE: &[Entry] = &[
     works(SBATCH, &["export-file"], Value("FILE|FD"), "Take the variables from here, each ended by a NUL", set!(export_file = |value| v::text(value))),
     works(SBATCH, &["get-user-env"], Optional("MODE"), "Add the variables of a fresh login", set!(invocation.login_environment)).env(each!("GET_USER_ENV")),
     works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on these soft limits, such as STACK,NOFILE; without it, all but MEMLOCK", lists::propagate),
-    works(ALL, &["gpu-bind"], Value("HOW"), "Which of a step's GPUs each task sees", v::gpu_bind).env(each!("GPU_BIND")),
-    works(SRUN, &["cpu-bind", "cpu_bind"], Value("HOW"), "Bind tasks to CPUs", v::cpu_bind)
-        .srun(&["SLURM_CPU_BIND"]),
+    works(ALL, &["gpu-bind"], Value("HOW"), "Which GPUs each task sees: closest, per_task:N, single:N, map_gpu:, mask_gpu: or none", bind::gpus).env(each!("GPU_BIND")),
+    works(ALL, &["tres-bind"], Value("gres/gpu:HOW"), "The same, for gres/gpu or gres/shard", bind::tres).env(each!("TRES_BIND")),
+    works(SRUN, &["accel-bind"], Value("LETTERS"), "g is --gpu-bind=closest, and v reports the binding", bind::accelerators),
+    works(ALL, &["cpu-bind", "cpu_bind"], Value("HOW"), "Bind each task to threads, cores, sockets, ldoms, map_cpu:, mask_cpu: or none", bind::cpus)
+        .env(each!("CPU_BIND")),
+    works(ALL, &["mem-bind", "mem_bind"], Value("HOW"), "Each task's NUMA domains: local, rank, map_mem:, mask_mem: or none", bind::memory)
+        .env(each!("MEM_BIND")),
     works(SRUN, &["mpi"], Value("TYPE|list"), "How MPI programs find one another", v::mpi).srun(&["SLURM_MPI_TYPE"]),
     works(SRUN, &["multi-prog"], Nothing, "PROGRAM is a file that names each task's program", set!(multi_prog)),
     works(SRUN, &["preserve-env"], Nothing, "Leave SLURM_NNODES and SLURM_NTASKS as they are", set!(invocation.preserve_counts)).short(b'E'),
@@ -269,9 +273,6 @@ static TABLE: &[Entry] = &[
     entry(ALL, Opt::HELP).short(b'h'),
     entry(ALL, Opt::VERSION),
 
-    warns(ALL, &["mem-bind", "mem_bind"], Value("HOW"), "the kernel places memory; use numactl to overrule it").env(each!("MEM_BIND")),
-    warns(SRUN, &["accel-bind"], Value("HOW"), "devices are bound only by --gpu-bind"),
-    warns(ALL, &["tres-bind"], Value("HOW"), "devices are bound only by --gpu-bind").env(each!("TRES_BIND")),
     warns(ALL, &["cpu-freq"], Value("SPEC"), NO_CLOCKS).srun(&["SLURM_CPU_FREQ_REQ"]),
     warns(ALL, &["gpu-freq"], Value("SPEC"), NO_CLOCKS).env(each!("GPU_FREQ")),
     warns(ALL, &["power"], Value("FLAGS"), NO_CLOCKS).env(each!("POWER")),

@@ -300,34 +300,6 @@ pub fn switch_wait(text: &str) -> Result<u32, ParseError> {
     Ok(duration::seconds(text.trim())?.try_into().unwrap_or(u32::MAX))
 }
 
-/// `verbose` alone adds to the binding that there is, which for a step may be its job's.
-pub fn gpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
-    let is_only_verbose = |value: &Text| value.0.eq_ignore_ascii_case(b"verbose");
-    let of_job = || std::env::var_os("SLURM_GPU_BIND").map(Text::from).filter(|_| options.front == Front::Srun);
-    let before = options.gpu_bind.take().or_else(of_job).filter(|before| !before.is_empty());
-    let value = match before {
-        Some(before) if is_only_verbose(value) || (is_only_verbose(&before) && options.has_given("gpu-bind")) => {
-            Text([before.as_bytes(), value.as_bytes()].join(&b','))
-        }
-        _ => value.clone(),
-    };
-    options.invocation.gpu_bind = Some(binding::gpu_bind(utf8(&value)?)?);
-    options.gpu_bind = Some(value);
-    Ok(())
-}
-
-/// `verbose` or `quiet` alone adds to a binding that the same source has named, and such a binding to it.
-pub fn cpu_bind(options: &mut Options, value: &Text) -> Result<(), Error> {
-    let mut bind = binding::cpu_bind(utf8(value)?)?;
-    match options.invocation.cpu_bind.take().filter(|_| options.has_given("cpu-bind")) {
-        Some(before) if bind.type_word.is_empty() => bind = model::CpuBind { verbose: bind.verbose, ..before },
-        Some(before) if before.type_word.is_empty() => bind.verbose |= before.verbose,
-        _ => {}
-    }
-    options.invocation.cpu_bind = Some(bind);
-    Ok(())
-}
-
 pub fn mpi(options: &mut Options, value: &Text) -> Result<(), Error> {
     match utf8(value)? {
         "list" => options.list_mpi = true,

@@ -82,7 +82,7 @@ fn update_prolog_epilog(
         }
         _ => return,
     };
-    progress.set_environment(context, cluster, &node.name, node.gpu_maker);
+    progress.set_environment(context, cluster, &node.name, &node.inventory, node.gpu_maker);
     saved.save(JobKey::of(context), Some(progress));
 }
 

@@ -21,6 +21,7 @@ message!(Invocation {
     programs,
     mpi,
     cpu_bind,
+    memory_bind,
     gpu_bind,
     kill_on_bad_exit,
     wait_seconds,
@@ -32,6 +33,8 @@ message!(Invocation {
 enumeration!(Mpi = schema::Mpi { Pmi2, NoMpi, Pmix });
 message!(Program { ranks, argv });
 enumeration!(BindTo = schema::cpu_bind::To { Step, Threads, Cores, Sockets, NumaNodes, ListedCpus, ListedNumaNodes });
-message!(CpuBind { to, sets, verbose, type_word, list });
-message!(GpuBind { gpus_per_task, tasks_per_gpu, sets, verbose, only_verbose });
+message!(CpuBind { to, sets, verbose, by_rank, type_word, list });
+enumeration!(MemoryBindTo = schema::memory_bind::To { Anywhere, Local, Rank, Listed });
+message!(MemoryBind { to, sets, prefer, verbose, type_word, list });
+message!(GpuBind { gpus_per_task, tasks_per_gpu, sets, verbose, only_verbose, closest, shards_per_task });
 message!(SoftLimit { resource, value });

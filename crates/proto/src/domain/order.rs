@@ -66,7 +66,8 @@ message!(JobUpdate {
     exclusive,
     cpus,
     end,
-    reservation
+    reservation,
+    hardware
 });
 message!(JobRefusal { job, refusal });
 message!(NodeOrder { nodes, mark, resume, reason, overrides, power, delete });

@@ -219,6 +219,9 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
     set_some(&mut resources.reservation, &update.reservation);
     resources.reservation.take_if(|name| name.is_empty());
     set(&mut resources.exclusive, &update.exclusive);
+    if !update.hardware.is_empty() {
+        reshape(&mut resources.hardware, &update.hardware);
+    }
     if let Some(text) = &update.gres {
         let list = gres::list(text).map_err(|error| RefusalKind::InvalidGres.because(error))?;
         resources.gres = list.into_iter().map(|gres| GresRequest { gres, per: GresScope::Node }).collect();
@@ -228,6 +231,23 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
         resources.licenses = gres::list(text).map_err(|error| RefusalKind::InvalidLicense.because(error))?;
     }
     Ok(())
+}
+
+fn reshape(hardware: &mut model::HardwareRequest, update: &model::HardwareRequest) {
+    set_some(&mut hardware.sockets_per_node, &update.sockets_per_node);
+    set_some(&mut hardware.cores_per_socket, &update.cores_per_socket);
+    set_some(&mut hardware.threads_per_core, &update.threads_per_core);
+    if update.specialised_cores.is_some() || update.specialised_threads.is_some() {
+        hardware.specialised_cores = update.specialised_cores;
+        hardware.specialised_threads = update.specialised_threads;
+    }
+    set_some(&mut hardware.disk, &update.disk);
+    hardware.disk.take_if(|size| size.0 == 0);
+    set_some(&mut hardware.switches, &update.switches);
+    set_some(&mut hardware.switch_wait_seconds, &update.switch_wait_seconds);
+    if hardware.switches.take_if(|count| *count == 0).is_some() {
+        hardware.switch_wait_seconds = None;
+    }
 }
 
 fn time_limit(job: &Job, update: &JobUpdate) -> Result<TimeLimit, Refusal> {

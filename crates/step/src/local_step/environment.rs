@@ -2,6 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 
+use model::BindTo;
 use model::environment::Environment;
 use rustix::fs::{Access, access};
 
@@ -13,14 +14,20 @@ use crate::login::Login;
 const COUNTS: [&str; 3] = ["SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS"];
 
 impl LocalStep {
-    /// Warnings are added to `notices`.
-    pub(super) fn environment(&self, cgroup: Option<BorrowedFd<'_>>, notices: &mut Vec<String>) -> Environment {
+    /// `implied` is as in the layout. Warnings are added to `notices`.
+    pub(super) fn environment(
+        &self,
+        implied: Option<BindTo>,
+        cgroup: Option<BorrowedFd<'_>>,
+        notices: &mut Vec<String>,
+    ) -> Environment {
         let mut environment = Environment::from_bytes(&self.launch.payload.environment);
         if self.invocation.login_environment {
             environment.lay_over(self.login_environment(cgroup, notices));
         }
         self.describe_step(&mut environment);
         self.describe_options(&mut environment);
+        self.describe_cpu_binding(implied, &mut environment);
         environment.set(api::SOCKET_VARIABLE, self.launch.gateway_socket.clone());
         environment.set("PWD", self.work_dir());
         job_tmp::provide(self.launch.tmp_folder.as_ref(), &mut environment, notices);
@@ -49,10 +56,12 @@ impl LocalStep {
         environment.enter_job(&self.launch.job, &self.launch.cluster, &self.invocation.user_name);
         if self.is_batch() {
             environment.enter_batch(&self.allocation);
+            environment.show_job_gpus(&self.allocation, &self.launch.inventory);
         } else {
             environment.enter_step(&self.launch.step, self.node_index);
             environment.set("SLURM_UMASK", format!("{:04o}", self.invocation.umask));
         }
+        environment.show_place(&self.launch.node, &self.launch.network);
         for (name, value) in preserved {
             environment.set(name, value);
         }
@@ -63,11 +72,24 @@ impl LocalStep {
         if let Some(append) = invocation.append {
             environment.set("SLURM_OPEN_MODE", if append { "a" } else { "t" });
         }
-        if let Some(bind) = &invocation.cpu_bind {
-            environment.set("SLURM_CPU_BIND_VERBOSE", if bind.verbose { "verbose" } else { "quiet" });
-            environment.set("SLURM_CPU_BIND_TYPE", bind.type_word.as_str());
-            environment.set("SLURM_CPU_BIND_LIST", bind.list.as_str());
+        if let Some(bind) = &invocation.memory_bind {
+            environment.show_memory_binding(bind);
         }
+    }
+
+    fn describe_cpu_binding(&self, implied: Option<BindTo>, environment: &mut Environment) {
+        let given = self.invocation.cpu_bind.as_ref();
+        let (type_word, list) = match (implied, given) {
+            (Some(BindTo::Sockets), _) => ("sockets", ""),
+            (Some(BindTo::Cores), _) => ("cores", ""),
+            (Some(_), _) => ("threads", ""),
+            (None, Some(bind)) => (bind.type_word.as_str(), bind.list.as_str()),
+            (None, None) => return,
+        };
+        let is_verbose = given.is_some_and(|bind| bind.verbose);
+        environment.set("SLURM_CPU_BIND_VERBOSE", if is_verbose { "verbose" } else { "quiet" });
+        environment.set("SLURM_CPU_BIND_TYPE", type_word);
+        environment.set("SLURM_CPU_BIND_LIST", list);
     }
 }
 

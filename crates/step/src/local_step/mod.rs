@@ -1,5 +1,6 @@
 //! The part of a step that runs on this node: its tasks, and the folder, files, variables and limits that they get.
 
+mod bindings;
 mod environment;
 mod limits;
 mod spawn;

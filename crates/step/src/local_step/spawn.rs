@@ -6,12 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use model::environment::{self, Environment};
+use model::environment::{Environment, GpuView};
 use model::{IndexSet, Text};
 use rustix::process::{Pid, Resource, Rlimit};
 
+use super::bindings::Bound;
 use super::{LocalStep, limits};
-use crate::binding;
 use crate::error::{Doing, Error};
 use crate::program::{self, c_string};
 use crate::sys::{self, ExecStatus, Failure};
@@ -22,7 +22,8 @@ pub struct TaskSetup {
     script: Option<PathBuf>,
     limits: Vec<(Resource, Rlimit)>,
     /// By local id.
-    cpus: Vec<Option<Vec<u32>>>,
+    bound: Vec<Bound>,
+    confined_to: Option<IndexSet>,
     cgroup: Option<File>,
     /// Lines for the error output.
     pub notices: Vec<String>,
@@ -57,7 +58,7 @@ impl SpawnedTask {
         match self.status.wait() {
             None => Ok(()),
             Some(Failure::Exec(error)) => Err(program::explain(&self.program, self.shown, error)),
-            Some(Failure::Setup(error)) => Err(error).doing("give a task its CPUs, limits and streams"),
+            Some(Failure::Setup(error)) => Err(error).doing("give a task its CPUs, memory, limits and streams"),
         }
     }
 }
@@ -66,16 +67,18 @@ impl LocalStep {
     pub fn set_up_tasks(&self, script: Option<PathBuf>) -> Result<TaskSetup, Error> {
         let open = |path: &PathBuf| File::open(path).doing(format_args!("open the cgroup {}", path.display()));
         let cgroup = self.paths.cgroup.as_ref().map(open).transpose()?;
-        let cpus = self.bind_cpus()?;
         limits::lift_memory_lock_limit();
+        let layout = self.lay_out()?;
+        let implied = layout.implied;
+        let bound = self.bind(layout)?;
         let mut limits = Vec::new();
         if !self.is_batch() {
             limits.push(limits::lift_descriptor_limit());
         }
         limits.extend(self.invocation.limits.iter().filter_map(limits::capped));
         let mut notices = Vec::new();
-        let environment = self.environment(cgroup.as_ref().map(AsFd::as_fd), &mut notices);
-        Ok(TaskSetup { environment, script, limits, cpus, cgroup, notices })
+        let environment = self.environment(implied, cgroup.as_ref().map(AsFd::as_fd), &mut notices);
+        Ok(TaskSetup { environment, script, limits, bound, confined_to: self.confinement(), cgroup, notices })
     }
 
     pub fn spawn_task(
@@ -86,9 +89,11 @@ impl LocalStep {
     ) -> Result<SpawnedTask, Error> {
         let rank = self.ranks[local];
         let command = self.command(setup, rank)?;
-        let gpus = self.bind_gpus(local);
-        let gpu_maker = self.launch.gpu_maker.as_deref().and_then(|name| name.parse().ok());
-        setup.environment.enter_task(rank, local, &gpus, gpu_maker);
+        let bound = &setup.bound[local];
+        let maker = self.launch.gpu_maker.as_deref().and_then(|name| name.parse().ok());
+        let view =
+            |maker| GpuView { maker, inventory: &self.launch.inventory, confined_to: setup.confined_to.as_ref() };
+        setup.environment.enter_task(rank, local, &bound.binding.gpus, maker.map(view));
         let below = std::mem::replace(&mut setup.environment, connections.mpi_variables);
         setup.environment.lay_over(below);
         let spawned = sys::spawn(&sys::Child {
@@ -100,11 +105,12 @@ impl LocalStep {
             extra: connections.pmi_socket,
             terminal: connections.is_terminal,
             limits: &setup.limits,
-            cpus: setup.cpus[local].as_deref().and_then(binding::cpu_set).as_ref(),
+            cpus: bound.affinity.as_ref(),
+            memory_policy: bound.memory_policy.as_ref(),
             cgroup: setup.cgroup.as_ref().map(AsFd::as_fd),
         });
         let (pid, status) = spawned.doing(format_args!("start task {rank}"))?;
-        self.note_bindings(setup, local, pid, &gpus);
+        setup.notices.extend(self.describe_binding(bound, local, pid));
         Ok(SpawnedTask { pid, status, program: command.program, shown: command.shown })
     }
 
@@ -120,38 +126,10 @@ impl LocalStep {
         Ok(Command { shown: program.as_path().into(), program, argv })
     }
 
-    fn bind_cpus(&self) -> Result<Vec<Option<Vec<u32>>>, Error> {
+    /// The job's GPUs here, if its cgroup keeps it from the node's others.
+    fn confinement(&self) -> Option<IndexSet> {
         let launch = &self.launch;
-        let cpus_per_task = launch.step.spec.resources.cpus_per_task.or(launch.job.spec.resources().cpus_per_task);
-        let bind = self.invocation.cpu_bind.as_ref();
-        binding::cpus(&self.allocation, &launch.host_cpus, bind, self.ranks.len(), cpus_per_task)
-    }
-
-    fn bind_gpus(&self, local: usize) -> IndexSet {
-        let allocated = environment::gpus(&self.allocation);
-        if self.is_batch() {
-            return allocated;
-        }
-        let launch = &self.launch;
-        let implied =
-            binding::implied_gpu_bind(&launch.step.spec.resources, launch.job.spec.resources(), self.ranks.len());
-        let named = self.invocation.gpu_bind.as_ref().filter(|bind| !bind.only_verbose);
-        binding::gpus(named.unwrap_or(&implied), &allocated, local)
-    }
-
-    /// The lines of `--cpu-bind=verbose` and `--gpu-bind=verbose`.
-    fn note_bindings(&self, setup: &mut TaskSetup, local: usize, pid: Pid, gpus: &IndexSet) {
-        let task = || format!("{}, task {:2} {local:2} [{}]", self.launch.node, self.ranks[local], pid.as_raw_pid());
-        if let Some(bind) = self.invocation.cpu_bind.as_ref().filter(|bind| bind.verbose) {
-            setup.notices.push(match &setup.cpus[local] {
-                Some(cpus) if bind.type_word != "none" => {
-                    format!("cpu-bind=MASK - {}: mask {} set", task(), binding::mask(cpus))
-                }
-                _ => format!("cpu-bind=NONE - {}", task()),
-            });
-        }
-        if self.invocation.gpu_bind.as_ref().is_some_and(|bind| bind.verbose) {
-            setup.notices.push(format!("gpu-bind - {}: GPUs {gpus}", task()));
-        }
+        let on_node = launch.job.allocation.on(&launch.node)?;
+        launch.controllers.iter().any(|name| name == "devices").then(|| launch.inventory.gpus_used_by(on_node))
     }
 }

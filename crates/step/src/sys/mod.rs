@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use launch::stream::WindowSize;
-use model::{Signal, Time};
+use model::{IndexSet, Signal, Time};
 use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit};
@@ -76,6 +76,32 @@ pub fn resize(terminal: &OwnedFd, size: WindowSize) {
     unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, &size) };
 }
 
+/// The NUMA nodes that a process takes its memory from.
+pub struct MemoryPolicy {
+    mode: libc::c_int,
+    mask: Vec<libc::c_ulong>,
+}
+
+impl MemoryPolicy {
+    /// With `prefer`, other nodes serve once these are full. None if there are no `nodes`.
+    pub fn new(nodes: &IndexSet, prefer: bool) -> Option<Self> {
+        let bits = libc::c_ulong::BITS;
+        let mut mask = vec![0; (nodes.last()? / bits) as usize + 1];
+        for node in nodes.iter() {
+            mask[(node / bits) as usize] |= 1 << (node % bits);
+        }
+        Some(Self { mode: if prefer { libc::MPOL_PREFERRED } else { libc::MPOL_BIND }, mask })
+    }
+
+    /// For this process, and across `exec`.
+    fn apply(&self) -> io::Result<()> {
+        // The kernel reads one bit fewer than it is told of.
+        let bits = self.mask.len() * libc::c_ulong::BITS as usize + 1;
+        // SAFETY: the call only reads the mask, which outlives it and has as many bits as are read.
+        checked(unsafe { libc::syscall(libc::SYS_set_mempolicy, self.mode, self.mask.as_ptr(), bits) }).map(drop)
+    }
+}
+
 /// A process to be started.
 pub struct Child<'a> {
     pub program: &'a CStr,
@@ -91,6 +117,7 @@ pub struct Child<'a> {
     pub terminal: bool,
     pub limits: &'a [(Resource, Rlimit)],
     pub cpus: Option<&'a CpuSet>,
+    pub memory_policy: Option<&'a MemoryPolicy>,
     pub cgroup: Option<BorrowedFd<'a>>,
 }
 
@@ -107,6 +134,7 @@ impl<'a> Child<'a> {
             terminal: false,
             limits: &[],
             cpus: None,
+            memory_policy: None,
             cgroup: None,
         }
     }
@@ -197,6 +225,9 @@ fn prepare(child: &Child<'_>) -> io::Result<()> {
     }
     if let Some(cpus) = child.cpus {
         rustix::thread::sched_setaffinity(None, cpus)?;
+    }
+    if let Some(policy) = child.memory_policy {
+        policy.apply()?;
     }
     for (resource, limit) in child.limits {
         process::setrlimit(*resource, *limit)?;

@@ -7,7 +7,7 @@ use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Tres, Ui
 use super::{Json, bound, date, minutes, object, optional, unset};
 use crate::names;
 use crate::slurm::tres::{self, TresText};
-use crate::slurm::{partitions, reservations};
+use crate::slurm::{hardware, partitions, reservations};
 
 pub fn node(view: &NodeView, cluster: &str) -> Json {
     let node = &view.node;
@@ -40,13 +40,17 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "cores" => spec.inventory.cores_per_socket,
         "threads" => spec.inventory.threads_per_core,
         "cpus" => spec.inventory.cpus,
-        "effective_cpus" => spec.inventory.cpus,
+        "effective_cpus" => spec.inventory.effective_cpus(),
         "alloc_cpus" => view.allocated_cpus,
-        "alloc_idle_cpus" => spec.inventory.cpus.saturating_sub(view.allocated_cpus),
+        "alloc_idle_cpus" => spec.inventory.effective_cpus().saturating_sub(view.allocated_cpus),
         "cpu_load" => view.load.map_or(0, |load| load.hundredths),
         "real_memory" => spec.inventory.memory.0,
         "alloc_memory" => view.allocated_memory.0,
         "free_mem" => optional(view.load.map(|load| load.free_memory.0)),
+        "specialized_cores" => hardware::specialised_cores(&spec.inventory),
+        "specialized_cpus" => spec.inventory.system_cpus.to_string(),
+        "specialized_memory" => spec.inventory.system_memory.0,
+        "temporary_disk" => spec.inventory.disk.0,
         "gres" => Json::text(tres::node_gres(view)),
         "gres_used" => Json::text(tres::node_gres_used(view)),
         "tres" => Tres::configured([&view.node.spec.inventory]).by_kind(),
@@ -58,8 +62,7 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "tres_weighted" => view.allocated_cpus,
         // Slurm always writes the rest. No node here can have a value for them.
         "burstbuffer_network_address" => "", "gres_drained" => "N/A", "instance_id" => "", "mcs_label" => "",
-        "owner" => "", "cpu_binding" => 0, "temporary_disk" => 0,
-        "specialized_cores" => 0, "specialized_cpus" => "", "specialized_memory" => 0,
+        "owner" => "", "cpu_binding" => 0,
         "next_state_after_reboot" => Json::list(["INVALID"]), "resume_after" => date(None),
         "external_sensors" => object! {}, "power" => object! {},
         "energy" => object! {

@@ -98,9 +98,10 @@ fn command(options: &Options, job: &JobContext, cluster: &str, argv: &[Text]) ->
         std::env::var_os("SHELL").filter(named).or_else(listed).filter(named).unwrap_or_else(|| "/bin/sh".into())
     };
     let mut environment: Environment = std::env::vars_os().collect();
+    options.pass_bindings_on(&mut environment);
     environment.enter_job(job, cluster, &names::user(job.uid).into());
-    if let Some(binding) = &options.gpu_bind {
-        environment.set("SLURM_GPU_BIND", binding.clone());
+    if let Some(bind) = &options.invocation.memory_bind {
+        environment.show_memory_binding(bind);
     }
     let mut command = std::process::Command::new(argv.first().map_or_else(shell, |program| program.as_os_str().into()));
     if options.chdir.is_some() {

@@ -50,8 +50,10 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
     let tres = tres.chain(gres.iter().map(|name| format!("gres/{name}")));
     let everywhere = |controller: &str| specs.clone().all(|spec| spec.controllers.iter().any(|has| has == controller));
     let either = |controller, with: &str, without: &str| if everywhere(controller) { with } else { without }.to_owned();
-    let memory: BTreeSet<u64> =
-        specs.clone().map(|spec| spec.inventory.memory.0 / u64::from(spec.inventory.cpus.max(1))).collect();
+    let memory: BTreeSet<u64> = specs
+        .clone()
+        .map(|spec| spec.inventory.effective_memory().0 / u64::from(spec.inventory.effective_cpus().max(1)))
+        .collect();
     let mut settings = vec![
         (
             "AccountingStorageEnforce",
@@ -60,6 +62,7 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
         ("AccountingStorageTRES", listed(tres.collect())),
         ("AccountingStorageType", "accounting_storage/slurmdbd".into()),
         ("AccountingStoreFlags", "job_comment".into()),
+        ("AllowSpecResourcesUsage", "No".into()),
         ("BOOT_TIME", times::show(cluster.controller_started)),
         ("ClusterName", policy.cluster.clone()),
         ("DependencyParameters", or_null(policy.kill_on_invalid_dependency.then_some("kill_invalid_depend"))),
@@ -87,7 +90,9 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
         ("SchedulerParameters", format!("max_script_size={}", limits::SCRIPT_BYTES)),
         ("SchedulerType", "sched/backfill".into()),
         ("SelectType", "select/cons_tres".into()),
-        ("SelectTypeParameters", "CR_CPU_MEMORY".into()),
+        ("SelectTypeParameters", "CR_CORE_MEMORY".into()),
+        ("TaskPlugin", either("cpuset", "task/affinity,task/cgroup", "task/affinity")),
+        ("TopologyPlugin", topology_plugin(nodes).into()),
         ("SlurmctldHost[0]", cluster.controller_host.clone()),
         ("SlurmdTimeout", format!("{} sec", policy.node_timeout_seconds)),
         ("SLURM_VERSION", crate::command::VERSION.split(' ').nth(1).unwrap_or_default().into()),
@@ -98,6 +103,17 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
         settings.push(("DefMemPerCPU", per_cpu.to_string()));
     }
     settings
+}
+
+fn topology_plugin(nodes: &[NodeView]) -> &'static str {
+    let places = || nodes.iter().map(|view| &view.node.spec.network);
+    if places().any(|place| place.block.is_some()) {
+        "topology/block"
+    } else if places().any(|place| !place.switches.is_empty()) {
+        "topology/tree"
+    } else {
+        "topology/none"
+    }
 }
 
 fn every_qos(client: &mut Client) -> Result<Vec<Qos>, Error> {

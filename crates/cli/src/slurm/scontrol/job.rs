@@ -3,12 +3,13 @@
 use api::{JobQuery, JobView, QueuedJob};
 use model::grammar::duration::padded;
 use model::grammar::hostlist::compress;
-use model::{GresScope, JobFilter, JobIdentity, JobKind, NodeAllocation, Selector, Text, Time};
+use model::{GresBinding, GresScope, JobFilter, JobIdentity, JobKind, NodeAllocation, Selector, Text, Time};
 
 use super::error::Complaint;
 use super::record::{Record, date, or_null, or_null_if_empty, row};
 use super::session::Session;
 use crate::getopt::utf8;
+use crate::slurm::hardware::or_any;
 use crate::slurm::json::{self, Dump};
 use crate::slurm::tres::{self, TresText};
 use crate::{Error, names, times};
@@ -130,16 +131,22 @@ fn placement(record: &mut Record, queued: &QueuedJob) {
     row!(record, "NodeList" => compress(nodes));
     record.also("SchedNodeList", Some(compress(&queued.status.expected_nodes)).filter(|nodes| !nodes.is_empty()));
     record.maybe("BatchHost", job.nodes().next());
+    let hardware = &resources.hardware;
     let nodes = match (&job.run, resources.max_nodes) {
         (None, Some(most)) => format!("{}-{most}", queued.status.nodes),
         _ => queued.status.nodes.to_string(),
     };
     row!(record,
         "NumNodes" => nodes, "NumCPUs" => queued.status.cpus, "NumTasks" => queued.task_count(),
-        "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), "ReqB:S:C:T" => "0:0:*:*");
+        "CPUs/Task" => resources.cpus_per_task.unwrap_or(1), 
+        "ReqB:S:C:T" => format!("0:0:{}:{}", or_any(hardware.cores_per_socket), or_any(hardware.threads_per_core)));
     row!(record, "TRES" => queued.tres().by_kind());
+    let tasks = [or_any(hardware.tasks_per_socket), or_any(hardware.tasks_per_core)].join(":");
     row!(record,
-        "Socks/Node" => "*", "NtasksPerN:B:S:C" => format!("{}:0:*:*", resources.tasks_per_node.unwrap_or_default()), "CoreSpec" => "*");
+        "Socks/Node" => or_any(hardware.sockets_per_node),
+        "NtasksPerN:B:S:C" => format!("{}:0:{tasks}", resources.tasks_per_node.unwrap_or_default()));
+    record.also("CoreSpec", hardware.specialised_threads.is_none().then(|| or_any(hardware.specialised_cores)));
+    record.also("ThreadSpec", hardware.specialised_threads);
 }
 
 /// The CPUs and devices on each node. Neighbours that have the same share a line.
@@ -171,7 +178,7 @@ fn request(record: &mut Record, queued: &QueuedJob) {
     row!(record, "MinCPUsNode" => api::resources::min_cpus(resources));
     record.also("MinMemoryCPU", per_cpu);
     record.also("MinMemoryNode", per_node);
-    record.also("MinTmpDiskNode", Some(0));
+    record.also("MinTmpDiskNode", Some(resources.hardware.disk.unwrap_or_default()));
     row!(record, "Features" => or_null(resources.constraint.as_ref()), "DelayBoot" => "00:00:00");
     record.maybe("Reservation", resources.reservation.as_ref());
     row!(record,
@@ -194,7 +201,20 @@ fn files(record: &mut Record, job: &JobView) {
 fn extras(record: &mut Record, job: &JobView) {
     let spec = &job.spec;
     let resources = &job.spec.resources;
+    let hardware = &resources.hardware;
+    let wait = padded(hardware.switch_wait_seconds.unwrap_or_default().into());
+    record.maybe("Switches", hardware.switches.map(|count| format!("{count}@{wait}")));
+    record.maybe("SegmentSize", hardware.segment);
     row!(record, "Power" => "");
+    record.maybe(
+        "GresEnforceBind",
+        match hardware.gres_binding {
+            GresBinding::Preferred => None,
+            GresBinding::Enforced => Some("Yes"),
+            GresBinding::Disabled => Some("No"),
+        },
+    );
+    record.maybe("GresOneTaskPerSharing", hardware.one_task_per_gpu.then_some("Yes"));
     // The stray letters are Slurm's.
     record.maybe("KillOInInvalidDependent", spec.kill_on_invalid_dependency.then_some("Yes"));
     record.maybe("CpusPerTres", tres::cpus_per_gpu(resources));

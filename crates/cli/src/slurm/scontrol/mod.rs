@@ -14,6 +14,7 @@ mod script;
 mod session;
 mod show;
 mod step;
+mod topology;
 mod update;
 mod update_job;
 mod update_node;

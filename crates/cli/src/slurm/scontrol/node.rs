@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use api::nodes::{State, address};
 use model::grammar::hostlist;
-use model::{NodeView, Text, Time, Tres, Uid};
+use model::{Inventory, NodeSpec, NodeView, Text, Time, Tres, Uid};
 
 use super::record::{Record, date, or_null, row};
 use super::session::Session;
 use crate::getopt::utf8;
 use crate::node_state::{self, StateText};
-use crate::slurm::json;
 use crate::slurm::tres::{self, TresText};
+use crate::slurm::{hardware, json};
 use crate::{Error, names, times};
 
 pub fn show(session: &mut Session, list: &[Text]) -> Result<(), Error> {
@@ -58,7 +58,9 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     row!(record, "NodeName" => node.name, "Arch" => spec.architecture, "CoresPerSocket" => spec.inventory.cores_per_socket);
     let load = view.load.map_or_else(|| "N/A".into(), |load| node_state::load_average(load.hundredths.into()));
     let free = view.load.map_or_else(|| "N/A".into(), |load| load.free_memory.0.to_string());
-    row!(record, "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.inventory.cpus, "CPUTot" => spec.inventory.cpus, "CPULoad" => load);
+    row!(record,
+        "CPUAlloc" => view.allocated_cpus, "CPUEfctv" => spec.inventory.effective_cpus(), "CPUTot" => spec.inventory.cpus,
+        "CPULoad" => load);
     row!(record, "AvailableFeatures" => features);
     row!(record, "ActiveFeatures" => features);
     row!(record, "Gres" => or_null(tres::node_gres(view)));
@@ -71,9 +73,10 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     row!(record,
         "RealMemory" => spec.inventory.memory.0, "AllocMem" => view.allocated_memory.0, "FreeMem" => free,
         "Sockets" => spec.inventory.sockets, "Boards" => 1);
+    kept_for_the_system(&mut record, &spec.inventory);
     row!(record,
-        "State" => State::of(view).complete(), "ThreadsPerCore" => spec.inventory.threads_per_core, "TmpDisk" => 0,
-        "Weight" => node.weight(), "Owner" => "N/A", "MCS_label" => "N/A");
+        "State" => State::of(view).complete(), "ThreadsPerCore" => spec.inventory.threads_per_core,
+        "TmpDisk" => spec.inventory.disk.0, "Weight" => node.weight(), "Owner" => "N/A", "MCS_label" => "N/A");
     record.maybe("Partitions", Some(view.partitions.join(",")).filter(|names| !names.is_empty()));
     row!(record, "BootTime" => date(Some(spec.booted)), "SlurmdStartTime" => date(Some(spec.daemon_started)));
     row!(record, "LastBusyTime" => date(Some(node.last_busy)));
@@ -84,6 +87,8 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     row!(record, "ExtSensorsJoules" => "n/s", "ExtSensorsWatts" => 0, "ExtSensorsTemp" => "n/s");
     row!(record, "Cgroups" => or_null(Some(spec.controllers.join(","))));
     row!(record, "IdleSeconds" => idle_seconds(view, now));
+    record.maybe("GresEnforced", hardware::gpu_enforcement(spec));
+    layout(&mut record, spec, details);
     record.maybe("ReservationName", view.reservation.as_ref());
     let attributes = node.probes.attributes.iter().map(|found| format!("{}={}", found.name, found.value));
     record.maybe("Attributes", Some(attributes.collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty()));
@@ -101,6 +106,34 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     record
 }
 
+fn kept_for_the_system(record: &mut Record, inventory: &Inventory) {
+    let keeps_cores = !inventory.system_cpus.is_empty();
+    record.maybe("CoreSpecCount", keeps_cores.then(|| hardware::specialised_cores(inventory)));
+    record.also("CPUSpecList", keeps_cores.then_some(&inventory.system_cpus));
+    record.also("MemSpecLimit", Some(inventory.system_memory.0).filter(|megabytes| *megabytes > 0));
+}
+
+/// Where the node is in the network, and where its CPUs and devices are in it.
+fn layout(record: &mut Record, spec: &NodeSpec, details: bool) {
+    let known = |text: String| Some(text).filter(|text| !text.is_empty());
+    let inventory = &spec.inventory;
+    let domains = Vec::from_iter(inventory.domains().iter().map(ToString::to_string));
+    record.maybe("NumaDomains", (domains.len() > 1).then_some(domains.len()));
+    record.also("NumaCPUs", (domains.len() > 1).then(|| domains.join(";")));
+    record.maybe("Switches", known(spec.network.switches.join(".")));
+    record.also("Block", spec.network.block.as_ref());
+    for device in inventory.devices.iter().filter(|_| details) {
+        row!(record, "Device" => format!("{}{}", device.name, device.index));
+        record.also("Memory", Some(device.memory).filter(|memory| memory.0 > 0));
+        record.also("UUID", known(device.uuid.clone()));
+        record.also("Cores", known(hardware::cores_beside(device, inventory).to_string()));
+        record.also("Links", known(Vec::from_iter(device.links.iter().map(u32::to_string)).join(",")));
+        record.also("Files", known(device.files.join(",")));
+        // Last, as it has blanks.
+        record.also("Model", known(device.model.clone()));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use model::Mark;
@@ -114,6 +147,40 @@ mod tests {
         assert_eq!(idle_seconds(&view, Time(9000)), 7);
         view.allocated_cpus = 1;
         assert_eq!(idle_seconds(&view, Time(9000)), 0);
+    }
+
+    #[test]
+    fn a_node_shows_what_it_keeps_for_the_system_and_in_detail_its_devices() {
+        let mut view = NodeView::default();
+        let gpu = model::Device {
+            name: "gpu".into(),
+            model: "NVIDIA H100".into(),
+            memory: model::Megabytes(81_920),
+            uuid: "GPU-a".into(),
+            cpus: model::IndexSet::counted(8, 8),
+            links: vec![0, 18],
+            ..model::Device::default()
+        };
+        view.node.spec.inventory = Inventory {
+            cpus: 16,
+            sockets: 2,
+            cores_per_socket: 4,
+            threads_per_core: 2,
+            system_cpus: model::IndexSet::counted(14, 2),
+            system_memory: model::Megabytes(500),
+            devices: vec![gpu],
+            ..Inventory::default()
+        };
+        let text = record(&view, Time(0), true).text(false);
+        for expected in [
+            " CPUEfctv=14 CPUTot=16 ",
+            "\n   CoreSpecCount=1 CPUSpecList=14-15 MemSpecLimit=500\n",
+            "\n   NumaDomains=2 NumaCPUs=0-7;8-15\n",
+            "\n   Device=gpu0 Memory=80G UUID=GPU-a Cores=4-7 Links=0,18 Model=NVIDIA H100\n",
+        ] {
+            assert!(text.contains(expected), "{expected} in {text}");
+        }
+        assert!(!record(&view, Time(0), false).text(false).contains("Device="));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use model::{License, Text};
 use super::error::{Complaint, ScontrolError};
 use super::record::{Record, row};
 use super::session::Session;
-use super::{Action, config, job, node, partition, reservation, step};
+use super::{Action, config, job, node, partition, reservation, step, topology};
 use crate::Error;
 use crate::getopt::utf8;
 use crate::slurm::keywords::{self, Keyword};
@@ -25,6 +25,7 @@ pub const ENTITIES: &[Entity] = &[
     Entity::new("configuration", 1, config::show).taking(0, 1, "[KEY]", "Settings, under Slurm's names"),
     Entity::new("licenses", 1, licenses).taking(0, 1, "[NAME]", "Licenses, and how many are in use"),
     Entity::new("reservations", 1, reservation::show).taking(0, 1, "[NAME]", "Reservations"),
+    Entity::new("topology", 1, topology::show).taking(0, 1, "[NAME]", "Switches and blocks; with a name, that one or those of that node"),
     Entity::new("hostnames", 5, host_names).taking(0, 1, "[LIST]", "A host list, or the job's, line by line"),
     Entity::new("hostlist", 5, |s, list| host_list(s, list, false))
         .taking(1, 1, "NAMES", "Names folded into a host list; a path or - reads them"),
@@ -34,7 +35,7 @@ pub const ENTITIES: &[Entity] = &[
 
 #[rustfmt::skip]
 pub const REFUSED: &[&str] = &[
-    "aliases", "assoc_mgr", "bbstat", "burstbuffer", "daemons", "dwstat", "federation", "frontend", "slurmd", "topology",
+    "aliases", "assoc_mgr", "bbstat", "burstbuffer", "daemons", "dwstat", "federation", "frontend", "slurmd",
 ];
 
 const IN_JSON: [&str; 5] = ["jobs", "nodes", "partitions", "reservations", "licenses"];

@@ -23,6 +23,7 @@ pub const KEYS: &[Key] = &[
     Key::key("AdminComment", 3, "An administrator's remark", |u, v| set(&mut u.admin_comment, v.clone())),
     Key::key("ArrayTaskThrottle", 3, "How many tasks may run at once; 0 is any", |u, v| set(&mut u.throttle, number(v)?)),
     Key::key("Comment", 3, "The owner's remark", |u, v| set(&mut u.comment, v.clone())),
+    Key::key("CoreSpec", 4, "As --core-spec", |u, v| set(&mut u.hardware.specialised_cores, number(v)?)),
     Key::key("CPUsPerTask", 4, "As --cpus-per-task", |u, v| set(&mut u.cpus_per_task, count(v)?)),
     Key::key("Deadline", 3, "As --deadline", |u, v| set(&mut u.deadline, date(v)?)),
     Key::key("Dependency", 3, "As --dependency; nothing lifts it", |u, v| set(&mut u.dependency, words_of(v)?.parse()?)),
@@ -38,6 +39,7 @@ pub const KEYS: &[Key] = &[
     Key::key("MinCPUsNode", 4, "As --mincpus", |u, v| set(&mut u.min_cpus_per_node, count(v)?)),
     Key::key("MinMemoryCPU", 10, "As --mem-per-cpu", |u, v| set(&mut u.memory_per_cpu, utf8(v)?.parse()?)),
     Key::key("MinMemoryNode", 10, "As --mem", |u, v| set(&mut u.memory_per_node, utf8(v)?.parse()?)),
+    Key::key("MinTmpDiskNode", 5, "As --tmp; 0 lifts it", |u, v| set(&mut u.hardware.disk, utf8(v)?.parse()?)),
     Key::key("Name", 2, "The same as JobName", name),
     Key::key("Nice", 2, "As --nice; 100 if it has no value", nice),
     Key::key("NumCPUs", 4, "As many tasks as make up this many CPUs", |u, v| set(&mut u.cpus, range(v)?.0)),
@@ -47,9 +49,12 @@ pub const KEYS: &[Key] = &[
     Key::key("Partition", 2, "As --partition", |u, v| set(&mut u.partitions, utf8(v)?.into())),
     Key::key("Priority", 3, "A place in the queue; 0 holds the job", |u, v| set(&mut u.priority, number(v)?)),
     Key::key("QOS", 1, "As --qos", |u, v| set(&mut u.qos, words_of(v)?.into())),
+    Key::key("ReqCores", 4, "As --cores-per-socket", |u, v| set(&mut u.hardware.cores_per_socket, count(v)?)),
     Key::key("ReqNodeList", 8, "As --nodelist", |u, v| set(&mut u.required_nodes, nodes(v)?)),
     Key::key("ReqNodes", 8, "The same as NumNodes", node_count),
     Key::key("ReqProcs", 4, "The same as NumTasks", |u, v| set(&mut u.tasks, count(v)?)),
+    Key::key("ReqSockets", 4, "As --sockets-per-node", |u, v| set(&mut u.hardware.sockets_per_node, count(v)?)),
+    Key::key("ReqThreads", 4, "As --threads-per-core", |u, v| set(&mut u.hardware.threads_per_core, count(v)?)),
     Key::key("Requeue", 4, "1 or 0: whether it may be requeued", |u, v| set(&mut u.requeue, yes(v)?)),
     Key::key("ReservationName", 3, "As --reservation; nothing lifts it", |u, v| set(&mut u.reservation, words_of(v)?.into())),
     Key::key("Shared", 2, "The same as OverSubscribe", |u, v| set(&mut u.exclusive, !yes(v)?)),
@@ -57,18 +62,21 @@ pub const KEYS: &[Key] = &[
     Key::key("StdErr", 4, "As --error", |u, v| set(&mut u.stderr, v.clone())),
     Key::key("StdIn", 4, "As --input", |u, v| set(&mut u.stdin, v.clone())),
     Key::key("StdOut", 4, "As --output", |u, v| set(&mut u.stdout, v.clone())),
+    Key::key("Switches", 2, "As --switches; 0 lifts it", switches),
     Key::key("TasksPerNode", 2, "As --ntasks-per-node", |u, v| set(&mut u.tasks_per_node, count(v)?)),
+    Key::key("ThreadSpec", 4, "As --thread-spec", |u, v| set(&mut u.hardware.specialised_threads, number(v)?)),
+    Key::key("ThreadsPerCore", 10, "The same as ReqThreads", |u, v| set(&mut u.hardware.threads_per_core, count(v)?)),
     Key::key("TimeLimit", 5, "As --time; +TIME and -TIME change it by that much", time_limit),
     Key::key("TresPerNode", 8, "The same as Gres", gres),
+    Key::key("Wait-for-switch", 5, "The seconds that it waits for its switches", |u, v| set(&mut u.hardware.switch_wait_seconds, number(v)?)),
     Key::key("WCKey", 2, "As --wckey", |u, v| set(&mut u.wckey, v.clone())),
     Key::key("WorkDir", 2, "As --chdir", work_dir),
 ];
 
 #[rustfmt::skip]
 pub const REFUSED: &[&str] = &[
-    "BurstBuffer", "ClusterFeatures", "Clusters", "Contiguous", "CoreSpec", "DelayBoot", "MinTmpDiskNode", "NodeList",
-    "Prefer", "Reboot", "ReqCores", "ReqSockets", "ReqThreads", "ResetAccrueTime", "SiteFactor",
-    "Switches", "ThreadSpec", "TimeMin",
+    "BurstBuffer", "ClusterFeatures", "Clusters", "Contiguous", "DelayBoot", "NodeList", "Prefer", "Reboot",
+    "ResetAccrueTime", "SiteFactor", "TimeMin",
 ];
 
 pub fn by_id(session: &mut Session, ids: &Text, pairs: Vec<Pair>) -> Result<(), Error> {
@@ -176,6 +184,12 @@ fn time_limit(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
     let seconds = change.parse::<TimeLimit>()?.seconds().unwrap_or(0).cast_signed();
     update.time_limit = None;
     set(&mut update.time_limit_change_seconds, if text.starts_with('-') { -seconds } else { seconds })
+}
+
+fn switches(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {
+    let (count, wait) = crate::submit::values::switch_request(utf8(value)?)?;
+    update.hardware.switch_wait_seconds = wait.or(update.hardware.switch_wait_seconds);
+    set(&mut update.hardware.switches, count.unwrap_or(0))
 }
 
 fn work_dir(update: &mut JobUpdate, value: &Text) -> Result<(), Error> {

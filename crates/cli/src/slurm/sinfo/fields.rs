@@ -131,6 +131,7 @@ macro_rules! ranged {
 pub const RANGED: &[F] = &[
     ranged!("CPUs", "CPUS", "The CPUs of each node", |node| node.spec.inventory.cpus.into()).letter(b'c'),
     ranged!("Memory", "MEMORY", "The megabytes of each node", |node| node.spec.inventory.memory.0).letter(b'm'),
+    ranged!("Disk", "TMP_DISK", "The megabytes of each node's local disk", |node| node.spec.inventory.disk.0).letter(b'd'),
     ranged!("Sockets", "SOCKETS", "The sockets of each node", sockets).letter(b'X'),
     ranged!("Cores", "CORES", "The cores of each socket", cores).letter(b'Y'),
     ranged!("Threads", "THREADS", "The threads of each core", threads).letter(b'Z'),
@@ -164,7 +165,6 @@ const SUMMED: &[F] = &[
 const UNUSED: &[F] = &[
     F::unused(&["AllocNodes"], "ALLOCNODES", "all").letter(b'S'),
     F::unused(&["Cluster"], "CLUSTER", "N/A").letter(b'V'),
-    F::unused(&["Disk"], "TMP_DISK", "0").letter(b'd'),
     F::unused(&["MaxCPUsPerNode"], "MAX_CPUS_PER_NODE", "UNLIMITED").letter(b'B'),
 ];
 
@@ -249,7 +249,7 @@ impl Line {
     }
 
     pub fn cpu_counts(&self) -> [u64; 4] {
-        self.counts(|view| (view.allocated_cpus, view.node.spec.inventory.cpus))
+        self.counts(|view| (view.allocated_cpus, view.node.spec.inventory.effective_cpus()))
     }
 
     /// Allocated, idle, other and in all, given how many of how many are allocated on each node.

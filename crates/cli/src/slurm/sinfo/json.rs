@@ -45,6 +45,7 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
         "sockets" => range(|node| node.spec.inventory.sockets.into()),
         "cores" => range(|node| node.spec.inventory.cores_per_socket.into()),
         "threads" => range(|node| node.spec.inventory.threads_per_core.into()),
+        "disk" => range(|node| node.spec.inventory.disk.0),
         "memory" => object! {
             "minimum" => memory.0, "maximum" => memory.1,
             "free" => object! { "minimum" => optional(free.0), "maximum" => optional(free.1) },

@@ -3,11 +3,13 @@
 use api::JobSpecView;
 use model::grammar::hostlist;
 use model::{
-    Exit, GresScope, Hold, JobIdentity, JobKind, JobState, Megabytes, NodeAllocation, Resources, Text, Time, Uid,
+    Exit, GresScope, HardwareRequest, Hold, JobIdentity, JobKind, JobState, Megabytes, NodeAllocation, Resources, Text,
+    Time, Uid,
 };
 
 use super::rows::JobRow;
 use crate::names;
+use crate::slurm::hardware;
 use crate::slurm::tres::{self, TresText};
 use crate::table::{Field, Fields, Value};
 
@@ -29,7 +31,7 @@ pub const BRIEF: [&str; 20] = [
 
 pub const JOBS: Fields<JobRow> = Fields {
     noun: "job",
-    sections: &[IDENTITY, PROGRESS, TIMES, REQUEST, UNUSED],
+    sections: &[IDENTITY, PROGRESS, TIMES, REQUEST, HARDWARE, UNUSED],
     all: "%a|%b|%c|%d|%e|%f|%g|%h|%i|%j|%k|%l|%m|%n|%o|%p|%q|%r|%s|%t|%u|%v|%w|%x|%y|%z|\
           %A|%B|%C|%D|%E|%F|%G|%H|%I|%J|%K|%L|%M|%N|%O|%P|%Q|%R|%S|%T|%U|%V|%W|%X|%Y|%Z",
 };
@@ -180,6 +182,31 @@ const REQUEST: &[F] = &[
     F::new(&["mem-per-tres"], "MEM_PER_TRES", "--mem-per-gpu", |r| Value::or(tres::memory_per_gpu(r.asked()), NA)),
 ];
 
+#[rustfmt::skip]
+const HARDWARE: &[F] = &[
+    F::new(&["Sockets"], "SOCKETS_PER_NODE", "--sockets-per-node", |r| Value::or(r.hardware().sockets_per_node, "*"))
+        .letter(b'H'),
+    F::new(&["Cores"], "CORES_PER_SOCKET", "--cores-per-socket", |r| Value::or(r.hardware().cores_per_socket, "*"))
+        .letter(b'I'),
+    F::new(&["Threads"], "THREADS_PER_CORE", "--threads-per-core", |r| Value::or(r.hardware().threads_per_core, "*"))
+        .letter(b'J'),
+    F::new(&["SCT"], "S:C:T", "Those three", |r| hardware::sockets_cores_threads(r.hardware()).into()).letter(b'z'),
+    F::new(&["NTPerCore"], "NTASKS_PER_CORE", "--ntasks-per-core", |r| Value::or(r.hardware().tasks_per_core, NA)),
+    F::new(&["NTPerSocket"], "NTASKS_PER_SOCKET", "--ntasks-per-socket", |r| Value::or(r.hardware().tasks_per_socket, NA)),
+    F::new(&["CoreSpec"], "CORE_SPEC", "--core-spec or --thread-spec", |r| match r.hardware().specialised_threads {
+        Some(threads) => format!("{threads} Threads").into(),
+        None => Value::or(r.hardware().specialised_cores, NA),
+    }).letter(b'X'),
+    F::new(&["MinTmpDisk"], "MIN_TMP_DISK", "--tmp", |r| match r.hardware().disk.unwrap_or_default() {
+        disk if r.listing.no_convert && disk.0 > 0 => format!("{}M", disk.0).into(),
+        disk => Value::Size(disk),
+    }).letter(b'd'),
+    F::new(&["ReqSwitch"], "REQ_SWITCH", "The count of --switches", |r| r.hardware().switches.unwrap_or(0).into()),
+    F::new(&["Wait4Switch"], "WAIT4SWITCH", "The time of --switches", |r| {
+        Value::Seconds(r.hardware().switch_wait_seconds.unwrap_or(0).into())
+    }),
+];
+
 const UNUSED: &[F] = &[
     F::unused(&["AssocID"], "ASSOC_ID", "0"),
     F::unused(&["BoardsPerNode"], "BOARDS_PER_NODE", "0"),
@@ -188,8 +215,6 @@ const UNUSED: &[F] = &[
     F::unused(&["ClusterFeature"], "CLUSTER_FEATURES", NULL),
     F::unused(&["Container"], "CONTAINER", NULL),
     F::unused(&["Contiguous"], "CONTIGUOUS", "0").letter(b'O'),
-    F::unused(&["Cores"], "CORES_PER_SOCKET", "*").letter(b'I'),
-    F::unused(&["CoreSpec"], "CORE_SPEC", NA).letter(b'X'),
     F::unused(&["DelayBoot"], "DELAY_BOOT", "0:00"),
     F::unused(&["HetJobID"], "HET_JOB_ID", NA),
     F::unused(&["HetJobIDSet"], "HET_JOB_ID_SET", NA),
@@ -197,31 +222,23 @@ const UNUSED: &[F] = &[
     F::unused(&["LastSchedEval"], "LAST_SCHED_EVAL", NA),
     F::unused(&["MCSLabel"], "MCSLABEL", NULL),
     F::unused(&["MinTime"], "TIME_MIN", "0:00"),
-    F::unused(&["MinTmpDisk"], "MIN_TMP_DISK", "0").letter(b'd'),
     F::unused(&["Network"], "NETWORK", NULL),
     F::unused(&["NTPerBoard"], "NTASKS_PER_BOARD", "0"),
-    F::unused(&["NTPerCore"], "NTASKS_PER_CORE", NA),
-    F::unused(&["NTPerSocket"], "NTASKS_PER_SOCKET", NA),
     F::unused(&["Origin"], "ORIGIN", "NA"),
     F::unused(&["OriginRaw"], "ORIGIN_RAW", "NA"),
     F::unused(&["Prefer"], "PREFER", NULL),
     F::unused(&["Profile"], "PROFILE", "NotSet"),
     F::unused(&["Reboot"], "REBOOT", "0"),
-    F::unused(&["ReqSwitch"], "REQ_SWITCH", "0"),
     F::unused(&["ResizeTime"], "RESIZE_TIME", NA),
-    F::unused(&["SCT"], "S:C:T", "*:*:*").letter(b'z'),
     F::unused(&["SelectJobInfo"], "", "").letter(b's'),
     F::unused(&["SiblingsActive"], "ACTIVE_SIBLINGS", "NA"),
     F::unused(&["SiblingsActiveRaw"], "ACTIVE_SIBLINGS_RAW", "NA"),
     F::unused(&["SiblingsViable"], "VIABLE_SIBLINGS", "NA"),
     F::unused(&["SiblingsViableRaw"], "VIABLE_SIBLINGS_RAW", "NA"),
-    F::unused(&["Sockets"], "SOCKETS_PER_NODE", "*").letter(b'H'),
     F::unused(&["SPerBoard"], "SOCKETS_PER_BOARD", "0"),
     F::unused(&["system_comment"], "SYSTEM_COMMENT", NULL),
-    F::unused(&["Threads"], "THREADS_PER_CORE", "*").letter(b'J'),
     F::unused(&["tres-bind"], "TRES_BIND", NA),
     F::unused(&["tres-freq"], "TRES_FREQ", NA),
-    F::unused(&["Wait4Switch"], "WAIT4SWITCH", "0:00"),
 ];
 
 fn command(spec: &JobSpecView) -> Option<Text> {
@@ -247,6 +264,10 @@ impl JobRow {
 
     fn asked(&self) -> &Resources {
         &self.spec().resources
+    }
+
+    fn hardware(&self) -> &HardwareRequest {
+        &self.asked().hardware
     }
 
     fn owner(&self) -> Uid {
