@@ -33,11 +33,11 @@ oneof!(Reply in kind = schema::reply::Kind {
 message!(GatewayStatus { fault, controller_address });
 
 message!(Submitted { job, cluster, warnings, started });
-message!(JobQuery { filter, after, explain, forecast, factors, brief });
+message!(JobQuery { filter, after, explain, forecast, factors, brief, gpu_load });
 message!(JobPage { jobs, next, now, unknown, cluster, briefs });
 message!(Order { token, order });
 message!(Ordered { refusals, reached });
-enumeration!(Until = schema::r#await::Until { Over, Started, Ending });
+enumeration!(Until = schema::r#await::Until { Over, Started, Ending, IdleGpusWarned, IdleGpuWarningWithdrawn });
 message!(Await { job, until, step, tether });
 
 message!(StepRequest { token, job, spec, payload, wait });
@@ -151,7 +151,7 @@ message!(KeptOutputs { jobs });
 
 message!(QueuedJob {
     job; status: JobStatus { reason, reason_name, expected_start, expected_nodes, explanation, nodes, cpus, memory,
-    billing,    factors }
+    billing, factors, gpu_load }
 });
 message!(
     JobView {
@@ -212,8 +212,8 @@ message!(JobSpecView {
     condor
 });
 message!(RunView {
-    partition, allocation, holding, backfilled, preemption, priority; clock: RunClock { started, suspended,
-    suspended_ms, pauses }
+    partition, allocation, holding, backfilled, preemption, priority, idle_gpu_warning, gpu_usage;
+    clock: RunClock { started, suspended, suspended_ms, pauses }
 });
 message!(StepView { id, spec, started, allocation, result, stopping, stopped_by, state, ended });
 message!(StepSpecView { name, resources, submit_line });

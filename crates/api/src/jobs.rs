@@ -60,6 +60,8 @@ pub struct JobQuery {
     pub factors: bool,
     /// Waiting jobs that are no arrays may come as `briefs`.
     pub brief: bool,
+    /// Fill in `gpu_load`.
+    pub gpu_load: bool,
 }
 
 /// In order of id.
@@ -112,6 +114,10 @@ pub enum Until {
     Started,
     /// It has ended, though its processes may still be on their way out.
     Ending,
+    /// A warning about its idle GPUs stands, or it has ended.
+    IdleGpusWarned,
+    /// No such warning stands, as when it has ended.
+    IdleGpuWarningWithdrawn,
 }
 
 impl Await {

@@ -9,9 +9,9 @@ mod times;
 use std::sync::Arc;
 
 use model::{
-    Allocation, ArrayPart, Dependency, Ending, Exit, FailedStep, Gid, Hold, IndexSet, JobId, JobIdentity, JobKind,
-    JobState, NodeAllocation, OutputTransfer, Pause, Preemption, Resources, RunClock, Selector, StepId, StepResult,
-    Text, Time, TimeLimit, Transfer, Uid,
+    Allocation, ArrayPart, Dependency, Ending, Exit, FailedStep, Gid, GpuUsage, Hold, IdleGpuWarning, IndexSet, JobId,
+    JobIdentity, JobKind, JobState, NodeAllocation, OutputTransfer, Pause, Preemption, Resources, RunClock, Selector,
+    StepId, StepResult, Text, Time, TimeLimit, Transfer, Uid,
 };
 
 pub use listing::{Audience, JobViews};
@@ -99,6 +99,8 @@ pub struct RunView {
     pub backfilled: bool,
     pub preemption: Option<Preemption>,
     pub priority: Option<u32>,
+    pub idle_gpu_warning: Option<Box<IdleGpuWarning>>,
+    pub gpu_usage: Option<Box<GpuUsage>>,
 }
 
 /// [`model::Step`] says what the fields mean.
@@ -170,6 +172,11 @@ impl JobView {
     /// When it reaches its time limit: never, while it waits or is suspended.
     pub fn runs_out(&self) -> Time {
         self.run.as_ref().map_or(Time::NEVER, |run| run.clock.runs_out(self.time_limit))
+    }
+
+    /// Only while it runs.
+    pub fn idle_gpu_warning(&self) -> Option<IdleGpuWarning> {
+        self.run.as_ref().filter(|_| self.is_running())?.idle_gpu_warning.as_deref().copied()
     }
 
     /// With its verdict so far.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::grammar::duration::brief;
 use model::grammar::hostlist::compress;
 use model::{
-    Ending, Exit, IndexSet, JobFilter, JobIdentity, JobState, OutputStage, OutputTransfer, Reason, RefusalKind,
-    Selector, Signal, Text, Time,
+    Ending, Exit, IdleGpuWarning, IndexSet, JobFilter, JobIdentity, JobState, OutputStage, OutputTransfer, Reason,
+    RefusalKind, Selector, Signal, Text, Time,
 };
 
 use crate::{Client, Error, JobQuery, JobView, QueuedJob, RunView, names};
@@ -201,6 +201,10 @@ fn running(job: &JobView, run: &RunView, clock: Clock) -> String {
         (None, Time::NEVER) => format!("has been running on {nodes} for {elapsed}, and has no time limit."),
         (None, end) => format!("has been running on {nodes} for {elapsed}, and must end by {}.", clock.show(end)),
     };
+    let story = match job.idle_gpu_warning() {
+        Some(warning) => format!("{story} {}", idle_gpus(warning, clock)),
+        None => story,
+    };
     let Some(preemption) = &run.preemption else { return story };
     let fate = if preemption.requeue { "requeued" } else { "ended" };
     format!(
@@ -208,6 +212,17 @@ fn running(job: &JobView, run: &RunView, clock: Clock) -> String {
         preemption.by,
         clock.show(preemption.deadline)
     )
+}
+
+fn idle_gpus(warning: IdleGpuWarning, clock: Clock) -> String {
+    let idle = brief(warning.idle_seconds().saturating_add(clock.now.seconds_since(warning.at)));
+    match warning.deadline() {
+        Some(deadline) => format!(
+            "Its GPUs have been idle for {idle}, and it will be cancelled unless it uses one by {}.",
+            clock.show(deadline)
+        ),
+        None => format!("Its GPUs have been idle for {idle}."),
+    }
 }
 
 fn ended(job: &JobView, ending: &Ending, clock: Clock) -> String {

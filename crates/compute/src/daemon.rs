@@ -73,6 +73,7 @@ pub async fn run(options: Options) -> Result<Restart, Error> {
     if let Some(offer) = offer {
         tokio::spawn(listeners::serve_streams(node.clone(), offer.stream_port, identity.clone()));
         tokio::spawn(node.cache.clone().expire());
+        tokio::spawn(crate::gpu_processes::follow(node.clone()));
         tokio::spawn(site::checks::watch_health(node.clone()));
         tokio::spawn(site::checks::watch_probes(node.clone()));
         gpus_to_watch = offer.gpu_order.map(|order| gpu_watch::watch(node.clone(), offer.gpus, order));

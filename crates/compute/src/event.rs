@@ -5,6 +5,8 @@ use model::{StepResult, Uid, Usage};
 use tokio::sync::{mpsc, oneshot};
 use transport::NodeCommand;
 
+use crate::gpu_share::TracedReading;
+
 const QUEUE_LENGTH: usize = 1024;
 
 pub enum Event {
@@ -19,7 +21,9 @@ pub enum Event {
     StepEnded(StepKey, StepResult),
     /// Which process has outlived its SIGKILL; or with nothing, it has gone at last.
     Stuck(StepKey, Option<String>),
-    Sampled(u64, Option<Usage>),
+    Sampled(StepKey, u64, Option<Usage>),
+    /// One for each GPU that can be measured.
+    GpusRead(Vec<TracedReading>),
     /// To be passed on to the controller, if there is a link to it.
     Report(Box<FromNode>),
     /// A site program has ended. It is released once the sender is dropped.

@@ -1,6 +1,6 @@
 //! The helper, over D-Bus. Every call can be repeated, so one that meets a restart of the helper simply waits it out.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -319,6 +319,13 @@ impl Helper {
         let (.., steps) = self.call(|remote| async move { remote.list(node).await }).await.ok()?;
         let (_, _, pid, _) = steps.into_iter().find(|listed| key_and_owner(listed).0 == key)?;
         Some(pid.into())
+    }
+
+    /// The jobs' steps that are alive, by the pid of their own process.
+    pub async fn steps_by_pid(&self) -> BTreeMap<u32, StepKey> {
+        let listed = self.call(|remote| async move { remote.list(&self.node).await }).await;
+        let steps = listed.map(|(.., steps)| steps).unwrap_or_default();
+        steps.iter().filter(|(.., is_alive)| *is_alive).map(|listed| (listed.2, key_and_owner(listed).0)).collect()
     }
 
     pub async fn release(&self, key: StepKey) -> Result<(), Error> {

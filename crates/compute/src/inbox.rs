@@ -28,6 +28,8 @@ pub enum Message {
     /// `step` has opened it.
     StreamOpened(u64, UnixStream),
     Sample(u64),
+    /// A line for the step's error output.
+    Notice(String),
 }
 
 #[derive(Clone, Copy)]

@@ -22,7 +22,7 @@ use crate::input::{Input, Scope};
 use crate::replies::Replies;
 use crate::settings::Settings;
 use crate::watermark::Watermarks;
-use crate::{queries, refusals, registration, requests};
+use crate::{gpu_reports, queries, refusals, registration, requests};
 
 /// The most inputs in one commit. The rest wait for the next.
 const BATCH: usize = 256;
@@ -97,7 +97,13 @@ impl CommitLoop {
                 self.decider.record(*command);
             }
             Input::NodeGone { link, name } if self.links.is_current(&name, link) => self.links.disconnect(&name),
-            Input::FromNode { .. } | Input::NodeGone { .. } => {}
+            Input::Gpus { link, name, report } if self.links.is_current(&name, link) => {
+                self.links.set_gpus(&name, report);
+                for command in gpu_reports::idle_gpu_commands(self.decider.state(), &self.links, &name) {
+                    self.decider.record(command);
+                }
+            }
+            Input::FromNode { .. } | Input::NodeGone { .. } | Input::Gpus { .. } => {}
             Input::Load { name, load } => self.links.set_load(&name, load),
             Input::ProgramEnded { host, report } => {
                 let Decider { durable, consumers, .. } = &mut self.decider;

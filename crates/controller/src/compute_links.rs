@@ -1,8 +1,9 @@
 //! The compute daemons that are connected, and the queue of messages for each.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
-use launch::{Assignment, JobKey};
+use launch::{Assignment, JobKey, NodeGpuLoad};
 use model::{Load, StepId, Usage};
 use tokio::sync::{mpsc, oneshot};
 use transport::NodeCommand;
@@ -35,6 +36,8 @@ pub struct ComputeLink {
     pub outbox: mpsc::Sender<Outgoing>,
     /// No decision depends on it, so it is not in the journal.
     pub load: Option<Load>,
+    /// With when it came.
+    pub gpus: Option<(Instant, NodeGpuLoad)>,
 }
 
 #[derive(Default)]
@@ -82,6 +85,12 @@ impl ComputeLinks {
     pub fn set_load(&mut self, node: &str, load: Load) {
         if let Some(link) = self.nodes.get_mut(node) {
             link.load = Some(load);
+        }
+    }
+
+    pub fn set_gpus(&mut self, node: &str, report: NodeGpuLoad) {
+        if let Some(link) = self.nodes.get_mut(node) {
+            link.gpus = Some((Instant::now(), report));
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the links hand to the commit loop.
 
 use api::Statistics;
-use launch::{NodeHello, ProgramDone};
+use launch::{NodeGpuLoad, NodeHello, ProgramDone};
 use model::{Load, Policy, Rates, Refusal, RefusalKind, Time};
 use scheduler::{Command, State};
 use store::journal::Follower;
@@ -23,6 +23,7 @@ pub enum Input {
     ComputeConnected(Box<ComputeHello>),
     FromNode { link: LinkId, name: String, command: Box<Command> },
     Load { name: String, load: Load },
+    Gpus { link: LinkId, name: String, report: NodeGpuLoad },
     ProgramEnded { host: String, report: ProgramDone },
     NodeGone { link: LinkId, name: String },
     DbdConnected { questions: mpsc::Sender<Question>, follower: oneshot::Sender<Result<Follower, Refusal>> },

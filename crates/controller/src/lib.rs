@@ -21,6 +21,7 @@ mod consumers;
 mod decider;
 mod durable_state;
 mod error;
+mod gpu_reports;
 mod handover;
 mod input;
 mod links;

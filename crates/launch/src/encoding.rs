@@ -6,10 +6,10 @@ use crate::gpus::{GpuRecord, GpuReport, GpuWatch, HostGpu};
 use crate::program::JobTmp;
 use crate::stream::{Abort, Greeting, Input, Item, Keys, Output, Packet, Pair, TaskEnd, WindowSize};
 use crate::{
-    AssignedStep, Assignment, CacheRequest, Fault, FromNode, FromStep, JobKey, Launch, NodeHello, Occasion,
-    ProgramCall, ProgramDone, ProgramFailure, ProgramOutcome, ProgramReport, SampleAnswer, SampleRequest,
-    SignalDelivery, SignalReceipt, SiteProgram, StepCredentials, StepEnded, StepHello, StepKey, StepPayload,
-    StepSample, StepSignal, Stop, ToStep, TransferOrder,
+    AssignedStep, Assignment, CacheRequest, Fault, FromNode, FromStep, JobGpuLoad, JobKey, Launch, NodeCleared,
+    NodeGpuLoad, NodeHello, Occasion, ProgramCall, ProgramDone, ProgramFailure, ProgramOutcome, ProgramReport,
+    SampleAnswer, SampleRequest, SignalDelivery, SignalReceipt, SiteProgram, StepCredentials, StepEnded, StepHello,
+    StepKey, StepPayload, StepSample, StepSignal, Stop, ToStep, TransferOrder,
 };
 
 message!(JobKey { job, attempt });
@@ -21,15 +21,18 @@ message!(SignalDelivery { key, step, order, number });
 message!(SignalReceipt { key, number });
 message!(SampleRequest { id, key, step });
 oneof!(FromNode in kind = schema::from_node::Kind {
-    StepEnded, TimedOut, Cleared, Fault, Sampled, Load, Program, SignalTaken
+    StepEnded, TimedOut, Cleared, Fault, Sampled, Load, Program, SignalTaken, Gpus
 });
+message!(NodeCleared { job, attempt, gpu_usage });
+message!(NodeGpuLoad { load, jobs });
+message!(JobGpuLoad { key, load, is_preparing, idle_seconds, warned_seconds });
 message!(StepEnded { key, step, result, timed_out });
 message!(Fault { reason });
 message!(SampleAnswer { id, usage });
 
 message!(StepCredentials { socket, key, secret });
 message!(StepHello { key, secret, started, stream, for_cache });
-oneof!(ToStep in kind = schema::to_step::Kind { Launch, Signal, Stop, OpenStream, Sample, Run; Kill, Dismiss });
+oneof!(ToStep in kind = schema::to_step::Kind { Launch, Signal, Stop, OpenStream, Sample, Run, Notice; Kill, Dismiss });
 message!(Launch {
     job,
     step,
@@ -47,7 +50,7 @@ message!(Launch {
     damage
 });
 message!(StepSignal { signal, leaders_only });
-message!(Stop { state, at, abrupt });
+message!(Stop { state, at, abrupt, is_for_idle_gpus });
 oneof!(FromStep in kind = schema::from_step::Kind { Finished, Sampled, Ran });
 message!(StepSample { id, usage });
 oneof!(CacheRequest in kind = schema::cache_request::Kind { Want, Give });
@@ -81,7 +84,19 @@ message!(Keys { pairs });
 message!(Pair { key, value });
 message!(Abort { reason, status });
 
-message!(Assignment { job, steps, payloads, now, runs_out, suspended, suspended_ms, preemption, kill_grace_seconds });
+message!(Assignment {
+    job,
+    steps,
+    payloads,
+    now,
+    runs_out,
+    suspended,
+    suspended_ms,
+    preemption,
+    kill_grace_seconds,
+    idle_gpu_warning,
+    is_private
+});
 message!(AssignedStep { step, stopping, is_abrupt });
 
 #[cfg(test)]

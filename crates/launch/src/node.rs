@@ -1,8 +1,8 @@
 //! What the controller and a node's compute daemon tell each other.
 
 use model::{
-    Job, JobContext, JobState, Load, NodeSpec, Payload, Preemption, ProbeResults, SignalOrder, Step, StepContext,
-    StepId, StepResult, Time, Usage,
+    GpuLoad, GpuUsage, IdleGpuWarning, Job, JobContext, JobId, JobState, Load, NodeSpec, Payload, Preemption,
+    ProbeResults, SignalOrder, Step, StepContext, StepId, StepResult, Time, Usage,
 };
 
 use crate::{JobKey, ProgramReport};
@@ -36,6 +36,9 @@ pub struct Assignment {
     pub suspended_ms: u64,
     pub preemption: Option<Preemption>,
     pub kill_grace_seconds: u32,
+    pub idle_gpu_warning: Option<IdleGpuWarning>,
+    /// The cluster keeps jobs from other users, so the node's metrics do not name it.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +51,7 @@ pub struct AssignedStep {
 }
 
 impl Assignment {
-    /// It has no payloads yet, and `now` is for whoever sends it to fill in.
+    /// It has no payloads yet, and `now` and `is_private` are for whoever sends it to fill in.
     pub fn of(job: &Job, node: &str, kill_grace_seconds: u32) -> Self {
         let unreported = job.steps().iter().filter(|step| step.waiting.iter().any(|waiting| waiting == node));
         let assigned = |step: &Step| AssignedStep {
@@ -67,6 +70,8 @@ impl Assignment {
             suspended_ms: run.map_or(0, |run| run.clock.suspended_ms),
             preemption: run.and_then(|run| run.preemption),
             kill_grace_seconds,
+            idle_gpu_warning: job.idle_gpu_warning(),
+            is_private: false,
         }
     }
 }
@@ -108,13 +113,48 @@ pub enum FromNode {
     StepEnded(StepEnded),
     /// The job passed its time limit, and the node is stopping it.
     TimedOut(JobKey),
-    /// None of the job's processes is left here.
-    Cleared(JobKey),
+    Cleared(NodeCleared),
     Fault(Fault),
     Sampled(SampleAnswer),
     Load(Load),
     Program(ProgramReport),
     SignalTaken(SignalReceipt),
+    Gpus(NodeGpuLoad),
+}
+
+/// None of the job's processes is left here.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeCleared {
+    pub job: JobId,
+    pub attempt: u32,
+    /// Of its GPUs here, over its whole run.
+    pub gpu_usage: Option<GpuUsage>,
+}
+
+impl From<JobKey> for NodeCleared {
+    fn from(JobKey { job, attempt }: JobKey) -> Self {
+        Self { job, attempt, gpu_usage: None }
+    }
+}
+
+/// What a node's GPUs are doing. It is not sent again, and never goes into the journal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeGpuLoad {
+    pub load: GpuLoad,
+    /// Those that hold any of them.
+    pub jobs: Vec<JobGpuLoad>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobGpuLoad {
+    pub key: JobKey,
+    pub load: GpuLoad,
+    /// It waits here for its prolog or its input files, so its GPUs on other nodes are not idle either.
+    pub is_preparing: bool,
+    /// For how long every reading has shown all of its GPUs here doing no work for it.
+    pub idle_seconds: Option<u64>,
+    /// Since this node passed the warning on.
+    pub warned_seconds: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -47,6 +47,8 @@ pub enum ToStep {
     Sample(u64),
     /// In place of `Launch`. Answer with [`FromStep::Ran`].
     Run(SiteProgram),
+    /// A line for the step's error output.
+    Notice(String),
 }
 
 /// What one node must do for one step.
@@ -89,6 +91,7 @@ pub struct Stop {
     pub at: Time,
     /// KILL at once, in place of TERM.
     pub abrupt: bool,
+    pub is_for_idle_gpus: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

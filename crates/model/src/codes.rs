@@ -138,6 +138,8 @@ coded! {
         Preempted = 25 => "Preempted",
         /// Outputs of its owner's other jobs wait for room in the spool.
         StageOut = 26 => "StageOut",
+        /// Its partition ended it, after a warning.
+        IdleGpus = 27 => "IdleGPUs",
     }
 }
 

@@ -1,10 +1,10 @@
 //! The journal's contents: what happened, never what was asked for.
 
 use crate::{
-    AssociationEdit, Dependency, Ending, Hold, IndexSet, Job, JobId, JobState, LogRecord, MailChange, Mark,
-    MemberChange, NodeOverrides, NodeSpec, Outcome, OutputTransfer, PartitionChange, Policy, Power, Preemption,
-    ProbeResults, Rates, ReservationChange, Run, SharedSpec, Step, StepId, StepResult, Text, Time, Token, Uid,
-    UsageDecay, WaitingSignal,
+    AssociationEdit, Dependency, Ending, GpuUsage, Hold, IdleGpuWarning, IndexSet, Job, JobId, JobState, LogRecord,
+    MailChange, Mark, MemberChange, NodeOverrides, NodeSpec, Outcome, OutputTransfer, PartitionChange, Policy, Power,
+    Preemption, ProbeResults, Rates, ReservationChange, Run, SharedSpec, Step, StepId, StepResult, Text, Time, Token,
+    Uid, UsageDecay, WaitingSignal,
 };
 
 /// One commit.
@@ -81,6 +81,10 @@ pub enum JobChange {
     SignalTaken(SignalTaken),
     /// The log has the record, or it has been given up.
     Logged(LogRecord),
+    /// What one node measured over the whole run. It comes just before that node's `Cleared`.
+    GpusMeasured(GpuUsage),
+    IdleGpusWarned(IdleGpuWarning),
+    IdleGpuWarningWithdrawn,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -45,6 +45,13 @@ impl Job {
                 self.phase.change_run(|run| run.settle_signals(&taken.node, taken.number))?
             }
             JobChange::Logged(record) => self.last_logged = Some(*record),
+            JobChange::GpusMeasured(usage) => {
+                self.phase.change_run(|run| run.gpu_usage.get_or_insert_default().add(usage))?
+            }
+            JobChange::IdleGpusWarned(warning) => {
+                self.phase.change_run(|run| run.idle_gpu_warning = Some(Box::new(*warning)))?
+            }
+            JobChange::IdleGpuWarningWithdrawn => self.phase.change_run(|run| run.idle_gpu_warning = None)?,
             JobChange::Requeued(requeue) => {
                 self.last_logged = None;
                 self.attempt += 1;

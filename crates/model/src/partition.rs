@@ -38,6 +38,9 @@ pub struct Partition {
     pub max_memory_per_node: Option<Megabytes>,
     /// Absent: a job is charged its largest share of each node, in CPUs.
     pub billing_weights: Option<TresWeights>,
+    /// For how long all of a job's GPUs may be idle before it is warned, and before it is ended.
+    pub idle_gpu_warn: TimeLimit,
+    pub idle_gpu_end: TimeLimit,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -83,5 +86,10 @@ pub struct ReservationChange {
 impl Partition {
     pub fn has(&self, node: &str) -> bool {
         self.nodes.as_ref().is_none_or(|nodes| nodes.names.iter().any(|name| name == node))
+    }
+
+    /// Whether no job would be ended for idle GPUs without a warning first.
+    pub fn warns_before_idle_gpu_end(&self) -> bool {
+        self.idle_gpu_end == TimeLimit::UNLIMITED || self.idle_gpu_warn < self.idle_gpu_end
     }
 }

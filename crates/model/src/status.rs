@@ -1,6 +1,6 @@
 //! What only the scheduler can tell about jobs and nodes. It is worked out when somebody asks, and never stored.
 
-use crate::{GresAllocation, JobId, Load, Megabytes, Money, Node, NodeState, Reason, Time, TimeLimit};
+use crate::{GpuLoad, GresAllocation, JobId, Load, Megabytes, Money, Node, NodeState, Reason, Time, TimeLimit};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobStatus {
@@ -20,6 +20,8 @@ pub struct JobStatus {
     pub billing: u64,
     /// Of a job that waits only for room or a limit, unless its priority was set outright. Only when asked for.
     pub factors: Option<Factors>,
+    /// As its nodes last said. Only when asked for.
+    pub gpu_load: Option<Box<GpuLoad>>,
 }
 
 impl JobStatus {
@@ -75,6 +77,7 @@ pub struct NodeView {
     pub partitions: Vec<String>,
     /// As it last said, if it is connected.
     pub load: Option<Load>,
+    pub gpu_load: Option<GpuLoad>,
     /// The reservation that it is in at present, and whether that is for maintenance.
     pub reservation: Option<String>,
     pub maintenance: bool,

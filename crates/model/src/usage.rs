@@ -11,6 +11,17 @@ pub struct Usage {
     pub total_memory: u64,
     /// On the word of `step`, and so never billed.
     pub tasks: Option<Box<TaskUsage>>,
+    /// From the node's own readings. Whatever `step` puts here is dropped.
+    pub gpus: Option<Box<StepGpuUsage>>,
+}
+
+/// How a step's tasks differ in their use of GPUs. A task's figure is the sum over its GPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StepGpuUsage {
+    /// The mean over the run, in hundredths of a percent of one GPU.
+    pub utilisation: Option<Spread>,
+    /// Bytes, at each GPU's peak.
+    pub memory: Option<Spread>,
 }
 
 /// How the tasks differ, each with all that descends from it. What was measured for no task is absent.
@@ -61,6 +72,9 @@ impl Usage {
             }
             self.tasks.get_or_insert_default().add(&tasks);
         }
+        if let Some(gpus) = &used.gpus {
+            self.gpus.get_or_insert_default().add(gpus);
+        }
     }
 
     pub fn cpu_micros(&self) -> u64 {
@@ -79,8 +93,16 @@ impl TaskUsage {
             (&mut self.read, other.read),
             (&mut self.written, other.written),
         ] {
-            *ours = ours.iter().copied().chain(theirs).reduce(Spread::with);
+            *ours = Spread::join(*ours, theirs);
         }
+    }
+}
+
+impl StepGpuUsage {
+    /// Adds the figures of other tasks.
+    pub fn add(&mut self, other: &Self) {
+        self.utilisation = Spread::join(self.utilisation, other.utilisation);
+        self.memory = Spread::join(self.memory, other.memory);
     }
 }
 
@@ -93,6 +115,10 @@ impl Spread {
 
     pub fn mean(&self) -> u64 {
         self.total / u64::from(self.count.max(1))
+    }
+
+    fn join(ours: Option<Self>, theirs: Option<Self>) -> Option<Self> {
+        ours.into_iter().chain(theirs).reduce(Self::with)
     }
 
     /// A tie goes to the lower rank, so that the order in which nodes report does not show.

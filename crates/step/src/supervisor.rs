@@ -107,6 +107,11 @@ impl Supervisor {
                 Some(running) => running.kill(),
                 None => self.end_unstarted(Signal::KILL),
             },
+            ToStep::Notice(line) => {
+                if let Some(running) = &mut self.running {
+                    running.notice(&line);
+                }
+            }
             ToStep::OpenStream(number) => self.open_stream(number),
             ToStep::Sample(id) => {
                 let usage = match &mut self.running {

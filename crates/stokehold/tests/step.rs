@@ -77,7 +77,7 @@ impl Node {
     }
 
     fn stop(&self, state: JobState) {
-        self.send(ToStep::Stop(Stop { state, at: Time(0), abrupt: false }));
+        self.send(ToStep::Stop(Stop { state, at: Time(0), ..Stop::default() }));
     }
 
     fn result(&self) -> StepResult {

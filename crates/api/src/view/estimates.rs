@@ -37,11 +37,12 @@ impl JobView {
         tres.billed(&asked.licenses)
     }
 
-    /// What holds the job back, or last did, other than a lack of room.
+    /// What holds the job back, or last did, other than a lack of room; or that it was ended for its idle GPUs.
     pub fn last_reason(&self, now: Time) -> Reason {
         let since = if self.is_pending() { now } else { self.submitted };
         let dependency = self.dependency().filter(|dependency| !dependency.terms.is_empty());
         match (self.hold, dependency) {
+            _ if self.ending.as_ref().is_some_and(|ending| ending.reason == Reason::IdleGpus) => Reason::IdleGpus,
             (Hold::User, _) if self.run.is_none() => Reason::HeldByUser,
             (Hold::Admin, _) if self.run.is_none() => Reason::HeldByAdmin,
             (_, Some(dependency)) if dependency.failed_by().is_some() => Reason::DependencyNeverSatisfied,

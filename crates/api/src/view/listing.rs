@@ -108,6 +108,8 @@ fn run_view(run: &Run) -> RunView {
         backfilled: run.backfilled,
         preemption: run.preemption,
         priority: run.priority,
+        idle_gpu_warning: run.idle_gpu_warning.clone(),
+        gpu_usage: run.gpu_usage.clone(),
     }
 }
 

@@ -5,6 +5,7 @@ pub mod backup;
 pub mod confinement;
 pub mod cost;
 pub mod doctor;
+mod gpu_summary;
 pub mod import;
 mod ineffective;
 pub mod members;

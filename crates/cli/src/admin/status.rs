@@ -6,8 +6,9 @@ use std::time::Duration;
 use api::nodes::State;
 use api::{Client, Cluster, HostView, PATIENCE_VARIABLE, Statistics};
 use model::grammar::{duration, hostlist};
-use model::{NodeView, PartitionState, PowerState, Text};
+use model::{NodeView, Partition, PartitionState, PowerState, Text};
 
+use super::gpu_summary::GpuSummary;
 use crate::Error;
 use crate::node_state::StateText;
 use crate::table::{Column, Style, Table};
@@ -63,6 +64,9 @@ impl Overview {
         for partition in cluster.policy.partitions.iter().filter(|partition| partition.state != PartitionState::Up) {
             faults.push(format!("partition {} is {}", partition.name, partition.state.name().to_lowercase()));
         }
+        for partition in cluster.policy.partitions.iter().filter(|partition| is_blind_to_idle_gpus(partition, nodes)) {
+            faults.push(format!("partition {} warns of idle GPUs, but none of its GPUs is measured", partition.name));
+        }
         faults.extend(
             crate::admin::ineffective::settings(cluster, nodes.iter().map(|view| &view.node))
                 .into_iter()
@@ -72,6 +76,13 @@ impl Overview {
         faults.extend(troubled.into_iter().map(|(trouble, names)| format!("{} {trouble}", list(&names))));
         faults
     }
+}
+
+/// Only nodes that have reported on their GPUs count, so not those that sleep or have just started.
+fn is_blind_to_idle_gpus(partition: &Partition, nodes: &[NodeView]) -> bool {
+    let measured =
+        || api::partitions::members(partition, nodes).iter().filter_map(|it| it.gpu_load).map(|it| it.measured).max();
+    partition.idle_gpu_warn.seconds().is_some() && measured() == Some(0)
 }
 
 fn trouble(view: &NodeView) -> Option<String> {
@@ -122,6 +133,10 @@ pub fn main() -> Result<u8, Error> {
     let load = &statistics.load;
     let used: u64 = load.partitions.iter().map(|partition| partition.cpus).sum();
     section("CPUs", vec![format!("{used} of {} in use", load.nodes.iter().map(|nodes| nodes.cpus).sum::<u64>())])?;
+    let gpus = GpuSummary::of(nodes);
+    if gpus.count > 0 {
+        section("GPUs", vec![format!("{} of {} in use; {}", gpus.held, gpus.count, gpus.load_in_words())])?;
+    }
     let mut queue = vec![format!("{} running, {} pending", statistics.running, statistics.pending)];
     if load.longest_wait_seconds > 0 {
         queue[0] += &format!("; the longest has waited {}", duration::brief(load.longest_wait_seconds));

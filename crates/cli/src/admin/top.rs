@@ -9,18 +9,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use api::nodes::State;
-use api::{Client, JobPage, JobQuery, QueuedJob};
+use api::{Client, JobPage, JobQuery, JobView, QueuedJob};
 use model::grammar::{duration, hostlist};
-use model::{JobFilter, JobIdentity, JobState, NodeView, Text};
+use model::{GpuLoad, JobFilter, JobIdentity, JobState, NodeView, Text};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::{Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Row, Table, Widget};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::gpu_summary::{self, GpuSummary};
 use super::status::{self, Overview};
 use crate::node_state::StateText;
 use crate::terminal::Raw;
@@ -38,6 +39,8 @@ impl Failure for TopError {}
 /// How soon a new size of the window, or a signal, is seen.
 const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 const FAULTS: usize = 3;
+/// A window with room for every column, that of the GPUs included.
+const WIDE: u16 = 100;
 const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);
 const REVERSED: Style = Style::new().add_modifier(Modifier::REVERSED);
 const RED: Style = Style::new().fg(Color::Red);
@@ -79,7 +82,8 @@ fn read(client: &mut Client) -> Result<(Overview, Vec<QueuedJob>), Error> {
     let overview = Overview::ask(client)?;
     let mut jobs = Vec::new();
     for states in [vec![JobState::Running, JobState::Suspended, JobState::Completing], vec![JobState::Pending]] {
-        let mut query = JobQuery { filter: JobFilter { states, ..JobFilter::default() }, ..JobQuery::default() };
+        let filter = JobFilter { states, ..JobFilter::default() };
+        let mut query = JobQuery { filter, gpu_load: true, ..JobQuery::default() };
         loop {
             let page: JobPage = client.job_page(query.clone())?;
             query.after = page.next.filter(|_| page.jobs.is_empty());
@@ -165,7 +169,8 @@ impl View {
 
     fn draw(&self, area: Rect) -> Buffer {
         let mut buffer = Buffer::empty(area);
-        let head = self.head();
+        let gpus = GpuSummary::of(&self.overview.nodes);
+        let head = self.head(&gpus);
         let nodes = &self.overview.nodes;
         let room = usize::from(area.height).saturating_sub(head.len() + 1);
         let heights = [Length(head.len() as u16), Length((nodes.len() + 2).min(room / 2) as u16), Fill(1), Length(1)];
@@ -175,19 +180,16 @@ impl View {
         let first = |table: usize, rows: usize, area: Rect| {
             self.tops[table].min(rows.saturating_sub(usize::from(area.height).saturating_sub(1)))
         };
-        let rows = nodes.iter().skip(first(0, nodes.len(), upper)).take(room).map(node_row);
-        let widths = [Length(12), Length(11), Length(18), Length(14), Length(6), Fill(1)];
-        let header = Row::new(["NODE", "STATE", "CPUS", "MEMORY", "LOAD", "REASON"]).style(style(0));
-        Table::new(rows, widths).header(header).render(upper, &mut buffer);
-        let rows = self.jobs.iter().skip(first(1, self.jobs.len(), lower)).take(room).map(|job| self.job_row(job));
-        let widths = [Length(12), Length(9), Length(9), Fill(1), Length(2), Length(11), Length(5), Fill(2)];
-        let header = Row::new(["JOB", "PARTITION", "USER", "NAME", "ST", "TIME", "CPUS", "NODES (REASON)"]);
-        Table::new(rows, widths).header(header.style(style(1))).render(lower, &mut buffer);
+        let columns = Columns { has_gpus: gpus.count > 0, is_narrow: gpus.count > 0 && area.width < WIDE };
+        let rows = nodes.iter().skip(first(0, nodes.len(), upper)).take(room).map(|view| node_row(view, columns));
+        table(columns.of_nodes(), rows, style(0)).render(upper, &mut buffer);
+        let jobs = self.jobs.iter().skip(first(1, self.jobs.len(), lower)).take(room);
+        table(columns.of_jobs(), jobs.map(|job| self.job_row(job, columns)), style(1)).render(lower, &mut buffer);
         Line::raw("q quit   Tab nodes or jobs   arrows, PgUp, PgDn scroll").render(bottom, &mut buffer);
         buffer
     }
 
-    fn head(&self) -> Vec<Line<'static>> {
+    fn head(&self, gpus: &GpuSummary) -> Vec<Line<'static>> {
         let Overview { cluster, statistics, nodes } = &self.overview;
         let sum = |part: fn(&NodeView) -> u64| nodes.iter().map(part).sum::<u64>();
         let cpus = (sum(|view| view.allocated_cpus.into()), sum(|view| view.node.spec.inventory.cpus.into()));
@@ -201,50 +203,119 @@ impl View {
             Line::styled(safe(format!("{name}, led by {leader}   {now}")), BOLD),
             Line::raw(format!("CPUs   {} {}/{} on {} nodes", bar(cpus, 40), cpus.0, cpus.1, nodes.len())),
             Line::raw(format!("Memory {} {}", bar(memory, 40), gigabytes(memory))),
-            Line::raw(format!("Jobs   {running} running, {pending} pending")),
         ];
+        if gpus.count > 0 {
+            lines.push(Line::raw(format!("GPUs   {} {}/{}", bar((gpus.held, gpus.count), 40), gpus.held, gpus.count)));
+            lines.push(Line::raw(format!("       {}", gpus.load_in_words())));
+        }
+        lines.push(Line::raw(format!("Jobs   {running} running, {pending} pending")));
         let faults = self.outage.iter().map(|why| format!("no new reading: {why}")).chain(self.overview.faults());
         lines.extend(faults.take(FAULTS).map(|fault| Line::styled(safe(fault), RED)));
         lines.push(Line::default());
         lines
     }
 
-    fn job_row(&self, queued: &QueuedJob) -> Row<'static> {
+    fn job_row(&self, queued: &QueuedJob, columns: Columns) -> Row<'static> {
         let job = &queued.job;
         let place = if job.is_pending() {
             format!("({})", queued.status.shown_reason())
         } else {
             hostlist::compress(job.nodes())
         };
-        let name = job.spec.name.to_string();
-        let state = job.state.code().to_owned();
-        let time = duration::brief(job.elapsed(self.overview.cluster.now));
-        Row::new([
-            job.label(),
-            job.partition(),
-            names::user(job.uid),
-            name,
-            state,
-            time,
-            queued.status.cpus.to_string(),
-            place,
-        ])
+        let load = queued.status.gpu_load.as_deref().copied();
+        let idle = load.map_or(0, |load| load.idle);
+        let cells = [
+            Some(job.label()),
+            (!columns.is_narrow).then(|| job.partition()),
+            Some(names::user(job.uid)),
+            Some(job.spec.name.to_string()),
+            Some(job.state.code().to_owned()),
+            Some(duration::brief(job.elapsed(self.overview.cluster.now))),
+            Some(queued.status.cpus.to_string()),
+            columns.has_gpus.then(|| job_gpus(job, &load.unwrap_or_default())),
+            Some(place),
+        ];
+        Row::new(cells.into_iter().flatten()).style(if idle > 0 { RED } else { Style::new() })
     }
 }
 
-fn node_row(view: &NodeView) -> Row<'static> {
+/// Which columns the tables have.
+#[derive(Clone, Copy)]
+struct Columns {
+    has_gpus: bool,
+    /// Others must make room for that of the GPUs.
+    is_narrow: bool,
+}
+
+/// A heading and a width, unless it is left out.
+type Column = Option<(&'static str, Constraint)>;
+
+impl Columns {
+    fn of_nodes(self) -> Vec<Column> {
+        vec![
+            Some(("NODE", Length(12))),
+            Some(("STATE", Length(11))),
+            Some(("CPUS", Length(if self.is_narrow { 7 } else { 18 }))),
+            Some(("MEMORY", Length(14))),
+            Some(("LOAD", Length(6))),
+            self.has_gpus.then_some(("GPUS", Length(16))),
+            Some(("REASON", Fill(1))),
+        ]
+    }
+
+    fn of_jobs(self) -> Vec<Column> {
+        vec![
+            Some(("JOB", Length(if self.is_narrow { 9 } else { 12 }))),
+            (!self.is_narrow).then_some(("PARTITION", Length(9))),
+            Some(("USER", Length(9))),
+            Some(("NAME", Fill(1))),
+            Some(("ST", Length(2))),
+            Some(("TIME", Length(11))),
+            Some(("CPUS", Length(5))),
+            self.has_gpus.then_some(("GPUS", Length(16))),
+            Some(("NODES (REASON)", Fill(2))),
+        ]
+    }
+}
+
+fn table(columns: Vec<Column>, rows: impl Iterator<Item = Row<'static>>, heading: Style) -> Table<'static> {
+    let (headings, widths): (Vec<_>, Vec<_>) = columns.into_iter().flatten().unzip();
+    Table::new(rows, widths).header(Row::new(headings).style(heading))
+}
+
+/// How many it holds, with an `s` for shards, and then how many are idle, or else their load.
+fn job_gpus(job: &JobView, load: &GpuLoad) -> String {
+    let tres = job.allocated_tres();
+    let held = match (tres.get("gres/gpu"), tres.get("gres/shard")) {
+        (0, 0) => return String::new(),
+        (0, shards) => format!("{shards}s"),
+        (gpus, _) => gpus.to_string(),
+    };
+    match (load.idle, load.utilisation()) {
+        (0, _) => format!("{held} {}", gpu_summary::brief(load)),
+        (idle, percent) => format!("{held} {}% IDLE:{idle}", percent.unwrap_or(0)),
+    }
+}
+
+fn node_row(view: &NodeView, columns: Columns) -> Row<'static> {
     let node = &view.node;
     let state = State::of(view);
     let cpus = (u64::from(view.allocated_cpus), u64::from(node.spec.inventory.cpus));
+    let cpu_bar = if columns.is_narrow { String::new() } else { bar(cpus, 8) + " " };
+    let gpus = match GpuSummary::of([view]) {
+        GpuSummary { count: 0, .. } => String::new(),
+        GpuSummary { count, held, load } => format!("{held}/{count} {}", gpu_summary::brief(&load)),
+    };
     let cells = [
-        node.name.clone(),
-        state.long(),
-        format!("{} {}/{}", bar(cpus, 8), cpus.0, cpus.1),
-        gigabytes((view.allocated_memory.0, node.spec.inventory.memory.0)),
-        view.load.map_or("-".into(), |load| node_state::load_average(load.hundredths.into())),
-        node.reason().map_or(String::new(), |mark| mark.reason.to_string()),
+        Some(node.name.clone()),
+        Some(state.long()),
+        Some(format!("{cpu_bar}{}/{}", cpus.0, cpus.1)),
+        Some(gigabytes((view.allocated_memory.0, node.spec.inventory.memory.0))),
+        Some(view.load.map_or("-".into(), |load| node_state::load_average(load.hundredths.into()))),
+        columns.has_gpus.then_some(gpus),
+        Some(node.reason().map_or(String::new(), |mark| mark.reason.to_string())),
     ];
-    Row::new(cells).style(if state.is_usable() { Style::new() } else { RED })
+    Row::new(cells.into_iter().flatten()).style(if state.is_usable() { Style::new() } else { RED })
 }
 
 /// Without control characters.
@@ -311,6 +382,26 @@ mod tests {
         assert!(view.obey(b"\t\x1b[6~\x1b[B"));
         assert!(screen(&view).contains("n11 ") && !screen(&view).contains("n10 "));
         assert!(!view.obey(b"q"));
+    }
+
+    #[test]
+    fn a_job_that_holds_idle_gpus_is_marked_and_one_whose_gpus_are_not_measured_is_not() {
+        let mut view = view(1);
+        let screen = |view: &View| paint(&view.draw(Rect::new(0, 0, 80, 24)));
+        assert!(!screen(&view).contains("GPU"));
+        let gres = vec![model::GresAllocation { name: "gpu".into(), kind: None, indices: "0-1".parse().unwrap() }];
+        view.overview.nodes[0].node.spec.inventory.gres = model::grammar::gres::list("gpu:4").unwrap();
+        view.overview.nodes[0].allocated_gres.clone_from(&gres);
+        let allocation = vec![model::NodeAllocation { gres, ..Default::default() }].into();
+        view.jobs[0].job.run = Some(api::RunView { allocation, ..Default::default() });
+        assert!(screen(&view).contains("2/4 - -") && !screen(&view).contains("IDLE"), "{}", screen(&view));
+
+        let load = GpuLoad { percent_sum: 90, measured: 2, used_bytes: Some(3 << 29), idle: 1 };
+        view.overview.nodes[0].gpu_load = Some(load);
+        view.jobs[0].status.gpu_load = Some(load.into());
+        for text in ["2/4 45% 1.5G", "2 45% IDLE:1", "45% utilised, 1.5G of memory used, 1 held but idle"] {
+            assert!(screen(&view).contains(text), "{text}: {}", screen(&view));
+        }
     }
 
     #[test]

@@ -41,6 +41,7 @@ impl Agent {
                 update_step(step, assigned, &assignment);
             }
         }
+        self.gpus.assign(&assignment, job, &self.node);
         self.advance(key);
     }
 }
@@ -129,7 +130,8 @@ fn update_step(step: &mut Step, assigned: &AssignedStep, assignment: &Assignment
         step.set_paused(is_suspended);
     }
     if let Some(state) = assigned.stopping {
-        step.stop(Stop { state, at: clock::now(), abrupt: assigned.is_abrupt }, assignment.kill_grace_seconds);
+        let order = Stop { state, at: clock::now(), abrupt: assigned.is_abrupt, ..Stop::default() };
+        step.stop(order, assignment.kill_grace_seconds);
     }
 }
 

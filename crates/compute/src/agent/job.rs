@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use launch::{Assignment, FromNode, JobKey, StepEnded, StepSignal, Stop};
-use model::{JobState, OutputStage, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
+use model::{JobState, OutputStage, Reason, Signal, SignalOrder, SignalScope, StepId, StepResult, Time};
 
 use super::job_tmp::OwnTmp;
 use super::rescue::Rescue;
@@ -83,6 +83,15 @@ impl Job {
         self.on_link.is_assigned
     }
 
+    /// Neither suspended nor stopped.
+    pub fn is_running(&self) -> bool {
+        self.phase == Phase::Running
+    }
+
+    pub fn is_in_prolog(&self) -> bool {
+        self.prolog_epilog.as_ref().is_some_and(|progress| progress.stage == Stage::Prolog)
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.phase.stop().is_some()
     }
@@ -114,7 +123,8 @@ impl Job {
         self.rescue.assign(&assignment.job);
         self.dismiss_recorded_steps(assignment);
         if let Some(end) = &assignment.job.end {
-            let stop = self.stop_for(end.ending.state, StopReason::Ordered);
+            let reason = if end.ending.reason == Reason::IdleGpus { StopReason::IdleGpus } else { StopReason::Ordered };
+            let stop = self.stop_for(end.ending.state, reason);
             if !self.is_forgotten() {
                 self.phase = Phase::Ended(stop);
             }
@@ -150,7 +160,8 @@ impl Job {
         let stop = match self.phase.stop() {
             Some(first) => first,
             None => {
-                let stop = JobStop { order: Stop { state, at: clock::now(), abrupt: false }, reason };
+                let is_for_idle_gpus = reason == StopReason::IdleGpus;
+                let stop = JobStop { order: Stop { state, at: clock::now(), abrupt: false, is_for_idle_gpus }, reason };
                 self.phase = Phase::Stopping(stop);
                 stop
             }
@@ -175,7 +186,7 @@ impl Job {
 
     /// Lets the steps start their tasks, unless the prolog has yet to end.
     pub fn launch_waiting_steps(&mut self) {
-        if self.prolog_epilog.as_ref().is_some_and(|progress| progress.stage == Stage::Prolog) {
+        if self.is_in_prolog() {
             return;
         }
         for step in self.steps.values_mut() {
@@ -243,7 +254,7 @@ impl Job {
         let is_clear = self.is_stopped() && self.are_steps_done() && !self.owes_cleanup() && !is_stuck;
         if is_clear && !self.on_link.has_reported_clear {
             self.on_link.has_reported_clear = true;
-            reports.push(FromNode::Cleared(key));
+            reports.push(FromNode::Cleared(key.into()));
         }
         reports
     }

@@ -4,6 +4,7 @@
 //! it events.
 
 mod assign;
+mod gpus;
 mod job;
 mod job_tmp;
 mod programs;
@@ -32,6 +33,7 @@ use crate::prolog_epilog::PrologEpilog;
 use crate::stuck::StuckJobs;
 use crate::timer::JobTimer;
 use crate::{clock, program_keys};
+use gpus::{GpuJobs, OWN_SAMPLE};
 use job::Job;
 use step::Step;
 
@@ -47,6 +49,7 @@ pub struct Agent {
     saved_prolog_epilogs: JobRecords<PrologEpilog>,
     saved_tmps: JobRecords<JobTmp>,
     stuck: StuckJobs,
+    gpus: GpuJobs,
     /// Each job's `wake`, soonest first.
     wakes: BTreeSet<(Time, JobKey)>,
     /// The helper's. It changes when the helper has lost its records, as at a reboot.
@@ -68,6 +71,7 @@ impl Agent {
             saved_prolog_epilogs: JobRecords::open(state, "passages")?,
             saved_tmps: JobRecords::open(state, "tmp")?,
             stuck: StuckJobs::new(JobRecords::open(state, "stuck")?),
+            gpus: GpuJobs::open(state)?,
             wakes: BTreeSet::new(),
             incarnation: None,
             link: None,
@@ -98,6 +102,7 @@ impl Agent {
             Event::HelperListed { incarnation, steps } => self.take_over(incarnation, steps),
             Event::Linked(link) => {
                 self.link = Some(link);
+                self.gpus.start_new_link();
                 for job in self.jobs.values_mut() {
                     job.start_new_link();
                 }
@@ -107,7 +112,8 @@ impl Agent {
                 self.node.registry.set_complete(false);
             }
             Event::Command(command) => self.obey(*command),
-            Event::StepEnded(key, result) => {
+            Event::StepEnded(key, mut result) => {
+                self.gpus.overrule(key, &mut result.usage);
                 if let Some(job) = self.jobs.get_mut(&key.job_key()) {
                     job.step_ended(key.step, result);
                 }
@@ -118,7 +124,14 @@ impl Agent {
                 self.report_stuck();
                 self.advance(key.job_key());
             }
-            Event::Sampled(id, usage) => self.send(FromNode::Sampled(SampleAnswer { id, usage })),
+            Event::Sampled(key, OWN_SAMPLE, usage) => self.gpus.take_own_sample(key.job_key(), usage),
+            Event::Sampled(key, id, mut usage) => {
+                if let Some(usage) = &mut usage {
+                    self.gpus.overrule(key, usage);
+                }
+                self.send(FromNode::Sampled(SampleAnswer { id, usage }));
+            }
+            Event::GpusRead(readings) => self.gpus_read(&readings),
             Event::Report(report) => self.send(*report),
             Event::ProgramEnded(key, outcome, _release_when_saved) => self.program_ended(key, &outcome),
             Event::ProgramNeverRan(key) => self.program_never_ran(key),
@@ -195,6 +208,7 @@ impl Agent {
             NodeCommand::Forget(key) => self.forget(key),
             NodeCommand::Synced => {
                 self.forget_unassigned();
+                self.gpus.keep_only(&self.jobs);
                 self.node.registry.set_complete(true);
             }
             NodeCommand::Signal(delivery) => self.signal(delivery),
@@ -244,7 +258,10 @@ impl Agent {
             return;
         }
         let is_finished = job.is_forgotten() && !job.owes_cleanup();
-        for report in job.take_reports(key, self.stuck.contains(key)) {
+        for mut report in job.take_reports(key, self.stuck.contains(key)) {
+            if let FromNode::Cleared(cleared) = &mut report {
+                cleared.gpu_usage = self.gpus.job_usage(key);
+            }
             self.send(report);
         }
         if is_finished {
@@ -273,6 +290,7 @@ impl Agent {
 
     fn remove(&mut self, key: JobKey) {
         let Some(job) = self.jobs.remove(&key) else { return };
+        self.gpus.remove(key);
         if let Some(time) = job.wake {
             self.wakes.remove(&(time, key));
         }

@@ -10,6 +10,8 @@ pub enum StopReason {
     /// This node found it past its own time limit.
     TimeLimit,
     Ordered,
+    /// The controller has ended its job for that.
+    IdleGpus,
 }
 
 pub struct Step {
@@ -69,7 +71,7 @@ impl Step {
     pub fn enforce_time_limit(&mut self, now: Time, grace_seconds: u32) {
         if self.pending_deadline().is_some_and(|deadline| deadline <= now) {
             self.stopped = Some(StopReason::TimeLimit);
-            self.inbox.stop(Stop { state: JobState::Timeout, at: now, abrupt: false }, grace_seconds);
+            self.inbox.stop(Stop { state: JobState::Timeout, at: now, ..Stop::default() }, grace_seconds);
         }
     }
 }

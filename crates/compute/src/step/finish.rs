@@ -99,7 +99,7 @@ impl Monitor {
                 Order::Dismissed => return,
                 Order::Message(Message::Connected { stream, .. }) => self.control = Some(Control::new(stream)),
                 Order::Message(Message::Stream(answer)) => _ = answer.send(Err(refusal.clone())),
-                Order::Message(Message::Sample(id)) => self.node.events.send(Event::Sampled(id, None)).await,
+                Order::Message(Message::Sample(id)) => self.node.events.send(Event::Sampled(self.key, id, None)).await,
                 Order::Message(_) | Order::StateChanged => {}
             }
         }

@@ -53,6 +53,7 @@ pub struct Monitor {
     waiting_launch: Option<Box<Launch>>,
     pub has_launched: bool,
     waiting_signals: Vec<StepSignal>,
+    waiting_notice: Option<String>,
     /// Those that `step` has yet to open, by number.
     pub waiting_streams: BTreeMap<u64, StreamAnswer>,
     last_stream: u64,
@@ -74,6 +75,7 @@ impl Monitor {
             waiting_launch: None,
             has_launched: false,
             waiting_signals: Vec::new(),
+            waiting_notice: None,
             waiting_streams: BTreeMap::new(),
             last_stream: 0,
             has_sent_kill: false,
@@ -216,6 +218,8 @@ impl Monitor {
             Message::Signal(signal) if self.control.is_some() && self.has_launched => self.send(ToStep::Signal(signal)),
             Message::Signal(signal) if self.waiting_signals.contains(&signal) => {}
             Message::Signal(signal) => self.waiting_signals.push(signal),
+            Message::Notice(line) if self.control.is_some() && self.has_launched => self.send(ToStep::Notice(line)),
+            Message::Notice(line) => self.waiting_notice = Some(line),
             Message::Stream(answer) => {
                 self.last_stream += 1;
                 self.waiting_streams.retain(|_, waiting| !waiting.is_closed());
@@ -259,6 +263,9 @@ impl Monitor {
             for signal in std::mem::take(&mut self.waiting_signals) {
                 self.send(ToStep::Signal(signal));
             }
+            if let Some(line) = self.waiting_notice.take() {
+                self.send(ToStep::Notice(line));
+            }
         }
         if let Some(stopping) = stopping {
             self.send(ToStep::Stop(stopping.order));
@@ -275,6 +282,6 @@ impl Monitor {
 
     async fn answer_sample(&self, id: u64, reported: Usage) {
         let usage = self.node.helper.measure(self.key).await.overrule(reported);
-        self.node.events.send(Event::Sampled(id, Some(usage))).await;
+        self.node.events.send(Event::Sampled(self.key, id, Some(usage))).await;
     }
 }

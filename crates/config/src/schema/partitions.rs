@@ -1,7 +1,7 @@
 //! `partitions.NAME.*`.
 
 use model::grammar::{LABEL, is_label};
-use model::{Gid, Megabytes, ParseError, Partition, PartitionState, PreemptMode};
+use model::{Gid, Megabytes, ParseError, Partition, PartitionState, PreemptMode, TimeLimit};
 
 use super::{AUTO, Kind, Row, Store, nodes, row};
 use crate::Service::Controller;
@@ -86,6 +86,14 @@ pub const ROWS: &[Row] = &[
         "What each resource adds to a job's `billing`, such as `CPU=1,Mem=0.25G,GRES/gpu=20`. `auto` charges a job \
          its largest share of each node, in CPUs.",
         PerPartition |text| billing_weights = unless(AUTO, text, str::parse)?),
+    row!("partitions.NAME.idle-gpu-warn", Kind::TimeLimit => "none", [Controller],
+        "How long all of a job's GPUs may be idle before its owner is warned.",
+        PerPartition |text| idle_gpu_warn = idle_time(text)?),
+    Row {
+        key: "partitions.NAME.idle-gpu-end", kind: Kind::TimeLimit, default: "none",
+        meaning: "How long they may be idle before the job is cancelled. It must be longer than `idle-gpu-warn`.",
+        secret: false, restarts: &[Controller], store: Store::PerPartition(idle_gpu_end),
+    },
 ];
 
 const UNLIMITED: &str = "unlimited";
@@ -149,7 +157,7 @@ fn size(text: &str) -> Result<Megabytes, ParseError> {
     if size.0 > 0 { Ok(size) } else { Err(ParseError::malformed(text, "more than zero")) }
 }
 
-/// The rows are stored in order, so this and the next can look at the one before.
+/// The rows are stored in order, so this and the next two can look at the one before.
 fn max_nodes(partition: &mut Partition, text: &str) -> Result<(), ParseError> {
     partition.max_nodes = unless(UNLIMITED, text, |text| number(text, 1..=u32::MAX.into(), "nodes"))?;
     if let (Some(fewest), Some(most)) = (partition.min_nodes, partition.max_nodes)
@@ -166,6 +174,20 @@ fn default_memory_per_node(partition: &mut Partition, text: &str) -> Result<(), 
         return Err(ParseError::malformed(text, "`auto`, which it must be beside `default-memory-per-cpu`"));
     }
     Ok(())
+}
+
+fn idle_gpu_end(partition: &mut Partition, text: &str) -> Result<(), ParseError> {
+    partition.idle_gpu_end = idle_time(text)?;
+    if !partition.warns_before_idle_gpu_end() {
+        return Err(ParseError::malformed(text, "longer than `idle-gpu-warn`, which it needs"));
+    }
+    Ok(())
+}
+
+/// `false` is what a YAML 1.1 reader makes of a bare `off`.
+fn idle_time(text: &str) -> Result<TimeLimit, ParseError> {
+    let is_off = text.eq_ignore_ascii_case("none") || flag(text) == Ok(false);
+    if is_off { Ok(TimeLimit::UNLIMITED) } else { text.parse() }
 }
 
 fn partition_state(text: &str) -> Result<PartitionState, ParseError> {
@@ -208,6 +230,15 @@ mod tests {
         let partition = stored(&[("billing-weights", "\"CPU=1.0, GRES/gpu=20\"")]).unwrap();
         assert_eq!(partition.billing_weights.unwrap().to_string(), "CPU=1.0,GRES/gpu=20");
         assert!(stored(&[("billing-weights", "GPU=20")]).is_err());
+    }
+
+    #[test]
+    fn a_job_is_ended_for_idle_gpus_only_after_a_warning() {
+        let partition = stored(&[("idle-gpu-warn", "30"), ("idle-gpu-end", "1h")]).unwrap();
+        assert_eq!((partition.idle_gpu_warn.seconds(), partition.idle_gpu_end.seconds()), (Some(1800), Some(3600)));
+        assert_eq!(stored(&[("idle-gpu-warn", "off")]), Ok(Partition::default()));
+        assert!(stored(&[("idle-gpu-end", "1h")]).is_err());
+        assert!(stored(&[("idle-gpu-warn", "1h"), ("idle-gpu-end", "60")]).is_err());
     }
 
     #[test]

@@ -53,8 +53,8 @@ impl Assignments {
         }
     }
 
-    fn assign(&self, node: &str, job: &Job, new_steps: &[StepId], links: &mut ComputeLinks) {
-        let assignment = Box::new(Assignment::of(job, node, self.kill_grace_seconds));
+    fn assign(&self, node: &str, job: &Job, new_steps: &[StepId], is_private: bool, links: &mut ComputeLinks) {
+        let assignment = Box::new(Assignment { is_private, ..Assignment::of(job, node, self.kill_grace_seconds) });
         let mut payloads = Vec::new();
         for step in assignment.steps.iter().map(|assigned| &assigned.step).filter(|step| new_steps.contains(&step.id)) {
             match self.payloads.get(&(job.id, step.id)) {
@@ -88,6 +88,8 @@ impl Consumer for Assignments {
             | JobChange::Ended(_)
             | JobChange::Suspended(_)
             | JobChange::Preempted(_)
+            | JobChange::IdleGpusWarned(_)
+            | JobChange::IdleGpuWarningWithdrawn
             | JobChange::OutputsMoved(_) => job.holding(),
             _ => return,
         };
@@ -102,7 +104,7 @@ impl Consumer for Assignments {
     fn act(&mut self, view: View<'_>, links: &mut ComputeLinks) {
         for ((node, key), new_steps) in std::mem::take(&mut self.changed) {
             match job_on(view.state, &node, key) {
-                Some(job) => self.assign(&node, job, &new_steps, links),
+                Some(job) => self.assign(&node, job, &new_steps, view.state.policy().private_jobs, links),
                 None => links.send(&node, NodeCommand::Forget(key)),
             }
         }

@@ -214,6 +214,8 @@ fn final_reply(state: &State, caller: &Caller, wait: &Await, now: Time) -> Optio
         (Some(step), _, Some(job)) if job.step(step).is_none() => job,
         (None, Until::Started, Some(job)) if !job.is_pending() => job,
         (None, Until::Ending, Some(job)) if job.ending().is_some() => job,
+        (None, Until::IdleGpusWarned, Some(job)) if job.idle_gpu_warning().is_some() || job.ending().is_some() => job,
+        (None, Until::IdleGpuWarningWithdrawn, Some(job)) if job.idle_gpu_warning().is_none() => job,
         _ => return None,
     };
     let mut view = QueueViews::new(state, caller, now).of(job);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use launch::{
-    FromNode, JobKey, NodeHello, ProgramFailure, ProgramReport, SampleAnswer, SampleRequest, StepEnded, StepPayload,
+    FromNode, JobKey, NodeCleared, NodeHello, ProgramFailure, ProgramReport, SampleAnswer, SampleRequest, StepEnded,
+    StepPayload,
 };
 use model::{RefusalKind, StepId, Usage};
 use proto::Message;
@@ -35,7 +36,7 @@ pub async fn serve(mut link: Link, mut hello: NodeHello, protocol: u32) -> Resul
         name: name.clone(),
         hello,
         protocol,
-        link: ComputeLink { id, outbox, load: None },
+        link: ComputeLink { id, outbox, load: None, gpus: None },
         confirmation,
     };
     inbox.send(Input::ComputeConnected(hello.into())).await;
@@ -121,10 +122,13 @@ impl Node {
                 self.report(key, Report::StepEnded { step, result, timed_out })
             }
             FromNode::TimedOut(key) => self.report(key, Report::TimedOut),
-            FromNode::Cleared(key) => self.report(key, Report::Cleared),
+            FromNode::Cleared(NodeCleared { job, attempt, gpu_usage }) => {
+                self.report(JobKey { job, attempt }, gpu_usage.map_or(Report::Cleared, Report::ClearedOfGpus))
+            }
             FromNode::SignalTaken(taken) => self.report(taken.key, Report::SignalTaken(taken.number)),
             FromNode::Fault(fault) => self.command(Command::Fault { node: self.name.clone(), reason: fault.reason }),
             FromNode::Load(load) => Input::Load { name: self.name.clone(), load },
+            FromNode::Gpus(report) => Input::Gpus { link: self.link, name: self.name.clone(), report },
             FromNode::Program(report) => self.take_program_report(report)?,
             FromNode::Sampled(SampleAnswer { id, usage }) => {
                 let answer = self.samples().waiting.remove(&id)?;

@@ -9,6 +9,7 @@ use super::PAGE_BYTES;
 use crate::clock::wall_time;
 use crate::compute_links::ComputeLinks;
 use crate::decider::Decider;
+use crate::gpu_reports;
 use crate::quota::Disk;
 
 pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
@@ -49,7 +50,8 @@ pub fn node_page(state: &State, links: &ComputeLinks, query: &NodeQuery) -> Node
     let mut bytes = 0;
     for node in state.nodes_after(query.after.as_deref().unwrap_or_default()) {
         let load = links.node(&node.name).and_then(|link| link.load);
-        let view = NodeView { load, ..scheduler::node_view_at(state, node, page.now) };
+        let gpu_load = gpu_reports::node_load(links, &node.name);
+        let view = NodeView { load, gpu_load, ..scheduler::node_view_at(state, node, page.now) };
         bytes += view.encoded_len();
         page.nodes.push(view);
         if bytes >= PAGE_BYTES {

@@ -18,8 +18,8 @@ use crate::call::Responder;
 use crate::clock::wall_time;
 use crate::compute_links::{ComputeLinks, Outgoing};
 use crate::durable_state::DurableState;
-use crate::refusals;
 use crate::views::{self, QueueViews};
+use crate::{gpu_reports, refusals};
 
 /// A page ends once this many jobs have been looked at, so that others get their turn.
 const PAGE_SCAN: usize = 2000;
@@ -33,12 +33,12 @@ const BRIEF_BYTES: usize = 40;
 const PREFETCH: usize = 32;
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn page(state: &State, caller: &Caller, query: &JobQuery, cluster: &str) -> JobPage {
+pub fn page(state: &State, links: &ComputeLinks, caller: &Caller, query: &JobQuery, cluster: &str) -> JobPage {
     let filter = &query.filter;
     let after = query.after.unwrap_or_default();
     let page = JobPage { now: wall_time(), cluster: cluster.to_owned(), ..JobPage::default() };
     let views = QueueViews::new(state, caller, page.now);
-    let mut listing = Listing { state, caller, query, views, page, bytes: 0, forecasts: 0 };
+    let mut listing = Listing { state, links, caller, query, views, page, bytes: 0, forecasts: 0 };
     if filter.jobs.is_empty() {
         // A packed job is read in one piece.
         let mut ahead = state.candidates(after, filter).take(if state.packs() { 0 } else { PAGE_SCAN });
@@ -74,6 +74,7 @@ fn prefetch(job: &Job) {
 /// A page in the making, with what it has cost so far.
 struct Listing<'a> {
     state: &'a State,
+    links: &'a ComputeLinks,
     caller: &'a Caller,
     query: &'a JobQuery,
     views: QueueViews<'a>,
@@ -118,6 +119,9 @@ impl<'a> Listing<'a> {
         }
         if query.factors {
             view.status.factors = self.views.viewer.factors(job);
+        }
+        if query.gpu_load && job.is_running() {
+            view.status.gpu_load = gpu_reports::job_load(self.links, job).map(Box::new);
         }
         self.bytes += view.encoded_len();
         self.page.jobs.push(view);

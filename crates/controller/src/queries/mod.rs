@@ -22,7 +22,7 @@ pub async fn answer(call: Call, decider: &mut Decider, links: &ComputeLinks, aut
     let state = decider.durable.state();
     let policy = &decider.settings.policy;
     let reply = match request {
-        Request::Jobs(query) => Ok(Reply::Jobs(jobs::page(state, &caller, &query, &policy.cluster))),
+        Request::Jobs(query) => Ok(Reply::Jobs(jobs::page(state, links, &caller, &query, &policy.cluster))),
         Request::Nodes(query) => Ok(Reply::Nodes(cluster::node_page(state, links, &query))),
         Request::Cluster => Ok(Reply::Cluster(cluster::describe(decider, &caller))),
         Request::Associations(query) => Ok(Reply::Associations(cluster::association_page(state, policy, query))),

@@ -8,6 +8,7 @@ mod clock;
 mod context;
 mod ending;
 mod identity;
+mod idle_gpus;
 mod output;
 mod phase;
 mod request;
@@ -24,6 +25,7 @@ pub use clock::*;
 pub use context::*;
 pub use ending::*;
 pub use identity::*;
+pub use idle_gpus::*;
 pub use output::*;
 pub use phase::*;
 pub use request::*;
@@ -184,6 +186,11 @@ impl Job {
     }
 
     /// Those that a node has yet to take, in order.
+    /// Only while it runs.
+    pub fn idle_gpu_warning(&self) -> Option<IdleGpuWarning> {
+        self.run().filter(|_| self.is_running())?.idle_gpu_warning.as_deref().copied()
+    }
+
     pub fn waiting_signals(&self) -> &[WaitingSignal] {
         self.run().map_or(&[], |run| &run.signals)
     }

@@ -1,7 +1,8 @@
 //! One attempt of a job, from the moment that it is given its nodes.
 
 use crate::{
-    Allocation, Exit, FailedStep, JobId, Money, OutputTransfer, RunClock, Step, Time, TimeLimit, WaitingSignal,
+    Allocation, Exit, FailedStep, GpuUsage, IdleGpuWarning, JobId, Money, OutputTransfer, RunClock, Step, Time,
+    TimeLimit, WaitingSignal,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +25,10 @@ pub struct Run {
     /// Those that a node has yet to take, in order.
     pub signals: Vec<WaitingSignal>,
     pub last_signal: u32,
+    /// While it stands.
+    pub idle_gpu_warning: Option<Box<IdleGpuWarning>>,
+    /// On the nodes that it has left.
+    pub gpu_usage: Option<Box<GpuUsage>>,
     pub progress: RunProgress,
 }
 

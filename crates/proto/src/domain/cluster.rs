@@ -68,7 +68,9 @@ message!(Partition {
     default_memory_per_cpu,
     default_memory_per_node,
     max_memory_per_node,
-    billing_weights
+    billing_weights,
+    idle_gpu_warn,
+    idle_gpu_end
 });
 message!(NodeList { names });
 message!(PartitionChange { name, partition });

@@ -132,6 +132,8 @@ impl Convert for Run {
             is_vacated: self.is_vacated.to_encoded(),
             signals: self.signals.to_encoded(),
             last_signal: self.last_signal.to_encoded(),
+            idle_gpu_warning: self.idle_gpu_warning.to_encoded(),
+            gpu_usage: self.gpu_usage.to_encoded(),
         }
     }
 
@@ -154,6 +156,8 @@ impl Convert for Run {
             is_vacated: Convert::from_encoded(run.is_vacated)?,
             signals: Convert::from_encoded(run.signals)?,
             last_signal: Convert::from_encoded(run.last_signal)?,
+            idle_gpu_warning: Convert::from_encoded(run.idle_gpu_warning)?,
+            gpu_usage: Convert::from_encoded(run.gpu_usage)?,
             progress: RunProgress::default(),
         })
     }

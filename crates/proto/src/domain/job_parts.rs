@@ -118,7 +118,11 @@ message!(StepResult {
     lacks_room
 });
 
-message!(Usage { user_micros, system_micros, peak_memory, peak_node, total_memory, tasks });
+message!(Usage { user_micros, system_micros, peak_memory, peak_node, total_memory, tasks, gpus });
+message!(StepGpuUsage { utilisation, memory });
+message!(GpuUsage { percent_sum, readings, peak_bytes, capacity_bytes });
+message!(GpuLoad { percent_sum, measured, used_bytes, idle });
+message!(IdleGpuWarning { at, warn_after, end_after });
 message!(TaskUsage { cpu_micros, resident, mapped, faults, read, written });
 message!(Spread { least, most, total, count });
 message!(Extreme { value, task });

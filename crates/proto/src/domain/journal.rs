@@ -46,7 +46,10 @@ oneof!(
         OutputsMoved,
         Signalled,
         SignalTaken,
-        Logged
+        Logged,
+        GpusMeasured,
+        IdleGpusWarned;
+        IdleGpuWarningWithdrawn
     }
 );
 message!(JobFact { id, change });

@@ -87,6 +87,7 @@ message!(NodeView {
     completing,
     partitions,
     load,
+    gpu_load,
     reservation,
     maintenance
 });

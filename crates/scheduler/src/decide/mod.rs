@@ -6,6 +6,7 @@ mod advance;
 mod associations;
 mod devices;
 mod hardware;
+mod idle_gpus;
 mod node_order;
 mod nodes;
 mod order;
@@ -26,6 +27,7 @@ use model::{
     Outcome, PayloadIds, Policy, Refusal, Selector, StepId, StepSpec, Time, Token,
 };
 
+pub use idle_gpus::GpuIdleness;
 pub use output::Progress;
 pub use report::Report;
 

@@ -22,6 +22,9 @@ fn check_bounds(partition: &Partition) -> Result<(), Refusal> {
     if partition.default_memory_per_cpu.is_some() && partition.default_memory_per_node.is_some() {
         return Err(RefusalKind::InvalidMemory.because("give DefMemPerCPU or DefMemPerNode, not both"));
     }
+    if !partition.warns_before_idle_gpu_end() {
+        return Err(RefusalKind::InvalidTimeLimit.because("IdleGpuEnd needs a shorter IdleGpuWarn"));
+    }
     Ok(())
 }
 

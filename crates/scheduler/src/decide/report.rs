@@ -1,11 +1,12 @@
 //! What nodes say of their jobs. Any report may come twice, late, or about an attempt that has been given up.
 
 use model::{
-    Ending, Hold, JobChange, JobId, JobKind, JobState, MarkKind, NodeChange, Reason, SignalTaken, StepId, StepResult,
-    Text, Uid, limits,
+    Ending, GpuUsage, Hold, JobChange, JobId, JobKind, JobState, MarkKind, NodeChange, Reason, SignalTaken, StepId,
+    StepResult, Text, Uid, limits,
 };
 
 use super::Draft;
+use super::idle_gpus::GpuIdleness;
 
 /// From this attempt on, a job whose prolog fails is held: if the job is the cause, it would drain every node.
 const HELD_FROM_ATTEMPT: u32 = 2;
@@ -20,6 +21,10 @@ pub enum Report {
     },
     TimedOut,
     Cleared,
+    /// As `Cleared`, with what the node measured of the job's GPUs.
+    ClearedOfGpus(GpuUsage),
+    /// For all of the job's nodes.
+    GpusIdle(GpuIdleness),
     /// It has passed on the signals up to this number.
     SignalTaken(u32),
     /// With the cause.
@@ -55,6 +60,13 @@ impl Draft<'_> {
                 transition.end(Ending { reason: Reason::TimeLimit, at, ..transition.ending(JobState::Timeout) });
             }
             Report::Cleared => transition.clear(node),
+            // A node says so again after the job has ended, and its figures must count only once.
+            Report::ClearedOfGpus(_) if job.ending().is_none() => {}
+            Report::ClearedOfGpus(usage) => {
+                transition.record(JobChange::GpusMeasured(usage));
+                transition.clear(node);
+            }
+            Report::GpusIdle(idleness) => transition.follow_idle_gpus(idleness),
             Report::SignalTaken(number) => {
                 transition.record(JobChange::SignalTaken(SignalTaken { node: node.to_owned(), number }));
             }

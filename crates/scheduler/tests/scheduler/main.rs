@@ -13,6 +13,7 @@ mod devices;
 mod explanations;
 mod fair_share;
 mod gpus;
+mod idle_gpus;
 mod lifecycle;
 mod limits;
 mod long_queues;

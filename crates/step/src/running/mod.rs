@@ -99,6 +99,12 @@ impl RunningStep {
         }
     }
 
+    pub fn notice(&mut self, line: &str) {
+        if self.phase == Phase::Running {
+            self.tell_user(0, line);
+        }
+    }
+
     pub fn usage_so_far(&mut self) -> Usage {
         self.meter.usage_so_far(&self.processes)
     }
@@ -152,7 +158,7 @@ impl RunningStep {
                 }
             }
             Item::Stopping => {
-                self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into(), abrupt: false });
+                self.stop(&Stop { state: JobState::Cancelled, at: SystemTime::now().into(), ..Stop::default() });
             }
             Item::Signal(signal) => self.signal(signal),
             item => {

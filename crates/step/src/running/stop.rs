@@ -72,6 +72,7 @@ impl RunningStep {
             JobState::Requeued => " DUE TO JOB REQUEUE",
             JobState::NodeFail => " DUE TO NODE FAILURE",
             JobState::Preempted => " DUE TO PREEMPTION",
+            _ if stop.is_for_idle_gpus => " DUE TO IDLE GPUS",
             _ => "",
         };
         format!("stokehold: error: *** {what} ON {} CANCELLED AT {}{why} ***", launch.node, sys::local_time(stop.at))

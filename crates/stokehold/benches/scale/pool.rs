@@ -148,7 +148,7 @@ async fn node(Session { mut receiver, writer, .. }: Session, counts: &Counts) ->
                     let key = JobKey::of(&assignment.job);
                     let is_endless = assignment.job.spec.options.name.0.starts_with(ENDLESS.as_bytes());
                     match assignment.steps.first() {
-                        _ if assignment.job.end.is_some() => FromNode::Cleared(key),
+                        _ if assignment.job.end.is_some() => FromNode::Cleared(key.into()),
                         Some(assigned) if !is_endless => {
                             FromNode::StepEnded(StepEnded { key, step: assigned.step.id, ..StepEnded::default() })
                         }

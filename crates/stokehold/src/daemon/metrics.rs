@@ -34,6 +34,7 @@ async fn scrape(service: Service, started: i64) -> Scrape {
             metrics::STEPS.add_to(&mut scrape);
             metrics::LAUNCHES.add_to(&mut scrape);
             metrics::REFUSALS.add_to(&mut scrape);
+            compute::metrics::add_to(&mut scrape);
         }
     }
     scrape

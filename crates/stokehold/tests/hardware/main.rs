@@ -5,9 +5,11 @@
 mod cluster;
 mod declared;
 mod detected;
+mod idle;
 mod job_tmp;
 #[path = "../machine/mod.rs"]
 mod machine;
+mod measured;
 mod vanished;
 
 use cluster::Cluster;

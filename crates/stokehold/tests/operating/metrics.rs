@@ -114,6 +114,8 @@ fn promtool_accepts_the_endpoints_the_rules_and_the_dashboards_queries() {
     let served = pages.concat();
     let named = std::fs::read_to_string(rules).unwrap() + &dashboard;
     for name in named.split(is_gap).filter(|word| word.starts_with("stokehold_")) {
-        assert!(served.lines().any(|line| line.split(is_gap).next() == Some(name)), "no daemon serves {name}");
+        // A node with no GPU names their metrics, and has no sample of them.
+        let mut lines = served.lines().map(|line| line.trim_start_matches("# TYPE "));
+        assert!(lines.any(|line| line.split(is_gap).next() == Some(name)), "no daemon serves {name}");
     }
 }

@@ -10,6 +10,9 @@ use super::line::Line;
 pub enum Figure {
     Cpu,
     Read,
+    GpuMemory,
+    /// In hundredths of a percent.
+    GpuUtilisation,
     Memory,
     Pages,
     Mapped,
@@ -17,7 +20,15 @@ pub enum Figure {
 }
 
 /// Those of the fields `TRESUsageIn*` and `TRESUsageOut*`.
-pub const IN: &[Figure] = &[Figure::Cpu, Figure::Read, Figure::Memory, Figure::Pages, Figure::Mapped];
+pub const IN: &[Figure] = &[
+    Figure::Cpu,
+    Figure::Read,
+    Figure::GpuMemory,
+    Figure::GpuUtilisation,
+    Figure::Memory,
+    Figure::Pages,
+    Figure::Mapped,
+];
 pub const OUT: &[Figure] = &[Figure::Written];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,9 +58,20 @@ impl Figure {
         match self {
             Self::Cpu => "cpu",
             Self::Read | Self::Written => "fs/disk",
+            Self::GpuMemory => "gres/gpumem",
+            Self::GpuUtilisation => "gres/gpuutil",
             Self::Memory => "mem",
             Self::Pages => "pages",
             Self::Mapped => "vmem",
+        }
+    }
+
+    /// A value in the unit that Slurm counts it in: CPU time in milliseconds, and utilisation in percent.
+    pub fn count(self, value: u64) -> u64 {
+        match self {
+            Self::Cpu => value / 1000,
+            Self::GpuUtilisation => value.saturating_add(50) / 100,
+            _ => value,
         }
     }
 
@@ -62,6 +84,8 @@ impl Figure {
             Self::Memory => {
                 tasks.resident.filter(|all| all.count >= step.allocation.task_count()).or(alone(usage.peak_memory))
             }
+            Self::GpuMemory => usage.gpus.as_ref()?.memory,
+            Self::GpuUtilisation => usage.gpus.as_ref()?.utilisation,
             Self::Read => tasks.read,
             Self::Pages => tasks.faults,
             Self::Mapped => tasks.mapped,
@@ -126,7 +150,8 @@ impl Line<'_> {
             (Part::Node, _) => node?.to_owned(),
             (Part::Task, _) => task?.to_string(),
             (Part::Value, Figure::Cpu) => padded(value / 1_000_000),
-            (Part::Value, Figure::Memory | Figure::Mapped) => self.style.units.bytes(value),
+            (Part::Value, Figure::Memory | Figure::Mapped | Figure::GpuMemory) => self.style.units.bytes(value),
+            (Part::Value, Figure::GpuUtilisation) => figure.count(value).to_string(),
             (Part::Value, Figure::Read | Figure::Pages | Figure::Written) => value.to_string(),
         })
     }
@@ -135,7 +160,7 @@ impl Line<'_> {
 #[cfg(test)]
 mod tests {
     use api::JobView;
-    use model::{IndexSet, NodeAllocation, TaskUsage, Time};
+    use model::{IndexSet, NodeAllocation, StepGpuUsage, TaskUsage, Time};
 
     use super::*;
     use crate::slurm::sacct::fields::FIELDS;
@@ -174,5 +199,21 @@ mod tests {
         assert_eq!(shown(FORMAT, &usage), "4M|b|2|3M|00:00:01|a|1|00:00:03|4.00M");
         let tres = shown("TRESUsageInMax,TRESUsageInMaxTask,TRESUsageInMinNode,TRESUsageOutTot", &usage);
         assert_eq!(tres, "cpu=00:00:05,mem=4M|cpu=0,mem=2|cpu=a,mem=a|fs/disk=9437184");
+    }
+
+    #[test]
+    fn gpus_are_shown_as_slurm_shows_them_and_only_as_far_as_they_were_measured() {
+        let mut usage = Usage::default();
+        assert_eq!(shown("TRESUsageInMin", &usage), "");
+        for (task, hundredths, megabytes) in [(0, 9950, 15114), (2, 1049, 2)] {
+            let utilisation = Some(Spread::of(task, hundredths));
+            let memory = Some(Spread::of(task, megabytes << 20));
+            usage.gpus.get_or_insert_default().add(&StepGpuUsage { utilisation, memory });
+        }
+        let least = shown("TRESUsageInMin,TRESUsageInMinNode", &usage);
+        assert_eq!(least, "gres/gpumem=2M,gres/gpuutil=10|gres/gpumem=b,gres/gpuutil=b");
+        assert_eq!(shown("TRESUsageInTot", &usage), "cpu=00:00:00,gres/gpumem=15116M,gres/gpuutil=110,mem=0");
+        usage.gpus.as_mut().unwrap().utilisation = None;
+        assert_eq!(shown("TRESUsageInAve", &usage), "cpu=00:00:00,gres/gpumem=7558M,mem=0");
     }
 }

@@ -166,9 +166,8 @@ fn amounts(tres: &Tres) -> Json {
     Json::list(tres.iter().filter(|(_, count)| *count > 0).map(|(key, count)| amount(key, count)))
 }
 
-/// CPU time is in milliseconds.
 fn reading(figure: Figure, Reading { value, node, task }: Reading<'_>) -> Json {
-    let mut json = amount(figure.tres(), if figure == Figure::Cpu { value / 1000 } else { value });
+    let mut json = amount(figure.tres(), figure.count(value));
     if let Json::Object(fields) = &mut json {
         fields.extend(task.map(|task| ("task", task.into())).into_iter().chain(node.map(|node| ("node", node.into()))));
     }

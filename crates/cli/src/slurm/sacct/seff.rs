@@ -1,9 +1,9 @@
-//! `seff`: how much of its CPUs and memory a job used, in the layout that people know from Slurm's script.
+//! `seff`: how much of its CPUs, memory and GPUs a job used, in the layout that people know from Slurm's script.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use api::{AccountsQuery, AccountsRecord, Client};
+use api::{AccountsQuery, AccountsRecord, Client, JobView};
 use model::grammar::duration::padded;
 use model::{JobFilter, JobIdentity, JobState, Selector, Text, Time};
 
@@ -30,7 +30,7 @@ impl Failure for SeffError {
 
 pub const COMMAND: Command = Command {
     name: "seff",
-    about: "Show how much of its CPUs and memory a job used",
+    about: "Show how much of its CPUs, memory and GPUs a job used",
     usage: "[OPTIONS] JOB",
     options: || getopt::rows(OPTIONS),
     lists: Vec::new,
@@ -137,10 +137,36 @@ fn report(AccountsRecord { cluster, job, usage, .. }: &AccountsRecord, memory: u
     line(format!("Job Wall-clock time: {}", padded(elapsed)));
     line(format!("Memory Utilized: {}{}", size(memory), if nodes > 1 { " (estimated maximum)" } else { "" }));
     line(format!("Memory Efficiency: {} of {}", percent(memory as f64, given as f64), size(given)));
+    for gpu_line in gpu_lines(job) {
+        line(gpu_line);
+    }
     if job.ending.is_none() {
         line(format!("WARNING: Efficiency statistics may be misleading for {state} jobs."));
     }
     text
+}
+
+/// None for a job that has no GPU.
+fn gpu_lines(job: &JobView) -> Vec<String> {
+    let tres = job.allocated_tres();
+    let mut lines = match (tres.get("gres/gpu"), tres.get("gres/shard")) {
+        (0, 0) => return Vec::new(),
+        (0, shards) => vec![format!("GPU Shards: {shards}")],
+        (gpus, _) => vec![format!("GPUs: {gpus}")],
+    };
+    if !job.holding().is_empty() {
+        lines.push("GPU figures come when the job has ended. Until then, see sstat.".into());
+        return lines;
+    }
+    let usage = job.run.as_ref().and_then(|run| run.gpu_usage.as_deref().copied()).unwrap_or_default();
+    let utilisation = usage.mean_hundredths().map(|hundredths| percent(hundredths as f64, 10_000.0));
+    let memory = usage.peak_bytes.map(|peak| format!("{} (the peak of any one GPU)", size(peak)));
+    lines.push(format!("GPU Efficiency: {}", utilisation.as_deref().unwrap_or("not measured")));
+    lines.push(format!("GPU Memory Utilized: {}", memory.as_deref().unwrap_or("not measured")));
+    if let Some((peak, capacity)) = usage.peak_bytes.zip(usage.capacity_bytes) {
+        lines.push(format!("GPU Memory Efficiency: {} of {}", percent(peak as f64, capacity as f64), size(capacity)));
+    }
+    lines
 }
 
 fn percent(part: f64, whole: f64) -> String {
@@ -154,7 +180,7 @@ fn size(bytes: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use api::{JobView, RunView};
+    use api::RunView;
     use model::{Allocation, Ending, Exit, IndexSet, JobId, Megabytes, NodeAllocation, RunClock};
 
     use super::*;
@@ -187,5 +213,26 @@ mod tests {
                         Memory Efficiency: 12.50% of 4.00 GB\n";
         assert_eq!(report(&record, 512 << 20, Time::NEVER), expected);
         assert_eq!([0, 100, u64::MAX].map(size), ["0.00 MB", "0.10 KB", "16384.00 PB"]);
+    }
+
+    #[test]
+    fn gpus_that_were_not_measured_are_not_said_to_have_been_unused() {
+        let gres = vec![model::GresAllocation { name: "gpu".into(), kind: None, indices: IndexSet::counted(0, 2) }];
+        let allocation = vec![NodeAllocation { gres, ..NodeAllocation::default() }].into();
+        let mut job = JobView { run: Some(RunView { allocation, ..RunView::default() }), ..JobView::default() };
+        assert_eq!(gpu_lines(&job), ["GPUs: 2", "GPU Efficiency: not measured", "GPU Memory Utilized: not measured"]);
+        let usage = model::GpuUsage {
+            percent_sum: 250,
+            readings: 4,
+            peak_bytes: Some(10 << 30),
+            capacity_bytes: Some(80 << 30),
+        };
+        job.run.as_mut().unwrap().gpu_usage = Some(usage.into());
+        let expected = [
+            "GPU Efficiency: 62.50%",
+            "GPU Memory Utilized: 10.00 GB (the peak of any one GPU)",
+            "GPU Memory Efficiency: 12.50% of 80.00 GB",
+        ];
+        assert_eq!(gpu_lines(&job)[1..], expected);
     }
 }

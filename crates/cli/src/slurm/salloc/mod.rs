@@ -1,5 +1,6 @@
 //! `salloc`: holds a job for as long as a command runs on this host.
 
+mod idle_gpus;
 mod terminal;
 
 use std::io::{self, IsTerminal, Write};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use api::{Await, Client, Until};
 use model::environment::Environment;
-use model::{Exit, JobAction, JobContext, JobId, JobState, Text};
+use model::{Exit, JobAction, JobContext, JobId, JobState, Reason, Text};
 use nix::sys::signal::Signal::{self, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use nix::sys::signal::kill;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -77,6 +78,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         return Ok(0);
     }
     let job = client.await_job(Await::of(id, Until::Started))?.job.context();
+    idle_gpus::watch(&job)?;
     let mut tether = Some(tether);
     let ended = run(&options, command(&options, &job, &cluster, &argv), id, &mut tether);
     if tether.is_some() {
@@ -165,7 +167,8 @@ fn tell_of_end(options: &Options, job: JobId, ended: Option<Result<api::QueuedJo
         }
         Ok(ending) => {
             options.tell(format_args!("Job allocation {job} has been revoked."));
-            let failure = ending.filter(|ending| ending.state == JobState::NodeFail);
+            let failure =
+                ending.filter(|ending| ending.state == JobState::NodeFail || ending.reason == Reason::IdleGpus);
             if let Some(cause) = failure.and_then(|ending| ending.detail) {
                 say("salloc", format_args!("error: {cause}"));
             }

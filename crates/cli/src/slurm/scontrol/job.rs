@@ -109,6 +109,9 @@ fn schedule(record: &mut Record, queued: &QueuedJob, now: Time) {
         "StartTime" => date(start), "EndTime" => date(end),
         "Deadline" => job.spec.deadline.map_or_else(|| "N/A".into(), times::show));
     record.maybe("PreemptTime", job.preempted().map(times::show));
+    let warning = job.idle_gpu_warning();
+    record.maybe("IdleGpuWarnTime", warning.map(|warning| times::show(warning.at)));
+    record.also("IdleGpuEndTime", warning.and_then(|warning| warning.deadline()).map(times::show));
     // A waiting job is considered again at every event that could let it start.
     row!(record,
         "SuspendTime" => job.last_suspended().map_or_else(|| "None".into(), times::show),

@@ -1,7 +1,7 @@
 //! `scontrol show partition`.
 
 use model::grammar::hostlist::compress;
-use model::{NodeView, Partition, Text};
+use model::{NodeView, Partition, Text, TimeLimit};
 
 use super::record::{Record, or_null, row};
 use super::session::Session;
@@ -78,6 +78,9 @@ fn record(partition: &Partition, nodes: &[NodeView]) -> Record {
     record.also("MaxMemPerNode", Some(or_unlimited(partition.max_memory_per_node.map(|memory| memory.0))));
     row!(record, "TRES" => or_null(Some(tres.by_kind())));
     record.maybe("TRESBillingWeights", partition.billing_weights.as_ref());
+    let if_set = |limit: TimeLimit| limit.seconds().map(|_| limit);
+    record.maybe("IdleGpuWarn", if_set(partition.idle_gpu_warn));
+    record.also("IdleGpuEnd", if_set(partition.idle_gpu_end));
     record
 }
 

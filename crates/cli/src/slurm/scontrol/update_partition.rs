@@ -1,6 +1,8 @@
 //! `scontrol create PartitionName=` and `update PartitionName=`. The controller is sent the partition as it is to be.
 
-use model::{ClusterOrder, Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text};
+use model::{
+    ClusterOrder, Megabytes, NodeList, ParseError, Partition, PartitionState, PreemptMode, RefusalKind, Text, TimeLimit,
+};
 
 use super::create_delete;
 use super::edit::{self, Edit, Sign, lower_name};
@@ -57,6 +59,10 @@ pub const KEYS: &[Key] = &[
     Key::key("DenyQos", 5, "The QOS that may not use it", denied!(deny_qos)),
     Key::key("GraceTime", 5, "The seconds that a preempted job gets", field!(grace_seconds = |v| number(v)?)),
     Key::key("Hidden", 1, "YES or NO: whether it is listed only with --all", field!(hidden = |v| yes(v)?)),
+    Key::key("IdleGpuEnd", 8, "How long all of a job's GPUs may be idle before it is cancelled, or NONE",
+        field!(idle_gpu_end = |v| idle_time(v)?)),
+    Key::key("IdleGpuWarn", 8, "How long they may be idle before its owner is warned, or NONE",
+        field!(idle_gpu_warn = |v| idle_time(v)?)),
     Key::key("MaxMemPerNode", 10, "The most memory that a job may have on a node",
         field!(max_memory_per_node = |v| memory(v)?)),
     Key::key("MaxNodes", 4, "The most nodes of a job", field!(max_nodes = |v| unless(ENDLESS, v, number)?)),
@@ -153,6 +159,10 @@ fn nodes(edit: &mut Edit<Change>, value: &Text) -> Result<(), Error> {
 /// Zero is none, as in Slurm.
 fn memory(value: &Text) -> Result<Option<Megabytes>, Error> {
     Ok(unless(ENDLESS, value, |value| Ok(utf8(value)?.parse::<Megabytes>()?))?.filter(|memory| memory.0 > 0))
+}
+
+fn idle_time(value: &Text) -> Result<TimeLimit, Error> {
+    Ok(unless(&["", "NONE", "OFF"], value, |value| Ok(utf8(value)?.parse()?))?.unwrap_or(TimeLimit::UNLIMITED))
 }
 
 fn default_memory(it: &mut Partition, per_cpu: Option<Megabytes>, per_node: Option<Megabytes>) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! Which of a job's changes its `--mail-type` asks to hear of.
 
-use model::{ArrayProgress, Job, JobChange, JobIdentity, JobState};
+use model::{ArrayProgress, IdleGpuWarning, Job, JobChange, JobIdentity, JobState, Reason};
 use scheduler::State;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,6 +12,7 @@ pub enum Event {
     InvalidDependency,
     /// This percentage of its time limit.
     Reached(u64),
+    IdleGpus(IdleGpuWarning),
 }
 
 pub struct Notification<'a> {
@@ -27,6 +28,10 @@ pub fn wants(job: &Job, mail_type: &str) -> bool {
 
 /// With the state just after the change.
 pub fn notifications<'a>(state: &'a State, job: &'a Job, change: &JobChange) -> Vec<Notification<'a>> {
+    // Whoever asked for any mail hears of this, and of each task.
+    if let JobChange::IdleGpusWarned(warning) = change {
+        return vec![Notification { job, array: None, event: Event::IdleGpus(*warning) }];
+    }
     // Unless each task is asked for, an array is reported as one job.
     let array = state.array_outcome(job.family()).and_then(|outcome| outcome.array.as_ref());
     let array = array.filter(|_| !wants(job, "ARRAY_TASKS"));
@@ -54,6 +59,7 @@ fn events(state: &State, job: &Job, array: Option<&ArrayProgress>, change: &JobC
         }
         (JobChange::Ended(ending), None) => match ending.state {
             _ if ending.requeue.is_some() => vec![Event::Requeued],
+            _ if ending.reason == Reason::IdleGpus => vec![Event::Failed],
             JobState::Completed | JobState::Cancelled => vec![Event::Ended],
             JobState::Timeout => vec![Event::Reached(100), Event::Failed],
             _ => vec![Event::Failed],
@@ -71,5 +77,6 @@ fn is_wanted(job: &Job, event: Event) -> bool {
         Event::Requeued => wants(job, "REQUEUE"),
         Event::InvalidDependency => wants(job, "INVALID_DEPEND"),
         Event::Reached(_) => wants(job, "TIME_LIMIT"),
+        Event::IdleGpus(_) => true,
     }
 }

@@ -2,7 +2,7 @@
 
 use model::environment::Environment;
 use model::grammar::duration;
-use model::{ArrayProgress, Job, JobIdentity, Mail, Text, Time};
+use model::{ArrayProgress, Job, JobIdentity, Mail, Reason, Text, Time};
 
 use super::events::{Event, Notification};
 use crate::consumers::programs;
@@ -70,10 +70,12 @@ fn subject(&Notification { job, array, event }: &Notification<'_>, now: Time, va
         Event::InvalidDependency => "Invalid dependency".into(),
         Event::Reached(100) => "Reached time limit".into(),
         Event::Reached(percentage) => format!("Reached {percentage}% of time limit"),
+        Event::IdleGpus(_) => "Idle GPUs".into(),
     };
     variables.set("MAIL_TYPE", &what);
     variables.set("STATE", job.recorded_state().name());
     let details = match (array, event) {
+        (_, Event::IdleGpus(warning)) => format!(": {}", warning.notice(&job.label())),
         (Some(array), Event::Ended | Event::Failed) => array_result(job, array, variables),
         (Some(_), _) | (None, Event::InvalidDependency) => String::new(),
         (None, Event::Began) => queued_time(job, now, variables),
@@ -98,7 +100,8 @@ fn run_time(job: &Job, now: Time, variables: &mut Variables) -> String {
 fn job_result(job: &Job, variables: &mut Variables) -> String {
     let Some(ending) = job.ending() else { return String::new() };
     variables.set("EXIT_CODE_MAX", &ending.exit.code.to_string());
-    format!(", {}, ExitCode {}", job.recorded_state().name(), ending.exit.code)
+    let cause = if ending.reason == Reason::IdleGpus { ", due to idle GPUs" } else { "" };
+    format!(", {}, ExitCode {}{cause}", job.recorded_state().name(), ending.exit.code)
 }
 
 fn array_result(last_task: &Job, array: &ArrayProgress, variables: &mut Variables) -> String {

@@ -157,7 +157,7 @@ impl Harness {
 
     pub fn connect(&mut self, host: &str) {
         let (outbox, inbox) = mpsc::channel(1000);
-        let link = ComputeLink { id: LinkId(self.new_id()), outbox, load: None };
+        let link = ComputeLink { id: LinkId(self.new_id()), outbox, load: None, gpus: None };
         self.inboxes.insert(host.into(), inbox);
         if host == HEAD {
             self.links.add_other_host(host.into(), link);
