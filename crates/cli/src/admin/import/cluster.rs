@@ -11,6 +11,7 @@ const SAME: &[(&str, &str)] = &[
     ("SlurmdTimeout", "controller.node-timeout"),
     ("JobRequeue", "controller.requeue"),
     ("UnkillableStepTimeout", "compute.unkillable-timeout"),
+    ("TmpFS", "compute.tmp-folder"),
     ("PrologEpilogTimeout", "site.timeout"),
     ("MailDomain", "mail.domain"),
     ("SuspendTimeout", "power.suspend-timeout"),
@@ -23,6 +24,7 @@ const WEIGHTS: &[(&str, &str)] = &[
     ("PriorityWeightPartition", "priority.partition"),
     ("PriorityWeightQOS", "priority.qos"),
     ("PriorityWeightAssoc", "priority.association"),
+    ("PriorityWeightTRES", "priority.tres"),
     ("PriorityFavorSmall", "priority.favour-small"),
 ];
 /// A bare number is minutes there, and seconds here.
@@ -139,11 +141,24 @@ impl Import {
             }
         }
         self.copy(WEIGHTS);
+        self.priority_flags();
         for (theirs, ours) in MINUTES {
             let Some(pair) = self.take(theirs) else { continue };
             match duration::seconds(&pair.value) {
                 Ok(seconds) => _ = self.carry(&pair, ours, &with_unit(seconds)),
                 Err(error) => self.lose(&pair, error),
+            }
+        }
+    }
+
+    fn priority_flags(&mut self) {
+        let Some(pair) = self.take("PriorityFlags") else { return };
+        for flag in pair.value.split(',').map(str::trim).filter(|flag| !flag.is_empty()) {
+            let flag = Pair { value: flag.to_owned(), ..pair.clone() };
+            match flag.value.to_ascii_lowercase().as_str() {
+                "max_tres" => _ = self.carry(&flag, "priority.max-tres", "true"),
+                "fair_tree" => self.note(Severity::Needless, &flag, "fair share is always Fair Tree"),
+                _ => self.lose(&flag, NO_SETTING),
             }
         }
     }
@@ -210,8 +225,12 @@ impl Import {
         for (key, pair) in std::mem::take(&mut self.general) {
             match (why_needless(&pair), key.as_str()) {
                 (Some(why), _) => self.note(Severity::Needless, &pair, why),
+                (None, "selecttypeparameters") if is_any(&pair.value, &["cr_core_memory"]) => {
+                    self.note(Severity::Needless, &pair, "it is so here too");
+                }
                 (None, "selecttypeparameters") => {
-                    self.note(Severity::Changed, &pair, "jobs are always given CPUs and memory, and are held to both");
+                    let why = "jobs are always given whole cores and memory, and are held to both";
+                    self.note(Severity::Changed, &pair, why);
                 }
                 (None, "returntoservice") => {
                     self.note(Severity::Changed, &pair, "a node that went silent always comes back by itself");
@@ -222,8 +241,8 @@ impl Import {
                 (None, "enforcepartlimits") if is_any(&pair.value, &["all", "any", "yes"]) => {
                     self.note(Severity::Needless, &pair, "a job past its partition's limits is always refused");
                 }
-                (None, "priorityflags") if is_any(&pair.value, &["fair_tree"]) => {
-                    self.note(Severity::Needless, &pair, "fair share is always Fair Tree");
+                (None, "topologyplugin") if pair.value.ends_with("flat") || pair.value.ends_with("default") => {
+                    self.note(Severity::Needless, &pair, "it turns nothing on");
                 }
                 (None, "mpidefault") => self.lose(&pair, "`srun --mpi` and SLURM_MPI_TYPE choose it"),
                 (None, _) => self.lose(&pair, NO_SETTING),
@@ -233,7 +252,7 @@ impl Import {
 }
 
 fn is_always_counted(tres: &str) -> bool {
-    is_any(tres, &["cpu", "mem", "node", "gres/gpu"])
+    is_any(tres, &["cpu", "mem", "node", "billing", "gres/gpu", "gres/gpuutil", "gres/gpumem"])
 }
 
 fn with_unit(seconds: u64) -> String {

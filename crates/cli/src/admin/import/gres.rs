@@ -1,16 +1,18 @@
-//! `gres.conf`. `slurm.conf` says how many devices a node offers; this file adds their types, and which device is
-//! which.
-//!
-//! Here a node's devices are numbered from 0 in the order of `compute.gres`, so the file decides that order.
+//! `gres.conf`. `slurm.conf` says how many devices a node offers; this file adds their types, files, cores and links.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::Gres;
-use model::grammar::gres::{self, GPU};
+use model::grammar::gres::{self, SHARD};
 use model::grammar::hostlist;
 
+use super::devices::{self, Device, Mismatch, Offered};
+use super::node_settings::NodeSetting;
 use super::nodes::NODES;
 use super::{Import, NO_SETTING, Pair, Severity, is_any};
+
+/// The most of one name that a node's lines may describe one by one, as in Slurm.
+const DEVICES: usize = 1024;
 
 #[derive(Default)]
 pub struct GresConf {
@@ -26,25 +28,83 @@ pub struct GresConf {
 struct Line {
     name: Pair,
     kind: Option<Pair>,
-    file: Option<Pair>,
+    count: Option<Pair>,
+    /// `File` names a device with each path, and `MultipleFiles` one with all.
+    files: Option<Pair>,
+    cores: Option<Pair>,
+    links: Option<Pair>,
+}
+
+/// A setting that has a value for each device.
+struct Property {
+    key: &'static str,
+    source: fn(&Device) -> Option<&Pair>,
+    value: fn(&[Device]) -> Result<String, Mismatch>,
+}
+
+const PROPERTIES: [Property; 3] = [
+    Property {
+        key: "gres-files",
+        source: |device| Some(&device.source).filter(|_| !device.files.is_empty()),
+        value: devices::files,
+    },
+    Property { key: "gres-cores", source: |device| device.cores.as_ref(), value: devices::cores },
+    Property { key: "gres-links", source: |device| device.links.as_ref(), value: devices::links },
+];
+
+#[derive(Debug, thiserror::Error)]
+enum LineError {
+    #[error("it is not a list of files such as /dev/nvidia[0-3]")]
+    Files,
+    #[error("a node may have 1 to {DEVICES} devices of one name that have files, cores or links")]
+    Count,
+}
+
+impl Line {
+    /// What it says of each device, beyond the type.
+    fn details(&self) -> impl Iterator<Item = &Pair> {
+        [&self.files, &self.cores, &self.links].into_iter().flatten()
+    }
+
+    /// None if it only counts them.
+    fn devices(&self) -> Result<Vec<Device>, LineError> {
+        let Some(source) = self.details().next() else { return Ok(Vec::new()) };
+        let files = match &self.files {
+            Some(pair) => {
+                let paths = hostlist::expand(&pair.value).map_err(|_| LineError::Files)?;
+                if pair.is("File") { paths.into_iter().map(|path| vec![path]).collect() } else { vec![paths] }
+            }
+            None => {
+                let count = self.count.as_ref().map_or(Ok(1), |pair| pair.value.parse());
+                vec![Vec::new(); count.ok().filter(|count| *count <= DEVICES).ok_or(LineError::Count)?]
+            }
+        };
+        if !(1..=DEVICES).contains(&files.len()) {
+            return Err(LineError::Count);
+        }
+        let device = |files| Device {
+            kind: self.kind.as_ref().map(|pair| pair.value.clone()),
+            files,
+            source: source.clone(),
+            cores: self.cores.clone(),
+            links: self.links.clone(),
+        };
+        Ok(files.into_iter().map(device).collect())
+    }
 }
 
 impl Import {
     pub(super) fn read_gres(&mut self, lines: Vec<Vec<Pair>>) {
         let mut named = 0;
-        for pairs in lines {
-            let find = |key| pairs.iter().find(|pair| pair.is(key)).cloned();
+        for mut pairs in lines {
+            pairs.retain(|pair| !pair.value.is_empty());
+            let find = |keys: &[&str]| pairs.iter().rfind(|pair| is_any(&pair.key, keys)).cloned();
             for pair in pairs.iter() {
-                self.list_unless_read(pair);
+                self.list_unless_read(pair, find(&["Name"]).is_some());
             }
-            let Some(name) = find("Name") else {
-                for pair in [find("Type"), find("File")].into_iter().flatten() {
-                    self.lose(&pair, "its line has no Name");
-                }
-                continue;
-            };
+            let Some(name) = find(&["Name"]) else { continue };
             let index = self.gres.lines.len();
-            match find("NodeName").map(|pair| (hostlist::expand(&pair.value), pair)) {
+            match find(&["NodeName"]).map(|pair| (hostlist::expand(&pair.value), pair)) {
                 None => self.gres.everywhere.push(index),
                 Some((Ok(nodes), _)) if named + nodes.len() <= NODES => {
                     named += nodes.len();
@@ -57,89 +117,190 @@ impl Import {
                     continue;
                 }
             }
-            self.gres.lines.push(Line { name, kind: find("Type"), file: find("File") });
+            self.gres.lines.push(Line {
+                name,
+                kind: find(&["Type"]),
+                count: find(&["Count"]),
+                files: find(&["File", "MultipleFiles"]),
+                // The second is the first's older name.
+                cores: find(&["Cores", "CPUs"]),
+                links: find(&["Links"]),
+            });
         }
     }
 
-    fn list_unless_read(&mut self, pair: &Pair) {
+    fn list_unless_read(&mut self, pair: &Pair, has_name: bool) {
         match pair.key.to_ascii_lowercase().as_str() {
-            "nodename" | "name" | "type" | "file" => {}
+            "nodename" | "name" => {}
+            "type" | "file" | "multiplefiles" | "cores" | "cpus" | "links" if has_name => {}
+            "type" | "file" | "multiplefiles" | "cores" | "cpus" | "links" => self.lose(pair, "its line has no Name"),
             "count" => self.note(Severity::Needless, pair, "a node offers as many as its Gres in slurm.conf says"),
-            "autodetect" => self.note(Severity::Needless, pair, "a node finds its GPUs unless compute.gres lists them"),
-            "flags" if is_any(&pair.value, &["countonly"]) => {
-                self.note(Severity::Needless, pair, "it is counted here too")
+            "autodetect" if is_any(&pair.value, &["nvml", "nvidia", "rsmi", "off"]) => {
+                self.note(Severity::Needless, pair, "a node detects whatever its settings do not say of its GPUs")
             }
-            "flags" if is_any(&pair.value, &["nvidia_gpu_env", "amd_gpu_env"]) => {
-                self.note(Severity::Needless, pair, "a node finds its GPUs' maker unless compute.gpu-maker names it")
+            "autodetect" => self.lose(pair, "only NVIDIA's and AMD's GPUs are detected; set compute.gres-files"),
+            "flags" => {
+                for flag in pair.value.split(',') {
+                    self.list_flag(&Pair { value: flag.to_owned(), ..pair.clone() });
+                }
             }
-            "cores" | "cpus" | "links" => self.lose(pair, "a job's CPUs and devices are chosen apart from each other"),
             _ => self.lose(pair, NO_SETTING),
         }
     }
 
+    fn list_flag(&mut self, flag: &Pair) {
+        let why = match flag.value.to_ascii_lowercase().as_str() {
+            "countonly" => "it is counted here too",
+            "all_sharing" => "every GPU has shards",
+            "nvidia_gpu_env" | "amd_gpu_env" => "a node finds its GPUs' maker unless compute.gpu-maker names it",
+            _ => return self.lose(flag, NO_SETTING),
+        };
+        self.note(Severity::Needless, flag, why);
+    }
+
     /// Parts the nodes of one line of `slurm.conf` by what they offer, once `gres.conf` has been laid over their
     /// `Gres`.
-    pub(super) fn by_devices(&mut self, names: Vec<String>, offer: &Pair) -> Vec<(Vec<String>, String)> {
-        // It is listed when the settings refuse it.
-        let Ok(mut offered) = gres::list::<Gres>(&offer.value) else { return vec![(names, offer.value.clone())] };
-        for part in offered.extract_if(.., |gres| is_any(&gres.name, &["mps", "shard"])) {
-            self.lose(&Pair { value: part.to_string(), ..offer.clone() }, "a job is given whole GPUs");
-        }
+    pub(super) fn by_devices(&mut self, names: Vec<String>, offer: &Pair) -> Vec<(Vec<String>, Vec<NodeSetting>)> {
+        let Ok(offered) = gres::list::<Gres>(&offer.value) else {
+            // It is listed when the settings refuse it.
+            return vec![(names, vec![NodeSetting::new("gres", &offer.value, offer)])];
+        };
+        let offered = self.as_shared_here(offered, offer);
         let mut by_lines: BTreeMap<Vec<usize>, Vec<String>> = BTreeMap::new();
         for name in names {
             by_lines.entry(self.gres.by_node.get(&name).cloned().unwrap_or_default()).or_default().push(name);
         }
-        let mut groups: Vec<(Vec<String>, String)> = Vec::new();
+        let mut groups: Vec<(Vec<String>, Vec<NodeSetting>)> = Vec::new();
         for (own, names) in by_lines {
-            let list = self.refined(offered.clone(), [&self.gres.everywhere[..], &own].concat());
-            match groups.iter_mut().find(|(_, known)| *known == list) {
+            let settings = self.device_settings(&offered, offer, &[&self.gres.everywhere[..], &own].concat());
+            let is_same = |known: &[NodeSetting]| {
+                known.len() == settings.len() && known.iter().zip(&settings).all(|(a, b)| a.says_the_same_as(b))
+            };
+            match groups.iter_mut().find(|(_, known)| is_same(known)) {
                 Some((known, _)) => known.extend(names),
-                None => groups.push((names, list)),
+                None => groups.push((names, settings)),
             }
         }
         groups
     }
 
-    /// `compute.gres` for a node to which these lines apply.
-    fn refined(&mut self, offered: Vec<Gres>, indices: Vec<usize>) -> String {
-        let mut gpu_lines = Vec::new();
-        for index in indices {
-            let line = self.gres.lines[index].clone();
-            if !offered.iter().any(|gres| line.name.value.eq_ignore_ascii_case(&gres.name)) {
+    /// Without MPS, and with all shards as one count.
+    fn as_shared_here(&mut self, mut offered: Vec<Gres>, offer: &Pair) -> Vec<Gres> {
+        let part = |gres: &Gres| Pair { value: gres.to_string(), ..offer.clone() };
+        for mps in offered.extract_if(.., |gres| gres.name == "mps") {
+            self.lose(&part(&mps), "jobs share a GPU as shards: add shard:COUNT to compute.gres");
+        }
+        let mut count = 0_u32;
+        for shards in offered.extract_if(.., |gres| gres.name == SHARD) {
+            if shards.kind.is_some() {
+                self.note(Severity::Changed, &part(&shards), "shards have no type, and are spread over all GPUs");
+            }
+            count = count.saturating_add(shards.count);
+        }
+        offered.push(Gres { name: SHARD.into(), kind: None, count });
+        offered.retain(|gres| gres.count > 0);
+        offered
+    }
+
+    /// For a node to which the lines with these indices apply.
+    fn device_settings(&mut self, offered: &[Gres], offer: &Pair, indices: &[usize]) -> Vec<NodeSetting> {
+        let mut counts: Vec<Gres> = Vec::new();
+        let mut settings = Vec::new();
+        for Gres { name, .. } in offered {
+            if counts.iter().any(|gres| gres.name == *name) {
                 continue;
             }
-            self.gres.used.insert(index);
-            if is_any(&line.name.value, &[GPU]) {
-                gpu_lines.push(line);
-                continue;
-            }
-            for pair in [line.kind, line.file].into_iter().flatten() {
-                self.lose(&pair, "anything but a GPU is only counted, as its Gres in slurm.conf says");
+            let wanted: Vec<Gres> = offered.iter().filter(|gres| gres.name == *name).cloned().collect();
+            let lines = self.lines_about(name, indices);
+            let devices = if name == SHARD { self.list_shards(&lines) } else { self.described(&wanted, &lines) };
+            self.add_properties(name, &devices, &mut settings);
+            counts.extend(if devices.is_empty() { wanted } else { devices::counts(name, &devices) });
+        }
+        let list: Vec<String> = counts.iter().map(Gres::to_string).collect();
+        let list = if list.is_empty() { "none".into() } else { list.join(",") };
+        settings.insert(0, NodeSetting::new("gres", list, offer));
+        settings
+    }
+
+    fn lines_about(&mut self, name: &str, indices: &[usize]) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for &index in indices {
+            if self.gres.lines[index].name.value.eq_ignore_ascii_case(name) {
+                self.gres.used.insert(index);
+                lines.push(self.gres.lines[index].clone());
             }
         }
-        let (mut gpus, others): (Vec<Gres>, Vec<Gres>) = offered.into_iter().partition(|gres| gres.name == GPU);
-        // Without files the cards are detected, and slurm.conf says all that can be known here.
-        if gpu_lines.iter().any(|line| line.file.is_some()) {
-            match in_device_order(&gpus, &gpu_lines) {
-                Ok(ordered) => gpus = ordered,
-                Err(why) => {
-                    for file in gpu_lines.iter().flat_map(|line| &line.file) {
-                        self.lose(file, &why);
+        lines
+    }
+
+    /// They are no devices of their own.
+    fn list_shards(&mut self, lines: &[Line]) -> Vec<Device> {
+        for pair in lines.iter().flat_map(|line| line.details().chain(&line.kind)) {
+            self.note(Severity::Changed, pair, "shards are spread evenly over all of a node's GPUs");
+        }
+        Vec::new()
+    }
+
+    /// A node's devices of one name. None where they are only counted, or the lines do not fit `wanted`.
+    fn described(&mut self, wanted: &[Gres], lines: &[Line]) -> Vec<Device> {
+        let mut described = Vec::new();
+        for line in lines {
+            match line.devices() {
+                Ok(devices) if devices.is_empty() => self.list_unused_type(line, wanted),
+                Ok(devices) if described.len() + devices.len() <= DEVICES => described.extend(devices),
+                Ok(_) => self.lose_details(line, &LineError::Count),
+                Err(error) => self.lose_details(line, &error),
+            }
+        }
+        if described.is_empty() {
+            return described;
+        }
+        match devices::offer(wanted, described) {
+            Ok(Offered { devices, left_over }) => {
+                for device in left_over {
+                    self.note(Severity::Changed, &device.source, "the node offers only as many as slurm.conf gives it");
+                }
+                devices
+            }
+            Err(mismatch) => {
+                for line in lines {
+                    self.lose_details(line, &mismatch);
+                    self.list_unused_type(line, wanted);
+                }
+                Vec::new()
+            }
+        }
+    }
+
+    fn lose_details(&mut self, line: &Line, why: &impl std::fmt::Display) {
+        for pair in line.details() {
+            self.lose(pair, why);
+        }
+    }
+
+    fn list_unused_type(&mut self, line: &Line, wanted: &[Gres]) {
+        let Some(pair) = &line.kind else { return };
+        let kind = Some(devices::as_offered(&pair.value, wanted));
+        if wanted.iter().all(|gres| gres.kind != kind) {
+            self.lose(pair, "give this type in compute.gres");
+        }
+    }
+
+    /// One setting has the values of all of a node's resources, each after its name.
+    fn add_properties(&mut self, name: &str, devices: &[Device], settings: &mut Vec<NodeSetting>) {
+        for property in &PROPERTIES {
+            let sources: Vec<&Pair> = devices.iter().filter_map(property.source).collect();
+            let Some(first) = sources.first() else { continue };
+            match ((property.value)(devices), settings.iter_mut().find(|setting| setting.key == property.key)) {
+                (Ok(value), Some(setting)) => setting.value += &format!(";{name}:{value}"),
+                (Ok(value), None) => settings.push(NodeSetting::new(property.key, format!("{name}:{value}"), first)),
+                (Err(mismatch), _) => {
+                    for source in sources {
+                        self.lose(source, &mismatch);
                     }
                 }
             }
         }
-        for kind in gpu_lines.iter().flat_map(|line| &line.kind) {
-            if !gpus
-                .iter()
-                .flat_map(|gpu| &gpu.kind)
-                .any(|known| known.eq_ignore_ascii_case(&as_offered(&kind.value, &gpus)))
-            {
-                self.lose(kind, "give this type in compute.gres");
-            }
-        }
-        let list: Vec<String> = gpus.iter().chain(&others).map(Gres::to_string).collect();
-        if list.is_empty() { "none".into() } else { list.join(",") }
     }
 
     pub(super) fn dismiss_unused_gres(&mut self) {
@@ -148,64 +309,4 @@ impl Import {
             self.lose(&line.name, "no node's Gres in slurm.conf carries it over; a node still detects its GPUs");
         }
     }
-}
-
-/// Why `compute.gres` cannot say which GPU is which.
-#[derive(Debug, thiserror::Error)]
-enum OrderError {
-    #[error("a node's GPUs are numbered from 0 with no gap, so jobs may be given other cards than these")]
-    Unnumbered,
-    #[error("slurm.conf gives the node another number of GPUs, and that is what it offers")]
-    OtherCount,
-    #[error("GPUs of one type must have neighbouring numbers, or jobs are given the wrong type")]
-    MixedTypes,
-}
-
-/// The GPUs of each type, in the order of their device files.
-fn in_device_order(offered: &[Gres], lines: &[Line]) -> Result<Vec<Gres>, OrderError> {
-    let only_kind = if let [only] = offered { only.kind.clone() } else { None };
-    let mut kinds = BTreeMap::new();
-    for line in lines {
-        let kind = line.kind.as_ref().map(|pair| as_offered(&pair.value, offered)).or_else(|| only_kind.clone());
-        let Some(file) = &line.file else { continue };
-        for number in device_numbers(&file.value).ok_or(OrderError::Unnumbered)? {
-            kinds.insert(number, kind.clone());
-        }
-    }
-    if !kinds.keys().copied().eq(0..kinds.len()) {
-        return Err(OrderError::Unnumbered);
-    }
-    if offered.iter().map(|gres| gres.count as usize).sum::<usize>() != kinds.len() {
-        return Err(OrderError::OtherCount);
-    }
-    if kinds.values().all(Option::is_none) {
-        return Ok(offered.to_vec());
-    }
-    let mut runs: Vec<Gres> = Vec::new();
-    for kind in kinds.into_values() {
-        match runs.iter().position(|run| run.kind == kind) {
-            Some(at) if at + 1 == runs.len() => runs[at].count += 1,
-            Some(_) => return Err(OrderError::MixedTypes),
-            None => runs.push(Gres { name: GPU.into(), kind, count: 1 }),
-        }
-    }
-    Ok(runs)
-}
-
-/// Jobs ask for a type as `slurm.conf` spells it, which may be in another case or only a part of the whole name.
-fn as_offered(kind: &str, offered: &[Gres]) -> String {
-    let known = offered.iter().flat_map(|gres| &gres.kind);
-    let within = known.filter(|known| kind.to_lowercase().contains(&known.to_lowercase()));
-    within.max_by_key(|known| known.len()).map_or(kind, String::as_str).to_owned()
-}
-
-/// Of `/dev/nvidia[0-3]`, or of AMD's `/dev/dri/renderD[128-131]`, which count from 128.
-fn device_numbers(files: &str) -> Option<Vec<usize>> {
-    let names = hostlist::expand(&files.replace('/', "_")).ok()?;
-    let number = |name: &String| {
-        let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let first = if stem.ends_with("renderD") { 128 } else { 0 };
-        name[stem.len()..].parse::<usize>().ok()?.checked_sub(first)
-    };
-    names.iter().map(number).collect()
 }

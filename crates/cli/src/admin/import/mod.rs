@@ -4,12 +4,17 @@
 
 mod beside;
 mod cluster;
+mod devices;
 mod gres;
+mod hardware;
+mod node_settings;
 mod nodes;
 mod partitions;
+mod pools;
 mod read;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write as _};
@@ -69,6 +74,7 @@ struct Import {
     notes: Vec<Note>,
     nodes: nodes::Nodes,
     gres: gres::GresConf,
+    topology: topology::Topology,
     /// Each one's nodes, or None for all.
     partitions: BTreeMap<String, Option<Vec<String>>>,
 }
@@ -89,6 +95,7 @@ impl Import {
         let lines = std::mem::take(&mut reader.lines);
         let gres = reader.read_beside("gres.conf");
         let cgroup = reader.read_beside("cgroup.conf");
+        let topology = reader.read_beside("topology.conf");
         beside::list_unread_files(&mut reader);
         let mut import = Self { notes: reader.notes, ..Self::default() };
         let mut nodes = Vec::new();
@@ -112,11 +119,13 @@ impl Import {
         import.cluster();
         import.cgroup(cgroup);
         import.read_gres(gres);
-        import.describe_nodes(nodes);
+        let in_cloud = import.describe_nodes(nodes);
         import.dismiss_unused_gres();
         for (head, pairs) in sets {
             import.node_set(&head, &pairs);
         }
+        import.read_topology(&topology);
+        import.add_pools(in_cloud);
         import.add_partitions(partitions);
         import.power();
         import.dismiss_the_rest();
@@ -196,7 +205,7 @@ impl Import {
             }
             above = parts;
         }
-        out + &self.nodes.advice()
+        out + &self.nodes.advice() + &self.topology.advice()
     }
 
     /// What matters most comes last, where it stays on the screen.

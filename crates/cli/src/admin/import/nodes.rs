@@ -1,10 +1,12 @@
 //! `NodeName` and `NodeSet`. A node describes itself when it joins, so its line becomes the command that says the same
-//! on that node. Only cloud nodes, which must be known before they exist, become a setting: `power.pools`.
+//! on that node.
 
 use std::collections::BTreeMap;
 
 use model::grammar::hostlist;
 
+use super::node_settings::{self, NodeSetting};
+use super::pools::CloudGroup;
 use super::{Import, NO_SETTING, Pair, Severity, is_any, overlay};
 
 /// More than a cluster may have, and few enough to hold.
@@ -16,7 +18,7 @@ pub struct Nodes {
     groups: Vec<(Vec<String>, String)>,
     sets: BTreeMap<String, Vec<String>>,
     /// Each line's nodes as it wrote them, and their `compute.*` settings.
-    commands: Vec<(String, Vec<(&'static str, String)>)>,
+    commands: Vec<(String, Vec<NodeSetting>)>,
 }
 
 impl Nodes {
@@ -28,8 +30,7 @@ impl Nodes {
     pub fn advice(&self) -> String {
         let mut out = String::new();
         for (names, settings) in self.commands.iter().filter(|(_, settings)| !settings.is_empty()) {
-            let words: String = settings.iter().map(|(key, value)| format!(" compute.{key}={value}")).collect();
-            out += &format!("#   on {}: snap set stokehold{}\n", names.escape_default(), words.escape_default());
+            out += &node_settings::command(names, settings);
         }
         let head = "\n# Each node finds its own CPUs, memory and GPUs. To offer just what slurm.conf says, run\n";
         if out.is_empty() { out } else { head.to_owned() + &out }
@@ -50,16 +51,11 @@ fn alias(key: &str) -> &str {
     }
 }
 
-/// Slurm's key for what a pool must have, and a node's `settings` do not.
-fn lacking(settings: &[(&str, String)]) -> Option<&'static str> {
-    let mut needed = [("cpus", "CPUs"), ("memory", "RealMemory")].into_iter();
-    needed.find(|(ours, _)| settings.iter().all(|(key, _)| key != ours)).map(|(_, theirs)| theirs)
-}
-
 impl Import {
-    pub(super) fn describe_nodes(&mut self, lines: Vec<(Pair, Vec<Pair>)>) {
+    /// Returns those of them that are in the cloud.
+    pub(super) fn describe_nodes(&mut self, lines: Vec<(Pair, Vec<Pair>)>) -> Vec<CloudGroup> {
         let mut defaults = BTreeMap::new();
-        let mut pools = Vec::new();
+        let mut in_cloud = Vec::new();
         let mut count = 0;
         for (head, pairs) in lines {
             let mut pairs = overlay(&defaults, pairs, alias);
@@ -80,51 +76,43 @@ impl Import {
             {
                 pairs.remove("nodehostname");
             }
-            let Some(offer) = pairs.remove("gres") else {
-                self.describe_group(head, names, pairs, &mut pools);
-                continue;
+            let groups = match pairs.remove("gres") {
+                Some(offer) => self.by_devices(names, &offer),
+                None => vec![(names, Vec::new())],
             };
-            let groups = self.by_devices(names, &offer);
             let is_parted = groups.len() > 1;
-            for (names, gres) in groups {
+            for (names, devices) in groups {
                 let value = if is_parted { hostlist::compress(sorted(names.clone())) } else { head.value.clone() };
-                let mut pairs = pairs.clone();
-                pairs.insert("gres".into(), Pair { value: gres, ..offer.clone() });
-                self.describe_group(Pair { value, ..head.clone() }, names, pairs, &mut pools);
+                in_cloud.extend(self.describe_group(Pair { value, ..head.clone() }, names, pairs.clone(), devices));
             }
         }
+        in_cloud
     }
 
-    /// For nodes that are all alike. `pools` are the cloud pools so far.
+    /// For nodes that are all alike. `devices` are the settings for their `Gres`.
     fn describe_group(
         &mut self,
         head: Pair,
         names: Vec<String>,
         mut pairs: BTreeMap<String, Pair>,
-        pools: &mut Vec<String>,
-    ) {
+        devices: Vec<NodeSetting>,
+    ) -> Option<CloudGroup> {
         let features = pairs.get("features").map_or(String::new(), |pair| pair.value.clone());
-        let state = pairs.remove("state").filter(|pair| !is_any(&pair.value, &["unknown", "idle"]));
-        let settings = self.describe(&head, &mut pairs);
-        match state {
-            Some(state) if !is_any(&state.value, &["cloud"]) => {
-                self.lose(&state, "once a node has joined, use `scontrol update NodeName=... State=`");
-            }
-            Some(state) if !self.has("power.resume-program") => self.lose(&state, "it needs a ResumeProgram"),
-            Some(state) if let Some(key) = lacking(&settings) => {
-                self.lose(&state, format!("it needs {key}, as a node that is not there yet cannot be measured"));
-            }
-            Some(_) => {
-                let words: String = settings.iter().map(|(key, value)| format!(" {key}={value}")).collect();
-                pools.push(format!("{}{words}", head.value));
-                if !self.carry(&head, "power.pools", &pools.join("; ")) {
-                    pools.pop();
-                }
-            }
-            None => {}
+        let mut settings = self.hardware(&head, &mut pairs);
+        settings.extend(devices);
+        for key in ["features", "weight"] {
+            settings.extend(pairs.remove(key).map(|pair| NodeSetting::new(key, &pair.value, &pair)));
         }
+        let settings = self.that_fit(settings);
+        let mut in_cloud = None;
         for (key, pair) in pairs {
             match key.as_str() {
+                "state" if is_any(&pair.value, &["unknown", "idle"]) => {}
+                "state" if is_any(&pair.value, &["cloud"]) => {
+                    let names = sorted(names.clone());
+                    in_cloud = Some(CloudGroup { head: head.clone(), state: pair, names, settings: settings.clone() });
+                }
+                "state" => self.lose(&pair, "once a node has joined, use `scontrol update NodeName=... State=`"),
                 "nodeaddr" | "port" | "bcastaddr" => {
                     self.note(Severity::Needless, &pair, "a node dials the controller, and gives its address");
                 }
@@ -134,29 +122,7 @@ impl Import {
         }
         self.nodes.groups.push((names, features));
         self.nodes.commands.push((head.value, settings));
-    }
-
-    /// Takes the pairs that make `compute.*` settings.
-    fn describe(&mut self, head: &Pair, pairs: &mut BTreeMap<String, Pair>) -> Vec<(&'static str, String)> {
-        let mut number = |key: &str| {
-            let pair = pairs.remove(key)?;
-            pair.value.parse::<u64>().inspect_err(|_| self.lose(&pair, "it is not a whole number")).ok()
-        };
-        let [cpus, boards, on_board, sockets, cores, threads] =
-            ["cpus", "boards", "socketsperboard", "sockets", "corespersocket", "threadspercore"].map(&mut number);
-        let factors = [boards.filter(|_| sockets.is_none()), sockets.or(on_board), cores, threads];
-        let cpus = cpus.or(factors.into_iter().flatten().reduce(u64::saturating_mul));
-        let memory = number("realmemory");
-        let kept = number("memspeclimit").unwrap_or(0);
-        let mut settings = Vec::new();
-        for (key, value) in [("cpus", cpus), ("memory", memory.map(|memory| memory.saturating_sub(kept)))] {
-            settings.extend(value.map(|value| (head.clone(), key, value.to_string())));
-        }
-        for key in ["gres", "features", "weight"] {
-            settings.extend(pairs.remove(key).map(|pair| (pair.clone(), key, pair.value)));
-        }
-        settings.retain(|(pair, key, value)| self.admits(pair, &format!("compute.{key}"), value));
-        settings.into_iter().map(|(_, key, value)| (key, value)).collect()
+        in_cloud
     }
 
     pub(super) fn node_set(&mut self, head: &Pair, pairs: &[Pair]) {

@@ -31,6 +31,7 @@ const SAME: &[(&str, &str)] = &[
     ("prioritytier", "tier"),
     ("priorityjobfactor", "priority-factor"),
     ("gracetime", "grace-time"),
+    ("tresbillingweights", "billing-weights"),
 ];
 /// Those that keep users out.
 const GATES: [&str; 5] = ["allowaccounts", "denyaccounts", "allowqos", "denyqos", "rootonly"];
@@ -85,6 +86,19 @@ impl Import {
             }
         }
         self.choose_no_default(&imported);
+        self.tell_of_default_billing(&imported);
+    }
+
+    /// Where the site has fair share, which would otherwise shift with no word.
+    fn tell_of_default_billing(&mut self, partitions: &[Pair]) {
+        let has_fair_share = self.settings.iter().any(|(key, value)| key == "priority.fair-share" && value != "0");
+        let unweighted =
+            partitions.iter().find(|head| !self.has(&format!("partitions.{}.billing-weights", head.value)));
+        if let Some(head) = unweighted.filter(|_| has_fair_share) {
+            let why = "with no TRESBillingWeights, a job is charged its largest share of a node's CPUs, memory or GPUs; \
+                       `billing-weights: CPU=1` on each such partition charges as Slurm does";
+            self.note(Severity::Changed, head, why);
+        }
     }
 
     /// Where the settings name no default, the first partition becomes it. Slurm then has none.
@@ -136,6 +150,7 @@ impl Import {
                 "default" | "rootonly" | "hidden" if is_any(&pair.value, &["no", "0", "off", "n"]) => {
                     "false".to_owned()
                 }
+                "tresbillingweights" => pair.value.clone(),
                 _ => pair.value.to_ascii_lowercase(),
             };
             let mut tried = accepted.clone();

@@ -9,6 +9,8 @@ use super::{Location, Note, Severity, is_any};
 const BYTES: u64 = 16 << 20;
 const FILES: usize = 10_000;
 const DEPTH: usize = 32;
+/// The keys that name what a line is about.
+const SUBJECTS: [&str; 7] = ["NodeName", "NodeSet", "PartitionName", "DownNodes", "Name", "SwitchName", "BlockName"];
 
 /// Why a file that is there is not read.
 #[derive(Debug, thiserror::Error)]
@@ -145,7 +147,7 @@ impl Reader {
             let why = format!("its value is not UTF-8{closed}; save the file in that encoding");
             self.note(Severity::Lost, &pair.location, &pair.key, why);
         }
-        if is_bad(&head) && is_any(&head.key, &["NodeName", "NodeSet", "PartitionName", "DownNodes", "Name"]) {
+        if is_bad(&head) && is_any(&head.key, &SUBJECTS) {
             return Vec::new();
         }
         pairs.retain(|pair| !is_bad(pair));

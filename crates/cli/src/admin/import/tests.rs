@@ -26,6 +26,12 @@ fn has(text: &str, parts: &[&str]) {
     }
 }
 
+/// The settings in the commands for just these nodes, without `compute.`
+fn command(yaml: &str, nodes: &str) -> String {
+    let start = format!("#   on {nodes}: snap set stokehold ");
+    yaml.lines().filter_map(|line| line.strip_prefix(&start)).collect::<Vec<_>>().join(" ").replace("compute.", "")
+}
+
 #[test]
 fn includes_are_followed_and_one_that_cannot_be_is_listed() {
     let main = "ClusterName=Lab\nINCLUDE %c.conf\ninclude /no/such/parts.conf\nInclude gone.conf\nInclude x*.conf";
@@ -74,10 +80,8 @@ fn cloud_nodes_become_a_pool_and_the_others_a_command() {
         (Some(600), 3, 8)
     );
     assert_eq!(power.keep_awake, ["n1", "n2", "n4"]);
-    has(
-        &yaml,
-        &["nodes: c1,n[1-4]", "n[1-4]: snap set stokehold compute.cpus=8 compute.memory=8000 compute.features=ib"],
-    );
+    has(&yaml, &["nodes: c1,n[1-4]"]);
+    assert_eq!(command(&yaml, "n[1-4]"), "cpus=8 sockets=2 memory=9000 system-memory=1000 features=ib");
 }
 
 #[test]
@@ -121,35 +125,129 @@ fn with_no_default_in_the_file_no_partition_becomes_it() {
 }
 
 #[test]
-fn gres_conf_gives_the_types_and_the_order_of_a_nodes_gpus() {
-    let main = "NodeName=a[1-3] Gres=gpu:4,mps:400\nNodeName=b Gres=gpu:t4:1,gpu:v100:2\nNodeName=c Gres=gpu:2";
-    let gres = "AutoDetect=nvml\n\
-                NodeName=a[1-2] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-7\n\
-                NodeName=a3 Name=gpu Type=h100 File=/dev/nvidia[0-3]\n\
-                NodeName=b Name=gpu Type=t4 File=/dev/nvidia2\n\
-                NodeName=b Name=gpu Type=v100 File=/dev/nvidia[0,1]\n\
-                NodeName=c Name=gpu Type=mi250 File=/dev/dri/renderD[128-129]\n\
-                NodeName=a[1-3] Name=mps Count=400";
-    let (_, yaml, report) = imported(&[("slurm.conf", main), ("gres.conf", gres)]);
-    let command = |nodes: &str, gres: &str| format!("on {nodes}: snap set stokehold compute.gres={gres}\n");
-    has(&yaml, &[&command("a[1-2]", "gpu:a100:4"), &command("a3", "gpu:h100:4"), &command("c", "gpu:mi250:2")]);
-    has(&yaml, &[&command("b", "gpu:v100:2,gpu:t4:1")]);
-    has(&report, &["gres.conf:1: not needed: AutoDetect", "gres.conf:2: not carried over: Cores=0-7"]);
-    has(&report, &["slurm.conf:1: not carried over: Gres=mps:400", "gres.conf:7: not carried over: Name=mps"]);
-    assert!(!report.contains("File="), "{report}");
+fn a_nodes_line_gives_its_sockets_threads_disk_and_what_is_kept_for_the_system() {
+    let shape = "Sockets=2 CoresPerSocket=4 ThreadsPerCore=2";
+    for (line, settings) in [
+        (
+            format!("{shape} TmpDisk=500 CoreSpecCount=2"),
+            "cpus=16 sockets=2 threads-per-core=2 system-cores=2 tmp-disk=500",
+        ),
+        (format!("{shape} CPUs=8 TmpDisk=0"), "cpus=8 sockets=2 threads-per-core=1"),
+        (format!("{shape} Boards=2 CpuSpecList=6,7"), "cpus=32 sockets=4 threads-per-core=2 system-cores=3-3"),
+        (format!("{shape} CpuSpecList=0-3,15"), "cpus=16 sockets=2 threads-per-core=2 system-cores=0-1,7"),
+    ] {
+        let (_, yaml, report) = one(&format!("NodeName=n {line}"));
+        assert_eq!(command(&yaml, "n"), settings);
+        has(&report, &["0 not carried over"]);
+    }
+    let (_, yaml, report) = one("NodeName=n CPUs=7 Sockets=2 CoreSpecCount=7 RealMemory=9 MemSpecLimit=9");
+    assert_eq!(command(&yaml, "n"), "cpus=7 memory=9");
+    has(&report, &["over: Sockets=2: 7 CPUs do not divide", "over: CoreSpecCount=7", "over: MemSpecLimit=9"]);
 }
 
 #[test]
-fn gpus_that_cannot_be_numbered_as_in_gres_conf_are_listed() {
-    for (gres, why) in [
-        ("Name=gpu File=/dev/nvidia[1-3]", "numbered from 0 with no gap"),
-        ("Name=gpu File=/dev/nvidia[0-7]", "another number of GPUs"),
-        ("Name=gpu Type=a File=/dev/nvidia[0,2]\nName=gpu Type=b File=/dev/nvidia1", "neighbouring numbers"),
+fn weights_of_resources_and_the_temporary_folder_carry_over() {
+    let (_, yaml, report) = one("TmpFS=/local\nPriorityWeightTRES=CPU=10,GRES/gpu=30\nPriorityWeightFairshare=5\n\
+         PriorityFlags=MAX_TRES,CALCULATE_RUNNING\nPartitionName=p TRESBillingWeights=\"CPU=1.0,Mem=0.25G\"\n\
+         PartitionName=q Default=YES");
+    has(&yaml, &["tmp-folder: /local", "  tres: \"CPU=10,GRES/gpu=30\"", "max-tres: true"]);
+    has(&yaml, &["billing-weights: \"CPU=1.0,Mem=0.25G\""]);
+    has(&report, &["over: PriorityFlags=CALCULATE_RUNNING", "changed: PartitionName=q: with no TRES", "1 not carried"]);
+}
+
+/// The settings of one node `n`, and the report.
+fn with_gres_conf(offer: &str, gres: &str) -> (String, String) {
+    let (_, yaml, report) = imported(&[("slurm.conf", &*format!("NodeName=n Gres={offer}")), ("gres.conf", gres)]);
+    (command(&yaml, "n"), report)
+}
+
+#[test]
+fn gres_conf_parts_a_lines_nodes_by_their_devices() {
+    let gres = "AutoDetect=nvml\n\
+                NodeName=a1 Name=gpu Type=a100 File=/dev/nvidia[0-3]\n\
+                NodeName=a2 Name=gpu Type=a100 File=/dev/nvidia[0-3]\n\
+                NodeName=a3 Name=gpu Type=mi250 File=/dev/dri/renderD[128-131]\n\
+                NodeName=a[1-3] Name=mps Count=400";
+    let (_, yaml, report) = imported(&[("slurm.conf", "NodeName=a[1-4] Gres=gpu:4,mps:400"), ("gres.conf", gres)]);
+    assert_eq!(command(&yaml, "a[1-2]"), "gres=gpu:a100:4 'gres-files=gpu:/dev/nvidia[0-3]'");
+    assert_eq!(command(&yaml, "a3"), "gres=gpu:mi250:4 'gres-files=gpu:/dev/dri/renderD[128-131]'");
+    assert_eq!(command(&yaml, "a4"), "gres=gpu:4");
+    has(&report, &["gres.conf:1: not needed: AutoDetect", "2 not carried over"]);
+    has(&report, &["slurm.conf:1: not carried over: Gres=mps:400", "gres.conf:5: not carried over: Name=mps"]);
+}
+
+#[test]
+fn gres_conf_gives_each_devices_files_cores_and_links() {
+    for (offer, gres, settings) in [
+        (
+            "gpu:4,shard:8",
+            "Name=gpu File=/dev/nvidia[2,5] CPUs=4-7\nName=gpu File=/dev/nvidia[0-1] Cores=0-3\nName=shard Count=8",
+            "gres=gpu:4,shard:8 'gres-files=gpu:/dev/nvidia[0-2,5]' 'gres-cores=gpu:0-3;4-7'",
+        ),
+        (
+            "gpu:b:1,gpu:a:2",
+            "Name=gpu Type=a File=/dev/nvidia0 Links=0,4,-1\nName=gpu Type=b File=/dev/nvidia1 Links=-1,1,0\n\
+             Name=gpu Type=a File=/dev/nvidia2 Links=1,-1,4",
+            "gres=gpu:a:2,gpu:b:1 'gres-files=gpu:/dev/nvidia[0,2,1]' 'gres-links=gpu:-1,4,0;4,-1,1;0,1,-1'",
+        ),
+        (
+            "gpu:2,fpga:1,nic:2",
+            "Name=gpu MultipleFiles=/dev/nvidia0,/dev/cap[1-2]\nName=gpu MultipleFiles=/dev/nvidia0,/dev/cap3\n\
+             Name=fpga Type=u250 File=/dev/it's\nName=nic Count=2 Cores=0,1",
+            "gres=gpu:2,fpga:u250:1,nic:2 \
+             'gres-files=gpu:/dev/nvidia0+/dev/cap1+/dev/cap2,/dev/nvidia0+/dev/cap3;fpga:/dev/it'\\''s' gres-cores=nic:0,1",
+        ),
     ] {
-        let (_, yaml, report) = imported(&[("slurm.conf", "NodeName=n Gres=gpu:3"), ("gres.conf", gres)]);
-        has(&yaml, &["compute.gres=gpu:3\n"]);
-        has(&report, &["gres.conf:1: not carried over: File=", why]);
+        let (command, report) = with_gres_conf(offer, gres);
+        assert_eq!(command, settings);
+        has(&report, &["0 not carried over, 0 changed"]);
     }
+}
+
+#[test]
+fn what_gres_conf_says_that_does_not_fit_the_node_is_listed() {
+    let files = "gres=gpu:2 'gres-files=gpu:/dev/g[0-1]'";
+    for (gres, settings, note) in [
+        ("Name=gpu File=/dev/g0", "gres=gpu:2", "over: File=/dev/g0: slurm.conf gives the node gpu:2"),
+        ("Name=gpu File=/dev/g[0-", "gres=gpu:2", "over: File=/dev/g[0-: it is not a list of files"),
+        ("Name=gpu File=/dev/g[0-9999]", "gres=gpu:2", "1 to 1024 devices"),
+        ("Name=gpu File=g[0-1]", "gres=gpu:2", "an absolute path"),
+        ("Name=gpu File=/dev/g[0-7]", files, "changed: File=/dev/g[0-7]: the node offers only as many"),
+        ("Name=gpu File=/dev/g0 Cores=0\nName=gpu File=/dev/g1", files, "over: Cores=0: it must be given for each"),
+        ("Name=gpu File=/dev/g[0-1] Links=0,2", files, "over: Links=0,2: each device's Links must have -1"),
+    ] {
+        let (command, report) = with_gres_conf("gpu:2", gres);
+        assert_eq!(command, settings, "{gres}");
+        has(&report, &[note]);
+    }
+}
+
+#[test]
+fn topology_conf_gives_each_node_its_path_from_the_top_or_its_block() {
+    let main = "TopologyPlugin=topology/tree\nResumeProgram=/up\nNodeName=n[1-4]\nNodeSet=last Nodes=n[3-4]\n\
+                NodeName=c[1-2] State=CLOUD CPUs=4 CoreSpecCount=1 RealMemory=900 MemSpecLimit=100";
+    let topology = "SwitchName=top Switches=row,s2\nSwitchName=row Switches=s[0-1] LinkSpeed=9\n\
+                    SwitchName=s0 Nodes=n[1-2]\nSwitchName=s1 Nodes=last\nSwitchName=s2 Nodes=c1\n\
+                    BlockName=b1 Nodes=n[1-4]\nBlockSizes=4";
+    let (settings, yaml, report) = imported(&[("slurm.conf", main), ("topology.conf", topology)]);
+    assert_eq!(command(&yaml, "n[1-2]"), "switches=top/row/s0");
+    assert_eq!(command(&yaml, "n[3-4]"), "switches=top/row/s1");
+    assert_eq!(command(&yaml, "n[1-4]"), "block=b1");
+    has(&yaml, &["c2 cpus=3 memory=800; c1 cpus=3 memory=800 switches=top/s2"]);
+    assert_eq!(settings.policy().power.pools[1].spec.network.switches, ["top", "s2"]);
+    has(&report, &["0 not carried over"]);
+}
+
+#[test]
+fn a_network_that_is_no_tree_is_made_one_or_listed() {
+    let topology = "SwitchName=a Switches=s[0-1]\nSwitchName=b Switches=s[0-2]\nSwitchName=s0 Nodes=n[1-2]\n\
+                    SwitchName=s1 Nodes=n[2-3]\nSwitchName=x Switches=y Nodes=n4\nSwitchName=y Switches=x\nBlockSizes=2,4";
+    let (_, yaml, report) = imported(&[("slurm.conf", "NodeName=n[1-4]"), ("topology.conf", topology)]);
+    assert_eq!([command(&yaml, "n[1-2]"), command(&yaml, "n3")], ["switches=a/s0", "switches=a/s1"]);
+    assert_eq!(command(&yaml, "n4"), "");
+    has(&report, &[":2: changed: Switches=s[0-1]", ":2: not carried over: Switches=s2", ":4: changed: Nodes=n2"]);
+    has(&report, &[":5: not carried over: SwitchName=x", ":7: not carried over", "without a TopologyPlugin"]);
+    has(&one("TopologyPlugin=topology/block").2, &["over: TopologyPlugin=topology/block: no topology.conf"]);
 }
 
 #[test]
@@ -157,13 +255,13 @@ fn each_of_slurms_other_files_is_read_or_named() {
     let (settings, _, report) = imported(&[
         ("slurm.conf", "TaskPlugin=task/cgroup"),
         ("cgroup.conf", "CgroupAutomount=yes\nConstrainCores=no\nConstrainDevices=yes\nConstrainRAMSpace=no"),
-        ("topology.conf", "SwitchName=s Nodes=n[1-2]"),
+        ("topology.yaml", "- topology: t"),
         ("slurmdbd.conf", "StoragePass=hunter2 hunter2"),
         ("job_submit.lua", ""),
     ]);
     assert!(!settings.compute.bind_cpus && !report.contains("hunter2"));
-    has(&report, &["cgroup.conf:1: not needed", "cgroup.conf:3: not carried over", "cgroup.conf:4: not carried over"]);
-    has(&report, &["topology.conf: not carried over", "slurmdbd.conf: not carried", "job_submit.lua: not carried"]);
+    has(&report, &["cgroup.conf:1: not needed", "cgroup.conf:3: not needed", "cgroup.conf:4: not carried over"]);
+    has(&report, &["topology.yaml: not carried over", "slurmdbd.conf: not carried", "job_submit.lua: not carried"]);
 }
 
 #[test]
