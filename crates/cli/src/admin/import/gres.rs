@@ -102,6 +102,11 @@ impl Import {
             for pair in pairs.iter() {
                 self.list_unless_read(pair, find(&["Name"]).is_some());
             }
+            if let [only] = &pairs[..]
+                && only.is("NodeName")
+            {
+                self.lose(only, "its line has no Name");
+            }
             let Some(name) = find(&["Name"]) else { continue };
             let index = self.gres.lines.len();
             match find(&["NodeName"]).map(|pair| (hostlist::expand(&pair.value), pair)) {

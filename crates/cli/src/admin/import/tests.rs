@@ -211,6 +211,7 @@ fn what_gres_conf_says_that_does_not_fit_the_node_is_listed() {
         ("Name=gpu File=/dev/g0", "gres=gpu:2", "over: File=/dev/g0: slurm.conf gives the node gpu:2"),
         ("Name=gpu File=/dev/g[0-", "gres=gpu:2", "over: File=/dev/g[0-: it is not a list of files"),
         ("Name=gpu File=/dev/g[0-9999]", "gres=gpu:2", "1 to 1024 devices"),
+        ("NodeName=\"n Name=gpu\"", "gres=gpu:2", "its line has no Name"),
         ("Name=gpu File=g[0-1]", "gres=gpu:2", "an absolute path"),
         ("Name=gpu File=/dev/g[0-7]", files, "changed: File=/dev/g[0-7]: the node offers only as many"),
         ("Name=gpu File=/dev/g0 Cores=0\nName=gpu File=/dev/g1", files, "over: Cores=0: it must be given for each"),
