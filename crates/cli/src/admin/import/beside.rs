@@ -9,7 +9,10 @@ const UNREAD: &[(&str, &str)] = &[
     ("topology.yaml", "only topology.conf is read; set compute.switches or compute.block on each node"),
     ("job_submit.lua cli_filter.lua", "no script sees a job when it is submitted, so its rules do not hold"),
     ("plugstack.conf", "there are no SPANK plugins"),
-    ("job_container.conf namespace.yaml", "a job gets no /tmp or namespace of its own"),
+    (
+        "job_container.conf namespace.yaml",
+        "compute.job-tmp gives each job a TMPDIR in compute.tmp-folder, and no namespace",
+    ),
     ("oci.conf scrun.lua", "a job starts its own containers"),
     ("burst_buffer.conf burst_buffer.lua", "there are no burst buffers"),
     ("helpers.conf knl.conf knl_generic.conf knl_cray.conf", "no node is rebooted to change its features"),

@@ -106,6 +106,7 @@ impl Import {
         if let Some(pair) = self.options("AccountingStorageEnforce", &enforced, ("controller.enrol-users", "false")) {
             self.note(Severity::Changed, &pair, "nobody can submit until `sacctmgr load` has brought the associations");
         }
+        self.job_container();
         self.priority();
         self.programs();
     }
@@ -127,6 +128,25 @@ impl Import {
             self.lose(&Pair { value: others.join(","), ..pair.clone() }, NO_SETTING);
         }
         (!known.is_empty() && self.carry(&pair, key, value)).then_some(pair)
+    }
+
+    /// The second key is the first's newer name.
+    fn job_container(&mut self) {
+        for key in ["JobContainerType", "NamespaceType"] {
+            let Some(pair) = self.take(key) else { continue };
+            match pair.value.to_ascii_lowercase().rsplit('/').next() {
+                Some("tmpfs") => {
+                    self.set("compute.job-tmp", "true");
+                    self.note(
+                        Severity::Changed,
+                        &pair,
+                        "each job gets a TMPDIR of its own, but shares /tmp and /dev/shm",
+                    );
+                }
+                Some("none") => self.note(Severity::Needless, &pair, "it turns nothing on"),
+                _ => self.lose(&pair, NO_SETTING),
+            }
+        }
     }
 
     fn priority(&mut self) {

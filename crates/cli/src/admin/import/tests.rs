@@ -155,6 +155,13 @@ fn weights_of_resources_and_the_temporary_folder_carry_over() {
     has(&report, &["over: PriorityFlags=CALCULATE_RUNNING", "changed: PartitionName=q: with no TRES", "1 not carried"]);
 }
 
+#[test]
+fn a_private_tmp_becomes_a_tmpdir_for_each_job() {
+    let (settings, _, report) = one("JobContainerType=job_container/tmpfs");
+    assert!(settings.compute.job_tmp);
+    has(&report, &["changed: JobContainerType"]);
+}
+
 /// The settings of one node `n`, and the report.
 fn with_gres_conf(offer: &str, gres: &str) -> (String, String) {
     let (_, yaml, report) = imported(&[("slurm.conf", &*format!("NodeName=n Gres={offer}")), ("gres.conf", gres)]);
