@@ -20,7 +20,8 @@ struct Room {
     memory_per_core: u64,
     disk: u64,
     is_idle: bool,
-    block: Option<String>,
+    /// Its block or its switch.
+    group: Option<String>,
 }
 
 fn rooms(cluster: &Cluster, with_jobs: bool) -> Vec<Room> {
@@ -49,7 +50,7 @@ fn rooms(cluster: &Cluster, with_jobs: bool) -> Vec<Room> {
             memory_per_core: 1000 * u64::from(grid.threads_per_core),
             disk: inventory.disk.0 - held.iter().filter_map(|on_node| on_node.disk).map(|disk| disk.0).sum::<u64>(),
             is_idle: held.is_empty(),
-            block: node.spec.network.block.clone(),
+            group: node.spec.network.block.as_ref().or(node.spec.network.switches.last()).cloned(),
         }
     };
     cluster.state.nodes_after("").map(room).collect()
@@ -124,8 +125,8 @@ fn holds(asked: &Resources, room: &Room, tasks: u32, pooled: u32) -> bool {
     })
 }
 
-/// The fewest blocks that any layout lies in, if there is one.
-fn fewest_blocks(asked: &Resources, rooms: &[Room]) -> Option<usize> {
+/// The fewest groups that any layout lies in, if there is one.
+fn fewest_groups(asked: &Resources, rooms: &[Room]) -> Option<usize> {
     let tasks = asked.tasks.unwrap();
     let pooled = asked.devices_per(GresScope::Job, "gpu").unwrap_or(0);
     let layouts = splits(tasks, &vec![tasks; rooms.len()]).filter(|tasks_on| {
@@ -137,11 +138,11 @@ fn fewest_blocks(asked: &Resources, rooms: &[Room]) -> Option<usize> {
                 loads.all(|((room, tasks), gpus)| (gpus > 0 || pooled == 0) && holds(asked, room, *tasks, gpus))
             })
     });
-    let blocks = |tasks_on: Vec<u32>| {
+    let groups = |tasks_on: Vec<u32>| {
         let used = rooms.iter().zip(tasks_on).filter(|(_, tasks)| *tasks > 0);
-        std::collections::BTreeSet::from_iter(used.map(|(room, _)| &room.block)).len()
+        std::collections::BTreeSet::from_iter(used.map(|(room, _)| &room.group)).len()
     };
-    layouts.map(blocks).min()
+    layouts.map(groups).min()
 }
 
 fn node() -> impl Strategy<Value = Inventory> {
@@ -181,21 +182,28 @@ proptest! {
 
     #[test]
     fn a_job_starts_exactly_when_some_choice_of_nodes_cores_and_gpus_holds_it(
-        nodes in prop::collection::vec((node(), 0..2), 1..=4),
+        nodes in prop::collection::vec((node(), 0..3), 1..=4),
         has_blocks in prop::bool::weighted(0.3),
+        has_switches in prop::bool::weighted(0.5),
         jobs in prop::collection::vec((request(), prop::bool::weighted(0.3)), 1..12),
     ) {
-        let place = |block| NetworkPlace { block: has_blocks.then(|| format!("b{block}")), ..NetworkPlace::default() };
+        let place = |group| NetworkPlace {
+            block: has_blocks.then(|| format!("b{group}")),
+            switches: Vec::from_iter(has_switches.then(|| format!("s{group}"))),
+        };
         let mut cluster = Cluster::of(nodes.into_iter().map(|(node, block)| (node, place(block))));
         let mut running = std::collections::VecDeque::new();
         for (words, ends_another) in jobs {
             let asked = submission(&words).request.components.first;
-            let now = fewest_blocks(&asked, &rooms(&cluster, true));
-            let fits = now.is_some() && now == fewest_blocks(&asked, &rooms(&cluster, false));
+            let now = fewest_groups(&asked, &rooms(&cluster, true));
+            let fits = now.is_some() && (!has_blocks || now == fewest_groups(&asked, &rooms(&cluster, false)));
             let before = rooms(&cluster, true);
             let started = cluster.try_submit(&format!("immediate {words}"));
             prop_assert_eq!(started.is_ok(), fits, "{}: {:?} on {:?}", words, started, before);
             if let Ok(job) = started {
+                let networks = cluster.job(job).nodes().map(|node| &cluster.state.node(node).unwrap().spec.network);
+                let groups = std::collections::BTreeSet::from_iter(networks.map(|place| (&place.block, &place.switches)));
+                prop_assert_eq!(Some(groups.len()), now, "{} on {:?}", words, before);
                 for on_node in cluster.job(job).allocated().iter().filter(|_| !asked.exclusive) {
                     let room = &before[cluster.state.nodes_after("").position(|node| node.name == on_node.node).unwrap()];
                     let pooled = if asked.devices_per(GresScope::Job, "gpu").is_some() { on_node.devices("gpu").count() } else { 0 };
@@ -212,6 +220,45 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(model::seeded!(150))]
+
+    #[test]
+    fn through_a_queue_nothing_is_given_twice_and_the_first_job_starts_when_it_was_told(
+        nodes in prop::collection::vec(node(), 1..=3),
+        jobs in prop::collection::vec((prop_oneof![3 => request(), 1 => shards()], 1..5), 1..14),
+    ) {
+        let with_shards = |mut node: Inventory| {
+            let count = 2 * node.count_of("gpu");
+            node.gres.extend((count > 0).then(|| model::Gres { name: "shard".into(), kind: None, count }));
+            node
+        };
+        let mut cluster = Cluster::with(&Vec::from_iter(nodes.into_iter().map(with_shards)));
+        let mut first_to_wait = None;
+        let mut ids = Vec::new();
+        for (words, minutes) in jobs {
+            let Ok(job) = cluster.try_submit(&format!("{words} t={minutes}")) else { continue };
+            first_to_wait = first_to_wait.or(cluster.job(job).is_pending().then(|| (job, cluster.view(job).expected_start)));
+            ids.push(job);
+        }
+        let next_to_end = |cluster: &Cluster| cluster.state.jobs_holding_nodes().map(|job| (job.runs_out(), job.id)).min();
+        while let Some((end, job)) = next_to_end(&cluster) {
+            cluster.now = end;
+            cluster.finish(job, 0);
+            if let Some((job, told)) = first_to_wait.take_if(|(job, _)| !cluster.job(*job).is_pending()) {
+                prop_assert!(cluster.job(job).started() <= told, "job {} was told {:?}", job, told);
+            }
+        }
+        prop_assert!(ids.iter().all(|job| cluster.state.job(*job).is_none_or(model::Job::is_over)));
+    }
+}
+
+fn shards() -> impl Strategy<Value = String> {
+    let words =
+        ["gres=shard:1", "gres=shard:2", "gres=shard:1 enforce c=2", "n=2 gpus-per-task=shard:1 one-task-per-gpu"];
+    prop::sample::select(words.to_vec()).prop_map(String::from)
+}
+
 /// As if nothing were free but what the job was given.
 fn own_room(cluster: &Cluster, room: &Room, on_node: &model::NodeAllocation) -> Room {
     let inventory = &cluster.state.node(&on_node.node).unwrap().spec.inventory;
@@ -222,7 +269,7 @@ fn own_room(cluster: &Cluster, room: &Room, on_node: &model::NodeAllocation) -> 
         gpus: sockets.iter().map(|cpus| gpus.iter().filter(|gpu| gpu.cpus == *cpus).count() as u32).collect(),
         memory: on_node.memory.0,
         disk: on_node.disk.unwrap_or_default().0,
-        block: None,
+        group: None,
         ..*room
     }
 }
