@@ -27,6 +27,8 @@ enum Load {
     Idle,
     /// Three nodes in four have a job of one to seven GPUs, so no group has room but the last, which is idle.
     Scattered,
+    /// Likewise, in the last group too. The job needs two switches, and would wait for a block.
+    Crowded,
 }
 
 /// Two sockets of 32 cores of two threads, with four GPUs beside each, all linked alike.
@@ -89,7 +91,12 @@ fn cluster(nodes: u32, network: Network, load: Load) -> Result<State, Refusal> {
     for number in 0..nodes {
         let name = format!("node{number}");
         run(&mut state, Command::Register { node: name.clone(), spec: node(number, network), fault: None })?;
-        if matches!(load, Load::Scattered) && number % 4 != 0 && number < nodes - NODES_PER_GROUP {
+        let is_in_busy_group = match load {
+            Load::Idle => false,
+            Load::Scattered => number < nodes - NODES_PER_GROUP,
+            Load::Crowded => true,
+        };
+        if is_in_busy_group && number % 4 != 0 {
             let resources = Resources { required_nodes: vec![name], ..asking(GresScope::Node, 1 + number % 7) };
             run(&mut state, submit(number, resources))?;
         }
@@ -127,7 +134,8 @@ fn main() -> Result<ExitCode, Refusal> {
     let requests = [("--gpus-per-node=8", asking(GresScope::Node, 8)), ("--gpus=64", asking(GresScope::Job, 64))];
     let mut status = ExitCode::SUCCESS;
     for network in [Network::Flat, Network::Switches, Network::Blocks] {
-        for load in [Load::Idle, Load::Scattered] {
+        let crowded = matches!(network, Network::Switches).then_some(Load::Crowded);
+        for load in [Load::Idle, Load::Scattered].into_iter().chain(crowded) {
             let clusters = [cluster(SIZES[0], network, load)?, cluster(SIZES[1], network, load)?];
             for (option, resources) in &requests {
                 let [small, large] = medians(&clusters, &Resources { min_nodes: Some(8), ..resources.clone() })?;
