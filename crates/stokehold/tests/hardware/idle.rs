@@ -12,7 +12,7 @@ use crate::start_on;
 
 /// What `stokehold top` draws first.
 pub fn top(cluster: &Cluster) -> String {
-    cluster.sh("yes q | script -qec 'stokehold top' /dev/null")
+    cluster.sh("echo q | script -qec 'stokehold top' /dev/null")
 }
 
 /// The assignment that makes `script` the program of the setting `key`. It runs in `folder`.
