@@ -14,7 +14,7 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Key, uid, pid, and whether the step process is alive.
 pub type Listed = (Key, u32, u32, bool);
 
-/// In a trial, `step` tries out the node and takes no orders. So it may run as an account that jobs may not use.
+/// In a trial, `step` tests the node or watches its GPUs, and runs no given code, so it needs no account of a user.
 pub enum Purpose {
     Job { uid: u32, gid: u32 },
     Trial,
