@@ -89,6 +89,7 @@ pub fn tres_in_use(view: &NodeView) -> Tres {
 
 /// The memory and CPUs of the node that has the least memory for each CPU.
 pub fn leanest(nodes: &[NodeView]) -> (Megabytes, u32) {
-    let sizes = nodes.iter().map(|view| (view.node.spec.inventory.memory, view.node.spec.inventory.cpus));
+    let inventories = nodes.iter().map(|view| &view.node.spec.inventory);
+    let sizes = inventories.map(|inventory| (inventory.effective_memory(), inventory.effective_cpus()));
     sizes.min_by_key(|(memory, cpus)| memory.0 / u64::from(*cpus).max(1)).unwrap_or_default()
 }

@@ -25,9 +25,15 @@ pub struct NodeAllocation {
     pub disk: Option<Megabytes>,
     /// What a job is charged for this, in millionths of a unit of `billing`. Absent where that is a unit for each CPU.
     pub billing: Option<u64>,
+    /// How many of a job's CPUs its tasks use, where it leaves some threads or cores idle.
+    pub usable_cpus: Option<u32>,
 }
 
 impl NodeAllocation {
+    pub fn usable_cpu_count(&self) -> u32 {
+        self.usable_cpus.unwrap_or(self.cpus.count())
+    }
+
     /// Its bill, in millionths.
     pub fn billing_parts(&self) -> u64 {
         self.billing.unwrap_or(self.cpus.len() * BILLING_PARTS)

@@ -175,7 +175,7 @@ impl Environment {
         self.set("SLURM_NODELIST", nodes);
         self.show("SLURM_JOB_NUM_NODES", allocated.len());
         self.show("SLURM_NNODES", allocated.len());
-        self.set("SLURM_JOB_CPUS_PER_NODE", hostlist::counts(allocated.iter().map(|on_node| on_node.cpus.count())));
+        self.set("SLURM_JOB_CPUS_PER_NODE", hostlist::counts(allocated.iter().map(NodeAllocation::usable_cpu_count)));
         self.set("SLURM_SUBMIT_DIR", spec.options.submit_dir.as_ref().unwrap_or(&spec.options.work_dir).clone());
         self.set("SLURM_SUBMIT_HOST", spec.options.submit_host.clone());
         self.show_any("SLURM_RESTART_COUNT", (job.attempt > 0).then_some(job.attempt));
@@ -224,11 +224,12 @@ impl Environment {
         variables
     }
 
-    /// MPI launchers size their runs by these. A job that named no count has room for a task on every CPU.
+    /// MPI launchers size their runs by these. A job that named no count has room for a task on every usable CPU.
     fn count_tasks(&mut self, job: &JobContext) {
         let asked = job.spec.resources();
         let counted = asked.tasks.is_some() || asked.tasks_per_node.is_some();
-        let room = |on_node: &NodeAllocation| (on_node.cpus.count() / asked.cpus_per_task.unwrap_or(1).max(1)).max(1);
+        let room =
+            |on_node: &NodeAllocation| (on_node.usable_cpu_count() / asked.cpus_per_task.unwrap_or(1).max(1)).max(1);
         let counts =
             job.allocation.nodes.iter().map(|on_node| if counted { on_node.tasks.count() } else { room(on_node) });
         self.set("SLURM_TASKS_PER_NODE", hostlist::counts(counts));
@@ -315,7 +316,7 @@ impl Environment {
         self.set("SLURMD_NODENAME", on_node.node.as_str());
         self.set("SLURM_PRIO_PROCESS", "0");
         self.show("SLURM_NODEID", index);
-        self.show("SLURM_CPUS_ON_NODE", on_node.cpus.count());
+        self.show("SLURM_CPUS_ON_NODE", on_node.usable_cpu_count());
         for (name, device) in [("SLURM_GPUS_ON_NODE", gres::GPU), ("SLURM_SHARDS_ON_NODE", gres::SHARD)] {
             self.show_any(name, Some(on_node.devices(device).count()).filter(|count| *count > 0));
         }

@@ -61,6 +61,31 @@ fn a_shard_opens_the_gpu_that_it_is_part_of_and_a_prolog_opens_all() {
 
 #[test]
 #[ignore = "needs root and cgroup v2"]
+fn a_jobs_variables_count_only_the_gpus_that_it_can_open_and_its_prologs_count_all() {
+    let folder = open_folder();
+    make_gpu(folder.path(), 0);
+    make_gpu(folder.path(), 1);
+    let program = folder.path().join("prolog");
+    let told = folder.path().join("told");
+    std::fs::write(&told, "").unwrap();
+    std::fs::set_permissions(&told, std::fs::Permissions::from_mode(0o666)).unwrap();
+    std::fs::write(&program, format!("#!/bin/sh\necho $CUDA_VISIBLE_DEVICES >>{}\n", told.display())).unwrap();
+    std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let cluster = start(folder.path(), "gpu:2", &["--set", &format!("site.prolog={}", program.display())]);
+    let each_task = "srun -Q -n2 --gpus-per-task=1 printenv CUDA_VISIBLE_DEVICES | sort | xargs";
+    assert_eq!(cluster.sh(each_task), "0 1");
+
+    cluster.sh("salloc -Q --no-shell --mem=50M --gpus=1");
+    let script =
+        "sh opens; printenv CUDA_VISIBLE_DEVICES SLURM_JOB_GPUS; srun printenv CUDA_VISIBLE_DEVICES SLURM_STEP_GPUS";
+    cluster.sh(&format!("sbatch -W -o out --mem=50M --gpus=1 --wrap '{script}'"));
+    assert_eq!(cluster.sh("xargs <out"), "opens 1 0 1 0 1");
+    cluster.await_output(&format!("grep -cx 1 {}", told.display()), "1");
+    assert_eq!(cluster.sh("scontrol show node | grep -o 'GresEnforced=.*'"), "GresEnforced=Yes");
+}
+
+#[test]
+#[ignore = "needs root and cgroup v2"]
 fn a_node_starts_no_job_while_one_of_its_device_files_is_missing() {
     let folder = open_folder();
     make_gpu(folder.path(), 0);

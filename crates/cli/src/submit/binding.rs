@@ -113,7 +113,7 @@ pub fn gpu_bind(text: &str) -> Result<GpuBind, ParseError> {
 /// Each word, with the list after its colon. Commas part both the words and the entries of a list.
 fn words(text: &str) -> Vec<(String, String)> {
     let mut words: Vec<(String, String)> = Vec::new();
-    for part in text.to_ascii_lowercase().split(',') {
+    for part in text.to_ascii_lowercase().split(',').map(str::trim) {
         let is_entry = part.starts_with(|first: char| first.is_ascii_digit())
             || part.split('*').next().is_some_and(|mask| mask.bytes().all(|byte| byte.is_ascii_hexdigit()));
         match words.last_mut() {

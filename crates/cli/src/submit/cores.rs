@@ -124,6 +124,15 @@ impl Options {
         }
     }
 
+    /// `multithread` names no count, so it cannot replace that of the step's job.
+    pub fn check_hint_in_job(&mut self, threads_of_job: Option<u32>) {
+        if let Some(threads) = threads_of_job.filter(|_| self.hints.last() == Some(&Hint::Multithread)) {
+            self.warn(format!(
+                "--hint=multithread has no effect: the job has --threads-per-core={threads}; give the step its own"
+            ));
+        }
+    }
+
     /// The bindings that `step` cannot tell from the request: those of `-B` and `--hint=multithread`.
     pub(super) fn imply_binding(&mut self) {
         let hardware = &self.resources.hardware;

@@ -88,7 +88,7 @@ message!(SignalOrder { signal, scope });
 message!(WaitingSignal { number, step, order, nodes });
 
 message!(GresAllocation { name, kind, indices });
-message!(NodeAllocation { node, cpus, memory, gres, tasks, disk, billing });
+message!(NodeAllocation { node, cpus, memory, gres, tasks, disk, billing, usable_cpus });
 
 message!(Exit { code, signal });
 message!(StepSpec { name, resources, overlap, exact, relative, submit_line, no_gres, launch_address });

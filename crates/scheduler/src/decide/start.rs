@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use model::{
-    IndexSet, Job, JobChange, JobId, JobKind, JobState, NodeAllocation, Run, RunClock, Step, StepId, StepSpec,
-    TimeLimit,
+    IndexSet, Job, JobChange, JobId, JobKind, JobState, NodeAllocation, Resources, Run, RunClock, Step, StepId,
+    StepSpec, TimeLimit,
 };
 
 use super::Draft;
 use crate::cycle::{Cycle, Start};
+use crate::layout::usable_cpus;
 use crate::placement::Placement;
 
 impl Draft<'_> {
@@ -27,9 +28,21 @@ impl Draft<'_> {
         }
     }
 
+    /// The job's variables tell them, and are made where the nodes' inventories are not known.
+    fn count_usable_cpus(&self, resources: &Resources, allocation: &mut [NodeAllocation]) {
+        for on_node in allocation.iter_mut().filter(|_| !resources.hardware.is_empty()) {
+            let Some(host) = self.state.hosts.get(&on_node.node) else { continue };
+            let topology = &host.empty.topology;
+            let left = topology.left_for_steps(resources, on_node).cpus.count();
+            let usable = usable_cpus(resources, topology.grid, left);
+            on_node.usable_cpus = (usable < on_node.cpus.count()).then_some(usable);
+        }
+    }
+
     /// Returns the record of the array's other tasks, if there are any.
     pub(super) fn start(&mut self, Start { job, placement, is_backfilled }: Start<'_>) -> Option<Job> {
-        let Placement { partition, allocation } = placement;
+        let Placement { partition, mut allocation } = placement;
+        self.count_usable_cpus(job.spec.resources(), &mut allocation.nodes);
         let now = self.now;
         let batch_node = allocation.nodes.first().filter(|_| job.spec.options.kind == JobKind::Batch);
         let batch_node = batch_node.and_then(|on_node| {

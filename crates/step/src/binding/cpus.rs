@@ -37,8 +37,9 @@ fn named<'a>(request: &Request<'a>) -> Option<&'a CpuBind> {
 
 /// The binding that options other than `--cpu-bind` ask for.
 pub fn implied(request: &Request<'_>) -> Option<BindTo> {
-    // Such a task is a threaded program or an MPI launcher's agent, which one CPU would starve.
-    let is_alone = request.tasks == 1 && request.cpus_per_task().is_none();
+    // Such a task is a threaded program or an MPI launcher's agent, which one task's CPUs would starve. A step that
+    // counts its CPUs within a job has no others anyway.
+    let is_alone = request.tasks == 1 && !(request.is_own_job && request.cpus_per_task().is_some());
     if named(request).is_some() || is_alone {
         return None;
     }
@@ -86,8 +87,11 @@ fn beside_gpus(usable: &IndexSet, beside: &[IndexSet], each: u64) -> Option<Vec<
 fn dealt(request: &Request<'_>, usable: &IndexSet, pool: &IndexSet, to: BindTo, beside: &[IndexSet]) -> Vec<IndexSet> {
     let grid = request.inventory.grid();
     let by_rank = named(request).is_some_and(|bind| bind.by_rank).then_some(CpuDistribution::Block);
-    let of_sockets = by_rank.or(request.hardware(|asked| asked.socket_distribution));
-    let of_cores = by_rank.or(request.hardware(|asked| asked.core_distribution));
+    // A step that names either level leaves its job's distribution behind.
+    let levels = request.hardware(|asked| {
+        Some([asked.socket_distribution, asked.core_distribution]).filter(|levels| *levels != [None; 2])
+    });
+    let [of_sockets, of_cores] = levels.unwrap_or_default().map(|level| by_rank.or(level));
     let over_sockets = of_sockets.unwrap_or(CpuDistribution::Cyclic);
     let rules = Rules {
         grid,

@@ -13,6 +13,8 @@ pub struct Request<'a> {
     pub tasks: usize,
     pub step: &'a Resources,
     pub job: &'a Resources,
+    /// The job is srun's own, so all that it says was said of this step.
+    pub is_own_job: bool,
     pub cpu_bind: Option<&'a CpuBind>,
     pub gpu_bind: Option<&'a GpuBind>,
 }
@@ -30,13 +32,13 @@ impl Request<'_> {
         first_of_each(&self.allocation.cpus, threads as usize, |cpu| grid.core_of(cpu))
     }
 
-    /// Absent where no option counts them.
+    /// Absent where no option counts them. The step has its job's `--cpus-per-task` already, if that fits.
     pub fn cpus_per_task(&self) -> Option<u32> {
-        let of = |asked: &Resources| {
-            let for_gpus = |each: u32| each.saturating_mul(self.allocation.devices(GPU).count());
-            asked.cpus_per_task.or_else(|| Some(for_gpus(asked.cpus_per_gpu?) / self.tasks.max(1) as u32))
+        let by_gpus = || {
+            let each = self.step.cpus_per_gpu.or(self.job.cpus_per_gpu)?;
+            each.saturating_mul(self.allocation.devices(GPU).count()).checked_div(self.tasks as u32)
         };
-        of(self.step).or_else(|| of(self.job)).map(|count| count.max(1))
+        self.step.cpus_per_task.or_else(by_gpus).filter(|count| *count > 0)
     }
 }
 

@@ -13,6 +13,7 @@ struct Step {
     tasks: usize,
     step: Resources,
     job: Resources,
+    is_own_job: bool,
     cpu_bind: Option<CpuBind>,
     gpu_bind: Option<GpuBind>,
 }
@@ -38,6 +39,7 @@ fn step(tasks: usize, cpus_per_task: Option<u32>) -> Step {
         tasks,
         step,
         job: Resources::default(),
+        is_own_job: false,
         cpu_bind: None,
         gpu_bind: None,
     }
@@ -75,6 +77,7 @@ impl Step {
             tasks: self.tasks,
             step: &self.step,
             job: &self.job,
+            is_own_job: self.is_own_job,
             cpu_bind: self.cpu_bind.as_ref(),
             gpu_bind: self.gpu_bind.as_ref(),
         }
@@ -160,7 +163,9 @@ fn a_script_and_a_lone_task_keep_one_thread_of_every_core() {
     let lone = step(1, None).with(|it| it.job.hardware.threads_per_core = Some(1));
     assert_eq!(lone.cpus(), "0,2,4,6,8,10,12,14");
     assert_eq!(lay_out_script(&lone.request()).tasks[0].cpus.to_string(), lone.cpus());
-    assert_eq!(lone.with(|it| it.step.cpus_per_task = Some(2)).cpus(), "0,2");
+    let counted = lone.with(|it| it.step.cpus_per_task = Some(2));
+    assert_eq!(counted.cpus(), "0,2,4,6,8,10,12,14");
+    assert_eq!(counted.with(|it| it.is_own_job = true).cpus(), "0,2");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Works out where each of the node's tasks is bound, in the terms of the system calls, and words it for `verbose`.
 
-use model::{IndexSet, MemoryBind, MemoryBindTo};
+use model::{IndexSet, JobKind, MemoryBind, MemoryBindTo};
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
 
@@ -33,6 +33,7 @@ impl LocalStep {
             tasks: self.ranks.len(),
             step: &launch.step.spec.resources,
             job: launch.job.spec.resources(),
+            is_own_job: launch.job.spec.options.kind == JobKind::Run,
             cpu_bind: self.invocation.cpu_bind.as_ref(),
             gpu_bind: self.invocation.gpu_bind.as_ref(),
         };

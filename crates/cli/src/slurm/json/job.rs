@@ -160,7 +160,7 @@ fn request(queued: &QueuedJob) -> Json {
         "minimum_switches" => asked.hardware.switches.unwrap_or(0),
         "required_switches" => asked.hardware.switches.unwrap_or(0),
         "segment_size" => asked.hardware.segment.unwrap_or(0),
-        "maximum_switch_wait_time" => asked.hardware.switch_wait_seconds.unwrap_or(0),
+        "maximum_switch_wait_time" => asked.hardware.switch_wait().unwrap_or(0),
         "nice" => spec.nice,
         "requeue" => spec.requeue,
         "cpus_per_tres" => Json::text(tres::cpus_per_gpu(asked)),

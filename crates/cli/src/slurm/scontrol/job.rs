@@ -205,7 +205,7 @@ fn extras(record: &mut Record, job: &JobView) {
     let spec = &job.spec;
     let resources = &job.spec.resources;
     let hardware = &resources.hardware;
-    let wait = padded(hardware.switch_wait_seconds.unwrap_or_default().into());
+    let wait = padded(hardware.switch_wait().unwrap_or_default().into());
     record.maybe("Switches", hardware.switches.map(|count| format!("{count}@{wait}")));
     record.maybe("SegmentSize", hardware.segment);
     row!(record, "Power" => "");

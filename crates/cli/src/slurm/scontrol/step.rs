@@ -2,7 +2,10 @@
 
 use api::{JobQuery, JobView, StepView};
 use model::grammar::hostlist::compress;
-use model::{Distribution, GresScope, JobFilter, JobIdentity, JobState, Selector, StepId, Text, TimeLimit, Tres};
+use model::{
+    CpuDistribution, Distribution, GresScope, JobFilter, JobIdentity, JobState, Resources, Selector, StepId, Text,
+    TimeLimit, Tres,
+};
 
 use super::error::Complaint;
 use super::record::{Record, or_null, row};
@@ -55,17 +58,30 @@ fn record(job: &JobView, step: &StepView) -> Record {
     row!(record, "TRES" => or_null(Some(Tres::allocated(&step.allocation.nodes).by_name(|memory| memory.to_string()))));
     row!(record, "ResvPorts" => "(null)");
     row!(record, "CPUFreqReq" => "Default");
-    let distribution = match resources.distribution.unwrap_or_default() {
-        Distribution::Block => "Block",
-        Distribution::Cyclic => "Cyclic",
-        Distribution::Plane => "Plane",
-        Distribution::Arbitrary => "Arbitrary",
-    };
-    record.also("Dist", (step.id != StepId::BATCH).then_some(distribution));
+    record.also("Dist", (step.id != StepId::BATCH).then(|| distribution(resources)));
     row!(record, "SrunHost:Pid" => "(null):0");
     record.maybe("TresPerStep", tres::per(resources, GresScope::Job));
     record.maybe("TresPerNode", tres::per(resources, GresScope::Node));
     record.maybe("TresPerSocket", tres::per(resources, GresScope::Socket));
     record.maybe("TresPerTask", tres::per(resources, GresScope::Task));
     record
+}
+
+/// `Block`, or with more levels the initial of the first and then the others: `BCyclic`, `CBlockFCyclic`.
+fn distribution(resources: &Resources) -> String {
+    let of_nodes = match resources.distribution.unwrap_or_default() {
+        Distribution::Block => "Block",
+        Distribution::Cyclic => "Cyclic",
+        Distribution::Plane => return "Plane".into(),
+        Distribution::Arbitrary => return "Arbitrary".into(),
+    };
+    let word = |level| match level {
+        CpuDistribution::Block => "Block",
+        CpuDistribution::Cyclic => "Cyclic",
+        CpuDistribution::FullCyclic => "FCyclic",
+    };
+    match (resources.hardware.socket_distribution.map(word), resources.hardware.core_distribution.map(word)) {
+        (None, None) => of_nodes.into(),
+        (of_sockets, of_cores) => [&of_nodes[..1], of_sockets.unwrap_or("Cyclic"), of_cores.unwrap_or("")].concat(),
+    }
 }

@@ -248,8 +248,12 @@ impl Line {
         self.counts(|view| (State::of(view).is_busy().into(), 1))
     }
 
+    /// Those that are kept for the system are among the others.
     pub fn cpu_counts(&self) -> [u64; 4] {
-        self.counts(|view| (view.allocated_cpus, view.node.spec.inventory.effective_cpus()))
+        let [allocated, idle, other, all] =
+            self.counts(|view| (view.allocated_cpus, view.node.spec.inventory.effective_cpus()));
+        let kept: u64 = self.nodes().map(|view| view.node.spec.inventory.system_cpus.len()).sum();
+        [allocated, idle, other + kept, all + kept]
     }
 
     /// Allocated, idle, other and in all, given how many of how many are allocated on each node.

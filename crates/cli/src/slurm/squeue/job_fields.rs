@@ -203,7 +203,7 @@ const HARDWARE: &[F] = &[
     }).letter(b'd'),
     F::new(&["ReqSwitch"], "REQ_SWITCH", "The count of --switches", |r| r.hardware().switches.unwrap_or(0).into()),
     F::new(&["Wait4Switch"], "WAIT4SWITCH", "The time of --switches", |r| {
-        Value::Seconds(r.hardware().switch_wait_seconds.unwrap_or(0).into())
+        Value::Seconds(r.hardware().switch_wait().unwrap_or(0).into())
     }),
 ];
 

@@ -15,6 +15,8 @@ use crate::submit::values;
 
 pub struct Enclosing {
     pub id: JobId,
+    /// Its own limit, which its steps inherit.
+    pub threads_per_core: Option<u32>,
     /// What the job set, and the step that srun is in. Absent where the variables tell of another job.
     set: Option<Vec<Environment>>,
 }
@@ -39,7 +41,8 @@ impl Enclosing {
         };
         let step = variable("SLURM_STEP_ID");
         let is_own = around.is_none_or(|around| values::job(&around).ok() == Some(id));
-        Ok(Some(Self { id, set: is_own.then(|| environments(&job, step.as_ref())) }))
+        let threads_per_core = job.spec.resources.hardware.threads_per_core;
+        Ok(Some(Self { id, threads_per_core, set: is_own.then(|| environments(&job, step.as_ref())) }))
     }
 
     pub fn has_set(&self, name: &str, value: &Text) -> bool {

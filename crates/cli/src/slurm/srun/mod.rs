@@ -62,7 +62,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     let mut spec = StepSpec { name: name.clone(), submit_line: Some(submit_line.clone()), ..options.step.clone() };
     spec.resources = options.resources.clone();
 
-    if let Some(Enclosing { id, .. }) = enclosing {
+    if let Some(Enclosing { id, threads_per_core, .. }) = enclosing {
+        options.check_hint_in_job(threads_per_core);
         api::resources::settle_exact(&mut spec, options.whole);
         options.tell_warnings();
         let grant = create_step(client, &options, id, spec, payload)?;
