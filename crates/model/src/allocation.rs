@@ -1,7 +1,9 @@
 //! Which CPUs, memory and devices of which nodes a job or step has, and where each task goes.
 
-use crate::tres::BILLING_PARTS;
 use crate::{IndexSet, Megabytes};
+
+/// What [`NodeAllocation::billing`] divides a unit into, so that only a job's sum is cut to a whole number.
+pub const BILLING_PARTS: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GresAllocation {

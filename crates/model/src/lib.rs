@@ -42,6 +42,7 @@ mod step;
 mod text;
 mod ticket;
 pub mod tres;
+mod tres_weights;
 mod usage;
 mod values;
 
@@ -59,7 +60,6 @@ pub use fair_share::*;
 pub use filter::*;
 pub use gpu_usage::*;
 pub use grammar::ParseError;
-pub use grammar::tres_weights::TresWeights;
 pub use index_set::*;
 pub use inventory::*;
 pub use invocation::*;
@@ -82,6 +82,7 @@ pub use step::*;
 pub use text::*;
 pub use ticket::*;
 pub use tres::Tres;
+pub use tres_weights::TresWeights;
 pub use usage::*;
 pub use values::*;
 

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Gres, GresAllocation, GresScope, Inventory, License, Megabytes, NodeAllocation, Resources};
+use crate::{BILLING_PARTS, Gres, GresAllocation, GresScope, Inventory, License, Megabytes, NodeAllocation, Resources};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "mem";
 pub const NODE: &str = "node";
 pub const BILLING: &str = "billing";
-/// What [`NodeAllocation::billing`] divides a unit into, so that only a job's sum is cut to a whole number.
-pub const BILLING_PARTS: u64 = 1_000_000;
 
 /// What a job with these nodes is charged.
 pub fn billing(nodes: &[NodeAllocation]) -> u64 {

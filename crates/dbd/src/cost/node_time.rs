@@ -35,7 +35,7 @@ fn amounts<'g>(
 
 pub fn allocated_tres(allocation: &NodeAllocation) -> Vec<(String, f64)> {
     let gres = allocation.gres.iter().map(|gres| (gres.name.as_str(), gres.kind.as_deref(), gres.indices.len()));
-    let billing = allocation.billing_parts() as f64 / model::tres::BILLING_PARTS as f64;
+    let billing = allocation.billing_parts() as f64 / model::BILLING_PARTS as f64;
     amounts(allocation.cpus.len(), allocation.memory.0, billing, gres)
 }
 

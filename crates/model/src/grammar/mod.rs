@@ -12,7 +12,6 @@ pub mod pattern;
 mod selector;
 pub mod signal;
 pub mod size;
-pub mod tres_weights;
 
 use crate::Text;
 
@@ -55,7 +54,7 @@ fn split_outside_brackets(text: &str, is_separator: fn(char) -> bool) -> impl It
 }
 
 /// `1.5G` as 1.5 and `G`.
-fn quantity(text: &str) -> Option<(f64, &str)> {
+pub(crate) fn quantity(text: &str) -> Option<(f64, &str)> {
     let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     Some((number.parse().ok()?, rest.trim_start()))
 }

@@ -1,8 +1,7 @@
 //! What a job is charged for its allocation, in the `billing` that fair share, limits and reports count.
 
 use model::grammar::gres::{GPU, SHARD};
-use model::tres::BILLING_PARTS;
-use model::{License, NodeAllocation, Tres, TresWeights};
+use model::{BILLING_PARTS, License, NodeAllocation, Tres, TresWeights};
 
 use super::FreeInventory;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ParseError, is_name, quantity};
+use crate::grammar::{ParseError, is_name, quantity};
 use crate::tres::{CPU, MEMORY, NODE};
 
 const EXPECTED: &str = "a weight such as CPU=1.0, Mem=0.25G, Node=2, GRES/gpu=20, GRES/gpu:a100=30 or License/matlab=5";
