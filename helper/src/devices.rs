@@ -1,15 +1,11 @@
 //! Keeps a cgroup from devices. Version 2 has no file for that, so the kernel is given a short BPF program.
 
-use crate::sys;
+use crate::sys::{self, Instruction};
 use std::{fs::File, io, path::Path};
 
 /// Its kind (1 for a block device, 2 for a character device), its major and its minor.
 pub type Device = (u32, u32, u32);
 pub const DEV_NULL: Device = (2, 1, 3);
-
-/// The operation, its source and target registers in a hex digit each, an offset, and a constant.
-#[repr(C)]
-pub struct Instruction(u8, u8, i16, u32);
 
 const LOAD_16_BITS: u8 = 0x69;
 const LOAD_32_BITS: u8 = 0x61;

@@ -1,7 +1,7 @@
 //! The crate's only `unsafe`, mostly for making children. Until its exec a child may share the helper's memory, so it
 //! allocates nothing, takes no lock, and changes its ids with bare system calls: libc's would reach every thread.
 
-use crate::{account::Identity, devices::Instruction};
+use crate::account::Identity;
 use rustix::process::{Pid, Uid, WaitOptions, geteuid};
 use rustix::thread::{self, CapabilitiesSecureBits as SecureBits, CapabilitySet, CapabilitySets};
 use rustix::{fs::Mode, fs::OFlags, fs::open, io::Errno};
@@ -156,6 +156,10 @@ pub fn try_cgroup(cgroup: &File) -> io::Result<bool> {
     drop(writer);
     io::read_to_string(reader)?.parse().map_err(|_| io::Error::other("children die there"))
 }
+
+/// Of BPF: the operation, its source and target registers in a hex digit each, an offset, and a constant.
+#[repr(C)]
+pub struct Instruction(pub u8, pub u8, pub i16, pub u32);
 
 /// Each call takes the first fields of the kernel's `bpf_attr`. With no flags, no cgroup beneath can override it.
 pub fn attach_device_program(cgroup: &File, program: &[Instruction]) -> io::Result<()> {
