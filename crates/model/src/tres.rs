@@ -64,7 +64,7 @@ impl Tres {
     pub fn configured<'a>(nodes: impl IntoIterator<Item = &'a Inventory>) -> Self {
         let mut tres = Self::default();
         for inventory in nodes {
-            tres.cpus += u64::from(inventory.cpus);
+            tres.cpus += u64::from(inventory.effective_cpus());
             tres.memory.0 = tres.memory.0.saturating_add(inventory.memory.0);
             for gres in &inventory.gres {
                 tres.add_gres(&gres.name, gres.kind.as_deref(), gres.count.into());

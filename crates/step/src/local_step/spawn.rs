@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use model::environment::{Environment, GpuView};
+use model::grammar::gres::GPU;
 use model::{IndexSet, Text};
+use rustix::fs::{Access, access};
 use rustix::process::{Pid, Resource, Rlimit};
 
 use super::bindings::Bound;
@@ -130,6 +132,12 @@ impl LocalStep {
     fn confinement(&self) -> Option<IndexSet> {
         let launch = &self.launch;
         let on_node = launch.job.allocation.on(&launch.node)?;
-        launch.controllers.iter().any(|name| name == "devices").then(|| launch.inventory.gpus_used_by(on_node))
+        let own = launch.inventory.gpus_used_by(on_node);
+        // A job that began before its node could keep it from devices still finds all of them.
+        let is_open = |file: &String| access(file.as_str(), Access::READ_OK).is_ok();
+        let mut others =
+            launch.inventory.devices.iter().filter(|device| device.name == GPU && !own.contains(device.index));
+        let finds_another = !own.is_empty() && others.any(|gpu| !gpu.files.is_empty() && gpu.files.iter().all(is_open));
+        (launch.controllers.iter().any(|name| name == "devices") && !finds_another).then_some(own)
     }
 }
