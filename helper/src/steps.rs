@@ -144,12 +144,7 @@ impl Steps {
     /// Returns the step's pid, also if it had been started before.
     pub async fn start(&self, key: &Key, purpose: Purpose, limits: &Limits, description: OwnedFd) -> Result<u32> {
         let _lock = self.lock_job(key).await;
-        let (identity, argv) = match purpose {
-            Purpose::Job { uid, gid } => (self.accounts.admit(uid, gid).await?, vec![self.program.clone()]),
-            Purpose::Trial => (self.accounts.for_trials(), vec![self.program.clone(), "--trial".into()]),
-        };
-        let uid = identity.uid.as_raw();
-        let gid = identity.gid.as_raw();
+        let uid = if let Purpose::Job { uid, .. } = purpose { uid } else { self.accounts.for_trials().uid.as_raw() };
         let started = self.get(key).await;
         let owner = started.as_ref().map(|step| step.uid).or(self.sibling_uid(key).await);
         if let Some(owner) = owner.filter(|&owner| owner != uid) {
@@ -158,6 +153,11 @@ impl Steps {
         if let Some(step) = started {
             return Ok(step.stat.pid);
         }
+        let (identity, argv) = match purpose {
+            Purpose::Job { gid, .. } => (self.accounts.admit(uid, gid).await?, vec![self.program.clone()]),
+            Purpose::Trial => (self.accounts.for_trials(), vec![self.program.clone(), "--trial".into()]),
+        };
+        let gid = identity.gid.as_raw();
         let launching = async {
             let record = self.records.begin(key, uid)?;
             let mut launch = Launch { argv, keeper: None, identity, record, description, unconfine: self.unconfine };

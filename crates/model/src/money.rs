@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::grammar::gres::{GPU, SHARD};
-use crate::{Money, NodeAllocation, NodeSpec, ParseError};
+use crate::{Megabytes, Money, NodeAllocation, NodeSpec, ParseError};
 
 const PLACES: usize = 9;
 const HOUR_MS: u128 = 3_600_000;
@@ -33,13 +33,16 @@ impl NodeAllocation {
     /// The largest of its parts of the node's CPUs, memory and GPUs, as a numerator and a denominator.
     pub fn largest_part(&self, node: &NodeSpec) -> (u64, u64) {
         let inventory = &node.inventory;
-        let of_devices = |name| (self.devices(name).len(), inventory.count_of(name).into());
-        let parts = [
-            (self.cpus.len(), inventory.effective_cpus().into()),
-            (self.memory.0, inventory.effective_memory().0),
-            of_devices(GPU),
-            of_devices(SHARD),
-        ];
+        self.largest_part_of(inventory.effective_cpus(), inventory.effective_memory(), |name| inventory.count_of(name))
+    }
+
+    /// Likewise, of a node that offers so much, and so many devices of each name.
+    pub fn largest_part_of(&self, cpus: u32, memory: Megabytes, devices: impl Fn(&str) -> u32) -> (u64, u64) {
+        let of_devices = |name| match self.devices(name).len() {
+            0 => (0, 0),
+            own => (own, devices(name).into()),
+        };
+        let parts = [(self.cpus.len(), cpus.into()), (self.memory.0, memory.0), of_devices(GPU), of_devices(SHARD)];
         let parts = parts.into_iter().filter(|(_, whole)| *whole > 0).map(|(part, whole)| (part.min(whole), whole));
         let crossed = |part: u64, whole: u64| u128::from(part) * u128::from(whole);
         parts.max_by(|left, right| crossed(left.0, right.1).cmp(&crossed(right.0, left.1))).unwrap_or((0, 1))

@@ -11,6 +11,7 @@ use std::path::Path;
 use launch::ProgramOutcome;
 use model::Text;
 use model::environment::Environment;
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use crate::error::Doing;
 
@@ -77,12 +78,10 @@ fn remove_tree(top: &Path, found: &Metadata) -> io::Result<()> {
     while let Some(level) = levels.last_mut() {
         let removed = match level.entries.pop() {
             Some(name) => fs::symlink_metadata(&name).and_then(|entry| {
-                if !entry.is_dir() {
-                    fs::remove_file(&name)
-                } else if entry.dev() == found.dev() {
+                if entry.is_dir() {
                     enter(&name, &entry).map(|level| levels.push(level))
                 } else {
-                    fs::remove_dir(&name)
+                    fs::remove_file(&name)
                 }
             }),
             None => {
@@ -102,6 +101,10 @@ fn remove_tree(top: &Path, found: &Metadata) -> io::Result<()> {
 }
 
 fn enter(name: &OsStr, found: &Metadata) -> io::Result<Level> {
+    let attributes = statx(CWD, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())?.stx_attributes;
+    if attributes.contains(StatxAttributes::MOUNT_ROOT) {
+        return Err(io::Error::new(ErrorKind::ResourceBusy, "something is mounted in it"));
+    }
     // Another's folder cannot be unlocked, but may be open.
     let _ = fs::set_permissions(name, Permissions::from_mode(PRIVATE));
     let entries = fs::read_dir(name)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;

@@ -89,6 +89,7 @@ fn bounds() -> Vec<(&'static str, String)> {
         ("Jobs in a dependency", count(limits::DEPENDENCY_TERMS)),
         ("Tasks in a job or step", count(limits::TASKS)),
         ("CPUs, or devices of one kind, on a node", count(limits::NODE_UNITS)),
+        ("Devices of a node that have files, nearest cores or links", count(limits::DESCRIBED_DEVICES)),
         ("Parentheses inside one another in a constraint", count(limits::CONSTRAINT_DEPTH)),
         ("Choices in a constraint's brackets", count(limits::CONSTRAINT_CHOICES)),
         ("Counts in a constraint", count(limits::CONSTRAINT_COUNTS)),

@@ -42,17 +42,24 @@ impl<'a> Cycle<'a> {
         }
     }
 
-    /// Whether a job that was not placed would have been placed without its limits.
+    /// Whether a job that was not placed would have been placed without its limits, or with its nodes further apart.
     pub(super) fn may_have_room(&mut self, search: &Search<'_>, blocked: Blocked<'_>) -> bool {
+        if matches!(blocked, Blocked::Apart) {
+            return true;
+        }
         let may_be_its_limits = matches!(blocked, Blocked::Limit(_) | Blocked::Promised) || !self.free.is_for_now();
-        self.state.accounting.summary.has_limits && may_be_its_limits && self.find(search, None).is_ok()
+        self.state.accounting.summary.has_limits && may_be_its_limits && self.finds_room(search)
     }
 
     /// Whether a job of that group and size could be placed, if no limit held it.
     pub(super) fn has_room(&mut self, key: &GroupKey, size: Size) -> bool {
         let request = key.request(size);
         let search = Search::of_request(self.state, &request, &key.qos).narrow();
-        self.find(&search, None).is_ok()
+        self.finds_room(&search)
+    }
+
+    fn finds_room(&mut self, search: &Search<'_>) -> bool {
+        matches!(self.find(search, None), Ok(_) | Err(Blocked::Apart))
     }
 
     /// Whether any job of the group that has at least that size could be owed a promise.

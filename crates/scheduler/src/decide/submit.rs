@@ -137,7 +137,7 @@ impl Draft<'_> {
             hosts.sort_by_key(|(host, price)| std::cmp::Reverse(key(host, *price)));
             let supply = Supply {
                 hosts: &|_| Box::new(hosts.iter().map(|(host, _)| *host)),
-                inventory: &|host| Some(&host.empty),
+                inventory: &|host| state.price(&host.node.spec).map(|_| &host.empty),
                 licenses: &|_| u64::MAX,
             };
             let placed = |partition| search.place_in(partition, supply, None).ok();

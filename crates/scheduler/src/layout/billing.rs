@@ -1,6 +1,5 @@
 //! What a job is charged for its allocation, in the `billing` that fair share, limits and reports count.
 
-use model::grammar::gres::{GPU, SHARD};
 use model::{BILLING_PARTS, License, NodeAllocation, Tres, TresWeights};
 
 use super::FreeInventory;
@@ -43,9 +42,6 @@ impl Tariff<'_> {
 
 fn largest_share(inventory: &FreeInventory, on_node: &NodeAllocation) -> u64 {
     let whole = &inventory.whole;
-    let all = u128::from(whole.cpus.len() * BILLING_PARTS);
-    let share = |part: u64, of: u64| (all * u128::from(part.min(of))).div_ceil(u128::from(of.max(1))) as u64;
-    let of_devices = |name| share(on_node.devices(name).len(), whole.devices(name).len());
-    let devices = if on_node.gres.is_empty() { 0 } else { of_devices(GPU).max(of_devices(SHARD)) };
-    (on_node.cpus.len() * BILLING_PARTS).max(share(on_node.memory.0, whole.memory.0)).max(devices)
+    let (part, of) = on_node.largest_part_of(whole.cpus.count(), whole.memory, |name| whole.devices(name).count());
+    (u128::from(whole.cpus.len() * BILLING_PARTS) * u128::from(part)).div_ceil(of.into()) as u64
 }

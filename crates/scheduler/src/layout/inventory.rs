@@ -105,7 +105,8 @@ impl FreeInventory {
         self.free.cpus.count() / self.unit
     }
 
-    fn cores_of<'c>(&self, cpus: &'c IndexSet) -> Cow<'c, IndexSet> {
+    /// All of the CPUs that are handed out together with these.
+    pub fn cores_of<'c>(&self, cpus: &'c IndexSet) -> Cow<'c, IndexSet> {
         if self.unit == 1 { Cow::Borrowed(cpus) } else { Cow::Owned(whole_cores(cpus, self.unit)) }
     }
 

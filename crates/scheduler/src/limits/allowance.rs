@@ -87,8 +87,8 @@ impl<'a, 'p> Limits<'a, 'p> {
     }
 
     /// As if no other job ran, or ever had.
-    pub fn alone(self) -> Self {
-        Self { planned: None, ..self }
+    pub fn alone(&self) -> Self {
+        Self { planned: None, payer: self.payer.clone(), ..*self }
     }
 
     pub fn allowance<'r>(&self, resources: &'r Resources, partition: &str) -> Allowance<'a, 'r>

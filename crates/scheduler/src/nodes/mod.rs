@@ -24,7 +24,7 @@ pub struct Host {
     /// The inventory as it would be with nothing running.
     pub empty: FreeInventory,
     pub jobs: BTreeSet<JobId>,
-    /// Summed over the jobs.
+    /// Summed over the jobs, each of which counts whole cores.
     cpus_given: u64,
     outline: Arc<Outline>,
 }
@@ -176,15 +176,15 @@ impl Host {
 
     pub fn take(&mut self, on_node: &NodeAllocation) {
         self.inventory.take(on_node);
-        self.cpus_given += on_node.cpus.len();
+        self.cpus_given += self.inventory.cores_of(&on_node.cpus).len();
     }
 
     pub fn give_back(&mut self, on_node: &NodeAllocation) {
         self.inventory.give_back(on_node);
-        self.cpus_given = self.cpus_given.saturating_sub(on_node.cpus.len());
+        self.cpus_given = self.cpus_given.saturating_sub(self.inventory.cores_of(&on_node.cpus).len());
     }
 
-    /// Whether a CPU may have two jobs, as after one was resumed, so that one job's end does not free it.
+    /// Whether a core may have two jobs, as after one was resumed, so that one job's end does not free it.
     pub fn is_crowded(&self) -> bool {
         self.cpus_given != self.inventory.whole.cpus.len() - self.inventory.free.cpus.len()
     }

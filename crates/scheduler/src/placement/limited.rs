@@ -91,7 +91,9 @@ impl Search<'_> {
         cut.cap_memory(Megabytes(most(tres::MEMORY, 1)));
         // The kinds that the job names are kept before any other.
         let is_named = |kind: &Option<String>| self.resources.gres.iter().any(|request| request.gres.kind == *kind);
-        let mut pools = Vec::from_iter(&mut cut.free.gres);
+        // A shard that was cut away would count as in use, and keep its GPU from a job that asks for whole ones.
+        let is_asked = |name: &str| self.resources.gres.iter().any(|request| request.gres.name == name);
+        let mut pools = Vec::from_iter(cut.free.gres.iter_mut().filter(|pool| is_asked(&pool.name)));
         pools.sort_by_key(|pool| !is_named(&pool.kind));
         let mut kept = std::collections::BTreeMap::<String, u64>::new();
         for pool in pools {
@@ -177,7 +179,7 @@ impl Search<'_> {
             Err(_) => {}
         }
         let placed = match self.place_on_idle(partition, |host| host.node.will_take_work(), Some(limits)) {
-            Err(Blocked::Nodes) => self.place_on_idle(partition, |_| true, Some(limits)),
+            Err(Blocked::Nodes | Blocked::Apart) => self.place_on_idle(partition, |_| true, Some(limits)),
             placed => placed,
         };
         placed.map(drop)

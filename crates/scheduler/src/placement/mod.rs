@@ -21,8 +21,9 @@ pub use limited::{lasting_limit, limit_in_the_way, limits_hold_owner, longest_ti
 pub use reservations::ReservedNodes;
 pub use search::Search;
 
+use self::network::Ways;
 use crate::layout::{FreeInventory, Shape};
-use crate::limits::{Breach, Limits};
+use crate::limits::{Allowance, Breach, Limits};
 use crate::nodes::{Host, Wanted};
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub enum Blocked<'a> {
     Reservation,
     Licenses,
     Nodes,
+    /// There is room, but not in as few blocks or switches as it waits for. A larger request might wait for less.
+    Apart,
     /// There is room, but none that is within its limits.
     Limit(Breach<'a>),
     /// There is room, but it is promised to a job ahead.
@@ -100,22 +103,50 @@ impl<'s> Search<'s> {
         }
         let required = self.required_candidates(partition, supply).ok_or(Blocked::Nodes)?;
         let allowance = OnceCell::new();
-        let allowance =
-            || limits.map(|limits| allowance.get_or_init(|| limits.allowance(self.resources, &partition.name)));
         let lay_out = |shape: &Shape<'_>, others: Others<'_, 's>| {
             let layout = self.lay_out_well(shape, &required, supply, others).ok_or(Blocked::Nodes)?;
-            let Some(allowance) = allowance() else { return Ok(layout) };
-            let Some((breach, number)) = allowance.breach(&layout) else { return Ok(layout) };
-            self.lay_out_within(allowance, number, shape, &required, others(self.wanted(shape)))
-                .ok_or(Blocked::Limit(breach))
+            let Some(limits) = limits else { return Ok(layout) };
+            let allowance = allowance.get_or_init(|| limits.allowance(self.resources, &partition.name));
+            self.keep_within(allowance, layout, shape, &required, others)
         };
         let first =
             lay_out(&self.shape_in(partition), &|wanted| Box::new(self.other_candidates(partition, supply, wanted)))?;
-        let among = |shape: &Shape<'_>, others: &[Candidate<'s, 's>]| {
-            lay_out(shape, &|_| Box::new(others.iter().copied())).ok()
+        let ways = Ways {
+            now: &|shape, others| lay_out(shape, &|_| Box::new(others.iter().copied())).ok(),
+            on_empty: &|shape, others| self.lay_out_alone(partition, limits, shape, &required, others),
         };
-        let layout = self.close_together(first, partition, supply, &among, is_patient).ok_or(Blocked::Nodes)?;
+        let layout = self.close_together(first, partition, supply, ways, is_patient).ok_or(Blocked::Apart)?;
         Ok(Placement { partition: partition.name.clone(), allocation: layout.into() })
+    }
+
+    /// `layout`, or another if that passes a limit.
+    fn keep_within<'a>(
+        &self,
+        allowance: &Allowance<'a, '_>,
+        layout: Vec<NodeAllocation>,
+        shape: &Shape<'_>,
+        required: &[Candidate<'s, 's>],
+        others: Others<'_, 's>,
+    ) -> Result<Vec<NodeAllocation>, Blocked<'a>> {
+        let Some((breach, number)) = allowance.breach(&layout) else { return Ok(layout) };
+        let other = self.lay_out_within(allowance, number, shape, required, others(self.wanted(shape)));
+        other.ok_or(Blocked::Limit(breach))
+    }
+
+    /// As if no other job ran, on the nodes that it names or against its limits.
+    fn lay_out_alone(
+        &self,
+        partition: &Partition,
+        limits: Option<&Limits<'_, '_>>,
+        shape: &Shape<'_>,
+        required: &[Candidate<'s, 's>],
+        others: &[Candidate<'s, 's>],
+    ) -> Option<Vec<NodeAllocation>> {
+        let required = Vec::from_iter(required.iter().map(|(host, _)| (*host, &host.empty)));
+        let layout = self.lay_out(shape, &required, others.iter().copied())?;
+        let Some(limits) = limits else { return Some(layout) };
+        let allowance = limits.alone().allowance(self.resources, &partition.name);
+        self.keep_within(&allowance, layout, shape, &required, &|_| Box::new(others.iter().copied())).ok()
     }
 
     fn wanted(&self, shape: &Shape<'_>) -> Wanted {
@@ -188,12 +219,22 @@ impl<'s> Search<'s> {
         test: impl Fn(&Host) -> bool,
         limits: Option<&Limits<'a, '_>>,
     ) -> Placed<'a> {
+        self.place_on_idle_as(partition, test, limits, false)
+    }
+
+    fn place_on_idle_as<'a>(
+        &self,
+        partition: &Partition,
+        test: impl Fn(&Host) -> bool,
+        limits: Option<&Limits<'a, '_>>,
+        is_patient: bool,
+    ) -> Placed<'a> {
         let supply = Supply {
             hosts: &|_| Box::new(self.state.hosts.all()),
             inventory: &|host| test(host).then_some(&host.empty),
             licenses: &|_| u64::MAX,
         };
-        self.place_as(partition, supply, limits, false)
+        self.place_as(partition, supply, limits, is_patient)
     }
 
     /// With nothing running and every node in service, whatever the limits.
@@ -218,7 +259,7 @@ impl<'s> Search<'s> {
 
     pub fn is_possible_outside(&self, reserved: &ReservedNodes<'_>) -> bool {
         let test = |host: &Host| host.node.will_take_work() && reserved.admits(host);
-        self.open_partitions().any(|partition| self.place_on_idle(partition, test, None).is_ok())
+        self.open_partitions().any(|partition| self.place_on_idle_as(partition, test, None, true).is_ok())
     }
 }
 

@@ -20,7 +20,14 @@ const LOOK_FOR_SIBLINGS: usize = 28;
 type Layout = Vec<NodeAllocation>;
 
 /// Lays the job out on the nodes that it names and as many of the candidates as it needs.
-pub type LayOut<'f, 's> = &'f dyn Fn(&Shape<'_>, &[Candidate<'s, 's>]) -> Option<Layout>;
+type LayOut<'f, 's> = &'f dyn Fn(&Shape<'_>, &[Candidate<'s, 's>]) -> Option<Layout>;
+
+#[derive(Clone, Copy)]
+pub struct Ways<'f, 's> {
+    pub now: LayOut<'f, 's>,
+    /// For candidates with nothing running.
+    pub on_empty: LayOut<'f, 's>,
+}
 
 /// What a job could have of one block or leaf switch.
 struct Group<'s> {
@@ -54,7 +61,7 @@ impl<'s> Search<'s> {
         first: Layout,
         partition: &Partition,
         supply: Supply<'_, 's>,
-        lay_out: LayOut<'_, 's>,
+        ways: Ways<'_, 's>,
         is_patient: bool,
     ) -> Option<Layout> {
         let hosts = &self.state.hosts;
@@ -65,19 +72,20 @@ impl<'s> Search<'s> {
         let shape = self.shape_in(partition);
         let level = self.level(&shape);
         let inventory = supply.inventory;
+        let lay_out = ways.now;
         let blocks = Gathering { search: self, tier: Tier::Block, shape, partition, inventory, lay_out, level };
         let leaves = Gathering { tier: Tier::Leaf, ..blocks };
         if let Some(size) = self.resources.hardware.segment {
             return if has_blocks { blocks } else { leaves }.in_segments(first, size as usize);
         }
-        let layout = blocks.within(1, first)?;
+        let layout = blocks.within(1, first, ways.on_empty)?;
         let most_blocks = blocks.spread(&layout).0;
         let in_no_more_blocks = |shape: &Shape<'_>, others: &[Candidate<'s, 's>]| {
             lay_out(shape, others).filter(|other| blocks.spread(other).0 <= most_blocks)
         };
         let leaves = Gathering { lay_out: &in_no_more_blocks, ..leaves };
         let layout = match self.resources.hardware.awaited_switches().filter(|_| is_patient) {
-            Some(most) => leaves.within(most as usize, layout)?,
+            Some(most) => leaves.within(most as usize, layout, ways.on_empty)?,
             None => layout,
         };
         Some(if self.is_compact { leaves.improve(layout) } else { layout })
@@ -97,18 +105,14 @@ impl<'s> Search<'s> {
 
 impl<'s> Gathering<'_, 's> {
     /// A layout in at most so many groups, or in as few as the job would have on an empty cluster.
-    fn within(&self, most: usize, first: Layout) -> Option<Layout> {
+    fn within(&self, most: usize, first: Layout, lay_out_on_empty: LayOut<'_, 's>) -> Option<Layout> {
         if self.spread(&first).0 <= most {
             return Some(first);
         }
         let closest = self.closest()?;
         let groups = self.spread(&closest).0;
-        let plainly = |shape: &Shape<'_>, others: &[Candidate<'s, 's>]| {
-            let hosts = self.search.required.iter().filter_map(|name| self.search.state.hosts.get(name));
-            self.search.lay_out(shape, &Vec::from_iter(hosts.map(|host| (host, &host.empty))), others.iter().copied())
-        };
         let on_empty =
-            Gathering { inventory: &|host| Some(&host.empty), lay_out: &plainly, level: Level::All, ..*self };
+            Gathering { inventory: &|host| Some(&host.empty), lay_out: lay_out_on_empty, level: Level::All, ..*self };
         let is_unavoidable = || on_empty.closest().is_none_or(|ideal| self.spread(&ideal).0 >= groups);
         (groups <= most || is_unavoidable()).then_some(closest)
     }

@@ -1,8 +1,9 @@
 //! Which cores a job or step gets.
 
-use model::{IndexSet, Inventory, Megabytes, RefusalKind, StepId};
+use model::{IndexSet, Inventory, Megabytes, NodeSpec, RefusalKind, StepId};
+use stokehold_scheduler::{Command, Report};
 
-use crate::cluster::{Cluster, layout, machine, numbers};
+use crate::cluster::{Cluster, layout, machine, node_spec, numbers};
 
 fn two_sockets() -> Inventory {
     machine(2, 4, 2, &[])
@@ -152,4 +153,21 @@ fn backfill_leaves_a_waiting_job_the_very_socket_that_it_needs() {
     assert_eq!(numbers(cluster.job(passing).allocated()), "node1 4-5");
     cluster.finish(running, 0);
     assert_eq!(numbers(cluster.job(waiting).allocated()), "node1 0-3 gpu:0");
+}
+
+#[test]
+fn a_core_whose_threads_were_given_to_two_jobs_is_free_only_when_both_have_ended() {
+    let mut cluster = Cluster::with(&[machine(1, 6, 1, &[])]);
+    let jobs = [(); 3].map(|()| cluster.submit(""));
+    // The audit would refuse what follows, as a release that handed out single threads has left it.
+    let spec = NodeSpec { inventory: machine(1, 3, 2, &[]), ..node_spec("first") };
+    cluster.run_without_planning(Command::Register { node: "node1".into(), spec, fault: None }).unwrap();
+    let ended = Report::StepEnded { step: StepId::BATCH, result: Default::default(), timed_out: false };
+    for report in [ended, Report::Cleared] {
+        cluster
+            .run_without_planning(Command::Report { node: "node1".into(), job: jobs[0], attempt: 0, report })
+            .unwrap();
+    }
+    let job = cluster.submit("");
+    assert_eq!(numbers(cluster.job(job).allocated()), "node1 4-5");
 }

@@ -3,7 +3,8 @@
 use model::grammar::gres;
 use model::{Inventory, RefusalKind};
 
-use crate::cluster::{Cluster, machine, numbers};
+use crate::associations::{account, user};
+use crate::cluster::{ALICE, Cluster, machine, numbers};
 
 fn in_turn(nodes: &[Inventory], jobs: &[(&str, &str)]) {
     let mut cluster = Cluster::with(nodes);
@@ -143,4 +144,14 @@ fn a_step_gets_the_jobs_cores_that_are_beside_its_gpu() {
         numbers(&cluster.job(job).step(step).unwrap().allocation.nodes)
     });
     assert_eq!(steps, ["node1 0-1 gpu:0", "node1 4-5 gpu:1"]);
+}
+
+#[test]
+fn a_limit_on_shards_keeps_no_whole_gpu_from_a_job() {
+    let mut cluster = Cluster::with(&[sharded(), sharded()]);
+    cluster.put(
+        [account("team", "root", "MaxTRESPerNode=cpu=2 MaxTRESPerNode=gres/shard=2"), user(ALICE, "team", "")].concat(),
+    );
+    let job = cluster.submit("n=4 gres=gpu:1");
+    assert_eq!(cluster.nodes(job), "node[1-2]");
 }

@@ -2,7 +2,10 @@
 
 use model::{NetworkPlace, RefusalKind};
 
-use crate::cluster::{Cluster, machine};
+use stokehold_scheduler::Command;
+
+use crate::associations::{account, user};
+use crate::cluster::{ALICE, Cluster, machine};
 
 /// Each path has so many nodes of two CPUs.
 fn tree(leaves: &[(&str, usize)]) -> Cluster {
@@ -113,4 +116,36 @@ fn segments_lie_each_in_one_block_and_need_not_lie_together() {
     assert_eq!(cluster.try_submit("N=3 segment=2").unwrap_err().kind, RefusalKind::InvalidNodeCount);
     assert_eq!(cluster.try_submit("n=4 segment=2").unwrap_err().kind, RefusalKind::InvalidNodeCount);
     assert!(cluster.try_submit("N=5 segment=5").unwrap_err().detail.to_string().contains("--segment"));
+}
+
+#[test]
+fn a_job_whose_limits_need_two_blocks_does_not_wait_for_one() {
+    let mut cluster = blocks(&[2, 2]);
+    cluster.put([account("team", "root", "MaxTRESPerNode=cpu=1"), user(ALICE, "team", "")].concat());
+    let job = cluster.submit("n=3");
+    assert_eq!(cluster.nodes(job), "node[1-3]");
+}
+
+#[test]
+fn a_job_that_waits_for_one_block_does_not_hide_a_larger_one_that_needs_two() {
+    let node = |cores, block: &str| {
+        (machine(1, cores, 1, &[]), NetworkPlace { block: Some(block.into()), ..Default::default() })
+    };
+    let mut cluster = Cluster::of([node(4, "a"), node(1, "a"), node(4, "b"), node(1, "b")]);
+    cluster.submit("w=node2 t=60");
+    cluster.submit("w=node4 t=60");
+    let [small, large] = ["N=2 mem=100 t=1", "N=2 mem=3000 t=2"].map(|words| cluster.submit(words));
+    assert_eq!([small, large].map(|job| cluster.status(job)), ["Resources", "RUNNING"]);
+}
+
+#[test]
+fn a_job_whose_switches_are_out_of_service_leaves_the_promise_to_the_next() {
+    let mut cluster = tree(&[("top/a", 2), ("top/b", 2)]);
+    for node in ["node2", "node4"] {
+        let spec = cluster.state.node(node).unwrap().spec.clone();
+        cluster.run(Command::Register { node: node.into(), spec, fault: Some("broken".into()) }).unwrap();
+    }
+    cluster.submit("w=node3 t=10");
+    let jobs = ["N=2 switches=1 switch-wait=100000", "N=2 exclusive t=10", "t=600"].map(|words| cluster.submit(words));
+    assert!(jobs.iter().all(|job| cluster.job(*job).is_pending()));
 }

@@ -81,3 +81,25 @@ fn a_link_in_the_folders_place_is_neither_used_nor_emptied() {
     cluster.await_output("sinfo -h -o %T", "idle");
     assert!(cluster.work().join("keep/file").exists());
 }
+
+#[test]
+#[ignore = "needs root, to mount"]
+fn what_is_mounted_in_the_folder_or_on_it_keeps_its_files() {
+    let disk = open_folder();
+    let script = r#"for place in in .; do
+            mkdir -p keep; touch keep/file; rm -f own go
+            sbatch -Q --wrap 'echo $TMPDIR >own; until [ -e go ]; do sleep 0.05; done'
+            until [ -s own ]; do sleep 0.05; done
+            mkdir -p "$(cat own)/$place"; mount --bind keep "$(cat own)/$place"; touch go
+            until [ "$(sinfo -h -o %T)" = idle ]; do sleep 0.05; done
+            ls keep
+        done"#;
+    let output = std::process::Command::new("unshare")
+        .args(["--mount", env!("CARGO_BIN_EXE_stokehold"), "dev", "--set=compute.job-tmp=true"])
+        .arg(format!("--set=compute.tmp-folder={}", disk.path().display()))
+        .args(["--", "timeout", "120", "sh", "-ec", script])
+        .current_dir(disk.path())
+        .output()
+        .unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "file\nfile\n", "{output:?}");
+}
