@@ -36,10 +36,18 @@ pub fn members<'a>(partition: &Partition, nodes: &'a [NodeView]) -> Vec<&'a Node
     nodes.iter().filter(|view| view.partitions.contains(&partition.name)).collect()
 }
 
-/// All that these members have.
-pub fn tres<'a>(nodes: impl ExactSizeIterator<Item = &'a NodeView>) -> Tres {
-    let count = nodes.len() as u64;
-    let mut tres = Tres::configured(nodes.map(|view| &view.node.spec.inventory));
-    tres.nodes = count;
+/// All that its members have, and what that would be billed as.
+pub fn tres(policy: &Policy, partition: &Partition, nodes: &[&NodeView]) -> Tres {
+    let inventories = || nodes.iter().map(|view| &view.node.spec.inventory);
+    let mut tres = Tres::configured(inventories());
+    tres.nodes = nodes.len() as u64;
+    if let Some(weights) = &partition.billing_weights {
+        let bill = |inventory| {
+            let mut of_node = Tres::configured([inventory]);
+            of_node.nodes = 1;
+            weights.bill(of_node, policy.priority.bills_largest_tres)
+        };
+        tres.billing = inventories().map(bill).sum::<f64>() as u64;
+    }
     tres
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::grammar::{ParseError, is_name, quantity};
-use crate::tres::{CPU, MEMORY, NODE};
+use crate::tres::{CPU, MEMORY, NODE, Tres};
 
 const EXPECTED: &str = "a weight such as CPU=1.0, Mem=0.25G, Node=2, GRES/gpu=20, GRES/gpu:a100=30 or License/matlab=5";
 const HEAVIEST: u32 = u32::MAX;
@@ -13,7 +13,7 @@ const HEAVIEST: u32 = u32::MAX;
 pub struct TresWeights {
     /// As it was given, but for blanks and quotes.
     text: String,
-    /// By the names that [`crate::Tres`] has, in lower case. That of memory is for a megabyte.
+    /// By the names that [`Tres`] has, in lower case. That of memory is for a megabyte.
     weights: Vec<(String, f64)>,
 }
 
@@ -41,6 +41,24 @@ impl TresWeights {
             return Err(ParseError::malformed(text, EXPECTED));
         }
         Ok(Self { text: items.join(",").split_whitespace().collect(), weights })
+    }
+
+    /// What these amounts cost. With `takes_largest`, only the largest term counts, and the licenses.
+    pub fn bill(&self, amounts: Tres, takes_largest: bool) -> f64 {
+        let amounts = amounts.in_lower_case();
+        let mut of_node = 0.0_f64;
+        let mut of_licenses = 0.0;
+        for (name, weight) in self.iter() {
+            let term = amounts.get(name) as f64 * weight;
+            if name.starts_with("license/") {
+                of_licenses += term;
+            } else if takes_largest {
+                of_node = of_node.max(term);
+            } else {
+                of_node += term;
+            }
+        }
+        of_node + of_licenses
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {

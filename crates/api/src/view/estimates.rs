@@ -34,7 +34,11 @@ impl JobView {
             (None, None, Some(each)) => each.0.saturating_mul(gpus),
             (None, None, None) => memory.0.saturating_mul(tres.cpus).checked_div(cpus).unwrap_or(0),
         };
-        tres.billed(&asked.licenses)
+        let mut tres = tres.billed(&asked.licenses);
+        if self.allocated().iter().any(|on_node| on_node.billing.is_some()) {
+            tres.billing = given.billing;
+        }
+        tres
     }
 
     /// What holds the job back, or last did, other than a lack of room; or that it was ended for its idle GPUs.

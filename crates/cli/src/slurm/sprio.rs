@@ -208,7 +208,15 @@ impl Options {
             .collect();
         let (priority, tres) = if self.normalised { ("%10y", " %20t") } else { ("%.10Y %.10S", " %.20T") };
         let nice = if self.long && !self.normalised { " %.11N" } else { "" };
-        let tres = if self.long || has_tres { tres } else { "" };
+        // Slurm cuts this column, which would give a wrong number.
+        let whole = if self.normalised { " %t" } else { " %T" };
+        let tres = if has_tres {
+            whole
+        } else if self.long {
+            tres
+        } else {
+            ""
+        };
         let made = || format!("%.15i %9r{user} {priority}{factors}{nice}{tres}").into();
         Format::Letters(self.format.clone().unwrap_or_else(made))
     }

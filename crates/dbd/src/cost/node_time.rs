@@ -200,9 +200,12 @@ impl Slice<'_> {
         let seconds = millis(time) as f64 / 1000.0;
         for (name, resource) in &state.resources {
             let capacity = sums.capacity.entry(name.clone()).or_default();
-            let allocated = resource.allocated.clamp(0.0, resource.total);
-            let rest = resource.total - allocated;
-            capacity.reported += resource.total * seconds;
+            // A node's billing is counted by its CPUs, and its jobs may be charged more.
+            let total =
+                if name == model::tres::BILLING { resource.total.max(resource.allocated) } else { resource.total };
+            let allocated = resource.allocated.clamp(0.0, total);
+            let rest = total - allocated;
+            capacity.reported += total * seconds;
             capacity.allocated += allocated * seconds;
             if state.asleep != 0 || state.maintained > 0 {
                 capacity.planned_down += rest * seconds;

@@ -52,6 +52,11 @@ fn check_counts(resources: &Resources) -> Result<(), Refusal> {
 
 /// What holds for a job and not for its steps.
 pub fn complete_job(resources: &mut Resources) -> Result<(), Refusal> {
+    let by_gpus =
+        resources.memory_per_gpu.map(|_| "--mem-per-gpu").or(resources.cpus_per_gpu.map(|_| "--cpus-per-gpu"));
+    if let Some(option) = by_gpus.filter(|_| !resources.gres.iter().any(|request| request.gres.name == GPU)) {
+        return Err(RefusalKind::InvalidGres.because(format!("{option} is given, but the job asks for no whole GPU")));
+    }
     let hardware = &resources.hardware;
     resources.exclusive |= hardware.specialised_cores.or(hardware.specialised_threads).is_some();
     let Some(size) = hardware.segment else { return Ok(()) };
@@ -84,6 +89,12 @@ pub fn shortfall(resources: &Resources, nodes: &[&Inventory]) -> Option<String> 
     let largest_disk = nodes.iter().map(|node| node.disk).max().unwrap_or_default();
     if let Some(disk) = hardware.disk.filter(|disk| *disk > largest_disk) {
         return Some(format!("--tmp={disk}, but the largest local disk has {largest_disk}"));
+    }
+    let shards =
+        [GresScope::Node, GresScope::Task].into_iter().filter_map(|per| resources.devices_per(per, SHARD)).max();
+    let of_one_gpu = most(&|node| node.shards_of(0).count());
+    if let Some(shards) = shards.filter(|shards| of_one_gpu > 0 && *shards > of_one_gpu) {
+        return Some(format!("{shards} shards must come from one GPU, and the most that a GPU has is {of_one_gpu}"));
     }
     let per_task = resources.cpus_per_task.unwrap_or(1);
     let usable = most(&|node| usable_cpus(resources, node.grid(), node.effective_cpus()));

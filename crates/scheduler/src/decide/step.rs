@@ -42,7 +42,7 @@ impl<'a> Room<'a> {
 
 impl Draft<'_> {
     pub(super) fn create_step(&mut self, caller: &Caller, order: StepOrder) -> Result<(), Refusal> {
-        let StepOrder { token, job, mut spec, payload_ids } = order;
+        let StepOrder { token, job, spec, payload_ids } = order;
         let job = self.state.job(job).ok_or(RefusalKind::InvalidJob)?;
         // A step runs as the job's owner, so not even an administrator may start one for somebody else.
         if caller.uid != job.uid {
@@ -63,10 +63,8 @@ impl Draft<'_> {
                 RefusalKind::Limit.because(format!("the limit for a step's name is {} bytes", limits::NAME_BYTES))
             );
         }
-        inherit_hardware(job.spec.resources(), &mut spec.resources);
-        normalise(&mut spec.resources)?;
         let room = Room::of(self.state, job);
-        inherit(&room, &mut spec)?;
+        let spec = complete(&room, spec)?;
         let mut allocation = lay_out(&room, &spec, job.steps())
             .filter(|_| job.steps().len() < LIVE_STEPS)
             .ok_or(RefusalKind::NodesBusy)?;
@@ -93,6 +91,22 @@ impl Draft<'_> {
     }
 }
 
+/// The job's --ntasks-per-socket is a default, and must not turn away a step that would fit without.
+fn complete(room: &Room<'_>, mut spec: StepSpec) -> Result<StepSpec, Refusal> {
+    let outer = room.job.spec.resources();
+    inherit_hardware(outer, &mut spec.resources);
+    normalise(&mut spec.resources)?;
+    if outer.hardware.tasks_per_socket.is_some() && spec.resources.hardware.tasks_per_socket.is_none() {
+        let mut as_the_job = spec.clone();
+        as_the_job.resources.hardware.tasks_per_socket = outer.hardware.tasks_per_socket;
+        if inherit(room, &mut as_the_job).is_ok() {
+            return Ok(as_the_job);
+        }
+    }
+    inherit(room, &mut spec)?;
+    Ok(spec)
+}
+
 fn normalise(resources: &mut Resources) -> Result<(), Refusal> {
     // Without a count of GPUs or tasks, it is the job's GPUs that are meant, and `inherit` counts those.
     let is_counted = resources.tasks.or(resources.tasks_per_node).is_some() || asks_for_gpus(resources);
@@ -112,7 +126,6 @@ fn inherit_hardware(outer: &Resources, resources: &mut Resources) {
     step.sockets_per_node = step.sockets_per_node.or(job.sockets_per_node);
     step.threads_per_core = step.threads_per_core.or(job.threads_per_core);
     step.tasks_per_core = step.tasks_per_core.or(job.tasks_per_core);
-    step.tasks_per_socket = step.tasks_per_socket.or(job.tasks_per_socket);
     if step.socket_distribution.or(step.core_distribution).is_none() {
         step.socket_distribution = job.socket_distribution;
         step.core_distribution = job.core_distribution;
@@ -330,10 +343,8 @@ fn widen(on_node: &mut NodeAllocation, inventory: &FreeInventory, job: &Job, spe
 }
 
 fn asks_for_memory(resources: &Resources) -> bool {
-    [resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu]
-        .iter()
-        .flatten()
-        .any(|memory| memory.0 > 0)
+    let per_gpu = resources.memory_per_gpu.filter(|_| asks_for_gpus(resources));
+    [resources.memory_per_node, resources.memory_per_cpu, per_gpu].iter().flatten().any(|memory| memory.0 > 0)
 }
 
 /// The nodes come with their ranks in blocks.

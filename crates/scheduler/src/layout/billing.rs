@@ -23,20 +23,8 @@ impl Tariff<'_> {
     }
 
     fn weighted(&self, weights: &TresWeights, on_node: &NodeAllocation, licenses: &[License]) -> u64 {
-        let amounts = Tres::allocated(std::slice::from_ref(on_node)).with_licenses(licenses).in_lower_case();
-        let mut of_node = 0.0_f64;
-        let mut of_job = 0.0;
-        for (name, weight) in weights.iter() {
-            let term = amounts.get(name) as f64 * weight;
-            if name.starts_with("license/") {
-                of_job += term;
-            } else if self.takes_largest {
-                of_node = of_node.max(term);
-            } else {
-                of_node += term;
-            }
-        }
-        ((of_node + of_job) * BILLING_PARTS as f64).round() as u64
+        let amounts = Tres::allocated(std::slice::from_ref(on_node)).with_licenses(licenses);
+        (weights.bill(amounts, self.takes_largest) * BILLING_PARTS as f64).round() as u64
     }
 }
 

@@ -27,6 +27,14 @@ pub fn usable_cpus(resources: &Resources, grid: CpuGrid, cpus: u32) -> u32 {
     }
 }
 
+/// For so many tasks and GPUs on one node.
+pub fn cpus_asked(resources: &Resources, tasks: u32, gpus: u32) -> u64 {
+    let tasks = if resources.overcommit { 1 } else { tasks };
+    let for_tasks = u64::from(tasks) * u64::from(resources.cpus_per_task.unwrap_or(1));
+    let for_gpus = u64::from(gpus) * u64::from(resources.cpus_per_gpu.unwrap_or(0));
+    for_tasks.max(for_gpus).max(resources.min_cpus_per_node.unwrap_or(1).into())
+}
+
 /// A core here is what the inventory hands out as one.
 pub struct Demand<'a> {
     pub resources: &'a Resources,
@@ -78,10 +86,8 @@ impl<'a> Demand<'a> {
 
     /// The fewest that it can do with, wherever they lie.
     pub fn cores(&self) -> u64 {
-        let resources = self.resources;
-        let for_gpus = resources.cpus_per_gpu.map_or(0, |each| u64::from(self.count_of(GPU)) * u64::from(each));
-        let other_cpus = for_gpus.max(resources.min_cpus_per_node.unwrap_or(1).into());
-        self.cores_for_tasks(self.seated_tasks()).max(self.cores_for_cpus(other_cpus))
+        let cpus = cpus_asked(self.resources, self.load.tasks, self.count_of(GPU));
+        self.cores_for_tasks(self.seated_tasks()).max(self.cores_for_cpus(cpus))
     }
 
     /// For a request that has `cores`, and needs `needed` of them. None if it names no memory.
@@ -89,7 +95,7 @@ impl<'a> Demand<'a> {
         let resources = self.resources;
         let all = self.inventory.whole.memory;
         Some(match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
-            (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => all,
+            (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) | (None, None, Some(Megabytes(0))) => all,
             (Some(memory), ..) => memory,
             // A whole node is not refused for CPUs that the job did not ask for.
             (None, Some(each), _) => {
@@ -97,8 +103,8 @@ impl<'a> Demand<'a> {
                     |cores: u64| Megabytes(each.0.saturating_mul(cores.saturating_mul(self.threads.into())));
                 for_cores(cores).min(all).max(for_cores(needed))
             }
-            (None, None, Some(each)) => each.times(self.count_of(GPU)),
-            (None, None, None) => return None,
+            (None, None, Some(each)) if self.count_of(GPU) > 0 => each.times(self.count_of(GPU)),
+            (None, None, _) => return None,
         })
     }
 }

@@ -21,7 +21,7 @@ pub fn is_particular(resources: &Resources) -> bool {
 
 pub struct Fit<'a> {
     demand: Demand<'a>,
-    /// A step's sockets were settled when its job was placed, and it gets no memory that it does not ask for.
+    /// A step's devices and sockets were matched when its job was placed, and it gets no memory that it does not ask for.
     is_job: bool,
     pools: Cow<'a, [GresAllocation]>,
 }
@@ -47,7 +47,8 @@ impl<'a> Fit<'a> {
     }
 
     fn is_particular(&self) -> bool {
-        self.is_job && is_particular(self.demand.resources)
+        let resources = self.demand.resources;
+        if self.is_job { is_particular(resources) } else { resources.hardware.tasks_per_socket.is_some() }
     }
 
     /// Whole nodes come with all of their devices and cores, so there is nothing to enforce.
@@ -70,8 +71,12 @@ impl<'a> Fit<'a> {
     /// Of everything, wherever it lies.
     fn has_enough(&self) -> bool {
         let inventory = self.demand.inventory;
+        let resources = self.demand.resources;
+        let grid = inventory.topology.grid;
         self.memory_for(self.demand.cores()).is_some()
-            && self.demand.resources.hardware.disk.is_none_or(|disk| !self.is_job || disk <= inventory.free_disk())
+            && resources.sockets() <= grid.sockets
+            && resources.hardware.cores_per_socket.is_none_or(|cores| cores <= grid.cores_per_socket)
+            && resources.hardware.disk.is_none_or(|disk| !self.is_job || disk <= inventory.free_disk())
             && devices::suffice(&self.pools, &self.demand, |pool| pool.indices.count())
     }
 
@@ -116,12 +121,11 @@ impl<'a> Fit<'a> {
     fn seat_on_sockets(&self, name: &str, mut seating: Seating, free: &[u32]) -> Option<Seating> {
         let resources = self.demand.resources;
         let large_enough = free.iter().filter(|cores| **cores >= resources.hardware.cores_per_socket.unwrap_or(1));
-        if large_enough.count() < resources.sockets() as usize {
-            return None;
-        }
         let (devices, sockets) = self.devices_by_socket(name, &seating.devices);
-        if let Some(each) = resources.devices_per(GresScope::Socket, name)
-            && devices.iter().any(|count| ![0, each].contains(count))
+        let is_uneven = |each| devices.iter().any(|count| ![0, each].contains(count));
+        if self.is_job
+            && (large_enough.count() < resources.sockets() as usize
+                || resources.devices_per(GresScope::Socket, name).is_some_and(is_uneven))
         {
             return None;
         }
@@ -199,7 +203,7 @@ impl<'a> Fit<'a> {
         let inventory = demand.inventory;
         let grid = inventory.topology.grid;
         let all = demand.seated_tasks();
-        if demand.cores_for_tasks(1) > grid.cores_per_socket.into() {
+        if demand.cores_for_tasks(1) > (grid.cores_per_socket * grid.threads_per_core / inventory.unit).into() {
             // Each task has to span sockets.
             return (all <= most.saturating_mul(grid.sockets)).then_some(());
         }
@@ -318,8 +322,9 @@ impl<'a> Fit<'a> {
     }
 }
 
-/// Tasks of one CPU that are to be dealt to the sockets in turn need cores on each of them.
+/// Tasks of one CPU need cores on each socket if they are to be dealt out in turn, or the request counts sockets.
 fn goes_round_the_sockets(resources: &Resources) -> bool {
-    let is_cyclic = resources.hardware.socket_distribution.is_some_and(|how| how != CpuDistribution::Block);
+    let named = resources.hardware.socket_distribution;
+    let is_cyclic = named.map_or(resources.sockets() > 1, |how| how != CpuDistribution::Block);
     is_cyclic && resources.cpus_per_task.unwrap_or(1) == 1
 }

@@ -17,7 +17,7 @@ mod shape;
 mod topology;
 
 pub use billing::Tariff;
-pub use demand::usable_cpus;
+pub use demand::{cpus_asked, usable_cpus};
 pub use description::{counted, request_in_words};
 pub use flaws::Flaws;
 pub use inventory::FreeInventory;

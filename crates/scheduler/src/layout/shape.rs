@@ -359,9 +359,25 @@ impl<'a> Shape<'a> {
                 portions(total, least.tasks, &for_gpus, false)
             }
             (None, Some(size)) => planes(total, least.tasks, &most, size),
-            (None, None) => portions(total, least.tasks, &most, self.even),
+            (None, None) if self.even => portions(total, least.tasks, &most, true),
+            (None, None) => self.fill(offers, &pooled, total),
         };
         self.allocate(offers, &tasks, &pooled)
+    }
+
+    /// Fills the cores that each node gives in any case, and then one node before the next.
+    fn fill(&self, offers: &[Offer<'_>], pooled: &[u32], total: u32) -> Vec<u32> {
+        let least = self.least().tasks;
+        let in_first_cores = offers.iter().zip(pooled).map(|(offer, &pooled)| {
+            let cores = |tasks| {
+                Demand::new(self.resources, offer.inventory, Load { tasks, pooled }).map(|demand| demand.cores())
+            };
+            highest(least, offer.most.tasks, |tasks| !self.resources.overcommit && cores(tasks) == cores(least))
+        });
+        let first = portions(total, least, &Vec::from_iter(in_first_cores), false);
+        let room = Vec::from_iter(offers.iter().zip(&first).map(|(offer, first)| offer.most.tasks - first));
+        let more = portions(total.saturating_sub(first.iter().sum()), 0, &room, false);
+        first.into_iter().zip(more).map(|(first, more)| first + more).collect()
     }
 
     fn deal_pooled(&self, offers: &[Offer<'_>]) -> Vec<u32> {

@@ -12,7 +12,7 @@ use model::{JobId, Node, NodeAllocation, NodeSpec, PowerPolicy, PowerState, Time
 
 pub use self::groups::{Groups, Level};
 use self::open::OpenNodes;
-pub use self::open::{Rank, Wanted};
+pub use self::open::{Occupancy, Rank, Wanted};
 use crate::index::{count, shifted, toggle};
 use crate::layout::FreeInventory;
 use crate::tres;

@@ -10,7 +10,7 @@ use model::{NodeAllocation, Partition, PowerState};
 
 use super::{Candidate, Search, Supply};
 use crate::layout::{FreeInventory, Shape};
-use crate::nodes::{Host, Level, NodeName, Rank, Tier};
+use crate::nodes::{Host, Level, NodeName, Occupancy, Rank, Tier};
 
 /// The groups that are looked at first. Each further look takes twice as many.
 const FIRST_LOOK: usize = 4;
@@ -66,7 +66,7 @@ impl<'s> Search<'s> {
     ) -> Option<Layout> {
         let hosts = &self.state.hosts;
         let has_blocks = hosts.groups(Tier::Block).is_divided();
-        if first.len() == 1 || !(has_blocks || hosts.groups(Tier::Leaf).is_divided()) {
+        if !has_blocks && (first.len() == 1 || !hosts.groups(Tier::Leaf).is_divided()) {
             return Some(first);
         }
         let shape = self.shape_in(partition);
@@ -78,7 +78,10 @@ impl<'s> Search<'s> {
         if let Some(size) = self.resources.hardware.segment {
             return if has_blocks { blocks } else { leaves }.in_segments(first, size as usize);
         }
-        let layout = blocks.within(1, first, ways.on_empty)?;
+        let mut layout = blocks.within(1, first, ways.on_empty)?;
+        if has_blocks && self.is_compact {
+            layout = blocks.in_fullest(&layout).unwrap_or(layout);
+        }
         let most_blocks = blocks.spread(&layout).0;
         let in_no_more_blocks = |shape: &Shape<'_>, others: &[Candidate<'s, 's>]| {
             lay_out(shape, others).filter(|other| blocks.spread(other).0 <= most_blocks)
@@ -131,6 +134,25 @@ impl<'s> Gathering<'_, 's> {
         let light = |host: &'s Host| (self.inventory)(host).filter(|_| host.node.weight() <= heaviest);
         let closest = Gathering { shape, inventory: &light, ..*self }.closest();
         closest.filter(|closest| self.spread(closest) < spread).unwrap_or(first)
+    }
+
+    /// For a layout on idle nodes of one group: one on like nodes of the group that has the fewest to spare, which leaves
+    /// whole groups for the jobs that need them.
+    fn in_fullest(&self, first: &[NodeAllocation]) -> Option<Layout> {
+        let rank = |host: &'s Host| Some(Rank::of(host.node.weight(), (self.inventory)(host)?));
+        let own = self.hosts_of(first).next().and_then(rank).filter(|own| own.occupancy == Occupancy::Idle)?;
+        let is_like = |host| rank(host) == Some(own);
+        if !self.search.required.is_empty() || self.spread(first).0 > 1 || !self.hosts_of(first).all(is_like) {
+            return None;
+        }
+        let like = |host: &'s Host| (self.inventory)(host).filter(|_| is_like(host));
+        let mut shape = self.shape;
+        shape.min_nodes = first.len() as u32;
+        shape.max_nodes = shape.min_nodes;
+        let fullest = Gathering { shape, inventory: &like, level: Level::Idle, ..*self };
+        fullest.look(shape.min_nodes, |groups, _| {
+            fullest.in_fewest(&Vec::from_iter(groups)).filter(|layout| self.spread(layout).0 == 1)
+        })
     }
 
     fn hosts_of(&self, layout: &[NodeAllocation]) -> impl Iterator<Item = &'s Host> {

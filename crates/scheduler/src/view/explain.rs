@@ -6,7 +6,7 @@ use model::{Condition, DependencyTerm, Job, JobId, JobIdentity, PowerState, Reas
 use super::Viewer;
 use crate::backfill::{Promise, earliest_start};
 use crate::layout::{counted, request_in_words};
-use crate::placement::Search;
+use crate::placement::{Blocked, Search};
 use crate::state::dependency;
 
 /// How far down a chain of waiting jobs to look for the failure at its root.
@@ -168,8 +168,10 @@ impl<'a> Viewer<'a> {
             Time::NEVER => "They have no time limit, so its start cannot be foretold.".to_owned(),
             at => format!("By their time limits it starts {} at the latest.", self.within(at)),
         };
+        let is_apart = matches!(self.place_now(job), Err(Blocked::Apart));
+        let close = if is_apart { ", in fewer blocks or switches than the free nodes are in" } else { "" };
         format!(
-            "Job {name} waits for room for {asked}: running jobs{} are using {}. {when}",
+            "Job {name} waits for room for {asked}{close}: running jobs{} are using {}. {when}",
             self.named(users()),
             hostlist::compress(nodes)
         )

@@ -10,9 +10,10 @@ mod requests;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use model::grammar::gres::GPU;
 use model::{
     Allocation, Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node,
-    NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
+    NodeAllocation, NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
 };
 
 pub use fair_share::fair_shares;
@@ -21,7 +22,7 @@ use self::requests::{RequestNumber, Requests};
 use crate::accounting::Payer;
 use crate::backfill::earliest_start;
 use crate::limits::{Breach, Limits, Planned};
-use crate::placement::{Free, Search, limit_in_the_way};
+use crate::placement::{Free, Placed, Search, limit_in_the_way};
 use crate::queue::{Place, Walk};
 use crate::state::{IndexedReservation, State, dependency, includes};
 
@@ -78,10 +79,14 @@ impl<'a> Viewer<'a> {
 
     /// If there is room for a job that waits, that room is promised to another.
     fn has_room(&self, job: &Job) -> bool {
+        self.place_now(job).is_ok()
+    }
+
+    fn place_now(&self, job: &Job) -> Placed<'a> {
         let search = Search::new(self.state, &job.spec);
         let planned = Planned::default();
         let limits = Limits::of(self.state, self.now, job, &planned);
-        Free::now(self.state, self.now).offer(&search, |supply| search.place(supply, limits.as_ref())).is_ok()
+        Free::now(self.state, self.now).offer(&search, |supply| search.place(supply, limits.as_ref()))
     }
 
     pub fn status(&mut self, job: &Job) -> JobStatus {
@@ -274,7 +279,24 @@ fn size(state: &State, spec: &JobSpec) -> Extent {
     if allocation.nodes.is_empty() {
         return Extent { nodes, cpus, memory: Megabytes(0), billing: cpus.into() };
     }
-    Extent { nodes, ..Extent::of(&allocation) }
+    let given = Extent { nodes, ..Extent::of(&allocation) };
+    // Until it starts it shows what it asks for, and not the whole cores that this comes to.
+    let asked = allocation.nodes.iter().map(|on_node| cpus_asked(resources, on_node)).fold(0, u32::saturating_add);
+    if asked >= given.cpus {
+        return given;
+    }
+    let memory = match (resources.memory_per_node.or(resources.memory_per_gpu), resources.memory_per_cpu) {
+        (None, Some(each)) if each.0 > 0 => each.times(asked),
+        (None, None) => Megabytes(given.memory.times(asked).0 / u64::from(given.cpus)),
+        _ => given.memory,
+    };
+    let is_by_cpus = allocation.nodes.iter().all(|on_node| on_node.billing.is_none());
+    Extent { nodes, cpus: asked, memory, billing: if is_by_cpus { asked.into() } else { given.billing } }
+}
+
+fn cpus_asked(resources: &Resources, on_node: &NodeAllocation) -> u32 {
+    let cpus = crate::layout::cpus_asked(resources, on_node.tasks.count(), on_node.devices(GPU).count());
+    cpus.try_into().unwrap_or(u32::MAX)
 }
 
 /// With the reservation that it is in at that time.

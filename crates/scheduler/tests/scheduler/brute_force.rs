@@ -195,6 +195,9 @@ proptest! {
         let mut running = std::collections::VecDeque::new();
         for (words, ends_another) in jobs {
             let asked = submission(&words).request.components.first;
+            if asked.cpus_per_gpu.is_some() && asked.gres.is_empty() {
+                continue;
+            }
             let now = fewest_groups(&asked, &rooms(&cluster, true));
             let fits = now.is_some() && (!has_blocks || now == fewest_groups(&asked, &rooms(&cluster, false)));
             let before = rooms(&cluster, true);

@@ -14,6 +14,9 @@ fn a_job_gets_whole_cores_and_as_few_sockets_as_it_may() {
     let cases = [
         ("", "node1 0-1"),
         ("n=3", "node1 0-3"),
+        ("N=2 n=4", "node1 0-1; node2 0-1"),
+        ("N=2 n=16", "node1 0-13; node2 0-1"),
+        ("n=4 sockets=2", "node1 0-1,8-9"),
         ("n=4 threads=1", "node1 0-7"),
         ("c=12", "node1 0-11"),
         ("n=2 c=3", "node1 0-5"),
@@ -170,4 +173,27 @@ fn a_core_whose_threads_were_given_to_two_jobs_is_free_only_when_both_have_ended
     }
     let job = cluster.submit("");
     assert_eq!(numbers(cluster.job(job).allocated()), "node1 4-5");
+}
+
+#[test]
+fn a_waiting_job_shows_the_cpus_that_it_asks_for() {
+    let mut cluster = Cluster::with(&[two_sockets()]);
+    for (words, cpus, memory) in [("n=3", 3, 3000), ("n=4 threads=1 mem-per-cpu=100", 4, 400), ("mem=500", 1, 500)] {
+        let job = cluster.submit(&format!("H {words}"));
+        let status = cluster.view(job);
+        assert_eq!((status.cpus, status.memory.0, status.billing), (cpus, memory, cpus.into()), "{words}");
+    }
+}
+
+#[test]
+fn a_step_is_held_to_what_it_says_of_sockets_and_not_to_what_its_job_said() {
+    let mut cluster = Cluster::with(&[two_sockets()]);
+    let job = cluster.submit("n=2 per-socket=1 exclusive");
+    for words in ["sockets=4", "cores=9", "n=4 per-socket=1"] {
+        assert_eq!(cluster.step(job, words).unwrap_err().kind, RefusalKind::TooManyCpus, "{words}");
+    }
+    for (words, expected) in [("n=2 exact", "0,8"), ("n=4 exact", "1-4")] {
+        let step = cluster.step(job, words).unwrap();
+        assert_eq!(cluster.job(job).step(step).unwrap().allocation.nodes[0].cpus.to_string(), expected, "{words}");
+    }
 }

@@ -155,3 +155,15 @@ fn a_limit_on_shards_keeps_no_whole_gpu_from_a_job() {
     let job = cluster.submit("n=4 gres=gpu:1");
     assert_eq!(cluster.nodes(job), "node[1-2]");
 }
+
+#[test]
+fn memory_or_cpus_for_each_gpu_need_a_gpu_and_never_come_to_no_memory() {
+    let mut cluster = Cluster::with(&[sharded()]);
+    for words in ["mem-per-gpu=1G", "cpus-per-gpu=2", "gres=shard:1 mem-per-gpu=1G"] {
+        assert_eq!(cluster.try_submit(words).unwrap_err().kind, RefusalKind::InvalidGres, "{words}");
+    }
+    let job = cluster.submit("gres=gpu:1 mem-per-gpu=0");
+    let step = cluster.step(job, "mem-per-gpu=1G").unwrap();
+    let memories = [cluster.job(job).allocated(), &cluster.job(job).step(step).unwrap().allocation.nodes];
+    assert_eq!(memories.map(|nodes| nodes[0].memory.0), [8000; 2]);
+}

@@ -69,7 +69,7 @@ fn a_job_waits_for_its_switches_until_they_are_free_or_its_wait_is_over() {
         (cluster, in_the_way, job)
     };
     let (mut cluster, in_the_way, job) = scattered();
-    assert!(cluster.why(job).contains("--switches=1"), "{}", cluster.why(job));
+    assert!(cluster.why(job).contains("--switches=1, in fewer blocks or switches"), "{}", cluster.why(job));
     cluster.finish(in_the_way, 0);
     assert!(["node[1-2]", "node[3-4]"].contains(&cluster.nodes(job).as_str()));
 
@@ -148,4 +148,14 @@ fn a_job_whose_switches_are_out_of_service_leaves_the_promise_to_the_next() {
     cluster.submit("w=node3 t=10");
     let jobs = ["N=2 switches=1 switch-wait=100000", "N=2 exclusive t=10", "t=600"].map(|words| cluster.submit(words));
     assert!(jobs.iter().all(|job| cluster.job(*job).is_pending()));
+}
+
+#[test]
+fn small_jobs_fill_a_block_that_is_in_use_before_they_break_up_another() {
+    let mut cluster = blocks(&[4, 4]);
+    cluster.submit("exclusive w=node5");
+    for (words, expected) in [("exclusive", "node6"), ("N=2 exclusive", "node[7-8]"), ("N=4", "node[1-4]")] {
+        let job = cluster.submit(words);
+        assert_eq!(cluster.nodes(job), expected, "{words}");
+    }
 }

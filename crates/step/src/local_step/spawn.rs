@@ -78,7 +78,7 @@ impl LocalStep {
             limits.push(limits::lift_descriptor_limit());
         }
         limits.extend(self.invocation.limits.iter().filter_map(limits::capped));
-        let mut notices = Vec::new();
+        let mut notices = Vec::from_iter(self.warning_of_missing_gpu());
         let environment = self.environment(implied, cgroup.as_ref().map(AsFd::as_fd), &mut notices);
         Ok(TaskSetup { environment, script, limits, bound, confined_to: self.confinement(), cgroup, notices })
     }
@@ -126,6 +126,19 @@ impl LocalStep {
         let argv = program::argv(&self.invocation, rank)?;
         let program = program::locate(&argv[0], setup.environment.get("PATH"), self.work_dir());
         Ok(Command { shown: program.as_path().into(), program, argv })
+    }
+
+    /// For a `--gpu-bind` whose list names more GPUs than the step has here.
+    fn warning_of_missing_gpu(&self) -> Option<String> {
+        let sets = &self.invocation.gpu_bind.as_ref().filter(|_| !self.is_batch())?.sets;
+        let held = self.launch.inventory.gpus_used_by(&self.allocation).count();
+        let named =
+            sets.iter().take(self.ranks.len()).filter_map(IndexSet::last).max().filter(|named| *named >= held)?;
+        let node = &self.launch.node;
+        let instead = named.checked_rem(held)?;
+        Some(format!(
+            "stokehold: warning: --gpu-bind names GPU {named}, but the step has {held} on {node}; using {instead}"
+        ))
     }
 
     /// The job's GPUs here, if its cgroup keeps it from the node's others.

@@ -2,7 +2,7 @@
 
 use api::nodes::{State, address};
 use model::grammar::hostlist::compress;
-use model::{License, Megabytes, NodeView, Partition, Reservation, Time, Tres, Uid};
+use model::{License, Megabytes, NodeView, Partition, Policy, Reservation, Time, Tres, Uid};
 
 use super::{Json, bound, date, minutes, object, optional, unset};
 use crate::names;
@@ -73,9 +73,10 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
 }
 
 /// `nodes` are all of the cluster's.
-pub fn partition(partition: &Partition, nodes: &[NodeView], cluster: &str) -> Json {
+pub fn partition(partition: &Partition, nodes: &[NodeView], policy: &Policy) -> Json {
+    let cluster = policy.cluster.as_str();
     let nodes = api::partitions::members(partition, nodes);
-    let tres = api::partitions::tres(nodes.iter().copied());
+    let tres = api::partitions::tres(policy, partition, &nodes);
     let memory = |memory: Option<Megabytes>| optional(memory.map(|memory| memory.0));
     object! {
         "name" => &partition.name,

@@ -1,7 +1,7 @@
 //! `scontrol show partition`.
 
 use model::grammar::hostlist::compress;
-use model::{NodeView, Partition, Text, TimeLimit};
+use model::{NodeView, Partition, Policy, Text, TimeLimit};
 
 use super::record::{Record, or_null, row};
 use super::session::Session;
@@ -25,19 +25,19 @@ pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     }
     let nodes = session.client.nodes()?;
     if session.options.json {
-        let records = listed.iter().map(|one| json::cluster::partition(one, &nodes, &cluster.policy.cluster));
+        let records = listed.iter().map(|one| json::cluster::partition(one, &nodes, &cluster.policy));
         return Ok(json::dump(&mut session.out, "partitions", records, &cluster)?);
     }
     for partition in listed.iter() {
-        session.show(&record(partition, &nodes))?;
+        session.show(&record(partition, &nodes, &cluster.policy))?;
     }
     Ok(())
 }
 
 /// No value is empty or has a blank: Open OnDemand raises an error on a word that is not `Key=value`.
-fn record(partition: &Partition, nodes: &[NodeView]) -> Record {
+fn record(partition: &Partition, nodes: &[NodeView], policy: &Policy) -> Record {
     let nodes = api::partitions::members(partition, nodes);
-    let tres = api::partitions::tres(nodes.iter().copied());
+    let tres = api::partitions::tres(policy, partition, &nodes);
     let yes = |flag| if flag { "YES" } else { "NO" };
     let or_unlimited = |number: Option<u64>| number.map_or_else(|| "UNLIMITED".into(), |number| number.to_string());
     let mut record = Record::ending("\n\n");

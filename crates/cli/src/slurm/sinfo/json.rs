@@ -1,7 +1,7 @@
 //! `sinfo --json`: a record for each line.
 
 use api::nodes::{State, address};
-use model::{Load, Node, NodeView};
+use model::{Load, Node, NodeView, Policy};
 
 use super::lines::Line;
 use crate::names;
@@ -13,7 +13,7 @@ pub const ALIKE: &str = "Partition,StateComplete,Reservation,Reason,TimeStamp,Us
                          GresUsed,AllocMem,CPUs,Memory,Sockets,Cores,Threads,Weight";
 
 /// `nodes` are all of the cluster's.
-pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
+pub fn record(line: &Line, nodes: &[NodeView], policy: &Policy) -> Json {
     let first = line.first();
     let node = line.first().map(|view| &view.node);
     let span = |of: fn(&Node) -> u64| {
@@ -57,7 +57,7 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
             "total" => Json::text(first.and_then(tres::node_gres)),
             "used" => Json::text(first.and_then(tres::node_gres_used)),
         },
-        "cluster" => cluster,
+        "cluster" => policy.cluster.as_str(),
         "comment" => Json::text(node.and_then(|node| node.overrides.comment.as_ref())),
         "extra" => Json::text(node.and_then(|node| node.overrides.extra.as_ref())),
         "reason" => object! {
@@ -66,6 +66,6 @@ pub fn record(line: &Line, nodes: &[NodeView], cluster: &str) -> Json {
             "user" => Json::text(line.marker().map(names::user)),
         },
         "reservation" => Json::text(first.and_then(|view| view.reservation.as_ref())),
-        "partition" => json::cluster::partition(&line.partition, nodes, cluster),
+        "partition" => json::cluster::partition(&line.partition, nodes, policy),
     }
 }

@@ -57,7 +57,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
         };
         if options.json {
             let lines = lines::gather(policy.partitions.clone(), nodes.clone(), &options, layout);
-            dump(out, "sinfo", lines.iter().map(|line| json::record(line, &nodes, &policy.cluster)), &cluster)?;
+            dump(out, "sinfo", lines.iter().map(|line| json::record(line, &nodes, policy)), &cluster)?;
             return Ok(0);
         }
         options.report.open(out, &policy.cluster, layout)?;
