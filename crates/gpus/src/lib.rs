@@ -22,9 +22,9 @@ pub fn has_driver(root: &Path) -> bool {
     nvidia::has_driver(root) || amd::has_driver(root)
 }
 
-/// NVIDIA's and then AMD's, each in the order of their addresses.
-pub fn survey(root: &Path) -> Vec<HostGpu> {
-    let mut gpus = nvidia::survey(root);
+/// For compute, which may be confined. NVIDIA's and then AMD's, each in the order of their addresses.
+pub fn outline(root: &Path) -> Vec<HostGpu> {
+    let mut gpus = nvidia::outline(root);
     gpus.extend(amd::survey(root).into_iter().map(|card| card.gpu));
     gpus
 }

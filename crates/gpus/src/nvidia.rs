@@ -14,14 +14,22 @@ pub fn has_driver(root: &Path) -> bool {
 
 /// In the order of their addresses.
 pub fn survey(root: &Path) -> Vec<HostGpu> {
-    let described: Vec<HostGpu> = addresses(root).into_iter().map(|address| describe(root, address)).collect();
-    let minors = numbered(&root.join("dev"), "nvidia");
-    // A sandbox may have the devices alone. Where the driver's folder is there, a file that it lacks is a stale one.
-    if described.is_empty() && !root.join(DRIVER).exists() {
-        let bare = |minor| HostGpu { address: file(root, minor), files: vec![file(root, minor)], ..HostGpu::default() };
-        return minors.into_iter().map(bare).collect();
+    let driver = root.join(DRIVER);
+    if !driver.exists() {
+        return bare_files(root);
     }
-    described
+    let with_cpus = |address: String| HostGpu { cpus: near_cpus(root, &address), ..describe(root, address) };
+    names(&driver).into_iter().map(with_cpus).collect()
+}
+
+/// As much as a confined snap may read. It may not list the driver's folder, nor read which CPUs are beside a device.
+pub fn outline(root: &Path) -> Vec<HostGpu> {
+    let driver = root.join(DRIVER);
+    if !driver.exists() {
+        return bare_files(root);
+    }
+    let on_bus = names(&pci_devices(root)).into_iter();
+    on_bus.filter(|address| driver.join(address).exists()).map(|address| describe(root, address)).collect()
 }
 
 pub fn file(root: &Path, minor: u32) -> String {
@@ -36,14 +44,10 @@ pub fn mig_files(root: &Path, minor: u32, gpu_instance: u32, compute_instance: u
     Some([file(format!("{instance}/access"))?, file(format!("{instance}/ci{compute_instance}/access"))?])
 }
 
-/// A confined snap may not list the driver's folder, but may list the PCI bus and look for each device there.
-fn addresses(root: &Path) -> Vec<String> {
-    let driver = root.join(DRIVER);
-    let listed = names(&driver);
-    if !listed.is_empty() {
-        return listed;
-    }
-    names(&pci_devices(root)).into_iter().filter(|address| driver.join(address).exists()).collect()
+/// A sandbox may have the devices alone. Where the driver's folder is there, a file that it lacks is a stale one.
+fn bare_files(root: &Path) -> Vec<HostGpu> {
+    let bare = |minor| HostGpu { address: file(root, minor), files: vec![file(root, minor)], ..HostGpu::default() };
+    numbered(&root.join("dev"), "nvidia").into_iter().map(bare).collect()
 }
 
 fn describe(root: &Path, address: String) -> HostGpu {
@@ -55,7 +59,6 @@ fn describe(root: &Path, address: String) -> HostGpu {
         // Question marks stand for one that the driver has not read yet.
         uuid: field("GPU UUID:").filter(|uuid| !uuid.contains('?')).unwrap_or_default().to_owned(),
         files: minor.map(|minor| file(root, minor)).into_iter().collect(),
-        cpus: near_cpus(root, &address),
         address,
         ..HostGpu::default()
     }

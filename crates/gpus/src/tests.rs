@@ -5,7 +5,7 @@ use std::fs;
 use launch::HostGpu;
 use model::GpuProcess;
 
-use crate::{amd, check_files, has_driver, kind, nvidia, survey};
+use crate::{amd, check_files, has_driver, kind, nvidia, outline};
 
 fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
@@ -20,7 +20,8 @@ fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
 
 /// A line for each GPU, with the made-up root left out of its files.
 fn listed(root: &tempfile::TempDir) -> Vec<String> {
-    let mut gpus = survey(root.path());
+    let mut gpus = nvidia::survey(root.path());
+    gpus.extend(amd::survey(root.path()).into_iter().map(|card| card.gpu));
     check_files(&mut gpus);
     let line = |gpu: &HostGpu| {
         let HostGpu { address, memory, uuid, files, cpus, peers, fault, .. } = gpu;
@@ -50,6 +51,18 @@ fn nvidias_gpus_are_in_the_order_of_the_bus_whatever_their_minors() {
         "0000:41:00.0 Some(rtx4090) 0  [/dev/nvidia0]  [] Some(has no file /dev/nvidia0)",
     ];
     assert_eq!(listed(&root), expected);
+}
+
+#[test]
+fn an_outline_has_the_drivers_gpus_on_the_bus_without_their_cpus() {
+    let root = machine(&[
+        ("proc/driver/nvidia/gpus/0000:07:00.0/information", "Model: \t\t NVIDIA A100\nDevice Minor: \t 1\n"),
+        ("PCI/0000:00:01.0/local_cpulist", "0-3\n"),
+        ("PCI/0000:07:00.0/local_cpulist", "0-3\n"),
+    ]);
+    let surveyed = nvidia::survey(root.path()).remove(0);
+    assert_eq!(surveyed.cpus.to_string(), "0-3");
+    assert_eq!(outline(root.path()), [HostGpu { cpus: model::IndexSet::default(), ..surveyed }]);
 }
 
 #[test]

@@ -196,7 +196,7 @@ async fn survey(root: PathBuf) -> Vec<HostGpu> {
         return Vec::new();
     }
     let survey = tokio::task::spawn_blocking(move || {
-        let mut found = gpus::survey(&root);
+        let mut found = gpus::outline(&root);
         gpus::check_files(&mut found);
         found
     });
