@@ -1,5 +1,5 @@
-//! Keeps the node true to the host's GPUs: publishes their readings, drains it while one is missing, and has the
-//! daemon start again when they have changed.
+//! Keeps the node true to the host's GPUs: publishes their readings, drains it while one is missing or they cannot be
+//! watched, and has the daemon start again when they have changed.
 //!
 //! A node's inventory is fixed for the daemon's life, and comes from the record of its GPUs. So it joins with all of
 //! them at once, however long their driver takes, and is drained until the watcher has confirmed them.
@@ -31,25 +31,27 @@ pub async fn watch(node: Arc<Node>, mut known: KnownGpus, order: GpuWatch) {
     let patience = u64::from(order.interval_seconds) + u64::from(node.programs.check_timeout_seconds);
     let mut backoff = Backoff::default();
     loop {
+        let mut has_reported = false;
         let failure = match Watcher::start(&node.helper, &order).await {
             Err(failure) => failure,
             Ok(mut watcher) => loop {
                 match timeout(Duration::from_secs(patience), watcher.next()).await {
                     Ok(Ok(report)) if take(&node, &mut known, &report, started) => return,
-                    Ok(Ok(_)) => backoff.reset(),
+                    Ok(Ok(_)) => {
+                        has_reported = true;
+                        backoff.reset();
+                    }
                     Ok(Err(failure)) => break failure,
                     Err(_) => break watcher::Error::Silent { seconds: patience },
                 }
             },
         };
         node.gpu_readings.send_replace(Vec::new());
-        if let watcher::Error::Silent { .. } = failure {
+        // One that worked and has ended is only replaced. If the next does not work, a lost GPU would go unnoticed.
+        if !has_reported || matches!(failure, watcher::Error::Silent { .. }) {
             set_fault(&node, Some(failure.to_string()));
-        } else if node.condition.get().gpus == Health::Unchecked {
-            // That the watcher cannot run says nothing against the GPUs.
-            set_fault(&node, None);
         }
-        backoff.pause("the GPUs are not being watched", failure).await;
+        backoff.pause("starting another GPU watcher", failure).await;
         tokio::time::sleep(Duration::from_secs(order.interval_seconds.into())).await;
     }
 }

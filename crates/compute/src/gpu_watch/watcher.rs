@@ -11,11 +11,12 @@ use crate::helper::{self, Helper};
 
 const REPORT_BYTES: usize = 4 << 20;
 
+/// Each is a reason for which the node drains itself.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("their watcher cannot be started: {0}")]
+    #[error("GPUs are not watched, as their watcher cannot be started: {0}")]
     Start(#[from] helper::Error),
-    #[error("their watcher has ended; `stokehold-step --gpus` may show why: {0}")]
+    #[error("GPUs are not watched, as their watcher dies; `stokehold-step --gpus` may show why")]
     Ended(#[from] io::Error),
     #[error("GPU driver has not answered for {seconds} s")]
     Silent { seconds: u64 },

@@ -84,3 +84,19 @@ fn a_node_is_drained_while_nvml_no_longer_starts() {
     machine.set(&two());
     await_fault(&cluster, "");
 }
+
+#[test]
+fn a_node_is_drained_while_its_watcher_cannot_run() {
+    let reason = "GPUs are not watched, as their watcher dies; `stokehold-step --gpus` may show why";
+    let machine = Machine::new(&two());
+    let mut cluster = start_on(&machine, &[]);
+    machine.tell_nvml("crash\n");
+    await_fault(&cluster, reason);
+    machine.set(&two());
+    await_fault(&cluster, "");
+
+    cluster.stop();
+    machine.tell_nvml("crash\n");
+    restart_on(&mut cluster, &machine, &[]);
+    await_fault(&cluster, reason);
+}

@@ -5,6 +5,7 @@
  *   mig BUS GPU_INSTANCE UUID MEGABYTES PROFILE
  *   process UUID PID PERCENT MEGABYTES
  *   hang                               no call returns while this is there
+ *   crash                              any call ends the process
  *   mismatch                           the library does not start
  *
  * To check it against the real header, compile it with `-include nvml.h`.
@@ -47,6 +48,7 @@ static int read_line(const char *line) {
     else if (sscanf(line, "process %95s %u %u %u", processes[process_count].uuid, &processes[process_count].pid,
                     &processes[process_count].percent, &processes[process_count].megabytes) == 4)
         process_count++;
+    if (strcmp(line, "crash\n") == 0) _exit(1);
     is_mismatched |= strcmp(line, "mismatch\n") == 0;
     return strcmp(line, "hang\n") == 0;
 }
