@@ -13,7 +13,7 @@ must snap set stokehold snap.mode=controller compute.name=other
 matches "controller runs no dbd" 'compute controller gateway' services
 becomes "no state was lost" 'JobHeldUser' 'squeue -h -j $held -o %r'
 matches "and the host is no longer offered, under any name" 'snapvm *[*]' node
-must snap set stokehold snap.mode=all compute.name=auto compute.gres=auto compute.gres-files=auto
+must snap set stokehold snap.mode=all compute.name=auto
 becomes "all brings the node back" 'snapvm idle' node
 
 declare -p held >/var/lib/jobs
@@ -22,5 +22,6 @@ for requeue in requeue no-requeue; do
     --wrap 'echo run; [ -e /var/lib/rebooted ] || sleep 3600')" >>/var/lib/jobs
 done
 becomes "two jobs run into the reboot" 'run run' 'cat /scratch/*requeue.out | xargs'
+matches "each has a TMPDIR" '2' 'ls /srv/disk | wc -l'
 touch /var/lib/rebooted
 matches "confinement has denied the daemons nothing" '' denials

@@ -7,6 +7,7 @@ PATIENCE=240 becomes "a job that may be requeued runs again" 'COMPLETED|0:0 run 
   'echo $(outcome $requeue) $(cat /scratch/requeue.out)'
 becomes "one that may not is NODE_FAIL" 'NODE_FAIL|* run' 'echo $(outcome $no_requeue) $(cat /scratch/no-requeue.out)'
 becomes "the node has returned by itself" 'snapvm idle' node
+becomes "the TMPDIRs from before the reboot have gone" '' 'ls -A /srv/disk'
 matches "the queue is as it was" 'JobHeldUser' 'squeue -h -j $held -o %r'
 
 submit -o last.out --wrap 'echo run; sleep 3600' >/dev/null
