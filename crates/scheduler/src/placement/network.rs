@@ -196,8 +196,11 @@ impl<'s> Gathering<'_, 's> {
     fn group(&self, name: &str) -> Option<Group<'s>> {
         let hosts = &self.search.state.hosts;
         let mut group = Group { parents: &[], required: Vec::new(), others: Vec::new(), capacity: [0; 3] };
+        let least_gpus = self.shape.least_gpus(hosts.most_gpus());
         for host in hosts.groups(self.tier).members(name).filter_map(|name| hosts.get(name)) {
-            let inventory = (self.inventory)(host).filter(|_| self.search.suits(host, self.partition));
+            let is_of_use =
+                |free: &&FreeInventory| free.free_gpus() >= least_gpus && self.search.suits(host, self.partition);
+            let inventory = (self.inventory)(host).filter(is_of_use);
             let Some((inventory, (tasks, pooled))) =
                 inventory.and_then(|free| Some((free, self.shape.capacity(free)?)))
             else {

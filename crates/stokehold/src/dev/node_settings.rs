@@ -38,7 +38,8 @@ pub fn of_each(names: &[String], options: &[String], cluster: &Layers) -> Result
 /// Whoever asks for the host's GPUs, without naming their files, wants them detected.
 pub fn implies_detection(layers: &Layers) -> Result<bool, Error> {
     let is_left_to_dev_mode = *layers.origin("compute.detect-gpus") == Origin::Dev;
-    Ok(layers.settings()?.compute.hardware.gpu_count().is_none() && is_left_to_dev_mode)
+    let is_asked = *layers.origin("compute.gres") != Origin::Default;
+    Ok(layers.settings()?.compute.hardware.gpu_count().is_none() && is_asked && is_left_to_dev_mode)
 }
 
 fn split(option: &str) -> Result<(Vec<String>, &str), Error> {

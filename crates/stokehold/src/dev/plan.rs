@@ -20,11 +20,10 @@ use crate::error::{Doing, Error};
 /// What makes the processes one cluster, or one node differ from the next.
 pub const RESERVED: [&str; 5] = ["snap.mode", "join", "compute.name", "compute.listen", "compute.address"];
 /// The nodes share one host, so none of them owns its CPUs or its GPUs, and they are the same on any machine.
-const HARDWARE: [(&str, &str); 5] = [
+const HARDWARE: [(&str, &str); 4] = [
     ("compute.bind-cpus", "false"),
     ("compute.sockets", "1"),
     ("compute.threads-per-core", "1"),
-    ("compute.gres", "none"),
     ("compute.detect-gpus", "false"),
 ];
 /// Nothing leaves the host, and no real machine has to be waited for.

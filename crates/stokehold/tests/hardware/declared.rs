@@ -46,7 +46,7 @@ fn a_node_is_drained_while_a_declared_file_is_gone() {
     let file = |number: u32| folder.path().join(format!("gpu{number}"));
     symlink("/dev/full", file(0)).unwrap();
     let files = format!("--set=compute.gres-files=gpu:{}/gpu[0-1]", folder.path().display());
-    let cluster = Cluster::start(&["--set=compute.gres=auto", &files, "--set=compute.gpu-interval=1"]);
+    let cluster = Cluster::start(&[&files, "--set=compute.gpu-interval=1"]);
     assert_eq!(crate::gres(&cluster), "gpu:2");
     await_fault(&cluster, &format!("GPU 1 has no file {}", file(1).display()));
     symlink("/dev/zero", file(1)).unwrap();
