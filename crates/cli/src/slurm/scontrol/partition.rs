@@ -90,7 +90,8 @@ mod tests {
 
     #[test]
     fn even_a_partition_with_no_nodes_has_a_value_for_every_key() {
-        let text = record(&Partition { name: "empty".into(), ..Partition::default() }, &[]).text(true);
+        let text =
+            record(&Partition { name: "empty".into(), ..Partition::default() }, &[], &Policy::default()).text(true);
         let is_pair = |word: &str| word.split_once('=').is_some_and(|(_, value)| !value.is_empty());
         assert!(text.trim_end().split(' ').all(is_pair), "{text}");
     }
