@@ -20,11 +20,16 @@ struct Group<'a> {
 
 pub fn show(session: &mut Session, name: &[Text]) -> Result<(), Error> {
     let records = records(&session.client.nodes()?, name.first());
-    match name.first() {
-        Some(name) if records.is_empty() => session.not_found(format_args!("Switch, block or node {name}")),
-        None if records.is_empty() => session.note("No topology information available"),
-        _ => records.iter().try_for_each(|record| session.show(record)),
+    if records.is_empty() {
+        return match name.first() {
+            Some(name) => session.not_found(format_args!("Switch, block or node {name}")),
+            None => session.note("No topology information available"),
+        };
     }
+    for record in &records {
+        session.show(record)?;
+    }
+    Ok(())
 }
 
 /// With a `name`, only of the switch or block of that name, or of those that have the node of that name.
