@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, OnceCell};
 const NOBODY: u32 = 65534;
 
 /// The ids of a child. Only a helper that is root changes them.
+#[derive(Clone, PartialEq)]
 pub struct Identity {
     pub uid: Uid,
     pub gid: Gid,
@@ -17,14 +18,11 @@ pub struct Identity {
 }
 
 /// Launches that arrive together share one look-up of a user's groups.
-pub struct LookUp {
-    began: Instant,
-    groups: Arc<OnceCell<Vec<Gid>>>,
-}
+type LookUp = Arc<OnceCell<Vec<Gid>>>;
 
 pub struct Accounts {
     pub min_uid: Option<u32>, // Absent where system users are allowed.
-    pub recent: Mutex<HashMap<u32, LookUp>>,
+    pub recent: Mutex<HashMap<u32, (Instant, LookUp)>>,
 }
 
 impl Accounts {
@@ -55,10 +53,11 @@ impl Accounts {
         Ok(Identity { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups: groups.clone() })
     }
 
-    async fn recent_look_up(&self, uid: u32) -> Arc<OnceCell<Vec<Gid>>> {
+    async fn recent_look_up(&self, uid: u32) -> LookUp {
         let mut recent = self.recent.lock().await;
-        recent.retain(|_, look_up| look_up.began.elapsed() < Duration::from_secs(5));
-        recent.entry(uid).or_insert(LookUp { began: Instant::now(), groups: Arc::default() }).groups.clone()
+        recent.retain(|_, (began, _)| began.elapsed() < Duration::from_secs(5));
+        let (_, look_up) = recent.entry(uid).or_insert((Instant::now(), LookUp::default()));
+        look_up.clone()
     }
 }
 

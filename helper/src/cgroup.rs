@@ -2,10 +2,9 @@
 
 use crate::error::{Context, Result};
 use crate::{devices, folder::if_present, key::Key, process, sys};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::{collections::HashMap, os::fd::AsFd, os::unix::fs::chown};
+use std::{fs, fs::File, io, io::ErrorKind, io::Write};
 use tokio::io::Interest;
 
 /// What a job's step processes may use beyond its limit.
@@ -30,55 +29,46 @@ impl Cgroups {
     pub fn open(base: PathBuf) -> Result<Self> {
         let probed = probe(&base.join("probe")).inspect_err(|_| drop(fs::remove_dir(&base)));
         let mut controllers = probed.doing(format_args!("use {}", base.display()))?;
-        for name in ["memory", "cpuset"] {
-            if write(&base, "cgroup.subtree_control", &format!("+{name}")).is_ok() {
-                controllers.push(name);
-            }
-        }
+        let turns_on = |name: &&str| write(&base, "cgroup.subtree_control", &format!("+{name}")).is_ok();
+        controllers.extend(["memory", "cpuset"].into_iter().filter(turns_on));
         Ok(Self { base, controllers })
     }
 
-    pub fn tasks(&self, key: &Key) -> PathBuf {
-        self.base.join(format!("{}/tasks/{}", key.job(), key.step))
+    /// A job that was started by release 0.1.0 has a slot of its own name, with its steps under their numbers.
+    pub fn tasks(&self, slot: &str, key: &Key) -> PathBuf {
+        let name = if slot == key.job() { key.step.to_string() } else { key.to_string() };
+        self.base.join(format!("{slot}/tasks/{name}"))
     }
 
-    pub fn make_job(&self, key: &Key, uid: u32, limits: &Limits) -> Result<()> {
-        let job = self.base.join(key.job());
-        let tasks = job.join("tasks");
+    pub fn make_slot(&self, slot: &str, uid: u32, limits: &Limits) -> Result<()> {
+        let top = self.base.join(slot);
+        let tasks = top.join("tasks");
         make(&tasks)?;
-        make(&job.join("keeper"))?;
+        make(&top.join("keeper"))?;
         if let Some(refused) = &limits.refused_devices {
-            devices::refuse(&job, refused).doing("keep the job from other jobs' devices")?;
+            devices::refuse(&top, refused).doing("keep the job from other jobs' devices")?;
         }
         if let Some(cpus) = limits.cpus.as_ref().filter(|_| self.controllers.contains(&"cpuset")) {
-            write(&job, "cpuset.cpus", &cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(","))?;
+            write(&top, "cpuset.cpus", &cpus.iter().map(u32::to_string).collect::<Vec<_>>().join(","))?;
         }
         if self.controllers.contains(&"memory") {
-            write(&job, "cgroup.subtree_control", "+memory")?;
+            write(&top, "cgroup.subtree_control", "+memory")?;
             write(&tasks, "cgroup.subtree_control", "+memory")?;
             if let Some(bytes) = limits.memory {
-                write(&job, "memory.max", &bytes.saturating_add(HEADROOM).to_string())?;
+                write(&top, "memory.max", &bytes.saturating_add(HEADROOM).to_string())?;
                 write(&tasks, "memory.max", &bytes.to_string())?;
                 if tasks.join("memory.swap.max").exists() {
                     write(&tasks, "memory.swap.max", "0")?;
                 }
             }
         }
-        delegate(&job, uid) // To start a task, the kernel wants this file of the common ancestor.
+        delegate(&top, uid) // To start a task, the kernel wants this file of the common ancestor.
     }
 
-    /// Returns the cgroup in which the step process starts.
-    pub fn make_step(&self, key: &Key, uid: u32) -> Result<File> {
-        make(&self.tasks(key))?;
-        delegate(&self.tasks(key), uid)?;
-        File::open(self.base.join(key.job()).join("keeper")).doing("open the job's cgroup")
-    }
-
-    pub async fn remove_job(&self, key: &Key) -> Result<()> {
-        let job = self.base.join(key.job());
-        remove(&job.join("tasks")).await?;
-        remove(&job.join("keeper")).await?;
-        remove(&job).await
+    pub fn make_step(&self, slot: &str, key: &Key, uid: u32) -> Result<PathBuf> {
+        let tasks = self.tasks(slot, key);
+        make(&tasks)?;
+        delegate(&tasks, uid).map(|()| tasks)
     }
 }
 
@@ -127,14 +117,21 @@ fn is_populated(events: impl AsFd) -> bool {
     rustix::io::pread(events, &mut text, 0).is_ok() && text.starts_with(b"populated 1")
 }
 
-/// Removes a cgroup that has no children, killing first only if something is in it.
+/// Removes a cgroup. Only if something is in it or beneath it is that killed and removed first.
 pub async fn remove(dir: &Path) -> Result<()> {
     let mut removed = fs::remove_dir(dir);
     if removed.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
         kill(dir).await?;
-        removed = fs::remove_dir(dir);
+        removed = remove_emptied(dir);
     }
     if_present(removed).map(drop).doing(format_args!("remove the cgroup {}", dir.display()))
+}
+
+fn remove_emptied(dir: &Path) -> io::Result<()> {
+    for child in fs::read_dir(dir)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        remove_emptied(&child.path())?;
+    }
+    fs::remove_dir(dir)
 }
 
 /// The counters that the kernel keeps for a step's tasks.

@@ -30,12 +30,9 @@ pub async fn remove(dir: PathBuf) {
     if if_present(fs::remove_dir(&dir)).is_ok() {
         return;
     }
-    let removing = tokio::task::spawn_blocking(move || {
-        if let Err(error) = empty_as_owner(&dir).and_then(|()| fs::remove_dir(&dir)) {
-            tracing::warn!("cannot remove {}: {error}", dir.display());
-        }
-    });
-    let _ = removing.await;
+    let warn = |dir: &Path, error| tracing::warn!("cannot remove {}: {error}", dir.display());
+    let remove = move || empty_as_owner(&dir).and_then(|()| fs::remove_dir(&dir)).map_err(|error| warn(&dir, error));
+    let _ = tokio::task::spawn_blocking(remove).await;
 }
 
 /// These ids belong to the calling thread alone, and a uid other than 0 switches off its power over files.

@@ -58,6 +58,11 @@ impl Helper {
         Ok(self.steps.start(&Key::new(key)?, Purpose::Trial, &limits, verdict.into()).await?)
     }
 
+    async fn pass_on(&self, #[zbus(header)] call: Header<'_>, from: WireKey, to: WireKey) -> fdo::Result<()> {
+        self.authorise(&call).await?;
+        Ok(self.steps.pass_on(&Key::new(from)?, &Key::new(to)?).await?)
+    }
+
     #[zbus(out_args("incarnation", "controllers", "steps"))]
     async fn list(&self, #[zbus(header)] call: Header<'_>, node: &str) -> fdo::Result<(&str, &[&str], Vec<Listed>)> {
         self.authorise(&call).await?;

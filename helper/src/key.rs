@@ -36,7 +36,6 @@ impl Key {
         Ok(entries.filter_map(|entry| Self::parse(entry.ok()?.file_name().to_str()?)).collect())
     }
 
-    /// The name of the job's cgroup.
     pub fn job(&self) -> String {
         format!("{}.{}.{}", self.node, self.job, self.attempt)
     }

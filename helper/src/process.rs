@@ -80,13 +80,8 @@ pub async fn kill_session(leader: Stat, uid: u32) {
     while sys::pid_in_use(leader.pid) && Stat::of(leader.pid).is_none_or(|now| now == leader) {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all = entries.filter_map(|entry| Stat::of(entry.file_name().to_str()?.parse().ok()?));
-        let mut last_killed = None;
-        for member in all.filter(is_member).filter(is_users).filter_map(|stat| Process::find(stat).ok()?) {
-            if member.kill() {
-                last_killed = Some(member);
-            }
-        }
-        let Some(last) = last_killed else { return };
+        let members = all.filter(is_member).filter(is_users).filter_map(|stat| Process::find(stat).ok()?);
+        let Some(last) = members.filter(Process::kill).last() else { return };
         last.exited().await;
     }
 }

@@ -2,11 +2,10 @@
 
 use crate::error::{Context, Result, failure};
 use crate::{folder::if_present, key::Key, process::Stat};
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
+use std::{fs, fs::File, io, io::Write};
 
 pub struct Records {
     run: PathBuf,
@@ -51,14 +50,14 @@ impl Records {
         fs::write(self.run.join("cgroup"), base.as_os_str().as_encoded_bytes()).doing("record the cgroup's path")
     }
 
-    fn path(&self, key: &Key) -> PathBuf {
+    pub fn path(&self, key: &Key) -> PathBuf {
         self.run.join(format!("steps/{key}"))
     }
 
-    pub fn begin(&self, key: &Key, uid: u32) -> Result<File> {
+    pub fn begin(&self, key: &Key, uid: u32, slot: &str) -> Result<File> {
         let mut record = File::create_new(self.path(key)).doing(format_args!("record step {key}"))?;
         record.lock().doing("lock a record")?;
-        record.write_all(format!("{uid}\n").as_bytes()).doing("write a record")?;
+        record.write_all(format!("{uid} {slot}\n").as_bytes()).doing("write a record")?;
         Ok(record)
     }
 
@@ -66,7 +65,7 @@ impl Records {
     pub fn read(&self, key: &Key) -> Result<(u32, Stat)> {
         let text = fs::read_to_string(self.path(key)).doing(format_args!("read the record of step {key}"))?;
         let mut lines = text.lines();
-        let uid = lines.next().and_then(|uid| uid.parse().ok());
+        let uid = lines.next().and_then(|line| line.split(' ').next()?.parse().ok());
         let stat = lines.next().and_then(Stat::parse);
         if let Some((errno, action)) = lines.next().and_then(|line| line.split_once(' '))
             && let Ok(errno) = errno.parse()
@@ -74,6 +73,12 @@ impl Records {
             return failure(action, io::Error::from_raw_os_error(errno));
         }
         uid.zip(stat).ok_or("its process ended before it was recorded").doing(format_args!("start step {key}"))
+    }
+
+    /// The name of the cgroup that holds the step's job.
+    pub fn slot(&self, key: &Key) -> String {
+        let text = fs::read_to_string(self.path(key)).unwrap_or_default();
+        text.lines().next().and_then(|line| line.split_once(' ')).map_or_else(|| key.job(), |(_, slot)| slot.into())
     }
 
     pub fn remove(&self, key: &Key) -> Result<()> {

@@ -11,11 +11,7 @@ pub fn main() -> ExitCode {
     let options = <Options as clap::Parser>::parse();
     let level = std::env::var("STOKEHOLD_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt().with_max_level(level.unwrap_or(tracing::Level::INFO)).with_writer(std::io::stderr).init();
-    if let Err(error) = start(&options) {
-        tracing::error!("{error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    start(&options).inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn start(options: &Options) -> Result<()> {

@@ -1,13 +1,13 @@
 //! The table of steps, and the order in which a step's record, folder, cgroup and process come and go.
 
-use crate::account::Accounts;
+use crate::account::{Accounts, Identity};
 use crate::cgroup::{self, Cgroups, Counters, Limits};
 use crate::error::{Context, Error, Result, failure};
 use crate::process::{self, Process, Stat};
 use crate::{caller, folder, key::Key, options::Options, record::Records, sys::Launch};
-use std::{collections::BTreeMap, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
-use tokio::sync::{Mutex, OwnedMutexGuard};
-use tokio::time::timeout;
+use futures_util::future::join_all;
+use std::{collections::BTreeMap, fs, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
+use tokio::{sync::Mutex, sync::OwnedMutexGuard, time::timeout};
 
 /// How long killed processes get to be gone.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,7 +24,9 @@ pub enum Purpose {
 pub struct Step {
     uid: u32,
     stat: Stat,
+    slot: String,
     tasks: Option<PathBuf>,
+    identity: Option<Identity>, // Absent if an earlier helper started it.
 }
 
 impl Step {
@@ -51,8 +53,7 @@ impl Step {
     }
 
     async fn kill_tasks(&self) -> Result<()> {
-        let Some(tasks) = &self.tasks else { return Ok(()) };
-        cgroup::kill(tasks).await
+        if let Some(tasks) = &self.tasks { cgroup::kill(tasks).await } else { Ok(()) }
     }
 }
 
@@ -85,21 +86,22 @@ impl Steps {
             job_locks: Mutex::default(),
         };
         for key in steps.records.keys()? {
-            let _ = steps.adopt(&key).await;
+            let _ = steps.adopt(&key, None).await;
         }
         for key in [steps.records.keys()?, Key::all_in(&steps.work)?].concat() {
             if steps.get(&key).await.is_none() {
-                steps.clear_or_warn(&key).await;
+                steps.clear(&key).await.unwrap_or_else(|error| tracing::warn!("{error}"));
             }
         }
         Ok(steps)
     }
 
     /// Enters a step in the table if its record says that it reached its exec, and returns its pid.
-    async fn adopt(&self, key: &Key) -> Result<u32> {
+    async fn adopt(&self, key: &Key, identity: Option<Identity>) -> Result<u32> {
         let (uid, stat) = self.records.read(key)?;
-        let tasks = self.cgroups.as_ref().map(|cgroups| cgroups.tasks(key)).filter(|tasks| tasks.exists());
-        self.table.lock().await.insert(key.clone(), Step { uid, stat, tasks });
+        let slot = self.records.slot(key);
+        let tasks = self.cgroups.as_ref().map(|cgroups| cgroups.tasks(&slot, key)).filter(|tasks| tasks.exists());
+        self.table.lock().await.insert(key.clone(), Step { uid, stat, slot, tasks, identity });
         Ok(stat.pid)
     }
 
@@ -113,11 +115,11 @@ impl Steps {
         self.table.lock().await.get(key).cloned()
     }
 
-    /// The uid of the job's other steps, if it has any.
-    async fn sibling_uid(&self, key: &Key) -> Option<u32> {
+    /// Another step of the same job.
+    async fn sibling(&self, key: &Key) -> Option<Step> {
         let table = self.table.lock().await;
         let mut of_job = table.range(key.with_step(0)..=key.with_step(u32::MAX));
-        of_job.find(|(other, _)| *other != key).map(|(_, step)| step.uid)
+        of_job.find(|(other, _)| *other != key).map(|(_, step)| step.clone())
     }
 
     /// Waits for a start that is under way.
@@ -133,7 +135,7 @@ impl Steps {
     pub async fn list(&self, node: &str) -> Vec<Listed> {
         let busy: Vec<_> = self.job_locks.lock().await.keys().filter(|key| key.node == node).cloned().collect();
         let settled = busy.iter().map(|key| async { drop(self.lock_job(key).await) });
-        let _ = timeout(KILL_TIMEOUT, futures_util::future::join_all(settled)).await;
+        let _ = timeout(KILL_TIMEOUT, join_all(settled)).await;
         let listed = |(key, step): (&Key, &Step)| {
             let may_be_alive = step.stat.is_alive().unwrap_or(true);
             (key.clone(), step.uid, step.stat.pid, may_be_alive)
@@ -146,8 +148,8 @@ impl Steps {
         let _lock = self.lock_job(key).await;
         let uid = if let Purpose::Job { uid, .. } = purpose { uid } else { self.accounts.for_trials().uid.as_raw() };
         let started = self.get(key).await;
-        let owner = started.as_ref().map(|step| step.uid).or(self.sibling_uid(key).await);
-        if let Some(owner) = owner.filter(|&owner| owner != uid) {
+        let sibling = self.sibling(key).await;
+        if let Some(owner) = started.iter().chain(&sibling).map(|step| step.uid).find(|&owner| owner != uid) {
             return Err(Error::User { uid, reason: format!("job {} belongs to uid {owner}", key.job()) });
         }
         if let Some(step) = started {
@@ -158,23 +160,26 @@ impl Steps {
             Purpose::Trial => (self.accounts.for_trials(), vec![self.program.clone(), "--trial".into()]),
         };
         let gid = identity.gid.as_raw();
+        let slot = sibling.map_or_else(|| format!("slot-{:.12}", zbus::Guid::generate()), |step| step.slot);
         let launching = async {
-            let record = self.records.begin(key, uid)?;
-            let mut launch = Launch { argv, keeper: None, identity, record, description, unconfine: self.unconfine };
-            self.make_folder_and_cgroups(key, uid, limits, &mut launch).await?;
+            let record = self.records.begin(key, uid, &slot)?;
+            let unconfine = self.unconfine;
+            let mut launch = Launch { argv, keeper: None, identity: identity.clone(), record, description, unconfine };
+            self.make_folder_and_cgroups(key, &slot, limits, &mut launch).await?;
             self.spawn(key, launch).await?;
-            self.adopt(key).await
+            self.adopt(key, Some(identity)).await
         };
         let launched = launching.await;
         match launched {
             Ok(pid) => tracing::info!("started step {key} as uid {uid} and gid {gid}, with pid {pid}"),
-            Err(_) => self.clear_or_warn(key).await,
+            Err(_) => self.clear(key).await.unwrap_or_else(|error| tracing::warn!("{error}")),
         }
         launched
     }
 
     /// Adds their paths to the launch's arguments.
-    async fn make_folder_and_cgroups(&self, key: &Key, uid: u32, limits: &Limits, launch: &mut Launch) -> Result<()> {
+    async fn make_folder_and_cgroups(&self, key: &Key, slot: &str, limits: &Limits, launch: &mut Launch) -> Result<()> {
+        let uid = launch.identity.uid.as_raw();
         let dir = self.work.join(key.to_string());
         folder::make(&dir, &launch.identity).doing(format_args!("make the folder {}", dir.display()))?;
         launch.argv.push(dir);
@@ -183,12 +188,36 @@ impl Steps {
             return failure("keep the job from other jobs' devices", "this host does not enforce device programs");
         }
         let Some(cgroups) = &self.cgroups else { return Ok(()) };
-        if self.sibling_uid(key).await.is_none() {
-            cgroups.make_job(key, uid, limits)?;
+        if self.sibling(key).await.is_none() {
+            cgroups.make_slot(slot, uid, limits)?;
         }
-        launch.keeper = Some(cgroups.make_step(key, uid)?);
-        launch.argv.push(cgroups.tasks(key));
+        launch.keeper = Some(fs::File::open(cgroups.base.join(slot).join("keeper")).doing("open the job's cgroup")?);
+        launch.argv.push(cgroups.make_step(slot, key, uid)?);
         Ok(())
+    }
+
+    /// Gives a job's last step to another job as its first: the process, folder and slot, with a new cgroup for tasks.
+    pub async fn pass_on(&self, from: &Key, to: &Key) -> Result<()> {
+        let action = format!("pass step {from} on to {to}");
+        let _lock = self.lock_job(to).await;
+        if self.get(to).await.is_some() {
+            return Ok(());
+        }
+        let step = self.get(from).await.filter(|step| step.stat.is_alive().unwrap_or(false));
+        let Some(Step { uid, slot, tasks: Some(tasks), identity: Some(identity), .. }) = step else {
+            return failure(action, "it has died, has no cgroup, or was started by an earlier helper");
+        };
+        let is_same_user = self.accounts.admit(uid, identity.gid.as_raw()).await? == identity;
+        if !is_same_user || self.sibling(from).await.or(self.sibling(to).await).is_some() {
+            return failure(action, "its user's groups have changed, or one of the jobs has another step");
+        }
+        fs::remove_dir(tasks).doing(&action)?;
+        self.cgroups.as_ref().map(|cgroups| cgroups.make_step(&slot, to, uid)).transpose()?;
+        fs::rename(self.work.join(from.to_string()), self.work.join(to.to_string())).doing(&action)?;
+        fs::rename(self.records.path(from), self.records.path(to)).doing(&action)?;
+        self.table.lock().await.remove(from);
+        tracing::info!("passed step {from} of uid {uid} on to {to}");
+        self.adopt(to, Some(identity)).await.map(drop)
     }
 
     /// A user can stop the child before its exec, and must not hold the job that way for ever.
@@ -220,30 +249,21 @@ impl Steps {
         self.records.remove(key)
     }
 
-    async fn clear_or_warn(&self, key: &Key) {
-        if let Err(error) = self.clear(key).await {
-            tracing::warn!("{error}");
-        }
-    }
-
     async fn end_processes(&self, key: &Key) -> Result<()> {
         if let Some(step) = self.get(key).await {
             step.kill(true).await?;
         }
         let Some(cgroups) = &self.cgroups else { return Ok(()) };
-        cgroup::remove(&cgroups.tasks(key)).await?;
-        if self.sibling_uid(key).await.is_none() { cgroups.remove_job(key).await } else { Ok(()) }
+        let slot = self.records.slot(key);
+        let is_last = self.sibling(key).await.is_none();
+        cgroup::remove(&if is_last { cgroups.base.join(slot) } else { cgroups.tasks(&slot, key) }).await
     }
 
     pub async fn release_all(&self) -> Result<()> {
         let keys = self.records.keys()?;
-        for released in futures_util::future::join_all(keys.iter().map(|key| self.release(key))).await {
-            released?;
-        }
+        join_all(keys.iter().map(|key| self.release(key))).await.into_iter().collect::<Result<()>>()?;
         if let Some(cgroups) = &self.cgroups {
-            for dir in [&cgroups.base.join("holder"), &cgroups.base] {
-                timeout(KILL_TIMEOUT, cgroup::remove(dir)).await.doing("remove the cgroup folder")??;
-            }
+            timeout(KILL_TIMEOUT, cgroup::remove(&cgroups.base)).await.doing("remove the cgroup folder")??;
         }
         self.records.erase()
     }

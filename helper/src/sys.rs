@@ -1,5 +1,5 @@
-//! The crate's only `unsafe`, mostly for making children. Until its exec a child may share the helper's memory, so it
-//! allocates nothing, takes no lock, and changes its ids with bare system calls: libc's would reach every thread.
+//! The crate's only `unsafe`, mostly for making children. A child has only one of the helper's threads, so until its
+//! exec it allocates nothing, takes no lock, and changes its ids with bare system calls: libc's would wait for the rest.
 
 use crate::account::Identity;
 use rustix::process::{Pid, Uid, WaitOptions, geteuid};
@@ -110,35 +110,22 @@ fn close_range(first: i32, last: i32) -> io::Result<u32> {
 /// Runs `child` in a new process, born in `cgroup`, and blocks this thread until it execs or returns.
 fn vfork(cgroup: Option<&File>, child: &dyn Fn()) -> io::Result<u32> {
     const CLONE_INTO_CGROUP: u64 = 1 << 33;
-    extern "C" fn run(child: &&dyn Fn()) -> ! {
-        child();
-        // SAFETY: this ends the child without running any of the helper's exit handlers.
-        unsafe { libc::_exit(0) }
-    }
-    // Sharing memory saves copying the page tables, but needs the assembly below.
-    let flags = (libc::CLONE_VFORK | if cfg!(target_arch = "x86_64") { libc::CLONE_VM } else { 0 }) as u64;
+    let flags = libc::CLONE_VFORK as u64;
     let signal = libc::SIGCHLD as u64;
-    let cgroup = cgroup.map(|cgroup| cgroup.as_raw_fd() as u64);
     // The kernel's `struct clone_args`, of which only `flags`, `exit_signal` and `cgroup` are set.
-    let clone_args = [flags | CLONE_INTO_CGROUP, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup.unwrap_or(0)];
-    let (mut result, first, second) = match cgroup {
-        Some(_) => (libc::SYS_clone3, clone_args.as_ptr() as usize, size_of_val(&clone_args)),
-        None => (libc::SYS_clone, (flags | signal) as usize, 0), // Container runtimes often forbid clone3.
-    };
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the kernel suspends this thread while the child uses the free part of its stack, which is aligned for
-    // a call. The child never returns, so it changes no live frame, as it would on returning from libc's `syscall`.
+    let into = |cgroup: &File| [flags | CLONE_INTO_CGROUP, 0, 0, 0, signal, 0, 0, 0, 0, 0, cgroup.as_raw_fd() as u64];
+    // SAFETY: the child has its own copy of the memory, does only what is safe after `fork`, and never returns.
     unsafe {
-        std::arch::asm!("syscall", "test rax, rax", "jnz 2f", "mov rdi, r12", "call {run}", "2:", run = sym run,
-            inout("rax") result, in("rdi") first, in("rsi") second, in("r12") &child, out("rcx") _, out("r11") _);
+        let pid = checked(match cgroup.map(into) {
+            Some(arguments) => libc::syscall(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments)),
+            None => libc::syscall(libc::SYS_clone, flags | signal, 0usize), // Container runtimes often forbid clone3.
+        })?;
+        if pid == 0 {
+            child();
+            libc::_exit(0);
+        }
+        Ok(pid)
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    // SAFETY: the child has its own copy of the memory, and does only what is safe after `fork`.
-    match checked(unsafe { libc::syscall(result, first, second) })? {
-        0 => run(&child),
-        pid => result = pid as c_long,
-    }
-    u32::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))
 }
 
 /// The kernel then clears away the children that end. Nothing here needs their exit codes.

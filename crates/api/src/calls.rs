@@ -56,7 +56,7 @@ impl Client {
         while all.next.is_some() {
             let page = self.job_page(JobQuery { after: all.next, ..query.clone() })?;
             all.jobs.extend(page.jobs);
-            all.briefs.extend(page.briefs);
+            all.briefs.append(&page.briefs);
             all.next = page.next;
             all.now = page.now;
         }

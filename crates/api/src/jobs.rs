@@ -1,7 +1,7 @@
 //! Submitting, listing, changing and waiting for jobs.
 
 use model::{
-    JobBrief, JobFilter, JobId, JobOrder, JobRefusal, JobRequest, JobStatus, Payload, Selector, StepId, Time, Token,
+    Briefs, JobFilter, JobId, JobOrder, JobRefusal, JobRequest, JobStatus, Payload, Selector, StepId, Time, Token,
 };
 
 use crate::JobView;
@@ -74,7 +74,7 @@ pub struct JobPage {
     pub unknown: Vec<Selector>,
     pub cluster: String,
     /// Those that are not in `jobs`, if the query allowed it.
-    pub briefs: Vec<JobBrief>,
+    pub briefs: Briefs,
 }
 
 /// A change to some jobs, with a token that makes it safe to repeat.

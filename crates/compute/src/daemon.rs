@@ -144,6 +144,7 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         filesystem_domain: options.filesystem_domain.clone().unwrap_or_else(|| format!("host:{name}")),
         controller_address: watch::Sender::new(None),
         registry: Registry::open(&options.state)?,
+        spares: Default::default(),
         file_connections: Default::default(),
         cache: Cache::open(&options.state, options.cache)?,
         condition: SharedCondition::new(condition.unwrap_or_default()),

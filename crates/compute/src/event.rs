@@ -1,5 +1,7 @@
 //! What the daemon's other tasks tell the agent.
 
+use std::collections::BTreeMap;
+
 use launch::{FromNode, JobKey, ProgramOutcome, StepKey};
 use model::{StepResult, Uid, Usage};
 use tokio::sync::{mpsc, oneshot};
@@ -14,6 +16,8 @@ pub enum Event {
     HelperListed {
         incarnation: String,
         steps: Vec<(StepKey, Uid)>,
+        /// Those of their own processes.
+        pids: BTreeMap<u32, StepKey>,
     },
     Linked(Link),
     Unlinked,

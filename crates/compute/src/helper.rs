@@ -56,6 +56,7 @@ trait Remote {
         credentials: Fd<'_>,
     ) -> zbus::Result<u32>;
     fn start_trial(&self, key: Key<'_>, limits: HashMap<&str, Variant<'_>>, report: Fd<'_>) -> zbus::Result<u32>;
+    fn pass_on(&self, from: Key<'_>, to: Key<'_>) -> zbus::Result<()>;
     fn list(&self, node: &str) -> zbus::Result<(String, Vec<String>, Vec<Listed>)>;
     fn measure(&self, key: Key<'_>) -> zbus::Result<HashMap<String, u64>>;
     fn kill(&self, key: Key<'_>, with_step: bool) -> zbus::Result<HashMap<String, u64>>;
@@ -71,7 +72,8 @@ pub struct Status {
     pub fault: Option<String>,
 }
 
-/// A step to start.
+/// What a step is started with.
+#[derive(Clone, PartialEq)]
 pub struct StartRequest {
     pub uid: Uid,
     pub gid: Gid,
@@ -80,8 +82,6 @@ pub struct StartRequest {
     pub host_cpus: Vec<u32>,
     /// Those of the node's device files that it may open. None if it is kept from none.
     pub device_files: Option<Vec<String>>,
-    /// For `step`, and small enough to wait in a pipe.
-    pub credentials: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -244,15 +244,16 @@ impl Helper {
         self.status.borrow().as_ref().map(|status| status.controllers.clone()).unwrap_or_default()
     }
 
-    fn refused_devices(&self, own_files: Option<&[String]>) -> Result<Vec<DeviceNumber>, Error> {
+    pub fn refused_devices(&self, own_files: Option<&[String]>) -> Result<Vec<DeviceNumber>, Error> {
         let Some(own_files) = own_files else { return Ok(Vec::new()) };
         self.device_files.all_but(own_files).map_err(|error| Error::Failed(error.to_string()))
     }
 
-    pub async fn start(&self, key: StepKey, request: &StartRequest) -> Result<u32, Error> {
+    /// `credentials` are for `step`, and small enough to wait in a pipe.
+    pub async fn start(&self, key: StepKey, request: &StartRequest, credentials: &[u8]) -> Result<u32, Error> {
         let refused = &self.refused_devices(request.device_files.as_deref())?;
         let start = |remote: RemoteProxy<'static>| async move {
-            let credentials = match filled_pipe(&request.credentials) {
+            let credentials = match filled_pipe(credentials) {
                 Ok(pipe) => pipe,
                 Err(error) => return Ok(Err(no_pipe(error))),
             };
@@ -260,6 +261,17 @@ impl Helper {
             remote.start(self.key(key), request.uid.0, request.gid.0, limits, Fd::from(&credentials)).await.map(Ok)
         };
         self.call(start).await?
+    }
+
+    /// Gives the process of a step that is over to the first step of another job.
+    pub async fn pass_on(&self, from: StepKey, to: StepKey) -> Result<(), Error> {
+        self.call(|remote| async move { remote.pass_on(self.key(from), self.key(to)).await }).await
+    }
+
+    /// As it names the step's folder.
+    pub fn name_of(&self, key: StepKey) -> String {
+        let (node, job, attempt, step) = self.key(key);
+        format!("{node}.{job}.{attempt}.{step}")
     }
 
     /// Has `step` try out the node, on these CPUs and as a job that has no device.
@@ -384,8 +396,9 @@ impl Helper {
         }
         tracing::info!(?controllers, steps = steps.len(), "reached the helper");
         if self.status.borrow().as_ref().is_none_or(|status| status.incarnation != incarnation) {
+            let pids = steps.iter().map(|listed| (listed.2, key_and_owner(listed).0)).collect();
             let steps = steps.iter().map(key_and_owner).collect();
-            events.send(Event::HelperListed { incarnation: incarnation.clone(), steps }).await;
+            events.send(Event::HelperListed { incarnation: incarnation.clone(), steps, pids }).await;
         }
         let status = Status { incarnation, controllers, fault: None };
         self.status.send_replace(Some(status.clone()));

@@ -31,6 +31,7 @@ mod program_keys;
 mod prolog_epilog;
 mod registry;
 mod site;
+mod spares;
 mod step;
 mod stuck;
 mod timer;

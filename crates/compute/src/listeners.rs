@@ -57,10 +57,16 @@ pub async fn serve_steps(node: Arc<Node>, listener: UnixListener) {
 }
 
 async fn greet_step(node: &Node, mut stream: UnixStream) -> io::Result<()> {
-    let uid = Uid(stream.peer_cred()?.uid());
+    let peer = stream.peer_cred()?;
+    let uid = Uid(peer.uid());
     let hello: StepHello = timeout(HELLO_TIMEOUT, link::read(&mut stream, HELLO_BYTES)).await??;
     if !node.registry.is_secret(hello.key, uid, &hello.secret) {
         return Err(io::Error::other(WrongSecret { uid, job: hello.key.job }));
+    }
+    // The helper had passed it on to another job, and this daemon was stopped before it could say so.
+    let found = peer.pid().and_then(|pid| node.registry.listing.borrow().found.get(&pid.cast_unsigned()).copied());
+    if let Some(key) = found.filter(|key| *key != hello.key) {
+        return link::write(&mut stream, &ToStep::Succeed(node.succession(key, uid))).await;
     }
     let inbox = node.registry.listing.borrow().steps.get(&hello.key).map(|(_, inbox)| inbox.clone());
     let Some(inbox) = inbox else {

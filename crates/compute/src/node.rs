@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use launch::{StepCredentials, StepKey};
+use launch::{StepCredentials, StepKey, Succession};
 use model::environment::GpuMaker;
 use model::{GpuReading, Inventory, NetworkPlace, Uid};
 use tokio::sync::watch;
@@ -19,6 +19,7 @@ use crate::helper::Helper;
 use crate::launch_test::LaunchTests;
 use crate::options::Programs;
 use crate::registry::Registry;
+use crate::spares::Spares;
 
 pub struct Node {
     pub name: String,
@@ -46,6 +47,7 @@ pub struct Node {
     pub helper: Helper,
     pub launch_tests: LaunchTests,
     pub registry: Registry,
+    pub spares: Spares,
     pub file_connections: FileConnections,
     pub events: Events,
 }
@@ -62,10 +64,17 @@ impl Node {
 
     /// The frame that the helper hands to `step`, with which it connects to this daemon.
     pub fn step_credentials(&self, key: StepKey, uid: Uid) -> io::Result<Vec<u8>> {
-        let credentials =
-            StepCredentials { socket: self.socket.as_path().into(), key, secret: self.registry.secret(key, uid) };
         let mut frame = Vec::new();
-        proto::frame::encode(&credentials, &mut frame)?;
+        proto::frame::encode(&self.credentials(key, uid), &mut frame)?;
         Ok(frame)
+    }
+
+    /// For a `step` that the helper has passed on to this key.
+    pub fn succession(&self, key: StepKey, uid: Uid) -> Succession {
+        Succession { credentials: self.credentials(key, uid), name: self.helper.name_of(key) }
+    }
+
+    fn credentials(&self, key: StepKey, uid: Uid) -> StepCredentials {
+        StepCredentials { socket: self.socket.as_path().into(), key, secret: self.registry.secret(key, uid) }
     }
 }

@@ -19,6 +19,8 @@ const REMEMBERED: usize = 4096;
 #[derive(Default)]
 pub struct Listing {
     pub steps: BTreeMap<StepKey, (Uid, Inbox)>,
+    /// Those that the helper had when this daemon started, by the pid of their own process.
+    pub found: BTreeMap<u32, StepKey>,
     pub gone: VecDeque<StepKey>,
     /// Those that are past their prolog and have not ended, which may be sent files.
     pub running_jobs: BTreeSet<JobKey>,
@@ -74,6 +76,10 @@ impl Registry {
         self.listing.send_modify(|listing| _ = listing.steps.insert(key, (uid, inbox)));
     }
 
+    pub fn set_found(&self, found: BTreeMap<u32, StepKey>) {
+        self.listing.send_modify(|listing| listing.found = found);
+    }
+
     pub fn set_running(&self, job: JobKey, is_running: bool) {
         self.listing.send_if_modified(
             |Listing { running_jobs, .. }| {
@@ -96,6 +102,7 @@ impl Registry {
     pub fn remove(&self, key: StepKey) {
         self.listing.send_modify(|listing| {
             listing.steps.remove(&key);
+            listing.found.retain(|_, found| *found != key);
             listing.gone.truncate(REMEMBERED);
             listing.gone.push_front(key);
         });

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use model::{BlobId, Payload, PayloadIds};
 
 /// How many bytes of them are kept in memory for launches.
-const CACHE_BYTES: usize = 64 << 20;
+const CACHE_BYTES: usize = 32 << 20;
+/// What a cached blob takes up besides its bytes.
+const ENTRY_BYTES: usize = 160;
 
 pub type Blob = (BlobId, Arc<[u8]>);
 
@@ -44,6 +46,7 @@ pub fn split(submitted: Payload) -> (PayloadIds, Vec<Blob>) {
         script: script.as_ref().map(|(id, _)| id.clone()),
         environment: environment.0.clone(),
         invocation: invocation.0.clone(),
+        lengths: script.iter().chain([&environment, &invocation]).map(|(_, bytes)| bytes.len() as u32).collect(),
     };
     (payload, script.into_iter().chain([environment, invocation]).collect())
 }
@@ -52,21 +55,16 @@ fn blob(bytes: Vec<u8>) -> Blob {
     (digest(&bytes), bytes.into())
 }
 
-/// Which blobs the journal has, and the bytes of those that were used lately.
+/// The blobs that were used lately. The journal has each of them.
 #[derive(Default)]
 pub struct Blobs {
-    /// With their sizes.
-    pub stored: HashMap<BlobId, u64>,
-    /// Those of the submission that is being decided.
-    pub expected: Vec<(BlobId, u64)>,
     cache: HashMap<BlobId, Arc<[u8]>>,
     cached_bytes: usize,
 }
 
 impl Blobs {
-    pub fn size(&self, id: &BlobId) -> u64 {
-        let expected = || self.expected.iter().find(|(expected, _)| expected == id).map(|(_, size)| size);
-        self.stored.get(id).or_else(expected).copied().unwrap_or(0)
+    pub fn forget(&mut self, id: &BlobId) {
+        self.cache.remove(id);
     }
 
     pub fn cached(&self, id: &BlobId) -> Option<Arc<[u8]>> {
@@ -79,7 +77,7 @@ impl Blobs {
             self.cache = HashMap::new();
             self.cached_bytes = 0;
         }
-        self.cached_bytes += bytes.len() + id.0.len();
+        self.cached_bytes += bytes.len() + ENTRY_BYTES;
         self.cache.insert(id, bytes);
     }
 }

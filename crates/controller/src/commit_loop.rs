@@ -22,7 +22,7 @@ use crate::input::{Input, Scope};
 use crate::replies::Replies;
 use crate::settings::Settings;
 use crate::watermark::Watermarks;
-use crate::{gpu_reports, queries, refusals, registration, requests};
+use crate::{gpu_reports, queries, registration, requests};
 
 /// The most inputs in one commit. The rest wait for the next.
 const BATCH: usize = 256;
@@ -119,8 +119,7 @@ impl CommitLoop {
             }
             Input::DbdConnected { questions, follower } => {
                 self.decider.consumers.accounting.connect(questions);
-                let opened = self.decider.durable.journal.follower().await;
-                let _ = follower.send(opened.map_err(|error| refusals::storage(&error)));
+                let _ = follower.send(self.decider.durable.journal.follower());
             }
             Input::Prices(rates) => self.decider.record(Command::Price(rates)),
             Input::Consult { work, confirmation } => {

@@ -174,7 +174,7 @@ impl Decider {
 
     /// How long there is nothing to do, unless something arrives.
     pub fn idle_time(&mut self) -> Duration {
-        if self.is_behind {
+        if self.is_behind || self.durable.has_chores() {
             return Duration::ZERO;
         }
         let now = Now::read();

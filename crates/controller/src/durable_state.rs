@@ -4,33 +4,35 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use model::{BlobId, Event, Fact, Facts, JobChange, JobFact, JobId, PayloadIds};
-use proto::Message;
+use model::{BlobId, Event, Fact, JobId, PayloadIds, Time};
 use scheduler::State;
-use store::journal::{Commit, Journal, Snapshot, StoredCommit};
+use store::journal::{Commit, Journal};
 use store::{Database, Lease, Location};
 
 use crate::blobs::{Blob, Blobs, PayloadBytes};
 use crate::error::Error;
 use crate::quota::{Disk, Queued};
-use crate::snapshot::{self, PART_BYTES};
+use crate::replica::Replica;
+use crate::snapshot::{self, Snapshots, Stores};
+use crate::standby::Followed;
 
-/// A snapshot is taken once the journal has grown by this much, or by the last snapshot's size if that is more.
-/// A restart replays up to that much, at about 60 ms a megabyte.
-const SNAPSHOT_AFTER_BYTES: usize = 4 << 20;
+/// A row of facts is closed once it has this many bytes.
+const ROW_BYTES: usize = 1 << 20;
+/// A commit earns the snapshots one more step for so many bytes, so that they keep up with any load.
+const BYTES_FOR_A_STEP: usize = 32 << 10;
 
 pub struct DurableState {
-    state: State,
+    replica: Replica,
     pub journal: Journal,
     blobs: Blobs,
-    queued: Queued,
+    snapshots: Snapshots,
     /// The journal's file, unless a server has it.
     file: Option<PathBuf>,
     /// The space within that file that can be used again, as it was last measured.
     spare_bytes: u64,
     staged: Commit,
-    bytes_since_snapshot: usize,
-    snapshot_bytes: usize,
+    /// Of the last commit, until the next tidying.
+    fresh_bytes: usize,
 }
 
 pub enum CommitOutcome {
@@ -40,12 +42,15 @@ pub enum CommitOutcome {
 }
 
 impl DurableState {
-    pub async fn open(database: &Database, lease: &Lease) -> Result<Self, Error> {
+    pub async fn open(database: &Database, lease: &Lease, followed: Option<Followed>) -> Result<Self, Error> {
         let mut durable = Self::unread(database, lease).await?;
-        durable.replay().await?;
-        if durable.journal.lacks_checksums().await? {
-            // Makes a snapshot due, which gives the stored queue its checksums.
-            durable.bytes_since_snapshot = usize::MAX / 2;
+        if let Some(followed) = followed
+            && let Some(replica) = followed.into_replica(&mut durable.journal.reader()).await
+        {
+            durable.replica = replica;
+            durable.open_snapshots().await?;
+        } else {
+            durable.replay().await?;
         }
         Ok(durable)
     }
@@ -66,26 +71,25 @@ impl DurableState {
             Location::Server { .. } => None,
         };
         Ok(Self {
-            state: State::new(proto::JOB_CODEC),
+            replica: Replica::new(State::new(proto::JOB_CODEC), 0),
             journal: Journal::under(database, lease).await?,
             blobs: Blobs::default(),
-            queued: Queued::default(),
+            snapshots: Snapshots::default(),
             file,
             spare_bytes: 0,
             staged: Commit::default(),
-            bytes_since_snapshot: 0,
-            snapshot_bytes: 0,
+            fresh_bytes: 0,
         })
     }
 
     pub fn queued(&self) -> &Queued {
-        &self.queued
+        &self.replica.queued
     }
 
     /// Nothing for a server's, or for a file system that has no fixed size.
     pub fn disk(&self) -> Option<Disk> {
         let free_bytes = crate::quota::free_bytes(self.file.as_ref()?)?.saturating_add(self.spare_bytes);
-        Some(Disk { free_bytes, jobs: self.state.job_count() })
+        Some(Disk { free_bytes, jobs: self.replica.state.job_count() })
     }
 
     /// It takes a query, so it is left until the disk alone seems too full. The figure holds until the next commit.
@@ -94,7 +98,7 @@ impl DurableState {
     }
 
     pub fn state(&self) -> &State {
-        &self.state
+        &self.replica.state
     }
 
     pub fn position(&self) -> u64 {
@@ -107,78 +111,35 @@ impl DurableState {
 
     async fn replay(&mut self) -> Result<(), Error> {
         // Or two of them would be in memory at once.
-        self.state = State::new(proto::JOB_CODEC);
-        self.queued = Queued::default();
-        self.blobs.stored = self.journal.blob_sizes().await?.into_iter().collect();
-        let Snapshot { mut position, parts } = self.journal.snapshot().await?;
-        self.snapshot_bytes = parts.iter().map(Vec::len).sum();
-        self.bytes_since_snapshot = 0;
-        let restored = snapshot::restore(parts, |job| self.queued.add(job, |id| self.blobs.size(id)));
-        self.state =
-            restored.map_err(|cause| store::Error::from(store::Corruption::UnreadableSnapshot(cause.into())))?;
-        let end = self.journal.find_end().await?;
-        let missing = |position| Error::Damaged { position, cause: "the commit is missing".into() };
-        if end < position {
-            return Err(missing(position));
-        }
-        while position < end {
-            let commits = self.journal.after(position).await?;
-            if commits.is_empty() {
-                return Err(missing(position + 1));
-            }
-            for commit in commits {
-                position += 1;
-                if commit.position != position {
-                    return Err(missing(position));
-                }
-                self.replay_commit(commit)?;
-            }
-        }
+        self.replica = Replica::new(State::new(proto::JOB_CODEC), 0);
+        self.snapshots = Snapshots::default();
+        self.blobs = Blobs::default();
+        self.replica = snapshot::load(&mut self.journal.reader()).await?;
+        self.journal.find_end().await?;
+        let caught_up = self.replica.catch_up(&mut self.journal.reader()).await;
+        self.open_snapshots().await?;
+        caught_up
+    }
+
+    async fn open_snapshots(&mut self) -> Result<(), store::Error> {
+        self.snapshots = Snapshots::open(&mut self.journal, &mut self.replica, self.file.is_none()).await?;
         Ok(())
     }
 
-    /// All of it, or nothing.
-    fn replay_commit(&mut self, StoredCommit { position, facts }: StoredCommit) -> Result<(), Error> {
-        let damaged = |cause: String| Error::Damaged { position, cause };
-        let bytes = facts.ok_or_else(|| damaged("the commit does not match its checksum".into()))?;
-        let facts = match Facts::decode(&bytes) {
-            Ok(commit) => commit.facts,
-            // Passing over a later release's fact would quietly give another state than the one that it acted on.
-            Err(cause) if cause.is_from_later_release() => return Err(Error::Unknown { position }),
-            Err(cause) => return Err(damaged(cause.to_string())),
-        };
-        self.bytes_since_snapshot += bytes.len();
-        for fact in &facts {
-            self.apply(fact);
-        }
-        Ok(())
-    }
-
-    /// Keeps count of what each user has queued, too.
-    fn apply(&mut self, fact: &Fact) {
-        let (old, new) = match &fact.event {
-            Event::Submitted(job) => (None, Some(job.id)),
-            Event::Split(split) => (Some(split.from), Some(split.id).filter(|id| *id != split.from)),
-            Event::Job(JobFact { id, change: JobChange::Amended(_) | JobChange::Settled(_) }) => (Some(*id), None),
-            Event::Forgotten(id) => (Some(*id), None),
-            _ => (None, None),
-        };
-        if let Some(job) = old.and_then(|id| self.state.job(id)) {
-            self.queued.remove(job);
-        }
-        scheduler::apply(&mut self.state, fact);
-        for job in old.into_iter().chain(new).filter_map(|id| self.state.job(id)) {
-            self.queued.add(job, |id| self.blobs.size(id));
-        }
+    /// As [`Journal::start_generation`].
+    pub fn start_generation(&mut self, position: u64, now: Time) {
+        self.journal.start_generation(position, now);
+        self.replica.position = self.journal.position();
     }
 
     /// The fact shows in the state at once, but nothing may be said or done about it before [`DurableState::commit`].
     pub fn stage(&mut self, fact: &Fact) {
         if let Event::Forgotten(id) = fact.event {
-            self.staged.outcomes.extend(self.state.outcomes_of(id));
+            self.staged.outcomes.extend(self.replica.state.outcomes_of(id));
         }
-        self.apply(fact);
-        if self.staged.rows.last().is_none_or(|row| row.len() >= PART_BYTES) {
+        self.snapshots.preserve(fact, &self.replica.state);
+        self.replica.apply(fact);
+        if self.staged.rows.last().is_none_or(|row| row.len() >= ROW_BYTES) {
             self.staged.rows.push(Vec::new());
         }
         if let Some(row) = self.staged.rows.last_mut() {
@@ -195,15 +156,12 @@ impl DurableState {
         }
     }
 
-    /// Before a job is submitted with them, so that its owner is charged for them.
-    pub fn expect_blobs(&mut self, blobs: &[Blob]) {
-        self.blobs.expected = blobs.iter().map(|(id, bytes)| (id.clone(), bytes.len() as u64)).collect();
-    }
-
+    /// Storing one again that the journal has does no harm, so only those that were used lately are known.
     pub fn stage_blobs(&mut self, blobs: Vec<Blob>) {
         for (id, bytes) in blobs {
-            if self.blobs.stored.insert(id.clone(), bytes.len() as u64).is_none() {
-                self.staged.blobs.push((id, bytes));
+            self.snapshots.spare(&id);
+            if self.blobs.cached(&id).is_none() {
+                self.staged.blobs.insert(id, bytes);
             }
         }
     }
@@ -228,8 +186,9 @@ impl DurableState {
             let is_there = self.journal.position() > before;
             return Ok(if is_there { CommitOutcome::Committed } else { CommitOutcome::RolledBack(error) });
         }
-        self.bytes_since_snapshot += commit.rows.iter().map(Vec::len).sum::<usize>();
-        self.bytes_since_snapshot += commit.blobs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        self.replica.position = self.journal.position();
+        self.fresh_bytes = commit.rows.iter().map(Vec::len).sum();
+        self.replica.changes.bytes += self.fresh_bytes + commit.blobs.values().map(|bytes| bytes.len()).sum::<usize>();
         for blob in commit.blobs {
             self.blobs.cache(blob);
         }
@@ -240,12 +199,7 @@ impl DurableState {
         if let Some(bytes) = self.blobs.cached(id) {
             return Ok(bytes);
         }
-        let read = self.journal.blob(id).await;
-        if let Err(store::Error::Corrupt(_)) = read {
-            // So that the next job with the same content stores it afresh.
-            self.blobs.stored.remove(id);
-        }
-        let bytes: Arc<[u8]> = read?.into();
+        let bytes: Arc<[u8]> = self.journal.blob(id).await?.into();
         self.blobs.cache((id.clone(), bytes.clone()));
         Ok(bytes)
     }
@@ -274,26 +228,34 @@ impl DurableState {
         })
     }
 
-    /// With nothing staged: gives back memory, and takes a snapshot if one is due. A failure of that loses nothing, as
-    /// the journal is still whole.
+    /// Whether [`DurableState::tidy`] has more to do.
+    pub fn has_chores(&self) -> bool {
+        self.snapshots.is_busy()
+    }
+
+    /// With nothing staged: gives back memory, and goes on with the snapshots. The commits after `accounted` are kept
+    /// for dbd.
     pub async fn tidy(&mut self, accounted: u64) {
-        self.state.tidy();
-        if self.bytes_since_snapshot >= SNAPSHOT_AFTER_BYTES.max(self.snapshot_bytes)
-            && let Err(error) = self.snapshot(JobId(0), accounted).await
-        {
-            tracing::warn!("cannot take a snapshot: {error}");
+        self.replica.state.tidy();
+        for _ in 0..=std::mem::take(&mut self.fresh_bytes) / BYTES_FOR_A_STEP {
+            if let Err(error) = self.step_snapshots(accounted).await {
+                return tracing::warn!("cannot take a snapshot: {error}");
+            }
         }
     }
 
-    /// Whoever starts from it gives out no id below `next_job`. The commits after `accounted` are kept for dbd.
-    pub async fn snapshot(&mut self, next_job: JobId, accounted: u64) -> Result<(), store::Error> {
-        self.bytes_since_snapshot = 0;
-        let mut head = self.state.head();
-        head.next_job = head.next_job.max(next_job);
-        let position = self.journal.position();
-        let pieces = snapshot::pieces(&head, &self.state, &mut self.blobs.stored);
-        self.snapshot_bytes = self.journal.save_snapshot(position, accounted, pieces).await?;
-        tracing::info!(position, bytes = self.snapshot_bytes, "took a snapshot");
+    async fn step_snapshots(&mut self, accounted: u64) -> Result<(), store::Error> {
+        let Self { journal, replica, blobs, snapshots, .. } = self;
+        snapshots.step(Stores { journal, replica, blobs }, accounted).await
+    }
+
+    /// Takes a whole one at once, and prunes no commit. Whoever starts from it gives out no id below `next_job`.
+    pub async fn snapshot(&mut self, next_job: JobId) -> Result<(), store::Error> {
+        self.replica.state.tidy();
+        self.snapshots.begin(&mut self.replica, next_job);
+        while self.has_chores() {
+            self.step_snapshots(0).await?;
+        }
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ pub enum Input {
     Gpus { link: LinkId, name: String, report: NodeGpuLoad },
     ProgramEnded { host: String, report: ProgramDone },
     NodeGone { link: LinkId, name: String },
-    DbdConnected { questions: mpsc::Sender<Question>, follower: oneshot::Sender<Result<Follower, Refusal>> },
+    DbdConnected { questions: mpsc::Sender<Question>, follower: oneshot::Sender<Follower> },
     Prices(Rates),
     Consult { work: Work, confirmation: Confirmation },
     Scrape(oneshot::Sender<Statistics>),

@@ -10,7 +10,8 @@
 //! | `requests`, `queries` | Users' requests that change something, and those that do not |
 //! | `decider` | Runs the scheduler, and stages its facts in the `durable_state` |
 //! | `consumers` | Do what follows from the facts: launches, signals, mail, power, file transfer, accounting |
-//! | `term` | Runs all of that for as long as this controller leads |
+//! | `snapshot` | Saves the `replica` of the state, in short steps between commits |
+//! | `term` | Runs all of that for as long as this controller leads. Until then, `standby` follows the journal. |
 
 mod blobs;
 mod call;
@@ -30,12 +31,14 @@ mod queries;
 mod quota;
 mod refusals;
 mod registration;
+mod replica;
 mod replies;
 mod requests;
 pub mod restore;
 mod settings;
 mod snapshot;
 pub mod spool_folders;
+mod standby;
 mod term;
 mod time_zone;
 mod views;

@@ -3,11 +3,11 @@
 //! A job counts from its submission until it leaves memory. A user's equal scripts and environments count once,
 //! and so does the description that an array's tasks share.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use model::{BlobId, Job, JobIdentity, Megabytes, PayloadIds, Refusal, RefusalKind, Uid};
+use model::{BlobId, Job, JobIdentity, Megabytes, PayloadIds, Refusal, RefusalKind, Summary, Uid};
 use proto::Message;
 
 /// What a job takes up beside its description.
@@ -21,21 +21,21 @@ const RESERVE_BYTES_PER_JOB: u64 = 256;
 #[derive(Default)]
 pub struct Queued {
     users: HashMap<Uid, Total>,
-    parts: HashMap<(Uid, Part), PartUse>,
+    parts: BTreeMap<Part, PartUse>,
 }
 
-/// What several jobs may have in common.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Part {
-    /// By the start of its digest.
-    Blob([u8; 8]),
-    /// By its address.
-    Spec(usize),
-}
+/// What several jobs of one user may have in common: a blob by the start of its digest, or a description by its address.
+/// Should two have one key, they count as one and are kept as long as either is used.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Part(u32, u32, Uid);
 
 impl Part {
-    fn of(blob: &BlobId) -> Self {
-        Self::Blob(blob.0.first_chunk().copied().unwrap_or_default())
+    fn new(key: u64, owner: Uid) -> Self {
+        Self((key >> 32) as u32, key as u32, owner)
+    }
+
+    fn of_blob(digest: &[u8], owner: Uid) -> Self {
+        Self::new(u64::from_be_bytes(digest.first_chunk().copied().unwrap_or_default()), owner)
     }
 }
 
@@ -50,10 +50,11 @@ struct PartUse {
     bytes: u32,
 }
 
-/// With their sizes.
-fn parts(job: &Job, size_of: impl Fn(&BlobId) -> u64) -> impl Iterator<Item = (Part, u64)> {
-    let blobs = job.payload_ids.iter().flat_map(PayloadIds::blobs).map(move |blob| (Part::of(blob), size_of(blob)));
-    blobs.chain(job.has_siblings().then(|| (Part::Spec(job.spec.address()), job.spec.encoded_len() as u64)))
+/// With their sizes, and their ids if they are blobs.
+fn parts(job: &Job) -> impl Iterator<Item = (Part, u32, Option<&BlobId>)> {
+    let blobs = job.payload_ids.iter().flat_map(PayloadIds::blobs_with_lengths);
+    let spec = || (Part::new(job.spec.address() as u64, job.uid), job.spec.encoded_len() as u32, None);
+    blobs.map(|(id, bytes)| (Part::of_blob(&id.0, job.uid), bytes, Some(id))).chain(job.has_siblings().then(spec))
 }
 
 fn own_bytes(job: &Job) -> u64 {
@@ -70,31 +71,38 @@ impl Queued {
     }
 
     pub fn counts(&self, uid: Uid, blob: &BlobId) -> bool {
-        self.parts.contains_key(&(uid, Part::of(blob)))
+        self.parts.contains_key(&Part::of_blob(&blob.0, uid))
     }
 
-    pub fn add(&mut self, job: &Job, size_of: impl Fn(&BlobId) -> u64) {
+    /// Whether anybody's job has it.
+    pub fn has_blob(&self, blob: &BlobId) -> bool {
+        self.parts.range(Part::of_blob(&blob.0, Uid(0))..=Part::of_blob(&blob.0, Uid(u32::MAX))).next().is_some()
+    }
+
+    pub fn add(&mut self, job: &Job) {
         let total = self.users.entry(job.uid).or_default();
         total.jobs += 1;
         total.bytes += own_bytes(job);
-        for (part, bytes) in parts(job, size_of) {
-            let unused = PartUse { jobs: 0, bytes: bytes.try_into().unwrap_or(u32::MAX) };
-            let used = self.parts.entry((job.uid, part)).or_insert(unused);
+        for (part, bytes, _) in parts(job) {
+            let used = self.parts.entry(part).or_insert(PartUse { jobs: 0, bytes });
             if used.jobs == 0 {
-                total.bytes += bytes;
+                total.bytes += u64::from(bytes);
             }
             used.jobs += 1;
         }
     }
 
-    pub fn remove(&mut self, job: &Job) {
-        let Some(total) = self.users.get_mut(&job.uid) else { return };
+    /// Returns the blobs that no other job of its owner has.
+    pub fn remove(&mut self, job: &Job) -> Vec<BlobId> {
+        let mut unused = Vec::new();
+        let Some(total) = self.users.get_mut(&job.uid) else { return unused };
         let mut freed = own_bytes(job);
-        for (part, _) in parts(job, |_| 0) {
-            let Entry::Occupied(mut used) = self.parts.entry((job.uid, part)) else { continue };
+        for (part, _, blob) in parts(job) {
+            let Entry::Occupied(mut used) = self.parts.entry(part) else { continue };
             used.get_mut().jobs -= 1;
             if used.get().jobs == 0 {
                 freed += u64::from(used.remove().bytes);
+                unused.extend(blob.cloned());
             }
         }
         total.jobs -= 1;
@@ -102,6 +110,46 @@ impl Queued {
         if total.jobs == 0 {
             self.users.remove(&job.uid);
         }
+        unused
+    }
+}
+
+/// Counts a whole snapshot's jobs at once.
+#[derive(Default)]
+pub struct QueuedBuilder {
+    users: HashMap<Uid, Total>,
+    uses: Vec<(Part, PartUse)>,
+}
+
+impl QueuedBuilder {
+    pub fn add(&mut self, job: &Job) {
+        self.add_record(job.uid, own_bytes(job), parts(job).map(|(part, bytes, _)| (part, bytes)));
+    }
+
+    pub fn add_plain(&mut self, job: &Summary<'_>) {
+        let parts = job.payload.into_iter().map(|(digest, bytes)| (Part::of_blob(digest, job.uid), bytes));
+        self.add_record(job.uid, record_bytes(job.spec_bytes as usize), parts);
+    }
+
+    fn add_record(&mut self, owner: Uid, bytes: u64, parts: impl Iterator<Item = (Part, u32)>) {
+        let total = self.users.entry(owner).or_default();
+        total.jobs += 1;
+        total.bytes += bytes;
+        self.uses.extend(parts.map(|(part, bytes)| (part, PartUse { jobs: 1, bytes })));
+    }
+
+    pub fn finish(self) -> Queued {
+        let Self { mut users, mut uses } = self;
+        uses.sort_unstable_by_key(|(part, _)| *part);
+        uses.dedup_by(|(part, _), (first, used)| {
+            used.jobs += u32::from(part == first);
+            part == first
+        });
+        uses.shrink_to_fit();
+        for (Part(.., owner), used) in &uses {
+            users.entry(*owner).or_default().bytes += u64::from(used.bytes);
+        }
+        Queued { users, parts: uses.into_iter().collect() }
     }
 }
 
@@ -156,7 +204,12 @@ mod tests {
 
     fn job(uid: u32, script: u8) -> Job {
         let blob = |byte| BlobId(vec![byte; 32]);
-        let payload = PayloadIds { script: Some(blob(script)), environment: blob(0), invocation: blob(0) };
+        let payload = PayloadIds {
+            script: Some(blob(script)),
+            environment: blob(0),
+            invocation: blob(0),
+            lengths: vec![1000; 3],
+        };
         Job { uid: Uid(uid), payload_ids: Some(payload), ..Job::default() }
     }
 
@@ -165,7 +218,7 @@ mod tests {
         let mut queued = Queued::default();
         let record = record_bytes(Job::default().spec.encoded_len());
         for job in [job(1, 1), job(1, 1), job(1, 2), job(2, 1)] {
-            queued.add(&job, |_| 1000);
+            queued.add(&job);
         }
         assert_eq!(queued.of(Uid(1)), Total { jobs: 3, bytes: 3 * record + 3000 });
         assert_eq!(queued.of(Uid(2)), Total { jobs: 1, bytes: record + 2000 });
@@ -182,7 +235,7 @@ mod tests {
         task.spec.options.comment = Some(vec![b'x'; 100_000].into());
         let mut queued = Queued::default();
         for _ in 0..9 {
-            queued.add(&task.clone(), |_| 0);
+            queued.add(&task.clone());
         }
         assert_eq!(queued.of(task.uid).bytes, 9 * RECORD_BYTES + task.spec.encoded_len() as u64);
     }

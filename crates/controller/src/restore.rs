@@ -57,7 +57,7 @@ pub async fn reach(database: &Database, lease: &Lease) -> Result<Reach, Error> {
 pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated: bool) -> Result<Restored, Error> {
     let (mut durable, damaged_from) = DurableState::salvage(database, lease).await?;
     let at = wall_time();
-    durable.journal.start_generation(past.position, at);
+    durable.start_generation(past.position, at);
     // There must be a commit at the new position, even if no job is touched.
     durable.stage(&Fact { at, event: Event::Configured(Box::new(durable.state().head().policy)) });
     let mut restored = Restored { damaged_from, ..Restored::default() };
@@ -76,7 +76,7 @@ pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated
         return Err(error.into());
     }
     restored.next_job = durable.state().next_job().max(past.next_job);
-    durable.snapshot(restored.next_job, 0).await?;
+    durable.snapshot(restored.next_job).await?;
     durable.journal.close().await;
     Ok(restored)
 }

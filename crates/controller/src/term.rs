@@ -21,6 +21,7 @@ use crate::error::Error;
 use crate::handover::Handover;
 use crate::input::Inbox;
 use crate::settings::{Options, Settings};
+use crate::standby::{self, Followed};
 use crate::watermark::Watermarks;
 use crate::{links, metrics, spool_folders};
 
@@ -71,7 +72,9 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     let mut backoff = Backoff::default();
     let mut handovers: Vec<Instant> = Vec::new();
     loop {
-        let lease = databases.journal.lead(&identity.me().name).await;
+        let turn = databases.journal.lead(&identity.me().name);
+        let (lease, followed) =
+            if is_shared { standby::follow_until(&databases.journal, turn).await } else { (turn.await, None) };
         let began = Instant::now();
         handovers.retain(|at| at.elapsed() < doubt);
         let handover = match handovers.len() {
@@ -79,7 +82,7 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
             MOST_HANDOVERS.. => Handover::Suspended,
             _ => Handover::Ready,
         };
-        match serve_term(&options, &databases, lease, handover).await {
+        match serve_term(&options, &databases, lease, handover, followed).await {
             error @ Error::CutOff => {
                 tracing::warn!("handing over to a standby: {error}");
                 handovers.push(Instant::now());
@@ -97,13 +100,19 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
 }
 
 /// Returns why it ended.
-async fn serve_term(options: &Arc<Options>, databases: &Databases, lease: Lease, handover: Handover) -> Error {
+async fn serve_term(
+    options: &Arc<Options>,
+    databases: &Databases,
+    lease: Lease,
+    handover: Handover,
+    followed: Option<Followed>,
+) -> Error {
     let _guard = LeaseGuard { database: databases.journal.clone(), lease: lease.clone() };
     let options = options.clone();
     let databases = databases.clone();
     let term = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
-        let outcome = runtime.block_on(while_held(&lease, lead(&options, &databases, &lease, handover)));
+        let outcome = runtime.block_on(while_held(&lease, lead(&options, &databases, &lease, handover, followed)));
         runtime.shutdown_background();
         outcome
     });
@@ -130,10 +139,11 @@ async fn lead(
     databases: &Databases,
     lease: &Lease,
     handover: Handover,
+    followed: Option<Followed>,
 ) -> Result<Infallible, Error> {
     let identity = Identity::open(&options.state)?;
     let authority = Authority::open(&options.state)?;
-    let durable = DurableState::open(&databases.journal, lease).await?;
+    let durable = DurableState::open(&databases.journal, lease, followed).await?;
     let watermarks = Arc::new(Watermarks::open(&options.state, &durable)?);
     let mut spool = Spool::under(&databases.spool, lease).await.map_err(Error::Spool)?;
     spool_folders::migrate(&options.state, &mut spool).await?;

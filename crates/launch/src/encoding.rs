@@ -11,7 +11,7 @@ use crate::{
     AssignedStep, Assignment, CacheRequest, Fault, FromNode, FromStep, ImageCache, JobGpuLoad, JobKey, Launch,
     NodeCleared, NodeGpuLoad, NodeHello, Occasion, ProgramCall, ProgramDone, ProgramFailure, ProgramOutcome,
     ProgramReport, SampleAnswer, SampleRequest, SignalDelivery, SignalReceipt, SiteProgram, StepCredentials, StepEnded,
-    StepHello, StepKey, StepPayload, StepSample, StepSignal, Stop, ToStep, TransferOrder,
+    StepHello, StepKey, StepPayload, StepSample, StepSignal, Stop, Succession, ToStep, TransferOrder,
 };
 
 message!(JobKey { job, attempt });
@@ -33,8 +33,9 @@ message!(Fault { reason });
 message!(SampleAnswer { id, usage });
 
 message!(StepCredentials { socket, key, secret });
+message!(Succession { credentials, name });
 message!(StepHello { key, secret, started, stream, for_cache });
-oneof!(ToStep in kind = schema::to_step::Kind { Launch, Signal, Stop, OpenStream, Sample, Run, Notice; Kill, Dismiss });
+oneof!(ToStep in kind = schema::to_step::Kind { Launch, Signal, Stop, OpenStream, Sample, Run, Notice, Succeed; Kill, Dismiss });
 message!(Launch {
     job,
     step,
@@ -55,7 +56,7 @@ message!(Launch {
 message!(ImageCache { folder, size });
 message!(StepSignal { signal, leaders_only });
 message!(Stop { state, at, abrupt, is_for_idle_gpus });
-oneof!(FromStep in kind = schema::from_step::Kind { Finished, Sampled, Ran });
+oneof!(FromStep in kind = schema::from_step::Kind { Finished, Sampled, Ran; MayStay });
 message!(StepSample { id, usage });
 oneof!(CacheRequest in kind = schema::cache_request::Kind { Want, Give });
 

@@ -50,6 +50,16 @@ pub enum ToStep {
     Run(SiteProgram),
     /// A line for the step's error output.
     Notice(String),
+    /// In place of `Dismiss`, after [`FromStep::MayStay`]: be a step of another job from here on.
+    Succeed(Succession),
+}
+
+/// What a `step` that has been passed on is from now on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Succession {
+    pub credentials: StepCredentials,
+    /// That of its folder, and of its tasks' cgroup. Each lies beside the last.
+    pub name: String,
 }
 
 /// What one node must do for one step.
@@ -110,6 +120,8 @@ pub enum FromStep {
     Sampled(StepSample),
     /// Sent again on each new connection until [`ToStep::Dismiss`].
     Ran(ProgramOutcome),
+    /// Just before `Finished`: nothing of the job is left in this process.
+    MayStay,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

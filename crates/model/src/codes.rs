@@ -439,12 +439,14 @@ coded! {
 }
 
 coded! {
-    /// Which job goes first, of those that can pass a waiting one without delaying it.
+    /// Which job goes first, of those that can pass a waiting one.
     Backfill {
         Priority = 0 => "priority",
         /// The one that is likely to end soonest, by its owner's last runs.
         Shortest = 1 => "shortest",
         /// None does.
         Off = 2 => "off",
+        /// As `Shortest`, and a job may also pass if it is likely to end in time, whatever its time limit.
+        Estimates = 3 => "estimates",
     }
 }

@@ -40,6 +40,11 @@ impl JobFilter {
         allows(&self.users, |uid| *uid == owner) && allows(&self.states, |wanted| *wanted == state)
     }
 
+    /// Whether a plain job's template and summary are enough to tell if it matches.
+    pub fn suits_summaries(&self) -> bool {
+        self.names.is_empty() && self.groups.is_empty() && self.wckeys.is_empty()
+    }
+
     /// As `matches`, leaving out the selectors and the states.
     pub fn describes(&self, job: &Job) -> bool {
         let spec = &job.spec;

@@ -5,6 +5,7 @@
 
 mod allocation;
 pub mod associations;
+mod briefs;
 mod broadcast;
 mod caller;
 mod codes;
@@ -55,6 +56,7 @@ pub use associations::{
     Account, Association, AssociationEdit, AssociationEntry, AssociationKey, Limit, NameList, Person, Qos, QosChoice,
     TresCount, User,
 };
+pub use briefs::*;
 pub use broadcast::*;
 pub use caller::*;
 pub use codes::*;

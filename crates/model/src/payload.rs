@@ -18,6 +18,8 @@ pub struct PayloadIds {
     pub script: Option<BlobId>,
     pub environment: BlobId,
     pub invocation: BlobId,
+    /// The length of each of those. Empty in the records of release 0.1.0.
+    pub lengths: Vec<u32>,
 }
 
 /// The SHA-256 digest under which equal scripts, environments or chunks of files are stored once.
@@ -45,5 +47,10 @@ impl Payload {
 impl PayloadIds {
     pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
         self.script.iter().chain([&self.environment, &self.invocation])
+    }
+
+    /// Zero where a length is not known.
+    pub fn blobs_with_lengths(&self) -> impl Iterator<Item = (&BlobId, u32)> {
+        self.blobs().zip(self.lengths.iter().copied().chain(std::iter::repeat(0)))
     }
 }

@@ -46,24 +46,6 @@ pub struct Factors {
     pub tres: Vec<f64>,
 }
 
-/// What the usual listings show of a waiting job that is no array, in a fraction of a JobView's size.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct JobBrief {
-    pub id: u64,
-    pub uid: u32,
-    pub name: Vec<u8>,
-    /// Comma-separated.
-    pub partitions: String,
-    /// Zero while it is held.
-    pub priority: u32,
-    pub reason: Reason,
-    pub reason_name: Option<String>,
-    pub nodes: u32,
-    pub cpus: u32,
-    pub time_limit: Option<TimeLimit>,
-    pub submitted: Time,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeView {
     pub node: Node,

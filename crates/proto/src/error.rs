@@ -4,6 +4,8 @@ use std::io;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
+    #[error("{0} is cut short")]
+    Truncated(&'static str),
     #[error(transparent)]
     Malformed(#[from] prost::DecodeError),
     #[error("code {code} for {enumeration} is not known to this release")]

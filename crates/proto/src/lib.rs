@@ -23,6 +23,6 @@ pub mod schema {
 }
 
 pub use convert::Convert;
-pub use domain::{JOB_CODEC, JobList, append_fact, encode_job_without_spec};
+pub use domain::{BRIEF_BYTES, JOB_CODEC, PieceReader, PieceWriter, append_fact, encode_job_without_spec};
 pub use error::DecodeError;
 pub use message::Message;

@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 use model::*;
-use stokehold_proto::{JobList, Message};
+use stokehold_proto::{Message, PieceReader, PieceWriter};
 
 fn named(name: &str) -> Job {
     let mut job = Job { array: Some(ArrayPart { count: 2, ..ArrayPart::default() }), ..Job::default() };
@@ -63,20 +63,25 @@ fn a_request_keeps_what_was_left_unsaid() {
 }
 
 #[test]
-fn a_list_carries_each_description_once_and_shares_it_again() {
+fn a_piece_leaves_the_descriptions_of_arrays_out_and_shares_them_again() {
     let first = named("first");
     let second = named("second");
     let jobs = [first.clone(), second.clone(), Job::default(), first, second];
-    let mut writer = JobList::default();
-    let parts = jobs.each_ref().map(|job| {
-        let mut part = Vec::new();
-        writer.write(job, &mut part);
-        part
-    });
-    assert_eq!(parts.concat().windows(5).filter(|window| window == b"first").count(), 1);
+    let mut writer = PieceWriter::default();
+    let mut reader = PieceReader::default();
+    for job in &jobs {
+        writer.add(job, |spec| {
+            reader.descriptions.insert(spec.address() as u64, spec.clone());
+            spec.address() as u64
+        });
+    }
+    let piece = writer.finish();
+    assert!(!piece.windows(5).any(|window| window == b"first"));
 
-    let mut reader = JobList::default();
-    let read: Vec<Job> = parts.iter().map(|part| reader.read(&mut &part[..]).unwrap()).collect();
+    let mut read = Vec::new();
+    reader.read(&piece, |job| read.extend(if let StoredJob::Whole(job) = job { Some(*job) } else { None })).unwrap();
     assert_eq!(read, jobs);
     assert_eq!(read[0].spec.address(), read[3].spec.address());
+    assert!(PieceReader::default().read(&piece, drop).is_err());
+    assert!(reader.read(&piece[..piece.len() - 1], drop).is_err());
 }

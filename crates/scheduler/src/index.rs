@@ -23,3 +23,9 @@ pub fn count<T: Ord + Copy>(counts: &mut BTreeMap<T, usize>, value: T, present: 
         counts.remove(&value);
     }
 }
+
+/// Enters many at once, which costs less than one by one and leaves no room unused.
+pub fn merge<K: Ord + Copy, V>(map: &mut BTreeMap<K, V>, mut entries: Vec<(K, V)>) {
+    entries.sort_unstable_by_key(|(key, _)| *key);
+    map.append(&mut BTreeMap::from_iter(entries));
+}

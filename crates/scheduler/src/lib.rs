@@ -42,5 +42,5 @@ mod view;
 
 pub use decide::{Answer, Command, Decision, GpuIdleness, NewCrontab, Progress, Report, StepOrder, Submission, decide};
 
-pub use state::{State, apply};
+pub use state::{Kept, Restoration, State, apply};
 pub use view::{Viewer, fair_shares, node_view, node_view_at, tallies};

@@ -40,7 +40,8 @@ pub fn replay(cluster: SnapshotHead, mut arrivals: Vec<Arrival>) -> ScheduleFigu
     let mut arrivals = arrivals.into_iter().zip(0..).peekable();
     loop {
         let graces = replay.state.timers.first().map(|(time, _)| *time);
-        let next = [arrivals.peek().map(|(arrival, _)| arrival.at), replay.ends.first().map(|end| end.0), graces];
+        let look = replay.state.next_look_at_estimates().filter(|time| *time > replay.now);
+        let next = [arrivals.peek().map(|(arrival, _)| arrival.at), replay.ends.first().map(|end| end.0), graces, look];
         let Some(now) = next.into_iter().flatten().min() else { break };
         replay.now = now;
         while let Some(&(_, id, attempt)) = replay.ends.first().filter(|end| end.0 <= now) {

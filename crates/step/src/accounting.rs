@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
-use model::{Spread, TaskUsage};
+use model::{Spread, TaskUsage, Usage};
 use rustix::process::Pid;
 
 use crate::proc_stat::Stat;
@@ -83,6 +83,8 @@ pub struct TaskAccounting {
     leaders: BTreeMap<i32, u32>,
     /// By rank: the counts of the processes that have been reaped here, and the peaks.
     tasks: BTreeMap<u32, ResourceUse>,
+    /// Of all that have been reaped, whether or not they were a task's. The kernel's own sum has earlier jobs in it.
+    pub all: Usage,
 }
 
 impl TaskAccounting {

@@ -12,6 +12,9 @@ use model::Text;
 
 use crate::error::{Doing, Error};
 
+/// Scripts that want to know whether they run as a job look for this name in $0.
+pub const SCRIPT: &str = "slurm_script";
+
 /// Each output file is opened once, however many streams lead to it.
 #[derive(Default)]
 pub struct Files {
@@ -46,8 +49,7 @@ pub fn input(path: &Path) -> Result<Rc<File>, Error> {
 
 /// Closed before it returns, since a file that is open for writing cannot be run.
 pub fn write_script(folder: &Path, script: &[u8]) -> Result<PathBuf, Error> {
-    // Scripts that want to know whether they run as a job look for this name in $0.
-    let path = folder.join("slurm_script");
+    let path = folder.join(SCRIPT);
     let file = File::options().write(true).create(true).truncate(true).mode(0o700).open(&path);
     let written = file.and_then(|mut file| file.write_all(script));
     written.map_err(|source| Error::Script { path: path.as_path().into(), source })?;

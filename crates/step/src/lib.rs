@@ -27,6 +27,7 @@ mod program;
 mod relay;
 mod running;
 mod site_program;
+mod succession;
 mod supervisor;
 mod sys;
 mod task_launcher;

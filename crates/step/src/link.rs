@@ -104,6 +104,18 @@ impl Link {
         self.retry_at = Instant::now() + self.pauses.next().unwrap_or(LONGEST_PAUSE);
     }
 
+    /// Goes on as another step's, on the same connection.
+    pub fn succeed(&mut self, credentials: StepCredentials) {
+        *self = Self { connection: self.connection.take(), ..Self::new(credentials) };
+    }
+
+    /// It goes out with the result.
+    pub fn offer_to_stay(&mut self) {
+        if let Some(connection) = &mut self.connection {
+            connection.put(&FromStep::MayStay);
+        }
+    }
+
     pub fn credentials(&self) -> StepCredentials {
         self.credentials.clone()
     }

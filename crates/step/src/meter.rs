@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use model::{Megabytes, Supervision, Usage};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use rustix::process::Pid;
 
 use crate::accounting::TaskAccounting;
@@ -104,13 +102,9 @@ impl Meter {
 
     /// Of the processes that have ended.
     pub fn usage(&self) -> Usage {
-        let mut usage = Usage { peak_memory: self.peak, ..Usage::default() };
-        if let Ok(reaped) = getrusage(UsageWho::RUSAGE_CHILDREN) {
-            usage.user_micros = reaped.user_time().num_microseconds().unsigned_abs();
-            usage.system_micros = reaped.system_time().num_microseconds().unsigned_abs();
-            usage.peak_memory = self.peak.max(reaped.max_rss().unsigned_abs() << 10);
-        }
-        Usage { total_memory: usage.peak_memory, tasks: self.accounting.usage(&[]), ..usage }
+        let reaped = self.accounting.all.clone();
+        let peak_memory = self.peak.max(reaped.peak_memory);
+        Usage { peak_memory, total_memory: peak_memory, tasks: self.accounting.usage(&[]), ..reaped }
     }
 
     /// With those that are still running.

@@ -11,3 +11,11 @@ pub struct StepPaths {
     /// Runs in place of a batch job's script.
     pub executable: Option<PathBuf>,
 }
+
+impl StepPaths {
+    /// Once the helper has passed this process on to the step of that name.
+    pub fn renamed(&self, name: &str) -> Self {
+        let cgroup = self.cgroup.as_ref().map(|cgroup| cgroup.with_file_name(name));
+        Self { folder: self.folder.with_file_name(name), cgroup, executable: None }
+    }
+}

@@ -39,7 +39,11 @@ pub fn reap(accounting: &mut TaskAccounting) -> Reaped {
     let (Ok((status, rusage)), io) = IoCounts::of_reaped(|| sys::wait::reap(pid)) else {
         return Reaped::StillRunning;
     };
-    accounting.reaped(pid, group, resource_use(&rusage, io));
+    let used = resource_use(&rusage, io);
+    accounting.reaped(pid, group, used);
+    accounting.all.user_micros += micros(rusage.ru_utime);
+    accounting.all.system_micros += micros(rusage.ru_stime);
+    accounting.all.peak_memory = accounting.all.peak_memory.max(used.resident);
     let exit = if libc::WIFSIGNALED(status) {
         Exit::by_signal(libc::WTERMSIG(status) as u32)
     } else {
@@ -48,8 +52,15 @@ pub fn reap(accounting: &mut TaskAccounting) -> Reaped {
     Reaped::Child { pid, exit, core_dumped: exit.signal != 0 && libc::WCOREDUMP(status) }
 }
 
+pub fn has_children() -> bool {
+    !sys::wait::ended_child().is_err_and(|error| error.raw_os_error() == Some(libc::ECHILD))
+}
+
+fn micros(time: libc::timeval) -> u64 {
+    time.tv_sec.unsigned_abs() * 1_000_000 + time.tv_usec.unsigned_abs()
+}
+
 fn resource_use(rusage: &libc::rusage, io: IoCounts) -> ResourceUse {
-    let micros = |time: libc::timeval| time.tv_sec.unsigned_abs() * 1_000_000 + time.tv_usec.unsigned_abs();
     ResourceUse {
         cpu_micros: micros(rusage.ru_utime) + micros(rusage.ru_stime),
         faults: rusage.ru_majflt.unsigned_abs(),

@@ -3,13 +3,14 @@
 use std::io;
 
 use ipc::watch::{Ready, Watch};
-use launch::{FromStep, Launch, SiteProgram, StepCredentials, StepSample, StepSignal, ToStep};
+use launch::{FromStep, Launch, SiteProgram, StepCredentials, StepSample, StepSignal, Succession, ToStep};
 use model::{Exit, Signal, StepResult, Usage};
 use nix::sys::signalfd::SignalFd;
 
 use crate::link::Link;
 use crate::paths::StepPaths;
 use crate::running::RunningStep;
+use crate::succession::Inheritance;
 use crate::transfer::{self, Fetched, InputFetch, Scratch};
 use crate::{job_tmp, site_program};
 
@@ -27,6 +28,8 @@ pub struct Supervisor {
     early_streams: Vec<u64>,
     /// The job was suspended while its inputs were on their way.
     is_paused: bool,
+    /// As it was when this process started. Absent once it has moved files, for which it has had other threads.
+    inheritance: Option<Inheritance>,
 }
 
 impl Supervisor {
@@ -40,6 +43,7 @@ impl Supervisor {
             scratch: None,
             early_streams: Vec::new(),
             is_paused: false,
+            inheritance: Some(Inheritance::read()),
         }
     }
 
@@ -87,7 +91,14 @@ impl Supervisor {
         let Some(running) = &mut self.running else { return Ok(()) };
         let Some(result) = running.advance(ready, has_child_ended) else { return Ok(()) };
         // The job ends when its script does, however long its outputs then take.
-        self.link.finish(&StepResult { is_sending: self.scratch.is_some(), ..result.clone() });
+        let result = StepResult { is_sending: self.scratch.is_some(), ..result.clone() };
+        if !self.link.has_result()
+            && running.leaves_nothing()
+            && self.inheritance.as_ref().is_some_and(|inheritance| inheritance.restore(&self.paths))
+        {
+            self.link.offer_to_stay();
+        }
+        self.link.finish(&result);
         if let Some(scratch) = self.scratch.take() {
             scratch.send_in_background()?;
         }
@@ -120,9 +131,20 @@ impl Supervisor {
                 };
                 self.link.send(FromStep::Sampled(StepSample { id, usage }));
             }
+            ToStep::Succeed(succession) => self.succeed(succession),
             // It ends the loop, and so never comes here.
             ToStep::Dismiss => {}
         }
+    }
+
+    fn succeed(&mut self, Succession { credentials, name }: Succession) {
+        if let Some(mut running) = self.running.take() {
+            running.dismiss();
+        }
+        self.paths = self.paths.renamed(&name);
+        self.link.succeed(credentials);
+        self.early_streams.clear();
+        self.is_paused = false;
     }
 
     fn launch(&mut self, launch: Launch) {
@@ -132,6 +154,7 @@ impl Supervisor {
         if let Some(cause) = launch.damage {
             self.fail(cause);
         } else if transfer::has_plan(&launch) {
+            self.inheritance = None;
             match InputFetch::begin(launch, &self.paths, self.link.credentials()) {
                 Ok(fetch) => self.fetch = Some(fetch),
                 Err(error) => self.fail(format!("cannot fetch the job's files: {error}")),

@@ -44,7 +44,7 @@ fn a_cgroup_is_found_beneath_the_mount_that_shows_it() {
 #[test]
 fn limits_are_written_where_the_layout_says() {
     let base = tempfile::tempdir().unwrap();
-    let job = base.path().join("n.1.0");
+    let job = base.path().join("slot");
     let expected = [
         ("cgroup.procs", ""),
         ("cgroup.subtree_control", "+memory"),
@@ -60,7 +60,7 @@ fn limits_are_written_where_the_layout_says() {
     }
     let cgroups = Cgroups { base: base.path().into(), controllers: vec!["cgroup", "memory", "cpuset"] };
     let limits = Limits { memory: Some(1_000_000), cpus: Some(vec![0, 3]), refused_devices: None };
-    cgroups.make_job(&Key::parse("n.1.0.0").unwrap(), nix::unistd::geteuid().as_raw(), &limits).unwrap();
+    cgroups.make_slot("slot", nix::unistd::geteuid().as_raw(), &limits).unwrap();
     for (file, text) in expected {
         assert_eq!(std::fs::read_to_string(job.join(file)).unwrap(), text, "{file}");
     }

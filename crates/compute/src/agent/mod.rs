@@ -99,7 +99,10 @@ impl Agent {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::HelperListed { incarnation, steps } => self.take_over(incarnation, steps),
+            Event::HelperListed { incarnation, steps, pids } => {
+                self.node.registry.set_found(pids);
+                self.take_over(incarnation, steps);
+            }
             Event::Linked(link) => {
                 self.link = Some(link);
                 self.gpus.start_new_link();

@@ -87,8 +87,8 @@ impl ProgramRun {
         let credentials = self.node.step_credentials(self.key, uid).map_err(StartError::Credentials)?;
         // A user can have files served at will, and for as long as they like.
         let device_files = program.serves.map(|_| Vec::new());
-        let request = StartRequest { uid, gid, memory_bytes: None, host_cpus: Vec::new(), device_files, credentials };
-        match self.node.helper.start(self.key, &request).await {
+        let request = StartRequest { uid, gid, memory_bytes: None, host_cpus: Vec::new(), device_files };
+        match self.node.helper.start(self.key, &request, &credentials).await {
             Ok(_) => Ok(()),
             Err(cause) if program.owner().is_some() => Err(StartError::AsOwner(cause)),
             Err(cause) => Err(StartError::AsSiteAccount { cause, uid }),

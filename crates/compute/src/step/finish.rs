@@ -97,7 +97,10 @@ impl Monitor {
             };
             match order {
                 Order::Dismissed => return,
-                Order::Message(Message::Connected { stream, .. }) => self.control = Some(Control::new(stream)),
+                Order::Message(Message::Connected { stream, .. }) => {
+                    self.control = Some(Control::new(stream));
+                    self.may_stay = false;
+                }
                 Order::Message(Message::Stream(answer)) => _ = answer.send(Err(refusal.clone())),
                 Order::Message(Message::Sample(id)) => self.node.events.send(Event::Sampled(self.key, id, None)).await,
                 Order::Message(_) | Order::StateChanged => {}
@@ -107,7 +110,6 @@ impl Monitor {
 
     /// Dismisses `step`, and has the helper remove its cgroup and folder.
     pub async fn release(mut self) {
-        self.node.registry.remove(self.key);
         self.send(ToStep::Dismiss);
         if self.control.is_some() {
             let hung_up = async { while Control::next(&mut self.control).await.is_some() {} };

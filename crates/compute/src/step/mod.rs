@@ -5,6 +5,7 @@
 
 mod finish;
 mod monitor;
+mod spare;
 mod start;
 
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use monitor::{Monitor, Origin};
 /// released once the inbox that this returns is dropped.
 pub fn start(node: Arc<Node>, key: StepKey, launch: &Launch) -> Inbox {
     let is_main = launch.job.spec.options.kind.main_step() == Some(key.step);
-    let request = start::request(&node, key, launch);
+    let request = start::request(&node, launch);
     let (inbox, monitor) = register(node, key, launch.job.uid, Origin::Started { is_main });
     tokio::spawn(monitor.run(Some(request)));
     inbox

@@ -17,6 +17,7 @@ use crate::event::Event;
 use crate::helper::{KillScope, StartRequest};
 use crate::inbox::{Message, Order, Orders, StreamAnswer};
 use crate::node::Node;
+use crate::spares::Footing;
 
 /// While `step` is not connected, how often the helper is asked whether it still lives.
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(250);
@@ -62,6 +63,10 @@ pub struct Monitor {
     pub is_start_unanswered: bool,
     /// A process of it has outlived SIGKILL for too long, and the node is drained for that.
     pub is_stuck: bool,
+    /// Of a job's main step, which is the only kind that is passed on.
+    pub footing: Option<Footing>,
+    /// `step` has said so on the present connection.
+    pub may_stay: bool,
 }
 
 impl Monitor {
@@ -81,12 +86,14 @@ impl Monitor {
             has_sent_kill: false,
             is_start_unanswered: false,
             is_stuck: false,
+            footing: None,
+            may_stay: false,
         }
     }
 
     /// `request` is absent for a step that is taken over.
     pub async fn run(mut self, request: Option<Result<StartRequest, RequestError>>) {
-        let _counted = metrics::STEPS.hold();
+        let counted = metrics::STEPS.hold();
         let started = match request {
             Some(Ok(request)) => self.start(request).await,
             Some(Err(cause)) => Err(StepResult::unstarted(cause.to_string())),
@@ -100,7 +107,11 @@ impl Monitor {
             self.report(&result).await;
             self.wait_for_dismissal(result).await;
         }
-        self.release().await;
+        self.node.registry.remove(self.key);
+        drop(counted);
+        if !self.offer_as_spare().await {
+            self.release().await;
+        }
     }
 
     pub fn is_main(&self) -> bool {
@@ -148,6 +159,7 @@ impl Monitor {
                 message = Control::next(&mut self.control) => match message {
                     Some(FromStep::Finished(result)) => return Ending::Reported(result),
                     Some(FromStep::Sampled(sample)) => self.answer_sample(sample.id, sample.usage).await,
+                    Some(FromStep::MayStay) => self.may_stay = true,
                     Some(FromStep::Ran(_)) => {}
                     None => {
                         self.control = None;
@@ -239,6 +251,7 @@ impl Monitor {
 
     fn connected(&mut self, stream: UnixStream, has_launched: bool) {
         self.control = Some(Control::new(stream));
+        self.may_stay = false;
         self.has_launched |= has_launched;
         self.send_state();
         let numbers: Vec<u64> = self.waiting_streams.keys().copied().collect();

@@ -1,9 +1,8 @@
 //! Getting a step started, and finding whose fault it is if that fails.
 
-use std::io;
 use std::time::Duration;
 
-use launch::{Launch, StepKey};
+use launch::Launch;
 use model::{StepId, StepResult};
 use tokio::time::{sleep, timeout};
 use transport::metrics;
@@ -12,6 +11,7 @@ use super::monitor::Monitor;
 use crate::device_files;
 use crate::helper::{self, StartRequest};
 use crate::node::Node;
+use crate::spares::Footing;
 
 /// How long a job may wait for its `step` before the node is suspected.
 pub const SLOW_START: Duration = Duration::from_secs(2);
@@ -25,8 +25,6 @@ const UNCONFIRMED_REQUEUES: u32 = 2;
 pub enum RequestError {
     #[error("the job has no allocation on this node")]
     NoAllocation,
-    #[error(transparent)]
-    Credentials(io::Error),
 }
 
 /// The blame is only a suspicion, until [`Monitor::assign_blame`] has seen it.
@@ -35,7 +33,7 @@ pub fn unstarted_by_node(cause: String) -> StepResult {
 }
 
 /// The cgroup is the job's, so its limits are those of the job's allocation on this node.
-pub fn request(node: &Node, key: StepKey, launch: &Launch) -> Result<StartRequest, RequestError> {
+pub fn request(node: &Node, launch: &Launch) -> Result<StartRequest, RequestError> {
     let job = &launch.job;
     let allocation = job.allocation.nodes.iter().find(|allocation| allocation.node == node.name);
     let allocation = allocation.ok_or(RequestError::NoAllocation)?;
@@ -47,7 +45,6 @@ pub fn request(node: &Node, key: StepKey, launch: &Launch) -> Result<StartReques
         memory_bytes: Some(allocation.memory.bytes()),
         host_cpus: allocation.cpus.iter().filter_map(|cpu| node.host_cpus.get(cpu as usize).copied()).collect(),
         device_files: is_enforced.then(|| device_files::owned_by(allocation, &node.inventory)),
-        credentials: node.step_credentials(key, job.uid).map_err(RequestError::Credentials)?,
     })
 }
 
@@ -55,9 +52,15 @@ impl Monitor {
     /// The error is the step's result, with the blame assigned.
     pub async fn start(&mut self, request: StartRequest) -> Result<(), StepResult> {
         metrics::LAUNCHES.count();
+        let credentials = self.node.step_credentials(self.key, request.uid);
+        let credentials = credentials.map_err(|cause| StepResult::unstarted(cause.to_string()))?;
+        self.footing = Footing::of(&self.node.helper, &request).filter(|_| self.is_main());
+        if self.take_spare().await {
+            return Ok(());
+        }
         let started = tokio::select! {
             biased;
-            started = self.node.helper.start(self.key, &request) => started,
+            started = self.node.helper.start(self.key, &request, &credentials) => started,
             fault = self.test_node_while_waiting() => {
                 self.is_start_unanswered = true;
                 return Err(unstarted_by_node(fault));

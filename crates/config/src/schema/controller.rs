@@ -87,8 +87,9 @@ pub const ROWS: &[Row] = &[
     row!("controller.interactive-step", Kind::Flag => "false", [Service::Controller],
         "Whether `salloc` with no command opens its shell on the job's first node, rather than on its own host.",
         Once |text| controller.interactive_step = flag(text)?),
-    row!("controller.backfill", Kind::OneOf(&["shortest", "priority", "off"]) => "shortest", [Service::Controller],
-        "Which job passes one that waits, of those that cannot delay it. `shortest` goes by its owner's last two runs.",
+    row!("controller.backfill", Kind::OneOf(&["estimates", "shortest", "priority", "off"]) => "estimates", [Service::Controller],
+        "Which jobs may pass one that waits. With `estimates`, those that are likely to end in time, by their owners' last \
+         runs. With the other two, only those whose time limits allow it: the `shortest` first, or by `priority`.",
         Once |text| controller.backfill = backfill(text)?),
     row!("controller.user-top", Kind::Flag => "false", [Service::Controller],
         "Whether users may reorder their own jobs with `scontrol top`, as operators always may.",
@@ -100,5 +101,5 @@ fn backfill(text: &str) -> Result<Backfill, ParseError> {
     if flag(text) == Ok(false) {
         return Ok(Backfill::Off);
     }
-    Backfill::named(text).ok_or_else(|| ParseError::malformed(text, "shortest, priority or off"))
+    Backfill::named(text).ok_or_else(|| ParseError::malformed(text, "estimates, shortest, priority or off"))
 }

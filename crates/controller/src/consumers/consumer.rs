@@ -37,7 +37,7 @@ pub trait Consumer {
     /// Finds in the state what is still to do: when a term begins, and when the journal can be written again.
     fn recover(&mut self, _view: View<'_>) {}
 
-    /// After `recover`, for every job.
+    /// After `recover`, for every job that is not plain, and for some that are.
     fn recover_job(&mut self, _job: &Job, _view: View<'_>) {}
 
     /// Notes what a fact calls for, from the state just after it. The fact is not committed yet.

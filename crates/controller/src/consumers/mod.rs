@@ -86,8 +86,8 @@ impl Consumers {
         for consumer in self.each() {
             consumer.recover(view);
         }
-        // In one pass, as it unpacks every job.
-        for job in view.state.scan() {
+        // In one pass, as it unpacks each job.
+        for job in view.state.scan_unless_plain() {
             for consumer in self.each() {
                 consumer.recover_job(&job, view);
             }

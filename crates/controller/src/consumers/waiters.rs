@@ -210,7 +210,7 @@ fn final_reply(state: &State, caller: &Caller, wait: &Await, now: Time) -> Optio
         (None, Until::Over, _) if state.is_over(wait.job) => {
             records().into_iter().max_by_key(|job| (!job.is_follower(), job.ending().map(Ending::badness)))?
         }
-        (None, Until::Over, None) if !records().is_empty() => return None,
+        (None, Until::Over, None) if state.array_outcome(wait.job).is_some() || !records().is_empty() => return None,
         (.., None) => return Some(Reply::Refusal(RefusalKind::InvalidJob.into())),
         (Some(step), _, Some(job)) if job.step(step).is_none() => job,
         (None, Until::Started, Some(job)) if !job.is_pending() => job,

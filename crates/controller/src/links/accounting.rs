@@ -70,7 +70,7 @@ impl Feed {
 
     async fn catch_up(&mut self, to: u64) -> io::Result<()> {
         while self.sent < to {
-            let commits = self.follower.after(self.sent).await.map_err(io::Error::other)?;
+            let commits = self.follower.reader().after(self.sent).await.map_err(io::Error::other)?;
             self.sent = commits.last().map_or(to, |commit| commit.position);
             self.shared.watermarks.note_fed_to_accounts(self.sent);
             for StoredCommit { position, facts } in commits {
@@ -98,11 +98,11 @@ pub async fn serve(mut link: Link) -> Result<(), Error> {
     let (questions, asked) = mpsc::channel(QUESTIONS);
     let (follower, opened) = oneshot::channel();
     shared.inbox.send(Input::DbdConnected { questions, follower }).await;
-    let follower = opened.await.unwrap_or_else(|_| Err(RefusalKind::Unavailable.into()));
+    let follower = opened.await.map_err(|_| Error::Refused(RefusalKind::Unavailable.into()))?;
     tracing::info!(host = peer.name, position = sent, "dbd connected");
     shared.accounting.set_saved(sent);
     let (frames, queued) = mpsc::channel(16);
-    let feed = Feed { follower: follower.map_err(Error::Refused)?, sent, frames, shared: shared.clone() };
+    let feed = Feed { follower, sent, frames, shared: shared.clone() };
     let callers = Callers::default();
     Ok(tokio::select! {
         result = feed.run(asked, &callers) => result,

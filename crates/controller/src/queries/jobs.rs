@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::hint::black_box;
 use std::time::Duration;
 
 use api::{Audience, Grant, JobPage, JobQuery, JobViews, Reply, Sampled};
 use launch::JobKey;
 use model::{Caller, Job, JobId, Refusal, RefusalKind, Selector, StepId, Usage};
-use proto::Message;
-use scheduler::State;
+use proto::{BRIEF_BYTES, Message};
+use scheduler::{Kept, State};
 use tokio::sync::oneshot;
 use transport::Authority;
 
@@ -21,16 +20,14 @@ use crate::durable_state::DurableState;
 use crate::views::{self, QueueViews};
 use crate::{gpu_reports, refusals};
 
-/// A page ends once this many jobs have been looked at, so that others get their turn.
-const PAGE_SCAN: usize = 2000;
-/// Unpacking a record costs about ten times what listing it does.
-const PAGE_SCAN_PACKED: usize = 200;
+/// A page ends once it has cost this much, so that others get their turn. Reading a plain job's summary costs 1.
+const PAGE_EFFORT: usize = 10_000;
+/// What a job costs that is at hand whole, one that must be unpacked, and a try of its request on the nodes.
+const WHOLE_EFFORT: usize = 5;
+const UNPACKING_EFFORT: usize = 25;
+const SEARCH_EFFORT: usize = 20;
 /// The most jobs on a page that are given a forecast or an explanation, each of which searches the whole cluster.
 const PAGE_FORECASTS: usize = 100;
-/// About what a brief takes besides its name and partitions. Measuring one costs as much as making it.
-const BRIEF_BYTES: usize = 40;
-/// How many jobs are prefetched together.
-const PREFETCH: usize = 32;
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn page(state: &State, links: &ComputeLinks, caller: &Caller, query: &JobQuery, cluster: &str) -> JobPage {
@@ -38,16 +35,9 @@ pub fn page(state: &State, links: &ComputeLinks, caller: &Caller, query: &JobQue
     let after = query.after.unwrap_or_default();
     let page = JobPage { now: wall_time(), cluster: cluster.to_owned(), ..JobPage::default() };
     let views = QueueViews::new(state, caller, page.now);
-    let mut listing = Listing { state, links, caller, query, views, page, bytes: 0, forecasts: 0 };
+    let mut listing = Listing { state, links, caller, query, views, page, bytes: 0, effort: 0, forecasts: 0 };
     if filter.jobs.is_empty() {
-        // A packed job is read in one piece.
-        let mut ahead = state.candidates(after, filter).take(if state.packs() { 0 } else { PAGE_SCAN });
-        return listing.fill(state.candidates(after, filter).enumerate().map(|(scanned, job)| {
-            if scanned.is_multiple_of(PREFETCH) {
-                ahead.by_ref().take(PREFETCH).for_each(|job| prefetch(&job));
-            }
-            job
-        }));
+        return listing.fill(state.kept(after.next().., filter));
     }
     let mut named = BTreeMap::<JobId, &Job>::new();
     for selector in &filter.jobs {
@@ -58,17 +48,7 @@ pub fn page(state: &State, links: &ComputeLinks, caller: &Caller, query: &JobQue
         }
         named.extend(jobs.into_iter().filter(|job| job.id > after).map(|job| (job.id, job)));
     }
-    listing.fill(named.into_values().map(Cow::Borrowed))
-}
-
-/// Reads the scattered parts of a job that a listing needs. Waiting for them is half of a listing's work, and in a loop
-/// this short the processor waits for many jobs at once.
-fn prefetch(job: &Job) {
-    let resources = &job.spec.resources;
-    let first_byte = |text: &String| text.bytes().next();
-    black_box((job.hold, job.submitted, job.is_pending(), job.array.is_some(), job.dependency().is_some()));
-    black_box((job.spec.options.name.0.first().copied(), first_byte(&job.spec.qos)));
-    black_box((resources.partitions.first().and_then(first_byte), resources.time_limit, resources.gres.len()));
+    listing.fill(named.into_values().map(|job| Kept::Whole(Cow::Borrowed(job))))
 }
 
 /// A page in the making, with what it has cost so far.
@@ -80,33 +60,50 @@ struct Listing<'a> {
     views: QueueViews<'a>,
     page: JobPage,
     bytes: usize,
+    effort: usize,
     forecasts: usize,
 }
 
 impl<'a> Listing<'a> {
-    fn fill(mut self, candidates: impl Iterator<Item = Cow<'a, Job>>) -> JobPage {
+    fn fill(mut self, candidates: impl Iterator<Item = Kept<'a>>) -> JobPage {
         let filter = &self.query.filter;
-        let most_scanned = if self.state.packs() { PAGE_SCAN_PACKED } else { PAGE_SCAN };
-        for (scanned, job) in candidates.enumerate() {
-            if filter.may_match(job.uid, job.state()) && filter.describes(&job) && self.state.shows(self.caller, &job) {
-                self.add(&job);
-            }
-            if self.bytes >= PAGE_BYTES || scanned >= most_scanned || self.forecasts >= PAGE_FORECASTS {
-                self.page.next = Some(job.id);
+        let reads_summaries = self.query.brief && filter.suits_summaries();
+        for job in candidates {
+            let id = match job {
+                Kept::Plain(job) if reads_summaries => {
+                    self.views.viewer.add_plain_brief(&job, filter, &mut self.page.briefs);
+                    self.effort += 1;
+                    job.id
+                }
+                Kept::Plain(job) => self.state.peek(job.id).map_or(job.id, |job| self.consider(job)),
+                Kept::Whole(job) => self.consider(job),
+            };
+            let briefs = &self.page.briefs;
+            let bytes = self.bytes + briefs.jobs.len() * BRIEF_BYTES + briefs.names.len();
+            let effort = self.effort + self.views.viewer.searches() * SEARCH_EFFORT;
+            if bytes >= PAGE_BYTES || effort >= PAGE_EFFORT || self.forecasts >= PAGE_FORECASTS {
+                self.page.next = Some(id);
                 break;
             }
         }
         self.page
     }
 
+    /// Returns its id.
+    fn consider(&mut self, job: Cow<'_, Job>) -> JobId {
+        let filter = &self.query.filter;
+        self.effort += if let Cow::Owned(_) = job { UNPACKING_EFFORT } else { WHOLE_EFFORT };
+        if filter.may_match(job.uid, job.state()) && filter.describes(&job) && self.state.shows(self.caller, &job) {
+            self.add(&job);
+        }
+        job.id
+    }
+
     fn add(&mut self, job: &Job) {
         let query = self.query;
         if query.brief && job.state() == model::JobState::Pending && job.array.is_none() && job.spec.component.is_none()
         {
-            let brief = self.views.viewer.brief(job);
-            self.bytes += BRIEF_BYTES + brief.name.len() + brief.partitions.len();
-            self.page.briefs.push(brief);
-            return;
+            return self.views.viewer.add_brief(job, &mut self.page.briefs);
         }
         let mut view = self.views.of(job);
         if job.is_pending() && (query.explain || query.forecast) {

@@ -36,7 +36,6 @@ pub async fn replace(decider: &mut Decider, caller: Caller, order: CrontabOrder)
         space::check_growth(decider, owner.as_ref().unwrap_or(&caller).uid, growth).await?;
         decider.decide(Command::CronZone(time_zone::read()))?;
     }
-    decider.durable.expect_blobs(&all_blobs);
     let mut decided = decider.decide(Command::Crontab { caller, new: NewCrontab { token, owner, text, jobs } })?;
     if decided.facts > 0 {
         decider.durable.stage_blobs(all_blobs);

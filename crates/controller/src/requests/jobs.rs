@@ -28,7 +28,6 @@ pub async fn submit(decider: &mut Decider, caller: Caller, submit: Submit, repea
     let (payload_ids, blobs) = payload.map(blobs::split).unzip();
     let blobs = blobs.unwrap_or_default();
     space::check_job(decider, caller.uid, &request, &blobs).await?;
-    decider.durable.expect_blobs(&blobs);
     let mail_warning = decider.consumers.mail.warning(&request.options);
 
     let submission = Submission { token, request, payload_ids, test_only, immediate };

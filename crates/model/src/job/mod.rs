@@ -11,11 +11,14 @@ mod ending;
 mod identity;
 mod idle_gpus;
 mod node_history;
+mod old_outcomes;
 mod output;
 mod phase;
+mod plain;
 mod request;
 mod retry;
 mod run;
+mod size;
 mod spec;
 
 use crate::{
@@ -31,11 +34,14 @@ pub use ending::*;
 pub use identity::*;
 pub use idle_gpus::*;
 pub use node_history::*;
+pub use old_outcomes::*;
 pub use output::*;
 pub use phase::*;
+pub use plain::*;
 pub use request::*;
 pub use retry::*;
 pub use run::*;
+pub use size::*;
 pub use spec::*;
 
 /// An admitted job, or some tasks of an array.
@@ -376,6 +382,11 @@ pub struct JobCodec {
     pub encode: fn(&Job) -> Vec<u8>,
     /// Is given only what `encode` gave.
     pub decode: fn(&[u8]) -> Job,
+    /// For a job that [`Job::is_plain`]. It leaves out the template.
+    pub encode_plain: fn(&Job) -> Vec<u8>,
+    /// These two are given only what `encode_plain` gave.
+    pub summarise: fn(&[u8]) -> Summary<'_>,
+    pub decode_plain: fn(PlainJob<'_>) -> Job,
     pub job_bytes: fn(&Job) -> usize,
     pub step_bytes: fn(&Step) -> usize,
 }

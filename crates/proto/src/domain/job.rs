@@ -3,6 +3,7 @@
 use model::*;
 use prost::Message as _;
 
+use super::plain;
 use crate::{Convert, DecodeError, Message, schema};
 
 /// Options are stored among the other fields of a spec, under their own names.
@@ -198,6 +199,9 @@ impl Message for Job {
 pub const JOB_CODEC: JobCodec = JobCodec {
     encode: Job::encode_to_vec,
     decode: |bytes| Job::decode(bytes).expect("the bytes were encoded by this process"),
+    encode_plain: plain::encode,
+    summarise: plain::summarise,
+    decode_plain: plain::decode,
     job_bytes: Job::encoded_len,
     step_bytes: Step::encoded_len,
 };

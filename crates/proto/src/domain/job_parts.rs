@@ -170,7 +170,7 @@ message!(Spread { least, most, total, count });
 message!(Extreme { value, task });
 
 message!(Payload { script, environment, invocation });
-message!(PayloadIds { script, environment, invocation });
+message!(PayloadIds { script, environment, invocation, lengths });
 
 message!(Ticket { claims, signature });
 message!(TicketClaims { job, attempt, step, uid, files });

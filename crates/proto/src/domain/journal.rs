@@ -95,6 +95,7 @@ message!(SnapshotHead {
     run_times,
     mail
 });
+message!(OldOutcomes { known, failed, started, ended, arrays });
 message!(RunTimes { uid, seconds });
 message!(AssociationSnapshot { entries, version, last_association, last_qos, usage, decayed });
 

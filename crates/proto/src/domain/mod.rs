@@ -1,5 +1,6 @@
 //! How the types of `model` are encoded.
 
+mod briefs;
 mod cluster;
 mod crontab;
 mod invocation;
@@ -8,8 +9,10 @@ mod job_list;
 mod job_parts;
 mod journal;
 mod order;
+mod plain;
 mod values;
 
+pub use briefs::BRIEF_BYTES;
 pub use job::{JOB_CODEC, encode_job_without_spec};
-pub use job_list::JobList;
+pub use job_list::{PieceReader, PieceWriter};
 pub use journal::append_fact;

@@ -86,7 +86,6 @@ oneof!(ClusterOrder in kind = schema::cluster_order::Kind {
 message!(ReservationOrder { reservation, stem, node_count, constraint, all_nodes });
 
 message!(Factors { age, fair_share, size, partition, qos, association, site, tres });
-message!(JobBrief { id, uid, name, partitions, priority, reason, reason_name, nodes, cpus, time_limit, submitted });
 message!(NodeView {
     node,
     state,

@@ -104,13 +104,22 @@ impl Counters {
                 own.amounts.add(&tres::of(std::slice::from_ref(&lost.on_node), &[]));
             }
         }
+        self.shift(job, &own, present, accounting, policy);
+    }
+
+    /// Enters so many jobs that wait, and are charged as this one is.
+    pub fn count_waiting(&mut self, like: &Job, jobs: u64, accounting: &Accounting, policy: &Policy) {
+        self.shift(like, &Counter { submitted: jobs, ..Counter::default() }, true, accounting, policy);
+    }
+
+    fn shift(&mut self, job: &Job, own: &Counter, present: bool, accounting: &Accounting, policy: &Policy) {
         let key = (Payer::of(job), counted_partition(job).to_owned());
         let (mut counter, scopes) =
             self.leaves.remove(&key).unwrap_or_else(|| (Counter::default(), accounting.scopes(policy, &key.0, &key.1)));
-        counter.shift(&own, present);
+        counter.shift(own, present);
         for scope in &scopes {
             let sum = self.scopes.entry(*scope).or_default();
-            sum.shift(&own, present);
+            sum.shift(own, present);
             if sum.submitted == 0 {
                 self.scopes.remove(scope);
             }

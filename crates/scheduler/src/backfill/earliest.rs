@@ -17,6 +17,8 @@ const REPEAT_SECONDS: u64 = 8 * 86_400;
 pub struct Promise<'a> {
     /// `Time::NEVER` if it waits for a job with no time limit.
     pub at: Time,
+    /// Until when others may use its nodes on the strength of an estimate.
+    pub(super) lends_until: Time,
     pub placement: Placement,
     /// What will be left beside it then, on each of its nodes.
     pub(super) left: Overlay<'a>,
@@ -37,12 +39,13 @@ pub(super) fn promise<'a>(free: &Free<'a>, job: &Job, limits: Option<&Limits<'_,
     let search = Search::of_job(free.state, job);
     let hosts = search.usable_hosts();
     let holdings = free.holdings(&search.with_their_segments(hosts.clone()), &search.resources.licenses);
-    Future { free, search: &search, limits, hosts: &hosts, holdings: &holdings }.earliest()
+    Future { free, job, search: &search, limits, hosts: &hosts, holdings: &holdings }.earliest()
 }
 
 /// What a job could have as the jobs in its way end.
 struct Future<'a, 'f> {
     free: &'f Free<'a>,
+    job: &'f Job,
     search: &'f Search<'f>,
     limits: Option<&'f Limits<'f, 'f>>,
     hosts: &'f [&'f Host],
@@ -111,7 +114,27 @@ impl<'a> Future<'a, '_> {
                 self.licenses_after(ended, reserved, &wanted.name).saturating_sub(wanted.count.into()),
             )
         });
-        Some(Promise { at, placement, left, licenses_left: licenses_left.collect() })
+        let lends_until = self.lends_until(&self.holdings[..ended], &left).min(at);
+        Some(Promise { at, lends_until, placement, left, licenses_left: licenses_left.collect() })
+    }
+
+    /// When the last job that it waits for on those nodes is expected to end. Jobs that have passed it do not count, so
+    /// one wrong estimate never makes room for the next.
+    fn lends_until(&self, awaited: &[Holding<'a>], nodes: &Overlay<'a>) -> Time {
+        let Free { state, now, .. } = *self.free;
+        if state.estimates_pass_from(self.job).is_none_or(|from| from > now) {
+            return now;
+        }
+        let has_passed = |holding: &Holding<'a>| {
+            Some(holding.since) > self.job.eligible && holding.job.run().is_some_and(|run| run.backfilled)
+        };
+        let is_in_the_way =
+            |holding: &Holding<'a>| holding.nodes.iter().any(|(_, on_node)| nodes.contains_key(on_node.node.as_str()));
+        let end = |holding: &Holding<'a>| match holding.until {
+            Time::NEVER => state.guessed_end(holding.job, holding.since, now),
+            until => until,
+        };
+        awaited.iter().filter(|holding| !has_passed(holding) && is_in_the_way(holding)).map(end).max().unwrap_or(now)
     }
 
     /// Once the first so many jobs have ended. Gives the inventories that their ends change, too.

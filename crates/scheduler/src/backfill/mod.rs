@@ -2,7 +2,8 @@
 //!
 //! The first job that does not fit is promised the earliest start that the running jobs' time limits allow, and so is
 //! the first that waits for other nodes, devices or licenses than those ahead. A later job starts only if, for each
-//! promise, it ends by then or uses nothing that is promised.
+//! promise, it ends by then or uses nothing that is promised. Where the site goes by estimates, a job may also
+//! borrow promised nodes if it is likely to have ended before they are needed.
 
 mod earliest;
 mod together;
@@ -62,6 +63,7 @@ struct Waiter<'a> {
 struct NodeClaim<'a> {
     job: &'a Job,
     at: Time,
+    lends_until: Time,
     /// What will be left beside the promised job.
     left: FreeInventory,
     /// The job needs the very cores and devices that it was promised, and not only as many.
@@ -87,7 +89,10 @@ fn runs_past(end: Time, promised: Time) -> bool {
 pub struct Promises<'a> {
     /// By each node that they name, or under None.
     waiters: BTreeMap<Option<&'a str>, Vec<Waiter<'a>>>,
+    count: usize,
     wanted_licenses: BTreeSet<&'a str>,
+    /// What each job with a promise asks for, and until when it lends its nodes.
+    loans: Vec<(&'a Resources, Time)>,
     /// Whose promise is not worked out yet. That is costly, and matters only once a later job fits.
     unsettled: Vec<&'a Job>,
     /// Each node's are in order of time.
@@ -98,6 +103,20 @@ pub struct Promises<'a> {
 impl<'a> Promises<'a> {
     pub fn is_empty(&self) -> bool {
         self.waiters.is_empty()
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Until when all of the jobs that this request is behind lend their nodes, of those that have been settled.
+    pub fn expected_wait_ends(&self, resources: &Resources) -> Option<Time> {
+        self.loans.iter().filter(|(ahead, _)| stands_in_the_way(ahead, resources)).map(|(_, until)| *until).min()
+    }
+
+    /// Whether every job that is promised the node lends it until then.
+    pub fn can_lend(&self, host: &Host, until: Time) -> bool {
+        self.nodes.get(host.node.name.as_str()).into_iter().flatten().all(|claim| claim.lends_until >= until)
     }
 
     fn in_the_way_of<'s>(&'s self, resources: &'s Resources) -> impl Iterator<Item = &'s Waiter<'s>> {
@@ -137,6 +156,7 @@ impl<'a> Promises<'a> {
             WaitsFor::Nodes
         };
         let waiter = Waiter { resources, waits_for };
+        self.count += 1;
         if resources.required_nodes.is_empty() {
             self.waiters.entry(None).or_default().push(waiter);
         }
@@ -156,12 +176,13 @@ impl<'a> Promises<'a> {
     pub fn settle(&mut self, free: &Free<'a>, planned: &Planned) {
         let unsettled = std::mem::take(&mut self.unsettled);
         let promises = unsettled.into_iter().flat_map(|job| together::promises_with(free, job, planned));
-        for (job, Promise { at, left, licenses_left, .. }) in promises {
+        for (job, Promise { at, lends_until, left, licenses_left, .. }) in promises {
+            self.loans.push((&job.spec.resources, lends_until));
             let is_exact = Shape::of_job(&job.spec.resources).is_particular();
             for (name, left) in left {
                 let claims = self.nodes.entry(name).or_default();
                 let position = claims.partition_point(|claim| claim.at <= at);
-                claims.insert(position, NodeClaim { job, at, spare: left.clone(), left, is_exact });
+                claims.insert(position, NodeClaim { job, at, lends_until, spare: left.clone(), left, is_exact });
                 self.refresh(name, free);
             }
             for (name, left) in licenses_left {

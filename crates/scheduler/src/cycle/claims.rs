@@ -32,6 +32,18 @@ impl<'a> Cycle<'a> {
         }
     }
 
+    pub(super) fn honour_all_claims(&mut self) {
+        while let Some((claimant, claim)) = self.claims.pop_first() {
+            self.honour(claimant, claim);
+        }
+    }
+
+    fn honour(&mut self, claimant: Place, claim: Claim<'a>) {
+        if self.placed.get(&claimant.id).copied().unwrap_or(0) < claim.tasks {
+            self.withheld.extend(claim.nodes);
+        }
+    }
+
     /// Withholds the nodes of the claims that are ahead of that place, and that this cycle has not met.
     pub(super) fn honour_claims_before(&mut self, place: Place) {
         while self.free.is_for_now()
@@ -39,9 +51,7 @@ impl<'a> Cycle<'a> {
             && *first.key() < place
         {
             let (claimant, claim) = first.remove_entry();
-            if self.placed.get(&claimant.id).copied().unwrap_or(0) < claim.tasks {
-                self.withheld.extend(claim.nodes);
-            }
+            self.honour(claimant, claim);
         }
     }
 }

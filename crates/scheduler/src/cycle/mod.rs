@@ -154,16 +154,25 @@ impl<'a> Cycle<'a> {
             depth: 0,
         };
         cycle.put_recovering_jobs_first();
+        // A look-ahead for shorter jobs would go past `until`.
+        let looks_ahead = until.is_none() && cycle.goes_by_length();
         let mut walk = state.queue.walk();
         while !cycle.is_over() {
             walk.skip_groups_while(|group| cycle.is_too_wide(&group.key));
-            let next = state.current(&walk).filter(|queued| until.is_none_or(|until| queued.place < until));
+            let next = state.current(&walk).filter(|queued| until.is_none_or(|until| queued.branch.place < until));
             let Some(queued) = next else { break };
-            cycle.honour_claims_before(queued.place);
-            // A look-ahead for shorter jobs would go past `until`.
-            let order = if until.is_some() { Order::Priority } else { cycle.order_for(queued.job) };
-            let skip = cycle.take_turn(&queued, order);
-            walk.advance(&queued.branch, skip);
+            cycle.honour_claims_before(queued.branch.place);
+            let order =
+                if looks_ahead && cycle.passes_by_length(queued.job) { Order::Shortest } else { Order::Priority };
+            let promised = cycle.promises.count();
+            walk.advance(cycle.take_turn(&queued, order));
+            if looks_ahead && cycle.promises.count() > promised && cycle.only_passers_are_left(&walk) {
+                break;
+            }
+        }
+        if looks_ahead && cycle.has_promised() && !cycle.is_over() {
+            cycle.honour_all_claims();
+            cycle.backfill_shortest_first(None);
         }
         cycle
     }
@@ -273,7 +282,11 @@ impl<'a> Cycle<'a> {
         let mut placed = self.place(search, job);
         if placed.is_ok() && !(self.promises.is_empty() && self.withheld.is_empty()) {
             self.promises.settle(&self.free, &self.planned);
-            placed = self.place_on_spare(search, job).map_err(|_| Blocked::Promised);
+            placed = self.place_on_spare(search, job, None);
+            if placed.is_err() && search.gone_by.is_some() {
+                placed = self.place_on_spare(search, job, search.gone_by);
+            }
+            placed = placed.map_err(|_| Blocked::Promised);
         }
         match placed {
             Ok(placement) => Ok(Found { placement, victims: Vec::new() }),
@@ -286,19 +299,20 @@ impl<'a> Cycle<'a> {
         self.free.offer(search, |all| self.place_on(search, job, all))
     }
 
-    /// On what is free and is not kept for a job ahead.
-    fn place_on_spare(&self, search: &Search<'_>, job: Option<&Job>) -> Placed<'a> {
-        let end = search.time_limit().after(self.now);
+    /// On what is free and is not kept for a job ahead, or is not expected to be needed before `gone_by`.
+    fn place_on_spare(&self, search: &Search<'_>, job: Option<&Job>, gone_by: Option<Time>) -> Placed<'a> {
+        let limit = search.time_limit().after(self.now);
+        let end = |host: &Host| gone_by.filter(|time| self.promises.can_lend(host, *time)).unwrap_or(limit);
         self.free.offer(search, |all| {
             let spare = Supply {
                 hosts: &|wanted| (all.hosts)(wanted),
                 inventory: &|host| {
                     let free = (all.inventory)(host).filter(|_| !self.withheld.contains(host.node.name.as_str()))?;
-                    Some(self.promises.spare(host, end).unwrap_or(free))
+                    Some(self.promises.spare(host, end(host)).unwrap_or(free))
                 },
                 licenses: &|name| (all.licenses)(name).min(self.promises.spare_licenses(search, name, &self.free)),
                 neighbours: &|host| {
-                    (all.neighbours)(host).into_iter().chain(self.promises.neighbours(host, end)).collect()
+                    (all.neighbours)(host).into_iter().chain(self.promises.neighbours(host, end(host))).collect()
                 },
             };
             self.place_on(search, job, spare)

@@ -3,10 +3,12 @@
 //! A cycle only ever takes from what is free and adds to what is promised. More time or memory never makes a job easier
 //! to place, or keeps it within a maximum. So what holds for a small request holds for all larger ones of its group.
 
+use model::{Size, Time};
+
 use super::Cycle;
 use crate::layout::Shape;
-use crate::placement::{Asker, Blocked, Search, limits_hold_owner};
-use crate::queue::{Branch, GroupKey, Size, Skip};
+use crate::placement::{Asker, Blocked, Search, held_by_limits};
+use crate::queue::{Branch, GroupKey, Skip};
 use crate::state::Queued;
 
 impl<'a> Cycle<'a> {
@@ -29,25 +31,20 @@ impl<'a> Cycle<'a> {
 
     pub(super) fn skip_after(&mut self, queued: &Queued<'a>, search: &Search<'_>, blocked: Blocked<'_>) -> Skip {
         let branch = &queued.branch;
-        if branch.group.owners.len() == 1 && branch.owner.heads.len() == 1 {
+        if branch.group.is_one_line() {
             return Skip::Line;
         }
-        let gets_nothing = !self.may_have_room(search, blocked) && !self.may_be_promised(branch, branch.size);
-        let mut is_hopeless = |size: Option<Size>| {
-            let Some(size) = size.filter(|_| gets_nothing) else { return false };
-            size == branch.size || !(self.may_be_promised(branch, size) || self.has_room(branch.key, size))
-        };
-        if is_hopeless(branch.group.sizes.smallest()) {
-            Skip::Group
-        } else if is_hopeless(branch.owner.sizes.smallest()) || self.is_owner_at_a_limit(queued) {
-            Skip::Owner
-        } else if gets_nothing {
-            Skip::NoSmaller
-        } else if search.minds_neighbours() && self.is_owner_shut_out(queued) && !self.is_owner_owed_a_promise(branch) {
-            Skip::Owner
-        } else {
-            Skip::Line
+        if !self.may_have_room(search, blocked) && !self.may_be_promised(branch, branch.size) {
+            let key = &branch.group.key;
+            let gets_nothing = |size| !(self.may_be_promised(branch, size) || self.has_room(key, size, None));
+            return Skip::From(branch.group.sizes.least_that_fails(branch.size, gets_nothing));
         }
+        if let Some(skip) = self.held_by_a_limit(queued) {
+            return skip;
+        }
+        let is_shut_out = search.minds_neighbours() && self.is_lane_shut_out(queued, None);
+        let smallest = || branch.lane.smallest().unwrap_or(branch.size);
+        if is_shut_out && !self.may_be_promised(branch, smallest()) { Skip::Lane } else { Skip::Line }
     }
 
     /// Whether a job that was not placed would have been placed without its limits, with its nodes further apart, or
@@ -64,10 +61,10 @@ impl<'a> Cycle<'a> {
     }
 
     /// Whether a job of that group and size could be placed, if no limit held it.
-    pub(super) fn has_room(&mut self, key: &GroupKey, size: Size) -> bool {
+    pub(super) fn has_room(&mut self, key: &GroupKey, size: Size, gone_by: Option<Time>) -> bool {
         let request = key.request(size);
         let search = Search::of_request(self.state, &request, &key.qos).asked_by(Asker::Anybody).narrow();
-        self.finds_room(&search)
+        self.finds_room(&search.gone_by(gone_by))
     }
 
     fn finds_room(&mut self, search: &Search<'_>) -> bool {
@@ -76,7 +73,7 @@ impl<'a> Cycle<'a> {
 
     /// Whether any job of the group that has at least that size could be owed a promise.
     fn may_be_promised(&self, branch: &Branch<'_>, size: Size) -> bool {
-        let key = branch.key;
+        let key = &branch.group.key;
         let request = key.request(size);
         if !self.promises.is_first_in_line(&Search::of_request(self.state, &request, &key.qos), self.now) {
             return false;
@@ -87,20 +84,16 @@ impl<'a> Cycle<'a> {
         self.state.accounting.summary.has_limits || search.minds_neighbours() || self.place(&search, None).is_err()
     }
 
-    fn is_owner_owed_a_promise(&self, branch: &Branch<'_>) -> bool {
-        self.may_be_promised(branch, branch.owner.sizes.smallest().unwrap_or(branch.size))
+    /// Whether even the smallest job of this one's lane finds no room beside the jobs of others.
+    pub(super) fn is_lane_shut_out(&mut self, queued: &Queued<'a>, gone_by: Option<Time>) -> bool {
+        let Branch { group, lane, size, .. } = queued.branch;
+        let request = group.key.request(lane.smallest().unwrap_or(size));
+        let search = Search::of_request(self.state, &request, &group.key.qos).asked_by(Asker::of(queued.job));
+        !self.finds_room(&search.narrow().gone_by(gone_by))
     }
 
-    /// Whether even the smallest job that this one's owner has in its group finds no room beside the jobs of others.
-    pub(super) fn is_owner_shut_out(&mut self, queued: &Queued<'a>) -> bool {
-        let branch = &queued.branch;
-        let request = branch.key.request(branch.owner.sizes.smallest().unwrap_or(branch.size));
-        let search = Search::of_request(self.state, &request, &branch.key.qos).asked_by(Asker::of(queued.job));
-        !self.finds_room(&search.narrow())
-    }
-
-    /// Whether a limit holds all of the jobs that this one's owner has in its group.
-    pub(super) fn is_owner_at_a_limit(&self, queued: &Queued<'a>) -> bool {
-        self.limits(queued.job).is_some_and(|limits| limits_hold_owner(self.state, &queued.branch, &limits))
+    /// Which of the jobs like this one a limit holds, if that is more than its line.
+    pub(super) fn held_by_a_limit(&self, queued: &Queued<'a>) -> Option<Skip> {
+        held_by_limits(self.state, &queued.branch, &self.limits(queued.job)?)
     }
 }

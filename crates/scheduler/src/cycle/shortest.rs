@@ -1,97 +1,120 @@
-//! Of the jobs that can pass one that waits, starts those that are likely to be shortest first. That lowers the mean
-//! wait, and cannot lengthen that of the job which is passed.
+//! Of the jobs that can pass one that waits, starts those that are likely to be shortest first, which lowers the mean
+//! wait.
+//!
+//! A job is likely to run as long as its owner's usually do, or for its time limit if that is less. So within a lane the
+//! order is that of the time limits, and only the lanes need merging.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
-use model::{Backfill, Job};
+use model::{Backfill, Job, Size, Time, TimeLimit};
 
-use super::{Cycle, Order};
+use super::Cycle;
 use crate::placement::{Blocked, Search};
 use crate::priority::Class;
-use crate::queue::{Group, Owner, Place, Size};
+use crate::queue::{Branch, Group, Lane, Owner, Place, Skip, TooLarge, Walk};
 use crate::state::Queued;
 
-/// A job that has not been tried.
+/// The order in which jobs are tried.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Contender {
+struct Turn {
+    class: Reverse<Class>,
     likely_seconds: u64,
+    time_limit: TimeLimit,
     place: Place,
-    size: Size,
-    /// The number of the source that it comes from.
-    source: usize,
-    is_first_in_line: bool,
 }
 
-/// One owner's lines in one group.
-struct Source<'a> {
+/// The jobs of one group that may pass on the same terms.
+struct Passers<'a> {
     group: &'a Group,
-    group_number: usize,
-    owner: &'a Owner,
-    usual_seconds: u64,
-    rest: Rest<'a>,
+    /// By when they are expected to have ended, if they may pass on the strength of that.
+    gone_by: Option<Time>,
+    too_large: TooLarge,
+    has_any_left: bool,
+    held_owners: BTreeSet<&'a Owner>,
 }
 
-/// A source's lines after its shortest. Few sources get that far, so they are looked for only then.
-enum Rest<'a> {
-    Unread,
-    /// With the likely length of each, in order of that.
-    Heads(Box<dyn Iterator<Item = (u64, Place, Size)> + 'a>),
-    /// No more of them can start.
-    Waiting,
-}
-
-/// What has been found not to fit, of one group.
+/// Where one lane has got to.
 #[derive(Clone, Copy)]
-enum Misfit {
-    None,
-    From(Size),
-    All,
+struct Cursor<'a> {
+    /// The number of its `Passers`.
+    passers: usize,
+    lane: &'a Lane,
+    lane_head: Place,
+    usual_seconds: u64,
+    time_limit: TimeLimit,
+    next: Next<'a>,
 }
 
-/// What came of trying a job.
-enum Tried {
-    /// It has started, or is a component and starts only in its turn. With the job that follows it in its line.
-    Passed(Option<Place>),
-    NoRoom(Misfit),
-    OwnerWaits,
-    LineWaits,
+#[derive(Clone, Copy)]
+enum Next<'a> {
+    /// The first line with the cursor's time limit. Few lanes get their turn, so it is looked for only then.
+    Unread,
+    /// The first job of a line. Other lines follow.
+    Line(Branch<'a>),
+    /// A later job of a line. Only the rest of that follows.
+    Follower(Branch<'a>),
 }
 
-/// A job is likely to run as long as its owner's usually do, or for its time limit if that is less.
-fn by_likely_length(owner: &Owner, usual_seconds: u64, class: Class) -> impl Iterator<Item = (u64, Place, Size)> {
-    let seconds = |size: &Size| size.time_limit.seconds().unwrap_or(u64::MAX);
-    let by_time = owner.heads_by_time.iter().map(move |((_, place), size)| (seconds(size), *place, *size));
-    let shorter = by_time.take_while(move |(seconds, ..)| *seconds < usual_seconds);
-    let others = owner.heads.iter().filter(move |(_, size)| seconds(size) >= usual_seconds);
-    let others = others.map(move |(place, size)| (usual_seconds, *place, *size));
-    shorter.chain(others).filter(move |(_, place, _)| place.class() == class)
+#[derive(Default)]
+struct Contest<'a> {
+    passers: Vec<Passers<'a>>,
+    cursors: Vec<Cursor<'a>>,
+    /// Each with the number of its cursor.
+    turns: BinaryHeap<Reverse<(Turn, usize)>>,
 }
 
-impl Source<'_> {
-    fn first(&self, class: Class) -> Option<(u64, Place, Size)> {
-        by_likely_length(self.owner, self.usual_seconds, class).next()
+impl<'a> Contest<'a> {
+    fn enter(&mut self, cursor: Cursor<'a>) {
+        let place = match cursor.next {
+            Next::Unread => cursor.lane_head,
+            Next::Line(branch) | Next::Follower(branch) => branch.place,
+        };
+        let time_limit = cursor.time_limit;
+        let likely_seconds = cursor.usual_seconds.min(time_limit.seconds().unwrap_or(u64::MAX));
+        let turn = Turn { class: Reverse(place.class()), likely_seconds, time_limit, place };
+        self.turns.push(Reverse((turn, self.cursors.len())));
+        self.cursors.push(cursor);
     }
 
-    fn next(&mut self, class: Class) -> Option<(u64, Place, Size)> {
-        if let Rest::Unread = self.rest {
-            self.rest = Rest::Heads(Box::new(by_likely_length(self.owner, self.usual_seconds, class).skip(1)));
+    /// Enters the lane's next line after that one which is not known to be too large.
+    fn enter_line_after(&mut self, cursor: Cursor<'a>, after: Option<Branch<'a>>) {
+        let Passers { group, too_large, .. } = &self.passers[cursor.passers];
+        let is_wanted = |size: Size| !too_large.contains(size);
+        if let Some(branch) = group.line_with_limit(cursor.lane, cursor.time_limit, after, is_wanted) {
+            self.enter(Cursor { next: Next::Line(branch), ..cursor });
+        } else if let Some(time_limit) = cursor.lane.next_time_limit(Some(cursor.time_limit), too_large) {
+            self.enter(Cursor { time_limit, next: Next::Unread, ..cursor });
         }
-        let Rest::Heads(heads) = &mut self.rest else { return None };
-        heads.next()
     }
-}
 
-impl Contender {
-    fn first_in_line((likely_seconds, place, size): (u64, Place, Size), source: usize) -> Reverse<Self> {
-        Reverse(Self { likely_seconds, place, size, source, is_first_in_line: true })
+    fn next(&mut self) -> Option<Cursor<'a>> {
+        while self.passers.iter().any(|passers| passers.has_any_left) {
+            let Reverse((_, number)) = self.turns.pop()?;
+            let cursor = self.cursors[number];
+            let passers = &self.passers[cursor.passers];
+            if passers.has_any_left && !passers.held_owners.contains(&cursor.lane.key.owner) {
+                return Some(cursor);
+            }
+        }
+        None
     }
 }
 
 impl<'a> Cycle<'a> {
-    pub(super) fn order_for(&self, job: &Job) -> Order {
-        let goes_by_length = self.state.policy.backfill == Backfill::Shortest && self.free.is_for_now();
-        if goes_by_length && self.promises.is_behind(&job.spec.resources) { Order::Shortest } else { Order::Priority }
+    pub(super) fn goes_by_length(&self) -> bool {
+        matches!(self.state.policy.backfill, Backfill::Shortest | Backfill::Estimates) && self.free.is_for_now()
+    }
+
+    pub(super) fn passes_by_length(&self, job: &Job) -> bool {
+        self.goes_by_length() && self.promises.is_behind(&job.spec.resources)
+    }
+
+    /// Whether the rest of the walk could only find jobs that pass by length, and make no promise.
+    pub(super) fn only_passers_are_left(&self, walk: &Walk<'a>) -> bool {
+        let only_passes =
+            |group: &Group| group.key.resources.licenses.is_empty() && self.promises.is_behind(&group.key.resources);
+        self.claims.is_empty() && !self.state.has_components() && walk.groups_left().all(only_passes)
     }
 
     /// If the job could pass the one that it waits behind, so could others, and the shortest go first.
@@ -103,88 +126,102 @@ impl<'a> Cycle<'a> {
             self.depth += 1;
             return Err(blocked);
         }
-        self.backfill_shortest_first(queued.place);
+        self.backfill_shortest_first(Some(queued.branch.place.class()));
         self.place_tasks(queued.job, search)
     }
 
-    /// Starts what fits of the jobs that are behind a promise, and of the class of the one whose turn it is.
-    fn backfill_shortest_first(&mut self, turn: Place) {
-        let mut sources = self.sources(turn);
-        let mut misfits = vec![Misfit::None; sources.last().map_or(0, |source| source.group_number + 1)];
-        let firsts = sources
-            .iter()
-            .enumerate()
-            .filter_map(|(number, source)| Some(Contender::first_in_line(source.first(turn.class())?, number)));
-        let mut contenders = BinaryHeap::from_iter(firsts);
-        let mut groups_left = sources.chunk_by(|one, other| one.group_number == other.group_number).count();
-        while groups_left > 0
-            && let Some(Reverse(contender)) = contenders.pop()
+    /// Starts what fits of the jobs that are behind a promise, and of at least that class.
+    pub(super) fn backfill_shortest_first(&mut self, lowest: Option<Class>) {
+        let mut contest = Contest::default();
+        for group in self.state.queue.groups() {
+            if self.promises.is_behind(&group.key.resources) && !self.is_too_wide(&group.key) {
+                self.enter_group(&mut contest, group, lowest);
+            }
+        }
+        while !self.is_over()
+            && let Some(cursor) = contest.next()
         {
-            let source = &mut sources[contender.source];
-            match misfits[source.group_number] {
-                Misfit::All => continue,
-                Misfit::From(size) if contender.size.is_at_least(size) => {}
-                _ if self.is_over() => return,
-                _ => match self.try_out_of_turn(source.group, contender.place) {
-                    Tried::Passed(Some(place)) => {
-                        contenders.push(Reverse(Contender { place, is_first_in_line: false, ..contender }));
-                    }
-                    Tried::NoRoom(misfit) => {
-                        misfits[source.group_number] = misfit;
-                        if let Misfit::All = misfit {
-                            groups_left -= 1;
-                        }
-                    }
-                    Tried::OwnerWaits => source.rest = Rest::Waiting,
-                    Tried::Passed(None) | Tried::LineWaits => {}
-                },
+            let (Next::Line(branch) | Next::Follower(branch)) = cursor.next else {
+                contest.enter_line_after(cursor, None);
+                continue;
+            };
+            let passers = &mut contest.passers[cursor.passers];
+            let is_too_large = passers.too_large.contains(branch.size);
+            let skip = if is_too_large { Skip::Line } else { self.try_out_of_turn(branch, passers.gone_by) };
+            match skip {
+                Skip::Nothing | Skip::Line => {}
+                Skip::Lane => continue,
+                Skip::Owner => _ = passers.held_owners.insert(&cursor.lane.key.owner),
+                Skip::From(size) => self.rule_out(passers, size),
+                Skip::Group => passers.has_any_left = false,
             }
-            if contender.is_first_in_line
-                && let Some(next) = source.next(turn.class())
-            {
-                contenders.push(Contender::first_in_line(next, contender.source));
+            if let Some(follower) = branch.next_in_line().filter(|_| skip == Skip::Nothing) {
+                contest.enter(Cursor { next: Next::Follower(follower), ..cursor });
+            }
+            if let Next::Line(_) = cursor.next {
+                contest.enter_line_after(cursor, Some(branch));
             }
         }
     }
 
-    fn sources(&self, turn: Place) -> Vec<Source<'a>> {
-        let state = self.state;
-        let behind = state
-            .queue
-            .groups()
-            .filter(|group| self.promises.is_behind(&group.key.resources) && !self.is_too_wide(&group.key));
-        let mut sources = Vec::new();
-        for (group_number, group) in behind.enumerate() {
-            for (key, owner) in &group.owners {
-                // A job that was not placed in its own turn will not be now.
-                let has_failed = |head: &Place| *head < turn && !self.placed.contains_key(&head.id);
-                if owner.heads.len() == 1 && owner.heads.keys().all(has_failed) {
-                    continue;
-                }
-                let usual_seconds = state.usual_seconds(key.payer.uid);
-                sources.push(Source { group, group_number, owner, usual_seconds, rest: Rest::Unread });
+    fn enter_group(&mut self, contest: &mut Contest<'a>, group: &'a Group, lowest: Option<Class>) {
+        let by_limit = self.passers(group, None);
+        // Looking for room has worked out the promises, if there is any room at all.
+        let gone_by = self.promises.expected_wait_ends(&group.key.resources).filter(|time| *time > self.now);
+        let by_estimate = gone_by.map(|time| self.passers(group, Some(time)));
+        let window = gone_by.map(|time| time.since(self.now).as_secs());
+        let first = contest.passers.len();
+        contest.passers.push(by_limit);
+        contest.passers.extend(by_estimate);
+        if !contest.passers[first..].iter().any(|passers| passers.has_any_left) {
+            return contest.passers.truncate(first);
+        }
+        for (lane_head, lane) in group.lanes().take_while(|(head, _)| Some(head.class()) >= lowest) {
+            let usual_seconds = self.state.usual_seconds(lane.key.owner.payer.uid);
+            let passers = first + usize::from(window.is_some_and(|window| usual_seconds <= window));
+            let Passers { too_large, has_any_left, .. } = &contest.passers[passers];
+            if *has_any_left && let Some(time_limit) = lane.next_time_limit(None, too_large) {
+                contest.enter(Cursor { passers, lane, lane_head, usual_seconds, time_limit, next: Next::Unread });
             }
         }
-        sources
     }
 
-    fn try_out_of_turn(&mut self, group: &'a Group, place: Place) -> Tried {
-        let Some(queued) = self.state.queued(group, place) else { return Tried::LineWaits };
-        if self.out_of_turn(queued.job).is_some() {
-            return Tried::OwnerWaits;
+    /// With sizes ruled out until one has room, which spares a look at every lane of a group that has none.
+    fn passers(&mut self, group: &'a Group, gone_by: Option<Time>) -> Passers<'a> {
+        let too_large = TooLarge::default();
+        let mut passers = Passers { group, gone_by, too_large, has_any_left: true, held_owners: BTreeSet::new() };
+        while let Some(size) = group.sizes.shortest_besides(&passers.too_large)
+            && !self.has_room(&group.key, size, gone_by)
+        {
+            self.rule_out(&mut passers, size);
         }
-        let branch = &queued.branch;
+        passers
+    }
+
+    /// For a size that has no room.
+    fn rule_out(&mut self, passers: &mut Passers<'a>, size: Size) {
+        let Passers { group, gone_by, .. } = *passers;
+        passers.too_large.add(group.sizes.least_that_fails(size, |size| !self.has_room(&group.key, size, gone_by)));
+        passers.has_any_left = group.sizes.shortest_besides(&passers.too_large).is_some();
+    }
+
+    fn try_out_of_turn(&mut self, branch: Branch<'a>, gone_by: Option<Time>) -> Skip {
+        let Some(queued) = self.state.queued(branch) else { return Skip::Line };
+        if let Some(skip) = self.out_of_turn(queued.job) {
+            return skip;
+        }
+        // A component starts only in its turn.
         if queued.job.spec.component.is_some() {
-            return Tried::Passed(branch.next_in_line());
+            return Skip::Nothing;
         }
-        let search = self.fitted(Search::of_job(self.state, queued.job));
-        let Err(blocked) = self.place_tasks(queued.job, &search) else { return Tried::Passed(branch.next_in_line()) };
-        if self.may_have_room(&search, blocked) {
-            let is_shut_out = search.minds_neighbours() && self.is_owner_shut_out(&queued);
-            return if is_shut_out || self.is_owner_at_a_limit(&queued) { Tried::OwnerWaits } else { Tried::LineWaits };
+        let search = self.fitted(Search::of_job(self.state, queued.job)).gone_by(gone_by);
+        let Err(blocked) = self.place_tasks(queued.job, &search) else { return Skip::Nothing };
+        if !self.may_have_room(&search, blocked) {
+            Skip::From(branch.size)
+        } else if search.minds_neighbours() && self.is_lane_shut_out(&queued, gone_by) {
+            Skip::Lane
+        } else {
+            self.held_by_a_limit(&queued).unwrap_or(Skip::Line)
         }
-        let smallest = branch.group.sizes.smallest().filter(|smallest| *smallest != branch.size);
-        let smallest_fits = smallest.is_some_and(|smallest| self.has_room(branch.key, smallest));
-        Tried::NoRoom(if smallest_fits { Misfit::From(branch.size) } else { Misfit::All })
     }
 }

@@ -1,12 +1,12 @@
 //! `Flags=MAGNETIC`: a reservation takes in the waiting jobs that could have asked for it, where they can start at once.
 
-use model::{IndexSet, Job, JobSpec, ReservationFlag, Time};
+use model::{IndexSet, Job, JobSpec, ReservationFlag, Size, Time};
 
 use super::{Draft, access};
 use crate::cycle::{Cycle, Start};
 use crate::placement::Placement;
 use crate::queue::Skip;
-use crate::state::{IndexedReservation, State};
+use crate::state::{IndexedReservation, Queued, State};
 
 /// The description as it was before a reservation took the job in.
 pub(super) fn let_go(spec: &mut JobSpec) {
@@ -47,22 +47,39 @@ fn first_to_fit<'a>(
     now: Time,
     reservation: &IndexedReservation,
 ) -> Option<(&'a Job, JobSpec, Placement)> {
-    let mut candidates = state.queued_jobs(Skip::Line).filter(|job| may_be_taken(state, now, reservation, job));
-    candidates.find_map(|job| {
+    let mut walk = state.queue.walk();
+    loop {
+        let queued = state.current(&walk)?;
+        let job = queued.job;
+        if let Some(skip) = left_outside(state, now, reservation, &queued) {
+            walk.advance(skip);
+            continue;
+        }
         let mut spec = job.spec.to_spec();
         spec.resources.reservation = Some(reservation.record.name.clone());
         spec.resources.selection.is_attracted = true;
-        let placement = Cycle::place_at_once(state, now, &Job { spec: spec.clone().into(), ..job.clone() })?;
-        Some((job, spec, placement))
-    })
+        if let Some(placement) = Cycle::place_at_once(state, now, &Job { spec: spec.clone().into(), ..job.clone() }) {
+            return Some((job, spec, placement));
+        }
+        let may_be_its_owner = state.accounting.summary.has_limits
+            || state.minding_neighbours > 0
+            || state.stalled_ahead_of(job).is_some();
+        walk.advance(if may_be_its_owner { Skip::Line } else { Skip::From(queued.branch.size) });
+    }
 }
 
-/// A job that did not ask for the reservation must not be cut short by its end.
-fn may_be_taken(state: &State, now: Time, reservation: &IndexedReservation, job: &Job) -> bool {
+/// If the reservation may not take the job in: which others that holds for too.
+fn left_outside(state: &State, now: Time, reservation: &IndexedReservation, queued: &Queued<'_>) -> Option<Skip> {
     let record = &reservation.record;
-    job.spec.resources.reservation.is_none()
-        && job.spec.component.is_none()
-        && (job.time_limit().after(now) <= record.end || record.has(ReservationFlag::Flexible))
-        && access::is_for(state, record, job.uid, &job.spec.account, record.groups.contains(&job.gid))
-        && state.throttle_left(job) > 0
+    let job = queued.job;
+    if job.spec.resources.reservation.is_some() {
+        Some(Skip::Group)
+    } else if job.time_limit().after(now) > record.end && !record.has(ReservationFlag::Flexible) {
+        // A job that did not ask for the reservation must not be cut short by its end.
+        Some(Skip::From(Size { time_limit: queued.branch.size.time_limit, ..Size::LEAST }))
+    } else if !access::is_for(state, record, job.uid, &job.spec.account, record.groups.contains(&job.gid)) {
+        Some(if record.groups.is_empty() { Skip::Owner } else { Skip::Line })
+    } else {
+        (job.spec.component.is_some() || state.throttle_left(job) == 0).then_some(Skip::Line)
+    }
 }

@@ -6,14 +6,14 @@
 
 use std::cmp::Reverse;
 
-use model::{IndexSet, Job, JobSpec, LimitKind, Megabytes, NodeAllocation, Partition, Time, TimeLimit, Uid};
+use model::{IndexSet, Job, JobSpec, LimitKind, Megabytes, NodeAllocation, Partition, Size, Time, TimeLimit, Uid};
 
 use super::{Blocked, Candidate, Free, Search};
 use crate::accounting::Payer;
 use crate::layout::{FreeInventory, Shape};
 use crate::limits::{Allowance, Breach, Limits, Planned, bindings};
 use crate::nodes::Host;
-use crate::queue::Branch;
+use crate::queue::{Branch, Skip};
 use crate::state::State;
 use crate::tres;
 
@@ -212,13 +212,20 @@ fn widest(
     widest
 }
 
-/// Whether limits keep all the jobs that one owner has in a group of the queue from every placement.
-pub fn limits_hold_owner(state: &State, branch: &Branch<'_>, limits: &Limits<'_, '_>) -> bool {
-    let smallest = branch.key.request(branch.owner.sizes.smallest().unwrap_or(branch.size));
-    let search = Search::of_request(state, &smallest, &branch.key.qos);
-    search.open_partitions().all(|partition| {
-        limits.allowance(&smallest, &partition.name).rules_out(&search.shape_in(partition).least_amounts())
-    })
+/// Which of the jobs like this one its limits hold, however they were laid out: its owner's in the group, or its lane's.
+pub fn held_by_limits(state: &State, branch: &Branch<'_>, limits: &Limits<'_, '_>) -> Option<Skip> {
+    let key = &branch.group.key;
+    let is_held = |size: Option<Size>| {
+        let request = key.request(size.unwrap_or(branch.size));
+        let search = Search::of_request(state, &request, &key.qos);
+        search.open_partitions().all(|partition| {
+            limits.allowance(&request, &partition.name).rules_out(&search.shape_in(partition).least_amounts())
+        })
+    };
+    if is_held(branch.group.sizes.smallest()) {
+        return Some(Skip::Owner);
+    }
+    is_held(branch.lane.smallest()).then_some(Skip::Lane)
 }
 
 /// None if the job cannot use the node within its limits.

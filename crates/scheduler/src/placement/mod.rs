@@ -22,7 +22,7 @@ use model::{Allocation, NodeAllocation, Partition, Time, TimeLimit};
 
 pub use apart::{Misfit, place_apart, place_apart_on_idle};
 pub use free::{Free, Holder, Holding, Overlay};
-pub use limited::{lasting_limit, limit_in_the_way, limits_hold_owner, longest_time_limit};
+pub use limited::{held_by_limits, lasting_limit, limit_in_the_way, longest_time_limit};
 pub use neighbours::{Asker, Neighbour, mcs_label};
 pub use reservations::{ReservedNodes, unused_licenses};
 pub use search::Search;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use model::grammar::classad::{Expression, Value};
 use model::grammar::constraint::Constraint;
-use model::{Job, JobSpec, License, Partition, PartitionState, QosFlag, Resources, TimeLimit};
+use model::{Job, JobSpec, License, Partition, PartitionState, QosFlag, Resources, Time, TimeLimit};
 
 use super::neighbours::Asker;
 use crate::layout::{Shape, Tariff};
@@ -23,6 +23,8 @@ pub struct Search<'a> {
     pub shape: Shape<'a>,
     /// The one that it asks for, unless that is gone.
     pub reservation: Option<&'a IndexedReservation>,
+    /// By when it is expected to have ended, if it may pass a waiting job on the strength of that.
+    pub gone_by: Option<Time>,
     pub(super) required: BTreeSet<&'a str>,
     pub(super) is_compact: bool,
     pub(super) asker: Asker<'a>,
@@ -54,6 +56,7 @@ impl<'a> Search<'a> {
             shape: Shape::of_job(resources),
             reservation: resources.reservation.as_ref().and_then(|name| state.reservations.get(name)),
             required: resources.required_nodes.iter().map(String::as_str).collect(),
+            gone_by: None,
             is_compact: false,
             asker: Asker::Unknown,
             row: if resources.selection.contiguous { super::contiguous::row(&state.hosts) } else { Vec::new() },
@@ -71,6 +74,10 @@ impl<'a> Search<'a> {
 
     pub fn asked_by(self, asker: Asker<'a>) -> Self {
         Self { asker, ..self }
+    }
+
+    pub fn gone_by(self, gone_by: Option<Time>) -> Self {
+        Self { gone_by, ..self }
     }
 
     /// With its `--prefer` in place of its constraint, if it has one.

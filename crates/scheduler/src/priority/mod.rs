@@ -1,8 +1,8 @@
 //! A job's priority: weighted factors, less `--nice`.
 
 use model::{
-    Factors, Job, JobSpec, Megabytes, Partition, PartitionState, Policy, QosFlag, Resources, Time, Tres, TresWeights,
-    Weights,
+    Factors, Job, JobSpec, Megabytes, Partition, PartitionState, Policy, QosFlag, Resources, Size, Time, TimeLimit,
+    Tres, TresWeights, Weights,
 };
 
 use crate::accounting::fair_tree::part;
@@ -75,6 +75,28 @@ impl Grade {
         let points = self.points + f64::from(ageing.weight) * ageing.factor(since);
         self.adjustment.fixed.map_or(points as i64 - i64::from(self.adjustment.nice), i64::from)
     }
+
+    /// The score, as it is shown.
+    pub fn priority(&self, ageing: &Ageing, since: Time) -> u32 {
+        self.score(ageing, since).clamp(1, u32::MAX.into()) as u32
+    }
+}
+
+/// How a job's size bears on its priority, among jobs that otherwise ask for the same.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ranking {
+    /// Of their partitions.
+    max_times: Vec<TimeLimit>,
+    weighs_memory: bool,
+}
+
+impl Ranking {
+    /// The same for all sizes that give the same priority, and gives that too.
+    pub fn of(&self, size: Size) -> Size {
+        let max_times = self.max_times.iter().copied().filter(|max_time| *max_time >= size.time_limit);
+        let memory = if self.weighs_memory { size.memory } else { Size::ANY.memory };
+        Size { time_limit: max_times.min().unwrap_or(TimeLimit::UNLIMITED), memory }
+    }
 }
 
 /// The parts of the state that priorities are read from.
@@ -109,6 +131,14 @@ impl Priorities<'_> {
                 full_seconds: self.policy.priority.max_age_seconds,
                 last_decay: self.accounting.last_decay,
             },
+        }
+    }
+
+    pub fn ranking(&self, resources: &Resources) -> Ranking {
+        let partitions = resources.partitions.iter().filter_map(|name| self.policy.partition(name));
+        Ranking {
+            max_times: partitions.map(|partition| partition.max_time).collect(),
+            weighs_memory: self.tres_weights().any(|(name, _)| name == "mem"),
         }
     }
 
@@ -203,8 +233,7 @@ impl Priorities<'_> {
         if !self.is_weighted() {
             return requested_priority(&job.spec);
         }
-        let grade = self.grade_of(job);
-        grade.score(&self.ageing(), job.eligible.unwrap_or(Time::NEVER)).clamp(1, u32::MAX.into()) as u32
+        self.grade_of(job).priority(&self.ageing(), job.eligible.unwrap_or(Time::NEVER))
     }
 }
 

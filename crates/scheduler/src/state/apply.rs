@@ -11,15 +11,14 @@ use model::{
 
 use super::components::retired_since;
 use super::records::Records;
-use super::{
-    Array, State, dependency, held, name_key, opens_at, outcome, preemption_of, switch_wait_ends, too_late_at,
-};
+use super::review::Milestones;
+use super::{Array, State, dependency, held, opens_at, outcome, preemption_of, switch_wait_ends, too_late_at};
 use crate::index::{shifted, toggle};
 use crate::nodes::Host;
 use crate::priority::{self, Priorities};
 
 pub fn apply(state: &mut State, fact: &Fact) {
-    state.tidy();
+    state.jobs.tidy();
     match &fact.event {
         Event::Configured(policy) => state.configure(Policy::clone(policy)),
         Event::Submitted(job) => state.admit(job.clone()),
@@ -84,20 +83,6 @@ fn timer(job: &Job) -> Option<Time> {
     }
     let opens = opens_at(job).filter(|_| job.eligible.is_none());
     opens.into_iter().chain(too_late_at(job)).chain(switch_wait_ends(job)).min()
-}
-
-/// All that other jobs' dependencies can see of a job.
-#[derive(Clone, Copy, PartialEq)]
-struct Milestones {
-    is_pending: bool,
-    is_over: bool,
-    name: (model::Uid, u64),
-}
-
-impl Milestones {
-    fn of(job: &Job) -> Self {
-        Self { is_pending: job.is_pending(), is_over: job.is_over(), name: name_key(job) }
-    }
 }
 
 impl Array {
@@ -189,11 +174,8 @@ impl State {
             toggle(&mut self.timers, (time, id), present);
         }
         if !job.is_over() {
-            let (uid, hash) = name_key(job);
-            toggle(&mut self.by_name, (uid, hash, id), present);
-            let selection = &job.spec.resources.selection;
-            self.minding_neighbours = shifted(self.minding_neighbours, selection.minds_neighbours().into(), present);
-            self.minding_segments = shifted(self.minding_segments, selection.exclusive_topo.into(), present);
+            self.names.index(job, present);
+            self.count_neighbourliness(job, 1, present);
         } else if let Some(since) = retired_since(job).filter(|_| job.component().is_none()) {
             toggle(&mut self.retired, (since, id), present);
         }
@@ -210,9 +192,7 @@ impl State {
             toggle(&mut self.active, id, present);
             self.count_licenses(job, present);
         }
-        for target in dependency::targets(job) {
-            toggle(&mut self.dependents, (target, id), present);
-        }
+        self.dependents.index(job, present);
         self.decidable.remove(&id);
     }
 
@@ -223,6 +203,17 @@ impl State {
         } else if is_ready {
             let priorities = Priorities { policy: &self.policy, accounting: &self.accounting, hosts: &self.hosts };
             self.queue.toggle(job, present, &priorities);
+        }
+    }
+
+    /// Of so many jobs like this one.
+    pub(super) fn count_neighbourliness(&mut self, job: &Job, jobs: u64, present: bool) {
+        let selection = &job.spec.resources.selection;
+        if selection.minds_neighbours() {
+            self.minding_neighbours = shifted(self.minding_neighbours, jobs, present);
+        }
+        if selection.exclusive_topo {
+            self.minding_segments = shifted(self.minding_segments, jobs, present);
         }
     }
 
@@ -263,6 +254,7 @@ impl State {
             }
             return;
         }
+        let array_before = self.job(id).and_then(|job| self.array_milestones(job.family()));
         let Some(mut job) = self.leave(id) else { return };
         let before = Milestones::of(&job);
         let targets = Vec::from_iter(dependency::targets(&job));
@@ -279,9 +271,7 @@ impl State {
             self.accounting.charge(&self.policy, &job, self.accounting.uncounted_ms(&job, at).saturating_neg());
         }
         if was_running && !job.is_running() {
-            let runs = self.recent_runs.entry(job.uid).or_default();
-            runs.insert(0, job.elapsed(at));
-            runs.truncate(2);
+            self.note_run(job.uid, job.elapsed(at));
         }
 
         let after = Milestones::of(&job);
@@ -300,7 +290,7 @@ impl State {
         }
         self.review(id);
         if before != after {
-            self.review_dependents(id, family, [before.name, after.name]);
+            self.review_dependents(id, array_before, [before.name, after.name]);
         }
         self.drop_outcomes(targets);
     }
@@ -328,23 +318,6 @@ impl State {
         }
     }
 
-    /// Looks again at the jobs that wait for this one, for its array, or for a name that it has or had.
-    fn review_dependents(&mut self, id: JobId, family: JobId, names: [(model::Uid, u64); 2]) {
-        let mut affected = Vec::new();
-        for target in std::collections::BTreeSet::from([id, family]) {
-            let may_move = |id: &JobId| {
-                self.decidable.contains(id) || self.job(*id).is_some_and(|job| dependency::may_move(self, job, target))
-            };
-            affected.extend(self.dependents_of(target).filter(may_move));
-        }
-        for name in names {
-            affected.extend(self.oldest_of_name(name).unwrap_or_default());
-        }
-        for id in affected {
-            self.review(id);
-        }
-    }
-
     /// A usage decay counts a running job from the one before, so what that would miss or count wrongly is put right
     /// here.
     fn charge_usage(&mut self, job: &Job, change: &JobChange, at: Time) {
@@ -360,7 +333,7 @@ impl State {
 
     fn drop_outcomes(&mut self, targets: impl IntoIterator<Item = JobId>) {
         for target in targets {
-            if self.dependents_of(target).next().is_none() {
+            if !self.dependents.is_awaited(target) {
                 self.outcomes.remove(&target);
             }
         }
@@ -372,28 +345,6 @@ impl State {
             host.jobs.insert(id);
             host.node.last_busy = at.unwrap_or(host.node.last_busy);
         });
-    }
-
-    fn dependents_of(&self, target: JobId) -> impl Iterator<Item = JobId> + use<'_> {
-        self.dependents.range((target, JobId(0))..=(target, JobId(u64::MAX))).map(|(_, id)| *id)
-    }
-
-    /// The oldest job of that name is the only one that `singleton` can let go, with its array's or its own other records.
-    fn oldest_of_name(&self, (uid, hash): (model::Uid, u64)) -> Option<Vec<JobId>> {
-        let (.., id) = self.by_name.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX))).next()?;
-        let job = self.job(*id)?;
-        let open = job.dependency().into_iter().filter(|dependency| dependency.met().is_none());
-        let waits = open.flat_map(|dependency| &dependency.terms).any(|term| term.job.is_none());
-        Some(match self.arrays.get(&job.family()) {
-            Some(array) if waits => array.members.iter().copied().collect(),
-            _ if job.component().is_some() => self.components(job.leader()).map(|each| each.id).collect(),
-            _ => vec![*id],
-        })
-    }
-
-    pub(super) fn review(&mut self, id: JobId) {
-        let decidable = self.job(id).is_some_and(|job| dependency::next_move(self, job).is_some());
-        toggle(&mut self.decidable, id, decidable);
     }
 
     /// Keeps an array's account of its tasks, which outlives their records.
@@ -431,7 +382,7 @@ impl State {
             if let Some(token) = outcome.token {
                 self.tokens.remove(&(outcome.uid, token));
             }
-            if self.dependents_of(outcome.id).next().is_some() {
+            if self.dependents.is_awaited(outcome.id) {
                 self.outcomes.insert(outcome.id, outcome);
             }
         }

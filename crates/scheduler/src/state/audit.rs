@@ -1,9 +1,9 @@
 //! The invariants, for tests and simulations to check after every step. Too slow for the controller.
 
 use model::grammar::gres::{GPU, SHARD};
-use model::{IndexSet, Job, JobId, NodeAllocation, PowerState};
+use model::{IndexSet, Job, JobFilter, JobId, NodeAllocation, PlainJob, PowerState, StoredJob, Template};
 
-use super::State;
+use super::{Kept, Restoration, State, dependency};
 
 macro_rules! require {
     ($holds:expr, $otherwise:literal $(,)?) => {
@@ -81,8 +81,27 @@ impl State {
             let parts = array.members.iter().filter_map(|id| self.job(*id)?.array.as_ref());
             require!(are_apart(parts.map(|part| &part.tasks)), "a task of {id} has two records")?;
         }
-        let rebuilt = Self::restore(self.head(), jobs().cloned(), self.codec());
+        for job in jobs() {
+            let id = job.id;
+            let has_a_move = dependency::next_move(self, job).is_some();
+            require!(self.decidable.contains(&id) == has_a_move, "the tally of {id} differs from its dependency")?;
+        }
+        let rebuilt = self.rebuilt();
         require!(rebuilt == *self, "the indexes differ from the records:\n{self:#?}\n{rebuilt:#?}")
+    }
+
+    /// As from a snapshot.
+    fn rebuilt(&self) -> Self {
+        let mut restoration = Restoration::new(self.head(), self.codec());
+        for job in self.kept(.., &JobFilter::default()) {
+            restoration.add(match job {
+                Kept::Plain(PlainJob { id, template, bytes, .. }) => {
+                    StoredJob::Plain { id, template: Template::clone(template).into(), bytes: bytes.into() }
+                }
+                Kept::Whole(job) => job.into_owned().into(),
+            });
+        }
+        restoration.finish()
     }
 }
 

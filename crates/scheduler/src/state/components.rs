@@ -44,6 +44,10 @@ impl State {
         ids.filter_map(|(_, id)| self.job(*id))
     }
 
+    pub(crate) fn has_components(&self) -> bool {
+        !self.component_ids.is_empty()
+    }
+
     /// With its fellow components, if it has any.
     pub fn context_of(&self, job: &Job) -> JobContext {
         JobContext { components: self.components(job.leader()).map(Job::context).collect(), ..job.context() }

@@ -1,11 +1,12 @@
 //! Whether a job's dependency holds, from the records and outcomes in the state.
 //!
-//! A dependency is settled by one fact, once its verdict is known. Until then its terms are read afresh each time, so
+//! A dependency is settled by one fact, once its verdict is known. Until then only an index follows its terms, so
 //! a job that waits for a thousand others costs the journal one record and not a thousand.
 
-use model::{ArrayProgress, Condition, Dependency, DependencyTerm, IndexSet, Job, JobId, JobIdentity, Outcome, Time};
+use model::{ArrayProgress, Condition, Dependency, DependencyTerm, IndexSet, Job, JobId, Outcome, Time};
 
-use crate::state::{State, name_key, outcome};
+use super::dependents::{Part, TermKey};
+use crate::state::{State, outcome};
 
 pub enum Move {
     Settle(Dependency),
@@ -22,27 +23,46 @@ fn has_verdict(dependency: &Dependency) -> bool {
     dependency.met().is_some() || dependency.failed_by().is_some()
 }
 
-/// The jobs and arrays that `job` still waits for, or would wait for again if it were requeued.
-pub fn targets(job: &Job) -> impl Iterator<Item = JobId> {
-    let open = job.dependency().into_iter().filter(|dependency| !has_verdict(dependency));
-    open.flat_map(|dependency| &dependency.terms).filter_map(|term| term.job)
+/// What the job still waits for, or would wait for again if it were requeued.
+pub(super) fn open_terms(job: &Job) -> &[DependencyTerm] {
+    job.dependency().filter(|dependency| !has_verdict(dependency)).map_or(&[], |dependency| &dependency.terms)
 }
 
-/// False if a change in `target` cannot have given `job` a move. It spares a job that waits for thousands of others
-/// from judging them all each time that one of them starts or ends.
-pub fn may_move(state: &State, job: &Job, target: JobId) -> bool {
-    let Some(dependency) = unsettled(job) else { return false };
-    let mut has_news = false;
-    for term in dependency.terms.iter().filter(|term| term.job == Some(target)) {
-        let verdict = judge(state, job, term);
-        if counterparts(state, job, term).is_some() || verdict.is_some_and(|verdict| verdict.is_ok() == dependency.any)
-        {
-            return true;
-        }
-        has_news |= verdict.is_some();
+/// The jobs and arrays that those name.
+pub fn targets(job: &Job) -> impl Iterator<Item = JobId> {
+    open_terms(job).iter().filter_map(|term| term.job)
+}
+
+/// Whether the term pairs the job's tasks with those of its target, if that is an array too.
+pub(super) fn is_paired(job: &Job, term: &DependencyTerm) -> bool {
+    term.condition == Condition::AfterCorr && term.task.is_none() && job.array.is_some()
+}
+
+/// Whether [`next_move`] would give one, without a look at each term.
+pub(super) fn has_a_move(state: &State, job: &Job) -> bool {
+    let Some(mut tally) = state.dependents.tally(job.id).filter(|_| job.is_pending()) else { return false };
+    if tally.is_paired {
+        return next_move(state, job).is_some();
     }
-    // From the end, as jobs mostly finish in the order in which they were named.
-    has_news && dependency.terms.iter().rev().all(|term| judge(state, job, term).is_some())
+    if state.dependents.has_singleton(job) {
+        tally.terms += 1;
+        tally.count(singleton_ahead(state, job).is_none().then_some(true), true);
+    }
+    if job.dependency().is_some_and(|dependency| dependency.any) {
+        tally.met > 0 || tally.failed == tally.terms
+    } else {
+        tally.failed > 0 || tally.met == tally.terms
+    }
+}
+
+/// Whether a term is met, if that is known and is the same for every task of its job.
+pub(super) fn judge_part(state: &State, key: TermKey, condition: Condition) -> Option<bool> {
+    let tasks = match key.part {
+        Part::Whole => None,
+        Part::Task(task) => Some(IndexSet::single(task)),
+        Part::Paired => return None,
+    };
+    stage(state, key.target, tasks.as_ref()).verdict(condition, key.target).map(|verdict| verdict.is_ok())
 }
 
 pub fn next_move(state: &State, job: &Job) -> Option<Move> {
@@ -86,6 +106,17 @@ impl Stage {
     fn of_outcome(outcome: &Outcome) -> Self {
         Self { started: Some(outcome.started), ended: Some((outcome.ended, outcome.failed_by)) }
     }
+
+    /// From when the condition holds, or the job at the root of its failure.
+    fn verdict(&self, condition: Condition, target: JobId) -> Option<Result<Time, JobId>> {
+        match (condition, self.ended) {
+            (Condition::After, _) => self.started.map(Ok),
+            (_, None) => None,
+            (Condition::AfterOk | Condition::AfterCorr, Some((_, Some(root)))) => Some(Err(root)),
+            (Condition::AfterNotOk, Some((_, None))) => Some(Err(target)),
+            (_, Some((ended, _))) => Some(Ok(ended)),
+        }
+    }
 }
 
 fn array_outcome(state: &State, id: JobId) -> Option<(&Outcome, &ArrayProgress)> {
@@ -95,8 +126,7 @@ fn array_outcome(state: &State, id: JobId) -> Option<(&Outcome, &ArrayProgress)>
 
 /// The array whose tasks an `aftercorr` term pairs with the job's own.
 fn counterparts<'a>(state: &'a State, job: &Job, term: &DependencyTerm) -> Option<(&'a Outcome, &'a ArrayProgress)> {
-    let pairs = term.condition == Condition::AfterCorr && term.task.is_none() && job.array.is_some();
-    array_outcome(state, term.job.filter(|_| pairs)?)
+    array_outcome(state, term.job.filter(|_| is_paired(job, term))?)
 }
 
 fn stage_of_tasks(state: &State, whole: &Outcome, progress: &ArrayProgress, tasks: &IndexSet) -> Stage {
@@ -114,15 +144,14 @@ fn stage_of_tasks(state: &State, whole: &Outcome, progress: &ArrayProgress, task
     }
 }
 
-fn stage(state: &State, job: &Job, term: &DependencyTerm, target: JobId) -> Stage {
+fn stage(state: &State, target: JobId, tasks: Option<&IndexSet>) -> Stage {
     let Some((whole, progress)) = array_outcome(state, target) else {
         let stored = || state.outcomes.get(&target).map(Stage::of_outcome);
         return state.job(target).map(Stage::of_job).or_else(stored).unwrap_or_default();
     };
-    let paired = counterparts(state, job, term).and(job.array.as_ref()).map(|own| own.tasks.clone());
     // A task with no counterpart waits for the whole array.
-    match term.task.map(IndexSet::single).or(paired).filter(|tasks| tasks.intersects(&progress.tasks)) {
-        Some(tasks) => stage_of_tasks(state, whole, progress, &tasks),
+    match tasks.filter(|tasks| tasks.intersects(&progress.tasks)) {
+        Some(tasks) => stage_of_tasks(state, whole, progress, tasks),
         None if state.arrays.get(&target).is_none_or(|array| array.unfinished == 0) => Stage::of_outcome(whole),
         None => {
             Stage { started: (progress.started.len() == progress.tasks.len()).then_some(whole.started), ended: None }
@@ -133,21 +162,13 @@ fn stage(state: &State, job: &Job, term: &DependencyTerm, target: JobId) -> Stag
 /// From when the term holds, or the job at the root of its failure.
 fn judge(state: &State, job: &Job, term: &DependencyTerm) -> Option<Result<Time, JobId>> {
     let Some(target) = term.job else { return singleton_ahead(state, job).is_none().then_some(Ok(Time(0))) };
-    let stage = stage(state, job, term, target);
-    match (term.condition, stage.ended) {
-        (Condition::After, _) => stage.started.map(Ok),
-        (_, None) => None,
-        (Condition::AfterOk | Condition::AfterCorr, Some((_, Some(root)))) => Some(Err(root)),
-        (Condition::AfterNotOk, Some((_, None))) => Some(Err(target)),
-        (_, Some((ended, _))) => Some(Ok(ended)),
-    }
+    let named = term.task.map(IndexSet::single);
+    let paired = job.array.as_ref().filter(|_| is_paired(job, term)).map(|own| &own.tasks);
+    stage(state, target, named.as_ref().or(paired)).verdict(term.condition, target)
 }
 
 /// A job of the same owner and name that is older or has started, and so holds a `singleton` back.
 pub fn singleton_ahead<'a>(state: &'a State, job: &Job) -> Option<&'a Job> {
-    let (uid, hash) = name_key(job);
-    let by_name = state.by_name.range((uid, hash, JobId(0))..=(uid, hash, JobId(u64::MAX)));
-    let mut others =
-        by_name.filter_map(|(.., id)| state.job(*id)).filter(|other| other.spec.options.name == job.spec.options.name);
-    others.find(|other| other.family() < job.family() || (other.family() > job.family() && !other.is_pending()))
+    let mut others = state.names.ahead_of(job).filter_map(|id| state.job(id));
+    others.find(|other| other.spec.options.name == job.spec.options.name)
 }

@@ -5,9 +5,14 @@ mod audit;
 mod components;
 mod crontabs;
 pub(crate) mod dependency;
+mod dependents;
+mod names;
 mod policy;
 mod records;
 mod reservations;
+mod restore;
+mod review;
+mod run_times;
 mod silence;
 mod snapshot;
 mod statistics;
@@ -16,6 +21,7 @@ mod waiting;
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeBounds;
 
 use model::{
     Hold, Job, JobFilter, JobId, JobIdentity, JobState, Node, NodeAllocation, Outcome, OutputStage, Partition, Policy,
@@ -25,8 +31,10 @@ use model::{
 pub use apply::apply;
 pub(crate) use components::Consequence;
 pub(crate) use policy::includes;
+pub use records::Kept;
 use records::Records;
 pub(crate) use reservations::IndexedReservation;
+pub use restore::Restoration;
 pub(crate) use waiting::Queued;
 
 use crate::accounting::{Accounting, Counters, Scope};
@@ -44,7 +52,7 @@ pub struct State {
     pub(crate) reservations: BTreeMap<String, IndexedReservation>,
     pub(crate) rates: Rates,
     receipts: VecDeque<Receipt>,
-    /// How long each user's last two jobs ran, in seconds, the latest first.
+    /// How long each user's last jobs ran, in seconds, the latest first.
     recent_runs: BTreeMap<Uid, Vec<u64>>,
     /// The lowest id that has never been given out.
     next_job: JobId,
@@ -68,8 +76,7 @@ pub struct State {
     pub(crate) active: BTreeSet<JobId>,
     /// Jobs that go ahead of the queue, as they have lost a node.
     recovering: BTreeSet<JobId>,
-    /// Pairs of a job or array and a job that waits for it.
-    pub(crate) dependents: BTreeSet<(JobId, JobId)>,
+    dependents: dependents::Dependents,
     /// Jobs whose dependency can now be settled.
     pub(crate) decidable: BTreeSet<JobId>,
     /// Pairs of a heterogeneous job and one of its components.
@@ -78,8 +85,7 @@ pub struct State {
     retired_together: BTreeMap<JobId, Time>,
     /// Heterogeneous jobs with components that have yet to follow another's end or requeue.
     pub(crate) out_of_step: BTreeSet<JobId>,
-    /// Jobs that are not over, by owner and a hash of the name, for `singleton`.
-    pub(crate) by_name: BTreeSet<(Uid, u64, JobId)>,
+    names: names::Names,
     /// Jobs whose outputs wait for room in the spool, by owner.
     stalled: BTreeSet<(Uid, JobId)>,
     pub(crate) licenses_used: BTreeMap<String, u64>,
@@ -127,9 +133,19 @@ impl State {
         self.jobs.after(after)
     }
 
-    /// As [`State::scan`] from the job after `after`, passing quickly over other users and states than the filter's.
-    pub fn candidates(&self, after: JobId, filter: &JobFilter) -> impl Iterator<Item = Cow<'_, Job>> {
-        self.jobs.scan(after.next().., |uid, state| filter.may_match(uid, state))
+    /// Those of these ids, in order and in constant memory, but for other users and states than the filter's.
+    pub fn kept(&self, ids: impl RangeBounds<JobId>, filter: &JobFilter) -> impl Iterator<Item = Kept<'_>> {
+        self.jobs.kept(ids, |uid, state| filter.may_match(uid, state))
+    }
+
+    /// Without keeping it unpacked.
+    pub fn peek(&self, id: JobId) -> Option<Cow<'_, Job>> {
+        self.jobs.peek(id)
+    }
+
+    /// As [`State::scan`], but most plain jobs are left out.
+    pub fn scan_unless_plain(&self) -> impl Iterator<Item = Cow<'_, Job>> {
+        self.jobs.scan_others()
     }
 
     /// Every job, in order of id and in constant memory.
@@ -151,8 +167,9 @@ impl State {
         self.jobs.scan(.., wanted).filter(move |job| test(job)).filter_map(|job| self.job(job.id))
     }
 
-    /// Gives back the memory that looking at many jobs has taken. [`apply`] does so too.
+    /// Gives back the memory that looking at many jobs has taken, as [`apply`] does, and readies new jobs for listing.
     pub fn tidy(&mut self) {
+        self.jobs.summarise();
         self.jobs.tidy();
     }
 
@@ -162,7 +179,7 @@ impl State {
     }
 
     /// Whether there are so many jobs that looking at one is likely to unpack it.
-    pub fn packs(&self) -> bool {
+    pub(crate) fn packs(&self) -> bool {
         self.jobs.len() >= records::ROOMY
     }
 
@@ -246,13 +263,14 @@ impl State {
         [timer, expiry, silence, over, power, self.next_usage_decay()].into_iter().flatten().min()
     }
 
-    /// An idle cluster has none. One falls on each time that a job may be waiting for: a reservation's start, and the
-    /// end of an exemption from preemption.
+    /// An idle cluster has none. One falls on each time that a job may be waiting for: a reservation's start, the
+    /// end of an exemption from preemption, and the first moment at which an estimate counts.
     pub(crate) fn next_usage_decay(&self) -> Option<Time> {
         let last = self.accounting.last_decay;
         let period = self.policy.priority.period_seconds;
         let starts = self.reservations().map(|reservation| reservation.start);
-        let awaited = starts.chain(self.exemption_ends()).filter(|time| *time > last);
+        let awaited =
+            starts.chain(self.exemption_ends()).chain(self.next_look_at_estimates()).filter(|time| *time > last);
         let is_busy = !(self.active.is_empty() && self.queue.is_empty()) || self.accounting.has_fresh_usage();
         awaited.chain((period > 0).then(|| last.plus_seconds(period.into()))).min().filter(|_| is_busy)
     }
@@ -374,10 +392,4 @@ pub(crate) fn too_late_at(job: &Job) -> Option<Time> {
 /// From when the job takes nodes beneath any number of switches, if it waits for few.
 pub(crate) fn switch_wait_ends(job: &Job) -> Option<Time> {
     Some(job.eligible?.plus_seconds(job.spec.resources.hardware.switch_wait()?.into()))
-}
-
-/// FNV-1a, which is the same in every process.
-pub(crate) fn name_key(job: &Job) -> (Uid, u64) {
-    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
-    (job.uid, job.spec.options.name.as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step))
 }

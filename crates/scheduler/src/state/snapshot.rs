@@ -1,10 +1,10 @@
-//! The state as records alone, from which its indexes are made again.
+//! The head of a snapshot: all of the state but its jobs and its indexes.
 
-use model::{Job, JobCodec, PartitionChange, RunTimes, SnapshotHead};
+use model::{JobCodec, PartitionChange, RunTimes, SnapshotHead};
 
 use super::crontabs::Crontabs;
 use super::records::Records;
-use super::{Array, State, held};
+use super::{Array, State};
 use crate::accounting::Accounting;
 
 impl State {
@@ -17,7 +17,7 @@ impl State {
         Self { jobs: Records::new(Some(codec)), ..Self::default() }
     }
 
-    /// All but the jobs, which are many: see [`State::scan`].
+    /// All but the jobs, which are many: see [`State::kept`].
     pub fn head(&self) -> SnapshotHead {
         let partitions = self.partitions.clone().into_iter();
         let partitions = partitions.map(|(name, partition)| PartitionChange { name, partition });
@@ -40,7 +40,7 @@ impl State {
         }
     }
 
-    pub fn restore(head: SnapshotHead, jobs: impl IntoIterator<Item = Job>, codec: Option<JobCodec>) -> Self {
+    pub(super) fn without_jobs(head: SnapshotHead, codec: Option<JobCodec>) -> Self {
         let mut state = Self {
             settings: head.policy,
             partitions: head.partitions.into_iter().map(|change| (change.name, change.partition)).collect(),
@@ -65,24 +65,6 @@ impl State {
         for outcome in head.arrays {
             state.tokens.extend(outcome.token.map(|token| ((outcome.uid, token), outcome.id)));
             state.arrays.insert(outcome.id, Array { outcome, ..Array::default() });
-        }
-        let mut dependent = Vec::new();
-        for job in jobs {
-            if job.spec.options.dependency.is_some() {
-                dependent.push(job.id);
-            }
-            for on_node in job.holding().iter().filter_map(|node| job.node_history().last_on(node)) {
-                state.occupy(job.id, &held(&job, on_node), None);
-            }
-            state.enter(job.into());
-            // One by one, each reuses the last one's memory. Batches would leave the heap full of holes.
-            if state.packs() {
-                state.pack();
-            }
-        }
-        for id in dependent {
-            state.review(id);
-            state.tidy();
         }
         state
     }

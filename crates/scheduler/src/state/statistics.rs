@@ -8,8 +8,8 @@ use super::State;
 use crate::accounting::counted_partition;
 use crate::queue::Skip;
 
-/// How many lines of the queue, from its head, are searched for the longest wait.
-const LINES: usize = 10_000;
+/// How many lanes of the queue, from its head, are searched for the longest wait.
+const LANES: usize = 10_000;
 
 impl State {
     /// The pending jobs of every partition, each in the first that it names. An array's tasks count one each.
@@ -32,7 +32,7 @@ impl State {
 
     /// The earliest that any job which could start became eligible.
     pub fn waiting_since(&self) -> Option<Time> {
-        self.queued_jobs(Skip::Line).take(LINES).filter_map(|job| job.eligible).min()
+        self.queued_jobs(Skip::Lane).take(LANES).filter_map(|job| job.eligible).min()
     }
 
     pub fn hourly_price(&self, node: &Node) -> Option<Money> {

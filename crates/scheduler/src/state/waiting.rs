@@ -1,15 +1,14 @@
 //! The queue, with the records of its jobs.
 
-use model::{Job, JobIdentity, Uid};
+use model::{Job, JobIdentity};
 
 use super::State;
-use crate::queue::{Branch, Group, Place, Skip, Walk};
+use crate::queue::{Branch, Place, Skip, Walk};
 
 /// A job in the queue.
 #[derive(Clone, Copy)]
 pub struct Queued<'a> {
     pub job: &'a Job,
-    pub place: Place,
     pub branch: Branch<'a>,
 }
 
@@ -18,14 +17,12 @@ impl State {
         Place::of(job, &self.priorities())
     }
 
-    pub(crate) fn queued<'a>(&'a self, group: &'a Group, place: Place) -> Option<Queued<'a>> {
-        let job = self.job(place.id)?;
-        Some(Queued { job, place, branch: self.queue.branch(group, job)? })
+    pub(crate) fn queued<'a>(&'a self, branch: Branch<'a>) -> Option<Queued<'a>> {
+        Some(Queued { job: self.job(branch.place.id)?, branch })
     }
 
     pub(crate) fn current<'a>(&'a self, walk: &Walk<'a>) -> Option<Queued<'a>> {
-        let (place, group) = walk.current()?;
-        self.queued(group, place)
+        self.queued(walk.current()?)
     }
 
     /// In order, leaving out after each job what `skip` says.
@@ -33,15 +30,9 @@ impl State {
         let mut walk = self.queue.walk();
         std::iter::from_fn(move || {
             let queued = self.current(&walk)?;
-            walk.advance(&queued.branch, skip);
+            walk.advance(skip);
             Some(queued.job)
         })
-    }
-
-    /// The mean of the user's last two runs. It only orders backfill: what may start is decided by time limits alone.
-    pub(crate) fn usual_seconds(&self, owner: Uid) -> u64 {
-        let runs = self.recent_runs.get(&owner).map_or(&[][..], Vec::as_slice);
-        runs.iter().sum::<u64>().checked_div(runs.len() as u64).unwrap_or(u64::MAX)
     }
 
     /// The other records of the job's array that could start. The queue shows them only once this one has gone.

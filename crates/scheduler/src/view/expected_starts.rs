@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Ending, Event, Fact, Job, JobChange, JobFact, JobId, JobIdentity, JobState, Power, Time};
+use model::{Backfill, Ending, Event, Fact, Job, JobChange, JobFact, JobId, JobIdentity, JobState, Power, Time};
 
 use crate::decide::{Command, decide};
 use crate::queue::Skip;
@@ -40,6 +40,9 @@ impl ExpectedStarts {
         let families: BTreeSet<JobId> = jobs.iter().map(Job::family).collect();
         head.arrays.retain(|array| families.contains(&array.id));
         head.policy.priority.period_seconds = 0;
+        if head.policy.backfill == Backfill::Estimates {
+            head.policy.backfill = Backfill::Shortest;
+        }
         head.policy.power = Default::default();
         head.policy.node_timeout_seconds = u32::MAX;
         for node in head.nodes.iter_mut().filter(|node| node.will_take_work()) {

@@ -5,18 +5,22 @@ use model::{Job, JobIdentity, QosFlag, Reason};
 use super::Viewer;
 use crate::backfill::{share_a_license, stands_in_the_way};
 use crate::limits::{Limits, Planned};
-use crate::placement::limits_hold_owner;
-use crate::queue::Skip;
+use crate::placement::held_by_limits;
+use crate::queue::{Place, Skip};
 use crate::state::Queued;
 
 impl<'a> Viewer<'a> {
     /// The first job ahead that waits for the same nodes or licenses, and for nothing else.
     pub(super) fn job_ahead(&mut self, job: &Job) -> Option<&'a Job> {
-        let place = self.state.place_of(job);
+        self.job_ahead_of(job, self.state.place_of(job))
+    }
+
+    /// For a job that is like this one, at that place.
+    pub(super) fn job_ahead_of(&mut self, job: &Job, place: Place) -> Option<&'a Job> {
         let mut number = 0;
         loop {
             if number == self.contenders.len() {
-                let queued = self.state.current(&self.walk).filter(|queued| queued.place < place)?;
+                let queued = self.state.current(&self.walk).filter(|queued| queued.branch.place < place)?;
                 self.visit(&queued);
                 continue;
             }
@@ -47,21 +51,16 @@ impl<'a> Viewer<'a> {
         } else if holds_nothing {
             Skip::Group
         } else if self.obstacle(job).is_some_and(|reason| reason != Reason::Licenses) {
-            Skip::NoSmaller
+            Skip::From(queued.branch.size)
         } else if self.breach(job).is_none() {
-            self.contenders.push((queued.place, job));
+            self.contenders.push((queued.branch.place, job));
             // Whatever the rest of the group stands in the way of, this job does too.
             Skip::Group
-        } else if self.is_owner_at_a_limit(queued) {
-            Skip::Owner
         } else {
-            Skip::Line
+            let planned = Planned::default();
+            let limits = Limits::of(self.state, self.now, job, &planned);
+            limits.and_then(|limits| held_by_limits(self.state, &queued.branch, &limits)).unwrap_or(Skip::Line)
         };
-        self.walk.advance(&queued.branch, skip);
-    }
-
-    fn is_owner_at_a_limit(&self, queued: &Queued<'_>) -> bool {
-        Limits::of(self.state, self.now, queued.job, &Planned::default())
-            .is_some_and(|limits| limits_hold_owner(self.state, &queued.branch, &limits))
+        self.walk.advance(skip);
     }
 }

@@ -1,5 +1,6 @@
 //! What only the scheduler can tell about a job or a node. Worked out when somebody asks, and never stored.
 
+mod briefs;
 mod components;
 mod expected_starts;
 mod explain;
@@ -15,8 +16,8 @@ use std::collections::BTreeMap;
 
 use model::grammar::gres::GPU;
 use model::{
-    Allocation, Caller, Dependency, Factors, Hold, Job, JobBrief, JobIdentity, JobSpec, JobStatus, Megabytes, Node,
-    NodeAllocation, NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Time,
+    Allocation, Caller, Dependency, Factors, Hold, Job, JobIdentity, JobSpec, JobStatus, Megabytes, Node,
+    NodeAllocation, NodeState, NodeView, PartitionState, Reason, ReservationFlag, Resources, Size, Time, Uid,
 };
 
 pub use fair_share::fair_shares;
@@ -27,6 +28,7 @@ use crate::accounting::Payer;
 use crate::backfill::earliest_start;
 use crate::limits::{Breach, Limits, Planned};
 use crate::placement::{Asker, Free, Placed, Search, limit_in_the_way, mcs_label};
+use crate::priority::Grade;
 use crate::queue::{Place, Walk};
 use crate::state::{IndexedReservation, State, dependency, includes};
 
@@ -41,6 +43,10 @@ pub struct Viewer<'a> {
     obstacles: BTreeMap<RequestNumber, Option<Reason>>,
     reserved: BTreeMap<RequestNumber, Option<&'static str>>,
     breaches: BTreeMap<(RequestNumber, Payer), Option<Breach<'a>>>,
+    /// By the address of their template. One is absent while it is in use.
+    alike: BTreeMap<usize, Option<Box<briefs::Alike>>>,
+    /// By that address, the owner, and the size that it ranks as.
+    grades: BTreeMap<(usize, Uid, Size), Grade>,
     /// The jobs that wait only for nodes, in order, as far as `walk` has come.
     contenders: Vec<(Place, &'a Job)>,
     walk: Walk<'a>,
@@ -59,6 +65,8 @@ impl<'a> Viewer<'a> {
             obstacles: BTreeMap::new(),
             reserved: BTreeMap::new(),
             breaches: BTreeMap::new(),
+            alike: BTreeMap::new(),
+            grades: BTreeMap::new(),
             contenders: Vec::new(),
             walk: state.queue.walk(),
             expected_starts: RefCell::default(),
@@ -120,25 +128,6 @@ impl<'a> Viewer<'a> {
     /// With what is known of each term so far, where that is more than its record says.
     pub fn dependency(&self, job: &Job) -> Option<Dependency> {
         dependency::current(self.state, job)
-    }
-
-    /// Of a job that waits.
-    pub fn brief(&mut self, job: &Job) -> JobBrief {
-        let Extent { nodes, cpus, .. } = self.size(job);
-        let reason = self.reason(job);
-        JobBrief {
-            id: job.id.0,
-            uid: job.uid.0,
-            name: job.spec.options.name.0.clone(),
-            partitions: job.partition(),
-            priority: if job.hold == Hold::None { self.state.priorities().priority(job) } else { 0 },
-            reason,
-            reason_name: self.reason_name(job, reason),
-            nodes,
-            cpus,
-            time_limit: job.spec.resources.time_limit,
-            submitted: job.submitted,
-        }
     }
 
     fn size(&mut self, job: &Job) -> Extent {

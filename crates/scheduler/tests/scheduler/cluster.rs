@@ -51,7 +51,9 @@ pub fn submission(words: &str) -> Submission {
         job.request.others.push(submission(last).request);
         return job;
     }
-    let payload = PayloadIds { script: Some(BlobId::default()), ..Default::default() };
+    let digest = |byte| BlobId(vec![byte; 32]);
+    let payload =
+        PayloadIds { script: Some(digest(1)), environment: digest(2), invocation: digest(3), lengths: vec![9; 3] };
     let mut job = Submission { payload_ids: Some(payload), ..Default::default() };
     job.request.options.work_dir = "/".into();
     for word in words.split_whitespace() {

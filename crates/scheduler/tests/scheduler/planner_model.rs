@@ -288,7 +288,7 @@ impl Model {
             if is_behind && goes_by_length && self.place(request, &promises).is_some() {
                 let mut passing = self.pending.clone();
                 passing.retain(|other| Self::is_behind(&other.request, &promises));
-                passing.sort_by_key(|other| self.likely_seconds(&other.request));
+                passing.sort_by_key(|other| (self.likely_seconds(&other.request), other.request.minutes));
                 for other in passing {
                     self.try_to_start(&other, &promises);
                 }

@@ -136,6 +136,17 @@ impl RunningStep {
         }
     }
 
+    /// Of one that has ended: whether it was a job's main step, and no process or service of it is left.
+    pub fn leaves_nothing(&self) -> bool {
+        let launch = &self.step.launch;
+        launch.job.spec.options.kind.main_step() == Some(launch.step.id)
+            && self.result.launch_failure.is_none()
+            && self.container.is_none()
+            && self.pmix.is_none()
+            && self.x11.is_none()
+            && !process_tree::has_children()
+    }
+
     pub fn usage_so_far(&mut self) -> Usage {
         self.meter.usage_so_far(&self.processes)
     }

@@ -3,6 +3,7 @@
 
 pub mod nvml;
 pub mod pmix;
+mod vfork;
 pub mod wait;
 
 use std::ffi::{CStr, CString, c_char};
@@ -17,7 +18,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit};
 use rustix::thread::CpuSet;
 
-const CLONE_INTO_CGROUP: u64 = 1 << 33;
+use self::vfork::vfork;
 
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
     match result.into() {
@@ -48,6 +49,13 @@ pub fn become_supervisor() -> io::Result<SignalFd> {
     }
     let child = SigSet::from(nix::sys::signal::Signal::SIGCHLD);
     Ok(SignalFd::with_flags(&child, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)
+}
+
+/// Those of this process, for the CPU and for disks.
+pub fn scheduling_policies() -> [i64; 2] {
+    const IOPRIO_WHO_PROCESS: libc::c_int = 1;
+    // SAFETY: both calls take only numbers, and change nothing.
+    unsafe { [libc::sched_getscheduler(0).into(), libc::syscall(libc::SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0)] }
 }
 
 /// Any signal, real-time ones too. A process that has gone meanwhile is no error.
@@ -170,44 +178,26 @@ pub fn spawn(child: &Child<'_>) -> io::Result<(Pid, ExecStatus)> {
     let mut envp: Vec<*const c_char> = entries.map(|entry| entry.as_ptr().cast()).collect();
     envp.reserve(2);
     let (reader, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
-    if let Some(pid) = fork(child.cgroup)? {
-        return Ok((pid, ExecStatus(reader.into())));
-    }
-    if let Some(entry) = &mut own_pid {
-        let digits = entry.len() - 12;
-        let _ = write!(&mut entry[digits..], "{}", process::getpid().as_raw_pid());
-        envp.push(entry.as_ptr().cast());
-    }
-    envp.push(std::ptr::null());
-    let (stage, error) = match prepare(child) {
-        Err(error) => (SETUP_FAILED, error),
-        Ok(()) => {
-            // SAFETY: both lists end in a null pointer, and each other entry points to a live string that ends in NUL.
-            unsafe { libc::execve(child.program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
-            (EXEC_FAILED, io::Error::last_os_error())
+    let pid = vfork(child.cgroup, &mut || {
+        if let Some(entry) = &mut own_pid {
+            let digits = entry.len() - 12;
+            let _ = write!(&mut entry[digits..], "{}", process::getpid().as_raw_pid());
+            envp.push(entry.as_ptr().cast());
         }
-    };
-    let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-    let _ = rustix::io::write(writer, &[stage, errno as u8]);
-    // SAFETY: _exit ends the child without running any of the parent's destructors.
-    unsafe { libc::_exit(errno) }
-}
-
-/// Moving a process into a cgroup takes milliseconds, so it is born there. The child gets `None`.
-fn fork(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
-    let pid = match cgroup {
-        // SAFETY: this process has one thread, so the child's copy of its memory is consistent.
-        None => checked(unsafe { libc::fork() }),
-        Some(cgroup) => {
-            // The eleven fields of `struct clone_args`: flags first, exit_signal fifth and cgroup last.
-            let arguments =
-                [CLONE_INTO_CGROUP, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0, 0, 0, cgroup.as_raw_fd() as u64];
-            // SAFETY: as for fork, which this is with no stack given. The child calls nothing that needs libc's record
-            // of its thread.
-            checked(unsafe { libc::syscall(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments)) })
-        }
-    };
-    Ok(Pid::from_raw(pid? as i32))
+        envp.push(std::ptr::null());
+        let (stage, error) = match prepare(child) {
+            Err(error) => (SETUP_FAILED, error),
+            Ok(()) => {
+                // SAFETY: both lists end in a null pointer, and each other entry points to a live string with a NUL.
+                unsafe { libc::execve(child.program.as_ptr(), argv.as_ptr(), envp.as_ptr()) };
+                (EXEC_FAILED, io::Error::last_os_error())
+            }
+        };
+        let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
+        let _ = rustix::io::write(&writer, &[stage, errno as u8]);
+        errno
+    })?;
+    Ok((pid, ExecStatus(reader.into())))
 }
 
 /// In the child. Every descriptor of ours closes on exec, and none of the sources is below 3.

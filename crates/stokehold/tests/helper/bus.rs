@@ -58,6 +58,7 @@ async fn every_method_refuses_a_caller_that_is_not_the_compute_daemon() {
     let errors = [
         start(&helper, KEY, "").await.err(),
         helper.start_trial(KEY, Default::default(), (&std::io::pipe().unwrap().1).into()).await.err(),
+        helper.pass_on(KEY, KEY).await.err(),
         helper.list("node1").await.err(),
         helper.measure(KEY).await.err(),
         helper.kill(KEY, true).await.err(),

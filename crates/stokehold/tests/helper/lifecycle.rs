@@ -113,7 +113,7 @@ async fn a_failed_exec_names_its_error_and_leaves_nothing() {
     let Err(Error::Failed(message)) = start(&helper, KEY, "").await else { panic!("it started") };
     assert!(message.contains("run the step program: No such file"), "{message}");
     assert_eq!((rig.count("work"), rig.count("run/steps")), (0, 0));
-    assert!(!Path::new(&read(rig.path("run/cgroup"))).join("node1.7.0").exists());
+    assert!(rig.slots().is_empty());
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Who a step runs as, and what it may touch.
 
 use std::os::unix::fs::MetadataExt;
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, process::Command};
 
 use zbus::fdo::Error;
 
@@ -131,12 +131,12 @@ async fn tasks_are_measured_and_killed_through_a_cgroup_of_which_the_user_owns_t
     let (step, _lines) = start_as(&helper, KEY, (USER, USER), script).await.unwrap();
     let task = rig.pid_in("task").await;
     let stray = rig.pid_in("stray").await;
-    assert!(read(format!("/proc/{step}/cgroup")).contains("/node1.7.0/keeper\n"));
-    let job = PathBuf::from(read(rig.path("run/cgroup"))).join("node1.7.0");
+    let job = rig.slots().remove(0);
+    assert!(read(job.join("keeper/cgroup.procs")).lines().any(|pid| pid == step.to_string()));
     let owned = Command::new("find").current_dir(&job).args(["-uid", "1"]).output().unwrap().stdout;
     let mut owned: Vec<_> = str::from_utf8(&owned).unwrap().lines().collect();
     owned.sort_unstable();
-    assert_eq!(owned, ["./cgroup.procs", "./tasks/4294967291/cgroup.procs"]);
+    assert_eq!(owned, ["./cgroup.procs", "./tasks/node1.7.0.4294967291/cgroup.procs"]);
 
     let counters = helper.measure(KEY).await.unwrap();
     assert_eq!((counters["populated"], counters["first-pid"]), (1, task.into()));
@@ -151,4 +151,52 @@ async fn tasks_are_measured_and_killed_through_a_cgroup_of_which_the_user_owns_t
     helper.release(sibling).await.unwrap();
     assert!(!job.exists());
     until(|| !runs(stray)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root and cgroup v2"]
+async fn a_step_is_passed_on_with_its_slot_and_a_new_cgroup_for_the_tasks() {
+    let mut rig = Rig::new();
+    let helper = rig.serve(USERS).await;
+    let script = "sh -c 'echo $$ > $0/cgroup.procs; seq 100000 > /dev/null' $2; echo $$ > $1/done";
+    let (step, _lines) = start_as(&helper, KEY, (USER, USER), script).await.unwrap();
+    rig.pid_in("done").await;
+    let used = |counters: std::collections::HashMap<String, u64>| counters["user-usec"] + counters["system-usec"];
+    assert!(used(helper.measure(KEY).await.unwrap()) > 0);
+    let slots = rig.slots();
+
+    let next = ("node1", 8, 0, KEY.3);
+    helper.pass_on(KEY, next).await.unwrap();
+    helper.pass_on(KEY, next).await.unwrap();
+    assert_eq!(used(helper.measure(next).await.unwrap()), 0);
+    assert!(rig.path("work/node1.8.0.4294967291").exists() && !rig.path(FOLDER).exists());
+    helper.release(KEY).await.unwrap();
+    assert!(runs(step) && rig.slots() == slots);
+
+    let helper = rig.serve(USERS).await;
+    assert_eq!(helper.list("node1").await.unwrap().2, [(("node1".into(), 8, 0, KEY.3), USER, step, true)]);
+    assert!(helper.pass_on(next, KEY).await.unwrap_err().to_string().contains("an earlier helper"));
+    helper.release(next).await.unwrap();
+    assert!(!runs(step) && rig.slots().is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs root and cgroup v2"]
+async fn a_step_is_not_passed_on_while_its_job_has_a_task_or_another_step() {
+    let mut rig = Rig::new();
+    let helper = rig.serve(USERS).await;
+    let script = "setsid sleep 600 & echo $! > $2/cgroup.procs && echo $! > $1/task";
+    let _started = start_as(&helper, KEY, (USER, USER), script).await.unwrap();
+    let task = rig.pid_in("task").await;
+    let next = ("node1", 8, 0, KEY.3);
+    assert!(helper.pass_on(KEY, next).await.unwrap_err().to_string().contains("busy"));
+    assert!(runs(task));
+    helper.kill(KEY, false).await.unwrap();
+
+    for other in [("node1", 7, 0, 0), ("node1", 8, 0, 0)] {
+        let _started = start_as(&helper, other, (USER, USER), "").await.unwrap();
+        assert!(helper.pass_on(KEY, next).await.unwrap_err().to_string().contains("another step"));
+        helper.release(other).await.unwrap();
+    }
+    helper.pass_on(KEY, next).await.unwrap();
 }

@@ -32,6 +32,7 @@ pub trait Helper {
         description: zbus::Fd<'_>,
     ) -> fdo::Result<u32>;
     fn start_trial(&self, key: Key<'_>, limits: HashMap<&str, Variant<'_>>, verdict: zbus::Fd<'_>) -> fdo::Result<u32>;
+    fn pass_on(&self, from: Key<'_>, to: Key<'_>) -> fdo::Result<()>;
     fn list(&self, node: &str) -> fdo::Result<(String, Vec<String>, Vec<Listed>)>;
     fn measure(&self, key: Key<'_>) -> fdo::Result<HashMap<String, u64>>;
     fn kill(&self, key: Key<'_>, with_step: bool) -> fdo::Result<HashMap<String, u64>>;
@@ -98,6 +99,12 @@ impl Rig {
 
     pub fn count(&self, folder: &str) -> usize {
         std::fs::read_dir(self.path(folder)).unwrap().count()
+    }
+
+    /// The cgroups that hold jobs.
+    pub fn slots(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(read(self.path("run/cgroup"))).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
     }
 
     /// The pid that a step wrote to a file in its folder.

@@ -34,7 +34,7 @@ pub struct Options {
     /// The size of the log's machine [default: its MaxProcs, or else its largest job]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=swf::CPUS))]
     cpus: Option<u32>,
-    /// How jobs may pass one that waits: fcfs, easy or default
+    /// How jobs may pass one that waits: fcfs, easy, shortest or default
     #[arg(long, value_enum, default_value = "default")]
     policy: Policy,
     /// Print the figures as JSON
@@ -52,6 +52,8 @@ enum Policy {
     /// Backfill in order of priority: controller.backfill=priority
     Easy,
     /// Backfill the job whose owner's last runs were shortest: controller.backfill=shortest
+    Shortest,
+    /// Also let a job pass that is likely to end in time: controller.backfill=estimates
     Default,
 }
 
@@ -63,7 +65,8 @@ pub fn main(options: &Options, simulator: Simulator) -> Result<u8, Error> {
     cluster.policy.backfill = match options.policy {
         Policy::Fcfs => Backfill::Off,
         Policy::Easy => Backfill::Priority,
-        Policy::Default => Backfill::Shortest,
+        Policy::Shortest => Backfill::Shortest,
+        Policy::Default => Backfill::Estimates,
     };
     let all = arrivals.len() as u64;
     let ScheduleFigures {

@@ -1,7 +1,8 @@
 //! The steps that run on this host, with their processes, as `/proc` shows them. No daemon is asked.
 //!
 //! The helper starts each `step` with a folder named `NODE.JOB.ATTEMPT.STEP`, and a `step` adopts its tasks' orphans,
-//! so a step's processes are its descendants.
+//! so a step's processes are its descendants. A `step` that has been passed on to another job has that job's name only
+//! in its tasks' cgroup.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -27,13 +28,14 @@ pub struct HostStep {
 /// By job and step.
 pub fn all() -> io::Result<Vec<HostStep>> {
     let mut children = BTreeMap::<u32, Vec<u32>>::new();
-    let mut steps = Vec::new();
+    let mut pids = Vec::new();
     for entry in fs::read_dir("/proc")? {
         let Some(pid) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
         let Some(parent) = parent_of(pid) else { continue };
         children.entry(parent).or_default().push(pid);
-        steps.extend(step_of(pid));
+        pids.push(pid);
     }
+    let mut steps = Vec::from_iter(pids.into_iter().filter_map(|pid| step_of(pid, children.get(&pid)?)));
     for step in &mut steps {
         let mut found = vec![step.pid];
         let mut next = 0;
@@ -67,17 +69,26 @@ fn parent_of(pid: u32) -> Option<u32> {
     fields.next()?.parse().ok()
 }
 
-fn step_of(pid: u32) -> Option<HostStep> {
+fn step_of(pid: u32, children: &[u32]) -> Option<HostStep> {
     let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let mut words = command.split(|byte| *byte == 0).map(Text::from);
     words.next().filter(|program| program.as_path().ends_with(STEP_PROGRAM))?;
-    let folder = words.next()?;
-    let mut parts = folder.as_path().file_name()?.to_str()?.rsplitn(4, '.');
+    let first_folder = words.next()?;
+    let names = children.iter().filter_map(|child| cgroup_name(*child));
+    let mut folders = names.map(|name| first_folder.as_path().with_file_name(name));
+    let folder = folders.find(|folder| folder.exists()).unwrap_or_else(|| first_folder.as_path().into());
+    let mut parts = folder.file_name()?.to_str()?.rsplitn(4, '.');
     let step = StepId(parts.next()?.parse().ok()?);
     let job = JobId(parts.nth(1)?.parse().ok()?);
     // The site's programs run under names that no node can have.
     let node = parts.next().filter(|node| !node.starts_with('-'))?.to_owned();
-    is_from_helper(folder.as_path(), pid).ok()?.then_some(HostStep { node, job, step, pid, processes: Vec::new() })
+    is_from_helper(&folder, pid).ok()?.then_some(HostStep { node, job, step, pid, processes: Vec::new() })
+}
+
+fn cgroup_name(pid: u32) -> Option<String> {
+    let cgroups = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
+    let (_, name) = cgroups.lines().find(|line| line.starts_with("0::"))?.rsplit_once("/tasks/")?;
+    Some(name.to_owned())
 }
 
 /// Anybody can give a process that name, but only the helper, or the asker's own dev cluster, such a folder.

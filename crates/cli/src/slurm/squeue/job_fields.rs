@@ -50,7 +50,7 @@ const IDENTITY: &[F] = &[
     F::new(&["ArrayTaskID"], "ARRAY_TASK_ID", "The task or tasks of an array", |r| Value::or(r.tasks(), NA))
         .letter(b'K').sorted(|left, right| left.first_task().cmp(&right.first_task())),
     F::new(&["Name"], "NAME", "The job's name", |r| {
-        Value::Words(r.brief().map_or(&r.spec().name.0, |brief| &brief.name).into())
+        Value::Words(r.brief().map_or(r.spec().name.as_bytes(), |brief| r.listing.briefs.name_of(brief)).into())
     }).letter(b'j'),
     F::new(&["UserName"], "USER", "The owner", |r| names::user_name(r.owner()).into()).letter(b'u'),
     F::new(&["UserID"], "UID", "The owner's number", |r| r.owner().0.into()).letter(b'U'),
@@ -146,7 +146,7 @@ const TIMES: &[F] = &[
     }),
     F::new(&["Deadline"], "DEADLINE", "As --deadline gave it", |r| Value::or(r.spec().deadline, NA)),
     F::new(&["TimeLimit"], "TIME_LIMIT", "How long it may run", |r| {
-        r.brief().and_then(|brief| brief.time_limit).unwrap_or(r.job().time_limit).into()
+        r.brief().map_or(r.job().time_limit, |brief| brief.time_limit).into()
     }).letter(b'l'),
     F::new(&["TimeUsed"], "TIME", "How long it has run, less any suspension", |r| Value::Seconds(r.job().elapsed(r.listing.now)))
         .letter(b'M'),
@@ -282,7 +282,7 @@ impl JobRow {
     }
 
     fn owner(&self) -> Uid {
-        self.brief().map_or(self.job().uid, |brief| Uid(brief.uid))
+        self.brief().map_or(self.job().uid, |brief| brief.uid)
     }
 
     fn priority(&self) -> u32 {
@@ -291,7 +291,7 @@ impl JobRow {
 
     fn reason(&self) -> &str {
         match self.brief() {
-            Some(brief) => brief.reason_name.as_deref().unwrap_or(brief.reason.name()),
+            Some(brief) => self.listing.briefs.text_of(brief.reason),
             None => self.queued().status.shown_reason(),
         }
     }
@@ -328,7 +328,7 @@ impl JobRow {
 
     pub fn partition(&self) -> Value<'_> {
         if let Some(brief) = self.brief() {
-            return (&brief.partitions).into();
+            return self.listing.briefs.text_of(brief.partitions).into();
         }
         match (&self.job().run, &self.asked().partitions[..], self.partition) {
             (Some(run), ..) => (&run.partition).into(),

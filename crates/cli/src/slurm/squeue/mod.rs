@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use api::{Client, JobPage, JobQuery};
-use model::{JobFilter, JobState, RefusalKind, Selector, Text, Uid};
+use model::{JobFilter, JobState, RefusalKind, Selector, Text};
 
 use self::error::SqueueError;
 use self::job_fields::JOBS;
@@ -106,13 +106,15 @@ fn hide(
     let me = names::me();
     options.narrow(page);
     let mut owners =
-        page.jobs.iter().map(|queued| queued.job.uid).chain(page.briefs.iter().map(|brief| Uid(brief.uid)));
+        page.jobs.iter().map(|queued| queued.job.uid).chain(page.briefs.jobs.iter().map(|brief| brief.uid));
     if unlisted.is_none() && options.hides() && owners.any(|owner| owner != me) {
         *unlisted = Some(api::partitions::unlisted(&client.cluster()?.policy));
     }
-    if let Some(unlisted) = unlisted {
+    if let Some(unlisted) = unlisted.as_ref().filter(|unlisted| !unlisted.is_empty()) {
         page.jobs.retain(|queued| !api::partitions::hides(unlisted, &queued.job));
-        page.briefs.retain(|brief| !api::partitions::hides_in(unlisted, Uid(brief.uid), &brief.partitions));
+        let mut jobs = std::mem::take(&mut page.briefs.jobs);
+        jobs.retain(|brief| !api::partitions::hides_in(unlisted, brief.uid, page.briefs.text_of(brief.partitions)));
+        page.briefs.jobs = jobs;
     }
     Ok(())
 }

@@ -250,7 +250,7 @@ impl Options {
         let now = page.now;
         page.jobs.retain(|queued| !(self.not_me && queued.job.uid == me) && self.wants_progress(&queued.job, now));
         let wants_waiting = self.running_over.or(self.running_under).is_none();
-        page.briefs.retain(|brief| wants_waiting && !(self.not_me && brief.uid == me.0));
+        page.briefs.jobs.retain(|brief| wants_waiting && !(self.not_me && brief.uid == me));
     }
 
     fn wants_progress(&self, job: &JobView, now: Time) -> bool {

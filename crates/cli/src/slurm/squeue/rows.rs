@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 
 use api::{JobPage, JobView, QueuedJob, StepView};
-use model::{JobBrief, JobFilter, JobId, JobIdentity, JobState, Time};
+use model::{Briefs, JobBrief, JobFilter, JobId, JobIdentity, JobState, Time};
 
 use super::options::Options;
 use crate::slurm::association_ids::Ids;
@@ -18,7 +18,7 @@ const TASKS_BYTES: usize = 64;
 /// What all the rows of one report share.
 pub struct Listing {
     jobs: Vec<QueuedJob>,
-    briefs: Vec<JobBrief>,
+    pub briefs: Briefs,
     /// What the briefs have in common: they wait, and are no arrays.
     blank: QueuedJob,
     pub now: Time,
@@ -70,12 +70,12 @@ impl Listing {
     }
 
     pub fn record_count(&self) -> usize {
-        self.jobs.len() + self.briefs.len()
+        self.jobs.len() + self.briefs.jobs.len()
     }
 
     fn rows(self: &Rc<Self>) -> impl Iterator<Item = JobRow> {
         let row = |index| JobRow { listing: self.clone(), index, task: self.queued(index).job.task(), partition: None };
-        (0..self.jobs.len() + self.briefs.len()).map(row)
+        (0..self.jobs.len() + self.briefs.jobs.len()).map(row)
     }
 
     fn queued(&self, index: usize) -> &QueuedJob {
@@ -90,15 +90,15 @@ impl JobRow {
 
     /// If there is one, [`JobRow::queued`] is blank.
     pub fn brief(&self) -> Option<&JobBrief> {
-        self.listing.briefs.get(self.index.checked_sub(self.listing.jobs.len())?)
+        self.listing.briefs.jobs.get(self.index.checked_sub(self.listing.jobs.len())?)
     }
 
     pub fn id(&self) -> JobId {
-        self.brief().map_or(self.job().id, |brief| JobId(brief.id))
+        self.brief().map_or(self.job().id, |brief| brief.id)
     }
 
     pub fn family(&self) -> JobId {
-        self.brief().map_or_else(|| self.job().family(), |brief| JobId(brief.id))
+        self.brief().map_or_else(|| self.job().family(), |brief| brief.id)
     }
 
     pub fn job(&self) -> &JobView {
@@ -133,7 +133,7 @@ pub fn jobs(
     order: &Order<JobRow>,
     mut show: impl FnMut(&JobRow) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut rows = Vec::with_capacity(listing.jobs.len() + listing.briefs.len());
+    let mut rows = Vec::with_capacity(listing.jobs.len() + listing.briefs.jobs.len());
     for row in listing.rows() {
         let partitions = &row.job().spec.resources.partitions;
         let wanted = &options.filter.partitions;
