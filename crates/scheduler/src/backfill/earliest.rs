@@ -17,6 +17,9 @@ const REPEAT_SECONDS: u64 = 8 * 86_400;
 pub struct Promise<'a> {
     /// `Time::NEVER` if it waits for a job with no time limit.
     pub at: Time,
+    /// From when its nodes are kept for it. That is earlier than `at` if it waits for jobs that have passed it, and
+    /// those are expected to end before their limits.
+    pub(super) kept_from: Time,
     /// Until when others may use its nodes on the strength of an estimate.
     pub(super) lends_until: Time,
     pub placement: Placement,
@@ -114,27 +117,40 @@ impl<'a> Future<'a, '_> {
                 self.licenses_after(ended, reserved, &wanted.name).saturating_sub(wanted.count.into()),
             )
         });
-        let lends_until = self.lends_until(&self.holdings[..ended], &left).min(at);
-        Some(Promise { at, lends_until, placement, left, licenses_left: licenses_left.collect() })
+        let (kept_from, lends_until) =
+            self.by_estimates(&self.holdings[..ended], &left, from).unwrap_or((at, self.free.now));
+        Some(Promise {
+            at,
+            kept_from: kept_from.min(at),
+            lends_until: lends_until.min(at),
+            placement,
+            left,
+            licenses_left: licenses_left.collect(),
+        })
     }
 
-    /// When the last job that it waits for on those nodes is expected to end. Jobs that have passed it do not count, so
-    /// one wrong estimate never makes room for the next.
-    fn lends_until(&self, awaited: &[Holding<'a>], nodes: &Overlay<'a>) -> Time {
+    /// From when those nodes are kept, and until when they are lent: when the last job that it waits for there is
+    /// expected to end. Jobs that have passed it lend nothing, and their time limits put nothing off, so one wrong
+    /// estimate never makes room for the next. Nothing once only those are left.
+    fn by_estimates(&self, awaited: &[Holding<'a>], nodes: &Overlay<'a>, from: Time) -> Option<(Time, Time)> {
         let Free { state, now, .. } = *self.free;
-        if state.estimates_pass_from(self.job).is_none_or(|from| from > now) {
-            return now;
-        }
-        let has_passed = |holding: &Holding<'a>| {
-            Some(holding.since) > self.job.eligible && holding.job.run().is_some_and(|run| run.backfilled)
-        };
+        state.estimates_pass_from(self.job).filter(|from| *from <= now)?;
         let is_in_the_way =
-            |holding: &Holding<'a>| holding.nodes.iter().any(|(_, on_node)| nodes.contains_key(on_node.node.as_str()));
-        let end = |holding: &Holding<'a>| match holding.until {
-            Time::NEVER => state.guessed_end(holding.job, holding.since, now),
-            until => until,
-        };
-        awaited.iter().filter(|holding| !has_passed(holding) && is_in_the_way(holding)).map(end).max().unwrap_or(now)
+            |holding: &&Holding<'a>| holding.nodes.iter().any(|(_, on_node)| nodes.contains_key(on_node.node.as_str()));
+        let mut kept_from = from;
+        let mut lends_until = None;
+        for holding in awaited.iter().filter(is_in_the_way) {
+            let guessed = || state.guessed_end(holding.job, holding.since, now).min(holding.until);
+            if Some(holding.since) > self.job.eligible && holding.job.run().is_some_and(|run| run.backfilled) {
+                kept_from = kept_from.max(guessed());
+            } else {
+                kept_from = kept_from.max(holding.until);
+                lends_until =
+                    lends_until.max(Some(if holding.until == Time::NEVER { guessed() } else { holding.until }));
+            }
+        }
+        // A license that it waits for may be held on other nodes.
+        Some((if self.search.resources.licenses.is_empty() { kept_from } else { Time::NEVER }, lends_until?))
     }
 
     /// Once the first so many jobs have ended. Gives the inventories that their ends change, too.

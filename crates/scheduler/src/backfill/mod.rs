@@ -176,7 +176,7 @@ impl<'a> Promises<'a> {
     pub fn settle(&mut self, free: &Free<'a>, planned: &Planned) {
         let unsettled = std::mem::take(&mut self.unsettled);
         let promises = unsettled.into_iter().flat_map(|job| together::promises_with(free, job, planned));
-        for (job, Promise { at, lends_until, left, licenses_left, .. }) in promises {
+        for (job, Promise { kept_from: at, lends_until, left, licenses_left, .. }) in promises {
             self.loans.push((&job.spec.resources, lends_until));
             let is_exact = Shape::of_job(&job.spec.resources).is_particular();
             for (name, left) in left {

@@ -17,6 +17,7 @@ pub fn promise_together<'a>(free: &Free<'a>, components: &[&Job], planned: &Plan
     let at = promises.iter().map(|promise| promise.at).max()?;
     for promise in &mut promises {
         promise.at = at;
+        promise.kept_from = at;
     }
     Some(promises)
 }

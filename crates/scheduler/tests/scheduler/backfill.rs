@@ -4,6 +4,7 @@ use model::*;
 use stokehold_scheduler::simulator::replay;
 
 use crate::cluster::{ALICE, BOB, Cluster, submission};
+use crate::planner_model::CAROL;
 
 /// Which of alice's and bob's jobs gets the one CPU that comes free, after her jobs have run long and his have not.
 fn passes(backfill: Backfill) -> [bool; 2] {
@@ -53,4 +54,47 @@ fn a_replay_gives_the_figures_that_were_worked_out_by_hand() {
     );
     assert_eq!((fcfs.max_wait_seconds, fcfs.mean_bounded_slowdown), (140.0, 6.0));
     assert!(easy.first_refusal.unwrap().contains("5 CPUs"));
+}
+
+/// Bob's jobs take a minute. Alice's first holds half of the node, and her second waits for all of it.
+fn with_a_wide_job_waiting(backfill: Backfill, limit: &str) -> (Cluster, [JobId; 2]) {
+    let mut cluster = Cluster::new(1);
+    cluster.configure(|policy| policy.backfill = backfill);
+    let habit = cluster.submit_as(BOB, limit).unwrap();
+    cluster.wait(60);
+    cluster.finish(habit, 0);
+    let blocker = cluster.submit(&format!("c=2 {limit}"));
+    cluster.wait(600);
+    let wide = cluster.submit(&format!("c=4 {limit}"));
+    (cluster, [blocker, wide])
+}
+
+#[test]
+fn a_job_that_is_likely_to_end_in_time_passes_one_that_has_waited_a_minute() {
+    for limit in ["t=60", ""] {
+        for (backfill, passes) in [(Backfill::Estimates, true), (Backfill::Shortest, false)] {
+            let (mut cluster, _) = with_a_wide_job_waiting(backfill, limit);
+            let jobs = [CAROL, BOB].map(|uid| cluster.submit_as(uid, limit).unwrap());
+            assert!(!cluster.job(jobs[1]).is_running());
+            cluster.wait(120);
+            assert_eq!(jobs.map(|job| cluster.job(job).is_running()), [false, passes], "{backfill:?} {limit}");
+        }
+    }
+}
+
+#[test]
+fn jobs_that_pass_by_estimate_do_not_keep_a_wide_one_waiting_for_ever() {
+    for limit in ["t=60", ""] {
+        let (mut cluster, [blocker, wide]) = with_a_wide_job_waiting(Backfill::Estimates, limit);
+        cluster.wait(120);
+        let first = cluster.submit_as(BOB, limit).unwrap();
+        cluster.wait(30);
+        cluster.finish(blocker, 0);
+        // It would overlap the first, as the next would overlap it.
+        let second = cluster.submit_as(BOB, limit).unwrap();
+        assert_eq!([first, second].map(|job| cluster.job(job).is_running()), [true, false], "{limit}");
+        cluster.wait(30);
+        cluster.finish(first, 0);
+        assert!(cluster.job(wide).is_running(), "{limit}");
+    }
 }
