@@ -8,6 +8,7 @@
 #[path = "../../tests/cluster/mod.rs"]
 mod cluster;
 mod pool;
+mod queue;
 #[path = "../turns/mod.rs"]
 mod turns;
 
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant};
 use api::Request;
 use clap::Parser;
 use cluster::Cluster;
-use pool::{ENDLESS, Pool};
+use pool::Pool;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use transport::Authority;
 use turns::{give_way, in_turns, median, milliseconds};
@@ -59,7 +60,7 @@ fn main() {
         let cluster = Cluster::start(&["--set", "controller.min-job-age=0", "--set", "log-level=warn"]);
         match part.as_str() {
             "idle" => idle(&cluster),
-            "queue" => queue(&cluster, options.jobs),
+            "queue" => queue::measure(&cluster, options.jobs),
             "nodes" => nodes(&cluster, options.nodes),
             _ => history(&cluster, options.jobs),
         }
@@ -177,30 +178,6 @@ fn idle(cluster: &Cluster) {
     );
 }
 
-fn queue(cluster: &Cluster, jobs: u64) {
-    let pool = pool(cluster, 1);
-    let measure = || {
-        let_dbd_catch_up(cluster);
-        ["sbatch --wrap true", "squeue -j 500"].map(|words| in_turns(MANY_TURNS, || command_ms(cluster, words)))
-    };
-    pool.submit(FEW, ENDLESS, None);
-    let few = measure();
-    pool.submit(jobs - FEW, ENDLESS, None);
-    let many = measure();
-    ratio(&format!("sbatch with {FEW} pending, and with {jobs}"), (few[0], many[0]), "ms", 2.0);
-    ratio("squeue -j likewise", (few[1], many[1]), "ms", 2.0);
-    let list = || assert!(cluster.command("squeue").stdout(Stdio::null()).status().unwrap().success());
-    let sbatch = || median((0..MANY_TURNS).map(|_| command_ms(cluster, "sbatch --wrap true")));
-    let mut beside_list = Vec::new();
-    let list_ms = in_turns(FEW_TURNS, || milliseconds(|| beside_list.push(beside(1, list, sbatch))));
-    ratio("sbatch alone, and beside a full squeue", (many[0], median(beside_list)), "ms", 5.0);
-    println!("that squeue: {:.1} s", list_ms / 1000.0);
-    let peak = || megabytes(cluster, "controller", "status", "VmHWM:");
-    at_most(&format!("the controller's peak memory with {jobs} pending jobs"), peak(), "MB", 1024.0);
-    println!("a restart with them: {:.1} s", in_turns(FEW_TURNS, || restart(cluster)) / 1000.0);
-    at_most("its peak after that restart", peak(), "MB", 1024.0);
-}
-
 /// Returns the controller's CPU time for each, in milliseconds.
 fn run_jobs(cluster: &Cluster, pool: &Pool, jobs: u64) -> f64 {
     let finished = || pool.counts.finished.load(Ordering::Relaxed);
@@ -248,13 +225,17 @@ fn nodes(cluster: &Cluster, nodes: u64) {
     at_most("all of them back after a restart, against controller.node-timeout", seconds, "s", 300.0);
 }
 
+fn in_journal(cluster: &Cluster, query: &str) -> Option<i64> {
+    let mut journal = store::sql::Connection::new(store::Location::File(cluster.path("state/controller/journal.db")));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(journal.integer(query, &[])).unwrap()
+}
+
 /// Of the commits, the snapshot and the scripts.
 fn journal_megabytes(cluster: &Cluster) -> f64 {
-    let mut journal = store::sql::Connection::new(store::Location::File(cluster.path("state/controller/journal.db")));
-    let sql = "SELECT SUM(size) FROM (SELECT LENGTH(facts) AS size FROM journal \
-        UNION ALL SELECT LENGTH(bytes) FROM snapshot UNION ALL SELECT LENGTH(bytes) FROM blobs)";
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(journal.integer(sql, &[])).unwrap().unwrap() as f64 / f64::from(1 << 20)
+    let query = "SELECT SUM(size) FROM (SELECT LENGTH(facts) AS size FROM journal UNION ALL SELECT LENGTH(bytes) FROM snapshot \
+        UNION ALL SELECT LENGTH(bytes) FROM pieces UNION ALL SELECT LENGTH(bytes) FROM blobs)";
+    in_journal(cluster, query).unwrap() as f64 / f64::from(1 << 20)
 }
 
 fn history(cluster: &Cluster, jobs: u64) {
@@ -282,7 +263,7 @@ fn history(cluster: &Cluster, jobs: u64) {
             restart(cluster)
         });
         let mean_restart = restarts.sum::<f64>() / f64::from(RESTARTS);
-        [memory, journal, mean_restart, file as f64]
+        [memory, journal, mean_restart, file as f64 / f64::from(1 << 20)]
     };
     let first = (jobs / 10).max(10 * FEW);
     let few = after(first);
@@ -290,5 +271,5 @@ fn history(cluster: &Cluster, jobs: u64) {
     ratio(&format!("the controller's memory over {first} finished jobs, and {jobs}"), (few[0], many[0]), "MB", 1.5);
     ratio("the journal's commits and snapshot", (few[1], many[1]), "MB", 1.5);
     ratio("the mean restart", (few[2], many[2]), "ms", 2.0);
-    println!("the table of outcomes, which is kept: {:.0} bytes a job", (many[3] - few[3]) / (jobs - first) as f64);
+    ratio("the journal's whole file", (few[3], many[3]), "MB", 1.5);
 }

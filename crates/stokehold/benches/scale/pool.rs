@@ -1,12 +1,15 @@
 //! Emulated nodes and users, which speak the real protocol to a real controller.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use api::{Reply, Request, Submit};
 use launch::{FromNode, JobKey, NodeHello, StepEnded};
-use model::{ArraySpec, Caller, Inventory, JobOptions, JobRequest, Megabytes, NodeSpec, Payload, Resources, Uid};
+use model::{
+    ArraySpec, Caller, Inventory, JobOptions, JobRequest, Megabytes, NodeSpec, Payload, Resources, TimeLimit, Uid,
+};
 use proto::Message;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
@@ -18,6 +21,8 @@ use transport::{
 /// A job whose name starts so never ends, and any other ends at once.
 pub const ENDLESS: &str = "endless";
 const USERS: u64 = 1000;
+/// Of time limit and memory. It is a prime, so that every user has jobs of many.
+const SHAPES: u64 = 100_003;
 /// The submissions that are on their way at a time.
 const WINDOW: u64 = 256;
 
@@ -27,6 +32,10 @@ pub struct Counts {
     /// Each time that a node has been brought up to date.
     pub synced: AtomicU64,
     pub finished: AtomicU64,
+    /// The endless job that started last.
+    pub running: AtomicU64,
+    /// For each of those, how long its node had been free.
+    pub refills: Mutex<Vec<Duration>>,
 }
 
 pub struct Pool {
@@ -35,6 +44,7 @@ pub struct Pool {
     address: String,
     runtime: Arc<Runtime>,
     nodes: u64,
+    submitted: AtomicU64,
     pub counts: Arc<Counts>,
     stop: Option<tokio::sync::oneshot::Sender<()>>,
 }
@@ -45,7 +55,16 @@ impl Pool {
         let (stop, stopped) = tokio::sync::oneshot::channel();
         let driver = runtime.clone();
         std::thread::spawn(move || driver.block_on(stopped));
-        Self { authority, folder, address, runtime, nodes: 0, counts: Arc::default(), stop: Some(stop) }
+        Self {
+            authority,
+            folder,
+            address,
+            runtime,
+            nodes: 0,
+            submitted: 0.into(),
+            counts: Arc::default(),
+            stop: Some(stop),
+        }
     }
 
     fn identity(&self, role: Role, name: &str) -> Identity {
@@ -88,6 +107,7 @@ impl Pool {
     pub fn submit(&self, jobs: u64, name: &'static str, array: Option<ArraySpec>) {
         let identity = self.identity(Role::Login, "login");
         let address = self.address.clone();
+        let first = self.submitted.fetch_add(jobs, Ordering::Relaxed);
         let (done, finished) = std::sync::mpsc::channel();
         self.runtime.spawn(async move {
             let session = dial_controller(&identity, &address, Service::Gateway).await.unwrap();
@@ -100,7 +120,7 @@ impl Pool {
                     assert!(matches!(reply, Reply::Submitted(_)), "{reply:?}");
                 }
                 if id < jobs {
-                    outbox.send(submission(id, name, array.clone())).await.unwrap();
+                    outbox.send(submission(first + id, name, array.clone())).await.unwrap();
                 }
             }
             done.send(()).unwrap();
@@ -127,10 +147,15 @@ fn submission(id: u64, name: &str, array: Option<ArraySpec>) -> Relayed {
         submit_host: "login".into(),
         ..JobOptions::default()
     };
-    let resources = Resources { time_limit: "60".parse().ok(), ..Resources::default() };
+    let shape = id * 7919 % SHAPES;
+    let resources = Resources {
+        time_limit: Some(TimeLimit::from_seconds(60 * (1 + shape % 1000))),
+        memory_per_node: Some(Megabytes(100 + shape / 1000)),
+        ..Resources::default()
+    };
     let payload = Some(Payload {
-        script: Some(b"#!/bin/sh\n".into()),
-        environment: format!("UID={uid}\0").into(),
+        script: Some(format!("#!/bin/sh\nanalyse sample-{id}.dat\n").into()),
+        environment: format!("UID={uid}\0SAMPLE={id}\0").into(),
         ..Payload::default()
     });
     let submit = Submit::new(JobRequest { options, resources, array, ..JobRequest::default() }, payload).unwrap();
@@ -142,17 +167,25 @@ fn submission(id: u64, name: &str, array: Option<ArraySpec>) -> Relayed {
 async fn node(Session { mut receiver, writer, .. }: Session, counts: &Counts) -> Result<(), Error> {
     let (outbox, queued) = mpsc::channel(16);
     let listen = async {
+        let mut freed = None;
         loop {
             let report = match receiver.next::<ToNode>().await?.kind {
                 Some(NodeCommand::Assign(assignment)) => {
                     let key = JobKey::of(&assignment.job);
                     let is_endless = assignment.job.spec.options.name.0.starts_with(ENDLESS.as_bytes());
                     match assignment.steps.first() {
-                        _ if assignment.job.end.is_some() => FromNode::Cleared(key.into()),
+                        _ if assignment.job.end.is_some() => {
+                            freed = Some(Instant::now());
+                            FromNode::Cleared(key.into())
+                        }
                         Some(assigned) if !is_endless => {
                             FromNode::StepEnded(StepEnded { key, step: assigned.step.id, ..StepEnded::default() })
                         }
-                        _ => continue,
+                        _ => {
+                            counts.running.store(assignment.job.id.0, Ordering::Relaxed);
+                            counts.refills.lock().unwrap().extend(freed.take().map(|freed| freed.elapsed()));
+                            continue;
+                        }
                     }
                 }
                 Some(kind @ (NodeCommand::Forget(_) | NodeCommand::Synced)) => {

@@ -114,6 +114,19 @@ fn a_journal_of_format_1_opens_whole() {
     );
 }
 
+/// `journal-3.db` was made by `journal-3.sh`. Its snapshot has plain jobs, an array and a dependency.
+#[test]
+fn a_journal_of_format_3_opens_whole() {
+    let mut cluster = stopped_without_a_journal();
+    std::fs::write(cluster.path("state/controller/journal.db"), include_bytes!("fixtures/journal-3.db")).unwrap();
+    cluster.restart(&["--cpus", "4", "--memory", "4000"]);
+    let queue = cluster.sh("squeue -h -S i -o '%i|%j|%U|%r|%l|%m|%E|%k'");
+    assert_eq!(queue, include_str!("fixtures/journal-3.queue").trim_end());
+    assert!(cluster.sh("scontrol write batch_script 4 -").contains("echo plain"));
+    let reason = cluster.sh("squeue -h -j $(sbatch --parsable -d afterok:1 --wrap true) -o %r");
+    assert_eq!(reason, "DependencyNeverSatisfied");
+}
+
 #[test]
 fn sbatch_wait_reports_a_failed_task_that_has_left_memory() {
     let cluster = start(&["controller.min-job-age=1s"]);
