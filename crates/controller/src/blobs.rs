@@ -51,7 +51,7 @@ pub fn split(submitted: Payload) -> (PayloadIds, Vec<Blob>) {
     (payload, script.into_iter().chain([environment, invocation]).collect())
 }
 
-fn blob(bytes: Vec<u8>) -> Blob {
+pub fn blob(bytes: Vec<u8>) -> Blob {
     (digest(&bytes), bytes.into())
 }
 

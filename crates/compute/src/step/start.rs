@@ -54,7 +54,9 @@ impl Monitor {
         metrics::LAUNCHES.count();
         let credentials = self.node.step_credentials(self.key, request.uid);
         let credentials = credentials.map_err(|cause| StepResult::unstarted(cause.to_string()))?;
-        self.footing = Footing::of(&self.node.helper, &request).filter(|_| self.is_main());
+        if self.is_main() {
+            self.footing = Footing::of(&self.node.helper, &request);
+        }
         if self.take_spare().await {
             return Ok(());
         }

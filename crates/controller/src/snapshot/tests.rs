@@ -2,7 +2,7 @@ use model::*;
 use store::journal::{Journal, SCHEMA};
 use store::{Database, Lease, Location};
 
-use crate::blobs::{Blob, digest};
+use crate::blobs::{Blob, blob};
 use crate::durable_state::DurableState;
 use crate::standby;
 
@@ -28,12 +28,8 @@ fn job(id: u64) -> Job {
     job
 }
 
-fn blob(bytes: &[u8]) -> Blob {
-    (digest(bytes), bytes.into())
-}
-
 fn script(id: u64) -> Blob {
-    blob(&id.to_be_bytes())
+    blob(id.to_be_bytes().to_vec())
 }
 
 impl Rig {
@@ -64,7 +60,7 @@ impl Rig {
     /// Enough bytes to make a snapshot due, which then begins.
     async fn begin_snapshot(&mut self) {
         let id = self.durable.state().next_job().0;
-        self.durable.stage_blobs(vec![blob(&[&id.to_be_bytes()[..], &[0; 5 << 20]].concat())]);
+        self.durable.stage_blobs(vec![blob([&id.to_be_bytes()[..], &[0; 5 << 20]].concat())]);
         self.submit([job(id)].into_iter()).await;
         self.durable.tidy(u64::MAX).await;
         assert!(self.durable.has_chores());

@@ -57,7 +57,8 @@ fn during_a_snapshot(cluster: &Cluster, jobs: u64) -> (f64, f64) {
     cluster.sh(&format!("seq {FEW} 500 {jobs} | xargs -n 100 scontrol hold"));
     let position = || in_journal(cluster, "SELECT MAX(position) FROM snapshot");
     let last_piece = || in_journal(cluster, "SELECT MAX(number) FROM pieces");
-    let (position_before, piece_before) = (position(), last_piece());
+    let position_before = position();
+    let piece_before = last_piece();
     while last_piece() == piece_before {
         cluster.sh("{ echo '#!/bin/sh'; head -c 750K /dev/urandom | base64; } | sbatch -Q -H");
     }

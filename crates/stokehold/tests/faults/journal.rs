@@ -84,6 +84,14 @@ fn stopped_without_a_journal() -> Cluster {
     cluster
 }
 
+/// With the node that the journals among the fixtures were made with.
+fn started_on(journal: &[u8]) -> Cluster {
+    let mut cluster = stopped_without_a_journal();
+    std::fs::write(cluster.path("state/controller/journal.db"), journal).unwrap();
+    cluster.restart(&["--cpus", "4", "--memory", "4000"]);
+    cluster
+}
+
 /// `spool-1.tar.gz` was made by `spool-1.sh`. It has the kept output of job 1, and the input of job 2, which is held.
 #[test]
 #[ignore = "needs root"]
@@ -102,9 +110,7 @@ fn a_spool_of_format_1_opens_whole() {
 /// `journal-1.db` was made by `journal-1.sh`. It has a snapshot, commits after that, and stored outcomes.
 #[test]
 fn a_journal_of_format_1_opens_whole() {
-    let mut cluster = stopped_without_a_journal();
-    std::fs::write(cluster.path("state/controller/journal.db"), include_bytes!("fixtures/journal-1.db")).unwrap();
-    cluster.restart(&["--cpus", "4", "--memory", "4000"]);
+    let cluster = started_on(include_bytes!("fixtures/journal-1.db"));
     let queue = cluster.sh("squeue -h -S i -o '%i|%j|%U|%r|%l|%E|%k'");
     assert_eq!(queue, include_str!("fixtures/journal-1.queue").trim_end());
     assert!(cluster.sh("sinfo -h -o '%T %E'").contains("drained fixture"));
@@ -117,9 +123,7 @@ fn a_journal_of_format_1_opens_whole() {
 /// `journal-3.db` was made by `journal-3.sh`. Its snapshot has plain jobs, an array and a dependency.
 #[test]
 fn a_journal_of_format_3_opens_whole() {
-    let mut cluster = stopped_without_a_journal();
-    std::fs::write(cluster.path("state/controller/journal.db"), include_bytes!("fixtures/journal-3.db")).unwrap();
-    cluster.restart(&["--cpus", "4", "--memory", "4000"]);
+    let cluster = started_on(include_bytes!("fixtures/journal-3.db"));
     let queue = cluster.sh("squeue -h -S i -o '%i|%j|%U|%r|%l|%m|%E|%k'");
     assert_eq!(queue, include_str!("fixtures/journal-3.queue").trim_end());
     assert!(cluster.sh("scontrol write batch_script 4 -").contains("echo plain"));

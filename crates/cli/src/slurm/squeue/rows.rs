@@ -75,7 +75,7 @@ impl Listing {
 
     fn rows(self: &Rc<Self>) -> impl Iterator<Item = JobRow> {
         let row = |index| JobRow { listing: self.clone(), index, task: self.queued(index).job.task(), partition: None };
-        (0..self.jobs.len() + self.briefs.jobs.len()).map(row)
+        (0..self.record_count()).map(row)
     }
 
     fn queued(&self, index: usize) -> &QueuedJob {
@@ -133,7 +133,7 @@ pub fn jobs(
     order: &Order<JobRow>,
     mut show: impl FnMut(&JobRow) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut rows = Vec::with_capacity(listing.jobs.len() + listing.briefs.jobs.len());
+    let mut rows = Vec::with_capacity(listing.record_count());
     for row in listing.rows() {
         let partitions = &row.job().spec.resources.partitions;
         let wanted = &options.filter.partitions;
