@@ -24,11 +24,15 @@ pub struct Followed {
 }
 
 impl Followed {
-    async fn load(reader: &mut Reader<'_>) -> Result<Self, Error> {
+    /// Nothing for a journal of another format, whose leader's snapshots this release could not build on.
+    pub async fn load(reader: &mut Reader<'_>) -> Result<Option<Self>, Error> {
+        if !reader.has_this_releases_format().await? {
+            return Ok(None);
+        }
         let journal_id = reader.id().await?;
         let replica = snapshot::load(reader).await?;
         let checksum = reader.checksum_at(replica.position).await?;
-        Ok(Self { snapshot_position: replica.position, replica, journal_id, checksum })
+        Ok(Some(Self { snapshot_position: replica.position, replica, journal_id, checksum }))
     }
 
     /// False after a restore, a server's loss of commits, or the pruning of those that the replica lacks.
@@ -97,7 +101,8 @@ async fn follow(mut follower: Follower, mut stopped: oneshot::Receiver<()>) -> O
         followed = match followed {
             Some(followed) => followed.advance(reader).await,
             None => match Followed::load(reader).await {
-                Ok(loaded) => {
+                Ok(None) => None,
+                Ok(Some(loaded)) => {
                     let caught_up = loaded.advance(reader).await;
                     caught_up.inspect(|it| tracing::info!(jobs = it.replica.state.job_count(), "following the journal"))
                 }

@@ -126,7 +126,7 @@ impl Snapshots {
         if !self.sweep.is_done() {
             let swept = self.sweep.step(stores.journal, stores.replica, &mut self.pieces, stores.blobs).await;
             if swept.is_err() {
-                self.sweep = Sweep::default();
+                std::mem::take(&mut self.sweep).abandon(stores.replica);
             }
             return swept;
         }

@@ -39,6 +39,11 @@ impl Sweep {
         Self { blobs, ..Self::default() }
     }
 
+    /// The next snapshot finds everything else again by itself.
+    pub fn abandon(self, replica: &mut Replica) {
+        replica.changes.released.extend(self.blobs.into_iter().map(|id| (id, replica.position + 1)));
+    }
+
     pub fn is_done(&self) -> bool {
         self.pieces.is_empty() && self.blobs.is_empty() && self.commits_before.is_none() && self.outcomes.is_none()
     }
@@ -65,12 +70,14 @@ impl Sweep {
         } else if let Some(before) = self.commits_before {
             self.commits_before = journal.prune(before).await?.then_some(before);
         } else if !self.blobs.is_empty() {
-            let mut unused = self.blobs.split_off(self.blobs.len().saturating_sub(BLOBS));
+            let rest = self.blobs.len().saturating_sub(BLOBS);
+            let mut unused = self.blobs[rest..].to_vec();
             unused.retain(|id| !self.spared.contains(id) && !replica.queued.has_blob(id));
             for id in &unused {
                 blobs.forget(id);
             }
             journal.remove_blobs(&unused).await?;
+            self.blobs.truncate(rest);
         } else if let Some((from, below)) = self.outcomes {
             self.outcomes = journal.fold_outcomes(from, below).await?.map(|from| (from, below));
         }

@@ -137,6 +137,20 @@ async fn a_blob_goes_with_its_last_job_unless_a_new_one_has_it() {
 }
 
 #[tokio::test]
+async fn a_blob_that_could_not_be_removed_goes_after_the_next_snapshot() {
+    let mut rig = Rig::with_jobs(2).await;
+    rig.commit(removal(1)).await;
+    let mut tamperer = rig.database.reader();
+    let refusal = "CREATE TRIGGER refusal BEFORE DELETE ON blobs BEGIN SELECT RAISE(ABORT, 'busy'); END";
+    for (change, is_kept) in [(refusal, true), ("DROP TRIGGER refusal", false)] {
+        tamperer.execute(change, &[]).await.unwrap();
+        rig.begin_snapshot().await;
+        rig.finish_snapshot().await;
+        assert_eq!(rig.assert_restarts_the_same().await.blob(&script(1).0).await.is_ok(), is_kept);
+    }
+}
+
+#[tokio::test]
 async fn an_arrays_description_is_saved_once_and_shared_again() {
     let mut rig = Rig::with_jobs(0).await;
     let mut task = Job { array: Some(ArrayPart { count: 9, ..ArrayPart::default() }), ..job(1) };
@@ -159,6 +173,14 @@ async fn the_outcomes_of_old_jobs_lose_their_rows_and_are_still_known() {
     assert_eq!(rig.number("SELECT COUNT(*) FROM outcomes").await, 0);
     assert_eq!(rig.durable.outcome(JobId(299)).await.unwrap().unwrap().failed_by, Some(JobId(299)));
     assert_eq!(rig.durable.outcome(JobId(300)).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_standby_does_not_follow_a_leader_of_an_earlier_format() {
+    let rig = Rig::with_jobs(1).await;
+    rig.database.reader().execute("DELETE FROM formats WHERE format > 2", &[]).await.unwrap();
+    let mut follower = store::journal::Follower::new(&rig.database);
+    assert!(standby::Followed::load(&mut follower.reader()).await.unwrap().is_none());
 }
 
 #[tokio::test]

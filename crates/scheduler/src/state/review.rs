@@ -84,8 +84,11 @@ impl State {
     /// The oldest job of that name is the only one that `singleton` can let go, with its array's or its own other records.
     fn first_singletons(&self, name: NameKey) -> Option<Vec<JobId>> {
         let job = self.job(self.names.oldest(name)?)?;
+        // Even one whose own dependency has failed stands for its array's other tasks.
+        let unmet = job.dependency().filter(|dependency| dependency.met().is_none());
+        let has_singleton = unmet.is_some_and(|dependency| dependency.terms.iter().any(|term| term.job.is_none()));
         Some(match self.arrays.get(&job.family()) {
-            Some(array) if self.dependents.has_singleton(job) => array.members.iter().copied().collect(),
+            Some(array) if has_singleton => array.members.iter().copied().collect(),
             _ if job.component().is_some() => self.components(job.leader()).map(|each| each.id).collect(),
             _ => vec![job.id],
         })

@@ -100,6 +100,17 @@ fn singletons_of_one_name_run_one_at_a_time_in_order() {
 }
 
 #[test]
+fn a_singleton_task_goes_although_another_task_of_its_array_never_can() {
+    let mut cluster = Cluster::new(2);
+    let [earlier, paired, array] =
+        ["J=x", "a=0-1", "J=x a=0-1 d=aftercorr:2,singleton"].map(|words| cluster.submit(words));
+    cluster.finish(format!("{paired}_0"), 0);
+    cluster.finish(format!("{paired}_1"), 1);
+    cluster.finish(earlier, 0);
+    assert_eq!([0, 1].map(|task| cluster.status(format!("{array}_{task}"))), ["RUNNING", "DependencyNeverSatisfied"]);
+}
+
+#[test]
 fn the_root_of_a_failed_chain_is_named_whether_the_children_wait_or_are_cancelled() {
     let mut cluster = Cluster::new(1);
     let root = cluster.submit("");

@@ -39,6 +39,11 @@ impl Reader<'_> {
         self.0.row("SELECT id FROM identity", &[]).await?.ok_or(Corruption::MissingId)?.get(0)
     }
 
+    /// False while a controller of another release leads.
+    pub async fn has_this_releases_format(&mut self) -> Result<bool, Error> {
+        Ok(crate::migrate::format(self.0, &super::SCHEMA).await? == super::SCHEMA.migrations.len() as i64)
+    }
+
     /// The position of the last commit, whose row is never pruned.
     pub async fn end(&mut self) -> Result<u64, Error> {
         Ok(self.0.integer("SELECT MAX(position) FROM journal", &[]).await?.unwrap_or(0) as u64)
