@@ -1,5 +1,6 @@
 //! A daemon's certificate, and the mutual TLS that it speaks with it.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,6 +8,8 @@ use std::time::Duration;
 
 use model::{Ticket, TicketClaims};
 use proto::Message;
+use rustls::client::Resumption;
+use rustls::crypto::ring::kx_group;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{AlertDescription, CertificateError};
@@ -18,6 +21,10 @@ use super::authority::TICKET_CONTEXT;
 use super::epoch::Epochs;
 use super::{Error, Notice, Peer, Role, WatermarkFile, file, notice};
 
+/// The most nodes that sessions are kept with.
+const RESUMED_NODES: usize = 4096;
+/// For each of them. With room for fewer, rustls keeps none.
+const SESSIONS: usize = 16;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Stream = TlsStream<TcpStream>;
@@ -36,14 +43,18 @@ pub struct Identity {
 struct Tls {
     pem: Vec<u8>,
     me: Peer,
-    connector: TlsConnector,
+    client: rustls::ClientConfig,
+    /// By address, each with its own sessions to resume: all nodes go by one name.
+    to_nodes: Mutex<HashMap<String, TlsConnector>>,
     acceptor: TlsAcceptor,
     authority_key: Arc<[u8]>,
 }
 
 pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it builds with a C compiler alone")]
-    Arc::new(rustls::crypto::ring::default_provider())
+    let provider = rustls::crypto::ring::default_provider();
+    // Wherever P-384 is on offer rustls chooses it, and ring takes longer for that than for all the rest of a handshake.
+    Arc::new(rustls::crypto::CryptoProvider { kx_groups: vec![kx_group::X25519], ..provider })
 }
 
 impl Tls {
@@ -65,15 +76,31 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
             .with_single_cert(vec![certificate.clone()], key.clone_key())?;
-        // Every connection shows its certificate afresh.
-        server.send_tls13_tickets = 0;
+        // Each step's streams take a new connection to its nodes, and resuming spares that the signatures.
+        server.send_tls13_tickets = usize::from(me.role == Role::Compute);
         let client = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_client_auth_cert(vec![certificate.clone()], key)?;
         let (_, parsed) = X509Certificate::from_der(authority).map_err(|_| Error::DamagedAuthority)?;
         let authority_key = parsed.public_key().subject_public_key.data.as_ref().into();
-        Ok(Self { pem, me, connector: Arc::new(client).into(), acceptor: Arc::new(server).into(), authority_key })
+        Ok(Self { pem, me, client, to_nodes: Mutex::default(), acceptor: Arc::new(server).into(), authority_key })
+    }
+
+    fn connector(&self, address: &str, role: Role) -> TlsConnector {
+        if role != Role::Compute {
+            return Arc::new(self.client.clone()).into();
+        }
+        let mut to_nodes = self.to_nodes.lock().unwrap_or_else(PoisonError::into_inner);
+        if to_nodes.len() >= RESUMED_NODES {
+            to_nodes.clear();
+        }
+        let with_own_sessions = || {
+            let mut client = self.client.clone();
+            client.resumption = Resumption::in_memory_sessions(SESSIONS);
+            Arc::new(client).into()
+        };
+        to_nodes.entry(address.to_owned()).or_insert_with(with_own_sessions).clone()
     }
 }
 
@@ -131,7 +158,7 @@ impl Identity {
     }
 
     pub(super) async fn handshake(&self, address: &str, role: Role) -> Result<(Stream, Peer), Error> {
-        let stream = connect(&self.tls().connector, address, role).await?;
+        let stream = connect(&self.tls().connector(address, role), address, role).await?;
         let peer = peer_of(&stream)?.ok_or(Error::NoCertificate)?;
         Ok((stream, peer))
     }
@@ -173,7 +200,14 @@ impl Identity {
 }
 
 fn peer_of(stream: &Stream) -> Result<Option<Peer>, Error> {
-    stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(Peer::of).transpose()
+    let session = stream.get_ref().1;
+    let Some(certificate) = session.peer_certificates().and_then(<[_]>::first) else { return Ok(None) };
+    // rustls has checked a resumed session's certificate only at its first handshake.
+    let is_valid = || X509Certificate::from_der(certificate).is_ok_and(|(_, parsed)| parsed.validity().is_valid());
+    if session.handshake_kind() == Some(rustls::HandshakeKind::Resumed) && !is_valid() {
+        return Err(Error::Expired);
+    }
+    Peer::of(certificate).map(Some)
 }
 
 pub(super) async fn connect(connector: &TlsConnector, address: &str, role: Role) -> Result<Stream, Error> {
