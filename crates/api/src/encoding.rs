@@ -10,12 +10,12 @@ use crate::{
     AccountsPage, AccountsQuery, AccountsRecord, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchivePage, ArchiveQuery,
     ArchiveState, ArchivedJob, AssociationOrder, AssociationPage, AssociationQuery, Attach, Attempt, Await, BilledJob,
     Bundle, Call, CallKind, Capacity, Cluster, ClusterLoad, ClusterRecord, ClusterRequest, CostAnswer, CostQuery,
-    CostResult, Cycles, DatedPrice, FairSharePage, FileReply, FileRequest, GatewayStatus, GetChunk, Grant, HistoryKind,
-    HostView, JobCost, JobCounts, JobPage, JobQuery, JobSpecView, JobView, KeptOutputs, MemberReply, MemberRequest,
-    NodeBill, NodeCount, NodeEvent, NodePage, NodeQuery, Order, Ordered, OutputReport, PartitionLoad, PastReservation,
-    PriceFetch, PriceFile, PriceImport, PricePage, PutChunk, QueuedJob, Quote, Quotes, Recorded, RefusedJoin, Reply,
-    Request, RunView, Sampled, Series, Statistics, StepComponent, StepRequest, StepSpecView, StepView, Submit,
-    Submitted, TallyPage, TokenOrder, Until, UsageLine, UsagePage, UsageQuery,
+    CostResult, Cycles, DatedPrice, FairSharePage, FileReply, FileRequest, FirstStep, GatewayStatus, GetChunk, Grant,
+    HistoryKind, HostView, JobCost, JobCounts, JobPage, JobQuery, JobSpecView, JobView, KeptOutputs, MemberReply,
+    MemberRequest, NodeBill, NodeCount, NodeEvent, NodePage, NodeQuery, Order, Ordered, OutputReport, PartitionLoad,
+    PastReservation, PriceFetch, PriceFile, PriceImport, PricePage, PutChunk, QueuedJob, Quote, Quotes, Recorded,
+    RefusedJoin, Reply, Request, RunView, Sampled, Series, Statistics, StepComponent, StepRequest, StepSpecView,
+    StepView, Submit, Submitted, TallyPage, TokenOrder, Until, UsageLine, UsagePage, UsageQuery,
 };
 use crate::{JobMessage, NodeAccess, NodeAddress};
 
@@ -34,7 +34,8 @@ oneof!(Reply in kind = schema::reply::Kind {
 });
 message!(GatewayStatus { fault, controller_address });
 
-message!(Submitted { job, cluster, warnings, started });
+message!(Submitted { job, cluster, warnings, started, grant });
+message!(FirstStep { spec, payload });
 message!(JobQuery { filter, after, explain, forecast, factors, brief, gpu_load });
 message!(JobPage { jobs, next, now, unknown, cluster, briefs });
 message!(Order { token, order });
@@ -319,11 +320,13 @@ impl Convert for Submit {
             test_only: self.test_only,
             immediate: self.immediate,
             cluster: self.cluster.clone(),
+            first_step: self.first_step.to_encoded(),
         }
     }
 
     fn from_encoded(submit: Self::Encoded) -> Result<Self, DecodeError> {
-        let schema::Submit { token, spec, array, hold, others, payload, test_only, immediate, cluster } = submit;
+        let schema::Submit { token, spec, array, hold, others, payload, test_only, immediate, cluster, first_step } =
+            submit;
         Ok(Self {
             token: Convert::from_encoded(token)?,
             request: Convert::from_encoded(schema::JobRequest { spec, array, hold, others })?,
@@ -331,6 +334,7 @@ impl Convert for Submit {
             test_only,
             immediate,
             cluster,
+            first_step: Convert::from_encoded(first_step)?,
         })
     }
 }

@@ -19,12 +19,21 @@ pub struct Submit {
     pub immediate: bool,
     /// `-M`: refuse unless this is the cluster's name.
     pub cluster: Option<String>,
+    /// If the job starts at once, this step starts in the same commit, under the same token.
+    pub first_step: Option<FirstStep>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FirstStep {
+    pub spec: model::StepSpec,
+    pub payload: Payload,
 }
 
 impl Submit {
     /// With a new token.
     pub fn new(request: JobRequest, payload: Option<Payload>) -> std::io::Result<Self> {
-        Ok(Self { token: ipc::random::token()?, request, payload, test_only: false, immediate: false, cluster: None })
+        let token = ipc::random::token()?;
+        Ok(Self { token, request, payload, test_only: false, immediate: false, cluster: None, first_step: None })
     }
 }
 
@@ -36,7 +45,7 @@ pub struct QueuedJob {
 }
 
 /// A job that the controller has taken.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Submitted {
     pub job: JobId,
     pub cluster: String,
@@ -44,6 +53,8 @@ pub struct Submitted {
     pub warnings: Vec<String>,
     /// It was given its nodes in the same commit.
     pub started: bool,
+    /// For its `first_step`, unless that has still to be asked for.
+    pub grant: Option<Box<crate::Grant>>,
 }
 
 /// Which jobs of the queue to list, and what to work out for them.

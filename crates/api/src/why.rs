@@ -331,7 +331,7 @@ mod tests {
 
     fn queued(state: JobState, reason: Reason, code: u32) -> QueuedJob {
         let run = RunView {
-            allocation: Allocation { nodes: vec![NodeAllocation { node: "n1".into(), ..NodeAllocation::default() }] },
+            allocation: Allocation::from(vec![NodeAllocation { node: "n1".into(), ..NodeAllocation::default() }]),
             ..RunView::default()
         };
         let ending = Ending { state, reason, exit: Exit::with_code(code), at: Time(65_000), ..Ending::default() };

@@ -11,7 +11,10 @@ pub fn spec_mut(job: &mut JobView) -> &mut JobSpecView {
 
 /// With the states, time limit and exit that the controller would have worked out from its run and its ending.
 pub fn as_served(view: &JobView) -> JobView {
-    let run = view.run.clone().map(|run| Box::new(Run { clock: run.clock, holding: run.holding, ..Run::default() }));
+    let run = view
+        .run
+        .clone()
+        .map(|run| Box::new(Run { clock: run.clock, holding: run.holding.iter().collect(), ..Run::default() }));
     let mut job = Job { phase: Phase::new(run, view.ending.clone().map(Box::new)), ..Job::default() };
     job.spec.component = view.spec.component;
     job.spec.resources = view.spec.resources.clone();

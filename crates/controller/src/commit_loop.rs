@@ -65,6 +65,7 @@ impl CommitLoop {
             }
             requests::retry_steps(&mut self.decider, &mut self.replies);
             self.decider.decide_what_is_due(&self.links);
+            requests::start_first_steps(&mut self.decider, &mut self.replies);
             self.commit().await?;
             if self.handover.is_due(self.decider.state(), self.links.node_count(), Now::read()) {
                 return Err(Error::CutOff);

@@ -1,6 +1,7 @@
 //! How this crate's types are encoded. The schema is in `crates/proto/proto`.
 
-use proto::{enumeration, message, oneof, schema};
+use model::{Allocation, JobContext, NodeSeries, limits};
+use proto::{Convert, DecodeError, enumeration, message, oneof, schema};
 
 use crate::gpus::{GpuRecord, GpuReport, GpuWatch, HostGpu};
 use crate::program::JobTmp;
@@ -91,24 +92,73 @@ message!(Keys { pairs });
 message!(Pair { key, value });
 message!(Abort { reason, status });
 
-message!(Assignment {
-    job,
-    steps,
-    payloads,
-    now,
-    runs_out,
-    suspended,
-    suspended_ms,
-    preemption,
-    kill_grace_seconds,
-    idle_gpu_warning,
-    is_private
-});
+/// Every node of a wide job is sent all of its allocations, so those go as series of like nodes.
+impl Convert for Assignment {
+    type Encoded = schema::Assignment;
+
+    fn to_encoded(&self) -> Self::Encoded {
+        let mut job = self.job.clone();
+        let mut steps = self.steps.clone();
+        let fold = |allocation: &mut Allocation| schema::FoldedAllocation {
+            series: std::mem::take(allocation).nodes.series().iter().map(Convert::to_encoded).collect(),
+        };
+        let allocations = allocations_in(&mut job, &mut steps).into_iter().map(fold).collect();
+        schema::Assignment {
+            job: job.to_encoded(),
+            steps: steps.to_encoded(),
+            allocations,
+            payloads: self.payloads.to_encoded(),
+            now: self.now.to_encoded(),
+            runs_out: self.runs_out.to_encoded(),
+            suspended: self.suspended.to_encoded(),
+            suspended_ms: self.suspended_ms,
+            preemption: self.preemption.to_encoded(),
+            kill_grace_seconds: self.kill_grace_seconds,
+            idle_gpu_warning: self.idle_gpu_warning.to_encoded(),
+            is_private: self.is_private,
+        }
+    }
+
+    fn from_encoded(encoded: Self::Encoded) -> Result<Self, DecodeError> {
+        let mut job = JobContext::from_encoded(encoded.job)?;
+        let mut steps = Vec::from_encoded(encoded.steps)?;
+        for (allocation, folded) in allocations_in(&mut job, &mut steps).into_iter().zip(encoded.allocations) {
+            let nodes = Vec::from_encoded(folded.series)?.into_iter().flat_map(NodeSeries::nodes);
+            *allocation = Vec::from_iter(nodes.take(limits::HOSTS)).into();
+        }
+        Ok(Self {
+            job,
+            steps,
+            payloads: Convert::from_encoded(encoded.payloads)?,
+            now: Convert::from_encoded(encoded.now)?,
+            runs_out: Convert::from_encoded(encoded.runs_out)?,
+            suspended: Convert::from_encoded(encoded.suspended)?,
+            suspended_ms: encoded.suspended_ms,
+            preemption: Convert::from_encoded(encoded.preemption)?,
+            kill_grace_seconds: encoded.kill_grace_seconds,
+            idle_gpu_warning: Convert::from_encoded(encoded.idle_gpu_warning)?,
+            is_private: encoded.is_private,
+        })
+    }
+}
+
+impl proto::Message for Assignment {}
+
+fn allocations_in<'a>(job: &'a mut JobContext, steps: &'a mut [AssignedStep]) -> Vec<&'a mut Allocation> {
+    let mut all = vec![&mut job.allocation];
+    all.extend(job.components.iter_mut().map(|component| &mut component.allocation));
+    for AssignedStep { step, .. } in steps {
+        all.push(&mut step.allocation);
+        all.extend(step.spec.world.iter_mut().map(|part| &mut part.allocation));
+    }
+    all
+}
+
 message!(AssignedStep { step, stopping, is_abrupt });
 
 #[cfg(test)]
 mod tests {
-    use proto::{DecodeError, Message};
+    use proto::Message;
 
     use super::*;
 

@@ -53,7 +53,7 @@ pub struct AssignedStep {
 impl Assignment {
     /// It has no payloads yet, and `now` and `is_private` are for whoever sends it to fill in.
     pub fn of(job: &Job, node: &str, kill_grace_seconds: u32) -> Self {
-        let unreported = job.steps().iter().filter(|step| step.waiting.iter().any(|waiting| waiting == node));
+        let unreported = job.steps().iter().filter(|step| step.waiting.contains(node));
         let assigned = |step: &Step| AssignedStep {
             step: step.context(),
             stopping: step.stopping,
@@ -83,7 +83,7 @@ fn context_on(job: &Job, node: &str) -> JobContext {
     if let Some(former) = former.filter(|_| job.is_leaving(node)) {
         let ending = Ending { state: JobState::Cancelled, at: former.until, ..Ending::default() };
         context.end.get_or_insert(JobEnd { ending, ..JobEnd::default() });
-        context.allocation.nodes.push(former.on_node.clone());
+        context.allocation.nodes.change(|nodes| nodes.push(former.on_node.clone()));
     }
     context
 }
@@ -199,7 +199,7 @@ mod tests {
     use super::*;
 
     fn step(id: u32, waiting: &[&str]) -> Step {
-        Step { id: StepId(id), waiting: waiting.iter().map(|&node| node.into()).collect(), ..Step::default() }
+        Step { id: StepId(id), waiting: waiting.iter().copied().collect(), ..Step::default() }
     }
 
     fn running(run: Run) -> Job {
@@ -217,6 +217,27 @@ mod tests {
         assert_eq!(ids("n1"), [0]);
         assert_eq!(ids("n2"), [0, 1]);
         assert!(ids("n3").is_empty());
+    }
+
+    #[test]
+    fn a_wide_jobs_assignment_is_hardly_longer_than_a_narrow_ones_and_arrives_whole() {
+        use model::{IndexSet, NodeAllocation, WorldPart};
+        use proto::Message;
+
+        let encoded = |width: u32| {
+            let on = |at| NodeAllocation { node: format!("n{at}"), tasks: IndexSet::single(at), ..Default::default() };
+            let nodes = |count: u32| Vec::from_iter((1..=count).map(on)).into();
+            let mut step = Step { allocation: nodes(width - 1), ..step(0, &["n1"]) };
+            step.spec.world = vec![WorldPart { allocation: nodes(width - 2), ..WorldPart::default() }];
+            let progress = RunProgress { steps: vec![step], ..RunProgress::default() };
+            let job = running(Run { allocation: nodes(width), progress, ..Run::default() });
+            let mut assignment = Assignment::of(&job, "n1", 30);
+            assignment.job.components = vec![JobContext { allocation: nodes(width - 3), ..job.context() }];
+            let bytes = assignment.encode_to_vec();
+            assert_eq!(Assignment::decode(&bytes).unwrap(), assignment);
+            bytes.len()
+        };
+        assert!(encoded(5000) < encoded(5) + 10);
     }
 
     #[test]

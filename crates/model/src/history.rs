@@ -151,7 +151,7 @@ impl Job {
 
 impl Run {
     fn clear(&mut self, node: &str, at: Time) {
-        self.holding.retain(|held| held != node);
+        self.holding.remove(node);
         self.settle_signals(node, u32::MAX);
         self.progress.cleared = Some(at);
     }
@@ -190,7 +190,7 @@ impl RunProgress {
 
     fn note_report(&mut self, report: &StepReport) {
         if let Some(step) = self.steps.iter_mut().find(|step| step.id == report.step) {
-            step.waiting.retain(|node| *node != report.node);
+            step.waiting.remove(&report.node);
             step.result.add(&report.node, &report.result);
         }
     }

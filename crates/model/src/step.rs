@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::{Allocation, IndexSet, JobId, JobState, PayloadIds, Resources, StepId, Text, Time, Token, Uid, Usage};
+use crate::{
+    Allocation, IndexSet, JobId, JobState, NodeSet, PayloadIds, Resources, StepId, Text, Time, Token, Uid, Usage,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Exit {
@@ -77,7 +79,7 @@ pub struct Step {
     pub started: Time,
     pub allocation: Allocation,
     /// The nodes that have not reported yet.
-    pub waiting: Vec<String>,
+    pub waiting: NodeSet,
     pub result: StepResult,
     /// Set once it is to be stopped: CANCELLED, TIMEOUT or NODE_FAIL.
     pub stopping: Option<JobState>,

@@ -17,7 +17,7 @@ fn life() -> Vec<Job> {
         clock: RunClock::started_at(Time(5)),
         partition: "gpu".into(),
         allocation: allocation.into(),
-        holding: vec!["n1".into()],
+        holding: NodeSet::from_iter(["n1"]),
         until_deadline: Some(TimeLimit::from_seconds(60)),
         ..Run::default()
     };

@@ -73,7 +73,7 @@ fn find<'a>(state: &'a State, now: Time, job: &Job, lost: &FormerNode, taken: &B
         let supply = Supply { hosts: &|_| Box::new(hosts.iter().copied()), licenses: &|_| u64::MAX, ..all };
         search.place_in(&partition, supply, None)
     });
-    if let Some(on_node) = placed.ok().and_then(|mut placement| placement.allocation.nodes.pop()) {
+    if let Some(on_node) = placed.ok().and_then(|placement| placement.allocation.nodes.last().cloned()) {
         return Some(Found::Ready(NodeAllocation { tasks: lost.on_node.tasks.clone(), ..on_node }));
     }
     let awaited = hosts.iter().filter_map(|host| Some((has_room_at(&free, &search, host)?, *host)));

@@ -61,7 +61,7 @@ impl Node {
         go.job.spec.options.work_dir = self.folder.path().into();
         go.job.spec.options.stdout = Some("out".into());
         go.step.id = StepId::BATCH;
-        go.step.allocation.nodes = shares;
+        go.step.allocation.nodes = shares.into();
         go.payload.script = Some(script.into());
         go.payload.environment = b"PATH=/usr/bin:/bin\0".into();
         go.payload.invocation = Invocation { umask: 0o022, ..Invocation::default() }.encode_to_vec();

@@ -6,7 +6,7 @@ use model::{Caller, ControllerHost, Daemon, JobId, NameList, Rates, Refusal, Rol
 
 /// Counts the changes that a compute daemon or dbd of an earlier release would misread. Such a daemon is refused, and
 /// told why. Release 0.1.0 sends no number, which reads as 0.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// The first frame from whoever dials the controller with a certificate. One who has none sends an Enrol.
 #[derive(Clone, Debug, PartialEq, Eq)]

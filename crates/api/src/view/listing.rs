@@ -111,7 +111,7 @@ fn run_view(run: &Run) -> RunView {
         partition: run.partition.clone(),
         allocation: run.allocation.clone(),
         former_nodes: run.former_nodes.clone(),
-        holding: run.holding.clone(),
+        holding: run.holding.to_vec(),
         backfilled: run.backfilled,
         is_stopped: run.is_stopped,
         preemption: run.preemption,

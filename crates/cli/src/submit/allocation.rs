@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use api::{Await, Client, JobQuery, JobView, Submit, Until};
+use api::{Await, Client, Grant, JobQuery, JobView, Submit, Until};
 use model::{JobAction, JobContext, JobFilter, JobId, JobState, Reason, RefusalKind, Selector};
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
@@ -18,6 +18,8 @@ pub struct Allocation {
     pub cluster: String,
     /// Ends with the job: for srun once it is over, and for salloc as soon as it is ending.
     pub tether: Watch,
+    /// For the submission's first step, if that has started with the job.
+    pub grant: Option<Box<Grant>>,
 }
 
 pub fn filter(job: JobId) -> JobFilter {
@@ -62,7 +64,7 @@ impl Allocation {
         })?;
         let end = if options.front == Front::Srun { Until::Over } else { Until::Ending };
         let tether = Watch::start(Await { tether: !detached, ..Await::of(submitted.job, end) })?;
-        let allocation = Self { job: submitted.job, cluster: submitted.cluster, tether };
+        let allocation = Self { job: submitted.job, cluster: submitted.cluster, tether, grant: submitted.grant };
         if !submitted.started {
             allocation.await_start(client, options).inspect_err(|_| allocation.cancel(client))?;
         }

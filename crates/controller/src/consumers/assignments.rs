@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use launch::{Assignment, JobKey};
-use model::{Fact, Job, JobChange, JobId, JobIdentity, Step, StepId};
+use model::{Fact, Job, JobChange, JobId, JobIdentity, NodeSet, StepId, StepReport};
 use scheduler::State;
 use transport::NodeCommand;
 
@@ -42,7 +42,7 @@ impl Assignments {
         let mut needed = BTreeMap::new();
         for ((node, key), new_steps) in &self.changed {
             let Some(job) = job_on(state, node, *key) else { continue };
-            for step in job.steps().iter().filter(|step| new_steps.contains(&step.id) && runs_on(step, node)) {
+            for step in job.steps().iter().filter(|step| new_steps.contains(&step.id) && step.waiting.contains(node)) {
                 if let Some(payload) = step.payload_ids.as_ref().or(job.payload_ids.as_ref()) {
                     needed.entry((job.id, step.id)).or_insert_with(|| payload.clone());
                 }
@@ -80,12 +80,12 @@ impl Assignments {
 impl Consumer for Assignments {
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
         let Some((job, change)) = view.job_change(fact) else { return };
-        let nodes: &[String] = match change {
+        let waiting_for = |id: StepId| job.step(id).map_or(NodeSet::EMPTY, |step| &step.waiting);
+        let nodes = match change {
+            JobChange::StepReported(StepReport { node, .. }) | JobChange::Cleared(node) => &NodeSet::from_iter([node]),
             JobChange::StepStarted(step) => &step.waiting,
-            JobChange::StepReported(report) => std::slice::from_ref(&report.node),
-            JobChange::Cleared(node) => std::slice::from_ref(node),
-            JobChange::StepStopped(stop) => job.step(stop.step).map_or(&[], |step| &step.waiting),
-            JobChange::StepLimited(limit) => job.step(limit.step).map_or(&[], |step| &step.waiting),
+            JobChange::StepStopped(stop) => waiting_for(stop.step),
+            JobChange::StepLimited(limit) => waiting_for(limit.step),
             JobChange::Started(_)
             | JobChange::NodesLeft(_)
             | JobChange::NodeJoined(_)
@@ -98,7 +98,7 @@ impl Consumer for Assignments {
             | JobChange::OutputsMoved(_) => job.holding(),
             _ => return,
         };
-        for node in nodes {
+        for node in nodes.iter() {
             let new_steps = self.changed.entry((node.clone(), JobKey::of(job))).or_default();
             if let JobChange::StepStarted(step) = change {
                 new_steps.push(step.id);
@@ -127,9 +127,5 @@ impl Consumer for Assignments {
 
 /// The job, if that attempt of it still holds the node.
 fn job_on<'a>(state: &'a State, node: &str, key: JobKey) -> Option<&'a Job> {
-    state.job(key.job).filter(|job| job.attempt == key.attempt && job.holding().iter().any(|held| held == node))
-}
-
-fn runs_on(step: &Step, node: &str) -> bool {
-    step.waiting.iter().any(|waiting| waiting == node)
+    state.job(key.job).filter(|job| job.attempt == key.attempt && job.holding().contains(node))
 }

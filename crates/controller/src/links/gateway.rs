@@ -89,6 +89,9 @@ impl Gateway {
                 if let Some(transfer) = &mut submit.request.options.transfer {
                     transfer.origin.clone_from(&self.host);
                 }
+                if let Some(step) = &mut submit.first_step {
+                    step.spec.launch_address = Some(self.address.to_string());
+                }
             }
             Request::Step(step) => {
                 for spec in step.others.iter_mut().map(|other| &mut other.spec).chain([&mut step.spec]) {

@@ -185,7 +185,7 @@ pub fn sample_usage(state: &State, links: &ComputeLinks, caller: &Caller, select
         view.steps.retain(|step| is_wanted(step.id));
         jobs.push(view);
         for (step_index, step) in job.steps().iter().filter(|step| is_wanted(step.id)).enumerate() {
-            for node in &step.waiting {
+            for node in step.waiting.iter() {
                 let Some(link) = links.node(node) else { continue };
                 let (answer, usage) = oneshot::channel();
                 let _ = link.outbox.try_send(Outgoing::Sample { key: JobKey::of(job), step: step.id, answer });

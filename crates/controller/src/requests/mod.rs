@@ -10,11 +10,11 @@ use model::{Caller, Gid, MarkKind, NodeOrder, Refusal, RefusalKind, Uid};
 use proto::Message;
 use scheduler::{Answer, Command, State};
 
-pub use self::steps::retry_steps;
+pub use self::steps::{retry_steps, start_first_steps};
 use crate::call::Call;
 use crate::decider::Decider;
 use crate::refusals;
-use crate::replies::{HeldAnswer, Replies};
+use crate::replies::{HeldAnswer, Replies, WantedStep};
 use crate::settings::Settings;
 
 /// Owns no job and has no rights.
@@ -66,7 +66,15 @@ pub fn is_change(request: &Request) -> bool {
 pub async fn carry_out(call: Call, decider: &mut Decider, replies: &mut Replies) {
     let Call { caller, request, repeated, responder, .. } = call;
     let answer = match request {
-        Request::Submit(submit) => jobs::submit(decider, caller, *submit, repeated).await,
+        Request::Submit(mut submit) => {
+            let token = submit.token;
+            let first_step = submit.first_step.take().map(|step| WantedStep { caller: caller.clone(), token, step });
+            let answer = jobs::submit(decider, caller, *submit, repeated).await;
+            if let (Ok(Answer::Submitted { job, .. }), Some(wanted)) = (&answer, first_step) {
+                replies.first_steps.push((*job, wanted));
+            }
+            answer
+        }
         Request::Order(order) => jobs::order(decider, caller, order).await,
         Request::CrontabOrder(order) => crontab::replace(decider, caller, order).await,
         Request::Step(step) => return steps::create(decider, replies, caller, *step, responder),

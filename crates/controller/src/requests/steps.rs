@@ -1,16 +1,16 @@
 //! Requests for steps. One that finds its job's resources busy may be queued, and is tried again when a step ends.
 
 use api::{StepComponent, StepRequest};
-use model::{Caller, Refusal, RefusalKind, StepSpec};
+use model::{Caller, Job, Refusal, RefusalKind, StepSpec};
 use proto::Message;
-use scheduler::{Command, StepOrder};
+use scheduler::{Answer, Command, StepOrder};
 
 use crate::blobs::{self, Blob};
 use crate::call::Responder;
 use crate::consumers::queued_steps::PendingStep;
-use crate::decider::Decider;
+use crate::decider::{Decided, Decider};
 use crate::refusals::check_size;
-use crate::replies::{HeldAnswer, Replies};
+use crate::replies::{HeldAnswer, Replies, WantedStep};
 
 pub fn create(decider: &mut Decider, replies: &mut Replies, caller: Caller, step: StepRequest, responder: Responder) {
     let StepRequest { token, job, spec, payload, wait, others } = step;
@@ -26,6 +26,24 @@ pub fn create(decider: &mut Decider, replies: &mut Replies, caller: Caller, step
     let step = PendingStep { caller, order, blobs, may_wait: wait, responder };
     if let Some(step) = try_to_start(decider, replies, step) {
         decider.consumers.queued_steps.push(step);
+    }
+}
+
+/// For the jobs that this commit both takes and starts. Whoever gets no step here asks for it, and is then told why not.
+pub fn start_first_steps(decider: &mut Decider, replies: &mut Replies) {
+    for (job, WantedStep { caller, token, step }) in std::mem::take(&mut replies.first_steps) {
+        if !decider.state().job(job).is_some_and(Job::is_running) {
+            continue;
+        }
+        let mut blobs = Vec::new();
+        let order = order_for(StepComponent { job, spec: step.spec, payload: step.payload }, &mut blobs);
+        let decided =
+            order.and_then(|order| decider.decide(Command::Step { caller, order: StepOrder { token, ..order } }));
+        let Ok(Decided { answer: Answer::Step(step), facts }) = decided else { continue };
+        if facts > 0 {
+            decider.durable.stage_blobs(blobs);
+        }
+        replies.started_steps.insert(job, step);
     }
 }
 

@@ -22,8 +22,8 @@ mod size;
 mod spec;
 
 use crate::{
-    Dependency, Exit, Gid, Hold, JobId, JobKind, JobState, NodeAllocation, PayloadIds, Step, StepId, Text, Time,
-    TimeLimit, Token, Uid, WaitingSignal,
+    Dependency, Exit, Gid, Hold, JobId, JobKind, JobState, NodeAllocation, NodeSet, PayloadIds, Step, StepId, Text,
+    Time, TimeLimit, Token, Uid, WaitingSignal,
 };
 
 pub use array::*;
@@ -201,8 +201,8 @@ impl Job {
     }
 
     /// The nodes on which it still takes up room.
-    pub fn holding(&self) -> &[String] {
-        self.run().map_or(&[], |run| &run.holding)
+    pub fn holding(&self) -> &NodeSet {
+        self.run().map_or(NodeSet::EMPTY, |run| &run.holding)
     }
 
     pub fn node_history(&self) -> NodeHistory<'_> {
@@ -213,7 +213,7 @@ impl Job {
     pub fn is_leaving(&self, node: &str) -> bool {
         self.node_history().former.iter().any(|former| former.name() == node)
             && self.nodes().all(|own| own != node)
-            && self.holding().iter().any(|held| held == node)
+            && self.holding().contains(node)
     }
 
     /// Whether it runs, and waits for a node in place of one that it has lost.
@@ -318,10 +318,10 @@ impl Job {
 
     pub fn context(&self) -> JobContext {
         let end = self.ending().cloned();
-        let mut nodes = self.allocated().to_vec();
+        let mut allocation = self.run().map(|run| run.allocation.clone()).unwrap_or_default();
         // Scripts take the first name in the list for the node of rank 0, wherever `--batch` has put them.
         if self.spec.resources.selection.batch_features.is_some() {
-            nodes.sort_by_key(|on_node| on_node.tasks.first());
+            allocation.nodes.change(|nodes| nodes.sort_by_key(|on_node| on_node.tasks.first()));
         }
         JobContext {
             id: self.id,
@@ -334,7 +334,7 @@ impl Job {
             submitted: self.submitted,
             started: self.started(),
             partition: self.partition(),
-            allocation: nodes.into(),
+            allocation,
             time_limit: self.time_limit(),
             end: end.map(|ending| JobEnd { ending, exit: self.shown_exit(), derived_exit: self.derived_exit() }),
             outputs: self.outputs().cloned(),

@@ -151,7 +151,7 @@ impl Run {
             }
         }
         let names: BTreeSet<&str> = left.nodes.iter().map(FormerNode::name).collect();
-        self.allocation.nodes.retain(|on_node| !names.contains(on_node.node.as_str()));
+        self.allocation.nodes.change(|nodes| nodes.retain(|on_node| !names.contains(on_node.node.as_str())));
         self.former_nodes.extend_from_slice(&left.nodes);
         self.rate = left.rate;
     }
@@ -164,7 +164,7 @@ impl Run {
             former.departure = Departure::Replaced(Successor { node: node.clone(), since: at });
         }
         let position = self.allocation.nodes.len().min(joined.position as usize);
-        self.allocation.nodes.insert(position, joined.on_node.clone());
+        self.allocation.nodes.change(|nodes| nodes.insert(position, joined.on_node.clone()));
         self.holding.push(node.clone());
         self.rate = joined.rate;
     }

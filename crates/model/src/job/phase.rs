@@ -77,14 +77,14 @@ mod tests {
     #[test]
     fn an_ended_job_is_completing_until_its_nodes_are_clear_and_its_outputs_are_in() {
         let mut phase = Phase::Pending;
-        phase.start(Run { holding: vec!["n1".into()], ..Run::default() });
+        phase.start(Run { holding: crate::NodeSet::from_iter(["n1"]), ..Run::default() });
         assert!(matches!(phase, Phase::Running(_)));
         phase.end(Ending::default());
         assert!(matches!(phase, Phase::Completing { .. }));
 
         let outputs = |stage| Some(OutputTransfer { stage, ..OutputTransfer::default() });
         phase.change_run(|run| run.progress.outputs = outputs(OutputStage::Delivering));
-        phase.change_run(|run| run.holding.clear());
+        phase.change_run(|run| run.holding.remove("n1"));
         assert!(matches!(phase, Phase::Completing { .. }));
         phase.change_run(|run| run.progress.outputs = outputs(OutputStage::Delivered));
         assert!(matches!(phase, Phase::Ended { run: Some(_), .. }));

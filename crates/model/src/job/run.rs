@@ -1,8 +1,8 @@
 //! One attempt of a job, from the moment that it is given its nodes.
 
 use crate::{
-    Allocation, Exit, FailedStep, FormerNode, GpuUsage, IdleGpuWarning, JobId, Money, OutputTransfer, RunClock, Step,
-    Time, TimeLimit, WaitingSignal,
+    Allocation, Exit, FailedStep, FormerNode, GpuUsage, IdleGpuWarning, JobId, Money, NodeSet, OutputTransfer,
+    RunClock, Step, Time, TimeLimit, WaitingSignal,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,7 +12,7 @@ pub struct Run {
     pub allocation: Allocation,
     pub former_nodes: Vec<FormerNode>,
     /// The nodes that have not yet said that the job's processes are gone.
-    pub holding: Vec<String>,
+    pub holding: NodeSet,
     pub backfilled: bool,
     pub preemption: Option<Preemption>,
     /// As it was when the job started.

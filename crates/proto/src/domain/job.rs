@@ -110,11 +110,23 @@ impl Convert for Allocation {
     type Encoded = Vec<schema::NodeAllocation>;
 
     fn to_encoded(&self) -> Self::Encoded {
-        self.nodes.to_encoded()
+        self.nodes.iter().map(Convert::to_encoded).collect()
     }
 
     fn from_encoded(nodes: Self::Encoded) -> Result<Self, DecodeError> {
-        Ok(Self { nodes: Convert::from_encoded(nodes)? })
+        Vec::from_encoded(nodes).map(Self::from)
+    }
+}
+
+impl Convert for NodeSet {
+    type Encoded = Vec<String>;
+
+    fn to_encoded(&self) -> Self::Encoded {
+        self.to_vec()
+    }
+
+    fn from_encoded(names: Self::Encoded) -> Result<Self, DecodeError> {
+        Ok(Self::from_iter(names))
     }
 }
 

@@ -113,6 +113,7 @@ message!(WaitingSignal { number, step, order, nodes, message });
 
 message!(GresAllocation { name, kind, indices });
 message!(NodeAllocation { node, cpus, memory, gres, tasks, disk, billing, usable_cpus });
+message!(NodeSeries { first, followers, rank_stride });
 
 message!(Exit { code, signal });
 enumeration!(StepKind = schema::step_spec::Kind { Tasks, Interactive, Login });

@@ -262,7 +262,7 @@ impl<'a> Cycle<'a> {
     /// array costs one search for each node that it wakes, rather than one for each task.
     fn batch(&self, job: &Job, search: &Search<'_>, found: &Found<'_>, most: u32) -> Option<Batch> {
         let Placement { partition, allocation, shortened_limit } = &found.placement;
-        let [one] = allocation.nodes.as_slice() else { return None };
+        let [one] = &allocation.nodes[..] else { return None };
         let goes_singly = !search.resources.licenses.is_empty() || search.resources.selection.exclusive_topo;
         if most == 1 || self.free.is_for_now() || !found.victims.is_empty() || goes_singly {
             return None;

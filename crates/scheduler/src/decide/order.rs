@@ -389,7 +389,7 @@ impl Transition<'_, '_> {
     /// The nodes that run a step that the signal is for, whether or not they are connected.
     fn recipients(&self, order: SignalOrder, only: Option<StepId>) -> Vec<String> {
         let steps = self.job.steps().iter().filter(|step| order.reaches(only, step.id));
-        let running: BTreeSet<&String> = steps.flat_map(|step| &step.waiting).collect();
+        let running: BTreeSet<&String> = steps.flat_map(|step| step.waiting.iter()).collect();
         self.job.holding().iter().filter(|node| running.contains(node)).cloned().collect()
     }
 

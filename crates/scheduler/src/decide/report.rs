@@ -41,7 +41,7 @@ impl Draft<'_> {
             Report::EpilogFailed(cause) => self.drain_for(node, format!("Epilog error: for job {id}, it {cause}")),
             _ => {}
         }
-        let holds = |job: &&model::Job| job.attempt == attempt && job.holding().iter().any(|held| held == node);
+        let holds = |job: &&model::Job| job.attempt == attempt && job.holding().contains(node);
         let Some(job) = self.state.job(id).filter(holds) else { return };
         let now = self.now;
         let main = job.main_step().and_then(|id| job.step(id));
@@ -54,7 +54,7 @@ impl Draft<'_> {
                 transition.report_step(step, node, result);
             }
             // Only a node that runs the main step can tell that it did not end in time.
-            Report::TimedOut if main.is_some_and(|step| !step.waiting.iter().any(|waiting| waiting == node)) => {}
+            Report::TimedOut if main.is_some_and(|step| !step.waiting.contains(node)) => {}
             Report::TimedOut => {
                 let at = job.runs_out().min(now);
                 transition.end(Ending { reason: Reason::TimeLimit, at, ..transition.ending(JobState::Timeout) });

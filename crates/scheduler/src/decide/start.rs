@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use model::{
-    IndexSet, Job, JobChange, JobId, JobIdentity, JobKind, JobState, NodeAllocation, Resources, Run, RunClock, Step,
-    StepId, StepSpec, TimeLimit,
+    IndexSet, Job, JobChange, JobId, JobIdentity, JobKind, JobState, NodeAllocation, NodeSet, Resources, Run, RunClock,
+    Step, StepId, StepSpec, TimeLimit,
 };
 
 use super::{Draft, selection};
@@ -42,8 +42,10 @@ impl Draft<'_> {
     /// Returns the record of the array's other tasks, if there are any.
     pub(super) fn start(&mut self, Start { job, placement, is_backfilled }: Start<'_>) -> Option<Job> {
         let Placement { partition, mut allocation, shortened_limit } = placement;
-        self.count_usable_cpus(&job.spec.resources, &mut allocation.nodes);
-        selection::put_batch_host_first(self.state, &job.spec.resources, &mut allocation.nodes);
+        allocation.nodes.change(|nodes| {
+            self.count_usable_cpus(&job.spec.resources, nodes);
+            selection::put_batch_host_first(self.state, &job.spec.resources, nodes);
+        });
         let now = self.now;
         let batch_node =
             allocation.nodes.first().filter(|_| job.spec.options.kind == JobKind::Batch && !job.is_follower());
@@ -54,7 +56,7 @@ impl Draft<'_> {
         let run = Run {
             clock: RunClock::started_at(now),
             partition,
-            holding: allocation.node_names().map(String::from).collect(),
+            holding: allocation.node_names().collect(),
             backfilled: is_backfilled,
             priority: Some(self.state.priorities().priority(job)),
             rate: self.state.known_rate(&allocation.nodes),
@@ -74,7 +76,7 @@ impl Draft<'_> {
                 id: StepId::BATCH,
                 spec: StepSpec { name: "batch".into(), ..StepSpec::default() },
                 started: now,
-                waiting: vec![on_node.node.clone()],
+                waiting: NodeSet::from_iter([on_node.node.clone()]),
                 allocation: vec![NodeAllocation { tasks: IndexSet::single(0), ..on_node }].into(),
                 state: JobState::Running,
                 ..Step::default()

@@ -43,7 +43,7 @@ impl Draft<'_> {
         for (position, job) in jobs.iter().enumerate() {
             let mut order = orders.remove(0);
             let mut id = first;
-            let taken = steps.iter().flat_map(|step| &step.waiting);
+            let taken = steps.iter().flat_map(|step| step.waiting.iter());
             if job.component().is_some() {
                 // A node that has replaced a failed one may be another component's too.
                 order.spec.resources.excluded_nodes.extend(taken.filter(|node| job.holding().contains(node)).cloned());
@@ -86,15 +86,17 @@ fn number_on(jobs: &[&Job], steps: &mut [Step]) -> Result<Vec<WorldPart>, Refusa
     let mut world = Vec::new();
     let mut first_rank = 0;
     for (job, step) in jobs.iter().zip(steps) {
-        let mut nodes = Vec::new();
-        for on_node in &mut step.allocation.nodes {
-            on_node.tasks = on_node.tasks.iter().map(|rank| first_rank + rank).collect();
-            nodes.push(NodeAllocation {
-                node: on_node.node.clone(),
-                tasks: on_node.tasks.clone(),
-                ..Default::default()
-            });
-        }
+        step.allocation.nodes.change(|nodes| {
+            for on_node in nodes {
+                on_node.tasks = on_node.tasks.iter().map(|rank| first_rank + rank).collect();
+            }
+        });
+        let ranks_on = |on_node: &NodeAllocation| NodeAllocation {
+            node: on_node.node.clone(),
+            tasks: on_node.tasks.clone(),
+            ..Default::default()
+        };
+        let nodes = Vec::from_iter(step.allocation.nodes.iter().map(ranks_on));
         world.push(WorldPart { job: job.id, step: step.id, allocation: nodes.into() });
         first_rank += step.allocation.task_count();
         if first_rank > limits::TASKS {

@@ -128,7 +128,7 @@ impl Transition<'_, '_> {
         let is_heard = result.is_some();
         let result = result.unwrap_or_default();
         let is_sending = result.is_sending;
-        if !self.job.step(id).is_some_and(|step| step.waiting.iter().any(|waiting| waiting == node)) {
+        if !self.job.step(id).is_some_and(|step| step.waiting.contains(node)) {
             return;
         }
         let since = self.job.step(id).map_or(self.draft.now, |step| step.started.min(self.draft.now));
@@ -218,7 +218,7 @@ impl Transition<'_, '_> {
     }
 
     pub fn waits_to_be_cleared(&self, node: &str) -> bool {
-        self.job.is_leaving(node) || (self.job.ending().is_some() && self.job.holding().iter().any(|held| held == node))
+        self.job.is_leaving(node) || (self.job.ending().is_some() && self.job.holding().contains(node))
     }
 
     pub fn requeue_if_due(&mut self) {

@@ -47,11 +47,13 @@ impl<'s> Search<'s> {
             search.is_compact = false;
             match search.place_on_offered(partition, shared, limits, is_patient) {
                 Ok(mut placement) => {
-                    for on_node in placement.allocation.nodes.iter_mut().filter(|_| !self.shape.is_particular()) {
-                        if let Some(((_, idle), _)) = offers.get(on_node.node.as_str()) {
-                            move_to_idle_cpus(on_node, idle);
+                    placement.allocation.nodes.change(|nodes| {
+                        for on_node in nodes.iter_mut().filter(|_| !self.shape.is_particular()) {
+                            if let Some(((_, idle), _)) = offers.get(on_node.node.as_str()) {
+                                move_to_idle_cpus(on_node, idle);
+                            }
                         }
-                    }
+                    });
                     return Ok(placement);
                 }
                 Err(reason) if matches!(blocked, Blocked::Nodes) => blocked = reason,

@@ -73,7 +73,7 @@ impl State {
             )?;
             let kept = job.holding().iter().filter(|node| !job.is_leaving(node)).count();
             require!(!job.is_running() || (kept > 0 && kept == job.allocated().len()), "{id} runs on too few nodes")?;
-            let waiting = || job.steps().iter().flat_map(|step| &step.waiting);
+            let waiting = || job.steps().iter().flat_map(|step| step.waiting.iter());
             require!(waiting().all(|node| job.holding().contains(node)), "a step of {id} outlives its node")?;
             require!(job.steps().iter().all(|step| !step.waiting.is_empty()), "a step of {id} waits for nothing",)?;
         }

@@ -74,7 +74,7 @@ impl ExpectedStarts {
                 }
                 Event::Job(JobFact { id, change: JobChange::Started(run) }) => {
                     let id = self.origins.get(id).unwrap_or(id);
-                    self.starts.entry(*id).or_insert_with(|| (self.now, run.holding.clone()));
+                    self.starts.entry(*id).or_insert_with(|| (self.now, run.holding.to_vec()));
                 }
                 _ => {}
             }

@@ -305,7 +305,7 @@ impl Cluster {
     }
 
     pub fn end_step(&mut self, id: JobId, step: StepId, result: StepResult) {
-        for node in self.job(id).step(step).unwrap().waiting.clone() {
+        for node in self.job(id).step(step).unwrap().waiting.to_vec() {
             self.report(id, &node, Report::StepEnded { step, result: result.clone(), timed_out: false });
         }
     }

@@ -149,11 +149,11 @@ fn a_silent_node_keeps_its_jobs_until_the_time_out_and_returns_by_itself() {
     let [again, once] = ["", "no-requeue"].map(|words| cluster.submit(words));
     cluster.run(Command::Lose { node: "node1".into() }).unwrap();
     let elsewhere = cluster.submit("");
-    assert_eq!(cluster.job(elsewhere).holding(), ["node2"]);
+    assert_eq!(cluster.job(elsewhere).holding().to_vec(), ["node2"]);
     cluster.wait(NODE_TIMEOUT - 1);
-    assert_eq!(cluster.job(again).holding(), ["node1"]);
+    assert_eq!(cluster.job(again).holding().to_vec(), ["node1"]);
     cluster.wait(1);
-    assert_eq!((cluster.job(again).holding(), cluster.status(once)), (&["node2".to_owned()][..], "NODE_FAIL"));
+    assert_eq!((cluster.job(again).holding().to_vec(), cluster.status(once)), (vec!["node2".to_owned()], "NODE_FAIL"));
     cluster.register("node1", "first");
     assert!(cluster.state.node("node1").unwrap().takes_work());
 }

@@ -116,7 +116,7 @@ fn a_job_is_not_refused_because_the_free_cpus_are_scattered_at_present() {
     let others = ["c=2 w=node1", "c=2 w=node2"].map(|words| cluster.submit(words));
     let job = cluster.submit("q=single n=4");
     cluster.finish(others[1], 0);
-    assert_eq!(cluster.job(job).holding(), ["node2"]);
+    assert_eq!(cluster.job(job).holding().to_vec(), ["node2"]);
 }
 
 #[test]

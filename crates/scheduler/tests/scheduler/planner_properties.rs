@@ -79,7 +79,7 @@ fn finish(cluster: &mut Cluster, model: &mut Model, position: usize) {
     let job = cluster.one(&run.task.label).clone();
     let ended = Report::StepEnded { step: StepId::BATCH, result: StepResult::default(), timed_out: false };
     let cleared = job.holding().iter().map(|node| (node, Report::Cleared));
-    for (node, report) in [(&job.holding()[0], ended)].into_iter().chain(cleared) {
+    for (node, report) in [(job.holding().first().unwrap(), ended)].into_iter().chain(cleared) {
         let command = Command::Report { node: node.clone(), job: job.id, attempt: job.attempt, report };
         cluster.run_without_planning(command).unwrap();
     }
@@ -275,7 +275,7 @@ proptest! {
         let names = |set: &Vec<usize>| Vec::from_iter(set.iter().map(|node| format!("node{}", node + 1)));
         prop_assert_eq!(job.is_ok(), !sets.is_empty());
         if let Ok(job) = job {
-            prop_assert!(sets.iter().any(|set| names(set) == cluster.job(job).holding()));
+            prop_assert!(sets.iter().any(|set| names(set) == cluster.job(job).holding().to_vec()));
         }
     }
 

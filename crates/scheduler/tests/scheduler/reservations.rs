@@ -57,7 +57,7 @@ fn its_own_jobs_start_with_it_and_end_with_it_and_a_daily_one_comes_again() {
     let jobs = ["R=class exclusive"; 2].map(|words| cluster.submit(words));
     assert_eq!((cluster.status(jobs[0]), cluster.state.next_timer()), ("Reservation", Some(Time::from_seconds(600))));
     cluster.wait(600);
-    assert_eq!(cluster.job(jobs[0]).holding(), ["node2"]);
+    assert_eq!(cluster.job(jobs[0]).holding().to_vec(), ["node2"]);
     assert_eq!(
         cluster.arrange(ClusterOrder::DeleteReservation("class".into())).unwrap_err().kind,
         RefusalKind::ReservationBusy

@@ -39,7 +39,7 @@ fn a_node_that_is_given_up_stops_counting_at_once_and_is_free_once_it_is_clear()
     assert_eq!((cluster.status(next), usage(&cluster, "team")), ("Resources", 8.0 * 25.0 + 4.0 * 75.0));
     cluster.report(job, "node1", Report::Cleared);
     cluster.report(job, "node2", Report::Cleared);
-    assert_eq!((cluster.nodes(next), cluster.job(job).holding()), ("node2".into(), &["node1".to_owned()][..]));
+    assert_eq!((cluster.nodes(next), cluster.job(job).holding().to_vec()), ("node2".into(), vec!["node1".to_owned()]));
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn preferred_features_are_tried_in_place_of_the_constraint_and_then_given_up() {
 fn the_script_runs_on_a_node_with_its_features_and_the_job_is_told_its_nodes_in_order() {
     let mut cluster = with_features(&["old", "old", "new"]);
     let job = cluster.submit("N=3 C=old|new batch=new");
-    assert_eq!(cluster.job(job).step(StepId::BATCH).unwrap().waiting, ["node3"]);
+    assert_eq!(cluster.job(job).step(StepId::BATCH).unwrap().waiting.to_vec(), ["node3"]);
     assert_eq!(Vec::from_iter(cluster.job(job).context().allocation.node_names()), ["node1", "node2", "node3"]);
     assert_eq!(cluster.try_submit("C=old batch=new").unwrap_err().kind, RefusalKind::InvalidBatchFeatures);
 }

@@ -18,7 +18,7 @@ use launch::Launch;
 use launch::stream::{Abort, Item};
 use message::{Message, Version};
 use model::environment::Environment;
-use model::{NodeAllocation, Program, Text};
+use model::{NodeAllocations, Program, Text};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
 use crate::local_step::LocalStep;
@@ -47,7 +47,7 @@ struct Task {
 pub struct Pmi {
     name: String,
     size: u32,
-    allocations: Vec<NodeAllocation>,
+    allocations: NodeAllocations,
     mapping: OnceCell<Option<Vec<u8>>>,
     tasks: Vec<Task>,
     space: KeyValueSpace,

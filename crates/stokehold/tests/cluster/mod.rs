@@ -19,6 +19,7 @@ use tempfile::TempDir;
 pub const STOKEHOLD: &str = env!("CARGO_BIN_EXE_stokehold");
 
 pub struct Cluster {
+    executable: PathBuf,
     home: TempDir,
     /// `stokehold dev`, while it runs.
     pub dev: Option<Child>,
@@ -27,7 +28,12 @@ pub struct Cluster {
 impl Cluster {
     /// `options` are those of `stokehold dev`. Returns when every node is up.
     pub fn start(options: &[&str]) -> Self {
-        let mut cluster = Self { home: open_folder(), dev: None };
+        Self::start_of(STOKEHOLD.as_ref(), options)
+    }
+
+    /// With another build's `stokehold`.
+    pub fn start_of(executable: &Path, options: &[&str]) -> Self {
+        let mut cluster = Self { executable: executable.into(), home: open_folder(), dev: None };
         fs::create_dir(cluster.work()).unwrap();
         fs::set_permissions(cluster.work(), fs::Permissions::from_mode(0o1777)).unwrap();
         cluster.restart(options);
@@ -37,7 +43,7 @@ impl Cluster {
     /// Stops it if it runs, and starts it on the same state.
     pub fn restart(&mut self, options: &[&str]) {
         self.stop();
-        let mut dev = Command::new(STOKEHOLD);
+        let mut dev = Command::new(&self.executable);
         dev.arg("dev").arg("--dir").arg(self.path("")).args(options);
         self.dev = Some(held(&mut dev));
     }

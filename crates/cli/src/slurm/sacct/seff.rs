@@ -261,7 +261,7 @@ mod tests {
         // Two hours on eight CPUs, of which it was suspended for one.
         let pauses = vec![model::Pause { from: Time(1000), to: Time(3_601_000) }];
         let run = RunView {
-            allocation: Allocation { nodes: vec![allocation; 2] },
+            allocation: Allocation::from(vec![allocation; 2]),
             clock: RunClock { pauses, suspended_ms: 3_600_000, ..RunClock::default() },
             ..RunView::default()
         };

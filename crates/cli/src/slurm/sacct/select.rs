@@ -235,7 +235,7 @@ mod tests {
         assert_eq!(shown("-o reqmem,alloccpus,allocnodes", &style, &job), "3000M|3|0");
         let allocation =
             NodeAllocation { cpus: IndexSet::counted(0, 8), memory: Megabytes(800), ..NodeAllocation::default() };
-        job.run = Some(RunView { allocation: Allocation { nodes: vec![allocation] }, ..RunView::default() });
+        job.run = Some(RunView { allocation: Allocation::from(vec![allocation]), ..RunView::default() });
         assert_eq!(shown("-o reqmem,alloccpus,reqcpus", &style, &job), "300M|8|3");
         spec_mut(&mut job).resources.memory_per_node = Some(Megabytes(0));
         assert_eq!(shown("-o reqmem", &style, &job), "800M");

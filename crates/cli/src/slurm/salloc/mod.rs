@@ -77,7 +77,7 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
     if options.test_only {
         return job::forecast(&mut client, &options, submit);
     }
-    let Allocation { job: id, cluster, tether } = Allocation::obtain(&mut client, &options, submit)?;
+    let Allocation { job: id, cluster, tether, .. } = Allocation::obtain(&mut client, &options, submit)?;
     options.tell(format_args!("Granted job allocation {id}"));
     if options.bell.unwrap_or(asked.elapsed() > BELL_AFTER) && std::io::stderr().is_terminal() {
         let _ = std::io::stderr().write_all(b"\x07");

@@ -300,7 +300,7 @@ mod tests {
             ..allocation.clone()
         });
         let mut queued = queued();
-        queued.job.run = Some(RunView { allocation: Allocation { nodes: allocations.into() }, ..RunView::default() });
+        queued.job.run = Some(RunView { allocation: Allocation::from(allocations.to_vec()), ..RunView::default() });
         let expected = "\n   JOB_GRES=gpu:3\n     Nodes=n[1-2] CPU_IDs=0-1 Mem=100 GRES=gpu:1(IDX:0)\n     Nodes=n3 ";
         assert!(record(&queued, Time(0), true).text(false).contains(expected));
     }

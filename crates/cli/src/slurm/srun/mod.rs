@@ -9,8 +9,8 @@ mod resume;
 use std::io::Write;
 use std::time::Duration;
 
-use api::{Await, Client, Grant, StepComponent, StepRequest, Until};
-use model::{JobId, RefusalKind, Resources, Text};
+use api::{Await, Client, FirstStep, Grant, StepComponent, StepRequest, Until};
+use model::{JobId, RefusalKind, Resources, Text, Token};
 
 use self::applications::{Application, Part};
 use self::enclosing::Enclosing;
@@ -78,7 +78,7 @@ fn run_as_step(client: Client, enclosing: &Enclosing, mut applications: Vec<Appl
         return resume::in_job(&mut applications[0], job);
     }
     let options = &applications[0].options;
-    let grant = create_step(client, options, &parts)?;
+    let grant = create_step(client, options, &parts, ipc::random::token()?)?;
     let mut tethers = Vec::new();
     for each in grant.components() {
         let step = Some(each.step.id);
@@ -102,7 +102,7 @@ fn run_as_job(mut client: Client, mut applications: Vec<Application>) -> Result<
     }
     let first = &mut applications[0];
     first.options.job.others = others;
-    let submit = job::describe(&mut client, &mut first.options, first.spec.name.clone(), None)?;
+    let mut submit = job::describe(&mut client, &mut first.options, first.spec.name.clone(), None)?;
     let options = &applications[0].options;
     if options.test_only {
         return job::forecast(&mut client, options, submit);
@@ -110,14 +110,23 @@ fn run_as_job(mut client: Client, mut applications: Vec<Application>) -> Result<
     if applications[0].spec.auto_resume {
         return resume::in_own_job(&mut applications[0], submit);
     }
-    let allocation = Allocation::obtain(&mut client, options, submit)?;
+    if let [Application { spec, payload, .. }] = &applications[..] {
+        submit.first_step = Some(FirstStep { spec: spec.clone(), payload: payload.clone() });
+    }
+    let token = submit.token;
+    let mut allocation = Allocation::obtain(&mut client, options, submit)?;
     let parts = (allocation.job.0..).zip(&applications).map(|(id, application)| Part { job: JobId(id), application });
     let parts: Vec<Part<'_>> = parts.collect();
-    let grant = create_step(client, options, &parts).inspect_err(|_| allocation.cancel(&mut Client::default()))?;
+    let grant = match allocation.grant.take() {
+        Some(grant) => *grant,
+        None => {
+            create_step(client, options, &parts, token).inspect_err(|_| allocation.cancel(&mut Client::default()))?
+        }
+    };
     run(&applications[0], &parts, &grant, vec![allocation.tether])
 }
 
-fn create_step(mut client: Client, options: &Options, parts: &[Part<'_>]) -> Result<Grant, Error> {
+fn create_step(mut client: Client, options: &Options, parts: &[Part<'_>], token: Token) -> Result<Grant, Error> {
     let is_busy = |error: &api::Error| error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NodesBusy);
     let component = |Part { job, application }: &Part<'_>| StepComponent {
         job: *job,
@@ -126,7 +135,7 @@ fn create_step(mut client: Client, options: &Options, parts: &[Part<'_>]) -> Res
     };
     let mut others: Vec<StepComponent> = parts.iter().map(component).collect();
     let StepComponent { job, spec, payload } = others.remove(0);
-    let request = StepRequest { token: ipc::random::token()?, job, spec, payload, wait: false, others };
+    let request = StepRequest { token, job, spec, payload, wait: false, others };
     let granted = match client.start_step(request.clone()) {
         Err(error) if is_busy(&error) && options.immediate.is_none_or(|seconds| seconds > 1) => {
             let busy = RefusalKind::NodesBusy;

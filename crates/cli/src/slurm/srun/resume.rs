@@ -39,7 +39,7 @@ pub fn in_job(application: &mut Application, job: JobId) -> Result<u8, Error> {
     loop {
         let options = &application.options;
         let parts = [Part { job, application }];
-        let grant = create_step(Client::default(), options, &parts)?;
+        let grant = create_step(Client::default(), options, &parts, ipc::random::token()?)?;
         if resumptions > 0 {
             let nodes = hostlist::compress(grant.step.allocation.node_names());
             options.tell(format_args!("Resuming as StepId={job}.{} on {nodes}", grant.step.id));

@@ -83,7 +83,7 @@ fn billing_record(job: &Job, run: &Run) -> Job {
     let run = Run {
         clock: run.clock.clone(),
         partition: run.partition.clone(),
-        allocation: Allocation { nodes: run.allocation.nodes.iter().map(without_tasks).collect() },
+        allocation: Allocation::from(Vec::from_iter(run.allocation.nodes.iter().map(without_tasks))),
         former_nodes: run.former_nodes.clone(),
         ..Run::default()
     };

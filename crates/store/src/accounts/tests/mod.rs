@@ -56,7 +56,7 @@ fn ran(id: u64, at: i64, state: JobState) -> Vec<Fact> {
         clock: RunClock::started_at(Time(at)),
         partition: "batch".into(),
         allocation,
-        holding: vec![node.clone()],
+        holding: [&node].into_iter().collect(),
         ..Run::default()
     };
     let usage = Usage { user_micros: 1_500_000, system_micros: 500_000, peak_memory: 4096, ..Usage::default() };

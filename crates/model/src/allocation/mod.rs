@@ -1,5 +1,8 @@
 //! Which CPUs, memory and devices of which nodes a job or step has, and where each task goes.
 
+mod nodes;
+
+pub use self::nodes::{NodeAllocations, NodeSeries};
 use crate::{IndexSet, Megabytes};
 
 /// What [`NodeAllocation::billing`] divides a unit into, so that only a job's sum is cut to a whole number.
@@ -55,7 +58,7 @@ impl NodeAllocation {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Allocation {
     /// The first runs the batch script.
-    pub nodes: Vec<NodeAllocation>,
+    pub nodes: NodeAllocations,
 }
 
 impl Allocation {
@@ -82,6 +85,6 @@ impl Allocation {
 
 impl From<Vec<NodeAllocation>> for Allocation {
     fn from(nodes: Vec<NodeAllocation>) -> Self {
-        Self { nodes }
+        Self { nodes: nodes.into() }
     }
 }
