@@ -1,6 +1,6 @@
 //! The controller at the scale of a large site, with emulated nodes and users on loopback. Run it as root.
 //!
-//!     cargo bench -p stokehold --bench scale [-- --jobs N --nodes N] [idle|queue|nodes|history]...
+//!     cargo bench -p stokehold --bench scale [-- --jobs N --nodes N] [PART]...
 //!
 //! Each line has a figure, what it is held against, and whether its target is met.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
@@ -9,10 +9,14 @@
 mod cluster;
 mod pool;
 mod queue;
+mod release;
+mod takeover;
+mod tenfold;
 #[path = "../turns/mod.rs"]
 mod turns;
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -20,27 +24,31 @@ use std::time::{Duration, Instant};
 use api::Request;
 use clap::Parser;
 use cluster::Cluster;
-use pool::Pool;
+use pool::{Jobs, Pool};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use transport::Authority;
 use turns::{give_way, in_turns, median, milliseconds};
 
+const PARTS: [&str; 8] = ["release", "idle", "queue", "nodes", "history", "takeover", "dependencies", "steps"];
+const SETTINGS: [&str; 4] = ["--set", "controller.min-job-age=0", "--set", "log-level=warn"];
 const FEW: u64 = 1000;
 /// How often a figure is measured, if that takes a moment, and if it takes many seconds.
 const MANY_TURNS: usize = 15;
 const FEW_TURNS: usize = 3;
 const RESTARTS: u32 = 15;
-/// An emulated node holds its socket and its watermark open.
-const FILES_PER_NODE: u64 = 2;
+/// Besides a socket for each emulated node.
 const SPARE_FILES: u64 = 1000;
 
 #[derive(Parser)]
 struct Options {
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(10 * FEW..))]
     jobs: u64,
-    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(10..))]
+    #[arg(long, default_value_t = 50_000, value_parser = clap::value_parser!(u64).range(10..))]
     nodes: u64,
-    #[arg(value_parser = ["idle", "queue", "nodes", "history"], default_values = ["idle", "queue", "nodes", "history"])]
+    /// The `stokehold` of an optimised build of release 0.1.0, which the part `release` needs
+    #[arg(long, required_if_eq("parts", "release"))]
+    released: Option<PathBuf>,
+    #[arg(value_parser = PARTS, default_values = &PARTS[1..])]
     parts: Vec<String>,
     /// Cargo passes this
     #[arg(long, hide = true)]
@@ -53,16 +61,20 @@ fn main() {
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
     if options.parts.iter().any(|part| part == "nodes") {
-        let most = files.maximum.map_or(u64::MAX, |limit| limit.saturating_sub(SPARE_FILES) / FILES_PER_NODE);
+        let most = files.maximum.map_or(u64::MAX, |limit| limit.saturating_sub(SPARE_FILES));
         assert!(options.nodes <= most, "the limit on open files allows {most} emulated nodes: pass --nodes {most}");
     }
     for part in &options.parts {
-        let cluster = Cluster::start(&["--set", "controller.min-job-age=0", "--set", "log-level=warn"]);
+        let cluster = || Cluster::start(&SETTINGS);
         match part.as_str() {
-            "idle" => idle(&cluster),
-            "queue" => queue::measure(&cluster, options.jobs),
-            "nodes" => nodes(&cluster, options.nodes),
-            _ => history(&cluster, options.jobs),
+            "release" => release::measure(options.released.as_ref().unwrap(), options.jobs),
+            "idle" => idle(&cluster()),
+            "queue" => queue::measure(&cluster(), options.jobs),
+            "nodes" => nodes(&cluster(), options.nodes),
+            "history" => history(&cluster(), options.jobs),
+            "takeover" => takeover::measure(options.jobs),
+            "dependencies" => tenfold::dependencies(&cluster()),
+            _ => tenfold::steps(),
         }
     }
 }
@@ -183,7 +195,7 @@ fn run_jobs(cluster: &Cluster, pool: &Pool, jobs: u64) -> f64 {
     let finished = || pool.counts.finished.load(Ordering::Relaxed);
     let before = finished();
     let cpu = cpu_ms(cluster, "controller");
-    pool.submit(1, "short", format!("1-{jobs}").parse().ok());
+    pool.submit(1, Jobs::ShortArrays { tasks: jobs });
     patiently(|| finished() >= before + jobs);
     (cpu_ms(cluster, "controller") - cpu) / jobs as f64
 }
@@ -199,7 +211,7 @@ fn restart(cluster: &Cluster) -> f64 {
 fn nodes(cluster: &Cluster, nodes: u64) {
     let mut pool = pool(cluster, nodes / 10);
     let cpu_for_a_job = |pool: &Pool| {
-        in_turns(MANY_TURNS, || {
+        in_turns(FEW_TURNS, || {
             let cpu = run_jobs(cluster, pool, 2 * nodes);
             let_dbd_catch_up(cluster);
             cpu
@@ -214,6 +226,10 @@ fn nodes(cluster: &Cluster, nodes: u64) {
         3.0,
     );
     let counts = &pool.counts;
+    std::thread::sleep(4 * transport::link::SILENCE);
+    let dialled_again = counts.synced.load(Ordering::Relaxed) - nodes;
+    at_most("links that have broken by then, and after an idle while", dialled_again as f64, "links", 0.0);
+    println!("the controller's memory with them: {:.1} MB", megabytes(cluster, "controller", "status", "VmRSS:"));
     let reconnect = || {
         let synced = counts.synced.load(Ordering::Relaxed);
         restart(cluster);

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use api::{Reply, Request, Submit};
 use launch::{FromNode, JobKey, NodeHello, StepEnded};
 use model::{
-    ArraySpec, Caller, Inventory, JobOptions, JobRequest, Megabytes, NodeSpec, Payload, Resources, TimeLimit, Uid,
+    Caller, Inventory, JobOptions, JobRequest, Megabytes, NodeSpec, Payload, Resources, StepId, TimeLimit, Uid,
 };
-use proto::Message;
+use proto::{Convert, DecodeError, Message, schema};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use transport::{
@@ -18,13 +18,24 @@ use transport::{
     ToNode, dial_controller, link,
 };
 
-/// A job whose name starts so never ends, and any other ends at once.
+/// The script of a job whose name starts so never ends. Any other step ends at once.
 pub const ENDLESS: &str = "endless";
 const USERS: u64 = 1000;
 /// Of time limit and memory. It is a prime, so that every user has jobs of many.
 const SHAPES: u64 = 100_003;
 /// The submissions that are on their way at a time.
 const WINDOW: u64 = 256;
+
+#[derive(Clone, Copy)]
+pub enum Jobs {
+    /// Endless ones, of which no two have the same name, script or environment.
+    Unlike,
+    /// The same endless job each time, but for its user.
+    Alike,
+    ShortArrays {
+        tasks: u64,
+    },
+}
 
 #[derive(Default)]
 pub struct Counts {
@@ -69,7 +80,8 @@ impl Pool {
 
     fn identity(&self, role: Role, name: &str) -> Identity {
         let folder = self.folder.join(name);
-        std::fs::create_dir_all(&folder).unwrap();
+        // A folder in the watermark's place spares a node the second open file.
+        std::fs::create_dir_all(folder.join("seen.watermark")).unwrap();
         self.authority.issue(&folder, role, name).unwrap();
         Identity::open(&folder).unwrap()
     }
@@ -103,14 +115,19 @@ impl Pool {
         crate::patiently(|| self.counts.connected.load(Ordering::Relaxed) == nodes);
     }
 
-    /// From a thousand users in turn, as through a login host's gateway.
-    pub fn submit(&self, jobs: u64, name: &'static str, array: Option<ArraySpec>) {
+    /// From a thousand users in turn, as through a login host's gateway. It waits for a controller to lead.
+    pub fn submit(&self, jobs: u64, kind: Jobs) {
         let identity = self.identity(Role::Login, "login");
         let address = self.address.clone();
         let first = self.submitted.fetch_add(jobs, Ordering::Relaxed);
         let (done, finished) = std::sync::mpsc::channel();
         self.runtime.spawn(async move {
-            let session = dial_controller(&identity, &address, Service::Gateway).await.unwrap();
+            let session = loop {
+                match dial_controller(&identity, &address, Service::Gateway).await {
+                    Ok(session) => break session,
+                    Err(_) => tokio::time::sleep(Duration::from_millis(5)).await,
+                }
+            };
             let Session { mut receiver, writer, .. } = session;
             let (outbox, queued) = mpsc::channel(WINDOW as usize);
             tokio::spawn(link::send_all(writer, queued));
@@ -120,7 +137,7 @@ impl Pool {
                     assert!(matches!(reply, Reply::Submitted(_)), "{reply:?}");
                 }
                 if id < jobs {
-                    outbox.send(submission(first + id, name, array.clone())).await.unwrap();
+                    outbox.send(submission(first + id, kind)).await.unwrap();
                 }
             }
             done.send(()).unwrap();
@@ -135,9 +152,13 @@ impl Drop for Pool {
     }
 }
 
-/// No two are alike.
-fn submission(id: u64, name: &str, array: Option<ArraySpec>) -> Relayed {
-    let uid = Uid(50_000 + (id % USERS) as u32);
+fn submission(call: u64, kind: Jobs) -> Relayed {
+    let uid = Uid(50_000 + (call % USERS) as u32);
+    let (name, id, array) = match kind {
+        Jobs::Unlike => (ENDLESS, call, None),
+        Jobs::Alike => (ENDLESS, 0, None),
+        Jobs::ShortArrays { tasks } => ("short", call, format!("1-{tasks}").parse().ok()),
+    };
     let options = JobOptions {
         name: format!("{name}-{id}").into(),
         work_dir: format!("/home/user{uid}/project").into(),
@@ -161,24 +182,45 @@ fn submission(id: u64, name: &str, array: Option<ArraySpec>) -> Relayed {
     let submit = Submit::new(JobRequest { options, resources, array, ..JobRequest::default() }, payload).unwrap();
     let request = Request::Submit(Box::new(submit)).encode_to_vec();
     let relay = Relay { caller: Caller { uid, ..Caller::default() }, request, ..Relay::default() };
-    Relayed { id, kind: RelayedKind::Relay(relay) }
+    Relayed { id: call, kind: RelayedKind::Relay(relay) }
 }
+
+/// Real nodes unfold a wide job's allocations side by side. Here one thread would, for each in turn, and their reports
+/// would trickle in.
+struct WithoutAllocations(ToNode);
+
+impl Convert for WithoutAllocations {
+    type Encoded = schema::ToNode;
+
+    fn to_encoded(&self) -> Self::Encoded {
+        self.0.to_encoded()
+    }
+
+    fn from_encoded(mut encoded: Self::Encoded) -> Result<Self, DecodeError> {
+        if let Some(schema::to_node::Kind::Assign(assignment)) = &mut encoded.kind {
+            assignment.allocations.clear();
+        }
+        ToNode::from_encoded(encoded).map(Self)
+    }
+}
+
+impl Message for WithoutAllocations {}
 
 async fn node(Session { mut receiver, writer, .. }: Session, counts: &Counts) -> Result<(), Error> {
     let (outbox, queued) = mpsc::channel(16);
     let listen = async {
         let mut freed = None;
         loop {
-            let report = match receiver.next::<ToNode>().await?.kind {
+            let report = match receiver.next::<WithoutAllocations>().await?.0.kind {
                 Some(NodeCommand::Assign(assignment)) => {
                     let key = JobKey::of(&assignment.job);
                     let is_endless = assignment.job.spec.options.name.0.starts_with(ENDLESS.as_bytes());
-                    match assignment.steps.first() {
+                    match assignment.steps.iter().find(|each| !is_endless || each.step.id != StepId::BATCH) {
                         _ if assignment.job.end.is_some() => {
                             freed = Some(Instant::now());
                             FromNode::Cleared(key.into())
                         }
-                        Some(assigned) if !is_endless => {
+                        Some(assigned) => {
                             FromNode::StepEnded(StepEnded { key, step: assigned.step.id, ..StepEnded::default() })
                         }
                         _ => {

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::atomic::Ordering;
 
 use crate::cluster::Cluster;
-use crate::pool::{ENDLESS, Pool};
+use crate::pool::{Jobs, Pool};
 use crate::turns::{in_turns, median, milliseconds};
 use crate::{
     FEW, FEW_TURNS, MANY_TURNS, at_most, beside, command_ms, in_journal, let_dbd_catch_up, megabytes, patiently, pool,
@@ -18,10 +18,10 @@ pub fn measure(cluster: &Cluster, jobs: u64) {
         let_dbd_catch_up(cluster);
         ["sbatch --wrap true", "squeue -j 500"].map(|words| in_turns(MANY_TURNS, || command_ms(cluster, words)))
     };
-    pool.submit(FEW, ENDLESS, None);
+    pool.submit(FEW, Jobs::Unlike);
     let few = commands();
     let refill_among_few = refill_ms(cluster, &pool);
-    pool.submit(jobs - FEW, ENDLESS, None);
+    pool.submit(jobs - FEW, Jobs::Unlike);
     let many = commands();
     ratio(&format!("sbatch with {FEW} pending, and with {jobs}"), (few[0], many[0]), "ms", 2.0);
     ratio("squeue -j likewise", (few[1], many[1]), "ms", 2.0);
