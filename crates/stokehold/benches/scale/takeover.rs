@@ -1,7 +1,7 @@
 //! Two controllers on one PostgreSQL server, which hand over to each other.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use nix::sys::signal::{Signal, kill};
@@ -25,7 +25,7 @@ struct Controller {
 impl Controller {
     fn start(state: PathBuf) -> Self {
         let mut daemon = Command::new(env!("CARGO_BIN_EXE_stokehold-daemon"));
-        daemon.args(["controller", "--config"]).arg(state.with_file_name("stokehold.yaml")).arg("--state").arg(&state);
+        daemon.args(["controller", "--config"]).arg(state.with_extension("yaml")).arg("--state").arg(&state);
         let process = daemon.stderr(File::create(state.with_extension("log")).unwrap()).spawn().unwrap();
         Self { state, process }
     }
@@ -47,22 +47,28 @@ impl Drop for Controller {
     }
 }
 
-pub fn measure(jobs: u64) {
-    let server = Server::start(Kind::Postgres);
-    let folder = open_folder();
-    // Only the leader listens, so both can have one address.
+/// Returns its address.
+fn configure(state: &Path, server: &Server) -> String {
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let settings = format!(
         "controller: {{listen: '{address}', database: '{}', database-password-file: '{}'}}",
         server.url("stokehold"),
         server.password_file().display()
     );
-    fs::write(folder.path().join("stokehold.yaml"), settings).unwrap();
+    fs::write(state.with_extension("yaml"), settings).unwrap();
+    address
+}
+
+pub fn measure(jobs: u64) {
+    let server = Server::start(Kind::Postgres);
+    let folder = open_folder();
+    let addresses = ["one", "other"].map(|name| configure(&folder.path().join(name), &server));
     let mut leader = Controller::start(folder.path().join("one"));
-    patiently(|| std::net::TcpStream::connect(&address).is_ok());
+    patiently(|| std::net::TcpStream::connect(&addresses[0]).is_ok());
     stdout(Command::new("cp").args(["-a", "one", "other"]).current_dir(folder.path()));
     let mut standby = Controller::start(folder.path().join("other"));
-    let mut pool = Pool::new(Authority::open(&leader.state).unwrap(), folder.path().join("emulated"), address);
+    let authority = Authority::open(&leader.state).unwrap();
+    let mut pool = Pool::new(authority, folder.path().join("emulated"), addresses.join(","));
     pool.grow_to(1);
 
     let mut takeover_ms = || {
