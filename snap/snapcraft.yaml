@@ -49,7 +49,8 @@ apps:
     install-mode: disable
     restart-delay: 2s
     # opengl is the interface that shows the GPUs' drivers, and that connects by itself.
-    plugs: [network, network-bind, opengl, helper]
+    # hardware-observe shows the processors' energy meters, once an administrator has connected it.
+    plugs: [network, network-bind, opengl, hardware-observe, helper]
 
 parts:
   stokehold:

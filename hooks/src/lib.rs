@@ -12,5 +12,6 @@ pub mod leaving;
 mod snapctl;
 pub mod strict;
 
+pub use self::snapctl::is_connected;
 pub use environment::called_as;
 pub use error::Error;

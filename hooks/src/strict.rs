@@ -1,16 +1,17 @@
-//! The strict snap: its folders and certificates, and which of its services run.
+//! The strict snap: its folders, and which of its services run.
 //!
-//! Root has no CAP_DAC_OVERRIDE here, and so could not enter a folder that `_daemon_` owned. So root owns each folder
-//! and certificate, and `_daemon_` gets in as their group.
+//! Root has no CAP_DAC_OVERRIDE here, and so could not enter a folder that `_daemon_` owned. So root owns each
+//! folder, and `_daemon_` gets in as their group. The daemons make and renew their own certificates.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown, lchown};
 use std::path::Path;
 
 use config::snap::{HOST_SECRET, JOINED, Layout, ServiceStatus, TABLE};
 use config::{Layers, Origin, Service, Settings};
+use model::Roles;
 use nix::unistd::{Gid, User};
-use transport::{Authority, Identity, Role};
+use transport::{Authority, Identity};
 
 use crate::environment::snap_folder;
 use crate::error::{Context, Error};
@@ -37,9 +38,7 @@ pub struct Snap {
 
 /// What a service starts with.
 pub struct Start {
-    pub settings: Settings,
-    /// Whom it must become. Compute stays root, since the helper serves nobody else.
-    pub account: Option<User>,
+    pub layers: Layers,
     pub warnings: Vec<String>,
 }
 
@@ -54,7 +53,7 @@ impl Snap {
         (service != Service::Compute).then_some(self.account.gid)
     }
 
-    /// The sticky bit keeps `_daemon_` from replacing root's files: the certificates, and compute's socket.
+    /// The sticky bit keeps `_daemon_` from replacing root's files, such as compute's socket.
     fn lay_out(&self) -> Result<(), Error> {
         let layout = &self.layout;
         let group = Some(self.account.gid);
@@ -75,9 +74,19 @@ impl Snap {
             file::replace(&secret, 0o600, &random[..])?;
         }
         set_access(&secret, group, 0o640)?;
-        let controller = layout.state(Service::Controller);
-        Authority::open_or_create(&controller)?;
-        set_access(&controller.join(Authority::FILE), group, 0o640)
+        self.hand_over(&layout.state(Service::Controller).join(Authority::FILE))?;
+        for service in Service::ALL.into_iter().filter(|service| self.group(*service).is_some()) {
+            self.hand_over(&layout.state(service).join(Identity::FILE))?;
+        }
+        Ok(())
+    }
+
+    /// Release 0.1.0 left it as root's, which a daemon could not replace. Nor can one swap it for a link meanwhile.
+    fn hand_over(&self, path: &Path) -> Result<(), Error> {
+        if path.symlink_metadata().is_ok_and(|found| found.is_file() && found.uid() == 0) {
+            lchown(path, Some(self.account.uid.as_raw()), Some(self.account.gid.as_raw())).doing("give away", path)?;
+        }
+        Ok(())
     }
 
     /// The install hook may not have run yet, if the Store has granted an automatic connection.
@@ -172,27 +181,25 @@ impl Snap {
     pub fn prepare(&self, service: Service) -> Result<Option<Start>, Error> {
         let started_with = self.layout.started_with(service);
         let mut warnings = Vec::new();
-        let settings = match self.read_settings() {
+        let layers = match self.read_settings() {
             Ok((_, settings)) if !settings.mode.runs(service) => return Ok(None),
             Ok((layers, settings)) => {
                 // A full disk must not keep the controller from saying that it is full.
                 if let Err(error) = self.record_start(&layers, &settings, service) {
                     warnings.push(error.to_string());
                 }
-                settings
+                layers
             }
             // A mistake in a file must not take the cluster down at the next reboot.
             Err(error) if started_with.exists() => {
                 warnings.push(format!("{error}; keeping the settings of the last start"));
                 let mut layers = Layers::default();
                 layers.add_file(&started_with, &Origin::File(started_with.clone()))?;
-                layers.settings()?
+                layers
             }
             Err(error) => return Err(error.into()),
         };
-        self.certify(service, &settings)?;
-        let account = self.group(service).is_some().then(|| self.account.clone());
-        Ok(Some(Start { settings, account, warnings }))
+        Ok(Some(Start { layers, warnings }))
     }
 
     fn read_settings(&self) -> Result<(Layers, Settings), config::Error> {
@@ -205,48 +212,6 @@ impl Snap {
         let document = self.settings_of(layers, settings, service);
         file::replace(&self.layout.started_with(service), 0o600, document.as_bytes())?;
         self.publish(layers)
-    }
-
-    /// Makes this the CA of the host's own cluster. Each service gets a new certificate at its next start.
-    pub fn adopt_authority(&self, authority: &Authority) -> Result<(), Error> {
-        // Written where `_daemon_` cannot have left a link.
-        let staged = self.layout.private().join(Authority::FILE);
-        file::replace(&staged, 0o600, authority.to_pem().as_bytes())?;
-        set_access(&staged, Some(self.account.gid), 0o640)?;
-        let folder = self.layout.state(Service::Controller);
-        fs::rename(&staged, folder.join(Authority::FILE)).doing("put the CA in", &folder)?;
-        fs::File::open(&folder).and_then(|folder| folder.sync_all()).doing("sync", &folder)
-    }
-
-    /// Issues the service's certificate for the host's own cluster, unless it has one in the right name from its CA.
-    fn certify(&self, service: Service, settings: &Settings) -> Result<(), Error> {
-        let host = nix::unistd::gethostname().doing("read", Path::new("the host's name"))?;
-        let name = settings.compute.node_name(&host.to_string_lossy());
-        let state = self.layout.state(service);
-        let role = role_of(service);
-        let authority = Authority::open(&self.layout.state(Service::Controller))?;
-        let is_right = |identity: Identity| {
-            identity.me().role == role && identity.me().name == name && identity.authority() == authority.public_key()
-        };
-        if Identity::open(&state).is_ok_and(is_right) {
-            return Ok(());
-        }
-        // Written where `_daemon_` cannot have left a link.
-        let staging = self.layout.private().join(service.name());
-        fs::create_dir_all(&staging).doing("make", &staging)?;
-        authority.issue(&staging, role, &name)?;
-        set_access(&staging.join(Identity::FILE), self.group(service), 0o640)?;
-        fs::rename(staging.join(Identity::FILE), state.join(Identity::FILE)).doing("put a certificate in", &state)
-    }
-}
-
-/// What a service is on the controller's own host.
-pub fn role_of(service: Service) -> Role {
-    match service {
-        Service::Controller => Role::Controller,
-        Service::Dbd => Role::Dbd,
-        Service::Gateway => Role::Login,
-        Service::Compute => Role::Compute,
     }
 }
 
@@ -263,13 +228,19 @@ fn set_access(path: &Path, group: Option<Gid>, mode: u32) -> Result<(), Error> {
     Ok(())
 }
 
-/// On a host that has joined no cluster, the mode matters to a running service only in whether the host is a node.
+/// On a host that has joined no cluster, the mode matters to a running service only in whether the host is a node, and
+/// whether it has a controller.
 fn standalone_settings(layers: &Layers, settings: &Settings, service: Service) -> String {
-    let mut document = layers.document(Some(service));
-    if service == Service::Compute && settings.mode.offers_node() {
-        document += "snap.mode: compute\n";
-    }
-    document
+    let roles = settings.mode.roles();
+    let roles = match service {
+        Service::Compute => Roles { compute: roles.compute, controller: roles.controller, ..Roles::default() },
+        Service::Gateway => Roles { controller: roles.controller, ..Roles::default() },
+        // For the backups.
+        Service::Controller | Service::Dbd => {
+            Roles { dbd: roles.dbd, controller: roles.controller, ..Roles::default() }
+        }
+    };
+    layers.document(Some(service)) + &format!("snap.mode: '{roles}'\n")
 }
 
 /// Once the host has joined a cluster, the whole mode and both names decide which one a service belongs to, and as
@@ -282,7 +253,7 @@ fn member_settings(layers: &Layers, settings: &Settings, service: Service) -> St
     {
         document += &format!("compute.name: '{name}'\n");
     }
-    if service != Service::Controller {
+    if !layers.is_read_by("cluster-name", service) {
         document += &format!("cluster-name: '{}'\n", settings.cluster_name);
     }
     document
@@ -329,14 +300,14 @@ mod tests {
     }
 
     #[test]
-    fn a_change_of_mode_concerns_only_compute_and_only_if_the_node_comes_or_goes() {
+    fn a_change_of_mode_concerns_only_compute_if_only_the_node_comes_or_goes() {
         let under = |mode| {
             let mut layers = Layers::default();
             layers.set("snap.mode", mode, &Origin::Snap).unwrap();
             Service::ALL.map(|service| standalone_settings(&layers, &layers.settings().unwrap(), service))
         };
-        assert_eq!(under("all"), under("compute"));
-        assert_eq!(under("all")[..3], under("login")[..3]);
-        assert_ne!(under("all")[3], under("login")[3]);
+        assert_eq!(under("all"), under("controller,dbd,compute"));
+        assert_eq!(under("all")[..3], under("controller,dbd")[..3]);
+        assert_ne!(under("all")[3], under("controller,dbd")[3]);
     }
 }

@@ -37,6 +37,8 @@ class Workload:
         self.acknowledged: dict[int, str] = {}
         self.refused: list[str] = []
         self.submitted = 0
+        # No node is lost under a job with a higher number.
+        self.calm_from = 0
         self.stopping = threading.Event()
         self.steady = [self.submit(WAIT, "--no-requeue", "-w", node.name) for node in site.nodes[:2]]
         self.doomed = self.submit(WAIT, "-w", site.nodes[2].name)
@@ -73,18 +75,21 @@ class Workload:
         number = self.submit("true", *options)
         until(f"job n{number} runs", lambda: any(run[0] == number for run in self.runs()))
 
+    def end_long_jobs(self) -> None:
+        Path("stop").touch()
+
     def finish(self) -> dict[str, list[object]]:
         """Each kind of fault, with its instances."""
         self.stopping.set()
         self.stream.join()
-        Path("stop").touch()
+        self.end_long_jobs()
         output, said = self.srun.communicate(timeout=60)
         until("the queue is empty", lambda: not self.login.run("squeue", "-h"))
         runs, jobs = self.runs(), self.acknowledged
         attempts = collections.Counter(number for number, _, _ in runs)
         fields = "JobName,JobID,State,ExitCode"
         rows = self.login.run("sacct", "-XnP", "-S", "now-1hour", "-o", fields).splitlines()
-        rows = [row for row in rows if not row.startswith(("counter|", "files|"))]
+        rows = [row for row in rows if not row.startswith(("counter|", "files|", "check-"))]
         expected = [f"n{number}|{job}|{('COMPLETED|0:0', 'FAILED|3:0')[number % 2]}" for number, job in jobs.items()]
         every = self.login.run("sacct", "-XDnP", "-S", "now-1hour", "-o", "JobID").split()
         recorded = collections.Counter(every)
@@ -102,6 +107,7 @@ class Workload:
             "ids reused": [job for job, count in collections.Counter(jobs.values()).items() if count > 1],
             "wrong, missing or extra in sacct": [*sorted(set(rows) ^ set(expected))],
             "attempts missing in sacct": [run for run in runs if run[2] >= recorded[run[1]]],
+            "requeued under administration": [run for run in runs if run[0] > self.calm_from and run[2] > 0],
             "long jobs disturbed": [jobs[number] for number in self.steady if recorded[jobs[number]] != 1],
             "not requeued from a lost node": [jobs[self.doomed]] if attempts[self.doomed] != 2 else [],
             "srun broken": [] if self.srun.returncode == 0 and is_whole(0) and is_whole(1) else [said],

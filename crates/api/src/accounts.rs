@@ -34,6 +34,8 @@ pub struct AccountsQuery {
     pub archive: Option<ArchiveQuery>,
     /// Asks this instead, of the same times and clusters. Answered by one `Accounts`.
     pub history: Option<HistoryKind>,
+    /// Asks this instead, of the same times and clusters. Answered by `Audit`.
+    pub audit: Option<crate::AuditQuery>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -247,7 +247,28 @@ impl Client {
         Ok(tallies)
     }
 
-    /// Lists the hosts, or makes or revokes a token.
+    /// The settings that the journal keeps, with the own values of `host`, or of this one.
+    pub fn settings(&mut self, host: Option<&str>) -> Result<crate::SettingsReply, Error> {
+        let request = crate::SettingsRequest::Show(host.unwrap_or_default().to_owned());
+        expect!(self.call(Request::Settings(request))?, Settings)
+    }
+
+    /// Returns what has changed, or in a dry run what would.
+    pub fn edit_settings(
+        &mut self,
+        edit: model::SettingsEdit,
+        is_dry_run: bool,
+    ) -> Result<crate::SettingsReply, Error> {
+        let order = crate::SettingsOrder { token: ipc::random::token()?, edit, is_dry_run };
+        expect!(self.call(Request::Settings(crate::SettingsRequest::Change(order)))?, Settings)
+    }
+
+    /// What is wrong with its hosts, and which jobs are stranded.
+    pub fn health(&mut self) -> Result<crate::Health, Error> {
+        expect!(self.call(Request::Health)?, Health)
+    }
+
+    /// Lists the hosts, makes or revokes a token, or rotates the CA.
     pub fn members(&mut self, request: MemberRequest) -> Result<MemberReply, Error> {
         expect!(self.call(Request::Members(request))?, Members)
     }
@@ -311,6 +332,20 @@ impl Client {
     /// For a query with a `history`.
     pub fn history(&mut self, query: AccountsQuery) -> Result<AccountsPage, Error> {
         expect!(self.call(Request::Accounts(Box::new(query)))?, Accounts)
+    }
+
+    /// For a query with an `audit`: gives `read` each entry, the oldest first.
+    pub fn read_audit<E: From<Error>>(
+        &mut self,
+        mut query: AccountsQuery,
+        mut read: impl FnMut(crate::AuditRecord) -> Result<(), E>,
+    ) -> Result<(), E> {
+        loop {
+            let page = expect!(self.call(Request::Accounts(Box::new(query.clone())))?, Audit)?;
+            page.records.into_iter().try_for_each(&mut read)?;
+            let Some(next) = page.next else { return Ok(()) };
+            query.after = Some(next);
+        }
     }
 
     /// For a query with a `cost`.

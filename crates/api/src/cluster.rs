@@ -41,6 +41,7 @@ pub struct Cluster {
     /// Each with its present or next start and end.
     pub reservations: Vec<Reservation>,
     pub sends_mail: bool,
+    pub has_job_submit: bool,
     /// Why the last mail was not sent, if it was not. Only an administrator is told what the program said.
     pub mail_fault: Option<String>,
     /// Those that partitions name, and that do not exist.

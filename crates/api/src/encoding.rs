@@ -7,6 +7,10 @@ use model::{JobStatus, RunClock};
 use proto::{Convert, DecodeError, enumeration, message, oneof, schema};
 
 use crate::{
+    AboutHosts, AuditPage, AuditQuery, AuditRecord, AuthorityView, Health, JobMessage, NodeAccess, NodeAddress,
+    SettingsOrder, SettingsReply, SettingsRequest,
+};
+use crate::{
     AccountsPage, AccountsQuery, AccountsRecord, ArchiveBatch, ArchiveKey, ArchiveKeys, ArchivePage, ArchiveQuery,
     ArchiveState, ArchivedJob, AssociationOrder, AssociationPage, AssociationQuery, Attach, Attempt, Await, BilledJob,
     Bundle, Call, CallKind, Capacity, Cluster, ClusterLoad, ClusterRecord, ClusterRequest, CostAnswer, CostQuery,
@@ -17,19 +21,19 @@ use crate::{
     RefusedJoin, Reply, Request, RunView, Sampled, Series, Statistics, StepComponent, StepRequest, StepSpecView,
     StepView, Submit, Submitted, TallyPage, TokenOrder, Until, UsageLine, UsagePage, UsageQuery,
 };
-use crate::{JobMessage, NodeAccess, NodeAddress};
 
 oneof!(CallKind = schema::call::Kind { Request, Attach; Status });
 message!(Call { patience_ms, repeated, kind });
 oneof!(Request in kind = schema::request::Kind {
     Submit, Jobs, Nodes, Order, NodeOrder, Script, AwaitJob, Step, Join, Accounts, Sample, Associations,
-    AssociationOrder, FairShares, Tallies, ClusterOrder, Members, Files, Broadcast, ReadOutput, Crontab, CrontabOrder;
-    Cluster, Statistics
+    AssociationOrder, FairShares, Tallies, ClusterOrder, Members, Files, Broadcast, ReadOutput, Crontab, CrontabOrder,
+    Settings;
+    Cluster, Statistics, Health
 });
 oneof!(Reply in kind = schema::reply::Kind {
     Refusal, Submitted, Forecast, Jobs, Nodes, Cluster, Ordered, Script, Job, Granted, Accounts, Status, Sampled,
     Statistics, Associations, FairShares, Tallies, Created, Members, Cost, Archived, Changed, Files, NodeAccess,
-    Notified, Crontab;
+    Notified, Crontab, Settings, Health, Audit;
     Done
 });
 message!(GatewayStatus { fault, controller_address });
@@ -48,7 +52,7 @@ message!(JobMessage { number, text });
 
 message!(StepRequest { token, job, spec, payload, wait, others });
 message!(StepComponent { job, spec, payload });
-message!(Grant { job, step, addresses, ticket, cluster, others });
+message!(Grant { job, step, addresses, ticket, cluster, others, defaults });
 message!(Attach { address, ticket });
 message!(NodeAccess { nodes });
 message!(NodeAddress { name, address, ticket });
@@ -73,9 +77,15 @@ message!(Cluster {
     missing_qos,
     doubts_until,
     disk_fault,
-    stalled_jobs
+    stalled_jobs,
+    has_job_submit
 });
 message!(ClusterRequest { token, order });
+oneof!(SettingsRequest in kind = schema::settings_request::Kind { Show, Change });
+message!(SettingsOrder { token, edit, is_dry_run });
+message!(SettingsReply { host, settings, own, changes, warnings });
+message!(Health { releases, standbys, differences, overruled, host_faults, faults, last_backup });
+message!(AboutHosts { hosts, text });
 message!(AssociationQuery { skip });
 message!(AssociationPage { entries, next, version, cluster, enrols });
 message!(AssociationOrder { token, version, edit });
@@ -116,8 +126,12 @@ message!(AccountsQuery {
     with_costs,
     list_clusters,
     archive,
-    history
+    history,
+    audit
 });
+message!(AuditQuery { kinds, actors });
+message!(AuditPage { records, next });
+message!(AuditRecord { cluster, number, at, entry });
 enumeration!(HistoryKind = schema::HistoryKind { NodeEvents, Reservations });
 message!(NodeEvent { cluster, node, started, ended, mark });
 message!(PastReservation { cluster, reservation });
@@ -149,9 +163,10 @@ message!(DatedPrice { product, price, since, dated });
 message!(PricePage { prices, next, now });
 message!(Recorded { added, unchanged, outdated });
 
-oneof!(MemberRequest in kind = schema::member_request::Kind { MakeToken, RevokeToken, RevokeHost, List });
+oneof!(MemberRequest in kind = schema::member_request::Kind { MakeToken, RevokeToken, RevokeHost, List, Rotate; Authority });
 message!(TokenOrder { secret, roles, many, seconds, certificate_seconds });
-message!(MemberReply { invitation, warnings, tokens, hosts, next, refused, now });
+message!(MemberReply { invitation, warnings, tokens, hosts, next, refused, now, authority });
+message!(AuthorityView { key, rotation, awaited });
 message!(HostView { name, roles, joined, token, revoked, connected, addresses });
 message!(RefusedJoin { name, address, cause, at });
 
@@ -178,6 +193,7 @@ message!(
         array,
         submitted,
         eligible,
+        accrues,
         hold,
         priority,
         state,
@@ -318,6 +334,7 @@ impl Convert for Submit {
             others,
             payload: self.payload.to_encoded(),
             test_only: self.test_only,
+            rules: self.rules.clone(),
             immediate: self.immediate,
             cluster: self.cluster.clone(),
             first_step: self.first_step.to_encoded(),
@@ -325,13 +342,25 @@ impl Convert for Submit {
     }
 
     fn from_encoded(submit: Self::Encoded) -> Result<Self, DecodeError> {
-        let schema::Submit { token, spec, array, hold, others, payload, test_only, immediate, cluster, first_step } =
-            submit;
+        let schema::Submit {
+            token,
+            spec,
+            array,
+            hold,
+            others,
+            payload,
+            test_only,
+            rules,
+            immediate,
+            cluster,
+            first_step,
+        } = submit;
         Ok(Self {
             token: Convert::from_encoded(token)?,
             request: Convert::from_encoded(schema::JobRequest { spec, array, hold, others })?,
             payload: Convert::from_encoded(payload)?,
             test_only,
+            rules,
             immediate,
             cluster,
             first_step: Convert::from_encoded(first_step)?,

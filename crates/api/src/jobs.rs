@@ -15,6 +15,8 @@ pub struct Submit {
     /// For a batch job.
     pub payload: Option<Payload>,
     pub test_only: bool,
+    /// With `test_only`, from an administrator: a `job_submit.lua` to try in place of the cluster's.
+    pub rules: Option<String>,
     /// Refuse with NodesBusy unless it starts at once.
     pub immediate: bool,
     /// `-M`: refuse unless this is the cluster's name.
@@ -33,7 +35,16 @@ impl Submit {
     /// With a new token.
     pub fn new(request: JobRequest, payload: Option<Payload>) -> std::io::Result<Self> {
         let token = ipc::random::token()?;
-        Ok(Self { token, request, payload, test_only: false, immediate: false, cluster: None, first_step: None })
+        Ok(Self {
+            token,
+            request,
+            payload,
+            test_only: false,
+            rules: None,
+            immediate: false,
+            cluster: None,
+            first_step: None,
+        })
     }
 }
 

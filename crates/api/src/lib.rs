@@ -33,6 +33,7 @@
 //! | tell failures apart | [`Error`], and [`model::RefusalKind`] for the controller's reasons |
 
 mod accounts;
+mod audit;
 mod batch;
 mod calls;
 mod client;
@@ -43,6 +44,7 @@ mod encoding;
 mod error;
 pub mod export;
 mod files;
+mod health;
 mod jobs;
 pub mod mail;
 mod members;
@@ -54,6 +56,7 @@ mod queue;
 mod request;
 pub mod resources;
 mod script;
+mod settings;
 pub mod sizing;
 mod statistics;
 mod steps;
@@ -64,6 +67,7 @@ pub mod why;
 mod window;
 
 pub use accounts::*;
+pub use audit::*;
 pub use batch::*;
 pub use client::*;
 pub use cluster::*;
@@ -71,6 +75,7 @@ pub use cost::*;
 pub use crontab::*;
 pub use error::Error;
 pub use files::*;
+pub use health::*;
 pub use jobs::*;
 pub use members::*;
 #[doc(no_inline)]
@@ -80,6 +85,7 @@ pub use node_files::*;
 pub use proto::invitation::to_word as invitation_word;
 pub use request::*;
 pub use script::*;
+pub use settings::*;
 pub use statistics::*;
 pub use steps::*;
 pub use view::*;

@@ -1,6 +1,6 @@
 //! The hosts of a cluster, and the tokens that let them join.
 
-use model::{Invitation, JoinToken, Roles, Time, Token};
+use model::{Invitation, JoinToken, Roles, Rotation, Time, Token};
 
 /// For administrators.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +12,10 @@ pub enum MemberRequest {
     RevokeHost(String),
     /// The hosts after this name. The first page has the tokens and the refusals too.
     List(String),
+    /// Begins to replace the CA, if it still has this public key and no rotation is under way.
+    Rotate(Vec<u8>),
+    /// Asks only for the reply's `authority`.
+    Authority,
 }
 
 /// Asks for a token with which a host can join.
@@ -36,6 +40,17 @@ pub struct MemberReply {
     pub next: Option<String>,
     pub refused: Vec<RefusedJoin>,
     pub now: Time,
+    pub authority: Option<AuthorityView>,
+}
+
+/// The cluster's CA.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AuthorityView {
+    /// The public key of the one that signs now.
+    pub key: Vec<u8>,
+    pub rotation: Option<Rotation>,
+    /// The hosts that the rotation waits for, as a host list.
+    pub awaited: String,
 }
 
 /// A host that belongs to the cluster.

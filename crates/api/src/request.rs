@@ -84,6 +84,10 @@ pub enum Request {
     Members(MemberRequest),
     /// `Files`
     Files(FileRequest),
+    /// `Settings`
+    Settings(crate::SettingsRequest),
+    /// `Health`
+    Health,
 }
 
 /// Every answer to a [`Request`].
@@ -118,6 +122,9 @@ pub enum Reply {
     /// The attempts that a load added, or a purge removed.
     Changed(u64),
     Files(FileReply),
+    Settings(crate::SettingsReply),
+    Health(crate::Health),
+    Audit(crate::AuditPage),
 }
 
 /// The state of the gateway's link to the controller.

@@ -35,6 +35,7 @@ pub struct Grant {
     pub addresses: Vec<String>,
     pub ticket: Ticket,
     pub cluster: String,
+    pub defaults: model::StepDefaults,
     /// One for each of the request's `others`.
     pub others: Vec<Grant>,
 }

@@ -52,10 +52,10 @@ pub fn complete_options(job: &mut JobOptions) -> Result<(), NoCurrentFolder> {
     Ok(())
 }
 
-/// Fills in this process's umask, user and soft limits: those in `propagate`, or else all but MEMLOCK.
+/// Fills in this process's umask, user and soft limits: those in `propagate`, or else all, for the site to choose from.
 pub fn complete_invocation(invocation: &mut Invocation, propagate: Option<&[&str]>) {
-    // RDMA needs far more locked memory than a login host allows, so that limit is passed on only when asked for.
-    let is_wanted = |name| propagate.map_or(name != "MEMLOCK", |only| only.contains(&name));
+    invocation.site_chooses_limits = propagate.is_none();
+    let is_wanted = |name| propagate.is_none_or(|only| only.contains(&name));
     let wanted = LIMITS.iter().filter(|(name, _)| is_wanted(*name));
     let limit = |&(name, resource): &(&str, Resource)| {
         let (soft, _) = getrlimit(resource).ok()?;
@@ -138,6 +138,7 @@ mod tests {
         let passed = |propagate| {
             let mut invocation = Invocation::default();
             complete_invocation(&mut invocation, propagate);
+            invocation.fill(&model::StepDefaults { unpropagated: vec!["MEMLOCK".into()], ..Default::default() }, true);
             invocation.limits.into_iter().map(|limit| limit.resource).collect::<Vec<_>>().join(" ")
         };
         assert_eq!(passed(None), "AS CORE CPU DATA FSIZE NOFILE NPROC RSS STACK");

@@ -31,6 +31,8 @@ pub struct JobView {
     pub submitted: Time,
     /// When its begin time and dependency stopped holding it back.
     pub eligible: Option<Time>,
+    /// Under an accrue limit: since when its age counts, or Time::NEVER.
+    pub accrues: Option<Time>,
     pub hold: Hold,
     pub priority: u32,
     /// As `squeue` shows it: COMPLETING until nothing of it is left on a node.
@@ -140,6 +142,11 @@ pub struct StepSpecView {
 }
 
 impl JobView {
+    /// Since when its age counts in its priority.
+    pub fn accrue_time(&self) -> Option<Time> {
+        self.accrues.or(self.eligible).filter(|time| *time != Time::NEVER)
+    }
+
     pub fn is_pending(&self) -> bool {
         matches!(self.state, JobState::Pending | JobState::SpecialExit)
     }

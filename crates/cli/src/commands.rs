@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::admin::{archive, backup, cost, members, output, prices, simulate, ssh, top};
+use crate::admin::{archive, audit, authority, backup, config, cost, members, output, prices, simulate, ssh, top};
 use crate::command::Command;
 use crate::{condor, slurm};
 
@@ -59,7 +59,11 @@ pub enum Verb {
     #[command(disable_help_flag = true)]
     Dev,
     /// Show roles, leader, nodes, queue and anything wrong; exit with 1 if something is
-    Status,
+    Status {
+        /// Leave no line out
+        #[arg(long)]
+        all: bool,
+    },
     /// Watch the nodes, their use and the queue
     Top(top::Options),
     /// Print a slurm.conf as our settings, and list what does not carry over
@@ -99,8 +103,13 @@ pub enum Verb {
     /// List or revoke the hosts that have joined
     #[command(subcommand)]
     Host(members::Host),
-    /// Show each setting's value, and where it came from
-    Config,
+    /// Show or replace the cluster's CA
+    #[command(subcommand)]
+    Ca(authority::Verb),
+    /// Show each setting's value and where it came from, or change the cluster's settings
+    Config(config::Options),
+    /// Show who changed which limit, partition, node, job, token or setting
+    Audit(audit::Options),
     /// Check this host's installation, and print the command that mends each fault
     Doctor,
     /// Move old jobs from the accounts to a file, and back

@@ -11,7 +11,8 @@ use model::{Simulator, Text};
 
 use crate::admin::confinement::is_confined;
 use crate::admin::{
-    archive, backup, cost, doctor, import, members, output, prices, settings, simulate, ssh, status, top, why,
+    archive, audit, authority, backup, config, cost, doctor, import, members, output, prices, simulate, ssh, status,
+    top, why,
 };
 use crate::commands::{self, Stokehold, Verb};
 use crate::{Error, Failure};
@@ -54,7 +55,7 @@ fn stokehold(arguments: Vec<OsString>, simulator: Simulator) -> ExitCode {
         Some((name, _)) if name == "dev" => Err(daemon(&arguments)),
         _ => match Stokehold::parse_from(std::iter::once("stokehold".into()).chain(arguments.clone())).verb {
             Verb::Dev => Err(daemon(&arguments)),
-            Verb::Status => status::main(),
+            Verb::Status { all } => status::main(all),
             Verb::Top(options) => top::main(&options),
             Verb::Import { file } => import::main(&file),
             Verb::Why { job } => why::main(job.as_ref()),
@@ -68,7 +69,9 @@ fn stokehold(arguments: Vec<OsString>, simulator: Simulator) -> ExitCode {
             Verb::Simulate(options) => simulate::main(&options, simulator),
             Verb::SshLogin(options) => ssh::login(&options),
             Verb::SshCheck(options) => Ok(ssh::check(&options)),
-            Verb::Config => settings::main(),
+            Verb::Ca(verb) => authority::main(&verb),
+            Verb::Config(options) => config::main(options),
+            Verb::Audit(options) => audit::main(options),
             Verb::Doctor => doctor::main(),
             Verb::Backup(verb) => backup::main(&verb),
             Verb::Archive(verb) => archive::main(verb),

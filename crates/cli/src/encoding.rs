@@ -1,9 +1,10 @@
 //! Text files as users have them: with a byte-order mark, in UTF-16, or with a line that never ends.
 
 use std::io::{self, BufRead, Read};
+use std::path::Path;
 
 use api::text::{Damaged, from_utf16};
-use model::Text;
+use model::{Text, limits};
 
 const LINE_BYTES: usize = 1 << 20;
 
@@ -16,6 +17,28 @@ enum TextError {
     Utf16(Damaged),
     #[error("line {line} is not UTF-8")]
     NotUtf8 { line: usize },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {path}: {cause}")]
+pub struct UnreadableRules {
+    path: Text,
+    cause: io::Error,
+}
+
+impl crate::Failure for UnreadableRules {}
+
+/// A `job_submit.lua`.
+pub fn read_rules(path: &Path) -> Result<String, UnreadableRules> {
+    let read = || {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(limits::SETTINGS_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > limits::SETTINGS_BYTES {
+            return Err(io::Error::other(format!("it is past the limit of {} MiB", limits::SETTINGS_BYTES >> 20)));
+        }
+        text(bytes)
+    };
+    read().map_err(|cause| UnreadableRules { path: path.into(), cause })
 }
 
 /// Adds the rest of a line to `line`, with its line end if it has one. Returns whether there was anything to add.

@@ -6,6 +6,7 @@
 mod admin;
 mod ask;
 mod associations;
+mod audit_log;
 mod broadcast;
 mod command;
 mod commands;

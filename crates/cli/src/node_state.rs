@@ -1,6 +1,6 @@
 //! A node's state, in the words that Slurm has for it.
 
-use api::nodes::{Base, State};
+use api::nodes::{Base, RebootFlag, State};
 use model::PowerState;
 
 pub trait StateText {
@@ -31,6 +31,8 @@ impl StateText for State {
 fn words(state: State) -> (&'static str, &'static str) {
     match state.base {
         _ if is_called_maint(state) => ("maint", "maint"),
+        Base::Future => ("futr", "future"),
+        _ if state.reboot.is_some() && !state.is_busy() => ("boot", "reboot"),
         Base::Down => ("down", "down"),
         _ if state.drain && state.is_busy() => ("drng", "draining"),
         _ if state.drain => ("drain", "drained"),
@@ -52,6 +54,9 @@ fn is_called_maint(state: State) -> bool {
 fn mark(state: State) -> &'static str {
     match state.power {
         _ if state.maintenance && !is_called_maint(state) => "$",
+        _ if state.reboot == Some(RebootFlag::Issued) => "^",
+        _ if state.reboot.is_some() && state.is_busy() => "@",
+        _ if state.awaits_power_down => "!",
         PowerState::PoweringUp => "#",
         PowerState::PoweringDown => "%",
         PowerState::Asleep => "~",

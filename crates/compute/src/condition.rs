@@ -7,6 +7,8 @@ use crate::options::Programs;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Condition {
+    /// Why it does not run under the settings that it should.
+    pub settings_fault: Option<String>,
     /// Which process has outlived its SIGKILL.
     pub stuck: Option<String>,
     /// Why the last launch test failed.
@@ -47,7 +49,8 @@ impl Condition {
     pub fn fault(&self) -> Option<String> {
         let gpu_fault = self.gpus.fault("The GPUs have not been checked yet");
         let health_fault = self.health.fault("The first health check has not ended yet");
-        self.stuck.as_deref().or(gpu_fault).or(self.launch_fault.as_deref()).or(health_fault).map(str::to_owned)
+        let lasting = self.stuck.as_deref().or(self.settings_fault.as_deref());
+        lasting.or(gpu_fault).or(self.launch_fault.as_deref()).or(health_fault).map(str::to_owned)
     }
 }
 

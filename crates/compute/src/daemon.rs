@@ -22,13 +22,15 @@ use crate::helper::Helper;
 use crate::launch_test::LaunchTests;
 use crate::node::Node;
 use crate::options::Options;
+use crate::rapl::Rapl;
+use crate::reconfigure::{Reconfigurer, Resolve};
 use crate::registry::Registry;
 use crate::{hardware, listeners, site, uplink};
 
 /// How long a node that has yet to learn its GPUs waits for them, before it joins drained.
 const FIRST_GPUS_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The host's GPUs have changed, and the daemon must be started afresh to offer them. Its jobs go on meanwhile.
+/// The host's GPUs or settings have changed, and the daemon must be started afresh. Its jobs go on meanwhile.
 pub struct Restart;
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +55,8 @@ struct Offer {
     gpu_order: Option<GpuWatch>,
 }
 
-pub async fn run(options: Options) -> Result<Restart, Error> {
+/// It fails only as it starts, and has then left nothing running.
+pub async fn run(options: Options, resolve: Resolve) -> Result<Restart, Error> {
     let identity = Identity::open(&options.state)?;
     let name = identity.me().name.clone();
     let offer = if options.offer { Some(make_offer(&options).await?) } else { None };
@@ -64,7 +67,9 @@ pub async fn run(options: Options) -> Result<Restart, Error> {
     let state_error = |source| Error::State { folder: options.state.clone(), source };
     let (events, event_queue) = Events::channel();
     let node = Arc::new(open_node(name, &options, offer.as_ref(), events).map_err(state_error)?);
-    let agent = Agent::open(node.clone(), &options.state).map_err(state_error)?;
+    let machine = options.hardware_root.clone().unwrap_or_else(|| "/".into());
+    let rapl = options.may_read_rapl.then(|| Rapl::find(&machine)).flatten();
+    let agent = Agent::open(node.clone(), &options.state, rapl).map_err(state_error)?;
 
     let spec = offer.as_ref().map(|offer| offer.spec.clone());
     let is_learning_gpus = offer.as_ref().is_some_and(|offer| !offer.gpus.is_recorded());
@@ -80,17 +85,25 @@ pub async fn run(options: Options) -> Result<Restart, Error> {
     }
     tokio::spawn(run_launch_tests(node.clone()));
     tokio::spawn(maintain_helper(node.clone()));
-    tokio::spawn(async move {
+    let settings_change = async {
         if is_learning_gpus {
             wait_for_gpus(&node).await;
         }
-        uplink::maintain(node, identity, options.controller, spec).await;
-    });
-    let Some(gpus_change) = gpus_to_watch else { match agent.run(event_queue).await {} };
+        let controller = options.controller.clone();
+        uplink::maintain(&node, identity, controller, spec, Reconfigurer::new(options, resolve)).await
+    };
+    let gpus_change = async {
+        match gpus_to_watch {
+            Some(change) => change.await,
+            None => std::future::pending().await,
+        }
+    };
     tokio::select! {
         never = agent.run(event_queue) => match never {},
-        () = gpus_change => Ok(Restart),
+        () = gpus_change => tracing::info!("starting again, to offer the GPUs as they are now"),
+        _ = settings_change => tracing::info!("starting again, with the cluster's new settings"),
     }
+    Ok(Restart)
 }
 
 async fn wait_for_gpus(node: &Node) {
@@ -124,7 +137,10 @@ fn log_start(name: &str, offer: Option<&Offer>) {
 }
 
 fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Events) -> io::Result<Node> {
-    let condition = offer.map(|offer| Condition::before_checks(&options.programs, offer.gpu_order.is_some()));
+    let condition = offer.map(|offer| Condition {
+        settings_fault: options.fault.clone(),
+        ..Condition::before_checks(&options.programs, offer.gpu_order.is_some())
+    });
     let inventory = offer.map(|offer| offer.spec.inventory.clone()).unwrap_or_default();
     let withheld_files = offer.map(|offer| offer.gpus.equipment.withheld_files.clone()).unwrap_or_default();
     let device_files = DeviceFiles::new(&inventory, &withheld_files);
@@ -139,7 +155,7 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         job_tmp_parent: options.job_tmp.then(|| options.tmp_folder.clone()),
         image_cache: launch::ImageCache { folder: options.image_folder.as_path().into(), size: options.image_cache },
         unkillable_after: options.unkillable_after,
-        programs: options.programs.clone(),
+        programs: watch::Sender::new(options.programs.clone().into()),
         // No setting can have a colon, so the default matches no other host's domain.
         filesystem_domain: options.filesystem_domain.clone().unwrap_or_else(|| format!("host:{name}")),
         controller_address: watch::Sender::new(None),
@@ -149,6 +165,7 @@ fn open_node(name: String, options: &Options, offer: Option<&Offer>, events: Eve
         cache: Cache::open(&options.state, options.cache)?,
         condition: SharedCondition::new(condition.unwrap_or_default()),
         helper: Helper::new(options.helper.clone(), options.helper_permit.clone(), name.clone(), device_files),
+        has_jobs: watch::Sender::default(),
         launch_tests: LaunchTests::default(),
         events,
         name,

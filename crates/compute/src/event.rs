@@ -39,6 +39,8 @@ pub enum Event {
         key: JobKey,
         has_sent: bool,
     },
+    /// For the controller, once it has its watts.
+    Load(model::Load),
 }
 
 /// A connection to the controller.

@@ -172,7 +172,7 @@ mod tests {
     }
 
     fn reading(gpu: u32, percent: u32, used_bytes: u64) -> TracedReading {
-        TracedReading { gpu, utilisation: Some(percent), used_bytes, processes: Vec::new() }
+        TracedReading { gpu, utilisation: Some(percent), used_bytes, ..TracedReading::default() }
     }
 
     /// The least, the most and the sum.

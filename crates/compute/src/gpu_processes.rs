@@ -50,6 +50,7 @@ fn trace(reading: &GpuReading, steps: &BTreeMap<u32, StepKey>) -> TracedReading 
         gpu: reading.index,
         utilisation: reading.utilisation,
         used_bytes: reading.used_bytes,
+        millijoules: reading.millijoules,
         processes: reading.processes.iter().map(traced).collect(),
     }
 }

@@ -15,6 +15,7 @@ pub struct TracedReading {
     pub utilisation: Option<u32>,
     pub used_bytes: u64,
     pub processes: Vec<TracedProcess>,
+    pub millijoules: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +99,13 @@ mod tests {
             utilisation,
             used_bytes: 10,
         };
-        TracedReading { gpu: 0, utilisation, used_bytes: 99, processes: processes.iter().map(process).collect() }
+        TracedReading {
+            gpu: 0,
+            utilisation,
+            used_bytes: 99,
+            processes: processes.iter().map(process).collect(),
+            millijoules: None,
+        }
     }
 
     fn share(reading: &TracedReading, job: u64, is_only_user: bool) -> (Option<u32>, Option<u64>, bool) {

@@ -114,7 +114,11 @@ pub fn describe(options: &Options, inventory: Inventory, bound: SocketAddr) -> i
 
 pub fn load(root: &Path) -> Option<Load> {
     let average: f64 = fs::read_to_string(root.join("proc/loadavg")).ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(Load { hundredths: (average * 100.0).round() as u32, free_memory: memory(root, "MemAvailable:").ok()? })
+    Some(Load {
+        hundredths: (average * 100.0).round() as u32,
+        free_memory: memory(root, "MemAvailable:").ok()?,
+        watts: None,
+    })
 }
 
 fn memory(root: &Path, label: &'static str) -> io::Result<Megabytes> {
@@ -136,6 +140,6 @@ mod tests {
         fs::write(proc.join("meminfo"), "MemTotal:  24680448 kB\nMemFree: 1024 kB\nMemAvailable: 2048 kB\n").unwrap();
         fs::write(proc.join("loadavg"), "0.10 1.15 3.00 1/200 4711\n").unwrap();
         assert_eq!(memory(root.path(), "MemTotal:").unwrap(), Megabytes(24102));
-        assert_eq!(load(root.path()), Some(Load { hundredths: 115, free_memory: Megabytes(2) }));
+        assert_eq!(load(root.path()), Some(Load { hundredths: 115, free_memory: Megabytes(2), watts: None }));
     }
 }

@@ -38,7 +38,7 @@ pub struct Node {
     pub job_tmp_parent: Option<PathBuf>,
     pub image_cache: launch::ImageCache,
     pub unkillable_after: Duration,
-    pub programs: Programs,
+    pub programs: watch::Sender<Arc<Programs>>,
     pub filesystem_domain: String,
     /// Where the controller was last reached.
     pub controller_address: watch::Sender<Option<IpAddr>>,
@@ -50,9 +50,14 @@ pub struct Node {
     pub spares: Spares,
     pub file_connections: FileConnections,
     pub events: Events,
+    pub has_jobs: watch::Sender<bool>,
 }
 
 impl Node {
+    pub fn programs(&self) -> Arc<Programs> {
+        self.programs.borrow().clone()
+    }
+
     /// Translates an address for use on this host: to the controller, loopback means the controller's own host.
     pub fn reachable_address(&self, address: String) -> String {
         let is_loopback = address.parse().is_ok_and(|address: IpAddr| address.is_loopback());

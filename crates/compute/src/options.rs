@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use launch::SiteProgram;
 use model::environment::GpuMaker;
-use model::{DeclaredHardware, Megabytes, NodePricing};
+use model::{DeclaredHardware, HostSettings, Megabytes, NodePricing};
 
+#[derive(Clone, PartialEq)]
 pub struct Options {
     /// Holds its certificate, which names the node, and what must outlast a restart.
     pub state: PathBuf,
@@ -53,10 +54,16 @@ pub struct Options {
     pub cache: Megabytes,
     /// For Wake-on-LAN. Detected unless it is given, and it may be given that there is none.
     pub wake_address: Option<Option<[u8; 6]>>,
+    /// The part of all this that came from the cluster.
+    pub cluster_settings: HostSettings,
+    /// Why the node must take no jobs under these.
+    pub fault: Option<String>,
+    /// Its confinement, if it has any, lets it.
+    pub may_read_rapl: bool,
 }
 
 /// The site's own programs. Each is a path and its arguments.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Programs {
     /// A name in `/etc/passwd`, `UID` or `UID:GID`. Nothing for the default.
     pub user: Option<String>,
@@ -65,11 +72,16 @@ pub struct Programs {
     pub epilog: Option<Vec<String>>,
     pub health_check: Option<Vec<String>>,
     pub health_interval_seconds: u32,
+    pub checks_only_idle: bool,
     pub probes: Vec<PathBuf>,
     pub probe_interval_seconds: u32,
     pub check_timeout_seconds: u32,
     /// Powers this host down.
     pub sleep: Option<Vec<String>>,
+    pub reboot: Option<Vec<String>>,
+    /// These two run as the user.
+    pub task_prolog: Option<Vec<String>>,
+    pub task_epilog: Option<Vec<String>>,
 }
 
 impl Programs {

@@ -12,6 +12,18 @@ use crate::yaml::DocumentError;
 pub enum Error {
     #[error("{origin}: there is no setting `{key}`; the nearest is `{nearest}`")]
     UnknownKey { origin: Origin, key: Text, nearest: String },
+    #[error(
+        "{0} is a setting of the helper, which no cluster may change: use `snap set stokehold-helper` on each host"
+    )]
+    OfHelper(String),
+    #[error("{0} is each host's own, and the journal does not keep it: use `snap set` or config.d on that host")]
+    Local(String),
+    #[error("{0} has one value for the whole cluster, and takes no list of hosts")]
+    NotPerHost(String),
+    #[error("the hosts: {0}")]
+    Hosts(ParseError),
+    #[error("the cluster's settings would pass the limit of {} bytes", model::limits::SETTINGS_BYTES)]
+    TooMuch,
     #[error("{origin}: {key}: {source}{}", nearest.map(|word| format!("; the nearest is `{word}`")).unwrap_or_default())]
     Value { origin: Origin, key: Text, source: ParseError, nearest: Option<&'static str> },
     #[error("{origin}: `{assignment}` is not KEY=VALUE")]

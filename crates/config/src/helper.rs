@@ -7,7 +7,7 @@ pub const COMMON: &str = "/var/snap/stokehold-helper/common";
 /// In that folder: the files under `/usr/local` that were not the snap's to replace, one to a line.
 pub const FOREIGN: &str = "foreign";
 
-const KEYS: [&str; 3] = ["allow-system-users", "min-uid", "log-level"];
+pub(crate) const KEYS: [&str; 3] = ["allow-system-users", "min-uid", "log-level"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Settings {

@@ -6,11 +6,11 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use model::{ParseError, Partition, Text};
+use model::{OwnSetting, ParseError, Partition, Text};
 
-use crate::schema::{self, Kind, NAME, PARTITIONS, ROWS, Row, Store};
+use crate::schema::{self, Kind, NAME, PARTITIONS, ROWS, Row, Scope, Store};
 use crate::yaml::{self, DocumentError, Entry};
-use crate::{Error, Origin, Service, Settings, value};
+use crate::{Error, Mode, Origin, Service, Settings, names, value};
 
 /// The partition of a cluster that sets none.
 const BATCH: &str = "batch";
@@ -50,8 +50,17 @@ pub struct Layers {
 
 impl Layers {
     pub fn set(&mut self, key: &str, text: &str, origin: &Origin) -> Result<(), Error> {
-        let (row, partition) = schema::find(key).ok_or_else(|| unknown(key, origin))?;
-        let text = if row.kind == Kind::Password { text } else { text.trim() };
+        let (row, partition) = schema::find(key).ok_or_else(|| unknown_key(key, origin))?;
+        let text = match row.kind {
+            Kind::Password => text,
+            Kind::Script => text.trim_end(),
+            _ => text.trim(),
+        };
+        let numbered = match origin {
+            Origin::Cluster(_) => Ok(text.to_owned()),
+            _ => names::to_numbers(row.kind, text),
+        };
+        let text = &numbered.map_err(|source| bad_value(key, row, source, origin))?;
         let tried = match row.store {
             Store::Once(store) => store(&mut Settings::default(), text),
             Store::PerPartition(store) => store(&mut named_partition(NAME), text),
@@ -62,6 +71,14 @@ impl Layers {
         }
         self.values.insert(key.to_owned(), Assigned { text: text.to_owned(), origin: origin.clone() });
         Ok(())
+    }
+
+    /// As [`Layers::set`], but a partition's name with no value declares it, as in [`Layers::own`].
+    pub fn add_value(&mut self, key: &str, text: &str, origin: &Origin) -> Result<(), Error> {
+        match schema::declared_partition(key) {
+            Some(name) if text.is_empty() => self.add_partition(name, origin),
+            _ => self.set(key, text, origin),
+        }
     }
 
     /// `KEY=VALUE`
@@ -105,7 +122,7 @@ impl Layers {
         }
         match key.split_once('.') {
             Some((PARTITIONS, name)) if !name.contains('.') => self.add_partition(name, origin),
-            _ => Err(unknown(key, origin)),
+            _ => Err(unknown_key(key, origin)),
         }
     }
 
@@ -128,6 +145,50 @@ impl Layers {
 
     pub fn origin(&self, key: &str) -> &Origin {
         self.values.get(key).map_or(&Origin::Default, |assigned| &assigned.origin)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.values.get("snap.mode").and_then(|assigned| assigned.text.parse().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(&Row) -> bool) {
+        self.values.retain(|key, _| schema::find(key).is_some_and(|(row, _)| is_kept(row)));
+    }
+
+    /// What has been set, with each partition's values together and in the partitions' order. A partition that has
+    /// none is there by its name.
+    pub fn values(&self) -> Vec<OwnSetting> {
+        let own = |(key, assigned): (&String, &Assigned)| OwnSetting {
+            key: key.clone(),
+            value: assigned.text.clone(),
+            origin: assigned.origin.to_string(),
+        };
+        let within = |section: &str| {
+            self.values.iter().filter(|(key, _)| schema::is_within(key, section)).map(own).collect::<Vec<_>>()
+        };
+        let mut values: Vec<_> =
+            self.values.iter().filter(|(key, _)| !schema::is_within(key, PARTITIONS)).map(own).collect();
+        for name in &self.partitions {
+            let key = format!("{PARTITIONS}.{name}");
+            match within(&key) {
+                none if none.is_empty() => values.push(OwnSetting { key, ..OwnSetting::default() }),
+                some => values.extend(some),
+            }
+        }
+        values
+    }
+
+    /// Those of [`Layers::values`] that the cluster may know. No secret is among them.
+    pub fn own(&self) -> Vec<OwnSetting> {
+        let mut own = self.values();
+        own.retain(|setting| schema::scope_of(&setting.key) != Some(Scope::Local));
+        own
+    }
+
+    /// Whether `service` reads this key of the host's own as it starts.
+    pub fn is_read_by(&self, key: &str, service: Service) -> bool {
+        let row = schema::find(key).or_else(|| schema::find(&format!("{key}.nodes")).map(|(row, _)| (row, None)));
+        row.is_some_and(|(row, _)| row.is_read_by(service, self.mode()))
     }
 
     fn partition_names(&self) -> Vec<&str> {
@@ -185,13 +246,15 @@ impl Layers {
         Ok(settings)
     }
 
-    /// The values that `service` depends on, or with None every value, as a document that gives them again.
+    /// What is set of all that `service` reads, or with None of everything, as a document that sets it again.
     pub fn document(&self, service: Option<Service>) -> String {
         let mut document = String::new();
-        for setting in self.effective() {
-            if service.is_none_or(|service| setting.row.restarts.contains(&service)) {
-                document += &yaml::line(&setting.key, &setting.value);
+        for OwnSetting { key, value, .. } in self.values() {
+            if service.is_some_and(|service| !self.is_read_by(&key, service)) {
+                continue;
             }
+            let is_partition = schema::declared_partition(&key).is_some();
+            document += &if is_partition { format!("{key}:\n") } else { yaml::line(&key, &value) };
         }
         document
     }
@@ -238,7 +301,16 @@ fn excerpt(text: &str) -> Text {
     Text::from(text).clipped(200)
 }
 
-fn unknown(key: &str, origin: &Origin) -> Error {
+/// Fails unless it is a key or a section.
+pub fn check_name(name: &str) -> Result<(), Error> {
+    let is_known = schema::is_section(name) || schema::find(name).is_some();
+    if is_known { Ok(()) } else { Err(unknown_key(name, &Origin::CLUSTER)) }
+}
+
+fn unknown_key(key: &str, origin: &Origin) -> Error {
+    if crate::helper::KEYS.contains(&key) {
+        return Error::OfHelper(key.to_owned());
+    }
     Error::UnknownKey { origin: origin.clone(), key: excerpt(key), nearest: schema::nearest(key) }
 }
 

@@ -1,12 +1,14 @@
 //! One typed schema for every setting, whether it comes from a YAML file, `snap set` or `--set`.
 //!
-//! [`Layers`] holds each value as it was written, with where it came from, and resolves them into [`Settings`]. The
-//! daemons never read settings: their executable does, and hands each what it needs.
+//! [`Layers`] holds each value as it was written, with where it came from, and resolves them into [`Settings`]. A
+//! host's own are read by the daemons' executable, and the [`cluster`]'s by the controller.
 
+pub mod cluster;
 mod error;
 pub mod helper;
 mod layers;
 mod mode;
+mod names;
 mod origin;
 pub mod reference;
 pub mod schema;
@@ -16,9 +18,10 @@ mod value;
 mod yaml;
 
 pub use error::{Error, JoinError};
-pub use layers::{Effective, Layers};
+pub use layers::{Effective, Layers, check_name};
 pub use mode::{Mode, Service};
 pub use origin::Origin;
+pub use schema::backup::Backups;
 pub use schema::compute::Compute;
 pub use schema::controller::Controller;
 pub use schema::dbd::Dbd;

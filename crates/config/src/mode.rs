@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use model::{ParseError, Roles};
+use model::{Daemon, ParseError, Roles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -16,13 +16,17 @@ pub enum Service {
 impl Service {
     pub const ALL: [Self; 4] = [Self::Controller, Self::Dbd, Self::Gateway, Self::Compute];
 
-    pub fn name(self) -> &'static str {
+    pub fn daemon(self) -> Daemon {
         match self {
-            Self::Controller => "controller",
-            Self::Dbd => "dbd",
-            Self::Gateway => "gateway",
-            Self::Compute => "compute",
+            Self::Controller => Daemon::Controller,
+            Self::Dbd => Daemon::Dbd,
+            Self::Gateway => Daemon::Gateway,
+            Self::Compute => Daemon::Compute,
         }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.daemon().name()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where a value came from, for errors and for `stokehold config`.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -12,6 +13,12 @@ pub enum Origin {
     Snap,
     /// An option on the command line, by its name.
     Option(&'static str),
+    /// The journal, with who put it there.
+    Cluster(Cow<'static, str>),
+}
+
+impl Origin {
+    pub const CLUSTER: Self = Self::Cluster(Cow::Borrowed("the cluster's settings"));
 }
 
 impl fmt::Display for Origin {
@@ -22,6 +29,7 @@ impl fmt::Display for Origin {
             Self::File(path) => path.display().fmt(f),
             Self::Snap => f.write_str("snap set"),
             Self::Option(name) => f.write_str(name),
+            Self::Cluster(source) => f.write_str(source),
         }
     }
 }

@@ -7,13 +7,12 @@ pub const MARKER: &str =
     "<!-- Generated from crates/config/src/schema: STOKEHOLD_BLESS=1 cargo test -p stokehold-config -->\n";
 
 pub fn table() -> String {
-    let mut table = String::from("| Key | Type | Default | Meaning | Restarts |\n|---|---|---|---|---|\n");
+    let mut table = String::from("| Key | Type | Default | Meaning | Scope |\n|---|---|---|---|---|\n");
     for row in ROWS.iter() {
-        let services: Vec<_> = row.restarts.iter().map(|service| service.name()).collect();
         let secret = if row.secret { " It is never shown." } else { "" };
         let Row { key, default, meaning, .. } = row;
         let kind = describe(row.kind);
-        table += &format!("| `{key}` | {kind} | `{default}` | {meaning}{secret} | {} |\n", services.join(", "));
+        table += &format!("| `{key}` | {kind} | `{default}` | {meaning}{secret} | {} |\n", row.scope().name());
     }
     table
 }
@@ -34,7 +33,10 @@ fn describe(kind: Kind) -> String {
         Kind::Password => "password".into(),
         Kind::Money => "money".into(),
         Kind::Text => "text".into(),
+        Kind::Script => "script".into(),
         Kind::List => "list".into(),
+        Kind::Users => "list of users".into(),
+        Kind::Groups => "list of groups".into(),
         Kind::OneOf(words) => format!("one of {}", quoted(words)),
         Kind::SomeOf(words) => format!("list of {}", quoted(words)),
     }

@@ -148,7 +148,7 @@ fn a_bad_value_is_named_with_its_key_and_its_cause() {
         ("compute.cpus=99999999999999999999999", "past the limit of 65536 CPUs"),
         ("compute.memory=0", "more than zero"),
         ("compute.gres=gpu:1,gpu:2", "names each thing once"),
-        ("controller.administrators=alice", "`id -u NAME`"),
+        ("controller.administrators=alice", "a user that this host knows"),
         ("controller.listen=7817", "is not an address"),
         ("controller.listen=head:0", "is not an address"),
         ("controller.kill-grace=soon", "30 (seconds)"),

@@ -40,11 +40,15 @@ impl CallId {
 
 pub struct Call {
     pub caller: Caller,
+    /// Whose gateway it came through.
+    pub host: String,
     /// The node that it came from, if that is all that vouches for the caller.
     pub node: Option<String>,
     pub request: Request,
     pub expires_ms: Option<u64>,
     pub repeated: bool,
+    /// What the site's rules had to say of it.
+    pub screening: Result<Vec<String>, model::Refusal>,
     pub responder: Responder,
 }
 

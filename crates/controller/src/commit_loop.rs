@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler::Command;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use transport::Authority;
 
 use crate::call::{Call, CallId};
@@ -20,7 +20,6 @@ use crate::error::Error;
 use crate::handover::Handover;
 use crate::input::{Input, Scope};
 use crate::replies::Replies;
-use crate::settings::Settings;
 use crate::watermark::Watermarks;
 use crate::{gpu_reports, queries, registration, requests};
 
@@ -32,24 +31,22 @@ pub struct CommitLoop {
     links: ComputeLinks,
     replies: Replies,
     handover: Handover,
-    settings: Arc<Settings>,
-    authority: Arc<Authority>,
+    authority: watch::Receiver<Arc<Authority>>,
     watermarks: Arc<Watermarks>,
 }
 
 impl CommitLoop {
-    pub fn new(decider: Decider, handover: Handover, authority: Authority, watermarks: Arc<Watermarks>) -> Self {
-        let settings = decider.settings.clone();
-        let links = ComputeLinks::default();
-        Self {
-            decider,
-            links,
-            replies: Replies::default(),
-            handover,
-            settings,
-            authority: authority.into(),
-            watermarks,
-        }
+    pub fn new(
+        decider: Decider,
+        handover: Handover,
+        authority: watch::Receiver<Arc<Authority>>,
+        watermarks: Arc<Watermarks>,
+    ) -> Self {
+        Self { decider, links: ComputeLinks::default(), replies: Replies::default(), handover, authority, watermarks }
+    }
+
+    fn authority(&self) -> Arc<Authority> {
+        self.authority.borrow().clone()
     }
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) -> Result<Infallible, Error> {
@@ -68,7 +65,9 @@ impl CommitLoop {
             requests::start_first_steps(&mut self.decider, &mut self.replies);
             self.commit().await?;
             if self.handover.is_due(self.decider.state(), self.links.node_count(), Now::read()) {
-                return Err(Error::CutOff);
+                return Err(Error::CutOff {
+                    doubt: Duration::from_secs(self.decider.state().policy().doubt_seconds()),
+                });
             }
         }
     }
@@ -123,9 +122,10 @@ impl CommitLoop {
                 let _ = follower.send(self.decider.durable.journal.follower());
             }
             Input::Prices(rates) => self.decider.record(Command::Price(rates)),
-            Input::Consult { work, confirmation } => {
-                let command = work(self.scope());
-                match command.map(|command| self.decider.decide(command)) {
+            Input::Consult { work, actor, confirmation } => {
+                let authority = self.authority();
+                let command = work(self.scope(&authority));
+                match command.map(|command| self.decider.decide_as(actor, command)) {
                     Some(Err(refusal)) => _ = confirmation.send(Err(refusal)),
                     Some(Ok(_)) | None => self.replies.consultations.push(confirmation),
                 }
@@ -135,7 +135,7 @@ impl CommitLoop {
     }
 
     async fn take_call(&mut self, mut call: Call) {
-        if let Err(refusal) = requests::authorize(&mut call, self.decider.state(), &self.settings) {
+        if let Err(refusal) = requests::authorize(&mut call, self.decider.state(), &self.decider.settings) {
             return call.responder.reply(refusal);
         }
         if requests::is_change(&call.request) {
@@ -143,7 +143,8 @@ impl CommitLoop {
         } else if self.decider.durable.has_staged() {
             self.replies.queries.push(call);
         } else {
-            queries::answer(call, &mut self.decider, &self.links, &self.authority).await;
+            let authority = self.authority();
+            queries::answer(call, &mut self.decider, &self.links, &authority).await;
         }
     }
 
@@ -161,26 +162,27 @@ impl CommitLoop {
         }
     }
 
-    fn scope(&mut self) -> Scope<'_> {
-        let Decider { durable, consumers, .. } = &mut self.decider;
+    fn scope<'a>(&'a mut self, authority: &'a Authority) -> Scope<'a> {
+        let Decider { durable, consumers, settings, .. } = &mut self.decider;
         let state = durable.state();
         let spool = SpoolAccess { state, transfers: &mut consumers.transfers };
-        Scope { state, policy: &self.settings.policy, authority: &self.authority, spool, now: wall_time() }
+        Scope { state, policy: &settings.policy, authority, spool, now: wall_time() }
     }
 
     async fn commit(&mut self) -> Result<(), Error> {
+        let authority = self.authority();
         match self.decider.commit().await? {
             CommitOutcome::Committed => {
                 self.watermarks.raise(&self.decider.durable);
                 self.decider.act(&mut self.links).await;
-                self.replies.send(self.decider.state(), &self.settings, &self.authority);
+                self.replies.send(self.decider.state(), &self.decider.settings, &authority);
             }
             CommitOutcome::RolledBack(error) => {
-                self.replies.refuse(&error, self.decider.state(), &self.settings, &self.authority);
+                self.replies.refuse(&error, self.decider.state(), &self.decider.settings, &authority);
             }
         }
         for call in std::mem::take(&mut self.replies.queries) {
-            queries::answer(call, &mut self.decider, &self.links, &self.authority).await;
+            queries::answer(call, &mut self.decider, &self.links, &authority).await;
         }
         self.decider.tidy().await;
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use launch::{Assignment, JobKey, NodeGpuLoad};
-use model::{Load, StepId, Usage};
+use model::{HostSettings, Load, StepId, Usage};
 use tokio::sync::{mpsc, oneshot};
 use transport::NodeCommand;
 
@@ -38,6 +38,8 @@ pub struct ComputeLink {
     pub load: Option<Load>,
     /// With when it came.
     pub gpus: Option<(Instant, NodeGpuLoad)>,
+    /// The cluster's settings for its host, as it came with them or was last sent them.
+    pub settings: HostSettings,
 }
 
 #[derive(Default)]
@@ -67,6 +69,15 @@ impl ComputeLinks {
     /// To a node or to any other host.
     pub fn to_host(&self, name: &str) -> Option<&ComputeLink> {
         self.other_hosts.get(name).filter(|link| !link.outbox.is_closed()).or_else(|| self.node(name))
+    }
+
+    pub fn host_mut(&mut self, name: &str) -> Option<&mut ComputeLink> {
+        self.other_hosts.get_mut(name).filter(|link| !link.outbox.is_closed()).or_else(|| self.nodes.get_mut(name))
+    }
+
+    /// Of nodes and of other hosts.
+    pub fn host_names(&self) -> Vec<String> {
+        self.nodes.keys().chain(self.other_hosts.keys()).cloned().collect()
     }
 
     pub fn is_current(&self, node: &str, id: LinkId) -> bool {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use model::Refusal;
+use model::{Actor, ClusterSettings, Event, Refusal};
 use scheduler::{Answer, Command, State};
+use tokio::sync::watch;
 
+use crate::audit::Trail;
 use crate::clock::{Now, POLL_INTERVAL, wall_time};
 use crate::compute_links::ComputeLinks;
 use crate::consumers::{Consumers, View};
@@ -26,7 +28,13 @@ const JOURNAL_RETRY: Duration = Duration::from_millis(100);
 pub struct Decider {
     pub durable: DurableState,
     pub consumers: Consumers,
+    /// As they are committed.
     pub settings: Arc<Settings>,
+    /// The same, for the links.
+    pub published: watch::Sender<Arc<Settings>>,
+    /// Those of the term's start, until they are committed.
+    opening_settings: Option<ClusterSettings>,
+    has_staged_settings: bool,
     /// The scheduler may have more to do, even if nothing arrives.
     is_behind: bool,
 
@@ -45,9 +53,19 @@ struct Outage {
 }
 
 impl Decider {
-    pub fn new(durable: DurableState, settings: Arc<Settings>) -> Self {
-        let consumers = Consumers::new(&settings, durable.position());
-        Self { durable, consumers, settings, is_behind: true, outage: None }
+    /// `cluster` is the journal's settings, with what this host has changed.
+    pub fn new(durable: DurableState, cluster: ClusterSettings, host: &str) -> Result<Self, Error> {
+        let settings = Arc::new(Settings::new(&cluster, host, Now::read())?);
+        Ok(Self {
+            consumers: Consumers::new(&settings, durable.position()),
+            durable,
+            published: watch::Sender::new(settings.clone()),
+            settings,
+            opening_settings: Some(cluster),
+            has_staged_settings: false,
+            is_behind: true,
+            outage: None,
+        })
     }
 
     pub fn state(&self) -> &State {
@@ -62,7 +80,10 @@ impl Decider {
     /// At the start, and when the journal can be written again: every node must say afresh what it is doing.
     pub fn recover(&mut self, links: &mut ComputeLinks) {
         links.disconnect_all_nodes();
-        self.record(Command::Configure(self.settings.policy.clone()));
+        if let Some(cluster) = self.opening_settings.clone() {
+            let actor = Actor { uid: None, host: self.settings.host.clone() };
+            let _ = self.decide_as(Some(actor), self.settings.adoption(cluster, None));
+        }
         if self.state().has_crontabs() {
             self.record(Command::CronZone(crate::time_zone::read()));
         }
@@ -76,16 +97,30 @@ impl Decider {
 
     /// The facts show in the state at once, but nothing may be said or done about them before they are committed.
     pub fn decide(&mut self, command: Command) -> Result<Decided, Refusal> {
+        self.decide_as(None, command)
+    }
+
+    /// With an `actor`, what it changes goes into the audit log, in the same commit.
+    pub fn decide_as(&mut self, actor: Option<Actor>, command: Command) -> Result<Decided, Refusal> {
         if let Some(outage) = &self.outage {
             return Err(refusals::nothing_changed(&outage.cause));
         }
         let now = Now::read();
         let decision = scheduler::decide(self.durable.state(), command, now.wall)?;
         self.consumers.counters.count_cycle(&decision, now.instant.elapsed());
+        let mut trail = actor.map(Trail::new);
         for fact in &decision.facts {
             tracing::debug!(?fact);
+            let before = trail.as_mut().map(|trail| trail.before(fact, self.durable.state()));
             self.durable.stage(fact);
+            if let Some((trail, before)) = trail.as_mut().zip(before) {
+                trail.after(before, self.durable.state());
+            }
+            self.has_staged_settings |= matches!(fact.event, Event::Settings(_));
             self.consumers.observe(fact, view(&self.durable, &self.outage, now));
+        }
+        for entry in trail.into_iter().flat_map(Trail::into_entries) {
+            self.record(Command::Audit(entry));
         }
         Ok(Decided { answer: decision.answer, facts: decision.facts.len() })
     }
@@ -144,7 +179,23 @@ impl Decider {
                 self.consumers.discard();
             }
         }
+        if let CommitOutcome::Committed = outcome {
+            self.follow_settings()?;
+        }
         Ok(outcome)
+    }
+
+    fn follow_settings(&mut self) -> Result<(), Error> {
+        if self.outage.is_some() {
+            return Ok(());
+        }
+        self.opening_settings = None;
+        if std::mem::take(&mut self.has_staged_settings) {
+            self.settings = Arc::new(self.settings.with(self.state().cluster_settings())?);
+            self.consumers.reconfigure(&self.settings, view(&self.durable, &self.outage, Now::read()));
+            self.published.send_replace(self.settings.clone());
+        }
+        Ok(())
     }
 
     /// After a commit.

@@ -37,9 +37,19 @@ pub enum Error {
     )]
     Spool(store::Error),
     #[error("most of the nodes cannot reach this controller")]
-    CutOff,
+    CutOff { doubt: std::time::Duration },
+    #[error("the journal's settings cannot be used: {0}")]
+    Settings(Box<config::Error>),
+    #[error("the cluster's CA was replaced while this controller was away, and it has yet to get the new one")]
+    OutdatedAuthority,
     #[error("the system failed the controller: {0}")]
     Runtime(std::io::Error),
+}
+
+impl From<config::Error> for Error {
+    fn from(error: config::Error) -> Self {
+        Self::Settings(error.into())
+    }
 }
 
 impl From<store::Error> for Error {

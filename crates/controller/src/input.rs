@@ -2,7 +2,7 @@
 
 use api::Statistics;
 use launch::{NodeGpuLoad, NodeHello, ProgramDone};
-use model::{Load, Policy, Rates, Refusal, RefusalKind, Time};
+use model::{Actor, Load, Policy, Rates, Refusal, RefusalKind, Time};
 use scheduler::{Command, State};
 use store::journal::Follower;
 use tokio::sync::{mpsc, oneshot};
@@ -28,7 +28,7 @@ pub enum Input {
     NodeGone { link: LinkId, name: String },
     DbdConnected { questions: mpsc::Sender<Question>, follower: oneshot::Sender<Follower> },
     Prices(Rates),
-    Consult { work: Work, confirmation: Confirmation },
+    Consult { work: Work, actor: Option<Actor>, confirmation: Confirmation },
     Scrape(oneshot::Sender<Statistics>),
 }
 
@@ -74,6 +74,23 @@ impl Inbox {
         &self,
         work: impl FnOnce(Scope<'_>) -> Result<(T, Option<Command>), Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
+        self.consult(None, work).await
+    }
+
+    /// As [`Inbox::change`], and the audit log is told who made it.
+    pub async fn change_as<T: Send + 'static>(
+        &self,
+        actor: Actor,
+        work: impl FnOnce(Scope<'_>) -> Result<(T, Option<Command>), Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.consult(Some(actor), work).await
+    }
+
+    async fn consult<T: Send + 'static>(
+        &self,
+        actor: Option<Actor>,
+        work: impl FnOnce(Scope<'_>) -> Result<(T, Option<Command>), Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
         let (result_sender, result) = oneshot::channel();
         let work = Box::new(move |scope: Scope<'_>| {
             let (result, command) = match work(scope) {
@@ -84,7 +101,7 @@ impl Inbox {
             command
         });
         let (confirmation, confirmed) = oneshot::channel();
-        self.send(Input::Consult { work, confirmation }).await;
+        self.send(Input::Consult { work, actor, confirmation }).await;
         let interrupted = |_| RefusalKind::Unavailable.because("the controller could not record it");
         confirmed.await.map_err(interrupted)??;
         result.await.map_err(interrupted)?

@@ -8,11 +8,12 @@
 //! | `links` | A task for each connected daemon, which turns frames into the loop's `input` |
 //! | `commit_loop` | Takes what has arrived, decides, commits, and replies |
 //! | `requests`, `queries` | Users' requests that change something, and those that do not |
-//! | `decider` | Runs the scheduler, and stages its facts in the `durable_state` |
+//! | `decider` | Runs the scheduler, and stages its facts in the `durable_state`, with their `audit` |
 //! | `consumers` | Do what follows from the facts: launches, signals, mail, power, file transfer, accounting |
 //! | `snapshot` | Saves the `replica` of the state, in short steps between commits |
 //! | `term` | Runs all of that for as long as this controller leads. Until then, `standby` follows the journal. |
 
+mod audit;
 mod blobs;
 mod call;
 mod clock;
@@ -45,5 +46,5 @@ mod views;
 mod watermark;
 
 pub use error::Error;
-pub use settings::{Options, Programs};
+pub use settings::Options;
 pub use term::run;

@@ -17,6 +17,7 @@ pub fn register(compute: ComputeHello, decider: &mut Decider, links: &mut Comput
         return;
     }
     decider.consumers.transfers.set_filesystem_domain(&name, hello.filesystem_domain.clone());
+    decider.consumers.host_settings.host_connected(&name);
     if hello.offers_nothing {
         links.add_other_host(name, link);
         let _ = confirmation.send(Ok(()));

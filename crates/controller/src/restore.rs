@@ -52,14 +52,26 @@ pub async fn reach(database: &Database, lease: &Lease) -> Result<Reach, Error> {
     Ok(reach)
 }
 
+/// Fails unless a controller could start from the whole of it.
+pub async fn check(database: &Database, lease: &Lease) -> Result<(), Error> {
+    let durable = DurableState::open(database, lease, None).await?;
+    config::cluster::Resolved::of(durable.state().cluster_settings())?;
+    durable.journal.close().await;
+    Ok(())
+}
+
 /// The journal goes on from beyond `past`. If `is_outdated`, any of its jobs may have run since, so none is left to
 /// start until somebody says so.
 pub async fn resume(database: &Database, lease: &Lease, past: Reach, is_outdated: bool) -> Result<Restored, Error> {
     let (mut durable, damaged_from) = DurableState::salvage(database, lease).await?;
     let at = wall_time();
     durable.start_generation(past.position, at);
-    // There must be a commit at the new position, even if no job is touched.
+    // The accounts that follow this generation may be new, and have not heard it.
     durable.stage(&Fact { at, event: Event::Configured(Box::new(durable.state().head().policy)) });
+    let mut settings = durable.state().cluster_settings().clone();
+    config::cluster::detach(&mut settings);
+    durable.stage(&Fact { at, event: Event::Settings(settings.into()) });
+    durable.stage(&Fact { at, event: Event::Member(model::MemberChange::AuthorityForgotten) });
     let mut restored = Restored { damaged_from, ..Restored::default() };
     if is_outdated || damaged_from.is_some() {
         let waiting = durable.state().scan().filter(|job| job.is_pending() && job.hold == Hold::None);

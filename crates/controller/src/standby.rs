@@ -1,15 +1,17 @@
 //! A standby follows the journal while it waits, so that it has next to nothing to read when it takes over.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use store::Database;
 use store::journal::{Follower, Reader};
 use tokio::sync::oneshot;
+use transport::Faults;
 
 use crate::error::Error;
 use crate::replica::Replica;
 use crate::snapshot;
 
+const SUBJECT: &str = "journal";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Between tries at a journal that cannot be read, each of which may load the whole queue.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -79,25 +81,39 @@ impl Followed {
 }
 
 /// Follows the journal on a thread of its own for as long as `wait` takes.
-pub async fn follow_until<T>(database: &Database, wait: impl Future<Output = T>) -> (T, Option<Followed>) {
+pub async fn follow_until<T>(
+    database: &Database,
+    faults: &Faults,
+    wait: impl Future<Output = T>,
+) -> (T, Option<Followed>) {
     let (stop, stopped) = oneshot::channel::<()>();
     let follower = Follower::new(database);
     let (sender, followed) = oneshot::channel();
+    let own_faults = faults.clone();
     // A runtime would wait for a blocking task of its own as the daemon stops.
     let _ = std::thread::Builder::new().name("standby".into()).spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let _ = sender.send(runtime.ok().and_then(|runtime| runtime.block_on(follow(follower, stopped))));
+        let _ = sender.send(runtime.ok().and_then(|runtime| runtime.block_on(follow(follower, own_faults, stopped))));
     });
     let waited = wait.await;
     drop(stop);
-    (waited, followed.await.ok().flatten())
+    let followed = followed.await.ok().flatten();
+    faults.set(SUBJECT, None);
+    (waited, followed)
 }
 
-async fn follow(mut follower: Follower, mut stopped: oneshot::Receiver<()>) -> Option<Followed> {
+async fn follow(mut follower: Follower, faults: Faults, mut stopped: oneshot::Receiver<()>) -> Option<Followed> {
     let mut followed: Option<Followed> = None;
     let mut pause = POLL_INTERVAL;
+    let mut last_read = Instant::now();
     while tokio::time::timeout(pause, &mut stopped).await.is_err() {
         let reader = &mut follower.reader();
+        if last_read.elapsed() >= RETRY_INTERVAL {
+            let failure = reader.id().await.err();
+            faults
+                .set(SUBJECT, failure.map(|error| format!("the standby controller cannot read the journal: {error}")));
+            last_read = Instant::now();
+        }
         followed = match followed {
             Some(followed) => followed.advance(reader).await,
             None => match Followed::load(reader).await {

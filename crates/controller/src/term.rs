@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use store::spool::Spool;
 use store::{Database, Lease, Location};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use transport::{Authority, Backoff, Identity};
 
 use crate::commit_loop::CommitLoop;
@@ -20,7 +20,7 @@ use crate::durable_state::DurableState;
 use crate::error::Error;
 use crate::handover::Handover;
 use crate::input::Inbox;
-use crate::settings::{Options, Settings};
+use crate::settings::{self, Options};
 use crate::standby::{self, Followed};
 use crate::watermark::Watermarks;
 use crate::{links, metrics, spool_folders};
@@ -67,25 +67,32 @@ pub async fn run(options: Options) -> Result<Infallible, Error> {
     Authority::open(&options.state)?;
     let databases = Databases::new(&options)?;
     let is_shared = matches!(databases.journal.location(), Location::Server { .. });
-    let doubt = Duration::from_secs(options.policy.doubt_seconds());
     let options = Arc::new(options);
     let mut backoff = Backoff::default();
+    // Until when each counts.
     let mut handovers: Vec<Instant> = Vec::new();
     loop {
         let turn = databases.journal.lead(&identity.me().name);
-        let (lease, followed) =
-            if is_shared { standby::follow_until(&databases.journal, turn).await } else { (turn.await, None) };
+        let (lease, followed) = if is_shared {
+            standby::follow_until(&databases.journal, &options.faults, turn).await
+        } else {
+            (turn.await, None)
+        };
         let began = Instant::now();
-        handovers.retain(|at| at.elapsed() < doubt);
+        handovers.retain(|until| *until > began);
         let handover = match handovers.len() {
             _ if !is_shared => Handover::Impossible,
             MOST_HANDOVERS.. => Handover::Suspended,
             _ => Handover::Ready,
         };
         match serve_term(&options, &databases, lease, handover, followed).await {
-            error @ Error::CutOff => {
+            error @ Error::CutOff { doubt } => {
                 tracing::warn!("handing over to a standby: {error}");
-                handovers.push(Instant::now());
+                handovers.push(Instant::now() + doubt);
+                tokio::time::sleep(PAUSE_AFTER_HANDOVER).await;
+            }
+            error @ Error::OutdatedAuthority if is_shared => {
+                tracing::warn!("not leading: {error}");
                 tokio::time::sleep(PAUSE_AFTER_HANDOVER).await;
             }
             Error::Store(error) | Error::Spool(error) if is_shared && error.is_transient() => {
@@ -142,9 +149,9 @@ async fn lead(
     followed: Option<Followed>,
 ) -> Result<Infallible, Error> {
     let identity = Identity::open(&options.state)?;
-    let authority = Authority::open(&options.state)?;
     let durable = DurableState::open(&databases.journal, lease, followed).await?;
-    let watermarks = Arc::new(Watermarks::open(&options.state, &durable)?);
+    let authority = watch::Sender::new(Arc::new(open_authority(options, &durable)?));
+    let watermarks = Arc::new(Watermarks::open(&options.state, &durable, authority.subscribe())?);
     let mut spool = Spool::under(&databases.spool, lease).await.map_err(Error::Spool)?;
     spool_folders::migrate(&options.state, &mut spool).await?;
 
@@ -156,25 +163,36 @@ async fn lead(
 
     let (inbox, inputs) = mpsc::channel(INBOX);
     metrics::connect(&inbox);
-    let settings = Arc::new(Settings::new(options, &identity.me().name));
+    let host = &identity.me().name;
+    let cluster = settings::at_start(durable.state().cluster_settings(), options, host);
     let journal_id = durable.journal.id().to_owned();
-    let decider = Decider::new(durable, settings.clone());
+    let decider = Decider::new(durable, cluster, host)?;
     let shared = links::Shared {
         identity,
         inbox: Inbox(inbox),
-        settings,
+        live_settings: decider.published.subscribe(),
+        authority: authority.clone(),
+        faults: options.faults.clone(),
         journal_id,
         epoch,
         watermarks: watermarks.clone(),
         accounting: decider.consumers.accounting.cursor.clone(),
         connections: Arc::default(),
         spool: links::Spool::new(spool),
+        screen: Default::default(),
     };
     tokio::spawn(links::serve(listener, Arc::new(shared)));
-    let commit_loop = CommitLoop::new(decider, handover, authority, watermarks.clone());
+    let commit_loop = CommitLoop::new(decider, handover, authority.subscribe(), watermarks.clone());
     tokio::select! {
         biased;
         loss = watermarks.loss() => Err(loss),
         ended = commit_loop.run(inputs) => ended,
     }
+}
+
+/// The one that the journal names, which this controller may still hold as the next.
+fn open_authority(options: &Options, durable: &DurableState) -> Result<Authority, Error> {
+    let Some(key) = &durable.state().members().authority else { return Ok(Authority::open(&options.state)?) };
+    Authority::promote(&options.state, key)?;
+    Some(Authority::open(&options.state)?).filter(|own| own.public_key() == key).ok_or(Error::OutdatedAuthority)
 }

@@ -48,6 +48,7 @@ pub fn grant(
         addresses,
         ticket,
         cluster: cluster.to_owned(),
+        defaults: state.policy().steps.clone(),
         others: Vec::new(),
     }))
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use model::JobId;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use transport::{Authority, Watermark, WatermarkFile};
 
 use crate::durable_state::DurableState;
@@ -18,7 +18,7 @@ use crate::error::Error;
 const UNDER_WAY: u64 = 4096;
 
 pub struct Watermarks {
-    authority: Authority,
+    authority: watch::Receiver<Arc<Authority>>,
     own: WatermarkFile,
     term: u64,
     /// Where the journal ended when this term began. No earlier term can have gone further.
@@ -46,10 +46,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Watermarks {
     /// Fails if this host has seen more of the journal than it holds.
-    pub fn open(folder: &Path, durable: &DurableState) -> Result<Self, Error> {
-        let authority = Authority::open(folder)?;
+    pub fn open(
+        folder: &Path,
+        durable: &DurableState,
+        authority: watch::Receiver<Arc<Authority>>,
+    ) -> Result<Self, Error> {
         let opened_at = durable.position();
-        if furthest_seen(folder, &authority).is_some_and(|seen| seen.position > opened_at) {
+        if furthest_seen(folder, &authority.borrow()).is_some_and(|seen| seen.position > opened_at) {
             return Err(Error::Behind { has: opened_at, by: "this host".into() });
         }
         let watermarks = Self {
@@ -70,7 +73,7 @@ impl Watermarks {
     pub fn raise(&self, durable: &DurableState) {
         let mut latest = lock(&self.latest.0);
         if latest.position < durable.position() {
-            *latest = self.authority.watermark(durable.position(), durable.state().next_job(), self.term);
+            *latest = self.authority.borrow().watermark(durable.position(), durable.state().next_job(), self.term);
             self.own.save(Some(latest.clone()));
         }
     }
@@ -78,7 +81,9 @@ impl Watermarks {
     /// Whether the journal has all that this host has seen. If not, the term ends.
     pub fn agrees_with(&self, host: &str, seen: Option<Watermark>) -> bool {
         let is_ahead = |seen: &Watermark| seen.term != self.term && seen.position > self.opened_at;
-        let Some(seen) = seen.filter(|seen| is_ahead(seen) && self.authority.has_sealed(seen)) else { return true };
+        let Some(seen) = seen.filter(|seen| is_ahead(seen) && self.authority.borrow().has_sealed(seen)) else {
+            return true;
+        };
         self.report_loss(host, seen);
         false
     }
@@ -91,7 +96,7 @@ impl Watermarks {
     pub fn agrees_with_accounts(&self, host: &str, cursor: u64) -> bool {
         let agrees = cursor <= self.fed_to_accounts.load(Ordering::Relaxed);
         if !agrees {
-            self.report_loss(&format!("dbd on {host}"), self.authority.watermark(cursor, JobId(0), self.term));
+            self.report_loss(&format!("dbd on {host}"), self.authority.borrow().watermark(cursor, JobId(0), self.term));
         }
         agrees
     }
@@ -101,7 +106,7 @@ impl Watermarks {
         // This term may have committed as far again, and the next start must refuse all the same.
         let latest = lock(&self.latest.0).clone();
         let position = seen.position.max(latest.position + UNDER_WAY);
-        self.own.save(Some(self.authority.watermark(position, seen.next_job.max(latest.next_job), self.term)));
+        self.own.save(Some(self.authority.borrow().watermark(position, seen.next_job.max(latest.next_job), self.term)));
         self.loss_found.notify_one();
     }
 

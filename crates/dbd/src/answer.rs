@@ -7,7 +7,7 @@ use store::accounts::Accounts;
 use crate::access::Access;
 use crate::clusters::Clusters;
 use crate::error::QueryError;
-use crate::{archive, history, page};
+use crate::{archive, audit, history, page};
 
 pub async fn answer(accounts: &mut Accounts, clusters: &Clusters<'_>, access: Access<'_>, now: Time) -> Reply {
     try_answer(accounts, clusters, access, now).await.unwrap_or_else(Reply::from)
@@ -23,6 +23,9 @@ async fn try_answer(
     if query.list_clusters.is_some() {
         let clusters = clusters.list(accounts.journals().await?);
         return Ok(Reply::Accounts(AccountsPage { clusters, now, ..AccountsPage::default() }));
+    }
+    if let Some(wanted) = &query.audit {
+        return Ok(Reply::Audit(audit::page(accounts, access, wanted).await?));
     }
     if let Some(kind) = query.history {
         return Ok(Reply::Accounts(history::page(accounts, access, kind, now).await?));

@@ -5,28 +5,33 @@ use std::convert::Infallible;
 use futures_util::future::try_join_all;
 use store::Database;
 use store::accounts::{Accounts, SCHEMA};
+use tokio::sync::watch;
 use transport::{Backoff, Identity, JoinStatus, Membership, Service, reach_controller};
 
 use crate::clusters::Clusters;
 use crate::{Error, Options, expiry, session};
 
-/// Each cluster comes with its own identity and controllers. Returns only if it cannot start.
-pub async fn serve(options: Options, join_statuses: Vec<JoinStatus>) -> Result<Infallible, Error> {
-    let database = Database::new(&SCHEMA, SCHEMA.location(&options.database, &options.state), &options.state)?;
+/// Each cluster comes with its own identity and controllers. Returns only if it cannot start. The folder and the
+/// database are those of the first options.
+pub async fn serve(mut live: watch::Receiver<Options>, join_statuses: Vec<JoinStatus>) -> Result<Infallible, Error> {
+    let first = live.borrow().clone();
+    let database = Database::new(&SCHEMA, SCHEMA.location(&first.database, &first.state), &first.state)?;
     // What a server refuses, such as a right that has not been granted yet, is mended there.
-    let is_refusal =
-        |error: &store::Error| options.database.url.is_some() && matches!(error, store::Error::Database(_));
+    let is_refusal = |error: &store::Error| first.database.url.is_some() && matches!(error, store::Error::Database(_));
     let mut backoff = Backoff::default();
     loop {
-        let lease = database.lead(&options.name).await;
+        let lease = database.lead(&first.name).await;
+        let options = live.borrow_and_update().clone();
         let clusters = Clusters::new(&options, &lease);
         // A daemon that was frozen must see that it has lost the lease before it does anything else.
         let error = tokio::select! {
             biased;
-            () = lease.lapsed() => store::Error::Deposed.into(),
-            Err(error) = lead(&database, &clusters, &join_statuses) => error,
+            () = lease.lapsed() => Some(store::Error::Deposed.into()),
+            Ok(()) = live.changed() => None,
+            Err(error) = lead(&database, &clusters, &join_statuses) => Some(error),
         };
         lease.resign(database.location()).await;
+        let Some(error) = error else { continue };
         match error {
             Error::Store(error) if error.is_transient() || is_refusal(&error) => {
                 backoff.pause("cannot keep the accounts", error).await;
@@ -55,7 +60,7 @@ async fn lead(database: &Database, clusters: &Clusters<'_>, join_statuses: &[Joi
 async fn follow(clusters: &Clusters<'_>, join_status: JoinStatus, mut accounts: Accounts) -> Result<Infallible, Error> {
     let Membership { folder, controllers } = join_status.joined(|_| ()).await;
     let identity = Identity::open(&folder)?;
-    clusters.add_authority(identity.authority());
+    clusters.add_authority(identity.cluster_id());
     let mut backoff = Backoff::default();
     loop {
         if let Err(error) = follow_one_link(clusters, &mut accounts, &identity, &controllers, &mut backoff).await {
@@ -78,8 +83,8 @@ async fn follow_one_link(
     }
     let (link, address) = reach_controller(identity, controllers, Service::Accounts).await?;
     let cluster = link.welcome.cluster.clone();
-    clusters.claim_name(&cluster, identity.authority(), &journals, address.to_string())?;
-    let served = session::serve(accounts, clusters, identity.authority(), link, backoff).await;
+    clusters.claim_name(&cluster, identity.cluster_id(), &journals, address.to_string())?;
+    let served = session::serve(accounts, clusters, identity.cluster_id(), link, backoff).await;
     clusters.release_name(&cluster);
     served
 }

@@ -50,6 +50,9 @@ async fn purge_old_jobs(accounts: &mut Accounts, keep: Duration) -> Result<(), s
             // SQLite has one writer at a time, and the journals must get their turn.
             sleep(began.elapsed()).await;
         }
+        if accounts.journals().await?.iter().any(is_due) {
+            accounts.purge_audit_of_jobs(number, before).await?;
+        }
         if removed > 0 {
             tracing::info!(cluster, "purged {removed} jobs that were older than dbd.purge-after");
         }

@@ -6,6 +6,7 @@
 mod access;
 mod answer;
 mod archive;
+mod audit;
 mod clusters;
 mod cost;
 mod daemon;

@@ -18,7 +18,7 @@ use crate::{
 message!(JobKey { job, attempt });
 message!(StepKey { job, attempt, step });
 
-message!(NodeHello { spec, fault, probes, offers_nothing, filesystem_domain });
+message!(NodeHello { spec, fault, probes, offers_nothing, filesystem_domain, settings });
 message!(StepPayload { step, payload, damage });
 message!(SignalDelivery { key, step, order, number, message });
 message!(SignalReceipt { key, number });
@@ -52,7 +52,10 @@ message!(Launch {
     tmp_folder,
     image_cache,
     filesystem_domain,
-    damage
+    damage,
+    defaults,
+    task_prolog,
+    task_epilog
 });
 message!(ImageCache { folder, size });
 message!(StepSignal { signal, leaders_only });
@@ -64,7 +67,7 @@ oneof!(CacheRequest in kind = schema::cache_request::Kind { Want, Give });
 message!(SiteProgram { argv, environment, timeout_seconds, lingers, addresses_owner, transfer, removes, serves });
 message!(JobTmp { folder, uid, gid });
 message!(ProgramOutcome { failure, output, errors, is_cut });
-message!(ProgramCall { id, program });
+message!(ProgramCall { id, program, reboots });
 oneof!(ProgramReport in kind = schema::program_report::Kind { Done, Probes, PrologFailed, EpilogFailed });
 message!(ProgramDone { id, failure });
 message!(ProgramFailure { job, attempt, cause, is_nodes_fault });
@@ -116,6 +119,7 @@ impl Convert for Assignment {
             kill_grace_seconds: self.kill_grace_seconds,
             idle_gpu_warning: self.idle_gpu_warning.to_encoded(),
             is_private: self.is_private,
+            step_defaults: self.step_defaults.to_encoded(),
         }
     }
 
@@ -138,6 +142,7 @@ impl Convert for Assignment {
             kill_grace_seconds: encoded.kill_grace_seconds,
             idle_gpu_warning: Convert::from_encoded(encoded.idle_gpu_warning)?,
             is_private: encoded.is_private,
+            step_defaults: Convert::from_encoded(encoded.step_defaults)?,
         })
     }
 }

@@ -17,6 +17,8 @@ pub struct NodeHello {
     /// The host is no node, and only runs programs for its controller.
     pub offers_nothing: bool,
     pub filesystem_domain: Option<String>,
+    /// What it has of the cluster's settings. It is let in only with the present ones.
+    pub settings: model::HostSettings,
 }
 
 /// All that a node should be doing for one job, so an assignment that is lost or repeated does no harm.
@@ -39,6 +41,7 @@ pub struct Assignment {
     pub idle_gpu_warning: Option<IdleGpuWarning>,
     /// The cluster keeps jobs from other users, so the node's metrics do not name it.
     pub is_private: bool,
+    pub step_defaults: model::StepDefaults,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +54,7 @@ pub struct AssignedStep {
 }
 
 impl Assignment {
-    /// It has no payloads yet, and `now` and `is_private` are for whoever sends it to fill in.
+    /// It has no payloads yet, and `now`, `is_private` and `step_defaults` are for whoever sends it to fill in.
     pub fn of(job: &Job, node: &str, kill_grace_seconds: u32) -> Self {
         let unreported = job.steps().iter().filter(|step| step.waiting.contains(node));
         let assigned = |step: &Step| AssignedStep {
@@ -72,6 +75,7 @@ impl Assignment {
             kill_grace_seconds,
             idle_gpu_warning: job.idle_gpu_warning(),
             is_private: false,
+            step_defaults: model::StepDefaults::default(),
         }
     }
 }

@@ -56,6 +56,8 @@ pub struct ProgramCall {
     pub id: u64,
     /// Absent for the node's own program that powers it down.
     pub program: Option<SiteProgram>,
+    /// With no program: the node runs its own for rebooting, and not that for powering down.
+    pub reboots: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

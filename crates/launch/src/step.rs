@@ -87,6 +87,10 @@ pub struct Launch {
     pub filesystem_domain: Option<String>,
     /// As in [`crate::StepPayload`].
     pub damage: Option<String>,
+    pub defaults: model::StepDefaults,
+    /// The site's, each with its arguments. Empty for none.
+    pub task_prolog: Vec<Text>,
+    pub task_epilog: Vec<Text>,
 }
 
 /// Where each user's container images are kept on the node, and how much of them.

@@ -194,7 +194,12 @@ impl LimitKind {
     }
 
     pub fn is_for_associations(self) -> bool {
-        self <= Self::MaxWall || self == Self::Budget
+        self <= Self::MaxWall || matches!(self, Self::Budget | Self::GrpJobsAccrue | Self::MaxJobsAccrue)
+    }
+
+    /// Such a limit keeps no job from starting.
+    pub fn is_on_accrual(self) -> bool {
+        matches!(self, Self::GrpJobsAccrue | Self::MaxJobsAccrue | Self::MaxJobsAccruePerAccount)
     }
 
     pub fn is_for_qos(self) -> bool {

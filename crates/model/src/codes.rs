@@ -237,6 +237,8 @@ coded! {
         Down = 1 => "DOWN",
         /// Drained, and expected to fail.
         Fail = 2 => "FAIL",
+        /// Down, and not listed, as it is not meant to be there yet.
+        Future = 3 => "FUTURE",
     }
 }
 
@@ -365,6 +367,10 @@ coded! {
         MinTresPerJob = 16 => "MinTRESPerJob",
         /// An association's alone: the [`Money`](crate::Money) for each calendar month, in UTC.
         Budget = 17 => "Budget",
+        /// These three bound the waiting jobs whose age counts. The last is a QOS's alone.
+        GrpJobsAccrue = 18 => "GrpJobsAccrue",
+        MaxJobsAccrue = 19 => "MaxJobsAccrue",
+        MaxJobsAccruePerAccount = 20 => "MaxJobsAccruePerAccount",
     }
 }
 
@@ -439,6 +445,49 @@ coded! {
 }
 
 coded! {
+    /// How soon a node is taken from its jobs, to be powered down.
+    Urgency {
+        WhenIdle = 0 => "POWER_DOWN",
+        /// It takes no new job.
+        Asap = 1 => "POWER_DOWN_ASAP",
+        /// Its jobs are requeued or ended.
+        Force = 2 => "POWER_DOWN_FORCE",
+    }
+}
+
+coded! {
+    /// From `Draining` on, a node takes no new job, and counts against the limit of reboots at once.
+    RebootStage {
+        Requested = 0 => "requested",
+        Draining = 1 => "draining",
+        Issued = 2 => "issued",
+        /// It is back, and has yet to pass its health check.
+        Checking = 3 => "checking",
+        Failed = 4 => "failed",
+    }
+}
+
+coded! {
+    /// What becomes of a node's mark after its reboot.
+    NextState {
+        Unchanged = 0 => "INVALID",
+        Resume = 1 => "RESUME",
+        Down = 2 => "DOWN",
+    }
+}
+
+coded! {
+    /// What, beside jobs, users may be kept from seeing of one another.
+    PrivateData {
+        Accounts = 0 => "accounts",
+        Events = 1 => "events",
+        Reservations = 2 => "reservations",
+        Usage = 3 => "usage",
+        Users = 4 => "users",
+    }
+}
+
+coded! {
     /// Which job goes first, of those that can pass a waiting one.
     Backfill {
         Priority = 0 => "priority",
@@ -448,5 +497,44 @@ coded! {
         Off = 2 => "off",
         /// As `Shortest`, and a job may also pass if it is likely to end in time, whatever its time limit.
         Estimates = 3 => "estimates",
+    }
+}
+
+coded! {
+    /// What an entry of the audit log is about.
+    AuditKind {
+        Setting = 0 => "setting",
+        Partition = 1 => "partition",
+        Reservation = 2 => "reservation",
+        Node = 3 => "node",
+        Job = 4 => "job",
+        Account = 5 => "account",
+        User = 6 => "user",
+        Association = 7 => "association",
+        Qos = 8 => "qos",
+        Resource = 9 => "resource",
+        Token = 10 => "token",
+        Host = 11 => "host",
+        Authority = 12 => "ca",
+    }
+}
+
+coded! {
+    AuditAction {
+        Modify = 0 => "modify",
+        Add = 1 => "add",
+        Remove = 2 => "remove",
+    }
+}
+
+coded! {
+    /// Each begins once the daemons have done what the one before asks.
+    RotationStage {
+        /// The controllers get the new key, and every daemon trusts both CAs.
+        Trusting = 0 => "trusting the new CA",
+        /// Every daemon gets a certificate from the new one.
+        Renewing = 1 => "renewing the certificates",
+        /// Every daemon stops trusting the old one.
+        Retiring = 2 => "retiring the old CA",
     }
 }

@@ -39,6 +39,11 @@ pub enum Event {
     Crontab(crate::CrontabChange),
     Receipt(Receipt),
     Mail(MailChange),
+    /// All of them, as they now stand.
+    Settings(Box<crate::ClusterSettings>),
+    /// It changes nothing, and is for the accounts.
+    Audited(Box<crate::AuditEntry>),
+    Epilog(crate::EpilogChange),
 }
 
 /// Tasks leave an array's waiting record for one of their own. If none is left, the record takes `id`, which may be
@@ -62,6 +67,10 @@ pub enum JobChange {
     Held(Hold),
     Settled(Dependency),
     Eligible(Time),
+    /// Under an accrue limit: its age counts from then, or at Time::NEVER not yet.
+    Accrues(Time),
+    /// `controller.prolog` has succeeded.
+    PrologPassed,
     Started(Box<Run>),
     NodesLeft(NodesLeft),
     NodeJoined(Box<NodeJoined>),
@@ -156,6 +165,9 @@ pub enum NodeChange {
     Overridden(NodeOverrides),
     Probed(ProbeResults),
     Powered(Power),
+    Rebooting(Box<crate::Reboot>),
+    /// Its reboot is over, or called off.
+    RebootEnded,
     /// It is no longer part of the cluster.
     Deleted,
 }

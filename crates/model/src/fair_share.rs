@@ -81,4 +81,6 @@ pub struct Tally {
     pub running_minutes: Vec<TresCount>,
     pub wall_seconds: f64,
     pub raw_usage: f64,
+    /// The waiting jobs whose age counts against an accrue limit.
+    pub accruing: u64,
 }

@@ -23,9 +23,12 @@ impl Job {
             JobChange::Settled(dependency) if self.array.is_some() && dependency.pairs_tasks() => {
                 self.paired_dependency = Some(dependency.clone());
                 self.eligible = None;
+                self.accrues = None;
             }
             JobChange::Settled(dependency) => self.spec.options.dependency = Some(dependency.clone()),
             JobChange::Eligible(time) => self.eligible = Some(*time),
+            JobChange::Accrues(time) => self.accrues = Some(*time),
+            JobChange::PrologPassed => self.phase.change_run(|run| run.awaits_prolog = false)?,
             JobChange::Started(run) => {
                 self.priority = run.priority.unwrap_or(self.priority);
                 self.phase.start(Run::clone(run));
@@ -65,6 +68,7 @@ impl Job {
                 self.hold = requeue.hold;
                 self.reruns.clone_from(&requeue.reruns);
                 self.eligible = None;
+                self.accrues = None;
                 self.phase = Phase::Pending;
             }
         }
@@ -119,6 +123,7 @@ impl Job {
     fn lose_eligibility(&mut self) {
         if self.is_pending() {
             self.eligible = None;
+            self.accrues = None;
         }
     }
 

@@ -160,6 +160,8 @@ pub struct GpuReading {
     pub used_bytes: u64,
     /// Empty where the driver does not tell them.
     pub processes: Vec<GpuProcess>,
+    /// Since the driver was loaded.
+    pub millijoules: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

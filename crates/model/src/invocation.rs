@@ -8,6 +8,8 @@ use crate::{Container, IndexSet, Signal, Text};
 pub struct Invocation {
     pub umask: u32,
     pub limits: Vec<SoftLimit>,
+    /// There was no `--propagate`, so the site chooses among `limits`.
+    pub site_chooses_limits: bool,
     /// The submitter's names, for %u and SLURM_JOB_USER. Daemons know users by number.
     pub user_name: Text,
     /// `--open-mode`. Absent: as OpenMode has it.
@@ -37,7 +39,8 @@ pub struct Invocation {
     pub programs: Vec<Program>,
     /// The tasks run a copy of the program, and not `argv`'s first.
     pub broadcast: Option<crate::Broadcast>,
-    pub mpi: Mpi,
+    /// This, `kill_on_bad_exit` and `wait_seconds` are the site's where absent.
+    pub mpi: Option<Mpi>,
     /// Run on the node before and after each task.
     pub task_prolog: Option<Text>,
     pub task_epilog: Option<Text>,
@@ -46,9 +49,9 @@ pub struct Invocation {
     /// Absent: each task sees its own GPUs if they were counted by tasks, and otherwise all that the step has on its
     /// node.
     pub gpu_bind: Option<GpuBind>,
-    pub kill_on_bad_exit: bool,
+    pub kill_on_bad_exit: Option<bool>,
     /// `--wait`: how long the other tasks may go on after the first has ended. Zero is for ever.
-    pub wait_seconds: u32,
+    pub wait_seconds: Option<u32>,
     /// `--quit-on-interrupt`: one Ctrl-C ends the step.
     pub quit_on_interrupt: bool,
     /// `--disable-status`: Ctrl-C goes straight to the tasks.
@@ -61,6 +64,20 @@ pub struct Invocation {
     pub quiet: bool,
     /// `--preserve-env`: SLURM_NNODES and SLURM_NTASKS stay as srun found them.
     pub preserve_counts: bool,
+}
+
+impl Invocation {
+    /// Settles what the submitter left to the site. A batch script gets only the limits.
+    pub fn fill(&mut self, defaults: &crate::StepDefaults, is_batch: bool) {
+        if self.site_chooses_limits {
+            self.limits.retain(|limit| !defaults.unpropagated.contains(&limit.resource));
+        }
+        if !is_batch {
+            self.mpi.get_or_insert(defaults.mpi);
+            self.kill_on_bad_exit.get_or_insert(defaults.kill_on_bad_exit);
+            self.wait_seconds.get_or_insert(defaults.wait_seconds);
+        }
+    }
 }
 
 /// How `step` watches over the tasks once they run.
@@ -83,6 +100,17 @@ pub enum Mpi {
     Pmi2,
     NoMpi,
     Pmix,
+}
+
+impl Mpi {
+    /// As `--mpi` takes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pmi2 => "pmi2",
+            Self::NoMpi => "none",
+            Self::Pmix => "pmix",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 
 mod allocation;
 pub mod associations;
+mod audit;
 mod briefs;
 mod broadcast;
 mod caller;
@@ -16,6 +17,7 @@ pub mod database;
 mod declared;
 mod dependency;
 pub mod environment;
+mod epilog;
 mod fact;
 mod fair_share;
 mod filter;
@@ -40,6 +42,7 @@ mod price;
 mod refusal;
 mod reservation;
 mod resources;
+mod settings;
 mod signal;
 mod simulation;
 mod snapshot;
@@ -57,6 +60,7 @@ pub use associations::{
     Account, Association, AssociationEdit, AssociationEntry, AssociationKey, Limit, NameList, Person, Qos, QosChoice,
     TresCount, User,
 };
+pub use audit::*;
 pub use briefs::*;
 pub use broadcast::*;
 pub use caller::*;
@@ -65,6 +69,7 @@ pub use container::*;
 pub use crontab::*;
 pub use declared::*;
 pub use dependency::*;
+pub use epilog::*;
 pub use fact::*;
 pub use fair_share::*;
 pub use filter::*;
@@ -86,6 +91,7 @@ pub use price::*;
 pub use refusal::*;
 pub use reservation::*;
 pub use resources::*;
+pub use settings::*;
 pub use signal::*;
 pub use simulation::*;
 pub use snapshot::*;

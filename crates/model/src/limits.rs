@@ -78,3 +78,12 @@ pub const LISTED_JOBS: usize = 1000;
 pub const DESCRIBED_TASKS: u64 = 1_000_000;
 /// Of nodes' events, or of reservations, in one answer from the accounts.
 pub const HISTORY_RECORDS: usize = 10_000;
+/// All of the settings that the journal keeps.
+pub const SETTINGS_BYTES: usize = 4 * MIB;
+/// The rotations of the CA that a host may sleep through, and still come back by itself.
+pub const MISSED_ROTATIONS: usize = 5;
+/// The life of a certificate that a daemon makes itself, as it has the CA on its host.
+pub const OWN_CERTIFICATE_SECONDS: u32 = 30 * 86_400;
+/// For one call of the site's `job_submit.lua`.
+pub const RULE_MEMORY_BYTES: usize = 64 * MIB;
+pub const RULE_SECONDS: u64 = 1;

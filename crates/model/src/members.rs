@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
-use crate::{ParseError, Time, Token, Uid};
+use crate::{ParseError, RotationStage, Time, Token, Uid, limits};
 
 /// What a host may be. A controller holds the CA's key, and so may be anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,15 @@ pub struct Invitation {
     pub cluster: String,
     pub addresses: Vec<String>,
     pub expires: Time,
+    /// The public key of the cluster's first CA, once it has another.
+    pub first_authority: Option<Vec<u8>>,
+}
+
+impl Invitation {
+    /// What the cluster is known by, through any rotation of its CA.
+    pub fn cluster_id(&self) -> &[u8] {
+        self.first_authority.as_ref().unwrap_or(&self.authority)
+    }
 }
 
 /// What the controller keeps of a token.
@@ -85,6 +94,28 @@ pub struct Members {
     pub revoked: Vec<Member>,
     pub tokens: Vec<JoinToken>,
     pub controllers: Vec<ControllerHost>,
+    pub rotation: Option<Rotation>,
+    /// The public key of the CA that the last rotation brought. A controller that lacks it must not lead.
+    pub authority: Option<Vec<u8>>,
+}
+
+/// `stokehold ca rotate`, while it lasts. The private keys are never in the journal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rotation {
+    pub stage: RotationStage,
+    /// When that began.
+    pub since: Time,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
+    /// The controllers, as they were connected at the start. Nobody else is sent the new key.
+    pub controllers: Vec<HostKeys>,
+}
+
+/// The public keys of a host's daemons.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HostKeys {
+    pub name: String,
+    pub keys: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,6 +128,12 @@ pub enum MemberChange {
     /// Its name.
     HostRevoked(String),
     Announced(ControllerHost),
+    /// A host that never joined, as it had the CA's key.
+    SelfCertifiedRevoked(HostKeys),
+    Rotating(Rotation),
+    Rotated,
+    /// The journal has come from a backup, and cannot tell which CA the cluster has by now.
+    AuthorityForgotten,
 }
 
 /// How long a token is remembered after its end, so that a host that comes late is told why it is refused.
@@ -134,6 +171,23 @@ impl Members {
                 self.controllers.retain(|controller| controller.name != host.name);
                 self.controllers.push(host.clone());
             }
+            MemberChange::SelfCertifiedRevoked(HostKeys { name, keys }) => {
+                self.apply(&MemberChange::HostRevoked(name.clone()), at);
+                let certificate_seconds = limits::OWN_CERTIFICATE_SECONDS;
+                let member = Member { name: name.clone(), certificate_seconds, revoked: Some(at), ..Member::default() };
+                self.revoked.extend(keys.iter().map(|key| Member { key: key.clone(), ..member.clone() }));
+            }
+            MemberChange::Rotating(rotation) => {
+                if rotation.stage > RotationStage::Trusting {
+                    self.authority = Some(rotation.new.clone());
+                }
+                self.rotation = Some(rotation.clone());
+            }
+            MemberChange::Rotated => self.rotation = None,
+            MemberChange::AuthorityForgotten => {
+                self.rotation = None;
+                self.authority = None;
+            }
         }
     }
 
@@ -153,10 +207,20 @@ impl Members {
         first..self.members.partition_point(|member| member.name.as_str() <= name)
     }
 
+    /// And it has not joined again since.
+    pub fn is_revoked(&self, name: &str) -> bool {
+        self.named(name).is_empty() && self.revoked.iter().any(|member| member.name == name)
+    }
+
     /// The daemons of the host that has this name.
     pub fn named(&self, name: &str) -> &[Member] {
         &self.members[self.place(name)]
     }
+}
+
+/// What administrators know a public key by.
+pub fn fingerprint(key: &[u8]) -> String {
+    data_encoding::HEXLOWER.encode(&key[..key.len().min(8)])
 }
 
 impl JoinToken {

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::{Inventory, MarkKind, Megabytes, NetworkPlace, NodePricing, PowerState, Text, Time, Uid};
+use crate::{
+    Inventory, MarkKind, Megabytes, NetworkPlace, NextState, NodePricing, PowerState, RebootStage, Text, Time, Uid,
+    Urgency,
+};
 
 /// A node as its compute daemon describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +33,8 @@ pub struct NodeSpec {
     pub wake_address: Option<Vec<u8>>,
     /// It has a site program that powers it down.
     pub can_sleep: bool,
+    /// It had a `site.reboot-program` when it last connected.
+    pub can_reboot: bool,
     /// Where its local disk is. Absent from a node that has never joined.
     pub tmp_folder: Option<Text>,
 }
@@ -61,6 +66,21 @@ pub struct Power {
     pub failed_wakes: u32,
     /// It is not woken before this.
     pub retry_at: Option<Time>,
+    /// An order to power it down, which waits for its jobs.
+    pub order: Option<Urgency>,
+}
+
+/// `scontrol reboot`, from the order until the node is back in service.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reboot {
+    pub stage: RebootStage,
+    /// Why, and by whose order. Its time is when the stage began.
+    pub mark: Mark,
+    /// It is drained when its turn comes, and need not fall idle by itself.
+    pub is_asap: bool,
+    pub next: NextState,
+    /// By when it must be back, once it is issued.
+    pub deadline: Time,
 }
 
 /// Why a node takes no new work.
@@ -108,6 +128,7 @@ pub struct Node {
     pub power: Power,
     /// When it was last found to have rebooted unexpectedly: the latest two times, the latest first.
     pub reboots: Vec<Time>,
+    pub reboot: Option<Reboot>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -116,6 +137,8 @@ pub struct Load {
     pub hundredths: u32,
     /// What the kernel calls available.
     pub free_memory: Megabytes,
+    /// Of its processors, memory and GPUs since its last report, as far as they have meters.
+    pub watts: Option<u32>,
 }
 
 impl Node {
@@ -156,11 +179,29 @@ impl Node {
 
     /// Why it takes no new work: an administrator's word before its own.
     pub fn reason(&self) -> Option<&Mark> {
-        self.mark.as_ref().or(self.fault.as_ref())
+        self.mark.as_ref().or(self.fault.as_ref()).or(self.reboot_mark())
+    }
+
+    /// Once its turn to reboot has come.
+    pub fn reboot_mark(&self) -> Option<&Mark> {
+        self.reboot.as_ref().filter(|reboot| reboot.stage != RebootStage::Requested).map(|reboot| &reboot.mark)
+    }
+
+    /// It has been told to reboot, and has not been seen to.
+    pub fn may_be_rebooting(&self) -> bool {
+        self.reboot.as_ref().is_some_and(|reboot| matches!(reboot.stage, RebootStage::Issued | RebootStage::Failed))
+    }
+
+    pub fn is_future(&self) -> bool {
+        self.mark.as_ref().is_some_and(|mark| mark.kind == MarkKind::Future)
+    }
+
+    pub fn drains_to_power_down(&self) -> bool {
+        self.power.order > Some(Urgency::WhenIdle)
     }
 
     pub fn is_down(&self) -> bool {
-        self.mark.as_ref().is_some_and(|mark| mark.kind == MarkKind::Down)
+        self.mark.as_ref().is_some_and(|mark| matches!(mark.kind, MarkKind::Down | MarkKind::Future))
     }
 
     pub fn takes_work(&self) -> bool {
@@ -170,7 +211,7 @@ impl Node {
     /// Now, or once it has been woken.
     pub fn will_take_work(&self) -> bool {
         let is_at_hand = if self.power.state == PowerState::Awake {
-            self.lost.is_none() && self.probes.vetoes_jobs.is_none()
+            self.lost.is_none() && self.probes.vetoes_jobs.is_none() && !self.drains_to_power_down()
         } else {
             self.power.retry_at.is_none()
         };

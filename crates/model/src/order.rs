@@ -1,8 +1,8 @@
 //! What users and administrators order the scheduler to change.
 
 use crate::{
-    Dependency, Exit, Hardware, JobFilter, MarkKind, Megabytes, NodeList, NodeOverrides, Partition, PowerState,
-    Refusal, Reservation, Selector, SignalOrder, Text, Time, TimeLimit,
+    Dependency, Exit, Hardware, JobFilter, MarkKind, Megabytes, NextState, NodeList, NodeOverrides, Partition,
+    PowerState, Refusal, Reservation, Selector, SignalOrder, Text, Time, TimeLimit, Urgency,
 };
 
 /// Something to do to the jobs that a filter selects.
@@ -122,10 +122,21 @@ pub struct NodeOrder {
     pub stays_down: bool,
     pub reason: Option<Text>,
     pub overrides: NodeOverrides,
-    /// POWER_DOWN (as `PoweringDown`), for a node with no job, and POWER_UP (as `PoweringUp`).
+    /// POWER_DOWN (as `PoweringDown`), and POWER_UP (as `PoweringUp`).
     pub power: Option<PowerState>,
+    pub urgency: Urgency,
+    pub reboot: Option<RebootOrder>,
+    pub cancels_reboot: bool,
     /// `scontrol delete NodeName=`, for a node with no job that is not connected.
     pub delete: bool,
+}
+
+/// `scontrol reboot`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RebootOrder {
+    pub is_asap: bool,
+    pub next: NextState,
+    pub reason: Option<Text>,
 }
 
 /// `scontrol create`, `update` and `delete`, for administrators.

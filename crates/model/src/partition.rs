@@ -50,6 +50,15 @@ pub struct Partition {
     pub default_memory_per_cpu: Option<Megabytes>,
     pub default_memory_per_node: Option<Megabytes>,
     pub max_memory_per_node: Option<Megabytes>,
+    /// A job that asks for more is given more CPUs.
+    pub max_memory_per_cpu: Option<Megabytes>,
+    /// For jobs with GPUs that name no CPUs for their tasks, and no memory.
+    pub default_cpus_per_gpu: Option<u32>,
+    pub default_memory_per_gpu: Option<Megabytes>,
+    /// For its nodes, in place of the cluster's. Where partitions differ, the longest holds. `u32::MAX` is never.
+    pub idle_after_seconds: Option<u32>,
+    pub suspend_seconds: Option<u32>,
+    pub resume_seconds: Option<u32>,
     /// Absent: a job is charged its largest share of each node, in CPUs.
     pub billing_weights: Option<TresWeights>,
     /// For how long all of a job's GPUs may be idle before it is warned, and before it is ended.

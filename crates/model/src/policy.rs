@@ -1,6 +1,9 @@
 //! The settings that the scheduler reads.
 
-use crate::{Backfill, Caller, IndexSet, Job, JobId, License, Megabytes, Node, NodeSpec, Partition, TresWeights, Uid};
+use crate::{
+    Backfill, Caller, IndexSet, Job, JobId, License, Megabytes, Mpi, Node, NodeSpec, Partition, PrivateData,
+    TresWeights, Uid,
+};
 
 /// The settings that the scheduler reads. They enter through the journal, like everything else that it knows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,6 +38,29 @@ pub struct Policy {
     /// Users may give `scontrol top` for their own jobs.
     pub user_top: bool,
     pub transfer: TransferPolicy,
+    pub private_data: Vec<PrivateData>,
+    pub reboots: RebootPolicy,
+    pub steps: StepDefaults,
+    /// There is a `controller.prolog`.
+    pub has_prolog: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RebootPolicy {
+    pub at_once: Option<u32>,
+    pub timeout_seconds: u32,
+    /// The cluster's settings give some node a `site.reboot-program`.
+    pub has_program: bool,
+}
+
+/// For the steps that do not say.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepDefaults {
+    pub mpi: Mpi,
+    pub kill_on_bad_exit: bool,
+    pub wait_seconds: u32,
+    /// The submitter's soft limits that a job does not get, such as MEMLOCK.
+    pub unpropagated: Vec<String>,
 }
 
 /// The greatest part of a priority that each factor can give.
@@ -105,6 +131,22 @@ impl Policy {
 
     pub fn partition(&self, name: &str) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.name == name)
+    }
+
+    pub fn is_private(&self, data: PrivateData) -> bool {
+        self.private_data.contains(&data)
+    }
+
+    /// As Slurm's `PrivateData` has it.
+    pub fn private_words(&self) -> String {
+        let words = self.private_data.iter().map(|data| data.name()).chain(self.private_jobs.then_some("jobs"));
+        let words = Vec::from_iter(std::collections::BTreeSet::from_iter(words));
+        if words.is_empty() { "none".into() } else { words.join(",") }
+    }
+
+    /// Whether the accounts show users only their own jobs. Others' jobs add up to their usage.
+    pub fn has_private_history(&self) -> bool {
+        self.private_jobs || self.is_private(PrivateData::Usage)
     }
 
     pub fn is_administrator(&self, uid: Uid) -> bool {

@@ -26,6 +26,8 @@ pub struct SnapshotHead {
     pub receipts: Vec<Receipt>,
     pub run_times: Vec<RunTimes>,
     pub mail: MailQueue,
+    pub epilogs: Vec<crate::OwedEpilog>,
+    pub cluster_settings: crate::ClusterSettings,
 }
 
 /// How long a user's last jobs ran, in seconds, the latest first.

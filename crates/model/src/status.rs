@@ -66,6 +66,8 @@ pub struct NodeView {
     /// The only user, and the only label, whose jobs may join those that it has.
     pub owner: Option<crate::Uid>,
     pub mcs_label: Option<String>,
+    /// It is in `power.pools`.
+    pub is_cloud: bool,
 }
 
 /// When and where a job would start.
@@ -82,4 +84,6 @@ pub struct Forecast {
     pub rate: Option<Money>,
     pub time_limit: TimeLimit,
     pub currency: String,
+    /// What the site's rules said, and changed.
+    pub messages: Vec<String>,
 }

@@ -13,6 +13,8 @@ pub struct Usage {
     pub tasks: Option<Box<TaskUsage>>,
     /// From the node's own readings. Whatever `step` puts here is dropped.
     pub gpus: Option<Box<StepGpuUsage>>,
+    /// Its part of what its nodes' processors, memory and GPUs drew, likewise.
+    pub millijoules: Option<u64>,
 }
 
 /// How a step's tasks differ in their use of GPUs. A task's figure is the sum over its GPUs.
@@ -72,6 +74,7 @@ impl Usage {
             }
             self.tasks.get_or_insert_default().add(&tasks);
         }
+        self.millijoules = self.millijoules.into_iter().chain(used.millijoules).reduce(u64::saturating_add);
         if let Some(gpus) = &used.gpus {
             self.gpus.get_or_insert_default().add(gpus);
         }

@@ -24,7 +24,8 @@ fn read(word: &str) -> Option<Invitation> {
     let bytes = BASE64URL_NOPAD.decode(digits.as_bytes()).ok()?;
     let (body, sum) = bytes.split_last_chunk::<4>()?;
     let invitation = Invitation::decode(body).ok()?;
-    (checksum(body) == *sum && invitation.authority.len() == KEY_BYTES).then_some(invitation)
+    let has_keys = invitation.authority.len() == KEY_BYTES && invitation.cluster_id().len() == KEY_BYTES;
+    (checksum(body) == *sum && has_keys).then_some(invitation)
 }
 
 /// FNV-1a. It is there to catch a token that was not copied whole.

@@ -40,7 +40,10 @@ mod state;
 mod tres;
 mod view;
 
-pub use decide::{Answer, Command, Decision, GpuIdleness, NewCrontab, Progress, Report, StepOrder, Submission, decide};
+pub use decide::{
+    Answer, Command, Decision, GpuIdleness, NewCrontab, Progress, Report, StepOrder, Submission, decide,
+    reservation_is_for,
+};
 
 pub use state::{Kept, Restoration, State, apply};
 pub use view::{Viewer, fair_shares, node_view, node_view_at, tallies};

@@ -31,10 +31,10 @@ pub enum Error {
     MemoryBinding { asked: IndexSet, node: String, available: IndexSet },
     #[error("cannot make the container on {node}: {cause}")]
     Container { node: String, cause: String },
-    #[error("--task-prolog {program} failed ({status}), so the task is not run")]
-    TaskProlog { program: Text, status: ExitStatus },
-    #[error("--task-prolog {program} printed more than the limit of {mebibytes} MiB")]
-    TaskPrologOutput { program: Text, mebibytes: usize },
+    #[error("{name} {program} failed ({status}), so the task is not run")]
+    TaskProlog { name: &'static str, program: Text, status: ExitStatus },
+    #[error("{name} {program} printed more than the limit of {mebibytes} MiB")]
+    TaskPrologOutput { name: &'static str, program: Text, mebibytes: usize },
     #[error("cannot serve PMIx: {0}")]
     Pmix(String),
     #[error("{}", strerror(.0))]

@@ -13,6 +13,7 @@ mod sys;
 
 use std::process::ExitCode;
 
+use self::error::Doing;
 use clap::Parser;
 
 /// Runs one of Stokehold's daemons. The snap and `stokehold dev` do this for you.
@@ -31,6 +32,12 @@ enum Verb {
     Dev(dev::Options),
     #[command(flatten)]
     Backup(cli::backup::Verb),
+    /// Make and check one backup, for `backup.every`
+    #[command(hide = true)]
+    ScheduledBackup(backup::scheduled::Options),
+    /// Run the site's rules, for the controller
+    #[command(hide = true, name = rules::VERB)]
+    JobRules,
 }
 
 pub fn main() -> ExitCode {
@@ -42,6 +49,8 @@ pub fn main() -> ExitCode {
         Verb::Daemon(daemon) => (daemon.service().name(), daemon.run().map(|()| 0)),
         Verb::Service { name } => (name.name(), service::run(name).map(|()| 0)),
         Verb::Backup(verb) => (verb.name(), backup::run(&verb).map(|()| 0)),
+        Verb::ScheduledBackup(options) => ("backup", backup::run_scheduled(&options).map(|()| 0)),
+        Verb::JobRules => (rules::VERB, rules::serve().doing("run the site's rules").map(|()| 0)),
         Verb::Dev(options) => ("dev", dev::run(&options)),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| error.report(name)))

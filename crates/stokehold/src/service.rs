@@ -23,7 +23,11 @@ pub fn run(service: Service) -> Result<(), Error> {
     for warning in &start.warnings {
         say(service.name(), format_args!("warning: {warning}"));
     }
-    if let Some(account) = start.account {
+    let account = &snap.account;
+    if service == Service::Compute {
+        // It stays root, since the helper serves nobody else. The group lets it read the CA on a controller's host.
+        nix::unistd::setgid(account.gid).doing(format_args!("join the group {}", account.name))?;
+    } else {
         let drop_privileges = || {
             sys::leave_groups()?;
             nix::unistd::setgid(account.gid)?;
@@ -37,6 +41,7 @@ pub fn run(service: Service) -> Result<(), Error> {
         config: None,
         set: Vec::new(),
         run: Some(snap.layout.run()),
+        follows_host_name: true,
     };
     let gateway_socket = snap.layout.run().join("gateway.sock");
     let daemon = match service {
@@ -51,5 +56,5 @@ pub fn run(service: Service) -> Result<(), Error> {
             helper_permit: Some(snap.layout.helper_permit()),
         },
     };
-    daemon.run_with(start.settings)
+    daemon.run_with(start.layers)
 }

@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["proto", "scheduler"],
     &["config", "ipc"],
     &["api", "launch"],
-    &["transport", "store", "transfer", "gpus", "test-server"],
+    &["transport", "store", "transfer", "gpus", "rules", "test-server"],
     &["controller", "dbd", "compute", "gateway", "step", "hooks"],
     &["cli"],
     &["stokehold"],

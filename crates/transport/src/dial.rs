@@ -69,6 +69,9 @@ async fn greet(identity: &Identity, stream: Stream, hello: &Hello) -> Result<Ses
     if let Some(refusal) = welcome.refusal {
         return Err(Error::Refused(refusal));
     }
+    if let Some(settings) = welcome.other_settings {
+        return Err(Error::OtherSettings(settings));
+    }
     // A node would misread an earlier controller's assignments. dbd and a gateway can serve one.
     if matches!(hello.service, Service::Node(_)) && welcome.protocol < PROTOCOL {
         return Err(Error::OldController);
@@ -108,6 +111,7 @@ pub(super) async fn race<T: Send + 'static, F: Future<Output = Result<T, Error>>
             Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::AccessDenied => {
                 return Err(Error::Refused(refusal));
             }
+            Err(error @ Error::OtherSettings(_)) => return Err(error),
             Err(error) => {
                 failures.insert(index, (addresses[index].clone(), error));
                 attempts.spawn(attempt_after(RETRY_PAUSE, index));

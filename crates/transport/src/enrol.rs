@@ -13,8 +13,9 @@ use ring::digest::{SHA256, digest};
 use ring::signature::{ED25519, UnparsedPublicKey};
 use tokio_rustls::{TlsConnector, TlsStream};
 
+use super::anchor::Anchor;
 use super::link::{self, Receiver};
-use super::{Authority, Error, Identity, Role, Stream, authority, dial, file, identity, notice};
+use super::{Authority, Error, Identity, Role, Stream, dial, file, identity, notice};
 use crate::{Enrol, Enrolled, Enrolment};
 
 /// Made before the first try and kept, so that a join whose answer is lost is the same join when it is repeated.
@@ -45,8 +46,8 @@ pub fn is_proven(enrol: &Enrol, stream: &Stream) -> bool {
 pub struct Applicant {
     /// Where its key and certificate are kept.
     pub folder: PathBuf,
-    /// The CA's public key.
-    pub authority: Vec<u8>,
+    /// The public key of the cluster's first CA.
+    pub cluster_id: Vec<u8>,
     pub token: Option<Invitation>,
     /// Between commas, besides the token's and those that it has learnt.
     pub addresses: String,
@@ -74,7 +75,7 @@ impl Applicant {
         }
     }
 
-    /// How long until half of its certificate's life is over. A controller makes its own, which does not run out.
+    /// How long until half of its certificate's life is over. A controller renews its own.
     pub fn until_renewal(&self, now: Time) -> Duration {
         match self.enrolment() {
             _ if self.daemon == Daemon::Controller => Duration::MAX,
@@ -99,14 +100,28 @@ impl Applicant {
             return Err(Error::Refused(refusal));
         }
         if self.daemon == Daemon::Controller {
-            file::save(&self.folder.join(Authority::FILE), credentials)?;
-            Authority::open(&self.folder)?.issue(&self.folder, Role::Controller, &self.name)?;
+            let authority = Authority::parse(&credentials, "the controller's answer".as_ref())?;
+            authority.save(&self.folder)?;
+            authority.issue(&self.folder, Role::Controller, &self.name)?;
         } else {
             file::save(&self.folder.join(Identity::FILE), key.serialize_pem() + &credentials)?;
         }
         notice::save(&self.folder, &notice)?;
-        let record = Enrolment { roles, at: clock(), certificate_seconds, addresses: self.token_addresses() };
+        let token_authority = self.token.as_ref().map(|token| token.authority.clone());
+        let record =
+            Enrolment { roles, at: clock(), certificate_seconds, addresses: self.token_addresses(), token_authority };
         file::save(&self.folder.join(ENROLMENT_FILE), record.encode_to_vec())
+    }
+
+    /// The CAs by which it knows a controller. A token that it has used may name one that has been retired since.
+    fn trusted(&self) -> Vec<Vec<u8>> {
+        let named = self.token.as_ref().map_or(&self.cluster_id, |token| &token.authority);
+        let Ok(identity) = Identity::open(&self.folder) else { return vec![named.clone()] };
+        let mut trusted = identity.trusted();
+        if *named != self.cluster_id && self.enrolment().and_then(|last| last.token_authority).as_ref() != Some(named) {
+            trusted.push(named.clone());
+        }
+        trusted
     }
 
     fn saved_or_new_key(&self) -> Result<Arc<KeyPair>, Error> {
@@ -124,8 +139,7 @@ impl Applicant {
     }
 
     async fn ask(&self, key: &Arc<KeyPair>, clock: fn() -> Time) -> Result<Enrolled, Error> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(authority::stand_in(&self.authority, key)?)?;
+        let roots = Anchor::first(&self.cluster_id).roots(&self.trusted(), key)?;
         let tls = rustls::ClientConfig::builder_with_provider(identity::provider());
         let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
         let connector = TlsConnector::from(Arc::new(tls));
@@ -133,7 +147,7 @@ impl Applicant {
             name: self.name.clone(),
             daemon: self.daemon,
             needs: self.needs,
-            host: hash(&[&self.host_secret, &self.authority, self.name.as_bytes()].concat()),
+            host: hash(&[&self.host_secret, &self.cluster_id, self.name.as_bytes()].concat()),
             key: key.public_key_raw().to_vec(),
             secret: self.token.as_ref().map(|token| token.secret),
             ..Enrol::default()

@@ -25,6 +25,8 @@ pub enum Error {
     Refused(model::Refusal),
     #[error("the controller is of an earlier release than this daemon: upgrade the controllers first")]
     OldController,
+    #[error("the cluster has other settings for this host")]
+    OtherSettings(model::HostSettings),
     #[error("wrong cluster: the two ends have their certificates, or the token, from different CAs")]
     WrongCluster,
     #[error("a certificate has expired: it was not renewed in time, or one of the two clocks is wrong")]

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use model::{Ticket, TicketClaims};
+use model::{Ticket, TicketClaims, Time};
 use proto::Message;
+use ring::signature::{ED25519, UnparsedPublicKey};
 use rustls::client::Resumption;
 use rustls::crypto::ring::kx_group;
 use rustls::pki_types::pem::PemObject;
@@ -17,6 +18,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
+use super::anchor::Anchor;
 use super::authority::TICKET_CONTEXT;
 use super::epoch::Epochs;
 use super::{Error, Notice, Peer, Role, WatermarkFile, file, notice};
@@ -29,13 +31,13 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Stream = TlsStream<TcpStream>;
 
-/// It follows its file, so a renewed certificate is in use from the next connection on.
+/// It follows its files, so a renewed certificate or a change of CAs holds from the next connection on.
 #[derive(Clone)]
 pub struct Identity {
     me: Peer,
     folder: Arc<Path>,
     tls: Arc<Mutex<Arc<Tls>>>,
-    authority_key: Arc<[u8]>,
+    cluster_id: Arc<[u8]>,
     pub(super) epochs: Arc<Epochs>,
     watermark_file: Arc<WatermarkFile>,
 }
@@ -47,7 +49,10 @@ struct Tls {
     /// By address, each with its own sessions to resume: all nodes go by one name.
     to_nodes: Mutex<HashMap<String, TlsConnector>>,
     acceptor: TlsAcceptor,
-    authority_key: Arc<[u8]>,
+    /// The CA that made the certificate, and those that the last notice named.
+    issuer: Anchor,
+    also_trusted: Vec<Vec<u8>>,
+    expires: Time,
 }
 
 pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
@@ -58,14 +63,17 @@ pub(super) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 }
 
 impl Tls {
-    fn parse(pem: Vec<u8>, path: PathBuf) -> Result<Self, Error> {
+    fn parse(pem: Vec<u8>, also_trusted: Vec<Vec<u8>>, path: PathBuf) -> Result<Self, Error> {
         let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().collect();
-        let (Ok(key), [certificate, authority]) = (PrivateKeyDer::from_pem_slice(&pem), &certificates[..]) else {
+        let key = PrivateKeyDer::from_pem_slice(&pem);
+        let (Ok(key), [certificate, authority, links @ ..]) = (key, &certificates[..]) else {
             return Err(Error::Pem { path, expected: "a key, its certificate and the CA's certificate" });
         };
-        let mut roots = rustls::RootCertStore::empty();
+        let issuer = Anchor::of(authority)?;
+        let mut roots = issuer.roots(&also_trusted, &rcgen::KeyPair::try_from(&key)?)?;
         roots.add(authority.clone())?;
         let roots = Arc::new(roots);
+        let chain: Vec<_> = [certificate].into_iter().chain(links).cloned().collect();
         let provider = provider();
         let me = Peer::of(certificate)?;
         let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
@@ -75,16 +83,22 @@ impl Tls {
         let mut server = rustls::ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
-            .with_single_cert(vec![certificate.clone()], key.clone_key())?;
+            .with_single_cert(chain, key.clone_key())?;
         // Each step's streams take a new connection to its nodes, and resuming spares that the signatures.
         server.send_tls13_tickets = usize::from(me.role == Role::Compute);
         let client = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_client_auth_cert(vec![certificate.clone()], key)?;
-        let (_, parsed) = X509Certificate::from_der(authority).map_err(|_| Error::DamagedAuthority)?;
-        let authority_key = parsed.public_key().subject_public_key.data.as_ref().into();
-        Ok(Self { pem, me, client, to_nodes: Mutex::default(), acceptor: Arc::new(server).into(), authority_key })
+        let (_, parsed) = X509Certificate::from_der(certificate).map_err(|_| Error::UnknownRole)?;
+        let expires = Time::from_seconds(parsed.validity().not_after.timestamp());
+        let acceptor = Arc::new(server).into();
+        Ok(Self { pem, me, client, to_nodes: Mutex::default(), acceptor, issuer, also_trusted, expires })
+    }
+
+    fn trusted(&self) -> Vec<Vec<u8>> {
+        let others = self.also_trusted.iter().filter(|key| **key != self.issuer.key);
+        [&self.issuer.key].into_iter().chain(others).cloned().collect()
     }
 
     fn connector(&self, address: &str, role: Role) -> TlsConnector {
@@ -111,11 +125,11 @@ impl Identity {
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(Self::FILE);
         let pem = std::fs::read(&path).map_err(|source| Error::File { action: "read", path: path.clone(), source })?;
-        let tls = Tls::parse(pem, path)?;
+        let tls = Tls::parse(pem, notice::load(folder).trusted, path)?;
         Ok(Self {
             me: tls.me.clone(),
             folder: folder.into(),
-            authority_key: tls.authority_key.clone(),
+            cluster_id: tls.issuer.cluster_id.as_slice().into(),
             tls: Arc::new(Mutex::new(tls.into())),
             epochs: Epochs::open(folder).into(),
             watermark_file: WatermarkFile::new(folder).into(),
@@ -135,16 +149,31 @@ impl Identity {
         &self.watermark_file
     }
 
-    /// The CA's public key.
-    pub fn authority(&self) -> &[u8] {
-        &self.authority_key
+    /// The public key of the cluster's first CA, by which the cluster is known for good.
+    pub fn cluster_id(&self) -> &[u8] {
+        &self.cluster_id
+    }
+
+    /// The public key of the CA that made the certificate that it has now.
+    pub fn issuer(&self) -> Vec<u8> {
+        self.tls().issuer.key.clone()
+    }
+
+    /// That, and those of the other CAs that it trusts.
+    pub fn trusted(&self) -> Vec<Vec<u8>> {
+        self.tls().trusted()
+    }
+
+    pub fn expires(&self) -> Time {
+        self.tls().expires
     }
 
     fn tls(&self) -> Arc<Tls> {
         let path = self.folder.join(Self::FILE);
         let mut tls = self.tls.lock().unwrap_or_else(PoisonError::into_inner);
-        let changed = std::fs::read(&path).ok().filter(|pem| *pem != tls.pem);
-        if let Some(fresh) = changed.and_then(|pem| Tls::parse(pem, path).ok()) {
+        let also_trusted = notice::load(&self.folder).trusted;
+        let changed = std::fs::read(&path).ok().filter(|pem| *pem != tls.pem || also_trusted != tls.also_trusted);
+        if let Some(fresh) = changed.and_then(|pem| Tls::parse(pem, also_trusted, path).ok()) {
             *tls = fresh.into();
         }
         tls.clone()
@@ -180,7 +209,7 @@ impl Identity {
     }
 
     fn check_not_revoked(&self, peer: &Peer) -> Result<(), Error> {
-        if peer.joined && notice::load(&self.folder).revoked.contains(&peer.key) {
+        if notice::load(&self.folder).revoked.contains(&peer.key) {
             return Err(Error::Revoked { name: peer.name.clone() });
         }
         Ok(())
@@ -193,8 +222,11 @@ impl Identity {
 
     /// What the ticket admits, if this cluster's CA signed it.
     pub fn verify_ticket(&self, ticket: &Ticket) -> Option<TicketClaims> {
-        let key = ring::signature::UnparsedPublicKey::new(&ring::signature::ED25519, &self.authority_key);
-        key.verify(&[TICKET_CONTEXT, &ticket.claims].concat(), &ticket.signature).ok()?;
+        let signed = [TICKET_CONTEXT, &ticket.claims].concat();
+        // The connection that brings a ticket has just had the files read.
+        let trusted = self.tls.lock().unwrap_or_else(PoisonError::into_inner).trusted();
+        let mut keys = trusted.iter().map(|key| UnparsedPublicKey::new(&ED25519, key));
+        keys.find(|key| key.verify(&signed, &ticket.signature).is_ok())?;
         TicketClaims::decode(&ticket.claims[..]).ok()
     }
 }

@@ -2,6 +2,7 @@
 //! silent.
 //! It also has what every daemon has besides: a clock, pauses between retries, and an endpoint for metrics.
 
+mod anchor;
 mod authority;
 mod backoff;
 mod clock;
@@ -10,6 +11,7 @@ mod encoding;
 pub mod enrol;
 mod epoch;
 mod error;
+mod faults;
 pub mod file;
 mod identity;
 pub mod link;
@@ -25,6 +27,7 @@ pub use backoff::Backoff;
 pub use clock::now;
 pub use dial::{Session, dial_controller, reach_controller};
 pub use error::Error;
+pub use faults::Faults;
 pub use identity::{Identity, Stream};
 pub use membership::{JoinStatus, Membership};
 pub use messages::*;

@@ -2,11 +2,14 @@
 
 use api::AccountsQuery;
 use launch::{Assignment, JobKey, NodeHello, ProgramCall, SampleRequest, SignalDelivery};
-use model::{Caller, ControllerHost, Daemon, JobId, NameList, Rates, Refusal, Roles, Ticket, Time, Token, Uid};
+use model::{
+    Caller, ControllerHost, Daemon, HostSettings, JobId, NameList, OwnSetting, Rates, Refusal, Roles, Ticket, Time,
+    Token, Uid,
+};
 
 /// Counts the changes that a compute daemon or dbd of an earlier release would misread. Such a daemon is refused, and
 /// told why. Release 0.1.0 sends no number, which reads as 0.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// The first frame from whoever dials the controller with a certificate. One who has none sends an Enrol.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +26,7 @@ pub enum Service {
     Gateway,
     Node(Box<NodeHello>),
     Accounts,
-    Notices(NoticesHello),
+    Notices(Box<NoticesHello>),
 }
 
 /// How far the journal had come. Every daemon keeps the last one, so that a controller whose journal has lost commits
@@ -52,6 +55,8 @@ pub struct Welcome {
     pub epoch: u64,
     /// The [`PROTOCOL`](crate::PROTOCOL) of its release.
     pub protocol: u32,
+    /// For a compute daemon that has not the cluster's present settings: the link ends here, and it dials again with these.
+    pub other_settings: Option<HostSettings>,
     pub watermark: Option<Watermark>,
 }
 
@@ -107,6 +112,8 @@ pub enum NodeCommand {
     Signal(SignalDelivery),
     Sample(SampleRequest),
     Call(ProgramCall),
+    /// It comes before the assignment of any job that starts after the change.
+    Configure(HostSettings),
 }
 
 /// dbd to controller. The first is `Follow`.
@@ -196,6 +203,23 @@ pub struct Enrolled {
 pub struct NoticesHello {
     /// Where a controller, leading or not, can be reached.
     pub addresses: Vec<String>,
+    /// Another follows whenever it changes. An earlier release sends none.
+    pub report: Option<DaemonReport>,
+}
+
+/// What a daemon says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DaemonReport {
+    pub daemon: Daemon,
+    pub release: String,
+    /// Those of its host's own that it reads.
+    pub settings: Vec<OwnSetting>,
+    pub faults: Vec<String>,
+    pub last_backup: Option<Time>,
+    /// The public keys of the CA that made its certificate, of those that it trusts, and of a next one that it holds.
+    pub issuer: Vec<u8>,
+    pub trusted: Vec<Vec<u8>>,
+    pub next_authority: Option<Vec<u8>>,
 }
 
 /// What every daemon should know of its cluster. Each keeps the last one in a file.
@@ -205,6 +229,13 @@ pub struct Notice {
     pub controllers: Vec<ControllerHost>,
     /// Public keys.
     pub revoked: Vec<Vec<u8>>,
+    /// The public key of the CA that signs now.
+    pub issuer: Vec<u8>,
+    /// During a rotation: the CAs that are trusted, besides that of the daemon's own certificate.
+    pub trusted: Vec<Vec<u8>>,
+    /// For a controller: the next CA, private key and all. Neither this nor the next field is in the file.
+    pub next_authority: Option<String>,
+    pub settings: Option<HostSettings>,
 }
 
 /// A daemon's own record of its last enrolment.
@@ -216,4 +247,6 @@ pub struct Enrolment {
     pub certificate_seconds: u32,
     /// Those of its token.
     pub addresses: Vec<String>,
+    /// The CA that its token named. Absent for the cluster's first.
+    pub token_authority: Option<Vec<u8>>,
 }

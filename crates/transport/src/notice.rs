@@ -15,7 +15,8 @@ pub(super) fn load(folder: &Path) -> Notice {
 }
 
 pub(super) fn save(folder: &Path, notice: &Notice) -> Result<(), Error> {
-    if load(folder) != *notice {
+    let notice = Notice { next_authority: None, settings: None, ..notice.clone() };
+    if load(folder) != notice {
         file::save(&folder.join(FILE), notice.encode_to_vec())?;
     }
     Ok(())

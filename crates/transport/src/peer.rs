@@ -29,6 +29,14 @@ impl Role {
         }
     }
 
+    /// On its link for notices. The leader must soon know of a standby's death, and may have many thousands of nodes.
+    pub fn notice_heartbeat(self) -> std::time::Duration {
+        match self {
+            Self::Controller | Self::Dbd => crate::link::HEARTBEAT,
+            Self::Login | Self::Compute => crate::link::SLOW_HEARTBEAT,
+        }
+    }
+
     /// A client asks for a role, not a host, so that a daemon may move or have many addresses.
     pub(super) fn server_name(self) -> &'static str {
         match self {

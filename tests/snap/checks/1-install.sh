@@ -33,7 +33,7 @@ matches "so are the manual pages and the completions" '2' \
 matches "a file that is not ours is left, and the doctor says so" 'theirs*FAULT*/usr/local/bin/sstat*' \
   'cat /usr/local/bin/sstat; stokehold doctor'
 
-matches "the snap is strict, and has no interface but these" 'strict dbus network network-bind opengl' \
+matches "the snap is strict, and has no interface but these" 'strict dbus hardware-observe network network-bind opengl' \
   'echo $(sed -n "s/^confinement: //p" /snap/stokehold/current/meta/snap.yaml) \
      $(snap connections stokehold | awk "NR > 1 { print \$1 }" | sort -u)'
 matches "compute may list the PCI bus and read what the GPUs' drivers describe" '3' \
@@ -42,7 +42,7 @@ matches "compute may list the PCI bus and read what the GPUs' drivers describe" 
 for service in controller dbd gateway compute; do
   account=_daemon_
   [[ $service != compute ]] || account=root
-  matches "$service is enforced and filtered, and runs as $account" "snap.stokehold.$service (enforce) 2 $account $account" \
+  matches "$service is enforced and filtered, and runs as $account" "snap.stokehold.$service (enforce) 2 $account _daemon_" \
     'pid=$(pid_of $service); echo $(cat /proc/$pid/attr/apparmor/current) $(awk "/^Seccomp:/ { print \$2 }" /proc/$pid/status) \
        $(ps -o ruser:16= -o rgroup:16= $pid)'
 done

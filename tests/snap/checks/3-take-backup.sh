@@ -20,7 +20,7 @@ must snap stop stokehold
 rm $state/controller/authority.pem
 matches "a restore brings the backup's CA and settings" "*config.d/00-restored.yaml*the backup's CA*" \
   'stokehold restore /var/lib/copy --replace --as-is'
-matches "the CA is the cluster's own, and root's" "$authority root _daemon_ 640" \
+matches "the CA is the cluster's own, and its daemons' alone" "$authority _daemon_ _daemon_ 640" \
   'echo "$(sha256sum <$state/controller/authority.pem)" $(stat -c "%U %G %a" $state/controller/authority.pem)'
 rm /var/snap/stokehold/common/config.d/00-restored.yaml
 must snap start stokehold

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs in the VM, as root, once before its reboot and once after. Each numbered file goes on from the one before it.
+# Runs in the VM, as root, once after each of its three boots. Each numbered file goes on from the one before it.
 # shellcheck disable=SC2317 # the numbered files call these functions
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/snap/bin STOKEHOLD_TIMEOUT=60
 results=/var/lib/checks
@@ -58,7 +58,9 @@ services() { snap services stokehold | awk 'NR > 1 && $2 $3 != "disabledinactive
 node() { sinfo -h -N -o '%N %t' | sort -u; }
 denials() { journalctl -q -o cat _TRANSPORT=kernel _TRANSPORT=audit | grep -E 'apparmor="DENIED"|type=1326|SECCOMP' | grep 'snap\.stokehold\.'; }
 
-if [[ -e $results ]]; then files=(/share/checks/[6-9]-*.sh); else files=(/share/checks/[1-5]-*.sh); fi
+files=(/share/checks/[1-5]-*.sh)
+[[ ! -e $results ]] || files=(/share/checks/6-*.sh)
+[[ ! -e /var/lib/ordered-reboot ]] || files=(/share/checks/7-*.sh)
 for file in "${files[@]}"; do
   # shellcheck source=/dev/null
   source "$file"

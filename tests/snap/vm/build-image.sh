@@ -30,7 +30,7 @@ pack() { mksquashfs "$1" "$2" -noappend -comp lzo -no-fragments -all-root -no-xa
 
 echo "== guest root file system"
 packages=systemd,systemd-sysv,udev,kmod,dbus,dbus-user-session,libpam-systemd,apparmor,snapd
-packages+=,initramfs-tools,procps,iproute2,squashfs-tools,libnss-extrausers,python3
+packages+=,initramfs-tools,procps,iproute2,squashfs-tools,libnss-extrausers,python3,sudo
 sources=("$mirror")
 if [ "${KERNEL:-stable}" = backports ]; then
     packages+=,linux-image-amd64/$suite-backports

@@ -4,7 +4,7 @@
 #
 # usage: vm-run.sh IMAGEDIR SCRIPT [FILE_OR_DIR...]
 #   SCRIPT runs under bash in /share, which holds copies of the FILEs.
-#   If it exits with 75, the guest reboots and runs it again.
+#   If it exits with 75, the guest reboots and runs it again. With 76, the script has arranged that reboot itself.
 # env:   VM_TIMEOUT  seconds (default 900); exit 124 when exceeded
 #        VM_OUT      folder that receives the guest's /share/out and the console log
 #        VM_CPUS (2), VM_MEM (2048), VM_ACCEL (tcg; or kvm)

@@ -36,6 +36,7 @@ impl JobViews {
             array: job.array.clone(),
             submitted: job.submitted,
             eligible: job.eligible,
+            accrues: job.accrues,
             hold: job.hold,
             priority: job.priority,
             state: job.state(),

@@ -1,7 +1,10 @@
 //! `stokehold` itself: our own commands, which Slurm does not have.
 
 pub mod archive;
+pub mod audit;
+pub mod authority;
 pub mod backup;
+pub mod config;
 pub mod confinement;
 pub mod cost;
 pub mod doctor;

@@ -1,13 +1,12 @@
-//! `stokehold config`: each setting's value, and where it came from.
+//! This host's own settings, as the table that its snap or dev mode has written.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use api::{SNAP_SOCKET, gateway_socket};
 use config::snap::{COMMON, Layout, TABLE};
 use model::Text;
 
-use crate::error::say;
 use crate::{Error, Failure};
 
 /// Why the settings cannot be shown.
@@ -15,8 +14,6 @@ use crate::{Error, Failure};
 pub enum SettingsError {
     #[error("cannot read the settings at {path}: {cause}. Run `stokehold doctor`")]
     Unreadable { path: Text, cause: io::Error },
-    #[error("{cause}")]
-    Invalid { cause: config::Error },
 }
 
 impl Failure for SettingsError {}
@@ -39,15 +36,4 @@ pub fn current() -> Option<Result<String, config::Error>> {
     let layout = Layout(COMMON.into());
     let table = || layout.layers().and_then(|layers| layers.settings().map(|_| config::table::render(&layers)));
     (is_snap() && std::fs::read_dir(layout.private()).is_ok()).then(table)
-}
-
-pub fn main() -> Result<u8, Error> {
-    let applied = applied()?;
-    let table =
-        current().transpose().map_err(|cause| SettingsError::Invalid { cause })?.unwrap_or_else(|| applied.clone());
-    std::io::stdout().write_all(table.as_bytes())?;
-    if table != applied {
-        say("stokehold", format_args!("config.d has changed since it was applied; `{APPLY}` applies it"));
-    }
-    Ok(0)
 }

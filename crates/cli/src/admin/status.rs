@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use api::nodes::State;
-use api::{Client, Cluster, HostView, PATIENCE_VARIABLE, Statistics};
+use api::{AboutHosts, Client, Cluster, HostView, PATIENCE_VARIABLE, Statistics};
 use model::grammar::{duration, hostlist};
 use model::{NodeView, Partition, PartitionState, PowerState, Text};
 
@@ -18,8 +18,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Under each heading, so that it stays one screen.
 const LINES: usize = 8;
 const LIST_BYTES: usize = 60;
-/// Of commits. dbd saves them in batches, so a few are always on their way.
-const LAG: u64 = 1000;
 
 pub struct Overview {
     pub cluster: Cluster,
@@ -39,7 +37,7 @@ impl Overview {
     }
 
     pub fn faults(&self) -> Vec<String> {
-        let Self { cluster, statistics, nodes } = self;
+        let Self { cluster, nodes, .. } = self;
         let mut faults: Vec<_> =
             cluster.storage_fault.iter().map(|why| format!("changes are refused: {why}")).collect();
         faults.extend(cluster.disk_fault.iter().map(|why| format!("jobs are refused: {why}")));
@@ -55,8 +53,6 @@ impl Overview {
         }
         if !cluster.accounts_connected {
             faults.push("dbd is not connected, so sacct has no answers".into());
-        } else if statistics.accounts_backlog > LAG {
-            faults.push(format!("the accounts are {} commits behind", statistics.accounts_backlog));
         }
         if nodes.is_empty() {
             faults.push("no node has joined; see `stokehold token --role compute`".into());
@@ -87,6 +83,9 @@ fn is_blind_to_idle_gpus(partition: &Partition, nodes: &[NodeView]) -> bool {
 
 fn trouble(view: &NodeView) -> Option<String> {
     let node = &view.node;
+    if node.is_future() {
+        return None;
+    }
     if let Some(mark) = node.reason() {
         return Some(format!("{}: {}", State::of(view).long(), mark.reason));
     }
@@ -109,14 +108,22 @@ fn list(names: &[&str]) -> String {
 }
 
 /// Exits with 1 if anything is wrong.
-pub fn main() -> Result<u8, Error> {
+pub fn main(shows_all: bool) -> Result<u8, Error> {
     let client = &mut client();
     let overview = Overview::ask(client)?;
     let Overview { cluster, statistics, nodes } = &overview;
+    let health = client.health()?;
     let mut faults = overview.faults();
+    faults.extend(health.faults.iter().cloned());
+    faults.extend(health.host_faults.iter().chain(&health.differences).map(about));
+    let section = |heading, lines| section(heading, lines, if shows_all { usize::MAX } else { LINES });
     let since = duration::brief(cluster.now.seconds_since(cluster.controller_started));
     section("Cluster", vec![format!("{}, release {}", cluster.policy.cluster, cluster.version)])?;
     section("Leader", vec![format!("{}, for {since}", cluster.controller_host)])?;
+    if !health.standbys.is_empty() {
+        section("Standby", vec![health.standbys.clone()])?;
+    }
+    section("Releases", health.releases.iter().map(|each| format!("{}: {}", each.text, each.hosts)).collect())?;
     let roles = match super::members::all_hosts(client) {
         Ok(all) => roles(&all.hosts),
         Err(error) if error.refusal().is_some() => vec!["shown to administrators".into()],
@@ -125,6 +132,12 @@ pub fn main() -> Result<u8, Error> {
     section("Roles", roles)?;
     let lag = format!("connected, {} commits behind", statistics.accounts_backlog);
     section("Accounts", vec![if cluster.accounts_connected { lag } else { "not connected".into() }])?;
+    if let Some(made) = health.last_backup {
+        section("Backup", vec![format!("made and checked {} ago", duration::brief(cluster.now.seconds_since(made)))])?;
+    }
+    if !health.overruled.is_empty() {
+        section("Settings", health.overruled.iter().map(about).collect())?;
+    }
     let states = grouped(nodes.iter().map(|view| (State::of(view).long(), view.node.name.as_str())));
     section(
         "Nodes",
@@ -153,6 +166,10 @@ pub fn main() -> Result<u8, Error> {
     section("Wrong", faults).map(|()| status)
 }
 
+fn about(AboutHosts { hosts, text }: &AboutHosts) -> String {
+    format!("{hosts}: {text}")
+}
+
 fn roles(hosts: &[HostView]) -> Vec<String> {
     let word = |host: &HostView| format!("{}{}", host.roles, if host.connected { "" } else { " (away)" });
     let present = hosts.iter().filter(|host| host.revoked.is_none());
@@ -160,10 +177,10 @@ fn roles(hosts: &[HostView]) -> Vec<String> {
     groups.iter().map(|(roles, names)| format!("{roles}: {}", list(names))).collect()
 }
 
-fn section(heading: &str, mut lines: Vec<String>) -> Result<(), Error> {
-    if lines.len() > LINES {
-        let more = lines.split_off(LINES - 1).len();
-        lines.push(format!("and {more} more"));
+fn section(heading: &str, mut lines: Vec<String>, most: usize) -> Result<(), Error> {
+    if lines.len() > most {
+        let more = lines.split_off(most - 1).len();
+        lines.push(format!("and {more} more, which --all shows"));
     }
     if lines.is_empty() {
         lines.push("none".into());

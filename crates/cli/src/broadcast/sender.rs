@@ -145,16 +145,20 @@ fn hear_all(nodes: &mut [&mut Node], new: &dyn Fn(&str) -> NewFile) -> Result<()
 
 /// Waits for a node that is still in the job's prolog, for as long as the job runs.
 fn attach(job: &Selector, node: &NodeAddress, sending: &Sending) -> Result<UnixStream, api::Error> {
+    let mut ticket = node.ticket.clone();
     loop {
         let mut client = Client::default();
         if sending.timeout.is_some() {
             client = client.with_patience(sending.timeout);
         }
-        match client.attach(Attach { address: node.address.clone(), ticket: node.ticket.clone() }) {
-            Err(error) if error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NotRunning) => {
-                // The ticket is the same for as long as the attempt is.
-                if !Client::default().broadcast_access(job.clone())?.nodes.contains(node) {
-                    return Err(error);
+        let is = |error: &api::Error, kind| error.refusal().is_some_and(|refusal| refusal.kind == kind);
+        match client.attach(Attach { address: node.address.clone(), ticket: ticket.clone() }) {
+            Err(error) if is(&error, RefusalKind::NotRunning) || is(&error, RefusalKind::AccessDenied) => {
+                // The claims are the same for as long as the attempt is. The signature changes with the CA.
+                let mut nodes = Client::default().broadcast_access(job.clone())?.nodes.into_iter();
+                match nodes.find(|now| now.address == node.address && now.ticket.claims == ticket.claims) {
+                    Some(now) if now.ticket != ticket || is(&error, RefusalKind::NotRunning) => ticket = now.ticket,
+                    _ => return Err(error),
                 }
             }
             stream => {

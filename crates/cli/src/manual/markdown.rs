@@ -119,6 +119,14 @@ fn bounds() -> Vec<(&'static str, String)> {
         ("Nodes that `--auto-resume` replaces in one attempt", count(limits::REPLACED_NODES)),
         ("The wait for one of those", format!("{} minutes", count(limits::REPLACEMENT_WAIT_SECONDS / 60))),
         ("`--nice`, either way", count(limits::NICE)),
+        ("The settings that the journal keeps", bytes(limits::SETTINGS_BYTES)),
+        ("The memory of the site's rules, for one job", bytes(limits::RULE_MEMORY_BYTES)),
+        ("The time that they may take for it", format!("{} s", limits::RULE_SECONDS)),
+        ("Rotations of the CA that a host may miss", count(limits::MISSED_ROTATIONS)),
+        (
+            "The life of a certificate on a controller's host",
+            format!("{} days", limits::OWN_CERTIFICATE_SECONDS / 86_400),
+        ),
     ]
 }
 

@@ -23,7 +23,7 @@ pub(super) const PASSED_ON: &[&str] = &[
 #[rustfmt::skip]
 pub(super) const OF_THE_COMMAND: &[&str] = &[
     "bell", "clusters", "disable-status", "epilog", "immediate", "jobid", "kill-command", "kill-on-bad-exit", "mpi",
-    "msg-timeout", "no-bell", "no-shell", "parsable", "prolog", "quit-on-interrupt", "test-only", "wait", "wrap",
+    "msg-timeout", "no-bell", "no-shell", "parsable", "prolog", "quit-on-interrupt", "test-only", "test-rules", "wait", "wrap",
 ];
 
 /// These are about the script, which runs in the first component.
@@ -98,6 +98,7 @@ pub fn add_to_job(first: &mut Options, others: Vec<Options>, name: &Text) -> Res
         options.job.options.detached = own.detached;
         // These may also stand in a directive.
         first.test_only |= options.test_only;
+        first.rules = first.rules.take().or(options.rules.take());
         first.parsable |= options.parsable;
         first.wait |= options.wait;
         let is_its_own = |long: &&&str| options.own_options.contains(*long);

@@ -19,6 +19,7 @@ pub fn describe(
     let request = request(options, name)?;
     Ok(Submit {
         test_only: options.test_only,
+        rules: options.rules.take(),
         immediate: request.others.is_empty() && options.immediate.is_some_and(|seconds| seconds <= 1),
         cluster: options.clusters.as_deref().map(|names| cluster(client, names)).transpose()?.flatten(),
         ..Submit::new(request, payload)?
@@ -65,7 +66,11 @@ pub fn submit(client: &mut Client, options: &Options, submit: Submit) -> Result<
 /// `--test-only`.
 pub fn forecast(client: &mut Client, options: &Options, submit: Submit) -> Result<u8, Error> {
     let tasks = submit.request.array.as_ref().map_or(1, |array| array.tasks.len());
-    let Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency } = client.forecast(submit)?;
+    let Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency, messages } =
+        client.forecast(submit)?;
+    for message in messages {
+        say(options.front.name(), Text::from(message));
+    }
     // Clients parse the date, so where none is known it is a year from now, as in Slurm.
     let start = times::show(start.unwrap_or_else(|| times::now().plus_seconds(365 * 86_400)));
     let nodes = if nodes.is_empty() { "(null)".to_owned() } else { hostlist::compress(&nodes) };

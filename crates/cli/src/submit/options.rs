@@ -28,6 +28,7 @@ pub struct Options {
     pub name: Option<Text>,
     pub chdir: Option<Text>,
     pub test_only: bool,
+    pub rules: Option<String>,
     pub clusters: Option<String>,
     pub export: Option<Export>,
     pub export_file: Option<Text>,

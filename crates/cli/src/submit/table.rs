@@ -165,6 +165,7 @@ static TABLE: &[Entry] = &[
     works(SRUN | SALLOC, &["immediate"], Optional("SECONDS"), "Give up unless it starts at once, or this soon", set!(immediate = |value| Some(v::seconds(value)?)))
         .short(b'I').env(each!("IMMEDIATE")),
     works(ALL, &["test-only"], Nothing, "Say when the job would start and the most that it can cost, and submit nothing", set!(test_only)),
+    works(SBATCH, &["test-rules"], Value("FILE"), "As --test-only, under this job_submit.lua in place of the site's; for administrators", v::test_rules),
     works(SBATCH, &["requeue"], Optional("HOW"), "Let the job be run again", v::requeue).env(each!("REQUEUE")),
     works(SBATCH, &["no-requeue"], Nothing, "Never run the job again", set!(job.requeue = |_| Some(false))).env(each!("NO_REQUEUE")),
     works(SBATCH, &["retry"], Value("N"), "Run the job again if it fails, up to N times, with a growing pause", super::recovery::retries),
@@ -265,7 +266,7 @@ static TABLE: &[Entry] = &[
         .env([&["SBATCH_EXPORT"], &["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"], &[]]),
     works(SBATCH, &["export-file"], Value("FILE|FD"), "Take the variables from here, each ended by a NUL", set!(export_file = |value| v::text(value))),
     works(SBATCH, &["get-user-env"], Optional("MODE"), "Add the variables of a fresh login", set!(invocation.login_environment)).env(each!("GET_USER_ENV")),
-    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on these soft limits, such as STACK,NOFILE; without it, all but MEMLOCK", lists::propagate),
+    works(SBATCH | SRUN, &["propagate"], Optional("LIMITS"), "Pass on these soft limits, such as STACK,NOFILE; without it, the site chooses, by default all but MEMLOCK", lists::propagate),
     works(ALL, &["gpu-bind"], Value("HOW"), "Which GPUs each task sees: closest, per_task:N, single:N, map_gpu:, mask_gpu: or none", bind::gpus).env(each!("GPU_BIND")),
     works(ALL, &["tres-bind"], Value("gres/gpu:HOW"), "The same, for gres/gpu or gres/shard", bind::tres).env(each!("TRES_BIND")),
     works(SRUN, &["accel-bind"], Value("LETTERS"), "g is --gpu-bind=closest, and v reports the binding", bind::accelerators),
@@ -330,9 +331,9 @@ static TABLE: &[Entry] = &[
     works(SBATCH, &["wait"], Nothing, "Wait for the job, and exit as it did", set!(wait)).short(b'W').env(each!("WAIT")),
     // The reader looks for this one itself, as it decides which lines are read.
     works(SBATCH, &["ignore-pbs"], Nothing, "Ignore #PBS and #BSUB lines", |_, _| Ok(())).env(each!("IGNORE_PBS")),
-    works(SRUN, &["wait"], Value("SECONDS"), "End the step this long after its first task ends", set!(invocation.wait_seconds = |value| v::seconds(value)?))
+    works(SRUN, &["wait"], Value("SECONDS"), "End the step this long after its first task ends", set!(invocation.wait_seconds = |value| Some(v::seconds(value)?)))
         .short(b'W').srun(&["SLURM_WAIT"]),
-    works(SRUN, &["kill-on-bad-exit"], Optional("0|1"), "End the step when a task fails", set!(invocation.kill_on_bad_exit = |value| v::switch(value)?))
+    works(SRUN, &["kill-on-bad-exit"], Optional("0|1"), "End the step when a task fails", set!(invocation.kill_on_bad_exit = |value| Some(v::switch(value)?)))
         .short(b'K').srun(&["SLURM_KILL_BAD_EXIT"]),
     works(SRUN, &["wait-for-children"], Nothing, "A task has not ended until all that it started has", supervision::wait_for_children),
     works(ALL, &["oom-kill-step"], Optional("0|1"), "End the whole step when any process in it runs out of memory", supervision::oom_kill_step)

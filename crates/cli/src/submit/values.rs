@@ -324,16 +324,22 @@ pub fn switch_wait(text: &str) -> Result<u32, ParseError> {
     Ok(duration::seconds(text.trim())?.try_into().unwrap_or(u32::MAX))
 }
 
+pub fn test_rules(options: &mut Options, path: &Text) -> Result<(), Error> {
+    options.test_only = true;
+    options.rules = Some(crate::encoding::read_rules(path.as_path())?);
+    Ok(())
+}
+
 pub fn mpi(options: &mut Options, value: &Text) -> Result<(), Error> {
     match utf8(value)? {
         "list" => options.list_mpi = true,
         name @ ("cray_shasta" | "openmpi") => {
             options.warn(format!("--mpi={name} is taken for --mpi=pmi2; Open MPI needs --mpi=pmix"));
-            options.invocation.mpi = model::Mpi::Pmi2;
+            options.invocation.mpi = Some(model::Mpi::Pmi2);
         }
         name => {
             let mpi = binding::mpi(name).map_err(|cause| SubmitError::InvalidMpi { cause })?;
-            options.invocation.mpi = mpi;
+            options.invocation.mpi = Some(mpi);
         }
     }
     Ok(())

@@ -37,7 +37,10 @@ impl Agent {
                 job.main_step = Some(step.id);
             }
             if let Some(payload) = payloads.remove(&step.id) {
-                let launch = make_launch(&self.node, cluster, &assignment.job, step, payload);
+                let launch = make_launch(&self.node, cluster, &assignment, step, payload);
+                if !job.steps.contains_key(&step.id) && !job.is_stopped() {
+                    self.energy.start(&launch);
+                }
                 start_step(job, &self.node, launch, assignment.suspended_ms);
             }
             if let Some(step) = job.steps.get_mut(&step.id) {
@@ -80,7 +83,7 @@ fn update_prolog_epilog(
     let has_been_here = !is_ended || !job.steps.is_empty();
     let progress = match &mut job.prolog_epilog {
         Some(progress) if is_ended => progress,
-        None if has_been_here && node.programs.has_prolog_or_epilog() => {
+        None if has_been_here && node.programs().has_prolog_or_epilog() => {
             // Steps that are here already were started before the site had these programs.
             let stage = if job.steps.is_empty() { Stage::Prolog } else { Stage::Steps };
             job.prolog_epilog.insert(PrologEpilog { stage, ..PrologEpilog::default() })
@@ -91,11 +94,22 @@ fn update_prolog_epilog(
     saved.save(JobKey::of(context), Some(progress));
 }
 
-fn make_launch(node: &Node, cluster: &str, job: &JobContext, step: &StepContext, payload: StepPayload) -> Box<Launch> {
+fn make_launch(
+    node: &Node,
+    cluster: &str,
+    assignment: &Assignment,
+    step: &StepContext,
+    payload: StepPayload,
+) -> Box<Launch> {
+    let programs = node.programs();
+    let words = |argv: &Option<Vec<String>>| argv.iter().flatten().map(|word| word.as_str().into()).collect();
     let mut step = step.clone();
     step.spec.launch_address = step.spec.launch_address.map(|address| node.reachable_address(address));
     Box::new(Launch {
-        job: job.clone(),
+        job: assignment.job.clone(),
+        defaults: assignment.step_defaults.clone(),
+        task_prolog: words(&programs.task_prolog),
+        task_epilog: words(&programs.task_epilog),
         step,
         node: node.name.clone(),
         cluster: cluster.to_owned(),

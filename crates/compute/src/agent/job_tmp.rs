@@ -59,7 +59,7 @@ impl Agent {
 
 /// What a job has made impossible to remove is left, as no user may drain a node.
 async fn remove(node: Arc<Node>, key: JobKey, tmp: JobTmp) {
-    let timeout_seconds = node.programs.timeout_seconds;
+    let timeout_seconds = node.programs().timeout_seconds;
     let program = SiteProgram { removes: Some(tmp), timeout_seconds, ..SiteProgram::default() };
     for tries in 1..=MOST_TRIES {
         let call_id = ipc::random::bytes().map_or(key.job.0, u64::from_ne_bytes);

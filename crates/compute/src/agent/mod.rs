@@ -25,11 +25,13 @@ use model::{Time, Uid};
 use tokio::sync::mpsc;
 use transport::NodeCommand;
 
+use crate::energy::{self, EnergyMeter};
 use crate::event::{Event, Link};
 use crate::inbox::Message;
 use crate::job_records::JobRecords;
 use crate::node::Node;
 use crate::prolog_epilog::PrologEpilog;
+use crate::rapl::Rapl;
 use crate::stuck::StuckJobs;
 use crate::timer::JobTimer;
 use crate::{clock, program_keys};
@@ -50,6 +52,7 @@ pub struct Agent {
     saved_tmps: JobRecords<JobTmp>,
     stuck: StuckJobs,
     gpus: GpuJobs,
+    energy: EnergyMeter,
     /// Each job's `wake`, soonest first.
     wakes: BTreeSet<(Time, JobKey)>,
     /// The helper's. It changes when the helper has lost its records, as at a reboot.
@@ -62,8 +65,9 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn open(node: Arc<Node>, state: &Path) -> std::io::Result<Self> {
+    pub fn open(node: Arc<Node>, state: &Path, rapl: Option<Rapl>) -> std::io::Result<Self> {
         let agent = Self {
+            energy: EnergyMeter::new(rapl, node.inventory.cpus),
             node,
             jobs: BTreeMap::new(),
             // The folders' names are part of the stored state.
@@ -86,9 +90,11 @@ impl Agent {
     pub async fn run(mut self, mut events: mpsc::Receiver<Event>) -> Infallible {
         loop {
             let sleep = self.wakes.first().map_or(Duration::MAX, |(time, _)| clock::until(*time).min(LONGEST_SLEEP));
-            if let Ok(Some(event)) = tokio::time::timeout(sleep, events.recv()).await {
+            if let Ok(Some(event)) = tokio::time::timeout(sleep.min(energy::READ_INTERVAL), events.recv()).await {
                 self.handle(event);
             }
+            self.node.has_jobs.send_replace(!self.jobs.is_empty());
+            self.energy.read_if_due(|key| self.jobs.contains_key(&key));
             while let Some(&(time, key)) = self.wakes.first()
                 && time <= clock::now()
             {
@@ -117,6 +123,7 @@ impl Agent {
             Event::Command(command) => self.obey(*command),
             Event::StepEnded(key, mut result) => {
                 self.gpus.overrule(key, &mut result.usage);
+                result.usage.millijoules = self.energy.stop(key);
                 if let Some(job) = self.jobs.get_mut(&key.job_key()) {
                     job.step_ended(key.step, result);
                 }
@@ -131,10 +138,18 @@ impl Agent {
             Event::Sampled(key, id, mut usage) => {
                 if let Some(usage) = &mut usage {
                     self.gpus.overrule(key, usage);
+                    usage.millijoules = self.energy.so_far(key);
                 }
                 self.send(FromNode::Sampled(SampleAnswer { id, usage }));
             }
-            Event::GpusRead(readings) => self.gpus_read(&readings),
+            Event::GpusRead(readings) => {
+                self.energy.count_gpus(&readings);
+                self.gpus_read(&readings);
+            }
+            Event::Load(load) => {
+                let watts = self.energy.take_watts();
+                self.send(FromNode::Load(model::Load { watts, ..load }));
+            }
             Event::Report(report) => self.send(*report),
             Event::ProgramEnded(key, outcome, _release_when_saved) => self.program_ended(key, &outcome),
             Event::ProgramNeverRan(key) => self.program_never_ran(key),
@@ -221,6 +236,8 @@ impl Agent {
                 self.gpus.keep_only(&self.jobs);
                 self.node.registry.set_complete(true);
             }
+            // The uplink has taken it.
+            NodeCommand::Configure(_) => {}
             NodeCommand::Signal(delivery) => self.signal(delivery),
             NodeCommand::Sample(request) => self.sample(request),
         }

@@ -7,6 +7,7 @@ use model::{JobState, Uid};
 use tokio::sync::oneshot;
 
 use super::Agent;
+use super::job::Job;
 use crate::event::Event;
 use crate::node::Node;
 use crate::program_keys::{self, CALL, EPILOG, PROLOG};
@@ -25,11 +26,11 @@ enum Origin {
 
 /// Each message follows the name of the program.
 #[derive(Debug, thiserror::Error)]
-enum PowerDownError {
+enum OwnProgramError {
     #[error("was not run: the node still has a job")]
     HasJob,
-    #[error("was not run: the node has no power.node-program")]
-    NoProgram,
+    #[error("was not run: the node has no {0}")]
+    NoProgram(&'static str),
 }
 
 impl Agent {
@@ -71,7 +72,7 @@ impl Agent {
         }
         let program = match &call.program {
             Some(program) => Ok(program.clone()),
-            None => self.power_down_program(),
+            None => self.own_program(call.reboots),
         };
         match program {
             Ok(program) => {
@@ -82,13 +83,18 @@ impl Agent {
         }
     }
 
-    fn power_down_program(&self) -> Result<SiteProgram, PowerDownError> {
-        if !self.jobs.is_empty() {
-            return Err(PowerDownError::HasJob);
+    fn own_program(&self, reboots: bool) -> Result<SiteProgram, OwnProgramError> {
+        if !self.jobs.values().all(Job::is_forgotten) {
+            return Err(OwnProgramError::HasJob);
         }
-        let programs = &self.node.programs;
-        let argv = programs.sleep.as_ref().ok_or(PowerDownError::NoProgram)?;
-        Ok(programs.program(argv, script_context("power_down")))
+        let programs = self.node.programs();
+        let (argv, setting, context) = if reboots {
+            (&programs.reboot, "site.reboot-program", "reboot")
+        } else {
+            (&programs.sleep, "power.node-program", "power_down")
+        };
+        let argv = argv.as_ref().ok_or(OwnProgramError::NoProgram(setting))?;
+        Ok(SiteProgram { lingers: reboots, ..programs.program(argv, script_context(context)) })
     }
 
     fn answer_call(&mut self, done: ProgramDone) {
@@ -135,7 +141,7 @@ impl Agent {
         let may_begin = job.is_assigned() && is_next_attempt;
         let is_over = job.is_ended() && job.are_steps_done() && !self.stuck.contains(key);
         let Some(progress) = &mut job.prolog_epilog else { return };
-        let programs = &self.node.programs;
+        let programs = self.node.programs();
 
         let stage_before = progress.stage;
         if progress.stage == Stage::Prolog && (is_stopped || (may_begin && programs.prolog.is_none())) {

@@ -28,7 +28,7 @@ const DETAILS_WAIT: Duration = Duration::from_secs(60);
 /// Returns when the daemon is to start again, to offer the GPUs that it has just recorded.
 pub async fn watch(node: Arc<Node>, mut known: KnownGpus, order: GpuWatch) {
     let started = Instant::now();
-    let patience = u64::from(order.interval_seconds) + u64::from(node.programs.check_timeout_seconds);
+    let patience = u64::from(order.interval_seconds) + u64::from(node.programs().check_timeout_seconds);
     let mut backoff = Backoff::default();
     loop {
         let mut has_reported = false;

@@ -81,7 +81,7 @@ impl ProgramRun {
     async fn start_step(&self, program: &SiteProgram) -> Result<(), StartError> {
         let (uid, gid) = match program.owner() {
             Some(owner) => owner,
-            None => account::find(self.node.programs.user.as_deref())?,
+            None => account::find(self.node.programs().user.as_deref())?,
         };
         self.node.registry.add(self.key, uid, self.inbox.weak());
         let credentials = self.node.step_credentials(self.key, uid).map_err(StartError::Credentials)?;
@@ -98,7 +98,7 @@ impl ProgramRun {
     /// Of one that the helper already has. Nothing if it was never told what to run.
     pub async fn take_over(&mut self, uid: Uid) -> Option<ProgramOutcome> {
         self.node.registry.add(self.key, uid, self.inbox.weak());
-        let seconds = if self.key.step == CALL { LONGEST_CALL_SECONDS } else { self.node.programs.timeout_seconds };
+        let seconds = if self.key.step == CALL { LONGEST_CALL_SECONDS } else { self.node.programs().timeout_seconds };
         self.watch(seconds, None).await
     }
 

@@ -1,10 +1,11 @@
 //! `controller.*`: how the queue behaves.
 
-use model::{Backfill, IndexSet, JobId, License, Megabytes, ParseError, Uid};
+use model::{Backfill, IndexSet, JobId, License, Megabytes, ParseError, PrivateData, Uid};
 
+use super::site::program;
 use super::{Kind, Row, row, uid};
 use crate::Service;
-use crate::value::{distinct, flag, list, number, seconds};
+use crate::value::{distinct, flag, list, number, seconds, unless};
 
 /// Far enough below what a script's arithmetic can hold that ids never get there.
 const FIRST_JOB_ID: u64 = 1 << 48;
@@ -31,6 +32,9 @@ pub struct Controller {
     pub backfill: Backfill,
     pub user_top: bool,
     pub queue_quota: Megabytes,
+    pub private_data: Vec<PrivateData>,
+    /// The text of a `job_submit.lua`.
+    pub job_submit: Option<String>,
 }
 
 /// A job cannot listen on a port below 1024.
@@ -53,8 +57,8 @@ pub const ROWS: &[Row] = &[
     row!("controller.step-ports", Kind::Text => "12000-12999", [Service::Controller],
         "The ports from which `srun --resv-ports` reserves. Nothing else on the nodes should listen on them.",
         Once |text| controller.step_ports = Some(port_range(text)?)),
-    row!("controller.administrators", Kind::List => "none", [Service::Controller],
-        "The uids that may act on any job or node, as root may.",
+    row!("controller.administrators", Kind::Users => "none", [Service::Controller],
+        "The users who may act on any job or node, as root may.",
         Once |text| controller.administrators = list(text, uid)?),
     row!("controller.min-job-age", Kind::Seconds => "300", [Service::Controller],
         "How long `squeue` and `scontrol` still know a job that has ended.",
@@ -84,6 +88,19 @@ pub const ROWS: &[Row] = &[
     row!("controller.private-jobs", Kind::Flag => "false", [Service::Controller],
         "Whether users see only their own jobs, and those of the accounts that they coordinate.",
         Once |text| controller.private_jobs = flag(text)?),
+    row!("controller.private-data", Kind::SomeOf(&["accounts", "events", "reservations", "usage", "users"]) => "none",
+        [Service::Controller],
+        "What else users see only their own part of.",
+        Once |text| controller.private_data = distinct(text, private_data, PrivateData::clone)?),
+    row!("controller.job-submit", Kind::Script => "none", [Service::Controller],
+        "The site's rules, as the text of a `job_submit.lua`. `stokehold config set` takes `@FILE`.",
+        Once |text| controller.job_submit = unless("none", text, |text| Ok(text.to_owned()))?),
+    row!("controller.prolog", Kind::Path => "none", [Service::Controller],
+        "Runs on the controller's host before a job's nodes are told of it. If it fails, the job is requeued.",
+        Once |text| site.controller_prolog = unless("none", text, program)?),
+    row!("controller.epilog", Kind::Path => "none", [Service::Controller],
+        "Runs on the controller's host after each run of a job.",
+        Once |text| site.controller_epilog = unless("none", text, program)?),
     row!("controller.interactive-step", Kind::Flag => "false", [Service::Controller],
         "Whether `salloc` with no command opens its shell on the job's first node, rather than on its own host.",
         Once |text| controller.interactive_step = flag(text)?),
@@ -102,4 +119,9 @@ fn backfill(text: &str) -> Result<Backfill, ParseError> {
         return Ok(Backfill::Off);
     }
     Backfill::named(text).ok_or_else(|| ParseError::malformed(text, "estimates, shortest, priority or off"))
+}
+
+fn private_data(text: &str) -> Result<PrivateData, ParseError> {
+    let expected = "accounts, events, reservations, usage or users; for jobs there is controller.private-jobs";
+    PrivateData::named(text).ok_or_else(|| ParseError::malformed(text, expected))
 }

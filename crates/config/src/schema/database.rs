@@ -20,7 +20,7 @@ macro_rules! database_rows {
                 default: "sqlite",
                 meaning: $meaning,
                 secret: false,
-                restarts: &[$service],
+                services: &[$service],
                 store: $crate::schema::Store::Once(|settings, text| {
                     settings.$field.database.url = $crate::schema::database::url(text)?;
                     Ok(())
@@ -32,7 +32,7 @@ macro_rules! database_rows {
                 default: "none",
                 meaning: "That database's password, of any characters.",
                 secret: true,
-                restarts: &[$service],
+                services: &[$service],
                 store: $crate::schema::Store::Once(|settings, text| {
                     settings.$field.database.password = $crate::schema::database::password(text);
                     Ok(())
@@ -44,7 +44,7 @@ macro_rules! database_rows {
                 default: "none",
                 meaning: "A file that holds the password. It is read anew for each connection.",
                 secret: false,
-                restarts: &[$service],
+                services: &[$service],
                 store: $crate::schema::Store::Once(|settings, text| {
                     settings.$field.database.password_file = $crate::schema::database::file(text)?;
                     Ok(())

@@ -24,21 +24,21 @@ impl Settings {
         self.mode.runs(Service::Controller) && !self.join.first().is_some_and(|token| token.roles.controller)
     }
 
-    /// The CA of the cluster that the host has joined: the first token's. None if it keeps its own.
-    fn home_authority(&self) -> Option<&Vec<u8>> {
+    /// The id of the cluster that the host has joined: the first token's. None if it keeps its own.
+    fn home_cluster(&self) -> Option<&[u8]> {
         if self.keeps_own_cluster() {
             return None;
         }
-        self.join.first().map(|token| &token.authority)
+        self.join.first().map(Invitation::cluster_id)
     }
 
     /// One for each cluster that `service` joins. The host belongs to the first token's, and only dbd serves more.
     pub fn tokens(&self, service: Service) -> Vec<&Invitation> {
-        let home = self.home_authority();
+        let home = self.home_cluster();
         let mut tokens: Vec<&Invitation> = Vec::new();
         for token in self.join.iter().filter(|token| token.roles.covers(self.needs(service))) {
-            let is_new = tokens.iter().all(|earlier| earlier.authority != token.authority);
-            if is_new && (service == Service::Dbd || home == Some(&token.authority)) {
+            let is_new = tokens.iter().all(|earlier| earlier.cluster_id() != token.cluster_id());
+            if is_new && (service == Service::Dbd || home == Some(token.cluster_id())) {
                 tokens.push(token);
             }
         }
@@ -63,12 +63,13 @@ impl Settings {
             return Err(JoinError::WrongRole { token: first.roles, mode });
         }
         for (index, token) in self.join.iter().enumerate() {
-            let is_for_home = self.home_authority() == Some(&token.authority);
+            let is_for_home = self.home_cluster() == Some(token.cluster_id());
             let is_for_dbd = mode.dbd && token.roles.covers(ONLY_DBD);
             if !is_for_home && !is_for_dbd {
                 return Err(JoinError::SecondCluster(token.cluster.clone()));
             }
-            let is_namesake = |other: &Invitation| other.cluster == token.cluster && other.authority != token.authority;
+            let is_namesake =
+                |other: &Invitation| other.cluster == token.cluster && other.cluster_id() != token.cluster_id();
             let has_own_name = self.keeps_own_cluster() && token.cluster == self.cluster_name;
             if has_own_name || self.join[..index].iter().any(is_namesake) {
                 return Err(JoinError::DuplicateClusterName(token.cluster.clone()));
@@ -83,7 +84,7 @@ impl Settings {
         if self.keeps_own_cluster() {
             return first.roles == ONLY_DBD;
         }
-        let is_admitted = |service| self.tokens(service).iter().any(|token| token.authority == first.authority);
+        let is_admitted = |service| self.tokens(service).iter().any(|token| token.cluster_id() == first.cluster_id());
         Service::ALL.into_iter().filter(|service| self.mode.runs(*service)).all(is_admitted)
     }
 }

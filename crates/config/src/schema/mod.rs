@@ -1,5 +1,6 @@
 //! The table of settings, in a file for each section. A new setting is one row there and one field of [`Settings`].
 
+pub(crate) mod backup;
 pub(crate) mod compute;
 pub(crate) mod controller;
 pub(crate) mod database;
@@ -11,8 +12,10 @@ pub(crate) mod metrics;
 mod partitions;
 pub(crate) mod prices;
 mod priority;
+mod scope;
 pub(crate) mod settings;
 pub(crate) mod site;
+mod steps;
 pub(crate) mod transfer;
 
 use std::sync::LazyLock;
@@ -20,6 +23,7 @@ use std::sync::LazyLock;
 use model::grammar::hostlist;
 use model::{NodeList, ParseError, Partition, Uid};
 
+pub use self::scope::Scope;
 use crate::value::{self, YES_OR_NO, number};
 use crate::{Service, Settings};
 
@@ -48,14 +52,19 @@ pub enum Kind {
     Password,
     Money,
     Text,
+    /// The text of a program.
+    Script,
     List,
+    /// Lists of names or numbers.
+    Users,
+    Groups,
     OneOf(&'static [&'static str]),
     SomeOf(&'static [&'static str]),
 }
 
 impl Kind {
     pub(crate) fn takes_list(self) -> bool {
-        matches!(self, Self::Hosts | Self::List | Self::SomeOf(_))
+        matches!(self, Self::Hosts | Self::List | Self::Users | Self::Groups | Self::SomeOf(_))
     }
 
     /// The words that a misspelt value is compared with.
@@ -83,14 +92,14 @@ pub struct Row {
     pub meaning: &'static str,
     /// Its value is never shown.
     pub secret: bool,
-    /// The services that must restart when it changes.
-    pub restarts: &'static [Service],
+    /// Those that it concerns.
+    pub services: &'static [Service],
     pub(crate) store: Store,
 }
 
 /// `row!(KEY, KIND => DEFAULT, SERVICES, MEANING, STORE |text| FIELD = VALUE)`
 macro_rules! row {
-    ($key:literal, $kind:expr => $default:expr, $restarts:expr, $meaning:literal,
+    ($key:literal, $kind:expr => $default:expr, $services:expr, $meaning:literal,
      $store:ident |$text:ident| $($field:ident).+ = $value:expr) => {
         Row {
             key: $key,
@@ -98,7 +107,7 @@ macro_rules! row {
             default: $default,
             meaning: $meaning,
             secret: false,
-            restarts: &$restarts,
+            services: &$services,
             store: $crate::schema::Store::$store(|target, $text| {
                 target.$($field).+ = $value;
                 Ok(())
@@ -113,6 +122,7 @@ pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
         general::ROWS,
         controller::ROWS,
         database::ROWS,
+        steps::ROWS,
         priority::ROWS,
         partitions::ROWS,
         compute::ROWS,
@@ -121,6 +131,7 @@ pub static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
         transfer::ROWS,
         dbd::ROWS,
         prices::ROWS,
+        backup::ROWS,
         metrics::ROWS,
     ];
     sections.concat()
@@ -134,7 +145,7 @@ pub(crate) fn log_level(text: &str) -> Result<&'static str, ParseError> {
 
 pub(crate) fn uid(text: &str) -> Result<Uid, ParseError> {
     let uid = number(text, 0..=u64::from(u32::MAX - 1), "").map(Uid);
-    uid.map_err(|_| ParseError::malformed(text, "a uid: daemons know users by number, which `id -u NAME` prints"))
+    uid.map_err(|_| ParseError::malformed(text, "a uid"))
 }
 
 fn weight(text: &str) -> Result<u32, ParseError> {
@@ -168,12 +179,32 @@ pub(crate) fn keys(partitions: &[&str]) -> Vec<(String, &'static Row)> {
 }
 
 /// A key's row, and the partition that it names.
-pub(crate) fn find(key: &str) -> Option<(&'static Row, Option<&str>)> {
+pub fn find(key: &str) -> Option<(&'static Row, Option<&str>)> {
     let (pattern, partition) = match key.splitn(3, '.').collect::<Vec<_>>()[..] {
         [PARTITIONS, name, field] => (format!("{PARTITIONS}.{NAME}.{field}"), Some(name)),
         _ => (key.to_owned(), None),
     };
     Some((ROWS.iter().find(|row| row.key == pattern)?, partition))
+}
+
+/// None for a key that does not exist. A partition's own name, which only declares it, counts as a key.
+pub fn scope_of(key: &str) -> Option<Scope> {
+    find(key).map(|(row, _)| row.scope()).or(declared_partition(key).map(|_| Scope::Cluster))
+}
+
+/// `debug`, of `partitions.debug`.
+pub(crate) fn declared_partition(key: &str) -> Option<&str> {
+    key.strip_prefix(PARTITIONS)?.strip_prefix('.').filter(|name| !name.contains('.'))
+}
+
+/// As `power` and `partitions.debug` are.
+pub fn is_section(name: &str) -> bool {
+    declared_partition(name).is_some() || ROWS.iter().any(|row| row.key != name && is_within(row.key, name))
+}
+
+/// Whether `name` is the key, or a section that has it.
+pub fn is_within(key: &str, name: &str) -> bool {
+    key.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The key that is most like one that does not exist, also where its section was left out or is wrong.

@@ -24,8 +24,8 @@ pub const ROWS: &[Row] = &[
     row!("partitions.NAME.state", Kind::OneOf(&["up", "down", "drain", "inactive"]) => "up", [Controller],
         "`down` takes jobs and starts none, `drain` starts jobs and takes none, and `inactive` does neither.",
         PerPartition |text| state = partition_state(text)?),
-    row!("partitions.NAME.allow-groups", Kind::List => "all", [Controller],
-        "The gids whose members may use it, or `all`.",
+    row!("partitions.NAME.allow-groups", Kind::Groups => "all", [Controller],
+        "The groups whose members may use it, or `all`.",
         PerPartition |text| allow_groups = allowed(text, |text| distinct(text, gid, Gid::clone))?),
     row!("partitions.NAME.allow-accounts", Kind::List => "all", [Controller],
         "The accounts that may use it, with those beneath them, or `all`.",
@@ -78,7 +78,7 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "partitions.NAME.max-nodes", kind: Kind::Number, default: UNLIMITED,
         meaning: "The most nodes that a job may ask for.",
-        secret: false, restarts: &[Controller], store: Store::PerPartition(max_nodes),
+        secret: false, services: &[Controller], store: Store::PerPartition(max_nodes),
     },
     row!("partitions.NAME.exclusive", Kind::Flag => "false", [Controller],
         "Whether its jobs get whole nodes.",
@@ -92,7 +92,7 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "partitions.NAME.oversubscribe", kind: Kind::Text, default: "no",
         meaning: "`force:N` lets up to N of its jobs share a CPU, and `yes:N` only those with `--oversubscribe`.",
-        secret: false, restarts: &[Controller], store: Store::PerPartition(oversubscribe),
+        secret: false, services: &[Controller], store: Store::PerPartition(oversubscribe),
     },
     row!("partitions.NAME.default-memory-per-cpu", Kind::Size => AUTO, [Controller],
         "The memory for each CPU of a job that names none. `auto` is the CPU's part of its node's.",
@@ -100,11 +100,29 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "partitions.NAME.default-memory-per-node", kind: Kind::Size, default: AUTO,
         meaning: "The memory on each node of a job that names none, in place of that for each CPU.",
-        secret: false, restarts: &[Controller], store: Store::PerPartition(default_memory_per_node),
+        secret: false, services: &[Controller], store: Store::PerPartition(default_memory_per_node),
     },
     row!("partitions.NAME.max-memory-per-node", Kind::Size => UNLIMITED, [Controller],
         "The most memory that a job may ask for on a node.",
         PerPartition |text| max_memory_per_node = unless(UNLIMITED, text, size)?),
+    row!("partitions.NAME.max-memory-per-cpu", Kind::Size => UNLIMITED, [Controller],
+        "A job that asks for more memory than this for each CPU is given, and charged for, more CPUs.",
+        PerPartition |text| max_memory_per_cpu = unless(UNLIMITED, text, size)?),
+    row!("partitions.NAME.default-cpus-per-gpu", Kind::Number => "none", [Controller],
+        "The CPUs for each GPU of a job with neither `--cpus-per-gpu` nor `--cpus-per-task`.",
+        PerPartition |text| default_cpus_per_gpu = unless("none", text, |text| super::hardware::count(text, "CPUs"))?),
+    row!("partitions.NAME.default-memory-per-gpu", Kind::Size => "none", [Controller],
+        "The memory for each GPU of a job that names none, in place of the other defaults.",
+        PerPartition |text| default_memory_per_gpu = unless("none", text, size)?),
+    row!("partitions.NAME.idle-after", Kind::Seconds => AUTO, [Controller],
+        "For its nodes, in place of `power.idle-after`, or `never`. Of a node's partitions, the longest holds.",
+        PerPartition |text| idle_after_seconds = unless(AUTO, text, idle_after)?),
+    row!("partitions.NAME.suspend-timeout", Kind::Seconds => AUTO, [Controller],
+        "Likewise, in place of `power.suspend-timeout`.",
+        PerPartition |text| suspend_seconds = unless(AUTO, text, |text| seconds(text, 0))?),
+    row!("partitions.NAME.resume-timeout", Kind::Seconds => AUTO, [Controller],
+        "Likewise, in place of `power.resume-timeout`.",
+        PerPartition |text| resume_seconds = unless(AUTO, text, |text| seconds(text, 1))?),
     row!("partitions.NAME.billing-weights", Kind::List => AUTO, [Controller],
         "What each resource adds to a job's `billing`, such as `CPU=1,Mem=0.25G,GRES/gpu=20`. `auto` charges a job \
          its largest share of each node, in CPUs.",
@@ -115,7 +133,7 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "partitions.NAME.idle-gpu-end", kind: Kind::TimeLimit, default: "none",
         meaning: "How long they may be idle before the job is cancelled. It must be longer than `idle-gpu-warn`.",
-        secret: false, restarts: &[Controller], store: Store::PerPartition(idle_gpu_end),
+        secret: false, services: &[Controller], store: Store::PerPartition(idle_gpu_end),
     },
 ];
 
@@ -131,9 +149,7 @@ fn allowed<T>(text: &str, parse: fn(&str) -> Result<Vec<T>, ParseError>) -> Resu
 
 fn gid(text: &str) -> Result<Gid, ParseError> {
     let gid = number(text, 0..=u64::from(u32::MAX - 1), "").map(Gid);
-    gid.map_err(|_| {
-        ParseError::malformed(text, "a gid: daemons know groups by number, which `getent group NAME` prints")
-    })
+    gid.map_err(|_| ParseError::malformed(text, "a gid"))
 }
 
 /// Of an account or a QOS.
@@ -224,6 +240,10 @@ fn idle_gpu_end(partition: &mut Partition, text: &str) -> Result<(), ParseError>
 fn idle_time(text: &str) -> Result<TimeLimit, ParseError> {
     let is_off = text.eq_ignore_ascii_case("none") || flag(text) == Ok(false);
     if is_off { Ok(TimeLimit::UNLIMITED) } else { text.parse() }
+}
+
+fn idle_after(text: &str) -> Result<u32, ParseError> {
+    Ok(unless("never", text, |text| seconds(text, 1))?.unwrap_or(u32::MAX))
 }
 
 fn partition_state(text: &str) -> Result<PartitionState, ParseError> {

@@ -13,6 +13,7 @@ pub struct Settings {
     /// One of `error`, `warn`, `info`, `debug` and `trace`.
     pub log_level: &'static str,
     pub controller: Controller,
+    pub steps: model::StepDefaults,
     pub priority: PriorityPolicy,
     pub partitions: Vec<Partition>,
     pub compute: Compute,
@@ -20,6 +21,7 @@ pub struct Settings {
     pub transfer: Transfer,
     pub dbd: Dbd,
     pub prices: Prices,
+    pub backups: crate::Backups,
     pub metrics: Metrics,
 }
 
@@ -57,6 +59,10 @@ impl Settings {
             interactive_step: controller.interactive_step,
             backfill: controller.backfill,
             user_top: controller.user_top,
+            private_data: controller.private_data.clone(),
+            reboots: self.site.reboots,
+            steps: self.steps.clone(),
+            has_prolog: self.site.controller_prolog.is_some(),
         }
     }
 

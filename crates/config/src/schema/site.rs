@@ -14,6 +14,7 @@ use crate::Service::{Compute, Controller};
 use crate::value::{self, distinct, list, seconds, unless};
 
 const NONE: &str = "none";
+const UNLIMITED: &str = "unlimited";
 /// Where Wake-on-LAN packets usually go.
 const DISCARD_PORT: u16 = 9;
 
@@ -29,14 +30,23 @@ pub struct Site {
     pub timeout_seconds: u32,
     pub prolog: Option<CommandLine>,
     pub epilog: Option<CommandLine>,
+    pub task_prolog: Option<CommandLine>,
+    pub task_epilog: Option<CommandLine>,
+    pub reboot_program: Option<CommandLine>,
+    pub reboots: model::RebootPolicy,
+    pub controller_prolog: Option<CommandLine>,
+    pub controller_epilog: Option<CommandLine>,
     pub health_check: Option<CommandLine>,
     pub health_interval_seconds: u32,
+    pub checks_only_idle: bool,
     pub probes: Vec<PathBuf>,
     pub probe_interval_seconds: u32,
     pub check_timeout_seconds: u32,
     power: PowerPolicy,
     pub suspend_program: Option<CommandLine>,
     pub resume_program: Option<CommandLine>,
+    /// None: all that are due.
+    pub nodes_per_call: Option<u32>,
     pub node_program: Option<CommandLine>,
     /// None: detected.
     pub wake_address: Option<Option<[u8; 6]>>,
@@ -70,6 +80,15 @@ pub const ROWS: &[Row] = &[
     row!("site.epilog", Kind::Path => NONE, [Compute],
         "Runs on each of a job's nodes after the job. If it fails, the node is drained.",
         Once |text| site.epilog = unless(NONE, text, program)?),
+    row!("site.task-prolog", Kind::Path => NONE, [Compute],
+        "Runs as the user before each task and batch script, which obey its `export`, `unset` and `print` lines.",
+        Once |text| site.task_prolog = unless(NONE, text, program)?),
+    row!("site.task-epilog", Kind::Path => NONE, [Compute],
+        "Runs as the user after each, for five seconds at most.",
+        Once |text| site.task_epilog = unless(NONE, text, program)?),
+    row!("site.reboot-program", Kind::Path => NONE, [Compute],
+        "Reboots the node for `scontrol reboot`, such as `/usr/bin/sudo /usr/sbin/reboot`.",
+        Once |text| site.reboot_program = unless(NONE, text, program)?),
     row!("site.timeout", Kind::Seconds => "300", [Controller, Compute],
         "How long a prolog, an epilog, the mail program or a program that powers a node down may take.",
         Once |text| site.timeout_seconds = seconds(text, 1)?),
@@ -79,6 +98,9 @@ pub const ROWS: &[Row] = &[
     row!("site.health-interval", Kind::Seconds => "60", [Compute],
         "The pause between health checks.",
         Once |text| site.health_interval_seconds = seconds(text, 1)?),
+    row!("site.health-idle-only", Kind::Flag => "false", [Compute],
+        "Whether a health check is passed over while the node has a job.",
+        Once |text| site.checks_only_idle = value::flag(text)?),
     row!("site.probes", Kind::List => NONE, [Compute],
         "Programs whose `Key=value` lines become the node's attributes, features and vetoes.",
         Once |text| site.probes = distinct(text, |text| path(text).map(PathBuf::from), PathBuf::clone)?),
@@ -89,18 +111,27 @@ pub const ROWS: &[Row] = &[
         "How long the health check, a probe or the GPUs' driver may take.",
         Once |text| site.check_timeout_seconds = seconds(text, 1)?),
 
+    row!("reboot.at-once", Kind::Number => UNLIMITED, [Controller],
+        "How many nodes `scontrol reboot` may have out of service together.",
+        Once |text| site.reboots.at_once = unless(UNLIMITED, text, node_count)?),
+    row!("reboot.timeout", Kind::Seconds => "15m", [Controller],
+        "How long a node may take to be back from a reboot.",
+        Once |text| site.reboots.timeout_seconds = seconds(text, 1)?),
     row!("power.idle-after", Kind::Seconds => "never", [Controller],
         "How long a node is idle before it is powered down, such as `1h`.",
         Once |text| site.power.idle_after_seconds = unless("never", text, |text| seconds(text, 1))?),
     row!("power.keep-awake", Kind::Hosts => NONE, [Controller],
         "Nodes that are never powered down. The controller's own host never is.",
         Once |text| site.power.keep_awake = nodes(text)?.names),
-    row!("power.suspend-program", Kind::Path => NONE, [Controller, Compute],
+    row!("power.suspend-program", Kind::Path => NONE, [Controller],
         "Runs on the controller's host with a node's name, to power that node down.",
         Once |text| site.suspend_program = unless(NONE, text, program)?),
-    row!("power.resume-program", Kind::Path => NONE, [Controller, Compute],
+    row!("power.resume-program", Kind::Path => NONE, [Controller],
         "Runs on the controller's host with a node's name, to wake that node. Without it, Wake-on-LAN is used.",
         Once |text| site.resume_program = unless(NONE, text, program)?),
+    row!("power.nodes-per-call", Kind::Number => "1", [Controller],
+        "How many nodes one run of those two programs may be given, as a host list.",
+        Once |text| site.nodes_per_call = unless(UNLIMITED, text, node_count)?),
     row!("power.suspend-timeout", Kind::Seconds => "30", [Controller],
         "How long a node takes to power down. It is not woken before that.",
         Once |text| site.power.suspend_seconds = seconds(text, 0)?),
@@ -120,13 +151,17 @@ pub const ROWS: &[Row] = &[
         "The node's hardware address for Wake-on-LAN, or `none`. `auto` is its first Ethernet card with a cable in.",
         Once |text| site.wake_address = unless(AUTO, text, |text| unless(NONE, text, hardware_address))?),
 
-    row!("mail.program", Kind::Path => NONE, [Controller, Compute],
+    row!("mail.program", Kind::Path => NONE, [Controller],
         "Sends the mail of `--mail-type`. It runs on the controller's host, with `-s SUBJECT ADDRESS`.",
         Once |text| site.mail_program = unless(NONE, text, program)?),
     row!("mail.domain", Kind::Name => NONE, [Controller],
         "Added to an address that has no `@`.",
         Once |text| site.mail_domain = unless(NONE, text, value::host)?),
 ];
+
+fn node_count(text: &str) -> Result<u32, ParseError> {
+    value::number(text, 1..=u32::MAX.into(), "nodes")
+}
 
 fn path(text: &str) -> Result<String, ParseError> {
     if text.starts_with('/') && !text.contains('\0') {
@@ -137,7 +172,7 @@ fn path(text: &str) -> Result<String, ParseError> {
 }
 
 /// No shell reads it: blanks separate the arguments, and nothing quotes them.
-fn program(text: &str) -> Result<CommandLine, ParseError> {
+pub(super) fn program(text: &str) -> Result<CommandLine, ParseError> {
     Ok(path(text)?.split_whitespace().map(str::to_owned).collect())
 }
 

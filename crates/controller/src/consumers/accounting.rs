@@ -47,13 +47,15 @@ pub struct AccountingFeed {
     questions: Option<mpsc::Sender<Question>>,
     /// When dbd was last known to be there.
     last_connected: Instant,
+    /// A commit that dbd had not saved, and when that was seen.
+    unsaved: (u64, Instant),
 }
 
 impl AccountingFeed {
     pub fn new(position: u64, now: Now) -> Self {
         let head = watch::Sender::new(position);
         let cursor = AccountingCursor { head: head.subscribe(), saved: Arc::default() };
-        Self { cursor, head, questions: None, last_connected: now.instant }
+        Self { cursor, head, questions: None, last_connected: now.instant, unsaved: (position, now.instant) }
     }
 
     /// Takes the place of any earlier dbd.
@@ -68,6 +70,12 @@ impl AccountingFeed {
     /// How many commits dbd has yet to save.
     pub fn backlog(&self) -> u64 {
         self.head.borrow().saturating_sub(self.cursor.saved())
+    }
+
+    /// For at least how long a commit has waited for dbd.
+    pub fn delay(&self, now: Now) -> Duration {
+        let (position, since) = self.unsaved;
+        if self.cursor.saved() < position { now.since(since) } else { Duration::ZERO }
     }
 
     /// dbd answers once it has everything that is committed by now.
@@ -98,6 +106,9 @@ impl Consumer for AccountingFeed {
     fn act(&mut self, view: View<'_>, _links: &mut ComputeLinks) {
         if *self.head.borrow() != view.position {
             self.head.send_replace(view.position);
+        }
+        if self.cursor.saved() >= self.unsaved.0 {
+            self.unsaved = (view.position, view.now.instant);
         }
     }
 }

@@ -15,8 +15,8 @@ use crate::blobs::PayloadBytes;
 use crate::compute_links::{ComputeLinks, Outgoing};
 use crate::durable_state::DurableState;
 
+#[derive(Default)]
 pub struct Assignments {
-    kill_grace_seconds: u32,
     /// The attempts whose assignment has changed on each node, with the steps that are new there.
     changed: BTreeMap<(String, JobKey), Vec<StepId>>,
     registered: Vec<String>,
@@ -25,10 +25,6 @@ pub struct Assignments {
 }
 
 impl Assignments {
-    pub fn new(kill_grace_seconds: u32) -> Self {
-        Self { kill_grace_seconds, changed: BTreeMap::new(), registered: Vec::new(), payloads: BTreeMap::new() }
-    }
-
     pub fn resend_to(&mut self, node: &str, state: &State) {
         for job in state.jobs_on(node) {
             self.changed.insert((node.to_owned(), JobKey::of(job)), job.steps().iter().map(|step| step.id).collect());
@@ -54,8 +50,12 @@ impl Assignments {
     }
 
     fn assign(&self, node: &str, job: &Job, new_steps: &[StepId], state: &State, links: &mut ComputeLinks) {
-        let mut assignment = Box::new(Assignment::of(job, node, self.kill_grace_seconds));
+        if job.is_running() && awaits_prolog(job) {
+            return;
+        }
+        let mut assignment = Box::new(Assignment::of(job, node, state.policy().kill_grace_seconds));
         assignment.is_private = state.policy().private_jobs;
+        assignment.step_defaults = state.policy().steps.clone();
         assignment.job.components.extend(state.components(job.leader()).map(Job::context));
         let mut payloads = Vec::new();
         for step in assignment.steps.iter().map(|assigned| &assigned.step).filter(|step| new_steps.contains(&step.id)) {
@@ -87,6 +87,7 @@ impl Consumer for Assignments {
             JobChange::StepStopped(stop) => waiting_for(stop.step),
             JobChange::StepLimited(limit) => waiting_for(limit.step),
             JobChange::Started(_)
+            | JobChange::PrologPassed
             | JobChange::NodesLeft(_)
             | JobChange::NodeJoined(_)
             | JobChange::Amended(_)
@@ -102,6 +103,8 @@ impl Consumer for Assignments {
             let new_steps = self.changed.entry((node.clone(), JobKey::of(job))).or_default();
             if let JobChange::StepStarted(step) = change {
                 new_steps.push(step.id);
+            } else if matches!(change, JobChange::PrologPassed) || awaits_prolog(job) {
+                *new_steps = job.steps().iter().map(|step| step.id).collect();
             }
         }
     }
@@ -128,4 +131,8 @@ impl Consumer for Assignments {
 /// The job, if that attempt of it still holds the node.
 fn job_on<'a>(state: &'a State, node: &str, key: JobKey) -> Option<&'a Job> {
     state.job(key.job).filter(|job| job.attempt == key.attempt && job.holding().contains(node))
+}
+
+fn awaits_prolog(job: &Job) -> bool {
+    job.run().is_some_and(|run| run.awaits_prolog)
 }

@@ -1,5 +1,6 @@
 //! The interface between the commit loop and whatever follows from its facts.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use model::{Event, Fact, Job, JobChange, JobFact};
@@ -7,6 +8,7 @@ use scheduler::{Command, State};
 
 use crate::clock::Now;
 use crate::compute_links::ComputeLinks;
+use crate::settings::Settings;
 
 /// What a consumer may read.
 #[derive(Clone, Copy)]
@@ -39,6 +41,9 @@ pub trait Consumer {
 
     /// After `recover`, for every job that is not plain, and for some that are.
     fn recover_job(&mut self, _job: &Job, _view: View<'_>) {}
+
+    /// New settings have been committed. It acts next.
+    fn reconfigure(&mut self, _settings: &Arc<Settings>, _view: View<'_>) {}
 
     /// Notes what a fact calls for, from the state just after it. The fact is not committed yet.
     fn observe(&mut self, _fact: &Fact, _view: View<'_>) {}

@@ -11,10 +11,13 @@ pub mod accounting;
 mod assignments;
 mod consumer;
 mod counters;
+mod host_settings;
+mod job_programs;
 mod mail;
 mod power;
 mod programs;
 pub mod queued_steps;
+mod reboots;
 mod signals;
 #[cfg(test)]
 mod tests;
@@ -37,10 +40,13 @@ use crate::settings::Settings;
 
 pub struct Consumers {
     pub counters: counters::Counters,
+    pub host_settings: host_settings::HostSettingsFeed,
     pub assignments: assignments::Assignments,
     pub signals: signals::Signals,
     pub mail: mail::Mailer,
     pub power: power::PowerSaving,
+    pub reboots: reboots::Reboots,
+    pub job_programs: job_programs::JobPrograms,
     pub transfers: transfer::Transfers,
     pub deliveries: transfer::Deliveries,
     pub waiters: waiters::Waiters,
@@ -53,10 +59,13 @@ impl Consumers {
     pub fn new(settings: &Arc<Settings>, position: u64) -> Self {
         Self {
             counters: counters::Counters::default(),
-            assignments: assignments::Assignments::new(settings.policy.kill_grace_seconds),
+            host_settings: host_settings::HostSettingsFeed::new(settings.clone()),
+            assignments: assignments::Assignments::default(),
             signals: signals::Signals::default(),
             mail: mail::Mailer::new(settings.clone()),
             power: power::PowerSaving::new(settings.clone()),
+            reboots: reboots::Reboots::new(),
+            job_programs: job_programs::JobPrograms::new(settings.clone()),
             transfers: transfer::Transfers::new(settings.policy.transfer, settings.started),
             deliveries: transfer::Deliveries::new(settings.policy.transfer),
             waiters: waiters::Waiters::default(),
@@ -66,20 +75,28 @@ impl Consumers {
     }
 
     /// In the order in which they act. A node must have a job's assignment before it gets the job's signals.
-    fn each(&mut self) -> [&mut dyn Consumer; 10] {
-        let Self {
-            counters,
-            assignments,
-            signals,
-            mail,
-            power,
-            transfers,
-            deliveries,
-            waiters,
-            queued_steps,
-            accounting,
-        } = self;
-        [counters, assignments, signals, mail, power, transfers, deliveries, waiters, queued_steps, accounting]
+    fn each(&mut self) -> [&mut dyn Consumer; 13] {
+        [
+            &mut self.counters,
+            &mut self.host_settings,
+            &mut self.assignments,
+            &mut self.signals,
+            &mut self.mail,
+            &mut self.power,
+            &mut self.reboots,
+            &mut self.job_programs,
+            &mut self.transfers,
+            &mut self.deliveries,
+            &mut self.waiters,
+            &mut self.queued_steps,
+            &mut self.accounting,
+        ]
+    }
+
+    pub fn reconfigure(&mut self, settings: &Arc<Settings>, view: View<'_>) {
+        for consumer in self.each() {
+            consumer.reconfigure(settings, view);
+        }
     }
 
     pub fn recover(&mut self, view: View<'_>) {
@@ -134,6 +151,8 @@ impl Consumers {
     pub fn program_ended(&mut self, host: &str, report: &ProgramDone, state: &State, links: &mut ComputeLinks) {
         self.mail.program_ended(host, report);
         self.power.program_ended(host, report, state, links);
+        self.reboots.program_ended(host, report);
+        self.job_programs.program_ended(host, report);
         self.deliveries.program_ended(host, report);
     }
 }

@@ -7,18 +7,21 @@ use std::time::{Duration, Instant};
 
 use launch::ProgramDone;
 use model::environment::Environment;
+use model::grammar::hostlist;
 use model::{Event, Fact, Node, PowerState, Time};
 use scheduler::{Command, State};
 
 use super::consumer::{Consumer, View};
-use super::programs::{self, EndedRun, IfAbsent, ProgramRun, ProgramRuns};
+use super::programs::{self, EndedRun, IfAbsent, Program, ProgramRun, ProgramRuns};
 use super::wake_on_lan;
 use crate::clock::{Now, POLL_INTERVAL};
 use crate::compute_links::ComputeLinks;
 use crate::settings::Settings;
 
-/// For how many nodes programs may run at once.
+/// How many programs may run at once.
 const AT_ONCE: usize = 64;
+/// Of one run, so that its host list fits in an argument.
+const MOST_NODES: usize = 1000;
 /// A packet may be lost, or reach a machine that is still going down.
 const WAKE_AGAIN: Duration = Duration::from_secs(5);
 
@@ -40,7 +43,7 @@ pub struct PowerSaving {
     settings: Arc<Settings>,
     /// Nodes that have changed, and have not been looked at since.
     changed: BTreeSet<String>,
-    runs: ProgramRuns<Transition>,
+    runs: ProgramRuns<Vec<Transition>>,
     /// When each node that Wake-on-LAN is waking was last sent its packet.
     last_packet: BTreeMap<String, Instant>,
     /// The nodes that have been powered down again, by when they failed to wake.
@@ -64,12 +67,18 @@ impl PowerSaving {
     /// Such a node must not be given a job, even if it turns up after all.
     pub fn is_suspending_after_failed_resume(&self, node: &str) -> bool {
         let Some(failed_at) = self.failed_resumes.get(node) else { return false };
-        self.runs.purposes().any(|transition| transition.node == node && transition.since == *failed_at)
+        self.runs.purposes().flatten().any(|transition| transition.node == node && transition.since == *failed_at)
     }
 
     pub fn program_ended(&mut self, host: &str, report: &ProgramDone, state: &State, links: &mut ComputeLinks) {
-        if let Some(EndedRun { purpose, failure }) = self.runs.take_report(host, report) {
-            self.finish(purpose, failure, state, links);
+        if let Some(ended) = self.runs.take_report(host, report) {
+            self.finish_all(ended, state, links);
+        }
+    }
+
+    fn finish_all(&mut self, ended: EndedRun<Vec<Transition>>, state: &State, links: &mut ComputeLinks) {
+        for transition in ended.purpose {
+            self.finish(transition, ended.failure.clone(), state, links);
         }
     }
 
@@ -100,63 +109,75 @@ impl PowerSaving {
     }
 
     fn start_actions(&mut self, view: View<'_>, links: &mut ComputeLinks) {
-        let mut busy: BTreeSet<String> = self.runs.purposes().map(|transition| transition.node.clone()).collect();
+        let busy: BTreeSet<String> = self.runs.purposes().flatten().map(|transition| transition.node.clone()).collect();
+        let mut to_resume = Vec::new();
+        let mut to_suspend = Vec::new();
         for name in std::mem::take(&mut self.changed) {
             let Some(node) = view.state.node(&name) else { continue };
-            let Some(action) = self.action_for(node) else { continue };
-            // One program at a time for a node, or the last to end might not be the last that was asked for.
-            if busy.contains(&name) || busy.len() >= AT_ONCE {
-                self.changed.insert(name);
-                continue;
+            match self.action_for(node) {
+                None => {}
+                // One program at a time for a node, or the last to end might not be the last that was asked for.
+                Some(_) if busy.contains(&name) => _ = self.changed.insert(name),
+                Some(Action::WakeOnLan) => self.wake_on_lan(node, view, links),
+                Some(Action::Resume) => to_resume.push(node),
+                Some(Action::Suspend) if self.is_suspended_from_here(node, links) => to_suspend.push(node),
+                Some(Action::Suspend) => self.have_it_suspend_itself(node, view, links),
+                Some(Action::SuspendAfterFailedResume) => to_suspend.push(node),
             }
-            match action {
-                Action::WakeOnLan => {
-                    self.wake_on_lan(node, view, links);
-                    continue;
-                }
-                Action::Resume => self.resume(node, view.now),
-                Action::Suspend => self.suspend(node, view, links),
-                Action::SuspendAfterFailedResume => {
-                    self.failed_resumes.insert(name.clone(), node.power.since);
-                    self.suspend(node, view, links);
-                }
-            }
-            busy.insert(name);
         }
+        let settings = self.settings.clone();
+        let programs = &settings.programs;
+        let seconds = to_resume.iter().map(|node| view.state.resume_seconds(&node.name)).max().unwrap_or_default();
+        self.run_here("power.resume-program", programs.resume.as_deref(), seconds, to_resume, view.now);
+        self.run_here(
+            "power.suspend-program",
+            programs.suspend.as_deref(),
+            programs.timeout_seconds,
+            to_suspend,
+            view.now,
+        );
     }
 
-    fn resume(&mut self, node: &Node, now: Now) {
-        let Settings { programs, policy, .. } = &*self.settings;
-        let Some(command) = &programs.resume else { return };
-        let run = self.run_here("power.resume-program", command, policy.power.resume_seconds, node);
-        self.runs.add(programs::new_id(), run, now);
+    fn is_suspended_from_here(&self, node: &Node, links: &ComputeLinks) -> bool {
+        self.settings.programs.suspend.is_some() && !(node.spec.can_sleep && links.to_host(&node.name).is_some())
     }
 
-    fn suspend(&mut self, node: &Node, view: View<'_>, links: &mut ComputeLinks) {
-        let programs = &self.settings.programs;
-        let is_connected = links.to_host(&node.name).is_some();
-        let run = match &programs.suspend {
-            // One that did not wake cannot be asked to power itself down.
-            Some(command) if !(node.spec.can_sleep && is_connected) => {
-                self.run_here("power.suspend-program", command, programs.timeout_seconds, node)
-            }
-            None if !node.spec.can_sleep => {
-                let failure = is_connected.then(|| "there is no power.suspend-program".to_owned());
-                return self.finish(transition(node), failure, view.state, links);
-            }
-            _ => {
-                let host = node.name.clone();
-                ProgramRun { purpose: transition(node), setting: "power.node-program", host, program: None }
-            }
-        };
+    fn have_it_suspend_itself(&mut self, node: &Node, view: View<'_>, links: &mut ComputeLinks) {
+        if !node.spec.can_sleep {
+            let failure = links.to_host(&node.name).map(|_| "there is no power.suspend-program".to_owned());
+            return self.finish(transition(node), failure, view.state, links);
+        }
+        let purpose = vec![transition(node)];
+        let run =
+            ProgramRun { purpose, setting: "power.node-program", host: node.name.clone(), program: Program::PowerDown };
         self.runs.add(programs::new_id(), run, view.now);
     }
 
-    /// On the controller's own host, with the node's name as the last argument.
-    fn run_here(&self, setting: &'static str, command: &[String], seconds: u32, node: &Node) -> ProgramRun<Transition> {
-        let environment = Environment::from_iter([("SLURM_CLUSTER_NAME", self.settings.policy.cluster.as_str())]);
-        let program = programs::program(command, &[&node.name], environment.to_bytes(), seconds);
-        ProgramRun { purpose: transition(node), setting, host: self.settings.host.clone(), program: Some(program) }
+    /// On the controller's own host, with a host list as the last argument.
+    fn run_here(
+        &mut self,
+        setting: &'static str,
+        command: Option<&[String]>,
+        seconds: u32,
+        mut nodes: Vec<&Node>,
+        now: Now,
+    ) {
+        let Some(command) = command else { return };
+        let Settings { programs, policy, host, .. } = &*self.settings;
+        let environment = Environment::from_iter([("SLURM_CLUSTER_NAME", policy.cluster.as_str())]);
+        nodes.sort_by(|left, right| hostlist::compare(&left.name, &right.name));
+        for nodes in nodes.chunks(programs.nodes_per_call.map_or(MOST_NODES, |most| MOST_NODES.min(most as usize))) {
+            if self.runs.purposes().count() >= AT_ONCE {
+                self.changed.extend(nodes.iter().map(|node| node.name.clone()));
+                continue;
+            }
+            let failed = nodes.iter().filter(|node| node.power.state == PowerState::Asleep);
+            self.failed_resumes.extend(failed.map(|node| (node.name.clone(), node.power.since)));
+            let list = hostlist::compress(nodes.iter().map(|node| &node.name));
+            let program = programs::program(command, &[&list], environment.to_bytes(), seconds).into();
+            let purpose = nodes.iter().map(|node| transition(node)).collect();
+            self.runs.add(programs::new_id(), ProgramRun { purpose, setting, host: host.clone(), program }, now);
+        }
     }
 
     fn wake_on_lan(&mut self, node: &Node, view: View<'_>, links: &mut ComputeLinks) {
@@ -182,6 +203,12 @@ impl Consumer for PowerSaving {
         self.changed.extend(view.state.nodes_after("").map(|node| node.name.clone()));
     }
 
+    fn reconfigure(&mut self, settings: &Arc<Settings>, view: View<'_>) {
+        self.settings = settings.clone();
+        self.runs.default_timeout_seconds = settings.programs.timeout_seconds;
+        self.recover(view);
+    }
+
     fn observe(&mut self, fact: &Fact, _view: View<'_>) {
         if let Event::Node(fact) = &fact.event {
             self.changed.insert(fact.name.clone());
@@ -199,8 +226,8 @@ impl Consumer for PowerSaving {
         if !self.changed.is_empty() {
             self.start_actions(view, links);
         }
-        for EndedRun { purpose, failure } in self.runs.send(links, view.now) {
-            self.finish(purpose, failure, view.state, links);
+        for ended in self.runs.send(links, view.now) {
+            self.finish_all(ended, view.state, links);
         }
     }
 

@@ -2,6 +2,7 @@
 //! daemon, again on each new link until it has an answer, and that daemon runs the program once for each id.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
 use launch::{ProgramCall, ProgramDone, SiteProgram};
@@ -22,8 +23,21 @@ pub struct ProgramRun<P> {
     pub setting: &'static str,
     /// Whose compute daemon runs it.
     pub host: String,
-    /// With none, the host runs its own for powering down.
-    pub program: Option<SiteProgram>,
+    pub program: Program,
+}
+
+#[derive(Clone)]
+pub enum Program {
+    Given(Box<SiteProgram>),
+    /// These two are the host's own.
+    PowerDown,
+    Reboot,
+}
+
+impl From<SiteProgram> for Program {
+    fn from(program: SiteProgram) -> Self {
+        Self::Given(program.into())
+    }
 }
 
 pub struct EndedRun<P> {
@@ -42,7 +56,7 @@ pub struct ProgramRuns<P> {
     open: BTreeMap<u64, OpenRun<P>>,
     if_absent: IfAbsent,
     /// For a host's own program.
-    default_timeout_seconds: u32,
+    pub default_timeout_seconds: u32,
 }
 
 struct OpenRun<P> {
@@ -64,6 +78,13 @@ pub fn new_id() -> u64 {
     ipc::random::bytes().map_or_else(|_| wall_time().0.unsigned_abs(), u64::from_ne_bytes)
 }
 
+/// The same on every controller, so that what one has run is not run again for the next.
+pub fn id_of(occasion: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    occasion.hash(&mut hasher);
+    hasher.finish()
+}
+
 /// What it leaves in the background may be the real work, as with `sendmail`.
 pub fn program(command: &[String], arguments: &[&str], environment: Vec<u8>, timeout_seconds: u32) -> SiteProgram {
     let argv = command.iter().map(String::as_str).chain(arguments.iter().copied()).map(Into::into).collect();
@@ -71,8 +92,10 @@ pub fn program(command: &[String], arguments: &[&str], environment: Vec<u8>, tim
 }
 
 /// Says whether the link took the request.
-pub fn request_run(link: &ComputeLink, id: u64, program: Option<SiteProgram>) -> bool {
-    link.outbox.try_send(NodeCommand::Call(ProgramCall { id, program }).into()).is_ok()
+pub fn request_run(link: &ComputeLink, id: u64, program: Program) -> bool {
+    let reboots = matches!(program, Program::Reboot);
+    let program = if let Program::Given(program) = program { Some(*program) } else { None };
+    link.outbox.try_send(NodeCommand::Call(ProgramCall { id, program, reboots }).into()).is_ok()
 }
 
 impl<P> ProgramRuns<P> {
@@ -90,6 +113,11 @@ impl<P> ProgramRuns<P> {
 
     pub fn purposes(&self) -> impl Iterator<Item = &P> {
         self.open.values().map(|open| &open.run.purpose)
+    }
+
+    /// The others are neither sent again nor waited for.
+    pub fn retain(&mut self, is_wanted: impl Fn(&P) -> bool) {
+        self.open.retain(|_, open| is_wanted(&open.run.purpose));
     }
 
     pub fn add(&mut self, id: u64, run: ProgramRun<P>, now: Now) {
@@ -137,7 +165,11 @@ impl<P> OpenRun<P> {
         self.last_connected = now.instant;
         match self.sent {
             Some((sent_on, sent_at)) if sent_on == link.id => {
-                let seconds = self.run.program.as_ref().map_or(default_timeout_seconds, |own| own.timeout_seconds);
+                let seconds = if let Program::Given(given) = &self.run.program {
+                    given.timeout_seconds
+                } else {
+                    default_timeout_seconds
+                };
                 if now.since(sent_at) >= Duration::from_secs(seconds.into()) + GRACE {
                     return Status::Failed(format!("got no answer from the compute daemon on {}", self.run.host));
                 }
@@ -151,7 +183,7 @@ impl<P> OpenRun<P> {
     }
 
     fn status_while_absent(&self, if_absent: IfAbsent, now: Now) -> Status {
-        let powers_itself_down = self.run.program.is_none();
+        let powers_itself_down = !matches!(self.run.program, Program::Given(_));
         // A node that powers itself down may be gone before it can say so.
         if powers_itself_down && self.sent.is_some() {
             Status::Succeeded

@@ -27,6 +27,10 @@ const PROBES_BYTES: usize = 256 << 10;
 
 pub async fn serve(mut link: Link, mut hello: NodeHello, protocol: u32) -> Result<(), Error> {
     hello.probes.take_if(|probes| probes.encoded_len() > PROBES_BYTES);
+    let settings = link.shared.settings().resolved.for_host(&link.peer.name);
+    if hello.settings != settings && protocol >= transport::PROTOCOL {
+        return link.send_other_settings(settings).await;
+    }
     let id = link.id;
     let name = link.peer.name.clone();
     let inbox = link.shared.inbox.clone();
@@ -36,7 +40,7 @@ pub async fn serve(mut link: Link, mut hello: NodeHello, protocol: u32) -> Resul
         name: name.clone(),
         hello,
         protocol,
-        link: ComputeLink { id, outbox, load: None, gpus: None },
+        link: ComputeLink { id, outbox, load: None, gpus: None, settings },
         confirmation,
     };
     inbox.send(Input::ComputeConnected(hello.into())).await;

@@ -1,6 +1,6 @@
 //! Which keys are connected under which names, and who was lately refused. Neither is in the journal.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use api::RefusedJoin;
 use model::Text;
 use tokio::sync::{oneshot, watch};
-use transport::Peer;
+use transport::{DaemonReport, Peer};
 
+use super::reports::{HostReports, Reported};
 use crate::call::LinkId;
 use crate::clock::wall_time;
 
@@ -20,13 +21,16 @@ pub struct Connections {
     links: Mutex<BTreeMap<(String, LinkId), Connection>>,
     /// The latest first.
     refused: Mutex<VecDeque<RefusedJoin>>,
-    /// Marked when the controllers or the revoked keys may have changed.
+    /// Marked when anything in a notice may have changed.
     pub notice_changed: watch::Sender<()>,
+    all_ended: watch::Sender<()>,
 }
 
 struct Connection {
     key: Vec<u8>,
     holds_name: bool,
+    /// On a link for notices.
+    report: Option<Arc<DaemonReport>>,
     /// Dropping it ends the link.
     _revoker: oneshot::Sender<()>,
 }
@@ -69,8 +73,43 @@ impl Connections {
     pub fn enter(self: &Arc<Self>, link: LinkId, peer: &Peer) -> ConnectionEntry {
         let (revoker, revoked) = oneshot::channel();
         let id = (peer.name.clone(), link);
-        self.links().insert(id.clone(), Connection { key: peer.key.clone(), holds_name: false, _revoker: revoker });
+        self.links().insert(
+            id.clone(),
+            Connection { key: peer.key.clone(), holds_name: false, report: None, _revoker: revoker },
+        );
         ConnectionEntry { connections: self.clone(), id, revoked }
+    }
+
+    pub fn set_report(&self, name: &str, link: LinkId, report: DaemonReport) {
+        if let Some(connection) = self.links().get_mut(&(name.to_owned(), link)) {
+            connection.report = Some(report.into());
+        }
+    }
+
+    pub fn reports(&self) -> BTreeMap<String, HostReports> {
+        let mut hosts = BTreeMap::<String, HostReports>::new();
+        for ((name, _), Connection { key, report, .. }) in self.links().iter() {
+            if let Some(report) = report.clone() {
+                hosts.entry(name.clone()).or_default().daemons.push(Reported { key: key.clone(), report });
+            }
+        }
+        hosts
+    }
+
+    /// Ends every link, those at their handshake too. Each daemon dials again.
+    pub fn end_all(&self) {
+        self.all_ended.send_replace(());
+    }
+
+    /// It changes at the next [`Connections::end_all`].
+    pub fn watch_for_end(&self) -> watch::Receiver<()> {
+        self.all_ended.subscribe()
+    }
+
+    /// Of every link under a name, whether it holds that or not.
+    pub fn keys(&self, name: &str) -> Vec<Vec<u8>> {
+        let keys: BTreeSet<_> = self.links().range(links_of(name)).map(|(_, link)| link.key.clone()).collect();
+        keys.into_iter().collect()
     }
 
     pub fn is_connected(&self, name: &str) -> bool {

@@ -9,8 +9,8 @@ use proto::Message;
 use tokio::sync::mpsc;
 use transport::{Error, Relay, Relayed, RelayedKind, Role, link};
 
-use super::link::{Link, Shared};
-use super::{files, members};
+use super::link::{Asker, Link, Shared};
+use super::{files, health, members, screening, settings};
 use crate::call::{Call, CallId, Responder};
 use crate::consumers::transfer::Requester;
 use crate::input::Input;
@@ -39,7 +39,7 @@ pub async fn serve(mut link: Link, address: IpAddr) -> Result<(), Error> {
             let id = CallId { link, number };
             match message {
                 RelayedKind::Relay(relay) => {
-                    let started = shared.settings.started.instant;
+                    let started = shared.settings().started.instant;
                     let responder = Responder::new(id, outbox.clone(), started, shared.watermarks.latest.clone());
                     gateway.pass_on(relay, responder).await;
                 }
@@ -54,13 +54,22 @@ pub async fn serve(mut link: Link, address: IpAddr) -> Result<(), Error> {
 
 impl Gateway {
     async fn pass_on(&self, Relay { caller, request, expires_ms, repeated }: Relay, responder: Responder) {
+        let asker = || Asker { uid: caller.uid, host: self.host.clone(), is_on_node: self.node.is_some(), expires_ms };
         match Request::decode(&request[..]) {
             Ok(Request::Members(request)) => {
                 let shared = self.shared.clone();
-                let uid = self.node.is_none().then_some(caller.uid);
+                let asker = asker();
                 tokio::spawn(async move {
-                    let answer = members::administer(&shared, uid, request, expires_ms).await;
+                    let answer = members::administer(&shared, asker, request).await;
                     responder.reply(answer.map_or_else(Reply::Refusal, Reply::Members));
+                });
+            }
+            Ok(Request::Settings(request)) => {
+                let shared = self.shared.clone();
+                let asker = asker();
+                tokio::spawn(async move {
+                    let answer = settings::serve(&shared, asker, request).await;
+                    responder.reply(answer.map_or_else(Reply::Refusal, Reply::Settings));
                 });
             }
             Ok(Request::Files(request)) => {
@@ -70,8 +79,27 @@ impl Gateway {
             }
             Ok(mut request) => {
                 self.fill_in_origin(&mut request);
-                let call = Call { caller, node: self.node.clone(), request, expires_ms, repeated, responder };
-                self.shared.inbox.send(Input::Call(call.into())).await;
+                let responder =
+                    if let Request::Health = request { self.with_hosts_health(responder) } else { responder };
+                let asker = asker();
+                let mut call = Call {
+                    caller,
+                    host: self.host.clone(),
+                    node: self.node.clone(),
+                    request,
+                    expires_ms,
+                    repeated,
+                    screening: Ok(Vec::new()),
+                    responder,
+                };
+                if !screening::is_needed(&self.shared, &call.request) {
+                    return self.shared.inbox.send(Input::Call(call.into())).await;
+                }
+                let shared = self.shared.clone();
+                tokio::spawn(async move {
+                    call.screening = screening::screen(&shared, asker, &call.caller, &mut call.request).await;
+                    shared.inbox.send(Input::Call(call.into())).await;
+                });
             }
             Err(error) if error.is_from_later_release() => {
                 responder.reply(RefusalKind::Unsupported.because("the controller is of an earlier release"))
@@ -80,6 +108,22 @@ impl Gateway {
                 responder.reply(RefusalKind::InvalidRequest.because(format!("the request is malformed: {error}")))
             }
         }
+    }
+
+    /// A responder whose answer reaches this one's caller with what the links know of the hosts.
+    fn with_hosts_health(&self, responder: Responder) -> Responder {
+        let (inner, mut answers) = responder.for_own_use();
+        let shared = self.shared.clone();
+        tokio::spawn(async move {
+            let Some(answer) = answers.recv().await else { return };
+            match Reply::decode(&answer.reply[..]) {
+                Ok(Reply::Health(found)) => {
+                    responder.reply(health::add_hosts(&shared, found).await.map_or_else(Reply::Refusal, Reply::Health));
+                }
+                _ => responder.reply_encoded(answer.reply),
+            }
+        });
+        inner
     }
 
     /// Outputs are written on the host that the job came from, and no other.

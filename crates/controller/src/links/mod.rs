@@ -5,8 +5,12 @@ mod compute;
 mod connections;
 mod files;
 mod gateway;
+mod health;
 mod link;
 mod members;
+mod reports;
+mod screening;
+mod settings;
 mod spool;
 
 use std::io;
@@ -38,6 +42,8 @@ pub async fn listen(address: &str) -> io::Result<TcpListener> {
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     tokio::spawn(files::sweep(shared.clone()));
+    tokio::spawn(members::drive_rotations(shared.clone()));
+    tokio::spawn(follow_settings(shared.clone()));
     let permits = Arc::new(Semaphore::new(UNAUTHENTICATED));
     for id in (0..).map(LinkId) {
         let Ok(permit) = permits.clone().acquire_owned().await else { return };
@@ -59,6 +65,18 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
+async fn follow_settings(shared: Arc<Shared>) {
+    let mut changes = shared.live_settings.clone();
+    let mut name = changes.borrow_and_update().policy.cluster.clone();
+    while changes.changed().await.is_ok() {
+        shared.connections.notice_changed.send_replace(());
+        // A daemon learns the cluster's name as its link begins.
+        if std::mem::replace(&mut name, shared.settings().policy.cluster.clone()) != name {
+            shared.connections.end_all();
+        }
+    }
+}
+
 async fn greet(
     id: LinkId,
     socket: TcpStream,
@@ -66,6 +84,7 @@ async fn greet(
     permit: OwnedSemaphorePermit,
     shared: Arc<Shared>,
 ) -> Result<(), Error> {
+    let mut all_ended = shared.connections.watch_for_end();
     let (stream, peer) = match shared.identity.accept_any(socket).await {
         Ok((stream, Some(peer))) => (stream, peer),
         Ok((stream, None)) => return members::enrol(stream, from, &shared).await,
@@ -97,14 +116,16 @@ async fn greet(
         entry.hold_name();
     }
     let name = link.peer.name.clone();
-    tokio::select! {
+    let outcome = tokio::select! {
+        biased;
+        _ = all_ended.changed() => Ok(()),
+        _ = &mut entry.revoked => Err(Error::Revoked { name: name.clone() }),
         result = dispatch(link, service, protocol, member, from) => return result,
-        _ = &mut entry.revoked => {}
-    }
+    };
     // The link was not left to say so itself.
     shared.inbox.send(Input::GatewayGone(id)).await;
-    shared.inbox.send(Input::NodeGone { link: id, name: name.clone() }).await;
-    Err(Error::Revoked { name })
+    shared.inbox.send(Input::NodeGone { link: id, name }).await;
+    outcome
 }
 
 async fn dispatch(
@@ -135,7 +156,7 @@ async fn dispatch(
             link.welcome(Err(RefusalKind::NoAccounts.because(detail))).await
         }
         (Service::Accounts, Role::Dbd) => accounting::serve(link).await,
-        (Service::Notices(hello), _) => members::send_notices(link, hello).await,
+        (Service::Notices(hello), _) => members::send_notices(link, *hello).await,
         (_, role) => {
             let role = if may_be_node || role != Role::Compute { role.name() } else { "of a host that is no node" };
             let detail = format!("the certificate of {} has the role {role}, which may not do that", link.peer.name);

@@ -6,6 +6,7 @@ use proto::Message;
 use scheduler::State;
 
 use super::PAGE_BYTES;
+use super::privacy::Sight;
 use crate::clock::wall_time;
 use crate::compute_links::ComputeLinks;
 use crate::decider::Decider;
@@ -26,6 +27,7 @@ pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
         None => None,
     };
     let now = wall_time();
+    let sight = Sight::of(state, caller);
     Cluster {
         missing_qos: partitions_qos.filter(|name| !state.associations().qos.contains_key(*name)).cloned().collect(),
         mail_fault,
@@ -39,11 +41,16 @@ pub fn describe(decider: &Decider, caller: &Caller) -> Cluster {
         now,
         accounts_connected: consumers.accounting.is_connected(),
         sends_mail: settings.programs.mail.is_some(),
+        has_job_submit: settings.job_submit().is_some(),
         storage_fault: decider.outage().map(str::to_owned),
         disk_fault: durable.disk().and_then(Disk::fault),
         stalled_jobs: state.stalled_jobs() as u64,
         doubts_until: state.doubts_until(),
-        reservations: state.reservations().filter_map(|reservation| reservation.as_at(now)).collect(),
+        reservations: state
+            .reservations()
+            .filter(|it| sight.shows_reservation(it))
+            .filter_map(|reservation| reservation.as_at(now))
+            .collect(),
     }
 }
 
@@ -64,8 +71,8 @@ pub fn node_page(state: &State, links: &ComputeLinks, query: &NodeQuery) -> Node
     page
 }
 
-pub fn association_page(state: &State, policy: &Policy, query: AssociationQuery) -> AssociationPage {
-    let (entries, next) = page_of(state.associations().entries(), query.skip);
+pub fn association_page(state: &State, sight: &Sight<'_>, policy: &Policy, query: AssociationQuery) -> AssociationPage {
+    let (entries, next) = page_of(state.associations().entries().filter(|entry| sight.shows_entry(entry)), query.skip);
     let cluster = policy.cluster.clone();
     AssociationPage {
         entries,
@@ -76,13 +83,14 @@ pub fn association_page(state: &State, policy: &Policy, query: AssociationQuery)
     }
 }
 
-pub fn fair_share_page(state: &State, policy: &Policy, query: AssociationQuery) -> FairSharePage {
-    let (fair_shares, next) = page_of(scheduler::fair_shares(state, wall_time()), query.skip);
+pub fn fair_share_page(state: &State, sight: &Sight<'_>, policy: &Policy, query: AssociationQuery) -> FairSharePage {
+    let (fair_shares, next) =
+        page_of(scheduler::fair_shares(state, wall_time()).filter(|it| sight.shows_usage(&it.key)), query.skip);
     FairSharePage { fair_shares, next, cluster: policy.cluster.clone(), currency: state.currency().to_owned() }
 }
 
-pub fn tally_page(state: &State, query: AssociationQuery) -> TallyPage {
-    let (tallies, next) = page_of(scheduler::tallies(state, wall_time()), query.skip);
+pub fn tally_page(state: &State, sight: &Sight<'_>, query: AssociationQuery) -> TallyPage {
+    let (tallies, next) = page_of(scheduler::tallies(state, wall_time()).filter(sight.tallies()), query.skip);
     TallyPage { tallies, next }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use api::{Order, Submit};
-use model::{Caller, Dependency, JobAction, JobId, Outcome, Refusal, RefusalKind, Token, Uid, limits};
+use model::{Actor, Caller, Dependency, JobAction, JobId, Outcome, Refusal, RefusalKind, Token, Uid, limits};
 use proto::Message;
 use scheduler::{Answer, Command, Submission};
 
@@ -14,12 +14,19 @@ use crate::decider::Decider;
 use crate::durable_state::DurableState;
 use crate::refusals::{check_size, storage};
 
-pub async fn submit(decider: &mut Decider, caller: Caller, submit: Submit, repeated: bool) -> Result<Answer, Refusal> {
+pub async fn submit(
+    decider: &mut Decider,
+    caller: Caller,
+    submit: Submit,
+    repeated: bool,
+    screening: Result<Vec<String>, Refusal>,
+) -> Result<Answer, Refusal> {
     check_submission(&submit, &decider.settings.policy.cluster)?;
     let Submit { token, mut request, payload, test_only, immediate, .. } = submit;
     if repeated && let Some(job) = submitted_before(&mut decider.durable, caller.uid, token).await? {
         return Ok(Answer::Submitted { job, warnings: Vec::new() });
     }
+    let messages = screening?;
     decider.consumers.transfers.admit(&mut request.options, Now::read())?;
     let mut recalled = Vec::new();
     for component in [&request].into_iter().chain(request.others.iter().take(limits::COMPONENTS)) {
@@ -38,7 +45,16 @@ pub async fn submit(decider: &mut Decider, caller: Caller, submit: Submit, repea
     if let Answer::Submitted { warnings, .. } = &mut decided.answer {
         warnings.extend(mail_warning);
     }
-    Ok(decided.answer)
+    Ok(with_messages(decided.answer, messages))
+}
+
+pub fn with_messages(mut answer: Answer, said: Vec<String>) -> Answer {
+    if let Answer::Submitted { warnings: messages, .. } | Answer::Forecast(model::Forecast { messages, .. }) =
+        &mut answer
+    {
+        messages.extend(said);
+    }
+    answer
 }
 
 fn check_submission(submit: &Submit, cluster: &str) -> Result<(), Refusal> {
@@ -64,14 +80,21 @@ async fn submitted_before(durable: &mut DurableState, uid: Uid, token: Token) ->
     }
 }
 
-pub async fn order(decider: &mut Decider, caller: Caller, Order { token, order }: Order) -> Result<Answer, Refusal> {
+pub async fn order(
+    decider: &mut Decider,
+    actor: Actor,
+    caller: Caller,
+    Order { token, order }: Order,
+) -> Result<Answer, Refusal> {
     space::check_order(decider, &caller, &order).await?;
     let mut recalled = Vec::new();
     if let JobAction::Update(update) = &order.verb {
         check_size("update", update.encoded_len())?;
         recalled = stored_outcomes(&mut decider.durable, update.dependency.as_ref()).await?;
     }
-    Ok(decider.decide(Command::Order { caller, token, order, recalled })?.answer)
+    // That is how every `srun` and `salloc` ends, and nobody's decision.
+    let actor = Some(actor).filter(|_| !matches!(order.verb, JobAction::Relinquish(_)));
+    Ok(decider.decide_as(actor, Command::Order { caller, token, order, recalled })?.answer)
 }
 
 /// Of the jobs that a dependency names and the scheduler no longer knows.

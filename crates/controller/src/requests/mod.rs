@@ -6,7 +6,7 @@ mod space;
 mod steps;
 
 use api::{AssociationOrder, ClusterRequest, Request};
-use model::{Caller, Gid, MarkKind, NodeOrder, Refusal, RefusalKind, Uid};
+use model::{Actor, Caller, Gid, MarkKind, NodeOrder, Refusal, RefusalKind, Uid};
 use proto::Message;
 use scheduler::{Answer, Command, State};
 
@@ -30,6 +30,7 @@ pub fn authorize(call: &mut Call, state: &State, settings: &Settings) -> Result<
         | Request::Nodes(_)
         | Request::Cluster
         | Request::Statistics
+        | Request::Health
         | Request::Accounts(_)
         | Request::Associations(_)
         | Request::Tallies(_)
@@ -46,6 +47,8 @@ fn only_drains(order: &NodeOrder, node: &str) -> bool {
         && !order.resume
         && !order.delete
         && order.power.is_none()
+        && order.reboot.is_none()
+        && !order.cancels_reboot
         && order.overrides == Default::default()
 }
 
@@ -64,26 +67,31 @@ pub fn is_change(request: &Request) -> bool {
 
 /// A refusal is sent at once, and any other answer after the commit.
 pub async fn carry_out(call: Call, decider: &mut Decider, replies: &mut Replies) {
-    let Call { caller, request, repeated, responder, .. } = call;
+    let Call { caller, host, request, repeated, screening, responder, .. } = call;
+    let actor = Actor { uid: Some(caller.uid), host };
     let answer = match request {
         Request::Submit(mut submit) => {
             let token = submit.token;
             let first_step = submit.first_step.take().map(|step| WantedStep { caller: caller.clone(), token, step });
-            let answer = jobs::submit(decider, caller, *submit, repeated).await;
+            let answer = jobs::submit(decider, caller, *submit, repeated, screening).await;
             if let (Ok(Answer::Submitted { job, .. }), Some(wanted)) = (&answer, first_step) {
                 replies.first_steps.push((*job, wanted));
             }
             answer
         }
-        Request::Order(order) => jobs::order(decider, caller, order).await,
-        Request::CrontabOrder(order) => crontab::replace(decider, caller, order).await,
+        _ if let Err(refusal) = screening => Err(refusal),
+        Request::Order(order) => jobs::order(decider, actor, caller, order).await,
+        Request::CrontabOrder(order) => {
+            let answer = crontab::replace(decider, caller, order).await;
+            answer.map(|answer| jobs::with_messages(answer, screening.unwrap_or_default()))
+        }
         Request::Step(step) => return steps::create(decider, replies, caller, *step, responder),
-        Request::NodeOrder(order) => answer_to(decider, Command::NodeOrder { caller, order }),
+        Request::NodeOrder(order) => answer_to(decider, actor, Command::NodeOrder { caller, order }),
         Request::AssociationOrder(AssociationOrder { token, version, edit }) => {
-            answer_to(decider, Command::EditAssociations { caller, token, version, edit })
+            answer_to(decider, actor, Command::EditAssociations { caller, token, version, edit })
         }
         Request::ClusterOrder(ClusterRequest { token, order }) => refusals::check_size("order", order.encoded_len())
-            .and_then(|()| answer_to(decider, Command::OrderCluster { caller, token, order })),
+            .and_then(|()| answer_to(decider, actor, Command::OrderCluster { caller, token, order })),
         _ => Err(RefusalKind::Unsupported.into()),
     };
     match answer {
@@ -92,6 +100,6 @@ pub async fn carry_out(call: Call, decider: &mut Decider, replies: &mut Replies)
     }
 }
 
-fn answer_to(decider: &mut Decider, command: Command) -> Result<Answer, Refusal> {
-    Ok(decider.decide(command)?.answer)
+fn answer_to(decider: &mut Decider, actor: Actor, command: Command) -> Result<Answer, Refusal> {
+    Ok(decider.decide_as(Some(actor), command)?.answer)
 }

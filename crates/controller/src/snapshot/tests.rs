@@ -190,8 +190,12 @@ async fn a_standby_takes_over_without_the_snapshot_and_goes_on_from_it() {
     rig.finish_snapshot().await;
     let database = rig.database.clone();
     let followed = loop {
-        let ((), followed) =
-            standby::follow_until(&database, tokio::time::sleep(std::time::Duration::from_millis(300))).await;
+        let ((), followed) = standby::follow_until(
+            &database,
+            &transport::Faults::default(),
+            tokio::time::sleep(std::time::Duration::from_millis(300)),
+        )
+        .await;
         if followed.is_some() {
             break followed;
         }

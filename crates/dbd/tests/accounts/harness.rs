@@ -57,7 +57,7 @@ pub async fn during(options: &Options, controllers: &[&Controller], test: impl F
     }
     let tasks = LocalSet::new();
     tokio::select! {
-        Err(error) = Box::pin(stokehold_dbd::serve(options.clone(), join_statuses)) => Err(error.into()),
+        Err(error) = Box::pin(stokehold_dbd::serve(tokio::sync::watch::channel(options.clone()).1, join_statuses)) => Err(error.into()),
         outcome = Box::pin(tasks.run_until(test)) => outcome,
     }
 }

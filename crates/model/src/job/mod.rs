@@ -62,6 +62,8 @@ pub struct Job {
     pub submitted: Time,
     /// When its begin time and dependency stopped holding it back.
     pub eligible: Option<Time>,
+    /// Under an accrue limit: since when its age counts, which is Time::NEVER until the limit has room for it.
+    pub accrues: Option<Time>,
     /// A running job may be held too.
     pub hold: Hold,
     pub priority: u32,

@@ -92,6 +92,11 @@ impl PlainJob<'_> {
 }
 
 impl Job {
+    /// Since when its age counts in its priority.
+    pub fn accrue_time(&self) -> Option<Time> {
+        self.accrues.or(self.eligible).filter(|time| *time != Time::NEVER)
+    }
+
     /// Whether nothing but its template and its summary bears on when it starts, and on why it waits.
     pub fn is_plain(&self) -> bool {
         let JobSpec { options, resources, component, .. } = &*self.spec;
@@ -110,6 +115,7 @@ impl Job {
             && !has_times
             && self.dependency().is_none()
             && self.reruns.is_none()
+            && self.accrues.is_none()
             && options.transfer.is_none()
             && resources.time_limit.is_some()
             && self.token.is_some()

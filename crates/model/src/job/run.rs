@@ -14,6 +14,8 @@ pub struct Run {
     /// The nodes that have not yet said that the job's processes are gone.
     pub holding: NodeSet,
     pub backfilled: bool,
+    /// Its nodes are not told of it until `controller.prolog` has succeeded.
+    pub awaits_prolog: bool,
     pub preemption: Option<Preemption>,
     /// As it was when the job started.
     pub priority: Option<u32>,

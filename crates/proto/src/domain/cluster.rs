@@ -1,4 +1,4 @@
-//! Nodes, partitions, settings, members and associations.
+//! Nodes, partitions, policy, members and associations.
 
 use model::associations::RemoteLicense;
 use model::*;
@@ -7,7 +7,8 @@ use crate::{enumeration, message, oneof, schema};
 
 message!(NodeSpec {
     address, host_name, features, incarnation, controllers, architecture, system, version, booted, daemon_started,
-    weight, pricing, wake_address, can_sleep, tmp_folder, network;
+    weight, pricing, wake_address, can_sleep, tmp_folder, network,
+    can_reboot;
     inventory: Inventory {
         cpus, sockets, cores_per_socket, threads_per_core, numa_domains, system_cpus, memory, system_memory, disk, gres,
         devices
@@ -28,16 +29,17 @@ message!(Inventory {
 });
 message!(Device { name, index, model, memory, uuid, files, cpus, links });
 message!(NetworkPlace { switches, block });
-message!(GpuReading { index, utilisation, used_bytes, processes });
+message!(GpuReading { index, utilisation, used_bytes, processes, millijoules });
 message!(GpuProcess { pid, utilisation, used_bytes });
 message!(Attribute { name, value });
 message!(ProbeResults { attributes, features, vetoes_sleep, vetoes_jobs });
-message!(Power { state, since, is_done, failure, failed_wakes, retry_at });
+message!(Power { state, since, is_done, failure, failed_wakes, retry_at, order });
+message!(Reboot { stage, mark, is_asap, next, deadline });
 message!(Mark { kind, reason, at, by });
 message!(NodeOverrides { features, weight, comment, extra, address, host_name, keep_awake });
 message!(FeatureList { names });
-message!(Node { name, spec, lost, mark, fault, overrides, last_busy, probes, power, reboots });
-message!(Load { hundredths, free_memory });
+message!(Node { name, spec, lost, mark, fault, overrides, last_busy, probes, power, reboots, reboot });
+message!(Load { hundredths, free_memory, watts });
 
 message!(NodePricing { price, product });
 message!(Product { sku, region, spot });
@@ -78,7 +80,13 @@ message!(Partition {
     billing_weights,
     idle_gpu_warn,
     idle_gpu_end,
-    alternate
+    alternate,
+    max_memory_per_cpu,
+    default_cpus_per_gpu,
+    default_memory_per_gpu,
+    idle_after_seconds,
+    suspend_seconds,
+    resume_seconds
 });
 message!(Oversubscription { is_forced, jobs });
 message!(NodeList { names });
@@ -124,8 +132,14 @@ message!(Policy {
     interactive_step,
     backfill,
     user_top,
-    transfer
+    transfer,
+    private_data,
+    reboots,
+    steps,
+    has_prolog
 });
+message!(RebootPolicy { at_once, timeout_seconds, has_program });
+message!(StepDefaults { mpi, kill_on_bad_exit, wait_seconds, unpropagated });
 message!(Weights { age, fair_share, size, partition, qos, association });
 message!(PriorityPolicy {
     weights,
@@ -150,12 +164,17 @@ message!(TransferPolicy { quota, time_limit_seconds, keep_seconds });
 
 message!(Roles { compute, login, dbd, controller });
 enumeration!(Daemon = schema::Daemon { Gateway, Compute, Dbd, Controller });
-message!(Invitation { secret, authority, roles, cluster, addresses, expires });
+message!(Invitation { secret, authority, roles, cluster, addresses, expires, first_authority });
 message!(JoinToken { hash, roles, many, created, expires, by, certificate_seconds, used_by, used_by_host, revoked });
 message!(Member { name, daemon, roles, key, host, token, joined, certificate_seconds, revoked });
 message!(ControllerHost { name, addresses });
-message!(Members { members, revoked, tokens, controllers });
-oneof!(MemberChange in kind = schema::member_change::Kind { TokenMade, TokenRevoked, Joined, HostRevoked, Announced });
+message!(Members { members, revoked, tokens, controllers, rotation, authority });
+message!(Rotation { stage, since, old, new, controllers });
+message!(HostKeys { name, keys });
+oneof!(MemberChange in kind = schema::member_change::Kind {
+    TokenMade, TokenRevoked, Joined, HostRevoked, Announced, SelfCertifiedRevoked, Rotating;
+    Rotated, AuthorityForgotten
+});
 
 message!(Person { uid, name });
 message!(TresCount { name, count });
@@ -207,7 +226,8 @@ message!(Tally {
     used_minutes,
     running_minutes,
     wall_seconds,
-    raw_usage
+    raw_usage,
+    accruing
 });
 message!(FairShare {
     key,

@@ -36,7 +36,8 @@ message!(Invocation {
     ignored_signals,
     verbose,
     quiet,
-    preserve_counts
+    preserve_counts,
+    site_chooses_limits
 });
 message!(Supervision { oom_kills_step, waits_for_children, sample_seconds, logs_tasks });
 enumeration!(Mpi = schema::Mpi { Pmi2, NoMpi, Pmix });

@@ -161,7 +161,7 @@ message!(StepResult {
     lacks_room
 });
 
-message!(Usage { user_micros, system_micros, peak_memory, peak_node, total_memory, tasks, gpus });
+message!(Usage { user_micros, system_micros, peak_memory, peak_node, total_memory, tasks, gpus, millijoules });
 message!(StepGpuUsage { utilisation, memory });
 message!(GpuUsage { percent_sum, readings, peak_bytes, capacity_bytes });
 message!(GpuLoad { percent_sum, measured, used_bytes, idle });

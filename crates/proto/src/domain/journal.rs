@@ -22,7 +22,10 @@ oneof!(
         Member,
         Crontab,
         Receipt,
-        Mail
+        Mail,
+        Epilog,
+        Settings,
+        Audited
     }
 );
 message!(Fact { at, event });
@@ -33,6 +36,7 @@ oneof!(
         Held,
         Settled,
         Eligible,
+        Accrues,
         Started,
         NodesLeft,
         NodeJoined,
@@ -53,7 +57,8 @@ oneof!(
         Logged,
         GpusMeasured,
         IdleGpusWarned;
-        IdleGpuWarningWithdrawn
+        IdleGpuWarningWithdrawn,
+        PrologPassed
     }
 );
 message!(JobFact { id, change });
@@ -67,8 +72,8 @@ message!(NodeJoined { on_node, replaces, position, rate });
 message!(Requeue { hold, reruns });
 message!(SignalTaken { node, number });
 oneof!(NodeChange = schema::node_fact::Change {
-    Registered, Lost, Marked, Faulted, Overridden, Probed, Powered;
-    Deleted
+    Registered, Lost, Marked, Faulted, Overridden, Probed, Powered, Rebooting;
+    Deleted, RebootEnded
 });
 message!(NodeFact { name, change });
 message!(MarkChange { mark });
@@ -93,7 +98,9 @@ message!(SnapshotHead {
     cron_zone,
     receipts,
     run_times,
-    mail
+    mail,
+    cluster_settings,
+    epilogs
 });
 message!(OldOutcomes { known, failed, started, ended, arrays });
 message!(RunTimes { uid, seconds });
@@ -103,3 +110,5 @@ message!(AssociationSnapshot { entries, version, last_association, last_qos, usa
 pub fn append_fact(fact: &Fact, commit: &mut Vec<u8>) {
     prost::encoding::message::encode(1, &fact.to_encoded(), commit);
 }
+message!(OwedEpilog { id, job, environment });
+oneof!(EpilogChange in kind = schema::epilog_change::Kind { Owed, Ran });

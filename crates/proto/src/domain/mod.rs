@@ -10,6 +10,7 @@ mod job_parts;
 mod journal;
 mod order;
 mod plain;
+mod settings;
 mod values;
 
 pub use briefs::BRIEF_BYTES;

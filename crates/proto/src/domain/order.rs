@@ -79,7 +79,20 @@ message!(JobUpdate {
     hardware
 });
 message!(JobRefusal { job, refusal });
-message!(NodeOrder { nodes, mark, resume, stays_down, reason, overrides, power, delete });
+message!(RebootOrder { is_asap, next, reason });
+message!(NodeOrder {
+    nodes,
+    mark,
+    resume,
+    stays_down,
+    reason,
+    overrides,
+    power,
+    delete,
+    urgency,
+    reboot,
+    cancels_reboot
+});
 oneof!(ClusterOrder in kind = schema::cluster_order::Kind {
     CreatePartition, UpdatePartition, DeletePartition, CreateReservation, UpdateReservation, DeleteReservation
 });
@@ -99,6 +112,7 @@ message!(NodeView {
     reservation,
     maintenance,
     owner,
-    mcs_label
+    mcs_label,
+    is_cloud
 });
-message!(Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency });
+message!(Forecast { job, start, cpus, nodes, partition, rate, time_limit, currency, messages });

@@ -42,8 +42,9 @@ macro_rules! coded {
 }
 
 coded!(JobState, JobKind, Reason, Hold, Condition, GresScope, Distribution, SignalScope, RefusalKind);
+coded!(Urgency, RebootStage, NextState, PrivateData);
 coded!(MarkKind, NodeState, PowerState, PartitionState, PreemptMode, ReservationFlag, Backfill);
-coded!(LimitKind, AdminLevel, QosFlag, CpuDistribution, GresBinding);
+coded!(LimitKind, AdminLevel, QosFlag, CpuDistribution, GresBinding, AuditKind, AuditAction, RotationStage);
 
 impl Convert for TresWeights {
     type Encoded = String;

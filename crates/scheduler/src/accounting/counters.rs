@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Job, JobId, JobSpec, Policy, Tres, Uid};
+use model::{Job, JobId, JobSpec, Policy, Time, Tres, Uid};
 
 use super::Accounting;
 use crate::index::{shifted, toggle};
@@ -44,6 +44,8 @@ pub enum Scope {
 pub struct Counter {
     /// Those that wait or run. An array's tasks count one each.
     pub submitted: u64,
+    /// Of those that wait, the ones whose age counts against an accrue limit.
+    pub accruing: u64,
     pub running: BTreeSet<JobId>,
     pub amounts: Tres,
 }
@@ -51,6 +53,7 @@ pub struct Counter {
 impl Counter {
     fn shift(&mut self, other: &Self, present: bool) {
         self.submitted = shifted(self.submitted, other.submitted, present);
+        self.accruing = shifted(self.accruing, other.accruing, present);
         for id in &other.running {
             toggle(&mut self.running, *id, present);
         }
@@ -63,6 +66,8 @@ pub struct Counters {
     /// By payer and partition, which no change of the associations moves: such a change costs these, and not the jobs.
     leaves: BTreeMap<(Payer, String), (Counter, Vec<Scope>)>,
     scopes: BTreeMap<Scope, Counter>,
+    /// The jobs that wait for room under an accrue limit, by when they became eligible.
+    awaiting_accrual: BTreeMap<(Payer, String), BTreeSet<(Time, JobId)>>,
 }
 
 /// The one that it runs in, or else the first that it may run in.
@@ -90,12 +95,31 @@ impl Counters {
         self.leaves.iter().map(|((_, partition), (counter, _))| (partition.as_str(), counter))
     }
 
+    /// By payer and partition.
+    pub fn awaiting_accrual(&self) -> impl Iterator<Item = (&Payer, &str, &BTreeSet<(Time, JobId)>)> {
+        self.awaiting_accrual.iter().map(|((payer, partition), jobs)| (payer, partition.as_str(), jobs))
+    }
+
+    fn await_accrual(&mut self, job: &Job, present: bool) {
+        let key = (Payer::of(job), counted_partition(job).to_owned());
+        let mut jobs = self.awaiting_accrual.remove(&key).unwrap_or_default();
+        toggle(&mut jobs, (job.eligible.unwrap_or_default(), job.id), present);
+        if !jobs.is_empty() {
+            self.awaiting_accrual.insert(key, jobs);
+        }
+    }
+
     pub fn count(&mut self, job: &Job, present: bool, accounting: &Accounting, policy: &Policy) {
         if job.ending().is_some_and(|ending| ending.requeue.is_none()) {
             return;
         }
         let mut own =
             Counter { submitted: job.array.as_ref().map_or(1, |part| part.tasks.len()), ..Counter::default() };
+        match job.accrues.filter(|_| job.is_pending()) {
+            Some(Time::NEVER) => self.await_accrual(job, present),
+            Some(_) => own.accruing = own.submitted,
+            None => {}
+        }
         if job.is_running() {
             own.running = BTreeSet::from([job.id]);
             own.amounts = tres::of_job(job);

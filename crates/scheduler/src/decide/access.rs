@@ -103,8 +103,9 @@ pub fn admit_member(
     if let Some(name) = &spec.resources.reservation {
         let reservation = state.reservations.get(name).ok_or_else(|| {
             let known = listed(state.reservations.keys().map(String::as_str));
-            RefusalKind::InvalidReservation
-                .because(format!("there is no reservation `{name}`; the cluster has {known}"))
+            let is_private = state.policy.is_private(model::PrivateData::Reservations);
+            let known = if is_private { String::new() } else { format!("; the cluster has {known}") };
+            RefusalKind::InvalidReservation.because(format!("there is no reservation `{name}`{known}"))
         })?;
         if reservation.record.floating.is_some() {
             return Err(RefusalKind::InvalidReservation

@@ -3,6 +3,7 @@
 //! A description comes from a user's own program, so nothing in it is taken on trust.
 
 use model::grammar::constraint::Constraint;
+use model::grammar::gres::GPU;
 use model::grammar::hostlist;
 use model::{
     GresScope, Job, JobRequest, JobSpec, Megabytes, Partition, PartitionState, Refusal, RefusalKind, Resources, Time,
@@ -67,9 +68,18 @@ pub fn fill_request(state: &State, owner: Uid, spec: &mut JobSpec) {
         resources.partitions.iter().filter_map(|name| state.policy.partition(name)).collect();
     let Some(first) = partitions.first() else { return };
     resources.exclusive |= partitions.iter().any(|partition| partition.exclusive);
+    let has_gpus = resources.gres.iter().any(|request| request.gres.name == GPU);
+    if has_gpus && resources.cpus_per_gpu.or(resources.cpus_per_task).is_none() {
+        resources.cpus_per_gpu = first.default_cpus_per_gpu;
+    }
     if resources.memory_per_node.or(resources.memory_per_cpu).or(resources.memory_per_gpu).is_none() {
-        resources.memory_per_node = first.default_memory_per_node;
-        resources.memory_per_cpu = first.default_memory_per_cpu;
+        if has_gpus && first.default_memory_per_gpu.is_some() {
+            resources.memory_per_gpu = first.default_memory_per_gpu;
+        } else if first.default_memory_per_node.is_some() {
+            resources.memory_per_node = first.default_memory_per_node;
+        } else {
+            resources.memory_per_cpu = first.default_memory_per_cpu.or(first.max_memory_per_cpu);
+        }
     }
     if resources.time_limit.is_none() {
         let longest = longest_time_limit(state, owner, spec);
@@ -114,6 +124,10 @@ pub fn lower_by_nice(state: &State, job: &mut Job) {
 /// returns warnings.
 pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>, Refusal> {
     check_description(spec)?;
+    let first = spec.resources.partitions.iter().find_map(|name| state.policy.partition(name));
+    if let Some(most) = first.and_then(|partition| partition.max_memory_per_cpu) {
+        add_cpus_for_memory(&mut spec.resources, most);
+    }
     hardware::complete_job(&mut spec.resources)?;
     check_names(state, &spec.resources)?;
     selection::complete_job(state, &mut spec.resources)?;
@@ -143,6 +157,30 @@ pub fn check(state: &State, spec: &mut JobSpec, now: Time) -> Result<Vec<String>
     spec.resources.partitions.retain(|name| !closed.contains(name));
     let unused = verdicts.into_iter().filter_map(Result::err);
     Ok(unused.map(|refusal| format!("one of its partitions cannot run the job: {}", refusal.detail)).collect())
+}
+
+/// `MaxMemPerCPU`. Doing it again changes nothing.
+fn add_cpus_for_memory(resources: &mut Resources, most: Megabytes) {
+    let cpus_for = |memory: Megabytes| u32::try_from(memory.0.div_ceil(most.0.max(1))).unwrap_or(u32::MAX);
+    let times = |count: Option<u32>, factor: u32| Some(count.unwrap_or(1).saturating_mul(factor).min(limits::TASKS));
+    let least = |count: Option<u32>, memory| count.max(Some(cpus_for(memory).min(limits::TASKS)));
+    match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
+        (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => resources.exclusive = true,
+        (Some(memory), ..) if memory > most => resources.min_cpus_per_node = least(resources.min_cpus_per_node, memory),
+        (None, Some(each), _) if each > most => {
+            let factor = cpus_for(each);
+            resources.memory_per_cpu = Some(Megabytes(each.0.div_ceil(factor.into())));
+            if resources.cpus_per_gpu.is_some() {
+                resources.cpus_per_gpu = times(resources.cpus_per_gpu, factor);
+            } else {
+                resources.cpus_per_task = times(resources.cpus_per_task, factor);
+            }
+        }
+        (None, None, Some(each)) if resources.cpus_per_task.is_none() => {
+            resources.cpus_per_gpu = least(resources.cpus_per_gpu, each);
+        }
+        _ => {}
+    }
 }
 
 /// What holds for a job in any state.
@@ -311,6 +349,13 @@ fn check_partition(
             && asked > most
         {
             let detail = format!("the job asks for {asked} on a node, but partition {name} allows {most}");
+            return Err(RefusalKind::InvalidMemory.because(detail));
+        }
+        if let Some(most) = partition.max_memory_per_cpu
+            && !resources.exclusive
+            && placement.allocation.nodes.iter().any(|on_node| on_node.memory > most.times(on_node.cpus.count()))
+        {
+            let detail = format!("partition {name} allows {most} for each CPU; ask for more CPUs or less memory");
             return Err(RefusalKind::InvalidMemory.because(detail));
         }
         return Ok(());

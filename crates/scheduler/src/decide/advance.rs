@@ -14,7 +14,7 @@ const SLICE: usize = 256;
 impl Draft<'_> {
     /// Each kind of work reads the state as it is, so a decision does one kind.
     pub(super) fn advance(&mut self) {
-        let stages: [fn(&mut Self); 15] = [
+        let stages: [fn(&mut Self); 17] = [
             Self::keep_components_in_step,
             Self::settle,
             Self::recur,
@@ -27,7 +27,9 @@ impl Draft<'_> {
             Self::forget,
             Self::replace_nodes,
             Self::attract_job,
+            Self::follow_reboots,
             Self::start_jobs,
+            Self::let_accrue,
             Self::make_way,
             Self::follow_power,
         ];
@@ -77,6 +79,7 @@ impl Draft<'_> {
                 self.transition(job).amend(|amendment| amendment.spec = Some(spec));
             } else {
                 self.record(Event::Job(model::JobFact { id: job.id, change: JobChange::Eligible(now) }));
+                self.await_accrual(job);
             }
         }
     }

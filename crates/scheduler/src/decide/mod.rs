@@ -1,6 +1,7 @@
 //! Commands, and the facts that they lead to. One file for each verb.
 
 mod access;
+mod accrual;
 mod admission;
 mod advance;
 mod associations;
@@ -19,6 +20,7 @@ mod partition;
 mod ports;
 mod power;
 mod preemption;
+mod reboot;
 mod report;
 mod reservation;
 mod reservation_nodes;
@@ -26,6 +28,7 @@ mod resize;
 mod resume;
 mod retry;
 mod selection;
+mod settings;
 mod shell_step;
 mod start;
 mod step;
@@ -42,6 +45,7 @@ use model::{
     Outcome, PayloadIds, Policy, Refusal, Selector, StepId, StepSpec, Time, Token,
 };
 
+pub use access::is_for as reservation_is_for;
 pub use crontab::NewCrontab;
 pub use idle_gpus::GpuIdleness;
 pub use output::Progress;
@@ -53,6 +57,13 @@ use crate::state::State;
 #[allow(clippy::large_enum_variant, reason = "a command is made, decided and dropped; none is stored")]
 pub enum Command {
     Configure(Policy),
+    /// `policy` is what the settings come to. An administrator's order has a token, and may be refused.
+    ChangeSettings {
+        token: Option<Token>,
+        settings: model::ClusterSettings,
+        policy: Policy,
+    },
+    Audit(model::AuditEntry),
     /// `recalled` has the stored outcomes of the jobs that its dependency names and the state no longer knows.
     Submit {
         caller: Caller,
@@ -123,6 +134,19 @@ pub enum Command {
         since: Time,
         failure: Option<String>,
     },
+    /// The program for the reboot that was issued at that time has failed.
+    RebootFailed {
+        node: String,
+        issued: Time,
+        cause: String,
+    },
+    /// `controller.prolog` has ended for this attempt.
+    PrologEnded {
+        job: JobId,
+        attempt: u32,
+        failure: Option<String>,
+    },
+    Epilog(model::EpilogChange),
     /// The controller has checked it.
     Member(model::MemberChange),
     Mail(MailChange),
@@ -219,12 +243,9 @@ impl Draft<'_> {
 pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Refusal> {
     let mut draft = Draft { state, now, next_job: state.next_job(), decision: Decision::default() };
     match command {
-        Command::Configure(policy) => {
-            if policy != state.settings {
-                draft.record(Event::Configured(Box::new(policy.clone())));
-            }
-            draft.stock_pools(&policy);
-        }
+        Command::Configure(policy) => draft.configure(policy),
+        Command::ChangeSettings { token, settings, policy } => draft.change_settings(token, settings, policy)?,
+        Command::Audit(entry) => draft.record(Event::Audited(entry.into())),
         Command::EditAssociations { caller, token, version, edit } => {
             draft.edit_associations(&caller, token, version, edit)?
         }
@@ -246,6 +267,9 @@ pub fn decide(state: &State, command: Command, now: Time) -> Result<Decision, Re
         Command::Fault { node, reason } => draft.fault(&node, reason),
         Command::Probe { node, probes } => draft.probe(&node, probes),
         Command::PowerDone { node, since, failure } => draft.power_done(&node, since, failure),
+        Command::RebootFailed { node, issued, cause } => draft.reboot_failed(&node, issued, &cause),
+        Command::PrologEnded { job, attempt, failure } => draft.prolog_ended(job, attempt, failure),
+        Command::Epilog(change) => draft.record(Event::Epilog(change)),
         Command::Member(change) => draft.record(Event::Member(change)),
         Command::Mail(change) => draft.record(Event::Mail(change)),
         Command::Report { node, job, attempt, report } => draft.report(&node, job, attempt, report),

@@ -1,8 +1,8 @@
 //! Administrators' orders about nodes.
 
 use model::{
-    Caller, JobIdentity, MarkChange, MarkKind, Node, NodeChange, NodeOrder, NodeOverrides, Refusal, RefusalKind, Text,
-    limits,
+    Caller, JobIdentity, MarkChange, MarkKind, Node, NodeChange, NodeOrder, NodeOverrides, Power, PowerState,
+    RebootStage, Refusal, RefusalKind, Text, Urgency, limits,
 };
 
 use super::Draft;
@@ -13,6 +13,7 @@ impl Draft<'_> {
             return Err(RefusalKind::AccessDenied.because("only an operator or administrator may change a node"));
         }
         let reason = order.reason.clone().filter(|reason| !reason.is_empty());
+        let reason = reason.or_else(|| (order.mark == Some(MarkKind::Future)).then(|| "FUTURE".into()));
         if let (Some(mark), None) = (order.mark, &reason) {
             return Err(RefusalKind::InvalidNodeState.because(format!("State={mark} needs a Reason=")));
         }
@@ -27,11 +28,20 @@ impl Draft<'_> {
                 continue;
             }
             if let Some(wanted) = order.power {
-                self.order_power(node, wanted)?;
+                self.order_power(node, wanted, order.urgency)?;
+            }
+            if let Some(reboot) = &order.reboot {
+                self.order_reboot(node, caller.uid, reboot)?;
+            }
+            if order.cancels_reboot {
+                self.cancel_reboot(node)?;
+            }
+            if order.resume {
+                self.call_off(node, order.stays_down);
             }
             let kind = order.mark.or(node.mark.as_ref().map(|mark| mark.kind));
             match (kind, &reason) {
-                (Some(MarkKind::Down), _) if order.resume && order.stays_down => {}
+                (Some(MarkKind::Down | MarkKind::Future), _) if order.resume && order.stays_down => {}
                 _ if order.resume => self.record_node(name, NodeChange::Marked(MarkChange::default())),
                 (Some(kind), Some(reason)) => {
                     self.record_node(name, NodeChange::Marked(self.mark(kind, reason.clone(), Some(caller.uid))))
@@ -49,10 +59,23 @@ impl Draft<'_> {
                 self.record_node(name, NodeChange::Overridden(overrides));
             }
         }
-        if order.mark == Some(MarkKind::Down) && !order.resume {
-            self.evict(&Vec::from_iter(names), "was set down by an administrator");
+        let names = Vec::from_iter(names);
+        if matches!(order.mark, Some(MarkKind::Down | MarkKind::Future)) && !order.resume {
+            self.evict(&names, "was set down by an administrator");
+        } else if order.power == Some(PowerState::PoweringDown) && order.urgency == Urgency::Force {
+            self.take_from_jobs(&names);
         }
         Ok(())
+    }
+
+    /// What keeps a node from work beside its mark, unless it is too late for that.
+    fn call_off(&mut self, node: &Node, is_undrain: bool) {
+        if node.power.order.is_some() {
+            self.record_node(&node.name, NodeChange::Powered(Power { order: None, ..node.power.clone() }));
+        }
+        if !is_undrain && node.reboot.as_ref().is_some_and(|reboot| reboot.stage != RebootStage::Issued) {
+            self.record_node(&node.name, NodeChange::RebootEnded);
+        }
     }
 
     fn delete_node(&mut self, node: &Node) -> Result<(), Refusal> {

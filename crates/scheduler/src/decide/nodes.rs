@@ -44,6 +44,9 @@ impl Draft<'_> {
         let is_recent = |time: &Time| time.plus_seconds(3600) > self.now;
         let keeps_rebooting =
             known.is_some_and(|node| has_rebooted(node, &spec) && node.reboots.get(1).is_some_and(is_recent));
+        if let Some(node) = known {
+            self.find_rebooted(node, &spec);
+        }
         self.record_node(name, NodeChange::Registered(Box::new(spec)));
         if keeps_rebooting {
             // As root's, so that the next reboot does not lift it.
@@ -100,6 +103,11 @@ impl Draft<'_> {
     /// Takes the nodes from every job on them, which is requeued or ended unless it can outlive them. Their word is not
     /// waited for.
     pub(super) fn evict(&mut self, nodes: &[&str], what_happened: &str) {
+        self.end_jobs_on(nodes, nodes, what_happened);
+    }
+
+    /// As [`Self::evict`], but only the word of those that are `unheard` is not waited for.
+    pub(super) fn end_jobs_on(&mut self, nodes: &[&str], unheard: &[&str], what_happened: &str) {
         let state = self.state;
         let jobs: std::collections::BTreeMap<_, _> =
             nodes.iter().flat_map(|node| state.jobs_on(node).map(move |job| (job.id, (job, *node)))).collect();
@@ -108,8 +116,8 @@ impl Draft<'_> {
             if !transition.outlive(nodes, what_happened) {
                 transition.end(transition.node_failure(node, format!("node {node} {what_happened}")));
             }
-            transition.rerun_for_outputs(nodes);
-            for node in nodes {
+            transition.rerun_for_outputs(unheard);
+            for node in unheard {
                 transition.clear(node);
             }
         }

@@ -116,19 +116,28 @@ impl Draft<'_> {
         if state.policy.partition(&name).is_none() {
             return Err(RefusalKind::InvalidPartition.because(format!("there is no partition {name}")));
         }
+        self.check_partition_unused(&name)?;
+        self.record(Event::Partition(PartitionChange { name, partition: None }));
+        Ok(())
+    }
+
+    pub(super) fn check_partition_unused(&self, name: &str) -> Result<(), Refusal> {
+        let state = self.state;
         let uses = |job: &model::Job| {
-            job.run().map_or_else(|| job.spec.resources.partitions.contains(&name), |run| run.partition == name)
+            job.run().map_or_else(
+                || job.spec.resources.partitions.iter().any(|each| each == name),
+                |run| run.partition == name,
+            )
         };
         let may_run = |job: &model::Job| !job.is_over() && job.ending().is_none_or(|ending| ending.requeue.is_some());
         if let Some(job) = state.scan().find(|job| may_run(job) && uses(job)) {
             return Err(RefusalKind::PartitionBusy.because(format!("job {} is in it", job.label())));
         }
         if let Some(reservation) =
-            state.reservations().find(|reservation| reservation.partition.as_ref() == Some(&name))
+            state.reservations().find(|reservation| reservation.partition.as_deref() == Some(name))
         {
             return Err(RefusalKind::PartitionBusy.because(format!("reservation {} is in it", reservation.name)));
         }
-        self.record(Event::Partition(PartitionChange { name, partition: None }));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 //! A node leaves scheduling in the same fact that begins its power-down, and only the commit of that fact lets the
 //! controller run anything, so no job can be sent to a node that is on its way down.
 
-use model::{Node, NodeChange, Policy, Power, PowerState, Refusal, RefusalKind, Text, Time, limits};
+use model::{Node, NodeChange, Policy, Power, PowerState, Refusal, RefusalKind, Text, Time, Urgency, limits};
 
 use super::Draft;
 use crate::cycle::Cycle;
@@ -36,7 +36,15 @@ impl Draft<'_> {
         let pause = (RETRY_SECONDS << node.power.failed_wakes.min(8)).min(LONGEST_RETRY_SECONDS);
         let failure = Some(failure);
         let retry_at = Some(now.plus_seconds(pause));
-        let power = Power { state: PowerState::Asleep, since: now, is_done: true, failure, failed_wakes, retry_at };
+        let power = Power {
+            state: PowerState::Asleep,
+            since: now,
+            is_done: true,
+            failure,
+            failed_wakes,
+            retry_at,
+            order: None,
+        };
         self.record_node(&node.name, NodeChange::Powered(power));
     }
 
@@ -74,31 +82,35 @@ impl Draft<'_> {
             match node.power.state {
                 PowerState::Awake => {
                     // A job that waits for other nodes to wake must not lose this one meanwhile.
-                    let is_needed = !state.queue.is_empty() && cycle.has_used(&node.name);
+                    let is_needed = node.power.order.is_none() && !state.queue.is_empty() && cycle.has_used(&node.name);
                     self.enter(node, if is_needed { PowerState::Awake } else { PowerState::PoweringDown });
                 }
                 PowerState::PoweringDown => self.enter(node, PowerState::Asleep),
                 PowerState::Asleep => {
                     self.record_node(&node.name, NodeChange::Powered(Power { retry_at: None, ..node.power.clone() }))
                 }
-                PowerState::PoweringUp => {
-                    self.fail_to_wake(node, format!("it was not back after {} s", state.policy.power.resume_seconds))
-                }
+                PowerState::PoweringUp => self
+                    .fail_to_wake(node, format!("it was not back after {} s", state.hosts.resume_seconds(&node.name))),
             }
         }
     }
 
-    pub(super) fn order_power(&mut self, node: &Node, wanted: PowerState) -> Result<(), Refusal> {
+    pub(super) fn order_power(&mut self, node: &Node, wanted: PowerState, urgency: Urgency) -> Result<(), Refusal> {
         let refuse = |why: &str| Err(RefusalKind::InvalidNodeState.because(format!("{} {why}", node.name)));
         match (wanted, node.power.state) {
             (PowerState::PoweringDown | PowerState::Asleep, PowerState::Awake | PowerState::PoweringUp) => {
-                if self.state.jobs_on(&node.name).next().is_some() {
-                    return refuse("has jobs; drain it, and power it down once they have ended");
-                }
                 if !self.state.hosts.can_sleep(node) {
                     return refuse("cannot be powered down and woken; set power.suspend-program");
                 }
-                self.enter(node, PowerState::PoweringDown);
+                if self.state.jobs_on(&node.name).next().is_none() {
+                    self.enter(node, PowerState::PoweringDown);
+                } else {
+                    let order = Some(urgency);
+                    self.record_node(&node.name, NodeChange::Powered(Power { order, ..node.power.clone() }));
+                }
+            }
+            (PowerState::PoweringUp | PowerState::Awake, PowerState::Awake) if node.power.order.is_some() => {
+                self.record_node(&node.name, NodeChange::Powered(Power { order: None, ..node.power.clone() }));
             }
             (PowerState::PoweringUp | PowerState::Awake, PowerState::Asleep) => self.wake(node),
             (PowerState::PoweringUp | PowerState::Awake, PowerState::PoweringDown) => {
@@ -107,6 +119,14 @@ impl Draft<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// POWER_DOWN_FORCE. A node that powers itself down does so only once its jobs' processes are gone.
+    pub(super) fn take_from_jobs(&mut self, names: &[&str]) {
+        let is_waited_for =
+            |name: &&str| self.state.node(name).is_some_and(|it| it.spec.can_sleep && it.lost.is_none());
+        let unheard: Vec<&str> = names.iter().copied().filter(|name| !is_waited_for(name)).collect();
+        self.end_jobs_on(names, &unheard, "was powered down by an administrator");
     }
 
     /// A pool's nodes are known, as asleep, before they have ever joined.

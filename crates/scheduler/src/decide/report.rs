@@ -7,6 +7,7 @@ use model::{
 
 use super::Draft;
 use super::idle_gpus::GpuIdleness;
+use super::transition::Transition;
 
 /// From this attempt on, a job whose prolog fails is held: if the job is the cause, it would drain every node.
 const HELD_FROM_ATTEMPT: u32 = 2;
@@ -70,15 +71,7 @@ impl Draft<'_> {
             Report::SignalTaken(number) => {
                 transition.record(JobChange::SignalTaken(SignalTaken { node: node.to_owned(), number }));
             }
-            Report::PrologFailed(cause) => {
-                let hold = if attempt < HELD_FROM_ATTEMPT { Hold::None } else { Hold::User };
-                transition.end(Ending {
-                    reason: Reason::LaunchFailure,
-                    detail: Some(Text::from(format!("the prolog on {node} {cause}")).clipped(limits::NAME_BYTES)),
-                    requeue: (job.spec.options.kind == JobKind::Batch && job.spec.requeue).then_some(hold),
-                    ..transition.ending(JobState::NodeFail)
-                });
-            }
+            Report::PrologFailed(cause) => transition.fail_prolog(format!("the prolog on {node} {cause}")),
             Report::PrologHitFault(cause) => {
                 // On the job's other nodes, it comes too late to hold the script back.
                 let may_rerun = job.spec.requeue || job.nodes().next() == Some(node);
@@ -93,10 +86,32 @@ impl Draft<'_> {
         }
     }
 
+    pub(super) fn prolog_ended(&mut self, id: JobId, attempt: u32, failure: Option<String>) {
+        let awaits = |job: &&model::Job| job.is_running() && job.run().is_some_and(|run| run.awaits_prolog);
+        let Some(job) = self.state.job(id).filter(|job| job.attempt == attempt).filter(awaits) else { return };
+        let mut transition = self.transition(job);
+        match failure {
+            Some(failure) => transition.fail_prolog(failure),
+            None => _ = transition.record(JobChange::PrologPassed),
+        }
+    }
+
     /// In root's name, as in Slurm: nothing will show that the cause has gone, so only an administrator lifts it.
     fn drain_for(&mut self, name: &str, reason: String) {
         if self.state.node(name).is_some_and(|node| node.mark.is_none()) {
             self.record_node(name, NodeChange::Marked(self.mark(MarkKind::Drain, reason.into(), Some(Uid::ROOT))));
         }
+    }
+}
+
+impl Transition<'_, '_> {
+    fn fail_prolog(&mut self, detail: String) {
+        let hold = if self.job.attempt < HELD_FROM_ATTEMPT { Hold::None } else { Hold::User };
+        self.end(Ending {
+            reason: Reason::LaunchFailure,
+            detail: Some(Text::from(detail).clipped(limits::NAME_BYTES)),
+            requeue: (self.job.spec.options.kind == JobKind::Batch && self.job.spec.requeue).then_some(hold),
+            ..self.ending(JobState::NodeFail)
+        });
     }
 }

@@ -58,6 +58,7 @@ impl Draft<'_> {
             partition,
             holding: allocation.node_names().collect(),
             backfilled: is_backfilled,
+            awaits_prolog: self.state.policy.has_prolog,
             priority: Some(self.state.priorities().priority(job)),
             rate: self.state.known_rate(&allocation.nodes),
             until_deadline: deadline.map(|deadline| TimeLimit::from_seconds(deadline.since(now).as_secs().max(1))),

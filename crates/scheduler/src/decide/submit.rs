@@ -196,6 +196,7 @@ impl Draft<'_> {
             currency: self.state.currency().to_owned(),
             nodes: allocation.node_names().map(String::from).collect(),
             partition,
+            messages: Vec::new(),
         }
     }
 

@@ -96,7 +96,7 @@ impl<'a> Draft<'a> {
     fn put_below(&mut self, ceiling: i64, jobs: &[Job], gain: i64) -> i64 {
         let priorities = self.state.priorities();
         let score =
-            |job: &Job| priorities.grade_of(job).score(&priorities.ageing(), job.eligible.unwrap_or(Time::NEVER));
+            |job: &Job| priorities.grade_of(job).score(&priorities.ageing(), job.accrue_time().unwrap_or(Time::NEVER));
         let is_movable = |job: &&Job| job.spec.options.priority.is_none_or(|fixed| fixed == 0);
         let highest = jobs.iter().filter(is_movable).map(score).max();
         let loss = highest.map_or(0, |highest| highest.saturating_sub(ceiling).saturating_add(1).max(-gain));

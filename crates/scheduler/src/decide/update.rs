@@ -219,6 +219,7 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
         resources.tasks = resources.tasks.map(|tasks| tasks.max(update.min_nodes.unwrap_or_default()));
     }
     set_some(&mut resources.cpus_per_task, &update.cpus_per_task);
+    resources.cpus_per_gpu.take_if(|_| update.cpus_per_task.is_some());
     let per_task = resources.cpus_per_task.unwrap_or(1).max(1);
     set_some(&mut resources.tasks, &update.tasks.or(update.cpus.map(|cpus| cpus.div_ceil(per_task))));
     set_some(&mut resources.tasks_per_node, &update.tasks_per_node);
@@ -241,7 +242,11 @@ fn resize(resources: &mut Resources, update: &JobUpdate) -> Result<(), Refusal> 
     if let Some(text) = &update.gres {
         let list = gres::list(text).map_err(|error| RefusalKind::InvalidGres.because(error))?;
         resources.gres = list.into_iter().map(|gres| GresRequest { gres, per: GresScope::Node }).collect();
-        resources.tasks_per_gpu.take_if(|_| !resources.gres.iter().any(|request| request.gres.name == gres::GPU));
+        if !resources.gres.iter().any(|request| request.gres.name == gres::GPU) {
+            resources.tasks_per_gpu = None;
+            resources.cpus_per_gpu = None;
+            resources.memory_per_gpu = None;
+        }
     }
     if let Some(text) = &update.licenses {
         resources.licenses = gres::list(text).map_err(|error| RefusalKind::InvalidLicense.because(error))?;

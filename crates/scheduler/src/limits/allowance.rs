@@ -331,6 +331,7 @@ impl<'a> Allowance<'a, '_> {
             LimitKind::MaxWall => self.resources.least_time().seconds().unwrap_or(u64::MAX),
             LimitKind::Budget => most_cost(self.state, self.resources.least_time(), allocation).0,
             LimitKind::GrpSubmitJobs | LimitKind::MaxSubmitJobs | LimitKind::MaxSubmitJobsPerAccount => 0,
+            LimitKind::GrpJobsAccrue | LimitKind::MaxJobsAccrue | LimitKind::MaxJobsAccruePerAccount => 0,
         }
     }
 }

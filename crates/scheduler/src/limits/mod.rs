@@ -47,8 +47,21 @@ fn is_on_submissions(kind: LimitKind) -> bool {
     matches!(kind, LimitKind::GrpSubmitJobs | LimitKind::MaxSubmitJobs | LimitKind::MaxSubmitJobsPerAccount)
 }
 
-/// Those about one job alone come first, as no wait mends them.
+/// Those that bear on a job's start. Those about one job alone come first, as no wait mends them.
 pub fn bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Binding<'a>> {
+    let mut all = all_bindings(state, payer, partition);
+    all.retain(|binding| !binding.limit.kind.is_on_accrual());
+    all.sort_by_key(|binding| !is_per_job(binding.limit.kind));
+    all
+}
+
+pub fn accrual_bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Binding<'a>> {
+    let mut all = all_bindings(state, payer, partition);
+    all.retain(|binding| binding.limit.kind.is_on_accrual());
+    all
+}
+
+fn all_bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Binding<'a>> {
     let accounting = &state.accounting;
     let mut all = Vec::<Binding<'a>>::new();
     if !accounting.summary.has_limits {
@@ -60,12 +73,14 @@ pub fn bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Bin
     for qos in accounting.qos_of(&state.policy, payer, partition) {
         for limit in &qos.limits {
             let scope = match limit.kind {
-                LimitKind::MaxJobs | LimitKind::MaxSubmitJobs | LimitKind::MaxTresPerUser => {
-                    Scope::QosUser(qos.id, payer.uid)
-                }
-                LimitKind::MaxJobsPerAccount | LimitKind::MaxSubmitJobsPerAccount | LimitKind::MaxTresPerAccount => {
-                    Scope::QosAccount(qos.id, accounting.account_id(payer))
-                }
+                LimitKind::MaxJobs
+                | LimitKind::MaxSubmitJobs
+                | LimitKind::MaxTresPerUser
+                | LimitKind::MaxJobsAccrue => Scope::QosUser(qos.id, payer.uid),
+                LimitKind::MaxJobsPerAccount
+                | LimitKind::MaxSubmitJobsPerAccount
+                | LimitKind::MaxTresPerAccount
+                | LimitKind::MaxJobsAccruePerAccount => Scope::QosAccount(qos.id, accounting.account_id(payer)),
                 _ => Scope::Qos(qos.id),
             };
             if !is_set(&all, limit) {
@@ -86,7 +101,6 @@ pub fn bindings<'a>(state: &'a State, payer: &Payer, partition: &str) -> Vec<Bin
             }
         }
     }
-    all.sort_by_key(|binding| !is_per_job(binding.limit.kind));
     all
 }
 

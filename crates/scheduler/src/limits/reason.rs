@@ -47,6 +47,9 @@ impl Breach<'_> {
             LimitKind::MinTresPerJob if tres == "cpu" => "QOSMinCpuNotSatisfied".into(),
             LimitKind::MinTresPerJob => format!("QOSMin{what}"),
             LimitKind::Budget => "AssocBudgetLimit".into(),
+            LimitKind::GrpJobsAccrue | LimitKind::MaxJobsAccrue | LimitKind::MaxJobsAccruePerAccount => {
+                limit.kind.to_string()
+            }
         }
     }
 

@@ -2,17 +2,21 @@
 
 mod groups;
 mod open;
+mod power;
+mod reboots;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use model::grammar::gres::GPU;
-use model::{JobId, Node, NodeAllocation, NodeSpec, PowerPolicy, PowerState, Time, Tres};
+use model::{JobId, Node, NodeAllocation, NodeSpec, Policy, PowerState, Time, Tres};
 
 pub use self::groups::{Groups, Level};
 use self::open::OpenNodes;
 pub use self::open::{Occupancy, Rank, Wanted};
+use self::power::PowerRules;
+pub use self::reboots::Turn;
 use crate::index::{count, shifted, toggle};
 use crate::layout::FreeInventory;
 use crate::tres;
@@ -86,46 +90,17 @@ pub struct Hosts {
     silent: BTreeSet<(Time, String)>,
     /// How many are awake and not down.
     expected: u64,
-    power: Power,
+    power: PowerRules,
     /// When each is next to change its power state, unless something comes first.
     power_timers: BTreeSet<(Time, String)>,
     /// Those that are not awake.
     dormant: BTreeSet<String>,
+    reboots: BTreeSet<(Turn, NodeName<String>)>,
     /// What all of them have together.
     total: Tres,
     /// How many have each number of CPUs, and of GPUs.
     cpu_counts: BTreeMap<u32, usize>,
     gpu_counts: BTreeMap<u32, usize>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Power {
-    policy: PowerPolicy,
-    keep_awake: BTreeSet<String>,
-}
-
-impl Power {
-    fn due(&self, host: &Host) -> Option<Time> {
-        let node = &host.node;
-        let power = &host.node.power;
-        match power.state {
-            PowerState::Awake => {
-                let idle_after = self.policy.idle_after_seconds?;
-                // Somebody may be at work on a node that is out of service.
-                let is_idle = host.jobs.is_empty() && node.takes_work() && node.probes.vetoes_sleep.is_none();
-                (is_idle
-                    && self.policy.can_sleep(node)
-                    && !self.keep_awake.contains(&node.name)
-                    && !node.overrides.keep_awake.unwrap_or_default())
-                .then(|| node.last_busy.max(power.since).plus_seconds(idle_after.max(1).into()))
-            }
-            PowerState::PoweringDown => {
-                power.is_done.then(|| power.since.plus_seconds(self.policy.suspend_seconds.into()))
-            }
-            PowerState::Asleep => power.retry_at,
-            PowerState::PoweringUp => Some(power.since.plus_seconds(self.policy.resume_seconds.max(1).into())),
-        }
-    }
 }
 
 /// What decides a host's place in the indexes.
@@ -138,15 +113,16 @@ struct IndexKeys {
     expected: bool,
     due: Option<Time>,
     dormant: bool,
+    turn: Option<Turn>,
     outline: Arc<Outline>,
 }
 
 impl Host {
-    fn index_keys(&self, power: &Power) -> IndexKeys {
+    fn index_keys(&self, power: &PowerRules) -> IndexKeys {
         let node = &self.node;
         let is_open = node.takes_work() && !self.inventory.free.cpus.is_empty();
         let dormant = node.power.state != PowerState::Awake;
-        let expected = !node.is_down() && !dormant;
+        let expected = !node.is_down() && !dormant && !node.may_be_rebooting();
         let silent = node.lost.filter(|_| expected);
         IndexKeys {
             weight: node.weight(),
@@ -155,6 +131,7 @@ impl Host {
             expected,
             due: power.due(self),
             dormant,
+            turn: Turn::of(self),
             outline: self.outline.clone(),
         }
     }
@@ -281,8 +258,24 @@ impl Hosts {
         &self.total
     }
 
-    pub fn follow(&mut self, policy: &PowerPolicy) {
-        self.power = Power { policy: policy.clone(), keep_awake: policy.keep_awake.iter().cloned().collect() };
+    pub fn is_cloud(&self, name: &str) -> bool {
+        self.power.cloud.contains(name)
+    }
+
+    pub fn resume_seconds(&self, name: &str) -> u32 {
+        self.power.resume_seconds(name)
+    }
+
+    /// Those with a reboot under way, and then those whose turn could come.
+    pub fn reboots(&self) -> impl Iterator<Item = (Turn, &Node)> {
+        self.reboots.iter().filter_map(|(turn, name)| Some((*turn, &self.get(&name.0)?.node)))
+    }
+
+    pub fn follow(&mut self, policy: &Policy) {
+        if self.power.are_of(policy) {
+            return;
+        }
+        self.power = PowerRules::of(policy);
         let timers = self.by_name.iter().filter_map(|(name, host)| Some((self.power.due(host)?, name.clone())));
         self.power_timers = timers.collect();
     }
@@ -330,6 +323,9 @@ impl Hosts {
         }
         if let Some(due) = keys.due {
             toggle(&mut self.power_timers, (due, name.to_owned()), present);
+        }
+        if let Some(turn) = keys.turn {
+            toggle(&mut self.reboots, (turn, NodeName(name.to_owned())), present);
         }
         if keys.dormant {
             toggle(&mut self.dormant, name.to_owned(), present);

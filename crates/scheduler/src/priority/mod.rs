@@ -143,7 +143,7 @@ impl Priorities<'_> {
     }
 
     pub fn factors(&self, job: &Job) -> Factors {
-        let age = self.ageing().factor(job.eligible.unwrap_or(Time::NEVER));
+        let age = self.ageing().factor(job.accrue_time().unwrap_or(Time::NEVER));
         Factors { age, ..self.lasting_factors(&job.spec.resources, &Payer::of(job)) }
     }
 
@@ -233,7 +233,7 @@ impl Priorities<'_> {
         if !self.is_weighted() {
             return requested_priority(&job.spec);
         }
-        self.grade_of(job).priority(&self.ageing(), job.eligible.unwrap_or(Time::NEVER))
+        self.grade_of(job).priority(&self.ageing(), job.accrue_time().unwrap_or(Time::NEVER))
     }
 }
 

@@ -24,7 +24,7 @@ impl Entry {
 
     pub fn of(job: &Job, ageing: &Ageing) -> Self {
         let task = job.array.as_ref().and_then(|array| array.tasks.first()).unwrap_or(0);
-        Self { family: job.family(), task, ..Self::of_single(job.id, job.eligible, ageing) }
+        Self { family: job.family(), task, ..Self::of_single(job.id, job.accrue_time(), ageing) }
     }
 
     /// Of a job that is no array.

@@ -53,8 +53,16 @@ pub fn apply(state: &mut State, fact: &Fact) {
                 state.reservations.insert(change.name.clone(), record.clone().into());
             }
         }
+        Event::Settings(settings) => state.cluster_settings.clone_from(settings),
+        Event::Audited(_) => {}
         Event::Priced(rates) => state.rates = rates.clone(),
         Event::Receipt(receipt) => state.keep_receipt(receipt.clone()),
+        Event::Epilog(model::EpilogChange::Owed(owed)) => state.epilogs.push_back(owed.clone()),
+        Event::Epilog(model::EpilogChange::Ran(id)) => {
+            if let Some(at) = state.epilogs.iter().position(|owed| owed.id == *id) {
+                state.epilogs.remove(at);
+            }
+        }
         Event::Mail(mail) => match &mail {
             MailChange::Posted(posted) => {
                 state.mail.waiting.push(posted.clone());
@@ -434,6 +442,8 @@ impl State {
                     NodeChange::Overridden(overrides) => node.overrides = overrides.clone(),
                     NodeChange::Probed(probes) => node.probes = probes.clone(),
                     NodeChange::Powered(power) => node.power = power.clone(),
+                    NodeChange::Rebooting(reboot) => node.reboot = Some(model::Reboot::clone(reboot)),
+                    NodeChange::RebootEnded => node.reboot = None,
                     NodeChange::Deleted => {}
                 }
             }),

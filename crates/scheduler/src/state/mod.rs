@@ -38,7 +38,7 @@ pub use restore::Restoration;
 pub(crate) use waiting::Queued;
 
 use crate::accounting::{Accounting, Counters, Scope};
-use crate::nodes::Hosts;
+use crate::nodes::{Hosts, Turn};
 use crate::queue::Queue;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,8 +62,10 @@ pub struct State {
     pub(crate) outcomes: BTreeMap<JobId, Outcome>,
     pub(crate) hosts: Hosts,
     members: model::Members,
+    cluster_settings: model::ClusterSettings,
     pub(crate) crontabs: crontabs::Crontabs,
     mail: model::MailQueue,
+    epilogs: std::collections::VecDeque<model::OwedEpilog>,
 
     pub(crate) queue: Queue,
     pub(crate) counters: Counters,
@@ -116,8 +118,22 @@ impl State {
         &self.members
     }
 
+    pub fn cluster_settings(&self) -> &model::ClusterSettings {
+        &self.cluster_settings
+    }
+
     pub fn mail(&self) -> &model::MailQueue {
         &self.mail
+    }
+
+    /// The oldest first.
+    pub fn epilogs(&self) -> impl ExactSizeIterator<Item = &model::OwedEpilog> {
+        self.epilogs.iter()
+    }
+
+    /// How long the node may take to wake.
+    pub fn resume_seconds(&self, node: &str) -> u32 {
+        self.hosts.resume_seconds(node)
     }
 
     pub fn next_job(&self) -> JobId {
@@ -260,7 +276,9 @@ impl State {
         let silence = self.next_to_give_up().map(|(due, _)| due);
         let over = self.reservations().map(|reservation| reservation.end).filter(|end| *end != Time::NEVER).min();
         let power = self.hosts.power_timers().next().map(|(time, _)| time);
-        [timer, expiry, silence, over, power, self.next_usage_decay()].into_iter().flatten().min()
+        let reboot = self.hosts.reboots().find(|(turn, _)| *turn != Turn::Due);
+        let reboot = reboot.and_then(|(turn, _)| if let Turn::Away(deadline) = turn { Some(deadline) } else { None });
+        [timer, expiry, silence, over, power, reboot, self.next_usage_decay()].into_iter().flatten().min()
     }
 
     /// An idle cluster has none. One falls on each time that a job may be waiting for: a reservation's start, the
@@ -355,8 +373,9 @@ pub(crate) fn held<'a>(job: &Job, on_node: &'a NodeAllocation) -> Cow<'a, NodeAl
 pub(crate) fn has_rebooted(node: &Node, spec: &model::NodeSpec) -> bool {
     // The time of a boot is worked out from two clocks, and so wavers.
     let is_later = spec.booted > node.spec.booted.plus_seconds(5);
-    let is_expected =
-        node.power.state != model::PowerState::Awake || node.mark.as_ref().is_some_and(|mark| mark.by.is_some());
+    let is_expected = node.power.state != model::PowerState::Awake
+        || node.reboot.is_some()
+        || node.mark.as_ref().is_some_and(|mark| mark.by.is_some());
     is_later && spec.incarnation != node.spec.incarnation && !is_expected
 }
 

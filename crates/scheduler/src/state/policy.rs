@@ -65,7 +65,7 @@ impl State {
     pub fn visible_accounts(&self, caller: &Caller) -> Option<Vec<String>> {
         let coordinated =
             self.associations().accounts.keys().filter(|name| self.associations().coordinates(caller.uid, name));
-        (self.policy.private_jobs && !self.is_operator(caller.uid)).then(|| coordinated.cloned().collect())
+        (self.policy.has_private_history() && !self.is_operator(caller.uid)).then(|| coordinated.cloned().collect())
     }
 
     pub fn currency(&self) -> &str {
@@ -95,7 +95,8 @@ impl State {
         allocation.chunks(1).filter_map(|one| self.rate(one)).reduce(|sum, rate| sum.plus(rate))
     }
 
-    pub(crate) fn receipt(&self, token: Token) -> Option<&Receipt> {
+    /// Of an order that has been carried out lately.
+    pub fn receipt(&self, token: Token) -> Option<&Receipt> {
         self.receipts.iter().find(|receipt| receipt.token == token)
     }
 
@@ -118,7 +119,6 @@ impl State {
                 partition.default = false;
             }
         }
-        self.hosts.follow(&settings.power);
         self.settings = settings;
         self.enforce();
     }
@@ -143,6 +143,7 @@ impl State {
         let has_accounts = u32::from(self.accounting.summary.has_accounts);
         weights.fair_share.get_or_insert(FAIR_SHARE_WEIGHT * has_accounts);
         weights.age.get_or_insert(AGE_WEIGHT * has_accounts);
+        self.hosts.follow(&policy);
         self.policy = policy;
         self.counters.regroup(&self.accounting, &self.policy);
         self.regrade();

@@ -31,6 +31,8 @@ impl State {
             crontabs: self.crontabs.tables.values().cloned().collect(),
             cron_zone: self.crontabs.zone.clone(),
             mail: self.mail.clone(),
+            epilogs: self.epilogs.iter().cloned().collect(),
+            cluster_settings: self.cluster_settings.clone(),
             associations: Some(self.accounting.snapshot()),
             partitions: partitions.collect(),
             reservations: self.reservations().cloned().collect(),
@@ -53,10 +55,11 @@ impl State {
             members: head.members,
             crontabs: Crontabs::restore(head.crontabs, head.cron_zone),
             mail: head.mail,
+            epilogs: head.epilogs.into(),
+            cluster_settings: head.cluster_settings,
             jobs: Records::new(codec),
             ..Self::default()
         };
-        state.hosts.follow(&state.settings.power);
         for node in head.nodes {
             state.hosts.add(node);
         }

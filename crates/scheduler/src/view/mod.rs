@@ -9,6 +9,7 @@ mod explain_sharing;
 mod fair_share;
 mod first_in_line;
 mod requests;
+mod stranded;
 mod tallies;
 
 use std::cell::RefCell;
@@ -317,6 +318,7 @@ pub fn node_view(state: &State, node: &Node) -> NodeView {
     let partitions = state.policy.partitions.iter().filter(|partition| includes(partition, &node.name));
     let mut view = NodeView {
         node: node.clone(),
+        is_cloud: state.hosts.is_cloud(&node.name),
         partitions: partitions.map(|partition| partition.name.clone()).collect(),
         ..NodeView::default()
     };

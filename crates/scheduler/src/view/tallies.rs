@@ -23,6 +23,7 @@ pub fn tallies(state: &State, now: Time) -> impl Iterator<Item = Tally> {
         let used = used.get(&scope);
         let amounts = counter.into_iter().flat_map(|counter| counter.amounts.iter());
         Tally {
+            accruing: state.counters.get(scope).map_or(0, |counter| counter.accruing),
             association,
             qos,
             user,

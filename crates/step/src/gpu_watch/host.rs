@@ -97,5 +97,11 @@ fn name(gpu: &HostGpu) -> &str {
 
 fn amd_reading(card: &gpus::amd::Card) -> Option<GpuReading> {
     let used_bytes = card.used_bytes()?;
-    Some(GpuReading { index: 0, utilisation: card.utilisation(), used_bytes, processes: card.processes() })
+    Some(GpuReading {
+        index: 0,
+        utilisation: card.utilisation(),
+        used_bytes,
+        processes: card.processes(),
+        millijoules: None,
+    })
 }

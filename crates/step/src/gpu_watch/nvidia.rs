@@ -135,7 +135,13 @@ fn read(device: Device<'_>, last_sample: &mut u64) -> Option<GpuReading> {
             });
         }
     }
-    Some(GpuReading { index: 0, utilisation, used_bytes: used_bytes.unwrap_or(0), processes })
+    Some(GpuReading {
+        index: 0,
+        utilisation,
+        used_bytes: used_bytes.unwrap_or(0),
+        processes,
+        millijoules: device.millijoules(),
+    })
 }
 
 /// A process that did nothing has no sample.

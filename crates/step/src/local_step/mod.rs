@@ -39,7 +39,8 @@ pub struct LocalStep {
 impl LocalStep {
     pub fn new(launch: Launch, paths: &StepPaths) -> Result<Self, Error> {
         let invocation = Invocation::decode(&launch.payload.invocation);
-        let invocation = invocation.map_err(|_| Error::Description("its options cannot be read"))?;
+        let mut invocation = invocation.map_err(|_| Error::Description("its options cannot be read"))?;
+        invocation.fill(&launch.defaults, launch.step.id == StepId::BATCH);
         let node_index = launch.step.world().node_names().position(|node| node == launch.node);
         let placed = node_index.zip(launch.step.allocation.on(&launch.node).cloned());
         let (node_index, allocation) = placed.ok_or(Error::Description("it has no allocation on this node"))?;

@@ -123,11 +123,18 @@ impl LocalStep {
         setup.environment.lay_over(below);
         let mut environment = setup.environment.to_bytes();
         let prolog = self.invocation.task_prolog.clone();
-        if prolog.is_some() || setup.container.is_some() {
+        let site_prolog = self.launch.task_prolog.clone();
+        if prolog.is_some() || !site_prolog.is_empty() || setup.container.is_some() {
             let environment = std::mem::take(&mut environment);
             let shown = if self.is_batch() { command.shown } else { command.argv[0].clone() };
-            let launch =
-                TaskLaunch { argv: command.argv, shown, environment, prolog, container: setup.container.clone() };
+            let launch = TaskLaunch {
+                argv: command.argv,
+                shown,
+                environment,
+                site_prolog,
+                prolog,
+                container: setup.container.clone(),
+            };
             command = self.through_launcher(&launch, rank)?;
         }
         let spawned = sys::spawn(&sys::Child {
@@ -146,8 +153,7 @@ impl LocalStep {
         let (pid, status) = spawned.doing(format_args!("start task {rank}"))?;
         setup.notices.extend(self.describe_binding(bound, local, pid));
         let [_, _, errors] = connections.stdio;
-        let epilog = self.invocation.task_epilog.clone();
-        let epilog = epilog.map(|program| TaskEpilog { program, environment: setup.environment.clone(), errors });
+        let epilog = TaskEpilog::of(self, &setup.environment, errors, pid);
         Ok(SpawnedTask { pid, epilog, status, program: command.program, shown: command.shown })
     }
 

@@ -15,22 +15,30 @@ pub struct RunningEpilog {
     pid: Pid,
     /// Absent once it has been killed.
     deadline: Option<Instant>,
+    /// What messages call it.
+    name: &'static str,
 }
 
 impl RunningStep {
     /// The epilog's failure is not the task's.
-    pub(super) fn task_exited(&mut self, local: usize, task: Pid, exit: Exit, core_dumped: bool) {
+    pub(super) fn task_exited(&mut self, local: usize, exit: Exit, core_dumped: bool) {
         self.tasks[local] = Task::Finishing { exit, core_dumped };
-        let Some(epilog) = self.epilogs.remove(&local).filter(|_| self.phase == Phase::Running) else {
-            return self.finish_task(local);
-        };
-        match epilog.spawn(&self.step, task) {
-            Ok(pid) => {
+        self.run_next_epilog(local);
+    }
+
+    fn run_next_epilog(&mut self, local: usize) {
+        let epilog = self.epilogs.get_mut(&local).filter(|_| self.phase == Phase::Running);
+        match epilog.and_then(|epilog| epilog.spawn_next(&self.step)) {
+            Some((name, Ok(pid))) => {
                 let deadline = Some(Instant::now() + EPILOG_TIMEOUT);
-                self.running_epilogs.push(RunningEpilog { local, pid, deadline });
+                self.running_epilogs.push(RunningEpilog { local, name, pid, deadline });
             }
-            Err(error) => {
+            Some((_, Err(error))) => {
                 self.tell_user(local, &format!("stokehold: error: {error}"));
+                self.run_next_epilog(local);
+            }
+            None => {
+                self.epilogs.remove(&local);
                 self.finish_task(local);
             }
         }
@@ -43,7 +51,7 @@ impl RunningStep {
     /// For any child that has ended, and is no task.
     pub(super) fn note_epilog_end(&mut self, pid: Pid, exit: Exit) {
         let Some(at) = self.running_epilogs.iter().position(|epilog| epilog.pid == pid) else { return };
-        let RunningEpilog { local, deadline, .. } = self.running_epilogs.swap_remove(at);
+        let RunningEpilog { local, name, deadline, .. } = self.running_epilogs.swap_remove(at);
         let failure = match exit {
             _ if deadline.is_none() => Some(format!("was killed after {} s", EPILOG_TIMEOUT.as_secs())),
             Exit { signal: signal @ 1.., .. } => Some(format!("was killed by signal {signal}")),
@@ -51,9 +59,9 @@ impl RunningStep {
             _ => None,
         };
         if let Some(failure) = failure {
-            self.tell_user(local, &format!("stokehold: error: --task-epilog {failure}"));
+            self.tell_user(local, &format!("stokehold: error: {name} {failure}"));
         }
-        self.finish_task(local);
+        self.run_next_epilog(local);
     }
 
     pub(super) fn watch_epilogs(&self, watch: &mut Watch<'_>) {

@@ -57,7 +57,7 @@ impl RunningStep {
     fn prepare(&mut self, files: &mut Files) -> Result<TaskSetup, Error> {
         let mut setup = self.set_up(files)?;
         self.x11 = Proxy::start(&self.step, &mut setup.environment)?;
-        match self.step.invocation.mpi {
+        match self.step.invocation.mpi.unwrap_or_default() {
             _ if self.step.launch.step.spec.kind.is_shell() => {}
             Mpi::Pmi2 if !self.step.is_batch() => self.pmi = Some(Pmi::new(&self.step).doing("serve PMI")?),
             Mpi::Pmix => self.pmix = Some(Pmix::start(&self.step, &setup.environment, files)?),

@@ -21,11 +21,11 @@ impl RunningStep {
             Exit { code, signal: 0 } => self.log_task(local, pid, format_args!("exited with exit code {code}.")),
             Exit { signal, .. } => self.log_task(local, pid, format_args!("exited. Killed by signal {signal}.")),
         }
-        let ends_step = self.step.invocation.kill_on_bad_exit && !exit.is_success();
+        let ends_step = self.step.invocation.kill_on_bad_exit == Some(true) && !exit.is_success();
         if self.supervision().waits_for_children && !ends_step {
             self.tasks[local] = Task::Outlived { pid, exit, core_dumped };
         } else {
-            self.task_exited(local, pid, exit, core_dumped);
+            self.task_exited(local, exit, core_dumped);
         }
         self.spread_oom_kill();
     }
@@ -57,7 +57,7 @@ impl RunningStep {
                 // What was left of it did not end by itself.
                 let was_cut_short = self.phase != Phase::Running && exit.is_success();
                 let exit = if was_cut_short { Exit::by_signal(Signal::KILL.0) } else { exit };
-                self.task_exited(local, pid, exit, core_dumped);
+                self.task_exited(local, exit, core_dumped);
             }
         }
     }

@@ -243,6 +243,12 @@ impl Device<'_> {
         Some(processor)
     }
 
+    /// Since the driver was loaded. GPUs before Volta, and MIG instances, have no such meter.
+    pub fn millijoules(self) -> Option<u64> {
+        // SAFETY: it writes an `unsigned long long`.
+        unsafe { self.get::<u64>("nvmlDeviceGetTotalEnergyConsumption", 0) }.ok()
+    }
+
     pub fn near_cpus(self) -> IndexSet {
         // SAFETY: it writes as many words as it is told.
         let mask = unsafe { self.get_at("nvmlDeviceGetCpuAffinity", MASK_WORDS as c_uint, [0 as c_ulong; MASK_WORDS]) };

@@ -31,11 +31,13 @@ pub struct TaskLaunch {
     pub shown: Text,
     /// As in a payload.
     pub environment: Vec<u8>,
+    /// With its arguments. It runs before the user's.
+    pub site_prolog: Vec<Text>,
     pub prolog: Option<Text>,
     pub container: Option<ReadyContainer>,
 }
 
-message!(TaskLaunch { argv, shown, environment, prolog, container });
+message!(TaskLaunch { argv, shown, environment, prolog, container, site_prolog });
 
 impl TaskLaunch {
     pub fn write(&self, path: &Path) -> io::Result<()> {
@@ -65,14 +67,21 @@ fn become_task(file: &Path) -> Result<Infallible, Error> {
     let launch = TaskLaunch::decode(&launch[..]).map_err(|_| Error::Description("a task's part cannot be read"))?;
     let mut environment = Environment::from_bytes(&launch.environment);
     environment.set("SLURM_TASK_PID", std::process::id().to_string());
-    let changes = launch.prolog.as_ref().map(|prolog| prolog::run(prolog, &environment, file)).transpose()?;
+    let mut changes = Vec::new();
+    let mut so_far = environment.clone();
+    for (name, argv) in [("site.task-prolog", &launch.site_prolog[..]), ("--task-prolog", launch.prolog.as_slice())] {
+        for change in prolog::run(name, argv, &so_far, file)? {
+            change.clone().apply(&mut so_far);
+            changes.push(change);
+        }
+    }
     let _ = fs::remove_file(file);
     let mut argv = launch.argv;
     if let Some(container) = launch.container {
         environment = container.enter(&environment)?;
         argv.splice(..0, container.entrypoint);
     }
-    for change in changes.into_iter().flatten() {
+    for change in changes {
         change.apply(&mut environment);
     }
     let (name, arguments) = argv.split_first().ok_or(Error::Description("it names no program"))?;

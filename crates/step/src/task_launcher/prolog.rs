@@ -1,4 +1,4 @@
-//! `--task-prolog`: a program whose output sets the task's variables.
+//! `site.task-prolog` and `--task-prolog`: programs whose output sets the task's variables.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -12,7 +12,7 @@ use model::limits::ENVIRONMENT_BYTES;
 use crate::error::{Doing, Error};
 use crate::program;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     Export { name: String, value: Text },
     Unset { name: String },
@@ -28,9 +28,11 @@ impl Change {
 }
 
 /// Its output goes to the file `scratch`, since a daemon that it starts would hold a pipe open.
-pub fn run(prolog: &Text, environment: &Environment, scratch: &Path) -> Result<Vec<Change>, Error> {
-    let action = format!("run --task-prolog {prolog}");
+pub fn run(name: &'static str, argv: &[Text], environment: &Environment, scratch: &Path) -> Result<Vec<Change>, Error> {
+    let Some((prolog, arguments)) = argv.split_first() else { return Ok(Vec::new()) };
+    let action = format!("run {name} {prolog}");
     let mut command = Command::new(program::locate(prolog, environment.get("PATH"), Path::new(".")));
+    command.args(arguments.iter().map(Text::as_os_str));
     command.env_clear().envs(environment.iter()).env("SLURM_SCRIPT_CONTEXT", "prolog_task");
     command.stdin(Stdio::null()).stdout(File::create(scratch).doing(&action)?);
     let status = command.status().doing(&action)?;
@@ -38,12 +40,12 @@ pub fn run(prolog: &Text, environment: &Environment, scratch: &Path) -> Result<V
     let limit = ENVIRONMENT_BYTES as u64 + 1;
     File::open(scratch).and_then(|file| file.take(limit).read_to_end(&mut output)).doing(&action)?;
     if output.len() > ENVIRONMENT_BYTES {
-        return Err(Error::TaskPrologOutput { program: prolog.clone(), mebibytes: ENVIRONMENT_BYTES >> 20 });
+        return Err(Error::TaskPrologOutput { name, program: prolog.clone(), mebibytes: ENVIRONMENT_BYTES >> 20 });
     }
     let (changes, printed) = parse(&output);
     // Whether anyone reads its output is for the task to find out.
     let _ = io::stdout().write_all(&printed);
-    if status.success() { Ok(changes) } else { Err(Error::TaskProlog { program: prolog.clone(), status }) }
+    if status.success() { Ok(changes) } else { Err(Error::TaskProlog { name, program: prolog.clone(), status }) }
 }
 
 /// With what is to be printed. As in Slurm, other lines are passed over, and a value keeps its quotes and blanks.

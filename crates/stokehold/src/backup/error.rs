@@ -48,5 +48,11 @@ pub enum BackupError {
     #[error(transparent)]
     Snap(#[from] hooks::Error),
     #[error(transparent)]
-    System(#[from] crate::error::Error),
+    System(Box<crate::error::Error>),
+}
+
+impl From<crate::error::Error> for BackupError {
+    fn from(error: crate::error::Error) -> Self {
+        Self::System(error.into())
+    }
 }

@@ -54,7 +54,8 @@ pub struct Rebuild {
 }
 
 impl Rebuild {
-    /// Changes nothing. A host that has the backup's CA is the cluster's already, and keeps its own settings.
+    /// Changes nothing. A host that has the backup's CA, or one that has replaced it, is the cluster's already, and keeps that
+    /// and its own settings.
     pub fn plan(host: &Installation, backup: &Backup) -> Result<Option<Self>, BackupError> {
         let folder = &host.journal().folder;
         let Some(pem) = backup.text_of(Authority::FILE) else {
@@ -69,7 +70,7 @@ impl Rebuild {
             return Ok(None);
         };
         let authority = Authority::parse(pem, Path::new("the backup"))?;
-        if Authority::open(folder).is_ok_and(|own| own.public_key() == authority.public_key()) {
+        if Authority::open(folder).is_ok_and(|own| own.cluster_id() == authority.cluster_id()) {
             return Ok(None);
         }
         if *folder != host.state.join("controller") {
@@ -89,10 +90,7 @@ impl Rebuild {
             let now = transport::now().0;
             file::save(&path.with_added_extension(format!("replaced-{now}")), old)?;
         }
-        match &host.kind {
-            Kind::Snap(snap) => as_caller(|| Ok(snap.adopt_authority(&self.authority)?))?,
-            _ => file::save(&path, self.authority.to_pem())?,
-        }
+        self.authority.save(&host.journal().folder)?;
         say("restore", "this host now has the backup's CA; restart each of its daemons that is running");
         Ok(())
     }

@@ -84,21 +84,42 @@ pub fn find(host: &Host, may_be_new: bool) -> Result<Installation, BackupError> 
     let settings = layers.settings()?;
     become_owner(&state, &kind)?;
     rustix::process::umask(0o077.into());
+    let runs = |service: Service| match host.state {
+        Some(_) => may_be_new || state.join(service.name()).exists(),
+        None => settings.mode.runs(service) || (may_be_new && settings.mode.is_none()),
+    };
+    let mut datasets = datasets(&state, &settings, runs);
+    if let Some(only) = host.only {
+        for dataset in &mut datasets {
+            dataset.is_here = dataset.part == only;
+        }
+    }
+    Ok(Installation { datasets, state, layers, kind })
+}
+
+/// For a daemon, which has the host's settings already, and is the account that owns the databases.
+pub fn of_daemon(state: &Path, layers: Layers) -> Result<Installation, BackupError> {
+    let settings = layers.settings()?;
+    let datasets = datasets(state, &settings, |service| settings.mode.runs(service));
+    let kind = if is_dev(state) { Kind::Dev } else { Kind::Unpackaged(None) };
+    Ok(Installation { datasets, state: state.to_owned(), layers, kind })
+}
+
+fn is_dev(state: &Path) -> bool {
+    state.join("dev.lock").exists()
+}
+
+fn datasets(state: &Path, settings: &Settings, runs: impl Fn(Service) -> bool) -> [Dataset; 3] {
     let parts = [
         (Part::Accounts, Service::Dbd, &store::accounts::SCHEMA, &settings.dbd.database),
         (Part::Journal, Service::Controller, &store::journal::SCHEMA, &settings.controller.database),
         (Part::Journal, Service::Controller, &store::spool::SCHEMA, &settings.controller.database),
     ];
-    let datasets = parts.map(|(part, service, schema, database)| {
-        let folder = folder(&state, service, &settings);
-        let runs = match host.state {
-            Some(_) => may_be_new || state.join(service.name()).exists(),
-            None => settings.mode.runs(service) || (may_be_new && settings.mode.is_none()),
-        };
-        let is_here = host.only.map_or(runs || database.url.is_some(), |only| only == part);
+    parts.map(|(part, service, schema, database)| {
+        let folder = folder(state, service, settings);
+        let is_here = runs(service) || database.url.is_some();
         Dataset { part, service, schema, location: schema.location(database, &folder), folder, is_here }
-    });
-    Ok(Installation { datasets, state, layers, kind })
+    })
 }
 
 /// For the files that the daemons may not change: as whoever ran the command.
@@ -152,8 +173,7 @@ fn unpackaged(state: &Path, config: Option<&Path>, may_be_new: bool) -> Result<(
         // Where dev mode leaves those of its last run.
         None => layers.add_folder(&state.join("settings"))?,
     }
-    let is_dev = config.is_none() && state.join("dev.lock").exists();
-    let kind = if is_dev { Kind::Dev } else { Kind::Unpackaged(config.map(Path::to_owned)) };
+    let kind = if config.is_none() && is_dev(state) { Kind::Dev } else { Kind::Unpackaged(config.map(Path::to_owned)) };
     Ok((state.to_owned(), layers, kind))
 }
 

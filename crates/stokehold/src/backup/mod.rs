@@ -5,9 +5,10 @@ mod error;
 mod files;
 mod host;
 mod restore;
+pub mod scheduled;
 mod target;
 
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use cli::backup::{STREAM, Verb};
@@ -20,8 +21,16 @@ use host::{Dataset, Installation};
 use target::Target;
 
 pub fn run(verb: &Verb) -> Result<(), Error> {
+    block_on(carry_out(verb))
+}
+
+pub fn run_scheduled(options: &scheduled::Options) -> Result<(), Error> {
+    block_on(scheduled::make(options))
+}
+
+fn block_on(work: impl Future<Output = Result<(), BackupError>>) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
-    runtime.block_on(carry_out(verb)).map_err(|error| Error::Daemon(error.into()))
+    runtime.block_on(work).map_err(|error| Error::Daemon(error.into()))
 }
 
 async fn carry_out(verb: &Verb) -> Result<(), BackupError> {
@@ -34,7 +43,7 @@ async fn carry_out(verb: &Verb) -> Result<(), BackupError> {
         Verb::Backup { file, .. } | Verb::Restore { file, .. } if file != Path::new(STREAM) => {
             Err(BackupError::NotAStream { verb: verb.name() })
         }
-        Verb::Backup { .. } => back_up(&host, &here).await,
+        Verb::Backup { .. } => back_up(&host, &here, &mut BufWriter::new(io::stdout())).await,
         Verb::Restore { manner, .. } => restore::restore(&host, &here, manner).await,
         Verb::Recover { .. } if !host.journal().is_here => Err(BackupError::NoJournal),
         Verb::Recover { first_job_id, .. } => restore::recover(&host, *first_job_id).await,
@@ -42,7 +51,7 @@ async fn carry_out(verb: &Verb) -> Result<(), BackupError> {
     }
 }
 
-async fn back_up(host: &Installation, datasets: &[&Dataset]) -> Result<(), BackupError> {
+async fn back_up(host: &Installation, datasets: &[&Dataset], to: &mut (dyn Write + Send)) -> Result<(), BackupError> {
     let mut sources = Vec::new();
     for dataset in datasets {
         // The controller makes it when it first leads.
@@ -54,7 +63,7 @@ async fn back_up(host: &Installation, datasets: &[&Dataset]) -> Result<(), Backu
     let journal = host.journal();
     let files = if journal.is_here { files::gather(host)? } else { Vec::new() };
     let has_key = !files.is_empty();
-    store::backup::write(&sources, files, &mut BufWriter::new(io::stdout())).await?;
+    store::backup::write(&sources, files, to).await?;
     for (schema, from) in &sources {
         say("backup", format_args!("copied the {} from {from}", schema.name));
     }

@@ -1,13 +1,28 @@
 //! Which metrics each daemon serves.
 
-use config::{Service, Settings};
+use std::sync::Arc;
+
+use config::Service;
+use tokio::sync::watch;
 use transport::metrics::{self, Scrape};
 
-/// Serves them beside the daemon, if the settings ask for it.
-pub fn start(service: Service, settings: &Settings) {
-    if let Some(address) = settings.metrics.address(service) {
-        let started = transport::now().seconds();
-        tokio::spawn(metrics::serve(address, move || scrape(service, started)));
+use super::live::Current;
+
+/// Serves them beside the daemon, wherever the settings ask for it.
+pub async fn follow(service: Service, mut changes: watch::Receiver<Arc<Current>>) {
+    let started = transport::now().seconds();
+    loop {
+        let address = changes.borrow_and_update().settings.metrics.address(service);
+        let serve = async {
+            match address {
+                Some(address) => metrics::serve(address, move || scrape(service, started)).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            never = serve => match never {},
+            moved = changes.wait_for(|now| now.settings.metrics.address(service) != address) => if moved.is_err() { return },
+        }
     }
 }
 

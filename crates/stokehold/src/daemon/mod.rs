@@ -1,22 +1,30 @@
 //! Starts one daemon: its settings, its log, its limits and its end.
 
+mod backups;
 mod compute;
-mod controller;
 mod dbd;
+mod disk;
+mod live;
+mod log;
 mod membership;
 mod metrics;
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 use config::{Layers, Origin, Service, Settings};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use transport::Membership;
 
+use self::live::LiveSettings;
+use self::log::Log;
+use self::membership::Clusters;
 use crate::error::{Doing, Error};
 
 #[derive(Args)]
@@ -33,6 +41,9 @@ pub struct CommonOptions {
     /// The folder of the gateway's socket, where `stokehold doctor` looks.
     #[arg(skip)]
     pub run: Option<PathBuf>,
+    /// Whether its certificate follows the host's name, and not only `compute.name`.
+    #[arg(skip)]
+    pub follows_host_name: bool,
 }
 
 #[derive(Subcommand)]
@@ -101,18 +112,19 @@ impl Daemon {
         for assignment in &common.set {
             layers.assign(assignment, &Origin::Option("--set"))?;
         }
-        self.run_with(layers.settings()?)
+        self.run_with(layers)
     }
 
-    pub fn run_with(self, settings: Settings) -> Result<(), Error> {
-        start_log(&settings);
+    pub fn run_with(self, own: Layers) -> Result<(), Error> {
+        let settings = own.settings()?;
+        let log = Log::start(&settings);
         raise_open_file_limit();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start the runtime")?;
         let outcome = runtime.block_on(async {
             let mut terminate = signal(SignalKind::terminate()).doing("watch for SIGTERM")?;
             let mut interrupt = signal(SignalKind::interrupt()).doing("watch for SIGINT")?;
             tokio::select! {
-                Err(error) = self.serve(settings) => Err(Error::Daemon(error)),
+                Err(error) = self.serve(own, settings, log) => Err(Error::Daemon(error)),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),
             }
@@ -122,30 +134,44 @@ impl Daemon {
         outcome
     }
 
-    async fn serve(self, mut settings: Settings) -> Result<Infallible, Box<dyn std::error::Error>> {
-        metrics::start(self.service(), &settings);
+    async fn serve(self, own: Layers, settings: Settings, log: Log) -> Result<Infallible, Box<dyn std::error::Error>> {
+        let service = self.service();
+        let common = self.common();
         let run = match &self {
             Self::Gateway { socket, .. } | Self::Compute { gateway_socket: socket, .. } => socket.parent(),
-            _ => self.common().run.as_deref(),
+            _ => common.run.as_deref(),
         };
-        let membership::Memberships { statuses, shared_folder } =
-            membership::start(self.service(), &self.common().state, run, &settings)?;
+        let clusters = Clusters::find(service, &common.state, run, &settings, common.follows_host_name)?;
+        let live = Arc::new(LiveSettings::open(service, own, settings, clusters.home_folder()));
+        tokio::spawn(log.follow(live.subscribe()));
+        tokio::spawn(metrics::follow(service, live.subscribe()));
+        let last_backup = watch::Sender::new(None);
+        if service == Service::Controller
+            || (service == Service::Dbd && !live.own_settings.mode.runs(Service::Controller))
+        {
+            let host = clusters.host_name.clone();
+            tokio::spawn(backups::keep_schedule(clusters.state.clone(), host, live.clone(), last_backup.clone()));
+        }
+        let shared_folder = clusters.shared_folder.clone();
+        let statuses = clusters.keep_memberships(&live, &last_backup);
         let join_status = statuses.first().cloned().ok_or("the daemon belongs to no cluster")?;
         Ok(match self {
             Self::Controller(_) => {
-                ::controller::run(controller::options(join_status.joined(|_| ()).await.folder, settings)).await?
+                let state = join_status.joined(|_| ()).await.folder;
+                let config::Controller { database, listen, .. } = live.own_settings.controller.clone();
+                let own = live.own_layers().own();
+                ::controller::run(::controller::Options { state, database, listen, own, faults: live.faults.clone() })
+                    .await?
             }
-            Self::Dbd(_) => ::dbd::serve(dbd::options(shared_folder, settings), statuses).await?,
+            Self::Dbd(_) => ::dbd::serve(dbd::live_options(shared_folder, live, statuses.len() > 1), statuses).await?,
             Self::Gateway { socket, .. } => gateway::run(gateway::Options { socket, join_status }).await?,
             Self::Compute { socket, gateway_socket, helper, helper_permit, .. } => {
-                let membership = join_status.joined(|_| ()).await;
-                settings.controller.address = Some(membership.controllers);
-                // The controller then fills in the address that the node comes from.
-                if settings.compute.listen.parse::<SocketAddr>().is_ok_and(|at| at.ip().is_unspecified()) {
-                    settings.compute.address.get_or_insert_with(|| settings.compute.listen.clone());
-                }
-                let paths = compute::Paths { state: membership.folder, socket, gateway_socket, helper, helper_permit };
-                let ::compute::Restart = ::compute::run(compute::options(paths, settings)).await?;
+                let Membership { folder: state, controllers: controller } = join_status.joined(|_| ()).await;
+                // Only the snap's service has a permit.
+                let may_read_rapl = helper_permit.is_none() || hooks::is_connected("hardware-observe");
+                let paths =
+                    compute::Paths { state, controller, socket, gateway_socket, helper, helper_permit, may_read_rapl };
+                let ::compute::Restart = compute::run(paths, live).await?;
                 start_again()?
             }
         })
@@ -154,18 +180,10 @@ impl Daemon {
 
 /// In this same process, so that whatever supervises it sees no failure.
 fn start_again() -> Result<Infallible, Error> {
-    tracing::info!("starting again, to offer the GPUs as they are now");
     let mut arguments = std::env::args_os();
     let mut daemon = Command::new(std::env::current_exe().doing("find this program")?);
     daemon.arg0(arguments.next().unwrap_or_default()).args(arguments);
     Err(daemon.exec()).doing("start again")
-}
-
-fn start_log(settings: &Settings) {
-    let level = settings.log_level.parse().unwrap_or(tracing::Level::INFO);
-    // A log that cannot be written, as on a full disk, must not become a panic about standard error.
-    let log = tracing_subscriber::fmt().log_internal_errors(false);
-    log.with_max_level(level).with_writer(std::io::stderr).init();
 }
 
 /// Each node, step and waiting command takes a descriptor.

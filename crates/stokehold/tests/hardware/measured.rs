@@ -119,3 +119,23 @@ fn a_mig_instance_has_no_utilisation_and_a_job_without_a_gpu_no_figures() {
     );
     assert_eq!(cluster.sh(&gpu_figures("sacct -j 2", "TRESUsageInTot")), "");
 }
+
+#[test]
+fn a_job_is_given_its_part_of_the_processors_energy_and_all_of_its_gpus() {
+    let machine = Machine::new(&[busy(1, 0, 50, 100), busy(2, 1, 50, 100)]);
+    let rapl = |file: &str, text: &str| machine.write(&format!("sys/class/powercap/intel-rapl:0/{file}"), text);
+    for (file, text) in [("name", "package-0"), ("max_energy_range_uj", "262143328850"), ("energy_uj", "0")] {
+        rapl(file, text);
+    }
+    let cluster = start_on(&machine, &[]);
+    cluster.sh(&format!("sbatch -Q --exclusive --gpus=1 --wrap \"{}\"", waiter("pid")));
+    pid(&cluster, "pid");
+    rapl("energy_uj", "4000000000");
+    let energy = "sstat -j 1.batch -nP -o ConsumedEnergyRaw";
+    cluster.await_output(energy, "4000");
+    cluster.await_output("sstat -j 1.batch -nP -o TRESUsageInTot | grep -o gpuutil", "gpuutil");
+    machine.set(&[busy(1, 0, 50, 600), busy(2, 1, 50, 100)]);
+    cluster.await_output(energy, "4500");
+    cluster.sh("touch done");
+    cluster.await_output("sacct -nP -o JobID,ConsumedEnergy", "1|4.50K\n1.batch|4.50K");
+}

@@ -179,7 +179,7 @@ impl Host {
         fs::create_dir_all(self.path(folder)).unwrap();
         Applicant {
             folder: self.path(folder),
-            authority: token.authority.clone(),
+            cluster_id: token.cluster_id().to_vec(),
             token: Some(token),
             addresses: String::new(),
             name: self.name.clone(),

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod accounts;
+mod authority;
 #[path = "../cluster/mod.rs"]
 mod cluster;
 mod controllers;
@@ -9,3 +10,4 @@ mod hosts;
 mod members;
 mod refusals;
 mod roles;
+mod settings;

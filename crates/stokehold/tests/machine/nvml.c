@@ -119,6 +119,13 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
     return is_divided(d) ? NOT_SUPPORTED : OK;
 }
 
+/* It has drawn a joule for each megabyte that is in use. */
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *millijoules) {
+    FIND;
+    *millijoules = d->used * 1000ULL;
+    return d->instance ? NOT_SUPPORTED : OK;
+}
+
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *mode, unsigned *pending) { FIND; *mode = *pending = is_divided(d); return OK; }
 
 nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *instance) {

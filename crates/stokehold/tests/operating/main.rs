@@ -6,7 +6,9 @@ mod cluster;
 mod import;
 mod listings;
 mod metrics;
+mod settings;
 mod simulate;
+mod status;
 
 use cluster::Cluster;
 

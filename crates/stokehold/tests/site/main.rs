@@ -1,11 +1,15 @@
 //! The site's own programs, power saving, mail, suspension and hung storage, with real daemons.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod cloud;
 #[path = "../cluster/mod.rs"]
 mod cluster;
+mod job_programs;
 mod mail;
 mod power;
 mod programs;
+mod reboots;
+mod rules;
 mod silence;
 mod storage;
 mod suspension;

@@ -8,7 +8,7 @@ use proto::Message;
 use super::costs::{self, Runs};
 use super::descriptions::Descriptions;
 use super::write::{self, EndedStep};
-use super::{Accounts, Attempt, Journal, journals, list, signed};
+use super::{Accounts, Attempt, Journal, audit, journals, list, signed};
 use crate::sql::Connection;
 use crate::{Error, values};
 
@@ -104,7 +104,7 @@ impl Follower {
         self.journal.followed
     }
 
-    /// Has the next transaction record the CA that the controller was known by.
+    /// Has the next transaction record the id of the cluster, which is the key of its first CA.
     pub fn with_authority(mut self, authority: &[u8]) -> Self {
         if self.journal.authority.as_deref() != Some(authority) {
             self.journal.authority = Some(authority.to_vec());
@@ -126,6 +126,7 @@ impl Follower {
         }
         self.move_cursor(&mut transaction, batch.position, batch.facts.last().map(|fact| fact.at)).await?;
         costs::follow(&mut transaction, self.journal.number, &batch.facts).await?;
+        audit::follow(&mut transaction, self.journal.number, &batch.facts).await?;
         for (index, fact) in batch.facts.iter().enumerate() {
             // It changes nothing in the accounts, and may come days after its job has ended and been archived.
             if let Event::Job(JobFact { change: JobChange::Logged(_), .. }) = fact.event {

@@ -110,5 +110,5 @@ pub(super) async fn register(connection: &mut Connection, journal: &Journal, now
 /// What a cluster says now holds for its earlier journals too.
 pub(super) async fn configure(connection: &mut Connection, cluster: &str, policy: &Policy) -> Result<(), Error> {
     let sql = "UPDATE journals SET hides_jobs = ?, remembers = ? WHERE cluster = ?";
-    connection.execute(sql, &values![policy.private_jobs, policy.min_job_age_seconds, cluster]).await.map(drop)
+    connection.execute(sql, &values![policy.has_private_history(), policy.min_job_age_seconds, cluster]).await.map(drop)
 }

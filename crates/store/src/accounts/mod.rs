@@ -3,6 +3,7 @@
 //! The files `*.sql` describe the tables.
 
 mod archive;
+mod audit;
 pub mod costs;
 mod descriptions;
 mod find;
@@ -17,6 +18,7 @@ mod write;
 use std::path::Path;
 
 pub use archive::Archived;
+pub use audit::{AuditSearch, Audited};
 pub use find::{AttemptKey, Candidate, Tasks, Window};
 pub use follow::{Batch, Follower};
 pub use journals::Journal;
@@ -31,6 +33,7 @@ pub static SCHEMA: Schema = Schema {
         include_str!("format-1.sql"),
         concat!(include_str!("format-2.sql"), include_str!("costs/format-2.sql")),
         include_str!("format-3.sql"),
+        include_str!("format-4.sql"),
     ],
 };
 

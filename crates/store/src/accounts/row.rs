@@ -21,7 +21,7 @@ const HOUR: i64 = 3_600_000;
 pub struct Attempt {
     /// With the steps that are still running.
     pub job: Job,
-    /// CPU time and the highest peak of memory, over the steps that have ended.
+    /// CPU time, energy and the highest peak of memory, over the steps that have ended.
     pub usage: Usage,
     /// A later attempt follows.
     pub superseded: bool,
@@ -31,7 +31,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub(super) const COLUMNS: &str =
-        "record, user_micros, system_micros, peak_memory, superseded, step_bytes, description";
+        "record, user_micros, system_micros, peak_memory, superseded, step_bytes, description, millijoules";
 
     pub(super) fn of(job: Job) -> Self {
         Self { job, ..Self::default() }
@@ -48,9 +48,10 @@ impl Attempt {
         let user_micros = number(1)?;
         let system_micros = number(2)?;
         let peak_memory = number(3)?;
+        let millijoules = row.get::<Option<i64>>(7)?.map(i64::cast_unsigned);
         Ok(Self {
             job: Job::decode(row.get::<&[u8]>(0)?)?,
-            usage: Usage { user_micros, system_micros, peak_memory, ..Usage::default() },
+            usage: Usage { user_micros, system_micros, peak_memory, millijoules, ..Usage::default() },
             superseded: number(4)? != 0,
             step_bytes: number(5)?,
         })
@@ -62,6 +63,7 @@ impl Attempt {
         sum.user_micros = sum.user_micros.saturating_add(used.user_micros);
         sum.system_micros = sum.system_micros.saturating_add(used.system_micros);
         sum.peak_memory = sum.peak_memory.max(used.peak_memory);
+        sum.millijoules = sum.millijoules.into_iter().chain(used.millijoules).reduce(u64::saturating_add);
         self.step_bytes += ended.encoded_len() as u64;
     }
 }

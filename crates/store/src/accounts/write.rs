@@ -17,7 +17,7 @@ static JOBS: Insert = Insert::replacing(
     "journal job attempt",
     "family task superseded uid gid account qos partitions state submitted eligible started ended span \
      exit_code exit_signal nodes cpus megabytes user_micros system_micros peak_memory step_bytes record \
-     description description_bytes",
+     description description_bytes millijoules",
 );
 
 static STEPS: Insert = Insert::replacing(
@@ -73,7 +73,8 @@ pub(super) async fn jobs(connection: &mut Connection, journal: i64, rows: &[&Att
                 signed(*step_bytes),
                 record,
                 description,
-                description.map(|_| job.spec.encoded_len() as i64)
+                description.map(|_| job.spec.encoded_len() as i64),
+                usage.millijoules.map(signed)
             ]);
         }
         JOBS.run(connection, &values).await?;

@@ -104,17 +104,18 @@ impl Backup {
     pub fn receive(from: &mut dyn Read, folder: &Path) -> Result<Self, Error> {
         let mut file = unnamed_file(folder)?;
         std::io::copy(from, &mut file).map_err(read_error)?;
-        Self::check(file)
+        Self::open(file)
     }
 
     /// As [`write`], but only for the time being.
     pub async fn take(sources: &[(&Schema, Location)], folder: &Path) -> Result<Self, Error> {
         let file = unnamed_file(folder)?;
         write(sources, Vec::new(), &mut BufWriter::new(&file)).await?;
-        Self::check(file)
+        Self::open(file)
     }
 
-    fn check(file: File) -> Result<Self, Error> {
+    /// Reads it to its end.
+    pub fn open(file: File) -> Result<Self, Error> {
         let mut schemas = Vec::new();
         let mut files = Vec::new();
         let mut reader = read(&file)?;

@@ -7,7 +7,7 @@ use super::{Import, NO_SETTING, Pair, Severity, is_any};
 const UNREAD: &[(&str, &str)] = &[
     ("slurmdbd.conf", "set dbd.database and dbd.purge-after yourself, and bring the users with `sacctmgr load`"),
     ("topology.yaml", "only topology.conf is read; set compute.switches or compute.block on each node"),
-    ("job_submit.lua cli_filter.lua", "no script sees a job when it is submitted, so its rules do not hold"),
+    ("cli_filter.lua", "the commands run no script; move its rules to controller.job-submit"),
     ("plugstack.conf", "there are no SPANK plugins"),
     (
         "job_container.conf namespace.yaml",
@@ -16,7 +16,7 @@ const UNREAD: &[(&str, &str)] = &[
     ("oci.conf scrun.lua", "--container runs a bundle with the node's bubblewrap, and there is no scrun"),
     ("burst_buffer.conf burst_buffer.lua", "there are no burst buffers"),
     ("helpers.conf knl.conf knl_generic.conf knl_cray.conf", "no node is rebooted to change its features"),
-    ("acct_gather.conf ext_sensors.conf", "energy, networks and file systems are not measured"),
+    ("acct_gather.conf ext_sensors.conf", "energy comes from RAPL and NVML alone, and networks are not measured"),
     ("cgroup_allowed_devices_file.conf", "a job is refused only the devices of generic resources that it lacks"),
     ("mpi.conf nonstop.conf resources.yaml", "Stokehold has no such settings"),
 ];

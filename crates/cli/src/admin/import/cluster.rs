@@ -1,6 +1,7 @@
 //! The lines that hold for the whole cluster.
 
 use model::grammar::{duration, hostlist};
+use model::{PrivateData, limits};
 
 use super::{Import, NO_SETTING, Pair, Severity, is_any, is_unlimited};
 
@@ -33,14 +34,6 @@ const MINUTES: &[(&str, &str)] = &[
     ("PriorityDecayHalfLife", "priority.half-life"),
     ("PriorityCalcPeriod", "priority.period"),
 ];
-const PROGRAMS: &[(&str, &str)] = &[
-    ("Prolog", "site.prolog"),
-    ("Epilog", "site.epilog"),
-    ("MailProg", "mail.program"),
-    ("SuspendProgram", "power.suspend-program"),
-    ("ResumeProgram", "power.resume-program"),
-];
-
 /// Keys about Slurm's own machinery, by how they begin.
 #[rustfmt::skip]
 const MACHINERY: &[(&str, &str)] = &[
@@ -59,12 +52,21 @@ const MACHINERY: &[(&str, &str)] = &[
       AccountingStorageUser AccountingStoragePass AccountingStorageLoc DefaultStorage",
         "dbd always keeps the accounts, where `dbd.database` says"),
     ("GresTypes", "nodes say what they have"),
-    ("MaxJobCount MaxJobId", "the queue has no such limit"),
+    ("MaxJobId", "ids never run out"),
+    ("MaxJobCount", "the queue holds millions; `controller.queue-quota` and MaxSubmitJobs bound each user's part"),
+    ("InactiveLimit", "an allocation ends by itself when its srun or salloc is gone"),
+    ("ResumeRate SuspendRate", "nodes are woken only for jobs that wait, and `power.nodes-per-call` bounds each run"),
+    ("AcctGatherNodeFreq", "energy is read whenever a step starts or ends"),
+    ("AcctGatherFilesystemType", "what each task reads and writes is always counted, on any file system"),
 ];
 /// Each of these, as 0 or `none`, turns off something that is not there to turn on.
-const OFF: &str = "InactiveLimit WaitTime OverTimeLimit MpiDefault SwitchType JobCompType TopologyPlugin CheckpointType \
-                   AcctGatherEnergyType AcctGatherProfileType AcctGatherFilesystemType AcctGatherInterconnectType \
-                   PriorityUsageResetPeriod KillOnBadExit DisableRootJobs UsePAM TrackWCKey VSizeFactor";
+const OFF: &str = "OverTimeLimit SwitchType JobCompType TopologyPlugin CheckpointType \
+                   AcctGatherEnergyType AcctGatherProfileType AcctGatherInterconnectType \
+                   PriorityUsageResetPeriod DisableRootJobs UsePAM TrackWCKey VSizeFactor";
+
+/// Those of `SchedulerParameters` that trade the schedule for the controller's time, by how they begin.
+const TUNINGS: &str = "bf_ sched_ defer batch_sched_delay default_queue_depth partition_job_depth max_rpc_cnt \
+                       max_sched_time build_queue_timeout max_depend_depth max_array_tasks assoc_limit_continue";
 
 pub fn why_needless(pair: &Pair) -> Option<&'static str> {
     let key = pair.key.to_ascii_lowercase();
@@ -110,16 +112,14 @@ impl Import {
         {
             self.carry(&pair, "controller.guard-cron-jobs", "true");
         }
-        self.options("PrivateData", &["jobs"], ("controller.private-jobs", "true"));
+        self.private_data();
         self.options("LaunchParameters", &["use_interactive_step"], ("controller.interactive-step", "true"));
-        self.prolog_flags();
-        let enforced = ["associations", "limits", "qos", "safe", "all", "1", "2"];
+        let enforced = ["associations", "association", "limits", "limit", "qos", "safe", "all", "1", "2"];
         if let Some(pair) = self.options("AccountingStorageEnforce", &enforced, ("controller.enrol-users", "false")) {
             self.note(Severity::Changed, &pair, "nobody can submit until `sacctmgr load` has brought the associations");
         }
         self.job_container();
         self.priority();
-        self.programs();
     }
 
     fn copy(&mut self, keys: &[(&str, &str)]) {
@@ -143,30 +143,42 @@ impl Import {
 
     fn scheduler_parameters(&mut self) {
         let Some(pair) = self.take("SchedulerParameters") else { return };
+        let mut tunings = Vec::new();
         let mut others = Vec::new();
         for item in pair.value.split(',').filter(|item| !is_any(item, &["", "0", "none"])) {
             match item.to_ascii_lowercase().as_str() {
                 "kill_invalid_depend" => _ = self.carry(&pair, "controller.kill-on-invalid-dependency", "true"),
                 "enable_user_top" => _ = self.carry(&pair, "controller.user-top", "true"),
+                name if TUNINGS.split_whitespace().any(|start| name.starts_with(start)) => tunings.push(item),
                 _ => others.push(item),
             }
+        }
+        if !tunings.is_empty() {
+            let why = "the scheduler weighs the whole queue at each change, and needs no tuning";
+            self.note(Severity::Needless, &Pair { value: tunings.join(","), ..pair.clone() }, why);
         }
         if !others.is_empty() {
             self.lose(&Pair { value: others.join(","), ..pair.clone() }, NO_SETTING);
         }
     }
 
-    fn prolog_flags(&mut self) {
-        let Some(pair) = self.take("PrologFlags") else { return };
-        for flag in pair.value.split(',').map(str::trim).filter(|flag| !flag.is_empty()) {
-            let flag = Pair { value: flag.to_owned(), ..pair.clone() };
-            match flag.value.to_ascii_lowercase().as_str() {
-                "x11" => self.note(Severity::Needless, &flag, "--x11 always works"),
-                "contain" => {
-                    self.note(Severity::Changed, &flag, "`stokehold ssh-login` takes the place of pam_slurm_adopt");
-                }
-                _ => self.lose(&flag, NO_SETTING),
+    fn private_data(&mut self) {
+        let mut kinds = Vec::new();
+        for item in self.take_items("PrivateData") {
+            let word = item.value.to_ascii_lowercase();
+            // Slurm takes the singular too.
+            let known = PrivateData::named(&word).or_else(|| PrivateData::named(&format!("{word}s")));
+            match (known, word.trim_end_matches('s')) {
+                (Some(kind), _) if !kinds.contains(&kind.name()) => kinds.push(kind.name()),
+                (Some(_), _) => {}
+                (None, "job") => self.set("controller.private-jobs", "true"),
+                (None, "cloud") => self.note(Severity::Needless, &item, "a cloud's nodes are always listed"),
+                (None, "node" | "partition") => self.lose(&item, "every user sees the nodes and the partitions"),
+                (None, _) => self.lose(&item, NO_SETTING),
             }
+        }
+        if !kinds.is_empty() {
+            self.set("controller.private-data", &kinds.join(","));
         }
     }
 
@@ -212,37 +224,12 @@ impl Import {
     }
 
     fn priority_flags(&mut self) {
-        let Some(pair) = self.take("PriorityFlags") else { return };
-        for flag in pair.value.split(',').map(str::trim).filter(|flag| !flag.is_empty()) {
-            let flag = Pair { value: flag.to_owned(), ..pair.clone() };
+        for flag in self.take_items("PriorityFlags") {
             match flag.value.to_ascii_lowercase().as_str() {
                 "max_tres" => _ = self.carry(&flag, "priority.max-tres", "true"),
                 "fair_tree" => self.note(Severity::Needless, &flag, "fair share is always Fair Tree"),
                 _ => self.lose(&flag, NO_SETTING),
             }
-        }
-    }
-
-    fn programs(&mut self) {
-        // Slurm runs it only if it is given an interval.
-        let interval = self.take("HealthCheckInterval").filter(|pair| pair.value != "0");
-        let check = interval.filter(|pair| self.carry(pair, "site.health-interval", &pair.value));
-        let check = check.map(|_| ("HealthCheckProgram", "site.health-check"));
-        for (theirs, ours) in PROGRAMS.iter().copied().chain(check) {
-            let Some(pair) = self.take(theirs) else { continue };
-            if pair.value.contains('*') {
-                self.lose(&pair, format!("{ours} is one program; write one that runs these"));
-            } else if self.carry(&pair, ours, &pair.value) {
-                let more = match ours {
-                    "site.health-check" => ", and drains its node by failing",
-                    _ if ours.starts_with("power.") => ", once for each node",
-                    _ => "",
-                };
-                self.note(Severity::Changed, &pair, format!("it runs as `site.user`, never as root{more}"));
-            }
-        }
-        if let Some(pair) = self.take("HealthCheckProgram") {
-            self.note(Severity::Needless, &pair, "it has no HealthCheckInterval");
         }
     }
 
@@ -304,7 +291,25 @@ impl Import {
                 (None, "topologyplugin") if pair.value.ends_with("flat") || pair.value.ends_with("default") => {
                     self.note(Severity::Needless, &pair, "it turns nothing on");
                 }
-                (None, "mpidefault") => self.lose(&pair, "`srun --mpi` and SLURM_MPI_TYPE choose it"),
+                (None, "maxarraysize")
+                    if pair.value.parse().is_ok_and(|size: u64| size <= u64::from(limits::ARRAY_INDEX) + 1) =>
+                {
+                    self.note(
+                        Severity::Needless,
+                        &pair,
+                        "an array may always be that large; MaxSubmitJobs counts its tasks",
+                    );
+                }
+                (None, "acctgatherenergytype") if pair.value.ends_with("rapl") || pair.value.ends_with("gpu") => {
+                    self.note(Severity::Needless, &pair, "energy is always read from RAPL and NVML");
+                }
+                (None, "acctgatherenergytype") => {
+                    self.note(
+                        Severity::Changed,
+                        &pair,
+                        "energy is read from RAPL and NVML, and so is not the whole node's",
+                    );
+                }
                 (None, _) => self.lose(&pair, NO_SETTING),
             }
         }
@@ -312,7 +317,8 @@ impl Import {
 }
 
 fn is_always_counted(tres: &str) -> bool {
-    is_any(tres, &["cpu", "mem", "node", "billing", "gres/gpu", "gres/gpuutil", "gres/gpumem"])
+    is_any(tres, &["cpu", "mem", "node", "billing", "energy", "gres/gpu", "gres/gpuutil", "gres/gpumem"])
+        || tres.starts_with("gres/gpu:")
 }
 
 fn with_unit(seconds: u64) -> String {

@@ -1,6 +1,7 @@
 //! `stokehold import`: a site's `slurm.conf` as our settings, with a list of all that did not carry over.
 //!
-//! Each value is tried against the schema before it is written, so what is printed always loads.
+//! Each value is tried against the schema before it is written, so what is printed loads wherever its groups are
+//! known.
 
 mod beside;
 mod cluster;
@@ -11,7 +12,9 @@ mod node_settings;
 mod nodes;
 mod partitions;
 mod pools;
+mod programs;
 mod read;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -96,6 +99,7 @@ impl Import {
         let gres = reader.read_beside("gres.conf");
         let cgroup = reader.read_beside("cgroup.conf");
         let topology = reader.read_beside("topology.conf");
+        let rules = reader.beside("job_submit.lua");
         beside::list_unread_files(&mut reader);
         let mut import = Self { notes: reader.notes, ..Self::default() };
         let mut nodes = Vec::new();
@@ -117,6 +121,9 @@ impl Import {
             }
         }
         import.cluster();
+        import.programs();
+        import.job_submit(rules.as_deref());
+        import.steps();
         import.cgroup(cgroup);
         import.read_gres(gres);
         let in_cloud = import.describe_nodes(nodes);
@@ -130,7 +137,10 @@ impl Import {
         import.power();
         import.dismiss_the_rest();
         let mut layers = Layers::default();
-        let loaded = layers.add_document(import.document().as_bytes(), &ORIGIN).and_then(|()| layers.settings());
+        // A group need be known only where the settings are applied.
+        let settings = import.settings.iter().filter(|(key, _)| !key.ends_with(".allow-groups")).cloned().collect();
+        let document = Self { settings, ..Self::default() }.document();
+        let loaded = layers.add_document(document.as_bytes(), &ORIGIN).and_then(|()| layers.settings());
         loaded.map_err(|cause| ImportError::Unusable { path: path.into(), cause })?;
         Ok(import)
     }
@@ -144,6 +154,13 @@ impl Import {
 
     fn take(&mut self, key: &str) -> Option<Pair> {
         self.general.remove(&key.to_ascii_lowercase()).filter(|pair| !pair.value.is_empty())
+    }
+
+    /// Of a list between commas, each as a pair of its own.
+    fn take_items(&mut self, key: &str) -> Vec<Pair> {
+        let Some(pair) = self.take(key) else { return Vec::new() };
+        let items = pair.value.split(',').map(str::trim).filter(|item| !is_any(item, &["", "none"]));
+        items.map(|item| Pair { value: item.to_owned(), ..pair.clone() }).collect()
     }
 
     fn note(&mut self, severity: Severity, pair: &Pair, why: impl Display) {
@@ -245,6 +262,7 @@ fn scalar(text: &str) -> String {
     }
     let escaped = |letter: char| match letter {
         '"' | '\\' => format!("\\{letter}"),
+        '\n' => "\\n".to_owned(),
         ' '..='~' => letter.to_string(),
         _ => format!("\\U{:08x}", u32::from(letter)),
     };

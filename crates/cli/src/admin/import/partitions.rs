@@ -21,6 +21,12 @@ const SAME: &[(&str, &str)] = &[
     ("defmempercpu", "default-memory-per-cpu"),
     ("defmempernode", "default-memory-per-node"),
     ("maxmempernode", "max-memory-per-node"),
+    ("maxmempercpu", "max-memory-per-cpu"),
+    ("defcpupergpu", "default-cpus-per-gpu"),
+    ("defmempergpu", "default-memory-per-gpu"),
+    ("suspendtime", "idle-after"),
+    ("suspendtimeout", "suspend-timeout"),
+    ("resumetimeout", "resume-timeout"),
     ("allowaccounts", "allow-accounts"),
     ("denyaccounts", "deny-accounts"),
     ("allowqos", "allow-qos"),
@@ -68,7 +74,15 @@ impl Import {
         if let Some(pair) = preemption.filter(|_| !preempts_by_tier) {
             self.note(Severity::Changed, &pair, "give each QOS its Preempt and PreemptMode with `sacctmgr`");
         }
-        let inherited = ["DefMemPerCPU", "DefMemPerNode", "MaxMemPerNode", "PreemptMode"];
+        let inherited = [
+            "DefMemPerCPU",
+            "DefMemPerNode",
+            "MaxMemPerNode",
+            "MaxMemPerCPU",
+            "DefCpuPerGPU",
+            "DefMemPerGPU",
+            "PreemptMode",
+        ];
         let inherited = inherited.into_iter().filter_map(|key| self.take(key)).collect();
         let mut defaults = overlay(&BTreeMap::new(), inherited, alias);
         let mut imported = Vec::new();
@@ -151,6 +165,8 @@ impl Import {
             let value = match *theirs {
                 "defaulttime" if is_any(&pair.value, &["none"]) => continue,
                 _ if theirs.contains("memper") && (pair.value == "0" || is_unlimited(&pair.value)) => continue,
+                "defcpupergpu" if pair.value == "0" => continue,
+                "suspendtime" if is_unlimited(&pair.value) || is_any(&pair.value, &["none"]) => "never".to_owned(),
                 "maxtime" | "defaulttime" | "maxnodes" if is_unlimited(&pair.value) => "unlimited".to_owned(),
                 "default" | "rootonly" | "hidden" if is_any(&pair.value, &["yes"]) => "true".to_owned(),
                 "default" | "rootonly" | "hidden" if is_any(&pair.value, &["no", "0", "off", "n"]) => {
@@ -202,20 +218,22 @@ impl Import {
         }
     }
 
-    /// A group that is unknown here must not leave the partition open to all.
+    /// By number where this host knows the group, as the snap's hook may not.
     fn allow_groups(&mut self, pair: &Pair, key: &str) {
-        let mut gids = Vec::new();
+        let mut groups = Vec::new();
         for name in pair.value.split(',').filter(|name| !name.is_empty()) {
-            match names::gid(name) {
-                Ok(gid) => gids.push(gid.0),
-                Err(_) => self.lose(pair, format!("this host has no group {name}; add its gid to {key}")),
+            let group = names::gid(name).map_or_else(|_| name.to_owned(), |gid| gid.to_string());
+            if names::gid(name).is_err() {
+                self.note(
+                    Severity::Changed,
+                    pair,
+                    format!("this host has no group {name}; apply the file on one that has"),
+                );
+            }
+            if !groups.contains(&group) {
+                groups.push(group);
             }
         }
-        gids.sort_unstable();
-        gids.dedup();
-        self.set(key, "0");
-        if !gids.is_empty() {
-            self.carry(pair, key, &gids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
-        }
+        self.set(key, &if groups.is_empty() { "0".to_owned() } else { groups.join(",") });
     }
 }

@@ -10,6 +10,8 @@ use crate::Failure;
 pub enum SimulateError {
     #[error("there is no job to replay{refusal}")]
     NoJob { refusal: String },
+    #[error("the rules failed: {0}")]
+    Rules(rules::Fault),
     #[error("cannot read {path}: {cause}")]
     Unreadable { path: Text, cause: io::Error },
     #[error("{path} is compressed; unpack it with gunzip")]

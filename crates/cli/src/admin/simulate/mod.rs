@@ -2,6 +2,7 @@
 
 mod error;
 mod history;
+mod screening;
 mod swf;
 
 use std::io::{self, Write};
@@ -37,6 +38,9 @@ pub struct Options {
     /// How jobs may pass one that waits: fcfs, easy, shortest or default
     #[arg(long, value_enum, default_value = "default")]
     policy: Policy,
+    /// Put each job to this job_submit.lua first, and say what it refuses and changes
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
@@ -58,7 +62,7 @@ enum Policy {
 }
 
 pub fn main(options: &Options, simulator: Simulator) -> Result<u8, Error> {
-    let (mut cluster, arrivals) = match &options.trace {
+    let (mut cluster, mut arrivals) = match &options.trace {
         Some(path) => swf::read(path, options.cpus)?,
         None => history::read(options.from.as_deref(), options.to.as_deref())?,
     };
@@ -68,6 +72,9 @@ pub fn main(options: &Options, simulator: Simulator) -> Result<u8, Error> {
         Policy::Shortest => Backfill::Shortest,
         Policy::Default => Backfill::Estimates,
     };
+    if let Some(path) = &options.rules {
+        arrivals = screening::screen(&crate::encoding::read_rules(path)?, &cluster, arrivals)?;
+    }
     let all = arrivals.len() as u64;
     let ScheduleFigures {
         jobs,

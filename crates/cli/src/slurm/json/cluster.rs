@@ -5,7 +5,7 @@ use model::associations::RemoteLicense;
 use model::grammar::hostlist::compress;
 use model::{License, Megabytes, NodeView, Partition, Policy, Reservation, Time, Tres, Uid};
 
-use super::{Json, bound, date, minutes, object, optional, unset};
+use super::{Json, bound, date, minutes, object, optional, set, unset};
 use crate::names;
 use crate::slurm::tres::{self, TresText};
 use crate::slurm::{hardware, partitions, reservations};
@@ -63,13 +63,15 @@ pub fn node(view: &NodeView, cluster: &str) -> Json {
         "tres_weighted" => view.allocated_cpus,
         "owner" => Json::text(view.owner.map(crate::names::user)),
         "mcs_label" => Json::text(view.mcs_label.as_ref()),
+        "next_state_after_reboot" => Json::list([node.reboot.as_ref().map(|reboot| reboot.next).unwrap_or_default().name()]),
         // Slurm always writes the rest. No node here can have a value for them.
         "burstbuffer_network_address" => "", "gres_drained" => "N/A", "instance_id" => "",
         "cpu_binding" => 0,
-        "next_state_after_reboot" => Json::list(["INVALID"]), "resume_after" => date(None),
+        "resume_after" => date(None),
         "external_sensors" => object! {}, "power" => object! {},
         "energy" => object! {
-            "average_watts" => 0, "base_consumed_energy" => 0, "consumed_energy" => 0, "current_watts" => unset(),
+            "average_watts" => 0, "base_consumed_energy" => 0, "consumed_energy" => 0,
+            "current_watts" => view.load.and_then(|load| load.watts).map_or_else(unset, set),
             "previous_consumed_energy" => 0, "last_collected" => 0,
         },
     }

@@ -75,7 +75,7 @@ fn progress(queued: &QueuedJob, now: Time) -> Json {
         "derived_exit_code" => exit(job.derived_exit),
         "submit_time" => date(Some(job.submitted)),
         "eligible_time" => date(job.eligible.or(job.awaited_begin(now))),
-        "accrue_time" => date(job.eligible),
+        "accrue_time" => date(job.accrue_time()),
         "start_time" => date(queued.start(now)),
         "end_time" => date(queued.end(now)),
         "resize_time" => date(job.resized()),

@@ -42,8 +42,16 @@ const fn no_frequency(name: &'static str, width: i32) -> Field {
     field(name, width, Word, "Always `Unknown`: no frequency can be asked for", |_| "Unknown".into())
 }
 
-const fn no_energy(name: &'static str, width: i32) -> Field {
-    field(name, width, Number, "Not measured: always 0", |_| "0".into())
+fn joules(line: &Line<'_>) -> u64 {
+    line.usage.and_then(|usage| usage.millijoules).map_or(0, |millijoules| millijoules.saturating_add(500) / 1000)
+}
+
+/// In powers of a thousand, as `1.25M`.
+fn energy(line: &Line<'_>) -> String {
+    let joules = joules(line);
+    let unit = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M'), (1e3, 'K')].into_iter().find(|(size, _)| joules as f64 >= *size);
+    let unit = unit.filter(|_| !line.style.units.unconverted);
+    unit.map_or_else(|| joules.to_string(), |(size, letter)| format!("{:.2}{letter}", joules as f64 / size))
 }
 
 fn cost(line: &Line<'_>) -> String {
@@ -84,8 +92,8 @@ pub const FIELDS: &[Field] = &[
     field("Cluster", 10, Word, "The cluster's name", |l| Text::from(l.cluster).to_string()),
     field("Comment", 14, Chosen, "The owner's comment", |l| l.given(|job| job.spec.comment.clone())),
     field("Constraints", 19, Chosen, "The features asked for", |l| l.given(|job| job.spec.resources.constraint.as_deref().map(Text::from))),
-    no_energy("ConsumedEnergy", 14),
-    no_energy("ConsumedEnergyRaw", 17),
+    field("ConsumedEnergy", 14, Number, "Its part of the joules that RAPL and NVML counted; 0 where there is no meter", energy),
+    field("ConsumedEnergyRaw", 17, Number, "The same, with no unit", |l| joules(l).to_string()),
     field("Container", 19, Chosen, "The job's bundle or image", |l| {
         l.given(|job| job.spec.container.as_ref().map(|container| container.source.clone()))
     }),

@@ -65,12 +65,12 @@ fn titles<T>(fields: &[Field<T>]) -> String {
     fields.iter().map(|field| field.names[0]).collect::<Vec<_>>().join(", ")
 }
 
-fn time(bound: &mut Option<Time>, value: &str) -> Result<(), Error> {
+pub(super) fn time(bound: &mut Option<Time>, value: &str) -> Result<(), Error> {
     *bound = Some(times::parse(value, Towards::Past)?);
     Ok(())
 }
 
-fn add<T>(list: &mut Vec<T>, value: &str, read: fn(&str) -> Result<T, Error>) -> Result<(), Error> {
+pub(super) fn add<T>(list: &mut Vec<T>, value: &str, read: fn(&str) -> Result<T, Error>) -> Result<(), Error> {
     for item in report::items(&value.into())? {
         list.push(read(&item)?);
     }
@@ -133,7 +133,7 @@ impl Request {
     }
 }
 
-fn is_selected<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+pub(super) fn is_selected<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
 }
 

@@ -4,6 +4,7 @@
 //! Only the controller decides who may make it.
 
 mod add;
+mod audit;
 mod delete;
 mod dump;
 mod error;
@@ -92,7 +93,7 @@ const VERBS: &[Keyword<Verb>] = &[
     verb("delete", 3, delete).taking(0, MANY, "ENTITY [where] CONDITIONS", "Remove an account, user, coordinator, qos or resource"),
     verb("remove", 3, delete).taking(0, MANY, "", "As delete"),
     verb("show", 3, show::run).taking(0, MANY, "ENTITY [CONDITIONS] [format=FIELDS]",
-        "Show account, association, cluster, configuration, event, federation, problem, qos, reservation, resource, runawayjobs, tres or user"),
+        "Show account, association, cluster, configuration, event, federation, problem, qos, reservation, resource, runawayjobs, transaction, tres or user"),
     verb("list", 3, show::run).taking(0, MANY, "", "As show"),
     verb("dump", 3, dump::run).taking(0, MANY, "CLUSTER [file=FILE]", "Write everything to a file that Slurm can load too"),
     verb("load", 2, load::run).taking(0, MANY, "FILE [clean] [cluster=NAME]", "Read such a file, from any cluster"),
@@ -120,6 +121,7 @@ fn lists() -> Vec<List> {
         ("Fields", fields::list()),
         ("Keys of a resource", resource::list()),
         ("Keys of events and reservations", history::list()),
+        ("Keys of transactions", audit::list()),
     ]
 }
 

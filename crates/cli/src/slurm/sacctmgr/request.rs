@@ -44,7 +44,7 @@ const ENTITIES: &[Keyword<Result<Entity, &str>>] = &[
     Keyword::new("reservations", 5, Err("they can only be shown here; `scontrol` changes them")),
     Keyword::new("runawayjobs", 2, Ok(Entity::RunawayJobs)),
     Keyword::new("stats", 1, Err("use `sdiag`")),
-    Keyword::new("transactions", 3, Err("past changes are not kept")),
+    Keyword::new("transactions", 3, Err("they can only be shown")),
     Keyword::new("wckeys", 1, Err("a job may name any, so there is no list")),
 ];
 
@@ -146,8 +146,7 @@ const KEYS: &[Keyword<Key>] = &[
 
 #[rustfmt::skip]
 pub const IDLE: &[&str] = &[
-    "Classification", "Comment", "Features", "GrpJobsAccrue", "LimitFactor", "MaxJobsAccrue", "MaxJobsAccruePA",
-    "MaxJobsAccruePerAccount", "MaxJobsAccruePU", "MaxJobsAccruePerUser", "MaxTRESRunMins", "MaxTRESRunMinsPA",
+    "Classification", "Comment", "Features", "LimitFactor", "MaxTRESRunMins", "MaxTRESRunMinsPA",
     "MaxTRESRunMinsPerAccount", "MaxTRESRunMinsPU", "MaxTRESRunMinsPerUser", "MinPrioThreshold", "UsageThreshold", "WCKeys",
 ];
 

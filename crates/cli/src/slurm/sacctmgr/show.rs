@@ -29,6 +29,9 @@ pub(super) fn run(session: &mut Session, words: &[String]) -> Result<(), Error> 
     if let Some(request) = resource::Request::parse(Purpose::Show, words)? {
         return resource::show(session, &request);
     }
+    if let Some(request) = super::audit::Request::parse(words)? {
+        return super::audit::show(session, request);
+    }
     if let Some(request) = super::history::Request::parse(words)? {
         return super::history::show(session, request);
     }
@@ -256,7 +259,7 @@ fn configuration(session: &mut Session) -> Result<(), Error> {
         ("ClusterName", &policy.cluster),
         ("DbdConnected", yes(cluster.accounts_connected)),
         ("EnrolsUsers", yes(!policy.requires_association)),
-        ("PrivateData", if policy.private_jobs { "jobs" } else { "none" }),
+        ("PrivateData", &policy.private_words()),
         ("SLURM_VERSION", crate::command::VERSION.split(' ').nth(1).unwrap_or_default()),
         ("STOKEHOLD_VERSION", &cluster.version),
         ("TrackWCKey", "No"),

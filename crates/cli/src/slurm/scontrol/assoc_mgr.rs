@@ -161,6 +161,10 @@ impl Limits<'_> {
         self.against(kind, None, self.tally.submitted)
     }
 
+    fn accruing(&self, kind: LimitKind) -> String {
+        self.against(kind, None, self.tally.accruing)
+    }
+
     fn wall(&self) -> String {
         self.against(GrpWall, None, format_args!("{:.2}", self.tally.wall_seconds / 60.0))
     }
@@ -195,9 +199,6 @@ impl Limits<'_> {
         row!(record, "MinPrioThresh" => "");
     }
 }
-
-/// No limit on accruing age is kept, and nothing is counted against one.
-const NO_ACCRUE_LIMIT: &str = "N(0)";
 
 impl View {
     fn ask(session: &mut Session) -> Result<Self, Error> {
@@ -244,11 +245,12 @@ impl View {
         row!(record,
             "ParentAccount" => parent.map(|it| format!("{}({})", it.key.account, it.id)).unwrap_or_default(),
             "Lft" => left, "DefAssoc" => if home == Some(&key.account) { "Yes" } else { "No" });
-        row!(record, "GrpJobs" => limits.running(GrpJobs), "GrpJobsAccrue" => NO_ACCRUE_LIMIT);
+        row!(record, "GrpJobs" => limits.running(GrpJobs), "GrpJobsAccrue" => limits.accruing(LimitKind::GrpJobsAccrue));
         row!(record, "GrpSubmitJobs" => limits.submitted(GrpSubmitJobs), "GrpWall" => limits.wall());
         limits.group_rows(&mut record);
         row!(record,
-            "MaxJobs" => if_limited(MaxJobs, limits.running(MaxJobs)), "MaxJobsAccrue" => "",
+            "MaxJobs" => if_limited(MaxJobs, limits.running(MaxJobs)), 
+            "MaxJobsAccrue" => if_limited(LimitKind::MaxJobsAccrue, limits.accruing(LimitKind::MaxJobsAccrue)),
             "MaxSubmitJobs" => if_limited(MaxSubmitJobs, limits.submitted(MaxSubmitJobs)),
             "MaxWallPJ" => limits.of_one_job(MaxWall));
         limits.job_rows(&mut record);
@@ -262,7 +264,7 @@ impl View {
         row!(record, "QOS" => format!("{}({})", qos.name, qos.id));
         row!(record, "UsageRaw" => format!("{:.6}", limits.tally.raw_usage));
         row!(record,
-            "GrpJobs" => limits.running(GrpJobs), "GrpJobsAccrue" => NO_ACCRUE_LIMIT,
+            "GrpJobs" => limits.running(GrpJobs), "GrpJobsAccrue" => limits.accruing(LimitKind::GrpJobsAccrue),
             "GrpSubmitJobs" => limits.submitted(GrpSubmitJobs), "GrpWall" => limits.wall());
         limits.group_rows(&mut record);
         row!(record, "MaxWallPJ" => limits.of_one_job(MaxWall));
@@ -289,7 +291,7 @@ impl View {
             let limits = self.limits(&qos.limits, scope(account));
             record.heading(&account.key.account, 2);
             row!(record,
-                "MaxJobsPA" => limits.running(MaxJobsPerAccount), "MaxJobsAccruePA" => NO_ACCRUE_LIMIT,
+                "MaxJobsPA" => limits.running(MaxJobsPerAccount), "MaxJobsAccruePA" => limits.accruing(LimitKind::MaxJobsAccruePerAccount),
                 "MaxSubmitJobsPA" => limits.submitted(MaxSubmitJobsPerAccount));
             record.indent(4);
             row!(record, "MaxTRESPA" => limits.each_tres(MaxTresPerAccount, &limits.tally.in_use));
@@ -308,7 +310,7 @@ impl View {
             let limits = self.limits(&qos.limits, (None, Some(qos.id), Some(uid)));
             record.heading(uid, 2);
             row!(record,
-                "MaxJobsPU" => limits.running(MaxJobs), "MaxJobsAccruePU" => NO_ACCRUE_LIMIT,
+                "MaxJobsPU" => limits.running(MaxJobs), "MaxJobsAccruePU" => limits.accruing(LimitKind::MaxJobsAccrue),
                 "MaxSubmitJobsPU" => limits.submitted(MaxSubmitJobs));
             record.indent(4);
             row!(record, "MaxTRESPU" => limits.each_tres(MaxTresPerUser, &limits.tally.in_use));

@@ -21,7 +21,7 @@ const PING_PATIENCE: Duration = Duration::from_secs(10);
 type Setting = (&'static str, String);
 
 /// Slurm's settings for what there is none of here, with the values that say so.
-const ABSENT: [(&str, &str); 21] = [
+const ABSENT: [(&str, &str); 19] = [
     ("AcctGatherEnergyType", "acct_gather_energy/none"),
     ("AcctGatherFilesystemType", "acct_gather_filesystem/none"),
     ("AcctGatherInterconnectType", "acct_gather_interconnect/none"),
@@ -33,7 +33,6 @@ const ABSENT: [(&str, &str); 21] = [
     ("FairShareDampeningFactor", "1"),
     ("FederationParameters", "(null)"),
     ("JobCompType", "jobcomp/none"),
-    ("JobSubmitPlugins", "(null)"),
     ("NodeFeaturesPlugins", "(null)"),
     ("PlugStackConfig", "(null)"),
     ("RequeueExit", "(null)"),
@@ -42,7 +41,6 @@ const ABSENT: [(&str, &str); 21] = [
     ("SwitchType", "switch/none"),
     ("TrackWCKey", "No"),
     ("VSizeFactor", "0 percent"),
-    ("WaitTime", "0 sec"),
 ];
 
 pub fn show(session: &mut Session, key: &[Text]) -> Result<(), Error> {
@@ -97,7 +95,8 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
         ("JobAcctGatherType", either("cgroup", "jobacct_gather/cgroup", "jobacct_gather/linux")),
         ("JobFileAppend", "0".into()),
         ("JobRequeue", u8::from(policy.requeue).to_string()),
-        ("KillOnBadExit", "0".into()),
+        ("JobSubmitPlugins", or_null(cluster.has_job_submit.then_some("lua"))),
+        ("KillOnBadExit", u8::from(policy.steps.kill_on_bad_exit).to_string()),
         ("KillWait", format!("{} sec", policy.kill_grace_seconds)),
         ("LaunchParameters", or_null(policy.interactive_step.then_some("use_interactive_step"))),
         ("Licenses", listed(policy.licenses.iter().map(ToString::to_string).collect())),
@@ -111,12 +110,13 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
         // With --overcommit. Otherwise a node's CPUs bound them.
         ("MaxTasksPerNode", limits::TASKS.to_string()),
         ("MinJobAge", format!("{} sec", policy.min_job_age_seconds)),
-        ("MpiDefault", "pmi2".into()),
+        ("MpiDefault", policy.steps.mpi.name().into()),
         ("NEXT_JOB_ID", cluster.next_job.to_string()),
         ("OverTimeLimit", "0 min".into()),
-        ("PrivateData", if policy.private_jobs { "jobs" } else { "none" }.into()),
+        ("PrivateData", policy.private_words()),
         ("ProctrackType", either("cgroup", "proctrack/cgroup", "proctrack/linuxproc")),
-        ("PropagateResourceLimits", "ALL".into()),
+        ("PropagateResourceLimits", or_null(policy.steps.unpropagated.is_empty().then_some("ALL"))),
+        ("PropagateResourceLimitsExcept", listed(policy.steps.unpropagated.clone())),
         ("ReturnToService", "2".into()),
         ("SchedulerParameters", format!("max_script_size={}", limits::SCRIPT_BYTES)),
         ("SchedulerType", "sched/backfill".into()),
@@ -124,6 +124,7 @@ fn settings(cluster: &Cluster, nodes: &[NodeView]) -> Vec<Setting> {
         ("SelectTypeParameters", "CR_CORE_MEMORY".into()),
         ("TaskPlugin", either("cpuset", "task/affinity,task/cgroup", "task/affinity")),
         ("TopologyPlugin", topology_plugin(nodes).into()),
+        ("WaitTime", format!("{} sec", policy.steps.wait_seconds)),
         ("SlurmctldHost[0]", cluster.controller_host.clone()),
         ("SlurmdTimeout", format!("{} sec", policy.node_timeout_seconds)),
         ("SlurmUser", format!("{}({})", names::user(cluster.controller_uid), cluster.controller_uid)),

@@ -108,7 +108,7 @@ fn schedule(record: &mut Record, queued: &QueuedJob, now: Time) {
     let time_min = job.spec.resources.selection.time_min.map_or_else(|| "N/A".into(), |time| time.to_string());
     row!(record, "RunTime" => padded(job.elapsed(now)), "TimeLimit" => job.time_limit, "TimeMin" => time_min);
     row!(record, "SubmitTime" => date(Some(job.submitted)), "EligibleTime" => date(job.eligible.or(begin)));
-    row!(record, "AccrueTime" => date(job.eligible));
+    row!(record, "AccrueTime" => date(job.accrue_time()));
     record.maybe("ResizeTime", job.resized().map(times::show));
     row!(record,
         "StartTime" => date(start), "EndTime" => date(end),

@@ -14,6 +14,7 @@ mod notify;
 mod orders;
 mod partition;
 mod processes;
+mod reboot;
 mod reconfigure;
 mod record;
 mod reservation;
@@ -61,6 +62,7 @@ struct Options {
     all: bool,
     dump: Option<Syntax>,
     details: bool,
+    future: bool,
     oneliner: bool,
     quiet: bool,
     verbose: bool,
@@ -78,7 +80,9 @@ const OPTIONS: &[Opt<Options>] = &[
     .env(&["SLURM_CLUSTERS"]),
     Opt::<Options>::new(&["details"], Flag, "Show the CPUs and devices in use", |o, _| on(&mut o.details)).short(b'd'),
     Opt::warns(&["federation"], Flag, "there are no federations").env(&["SCONTROL_FEDERATION"]),
-    Opt::warns(&["future"], Flag, "no node is in the state FUTURE").short(b'F').env(&["SCONTROL_FUTURE"]),
+    Opt::<Options>::new(&["future"], Flag, "Show the nodes in the state FUTURE too", |o, _| on(&mut o.future))
+        .short(b'F')
+        .env(&["SCONTROL_FUTURE"]),
     Opt::<Options>::new(&["hide"], Flag, "Undo --all", |o, _| put(&mut o.all, false)),
     Opt::<Options>::new(&["json"], Optional("PARSER"), json::HELP, |o, v| json::choose(&mut o.dump, Syntax::Json, v)),
     Opt::new(&["local"], Flag, "Show this cluster alone, as always", |_, _| Ok(())).env(&["SCONTROL_LOCAL"]),
@@ -120,6 +124,9 @@ const VERBS: &[Verb] = &[
     Verb::new("delete", 3, create_delete::delete).taking(1, 2, "KEY=NAME", "Remove a PartitionName, ReservationName or NodeName"),
     Verb::new("suspend", 3, orders::suspend).taking(1, ANY, "JOBS", "Stop running jobs where they are"),
     Verb::new("resume", 3, orders::resume).taking(1, ANY, "JOBS", "Let suspended jobs go on"),
+    Verb::new("reboot", 3, reboot::order).taking(1, 4, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] NODES|ALL", "Reboot nodes once they are idle; with ASAP, drain them first"),
+    Verb::new("reboot_nodes", 7, reboot::order).taking(1, 4, "...", "The same as reboot"),
+    Verb::new("cancel_reboot", 3, reboot::cancel).taking(1, 1, "NODES", "Call off their reboots, unless those have begun"),
     Verb::new("notify", 3, notify::notify).taking(2, ANY, "JOB MESSAGE", "Write a line to a running job's errors"),
     Verb::new("wait_job", 2, notify::wait_job).taking(1, 1, "JOB", "Wait until a job's nodes are ready for it"),
     Verb::new("listpids", 5, processes::list_pids).taking(0, 2, "[JOB[.STEP]] [NODE]", "List the processes of jobs on this host"),
@@ -147,7 +154,7 @@ const VERBS: &[Verb] = &[
 /// Slurm's other verbs.
 #[rustfmt::skip]
 const REFUSED: &[&str] = &[
-    "abort", "cancel_reboot", "errnumstr", "fsdampeningfactor", "power", "reboot", "schedloglevel", "setdebug",
+    "abort", "errnumstr", "fsdampeningfactor", "power", "schedloglevel", "setdebug",
     "setdebugflags", "shutdown", "takeover", "token",
 ];
 

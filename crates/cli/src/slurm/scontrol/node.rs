@@ -19,7 +19,13 @@ pub fn show(session: &mut Session, list: &[Text]) -> Result<(), Error> {
     let nodes = session.client.nodes()?;
     let cluster = session.client.cluster()?;
     let named: BTreeMap<&String, &NodeView> = nodes.iter().map(|view| (&view.node.name, view)).collect();
-    let every = || nodes.iter().map(|view| view.node.name.clone()).collect();
+    let every = || {
+        nodes
+            .iter()
+            .filter(|view| session.options.future || !view.node.is_future())
+            .map(|view| view.node.name.clone())
+            .collect()
+    };
     let asked: Vec<String> = asked.filter(|asked| !asked.is_empty()).unwrap_or_else(every);
     if asked.is_empty() {
         session.none("nodes")?;
@@ -86,7 +92,7 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     row!(record, "CfgTRES" => Tres::configured([&view.node.spec.inventory]).by_kind());
     row!(record, "AllocTRES" => api::nodes::tres_in_use(view).by_kind());
     row!(record, "CapWatts" => "n/a");
-    row!(record, "CurrentWatts" => 0, "AveWatts" => 0);
+    row!(record, "CurrentWatts" => view.load.and_then(|load| load.watts).unwrap_or(0), "AveWatts" => 0);
     row!(record, "ExtSensorsJoules" => "n/s", "ExtSensorsWatts" => 0, "ExtSensorsTemp" => "n/s");
     row!(record, "Cgroups" => or_null(Some(spec.controllers.join(","))));
     row!(record, "IdleSeconds" => idle_seconds(view, now));
@@ -97,6 +103,8 @@ fn record(view: &NodeView, now: Time, details: bool) -> Record {
     record.maybe("Attributes", Some(attributes.collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty()));
     record.maybe("StaysAwake", node.probes.vetoes_sleep.as_ref());
     record.maybe("TakesNoJobs", node.probes.vetoes_jobs.as_ref());
+    let next = node.reboot.as_ref().map(|reboot| reboot.next);
+    record.maybe("NextState", next.filter(|next| *next != model::NextState::Unchanged));
     record.maybe("PowerFailure", node.power.failure.as_ref());
     let signed = |mark: &model::Mark| {
         format!("{} [{}@{}]", mark.reason, names::user(mark.by.unwrap_or(Uid::ROOT)), times::show(mark.at))

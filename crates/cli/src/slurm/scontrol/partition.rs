@@ -74,12 +74,15 @@ fn record(partition: &Partition, nodes: &[NodeView], policy: &Policy) -> Record 
     row!(record,
         "State" => partition.state, "TotalCPUs" => tres.cpus, "TotalNodes" => tres.nodes,
         "SelectTypeParameters" => "NONE");
-    row!(record, "JobDefaults" => "(null)");
+    let cpus = partition.default_cpus_per_gpu.map(|cpus| format!("DefCpuPerGPU={cpus}"));
+    let memory = partition.default_memory_per_gpu.map(|memory| format!("DefMemPerGPU={}", memory.0));
+    row!(record, "JobDefaults" => or_null(Some(Vec::from_iter(cpus.into_iter().chain(memory)).join(","))));
     match partition.default_memory_per_cpu {
         Some(memory) => row!(record, "DefMemPerCPU" => memory.0),
         None => row!(record, "DefMemPerNode" => or_unlimited(partition.default_memory_per_node.map(|memory| memory.0))),
     }
     record.also("MaxMemPerNode", Some(or_unlimited(partition.max_memory_per_node.map(|memory| memory.0))));
+    record.also("MaxMemPerCPU", partition.max_memory_per_cpu.map(|memory| memory.0));
     row!(record, "TRES" => or_null(Some(tres.by_kind())));
     record.maybe("TRESBillingWeights", partition.billing_weights.as_ref());
     record.maybe("ExclusiveTopo", partition.exclusive_topo.then_some("YES"));

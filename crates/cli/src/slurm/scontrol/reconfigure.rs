@@ -10,8 +10,8 @@ use crate::error::say;
 use crate::getopt::utf8;
 use crate::{Error, ask, names};
 
-/// A daemon is started again when one of its settings is set, and cannot read the settings' files after its start. So
-/// this changes nothing: it returns once the controller answers, and fails for those for whom Slurm's would.
+/// Settings take effect as they are set, so this changes nothing: it returns once the controller answers, and fails for
+/// those for whom Slurm's would.
 pub fn main(session: &mut Session, _: &[Text]) -> Result<(), Error> {
     let me = names::me();
     let is_administrator = session.client.cluster()?.policy.is_administrator(me)
@@ -22,7 +22,7 @@ pub fn main(session: &mut Session, _: &[Text]) -> Result<(), Error> {
     if !session.options.quiet {
         say(
             NAME,
-            "warning: no file is read again: `snap set` takes effect by itself, \
+            "warning: no file is read again: `stokehold config` and `snap set` take effect by themselves, \
              and config.d at `snap restart stokehold`",
         );
     }

@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 
 use model::grammar::{FEATURE, hostlist, is_feature};
-use model::{FeatureList, MarkKind, NodeOrder, NodeOverrides, ParseError, PowerState, Refusal, RefusalKind, Text};
+use model::{
+    FeatureList, MarkKind, NodeOrder, NodeOverrides, ParseError, PowerState, Refusal, RefusalKind, Text, Urgency,
+};
 
 use super::error::ScontrolError;
 use super::session::Session;
@@ -25,7 +27,7 @@ pub const KEYS: &[Key] = &[
     Key::key("NodeAddr", 5, "Where srun tries it first; one for each node", |o, v| set(&mut o.overrides.address, words_of(v)?.into())),
     Key::key("NodeHostName", 5, "The host name that is shown; one for each node", |o, v| set(&mut o.overrides.host_name, words_of(v)?.into())),
     Key::key("Reason", 3, "Why it is out of service", reason),
-    Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; RESUME or IDLE to lift those, and UNDRAIN all but DOWN; POWER_DOWN, with no job, or POWER_UP", state),
+    Key::key("State", 1, "DRAIN, DOWN or FAIL, with a Reason; FUTURE; RESUME or IDLE to lift those, and UNDRAIN all but DOWN and FUTURE; POWER_DOWN, POWER_DOWN_ASAP, POWER_DOWN_FORCE or POWER_UP; CANCEL_REBOOT", state),
     Key::key("Weight", 1, "Lower weights are used first", weight),
 ];
 
@@ -81,14 +83,15 @@ fn hosts_for(key: &str, list: Option<String>, nodes: usize) -> Result<Vec<Option
 
 pub fn send_order(session: &mut Session, order: NodeOrder) -> Result<(), Error> {
     // The jobs of a node that goes down are stopped, and this command may be in one of them.
-    let may_hit = order.mark == Some(MarkKind::Down) && OwnJob::find().is_some();
+    let may_hit = (matches!(order.mark, Some(MarkKind::Down | MarkKind::Future)) || order.urgency == Urgency::Force)
+        && OwnJob::find().is_some();
     let send = || Ok(session.client.order_nodes(order)?);
     if may_hit { own_job::around(None, send, |_| true) } else { send() }.map(drop)
 }
 
 fn read(pairs: &[Pair]) -> Result<NodeOrder, Error> {
     let mut order: NodeOrder = update::read(KEYS, REFUSED, pairs)?;
-    if order.mark.is_some() && order.reason.as_ref().is_none_or(Text::is_empty) {
+    if order.mark.is_some_and(|mark| mark != MarkKind::Future) && order.reason.as_ref().is_none_or(Text::is_empty) {
         return Err(ScontrolError::NoReason.into());
     }
     // Scripts for Slurm's clouds give one.
@@ -122,6 +125,8 @@ fn weight(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
 fn state(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
     let text = utf8(value)?;
     order.stays_down = abbreviates(value, "UNDRAIN", 3);
+    order.urgency = Urgency::named(text).unwrap_or_default();
+    order.cancels_reboot = text.eq_ignore_ascii_case("CANCEL_REBOOT");
     (order.mark, order.resume, order.power) = match text.to_ascii_uppercase().as_str() {
         _ if abbreviates(value, "DRAINED", 3) || abbreviates(value, "DRAINING", 3) => {
             (Some(MarkKind::Drain), false, None)
@@ -129,10 +134,13 @@ fn state(order: &mut NodeOrder, value: &Text) -> Result<(), Error> {
         "DOW" | "DOWN" => (Some(MarkKind::Down), false, None),
         _ if abbreviates(value, "FAILING", 3) => (Some(MarkKind::Fail), false, None),
         _ if order.stays_down || abbreviates(value, "RESUME", 3) || abbreviates(value, "IDLE", 3) => (None, true, None),
-        // Slurm's three differ only for a node with jobs, and that is refused.
+        _ if abbreviates(value, "FUTURE", 3) => (Some(MarkKind::Future), false, None),
+        "CANCEL_REBOOT" => (None, false, None),
         "POWER_DOWN" | "POWER_DOWN_ASAP" | "POWER_DOWN_FORCE" => (None, false, Some(PowerState::PoweringDown)),
         "POWER_UP" => (None, false, Some(PowerState::PoweringUp)),
-        _ => return Err(ParseError::malformed(text, "DRAIN, DOWN, FAIL, RESUME, POWER_DOWN or POWER_UP").into()),
+        _ => {
+            return Err(ParseError::malformed(text, "DRAIN, DOWN, FAIL, FUTURE, RESUME, POWER_DOWN or POWER_UP").into());
+        }
     };
     Ok(())
 }

@@ -69,6 +69,8 @@ pub const KEYS: &[Key] = &[
         field!(idle_gpu_end = |v| idle_time(v)?)),
     Key::key("IdleGpuWarn", 8, "How long they may be idle before its owner is warned, or NONE",
         field!(idle_gpu_warn = |v| idle_time(v)?)),
+    Key::key("JobDefaults", 4, "DefCpuPerGPU=N,DefMemPerGPU=MB: for jobs with GPUs that name no CPUs or memory", job_defaults),
+    Key::key("MaxMemPerCPU", 10, "A job that asks for more is given more CPUs", field!(max_memory_per_cpu = |v| memory(v)?)),
     Key::key("MaxMemPerNode", 10, "The most memory that a job may have on a node",
         field!(max_memory_per_node = |v| memory(v)?)),
     Key::key("MaxNodes", 4, "The most nodes of a job", field!(max_nodes = |v| unless(ENDLESS, v, number)?)),
@@ -96,18 +98,16 @@ pub const KEYS: &[Key] = &[
 
 #[rustfmt::skip]
 pub const REFUSED: &[&str] = &[
-    "CpuBind", "JobDefaults", "LLN", "MaxCPUsPerNode",
-    "MaxCPUsPerSocket", "MaxMemPerCPU", "OverTimeLimit", "PowerDownOnIdle",
+    "CpuBind", "LLN", "MaxCPUsPerNode",
+    "MaxCPUsPerSocket", "OverTimeLimit", "PowerDownOnIdle",
 ];
 
 /// What those keys are for every partition. Scripts give back what `show` prints.
 const FIXED: &[(&str, &[&str])] = &[
     ("CpuBind", &["off"]),
-    ("JobDefaults", &["", "(null)"]),
     ("LLN", &["no"]),
     ("MaxCPUsPerNode", ENDLESS),
     ("MaxCPUsPerSocket", ENDLESS),
-    ("MaxMemPerCPU", &["0", "UNLIMITED"]),
     ("OverTimeLimit", &["0", "NONE"]),
     ("PowerDownOnIdle", &["no"]),
 ];
@@ -199,6 +199,21 @@ fn idle_time(value: &Text) -> Result<TimeLimit, Error> {
 fn default_memory(it: &mut Partition, per_cpu: Option<Megabytes>, per_node: Option<Megabytes>) -> Result<(), Error> {
     it.default_memory_per_cpu = per_cpu;
     it.default_memory_per_node = per_node;
+    Ok(())
+}
+
+fn job_defaults(edit: &mut Edit<Change>, value: &Text) -> Result<(), Error> {
+    let partition = &mut edit.it.partition;
+    partition.default_cpus_per_gpu = None;
+    partition.default_memory_per_gpu = None;
+    for item in words_of(value)?.split(',').filter(|item| !["", "(null)"].contains(item)) {
+        let (key, amount) = item.split_once('=').unwrap_or_default();
+        match key.to_ascii_lowercase().as_str() {
+            "defcpupergpu" => partition.default_cpus_per_gpu = Some(number(&amount.into())?).filter(|cpus| *cpus > 0),
+            "defmempergpu" => partition.default_memory_per_gpu = memory(&amount.into())?,
+            _ => return Err(ParseError::malformed(item, "DefCpuPerGPU=N or DefMemPerGPU=MB").into()),
+        }
+    }
     Ok(())
 }
 

@@ -60,7 +60,8 @@ fn main(words: Vec<Text>) -> Result<u8, Error> {
             return Ok(0);
         }
         let policy = &cluster.policy;
-        let nodes = client.nodes()?;
+        let mut nodes = client.nodes()?;
+        nodes.retain(|view| options.future || !view.node.is_future());
         let layout = match &mut chosen {
             Some(layout) => layout,
             None => &mut Layout::parse(&NODES, &options.default_format(&policy.partitions, &nodes))?,

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use api::nodes::{Base, State};
+use api::nodes::{Base, RebootFlag, State};
 use model::{ParseError, PowerState};
 
 type Test = fn(State) -> bool;
@@ -24,12 +24,15 @@ const WORDS: &[(&[&str], Test)] = &[
     (&["reserved", "resv"], |state| state.reserved),
     (&["maint", "maintenance"], |state| state.maintenance),
     (&["powered_down"], |state| state.power == PowerState::Asleep),
-    // An order to power down is acted on at once, so no node waits for it.
-    (&["powering_down", "power_down", "pow_dn"], |state| state.power == PowerState::PoweringDown),
+    (&["powering_down"], |state| state.power == PowerState::PoweringDown),
+    (&["power_down", "pow_dn"], |state| state.awaits_power_down || state.power == PowerState::PoweringDown),
     (&["powering_up", "power_up", "pow_up"], |state| state.power == PowerState::PoweringUp),
+    (&["future", "futr"], |state| state.base == Base::Future),
+    (&["cloud"], |state| state.cloud),
+    (&["reboot_requested"], |state| state.reboot == Some(RebootFlag::Requested)),
+    (&["reboot_issued", "reboot^"], |state| state.reboot == Some(RebootFlag::Issued)),
     // Scripts may ask for these, though no node is ever in them.
-    (&["unknown", "future", "futr", "perfctrs", "npc", "cloud", "inval", "blocked"], |_| false),
-    (&["planned", "plnd", "reboot_issued", "reboot_requested", "reboot^"], |_| false),
+    (&["unknown", "perfctrs", "npc", "inval", "blocked", "planned", "plnd"], |_| false),
 ];
 
 const EXPECTED: &str = "a node's state, such as idle, mixed, allocated, completing, drain, down, maint or powered_down";
@@ -77,6 +80,9 @@ mod tests {
 
     const DRAINING: State = State {
         maintenance: false,
+        reboot: None,
+        awaits_power_down: false,
+        cloud: false,
         power: PowerState::Awake,
         fail: false,
         lost: false,

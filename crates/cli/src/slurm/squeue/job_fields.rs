@@ -134,7 +134,7 @@ const TIMES: &[F] = &[
         Value::or(r.job().eligible.or(r.job().awaited_begin(r.listing.now)), NA)
     }),
     F::new(&["AccrueTime"], "ACCRUE_TIME", "Since when it has waited its turn", |r| {
-        Value::or(r.job().eligible.filter(|time| *time <= r.listing.now && r.job().hold == Hold::None), NA)
+        Value::or(r.job().accrue_time().filter(|time| *time <= r.listing.now && r.job().hold == Hold::None), NA)
     }),
     F::new(&["StartTime"], "START_TIME", "When it started, or should", |r| {
         Value::or(r.queued().start(r.listing.now), NA)

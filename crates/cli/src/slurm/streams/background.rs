@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use api::{Attach, Await, Client, Grant, JobQuery, Request, Until};
-use model::{Exit, JobAction, JobFilter, JobIdentity, Selector};
+use model::{Exit, JobAction, JobFilter, JobIdentity, RefusalKind, Selector};
 use signal_hook::iterator::{Handle, Signals};
 
 use super::events::{Event, EventSender};
@@ -14,10 +14,18 @@ use crate::ask;
 /// How long a signal that should end srun waits for the controller's word.
 const BRIEF: Duration = Duration::from_secs(5);
 
-pub fn attach(sender: &EventSender, attach: Attach, node: usize, pause: Duration) -> io::Result<()> {
+/// A ticket from before a rotation of the CA is refused, and `step` is then asked for again.
+pub fn attach(sender: &EventSender, attach: Attach, step: Selector, node: usize, pause: Duration) -> io::Result<()> {
     sender.spawn(move |sender| {
         std::thread::sleep(pause);
-        sender.send(Event::Attached { node, outcome: Client::default().with_patience(None).attach(attach) });
+        let client = || Client::default().with_patience(None);
+        let outcome = client().attach(attach.clone()).or_else(|error| {
+            if error.refusal().is_none_or(|refusal| refusal.kind != RefusalKind::AccessDenied) {
+                return Err(error);
+            }
+            client().attach(Attach { ticket: client().join_step(step)?.ticket, ..attach })
+        });
+        sender.send(Event::Attached { node, outcome });
     })
 }
 

@@ -7,7 +7,7 @@ use api::Attach;
 use ipc::connection::Connection;
 use ipc::watch::{Ready, Watch};
 use launch::stream::{Channel, Debt, Greeting, Item, Window};
-use model::NodeAllocation;
+use model::{NodeAllocation, Selector};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -25,6 +25,7 @@ pub struct Node<'a> {
     pub component: usize,
     pub allocation: &'a NodeAllocation,
     pub attach: Attach,
+    pub step: Selector,
     /// The controller has recorded the end of its component.
     pub is_recorded: bool,
     pub stage: Stage,
@@ -41,7 +42,13 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub fn new(component: usize, allocation: &'a NodeAllocation, attach: Attach, takes_input: bool) -> Self {
+    pub fn new(
+        component: usize,
+        allocation: &'a NodeAllocation,
+        attach: Attach,
+        step: Selector,
+        takes_input: bool,
+    ) -> Self {
         let channel = Channel::default();
         let input = takes_input.then(Window::for_input);
         let debt = Debt::default();
@@ -49,6 +56,7 @@ impl<'a> Node<'a> {
             component,
             allocation,
             attach,
+            step,
             is_recorded: false,
             stage: Stage::Running,
             channel,

@@ -119,11 +119,12 @@ fn open_files(grant: &Grant, invocation: &Invocation, tasks: u32) -> Result<[Opt
 
 fn nodes_of<'a>(component: usize, grant: &'a Grant, invocation: &Invocation, tasks: u32) -> Vec<Node<'a>> {
     let [input, ..] = Route::of_streams(invocation, tasks);
+    let step = model::Selector { step: Some(grant.step.id), ..model::Selector::of(grant.job.id) };
     let mut nodes = Vec::new();
     for (allocation, address) in grant.step.allocation.nodes.iter().zip(&grant.addresses) {
         let attach = Attach { address: address.clone(), ticket: grant.ticket.clone() };
         let takes_input = allocation.tasks.iter().any(|rank| input.is_relayed(rank));
-        nodes.push(Node::new(component, allocation, attach, takes_input));
+        nodes.push(Node::new(component, allocation, attach, step.clone(), takes_input));
     }
     nodes
 }
@@ -151,7 +152,7 @@ impl<'a> Session<'a> {
             let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         }
         for (at, node) in nodes.iter().enumerate() {
-            background::attach(sender, node.attach.clone(), at, Duration::ZERO)?;
+            background::attach(sender, node.attach.clone(), node.step.clone(), at, Duration::ZERO)?;
         }
 
         let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
@@ -408,7 +409,8 @@ impl<'a> Session<'a> {
             self.hear(at, item)?;
         }
         if broken && !self.nodes[at].is_done() {
-            background::attach(&self.events.sender, self.nodes[at].attach.clone(), at, REATTACH_PAUSE)?;
+            let Node { attach, step, .. } = &self.nodes[at];
+            background::attach(&self.events.sender, attach.clone(), step.clone(), at, REATTACH_PAUSE)?;
         }
         Ok(())
     }

@@ -56,6 +56,10 @@ impl Termination {
 }
 
 impl Session<'_> {
+    fn wait_seconds(&self) -> u32 {
+        self.invocation.wait_seconds.unwrap_or(self.grant.defaults.wait_seconds)
+    }
+
     fn step_name(&self) -> String {
         format!("StepId={}.{}", self.grant.job.id, self.grant.step.id)
     }
@@ -83,10 +87,12 @@ impl Session<'_> {
         if end.out_of_memory && self.invocation.supervision.is_some_and(|asked| asked.oom_kills_step) {
             self.kill();
         }
-        if self.invocation.wait_seconds > 0 && self.exits.count() == 1 {
-            self.start_timer(Timer::Stragglers, Duration::from_secs(self.invocation.wait_seconds.into()));
+        if self.wait_seconds() > 0 && self.exits.count() == 1 {
+            self.start_timer(Timer::Stragglers, Duration::from_secs(self.wait_seconds().into()));
         }
-        let is_fatal = end.unlaunched || (self.invocation.kill_on_bad_exit && !end.exit.is_success());
+        let is_fatal = end.unlaunched
+            || (self.invocation.kill_on_bad_exit.unwrap_or(self.grant.defaults.kill_on_bad_exit)
+                && !end.exit.is_success());
         if is_fatal && !self.termination.is_ending() {
             self.start_timer(Timer::Terminate, Duration::ZERO);
         }
@@ -104,7 +110,7 @@ impl Session<'_> {
 
     pub(super) fn end_stragglers(&mut self) -> io::Result<()> {
         if self.has_running_tasks() {
-            self.inform(format_args!("First task exited {}s ago", self.invocation.wait_seconds));
+            self.inform(format_args!("First task exited {}s ago", self.wait_seconds()));
             self.show_states();
             self.kill();
             self.terminate()?;

@@ -122,7 +122,7 @@ impl Mailer {
             }
             let arguments = ["-s", &mail.subject, &mail.address];
             let program = programs::program(command, &arguments, mail.environment.clone(), programs.timeout_seconds);
-            let program = Some(SiteProgram { addresses_owner: mail.addresses_owner, ..program });
+            let program = SiteProgram { addresses_owner: mail.addresses_owner, ..program }.into();
             let run = ProgramRun { purpose: mail.id, setting: "mail.program", host: host.clone(), program };
             self.runs.add(mail.id, run, now);
         }
@@ -137,6 +137,19 @@ impl Consumer for Mailer {
             for job in view.state.jobs_holding_nodes() {
                 self.reminders.schedule(job, view.state.mail().last_posted);
             }
+        }
+    }
+
+    fn reconfigure(&mut self, settings: &Arc<Settings>, view: View<'_>) {
+        let was_enabled = self.is_enabled();
+        self.settings = settings.clone();
+        if self.is_enabled() == was_enabled {
+            return;
+        }
+        self.last_failure = None;
+        self.reminders = Reminders::default();
+        for job in view.state.jobs_holding_nodes().filter(|_| !was_enabled) {
+            self.reminders.schedule(job, view.now.wall);
         }
     }
 

@@ -46,7 +46,7 @@ pub fn settings() -> Settings {
     };
     let programs = Programs { timeout_seconds: 60, ..Programs::default() };
     let started = Now { wall: Time::from_seconds(1_000_000), instant: Instant::now() };
-    Settings { policy, programs, queue_quota: Megabytes(100), host: HEAD.into(), started }
+    Settings { policy, programs, queue_quota: Megabytes(100), resolved: Default::default(), host: HEAD.into(), started }
 }
 
 pub fn node_spec() -> NodeSpec {
@@ -157,7 +157,8 @@ impl Harness {
 
     pub fn connect(&mut self, host: &str) {
         let (outbox, inbox) = mpsc::channel(1000);
-        let link = ComputeLink { id: LinkId(self.new_id()), outbox, load: None, gpus: None };
+        let link =
+            ComputeLink { id: LinkId(self.new_id()), outbox, load: None, gpus: None, settings: Default::default() };
         self.inboxes.insert(host.into(), inbox);
         if host == HEAD {
             self.links.add_other_host(host.into(), link);

@@ -4,6 +4,7 @@
 //! controller. A job stays in the state until its log has heard of its end, so a restart loses none.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use launch::{Occasion, ProgramDone, SiteProgram, TransferOrder};
@@ -16,6 +17,7 @@ use crate::clock::{Now, POLL_INTERVAL};
 use crate::compute_links::{ComputeLink, ComputeLinks};
 use crate::consumers::consumer::{Consumer, View};
 use crate::consumers::programs;
+use crate::settings::Settings;
 
 /// For one user on one host, so that a hung file system holds up nobody else.
 const AT_ONCE: usize = 8;
@@ -109,6 +111,10 @@ impl Deliveries {
 }
 
 impl Consumer for Deliveries {
+    fn reconfigure(&mut self, settings: &Arc<Settings>, _view: View<'_>) {
+        self.policy = settings.policy.transfer;
+    }
+
     fn recover(&mut self, _view: View<'_>) {
         *self = Self::new(self.policy);
     }
@@ -195,7 +201,7 @@ impl Delivery {
         }
         let order = TransferOrder { occasion: self.occasion, job: self.job.clone() };
         let program = SiteProgram { transfer: Some(order.into()), timeout_seconds, ..SiteProgram::default() };
-        let is_sent = programs::request_run(link, self.id, Some(program));
+        let is_sent = programs::request_run(link, self.id, program.into());
         self.sent_on = is_sent.then_some(link.id);
     }
 }

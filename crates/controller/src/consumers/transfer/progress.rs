@@ -1,6 +1,7 @@
 //! Which of the spool's bundles belong to which job, and the time limits on outputs that are on their way.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use model::{
@@ -13,6 +14,7 @@ use store::spool::Bundle;
 use crate::clock::{Now, POLL_INTERVAL, Poller};
 use crate::compute_links::ComputeLinks;
 use crate::consumers::consumer::{Consumer, View};
+use crate::settings::Settings;
 
 /// How long outputs that are done with are remembered, if the spool is not found to have them.
 const REMEMBER_FINISHED: Duration = Duration::from_secs(600);
@@ -148,6 +150,10 @@ impl Transfers {
 }
 
 impl Consumer for Transfers {
+    fn reconfigure(&mut self, settings: &Arc<Settings>, _view: View<'_>) {
+        self.policy = settings.policy.transfer;
+    }
+
     fn recover(&mut self, _view: View<'_>) {
         self.inputs.clear();
         self.in_transit.clear();

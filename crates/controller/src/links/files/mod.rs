@@ -56,7 +56,7 @@ async fn put(
         _ => Err(RefusalKind::AccessDenied.because("a job's inputs cannot be changed")),
     });
     let offer = Offer { uid, bundle: allowed.await?, id: &id, content: content.as_deref() };
-    shared.spool.put(offer, Some(shared.settings.policy.transfer.quota)).await.map(FileReply::Stored)
+    shared.spool.put(offer, Some(shared.settings().policy.transfer.quota)).await.map(FileReply::Stored)
 }
 
 async fn get(shared: &Shared, requester: Requester, GetChunk { bundle, id }: GetChunk) -> Result<FileReply, Refusal> {

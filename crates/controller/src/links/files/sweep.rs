@@ -39,7 +39,7 @@ async fn sweep_for(shared: &Shared, uid: Uid) -> Result<(), Refusal> {
         Ok(bundles.into_iter().map(with_use).collect::<Vec<_>>())
     });
     let uses = uses.await?;
-    let keep = Duration::from_secs(shared.settings.policy.transfer.keep_seconds.into());
+    let keep = Duration::from_secs(shared.settings().policy.transfer.keep_seconds.into());
     let mut unwanted = Vec::new();
     let mut plans = BTreeSet::new();
     // Outputs come first, as those that are kept need their job's plan.

@@ -1,15 +1,18 @@
-//! `stokehold token` and `stokehold host`. Each order may be repeated.
+//! `stokehold token`, `host` and `ca`. Each order may be repeated.
 
 use std::collections::BTreeMap;
 
 use api::{HostView, MemberReply, MemberRequest, TokenOrder};
-use model::{Invitation, JoinToken, Member, MemberChange, Refusal, RefusalKind, Roles, Text, Time, Uid};
+use model::{
+    Actor, HostKeys, Invitation, JoinToken, Member, MemberChange, Refusal, RefusalKind, Roles, Text, Time, Uid,
+};
 use transport::enrol::hash;
 
-use super::admit::{command, denied};
+use super::admit::command;
+use super::rotation;
 use crate::input::Scope;
 use crate::links::connections::Connections;
-use crate::links::link::Shared;
+use crate::links::link::{Asker, Shared};
 use crate::refusals;
 
 const TOKENS: usize = 50_000;
@@ -18,54 +21,48 @@ const PAGE: usize = 4096;
 
 type Decided = Result<(MemberReply, Option<MemberChange>), Refusal>;
 
-/// `caller` is None where only a compute node vouches for it, which is never enough here.
-pub async fn administer(
-    shared: &Shared,
-    caller: Option<Uid>,
-    request: MemberRequest,
-    expires_ms: Option<u64>,
-) -> Result<MemberReply, Refusal> {
-    let caller = caller.ok_or_else(|| denied("tokens and hosts are managed from a login or controller host"))?;
+pub async fn administer(shared: &Shared, asker: Asker, request: MemberRequest) -> Result<MemberReply, Refusal> {
     let connections = shared.connections.clone();
-    let started = shared.settings.started.instant;
-    let decided = shared.inbox.change(move |scope| {
-        refusals::check_expiry(expires_ms, started)?;
-        if !scope.policy.is_administrator(caller) {
-            return Err(denied("tokens and hosts are for root and controller.administrators"));
-        }
+    let settings = shared.settings();
+    let caller = asker.uid;
+    let is_rotation = matches!(request, MemberRequest::Rotate(_));
+    let decided = shared.inbox.change_as(Actor { uid: Some(caller), host: asker.host.clone() }, move |scope| {
+        asker.check_administrator(scope.policy, "tokens and hosts")?;
+        refusals::check_expiry(asker.expires_ms, settings.started.instant)?;
         let (reply, change) = match request {
             MemberRequest::MakeToken(order) => make_token(&scope, caller, &order),
             MemberRequest::RevokeToken(id) => revoke_token(&scope, &id),
+            MemberRequest::Rotate(from) => {
+                rotation::begin(&scope, &connections.reports(), &from).map(|change| (MemberReply::default(), change))
+            }
+            MemberRequest::Authority => {
+                let authority = Some(rotation::view(&scope, &connections.reports()));
+                Ok((MemberReply { authority, ..MemberReply::default() }, None))
+            }
+            MemberRequest::RevokeHost(name) if name == settings.host => Err(RefusalKind::InvalidRequest.because(format!(
+                "{name} leads, so it cannot be revoked. Stop its controller, and revoke it once a standby has taken over"
+            ))),
             MemberRequest::RevokeHost(name) => revoke_host(&scope, &connections, name),
             MemberRequest::List(after) => Ok((list(&scope, &connections, &after), None)),
         }?;
         let revoked = match &change {
-            Some(MemberChange::HostRevoked(name)) => Some(RevokedHost::named(&scope, name)),
+            Some(MemberChange::HostRevoked(name) | MemberChange::SelfCertifiedRevoked(HostKeys { name, .. })) => {
+                Some(name.clone())
+            }
             _ => None,
         };
         let reply = MemberReply { now: scope.now, ..reply };
         Ok(((reply, revoked), change.map(command)))
     });
     let (reply, revoked) = decided.await?;
-    if let Some(RevokedHost { name, keys }) = revoked {
+    if let Some(name) = &revoked {
         tracing::warn!(host = name, by = %caller, "revoked a host");
-        shared.connections.revoke(&name, &keys);
+        shared.connections.revoke(name, &shared.connections.keys(name));
+    }
+    if revoked.is_some() || is_rotation {
         shared.connections.notice_changed.send_replace(());
     }
     Ok(reply)
-}
-
-/// Its links are ended once the revocation is committed.
-struct RevokedHost {
-    name: String,
-    keys: Vec<Vec<u8>>,
-}
-
-impl RevokedHost {
-    fn named(scope: &Scope<'_>, name: &str) -> Self {
-        let keys = scope.state.members().named(name).iter().map(|member| member.key.clone()).collect();
-        Self { name: name.to_owned(), keys }
-    }
 }
 
 fn make_token(scope: &Scope<'_>, by: Uid, order: &TokenOrder) -> Decided {
@@ -101,6 +98,8 @@ fn make_token(scope: &Scope<'_>, by: Uid, order: &TokenOrder) -> Decided {
         cluster: scope.policy.cluster.clone(),
         addresses: members.controllers.iter().flat_map(|controller| controller.addresses.clone()).collect(),
         expires: token.expires,
+        first_authority: Some(scope.authority.cluster_id().to_vec())
+            .filter(|first| first != scope.authority.public_key()),
     };
     let reply = MemberReply { invitation: Some(invitation), tokens: vec![token.clone()], ..MemberReply::default() };
     Ok((reply, earlier.is_none().then_some(MemberChange::TokenMade(token))))
@@ -122,19 +121,21 @@ fn revoke_host(scope: &Scope<'_>, connections: &Connections, name: String) -> De
     let members = scope.state.members();
     let named = members.named(&name);
     let is_controller = members.controllers.iter().any(|host| host.name == name);
-    if named.is_empty() && !connections.holders(&name).is_empty() {
-        let detail = format!("{name} made its certificates itself, with the CA's key, so they cannot be revoked");
-        return Err(RefusalKind::InvalidRequest.because(detail));
-    }
-    if named.is_empty() && !is_controller {
+    if named.is_empty() && !is_controller && connections.holders(&name).is_empty() {
         let unknown =
             format!("no host `{}` has joined; `stokehold host list` names them", Text::from(&*name).clipped(80));
         let is_repeated = members.revoked.iter().any(|member| member.name == name);
         return if is_repeated { Ok(Default::default()) } else { Err(RefusalKind::NotFound.because(unknown)) };
     }
     let mut warnings = Vec::new();
-    if is_controller || named.iter().any(|member| member.roles.controller) {
-        warnings.push(format!("{name} is no longer dialled, but it has had the CA's key, which cannot be taken back"));
+    if is_controller || named.is_empty() || named.iter().any(|member| member.roles.controller) {
+        warnings.push(format!("{name} has had the CA's key; `stokehold ca rotate` makes that worthless"));
+    }
+    if named.is_empty() {
+        // One that is away is refused by its name.
+        let keys = Some(connections.keys(&name)).filter(|keys| !keys.is_empty()).unwrap_or_else(|| vec![Vec::new()]);
+        let change = MemberChange::SelfCertifiedRevoked(HostKeys { name, keys });
+        return Ok((MemberReply { warnings, ..MemberReply::default() }, Some(change)));
     }
     let joined_with = |token: &&JoinToken| named.iter().any(|member| member.token == token.hash);
     for token in members.tokens.iter().filter(|token| token.many && token.end() > scope.now).filter(joined_with) {

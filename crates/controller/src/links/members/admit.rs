@@ -131,13 +131,18 @@ pub(super) fn denied(why: impl std::fmt::Display) -> Refusal {
 
 /// Why a key that once joined is no member's.
 pub(super) fn not_a_member(members: &Members, name: &str, key: &[u8]) -> Refusal {
-    denied(if members.revoked.iter().any(|member| member.key == key) {
-        format!("revoked: an administrator has revoked {name}, and it needs a new token to come back")
-    } else if members.named(name).is_empty() {
+    if members.revoked.iter().any(|member| member.key == key) {
+        return revoked(name);
+    }
+    denied(if members.named(name).is_empty() {
         format!("not a member: the journal has no host {name}, so it needs a token")
     } else {
         format!("name taken: {name} has joined again since, with another key")
     })
+}
+
+pub(super) fn revoked(name: &str) -> Refusal {
+    denied(format!("revoked: an administrator has revoked {name}, and it needs a new token to come back"))
 }
 
 pub(super) fn command(change: MemberChange) -> Command {

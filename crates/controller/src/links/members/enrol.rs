@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use model::{Daemon, Member, MemberChange, Refusal, RefusalKind, Roles};
+use model::{Actor, Daemon, Member, MemberChange, Refusal, RefusalKind, Roles};
 use scheduler::Command;
 use transport::{Enrol, Enrolled, Error, Role, Stream, enrol, link};
 
@@ -43,7 +43,9 @@ async fn admit(enrol: Enrol, from: SocketAddr, shared: &Shared) -> Result<Enroll
     let connections = shared.connections.clone();
     let name = enrol.name.clone();
     let daemon = enrol.daemon;
-    let decided = shared.inbox.change(move |scope| decide(&scope, &enrol, &connections.holders(&enrol.name)));
+    let decided = shared.inbox.change_as(Actor { uid: None, host: name.clone() }, move |scope| {
+        decide(&scope, &enrol, &connections.holders(&enrol.name))
+    });
     let Enrolment { answer, replaced } = decided.await?;
     if let Some(replaced) = replaced {
         tracing::info!(host = name, daemon = daemon.name(), roles = %answer.roles, address = %from.ip(), "joined");

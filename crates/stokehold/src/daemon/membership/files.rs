@@ -16,19 +16,19 @@ pub const CLUSTERS: &str = "clusters";
 const KEY_BYTES: usize = 32;
 
 pub struct JoinedCluster {
-    /// Its CA's public key.
-    pub authority: Vec<u8>,
+    /// The public key of its first CA.
+    pub id: Vec<u8>,
     pub token: Option<Invitation>,
 }
 
 impl JoinedCluster {
     pub fn folder(&self, state: &Path) -> PathBuf {
-        state.join(CLUSTERS).join(HEXLOWER.encode(&self.authority[..8]))
+        state.join(CLUSTERS).join(HEXLOWER.encode(&self.id[..8]))
     }
 
     fn from_line(line: &str) -> Option<Self> {
-        let authority = HEXLOWER.decode(line.get(..2 * KEY_BYTES)?.as_bytes()).ok()?;
-        Some(Self { authority, token: None })
+        let id = HEXLOWER.decode(line.get(..2 * KEY_BYTES)?.as_bytes()).ok()?;
+        Some(Self { id, token: None })
     }
 }
 
@@ -45,9 +45,9 @@ pub fn joined_clusters(
         recorded.lines().filter_map(JoinedCluster::from_line).collect()
     } else {
         let tokens = settings.tokens(service).into_iter();
-        tokens.map(|token| JoinedCluster { authority: token.authority.clone(), token: Some(token.clone()) }).collect()
+        tokens.map(|token| JoinedCluster { id: token.cluster_id().to_vec(), token: Some(token.clone()) }).collect()
     };
-    let record: String = clusters.iter().map(|cluster| HEXLOWER.encode(&cluster.authority) + "\n").collect();
+    let record: String = clusters.iter().map(|cluster| HEXLOWER.encode(&cluster.id) + "\n").collect();
     if record != recorded {
         if record.is_empty() {
             fs::remove_file(&path).doing(format_args!("remove {}", path.display()))?;

@@ -1,30 +1,41 @@
 //! One daemon in one cluster, and how it gets its first certificate there.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use config::{Service, Settings};
-use model::Text;
+use config::Service;
+use model::{Text, Time, limits};
 use tokio::sync::watch;
 use transport::enrol::Applicant;
 use transport::{Authority, Backoff, Identity, JoinStatus, Membership, Role};
 
 use super::report::JoinReport;
+use crate::daemon::live::LiveSettings;
 
 pub struct Member {
     pub service: Service,
     pub membership: Membership,
     pub issuer: Issuer,
-    pub settings: Arc<Settings>,
+    /// Whether this is the cluster whose settings the host follows.
+    pub is_home: bool,
+    pub live: Arc<LiveSettings>,
+    pub last_backup: watch::Receiver<Option<Time>>,
     pub report: JoinReport,
 }
 
 /// Where the certificate comes from.
 pub enum Issuer {
-    /// The CA in the folder `authority`, on this host.
-    Local { name: String, authority: PathBuf },
+    Local(OwnAuthority),
     /// A controller of the cluster that it joins.
     Remote(Box<Applicant>),
+}
+
+/// The CA on this host.
+pub struct OwnAuthority {
+    pub folder: PathBuf,
+    pub name: String,
+    /// Whether a certificate in another name is replaced.
+    pub renames: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +77,7 @@ impl Member {
         let mut backoff = Backoff::default();
         loop {
             let (what, outcome) = match &self.issuer {
-                Issuer::Local { name, authority } => ("this host has no certificate", self.issue(name, authority)),
+                Issuer::Local(authority) => ("this host has no certificate", self.first_own(authority)),
                 Issuer::Remote(applicant) => ("this host cannot join", self.join(applicant).await),
             };
             let cause = match outcome {
@@ -81,26 +92,39 @@ impl Member {
         }
     }
 
-    fn issue(&self, name: &str, authority: &Path) -> Result<Identity, CertificateError> {
+    fn first_own(&self, authority: &OwnAuthority) -> Result<Identity, CertificateError> {
         let folder = &self.membership.folder;
-        if let Ok(identity) = Identity::open(folder)
-            && !self.needs_reissue(&identity, name, authority)
-        {
-            return Ok(identity);
+        match Identity::open(folder) {
+            // It may have been made by hand, far from the CA.
+            Ok(identity) if Authority::open(&authority.folder).is_err() && self.service != Service::Controller => {
+                return Ok(identity);
+            }
+            // A full disk must not keep a daemon from starting with the one that it has.
+            Ok(identity) => _ = self.renew_own(&identity, authority),
+            Err(_) => self.issue(authority, role_of(self.service), &authority.name)?,
         }
-        let role = hooks::strict::role_of(self.service);
-        let authority =
-            if role == Role::Controller { Authority::open_or_create(authority) } else { Authority::open(authority) };
-        authority.map_err(CertificateError::NoAuthority)?.issue(folder, role, name)?;
         Ok(Identity::open(folder)?)
     }
 
-    fn needs_reissue(&self, identity: &Identity, name: &str, authority: &Path) -> bool {
-        // A restore may have brought another CA.
-        let is_of_another_ca = Authority::open(authority).is_ok_and(|ca| ca.public_key() != identity.authority());
-        let is_renamed =
-            self.service == Service::Compute && self.settings.compute.name.is_some() && identity.me().name != name;
-        is_of_another_ca || (is_renamed && authority.join(Authority::FILE).exists())
+    /// If half of its life is over, if it would outlast a new one, or if the CA or the name has changed. Says whether
+    /// it did.
+    pub(super) fn renew_own(&self, identity: &Identity, authority: &OwnAuthority) -> Result<bool, CertificateError> {
+        let life = u64::from(limits::OWN_CERTIFICATE_SECONDS);
+        let is_due = !(life / 2..=life + life / 2).contains(&identity.expires().seconds_since(transport::now()));
+        let is_of_another_ca = Authority::open(&authority.folder).is_ok_and(|ca| ca.public_key() != identity.issuer());
+        let name = if authority.renames { &authority.name } else { &identity.me().name };
+        let is_outdated = is_due || is_of_another_ca || *name != identity.me().name;
+        if is_outdated {
+            self.issue(authority, identity.me().role, name)?;
+        }
+        Ok(is_outdated)
+    }
+
+    fn issue(&self, authority: &OwnAuthority, role: Role, name: &str) -> Result<(), CertificateError> {
+        let folder = &self.membership.folder;
+        let is_new_cluster = role == Role::Controller && !folder.join(Identity::FILE).exists();
+        let open = if is_new_cluster { Authority::open_or_create } else { Authority::open };
+        Ok(open(&authority.folder).map_err(CertificateError::NoAuthority)?.issue(folder, role, name)?)
     }
 
     async fn join(&self, applicant: &Applicant) -> Result<Identity, CertificateError> {
@@ -115,5 +139,15 @@ impl Member {
         };
         self.report.joined(applicant);
         Ok(identity)
+    }
+}
+
+/// What a service is on the controller's own host.
+fn role_of(service: Service) -> Role {
+    match service {
+        Service::Controller => Role::Controller,
+        Service::Dbd => Role::Dbd,
+        Service::Gateway => Role::Login,
+        Service::Compute => Role::Compute,
     }
 }

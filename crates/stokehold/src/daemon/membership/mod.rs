@@ -3,12 +3,13 @@
 //! ```text
 //! STATE/identity.pem     in the host's own cluster, whose CA is in ../controller
 //! STATE/clusters/ID/     all that it keeps for a cluster that it joined, so that nothing of another is overwritten
-//! STATE/joined           those clusters' CAs, so that the token need not stay in the settings
+//! STATE/joined           those clusters' ids, so that the token need not stay in the settings
 //! STATE/../host-secret   how the controller knows one host's daemons from another's
 //! ```
 
 mod files;
 mod member;
+mod notices;
 mod renewal;
 mod report;
 
@@ -17,50 +18,81 @@ use std::sync::Arc;
 
 use config::snap::{HOST_SECRET, JOINED};
 use config::{Service, Settings};
-use model::Daemon;
+use model::Time;
+use tokio::sync::watch;
 use transport::enrol::Applicant;
 use transport::{Identity, JoinStatus, Membership};
 
+use super::live::LiveSettings;
 use crate::error::{Doing, Error};
 use files::JoinedCluster;
-use member::{Issuer, Member};
+use member::{Issuer, Member, OwnAuthority};
 use report::JoinReport;
 
-pub struct Memberships {
-    /// One for each cluster. The first is the host's.
-    pub statuses: Vec<JoinStatus>,
+pub struct Clusters {
+    service: Service,
+    /// The first is the host's.
+    all: Vec<(Membership, Issuer)>,
+    report: JoinReport,
+    /// The daemon's own folder.
+    pub state: PathBuf,
     /// For what the daemon keeps for all of them together.
     pub shared_folder: PathBuf,
+    pub host_name: String,
 }
 
-/// Starts the tasks that get the daemon its certificates and renew them. `run` is where the doctor looks.
-pub fn start(service: Service, state: &Path, run: Option<&Path>, settings: &Settings) -> Result<Memberships, Error> {
-    let daemon = LocalDaemon::new(service, state, settings)?;
-    let keeps_own = daemon.keeps_own_cluster()?;
-    let joined = files::joined_clusters(service, &daemon.state, settings, keeps_own)?;
-    let is_in_own = keeps_own || joined.is_empty();
-    let report = JoinReport::new(run, service);
+impl Clusters {
+    /// `run` is where the doctor looks.
+    pub fn find(
+        service: Service,
+        state: &Path,
+        run: Option<&Path>,
+        settings: &Settings,
+        follows_host_name: bool,
+    ) -> Result<Self, Error> {
+        let daemon = LocalDaemon::new(service, state, settings)?;
+        let keeps_own = daemon.keeps_own_cluster()?;
+        let joined = files::joined_clusters(service, &daemon.state, settings, keeps_own)?;
+        let is_in_own = keeps_own || joined.is_empty();
+        let report = JoinReport::new(run, service);
+        let mut all = Vec::new();
+        if is_in_own {
+            all.push(daemon.own_cluster(follows_host_name));
+        } else {
+            daemon.warn_of_left_cluster(&report);
+        }
+        for cluster in joined {
+            // The addresses in the settings are those of the host's cluster alone.
+            let addresses = if all.is_empty() { daemon.configured_controllers() } else { String::new() };
+            all.push(daemon.joined_cluster(cluster, addresses)?);
+        }
+        let LocalDaemon { state, name: host_name, .. } = daemon;
+        let shared_folder = if is_in_own { state.clone() } else { state.join(files::CLUSTERS) };
+        Ok(Self { service, all, report, state, shared_folder, host_name })
+    }
 
-    let mut clusters = Vec::new();
-    if is_in_own {
-        clusters.push(daemon.own_cluster());
-    } else {
-        daemon.warn_of_left_cluster(&report);
-    }
-    for cluster in joined {
-        // The addresses in the settings are those of the host's cluster alone.
-        let addresses = if clusters.is_empty() { daemon.configured_controllers() } else { String::new() };
-        clusters.push(daemon.joined_cluster(cluster, addresses)?);
+    /// For what the daemon keeps for its host's cluster.
+    pub fn home_folder(&self) -> &Path {
+        self.all.first().map_or(&self.state, |(membership, _)| &membership.folder)
     }
 
-    let settings = Arc::new(settings.clone());
-    let mut statuses = Vec::new();
-    for (line, (membership, issuer)) in clusters.into_iter().enumerate() {
-        let member = Member { service, membership, issuer, settings: settings.clone(), report: report.line(line) };
-        statuses.push(member.spawn());
+    /// Starts the tasks that get the daemon its certificates, renew them, and follow each cluster's notices.
+    pub fn keep_memberships(
+        self,
+        live: &Arc<LiveSettings>,
+        last_backup: &watch::Sender<Option<Time>>,
+    ) -> Vec<JoinStatus> {
+        let member = |(line, (membership, issuer))| Member {
+            service: self.service,
+            membership,
+            issuer,
+            is_home: line == 0,
+            live: live.clone(),
+            last_backup: last_backup.subscribe(),
+            report: self.report.line(line),
+        };
+        self.all.into_iter().enumerate().map(member).map(Member::spawn).collect()
     }
-    let shared_folder = if is_in_own { daemon.state } else { daemon.state.join(files::CLUSTERS) };
-    Ok(Memberships { statuses, shared_folder })
 }
 
 struct LocalDaemon<'a> {
@@ -95,12 +127,14 @@ impl<'a> LocalDaemon<'a> {
         Ok(keeps_own)
     }
 
-    fn own_cluster(&self) -> (Membership, Issuer) {
+    fn own_cluster(&self, follows_host_name: bool) -> (Membership, Issuer) {
         let mut controllers = self.configured_controllers();
         if controllers.is_empty() {
             controllers = self.settings.local_controller();
         }
-        let issuer = Issuer::Local { name: self.name.clone(), authority: self.controller_state.clone() };
+        let renames = follows_host_name || (self.service == Service::Compute && self.settings.compute.name.is_some());
+        let issuer =
+            Issuer::Local(OwnAuthority { folder: self.controller_state.clone(), name: self.name.clone(), renames });
         (Membership { folder: self.state.clone(), controllers }, issuer)
     }
 
@@ -112,15 +146,10 @@ impl<'a> LocalDaemon<'a> {
         let applicant = Applicant {
             name: known.map_or_else(|| self.name.clone(), |identity| identity.me().name.clone()),
             folder: folder.clone(),
-            authority: cluster.authority,
+            cluster_id: cluster.id,
             token: cluster.token,
             addresses,
-            daemon: match self.service {
-                Service::Controller => Daemon::Controller,
-                Service::Dbd => Daemon::Dbd,
-                Service::Gateway => Daemon::Gateway,
-                Service::Compute => Daemon::Compute,
-            },
+            daemon: self.service.daemon(),
             needs: self.settings.needs(self.service),
             host_secret: files::host_secret(&self.state.with_file_name(HOST_SECRET))?,
         };

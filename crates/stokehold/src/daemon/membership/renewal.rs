@@ -1,132 +1,83 @@
-//! Keeps a daemon a member: renews its certificate, and listens for news of controllers and revocations.
+//! Keeps a daemon's certificate valid: when half of its life is over, and when the cluster has another CA.
 
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use config::{Service, Settings};
-use model::RefusalKind;
-use nix::ifaddrs::getifaddrs;
-use nix::net::if_::InterfaceFlags;
-use tokio::sync::Notify;
+use config::Service;
 use transport::enrol::Applicant;
-use transport::{Backoff, Error, Identity, Notice, NoticesHello, dial_controller, link};
+use transport::{Backoff, Identity};
 
-use super::member::{self, Issuer, Member};
+use super::member::{self, Issuer, Member, OwnAuthority};
+use super::notices::Prompts;
 
-/// How often the clock and the host's addresses are looked at again. Either may jump.
+/// The clock may be set, and the machine may sleep.
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// Of one controller's interfaces. Every dial tries them all.
-const MAX_INTERFACES: usize = 8;
+/// While the controller beside it has yet to put the new CA in place.
+const PROMOTION_INTERVAL: Duration = Duration::from_millis(200);
+const PROMOTION_TRIES: u32 = 25;
+const FAILURE: &str = "cannot renew this host's certificate";
 
 impl Member {
     pub(super) async fn maintain(&self, identity: &Identity) -> Infallible {
-        // The controller has turned the certificate away.
-        let rejected = Notify::new();
-        let notices = self.follow_notices(identity, &rejected);
-        match &self.issuer {
-            Issuer::Local { .. } => notices.await,
-            Issuer::Remote(applicant) => tokio::select! {
-                never = notices => never,
-                never = self.renew(applicant, &rejected) => never,
-            },
+        let prompts = Prompts::default();
+        let renewals = async {
+            match &self.issuer {
+                Issuer::Local(authority) => self.keep_own(identity, authority, &prompts).await,
+                Issuer::Remote(applicant) => self.keep_joined(identity, applicant, &prompts).await,
+            }
+        };
+        tokio::select! {
+            never = self.follow_notices(identity, &prompts) => never,
+            never = renewals => never,
         }
     }
 
-    async fn follow_notices(&self, identity: &Identity, rejected: &Notify) -> Infallible {
-        let mut backoff = Backoff::default();
+    async fn keep_own(&self, identity: &Identity, authority: &OwnAuthority, prompts: &Prompts) -> Infallible {
+        let mut tries = 0;
         loop {
-            match self.listen(identity, &mut backoff).await {
-                Err(error) if rejects_certificate(&error) => rejected.notify_one(),
-                Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Limit => {
-                    backoff.pause("cannot tell the cluster of this controller", refusal).await
-                }
-                // The daemon's own link logs it already.
-                Err(error) => tracing::debug!("no link for notices: {error}"),
-                Ok(()) => {}
+            if self.try_own(identity, authority, prompts) {
+                tries = 0;
             }
-            backoff.wait().await;
+            let pause = if tries > 0 { PROMOTION_INTERVAL } else { CHECK_INTERVAL };
+            let is_prompted = tokio::time::timeout(pause, prompts.renew.notified()).await.is_ok();
+            tries = if is_prompted { PROMOTION_TRIES } else { tries.saturating_sub(1) };
         }
     }
 
-    async fn renew(&self, applicant: &Applicant, rejected: &Notify) -> Infallible {
-        loop {
-            let rest = applicant.until_renewal(transport::now());
-            if tokio::time::timeout(rest.min(CHECK_INTERVAL), rejected.notified()).await.is_err()
-                && rest > CHECK_INTERVAL
-            {
-                continue;
-            }
-            let mut backoff = Backoff::default();
-            while let Err(cause) = member::enrol(applicant).await {
-                let what = "cannot renew this host's certificate";
-                self.report.fault(format!("{what}: {cause}"));
-                backoff.pause(what, cause).await;
-            }
+    /// Says whether it has a new one.
+    fn try_own(&self, identity: &Identity, authority: &OwnAuthority, prompts: &Prompts) -> bool {
+        let outcome = self.renew_own(identity, authority);
+        self.live.faults.set(FAILURE, outcome.as_ref().err().map(|cause| format!("{FAILURE}: {cause}")));
+        let is_renewed = outcome.is_ok_and(|is_renewed| is_renewed);
+        if is_renewed {
             tracing::info!("renewed the certificate");
-            self.report.joined(applicant);
+            prompts.report.notify_one();
         }
+        is_renewed
     }
 
-    /// Returns `Ok` when a controller has other addresses to tell of.
-    async fn listen(&self, identity: &Identity, backoff: &mut Backoff) -> Result<(), Error> {
-        let own_addresses =
-            || if self.service == Service::Controller { controller_addresses(&self.settings) } else { Vec::new() };
-        let addresses = own_addresses();
-        let hello = transport::Service::Notices(NoticesHello { addresses: addresses.clone() });
-        let session = dial_controller(identity, &self.membership.controllers, hello).await?;
-        let mut receiver = session.receiver.with_silence_limit(link::SLOW_HEARTBEAT + link::SILENCE);
-        let save_notices = async {
-            loop {
-                identity.save_notice(&receiver.next::<Notice>().await?)?;
-                backoff.reset();
+    /// A controller that joined has the CA, and asks only if that does not get it in.
+    async fn keep_joined(&self, identity: &Identity, applicant: &Applicant, prompts: &Prompts) -> Infallible {
+        let own = OwnAuthority { folder: applicant.folder.clone(), name: applicant.name.clone(), renames: false };
+        let mut is_prompted = false;
+        loop {
+            let is_renewed = self.service == Service::Controller && self.try_own(identity, &own, prompts);
+            if !is_renewed && (is_prompted || applicant.until_renewal(transport::now()).is_zero()) {
+                self.enrol_again(applicant).await;
+                prompts.report.notify_one();
             }
-        };
-        let addresses_changed = async {
-            while own_addresses() == addresses {
-                tokio::time::sleep(CHECK_INTERVAL).await;
-            }
-        };
-        tokio::select! { result = save_notices => result, () = addresses_changed => Ok(()) }
-    }
-}
-
-fn rejects_certificate(error: &Error) -> bool {
-    matches!(error, Error::Expired)
-        || matches!(error, Error::Refused(refusal) if refusal.kind == RefusalKind::AccessDenied)
-}
-
-/// Where other hosts may find the controller that has these settings.
-fn controller_addresses(settings: &Settings) -> Vec<String> {
-    let mut all: Vec<String> =
-        settings.controller.address.iter().flat_map(|list| list.split(',')).map(Into::into).collect();
-    if let Some(bound) = settings.controller.listen.parse::<SocketAddr>().ok().filter(|at| at.ip().is_unspecified()) {
-        let is_of_use = |ip: &IpAddr| match ip {
-            IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
-            IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_loopback() && !ip.is_unicast_link_local(),
-        };
-        let found = host_addresses().into_iter().filter(is_of_use).take(MAX_INTERFACES);
-        all.extend(found.map(|ip| SocketAddr::new(ip, bound.port()).to_string()));
-        if all.is_empty() {
-            all.push(settings.local_controller());
-        }
-    } else if !all.contains(&settings.controller.listen) {
-        all.push(settings.controller.listen.clone());
-    }
-    all
-}
-
-/// Of this host's interfaces that are up.
-fn host_addresses() -> Vec<IpAddr> {
-    let Ok(interfaces) = getifaddrs() else { return Vec::new() };
-    let mut all = Vec::new();
-    for address in interfaces.filter(|each| each.flags.contains(InterfaceFlags::IFF_UP)).filter_map(|each| each.address)
-    {
-        if let Some(v4) = address.as_sockaddr_in() {
-            all.push(v4.ip().into());
-        } else if let Some(v6) = address.as_sockaddr_in6() {
-            all.push(v6.ip().into());
+            let pause = applicant.until_renewal(transport::now()).min(CHECK_INTERVAL);
+            is_prompted = tokio::time::timeout(pause, prompts.renew.notified()).await.is_ok();
         }
     }
-    all
+
+    async fn enrol_again(&self, applicant: &Applicant) {
+        let mut backoff = Backoff::default();
+        while let Err(cause) = member::enrol(applicant).await {
+            self.report.fault(format!("{FAILURE}: {cause}"));
+            backoff.pause(FAILURE, cause).await;
+        }
+        tracing::info!("renewed the certificate");
+        self.report.joined(applicant);
+    }
 }

@@ -71,7 +71,8 @@ impl History<'_> {
             }
             NodeChange::Marked(change) => {
                 self.change(Kind::Mark, name, |_| change.mark.as_ref().map(Mark::encode_to_vec)).await?;
-                let down = change.mark.as_ref().is_some_and(|mark| mark.kind == MarkKind::Down);
+                let down =
+                    change.mark.as_ref().is_some_and(|mark| matches!(mark.kind, MarkKind::Down | MarkKind::Future));
                 self.condition(name, |was| NodeCondition { down, drained: change.mark.is_some() && !down, ..was }).await
             }
             NodeChange::Faulted(change) => {

@@ -273,6 +273,17 @@ async fn accounts_of_the_third_format_are_read_with_their_shared_description() {
 }
 
 #[tokio::test]
+async fn accounts_of_the_fourth_format_are_read_with_their_audit_log() {
+    let (_folder, mut accounts) = from_dump(include_str!("../../../tests/accounts-format-4.sql")).await;
+    assert!(rows(&mut accounts, 1).await[0].starts_with("1#0 COMPLETED"));
+    let search =
+        crate::accounts::AuditSearch { window: Time(0)..Time::NEVER, kinds: &[model::AuditKind::Node], actors: &[] };
+    let entry = accounts.audit(1, &search, 0).await.unwrap().remove(0).entry;
+    assert_eq!((entry.actor.uid, entry.names), (Some(model::Uid::ROOT), vec!["node1".to_owned()]));
+    assert_eq!(Vec::from_iter(entry.changes.iter().map(|change| change.to.as_str())), ["dust", "DRAIN"]);
+}
+
+#[tokio::test]
 async fn an_arrays_description_is_stored_once_until_its_last_task_is_purged() {
     let mut large = array(1, 0, 2);
     large.spec.options.arguments = vec!["sample.fastq".into(); 1000];
