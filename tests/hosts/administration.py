@@ -1,6 +1,7 @@
 """What an administrator does to a pool that is at work: changes a setting, replaces the CA, and reboots every node."""
 
-import shutil
+import base64
+import re
 import signal
 import socket
 import ssl
@@ -41,6 +42,17 @@ def check_settings(site: Site, name: str) -> None:
         raise Failure("a node did not run the cluster's prolog")
 
 
+def copy_for_openssl(identity: Path, name: str) -> Path:
+    """It reads an Ed25519 key only without its public half, which is how RFC 8410 first had it."""
+
+    def shorten(found: re.Match[str]) -> str:
+        seed = base64.b64decode(found[2])[16:48]
+        return found[1] + base64.b64encode(bytes.fromhex("302e020100300506032b657004220420") + seed).decode() + "\n"
+
+    Path(name).write_text(re.sub(r"(BEGIN PRIVATE KEY-+\n)([^-]+)", shorten, identity.read_text()))
+    return Path(name).resolve()
+
+
 def is_accepted(identity: Path, address: str) -> bool:
     """Whether the controller takes that certificate, or answers it with an alert."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -71,7 +83,7 @@ def identities(site: Site) -> list[Path]:
 
 def rotate(site: Site) -> list[Path]:
     """Returns copies of the certificates from before, with their keys."""
-    old = [Path(shutil.copy(path, f"old-{at}.pem")).resolve() for at, path in enumerate(identities(site))]
+    old = [copy_for_openssl(path, f"old-{at}.pem") for at, path in enumerate(identities(site))]
     if not accepted_by_leader(site, old[0]):
         raise Failure("a good certificate was refused")
     site.login.run("ca", "rotate")
@@ -83,7 +95,7 @@ def check_rotation(site: Site, old: list[Path]) -> None:
     for identity in old:
         if accepted_by_leader(site, identity):
             raise Failure(f"{identity.name} is still accepted")
-    if not accepted_by_leader(site, identities(site)[0]):
+    if not accepted_by_leader(site, copy_for_openssl(identities(site)[0], "new.pem")):
         raise Failure("a new certificate was refused")
 
 

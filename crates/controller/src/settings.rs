@@ -98,7 +98,10 @@ pub fn at_start(journal: &ClusterSettings, options: &Options, host: &str) -> Clu
     if options.database.url.is_none() {
         cluster::rename_host(&mut before, host);
     }
-    let merged = cluster::merge(&before, host, &options.own);
+    // As with a standby, what a new host brings along must not undo what has been changed since.
+    let is_new = !before.heard.is_empty() && before.heard.iter().all(|heard| heard.host != host);
+    let merged =
+        if is_new { cluster::note(&before, host, &options.own) } else { cluster::merge(&before, host, &options.own) };
     let conflict = Resolved::of(&merged).err();
     let fault = conflict.as_ref().map(|error| format!("its own settings do not fit the cluster's: {error}"));
     options.faults.set("own settings", fault);

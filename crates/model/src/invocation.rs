@@ -66,9 +66,19 @@ pub struct Invocation {
     pub preserve_counts: bool,
 }
 
+/// For the steps that do not say.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepDefaults {
+    pub mpi: Mpi,
+    pub kill_on_bad_exit: bool,
+    pub wait_seconds: u32,
+    /// The submitter's soft limits that a job does not get, such as MEMLOCK.
+    pub unpropagated: Vec<String>,
+}
+
 impl Invocation {
     /// Settles what the submitter left to the site. A batch script gets only the limits.
-    pub fn fill(&mut self, defaults: &crate::StepDefaults, is_batch: bool) {
+    pub fn fill(&mut self, defaults: &StepDefaults, is_batch: bool) {
         if self.site_chooses_limits {
             self.limits.retain(|limit| !defaults.unpropagated.contains(&limit.resource));
         }

@@ -114,6 +114,23 @@ impl Partition {
         self.submit_hosts.is_empty() || self.submit_hosts.iter().any(|allowed| short(allowed.as_bytes()) == short(host))
     }
 
+    /// This one, with each field that differs from `old` to `new` as `new` has it.
+    pub fn following(&self, old: &Self, new: &Self) -> Self {
+        macro_rules! each {
+            ($($field:ident)*) => {
+                Self { $($field: if old.$field == new.$field { &self.$field } else { &new.$field }.clone()),* }
+            };
+        }
+        each!(
+            name nodes default max_time default_time state alternate allow_groups allow_accounts deny_accounts allow_qos
+            deny_qos qos tier priority_factor preempt_mode grace_seconds min_nodes max_nodes hidden root_only
+            refuses_root requires_reservation submit_hosts exclusive exclusive_user exclusive_topo oversubscription
+            default_memory_per_cpu default_memory_per_node max_memory_per_node max_memory_per_cpu default_cpus_per_gpu
+            default_memory_per_gpu idle_after_seconds suspend_seconds resume_seconds billing_weights idle_gpu_warn
+            idle_gpu_end
+        )
+    }
+
     pub fn has(&self, node: &str) -> bool {
         self.nodes.as_ref().is_none_or(|nodes| nodes.names.iter().any(|name| name == node))
     }

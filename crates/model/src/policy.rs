@@ -1,7 +1,7 @@
 //! The settings that the scheduler reads.
 
 use crate::{
-    Backfill, Caller, IndexSet, Job, JobId, License, Megabytes, Mpi, Node, NodeSpec, Partition, PrivateData,
+    Backfill, Caller, IndexSet, Job, JobId, License, Megabytes, Node, NodeSpec, Partition, PrivateData, StepDefaults,
     TresWeights, Uid,
 };
 
@@ -51,16 +51,6 @@ pub struct RebootPolicy {
     pub timeout_seconds: u32,
     /// The cluster's settings give some node a `site.reboot-program`.
     pub has_program: bool,
-}
-
-/// For the steps that do not say.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StepDefaults {
-    pub mpi: Mpi,
-    pub kill_on_bad_exit: bool,
-    pub wait_seconds: u32,
-    /// The submitter's soft limits that a job does not get, such as MEMLOCK.
-    pub unpropagated: Vec<String>,
 }
 
 /// The greatest part of a priority that each factor can give.

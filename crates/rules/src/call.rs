@@ -35,7 +35,11 @@ pub const CODES: &[(&str, i64, RefusalKind)] = &[
 pub struct Fault(pub String);
 
 impl Fault {
-    pub(crate) fn of(cause: impl ToString) -> Self {
+    pub fn too_slow() -> Self {
+        Self(format!("it ran past the limit of {} s", limits::RULE_SECONDS))
+    }
+
+    pub fn of(cause: impl ToString) -> Self {
         let cause = cause.to_string();
         Self(Text::from(cause.lines().next().unwrap_or_default()).clipped(limits::NAME_BYTES).to_string())
     }

@@ -1,7 +1,11 @@
 //! Jobs, updates and partitions under the names that Slurm gives a rule, and a rule's changes put back.
 
 use model::environment::Environment;
-use model::{GresScope, Job, JobRequest, JobUpdate, Partition, PartitionState, Payload, Text, TimeLimit};
+use model::grammar::gres::GPU;
+use model::{
+    Gres, GresRequest, GresScope, Job, JobRequest, JobUpdate, Partition, PartitionState, Payload, Resources, Text,
+    TimeLimit,
+};
 
 use crate::slot::{Fields, INFINITE, NO_VAL, NO_VAL16, NO_VAL64, Slot, Unfit, Value, minutes};
 
@@ -32,6 +36,7 @@ const ROWS: &[Row] = &[
     ("min_nodes", |j| Slot::Count(&mut j.resources.min_nodes, NO_VAL), Some(|u| Slot::Count(&mut u.min_nodes, NO_VAL))),
     ("name", |j| Slot::Name(&mut j.options.name), Some(|u| Slot::Text(&mut u.name))),
     ("ntasks_per_node", |j| Slot::Count(&mut j.resources.tasks_per_node, NO_VAL16), Some(|u| Slot::Count(&mut u.tasks_per_node, NO_VAL16))),
+    ("ntasks_per_tres", |j| Slot::Count(&mut j.resources.tasks_per_gpu, NO_VAL16), None),
     ("num_tasks", |j| Slot::Count(&mut j.resources.tasks, NO_VAL), Some(|u| Slot::Count(&mut u.tasks, NO_VAL))),
     ("partition", |j| Slot::Words(&mut j.resources.partitions), Some(|u| Slot::Word(&mut u.partitions))),
     ("pn_min_cpus", |j| Slot::Count(&mut j.resources.min_cpus_per_node, NO_VAL16), Some(|u| Slot::Count(&mut u.min_cpus_per_node, NO_VAL16))),
@@ -87,8 +92,27 @@ fn read_nice(value: Value) -> Result<Option<i32>, Unfit> {
     Ok(read_count(value, NO_VAL)?.map(|nice| (i64::from(nice) - NICE_OFFSET) as i32))
 }
 
+/// With `--ntasks-per-gpu`, a job may get GPUs without naming any.
+fn show_implied_gpus(resources: &mut Resources) {
+    let Some(each) = resources.tasks_per_gpu.filter(|each| *each > 0) else { return };
+    let for_tasks = resources.tasks.map(|tasks| (tasks, GresScope::Job));
+    let Some((tasks, per)) = for_tasks.or(resources.tasks_per_node.map(|tasks| (tasks, GresScope::Node))) else {
+        return;
+    };
+    if !resources.gres.iter().any(|request| request.gres.name == GPU && request.gres.count > 0) {
+        let gres = Gres { name: GPU.into(), kind: None, count: tasks.div_ceil(each) };
+        resources.gres.push(GresRequest { gres, per });
+    }
+}
+
+/// Of memory, where one form takes the place of the others.
+fn is_given(value: &Value) -> bool {
+    !matches!(value, Value::Nil | Value::Number(1e19..))
+}
+
 pub fn of_request(request: &JobRequest) -> Fields {
     let mut copy = JobRequest { others: Vec::new(), ..request.clone() };
+    show_implied_gpus(&mut copy.resources);
     let mut fields: Fields = ROWS.iter().map(|(name, slot, _)| ((*name).to_owned(), slot(&mut copy).get())).collect();
     let JobRequest { options, resources, array, .. } = request;
     let tasks = resources.tasks_on(resources.min_nodes.unwrap_or(1));
@@ -119,7 +143,7 @@ pub fn of_request(request: &JobRequest) -> Fields {
 pub fn amend_request(request: &mut JobRequest, name: &str, value: Value) -> Result<(), Unfit> {
     let resources = &mut request.resources;
     let is_memory = ["pn_min_memory", "min_mem_per_node", "min_mem_per_cpu", "mem_per_tres"].contains(&name);
-    if is_memory && value != Value::Nil {
+    if is_memory && is_given(&value) {
         resources.memory_per_node = None;
         resources.memory_per_cpu = None;
         resources.memory_per_gpu = None;
@@ -196,7 +220,7 @@ pub fn of_update(update: &JobUpdate, job: &Job) -> Fields {
 }
 
 pub fn amend_update(update: &mut JobUpdate, name: &str, value: Value) -> Result<(), Unfit> {
-    if ["pn_min_memory", "min_mem_per_node", "min_mem_per_cpu"].contains(&name) && value != Value::Nil {
+    if ["pn_min_memory", "min_mem_per_node", "min_mem_per_cpu"].contains(&name) && is_given(&value) {
         update.memory_per_node = None;
         update.memory_per_cpu = None;
     }

@@ -18,4 +18,4 @@ mod worker;
 
 pub use self::call::{Call, Fault, Outcome, Site};
 pub use self::sandbox::run;
-pub use self::worker::{VERB, Worker, serve};
+pub use self::worker::{VERB, question, read_answer, serve};

@@ -26,7 +26,7 @@ const CONSTANTS: &[(&str, f64)] = &[
 
 type Lines = Rc<RefCell<Vec<String>>>;
 
-/// Only Lua's own instructions are timed. One match of a pattern may run on, which a [`crate::Worker`] ends.
+/// Only Lua's own instructions are timed. One match of a pattern may run on, until its process is killed.
 pub fn run(call: &Call) -> Result<Outcome, Fault> {
     run_in_lua(call).map_err(|error| match cause_of(&error) {
         mlua::Error::MemoryError(_) => {
@@ -39,10 +39,6 @@ pub fn run(call: &Call) -> Result<Outcome, Fault> {
 
 fn cause_of(error: &mlua::Error) -> &mlua::Error {
     if let mlua::Error::CallbackError { cause, .. } = error { cause_of(cause) } else { error }
-}
-
-pub(crate) fn too_slow() -> String {
-    format!("it ran past the limit of {} s", limits::RULE_SECONDS)
 }
 
 fn run_in_lua(call: &Call) -> mlua::Result<Outcome> {
@@ -81,7 +77,7 @@ fn open(messages: &Lines, log: &Lines) -> mlua::Result<Lua> {
     lua.set_memory_limit(limits::RULE_MEMORY_BYTES)?;
     let deadline = Instant::now() + Duration::from_secs(limits::RULE_SECONDS);
     lua.set_hook(HookTriggers::new().every_nth_instruction(INSTRUCTIONS_BETWEEN_CHECKS), move |_, _| {
-        if Instant::now() < deadline { Ok(VmState::Continue) } else { Err(mlua::Error::runtime(too_slow())) }
+        if Instant::now() < deadline { Ok(VmState::Continue) } else { Err(mlua::Error::runtime(Fault::too_slow())) }
     })?;
     let slurm = lua.create_table()?;
     for (name, number) in CONSTANTS.iter().copied().chain(CODES.iter().map(|(name, code, _)| (*name, *code as f64))) {

@@ -117,3 +117,14 @@ fn an_update_shows_the_time_limit_that_it_comes_to() {
     run(&Call::modify(&rules("", body), &caller(), &site(), &update, &job)).unwrap().amend_update(&mut update).unwrap();
     assert_eq!(update, JobUpdate { time_limit: Some(TimeLimit::from_seconds(3600)), ..JobUpdate::default() });
 }
+
+#[test]
+fn gpus_that_follow_from_tasks_are_shown_and_unsetting_one_form_of_memory_keeps_another() {
+    let mut request = JobRequest::default();
+    request.resources.tasks = Some(8);
+    request.resources.tasks_per_gpu = Some(2);
+    request.resources.memory_per_node = Some(Megabytes(1));
+    let body = "assert(job.tres_per_job == 'gres/gpu:4') job.min_mem_per_cpu = 2000 job.pn_min_memory = slurm.NO_VAL64";
+    submit(body, &mut request, &mut Payload::default()).unwrap();
+    assert_eq!((request.resources.memory_per_node, request.resources.memory_per_cpu), (None, Some(Megabytes(2000))));
+}

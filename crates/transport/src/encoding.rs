@@ -29,4 +29,4 @@ message!(Enrolled { refusal, wants_new_key, credentials, roles, certificate_seco
 message!(NoticesHello { addresses, report });
 message!(DaemonReport { daemon, release, settings, faults, last_backup, issuer, trusted, next_authority });
 message!(Notice { cluster, controllers, revoked, issuer, trusted, next_authority, settings });
-message!(Enrolment { roles, at, certificate_seconds, addresses, token_authority });
+message!(Enrolment { roles, at, certificate_seconds, addresses, token });

@@ -107,10 +107,13 @@ impl Applicant {
             file::save(&self.folder.join(Identity::FILE), key.serialize_pem() + &credentials)?;
         }
         notice::save(&self.folder, &notice)?;
-        let token_authority = self.token.as_ref().map(|token| token.authority.clone());
-        let record =
-            Enrolment { roles, at: clock(), certificate_seconds, addresses: self.token_addresses(), token_authority };
+        let token = Some(self.token_hash());
+        let record = Enrolment { roles, at: clock(), certificate_seconds, addresses: self.token_addresses(), token };
         file::save(&self.folder.join(ENROLMENT_FILE), record.encode_to_vec())
+    }
+
+    fn token_hash(&self) -> Vec<u8> {
+        self.token.as_ref().map(|token| hash(&token.secret.to_bytes())).unwrap_or_default()
     }
 
     /// The CAs by which it knows a controller. A token that it has used may name one that has been retired since.
@@ -118,7 +121,8 @@ impl Applicant {
         let named = self.token.as_ref().map_or(&self.cluster_id, |token| &token.authority);
         let Ok(identity) = Identity::open(&self.folder) else { return vec![named.clone()] };
         let mut trusted = identity.trusted();
-        if *named != self.cluster_id && self.enrolment().and_then(|last| last.token_authority).as_ref() != Some(named) {
+        let last = self.enrolment().and_then(|last| last.token);
+        if self.token.is_some() && last.map_or(*named != self.cluster_id, |last| last != self.token_hash()) {
             trusted.push(named.clone());
         }
         trusted

@@ -247,6 +247,6 @@ pub struct Enrolment {
     pub certificate_seconds: u32,
     /// Those of its token.
     pub addresses: Vec<String>,
-    /// The CA that its token named. Absent for the cluster's first.
-    pub token_authority: Option<Vec<u8>>,
+    /// The hash of the token that it had, which is empty for none. Absent from an earlier release's record.
+    pub token: Option<Vec<u8>>,
 }

@@ -13,7 +13,7 @@ dropped=$(drops)
 matches "a prolog makes a scratch folder and drops the caches, through sudo" "carol 700 $((dropped + 1))" \
   'echo $(carol srun --mem=100M sh -c "stat -c \"%U %a\" /local/scratch/\$SLURM_JOB_ID") $(drops)'
 must stokehold config unset site.prolog
-rm /usr/local/sbin/prepare-node
+rm -r /usr/local/sbin/prepare-node /local
 
 cat >/var/lib/rules.lua <<'END'
 function slurm_job_submit(job) slurm.log_user("not today") return slurm.ERROR end

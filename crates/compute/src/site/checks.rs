@@ -30,7 +30,14 @@ async fn repeat(
     static RUNS: AtomicU64 = AtomicU64::new(0);
     let program = SiteProgram { timeout_seconds: programs.check_timeout_seconds, ..program };
     let is_wanted = || Arc::ptr_eq(&node.programs(), &programs);
-    while is_wanted() {
+    loop {
+        // Until its first check, the node takes no job.
+        if only_idle && node.condition.get().health != Health::Unchecked {
+            let _ = node.has_jobs.subscribe().wait_for(|has_jobs| !has_jobs).await;
+        }
+        if !is_wanted() {
+            return;
+        }
         let attempt = RUNS.fetch_add(1, Ordering::Relaxed) as u32;
         // The time keeps it apart from the runs of this daemon's predecessor.
         let key = StepKey { job: JobId(clock::now().0.unsigned_abs()), attempt, step: CHECK };
@@ -41,9 +48,6 @@ async fn repeat(
         }
         run.release().await;
         tokio::time::sleep(Duration::from_secs(interval_seconds.into())).await;
-        if only_idle {
-            let _ = node.has_jobs.subscribe().wait_for(|has_jobs| !has_jobs).await;
-        }
     }
 }
 

@@ -19,9 +19,6 @@ pub fn edit(cluster: &ClusterSettings, edit: &SettingsEdit, by: Uid) -> Result<C
         check_scope(name, false)?;
         remove(&mut settings, hosts.as_ref(), |key| schema::is_within(key, name));
     }
-    if edit.prune {
-        remove(&mut settings, hosts.as_ref(), |key| edit.set.iter().all(|value| value.key != key));
-    }
     for SettingValue { key, value } in &edit.set {
         check_scope(key, hosts.is_some())?;
         Layers::default().add_value(key, value, &Origin::CLUSTER)?;
@@ -31,6 +28,9 @@ pub fn edit(cluster: &ClusterSettings, edit: &SettingsEdit, by: Uid) -> Result<C
             Some(hosts) => set_for(&mut settings, setting, hosts),
             None => set_for_all(&mut settings, setting),
         }
+    }
+    if edit.prune {
+        remove(&mut settings, hosts.as_ref(), |key| edit.set.iter().all(|value| value.key != key));
     }
     let bytes =
         |setting: &Setting| setting.key.len() + setting.value.len() + setting.hosts.as_ref().map_or(0, String::len);
@@ -69,11 +69,15 @@ fn remove(settings: &mut Vec<Setting>, hosts: Option<&BTreeSet<String>>, is_mean
     });
 }
 
+/// A partition's keys stay together, as the order of the partitions can decide which is the default.
 pub(super) fn set_for_all(settings: &mut Vec<Setting>, new: Setting) {
-    match settings.iter_mut().find(|old| old.key == new.key && old.hosts.is_none()) {
-        Some(old) => *old = new,
-        None => settings.push(new),
+    if let Some(old) = settings.iter_mut().find(|old| old.key == new.key && old.hosts.is_none()) {
+        return *old = new;
     }
+    let partition = |key: &str| key.strip_prefix("partitions.")?.split('.').next().map(str::to_owned);
+    let own = partition(&new.key);
+    let last_sibling = settings.iter().rposition(|old| own.is_some() && partition(&old.key) == own);
+    settings.insert(last_sibling.map_or(settings.len(), |at| at + 1), new);
 }
 
 fn set_for(settings: &mut Vec<Setting>, new: Setting, hosts: &BTreeSet<String>) {

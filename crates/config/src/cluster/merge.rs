@@ -13,10 +13,6 @@ fn published(own: &[OwnSetting]) -> impl Iterator<Item = &OwnSetting> {
 pub fn merge(cluster: &ClusterSettings, host: &str, own: &[OwnSetting]) -> ClusterSettings {
     let before = cluster.heard.iter().find(|heard| heard.host == host).map_or(&[][..], |heard| &heard.values);
     let mut merged = note(cluster, host, own);
-    merged.settings.retain(|setting| match &setting.source {
-        SettingSource::Host(source) if source.host == host => own.iter().any(|each| each.key == setting.key),
-        _ => true,
-    });
     for each in published(own) {
         let is_taken = match cluster.common(&each.key) {
             Some(present) if present.value == each.value => match &present.source {
@@ -32,6 +28,10 @@ pub fn merge(cluster: &ClusterSettings, host: &str, own: &[OwnSetting]) -> Clust
             set_for_all(&mut merged.settings, setting);
         }
     }
+    merged.settings.retain(|setting| match &setting.source {
+        SettingSource::Host(source) if source.host == host => own.iter().any(|each| each.key == setting.key),
+        _ => true,
+    });
     merged
 }
 

@@ -86,6 +86,8 @@ impl Row {
         match self.scope() {
             scope if scope.is_published() && mode.runs(Service::Controller) => service == Service::Controller,
             Scope::Cluster => service == Service::Gateway,
+            // It makes the host's scheduled backups.
+            _ if self.key.starts_with("dbd.database") && service == Service::Controller => true,
             _ => self.services.contains(&service),
         }
     }

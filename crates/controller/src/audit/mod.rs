@@ -48,7 +48,12 @@ impl Trail {
             Event::Job(JobFact { id, change }) => self.note_job_event(state, Subject::Job(*id), change),
             _ => {}
         }
-        Before(Subject::all_of(fact).into_iter().map(|subject| (subject.clone(), subject.describe(state))).collect())
+        let mut subjects = Subject::all_of(fact);
+        if let Event::Configured(policy) = &fact.event {
+            let names = policy.partitions.iter().chain(&state.policy().partitions).map(|partition| &partition.name);
+            subjects.extend(std::collections::BTreeSet::from_iter(names).into_iter().cloned().map(Subject::Partition));
+        }
+        Before(subjects.into_iter().map(|subject| (subject.clone(), subject.describe(state))).collect())
     }
 
     pub fn after(&mut self, Before(subjects): Before, state: &State) {

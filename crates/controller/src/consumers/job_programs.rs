@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use launch::{JobKey, ProgramDone};
 use model::environment::Environment;
@@ -19,6 +19,8 @@ use crate::settings::Settings;
 const AT_ONCE: usize = 32;
 /// They are all in one row of a snapshot. Beyond this many, new ones are dropped.
 const MOST_OWED: usize = 2000;
+/// Longer than a daemon takes to restart.
+const UNSERVED_TIME: Duration = Duration::from_secs(10);
 
 enum Purpose {
     Prolog(JobKey),
@@ -33,7 +35,11 @@ pub struct JobPrograms {
     /// For the staged facts, to be committed with them.
     owed: Vec<OwedEpilog>,
     results: Vec<Command>,
-    last_failure: Option<String>,
+    /// Of the last run of each.
+    prolog_failure: Option<String>,
+    epilog_failure: Option<String>,
+    /// Since when runs have waited for the compute daemon.
+    unserved_since: Option<Instant>,
 }
 
 fn waiting_job(state: &State, key: JobKey) -> Option<&Job> {
@@ -50,13 +56,34 @@ fn environment(state: &State, job: &Job, context: &str) -> Vec<u8> {
 impl JobPrograms {
     pub fn new(settings: Arc<Settings>) -> Self {
         let runs = ProgramRuns::new(IfAbsent::Wait, settings.programs.timeout_seconds);
-        Self { settings, waiting: BTreeSet::new(), runs, owed: Vec::new(), results: Vec::new(), last_failure: None }
+        Self {
+            settings,
+            waiting: BTreeSet::new(),
+            runs,
+            owed: Vec::new(),
+            results: Vec::new(),
+            prolog_failure: None,
+            epilog_failure: None,
+            unserved_since: None,
+        }
     }
 
-    pub fn faults(&self, state: &State) -> impl Iterator<Item = String> {
-        let is_full = state.epilogs().len() >= MOST_OWED;
-        let full = is_full.then(|| format!("{MOST_OWED} runs of controller.epilog wait, so no more are made"));
-        self.last_failure.clone().into_iter().chain(full)
+    /// What a program printed may be about anybody's job, so that is for `is_trusted` callers.
+    pub fn faults(&self, state: &State, is_trusted: bool) -> Vec<String> {
+        let mut faults = Vec::new();
+        for (setting, failure) in
+            [("controller.prolog", &self.prolog_failure), ("controller.epilog", &self.epilog_failure)]
+        {
+            faults.extend(failure.as_ref().map(|it| if is_trusted { it.clone() } else { format!("{setting} failed") }));
+        }
+        if self.unserved_since.is_some_and(|since| since.elapsed() > UNSERVED_TIME) {
+            let host = &self.settings.host;
+            faults.push(format!("controller.prolog or epilog waits for the compute daemon on {host}, which is away"));
+        }
+        if state.epilogs().len() >= MOST_OWED {
+            faults.push(format!("{MOST_OWED} runs of controller.epilog wait, so no more are made"));
+        }
+        faults
     }
 
     pub fn program_ended(&mut self, host: &str, report: &ProgramDone) {
@@ -69,7 +96,8 @@ impl JobPrograms {
         if let Some(failure) = &failure {
             tracing::warn!("{failure}");
         }
-        self.last_failure.clone_from(&failure);
+        let last = if let Purpose::Prolog(_) = purpose { &mut self.prolog_failure } else { &mut self.epilog_failure };
+        last.clone_from(&failure);
         self.results.push(match purpose {
             Purpose::Prolog(JobKey { job, attempt }) => Command::PrologEnded { job, attempt, failure },
             Purpose::Epilog(id) => Command::Epilog(EpilogChange::Ran(id)),
@@ -114,7 +142,8 @@ impl Consumer for JobPrograms {
 
     fn reconfigure(&mut self, settings: &Arc<Settings>, _view: View<'_>) {
         self.settings = settings.clone();
-        self.last_failure = None;
+        self.prolog_failure = None;
+        self.epilog_failure = None;
     }
 
     fn observe(&mut self, fact: &Fact, view: View<'_>) {
@@ -140,6 +169,8 @@ impl Consumer for JobPrograms {
         if view.is_writable && self.results.is_empty() {
             self.start_runs(view);
         }
+        let is_unserved = !self.runs.is_empty() && links.to_host(&self.settings.host).is_none();
+        self.unserved_since = is_unserved.then(|| self.unserved_since.unwrap_or(view.now.instant));
         for ended in self.runs.send(links, view.now) {
             self.finish(ended);
         }

@@ -9,6 +9,7 @@ mod health;
 mod link;
 mod members;
 mod reports;
+mod rule_worker;
 mod screening;
 mod settings;
 mod spool;

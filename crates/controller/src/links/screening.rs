@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use api::{Request, Submit};
 use model::{Caller, Job, JobAction, JobFilter, JobRequest, JobUpdate, Payload, Refusal, RefusalKind, limits};
-use rules::{Call, Fault, Outcome, Site, Worker};
+use rules::{Call, Fault, Outcome, Site};
 use scheduler::State;
 
 use super::link::{Asker, Shared};
+use super::rule_worker::Worker;
 use crate::refusals::{check_expiry, check_size};
 
 /// For so long after a failure, `stokehold status` tells of it, unless the rules are changed.

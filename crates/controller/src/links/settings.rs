@@ -50,16 +50,14 @@ fn winning(host: &HostReports) -> Vec<OwnSetting> {
 async fn change(shared: &Shared, asker: Asker, order: SettingsOrder) -> Result<SettingsReply, Refusal> {
     let own = shared.connections.reports().iter().map(|(name, host)| (name.clone(), winning(host))).collect();
     let present = shared.settings();
+    asker.check_administrator(&present.policy, "the settings")?;
     for rules in order.edit.set.iter().filter(|set| set.key == "controller.job-submit" && set.value != "none") {
-        asker.check_administrator(&present.policy, "the site's rules")?;
         shared.screen.check(&rules.value).await?;
     }
     let actor = Actor { uid: Some(asker.uid), host: asker.host.clone() };
     let changed = shared.inbox.change_as(actor, move |scope| {
-        if !order.is_dry_run {
-            refusals::check_expiry(asker.expires_ms, present.started.instant)?;
-            asker.check_administrator(scope.policy, "the settings")?;
-        }
+        refusals::check_expiry(asker.expires_ms, present.started.instant)?;
+        asker.check_administrator(scope.policy, "the settings")?;
         if scope.state.receipt(order.token).is_some() {
             return Ok((SettingsReply::default(), None));
         }
@@ -79,7 +77,7 @@ fn decide(
     let before = scope.state.cluster_settings();
     let after = cluster::edit(before, edit, asker.uid).map_err(invalid)?;
     let settings = present.with(&after).map_err(invalid)?;
-    check_hosts(&settings, own)?;
+    check_hosts(present, &settings, own)?;
     let named = edit.hosts.as_deref().and_then(|hosts| hostlist::expand(hosts).ok());
     let mut warnings = warn_of_own_values(&edit.set, named.as_deref(), own);
     let is_unknown = |name: &&String| {
@@ -88,6 +86,11 @@ fn decide(
     let unknown = hostlist::compress(named.iter().flatten().filter(is_unknown));
     if !unknown.is_empty() && !edit.set.is_empty() {
         warnings.push(format!("{unknown}: no such host has joined yet"));
+    }
+    let is_dropped = |name: &&String| settings.policy.partition(name).is_none();
+    let is_named = |name: &&String| edit.unset.iter().any(|key| schema::is_within(&format!("partitions.{name}"), key));
+    for name in present.policy.partitions.iter().map(|it| &it.name).filter(|it| is_dropped(it) && !is_named(it)) {
+        warnings.push(format!("partition {name} goes, as no setting names it; partitions.{name}.nodes=all keeps it"));
     }
     let reply = SettingsReply { changes: cluster::changes(before, &after), warnings, ..SettingsReply::default() };
     let command = settings.adoption(after, Some(*token));
@@ -98,8 +101,8 @@ fn decide(
     Ok((reply, Some(command)))
 }
 
-/// Each host's values must fit one another, with its own.
-fn check_hosts(settings: &Settings, own: &BTreeMap<String, Vec<OwnSetting>>) -> Result<(), Refusal> {
+/// Each host's values must fit one another, with its own, unless they did not before.
+fn check_hosts(before: &Settings, settings: &Settings, own: &BTreeMap<String, Vec<OwnSetting>>) -> Result<(), Refusal> {
     let mut checked = BTreeSet::new();
     for host in settings.resolved.listed_hosts().into_iter().chain(own.keys().map(String::as_str)) {
         let values = settings.resolved.for_host(host);
@@ -112,7 +115,9 @@ fn check_hosts(settings: &Settings, own: &BTreeMap<String, Vec<OwnSetting>>) -> 
             // A later release may have settings that this one does not know.
             let _ = layers.set(key, value, &Origin::CLUSTER);
         }
-        if let Err(error) = cluster::on_host(&layers, &values) {
+        if let Err(error) = cluster::on_host(&layers, &values)
+            && cluster::on_host(&layers, &before.resolved.for_host(host)).is_ok()
+        {
             return Err(RefusalKind::InvalidRequest.because(format!("on {host}: {error}")));
         }
     }

@@ -36,6 +36,6 @@ pub fn describe(decider: &Decider, caller: &Caller) -> Health {
         named.extend((jobs.len() > NAMED_JOBS).then(|| "and more".to_owned()));
         faults.push(format!("job {} is stranded: {why}", named.join(", ")));
     }
-    faults.extend(decider.consumers.job_programs.faults(state));
+    faults.extend(decider.consumers.job_programs.faults(state, state.is_operator(caller.uid)));
     Health { faults, ..Health::default() }
 }

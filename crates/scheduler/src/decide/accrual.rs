@@ -5,17 +5,19 @@ use model::{Event, Job, JobChange, JobFact, Time};
 use super::Draft;
 use crate::accounting::{Payer, counted_partition};
 use crate::limits::accrual_bindings;
+use crate::state::State;
 
 /// The most jobs that one decision lets accrue.
 const SLICE: u64 = 256;
 
+pub(super) fn is_accrual_limited(state: &State, job: &Job) -> bool {
+    state.accounting.summary.has_limits && !accrual_bindings(state, &Payer::of(job), counted_partition(job)).is_empty()
+}
+
 impl Draft<'_> {
     /// For a job that has just become eligible.
     pub(super) fn await_accrual(&mut self, job: &Job) {
-        let state = self.state;
-        if state.accounting.summary.has_limits
-            && !accrual_bindings(state, &Payer::of(job), counted_partition(job)).is_empty()
-        {
+        if is_accrual_limited(self.state, job) {
             self.record(Event::Job(JobFact { id: job.id, change: JobChange::Accrues(Time::NEVER) }));
         }
     }

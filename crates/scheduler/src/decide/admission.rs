@@ -170,15 +170,12 @@ fn add_cpus_for_memory(resources: &mut Resources, most: Megabytes) {
         (None, Some(each), _) if each > most => {
             let factor = cpus_for(each);
             resources.memory_per_cpu = Some(Megabytes(each.0.div_ceil(factor.into())));
-            if resources.cpus_per_gpu.is_some() {
-                resources.cpus_per_gpu = times(resources.cpus_per_gpu, factor);
-            } else {
-                resources.cpus_per_task = times(resources.cpus_per_task, factor);
+            resources.cpus_per_task = times(resources.cpus_per_task, factor);
+            for count in [&mut resources.cpus_per_gpu, &mut resources.min_cpus_per_node] {
+                *count = count.and(times(*count, factor));
             }
         }
-        (None, None, Some(each)) if resources.cpus_per_task.is_none() => {
-            resources.cpus_per_gpu = least(resources.cpus_per_gpu, each);
-        }
+        (None, None, Some(each)) => resources.cpus_per_gpu = least(resources.cpus_per_gpu, each),
         _ => {}
     }
 }

@@ -102,7 +102,7 @@ impl Draft<'_> {
                 if !self.state.hosts.can_sleep(node) {
                     return refuse("cannot be powered down and woken; set power.suspend-program");
                 }
-                if self.state.jobs_on(&node.name).next().is_none() {
+                if self.state.jobs_on(&node.name).next().is_none() && node.reboot_mark().is_none() {
                     self.enter(node, PowerState::PoweringDown);
                 } else {
                     let order = Some(urgency);

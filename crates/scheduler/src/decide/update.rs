@@ -8,6 +8,7 @@ use model::{
     Outcome, Refusal, RefusalKind, Resources, Text, TimeLimit, Token,
 };
 
+use super::accrual::is_accrual_limited;
 use super::transition::Transition;
 use super::{access, admission, selection};
 use crate::limits::Arrivals;
@@ -104,6 +105,13 @@ impl Transition<'_, '_> {
                 amendment.throttle = (throttle > 0).then_some(throttle);
             }
         });
+        if changes_access
+            && self.job.is_pending()
+            && self.job.eligible.is_some()
+            && is_accrual_limited(state, &self.job)
+        {
+            self.record(JobChange::Accrues(model::Time::NEVER));
+        }
         self.follow_update(caller, update);
         Ok(())
     }

@@ -50,7 +50,9 @@ impl PowerRules {
         let node = &host.node;
         let power = &node.power;
         match power.state {
-            PowerState::Awake if power.order.is_some() => host.jobs.is_empty().then_some(Time(0)),
+            PowerState::Awake if power.order.is_some() => {
+                (host.jobs.is_empty() && node.reboot_mark().is_none()).then_some(Time(0))
+            }
             PowerState::Awake => self.idle_too_long(host),
             PowerState::PoweringDown => {
                 let own = self.longest(&node.name, |partition| partition.suspend_seconds);

@@ -7,7 +7,7 @@ use model::{Job, Reason};
 use super::Viewer;
 use crate::queue::Skip;
 
-/// Of the queue's lines, and of the jobs with dependencies, so that the answer comes at once.
+/// Of the queue's lines, and of the jobs that are not plain, so that the answer comes at once.
 const MOST_LOOKED_AT: usize = 10_000;
 /// Beyond its grace time, for an epilog.
 const COMPLETING_SECONDS: u64 = 600;
@@ -22,9 +22,8 @@ impl<'a> Viewer<'a> {
         for job in state.jobs_holding_nodes().filter(is_stuck).filter(|job| job.output_stage().is_none()) {
             found.entry("its nodes have long been completing it").or_default().push(job);
         }
-        let dependent = state.scan_unless_plain().filter(|job| job.is_pending() && job.dependency().is_some());
-        let dependent =
-            dependent.take(MOST_LOOKED_AT).filter(|job| job.dependency().is_some_and(|it| it.failed_by().is_some()));
+        let dependent = state.scan_unless_plain().take(MOST_LOOKED_AT).filter(|job| job.is_pending());
+        let dependent = dependent.filter(|job| job.dependency().is_some_and(|it| it.failed_by().is_some()));
         for job in dependent.filter_map(|job| state.job(job.id)) {
             found.entry("its dependency can never be met").or_default().push(job);
         }

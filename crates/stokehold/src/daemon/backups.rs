@@ -1,14 +1,13 @@
 //! `backup.every`: has a backup made and checked whenever the last is that old.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use config::Backups;
 use model::Time;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::disk;
@@ -21,8 +20,15 @@ const RETRY_PAUSE: Duration = Duration::from_secs(600);
 /// The wall clock may be set meanwhile, and the disk may fill.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-/// `state` is the daemon's own folder, and `last` is told of the latest backup.
-pub async fn keep_schedule(state: PathBuf, host: String, live: Arc<LiveSettings>, last: watch::Sender<Option<Time>>) {
+/// `state` is the daemon's own folder, `authority` is where it has the CA if it does, and `last` is told of the latest
+/// backup.
+pub async fn keep_schedule(
+    state: PathBuf,
+    authority: PathBuf,
+    host: String,
+    live: Arc<LiveSettings>,
+    last: watch::Sender<Option<Time>>,
+) {
     let mut changes = live.subscribe();
     let mut failed: Option<(Time, Backups)> = None;
     loop {
@@ -42,7 +48,14 @@ pub async fn keep_schedule(state: PathBuf, host: String, live: Arc<LiveSettings>
         live.faults.set("backup disk", disk::fault(&series.folder, "its backups"));
         let retry = failed.as_ref().filter(|(_, tried)| *tried == wanted);
         let retry = retry.map(|(at, _)| at.plus_seconds(interval.min(RETRY_PAUSE.as_secs())));
-        let due = latest.map(|time| time.plus_seconds(interval)).max(retry).unwrap_or(now);
+        let replaced = std::fs::metadata(&authority).and_then(|file| file.modified()).ok();
+        let replaced = replaced.and_then(|time| jiff::Timestamp::try_from(time).ok());
+        let replaced = replaced.map(|time| Time::from_seconds(time.as_second())).filter(|time| *time <= now);
+        let due = latest
+            .filter(|time| Some(*time) >= replaced)
+            .map(|time| time.plus_seconds(interval))
+            .max(retry)
+            .unwrap_or(now);
         if due > now {
             let _ = tokio::time::timeout(due.since(now).min(LONGEST_SLEEP), changes.changed()).await;
             continue;
@@ -59,12 +72,17 @@ async fn make(state: &Path, series: &Series, keep: usize, live: &LiveSettings) -
     let mut command = Command::new(std::env::current_exe().doing("find this program")?);
     command.arg("scheduled-backup").arg("--state").arg(state.with_file_name(""));
     command.arg("--folder").arg(&series.folder).arg(format!("--host={}", series.host)).arg(format!("--keep={keep}"));
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().doing("start it")?;
-    if let Some(mut input) = child.stdin.take() {
-        input.write_all(live.own_layers().document(None).as_bytes()).await.doing("give it the settings")?;
-    }
-    let output = child.wait_with_output().await.doing("wait for it")?;
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let settings = live.own_layers().document(None);
+    // Not tokio's child, which is watched by a call that the snap's filter refuses.
+    let run = tokio::task::spawn_blocking(move || {
+        let mut child = command.spawn()?;
+        if let Some(mut input) = child.stdin.take() {
+            input.write_all(settings.as_bytes())?;
+        }
+        child.wait_with_output()
+    });
+    let output = run.await.unwrap_or_else(|cause| Err(cause.into())).doing("run it")?;
     if output.status.success() {
         tracing::info!("made and checked a backup in {}", series.folder.display());
         return Ok(());

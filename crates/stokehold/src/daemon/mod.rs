@@ -150,7 +150,14 @@ impl Daemon {
             || (service == Service::Dbd && !live.own_settings.mode.runs(Service::Controller))
         {
             let host = clusters.host_name.clone();
-            tokio::spawn(backups::keep_schedule(clusters.state.clone(), host, live.clone(), last_backup.clone()));
+            let authority = clusters.home_folder().join(transport::Authority::FILE);
+            tokio::spawn(backups::keep_schedule(
+                clusters.state.clone(),
+                authority,
+                host,
+                live.clone(),
+                last_backup.clone(),
+            ));
         }
         let shared_folder = clusters.shared_folder.clone();
         let statuses = clusters.keep_memberships(&live, &last_backup);

@@ -5,7 +5,7 @@ use crate::cluster::{Cluster, STOKEHOLD, open_folder, stdout};
 const MAIN: &str = "\
 ClusterName=Physics
 AuthType=auth/munge
-TaskProlog=/etc/slurm/task.sh
+UsePAM=1
 PriorityType=priority/multifactor
 PriorityWeightAge=700
 Licenses=matlab:2
@@ -31,7 +31,7 @@ fn a_cluster_starts_from_a_slurm_conf_with_three_partitions() {
     fs::write(path("nodes.conf"), NODES).unwrap();
     let script = format!("'{STOKEHOLD}' import slurm.conf 2>&1 >site.yaml");
     let report = stdout(std::process::Command::new("sh").args(["-c", &script]).current_dir(&folder));
-    assert!(report.contains("slurm.conf:3: not carried over: TaskProlog="), "{report}");
+    assert!(report.contains("slurm.conf:3: not carried over: UsePAM="), "{report}");
     assert!(report.ends_with("1 not carried over, 1 changed, 1 not needed"), "{report}");
 
     let cluster = Cluster::start(&["--nodes", "3", "--cpus", "2", "--config", path("site.yaml").to_str().unwrap()]);

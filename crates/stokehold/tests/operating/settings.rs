@@ -79,3 +79,14 @@ fn the_audit_log_has_who_changed_what_from_what() {
     let listed = cluster.sh("sacctmgr -nP show transactions accounts=lab format=actor,info");
     assert!(listed.contains(&format!("{me}|GrpJobs: (unset) -> 3")), "{listed}");
 }
+
+#[test]
+fn a_change_of_one_key_keeps_what_scontrol_set_and_the_order_of_the_partitions() {
+    let cluster = start();
+    cluster.sh("scontrol create PartitionName=short Nodes=node2 AllowGroups=root; stokehold config set partitions.short.max-time=30");
+    assert_eq!(cluster.sh("sinfo -ah -p short -o '%N %g %l'"), "node2 root 30:00");
+    cluster.sh("stokehold config set partitions.z.tier=2; stokehold config set partitions.short.tier=3
+        stokehold config unset partitions.short.max-time");
+    assert_eq!(cluster.sh("sinfo -ah -S '#P' -o '%R %l'"), "batch infinite\nshort infinite\nz infinite");
+    assert!(cluster.sh("stokehold audit --kind partition short").contains("MaxTime: 00:30:00 -> UNLIMITED"));
+}

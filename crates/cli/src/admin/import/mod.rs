@@ -100,6 +100,11 @@ impl Import {
         let cgroup = reader.read_beside("cgroup.conf");
         let topology = reader.read_beside("topology.conf");
         let rules = reader.beside("job_submit.lua");
+        let runs_lua =
+            |pair: &Pair| is_any(&pair.key, &["JobSubmitPlugins"]) && pair.value.to_lowercase().contains("lua");
+        if let Some(path) = rules.as_ref().filter(|_| !lines.iter().flatten().any(runs_lua)) {
+            reader.lose_file(path, "JobSubmitPlugins does not name lua".to_owned());
+        }
         beside::list_unread_files(&mut reader);
         let mut import = Self { notes: reader.notes, ..Self::default() };
         let mut nodes = Vec::new();

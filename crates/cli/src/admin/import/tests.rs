@@ -37,13 +37,13 @@ fn includes_are_followed_and_one_that_cannot_be_is_listed() {
     let main = "ClusterName=Lab\nINCLUDE %c.conf\ninclude /no/such/parts.conf\nInclude gone.conf\nInclude x*.conf";
     let (settings, _, report) = imported(&[
         ("slurm.conf", main),
-        ("lab.conf", "killwait = 7 # seconds\r\nInclude slurm.conf\r\nTaskProlog=/a\\#b\r\n"),
+        ("lab.conf", "killwait = 7 # seconds\r\nInclude slurm.conf\r\nSrunProlog=/a\\#b\r\n"),
         ("parts.conf", "PartitionName=p \\ # more\n  Nodes=\"a[1-2]\" AllowQos= LLN=YES\\"),
         ("x1.conf", "MinJobAge=9\n{% if x %}"),
     ]);
     assert_eq!((settings.controller.kill_grace_seconds, settings.controller.min_job_age_seconds), (7, 9));
     assert_eq!(settings.partitions[0].nodes.as_ref().unwrap().names, ["a1", "a2"]);
-    has(&report, &["lab.conf:2: not carried over", "includes itself", "lab.conf:3: not carried over: TaskProlog=/a#b"]);
+    has(&report, &["lab.conf:2: not carried over", "includes itself", "lab.conf:3: not carried over: SrunProlog=/a#b"]);
     has(&report, &["slurm.conf:3: changed", "slurm.conf:4: not carried", "parts.conf:1: not carried over: LLN=YES"]);
     has(&report, &["x1.conf:2: not carried over: {% if x %}"]);
 }
@@ -87,12 +87,12 @@ fn cloud_nodes_become_a_pool_and_the_others_a_command() {
 #[test]
 fn what_cannot_hold_is_listed_and_never_opens_a_partition() {
     let (settings, _, report) =
-        one("PartitionName=p Nodes=n[1- AllowGroups=no-such-group MaxTime=5 DefaultTime=10 MaxNodes=x\n\
+        one("PartitionName=p Nodes=n[1- AllowGroups=root MaxTime=5 DefaultTime=10 MaxNodes=x\n\
          AccountingStoragePass=hunter2\nSchedulerParameters=defer,kill_invalid_depend");
     let partition = &settings.partitions[0];
     assert_eq!((partition.nodes.as_ref().unwrap().names.len(), &partition.allow_groups[..]), (0, &[model::Gid(0)][..]));
     assert!(settings.controller.kill_on_invalid_dependency && !report.contains("hunter2"));
-    has(&report, &["over: Nodes=", "over: AllowGroups=", "over: DefaultTime=10", "over: MaxNodes=x", "=defer:"]);
+    has(&report, &["over: Nodes=", "over: DefaultTime=10", "over: MaxNodes=x", "=defer:"]);
 }
 
 #[test]
@@ -281,4 +281,49 @@ fn a_gpus_type_keeps_the_spelling_that_jobs_ask_for() {
         yaml.contains("compute.gres=gpu:v100:1,gpu:a100:1") && !report.contains("give this type"),
         "{yaml}{report}"
     );
+}
+
+#[test]
+fn a_group_that_this_host_lacks_keeps_its_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("slurm.conf");
+    std::fs::write(&path, "PartitionName=p Nodes=ALL Default=YES AllowGroups=root,no-such-group").unwrap();
+    let import = Import::of(&path).unwrap();
+    has(&import.document(), &[r#"allow-groups: "0,no-such-group""#]);
+    has(&import.report(), &["changed: AllowGroups=", "0 not carried over"]);
+}
+
+#[test]
+fn what_several_sites_set_is_carried_over_or_not_needed() {
+    let rules = "function slurm_job_submit() return 0 end -- \"é\"\r\nfunction slurm_job_modify() return 0 end\r\n";
+    let main = "RebootProgram=/sbin/reboot\nPropagateResourceLimitsExcept=MEMLOCK,CORE\nMpiDefault=pmix_v3\n\
+        JobSubmitPlugins=lua\nPrologFlags=Alloc,X11\nKillOnBadExit=1\nHealthCheckNodeState=IDLE\nWaitTime=30\n\
+        PrivateData=accounts,jobs,usage,user,cloud\nSchedulerParameters=bf_continue,bf_window=99,defer\n\
+        DefCpuPerGPU=4\nTaskProlog=/task\nPrologSlurmctld=/first\nEpilogSlurmctld=/last\nMaxArraySize=100001\n\
+        InactiveLimit=60\nSuspendRate=10\nResumeRate=10\nAcctGatherEnergyType=acct_gather_energy/rapl\n\
+        AcctGatherFilesystemType=acct_gather_filesystem/lustre\nAccountingStorageEnforce=limit\nMaxJobCount=50000\n\
+        SuspendProgram=/down\nResumeProgram=/up\nResumeTimeout=1800\n\
+        PartitionName=p Nodes=ALL Default=YES DefMemPerGPU=8000 MaxMemPerCPU=4000 SuspendTime=INFINITE SuspendTimeout=600";
+    let (settings, _, report) = imported(&[("slurm.conf", main), ("job_submit.lua", rules)]);
+    has(&report, &["; 0 not carried over"]);
+    assert_eq!(settings.controller.job_submit.as_deref(), Some(rules.trim_end()));
+    assert!(settings.site.checks_only_idle && settings.site.nodes_per_call.is_none());
+    let policy = settings.policy();
+    let unpropagated = vec!["MEMLOCK".into(), "CORE".into()];
+    let steps = model::StepDefaults { mpi: model::Mpi::Pmix, kill_on_bad_exit: true, wait_seconds: 30, unpropagated };
+    assert_eq!((&policy.steps, policy.private_words().as_str()), (&steps, "accounts,jobs,usage,users"));
+    let p = &policy.partitions[0];
+    assert_eq!([p.default_memory_per_gpu, p.max_memory_per_cpu], [8000, 4000].map(|it| Some(model::Megabytes(it))));
+    assert_eq!([p.default_cpus_per_gpu, p.idle_after_seconds, p.suspend_seconds], [4, u32::MAX, 600].map(Some));
+    assert!(policy.has_prolog && policy.power.resume_seconds == 1800);
+}
+
+#[test]
+fn limits_that_are_listed_become_those_that_are_not_and_rules_that_run_programs_are_left_out() {
+    assert_eq!(one("PropagateResourceLimits=NONE").0.steps.unpropagated.len(), 10);
+    assert!(one("PropagateResourceLimits=ALL").0.steps.unpropagated.is_empty());
+    let (settings, _, report) =
+        imported(&[("slurm.conf", "JobSubmitPlugins=lua"), ("job_submit.lua", "io.popen ('id')")]);
+    assert_eq!(settings.controller.job_submit, None);
+    has(&report, &["not carried over: JobSubmitPlugins=lua: job_submit.lua calls io.popen"]);
 }

@@ -81,14 +81,14 @@ fn a_dump_loads_as_the_associations_that_it_was_made_from() {
 #[test]
 fn what_slurm_writes_and_we_do_not_keep_is_warned_of() {
     let text = "Cluster - 'old':Fairshare=1:QOS='normal,gpu'\nParent - root\n\
-        Account - a:GrpTRES=cpu=1,gres/gpu:a100=2,energy=5:GrpJobsAccrue=3:MaxWall=1:30:00 # why\n\
+        Account - a:GrpTRES=cpu=1,gres/gpu:a100=2,energy=5:LimitFactor=3:MaxWall=1:30:00 # why\n\
         Parent - a\nUser - 'no-such-user':DefaultAccount='gone':Coordinator='gone':WCKeys='k'\n";
     let transaction = loaded(text).unwrap();
     let own = &transaction.db.associations.of_account("a").unwrap().limits;
     assert_eq!(limits::shown(own, LimitKind::GrpTres), "cpu=1,gres/gpu:a100=2");
     assert_eq!(limits::shown(own, LimitKind::MaxWall), "01:30:00");
     for word in
-        ["cluster old", "QOS gpu", "energy", "GrpJobsAccrue", "no user", "not in gone", "coordinate gone", "WCKeys"]
+        ["cluster old", "QOS gpu", "energy", "LimitFactor", "no user", "not in gone", "coordinate gone", "WCKeys"]
     {
         assert!(
             transaction.warnings.iter().any(|warning| warning.contains(word)),

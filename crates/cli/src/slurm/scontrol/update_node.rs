@@ -160,7 +160,8 @@ mod tests {
         assert!(order("State=DOWN Reason=").unwrap_err().contains("must specify a reason"));
         assert!(order("State=Resume").unwrap().resume);
         assert_eq!(order("State=power_down").unwrap().power, Some(PowerState::PoweringDown));
-        assert_eq!(order("State=power_down_force Reason=idle").unwrap(), order("State=power_down").unwrap());
+        assert_eq!(order("State=power_down Reason=idle").unwrap(), order("State=power_down").unwrap());
+        assert_eq!(order("State=power_down_force").unwrap().urgency, Urgency::Force);
     }
 
     #[test]
@@ -179,7 +180,7 @@ mod tests {
 
     #[test]
     fn states_and_features_that_cannot_be_are_refused() {
-        assert!(order("State=FUTURE").unwrap_err().starts_with("Invalid State value: `FUTURE`"));
+        assert!(order("State=CLOUD").unwrap_err().starts_with("Invalid State value: `CLOUD`"));
         assert!(order("Features='a,b c'").unwrap_err().starts_with("Invalid Features value: `b c`"));
     }
 }

@@ -277,7 +277,9 @@ mod tests {
 
     #[test]
     fn what_cannot_be_honoured_is_refused() {
-        for line in ["PreemptMode=SUSPEND", "OverSubscribe=FORCE:0", "LLN=YES", "MaxMemPerCPU=1", "Hidden=perhaps"] {
+        for line in
+            ["PreemptMode=SUSPEND", "OverSubscribe=FORCE:0", "LLN=YES", "JobDefaults=DefTime=1", "Hidden=perhaps"]
+        {
             assert!(changed(line).is_err(), "{line}");
         }
     }

@@ -8,7 +8,7 @@ use model::{
 };
 use transport::enrol::hash;
 
-use super::admit::command;
+use super::admit::{command, rotating};
 use super::rotation;
 use crate::input::Scope;
 use crate::links::connections::Connections;
@@ -76,6 +76,9 @@ fn make_token(scope: &Scope<'_>, by: Uid, order: &TokenOrder) -> Decided {
     }
     if members.controllers.is_empty() {
         return Err(RefusalKind::Unavailable.because("the controller has not yet said where it can be reached"));
+    }
+    if members.rotation.is_some() {
+        return Err(rotating());
     }
     let earlier = members.tokens.iter().find(|token| token.hash == hash);
     if earlier.is_none() && members.tokens.iter().filter(|token| token.end() > now).count() >= TOKENS {

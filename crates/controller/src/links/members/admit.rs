@@ -56,6 +56,9 @@ pub(super) fn judge(members: &Members, enrol: &Enrol, holders: &[Vec<u8>], now: 
         return Err(wrong_role("the token is for", token.roles));
     }
     check_clock(enrol.clock, now)?;
+    if token.roles.controller && members.rotation.is_some() {
+        return Err(rotating());
+    }
     check_name(members, token, name, &host, holders)?;
     if members.members.len() >= DAEMONS && members.named(name).is_empty() {
         return Err(denied(format!("full: the limit is {DAEMONS} daemons; revoke hosts that are gone")));
@@ -139,6 +142,11 @@ pub(super) fn not_a_member(members: &Members, name: &str, key: &[u8]) -> Refusal
     } else {
         format!("name taken: {name} has joined again since, with another key")
     })
+}
+
+/// Whoever has the old key must not make a way to the new one while both are trusted.
+pub(super) fn rotating() -> Refusal {
+    RefusalKind::Unavailable.because("the CA is being replaced")
 }
 
 pub(super) fn revoked(name: &str) -> Refusal {

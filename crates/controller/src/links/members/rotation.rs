@@ -34,7 +34,10 @@ pub(super) fn begin(scope: &Scope<'_>, hosts: &Hosts, from: &[u8]) -> Result<Opt
         return Err(RefusalKind::Unavailable.because("the controller has not yet said where it can be reached"));
     }
     let mut controllers = Vec::new();
-    for name in members.controllers.iter().map(|controller| &controller.name) {
+    // One that has never announced itself could ask for the new key all the same.
+    let entitled = members.members.iter().filter(|member| member.roles.controller).map(|member| &member.name);
+    let announced = members.controllers.iter().map(|controller| &controller.name);
+    for name in std::collections::BTreeSet::from_iter(announced.chain(entitled)) {
         let refuse = |why: &str| Err(RefusalKind::InvalidRequest.because(format!("the controller {name} {why}")));
         let daemons = Vec::from_iter(hosts.get(name).into_iter().flat_map(|host| host.of(Daemon::Controller)));
         match daemons[..] {
