@@ -4,7 +4,7 @@
 denied=$(denials)
 from_guide() { sed -n "\\|^\`\`\`.* file=$1\$|,/^\`\`\`\$/p" /share/site-programs.md | sed '1d;$d' | install -D -m "$2" /dev/stdin "$1"; }
 from_guide /etc/stokehold/prolog 755
-from_guide /usr/local/sbin/prepare-node 755
+from_guide /etc/stokehold/prepare-node 755
 from_guide /etc/sudoers.d/stokehold 440
 must useradd --no-create-home --shell /usr/sbin/nologin stokehold-site
 must stokehold config set site.prolog=/etc/stokehold/prolog
@@ -13,7 +13,7 @@ dropped=$(drops)
 matches "a prolog makes a scratch folder and drops the caches, through sudo" "carol 700 $((dropped + 1))" \
   'echo $(carol srun --mem=100M sh -c "stat -c \"%U %a\" /local/scratch/\$SLURM_JOB_ID") $(drops)'
 must stokehold config unset site.prolog
-rm -r /usr/local/sbin/prepare-node /local
+rm -r /etc/stokehold/prepare-node /local
 
 cat >/var/lib/rules.lua <<'END'
 function slurm_job_submit(job) slurm.log_user("not today") return slurm.ERROR end

@@ -164,6 +164,10 @@ fn add_cpus_for_memory(resources: &mut Resources, most: Megabytes) {
     let cpus_for = |memory: Megabytes| u32::try_from(memory.0.div_ceil(most.0.max(1))).unwrap_or(u32::MAX);
     let times = |count: Option<u32>, factor: u32| Some(count.unwrap_or(1).saturating_mul(factor).min(limits::TASKS));
     let least = |count: Option<u32>, memory| count.max(Some(cpus_for(memory).min(limits::TASKS)));
+    let before = resources.clone();
+    let is_counted = resources.tasks.or(resources.tasks_per_node).or(resources.tasks_per_gpu).is_some()
+        || resources.gres.iter().any(|request| request.per == GresScope::Task);
+    let fills_with_tasks = resources.cpus_per_task.is_some() && !is_counted;
     match (resources.memory_per_node, resources.memory_per_cpu, resources.memory_per_gpu) {
         (Some(Megabytes(0)), ..) | (None, Some(Megabytes(0)), _) => resources.exclusive = true,
         (Some(memory), ..) if memory > most => resources.min_cpus_per_node = least(resources.min_cpus_per_node, memory),
@@ -177,6 +181,10 @@ fn add_cpus_for_memory(resources: &mut Resources, most: Megabytes) {
         }
         (None, None, Some(each)) => resources.cpus_per_gpu = least(resources.cpus_per_gpu, each),
         _ => {}
+    }
+    // Or its `srun` would run the program once more for each task that the added CPUs have room for.
+    if fills_with_tasks && before != *resources {
+        resources.tasks_per_node = Some(1);
     }
 }
 
