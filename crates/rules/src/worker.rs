@@ -8,9 +8,10 @@ use crate::sandbox;
 /// With this argument, the controller's executable must call [`serve`].
 pub const VERB: &str = "job-rules";
 
-/// Until its input ends.
+/// Until its input ends. An empty line says that it is ready.
 pub fn serve() -> io::Result<()> {
     let mut out = io::stdout().lock();
+    writeln!(out)?;
     for line in io::stdin().lock().lines() {
         let outcome = sandbox::run(&serde_json::from_str(&line?)?);
         writeln!(out, "{}", serde_json::to_string(&outcome)?)?;

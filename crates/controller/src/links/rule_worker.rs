@@ -9,8 +9,10 @@ use rules::{Call, Fault, Outcome};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 
-/// Beyond the rules' own time, for the process to start and to read the call.
-const SLACK: Duration = Duration::from_secs(2);
+/// A busy host may be slow to start it, and that is no fault of the rules.
+const START_TIME: Duration = Duration::from_secs(30);
+/// Beyond the rules' own time, for the process to read the call.
+const SLACK: Duration = Duration::from_secs(4);
 
 /// Its process is started when it is first needed, and again after one that had to be killed.
 #[derive(Default)]
@@ -29,7 +31,10 @@ impl Worker {
     pub async fn run(&mut self, call: &Call) -> Result<Outcome, Fault> {
         let unreachable = |cause| Fault::of(format_args!("its process failed: {cause}"));
         let kept = self.process.take().and_then(Process::if_alive);
-        let mut process = kept.map_or_else(Process::start, Ok).map_err(unreachable)?;
+        let mut process = match kept {
+            Some(process) => process,
+            None => Process::start().await.map_err(unreachable)?,
+        };
         let asked = tokio::time::timeout(Duration::from_secs(limits::RULE_SECONDS) + SLACK, process.ask(call));
         let outcome = asked.await.map_err(|_| Fault::too_slow())?.map_err(unreachable)?;
         self.process = Some(process);
@@ -38,11 +43,15 @@ impl Worker {
 }
 
 impl Process {
-    fn start() -> io::Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+    async fn start() -> io::Result<Self> {
+        // The file may have been replaced by an upgrade.
+        let mut command = Command::new("/proc/self/exe");
         let mut child = command.arg(rules::VERB).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { child, input: ChildStdin::from_std(input)?, output: BufReader::new(ChildStdout::from_std(output)?) })
+        let output = BufReader::new(ChildStdout::from_std(output)?);
+        let mut process = Self { child, input: ChildStdin::from_std(input)?, output };
+        tokio::time::timeout(START_TIME, process.output.read_line(&mut String::new())).await??;
+        Ok(process)
     }
 
     fn if_alive(mut self) -> Option<Self> {
