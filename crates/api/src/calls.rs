@@ -342,7 +342,9 @@ impl Client {
     ) -> Result<(), E> {
         loop {
             let page = expect!(self.call(Request::Accounts(Box::new(query.clone())))?, Audit)?;
-            page.records.into_iter().try_for_each(&mut read)?;
+            for record in page.records {
+                read(record)?;
+            }
             let Some(next) = page.next else { return Ok(()) };
             query.after = Some(next);
         }

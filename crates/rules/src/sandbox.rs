@@ -52,7 +52,8 @@ fn run_in_lua(call: &Call) -> mlua::Result<Outcome> {
     let [submit, modify] = FUNCTIONS.map(|name| {
         lua.globals().get::<Function>(name).map_err(|_| mlua::Error::runtime(format!("it has no function {name}")))
     });
-    let (submit, modify) = (submit?, modify?);
+    let submit = submit?;
+    let modify = modify?;
     let Some(mut before) = call.job.clone() else { return Ok(Outcome::default()) };
     // It may ask a directory, so not unless it is wanted.
     if call.rules.contains("user_name") {
